@@ -1,0 +1,1 @@
+"""Plait runs coding agents in parallel and braids their work into one checked branch."""

@@ -1,0 +1,1 @@
+"""The one ReAct loop, pure, and what an agent is made of: context, personas, tools and their risks."""

@@ -1,0 +1,1 @@
+"""The BudgetPool: one per system. It grants tokens and permits, in one order."""

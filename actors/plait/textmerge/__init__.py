@@ -1,0 +1,1 @@
+"""Merging and vetting text, with no model and no I/O."""

@@ -1,0 +1,1 @@
+"""What touches the project: git, worktrees, files and processes."""

@@ -1,0 +1,20 @@
+# Sourced by the scripts beside it. `prepare EXTRA...` installs Plait into .venv, again when pyproject.toml changes.
+root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
+venv=$root/.venv
+
+prepare() {
+    local extras stamp
+    extras=$(IFS=,; echo "$*")
+    stamp=$venv/.installed-$extras
+    cmp -s "$root/pyproject.toml" "$stamp" && return
+    if [ ! -x "$venv/bin/pip" ]; then
+        "${PYTHON:-python3}" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || {
+            echo "Plait needs Python 3.11 or newer. Name one, as in: PYTHON=python3.12 $0" >&2
+            exit 2
+        }
+        "${PYTHON:-python3}" -m venv "$venv"
+    fi
+    echo "Installing Plait and its dependencies into $venv" >&2
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --editable "$root${extras:+[$extras]}" >&2
+    cp "$root/pyproject.toml" "$stamp"
+}

@@ -1,0 +1,1 @@
+"""What Plait stores and says."""
