@@ -1,0 +1,572 @@
+"""Everything that can happen. Events are the only thing stored, and every one of them is public.
+
+A stored event must stay readable: add fields with defaults, and never rename or remove one.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from operator import or_
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from plait_protocol.settings import Settings
+from plait_protocol.values import (
+    ChatMessage,
+    CheckStatus,
+    Choice,
+    Delta,
+    Plan,
+    PlanStatus,
+    Recommendation,
+    Resolver,
+    Risk,
+    Role,
+    SubtaskSpec,
+    SubtaskStatus,
+    ToolSpec,
+    Usage,
+    Wait,
+)
+
+
+class Event(Struct, frozen=True, kw_only=True, tag=True):
+    """What every event has. The journal sets `seq`; `at` is in seconds since 1970."""
+
+    seq: int = 0
+    at: float = 0.0
+    conversation_id: str = ""
+    plan_id: str | None = None
+    subtask_id: str | None = None
+
+    @property
+    def type(self) -> str:
+        return self.__class__.__name__
+
+
+class AiTextDelta(Struct, frozen=True, kw_only=True, tag=True):
+    """A piece of a model's reply as it streams. It is live only, and has no `seq`."""
+
+    at: float
+    conversation_id: str
+    plan_id: str
+    subtask_id: str | None
+    agent: str
+    text: str
+
+    @property
+    def type(self) -> str:
+        return "AiTextDelta"
+
+
+# Conversations
+
+
+class ConversationCreated(Event, frozen=True):
+    """A conversation begins, or begins anew after its deletion."""
+
+    title: str = ""
+
+
+class ConversationDeleted(Event, frozen=True):
+    """A conversation is no longer listed or continued."""
+
+
+class MessageAdded(Event, frozen=True):
+    """A message in the main conversation: a request, a plan's summary, or a host's own."""
+
+    message_id: str
+    role: Literal["user", "assistant"]
+    content: str
+
+
+# Plans
+
+
+class PlanOpened(Event, frozen=True):
+    """A request is accepted. With no `base` it runs in the project folder; `obstacle` says why, if git is there."""
+
+    request: str
+    user_message_id: str
+    base: str | None
+    plan: Plan | None = None
+    guide: str = ""
+    history: tuple[ChatMessage, ...] = ()
+    obstacle: str = ""
+    warnings: tuple[str, ...] = ()
+
+
+class PlanTakenUp(Event, frozen=True):
+    """A process becomes the plan's owner, at the start or on a resume, under these settings."""
+
+    settings: Settings
+    confined: bool = False
+    host_tools: tuple[ToolSpec, ...] = ()
+
+
+class BudgetChanged(Event, frozen=True):
+    """The budget of a live plan is set anew."""
+
+    budget: int
+
+
+class PlanRejected(Event, frozen=True):
+    """The planner is sent back to work. `usable` is its plan, if that was valid and only risked conflicts."""
+
+    faults: tuple[str, ...]
+    usable: Plan | None = None
+
+
+class LayerItem(Struct, frozen=True):
+    id: str
+    persona: str
+    intent: str
+    status: SubtaskStatus = "pending"
+
+
+class AiPlanCreated(Event, frozen=True):
+    """The plan exists. `source` is `single` where one agent does the whole request."""
+
+    layers: tuple[tuple[LayerItem, ...], ...]
+    plan: Plan
+    source: Literal["given", "planner", "single"]
+
+
+class PlanStatusChanged(Event, frozen=True):
+    """The plan moves on, short of its end."""
+
+    status: PlanStatus
+
+
+class AiPlanPaused(Event, frozen=True):
+    """Nothing can move until a person decides."""
+
+    waiting_for: tuple[Wait, ...]
+
+
+class AiPlanResumed(Event, frozen=True):
+    """The pause is over. `waiting_for` is what it had waited for."""
+
+    waiting_for: tuple[Wait, ...] = ()
+
+
+class PlanStopping(Event, frozen=True):
+    """The plan is cancelled or cannot go on. It ends once its actors have put their work away."""
+
+    reason: str
+    detail: str = ""
+
+
+class PlanReopened(Event, frozen=True):
+    """A resume takes the plan out of its end state."""
+
+    status: PlanStatus
+
+
+class AiCompleted(Event, frozen=True):
+    """The plan has ended. `redundant` maps the subtask branches that the plan branch now holds to their commits."""
+
+    status: Literal["done", "error"]
+    reason: str | None = None
+    detail: str = ""
+    summary: str = ""
+    redundant: dict[str, str] = {}
+
+
+class PlanApplied(Event, frozen=True):
+    """The plan branch is merged into the user's checkout."""
+
+    commit: str
+
+
+# Subtasks
+
+
+class SubtaskAssigned(Event, frozen=True):
+    """A subtask may start from `fork`, once it has a permit. With `carry_on` it continues its stopped attempt."""
+
+    spec: SubtaskSpec
+    number: int
+    fork: str | None
+    branch: str | None
+    notes: str = ""
+    answers: tuple[tuple[str, str], ...] = ()
+    carry_on: bool = False
+
+
+class AiSubTaskStatusChanged(Event, frozen=True):
+    """A subtask's status changes."""
+
+    status: SubtaskStatus
+    persona_id: str
+    reason: str | None = None
+    detail: str = ""
+
+
+class AiSubFlowStarted(Event, frozen=True):
+    """A subtask has its permit, and runs."""
+
+    goal: str
+
+
+class SubtaskTold(Event, frozen=True):
+    """A person gives a subtask a word of guidance, for its next turn."""
+
+    text: str
+
+
+class SubtaskStopping(Event, frozen=True):
+    """A subtask is told to stop, and to put its work on its branch."""
+
+    reason: str
+
+
+class WorkSealed(Event, frozen=True):
+    """What a subtask changed is one commit on its branch. With `error` it could not be, and stays in the worktree."""
+
+    commit: str | None
+    error: str = ""
+
+
+class AiSubFlowCompleted(Event, frozen=True):
+    """A subtask has run to its end. It failed if there is a `reason`."""
+
+    output: str
+    tokens: int
+    commit: str | None = None
+    reason: str | None = None
+
+
+class AiSubFlowCancelled(Event, frozen=True):
+    """A subtask has stopped, as it was told."""
+
+    reason: str
+    commit: str | None = None
+
+
+# Agents
+
+
+class AgentEvent(Event, frozen=True, kw_only=True):
+    """An event of one agent: `planner`, `summary`, `subtask/<id>` or `reviewer/<number>`."""
+
+    agent: str
+
+
+class WorktreeOpened(AgentEvent, frozen=True):
+    """The agent's worktree is ready."""
+
+    path: str
+
+
+class WorktreeReleased(AgentEvent, frozen=True):
+    """The agent's worktree is given up."""
+
+
+class AgentStarted(AgentEvent, frozen=True):
+    """An agent gets a fresh context."""
+
+    system: str
+    task: str
+    tools: tuple[str, ...]
+    model: str = ""  # a persona's own
+
+
+class AgentTold(AgentEvent, frozen=True):
+    """A message joins the agent's context, from a person or from Plait."""
+
+    text: str
+    source: Literal["user", "plait"] = "plait"
+
+
+class AgentSuspended(AgentEvent, frozen=True):
+    """The agent gives up its permits: to wait for a person, because `budget` is too small, or on a restart."""
+
+    why: Literal["approval", "budget", "restart"]
+    budget: int | None = None
+
+
+class AgentResumed(AgentEvent, frozen=True):
+    """The agent has its permits, and goes on."""
+
+
+class AiAgentRound(AgentEvent, frozen=True):
+    """The agent begins a turn."""
+
+    round: int
+    max_rounds: int
+
+
+class ModelCallStarted(AgentEvent, frozen=True):
+    """Tokens are reserved and a model is called. `shrunk` says that the budget cut the output limit."""
+
+    role: Role
+    model: str
+    prompt_bound: int
+    max_output: int
+    shrunk: bool = False
+
+
+class ModelCallEnded(AgentEvent, frozen=True):
+    """A call is charged `usage`, which is a bound unless `measured`. It has a `reply` to keep or a `failure`."""
+
+    role: Role
+    model: str
+    usage: Usage
+    measured: bool = False
+    reply: ChatMessage | None = None
+    failure: str | None = None
+    detail: str = ""
+    retry_at: float = 0.0
+
+
+class BackoffEnded(AgentEvent, frozen=True):
+    """The wait after a failed model call is over."""
+
+
+class ContextCompressed(AgentEvent, frozen=True):
+    """The messages before index `upto` lose their tool output, give way to a summary, or are cut."""
+
+    method: Literal["pruned", "summarised", "cut"]
+    upto: int
+    summary: str = ""
+
+
+class AiToolCallStarted(AgentEvent, frozen=True):
+    """A tool is called. `allowed_by` is null if it is not run; `digest` is the hash that an edit will produce."""
+
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+    risk: Risk = "low"
+    allowed_by: Literal["read_only", "worktree", "sandbox", "rule", "trust", "yes", "user", "author"] | None = None
+    network: bool = False
+    digest: str = ""
+
+
+class AiToolCallCompleted(AgentEvent, frozen=True):
+    """A tool call has its result. A command's non-zero exit is no `error`."""
+
+    call_id: str
+    tool: str
+    result: str
+    error: bool = False
+
+
+class AgentFinished(AgentEvent, frozen=True):
+    """The agent has answered. With a `reason` it has failed, and `answer` says how."""
+
+    answer: str
+    reason: str | None = None
+
+
+class AiApprovalRequired(AgentEvent, frozen=True):
+    """A call waits for a person. `kinds` are the commands that `always` would trust."""
+
+    approval_id: str
+    tool: str
+    arguments: dict[str, Any]
+    risk: Risk
+    why: str = ""
+    where: str = ""
+    kinds: tuple[str, ...] = ()
+
+
+class AiApprovalResolved(AgentEvent, frozen=True):
+    """An approval is answered, or cancelled with its subtask."""
+
+    approval_id: str
+    status: Literal["approved", "denied", "cancelled"]
+    always: bool = False
+
+
+# Merging
+
+
+class MergeRequested(Event, frozen=True):
+    """A done subtask joins the queue for the plan branch."""
+
+    delta: Delta
+    message: str
+    answer: str = ""
+
+
+class WorkLanded(Event, frozen=True):
+    """A step is merged, and `commit` is the plan's new tip. A step is `subtask/<id>` or `repair/<case>`."""
+
+    step: str
+    commit: str
+    paths: tuple[str, ...] = ()
+
+
+class BranchMoved(Event, frozen=True):
+    """The plan branch points at `commit`."""
+
+    commit: str
+
+
+class TreeBuilt(Event, frozen=True):
+    """A trial merge is on record under `key`, so that a resume checks the same commits."""
+
+    key: str
+    commits: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
+    diffs: tuple[str, ...] = ()
+
+
+class CheckRequested(Event, frozen=True):
+    """All work has landed, and the final commit is to be checked."""
+
+
+class CheckFinished(Event, frozen=True):
+    """The check ran on `commit`, or in the project folder. `files` are those of the commit that its output names."""
+
+    commit: str | None
+    command: str
+    passed: bool
+    output: str
+    files: tuple[str, ...] = ()
+
+
+class CaseOpened(Event, frozen=True):
+    """The conflicts of one merge, or of one failed check, form a case. `start` is where a resolution starts from."""
+
+    case: int
+    step: str | None  # the step that would not merge, or null for a failed check
+    onto: str
+    start: str
+    command: str = ""
+    output: str = ""
+
+
+class AiConflictDetected(Event, frozen=True):
+    """A conflict. `kind` is git's word for it; `incoming` is the side that has not landed."""
+
+    conflict_id: str
+    case: int
+    file_path: str
+    conflict_type: Literal["file", "semantic"]
+    subtask_a: str
+    subtask_b: str | None
+    diff_a: str
+    diff_b: str
+    kind: str = ""
+    incoming: Literal["a", "b"] = "b"
+
+
+class SubtaskHeld(Event, frozen=True):
+    """The Merger cannot settle a case by itself, and goes on without its subtask."""
+
+    case: int
+
+
+class ReviewRequested(AgentEvent, frozen=True):
+    """A Reviewer is given a case."""
+
+    case: int
+    start: str
+    task: str
+
+
+class ReviewProposed(AgentEvent, frozen=True):
+    """The Reviewer proposes to keep a side, or the files of `commit`."""
+
+    resolution: Literal["a", "b", "merged"]
+    reason: str
+    commit: str
+
+
+class ReviewRejected(AgentEvent, frozen=True):
+    """A proposal fails vetting."""
+
+    faults: tuple[str, ...]
+
+
+class ReviewClosed(AgentEvent, frozen=True):
+    """The Reviewer is needed no longer."""
+
+
+class ReviewEnded(AgentEvent, frozen=True):
+    """The Reviewer has left. With a `failure` it gave up."""
+
+    failure: str | None = None
+    detail: str = ""
+
+
+class AiConflictRecommended(Event, frozen=True):
+    """A proposal has passed vetting."""
+
+    conflict_id: str
+    recommendation: Recommendation
+    commit: str
+
+
+class CaseEscalated(Event, frozen=True):
+    """A case waits for a person, who may edit it in `worktree`."""
+
+    case: int
+    worktree: str | None
+    why: str = ""
+
+
+class AiConflictResolved(Event, frozen=True):
+    """A conflict is decided. For `merged` and `manual`, `commit` holds the files."""
+
+    conflict_id: str
+    resolution: Choice
+    resolved_by: Resolver
+    commit: str | None = None
+
+
+class CaseClosed(Event, frozen=True):
+    """A case's decisions take effect: `delta` joins the queue, or the `dropped` subtasks leave the plan branch."""
+
+    case: int
+    delta: Delta | None = None
+    message: str = ""
+    dropped: tuple[str, ...] = ()
+
+
+class MergerWaiting(Event, frozen=True):
+    """What the Merger waits for, having read the log up to `seen`. It is at work again if that is nothing."""
+
+    waiting_for: tuple[Wait, ...]
+    seen: int
+    budget: int | None = None
+
+
+class MergerFinished(Event, frozen=True):
+    """The Merger's last word on `commit`. With a `reason` the plan cannot be done."""
+
+    commit: str | None
+    check: CheckStatus
+    reason: str | None = None
+    detail: str = ""
+
+
+class ConflictItem(Struct, frozen=True):
+    id: str
+    file: str
+    subtask_a: str
+    subtask_b: str | None
+
+
+class AiMergeCompleted(Event, frozen=True):
+    """Every subtask has ended, and has landed or is held."""
+
+    merged_output: str
+    conflicts: tuple[ConflictItem, ...]
+
+
+EVENT_TYPES: tuple[type[Event], ...] = tuple(
+    kind for kind in (*Event.__subclasses__(), *AgentEvent.__subclasses__()) if kind is not AgentEvent
+)
+
+
+def union(kinds: tuple[type, ...]) -> Any:
+    """The tagged union of `kinds`, for msgspec."""
+    return reduce(or_, kinds)
+
+
+decode_event: Callable[[bytes], Event] = msgspec.json.Decoder(union(EVENT_TYPES)).decode

@@ -1,0 +1,99 @@
+"""The plain values that events, records, messages and effects are made of."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+PlanStatus = Literal["planning", "executing", "merging", "done", "error"]
+SubtaskStatus = Literal["pending", "running", "done", "error"]
+ApprovalStatus = Literal["pending", "approved", "denied", "cancelled"]
+CheckStatus = Literal["passed", "failed", "not_run"]
+Choice = Literal["a", "b", "merged", "manual"]
+Resolver = Literal["merger", "reviewer", "user"]
+Wait = Literal["conflict", "approval", "budget"]
+Risk = Literal["low", "medium", "high"]
+Role = Literal["planner", "subtask", "reviewer", "summary", "compress", "host"]
+
+
+class SubtaskSpec(Struct, frozen=True, omit_defaults=True):
+    """One node of a plan. It is an agent (`intent`), a shell command (`run`), or work that exists (`commit`)."""
+
+    id: str
+    intent: str = ""
+    run: str = ""
+    deps: tuple[str, ...] = ()
+    persona: str = "coder"
+    files: tuple[str, ...] = ()
+    tools: tuple[str, ...] | None = None
+    commit: str = ""
+
+    @property
+    def goal(self) -> str:
+        return self.intent or self.run
+
+    @property
+    def needs_model(self) -> bool:
+        return not (self.run or self.commit)
+
+
+class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a plan file holds."""
+
+    request: str = ""
+    notes: str = ""
+    subtasks: tuple[SubtaskSpec, ...]
+
+
+class Usage(Struct, frozen=True):
+    """Tokens. `cached` is the part of `prompt` that the provider had cached."""
+
+    prompt: int = 0
+    completion: int = 0
+    cached: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.prompt + self.completion
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(self.prompt + other.prompt, self.completion + other.completion, self.cached + other.cached)
+
+
+class ToolCall(Struct, frozen=True, omit_defaults=True):
+    id: str
+    name: str
+    arguments: str
+    extra: str = ""  # the provider's other fields, as a JSON object, to be sent back unchanged
+    malformed: str = ""  # what the model wrote, where that was no JSON object
+
+
+class ChatMessage(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""
+    extra: str = ""  # as in ToolCall
+
+
+class ToolSpec(Struct, frozen=True):
+    name: str
+    description: str
+    parameters: str  # a JSON Schema
+    risk: Risk = "low"
+
+
+class Delta(Struct, frozen=True):
+    """The change from `fork` to `commit`. With no fork, git finds the merge base.
+
+    `joins` is an existing branch's commit, which becomes the second parent wherever the change lands.
+    """
+
+    commit: str
+    fork: str | None = None
+    joins: str | None = None
+
+
+class Recommendation(Struct, frozen=True):
+    resolution: Literal["a", "b", "merged"]
+    reason: str
+    diff: str
