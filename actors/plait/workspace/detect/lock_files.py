@@ -1,0 +1,28 @@
+"""The commands that write a lock file anew from its manifests, changing as few versions as they can."""
+
+from pathlib import PurePosixPath
+
+_NPM = "npm install --package-lock-only --ignore-scripts --no-audit --no-fund"
+_COMMANDS = {
+    "package-lock.json": _NPM,
+    "npm-shrinkwrap.json": _NPM,
+    "pnpm-lock.yaml": "pnpm install --lockfile-only --no-frozen-lockfile --ignore-scripts",
+    "yarn.lock": (
+        "case $(yarn --version) in 1.*) yarn install --ignore-scripts;; "
+        "*) yarn install --mode=update-lockfile --no-immutable;; esac"
+    ),
+    "bun.lock": "bun install --lockfile-only",
+    "bun.lockb": "bun install --lockfile-only",
+    "Cargo.lock": "cargo update --workspace",
+    "uv.lock": "uv lock",
+    "poetry.lock": "poetry lock --no-update || poetry lock",  # Poetry 2 made that option its default, and dropped it
+    "pdm.lock": "pdm lock --update-reuse",
+    "Pipfile.lock": "pipenv lock",
+    "go.sum": "go mod tidy",
+    "Gemfile.lock": "bundle lock",
+}
+
+
+def lock_command(path: str) -> str | None:
+    """The command to run in the folder of the lock file at `path`, or None if that is no lock file."""
+    return _COMMANDS.get(PurePosixPath(path).name)

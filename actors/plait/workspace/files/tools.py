@@ -1,0 +1,90 @@
+"""Runs a file tool by name, and makes an answer of whatever comes of it."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from plait.workspace.files import editing, reading
+from plait.workspace.files.access import Refusal
+from plait.workspace.files.search import search
+from plait.workspace.files.text import legible
+from plait_protocol.effects import ToolAnswered
+
+_FAULTS = (Refusal, OSError, ValueError)
+
+
+def use(root: Path, tool: str, arguments: dict[str, Any], *, max_chars: int, digest: str = "") -> ToolAnswered:
+    """A bad call is answered, never raised. An edit whose file already has `digest` is not made again."""
+    try:
+        text, error = _run(root.resolve(), tool, _Arguments(arguments), max_chars, digest), False
+    except _FAULTS as fault:
+        text, error = _explain(fault, arguments.get("path", ".")), True
+    return ToolAnswered(_cut(_without_root(legible(text), root), max_chars), error)
+
+
+def foresee(root: Path, tool: str, arguments: dict[str, Any]) -> str:
+    """The digest of the state that this edit will leave, or "" if it would fail."""
+    try:
+        return _edit(root.resolve(), tool, _Arguments(arguments)).foresee()
+    except _FAULTS:
+        return ""
+
+
+class _Arguments(dict[str, Any]):
+    def __missing__(self, name: str) -> Any:
+        raise Refusal(f"The argument `{name}` is missing. Call the tool again with it.")
+
+
+def _run(root: Path, tool: str, arguments: _Arguments, max_chars: int, digest: str) -> str:
+    match tool:
+        case "read_file":
+            lines = arguments.get("start_line"), arguments.get("end_line")
+            return reading.read_file(root, arguments["path"], *lines, max_chars)
+        case "list_directory":
+            return reading.list_directory(root, arguments.get("path") or ".")
+        case "search":
+            return search(root, arguments["pattern"], arguments.get("path") or ".")
+        case _:
+            return _edit(root, tool, arguments).make(digest)
+
+
+def _edit(root: Path, tool: str, arguments: _Arguments) -> editing.Edit:
+    match tool:
+        case "write_file":
+            return editing.write_file(root, arguments["path"], arguments["content"])
+        case "patch_file":
+            return editing.patch_file(root, arguments["path"], arguments["old"], arguments["new"])
+        case "delete_file":
+            return editing.delete_file(root, arguments["path"])
+        case _:
+            raise Refusal(f"There is no file tool named {tool}.")
+
+
+def _explain(fault: Exception, path: str) -> str:
+    match fault:
+        case Refusal():
+            return str(fault)
+        case NotADirectoryError() | FileExistsError():
+            return f"Cannot use {path}: a part of that path is a file, not a folder."
+        case OSError():
+            return f"Cannot use {path}: {fault.strerror}."
+        case _:
+            return "The call holds a character that cannot be in a path or a pattern. Leave it out."
+
+
+def _without_root(text: str, root: Path) -> str:
+    """Where the worktree lies is no business of the agent's, and may change when a plan resumes."""
+    for spelling in sorted({str(root.absolute()), str(root.resolve())} - {"/"}, key=len, reverse=True):
+        if spelling in text:
+            text = re.sub(rf"(?<![\w.]){re.escape(spelling)}(?![\w-]|\.\w)", ".", text)
+    return text
+
+
+def _cut(text: str, max_chars: int) -> str:
+    if len(text) <= max_chars:
+        return text
+    note = "\n[… {} characters left out …]\n".format
+    kept = max_chars - len(note(len(text)))
+    if kept <= 0:
+        return text[:max_chars]
+    return text[: kept - kept // 2] + note(len(text) - kept) + text[len(text) - kept // 2 :]
