@@ -44,6 +44,8 @@ def only_reads(arguments: Words) -> bool:
     options, subcommand, rest = split(arguments)
     if not set(options) <= {"--no-pager", "-P", "--no-optional-locks"} or has_flag(rest, _READERS_UNSAFE_FLAGS):
         return False
+    if subcommand in ("branch", "tag") and operands(rest) and rest[0] not in _LISTING.split():
+        return False  # A later `--list` may be another flag's value.
     lists = subcommand in ("branch", "tag", "stash", "worktree") and not _changes_shared_state(subcommand, rest)
     return lists or subcommand in _READERS
 

@@ -18,11 +18,9 @@ from plait.agent.wrappers import SHELLS
 # Programs that only read, each with the flags that would make it write, run something or read files named elsewhere.
 _READERS = {
     **dict.fromkeys(("basename", "cat", "cmp", "cut", "dirname", "echo", "false", "head", "nl", "pwd"), ""),
-    **dict.fromkeys(("stat", "tail", "tr", "true", "uname", "which"), ""),
-    "diff": "",
+    **dict.fromkeys(("diff", "ls", "stat", "tail", "tr", "true", "uname", "which"), ""),
     "find": "-delete -exec -execdir -ok -okdir -fls -fprint -fprint0 -fprintf -files0-from -follow",
     "grep": "-R --dereference-recursive",
-    "ls": "",
     "printf": "-v",
     "rg": "--pre --hostname-bin -z --search-zip -L --follow",
     "sort": "-o --output -T --temporary-directory --compress-program --files0-from",
@@ -84,6 +82,7 @@ _DANGERS = {
     **dict.fromkeys(("kill", "pkill", "killall"), "can end other processes"),
     **dict.fromkeys(("shutdown", "reboot", "systemctl", "launchctl", "crontab"), "changes the machine"),
     **dict.fromkeys(_REMOTE_CONTROL, "acts on another machine"),
+    "let": "or another expansion evaluates text, which can hide a command",
 }
 _CHANGE_THEIR_OPERANDS = frozenset(
     {"rm", "rmdir", "mv", "cp", "ln", "tee", "touch", "mkdir", "truncate", "chmod", "chown", "install", "rsync"}
@@ -167,6 +166,8 @@ def danger(program: str, arguments: Words) -> str | None:
         return "runs whatever it is fed"
     if program == "git" and git_commands.hides_its_effect(arguments):
         return "is told what to run in a way that cannot be judged"
+    if program == "git" and any(map(may_lead_outside, git_commands.split(arguments)[0])):
+        return "may act on another worktree"
     if program in _ONLINE_SUBCOMMANDS and from_subcommand(program, arguments)[:1] in (("publish",), ("push",)):
         return "publishes"
     return _DANGERS.get(program.partition(".")[0])

@@ -141,7 +141,7 @@ def _danger(part: SimpleCommand) -> str | None:
         if may_lead_outside(path) or _is_outside(part.folder) or ".git" in path.split("/"):
             return f"writing to {path} may reach outside the worktree's files"
     danger = programs.danger(part.program, part.arguments)
-    return _why_shared(part) or (danger and f"`{part.program}` {danger}")
+    return f"`{part.program}` {danger}" if danger else _why_shared(part)
 
 
 def _is_outside(folder: str | None) -> bool:

@@ -16,6 +16,7 @@ _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _ESCAPE_IN_QUOTES = re.compile(r'\\(?:([$`"\\])|\n)')
 _BRACE_LIST = re.compile(r"\{.*(,|\.\.).*\}")
 _CONTINUATION = re.compile(rb"(?<=[ \t])\\\n|\\\n(?=[ \t])")
+_PLAIN_EXPANSION = frozenset({"${", "}", "-", ":-", "+", ":+", "?", ":?", "#", "##", "%", "%%", "/", "//"})
 
 
 @cache
@@ -62,15 +63,30 @@ def _piece_value(node: Node) -> str | None:
             return None if node.is_named else text(node)
 
 
+def evaluates_text(node: Node) -> bool:
+    """Whether bash treats a variable's value as code here, as it does in arithmetic and in `${name@P}`."""
+    if node.type == "expansion":
+        return not _operators(node) <= _PLAIN_EXPANSION
+    return node.type in ("arithmetic_expansion", "subscript", "array") or "((" in _operators(node)
+
+
+def _operators(node: Node) -> set[str]:
+    return {child.type for child in node.children if not child.is_named}
+
+
+def _descendants(root: Node) -> list[Node]:
+    nodes = [root]
+    for node in nodes:
+        nodes.extend(node.children)
+    return nodes
+
+
 def is_faithful(root: Node, source: bytes) -> bool:
     """Whether bash would run just what the tree shows.
 
     The grammar was made for editors. It reports no error where it misses a substitution or joins two lines.
     """
-    nodes = [root]
-    for node in nodes:
-        nodes.extend(node.children)
-    return not root.has_error and not any(_is_misread(node, source) for node in nodes)
+    return not root.has_error and not any(_is_misread(node, source) for node in _descendants(root))
 
 
 def _is_misread(node: Node, source: bytes) -> bool:
@@ -85,6 +101,11 @@ def _is_misread(node: Node, source: bytes) -> bool:
             return node.start_byte > 0 and source[node.start_byte - 1] not in b" \t\n;"
         case "command_substitution" if text(node).startswith("`"):
             return "\\" in text(node)
+        case "test_command" if "[" in _operators(node):
+            # To bash, `[` is a program like any other: `>` redirects it, and `||` or a new line ends it.
+            shell_syntax = ("<", ">", "|", "&", ";", "(")
+            tokens = (text(leaf) for leaf in _descendants(node) if _is_bare_token(leaf))
+            return "\n" in text(node) or any(mark in token for token in tokens for mark in shell_syntax)
         case "heredoc_redirect":
             return _is_misread_heredoc(node, source)
         case "string" | "heredoc_body":
@@ -92,6 +113,10 @@ def _is_misread(node: Node, source: bytes) -> bool:
     gaps = [_CONTINUATION.sub(b"", source[a.end_byte : b.start_byte]) for a, b in pairwise(node.children)]
     blanks = b" \t" if node.type in ("command", "file_redirect", "redirected_statement") else b" \t\n"
     return any(gap.strip(blanks) for gap in gaps)
+
+
+def _is_bare_token(node: Node) -> bool:
+    return not node.children and node.type not in ("raw_string", "string_content", "$(")
 
 
 def _is_misread_heredoc(node: Node, source: bytes) -> bool:

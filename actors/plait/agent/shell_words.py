@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from plait.agent import programs, wrappers
 from plait.agent.arguments import Computed, Words, flag_value, is_literal, operands
-from plait.agent.shell_grammar import is_faithful, syntax_tree, text, word_value
+from plait.agent.shell_grammar import evaluates_text, is_faithful, syntax_tree, text, word_value
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -127,7 +127,7 @@ class _Reader:
                 self._run(SimpleCommand(("test", *_test_words(node.named_children))))
             case "function_definition":
                 self._run(SimpleCommand(("function",)))
-            case "c_style_for_statement" | "compound_statement" if node.children[0].type != "{":
+            case _ if evaluates_text(node):
                 self._run(SimpleCommand(("let",)))
         self._visit_all(node.named_children)
         if node.type in _OWN_PROCESS:

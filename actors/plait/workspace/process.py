@@ -118,7 +118,7 @@ async def _supervise(argv: list[str], cwd: Path, env: Mapping[str, str], timeout
             [*_REAPER, *argv],
             cwd=cwd,
             env=env,
-            stdin=far_end,
+            stdin=far_end.fileno(),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,
