@@ -74,6 +74,21 @@ def test_an_ordinary_command_asks_unless_the_sandbox_confines_it() -> None:
     assert (confined.verdict, confined.allowed_by, confined.network) == ("allow", "sandbox", False)
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "python - <<'END'\nprint(1)\nEND",
+        "python3 - <<END | tail\nprint(1)\nEND",
+        "cat > a.md <<'END'\nRun `make`.\nEND\nmake",
+        "git commit -m \"$(cat <<'END'\nTidy\nEND\n)\"",
+        "source .venv/bin/activate && pytest -q \\\n  tests",
+        'for file in *.py; do python -m py_compile "$file"; done; echo "exit: $?"',
+    ],
+)
+def test_the_ways_in_which_models_write_commands_run_unasked_when_confined(command: str) -> None:
+    assert judge(command, confined=True).allowed_by == "sandbox"
+
+
 def test_what_cannot_be_parsed_asks_even_when_confined_and_has_no_kind() -> None:
     judgement = judge("touch x; echo 'open", confined=True, allow=["touch", "echo"])
     assert (judgement.verdict, judgement.risk, judgement.kinds) == ("ask", "high", ())

@@ -185,7 +185,7 @@ def test_package_managers_in_one_folder_never_overlap(shell: Shell) -> None:
     assert (shell.cwd / "log").read_text().split() == ["in", "out"] * 3
 
 
-def test_only_that_folders_package_managers_wait_and_waiting_is_not_timed(shell: Shell) -> None:
+def test_only_that_folders_package_managers_wait_and_no_timeout_ends_the_wait(shell: Shell) -> None:
     async def scenario() -> None:
         async with turn_in([str(shell.cwd)], shell.locks):
             waiting = asyncio.create_task(shell.start("npm install", timeout=0))

@@ -162,7 +162,7 @@ def danger(program: str, arguments: Words) -> str | None:
         return "deletes whatever it finds"
     if program in _CHANGE_THEIR_OPERANDS and any(map(may_lead_outside, arguments)):
         return "may change files outside the worktree"
-    if program in _INTERPRETERS and not operands(arguments) and not has_flag(arguments, "-V --version --help"):
+    if program in _INTERPRETERS and not operands(arguments) and not has_flag(arguments, "-V --version --help --test"):
         return "runs whatever it is fed"
     if program == "git" and git_commands.hides_its_effect(arguments):
         return "is told what to run in a way that cannot be judged"

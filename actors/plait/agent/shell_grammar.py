@@ -112,7 +112,9 @@ def _is_misread(node: Node, source: bytes) -> bool:
             return False
     gaps = [_CONTINUATION.sub(b"", source[a.end_byte : b.start_byte]) for a, b in pairwise(node.children)]
     blanks = b" \t" if node.type in ("command", "file_redirect", "redirected_statement") else b" \t\n"
-    return any(gap.strip(blanks) for gap in gaps)
+    # The grammar drops the dash of `python - <<END`. It stands for standard input, so no judgement turns on it.
+    droppable = (b"", b"-") if node.type == "redirected_statement" else (b"",)
+    return any(gap.strip(blanks) not in droppable for gap in gaps)
 
 
 def _is_bare_token(node: Node) -> bool:
