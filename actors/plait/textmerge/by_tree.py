@@ -6,26 +6,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from plait.textmerge.by_line import merge_lines
-from plait.textmerge.layout import join_list
-from plait.textmerge.lineage import ancestors
+from plait.textmerge.by_line import LineMerge
+from plait.textmerge.diff import matches, shared_head
+from plait.textmerge.grammars import is_preamble
+from plait.textmerge.imports import IMPORTS
+from plait.textmerge.kinds import BLOCKS, DIRECTORIES, ENVELOPES, EXITS, LISTS
+from plait.textmerge.layout import Merged, join, join_list
+from plait.textmerge.lineage import identify
 from plait.textmerge.pieces import Piece
 from plait.textmerge.weave import Clash, is_one_sided, pick, weave
 
-# Nodes whose children commas separate.
-LISTS = {
-    *("argument_list", "arguments", "parameters", "formal_parameters", "parameter_list", "type_parameters"),
-    *("list", "tuple", "set", "array", "array_expression", "array_initializer", "flow_sequence", "literal_value"),
-    *("dictionary", "object", "object_pattern", "inline_table", "flow_mapping", "field_initializer_list"),
-    *("named_imports", "export_clause", "use_list", "enum_variant_list"),
-}
-# Nodes that hold any number of statements, members or entries.
-BLOCKS = {
-    *("module", "program", "source_file", "document", "block", "statement_block", "statement_list"),
-    *("class_body", "interface_body", "constructor_body", "declaration_list", "field_declaration_list"),
-    *("table", "block_mapping", "block_sequence", "object_type", "import_spec_list", "decorated_definition"),
-    *("if_statement", "try_statement", "switch_body", "match_block", "jsx_opening_element"),
-}
+Keys = list[Hashable]
+Children = dict[Hashable, Piece]
+
+# A side that put brackets around a list means them to hold the other side's items too.
+BRACKETS = {"(": -1, ")": 1}
 
 
 @dataclass(frozen=True)
@@ -35,68 +30,93 @@ class TreeMerge:
     our_items_first: bool
     our_lines_first: bool
 
-    def merge(self, base: Piece, ours: Piece, theirs: Piece) -> bytes:
-        """Raises `Clash` unless every edit of both sides can be kept."""
-        if is_one_sided(base.text, ours.text, theirs.text):
-            return pick(base.text, ours.text, theirs.text)
+    def merge(self, base: Piece | None, ours: Piece, theirs: Piece) -> bytes:
+        """Raises `Clash` unless every edit of both sides can be kept. `base` is None if both added the piece."""
+        if base is None:
+            return self._unite(ours, theirs)
         if is_one_sided(base.body, ours.body, theirs.body):
             return pick(base.lead, ours.lead, theirs.lead) + pick(base.body, ours.body, theirs.body)
         if base.kind == ours.kind == theirs.kind and base.children and ours.children and theirs.children:
             with suppress(Clash):
                 return self._merge_children(base, ours, theirs)
-        return merge_lines(base.text, ours.text, theirs.text, ours_first=self.our_lines_first, prose=base.is_text)
+        return LineMerge(self.our_lines_first, prose=base.is_text).merge(base.text, ours.text, theirs.text)
 
-    def _merge_children(self, base: Piece, ours: Piece, theirs: Piece) -> bytes:
-        old: dict[Hashable, Piece] = dict(enumerate(base.children))
-        mine, yours = _identify(base, ours), _identify(base, theirs)
-        keys = weave(list(old), list(mine), list(yours), partial(self._settle, base, mine | yours))
-        kept = set(keys)
+    def _unite(self, ours: Piece, theirs: Piece) -> bytes:
+        if ours.body == theirs.body:
+            return ours.text
+        if ours.kind != theirs.kind or not (ours.children and theirs.children):
+            raise Clash
+        if ours.kind in ENVELOPES and len(ours.children) == len(theirs.children):
+            with suppress(Clash):
+                return join(
+                    [self._merge_child(None, *pair) for pair in zip(ours.children, theirs.children, strict=True)]
+                )
+        if ours.kind in DIRECTORIES:
+            return self._merge_children(None, ours, theirs)
+        raise Clash
+
+    def _merge_children(self, base: Piece | None, ours: Piece, theirs: Piece) -> bytes:
+        earlier = base.children if base else []
+        old: Children = dict(enumerate(earlier))
+        mine, yours = identify(earlier, ours.children), identify(earlier, theirs.children)
+        pieces = mine | yours
+        keys = weave(list(old), list(mine), list(yours), partial(self._settle, ours.kind, pieces))
+
+        counts = Counter(keys)
         for key, piece in (*mine.items(), *yours.items()):
-            if key not in kept and (key not in old or piece.body.split() != old[key].body.split()):
+            if key in old and not counts[key] and piece.gist != old[key].gist:
                 raise Clash  # one side edited what the other deleted
-        if any(count > 1 and key in old for key, count in Counter(keys).items()):
-            raise Clash  # both moved one child, to different places
+            if key in old and counts[key] and (counts[key] > 1 or key not in mine or key not in yours):
+                raise Clash  # one side moved what the other moved elsewhere or deleted
 
+        first = {key: i for i, key in reversed(list(enumerate(keys)))}
         merged = [
-            (mine.get(key) or yours[key], self._merge_child(old.get(key), mine.get(key), yours.get(key)))
-            for key in dict.fromkeys(keys)
+            self._merge_child(old.get(key), mine.get(key), yours.get(key))
+            for i, key in enumerate(keys)
+            if i == first[key] or not _is_needed_once(ours.kind, pieces[key])
         ]
-        if base.kind in LISTS:
-            return join_list(merged, base, ours, theirs)
-        return b"".join(text + piece.comma for piece, text in merged)
+        return join_list(merged, base, ours, theirs) if ours.kind in LISTS else join(merged)
 
-    def _merge_child(self, base: Piece | None, ours: Piece | None, theirs: Piece | None) -> bytes:
-        if base and ours and theirs:
-            return self.merge(base, ours, theirs)
-        if base or (ours and theirs and ours.body.split() != theirs.body.split()):
+    def _merge_child(self, base: Piece | None, ours: Piece | None, theirs: Piece | None) -> Merged:
+        if ours and theirs:
+            separator = pick(base.separator if base else b"", ours.separator, theirs.separator)
+            return Merged(ours, self.merge(base, ours, theirs), separator)
+        (added,) = filter(None, (ours, theirs))
+        return Merged(added, added.text, added.separator)
+
+    def _settle(self, parent: str, pieces: Children, base: Keys, ours: Keys, theirs: Keys) -> Keys:
+        if parent not in LISTS and parent not in BLOCKS:
             raise Clash
-        return next(piece.text for piece in (ours, theirs) if piece)
-
-    def _settle(
-        self,
-        parent: Piece,
-        pieces: dict[Hashable, Piece],
-        base: list[Hashable],
-        ours: list[Hashable],
-        theirs: list[Hashable],
-    ) -> list[Hashable]:
-        if base or parent.kind not in LISTS | BLOCKS:
-            raise Clash
-        ours_first = self.our_items_first if parent.kind in LISTS else self.our_lines_first
-        return ours + theirs if ours_first else theirs + ours
+        if base:
+            return _after_deletions(base, ours, theirs)
+        ours_first = self.our_items_first if parent in LISTS else self.our_lines_first
+        return _interleave(parent, pieces, *((ours, theirs) if ours_first else (theirs, ours)))
 
 
-def _identify(base: Piece, side: Piece) -> dict[Hashable, Piece]:
-    """Keys a side's children so that two sides' keys are equal only for one and the same thing."""
-    known = ancestors(base.children, side.children)
-    keyed: dict[Hashable, Piece] = {}
-    seen: Counter[Hashable] = Counter()
-    after = -1
-    for j, child in enumerate(side.children):
-        if j in known:
-            after = known[j]
-            keyed[after] = child
-        else:
-            seen[label := (after, child.gist)] += 1
-            keyed[label, seen[label]] = child
-    return keyed
+def _after_deletions(base: Keys, ours: Keys, theirs: Keys) -> Keys:
+    """Settles a stretch where one side only deleted, and the other only deleted or only inserted."""
+    old = set(base)
+    for deleter, other in ((ours, theirs), (theirs, ours)):
+        survivors = set(deleter)
+        if survivors < old and (set(other) < old or set(other) > old):
+            return [key for key in other if key in survivors or key not in old]
+    raise Clash
+
+
+def _interleave(parent: str, pieces: Children, first: Keys, second: Keys) -> Keys:
+    """Two insertions in one place, with what they have in common written once."""
+    head = shared_head(first, second)
+    shared = [(i, j) for i, j in matches(first, second) if i < head or _is_needed_once(parent, pieces[first[i]])]
+    keys: Keys = []
+    i = j = 0
+    for k, m in [*shared, (len(first), len(second))]:
+        keys += sorted(first[i:k] + second[j:m], key=lambda key: BRACKETS.get(pieces[key].kind, 0))
+        keys += first[k : k + 1]
+        i, j = k + 1, m + 1
+    return keys
+
+
+def _is_needed_once(parent: str, piece: Piece) -> bool:
+    """Two equal calls both have work to do. Two equal imports, definitions or returns do not."""
+    is_once = parent in LISTS or bool(piece.name) or piece.kind in IMPORTS or piece.kind in EXITS
+    return is_once or is_preamble(piece.node) or not piece.node.is_named

@@ -60,6 +60,20 @@ def walk(root: "Node") -> Iterator["Node"]:
         stack += reversed(node.named_children)
 
 
+def text_of(node: "Node") -> bytes:
+    return node.text or b""
+
+
+def field_text(node: "Node", field: str) -> bytes:
+    child = node.child_by_field_name(field)
+    return text_of(child) if child else b""
+
+
+def is_preamble(node: "Node") -> bool:
+    """Whether this belongs to the sibling after it, as a comment or a Rust attribute does."""
+    return node.type == "attribute_item" or "comment" in node.type
+
+
 class Syntax:
     """Holds a new version of a file to the parsers that accept its earlier versions.
 

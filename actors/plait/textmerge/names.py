@@ -2,14 +2,17 @@
 
 from typing import TYPE_CHECKING
 
-from plait.textmerge.grammars import walk
+from plait.textmerge.grammars import field_text, text_of, walk
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
 DEFINING_SUFFIXES = ("_definition", "_declaration", "_item", "_declarator", "_signature", "_spec", "_parameter")
 DEFINING = {"keyword_argument", "enum_variant", "enum_constant", "enum_assignment", "method_elem"}
-KEYED = {"pair", "block_mapping_pair", "flow_pair", "table", "keyed_element", "field_initializer", "jsx_attribute"}
+KEYED = {
+    *("pair", "block_mapping_pair", "flow_pair", "table", "keyed_element", "field_initializer", "jsx_attribute"),
+    *("match_arm", "switch_case", "expression_case"),
+}
 PARAMETER_LISTS = {"parameters", "formal_parameters", "lambda_parameters"}
 ASSIGNMENTS = {"assignment", "assignment_expression", "assignment_statement", "short_var_declaration"}
 
@@ -45,25 +48,16 @@ def name_of(node: "Node") -> bytes | None:
     if kind in ("method_declaration", "constructor_declaration"):
         return _signature(node)
     if kind in DEFINING or kind.endswith(DEFINING_SUFFIXES) or kind == "parameter":
-        return _field(node, "name") or _field(node, "pattern") or None
+        return field_text(node, "name") or field_text(node, "pattern") or None
     if kind == "identifier" and node.parent is not None and node.parent.type in PARAMETER_LISTS:
         return text_of(node)
     return None
 
 
-def text_of(node: "Node") -> bytes:
-    return node.text or b""
-
-
-def _field(node: "Node", field: str) -> bytes:
-    child = node.child_by_field_name(field)
-    return text_of(child) if child else b""
-
-
 def _assigned(node: "Node", target_field: str, value_field: str) -> bytes | None:
     """`x = f(x)` and `x += 1` build on the value before them, so they define nothing anew."""
-    target, value = _field(node, target_field), node.child_by_field_name(value_field)
-    if target == b"_" or _field(node, "operator") not in (b"", b"="):
+    target, value = field_text(node, target_field), node.child_by_field_name(value_field)
+    if target == b"_" or field_text(node, "operator") not in (b"", b"="):
         return None
     if value and target in text_of(value) and any(text_of(part) == target for part in walk(value)):
         return None
@@ -73,5 +67,5 @@ def _assigned(node: "Node", target_field: str, value_field: str) -> bytes | None
 def _signature(method: "Node") -> bytes:
     """Go tells methods of one name apart by their receivers, and Java by the types of their parameters."""
     parameters = method.child_by_field_name("receiver") or method.child_by_field_name("parameters")
-    types = [_field(parameter, "type") for parameter in parameters.named_children] if parameters else []
-    return b"%b(%b)" % (_field(method, "name"), b", ".join(types))
+    types = [field_text(parameter, "type") for parameter in parameters.named_children] if parameters else []
+    return b"%b(%b)" % (field_text(method, "name"), b", ".join(types))

@@ -1,27 +1,27 @@
 """A syntax tree cut into pieces that join back into the very same bytes."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from plait.textmerge.grammars import is_preamble
+from plait.textmerge.imports import source_of
 from plait.textmerge.names import name_of
+from plait.textmerge.tokens import WORD
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-WORD = re.compile(rb"[\w\x80-\xff]+")
-
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """A node with the white space before it, and the comma after it set apart."""
+    """A node with the white space before it. The comma or semicolon after it is set apart as its `separator`."""
 
     node: "Node"
     source: bytes
     start: int
     stop: int
-    comma: bytes = b""
+    separator: bytes = b""
 
     @property
     def kind(self) -> str:
@@ -30,11 +30,6 @@ class Piece:
     @property
     def is_text(self) -> bool:
         return any(word in self.kind for word in ("string", "comment", "scalar"))
-
-    @property
-    def is_item(self) -> bool:
-        """Whether, in a list, this is something that commas separate."""
-        return self.node.is_named and "comment" not in self.kind and self.kind != "attribute_item"
 
     @cached_property
     def text(self) -> bytes:
@@ -51,7 +46,7 @@ class Piece:
     @cached_property
     def gist(self) -> bytes:
         """The text with its layout taken out."""
-        return b"".join(self.text.split())
+        return b" ".join(self.text.split())
 
     @cached_property
     def words(self) -> frozenset[bytes]:
@@ -59,7 +54,13 @@ class Piece:
 
     @cached_property
     def name(self) -> bytes | None:
-        return name_of(self.node)
+        return name_of(self.node) or source_of(self.node)
+
+    @cached_property
+    def items(self) -> list["Piece"]:
+        """The children that commas would separate, if this is a list."""
+        module = self.node.child_by_field_name("module_name")
+        return [c for c in self.children if c.node.is_named and not is_preamble(c.node) and c.node != module]
 
     @cached_property
     def children(self) -> list["Piece"]:
@@ -74,8 +75,8 @@ class Piece:
                 continue
             if self.source[done : child.start_byte].strip():
                 return []
-            if child.type == "," and pieces and not pieces[-1].comma:
-                pieces[-1] = replace(pieces[-1], comma=self.source[done:stop])
+            if child.type in (",", ";") and pieces and not pieces[-1].separator:
+                pieces[-1] = replace(pieces[-1], separator=self.source[done:stop])
             else:
                 pieces.append(Piece(child, self.source, done, stop))
             done = stop

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from plait.textmerge.by_line import merge_lines
+from plait.textmerge.by_line import LineMerge
 from plait.textmerge.by_tree import TreeMerge
 from plait.textmerge.grammars import MAX_PARSED_BYTES, is_binary, is_prose, parse
 from plait.textmerge.pieces import Piece
@@ -55,7 +55,10 @@ def _methods(path: str, base: bytes, ours: bytes, theirs: bytes) -> Iterator[Cal
         if (root := parse(path, text)) and not root.has_error
     ]
     if len(trees) == 3:
-        for items, lines in ((True, True), (False, False), (True, False), (False, True)):
-            yield partial(TreeMerge(our_items_first=items, our_lines_first=lines).merge, *trees)
+        old, mine, yours = trees
+        for items, lines in ((True, True), (False, False), (False, True), (True, False)):
+            yield partial(
+                TreeMerge(our_items_first=items, our_lines_first=lines).merge, old if base else None, mine, yours
+            )
     for ours_first in (True, False):
-        yield partial(merge_lines, base, ours, theirs, ours_first=ours_first, prose=is_prose(path))
+        yield partial(LineMerge(ours_first, is_prose(path)).merge, base, ours, theirs)

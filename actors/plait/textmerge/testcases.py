@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from plait.textmerge.grammars import language_of, parse, walk
-from plait.textmerge.names import text_of
+from plait.textmerge.grammars import field_text, is_preamble, language_of, parse, text_of, walk
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -64,18 +63,13 @@ def _contains(outer: "Node", inner: "Node") -> bool:
 
 
 def _attributed(node: "Node") -> "Node":
-    while _is_preamble(node) and (following := node.next_named_sibling):
+    while is_preamble(node) and (following := node.next_named_sibling):
         node = following
     return node
 
 
-def _is_preamble(node: "Node") -> bool:
-    return node.type == "attribute_item" or "comment" in node.type
-
-
 def _name(node: "Node") -> bytes:
-    name = node.child_by_field_name("name")
-    return text_of(name) if name else b""
+    return field_text(node, "name")
 
 
 def _python_test(node: "Node") -> bytes | None:
@@ -97,7 +91,7 @@ def _java_test(node: "Node") -> bytes | None:
 def _rust_test(node: "Node") -> bytes | None:
     if node.type == "function_item":
         before = node.prev_named_sibling
-        while before and _is_preamble(before):
+        while before and is_preamble(before):
             if re.match(rb"#\[[\w:]*test\b", text_of(before)):
                 return _name(node)
             before = before.prev_named_sibling
