@@ -35,7 +35,7 @@ class Edit:
 
     def _present_digest(self) -> str:
         with suppress(Refusal):
-            return _digest(load(self.file, "") if os.path.lexists(self.file) else None)
+            return _digest(load(self.file, "") if _exists(self.file) else None)
         return ""
 
 
@@ -46,7 +46,7 @@ def write_file(root: Path, path: str, content: str) -> Edit:
         if path.endswith("/"):
             raise Refusal(f"{path} names a folder. Give a file's path; its folders are made as needed.")
         check_size(len(content), path)
-        return _checked(Text(load(file, path) if os.path.lexists(file) else b"").rewritten(content), path)
+        return _checked(Text(load(file, path) if _exists(file) else b"").rewritten(content), path)
 
     return Edit(file, outcome, f"Wrote {path}.")
 
@@ -69,12 +69,21 @@ def delete_file(root: Path, path: str) -> Edit:
     file = locate(root, path, follow=False)
 
     def outcome() -> None:
-        if not os.path.lexists(file):
+        if not _exists(file):
             raise missing(path)
         if stat.S_ISDIR(file.lstat().st_mode):
             raise Refusal(f"{path or '.'} is a folder. Delete its files one by one; git drops an empty folder.")
 
     return Edit(file, outcome, f"Deleted {path}.")
+
+
+def _exists(file: Path) -> bool:
+    """Raises where the path could not name a file at all."""
+    try:
+        file.lstat()
+    except FileNotFoundError:
+        return False
+    return True
 
 
 def _checked(content: bytes, path: str) -> bytes:
