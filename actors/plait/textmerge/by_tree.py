@@ -58,7 +58,7 @@ class TreeMerge:
     def _merge_children(self, base: Piece | None, ours: Piece, theirs: Piece) -> bytes:
         earlier = base.children if base else []
         old: Children = dict(enumerate(earlier))
-        mine, yours = identify(earlier, ours.children), identify(earlier, theirs.children)
+        mine, yours = identify(earlier, ours), identify(earlier, theirs)
         pieces = mine | yours
         keys = weave(list(old), list(mine), list(yours), partial(self._settle, ours.kind, pieces))
 
@@ -118,5 +118,7 @@ def _interleave(parent: str, pieces: Children, first: Keys, second: Keys) -> Key
 
 def _is_needed_once(parent: str, piece: Piece) -> bool:
     """Two equal calls both have work to do. Two equal imports, definitions or returns do not."""
+    if is_preamble(piece.node):
+        return b"\n" in piece.lead  # a comment at the end of a line belongs to that line
     is_once = parent in LISTS or bool(piece.name) or piece.kind in IMPORTS or piece.kind in EXITS
-    return is_once or is_preamble(piece.node) or not piece.node.is_named
+    return is_once or not piece.node.is_named

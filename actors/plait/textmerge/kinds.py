@@ -14,7 +14,8 @@ FILES = {"module", "program", "source_file", "document"}
 BLOCKS = FILES | {
     *("block", "statement_block", "statement_list", "constructor_body", "switch_body", "match_block"),
     *("class_body", "interface_body", "object_type", "declaration_list", "field_declaration_list"),
-    *("table", "block_mapping", "block_sequence", "import_spec_list", "jsx_opening_element"),
+    *("table", "block_mapping", "block_sequence", "import_spec_list"),
+    *("jsx_opening_element", "jsx_self_closing_element"),
     *("decorated_definition", "if_statement", "try_statement"),
 }
 

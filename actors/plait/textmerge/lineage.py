@@ -6,14 +6,17 @@ from collections.abc import Hashable
 from plait.textmerge.diff import Match, gaps, matches
 from plait.textmerge.grammars import is_preamble
 from plait.textmerge.imports import IMPORTS
+from plait.textmerge.kinds import BLOCKS, DIRECTORIES, LISTS
 from plait.textmerge.pieces import Piece
 
 MIN_LIKENESS = 0.4
+OTHER_KIND_WEIGHT = 0.75
 MAX_COMPARISONS = 2_500
 
 
-def identify(base: list[Piece], side: list[Piece]) -> dict[Hashable, Piece]:
+def identify(base: list[Piece], parent: Piece) -> dict[Hashable, Piece]:
     """Keys each child by its position in `base`, or if it is new, by what it is and what it follows."""
+    side = parent.children
     known = _ancestors(base, side)
     keyed: dict[Hashable, Piece] = {}
     seen: Counter[Hashable] = Counter()
@@ -23,8 +26,9 @@ def identify(base: list[Piece], side: list[Piece]) -> dict[Hashable, Piece]:
             after = known[j]
             keyed[after] = child
         else:
-            # An import is the same import wherever a side put it.
-            what = (child.name or label, None if child.kind in IMPORTS else after)
+            # An import or a key is the same one wherever a side put it.
+            unordered = child.kind in IMPORTS or parent.kind in DIRECTORIES or (child.name and parent.kind in LISTS)
+            what = (child.name or label, None if unordered else after)
             seen[what] += 1
             keyed[what, seen[what]] = child
     return keyed
@@ -80,7 +84,9 @@ def _alike(base: list[Piece], side: list[Piece], olds: list[int], news: list[int
 def _likeness(old: Piece, new: Piece) -> float:
     if old.gist == new.gist:
         return 1
+    if old.kind != new.kind and any(child.kind in BLOCKS for child in new.children):
+        return 0  # it may have been wrapped around the old one, but is no version of it
     shared = len(old.words & new.words)
     # Code mostly grows, so how much of the old survives counts for more than how much is new.
     overlap = (2 * shared / max(len(old.words), 1) + shared / max(len(new.words), 1)) / 3
-    return overlap if old.kind == new.kind else overlap * 0.75
+    return overlap if old.kind == new.kind else overlap * OTHER_KIND_WEIGHT

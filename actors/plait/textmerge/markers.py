@@ -2,6 +2,8 @@
 
 import re
 
+DIVIDER = b"======="
+
 # A row of `=` alone also underlines a heading, so only the markers around it count.
 OPENING = re.compile(rb"^(?:\xef\xbb\xbf)?<{7,}(?: |\r?$)", re.MULTILINE)
 CLOSING = re.compile(rb"^>{7,}(?: |\r?$)", re.MULTILINE)
@@ -14,6 +16,11 @@ def has_markers(text: bytes) -> bool:
 
 def marker_lines(text: bytes) -> list[bytes]:
     return [line for line in text.splitlines() if has_markers(line)]
+
+
+def dividers(text: bytes) -> int:
+    """How many lines could be what parts the two sides of a conflict."""
+    return text.splitlines().count(DIVIDER)
 
 
 def clean_lines(marked: bytes) -> list[bytes]:

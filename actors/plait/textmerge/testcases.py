@@ -39,7 +39,15 @@ def census(path: str, text: bytes | None) -> Census:
         node = root.descendant_for_byte_range(match.start(), match.start() + 1)
         if (node and not re.search("comment|string", node.type)) or match[0].startswith(b"//go:"):
             found.skips.update(_affected(node or root, tests))
+    if focused := {name for node, name in tests.items() if framework is JAVASCRIPT and _is_focused(node)}:
+        found.skips.update(found.tests.keys() - focused)
     return found
+
+
+def _is_focused(test: "Node") -> bool:
+    """In JavaScript, `only` on a test or on its suite switches all the others off."""
+    calls = (node for node in _outwards(test) if node.type == "call_expression")
+    return any(re.match(rb"\w+\.only\b|f(?:it|describe)$", field_text(call, "function")) for call in calls)
 
 
 def _affected(skip: "Node", tests: dict["Node", str]) -> list[str]:

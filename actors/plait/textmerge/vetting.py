@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from plait.textmerge.grammars import Syntax, is_binary
-from plait.textmerge.markers import clean_lines, marker_lines
+from plait.textmerge.markers import DIVIDER, clean_lines, dividers, marker_lines
 from plait.textmerge.testcases import census
 
 MAX_QUOTED = 8
@@ -18,7 +18,7 @@ def vet_resolution(
     Any other None is a file that does not exist.
     """
     sides = [side for side in (ours, theirs) if side is not None]
-    faults = list(_breakage(path, sides, proposed))
+    faults = list(_breakage(path, sides, proposed, conflicted=marked is not None))
     if marked is not None:
         faults += _lost_lines(path, marked, proposed)
     return faults + list(_lost_tests(path, sides, proposed, marked))
@@ -29,20 +29,23 @@ def vet_repair(path: str, base: bytes | None, before: bytes | None, proposed: by
     if proposed == before:
         return []
     earlier = [] if before is None else [before]
-    faults = list(_breakage(path, earlier, proposed))
-    if proposed is None:
-        faults.append(f"{path} was deleted. Restore it, and make the changes work together.")
+    faults = list(_breakage(path, earlier, proposed, conflicted=False))
+    if proposed is None or (before and before.strip() and not proposed.strip()):
+        faults.append(f"{path} was deleted or emptied. Restore it, and make the changes work together.")
     elif base is not None and proposed.split() == base.split() != (before or b"").split():
         faults.append(f"{path} was reverted, which drops a subtask's work. Keep that work and adapt the rest to it.")
     return faults + list(_lost_tests(path, earlier, proposed))
 
 
-def _breakage(path: str, earlier: list[bytes], proposed: bytes | None) -> Iterator[str]:
+def _breakage(path: str, earlier: list[bytes], proposed: bytes | None, *, conflicted: bool) -> Iterator[str]:
     if proposed is None or is_binary(proposed):
         return
     # A file may show markers on purpose, as a guide to git does.
     shown = {line for text in earlier for line in marker_lines(text)}
-    if left := [line for line in marker_lines(proposed) if line not in shown]:
+    left = [line for line in marker_lines(proposed) if line not in shown]
+    if conflicted and dividers(proposed) > sum(map(dividers, earlier)):
+        left.append(DIVIDER)
+    if left:
         yield f"{path} still has conflict markers: {_quote(left)}. Resolve each conflict and remove its markers."
     elif error := Syntax(path, *earlier).error(proposed):
         yield f"{path} does not parse: {error}. Fix the syntax."
