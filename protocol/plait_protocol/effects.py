@@ -227,6 +227,7 @@ class Vet(Effect, frozen=True):
     onto: str
     step: Step | None
     base: str
+    side_kept: bool = False
 
 
 class Compare(Effect, frozen=True):

@@ -159,9 +159,10 @@ class PlanStopping(Event, frozen=True):
 
 
 class PlanReopened(Event, frozen=True):
-    """A resume takes the plan out of its end state."""
+    """A resume takes the plan out of its end state. If it had `crashed`, its actors go on exactly where they were."""
 
     status: PlanStatus
+    crashed: bool = False
 
 
 class AiCompleted(Event, frozen=True):
@@ -534,6 +535,13 @@ class MergerWaiting(Event, frozen=True):
     waiting_for: tuple[Wait, ...]
     seen: int
     budget: int | None = None
+
+
+class MergeFailed(Event, frozen=True):
+    """A step of the Merger's could not be carried out, so the plan must stop."""
+
+    reason: str
+    detail: str
 
 
 class MergerFinished(Event, frozen=True):

@@ -1,0 +1,178 @@
+"""The ReAct loop: ask the model, run its calls in order, and end when it answers with none.
+
+File tools it runs by itself. Any other call is the host actor's to decide: see `request`.
+"""
+
+from typing import Any
+
+import msgspec
+
+from plait.agent import tools
+from plait.agent.state import AgentState, Signature
+from plait.agent.turn import ModelTurn
+from plait_protocol import effects as fx
+from plait_protocol import events as e
+from plait_protocol.messages import Charter, Done, Granted, Input, Short, Started, Tick
+from plait_protocol.values import Role, ToolCall, ToolSpec
+
+INTERRUPTED = "interrupted: Plait stopped while this ran, so it may have done all, some or none of its work."
+CIRCLING = "You have made the same call several times, with the same result. Try another way, or give your answer."
+TOO_LONG = "your reply was cut off by the output limit, so nothing in it was run. Do the work in smaller steps."
+
+_FILE_TOOLS = frozenset((*tools.READING, *tools.EDITING))
+
+
+class Agent:
+    def __init__(self, name: str, role: Role, charter: Charter, subtask_id: str | None = None) -> None:
+        self.name, self.settings = name, charter.settings
+        self.sign = Signature(agent=name, subtask_id=subtask_id)
+        self.state = AgentState(name)
+        self.turn = ModelTurn(self.state, role, charter.settings, self.sign)
+        self._known_tools = tools.BUILT_IN | {tool.name: tool for tool in charter.host_tools}
+        self.tools: dict[str, ToolSpec] = {}
+
+    def apply(self, event: e.Event) -> None:
+        self.state.apply(event)
+        if isinstance(event, e.AgentStarted):
+            self.tools = {name: self._known_tools[name] for name in event.tools if name in self._known_tools}
+            self.turn.tools = tuple(self.tools.values())
+
+    def decide(self, message: Input, now: float) -> list[e.Event]:
+        state = self.state
+        match message:
+            case Tick() if state.at_work and state.pending and not state.tab.seated and self.turn.role != "subtask":
+                return [e.AgentResumed(**self.sign)]  # only a subtask needs a permit for its tools
+            case Tick() if state.at_work:
+                return self._next_call() if state.pending else self._between_turns()
+            case Granted(self.name, state.tab.version, output):
+                return self.turn.granted(output)
+            case Short(self.name, state.tab.version, budget):
+                return [e.AgentSuspended("budget", budget, **self.sign)]
+            case Done(fx.CallModel(agent=self.name), result):
+                return self.turn.ended(result, now)
+            case Done(fx.Sleep()) if state.retry_at:
+                return [e.BackoffEnded(**self.sign)]
+            case Done(fx.ForeseeEdit() | fx.UseTool() | fx.RunCommand(), result):
+                return self._tool_result(result)
+            case Started() if state.at_work:
+                return [e.AgentSuspended("restart", **self.sign), *self._cut_short(keep_file_tool=True)]
+        return []
+
+    def owed(self) -> list[fx.Effect]:
+        state = self.state
+        if not state.at_work:
+            return []
+        if state.tab.call:
+            return [self.turn.effect(state.tab.call)]
+        if state.retry_at:
+            return [fx.Sleep(state.retry_at)]
+        if state.running:
+            return [self._tool_effect(state.running)] if state.tab.seated else []
+        match self._ready_call():
+            case (call, dict(arguments)) if call.name in tools.NOT_REPEATABLE:
+                return [fx.ForeseeEdit(self.name, call.id, call.name, msgspec.json.encode(arguments).decode())]
+        return []
+
+    # For the actor that hosts this agent
+
+    @property
+    def request(self) -> tuple[ToolCall, dict[str, Any]] | None:
+        """The next call and its arguments, if it is well formed and waits for the host actor's decision."""
+        match self._ready_call():
+            case (call, dict(arguments)) if call.name not in _FILE_TOOLS:
+                return call, arguments
+        return None
+
+    def answered(self, call: ToolCall, result: str, *, error: bool, **verdict: Any) -> list[e.Event]:
+        """Answers a call on the spot, with nothing run."""
+        arguments = msgspec.json.decode(call.arguments, type=dict[str, Any])
+        return [
+            e.AiToolCallStarted(call.id, call.name, arguments, **verdict, **self.sign),
+            e.AiToolCallCompleted(call.id, call.name, result, error, **self.sign),
+        ]
+
+    def stop(self, reason: str, detail: str = "") -> list[e.Event]:
+        """Ends the agent now, and leaves a history from which it could go on."""
+        if not self.state.at_work:
+            return []
+        events = self._cut_short(keep_file_tool=False)
+        for call in self.state.pending[1 if self.state.running else 0 :]:
+            events += self.answered(call, "interrupted: this call was not run.", error=True)
+        return [*events, e.AgentFinished(detail, reason, **self.sign)]
+
+    # The loop
+
+    def _between_turns(self) -> list[e.Event]:
+        state = self.state
+        if state.tab.call or state.retry_at:
+            return []
+        if state.truncated and self.tools:
+            return [e.AgentTold(TOO_LONG.capitalize(), **self.sign)]
+        if state.answer is not None:
+            return [e.AgentFinished(state.answer, **self.sign)]
+        if state.busy >= self.settings.max_time:
+            return self.stop("timeout", f"It used up max-time, {self.settings.max_time:g} seconds.")
+        if not state.in_round and state.round >= self.settings.max_rounds:
+            return self.stop("max_rounds", f"It had no answer after max-rounds, {state.round} turns.")
+        if state.circling:
+            return [e.AgentTold(CIRCLING, **self.sign)]
+        return self.turn.make_room()
+
+    def _ready_call(self) -> tuple[ToolCall, dict[str, Any] | str] | None:
+        state = self.state
+        if not (state.at_work and state.pending and state.worktree) or state.running:
+            return None
+        call = state.pending[0]
+        if state.truncated:
+            return call, TOO_LONG
+        arguments = tools.checked_arguments(call, self.tools)
+        return None if call.name in _FILE_TOOLS and not state.tab.seated else (call, arguments)
+
+    def _next_call(self, digest: str | None = None) -> list[e.Event]:
+        match self._ready_call():
+            case (call, str(fault)):
+                return self.answered(call, f"Error: {fault}", error=True)
+            case (call, dict(arguments)) if call.name in tools.READING:
+                return [e.AiToolCallStarted(call.id, call.name, arguments, allowed_by="read_only", **self.sign)]
+            case (call, dict(arguments)) if call.name == "write_file" or digest is not None:
+                return [
+                    e.AiToolCallStarted(
+                        call.id, call.name, arguments, "low", "worktree", False, digest or "", **self.sign
+                    )
+                ]
+        return []
+
+    def _tool_effect(self, call: e.AiToolCallStarted) -> fx.Effect:
+        max_chars = min(30_000, self.settings.context_window // 2)
+        time_limit = max(min(self.settings.command_timeout, self.settings.max_time - self.state.busy), 0.0)
+        if call.tool == "run_command":
+            return fx.RunCommand(
+                self.name, call.call_id, call.arguments["command"], max_chars, time_limit, call.network
+            )
+        arguments = msgspec.json.encode(call.arguments).decode()
+        return fx.UseTool(self.name, call.call_id, call.tool, arguments, max_chars, time_limit, call.digest)
+
+    def _tool_result(self, result: fx.Result) -> list[e.Event]:
+        running = self.state.running
+        match result:
+            case fx.Foreseen(digest):
+                return self._next_call(digest)
+            case fx.ToolAnswered(text, error) if running:
+                return [e.AiToolCallCompleted(running.call_id, running.tool, text, error, **self.sign)]
+            case fx.Exited() if running:
+                return [e.AiToolCallCompleted(running.call_id, running.tool, report(result), **self.sign)]
+            case fx.Failed(reason, detail):
+                return self.stop(reason, detail)
+        return []
+
+    def _cut_short(self, *, keep_file_tool: bool) -> list[e.Event]:
+        """Closes what was in flight. A file tool may run again: it can tell whether its edit has happened."""
+        running = self.state.running
+        if running and not (keep_file_tool and running.tool in _FILE_TOOLS):
+            return [e.AiToolCallCompleted(running.call_id, running.tool, INTERRUPTED, **self.sign)]
+        return self.turn.interrupted()
+
+
+def report(exited: fx.Exited) -> str:
+    ending = "[The command ran out of time, and was ended.]" if exited.timed_out else f"[exit status {exited.code}]"
+    return f"{exited.output.rstrip()}\n{ending}".lstrip("\n")

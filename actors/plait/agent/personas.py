@@ -1,0 +1,62 @@
+"""Who an agent is: the built-in personas, and the system prompt that every role starts from."""
+
+from collections.abc import Mapping
+
+from plait.agent import tools
+from plait_protocol.messages import Charter
+from plait_protocol.settings import Persona
+
+BUILT_IN = {
+    "coder": Persona(
+        "You are a careful software engineer. Read the code that you will change, and its callers, before you edit. "
+        "Follow the project's conventions, make the smallest change that does the whole job, and leave no stub. "
+        "Prefer patch_file for an existing file. Run the tests that cover your change, and fix what you broke.",
+        tools.ALL,
+    ),
+    "architect": Persona(
+        "You are a software architect. Study how the project is put together, then settle the interfaces that others "
+        "will build on: module boundaries, types, signatures and error behaviour. Write them down as code or as a "
+        "short document, and leave the implementation to others. In your answer, give every name exactly.",
+        (*tools.READING, "write_file", "patch_file"),
+    ),
+    "tester": Persona(
+        "You are a test engineer. Test behaviour, not implementation, in the project's own framework and style: the "
+        "usual case, the edges and bad input. Every test must be able to fail. Run what you write. If the code under "
+        "test is wrong, say so in your answer; never weaken, skip or delete a test to make it pass.",
+        tools.ALL,
+    ),
+    "reviewer": Persona(
+        "You are a code reviewer, and change nothing. Look for wrong behaviour, lost data, security holes and missing "
+        "tests, and confirm each finding in the code before you report it. Answer with the findings, worst first, "
+        "each with its file, its line and a fix. If there are none, say so.",
+        (*tools.READING, "run_command"),
+    ),
+}
+
+
+def personas(own: Mapping[str, Persona]) -> dict[str, Persona]:
+    """The built-in personas, with the user's own beside or over them."""
+    known = dict(BUILT_IN)
+    for name, persona in own.items():
+        usual = BUILT_IN.get(name, BUILT_IN["coder"])
+        granted = usual.tools if persona.tools is None else persona.tools
+        known[name] = Persona(persona.prompt or usual.prompt, granted, persona.model)
+    return known
+
+
+def system_prompt(role: str, charter: Charter) -> str:
+    parts = [role, "Write your answer in the language of the user's request. File paths are relative to the project."]
+    if charter.settings.check:
+        parts.append(f"The project's check, which the finished work must pass: {charter.settings.check}")
+    if charter.guide:
+        parts.append(f"The project's own instructions:\n{charter.guide}")
+    return "\n\n".join(parts)
+
+
+def sections(*titled: tuple[str, str]) -> str:
+    """Joins the sections that have any text."""
+    return "\n\n".join(f"## {title}\n{text}" for title, text in titled if text)
+
+
+def conversation(charter: Charter) -> tuple[str, str]:
+    return "The conversation so far", "\n".join(f"{message.role}: {message.content}" for message in charter.history)

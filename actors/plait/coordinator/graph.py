@@ -1,0 +1,141 @@
+"""A plan as a graph: what is wrong with it, and its layers."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from itertools import combinations
+from typing import NamedTuple
+
+from plait_protocol.settings import Persona
+from plait_protocol.values import Plan, SubtaskSpec
+
+MAX_SUBTASKS = 1000
+MAX_ID = 80  # characters
+
+
+class Fault(NamedTuple):
+    name: str
+    ids: tuple[str, ...]
+    advice: str
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(self.ids)}): {self.advice}"
+
+
+def layers(subtasks: Sequence[SubtaskSpec]) -> list[list[SubtaskSpec]]:
+    """Kahn's algorithm, keeping the given order within a layer. What can never start is left out."""
+    unmet = [set(spec.deps) for spec in subtasks]
+    dependents: defaultdict[str, list[int]] = defaultdict(list)
+    for index, deps in enumerate(unmet):
+        for dep in deps:
+            dependents[dep].append(index)
+    found, layer = [], [index for index, deps in enumerate(unmet) if not deps]
+    while layer:
+        found.append([subtasks[index] for index in layer])
+        freed = []
+        for spec in found[-1]:
+            for index in dependents.pop(spec.id, ()):
+                unmet[index].remove(spec.id)
+                if not unmet[index]:
+                    freed.append(index)
+        layer = sorted(freed)
+    return found
+
+
+def validate(plan: Plan, personas: Mapping[str, Persona], tools: Collection[str]) -> list[Fault]:
+    """Every fault of the plan."""
+    subtasks = plan.subtasks
+    if not subtasks:
+        return [Fault("EmptyPlan", (), "a plan needs at least one subtask")]
+    if len(subtasks) > MAX_SUBTASKS:
+        return [Fault("TooManySubtasks", (), f"it has {len(subtasks)}, and the limit is {MAX_SUBTASKS}")]
+    counts = Counter(spec.id for spec in subtasks)
+    faults = [
+        Fault("DuplicateId", (id,), f"{count} subtasks have this id") for id, count in counts.items() if count > 1
+    ]
+    for spec in subtasks:
+        faults += _own_faults(spec, personas, tools)
+        for dep in dict.fromkeys(spec.deps):
+            if dep not in counts:
+                faults.append(Fault("UnknownDep", (spec.id, dep), f"deps takes subtask ids{_nearest(dep, counts)}"))
+    return faults + _stuck(subtasks, counts.keys())
+
+
+def overlaps(subtasks: Sequence[SubtaskSpec]) -> list[Fault]:
+    """The files that two unordered subtasks of a valid plan both expect to write."""
+    upstream = _upstream(subtasks)
+    writers: defaultdict[str, list[str]] = defaultdict(list)
+    for spec in subtasks:
+        for path in dict.fromkeys(path.removeprefix("./") for path in spec.files):
+            writers[path].append(spec.id)
+    faults = []
+    for path, ids in writers.items():
+        unordered = ((a, b) for a, b in combinations(ids, 2) if a not in upstream[b] and b not in upstream[a])
+        if pair := next(unordered, None):
+            faults.append(Fault("SharedFile", pair, f"both write {path}; order them with deps, or join them"))
+    return faults
+
+
+def _own_faults(spec: SubtaskSpec, personas: Mapping[str, Persona], tools: Collection[str]) -> Iterator[Fault]:
+    ids = (spec.id[:MAX_ID],)
+    if not spec.id.strip() or len(spec.id) > MAX_ID or any(char < " " for char in spec.id):
+        yield Fault("BadId", ids, f"an id is one line of 1 to {MAX_ID} characters")
+    if not (spec.intent.strip() or spec.run.strip()):
+        yield Fault("SubtaskWithoutWork", ids, "give it an intent, or a command to run")
+    if "\0" in spec.run:
+        yield Fault("BadCommand", ids, "a command cannot hold a NUL character")
+    if not spec.needs_model:
+        return
+    if spec.persona not in personas:
+        yield Fault("UnknownPersona", (*ids, spec.persona), f"choose from {', '.join(personas)}")
+        return
+    granted = personas[spec.persona].tools if spec.tools is None else spec.tools
+    if not granted:
+        yield Fault("SubtaskWithoutTools", ids, "name at least one tool, or leave `tools` out")
+    for tool in granted or ():
+        if tool not in tools:
+            yield Fault("UnknownTool", (*ids, tool), f"choose from {', '.join(tools)}")
+
+
+def _stuck(subtasks: Sequence[SubtaskSpec], ids: Collection[str]) -> list[Fault]:
+    startable = {spec.id for layer in layers(subtasks) for spec in layer}
+    stuck = [spec for spec in subtasks if spec.id not in startable]
+    upstream = _upstream(stuck)
+    faults: list[Fault] = []
+    seen: set[str] = set()
+    for spec in stuck:
+        id = spec.id
+        if id in seen:
+            continue
+        if id in upstream[id]:
+            cycle = tuple(other for other in upstream if other in upstream[id] and id in upstream[other])
+            seen.update(cycle)
+            faults.append(Fault("CycleDetected", cycle, "these wait for each other; remove a dependency"))
+        elif all(dep in ids for dep in spec.deps):
+            seen.add(id)
+            faults.append(Fault("OrphanSubtask", (id,), "it can never start, since something upstream cannot"))
+    return faults
+
+
+def _upstream(subtasks: Sequence[SubtaskSpec]) -> dict[str, set[str]]:
+    """For each id, all that it waits for among `subtasks`, cycles or not."""
+    deps: dict[str, set[str]] = {spec.id: set() for spec in subtasks}
+    for spec in subtasks:
+        deps[spec.id].update(dep for dep in spec.deps if dep in deps)
+    upstream: dict[str, set[str]] = {}
+    for id, direct in deps.items():
+        found, frontier = set(direct), list(direct)
+        while frontier:
+            reached = frontier.pop()
+            if reached in upstream:
+                found |= upstream[reached]
+            else:
+                frontier += deps[reached] - found
+                found |= deps[reached]
+        upstream[id] = found
+    return upstream
+
+
+def _nearest(word: str, known: Collection[str]) -> str:
+    close = get_close_matches(word[:MAX_ID], list(known)[:100], n=1)
+    return f"; did you mean {close[0]!r}?" if close else ", and none has this one"

@@ -1,0 +1,183 @@
+"""From a request to a plan: the planner agent, the feedback on its plans, and the single agent if it fails."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from plait.agent import retry, tools
+from plait.agent.commits import one_line
+from plait.agent.loop import Agent
+from plait.agent.personas import conversation, personas, sections, system_prompt
+from plait.coordinator import graph
+from plait.coordinator.hint import hint
+from plait_protocol import effects as fx
+from plait_protocol import events as e
+from plait_protocol.audience import PLANNER
+from plait_protocol.messages import Charter, Done, Input, Tick
+from plait_protocol.values import Plan, SubtaskSpec, ToolCall
+
+MAX_REJECTIONS = 2
+NO_PLAN = "NoPlan(): call submit_plan with the subtasks; an answer in words is not a plan"
+
+ROLE = """\
+You plan work for coding agents. Each subtask goes to its own agent, in its own copy of the project, and sees only the \
+work of the subtasks in its deps. Look at the project only as far as you need, then call submit_plan. Do not do the work.
+
+- Split only where parts can really be done side by side. A small request is one subtask.
+- Each intent must be enough for someone who has read nothing else.
+- deps holds ids of other subtasks, never file names. List only what a subtask cannot start without.
+- files holds what a subtask will write. Subtasks that write the same file must be ordered by deps, or be one subtask.
+- notes holds the names and signatures that subtasks must agree on.
+
+For "Add a slug helper and a word counter, then describe both", the arguments of submit_plan are:
+{"notes": "slugify(text) -> str; count_words(text) -> int", "subtasks": [
+ {"id": "slug", "intent": "Write slugify() in slug.py", "files": ["slug.py"], "deps": []},
+ {"id": "count", "intent": "Write count_words() in count.py", "files": ["count.py"], "deps": []},
+ {"id": "docs", "intent": "Describe both functions in README.md", "files": ["README.md"], "deps": ["slug", "count"]}]}"""
+
+
+class Planning:
+    def __init__(self, charter: Charter) -> None:
+        self.charter = charter
+        self.agent = Agent(PLANNER, "planner", charter)
+        self.state, self.sign = self.agent.state, self.agent.sign
+        self.personas = personas(charter.settings.personas)
+        self.host_tools = tuple(tool.name for tool in charter.host_tools)
+        self.rejections: list[e.PlanRejected] = []
+        self.released = True
+
+    def apply(self, event: e.Event) -> None:
+        match event:
+            case e.PlanRejected():
+                self.rejections.append(event)
+            case e.AgentEvent():
+                self.agent.apply(event)
+                if isinstance(event, e.AgentStarted | e.AgentTold | e.WorktreeReleased):
+                    self.released = isinstance(event, e.WorktreeReleased)
+
+    def decide(self, message: Input, now: float) -> list[e.Event]:
+        match message:
+            case Done(fx.OpenWorktree(), fx.Opened(path)):
+                return [e.WorktreeOpened(path, **self.sign)]
+            case Done(fx.OpenWorktree(), fx.Failed(reason, detail)):
+                return self.agent.stop(reason, detail)
+            case Done(fx.ReleaseWorktree()):
+                return [e.WorktreeReleased(**self.sign)]
+        return self.agent.decide(message, now)
+
+    def advance(self, now: float) -> list[e.Event]:
+        """The next step towards a plan."""
+        charter, outcome = self.charter, self.state.outcome
+        if charter.plan:
+            return [self._created(charter.plan, "given")]
+        if not charter.settings.planning:
+            return [self._fallback()]
+        if not self.state.started:
+            return [self._opening()]
+        if outcome is None:
+            request = self.agent.request
+            return self._judge(*request) if request else self.agent.decide(Tick(), now)
+        if outcome.reason in retry.STOPS_THE_PLAN:
+            return [e.PlanStopping(outcome.reason, outcome.answer)]
+        if not (outcome.reason or self.rejections):
+            return [e.PlanRejected((NO_PLAN,)), e.AgentTold(NO_PLAN, **self.sign)]
+        return [self._fallback()]
+
+    def carry_on(self) -> list[e.Event]:
+        return (
+            [e.AgentTold("The plan was stopped and is now resumed. Go on.", **self.sign)] if self.state.outcome else []
+        )
+
+    def owed(self) -> list[fx.Effect]:
+        if not self.state.started:
+            return []
+        effects = [self.state.tab.claim(self.agent.turn.want), *self.agent.owed()]
+        if self.state.at_work and not self.state.worktree:
+            effects.append(fx.OpenWorktree(PLANNER, self.charter.base, usable=False))
+        elif self.state.outcome and not self.released:
+            effects.append(fx.ReleaseWorktree(PLANNER))
+        return effects
+
+    def _opening(self) -> e.Event:
+        charter = self.charter
+        task = sections(
+            conversation(charter),
+            ("Personas", "\n".join(f"{name}: {one_line(who.prompt, 110)}" for name, who in self.personas.items())),
+            ("A hint from the request's wording", hint(charter.request).advice() if charter.settings.plan_hint else ""),
+            ("The request to plan", charter.request),
+        )
+        return e.AgentStarted(system_prompt(ROLE, charter), task, (*tools.READING, "submit_plan"), **self.sign)
+
+    def _judge(self, call: ToolCall, arguments: dict[str, Any]) -> list[e.Event]:
+        plan, faults = self._read(arguments)
+        may_go_back = len(self.rejections) < MAX_REJECTIONS
+        if plan and may_go_back and not any(rejection.usable for rejection in self.rejections):
+            faults = [str(fault) for fault in graph.overlaps(plan.subtasks)]
+        if plan and not faults:
+            return [
+                *self.agent.answered(call, "Accepted.", error=False),
+                *self._conclude(self._created(plan, "planner")),
+            ]
+        feedback = "\n".join(["The plan has these faults. Fix them, and call submit_plan again.", *faults])
+        events = [*self.agent.answered(call, feedback, error=True), e.PlanRejected(tuple(faults), plan)]
+        return events if may_go_back else [*events, *self._conclude(self._fallback())]
+
+    def _read(self, arguments: dict[str, Any]) -> tuple[Plan | None, list[str]]:
+        """The plan if it is valid, and otherwise its faults."""
+        try:
+            submitted = msgspec.convert(arguments, _Submitted, strict=False)
+        except msgspec.ValidationError as error:
+            return None, [f"MalformedPlan(): {error}"]
+        specs = tuple(self._spec(subtask) for subtask in submitted.subtasks)
+        plan = Plan(request=self.charter.request, notes=submitted.notes, subtasks=specs)
+        faults = graph.validate(plan, self.personas, (*tools.ALL, *self.host_tools))
+        return (None if faults else plan), [str(fault) for fault in faults]
+
+    def _spec(self, subtask: "_SubmittedSubtask") -> SubtaskSpec:
+        spec = SubtaskSpec(
+            id=str(subtask.id),
+            intent=subtask.intent,
+            deps=tuple(map(str, subtask.deps or ())),
+            persona=subtask.persona or "coder",
+            files=subtask.files or (),
+            tools=subtask.tools,
+        )
+        persona = self.personas.get(spec.persona)
+        only_reads = self.charter.settings.plan_hint and not spec.files and hint(spec.intent).kind == "research"
+        if only_reads and spec.tools is None and persona and persona.tools:
+            return replace(spec, tools=tuple(tool for tool in persona.tools if tool not in tools.EDITING) or None)
+        return spec
+
+    def _conclude(self, created: e.Event) -> list[e.Event]:
+        unrun = (self.agent.answered(call, "The planning is over.", error=True) for call in self.state.pending[1:])
+        return [*(event for pair in unrun for event in pair), e.AgentFinished("", **self.sign), created]
+
+    def _fallback(self) -> e.Event:
+        if usable := next((rejection.usable for rejection in self.rejections if rejection.usable), None):
+            return self._created(usable, "planner")
+        request = self.charter.request
+        return self._created(Plan(request=request, subtasks=(SubtaskSpec("main", request),)), "single")
+
+    def _created(self, plan: Plan, source: Literal["given", "planner", "single"]) -> e.Event:
+        layers = tuple(
+            tuple(e.LayerItem(spec.id, spec.persona, spec.goal) for spec in layer)
+            for layer in graph.layers(plan.subtasks)
+        )
+        return e.AiPlanCreated(layers, plan, source)
+
+
+class _SubmittedSubtask(msgspec.Struct):
+    """Has no `run`: a model must not write a command that would count as the user's own."""
+
+    id: str | int
+    intent: str
+    deps: tuple[str | int, ...] | None = None
+    persona: str | None = None
+    files: tuple[str, ...] | None = None
+    tools: tuple[str, ...] | None = None
+
+
+class _Submitted(msgspec.Struct):
+    subtasks: tuple[_SubmittedSubtask, ...]
+    notes: str = ""

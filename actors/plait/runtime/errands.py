@@ -1,0 +1,78 @@
+"""Effects in flight: an asyncio loop on its own thread, since only async calls can be cancelled at once."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, ParamSpec, TypeVar
+
+from plait_protocol.effects import Effect, Result
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+async def to_the_end(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Runs a blocking step on a thread. A cancellation waits for it, so that nothing else meets it half done."""
+    step = asyncio.ensure_future(asyncio.to_thread(function, *args, **kwargs))
+    try:
+        return await asyncio.shield(step)
+    except asyncio.CancelledError:
+        await asyncio.gather(step, return_exceptions=True)
+        raise
+
+
+class Loop:
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._workers = ThreadPoolExecutor(max_workers=64, thread_name_prefix="plait-step")
+        self._loop.set_default_executor(self._workers)
+        self._thread = threading.Thread(target=self._loop.run_forever, name="plait-effects", daemon=True)
+        self._thread.start()
+
+    def soon(self, callback: Callable[..., object], *args: Any) -> None:
+        self._loop.call_soon_threadsafe(callback, *args)
+
+    def run(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+
+    def close(self) -> None:
+        self.run(self._loop.shutdown_asyncgens()).result()
+        self._workers.shutdown()
+        self.soon(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+
+class Errands:
+    """One plan's effects. Its tables are touched only on the loop."""
+
+    def __init__(self, loop: Loop, perform: Callable[[Effect], Awaitable[Result]]) -> None:
+        self._loop, self._perform = loop, perform
+        self._tasks: dict[object, asyncio.Task[None]] = {}
+        self._unwinding: dict[asyncio.Task[None], str] = {}
+
+    def start(self, actor: str, effect: Effect, done: Callable[[Result], None]) -> Callable[[], None]:
+        handle = object()
+        self._loop.soon(self._begin, handle, actor, effect, done)
+        return lambda: self._loop.soon(self._cancel, handle, actor)
+
+    async def settled(self) -> None:
+        if self._tasks:
+            await asyncio.wait(self._tasks.values())
+
+    def _begin(self, handle: object, actor: str, effect: Effect, done: Callable[[Result], None]) -> None:
+        earlier = [task for task, owner in self._unwinding.items() if owner == actor]
+
+        async def errand() -> None:
+            if earlier:
+                await asyncio.wait(earlier)
+            done(await self._perform(effect))
+
+        self._tasks[handle] = task = asyncio.create_task(errand())
+        task.add_done_callback(lambda _: (self._tasks.pop(handle), self._unwinding.pop(task, None)))
+
+    def _cancel(self, handle: object, actor: str) -> None:
+        if task := self._tasks.get(handle):
+            self._unwinding[task] = actor
+            task.cancel()

@@ -1,0 +1,203 @@
+"""A project's one log, in LMDB. Any number of threads and processes append to it, and each event gets the next seq."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Any, ClassVar
+
+import lmdb
+import msgspec
+
+from plait.runtime.streams import streams
+from plait_protocol.errors import PlaitError
+from plait_protocol.events import Event, decode_event
+
+FORMAT = 1
+MAP_SIZE = 1 << 38  # the file is sparse, and growing the map would break other processes' readers
+PAGE_BYTES = 1 << 20
+
+
+class JournalError(PlaitError):
+    """The journal cannot be read or written."""
+
+
+@dataclass
+class _Append:
+    events: Sequence[Event]
+    then: Callable[[list[Event]], None] | None
+    outcome: list[Event] | Exception | None = None
+
+
+class Journal:
+    """Get one from `open`: LMDB allows a process to open a folder only once."""
+
+    _opened: ClassVar[dict[Path, "Journal"]] = {}
+    _registry_lock: ClassVar = threading.Lock()
+
+    @classmethod
+    def open(cls, folder: Path) -> "Journal":
+        with cls._registry_lock:
+            folder = folder.resolve()
+            if folder not in cls._opened:
+                cls._opened[folder] = cls(folder)
+            cls._opened[folder]._users += 1
+            return cls._opened[folder]
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.watchers: set[Callable[[], None]] = set()  # called after each commit of this process
+        self._users = 0
+        self._waiting: list[_Append] = []
+        self._queue_lock, self._writer_lock = threading.Lock(), threading.Lock()
+        with self._guard():
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._env = lmdb.open(
+                str(folder), map_size=MAP_SIZE, max_dbs=3, max_readers=1024, mode=0o600, lib_version=0
+            )
+            try:
+                self._prepare()
+            except BaseException:
+                self._env.close()
+                raise
+
+    def _prepare(self) -> None:
+        env = self._env
+        # Reading a mapped page past the end of the file would be a SIGBUS.
+        if (self.folder / "data.mdb").stat().st_size < env.info()["last_pgno"] * env.stat()["psize"] // 2:
+            raise lmdb.CorruptedError("data.mdb is cut short")
+        env.reader_check()  # a killed reader would make the file grow for ever
+        with env.begin() as txn:
+            found = txn.get(b"format")
+        if found is not None and int(found) > FORMAT:
+            raise JournalError(
+                f"The journal in {self.folder} has format {int(found)}, and this Plait reads up to format {FORMAT}. "
+                "Upgrade Plait."
+            )
+        with env.begin(write=True) as txn:
+            if found is None:
+                txn.put(b"format", b"%d" % FORMAT)
+            self._events, self._index = env.open_db(b"events", txn=txn), env.open_db(b"index", txn=txn)
+
+    def close(self) -> None:
+        with self._registry_lock:
+            self._users -= 1
+            if not self._users:
+                del self._opened[self.folder]
+                self._env.close()
+
+    # Writing
+
+    def append(self, events: Sequence[Event], then: Callable[[list[Event]], None] | None = None) -> list[Event]:
+        """A commit costs the same whatever its size, so whoever gets to write also writes for all who wait."""
+        mine = _Append(events, then)
+        with self._queue_lock:
+            self._waiting.append(mine)
+        with self._writer_lock:
+            if mine.outcome is None:
+                with self._queue_lock:
+                    group, self._waiting = self._waiting, []
+                self._commit(group)
+        if isinstance(mine.outcome, Exception):
+            raise mine.outcome
+        return mine.outcome or []
+
+    def _commit(self, group: list[_Append]) -> None:
+        try:
+            with self._guard(), self._env.begin(write=True) as txn:
+                outcomes = [self._put(txn, append.events) for append in group]
+        except JournalError as error:
+            outcomes = [error] * len(group)
+        for append, outcome in zip(group, outcomes, strict=True):
+            append.outcome = outcome
+            if append.then and isinstance(outcome, list):
+                append.then(outcome)
+        for watcher in tuple(self.watchers):
+            watcher()
+
+    def _put(self, txn: Any, events: Sequence[Event]) -> list[Event] | Exception:
+        numbered = [msgspec.structs.replace(event, seq=n) for n, event in enumerate(events, self._last(txn) + 1)]
+        try:
+            encoded = [msgspec.json.encode(event) for event in numbered]
+        except (ValueError, TypeError) as error:  # one writer's bad text must not fail the others
+            return error
+        for event, value in zip(numbered, encoded, strict=True):
+            txn.put(_key(event.seq), value, db=self._events, append=True)
+            for stream in streams(event):
+                txn.put(_prefix(stream) + _key(event.seq), b"", db=self._index)
+        return numbered
+
+    # Reading
+
+    def last_seq(self) -> int:
+        with self._guard(), self._env.begin() as txn:
+            return self._last(txn)
+
+    def read(self, stream: str, after: int = 0) -> list[Event]:
+        with self._guard(), self._env.begin() as txn:
+            return [decode_event(value) for value in self._values(txn, stream, after)]
+
+    def page(self, stream: str | None, after: int) -> list[bytes]:
+        """The next events as they are stored, up to a size that suits one frame. No stream means the whole log."""
+        page, size = [], 0
+        with self._guard(), self._env.begin() as txn:
+            for value in islice(self._values(txn, stream, after), 1000):
+                page.append(value)
+                if (size := size + len(value)) > PAGE_BYTES:
+                    break
+        return page
+
+    def newest(self, stream: str) -> Iterator[Event]:
+        """A stream backwards. No transaction stays open between two events."""
+        prefix, before = _prefix(stream), b"\xff" * 8
+        while True:
+            with self._guard(), self._env.begin() as txn:
+                cursor = txn.cursor(self._index)
+                found = cursor.prev() if cursor.set_range(prefix + before) else cursor.last()
+                if not (found and cursor.key().startswith(prefix)):
+                    return
+                before = cursor.key()[-8:]
+                event = decode_event(txn.get(before, db=self._events))
+            yield event
+
+    def _values(self, txn: Any, stream: str | None, after: int) -> Iterator[bytes]:
+        prefix = _prefix(stream) if stream else b""
+        cursor = txn.cursor(self._index if stream else self._events)
+        if cursor.set_range(prefix + _key(after + 1)):
+            for key, value in cursor:
+                if not key.startswith(prefix):
+                    return
+                yield txn.get(key[-8:], db=self._events) if stream else value
+
+    def _last(self, txn: Any) -> int:
+        cursor = txn.cursor(self._events)
+        return int.from_bytes(cursor.key()) if cursor.last() else 0
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except (lmdb.InvalidError, lmdb.CorruptedError, lmdb.PageNotFoundError, msgspec.DecodeError) as error:
+            raise JournalError(
+                f"The journal in {self.folder} is damaged ({error}). Restore it, or move that folder aside to start a "
+                "new one. Your branches and worktrees are untouched."
+            ) from error
+        except (lmdb.Error, OSError) as error:
+            raise JournalError(
+                f"The journal in {self.folder} cannot be used ({error}). If the disk is full, free some space; "
+                "then run `plait resume`."
+            ) from error
+
+
+def _key(seq: int) -> bytes:
+    return seq.to_bytes(8)
+
+
+@lru_cache(maxsize=1024)
+def _prefix(stream: str) -> bytes:
+    """A digest, since ids may be longer than an LMDB key."""
+    return hashlib.blake2b(stream.encode(errors="replace"), digest_size=12).digest()

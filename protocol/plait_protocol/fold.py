@@ -1,0 +1,314 @@
+"""From events to records, one event at a time. Plait and its subscribers fold alike."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from plait_protocol import events as e
+from plait_protocol.records import (
+    ApprovalRecord,
+    ConflictRecord,
+    Conversation,
+    MessageRecord,
+    PlanRecord,
+    Report,
+    SubtaskRecord,
+    Tokens,
+    ToolExecution,
+    Trace,
+)
+from plait_protocol.settings import Price, Settings
+from plait_protocol.values import Usage
+
+
+def plan_branch(plan_id: str) -> str:
+    return f"plan/{plan_id}"
+
+
+class PlanFold:
+    """Keeps one plan's report up to date."""
+
+    def __init__(self, opened: e.PlanOpened) -> None:
+        plan_id = opened.plan_id or ""
+        plan = PlanRecord(
+            id=plan_id,
+            conversation_id=opened.conversation_id,
+            user_message_id=opened.user_message_id,
+            request=opened.request,
+            base=opened.base,
+            branch=plan_branch(plan_id) if opened.base else None,
+            commit=opened.base,
+            warnings=opened.warnings,
+            created_at=opened.at,
+        )
+        self.opened = opened
+        self.report = Report(plan=plan, tokens=Tokens(), seq=opened.seq)
+        self.settings = Settings()
+        self.charged: dict[str, int] = {}  # by agent, with open calls in full
+        self._open_calls: dict[str, int] = {}
+        self._subtasks: dict[str | None, SubtaskRecord] = {}
+        self._conflicts: dict[str, ConflictRecord] = {}
+        self._approvals: dict[str, ApprovalRecord] = {}
+        self._cases: dict[int, e.CaseOpened] = {}
+
+    def apply(self, event: e.Event) -> None:
+        self.report.seq = event.seq
+        if event.subtask_id in self._subtasks:
+            self._subtask_event(self._subtasks[event.subtask_id], event)
+        if isinstance(event, e.AgentEvent):
+            self._model_event(event)
+            self._approval_event(event)
+        else:
+            self._plan_event(event)
+            self._conflict_event(event)
+
+    def _plan_event(self, event: e.Event) -> None:
+        plan = self.report.plan
+        match event:
+            case e.PlanTakenUp(settings=settings):
+                self.settings, self.report.tokens.budget = settings, settings.budget
+                plan.check_command = settings.check or ""
+            case e.BudgetChanged(budget):
+                self.report.tokens.budget = budget
+            case e.AiPlanCreated():
+                self._list_subtasks(event)
+            case e.PlanStatusChanged(status):
+                plan.status = status
+            case e.AiPlanPaused(waiting_for):
+                plan.waiting_for = waiting_for
+            case e.AiPlanResumed():
+                plan.waiting_for = ()
+            case e.PlanReopened(status):
+                plan.status, plan.reason, plan.detail, plan.summary = status, None, "", ""
+                plan.check, plan.applied, plan.completed_at = "not_run", False, None
+            case e.MergerFinished():
+                plan.commit, plan.check = event.commit, event.check
+            case e.AiCompleted():
+                plan.status, plan.reason, plan.detail = event.status, event.reason, event.detail
+                plan.summary, plan.waiting_for, plan.completed_at = event.summary, (), event.at
+            case e.PlanApplied():
+                plan.applied = True
+            case e.WorkLanded():
+                plan.commit, plan.check = event.commit, "not_run"
+
+    def _list_subtasks(self, created: e.AiPlanCreated) -> None:
+        specs = {spec.id: spec for spec in created.plan.subtasks}
+        for layer, items in enumerate(created.layers):
+            for item in items:
+                spec = specs[item.id]
+                self._subtasks[item.id] = SubtaskRecord(
+                    id=item.id,
+                    plan_id=self.report.plan.id,
+                    persona_id=item.persona,
+                    intent=item.intent,
+                    layer=layer,
+                    deps=spec.deps,
+                    branch=spec.id if spec.commit else None,
+                    commit=spec.commit or None,
+                    created_at=created.at,
+                )
+        self.report.subtasks = list(self._subtasks.values())
+        self.report.plan.subtask_count = len(specs)
+
+    def _subtask_event(self, subtask: SubtaskRecord, event: e.Event) -> None:
+        match event:
+            case e.SubtaskAssigned():
+                subtask.branch = event.branch
+            case e.AiSubTaskStatusChanged(reason="dropped"):
+                subtask.reason, subtask.detail, subtask.merged = event.reason, event.detail, False
+            case e.AiSubTaskStatusChanged(status):
+                subtask.status, subtask.reason, subtask.detail = status, event.reason, event.detail
+                subtask.completed_at = event.at if status in ("done", "error") else None
+                if status == "running":
+                    subtask.started_at = event.at
+            case e.AiAgentRound():
+                subtask.round, subtask.max_rounds = event.round, event.max_rounds
+            case e.AiSubFlowCompleted():
+                subtask.output, subtask.commit = event.output, event.commit
+            case e.AiSubFlowCancelled():
+                subtask.commit = event.commit
+            case e.WorkLanded():
+                subtask.merged = True
+
+    def _model_event(self, event: e.Event) -> None:
+        tokens = self.report.tokens
+        match event:
+            case e.ModelCallStarted(agent=agent):
+                reserved = self._open_calls[agent] = event.prompt_bound + event.max_output
+                self.charged[agent] = self.charged.get(agent, 0) + reserved
+                tokens.reserved += reserved
+            case e.ModelCallEnded(agent=agent, usage=usage):
+                reserved = self._open_calls.pop(agent, 0)
+                self.charged[agent] = self.charged.get(agent, 0) + usage.total - reserved
+                tokens.reserved -= reserved
+                tokens.spent += usage.total
+                tokens.cached += usage.cached
+                _add(tokens.by_role, event.role, usage)
+                _add(tokens.by_model, event.model, usage)
+                tokens.cost = _cost(tokens.by_model, self.settings.prices)
+                if subtask := self._subtasks.get(event.subtask_id):
+                    _add(tokens.by_subtask, subtask.id, usage)
+                    subtask.tokens += usage.total
+
+    def _approval_event(self, event: e.Event) -> None:
+        match event:
+            case e.AiApprovalRequired():
+                self._approvals[event.approval_id] = approval = ApprovalRecord(
+                    id=event.approval_id,
+                    plan_id=self.report.plan.id,
+                    subtask_id=event.subtask_id,
+                    tool=event.tool,
+                    arguments=event.arguments,
+                    risk=event.risk,
+                    why=event.why,
+                    where=event.where,
+                    kinds=event.kinds,
+                )
+                self.report.approvals.append(approval)
+            case e.AiApprovalResolved():
+                self._approvals[event.approval_id].status = event.status
+
+    def _conflict_event(self, event: e.Event) -> None:
+        match event:
+            case e.CaseOpened():
+                self._cases[event.case] = event
+                if event.step is None:
+                    self.report.plan.check = "failed"
+            case e.AiConflictDetected():
+                self._conflicts[event.conflict_id] = conflict = ConflictRecord(
+                    id=event.conflict_id,
+                    plan_id=self.report.plan.id,
+                    case=event.case,
+                    file_path=event.file_path,
+                    conflict_type=event.conflict_type,
+                    kind=event.kind,
+                    subtask_a=event.subtask_a,
+                    subtask_b=event.subtask_b,
+                    diff_a=event.diff_a,
+                    diff_b=event.diff_b,
+                    output=self._cases[event.case].output,
+                    start=self._cases[event.case].start,
+                    created_at=event.at,
+                )
+                self.report.conflicts.append(conflict)
+            case e.AiConflictRecommended():
+                self._conflicts[event.conflict_id].recommendation = event.recommendation
+            case e.CaseEscalated():
+                for conflict in self.report.conflicts:
+                    if conflict.case == event.case:
+                        conflict.escalated, conflict.worktree, conflict.why = True, event.worktree, event.why
+            case e.AiConflictResolved():
+                conflict = self._conflicts[event.conflict_id]
+                conflict.resolution, conflict.resolved_by = event.resolution, event.resolved_by
+                conflict.resolved_at, conflict.worktree = event.at, None
+
+
+def _add(totals: dict[str, Usage], key: str, usage: Usage) -> None:
+    totals[key] = totals.get(key, Usage()) + usage
+
+
+def _cost(by_model: dict[str, Usage], prices: dict[str, Price]) -> float | None:
+    if not by_model.keys() <= prices.keys():
+        return None
+    cost = 0.0
+    for model, usage in by_model.items():
+        price = prices[model]
+        cached_price = price.prompt if price.cached is None else price.cached
+        cost += (usage.prompt - usage.cached) * price.prompt + usage.cached * cached_price
+        cost += usage.completion * price.completion
+    return cost / 1_000_000
+
+
+def fold_plan(events: Iterable[e.Event]) -> PlanFold | None:
+    """Folds the events of one plan, if they hold its opening."""
+    fold = None
+    for event in events:
+        if isinstance(event, e.PlanOpened):
+            fold = PlanFold(event)
+        elif fold:
+            fold.apply(event)
+    return fold
+
+
+def fold_trace(events: Iterable[e.Event]) -> Trace:
+    """The messages and tool executions among `events`."""
+    trace = Trace()
+    running: dict[tuple[str | None, str], ToolExecution] = {}
+    for event in events:
+        trace.messages += _messages(event)
+        match event:
+            case e.AiToolCallStarted():
+                running[event.plan_id, event.agent] = execution = ToolExecution(
+                    id=f"t{event.seq}",
+                    conversation_id=event.conversation_id,
+                    plan_id=event.plan_id,
+                    subtask_id=event.subtask_id,
+                    agent=event.agent,
+                    tool=event.tool,
+                    arguments=event.arguments,
+                    risk=event.risk,
+                    allowed_by=event.allowed_by,
+                    seq=event.seq,
+                    created_at=event.at,
+                )
+                trace.tool_executions.append(execution)
+            case e.AiToolCallCompleted():
+                execution = running.pop((event.plan_id, event.agent))
+                execution.result, execution.error, execution.completed_at = event.result, event.error, event.at
+    return trace
+
+
+def _messages(event: e.Event) -> list[MessageRecord]:
+    def message(id: str, role: Literal["system", "user", "assistant"], content: str) -> MessageRecord:
+        return MessageRecord(
+            id=id,
+            conversation_id=event.conversation_id,
+            plan_id=event.plan_id,
+            subtask_id=event.subtask_id,
+            agent=event.agent if isinstance(event, e.AgentEvent) else None,
+            role=role,
+            content=content,
+            seq=event.seq,
+            created_at=event.at,
+        )
+
+    match event:
+        case e.MessageAdded():
+            return [message(event.message_id, event.role, event.content)]
+        case e.AgentStarted():
+            return [message(f"s{event.seq}", "system", event.system), message(f"m{event.seq}", "user", event.task)]
+        case e.AgentTold():
+            return [message(f"m{event.seq}", "user", event.text)]
+        case e.ModelCallEnded(reply=reply) if reply and reply.content:
+            return [message(f"m{event.seq}", "assistant", reply.content)]
+    return []
+
+
+class Records:
+    """The conversations and plans of a whole project."""
+
+    def __init__(self, events: Iterable[e.Event] = ()) -> None:
+        self.conversations: dict[str, Conversation] = {}
+        self._plans: dict[str | None, PlanFold] = {}
+        for event in events:
+            self.apply(event)
+
+    @property
+    def reports(self) -> dict[str, Report]:
+        return {fold.report.plan.id: fold.report for fold in self._plans.values()}
+
+    def apply(self, event: e.Event) -> None:
+        conversation = self.conversations.get(event.conversation_id)
+        match event:
+            case e.ConversationCreated(title, conversation_id=id):
+                self.conversations[id] = Conversation(id=id, title=title, created_at=event.at)
+            case e.ConversationDeleted():
+                self.conversations.pop(event.conversation_id, None)
+            case e.MessageAdded() if conversation:
+                conversation.messages += _messages(event)
+            case e.PlanOpened():
+                self._plans[event.plan_id] = fold = PlanFold(event)
+                if conversation:
+                    conversation.plan_ids.append(fold.report.plan.id)
+                return
+        if event.plan_id in self._plans:
+            self._plans[event.plan_id].apply(event)

@@ -1,0 +1,176 @@
+"""What the events add up to. Records are never stored: `fold` makes them."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from plait_protocol.values import (
+    ApprovalStatus,
+    CheckStatus,
+    Choice,
+    PlanStatus,
+    Recommendation,
+    Resolver,
+    Risk,
+    SubtaskStatus,
+    Usage,
+    Wait,
+)
+
+
+class PlanRecord(Struct, kw_only=True):
+    id: str
+    conversation_id: str
+    user_message_id: str
+    request: str
+    status: PlanStatus = "planning"
+    reason: str | None = None
+    detail: str = ""
+    waiting_for: tuple[Wait, ...] = ()
+    check: CheckStatus = "not_run"
+    check_command: str = ""
+    base: str | None
+    branch: str | None
+    commit: str | None
+    applied: bool = False
+    summary: str = ""
+    warnings: tuple[str, ...] = ()
+    subtask_count: int = 0
+    created_at: float
+    completed_at: float | None = None
+
+
+class SubtaskRecord(Struct, kw_only=True):
+    id: str
+    plan_id: str
+    persona_id: str
+    intent: str
+    status: SubtaskStatus = "pending"
+    reason: str | None = None
+    detail: str = ""
+    layer: int
+    deps: tuple[str, ...]
+    branch: str | None = None
+    commit: str | None = None
+    merged: bool = False
+    round: int = 0
+    max_rounds: int = 0
+    tokens: int = 0
+    output: str = ""
+    created_at: float
+    started_at: float | None = None
+    completed_at: float | None = None
+
+
+class ConflictRecord(Struct, kw_only=True):
+    id: str
+    plan_id: str
+    case: int
+    file_path: str
+    conflict_type: Literal["file", "semantic"]
+    kind: str
+    subtask_a: str
+    subtask_b: str | None
+    diff_a: str
+    diff_b: str
+    output: str = ""  # of the failed check
+    resolution: Choice | Literal["pending"] = "pending"
+    resolved_by: Resolver | None = None
+    recommendation: Recommendation | None = None
+    escalated: bool = False  # it is a person's turn
+    why: str = ""
+    start: str  # the commit that `worktree` starts from
+    worktree: str | None = None
+    created_at: float
+    resolved_at: float | None = None
+
+
+class ApprovalRecord(Struct, kw_only=True):
+    id: str
+    plan_id: str
+    subtask_id: str | None
+    tool: str
+    arguments: dict[str, Any]
+    risk: Risk
+    why: str
+    where: str
+    kinds: tuple[str, ...]
+    status: ApprovalStatus = "pending"
+
+
+class Tokens(Struct, kw_only=True):
+    """`reserved` belongs to calls with no recorded end. `cost` is null unless every model used has a price."""
+
+    budget: int = 0
+    spent: int = 0
+    reserved: int = 0
+    cached: int = 0
+    by_role: dict[str, Usage] = {}
+    by_subtask: dict[str, Usage] = {}
+    by_model: dict[str, Usage] = {}
+    cost: float | None = None
+
+
+class Report(Struct, kw_only=True, tag=True):
+    """All the records of one plan. `owner` is the id of its live process; only `status` fills it in."""
+
+    plan: PlanRecord
+    subtasks: list[SubtaskRecord] = []
+    conflicts: list[ConflictRecord] = []
+    approvals: list[ApprovalRecord] = []
+    tokens: Tokens
+    seq: int = 0
+    owner: int | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.plan.status in ("done", "error")
+
+    @property
+    def shortfall(self) -> list[SubtaskRecord]:
+        """The subtasks that failed, or were dropped from the result."""
+        return [subtask for subtask in self.subtasks if subtask.reason]
+
+
+class MessageRecord(Struct, kw_only=True):
+    """A message of the main conversation, or of one `agent`."""
+
+    id: str
+    conversation_id: str
+    plan_id: str | None
+    subtask_id: str | None
+    agent: str | None = None
+    role: Literal["system", "user", "assistant"]
+    content: str
+    seq: int
+    created_at: float
+
+
+class ToolExecution(Struct, kw_only=True):
+    id: str
+    conversation_id: str
+    plan_id: str | None
+    subtask_id: str | None
+    agent: str
+    tool: str
+    arguments: dict[str, Any]
+    risk: Risk
+    allowed_by: str | None
+    result: str | None = None
+    error: bool = False
+    seq: int
+    created_at: float
+    completed_at: float | None = None
+
+
+class Trace(Struct, kw_only=True, tag=True):
+    messages: list[MessageRecord] = []
+    tool_executions: list[ToolExecution] = []
+
+
+class Conversation(Struct, kw_only=True, tag=True):
+    id: str
+    title: str
+    created_at: float
+    messages: list[MessageRecord] = []
+    plan_ids: list[str] = []
