@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plait.textmerge import candidates
-from plait.textmerge.grammars import MAX_PARSED_BYTES
+from plait.textmerge.proposals import MAX_BYTES
 
 
 def merges(path: str, base: str, ours: str, theirs: str) -> list[str]:
@@ -139,8 +139,13 @@ def test_line_endings_the_byte_order_mark_and_bytes_that_are_not_utf8_are_kept(p
 
 
 def test_a_file_past_the_limit_has_no_candidate() -> None:
-    base = "x\n" * (MAX_PARSED_BYTES // 2)
+    base = "x\n" * (MAX_BYTES // 2)
     assert merges("a.txt", base, base + "one\n", base + "two\n") == []
+
+
+def test_a_merge_that_takes_too_many_steps_is_given_up(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr("plait.textmerge.proposals.MAX_STEPS", 10)
+    assert merges("a.py", "a()\n", "a()\nb()\n", "a()\nc()\n") == []
 
 
 def test_nesting_too_deep_for_the_tree_still_merges_by_line() -> None:

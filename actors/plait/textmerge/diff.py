@@ -6,18 +6,20 @@ from collections.abc import Hashable, Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
 
+from plait.textmerge.effort import spend
+
 Match = tuple[int, int]
 
 # A stretch with no unique item to anchor on takes quadratic time. Past this many pairs it counts as rewritten.
 MAX_COMPARISONS = 40_000
-MAX_DEPTH = 8
 
 
-def matches(old: Sequence[Hashable], new: Sequence[Hashable], depth: int = 0) -> list[Match]:
+def matches(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Match]:
     """The positions of the items that both sequences share, ascending in both."""
+    spend(4 * (len(old) + len(new)))
     head = shared_head(old, new)
     tail = shared_head(old[head:][::-1], new[head:][::-1])
-    middle = _anchored(old[head : len(old) - tail], new[head : len(new) - tail], depth)
+    middle = _anchored(old[head : len(old) - tail], new[head : len(new) - tail])
     return [
         *((i, i) for i in range(head)),
         *((head + i, head + j) for i, j in middle),
@@ -37,20 +39,21 @@ def shared_head(old: Sequence[Hashable], new: Sequence[Hashable]) -> int:
     return next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
 
 
-def _anchored(old: Sequence[Hashable], new: Sequence[Hashable], depth: int) -> list[Match]:
+def _anchored(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Match]:
     if not old or not new:
         return []
     if len(old) * len(new) <= MAX_COMPARISONS:
+        spend(sum(map(Counter(new).__getitem__, old)))
         blocks = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
         return [(i + step, j + step) for i, j, size in blocks for step in range(size)]
     in_new = _unique_positions(new)
     anchors = _longest_ascending([(i, in_new[item]) for item, i in _unique_positions(old).items() if item in in_new])
-    if not anchors or depth == MAX_DEPTH:
-        return anchors
+    if not anchors:
+        return []
     between = [
         (a.start + i, b.start + j)
         for a, b in gaps(anchors, len(old), len(new))
-        for i, j in matches(old[a.start : a.stop], new[b.start : b.stop], depth + 1)
+        for i, j in matches(old[a.start : a.stop], new[b.start : b.stop])
     ]
     return sorted(anchors + between)
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
-MAX_PARSED_BYTES = 1_000_000
+MAX_PARSED_BYTES = 2_000_000
 
 SUFFIXES = {
     "python": (".py", ".pyi"),

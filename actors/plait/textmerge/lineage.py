@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable
 
 from plait.textmerge.diff import Match, gaps, matches
+from plait.textmerge.effort import spend
 from plait.textmerge.grammars import is_preamble
 from plait.textmerge.imports import IMPORTS
 from plait.textmerge.kinds import BLOCKS, DIRECTORIES, LISTS
@@ -17,6 +18,7 @@ MAX_COMPARISONS = 2_500
 def identify(base: list[Piece], parent: Piece) -> dict[Hashable, Piece]:
     """Keys each child by its position in `base`, or if it is new, by what it is and what it follows."""
     side = parent.children
+    spend(20 * len(side))
     known = _ancestors(base, side)
     keyed: dict[Hashable, Piece] = {}
     seen: Counter[Hashable] = Counter()
@@ -73,6 +75,7 @@ def _alike(base: list[Piece], side: list[Piece], olds: list[int], news: list[int
     """Pairs the most alike first, and never across an earlier pair."""
     if len(olds) == len(news) == 1:
         return [(olds[0], news[0])]
+    spend(8 * len(olds) * len(news))
     scores = {(i, j): _likeness(base[i], side[j]) for i in olds for j in news}
     paired: list[Match] = []
     for i, j in sorted(scores, key=lambda pair: -scores[pair]):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from plait.textmerge.grammars import is_preamble, parse, walk
 from plait.textmerge.imports import names_bound_by
-from plait.textmerge.kinds import EXITS
+from plait.textmerge.kinds import BLOCKS, EXITS
 from plait.textmerge.names import name_of
 
 if TYPE_CHECKING:
@@ -33,7 +33,8 @@ def overrides(path: str, text: bytes) -> Counter[bytes]:
     root = parse(path, text)
     if root is None:
         return Counter(_repeats(list(_plain_definitions(text))))
-    return Counter(name for node in walk(root) if node.named_child_count > 1 for name in _silenced(node))
+    parents = (node for node in walk(root) if node.named_child_count > 1 or node.type in BLOCKS)
+    return Counter(name for parent in parents for name in _silenced(parent))
 
 
 def _silenced(parent: "Node") -> Iterator[bytes]:

@@ -2,17 +2,20 @@
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple
 
 from plait.textmerge.by_line import LineMerge
 from plait.textmerge.by_tree import TreeMerge
-from plait.textmerge.grammars import MAX_PARSED_BYTES, is_binary, is_prose, parse
+from plait.textmerge.effort import at_most
+from plait.textmerge.grammars import is_binary, is_prose, parse
 from plait.textmerge.pieces import Piece
 from plait.textmerge.soundness import Soundness
 from plait.textmerge.weave import Clash, pick
+
+MAX_BYTES = 400_000
+MAX_STEPS = 4_000_000
 
 
 class Frame(NamedTuple):
@@ -27,16 +30,18 @@ def candidates(path: str, base: bytes, ours: bytes, theirs: bytes) -> list[bytes
     """Up to six distinct merges that keep both sides' work, likeliest first. `base` is empty if both added the file.
 
     Our additions precede theirs in the first and follow them in the second, in every file alike.
-    There are none for a binary file, or for one too large to parse.
+    There are none for a binary file, or for one larger than `MAX_BYTES`.
     """
-    if any(is_binary(text) or len(text) >= MAX_PARSED_BYTES for text in (base, ours, theirs)):
+    if any(is_binary(text) or len(text) > MAX_BYTES for text in (base, ours, theirs)):
         return []
     newline = b"\r\n" if b"\r\n" in ours else b"\n"
     boms, bodies, tails = zip(*(_frame(text, newline) for text in (base, ours, theirs)), strict=True)
     merges = []
-    for method in _methods(path, *bodies):
-        with suppress(Clash, RecursionError):
-            merges.append(pick(*boms) + re.sub(rb"\A\r?\n", b"", method()) + pick(*tails))
+    for method in (_by_tree(path, *bodies), _by_line(path, *bodies)):
+        # What clashes in one order clashes in all.
+        with at_most(MAX_STEPS), suppress(Clash, RecursionError):
+            for body in method:
+                merges.append(pick(*boms) + re.sub(rb"\A\r?\n", b"", body) + pick(*tails))
     if not merges:
         return []
     return list(filter(Soundness(path, base, ours, theirs).holds_for, dict.fromkeys(merges)))
@@ -48,17 +53,18 @@ def _frame(text: bytes, newline: bytes) -> Frame:
     return Frame(text.removesuffix(content), body and newline + body, content.removeprefix(body))
 
 
-def _methods(path: str, base: bytes, ours: bytes, theirs: bytes) -> Iterator[Callable[[], bytes]]:
-    trees = [
-        Piece(root, text, 0, len(text.rstrip()))
-        for text in (base, ours, theirs)
-        if (root := parse(path, text)) and not root.has_error
-    ]
-    if len(trees) == 3:
-        old, mine, yours = trees
+def _by_tree(path: str, base: bytes, ours: bytes, theirs: bytes) -> Iterator[bytes]:
+    old, mine, yours = (_whole(path, text) for text in (base, ours, theirs))
+    if mine and yours and (old or not base):
         for items, lines in ((True, True), (False, False), (False, True), (True, False)):
-            yield partial(
-                TreeMerge(our_items_first=items, our_lines_first=lines).merge, old if base else None, mine, yours
-            )
+            yield TreeMerge(our_items_first=items, our_lines_first=lines).merge(old, mine, yours)
+
+
+def _by_line(path: str, base: bytes, ours: bytes, theirs: bytes) -> Iterator[bytes]:
     for ours_first in (True, False):
-        yield partial(LineMerge(ours_first, is_prose(path)).merge, base, ours, theirs)
+        yield LineMerge(ours_first, is_prose(path)).merge(base, ours, theirs)
+
+
+def _whole(path: str, text: bytes) -> Piece | None:
+    root = parse(path, text)
+    return Piece(root, text, 0, len(text.rstrip())) if text and root and not root.has_error else None

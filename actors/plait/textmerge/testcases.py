@@ -55,7 +55,7 @@ def _affected(skip: "Node", tests: dict["Node", str]) -> list[str]:
     for scope in _outwards(skip):
         if scope.type == "attribute_item":  # in Rust it stands beside what it marks
             scope = _attributed(scope)
-        if inside := [name for node, name in tests.items() if _contains(scope, node)]:
+        if inside := [tests[node] for node in walk(scope) if node in tests]:
             return inside
     return []
 
@@ -64,10 +64,6 @@ def _outwards(node: "Node | None") -> Iterator["Node"]:
     while node:
         yield node
         node = node.parent
-
-
-def _contains(outer: "Node", inner: "Node") -> bool:
-    return outer.start_byte <= inner.start_byte and inner.end_byte <= outer.end_byte
 
 
 def _attributed(node: "Node") -> "Node":
