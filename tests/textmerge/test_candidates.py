@@ -61,6 +61,8 @@ def test_two_additions_in_one_place_are_kept_in_either_order(path: str, file: st
         ("VERSION", "%s\n", "1.2.3", "1.3.3", "1.2.4"),
         ("a.py", "x = %s\n", "0", "1", "2"),
         ("a.py", "x = %s\n", '"a, b"', '"c, b"', '"a, d"'),
+        ("a.py", "x = %s\n", "60 * 5", "30 * 5", "60 * 10"),
+        ("a.py", "y = 0\n%s", "", "def f():\n    one()\n", "def f():\n    one()\n    two()\n"),
         ("a.py", "y = 0\n%s", "", "x = 1\n", "x = 2\n"),
         ("a.py", "f(a%s)\n", "", ", x=1", ", x=2"),
         ("a.py", "f(%s)\n", "0", "1", "2"),

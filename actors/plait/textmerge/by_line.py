@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from plait.textmerge.diff import shared_head
-from plait.textmerge.indentation import level
+from plait.textmerge.indentation import Line, level
 from plait.textmerge.tokens import are_list_items, tokens, words
 from plait.textmerge.weave import Clash, is_one_sided, pick, weave
 
@@ -41,9 +41,12 @@ class LineMerge:
             if not agreed:
                 old, mine, yours = (tokens(b"".join(lines)) for lines in (base, ours, theirs))
                 return weave(old, mine, yours, self._settle_tokens)
+        elif self.prose:
+            # Two entries can share a new heading.
+            agreed = not (only_ours and only_theirs) or any(line.strip() for line in before)
         else:
-            # Two entries can share a new heading, but two functions cannot share a first or a last line.
-            agreed = not (only_ours and only_theirs) or (self.prose and any(line.strip() for line in before))
+            # One insertion may hold the other, unless what it has besides makes a second body for one function.
+            agreed = not (only_ours and only_theirs) and _depth(only_ours or only_theirs) <= _depth(ours)
         return before + self._both(only_ours, only_theirs) + after if agreed else self._both(ours, theirs)
 
     def _settle_tokens(self, base: list[bytes], ours: list[bytes], theirs: list[bytes]) -> list[bytes]:
@@ -56,3 +59,7 @@ class LineMerge:
 
     def _both(self, ours: list[bytes], theirs: list[bytes]) -> list[bytes]:
         return ours + theirs if self.ours_first else theirs + ours
+
+
+def _depth(lines: list[bytes]) -> int:
+    return next((len(line.indent) for line in map(Line.of, lines) if line.text), 0)

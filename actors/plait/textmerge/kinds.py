@@ -1,4 +1,4 @@
-"""The kinds of syntax node, over all grammars, in which two sides' additions can stand together."""
+"""The kinds of syntax node, over all grammars, that decide what two sides' edits may make together."""
 
 # Commas separate their children.
 LISTS = {
@@ -30,6 +30,9 @@ ENVELOPES = {
     *("stream", "document", "pair", "block_mapping_pair", "block_node", "flow_node"),
     *("import_statement", "import_clause"),
 }
+
+# One value, however many parts it has: `30 * 5` and `60 * 10` must not make `30 * 10`.
+FORMULAS = {"binary_operator", "binary_expression", "unary_operator", "unary_expression"}
 
 # Nothing after one of these runs.
 EXITS = {"return_statement", "raise_statement", "throw_statement", "break_statement", "continue_statement"}

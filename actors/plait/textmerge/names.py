@@ -36,9 +36,8 @@ def name_of(node: "Node") -> bytes | None:
     kind = node.type
     if kind in WRAPPERS and node.named_children:
         inner = node.child_by_field_name(WRAPPERS[kind]) or node.named_children[0]
-        return (
-            text_of(inner) if inner.type.endswith("identifier") and kind != "expression_statement" else name_of(inner)
-        )
+        is_declared = inner.type.endswith("identifier") and kind != "expression_statement"
+        return text_of(inner) if is_declared else name_of(inner)
     if kind in KEYED:
         return text_of(node.named_children[0]).strip(b"\"'") if node.named_children else None
     if kind in ASSIGNMENTS:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from plait.textmerge.grammars import is_preamble
 from plait.textmerge.imports import source_of
+from plait.textmerge.kinds import FORMULAS
 from plait.textmerge.names import name_of
 from plait.textmerge.tokens import WORD
 
@@ -65,7 +66,7 @@ class Piece:
     @cached_property
     def children(self) -> list["Piece"]:
         """Empty for what can only be merged as text."""
-        if self.is_text:
+        if self.is_text or self.kind in FORMULAS:
             return []
         pieces: list[Piece] = []
         done = self.start
