@@ -110,6 +110,16 @@ def test_a_name_that_both_sides_imported_in_different_places_is_imported_once() 
     assert merges("a.py", base, ours, theirs) == ["from t import a, b, c\n"]
 
 
+def test_a_line_added_beside_a_deleted_paragraph_is_kept() -> None:
+    assert merges("a.txt", "old\n\nend\n", "end\n", "old\nnew\n\nend\n") == ["new\n\nend\n"]
+
+
+@pytest.mark.parametrize("edited", ["def b():\n    x()\n    y()\n", "@cache\ndef b():\n    x()\n"])
+def test_a_line_added_to_a_deleted_function_is_not_handed_to_its_neighbour(edited: str) -> None:
+    file = "def a():\n    go()\n%sdef c(): ...\n"
+    assert merges("a.py", file % "def b():\n    x()\n", file % "", file % edited) == []
+
+
 def test_a_table_that_both_sides_added_takes_the_keys_of_both() -> None:
     assert merges("a.json", "{}", '{"s": {"a": 1}}', '{"s": {"b": 2}}')[0] == '{"s": {"a": 1, "b": 2}}'
     assert merges("a.yaml", "", "s:\n  a: 1\n", "s:\n  b: 2\n")[0] == "s:\n  a: 1\n  b: 2\n"

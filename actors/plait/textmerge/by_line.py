@@ -1,6 +1,7 @@
 """Merges text by line, and by token inside the lines that both sides changed."""
 
 import re
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -31,6 +32,8 @@ class LineMerge:
         return b"".join(weave(base, ours, theirs, self._settle_lines))
 
     def _settle_lines(self, base: list[bytes], ours: list[bytes], theirs: list[bytes]) -> list[bytes]:
+        if not ours or not theirs:
+            return _without(base, ours or theirs)
         head = shared_head(ours, theirs)
         tail = shared_head(ours[head:][::-1], theirs[head:][::-1])
         before, after = ours[:head], ours[len(ours) - tail :]
@@ -59,6 +62,23 @@ class LineMerge:
 
     def _both(self, ours: list[bytes], theirs: list[bytes]) -> list[bytes]:
         return ours + theirs if self.ours_first else theirs + ours
+
+
+def _without(deleted: list[bytes], lines: list[bytes]) -> list[bytes]:
+    """Keeps what was inserted around deleted lines, unless it decorates them or continues their block."""
+    filled = [i for i, line in enumerate(deleted) if line.strip()]
+    if not filled:
+        return lines
+    core = deleted[filled[0] : filled[-1] + 1]
+    if Counter(lines) <= Counter(deleted):
+        return []
+    if core[0] in lines:
+        start = lines.index(core[0])
+        before, after = lines[:start], lines[start + len(core) :]
+        decorated = before and before[-1].lstrip().startswith((b"@", b"#["))
+        if lines[start : start + len(core)] == core and not decorated and _depth(after) <= _depth(core):
+            return before + after
+    raise Clash
 
 
 def _depth(lines: list[bytes]) -> int:

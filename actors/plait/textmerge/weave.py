@@ -25,6 +25,11 @@ class Edit(Generic[T]):
     items: list[T]
     ours: bool
 
+    def competes_with(self, later: "Edit[T]") -> bool:
+        """Whether both insert in one place, or one inserts beside what the other deletes and may be part of it."""
+        inserts = [edit.start == edit.stop for edit in (self, later)]
+        return self.stop == later.start and (all(inserts) or (any(inserts) and not (self.items and later.items)))
+
     def is_repeated_by(self, other: "Edit[T]") -> bool:
         """Whether this is an insertion that the other side also made, at an edge of a larger edit."""
         size = len(self.items)
@@ -44,7 +49,7 @@ def is_one_sided(base: object, ours: object, theirs: object) -> bool:
 
 
 def weave(base: Sequence[T], ours: Sequence[T], theirs: Sequence[T], settle: Settle[T]) -> list[T]:
-    """Applies both sides' edits. Unlike git, it needs `settle` only where they overlap, not where they touch."""
+    """Applies both sides' edits. Unlike git, it needs no `settle` for edits that merely touch."""
     edits = sorted([*_edits(base, ours, True), *_edits(base, theirs, False)], key=lambda edit: (edit.start, edit.stop))
     merged: list[T] = []
     done = 0
@@ -70,7 +75,7 @@ def _overlapping(edits: list[Edit[T]]) -> list[list[Edit[T]]]:
         neighbours = edits[max(i - 1, 0) : i + 2]
         if any(other.start < other.stop and edit.is_repeated_by(other) for other in neighbours):
             continue
-        if edit.start < reach or (groups and groups[-1][-1].start == edit.stop):
+        if edit.start < reach or (groups and groups[-1][-1].competes_with(edit)):
             groups[-1].append(edit)
         else:
             groups.append([edit])
