@@ -1,1 +1,35 @@
-"""Plait runs coding agents in parallel and braids their work into one checked branch."""
+"""Run coding agents in parallel, and get back one checked branch.
+
+The names below are public, and so is `plait.simulation`'s `__all__`. Each is imported on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from plait.documents import load_plan
+    from plait.system.api import System
+    from plait.system.engine import Engine
+    from plait.system.following import Subscription
+    from plait.system.tools import Tool
+    from plait_protocol.errors import PlaitError, UsageError
+    from plait_protocol.values import Plan, SubtaskSpec
+
+__all__ = ["Engine", "PlaitError", "Plan", "Subscription", "SubtaskSpec", "System", "Tool", "UsageError", "load_plan"]
+
+_HOMES = {
+    "plait.documents": ("load_plan",),
+    "plait.system.api": ("System",),
+    "plait.system.engine": ("Engine",),
+    "plait.system.following": ("Subscription",),
+    "plait.system.tools": ("Tool",),
+    "plait_protocol.errors": ("PlaitError", "UsageError"),
+    "plait_protocol.values": ("Plan", "SubtaskSpec"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module 'plait' has no attribute {name!r}")

@@ -95,6 +95,7 @@ class PlanOpened(Event, frozen=True):
     history: tuple[ChatMessage, ...] = ()
     obstacle: str = ""
     warnings: tuple[str, ...] = ()
+    dry_run: bool = False
 
 
 class PlanTakenUp(Event, frozen=True):
@@ -140,9 +141,10 @@ class PlanStatusChanged(Event, frozen=True):
 
 
 class AiPlanPaused(Event, frozen=True):
-    """Nothing can move until a person decides."""
+    """Nothing can move until a person decides. A decision with a seq above `seen` has already overtaken the pause."""
 
     waiting_for: tuple[Wait, ...]
+    seen: int = 0
 
 
 class AiPlanResumed(Event, frozen=True):
@@ -566,6 +568,8 @@ class AiMergeCompleted(Event, frozen=True):
     merged_output: str
     conflicts: tuple[ConflictItem, ...]
 
+
+DECISIONS = (AiApprovalResolved, AiConflictResolved, BudgetChanged, SubtaskStopping, PlanStopping)
 
 EVENT_TYPES: tuple[type[Event], ...] = tuple(
     kind for kind in (*Event.__subclasses__(), *AgentEvent.__subclasses__()) if kind is not AgentEvent

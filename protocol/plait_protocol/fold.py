@@ -44,6 +44,7 @@ class PlanFold:
         self.report = Report(plan=plan, tokens=Tokens(), seq=opened.seq)
         self.settings = Settings()
         self.charged: dict[str, int] = {}  # by agent, with open calls in full
+        self._last_decision = 0
         self._open_calls: dict[str, int] = {}
         self._subtasks: dict[str | None, SubtaskRecord] = {}
         self._conflicts: dict[str, ConflictRecord] = {}
@@ -52,6 +53,8 @@ class PlanFold:
 
     def apply(self, event: e.Event) -> None:
         self.report.seq = event.seq
+        if isinstance(event, e.DECISIONS):
+            self._last_decision, self.report.paused = event.seq, False
         if event.subtask_id in self._subtasks:
             self._subtask_event(self._subtasks[event.subtask_id], event)
         if isinstance(event, e.AgentEvent):
@@ -73,20 +76,21 @@ class PlanFold:
                 self._list_subtasks(event)
             case e.PlanStatusChanged(status):
                 plan.status = status
-            case e.AiPlanPaused(waiting_for):
-                plan.waiting_for = waiting_for
+            case e.AiPlanPaused(waiting_for, seen):
+                plan.waiting_for, self.report.paused = waiting_for, seen >= self._last_decision
             case e.AiPlanResumed():
-                plan.waiting_for = ()
+                plan.waiting_for, self.report.paused = (), False
             case e.PlanReopened(status):
                 plan.status, plan.reason, plan.detail, plan.summary = status, None, "", ""
-                plan.check, plan.applied, plan.completed_at = "not_run", False, None
+                plan.check, plan.applied, plan.completed_at = "not_run", None, None
             case e.MergerFinished():
                 plan.commit, plan.check = event.commit, event.check
             case e.AiCompleted():
                 plan.status, plan.reason, plan.detail = event.status, event.reason, event.detail
                 plan.summary, plan.waiting_for, plan.completed_at = event.summary, (), event.at
-            case e.PlanApplied():
-                plan.applied = True
+                self.report.paused = False
+            case e.PlanApplied(commit):
+                plan.applied = commit
             case e.WorkLanded():
                 plan.commit, plan.check = event.commit, "not_run"
 
@@ -112,7 +116,7 @@ class PlanFold:
     def _subtask_event(self, subtask: SubtaskRecord, event: e.Event) -> None:
         match event:
             case e.SubtaskAssigned():
-                subtask.branch = event.branch
+                subtask.branch, subtask.fork = event.branch, event.fork
             case e.AiSubTaskStatusChanged(reason="dropped"):
                 subtask.reason, subtask.detail, subtask.merged = event.reason, event.detail, False
             case e.AiSubTaskStatusChanged(status):

@@ -32,6 +32,7 @@ class Charter(Struct, frozen=True, kw_only=True):
     guide: str = ""
     history: tuple[ChatMessage, ...] = ()
     obstacle: str = ""
+    dry_run: bool = False
     settings: Settings
     confined: bool = False
     host_tools: tuple[ToolSpec, ...] = ()

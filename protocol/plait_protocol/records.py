@@ -32,7 +32,7 @@ class PlanRecord(Struct, kw_only=True):
     base: str | None
     branch: str | None
     commit: str | None
-    applied: bool = False
+    applied: str | None = None  # the checkout's commit that took it in
     summary: str = ""
     warnings: tuple[str, ...] = ()
     subtask_count: int = 0
@@ -51,6 +51,7 @@ class SubtaskRecord(Struct, kw_only=True):
     layer: int
     deps: tuple[str, ...]
     branch: str | None = None
+    fork: str | None = None
     commit: str | None = None
     merged: bool = False
     round: int = 0
@@ -120,6 +121,7 @@ class Report(Struct, kw_only=True, tag=True):
     approvals: list[ApprovalRecord] = []
     tokens: Tokens
     seq: int = 0
+    paused: bool = False  # and nothing has been decided since
     owner: int | None = None
 
     @property

@@ -72,7 +72,7 @@ class Context:
         return self.bound(tools) // 3
 
     def compression(self, room: int) -> tuple[Method, int] | None:
-        """The gentlest step that is left, and the index that it reaches up to. It never parts a call from its result."""
+        """The gentlest step that is left, and the index that it reaches. It never parts a call from its result."""
         turns = [index for index, message in enumerate(self.messages) if message.role == "assistant"]
         for upto in turns[-2:]:
             prunable = [message for message in self.messages[self._pruned_upto : upto] if message.role == "tool"]

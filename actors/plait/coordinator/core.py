@@ -37,6 +37,7 @@ class Coordinator:
         self.status: PlanStatus = "planning"
         self.last_live_status: PlanStatus = "planning"
         self.paused: tuple[Wait, ...] = ()
+        self.last_decision = self.paused_after = 0
         self.consent: str | None = None  # the status of the approval to work in the project folder
         self.consents_asked = 0
         self.conflicts: dict[str, e.ConflictItem] = {}
@@ -58,6 +59,8 @@ class Coordinator:
 
     def apply(self, event: e.Event) -> None:
         self.waits.apply(event)
+        if isinstance(event, e.DECISIONS):
+            self.last_decision = event.seq
         if self.board:
             self.board.apply(event, self.stopping)
         match event:
@@ -74,8 +77,8 @@ class Coordinator:
                 self.board = Board(event, self.charter.base)
             case e.PlanStatusChanged(status):
                 self.status, self.merge_reported = status, False
-            case e.AiPlanPaused(waiting_for):
-                self.paused = waiting_for
+            case e.AiPlanPaused(waiting_for, seen):
+                self.paused, self.paused_after = waiting_for, seen
             case e.AiPlanResumed():
                 self.paused = ()
             case e.AiConflictDetected(id):
@@ -135,7 +138,8 @@ class Coordinator:
         if board is None:
             return self.planning.advance(now)
         if self.status == "planning":
-            return [e.PlanStatusChanged("executing")] if self.planning.released else []
+            onwards = e.AiCompleted("done") if self.charter.dry_run else e.PlanStatusChanged("executing")
+            return [onwards] if self.planning.released else []
         if events := schedule.statuses(board, stopping=False):
             return events
         if events := schedule.merges(board, self.charter) + schedule.starts(board, self.charter, self.waits):
@@ -203,9 +207,10 @@ class Coordinator:
 
     def _pause(self) -> list[e.Event]:
         waiting_for = self._stalled_on()
-        if waiting_for == self.paused:
-            return []
-        return [e.AiPlanPaused(waiting_for) if waiting_for else e.AiPlanResumed(self.paused)]
+        if self.paused:
+            over = waiting_for != self.paused or self.last_decision > self.paused_after
+            return [e.AiPlanResumed(self.paused)] if over else []
+        return [e.AiPlanPaused(waiting_for, self.last_decision)] if waiting_for else []
 
     def _stalled_on(self) -> tuple[Wait, ...]:
         """What the plan waits for, or nothing if any part of it can still move."""

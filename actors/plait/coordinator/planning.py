@@ -22,7 +22,7 @@ NO_PLAN = "NoPlan(): call submit_plan with the subtasks; an answer in words is n
 
 ROLE = """\
 You plan work for coding agents. Each subtask goes to its own agent, in its own copy of the project, and sees only the \
-work of the subtasks in its deps. Look at the project only as far as you need, then call submit_plan. Do not do the work.
+work of its deps. Look at the project only as far as you need, then call submit_plan. Do not do the work.
 
 - Split only where parts can really be done side by side. A small request is one subtask.
 - Each intent must be enough for someone who has read nothing else.
@@ -34,7 +34,7 @@ For "Add a slug helper and a word counter, then describe both", the arguments of
 {"notes": "slugify(text) -> str; count_words(text) -> int", "subtasks": [
  {"id": "slug", "intent": "Write slugify() in slug.py", "files": ["slug.py"], "deps": []},
  {"id": "count", "intent": "Write count_words() in count.py", "files": ["count.py"], "deps": []},
- {"id": "docs", "intent": "Describe both functions in README.md", "files": ["README.md"], "deps": ["slug", "count"]}]}"""
+ {"id": "docs", "intent": "Describe both in README.md", "files": ["README.md"], "deps": ["slug", "count"]}]}"""
 
 
 class Planning:

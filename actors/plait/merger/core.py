@@ -86,7 +86,7 @@ class Merger:
     def _unpublished(self) -> bool:
         ledger = self.ledger
         settled = ledger.published == ledger.tip and len(ledger.unpublished) == 1
-        return bool(ledger.base and ledger.specs) and not settled and not self.failure
+        return bool(ledger.base and ledger.specs) and not (settled or self.failure or self.charter.dry_run)
 
     def _finish(self) -> Lane[None]:
         if self.check_requested and not (self.ledger.queue or self.ledger.cases):

@@ -161,7 +161,7 @@ class Journal:
                 if not (found and cursor.key().startswith(prefix)):
                     return
                 before = cursor.key()[-8:]
-                event = decode_event(txn.get(before, db=self._events))
+                event = decode_event(txn.get(before, db=self._events) or b"")
             yield event
 
     def _values(self, txn: Any, stream: str | None, after: int) -> Iterator[bytes]:

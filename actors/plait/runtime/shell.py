@@ -73,9 +73,8 @@ class Shell:
         match letter.message:
             case News() as news:
                 self._hear(news)
-            case Outcome(ticket, result):
-                if (effect := self._tickets.pop(ticket, None)) is None:
-                    return
+            case Outcome(ticket, result) if ticket in self._tickets:
+                effect = self._tickets.pop(ticket)
                 del self._in_flight[effect]
                 self._step(Done(effect, result))
             case Claim() | OpenAccount() | CloseAccount() as message:

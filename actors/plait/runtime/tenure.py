@@ -81,6 +81,7 @@ def _charter(fold: PlanFold, taken_up: e.PlanTakenUp) -> Charter:
         guide=opened.guide,
         history=opened.history,
         obstacle=opened.obstacle,
+        dry_run=opened.dry_run,
         settings=replace(taken_up.settings, budget=fold.report.tokens.budget),
         confined=taken_up.confined,
         host_tools=taken_up.host_tools,

@@ -1,0 +1,85 @@
+"""What the commands share: `-C`, `--json`, and a flag for each setting."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from plait import System
+
+Callback = Callable[..., Any]
+
+# Values are checked where the settings files' are, so that each is wrong in the same words.
+_VALUES = {
+    "model": ("NAME", "The model to call."),
+    "base-url": ("URL", "An OpenAI-compatible endpoint."),
+    "budget": ("TOKENS", "Tokens for the whole plan."),
+    "parallel": ("N", "Subtasks that run at once."),
+    "schedule": ("layers|eager", "When a subtask may start."),
+    "check": ("COMMAND", 'What must pass on the merged tree; "" for nothing.'),
+    "setup": ("COMMAND", "What makes a fresh worktree usable."),
+    "review": ("confirm|auto|off", "What the Reviewer may do with a conflict."),
+    "sandbox": ("auto|require|off", "Whether commands are confined."),
+    "timeout": ("SECONDS", "How long a subtask may make no progress."),
+    "max-time": ("SECONDS", "How long a subtask may work."),
+    "max-rounds": ("N", "How many turns an agent has."),
+    "command-timeout": ("SECONDS", "How long an agent's command may run."),
+    "check-timeout": ("SECONDS", "How long the check or the setup may run."),
+    "max-output": ("TOKENS", "The longest reply."),
+    "context-window": ("TOKENS", "The model's window."),
+    "conversation-calls": ("N", "Model calls at once in a conversation."),
+    "system-calls": ("N", "Model calls at once in this process."),
+    "system-subtasks": ("N", "Subtasks at once in this process."),
+    "planning": ("on|off", "Without it, one agent does the request."),
+    "plan-hint": ("on|off", "Whether the request's wording advises the planner."),
+}
+_SWITCHES = ("planning", "plan-hint")
+_LISTS = {
+    "copy": ("PATH", "An ignored file that each worktree gets."),
+    "allow": ("WORDS", "A command that needs no approval."),
+    "deny": ("WORDS", "A command that never runs."),
+}
+
+
+@dataclass
+class Invocation:
+    folder: Path
+    json: bool
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def system(self) -> "System":
+        """Closed when the command ends."""
+        from plait import System
+
+        return click.get_current_context().with_resource(System(self.folder, settings=self.settings))
+
+
+def common(callback: Callback) -> Callback:
+    """Gives a command `-C` and `--json`, which may also stand before its name, and passes it an `Invocation`."""
+
+    @click.option("-C", "folder", metavar="DIR", type=click.Path(path_type=Path), help="Work in this project.")
+    @click.option("--json", is_flag=True, help="Print JSON.")
+    @functools.wraps(callback)
+    def command(folder: Path | None, json: bool, **arguments: Any) -> Any:
+        before = click.get_current_context().find_root().params
+        flags = {name: arguments.pop(name.replace("-", "_"), None) for name in (*_VALUES, *_LISTS, "yes")}
+        flags |= {name: "off" for name in _SWITCHES if arguments.pop("no_" + name.replace("-", "_"), False)}
+        settings = {name: value for name, value in flags.items() if value not in (None, (), False)}
+        folder, json = folder or before.get("folder") or Path(), json or bool(before.get("json"))
+        return callback(Invocation(folder, json, settings), **arguments)
+
+    return command
+
+
+def with_settings(callback: Callback) -> Callback:
+    options = [click.option("--yes", "-y", is_flag=True, help="Approve what no deny rule forbids.")]
+    options += [click.option(f"--{name}", metavar=shape, help=text) for name, (shape, text) in _VALUES.items()]
+    options += [click.option(f"--no-{name}", is_flag=True, help=f"The same as --{name} off.") for name in _SWITCHES]
+    options += [click.option(f"--{n}", metavar=shape, multiple=True, help=text) for n, (shape, text) in _LISTS.items()]
+    for option in reversed(options):
+        callback = option(callback)
+    return callback

@@ -1,0 +1,112 @@
+"""The commands that run a plan: `run`, `merge` and `resume`."""
+
+import os
+import signal
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from plait.cli.options import Invocation, common, with_settings
+from plait.cli.output import emit, say, warn
+from plait_protocol.errors import PlaitError, UsageError
+
+if TYPE_CHECKING:
+    from plait import System
+    from plait_protocol.records import Report
+
+GRACE = 1.5  # seconds that Ctrl-C waits for a clean stop; the journal makes an abrupt one safe too
+
+
+@click.command()
+@click.argument("request", nargs=-1)
+@click.option("--plan", "plan_file", metavar="FILE", type=click.Path(path_type=Path), help="Run this plan file.")
+@click.option("--dry-run", is_flag=True, help="Print the plan as a plan file, and stop.")
+@click.option("--base", metavar="REF", help="Fork from there, not from HEAD.")
+@click.option("--continue", "continued", is_flag=True, help="Stay in the last conversation, and build on its work.")
+@with_settings
+@common
+def run(
+    invoked: Invocation,
+    request: tuple[str, ...],
+    plan_file: Path | None,
+    dry_run: bool,
+    base: str | None,
+    continued: bool,
+) -> int:
+    """Plan a request, run its subtasks side by side, and merge them into one branch."""
+    from msgspec.structs import replace
+
+    from plait.documents import dump_plan, load_plan
+
+    text, plan = " ".join(request), load_plan(plan_file) if plan_file else None
+    work = replace(plan, request=text or plan.request) if plan else text
+    system = invoked.system()
+    conversation_id = None
+    if continued:
+        if not (newest := system.plans(1)):
+            raise UsageError("There is no conversation to continue. Leave --continue out.")
+        conversation_id = newest[0].conversation_id
+    if dry_run:
+        drafted, tokens = system.draft(work, conversation_id=conversation_id, base=base)
+        emit(drafted) if invoked.json else say(dump_plan(drafted).rstrip())
+        if tokens:
+            warn(f"Planning took {tokens:,} tokens.")
+        return 0
+    return see_through(system, system.submit(work, conversation_id=conversation_id, base=base), 0, invoked.json)
+
+
+@click.command()
+@click.argument("branches", metavar="BRANCH...", nargs=-1, required=True)
+@click.option("--base", metavar="REF", help="Merge onto this, not onto HEAD.")
+@with_settings
+@common
+def merge(invoked: Invocation, branches: tuple[str, ...], base: str | None) -> int:
+    """Merge existing branches into one checked branch. They stay as they are."""
+    system = invoked.system()
+    return see_through(system, system.merge(branches, base=base), 0, invoked.json)
+
+
+@click.command()
+@click.argument("plan", required=False)
+@click.option("--retry", is_flag=True, help="Also run the failed subtasks again.")
+@with_settings
+@common
+def resume(invoked: Invocation, plan: str | None, retry: bool) -> int:
+    """Carry on after a crash, a pause or a decision."""
+    system = invoked.system()
+    before = system.status(plan)
+    plan_id = system.resume(before.plan.id, retry=retry, settings=invoked.settings)
+    if before.owner and system.status(plan_id).owner == before.owner:
+        warn(f"Plan {plan_id} goes on in process {before.owner}. Follow it with `plait events --follow`.")
+        return 0
+    return see_through(system, plan_id, before.seq, invoked.json)
+
+
+def see_through(system: "System", plan_id: str, after: int, as_json: bool) -> int:
+    """Shows a plan until it ends or pauses, and gives the exit status."""
+    from plait.cli.watching import watch
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        report = watch(system, plan_id, after, as_json)
+    except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        warn(f"\nInterrupted. Carry on with: plait resume {plan_id}")
+        deadline = threading.Timer(GRACE, os._exit, (130,))
+        deadline.daemon = True
+        deadline.start()
+        return 130
+    if not (report.ended or report.paused):
+        raise PlaitError(f"Plan {plan_id} has lost its owner. Carry on with: plait resume {plan_id}")
+    return exit_status(report)
+
+
+def exit_status(report: "Report") -> int:
+    if report.plan.status == "done":
+        return 4 if report.shortfall else 0
+    return 1 if report.ended else 3
+
+
+COMMANDS = (run, merge, resume)

@@ -1,0 +1,110 @@
+"""The commands that decide something about a plan, or deliver it."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from plait.cli.options import Invocation, common
+from plait.cli.output import emit, say
+
+if TYPE_CHECKING:
+    from plait import System
+    from plait_protocol.values import Choice
+
+
+@click.command()
+@click.argument("id")
+@click.option("--always", is_flag=True, help="Trust this kind of call, for this subtask.")
+@common
+def approve(invoked: Invocation, id: str, always: bool) -> None:
+    """Let a waiting call run."""
+    (system := invoked.system()).approve(id, always=always)
+    _decided(invoked, system, id.partition("-")[0], f"Approved {id}.")
+
+
+@click.command()
+@click.argument("id")
+@common
+def deny(invoked: Invocation, id: str) -> None:
+    """Refuse a waiting call."""
+    (system := invoked.system()).deny(id)
+    _decided(invoked, system, id.partition("-")[0], f"Denied {id}.")
+
+
+@click.command()
+@click.argument("id")
+@click.argument("resolution", type=click.Choice(["a", "b", "merged", "manual"]))
+@common
+def resolve(invoked: Invocation, id: str, resolution: "Choice") -> None:
+    """Decide a conflict: keep a side, accept the recommendation (merged), or take your edits (manual)."""
+    (system := invoked.system()).resolve(id, resolution)
+    _decided(invoked, system, id.partition("-")[0], f"Resolved {id}: {resolution}.")
+
+
+@click.command()
+@click.argument("id")
+@click.argument("text", nargs=-1, required=True)
+@click.option("--plan", metavar="PLAN", help="The subtask's plan, if it is not the newest.")
+@common
+def tell(invoked: Invocation, id: str, text: tuple[str, ...], plan: str | None) -> None:
+    """Give a subtask a word of guidance, for its next turn or its retry."""
+    invoked.system().tell(id, " ".join(text), plan_id=plan)
+    _report(invoked, f"{id} will hear it at its next turn.")
+
+
+@click.command()
+@click.argument("plan", required=False)
+@click.option("--subtask", metavar="ID", help="Stop only this subtask.")
+@common
+def cancel(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
+    """Stop a plan, or one subtask. The work so far stays on its branch."""
+    system = invoked.system()
+    plan_id = system.status(plan).plan.id
+    system.cancel(plan_id, subtask_id=subtask)
+    _decided(invoked, system, plan_id, f"Cancelled {subtask or f'plan {plan_id}'}.")
+
+
+@click.command()
+@click.argument("plan", required=False)
+@click.option("--squash", is_flag=True, help="Make one commit of it.")
+@click.option("--unchecked", is_flag=True, help="Apply it although the check fails.")
+@common
+def apply(invoked: Invocation, plan: str | None, squash: bool, unchecked: bool) -> None:
+    """Merge a plan's branch into your checkout."""
+    commit = invoked.system().apply(plan, squash=squash, unchecked=unchecked)
+    _report(invoked, f"Applied. Your checkout is at {commit[:10]}.", commit=commit)
+
+
+@click.command()
+@click.argument("plan", required=False)
+@click.option("--remote", default="origin", show_default=True, help="Where to push.")
+@click.option("--draft", is_flag=True, help="Open it as a draft.")
+@common
+def pr(invoked: Invocation, plan: str | None, remote: str, draft: bool) -> None:
+    """Push a plan's branch, and open a pull request with gh."""
+    url = invoked.system().pull_request(plan, remote=remote, draft=draft)
+    _report(invoked, url, url=url)
+
+
+@click.command()
+@click.option("--force", is_flag=True, help="Also remove unmerged branches, and the worktrees of stopped plans.")
+@common
+def clean(invoked: Invocation, force: bool) -> None:
+    """Free disk: idle worktrees, and the branches of applied plans."""
+    _report(invoked, invoked.system().clean(force=force))
+
+
+def _decided(invoked: Invocation, system: "System", plan_id: str, text: str) -> None:
+    report = system.status(plan_id)
+    at_rest = not (report.ended or report.owner)
+    _report(invoked, f"{text} Carry on with: plait resume {plan_id}" if at_rest else text, plan_id=plan_id)
+
+
+def _report(invoked: Invocation, text: str, **fields: str) -> None:
+    if invoked.json:
+        emit({"text": text, **fields})
+    else:
+        say(text)
+
+
+COMMANDS = (approve, deny, resolve, tell, cancel, apply, pr, clean)

@@ -1,0 +1,120 @@
+"""Where settings come from. A flag beats PLAIT_<NAME>, which beats the project's file, which beats the user's."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+import platformdirs
+
+from plait import documents
+from plait_protocol.errors import UsageError
+from plait_protocol.settings import Persona, Price, Settings
+
+PROJECT_FILE = "plait.toml"
+FIELDS = {field.encode_name: field for field in msgspec.structs.fields(Settings)}
+LISTS = ("copy", "allow", "deny", "share", "pass-env")
+TABLES = {"personas": Persona, "prices": Price}
+
+_USERS_OWN = ("base-url", "yes", "allow", "share", "pass-env")
+_STRICTNESS = ("off", "auto", "require")
+_SWITCH_WORDS = {"on": True, "yes": True, "off": False, "no": False}
+
+
+def user_file() -> Path:
+    return platformdirs.user_config_path("plait") / "config.toml"
+
+
+def load(root: Path, given: Mapping[str, Any]) -> Settings:
+    """The settings for a project, with `given` in the place of flags."""
+    settings = Settings()
+    if (file := user_file()).exists():
+        settings = overlay(settings, documents.read(file), str(file))
+    if (file := root / PROJECT_FILE).exists():
+        settings = overlay(settings, documents.read(file), str(file), trusted=False)
+    for name in FIELDS.keys() - TABLES.keys():
+        variable = "PLAIT_" + name.upper().replace("-", "_")
+        if (text := os.environ.get(variable)) or (text is not None and name in ("check", "setup")):
+            value = [item.strip() for item in text.split(",") if item.strip()] if name in LISTS else text
+            settings = overlay(settings, {name: value}, variable)
+    return overlay(settings, dashed(given), "Settings")
+
+
+def dashed(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Python spells a setting with underscores."""
+    return {name.replace("_", "-"): value for name, value in given.items()}
+
+
+def overlay(settings: Settings, values: Mapping[str, Any], source: str, *, trusted: bool = True) -> Settings:
+    """Lays `values` over `settings`. Rules and tables add up, so no layer can drop another's deny rule."""
+    if secret := next((name for name in values if "key" in name.lower()), None):
+        raise UsageError(f"{source}: {secret!r} is no setting, since the key is never stored. Set OPENAI_API_KEY.")
+    documents.refuse_unknown(values, FIELDS, source)
+    changes = {}
+    for name, raw in values.items():
+        value, old = _converted(name, raw, source), getattr(settings, FIELDS[name].name)
+        if not trusted and ((name in _USERS_OWN and value) or (name, value) == ("sandbox", "off")):
+            raise UsageError(f"{source} may not set {name}. Give it as a flag, or put it in {user_file()}.")
+        if not trusted and name == "sandbox":
+            value = max(value, old, key=_STRICTNESS.index)
+        elif name in ("allow", "deny"):
+            value = tuple(dict.fromkeys(old + value))
+        elif name in TABLES:
+            value = old | value
+        changes[FIELDS[name].name] = value
+    return msgspec.structs.replace(settings, **changes)
+
+
+def save_rules(kind: str, rules: tuple[str, ...]) -> Path:
+    """Adds standing `allow` or `deny` rules to the user's file, keeping its comments."""
+    import tomlkit
+
+    file = user_file()
+    document = tomlkit.parse(documents.text(file) if file.exists() else "")
+    document[kind] = list(dict.fromkeys([*document.get(kind, []), *rules]))
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.resolve().with_suffix(".new")
+    draft.write_text(tomlkit.dumps(document), encoding="utf-8")
+    draft.replace(file.resolve())
+    return file
+
+
+def _converted(name: str, raw: Any, source: str) -> Any:
+    field = FIELDS[name]
+    if field.type is bool and isinstance(raw, str):
+        raw = _SWITCH_WORDS.get(raw.lower(), raw)
+    if name in TABLES and isinstance(raw, dict):
+        for key, table in raw.items():
+            if isinstance(table, dict):
+                documents.refuse_unknown(table, TABLES[name].__struct_fields__, f"{source}, {name}.{key}")
+    try:
+        value = msgspec.convert(raw, field.type, strict=False)
+        msgspec.json.encode(value)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise UsageError(f"{source}: {name} cannot be {str(raw)[:80]!r}. {_expected(field.type) or error}.") from error
+    if name == "copy" and any(_leaves_the_project(pattern) for pattern in value):
+        raise UsageError(f"{source}: copy takes paths inside the project, such as .env.")
+    if name == "base-url" and value and not _is_plain_url(value):
+        raise UsageError(f"{source}: base-url must start with http:// or https://, and hold no password.")
+    return value
+
+
+def _expected(kind: Any) -> str:
+    info = msgspec.inspect.type_info(kind)
+    first = info.types[0] if isinstance(info, msgspec.inspect.UnionType) else info
+    return f"Choose from {', '.join(map(str, first.values))}" if isinstance(first, msgspec.inspect.LiteralType) else ""
+
+
+def _leaves_the_project(pattern: str) -> bool:
+    path = PurePosixPath(pattern)
+    return path.is_absolute() or not path.parts or bool({"..", ".git"} & set(path.parts))
+
+
+def _is_plain_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+    except ValueError:
+        return False
+    return url.scheme in ("http", "https") and bool(url.hostname) and url.password is None

@@ -1,0 +1,74 @@
+"""Reading the files that people write: settings and plans, in TOML or JSON."""
+
+import json
+import tomllib
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from plait_protocol.errors import UsageError
+from plait_protocol.values import Plan
+
+MAX_BYTES = 4 << 20
+_SUBTASK_KEYS = ("id", "intent", "run", "deps", "persona", "files", "tools")
+
+
+def text(file: Path) -> str:
+    try:
+        with file.open("rb") as opened:
+            data = opened.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"{file} cannot be read: {error.strerror}.") from error
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{file} is over the limit of {MAX_BYTES >> 20} MiB.")
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{file} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from error
+
+
+def read(file: Path) -> dict[str, Any]:
+    content = text(file)
+    is_json = file.suffix.lower() == ".json" or content.lstrip().startswith("{")
+    try:
+        return msgspec.json.decode(content, type=dict[str, Any]) if is_json else tomllib.loads(content)
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise UsageError(f"{file} is not valid {'JSON' if is_json else 'TOML'}: {error}.") from error
+
+
+def refuse_unknown(given: Mapping[str, Any], known: Collection[str], where: str) -> None:
+    for key in given:
+        if key not in known:
+            nearest = get_close_matches(str(key).lower()[:100], known, n=1, cutoff=0.0)
+            raise UsageError(f"{where}: there is no key {key!r}. Did you mean {nearest[0]!r}?")
+
+
+def load_plan(file: Path | str) -> Plan:
+    """Reads a plan file. Its graph is validated when it is submitted."""
+    document = read(file := Path(file))
+    refuse_unknown(document, Plan.__struct_fields__, str(file))
+    subtasks = document.setdefault("subtasks", [])
+    for number, subtask in enumerate(subtasks if isinstance(subtasks, list) else (), 1):
+        if isinstance(subtask, dict):
+            refuse_unknown(subtask, _SUBTASK_KEYS, f"{file}, subtask {number}")
+            subtask |= {key: _as_ids(subtask[key]) for key in ("id", "deps") if key in subtask}
+    try:
+        return msgspec.convert(document, Plan)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{file}: {error}.") from error
+
+
+def dump_plan(plan: Plan) -> str:
+    import tomlkit
+
+    return tomlkit.dumps(msgspec.json.decode(msgspec.json.encode(plan)))
+
+
+def _as_ids(value: object) -> object:
+    """People number their subtasks."""
+    if isinstance(value, list):
+        return [str(item) if type(item) is int else item for item in value]
+    return str(value) if type(value) is int else value

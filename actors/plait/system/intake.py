@@ -1,0 +1,166 @@
+"""From a request to the events that open its plan. All that can be refused is refused here, before anything exists."""
+
+import os
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from plait.agent import tools
+from plait.agent.commits import one_line
+from plait.agent.context import clip
+from plait.agent.personas import personas
+from plait.coordinator import graph
+from plait.system.archive import Archive
+from plait.workspace import detect, sandbox
+from plait.workspace.git import Git, readable
+from plait.workspace.pool import Pool
+from plait.workspace.project import Project
+from plait.workspace.repository import Repository
+from plait_protocol import events as e
+from plait_protocol.errors import PlaitError, UsageError
+from plait_protocol.records import Conversation
+from plait_protocol.settings import Settings
+from plait_protocol.values import ChatMessage, Plan, SubtaskSpec
+
+MAX_REQUEST = 200_000  # characters
+UNCONFINED = "Commands run unconfined, since bubblewrap is missing or cannot work here."
+NO_GIT = "This folder is not a git repository, so subtasks run one by one, and edit it in place."
+
+
+@dataclass
+class Intake:
+    project: Project
+    archive: Archive
+    host_tools: Collection[str]
+    has_client: bool
+
+    def settings(self, settings: Settings, plan: Plan | None) -> Settings:
+        """The settings as a plan stores them: with what is detected filled in, and only a model that can be called."""
+        known = personas(settings.personas)
+        agents = [spec for spec in plan.subtasks if spec.needs_model] if plan else [SubtaskSpec("main")]
+        unserved = plan is None or any(not known.get(spec.persona, known["coder"]).model for spec in agents)
+        has_key = self.has_client or bool(os.environ.get("OPENAI_API_KEY", "").strip())
+        if agents and unserved and not settings.model:
+            raise UsageError("No model is set. Give --model NAME, set PLAIT_MODEL, or put `model` in plait.toml.")
+        if agents and not has_key:
+            raise UsageError("OPENAI_API_KEY is not set. Set it to your provider's key; a local server takes any word.")
+        root = self.project.root
+        return replace(
+            settings,
+            model=settings.model if has_key else "",
+            check=detect.check_command(root) if settings.check is None else settings.check.strip(),
+            setup=detect.setup_command(root) if settings.setup is None else settings.setup.strip(),
+        )
+
+    def confined(self, settings: Settings) -> bool:
+        confined = settings.sandbox != "off" and sandbox.available()
+        if settings.sandbox == "require" and not confined:
+            raise UsageError("sandbox is `require`, but bubblewrap is missing or cannot work here. Install it.")
+        return confined
+
+    def validate(self, plan: Plan, settings: Settings) -> None:
+        if faults := graph.validate(plan, personas(settings.personas), (*tools.ALL, *self.host_tools)):
+            raise UsageError("\n  ".join(["The plan is not valid:", *map(str, faults)]))
+
+    def base(self, revision: str | None, conversation: Conversation | None) -> str | None:
+        if (repository := self.project.repository) is None:
+            if revision:
+                raise UsageError(
+                    f"{self.project.root} is not a git repository, so it has no {revision!r} to fork from."
+                )
+            return None
+        repository.require_recent_git()
+        if (commit := repository.resolve(revision or "HEAD")) is None:
+            if revision:
+                raise UsageError(f"There is no commit {revision!r} to fork from.")
+            raise UsageError("This repository has no commit to fork from. Make one: git add -A && git commit -m Start")
+        for plan_id in reversed(conversation.plan_ids if conversation and not revision else ()):
+            if (last := self.archive.outline(plan_id)).status == "done":
+                waiting = last.commit and not last.applied and repository.resolve(last.commit)
+                return waiting if waiting and not repository.is_ancestor(waiting, commit) else commit
+        return commit
+
+    def branches(self, names: Sequence[str], base: str | None) -> tuple[Plan, list[str]]:
+        """A plan of existing branches, each pinned to its commit, and the warnings about them."""
+        if (repository := self.project.repository) is None or base is None:
+            raise UsageError(f"{self.project.root} is not a git repository, so it has no branches to merge.")
+        commits = {name: _commit_of(repository, name, base) for name in names}
+        order = list(commits)
+
+        def builds_on(name: str, other: str) -> bool:
+            if commits[name] == commits[other]:
+                return order.index(other) < order.index(name)
+            return repository.is_ancestor(commits[other], commits[name])
+
+        specs = []
+        for name, commit in commits.items():
+            intent = readable(repository.git.line("log", "--format=%s", "--max-count=20", f"{base}..{commit}"))
+            deps = tuple(other for other in order if builds_on(name, other))
+            specs.append(SubtaskSpec(name, intent or "Already merged", deps=deps, commit=commit))
+        warnings = [
+            f"The worktree of {name} ({readable(str(folder))}) has uncommitted work, which is not merged."
+            for ref, folder in repository.checked_out().items()
+            if (name := ref.removeprefix("refs/heads/")) in commits and folder.is_dir() and _is_dirty(Git(folder))
+        ]
+        return Plan(request=f"Merge {', '.join(order)}", subtasks=tuple(specs)), warnings
+
+    def opening(
+        self, draft: e.PlanOpened, conversation: Conversation | None, settings: Settings, confined: bool
+    ) -> list[e.Event]:
+        """Completes `draft`, and gives the events that go before it too."""
+        project, warnings, base, obstacle = self.project, list(draft.warnings), draft.base, ""
+        state = project.settle()
+        if project.repository is None:
+            warnings.append(NO_GIT)
+        else:
+            try:
+                Pool(project.repository, state).probe()
+            except (PlaitError, OSError) as error:
+                if draft.plan and any(spec.commit for spec in draft.plan.subtasks):
+                    raise PlaitError(f"No worktree can be made, and a merge needs one: {error}") from error
+                base, obstacle = None, f"No worktree can be made ({readable(str(error))})."
+            if base and _is_dirty(project.repository.git):
+                warnings.append("Your uncommitted changes are not in the fork, so the agents will not see them.")
+        if settings.sandbox == "auto" and not confined:
+            warnings.append(UNCONFINED)
+        history, guide = (
+            _snapshot(conversation, settings),
+            clip(detect.guide(project.root), settings.context_window // 2),
+        )
+        events: list[e.Event] = [] if conversation else [e.ConversationCreated(one_line(draft.request, 80))]
+        events.append(
+            replace(draft, base=base, obstacle=obstacle, warnings=tuple(warnings), history=history, guide=guide)
+        )
+        if not (conversation and any(message.id == draft.user_message_id for message in conversation.messages)):
+            events.append(e.MessageAdded(draft.user_message_id, "user", draft.request))
+        stamp = {"at": time.time(), "conversation_id": draft.conversation_id, "plan_id": draft.plan_id}
+        return [replace(event, **stamp) for event in events]
+
+
+def _commit_of(repository: Repository, name: str, base: str) -> str:
+    if (commit := repository.resolve(f"refs/heads/{name}") or repository.resolve(name)) is None:
+        raise UsageError(f"There is no branch {name!r}.")
+    if repository.merge_base(base, commit) is None:
+        raise UsageError(
+            f"{name} is unrelated to the base: they share no history. Leave it out, or deepen a shallow clone with "
+            "`git fetch --unshallow`."
+        )
+    return commit
+
+
+def _is_dirty(git: Git) -> bool:
+    return bool(git.maybe("status", "--porcelain", "--ignore-submodules=dirty"))
+
+
+def _snapshot(conversation: Conversation | None, settings: Settings) -> tuple[ChatMessage, ...]:
+    """The conversation's latest messages, within a small share of the window."""
+    room = min(24_000, settings.context_window // 3)
+    kept: list[ChatMessage] = []
+    for message in reversed(conversation.messages if conversation else ()):
+        if room < 200:
+            break
+        kept.append(ChatMessage(message.role, clip(message.content, room // 2)))
+        room -= len(kept[-1].content) + 20
+    return tuple(reversed(kept))

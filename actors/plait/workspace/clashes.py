@@ -1,0 +1,75 @@
+"""One three-way merge by `git merge-tree`, and its conflicts: each a set of paths that must be decided together."""
+
+import os
+from dataclasses import dataclass, field
+
+from plait.workspace.git import GitError
+from plait.workspace.repository import Entry, Repository
+from plait_protocol.values import Delta
+
+BASE, OURS, THEIRS = 1, 2, 3
+
+
+@dataclass
+class Knot:
+    paths: list[str]
+    kinds: list[str]
+    stages: dict[str, dict[int, Entry]] = field(default_factory=dict)
+
+    @property
+    def path(self) -> str:
+        """Its name. Git moves a file aside, to `name~commit`, where the other side has something else there."""
+        plain = [path for path in self.paths if not any(path.startswith(f"{other}~") for other in self.paths)]
+        two_sided = [path for path in plain if self.stages.get(path, {}).keys() & {OURS, THEIRS}]
+        return (two_sided or plain)[0]
+
+    @property
+    def versions(self) -> dict[int, Entry] | None:
+        """The stages, if this is no more than two sides' edits of one file's text."""
+        stages = self.stages.get(self.path, {})
+        plain = set(self.kinds) <= {"contents", "add/add"} and len(self.stages) == 1
+        return stages if plain and {OURS, THEIRS} <= stages.keys() and all(e.is_file for e in stages.values()) else None
+
+
+@dataclass
+class Attempt:
+    tree: str
+    knots: list[Knot]
+    ours: str  # the commits as git was given them, and so as it labels its markers
+    theirs: str
+
+
+def attempt(repository: Repository, onto: str, delta: Delta) -> Attempt:
+    ours = onto
+    if delta.fork:
+        # Older gits have no --merge-base. A stand-in whose one parent is the fork makes that the base.
+        ours = repository.commit(repository.tree(onto), [delta.fork], "The plan branch\n", at=1)
+    git = repository.git.with_config("merge.conflictStyle=diff3", "merge.directoryRenames=true", "merge.renames=true")
+    done = git.with_env(GIT_ATTR_SOURCE=onto).attempt("merge-tree", "--write-tree", "-z", ours, delta.commit)
+    tree, *fields = map(os.fsdecode, done.stdout.split(b"\0"))
+    if done.returncode not in (0, 1) or not tree:
+        raise GitError(f"git merge-tree failed: {done.stderr.decode(errors='replace').strip()}")
+    return Attempt(tree, _knots(fields) if done.returncode else [], ours, delta.commit)
+
+
+def _knots(fields: list[str]) -> list[Knot]:
+    stages: dict[str, dict[int, Entry]] = {}
+    blank = fields.index("")
+    for row in fields[:blank]:
+        info, _, path = row.partition("\t")
+        mode, id, stage = info.split()
+        stages.setdefault(path, {})[int(stage)] = Entry(mode, id)
+    knots = [Knot([path], []) for path in stages]
+    messages = fields[blank + 1 :]
+    while messages and messages[0].isdigit():
+        count = int(messages[0])
+        paths, kind, messages = messages[1 : count + 1], messages[count + 1], messages[count + 3 :]
+        if kind.startswith("CONFLICT"):
+            tied = [knot for knot in knots if set(knot.paths) & set(paths)]
+            kinds = [*(known for knot in tied for known in knot.kinds), kind.removeprefix("CONFLICT").strip(" ()")]
+            paths = [*(path for knot in tied for path in knot.paths), *paths]
+            knots = [knot for knot in knots if knot not in tied]
+            knots.append(Knot(list(dict.fromkeys(paths)), list(dict.fromkeys(kinds))))
+    for knot in knots:
+        knot.stages = {path: stages[path] for path in knot.paths if path in stages}
+    return sorted(knots, key=lambda knot: knot.path)

@@ -1,0 +1,91 @@
+"""The project's worktrees, shared by all its plans and processes. A claim is a file, so it outlives a killed owner."""
+
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from filelock import FileLock
+
+from plait.workspace.repository import Repository
+from plait.workspace.worktree import Worktree
+
+MAX_IDLE = 16
+
+
+class Claim(NamedTuple):
+    plan_id: str
+    holder: str
+
+
+class Pool:
+    def __init__(self, repository: Repository, state: Path) -> None:
+        self._repository, self._state = repository, state
+        self._claims = state / "claims"
+        self._claims.mkdir(exist_ok=True)
+        self._known: dict[Claim, Worktree] = {}
+
+    def claims(self) -> dict[Claim, Worktree]:
+        found = {}
+        for file in self._claims.glob("*.json"):
+            try:
+                found[msgspec.json.decode(file.read_bytes(), type=Claim)] = self._worktree(file.stem)
+            except FileNotFoundError:  # released just now
+                continue
+        return found
+
+    def held(self, claim: Claim) -> Worktree | None:
+        if claim not in self._known and (worktree := self.claims().get(claim)):
+            self._known[claim] = worktree
+        return self._known.get(claim)
+
+    def acquire(self, claim: Claim) -> Worktree:
+        """The claim's worktree, or an idle one, or a new one. It is registered with git, but not yet filled."""
+        with self._lock():
+            claims = self.claims()
+            if (worktree := claims.get(claim)) is None:
+                taken = {worktree.name for worktree in claims.values()}
+                name = next(name for n in range(1, len(taken) + 2) if (name := f"w{n}") not in taken)
+                draft = self._claims / f"{name}.new"
+                draft.write_bytes(msgspec.json.encode(claim))
+                draft.replace(self._claims / f"{name}.json")
+                worktree = self._worktree(name)
+            worktree.register()
+        self._known[claim] = worktree
+        return worktree
+
+    def release(self, claim: Claim) -> None:
+        if worktree := self.claims().get(claim):
+            worktree.detach()
+            (self._claims / f"{worktree.name}.json").unlink(missing_ok=True)
+        self._known.pop(claim, None)
+
+    def probe(self) -> None:
+        """Raises unless a worktree can be had."""
+        with self._lock():
+            if not any(self._worktree(name).registered for name in self._names()):
+                taken = {worktree.name for worktree in self.claims().values()}
+                self._worktree(next(f"w{n}" for n in range(1, len(taken) + 2) if f"w{n}" not in taken)).register()
+
+    def trim(self, keep: int = MAX_IDLE) -> int:
+        """Removes the idle worktrees beyond `keep`. Each is only renamed under the lock, since deleting is slow."""
+        trash = self._state / "trash"
+        with self._lock():
+            taken = {worktree.name for worktree in self.claims().values()}
+            surplus = [name for name in self._names() if name not in taken][keep:]
+            for name in surplus:
+                self._worktree(name).discard(trash)
+        shutil.rmtree(trash, ignore_errors=True)
+        return len(surplus)
+
+    def _names(self) -> Collection[str]:
+        folder = self._state / "slots"
+        return sorted((slot.name for slot in folder.glob("w*")), key=lambda name: (len(name), name))
+
+    def _worktree(self, name: str) -> Worktree:
+        return Worktree(self._repository, self._state / "worktrees" / name, self._state / "slots" / name)
+
+    def _lock(self) -> FileLock:
+        """Concurrent `git worktree add`s trip over each other."""
+        return FileLock(self._state / "pool.lock")

@@ -1,0 +1,86 @@
+"""A project, and the folder outside it where Plait keeps its journal and worktrees."""
+
+import hashlib
+import os
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from plait.workspace.repository import Repository
+from plait_protocol.errors import PlaitError, UsageError
+
+_MARKER = "plait-project"  # in the git folder, so that a project that is moved finds its plans
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("PLAIT_HOME") or platformdirs.user_state_dir("plait")).expanduser().resolve()
+
+
+@dataclass
+class Project:
+    root: Path
+    repository: Repository | None
+    home: Path
+
+    @classmethod
+    def find(cls, folder: Path, home: Path) -> "Project":
+        if not folder.is_dir():
+            raise UsageError(f"{folder} is not a folder.")
+        repository = Repository.find(folder := folder.resolve())
+        return cls(repository.root if repository else folder, repository, home)
+
+    @property
+    def state(self) -> Path:
+        return self.home / "projects" / self._key()
+
+    def settle(self) -> Path:
+        """Creates the state folder, and ties it to the project."""
+        if self.repository and self.home.is_relative_to(self.root) and not self._ignores(self.home):
+            raise UsageError(f"PLAIT_HOME ({self.home}) is inside the project. Point it at a folder outside.")
+        state = self.state
+        try:
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            state.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if _read(state / "location") != str(self._location):
+                _write(state / "location", str(self._location))
+        except OSError as error:
+            raise PlaitError(f"Plait cannot write to {state}: {error}. Free some space, or set PLAIT_HOME.") from error
+        if self.repository and _read(self._location / _MARKER) != state.name:
+            with suppress(OSError):  # a read-only repository is found by its path alone
+                _write(self._location / _MARKER, state.name)
+        return state
+
+    @property
+    def _location(self) -> Path:
+        return self.repository.git_dir if self.repository else self.root
+
+    def _key(self) -> str:
+        """The marker's key, unless this is a copy of a project that still uses it; or else one made from the path."""
+        here, projects = self._location, self.home / "projects"
+        if (marked := _read(here / _MARKER)).isalnum():
+            before = _read(projects / marked / "location")
+            if before in ("", str(here)) or _read(Path(before, _MARKER)) != marked:
+                return marked
+        key = hashlib.sha256(os.fsencode(here)).hexdigest()[:12]
+        while _read(projects / key / "location") not in ("", str(here)):
+            key = hashlib.sha256(key.encode()).hexdigest()[:12]
+        return key
+
+    def _ignores(self, path: Path) -> bool:
+        return bool(self.repository and self.repository.git.maybe("check-ignore", f"{path}/"))
+
+
+def _read(file: Path) -> str:
+    try:
+        return os.fsdecode(file.read_bytes())
+    except OSError:
+        return ""
+
+
+def _write(file: Path, text: str) -> None:
+    draft = file.with_name(f"{file.name}.{secrets.token_hex(4)}")
+    draft.write_bytes(os.fsencode(text))
+    draft.replace(file)
