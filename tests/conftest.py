@@ -1,0 +1,56 @@
+"""Every test of the whole product gets its own home, git settings and model server on loopback."""
+
+import os
+import signal
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+from support.model_server import ModelServer
+from support.sample import Sample
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+# A background job inherits an ignored Ctrl-C, and would pass that on to the processes under test.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture
+def model():
+    """Set its `script`."""
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, model):
+    """An empty folder, with no git."""
+    for name in os.environ:
+        if name.startswith(("PLAIT_", "OPENAI_", "GIT_")):
+            monkeypatch.delenv(name)
+    (tmp_path / "gitconfig").write_text("[user]\nname = Tester\nemail = tester@example.com\n")
+    for name, value in {
+        "GIT_CONFIG_GLOBAL": tmp_path / "gitconfig",
+        "GIT_CONFIG_NOSYSTEM": 1,
+        "XDG_CONFIG_HOME": tmp_path / "config",
+        "PLAIT_HOME": tmp_path / "home",
+        "PLAIT_MODEL": "scripted",
+        "PLAIT_SANDBOX": "off",
+        "OPENAI_BASE_URL": model.url,
+        "OPENAI_API_KEY": "sk-only-for-these-tests",
+        "NO_PROXY": "127.0.0.1",
+        "no_proxy": "127.0.0.1",
+    }.items():
+        monkeypatch.setenv(name, str(value))
+    with ExitStack() as cleanup:
+        yield Sample(tmp_path / "a project", cleanup)
+
+
+@pytest.fixture
+def repo(project):
+    """A repository with one commit."""
+    project.commit({"README.md": "# Sample\n"})
+    return project
