@@ -22,6 +22,7 @@ from plait_protocol.events import union
 
 MAX_FRAME = 8 << 20  # a larger command is rejected
 _HANG_UP_AT = 4 * MAX_FRAME  # and ZeroMQ drops a peer that sends this much, without reading it
+_BACKLOG = 64  # commands read and not yet answered; more wait in their senders' own queues
 _PATIENCE = 30  # seconds
 
 _decode: Callable[[bytes], Command] = msgspec.json.Decoder(union(COMMAND_TYPES)).decode
@@ -29,14 +30,14 @@ _decode: Callable[[bytes], Command] = msgspec.json.Decoder(union(COMMAND_TYPES))
 Handler = Callable[[Command, str], Reply]  # the second argument is the client's CURVE key, if it has one
 
 
-def private_endpoint() -> str:
-    """A new ipc address that only this user can reach. It is not under PLAIT_HOME: such a path holds 107 bytes."""
+def private_endpoint(name: str = "") -> str:
+    """An ipc address that only this user can reach. It is not under PLAIT_HOME: such a path holds 107 bytes."""
     folder = Path(f"/tmp/plait-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
     found = folder.lstat()
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
         raise PlaitError(f"{folder} must be a folder that only you can enter. Remove it, and try again.")
-    return f"ipc://{folder}/{secrets.token_hex(8)}"
+    return f"ipc://{folder}/{name or secrets.token_hex(8)}"
 
 
 def answer(frame: bytes, handle: Callable[[Command], Reply]) -> bytes:
@@ -87,16 +88,19 @@ class CommandServer:
 
     def _serve(self) -> None:
         poller = zmq.Poller()
-        poller.register(self._router, zmq.POLLIN)
         poller.register(self._bell.fileno(), zmq.POLLIN)
         with self._router as router:
+            unanswered = 0
             while True:
+                poller.register(router, zmq.POLLIN if unanswered < _BACKLOG else 0)
                 ready = dict(poller.poll())
                 if router in ready:
+                    unanswered += 1
                     self._accept(router.recv_multipart(copy=False))
                 for _ in self._bell.recv(1024) if self._bell.fileno() in ready else ():
                     if (frames := self._replies.get()) is None:
                         return
+                    unanswered -= 1
                     router.send_multipart(frames)
 
     def _accept(self, frames: list[zmq.Frame]) -> None:

@@ -2,9 +2,8 @@
 
 import threading
 import time
-import weakref
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
@@ -13,12 +12,12 @@ import msgspec
 
 from plait import config
 from plait.runtime import streams
-from plait.runtime.logs import logger
 from plait.system.archive import Archive, new_id
-from plait.system.following import Subscription, offer
+from plait.system.following import Followers, Subscription
 from plait.workspace.project import Project, default_home
 from plait_protocol import commands as c
 from plait_protocol import events as e
+from plait_protocol.connection import Connection
 from plait_protocol.errors import PlaitError, UsageError
 from plait_protocol.records import Conversation, PlanRecord, Report, Trace
 from plait_protocol.settings import Settings
@@ -27,9 +26,11 @@ from plait_protocol.values import Choice, Plan
 if TYPE_CHECKING:  # what runs plans is imported on first use, so that reading stays quick
     import openai
 
+    from plait.runtime.keyring import Keyring
     from plait.system.control import Control
     from plait.system.engine import Engine
     from plait.system.keeper import Keeper
+    from plait.system.server import Server
     from plait.system.tools import Tool
 
 C = TypeVar("C", bound=c.Command)
@@ -50,18 +51,25 @@ class System:
         tools: Iterable["Tool"] = (),
         client: "openai.AsyncOpenAI | None" = None,
         engine: "Engine | None" = None,
+        serve: bool = False,
     ) -> None:
         self._project = Project.find(Path(folder), Path(home).resolve() if home else default_home())
         self._archive = Archive(self._project)
         self._given, self._client, self._engine = config.dashed(settings or {}), client, engine
         self._tools = {tool.spec.name: tool for tool in tools}
-        self._subscriptions: set[Subscription] = set()
-        self._listeners: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
+        self._followers = Followers()
         self._lock = threading.Lock()
         self._keeper: Keeper | None = None
         self._started: Control | None = None
+        self._server: Server | None = None
         self._closed = False
         config.overlay(Settings(), self._given, "Settings")
+        if serve:
+            try:
+                self.serve()
+            except BaseException:
+                self.close()
+                raise
 
     @property
     def root(self) -> Path:
@@ -143,22 +151,12 @@ class System:
     def events(self, plan_id: str | None = None, *, after: int = 0) -> Subscription:
         """One plan's events until it ends; with no plan, the whole project's. Use `for`, `async for` or `get`."""
         plan_id = plan_id and self._archive.plan_id(plan_id)
-        return Subscription(self._archive.journal, plan_id, after, self._subscriptions)
+        return Subscription(self._archive.journal, plan_id, after, self._followers)
 
     def listen(self, listener: Callable[[e.Event | e.AiTextDelta], object]) -> Subscription:
         """Calls `listener` with each event from now on, on a thread of its own, until the subscription is closed."""
         subscription = self.events(after=self.last_seq())
-
-        def pass_on() -> None:
-            for event in subscription:
-                try:
-                    listener(event)
-                except Exception:
-                    logger(event.conversation_id, event.plan_id, event.subtask_id).exception("listener failed")
-
-        thread = threading.Thread(target=pass_on, name="plait-listener", daemon=True)
-        thread.start()
-        self._listeners.add(thread)
+        self._followers.relay(subscription, listener)
         return subscription
 
     def wait(self, plan_id: str | None = None, *, timeout: float | None = None) -> Report:
@@ -279,18 +277,41 @@ class System:
 
         return permit(self._control.keeper.engine, conversation_id, self.settings().limits)
 
+    def serve(self, *, events: str | None = None, commands: str | None = None) -> Connection:
+        """Opens the sockets until the system is closed: private ipc ones by default. `tcp://` needs `keyring` keys."""
+        from plait.system.server import Server
+
+        with self._lock:
+            if self._closed:
+                raise PlaitError("This system is closed.")
+            self._server = Server(self, self._project.settle(), events, commands)
+            return self._server.connection
+
+    @property
+    def connection(self) -> Connection:
+        """Where the sockets are."""
+        if self._server is None:
+            raise PlaitError("This system does not serve. Call serve(), or give serve=True.")
+        return self._server.connection
+
+    @property
+    def keyring(self) -> "Keyring":
+        """The client keys that `tcp://` admits."""
+        from plait.runtime.keyring import Keyring
+
+        return Keyring(self._project.settle() / "keys.json")
+
     def close(self) -> None:
         """Stops every plan where it is, to be resumed, and leaves no thread, socket or process."""
         with self._lock:
             if self._closed:
                 return
             self._closed = True
-        for subscription in tuple(self._subscriptions):
-            subscription.close()
+        if self._server:
+            self._server.close()
+        self._followers.close()
         if self._keeper:
             self._keeper.close()
-        for listener in set(self._listeners) - {threading.current_thread()}:
-            listener.join(1)  # one that is stuck in the host's code is the host's
         self._archive.close()
 
     def __enter__(self) -> Self:
@@ -314,7 +335,7 @@ class System:
             if self._started is None:
                 project, tools = self._project, self._tools
                 self._keeper = Keeper(
-                    project, self._engine, self._client, tools, from_another_process, self._stream_text
+                    project, self._engine, self._client, tools, from_another_process, self._followers.offer
                 )
                 specs = tuple(tool.spec for tool in tools.values())
                 self._started = Control(project, self._archive, self._keeper, specs, self._client is not None)
@@ -333,11 +354,6 @@ class System:
         if not self._archive.has_plan(plan_id := id.partition("-")[0]):
             raise PlaitError(f"There is no {kind} {id!r}. `plait status` lists them.")
         return plan_id
-
-    def _stream_text(self, delta: e.AiTextDelta) -> None:
-        if self._subscriptions:
-            with suppress(PlaitError):  # closing
-                offer(self._subscriptions, delta, self.last_seq())
 
 
 def _submission(request: str | Plan, conversation_id: str | None, message_id: str | None, base: str | None) -> c.Submit:

@@ -9,25 +9,28 @@ from typing import Self
 
 from plait.runtime import streams
 from plait.runtime.journal import Journal
+from plait.runtime.logs import logger
 from plait_protocol.events import AiCompleted, AiTextDelta, Event, PlanApplied, decode_event
 
 POLL_SECONDS = 0.05  # for other processes' commits; this process's own are felt at once
+GRACE_SECONDS = 1.0
 MAX_DELTAS = 10_000  # live text that a stalled follower has not taken is dropped
 
 
 class Subscription:
     """The stored events after `after`, then the live ones. One plan's end when it does. Close it when done."""
 
-    def __init__(self, journal: Journal, plan_id: str | None, after: int, registry: set["Subscription"]) -> None:
-        self._journal, self._plan_id, self._registry = journal, plan_id, registry
+    def __init__(self, journal: Journal, plan_id: str | None, after: int, followers: "Followers") -> None:
+        self._journal, self._plan_id, self._followers = journal, plan_id, followers
         self._stream = streams.of_plan(plan_id) if plan_id else None
-        self._after = after
+        self._after, self._until = after, float("inf")
         self._page: deque[bytes] = deque()
         self._deltas: deque[tuple[int, AiTextDelta]] = deque(maxlen=MAX_DELTAS)
-        self._stirred, self._reading = threading.Event(), threading.Lock()
+        self._stirred, self._reading = threading.Event(), followers.lock
         self._wake: Callable[[], object] = self._stirred.set
         self.closed = False
-        registry.add(self)
+        with self._reading:
+            followers.subscriptions.add(self)
         journal.watchers.add(self._stir)
 
     def get(self, timeout: float | None = None) -> Event | AiTextDelta | None:
@@ -58,11 +61,18 @@ class Subscription:
                     await stirred.wait()
                     timer.cancel()
 
+    def finish(self) -> None:
+        """Closes the subscription once the events stored by now have been taken."""
+        with self._reading:
+            if not self.closed:
+                self._until = self._journal.last_seq()
+        self._stir()
+
     def close(self) -> None:
         with self._reading:
             self.closed = True
+            self._followers.subscriptions.discard(self)
         self._journal.watchers.discard(self._stir)
-        self._registry.discard(self)
         self._stir()
 
     def __enter__(self) -> Self:
@@ -83,6 +93,9 @@ class Subscription:
             stored = decode_event(self._page[0]) if self._page else None
             if self._deltas and (stored is None or self._deltas[0][0] < stored.seq):
                 return self._deltas.popleft()[1]
+            if self._until < (stored.seq if stored else float("inf")):
+                self.close()
+                return None
             if stored:
                 self._page.popleft()
                 self._after = stored.seq
@@ -96,9 +109,48 @@ class Subscription:
         return isinstance(last, AiCompleted | PlanApplied) and last.seq <= self._after
 
 
-def offer(subscriptions: set[Subscription], delta: AiTextDelta, after: int) -> None:
-    """Hands live text to those who follow its plan, to be given after the stored event `after`."""
-    for subscription in tuple(subscriptions):
-        if subscription._plan_id in (None, delta.plan_id):
-            subscription._deltas.append((after, delta))
-            subscription._stir()
+class Followers:
+    """All who follow one system. They read under one lock, so that live text has the same place in every stream."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.subscriptions: set[Subscription] = set()
+        self._relays: dict[threading.Thread, Subscription] = {}
+
+    def offer(self, delta: AiTextDelta) -> None:
+        """Hands live text to those who follow its plan, to be given after the events that are stored by now."""
+        with self.lock:
+            takers = [taker for taker in self.subscriptions if taker._plan_id in (None, delta.plan_id)]
+            after = takers[0]._journal.last_seq() if takers else 0
+            for taker in takers:
+                taker._deltas.append((after, delta))
+                taker._stir()
+
+    def relay(self, subscription: Subscription, listener: Callable[[Event | AiTextDelta], object]) -> None:
+        """Calls `listener` with each event, on a thread of its own."""
+
+        def pass_on() -> None:
+            for event in subscription:
+                try:
+                    listener(event)
+                except BaseException:  # not even sys.exit() in the host's code may end the stream
+                    logger(event.conversation_id, event.plan_id, event.subtask_id).exception("listener failed")
+
+        with self.lock:
+            self._relays = {thread: source for thread, source in self._relays.items() if thread.is_alive()}
+            self._relays[thread := threading.Thread(target=pass_on, name="plait-listener", daemon=True)] = subscription
+            thread.start()
+
+    def close(self) -> None:
+        """Listeners get a moment to hear what is stored, and another to return. One that is stuck is the host's."""
+        for subscription in self._relays.values():
+            subscription.finish()
+        self._join_relays()
+        for subscription in tuple(self.subscriptions):
+            subscription.close()
+        self._join_relays()
+
+    def _join_relays(self) -> None:
+        deadline = time.monotonic() + GRACE_SECONDS
+        for thread in self._relays.keys() - {threading.current_thread()}:
+            thread.join(max(0, deadline - time.monotonic()))

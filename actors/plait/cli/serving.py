@@ -1,0 +1,64 @@
+"""The commands for outside subscribers: `serve` and `keys`."""
+
+import signal
+import time
+from contextlib import suppress
+
+import click
+import msgspec
+
+from plait.cli.options import Invocation, common, with_settings
+from plait.cli.output import emit, say, warn
+from plait_protocol.errors import UsageError
+
+
+@click.command()
+@click.option("--events", metavar="ENDPOINT", help="Publish there: ipc://PATH or tcp://HOST:PORT.")
+@click.option("--commands", metavar="ENDPOINT", help="Take commands there.")
+@click.option("--resume", is_flag=True, help="Also carry on the unfinished plans.")
+@with_settings
+@common
+def serve(invoked: Invocation, events: str | None, commands: str | None, resume: bool) -> None:
+    """Let other programs follow and steer this project over ZeroMQ."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        system = invoked.system()
+        system.settings()  # a faulty settings file should stop the server, not each of its clients
+        connection = system.serve(events=events, commands=commands)
+        if invoked.json:
+            emit(connection)
+        else:
+            say(f"Events:          {connection.events}\nCommands:        {connection.commands}")
+            say(f"Connection file: {connection.file}")
+        for plan_id in system.resume_all() if resume else ():
+            warn(f"Resumed plan {plan_id}.")
+        while True:
+            time.sleep(1)  # unlike a pause, this also notices a signal that another thread took
+    for second_signal in (signal.SIGINT, signal.SIGTERM):  # ends it at once, which the journal makes safe
+        signal.signal(second_signal, signal.SIG_DFL)
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option("--read-only", is_flag=True, help="The new key can follow and query, but change nothing.")
+@click.option("--remove", is_flag=True, help="Stop admitting this key.")
+@common
+def keys(invoked: Invocation, name: str | None, read_only: bool, remove: bool) -> None:
+    """Make a key for a tcp:// client and print it, or with no NAME list the keys."""
+    keyring = invoked.system().keyring
+    if name is None and (read_only or remove):
+        raise UsageError("Say which key, as in: plait keys phone --read-only")
+    if name is not None and remove:
+        keyring.remove(name)
+    elif name is not None:
+        key = keyring.add(name, read_only=read_only)
+        emit(msgspec.structs.asdict(key) | {"server_key": keyring.server_key().public})
+        warn("Give this to the client. Plait keeps only the public half.")
+    elif invoked.json:
+        emit(keyring.allowed())
+    else:
+        rows = [f"{key.public}  {'read-only' if key.read_only else 'full':9}  {key.name}" for key in keyring.allowed()]
+        say("\n".join(rows) or "There are no keys. Make one with `plait keys NAME`.")
+
+
+COMMANDS = (serve, keys)
