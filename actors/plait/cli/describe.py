@@ -1,16 +1,173 @@
-"""Events and records in plain words."""
+"""Single events and records in plain words."""
 
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from plait.cli.layout import columns, counted, indented, one_line
+from plait.cli.output import visible
 from plait_protocol import events as e
-from plait_protocol.records import Report
+from plait_protocol.records import ApprovalRecord, ConflictRecord, PlanRecord, Report, SubtaskRecord, Tokens
+from plait_protocol.values import Wait
+
+_WAITS = {"approval": "an approval", "conflict": "a decision on a conflict", "budget": "more budget"}
+_RESOLVERS = {"merger": "the Merger", "reviewer": "the Reviewer", "user": "you"}
+_RESOLUTIONS = {"a": "side a kept", "b": "side b kept", "merged": "merged", "manual": "edited by hand"}
 
 
 def event(event: e.Event) -> str:
+    """Empty for an event that only Plait itself cares about."""
+    who = one_line(event.subtask_id or "")
     match event:
-        case e.AiSubTaskStatusChanged():
-            return f"{event.subtask_id}: {event.status} {event.reason or ''}"
+        case e.PlanOpened():
+            return f"Plan {event.plan_id}: {one_line(event.request)}"
+        case e.PlanRejected(faults):
+            return f"The planner is sent back to work: {one_line(' '.join(faults))}"
+        case e.AiPlanCreated(layers):
+            rows = [
+                ("" if index else f"layer {number}", item.id, item.persona, one_line(item.intent, 80))
+                for number, layer in enumerate(layers, 1)
+                for index, item in enumerate(layer)
+            ]
+            return f"{counted(len(rows), 'subtask')} in {counted(len(layers), 'layer')}:\n{indented(columns(rows))}"
+        case e.AiSubTaskStatusChanged(status, reason=None):
+            return f"{who}: {status}"
+        case e.AiSubTaskStatusChanged(reason="dropped"):
+            return f"{who}: dropped, to settle a conflict"
+        case e.AiSubTaskStatusChanged(reason=reason):
+            return f"{who}: failed ({reason})"
+        case e.ModelCallEnded(failure=str(failure)) if event.retry_at and failure != "renegotiated":
+            return f"{who or event.role}: the model call failed, and is tried again: {one_line(event.detail)}"
+        case e.AiApprovalRequired():
+            return f"{who or 'Plait'}: needs approval {event.approval_id}: {call(event.tool, event.arguments)}"
+        case e.AiApprovalResolved():
+            return f"{who or 'Plait'}: approval {event.approval_id} is {event.status}"
+        case e.WorkLanded():
+            return f"{who}: merged" if who else "The repair is merged."
+        case e.AiConflictDetected():
+            return f"Conflict {event.conflict_id}: {clash(event)}"
+        case e.AiConflictRecommended(id, advice):
+            return f"Conflict {id}: the Reviewer recommends {advice.resolution}: {one_line(advice.reason)}"
+        case e.AiConflictResolved(id, resolution, resolver):
+            return f"Conflict {id} is settled by {_RESOLVERS[resolver]}: {_RESOLUTIONS[resolution]}."
+        case e.CheckFinished():
+            where = event.commit[:10] if event.commit else "the project folder"
+            return f"The check {'passed' if event.passed else 'failed'} on {where}."
+        case e.BudgetChanged(budget):
+            return f"The budget is now {counted(budget, 'token')}."
+        case e.AiPlanPaused(waiting_for):
+            return f"Waiting for {waits(waiting_for)}."
+        case e.PlanReopened():
+            return f"Plan {event.plan_id} is reopened."
+        case e.PlanStopping(reason):
+            return f"Stopping ({reason})."
+        case e.PlanApplied(commit):
+            return f"Applied as {commit[:10]}."
     return ""
 
 
-def ending(report: Report) -> str:
-    plan = report.plan
-    return f"{plan.summary}\nPlan {plan.id}: {plan.status} {plan.reason or ''} {plan.detail} {plan.waiting_for}"
+def call(tool: str, arguments: Mapping[str, Any]) -> str:
+    """A tool call on one line."""
+    subject = next((arguments[name] for name in ("command", "pattern", "path") if name in arguments), "")
+    return one_line(visible(f"{'$' if tool == 'run_command' else tool} {subject}"))
+
+
+def waits(waiting_for: tuple[Wait, ...]) -> str:
+    return " and ".join(_WAITS[wait] for wait in waiting_for)
+
+
+def clash(conflict: ConflictRecord | e.AiConflictDetected) -> str:
+    a, b, file = one_line(conflict.subtask_a), one_line(conflict.subtask_b or ""), one_line(conflict.file_path)
+    if conflict.conflict_type == "file":
+        return f"{a} and {b} clash in {file}."
+    where = f", in {file}" if file else ""
+    return f"{a} and {b} fail the check together{where}." if b else f"{a} fails the check alone{where}."
+
+
+def settlement(conflict: ConflictRecord) -> str:
+    return f"{_RESOLUTIONS[conflict.resolution]}, by {_RESOLVERS[conflict.resolved_by or 'user']}"
+
+
+def sides(conflict: ConflictRecord, report: Report) -> dict[str, str]:
+    """The sides that can be kept, and what keeping each would mean."""
+    a, b = conflict.subtask_a, conflict.subtask_b
+
+    def drop(id: str) -> str:
+        dependents = _dependents(id, report)
+        return f"drop {id} and its dependents ({', '.join(dependents) or 'none'})"
+
+    if b is None:
+        return {"b": drop(a)}
+    if conflict.conflict_type == "semantic":
+        return {"a": f"keep {a}: {drop(b)}", "b": f"keep {b}: {drop(a)}"}
+    return {"a": f"keep {a}'s lines where they clash", "b": f"keep {b}'s lines where they clash"}
+
+
+def request(approval: ApprovalRecord) -> str:
+    """Who asks, what for and where. Nothing of the call is cut or dropped."""
+    match approval.tool, approval.arguments:
+        case "work_in_place", _:
+            wish = "work without a worktree."
+        case "run_command", {"command": str(command)}:
+            lines = command.count("\n") + 1
+            wish = f"run{f' these {lines} lines' if lines > 1 else ''}:\n{indented(command, '  │ ')}"
+        case tool, arguments:
+            wish = f"call {tool}:\n{indented(json.dumps(arguments, ensure_ascii=False, indent=2), '  │ ')}"
+    who = one_line(approval.subtask_id or "Plait")
+    return visible(f"{who} asks to {wish}\nWhere: {approval.where}\nRisk: {approval.risk} ({approval.why})")
+
+
+def subtask_state(subtask: SubtaskRecord, report: Report) -> str:
+    if subtask.reason:
+        return subtask.reason if subtask.reason in ("dropped", "cancelled") else "failed"
+    if subtask.merged:
+        return "merged"
+    if subtask.status == "running" and any(a.subtask_id == subtask.id for a in open_approvals(report)):
+        return "asking"
+    if subtask.status == "done" and any(subtask.id in (c.subtask_a, c.subtask_b) for c in open_conflicts(report)):
+        return "held"
+    return subtask.status
+
+
+def plan_state(plan: PlanRecord) -> str:
+    if plan.status == "done":
+        return "applied" if plan.applied else "done"
+    if plan.status == "error":
+        return f"error ({plan.reason})"
+    return f"paused ({', '.join(plan.waiting_for)})" if plan.waiting_for else plan.status
+
+
+def check(plan: PlanRecord) -> str:
+    if not plan.check_command:
+        return "UNCHECKED: the project has no check"
+    return f"{plan.check.replace('not_run', 'not run')}: {plan.check_command}"
+
+
+def spending(tokens: Tokens) -> str:
+    extras = [
+        f"{tokens.cached:,} cached" if tokens.cached else "",
+        f"{tokens.reserved:,} more reserved" if tokens.reserved else "",
+        f"costing {tokens.cost:,.{2 if tokens.cost >= 1 else 4}f}" if tokens.cost is not None else "",
+    ]
+    return ", ".join(filter(None, [f"{tokens.spent:,} of {tokens.budget:,}", *extras]))
+
+
+def done_count(report: Report) -> str:
+    done = sum(subtask.status == "done" and not subtask.reason for subtask in report.subtasks)
+    return f"{done}/{len(report.subtasks)} done"
+
+
+def open_approvals(report: Report) -> list[ApprovalRecord]:
+    return [approval for approval in report.approvals if approval.status == "pending"]
+
+
+def open_conflicts(report: Report) -> list[ConflictRecord]:
+    return [conflict for conflict in report.conflicts if conflict.resolution == "pending"]
+
+
+def _dependents(id: str, report: Report) -> list[str]:
+    found = [id]
+    for subtask in report.subtasks:  # layer by layer, so one pass is enough
+        if any(dep in found for dep in subtask.deps):
+            found.append(subtask.id)
+    return found[1:]

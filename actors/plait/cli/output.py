@@ -1,32 +1,77 @@
-"""Writing to the terminal. All text from a user, a model or a command passes through `harmless`."""
+"""Writing to the terminal. All text from a user, a model or a command passes through `harmless` or `visible`."""
 
+import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
 
+import click
 import msgspec
 
-# Whole escape sequences, then any other control character, and the marks that reorder text.
-_CONTROL = re.compile(
-    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
-    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
-)
+# Every control character but the tab and the newline, and the marks that reorder text.
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+_SEQUENCE = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
+_HARMFUL = re.compile(f"{_SEQUENCE}|{_CONTROL}")
 _UNSAFE_IN_JSON = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+class ReaderGone(Exception):
+    """The output is a pipe that nobody reads any more, as after `| head`."""
 
 
 def harmless(text: str) -> str:
-    return _CONTROL.sub("", text)
+    return _HARMFUL.sub("", text)
+
+
+def visible(text: str) -> str:
+    """For text that someone must judge, where dropping a character would hide a part of it."""
+    return re.sub(_CONTROL, lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def diff_colour(line: str) -> str | None:
+    return None if line.startswith(("+++ ", "--- ")) else _DIFF_COLOURS.get(line[:1])
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def say(text: str) -> None:
-    print(harmless(text), flush=True)
+    with _flushed(sys.stdout):
+        print(harmless(text))
+
+
+def say_diff(diff: str) -> None:
+    """Line ends stay as they are, so that `git apply` can take it."""
+    coloured = is_terminal(sys.stdout) and not os.environ.get("NO_COLOR")
+    with _flushed(sys.stdout):
+        for line, end in re.findall(r"([^\n]*?)(\r?\n)", diff):
+            colour = diff_colour(line) if coloured else None
+            print(click.style(visible(line), fg=colour) if colour else visible(line), end=end)
 
 
 def warn(text: str) -> None:
-    print(harmless(text), file=sys.stderr, flush=True)
+    with suppress(ReaderGone), _flushed(sys.stderr):
+        print(harmless(text), file=sys.stderr)
 
 
 def emit(value: object) -> None:
     """One line of JSON, in UTF-8 whatever the locale."""
     line = _UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", msgspec.json.encode(value).decode())
-    sys.stdout.buffer.write(line.encode() + b"\n")
-    sys.stdout.buffer.flush()
+    with _flushed(sys.stdout):
+        sys.stdout.buffer.write(line.encode() + b"\n")
+
+
+@contextmanager
+def _flushed(stream: TextIO) -> Iterator[None]:
+    try:
+        yield
+        stream.flush()
+    except BrokenPipeError:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())  # so that what is still buffered fails no later write
+        raise ReaderGone from None

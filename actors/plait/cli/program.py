@@ -11,8 +11,8 @@ from typing import NoReturn
 
 import click
 
-from plait.cli import reading, running, serving, steering
-from plait.cli.output import warn
+from plait.cli import completion, reading, running, serving, starting, steering
+from plait.cli.output import ReaderGone, warn
 from plait_protocol.errors import PlaitError, UsageError
 
 INTERRUPTED = 130
@@ -26,7 +26,7 @@ def plait(folder: Path | None, json: bool) -> None:
     """Run coding agents in parallel, and get back one checked branch."""
 
 
-for _module in (running, reading, steering, serving):
+for _module in (running, reading, steering, serving, starting, completion):
     for _command in _module.COMMANDS:
         plait.add_command(_command)
 
@@ -50,6 +50,8 @@ def _run() -> int:
         return error.exit_code
     except (click.Abort, KeyboardInterrupt):
         return INTERRUPTED
+    except ReaderGone:
+        return 0
     except PlaitError as error:
         warn(f"plait: {error}")
         return 2 if isinstance(error, UsageError) else 1

@@ -2,30 +2,75 @@
 
 import click
 
+from plait.cli.completion import plan_argument, subtask_ids
 from plait.cli.options import Invocation, common
-from plait.cli.output import emit, say
+from plait.cli.output import emit, say, say_diff, warn
 
 
 @click.command()
-@click.argument("plan", required=False)
+@plan_argument
 @common
 def status(invoked: Invocation, plan: str | None) -> None:
     """Show where a plan stands, and what it waits for."""
-    from plait.cli import describe
+    from plait.cli import standing
 
     report = invoked.system().status(plan)
-    emit(report) if invoked.json else say(describe.ending(report))
+    emit(report) if invoked.json else say(standing.status(report))
+
+
+@click.command("list")
+@click.option("--limit", "-n", type=click.IntRange(1, 10**9), metavar="N", default=20, help="How many; 20 by default.")
+@common
+def list_plans(invoked: Invocation, limit: int) -> None:
+    """List the project's plans, newest first."""
+    from plait.cli import standing
+
+    plans = invoked.system().plans(limit)
+    if invoked.json:
+        emit(plans)
+    else:
+        say(standing.listing(plans) if plans else "This project has no plan yet. Start one with `plait run`.")
 
 
 @click.command()
-@click.argument("plan", required=False)
+@plan_argument
+@click.option("--subtask", metavar="ID", shell_complete=subtask_ids, help="Show this subtask's own trace.")
 @common
-def events(invoked: Invocation, plan: str | None) -> None:
+def show(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
+    """Print the messages and tool executions of a plan, or of one subtask."""
+    from plait.cli.transcript import transcript
+
+    trace = invoked.system().show(plan, subtask_id=subtask)
+    emit(trace) if invoked.json else say(transcript(trace) or "It has no messages and has called no tool.")
+
+
+@click.command()
+@plan_argument
+@click.option("--subtask", metavar="ID", shell_complete=subtask_ids, help="Show only this subtask's change.")
+@common
+def diff(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
+    """Print what a plan, or one subtask, has changed."""
+    text = invoked.system().diff(plan, subtask_id=subtask)
+    emit({"diff": text}) if invoked.json else say_diff(text)
+
+
+@click.command()
+@plan_argument
+@click.option("--follow", "-f", is_flag=True, help="Go on until the plan ends.")
+@common
+def events(invoked: Invocation, plan: str | None, follow: bool) -> None:
     """Print a plan's events."""
+    from plait.cli.transcript import log_entry
+    from plait_protocol.events import Event
+
     system = invoked.system()
-    with system.events(system.status(plan).plan.id) as subscription:
-        while event := subscription.get(0):
-            emit(event)
+    report = system.status(plan)
+    if follow and not (report.ended or report.owner):
+        warn(f"No process is running plan {report.plan.id}. Waiting for: plait resume {report.plan.id}")
+    with system.events(report.plan.id) as subscription:
+        for event in subscription if follow else iter(lambda: subscription.get(0), None):
+            if isinstance(event, Event):
+                emit(event) if invoked.json else say(log_entry(event))
 
 
-COMMANDS = (status, events)
+COMMANDS = (status, list_plans, show, diff, events)

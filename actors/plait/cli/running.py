@@ -3,13 +3,16 @@
 import os
 import signal
 import threading
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from plait.cli.completion import plan_argument
 from plait.cli.options import Invocation, common, with_settings
-from plait.cli.output import emit, say, warn
+from plait.cli.output import ReaderGone, emit, say, warn
 from plait_protocol.errors import PlaitError, UsageError
 
 if TYPE_CHECKING:
@@ -69,7 +72,7 @@ def merge(invoked: Invocation, branches: tuple[str, ...], base: str | None) -> i
 
 
 @click.command()
-@click.argument("plan", required=False)
+@plan_argument
 @click.option("--retry", is_flag=True, help="Also run the failed subtasks again.")
 @with_settings
 @common
@@ -84,7 +87,26 @@ def resume(invoked: Invocation, plan: str | None, retry: bool) -> int:
     return see_through(system, plan_id, before.seq, invoked.json)
 
 
-def see_through(system: "System", plan_id: str, after: int, as_json: bool) -> int:
+def conclude(report: "Report", as_json: bool) -> None:
+    """Tells what came of a run, and what to type next."""
+    from msgspec.structs import replace
+
+    from plait.cli import advice, standing
+    from plait.cli.layout import paragraphs
+
+    tell = warn if as_json else say
+    steps = advice.next_steps(replace(report, owner=None))  # this process is about to leave
+    if report.plan.status == "error":
+        with suppress(ReaderGone):
+            tell(f"\n{standing.outcome(report)}\n")
+        warn(paragraphs(advice.cause(report), steps))
+    else:
+        tell("\n" + paragraphs(standing.outcome(report) if report.ended else standing.pause(report), steps))
+
+
+def see_through(
+    system: "System", plan_id: str, after: int, as_json: bool, conclude: Callable[["Report", bool], None] = conclude
+) -> int:
     """Shows a plan until it ends or pauses, and gives the exit status."""
     from plait.cli.watching import watch
 
@@ -100,6 +122,8 @@ def see_through(system: "System", plan_id: str, after: int, as_json: bool) -> in
         return 130
     if not (report.ended or report.paused):
         raise PlaitError(f"Plan {plan_id} has lost its owner. Carry on with: plait resume {plan_id}")
+    with suppress(ReaderGone):
+        conclude(report, as_json)
     return exit_status(report)
 
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from plait.cli.completion import approval_ids, conflict_ids, plan_argument, plan_ids, subtask_ids
 from plait.cli.options import Invocation, common
 from plait.cli.output import emit, say
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("id")
+@click.argument("id", shell_complete=approval_ids)
 @click.option("--always", is_flag=True, help="Trust this kind of call, for this subtask.")
 @common
 def approve(invoked: Invocation, id: str, always: bool) -> None:
@@ -23,7 +24,7 @@ def approve(invoked: Invocation, id: str, always: bool) -> None:
 
 
 @click.command()
-@click.argument("id")
+@click.argument("id", shell_complete=approval_ids)
 @common
 def deny(invoked: Invocation, id: str) -> None:
     """Refuse a waiting call."""
@@ -32,7 +33,7 @@ def deny(invoked: Invocation, id: str) -> None:
 
 
 @click.command()
-@click.argument("id")
+@click.argument("id", shell_complete=conflict_ids)
 @click.argument("resolution", type=click.Choice(["a", "b", "merged", "manual"]))
 @common
 def resolve(invoked: Invocation, id: str, resolution: "Choice") -> None:
@@ -42,9 +43,9 @@ def resolve(invoked: Invocation, id: str, resolution: "Choice") -> None:
 
 
 @click.command()
-@click.argument("id")
+@click.argument("id", shell_complete=subtask_ids)
 @click.argument("text", nargs=-1, required=True)
-@click.option("--plan", metavar="PLAN", help="The subtask's plan, if it is not the newest.")
+@click.option("--plan", metavar="PLAN", shell_complete=plan_ids, help="The subtask's plan, if it is not the newest.")
 @common
 def tell(invoked: Invocation, id: str, text: tuple[str, ...], plan: str | None) -> None:
     """Give a subtask a word of guidance, for its next turn or its retry."""
@@ -53,19 +54,25 @@ def tell(invoked: Invocation, id: str, text: tuple[str, ...], plan: str | None) 
 
 
 @click.command()
-@click.argument("plan", required=False)
-@click.option("--subtask", metavar="ID", help="Stop only this subtask.")
+@plan_argument
+@click.option("--subtask", metavar="ID", shell_complete=subtask_ids, help="Stop only this subtask.")
 @common
 def cancel(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
     """Stop a plan, or one subtask. The work so far stays on its branch."""
     system = invoked.system()
     plan_id = system.status(plan).plan.id
     system.cancel(plan_id, subtask_id=subtask)
-    _decided(invoked, system, plan_id, f"Cancelled {subtask or f'plan {plan_id}'}.")
+    if subtask:
+        _decided(invoked, system, plan_id, f"Cancelled {subtask}.")
+    else:
+        text = (
+            f"Cancelled plan {plan_id}. The work so far is kept, and `plait resume {plan_id}` would take it up again."
+        )
+        _report(invoked, text, plan_id=plan_id)
 
 
 @click.command()
-@click.argument("plan", required=False)
+@plan_argument
 @click.option("--squash", is_flag=True, help="Make one commit of it.")
 @click.option("--unchecked", is_flag=True, help="Apply it although the check fails.")
 @common
@@ -76,7 +83,7 @@ def apply(invoked: Invocation, plan: str | None, squash: bool, unchecked: bool) 
 
 
 @click.command()
-@click.argument("plan", required=False)
+@plan_argument
 @click.option("--remote", default="origin", show_default=True, help="Where to push.")
 @click.option("--draft", is_flag=True, help="Open it as a draft.")
 @common
@@ -95,9 +102,18 @@ def clean(invoked: Invocation, force: bool) -> None:
 
 
 def _decided(invoked: Invocation, system: "System", plan_id: str, text: str) -> None:
+    from plait.cli import describe
+
     report = system.status(plan_id)
-    at_rest = not (report.ended or report.owner)
-    _report(invoked, f"{text} Carry on with: plait resume {plan_id}" if at_rest else text, plan_id=plan_id)
+    if report.ended:
+        sequel = f"Plan {plan_id} has ended: {describe.plan_state(report.plan)}. See: plait status {plan_id}"
+    elif report.owner:
+        sequel = f"Plan {plan_id} is with process {report.owner}."
+    elif left := len(describe.open_approvals(report)) + len(describe.open_conflicts(report)):
+        sequel = f"`plait status {plan_id}` shows {left} more to decide. Carry on with: plait resume {plan_id}"
+    else:
+        sequel = f"Carry on with: plait resume {plan_id}"
+    _report(invoked, f"{text} {sequel}", plan_id=plan_id)
 
 
 def _report(invoked: Invocation, text: str, **fields: str) -> None:

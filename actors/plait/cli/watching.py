@@ -1,34 +1,87 @@
-"""Showing a running plan."""
+"""Following a running plan, and showing it as JSON, as plain lines or on a terminal."""
 
-from plait import System
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Protocol
+
+from plait import Subscription, System
 from plait.cli import describe
-from plait.cli.output import emit, say, warn
+from plait.cli.output import ReaderGone, emit, is_terminal, say, warn
+from plait.cli.progress import Progress
 from plait_protocol import events as e
-from plait_protocol.fold import Records
 from plait_protocol.records import Report
+
+ROLL_CALL = 3.0  # seconds between looks at whether the plan still has an owner
+
+
+class View(Protocol):
+    patience: float  # how long the watcher may wait for an event before it calls `attend`
+
+    def show(self, event: e.Event | e.AiTextDelta) -> None: ...
+
+    def attend(self) -> bool:
+        """Brings the display up to date. Says whether a person is being asked something."""
+
+
+class Lines:
+    """For a pipe or a file. The plan does not need a reader, so it outlives one."""
+
+    patience = 1.0
+
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+
+    def show(self, event: e.Event | e.AiTextDelta) -> None:
+        with suppress(ReaderGone):
+            if self._as_json:
+                emit(event)
+            elif isinstance(event, e.Event) and (line := describe.event(event)):
+                say(line)
+        for warning in event.warnings if isinstance(event, e.PlanOpened) else ():
+            warn(warning)
+
+    def attend(self) -> bool:
+        return False
 
 
 def watch(system: System, plan_id: str, after: int, as_json: bool) -> Report:
     """Shows the plan's events after `after`, until it ends or waits for a person who is not there."""
-    records = Records()
-    with system.events(plan_id) as events:
-        while True:
-            report = records.reports.get(plan_id)
-            settled = report is not None and report.seq >= after and (report.ended or report.paused)
-            event = events.get(0 if settled else 1)
-            if event is None and (settled or system.status(plan_id).owner is None):
-                break
-            if isinstance(event, e.Event):
-                records.apply(event)
-            if event is None or (isinstance(event, e.Event) and event.seq <= after):
-                continue
-            if isinstance(event, e.PlanOpened):
-                for warning in event.warnings:
-                    warn(warning)
-            if as_json:
-                emit(event)
-            elif isinstance(event, e.Event) and (line := describe.event(event)):
-                say(line)
-    report = system.wait(plan_id)
-    (warn if as_json else say)(describe.ending(report))
+    progress = Progress()
+    with system.events(plan_id) as events, _view(system, progress, as_json) as view:
+
+        def catch_up(patience: float) -> None:
+            for event in _arrivals(events, patience):
+                if isinstance(event, e.Event):
+                    progress.apply(event)
+                if not isinstance(event, e.Event) or event.seq > after:
+                    view.show(event)
+
+        catch_up(0)
+        report, next_roll_call = progress.report, time.monotonic() + ROLL_CALL
+        while not report.ended and (view.attend() or not report.paused):
+            catch_up(view.patience)
+            if time.monotonic() >= next_roll_call:
+                if system.status(plan_id).owner is None:
+                    break
+                next_roll_call = time.monotonic() + ROLL_CALL
+        report = system.wait(plan_id)
+        catch_up(0)
     return report
+
+
+def _view(system: System, progress: Progress, as_json: bool) -> AbstractContextManager[View]:
+    if as_json or not is_terminal(sys.stdout):
+        return nullcontext(Lines(as_json))
+    from plait.cli.terminal import Terminal
+
+    return Terminal(system, progress)
+
+
+def _arrivals(events: Subscription, patience: float) -> Iterator[e.Event | e.AiTextDelta]:
+    """The next event, if it comes in time, and all that are there behind it."""
+    event = events.get(patience)
+    while event:
+        yield event
+        event = events.get(0)

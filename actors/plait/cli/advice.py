@@ -1,0 +1,106 @@
+"""What a plan needs from its user, with the very commands that give it."""
+
+import shlex
+
+from plait.cli import describe
+from plait.cli.layout import abridged, columns, indented, one_line, paragraphs
+from plait_protocol.records import ApprovalRecord, ConflictRecord, Report
+
+Step = tuple[str, str]  # a command, and what it does
+
+_CAUSES = {
+    "cancelled": "It was cancelled.",
+    "all_subtasks_failed": "Every subtask failed.",
+    "check_failed": "The check fails on the result.",
+    "check_failed_on_base": "The check fails on the result, and it failed before the plan too.",
+    "bad_key": "The provider refused the API key. Set OPENAI_API_KEY to one that works.",
+    "bad_model": "The provider does not know the model.",
+    "no_worktree": "No worktree could be made.",
+    "crashed": "A part of Plait kept crashing.",
+}
+
+
+def cause(report: Report) -> str:
+    """Why a plan ended in an error."""
+    plan = report.plan
+    headline = f"Plan {plan.id} is not done ({plan.reason}). {_CAUSES.get(plan.reason or '', '')}".rstrip()
+    return paragraphs(headline, indented(plan.detail.strip()))
+
+
+def decisions(report: Report) -> str:
+    """Each open approval and conflict, and how to answer it."""
+    approvals = map(_approval, describe.open_approvals(report))
+    return paragraphs(*approvals, *(_conflict(conflict, report) for conflict in describe.open_conflicts(report)))
+
+
+def next_steps(report: Report) -> str:
+    steps = _after_the_end(report) if report.ended else _on_the_way(report)
+    return f"Next:\n{_listed(steps)}" if steps else ""
+
+
+def larger_budget(report: Report) -> int:
+    tokens = report.tokens
+    return max(2 * tokens.budget, tokens.spent + tokens.reserved + 100_000)
+
+
+def _on_the_way(report: Report) -> list[Step]:
+    plan = report.plan
+    if "budget" in plan.waiting_for:
+        return [(f"plait resume {plan.id} --budget {larger_budget(report)}", "carry on with more tokens")]
+    if report.owner:
+        return []
+    return [(f"plait resume {plan.id}", "carry on, once you have decided" if report.paused else "carry on")]
+
+
+def _after_the_end(report: Report) -> list[Step]:
+    plan = report.plan
+    resume, steps = f"plait resume {plan.id}", list[Step]()
+    has_work = plan.branch and plan.commit != plan.base and not plan.applied
+    failed = [s for s in report.subtasks if s.status == "error" and s.started_at]
+    if failed and plan.reason in (None, "all_subtasks_failed"):
+        steps.append((f"plait show {plan.id} --subtask {shlex.quote(failed[0].id)}", "see what went wrong"))
+    if plan.status == "done" and has_work:
+        steps += [
+            (f"plait diff {plan.id}", "see the change"),
+            (f"plait apply {plan.id}", "merge it into your checkout"),
+        ]
+    match plan.reason:
+        case None | "all_subtasks_failed":
+            if any(subtask.status == "error" for subtask in report.subtasks):
+                steps.append((f"{resume} --retry", "run the failed subtasks again"))
+        case "check_failed" | "check_failed_on_base":
+            steps.append((f"{resume} --check CMD", "judge it by another check"))
+            if has_work:
+                steps.append((f"plait apply {plan.id} --unchecked", "take it as it is"))
+        case "bad_model":
+            steps.append((f"{resume} --model NAME", "carry on with another model"))
+        case _:
+            steps.append((resume, "carry on"))
+    return steps
+
+
+def _approval(approval: ApprovalRecord) -> str:
+    steps = [(f"plait approve {approval.id}", "allow it once"), (f"plait deny {approval.id}", "refuse it")]
+    if approval.kinds:
+        steps.insert(1, (f"plait approve {approval.id} --always", f"trust {', '.join(approval.kinds)} in this subtask"))
+    return f"Approval {approval.id}: {describe.request(approval)}\n{_listed(steps)}"
+
+
+def _conflict(conflict: ConflictRecord, report: Report) -> str:
+    lines, choices = [f"Conflict {conflict.id}: {describe.clash(conflict)}"], describe.sides(conflict, report)
+    if conflict.output:
+        lines.append(indented(abridged(conflict.output, 12), "  │ "))
+    if advised := conflict.recommendation:
+        lines.append(f"The Reviewer recommends {advised.resolution}: {one_line(advised.reason, 600)}")
+        choices["merged"] = "accept the recommendation"
+    else:
+        lines.append(one_line(conflict.why, 600) or "Plait is still trying to settle it.")
+    if conflict.worktree:
+        choices["manual"] = f"take your edits in {conflict.worktree}"
+    steps = [(f"plait resolve {conflict.id} {choice}", meaning) for choice, meaning in choices.items()]
+    return "\n".join([*lines, _listed(steps)])
+
+
+def _listed(steps: list[Step]) -> str:
+    """Each line can be pasted into a shell as it is."""
+    return indented(columns((command, f"# {meaning}") for command, meaning in steps))

@@ -1,0 +1,89 @@
+"""Setting the demo up apart from all that is the user's, running it, and showing what it left."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from plait import System
+from plait.cli import advice, standing
+from plait.cli.demo import model, play
+from plait.cli.layout import indented, paragraphs
+from plait.cli.output import say, warn
+from plait.cli.running import see_through
+from plait_protocol.errors import PlaitError
+from plait_protocol.records import Report
+
+_PROLOGUE = """\
+This is a demo on a sample project. The model is scripted: it recites fixed lines, and costs nothing.
+The rest is real: the actors, the worktrees, the merges and the check.
+"""
+_EPILOGUE = """\
+Now in a project of your own:
+  export OPENAI_API_KEY=...   # and OPENAI_BASE_URL, for another provider or a local server
+  plait run --model NAME "Add CSV export and test it"\
+"""
+
+
+def perform(as_json: bool) -> int:
+    folder = Path(tempfile.mkdtemp(prefix="plait-demo-")).resolve()
+    _isolate(folder)
+    project = _sample_project(folder / "shop")
+    (warn if as_json else say)(_PROLOGUE)
+    with model.scripted_model(play.SCRIPT) as url:
+        check = shlex.join([sys.executable, "-m", "unittest"])
+        settings = {"model": model.NAME, "base-url": url, "check": check, "parallel": 4, "review": "auto"}
+        with System(project, home=folder / "home", settings=settings) as system:
+            return see_through(system, system.submit(play.REQUEST), 0, as_json, partial(_curtain, project))
+
+
+def _isolate(folder: Path) -> None:
+    """This process does nothing after the demo, so it need not put its environment back."""
+    for name in list(os.environ):
+        if name.startswith(("PLAIT_", "OPENAI_", "GIT_", "XDG_CONFIG_")) or name.lower().endswith("_proxy"):
+            del os.environ[name]
+    os.environ.update(
+        HOME=str(folder),  # where the user's settings, and git's, are looked for
+        PATH=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),  # which the sandbox shows
+        OPENAI_API_KEY="no-key-is-needed",
+        NO_PROXY="*",
+        GIT_CONFIG_NOSYSTEM="1",
+    )
+
+
+def _sample_project(project: Path) -> Path:
+    project.mkdir()
+    for name, content in play.PROJECT.items():
+        (project / name).write_text(content, encoding="utf-8")
+    _git(project, "init", "--initial-branch=main")
+    _git(project, "config", "user.name", "Plait demo")
+    _git(project, "config", "user.email", "demo@plait.invalid")
+    _git(project, "add", "--all")
+    _git(project, "commit", "--message", "Open the shop")
+    return project
+
+
+def _curtain(project: Path, report: Report, as_json: bool) -> None:
+    if report.plan.status != "done":
+        warn(advice.cause(report) if report.ended else standing.pause(report))
+        return
+    branch = report.plan.branch or ""
+    log = _git(project, "log", "--oneline", "--decorate", branch)
+    look = shlex.join(["git", "-C", str(project), "log", "--patch", branch])
+    branch_shown = f"The branch, with main untouched:\n{indented(log)}"
+    kept = f"The sample project is kept, for a closer look:\n  {look}"
+    (warn if as_json else say)("\n" + paragraphs(standing.outcome(report), branch_shown, kept, _EPILOGUE))
+
+
+def _git(project: Path, *arguments: str) -> str:
+    try:
+        return subprocess.run(
+            ["git", *arguments], cwd=project, capture_output=True, text=True, check=True
+        ).stdout.strip()
+    except FileNotFoundError:
+        raise PlaitError("The demo needs git. Install it, and try again.") from None
+    except subprocess.CalledProcessError as error:
+        raise PlaitError(f"git {arguments[0]} failed in the sample project: {error.stderr.strip()}") from None

@@ -1,0 +1,74 @@
+"""What each part of a running plan is doing at this moment, which the records alone do not say."""
+
+from plait.cli import describe
+from plait_protocol import events as e
+from plait_protocol.fold import PlanFold
+from plait_protocol.records import Report
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._fold: PlanFold | None = None
+        self.activity: dict[str, str] = {}  # by agent
+        self.merger = ""
+
+    @property
+    def has_subtasks(self) -> bool:
+        return self._fold is not None and bool(self.report.subtasks)
+
+    @property
+    def report(self) -> Report:
+        assert self._fold, "a plan's opening is stored before anyone can follow it"
+        return self._fold.report
+
+    def apply(self, event: e.Event) -> None:
+        if isinstance(event, e.PlanOpened):
+            self._fold = PlanFold(event)
+        elif self._fold:
+            self._fold.apply(event)
+        if isinstance(event, e.AgentEvent) and (activity := _of_agent(event)) is not None:
+            self.activity[event.agent] = activity
+        if (merger := self._of_merger(event)) is not None:
+            self.merger = merger
+
+    def _of_merger(self, event: e.Event) -> str | None:
+        match event:
+            case e.MergeRequested():
+                return f"merging {event.subtask_id}"
+            case e.AiConflictDetected(conflict_type="file"):
+                return f"trying to settle {event.file_path}"
+            case e.ReviewRequested() | e.ReviewRejected():
+                return "the Reviewer works on a conflict"
+            case e.ReviewProposed():
+                return "vetting the Reviewer's proposal"
+            case e.CaseEscalated():
+                return "a conflict waits for you"
+            case e.CheckFinished(passed=False) if self._is_final(event.commit):
+                return "the check failed; finding out whose change broke it"
+            case e.WorkLanded() | e.CaseClosed() | e.CheckRequested():
+                return self._after_a_merge()
+            case e.MergerFinished():
+                return ""
+        return None
+
+    def _is_final(self, commit: str | None) -> bool:
+        return self.report.plan.status == "merging" and commit == self.report.plan.commit
+
+    def _after_a_merge(self) -> str:
+        plan = self.report.plan
+        if conflicts := describe.open_conflicts(self.report):
+            return "a conflict waits for you" if conflicts[0].escalated else "the Reviewer works on a conflict"
+        return f"running the check: {plan.check_command}" if plan.status == "merging" and plan.check_command else ""
+
+
+def _of_agent(event: e.AgentEvent) -> str | None:
+    match event:
+        case e.AiToolCallStarted():
+            return describe.call(event.tool, event.arguments)
+        case e.ModelCallEnded() if event.retry_at:
+            return f"trying again ({event.failure})"
+        case e.AgentSuspended("budget"):
+            return "waiting for budget"
+        case e.AgentResumed() | e.AgentFinished() | e.BackoffEnded():
+            return ""
+    return None

@@ -1,0 +1,112 @@
+"""The decisions that a person at the terminal is asked for, and what each answer does."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, NamedTuple
+
+from plait import System, config
+from plait.cli import advice, describe
+from plait.cli.layout import abridged, counted, indented
+from plait.cli.output import visible
+from plait_protocol.errors import PlaitError
+from plait_protocol.records import ApprovalRecord, ConflictRecord, Report
+
+MAX_DIFF_LINES = 120
+
+
+class Answer(NamedTuple):
+    """Typing `key` or `word` calls `act`, which may return something to tell the person."""
+
+    key: str
+    word: str
+    meaning: str
+    act: Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str
+    title: str
+    body: str
+    answers: tuple[Answer, ...]
+    diff: str = ""
+    verdict: str = ""  # follows the diff, so that it stays in sight
+    with_number: Callable[[int], object] | None = None
+
+    def action(self, typed: str) -> Callable[[], object] | None:
+        if self.with_number and (digits := typed.replace(",", "").replace("_", "")).isdecimal():
+            return partial(self.with_number, int(digits))
+        return next((answer.act for answer in self.answers if typed in (answer.key, answer.word)), None)
+
+
+def open_questions(system: System, report: Report) -> Iterator[Question]:
+    for approval in describe.open_approvals(report):
+        yield _approval(system, approval)
+    for conflict in describe.open_conflicts(report):
+        if conflict.escalated:
+            yield _conflict(system, conflict, report)
+    if report.paused and "budget" in report.plan.waiting_for:
+        yield _budget(system, report)
+
+
+def _approval(system: System, approval: ApprovalRecord) -> Question:
+    id, kinds = approval.id, ", ".join(f"`{visible(kind)}`" for kind in approval.kinds)
+
+    def save(rule: Literal["allow", "deny"]) -> str:
+        config.load(system.root, {})  # a broken settings file is reported, not rewritten
+        file = config.save_rules(rule, approval.kinds)
+        system.approve(id, always=True) if rule == "allow" else system.deny(id)
+        return f"From the next run on, {file} will {rule} {kinds}."
+
+    answers = [Answer("y", "yes", "allow it once", partial(system.approve, id))]
+    if approval.subtask_id:
+        meaning = f"allow {kinds or 'this very call'} for this subtask"
+        answers.append(Answer("a", "always", meaning, partial(system.approve, id, always=True)))
+    answers.append(Answer("n", "no", "deny it", partial(system.deny, id)))
+    if kinds:
+        answers.append(Answer("s", "save", f"allow it, and save a rule that allows {kinds}", partial(save, "allow")))
+        answers.append(Answer("x", "never", f"deny it, and save a rule that denies {kinds}", partial(save, "deny")))
+    return Question(id, f"Approval {id}", describe.request(approval), tuple(answers))
+
+
+def _conflict(system: System, conflict: ConflictRecord, report: Report) -> Question:
+    resolve, advised = partial(system.resolve, conflict.id), conflict.recommendation
+    answers = [
+        Answer(side, "", text, partial(resolve, side)) for side, text in describe.sides(conflict, report).items()
+    ]
+    body, diff, verdict = describe.clash(conflict), _both_sides(conflict), conflict.why
+    if conflict.output:
+        body += f"\n{indented(abridged(conflict.output, 16), '  │ ')}"
+    if advised:
+        answers.append(Answer("m", "merged", "accept the recommendation", partial(resolve, "merged")))
+        verdict = f"The Reviewer recommends {advised.resolution}: {advised.reason}"
+        if advised.resolution == "merged" and advised.diff:
+            diff = f"What the recommendation changes on {report.plan.branch}:\n{_hunks(advised.diff)}"
+    if conflict.worktree:
+        answers.append(Answer("e", "manual", "take your edits, once you have made them", partial(resolve, "manual")))
+        verdict += f"\nTo settle it by hand, edit the files in {conflict.worktree}"
+    return Question(conflict.id, f"Conflict {conflict.id}", body, tuple(answers), diff, verdict)
+
+
+def _both_sides(conflict: ConflictRecord) -> str:
+    sides = (("a", conflict.subtask_a, conflict.diff_a), ("b", conflict.subtask_b, conflict.diff_b))
+    return "\n".join(f"What {id} ({side}) changed:\n{_hunks(diff)}" for side, id, diff in sides if id)
+
+
+def _hunks(diff: str) -> str:
+    lines = (line for line in diff.replace("\r\n", "\n").split("\n") if not line.startswith(("diff --git ", "index ")))
+    return abridged("\n".join(lines), MAX_DIFF_LINES)
+
+
+def _budget(system: System, report: Report) -> Question:
+    tokens, offer = report.tokens, advice.larger_budget(report)
+
+    def raise_to(budget: int) -> None:
+        if budget <= tokens.budget:
+            raise PlaitError(f"Give the new total, which must be above {tokens.budget:,}.")
+        system.resume(report.plan.id, settings={"budget": budget})
+
+    body = f"What is left is too little for another model call. Tokens used: {describe.spending(tokens)}."
+    answer = Answer("y", "yes", f"raise it to {counted(offer, 'token')}, or type a total", partial(raise_to, offer))
+    return Question(f"budget {tokens.budget}", "The budget", body, (answer,), with_number=raise_to)

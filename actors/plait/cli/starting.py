@@ -1,0 +1,42 @@
+"""The commands for a first day with Plait: `demo` and `init`."""
+
+import click
+
+from plait.cli.options import Invocation, common
+from plait.cli.output import emit, say
+from plait_protocol.errors import PlaitError
+
+
+@click.command()
+@common
+def demo(invoked: Invocation) -> int:
+    """Watch Plait work on a sample project, with a scripted model. It needs no key."""
+    from plait.cli.demo.stage import perform
+
+    return perform(invoked.json)
+
+
+@click.command()
+@common
+def init(invoked: Invocation) -> None:
+    """Write a commented plait.toml, from what the project's files show."""
+    from plait.cli.template import project_file
+    from plait.config import PROJECT_FILE
+    from plait.workspace import detect
+
+    root = invoked.system().root
+    file, check, setup = root / PROJECT_FILE, detect.check_command(root), detect.setup_command(root)
+    try:
+        with file.open("x", encoding="utf-8") as opened:
+            opened.write(project_file(root, check, setup))
+    except FileExistsError:
+        raise PlaitError(f"{file} exists already. Edit it, or remove it and run `plait init` again.") from None
+    if invoked.json:
+        emit({"path": str(file), "check": check, "setup": setup})
+    else:
+        say(f"Wrote {file}.")
+        say(f"The check is: {check}" if check else "No check was found. Until you set one, results are UNCHECKED.")
+        say('Name your model in it, set OPENAI_API_KEY, and try: plait run "Add CSV export"')
+
+
+COMMANDS = (demo, init)

@@ -1,0 +1,149 @@
+"""A plan on a terminal: a live board at the bottom, what is worth keeping above it, and one question at a time.
+
+One thread draws, reads keys and answers, so nothing tears. The plan goes on in the engine's threads meanwhile.
+"""
+
+import sys
+import time
+from contextlib import ExitStack
+from typing import Self
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.rule import Rule
+from rich.text import Text
+
+from plait import System
+from plait.cli import describe
+from plait.cli.board import board
+from plait.cli.keyboard import Keyboard
+from plait.cli.layout import columns, one_line
+from plait.cli.output import diff_colour, harmless, is_terminal, visible
+from plait.cli.progress import Progress
+from plait.cli.questions import Question, open_questions
+from plait_protocol import events as e
+from plait_protocol.errors import PlaitError
+
+FRAME = 0.125  # seconds between looks at the journal; a key cuts the wait short
+
+# What the board does not show, or shows only in passing.
+_KEPT = (
+    *(e.PlanOpened, e.PlanRejected, e.BudgetChanged, e.AiApprovalResolved),
+    *(e.AiConflictDetected, e.AiConflictRecommended, e.AiConflictResolved),
+)
+_LEAVE = ("l", "leave")
+
+
+class Terminal:
+    patience = 0.0  # it waits on the keyboard instead
+
+    def __init__(self, system: System, progress: Progress) -> None:
+        self._system, self._progress = system, progress
+        self._console = Console(markup=False, emoji=False, highlight=False, force_terminal=True)
+        self._live = Live(
+            console=self._console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
+        )
+        self._keyboard = Keyboard(sys.stdin.fileno()) if is_terminal(sys.stdin) else None
+        self._question: Question | None = None
+        self._left: set[str] = set()
+        self._complaint = ""
+        self._news: list[RenderableType] = []  # held back while it would push a question out of sight
+        self._drawn: object = None
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as cleanup:
+            cleanup.callback(self._leave_a_record)
+            if self._keyboard:
+                cleanup.enter_context(self._keyboard)
+            cleanup.enter_context(self._live)
+            self._console.show_cursor()  # it marks the prompt, and a stopped or killed process could not bring it back
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def show(self, event: e.Event | e.AiTextDelta) -> None:
+        if isinstance(event, _KEPT):
+            self._news.append(Text(harmless(describe.event(event))))
+        if isinstance(event, e.PlanOpened):
+            self._news += [Text(harmless(warning), "yellow") for warning in event.warnings]
+
+    def attend(self) -> bool:
+        self._move_on()
+        self._draw()
+        question = self._question
+        if self._keyboard is None:
+            time.sleep(FRAME)
+        elif (typed := self._keyboard.line(FRAME)) and question:
+            self._answer(question, typed.strip().lower())
+        return question is not None
+
+    def _move_on(self) -> None:
+        """A question stays until it is answered, here or elsewhere, or left."""
+        keyboard, waiting = self._keyboard, {}
+        if keyboard and keyboard.in_foreground and not keyboard.closed:
+            waiting = {q.id: q for q in open_questions(self._system, self._progress.report) if q.id not in self._left}
+        if self._question and self._question.id in waiting:
+            return
+        self._question, self._complaint = next(iter(waiting.values()), None), ""
+        if keyboard and self._question:
+            self._news += _posed(self._question)
+            keyboard.forget()
+        self._print_news()
+
+    def _answer(self, question: Question, typed: str) -> None:
+        self._complaint = ""
+        if typed in _LEAVE:
+            self._left.add(question.id)
+        elif not typed or (action := question.action(typed)) is None:
+            self._complaint = f"{typed!r} is none of these."
+        else:
+            try:
+                if isinstance(remark := action(), str):
+                    self._news.append(Text(harmless(remark)))
+            except (PlaitError, OSError) as refusal:
+                self._complaint = one_line(str(refusal))
+
+    def _draw(self) -> None:
+        width, height = self._console.size
+        prompt = self._prompt(self._question, width) if self._question else []
+        room = min(height // 4, height - 1 - len(prompt)) if prompt else height - 2
+        lines = [Text(), *board(self._progress, time.time(), width, max(0, room)), *prompt][-height:]
+        if (lines, width) != self._drawn:
+            self._drawn = lines, width
+            self._live.update(_cropped(lines), refresh=True)
+
+    def _prompt(self, question: Question, width: int) -> list[Text]:
+        assert self._keyboard
+        rows = [(answer.key, answer.word, answer.meaning) for answer in question.answers]
+        menu = [Text(f"  {row}") for row in columns([*rows, (*_LEAVE, "decide later")]).split("\n")]
+        for row in menu:
+            row.stylize("bold yellow", 2, 3)
+        complaint = list(Text(self._complaint, "red").wrap(self._console, width)) if self._complaint else []
+        return [Text(), *menu, *complaint, Text.assemble((f"{question.title}? ", "bold"), self._keyboard.typed)]
+
+    def _print_news(self) -> None:
+        if self._news:
+            news, self._news = self._news, []
+            self._live.update("")  # or printing would draw the frame before once more
+            self._drawn = None
+            self._console.print(Group(*news))
+
+    def _leave_a_record(self) -> None:
+        self._print_news()
+        if self._progress.has_subtasks:
+            lines = board(self._progress, time.time(), self._console.width, height=sys.maxsize)
+            self._console.print(Group(_cropped([Text(), *lines])))
+
+
+def _posed(question: Question) -> list[RenderableType]:
+    diff = [Text(visible(line), diff_colour(line) or "") for line in question.diff.split("\n")] if question.diff else []
+    verdict = [Text(), Text(harmless(question.verdict))] if question.verdict else []
+    title = Rule(Text(question.title, "bold"), align="left", style="yellow")
+    return [Text(), title, Text(harmless(question.body), overflow="fold"), *diff, *verdict]
+
+
+def _cropped(lines: list[Text]) -> Text:
+    return Text("\n", no_wrap=True, overflow="ellipsis").join(lines)

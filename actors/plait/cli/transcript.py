@@ -1,0 +1,41 @@
+"""The past as a person reads it: a trace of messages and tool executions, or the log of events."""
+
+import json
+import time
+
+from plait.cli import describe
+from plait.cli.layout import abridged, indented, one_line, paragraphs
+from plait.cli.output import visible
+from plait_protocol import events as e
+from plait_protocol.records import MessageRecord, ToolExecution, Trace
+
+MAX_LINES = 40  # of an argument or a result; --json has them whole
+
+
+def transcript(trace: Trace) -> str:
+    entries = [(message.seq, _message(message)) for message in trace.messages]
+    entries += [(execution.seq, _execution(execution)) for execution in trace.tool_executions]
+    return paragraphs(*(text for _, text in sorted(entries)))
+
+
+def log_entry(event: e.Event) -> str:
+    who = event.subtask_id or (event.agent if isinstance(event, e.AgentEvent) else "")
+    call = describe.call(event.tool, event.arguments) if isinstance(event, e.AiToolCallStarted) else ""
+    words = one_line(describe.event(event) or f"{who} {call}")
+    return f"{event.seq:>6}  {time.strftime('%H:%M:%S', time.localtime(event.at))}  {event.type:<22}  {words}".rstrip()
+
+
+def _message(message: MessageRecord) -> str:
+    speaker = f"{message.agent}: {message.role}" if message.agent else message.role
+    return f"[{speaker}]\n{indented(message.content.strip())}"
+
+
+def _execution(execution: ToolExecution) -> str:
+    permission = f"allowed by {execution.allowed_by}" if execution.allowed_by else "not run"
+    lines = [f"[{execution.agent}: {execution.tool}] {execution.risk} risk, {permission}"]
+    for name, value in execution.arguments.items():
+        text = visible(abridged(value, MAX_LINES) if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+        lines.append(f"  {name}:\n{indented(text, '    ')}" if "\n" in text else f"  {name}: {text}")
+    if execution.result is not None:
+        lines.append(indented(abridged(execution.result, MAX_LINES), "  ! " if execution.error else "  > "))
+    return "\n".join(lines)
