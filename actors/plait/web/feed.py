@@ -1,0 +1,153 @@
+"""What one page is sent: its conversation as it stands, and then whatever changes. All folding is done here."""
+
+import threading
+import time
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+
+from msgspec import UNSET, Struct, UnsetType
+
+from plait.system.api import System
+from plait.web.drafts import Drafts
+from plait.web.timeline import Lane, Timeline
+from plait_protocol import events as e
+from plait_protocol.errors import PlaitError
+from plait_protocol.fold import PlanFold
+from plait_protocol.records import Conversation, Report
+
+BEAT = 0.1  # seconds over which changes are gathered into one update
+PULSE = 2.0  # seconds of quiet after which we ask whether a plan still has its owner, and the page its reader
+
+_LISTED = (e.ConversationCreated, e.ConversationDeleted, e.PlanOpened, e.AiPlanPaused, e.AiPlanResumed, e.AiCompleted)
+_SPOKEN = (e.ConversationCreated, e.ConversationDeleted, e.PlanOpened, e.MessageAdded)
+
+
+class Listing(Struct):
+    """A conversation in the list. It is `open` while one of its plans has not ended."""
+
+    id: str
+    title: str
+    created_at: float
+    open: bool
+    waiting: bool
+
+
+class PlanUpdate(Struct, omit_defaults=True):
+    """`lanes` are only those that changed. `report` is left out where nothing but the streaming text did."""
+
+    id: str
+    owned: bool
+    drafts: dict[str, str]
+    lanes: list[Lane]
+    report: Report | None = None
+
+
+class Update(Struct):
+    """What is unset has not changed. `conversation` is null if there is none by that id."""
+
+    now: float
+    plans: list[PlanUpdate]
+    project: str | UnsetType = UNSET
+    conversations: list[Listing] | UnsetType = UNSET
+    conversation: Conversation | UnsetType | None = UNSET
+
+
+class WatchedPlan:
+    """One plan's records, kept up from its own events, and how much of them the page has."""
+
+    def __init__(self, system: System, plan_id: str) -> None:
+        self._system, self._id = system, plan_id
+        events = _stored(system, plan_id)
+        opened = next(events)
+        assert isinstance(opened, e.PlanOpened)
+        self._fold, self._timeline = PlanFold(opened), Timeline()
+        self._owned, self._heard = True, 0.0
+        self._sent_seq, self._sent_live = 0, (True, dict[str, str]())
+        for event in events:
+            self.apply(event)
+        if time.time() - opened.at > PULSE:  # the owner of a newer one may not have announced itself yet
+            self._ask_for_owner()
+
+    def apply(self, event: e.Event) -> None:
+        if event.seq > self._fold.report.seq:
+            self._fold.apply(event)
+            self._timeline.apply(event)
+            self._owned, self._heard = self._owned or isinstance(event, e.PlanTakenUp), time.monotonic()
+
+    def news(self, drafts: Drafts) -> PlanUpdate | None:
+        if time.monotonic() - self._heard > PULSE:
+            self._ask_for_owner()
+        report, live = self._fold.report, (self._owned, drafts.of(self._id))
+        if (report.seq, live) == (self._sent_seq, self._sent_live):
+            return None
+        lanes = [lane for lane in self._timeline.lanes.values() if lane.seq > self._sent_seq]
+        update = PlanUpdate(self._id, *live, lanes, report if report.seq > self._sent_seq else None)
+        self._sent_seq, self._sent_live = report.seq, live
+        return update
+
+    def _ask_for_owner(self) -> None:
+        """An owner that is killed leaves no event."""
+        self._owned = not self._fold.report.ended and self._system.status(self._id).owner is not None
+        self._heard = time.monotonic()
+
+
+class Feed:
+    def __init__(self, system: System, drafts: Drafts, conversation_id: str) -> None:
+        self._system, self._drafts, self._id = system, drafts, conversation_id
+        self._plans: dict[str | None, WatchedPlan] = {}
+        self._relist = self._reread = True
+
+    def updates(self, until: threading.Event) -> Generator[Update, None, None]:
+        """The first is complete in itself, so a page that reconnects needs no place in the log."""
+        with self._system.events(after=self._system.last_seq()) as events:
+            first = self._update()
+            first.project = self._system.root.name
+            yield first
+            sent = time.monotonic()
+            while not (until.wait(BEAT) or events.closed):
+                while event := events.get(0):
+                    if isinstance(event, e.Event):
+                        self._note(event)
+                reread, update = self._relist or self._reread, self._update()
+                if reread or update.plans or time.monotonic() - sent > PULSE:
+                    yield update
+                    sent = time.monotonic()
+
+    def _note(self, event: e.Event) -> None:
+        self._relist |= isinstance(event, _LISTED)
+        self._reread |= isinstance(event, _SPOKEN) and event.conversation_id == self._id
+        if plan := self._plans.get(event.plan_id):
+            plan.apply(event)
+
+    def _update(self) -> Update:
+        update = Update(time.time(), [])
+        if self._relist:
+            update.conversations = self._listings()
+        if self._reread:
+            update.conversation = conversation = self._conversation()
+            plan_ids = conversation.plan_ids if conversation else []
+            self._plans = {id: self._plans.get(id) or WatchedPlan(self._system, id) for id in plan_ids}
+        self._relist = self._reread = False
+        update.plans = [news for plan in self._plans.values() if (news := plan.news(self._drafts))]
+        return update
+
+    def _conversation(self) -> Conversation | None:
+        if 0 < len(self._id) <= 200:
+            with suppress(PlaitError):
+                return self._system.conversation(self._id)
+        return None
+
+    def _listings(self) -> list[Listing]:
+        unfinished = [plan for plan in self._system.plans() if plan.completed_at is None]
+        busy = {plan.conversation_id for plan in unfinished}
+        waiting = {plan.conversation_id for plan in unfinished if plan.waiting_for}
+        return [
+            Listing(c.id, c.title, c.created_at, c.id in busy, c.id in waiting) for c in self._system.conversations()
+        ]
+
+
+def _stored(system: System, plan_id: str) -> Iterator[e.Event]:
+    after = 0
+    while page := [e.decode_event(line) for line in system.replay(after, plan_id=plan_id)]:
+        yield from page
+        after = page[-1].seq

@@ -1,0 +1,42 @@
+"""Who may be answered: only this server's own page, opened by someone who was given its address."""
+
+import secrets
+import threading
+from email.message import Message
+from http import HTTPStatus
+
+
+class Refusal(Exception):
+    def __init__(self, status: HTTPStatus, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class Guard:
+    """The token is the first segment of every path. A cookie would also be sent to every other port of loopback."""
+
+    def __init__(self, port: int) -> None:
+        self.token = secrets.token_urlsafe(24)
+        self.ticket = secrets.token_urlsafe(24)
+        self._redeemed = threading.Lock()
+        self._hosts = {f"127.0.0.1:{port}", f"localhost:{port}"}
+
+    def check_source(self, method: str, headers: Message) -> None:
+        """Host gives away a rebound DNS name, and Origin another site's page. A browser sends Origin with any POST."""
+        host, origin = headers.get("Host"), headers.get("Origin")
+        if host not in self._hosts:
+            raise Refusal(HTTPStatus.FORBIDDEN, "Plait answers only to 127.0.0.1 and localhost, at its own port.")
+        if origin != f"http://{host}" and (origin is not None or method != "GET"):
+            raise Refusal(HTTPStatus.FORBIDDEN, "Plait answers only its own page, which Origin must name.")
+
+    def check_token(self, given: str) -> None:
+        if not _same(given, self.token):
+            raise Refusal(HTTPStatus.FORBIDDEN, "The token is not valid. Open the address that `plait web` printed.")
+
+    def redeem(self, given: str) -> bool:
+        """The ticket stands in for the token, once."""
+        return _same(given, self.ticket) and self._redeemed.acquire(blocking=False)
+
+
+def _same(given: str, secret: str) -> bool:
+    return secrets.compare_digest(given.encode(), secret.encode())

@@ -1,0 +1,164 @@
+"""The HTTP server: the page's files, its feed as server-sent events, and the protocol's commands by POST."""
+
+import socket
+import threading
+from contextlib import closing, suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.resources import files
+from pathlib import PurePath
+from socketserver import TCPServer
+from typing import Any, Self
+from urllib.parse import parse_qs
+
+import msgspec
+
+from plait.runtime.logs import logger
+from plait.runtime.sockets import MAX_FRAME, answer
+from plait.system.api import System
+from plait.system.commands import obey
+from plait.web.drafts import Drafts
+from plait.web.feed import Feed
+from plait.web.guard import Guard, Refusal
+from plait_protocol.errors import PlaitError
+
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+)
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",  # the token is in the address; under no-referrer, a POST's Origin may be null
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+class WebServer(ThreadingHTTPServer):
+    """Serves `system` on loopback for as long as its `with` block lasts. Port 0 is any free one."""
+
+    daemon_threads = False  # so that closing waits for them
+    request_queue_size = 128
+
+    def __init__(self, system: System, port: int = 0) -> None:
+        try:
+            super().__init__(("127.0.0.1", port), _Request)
+        except OSError as error:
+            raise PlaitError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
+        self.system, self.port = system, self.server_address[1]
+        self.guard, self.drafts, self.closing = Guard(self.port), Drafts(), threading.Event()
+        self.files = {file.name: file for file in (files("plait.web") / "static").iterdir()}
+        self.connections: set[socket.socket] = set()
+        self._thread = threading.Thread(target=self.serve_forever, args=(0.1,), name="plait-web")
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}/{self.guard.token}/"
+
+    @property
+    def one_time_url(self) -> str:
+        """For a browser's command line, which other users of the machine can read."""
+        return f"http://127.0.0.1:{self.port}/{self.guard.ticket}"
+
+    def __enter__(self) -> Self:
+        self._listening = self.system.listen(self.drafts.hear)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.closing.set()
+        self.shutdown()
+        self._thread.join()
+        for connection in tuple(self.connections):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+        self.server_close()
+        self._listening.close()
+
+    def server_bind(self) -> None:
+        TCPServer.server_bind(self)  # HTTPServer's would look this machine's name up
+
+    def get_request(self) -> tuple[socket.socket, Any]:
+        connection, address = super().get_request()
+        self.connections.add(connection)
+        return connection, address
+
+    def close_request(self, request: Any) -> None:
+        self.connections.discard(request)
+        super().close_request(request)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        logger().exception("web request failed")
+
+
+class _Request(BaseHTTPRequestHandler):
+    server: WebServer
+    timeout = 30  # seconds that a peer may stall, sending or receiving
+    disable_nagle_algorithm = True
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # tabs close
+            super().handle()
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Logs nothing: each request's line holds the token."""
+
+    def do_GET(self) -> None:
+        try:
+            self._route()
+        except Refusal as refusal:
+            self._respond(refusal.status, "text/plain", f"{refusal}\n".encode())
+
+    do_POST = do_GET
+
+    def _route(self) -> None:
+        guard = self.server.guard
+        guard.check_source(self.command, self.headers)
+        path, _, query = self.path.partition("?")
+        token, slash, name = path.removeprefix("/").partition("/")
+        if guard.redeem(token):
+            return self._redirect_home()
+        guard.check_token(token)
+        match self.command, name or "index.html":
+            case "POST", "commands":
+                reply = answer(self._body(), lambda command: obey(self.server.system, command))
+                return self._respond(HTTPStatus.OK, "application/json", reply)
+            case "GET", "events":
+                return self._stream(parse_qs(query).get("conversation", [""])[0])
+            case "GET", _ if not slash:
+                return self._redirect_home()
+            case "GET", file if file in self.server.files:
+                return self._respond(HTTPStatus.OK, _TYPES[PurePath(file).suffix], self.server.files[file].read_bytes())
+        raise Refusal(HTTPStatus.NOT_FOUND, "There is no such page.")
+
+    def _body(self) -> bytes:
+        length = self.headers.get("Content-Length", "")
+        if not (length.isdecimal() and len(length) < 20):
+            raise Refusal(HTTPStatus.LENGTH_REQUIRED, "A command needs a Content-Length.")
+        if int(length) > MAX_FRAME:
+            raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"A command may have {MAX_FRAME >> 20} MiB at most.")
+        return self.rfile.read(int(length))
+
+    def _stream(self, conversation_id: str) -> None:
+        self._begin(HTTPStatus.OK, {"Content-Type": "text/event-stream"})
+        self.wfile.write(b"retry: 1000\n\n")
+        feed = Feed(self.server.system, self.server.drafts, conversation_id)
+        with closing(feed.updates(until=self.server.closing)) as updates:
+            for update in updates:
+                self.wfile.write(b"data: %b\n\n" % msgspec.json.encode(update))
+
+    def _redirect_home(self) -> None:
+        self._begin(HTTPStatus.SEE_OTHER, {"Location": f"/{self.server.guard.token}/", "Content-Length": "0"})
+
+    def _respond(self, status: HTTPStatus, kind: str, content: bytes) -> None:
+        self._begin(status, {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": str(len(content))})
+        self.wfile.write(content)
+
+    def _begin(self, status: HTTPStatus, headers: dict[str, str]) -> None:
+        self.send_response(status)
+        for name, value in (_HEADERS | headers).items():
+            self.send_header(name, value)
+        self.end_headers()

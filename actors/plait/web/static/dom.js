@@ -1,0 +1,71 @@
+// Describing elements, and bringing the page in line with a description. Elements that stay are never rebuilt, which
+// is what keeps focus, selection and scroll through live updates. Strings become text nodes, and nothing else.
+
+const SVG = "http://www.w3.org/2000/svg";
+// Control characters, and the marks that reorder text: with them, a command could look like another.
+const INVISIBLE = /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)/g;
+
+const described = new WeakMap();
+
+/** `h("button.primary", {onclick}, "Send")`. Children that are null, false or "" are left out. */
+export function h(selector, props, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const { key, class: more, ...rest } = props ?? {};
+  return { tag, key, props: { ...rest, class: [...classes, more].filter(Boolean).join(" ") || null }, children };
+}
+
+export function patch(parent, children) {
+  const wanted = new Map(identified(children));
+  const kept = new Map();
+  for (const node of [...parent.childNodes]) {
+    const { id } = described.get(node);
+    if (wanted.has(id)) kept.set(id, node);
+    else node.remove();
+  }
+  let next = parent.firstChild;
+  for (const [id, child] of wanted) {
+    const node = kept.get(id) ?? create(child, parent);
+    if (child.tag) update(node, child, described.get(node)?.child.props ?? {});
+    else if (child !== described.get(node)?.child) write(node, String(child).replace(INVISIBLE, spelled));
+    described.set(node, { id, child });
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+/** A child is known by its key, or else by its place, which the absent ones keep. */
+function* identified(children, path = "") {
+  for (const [index, child] of children.entries()) {
+    if (Array.isArray(child)) yield* identified(child, `${path}${index}.`);
+    else if (child || child === 0) yield [`${child.tag} ${child.key === undefined ? path + index : `#${child.key}`}`, child];
+  }
+}
+
+function create({ tag }, parent) {
+  if (!tag) return document.createTextNode("");
+  return document.createElementNS(tag === "svg" ? SVG : parent.namespaceURI, tag);
+}
+
+function write(node, text) {
+  if (text.startsWith(node.data)) node.appendData(text.slice(node.data.length)); // a selection survives this
+  else node.data = text;
+}
+
+function spelled(character) {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+}
+
+function update(element, { props, children }, before) {
+  for (const name of Object.keys({ ...before, ...props })) {
+    const value = props[name];
+    if (name === "value") {
+      if (element.value !== value) element.value = value;
+    } else if (value === before[name]) continue;
+    else if (name.startsWith("on")) element[name] = value;
+    else if (name === "style") element.style.cssText = value ?? "";
+    else if (name.startsWith("aria-") && value != null) element.setAttribute(name, String(value));
+    else if (value == null || value === false) element.removeAttribute(name);
+    else element.setAttribute(name, value === true ? "" : value);
+  }
+  patch(element, children);
+}

@@ -1,0 +1,78 @@
+// The timeline: a lane for each agent, in which work is a bar and waiting a line.
+
+import { fold } from "./controls.js";
+import { h } from "./dom.js";
+import { state } from "./state.js";
+import { activity, duration } from "./words.js";
+
+const WORK = { setup: "Setup", model: "Model", tool: "Tool", merge: "Merge", check: "Check" };
+const WAITS = { dependency: "Waits for others", permit: "Waits for a permit", approval: "Waits for you" };
+const TICKS = [0, 0.25, 0.5, 0.75, 1];
+
+export function timeline(plan) {
+  const { created_at: start, completed_at } = plan.report.plan;
+  const lanes = [...plan.lanes.values()].filter(({ spans }) => spans.length);
+  const spans = lanes.flatMap((lane) => lane.spans);
+  const lastHeard = spans.reduce((last, span) => Math.max(last, span.end ?? span.start), start);
+  const end = completed_at ?? (plan.owned ? Math.max(state.now, lastHeard) : lastHeard);
+  const { share, moment, lulls } = scale(spans, start, end);
+  const extent = (from, to) => `left: ${100 * share(from)}%; width: ${100 * (share(to) - share(from))}%`;
+  const length = (span) => duration((span.end ?? end) - span.start);
+
+  const bar = (span) => {
+    const [kind, style] = [span.kind in WORK ? "work" : "wait", extent(span.start, span.end ?? end)];
+    return h("span.span", { class: kind, "data-kind": span.kind, style, title: `${activity(span)} (${length(span)})` });
+  };
+  const step = (span) =>
+    h("li", null, h("time", null, duration(span.start - start)), h("span.clip", null, activity(span)), h("time", null, length(span)));
+  const lane = ({ id, spans }) => {
+    const name = h("span.clip", { class: !id.startsWith("subtask/") && "quiet" }, id.replace(/^subtask\//, ""));
+    const shades = lulls.map(([from, to]) => h("span.lull", { style: extent(from, to) }));
+    const track = h("span.track", { "aria-hidden": true }, shades, spans.map(bar));
+    return fold(`lane ${plan.id} ${id}`, [name, track], () => h("ol.steps", null, spans.map(step)), { class: "lane" });
+  };
+  const key = (kind) => ([name, text]) => h("li", null, h("span.span", { class: kind, "data-kind": name }), text);
+
+  return h(
+    "div.timeline",
+    { role: "group", "aria-label": "Timeline" },
+    h("div.axis", { "aria-hidden": true }, TICKS.map((tick) => h("span", null, h("time", null, duration(moment(tick) - start))))),
+    h("div.lanes", null, lanes.map(lane)),
+    h(
+      "ul.legend",
+      null,
+      Object.entries(WORK).map(key("work")),
+      Object.entries(WAITS).map(key("wait")),
+      lulls.length > 0 && h("li", null, h("span.lull"), "Idle, drawn shorter"),
+    ),
+  );
+}
+
+/** Maps time to a share of the width, and back. Lulls are shortened, or a night's wait would squeeze out all work. */
+function scale(spans, start, end) {
+  const work = spans.filter(({ kind }) => kind in WORK).sort((a, b) => a.start - b.start);
+  const gaps = [];
+  let reached = start;
+  for (const span of [...work, { start: end }]) {
+    if (span.start > reached) gaps.push([reached, span.start]);
+    reached = Math.max(reached, span.end ?? end);
+  }
+  const busy = gaps.reduce((left, [from, to]) => left - (to - from), end - start);
+  const longest = Math.max(busy / 5, 1);
+  const lulls = gaps.filter(([from, to]) => to - from > longest);
+  const knots = [[start, 0]];
+  for (const [from, to] of [...lulls, [end, end]]) {
+    const [time, drawn] = knots.at(-1);
+    knots.push([from, drawn + from - time], [to, drawn + from - time + Math.min(to - from, longest)]);
+  }
+  const total = knots.at(-1)[1] || 1;
+  const inverse = knots.map(([time, drawn]) => [drawn, time]);
+  return { lulls, share: (time) => along(knots, time) / total, moment: (share) => along(inverse, share * total) };
+}
+
+function along(knots, x) {
+  const next = knots.findIndex(([at]) => at >= x);
+  if (next <= 0) return knots.at(next)[1];
+  const [[x0, y0], [x1, y1]] = [knots[next - 1], knots[next]];
+  return y0 + ((x - x0) / (x1 - x0)) * (y1 - y0);
+}

@@ -1,0 +1,156 @@
+"""From a plan's events to its timeline: what each agent, and the Merger, was doing or waiting for at each moment."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from plait_protocol import events as e
+from plait_protocol.audience import SUBTASK
+from plait_protocol.messages import MERGER
+
+Work = Literal["setup", "model", "tool", "merge", "check"]
+Wait = Literal["dependency", "permit", "retry", "approval", "budget", "landing", "conflict"]
+
+BLINK = 0.05  # seconds; a permit that comes sooner was not waited for
+
+
+class Span(Struct):
+    kind: Work | Wait
+    label: str
+    start: float
+    end: float | None = None
+
+
+class Lane(Struct):
+    """One agent's spans, which never overlap. `seq` is that of the last event that concerned it."""
+
+    id: str
+    seq: int = 0
+    spans: list[Span] = []
+
+    @property
+    def doing(self) -> Work | Wait | None:
+        return self.spans[-1].kind if self.spans and self.spans[-1].end is None else None
+
+    def rest(self, at: float) -> None:
+        if self.doing in ("permit", "dependency") and at - self.spans[-1].start < BLINK:
+            self.spans.pop()
+        elif self.doing:
+            self.spans[-1].end = max(at, self.spans[-1].start)
+
+    def begin(self, kind: Work | Wait, at: float, label: str = "") -> None:
+        self.rest(at)
+        self.spans.append(Span(kind, label, at))
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self.lanes: dict[str, Lane] = {}
+        self._deps: dict[str | None, tuple[str, ...]] = {}
+        self._last_landed: str | None = None
+        self._without_worktree: set[str] = set()
+        # The Merger logs only where a step ends. It began when the one before ended, or else when its work arrived.
+        self._merger_free = self._work_arrived = 0.0
+        self._last_at = 0.0
+
+    def apply(self, event: e.Event) -> None:
+        if isinstance(event, e.AgentEvent):
+            self._agent_event(self._lane(event.agent, event), event)
+        elif event.subtask_id is not None:
+            self._subtask_event(self._lane(SUBTASK + event.subtask_id, event), event)
+        self._merger_event(event)
+        self._plan_event(event)
+        self._last_at = event.at
+
+    def _lane(self, id: str, event: e.Event) -> Lane:
+        lane = self.lanes.setdefault(id, Lane(id))
+        lane.seq = event.seq
+        return lane
+
+    def _plan_event(self, event: e.Event) -> None:
+        match event:
+            case e.AiPlanCreated():
+                for spec in event.plan.subtasks:
+                    self._deps[spec.id] = spec.deps
+                    self._lane(SUBTASK + spec.id, event).begin("dependency", event.at, ", ".join(spec.deps))
+            case e.PlanTakenUp():  # work that is still open died with the last owner
+                for lane in self.lanes.values():
+                    if lane.doing in ("setup", "model", "tool", "check"):
+                        self._lane(lane.id, event).rest(self._last_at)
+                self._merger_free = event.at
+            case e.AiCompleted():
+                for lane in self.lanes.values():
+                    if lane.doing:
+                        self._lane(lane.id, event).rest(event.at)
+
+    def _subtask_event(self, lane: Lane, event: e.Event) -> None:
+        match event:
+            case e.AiSubTaskStatusChanged("pending"):
+                lane.begin("dependency", event.at, ", ".join(self._deps[event.subtask_id]))
+            case e.SubtaskAssigned():
+                last, deps = self._last_landed, self._deps[event.subtask_id]
+                if lane.doing == "dependency" and deps and last and last not in deps:  # it waited for its whole layer
+                    lane.spans[-1].label += f", then {last}"
+                lane.begin("permit", event.at)
+            case e.AiSubFlowStarted():
+                self._without_worktree.add(lane.id)
+                lane.begin("setup", event.at)
+            case e.MergeRequested() | e.CaseClosed():
+                lane.begin("landing", event.at)
+            case e.SubtaskHeld():
+                lane.begin("conflict", event.at)
+            case e.WorkLanded():
+                self._last_landed = event.subtask_id
+                lane.rest(event.at)
+            case e.AiSubTaskStatusChanged("error"):
+                lane.rest(event.at)
+
+    def _agent_event(self, lane: Lane, event: e.AgentEvent) -> None:
+        match event:
+            case e.ModelCallStarted():
+                lane.begin("model", event.at, event.model)
+            case e.ModelCallEnded() if event.retry_at:
+                lane.begin("retry", event.at, event.failure or "")
+            case e.ModelCallEnded() if lane.id in self._without_worktree:
+                lane.begin("setup", event.at)
+            case e.WorktreeOpened():
+                self._without_worktree.discard(lane.id)
+                if lane.doing == "setup":
+                    lane.begin("permit", event.at)
+            case e.AiToolCallStarted():
+                subject = event.arguments.get("command") or event.arguments.get("path") or ""
+                lane.begin("tool", event.at, f"{event.tool} {subject}"[:120].strip())
+            case e.AiApprovalRequired():
+                lane.begin("approval", event.at, event.tool)
+            case e.AgentSuspended("budget"):
+                lane.begin("budget", event.at)
+            case e.AiApprovalResolved() if not lane.id.startswith(SUBTASK):
+                lane.rest(event.at)
+            case e.ModelCallEnded() | e.AiToolCallCompleted() | e.AiApprovalResolved() | e.BackoffEnded():
+                lane.begin("permit", event.at)
+            case e.AgentFinished() | e.ReviewEnded():
+                lane.rest(event.at)
+
+    def _merger_event(self, event: e.Event) -> None:
+        match event:
+            case e.MergeRequested() | e.AiConflictResolved() | e.ReviewProposed():
+                self._work_arrived = event.at
+            case e.WorkLanded(step) | e.CaseOpened(step=str(step)):
+                self._merger_did("merge", step.removeprefix(SUBTASK), event)
+            case e.TreeBuilt():
+                self._merger_did("merge", "a trial", event)
+            case e.CheckRequested():
+                self._merger_free = event.at
+                self._lane(MERGER, event).begin("check", event.at)
+            case e.CheckFinished():
+                self._merger_did("check", f"{event.command} ({'passed' if event.passed else 'failed'})", event)
+            case e.MergerFinished() | e.MergerWaiting() if MERGER in self.lanes:
+                self._lane(MERGER, event).rest(event.at)
+
+    def _merger_did(self, kind: Work, label: str, event: e.Event) -> None:
+        lane = self._lane(MERGER, event)
+        if lane.doing:
+            lane.spans.pop()  # the check that was announced is the step that now ends
+        start = self._merger_free if kind == "check" else max(self._merger_free, self._work_arrived)
+        lane.spans.append(Span(kind, label, min(start, event.at), event.at))
+        self._merger_free = event.at
