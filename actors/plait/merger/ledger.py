@@ -92,7 +92,8 @@ class Ledger:
                 self.unpublished.append(event.commit)
             case e.BranchMoved(commit):
                 self.published = commit
-                self.unpublished = self.unpublished[self.unpublished.index(commit) :]
+                while commit in self.unpublished[1:]:  # it may be listed twice: a landing can change nothing
+                    del self.unpublished[0]
             case e.TreeBuilt(key):
                 self.built[key] = event
             case e.CheckFinished():
