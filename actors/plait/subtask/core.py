@@ -238,4 +238,6 @@ class Subtask:
             return e.AiSubFlowCancelled(attempt.stop_reason, commit, subtask_id=self.id)
         elif not reason and results["error"] and not results["ok"]:
             output, reason = f"Every tool call failed. It answered: {output}", "tool_errors"
+        elif not reason:
+            commit = commit or attempt.start  # it answered before its worktree was ready, and so changed nothing
         return e.AiSubFlowCompleted(output, self.state.tab.spent, commit, reason, subtask_id=self.id)
