@@ -17,6 +17,7 @@ class Merger:
         self.charter = charter
         self.ledger = Ledger(charter.base)
         self.check_requested = False
+        self.published_at = 0
         self.stopping = False
         self.failure: e.MergeFailed | None = None
         self.finished = False
@@ -29,6 +30,8 @@ class Merger:
             case e.MergeRequested() | e.CheckRequested() | e.AiConflictResolved():
                 self.seen = event.seq
                 self.check_requested |= isinstance(event, e.CheckRequested)
+            case e.BranchMoved():
+                self.published_at = event.seq
             case e.PlanStopping():
                 self.stopping = True
             case e.MergeFailed():
@@ -80,13 +83,13 @@ class Merger:
 
     def _publish(self) -> Lane[None]:
         if self._unpublished and self.ledger.tip:
-            yield fx.MoveBranch(self.ledger.tip, tuple(self.ledger.unpublished))
+            yield fx.MoveBranch(self.ledger.tip, tuple(self.ledger.tips))
 
     @property
     def _unpublished(self) -> bool:
         ledger = self.ledger
-        settled = ledger.published == ledger.tip and len(ledger.unpublished) == 1
-        return bool(ledger.base and ledger.specs) and not (settled or self.failure or self.charter.dry_run)
+        published = ledger.published and self.published_at > self.charter.epoch  # it may have been deleted since
+        return bool(ledger.base and ledger.specs) and not (published or self.failure or self.charter.dry_run)
 
     def _finish(self) -> Lane[None]:
         if self.check_requested and not (self.ledger.queue or self.ledger.cases):

@@ -66,8 +66,8 @@ class Ledger:
         self.works: dict[str, Work] = {}
         self.queue: list[str] = []
         self.landed: list[e.WorkLanded] = []
-        self.unpublished: list[str] = [base] if base else []  # the plan branch is at one of these, or missing
-        self.published: str | None = None
+        self.tips = dict.fromkeys([base] if base else [])  # every one that the plan branch may have been moved to
+        self.published = False
         self.cases: dict[int, Case] = {}
         self.case_count = self.conflict_count = self.review_count = 0
         self.built: dict[str, e.TreeBuilt] = {}
@@ -88,12 +88,11 @@ class Ledger:
                 self.queue.append(SUBTASK + id)
             case e.WorkLanded():
                 self.queue.remove(event.step)
+                self.published &= event.commit == self.tip
                 self.landed.append(event)
-                self.unpublished.append(event.commit)
+                self.tips[event.commit] = None
             case e.BranchMoved(commit):
-                self.published = commit
-                while commit in self.unpublished[1:]:  # it may be listed twice: a landing can change nothing
-                    del self.unpublished[0]
+                self.published = commit == self.tip
             case e.TreeBuilt(key):
                 self.built[key] = event
             case e.CheckFinished():
@@ -174,7 +173,7 @@ class Ledger:
             step for step in (*(landed.step for landed in self.landed[cut:]), *self.queue) if step not in steps
         ]
         self.landed = self.landed[:cut]
-        self.unpublished.append(self.tip or "")
+        self.published = False
 
 
 def _nested(one: str, other: str) -> bool:
