@@ -9,17 +9,30 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from plait.documents import load_plan
     from plait.system.api import System
+    from plait.system.asynchronous import AsyncSystem
     from plait.system.engine import Engine
     from plait.system.following import Subscription
     from plait.system.tools import Tool
     from plait_protocol.errors import PlaitError, UsageError
     from plait_protocol.values import Plan, SubtaskSpec
 
-__all__ = ["Engine", "PlaitError", "Plan", "Subscription", "SubtaskSpec", "System", "Tool", "UsageError", "load_plan"]
+__all__ = [
+    "AsyncSystem",
+    "Engine",
+    "PlaitError",
+    "Plan",
+    "Subscription",
+    "SubtaskSpec",
+    "System",
+    "Tool",
+    "UsageError",
+    "load_plan",
+]
 
 _HOMES = {
     "plait.documents": ("load_plan",),
     "plait.system.api": ("System",),
+    "plait.system.asynchronous": ("AsyncSystem",),
     "plait.system.engine": ("Engine",),
     "plait.system.following": ("Subscription",),
     "plait.system.tools": ("Tool",),

@@ -1,9 +1,11 @@
 """`System`: all that Plait can do in one project. The command line and the sockets use nothing else."""
 
+import asyncio
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, InvalidStateError
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
@@ -40,6 +42,7 @@ class System:
     """Plait in the project that holds `folder`. Any thread may call it. A refusal raises `PlaitError`.
 
     `settings` stand where flags would, here and in each method that takes them. A `plan_id` of None is the newest.
+    `client` and async tools run on `loop`, which must then never be blocked by a call of this system.
     """
 
     def __init__(
@@ -52,13 +55,21 @@ class System:
         client: "openai.AsyncOpenAI | None" = None,
         engine: "Engine | None" = None,
         serve: bool = False,
+        loop: asyncio.AbstractEventLoop | None = None,
     ) -> None:
+        if client is not None:
+            from plait.system.lending import borrow
+
+            client = borrow(client, loop)
         self._project = Project.find(Path(folder), Path(home).resolve() if home else default_home())
         self._archive = Archive(self._project)
         self._given, self._client, self._engine = config.dashed(settings or {}), client, engine
-        self._tools = {tool.spec.name: tool for tool in tools}
+        self._tools = {tool.spec.name: tool.on(loop) for tool in tools}
+        self._loop = loop
         self._followers = Followers()
-        self._lock = threading.Lock()
+        self._claims: set[Future[None]] = set()
+        self._lock = threading.Condition()
+        self._calls = 0  # under way; closing waits for them
         self._keeper: Keeper | None = None
         self._started: Control | None = None
         self._server: Server | None = None
@@ -91,9 +102,8 @@ class System:
         settings: Mapping[str, Any] | None = None,
     ) -> str:
         """Starts a plan, and returns its id. In a known conversation it builds on the last unapplied plan."""
-        return self._control.submit(
-            _submission(request, conversation_id, user_message_id, base), self.settings(settings)
-        )
+        with self._working() as control:
+            return control.submit(_submission(request, conversation_id, user_message_id, base), self.settings(settings))
 
     def draft(
         self,
@@ -104,20 +114,23 @@ class System:
         settings: Mapping[str, Any] | None = None,
     ) -> tuple[Plan, int]:
         """Plans a request and runs nothing. Returns the plan, and the tokens that it took."""
-        return self._control.draft(_submission(request, conversation_id, None, base), self.settings(settings))
+        with self._working() as control:
+            return control.draft(_submission(request, conversation_id, None, base), self.settings(settings))
 
     def merge(
         self, branches: Iterable[str], *, base: str | None = None, settings: Mapping[str, Any] | None = None
     ) -> str:
         """Starts a plan whose subtasks are existing branches, and returns its id."""
-        return self._control.submit(c.MergeBranches(tuple(branches), base), self.settings(settings))
+        with self._working() as control:
+            return control.submit(c.MergeBranches(tuple(branches), base), self.settings(settings))
 
     def resume(
         self, plan_id: str | None = None, *, retry: bool = False, settings: Mapping[str, Any] | None = None
     ) -> str:
         """Carries a plan on, with `settings` over its stored ones. A plan at work takes only a new `budget`."""
         plan_id, given = self._archive.plan_id(plan_id), config.dashed(settings or {})
-        self._control.resume(c.Resume(plan_id, retry, given), self.settings())
+        with self._working() as control:
+            control.resume(c.Resume(plan_id, retry, given), self.settings())
         return plan_id
 
     def resume_all(self) -> list[str]:
@@ -130,21 +143,26 @@ class System:
     # Steering
 
     def approve(self, approval_id: str, *, always: bool = False) -> None:
-        self._control.order(self._plan_of("approval", approval_id), c.Approve(approval_id, always))
+        with self._working() as control:
+            control.order(self._plan_of("approval", approval_id), c.Approve(approval_id, always))
 
     def deny(self, approval_id: str) -> None:
-        self._control.order(self._plan_of("approval", approval_id), c.Deny(approval_id))
+        with self._working() as control:
+            control.order(self._plan_of("approval", approval_id), c.Deny(approval_id))
 
     def resolve(self, conflict_id: str, resolution: Choice) -> None:
-        self._control.order(self._plan_of("conflict", conflict_id), _checked(c.Resolve(conflict_id, resolution)))
+        with self._working() as control:
+            control.order(self._plan_of("conflict", conflict_id), _checked(c.Resolve(conflict_id, resolution)))
 
     def tell(self, subtask_id: str, text: str, *, plan_id: str | None = None) -> None:
         plan_id = self._archive.plan_id(plan_id)
-        self._control.order(plan_id, _checked(c.Tell(subtask_id, text, plan_id)))
+        with self._working() as control:
+            control.order(plan_id, _checked(c.Tell(subtask_id, text, plan_id)))
 
     def cancel(self, plan_id: str | None = None, *, subtask_id: str | None = None) -> None:
         plan_id = self._archive.plan_id(plan_id)
-        self._control.order(plan_id, _checked(c.Cancel(plan_id, subtask_id)))
+        with self._working() as control:
+            control.order(plan_id, _checked(c.Cancel(plan_id, subtask_id)))
 
     # Following
 
@@ -161,24 +179,7 @@ class System:
 
     def wait(self, plan_id: str | None = None, *, timeout: float | None = None) -> Report:
         """The plan's report once it has ended, waits for a person, or has no owner. Or else raises `TimeoutError`."""
-        fold, deadline = self._archive.fold(plan_id), time.monotonic() + (float("inf") if timeout is None else timeout)
-        report, orphaned = fold.report, False
-        with self.events(report.plan.id, after=report.seq) as events:
-            while not (report.ended or report.paused):
-                if isinstance(event := events.get(0 if orphaned else 0.1), e.Event):
-                    fold.apply(event)
-                elif events.closed:
-                    raise PlaitError("This system was closed, and the plan can be resumed.")
-                elif event is None and orphaned:
-                    break
-                elif event is None:
-                    orphaned = self._owner(report.plan.id) is None
-                if time.monotonic() > deadline:
-                    raise TimeoutError(f"Plan {report.plan.id} is still at work.")
-        if self._keeper and report.ended:
-            self._keeper.wait_until_gone(report.plan.id)
-        report.owner = self._owner(report.plan.id)
-        return report
+        return self._wait(plan_id, timeout, threading.Event())
 
     # Records
 
@@ -211,7 +212,8 @@ class System:
 
     def apply(self, plan_id: str | None = None, *, squash: bool = False, unchecked: bool = False) -> str:
         """Merges a done plan into the checkout, and returns the checkout's new commit."""
-        return self._control.apply(self._archive.plan_id(plan_id), squash, unchecked)
+        with self._working() as control:
+            return control.apply(self._archive.plan_id(plan_id), squash, unchecked)
 
     def pull_request(self, plan_id: str | None = None, *, remote: str = "origin", draft: bool = False) -> str:
         """Pushes a done plan's branch, opens a pull request with `gh`, and returns its address."""
@@ -271,19 +273,19 @@ class System:
 
     # Hosting
 
-    def permit(self, conversation_id: str = "host") -> AbstractContextManager[None]:
+    @contextmanager
+    def permit(self, conversation_id: str = "host") -> Iterator[None]:
         """Waits for, and holds, the permit for one model call of the host's own."""
-        from plait.system.engine import permit
-
-        return permit(self._control.keeper.engine, conversation_id, self.settings().limits)
+        with self._prepare_claim(conversation_id) as granted:
+            granted.result()
+            yield
 
     def serve(self, *, events: str | None = None, commands: str | None = None) -> Connection:
         """Opens the sockets until the system is closed: private ipc ones by default. `tcp://` needs `keyring` keys."""
         from plait.system.server import Server
 
         with self._lock:
-            if self._closed:
-                raise PlaitError("This system is closed.")
+            self._require_open()
             self._server = Server(self, self._project.settle(), events, commands)
             return self._server.connection
 
@@ -307,11 +309,17 @@ class System:
             if self._closed:
                 return
             self._closed = True
+            if self._started:
+                self._started.closing = True
+            for granted in self._claims:
+                with suppress(InvalidStateError):
+                    granted.set_exception(PlaitError("This system was closed before it had a permit to give."))
+            self._lock.wait_for(lambda: not self._calls)
         if self._server:
             self._server.close()
-        self._followers.close()
         if self._keeper:
             self._keeper.close()
+        self._followers.close()
         self._archive.close()
 
     def __enter__(self) -> Self:
@@ -320,8 +328,28 @@ class System:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @property
-    def _control(self) -> "Control":
+    def _require_open(self) -> None:
+        if self._closed:
+            raise PlaitError("This system is closed.")
+
+    @contextmanager
+    def _kept_open(self) -> Iterator[None]:
+        with self._lock:
+            self._require_open()
+            self._calls += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._calls -= 1
+                self._lock.notify_all()
+
+    @contextmanager
+    def _working(self) -> Iterator["Control"]:
+        with self._kept_open():
+            yield self._start()
+
+    def _start(self) -> "Control":
         from plait.system.commands import obey
         from plait.system.control import Control
         from plait.system.keeper import Keeper
@@ -330,16 +358,56 @@ class System:
             return obey(self, command, trusted=True)
 
         with self._lock:
-            if self._closed:
-                raise PlaitError("This system is closed.")
+            self._require_open()
             if self._started is None:
                 project, tools = self._project, self._tools
                 self._keeper = Keeper(
-                    project, self._engine, self._client, tools, from_another_process, self._followers.offer
+                    project, self._engine, self._client, tools, from_another_process, self._followers.offer, self._loop
                 )
                 specs = tuple(tool.spec for tool in tools.values())
                 self._started = Control(project, self._archive, self._keeper, specs, self._client is not None)
             return self._started
+
+    def _wait(self, plan_id: str | None, timeout: float | None, abandoned: threading.Event) -> Report:
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        with self._kept_open():
+            fold = self._archive.fold(plan_id)
+            report, orphaned = fold.report, False
+            with self.events(report.plan.id, after=report.seq) as events:
+                while not (report.ended or report.paused):
+                    if self._closed:
+                        raise PlaitError("This system was closed, and the plan can be resumed.")
+                    if abandoned.is_set() or time.monotonic() > deadline:
+                        raise TimeoutError(f"Plan {report.plan.id} is still at work.")
+                    if isinstance(event := events.get(0 if orphaned else 0.1), e.Event):
+                        fold.apply(event)
+                    elif event is None and orphaned:
+                        break
+                    elif event is None:
+                        orphaned = self._owner(report.plan.id) is None
+            if self._keeper and report.ended:
+                self._keeper.wait_until_gone(report.plan.id)
+            report.owner = self._owner(report.plan.id)
+            return report
+
+    def _prepare_claim(self, conversation_id: str) -> AbstractContextManager[Future[None]]:
+        from plait.system.engine import claim
+
+        engine, limits = self._start().keeper.engine, self.settings().limits
+
+        @contextmanager
+        def refused_on_closing() -> Iterator[Future[None]]:
+            with claim(engine, conversation_id, limits) as granted:
+                with self._lock:
+                    self._require_open()
+                    self._claims.add(granted)
+                try:
+                    yield granted
+                finally:
+                    with self._lock:
+                        self._claims.remove(granted)
+
+        return refused_on_closing()
 
     def _owner(self, plan_id: str) -> int | None:
         from plait.runtime.ownership import Deed

@@ -47,6 +47,7 @@ class Control:
     ) -> None:
         self._project, self._archive, self.keeper, self._tools = project, archive, keeper, tools
         self.intake = Intake(project, archive, [tool.name for tool in tools], has_client)
+        self.closing = False
         self._opening = threading.Lock()  # so that two submissions do not both create one conversation
 
     # Starting
@@ -108,6 +109,8 @@ class Control:
                 while not isinstance(last := next(journal.newest(streams.of_plan(plan_id))), e.AiCompleted):
                     if isinstance(last, e.AiPlanPaused):
                         keeper.ask(plan_id, COORDINATOR, Stop(f"it would wait for {last.waiting_for[0]}"))
+                    if self.closing:
+                        raise PlaitError("This system was closed before the plan was drafted.")
                     if stirred.wait(0.2):
                         stirred.clear()
                     elif failure := keeper.failures.get(plan_id):

@@ -1,14 +1,15 @@
 """The threads that run plans, and the one BudgetPool. Systems that share an engine share its permits."""
 
-import queue
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future, InvalidStateError
+from contextlib import contextmanager, suppress
 from typing import Self
 
 from plait.budget_pool.core import BudgetPool
 from plait.runtime.dispatch import Dispatch
 from plait.runtime.errands import Loop
+from plait.runtime.logs import log_crash
 from plait.runtime.threads import ThreadHost
 from plait.system.cast import cast
 from plait_protocol.messages import POOL, Claim, CloseAccount, Letter, OpenAccount, Want
@@ -20,7 +21,7 @@ class Engine:
 
     def __init__(self) -> None:
         self._host, self._loop = ThreadHost(), Loop()
-        self._dispatch = Dispatch(self._host, cast, BudgetPool)
+        self._dispatch = Dispatch(self._host, cast, BudgetPool, log_crash)
         self._host.start(self._dispatch.deliver)
         self._closed = False
 
@@ -44,16 +45,21 @@ def parts(engine: Engine) -> tuple[Dispatch, Loop]:
 
 
 @contextmanager
-def permit(engine: Engine, conversation_id: str, limits: Limits) -> Iterator[None]:
-    """Holds one model call's permit. The call belongs to no plan, so it has an account of its own, of one token."""
+def claim(engine: Engine, conversation_id: str, limits: Limits) -> Iterator[Future[None]]:
+    """Asks for one model call's permit, and gives up the permit or the place in the queue afterwards."""
+    # The call belongs to no plan, so it has an account of its own, of one token.
     dispatch, account = engine._dispatch, f"host@{secrets.token_hex(8)}"
-    grants: queue.SimpleQueue[Letter] = queue.SimpleQueue()
-    dispatch.guests[account] = grants.put
+    granted: Future[None] = Future()
+
+    def grant(_: Letter) -> None:
+        with suppress(InvalidStateError):  # nobody waits any more
+            granted.set_result(None)
+
+    dispatch.guests[account] = grant
     try:
         dispatch.post(Letter(account, POOL, OpenAccount(0, conversation_id, 1, limits, {})))
         dispatch.post(Letter(account, POOL, Claim("host", 0, want=Want(1, 0, 0))))
-        grants.get()
-        yield
+        yield granted
     finally:
         del dispatch.guests[account]
         dispatch.post(Letter(account, POOL, CloseAccount()))

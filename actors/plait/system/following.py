@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
 from typing import Self
 
 from plait.runtime import streams
@@ -50,12 +51,18 @@ class Subscription:
 
     async def __aiter__(self) -> AsyncIterator[Event | AiTextDelta]:
         loop, stirred = asyncio.get_running_loop(), asyncio.Event()
-        self._wake = lambda: loop.is_closed() or loop.call_soon_threadsafe(stirred.set)
+
+        def wake() -> None:
+            with suppress(RuntimeError):  # the host has closed its loop, which must not fail a commit
+                loop.call_soon_threadsafe(stirred.set)
+
+        self._wake = wake
         with self:
             while not (self.closed or self._plan_is_over()):
                 stirred.clear()
                 if event := self._take():
                     yield event
+                    await asyncio.sleep(0)  # or a long replay would hold the loop
                 else:
                     timer = loop.call_later(POLL_SECONDS, stirred.set)
                     await stirred.wait()

@@ -1,5 +1,6 @@
 """The plans that this system owns: taking one up, running it, and letting it go."""
 
+import asyncio
 import os
 import queue
 import threading
@@ -19,6 +20,7 @@ from plait.runtime.ownership import Deed, Owner
 from plait.runtime.sockets import CommandServer, Handler, private_endpoint
 from plait.system.engine import Engine, parts
 from plait.system.housekeeping import tidy
+from plait.system.lending import LentModel
 from plait.system.performer import RealEffects
 from plait.system.tools import Tool
 from plait.workspace.pool import Pool
@@ -54,6 +56,7 @@ class Keeper:
         tools: Mapping[str, Tool],
         handle: Handler,
         on_text: Callable[[AiTextDelta], None],
+        hosts_loop: asyncio.AbstractEventLoop | None = None,
     ) -> None:
         self.engine, self._owns_engine = engine or Engine(), engine is None
         self.owned: dict[str, Owned] = {}
@@ -61,6 +64,7 @@ class Keeper:
         self._project, self._client, self._tools, self._on_text = project, client, tools, on_text
         self._dispatch, self._loop = parts(self.engine)
         self._models: dict[str, ModelClient] = {}
+        self._lent = LentModel(client, hosts_loop) if client else None
         self._releases = ThreadPoolExecutor(max_workers=4, thread_name_prefix="plait-release")
         self.endpoint = private_endpoint()
         self._context = zmq.Context()
@@ -77,7 +81,7 @@ class Keeper:
     def run(self, plan: PlanRecord, deed: Deed, journal: Journal, settings: Settings, confined: bool) -> None:
         """Runs a plan whose deed is held, and whose taking up is stored."""
         if settings.base_url not in self._models:
-            self._models[settings.base_url] = ModelClient(self._client, base_url=settings.base_url)
+            self._models[settings.base_url] = self._lent or ModelClient(base_url=settings.base_url)
         workshop, model = self.workshop(plan, settings, confined), self._models[settings.base_url]
         effects = RealEffects(plan, workshop, self._project.repository, model, self._tools, self._on_text)
         deed.announce(Owner(os.getpid(), self.endpoint))

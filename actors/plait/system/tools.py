@@ -1,17 +1,19 @@
 """A host's own tools: a typed function and a risk."""
 
 import asyncio
+import copy
 import inspect
 import re
 import typing
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
 from plait.agent.context import clip
 from plait.agent.tools import BUILT_IN
+from plait.system.lending import on_loop
 from plait_protocol.effects import ToolAnswered, UseTool
 from plait_protocol.errors import UsageError
 from plait_protocol.values import Risk, ToolSpec
@@ -45,8 +47,18 @@ class Tool:
         own, others = schema["$defs"].pop(name), schema["$defs"]
         encoded = msgspec.json.encode(own | ({"$defs": others} if others else {})).decode()
         self.spec = ToolSpec(name, inspect.getdoc(function) or name, encoded, risk)
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def on(self, loop: asyncio.AbstractEventLoop | None) -> Self:
+        """This tool, to be run on the host's loop if it is async."""
+        bound = copy.copy(self)
+        bound._loop = loop if inspect.iscoroutinefunction(self._function) else None
+        return bound
 
     async def call(self, effect: UseTool, worktree: Path) -> ToolAnswered:
+        return await on_loop(self._loop, self._answer(effect, worktree))
+
+    async def _answer(self, effect: UseTool, worktree: Path) -> ToolAnswered:
         try:
             arguments = msgspec.structs.asdict(
                 msgspec.json.decode(effect.arguments, type=self._arguments, strict=False)
