@@ -230,6 +230,7 @@ class WorkSealed(Event, frozen=True):
 
     commit: str | None
     error: str = ""
+    lost: bool = False  # the worktree is gone
 
 
 class AiSubFlowCompleted(Event, frozen=True):

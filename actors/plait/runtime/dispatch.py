@@ -9,18 +9,17 @@ from functools import partial
 import msgspec
 
 from plait.runtime.journal import JournalError
-from plait.runtime.logs import logger
 from plait.runtime.seams import Core, Host, Log, Performer
 from plait.runtime.shell import Shell
 from plait.runtime.tenure import Cast, Tenure
 from plait_protocol import events as e
-from plait_protocol.audience import SUBTASK
 from plait_protocol.errors import PlaitError
-from plait_protocol.messages import COORDINATOR, POOL, Ask, CloseAccount, Letter, Message, News, Order, Wake
+from plait_protocol.messages import COORDINATOR, POOL, Ask, Charter, CloseAccount, Letter, Message, News, Order, Wake
 
 MAX_CRASHES = 3  # of one actor, under one owner
 
 Answer = Callable[[PlaitError | None], None]
+OnCrash = Callable[[str, Charter | None, BaseException], None]
 
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Letter).decode
 
@@ -97,8 +96,8 @@ class Actor:
 class Dispatch:
     """Its lock is taken before an actor's turn lock, never after."""
 
-    def __init__(self, host: Host, cast: Cast, new_pool: Callable[[], Core]) -> None:
-        self.host, self._cast, self._new_pool = host, cast, new_pool
+    def __init__(self, host: Host, cast: Cast, new_pool: Callable[[], Core], on_crash: OnCrash) -> None:
+        self.host, self._cast, self._new_pool, self._on_crash = host, cast, new_pool, on_crash
         self.plans: dict[str, Running] = {}  # by account
         self.pool = Post(self)
         self.guests: dict[str, Callable[[Letter], None]] = {}  # accounts of no plan, for a host's own calls
@@ -191,13 +190,12 @@ class Dispatch:
     def _crashed(self, desk: Post, name: str, message: Message, error: BaseException) -> None:
         cause = f"{type(error).__name__}: {error}"
         if not isinstance(desk, Running):
-            logger().error("actor crashed", actor=name, exc_info=error)
+            self._on_crash(name, None, error)
             for running in list(self.plans.values()):
                 self._count_crash(running, name, cause)
             return
         charter = desk.tenure.charter
-        subtask = name.removeprefix(SUBTASK) if name.startswith(SUBTASK) else None
-        logger(charter.conversation_id, charter.plan_id, subtask).error("actor crashed", actor=name, exc_info=error)
+        self._on_crash(name, charter, error)
         if isinstance(message, Ask):
             self.answer(message.ticket, PlaitError(f"Plait failed while it obeyed ({cause}). See `plait status`."))
         if isinstance(error, JournalError):

@@ -3,6 +3,9 @@
 import logging
 from typing import Any
 
+from plait_protocol.audience import SUBTASK
+from plait_protocol.messages import Charter
+
 _target = logging.getLogger("plait")
 _target.addHandler(logging.NullHandler())
 
@@ -21,5 +24,7 @@ def logger(conversation: str | None = None, plan: str | None = None, subtask: st
     return bound.bind(conversation=conversation, plan=plan, subtask=subtask)
 
 
-def verbose() -> bool:
-    return _target.isEnabledFor(logging.DEBUG)
+def log_crash(actor: str, charter: Charter | None, error: BaseException) -> None:
+    subtask = actor.removeprefix(SUBTASK) if actor.startswith(SUBTASK) else None
+    bound = logger(charter.conversation_id, charter.plan_id, subtask) if charter else logger()
+    bound.error("actor crashed", actor=actor, exc_info=error)

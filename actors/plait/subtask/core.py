@@ -2,6 +2,7 @@
 
 from plait.agent.commits import subtask_message
 from plait.agent.loop import INTERRUPTED, Agent, report
+from plait.subtask.attempt import Attempt
 from plait.subtask.briefing import opening
 from plait.subtask.trust import Trust
 from plait_protocol import effects as fx
@@ -13,20 +14,6 @@ from plait_protocol.messages import Charter, Done, Granted, Input, Send, Started
 
 ESTIMATED_TURNS = 8
 CARRY_ON = "The plan was stopped and is now resumed. Your edits so far are in place. Go on."
-
-
-class Attempt:
-    """One run of the subtask, from its assignment until it leaves."""
-
-    def __init__(self, assigned: e.SubtaskAssigned, start: str | None) -> None:
-        self.assigned, self.start = assigned, start
-        self.briefed = bool(assigned.spec.run)
-        self.flowing = False
-        self.opened = False
-        self.outcome: e.AgentFinished | None = None
-        self.stop_reason: str | None = None
-        self.sealed: e.WorkSealed | None = None
-        self.over = False
 
 
 class Subtask:
@@ -56,8 +43,7 @@ class Subtask:
             case e.AiToolCallStarted():
                 self.asked = self.answer = None
             case e.SubtaskAssigned():
-                earlier = attempt.sealed if attempt and event.carry_on else None
-                self.attempt = Attempt(event, (earlier and earlier.commit) or event.fork)
+                self.attempt = Attempt(event, attempt)
                 self.state.worktree = None
             case e.SubtaskTold(text):
                 self.guidance.append(text)
@@ -70,24 +56,7 @@ class Subtask:
                 if event.status == "approved":
                     self.trust.remember(self.asked, event.always)
             case _ if attempt:
-                self._progress(attempt, event)
-
-    def _progress(self, attempt: Attempt, event: e.Event) -> None:
-        match event:
-            case e.AgentStarted() | e.AgentTold():
-                attempt.briefed = True
-            case e.AiSubFlowStarted():
-                attempt.flowing = True
-            case e.WorktreeOpened():
-                attempt.opened = True
-            case e.AgentFinished():
-                attempt.outcome = event
-            case e.SubtaskStopping(reason):
-                attempt.stop_reason = attempt.stop_reason or reason
-            case e.WorkSealed():
-                attempt.sealed = event
-            case e.AiSubFlowCompleted() | e.AiSubFlowCancelled():
-                attempt.over = True
+                attempt.apply(event)
 
     def decide(self, message: Input, now: float) -> list[e.Event]:
         attempt = self.attempt
@@ -96,8 +65,10 @@ class Subtask:
         if attempt is None or attempt.over:
             return []
         match message:
+            case Tick() if attempt.sealed and attempt.sealed.error:  # work that is not committed keeps its worktree
+                return [self._farewell(attempt, attempt.outcome or e.AgentFinished("", **self.sign))]
             case Tick():
-                return self._leave(attempt, attempt.outcome) if attempt.outcome else self._work(attempt, now)
+                return [] if attempt.outcome or attempt.stranded else self._work(attempt, now)
             case Granted(_, self.state.tab.version) if not attempt.flowing:
                 started = e.AiSubFlowStarted(attempt.assigned.spec.goal, subtask_id=self.id)
                 return [started, *self.agent.decide(message, now)]
@@ -107,8 +78,8 @@ class Subtask:
                 return self._give_up(reason, detail)
             case Done(fx.Seal(), fx.Sealed(commit)):
                 return [e.WorkSealed(commit, subtask_id=self.id)]
-            case Done(fx.Seal(), fx.Failed(_, detail)):
-                return [e.WorkSealed(None, detail, subtask_id=self.id)]
+            case Done(fx.Seal(), fx.Failed(reason, detail)):
+                return [e.WorkSealed(None, detail, reason == "worktree_lost", subtask_id=self.id)]
             case Done(fx.ReleaseWorktree()) if attempt.outcome:
                 return [e.WorktreeReleased(**self.sign), self._farewell(attempt, attempt.outcome)]
             case Done(fx.RunCommand(by_user=True), result):
@@ -121,6 +92,8 @@ class Subtask:
         attempt, name = self.attempt, self.agent.name
         if attempt is None or attempt.over:
             return [self.state.tab.claim()]
+        if attempt.stranded:
+            return [self.state.tab.claim(), self._seal(attempt.stranded)]
         assigned, effects = attempt.assigned, [self._claim(attempt), *self.agent.owed()]
         if attempt.outcome is None:
             if attempt.flowing and not self.state.worktree:
@@ -129,11 +102,14 @@ class Subtask:
                 limit = self.charter.settings.max_time
                 effects.append(fx.RunCommand(name, running.call_id, assigned.spec.run, 30_000, limit, True, True))
         elif assigned.fork and self.state.worktree and not attempt.sealed:
-            message = subtask_message(self.charter.plan_id, assigned.spec)
-            effects.append(fx.Seal(name, assigned.fork, message, assigned.branch))
+            effects.append(self._seal(assigned))
         else:
             effects.append(fx.ReleaseWorktree(name))
         return effects
+
+    def _seal(self, assigned: e.SubtaskAssigned) -> fx.Seal:
+        message = subtask_message(self.charter.plan_id, assigned.spec)
+        return fx.Seal(self.agent.name, assigned.fork or "", message, assigned.branch)
 
     def _claim(self, attempt: Attempt) -> Send:
         tab, turn = self.state.tab, self.agent.turn
@@ -156,7 +132,7 @@ class Subtask:
             call = f"run_{state.tab.version}", "run_command", {"command": spec.run}
             return [e.AiToolCallStarted(*call, "medium", "author", True, **self.sign)] if ready else []
         if not attempt.briefed:
-            if attempt.assigned.carry_on and state.started:
+            if attempt.continues and state.started:
                 return [e.AgentTold(CARRY_ON, **self.sign)]
             return [opening(self.charter, attempt.assigned, self.sign)]
         if self.guidance and not (state.pending or state.tab.call):
@@ -224,13 +200,9 @@ class Subtask:
             return events + self.agent.stop(reason, detail)
         return [*self._command_result(INTERRUPTED), e.AgentFinished(detail, reason, **self.sign)]
 
-    def _leave(self, attempt: Attempt, outcome: e.AgentFinished) -> list[e.Event]:
-        """Work that could not be committed keeps its worktree."""
-        return [self._farewell(attempt, outcome)] if attempt.sealed and attempt.sealed.error else []
-
     def _farewell(self, attempt: Attempt, outcome: e.AgentFinished) -> e.Event:
         sealed, results = attempt.sealed, self.state.results
-        commit = sealed.commit if sealed else attempt.start if attempt.start != attempt.assigned.fork else None
+        commit = attempt.commit
         output, reason = outcome.answer, outcome.reason
         if sealed and sealed.error:
             output, reason = f"Its work could not be committed: {sealed.error}", reason or "commit_failed"

@@ -1,0 +1,94 @@
+"""What must hold once nothing moves any more."""
+
+from collections import deque
+
+import msgspec
+
+from plait.runtime.dispatch import Running
+from plait.simulation.invariants import Watch, require
+from plait.simulation.model import own_file
+from plait.system.cast import cast
+from plait_protocol.events import Event, decode_event
+from plait_protocol.fold import fold_plan
+
+
+def audit_actors(running: Running) -> None:
+    """Each live actor is just what its part of the log folds to."""
+    for name, actor in running.actors.items():
+        rebuilt = cast(name, running.tenure.charter)
+        for event in running.tenure.heard_by(name, 0):
+            if event.seq <= actor.shell.cursor:
+                rebuilt.apply(event)
+        require(_same(rebuilt, actor.shell.core, set()), f"the folded log equals the live state of {name}")
+
+
+def audit_plan(watch: Watch, events: list[Event]) -> None:
+    report, site = watch.report, watch.site
+    stored = fold_plan(decode_event(msgspec.json.encode(event)) for event in events)
+    require(stored and stored.report == report, "the stored log folds to the live records")
+    require(report.tokens.spent + report.tokens.reserved >= site.billed, "no fewer tokens are counted than were billed")
+    require(site.billed <= report.tokens.budget, "the budget holds")
+    if report.plan.reason == "crashed":
+        return
+    require(report.tokens.reserved == 0, "no reservation is left open")
+    if not report.ended:
+        require(report.paused, "every plan has finished or waits for a person")
+        _audit_pause(watch)
+        return
+    require(all(subtask.status in ("done", "error") for subtask in report.subtasks), "every subtask has joined")
+    require(all(approval.status != "pending" for approval in report.approvals), "no approval outlives its subtask")
+    kept_for_a_person = {f"case/{conflict.case}" for conflict in report.conflicts if report.plan.status == "error"}
+    kept_for_a_person |= {f"subtask/{subtask.id}" for subtask in report.subtasks if subtask.id in watch.unsealed}
+    require(site.claims.keys() <= kept_for_a_person, f"no worktree is leaked: {sorted(site.claims)}")
+    if report.plan.status == "done":
+        _audit_done(watch)
+
+
+def _audit_pause(watch: Watch) -> None:
+    report, waiting_for = watch.report, watch.report.plan.waiting_for
+    asked = any(approval.status == "pending" for approval in report.approvals)
+    escalated = any(conflict.escalated and conflict.resolution == "pending" for conflict in report.conflicts)
+    require(
+        (asked, escalated) == ("approval" in waiting_for, "conflict" in waiting_for), "a pause says what it waits for"
+    )
+
+
+def _audit_done(watch: Watch) -> None:
+    report, site = watch.report, watch.site
+    plan = report.plan
+    require(all(conflict.resolution != "pending" for conflict in report.conflicts), "done means no open conflict")
+    if plan.check_command:
+        require(plan.check == "passed" and plan.commit in watch.passed, "done means that this very commit was checked")
+    else:
+        require("UNCHECKED" in plan.summary, "a plan with no check says so")
+    require(all(subtask.id in plan.summary for subtask in report.shortfall), "the summary names what failed")
+    if plan.commit is None:
+        return
+    tree = site.repository.trees[plan.commit]
+    require(site.branch == plan.commit, "the plan branch is at the checked commit")
+    require(not (plan.check_command and site.failures(tree)), "done means that the check passes")
+    for subtask in report.subtasks:
+        lines = tree.get(own_file(subtask.id), ())
+        if subtask.reason:
+            require(not lines, "failed or dropped work is not in the result")
+        else:
+            require(subtask.merged and set(watch.edits[subtask.id]) <= set(lines), "each successful subtask is merged")
+            require(len(set(lines)) == len(lines), "each subtask's work is in the result once")
+            require(
+                not any(other.reason for other in report.subtasks if other.id in subtask.deps), "what it needs is too"
+            )
+
+
+def _same(one: object, other: object, seen: set[int]) -> bool:
+    if one is other or id(one) in seen:
+        return True
+    if isinstance(one, dict) and isinstance(other, dict):
+        return list(one) == list(other) and all(_same(one[key], other[key], seen) for key in one)
+    if isinstance(one, list | deque) and isinstance(other, list | deque):
+        return one == other or (
+            len(one) == len(other) and all(_same(a, b, seen) for a, b in zip(one, other, strict=True))
+        )
+    if hasattr(one, "__dict__") and type(one) is type(other):
+        seen.add(id(one))
+        return one == other or _same(vars(one), vars(other), seen)
+    return one == other

@@ -1,0 +1,152 @@
+"""Many scenarios, on every core: drawing them, counting what happened, and shrinking a failure."""
+
+import multiprocessing
+import os
+import signal
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import get_args
+
+import hypothesis
+from msgspec.structs import replace
+
+from plait.agent import tools
+from plait.agent.personas import personas
+from plait.coordinator import graph
+from plait.simulation.drawing import scenarios
+from plait.simulation.invariants import Invariant
+from plait.simulation.scenario import FaultKind, Scenario
+from plait.simulation.timeline import timeline
+from plait.simulation.world import World, play
+from plait_protocol.errors import UsageError
+from plait_protocol.events import EVENT_TYPES, AiAgentRound
+from plait_protocol.settings import Settings
+from plait_protocol.values import Plan
+
+BATCH = 200  # plans; each batch is a Hypothesis run of its own, so memory stays flat
+
+
+@dataclass(frozen=True)
+class Failure:
+    violation: str
+    timeline: str
+    token: str  # for `replay`, or `plait simulate --replay`
+
+
+@dataclass
+class Findings:
+    plans: int = 0
+    subtasks: int = 0
+    turns: int = 0
+    faults: Counter[str] = field(default_factory=lambda: Counter(dict.fromkeys(get_args(FaultKind), 0)))
+    events: Counter[str] = field(default_factory=lambda: Counter({kind.__name__: 0 for kind in EVENT_TYPES}))
+    endings: Counter[str] = field(default_factory=Counter)
+    failure: Failure | None = None
+
+    def _count(self, world: World) -> None:
+        self.plans += len(world.watches)
+        self.subtasks += sum(len(watch.report.subtasks) for watch in world.watches)
+        self.turns += sum(isinstance(event, AiAgentRound) and bool(event.subtask_id) for event in world.log.events)
+        self.faults.update(world.stage.struck)
+        self.events.update(event.type for event in world.log.events)
+        plans = (watch.report.plan for watch in world.watches)
+        self.endings.update(plan.reason or ("paused" if plan.waiting_for else plan.status) for plan in plans)
+
+    def _add(self, other: "Findings") -> None:
+        self.plans += other.plans
+        self.subtasks += other.subtasks
+        self.turns += other.turns
+        self.faults.update(other.faults)
+        self.events.update(other.events)
+        self.endings.update(other.endings)
+        self.failure = self.failure or other.failure
+
+
+def simulate(
+    runs: int = 1000,
+    seed: int = 0,
+    *,
+    plan: Plan | None = None,
+    settings: Settings | None = None,
+    invariants: Sequence[Invariant] = (),
+    workers: int | None = None,
+    shrink: bool = True,
+    progress: Callable[[int], object] = lambda plans: None,
+) -> Findings:
+    """Simulates at least `runs` plans, and stops at the first violation. A `plan` and `settings` replace drawn ones.
+
+    With `invariants` it runs in this process, unless `workers` says otherwise; they must then be importable.
+    """
+    if plan and (faults := graph.validate(plan, personas(settings.personas if settings else {}), tools.ALL)):
+        raise UsageError("\n  ".join(["The plan is not valid:", *map(str, faults)]))
+    if settings:
+        settings = replace(settings, model="simulated", check="check" if settings.check is None else settings.check)
+    sizes = [min(BATCH, runs - done) for done in range(0, runs, BATCH)]
+    batch = partial(_batch, plan, settings, tuple(invariants), shrink)
+    total = Findings()
+    workers = min(workers or (1 if invariants else os.cpu_count() or 1), len(sizes))
+    for findings in _map(batch, [(seed * 1_000_003 + n, size) for n, size in enumerate(sizes)], workers):
+        total._add(findings)
+        progress(total.plans)
+        if total.failure:
+            break
+    return total
+
+
+def replay(token: str, invariants: Sequence[Invariant] = ()) -> tuple[str, str | None]:
+    """Plays a failure's scenario again. Returns its timeline, and the violation if there still is one."""
+    world, violation = play(Scenario.from_token(token), invariants)
+    return timeline(world), None if violation is None else str(violation)
+
+
+def _map(
+    batch: Callable[[tuple[int, int]], Findings], batches: list[tuple[int, int]], workers: int
+) -> Iterator[Findings]:
+    if workers <= 1:
+        yield from map(batch, batches)
+        return
+    with multiprocessing.get_context("spawn").Pool(workers, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+        yield from pool.imap(batch, batches)
+
+
+def _batch(
+    plan: Plan | None, settings: Settings | None, invariants: Sequence[Invariant], shrink: bool, batch: tuple[int, int]
+) -> Findings:
+    (seed, size), findings = batch, Findings()
+
+    @hypothesis.settings(
+        max_examples=size,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        report_multiple_bugs=False,
+        verbosity=hypothesis.Verbosity.quiet,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        phases=[hypothesis.Phase.generate, *([hypothesis.Phase.shrink] if shrink else [])],
+    )
+    @hypothesis.seed(seed)
+    @hypothesis.given(scenarios(plan, settings))
+    def holds(scenario: Scenario) -> None:
+        if findings.plans >= size and not findings.failure:
+            raise _Enough
+        world, violation = play(scenario, invariants)
+        if not findings.failure:
+            findings._count(world)
+        if violation:
+            findings.failure = Failure(str(violation) or repr(violation), timeline(world), scenario.token())
+            raise _Violated
+
+    with suppress(_Enough, _Violated):
+        holds()
+    return findings
+
+
+class _Enough(BaseException):
+    """A scenario may hold several plans, so a batch is full before Hypothesis is done."""
+
+
+class _Violated(Exception):
+    """One error for every violation, so that shrinking may move from one to a simpler."""

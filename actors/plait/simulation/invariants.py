@@ -1,0 +1,200 @@
+"""What must hold after every step. It judges by events and effects alone, never by a core's own state."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from plait.simulation.model import COMMANDS, own_file
+from plait.simulation.repository import marked
+from plait.simulation.site import Site
+from plait_protocol import effects as fx
+from plait_protocol import events as e
+from plait_protocol import machines
+from plait_protocol.audience import actor_of
+from plait_protocol.fold import PlanFold
+from plait_protocol.records import Report
+
+Invariant = Callable[[e.Event, Report], object]
+"""A user's own: it is given each event and its plan's report after it, and raises `AssertionError` to object."""
+
+_SECRET = re.compile(r"secret<([^\n]*?)>(?: text|$)", re.MULTILINE)
+
+
+class Violation(AssertionError):
+    pass
+
+
+def require(holds: object, rule: str) -> None:
+    if not holds:
+        raise Violation(rule)
+
+
+class Watch:
+    """Watches one plan."""
+
+    def __init__(self, opened: e.PlanOpened, site: Site, everyone: Sequence["Watch"], own: Sequence[Invariant]) -> None:
+        self.fold, self.site, self._everyone, self._own = PlanFold(opened), site, everyone, own
+        self.report = self.fold.report
+        self.seated: set[str] = set()
+        self.calling: set[str] = set()
+        self.resuming = False  # set while the user's resume is being decided
+        self.ever_reopened = False
+        self.unsealed: set[str | None] = set()
+        self.passed: set[str | None] = set()
+        self.edits: dict[str | None, list[str]] = {}  # each subtask's completed edits of its own file
+        self._worktrees: set[str] = set()  # their holders
+        self._started: dict[str, e.AiToolCallStarted] = {}
+        self._asked: dict[str, e.AiApprovalRequired] = {}
+        self._approved: set[str] = set()  # the agents whose next command a person has allowed
+        self._trusted: set[tuple[str, str]] = set()
+        self._performed: set[tuple[str, object]] = set()
+        self._rounds: Counter[str] = Counter()
+
+    def event(self, event: e.Event) -> None:
+        if isinstance(event, e.AgentEvent):
+            self._agent_event(event)
+        else:
+            self._plan_event(event)
+        self.fold.apply(event)
+        if isinstance(event, e.ModelCallStarted):
+            tokens = self.report.tokens
+            require(tokens.spent + tokens.reserved <= tokens.budget, "spent plus reserved is within the budget")
+        for invariant in self._own:
+            invariant(event, self.report)
+
+    def effect(self, actor: str, effect: fx.Effect) -> None:
+        match effect:
+            case fx.CallModel(agent):
+                self._once(agent, effect.number, "no model call is made twice")
+                told = "\n".join([message.content for message in effect.messages])
+                require(set(_SECRET.findall(told)) <= {agent}, "no context crosses between agents")
+                self.calling.add(agent)
+                limits = self.fold.settings.limits
+                self._within(lambda watch: watch.calling, limits.conversation_calls, limits.system_calls, "model calls")
+            case fx.RunCommand(holder, by_user=False):
+                self._once(holder, self._started[holder].seq, "no command runs twice")
+                self._require_approval(holder, effect.command)
+            case fx.UseTool(holder) | fx.Seal(holder) | fx.OpenWorktree(holder) | fx.ReleaseWorktree(holder):
+                require(actor_of(holder) == actor, "an actor touches only its own worktree")
+
+    def let_go(self) -> None:
+        """The plan has no owner, so it holds no permit."""
+        self.seated.clear()
+        self.calling.clear()
+
+    def _plan_event(self, event: e.Event) -> None:
+        plan, trees = self.report.plan, self.site.repository.trees
+        match event:
+            case e.PlanStatusChanged(status) | e.AiCompleted(status) | e.PlanReopened(status):
+                allowed = (machines.PLAN_ON_RESUME if self.resuming else machines.PLAN).get(plan.status, ())
+                require(status in allowed, f"a plan cannot go from {plan.status} to {status}")
+                self.ever_reopened |= self.resuming
+            case e.AiSubTaskStatusChanged(to, reason=reason) if reason != "dropped":
+                was = next(subtask.status for subtask in self.report.subtasks if subtask.id == event.subtask_id)
+                table = machines.SUBTASK_ON_RESUME if self.resuming else machines.SUBTASK
+                require(to in table.get(was, ()), f"a subtask cannot go from {was} to {to}")
+            case e.SubtaskAssigned():
+                self._assigned(event)
+            case e.AiSubFlowCompleted() | e.AiSubFlowCancelled():
+                self.seated.discard(f"subtask/{event.subtask_id}")
+                if event.commit:
+                    kept = list(trees[event.commit].get(own_file(event.subtask_id or ""), ()))
+                    require(
+                        set(self.edits.get(event.subtask_id, ())) <= set(kept), "a subtask's edits are on its branch"
+                    )
+            case e.WorkSealed(None):
+                self.unsealed.add(event.subtask_id)
+            case e.WorkLanded():
+                require(not marked(trees[event.commit]), "no conflict marker reaches the plan branch")
+            case e.CheckFinished(passed=True):
+                self.passed.add(event.commit)
+            case e.AiConflictDetected(conflict_type="semantic"):
+                self._blamed(event)
+            case e.PlanTakenUp():
+                self.let_go()
+
+    def _assigned(self, assigned: e.SubtaskAssigned) -> None:
+        records = {subtask.id: subtask for subtask in self.report.subtasks}
+        for dep in assigned.spec.deps:
+            ready = records[dep].status == "done" if self.site.in_place else records[dep].merged
+            require(ready, "no subtask starts before its dependencies are merged")
+        if not assigned.carry_on:
+            self.edits[assigned.subtask_id] = []
+        if assigned.fork is None or assigned.carry_on:
+            return
+        seen = {id for id in records if own_file(id) in self.site.repository.trees[assigned.fork]}
+        require(
+            all(dep in seen or not self.edits.get(dep) for dep in assigned.spec.deps),
+            "a fork has its dependencies' work",
+        )
+        if self.fold.settings.schedule == "layers" and not (self.ever_reopened or self.report.conflicts):
+            layer = records[assigned.spec.id].layer
+            require(all(records[id].layer < layer for id in seen), "a fork has no sibling's work")
+
+    def _blamed(self, conflict: e.AiConflictDetected) -> None:
+        """With one break, and a steady check, the blame falls on those who made it."""
+        breaks, tree = self.site.job.breaks, self.site.repository.trees[self.report.plan.commit or ""]
+        entangled = any(other.conflict_type == "file" for other in self.report.conflicts)  # a replay may then clash
+        if len(breaks) == 1 and self.site.failures(tree) and not (self.site.flaked or entangled):
+            named = {conflict.subtask_a, conflict.subtask_b} - {None}
+            require(named & set(breaks[0].between), "blame names a subtask of the break")
+
+    def _agent_event(self, event: e.AgentEvent) -> None:
+        agent = event.agent
+        match event:
+            case e.AiToolCallStarted():
+                self._started[agent] = event
+                if event.allowed_by is None:
+                    self._approved.discard(agent)
+            case e.AiToolCallCompleted(tool="patch_file", error=False):
+                arguments = self._started[agent].arguments
+                if arguments["path"] == own_file(event.subtask_id or "") and not event.result.startswith("interrupted"):
+                    self.edits[event.subtask_id].append(arguments["new"])
+            case e.AiAgentRound(round):
+                self._rounds[agent] += 1
+                require(round == self._rounds[agent], "no turn is taken twice")
+                require(round <= self.fold.settings.max_rounds, "max-rounds ends an agent")
+            case e.AgentStarted():
+                self._rounds[agent] = 0
+            case e.AgentResumed() if event.subtask_id is not None:
+                self.seated.add(agent)
+                limits = self.fold.settings.limits
+                self._within(
+                    lambda watch: watch.seated, limits.conversation_subtasks, limits.system_subtasks, "subtasks"
+                )
+            case e.AgentSuspended():
+                self.seated.discard(agent)
+            case e.WorktreeOpened(path):
+                others = (self.site.claims.get(holder) for holder in self._worktrees if holder != agent)
+                require(path not in others, "no two share a worktree")
+                self._worktrees.add(agent)
+            case e.WorktreeReleased():
+                self._worktrees.discard(agent)
+            case e.AiApprovalRequired():
+                self._asked[event.approval_id] = event
+            case e.AiApprovalResolved(id, "approved", always):
+                asked = self._asked.pop(id)
+                self._approved.add(agent)
+                if always or asked.risk == "high":
+                    self._trusted.add((agent, asked.arguments.get("command", "")))
+
+    def _require_approval(self, agent: str, command: str) -> None:
+        settings = self.fold.settings
+        ruled = any(command.startswith(rule) for rule in settings.allow)
+        require(command != COMMANDS["forbidden_command"] or ruled, "a denied command never runs")
+        needs_none = command == COMMANDS["safe_command"] or settings.yes or ruled
+        allowed = needs_none or agent in self._approved or (agent, command) in self._trusted
+        require(allowed, "no call that needs approval runs without its own subtask's")
+        self._approved.discard(agent)
+
+    def _within(self, held: Callable[["Watch"], set[str]], conversation: int, system: int, what: str) -> None:
+        own = self.report.plan.conversation_id
+        require(
+            sum(len(held(watch)) for watch in self._everyone) <= system, f"the system's {what} are within the limit"
+        )
+        beside = sum(len(held(watch)) for watch in self._everyone if watch.report.plan.conversation_id == own)
+        require(beside <= conversation, f"a conversation's {what} are within the limit")
+
+    def _once(self, agent: str, what: object, rule: str) -> None:
+        require((agent, what) not in self._performed, rule)
+        self._performed.add((agent, what))

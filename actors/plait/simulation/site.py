@@ -1,0 +1,159 @@
+"""One plan's side of the fake world: its repository, worktrees, model and check. It outlives every kill."""
+
+from collections.abc import Callable
+
+import msgspec
+from msgspec.structs import replace
+
+from plait.agent.context import weight
+from plait.simulation.model import LONG_REPLY, MEND, SHARED, FakeModel, own_file, secret
+from plait.simulation.repository import MARKER, FakeRepository, Lines, Tree, marked
+from plait.simulation.scenario import Break, FaultKind, Job
+from plait_protocol import effects as fx
+from plait_protocol.values import Usage
+
+_CALL_FAULTS: dict[FaultKind, fx.ModelFailed] = {
+    "stalled_call": fx.ModelFailed("timeout"),
+    "rate_limit": fx.ModelFailed("rate_limited", retry_after=2),
+    "server_error": fx.ModelFailed("server_error"),
+    "cut_stream": fx.ModelFailed("cut"),
+    "refused_call": fx.ModelFailed("refused"),
+    "bad_key": fx.ModelFailed("bad_key"),
+    "context_overflow": fx.ModelFailed("context_overflow"),
+}
+_BILLED_ALTHOUGH_FAILED = ("timeout", "cut")
+PROJECT_FOLDER = "project"
+
+
+class Site:
+    def __init__(self, job: Job, strikes: Callable[[FaultKind], bool]) -> None:
+        self.job, self._strikes = job, strikes
+        self.model, self.repository = FakeModel(job), FakeRepository()
+        self.base = self.repository.commit(dict.fromkeys(SHARED, ("first line",)))
+        self.in_place = job.place != "worktrees"
+        self.branches: dict[str, str] = {}
+        self.branch: str | None = None
+        self.claims: dict[str, str] = {}  # worktrees, by holder
+        self.folders: dict[str, dict[str, Lines]] = {PROJECT_FOLDER: dict(self.repository.trees[self.base])}
+        self.billed = 0
+        self.flaked = False
+        self._mended: set[str] = set()
+
+    def call(self, call: fx.CallModel) -> fx.Result:
+        """A server bills as soon as it is asked, whether or not the answer arrives."""
+        failed = next((failed for kind, failed in _CALL_FAULTS.items() if self._strikes(kind)), None)
+        if failed and failed.failure not in _BILLED_ALTHOUGH_FAILED:
+            return failed
+        if (replied := self.model.reply(call)) is None:
+            return fx.ModelFailed("refused")
+        message, length = replied
+        usage = Usage(weight(*call.messages) // 3 + 60 * len(call.tools), min(length, call.max_output))
+        message = replace(message, content="word " * usage.completion) if length == LONG_REPLY else message
+        self.billed += usage.total
+        truncated = length > call.max_output
+        return failed or fx.ModelReplied(message, None if self._strikes("missing_usage") else usage, truncated)
+
+    def perform(self, effect: fx.Effect) -> fx.Result:
+        match effect:
+            case fx.UseTool() | fx.ForeseeEdit():
+                return self._use(effect)
+            case fx.RunCommand(holder, by_user=True):
+                id = holder.partition("/")[2]
+                self.files(holder)[own_file(id)] = (
+                    *(() if self.in_place else self.files(holder).get(own_file(id), ())),
+                    f"{id} ran",
+                )
+                return fx.Exited(int(self.model.fails(id)), f"{id} is done.")
+            case fx.RunCommand(holder):
+                return fx.Exited(0, secret(holder))
+            case fx.Sleep():
+                return fx.Finished()
+            case fx.ReleaseWorktree(holder):
+                self.claims.pop(holder, None)
+                return fx.Finished()
+            case _ if self._strikes("failing_git"):
+                return fx.Failed("workspace_error", "The disk is full.")
+            case fx.Check(commit):
+                failures = self.failures(self.repository.trees[commit] if commit else self.folders[PROJECT_FOLDER])
+                if not failures and self._strikes("flaky_check"):
+                    failures, self.flaked = ["flaky"], True
+                return fx.Checked(not failures, " ".join(failures[:1]))
+        return self._git(effect)
+
+    def files(self, holder: str) -> dict[str, Lines]:
+        return self.folders[self.claims[holder]]
+
+    def failures(self, tree: Tree) -> list[str]:
+        return [*marked(tree), *(_repair_file(broken) for broken in self.job.breaks if _is_broken(broken, tree))]
+
+    def mend(self, files: dict[str, Lines]) -> None:
+        """What a capable person or reviewer does: keeps both sides, or else repairs a break."""
+        if paths := marked(files):
+            files |= {path: tuple(sorted(set(files[path]) - {MARKER})) for path in paths}
+        elif failures := self.failures(files):
+            files[failures[0]] = ("repaired",)
+
+    def _use(self, effect: fx.UseTool | fx.ForeseeEdit) -> fx.Result:
+        files, arguments = self.files(effect.holder), msgspec.json.decode(effect.arguments)
+        path, old = arguments["path"], files.get(arguments["path"], ())
+        if isinstance(effect, fx.ForeseeEdit):
+            return fx.Foreseen("\n".join((*old, arguments["new"])))
+        if effect.tool == "patch_file":
+            if "\n".join(old) != effect.digest:
+                files[path] = (*old, arguments["new"])
+        elif self._strikes("failing_tool"):
+            return fx.ToolAnswered("Error: no such file.", error=True)
+        elif path == MEND:
+            if effect.holder not in self._mended:  # like any write_file, it may be run twice
+                self._mended.add(effect.holder)
+                self.mend(files)
+        elif effect.tool == "write_file":
+            files[path] = (arguments["content"],)
+        return fx.ToolAnswered(
+            secret(effect.holder) + " text" * (min(1200, effect.max_chars) if path == "long_read" else 1)
+        )
+
+    def _git(self, effect: fx.Effect) -> fx.Result:
+        repository = self.repository
+        match effect:
+            case fx.OpenWorktree(holder, None):
+                self.claims[holder] = PROJECT_FOLDER
+                return fx.Opened(PROJECT_FOLDER)
+            case fx.OpenWorktree(holder, str(commit)):
+                idle = (name for n in range(len(self.claims) + 1) if (name := f"w{n}") not in self.claims.values())
+                folder = self.claims.setdefault(holder, next(idle))
+                self.folders[folder] = dict(repository.trees[commit])
+                return fx.Opened(folder)
+            case fx.Seal(holder, parent, _, branch):
+                commit = (
+                    parent if self.files(holder) == repository.trees[parent] else repository.commit(self.files(holder))
+                )
+                self.branches[branch or commit] = commit
+                return fx.Sealed(commit)
+            case fx.MoveBranch(commit, known):
+                if self.branch not in (None, commit, *known):
+                    return fx.Failed("branch_taken", f"The branch is at {self.branch}.")
+                self.branch = commit
+                return fx.Finished()
+            case fx.Merge(onto, step):
+                return repository.merge(onto, step)
+            case fx.Draft(onto, step):
+                return repository.draft(onto, step)
+            case fx.Settle(onto, step, picks):
+                return repository.settle(onto, step, dict(picks))
+            case fx.Compose(base, steps):
+                return repository.compose(base, steps)
+            case fx.Vet():
+                return repository.vet(effect)
+            case fx.Compare(pairs):
+                return fx.Built(diffs=tuple(f"{old}..{new}" for old, new in pairs))
+        raise NotImplementedError(type(effect).__name__)
+
+
+def _repair_file(broken: Break) -> str:
+    return f"repairs/{'+'.join(broken.between)}"
+
+
+def _is_broken(broken: Break, tree: Tree) -> bool:
+    mended = _repair_file(broken) in tree or (broken.mended_by is not None and own_file(broken.mended_by) in tree)
+    return not mended and all(own_file(id) in tree for id in broken.between)

@@ -1,0 +1,97 @@
+"""The person: answers approvals and conflicts, tops up, resumes, and meddles at the worst moment."""
+
+import zlib
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+from plait.simulation.invariants import Watch
+from plait.simulation.repository import marked
+from plait_protocol import events as e
+from plait_protocol.commands import Approve, Cancel, Deny, Tell
+from plait_protocol.messages import Decide, Order, SetBudget
+from plait_protocol.records import ApprovalRecord, ConflictRecord
+from plait_protocol.values import Choice
+
+if TYPE_CHECKING:
+    from plait.simulation.world import World
+
+T = TypeVar("T")
+
+
+class User:
+    def __init__(self, world: "World") -> None:
+        self._world, self._stage, self._scenario = world, world.stage, world.scenario
+        self._resumes = [job.resumes for job in world.scenario.jobs]
+
+    def observe(self, watch: Watch, event: e.Event) -> None:
+        if self._scenario.user == "prompt" and isinstance(event, e.AiApprovalRequired | e.CaseEscalated):
+            self._stage.later(self._stage.jitter() * 3, partial(self._answer_all, watch), outside=True)
+
+    def meddle(self) -> None:
+        for kind in ("cancel_plan", "cancel_subtask", "tell", "top_up"):
+            if fault := self._stage.take(kind):
+                watch = self._world.watches[fault.which % len(self._world.watches)]
+                ids = [subtask.id for subtask in watch.report.subtasks] or ["nobody"]
+                id = ids[fault.which // 3 % len(ids)]
+                orders: dict[str, Order] = {
+                    "cancel_plan": Cancel(),
+                    "cancel_subtask": Cancel(subtask_id=id),
+                    "tell": Tell(id, "Mind the edge cases."),
+                    "top_up": SetBudget(self._world.raised_budget(watch, 40 * fault.which)),
+                }
+                self._world.order(watch, orders[kind])
+
+    def come_back(self) -> bool:
+        """When nothing moves: does one thing for each plan that needs it, and says whether there was any."""
+        if self._scenario.user == "absent":
+            return False
+        acted = False
+        for number, watch in enumerate(self._world.watches):
+            report = watch.report
+            if report.paused:
+                orders = self._answers(watch) or [
+                    SetBudget(self._world.raised_budget(watch, 3000 + report.tokens.budget))
+                ]
+                self._world.order(watch, orders[0])
+                acted = True
+            elif report.ended and self._resumes[number] and (report.plan.status == "error" or report.shortfall):
+                self._resumes[number] -= 1
+                self._world.resume(watch, retry=self._whim(f"retry {self._resumes[number]}", True, True, False))
+                acted = True
+        return acted
+
+    def _answer_all(self, watch: Watch) -> None:
+        for order in self._answers(watch):
+            self._world.order(watch, order)
+
+    def _answers(self, watch: Watch) -> list[Order]:
+        report = watch.report
+        approvals = sorted((a for a in report.approvals if a.status == "pending"), key=lambda approval: approval.id)
+        conflicts = [
+            conflict for conflict in report.conflicts if conflict.escalated and conflict.resolution == "pending"
+        ]
+        return [*map(self._verdict, approvals), *(self._decision(watch, conflict) for conflict in conflicts)]
+
+    def _verdict(self, approval: ApprovalRecord) -> Order:
+        id = approval.id
+        answers: list[Order] = [Approve(id), Approve(id), Approve(id, always=True), Deny(id)]
+        return self._whim(id, *answers)
+
+    def _decision(self, watch: Watch, conflict: ConflictRecord) -> Order:
+        site, holder = watch.site, f"case/{conflict.case}"
+        choices: list[Choice] = ["b", "a"] if conflict.subtask_b else ["b"]
+        if conflict.recommendation:
+            choices += ["merged", "merged"]
+        if conflict.worktree and holder in site.claims:
+            choices += ["manual"]
+        if (choice := self._whim(conflict.id, *choices)) != "manual":
+            return Decide(conflict.id, choice)
+        files = dict(site.repository.trees[conflict.start])
+        site.mend(files)
+        unchanged = files == site.repository.trees[conflict.start]
+        return Decide(
+            conflict.id, "manual", conflict.start if unchanged else site.repository.commit(files), marked(files)
+        )
+
+    def _whim(self, about: str, *options: T) -> T:
+        return options[zlib.crc32(f"{self._scenario.whims} {about}".encode()) // 7 % len(options)]

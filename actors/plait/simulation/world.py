@@ -1,0 +1,242 @@
+"""Plays one scenario on the real cores, dispatch, supervision and recovery."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from plait.budget_pool.core import BudgetPool
+from plait.runtime import streams
+from plait.runtime.dispatch import Dispatch
+from plait.runtime.tenure import Tenure
+from plait.simulation.audit import audit_actors, audit_plan
+from plait.simulation.invariants import Invariant, Violation, Watch, require
+from plait.simulation.scenario import Job, Scenario
+from plait.simulation.site import Site
+from plait.simulation.stage import Crash, Killed, MemoryLog, Stage
+from plait.simulation.user import User
+from plait.system.cast import addressee, cast
+from plait_protocol import effects as fx
+from plait_protocol import events as e
+from plait_protocol.errors import PlaitError
+from plait_protocol.messages import COORDINATOR, POOL, Charter, Order, Reopen
+from plait_protocol.settings import Settings
+from plait_protocol.values import Plan
+
+STEPS_PER_SUBTASK = 1500  # far beyond any run that ends
+
+
+class World:
+    def __init__(self, scenario: Scenario, invariants: Sequence[Invariant] = ()) -> None:
+        self.scenario, self._invariants = scenario, invariants
+        self.stage, self.log = Stage(scenario), MemoryLog(self._observe)
+        self.watches: list[Watch] = []
+        self.in_flight: dict[object, tuple[Watch, fx.Effect]] = {}
+        self._by_plan: dict[str | None, Watch] = {}
+        self._budgets: dict[str, int] = {}  # the highest ever asked for, since a top-up may arrive late
+        self._owned: set[str] = set()
+        self._last_seq = 0
+        self._broken: BaseException | None = None
+        self._user = User(self)
+        self._boot()
+
+    def play(self) -> None:
+        """Raises `AssertionError` at the first violation."""
+        for number, job in enumerate(self.scenario.jobs, 1):
+            self._submit(f"p{number}", job)
+        limit = STEPS_PER_SUBTASK * sum(len(job.works) for job in self.scenario.jobs)
+        while self._step() or self._user.come_back():
+            if self._broken:
+                raise self._broken
+            require(self.stage.steps < limit, "every plan comes to rest")
+        require(not self.in_flight, "no effect is left in flight")
+        for running in self._dispatch.plans.values():
+            audit_actors(running)
+        for watch in self.watches:
+            audit_plan(watch, self.log.read(streams.of_plan(watch.report.plan.id)))
+        self._audit_pool()
+
+    def _step(self) -> bool:
+        try:
+            self._user.meddle()
+            return self.stage.step()
+        except Killed:
+            self._killed()
+            return True
+
+    # What the user can do
+
+    def order(self, watch: Watch, order: Order) -> None:
+        plan_id = watch.report.plan.id
+        self.stage.notes.append((self.stage.time, f"USER to {plan_id}: {order}"))
+        self.stage.struck[f"user_{type(order).__name__.lower()}"] += 1
+        with suppress(PlaitError):  # a refusal is a fine answer to a late or silly order
+            if plan_id in self._owned:
+                self._dispatch.ask(plan_id, addressee(order, watch.report), order, lambda refusal: None)
+            else:
+                Tenure(self.log, plan_id).obey_at_rest(addressee(order, watch.report), order, cast, self.stage.time)
+
+    def resume(self, watch: Watch, retry: bool = False) -> None:
+        plan_id = watch.report.plan.id
+        if plan_id in self._owned:
+            return
+        self.stage.notes.append((self.stage.time, f"USER resumes {plan_id}" + " with --retry" * retry))
+        watch.resuming = True
+        Tenure(self.log, plan_id).obey_at_rest(COORDINATOR, Reopen(retry), cast, self.stage.time)
+        watch.resuming = False
+        if not watch.report.ended:
+            self._take_up(watch, replace(watch.fold.settings, budget=watch.report.tokens.budget))
+
+    def raised_budget(self, watch: Watch, by: int) -> int:
+        plan_id = watch.report.plan.id
+        self._budgets[plan_id] = max(self._budgets.get(plan_id, 0), watch.report.tokens.budget) + by
+        return self._budgets[plan_id]
+
+    # The process
+
+    def _boot(self) -> None:
+        self._dispatch = Dispatch(self.stage, cast, BudgetPool, self._on_crash)
+        self.stage.deliver = self._dispatch.deliver
+
+    def _submit(self, plan_id: str, job: Job) -> None:
+        site = Site(job, self.stage.strikes)
+        opened = e.PlanOpened(
+            request="Do the simulated work",
+            user_message_id=f"{plan_id}-request",
+            base=None if site.in_place else site.base,
+            plan=Plan(subtasks=tuple(work.spec for work in job.works)) if job.planner == "none" else None,
+            obstacle="No worktree can be made." if job.place == "no_worktree" else "",
+            conversation_id=f"talk{job.conversation}",
+            plan_id=plan_id,
+        )
+        self._by_plan[plan_id] = watch = Watch(opened, site, self.watches, self._invariants)
+        self.watches.append(watch)
+        self.log.append([opened])
+        self._take_up(watch, job.settings)
+
+    def _take_up(self, watch: Watch, settings: Settings) -> None:
+        plan = watch.report.plan
+        self.log.append(
+            [e.PlanTakenUp(settings, at=self.stage.time, conversation_id=plan.conversation_id, plan_id=plan.id)]
+        )
+        self._owned.add(plan.id)
+        self._dispatch.open(self.log, plan.id, _Performer(self, watch), partial(self._ended, watch))
+
+    def _ended(self, watch: Watch, _: PlaitError | None) -> None:
+        def release() -> None:
+            for running in self._dispatch.plans.values():
+                if running.tenure.charter.plan_id == watch.report.plan.id:
+                    audit_actors(running)
+            self._dispatch.close(watch.report.plan.id)
+            self._owned.discard(watch.report.plan.id)
+
+        watch.let_go()
+        self.stage.later(0, release)
+
+    def _killed(self) -> None:
+        for watch, effect in self.in_flight.values():
+            _half_done(self.stage, watch, effect)
+        self.in_flight.clear()
+        self.stage.wipe()
+        self._owned.clear()
+        self._boot()
+        for watch in self.watches:
+            watch.let_go()
+            if not watch.report.ended:
+                self.stage.later(self.stage.jitter() * 2, partial(self._resume_after_kill, watch), outside=True)
+
+    def _resume_after_kill(self, watch: Watch) -> None:
+        if not watch.report.ended:
+            self.resume(watch)
+
+    def _on_crash(self, actor: str, charter: Charter | None, error: BaseException) -> None:
+        if actor == POOL:
+            for watch in self.watches:
+                watch.let_go()
+        if not isinstance(error, Crash):
+            self._broken = self._broken or (
+                error if isinstance(error, AssertionError) and error.args else _unplanned(actor, error)
+            )
+
+    def _observe(self, event: e.Event) -> None:
+        require(event.seq == self._last_seq + 1, "seq has no gap")
+        self._last_seq = event.seq
+        watch = self._by_plan[event.plan_id]
+        watch.site.model.observe(event)
+        watch.event(event)
+        self._user.observe(watch, event)
+
+    def _audit_pool(self) -> None:
+        if actor := self._dispatch.pool.actors.get(POOL):
+            pool = actor.shell.core
+            assert isinstance(pool, BudgetPool)
+            require(pool.accounts.keys() <= self._dispatch.plans.keys(), "an ended plan keeps no account")
+            holdings = [holding for account in pool.accounts.values() for holding in account.holdings.values()]
+            require(
+                not any(holding.seated or holding.reserved for holding in holdings), "whoever waits holds no permit"
+            )
+
+
+class _Performer:
+    def __init__(self, world: World, watch: Watch) -> None:
+        self._world, self._watch, self._stage = world, watch, world.stage
+
+    def start(self, actor: str, effect: fx.Effect, done: Callable[[fx.Result], None]) -> Callable[[], None]:
+        stage, watch, in_flight, handle = self._stage, self._watch, self._world.in_flight, object()
+        watch.effect(actor, effect)
+        in_flight[handle] = watch, effect
+        reply = watch.site.call(effect) if isinstance(effect, fx.CallModel) else None
+
+        def leave() -> bool:
+            if isinstance(effect, fx.CallModel) and handle in in_flight:
+                watch.calling.discard(effect.agent)
+            return in_flight.pop(handle, None) is not None
+
+        def finish() -> None:
+            if leave():
+                done(reply or watch.site.perform(effect))
+
+        def cancel() -> None:
+            if leave():
+                _half_done(stage, watch, effect)
+
+        if isinstance(effect, fx.Sleep):
+            stage.later(max(effect.until - stage.time, 0), finish)
+        else:
+            stage.later(
+                stage.jitter() / 4 + (100 if reply and stage.strikes("slow_call") else 1 if reply else 0), finish
+            )
+        return cancel
+
+
+def _half_done(stage: Stage, watch: Watch, effect: fx.Effect) -> None:
+    """An effect that is cut off may have happened all the same."""
+    if isinstance(effect, fx.RunCommand):
+        stage.struck["interrupted_command"] += 1
+    if not isinstance(effect, fx.CallModel) and stage.jitter() < 0.5:
+        watch.site.perform(effect)
+
+
+def _unplanned(actor: str, error: BaseException) -> Violation:
+    violation = Violation(f"no actor crashes by itself, but {actor} raised {error!r}")
+    violation.__cause__ = error
+    return violation
+
+
+def play(scenario: Scenario, invariants: Sequence[Invariant] = ()) -> tuple[World, AssertionError | None]:
+    """The world as the scenario leaves it, and the violation if there is one."""
+    world = World(scenario, invariants)
+    try:
+        world.play()
+        if scenario.comparable and world.stage.struck["kill"] and not world.stage.struck["interrupted_command"]:
+            (unbroken := World(replace(scenario, faults=()))).play()
+            world.stage.struck["compared_with_unbroken"] += 1
+            require(_trees(world) == _trees(unbroken), "a killed and resumed run gives the tree of an unbroken one")
+    except AssertionError as violation:
+        return world, violation
+    return world, None
+
+
+def _trees(world: World) -> list[object]:
+    return [watch.site.repository.trees.get(watch.site.branch or "") for watch in world.watches]
