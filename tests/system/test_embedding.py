@@ -9,6 +9,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import openai
 import psutil
@@ -213,26 +214,31 @@ def test_the_hosts_actors_and_zeromq_context_and_plaits_do_not_touch(repo, model
     echo.stop()
 
 
+def holdings(model):
+    """This process's threads, descriptors and children, without the model server's threads and connections."""
+    me, port = psutil.Process(), urlsplit(model.url).port
+    served = {str(connection.fd) for connection in me.net_connections() if connection.laddr.port == port}
+    descriptors, native_threads = {}, []
+    for link in Path("/proc/self/fd").iterdir():
+        with suppress(OSError):
+            descriptors[link.name] = link.readlink()
+    for task in Path("/proc/self/task").iterdir():
+        with suppress(OSError):
+            native_threads.append((task / "comm").read_text())
+    return {
+        "threads": {thread for thread in threading.enumerate() if "process_request" not in thread.name},
+        "zeromq threads": sorted(name for name in native_threads if name.startswith("ZMQ")),
+        "descriptors": {number: target for number, target in descriptors.items() if number not in served},
+        "children": me.children(recursive=True),
+    }
+
+
 @pytest.mark.parametrize("own_client", [False, True])
 def test_closing_with_plans_at_work_leaves_no_thread_descriptor_or_process(repo, model, own_client):
-    def holdings():
-        """Without the model server's own threads and connections."""
-        me, port = psutil.Process(), int(model.url.split(":")[2].removesuffix("/v1"))
-        served = {c.fd for c in me.net_connections() if c.laddr.port == port}
-        files = set()
-        for link in Path("/proc/self/fd").iterdir():
-            with suppress(OSError):
-                files |= set() if int(link.name) in served else {(link.name, str(link.readlink()))}
-        threads = {thread.name for thread in threading.enumerate() if "process_request" not in thread.name}
-        native = {
-            name for task in Path("/proc/self/task").iterdir() if (name := (task / "comm").read_text())[:3] == "ZMQ"
-        }
-        return threads, native, files, me.children(recursive=True)
-
     model.script = {"silent": [never()]}
     client = openai.AsyncOpenAI() if own_client else None
     gc.collect()
-    before, system = holdings(), repo.system(client=client)
+    before, system = holdings(model), repo.system(client=client)
     system.keyring.add("phone")
     system.serve(events="tcp://127.0.0.1:*")
     system.listen(lambda _: None)
@@ -243,4 +249,4 @@ def test_closing_with_plans_at_work_leaves_no_thread_descriptor_or_process(repo,
 
     system.close()
 
-    assert holdings() == before
+    assert holdings(model) == before
