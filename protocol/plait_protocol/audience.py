@@ -1,5 +1,7 @@
 """Which actors hear each event. An actor's state is the fold of just those, its own among them."""
 
+from functools import lru_cache
+
 from plait_protocol import events as e
 from plait_protocol.messages import COORDINATOR, MERGER
 
@@ -42,11 +44,15 @@ def actor_of(agent: str) -> str:
     return COORDINATOR if agent in (PLANNER, SUMMARY, COORDINATOR) else MERGER
 
 
-def audience(event: e.Event) -> list[str]:
-    if not isinstance(event, e.AgentEvent):
-        listed = _AUDIENCE_OF.get(type(event), ())
-        return [f"{SUBTASK}{event.subtask_id}" if name == _OWN else name for name in listed]
-    own = actor_of(event.agent)
-    if isinstance(event, _REPORTED) and own not in (COORDINATOR, MERGER):
-        return [MERGER if own.startswith(REVIEWER) else COORDINATOR, own]
-    return [own]
+def audience(event: e.Event) -> tuple[str, ...]:
+    return _audience(type(event), getattr(event, "agent", ""), event.subtask_id)
+
+
+@lru_cache(maxsize=4096)
+def _audience(kind: type[e.Event], agent: str, subtask_id: str | None) -> tuple[str, ...]:
+    if not agent:
+        return tuple(f"{SUBTASK}{subtask_id}" if name == _OWN else name for name in _AUDIENCE_OF.get(kind, ()))
+    own = actor_of(agent)
+    if kind in _REPORTED and own not in (COORDINATOR, MERGER):
+        return MERGER if own.startswith(REVIEWER) else COORDINATOR, own
+    return (own,)

@@ -570,7 +570,7 @@ class AiMergeCompleted(Event, frozen=True):
     conflicts: tuple[ConflictItem, ...]
 
 
-DECISIONS = (AiApprovalResolved, AiConflictResolved, BudgetChanged, SubtaskStopping, PlanStopping)
+DECISIONS = {AiApprovalResolved, AiConflictResolved, BudgetChanged, SubtaskStopping, PlanStopping}  # may end a pause
 
 EVENT_TYPES: tuple[type[Event], ...] = tuple(
     kind for kind in (*Event.__subclasses__(), *AgentEvent.__subclasses__()) if kind is not AgentEvent

@@ -53,16 +53,15 @@ class PlanFold:
 
     def apply(self, event: e.Event) -> None:
         self.report.seq = event.seq
-        if isinstance(event, e.DECISIONS):
+        if type(event) in e.DECISIONS:
             self._last_decision, self.report.paused = event.seq, False
+        if isinstance(event, e.AgentEvent):
+            self._agent_event(event)
+            return
         if event.subtask_id in self._subtasks:
             self._subtask_event(self._subtasks[event.subtask_id], event)
-        if isinstance(event, e.AgentEvent):
-            self._model_event(event)
-            self._approval_event(event)
-        else:
-            self._plan_event(event)
-            self._conflict_event(event)
+        self._plan_event(event)
+        self._conflict_event(event)
 
     def _plan_event(self, event: e.Event) -> None:
         plan = self.report.plan
@@ -124,8 +123,6 @@ class PlanFold:
                 subtask.completed_at = event.at if status in ("done", "error") else None
                 if status == "running":
                     subtask.started_at = event.at
-            case e.AiAgentRound():
-                subtask.round, subtask.max_rounds = event.round, event.max_rounds
             case e.AiSubFlowCompleted():
                 subtask.output, subtask.commit = event.output, event.commit
             case e.AiSubFlowCancelled():
@@ -133,7 +130,7 @@ class PlanFold:
             case e.WorkLanded():
                 subtask.merged = True
 
-    def _model_event(self, event: e.Event) -> None:
+    def _agent_event(self, event: e.Event) -> None:
         tokens = self.report.tokens
         match event:
             case e.ModelCallStarted(agent=agent):
@@ -152,9 +149,8 @@ class PlanFold:
                 if subtask := self._subtasks.get(event.subtask_id):
                     _add(tokens.by_subtask, subtask.id, usage)
                     subtask.tokens += usage.total
-
-    def _approval_event(self, event: e.Event) -> None:
-        match event:
+            case e.AiAgentRound() if subtask := self._subtasks.get(event.subtask_id):
+                subtask.round, subtask.max_rounds = event.round, event.max_rounds
             case e.AiApprovalRequired():
                 self._approvals[event.approval_id] = approval = ApprovalRecord(
                     id=event.approval_id,

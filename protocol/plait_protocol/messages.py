@@ -96,7 +96,6 @@ class Claim(Message, frozen=True):
     holder: str
     version: int
     spent: int = 0
-    reserved: int = 0
     seat: Literal["none", "wanted", "held"] = "none"
     estimate: int = 0
     want: Want | None = None

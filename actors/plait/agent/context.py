@@ -1,5 +1,6 @@
 """An agent's messages, what they can cost at most, and how they are compressed."""
 
+from functools import lru_cache
 from typing import Literal
 
 from plait_protocol.events import ContextCompressed
@@ -62,7 +63,7 @@ class Context:
         if self._measured:
             tokens, then = self._measured
             return tokens + self._weight - then + _MESSAGE_MARGIN
-        return self._weight + _PROMPT_MARGIN + sum(_tool_weight(tool) for tool in tools)
+        return self._weight + _PROMPT_MARGIN + _tools_weight(tools)
 
     def estimate(self, tools: tuple[ToolSpec, ...]) -> int:
         """About how many tokens the next prompt is."""
@@ -108,5 +109,6 @@ def _pruned(message: ChatMessage) -> ChatMessage:
     return message
 
 
-def _tool_weight(tool: ToolSpec) -> int:
-    return len((tool.name + tool.description + tool.parameters).encode()) + 4 * _MESSAGE_MARGIN
+@lru_cache(maxsize=64)
+def _tools_weight(tools: tuple[ToolSpec, ...]) -> int:
+    return sum(len((tool.name + tool.description + tool.parameters).encode()) + 4 * _MESSAGE_MARGIN for tool in tools)

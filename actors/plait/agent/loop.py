@@ -78,9 +78,11 @@ class Agent:
     @property
     def request(self) -> tuple[ToolCall, dict[str, Any]] | None:
         """The next call and its arguments, if it is well formed and waits for the host actor's decision."""
-        match self._ready_call():
-            case (call, dict(arguments)) if call.name not in _FILE_TOOLS:
-                return call, arguments
+        pending = self.state.pending
+        if pending and pending[0].name not in _FILE_TOOLS:
+            match self._ready_call():
+                case (call, dict(arguments)):
+                    return call, arguments
         return None
 
     def answered(self, call: ToolCall, result: str, *, error: bool, **verdict: Any) -> list[e.Event]:
@@ -125,8 +127,11 @@ class Agent:
         call = state.pending[0]
         if state.truncated:
             return call, TOO_LONG
-        arguments = tools.checked_arguments(call, self.tools)
-        return None if call.name in _FILE_TOOLS and not state.tab.seated else (call, arguments)
+        return (
+            None
+            if call.name in _FILE_TOOLS and not state.tab.seated
+            else (call, tools.checked_arguments(call, self.tools))
+        )
 
     def _next_call(self, digest: str | None = None) -> list[e.Event]:
         match self._ready_call():

@@ -3,9 +3,10 @@
 from typing import Literal
 
 from plait_protocol import events as e
+from plait_protocol.effects import Effect
 from plait_protocol.messages import POOL, Claim, Send, Want
 
-_LEAVE_THE_CLAIM_ALONE = (e.AiToolCallStarted, e.WorktreeOpened, e.WorktreeReleased, e.SubtaskTold)
+_LEAVE_THE_CLAIM_ALONE = {e.AiToolCallStarted, e.WorktreeOpened, e.WorktreeReleased, e.SubtaskTold}
 
 
 class Tab:
@@ -18,15 +19,11 @@ class Tab:
         self.suspension: e.AgentSuspended | None = None
 
     @property
-    def reserved(self) -> int:
-        return self.call.prompt_bound + self.call.max_output if self.call else 0
-
-    @property
     def short_at(self) -> int | None:
         return self.suspension.budget if self.suspension else None
 
     def apply(self, event: e.Event) -> None:
-        if not isinstance(event, _LEAVE_THE_CLAIM_ALONE):
+        if type(event) not in _LEAVE_THE_CLAIM_ALONE:
             self.version = event.seq
         match event:
             case e.ModelCallStarted():
@@ -40,6 +37,9 @@ class Tab:
             case e.SubtaskAssigned() | e.AgentStarted() | e.AiApprovalResolved():
                 self.seated, self.suspension = False, None
 
-    def claim(self, want: Want | None = None, *, seat: bool = False, estimate: int = 0) -> Send:
+    def claim(self, want: Want | None = None, *, seat: bool = False, estimate: int = 0) -> list[Effect]:
+        """During a call there is nothing to say: the pool keeps its grant reserved until the next claim."""
+        if self.call:
+            return []
         sitting: Literal["none", "wanted", "held"] = "none" if not seat else "held" if self.seated else "wanted"
-        return Send(POOL, Claim(self.holder, self.version, self.spent, self.reserved, sitting, estimate, want))
+        return [Send(POOL, Claim(self.holder, self.version, self.spent, sitting, estimate, want))]

@@ -32,7 +32,7 @@ class Holding:
     def reserved(self) -> int:
         if isinstance(self.answer, Granted) and self.claim.want:
             return self.claim.want.prompt + self.answer.output
-        return self.claim.reserved
+        return 0
 
 
 @dataclass
@@ -95,7 +95,7 @@ class BudgetPool:
             self._queue.setdefault((name, claim.holder))
             return
         self._queue.pop((name, claim.holder), None)
-        if not (holding.seated or holding.reserved):
+        if not holding.seated:
             del account.holdings[claim.holder]
 
     def _serve(self) -> None:

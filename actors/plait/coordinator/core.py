@@ -59,7 +59,7 @@ class Coordinator:
 
     def apply(self, event: e.Event) -> None:
         self.waits.apply(event)
-        if isinstance(event, e.DECISIONS):
+        if type(event) in e.DECISIONS:
             self.last_decision = event.seq
         if self.board:
             self.board.apply(event, self.stopping)
@@ -124,7 +124,7 @@ class Coordinator:
         terms = charter.conversation_id, waits.budget, charter.settings.limits, charter.charged
         effects = [Send(POOL, OpenAccount(waits.budget_version, *terms)), *self.planning.owed()]
         if self.summary_begun:
-            effects += [summariser.state.tab.claim(summariser.turn.want), *summariser.owed()]
+            effects += [*summariser.state.tab.claim(summariser.turn.want), *summariser.owed()]
         return effects
 
     # The plan's course

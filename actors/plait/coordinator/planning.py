@@ -92,7 +92,7 @@ class Planning:
     def owed(self) -> list[fx.Effect]:
         if not self.state.started:
             return []
-        effects = [self.state.tab.claim(self.agent.turn.want), *self.agent.owed()]
+        effects = [*self.state.tab.claim(self.agent.turn.want), *self.agent.owed()]
         if self.state.at_work and not self.state.worktree:
             effects.append(fx.OpenWorktree(PLANNER, self.charter.base, usable=False))
         elif self.state.outcome and not self.released:

@@ -78,7 +78,7 @@ class Reviewer:
 
     def owed(self) -> list[fx.Effect]:
         name, outcome = self.agent.name, self.state.outcome
-        effects = [self.state.tab.claim(self.agent.turn.want), *self.agent.owed()]
+        effects = [*self.state.tab.claim(self.agent.turn.want), *self.agent.owed()]
         if self.request is None or self.ended:
             return effects
         if self.closed or (outcome and outcome.reason):

@@ -56,6 +56,7 @@ class Shell:
         self.name, self.core, self._desk = name, core, desk
         self.cursor = 0  # the seq of the last event folded
         self._begun = False
+        self._ticked_at = -1
         self._tickets: dict[int, Effect] = {}
         self._in_flight: dict[Effect, tuple[int, Callable[[], None]]] = {}
         self._sent: set[Effect] = set()
@@ -71,12 +72,12 @@ class Shell:
             self._step(Started())
             self._settle()
         match letter.message:
-            case News() as news:
-                self._hear(news)
             case Outcome(ticket, result) if ticket in self._tickets:
                 effect = self._tickets.pop(ticket)
                 del self._in_flight[effect]
                 self._step(Done(effect, result))
+            case News() as news:
+                self._hear(news)
             case Claim() | OpenAccount() | CloseAccount() as message:
                 self._step(Addressed(letter.account, message))
             case Granted() | Short() as message:
@@ -107,15 +108,15 @@ class Shell:
 
     def _settle(self) -> None:
         for _ in range(MAX_TICKS):
-            if not self._step(_TICK):
+            if self._ticked_at == self.cursor:
                 return
+            self._ticked_at = self.cursor
+            self._step(_TICK)
         raise RuntimeError(f"{self.name} keeps deciding, with nothing new")
 
-    def _step(self, message: Input) -> bool:
+    def _step(self, message: Input) -> None:
         now = self._desk.now()
-        events = self.core.decide(message, now)
-        self._commit(events, now)
-        return bool(events)
+        self._commit(self.core.decide(message, now), now)
 
     def _commit(self, events: list[Event], now: float) -> None:
         if events and (news := self._desk.commit(self.name, events, now)):

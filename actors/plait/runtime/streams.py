@@ -4,6 +4,13 @@ from plait_protocol import events as e
 
 PLANS, CONVERSATIONS = "plans", "conversations"
 
+_OF_CONVERSATIONS: dict[type[e.Event], tuple[str, ...]] = {  # and the lists that each is also on
+    e.ConversationCreated: (CONVERSATIONS,),
+    e.ConversationDeleted: (CONVERSATIONS,),
+    e.MessageAdded: (),
+    e.PlanOpened: (PLANS,),
+}
+
 
 def of_plan(plan_id: str | None) -> str:
     return f"plan/{plan_id}"
@@ -20,8 +27,6 @@ def of_conversation(conversation_id: str) -> str:
 
 def streams(event: e.Event) -> list[str]:
     found = [of_plan(event.plan_id), of_subtask(event.plan_id, event.subtask_id)] if event.plan_id else []
-    if isinstance(event, e.ConversationCreated | e.ConversationDeleted | e.MessageAdded | e.PlanOpened):
-        found.append(of_conversation(event.conversation_id))
-        if not isinstance(event, e.MessageAdded):
-            found.append(PLANS if isinstance(event, e.PlanOpened) else CONVERSATIONS)
+    if type(event) in _OF_CONVERSATIONS:
+        found += [of_conversation(event.conversation_id), *_OF_CONVERSATIONS[type(event)]]
     return found

@@ -36,7 +36,7 @@ def _bytes(size: int) -> st.SearchStrategy[bytes]:
 
 _WORKS = st.lists(_bytes(10), min_size=1, max_size=6)
 _JOB = st.tuples(
-    _bytes(24), _WORKS, st.sampled_from((0, 4, 4, 4)).flatmap(lambda n: st.lists(_bytes(10), min_size=n, max_size=n))
+    _bytes(24), _WORKS, st.sampled_from((0, 4, 4, 4, 4)).flatmap(lambda n: st.lists(_bytes(10), min_size=n, max_size=n))
 )
 _DRAWS = st.tuples(
     _bytes(8),

@@ -67,7 +67,7 @@ class Stage:
         self._order = itertools.count()
         self._delays = itertools.cycle(scenario.delays or b"\0")
         self._coming = deque(sorted(scenario.faults, key=lambda fault: fault.step))
-        self._armed: dict[FaultKind, list[Fault]] = {}
+        self.armed: dict[FaultKind, list[Fault]] = {}
         self._fuse: tuple[int, BaseException] | None = None
         self._doomed: tuple[str, str] | None = None  # an actor that crashes on every turn
         self._doomed_turns = 0
@@ -85,9 +85,9 @@ class Stage:
 
     def send(self, frame: bytes) -> None:
         delivery = partial(self._carry, frame)
-        if self._armed and self.strikes("double_message"):
+        if self.armed and self.strikes("double_message"):
             self.later(self.jitter() * 20, delivery)
-        self.later(30 if self._armed and self.strikes("late_message") else self.jitter() / 50, delivery)
+        self.later(30 if self.armed and self.strikes("late_message") else self.jitter() / 50, delivery)
 
     def spawn(self, receive: Callable[[Letter], None]) -> _Mailbox:
         return _Mailbox(self, receive)
@@ -104,17 +104,17 @@ class Stage:
         heapq.heappush(self._agenda, (self.time + seconds, next(self._order), outside, action))
 
     def take(self, kind: FaultKind) -> Fault | None:
-        if not (armed := self._armed.get(kind)):
+        if not (armed := self.armed.get(kind)):
             return None
         fault = armed.pop()
         if not armed:
-            del self._armed[kind]
+            del self.armed[kind]
         self.struck[kind] += 1
         self.notes.append((self.time, f"FAULT: {kind}"))
         return fault
 
     def strikes(self, kind: FaultKind) -> bool:
-        return kind in self._armed and self.take(kind) is not None
+        return kind in self.armed and self.take(kind) is not None
 
     def step(self) -> bool:
         """Does the next thing, if there is one."""
@@ -123,7 +123,7 @@ class Stage:
         self.steps += 1
         while self._coming and self._coming[0].step <= self.steps:
             fault = self._coming.popleft()
-            self._armed.setdefault(fault.kind, []).append(fault)
+            self.armed.setdefault(fault.kind, []).append(fault)
         self.time, _, _, action = heapq.heappop(self._agenda)
         action()
         return True
@@ -137,7 +137,7 @@ class Stage:
         self.deliver(frame)
         while self.turns:
             receive, letter = self.turns.popleft()
-            if self._armed or self._doomed_turns:
+            if self.armed or self._doomed_turns:
                 self._light_fuse(letter)
             receive(letter)
             unburnt, self._fuse = self._fuse, None

@@ -29,7 +29,7 @@ class User:
 
     def meddle(self) -> None:
         for kind in ("cancel_plan", "cancel_subtask", "tell", "top_up"):
-            if fault := self._stage.take(kind):
+            if kind in self._stage.armed and (fault := self._stage.take(kind)):
                 watch = self._world.watches[fault.which % len(self._world.watches)]
                 ids = [subtask.id for subtask in watch.report.subtasks] or ["nobody"]
                 id = ids[fault.which // 3 % len(ids)]

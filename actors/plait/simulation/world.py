@@ -59,7 +59,8 @@ class World:
 
     def _step(self) -> bool:
         try:
-            self._user.meddle()
+            if self.stage.armed:
+                self._user.meddle()
             return self.stage.step()
         except Killed:
             self._killed()

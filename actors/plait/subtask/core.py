@@ -10,7 +10,7 @@ from plait_protocol import events as e
 from plait_protocol.audience import SUBTASK
 from plait_protocol.commands import Approve, Deny
 from plait_protocol.errors import PlaitError
-from plait_protocol.messages import Charter, Done, Granted, Input, Send, Started, Tick
+from plait_protocol.messages import Charter, Done, Granted, Input, Started, Tick
 
 ESTIMATED_TURNS = 8
 CARRY_ON = "The plan was stopped and is now resumed. Your edits so far are in place. Go on."
@@ -91,10 +91,10 @@ class Subtask:
     def owed(self) -> list[fx.Effect]:
         attempt, name = self.attempt, self.agent.name
         if attempt is None or attempt.over:
-            return [self.state.tab.claim()]
+            return self.state.tab.claim()
         if attempt.stranded:
-            return [self.state.tab.claim(), self._seal(attempt.stranded)]
-        assigned, effects = attempt.assigned, [self._claim(attempt), *self.agent.owed()]
+            return [*self.state.tab.claim(), self._seal(attempt.stranded)]
+        assigned, effects = attempt.assigned, [*self._claim(attempt), *self.agent.owed()]
         if attempt.outcome is None:
             if attempt.flowing and not self.state.worktree:
                 effects.append(fx.OpenWorktree(name, attempt.start, usable=True))
@@ -111,9 +111,9 @@ class Subtask:
         message = subtask_message(self.charter.plan_id, assigned.spec)
         return fx.Seal(self.agent.name, assigned.fork or "", message, assigned.branch)
 
-    def _claim(self, attempt: Attempt) -> Send:
+    def _claim(self, attempt: Attempt) -> list[fx.Effect]:
         tab, turn = self.state.tab, self.agent.turn
-        if attempt.outcome:
+        if attempt.outcome or tab.call:
             return tab.claim(seat=tab.seated)
         if attempt.assigned.spec.run:
             return tab.claim(seat=True)
