@@ -181,6 +181,7 @@ class Clash(Struct, frozen=True):
     ours: str  # each side's diff against the base
     theirs: str
     aliases: tuple[str, ...] = ()  # other paths that the clash involves, as in a rename
+    rival: str = ""  # the commit that wrote our side of it, where that is known
 
 
 class Clashed(Result, frozen=True):

@@ -135,7 +135,7 @@ class Merger:
         number, incoming = ledger.case_count + 1, ledger.works[step].subtask
         events: list[e.Event] = [e.CaseOpened(number, step, onto, clashed.marked)]
         for count, clash in enumerate(clashed.clashes, ledger.conflict_count + 1):
-            id, other = f"{self.charter.plan_id}-c{count}", ledger.last_writer({clash.path, *clash.aliases}, incoming)
+            id, other = f"{self.charter.plan_id}-c{count}", ledger.rival(clash, incoming)
             about = id, number, clash.path
             if other not in plan_order or plan_order.index(other) < plan_order.index(incoming):
                 events.append(

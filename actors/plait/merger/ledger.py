@@ -123,11 +123,12 @@ class Ledger:
                     if case.review and case.review.agent == event.agent:
                         _follow(case.review, event)
 
-    def last_writer(self, paths: set[str], incoming: str) -> str:
+    def rival(self, clash: fx.Clash, incoming: str) -> str:
         """The subtask that the incoming one clashes with. An existing branch may also clash with the base itself."""
         others = [landed for landed in reversed(self.landed) if self.works[landed.step].subtask != incoming]
         for landed in others:
-            if any(_nested(path, written) for path in paths for written in landed.paths):
+            wrote = any(_nested(path, written) for path in (clash.path, *clash.aliases) for written in landed.paths)
+            if wrote and clash.rival in ("", landed.commit):
                 return self.works[landed.step].subtask
         return self.works[others[0].step].subtask if others and not self.specs[incoming].commit else BASE
 
