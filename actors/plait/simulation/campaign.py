@@ -22,11 +22,13 @@ from plait.simulation.scenario import FaultKind, Scenario
 from plait.simulation.timeline import timeline
 from plait.simulation.world import World, play
 from plait_protocol.errors import UsageError
-from plait_protocol.events import EVENT_TYPES, AiAgentRound
+from plait_protocol.events import EVENT_TYPES, AiAgentRound, ConversationCreated, ConversationDeleted, PlanApplied
 from plait_protocol.settings import Settings
 from plait_protocol.values import Plan
 
 BATCH = 200  # plans; each batch is a Hypothesis run of its own, so memory stays flat
+
+_NO_ACTORS = (ConversationCreated, ConversationDeleted, PlanApplied)  # a System writes these itself
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ class Findings:
     subtasks: int = 0
     turns: int = 0
     faults: Counter[str] = field(default_factory=lambda: Counter(dict.fromkeys(get_args(FaultKind), 0)))
-    events: Counter[str] = field(default_factory=lambda: Counter({kind.__name__: 0 for kind in EVENT_TYPES}))
+    events: Counter[str] = field(
+        default_factory=lambda: Counter({kind.__name__: 0 for kind in EVENT_TYPES if kind not in _NO_ACTORS})
+    )
     endings: Counter[str] = field(default_factory=Counter)
     failure: Failure | None = None
 

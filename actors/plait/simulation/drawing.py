@@ -34,9 +34,9 @@ def _bytes(size: int) -> st.SearchStrategy[bytes]:
     return st.binary(min_size=size, max_size=size)
 
 
-_WORKS = st.lists(_bytes(10), min_size=1, max_size=6)
+_WORKS = st.lists(_bytes(11), min_size=1, max_size=6)
 _JOB = st.tuples(
-    _bytes(24), _WORKS, st.sampled_from((0, 4, 4, 4, 4)).flatmap(lambda n: st.lists(_bytes(10), min_size=n, max_size=n))
+    _bytes(24), _WORKS, st.sampled_from((0, 4, 4, 4, 4)).flatmap(lambda n: st.lists(_bytes(11), min_size=n, max_size=n))
 )
 _DRAWS = st.tuples(
     _bytes(8),
@@ -127,4 +127,4 @@ def _spec(dice: _Dice, number: int) -> SubtaskSpec:
 
 def _work(dice: _Dice, spec: SubtaskSpec) -> Work:
     turns = tuple(dice.pick(*_ACTIONS) for _ in range(dice.pick(0, 2, 2, 3, 3, 4)))
-    return Work(spec, ("own_edit", *turns), fails=dice.rarely(20))
+    return Work(spec, turns if dice.rarely(10) else ("own_edit", *turns), fails=dice.rarely(20))

@@ -38,6 +38,7 @@ FaultKind = Literal[
     "missing_usage",
     "failing_tool",
     "failing_git",
+    "slow_git",
     "flaky_check",
     "actor_crash",
     "crash_loop",

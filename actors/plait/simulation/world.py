@@ -205,9 +205,8 @@ class _Performer:
         if isinstance(effect, fx.Sleep):
             stage.later(max(effect.until - stage.time, 0), finish)
         else:
-            stage.later(
-                stage.jitter() / 4 + (100 if reply and stage.strikes("slow_call") else 1 if reply else 0), finish
-            )
+            slow = stage.strikes("slow_call" if reply else "slow_git")
+            stage.later(stage.jitter() / 4 + (100 if slow else 1 if reply else 0), finish)
         return cancel
 
 
