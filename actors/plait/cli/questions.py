@@ -83,6 +83,7 @@ def _conflict(system: System, conflict: ConflictRecord, report: Report) -> Quest
         verdict = f"The Reviewer recommends {advised.resolution}: {advised.reason}"
         if advised.resolution == "merged" and advised.diff:
             diff = f"What the recommendation changes on {report.plan.branch}:\n{_hunks(advised.diff)}"
+            answers.append(Answer("d", "diff", "show what each side changed", partial(_both_sides, conflict)))
     if conflict.worktree:
         answers.append(Answer("e", "manual", "take your edits, once you have made them", partial(resolve, "manual")))
         verdict += f"\nTo settle it by hand, edit the files in {conflict.worktree}"

@@ -3,7 +3,6 @@
 import os
 import signal
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -87,26 +86,7 @@ def resume(invoked: Invocation, plan: str | None, retry: bool) -> int:
     return see_through(system, plan_id, before.seq, invoked.json)
 
 
-def conclude(report: "Report", as_json: bool) -> None:
-    """Tells what came of a run, and what to type next."""
-    from msgspec.structs import replace
-
-    from plait.cli import advice, standing
-    from plait.cli.layout import paragraphs
-
-    tell = warn if as_json else say
-    steps = advice.next_steps(replace(report, owner=None))  # this process is about to leave
-    if report.plan.status == "error":
-        with suppress(ReaderGone):
-            tell(f"\n{standing.outcome(report)}\n")
-        warn(paragraphs(advice.cause(report), steps))
-    else:
-        tell("\n" + paragraphs(standing.outcome(report) if report.ended else standing.pause(report), steps))
-
-
-def see_through(
-    system: "System", plan_id: str, after: int, as_json: bool, conclude: Callable[["Report", bool], None] = conclude
-) -> int:
+def see_through(system: "System", plan_id: str, after: int, as_json: bool) -> int:
     """Shows a plan until it ends or pauses, and gives the exit status."""
     from plait.cli.watching import watch
 
@@ -123,7 +103,7 @@ def see_through(
     if not (report.ended or report.paused):
         raise PlaitError(f"Plan {plan_id} has lost its owner. Carry on with: plait resume {plan_id}")
     with suppress(ReaderGone):
-        conclude(report, as_json)
+        _conclude(report, as_json)
     return exit_status(report)
 
 
@@ -131,6 +111,23 @@ def exit_status(report: "Report") -> int:
     if report.plan.status == "done":
         return 4 if report.shortfall else 0
     return 1 if report.ended else 3
+
+
+def _conclude(report: "Report", as_json: bool) -> None:
+    """Tells what came of a run, and what to type next."""
+    from msgspec.structs import replace
+
+    from plait.cli import advice, standing
+    from plait.cli.layout import paragraphs
+
+    tell = warn if as_json else say
+    steps = advice.next_steps(replace(report, owner=None))  # this process is about to leave
+    if report.plan.status == "error":
+        with suppress(ReaderGone):
+            tell(f"\n{standing.outcome(report)}\n")
+        warn(paragraphs(advice.cause(report), steps))
+    else:
+        tell("\n" + paragraphs(standing.outcome(report) if report.ended else standing.pause(report), steps))
 
 
 COMMANDS = (run, merge, resume)

@@ -44,6 +44,8 @@ class Terminal:
             console=self._console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
         )
         self._keyboard = Keyboard(sys.stdin.fileno()) if is_terminal(sys.stdin) else None
+        self._questions: dict[str, Question] = {}
+        self._questions_seq = 0  # the event up to which they are known
         self._question: Question | None = None
         self._left: set[str] = set()
         self._complaint = ""
@@ -82,16 +84,23 @@ class Terminal:
 
     def _move_on(self) -> None:
         """A question stays until it is answered, here or elsewhere, or left."""
-        keyboard, waiting = self._keyboard, {}
-        if keyboard and keyboard.in_foreground and not keyboard.closed:
-            waiting = {q.id: q for q in open_questions(self._system, self._progress.report) if q.id not in self._left}
+        waiting = self._waiting()
         if self._question and self._question.id in waiting:
             return
         self._question, self._complaint = next(iter(waiting.values()), None), ""
-        if keyboard and self._question:
+        if self._keyboard and self._question:
             self._news += _posed(self._question)
-            keyboard.forget()
+            self._keyboard.forget()
         self._print_news()
+
+    def _waiting(self) -> dict[str, Question]:
+        keyboard, report = self._keyboard, self._progress.report
+        if keyboard is None or keyboard.closed or not keyboard.in_foreground:
+            return {}
+        if report.seq != self._questions_seq:
+            self._questions = {question.id: question for question in open_questions(self._system, report)}
+            self._questions_seq = report.seq
+        return {id: question for id, question in self._questions.items() if id not in self._left}
 
     def _answer(self, question: Question, typed: str) -> None:
         self._complaint = ""
@@ -102,18 +111,22 @@ class Terminal:
         else:
             try:
                 if isinstance(remark := action(), str):
-                    self._news.append(Text(harmless(remark)))
+                    self._news += _coloured(remark)
+                    self._print_news()
             except (PlaitError, OSError) as refusal:
                 self._complaint = one_line(str(refusal))
 
     def _draw(self) -> None:
-        width, height = self._console.size
+        """Only when something has changed, since drawing takes the interpreter away from the engine."""
+        (width, height), now, typed = self._console.size, time.time(), self._keyboard and self._keyboard.typed
+        scene = self._progress.report.seq, int(now), width, height, self._question, typed, self._complaint
+        if scene == self._drawn:
+            return
+        self._drawn = scene
         prompt = self._prompt(self._question, width) if self._question else []
         room = min(height // 4, height - 1 - len(prompt)) if prompt else height - 2
-        lines = [Text(), *board(self._progress, time.time(), width, max(0, room)), *prompt][-height:]
-        if (lines, width) != self._drawn:
-            self._drawn = lines, width
-            self._live.update(_cropped(lines), refresh=True)
+        lines = [Text(), *board(self._progress, now, width, max(0, room)), *prompt]
+        self._live.update(_cropped(lines[-height:]), refresh=True)
 
     def _prompt(self, question: Question, width: int) -> list[Text]:
         assert self._keyboard
@@ -135,14 +148,17 @@ class Terminal:
         self._print_news()
         if self._progress.has_subtasks:
             lines = board(self._progress, time.time(), self._console.width, height=sys.maxsize)
-            self._console.print(Group(_cropped([Text(), *lines])))
+            self._console.print(_cropped([Text(), *lines]), no_wrap=True, overflow="ellipsis")
 
 
 def _posed(question: Question) -> list[RenderableType]:
-    diff = [Text(visible(line), diff_colour(line) or "") for line in question.diff.split("\n")] if question.diff else []
     verdict = [Text(), Text(harmless(question.verdict))] if question.verdict else []
     title = Rule(Text(question.title, "bold"), align="left", style="yellow")
-    return [Text(), title, Text(harmless(question.body), overflow="fold"), *diff, *verdict]
+    return [Text(), title, Text(harmless(question.body), overflow="fold"), *_coloured(question.diff), *verdict]
+
+
+def _coloured(text: str) -> list[Text]:
+    return [Text(visible(line), diff_colour(line) or "") for line in text.split("\n")] if text else []
 
 
 def _cropped(lines: list[Text]) -> Text:

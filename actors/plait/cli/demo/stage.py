@@ -5,15 +5,15 @@ import shlex
 import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 from plait import System
-from plait.cli import advice, standing
+from plait.cli import standing
 from plait.cli.demo import model, play
 from plait.cli.layout import indented, paragraphs
 from plait.cli.output import say, warn
-from plait.cli.running import see_through
+from plait.cli.running import exit_status
+from plait.cli.watching import watch
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
 
@@ -32,12 +32,18 @@ def perform(as_json: bool) -> int:
     folder = Path(tempfile.mkdtemp(prefix="plait-demo-")).resolve()
     _isolate(folder)
     project = _sample_project(folder / "shop")
-    (warn if as_json else say)(_PROLOGUE)
+    tell = warn if as_json else say
+    tell(_PROLOGUE)
     with model.scripted_model(play.SCRIPT) as url:
         check = shlex.join([sys.executable, "-m", "unittest"])
         settings = {"model": model.NAME, "base-url": url, "check": check, "parallel": 4, "review": "auto"}
         with System(project, home=folder / "home", settings=settings) as system:
-            return see_through(system, system.submit(play.REQUEST), 0, as_json, partial(_curtain, project))
+            report = watch(system, system.submit(play.REQUEST), 0, as_json)
+    if report.plan.status == "done":
+        tell(f"\n{_curtain(project, report)}")
+    else:
+        warn(standing.status(report))
+    return exit_status(report)
 
 
 def _isolate(folder: Path) -> None:
@@ -66,16 +72,13 @@ def _sample_project(project: Path) -> Path:
     return project
 
 
-def _curtain(project: Path, report: Report, as_json: bool) -> None:
-    if report.plan.status != "done":
-        warn(advice.cause(report) if report.ended else standing.pause(report))
-        return
+def _curtain(project: Path, report: Report) -> str:
     branch = report.plan.branch or ""
     log = _git(project, "log", "--oneline", "--decorate", branch)
     look = shlex.join(["git", "-C", str(project), "log", "--patch", branch])
     branch_shown = f"The branch, with main untouched:\n{indented(log)}"
     kept = f"The sample project is kept, for a closer look:\n  {look}"
-    (warn if as_json else say)("\n" + paragraphs(standing.outcome(report), branch_shown, kept, _EPILOGUE))
+    return paragraphs(standing.outcome(report), branch_shown, kept, _EPILOGUE)
 
 
 def _git(project: Path, *arguments: str) -> str:
