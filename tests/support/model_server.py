@@ -4,14 +4,15 @@
         ...  # point base-url at server.url
 
 A speaker is a subtask's id, or else a role. It is given the turn whose index is the number of assistant messages in
-its request, so an agent that is resumed or asked again picks up where its history ends.
+its request, so an agent that is resumed or asked again picks up where its history ends. In place of its turns,
+a speaker may have a function from the request to a turn.
 """
 
 import json
 import socket
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from email.message import Message
@@ -86,7 +87,7 @@ class Request:
 
 
 class ModelServer:
-    def __init__(self, script: dict[str, list[Turn]] | None = None) -> None:
+    def __init__(self, script: dict[str, list[Turn] | Callable[[Request], Turn]] | None = None) -> None:
         self.script = {} if script is None else script
         self.requests: list[Request] = []
         self.connections = 0
@@ -125,9 +126,8 @@ class ModelServer:
         body, role = json.loads(payload), headers.get("X-Plait-Role", "")
         speaker = unquote(headers.get("X-Plait-Subtask", "")) if role == "subtask" else role
         index = sum(message["role"] == "assistant" for message in body["messages"])
-        turns = self.script.get(speaker, [])
-        turn = turns[index] if index < len(turns) else answer("done")
-        request = Request(speaker, role, index, body, headers)
+        request, turns = Request(speaker, role, index, body, headers), self.script.get(speaker, [])
+        turn = turns(request) if callable(turns) else turns[index] if index < len(turns) else answer("done")
         with self._arrival:
             tries = self._tries[speaker, index]
             self._tries[speaker, index] += 1

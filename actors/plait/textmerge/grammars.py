@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from functools import cache
 from importlib import import_module
-from pathlib import PurePosixPath
+from posixpath import splitext
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -30,12 +30,12 @@ PROSE_SUFFIXES = ("", ".md", ".markdown", ".rst", ".txt", ".adoc")
 
 
 def language_of(path: str) -> str | None:
-    suffix = PurePosixPath(path).suffix.lower()
+    suffix = splitext(path)[1].lower()
     return next((language for language, suffixes in SUFFIXES.items() if suffix in suffixes), None)
 
 
 def is_prose(path: str) -> bool:
-    return PurePosixPath(path).suffix.lower() in PROSE_SUFFIXES
+    return splitext(path)[1].lower() in PROSE_SUFFIXES
 
 
 def is_binary(text: bytes) -> bool:

@@ -1,0 +1,90 @@
+"""One core on a table: feed it messages, and look at its events and at what it owes. No thread, no I/O."""
+
+from msgspec.json import encode
+from msgspec.structs import replace
+
+from plait.system.cast import cast
+from plait_protocol import effects as fx
+from plait_protocol.messages import Charter, Claim, Done, Granted, Send, Started, Tick
+from plait_protocol.settings import Settings
+from plait_protocol.values import ChatMessage, ToolCall, Usage
+
+
+def charter(plan=None, base="base", confined=False, history=(), guide="", **settings):
+    return Charter(
+        plan_id="p",
+        conversation_id="talk",
+        epoch=0,
+        request="Do the work",
+        base=base,
+        plan=plan,
+        guide=guide,
+        history=history,
+        confined=confined,
+        settings=Settings(**{"model": "m", "check": "", **settings}),
+    )
+
+
+def calls(*pairs):
+    return ChatMessage("assistant", calls=tuple(ToolCall("", name, encode(args).decode()) for name, args in pairs))
+
+
+def says(text):
+    return ChatMessage("assistant", text)
+
+
+class Table:
+    def __init__(self, name, charter):
+        self.name, self.charter, self.core = name, charter, cast(name, charter)
+        self.events, self.now = [], 0.0
+        self.hear()
+
+    def hear(self, *events):
+        """Folds the events, and then whatever the core decides from them."""
+        while events := events or self.core.decide(Tick(), self.now):
+            for event in events:
+                self.events.append(replace(event, seq=len(self.events) + 1, at=self.now))
+                self.core.apply(self.events[-1])
+            events = ()
+
+    def receive(self, message):
+        self.hear(*self.core.decide(message, self.now))
+
+    def restart(self, charter=None):
+        self.core = cast(self.name, charter or self.charter)
+        for event in self.events:
+            self.core.apply(event)
+        self.receive(Started())
+
+    def owed(self, kind):
+        return next((effect for effect in self.core.owed() if isinstance(effect, kind)), None)
+
+    def finish(self, kind, result):
+        effect = self.owed(kind)
+        assert effect, f"no {kind.__name__} among {self.core.owed()}"
+        self.receive(Done(effect, result))
+        return effect
+
+    def all(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def last(self, kind):
+        return next(reversed(self.all(kind)), None)
+
+    @property
+    def claim(self):
+        sent = [effect.message for effect in self.core.owed() if isinstance(effect, Send)]
+        return next((message for message in reversed(sent) if isinstance(message, Claim)), None)
+
+    def grant(self, output=None):
+        claim = self.claim
+        self.receive(Granted(claim.holder, claim.version, output or (claim.want.output if claim.want else 0)))
+        if self.owed(fx.OpenWorktree):
+            self.finish(fx.OpenWorktree, fx.Opened("/worktree"))
+
+    def reply(self, message, usage=Usage(100, 10), truncated=False):  # noqa: B008
+        """Answers the next model call, and returns it."""
+        if not self.owed(fx.CallModel):
+            self.grant()
+        result = message if isinstance(message, fx.Result) else fx.ModelReplied(message, usage, truncated)
+        return self.finish(fx.CallModel, result)
