@@ -57,7 +57,7 @@ plan_argument = click.argument("plan", required=False, shell_complete=plan_ids)
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @common
 def completion(invoked: Invocation, shell: str) -> None:
-    """Print the script that completes commands and ids in your shell.
+    """Print the completion script for your shell.
 
     \b
     bash, in ~/.bashrc:   eval "$(plait completion bash)"

@@ -19,7 +19,7 @@ def demo(invoked: Invocation) -> int:
 @click.command()
 @common
 def init(invoked: Invocation) -> None:
-    """Write a commented plait.toml, from what the project's files show."""
+    """Write a commented plait.toml for this project."""
     from plait.cli.template import project_file
     from plait.config import PROJECT_FILE
     from plait.workspace import detect

@@ -18,12 +18,12 @@ from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
 
 _PROLOGUE = """\
-This is a demo on a sample project. The model is scripted: it recites fixed lines, and costs nothing.
+A demo on a sample project. The model is scripted: it recites fixed lines.
 The rest is real: the actors, the worktrees, the merges and the check.
 """
 _EPILOGUE = """\
 Now in a project of your own:
-  export OPENAI_API_KEY=...   # and OPENAI_BASE_URL, for another provider or a local server
+  export OPENAI_API_KEY=...   # and OPENAI_BASE_URL, for another provider
   plait run --model NAME "Add CSV export and test it"\
 """
 
