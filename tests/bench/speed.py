@@ -1,0 +1,129 @@
+"""Times whole processes against a scripted model on loopback, beside two baselines, interleaved.
+
+    bin/bench speed [--rounds N] [WORKLOAD...]
+
+The limit is the longest chain of model latency. The baselines are not charged for removing their worktrees.
+"""
+
+import argparse
+import shutil
+import statistics
+import subprocess
+import sys
+import tarfile
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
+
+from bench.scratch import repository, scratch
+from plait import System
+from support.model_server import answer, use
+from support.sample import PLAIT, agent, plan
+
+DJANGO = "Django==5.2"
+
+
+@dataclass
+class Workload:
+    subtasks: list
+    turns: int
+    latency: dict  # seconds a turn, by subtask
+    limit: float
+    flags: tuple = ("--parallel", "8")
+    large: bool = False
+
+    def script(self):
+        def turns(id):
+            writes = [use("write_file", path=f"{id}-{n}.txt", content=f"{id} {n}\n") for n in range(self.turns - 1)]
+            return [turn.but(delay=self.latency[id]) for turn in (*writes, answer("done"))]
+
+        return {subtask.id: turns(subtask.id) for subtask in self.subtasks}
+
+
+def workloads():
+    eight = [f"s{n}" for n in range(8)]
+    wide = [*map(agent, eight), agent("x", *eight), agent("y", *eight)]
+    links = [(chain, link) for link in range(3) for chain in range(3)]
+    chains = [agent(f"c{chain}l{link}", *([f"c{chain}l{link - 1}"] if link else [])) for chain, link in links]
+    slow = {f"c{chain}l{link}": 2 if chain == link else 0.5 for chain, link in links}
+    return {
+        "wide": Workload(wide, 5, defaultdict(lambda: 1), limit=10, large=True),
+        "uneven": Workload(chains, 2, slow, limit=6, flags=("--schedule", "eager")),
+        "turns": Workload(list(map(agent, eight)), 25, defaultdict(int), limit=0),
+    }
+
+
+@cache
+def django(folder):
+    download = ["download", "--quiet", "--no-deps", "--no-binary", "Django", "--dest", folder, DJANGO]
+    subprocess.run([sys.executable, "-m", "pip", *download], check=True, capture_output=True)
+    with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
+        archive.extractall(folder / "django", filter="data")
+    return repository(next((folder / "django").iterdir()), {})
+
+
+def timed(command, cwd):
+    started = time.perf_counter()
+    subprocess.run(command, cwd=cwd, check=True, stdin=subprocess.DEVNULL, capture_output=True)
+    return time.perf_counter() - started
+
+
+def measure(name, workload, folder, model, rounds):
+    sample = django(folder) if workload.large else repository(folder / name, {"README.md": "# Small\n"})
+    model.script, file, spare = workload.script(), sample.plan_file(*workload.subtasks), folder / "baselines"
+    commands = {
+        "import": [sys.executable, "-c", "import openai"],
+        "plait": [*PLAIT, "run", "--plan", file, "--check", "", "--setup", "", *workload.flags],
+        **{kind: [sys.executable, "-m", "bench.baselines", kind, file, spare] for kind in ("bare", "langgraph")},
+    }
+    times = defaultdict(list, {"plait, cold": [timed(commands["plait"], sample.root)]})
+    for _ in range(rounds):
+        for kind, command in commands.items():
+            asked = len(model.requests)
+            times[kind].append(timed(command, sample.root))
+            assert len(model.requests) - asked == (kind != "import") * workload.turns * len(workload.subtasks)
+            shutil.rmtree(spare, ignore_errors=True)
+            sample.git("worktree", "prune")
+            subprocess.run(["sync"], check=True)  # or the next contender would pay for this one's writes
+    if workload.large:
+        times["plait, running"] = on_a_running_system(sample, workload, rounds)
+    return times
+
+
+def on_a_running_system(sample, workload, rounds):
+    times = []
+    with System(sample.root, settings={"check": "", "setup": "", "parallel": 8}) as system:
+        for _ in range(rounds + 1):
+            started = time.perf_counter()
+            assert system.wait(system.submit(plan(*workload.subtasks))).plan.status == "done"
+            times.append(time.perf_counter() - started)
+    return times[1:]
+
+
+def report(name, workload, times):
+    median = {kind: statistics.median(values) for kind, values in times.items()}
+    targets = {"plait, running": 1.08 * workload.limit}
+    targets["plait"] = 1.15 * workload.limit + median["import"] if workload.limit else 0.7 * median["langgraph"]
+    print(f"\n{name}: the limit is {workload.limit} s")
+    for kind, values in times.items():
+        verdict = (
+            f"target {targets[kind]:.2f}: {'holds' if median[kind] <= targets[kind] else 'MISSED'}"
+            if kind in targets
+            else ""
+        )
+        print(f"  {kind:15} {median[kind]:6.2f} s  ({min(values):.2f} to {max(values):.2f})  {verdict}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("names", metavar="WORKLOAD", nargs="*", help=", ".join(workloads()))
+    options = parser.parse_args()
+    with scratch() as (folder, model):
+        for name in options.names or workloads():
+            report(name, workloads()[name], measure(name, workloads()[name], folder, model, options.rounds))
+
+
+if __name__ == "__main__":
+    main()
