@@ -171,3 +171,13 @@ def test_the_summary_is_the_models_unless_its_call_fails_and_names_what_failed(r
     (message,) = run.all(e.MessageAdded)
     assert run.last(e.AiCompleted).status == "done"
     assert all(text in message.content for text in (story, "b failed (timeout)", "UNCHECKED"))
+
+
+def test_a_branch_is_redundant_only_if_the_plan_branch_holds_all_its_work():
+    run = Running(agent("a"), agent("b"), agent("c"))
+    for id in "abc":
+        run.ends(id)
+    run.hear(e.AiConflictDetected("c1", 1, "x", "file", "a", "b", "", ""), e.AiConflictResolved("c1", "a", "user"))
+    run.lands(*"abc")
+    run.hear(e.MergerFinished("after c", "passed"))
+    assert run.last(e.AiCompleted).redundant == {"subtask/p/c": "work of c"}

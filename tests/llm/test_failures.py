@@ -38,7 +38,7 @@ def error(message: str, **fields: Any) -> bytes:
         (409, b"", "server_error"),
         (502, b"<html>\xff Bad Gateway</html>", "server_error"),
         (503, error("Loading model"), "server_error"),
-        (404, b"404 page not found", "refused"),
+        (404, b"404 page not found", "bad_model"),
         (400, error("max_tokens is too large: this model supports at most 4096 completion tokens"), "refused"),
     ],
 )

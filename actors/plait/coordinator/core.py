@@ -41,6 +41,7 @@ class Coordinator:
         self.consent: str | None = None  # the status of the approval to work in the project folder
         self.consents_asked = 0
         self.conflicts: dict[str, e.ConflictItem] = {}
+        self.overruled: set[str | None] = set()  # a resolution may have left out some of their lines
         self.completions = 0
         self.completed: e.AiCompleted | None = None
         self._reopen()
@@ -84,7 +85,9 @@ class Coordinator:
             case e.AiConflictDetected(id):
                 self.conflicts[id] = e.ConflictItem(id, event.file_path, event.subtask_a, event.subtask_b)
             case e.AiConflictResolved(id):
-                del self.conflicts[id]
+                conflict = self.conflicts.pop(id)
+                if event.resolved_by != "merger":
+                    self.overruled |= {conflict.subtask_a, conflict.subtask_b}
             case e.AiMergeCompleted():
                 self.merge_reported = True
             case e.CheckRequested():
@@ -188,9 +191,14 @@ class Coordinator:
         message = e.MessageAdded(f"{self.charter.plan_id}-summary{self.completions + 1}", "assistant", text)
         if ending:
             return [message, e.AiCompleted("error", ending.reason, ending.detail, text)]
-        nodes = [] if any(node.reason for node in self.board or ()) else list(self.board or ())
-        redundant = {n.assigned.branch: n.commit for n in nodes if n.assigned and n.assigned.branch and n.commit}
-        return [message, e.AiCompleted("done", summary=text, redundant=redundant)]
+        return [message, e.AiCompleted("done", summary=text, redundant=self._redundant_branches())]
+
+    def _redundant_branches(self) -> dict[str, str]:
+        """None while anything has failed, since a retry may rebuild the plan branch from them."""
+        nodes = [node for node in self.board or () if node.spec.id not in self.overruled]
+        if any(node.reason for node in self.board or ()):
+            return {}
+        return {n.assigned.branch: n.commit for n in nodes if n.assigned and n.assigned.branch and n.commit}
 
     def _ask_to_work_in_place(self) -> list[e.Event]:
         if self.consent is None:

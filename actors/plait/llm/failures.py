@@ -45,6 +45,7 @@ def from_response(
     if failure == "refused" and status in (400, 422):
         refused = frozenset(name for name in negotiable if _is_refused(name, words))
     elif failure == "refused" and (status < 400 or status in (404, 405)):
+        failure = "bad_model"  # there is none at that address, and every other call would fail alike
         message += " (check base-url; it usually ends in /v1)"
     detail = f"HTTP {status}: {message}"
     return ModelFailed("renegotiated" if refused else failure, detail, _retry_after(headers, now)), refused

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import lmdb
 import msgspec
 
+from plait.runtime.logs import log_events
 from plait.runtime.streams import streams
 from plait_protocol.errors import PlaitError
 from plait_protocol.events import Event, decode_event
@@ -104,6 +105,7 @@ class Journal:
                 self._commit(group)
         if isinstance(mine.outcome, Exception):
             raise mine.outcome
+        log_events(mine.outcome or ())
         return mine.outcome or []
 
     def _commit(self, group: list[_Append]) -> None:

@@ -1,9 +1,11 @@
 """Plait's log. It goes to the standard library's `plait` logger, whose handlers are the host's business."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 from plait_protocol.audience import SUBTASK
+from plait_protocol.events import Event
 from plait_protocol.messages import Charter
 
 _target = logging.getLogger("plait")
@@ -22,6 +24,13 @@ def logger(conversation: str | None = None, plan: str | None = None, subtask: st
     ]
     bound = structlog.wrap_logger(_target, processors, structlog.stdlib.BoundLogger, dict)
     return bound.bind(conversation=conversation, plan=plan, subtask=subtask)
+
+
+def log_events(events: Sequence[Event]) -> None:
+    """A line for each stored event, without its text: that is the journal's to keep."""
+    if _target.isEnabledFor(logging.DEBUG):
+        for event in events:
+            logger(event.conversation_id, event.plan_id, event.subtask_id).debug(event.type, seq=event.seq)
 
 
 def log_crash(actor: str, charter: Charter | None, error: BaseException) -> None:

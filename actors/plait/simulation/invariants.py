@@ -59,6 +59,8 @@ class Watch:
         if isinstance(event, e.ModelCallStarted):
             tokens = self.report.tokens
             require(tokens.spent + tokens.reserved <= tokens.budget, "spent plus reserved is within the budget")
+        if isinstance(event, e.AiPlanPaused) and self.report.paused:
+            require(not self.report.tokens.reserved, "a pause is declared only when nothing can move")
         for invariant in self._own:
             invariant(event, self.report)
 

@@ -99,7 +99,7 @@ class Site:
         if isinstance(effect, fx.ForeseeEdit):
             return fx.Foreseen("\n".join((*old, arguments["new"])))
         if effect.tool == "patch_file":
-            if "\n".join(old) != effect.digest:
+            if not old or "\n".join(old) != effect.digest:
                 files[path] = (*old, arguments["new"])
         elif self._strikes("failing_tool"):
             return fx.ToolAnswered("Error: no such file.", error=True)

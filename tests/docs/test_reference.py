@@ -1,0 +1,46 @@
+"""The manual's tables and diagrams say what the code does."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from plait import config
+from plait.cli.program import plait
+from plait_protocol import machines
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def first_column(page):
+    cells = re.findall(r"^\| (.*?) \|", (ROOT / "docs" / page).read_text(), re.MULTILINE)
+    return {word for cell in cells for word in re.findall(r"`([a-z-]+)", cell)}
+
+
+def test_every_setting_and_no_other_is_on_its_page():
+    assert first_column("settings.md") == set(config.FIELDS)
+
+
+def test_every_command_is_on_its_page():
+    assert first_column("using.md") >= set(plait.commands)
+
+
+@pytest.mark.parametrize(
+    ("name", "usual", "on_resume"),
+    [("plan", machines.PLAN, machines.PLAN_ON_RESUME), ("subtask", machines.SUBTASK, machines.SUBTASK_ON_RESUME)],
+)
+def test_a_diagram_is_its_state_machine(name, usual, on_resume):
+    arrows = {"-->": usual, "-.->": on_resume}
+    lines = [f"{one} {arrow} {' & '.join(to)}" for arrow, table in arrows.items() for one, to in table.items() if to]
+    assert "\n    ".join([f"subgraph {name}", *lines, "end"]) in (ROOT / "docs/architecture.md").read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
