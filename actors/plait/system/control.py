@@ -19,17 +19,15 @@ from plait.runtime.sockets import forward
 from plait.runtime.tenure import Tenure
 from plait.system import delivery
 from plait.system.archive import Archive, new_id
+from plait.system.by_hand import resolution_by_hand
 from plait.system.cast import addressee, cast
 from plait.system.housekeeping import tidy
 from plait.system.intake import MAX_REQUEST, Intake
 from plait.system.keeper import Keeper
 from plait.workspace.branches import Branches
-from plait.workspace.merging import Merges
-from plait.workspace.pool import Claim, Pool
 from plait.workspace.project import Project
 from plait_protocol import commands as c
 from plait_protocol import events as e
-from plait_protocol.audience import CASE
 from plait_protocol.effects import Checked
 from plait_protocol.errors import PlaitError, UsageError
 from plait_protocol.fold import PlanFold
@@ -208,24 +206,7 @@ class Control:
             raise PlaitError(f"There is no conflict {resolve.conflict_id}. `plait status` lists them.")
         if resolve.resolution != "manual" or conflict.resolution != "pending":
             return Decide(conflict.id, resolve.resolution)
-        repository = self._project.repository
-        assert repository, "a conflict needs git"
-        pool, claim = Pool(repository, self._project.state), Claim(report.plan.id, f"{CASE}{conflict.case}")
-        if not conflict.escalated:
-            raise PlaitError(
-                f"Conflict {conflict.id} has no worktree yet. It gets one when the Reviewer is done with it."
-            )
-        if (worktree := pool.held(claim)) is None or not worktree.registered:
-            (worktree := pool.acquire(claim)).fill(conflict.start)
-            raise PlaitError(
-                f"The conflict's worktree was gone, and is made anew. Edit {worktree.path}, and resolve again."
-            )
-        commit = conflict.start
-        if (tree := worktree.snapshot(conflict.start)) != repository.tree(conflict.start):
-            commit = repository.commit(tree, [conflict.start], "Resolved by hand\n")
-            Branches(repository, report.plan.id).pin(commit)
-        paths = [conflict.file_path] if conflict.conflict_type == "file" else []
-        return Decide(conflict.id, "manual", commit, Merges(repository).marked(conflict.start, commit, paths))
+        return resolution_by_hand(self._project, conflict)
 
     def _reach(
         self, plan_id: str, command: c.Command, here: Callable[[], bool], at_rest: Callable[[Deed], None]

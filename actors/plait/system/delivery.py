@@ -1,5 +1,6 @@
 """Getting a plan's work out: into the checkout, or into a pull request."""
 
+import os
 import shutil
 import subprocess
 from collections.abc import Callable
@@ -7,15 +8,14 @@ from collections.abc import Callable
 from plait.agent.commits import commit_message, one_line
 from plait.agent.context import clip
 from plait.workspace.branches import HEADS
+from plait.workspace.checkout import Checkout
 from plait.workspace.clashes import attempt
-from plait.workspace.git import Git, GitError, readable
+from plait.workspace.git import readable
 from plait.workspace.repository import Repository
 from plait_protocol.effects import Checked
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
 from plait_protocol.values import Delta
-
-_IN_PROGRESS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
 
 def diff(repository: Repository | None, report: Report, subtask_id: str | None) -> str:
@@ -52,19 +52,12 @@ def apply(
     repository: Repository, report: Report, commit: str, squash: bool, check: Callable[[str], Checked] | None
 ) -> str:
     """Builds and checks the result aside, so that the checkout only ever fast-forwards. Returns its new commit."""
-    plan, users_git = report.plan, Git(repository.root, config=())
-    for name in _IN_PROGRESS:
-        if (repository.root / users_git.line("rev-parse", "--git-path", name)).exists():
-            raise PlaitError(
-                "The checkout is in the middle of a merge, rebase or cherry-pick. Finish or abort that first."
-            )
-    if (head := repository.resolve("HEAD")) is None:
-        raise PlaitError("The checkout has no commit to merge into. Switch to a branch that has one.")
-    merged = attempt(repository, head, Delta(commit))
-    if repository.is_ancestor(commit, head) or (
-        plan.applied and repository.is_ancestor(plan.applied, head) and commit == plan.commit
-    ):
+    plan, checkout = report.plan, Checkout(repository)
+    head = checkout.settled_head()
+    squashed_already = plan.applied and repository.is_ancestor(plan.applied, head) and commit == plan.commit
+    if squashed_already or repository.is_ancestor(commit, head):
         return head
+    merged = attempt(repository, head, Delta(commit))
     if merged.knots:
         files = ", ".join(readable(knot.path) for knot in merged.knots)
         raise PlaitError(
@@ -73,28 +66,26 @@ def apply(
     if merged.tree == repository.tree(head) and squash:
         return head
     if squash:
-        result = _commit(repository, merged.tree, [head], commit_message(plan.request, plan.summary, plan=plan.id))
+        result = checkout.commit(merged.tree, [head], commit_message(plan.request, plan.summary, plan=plan.id))
     elif repository.is_ancestor(head, commit):
         result = commit
     else:
         message = commit_message(f"Merge {plan.branch}", plan.request, plan=plan.id)
-        result = _commit(repository, merged.tree, [head, commit], message)
+        result = checkout.commit(merged.tree, [head, commit], message)
     if check and merged.tree != repository.tree(plan.commit or commit) and not (checked := check(result)).passed:
         raise PlaitError(
             f"Merged with your newer commits, the check fails, so nothing was applied:\n{clip(checked.output, 3000)}\n"
             f"Mend it with `plait merge {plan.branch}`, or take it anyway with `plait apply --unchecked`."
         )
     try:
-        users_git.with_config("merge.verifySignatures=false").run(
-            "merge", "--quiet", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore", result
-        )
-    except GitError as error:
+        checkout.fast_forward(head, result)
+    except PlaitError as error:
         raise PlaitError(f"Nothing was applied, and {plan.branch} is kept. {error}") from error
     return result
 
 
 def pull_request(repository: Repository, report: Report, commit: str, remote: str, draft: bool) -> str:
-    plan, users_git = report.plan, Git(repository.root, config=())
+    plan, users_git = report.plan, Checkout(repository).git
     if (gh := shutil.which("gh")) is None:
         raise PlaitError("`plait pr` needs GitHub's `gh` program. Install it, and run `gh auth login`.")
     if remote not in users_git.line("remote").split():
@@ -105,7 +96,8 @@ def pull_request(repository: Repository, report: Report, commit: str, remote: st
     if onto and onto != plan.branch and repository.resolve(f"refs/remotes/{remote}/{onto}"):
         command += ["--base", onto]
     command += ["--body-file", "-", *(["--draft"] if draft else [])]
-    done = subprocess.run(command, cwd=repository.root, input=_body(report, commit).encode(), capture_output=True)
+    body, env = _body(report, commit), {name: value for name, value in os.environ.items() if name != "OPENAI_API_KEY"}
+    done = subprocess.run(command, cwd=repository.root, env=env, input=body.encode(), capture_output=True)
     if done.returncode:
         raise PlaitError(f"{plan.branch} is pushed, but gh failed: {done.stderr.decode(errors='replace').strip()}")
     return done.stdout.decode(errors="replace").strip()
@@ -129,12 +121,3 @@ def _body(report: Report, commit: str) -> str:
 def _quoted(text: str) -> str:
     """As a code block, so that a model's words cannot mention people, close tickets or load images."""
     return "\n".join(f"    {line}" for line in text.splitlines())
-
-
-def _commit(repository: Repository, tree: str, parents: list[str], message: str) -> str:
-    """A commit on the user's own branch, so it is signed if theirs are."""
-    git = Git(repository.root, config=())
-    if git.maybe("config", "--type=bool", "commit.gpgSign") != "true":
-        return repository.commit(tree, parents, message)
-    flags = [word for parent in parents for word in ("-p", parent)]
-    return git.line("commit-tree", "-S", *flags, tree, input=message.encode())

@@ -14,6 +14,7 @@ from plait.agent.personas import personas
 from plait.coordinator import graph
 from plait.system.archive import Archive
 from plait.workspace import detect, sandbox
+from plait.workspace.branches import require_free_names
 from plait.workspace.git import Git, readable
 from plait.workspace.pool import Pool
 from plait.workspace.project import Project
@@ -27,6 +28,8 @@ from plait_protocol.values import ChatMessage, Plan, SubtaskSpec
 MAX_REQUEST = 200_000  # characters
 UNCONFINED = "Commands run unconfined, since bubblewrap is missing or cannot work here."
 NO_GIT = "This folder is not a git repository, so subtasks run one by one, and edit it in place."
+
+_SUBJECTS = ("--format=%s", "--max-count=20", "--no-show-signature")
 
 
 @dataclass
@@ -72,6 +75,7 @@ class Intake:
                 )
             return None
         repository.require_recent_git()
+        require_free_names(repository)
         if (commit := repository.resolve(revision or "HEAD")) is None:
             if revision:
                 raise UsageError(f"There is no commit {revision!r} to fork from.")
@@ -96,7 +100,7 @@ class Intake:
 
         specs = []
         for name, commit in commits.items():
-            intent = readable(repository.git.line("log", "--format=%s", "--max-count=20", f"{base}..{commit}"))
+            intent = readable(repository.git.line("log", *_SUBJECTS, f"{base}..{commit}", "--"))
             deps = tuple(other for other in order if builds_on(name, other))
             specs.append(SubtaskSpec(name, intent or "Already merged", deps=deps, commit=commit))
         warnings = [
@@ -151,7 +155,7 @@ def _commit_of(repository: Repository, name: str, base: str) -> str:
 
 
 def _is_dirty(git: Git) -> bool:
-    return bool(git.maybe("status", "--porcelain", "--ignore-submodules=dirty"))
+    return bool(git.maybe("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=dirty"))
 
 
 def _snapshot(conversation: Conversation | None, settings: Settings) -> tuple[ChatMessage, ...]:

@@ -15,6 +15,7 @@ from plait.workspace.branches import HEADS, Branches, BranchTaken
 from plait.workspace.merging import Merges
 from plait.workspace.repository import Repository
 from plait.workspace.steps import to_the_end
+from plait.workspace.vetting import proposal_faults
 from plait.workspace.workshop import SetupFailed, Workshop
 from plait.workspace.worktree import WorktreeLost
 from plait_protocol import effects as fx
@@ -98,13 +99,15 @@ class RealEffects:
             case fx.Seal(holder, parent, message, branch):
                 worktree = self._workshop.place(holder).worktree
                 assert worktree
-                tree = worktree.snapshot(parent)
+                tree = worktree.snapshot()
                 commit = parent if tree == repository.tree(parent) else repository.commit(tree, [parent], message)
                 repository.set_ref(HEADS + branch, commit) if branch else branches.pin(commit)
                 return fx.Sealed(commit)
             case fx.Merge(onto, step):
                 if isinstance(merged := merges.merge(onto, step), fx.Clashed):
                     branches.pin(merged.marked)
+                elif merged.commit not in (onto, step.deltas[-1].commit):  # the plan branch may get deleted
+                    branches.pin(merged.commit)
                 return merged
             case fx.MoveBranch(commit, known):
                 branches.move(commit, known)
@@ -113,7 +116,7 @@ class RealEffects:
                 branches.pin(*(composed := merges.compose(base, steps)).commits)
                 return composed
             case fx.Vet():
-                return merges.vet(effect)
+                return fx.Built(faults=proposal_faults(repository, effect))
             case fx.Compare(pairs):
                 return merges.compare(pairs)
         raise NotImplementedError(type(effect).__name__)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from plait.workspace.repository import Repository
-from plait_protocol.errors import PlaitError
+from plait_protocol.errors import PlaitError, UsageError
 from plait_protocol.fold import plan_branch
 
 HEADS = "refs/heads/"
@@ -11,6 +11,18 @@ HEADS = "refs/heads/"
 
 class BranchTaken(PlaitError):
     """The user has taken the plan branch in hand."""
+
+
+def require_free_names(repository: Repository) -> None:
+    """Git cannot have both `plan` and `plan/1`."""
+    names = ("plan", "subtask")
+    found = repository.refs(*(HEADS + name for name in names))
+    for name in names:
+        if HEADS + name in found:
+            raise UsageError(
+                f"Plait's branches are named {name}/…, which git forbids beside your branch {name!r}. "
+                f"Rename that: git branch -m {name} NEW-NAME"
+            )
 
 
 class Branches:

@@ -1,13 +1,22 @@
 """One three-way merge by `git merge-tree`, and its conflicts: each a set of paths that must be decided together."""
 
 import os
+import re
 from dataclasses import dataclass, field
 
+from plait.workspace.detect import lock_command
 from plait.workspace.git import GitError
 from plait.workspace.repository import Entry, Repository
 from plait_protocol.values import Delta
 
 BASE, OURS, THEIRS = 1, 2, 3
+
+_ASIDE = re.compile(r"(.+)~[0-9a-f]{40,64}(_\d+)?", re.DOTALL)
+
+
+def moved_aside_from(path: str) -> str | None:
+    """Git moves a file to `name~commit` where the other side has a folder or a link of that name."""
+    return match[1] if (match := _ASIDE.fullmatch(path)) else None
 
 
 @dataclass
@@ -18,16 +27,23 @@ class Knot:
 
     @property
     def path(self) -> str:
-        """Its name. Git moves a file aside, to `name~commit`, where the other side has something else there."""
-        plain = [path for path in self.paths if not any(path.startswith(f"{other}~") for other in self.paths)]
+        plain = [moved_aside_from(path) or path for path in self.paths]
         two_sided = [path for path in plain if self.stages.get(path, {}).keys() & {OURS, THEIRS}]
         return (two_sided or plain)[0]
 
     @property
     def versions(self) -> dict[int, Entry] | None:
         """The stages, if this is no more than two sides' edits of one file's text."""
+        return self._two_files("contents", "add/add")
+
+    @property
+    def lock_versions(self) -> dict[int, Entry] | None:
+        """The stages, if both sides wrote a lock file. Projects often mark those as binary."""
+        return self._two_files("contents", "add/add", "binary") if lock_command(self.path) else None
+
+    def _two_files(self, *kinds: str) -> dict[int, Entry] | None:
         stages = self.stages.get(self.path, {})
-        plain = set(self.kinds) <= {"contents", "add/add"} and len(self.stages) == 1
+        plain = set(self.kinds) <= set(kinds) and len(self.stages) == 1
         return stages if plain and {OURS, THEIRS} <= stages.keys() and all(e.is_file for e in stages.values()) else None
 
 

@@ -15,7 +15,7 @@ _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "G
 _UNATTENDED = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"),
     *("submodule.recurse=false", "diff.ignoreSubmodules=dirty", "rerere.enabled=false", "core.quotePath=false"),
-    *("core.safecrlf=false", "core.filesRefLockTimeout=2000", "core.packedRefsTimeout=2000"),
+    *("core.safecrlf=false", "core.ignoreStat=false", "core.filesRefLockTimeout=2000", "core.packedRefsTimeout=2000"),
 )
 
 

@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from plait.workspace.git import Git, GitError
@@ -34,7 +35,10 @@ class Objects(Protocol):
 
 def open_objects(git: Git, git_dir: str) -> Objects:
     beyond_libgit2 = r"^(extensions\.(objectformat|refstorage|partialclone|relativeworktrees)|remote\..*\.promisor)$"
-    return ProgramObjects(git) if git.maybe("config", "--get-regexp", beyond_libgit2) else LibraryObjects(git_dir)
+    if not git.maybe("config", "--get-regexp", beyond_libgit2):
+        with suppress(GitError):  # some other extension, or an owner that only git has been told to trust
+            return LibraryObjects(git_dir)
+    return ProgramObjects(git)
 
 
 class LibraryObjects:
@@ -42,34 +46,40 @@ class LibraryObjects:
         import pygit2  # a tenth of a second, which reading commands are spared
 
         self._library, self._lock = pygit2, threading.Lock()
-        try:
+        with self._turn():
             self._repository = pygit2.Repository(git_dir)
-        except pygit2.GitError as error:
-            raise GitError(f"The repository in {git_dir} cannot be opened: {error}") from error
 
     def read_commit(self, id: str) -> Commit:
-        with self._lock:
+        with self._turn():
             commit = self._object(id).peel(self._library.Commit)
             parents = tuple(str(parent) for parent in commit.parent_ids)
             return Commit(str(commit.tree_id), parents, commit.raw_message.decode(errors="replace"))
 
     def write_commit(self, tree: str, parents: Sequence[str], message: str, who: Identity, at: int) -> str:
         signature = self._library.Signature(who.name, who.email, at, time.localtime(at).tm_gmtoff // 60)
-        with self._lock:
+        with self._turn():
             return str(self._repository.create_commit(None, signature, signature, message, tree, list(parents)))
 
     def read_blob(self, id: str) -> bytes:
-        with self._lock:
+        with self._turn():
             return self._object(id).read_raw()
 
     def write_blob(self, content: bytes) -> str:
-        with self._lock:
+        with self._turn():
             return str(self._repository.create_blob(content))
 
     def _object(self, id: str) -> "pygit2.Object":
         if (found := self._repository.get(id)) is None:
             raise GitError(f"The repository no longer has the object {id}.")
         return found
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except self._library.GitError as error:
+            raise GitError(f"The repository cannot be read or written: {error}") from error
 
 
 class ProgramObjects:

@@ -33,10 +33,14 @@ class Pool:
                 found[msgspec.json.decode(file.read_bytes(), type=Claim)] = self._worktree(file.stem)
             except FileNotFoundError:  # released just now
                 continue
+            except msgspec.DecodeError:  # it may guard somebody's work all the same
+                found[Claim("unknown", file.stem)] = self._worktree(file.stem)
         return found
 
     def held(self, claim: Claim) -> Worktree | None:
         if claim not in self._known and (worktree := self.claims().get(claim)):
+            with self._lock():
+                worktree.reconnect()
             self._known[claim] = worktree
         return self._known.get(claim)
 

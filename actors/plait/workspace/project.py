@@ -13,6 +13,7 @@ from plait.workspace.repository import Repository
 from plait_protocol.errors import PlaitError, UsageError
 
 _MARKER = "plait-project"  # in the git folder, so that a project that is moved finds its plans
+_MARKED = "marked"  # in the state folder, so that another repository in its old place does not
 
 
 def default_home() -> Path:
@@ -51,6 +52,7 @@ class Project:
         if self.repository and _read(self._location / _MARKER) != state.name:
             with suppress(OSError):  # a read-only repository is found by its path alone
                 _write(self._location / _MARKER, state.name)
+                (state / _MARKED).touch()
         return state
 
     @property
@@ -65,9 +67,15 @@ class Project:
             if before in ("", str(here)) or _read(Path(before, _MARKER)) != marked:
                 return marked
         key = hashlib.sha256(os.fsencode(here)).hexdigest()[:12]
-        while _read(projects / key / "location") not in ("", str(here)):
+        while self._is_anothers(projects / key):
             key = hashlib.sha256(key.encode()).hexdigest()[:12]
         return key
+
+    def _is_anothers(self, state: Path) -> bool:
+        if _read(state / "location") not in ("", str(self._location)):
+            return True
+        # The marker is read again, and last, since another process may be settling this very project.
+        return (state / _MARKED).exists() and _read(self._location / _MARKER) != state.name
 
     def _ignores(self, path: Path) -> bool:
         return bool(self.repository and self.repository.git.maybe("check-ignore", f"{path}/"))

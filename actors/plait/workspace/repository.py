@@ -58,6 +58,16 @@ class Repository:
         match = re.match(r"(.+) <(.+)>", readable(known or ""))
         return Identity(*match.groups()) if match else ANONYMOUS
 
+    def sparseness(self) -> bytes:
+        """What decides which files the checkout has. It differs whenever they may."""
+        files = (self._checkouts_git_dir / name for name in ("info/sparse-checkout", "config.worktree"))
+        return b"\0".join(file.read_bytes() for file in files if file.exists())
+
+    @cached_property
+    def _checkouts_git_dir(self) -> Path:
+        plain = self.git_dir == self.root / ".git"
+        return self.git_dir if plain else Path(self.git.line("rev-parse", "--absolute-git-dir"))
+
     # Commits
 
     def resolve(self, revision: str) -> str | None:
@@ -78,6 +88,16 @@ class Repository:
     def changed_paths(self, old: str, new: str) -> list[str]:
         return self.git.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
 
+    def renames(self, old: str, new: str) -> dict[str, str]:
+        """The earlier name of each file that has a new one."""
+        fields = self.git.fields("diff-tree", "-r", "-z", "-M", "--name-status", "--diff-filter=R", old, new)
+        return dict(zip(fields[2::3], fields[1::3], strict=True))
+
+    def writers(self, old: str, new: str, paths: Iterable[str]) -> list[str]:
+        """The commits on the way from `old` to `new` that changed those paths, newest first."""
+        git = self.git.with_env(GIT_LITERAL_PATHSPECS="1")
+        return git.line("rev-list", "--first-parent", f"{old}..{new}", "--", *paths).split()
+
     def diff(self, old: str, new: str, paths: Iterable[str] = ()) -> str:
         git = self.git.with_env(GIT_LITERAL_PATHSPECS="1")
         return git.run("diff-tree", "-r", "-p", "-M", "--no-color", old, new, "--", *paths).decode(errors="replace")
@@ -92,6 +112,9 @@ class Repository:
 
     def content(self, entry: Entry | None) -> bytes | None:
         return self.objects.read_blob(entry.id) if entry and entry.is_file else None
+
+    def read(self, tree: str, path: str) -> bytes | None:
+        return self.content(self.entry(tree, path))
 
     def edited(self, tree: str, changes: Mapping[str, Entry | None]) -> str:
         """`tree` with some paths replaced or removed. A file replaces a folder of its name."""

@@ -137,13 +137,7 @@ class Workshop:
         worktree.fill(commit)
         root = self._project.root
         for source in (found for pattern in self._settings.copy if usable for found in root.glob(pattern)):
-            target = worktree.path / source.relative_to(root)
-            if target.resolve().is_relative_to(worktree.path) and not target.is_file() and source.exists():
-                target.parent.mkdir(parents=True, exist_ok=True)
-                if source.is_dir():
-                    shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True, copy_function=_copy_if_new)
-                else:
-                    shutil.copy2(source, target)
+            _copy_if_new(source, worktree.path / source.relative_to(root), worktree.path)
         return worktree
 
     def _confinement(self, place: Place, by_user: bool, network: bool) -> Confinement:
@@ -158,14 +152,23 @@ class Workshop:
         )
 
 
-def _copy_if_new(source: str, target: str) -> None:
-    """A tracked file stays as its commit has it."""
-    if not os.path.lexists(target):
-        shutil.copy2(source, target)
+def _copy_if_new(source: Path, target: Path, worktree: Path) -> None:
+    """What is tracked stays as its commit has it. Links inside a copied folder stay links."""
+
+    def tracked(folder: str, names: list[str]) -> list[str]:
+        paths = (target / Path(folder).relative_to(source) / name for name in names)
+        return [path.name for path in paths if path.is_symlink() or path.is_file()]
+
+    if source.exists() and target.resolve().is_relative_to(worktree) and not target.is_file():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_dir():
+            shutil.copytree(source, target, symlinks=True, ignore=tracked, dirs_exist_ok=True)
+        else:
+            shutil.copy2(source, target)
 
 
 def _with_files_of(worktree: Worktree, commit: str, paths: list[str]) -> str:
-    repository, files = worktree.repository, worktree.snapshot(commit)
+    repository, files = worktree.repository, worktree.snapshot()
     return repository.edited(repository.tree(commit), {path: repository.entry(files, path) for path in paths})
 
 

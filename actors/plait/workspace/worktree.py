@@ -1,7 +1,6 @@
 """One pooled worktree: filling it with a commit, and turning its files back into one. It is always detached."""
 
 import fcntl
-import hashlib
 import os
 import secrets
 import shutil
@@ -12,24 +11,18 @@ from pathlib import Path
 
 import msgspec
 
-from plait.workspace import submodules
 from plait.workspace.git import Git
 from plait.workspace.repository import Repository
+from plait.workspace.scaffolding import Scaffolding
+from plait.workspace.staging import remove, tree_of_files
+from plait.workspace.submodules import Submodules
 from plait_protocol.errors import PlaitError
 
 _UNFINISHED_BUSINESS = ("rebase-merge", "rebase-apply", "sequencer")
-_MANY_FILES = 500
 
 
 class WorktreeLost(PlaitError):
     """A worktree with work in it is gone."""
-
-
-class Scaffolding(msgspec.Struct):
-    """What `copy` and `setup` left, which is no part of anyone's work."""
-
-    added: list[bytes] = []
-    modified: dict[bytes, str] = {}  # with the digest that they left
 
 
 class Worktree:
@@ -38,10 +31,15 @@ class Worktree:
     def __init__(self, repository: Repository, path: Path, slot: Path) -> None:
         self.repository, self.path, self.slot, self.name = repository, path, slot, path.name
         self.scratch, self.modules = slot / "scratch", slot / "modules"
+        self._start, self._scaffolding = slot / "start", slot / "scaffolding"  # of its present filling
 
     @property
     def registered(self) -> bool:
         return self.path.is_dir() and (self.slot / "name").exists() and self._is_mine(self._git_dir)
+
+    @property
+    def filled(self) -> bool:
+        return self.registered and self._start.exists()
 
     @property
     def _git_dir(self) -> Path:
@@ -54,16 +52,25 @@ class Worktree:
         )
 
     def register(self) -> None:
-        if self.registered:
+        """Makes it ready to be filled. Git copies the checkout's sparse patterns only into a new worktree."""
+        note, sparseness = self.slot / "sparseness", self.repository.sparseness()
+        if not (self.registered and note.exists() and note.read_bytes() == sparseness):
+            self._start.unlink(missing_ok=True)
+            self._add()
+            note.write_bytes(sparseness)
+
+    def reconnect(self) -> None:
+        """Ties its files to the repository again, after either was moved or git's record of them was lost."""
+        if not ((self.path / ".git").is_file() and self._start.exists()):
             return
-        self.slot.mkdir(parents=True, exist_ok=True)
-        with self._git_lock() as lock:
-            self._unregister()
-            shutil.rmtree(self.path, ignore_errors=True)
-            git = replace(self.repository.git, holding=(lock,))
-            git.run("worktree", "add", "--quiet", "--no-checkout", "--detach", str(self.path), self._any_commit())
-            pointer = os.fsdecode((self.path / ".git").read_bytes()).strip()
-            (self.slot / "name").write_text(Path(pointer).name)
+        if not self.registered:
+            stand_in = Worktree(self.repository, self.slot / self.name, self.slot)
+            stand_in._add()
+            (self._git_dir / "gitdir").write_bytes(os.fsencode(f"{self.path / '.git'}\n"))
+            shutil.rmtree(stand_in.path)
+        with self._git() as git:
+            if not (self._git_dir / "index").exists():
+                git.run("reset", "--quiet", self._start.read_text(), "--")
 
     def discard(self, trash: Path) -> None:
         self._unregister()
@@ -76,42 +83,32 @@ class Worktree:
         with self._git() as git:
             for leftover in (self.scratch, *(self._git_dir / name for name in _UNFINISHED_BUSINESS)):
                 shutil.rmtree(leftover, ignore_errors=True)
-            (self.slot / "scaffolding").unlink(missing_ok=True)
-            submodules.empty(self.path, self.modules)
-            was_filled = (self._git_dir / "index").exists() or len(list(self.path.iterdir())) > 1
+            for note in (self._start, self._scaffolding):
+                note.unlink(missing_ok=True)
+            self._submodules(git).empty()
+            was_filled = len(list(self.path.iterdir())) > 1
             git.run("checkout", "--quiet", "--force", "--detach", commit)
             if was_filled:
                 git.run("clean", "-ffdxq")
-            submodules.fill(git, self.repository.root, self.modules)
+            self._submodules(git).fill()
+            self._start.write_text(commit)
 
     def note_scaffolding(self) -> None:
         with self._git() as git:
-            added = git.fields("ls-files", "-z", "--others", "--exclude-standard")
-            if len(added) > _MANY_FILES:
-                added = git.fields("ls-files", "-z", "--others", "--exclude-standard", "--directory")
-            modified = {os.fsencode(path): self._digest(path) for path in git.fields("ls-files", "-z", "--modified")}
-        scaffolding = Scaffolding([os.fsencode(path) for path in added], modified)
-        (self.slot / "scaffolding").write_bytes(msgspec.msgpack.encode(scaffolding))
+            self._scaffolding.write_bytes(msgspec.msgpack.encode(Scaffolding.found_by(git)))
+            self._submodules(git).note_scaffolding()
 
-    def snapshot(self, parent: str) -> str:
-        """The tree of the files as they are, whatever an agent has committed or staged for itself."""
+    def snapshot(self) -> str:
+        """The tree of its files as they are."""
         self.require()
+        noted = self._scaffolding
+        scaffolding = msgspec.msgpack.decode(noted.read_bytes(), type=Scaffolding) if noted.exists() else Scaffolding()
         with self._git() as git:
-            submodules.require_unchanged(self.path, self.modules)
-            skipped = self._scaffolding()
-            pathspec = b"\0".join([b".", *(b":(exclude,literal)" + path for path in skipped)])
-            add = ("add", "--all", "--sparse", "--pathspec-from-file=-", "--pathspec-file-nul")
-            added = git.attempt(*add, input=pathspec)
-            if added.returncode or b"embedded git repository" in added.stderr:
-                self._flatten_nested_repositories(git, parent)
-                git.run(*add, input=pathspec)
-            if skipped:
-                unstage = ("reset", "--quiet", parent, "--pathspec-from-file=-", "--pathspec-file-nul")
-                git.run(*unstage, input=b"\0".join(b":(literal)" + path for path in skipped))
-            return git.line("write-tree")
+            self._submodules(git).require_unchanged()
+            return tree_of_files(git, self._start.read_text(), scaffolding, self.scratch / "git" / "index")
 
     def require(self) -> None:
-        if not self.registered:
+        if not self.filled:
             raise WorktreeLost(f"The worktree {self.path} was deleted. `plait resume --retry` does its work again.")
 
     def detach(self) -> None:
@@ -120,23 +117,18 @@ class Worktree:
             with self._git() as git:
                 git.run("update-ref", "--no-deref", "HEAD", self._any_commit())
 
-    def _scaffolding(self) -> list[bytes]:
-        file = self.slot / "scaffolding"
-        left = msgspec.msgpack.decode(file.read_bytes(), type=Scaffolding) if file.exists() else Scaffolding()
-        return left.added + [
-            path for path, digest in left.modified.items() if self._digest(os.fsdecode(path)) == digest
-        ]
+    def _add(self) -> None:
+        self.slot.mkdir(parents=True, exist_ok=True)
+        with self._git_lock() as lock:
+            self._unregister()
+            shutil.rmtree(self.path, ignore_errors=True)
+            git = replace(self.repository.git, holding=(lock,))
+            git.run("worktree", "add", "--quiet", "--no-checkout", "--detach", str(self.path), self._any_commit())
+            pointer = os.fsdecode((self.path / ".git").read_bytes()).strip()
+            (self.slot / "name").write_text(Path(pointer).name)
 
-    def _digest(self, path: str) -> str:
-        file = self.path / path
-        return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else ""
-
-    def _flatten_nested_repositories(self, git: Git, parent: str) -> None:
-        """Git would record a repository that an agent made as a pointer to nothing, and its files would be lost."""
-        git.run("reset", "--quiet", parent, "--", ".")
-        while nested := [p for p in git.fields("ls-files", "-z", "--others", "--exclude-standard") if p.endswith("/")]:
-            for folder in nested:
-                _remove(self.path / folder / ".git")
+    def _submodules(self, git: Git) -> Submodules:
+        return Submodules(git, self.repository.root, self.modules)
 
     def _any_commit(self) -> str:
         return self.repository.resolve("HEAD") or self.repository.git.line("rev-list", "--all", "-1")
@@ -155,7 +147,7 @@ class Worktree:
                 (git_dir / stale).unlink(missing_ok=True)
             expected = os.fsencode(f"gitdir: {git_dir}\n")
             if pointer.is_symlink() or not pointer.is_file() or pointer.read_bytes() != expected:
-                _remove(pointer)
+                remove(pointer)
                 pointer.write_bytes(expected)
             yield Git(self.path, {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(self.path)}, holding=(lock,))
 
@@ -168,10 +160,3 @@ class Worktree:
                 yield file.fileno()
             finally:
                 fcntl.flock(file, fcntl.LOCK_UN)
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
