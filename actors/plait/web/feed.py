@@ -58,8 +58,7 @@ class WatchedPlan:
     def __init__(self, system: System, plan_id: str) -> None:
         self._system, self._id = system, plan_id
         events = _stored(system, plan_id)
-        opened = next(events)
-        assert isinstance(opened, e.PlanOpened)
+        opened = next(event for event in events if isinstance(event, e.PlanOpened))
         self._fold, self._timeline = PlanFold(opened), Timeline()
         self._owned, self._heard = True, 0.0
         self._sent_seq, self._sent_live = 0, (True, dict[str, str]())
