@@ -1,6 +1,8 @@
 """A project's one log, in LMDB. Any number of threads and processes append to it, and each event gets the next seq."""
 
 import hashlib
+import subprocess
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +23,15 @@ from plait_protocol.events import Event, decode_event
 FORMAT = 1
 MAP_SIZE = 1 << 38  # the file is sparse, and growing the map would break other processes' readers
 PAGE_BYTES = 1 << 20
+
+_READ_EVERY_PAGE = """
+import lmdb, os, resource, sys
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+env = lmdb.open(sys.argv[1], readonly=True, max_dbs=3, lib_version=0)
+env.copyfd(os.open(os.devnull, os.O_WRONLY), compact=True)
+with env.begin() as txn:
+    sum(len(value) for _, value in txn.cursor(env.open_db(b"events", txn=txn, create=False)))
+"""
 
 
 class JournalError(PlaitError):
@@ -68,8 +79,7 @@ class Journal:
 
     def _prepare(self) -> None:
         env = self._env
-        # Reading a mapped page past the end of the file would be a SIGBUS.
-        if (self.folder / "data.mdb").stat().st_size < env.info()["last_pgno"] * env.stat()["psize"] // 2:
+        if self._is_cut_short():
             raise lmdb.CorruptedError("data.mdb is cut short")
         env.reader_check()  # a killed reader would make the file grow for ever
         with env.begin() as txn:
@@ -83,6 +93,14 @@ class Journal:
             if found is None:
                 txn.put(b"format", b"%d" % FORMAT)
             self._events, self._index = env.open_db(b"events", txn=txn), env.open_db(b"index", txn=txn)
+
+    def _is_cut_short(self) -> bool:
+        """Reading past the file's end is a SIGBUS. LMDB may leave free pages there unwritten, so a child finds out."""
+        needed = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
+        if (self.folder / "data.mdb").stat().st_size >= needed:
+            return False
+        reading = subprocess.run([sys.executable, "-P", "-c", _READ_EVERY_PAGE, self.folder], capture_output=True)
+        return reading.returncode < 0
 
     def close(self) -> None:
         with self._registry_lock:
