@@ -330,9 +330,9 @@ class BackoffEnded(AgentEvent, frozen=True):
 
 
 class ContextCompressed(AgentEvent, frozen=True):
-    """The messages before index `upto` lose their tool output, give way to a summary, or are cut."""
+    """The messages before `upto` lose their tool output (`clipped`: half of it), give way to a summary, or are cut."""
 
-    method: Literal["pruned", "summarised", "cut"]
+    method: Literal["pruned", "summarised", "cut", "clipped"]
     upto: int
     summary: str = ""
 

@@ -301,7 +301,7 @@ def test_then_a_summary_takes_the_place_of_old_turns_or_if_it_fails_they_are_cut
 
 def test_a_context_length_error_compresses_and_with_nothing_left_to_compress_fails():
     run = Working()
-    run.reads("long " * 500)
-    run.reply(fx.ModelFailed("context_overflow"))
-    assert run.reply(fx.ModelFailed("context_overflow")).messages[-1].content == PRUNED
+    run.reads("long " * 120)
+    sizes = [len(run.reply(fx.ModelFailed("context_overflow")).messages[-1].content) for _ in range(2)]
+    assert sizes[0] == 600 > sizes[1] > 300
     assert run.leave().reason == "context_overflow"

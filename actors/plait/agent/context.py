@@ -14,9 +14,10 @@ SUMMARISER = (
     "learned, which files it changed and how, what failed, and what is left. Keep names and paths exact. Be brief."
 )
 
+_SHORTEST_CLIP = 400  # characters
 _MESSAGE_MARGIN, _PROMPT_MARGIN = 16, 256  # tokens that a chat template may add
 
-Method = Literal["pruned", "summarised", "cut"]
+Method = Literal["pruned", "summarised", "cut", "clipped"]
 
 
 def clip(text: str, limit: int) -> str:
@@ -81,8 +82,8 @@ class Context:
                 return "pruned", upto
             if upto > turns[0]:
                 return "summarised", upto
-        if any(message.role == "tool" and len(message.content) > 2 * len(PRUNED) for message in self.messages):
-            return "pruned", len(self.messages)
+        if any(message.role == "tool" and len(message.content) > _SHORTEST_CLIP for message in self.messages):
+            return "clipped", len(self.messages)
         return None
 
     def to_summarise(self, upto: int, room: int) -> tuple[ChatMessage, ...]:
@@ -96,11 +97,19 @@ class Context:
         opening, old, latest = self.messages[:OPENING], self.messages[OPENING : event.upto], self.messages[event.upto :]
         if event.method == "pruned":
             old = [_pruned(message) for message in old]
+        elif event.method == "clipped":
+            old, latest = [], [_halved(message) for message in old]
         else:
             recap = f"A summary of your earlier turns:\n{event.summary}" if event.method == "summarised" else CUT
             old = [ChatMessage("user", "\n\n".join([recap, *self.guidance]))]
         self.messages = opening + old + latest
         self._weight, self._measured, self._pruned_upto = weight(*self.messages), None, OPENING + len(old)
+
+
+def _halved(message: ChatMessage) -> ChatMessage:
+    if message.role == "tool" and len(message.content) > _SHORTEST_CLIP:
+        return ChatMessage("tool", clip(message.content, len(message.content) // 2), call_id=message.call_id)
+    return message
 
 
 def _pruned(message: ChatMessage) -> ChatMessage:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from plait.agent import retry, tools
-from plait.agent.context import first_bound, weight
+from plait.agent.context import Method, first_bound, weight
 from plait.agent.state import AgentState, Signature
 from plait_protocol import effects as fx
 from plait_protocol import events as e
@@ -35,8 +35,8 @@ class ModelTurn:
 
     def make_room(self) -> list[e.Event]:
         match self._compression():
-            case ("pruned", upto):
-                return [e.ContextCompressed("pruned", upto, **self.sign)]
+            case ("pruned" | "clipped" as method, upto):
+                return [e.ContextCompressed(method, upto, **self.sign)]
             case None if self.state.overflowed:
                 return [self._finished("context_overflow", "Its task alone does not fit the model's context window.")]
         return []
@@ -104,15 +104,15 @@ class ModelTurn:
             return [ended]
         return [ended, self._finished(retry.reason(failed.failure), failed.detail or failed.failure)]
 
-    def _compression(self) -> tuple[str, int] | None:
+    def _compression(self) -> tuple[Method, int] | None:
         context = self.state.context
         crowded = self.state.overflowed or context.estimate(self.tools) > self.room
         return context.compression(self.room) if crowded else None
 
     def _summarising(self) -> int:
         """The index up to which the next call must summarise the context, or 0."""
-        method, upto = self._compression() or ("", 0)
-        return upto if method == "summarised" else 0
+        compression = self._compression()
+        return compression[1] if compression and compression[0] == "summarised" else 0
 
     def _compressed(self, summary: str) -> e.Event:
         upto, summary = self._summarising(), summary.strip()

@@ -32,26 +32,25 @@ class Hearing:
         self.subtask_id = self.work.subtask if self.work and opened.step == SUBTASK + self.work.subtask else None
 
     def lane(self) -> Lane[None]:
+        """Every step is open to a resume that brings a check, a model or another review mode."""
         case, mode = self.case, self.charter.settings.review_mode
         if not case.pending:
             yield from self._close()
-        elif not self.work and case.opened.command != self.check:  # a resume brought another check, which decides anew
-            yield [e.AiConflictResolved(id, "manual", "user", self.onto) for id in case.pending]
-        elif self.work and not case.held:
-            yield from self._try_candidates(self.work.step)
-        elif review := case.reviewing:
+            return
+        if review := case.reviewing:
             yield from self._vet(review)
-        elif case.review and case.review.ended and case.review.ended.failure in STOPS_THE_PLAN and not case.escalated:
-            yield [e.MergeFailed(case.review.ended.failure or "", case.review.ended.detail)]
-        elif case.recommended and mode == "auto":
-            recommended = [case.recommended[id] for id in case.pending]
-            yield [
-                e.AiConflictResolved(r.conflict_id, r.recommendation.resolution, "reviewer", r.commit)
-                for r in recommended
-            ]
-        elif not case.review and mode != "off" and self.charter.settings.model and not case.escalated:
+            return
+        if self.work:
+            yield from self._try_candidates(self.work.step)
+        elif (case.opened.command, self.onto) != (self.check, self.ledger.tip):  # what failed is no longer there
+            yield [e.AiConflictResolved(id, "manual", "merger", self.onto) for id in case.pending]
+        if case.recommended and mode == "auto":
+            yield [_accepted(case.recommended[id]) for id in case.pending]
+        if not case.review and mode != "off" and self.charter.settings.model:
             yield from self._request_review()
-        elif not case.escalated:
+        if case.review and (ended := case.review.ended) and ended.failure in STOPS_THE_PLAN:
+            yield [e.MergeFailed(ended.failure or "", ended.detail)]
+        if not case.escalated:
             yield fx.OpenWorktree(f"{CASE}{self.number}", case.opened.start, usable=False)
 
     def why_escalated(self) -> str:
@@ -71,7 +70,8 @@ class Hearing:
             for commit in (yield from built(self.ledger, fx.Draft(self.onto, step))).commits:
                 if (yield from checked(self.ledger, self.check, commit)).passed:
                     yield [e.AiConflictResolved(id, "merged", "merger", commit) for id in self.case.pending]
-        yield [e.SubtaskHeld(self.number, subtask_id=self.subtask_id)]
+        if not self.case.held:
+            yield [e.SubtaskHeld(self.number, subtask_id=self.subtask_id)]
 
     def _request_review(self) -> Lane[None]:
         hint, start = "", self.case.opened.start
@@ -182,6 +182,11 @@ class Hearing:
             f"Repair the check after {names}", reason, plan=self.charter.plan_id, conflict=conflict.conflict_id
         )
         return e.CaseClosed(self.number, Delta(decided.commit or "", self.onto), message)
+
+
+def _accepted(recommended: e.AiConflictRecommended) -> e.Event:
+    resolution = recommended.recommendation.resolution
+    return e.AiConflictResolved(recommended.conflict_id, resolution, "reviewer", recommended.commit)
 
 
 def _source(conflict: e.AiConflictDetected, resolution: str, commit: str | None) -> str:

@@ -65,9 +65,15 @@ class Merger:
         if self.stopping or self.failure:
             lanes = [self._publish(), self._wind_down()]
         else:
-            hearings = (Hearing(self.charter, self.ledger, case).lane() for case in self.ledger.cases.values())
+            hearings = (Hearing(self.charter, self.ledger, case).lane() for case in self._live_cases())
             lanes = [self._land(), *hearings, self._publish(), self._finish()]
         return [move for lane in lanes if (move := next(lane, None))]
+
+    def _live_cases(self) -> list[Case]:
+        """A failed check's case rests while a retry brings new work, since that may mend it or depend on it."""
+        ledger = self.ledger
+        clashes = [case for case in ledger.cases.values() if case.opened.step]
+        return clashes if clashes or ledger.queue or not self.check_requested else list(ledger.cases.values())
 
     # The lanes
 
@@ -169,7 +175,7 @@ class Merger:
 
     def _announce(self, moves: list[Move]) -> list[e.Event]:
         """Tells the Coordinator when all that is left waits for a person, and when that is no longer so."""
-        cases = list(self.ledger.cases.values())
+        cases = self._live_cases()
         waits = [self._wait_of(case) for case in cases]
         stalled = not (moves or self.stopping or self.failure) and all(waits)
         waiting_for = tuple(sorted({wait for wait in waits if wait})) if stalled else ()

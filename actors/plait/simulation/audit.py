@@ -47,7 +47,10 @@ def audit_plan(watch: Watch, events: list[Event]) -> None:
 def _audit_pause(watch: Watch) -> None:
     report, waiting_for = watch.report, watch.report.plan.waiting_for
     asked = any(approval.status == "pending" for approval in report.approvals)
-    escalated = any(conflict.escalated and conflict.resolution == "pending" for conflict in report.conflicts)
+    pending = [conflict for conflict in report.conflicts if conflict.resolution == "pending"]
+    final = all(subtask.merged or subtask.reason for subtask in report.subtasks)
+    escalated = any(conflict.escalated and (final or conflict.conflict_type == "file") for conflict in pending)
+    escalated &= not ("budget" in waiting_for and "conflict" not in waiting_for)  # a resume may bring it a Reviewer
     require(
         (asked, escalated) == ("approval" in waiting_for, "conflict" in waiting_for), "a pause says what it waits for"
     )

@@ -19,6 +19,7 @@ from plait.coordinator import graph
 from plait.simulation.drawing import scenarios
 from plait.simulation.invariants import Invariant
 from plait.simulation.scenario import FaultKind, Scenario
+from plait.simulation.shrinking import shrunk
 from plait.simulation.timeline import timeline
 from plait.simulation.world import World, play
 from plait_protocol.errors import UsageError
@@ -126,31 +127,34 @@ def _batch(
         database=None,
         deadline=None,
         derandomize=False,
-        report_multiple_bugs=False,
         verbosity=hypothesis.Verbosity.quiet,
         suppress_health_check=list(hypothesis.HealthCheck),
-        phases=[hypothesis.Phase.generate, *([hypothesis.Phase.shrink] if shrink else [])],
+        phases=[hypothesis.Phase.generate],
     )
     @hypothesis.seed(seed)
     @hypothesis.given(scenarios(plan, settings))
     def holds(scenario: Scenario) -> None:
-        if findings.plans >= size and not findings.failure:
-            raise _Enough
         world, violation = play(scenario, invariants)
-        if not findings.failure:
-            findings._count(world)
+        findings._count(world)
         if violation:
-            findings.failure = Failure(str(violation) or repr(violation), timeline(world), scenario.token())
-            raise _Violated
+            findings.failure = _failure(scenario, str(violation), invariants, shrink)
+        if violation or findings.plans >= size:
+            raise _Enough
 
-    with suppress(_Enough, _Violated):
+    with suppress(_Enough):
         holds()
     return findings
 
 
+def _failure(scenario: Scenario, violation: str, invariants: Sequence[Invariant], shrink: bool) -> Failure:
+    def fails_alike(smaller: Scenario) -> bool:
+        found = play(smaller, invariants)[1]
+        return found is not None and str(found)[:30] == violation[:30]
+
+    scenario = shrunk(scenario, fails_alike) if shrink else scenario
+    world, found = play(scenario, invariants)
+    return Failure(str(found), timeline(world), scenario.token())
+
+
 class _Enough(BaseException):
-    """A scenario may hold several plans, so a batch is full before Hypothesis is done."""
-
-
-class _Violated(Exception):
-    """One error for every violation, so that shrinking may move from one to a simpler."""
+    """Ends a batch from within. Hypothesis would take an `Exception` for a failure of its own to explore."""

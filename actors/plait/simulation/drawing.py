@@ -1,5 +1,7 @@
-"""How Hypothesis draws a scenario. The first choice of each list is the plainest, which a failure shrinks to."""
+"""How Hypothesis draws a scenario."""
 
+from functools import partial
+from itertools import cycle
 from typing import TypeVar, get_args
 
 from hypothesis import strategies as st
@@ -11,82 +13,55 @@ from plait_protocol.values import Plan, SubtaskSpec
 
 T = TypeVar("T")
 
-STEPS_PER_SUBTASK = 45  # about; faults are spread over a run
+DRAWN_BYTES = 509  # enough for the largest drawn scenario
+STEPS_PER_SUBTASK = 36  # about, so that faults are spread over the whole run
 
-_ACTIONS: tuple[Action, ...] = (*("own_edit",) * 6, "shared_append", "read", "risky_command", *get_args(Action))
+_ACTIONS: tuple[Action, ...] = (*("own_edit",) * 4, *("shared_append", "read") * 3, *get_args(Action))
 _FAULTS: tuple[FaultKind, ...] = (*get_args(FaultKind), *("kill", "actor_crash", "late_message", "double_message") * 2)
 
 
-class _Dice:
-    """Many small choices from one draw, since each of Hypothesis's own costs more than a simulated step."""
+def scenarios(plan: Plan | None = None, settings: Settings | None = None) -> st.SearchStrategy[Scenario]:
+    """What is given is fixed, and the rest is drawn.
 
+    It is all one draw. Given many, Hypothesis spends three runs in four on near copies of an earlier one.
+    """
+    return st.binary(min_size=DRAWN_BYTES, max_size=DRAWN_BYTES).map(_Dice).map(partial(_scenario, plan, settings))
+
+
+class _Dice:
     def __init__(self, drawn: bytes) -> None:
-        self._bytes = iter(drawn)
+        self.byte = cycle(drawn).__next__
 
     def pick(self, *options: T) -> T:
-        return options[next(self._bytes) % len(options)]
+        return options[self.byte() % len(options)]
 
     def rarely(self, one_in: int) -> bool:
-        return next(self._bytes) % one_in == one_in - 1
+        return self.byte() % one_in == one_in - 1
 
 
-def _bytes(size: int) -> st.SearchStrategy[bytes]:
-    return st.binary(min_size=size, max_size=size)
+def _scenario(plan: Plan | None, settings: Settings | None, dice: _Dice) -> Scenario:
+    only_kills = dice.rarely(8)
+    limits = Settings(
+        parallel=dice.pick(3, 1, 2, 4),
+        conversation_calls=dice.pick(None, None, 1, 2),
+        system_calls=dice.pick(None, None, 1, 3),
+        system_subtasks=dice.pick(None, None, 1, 2),
+    )
+    jobs = tuple(
+        _job(dice, plan, settings or _settings(dice, limits, only_kills)) for _ in range(dice.pick(1, 1, 1, 2, 3))
+    )
+    steps = STEPS_PER_SUBTASK * sum(len(job.works) for job in jobs)
+    faults = tuple(
+        Fault((dice.byte() << 8 | dice.byte()) % steps, "kill" if only_kills else dice.pick(*_FAULTS), dice.byte())
+        for _ in range(dice.pick(0, 1, 2, 3, 4, 6, 8, 12))
+    )
+    delays = bytes(dice.byte() for _ in range(dice.pick(0, 61, 61, 127)))
+    user: Presence = dice.pick("prompt", "prompt", "prompt", "prompt", "at_pauses", "at_pauses", "at_pauses", "absent")
+    return Scenario(jobs, faults, delays, dice.byte(), "at_pauses" if only_kills else user)
 
 
-_WORKS = st.lists(_bytes(11), min_size=1, max_size=6)
-_JOB = st.tuples(
-    _bytes(24), _WORKS, st.sampled_from((0, 4, 4, 4, 4)).flatmap(lambda n: st.lists(_bytes(11), min_size=n, max_size=n))
-)
-_DRAWS = st.tuples(
-    _bytes(8),
-    _JOB,
-    st.sampled_from((0, 0, 0, 1, 2)).flatmap(lambda n: st.lists(_JOB, min_size=n, max_size=n)),
-    st.lists(_bytes(4), max_size=12),
-    st.one_of(st.just(b""), _bytes(61), _bytes(127)),
-)
-
-JobDraw = tuple[bytes, list[bytes], list[bytes]]
-
-
-def scenarios(plan: Plan | None = None, settings: Settings | None = None) -> st.SearchStrategy[Scenario]:
-    """What is given is fixed, and the rest is drawn."""
-
-    def build(drawn: tuple[bytes, JobDraw, list[JobDraw], list[bytes], bytes]) -> Scenario:
-        world, first, more, faults, delays = drawn
-        dice = _Dice(world)
-        only_kills = dice.rarely(6)
-        limits = Settings(
-            parallel=dice.pick(3, 1, 2, 4),
-            conversation_calls=dice.pick(None, None, 1, 2),
-            system_calls=dice.pick(None, None, 1, 3),
-            system_subtasks=dice.pick(None, None, 1, 2),
-        )
-        jobs = tuple(_job(job, plan, settings, limits, only_kills) for job in (first, *more))
-        steps = STEPS_PER_SUBTASK * sum(len(job.works) for job in jobs)
-        struck = (
-            Fault(int.from_bytes(f[:2]) % steps, "kill" if only_kills else _FAULTS[f[2] % len(_FAULTS)], f[3])
-            for f in faults
-        )
-        user: Presence = dice.pick("prompt", "prompt", "prompt", "at_pauses", "at_pauses", "absent")
-        return Scenario(jobs, tuple(struck), delays, dice.pick(*range(256)), "at_pauses" if only_kills else user)
-
-    return _DRAWS.map(build)
-
-
-def _job(drawn: JobDraw, plan: Plan | None, settings: Settings | None, limits: Settings, only_kills: bool) -> Job:
-    dice, rolls = _Dice(drawn[0]), drawn[1] + drawn[2]
-    if plan:
-        works = [_work(_Dice(rolls[n % len(rolls)]), spec) for n, spec in enumerate(plan.subtasks)]
-    else:
-        works = [_work(own := _Dice(roll), _spec(own, n)) for n, roll in enumerate(rolls)]
-    ids = [work.spec.id for work in works]
-    breaks = []
-    for _ in range(dice.pick(0, 0, 0, 0, 0, 1, 1, 2)):
-        between = tuple(dict.fromkeys((dice.pick(*ids), dice.pick(*ids))))
-        menders = [work.spec.id for work in works if between[0] in work.spec.deps]
-        breaks.append(Break(between, dice.pick(None, *menders)))
-    drawn_settings = replace(
+def _settings(dice: _Dice, limits: Settings, only_kills: bool) -> Settings:
+    return replace(
         limits,
         model="simulated",
         budget=AMPLE if only_kills else dice.pick(AMPLE, AMPLE, AMPLE, 0, 6_000, 14_000, 30_000),
@@ -95,36 +70,42 @@ def _job(drawn: JobDraw, plan: Plan | None, settings: Settings | None, limits: S
         yes=dice.rarely(3),
         check=dice.pick("check", "check", "check", ""),
         context_window=dice.pick(128_000, 128_000, 128_000, 4_000),
-        max_rounds=dice.pick(60, 60, 60, 60, 60, 3),
+        max_rounds=3 if dice.rarely(12) else 60,
         max_output=4096,
     )
-    return Job(
-        works=tuple(works),
-        settings=settings or drawn_settings,
+
+
+def _job(dice: _Dice, plan: Plan | None, settings: Settings) -> Job:
+    specs = plan.subtasks if plan else [_spec(dice, n) for n in range(dice.pick(1, 3, 4, 5, 5, 6, 6, 7, 7, 9))]
+    works, ids = tuple(_work(dice, spec) for spec in specs), [spec.id for spec in specs]
+    breaks = []
+    for _ in range(dice.pick(0, 0, 0, 0, 0, 1, 1, 2)):
+        between = tuple(dict.fromkeys((dice.pick(*ids), dice.pick(*ids))))
+        breaks.append(Break(between, dice.pick(None, *(spec.id for spec in specs if between[0] in spec.deps))))
+    job = Job(
+        works,
+        settings,
         conversation=dice.pick(0, 1),
-        planner="none"
-        if plan
-        else dice.pick(
-            "none", "none", "none", "none", *("right",) * 5, "wrong_once", "wrong_once", "always_wrong", "silent"
-        ),
         reviewer=dice.pick("able", "able", "second_try", "boasts", "keeps_a"),
-        place=dice.pick(*("worktrees",) * 20, "no_git", "no_worktree"),
+        place=dice.pick("no_git", "no_worktree") if dice.rarely(12) else "worktrees",
         breaks=tuple(breaks),
         resumes=dice.pick(0, 1, 2),
+    )
+    if plan or not dice.rarely(3):
+        return job
+    return replace(
+        job, planner=dice.pick("right", "wrong_once", "always_wrong", "silent") if dice.rarely(4) else "right"
     )
 
 
 def _spec(dice: _Dice, number: int) -> SubtaskSpec:
-    mask = dice.pick(*range(256)) & dice.pick(*range(256))
-    deps = tuple(f"t{earlier}" for earlier in range(number) if mask >> (earlier % 8) & 1)
-    id = f"t{number}"
-    return (
-        SubtaskSpec(id, run=f"codemod {id}", deps=deps)
-        if dice.rarely(12)
-        else SubtaskSpec(id, f"Work on {id}", deps=deps)
-    )
+    id, mask = f"t{number}", dice.byte() & dice.byte()
+    deps = tuple(f"t{earlier}" for earlier in range(number) if mask >> earlier & 1)
+    if dice.rarely(14):
+        return SubtaskSpec(id, run=f"codemod {id}", deps=deps)
+    return SubtaskSpec(id, f"Work on {id}", deps=deps)
 
 
 def _work(dice: _Dice, spec: SubtaskSpec) -> Work:
-    turns = tuple(dice.pick(*_ACTIONS) for _ in range(dice.pick(0, 2, 2, 3, 3, 4)))
-    return Work(spec, turns if dice.rarely(10) else ("own_edit", *turns), fails=dice.rarely(20))
+    turns = tuple(dice.pick(*_ACTIONS) for _ in range(dice.pick(0, 1, 2, 2, 2, 3, 4)))
+    return Work(spec, turns if dice.rarely(10) else ("own_edit", *turns), fails=dice.rarely(24))

@@ -2,7 +2,7 @@
 
 import zlib
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from plait.simulation.invariants import Watch
 from plait.simulation.repository import marked
@@ -59,6 +59,13 @@ class User:
                 self._world.resume(watch, retry=self._whim(f"retry {self._resumes[number]}", True, True, False))
                 acted = True
         return acted
+
+    def flags(self, watch: Watch) -> dict[str, Any]:
+        """What the user adds to the resume after a kill."""
+        if self._scenario.comparable:
+            return {}
+        options: list[dict[str, Any]] = [{}, {}, {}, {"review": "auto"}, {"yes": True}]
+        return self._whim(f"flags {watch.report.seq}", *options)
 
     def _answer_all(self, watch: Watch) -> None:
         for order in self._answers(watch):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -78,7 +79,7 @@ class World:
             else:
                 Tenure(self.log, plan_id).obey_at_rest(addressee(order, watch.report), order, cast, self.stage.time)
 
-    def resume(self, watch: Watch, retry: bool = False) -> None:
+    def resume(self, watch: Watch, retry: bool = False, **flags: Any) -> None:
         plan_id = watch.report.plan.id
         if plan_id in self._owned:
             return
@@ -87,7 +88,7 @@ class World:
         Tenure(self.log, plan_id).obey_at_rest(COORDINATOR, Reopen(retry), cast, self.stage.time)
         watch.resuming = False
         if not watch.report.ended:
-            self._take_up(watch, replace(watch.fold.settings, budget=watch.report.tokens.budget))
+            self._take_up(watch, replace(watch.fold.settings, budget=watch.report.tokens.budget, **flags))
 
     def raised_budget(self, watch: Watch, by: int) -> int:
         plan_id = watch.report.plan.id
@@ -149,7 +150,7 @@ class World:
 
     def _resume_after_kill(self, watch: Watch) -> None:
         if not watch.report.ended:
-            self.resume(watch)
+            self.resume(watch, **self._user.flags(watch))
 
     def _on_crash(self, actor: str, charter: Charter | None, error: BaseException) -> None:
         if actor == POOL:
