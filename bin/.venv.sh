@@ -16,5 +16,11 @@ prepare() {
     fi
     echo "Installing Plait and its dependencies into $venv" >&2
     "$venv/bin/pip" install --quiet --disable-pip-version-check --editable "$root${extras:+[$extras]}" >&2
+    compile
     cp "$root/pyproject.toml" "$stamp"
+}
+
+# pip leaves an editable install uncompiled, and under PYTHONDONTWRITEBYTECODE each start would compile it again.
+compile() {
+    "$venv/bin/python" -m compileall -q "$root/actors" "$root/protocol" >&2
 }

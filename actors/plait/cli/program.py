@@ -1,5 +1,6 @@
 """The `plait` program: its commands, and how each kind of ending becomes a message and an exit status."""
 
+import gc
 import io
 import logging
 import os
@@ -35,6 +36,7 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
+    gc.set_threshold(50_000)  # imports make many objects and no garbage, and are most of a short run
     _log_as_asked()
     status = _run()
     with suppress(OSError):

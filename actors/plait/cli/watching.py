@@ -59,13 +59,13 @@ def watch(system: System, plan_id: str, after: int, as_json: bool) -> Report:
                     view.show(event)
 
         catch_up(0)
-        report, next_roll_call = progress.report, time.monotonic() + ROLL_CALL
+        report, next_roll_call, last_heard = progress.report, time.monotonic() + ROLL_CALL, 0
         while not report.ended and (view.attend() or not report.paused):
             catch_up(view.patience)
             if time.monotonic() >= next_roll_call:
-                if system.status(plan_id).owner is None:
+                if report.seq == last_heard and system.status(plan_id).owner is None:
                     break
-                next_roll_call = time.monotonic() + ROLL_CALL
+                next_roll_call, last_heard = time.monotonic() + ROLL_CALL, report.seq
         report = system.wait(plan_id)
         catch_up(0)
     return report

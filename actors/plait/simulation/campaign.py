@@ -3,11 +3,14 @@
 import multiprocessing
 import os
 import signal
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import get_args
 
 import hypothesis
@@ -22,12 +25,12 @@ from plait.simulation.scenario import FaultKind, Scenario
 from plait.simulation.shrinking import shrunk
 from plait.simulation.timeline import timeline
 from plait.simulation.world import World, play
-from plait_protocol.errors import UsageError
+from plait_protocol.errors import PlaitError, UsageError
 from plait_protocol.events import EVENT_TYPES, AiAgentRound, ConversationCreated, ConversationDeleted, PlanApplied
 from plait_protocol.settings import Settings
 from plait_protocol.values import Plan
 
-BATCH = 200  # plans; each batch is a Hypothesis run of its own, so memory stays flat
+BATCH = 100  # plans; each batch is a Hypothesis run of its own, so memory stays flat
 
 _NO_ACTORS = (ConversationCreated, ConversationDeleted, PlanApplied)  # a System writes these itself
 
@@ -113,8 +116,21 @@ def _map(
     if workers <= 1:
         yield from map(batch, batches)
         return
-    with multiprocessing.get_context("spawn").Pool(workers, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
-        yield from pool.imap(batch, batches)
+    context, deaf = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_IGN)
+    with ProcessPoolExecutor(workers, context, signal.signal, deaf) as pool:
+        upcoming, ahead = iter(batches), deque[Future[Findings]]()
+        try:
+            while True:  # in order, so that a seed finds the same failure on any number of cores
+                ahead.extend(pool.submit(batch, next_one) for next_one in islice(upcoming, 2 * workers - len(ahead)))
+                if not ahead:
+                    return
+                yield ahead.popleft().result()
+        except BrokenProcessPool as error:
+            advice = "In a script, call simulate under `if __name__ == '__main__':`, or give it workers=1."
+            raise PlaitError(f"A worker of the simulation died. {advice}") from error
+        finally:
+            for worker in list(pool._processes.values()):  # Python 3.14 is the first with a public way
+                worker.kill()
 
 
 def _batch(

@@ -69,6 +69,8 @@ class Control:
             if plan:
                 intake.validate(plan, settings)
             settings = intake.settings(settings, plan)
+            if plan is None or any(spec.needs_model for spec in plan.subtasks):
+                self.keeper.preload()
             confined = intake.confined(settings)
             request = submit.request.strip() or (
                 plan and (plan.request or "; ".join(s.goal for s in plan.subtasks)[:2000])

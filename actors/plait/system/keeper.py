@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import zmq
 
-from plait.llm.client import ModelClient
+from plait.llm.client import ModelClient, preload
 from plait.runtime.errands import Errands
 from plait.runtime.journal import Journal
 from plait.runtime.logs import logger
@@ -71,6 +71,10 @@ class Keeper:
         router = CommandServer.router(self._context)
         router.bind(self.endpoint)
         self._server = CommandServer(router, handle)
+
+    def preload(self) -> None:
+        """Imports the SDK beside the git steps that open a plan."""
+        self._loop.run(asyncio.to_thread(preload))
 
     def workshop(self, plan: PlanRecord, settings: Settings, confined: bool) -> Workshop:
         project = self._project
