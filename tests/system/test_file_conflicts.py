@@ -1,0 +1,167 @@
+"""File conflicts through whole plans: who is named, editing by hand, lock files and the Reviewer's vetting."""
+
+from pathlib import Path
+
+import pytest
+
+from plait import PlaitError
+from support.model_server import answer, together, use
+from support.sample import command
+from support.steps import decide, install, pending, result, writing
+
+LINES = "".join(f"line {n}\n" for n in range(1, 13))
+
+
+def edit(id, line, *deps, file="f"):
+    return command(id, f"sed -i.old '{line}s/.*/{id}/' {file} && rm {file}.old", *deps)
+
+
+def pairs(report):
+    return [(conflict.subtask_a, conflict.subtask_b) for conflict in report.conflicts]
+
+
+def test_a_conflict_names_the_writer_of_the_clashing_lines_and_not_the_last_of_the_file(repo):
+    repo.commit({"f": LINES})
+    report = repo.run(edit("A", 2), edit("B", 10), edit("C", 2), review="off")
+    assert pairs(report) == [("A", "C")]
+    assert result(repo, decide(repo, report, "b"))["f"] == LINES.replace("line 2\n", "C\n").replace("line 10", "B")
+
+
+def test_a_conflict_names_the_writer_of_a_file_that_the_other_side_renamed(repo):
+    repo.commit({"f": LINES})
+    mover = command("C", f"git mv f g && {edit('C', 2, file='g').run}")
+    report = repo.run(edit("A", 2), command("B", "touch other"), mover, review="off")
+    assert pairs(report) == [("A", "C")]
+    assert "+A" in report.conflicts[0].diff_a
+
+
+@pytest.mark.parametrize(("side", "winner", "second"), [("a", "A", None), ("b", "C", ("B", "C"))])
+def test_three_writers_of_one_line_are_settled_pair_by_pair(repo, side, winner, second):
+    repo.commit({"f": LINES})
+    report = repo.run(edit("A", 2), edit("B", 2), edit("C", 2), edit("D", 10, "B"), review="off")
+    assert pairs(report) == [("A", "B"), ("A", "C")]
+    while pending(report):
+        report = decide(repo, report, side)
+    assert result(repo, report)["f"].splitlines()[1] == winner
+    assert second is None or second in pairs(report)
+
+
+def test_each_file_of_one_clash_has_a_resolution_of_its_own(repo):
+    names = ("one", "two", "three")
+    repo.commit(dict.fromkeys(names, "0\n"))
+    report = repo.run(*(command(id, writing(dict.fromkeys(names, f"{id}\n"))) for id in "AB"), review="off")
+    conflicts, system = {conflict.file_path: conflict for conflict in report.conflicts}, repo.system()
+    worktree = Path(conflicts["one"].worktree)
+    assert "<<<<<<< the plan branch" in (worktree / "one").read_text()
+    (worktree / "three").write_text("by hand\n")
+    (worktree / "new").write_text("also by hand\n")
+    for name, resolution in (("three", "manual"), ("one", "a"), ("two", "b")):
+        system.resolve(conflicts[name].id, resolution)
+    expected = {"one": "A\n", "two": "B\n", "three": "by hand\n", "new": "also by hand\n"}
+    assert result(repo, system.wait(system.resume())).items() >= expected.items()
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "chore", "complaint"),
+    [
+        (r"echo A > $'caf\xe9'", r"echo B > $'caf\xe9'", "true", "markers are left in caf"),
+        (f"git mv f g; {edit('A', 2, file='g').run}", f"git mv f h; {edit('B', 2, file='h').run}", "rm g", "left in h"),
+        ("echo A > x", "mkdir x; echo B > x/inner", "true", "moved one side's file to x~"),
+    ],
+    ids=["an odd name", "the other name of a rename", "a file moved aside"],
+)
+def test_a_resolution_by_hand_is_refused_while_gits_leavings_are_there(repo, a, b, chore, complaint):
+    repo.commit({"f": LINES})
+    [conflict] = repo.run(command("A", a), command("B", b), review="off").conflicts
+    repo.git("-c", f"alias.chore=!{chore}", "chore", cwd=conflict.worktree)
+    with pytest.raises(PlaitError, match=complaint):
+        repo.system().resolve(conflict.id, "manual")
+
+
+def test_markers_that_a_file_shows_on_purpose_are_no_obstacle(repo):
+    guide = "<<<<<<< yours\nx\n=======\ny\n>>>>>>> theirs\n"
+    repo.commit({"f": LINES + guide})
+    report = repo.run(edit("A", 2), edit("B", 2), review="off")
+    Path(report.conflicts[0].worktree, "f").write_text(f"both\n{guide}")
+    assert result(repo, decide(repo, report, "manual"))["f"] == f"both\n{guide}"
+
+
+class TestLockFiles:
+    """The fake npm locks each file in `wants`."""
+
+    @pytest.fixture(autouse=True)
+    def npm(self, repo, monkeypatch, tmp_path):
+        install(monkeypatch, tmp_path / "bin", "npm", "ls wants > package-lock.json; touch debris")
+        repo.commit({"the web/wants/m": "", "the web/package-lock.json": "m\n"})
+
+    def run(self, repo, **settings):
+        adding = (command(id, f"cd 'the web' && touch wants/{id} && npm install && rm debris") for id in "xy")
+        return repo.run(*adding, **settings)
+
+    @pytest.mark.parametrize("attributes", ["", "package-lock.json binary\n"])
+    def test_the_merger_regenerates_one_with_its_own_tool(self, repo, attributes):
+        repo.commit({".gitattributes": attributes})
+        report = self.run(repo, check="true")
+        files = result(repo, report)
+        assert files["the web/package-lock.json"] == "m\nx\ny\n"
+        assert "the web/debris" not in files
+        assert report.conflicts[0].resolved_by == "merger"
+
+    @pytest.mark.parametrize("resolution", ["a", "b", "manual"])
+    def test_no_decision_leaves_one_stale(self, repo, resolution):
+        report = decide(repo, self.run(repo, review="off"), resolution)
+        assert result(repo, report)["the web/package-lock.json"] == "m\nx\ny\n"
+
+    def test_a_tool_that_fails_leaves_the_choice_to_the_user(self, repo, monkeypatch, tmp_path):
+        install(monkeypatch, tmp_path / "bin", "npm", 'ls wants > package-lock.json; touch debris; [ -z "$2" ]')
+        report = self.run(repo, check="true", model="")
+        assert report.plan.waiting_for == ("conflict",)
+        assert result(repo, decide(repo, report, "b"))["the web/package-lock.json"] == "m\ny\n"
+
+
+class TestVetting:
+    MODULE = "import os\n\n\ndef test_old():\n    pass\n\n\nLIMIT = {}\n"
+    GOOD = MODULE.format("max(1, 2)")
+
+    def run(self, repo, model, *script, check=""):
+        repo.commit({"test_it.py": self.MODULE.format(0), "test_other.py": "def test_other():\n    pass\n\n\nX = 1\n"})
+        model.script = {"reviewer": list(script)}
+        sides = (command(id, writing({"test_it.py": self.MODULE.format(n)})) for n, id in enumerate("AB", 1))
+        return repo.run(*sides, review="auto", check=check)
+
+    @pytest.mark.parametrize(
+        ("text", "fault"),
+        [
+            (MODULE.format("1\n=======\nLIMIT = 2\n>>>>>>> B"), "conflict markers"),
+            (MODULE.format("max(1, 2"), "does not parse"),
+            ("import os\n\n\nLIMIT = 3\n", "test_old"),
+            (GOOD.replace("import os\n", ""), "merged cleanly"),
+            (MODULE.format("3  # wrong"), "The check fails"),
+        ],
+        ids=["markers", "syntax", "a deleted test", "a clean line", "the check"],
+    )
+    def test_the_reviewer_hears_what_failed_and_tries_again(self, repo, model, text, fault):
+        bad, good = (use("write_file", path="test_it.py", content=content) for content in (text, self.GOOD))
+        report = self.run(repo, model, bad, answer("Done."), good, answer("Both."), check="! grep wrong test_it.py")
+        assert fault in model.asked("reviewer")[2].body["messages"][-1]["content"]
+        assert result(repo, report)["test_it.py"] == self.GOOD
+
+    def test_a_test_deleted_in_another_file_sends_the_conflict_to_the_user(self, repo, model):
+        edits = together(
+            use("write_file", path="test_it.py", content=self.GOOD),
+            use("write_file", path="test_other.py", content="X = 1\n"),
+        )
+        [conflict] = pending(self.run(repo, model, edits))
+        assert "test_other" in conflict.why
+        assert conflict.recommendation is None
+
+    def test_the_reviewer_may_keep_a_side(self, repo, model):
+        report = self.run(repo, model, answer("KEEP A\nThe limit cannot be both."))
+        assert result(repo, report)["test_it.py"] == self.MODULE.format(1)
+        assert (report.conflicts[0].resolution, report.conflicts[0].resolved_by) == ("a", "reviewer")
+
+    def test_the_reviewer_may_not_leave_a_file_that_git_moved_aside(self, repo, model):
+        model.script = {"reviewer": [use("write_file", path="x/note", content="Merged.\n")]}
+        report = repo.run(command("A", "echo A > x"), command("B", "mkdir x; echo B > x/inner"), review="auto")
+        assert pending(report)
+        assert result(repo, decide(repo, report, "a")) == {"README.md": "# Sample\n", "x": "A\n"}
