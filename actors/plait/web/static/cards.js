@@ -33,10 +33,17 @@ export function cards(plan) {
     const shown = subtasks.filter((subtask) => passes(subtask) || isOpen(subtask));
     return [
       subtasks.length >= FILTER_FROM && switcher(`filter ${plan.id}`, "Show", Object.keys(FILTERS), filter),
-      h("div.card-list", null, shown.map((subtask) => card(plan, subtask)), !shown.length && h("p.quiet", null, "None.")),
+      h(
+        "div.card-list",
+        null,
+        shown.map((subtask) => card(plan, subtask)),
+        !shown.length && h("p.quiet", null, "None."),
+      ),
     ];
   };
-  const heading = ended(plan) ? `Traces of ${counted(subtasks.length, "subtask")}` : counted(subtasks.length, "subtask");
+  const heading = ended(plan)
+    ? `Traces of ${counted(subtasks.length, "subtask")}`
+    : counted(subtasks.length, "subtask");
   return fold(`cards ${plan.id}`, heading, content, { open: !ended(plan) || subtasks.some(isOpen), class: "cards" });
 }
 
@@ -96,7 +103,10 @@ function steering(plan, { id }) {
     submitting(key, tell),
     h("input", { ...field, ...typed(key) }),
     h("button", null, "Tell"),
-    action(key, "Stop", () => decide(plan, { type: "Cancel", ...about }), { class: "danger", "aria-label": `Stop ${id}` }),
+    action(key, "Stop", () => decide(plan, { type: "Cancel", ...about }), {
+      class: "danger",
+      "aria-label": `Stop ${id}`,
+    }),
     refusal(key),
   );
 }

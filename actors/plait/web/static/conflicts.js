@@ -22,7 +22,14 @@ export function conflicts(plan) {
     const { id } = conflict;
     const [tone, text] = standing(plan, conflict);
     const onclick = () => choose(key, conflict === open ? undefined : id);
-    const props = { key: id, id: `badge ${id}`, type: "button", class: tone, "aria-expanded": conflict === open, onclick };
+    const props = {
+      key: id,
+      id: `badge ${id}`,
+      type: "button",
+      class: tone,
+      "aria-expanded": conflict === open,
+      onclick,
+    };
     return h("button.badge", props, icon(tone), h("code.clip", null, subject(conflict)), h("small", null, text));
   };
   if (all.length === 0) return null;
@@ -47,7 +54,12 @@ function standing(plan, conflict) {
 function details(plan, conflict) {
   const { id, subtask_a: a, subtask_b: b, recommendation, output } = conflict;
   const side = (name, subtask, text) =>
-    h("div.side", null, h("h4", null, h("span.letter", null, name), subtask), diff(`${id} ${name}`, `The change of ${subtask}`, text));
+    h(
+      "div.side",
+      null,
+      h("h4", null, h("span.letter", null, name), subtask),
+      diff(`${id} ${name}`, `The change of ${subtask}`, text),
+    );
   return h(
     "div.conflict",
     { key: id, role: "group", "aria-label": `Conflict: ${subject(conflict)}`, tabindex: -1, "data-landmark": true },
@@ -68,13 +80,16 @@ function details(plan, conflict) {
 }
 
 function story({ conflict_type, subtask_a: a, subtask_b: b, file_path }) {
-  if (conflict_type === "file") return b === null ? `${a} does not merge in ${file_path}.` : `${a} and ${b} both changed ${file_path}.`;
+  if (conflict_type === "file")
+    return b === null ? `${a} does not merge in ${file_path}.` : `${a} and ${b} both changed ${file_path}.`;
   if (b === null) return `${a} fails the check by itself.`;
   return `${a} and ${b} fail the check together. Accepting one drops the other, with all that depends on it.`;
 }
 
 function choice({ subtask_a: a, subtask_b: b }, resolution) {
-  return { a: `keep ${a}`, b: b === null ? `drop ${a}` : `keep ${b}`, merged: "a merge", manual: "edits by hand" }[resolution];
+  return { a: `keep ${a}`, b: b === null ? `drop ${a}` : `keep ${b}`, merged: "a merge", manual: "edits by hand" }[
+    resolution
+  ];
 }
 
 function outcome(conflict) {

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { attempt } from "./server.js";
-import { choose, chosen, paintNow, state } from "./state.js";
+import { choose, chosen, paintNow, remember, state } from "./state.js";
 
 const GLYPHS = {
   pending: "",
@@ -35,7 +35,7 @@ export function refusal(place) {
 
 /** The props of a field whose text outlives a reload. */
 export function typed(key, otherwise = "") {
-  return { value: chosen(key, otherwise), oninput: (event) => choose(key, event.target.value) };
+  return { value: chosen(key, otherwise), oninput: (event) => remember(key, event.target.value) };
 }
 
 /** The props of a form that does `work`. */

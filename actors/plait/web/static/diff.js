@@ -15,7 +15,14 @@ export function diff(key, label, text) {
   return h(
     "div.diff",
     null,
-    block(label, h("code", null, lines.slice(0, shown).map(([kind, line]) => h("span", { class: kind }, `${line}\n`)))),
+    block(
+      label,
+      h(
+        "code",
+        null,
+        lines.slice(0, shown).map(([kind, line]) => h("span", { class: kind }, `${line}\n`)),
+      ),
+    ),
     lines.length > shown && h("button.link", more, `Show more of the ${lines.length - shown} lines left`),
   );
 }

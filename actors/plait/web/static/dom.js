@@ -7,7 +7,7 @@ const INVISIBLE = /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 const described = new WeakMap();
 
-/** `h("button.primary", {onclick}, "Send")`. Children that are null, false or "" are left out. */
+/** `h("button.primary", {onclick}, "Send")`. Falsy children are left out. */
 export function h(selector, props, ...children) {
   const [tag, ...classes] = selector.split(".");
   const { key, class: more, ...rest } = props ?? {};
@@ -15,9 +15,10 @@ export function h(selector, props, ...children) {
 }
 
 export function patch(parent, children) {
-  const wanted = new Map(identified(children));
+  const wanted = identified(children);
   const kept = new Map();
-  for (const node of [...parent.childNodes]) {
+  for (let node = parent.firstChild, following; node; node = following) {
+    following = node.nextSibling;
     const { id } = described.get(node);
     if (wanted.has(id)) kept.set(id, node);
     else node.remove();
@@ -34,11 +35,12 @@ export function patch(parent, children) {
 }
 
 /** A child is known by its key, or else by its place, which the absent ones keep. */
-function* identified(children, path = "") {
-  for (const [index, child] of children.entries()) {
-    if (Array.isArray(child)) yield* identified(child, `${path}${index}.`);
-    else if (child || child === 0) yield [`${child.tag} ${child.key === undefined ? path + index : `#${child.key}`}`, child];
-  }
+function identified(children, path = "", found = new Map()) {
+  children.forEach((child, index) => {
+    if (Array.isArray(child)) identified(child, `${path}${index}.`, found);
+    else if (child) found.set(`${child.tag} ${child.key === undefined ? path + index : `#${child.key}`}`, child);
+  });
+  return found;
 }
 
 function create({ tag }, parent) {
@@ -47,7 +49,8 @@ function create({ tag }, parent) {
 }
 
 function write(node, text) {
-  if (text.startsWith(node.data)) node.appendData(text.slice(node.data.length)); // a selection survives this
+  if (text.startsWith(node.data))
+    node.appendData(text.slice(node.data.length)); // a selection survives this
   else node.data = text;
 }
 
@@ -56,16 +59,18 @@ function spelled(character) {
 }
 
 function update(element, { props, children }, before) {
-  for (const name of Object.keys({ ...before, ...props })) {
-    const value = props[name];
-    if (name === "value") {
-      if (element.value !== value) element.value = value;
-    } else if (value === before[name]) continue;
-    else if (name.startsWith("on")) element[name] = value;
-    else if (name === "style") element.style.cssText = value ?? "";
-    else if (name.startsWith("aria-") && value != null) element.setAttribute(name, String(value));
-    else if (value == null || value === false) element.removeAttribute(name);
-    else element.setAttribute(name, value === true ? "" : value);
-  }
+  for (const name in before) if (!(name in props)) set(element, name, null);
+  for (const name in props) if (props[name] !== before[name] || name === "value") set(element, name, props[name]);
   patch(element, children);
+}
+
+function set(element, name, value) {
+  if (name === "value") {
+    if (element.value !== value) element.value = value; // or the caret would jump
+  } else if (name.startsWith("on")) {
+    element[name] = value && ((event) => void value(event)); // a handler that returned false would cancel the event
+  } else if (name === "style") element.style.cssText = value ?? "";
+  else if (name.startsWith("aria-") && value != null) element.setAttribute(name, String(value));
+  else if (value == null || value === false) element.removeAttribute(name);
+  else element.setAttribute(name, value === true ? "" : value);
 }

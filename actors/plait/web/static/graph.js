@@ -61,7 +61,12 @@ export function graph(plan) {
     h("path", { d: path(edges) }),
     h("path.near", { d: path(edges.filter((edge) => edge.includes(current))) }),
   );
-  const canvas = h("div.canvas", { style: `--columns: ${width}; height: ${height}px` }, arrows, plan.report.subtasks.map(node));
+  const canvas = h(
+    "div.canvas",
+    { style: `--columns: ${width}; height: ${height}px` },
+    arrows,
+    plan.report.subtasks.map(node),
+  );
   return h("div.graph", { role: "group", "aria-label": "Subtasks by layer. Arrow keys move between them." }, canvas);
 }
 

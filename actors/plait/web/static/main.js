@@ -3,7 +3,7 @@
 import { patch } from "./dom.js";
 import { page, title } from "./page.js";
 import { follow, forgetAnswers } from "./server.js";
-import { choose, chosen, paintWith, repaint, state } from "./state.js";
+import { chosen, paintWith, remember, repaint, state } from "./state.js";
 
 const app = document.getElementById("app");
 let placed = false; // whether the conversation has been scrolled to where the reader left it
@@ -39,7 +39,7 @@ function showLastRequest() {
 }
 
 function rememberPlace({ target }) {
-  if (placed && target.id === "thread") choose(`scroll ${state.conversationId}`, target.scrollTop);
+  if (placed && target.id === "thread") remember(`scroll ${state.conversationId}`, target.scrollTop);
 }
 
 function openConversation() {

@@ -90,7 +90,11 @@ function header() {
 function thread() {
   const { conversation, conversationId } = state;
   if (!conversationId) {
-    return welcome("What should change?", "Plait splits your request into subtasks, runs them side by side, and merges them into one checked branch. Your checkout stays as it is until you apply the result.");
+    return welcome(
+      "What should change?",
+      "Plait splits your request into subtasks, runs them side by side, and merges them into one checked branch. " +
+        "Your checkout stays as it is until you apply the result.",
+    );
   }
   if (conversation === null) return welcome("There is no such conversation", "It may have been deleted.");
   if (!conversation) return null;
@@ -105,7 +109,13 @@ function thread() {
 }
 
 function welcome(heading, text) {
-  return h("div.welcome", null, h("img", { src: "mark.svg", alt: "", width: 44 }), h("h2", null, heading), h("p", null, text));
+  return h(
+    "div.welcome",
+    null,
+    h("img", { src: "mark.svg", alt: "", width: 44 }),
+    h("h2", null, heading),
+    h("p", null, text),
+  );
 }
 
 function message({ seq, role, content }) {

@@ -63,7 +63,11 @@ function heading(plan) {
       "div.gauges",
       null,
       subtasks.length > 0 && gauge("done", `${done} of ${subtasks.length} done`, done / subtasks.length),
-      gauge(starved(plan) ? "waiting" : "running", `${amount(tokens.spent)} of ${amount(tokens.budget)} tokens${cost}`, tokens.spent / tokens.budget),
+      gauge(
+        starved(plan) ? "waiting" : "running",
+        `${amount(tokens.spent)} of ${amount(tokens.budget)} tokens${cost}`,
+        tokens.spent / tokens.budget,
+      ),
     ),
     h("div.buttons", null, buttons(plan)),
   );
@@ -128,7 +132,9 @@ function attention(plan) {
   const all = needs(plan);
   const link = ({ label, show }) => h("button.link.clip", { type: "button", onclick: show }, label);
   const more = all.length > MOST_NEEDS && h("span", null, `and ${all.length - MOST_NEEDS} more`);
-  return all.length > 0 && h("div.attention", null, h("strong", null, "Needs you"), all.slice(0, MOST_NEEDS).map(link), more);
+  return (
+    all.length > 0 && h("div.attention", null, h("strong", null, "Needs you"), all.slice(0, MOST_NEEDS).map(link), more)
+  );
 }
 
 function planning(plan) {

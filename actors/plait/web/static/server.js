@@ -59,7 +59,10 @@ export function query(command, revision) {
   if (answer.revision !== revision && !answer.asking) {
     answer.asking = true;
     send(command)
-      .then((reply) => ({ reply, error: null }), (error) => ({ error: error.message }))
+      .then(
+        (reply) => ({ reply, error: null }),
+        (error) => ({ error: error.message }),
+      )
       .then((outcome) => Object.assign(answer, outcome, { revision, asking: false }))
       .then(repaint);
   }

@@ -8,13 +8,15 @@ export const pendingApprovals = (plan) => plan.report.approvals.filter(({ status
 export const answerable = (conflict) => conflict.escalated && conflict.resolution === "pending";
 
 /** Failed by itself, and not by someone's wish or another's failure. */
-export const failed = ({ status, reason }) => status === "error" && !["cancelled", "dependency_failed"].includes(reason);
+export const failed = ({ status, reason }) =>
+  status === "error" && !["cancelled", "dependency_failed"].includes(reason);
 
 export function planStanding(plan) {
   const { plan: record, subtasks, paused } = plan.report;
   if (record.reason === "cancelled") return { tone: "stopped", text: "Stopped" };
   if (record.status === "error") return { tone: "error", text: "Failed" };
-  if (record.status === "done" && subtasks.some(({ reason }) => reason)) return { tone: "waiting", text: "Done in part" };
+  if (record.status === "done" && subtasks.some(({ reason }) => reason))
+    return { tone: "waiting", text: "Done in part" };
   if (record.status === "done") return { tone: "done", text: "Done" };
   if (paused) return { tone: "waiting", text: "Waiting for you" };
   if (!plan.owned) return { tone: "stopped", text: "Not running" };

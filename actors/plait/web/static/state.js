@@ -37,9 +37,14 @@ export function chosen(key, otherwise) {
 }
 
 /** Remembers a choice of the reader's for as long as the tab lives. `undefined` forgets it. */
-export function choose(key, value) {
+export function remember(key, value) {
   if (value === undefined) choices.delete(key);
   else choices.set(key, value);
+}
+
+/** A choice that changes what is shown. */
+export function choose(key, value) {
+  remember(key, value);
   repaint();
 }
 

@@ -24,19 +24,32 @@ export function timeline(plan) {
     return h("span.span", { class: kind, "data-kind": span.kind, style, title: `${activity(span)} (${length(span)})` });
   };
   const step = (span) =>
-    h("li", null, h("time", null, duration(span.start - start)), h("span.clip", null, activity(span)), h("time", null, length(span)));
+    h(
+      "li",
+      null,
+      h("time", null, duration(span.start - start)),
+      h("span.clip", null, activity(span)),
+      h("time", null, length(span)),
+    );
   const lane = ({ id, spans }) => {
     const name = h("span.clip", { class: !id.startsWith("subtask/") && "quiet" }, id.replace(/^subtask\//, ""));
     const shades = lulls.map(([from, to]) => h("span.lull", { style: extent(from, to) }));
     const track = h("span.track", { "aria-hidden": true }, shades, spans.map(bar));
     return fold(`lane ${plan.id} ${id}`, [name, track], () => h("ol.steps", null, spans.map(step)), { class: "lane" });
   };
-  const key = (kind) => ([name, text]) => h("li", null, h("span.span", { class: kind, "data-kind": name }), text);
+  const key =
+    (kind) =>
+    ([name, text]) =>
+      h("li", null, h("span.span", { class: kind, "data-kind": name }), text);
 
   return h(
     "div.timeline",
     { role: "group", "aria-label": "Timeline" },
-    h("div.axis", { "aria-hidden": true }, TICKS.map((tick) => h("span", null, h("time", null, duration(moment(tick) - start))))),
+    h(
+      "div.axis",
+      { "aria-hidden": true },
+      TICKS.map((tick) => h("span", null, h("time", null, duration(moment(tick) - start)))),
+    ),
     h("div.lanes", null, lanes.map(lane)),
     h(
       "ul.legend",
