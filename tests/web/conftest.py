@@ -1,0 +1,48 @@
+"""A web server over the scratch project, and the system's Chromium to look at it with."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from plait.web import WebServer
+
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@pytest.fixture
+def system(repo):
+    return repo.system()
+
+
+@pytest.fixture
+def server(system):
+    with WebServer(system) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")  # Playwright keeps an event loop running, which other modules' tests must not meet
+def browser():
+    if (chromium := shutil.which("chromium")) is None:
+        pytest.skip("Chromium is not installed")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, chromium_sandbox=os.geteuid() != 0, args=OFFLINE)
+
+
+@pytest.fixture
+def page(browser, server):
+    """Fails its test if a script raises, or breaks the content security policy."""
+    faults = []
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        yield page
+    assert not faults

@@ -1,0 +1,158 @@
+"""The page, in a real browser."""
+
+import threading
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from plait_protocol.events import AiTextDelta
+from support.model_server import answer, use
+from support.sample import agent, command, plan
+
+MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def card(page, id):
+    return page.locator(".card", has=page.locator(".name").get_by_text(id, exact=True))
+
+
+def visit(page, server, conversation_id):
+    page.goto(f"{server.url}#conversation={conversation_id}")
+
+
+def start(page, server, *subtasks, **settings):
+    plan_id = server.system.submit(plan(*subtasks), conversation_id="talk", settings=settings)
+    visit(page, server, "talk")
+    return plan_id
+
+
+def test_a_request_runs_through_an_approval_and_a_conflict_into_the_checkout(page, server, repo, model):
+    subtasks = [{"id": "left", "intent": "Retitle"}, {"id": "right", "intent": "Retitle", "persona": "tester"}]
+    model.script = {
+        "planner": [use("submit_plan", subtasks=subtasks)],
+        "left": [use("run_command", command="echo '# Left' > README.md"), answer("Retitled.")],
+        "right": [use("write_file", path="README.md", content="# Right\n"), answer("Retitled.")],
+        "reviewer": [use("write_file", path="README.md", content="# Left\n# Right\n"), answer("Both titles fit.")],
+        "summary": [answer("The title is new.")],
+    }
+    page.goto(server.url)
+    page.get_by_label("Request").fill("Retitle the README")
+    page.keyboard.press("Enter")
+
+    expect(card(page, "left").get_by_role("group", name="Approval")).to_contain_text("echo '# Left' > README.md")
+    expect(card(page, "right")).to_contain_text("tester")
+    button(page, "Approve").click()
+
+    button(page, "Conflict in README.md").click()
+    expect(page.get_by_label("The change of left")).to_contain_text("+# Left")
+    expect(page.get_by_label("The change of right")).to_contain_text("+# Right")
+    expect(page.get_by_text("Both titles fit.")).to_be_visible()
+    button(page, "Accept recommendation").click()
+
+    expect(page.get_by_label("Result")).to_contain_text("The title is new.")
+    expect(page.get_by_label("Result")).to_contain_text("UNCHECKED")
+    expect(page.get_by_text("2 of 2 done")).to_be_visible()
+    button(page, "Timeline").click()
+    for kind in ("model", "tool", "approval", "conflict", "merge"):
+        expect(page.locator(f".track [data-kind={kind}]").first).to_be_visible()
+    button(page, "Apply to my checkout").click()
+    expect(page.get_by_text("Applied as")).to_be_visible()
+    assert (repo.root / "README.md").read_text() == "# Left\n# Right\n"
+
+
+def test_a_conflict_resolved_by_hand_carries_on_a_plan_whose_owner_has_left(page, server, repo):
+    report = repo.run(command("a", "echo A > README.md"), command("b", "echo B > README.md"), review="off")
+    visit(page, server, report.plan.conversation_id)
+    button(page, "Conflict in README.md").click()
+    expect(button(page, "Accept recommendation")).to_have_count(0)
+    button(page, "Resolve by hand").click()
+
+    button(page, "Use my edits").click()
+    expect(page.get_by_role("alert")).to_contain_text("marker")
+    (Path(page.get_by_label("The conflict's worktree").inner_text()) / "README.md").write_text("A and B\n")
+    button(page, "Use my edits").click()
+
+    expect(page.get_by_role("heading", name="Done")).to_be_visible()
+    assert repo.files(report.plan.branch)["README.md"] == "A and B\n"
+
+
+def test_a_subtask_that_fails_the_check_alone_can_be_dropped(page, server):
+    start(page, server, command("bad", "touch broken"), check="test ! -e broken", review="off")
+    button(page, "The check fails").click()
+    expect(button(page, "Accept A")).to_have_count(0)
+    button(page, "Drop bad").click()
+    expect(page.get_by_label("Result")).to_contain_text("Check passed")
+
+
+def test_updates_a_reload_and_a_switch_of_conversation_lose_nothing(page, server, model):
+    gate = threading.Event()
+    model.script = {"slow": [answer("At last.", gate=threading.Event())], "quick": [answer("Done.", gate=gate)]}
+    plan_id = start(page, server, agent("slow"), agent("quick"))
+    card(page, "slow").get_by_role("button").click()
+    expect(card(page, "slow")).to_contain_text("Calling the model")
+    about = {"conversation_id": "talk", "plan_id": plan_id, "subtask_id": "slow", "agent": "subtask/slow"}
+    server.drafts.hear(AiTextDelta(at=0, text="Half a thou", **about))
+    page.get_by_label("Request").fill("And then")
+    guidance = page.get_by_label("Guidance for slow")
+    guidance.fill("Take your")
+
+    gate.set()
+    expect(page.get_by_text("1 of 2 done")).to_be_visible()
+    page.keyboard.type(" time")
+    page.reload()
+    page.get_by_role("link", name="New conversation").click()
+    expect(page.get_by_label("Request")).to_have_value("")
+    page.get_by_role("link", name="In progress").click()
+
+    expect(guidance).to_have_value("Take your time")
+    expect(page.get_by_label("Request")).to_have_value("And then")
+    expect(card(page, "slow")).to_contain_text("Half a thou")
+    expect(page.get_by_role("heading", name="Running")).to_be_visible()
+
+
+def test_markup_and_hidden_characters_from_a_model_are_shown_as_text(page, server, model):
+    model.script = {MARKUP: [use("run_command", command="echo \u202eolleh > note").but(text=MARKUP), answer(MARKUP)]}
+    start(page, server, agent(MARKUP, intent=MARKUP))
+    expect(page.get_by_role("group", name="Approval")).to_contain_text("echo \\u202eolleh")
+    expect(page.locator(".trace")).to_contain_text(MARKUP)
+    button(page, "Deny").click()
+    expect(page.get_by_label("Result")).to_be_visible()
+    expect(page.locator("main img, main b")).to_have_count(0)
+
+
+def test_added_budget_lets_a_plan_go_on_and_its_traces_load_on_demand(page, server, model):
+    model.script = {"a": [use("read_file", path="README.md"), answer("I have read it.")]}
+    asked = []
+    page.on("request", lambda request: request.method == "POST" and asked.append(request.post_data_json["type"]))
+    start(page, server, agent("a"), budget=0)
+    page.get_by_label("Tokens to add").fill("50000")
+    button(page, "Add").click()
+    button(page, "Traces of 1 subtask").click()
+    expect(page.get_by_text("of 50K tokens")).to_be_visible()
+    assert "Show" not in asked
+
+    card(page, "a").get_by_role("button").click()
+    page.get_by_role("button", name="read_file").click()
+    expect(card(page, "a")).to_contain_text("# Sample")
+
+
+def test_an_error_opens_its_card_and_the_keyboard_can_stop_the_rest_on_a_phone(page, server, model):
+    model.script = {id: [answer("Never.", gate=threading.Event())] for id in ("one", "two")}
+    page.set_viewport_size({"width": 360, "height": 740})
+    start(page, server, command("bad", "echo no luck; false"), agent("one"), agent("two"), agent("next", "two"))
+    expect(page.get_by_label("Why it ended")).to_contain_text("no luck")
+    assert page.locator("#thread").evaluate("thread => thread.scrollWidth") <= 360
+
+    page.locator(".node").first.focus()
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    button(page, "Stop one").press("Enter")
+    expect(card(page, "one")).to_contain_text("Stopped")
+    expect(page.get_by_label("Subtask one")).to_be_focused()
+    expect(card(page, "two")).to_contain_text("Calling the model")
+    button(page, "Stop all").press("Enter")
+    expect(page.get_by_role("heading", name="Stopped")).to_be_visible()
