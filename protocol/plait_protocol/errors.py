@@ -1,5 +1,7 @@
 """The errors that Plait raises on purpose. Each message names the cause, and what to do."""
 
+CLOSED = "This system is closed."
+
 
 class PlaitError(Exception):
     """Plait refuses, or cannot go on. Nothing is lost."""

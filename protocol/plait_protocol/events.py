@@ -104,6 +104,7 @@ class PlanTakenUp(Event, frozen=True):
     settings: Settings
     confined: bool = False
     host_tools: tuple[ToolSpec, ...] = ()
+    standing_rules: tuple[str, ...] = ()  # the `allow` rules that came from the user's file, and go when they leave it
 
 
 class BudgetChanged(Event, frozen=True):
@@ -161,7 +162,7 @@ class PlanStopping(Event, frozen=True):
 
 
 class PlanReopened(Event, frozen=True):
-    """A resume takes the plan out of its end state. If it had `crashed`, its actors go on exactly where they were."""
+    """A resume takes the plan back from its end, or from merging. If it had `crashed`, it goes on where it was."""
 
     status: PlanStatus
     crashed: bool = False
@@ -274,7 +275,7 @@ class AgentStarted(AgentEvent, frozen=True):
     system: str
     task: str
     tools: tuple[str, ...]
-    model: str = ""  # a persona's own
+    persona: str = ""
 
 
 class AgentTold(AgentEvent, frozen=True):

@@ -43,6 +43,7 @@ class PlanFold:
         self.opened = opened
         self.report = Report(plan=plan, tokens=Tokens(), seq=opened.seq)
         self.settings = Settings()
+        self.standing_rules: tuple[str, ...] = ()
         self.charged: dict[str, int] = {}  # by agent, with open calls in full
         self._last_decision = 0
         self._open_calls: dict[str, int] = {}
@@ -68,7 +69,7 @@ class PlanFold:
         match event:
             case e.PlanTakenUp(settings=settings):
                 self.settings, self.report.tokens.budget = settings, settings.budget
-                plan.check_command = settings.check or ""
+                plan.check_command, self.standing_rules = settings.check or "", event.standing_rules
             case e.BudgetChanged(budget):
                 self.report.tokens.budget = budget
             case e.AiPlanCreated():

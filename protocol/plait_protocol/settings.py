@@ -66,6 +66,9 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     personas: dict[str, Persona] = {}
     prices: dict[str, Price] = {}
 
+    def model_of(self, persona: str) -> str:
+        return (self.personas[persona].model if persona in self.personas else "") or self.model
+
     @property
     def review_mode(self) -> Literal["confirm", "auto", "off"]:
         return self.review or ("auto" if self.yes else "confirm")

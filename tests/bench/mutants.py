@@ -27,7 +27,7 @@ MUTANTS = {
     ),
     "a late starter forks from the newest tip": (
         "coordinator/board.py",
-        "return self.tips[max(self.floor, 0, *(other.landed or 0 for other in seen))]",
+        "return self.tips[max(node.floor, 0, *(other.landed or 0 for other in seen))]",
         "return self.tips[-1]",
     ),
     "a pause is declared while a part can still move": (

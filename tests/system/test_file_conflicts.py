@@ -165,3 +165,16 @@ class TestVetting:
         report = repo.run(command("A", "echo A > x"), command("B", "mkdir x; echo B > x/inner"), review="auto")
         assert pending(report)
         assert result(repo, decide(repo, report, "a")) == {"README.md": "# Sample\n", "x": "A\n"}
+
+
+def test_a_file_edited_again_after_its_own_resolution_lands_as_it_was_left(repo):
+    repo.commit({"one": "0\n", "two": "0\n"})
+    report = repo.run(*(command(id, writing({"one": f"{id}\n", "two": f"{id}\n"})) for id in "AB"), review="off")
+    system, worktree = repo.system(), Path(report.conflicts[0].worktree)
+    (worktree / "one").write_text("a first try\n")
+    system.resolve(report.conflicts[0].id, "manual")
+    for name in ("one", "two"):
+        (worktree / name).write_text("by hand\n")
+    system.resolve(report.conflicts[1].id, "manual")
+    files = repo.files(system.wait(system.resume()).plan.branch)
+    assert (files["one"], files["two"]) == ("by hand\n", "by hand\n")

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from plait import PlaitError
+from plait import PlaitError, config
 from support.model_server import answer, use
 from support.sample import agent, command, plan, wait_for
 
@@ -140,3 +140,56 @@ def test_log_lines_name_their_conversation_plan_and_subtask(repo, caplog, capsys
     (started,) = [line for line in lines if line["event"] == "AiSubFlowStarted"]
     assert (started["conversation"], started["plan"], started["subtask"]) == (record.conversation_id, record.id, "a")
     assert capsys.readouterr().out == ""
+
+
+def test_a_summary_that_calls_a_tool_does_not_hold_up_the_end(repo, model):
+    model.script = {"planner": [use("submit_plan", subtasks=[{"id": "a", "intent": "Write"}])], "summary": [write("x")]}
+    system = repo.system()
+    assert system.wait(system.submit("Write"), timeout=60).plan.status == "done"
+
+
+def test_a_resume_takes_up_what_the_user_has_corrected_in_their_file(repo, model, monkeypatch):
+    config.user_file().parent.mkdir(parents=True)
+    config.user_file().write_text('allow = ["touch"]\n[personas.coder]\nmodel = "typo"\n')
+    monkeypatch.setenv("AGENT_TOKEN", "login")
+    model.script = {"a": [use("run_command", command="touch a").but(faults=(404,))]}
+    system = repo.system()
+    system.wait(system.submit(plan(agent("a"), command("b", 'test "$AGENT_TOKEN"'))))
+    config.user_file().write_text('pass-env = ["AGENT_TOKEN"]\n[personas.coder]\nmodel = "right"\n')
+    report = system.wait(system.resume(retry=True))
+    assert [request.body["model"] for request in model.requests] == ["typo", "right"]
+    assert (report.plan.waiting_for, report.subtasks[1].status) == (("approval",), "done")
+
+
+def test_cancelling_a_subtask_of_a_plan_at_rest_cancels_its_approval(repo, model):
+    model.script = {"a": [write("a"), use("run_command", command="touch x")]}
+    (approval,) = repo.run(agent("a"), command("b", "touch b")).approvals
+    (system := repo.system()).cancel(subtask_id="a")
+    with pytest.raises(PlaitError, match="no longer pending"):
+        system.approve(approval.id)
+    stopped, _ = system.wait(system.resume()).subtasks
+    assert stopped.reason == "cancelled" and "a.txt" in repo.files(stopped.branch)
+
+
+def test_the_check_of_another_base_is_detected_there(repo):
+    repo.git("switch", "--quiet", "--create", "dev")
+    repo.commit({"pyproject.toml": '[project]\nname = "x"\n', "tests/test_x.py": "def test_x():\n    pass\n"})
+    repo.git("switch", "--quiet", "main")
+    system = repo.system()
+    assert "test" in system.wait(system.submit(plan(command("a", "true")), base="dev")).plan.check_command
+
+
+def test_a_retry_while_a_failed_check_waits_may_mend_it(repo):
+    gate, check = repo.root.parent / "gate", "! test -e a || test -e b"
+    report = repo.run(command("a", "touch a"), command("b", f"test -e '{gate}' && touch b"), check=check, review="off")
+    assert report.plan.waiting_for == ("conflict",)
+    gate.touch()
+    system = repo.system()
+    assert system.wait(system.resume(retry=True)).plan.check == "passed"
+
+
+def test_following_a_plan_ends_although_it_was_told_something_after_its_end(repo, model):
+    model.script = {"a": [answer("", faults=(400,))]}
+    plan_id, system = repo.run(agent("a")).plan.id, repo.system()
+    system.tell("a", "Next time")
+    assert [event.type for event in system.events(plan_id)][-2:] == ["AiCompleted", "SubtaskTold"]

@@ -30,7 +30,7 @@ class AgentState:
         self.outcome: e.AgentFinished | None = None
         self.round = 0
         self.in_round = False  # the round has begun, and has no reply yet
-        self.busy = 0.0  # seconds in model calls and tools, which is what max-time counts
+        self.busy = 0.0  # seconds in model calls, backoff and tools, which is what max-time counts
         self.answer: str | None = None
         self.pending: list[ToolCall] = []
         self.running: e.AiToolCallStarted | None = None
@@ -90,7 +90,7 @@ class AgentState:
     def _call_ended(self, call: e.ModelCallStarted, ended: e.ModelCallEnded) -> None:
         self.retry_at = ended.retry_at
         if ended.failure != "interrupted":
-            self.busy += max(ended.at - call.at, 0.0)
+            self.busy += max(max(ended.at, ended.retry_at) - call.at, 0.0)
         if ended.measured and ended.role != "compress":
             self.context.measure(ended.usage.prompt)
         if reply := ended.reply:

@@ -9,7 +9,7 @@ from plait_protocol import effects as fx
 from plait_protocol import events as e
 from plait_protocol.messages import Want
 from plait_protocol.settings import Settings
-from plait_protocol.values import Role, ToolSpec, Usage
+from plait_protocol.values import ChatMessage, Role, ToolSpec, Usage
 
 OUTPUT_FLOOR = 1024  # the budget shrinks the output limit no further
 SUMMARY_TOKENS = 2048
@@ -49,7 +49,7 @@ class ModelTurn:
         role: Role = "compress" if self._summarising() else self.role
         if role != "compress" and not state.in_round:
             events.append(e.AiAgentRound(state.round + 1, self.settings.max_rounds, **self.sign))
-        model, shrunk = state.started.model or self.settings.model, output < want.output
+        model, shrunk = self.settings.model_of(state.started.persona), output < want.output
         return [*events, e.ModelCallStarted(role, model, want.prompt, output, shrunk, **self.sign)]
 
     def effect(self, call: e.ModelCallStarted) -> fx.CallModel:
@@ -88,12 +88,15 @@ class ModelTurn:
             return [self._ended(call, usage, measured=measured), self._compressed(replied.message.content)]
         if replied.truncated and call.shrunk:
             return [self._ended(call, usage, measured=measured, failure=failure)]
-        reply = tools.normalised(replied.message, self.state.round, self.state.call_ids)
+        message = replied.message if self.tools else ChatMessage("assistant", replied.message.content)
+        reply = tools.normalised(message, self.state.round, self.state.call_ids)
         return [self._ended(call, usage, measured=measured, reply=reply, failure=failure)]
 
     def _failed(self, call: e.ModelCallStarted, failed: fx.ModelFailed, now: float) -> list[e.Event]:
         usage = Usage() if failed.failure in retry.FREE else _in_full(call)
         wait = retry.backoff(failed, self.state.failed_tries + 1)
+        if wait and self.state.busy + wait >= self.settings.max_time:
+            failed, wait = fx.ModelFailed("max_time", f"The next try would come after max-time. {failed.detail}"), None
         retry_at = now + wait if wait else 0.0
         ended = self._ended(call, usage, failure=failed.failure, detail=failed.detail, retry_at=retry_at)
         if wait is not None:

@@ -81,8 +81,7 @@ def resume(invoked: Invocation, plan: str | None, retry: bool) -> int:
     before = system.status(plan)
     plan_id = system.resume(before.plan.id, retry=retry, settings=invoked.settings)
     if before.owner and system.status(plan_id).owner == before.owner:
-        warn(f"Plan {plan_id} goes on in process {before.owner}. Follow it with `plait events --follow`.")
-        return 0
+        warn(f"Plan {plan_id} goes on in process {before.owner}. This one only follows it.")
     return see_through(system, plan_id, before.seq, invoked.json)
 
 

@@ -26,6 +26,7 @@ class Node:
     result: e.AiSubFlowCompleted | e.AiSubFlowCancelled | None = None
     halted: bool = False  # it ended with the whole plan, through no fault of its own
     unfinished: bool = False  # so did its agent's attempt, which can go on where it was
+    floor: int = 0  # the index of the tip at which a resume put it back
     requested: bool = False
     held: bool = False
     was_held: bool = False
@@ -56,7 +57,6 @@ class Board:
         self.created = created
         self.in_place = base is None
         self.tips = [base]
-        self.floor = 0  # nothing forks from before this tip, since the plan branch was rebuilt or reopened there
 
     def __iter__(self) -> Iterator[Node]:
         return iter(self.nodes.values())
@@ -73,7 +73,6 @@ class Board:
                     self.nodes[id].dropped = True
             case e.MergerFinished():
                 self.tips.append(event.commit)
-                self.floor = len(self.tips) - 1
         if node := self.nodes.get(event.subtask_id or ""):
             self._apply_to(node, event, stopping)
 
@@ -95,6 +94,7 @@ class Board:
                     node.unfinished |= node.halted and node.result is not None and node.spec.needs_model
                 elif status == "pending":
                     node.result, node.flowing, node.stopping = None, False, False
+                    node.floor = len(self.tips) - 1
                 elif status == "done" and self.in_place:
                     node.requested, node.landed = True, 0
             case e.MergeRequested():
@@ -144,7 +144,7 @@ class Board:
         """The earliest tip that has all that the subtask should see, so that it sees no sibling's work."""
         earlier = [other for other in self if other.layer < node.layer and not other.was_held]
         seen = self.deps(node) + (earlier if schedule == "layers" else [])
-        return self.tips[max(self.floor, 0, *(other.landed or 0 for other in seen))]
+        return self.tips[max(node.floor, 0, *(other.landed or 0 for other in seen))]
 
     def branch(self, plan_id: str, node: Node) -> str | None:
         """A retry gets a branch of its own, so that the failed attempt is kept."""

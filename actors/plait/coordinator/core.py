@@ -77,7 +77,7 @@ class Coordinator:
             case e.AiPlanCreated():
                 self.board = Board(event, self.charter.base)
             case e.PlanStatusChanged(status):
-                self.status, self.merge_reported = status, False
+                self.status = status
             case e.AiPlanPaused(waiting_for, seen):
                 self.paused, self.paused_after = waiting_for, seen
             case e.AiPlanResumed():
@@ -270,9 +270,11 @@ class Coordinator:
             return []  # the stop that a kill interrupted comes first
         if completed and completed.reason == "crashed":
             return [e.PlanReopened(self.last_live_status, crashed=True)]
-        revived = schedule.revive(board, retry) if board and (completed or not self.check_requested) else []
+        revived = schedule.revive(board, retry) if board else []
         if completed is None:
-            reopened = [e.PlanStatusChanged("executing")] if revived and self.status == "merging" else []
+            if revived and self.verdict:
+                raise PlaitError("The plan was just ending. Let `plait resume` finish it, and then retry.")
+            reopened = [e.PlanReopened("executing")] if revived and self.status == "merging" else []
             return [*([e.AiPlanResumed(self.paused)] if self.paused else []), *reopened, *revived]
         if not revived and (completed.status == "done" or completed.reason == "all_subtasks_failed"):
             return []

@@ -78,7 +78,7 @@ def overlaps(subtasks: Sequence[SubtaskSpec]) -> list[Fault]:
 
 def _own_faults(spec: SubtaskSpec, personas: Mapping[str, Persona], tools: Collection[str]) -> Iterator[Fault]:
     ids = (spec.id[:MAX_ID],)
-    if not spec.id.strip() or len(spec.id) > MAX_ID or any(char < " " for char in spec.id):
+    if not spec.id.strip() or (len(spec.id) > MAX_ID and not spec.commit) or any(char < " " for char in spec.id):
         yield Fault("BadId", ids, f"an id is one line of 1 to {MAX_ID} characters")
     if not (spec.intent.strip() or spec.run.strip()):
         yield Fault("SubtaskWithoutWork", ids, "give it an intent, or a command to run")

@@ -103,7 +103,12 @@ class Planning:
         charter = self.charter
         task = sections(
             conversation(charter),
-            ("Personas", "\n".join(f"{name}: {one_line(who.prompt.partition('.')[0], 110)}" for name, who in self.personas.items())),
+            (
+                "Personas",
+                "\n".join(
+                    f"{name}: {one_line(who.prompt.partition('.')[0], 110)}" for name, who in self.personas.items()
+                ),
+            ),
             ("A hint from the request's wording", hint(charter.request).advice() if charter.settings.plan_hint else ""),
             ("The request to plan", charter.request),
         )

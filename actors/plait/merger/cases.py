@@ -46,12 +46,14 @@ class Hearing:
             yield [e.AiConflictResolved(id, "manual", "merger", self.onto) for id in case.pending]
         if case.recommended and mode == "auto":
             yield [_accepted(case.recommended[id]) for id in case.pending]
-        if not case.review and mode != "off" and self.charter.settings.model:
+        if not case.review and mode != "off" and self.charter.settings.model_of("reviewer"):
             yield from self._request_review()
         if case.review and (ended := case.review.ended) and ended.failure in STOPS_THE_PLAN:
             yield [e.MergeFailed(ended.failure or "", ended.detail)]
         if not case.escalated:
-            yield fx.OpenWorktree(f"{CASE}{self.number}", case.opened.start, usable=False)
+            yield fx.OpenWorktree(
+                f"{CASE}{self.number}", case.opened.start, usable=not self.work
+            )  # markers may break setup
 
     def why_escalated(self) -> str:
         review = self.case.review
@@ -150,9 +152,10 @@ class Hearing:
         assert self.work
         case = self.case
         by_hand_last = sorted(case.resolved.values(), key=lambda decided: decided.resolution == "manual")
+        latest = by_hand_last[-1].commit  # a file may have been edited again while its neighbours were
         picks = tuple(
-            (case.conflicts[d.conflict_id].file_path, _source(case.conflicts[d.conflict_id], d.resolution, d.commit))
-            for d in by_hand_last
+            (c.file_path, _source(c, d.resolution, latest if d.resolution == "manual" else d.commit))
+            for c, d in ((case.conflicts[decided.conflict_id], decided) for decided in by_hand_last)
         )
         commits = {decided.commit for decided in by_hand_last}
         if len(commits) == 1 and all(decided.resolution == "merged" for decided in by_hand_last):

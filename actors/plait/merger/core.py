@@ -72,8 +72,9 @@ class Merger:
     def _live_cases(self) -> list[Case]:
         """A failed check's case rests while a retry brings new work, since that may mend it or depend on it."""
         ledger = self.ledger
-        clashes = [case for case in ledger.cases.values() if case.opened.step]
-        return clashes if clashes or ledger.queue or not self.check_requested else list(ledger.cases.values())
+        cases = list(ledger.cases.values())
+        settled = self.check_requested and not ledger.queue and not any(case.opened.step for case in cases)
+        return [case for case in cases if settled or case.opened.step or case.reviewing]
 
     # The lanes
 
@@ -166,7 +167,8 @@ class Merger:
         if order.resolution == "a" and conflict.subtask_b is None:
             raise PlaitError(f"{conflict.subtask_a} fails the check alone. Choose b to drop it, or manual to mend it.")
         if order.resolution == "manual":
-            others = {case.conflicts[other].file_path for other in case.conflicts if other != id}
+            by_hand = {id, *(done.conflict_id for done in case.resolved.values() if done.resolution == "manual")}
+            others = {other.file_path for other in case.conflicts.values() if other.conflict_id not in by_hand}
             if marked := [path for path in order.marked if path not in others]:
                 raise PlaitError(f"Conflict markers are left in {', '.join(marked)}. Remove them, and resolve again.")
         return [e.AiConflictResolved(id, order.resolution, "user", commit)]

@@ -144,7 +144,7 @@ class Ledger:
         """What failed may have been the machine's fault, so it gets another try."""
         self._forget_failed_checks()
         for case in self.cases.values():
-            if case.review and not case.recommended:
+            if case.review and case.review.ended and not case.recommended:
                 case.review = None
 
     def _forget_failed_checks(self) -> None:

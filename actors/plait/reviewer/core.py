@@ -5,7 +5,7 @@ from typing import Literal
 
 from plait.agent import tools
 from plait.agent.loop import Agent
-from plait.agent.personas import personas, system_prompt
+from plait.agent.personas import system_prompt
 from plait_protocol import effects as fx
 from plait_protocol import events as e
 from plait_protocol.messages import Charter, Done, Input, Tick
@@ -59,9 +59,8 @@ class Reviewer:
             case Tick() if self.closed:
                 return self.agent.stop("cancelled")
             case Tick() if not self.state.started:
-                model = personas(self.charter.settings.personas)["reviewer"].model
                 prompt, offered = system_prompt(ROLE, self.charter), (*tools.READING, *tools.EDITING)
-                return [e.AgentStarted(prompt, self.request.task, offered, model, **self.sign)]
+                return [e.AgentStarted(prompt, self.request.task, offered, "reviewer", **self.sign)]
             case Tick() if self.faults:
                 faults = "\n".join(f"- {fault}" for fault in self.faults)
                 return [e.AgentTold(f"That was not accepted:\n{faults}\nFix it, then answer again.", **self.sign)]

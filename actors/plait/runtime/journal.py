@@ -16,13 +16,15 @@ import lmdb
 import msgspec
 
 from plait.runtime.logs import log_events
-from plait.runtime.streams import streams
+from plait.runtime.streams import of_plan, streams
 from plait_protocol.errors import PlaitError
-from plait_protocol.events import Event, decode_event
+from plait_protocol.events import AiCompleted, AiConflictResolved, Event, PlanApplied, SubtaskTold, decode_event
 
 FORMAT = 1
 MAP_SIZE = 1 << 38  # the file is sparse, and growing the map would break other processes' readers
 PAGE_BYTES = 1 << 20
+
+_MAY_FOLLOW_THE_END = (PlanApplied, SubtaskTold, AiConflictResolved)
 
 _READ_EVERY_PAGE = """
 import lmdb, os, resource, sys
@@ -183,6 +185,11 @@ class Journal:
                 before = cursor.key()[-8:]
                 event = decode_event(txn.get(before, db=self._events) or b"")
             yield event
+
+    def ending(self, plan_id: str) -> AiCompleted | None:
+        """How the plan ended, unless it has not, or has been reopened since."""
+        events = (event for event in self.newest(of_plan(plan_id)) if not isinstance(event, _MAY_FOLLOW_THE_END))
+        return last if isinstance(last := next(events, None), AiCompleted) else None
 
     def _values(self, txn: Any, stream: str | None, after: int) -> Iterator[bytes]:
         prefix = _prefix(stream) if stream else b""

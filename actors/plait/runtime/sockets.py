@@ -17,7 +17,7 @@ import zmq
 from plait.runtime.logs import logger
 from plait.runtime.ownership import Deed, Owner
 from plait_protocol.commands import COMMAND_TYPES, Accepted, Command, Rejected, Reply
-from plait_protocol.errors import PlaitError, UsageError
+from plait_protocol.errors import CLOSED, PlaitError, UsageError
 from plait_protocol.events import union
 
 MAX_FRAME = 8 << 20  # a larger command is rejected
@@ -127,6 +127,8 @@ def forward(owner: Owner, deed: Deed, command: Command) -> bool:
         for _ in range(_PATIENCE * 10):
             if client.poll(100) or (not (there := deed.owner() == owner) and client.poll(200)):
                 if isinstance(reply := msgspec.json.decode(client.recv(), type=Accepted | Rejected), Rejected):
+                    if reply.reason == CLOSED:
+                        return False
                     raise (UsageError if reply.usage else PlaitError)(reply.reason)
                 return True
             if not there:

@@ -10,7 +10,7 @@ from plait.runtime.seams import Core, Log
 from plait_protocol import events as e
 from plait_protocol.audience import REVIEWER, SUBTASK, audience
 from plait_protocol.fold import PlanFold, fold_plan
-from plait_protocol.messages import COORDINATOR, MERGER, Charter, News, Order
+from plait_protocol.messages import COORDINATOR, MERGER, Charter, News, Order, Tick
 
 Cast = Callable[[str, Charter], Core]
 
@@ -64,9 +64,12 @@ class Tenure:
         return core
 
     def obey_at_rest(self, actor: str, order: Order, cast: Cast, now: float) -> None:
-        """Has an actor of a plan that is not running decide an order. What follows from it waits for a resume."""
+        """Has an actor of a plan that is not running decide an order. Its effects wait for a resume."""
         if events := self.recall(actor, cast).decide(order, now):
             self.commit(actor, events, now, lambda *_: None)
+        for stopped in (f"{SUBTASK}{event.subtask_id}" for event in events if isinstance(event, e.SubtaskStopping)):
+            if ending := self.recall(stopped, cast).decide(Tick(), now):  # so that its approval is cancelled at once
+                self.commit(stopped, ending, now, lambda *_: None)
 
 
 def _charter(fold: PlanFold, taken_up: e.PlanTakenUp) -> Charter:

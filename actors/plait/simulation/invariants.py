@@ -95,6 +95,7 @@ class Watch:
                 was = next(subtask.status for subtask in self.report.subtasks if subtask.id == event.subtask_id)
                 table = machines.SUBTASK_ON_RESUME if self.resuming else machines.SUBTASK
                 require(to in table.get(was, ()), f"a subtask cannot go from {was} to {to}")
+                self.ever_reopened |= self.resuming
             case e.SubtaskAssigned():
                 self._assigned(event)
             case e.AiSubFlowCompleted() | e.AiSubFlowCancelled():

@@ -1,4 +1,4 @@
-"""A model that does what its job says. A reply depends only on the replies on record, so a resume meets the same one."""
+"""A model that does what its job says. A reply depends only on those on record, so a resume meets the same one."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -63,6 +63,8 @@ class FakeModel:
                 return self._plans(turn), 30
             case "reviewer":
                 return self._reviews(turn), 30
+            case "summary" if self._job.reviewer == "boasts":
+                return _calls(("read_file", {"path": "a tool that it was not offered"})), 20
         return _says("In short, work was done."), 20
 
     def _plans(self, turn: int) -> ChatMessage:

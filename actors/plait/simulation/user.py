@@ -64,7 +64,7 @@ class User:
         """What the user adds to the resume after a kill."""
         if self._scenario.comparable:
             return {}
-        options: list[dict[str, Any]] = [{}, {}, {}, {"review": "auto"}, {"yes": True}]
+        options: list[dict[str, Any]] = [{}, {}, {}, {"review": "auto"}, {"yes": True}, {"retry": True}]
         return self._whim(f"flags {watch.report.seq}", *options)
 
     def _answer_all(self, watch: Watch) -> None:

@@ -85,7 +85,8 @@ class World:
             return
         self.stage.notes.append((self.stage.time, f"USER resumes {plan_id}" + " with --retry" * retry))
         watch.resuming = True
-        Tenure(self.log, plan_id).obey_at_rest(COORDINATOR, Reopen(retry), cast, self.stage.time)
+        with suppress(PlaitError):  # too late for a retry, so this is a plain resume
+            Tenure(self.log, plan_id).obey_at_rest(COORDINATOR, Reopen(retry), cast, self.stage.time)
         watch.resuming = False
         if not watch.report.ended:
             self._take_up(watch, replace(watch.fold.settings, budget=watch.report.tokens.budget, **flags))

@@ -28,4 +28,4 @@ def opening(charter: Charter, assigned: SubtaskAssigned, sign: Signature) -> Age
     )
     hosts = tuple(tool.name for tool in charter.host_tools) if persona.tools == ALL else ()
     offered = (*(persona.tools or ()), *hosts) if spec.tools is None else spec.tools
-    return AgentStarted(system_prompt(f"{persona.prompt}\n\n{CONDUCT}", charter), task, offered, persona.model, **sign)
+    return AgentStarted(system_prompt(f"{persona.prompt}\n\n{CONDUCT}", charter), task, offered, spec.persona, **sign)

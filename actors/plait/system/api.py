@@ -20,7 +20,7 @@ from plait.workspace.project import Project, default_home
 from plait_protocol import commands as c
 from plait_protocol import events as e
 from plait_protocol.connection import Connection
-from plait_protocol.errors import PlaitError, UsageError
+from plait_protocol.errors import CLOSED, PlaitError, UsageError
 from plait_protocol.records import Conversation, PlanRecord, Report, Trace
 from plait_protocol.settings import Settings
 from plait_protocol.values import Choice, Plan
@@ -330,7 +330,7 @@ class System:
 
     def _require_open(self) -> None:
         if self._closed:
-            raise PlaitError("This system is closed.")
+            raise PlaitError(CLOSED)
 
     @contextmanager
     def _kept_open(self) -> Iterator[None]:

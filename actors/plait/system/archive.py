@@ -9,7 +9,7 @@ from plait.runtime import streams
 from plait.runtime.journal import Journal
 from plait.workspace.project import Project
 from plait_protocol import events as e
-from plait_protocol.errors import PlaitError
+from plait_protocol.errors import CLOSED, PlaitError
 from plait_protocol.fold import PlanFold, Records, fold_plan, fold_trace
 from plait_protocol.records import Conversation, PlanRecord, Trace
 
@@ -30,7 +30,7 @@ class Archive:
         """The journal, which is created if need be."""
         with self._lock:
             if self._closed:
-                raise PlaitError("This system is closed.")
+                raise PlaitError(CLOSED)
             self._journal = self._journal or Journal.open(self._project.settle() / "journal")
             return self._journal
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from plait.system.api import System
 from plait.system.following import Subscription
-from plait_protocol.errors import PlaitError
+from plait_protocol.errors import CLOSED, PlaitError
 from plait_protocol.records import Report
 
 if TYPE_CHECKING:
@@ -126,5 +126,5 @@ class AsyncSystem:
 
     async def _run(self, call: Callable[[], T]) -> T:
         if self._closing:
-            raise PlaitError("This system is closed.")
+            raise PlaitError(CLOSED)
         return await asyncio.wrap_future(self._threads.submit(call))

@@ -68,7 +68,7 @@ class Control:
                 plan, warnings = intake.branches(command.branches, base)
             if plan:
                 intake.validate(plan, settings)
-            settings = intake.settings(settings, plan)
+            settings = intake.settings(settings, plan, base)
             if plan is None or any(spec.needs_model for spec in plan.subtasks):
                 self.keeper.preload()
             confined = intake.confined(settings)
@@ -239,7 +239,8 @@ class Control:
     ) -> None:
         plan, keeper = fold.report.plan, self.keeper
         stamp: Mapping[str, Any] = {"at": time.time(), "conversation_id": plan.conversation_id, "plan_id": plan.id}
-        journal.append([*before, e.PlanTakenUp(settings, confined, self._tools, **stamp)])
+        standing = config.load(self._project.root, {}).allow
+        journal.append([*before, e.PlanTakenUp(settings, confined, self._tools, standing, **stamp)])
         keeper.run(plan, deed, journal, settings, confined)
 
     @contextmanager
@@ -256,14 +257,19 @@ class Control:
 
 
 def _refreshed(fold: PlanFold, current: Settings) -> Settings:
-    """The stored settings, with the user's standing rules of today, and today's model if the stored one is no use."""
+    """The stored settings, with what the user has since changed of those that no flag sets, or that were no use."""
     stored = fold.settings
     unusable = not stored.model or fold.report.plan.reason == "bad_model"
+    own_rules = tuple(rule for rule in stored.allow if rule not in fold.standing_rules)
     return replace(
         stored,
         budget=fold.report.tokens.budget,
         model=(current.model or stored.model) if unusable else stored.model,
-        allow=tuple(dict.fromkeys(stored.allow + current.allow)),
+        base_url=(current.base_url or stored.base_url) if unusable else stored.base_url,
+        personas=stored.personas | current.personas,
+        share=current.share or stored.share,
+        pass_env=current.pass_env or stored.pass_env,
+        allow=tuple(dict.fromkeys(own_rules + current.allow)),
         deny=tuple(dict.fromkeys(stored.deny + current.deny)),
     )
 

@@ -11,7 +11,7 @@ from typing import Self
 from plait.runtime import streams
 from plait.runtime.journal import Journal
 from plait.runtime.logs import logger
-from plait_protocol.events import AiCompleted, AiTextDelta, Event, PlanApplied, decode_event
+from plait_protocol.events import AiTextDelta, Event, decode_event
 
 POLL_SECONDS = 0.05  # for other processes' commits; this process's own are felt at once
 GRACE_SECONDS = 1.0
@@ -112,8 +112,7 @@ class Subscription:
         with self._reading:
             if self._stream is None or self._page or self.closed:
                 return False
-            last = next(self._journal.newest(self._stream))
-        return isinstance(last, AiCompleted | PlanApplied) and last.seq <= self._after
+            return bool(self._journal.ending(self._plan_id or "")) and not self._journal.page(self._stream, self._after)
 
 
 class Followers:

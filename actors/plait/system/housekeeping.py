@@ -1,6 +1,5 @@
 """Freeing what plans no longer need. Unmerged work goes only when a person insists."""
 
-from plait.runtime import streams
 from plait.runtime.journal import Journal
 from plait.runtime.ownership import Deed
 from plait.system.archive import Archive
@@ -8,7 +7,6 @@ from plait.workspace.branches import Branches
 from plait.workspace.pool import Pool
 from plait.workspace.project import Project
 from plait.workspace.repository import Repository
-from plait_protocol import events as e
 from plait_protocol.audience import SUBTASK
 from plait_protocol.records import Report
 
@@ -17,14 +15,15 @@ _OWN_REFS = ("refs/plait/", "refs/heads/plan/", "refs/heads/subtask/")
 
 def tidy(project: Project, journal: Journal, plan_id: str) -> None:
     """After a plan is done: its redundant branches, and the worktrees that a kill left claimed for nothing."""
-    last = next(journal.newest(streams.of_plan(plan_id)))
-    if project.repository and isinstance(last, e.AiCompleted) and last.status == "done":
-        Branches(project.repository, plan_id).remove(last.redundant, pins=bool(last.redundant))
-        pool = Pool(project.repository, project.state)
+    if project.repository is None or (ending := journal.ending(plan_id)) is None:
+        return
+    pool = Pool(project.repository, project.state)
+    if ending.status == "done":
+        Branches(project.repository, plan_id).remove(ending.redundant, pins=bool(ending.redundant))
         for claim in pool.claims():
             if claim.plan_id == plan_id and not claim.holder.startswith(SUBTASK):
                 pool.release(claim)
-        pool.trim()
+    pool.trim()
 
 
 def clean(project: Project, archive: Archive, force: bool) -> str:
@@ -71,6 +70,9 @@ def _is_held(repository: Repository, report: Report, branch: str, commit: str) -
     applied = plan.applied is not None and repository.is_ancestor(plan.applied, "HEAD")
     if branch == plan.branch:
         return repository.is_ancestor(commit, "HEAD") or (applied and commit == plan.commit)
-    landed = any(subtask.merged and (subtask.branch, subtask.commit) == (branch, commit) for subtask in report.subtasks)
+    overruled = {id for c in report.conflicts if c.resolved_by != "merger" for id in (c.subtask_a, c.subtask_b)}
+    landed = any(
+        s.merged and s.id not in overruled and (s.branch, s.commit) == (branch, commit) for s in report.subtasks
+    )
     homes = (plan.branch or "", "HEAD")
     return landed and (applied or any(repository.is_ancestor(plan.commit or "", home) for home in homes))

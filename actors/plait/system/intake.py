@@ -2,8 +2,9 @@
 
 import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -12,11 +13,11 @@ from plait.agent.commits import one_line
 from plait.agent.context import clip
 from plait.agent.personas import personas
 from plait.coordinator import graph
-from plait.system.archive import Archive
+from plait.system.archive import Archive, new_id
 from plait.workspace import detect, sandbox
 from plait.workspace.branches import require_free_names
 from plait.workspace.git import Git, readable
-from plait.workspace.pool import Pool
+from plait.workspace.pool import Claim, Pool
 from plait.workspace.project import Project
 from plait.workspace.repository import Repository
 from plait_protocol import events as e
@@ -39,7 +40,7 @@ class Intake:
     host_tools: Collection[str]
     has_client: bool
 
-    def settings(self, settings: Settings, plan: Plan | None) -> Settings:
+    def settings(self, settings: Settings, plan: Plan | None, base: str | None = None) -> Settings:
         """The settings as a plan stores them: with what is detected filled in, and only a model that can be called."""
         known = personas(settings.personas)
         agents = [spec for spec in plan.subtasks if spec.needs_model] if plan else [SubtaskSpec("main")]
@@ -49,13 +50,26 @@ class Intake:
             raise UsageError("No model is set. Give --model NAME, set PLAIT_MODEL, or put `model` in plait.toml.")
         if agents and not has_key:
             raise UsageError("OPENAI_API_KEY is not set. Set it to your provider's key; a local server takes any word.")
-        root = self.project.root
-        return replace(
-            settings,
-            model=settings.model if has_key else "",
-            check=detect.check_command(root) if settings.check is None else settings.check.strip(),
-            setup=detect.setup_command(root) if settings.setup is None else settings.setup.strip(),
-        )
+        check, setup = settings.check, settings.setup
+        if check is None:
+            check = detect.check_command(self.project.root) or self._detected_at(base, detect.check_command)
+        if setup is None:
+            setup = detect.setup_command(self.project.root) or self._detected_at(base, detect.setup_command)
+        usable = settings.personas if has_key else {name: replace(p, model="") for name, p in settings.personas.items()}
+        model = settings.model if has_key else ""
+        return replace(settings, model=model, personas=usable, check=check.strip(), setup=setup.strip())
+
+    def _detected_at(self, base: str | None, detector: Callable[[Path], str]) -> str:
+        """A base other than the checkout may have the tests, or the lock file, that the checkout lacks."""
+        repository = self.project.repository
+        if repository is None or base in (None, repository.resolve("HEAD")):
+            return ""
+        pool, claim = Pool(repository, self.project.settle()), Claim(new_id(), "check")
+        try:
+            (worktree := pool.acquire(claim)).fill(base or "")
+            return detector(worktree.path)
+        finally:
+            pool.release(claim)
 
     def confined(self, settings: Settings) -> bool:
         confined = settings.sandbox != "off" and sandbox.available()

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from plait.agent.tools import READING
 from plait.llm.client import ModelClient
 from plait.runtime.logs import logger
 from plait.system.tools import Tool
@@ -57,6 +58,8 @@ class RealEffects:
             case fx.UseTool(tool=name) if name in self._tools:
                 answered = await self._tools[name].call(effect, workshop.place(effect.holder).path)
                 return fx.ToolAnswered(workshop.redacted(answered.text), answered.error)
+            case fx.UseTool(tool=name) if name in READING:  # it changes nothing, so a cancel need not wait for it
+                return await asyncio.to_thread(self._use_file_tool, effect)
             case fx.UseTool() | fx.ForeseeEdit():
                 return await to_the_end(self._use_file_tool, effect)
             case fx.RunCommand(holder, _, command, max_chars, time_limit, network, by_user):

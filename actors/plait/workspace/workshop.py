@@ -60,12 +60,11 @@ class Workshop:
             return self.place(holder)
         worktree = await to_the_end(self._fill, self._pool, holder, commit, usable)
         place, setup = Place(worktree.path, worktree), self._settings.setup
-        if usable and setup:
-            done = await self.run(place, setup, self._settings.check_timeout, by_user=True)
-            if done.code:
-                raise SetupFailed(f"The setup command `{setup}` failed:\n{done.output[-4000:]}")
+        done = await self.run(place, setup, self._settings.check_timeout, by_user=True) if usable and setup else None
         if usable and (setup or self._settings.copy):
             await to_the_end(worktree.note_scaffolding)
+        if done and done.code:
+            raise SetupFailed(f"The setup command `{setup}` failed:\n{done.output[-4000:]}")
         return place
 
     def release(self, holder: str) -> None:

@@ -1,0 +1,65 @@
+"""What an earlier Plait stored opens whole. Each archive in journals/ is written once, and never again.
+
+An archive holds a journal's `data.mdb`, and `reports.json`: what that version's `status` said of each plan in it.
+"""
+
+import json
+import tarfile
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from plait.runtime import streams
+from plait.runtime.journal import FORMAT, Journal
+from plait.runtime.tenure import Tenure
+from plait.system.cast import cast
+from plait_protocol.audience import audience
+from plait_protocol.events import decode_event
+from plait_protocol.fold import fold_plan
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def stored(request, tmp_path):
+    with tarfile.open(Path(__file__).parent / f"journals/format-{request.param}.tar.xz") as archive:
+        for name in ("data.mdb", "reports.json"):
+            (tmp_path / name).write_bytes(archive.extractfile(name).read())
+    yield (journal := Journal.open(tmp_path)), json.loads((tmp_path / "reports.json").read_text())
+    journal.close()
+
+
+def keeps(new, old):
+    """Whether `new` has all that `old` had. It may have gained fields."""
+    if isinstance(old, dict):
+        return all(key in new and keeps(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(keeps, new, old))
+    return new == old
+
+
+def as_json(value):
+    return json.loads(msgspec.json.encode(value))
+
+
+def test_every_event_is_read_with_all_its_fields(stored):
+    journal, raw = stored[0], []
+    while page := journal.page(None, len(raw)):
+        raw += page
+    assert len(raw) == journal.last_seq() > 0
+    assert [event for event in raw if not keeps(as_json(decode_event(event)), json.loads(event))] == []
+
+
+def test_every_plan_has_the_report_that_it_had(stored):
+    journal, reports = stored
+    assert [opened.plan_id for opened in journal.read(streams.PLANS)] == list(reports)
+    for plan_id, report in reports.items():
+        assert keeps(as_json(fold_plan(journal.read(streams.of_plan(plan_id))).report), report)
+
+
+def test_every_actor_is_rebuilt_and_knows_whether_it_had_finished(stored):
+    journal, reports = stored
+    for plan_id, report in reports.items():
+        tenure, ended = Tenure(journal, plan_id), report["plan"]["completed_at"] is not None
+        actors = {actor for event in journal.read(streams.of_plan(plan_id)) for actor in audience(event)}
+        unfinished = {actor for actor in actors if not tenure.recall(actor, cast).finished}
+        assert unfinished == (set() if ended else set(tenure.unfinished))
