@@ -107,15 +107,13 @@ class Coordinator:
                     self._reopen()
 
     def decide(self, message: Input, now: float) -> list[e.Event]:
-        if isinstance(message, Order):
-            return self._obey(message)
         match message:
+            case Tick() if not self.completed:
+                return self._wind_down(self.stopping) if self.stopping else self._advance(now) or self._pause()
+            case _ if isinstance(message, Order):
+                return self._obey(message)
             case _ if self.completed:
                 return []
-            case Tick() if self.stopping:
-                return self._wind_down(self.stopping)
-            case Tick():
-                return self._advance(now) or self._pause()
             case Short("summary", self.summariser.state.tab.version):
                 return self.summariser.stop("budget")  # a summary is not worth a pause
         return (self.summariser if self.summary_begun else self.planning).decide(message, now)

@@ -1,5 +1,6 @@
 """Many scenarios, on every core: drawing them, counting what happened, and shrinking a failure."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -57,7 +58,7 @@ class Findings:
     def _count(self, world: World) -> None:
         self.plans += len(world.watches)
         self.subtasks += sum(len(watch.report.subtasks) for watch in world.watches)
-        self.turns += sum(isinstance(event, AiAgentRound) and bool(event.subtask_id) for event in world.log.events)
+        self.turns += sum(type(event) is AiAgentRound and bool(event.subtask_id) for event in world.log.events)
         self.faults.update(world.stage.struck)
         self.events.update(event.type for event in world.log.events)
         plans = (watch.report.plan for watch in world.watches)
@@ -116,8 +117,7 @@ def _map(
     if workers <= 1:
         yield from map(batch, batches)
         return
-    context, deaf = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_IGN)
-    with ProcessPoolExecutor(workers, context, signal.signal, deaf) as pool:
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _begin_worker) as pool:
         upcoming, ahead = iter(batches), deque[Future[Findings]]()
         try:
             while True:  # in order, so that a seed finds the same failure on any number of cores
@@ -131,6 +131,12 @@ def _map(
         finally:
             for worker in list(pool._processes.values()):  # Python 3.14 is the first with a public way
                 worker.kill()
+
+
+def _begin_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it
+    gc.freeze()
+    gc.set_threshold(30_000)  # a world is garbage all at once, so collecting within one finds nothing
 
 
 def _batch(

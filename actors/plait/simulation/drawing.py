@@ -76,7 +76,7 @@ def _settings(dice: _Dice, limits: Settings, only_kills: bool) -> Settings:
 
 
 def _job(dice: _Dice, plan: Plan | None, settings: Settings) -> Job:
-    specs = plan.subtasks if plan else [_spec(dice, n) for n in range(dice.pick(1, 3, 4, 5, 5, 6, 6, 7, 7, 9))]
+    specs = plan.subtasks if plan else [_spec(dice, n) for n in range(dice.pick(1, 4, 4, 5, 5, 6, 6, 7, 7, 9))]
     works, ids = tuple(_work(dice, spec) for spec in specs), [spec.id for spec in specs]
     breaks = []
     for _ in range(dice.pick(0, 0, 0, 0, 0, 1, 1, 2)):

@@ -14,6 +14,7 @@ from plait_protocol.messages import Charter, Done, Granted, Input, Started, Tick
 
 ESTIMATED_TURNS = 8
 CARRY_ON = "The plan was stopped and is now resumed. Your edits so far are in place. Go on."
+_ANSWERS = (Approve, Deny)
 
 
 class Subtask:
@@ -60,7 +61,7 @@ class Subtask:
 
     def decide(self, message: Input, now: float) -> list[e.Event]:
         attempt = self.attempt
-        if isinstance(message, Approve | Deny):
+        if isinstance(message, _ANSWERS):
             return self._answered(message)
         if attempt is None or attempt.over:
             return []

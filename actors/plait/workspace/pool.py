@@ -92,4 +92,4 @@ class Pool:
 
     def _lock(self) -> FileLock:
         """Concurrent `git worktree add`s trip over each other."""
-        return FileLock(self._state / "pool.lock")
+        return FileLock(self._state / "pool.lock", poll_interval=0.002)
