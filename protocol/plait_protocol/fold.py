@@ -80,9 +80,11 @@ class PlanFold:
                 plan.waiting_for, self.report.paused = waiting_for, seen >= self._last_decision
             case e.AiPlanResumed():
                 plan.waiting_for, self.report.paused = (), False
-            case e.PlanReopened(status):
+            case e.PlanReopened(status, crashed):
                 plan.status, plan.reason, plan.detail, plan.summary = status, None, "", ""
-                plan.check, plan.applied, plan.completed_at = "not_run", None, None
+                plan.applied, plan.completed_at = None, None
+                if not crashed:  # or the Merger's verdict stands, and no check will run again
+                    plan.check = "not_run"
             case e.MergerFinished():
                 plan.commit, plan.check = event.commit, event.check
             case e.AiCompleted():

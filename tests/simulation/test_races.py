@@ -15,8 +15,9 @@ def work(id, *turns, deps=(), fails=False):
     return Work(agent(id, *deps), turns, fails)
 
 
-def job(*works, conversation=0, planner="none", breaks=(), **settings):
-    return Job(works, Settings(**{"model": "m", "check": "check", **settings}), conversation, planner, breaks=breaks)
+def job(*works, conversation=0, planner="none", breaks=(), resumes=0, **settings):
+    settings = Settings(**{"model": "m", "check": "check", **settings})
+    return Job(works, settings, conversation, planner, breaks=breaks, resumes=resumes)
 
 
 @pytest.fixture(params=range(4))
@@ -98,6 +99,14 @@ def test_a_crashed_actor_is_rebuilt_a_bounded_number_of_times(played):
     assert played(steady, faults=(Fault(12, "actor_crash"),)).watches[0].report.plan.status == "done"
     endings = [played(steady, faults=(Fault(step, "crash_loop", 3),)).watches[0].report.plan for step in range(1, 20)]
     assert any(plan.reason == "crashed" and "Crash: again in" in plan.detail for plan in endings)
+
+
+def test_a_plan_that_crashed_after_its_check_is_still_checked_once_resumed(played):
+    summarised = job(work("a", "own_edit"), planner="right", resumes=1)
+    steps = played(summarised).stage.steps
+    worlds = [played(summarised, faults=(Fault(step, "crash_loop", 3),)) for step in range(steps - 15, steps)]
+    late = [w for w in worlds for r in of(w, e.PlanReopened) if r.seq > of(w, e.MergerFinished)[0].seq]
+    assert {world.watches[0].report.plan.check for world in late} == {"passed"}
 
 
 def test_a_kill_at_any_step_changes_nothing(played):
