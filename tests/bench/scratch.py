@@ -16,7 +16,7 @@ def scratch():
     with tempfile.TemporaryDirectory(prefix="plait-bench-") as folder, ModelServer() as model:
         for name in [name for name in os.environ if name.startswith(("PLAIT_", "OPENAI_", "GIT_", "LANG"))]:
             del os.environ[name]
-        Path(folder, "gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.com\n")
+        Path(folder, "gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.com\n[gc]\nauto = 0\n")
         os.environ.update(
             GIT_CONFIG_GLOBAL=f"{folder}/gitconfig",
             XDG_CONFIG_HOME=f"{folder}/config",
