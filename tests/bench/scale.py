@@ -1,6 +1,6 @@
 """Measures each kind of job at a usual size and at ten times that.
 
-bin/bench scale [subtasks] [at-once] [turns] [journal] [plans]
+bin/bench scale [plans] [subtasks] [at-once] [turns] [journal]
 """
 
 import statistics
@@ -116,7 +116,7 @@ def plans(folder, model):
 
 def main(names):
     with scratch() as (folder, model):
-        for measure in (subtasks, at_once, turns, journal, plans):
+        for measure in (plans, subtasks, at_once, turns, journal):  # the first weighs this very process
             if not names or measure.__name__.replace("_", "-") in names:
                 for line in measure(folder, model):
                     print(line, flush=True)

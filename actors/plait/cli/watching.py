@@ -13,6 +13,7 @@ from plait.cli.progress import Progress
 from plait_protocol import events as e
 from plait_protocol.records import Report
 
+BREATH = 0.02  # seconds in which events gather: waking for each would take the interpreter from the agents
 ROLL_CALL = 3.0  # seconds between looks at whether the plan still has an owner
 
 
@@ -61,6 +62,7 @@ def watch(system: System, plan_id: str, after: int, as_json: bool) -> Report:
         catch_up(0)
         report, next_roll_call, last_heard = progress.report, time.monotonic() + ROLL_CALL, 0
         while not report.ended and (view.attend() or not report.paused):
+            time.sleep(BREATH)
             catch_up(view.patience)
             if time.monotonic() >= next_roll_call:
                 if report.seq == last_heard and system.status(plan_id).owner is None:

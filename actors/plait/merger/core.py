@@ -1,5 +1,8 @@
 """The plan branch: land each step in turn, hold what clashes, and check the result."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 from plait.merger.cases import Hearing
 from plait.merger.lane import Building, Lane, Move, key
 from plait.merger.ledger import Case, Ledger
@@ -62,11 +65,12 @@ class Merger:
         return [] if self.finished else [move for move in self._moves() if isinstance(move, fx.Effect)]
 
     def _moves(self) -> list[Move]:
+        lanes: list[Iterator[Move]]
         if self.stopping or self.failure:
             lanes = [self._publish(), self._wind_down()]
         else:
             hearings = (Hearing(self.charter, self.ledger, case).lane() for case in self._live_cases())
-            lanes = [self._land(), *hearings, self._publish(), self._finish()]
+            lanes = [chain(self._land(), self._publish()), *hearings, self._finish()]  # one move for a run of merges
         return [move for lane in lanes if (move := next(lane, None))]
 
     def _live_cases(self) -> list[Case]:

@@ -81,6 +81,8 @@ class RealEffects:
         match effect:
             case fx.Draft() | fx.Settle():
                 return await self._resolve(self._repository, effect)
+            case fx.Seal():
+                return await workshop.heavy(self._seal, self._repository, effect)
         return await to_the_end(self._git_step, self._repository, effect)
 
     def _stream(self, call: fx.CallModel, text: str) -> None:
@@ -89,23 +91,28 @@ class RealEffects:
             self._on_text(AiTextDelta(at=time.time(), subtask_id=call.subtask_id, text=text, **about))
 
     def _use_file_tool(self, effect: fx.UseTool | fx.ForeseeEdit) -> fx.Result:
-        root = self._workshop.place(effect.holder).path
+        root = self._workshop.place(effect.holder, for_git=False).path
         arguments = msgspec.json.decode(effect.arguments, type=dict[str, Any])
         if isinstance(effect, fx.ForeseeEdit):
             return fx.Foreseen(files.foresee(root, effect.tool, arguments))
         answered = files.use(root, effect.tool, arguments, max_chars=effect.max_chars, digest=effect.digest)
         return fx.ToolAnswered(self._workshop.redacted(answered.text), answered.error)
 
+    def _seal(self, repository: Repository, seal: fx.Seal) -> fx.Sealed:
+        worktree = self._workshop.place(seal.holder).worktree
+        assert worktree
+        tree, commit = worktree.snapshot(), seal.parent
+        if tree != repository.tree(seal.parent):
+            commit = repository.commit(tree, [seal.parent], seal.message)
+        if seal.branch:
+            repository.set_ref(HEADS + seal.branch, commit)
+        else:
+            Branches(repository, self._plan.id).pin(commit)
+        return fx.Sealed(commit)
+
     def _git_step(self, repository: Repository, effect: fx.Effect) -> fx.Result:
         merges, branches = Merges(repository), Branches(repository, self._plan.id)
         match effect:
-            case fx.Seal(holder, parent, message, branch):
-                worktree = self._workshop.place(holder).worktree
-                assert worktree
-                tree = worktree.snapshot()
-                commit = parent if tree == repository.tree(parent) else repository.commit(tree, [parent], message)
-                repository.set_ref(HEADS + branch, commit) if branch else branches.pin(commit)
-                return fx.Sealed(commit)
             case fx.Merge(onto, step):
                 if isinstance(merged := merges.merge(onto, step), fx.Clashed):
                     branches.pin(merged.marked)

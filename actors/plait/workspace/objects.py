@@ -32,6 +32,8 @@ class Objects(Protocol):
 
     def write_blob(self, content: bytes) -> str: ...
 
+    def write_ref(self, ref: str, id: str) -> None: ...
+
 
 def open_objects(git: Git, git_dir: str) -> Objects:
     beyond_libgit2 = r"^(extensions\.(objectformat|refstorage|partialclone|relativeworktrees)|remote\..*\.promisor)$"
@@ -68,6 +70,10 @@ class LibraryObjects:
         with self._turn():
             return str(self._repository.create_blob(content))
 
+    def write_ref(self, ref: str, id: str) -> None:
+        with self._turn():
+            self._repository.references.create(ref, id, force=True)
+
     def _object(self, id: str) -> "pygit2.Object":
         if (found := self._repository.get(id)) is None:
             raise GitError(f"The repository no longer has the object {id}.")
@@ -102,3 +108,6 @@ class ProgramObjects:
 
     def write_blob(self, content: bytes) -> str:
         return self._git.line("hash-object", "-w", "--stdin", input=content)
+
+    def write_ref(self, ref: str, id: str) -> None:
+        self._git.run("update-ref", ref, id)

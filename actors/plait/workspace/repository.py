@@ -5,6 +5,7 @@ import re
 import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -149,6 +150,10 @@ class Repository:
 
     def set_ref(self, ref: str, commit: str, expected: str | None = None) -> None:
         """Sets one of Plait's own refs. Nothing else writes those, so a lock that outlives git's wait is stale."""
+        if expected is None:
+            with suppress(GitError, OSError, ValueError, KeyError):  # git waits for a lock, and words a failure better
+                self.objects.write_ref(ref, commit)
+                return
         arguments = ("update-ref", ref, commit) if expected is None else ("update-ref", ref, commit, expected)
         if self.git.attempt(*arguments).returncode:
             lock = self.git_dir / f"{ref}.lock"

@@ -5,9 +5,9 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from plait.workspace import detect, process
 from plait.workspace.git import readable
@@ -19,6 +19,8 @@ from plait.workspace.worktree import Worktree, WorktreeLost
 from plait_protocol import effects as fx
 from plait_protocol.errors import PlaitError
 from plait_protocol.settings import Settings
+
+T = TypeVar("T")
 
 _PATH_LIKE = re.compile(r"[\w./@+-]{1,300}\.\w{1,10}")
 
@@ -46,19 +48,25 @@ class Workshop:
         self._settings, self._confined = settings, confined
         self._secrets = [secret for secret in secrets if secret]
         self._one_at_a_time = asyncio.Lock()  # two checks at once might fight over a port or a database
+        self._cores = asyncio.Semaphore(max(2, os.cpu_count() or 2))
 
-    def place(self, holder: str) -> Place:
+    def place(self, holder: str, *, for_git: bool = True) -> Place:
         if self._pool is None:
             return Place(self._project.root, None)
         if (worktree := self._pool.held(Claim(self._plan_id, holder))) is None:
             raise WorktreeLost("Its worktree was cleaned away. `plait resume --retry` does its work again.")
-        worktree.require()
+        worktree.require(tied=for_git)
         return Place(worktree.path, worktree)
+
+    async def heavy(self, step: Callable[..., T], *args: object) -> T:
+        """Runs a step that visits every file. More at once than cores would all end late, and starve the agents."""
+        async with self._cores:
+            return await to_the_end(step, *args)
 
     async def open(self, holder: str, commit: str | None, *, usable: bool) -> Place:
         if self._pool is None or commit is None:
             return self.place(holder)
-        worktree = await to_the_end(self._fill, self._pool, holder, commit, usable)
+        worktree = await self.heavy(self._fill, self._pool, holder, commit, usable)
         place, setup = Place(worktree.path, worktree), self._settings.setup
         done = await self.run(place, setup, self._settings.check_timeout, by_user=True) if usable and setup else None
         if usable and (setup or self._settings.copy):

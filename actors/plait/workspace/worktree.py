@@ -100,15 +100,16 @@ class Worktree:
 
     def snapshot(self) -> str:
         """The tree of its files as they are."""
-        self.require()
+        self.require(tied=True)
         noted = self._scaffolding
         scaffolding = msgspec.msgpack.decode(noted.read_bytes(), type=Scaffolding) if noted.exists() else Scaffolding()
         with self._git() as git:
             self._submodules(git).require_unchanged()
             return tree_of_files(git, self._start.read_text(), scaffolding, self.scratch / "git" / "index")
 
-    def require(self) -> None:
-        if not self.filled:
+    def require(self, *, tied: bool) -> None:
+        """Raises unless its files are there, and, if it must be `tied`, git's record of them too."""
+        if not (self.path.is_dir() and self._start.exists() and (not tied or self.registered)):
             raise WorktreeLost(f"The worktree {self.path} was deleted. `plait resume --retry` does its work again.")
 
     def detach(self) -> None:

@@ -70,6 +70,6 @@ def missing(path: str) -> Refusal:
 def _resolve(path: Path) -> Path:
     real = os.path.realpath(path)
     # At a loop of links realpath gives up, and leaves the links after it unresolved.
-    if os.path.realpath(real) != real:
+    if real != str(path) and os.path.realpath(real) != real:
         raise Refusal("That path leads through a loop of links. Name the file itself.")
     return Path(real)

@@ -15,11 +15,12 @@ _FAULTS = (Refusal, OSError, ValueError)
 
 def use(root: Path, tool: str, arguments: dict[str, Any], *, max_chars: int, digest: str = "") -> ToolAnswered:
     """A bad call is answered, never raised. An edit whose file already has `digest` is not made again."""
+    real = root.resolve()
     try:
-        text, error = _run(root.resolve(), tool, _Arguments(arguments), max_chars, digest), False
+        text, error = _run(real, tool, _Arguments(arguments), max_chars, digest), False
     except _FAULTS as fault:
         text, error = _explain(fault, arguments.get("path", ".")), True
-    return ToolAnswered(_cut(_without_root(legible(text), root), max_chars), error)
+    return ToolAnswered(_cut(_without_root(legible(text), root.absolute(), real), max_chars), error)
 
 
 def foresee(root: Path, tool: str, arguments: dict[str, Any]) -> str:
@@ -72,9 +73,9 @@ def _explain(fault: Exception, path: str) -> str:
             return "The call holds a character that cannot be in a path or a pattern. Leave it out."
 
 
-def _without_root(text: str, root: Path) -> str:
+def _without_root(text: str, *spellings: Path) -> str:
     """Where the worktree lies is no business of the agent's, and may change when a plan resumes."""
-    for spelling in sorted({str(root.absolute()), str(root.resolve())} - {"/"}, key=len, reverse=True):
+    for spelling in sorted(set(map(str, spellings)) - {"/"}, key=len, reverse=True):
         if spelling in text:
             text = re.sub(rf"(?<![\w.]){re.escape(spelling)}(?![\w-]|\.\w)", ".", text)
     return text
