@@ -36,7 +36,7 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    gc.set_threshold(50_000)  # imports make many objects and no garbage, and are most of a short run
+    gc.set_threshold(200_000)  # imports make many objects and no garbage, and are most of a short run
     _log_as_asked()
     status = _run()
     with suppress(OSError):
