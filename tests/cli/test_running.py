@@ -57,6 +57,14 @@ def test_a_plan_outlives_the_reader_of_its_output(repo):
     assert "a" in result(repo)
 
 
+def test_a_plan_or_a_diff_that_is_saved_keeps_its_text_whatever_the_locale(repo, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    file = repo.plan_file(command("a", "echo café 导出 > a"))
+    assert "café 导出" in repo.plait("run", "--plan", file, "--dry-run").stdout
+    repo.plait("run", "--plan", file)
+    assert "+café 导出" in repo.plait("diff").stdout
+
+
 def test_a_dry_run_prints_a_plan_that_runs_one_subtask_at_a_time(repo, model, tmp_path):
     model.script = {"planner": PLANNER, "A": writes("a"), "B": writes("b")}
     (file := tmp_path / "plan.toml").write_text(repo.plait("run", "--dry-run", "Write a and b").stdout)

@@ -35,7 +35,7 @@ for _module in (running, reading, steering, serving, web, simulating, starting, 
 def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")  # diffs, plan files
     gc.set_threshold(200_000)  # imports make many objects and no garbage, and are most of a short run
     _log_as_asked()
     status = _run()
