@@ -130,6 +130,15 @@ def test_a_wrong_plan_goes_back_twice_and_then_one_agent_does_it_all():
     assert (run.last(e.AiPlanCreated).source, run.last(e.AiPlanCreated).plan.subtasks[0].id) == ("single", "main")
 
 
+def test_wrong_plans_in_one_reply_cost_one_try():
+    run, wrong = Running(), ("submit_plan", {"subtasks": []})
+    for _ in range(2):
+        run.reply(calls(wrong, wrong, wrong))
+        assert not run.all(e.AiPlanCreated)
+    run.submit({"id": "a"})
+    assert run.last(e.AiPlanCreated).source == "planner"
+
+
 def test_the_planner_is_told_once_that_two_subtasks_claim_one_file():
     run, both = Running(), ({"id": "a", "files": ["x.py"]}, {"id": "b", "files": ["x.py"]})
     run.submit(*both)

@@ -44,13 +44,15 @@ class Planning:
         self.state, self.sign = self.agent.state, self.agent.sign
         self.personas = personas(charter.settings.personas)
         self.host_tools = tuple(tool.name for tool in charter.host_tools)
-        self.rejections: list[e.PlanRejected] = []
+        self.rejected_rounds: set[int] = set()  # one reply may hold several plans, written before any feedback
+        self.usable: Plan | None = None  # a valid plan that went back for a shared file
         self.released = True
 
     def apply(self, event: e.Event) -> None:
         match event:
             case e.PlanRejected():
-                self.rejections.append(event)
+                self.rejected_rounds.add(self.state.round)
+                self.usable = self.usable or event.usable
             case e.AgentEvent():
                 self.agent.apply(event)
                 if isinstance(event, e.AgentStarted | e.AgentTold | e.WorktreeReleased):
@@ -80,7 +82,7 @@ class Planning:
             return self._judge(*request) if request else self.agent.decide(Tick(), now)
         if outcome.reason in retry.STOPS_THE_PLAN:
             return [e.PlanStopping(outcome.reason, outcome.answer)]
-        if not (outcome.reason or self.rejections):
+        if not (outcome.reason or self.rejected_rounds):
             return [e.PlanRejected((NO_PLAN,)), e.AgentTold(NO_PLAN, **self.sign)]
         return [self._fallback()]
 
@@ -116,8 +118,8 @@ class Planning:
 
     def _judge(self, call: ToolCall, arguments: dict[str, Any]) -> list[e.Event]:
         plan, faults = self._read(arguments)
-        may_go_back = len(self.rejections) < MAX_REJECTIONS
-        if plan and may_go_back and not any(rejection.usable for rejection in self.rejections):
+        may_go_back = len(self.rejected_rounds - {self.state.round}) < MAX_REJECTIONS
+        if plan and may_go_back and not self.usable:
             faults = [str(fault) for fault in graph.overlaps(plan.subtasks)]
         if plan and not faults:
             return [
@@ -159,8 +161,8 @@ class Planning:
         return [*(event for pair in unrun for event in pair), e.AgentFinished("", **self.sign), created]
 
     def _fallback(self) -> e.Event:
-        if usable := next((rejection.usable for rejection in self.rejections if rejection.usable), None):
-            return self._created(usable, "planner")
+        if self.usable:
+            return self._created(self.usable, "planner")
         request = self.charter.request
         return self._created(Plan(request=request, subtasks=(SubtaskSpec("main", request),)), "single")
 
