@@ -51,6 +51,8 @@ def judge(system, request, settings):
     for event in system.events(plan_id):
         if event.type == "PlanRejected" and not event.usable:
             faults += [fault.partition("(")[0] for fault in event.faults]
+        elif event.type == "AiToolCallCompleted" and event.tool == "submit_plan" and event.result.startswith("Error:"):
+            faults.append("MalformedCall")
         elif event.type == "AgentFinished" and event.reason:
             faults.append(event.reason)
         elif event.type == "AiPlanCreated":
