@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from plait_protocol.values import ChatMessage, Delta, Role, ToolSpec, Usage
+from plait_protocol.values import ChatMessage, Delta, Excerpt, Image, Role, ToolSpec, Usage
 
 
 class Effect(Struct, frozen=True, tag=True):
@@ -45,6 +45,8 @@ class CallModel(Effect, frozen=True):
     max_output: int
     idle_limit: float
     time_limit: float
+    provider: str = ""  # the name of one in the user's settings, or "" for the default
+    effort: str = ""
 
 
 class ModelReplied(Result, frozen=True):
@@ -52,28 +54,38 @@ class ModelReplied(Result, frozen=True):
 
     message: ChatMessage
     usage: Usage | None  # None where the server reported none, or all zero
-    truncated: bool = False  # by the output limit
+    truncated: bool = False  # by the output limit, or by the model's own if that is lower
 
 
 ModelFailure = Literal[
+    # Waiting may cure these.
     "rate_limited",
-    "unreachable",  # nothing was sent
-    "server_error",
+    "overloaded",  # the provider turns everyone away for now, and generated nothing
+    "unavailable",  # it failed this call before it generated anything, or has gone away since it last answered
+    "unreachable",  # no connection has ever been made, so the address may be wrong
+    "server_error",  # it failed, and may have billed the call
     "cut",  # the stream or the connection ended early
-    "renegotiated",  # the server refused a parameter, and the next try does without
+    "timeout",  # not one byte came for `idle_limit`
+    # The next try must differ.
+    "renegotiated",  # the server refused a part of the request, and the next try does without
+    "malformed_call",  # the server could not read the model's tool call
     "context_overflow",
+    # The user must act.
     "bad_key",
+    "no_credit",
     "bad_model",
+    "wrong_api",
+    "refusal",  # the model or the provider's moderation declined
     "refused",  # any other 4xx
-    "timeout",
     "max_time",
 ]
 
 
 class ModelFailed(Result, frozen=True):
     failure: ModelFailure
-    detail: str = ""
+    detail: str = ""  # one line, which names the endpoint and the next step
     retry_after: float = 0.0
+    usage: Usage | None = None  # where the call ran to its end, as a refusal does
 
 
 # Tools
@@ -91,7 +103,10 @@ class Foreseen(Result, frozen=True):
 
 
 class UseTool(Effect, frozen=True):
-    """A file tool or a host's. An edit whose file already has `digest` has happened, and is not made again."""
+    """A file tool or a host's. An edit whose file already has `digest` has happened, and is not made again.
+
+    `seen` are the digests of the files that the agent has seen whole. `write_file` replaces no other, unless it is None.
+    """
 
     holder: str
     call_id: str
@@ -100,14 +115,26 @@ class UseTool(Effect, frozen=True):
     max_chars: int
     time_limit: float
     digest: str = ""
+    seen: frozenset[str] | None = None
+
+
+Guides = tuple[tuple[str, str], ...]  # the path and text of each folder's instructions, outermost first
 
 
 class ToolAnswered(Result, frozen=True):
     text: str
     error: bool = False
+    images: tuple[Image, ...] = ()
+    excerpt: Excerpt | None = None  # what the agent now knows of the file that it read or edited
+    guides: Guides = ()  # of the folders that the call touched, short of the root
 
 
 class RunCommand(Effect, frozen=True):
+    """With `background`, a command that is still running after `time_limit` is left to run.
+
+    It is ended before its holder's worktree is committed, opened again or released, and when the plan leaves its owner.
+    """
+
     holder: str
     call_id: str
     command: str
@@ -115,12 +142,15 @@ class RunCommand(Effect, frozen=True):
     time_limit: float
     network: bool = False
     by_user: bool = False
+    background: bool = False
 
 
 class Exited(Result, frozen=True):
     code: int
     output: str
     timed_out: bool = False
+    log: str = ""  # set while it still runs in the background: where later commands find its output
+    guides: Guides = ()
 
 
 # Worktrees

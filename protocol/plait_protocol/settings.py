@@ -1,6 +1,6 @@
 """A plan's settings, as they are stored with it. The API key is not one of them."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -16,6 +16,18 @@ class Persona(Struct, frozen=True, omit_defaults=True):
     prompt: str = ""
     tools: tuple[str, ...] | None = None
     model: str = ""
+    provider: str = ""
+    effort: str = ""
+
+
+class Provider(Struct, frozen=True, omit_defaults=True, rename="kebab"):
+    """A place where models are served. It is never stored with a plan, since its headers may hold secrets."""
+
+    api: Literal["auto", "chat", "responses", "messages"] = "auto"
+    base_url: str = ""
+    key_env: str = ""
+    headers: dict[str, str] = {}
+    extra_body: dict[str, Any] = {}
 
 
 class Price(Struct, frozen=True, omit_defaults=True):
@@ -37,6 +49,9 @@ class Limits(Struct, frozen=True):
 
 class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     model: str = ""
+    provider: str = ""
+    effort: str = ""
+    api: Literal["auto", "chat", "responses", "messages"] = "auto"
     base_url: str = ""
     budget: Tokens = 2_000_000
     parallel: Count = 3
@@ -65,6 +80,7 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     pass_env: tuple[str, ...] = ()
     personas: dict[str, Persona] = {}
     prices: dict[str, Price] = {}
+    providers: dict[str, Provider] = {}
 
     def model_of(self, persona: str) -> str:
         return (self.personas[persona].model if persona in self.personas else "") or self.model

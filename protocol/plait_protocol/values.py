@@ -12,6 +12,7 @@ Choice = Literal["a", "b", "merged", "manual"]
 Resolver = Literal["merger", "reviewer", "user"]
 Wait = Literal["conflict", "approval", "budget"]
 Risk = Literal["low", "medium", "high"]
+Api = Literal["chat", "responses", "messages"]
 Role = Literal["planner", "subtask", "reviewer", "summary", "compress", "host"]
 
 
@@ -45,18 +46,37 @@ class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Usage(Struct, frozen=True):
-    """Tokens. `cached` is the part of `prompt` that the provider had cached."""
+    """Tokens. Of `prompt`, `cached` were read from the provider's cache, and `cache_write` were written to it."""
 
     prompt: int = 0
     completion: int = 0
     cached: int = 0
+    cache_write: int = 0
 
     @property
     def total(self) -> int:
         return self.prompt + self.completion
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(self.prompt + other.prompt, self.completion + other.completion, self.cached + other.cached)
+        return Usage(
+            self.prompt + other.prompt,
+            self.completion + other.completion,
+            self.cached + other.cached,
+            self.cache_write + other.cache_write,
+        )
+
+
+class Image(Struct, frozen=True):
+    media_type: str
+    data: str  # base64
+
+
+class Excerpt(Struct, frozen=True):
+    """The lines that an agent was shown, of a file with this SHA-256 and this many `lines`. Ranges are inclusive."""
+
+    digest: str
+    lines: int
+    ranges: tuple[tuple[int, int], ...]
 
 
 class ToolCall(Struct, frozen=True, omit_defaults=True):
@@ -68,11 +88,24 @@ class ToolCall(Struct, frozen=True, omit_defaults=True):
 
 
 class ChatMessage(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+    """One message of an agent's context.
+
+    A reply's `extra` and `blocks`, and its calls' `extra`, hold the model's reasoning. They are opaque, and go back
+    only to the `api` and `model` that wrote them.
+    """
+
     role: Literal["system", "user", "assistant", "tool"]
     content: str = ""
     calls: tuple[ToolCall, ...] = ()
     call_id: str = ""
     extra: str = ""  # as in ToolCall
+    blocks: tuple[str, ...] = ()  # JSON objects, in the order in which the model wrote them
+    api: Api | None = None
+    model: str = ""
+    hidden_tokens: int = 0  # the most tokens that `blocks` can stand for
+    images: tuple[Image, ...] = ()  # of a tool's result
+    error: bool = False  # the tool failed
+    shared_chars: int = 0  # how much of `content` other agents send too, so that a cache entry can end there
 
 
 class ToolSpec(Struct, frozen=True):
