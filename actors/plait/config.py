@@ -1,6 +1,8 @@
 """Where settings come from. A flag beats PLAIT_<NAME>, which beats the project's file, which beats the user's."""
 
 import os
+import re
+import shlex
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -11,14 +13,15 @@ import platformdirs
 
 from plait import documents
 from plait_protocol.errors import UsageError
-from plait_protocol.settings import Persona, Price, Settings
+from plait_protocol.settings import Persona, Price, Provider, Settings
 
 PROJECT_FILE = "plait.toml"
-FIELDS = {field.encode_name: field for field in msgspec.structs.fields(Settings)}
+FIELDS = {field.encode_name: field for field in msgspec.structs.fields(Settings) if field.name != "explicit"}
 LISTS = ("copy", "allow", "deny", "share", "pass-env")
-TABLES = {"personas": Persona, "prices": Price}
+TABLES = {"personas": Persona, "prices": Price, "providers": Provider}
 
-_USERS_OWN = ("base-url", "yes", "allow", "share", "pass-env")
+_DEFAULTS_TO_THE_MODELS = ("timeout", "context_window")
+_USERS_OWN = ("base-url", "providers", "yes", "allow", "share", "pass-env")
 _STRICTNESS = ("off", "auto", "require")
 _SWITCH_WORDS = {"on": True, "yes": True, "off": False, "no": False}
 
@@ -27,19 +30,36 @@ def user_file() -> Path:
     return platformdirs.user_config_path("plait") / "config.toml"
 
 
-def load(root: Path, given: Mapping[str, Any]) -> Settings:
-    """The settings for a project, with `given` in the place of flags."""
+def load(root: Path, given: Mapping[str, Any], folder: str = "") -> Settings:
+    """The settings for a project, with `given` in the place of flags. The files on the way down to `folder` count."""
     settings = Settings()
     if (file := user_file()).exists():
         settings = overlay(settings, documents.read(file), str(file))
-    if (file := root / PROJECT_FILE).exists():
-        settings = overlay(settings, documents.read(file), str(file), trusted=False)
+    for place in (*reversed(PurePosixPath(folder).parents), PurePosixPath(folder)):
+        if (file := root / place / PROJECT_FILE).exists():
+            settings = _overlay_project_file(settings, file, place)
     for name in FIELDS.keys() - TABLES.keys():
         variable = "PLAIT_" + name.upper().replace("-", "_")
         if (text := os.environ.get(variable)) or (text is not None and name in ("check", "setup")):
             value = [item.strip() for item in text.split(",") if item.strip()] if name in LISTS else text
             settings = overlay(settings, {name: value}, variable)
     return overlay(settings, dashed(given), "Settings")
+
+
+def _overlay_project_file(settings: Settings, file: Path, place: PurePosixPath) -> Settings:
+    """A file's commands and paths start from its own folder."""
+    values = documents.read(file)
+    settings = overlay(settings, values, str(file), trusted=False)
+    commands = {name: in_folder(str(place), getattr(settings, name)) for name in ("check", "setup") if values.get(name)}
+    copy = tuple(str(place / pattern) for pattern in settings.copy) if "copy" in values else settings.copy
+    return msgspec.structs.replace(settings, copy=copy, **commands)
+
+
+def in_folder(folder: str, command: str) -> str:
+    """`command`, to be run from the project's root, so that it runs in `folder`."""
+    if folder in ("", ".") or not command.strip():
+        return command
+    return f"cd {shlex.quote(f'./{folder}')} || exit; {command}"
 
 
 def dashed(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -50,13 +70,17 @@ def dashed(given: Mapping[str, Any]) -> dict[str, Any]:
 def overlay(settings: Settings, values: Mapping[str, Any], source: str, *, trusted: bool = True) -> Settings:
     """Lays `values` over `settings`. Rules and tables add up, so no layer can drop another's deny rule."""
     if secret := next((name for name in values if "key" in name.lower()), None):
-        raise UsageError(f"{source}: {secret!r} is no setting, since the key is never stored. Set OPENAI_API_KEY.")
+        raise UsageError(
+            f"{source}: {secret!r} is no setting, since a key is never stored. Set OPENAI_API_KEY or "
+            "ANTHROPIC_API_KEY, or name another variable with `key-env` under [providers.NAME]."
+        )
     documents.refuse_unknown(values, FIELDS, source)
     changes = {}
     for name, raw in values.items():
         value, old = _converted(name, raw, source), getattr(settings, FIELDS[name].name)
         if not trusted and ((name in _USERS_OWN and value) or (name, value) == ("sandbox", "off")):
-            raise UsageError(f"{source} may not set {name}. Give it as a flag, or put it in {user_file()}.")
+            how = "Put" if name in TABLES else "Give it as a flag, or put"
+            raise UsageError(f"{source} may not set {name}. {how} it in {user_file()}.")
         if not trusted and name == "sandbox":
             value = max(value, old, key=_STRICTNESS.index)
         elif name in ("allow", "deny"):
@@ -64,7 +88,8 @@ def overlay(settings: Settings, values: Mapping[str, Any], source: str, *, trust
         elif name in TABLES:
             value = old | value
         changes[FIELDS[name].name] = value
-    return msgspec.structs.replace(settings, **changes)
+    explicit = tuple(name for name in _DEFAULTS_TO_THE_MODELS if name in changes or name in settings.explicit)
+    return msgspec.structs.replace(settings, explicit=explicit, **changes)
 
 
 def save_rules(kind: str, rules: tuple[str, ...]) -> Path:
@@ -88,17 +113,34 @@ def _converted(name: str, raw: Any, source: str) -> Any:
     if name in TABLES and isinstance(raw, dict):
         for key, table in raw.items():
             if isinstance(table, dict):
-                documents.refuse_unknown(table, TABLES[name].__struct_fields__, f"{source}, {name}.{key}")
+                documents.refuse_unknown(table, TABLES[name].__struct_encode_fields__, f"{source}, {name}.{key}")
     try:
         value = msgspec.convert(raw, field.type, strict=False)
         msgspec.json.encode(value)
     except (msgspec.ValidationError, UnicodeError) as error:
-        raise UsageError(f"{source}: {name} cannot be {str(raw)[:80]!r}. {_expected(field.type) or error}.") from error
+        shown = "used" if name == "providers" else repr(str(raw)[:80])  # headers may hold secrets
+        raise UsageError(f"{source}: {name} cannot be {shown}. {_expected(field.type) or error}.") from error
     if name == "copy" and any(_leaves_the_project(pattern) for pattern in value):
         raise UsageError(f"{source}: copy takes paths inside the project, such as .env.")
-    if name == "base-url" and value and not _is_plain_url(value):
-        raise UsageError(f"{source}: base-url must start with http:// or https://, and hold no password.")
+    if name == "base-url":
+        _check_url(value, source)
+    for key, provider in value.items() if name == "providers" else ():
+        _check_provider(provider, f"{source}, providers.{key}")
     return value
+
+
+def _check_url(url: str, source: str) -> None:
+    if url and not _is_plain_url(url):
+        raise UsageError(f"{source}: base-url must start with http:// or https://, and hold no password.")
+
+
+def _check_provider(provider: Provider, source: str) -> None:
+    _check_url(provider.base_url, source)
+    if provider.key_env and not re.fullmatch(r"[A-Za-z_]\w{0,63}", provider.key_env, re.ASCII):
+        raise UsageError(f"{source}: key-env takes the name of the variable that holds the key, and not the key.")
+    for header, text in provider.headers.items():
+        if not (re.fullmatch(r"[\w-]+", header, re.ASCII) and text.isascii() and text.isprintable()):
+            raise UsageError(f"{source}: the header {header!r} needs a plain name, and one line of ASCII as its value.")
 
 
 def _expected(kind: Any) -> str:

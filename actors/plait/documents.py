@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -19,15 +19,18 @@ _SUBTASK_KEYS = ("id", "intent", "run", "deps", "persona", "files", "tools")
 def text(file: Path) -> str:
     try:
         with file.open("rb") as opened:
-            data = opened.read(MAX_BYTES + 1)
+            return read_text(opened, str(file))
     except OSError as error:
         raise UsageError(f"{file} cannot be read: {error.strerror}.") from error
-    if len(data) > MAX_BYTES:
-        raise UsageError(f"{file} is over the limit of {MAX_BYTES >> 20} MiB.")
+
+
+def read_text(stream: BinaryIO, name: str) -> str:
+    if len(data := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
+        raise UsageError(f"{name} is over the limit of {MAX_BYTES >> 20} MiB.")
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        raise UsageError(f"{file} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from error
+        raise UsageError(f"{name} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from error
 
 
 def read(file: Path) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from plait_protocol.values import ChatMessage, Delta, Excerpt, Image, Role, ToolSpec, Usage
+from plait_protocol.values import ChatMessage, Delta, Excerpt, Guides, Image, Role, ToolSpec, Usage
 
 
 class Effect(Struct, frozen=True, tag=True):
@@ -105,7 +105,8 @@ class Foreseen(Result, frozen=True):
 class UseTool(Effect, frozen=True):
     """A file tool or a host's. An edit whose file already has `digest` has happened, and is not made again.
 
-    `seen` are the digests of the files that the agent has seen whole. `write_file` replaces no other, unless it is None.
+    `seen` are the digests of the files that the agent has seen whole. Unless it is None, `write_file` replaces
+    no other.
     """
 
     holder: str
@@ -116,9 +117,6 @@ class UseTool(Effect, frozen=True):
     time_limit: float
     digest: str = ""
     seen: frozenset[str] | None = None
-
-
-Guides = tuple[tuple[str, str], ...]  # the path and text of each folder's instructions, outermost first
 
 
 class ToolAnswered(Result, frozen=True):

@@ -11,12 +11,17 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from plait_protocol.settings import Settings
+from plait_protocol.settings import ModelProfile, Settings
 from plait_protocol.values import (
+    Api,
     ChatMessage,
     CheckStatus,
     Choice,
     Delta,
+    Excerpt,
+    Guides,
+    Image,
+    Limit,
     Plan,
     PlanStatus,
     Recommendation,
@@ -96,6 +101,8 @@ class PlanOpened(Event, frozen=True):
     obstacle: str = ""
     warnings: tuple[str, ...] = ()
     dry_run: bool = False
+    folder: str = ""  # the part of the repository that Plait was started in, if that is a project of its own
+    file_map: str = ""  # for the planner
 
 
 class PlanTakenUp(Event, frozen=True):
@@ -105,6 +112,7 @@ class PlanTakenUp(Event, frozen=True):
     confined: bool = False
     host_tools: tuple[ToolSpec, ...] = ()
     standing_rules: tuple[str, ...] = ()  # the `allow` rules that came from the user's file, and go when they leave it
+    models: dict[str, ModelProfile] = {}  # by persona, and under "" the plan's own
 
 
 class BudgetChanged(Event, frozen=True):
@@ -197,6 +205,8 @@ class SubtaskAssigned(Event, frozen=True):
     notes: str = ""
     answers: tuple[tuple[str, str], ...] = ()
     carry_on: bool = False
+    outline: str = ""  # the plan's subtasks, with their intents and files
+    changed: tuple[tuple[str, tuple[str, ...]], ...] = ()  # the files that each dependency changed
 
 
 class AiSubTaskStatusChanged(Event, frozen=True):
@@ -270,19 +280,22 @@ class WorktreeReleased(AgentEvent, frozen=True):
 
 
 class AgentStarted(AgentEvent, frozen=True):
-    """An agent gets a fresh context."""
+    """An agent gets a fresh context. With `must_read`, it may replace only a file that it has seen whole."""
 
     system: str
     task: str
     tools: tuple[str, ...]
     persona: str = ""
+    shared_chars: tuple[int, int] = (0, 0)  # how much of `system`, and of `task`, its siblings get too
+    must_read: bool = False
 
 
 class AgentTold(AgentEvent, frozen=True):
-    """A message joins the agent's context, from a person or from Plait."""
+    """A message joins the agent's context, from a person or from Plait. `guide` is the file that it quotes."""
 
     text: str
     source: Literal["user", "plait"] = "plait"
+    guide: str = ""
 
 
 class AgentSuspended(AgentEvent, frozen=True):
@@ -290,6 +303,7 @@ class AgentSuspended(AgentEvent, frozen=True):
 
     why: Literal["approval", "budget", "restart"]
     budget: int | None = None
+    limit: Limit = "budget"  # the setting that is too small
 
 
 class AgentResumed(AgentEvent, frozen=True):
@@ -304,13 +318,15 @@ class AiAgentRound(AgentEvent, frozen=True):
 
 
 class ModelCallStarted(AgentEvent, frozen=True):
-    """Tokens are reserved and a model is called. `shrunk` says that the budget cut the output limit."""
+    """Tokens and `cost` are reserved, and a model is called. `shrunk` says that the budget cut the output limit."""
 
     role: Role
     model: str
     prompt_bound: int
     max_output: int
     shrunk: bool = False
+    api: Api = "chat"
+    cost: float | None = None  # in dollars, where the model has a price
 
 
 class ModelCallEnded(AgentEvent, frozen=True):
@@ -324,6 +340,7 @@ class ModelCallEnded(AgentEvent, frozen=True):
     failure: str | None = None
     detail: str = ""
     retry_at: float = 0.0
+    cost: float | None = None
 
 
 class BackoffEnded(AgentEvent, frozen=True):
@@ -351,12 +368,20 @@ class AiToolCallStarted(AgentEvent, frozen=True):
 
 
 class AiToolCallCompleted(AgentEvent, frozen=True):
-    """A tool call has its result. A command's non-zero exit is no `error`."""
+    """A tool call has its result. A command's non-zero exit is no `error`.
+
+    `exit_code` is null unless a command ran to its end; `log` is set if one goes on in the background.
+    """
 
     call_id: str
     tool: str
     result: str
     error: bool = False
+    exit_code: int | None = None
+    log: str = ""
+    images: tuple[Image, ...] = ()
+    excerpt: Excerpt | None = None
+    guides: Guides = ()  # which the agent is told next
 
 
 class AgentFinished(AgentEvent, frozen=True):

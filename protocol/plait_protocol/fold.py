@@ -16,8 +16,8 @@ from plait_protocol.records import (
     ToolExecution,
     Trace,
 )
-from plait_protocol.settings import Price, Settings
-from plait_protocol.values import Usage
+from plait_protocol.settings import Settings
+from plait_protocol.spending import Spending
 
 
 def plan_branch(plan_id: str) -> str:
@@ -38,15 +38,15 @@ class PlanFold:
             branch=plan_branch(plan_id) if opened.base else None,
             commit=opened.base,
             warnings=opened.warnings,
+            folder=opened.folder,
             created_at=opened.at,
         )
         self.opened = opened
         self.report = Report(plan=plan, tokens=Tokens(), seq=opened.seq)
         self.settings = Settings()
         self.standing_rules: tuple[str, ...] = ()
-        self.charged: dict[str, int] = {}  # by agent, with open calls in full
+        self.spending = Spending(self.report.tokens)
         self._last_decision = 0
-        self._open_calls: dict[str, int] = {}
         self._subtasks: dict[str | None, SubtaskRecord] = {}
         self._conflicts: dict[str, ConflictRecord] = {}
         self._approvals: dict[str, ApprovalRecord] = {}
@@ -56,6 +56,7 @@ class PlanFold:
         self.report.seq = event.seq
         if type(event) in e.DECISIONS:
             self._last_decision, self.report.paused = event.seq, False
+        self.spending.apply(event)
         if isinstance(event, e.AgentEvent):
             self._agent_event(event)
             return
@@ -68,10 +69,8 @@ class PlanFold:
         plan = self.report.plan
         match event:
             case e.PlanTakenUp(settings=settings):
-                self.settings, self.report.tokens.budget = settings, settings.budget
+                self.settings = settings
                 plan.check_command, self.standing_rules = settings.check or "", event.standing_rules
-            case e.BudgetChanged(budget):
-                self.report.tokens.budget = budget
             case e.AiPlanCreated():
                 self._list_subtasks(event)
             case e.PlanStatusChanged(status):
@@ -134,24 +133,9 @@ class PlanFold:
                 subtask.merged = True
 
     def _agent_event(self, event: e.Event) -> None:
-        tokens = self.report.tokens
         match event:
-            case e.ModelCallStarted(agent=agent):
-                reserved = self._open_calls[agent] = event.prompt_bound + event.max_output
-                self.charged[agent] = self.charged.get(agent, 0) + reserved
-                tokens.reserved += reserved
-            case e.ModelCallEnded(agent=agent, usage=usage):
-                reserved = self._open_calls.pop(agent, 0)
-                self.charged[agent] = self.charged.get(agent, 0) + usage.total - reserved
-                tokens.reserved -= reserved
-                tokens.spent += usage.total
-                tokens.cached += usage.cached
-                _add(tokens.by_role, event.role, usage)
-                _add(tokens.by_model, event.model, usage)
-                tokens.cost = _cost(tokens.by_model, self.settings.prices)
-                if subtask := self._subtasks.get(event.subtask_id):
-                    _add(tokens.by_subtask, subtask.id, usage)
-                    subtask.tokens += usage.total
+            case e.ModelCallEnded() if subtask := self._subtasks.get(event.subtask_id):
+                subtask.tokens += event.usage.total
             case e.AiAgentRound() if subtask := self._subtasks.get(event.subtask_id):
                 subtask.round, subtask.max_rounds = event.round, event.max_rounds
             case e.AiApprovalRequired():
@@ -203,22 +187,6 @@ class PlanFold:
                 conflict = self._conflicts[event.conflict_id]
                 conflict.resolution, conflict.resolved_by = event.resolution, event.resolved_by
                 conflict.resolved_at, conflict.worktree = event.at, None
-
-
-def _add(totals: dict[str, Usage], key: str, usage: Usage) -> None:
-    totals[key] = totals.get(key, Usage()) + usage
-
-
-def _cost(by_model: dict[str, Usage], prices: dict[str, Price]) -> float | None:
-    if not by_model.keys() <= prices.keys():
-        return None
-    cost = 0.0
-    for model, usage in by_model.items():
-        price = prices[model]
-        cached_price = price.prompt if price.cached is None else price.cached
-        cost += (usage.prompt - usage.cached) * price.prompt + usage.cached * cached_price
-        cost += usage.completion * price.completion
-    return cost / 1_000_000
 
 
 def fold_plan(events: Iterable[e.Event]) -> PlanFold | None:

@@ -7,8 +7,8 @@ from msgspec import Struct
 from plait_protocol import events as e
 from plait_protocol.commands import Approve, Cancel, Deny, Tell
 from plait_protocol.effects import Effect, Result
-from plait_protocol.settings import Limits, Settings
-from plait_protocol.values import ChatMessage, Choice, Plan, ToolSpec
+from plait_protocol.settings import Limits, ModelProfile, Price, Settings
+from plait_protocol.values import ChatMessage, Choice, Limit, Plan, Spend, ToolSpec
 
 COORDINATOR, MERGER, POOL = "coordinator", "merger", "pool"
 
@@ -33,10 +33,16 @@ class Charter(Struct, frozen=True, kw_only=True):
     history: tuple[ChatMessage, ...] = ()
     obstacle: str = ""
     dry_run: bool = False
+    folder: str = ""
+    file_map: str = ""
     settings: Settings
+    models: dict[str, ModelProfile] = {}
     confined: bool = False
     host_tools: tuple[ToolSpec, ...] = ()
-    charged: dict[str, int] = {}
+    charged: dict[str, Spend] = {}
+
+    def model(self, persona: str) -> ModelProfile:
+        return self.models.get(persona) or self.models.get("") or self.settings.profile(persona)
 
     @property
     def account(self) -> str:
@@ -71,7 +77,8 @@ class OpenAccount(Message, frozen=True):
     conversation_id: str
     budget: int
     limits: Limits
-    charged: dict[str, int]
+    charged: dict[str, Spend]
+    max_cost: float | None = None
 
 
 class CloseAccount(Message, frozen=True):
@@ -85,6 +92,8 @@ class Want(Struct, frozen=True):
     output: int
     floor: int
     short_at: int | None = None  # a budget already known to be too small
+    price: Price | None = None  # the highest rates that it can be billed at
+    endpoint: str = ""  # calls with the same one share a backoff
 
 
 class Claim(Message, frozen=True):
@@ -95,10 +104,11 @@ class Claim(Message, frozen=True):
 
     holder: str
     version: int
-    spent: int = 0
+    spent: Spend = Spend()
     seat: Literal["none", "wanted", "held"] = "none"
     estimate: int = 0
     want: Want | None = None
+    backoff: str = ""  # the endpoint that has told this holder to wait
 
 
 class Granted(Message, frozen=True):
@@ -111,6 +121,7 @@ class Short(Message, frozen=True):
     holder: str
     version: int
     budget: int
+    limit: Limit = "budget"
 
 
 # From people

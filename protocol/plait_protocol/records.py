@@ -8,6 +8,7 @@ from plait_protocol.values import (
     ApprovalStatus,
     CheckStatus,
     Choice,
+    Limit,
     PlanStatus,
     Recommendation,
     Resolver,
@@ -35,6 +36,7 @@ class PlanRecord(Struct, kw_only=True):
     applied: str | None = None  # the checkout's commit that took it in
     summary: str = ""
     warnings: tuple[str, ...] = ()
+    folder: str = ""  # the part of the repository that it was started in, if that is a project of its own
     subtask_count: int = 0
     created_at: float
     completed_at: float | None = None
@@ -100,7 +102,10 @@ class ApprovalRecord(Struct, kw_only=True):
 
 
 class Tokens(Struct, kw_only=True):
-    """`reserved` belongs to calls with no recorded end. `cost` is null unless every model used has a price."""
+    """`reserved` belongs to calls with no recorded end. `cost` is null unless every model used has a price.
+
+    `short_of` is the setting that an agent last found too small.
+    """
 
     budget: int = 0
     spent: int = 0
@@ -110,6 +115,8 @@ class Tokens(Struct, kw_only=True):
     by_subtask: dict[str, Usage] = {}
     by_model: dict[str, Usage] = {}
     cost: float | None = None
+    max_cost: float | None = None
+    short_of: Limit | None = None
 
 
 class Report(Struct, kw_only=True, tag=True):

@@ -2,7 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
+
+from plait_protocol.values import Api, Usage
 
 Count = Annotated[int, Meta(ge=1, le=1_000_000_000)]
 Tokens = Annotated[int, Meta(ge=0, le=10**15)]
@@ -31,11 +33,43 @@ class Provider(Struct, frozen=True, omit_defaults=True, rename="kebab"):
 
 
 class Price(Struct, frozen=True, omit_defaults=True):
-    """Money per million tokens."""
+    """Dollars per million tokens. Reading the cache and writing to it cost `prompt`, unless they are given."""
 
     prompt: Money
     completion: Money
     cached: Money | None = None
+    cache_write: Money | None = field(default=None, name="cache-write")
+    above: tuple[tuple[int, "Price"], ...] = ()  # the price of a whole call whose prompt has more tokens than that
+
+    def cost(self, usage: Usage) -> float:
+        price = self._tier(usage.prompt)
+        cached, cache_write = (price.prompt if rate is None else rate for rate in (price.cached, price.cache_write))
+        fresh = usage.prompt - usage.cached - usage.cache_write
+        prompt = fresh * price.prompt + usage.cached * cached + usage.cache_write * cache_write
+        return (prompt + usage.completion * price.completion) / 1_000_000
+
+    def ceiling(self, prompt: int) -> "Price":
+        """The highest rates that a call can be billed at, if its prompt has at most that many tokens."""
+        tiers = [self, *(price for start, price in self.above if prompt > start)]
+        rates = (rate or 0.0 for tier in tiers for rate in (tier.prompt, tier.cached, tier.cache_write))
+        return Price(max(rates), max(tier.completion for tier in tiers))
+
+    def _tier(self, prompt: int) -> "Price":
+        passed = [tier for tier in self.above if prompt > tier[0]]
+        return max(passed, key=lambda tier: tier[0])[1] if passed else self
+
+
+class ModelProfile(Struct, frozen=True, kw_only=True):
+    """The model that a persona calls, and what is known of it. `name` is empty where none can be called."""
+
+    name: str
+    provider: str = ""
+    effort: str = ""
+    api: Api = "chat"
+    address: str = ""
+    context_window: int
+    timeout: float
+    price: Price | None = None
 
 
 class Limits(Struct, frozen=True):
@@ -54,6 +88,7 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     api: Literal["auto", "chat", "responses", "messages"] = "auto"
     base_url: str = ""
     budget: Tokens = 2_000_000
+    max_cost: Money | None = None
     parallel: Count = 3
     conversation_calls: Count | None = None
     system_calls: Count | None = None
@@ -81,9 +116,26 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     personas: dict[str, Persona] = {}
     prices: dict[str, Price] = {}
     providers: dict[str, Provider] = {}
+    explicit: tuple[str, ...] = ()  # no setting: which of those that default to the model's own were given
 
     def model_of(self, persona: str) -> str:
         return (self.personas[persona].model if persona in self.personas else "") or self.model
+
+    def gives(self, name: str) -> bool:
+        """Whether someone chose this setting's value, so that a model's own default must not replace it."""
+        return name in self.explicit or getattr(self, name) != getattr(Settings(), name)
+
+    def profile(self, persona: str) -> ModelProfile:
+        """A persona's model as these settings alone describe it. The persona "" stands for the plan."""
+        own = self.personas.get(persona, Persona())
+        return ModelProfile(
+            name=(name := self.model_of(persona)),
+            provider=own.provider or self.provider,
+            effort=own.effort or self.effort,
+            context_window=self.context_window,
+            timeout=self.timeout,
+            price=self.prices.get(name),
+        )
 
     @property
     def review_mode(self) -> Literal["confirm", "auto", "off"]:

@@ -13,6 +13,8 @@ Resolver = Literal["merger", "reviewer", "user"]
 Wait = Literal["conflict", "approval", "budget"]
 Risk = Literal["low", "medium", "high"]
 Api = Literal["chat", "responses", "messages"]
+Limit = Literal["budget", "max-cost"]
+Guides = tuple[tuple[str, str], ...]  # the path and text of each folder's instructions, outermost first
 Role = Literal["planner", "subtask", "reviewer", "summary", "compress", "host"]
 
 
@@ -64,6 +66,19 @@ class Usage(Struct, frozen=True):
             self.cached + other.cached,
             self.cache_write + other.cache_write,
         )
+
+
+class Spend(Struct, frozen=True):
+    """What counts against a plan's two limits: tokens, and dollars."""
+
+    tokens: int = 0
+    cost: float = 0.0
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(self.tokens + other.tokens, self.cost + other.cost)
+
+    def __sub__(self, other: "Spend") -> "Spend":
+        return Spend(self.tokens - other.tokens, self.cost - other.cost)
 
 
 class Image(Struct, frozen=True):

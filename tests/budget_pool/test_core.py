@@ -5,6 +5,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from plait.budget_pool.core import BudgetPool
 from plait_protocol.messages import Addressed, Claim, CloseAccount, Granted, OpenAccount, Short, Want
 from plait_protocol.settings import Limits
+from plait_protocol.values import Spend
 
 AMPLE = Limits(9, 9, 9, 9)
 
@@ -35,12 +36,12 @@ def test_a_budget_of_zero_is_none_left():
 def test_the_output_limit_shrinks_down_to_its_floor():
     (pool := Pool(budget=170)).want("a")
     assert pool.answers == {"a": 70}
-    pool.want("a", version=2, spent=30)
+    pool.want("a", version=2, spent=Spend(30))
     assert pool.answers == {"a": "short"}
 
 
 def test_what_the_journal_charged_counts_until_its_holder_claims():
-    (pool := Pool(budget=1000, charged={"gone": 900})).want("a")
+    (pool := Pool(budget=1000, charged={"gone": Spend(900)})).want("a")
     assert pool.answers == {"a": "short"}
 
 
@@ -50,7 +51,7 @@ def test_a_small_call_does_not_overtake_a_large_one_that_waits_for_refunds():
     pool.want("large", prompt=700)
     pool.want("small", prompt=10)
     assert pool.answers == {"first": 100}
-    pool.send("p", Claim("first", 2, spent=50))
+    pool.send("p", Claim("first", 2, spent=Spend(50)))
     assert pool.answers == {"large": 100, "small": 100}
 
 
@@ -59,7 +60,7 @@ def test_subtasks_whose_estimates_do_not_fit_together_run_one_at_a_time():
     for holder in "ab":
         pool.want(holder, seat="wanted", estimate=700)
     assert pool.answers == {"a": 100}
-    pool.send("p", Claim("a", 2, spent=600))
+    pool.send("p", Claim("a", 2, spent=Spend(600)))
     assert pool.answers == {"b": 100}
 
 
@@ -96,7 +97,7 @@ class Holder:
     def claim(self):
         self.version += 1
         seat = "held" if self.seated else "wanted" if self.want else "none"
-        return self.plan, Claim(self.name, self.version, self.spent, seat, self.estimate, self.want)
+        return self.plan, Claim(self.name, self.version, Spend(self.spent), seat, self.estimate, self.want)
 
 
 class Interleavings(RuleBasedStateMachine):

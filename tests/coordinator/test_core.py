@@ -139,11 +139,10 @@ def test_wrong_plans_in_one_reply_cost_one_try():
     assert run.last(e.AiPlanCreated).source == "planner"
 
 
-def test_the_planner_is_told_once_that_two_subtasks_claim_one_file():
-    run, both = Running(), ({"id": "a", "files": ["x.py"]}, {"id": "b", "files": ["x.py"]})
-    run.submit(*both)
-    assert "SharedFile(a, b)" in run.submit(*both).messages[-1].content
-    assert run.last(e.AiPlanCreated).source == "planner"
+def test_the_planner_may_give_one_file_to_two_subtasks():
+    run = Running()
+    run.submit({"id": "a", "files": ["x.py"]}, {"id": "b", "files": ["x.py"]})
+    assert [[item.id for item in layer] for layer in run.last(e.AiPlanCreated).layers] == [["a", "b"]]
 
 
 def test_a_planner_cannot_write_a_command_subtask():
@@ -152,11 +151,10 @@ def test_a_planner_cannot_write_a_command_subtask():
     assert run.last(e.AiPlanCreated).plan.subtasks[0].run == ""
 
 
-def test_a_subtask_gets_tools_by_its_own_intent():
+def test_wording_takes_no_tool_away():
     run = Running()
-    run.submit({"id": "look", "intent": "Explain how the parser works"}, {"id": "do", "intent": "Add a flag"})
-    look, do = run.last(e.AiPlanCreated).plan.subtasks
-    assert "write_file" not in look.tools and do.tools is None
+    run.submit({"id": "port", "intent": "Read the port from an environment variable"})
+    assert run.last(e.AiPlanCreated).plan.subtasks[0].tools is None
 
 
 def test_the_planner_is_given_the_guide_the_check_and_the_conversation():

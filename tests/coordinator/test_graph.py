@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from plait.agent import tools
 from plait.agent.personas import BUILT_IN
-from plait.coordinator.graph import MAX_SUBTASKS, layers, overlaps, validate
+from plait.coordinator.graph import MAX_SUBTASKS, layers, validate
 from support.sample import agent, plan
 
 IDS = list("abcdefg")
@@ -80,8 +80,3 @@ def test_every_subtask_that_cannot_start_is_named_for_its_own_reason(graph):
 )
 def test_each_invalid_form_of_plan_is_refused_by_name(subtasks, expected):
     assert faults(*subtasks) == expected
-
-
-def test_only_unordered_writers_of_one_file_overlap():
-    writers = [agent("a", files=("x",)), agent("b", "a"), agent("c", "b", files=("x", "y")), agent("d", files=("./y",))]
-    assert [fault.ids for fault in overlaps(writers)] == [("c", "d")]

@@ -42,9 +42,8 @@ def test_the_kind_of_work_comes_from_the_wording(request_text: str, kind: str) -
         "分析这个项目的结构，不要修改代码",
     ],
 )
-def test_a_plain_question_is_research_and_needs_only_the_reading_tools(request_text: str) -> None:
-    guess = hint(request_text)
-    assert (guess.kind, guess.tools) == ("research", ("read_file", "list_directory", "search"))
+def test_a_plain_question_is_research(request_text: str) -> None:
+    assert hint(request_text).kind == "research"
 
 
 @pytest.mark.parametrize(
@@ -63,16 +62,8 @@ def test_a_plain_question_is_research_and_needs_only_the_reading_tools(request_t
     ],
     ids=lambda text: text[:40],
 )
-def test_any_sign_of_a_change_keeps_the_editing_tools(request_text: str) -> None:
-    guess = hint(request_text)
-    assert guess.kind != "research"
-    assert "write_file" in guess.tools
-
-
-def test_only_prose_goes_without_commands() -> None:
-    assert "run_command" not in hint("Write docs for the API").tools
-    assert "run_command" in hint("Build the docs").tools
-    assert len(hint("Do part A").tools) == 7
+def test_any_sign_of_a_change_is_no_research(request_text: str) -> None:
+    assert hint(request_text).kind != "research"
 
 
 @pytest.mark.parametrize(

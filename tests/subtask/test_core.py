@@ -11,36 +11,8 @@ from plait_protocol.messages import Granted, Short
 from plait_protocol.settings import Persona
 from plait_protocol.values import Usage
 from support.sample import agent, command
-from support.table import Table, calls, charter, says
-
-READ = calls(("read_file", {"path": "a.txt"}))
-
-
-def shell(text):
-    return calls(("run_command", {"command": text}))
-
-
-class Working(Table):
-    def __init__(self, spec=None, **settings):
-        spec = spec or agent("a")
-        super().__init__(f"subtask/{spec.id}", charter(**settings))
-        self.assigned = e.SubtaskAssigned(spec, 1, "fork", "branch", "The notes", (("dep", "Its answer"),))
-        self.hear(self.assigned)
-
-    def reads(self, text="content", message=READ, **reply):
-        asked = self.reply(message, **reply)
-        self.finish(fx.UseTool, fx.ToolAnswered(text))
-        return asked
-
-    def approve(self, always=False):
-        self.receive(Approve(self.last(e.AiApprovalRequired).approval_id, always))
-        self.grant()
-        self.finish(fx.RunCommand, fx.Exited(0, ""))
-
-    def leave(self):
-        self.finish(fx.Seal, fx.Sealed("work"))
-        self.finish(fx.ReleaseWorktree, fx.Finished())
-        return self.events[-1]
+from support.subtasks import READ, Working, shell
+from support.table import calls, says
 
 
 def test_an_agent_is_told_its_persona_the_notes_and_its_dependencies_answers():
@@ -93,7 +65,7 @@ def test_a_reply_cut_by_a_shrunk_limit_stays_out_of_the_history_and_waits_for_mo
     run = Working()
     run.grant(output=1500)
     first = run.reply(READ, usage=Usage(100, 1500), truncated=True)
-    assert not run.owed(fx.UseTool) and (run.claim.spent, run.claim.want.floor) == (1600, 3000)
+    assert not run.owed(fx.UseTool) and (run.claim.spent.tokens, run.claim.want.floor) == (1600, 3000)
     assert run.reply(READ).messages == first.messages
 
 
@@ -224,7 +196,7 @@ def test_a_call_in_flight_at_a_restart_is_charged_in_full_and_asked_again():
     run = Working()
     run.grant()
     run.restart()
-    assert run.claim.spent == run.last(e.ModelCallStarted).prompt_bound + 8192
+    assert run.claim.spent.tokens == run.last(e.ModelCallStarted).prompt_bound + 8192
     run.reply(says("done"))
     assert len(run.all(e.AiAgentRound)) == 1
 

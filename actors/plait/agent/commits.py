@@ -1,8 +1,18 @@
 """How Plait's commits read."""
 
+import re
 import textwrap
 
 from plait_protocol.values import SubtaskSpec
+
+SUBJECT_WIDTH = 72
+MAX_BODY = 4000  # characters
+
+_DECORATION = re.compile(r"^(#+\s+|(commit( message)?|subject):\s*)+|\*\*", re.IGNORECASE)
+_NO_SUBJECT = re.compile(r"(i|i['’]\w+|we|here|here['’]s|all|done|everything|summary)\b|[-*] ", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"(?<=\w\w)[.:;](\s|$)|[。：；]")
+_TRAILER = re.compile(r"^(?=\s*[\w-]+-by:|\s*plait-\w+:)", re.IGNORECASE)
+_BULLET = re.compile(r"\s*([-*]|\d+\.) ")
 
 
 def one_line(text: str, width: int) -> str:
@@ -12,12 +22,39 @@ def one_line(text: str, width: int) -> str:
 
 
 def commit_message(title: str, body: str, **trailers: str) -> str:
-    subject, body = one_line(title, 72) or "Untitled work", one_line(body, 2000)
+    subject = one_line(title, SUBJECT_WIDTH) or "Untitled work"
     footer = "\n".join(f"Plait-{name.title()}: {one_line(value, 200)}" for name, value in trailers.items())
-    paragraphs = [subject, "" if body == subject else textwrap.fill(body, 72), footer]
+    paragraphs = [subject, "" if one_line(body, MAX_BODY) == subject else _wrapped(body), footer]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
-def subtask_message(plan_id: str, spec: SubtaskSpec) -> str:
-    title = spec.intent.strip().partition("\n")[0] or f"Run {spec.run}"
-    return commit_message(title, spec.intent, plan=plan_id, subtask=spec.id, persona=spec.persona)
+def subtask_message(plan_id: str, spec: SubtaskSpec, answer: str = "") -> str:
+    """An agent's answer is its commit message. Where that has no subject, the intent's first sentence is one."""
+    answer = answer.strip() if spec.needs_model else ""
+    if answer.startswith("```") and answer.endswith("```"):
+        answer = answer.partition("\n")[2].removesuffix("```").strip()
+    first, _, rest = answer.partition("\n")
+    subject = _DECORATION.sub("", first).strip().removesuffix(".")
+    if _is_subject(subject):
+        body = rest.strip() or spec.intent
+    else:
+        subject = _SENTENCE_END.split(spec.intent.strip().partition("\n")[0])[0] or f"Run {spec.run}"
+        body = "\n\n".join(filter(None, (spec.intent if spec.intent.rstrip(". ") != subject else "", answer)))
+    return commit_message(subject, body, plan=plan_id, subtask=spec.id, persona=spec.persona)
+
+
+def _is_subject(line: str) -> bool:
+    is_phrase = " " in line if line.isascii() else len(line) > 4
+    return is_phrase and len(line) <= SUBJECT_WIDTH and not line.endswith((":", "：")) and not _NO_SUBJECT.match(line)
+
+
+def _wrapped(body: str) -> str:
+    """Keeps the lines and lists, breaks long lines, and lets none pass for a trailer."""
+    lines = []
+    for line in (body if len(body) <= MAX_BODY else body[:MAX_BODY] + "…").expandtabs(4).splitlines():
+        line = _TRAILER.sub("> ", "".join(char if char.isprintable() else " " for char in line).rstrip())
+        margin = " " * bullet.end() if (bullet := _BULLET.match(line)) else ""
+        lines.append(
+            textwrap.fill(line, SUBJECT_WIDTH, subsequent_indent=margin, break_long_words=False, break_on_hyphens=False)
+        )
+    return "\n".join(lines).strip("\n")

@@ -3,8 +3,10 @@
 from functools import lru_cache
 from typing import Literal
 
+from msgspec.structs import replace
+
 from plait_protocol.events import ContextCompressed
-from plait_protocol.values import ChatMessage, ToolSpec
+from plait_protocol.values import Api, ChatMessage, ToolSpec
 
 OPENING = 2  # the system prompt and the task always stay
 PRUNED = "[This output was removed to save room. Repeat the call if you need it.]"
@@ -16,6 +18,7 @@ SUMMARISER = (
 
 _SHORTEST_CLIP = 400  # characters
 _MESSAGE_MARGIN, _PROMPT_MARGIN = 16, 256  # tokens that a chat template may add
+_IMAGE_WEIGHT, _IMAGE_BOUND = 6_000, 50_000  # an image is usually a third of the first, and never more than the second
 
 Method = Literal["pruned", "summarised", "cut", "clipped"]
 
@@ -29,12 +32,13 @@ def clip(text: str, limit: int) -> str:
 
 
 def weight(*messages: ChatMessage) -> int:
-    """No tokenizer makes more tokens than this, since a token is at least a byte."""
+    """No tokenizer makes more tokens than this, since a token is at least a byte. Images have a bound of their own."""
     total = 0
     for message in messages:
         calls = "".join([call.id + call.name + call.arguments + call.extra for call in message.calls])
         text = message.content + message.call_id + message.extra + calls
         total += len(text.encode()) + _MESSAGE_MARGIN * (1 + len(message.calls))
+        total += max(message.hidden_tokens, sum(map(len, message.blocks))) + _IMAGE_WEIGHT * len(message.images)
     return total
 
 
@@ -45,33 +49,49 @@ def first_bound(*messages: ChatMessage) -> int:
 class Context:
     """Only ever appended to between compressions, so that a provider's prefix cache hits."""
 
-    def __init__(self, system: str, task: str) -> None:
-        self.messages = [ChatMessage("system", system), ChatMessage("user", task)]
-        self.guidance: list[str] = []
+    def __init__(self, *opening: ChatMessage) -> None:
+        self.messages = list(opening)
+        self.pinned: list[str] = []  # what the user said, and folders' instructions: these outlast a summary
         self._weight = weight(*self.messages)
         self._measured: tuple[int, int] | None = None  # the tokens last reported, and the weight that they were for
+        self._new_images = 0  # since then
         self._pruned_upto = OPENING
 
     def add(self, message: ChatMessage) -> None:
         self.messages.append(message)
         self._weight += weight(message)
+        self._new_images += len(message.images)
 
     def measure(self, prompt_tokens: int) -> None:
-        self._measured = prompt_tokens, self._weight
+        """The context has only grown, so a smaller count than the last is no count of all of it."""
+        if prompt_tokens and prompt_tokens >= (self._measured[0] if self._measured else 0):
+            self._measured, self._new_images = (prompt_tokens, self._weight), 0
 
-    def bound(self, tools: tuple[ToolSpec, ...]) -> int:
-        """The most tokens that the next prompt can be billed."""
-        if self._measured:
+    def forget_measure(self) -> None:
+        self._measured = None
+
+    def for_model(self, api: Api, model: str) -> tuple[ChatMessage, ...]:
+        """The messages to send: with no reasoning of another model's, and no empty turn."""
+        return tuple(
+            message if message.api is None or (message.api, message.model) == (api, model) else _plain(message)
+            for message in self.messages
+            if message.role != "assistant" or message.calls or message.content.strip()
+        )
+
+    def bound(self, tools: tuple[ToolSpec, ...], *, trust_count: bool) -> int:
+        """The most tokens that the next prompt can be billed. Another model's count says nothing of that."""
+        if self._measured and trust_count:
             tokens, then = self._measured
-            return tokens + self._weight - then + _MESSAGE_MARGIN
-        return self._weight + _PROMPT_MARGIN + _tools_weight(tools)
+            return tokens + self._weight - then + _MESSAGE_MARGIN + _IMAGE_BOUND * self._new_images
+        images = sum(len(message.images) for message in self.messages)
+        return self._weight + _PROMPT_MARGIN + _tools_weight(tools) + _IMAGE_BOUND * images
 
     def estimate(self, tools: tuple[ToolSpec, ...]) -> int:
         """About how many tokens the next prompt is."""
         if self._measured:
             tokens, then = self._measured
             return max(tokens + (self._weight - then) // 3, self._weight // 5)  # a server may cut a prompt silently
-        return self.bound(tools) // 3
+        return (self._weight + _PROMPT_MARGIN + _tools_weight(tools)) // 3
 
     def compression(self, room: int) -> tuple[Method, int] | None:
         """The gentlest step that is left, and the index that it reaches. It never parts a call from its result."""
@@ -82,7 +102,7 @@ class Context:
                 return "pruned", upto
             if upto > turns[0]:
                 return "summarised", upto
-        if any(message.role == "tool" and len(message.content) > _SHORTEST_CLIP for message in self.messages):
+        if any(map(_can_be_clipped, self.messages)):
             return "clipped", len(self.messages)
         return None
 
@@ -101,20 +121,30 @@ class Context:
             old, latest = [], [_halved(message) for message in old]
         else:
             recap = f"A summary of your earlier turns:\n{event.summary}" if event.method == "summarised" else CUT
-            old = [ChatMessage("user", "\n\n".join([recap, *self.guidance]))]
+            old = [ChatMessage("user", "\n\n".join([recap, *self.pinned]))]
         self.messages = opening + old + latest
-        self._weight, self._measured, self._pruned_upto = weight(*self.messages), None, OPENING + len(old)
+        self._weight, self._pruned_upto = weight(*self.messages), OPENING + len(old)
+        self.forget_measure()
+
+
+def _plain(reply: ChatMessage) -> ChatMessage:
+    return ChatMessage("assistant", reply.content, tuple(replace(call, extra="") for call in reply.calls))
+
+
+def _can_be_clipped(message: ChatMessage) -> bool:
+    return message.role == "tool" and (len(message.content) > _SHORTEST_CLIP or bool(message.images))
 
 
 def _halved(message: ChatMessage) -> ChatMessage:
-    if message.role == "tool" and len(message.content) > _SHORTEST_CLIP:
-        return ChatMessage("tool", clip(message.content, len(message.content) // 2), call_id=message.call_id)
+    if _can_be_clipped(message):
+        content = PRUNED if message.images else clip(message.content, len(message.content) // 2)
+        return replace(message, content=content, images=())
     return message
 
 
 def _pruned(message: ChatMessage) -> ChatMessage:
-    if message.role == "tool" and len(message.content) > len(PRUNED):
-        return ChatMessage("tool", PRUNED, call_id=message.call_id)
+    if message.role == "tool" and (len(message.content) > len(PRUNED) or message.images):
+        return replace(message, content=PRUNED, images=())
     return message
 
 

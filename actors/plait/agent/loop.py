@@ -8,26 +8,27 @@ from typing import Any
 import msgspec
 
 from plait.agent import tools
+from plait.agent.context import clip
+from plait.agent.notices import BACKGROUND_LOST, CIRCLING, INTERRUPTED, TOO_LONG, UNUSABLE
 from plait.agent.state import AgentState, Signature
 from plait.agent.turn import ModelTurn
 from plait_protocol import effects as fx
 from plait_protocol import events as e
 from plait_protocol.messages import Charter, Done, Granted, Input, Short, Started, Tick
-from plait_protocol.values import Role, ToolCall, ToolSpec
+from plait_protocol.values import Guides, Role, ToolCall, ToolSpec
 
-INTERRUPTED = "interrupted: Plait stopped while this ran, so it may have done all, some or none of its work."
-CIRCLING = "You have made the same call several times, with the same result. Try another way, or give your answer."
-TOO_LONG = "your reply was cut off by the output limit, so nothing in it was run. Do the work in smaller steps."
+MAX_UNUSABLE = 3  # replies of one kind, since the last whole one
+BACKGROUND_WAIT = 3.0  # seconds, for a background command's first output
 
 _FILE_TOOLS = frozenset((*tools.READING, *tools.EDITING))
 
 
 class Agent:
     def __init__(self, name: str, role: Role, charter: Charter, subtask_id: str | None = None) -> None:
-        self.name, self.settings = name, charter.settings
+        self.name, self.settings, self._charter = name, charter.settings, charter
         self.sign = Signature(agent=name, subtask_id=subtask_id)
         self.state = AgentState(name)
-        self.turn = ModelTurn(self.state, role, charter.settings, self.sign)
+        self.turn = ModelTurn(self.state, role, charter.settings, self.sign, charter.model(""))
         self._known_tools = tools.BUILT_IN | {tool.name: tool for tool in charter.host_tools}
         self.tools: dict[str, ToolSpec] = {}
 
@@ -35,7 +36,7 @@ class Agent:
         self.state.apply(event)
         if isinstance(event, e.AgentStarted):
             self.tools = {name: self._known_tools[name] for name in event.tools if name in self._known_tools}
-            self.turn.tools = tuple(self.tools.values())
+            self.turn.tools, self.turn.model = tuple(self.tools.values()), self._charter.model(event.persona)
 
     def decide(self, message: Input, now: float) -> list[e.Event]:
         state = self.state
@@ -46,11 +47,11 @@ class Agent:
                 return self._next_call() if state.pending else self._between_turns()
             case Granted(self.name, state.tab.version, output):
                 return self.turn.granted(output)
-            case Short(self.name, state.tab.version, budget):
-                return [e.AgentSuspended("budget", budget, **self.sign)]
+            case Short(self.name, state.tab.version, budget, limit):
+                return [e.AgentSuspended("budget", budget, limit, **self.sign)]
             case Done(fx.CallModel(agent=self.name), result):
                 return self.turn.ended(result, now)
-            case Done(fx.Sleep()) if state.retry_at:
+            case Done(fx.Sleep()) if state.retry:
                 return [e.BackoffEnded(**self.sign)]
             case Done(fx.ForeseeEdit() | fx.UseTool() | fx.RunCommand(), result):
                 return self._tool_result(result)
@@ -64,8 +65,8 @@ class Agent:
             return []
         if state.tab.call:
             return [self.turn.effect(state.tab.call)]
-        if state.retry_at:
-            return [fx.Sleep(state.retry_at)]
+        if state.retry:
+            return [fx.Sleep(state.retry.retry_at)]
         if state.running:
             return [self._tool_effect(state.running)] if state.tab.seated else []
         match self._ready_call():
@@ -74,6 +75,10 @@ class Agent:
         return []
 
     # For the actor that hosts this agent
+
+    def claim(self, *, seat: bool = False, estimate: int = 0) -> list[fx.Effect]:
+        """What the BudgetPool must be told for the next call."""
+        return self.state.tab.claim(self.turn.want, seat=seat, estimate=estimate, backoff=self.turn.backoff)
 
     @property
     def request(self) -> tuple[ToolCall, dict[str, Any]] | None:
@@ -106,19 +111,32 @@ class Agent:
 
     def _between_turns(self) -> list[e.Event]:
         state = self.state
-        if state.tab.call or state.retry_at:
+        if state.tab.call or state.retry:
             return []
-        if state.truncated and self.tools:
-            return [e.AgentTold(TOO_LONG.capitalize(), **self.sign)]
-        if state.answer is not None:
+        if state.answer is not None and not (state.truncated and self.tools):
             return [e.AgentFinished(state.answer, **self.sign)]
+        for kind, (_, reason, detail) in UNUSABLE.items():
+            if state.failures[kind] >= MAX_UNUSABLE:
+                return self.stop(reason, detail)
+        if call := state.repeats.stuck_on:
+            return self.stop("stuck", f"It kept making one call that fails, though warned: {clip(' '.join(call), 300)}")
         if state.busy >= self.settings.max_time:
             return self.stop("timeout", f"It used up max-time, {self.settings.max_time:g} seconds.")
         if not state.in_round and state.round >= self.settings.max_rounds:
             return self.stop("max_rounds", f"It had no answer after max-rounds, {state.round} turns.")
-        if state.circling:
-            return [e.AgentTold(CIRCLING, **self.sign)]
-        return self.turn.make_room()
+        return self._notice() or self.turn.make_room()
+
+    def _notice(self) -> list[e.Event]:
+        """What the agent must be told before its next turn."""
+        state = self.state
+        if kind := "output_limit" if state.truncated else state.unusable:
+            return [e.AgentTold(UNUSABLE[kind].notice, **self.sign)]
+        if state.background_lost:
+            return [e.AgentTold(BACKGROUND_LOST, **self.sign)]
+        for path, text in state.seen.guides_due.items():
+            heading = f"{path} has the project's instructions for that folder:"
+            return [e.AgentTold(f"{heading}\n{clip(text, self._max_chars)}", guide=path, **self.sign)]
+        return [e.AgentTold(CIRCLING, **self.sign)] if state.repeats.circling else []
 
     def _ready_call(self) -> tuple[ToolCall, dict[str, Any] | str] | None:
         state = self.state
@@ -147,28 +165,43 @@ class Agent:
                 ]
         return []
 
+    @property
+    def _max_chars(self) -> int:
+        return min(30_000, self.turn.model.context_window // 2)
+
     def _tool_effect(self, call: e.AiToolCallStarted) -> fx.Effect:
-        max_chars = min(30_000, self.settings.context_window // 2)
-        time_limit = max(min(self.settings.command_timeout, self.settings.max_time - self.state.busy), 0.0)
+        state, max_chars = self.state, self._max_chars
+        time_limit = max(min(self.settings.command_timeout, self.settings.max_time - state.busy), 0.0)
         if call.tool == "run_command":
+            command, background = call.arguments["command"], bool(call.arguments.get("background"))
+            asked = max(call.arguments.get("timeout", 0), 0) or (BACKGROUND_WAIT if background else time_limit)
+            time_limit = min(time_limit, asked)
             return fx.RunCommand(
-                self.name, call.call_id, call.arguments["command"], max_chars, time_limit, call.network
+                self.name, call.call_id, command, max_chars, time_limit, call.network, False, background
             )
         arguments = msgspec.json.encode(call.arguments).decode()
-        return fx.UseTool(self.name, call.call_id, call.tool, arguments, max_chars, time_limit, call.digest)
+        seen = state.seen.files if state.started and state.started.must_read else None
+        return fx.UseTool(self.name, call.call_id, call.tool, arguments, max_chars, time_limit, call.digest, seen)
 
     def _tool_result(self, result: fx.Result) -> list[e.Event]:
         running = self.state.running
         match result:
             case fx.Foreseen(digest):
                 return self._next_call(digest)
-            case fx.ToolAnswered(text, error) if running:
-                return [e.AiToolCallCompleted(running.call_id, running.tool, text, error, **self.sign)]
-            case fx.Exited() if running:
-                return [e.AiToolCallCompleted(running.call_id, running.tool, report(result), **self.sign)]
+            case fx.ToolAnswered(text, error, images, excerpt, guides) if running:
+                shown: dict[str, Any] = {"images": images, "excerpt": excerpt, "guides": self._untold(guides)}
+                return [e.AiToolCallCompleted(running.call_id, running.tool, text, error, **shown, **self.sign)]
+            case fx.Exited(code, log=log, guides=guides) if running:
+                shown = {"exit_code": None if log else code, "log": log, "guides": self._untold(guides)}
+                return [e.AiToolCallCompleted(running.call_id, running.tool, report(result), **shown, **self.sign)]
             case fx.Failed(reason, detail):
                 return self.stop(reason, detail)
         return []
+
+    def _untold(self, guides: Guides) -> Guides:
+        """The system prompt has those of the folder that Plait was started in."""
+        told, in_prompt = self.state.seen.guides, self._charter.guide
+        return tuple((path, text) for path, text in guides if path not in told and text not in in_prompt)
 
     def _cut_short(self, *, keep_file_tool: bool) -> list[e.Event]:
         """Closes what was in flight. A file tool may run again: it can tell whether its edit has happened."""
@@ -179,5 +212,8 @@ class Agent:
 
 
 def report(exited: fx.Exited) -> str:
-    ending = "[The command ran out of time, and was ended.]" if exited.timed_out else f"[exit status {exited.code}]"
+    if exited.log:
+        ending = f"[It is still running in the background. Its output goes to {exited.log}]"
+    else:
+        ending = "[The command ran out of time, and was ended.]" if exited.timed_out else f"[exit status {exited.code}]"
     return f"{exited.output.rstrip()}\n{ending}".lstrip("\n")

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from plait.agent import tools
 from plait_protocol.messages import Charter
 from plait_protocol.settings import Persona
@@ -40,12 +42,22 @@ def personas(own: Mapping[str, Persona]) -> dict[str, Persona]:
     for name, persona in own.items():
         usual = BUILT_IN.get(name, BUILT_IN["coder"])
         granted = usual.tools if persona.tools is None else persona.tools
-        known[name] = Persona(persona.prompt or usual.prompt, granted, persona.model)
+        known[name] = replace(persona, prompt=persona.prompt or usual.prompt, tools=granted)
     return known
+
+
+def has_all_tools(persona: Persona) -> bool:
+    """Such a persona gets the host's tools too. A list from before `find_files` existed still counts."""
+    return {*(persona.tools or ()), "find_files"} == set(tools.ALL)
 
 
 def system_prompt(role: str, charter: Charter) -> str:
     parts = [role, "Write your answer in the language of the user's request. File paths are relative to the project."]
+    if charter.folder:
+        parts.append(
+            f"The user works in the folder {charter.folder}, and the request is about that part of the project. Your "
+            "paths and commands still start from the project's root."
+        )
     if charter.settings.check:
         parts.append(f"The project's check, which the finished work must pass: {charter.settings.check}")
     if charter.guide:

@@ -2,25 +2,37 @@
 
 from plait_protocol.effects import ModelFailed
 
-# The server turned these away before it generated anything. Every other failure is charged in full.
-FREE = frozenset({"rate_limited", "unreachable", "renegotiated", "context_overflow", "bad_key", "bad_model", "refused"})
-STOPS_THE_PLAN = frozenset({"bad_key", "bad_model"})
+# The server may have generated something, and does not say how much. It turned every other failed call away.
+CHARGED_IN_FULL = frozenset({"server_error", "cut", "timeout", "max_time", "malformed_call"})
+# Every other call would fail alike, until the user acts.
+STOPS_THE_PLAN = frozenset({"bad_key", "no_credit", "bad_model", "wrong_api"})
+# These concern the endpoint and not one call, so all who use it wait.
+SHARED = frozenset({"rate_limited", "overloaded"})
 
-_TRIES = {"rate_limited": 8, "unreachable": 4, "server_error": 4, "cut": 4, "renegotiated": 6}
-_LONGEST_WAIT = 600.0
+PATIENCE = 600.0  # seconds for which an outage is waited out
+_OUTAGES = frozenset({*SHARED, "unavailable"})
+_TRIES = {"server_error": 9, "unreachable": 5, "cut": 4, "timeout": 2, "renegotiated": 12}
+_BRIEF_TRIES = 3
+_LONGEST_BACKOFF, _LONGEST_RETRY_AFTER = 30.0, 600.0
 
 
-def backoff(failed: ModelFailed, tries: int) -> float | None:
-    """Seconds to wait after this many failed tries in a row, or None to give up."""
-    if tries >= _TRIES.get(failed.failure, 0):
+def backoff(failed: ModelFailed, tries: int, seconds: float, *, patient: bool = True) -> float | None:
+    """Seconds to wait before the next try, or None to give up.
+
+    Calls have failed for `seconds`, and `tries` times in this way. One that Plait can do without is not `patient`.
+    """
+    kind = failed.failure
+    if seconds >= PATIENCE if kind in _OUTAGES else tries >= _TRIES.get(kind, 0):
         return None
-    if failed.failure == "renegotiated":
+    if kind in ("renegotiated", "timeout"):
         return 0.0
-    return min(max(failed.retry_after, 0.25 * 2.0**tries), _LONGEST_WAIT)
+    if not patient and tries >= _BRIEF_TRIES:
+        return None
+    return min(max(failed.retry_after, min(0.25 * 2.0 ** min(tries, 10), _LONGEST_BACKOFF)), _LONGEST_RETRY_AFTER)
 
 
 def reason(failure: str) -> str:
     """The reason that an agent fails with."""
     if failure in ("timeout", "max_time"):
         return "timeout"
-    return failure if failure in {*STOPS_THE_PLAN, "context_overflow"} else "model_error"
+    return failure if failure in {*STOPS_THE_PLAN, "context_overflow", "refusal"} else "model_error"

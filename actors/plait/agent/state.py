@@ -1,14 +1,20 @@
 """An agent's state: the fold of its events."""
 
-from collections import deque
+from collections import Counter
 from typing import TypedDict
 
-from plait.agent.context import Context
-from plait.agent.tab import Tab
-from plait_protocol import events as e
-from plait_protocol.values import ChatMessage, ToolCall
+from msgspec.structs import replace
 
-REPEATS = 3  # the same call with the same result this often, among the latest few, is a circle
+from plait.agent.context import Context
+from plait.agent.notices import BACKGROUND_LOST, CIRCLING, UNUSABLE
+from plait.agent.repeats import Repeats
+from plait.agent.seen import Seen
+from plait.agent.tab import Tab
+from plait.agent.tools import READING
+from plait_protocol import events as e
+from plait_protocol.values import Api, ChatMessage, ToolCall
+
+GROWTH = 4  # of the output limit, each time that a reply hits it
 
 
 class Signature(TypedDict):
@@ -23,10 +29,10 @@ class AgentState:
         self.tab = Tab(name)
         self.worktree: str | None = None
         self.started: e.AgentStarted | None = None
-        self._reset(Context("", ""))
+        self._reset(Context())
 
     def _reset(self, context: Context) -> None:
-        self.context = context
+        self.context, self.seen, self.repeats = context, Seen(), Repeats()
         self.outcome: e.AgentFinished | None = None
         self.round = 0
         self.in_round = False  # the round has begun, and has no reply yet
@@ -36,21 +42,25 @@ class AgentState:
         self.running: e.AiToolCallStarted | None = None
         self._timed = False
         self.call_ids: set[str] = set()
-        self.truncated = False
         self.results = {"ok": 0, "error": 0}
-        self.recent: deque[tuple[str, str, str]] = deque(maxlen=2 * REPEATS)
-        self.failed_tries = 0
-        self.retry_at = 0.0
-        self.cut_at = 0  # the shrunk output limit that the next reply has outgrown
+        self.has_background = False  # it has left a command running
+        self.background_lost = False  # and is yet to be told that a restart ended it
+        self.measured_by: tuple[Api, str] | None = None  # the model whose count of the context is on record
+        self.output_limit = 0  # the one that it has grown to
+        self.cut_at = 0  # the output limit that the next reply has outgrown
+        self.truncated = False  # the last reply was cut off, and is kept so that its calls can be refused
+        self.unusable: str | None = None  # why the last reply was no use
         self.overflowed = False
+        self._forget_failures()
+
+    def _forget_failures(self) -> None:
+        self.failures: Counter[str] = Counter()  # by kind, since the last whole reply
+        self.failing_since: float | None = None
+        self.retry: e.ModelCallEnded | None = None  # the failure whose backoff is being waited out
 
     @property
     def at_work(self) -> bool:
         return self.started is not None and self.outcome is None
-
-    @property
-    def circling(self) -> bool:
-        return bool(self.recent) and self.recent.count(self.recent[-1]) >= REPEATS
 
     def apply(self, event: e.Event) -> None:
         call = self.tab.call
@@ -58,53 +68,80 @@ class AgentState:
         match event:
             case e.AiToolCallStarted():
                 self.running, self._timed = event, True
-            case e.AgentSuspended():
-                self._timed = False  # the gap before a restart is not the agent's time
+            case e.AgentSuspended("restart"):
+                self._timed, self.failing_since = False, None  # the gap before a restart is not the agent's time
+                self.background_lost = self.has_background
             case e.AiToolCallCompleted():
                 self._tool_ended(event)
             case e.AiAgentRound(round):
                 self.round, self.in_round = round, True
             case e.ModelCallEnded() if call:
                 self._call_ended(call, event)
-            case e.AgentStarted():
+            case e.AgentStarted(system, task, shared_chars=(of_system, of_task)):
                 self.started = event
-                self._reset(Context(event.system, event.task))
+                opening = ChatMessage("system", system, shared_chars=of_system)
+                self._reset(Context(opening, ChatMessage("user", task, shared_chars=of_task)))
             case e.AgentTold():
-                self.context.add(ChatMessage("user", event.text))
-                self.answer, self.outcome, self.truncated = None, None, False
-                self.recent.clear()
-                if event.source == "user":
-                    self.context.guidance.append(event.text)
+                self._told(event)
             case e.BackoffEnded():
-                self.retry_at = 0.0
+                self.retry = None
             case e.ContextCompressed():
                 self.context.compress(event)
-                self.overflowed, self.failed_tries = False, 0
+                self.overflowed, self.cut_at = False, 0
+                self._forget_failures()
             case e.AgentFinished():
-                self.outcome, self.failed_tries, self.retry_at = event, 0, 0.0
+                self.outcome, self.unusable, self.background_lost = event, None, self.has_background
+                self.repeats = Repeats()
+                self._forget_failures()
             case e.WorktreeOpened(path):
                 self.worktree = path
             case e.WorktreeReleased():
                 self.worktree = None
 
+    def _told(self, told: e.AgentTold) -> None:
+        self.context.add(ChatMessage("user", told.text))
+        self.answer, self.outcome, self.truncated, self.unusable = None, None, False, None
+        if told.guide or told.source == "user":
+            self.context.pinned.append(told.text)
+        if told.guide:
+            del self.seen.guides_due[told.guide]
+        elif told.source == "user":
+            self.repeats = Repeats()
+        elif told.text == BACKGROUND_LOST:
+            self.has_background = self.background_lost = False
+        elif told.text == CIRCLING:
+            self.repeats.warned()
+
     def _call_ended(self, call: e.ModelCallStarted, ended: e.ModelCallEnded) -> None:
-        self.retry_at = ended.retry_at
         if ended.failure != "interrupted":
             self.busy += max(max(ended.at, ended.retry_at) - call.at, 0.0)
         if ended.measured and ended.role != "compress":
-            self.context.measure(ended.usage.prompt)
+            self._measure((call.api, call.model), ended.usage.prompt)
         if reply := ended.reply:
-            self.context.add(reply)
+            self.context.add(reply if reply.api else replace(reply, api=call.api, model=call.model))
             self.pending, self.truncated = list(reply.calls), ended.failure == "truncated"
             self.call_ids.update(tool_call.id for tool_call in reply.calls)
             self.answer = None if reply.calls else reply.content
-            self.in_round, self.failed_tries, self.cut_at = False, 0, 0
+            self.in_round, self.cut_at = False, 0
+            cut_off = self.failures["output_limit"] + 1 if self.truncated else 0
+            self._forget_failures()
+            self.failures["output_limit"] = cut_off
         elif ended.failure == "truncated":
             self.cut_at = call.max_output
+            self.output_limit = self.output_limit if call.shrunk else GROWTH * call.max_output
         elif ended.failure == "context_overflow":
             self.overflowed = True
-        elif ended.failure not in (None, "interrupted"):
-            self.failed_tries += 1
+        elif ended.failure and ended.failure != "interrupted":
+            self.failures[ended.failure] += 1
+            self.unusable = ended.failure if ended.failure in UNUSABLE else None
+            self.failing_since = ended.at if self.failing_since is None else self.failing_since
+            self.retry = ended if ended.retry_at else None
+
+    def _measure(self, by: tuple[Api, str], prompt_tokens: int) -> None:
+        if by != self.measured_by:
+            self.measured_by = by
+            self.context.forget_measure()
+        self.context.measure(prompt_tokens)
 
     def _tool_ended(self, ended: e.AiToolCallCompleted) -> None:
         started, self.running = self.running, None
@@ -113,8 +150,10 @@ class AgentState:
         if started and self._timed:
             self.busy += max(ended.at - started.at, 0.0)
         call = self.pending.pop(0)
-        self.context.add(ChatMessage("tool", ended.result, call_id=call.id))
+        self.context.add(ChatMessage("tool", ended.result, call_id=call.id, images=ended.images, error=ended.error))
         self.results["error" if ended.error else "ok"] += 1
-        self.recent.append((call.name, call.arguments, ended.result))
+        self.repeats.record(call, ended, only_reads=call.name in READING)
+        self.seen.record(ended)
+        self.has_background |= bool(ended.log)
         if not self.pending:
             self.truncated = False

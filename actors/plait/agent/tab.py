@@ -5,6 +5,7 @@ from typing import Literal
 from plait_protocol import events as e
 from plait_protocol.effects import Effect
 from plait_protocol.messages import POOL, Claim, Send, Want
+from plait_protocol.values import Spend
 
 _LEAVE_THE_CLAIM_ALONE = {e.AiToolCallStarted, e.WorktreeOpened, e.WorktreeReleased, e.SubtaskTold}
 
@@ -13,7 +14,7 @@ class Tab:
     def __init__(self, holder: str) -> None:
         self.holder = holder
         self.version = 0
-        self.spent = 0
+        self.spent = Spend()
         self.call: e.ModelCallStarted | None = None
         self.seated = False
         self.suspension: e.AgentSuspended | None = None
@@ -29,7 +30,7 @@ class Tab:
             case e.ModelCallStarted():
                 self.call = event
             case e.ModelCallEnded():
-                self.call, self.spent = None, self.spent + event.usage.total
+                self.call, self.spent = None, self.spent + Spend(event.usage.total, event.cost or 0.0)
             case e.AgentSuspended():
                 self.seated, self.suspension = False, event
             case e.AgentResumed():
@@ -37,9 +38,11 @@ class Tab:
             case e.SubtaskAssigned() | e.AgentStarted() | e.AiApprovalResolved():
                 self.seated, self.suspension = False, None
 
-    def claim(self, want: Want | None = None, *, seat: bool = False, estimate: int = 0) -> list[Effect]:
+    def claim(
+        self, want: Want | None = None, *, seat: bool = False, estimate: int = 0, backoff: str = ""
+    ) -> list[Effect]:
         """During a call there is nothing to say: the pool keeps its grant reserved until the next claim."""
         if self.call:
             return []
         sitting: Literal["none", "wanted", "held"] = "none" if not seat else "held" if self.seated else "wanted"
-        return [Send(POOL, Claim(self.holder, self.version, self.spent, sitting, estimate, want))]
+        return [Send(POOL, Claim(self.holder, self.version, self.spent, sitting, estimate, want, backoff))]

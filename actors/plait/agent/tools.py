@@ -87,7 +87,7 @@ def normalised(reply: ChatMessage, turn: int, used_ids: set[str]) -> ChatMessage
             calls.append(ToolCall(id, call.name or "unnamed", text, call.extra))
         except (msgspec.DecodeError, RecursionError):
             calls.append(ToolCall(id, call.name or "unnamed", "{}", call.extra, malformed=text[:200]))
-    return ChatMessage("assistant", reply.content, tuple(calls), extra=reply.extra)
+    return msgspec.structs.replace(reply, calls=tuple(calls))
 
 
 def checked_arguments(call: ToolCall, offered: Mapping[str, ToolSpec]) -> dict[str, Any] | str:

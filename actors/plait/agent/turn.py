@@ -2,55 +2,78 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from plait.agent import retry, tools
 from plait.agent.context import Method, first_bound, weight
+from plait.agent.notices import UNUSABLE
 from plait.agent.state import AgentState, Signature
 from plait_protocol import effects as fx
 from plait_protocol import events as e
 from plait_protocol.messages import Want
-from plait_protocol.settings import Settings
-from plait_protocol.values import ChatMessage, Role, ToolSpec, Usage
+from plait_protocol.settings import ModelProfile, Settings
+from plait_protocol.values import Role, ToolSpec, Usage
 
 OUTPUT_FLOOR = 1024  # the budget shrinks the output limit no further
-SUMMARY_TOKENS = 2048
+OUTPUT_CEILING = 128_000  # and it grows no further
 
 
 class ModelTurn:
-    def __init__(self, state: AgentState, role: Role, settings: Settings, sign: Signature) -> None:
-        self.state, self.role, self.settings, self.sign = state, role, settings, sign
+    def __init__(self, state: AgentState, role: Role, settings: Settings, sign: Signature, model: ModelProfile) -> None:
+        self.state, self.role, self.settings, self.sign, self.model = state, role, settings, sign, model
         self.tools: tuple[ToolSpec, ...] = ()
-        self.max_output = max(min(settings.max_output, settings.context_window // 3), 1)
-        self.room = (settings.context_window - self.max_output) * 9 // 10
+
+    @property
+    def max_output(self) -> int:
+        """The output limit, until a reply outgrows it."""
+        return max(min(self.settings.max_output, self.model.context_window // 3), 1)
+
+    @property
+    def room(self) -> int:
+        """The tokens of context beyond which it is compressed."""
+        return (self.model.context_window - self.max_output) * 9 // 10
 
     @property
     def want(self) -> Want | None:
-        state = self.state
-        if not state.at_work or state.pending or state.tab.call or state.retry_at:
+        state, price = self.state, self.model.price
+        if not state.at_work or state.pending or state.tab.call or state.retry:
             return None
         if upto := self._summarising():
-            output = min(self.max_output, SUMMARY_TOKENS)
-            return Want(first_bound(*state.context.to_summarise(upto, self.room)), output, output, state.tab.short_at)
-        floor = min(self.max_output, max(OUTPUT_FLOOR, 2 * state.cut_at))
-        return Want(state.context.bound(self.tools), self.max_output, floor, state.tab.short_at)
+            prompt = first_bound(*state.context.to_summarise(upto, self.room))
+        else:
+            prompt = state.context.bound(self.tools, trust_count=state.measured_by == self._identity)
+        output = max(self.max_output, min(state.output_limit, self._output_ceiling()))
+        floor = min(output, max(OUTPUT_FLOOR, 2 * state.cut_at))
+        return Want(prompt, output, floor, state.tab.short_at, price and price.ceiling(prompt), self._endpoint)
+
+    @property
+    def backoff(self) -> str:
+        """The endpoint that has told this agent to wait, if that holds for all who call it."""
+        return self._endpoint if self.state.retry and self.state.retry.failure in retry.SHARED else ""
 
     def make_room(self) -> list[e.Event]:
         match self._compression():
             case ("pruned" | "clipped" as method, upto):
                 return [e.ContextCompressed(method, upto, **self.sign)]
             case None if self.state.overflowed:
-                return [self._finished("context_overflow", "Its task alone does not fit the model's context window.")]
+                detail = (
+                    f"Its task alone does not fit the context window of {self.model.name}. "
+                    "Shorten the request, or choose a model with a larger window."
+                )
+                return [self._finished("context_overflow", detail)]
         return []
 
     def granted(self, output: int) -> list[e.Event]:
         state = self.state
         events: list[e.Event] = [] if state.tab.seated else [e.AgentResumed(**self.sign)]
-        if (want := self.want) is None or state.started is None:
+        if (want := self.want) is None:
             return events
         role: Role = "compress" if self._summarising() else self.role
         if role != "compress" and not state.in_round:
             events.append(e.AiAgentRound(state.round + 1, self.settings.max_rounds, **self.sign))
-        model, shrunk = self.settings.model_of(state.started.persona), output < want.output
-        return [*events, e.ModelCallStarted(role, model, want.prompt, output, shrunk, **self.sign)]
+        cost = want.price.cost(Usage(want.prompt, output)) if want.price else None
+        call = role, self.model.name, want.prompt, output, output < want.output, self.model.api, cost
+        return [*events, e.ModelCallStarted(*call, **self.sign)]
 
     def effect(self, call: e.ModelCallStarted) -> fx.CallModel:
         context, upto = self.state.context, self._summarising() if call.role == "compress" else 0
@@ -59,11 +82,13 @@ class ModelTurn:
             role=call.role,
             number=call.seq,
             model=call.model,
-            messages=context.to_summarise(upto, self.room) if upto else tuple(context.messages),
+            messages=context.to_summarise(upto, self.room) if upto else context.for_model(call.api, call.model),
             tools=() if upto else self.tools,
             max_output=call.max_output,
-            idle_limit=self.settings.timeout,
+            idle_limit=self.model.timeout,
             time_limit=self.settings.max_time - self.state.busy,
+            provider=self.model.provider,
+            effort=self.model.effort,
         )
 
     def ended(self, result: fx.Result, now: float) -> list[e.Event]:
@@ -78,34 +103,71 @@ class ModelTurn:
 
     def interrupted(self) -> list[e.Event]:
         call = self.state.tab.call
-        return [self._ended(call, _in_full(call), failure="interrupted")] if call else []
+        return [self._ended(call, None, call.max_output, failure="interrupted")] if call else []
 
     def _replied(self, call: e.ModelCallStarted, replied: fx.ModelReplied) -> list[e.Event]:
-        received = call.max_output if replied.truncated else min(weight(replied.message), call.max_output)
-        usage, measured = replied.usage or Usage(call.prompt_bound, received), replied.usage is not None
-        failure = "truncated" if replied.truncated else None
+        message = replied.message if self.tools else replace(replied.message, calls=())
+        is_empty = not (message.calls or message.content.strip())
+        if is_empty and replied.usage and not replied.truncated:
+            received = 0  # here a count of none is plausible
+        elif replied.truncated or message.blocks:
+            received = call.max_output
+        else:
+            received = min(weight(replied.message), call.max_output)
+        ended = self._ended(call, replied.usage, received)
+        if replied.truncated and self._may_grow(call, ended.usage) and (call.role != "compress" or is_empty):
+            return [replace(ended, failure="truncated")]
         if call.role == "compress":
-            return [self._ended(call, usage, measured=measured), self._compressed(replied.message.content)]
-        if replied.truncated and call.shrunk:
-            return [self._ended(call, usage, measured=measured, failure=failure)]
-        message = replied.message if self.tools else ChatMessage("assistant", replied.message.content)
+            return [ended, self._compressed(message.content)]
+        if is_empty:
+            return [replace(ended, failure="output_limit" if replied.truncated else "empty")]
+        hidden = ended.usage.completion if message.blocks else 0
         reply = tools.normalised(message, self.state.round, self.state.call_ids)
-        return [self._ended(call, usage, measured=measured, reply=reply, failure=failure)]
+        reply = replace(reply, api=call.api, model=call.model, hidden_tokens=hidden)
+        return [replace(ended, reply=reply, failure="truncated" if replied.truncated else None)]
+
+    def _may_grow(self, call: e.ModelCallStarted, usage: Usage) -> bool:
+        """A reply that was cut well short of its limit has met the model's own, which no larger one lifts."""
+        return call.shrunk or call.max_output * 0.9 <= min(usage.completion, self._output_ceiling() * 0.8)
+
+    def _output_ceiling(self) -> int:
+        prompt = self.room // 3 if self._summarising() else self.state.context.estimate(self.tools)
+        return min(OUTPUT_CEILING, self.model.context_window * 19 // 20 - prompt)
 
     def _failed(self, call: e.ModelCallStarted, failed: fx.ModelFailed, now: float) -> list[e.Event]:
-        usage = Usage() if failed.failure in retry.FREE else _in_full(call)
-        wait = retry.backoff(failed, self.state.failed_tries + 1)
-        if wait and self.state.busy + wait >= self.settings.max_time:
+        state, kind = self.state, failed.failure
+        seconds = 0.0 if state.failing_since is None else now - state.failing_since
+        patient = call.role not in ("compress", "summary")
+        wait = retry.backoff(failed, state.failures[kind] + 1, seconds, patient=patient)
+        if wait and state.busy + wait >= self.settings.max_time:
             failed, wait = fx.ModelFailed("max_time", f"The next try would come after max-time. {failed.detail}"), None
-        retry_at = now + wait if wait else 0.0
-        ended = self._ended(call, usage, failure=failed.failure, detail=failed.detail, retry_at=retry_at)
+        about = {"failure": failed.failure, "detail": failed.detail, "retry_at": now + wait if wait else 0.0}
+        ended = self._ended(call, failed.usage, call.max_output if kind in retry.CHARGED_IN_FULL else None, **about)
         if wait is not None:
             return [ended]
-        if call.role == "compress" and failed.failure not in retry.STOPS_THE_PLAN:
+        if call.role == "compress" and kind not in retry.STOPS_THE_PLAN:
             return [ended, self._compressed("")]
-        if failed.failure == "context_overflow":
+        if kind == "context_overflow" or kind in UNUSABLE:
             return [ended]
         return [ended, self._finished(retry.reason(failed.failure), failed.detail or failed.failure)]
+
+    def _ended(
+        self, call: e.ModelCallStarted, reported: Usage | None, output_bound: int | None, **fields: Any
+    ) -> e.ModelCallEnded:
+        """Charges what was reported, and a bound for each count that was not. With no bound, such a count is free."""
+        usage = reported or Usage()
+        if output_bound is not None:
+            usage = replace(
+                usage, prompt=usage.prompt or call.prompt_bound, completion=usage.completion or output_bound
+            )
+        measured, price = bool(reported and reported.prompt), self.model.price
+        if call.cost is not None and reported is None and output_bound == call.max_output:
+            cost: float | None = call.cost  # at the price of that time, since a resume may have brought another model
+        elif price and call.model == self.model.name:
+            cost = (price if measured else price.ceiling(usage.prompt)).cost(usage)
+        else:
+            cost = None
+        return e.ModelCallEnded(call.role, call.model, usage, measured, cost=cost, **fields, **self.sign)
 
     def _compression(self) -> tuple[Method, int] | None:
         context = self.state.context
@@ -121,12 +183,13 @@ class ModelTurn:
         upto, summary = self._summarising(), summary.strip()
         return e.ContextCompressed("summarised" if summary else "cut", upto, summary, **self.sign)
 
-    def _ended(self, call: e.ModelCallStarted, usage: Usage, **fields: Any) -> e.Event:
-        return e.ModelCallEnded(call.role, call.model, usage, **fields, **self.sign)
-
     def _finished(self, reason: str, detail: str) -> e.Event:
         return e.AgentFinished(detail, reason, **self.sign)
 
+    @property
+    def _identity(self) -> tuple[str, str]:
+        return self.model.api, self.model.name
 
-def _in_full(call: e.ModelCallStarted) -> Usage:
-    return Usage(call.prompt_bound, call.max_output)
+    @property
+    def _endpoint(self) -> str:
+        return f"{self.model.address} {self.model.name}"

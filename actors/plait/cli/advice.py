@@ -13,7 +13,9 @@ _CAUSES = {
     "all_subtasks_failed": "Every subtask failed.",
     "check_failed": "The check fails on the result.",
     "check_failed_on_base": "The check fails on the result, and it failed before the plan too.",
-    "bad_key": "The provider refused the API key. Set OPENAI_API_KEY to one that works.",
+    "bad_key": "The provider refused the API key.",
+    "no_credit": "The provider's account is out of credit, or at its spending limit.",
+    "wrong_api": "The provider wants another API for this model.",
     "bad_model": "The provider does not know the model.",
     "no_worktree": "No worktree could be made.",
     "crashed": "A part of Plait kept crashing.",
@@ -43,8 +45,14 @@ def larger_budget(report: Report) -> int:
     return max(2 * tokens.budget, tokens.spent + tokens.reserved + 100_000)
 
 
+def larger_max_cost(report: Report) -> float:
+    return round(max(2 * (report.tokens.max_cost or 0), (report.tokens.cost or 0) + 1), 2)
+
+
 def _on_the_way(report: Report) -> list[Step]:
     plan = report.plan
+    if "budget" in plan.waiting_for and report.tokens.short_of == "max-cost":
+        return [(f"plait resume {plan.id} --max-cost {larger_max_cost(report):g}", "carry on with more money")]
     if "budget" in plan.waiting_for:
         return [(f"plait resume {plan.id} --budget {larger_budget(report)}", "carry on with more tokens")]
     if report.owner:
@@ -74,6 +82,8 @@ def _after_the_end(report: Report) -> list[Step]:
                 steps.append((f"plait apply {plan.id} --unchecked", "take it as it is"))
         case "bad_model":
             steps.append((f"{resume} --model NAME", "carry on with another model"))
+        case "wrong_api":
+            steps.append((f"{resume} --api NAME", "carry on with that API"))
         case _:
             steps.append((resume, "carry on"))
     return steps

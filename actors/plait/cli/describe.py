@@ -37,7 +37,7 @@ def event(event: e.Event) -> str:
         case e.AiSubTaskStatusChanged(reason=reason):
             return f"{who}: failed ({reason})"
         case e.ModelCallEnded(failure=str(failure)) if event.retry_at and failure != "renegotiated":
-            return f"{who or event.role}: the model call failed, and is tried again: {one_line(event.detail)}"
+            return f"{who or event.role}: {retrying(event)}: {one_line(event.detail, 600)}"
         case e.AiApprovalRequired():
             return f"{who or 'Plait'}: needs approval {event.approval_id}: {call(event.tool, event.arguments)}"
         case e.AiApprovalResolved():
@@ -70,6 +70,14 @@ def call(tool: str, arguments: Mapping[str, Any]) -> str:
     """A tool call on one line."""
     subject = next((arguments[name] for name in ("command", "pattern", "path") if name in arguments), "")
     return one_line(visible(f"{'$' if tool == 'run_command' else tool} {subject}"))
+
+
+def retrying(failed: e.ModelCallEnded) -> str:
+    return f"the model call failed, and is tried again in {max(round(failed.retry_at - failed.at), 1)} s"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.{4 if 0 < amount < 1 and round(amount, 2) != amount else 2}f}"
 
 
 def waits(waiting_for: tuple[Wait, ...]) -> str:
@@ -144,10 +152,11 @@ def check(plan: PlanRecord) -> str:
 
 
 def spending(tokens: Tokens) -> str:
+    cap = "" if tokens.max_cost is None else f" of {dollars(tokens.max_cost)}"
     extras = [
         f"{tokens.cached:,} cached" if tokens.cached else "",
         f"{tokens.reserved:,} more reserved" if tokens.reserved else "",
-        f"costing {tokens.cost:,.{2 if tokens.cost >= 1 else 4}f}" if tokens.cost is not None else "",
+        f"costing {dollars(tokens.cost)}{cap}" if tokens.cost is not None else cap and f"costing $0.00{cap}",
     ]
     return ", ".join(filter(None, [f"{tokens.spent:,} of {tokens.budget:,}", *extras]))
 

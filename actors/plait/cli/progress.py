@@ -66,7 +66,7 @@ def _of_agent(event: e.AgentEvent) -> str | None:
         case e.AiToolCallStarted():
             return describe.call(event.tool, event.arguments)
         case e.ModelCallEnded() if event.retry_at:
-            return f"trying again ({event.failure})"
+            return f"{describe.retrying(event)}: {event.detail}"
         case e.AgentSuspended("budget"):
             return "waiting for budget"
         case e.AgentResumed() | e.AgentFinished() | e.BackoffEnded():

@@ -1,5 +1,6 @@
 """The decisions that a person at the terminal is asked for, and what each answer does."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -32,11 +33,11 @@ class Question:
     answers: tuple[Answer, ...]
     diff: str = ""
     verdict: str = ""  # follows the diff, so that it stays in sight
-    with_number: Callable[[int], object] | None = None
+    with_number: Callable[[float], object] | None = None
 
     def action(self, typed: str) -> Callable[[], object] | None:
-        if self.with_number and (digits := typed.replace(",", "").replace("_", "")).isdecimal():
-            return partial(self.with_number, int(digits))
+        if self.with_number and re.fullmatch(r"\d+(\.\d+)?", digits := re.sub("[$,_]", "", typed)):
+            return partial(self.with_number, float(digits))
         return next((answer.act for answer in self.answers if typed in (answer.key, answer.word)), None)
 
 
@@ -47,7 +48,7 @@ def open_questions(system: System, report: Report) -> Iterator[Question]:
         if conflict.escalated:
             yield _conflict(system, conflict, report)
     if report.paused and "budget" in report.plan.waiting_for:
-        yield _budget(system, report)
+        yield (_max_cost if report.tokens.short_of == "max-cost" else _budget)(system, report)
 
 
 def _approval(system: System, approval: ApprovalRecord) -> Question:
@@ -103,11 +104,24 @@ def _hunks(diff: str) -> str:
 def _budget(system: System, report: Report) -> Question:
     tokens, offer = report.tokens, advice.larger_budget(report)
 
-    def raise_to(budget: int) -> None:
+    def raise_to(budget: float) -> None:
         if budget <= tokens.budget:
             raise PlaitError(f"Give the new total, which must be above {tokens.budget:,}.")
-        system.resume(report.plan.id, settings={"budget": budget})
+        system.resume(report.plan.id, settings={"budget": int(budget)})
 
     body = f"What is left is too little for another model call. Tokens used: {describe.spending(tokens)}."
     answer = Answer("y", "yes", f"raise it to {counted(offer, 'token')}, or type a total", partial(raise_to, offer))
     return Question(f"budget {tokens.budget}", "The budget", body, (answer,), with_number=raise_to)
+
+
+def _max_cost(system: System, report: Report) -> Question:
+    cap, offer = report.tokens.max_cost or 0.0, advice.larger_max_cost(report)
+
+    def raise_to(max_cost: float) -> None:
+        if max_cost <= cap:
+            raise PlaitError(f"Give the new total, which must be above {describe.dollars(cap)}.")
+        system.resume(report.plan.id, settings={"max-cost": max_cost})
+
+    body = f"What is left of max-cost is too little for another call. Tokens used: {describe.spending(report.tokens)}."
+    answer = Answer("y", "yes", f"raise it to {describe.dollars(offer)}, or type a total", partial(raise_to, offer))
+    return Question(f"max-cost {cap}", "The budget", body, (answer,), with_number=raise_to)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -37,12 +38,16 @@ def run(
     base: str | None,
     continued: bool,
 ) -> int:
-    """Plan a request, run its subtasks side by side, and merge them into one branch."""
+    """Plan a request, run its subtasks side by side, and merge them into one branch.
+
+    A REQUEST of - is read from standard input.
+    """
     from msgspec.structs import replace
 
-    from plait.documents import dump_plan, load_plan
+    from plait.documents import dump_plan, load_plan, read_text
 
-    text, plan = " ".join(request), load_plan(plan_file) if plan_file else None
+    text = read_text(sys.stdin.buffer, "Standard input") if request == ("-",) else " ".join(request)
+    plan = load_plan(plan_file) if plan_file else None
     work = replace(plan, request=text or plan.request) if plan else text
     system = invoked.system()
     conversation_id = None

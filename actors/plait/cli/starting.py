@@ -1,8 +1,8 @@
-"""The commands for a first day with Plait: `demo` and `init`."""
+"""The commands for a first day with Plait: `demo`, `init` and `doctor`."""
 
 import click
 
-from plait.cli.options import Invocation, common
+from plait.cli.options import Invocation, common, with_settings
 from plait.cli.output import emit, say
 from plait_protocol.errors import PlaitError
 
@@ -36,7 +36,25 @@ def init(invoked: Invocation) -> None:
     else:
         say(f"Wrote {file}.")
         say(f"The check is: {check}" if check else "No check was found. Until you set one, results are UNCHECKED.")
-        say('Name your model in it, set OPENAI_API_KEY, and try: plait run "Add CSV export"')
+        say('Name your model in it, set an API key, and try: plait run "Add CSV export"')
 
 
-COMMANDS = (demo, init)
+@click.command()
+@with_settings
+@common
+def doctor(invoked: Invocation) -> int:
+    """Check git, the sandbox, each provider and the project's check. Each model gets one tiny call."""
+    from plait.cli.layout import indented
+    from plait.system.diagnosis import diagnose
+
+    found = []
+    for diagnosis in diagnose(invoked.folder, invoked.settings):
+        found.append(diagnosis)
+        if not invoked.json:
+            say(f"{diagnosis.status:<8}{diagnosis.subject}\n{indented(diagnosis.detail.rstrip(), ' ' * 8)}")
+    if invoked.json:
+        emit(found)
+    return int(any(diagnosis.status == "failed" for diagnosis in found))
+
+
+COMMANDS = (demo, init, doctor)

@@ -8,7 +8,7 @@ from plait_protocol.settings import Settings
 
 _TEMPLATE = """\
 # Plait's settings for this project. A flag or a PLAIT_<NAME> variable beats them.
-# The endpoint and the key do not belong here: set OPENAI_BASE_URL and OPENAI_API_KEY.
+# Endpoints and keys do not belong here: set OPENAI_API_KEY or ANTHROPIC_API_KEY, or add providers to your own file.
 
 # The model that plans and works, by your provider's name for it.
 # model = "NAME"
@@ -24,6 +24,9 @@ _TEMPLATE = """\
 # budget = {usual.budget}
 # parallel = {usual.parallel}
 
+# Dollars for one plan.
+# max-cost = 5
+
 # "layers" starts a layer once the one before is merged; "eager" starts a subtask once its own dependencies are.
 # schedule = "{usual.schedule}"
 
@@ -38,7 +41,12 @@ _TEMPLATE = """\
 # [personas.writer]
 # prompt = "You write short, exact documentation."
 
-# Money per million tokens, so that `plait status` can show what a plan cost.
+# A stronger model for the planner.
+# [personas.planner]
+# model = "NAME"
+# effort = "high"
+
+# Dollars per million tokens, for a model whose price Plait does not know.
 # [prices.NAME]
 # prompt = 1.0
 # completion = 4.0

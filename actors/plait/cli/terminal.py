@@ -6,7 +6,7 @@ One thread draws, reads keys and answers, so nothing tears. The plan goes on in 
 import sys
 import time
 from contextlib import ExitStack
-from typing import Self
+from typing import Self, TypeGuard
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -67,7 +67,7 @@ class Terminal:
         self._cleanup.close()
 
     def show(self, event: e.Event | e.AiTextDelta) -> None:
-        if isinstance(event, _KEPT):
+        if isinstance(event, _KEPT) or _is_long_backoff(event):
             self._news.append(Text(harmless(describe.event(event))))
         if isinstance(event, e.PlanOpened):
             self._news += [Text(harmless(warning), "yellow") for warning in event.warnings]
@@ -149,6 +149,11 @@ class Terminal:
         if self._progress.has_subtasks:
             lines = board(self._progress, time.time(), self._console.width, height=sys.maxsize)
             self._console.print(_cropped([Text(), *lines]), no_wrap=True, overflow="ellipsis")
+
+
+def _is_long_backoff(event: e.Event | e.AiTextDelta) -> TypeGuard[e.Event]:
+    """The board has no room for the cause, which matters once the wait is no longer brief."""
+    return isinstance(event, e.ModelCallEnded) and event.retry_at - event.at >= 8
 
 
 def _posed(question: Question) -> list[RenderableType]:

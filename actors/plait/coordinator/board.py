@@ -31,6 +31,7 @@ class Node:
     held: bool = False
     was_held: bool = False
     landed: int | None = None  # the index of the tip that it made
+    paths: tuple[str, ...] = ()  # that it changed there
     dropped: bool = False
 
     @property
@@ -104,7 +105,7 @@ class Board:
             case e.CaseClosed():
                 node.held = False
             case e.WorkLanded():
-                node.held, node.landed = False, len(self.tips) - 1
+                node.held, node.landed, node.paths = False, len(self.tips) - 1, event.paths
 
     def blocked(self) -> set[str]:
         """The subtasks that a conflict holds, and their dependents."""

@@ -122,10 +122,11 @@ class Coordinator:
         if self.completed:
             return []
         charter, waits, summariser = self.charter, self.waits, self.summariser
-        terms = charter.conversation_id, waits.budget, charter.settings.limits, charter.charged
+        settings = charter.settings
+        terms = charter.conversation_id, waits.budget, settings.limits, charter.charged, settings.max_cost
         effects = [Send(POOL, OpenAccount(waits.budget_version, *terms)), *self.planning.owed()]
         if self.summary_begun:
-            effects += [*summariser.state.tab.claim(summariser.turn.want), *summariser.owed()]
+            effects += [*summariser.claim(), *summariser.owed()]
         return effects
 
     # The plan's course

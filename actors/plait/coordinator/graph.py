@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
-from itertools import combinations
 from typing import NamedTuple
 
 from plait_protocol.settings import Persona
@@ -59,21 +58,6 @@ def validate(plan: Plan, personas: Mapping[str, Persona], tools: Collection[str]
             if dep not in counts:
                 faults.append(Fault("UnknownDep", (spec.id, dep), f"deps takes subtask ids{_nearest(dep, counts)}"))
     return faults + _stuck(subtasks, counts.keys())
-
-
-def overlaps(subtasks: Sequence[SubtaskSpec]) -> list[Fault]:
-    """The files that two unordered subtasks of a valid plan both expect to write."""
-    upstream = _upstream(subtasks)
-    writers: defaultdict[str, list[str]] = defaultdict(list)
-    for spec in subtasks:
-        for path in dict.fromkeys(path.removeprefix("./") for path in spec.files):
-            writers[path].append(spec.id)
-    faults = []
-    for path, ids in writers.items():
-        unordered = ((a, b) for a, b in combinations(ids, 2) if a not in upstream[b] and b not in upstream[a])
-        if pair := next(unordered, None):
-            faults.append(Fault("SharedFile", pair, f"both write {path}; order them with deps, or join them"))
-    return faults
 
 
 def _own_faults(spec: SubtaskSpec, personas: Mapping[str, Persona], tools: Collection[str]) -> Iterator[Fault]:

@@ -9,10 +9,6 @@ from msgspec import Struct
 
 Kind = Literal["feature", "fix", "refactor", "test", "docs", "research", "other"]
 
-_READING_TOOLS = ("read_file", "list_directory", "search")
-_EDITING_TOOLS = (*_READING_TOOLS, "write_file", "patch_file", "delete_file")
-_ALL_TOOLS = (*_EDITING_TOOLS, "run_command")
-
 _MAX_CHARS = 8000  # past this a request is mostly pasted material
 _MAX_PARTS = 24
 _MAX_PART_CHARS = 80
@@ -20,7 +16,6 @@ _MAX_PART_CHARS = 80
 
 class Hint(Struct, frozen=True):
     kind: Kind
-    tools: tuple[str, ...]
     parts: tuple[str, ...]
     stages: tuple[tuple[str, ...], ...]  # in order; the parts within one look independent
 
@@ -30,7 +25,6 @@ class Hint(Struct, frozen=True):
             lines.append("It asks for an answer, and for no change to any file.")
         elif self.kind != "other":
             lines.append(f"Kind of work: {self.kind}.")
-        lines.append(f"Tools it may need: {', '.join(self.tools)}. Give each subtask those that its own intent needs.")
         if len(self.stages) > 1:
             steps = (f"({number}) {'; '.join(stage)}" for number, stage in enumerate(self.stages, 1))
             lines.append(f"It gives an order, and parts within one step look independent: {' '.join(steps)}")
@@ -46,7 +40,7 @@ def hint(request: str) -> Hint:
     # What was not read might ask for a change.
     kind = "research" if len(request) <= _MAX_CHARS and _only_asks(prose) else _kind_of_change(prose)
     stages = _stages(prose)
-    return Hint(kind, _tools(kind, prose), tuple(chain.from_iterable(stages)), stages)
+    return Hint(kind, tuple(chain.from_iterable(stages)), stages)
 
 
 def _words(english: str, chinese: str = "(?!)") -> re.Pattern[str]:
@@ -101,11 +95,10 @@ _WRITTEN_DOWN = re.compile(
     r"|[在到].{0,40}(readme|文档|注释|\.md)",
     re.IGNORECASE | re.ASCII,
 )
-_RUNS = _words("run|build|test|install|generate", "运行|执行|构建|测试|安装|生成")
 
 
 def _only_asks(prose: str) -> bool:
-    """Errs towards no: an agent that cannot edit fails at a change, while one that can may still just answer."""
+    """Errs towards no: a change that is taken for a question is not made."""
     if _CHANGE.search(_AS_NOUN.sub("", prose)) or _FURTHER_ORDER.search(prose) or _WRITTEN_DOWN.search(prose):
         return False
     pieces = (_trimmed(piece) for sentence in _sentences(prose) for piece in re.split("，|并|然后", sentence))
@@ -127,12 +120,6 @@ def _kind_of_clause(clause: str) -> Kind:
     if len(found) > 1:
         found.pop("feature", None)  # "add tests" is about the tests
     return min(found, key=found.__getitem__) if found else "other"
-
-
-def _tools(kind: Kind, prose: str) -> tuple[str, ...]:
-    if kind == "research":
-        return _READING_TOOLS
-    return _EDITING_TOOLS if kind == "docs" and not _RUNS.search(prose) else _ALL_TOOLS
 
 
 # The parts and their order

@@ -3,18 +3,18 @@
 from typing import Any, Literal
 
 import msgspec
-from msgspec.structs import replace
 
 from plait.agent import retry, tools
 from plait.agent.commits import one_line
 from plait.agent.loop import Agent
-from plait.agent.personas import conversation, personas, sections, system_prompt
+from plait.agent.personas import conversation, has_all_tools, personas, sections, system_prompt
 from plait.coordinator import graph
 from plait.coordinator.hint import hint
 from plait_protocol import effects as fx
 from plait_protocol import events as e
 from plait_protocol.audience import PLANNER
 from plait_protocol.messages import Charter, Done, Input, Tick
+from plait_protocol.settings import Persona
 from plait_protocol.values import Plan, SubtaskSpec, ToolCall
 
 MAX_REJECTIONS = 2
@@ -27,7 +27,8 @@ work of its deps. Look at the project only as far as you need, then call submit_
 - Split only where parts can really be done side by side. A small request is one subtask.
 - Each intent must be enough for someone who has read nothing else.
 - deps holds ids of other subtasks, never file names. List only what a subtask cannot start without.
-- files holds what a subtask will write. Subtasks that write the same file must be ordered by deps, or be one subtask.
+- files holds what a subtask will write. Subtasks that only add to one file (a function, a test, an import, a list \
+entry) may run side by side: their additions are merged. Those that change the same lines need deps, or are one subtask.
 - notes holds the names and signatures that subtasks must agree on.
 
 For "Add a slug helper and a word counter, then describe both", the arguments of submit_plan are:
@@ -45,7 +46,7 @@ class Planning:
         self.personas = personas(charter.settings.personas)
         self.host_tools = tuple(tool.name for tool in charter.host_tools)
         self.rejected_rounds: set[int] = set()  # one reply may hold several plans, written before any feedback
-        self.usable: Plan | None = None  # a valid plan that went back for a shared file
+        self.usable: Plan | None = None  # a valid plan that an earlier release sent back for a shared file
         self.released = True
 
     def apply(self, event: e.Event) -> None:
@@ -94,7 +95,7 @@ class Planning:
     def owed(self) -> list[fx.Effect]:
         if not self.state.started:
             return []
-        effects = [*self.state.tab.claim(self.agent.turn.want), *self.agent.owed()]
+        effects = [*self.agent.claim(), *self.agent.owed()]
         if self.state.at_work and not self.state.worktree:
             effects.append(fx.OpenWorktree(PLANNER, self.charter.base, usable=False))
         elif self.state.outcome and not self.released:
@@ -103,31 +104,30 @@ class Planning:
 
     def _opening(self) -> e.Event:
         charter = self.charter
+        workers = {name: persona for name, persona in self.personas.items() if name != PLANNER}
+        host_tools = (f"{tool.name}: {one_line(tool.description, 200)}" for tool in charter.host_tools)
         task = sections(
+            ("The project's files", charter.file_map),
+            ("Personas", "\n".join(_describe(name, persona) for name, persona in workers.items())),
+            ("Further tools, which every persona with all tools has", "\n".join(host_tools)),
             conversation(charter),
-            (
-                "Personas",
-                "\n".join(
-                    f"{name}: {one_line(who.prompt.partition('.')[0], 110)}" for name, who in self.personas.items()
-                ),
-            ),
             ("A hint from the request's wording", hint(charter.request).advice() if charter.settings.plan_hint else ""),
             ("The request to plan", charter.request),
         )
-        return e.AgentStarted(system_prompt(ROLE, charter), task, (*tools.READING, "submit_plan"), **self.sign)
+        own_prompt = charter.settings.personas.get(PLANNER, Persona()).prompt
+        system = system_prompt(f"{ROLE}\n\n{own_prompt}".rstrip(), charter)
+        return e.AgentStarted(system, task, (*tools.READING, "submit_plan"), PLANNER, **self.sign)
 
     def _judge(self, call: ToolCall, arguments: dict[str, Any]) -> list[e.Event]:
         plan, faults = self._read(arguments)
         may_go_back = len(self.rejected_rounds - {self.state.round}) < MAX_REJECTIONS
-        if plan and may_go_back and not self.usable:
-            faults = [str(fault) for fault in graph.overlaps(plan.subtasks)]
-        if plan and not faults:
+        if plan:
             return [
                 *self.agent.answered(call, "Accepted.", error=False),
                 *self._conclude(self._created(plan, "planner")),
             ]
         feedback = "\n".join(["The plan has these faults. Fix them, and call submit_plan again.", *faults])
-        events = [*self.agent.answered(call, feedback, error=True), e.PlanRejected(tuple(faults), plan)]
+        events = [*self.agent.answered(call, feedback, error=True), e.PlanRejected(tuple(faults))]
         return events if may_go_back else [*events, *self._conclude(self._fallback())]
 
     def _read(self, arguments: dict[str, Any]) -> tuple[Plan | None, list[str]]:
@@ -136,25 +136,10 @@ class Planning:
             submitted = msgspec.convert(arguments, _Submitted, strict=False)
         except msgspec.ValidationError as error:
             return None, [f"MalformedPlan(): {error}"]
-        specs = tuple(self._spec(subtask) for subtask in submitted.subtasks)
+        specs = tuple(subtask.spec for subtask in submitted.subtasks)
         plan = Plan(request=self.charter.request, notes=submitted.notes, subtasks=specs)
         faults = graph.validate(plan, self.personas, (*tools.ALL, *self.host_tools))
         return (None if faults else plan), [str(fault) for fault in faults]
-
-    def _spec(self, subtask: "_SubmittedSubtask") -> SubtaskSpec:
-        spec = SubtaskSpec(
-            id=str(subtask.id),
-            intent=subtask.intent,
-            deps=tuple(map(str, subtask.deps or ())),
-            persona=subtask.persona or "coder",
-            files=subtask.files or (),
-            tools=subtask.tools,
-        )
-        persona = self.personas.get(spec.persona)
-        only_reads = self.charter.settings.plan_hint and not spec.files and hint(spec.intent).kind == "research"
-        if only_reads and spec.tools is None and persona and persona.tools:
-            return replace(spec, tools=tuple(tool for tool in persona.tools if tool not in tools.EDITING) or None)
-        return spec
 
     def _conclude(self, created: e.Event) -> list[e.Event]:
         unrun = (self.agent.answered(call, "The planning is over.", error=True) for call in self.state.pending[1:])
@@ -174,6 +159,11 @@ class Planning:
         return e.AiPlanCreated(layers, plan, source)
 
 
+def _describe(name: str, persona: Persona) -> str:
+    granted = "all tools" if has_all_tools(persona) else ", ".join(persona.tools or ())
+    return f"{name}: {one_line(persona.prompt.partition('.')[0], 110)} ({granted})"
+
+
 class _SubmittedSubtask(msgspec.Struct):
     """Has no `run`: a model must not write a command that would count as the user's own."""
 
@@ -183,6 +173,11 @@ class _SubmittedSubtask(msgspec.Struct):
     persona: str | None = None
     files: tuple[str, ...] | None = None
     tools: tuple[str, ...] | None = None
+
+    @property
+    def spec(self) -> SubtaskSpec:
+        deps = tuple(map(str, self.deps or ()))
+        return SubtaskSpec(str(self.id), self.intent, "", deps, self.persona or "coder", self.files or (), self.tools)
 
 
 class _Submitted(msgspec.Struct):

@@ -3,6 +3,7 @@
 from plait.agent import retry
 from plait.agent.commits import commit_message, subtask_message
 from plait.coordinator.board import Board, Node
+from plait.coordinator.outline import changed, outline
 from plait.coordinator.waits import Waits
 from plait_protocol import events as e
 from plait_protocol.audience import SUBTASK
@@ -48,7 +49,8 @@ def merges(board: Board, charter: Charter) -> list[e.Event]:
             message = commit_message(f"Merge branch '{spec.id}'", "", plan=charter.plan_id, subtask=spec.id)
         else:
             assert node.assigned and node.commit, "a done subtask has sealed its work"
-            delta, message = Delta(node.commit, node.assigned.fork), subtask_message(charter.plan_id, spec)
+            delta = Delta(node.commit, node.assigned.fork)
+            message = subtask_message(charter.plan_id, spec, node.answer)
         events.append(e.MergeRequested(delta, message, node.answer, subtask_id=spec.id))
     return events
 
@@ -85,5 +87,7 @@ def _assignment(board: Board, charter: Charter, node: Node) -> e.Event:
         notes=board.created.plan.notes,
         answers=tuple((dep.spec.id, dep.answer) for dep in board.deps(node)),
         carry_on=earlier is not None,
+        outline=outline(board, node) if node.spec.needs_model else "",
+        changed=changed(board, node),
         subtask_id=node.spec.id,
     )

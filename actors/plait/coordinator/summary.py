@@ -14,7 +14,7 @@ ROLE = (
 
 
 def opening(charter: Charter, board: Board) -> e.Event:
-    reports = clip(joined(board, 2000) + "\n" + "\n".join(shortfall(board)), charter.settings.context_window)
+    reports = clip(joined(board, 2000) + "\n" + "\n".join(shortfall(board)), charter.model("").context_window)
     task = sections(("The request", charter.request), ("The reports", reports))
     return e.AgentStarted(system_prompt(ROLE, charter), task, (), agent=SUMMARY)
 

@@ -46,7 +46,7 @@ class Hearing:
             yield [e.AiConflictResolved(id, "manual", "merger", self.onto) for id in case.pending]
         if case.recommended and mode == "auto":
             yield [_accepted(case.recommended[id]) for id in case.pending]
-        if not case.review and mode != "off" and self.charter.settings.model_of("reviewer"):
+        if not case.review and mode != "off" and self.charter.model("reviewer").name:
             yield from self._request_review()
         if case.review and (ended := case.review.ended) and ended.failure in STOPS_THE_PLAN:
             yield [e.MergeFailed(ended.failure or "", ended.detail)]

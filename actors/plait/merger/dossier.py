@@ -8,7 +8,7 @@ from plait_protocol.messages import Charter
 
 
 def dossier(charter: Charter, ledger: Ledger, case: Case, hint: str) -> str:
-    share = min(20_000, charter.settings.context_window // (2 * len(case.conflicts) + 2))
+    share = min(20_000, charter.model("reviewer").context_window // (2 * len(case.conflicts) + 2))
     parts = [("The user's request", clip(charter.request, share))]
     involved = (id for conflict in case.conflicts.values() for id in (conflict.subtask_a, conflict.subtask_b) if id)
     for id in dict.fromkeys(id for id in involved if id in ledger.specs):

@@ -60,7 +60,7 @@ class Reviewer:
                 return self.agent.stop("cancelled")
             case Tick() if not self.state.started:
                 prompt, offered = system_prompt(ROLE, self.charter), (*tools.READING, *tools.EDITING)
-                return [e.AgentStarted(prompt, self.request.task, offered, "reviewer", **self.sign)]
+                return [e.AgentStarted(prompt, self.request.task, offered, "reviewer", must_read=True, **self.sign)]
             case Tick() if self.faults:
                 faults = "\n".join(f"- {fault}" for fault in self.faults)
                 return [e.AgentTold(f"That was not accepted:\n{faults}\nFix it, then answer again.", **self.sign)]
@@ -77,7 +77,7 @@ class Reviewer:
 
     def owed(self) -> list[fx.Effect]:
         name, outcome = self.agent.name, self.state.outcome
-        effects = [*self.state.tab.claim(self.agent.turn.want), *self.agent.owed()]
+        effects = [*self.agent.claim(), *self.agent.owed()]
         if self.request is None or self.ended:
             return effects
         if self.closed or (outcome and outcome.reason):

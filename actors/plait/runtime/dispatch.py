@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
 from plait.runtime.journal import JournalError
 from plait.runtime.seams import Core, Host, Log, Performer
@@ -228,8 +229,7 @@ class Dispatch:
         self.close(plan_id)
         tenure = Tenure(log, plan_id)
         if not _has_ended(tenure):
-            charter = tenure.charter
-            taken_up = e.PlanTakenUp(charter.settings, charter.confined, charter.host_tools)
+            taken_up = replace(tenure.taken_up, settings=tenure.charter.settings)
             tenure.commit("", [taken_up], self.host.now(), lambda *_: None)
             self.open(log, plan_id, running.performer, running.ended)
             if reopened := self._running(plan_id):

@@ -20,7 +20,7 @@ class Tenure:
         events = log.read(streams.of_plan(plan_id))
         fold, taken_up = fold_plan(events), [event for event in events if isinstance(event, e.PlanTakenUp)][-1]
         assert fold, "a plan is opened before it is taken up"
-        self.log = log
+        self.log, self.taken_up = log, taken_up
         self.charter = _charter(fold, taken_up)
         self.unfinished = _unfinished(events)
         self._last_heard = {actor: event.seq for event in events for actor in audience(event)}
@@ -85,10 +85,13 @@ def _charter(fold: PlanFold, taken_up: e.PlanTakenUp) -> Charter:
         history=opened.history,
         obstacle=opened.obstacle,
         dry_run=opened.dry_run,
+        folder=opened.folder,
+        file_map=opened.file_map,
+        models=taken_up.models,
         settings=replace(taken_up.settings, budget=fold.report.tokens.budget),
         confined=taken_up.confined,
         host_tools=taken_up.host_tools,
-        charged=fold.charged,
+        charged=fold.spending.charged,
     )
 
 

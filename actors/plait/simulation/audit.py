@@ -28,6 +28,7 @@ def audit_plan(watch: Watch, events: list[Event]) -> None:
     require(stored and stored.report == report, "the stored log folds to the live records")
     require(report.tokens.spent + report.tokens.reserved >= site.billed, "no fewer tokens are counted than were billed")
     require(site.billed <= report.tokens.budget, "the budget holds")
+    require(report.tokens.max_cost is None or site.billed_cost <= report.tokens.max_cost, "max-cost holds")
     if report.plan.reason == "crashed":
         return
     require(report.tokens.reserved == 0, "no reservation is left open")
@@ -64,6 +65,7 @@ def _audit_done(watch: Watch) -> None:
         require(plan.check == "passed" and plan.commit in watch.passed, "done means that this very commit was checked")
     else:
         require("UNCHECKED" in plan.summary, "a plan with no check says so")
+    require(all(subtask.output for subtask in report.subtasks if not subtask.reason), "an empty reply is no answer")
     require(all(subtask.id in plan.summary for subtask in report.shortfall), "the summary names what failed")
     if plan.commit is None:
         return

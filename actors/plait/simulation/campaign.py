@@ -92,7 +92,8 @@ def simulate(
     if plan and (faults := graph.validate(plan, personas(settings.personas if settings else {}), tools.ALL)):
         raise UsageError("\n  ".join(["The plan is not valid:", *map(str, faults)]))
     if settings:
-        settings = replace(settings, model="simulated", check="check" if settings.check is None else settings.check)
+        check, price = "check" if settings.check is None else settings.check, settings.prices.get(settings.model)
+        settings = replace(settings, model="simulated", check=check, prices={"simulated": price} if price else {})
     sizes = [min(BATCH, runs - done) for done in range(0, runs, BATCH)]
     batch = partial(_batch, plan, settings, tuple(invariants), shrink)
     total = Findings()

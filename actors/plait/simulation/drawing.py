@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from plait.simulation.scenario import AMPLE, Action, Break, Fault, FaultKind, Job, Presence, Scenario, Work
-from plait_protocol.settings import Settings
+from plait_protocol.settings import Price, Settings
 from plait_protocol.values import Plan, SubtaskSpec
 
 T = TypeVar("T")
@@ -65,6 +65,8 @@ def _settings(dice: _Dice, limits: Settings, only_kills: bool) -> Settings:
         limits,
         model="simulated",
         budget=AMPLE if only_kills else dice.pick(AMPLE, AMPLE, AMPLE, 0, 6_000, 14_000, 30_000),
+        max_cost=None if only_kills else dice.pick(None, None, None, None, 0.02, 0.1),
+        prices={"simulated": Price(2, 10, cached=0.2, cache_write=2.5)},
         schedule="layers" if only_kills else dice.pick("layers", "eager"),
         review=dice.pick("confirm", "off") if only_kills else dice.pick("auto", "confirm", "off"),
         yes=dice.rarely(3),

@@ -70,6 +70,7 @@ class Watch:
                 self._once(agent, effect.number, "no model call is made twice")
                 told = "\n".join([message.content for message in effect.messages])
                 require(set(_SECRET.findall(told)) <= {agent}, "no context crosses between agents")
+                require(all(sent.calls or sent.content for sent in effect.messages), "no empty turn is sent")
                 self.calling.add(agent)
                 limits = self.fold.settings.limits
                 self._within(lambda watch: watch.calling, limits.conversation_calls, limits.system_calls, "model calls")

@@ -19,6 +19,8 @@ COMMANDS: dict[Action, str] = {
 SHARED = ("shared/one.txt", "shared/two.txt")
 MEND = "whatever is in conflict"  # the fake tools know what a capable reviewer would write there
 LONG_REPLY = 1300  # tokens, which is over the floor of the output limit
+LONG_THOUGHT = 5000
+_LENGTHS: dict[Action, int] = {"long_reply": LONG_REPLY, "long_thought": LONG_THOUGHT}
 
 
 def own_file(subtask_id: str) -> str:
@@ -58,7 +60,7 @@ class FakeModel:
                 work = self.works[call.subtask_id or ""]
                 if turn >= len(work.turns):
                     return None if self.fails(call.subtask_id) else (_says(f"{call.subtask_id} is done."), 10)
-                return _acts(work, turn), LONG_REPLY if work.turns[turn] == "long_reply" else 30
+                return _acts(work, turn), _LENGTHS.get(work.turns[turn], 30)
             case "planner":
                 return self._plans(turn), 30
             case "reviewer":
@@ -94,7 +96,7 @@ def _acts(work: Work, turn: int) -> ChatMessage:
     line, shared = f"{id} turn {turn}", (work.spec.files or SHARED)[turn % len(work.spec.files or SHARED)]
     own_edit = "patch_file", {"path": own_file(id), "old": "", "new": line}
     match action:
-        case "own_edit" | "long_reply":
+        case "own_edit" | "long_reply" | "long_thought":
             return _calls(own_edit)
         case "shared_append":
             return _calls(("patch_file", {"path": shared, "old": "", "new": line}))

@@ -24,6 +24,7 @@ Action = Literal[
     "risky_command",
     "dangerous_command",
     "forbidden_command",
+    "long_thought",  # needs more than the first output limit
 ]
 
 FaultKind = Literal[
@@ -49,6 +50,10 @@ FaultKind = Literal[
     "cancel_subtask",
     "tell",
     "top_up",
+    "outage",
+    "empty_reply",
+    "refusal",
+    "missing_prompt_count",
 ]
 
 Presence = Literal["prompt", "at_pauses", "absent"]

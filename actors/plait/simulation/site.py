@@ -6,11 +6,11 @@ import msgspec
 from msgspec.structs import replace
 
 from plait.agent.context import weight
-from plait.simulation.model import LONG_REPLY, MEND, SHARED, FakeModel, own_file, secret
+from plait.simulation.model import LONG_REPLY, LONG_THOUGHT, MEND, SHARED, FakeModel, own_file, secret
 from plait.simulation.repository import MARKER, FakeRepository, Lines, Tree, marked
 from plait.simulation.scenario import Break, FaultKind, Job
 from plait_protocol import effects as fx
-from plait_protocol.values import Usage
+from plait_protocol.values import ChatMessage, Usage
 
 _CALL_FAULTS: dict[FaultKind, fx.ModelFailed] = {
     "stalled_call": fx.ModelFailed("timeout"),
@@ -20,8 +20,10 @@ _CALL_FAULTS: dict[FaultKind, fx.ModelFailed] = {
     "refused_call": fx.ModelFailed("refused"),
     "bad_key": fx.ModelFailed("bad_key"),
     "context_overflow": fx.ModelFailed("context_overflow"),
+    "refusal": fx.ModelFailed("refusal"),
 }
 _BILLED_ALTHOUGH_FAILED = ("timeout", "cut")
+_OUTAGE_CALLS = 6
 PROJECT_FOLDER = "project"
 
 
@@ -35,12 +37,17 @@ class Site:
         self.branch: str | None = None
         self.claims: dict[str, str] = {}  # worktrees, by holder
         self.folders: dict[str, dict[str, Lines]] = {PROJECT_FOLDER: dict(self.repository.trees[self.base])}
-        self.billed = 0
+        self.billed, self.billed_cost = 0, 0.0
+        self._outage = 0  # calls that it is yet to turn away
         self.flaked = False
         self._mended: set[str] = set()
 
     def call(self, call: fx.CallModel) -> fx.Result:
         """A server bills as soon as it is asked, whether or not the answer arrives."""
+        self._outage += _OUTAGE_CALLS * self._strikes("outage")
+        if self._outage:
+            self._outage -= 1
+            return fx.ModelFailed("overloaded")
         failed = next((failed for kind, failed in _CALL_FAULTS.items() if self._strikes(kind)), None)
         if failed and failed.failure not in _BILLED_ALTHOUGH_FAILED:
             return failed
@@ -49,8 +56,17 @@ class Site:
         message, length = replied
         usage = Usage(weight(*call.messages) // 3 + 60 * len(call.tools), min(length, call.max_output))
         message = replace(message, content="word " * usage.completion) if length == LONG_REPLY else message
-        self.billed += usage.total
         truncated = length > call.max_output
+        if (truncated and length == LONG_THOUGHT) or self._strikes("empty_reply"):
+            message = ChatMessage("assistant")
+        if length == LONG_THOUGHT:
+            message = replace(message, blocks=("{}",))
+        self.billed += usage.total
+        if price := self.job.settings.prices.get(call.model):
+            usage = replace(usage, cache_write=usage.prompt // 2)
+            self.billed_cost += price.cost(usage)
+        if self._strikes("missing_prompt_count"):
+            usage = Usage(0, usage.completion)
         return failed or fx.ModelReplied(message, None if self._strikes("missing_usage") else usage, truncated)
 
     def perform(self, effect: fx.Effect) -> fx.Result:

@@ -48,7 +48,11 @@ class User:
         acted = False
         for number, watch in enumerate(self._world.watches):
             report = watch.report
-            if report.paused:
+            if report.paused and not self._answers(watch) and report.tokens.short_of == "max-cost":
+                self._world.release(watch)
+                self._world.resume(watch, max_cost=2 * (report.tokens.max_cost or 0.01))
+                acted = True
+            elif report.paused:
                 orders = self._answers(watch) or [
                     SetBudget(self._world.raised_budget(watch, 3000 + report.tokens.budget))
                 ]

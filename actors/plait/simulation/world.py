@@ -126,16 +126,16 @@ class World:
         self._owned.add(plan.id)
         self._dispatch.open(self.log, plan.id, _Performer(self, watch), partial(self._ended, watch))
 
-    def _ended(self, watch: Watch, _: PlaitError | None) -> None:
-        def release() -> None:
-            for running in self._dispatch.plans.values():
-                if running.tenure.charter.plan_id == watch.report.plan.id:
-                    audit_actors(running)
-            self._dispatch.close(watch.report.plan.id)
-            self._owned.discard(watch.report.plan.id)
+    def release(self, watch: Watch) -> None:
+        for running in self._dispatch.plans.values():
+            if running.tenure.charter.plan_id == watch.report.plan.id:
+                audit_actors(running)
+        self._dispatch.close(watch.report.plan.id)
+        self._owned.discard(watch.report.plan.id)
 
+    def _ended(self, watch: Watch, _: PlaitError | None) -> None:
         watch.let_go()
-        self.stage.later(0, release)
+        self.stage.later(0, partial(self.release, watch))
 
     def _killed(self) -> None:
         for watch, effect in self.in_flight.values():
@@ -176,9 +176,7 @@ class World:
             assert isinstance(pool, BudgetPool)
             require(pool.accounts.keys() <= self._dispatch.plans.keys(), "an ended plan keeps no account")
             holdings = [holding for account in pool.accounts.values() for holding in account.holdings.values()]
-            require(
-                not any(holding.seated or holding.reserved for holding in holdings), "whoever waits holds no permit"
-            )
+            require(not any(holding.seated or holding.calling for holding in holdings), "whoever waits holds no permit")
 
 
 class _Performer:

@@ -1,7 +1,8 @@
 """One subtask: get a permit and a worktree, do the work, and put whatever changed on its branch."""
 
 from plait.agent.commits import subtask_message
-from plait.agent.loop import INTERRUPTED, Agent, report
+from plait.agent.loop import Agent, report
+from plait.agent.notices import INTERRUPTED
 from plait.subtask.attempt import Attempt
 from plait.subtask.briefing import opening
 from plait.subtask.trust import Trust
@@ -103,13 +104,13 @@ class Subtask:
                 limit = self.charter.settings.max_time
                 effects.append(fx.RunCommand(name, running.call_id, assigned.spec.run, 30_000, limit, True, True))
         elif assigned.fork and self.state.worktree and not attempt.sealed:
-            effects.append(self._seal(assigned))
+            effects.append(self._seal(assigned, "" if attempt.outcome.reason else attempt.outcome.answer))
         else:
             effects.append(fx.ReleaseWorktree(name))
         return effects
 
-    def _seal(self, assigned: e.SubtaskAssigned) -> fx.Seal:
-        message = subtask_message(self.charter.plan_id, assigned.spec)
+    def _seal(self, assigned: e.SubtaskAssigned, answer: str = "") -> fx.Seal:
+        message = subtask_message(self.charter.plan_id, assigned.spec, answer)
         return fx.Seal(self.agent.name, assigned.fork or "", message, assigned.branch)
 
     def _claim(self, attempt: Attempt) -> list[fx.Effect]:
@@ -120,7 +121,7 @@ class Subtask:
             return tab.claim(seat=True)
         turns_left = max(ESTIMATED_TURNS - self.state.round, 1)
         estimate = turns_left * self.state.context.estimate(turn.tools) + turn.max_output
-        return tab.claim(turn.want, seat=not self.unanswered, estimate=estimate)
+        return self.agent.claim(seat=not self.unanswered, estimate=estimate)
 
     # The work
 
@@ -213,4 +214,4 @@ class Subtask:
             output, reason = f"Every tool call failed. It answered: {output}", "tool_errors"
         elif not reason:
             commit = commit or attempt.start  # it answered before its worktree was ready, and so changed nothing
-        return e.AiSubFlowCompleted(output, self.state.tab.spent, commit, reason, subtask_id=self.id)
+        return e.AiSubFlowCompleted(output, self.state.tab.spent.tokens, commit, reason, subtask_id=self.id)

@@ -16,6 +16,7 @@ from plait import config
 from plait.runtime import streams
 from plait.system.archive import Archive, new_id
 from plait.system.following import Followers, Subscription
+from plait.workspace import credentials
 from plait.workspace.project import Project, default_home
 from plait_protocol import commands as c
 from plait_protocol import events as e
@@ -88,7 +89,10 @@ class System:
 
     def settings(self, given: Mapping[str, Any] | None = None) -> Settings:
         """The settings that a new plan would get."""
-        return config.overlay(config.load(self.root, self._given), config.dashed(given or {}), "Settings")
+        loaded = config.load(self.root, self._given, self._project.folder)
+        settings = config.overlay(loaded, config.dashed(given or {}), "Settings")
+        credentials.withhold(provider.key_env for provider in settings.providers.values())
+        return settings
 
     # Starting plans
 
@@ -213,12 +217,13 @@ class System:
     def apply(self, plan_id: str | None = None, *, squash: bool = False, unchecked: bool = False) -> str:
         """Merges a done plan into the checkout, and returns the checkout's new commit."""
         with self._working() as control:
-            return control.apply(self._archive.plan_id(plan_id), squash, unchecked)
+            return control.apply(self._archive.plan_id(plan_id), squash, unchecked, self.settings())
 
     def pull_request(self, plan_id: str | None = None, *, remote: str = "origin", draft: bool = False) -> str:
         """Pushes a done plan's branch, opens a pull request with `gh`, and returns its address."""
         from plait.system.delivery import deliverable, pull_request
 
+        self.settings()  # names the keys that git and gh must not get
         report = self._archive.fold(plan_id).report
         repository, commit = deliverable(self._project.repository, report, unchecked=False)
         return pull_request(repository, report, commit, remote, draft)
@@ -365,7 +370,7 @@ class System:
                     project, self._engine, self._client, tools, from_another_process, self._followers.offer, self._loop
                 )
                 specs = tuple(tool.spec for tool in tools.values())
-                self._started = Control(project, self._archive, self._keeper, specs, self._client is not None)
+                self._started = Control(project, self._archive, self._keeper, specs)
             return self._started
 
     def _wait(self, plan_id: str | None, timeout: float | None, abandoned: threading.Event) -> Report:

@@ -40,11 +40,9 @@ PATIENCE = 30  # seconds to wait for a plan that another process holds without r
 
 
 class Control:
-    def __init__(
-        self, project: Project, archive: Archive, keeper: Keeper, tools: tuple[ToolSpec, ...], has_client: bool
-    ) -> None:
-        self._project, self._archive, self.keeper, self._tools = project, archive, keeper, tools
-        self.intake = Intake(project, archive, [tool.name for tool in tools], has_client)
+    def __init__(self, project: Project, archive: Archive, keeper: Keeper, tools: tuple[ToolSpec, ...]) -> None:
+        self._project, self._archive, self.keeper = project, archive, keeper
+        self.intake = Intake(project, archive, tools, keeper.models)
         self.closing = False
         self._opening = threading.Lock()  # so that two submissions do not both create one conversation
 
@@ -68,10 +66,9 @@ class Control:
                 plan, warnings = intake.branches(command.branches, base)
             if plan:
                 intake.validate(plan, settings)
-            settings = intake.settings(settings, plan, base)
+            taken_up = intake.taking_up(settings, plan, base)
             if plan is None or any(spec.needs_model for spec in plan.subtasks):
-                self.keeper.preload()
-            confined = intake.confined(settings)
+                self.keeper.preload(taken_up)
             request = submit.request.strip() or (
                 plan and (plan.request or "; ".join(s.goal for s in plan.subtasks)[:2000])
             )
@@ -85,7 +82,7 @@ class Control:
                 conversation_id=conversation_id,
                 plan_id=self._unused_plan_id(),
             )
-            events = intake.opening(draft, conversation, settings, confined)
+            events = intake.opening(draft, conversation, taken_up)
             opened = next(event for event in events if isinstance(event, e.PlanOpened))
             fold, journal = PlanFold(opened), journal or self._archive.journal
             if self._project.repository and plan:
@@ -93,7 +90,7 @@ class Control:
                     *(s.commit for s in plan.subtasks if s.commit)
                 )
             with self._held(fold.report.plan.id) as deed:
-                self._take_up(fold, deed, journal, settings, confined, events)
+                self._take_up(fold, deed, journal, taken_up, events)
         return fold.report.plan.id
 
     def draft(self, submit: c.Submit, settings: Settings) -> tuple[Plan, int]:
@@ -150,12 +147,10 @@ class Control:
             ):
                 tidy(self._project, journal, plan_id)
                 return
-            settings = overlay(_refreshed(fold, current))
-            settings = self.intake.settings(settings, _still_to_do(fold))
-            confined = self.intake.confined(settings)
+            taken_up = self.intake.taking_up(overlay(_refreshed(fold, current)), _still_to_do(fold))
             Tenure(journal, plan_id).obey_at_rest(COORDINATOR, Reopen(command.retry), cast, time.time())
             if not self._archive.fold(plan_id).report.ended:
-                self._take_up(fold, deed, journal, settings, confined, [])
+                self._take_up(fold, deed, journal, taken_up, [])
 
         self._reach(plan_id, command, here, at_rest)
 
@@ -176,18 +171,19 @@ class Control:
             Tenure(journal, plan_id).obey_at_rest(*prepared(), cast, time.time())
             if isinstance(command, c.Cancel) and command.subtask_id is None:  # its work must get onto its branches
                 fold = self._archive.fold(plan_id)
-                self._take_up(fold, deed, journal, replace(fold.settings, budget=fold.report.tokens.budget), False, [])
+                stored = replace(fold.settings, budget=fold.report.tokens.budget)
+                self._take_up(fold, deed, journal, e.PlanTakenUp(stored, standing_rules=fold.standing_rules), [])
                 self.keeper.wait_until_gone(plan_id)
 
         self._reach(plan_id, command, here, at_rest)
 
-    def apply(self, plan_id: str, squash: bool, unchecked: bool) -> str:
+    def apply(self, plan_id: str, squash: bool, unchecked: bool, current: Settings) -> str:
         repository = self._project.repository
         delivery.deliverable(repository, self._archive.fold(plan_id).report, unchecked)
         self.keeper.wait_until_gone(plan_id)
         with self._held(plan_id):  # so that nobody reopens it meanwhile
             fold = self._archive.fold(plan_id)
-            plan, settings = fold.report.plan, fold.settings
+            plan, settings = fold.report.plan, replace(fold.settings, providers=current.providers)
             repository, commit = delivery.deliverable(repository, fold.report, unchecked)
 
             def check(result: str) -> Checked:
@@ -235,13 +231,13 @@ class Control:
     # Ownership
 
     def _take_up(
-        self, fold: PlanFold, deed: Deed, journal: Journal, settings: Settings, confined: bool, before: list[e.Event]
+        self, fold: PlanFold, deed: Deed, journal: Journal, taken_up: e.PlanTakenUp, before: list[e.Event]
     ) -> None:
         plan, keeper = fold.report.plan, self.keeper
         stamp: Mapping[str, Any] = {"at": time.time(), "conversation_id": plan.conversation_id, "plan_id": plan.id}
-        standing = config.load(self._project.root, {}).allow
-        journal.append([*before, e.PlanTakenUp(settings, confined, self._tools, standing, **stamp)])
-        keeper.run(plan, deed, journal, settings, confined)
+        storable = replace(taken_up.settings, providers={})
+        journal.append([*before, replace(taken_up, settings=storable, **stamp)])
+        keeper.run(plan, deed, journal, taken_up.settings, taken_up.confined)
 
     @contextmanager
     def _held(self, plan_id: str) -> Iterator[Deed]:
@@ -259,13 +255,16 @@ class Control:
 def _refreshed(fold: PlanFold, current: Settings) -> Settings:
     """The stored settings, with what the user has since changed of those that no flag sets, or that were no use."""
     stored = fold.settings
-    unusable = not stored.model or fold.report.plan.reason == "bad_model"
+    unusable = not stored.model or fold.report.plan.reason in ("bad_model", "wrong_api")
+    if unusable:
+        names = ("model", "base_url", "api", "provider")
+        stored = replace(stored, **{name: getattr(current, name) for name in names if current.gives(name)})
     own_rules = tuple(rule for rule in stored.allow if rule not in fold.standing_rules)
     return replace(
         stored,
         budget=fold.report.tokens.budget,
-        model=(current.model or stored.model) if unusable else stored.model,
-        base_url=(current.base_url or stored.base_url) if unusable else stored.base_url,
+        providers=current.providers,
+        prices=stored.prices | current.prices,
         personas=stored.personas | current.personas,
         share=current.share or stored.share,
         pass_env=current.pass_env or stored.pass_env,

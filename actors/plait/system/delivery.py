@@ -1,12 +1,12 @@
 """Getting a plan's work out: into the checkout, or into a pull request."""
 
-import os
 import shutil
 import subprocess
 from collections.abc import Callable
 
 from plait.agent.commits import commit_message, one_line
 from plait.agent.context import clip
+from plait.workspace import credentials
 from plait.workspace.branches import HEADS
 from plait.workspace.checkout import Checkout
 from plait.workspace.clashes import attempt
@@ -96,7 +96,7 @@ def pull_request(repository: Repository, report: Report, commit: str, remote: st
     if onto and onto != plan.branch and repository.resolve(f"refs/remotes/{remote}/{onto}"):
         command += ["--base", onto]
     command += ["--body-file", "-", *(["--draft"] if draft else [])]
-    body, env = _body(report, commit), {name: value for name, value in os.environ.items() if name != "OPENAI_API_KEY"}
+    body, env = _body(report, commit), credentials.environment()
     done = subprocess.run(command, cwd=repository.root, env=env, input=body.encode(), capture_output=True)
     if done.returncode:
         raise PlaitError(f"{plan.branch} is pushed, but gh failed: {done.stderr.decode(errors='replace').strip()}")

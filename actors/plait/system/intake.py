@@ -1,20 +1,21 @@
 """From a request to the events that open its plan. All that can be refused is refused here, before anything exists."""
 
-import os
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from plait import config
 from plait.agent import tools
 from plait.agent.commits import one_line
 from plait.agent.context import clip
 from plait.agent.personas import personas
 from plait.coordinator import graph
 from plait.system.archive import Archive, new_id
-from plait.workspace import detect, sandbox
+from plait.system.models import PLAN, Models
+from plait.workspace import detect, files, sandbox
 from plait.workspace.branches import require_free_names
 from plait.workspace.git import Git, readable
 from plait.workspace.pool import Claim, Pool
@@ -24,7 +25,7 @@ from plait_protocol import events as e
 from plait_protocol.errors import PlaitError, UsageError
 from plait_protocol.records import Conversation
 from plait_protocol.settings import Settings
-from plait_protocol.values import ChatMessage, Plan, SubtaskSpec
+from plait_protocol.values import ChatMessage, Plan, SubtaskSpec, ToolSpec
 
 MAX_REQUEST = 200_000  # characters
 UNCONFINED = "Commands run unconfined, since bubblewrap is missing or cannot work here."
@@ -37,37 +38,41 @@ _SUBJECTS = ("--format=%s", "--max-count=20", "--no-show-signature")
 class Intake:
     project: Project
     archive: Archive
-    host_tools: Collection[str]
-    has_client: bool
+    host_tools: tuple[ToolSpec, ...]
+    models: Models
 
-    def settings(self, settings: Settings, plan: Plan | None, base: str | None = None) -> Settings:
-        """The settings as a plan stores them: with what is detected filled in, and only a model that can be called."""
-        known = personas(settings.personas)
-        agents = [spec for spec in plan.subtasks if spec.needs_model] if plan else [SubtaskSpec("main")]
-        unserved = plan is None or any(not known.get(spec.persona, known["coder"]).model for spec in agents)
-        has_key = self.has_client or bool(os.environ.get("OPENAI_API_KEY", "").strip())
-        if agents and unserved and not settings.model:
-            raise UsageError("No model is set. Give --model NAME, set PLAIT_MODEL, or put `model` in plait.toml.")
-        if agents and not has_key:
-            raise UsageError("OPENAI_API_KEY is not set. Set it to your provider's key; a local server takes any word.")
+    def taking_up(self, settings: Settings, plan: Plan | None, base: str | None = None) -> e.PlanTakenUp:
+        """The terms under which `plan` can run, or with none a request that is yet to be planned."""
+        if plan:
+            needed = {spec.persona for spec in plan.subtasks if spec.needs_model}
+        else:
+            needed = {"planner", PLAN} if settings.planning else {"coder"}
+        models, confined = self.models.profiles(settings, needed), self.confined(settings)
+        standing = config.load(self.project.root, {}).allow
+        return e.PlanTakenUp(self.with_detected(settings, base), confined, self.host_tools, standing, models)
+
+    def with_detected(self, settings: Settings, base: str | None = None) -> Settings:
         check, setup = settings.check, settings.setup
         if check is None:
-            check = detect.check_command(self.project.root) or self._detected_at(base, detect.check_command)
+            check = self._detected(base, detect.check_command)
         if setup is None:
-            setup = detect.setup_command(self.project.root) or self._detected_at(base, detect.setup_command)
-        usable = settings.personas if has_key else {name: replace(p, model="") for name, p in settings.personas.items()}
-        model = settings.model if has_key else ""
-        return replace(settings, model=model, personas=usable, check=check.strip(), setup=setup.strip())
+            setup = self._detected(base, detect.setup_command)
+        return replace(settings, check=check.strip(), setup=setup.strip())
 
-    def _detected_at(self, base: str | None, detector: Callable[[Path], str]) -> str:
+    def _in_package(self, detector: Callable[[Path], str], root: Path) -> str:
+        """What the package that Plait was started in has of its own, or else the whole repository's."""
+        package = self.project.package
+        return (package and config.in_folder(package, detector(root / package))) or detector(root)
+
+    def _detected(self, base: str | None, detector: Callable[[Path], str]) -> str:
         """A base other than the checkout may have the tests, or the lock file, that the checkout lacks."""
-        repository = self.project.repository
-        if repository is None or base in (None, repository.resolve("HEAD")):
-            return ""
+        repository, found = self.project.repository, self._in_package(detector, self.project.root)
+        if found or repository is None or base in (None, repository.resolve("HEAD")):
+            return found
         pool, claim = Pool(repository, self.project.settle()), Claim(new_id(), "check")
         try:
             (worktree := pool.acquire(claim)).fill(base or "")
-            return detector(worktree.path)
+            return self._in_package(detector, worktree.path)
         finally:
             pool.release(claim)
 
@@ -78,7 +83,9 @@ class Intake:
         return confined
 
     def validate(self, plan: Plan, settings: Settings) -> None:
-        if faults := graph.validate(plan, personas(settings.personas), (*tools.ALL, *self.host_tools)):
+        if faults := graph.validate(
+            plan, personas(settings.personas), (*tools.ALL, *(tool.name for tool in self.host_tools))
+        ):
             raise UsageError("\n  ".join(["The plan is not valid:", *map(str, faults)]))
 
     def base(self, revision: str | None, conversation: Conversation | None) -> str | None:
@@ -124,12 +131,15 @@ class Intake:
         ]
         return Plan(request=f"Merge {', '.join(order)}", subtasks=tuple(specs)), warnings
 
-    def opening(
-        self, draft: e.PlanOpened, conversation: Conversation | None, settings: Settings, confined: bool
-    ) -> list[e.Event]:
+    def opening(self, draft: e.PlanOpened, conversation: Conversation | None, taken_up: e.PlanTakenUp) -> list[e.Event]:
         """Completes `draft`, and gives the events that go before it too."""
         project, warnings, base, obstacle = self.project, list(draft.warnings), draft.base, ""
-        state = project.settle()
+        state, settings = project.settle(), taken_up.settings
+        if project.folder:
+            warnings.append(
+                f"Started in {project.folder}, so the settings, check and instructions of that folder apply. "
+                "Paths are from the repository's root, and agents can edit all of it."
+            )
         if project.repository is None:
             warnings.append(NO_GIT)
         else:
@@ -141,20 +151,30 @@ class Intake:
                 base, obstacle = None, f"No worktree can be made ({readable(str(error))})."
             if base and _is_dirty(project.repository.git):
                 warnings.append("Your uncommitted changes are not in the fork, so the agents will not see them.")
-        if settings.sandbox == "auto" and not confined:
+        if settings.sandbox == "auto" and not taken_up.confined:
             warnings.append(UNCONFINED)
-        history, guide = (
-            _snapshot(conversation, settings),
-            clip(detect.guide(project.root), settings.context_window // 2),
-        )
+        window = min(model.context_window for model in taken_up.models.values())
+        draft = replace(draft, history=_snapshot(conversation, window), guide=clip(self._guide(), window // 2))
+        if draft.plan is None and settings.planning:
+            draft = replace(
+                draft, file_map=detect.file_map(self._paths(base), min(12_000, window // 4), project.folder)
+            )
         events: list[e.Event] = [] if conversation else [e.ConversationCreated(one_line(draft.request, 80))]
-        events.append(
-            replace(draft, base=base, obstacle=obstacle, warnings=tuple(warnings), history=history, guide=guide)
-        )
+        events.append(replace(draft, base=base, obstacle=obstacle, warnings=tuple(warnings), folder=project.folder))
         if not (conversation and any(message.id == draft.user_message_id for message in conversation.messages)):
             events.append(e.MessageAdded(draft.user_message_id, "user", draft.request))
         stamp = {"at": time.time(), "conversation_id": draft.conversation_id, "plan_id": draft.plan_id}
         return [replace(event, **stamp) for event in events]
+
+    def _guide(self) -> str:
+        root = self.project.root
+        inner = (f"From {path}:\n{text}" for path, text in detect.guides(root, self.project.folder))
+        return "\n\n".join(filter(None, (detect.guide(root), *inner)))
+
+    def _paths(self, base: str | None) -> list[str]:
+        if (repository := self.project.repository) is None:
+            return files.listed(self.project.root)
+        return list(map(readable, repository.git.fields("ls-tree", "-r", "-z", "--name-only", base or "HEAD")))
 
 
 def _commit_of(repository: Repository, name: str, base: str) -> str:
@@ -172,9 +192,9 @@ def _is_dirty(git: Git) -> bool:
     return bool(git.maybe("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=dirty"))
 
 
-def _snapshot(conversation: Conversation | None, settings: Settings) -> tuple[ChatMessage, ...]:
+def _snapshot(conversation: Conversation | None, window: int) -> tuple[ChatMessage, ...]:
     """The conversation's latest messages, within a small share of the window."""
-    room = min(24_000, settings.context_window // 3)
+    room = min(24_000, window // 3)
     kept: list[ChatMessage] = []
     for message in reversed(conversation.messages if conversation else ()):
         if room < 200:

@@ -7,12 +7,13 @@ import threading
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import zmq
 
-from plait.llm.client import ModelClient, preload
+from plait.llm.client import preload
 from plait.runtime.errands import Errands
 from plait.runtime.journal import Journal
 from plait.runtime.logs import logger
@@ -20,14 +21,14 @@ from plait.runtime.ownership import Deed, Owner
 from plait.runtime.sockets import CommandServer, Handler, private_endpoint
 from plait.system.engine import Engine, parts
 from plait.system.housekeeping import tidy
-from plait.system.lending import LentModel
+from plait.system.models import Models
 from plait.system.performer import RealEffects
 from plait.system.tools import Tool
 from plait.workspace.pool import Pool
 from plait.workspace.project import Project
 from plait.workspace.workshop import Workshop
 from plait_protocol.errors import PlaitError
-from plait_protocol.events import AiTextDelta
+from plait_protocol.events import AiTextDelta, PlanTakenUp
 from plait_protocol.messages import Order
 from plait_protocol.records import PlanRecord
 from plait_protocol.settings import Settings
@@ -61,10 +62,9 @@ class Keeper:
         self.engine, self._owns_engine = engine or Engine(), engine is None
         self.owned: dict[str, Owned] = {}
         self.failures: dict[str, PlaitError] = {}  # of plans whose journal could not record their end
-        self._project, self._client, self._tools, self._on_text = project, client, tools, on_text
+        self._project, self._tools, self._on_text = project, tools, on_text
         self._dispatch, self._loop = parts(self.engine)
-        self._models: dict[str, ModelClient] = {}
-        self._lent = LentModel(client, hosts_loop) if client else None
+        self.models = Models(client, hosts_loop)
         self._releases = ThreadPoolExecutor(max_workers=4, thread_name_prefix="plait-release")
         self.endpoint = private_endpoint()
         self._context = zmq.Context()
@@ -72,21 +72,19 @@ class Keeper:
         router.bind(self.endpoint)
         self._server = CommandServer(router, handle)
 
-    def preload(self) -> None:
+    def preload(self, taken_up: PlanTakenUp) -> None:
         """Imports the SDK beside the git steps that open a plan."""
-        self._loop.run(asyncio.to_thread(preload))
+        for api in {model.api for model in taken_up.models.values() if model.name}:
+            self._loop.run(asyncio.to_thread(preload, api))
 
     def workshop(self, plan: PlanRecord, settings: Settings, confined: bool) -> Workshop:
         project = self._project
         pool = Pool(project.repository, project.state) if project.repository and plan.base else None
-        keys = os.environ.get("OPENAI_API_KEY", "").strip(), self._client.api_key if self._client else ""
-        return Workshop(project, pool, plan.id, settings, confined, keys)
+        return Workshop(project, pool, plan.id, settings, confined, self.models.secrets(settings))
 
     def run(self, plan: PlanRecord, deed: Deed, journal: Journal, settings: Settings, confined: bool) -> None:
         """Runs a plan whose deed is held, and whose taking up is stored."""
-        if settings.base_url not in self._models:
-            self._models[settings.base_url] = self._lent or ModelClient(base_url=settings.base_url)
-        workshop, model = self.workshop(plan, settings, confined), self._models[settings.base_url]
+        workshop, model = self.workshop(plan, settings, confined), partial(self.models.client_of, settings)
         effects = RealEffects(plan, workshop, self._project.repository, model, self._tools, self._on_text)
         deed.announce(Owner(os.getpid(), self.endpoint))
         self.failures.pop(plan.id, None)
@@ -123,8 +121,7 @@ class Keeper:
         self._server.close()
         self._context.term()
         Path(self.endpoint.removeprefix("ipc://")).unlink(missing_ok=True)
-        for model in self._models.values():
-            self._loop.run(model.close()).result()
+        self.wait_for(self.models.close())
         if self._owns_engine:
             self.engine.close()
 

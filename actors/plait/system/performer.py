@@ -33,7 +33,7 @@ class RealEffects:
         plan: PlanRecord,
         workshop: Workshop,
         repository: Repository | None,
-        model: ModelClient,
+        model: Callable[[str], ModelClient],
         tools: Mapping[str, Tool],
         on_text: Callable[[AiTextDelta], None],
     ) -> None:
@@ -54,7 +54,7 @@ class RealEffects:
         workshop = self._workshop
         match effect:
             case fx.CallModel():
-                return await self._model.call(effect, lambda text: self._stream(effect, text))
+                return await self._model(effect.provider).call(effect, lambda text: self._stream(effect, text))
             case fx.UseTool(tool=name) if name in self._tools:
                 answered = await self._tools[name].call(effect, workshop.place(effect.holder).path)
                 return fx.ToolAnswered(workshop.redacted(answered.text), answered.error)

@@ -6,10 +6,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from plait.workspace import credentials
 from plait_protocol.errors import PlaitError
 
 # Set when Plait is started by a git hook or alias. They would aim every command at the user's index.
-_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "OPENAI_API_KEY")
+_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
 # Plait's own steps run no hook (an agent may have edited it), start no daemon, and leave the user's state alone.
 _UNATTENDED = (
@@ -37,7 +38,7 @@ class Git:
         return replace(self, config=(*self.config, *config))
 
     def attempt(self, *args: str, input: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-        env = {name: value for name, value in os.environ.items() if name not in _INHERITED}
+        env = {name: value for name, value in credentials.environment().items() if name not in _INHERITED}
         env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **self.env}
         command = ["git", *(word for setting in self.config for word in ("-c", setting)), *args]
         try:

@@ -14,6 +14,8 @@ from plait_protocol.errors import PlaitError, UsageError
 
 _MARKER = "plait-project"  # in the git folder, so that a project that is moved finds its plans
 _MARKED = "marked"  # in the state folder, so that another repository in its old place does not
+_GUIDES = ("AGENTS.md", "CLAUDE.md")
+_MANIFESTS = ("plait.toml", "pyproject.toml", "setup.py", "package.json", "Cargo.toml", "go.mod")
 
 
 def default_home() -> Path:
@@ -25,13 +27,20 @@ class Project:
     root: Path
     repository: Repository | None
     home: Path
+    # Where Plait was started inside a larger repository: the nearest folder with settings, a manifest or instructions,
+    # and the nearest with one of the first two. A folder such as `tests` must not get a narrower check than the whole.
+    folder: str = ""
+    package: str = ""
 
     @classmethod
     def find(cls, folder: Path, home: Path) -> "Project":
         if not folder.is_dir():
             raise UsageError(f"{folder} is not a folder.")
         repository = Repository.find(folder := folder.resolve())
-        return cls(repository.root if repository else folder, repository, home)
+        root = repository.root if repository else folder
+        return cls(
+            root, repository, home, _nearest(root, folder, _MANIFESTS + _GUIDES), _nearest(root, folder, _MANIFESTS)
+        )
 
     @property
     def state(self) -> Path:
@@ -79,6 +88,13 @@ class Project:
 
     def _ignores(self, path: Path) -> bool:
         return bool(self.repository and self.repository.git.maybe("check-ignore", f"{path}/"))
+
+
+def _nearest(root: Path, folder: Path, names: tuple[str, ...]) -> str:
+    for inner in (folder, *folder.parents):
+        if inner != root and inner.is_relative_to(root) and any((inner / name).is_file() for name in names):
+            return inner.relative_to(root).as_posix()
+    return ""
 
 
 def _read(file: Path) -> str:

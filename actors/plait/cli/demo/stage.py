@@ -17,13 +17,14 @@ from plait.cli.watching import watch
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
 
+_USERS_VARIABLES = ("PLAIT_", "OPENAI_", "ANTHROPIC_", "GIT_", "XDG_CONFIG_")
 _PROLOGUE = """\
 A demo on a sample project. The model is scripted: it recites fixed lines.
 The rest is real: the actors, the worktrees, the merges and the check.
 """
 _EPILOGUE = """\
 Now in a project of your own:
-  export OPENAI_API_KEY=...   # and OPENAI_BASE_URL, for another provider
+  export OPENAI_API_KEY=...   # or ANTHROPIC_API_KEY
   plait run --model NAME "Add CSV export and test it"\
 """
 
@@ -49,12 +50,11 @@ def perform(as_json: bool) -> int:
 def _isolate(folder: Path) -> None:
     """This process does nothing after the demo, so it need not put its environment back."""
     for name in list(os.environ):
-        if name.startswith(("PLAIT_", "OPENAI_", "GIT_", "XDG_CONFIG_")) or name.lower().endswith("_proxy"):
+        if name.startswith(_USERS_VARIABLES) or name.lower().endswith("_proxy"):
             del os.environ[name]
     os.environ.update(
         HOME=str(folder),  # where the user's settings, and git's, are looked for
         PATH=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),  # which the sandbox shows
-        OPENAI_API_KEY="no-key-is-needed",
         NO_PROXY="*",
         GIT_CONFIG_NOSYSTEM="1",
     )

@@ -53,7 +53,8 @@ function heading(plan) {
   const { tone, text } = planStanding(plan);
   const done = subtasks.filter(({ status }) => status === "done").length;
   const elapsed = (record.completed_at ?? state.now) - record.created_at;
-  const cost = tokens.cost ? ` · cost ${tokens.cost.toFixed(2)}` : "";
+  const cap = tokens.max_cost === null ? "" : ` of $${tokens.max_cost.toFixed(2)}`;
+  const cost = tokens.cost || cap ? ` · $${(tokens.cost ?? 0).toFixed(2)}${cap}` : "";
   return h(
     "header.plan-head",
     null,
@@ -112,18 +113,23 @@ function showBudget(plan) {
 }
 
 function budgetForm(plan) {
-  const { budget } = plan.report.tokens;
+  const { budget, max_cost: cap, short_of: limit } = plan.report.tokens;
+  const { setting, label, now, least, step } =
+    limit === "max-cost"
+      ? { setting: limit, label: "Dollars to add", now: cap, least: 1, step: 0.01 }
+      : { setting: "budget", label: "Tokens to add", now: budget, least: 100_000, step: 1 };
   const id = `more ${plan.id}`;
-  const suggestion = String(Math.max(Math.round(budget / 2), 100_000));
+  const suggestion = String(Math.max(Math.round(now / 2), least));
   const add = async () => {
-    await send({ type: "Resume", plan_id: plan.id, settings: { budget: budget + Number(chosen(id, suggestion)) } });
+    await send({ type: "Resume", plan_id: plan.id, settings: { [setting]: now + Number(chosen(id, suggestion)) } });
     choose(`budget ${plan.id}`, undefined);
+    choose(id, undefined);
   };
   return h(
     "form.budget",
     submitting(plan.id, add),
-    h("label", { for: id }, "Tokens to add"),
-    h("input", { id, type: "number", min: 1, required: true, ...typed(id, suggestion) }),
+    h("label", { for: id }, label),
+    h("input", { id, type: "number", min: step, step, required: true, ...typed(id, suggestion) }),
     h("button.primary", null, "Add"),
   );
 }

@@ -1,0 +1,132 @@
+"""Finds out whether all that a plan needs works here: git, the sandbox, the check and each model."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from plait import config
+from plait.agent import retry
+from plait.agent.context import clip
+from plait.system.archive import Archive, new_id
+from plait.system.intake import Intake
+from plait.system.models import PLAN, Models
+from plait.workspace import credentials, sandbox
+from plait.workspace.pool import Pool
+from plait.workspace.project import Project, default_home
+from plait.workspace.workshop import Workshop
+from plait_protocol.effects import CallModel, ModelFailed, ModelReplied
+from plait_protocol.errors import PlaitError
+from plait_protocol.settings import ModelProfile, Settings
+from plait_protocol.values import ChatMessage, ToolSpec
+
+_QUESTION = (ChatMessage("user", "Reply with the word OK."),)
+# With a tool, since some models take a plain question on an API where they refuse tools.
+_TOOL = ToolSpec("nothing", "Does nothing. Do not call it.", '{"type": "object", "properties": {}}')
+_MAX_OUTPUT = 16
+_SECONDS = 120.0
+
+
+class Diagnosis(Struct, frozen=True):
+    subject: str
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+
+
+def diagnose(folder: Path, flags: Mapping[str, Any]) -> Iterator[Diagnosis]:
+    """One at a time, and the slow ones last."""
+    project = Project.find(folder, default_home())
+    intake, settings = Intake(project, Archive(project), (), Models()), config.load(project.root, flags, project.folder)
+    credentials.withhold(provider.key_env for provider in settings.providers.values())
+    yield (git := _git(intake))
+    yield _sandbox(settings)
+    yield from _models(intake.models, settings)
+    if git.status != "failed":
+        yield _check(intake, intake.with_detected(settings))
+
+
+def _git(intake: Intake) -> Diagnosis:
+    project = intake.project
+    if project.repository is None:
+        return Diagnosis(
+            "git", "warning", "This is no repository, so subtasks run one by one, in place. See `git init`."
+        )
+    try:
+        intake.base(None, None)
+        Pool(project.repository, project.settle()).probe()
+    except (PlaitError, OSError) as error:
+        return Diagnosis("git", "failed", str(error))
+    return Diagnosis("git", "ok", f"{project.repository.git.line('version')}, and worktrees can be made.")
+
+
+def _sandbox(settings: Settings) -> Diagnosis:
+    if settings.sandbox == "off":
+        return Diagnosis("sandbox", "warning", "It is off, so commands run unconfined, after your approval.")
+    if problem := sandbox.problem():
+        outcome = "no plan can start" if settings.sandbox == "require" else "commands run unconfined"
+        detail = f"bubblewrap does not work here, so {outcome}: {problem}"
+        return Diagnosis("sandbox", "failed" if settings.sandbox == "require" else "warning", detail)
+    return Diagnosis("sandbox", "ok", "bubblewrap confines commands.")
+
+
+def _check(intake: Intake, settings: Settings) -> Diagnosis:
+    if not settings.check:
+        return Diagnosis("check", "warning", "None was found, so results are UNCHECKED. Set `check` in plait.toml.")
+    project, repository = intake.project, intake.project.repository
+    pool, head = (Pool(repository, project.settle()), repository.resolve("HEAD")) if repository else (None, None)
+    confined = settings.sandbox != "off" and sandbox.available()
+    workshop = Workshop(project, pool, new_id(), settings, confined, intake.models.secrets(settings))
+    checked, where = asyncio.run(workshop.check(head, settings.check)), " in a fresh worktree of HEAD" if head else ""
+    if checked.passed:
+        return Diagnosis("check", "ok", f"`{settings.check}` passes{where}.")
+    advice = "Mend it, or set `check`. If it lacks dependencies or ignored files, set `setup` or `copy`."
+    return Diagnosis("check", "failed", f"`{settings.check}` fails{where}. {advice}\n{clip(checked.output, 2000)}")
+
+
+def _models(models: Models, settings: Settings) -> Iterator[Diagnosis]:
+    """Each model that some persona would call, once. Then the other providers, with the plan's model."""
+    chosen = {(model.provider, model.name): p for p in (PLAN, *settings.personas) if (model := settings.profile(p))}
+    for (provider, name), persona in chosen.items():
+        subject = " ".join(filter(None, ("model", name, provider and f"at {provider}")))
+        yield _try(models, settings, persona, subject, in_use=bool(name))
+    for provider in settings.providers:
+        if all(provider != used for used, _ in chosen):
+            trial = replace(settings, provider=provider, model=settings.model or "none", personas={}, max_cost=None)
+            yield _try(models, trial, PLAN, f"provider {provider}", in_use=False)
+
+
+def _try(models: Models, settings: Settings, persona: str, subject: str, *, in_use: bool) -> Diagnosis:
+    try:
+        model = models.profiles(settings, [persona])[persona]
+    except PlaitError as error:
+        return Diagnosis(subject, "failed" if settings.model_of(persona) else "warning", str(error))
+    result = asyncio.run(_call(models, settings, model))
+    if isinstance(result, ModelReplied):
+        return Diagnosis(subject, "ok", _facts(model))
+    # A provider that no persona uses need not serve this model, and has shown that its address and key work.
+    return Diagnosis(subject, "warning" if result.failure == "bad_model" and not in_use else "failed", result.detail)
+
+
+def _facts(model: ModelProfile) -> str:
+    price = model.price and f"${model.price.prompt:g} in and ${model.price.completion:g} out for a million tokens"
+    return (
+        f"{model.address} answers on the {model.api} API. "
+        f"Window: {model.context_window:,} tokens. Price: {price or 'not known'}."
+    )
+
+
+async def _call(models: Models, settings: Settings, model: ModelProfile) -> ModelReplied | ModelFailed:
+    client, tries = models.client_of(settings, model.provider), 0
+    call = CallModel(
+        "doctor", "host", None, 0, model.name, _QUESTION, (_TOOL,), _MAX_OUTPUT, _SECONDS, _SECONDS, effort=model.effort
+    )
+    try:
+        while True:
+            result, tries = await client.call(call, lambda text: None), tries + 1
+            if isinstance(result, ModelReplied) or retry.backoff(result, tries, 0) != 0 or result.failure == "timeout":
+                return result
+    finally:
+        await models.close()

@@ -1,0 +1,103 @@
+"""Which model each persona of a plan calls. A plan that could not call the ones it needs is refused here."""
+
+import asyncio
+import os
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from plait import config
+from plait.llm import catalog, endpoints
+from plait.llm.client import ModelClient
+from plait.llm.endpoints import Endpoint
+from plait.system.lending import LentModel
+from plait.workspace import credentials
+from plait_protocol.errors import UsageError
+from plait_protocol.settings import ModelProfile, Settings
+
+if TYPE_CHECKING:
+    import openai
+
+PLAN = ""  # in place of a persona: the plan's own model
+
+
+class Models:
+    """A host's `client` stands in for the default provider."""
+
+    def __init__(
+        self, client: "openai.AsyncOpenAI | None" = None, loop: asyncio.AbstractEventLoop | None = None
+    ) -> None:
+        self._hosts_client, self._hosts_loop = client, loop
+        self._clients: list[tuple[Endpoint, ModelClient]] = []
+
+    def client_of(self, settings: Settings, provider: str) -> ModelClient:
+        """One for each endpoint, so that plans share its connections and what it has learned of the server."""
+        endpoint = self.endpoint(settings, provider)
+        if found := next((client for known, client in self._clients if known == endpoint), None):
+            return found
+        if self._hosts_client and not provider:
+            self._clients.append((endpoint, LentModel(endpoint, self._hosts_client, self._hosts_loop)))
+        else:
+            self._clients.append((endpoint, ModelClient(endpoint)))
+        return self._clients[-1][1]
+
+    async def close(self) -> None:
+        while self._clients:
+            await self._clients.pop()[1].close()
+
+    def endpoint(self, settings: Settings, provider: str) -> Endpoint:
+        if provider or (client := self._hosts_client) is None:
+            return endpoints.resolve(settings, provider, os.environ)
+        if settings.api == "messages":
+            raise UsageError("An OpenAI client cannot speak the messages API. Give no client, or name a provider.")
+        url = str(client.base_url)
+        # An Azure client names an API version, which may be older than Responses.
+        is_new = endpoints.api_at(url) == "responses" and "api-version" not in client.default_query
+        return Endpoint(("responses" if is_new else "chat") if settings.api == "auto" else settings.api, url)
+
+    def profiles(self, settings: Settings, needed: Collection[str]) -> dict[str, ModelProfile]:
+        """By persona. One that the plan can do without, and that cannot be called, gets no name."""
+        found = {}
+        for persona in dict.fromkeys((PLAN, *settings.personas)):
+            model = settings.profile(persona)
+            users = {persona} if persona else set(needed) - settings.personas.keys()
+            try:
+                found[persona] = self._callable(settings, persona, model)
+            except UsageError:
+                if not users.isdisjoint(needed):
+                    raise
+                found[persona] = replace(model, name="")
+        _require_prices(settings, found, needed)
+        return found
+
+    def secrets(self, settings: Settings) -> list[str]:
+        """Every provider's key, whether or not this plan uses it."""
+        headers = (header for provider in settings.providers.values() for header in provider.headers.items())
+        hosts_key = self._hosts_client.api_key if self._hosts_client else ""
+        return [*credentials.values(), *credentials.in_headers(headers), hosts_key]
+
+    def _callable(self, settings: Settings, persona: str, model: ModelProfile) -> ModelProfile:
+        if not model.name:
+            raise UsageError(
+                f"No model is set. Give --model NAME, set PLAIT_MODEL, or put `model` in {config.PROJECT_FILE}."
+            )
+        endpoint = self.endpoint(settings, model.provider)
+        if endpoint.lacks_key:
+            is_unchosen = not (model.provider or settings.base_url) and settings.api == "auto"
+            other = f", or set {endpoints.ANTHROPIC_KEY} to use Anthropic" if is_unchosen else ""
+            raise UsageError(f"{endpoint.key_env} is not set. Set it to your key for {endpoint.address}{other}.")
+        return catalog.describe(settings, persona, endpoint)
+
+
+def _require_prices(settings: Settings, models: dict[str, ModelProfile], needed: Collection[str]) -> None:
+    """A planner may choose any persona, and any plan may need the Reviewer."""
+    if settings.max_cost is None:
+        return
+    possible = models if "planner" in needed else (*needed, "reviewer")
+    for model in (models.get(persona, models[PLAN]) for persona in possible):
+        if model.name and model.price is None:
+            raise UsageError(
+                f"max-cost needs a price for the model {model.name}, and Plait knows none. Give its dollars per "
+                f'million tokens in {config.user_file()}:\n  [prices."{model.name}"]\n  prompt = 1.0\n  completion = 4.0'
+            )

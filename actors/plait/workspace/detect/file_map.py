@@ -1,0 +1,38 @@
+"""A picture of a project's files that fits a given size, for the planner."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+_MOST_NAMES = 40  # in one folder's line
+
+
+def file_map(paths: Iterable[str], max_chars: int, first: str = "") -> str:
+    """A line for each folder. `first` and what is in it come before the rest, and shallow folders before deep ones."""
+    files: defaultdict[str, list[str]] = defaultdict(list)
+    subfolders: defaultdict[str, set[str]] = defaultdict(set)
+    sizes: Counter[str] = Counter()
+    for path in paths:
+        folder, _, name = path.rpartition("/")
+        files[folder].append(name)
+        while folder:
+            sizes[folder] += 1
+            subfolders[parent := folder.rpartition("/")[0]].add(folder)
+            folder = parent
+
+    def line(folder: str) -> str:
+        inside = [f"{PurePosixPath(sub).name}/ ({sizes[sub]})" for sub in sorted(subfolders[folder])]
+        return f"{folder or '.'}/: {', '.join([*_some(inside), *_some(sorted(files[folder]))])}"
+
+    lines: dict[str, str] = {}
+    for start in dict.fromkeys((first, "")):
+        queue = deque([start])
+        while queue:
+            if (folder := queue.popleft()) not in lines and len(text := line(folder)) < max_chars:
+                lines[folder], max_chars = text, max_chars - len(text) - 1
+                queue += sorted(subfolders[folder])
+    return "\n".join(lines[folder] for folder in sorted(lines)) if sizes or files[""] else ""
+
+
+def _some(names: list[str]) -> list[str]:
+    return names if len(names) <= _MOST_NAMES else [*names[:_MOST_NAMES], f"… {len(names) - _MOST_NAMES} more"]

@@ -1,0 +1,72 @@
+"""The part of a plan's fold that counts tokens and dollars."""
+
+from msgspec.structs import replace
+
+from plait_protocol import events as e
+from plait_protocol.records import Tokens
+from plait_protocol.settings import Price
+from plait_protocol.values import Spend, Usage
+
+
+class Spending:
+    """A call costs what its event says. One that had no price then is priced by the latest settings, if they can."""
+
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens = tokens
+        self._by_agent: dict[str, Spend] = {}
+        self._open_calls: dict[str, Spend] = {}
+        self._prices: dict[str, Price] = {}
+        self._unpriced: dict[str, Usage] = {}  # by model
+        self._recorded_cost = 0.0
+
+    @property
+    def charged(self) -> dict[str, Spend]:
+        """By agent, with open calls in full. What has been priced since its call is under ""."""
+        open_calls = {agent: self._by_agent.get(agent, Spend()) + call for agent, call in self._open_calls.items()}
+        return self._by_agent | open_calls | {"": Spend(0, self._late_cost())}
+
+    def apply(self, event: e.Event) -> None:
+        tokens = self._tokens
+        match event:
+            case e.ModelCallStarted():
+                self._open_calls[event.agent] = call = Spend(event.prompt_bound + event.max_output, event.cost or 0.0)
+                tokens.reserved += call.tokens
+            case e.ModelCallEnded():
+                self._call_ended(event)
+            case e.AgentSuspended("budget"):
+                tokens.short_of = event.limit
+            case e.BudgetChanged(budget):
+                tokens.budget = budget
+            case e.PlanTakenUp(settings):
+                tokens.budget, tokens.max_cost, tokens.short_of = settings.budget, settings.max_cost, None
+                known = {model.name: model.price for model in event.models.values() if model.price}
+                self._prices |= known | settings.prices
+                self._update_cost()
+
+    def _call_ended(self, ended: e.ModelCallEnded) -> None:
+        tokens, agent, usage = self._tokens, ended.agent, ended.usage
+        tokens.reserved -= self._open_calls.pop(agent, Spend()).tokens
+        tokens.spent += usage.total
+        tokens.cached += usage.cached
+        _add(tokens.by_role, ended.role, usage)
+        _add(tokens.by_model, ended.model, usage)
+        if ended.subtask_id is not None:
+            _add(tokens.by_subtask, ended.subtask_id, usage)
+        if ended.cost is None:
+            _add(self._unpriced, ended.model, usage)
+        self._recorded_cost += ended.cost or 0.0
+        self._by_agent[agent] = self._by_agent.get(agent, Spend()) + Spend(usage.total, ended.cost or 0.0)
+        self._update_cost()
+
+    def _update_cost(self) -> None:
+        priced = self._tokens.by_model and all(m in self._prices for m, usage in self._unpriced.items() if usage.total)
+        self._tokens.cost = self._recorded_cost + self._late_cost() if priced else None
+
+    def _late_cost(self) -> float:
+        """These are sums over many calls, which say nothing of one prompt's length, so no higher tier applies."""
+        priced = ((self._prices.get(model), usage) for model, usage in self._unpriced.items())
+        return sum(replace(price, above=()).cost(usage) for price, usage in priced if price)
+
+
+def _add(totals: dict[str, Usage], key: str, usage: Usage) -> None:
+    totals[key] = totals.get(key, Usage()) + usage

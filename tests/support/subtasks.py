@@ -1,0 +1,36 @@
+"""A Subtask on the table, assigned and ready for its first turn."""
+
+from plait_protocol import effects as fx
+from plait_protocol import events as e
+from plait_protocol.commands import Approve
+from support.sample import agent
+from support.table import Table, calls, charter
+
+READ = calls(("read_file", {"path": "a.txt"}))
+
+
+def shell(text):
+    return calls(("run_command", {"command": text}))
+
+
+class Working(Table):
+    def __init__(self, spec=None, **settings):
+        spec = spec or agent("a")
+        super().__init__(f"subtask/{spec.id}", charter(**settings))
+        self.assigned = e.SubtaskAssigned(spec, 1, "fork", "branch", "The notes", (("dep", "Its answer"),))
+        self.hear(self.assigned)
+
+    def reads(self, text="content", message=READ, **reply):
+        asked = self.reply(message, **reply)
+        self.finish(fx.UseTool, fx.ToolAnswered(text))
+        return asked
+
+    def approve(self, always=False):
+        self.receive(Approve(self.last(e.AiApprovalRequired).approval_id, always))
+        self.grant()
+        self.finish(fx.RunCommand, fx.Exited(0, ""))
+
+    def leave(self):
+        self.finish(fx.Seal, fx.Sealed("work"))
+        self.finish(fx.ReleaseWorktree, fx.Finished())
+        return self.events[-1]
