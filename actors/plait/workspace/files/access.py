@@ -2,10 +2,13 @@
 
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 
 MAX_FILE_BYTES = 10 * 2**20
 _SNIFFED_BYTES = 8000  # as far as git looks for a NUL
+_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class Refusal(Exception):
@@ -31,8 +34,35 @@ def locate(root: Path, path: str, *, follow: bool = True) -> Path:
     return real
 
 
+@contextmanager
+def opened(folder: Path, *, create: bool = False) -> Iterator[int]:
+    """A descriptor of a located folder. It follows no link that a background command has put in the path since."""
+    descriptor = os.open(folder.anchor, _FOLDER)
+    try:
+        for name in folder.parts[1:]:
+            try:
+                inner = os.open(name, _FOLDER, dir_fd=descriptor)
+            except FileNotFoundError:
+                if not create:
+                    raise
+                with suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=descriptor)
+                inner = os.open(name, _FOLDER, dir_fd=descriptor)
+            os.close(descriptor)
+            descriptor = inner
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
 def load(file: Path, path: str) -> bytes:
     """The bytes of a located text file. `path` is what the agent called it."""
+    data = load_any(file, path)
+    check_text(data, path)
+    return data
+
+
+def load_any(file: Path, path: str) -> bytes:
     try:
         status = file.lstat()
     except FileNotFoundError:
@@ -43,10 +73,10 @@ def load(file: Path, path: str) -> bytes:
         raise Refusal(f"{path} is not a regular file, so the file tools cannot use it.")
     check_size(status.st_size, path)
     # The flags keep out a link or a pipe that has taken the file's place since.
-    with os.fdopen(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as stream:
-        data = stream.read(MAX_FILE_BYTES)
-    check_text(data, path)
-    return data
+    with opened(file.parent) as folder:
+        descriptor = os.open(file.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    with os.fdopen(descriptor, "rb") as stream:
+        return stream.read(MAX_FILE_BYTES)
 
 
 def check_size(size: int, path: str) -> None:
@@ -62,9 +92,7 @@ def check_text(data: bytes, path: str) -> None:
 
 
 def missing(path: str) -> Refusal:
-    return Refusal(
-        f"{path} does not exist. Find the right path with list_directory or search; write_file makes a file."
-    )
+    return Refusal(f"{path} does not exist. Find the right path with find_files or search; write_file makes a file.")
 
 
 def _resolve(path: Path) -> Path:

@@ -2,36 +2,51 @@
 
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
+from typing import NamedTuple
 
-from plait.workspace.files.access import Refusal, check_size, check_text, load, locate, missing
-from plait.workspace.files.matching import find_once
-from plait.workspace.files.text import Text, plain
+from plait.workspace.files.access import Refusal, check_size, check_text, load, locate, missing, opened
+from plait.workspace.files.ignoring import is_ignored
+from plait.workspace.files.matching import find_all, find_once
+from plait.workspace.files.text import Text, lines, plain
+from plait_protocol.effects import ToolAnswered
+from plait_protocol.values import Excerpt
 
 _ABSENT = "absent"
 
 
+class _Outcome(NamedTuple):
+    content: bytes | None  # None for no file
+    known: bool = False  # the agent knows all of it
+    detail: str = ""
+
+
 @dataclass(frozen=True)
 class Edit:
+    root: Path
     file: Path
-    outcome: Callable[[], bytes | None]  # the new content, or None for no file
+    outcome: Callable[[], _Outcome]
     report: str
 
     def foresee(self) -> str:
-        return _digest(self.outcome())
+        return _digest(self.outcome().content)
 
-    def make(self, digest: str) -> str:
-        if not (digest and digest == self._present_digest()):
-            content = self.outcome()
+    def make(self, digest: str) -> ToolAnswered:
+        if digest and digest == self._present_digest():
+            return ToolAnswered(self.report)
+        content, known, detail = self.outcome()
+        with opened(self.file.parent, create=content is not None) as folder:
             if content is None:
-                self.file.unlink()
-            else:
-                _replace(self.file, content)
-        return self.report
+                os.unlink(self.file.name, dir_fd=folder)
+                return ToolAnswered(self.report)
+            _replace(folder, self.file.name, content)
+        if is_ignored(self.root, self.file):
+            detail += " Git ignores this path, so it will not be committed."
+        return ToolAnswered(self.report + detail, excerpt=_whole(content) if known else None)
 
     def _present_digest(self) -> str:
         with suppress(Refusal):
@@ -39,42 +54,52 @@ class Edit:
         return ""
 
 
-def write_file(root: Path, path: str, content: str) -> Edit:
+def write_file(root: Path, path: str, content: str, seen: Collection[str] | None) -> Edit:
     file = locate(root, path)
 
-    def outcome() -> bytes:
+    def outcome() -> _Outcome:
         if path.endswith("/"):
             raise Refusal(f"{path} names a folder. Give a file's path; its folders are made as needed.")
         check_size(len(content), path)
-        return _checked(Text(load(file, path) if _exists(file) else b"").rewritten(content), path)
+        before = load(file, path) if _exists(file) else b""
+        after = _checked(Text(before).rewritten(content), path)
+        if seen is not None and before not in (b"", after) and _digest(before) not in seen:
+            raise Refusal(
+                f"{path} exists, and you have not read all of it, or it has changed since you did. "
+                "Nothing was written. Read it whole with read_file first, or change a part with patch_file."
+            )
+        return _Outcome(after, known=True)
 
-    return Edit(file, outcome, f"Wrote {path}.")
+    return Edit(root, file, outcome, f"Wrote {path}.")
 
 
-def patch_file(root: Path, path: str, old: str, new: str) -> Edit:
+def patch_file(root: Path, path: str, old: str, new: str, replace_all: bool, seen: Collection[str] | None) -> Edit:
     file = locate(root, path)
     old, new = plain(old), plain(new)
 
-    def outcome() -> bytes:
-        text = Text(load(file, path))
-        start = find_once(text.view, old, path)
+    def outcome() -> _Outcome:
+        text = Text(before := load(file, path))
+        starts = find_all(text.view, old, path) if replace_all else [find_once(text.view, old, path)]
         if old == new:
             raise Refusal("`old` and `new` are the same, so nothing changed. Put the changed text in `new`.")
-        return _checked(text.spliced(start, old, new), path)
+        check_size(len(starts) * len(new), path)
+        count = f" Replaced {len(starts)} occurrence{'s' * (len(starts) > 1)}." if replace_all else ""
+        return _Outcome(_checked(text.spliced(starts, old, new), path), _digest(before) in (seen or ()), count)
 
-    return Edit(file, outcome, f"Patched {path}.")
+    return Edit(root, file, outcome, f"Patched {path}.")
 
 
 def delete_file(root: Path, path: str) -> Edit:
     file = locate(root, path, follow=False)
 
-    def outcome() -> None:
+    def outcome() -> _Outcome:
         if not _exists(file):
             raise missing(path)
         if stat.S_ISDIR(file.lstat().st_mode):
             raise Refusal(f"{path or '.'} is a folder. Delete its files one by one; git drops an empty folder.")
+        return _Outcome(None)
 
-    return Edit(file, outcome, f"Deleted {path}.")
+    return Edit(root, file, outcome, f"Deleted {path}.")
 
 
 def _exists(file: Path) -> bool:
@@ -97,19 +122,25 @@ def _digest(content: bytes | None) -> str:
     return _ABSENT if content is None else sha256(content).hexdigest()
 
 
-def _replace(file: Path, content: bytes) -> None:
+def _whole(content: bytes) -> Excerpt:
+    count = len(lines(Text(content).view))
+    return Excerpt(_digest(content), count, ((1, count),) if count else ())
+
+
+def _replace(folder: int, name: str, content: bytes) -> None:
     # The name is the same each time, so a redo clears away what a killed attempt left.
-    temporary = file.with_name(f".plait-{sha256(os.fsencode(file.name)).hexdigest()[:16]}.tmp")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    temporary.unlink(missing_ok=True)
+    temporary = f".plait-{sha256(os.fsencode(name)).hexdigest()[:16]}.tmp"
+    with suppress(FileNotFoundError):
+        os.unlink(temporary, dir_fd=folder)
     try:
-        with temporary.open("xb") as stream:
+        with os.fdopen(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb") as stream:
             with suppress(FileNotFoundError):
-                os.fchmod(stream.fileno(), stat.S_IMODE(file.stat().st_mode))
+                os.fchmod(stream.fileno(), stat.S_IMODE(os.lstat(name, dir_fd=folder).st_mode))
             stream.write(content)
             stream.flush()
             os.fsync(stream.fileno())
-        temporary.replace(file)
+        os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
     except OSError:
-        temporary.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            os.unlink(temporary, dir_fd=folder)
         raise

@@ -1,4 +1,4 @@
-"""Finds the one place that a patch means, or shows the agent why there is none."""
+"""Finds the places that a patch means, or shows the agent why there are none."""
 
 import re
 from collections import Counter
@@ -9,17 +9,21 @@ from plait.workspace.files.access import Refusal
 from plait.workspace.files.text import lines
 
 _WORD = re.compile(r"[^\W_]+")
+_LINE_NUMBER = re.compile(r" *\d+\t")
 _SHOWN_PLACES = 5
 _SHOWN_LINE_CHARS = 200
 _SPELLCHECKED_LINES = 2000
 
 
+def find_all(text: str, old: str, path: str) -> list[int]:
+    places = [_find_first(text, old, path)]
+    while (place := text.find(old, places[-1] + len(old))) >= 0:
+        places.append(place)
+    return places
+
+
 def find_once(text: str, old: str, path: str) -> int:
-    if not old:
-        raise Refusal("`old` is empty. Give the exact text to replace, or use write_file for a whole file.")
-    places = [text.find(old)]
-    if places[0] < 0:
-        raise Refusal(f"`old` was not found in {path}, so nothing changed. {_nearest(lines(text), lines(old))}")
+    places = [_find_first(text, old, path)]
     while len(places) <= _SHOWN_PLACES and (place := text.find(old, places[-1] + 1)) >= 0:
         places.append(place)
     if len(places) > 1:
@@ -28,9 +32,23 @@ def find_once(text: str, old: str, path: str) -> int:
         shown = "\n".join(_line_at(text, place + blank) for place in places[:_SHOWN_PLACES])
         raise Refusal(
             f"`old` matches {count} places in {path}, so nothing changed. "
-            f"Add the lines around the one you mean to both `old` and `new`.\n{shown}"
+            f"Add the lines around the one you mean to both `old` and `new`, or set replace_all.\n{shown}"
         )
     return places[0]
+
+
+def _find_first(text: str, old: str, path: str) -> int:
+    if not old:
+        raise Refusal("`old` is empty. Give the exact text to replace, or use write_file for a whole file.")
+    if (place := text.find(old)) >= 0:
+        return place
+    wanted = lines(old)
+    # A copy often starts after the first line's number. A table's rows may really start with one.
+    if all(map(_LINE_NUMBER.match, wanted[1:] or wanted)) and not _LINE_NUMBER.match(text.partition("\n")[2]):
+        advice = "It holds read_file's line numbers, which are not in the file. Leave them out of `old` and `new`."
+    else:
+        advice = _nearest(lines(text), wanted)
+    raise Refusal(f"`old` was not found in {path}, so nothing changed. {advice}")
 
 
 def _line_at(text: str, place: int) -> str:

@@ -1,7 +1,10 @@
 """A file's text as an agent sees it, and the way back to the file's own bytes."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict, deque
+from collections.abc import Iterable
+from functools import cache
 from itertools import takewhile
 
 _BOM = "\ufeff"
@@ -43,20 +46,19 @@ class Text:
             return (self._bom + content).encode()
         return self._encode(self._respell(content, like=self._raw))
 
-    def spliced(self, start: int, old: str, new: str) -> bytes:
-        """The file with `new` in place of the `old` that the view has at `start`."""
+    def spliced(self, starts: Iterable[int], old: str, new: str) -> bytes:
+        """The file with `new` in place of the `old` that the view has at each of `starts`, which ascend."""
         head = _shared_length(old, new)
         tail = _shared_length(old[head:][::-1], new[head:][::-1])
-        first, last = self._raw_position(start + head), self._raw_position(start + len(old) - tail)
-        middle = self._respell(new[head : len(new) - tail], like=self._raw[first:last])
-        return self._encode(self._raw[:first] + middle + self._raw[last:])
-
-    def _raw_position(self, position: int) -> int:
-        for line_end in re.finditer("\r\n", self._raw):
-            if line_end.start() >= position:
-                break
-            position += 1
-        return position
+        middle = cache(lambda like: self._respell(new[head : len(new) - tail], like))
+        # Where the view has a `\n` that stands for two characters.
+        shortened = [found.start() - before for before, found in enumerate(re.finditer("\r\n", self._raw))]
+        pieces, done = [], 0
+        for start in starts:
+            first, last = (at + bisect_left(shortened, at) for at in (start + head, start + len(old) - tail))
+            pieces += [self._raw[done:first], middle(self._raw[first:last])]
+            done = last
+        return self._encode("".join([*pieces, self._raw[done:]]))
 
     def _respell(self, text: str, like: str) -> str:
         """Lines that `like` also has keep its bytes. New ones get the file's usual line end."""

@@ -1,32 +1,43 @@
 """Runs a file tool by name, and makes an answer of whatever comes of it."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from plait.workspace.files import editing, reading
 from plait.workspace.files.access import Refusal
-from plait.workspace.files.search import search
+from plait.workspace.files.search import find_files, search
 from plait.workspace.files.text import legible
 from plait_protocol.effects import ToolAnswered
 
 _FAULTS = (Refusal, OSError, ValueError)
 
 
-def use(root: Path, tool: str, arguments: dict[str, Any], *, max_chars: int, digest: str = "") -> ToolAnswered:
-    """A bad call is answered, never raised. An edit whose file already has `digest` is not made again."""
+def use(
+    root: Path,
+    tool: str,
+    arguments: dict[str, Any],
+    *,
+    max_chars: int,
+    digest: str = "",
+    seen: Collection[str] | None = None,
+) -> ToolAnswered:
+    """A bad call is answered, never raised. `digest` and `seen` are those of `UseTool`."""
     real = root.resolve()
     try:
-        text, error = _run(real, tool, _Arguments(arguments), max_chars, digest), False
+        answer = _run(real, tool, _Arguments(arguments), max_chars, digest, seen)
     except _FAULTS as fault:
-        text, error = _explain(fault, arguments.get("path", ".")), True
-    return ToolAnswered(_cut(_without_root(legible(text), root.absolute(), real), max_chars), error)
+        answer = ToolAnswered(_explain(fault, arguments.get("path", ".")), error=True)
+    return replace(answer, text=_cut(_without_root(legible(answer.text), root.absolute(), real), max_chars))
 
 
 def foresee(root: Path, tool: str, arguments: dict[str, Any]) -> str:
     """The digest of the state that this edit will leave, or "" if it would fail."""
     try:
-        return _edit(root.resolve(), tool, _Arguments(arguments)).foresee()
+        return _edit(root.resolve(), tool, _Arguments(arguments), seen=None).foresee()
     except _FAULTS:
         return ""
 
@@ -36,25 +47,32 @@ class _Arguments(dict[str, Any]):
         raise Refusal(f"The argument `{name}` is missing. Call the tool again with it.")
 
 
-def _run(root: Path, tool: str, arguments: _Arguments, max_chars: int, digest: str) -> str:
+def _run(
+    root: Path, tool: str, arguments: _Arguments, max_chars: int, digest: str, seen: Collection[str] | None
+) -> ToolAnswered:
+    place = arguments.get("path") or "."
     match tool:
         case "read_file":
             lines = arguments.get("start_line"), arguments.get("end_line")
             return reading.read_file(root, arguments["path"], *lines, max_chars)
         case "list_directory":
-            return reading.list_directory(root, arguments.get("path") or ".")
+            return ToolAnswered(reading.list_directory(root, place))
+        case "find_files":
+            return ToolAnswered(find_files(root, arguments["pattern"], place))
         case "search":
-            return search(root, arguments["pattern"], arguments.get("path") or ".")
+            options = arguments.get("glob", ""), arguments.get("context", 0), arguments.get("ignore_case", False)
+            return ToolAnswered(search(root, arguments["pattern"], place, *options))
         case _:
-            return _edit(root, tool, arguments).make(digest)
+            return _edit(root, tool, arguments, seen).make(digest)
 
 
-def _edit(root: Path, tool: str, arguments: _Arguments) -> editing.Edit:
+def _edit(root: Path, tool: str, arguments: _Arguments, seen: Collection[str] | None) -> editing.Edit:
     match tool:
         case "write_file":
-            return editing.write_file(root, arguments["path"], arguments["content"])
+            return editing.write_file(root, arguments["path"], arguments["content"], seen)
         case "patch_file":
-            return editing.patch_file(root, arguments["path"], arguments["old"], arguments["new"])
+            everywhere = arguments.get("replace_all", False)
+            return editing.patch_file(root, arguments["path"], arguments["old"], arguments["new"], everywhere, seen)
         case "delete_file":
             return editing.delete_file(root, arguments["path"])
         case _:
