@@ -188,3 +188,12 @@ def test_in_the_users_own_checkout_git_can_only_read(machine: Machine) -> None:
     assert machine.inside("touch made && git status --short") == "?? made\n"
     assert machine.run("git add made").exit_code != 0
     assert machine.repository_files() == before
+
+
+def test_the_reason_why_bubblewrap_cannot_work_is_its_own(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    assert sandbox.problem() is None
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "not installed" in sandbox.problem.__wrapped__()
+    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: no namespaces' >&2; exit 1")
+    (tmp_path / "bwrap").chmod(0o755)
+    assert sandbox.problem.__wrapped__() == "bwrap: no namespaces"

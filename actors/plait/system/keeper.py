@@ -43,6 +43,7 @@ class Owned:
     deed: Deed
     journal: Journal
     errands: Errands
+    workshop: Workshop
     leaving: threading.Lock = field(default_factory=threading.Lock)
     gone: threading.Event = field(default_factory=threading.Event)
 
@@ -90,7 +91,7 @@ class Keeper:
         effects = RealEffects(plan, workshop, self._project.repository, model, self._tools, self._on_text)
         deed.announce(Owner(os.getpid(), self.endpoint))
         self.failures.pop(plan.id, None)
-        self.owned[plan.id] = owned = Owned(deed, journal, Errands(self._loop, effects.perform))
+        self.owned[plan.id] = owned = Owned(deed, journal, Errands(self._loop, effects.perform), workshop)
 
         def ended(error: PlaitError | None) -> None:
             if error:
@@ -138,6 +139,7 @@ class Keeper:
             try:
                 self._dispatch.close(plan_id)
                 self.wait_for(owned.errands.settled())
+                self.wait_for(owned.workshop.close())
                 tidy(self._project, owned.journal, plan_id)
             except (PlaitError, OSError):  # `plait clean` does the same later
                 logger(plan=plan_id).exception("tidying failed")

@@ -62,18 +62,15 @@ class RealEffects:
                 return await asyncio.to_thread(self._use_file_tool, effect)
             case fx.UseTool() | fx.ForeseeEdit():
                 return await to_the_end(self._use_file_tool, effect)
-            case fx.RunCommand(holder, _, command, max_chars, time_limit, network, by_user):
-                place = workshop.place(holder)
-                return await workshop.run(
-                    place, command, time_limit, by_user=by_user, network=network, max_chars=max_chars
-                )
+            case fx.RunCommand():
+                return await workshop.run_command(effect)
             case fx.Sleep(until):
                 await asyncio.sleep(until - time.time())
                 return fx.Finished()
             case fx.OpenWorktree(holder, commit, usable):
                 return fx.Opened(str((await workshop.open(holder, commit, usable=usable)).path))
             case fx.ReleaseWorktree(holder):
-                await to_the_end(workshop.release, holder)
+                await workshop.release(holder)
                 return fx.Finished()
             case fx.Check(commit, command):
                 return await workshop.check(commit, command)
@@ -81,7 +78,8 @@ class RealEffects:
         match effect:
             case fx.Draft() | fx.Settle():
                 return await self._resolve(self._repository, effect)
-            case fx.Seal():
+            case fx.Seal(holder):
+                await workshop.end_background(holder)
                 return await workshop.heavy(self._seal, self._repository, effect)
         return await to_the_end(self._git_step, self._repository, effect)
 
@@ -95,8 +93,11 @@ class RealEffects:
         arguments = msgspec.json.decode(effect.arguments, type=dict[str, Any])
         if isinstance(effect, fx.ForeseeEdit):
             return fx.Foreseen(files.foresee(root, effect.tool, arguments))
-        answered = files.use(root, effect.tool, arguments, max_chars=effect.max_chars, digest=effect.digest)
-        return fx.ToolAnswered(self._workshop.redacted(answered.text), answered.error)
+        answered = files.use(
+            root, effect.tool, arguments, max_chars=effect.max_chars, digest=effect.digest, seen=effect.seen
+        )
+        guides = self._workshop.guides(root, arguments.get("path") or ".")
+        return msgspec.structs.replace(answered, text=self._workshop.redacted(answered.text), guides=guides)
 
     def _seal(self, repository: Repository, seal: fx.Seal) -> fx.Sealed:
         worktree = self._workshop.place(seal.holder).worktree

@@ -24,8 +24,11 @@ _CONFIG = b"""
 """
 
 
-def git_mounts(worktree: Path, scratch: Path) -> list[Mount]:
-    """Mounts that put private state, kept in `scratch`, in place of what git writes to from `worktree`."""
+def git_mounts(worktree: Path, scratch: Path, *, in_use: bool) -> list[Mount]:
+    """Mounts that put private state, kept in `scratch`, in place of what git writes to from `worktree`.
+
+    While that state is `in_use` by another command, it is left as it is.
+    """
     marker = worktree / ".git"
     if not marker.exists():
         return []
@@ -37,9 +40,10 @@ def git_mounts(worktree: Path, scratch: Path) -> list[Mount]:
         return [sealed, Mount(own, own)]
     common = _pointed_to(own / "commondir")
 
-    _copy_git_dir(own, scratch)
-    _create_stores(common, scratch)
-    (scratch / "config").write_bytes((common / "config").read_bytes() + _CONFIG)
+    if not in_use:
+        _copy_git_dir(own, scratch)
+        _create_stores(common, scratch)
+        (scratch / "config").write_bytes((common / "config").read_bytes() + _CONFIG)
     shared = [entry for entry in common.iterdir() if entry.suffix != ".lock" and entry.name != "worktrees"]
     return [
         sealed,

@@ -12,6 +12,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from plait.agent.shell_words import package_manager_folders
 from plait.workspace import sandbox
@@ -53,6 +54,12 @@ class Finished:
     timed_out: bool
 
 
+class Output(Protocol):
+    def add(self, chunk: bytes) -> None: ...
+
+    def text(self) -> str: ...
+
+
 def environment(base: Mapping[str, str], *, secrets: Collection[str], passed: Collection[str]) -> dict[str, str]:
     """`base` without credentials, and set up so that nothing prompts. The variables in `passed` stay as they are."""
 
@@ -80,16 +87,32 @@ async def run(
     A package manager first waits for its turn in its folder, and `timeout` starts after that.
     """
     async with turn_in(package_manager_folders(command, str(cwd)), locks):
-        try:
-            argv = [shutil.which("bash") or "/bin/sh", "-c", "--", command]
-            if confinement:
-                argv = sandbox.confine(argv, confinement, cwd=cwd, env=env)
-            return await _supervise(argv, cwd, {**env, "PWD": str(cwd.absolute())}, timeout, _Excerpt(max_output))
-        except (OSError, ValueError) as error:  # a missing folder, a NUL byte, a command too long for the system
-            return Finished(_CANNOT_START, f"cannot start the command: {error}", timed_out=False)
+        return await execute(command, cwd, env, timeout, confinement, HeadAndTail(max_output))
 
 
-class _Excerpt:
+async def execute(
+    command: str,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float | None,
+    confinement: Confinement | None,
+    output: Output,
+) -> Finished:
+    """As `run`, but at once: waiting for a package manager's turn is up to the caller."""
+    try:
+        argv = [shutil.which("bash") or "/bin/sh", "-c", "--", command]
+        if confinement:
+            argv = sandbox.confine(argv, confinement, cwd=cwd, env=env)
+        return await _supervise(argv, cwd, {**env, "PWD": str(cwd.absolute())}, timeout, output)
+    except (OSError, ValueError) as error:  # a missing folder, a NUL byte, a command too long for the system
+        return cannot_start(str(error))
+
+
+def cannot_start(why: str) -> Finished:
+    return Finished(_CANNOT_START, f"cannot start the command: {why}", timed_out=False)
+
+
+class HeadAndTail:
     """The first and the last bytes of a stream."""
 
     def __init__(self, limit: int) -> None:
@@ -110,7 +133,9 @@ class _Excerpt:
         return (self._head + note.encode() + self._tail).decode(errors="replace")
 
 
-async def _supervise(argv: list[str], cwd: Path, env: Mapping[str, str], timeout: float, output: _Excerpt) -> Finished:
+async def _supervise(
+    argv: list[str], cwd: Path, env: Mapping[str, str], timeout: float | None, output: Output
+) -> Finished:
     # asyncio's own subprocesses need a child watcher, which belongs to the host. The lifeline does that job here.
     lifeline, far_end = socket.socketpair()
     with lifeline, far_end:
@@ -132,7 +157,7 @@ async def _supervise(argv: list[str], cwd: Path, env: Mapping[str, str], timeout
     return Finished(exit_code or (128 + signal.SIGTERM if timed_out else 0), output.text(), timed_out)
 
 
-async def _follow(lifeline: socket.socket, pipe: int, timeout: float, output: _Excerpt) -> bool:
+async def _follow(lifeline: socket.socket, pipe: int, timeout: float | None, output: Output) -> bool:
     """Collect output until the reaper is done, and say whether time ran out first."""
     loop, done = asyncio.get_running_loop(), asyncio.Event()
 

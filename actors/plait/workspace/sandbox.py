@@ -3,12 +3,14 @@
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from plait.workspace import user_folders
+from plait.workspace.loopback import Loopback
 from plait.workspace.mounts import Mount, bwrap_options, layered
 from plait.workspace.private_git import git_mounts
 
@@ -28,17 +30,27 @@ class Confinement:
     hidden: tuple[Path, ...]
     readable: tuple[Path, ...]
     network: bool
-    scratch: Path  # keeps /tmp and git's state from one command to the next; for one command at a time
+    scratch: Path  # keeps /tmp and git's state from one command to the next
+    scratch_in_use: bool = False  # by a background command
+    loopback: Loopback | None = None  # to use in place of a network of its own
+
+
+def available() -> bool:
+    return problem() is None
 
 
 @cache
-def available() -> bool:
-    """Whether bubblewrap works here. Containers and some distributions have it, but forbid its namespaces."""
+def problem() -> str | None:
+    """Why bubblewrap does not work here. Containers and some distributions have it, but forbid its namespaces."""
     try:
         trial = subprocess.run(["bwrap", *_ISOLATION, "true"], stdin=subprocess.DEVNULL, capture_output=True)
-    except OSError:
-        return False
-    return trial.returncode == 0
+    except FileNotFoundError:
+        return "bubblewrap (bwrap) is not installed" if sys.platform == "linux" else "bubblewrap needs Linux"
+    except OSError as error:
+        return f"bwrap cannot be started: {error.strerror}"
+    if trial.returncode == 0:
+        return None
+    return trial.stderr.decode(errors="replace").strip() or f"bwrap exited with status {trial.returncode}"
 
 
 def confine(argv: Sequence[str], confinement: Confinement, *, cwd: Path, env: Mapping[str, str]) -> list[str]:
@@ -47,10 +59,12 @@ def confine(argv: Sequence[str], confinement: Confinement, *, cwd: Path, env: Ma
     (scratch / "tmp").mkdir(parents=True, exist_ok=True)
     mounts = _mounts(confinement, cwd, scratch, env)
     _clear_mount_points(mounts, scratch / "tmp")
+    loopback = None if confinement.network else confinement.loopback
     return [
+        *(loopback.prefix if loopback else ()),
         shutil.which("bwrap") or "bwrap",
         *_ISOLATION,
-        *(["--share-net"] if confinement.network else []),
+        *(["--share-net"] if confinement.network or loopback else []),
         *bwrap_options(mounts),
         *("--setenv", "TMPDIR", str(_TMP), "--chdir", str(cwd), "--"),
         *argv,
@@ -68,13 +82,23 @@ def _mounts(confinement: Confinement, cwd: Path, scratch: Path, env: Mapping[str
         Mount(_TMP.resolve(), scratch / "tmp", writable=True),
         *(Mount(path, path) for path in _existing(confinement.readable) if path != _TMP),
         *(Mount(path, path, writable=True) for path in writable),
-        *git_mounts(worktree, scratch),
+        *git_mounts(worktree, scratch, in_use=confinement.scratch_in_use),
     ]
     for path in _essentials(env):
         for target in dict.fromkeys((path.resolve(), path)):
             if _is_covered_by_the_way(target, mounts):
                 mounts.append(Mount(target, path))
-    return layered(mounts)
+    return layered([*_tmp_covers(mounts), *mounts])
+
+
+def _tmp_covers(mounts: list[Mount]) -> list[Mount]:
+    """Empty folders to hold the mount points under /tmp.
+
+    Were those made in the lasting /tmp, a background command could swap a folder above them for a link while
+    bubblewrap starts. It cannot swap these, since they are mount points in its own sandbox too.
+    """
+    below = (mount.target.relative_to(_TMP) for mount in mounts if _TMP in mount.target.parents)
+    return [Mount(_TMP / path.parts[0], writable=True) for path in below]
 
 
 def _essentials(env: Mapping[str, str]) -> list[Path]:
@@ -97,9 +121,5 @@ def _existing(paths: Iterable[Path]) -> list[Path]:
 def _clear_mount_points(mounts: list[Mount], private_tmp: Path) -> None:
     """Remove links that an earlier command left where bubblewrap makes mount points, lest it follow them."""
     for mount in mounts:
-        if mount.target.is_relative_to(_TMP):
-            path = private_tmp
-            for step in mount.target.relative_to(_TMP).parts:
-                path /= step
-                if path.is_symlink():
-                    path.unlink()
+        if mount.target.parent == _TMP and (path := private_tmp / mount.target.name).is_symlink():
+            path.unlink()

@@ -9,7 +9,9 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from plait.agent.shell_words import parse
 from plait.workspace import detect, process
+from plait.workspace.background import Background
 from plait.workspace.git import readable
 from plait.workspace.pool import Claim, Pool
 from plait.workspace.project import Project
@@ -23,6 +25,7 @@ from plait_protocol.settings import Settings
 T = TypeVar("T")
 
 _PATH_LIKE = re.compile(r"[\w./@+-]{1,300}\.\w{1,10}")
+_MAX_PATHS_OF_COMMAND = 100
 
 
 class SetupFailed(PlaitError):
@@ -45,9 +48,10 @@ class Workshop:
         secrets: Collection[str],
     ) -> None:
         self._project, self._state, self._pool, self._plan_id = project, project.state, pool, plan_id
-        self._settings, self._confined = settings, confined
+        self._settings, self._confined, self._locks = settings, confined, project.home / "locks"
         self._secrets = [secret for secret in secrets if secret]
         self._one_at_a_time = asyncio.Lock()  # two checks at once might fight over a port or a database
+        self._background: dict[str, Background] = {}  # by holder
         self._cores = asyncio.Semaphore(max(2, os.cpu_count() or 2))
 
     def place(self, holder: str, *, for_git: bool = True) -> Place:
@@ -64,59 +68,81 @@ class Workshop:
             return await to_the_end(step, *args)
 
     async def open(self, holder: str, commit: str | None, *, usable: bool) -> Place:
+        await self.end_background(holder)
         if self._pool is None or commit is None:
             return self.place(holder)
         worktree = await self.heavy(self._fill, self._pool, holder, commit, usable)
         place, setup = Place(worktree.path, worktree), self._settings.setup
-        done = await self.run(place, setup, self._settings.check_timeout, by_user=True) if usable and setup else None
+        done = await self.run(place, setup, self._settings.check_timeout) if usable and setup else None
         if usable and (setup or self._settings.copy):
             await to_the_end(worktree.note_scaffolding)
         if done and done.code:
             raise SetupFailed(f"The setup command `{setup}` failed:\n{done.output[-4000:]}")
         return place
 
-    def release(self, holder: str) -> None:
+    async def release(self, holder: str) -> None:
+        await self.end_background(holder)
         if self._pool:
-            self._pool.release(Claim(self._plan_id, holder))
+            await to_the_end(self._pool.release, Claim(self._plan_id, holder))
 
-    async def run(
-        self,
-        place: Place,
-        command: str,
-        time_limit: float,
-        *,
-        by_user: bool,
-        network: bool = False,
-        max_chars: int = 30_000,
-    ) -> fx.Exited:
-        env = process.environment(os.environ, secrets=self._secrets, passed=self._settings.pass_env if by_user else ())
-        # An editable install would import the checkout's code, and so pass the check on work that it never saw.
-        if place.worktree and (roots := await asyncio.to_thread(detect.source_roots, place.path)):
-            env["PYTHONPATH"] = os.pathsep.join(filter(None, [*map(str, roots), env.get("PYTHONPATH")]))
+    async def end_background(self, holder: str) -> None:
+        if background := self._background.get(holder):
+            await background.close()
+            self._background.pop(holder, None)
+
+    async def close(self) -> None:
+        """Ends every holder's background commands."""
+        await asyncio.gather(*map(self.end_background, list(self._background)))
+
+    async def run_command(self, effect: fx.RunCommand) -> fx.Exited:
+        """Runs a subtask's command, beside those that it has in the background."""
+        place, command, log = self.place(effect.holder), effect.command, None
+        env = await self._environment(place, effect.by_user)
+        confinement = self._confinement(place, effect.by_user, effect.network)
+        if effect.background and effect.holder not in self._background:
+            self._background[effect.holder] = Background(self._scratch(place) / "logs", self._locks)
+        background = self._background.get(effect.holder)
+        if background and effect.background:
+            done, log = await background.start(
+                command, place.path, env, effect.time_limit, confinement, effect.max_chars
+            )
+        else:
+            done = await process.run(
+                command,
+                cwd=place.path,
+                env=env,
+                timeout=effect.time_limit,
+                confinement=background.beside(command, confinement) if background else confinement,
+                locks=self._locks,
+                max_output=effect.max_chars,
+            )
+        guides = () if effect.by_user else await asyncio.to_thread(self._guides_of, place.path, _words(command))
+        return fx.Exited(done.exit_code, self.redacted(done.output), done.timed_out, str(log or ""), guides)
+
+    async def run(self, place: Place, command: str, time_limit: float) -> fx.Exited:
+        """Runs a command that the user wrote."""
+        env, confinement = await self._environment(place, by_user=True), self._confinement(place, by_user=True)
         done = await process.run(
-            command,
-            cwd=place.path,
-            env=env,
-            timeout=time_limit,
-            confinement=self._confinement(place, by_user, network) if self._confined else None,
-            locks=self._project.home / "locks",
-            max_output=max_chars,
+            command, cwd=place.path, env=env, timeout=time_limit, confinement=confinement, locks=self._locks
         )
         return fx.Exited(done.exit_code, self.redacted(done.output), done.timed_out)
+
+    def guides(self, root: Path, *paths: str) -> fx.Guides:
+        return tuple((path, self.redacted(text)) for path, text in detect.guides(root, *paths))
 
     async def check(self, commit: str | None, command: str) -> fx.Checked:
         limit = self._settings.check_timeout
         async with self._one_at_a_time:
             try:
                 place = await self.open("check", commit, usable=True)
-                done = await self.run(place, command, limit, by_user=True)
+                done = await self.run(place, command, limit)
                 output = done.output.replace(f"{place.path}/", "")
                 output += f"\n[The check ran past check-timeout, {limit:g} seconds.]" if done.timed_out else ""
                 return fx.Checked(done.code == 0, output, () if done.code == 0 else _files_named(output, place.path))
             except SetupFailed as failed:
                 return fx.Checked(False, str(failed))
             finally:
-                await to_the_end(self.release, "check")
+                await self.release("check")
 
     async def relock(self, commit: str, locks: list[str]) -> str:
         """The tree of `commit`, with each lock file regenerated by its own tool."""
@@ -126,12 +152,12 @@ class Workshop:
                 assert place.worktree
                 for lock in locks:
                     command = f"cd ./{shlex.quote(str(Path(lock).parent))} && {detect.lock_command(lock)}"
-                    done = await self.run(place, command, self._settings.check_timeout, by_user=True)
+                    done = await self.run(place, command, self._settings.check_timeout)
                     if done.code:
                         raise SetupFailed(f"{readable(lock)} could not be regenerated:\n{done.output[-2000:]}")
                 return await to_the_end(_with_files_of, place.worktree, commit, locks)
             finally:
-                await to_the_end(self.release, "check")
+                await self.release("check")
 
     def redacted(self, text: str) -> str:
         """A file that an agent reads may hold the key too."""
@@ -147,7 +173,22 @@ class Workshop:
             _copy_if_new(source, worktree.path / source.relative_to(root), worktree.path)
         return worktree
 
-    def _confinement(self, place: Place, by_user: bool, network: bool) -> Confinement:
+    def _guides_of(self, root: Path, words: list[str]) -> fx.Guides:
+        return self.guides(root, *(word for word in words if os.path.lexists(root / word)))
+
+    async def _environment(self, place: Place, by_user: bool) -> dict[str, str]:
+        env = process.environment(os.environ, secrets=self._secrets, passed=self._settings.pass_env if by_user else ())
+        # An editable install would import the checkout's code, and so pass the check on work that it never saw.
+        if place.worktree and (roots := await asyncio.to_thread(detect.source_roots, place.path)):
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [*map(str, roots), env.get("PYTHONPATH")]))
+        return env
+
+    def _scratch(self, place: Place) -> Path:
+        return place.worktree.scratch if place.worktree else self._state / "scratch" / self._plan_id
+
+    def _confinement(self, place: Place, by_user: bool, network: bool = False) -> Confinement | None:
+        if not self._confined:
+            return None
         shared = tuple(Path(folder).expanduser() for folder in self._settings.share) if by_user else ()
         worktree = place.worktree
         return Confinement(
@@ -155,8 +196,19 @@ class Workshop:
             hidden=(self._project.home,),
             readable=(self._project.root, *([worktree.modules] if worktree else [])),
             network=network or by_user,
-            scratch=worktree.scratch if worktree else self._state / "scratch" / self._plan_id,
+            scratch=self._scratch(place),
         )
+
+
+def _words(command: str) -> list[str]:
+    """What `command` may mean as paths, from the folder that it starts in: also `--flag=path` and `path::test`."""
+    paths = (
+        str(Path(part.folder, word.rpartition("=")[2].partition("::")[0]))
+        for part in parse(command).commands
+        if part.folder is not None
+        for word in (".", *part.words, *part.reads, *part.writes)
+    )
+    return list(dict.fromkeys(paths))[:_MAX_PATHS_OF_COMMAND]
 
 
 def _copy_if_new(source: Path, target: Path, worktree: Path) -> None:
