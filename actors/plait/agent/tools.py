@@ -8,16 +8,24 @@ import msgspec
 
 from plait_protocol.values import ChatMessage, Risk, ToolCall, ToolSpec
 
-READING = ("read_file", "list_directory", "search")
+READING = ("read_file", "list_directory", "find_files", "search")
 EDITING = ("write_file", "patch_file", "delete_file")
 ALL = (*READING, *EDITING, "run_command")
 NOT_REPEATABLE = ("patch_file", "delete_file")  # a second run would fail, or patch twice
 
-_TYPES = {"string": str, "integer": int}
+_TYPES = {"string": str, "integer": int, "boolean": bool}
 
 
 def _text(description: str) -> dict[str, Any]:
     return {"type": "string", "description": description}
+
+
+def _number(description: str) -> dict[str, Any]:
+    return {"type": "integer", "description": description}
+
+
+def _flag(description: str) -> dict[str, Any]:
+    return {"type": "boolean", "description": description}
 
 
 def _texts(description: str) -> dict[str, Any]:
@@ -33,7 +41,8 @@ def _tool(name: str, description: str, parameters: dict[str, Any], risk: Risk = 
 
 
 _PATH = _text("Relative to the project's root")
-_LINE = {"type": "integer", "description": "Counted from 1, inclusive"}
+_LINE = _number("Counted from 1, inclusive")
+_GLOB = _text("A glob, like src/**/*.{ts,tsx}. One with no / matches at any depth")
 _SUBTASK = _object(
     {"id": _text("A short, unique name"), "intent": _text("What to do, complete enough for someone new to it")},
     deps=_texts("Ids of the subtasks whose work this one needs. Never file names"),
@@ -44,24 +53,61 @@ _SUBTASK = _object(
 BUILT_IN = {
     tool.name: tool
     for tool in (
-        _tool("read_file", "Read a text file.", _object({"path": _PATH}, start_line=_LINE, end_line=_LINE)),
-        _tool("list_directory", "List a folder. The root is `.`.", _object({"path": _PATH})),
+        _tool(
+            "read_file",
+            "Read a text file, or see a PNG, JPEG, GIF or WebP image. Each line comes after its number and a tab, "
+            "which are not part of the file. A long file is cut, with a note on how to read on.",
+            _object({"path": _PATH}, start_line=_LINE, end_line=_LINE),
+        ),
+        _tool("list_directory", "List one folder, ignored files too. The root is `.`.", _object({"path": _PATH})),
+        _tool(
+            "find_files",
+            "Find files by name, among those that git does not ignore.",
+            _object({"pattern": _GLOB}, path=_text("The folder that the glob starts from")),
+        ),
         _tool(
             "search",
-            "Find lines in the files that git does not ignore.",
-            _object({"pattern": _text("A regular expression")}, path=_PATH),
+            "Find lines in the files that git does not ignore. Gives path:line:text.",
+            _object(
+                {"pattern": _text("A Perl-style regular expression, matched within one line")},
+                path=_text("Only this file or folder"),
+                glob=_text("Only the files that match, as in find_files"),
+                context=_number("Lines to show around each match"),
+                ignore_case={"type": "boolean"},
+            ),
         ),
-        _tool("write_file", "Create or replace a file.", _object({"path": _PATH, "content": _text("All of its text")})),
+        _tool(
+            "write_file",
+            "Create a file and its folders, or replace one. Refuses to replace a file that you have not read whole, "
+            "or that has changed since. To change a part, use patch_file.",
+            _object({"path": _PATH, "content": _text("All of its text")}),
+        ),
         _tool(
             "patch_file",
-            "Replace one piece of a file.",
-            _object({"path": _PATH, "old": _text("Exact text that occurs once"), "new": _text("What replaces it")}),
+            "Replace text in a file. Changes nothing unless `old` occurs exactly once, or replace_all is set.",
+            _object(
+                {
+                    "path": _PATH,
+                    "old": _text("The exact text, with its indentation and without line numbers"),
+                    "new": _text("What replaces it"),
+                },
+                replace_all=_flag("Replace every occurrence"),
+            ),
         ),
-        _tool("delete_file", "Delete a file.", _object({"path": _PATH})),
+        _tool("delete_file", "Delete one file.", _object({"path": _PATH})),
         _tool(
             "run_command",
-            "Run a shell command in the project's root, with no input.",
-            _object({"command": _text("The command")}),
+            "Run a command in a fresh bash in the project's root: no `cd` or variable carries over. It has no input "
+            "or terminal, and in the sandbox no network unless that is approved. Long output loses its middle. "
+            "Every process that it starts ends with it, unless `background` is set.",
+            _object(
+                {"command": _text("The command")},
+                timeout=_number("Seconds until it is ended; with `background`, until you get its output so far"),
+                background=_flag(
+                    "Keep it running until your task ends, as for a server. Later commands can read its log and "
+                    "reach it on 127.0.0.1. The same command again restarts it; an empty command stops them all"
+                ),
+            ),
             "medium",
         ),
         _tool(
