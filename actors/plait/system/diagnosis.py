@@ -78,7 +78,7 @@ def _check(intake: Intake, settings: Settings) -> Diagnosis:
     project, repository = intake.project, intake.project.repository
     pool, head = (Pool(repository, project.settle()), repository.resolve("HEAD")) if repository else (None, None)
     confined = settings.sandbox != "off" and sandbox.available()
-    workshop = Workshop(project, pool, new_id(), settings, confined, intake.models.secrets(settings))
+    workshop = Workshop(project, pool, new_id(), settings, confined, intake.models.secrets(settings), project.folder)
     checked, where = asyncio.run(workshop.check(head, settings.check)), " in a fresh worktree of HEAD" if head else ""
     if checked.passed:
         return Diagnosis("check", "ok", f"`{settings.check}` passes{where}.")

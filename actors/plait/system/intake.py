@@ -15,7 +15,7 @@ from plait.agent.personas import personas
 from plait.coordinator import graph
 from plait.system.archive import Archive, new_id
 from plait.system.models import PLAN, Models
-from plait.workspace import detect, files, sandbox
+from plait.workspace import detect, sandbox
 from plait.workspace.branches import require_free_names
 from plait.workspace.git import Git, readable
 from plait.workspace.pool import Claim, Pool
@@ -173,7 +173,7 @@ class Intake:
 
     def _paths(self, base: str | None) -> list[str]:
         if (repository := self.project.repository) is None:
-            return files.listed(self.project.root)
+            return list(map(readable, detect.files_in(self.project.root)))
         return list(map(readable, repository.git.fields("ls-tree", "-r", "-z", "--name-only", base or "HEAD")))
 
 

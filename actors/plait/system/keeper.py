@@ -44,6 +44,7 @@ class Owned:
     deed: Deed
     journal: Journal
     errands: Errands
+    workshop: Workshop
     leaving: threading.Lock = field(default_factory=threading.Lock)
     gone: threading.Event = field(default_factory=threading.Event)
 
@@ -80,7 +81,7 @@ class Keeper:
     def workshop(self, plan: PlanRecord, settings: Settings, confined: bool) -> Workshop:
         project = self._project
         pool = Pool(project.repository, project.state) if project.repository and plan.base else None
-        return Workshop(project, pool, plan.id, settings, confined, self.models.secrets(settings))
+        return Workshop(project, pool, plan.id, settings, confined, self.models.secrets(settings), plan.folder)
 
     def run(self, plan: PlanRecord, deed: Deed, journal: Journal, settings: Settings, confined: bool) -> None:
         """Runs a plan whose deed is held, and whose taking up is stored."""
@@ -88,7 +89,7 @@ class Keeper:
         effects = RealEffects(plan, workshop, self._project.repository, model, self._tools, self._on_text)
         deed.announce(Owner(os.getpid(), self.endpoint))
         self.failures.pop(plan.id, None)
-        self.owned[plan.id] = owned = Owned(deed, journal, Errands(self._loop, effects.perform))
+        self.owned[plan.id] = owned = Owned(deed, journal, Errands(self._loop, effects.perform), workshop)
 
         def ended(error: PlaitError | None) -> None:
             if error:
@@ -135,6 +136,7 @@ class Keeper:
             try:
                 self._dispatch.close(plan_id)
                 self.wait_for(owned.errands.settled())
+                self.wait_for(owned.workshop.close())
                 tidy(self._project, owned.journal, plan_id)
             except (PlaitError, OSError):  # `plait clean` does the same later
                 logger(plan=plan_id).exception("tidying failed")

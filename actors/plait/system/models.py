@@ -97,7 +97,8 @@ def _require_prices(settings: Settings, models: dict[str, ModelProfile], needed:
     possible = models if "planner" in needed else (*needed, "reviewer")
     for model in (models.get(persona, models[PLAN]) for persona in possible):
         if model.name and model.price is None:
+            example = f'  [prices."{model.name}"]\n  prompt = 1.0\n  completion = 4.0'
             raise UsageError(
                 f"max-cost needs a price for the model {model.name}, and Plait knows none. Give its dollars per "
-                f'million tokens in {config.user_file()}:\n  [prices."{model.name}"]\n  prompt = 1.0\n  completion = 4.0'
+                f"million tokens in {config.user_file()}:\n{example}"
             )

@@ -1,10 +1,20 @@
 """A picture of a project's files that fits a given size, for the planner."""
 
+import os
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable
-from pathlib import PurePosixPath
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
 
 _MOST_NAMES = 40  # in one folder's line
+_MOST_FOLDERS = 2000
+_INSTALLED = ("node_modules", "venv", "__pycache__", "target")
+
+
+def files_in(root: Path) -> Iterator[str]:
+    """For a folder with no git to say which files are the project's."""
+    for _, (folder, subfolders, names) in zip(range(_MOST_FOLDERS), os.walk(root), strict=False):
+        subfolders[:] = sorted(name for name in subfolders if not (name.startswith(".") or name in _INSTALLED))
+        yield from (Path(folder, name).relative_to(root).as_posix() for name in names)
 
 
 def file_map(paths: Iterable[str], max_chars: int, first: str = "") -> str:
