@@ -1,4 +1,4 @@
-"""A chat-completions server on loopback that follows a script, and keeps every request for a test to look at.
+"""A model server on loopback that follows a script, and keeps every request for a test to look at.
 
     with ModelServer({"A": [use("write_file", path="a.txt", content="a"), answer("wrote it")]}) as server:
         ...  # point base-url at server.url
@@ -6,13 +6,15 @@
 A speaker is a subtask's id, or else a role. It is given the turn whose index is the number of assistant messages in
 its request, so an agent that is resumed or asked again picks up where its history ends. In place of its turns,
 a speaker may have a function from the request to a turn.
+
+It serves chat completions, Responses and Messages, each at its own path.
 """
 
 import json
 import socket
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from email.message import Message
@@ -20,11 +22,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Literal, Self
 from urllib.parse import unquote
 
-Json = dict[str, Any]
-Fault = int | Literal["cut"]
+from support.model_apis import BY_PATH, Api, BadRequest, Json, Output
+
+# An HTTP status, one with its message, half a stream, or a reply with nothing in it.
+Fault = int | tuple[int, str] | Literal["cut", "empty"]
 
 BYTES_PER_TOKEN = 4
-PIECE = 48  # characters in a streamed delta
 GATE_POLL = 0.05  # how soon a held turn notices that the server has closed
 
 
@@ -40,10 +43,13 @@ class Turn:
     calls: tuple[Call, ...] = ()
     delay: float = 0.0  # seconds of silence first
     gate: threading.Event | None = None  # silence until this is set
-    faults: tuple[Fault, ...] = ()  # what the first tries get instead: an HTTP status, or half a stream
+    faults: tuple[Fault, ...] = ()  # what the first tries get instead
     retry_after: float | None = None  # sent with a fault's status
     tokens: int | None = None  # completion tokens, by default from the length; above the output limit, the reply is cut
     reports_usage: bool = True
+    reasoning: str = ""  # when it is sent back, on any API, it is the message's `reasoning_content`
+    thinks: int = 0  # hidden tokens that come first, and count against the output limit
+    refusal: str = ""
 
     def but(self, **options: Any) -> "Turn":
         """This turn with other options: `use("read_file", path="a").but(faults=(429,))`."""
@@ -68,8 +74,11 @@ class Request:
     speaker: str
     role: str
     turn: int
-    body: Json = field(repr=False)
+    body: Json = field(repr=False)  # in the shape of chat completions, whatever the API
     headers: Message = field(repr=False)  # names match in any case
+    api: str
+    path: str  # with any query
+    raw: Json = field(repr=False)  # the body as it came
     billed: int = 0
 
     @property
@@ -90,6 +99,7 @@ class ModelServer:
     def __init__(self, script: dict[str, list[Turn] | Callable[[Request], Turn]] | None = None) -> None:
         self.script = {} if script is None else script
         self.requests: list[Request] = []
+        self.bad_requests: list[str] = []  # why each request was turned away that broke its API's rules
         self.connections = 0
         self._tries: Counter[tuple[str, int]] = Counter()
         self._arrival = threading.Condition()
@@ -122,21 +132,22 @@ class ModelServer:
                 raise TimeoutError(f"waited for request {count} of {speaker!r}, but got only {self.requests}")
             return self.asked(speaker)[count - 1]
 
-    def _admit(self, headers: Message, payload: bytes) -> "_Performance":
-        body, role = json.loads(payload), headers.get("X-Plait-Role", "")
+    def _admit(self, api: Api, path: str, headers: Message, payload: bytes) -> "_Reply":
+        raw, role = json.loads(payload), headers.get("X-Plait-Role", "")
+        body = api.read(raw)
         speaker = unquote(headers.get("X-Plait-Subtask", "")) if role == "subtask" else role
         index = sum(message["role"] == "assistant" for message in body["messages"])
-        request, turns = Request(speaker, role, index, body, headers), self.script.get(speaker, [])
+        request, turns = Request(speaker, role, index, body, headers, api.name, path, raw), self.script.get(speaker, [])
         turn = turns(request) if callable(turns) else turns[index] if index < len(turns) else answer("done")
         with self._arrival:
             tries = self._tries[speaker, index]
             self._tries[speaker, index] += 1
             fault = turn.faults[tries] if tries < len(turn.faults) else None
-            performance = _Performance(request, turn, fault, prompt_tokens=len(payload) // BYTES_PER_TOKEN)
-            request.billed = 0 if isinstance(fault, int) else performance.usage["total_tokens"]
+            reply = _Reply(request, Turn() if fault == "empty" else turn, fault, len(payload) // BYTES_PER_TOKEN)
+            request.billed = 0 if reply.error else sum(reply.usage)
             self.requests.append(request)
             self._arrival.notify_all()
-        return performance
+        return reply
 
     def _hold(self, turn: Turn) -> bool:
         """Waits for the turn's gate and delay. Says whether the server is still open."""
@@ -146,47 +157,33 @@ class ModelServer:
         return not self._closed.wait(turn.delay)
 
 
-class _Performance:
+class _Reply:
     """One turn, as given in answer to one request."""
 
     def __init__(self, request: Request, turn: Turn, fault: Fault | None, prompt_tokens: int) -> None:
-        self.request, self.turn, self.fault = request, turn, fault
+        self.request, self.turn, self.is_cut = request, turn, fault == "cut"
+        fault = (fault, f"the script calls for a {fault}") if isinstance(fault, int) else fault
+        self.error = fault if isinstance(fault, tuple) else None
         self.arguments = [c.arguments if isinstance(c.arguments, str) else json.dumps(c.arguments) for c in turn.calls]
-        length = len("".join([turn.text, *self.arguments]).encode())
+        length = len("".join([turn.reasoning, turn.text, *self.arguments]).encode())
         self.wanted = turn.tokens or length // BYTES_PER_TOKEN + 1
-        self.given = min(self.wanted, request.body.get("max_tokens") or request.body["max_completion_tokens"])
-        self.usage = {
-            "prompt_tokens": prompt_tokens,
-            "completion_tokens": self.given,
-            "total_tokens": prompt_tokens + self.given,
-        }
+        limit = request.body.get("max_tokens") or request.body["max_completion_tokens"]
+        self.given = min(self.wanted, max(limit - turn.thinks, 0))
+        self.usage = prompt_tokens, min(turn.thinks + self.wanted, limit)
 
-    def events(self) -> bytes:
-        chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in self._deltas()]
-        if self.fault == "cut":
-            return _as_events(chunks[: len(chunks) // 2 + 1])
-        reason = "length" if self.given < self.wanted else "tool_calls" if self.turn.calls else "stop"
-        chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]})
-        usage = [{"choices": [], "usage": self.usage}] if self.turn.reports_usage else []
-        return _as_events([*chunks, *usage]) + b"data: [DONE]\n\n"
+    def output(self) -> Output:
+        turn = self.turn
+        calls = [
+            (f"call-{self.request.turn}-{index}", call.tool, self._fitted(arguments))
+            for index, (call, arguments) in enumerate(zip(turn.calls, self.arguments, strict=True))
+            if self.given
+        ]
+        ending = "limit" if self.given < self.wanted else "finished"
+        usage = self.usage if turn.reports_usage else None
+        return Output(turn.reasoning, self._fitted(turn.text), calls, turn.refusal, ending, usage)
 
-    def _deltas(self) -> Iterator[Json]:
-        yield {"role": "assistant"}
-        for piece in self._pieces(self.turn.text):
-            yield {"content": piece}
-        for index, (call, arguments) in enumerate(zip(self.turn.calls, self.arguments, strict=True)):
-            id = f"call-{self.request.turn}-{index}"
-            yield {"tool_calls": [{"index": index, "id": id, "type": "function", "function": {"name": call.tool}}]}
-            for piece in self._pieces(arguments):
-                yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
-
-    def _pieces(self, text: str) -> list[str]:
-        text = text[: len(text) * self.given // self.wanted]
-        return [text[start : start + PIECE] for start in range(0, len(text), PIECE)]
-
-
-def _as_events(chunks: list[Any]) -> bytes:
-    return "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks).encode()
+    def _fitted(self, text: str) -> str:
+        return text[: len(text) * self.given // self.wanted]
 
 
 class _Listener(ThreadingHTTPServer):
@@ -230,16 +227,25 @@ class _Connection(BaseHTTPRequestHandler):
         length = int(self.headers["Content-Length"])
         if len(payload := self.rfile.read(length)) < length:
             raise ConnectionAbortedError
-        performance = self.server.owner._admit(self.headers, payload)
-        turn, fault = performance.turn, performance.fault
-        if isinstance(fault, int):
-            wait = {} if turn.retry_after is None else {"Retry-After": str(turn.retry_after)}
-            error = json.dumps({"error": {"message": f"the script calls for a {fault}"}}).encode()
-            self._respond(fault, {"Content-Type": "application/json", **wait}, error)
-        elif self.server.owner._hold(turn):
-            self._respond(200, {"Content-Type": "text/event-stream"}, performance.events())
-        else:
-            self.close_connection = True
+        owner = self.server.owner
+        if (api := BY_PATH.get(self.path.partition("?")[0])) is None:
+            return self._fail(404, "Not Found")
+        try:
+            reply = owner._admit(api, self.path, self.headers, payload)
+        except BadRequest as error:
+            owner.bad_requests.append(str(error))
+            return self._fail(400, str(error))
+        if reply.error:
+            return self._fail(*reply.error, reply.turn.retry_after)
+        if owner._hold(reply.turn):
+            return self._respond(200, {"Content-Type": "text/event-stream"}, api.events(reply.output(), reply.is_cut))
+        self.close_connection = True
+        return None
+
+    def _fail(self, status: int, message: str, retry_after: float | None = None) -> None:
+        wait = {} if retry_after is None else {"Retry-After": str(retry_after)}
+        error = json.dumps({"error": {"message": message}}).encode()
+        self._respond(status, {"Content-Type": "application/json", **wait}, error)
 
     def _respond(self, status: int, headers: dict[str, str], content: bytes) -> None:
         self.send_response(status)
