@@ -1,4 +1,4 @@
-"""The client and the real SDK, against servers on loopback."""
+"""What the client does alike on every API, through the real SDKs and against servers on loopback."""
 
 import asyncio
 import json
@@ -6,254 +6,302 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
-from typing import Any
 
 import openai
 import pytest
 from msgspec.structs import replace
 
 from plait.llm.client import ModelClient
-from plait_protocol.effects import CallModel, ModelFailed, ModelReplied
-from plait_protocol.values import ChatMessage, ToolCall, ToolSpec
-from support.model_server import ModelServer, answer, together, use
+from plait.llm.endpoints import Endpoint
+from plait_protocol.effects import ModelFailed, ModelReplied
+from plait_protocol.values import Api, ChatMessage, Image, ToolCall
+from support.model_apis import Json, as_events
+from support.model_calls import (
+    EFFECT,
+    GO,
+    KEY,
+    STREAM,
+    TOOL,
+    Outcome,
+    Responder,
+    ask,
+    ask_raw,
+    client_of,
+    endpoint,
+    ignore,
+    in_turn,
+    kinds,
+    raw_server,
+    sending,
+    sent,
+)
+from support.model_server import ModelServer, Turn, answer, together, use
 
-KEY = "sk-test-0123456789"
-EFFECT = CallModel("agent", "planner", None, 1, "m", (ChatMessage("user", "go"),), (), 500, 60, 60)
-STREAM = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: 1000000000\r\n\r\n"
-WORD = b'data: {"choices":[{"delta":{"content":"a"}}]}\n\n'
-FINISH = b'data: {"choices":[{"delta":{},"finish_reason":"stop"}]}\n\n'
-
-Outcome = ModelReplied | ModelFailed
-Responder = Callable[[dict[str, Any], asyncio.StreamWriter], Awaitable[None]]
-
-
-@pytest.fixture(autouse=True)
-def no_ambient_endpoint(monkeypatch: pytest.MonkeyPatch) -> None:
-    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
-        monkeypatch.delenv(name, raising=False)
-
-
-def ignore(text: str) -> None:
-    pass
-
-
-def kind(outcome: Outcome) -> str:
-    return outcome.failure if isinstance(outcome, ModelFailed) else "replied"
-
-
-async def in_turn(client: ModelClient, *effects: CallModel) -> list[Outcome]:
-    try:
-        return [await client.call(effect, ignore) for effect in effects]
-    finally:
-        await client.close()
+WORD = as_events({"choices": [{"delta": {"content": "a"}}]})
+FINISH = as_events({"choices": [{"delta": {}, "finish_reason": "stop"}]}, "[DONE]")
+PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
 
 
-def ask(url: str, *effects: CallModel) -> list[Outcome]:
-    return asyncio.run(in_turn(ModelClient(base_url=url, api_key=KEY), *effects))
+def answered(api: Api, turn: Turn) -> Outcome:
+    with ModelServer({"planner": [turn]}) as server:
+        return ask(endpoint(api, server.url), EFFECT)[0]
 
 
-@asynccontextmanager
-async def client_of(url: str) -> AsyncIterator[ModelClient]:
-    client = ModelClient(base_url=url, api_key=KEY)
-    try:
-        yield client
-    finally:
-        await client.close()
+@pytest.mark.parametrize(("name", "sdk"), [("responses", "openai"), ("messages", "anthropic")])
+def test_only_the_sdk_in_use_is_imported_and_not_before_preload(name: Api, sdk: str) -> None:
+    loaded = "print([sdk for sdk in ('openai', 'anthropic') if sdk in sys.modules])"
+    probe = f"import sys, plait.llm.client as c; c.ModelClient(c.Endpoint({name!r}, '')); {loaded}; c.preload({name!r})"
+    assert subprocess.check_output([sys.executable, "-c", f"{probe}; {loaded}"], text=True).split() == [
+        "[]",
+        f"[{sdk!r}]",
+    ]
 
 
-@asynccontextmanager
-async def raw_server(respond: Responder) -> AsyncIterator[str]:
-    """For what no well-behaved server would send."""
-
-    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        head = (await reader.readuntil(b"\r\n\r\n")).lower()
-        body = await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
-        with suppress(ConnectionError, asyncio.CancelledError):
-            await respond(json.loads(body), writer)
-        writer.close()
-
-    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
-        yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
-
-
-def ask_raw(respond: Responder, *effects: CallModel) -> list[Outcome]:
-    async def scenario() -> list[Outcome]:
-        async with raw_server(respond) as url:
-            return await in_turn(ModelClient(base_url=url, api_key=KEY), *effects)
-
-    return asyncio.run(scenario())
-
-
-def sending(first: bytes, then_for_ever: bytes = b"") -> Responder:
-    async def respond(body: dict[str, Any], writer: asyncio.StreamWriter) -> None:
-        writer.write(first)
-        while then_for_ever:
-            writer.write(then_for_ever)
-            await writer.drain()
-            await asyncio.sleep(0.01)
-
-    return respond
-
-
-def rejection(status: int, message: str) -> bytes:
-    body = json.dumps({"error": {"message": message}}).encode()
-    return b"HTTP/1.1 %d No\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s" % (status, len(body), body)
-
-
-def test_the_sdk_is_imported_by_preload_and_not_before() -> None:
-    probe = "import sys, plait.llm.client as c; c.ModelClient(); print('openai' in sys.modules); c.preload()"
-    output = subprocess.check_output([sys.executable, "-c", f"{probe}; print('openai' in sys.modules)"], text=True)
-    assert output.split() == ["False", "True"]
-
-
-def test_a_call_streams_its_text_and_returns_calls_and_usage() -> None:
+def test_a_call_streams_its_text_and_returns_calls_and_usage(api: Api) -> None:
     text, shown = "é 中 " * 40, list[str]()
 
     async def scenario(url: str) -> Outcome:
-        async with client_of(url) as client:
+        async with client_of(api, url) as client:
             return await client.call(EFFECT, shown.append)
 
-    with ModelServer({"planner": [together(answer(text), use("a", x=1), use("b"))]}) as server:
+    with ModelServer({"planner": [together(answer(text), use("a", x=1), use("b")).but(reasoning="hm")]}) as server:
         result = asyncio.run(scenario(server.url))
-    assert isinstance(result, ModelReplied) and result.usage
+    assert isinstance(result, ModelReplied) and result.usage and not result.truncated
     assert result.message.content == "".join(shown) == text
     assert [(call.name, call.arguments) for call in result.message.calls] == [("a", '{"x": 1}'), ("b", "{}")]
     assert result.usage.total == server.billed
 
 
-def test_the_request_names_its_speaker_and_returns_extra_fields_unchanged() -> None:
-    call = ToolCall("1", "f", "{}", extra='{"extra_content":{"sig":"s"}}', malformed="{oops")
-    history = (
-        ChatMessage("assistant", calls=(call,), extra='{"reasoning_content":"hm"}'),
-        ChatMessage("tool", "ok", call_id="1"),
-    )
-    tools = (ToolSpec("f", "Does it.", '{"type":"object"}'),)
-    with ModelServer() as server:
-        ask(server.url, replace(EFFECT, role="subtask", subtask_id="补 a/b", messages=history, tools=tools), EFFECT)
-    request, plain = server.requests
-    assert request.headers["X-Plait-Subtask"] == "%E8%A1%A5%20a%2Fb"
-    assert request.headers["Authorization"] == f"Bearer {KEY}"
-    sent_call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": "{}"}}
-    assert request.body == {
-        "model": "m",
-        "messages": [
-            {
-                "role": "assistant",
-                "content": None,
-                "reasoning_content": "hm",
-                "tool_calls": [sent_call | {"extra_content": {"sig": "s"}}],
-            },
-            {"role": "tool", "content": "ok", "tool_call_id": "1"},
-        ],
-        "tools": [
-            {"type": "function", "function": {"name": "f", "description": "Does it.", "parameters": {"type": "object"}}}
-        ],
-        "max_tokens": 500,
-        "stream": True,
-        "stream_options": {"include_usage": True},
+def test_reasoning_goes_back_with_the_calls_as_the_core_left_them(api: Api) -> None:
+    result = answered(api, together(answer("some text"), use("a", x=1)).but(reasoning="hm"))
+    assert isinstance(result, ModelReplied)
+    assert not any("some text" in block or "call-0" in block for block in result.message.blocks)
+    changed = replace(result.message, calls=(ToolCall("new", "a", "{}"),))
+    assert sent(api, GO, changed, ChatMessage("tool", "ok", call_id="new")).body["messages"][1] == {
+        "role": "assistant",
+        "content": "some text",
+        "reasoning_content": "hm",
+        "tool_calls": [{"id": "new", "type": "function", "function": {"name": "a", "arguments": "{}"}}],
     }
-    assert (plain.role, "X-Plait-Subtask" in plain.headers, "tools" in plain.body) == ("planner", False, False)
 
 
-def test_each_call_is_one_request_and_all_share_one_connection() -> None:
-    with ModelServer({"planner": [answer("hi", faults=(429, 503, "cut"), retry_after=7)]}) as server:
-        results = ask(server.url, *[EFFECT] * 5)
-    assert list(map(kind, results)) == ["rate_limited", "server_error", "cut", "replied", "replied"]
-    assert results[0] == ModelFailed("rate_limited", "HTTP 429: the script calls for a 429", retry_after=7)
-    assert (len(server.requests), server.connections) == (5, 1)
+def test_a_turn_that_lost_its_calls_and_has_no_text_is_not_sent(api: Api) -> None:
+    result = answered(api, use("a").but(reasoning="hm"))
+    assert isinstance(result, ModelReplied)
+    request = sent(api, GO, replace(result.message, calls=()), ChatMessage("user", "again"))
+    assert [message["content"] for message in request.body["messages"]] == ["go", "again"]
 
 
-def test_a_reply_over_the_output_limit_is_truncated_and_billed_at_the_limit() -> None:
-    with ModelServer({"planner": [use("f", text="x" * 100).but(tokens=1000)]}) as server:
-        [result] = ask(server.url, EFFECT)
+def test_a_history_from_another_api_is_accepted(api: Api) -> None:
+    ids = "functions.f:0", "functions:f.0", "x" * 100
+    turn = ChatMessage("assistant", " \n", tuple(ToolCall(id, "f", "{}") for id in ids))
+    messages = sent(api, GO, turn, *(ChatMessage("tool", "", call_id=id) for id in ids), GO).body["messages"]
+    sent_ids = [call["id"] for call in messages[1]["tool_calls"]]
+    assert [message["tool_call_id"] for message in messages[2:5]] == sent_ids and len(set(sent_ids)) == 3
+    assert all(message["content"] for message in messages[2:])
+
+
+def test_an_image_reaches_the_model_without_parting_the_results_of_one_turn(api: Api) -> None:
+    turn = ChatMessage("assistant", calls=(ToolCall("1", "f", "{}"), ToolCall("2", "f", "{}")))
+    with_image = ChatMessage("tool", "a.png", call_id="1", images=(Image("image/png", "aGk="),))
+    messages = sent(api, GO, turn, with_image, ChatMessage("tool", "ok", call_id="2")).body["messages"]
+    assert [message["content"] for message in messages[2:4]] == ["a.png", "ok"]
+    assert messages[4 if api == "chat" else 2]["images"] == ["aGk="]
+
+
+def test_the_request_names_its_speaker_and_its_effort(api: Api) -> None:
+    request, plain = sent(api, GO, role="subtask", subtask_id="补 a/b", effort="high", tools=(TOOL,)), sent(api, GO)
+    assert (request.role, request.headers["X-Plait-Subtask"], request.tools) == ("subtask", "%E8%A1%A5%20a%2Fb", ["f"])
+    assert request.headers["Authorization"] == f"Bearer {KEY}"
+    name = {"chat": "reasoning_effort", "responses": "reasoning", "messages": "output_config"}[api]
+    assert request.raw[name] == ("high" if api == "chat" else {"effort": "high"})
+    assert (plain.role, "X-Plait-Subtask" in plain.headers, {"tools", name} & set(plain.raw)) == (
+        "planner",
+        False,
+        set(),
+    )
+
+
+def test_an_endpoint_adds_its_query_headers_and_fields_but_cannot_change_what_is_billed(api: Api) -> None:
+    nested = {"chat": "stream_options", "responses": "reasoning", "messages": "output_config"}[api]
+    reserved = {"model": "x", "stream": False, "tools": [], "messages": [], "input": [], "n": 9, "max_tokens": 9999}
+    extra = {"service_tier": "flex", nested: {"more": 1}, "max_output_tokens": 9999, **reserved}
+    with ModelServer() as server:
+        to = endpoint(api, f"{server.url}?api-version=7", headers={"X-Team": "a"}, extra_body=extra)
+        ask(to, replace(EFFECT, effort="low"))
+    [request], plain = server.requests, sent(api, GO, effort="low").raw
+    assert (request.path, request.headers["X-Team"]) == (f"{PATHS[api]}?api-version=7", "a")
+    assert request.raw == plain | {"service_tier": "flex", nested: plain[nested] | {"more": 1}}
+
+
+@pytest.mark.parametrize("key", [KEY, ""])
+def test_a_named_provider_gets_nothing_from_the_sdks_variables(
+    api: Api, key: str, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    for name in ("API_KEY", "ADMIN_KEY", "AUTH_TOKEN", "ORG_ID", "PROJECT_ID", "PROFILE", "BASE_URL"):
+        monkeypatch.setenv(f"OPENAI_{name}", "ambient")
+        monkeypatch.setenv(f"ANTHROPIC_{name}", "ambient")
+    for name in ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"):
+        monkeypatch.setenv(name, "Authorization: ambient\nX-Gateway: ambient\nX-Team: ambient")
+    with ModelServer() as server:
+        ask(endpoint(api, server.url, key=key, provider="mine", headers={"x-team": "a"}), EFFECT)
+    headers = server.requests[0].headers
+    assert "ambient" not in str(headers)
+    assert (headers.get_all("Authorization"), headers.get_all("X-Team")) == ([f"Bearer {key or 'none'}"], ["a"])
+
+
+def test_the_default_endpoint_names_the_organization_and_project(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("OPENAI_ORG_ID", "org")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "project")
+    headers = sent("responses", GO).headers
+    assert (headers["OpenAI-Organization"], headers["OpenAI-Project"]) == ("org", "project")
+
+
+def test_each_call_is_one_request_and_all_share_one_connection(api: Api) -> None:
+    with ModelServer({"planner": [answer("hi", faults=(429, 529, 500, 504, "cut"), retry_after=7)]}) as server:
+        results = ask(endpoint(api, server.url), *[EFFECT] * 6)
+    assert kinds(results) == ["rate_limited", "overloaded", "unavailable", "server_error", "cut", "replied"]
+    detail = f"{server.url}: HTTP 429: the script calls for a 429. Wait, or lower --parallel."
+    assert results[0] == ModelFailed("rate_limited", detail, retry_after=7)
+    assert (len(server.requests), server.connections) == (6, 1)
+
+
+def test_a_reply_over_the_output_limit_is_truncated_and_billed_at_the_limit(api: Api) -> None:
+    result = answered(api, use("f", text="x" * 100).but(tokens=1000))
     assert isinstance(result, ModelReplied) and result.usage
     assert (result.truncated, result.usage.completion) == (True, EFFECT.max_output)
 
 
-def test_refused_parameters_are_remembered_for_that_model_alone() -> None:
-    bodies = []
+@pytest.mark.parametrize(("turn", "truncated"), [(Turn(), False), (use("f").but(reasoning="hm", thinks=9000), True)])
+def test_a_reply_with_no_answer_is_reported_with_its_usage(api: Api, turn: Turn, truncated: bool) -> None:
+    result = answered(api, turn)
+    assert isinstance(result, ModelReplied) and result.usage
+    assert (result.message.content, result.message.calls, result.message.blocks) == ("", (), ())
+    assert result.truncated == truncated
 
-    async def picky(body: dict[str, Any], writer: asyncio.StreamWriter) -> None:
-        bodies.append(body)
-        refused = [name for name in ("max_tokens", "stream_options") if name in body]
-        writer.write(rejection(400, f"Unsupported parameter: {refused[0]}") if refused else STREAM + WORD + FINISH)
 
-    results = ask_raw(picky, EFFECT, EFFECT, EFFECT, replace(EFFECT, model="other"))
-    assert list(map(kind, results)) == ["renegotiated", "renegotiated", "replied", "renegotiated"]
-    assert bodies[2]["max_completion_tokens"] == EFFECT.max_output
+def test_a_reply_without_usage_has_none(api: Api) -> None:
+    assert answered(api, answer("hi", reports_usage=False)) == ModelReplied(ChatMessage("assistant", "hi"), None)
+
+
+def test_a_refusal_is_a_failure_with_its_reason_and_usage(api: Api) -> None:
+    result = answered(api, answer("Well", refusal="Not that."))
+    assert isinstance(result, ModelFailed) and result.usage
+    assert result.failure == "refusal" and "Not that." in result.detail
 
 
 @pytest.mark.parametrize(
     ("respond", "limits", "expected"),
     [
-        (sending(STREAM, b": keep-alive\n\n"), {"idle_limit": 0.2}, "timeout"),
+        (sending(STREAM, b": keep-alive\n\n"), {"idle_limit": 0.5, "time_limit": 0.8}, "max_time"),
         (sending(STREAM, WORD), {"time_limit": 0.2}, "max_time"),
-        (sending(STREAM, WORD), {"idle_limit": 1.5, "time_limit": 2}, "max_time"),
         (sending(STREAM + WORD), {}, "cut"),
         (sending(b""), {}, "cut"),
-        (
-            sending(STREAM + WORD + FINISH + b"data: [DONE]\n\n", b"\n"),
-            {"idle_limit": 1e6, "time_limit": 1e6},
-            "replied",
-        ),
+        (sending(STREAM + WORD + FINISH, b"\n"), {"idle_limit": 1e6, "time_limit": 1e6}, "replied"),
     ],
 )
 def test_a_call_ends_however_the_server_behaves(respond: Responder, limits: dict[str, float], expected: str) -> None:
-    assert list(map(kind, ask_raw(respond, replace(EFFECT, **limits)))) == [expected]
+    assert kinds(ask_raw("chat", respond, replace(EFFECT, **limits))) == [expected]
 
 
-def test_silence_before_the_first_byte_times_out() -> None:
+def test_silence_times_out(api: Api) -> None:
     with ModelServer({"planner": [answer("late", gate=threading.Event())]}) as server:
-        assert list(map(kind, ask(server.url, replace(EFFECT, idle_limit=0.1)))) == ["timeout"]
+        assert kinds(ask(endpoint(api, server.url), replace(EFFECT, idle_limit=0.1))) == ["timeout"]
 
 
-def test_a_closed_port_or_a_bad_url_is_unreachable() -> None:
+def test_a_closed_port_or_a_bad_url_is_unreachable(api: Api) -> None:
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{reserved.getsockname()[1]}"
-        results = [ask(url, EFFECT)[0] for url in (f"http://me:secret@{address}", address, f"http://{address}x")]
-    assert list(map(kind, results)) == ["unreachable"] * 3
+        urls = f"http://me:secret@{address}?key=secret", address, f"http://{address}x"
+        results = [ask(endpoint(api, url), EFFECT)[0] for url in urls]
+    assert kinds(results) == ["unreachable"] * 3
     assert "secret" not in repr(results)
 
 
-def test_a_key_that_the_server_echoes_reaches_no_detail() -> None:
-    assert ask_raw(sending(rejection(401, f"Bad: {KEY}")), EFFECT) == [ModelFailed("bad_key", "HTTP 401: Bad: [key]")]
+def test_a_server_that_has_answered_and_gone_is_unavailable(api: Api) -> None:
+    async def hang_up(body: Json, writer: asyncio.StreamWriter) -> None:
+        writer.write(b"HTTP/1.1 503 No\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
+
+    async def scenario() -> list[Outcome]:
+        async with raw_server(hang_up) as url:
+            client = ModelClient(endpoint(api, url))
+            first = await client.call(EFFECT, ignore)
+        return [first, *await in_turn(client, EFFECT)]
+
+    assert kinds(asyncio.run(scenario())) == ["overloaded", "unavailable"]
 
 
-def test_only_a_server_of_ones_own_needs_no_key(monkeypatch: pytest.MonkeyPatch) -> None:
+def test_a_key_that_the_server_echoes_reaches_no_detail(api: Api) -> None:
+    with ModelServer({"planner": [answer("", faults=((401, f"Bad: {KEY}"),))]}) as server:
+        results = ask(endpoint(api, server.url), EFFECT)
+    assert results == [ModelFailed("bad_key", f"{server.url}: HTTP 401: Bad: [key]. Set THE_KEY to a valid key.")]
+
+
+def test_no_request_is_made_with_credentials_that_cannot_work(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr("plait.llm.endpoints.is_loopback", lambda url: False)
+    cases = {"key": "", "provider": "mine"}, {"key": "sk-a\nb"}, {"headers": {"X-Token": "top\nsecret"}}, {"key": ""}
     with ModelServer() as server:
-        monkeypatch.setattr("plait.llm.client._OPENAI_URL", server.url)
-        keyless = ModelClient()
-        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        clients = keyless, ModelClient(api_key="sk-a\nb"), ModelClient()
-        results = [asyncio.run(in_turn(client, EFFECT))[0] for client in clients]
-    assert list(map(kind, results)) == ["bad_key", "bad_key", "replied"]
-    assert len(server.requests) == 1
+        results = [ask(endpoint("chat", server.url, **fields), EFFECT)[0] for fields in cases]
+    assert kinds(results) == ["bad_key", "bad_key", "refused", "replied"]
+    assert len(server.requests) == 1 and "secret" not in repr(results)
 
 
-def test_a_hosts_client_does_not_retry_and_stays_open() -> None:
-    async def scenario(url: str) -> None:
+@pytest.mark.parametrize("name", ["chat", "responses"])
+def test_a_hosts_client_keeps_its_address_and_key_does_not_retry_and_stays_open(name: Api) -> None:
+    async def scenario(url: str) -> list[Outcome]:
         async with openai.AsyncOpenAI(base_url=url, api_key=KEY, max_retries=3) as hosts:
-            assert list(map(kind, await in_turn(ModelClient(hosts), EFFECT))) == ["server_error"]
+            results = await in_turn(ModelClient(Endpoint(name, "", "THE_KEY", "another"), hosts), EFFECT)
             assert (hosts.is_closed(), hosts.max_retries) == (False, 3)
+            return results
 
-    with ModelServer({"planner": [answer("hi", faults=(500,))]}) as server:
-        asyncio.run(scenario(server.url))
+    with ModelServer({"planner": [answer("hi", faults=((500, KEY),))]}) as server:
+        results = asyncio.run(scenario(server.url))
+    assert results == [ModelFailed("unavailable", f"{server.url}: HTTP 500: [key]. Wait, and try again.")]
+    assert [(r.api, r.headers["Authorization"]) for r in server.requests] == [(name, f"Bearer {KEY}")]
 
 
-def test_cancelling_a_call_hangs_up_on_the_server() -> None:
+@pytest.mark.parametrize(("deployment", "in_path"), [("mine", "mine"), (None, EFFECT.model)])
+def test_a_hosts_azure_client_reaches_its_deployment(deployment: str | None, in_path: str) -> None:
+    requests = []
+
+    async def note(request: object) -> None:
+        requests.append(request)
+
+    async def scenario() -> list[Outcome]:
+        async with (
+            raw_server(sending(STREAM + WORD + FINISH)) as url,
+            openai.AsyncAzureOpenAI(
+                azure_endpoint=url.removesuffix("/v1"),
+                azure_deployment=deployment,
+                api_version="7",
+                api_key=KEY,
+                http_client=openai.DefaultAsyncHttpxClient(event_hooks={"request": [note]}),
+            ) as hosts,
+        ):
+            return await in_turn(ModelClient(Endpoint("chat", ""), hosts), EFFECT)
+
+    assert kinds(asyncio.run(scenario())) == ["replied"]
+    [request] = requests
+    assert request.url.raw_path.decode() == f"/openai/deployments/{in_path}/chat/completions?api-version=7"
+    assert (request.headers["api-key"], json.loads(request.content)["max_tokens"]) == (KEY, EFFECT.max_output)
+
+
+def test_cancelling_a_call_hangs_up_on_the_server(api: Api) -> None:
     async def scenario() -> None:
         streaming, hung_up = asyncio.Event(), asyncio.Event()
 
-        async def endless(body: dict[str, Any], writer: asyncio.StreamWriter) -> None:
+        async def endless(body: Json, writer: asyncio.StreamWriter) -> None:
             try:
-                await sending(STREAM, WORD)(body, writer)
+                await sending(STREAM, WORD + as_events(*deltas))(body, writer)
             finally:
                 hung_up.set()
 
-        async with raw_server(endless) as url, client_of(url) as client:
+        deltas = (
+            {"type": "response.output_text.delta", "delta": "a"},
+            {"type": "content_block_delta", "delta": {"text": "a"}},
+        )
+        async with raw_server(endless) as url, client_of(api, url) as client:
             call = asyncio.create_task(client.call(EFFECT, lambda text: streaming.set()))
             await streaming.wait()
             call.cancel()
@@ -264,15 +312,15 @@ def test_cancelling_a_call_hangs_up_on_the_server() -> None:
     asyncio.run(scenario())
 
 
-def test_many_calls_are_in_flight_at_once() -> None:
+def test_many_calls_are_in_flight_at_once(api: Api) -> None:
     gate, count = threading.Event(), 150
 
     async def scenario(server: ModelServer) -> list[Outcome]:
-        async with client_of(server.url) as client:
+        async with client_of(api, server.url) as client:
             calls = asyncio.gather(*(client.call(EFFECT, ignore) for _ in range(count)))
             await asyncio.to_thread(server.wait_for, "planner", count)
             gate.set()
             return await calls
 
     with ModelServer({"planner": [answer("hi", gate=gate)]}) as server:
-        assert list(map(kind, asyncio.run(scenario(server)))) == ["replied"] * count
+        assert kinds(asyncio.run(scenario(server))) == ["replied"] * count

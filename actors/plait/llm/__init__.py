@@ -1,1 +1,1 @@
-"""The model client."""
+"""The model client: one port, with a package for each API behind it."""

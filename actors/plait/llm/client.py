@@ -2,105 +2,180 @@
 
 import asyncio
 import importlib
-import os
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import aclosing
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
-from plait.llm import failures, request
-from plait.llm.outages import Broken, Rejected
+from plait.llm import advice, failures, negotiation
+from plait.llm.chat import request as chat
+from plait.llm.chat.reply import ChatReply
+from plait.llm.endpoints import Endpoint
+from plait.llm.messages import request as messages
+from plait.llm.messages.reply import MessagesReply
+from plait.llm.negotiation import Fallbacks, Restrictions
 from plait.llm.reply import Reply
+from plait.llm.request import Request, addressed
+from plait.llm.responses import request as responses
+from plait.llm.responses.reply import ResponsesReply
+from plait.llm.transport import (
+    ConnectionFailed,
+    HttpError,
+    Transport,
+    describe,
+    through_anthropic,
+    through_hosts_client,
+    through_openai,
+)
 from plait_protocol.effects import CallModel, ModelFailed, ModelReplied
+from plait_protocol.values import Api
 
 if TYPE_CHECKING:
     import openai
 
-    from plait.llm.transport import Transport
-
-_OPENAI_URL = "https://api.openai.com/v1"
-_NO_KEY = "none"  # the SDK insists on one, and local servers ignore it
+OnText = Callable[[str], None]
 
 # Only a response read to its end leaves a connection to reuse, but that is not worth a long wait.
 _DRAIN_SECONDS = 1.0
+_HOSTS_THAT_NEED_A_KEY = ("api.openai.com", "api.anthropic.com")
+# Servers refuse a part of a request with a 400 or a 404, and local ones also with a 500.
+_NEGOTIABLE = ("refused", "context_overflow", "bad_model", "wrong_api", "unavailable")
 
 
-def preload() -> None:
-    """Imports the SDK, so that the first call need not wait for it. Any thread may call this."""
-    importlib.import_module("plait.llm.transport")
+@dataclass(frozen=True)
+class _Adapter:
+    """All that differs between the APIs."""
+
+    sdk: str
+    connect: Callable[[Endpoint], Transport]
+    path: str
+    spell: Callable[[CallModel, frozenset[str]], Request]
+    fallbacks: Fallbacks
+    reply: Callable[[int, OnText], Reply]
+
+
+_ADAPTERS: dict[Api, _Adapter] = {
+    "chat": _Adapter("openai", through_openai, "/chat/completions", chat.spell, chat.FALLBACKS, ChatReply),
+    "responses": _Adapter("openai", through_openai, "/responses", responses.spell, responses.FALLBACKS, ResponsesReply),
+    "messages": _Adapter(
+        "anthropic", through_anthropic, "/v1/messages", messages.spell, messages.FALLBACKS, MessagesReply
+    ),
+}
+
+
+def preload(api: Api) -> None:
+    """Imports the API's SDK, so that the first call need not wait for it. Any thread may call this."""
+    importlib.import_module(_ADAPTERS[api].sdk)
 
 
 class ModelClient:
-    """Belongs to one event loop, on which any number of calls may run at once."""
+    """Belongs to one event loop, on which any number of calls may run at once.
 
-    def __init__(
-        self, client: "openai.AsyncOpenAI | None" = None, *, base_url: str = "", api_key: str | None = None
-    ) -> None:
-        self._hosts_client = client
-        self._base_url = base_url or os.environ.get("OPENAI_BASE_URL", "")
-        self._key = (os.environ.get("OPENAI_API_KEY", "") if api_key is None else api_key).strip()
+    A host's `client` brings its own address and key, and speaks chat completions or Responses.
+    """
+
+    def __init__(self, endpoint: Endpoint, client: "openai.AsyncOpenAI | None" = None) -> None:
+        if client is not None:
+            endpoint = replace(endpoint, base_url=str(client.base_url), key_env="", key="")
+        self._endpoint, self._hosts_client = endpoint, client
+        self._adapter = _ADAPTERS[endpoint.api]
         self._transport: Transport | None = None
         self._connecting = asyncio.Lock()
-        self._refused: dict[str, frozenset[str]] = {}  # parameters, by model
+        self._restrictions: defaultdict[str, Restrictions] = defaultdict(Restrictions)  # by model
 
-    async def call(self, effect: CallModel, on_text: Callable[[str], None]) -> ModelReplied | ModelFailed:
+    async def call(self, effect: CallModel, on_text: OnText) -> ModelReplied | ModelFailed:
         try:
             async with self._connecting:
                 transport = self._transport = self._transport or await asyncio.to_thread(self._connect)
-        except Broken as broken:
-            return failures.redacted(broken.failed, self._key)
+        except ConnectionFailed as error:
+            return advice.explained(error.failed, self._endpoint)
         result = await self._exchange(transport, effect, on_text)
-        return failures.redacted(result, transport.key) if isinstance(result, ModelFailed) else result
+        if isinstance(result, ModelReplied):
+            return result
+        # A host's client may fetch a new key for each call.
+        return advice.explained(result, replace(self._endpoint, key=self._endpoint.key or transport.client.api_key))
 
     async def close(self) -> None:
         transport, self._transport = self._transport, None
         if transport and self._hosts_client is None:
             await transport.close()
 
-    def _connect(self) -> "Transport":
-        if self._hosts_client is None:
-            self._check_key()
-        from plait.llm.transport import Transport
-
+    def _connect(self) -> Transport:
+        if fault := _credentials_fault(self._endpoint):
+            raise ConnectionFailed(fault)
         if self._hosts_client is not None:
-            return Transport(self._hosts_client)
-        return Transport.to(self._base_url or _OPENAI_URL, self._key or _NO_KEY)
+            return through_hosts_client(self._hosts_client)
+        try:
+            return self._adapter.connect(self._endpoint)
+        except Exception as error:  # the URL, or a proxy or certificate named in the environment
+            raise ConnectionFailed(ModelFailed("unreachable", f"cannot use the address: {describe(error)}")) from None
 
-    def _check_key(self) -> None:
-        if not (self._key or self._base_url):
-            raise Broken(ModelFailed("bad_key", "no API key: set OPENAI_API_KEY, or base-url for a local server"))
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise Broken(ModelFailed("bad_key", "the API key holds a stray character: set OPENAI_API_KEY again"))
+    async def _exchange(self, transport: Transport, effect: CallModel, on_text: OnText) -> ModelReplied | ModelFailed:
+        known = self._restrictions[effect.model]
+        max_output = known.output_limit(effect)
+        reply = self._adapter.reply(max_output, on_text)
+        try:
+            result = await self._read(transport, self._spell(effect, known), reply, effect)
+            error = None if reply.has_output else reply.error
+        except HttpError as response:
+            error = failures.read_response(response.status, response.body, response.headers, time.time())
+            result = failures.from_response(error, self._endpoint.api)
+        if isinstance(result, ModelFailed):
+            if error and result.failure in _NEGOTIABLE and self._learn(error.words, effect, known):
+                return ModelFailed("renegotiated", result.detail, usage=result.usage)
+            return result
+        if room := known.room_for(effect):
+            self._restrictions[effect.model] = self._restrictions[effect.model].without_room_for(effect)
+            if result.truncated and room == max_output:  # so a higher limit would not help
+                return ModelFailed("context_overflow", "the reply filled the model's window", usage=result.usage)
+        return result
 
-    async def _exchange(
-        self, transport: "Transport", effect: CallModel, on_text: Callable[[str], None]
+    async def _read(
+        self, transport: Transport, request: Request, reply: Reply, effect: CallModel
     ) -> ModelReplied | ModelFailed:
-        refused = self._refused.get(effect.model, frozenset())
-        response = transport.post(request.body(effect, refused), request.headers(effect))
-        reply = Reply(effect.max_output, on_text)
+        response = transport.post(self._adapter.path, request)
         now = asyncio.get_running_loop().time
         last_moment = now() + effect.time_limit
         deadline = min(now() + effect.idle_limit, last_moment)
         try:
             async with aclosing(response), asyncio.timeout_at(deadline) as timeout:
                 async for data in response:
-                    if reply.feed(data):
-                        deadline = min(now() + effect.idle_limit, last_moment)
                     if reply.is_over:
-                        deadline = min(now() + _DRAIN_SECONDS, deadline)
+                        continue
+                    reply.feed(data)
+                    deadline = min(now() + (_DRAIN_SECONDS if reply.is_over else effect.idle_limit), last_moment)
                     if deadline != timeout.when() and not timeout.expired():
                         timeout.reschedule(deadline)
         except TimeoutError:
             if deadline == last_moment:
                 return reply.result(ModelFailed("max_time", "the time ran out during a model call"))
-            return reply.result(ModelFailed("timeout", f"the model wrote nothing for {effect.idle_limit:g} s"))
-        except Broken as broken:
-            return reply.result(broken.failed)
-        except Rejected as rejected:
-            return self._learn(effect.model, rejected, sent=request.NEGOTIABLE - refused)
+            return reply.result(ModelFailed("timeout", f"the server sent nothing for {effect.idle_limit:g} s"))
+        except ConnectionFailed as error:
+            return reply.result(error.failed)
         return reply.result()
 
-    def _learn(self, model: str, rejected: Rejected, sent: frozenset[str]) -> ModelFailed:
-        failed, refused = failures.from_response(rejected.status, rejected.body, rejected.headers, time.time(), sent)
-        self._refused[model] = self._refused.get(model, frozenset()) | refused
-        return failed
+    def _spell(self, effect: CallModel, known: Restrictions) -> Request:
+        return addressed(self._adapter.spell(known.applied(effect), known.parts), effect, self._endpoint)
+
+    def _learn(self, words: str, effect: CallModel, known: Restrictions) -> bool:
+        """Says whether the next request will differ. Other calls may have added to `known` in the meantime."""
+        learned = negotiation.learn(words, effect, known, self._adapter.fallbacks, partial(self._spell, effect))
+        if learned:
+            self._restrictions[effect.model] |= learned
+        return learned is not None
+
+
+def _credentials_fault(endpoint: Endpoint) -> ModelFailed | None:
+    """Any other server that the default endpoint points to may well need no key, so that one is asked."""
+    if endpoint.lacks_key and (endpoint.provider or urlsplit(endpoint.base_url).hostname in _HOSTS_THAT_NEED_A_KEY):
+        return ModelFailed("bad_key", "there is no API key")
+    if not (endpoint.key.isascii() and endpoint.key.isprintable()):
+        return ModelFailed("bad_key", "the API key holds a stray character")
+    for name, value in endpoint.headers.items():  # the HTTP library would quote the value in its own error
+        if not (value.isascii() and value.isprintable() and value == value.strip()):
+            return ModelFailed("refused", f"the header {name} holds a stray character")
+    return None

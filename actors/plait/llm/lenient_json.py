@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+Json = dict[str, Any]
+
 
 def decode(data: bytes | str) -> Any:
     """Raises ValueError if `data` is no JSON. Strings may hold half a surrogate pair, which `mended` deals with."""
@@ -34,3 +36,31 @@ def field(value: Any, *path: str) -> Any:
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
+
+
+def objects(value: Any) -> list[Json]:
+    """The objects in what should be a list of them."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def string(value: Any, *path: str) -> str:
+    found = field(value, *path)
+    return found if isinstance(found, str) else ""
+
+
+def count(value: Any, *path: str) -> int:
+    found = field(value, *path)
+    return int(found) if isinstance(found, int | float) and 0 < found < 2**53 else 0
+
+
+def as_text(value: Any) -> str:
+    """JSON text, from servers that send either the text or the value itself."""
+    return value if isinstance(value, str) else encode(value).decode()
+
+
+def as_object(text: str) -> Json | None:
+    try:
+        value = decode(text)
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None

@@ -1,52 +1,75 @@
-"""Spells a model call as a chat-completions request."""
+"""What a request is on every API, and the steps of spelling one that the APIs share."""
 
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
-from plait.llm import lenient_json
+from plait.llm.endpoints import Endpoint
+from plait.llm.lenient_json import Json
 from plait_protocol.effects import CallModel
-from plait_protocol.values import ChatMessage, ToolCall, ToolSpec
+from plait_protocol.values import ChatMessage, Image
 
-# The parameters that some models refuse, and that a request can do without.
-NEGOTIABLE = frozenset({"max_tokens", "stream_options"})
-
-
-def headers(effect: CallModel) -> dict[str, str]:
-    named = {"X-Plait-Role": effect.role, "X-Plait-Subtask": quote(effect.subtask_id or "", safe="", errors="replace")}
-    return {name: value for name, value in named.items() if value}
-
-
-def body(effect: CallModel, refused: frozenset[str]) -> bytes:
-    """`refused` holds the negotiable parameters that this model is known not to take."""
-    request: dict[str, Any] = {"model": effect.model, "messages": list(map(_message, effect.messages)), "stream": True}
-    # Never both limits: beside the old one, some servers ignore the new one.
-    request["max_completion_tokens" if "max_tokens" in refused else "max_tokens"] = effect.max_output
-    if "stream_options" not in refused:
-        request["stream_options"] = {"include_usage": True}
-    if effect.tools:
-        request["tools"] = list(map(_tool, effect.tools))
-    return lenient_json.encode(request)
+# The budget rests on what is sent and on how much may come back, so `extra-body` cannot set these.
+RESERVED_FIELDS = frozenset(
+    {"model", "tools", "stream", "n", "max_tokens", "max_completion_tokens", "max_output_tokens"}
+    | {"messages", "system", "input", "instructions", "previous_response_id", "conversation"}
+)
+_LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_MAX_BREAKPOINTS = 3  # a request may have four, and one follows the end of the conversation
 
 
-def _message(message: ChatMessage) -> dict[str, Any]:
-    spelled: dict[str, Any] = {"role": message.role, "content": message.content}
-    if message.calls:
-        spelled["content"] = message.content or None
-        spelled["tool_calls"] = list(map(_call, message.calls))
-    if message.role == "tool":
-        spelled["tool_call_id"] = message.call_id
-    return _with_extra(spelled, message.extra)
+@dataclass(frozen=True)
+class Request:
+    body: Json
+    headers: Mapping[str, str] = field(default_factory=dict)
 
 
-def _call(call: ToolCall) -> dict[str, Any]:
-    function = {"name": call.name, "arguments": call.arguments}
-    return _with_extra({"id": call.id, "type": "function", "function": function}, call.extra)
+def addressed(request: Request, effect: CallModel, endpoint: Endpoint) -> Request:
+    """The request with the endpoint's own fields and headers, and the headers that say who asks."""
+    extra = {name: value for name, value in endpoint.extra_body.items() if name not in RESERVED_FIELDS}
+    headers = {name.lower(): value for name, value in endpoint.headers.items()}
+    for name, value in request.headers.items():  # lists, such as Anthropic's of beta features
+        headers[name] = f"{headers[name]},{value}" if name in headers else value
+    headers["X-Plait-Role"] = effect.role
+    if effect.subtask_id:
+        headers["X-Plait-Subtask"] = quote(effect.subtask_id, safe="", errors="replace")
+    return Request(_merged(request.body, extra), headers)
 
 
-def _tool(tool: ToolSpec) -> dict[str, Any]:
-    function = {"name": tool.name, "description": tool.description, "parameters": lenient_json.decode(tool.parameters)}
-    return {"type": "function", "function": function}
+def with_breakpoints(messages: Sequence[ChatMessage], wanted: bool) -> list[tuple[ChatMessage, int]]:
+    """Each message, and where in its text a cache entry should end: 0 for nowhere."""
+    left, result = _MAX_BREAKPOINTS if wanted else 0, []
+    for message in messages:
+        is_shared = message.role in ("system", "user") and message.content[: message.shared_chars].strip()
+        result.append((message, message.shared_chars if is_shared and left else 0))
+        left -= bool(is_shared and left)
+    return result
 
 
-def _with_extra(spelled: dict[str, Any], extra: str) -> dict[str, Any]:
-    return {**lenient_json.decode(extra), **spelled} if extra else spelled
+def text_parts(text: str, breakpoint: int, kind: str, mark: Json) -> list[Json]:
+    """The text as content parts, with `mark` on the one that ends at the breakpoint. Servers refuse a blank part."""
+    shared, own = text[:breakpoint], text[breakpoint:]
+    parts = [{"type": kind, "text": shared, **mark}, {"type": kind, "text": own}]
+    return [part for part in parts if part["text"].strip()]
+
+
+def legal_id(id: str) -> str:
+    """A history that another API wrote may have any call ids."""
+    return id if _LEGAL_ID.fullmatch(id) else f"call_{digest(id)}"
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.data}"
+
+
+def _merged(base: Any, extra: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(extra, dict)):
+        return extra
+    return base | {name: _merged(base.get(name), value) for name, value in extra.items()}

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import zmq
 
 from plait.llm.client import ModelClient, preload
+from plait.llm.endpoints import Endpoint, resolve
 from plait.runtime.errands import Errands
 from plait.runtime.journal import Journal
 from plait.runtime.logs import logger
@@ -64,7 +65,7 @@ class Keeper:
         self._project, self._client, self._tools, self._on_text = project, client, tools, on_text
         self._dispatch, self._loop = parts(self.engine)
         self._models: dict[str, ModelClient] = {}
-        self._lent = LentModel(client, hosts_loop) if client else None
+        self._lent = LentModel(Endpoint("chat", ""), client, hosts_loop) if client else None
         self._releases = ThreadPoolExecutor(max_workers=4, thread_name_prefix="plait-release")
         self.endpoint = private_endpoint()
         self._context = zmq.Context()
@@ -74,7 +75,7 @@ class Keeper:
 
     def preload(self) -> None:
         """Imports the SDK beside the git steps that open a plan."""
-        self._loop.run(asyncio.to_thread(preload))
+        self._loop.run(asyncio.to_thread(preload, "chat"))
 
     def workshop(self, plan: PlanRecord, settings: Settings, confined: bool) -> Workshop:
         project = self._project
@@ -85,7 +86,7 @@ class Keeper:
     def run(self, plan: PlanRecord, deed: Deed, journal: Journal, settings: Settings, confined: bool) -> None:
         """Runs a plan whose deed is held, and whose taking up is stored."""
         if settings.base_url not in self._models:
-            self._models[settings.base_url] = self._lent or ModelClient(base_url=settings.base_url)
+            self._models[settings.base_url] = self._lent or ModelClient(resolve(settings, "", os.environ))
         workshop, model = self.workshop(plan, settings, confined), self._models[settings.base_url]
         effects = RealEffects(plan, workshop, self._project.repository, model, self._tools, self._on_text)
         deed.announce(Owner(os.getpid(), self.endpoint))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from plait.llm.client import ModelClient
+from plait.llm.endpoints import Endpoint
 from plait_protocol.effects import CallModel, ModelFailed, ModelReplied
 from plait_protocol.errors import UsageError
 
@@ -40,8 +41,10 @@ def borrow(client: "openai.AsyncOpenAI", loop: asyncio.AbstractEventLoop | None)
 class LentModel(ModelClient):
     """Calls the model on the loop that the host's client belongs to."""
 
-    def __init__(self, client: "openai.AsyncOpenAI", loop: asyncio.AbstractEventLoop | None) -> None:
-        super().__init__(client)
+    def __init__(
+        self, endpoint: Endpoint, client: "openai.AsyncOpenAI", loop: asyncio.AbstractEventLoop | None
+    ) -> None:
+        super().__init__(endpoint, client)
         self._loop = loop
 
     async def call(self, effect: CallModel, on_text: Callable[[str], None]) -> ModelReplied | ModelFailed:

@@ -3,15 +3,15 @@
 from typing import Any
 
 from plait.llm import lenient_json
-from plait.llm.extras import Extras
+from plait.llm.chat.extras import Extras
 from plait.llm.lenient_json import field, mended
 from plait_protocol.values import ToolCall
 
 _STANDARD = frozenset({"index", "id", "type", "function"})
 
 
-class _Draft:
-    def __init__(self, follows: "_Draft | None") -> None:
+class _PartialCall:
+    def __init__(self, follows: "_PartialCall | None") -> None:
         self.follows = follows  # the call that had this index before
         self.id = ""
         self.name = ""
@@ -20,16 +20,11 @@ class _Draft:
 
     @property
     def is_whole(self) -> bool:
-        if not (self.arguments and "".join(self.arguments[-2:]).rstrip().endswith("}")):
-            return False
-        try:
-            lenient_json.decode("".join(self.arguments))
-        except ValueError:
-            return False
-        return True
+        ends_well = "".join(self.arguments[-2:]).rstrip().endswith("}")
+        return ends_well and lenient_json.as_object("".join(self.arguments)) is not None
 
     @property
-    def is_void(self) -> bool:
+    def is_empty(self) -> bool:
         """It holds nothing, or is only a closing fragment that named the last call once more."""
         last = self.follows
         is_echo = last is not None and self.name == last.name and self.id in ("", last.id)
@@ -49,31 +44,27 @@ class _Draft:
 
 class Calls:
     def __init__(self) -> None:
-        self._drafts: list[_Draft] = []
-        self._by_index: dict[int | None, _Draft] = {}
+        self._calls: list[_PartialCall] = []
+        self._by_index: dict[int | None, _PartialCall] = {}
 
     def add(self, fragment: dict[str, Any]) -> None:
         index = fragment["index"] if isinstance(fragment.get("index"), int) else None
         id, name = str(fragment.get("id") or ""), str(field(fragment, "function", "name") or "")
-        draft = self._by_index.get(index)
-        if draft is None or draft.is_ended_by(id, name):
-            draft = _Draft(follows=draft)
-            self._drafts.append(draft)
-        self._by_index[index] = self._by_index[None] = draft
-        draft.id = draft.id or id
-        if name != draft.name:
-            draft.name += name
+        call = self._by_index.get(index)
+        if call is None or call.is_ended_by(id, name):
+            call = _PartialCall(follows=call)
+            self._calls.append(call)
+        self._by_index[index] = self._by_index[None] = call
+        call.id = call.id or id
+        if name != call.name:
+            call.name += name
         if (arguments := field(fragment, "function", "arguments")) not in (None, ""):
-            draft.arguments.append(arguments if isinstance(arguments, str) else lenient_json.encode(arguments).decode())
-        draft.extras.add(fragment)
-
-    @property
-    def stop_short(self) -> bool:
-        return any(not (draft.is_void or draft.is_whole) for draft in self._drafts[-1:])
+            call.arguments.append(lenient_json.as_text(arguments))
+        call.extras.add(fragment)
 
     def assembled(self) -> tuple[ToolCall, ...]:
         return tuple(
-            ToolCall(mended(draft.id), mended(draft.name), mended("".join(draft.arguments)), draft.extras.as_json())
-            for draft in self._drafts
-            if not draft.is_void
+            ToolCall(mended(call.id), mended(call.name), mended("".join(call.arguments)), call.extras.as_json())
+            for call in self._calls
+            if not call.is_empty
         )

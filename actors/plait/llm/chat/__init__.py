@@ -1,0 +1,1 @@
+"""OpenAI's chat completions, as the many compatible servers speak it."""
