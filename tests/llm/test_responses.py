@@ -95,6 +95,12 @@ def test_reasoning_that_cannot_go_back_is_not_kept(output: tuple[Json, ...]) -> 
     assert result == ModelReplied(ChatMessage("assistant", "hi"), USAGE, truncated=True)
 
 
+def test_text_that_ends_at_the_limit_is_truncated_even_if_the_server_denies_it() -> None:
+    ending = end(usage={"output_tokens": EFFECT.max_output})
+    assert replied(*items(message("hi")), ending).truncated
+    assert not replied(*items(call("1")), ending).truncated
+
+
 def test_text_that_no_item_holds_is_kept() -> None:
     result = replied({"type": "response.output_text.delta", "delta": "hi"}, *items(call("1")), end(output=[call("1")]))
     assert (result.message.content, len(result.message.calls)) == ("hi", 1)

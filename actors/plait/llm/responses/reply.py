@@ -27,6 +27,11 @@ class ResponsesReply(Reply):
     def _is_whole_without_stop_reason(self, message: ChatMessage) -> bool:
         return False  # a call that was cut leaves no item, so the items cannot tell
 
+    def _is_truncated(self, message: ChatMessage) -> bool:
+        # Ollama says "completed" even where the limit cut the text.
+        used_it_all = self._usage is not None and self._usage.completion == self._max_output
+        return super()._is_truncated(message) or (used_it_all and not message.calls)
+
     def _take(self, chunk: Any) -> None:
         match string(chunk, "type"):
             case "response.output_text.delta":
