@@ -109,6 +109,12 @@ def test_images_are_refused_with_other_statuses_too(status: int, error: str) -> 
     assert against("chat", [error], FULL, FULL, status=status)[0] == ["renegotiated", "replied"]
 
 
+@pytest.mark.parametrize("error", ["<html>unknown <style>background-image</style>", "We make every effort."])
+def test_an_outage_teaches_nothing_whatever_its_words(error: str) -> None:
+    outcomes, (first, second) = against("messages", [error], FULL, FULL, status=502)
+    assert (outcomes, first) == (["unavailable", "replied"], second)
+
+
 def test_one_broken_image_does_not_keep_out_later_ones(api: Api) -> None:
     later = replace(FULL, messages=(*HISTORY, TURN, replace(RESULT, images=(Image("image/png", "bmV3"),))))
     outcomes, bodies = against(api, ["Could not process image"], FULL, later)

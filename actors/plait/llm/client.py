@@ -125,7 +125,7 @@ class ModelClient:
             error = failures.read_response(response.status, response.body, response.headers, time.time())
             result = failures.from_response(error, self._endpoint.api)
         if isinstance(result, ModelFailed):
-            if error and result.failure in _NEGOTIABLE and self._learn(error.words, effect, known):
+            if error and result.failure in _NEGOTIABLE and self._learn(error, effect, known):
                 return ModelFailed("renegotiated", result.detail, usage=result.usage)
             return result
         if room := known.room_for(effect):
@@ -161,9 +161,9 @@ class ModelClient:
     def _spell(self, effect: CallModel, known: Restrictions) -> Request:
         return addressed(self._adapter.spell(known.applied(effect), known.parts), effect, self._endpoint)
 
-    def _learn(self, words: str, effect: CallModel, known: Restrictions) -> bool:
+    def _learn(self, error: failures.ServerError, effect: CallModel, known: Restrictions) -> bool:
         """Says whether the next request will differ. Other calls may have added to `known` in the meantime."""
-        learned = negotiation.learn(words, effect, known, self._adapter.fallbacks, partial(self._spell, effect))
+        learned = negotiation.learn(error, effect, known, self._adapter.fallbacks, partial(self._spell, effect))
         if learned:
             self._restrictions[effect.model] |= learned
         return learned is not None

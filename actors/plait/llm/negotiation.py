@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from plait.llm import blocks, output_limit
-from plait.llm.failures import is_too_long
+from plait.llm.failures import ServerError, is_too_long
 from plait.llm.request import Request
 from plait_protocol.effects import CallModel
 from plait_protocol.values import ChatMessage
@@ -19,6 +19,8 @@ UNSUPPORTED = (
     r"unsupported|not supported|not support\b|unrecogni[sz]ed|unknown|unexpected|not (permitted|allowed)"
     r"|extra[_ ](forbidden|inputs|fields)|additional propert"
 )
+_WEB_PAGE = re.compile(r"<(!doctype|html)")
+_REQUEST_AT_FAULT = re.compile(rf"{UNSUPPORTED}|image input|(process|decode) image")
 _STALE_REASONING = re.compile(
     r"(invalid|corrupted)\W+(thought.)?signature|signature\W+(is )?(invalid|not valid|field required)"
     r"|invalid_encrypted_content|could not be (verified|decrypted)|item with id|required following item"
@@ -81,13 +83,20 @@ class Restrictions:
 
 
 def learn(
-    words: str, effect: CallModel, known: Restrictions, fallbacks: Fallbacks, spell: Callable[[Restrictions], Request]
+    error: ServerError,
+    effect: CallModel,
+    known: Restrictions,
+    fallbacks: Fallbacks,
+    spell: Callable[[Restrictions], Request],
 ) -> Restrictions | None:
     """What an error teaches about the request that was spelled with `known`.
 
     Only what changes that request counts, and restrictions only grow, so the tries come to an end.
     """
-    words = re.sub(rf"(?<![\w-]){re.escape(effect.model.lower())}(?![\w-])", "", words)  # it may hold "thinking"
+    if _WEB_PAGE.search(error.words) or (error.status >= 500 and not _REQUEST_AT_FAULT.search(error.words)):
+        return None  # an outage, whatever words it happens to use
+    # The model's name may hold "thinking" or "vision".
+    words = re.sub(rf"(?<![\w-]){re.escape(effect.model.lower())}(?![\w-])", "", error.words)
     sent, learned = spell(known), Restrictions()
     for alternatives in _candidates(words, effect, known, fallbacks):
         learned |= next((more for more in alternatives if spell(known | more) != sent), Restrictions())
