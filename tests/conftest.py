@@ -29,7 +29,7 @@ def model():
 def project(tmp_path, monkeypatch, model):
     """An empty folder, with no git."""
     for name in os.environ:
-        if name.startswith(("PLAIT_", "OPENAI_", "GIT_")):
+        if name.startswith(("PLAIT_", "OPENAI_", "ANTHROPIC_", "GIT_")):
             monkeypatch.delenv(name)
     (tmp_path / "gitconfig").write_text("[user]\nname = Tester\nemail = tester@example.com\n")
     for name, value in {

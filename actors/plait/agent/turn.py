@@ -26,7 +26,8 @@ class ModelTurn:
     @property
     def max_output(self) -> int:
         """The output limit, until a reply outgrows it."""
-        return max(min(self.settings.max_output, self.model.context_window // 3), 1)
+        least = 16 if self.model.api == "responses" else 1  # which that API refuses to go below
+        return max(min(self.settings.max_output, self.model.context_window // 3), least)
 
     @property
     def room(self) -> int:
