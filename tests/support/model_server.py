@@ -44,6 +44,7 @@ class Turn:
     retry_after: float | None = None  # sent with a fault's status
     tokens: int | None = None  # completion tokens, by default from the length; above the output limit, the reply is cut
     reports_usage: bool = True
+    cached: bool = False  # whether the whole prompt is reported as cached
 
     def but(self, **options: Any) -> "Turn":
         """This turn with other options: `use("read_file", path="a").but(faults=(429,))`."""
@@ -160,6 +161,8 @@ class _Performance:
             "completion_tokens": self.given,
             "total_tokens": prompt_tokens + self.given,
         }
+        if turn.cached:
+            self.usage["prompt_tokens_details"] = {"cached_tokens": prompt_tokens}
 
     def events(self) -> bytes:
         chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in self._deltas()]
