@@ -1,9 +1,11 @@
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from plait.budget_pool.core import BudgetPool
-from plait_protocol.messages import Addressed, Claim, CloseAccount, Granted, OpenAccount, Short, Want
+from plait_protocol.events import BudgetChanged
+from plait_protocol.messages import Addressed, Claim, CloseAccount, Granted, OpenAccount, Send, Short, Want
 from plait_protocol.settings import Limits
 
 AMPLE = Limits(9, 9, 9, 9)
@@ -81,6 +83,162 @@ def test_a_full_conversation_does_not_hold_up_another():
     assert list(pool.answers) == ["a", "c"]
     pool.send("p", CloseAccount())
     assert list(pool.answers) == ["c"]
+
+
+def test_a_call_that_fits_exactly_is_granted_in_full_or_at_its_floor():
+    for budget, answer in ((200, 100), (199, 99), (150, 50), (149, "short")):
+        (pool := Pool(budget)).want("a")
+        assert pool.answers == {"a": answer}
+
+
+def test_the_last_tokens_go_at_once_to_a_call_that_they_cover_in_full():
+    pool = Pool(budget=400)
+    for holder in "abc":
+        pool.want(holder)
+    assert pool.answers == {"a": 100, "b": 100}
+
+
+def test_an_answer_goes_to_the_holders_actor_and_names_the_claim_that_it_answers():
+    pool = Pool(budget=170)
+    pool.want("planner", version=7)
+    assert pool.core.owed() == [Send("coordinator", Granted("planner", 7, 70), "p")]
+    pool.want("planner", version=8, spent=170)
+    assert pool.core.owed() == [Send("coordinator", Short("planner", 8, 170), "p")]
+
+
+def test_a_repeated_claim_is_answered_again_and_an_older_one_is_ignored():
+    pool, repeats = Pool(), []
+    for version in (0, 0, 0, 5, 4):
+        pool.want("a", version=version)
+        repeats += [(send.message.version, send.repeat) for send in pool.core.owed()]
+    assert repeats == [(0, 0), (0, 1), (0, 2), (5, 0), (5, 0)]
+
+
+def test_a_late_claim_does_not_bring_back_a_holder_that_has_left():
+    (pool := Pool()).send("p", Claim("a", 2))
+    pool.want("a", version=1)
+    assert pool.answers == {}
+
+
+def test_a_holders_own_count_replaces_what_the_journal_charged_it():
+    (pool := Pool(budget=1000, charged={"a": 800})).want("a", spent=830)
+    assert pool.answers == {"a": 70}
+
+
+def test_a_claim_that_comes_before_its_account_waits_for_it_and_holds_up_nobody():
+    pool = Pool()
+    pool.want("early", plan="q")
+    pool.want("other")
+    assert pool.answers == {"other": 100}
+    pool.send("q", OpenAccount(0, "talk", 1000, AMPLE, {}))
+    assert pool.answers == {"other": 100, "early": 100}
+
+
+def test_a_holder_known_to_be_short_hears_no_more_until_newer_terms_raise_the_budget():
+    (pool := Pool(budget=100)).send("p", Claim("a", 1, want=Want(100, 100, 50, short_at=100)))
+    pool.send("p", OpenAccount(0, "talk", 5000, AMPLE, {}))
+    assert pool.answers == {}
+    pool.send("p", OpenAccount(1, "talk", 5000, AMPLE, {}))
+    assert pool.answers == {"a": 100}
+
+
+def test_a_holder_that_waits_for_more_budget_does_not_hold_up_a_smaller_call():
+    (pool := Pool(budget=300)).send("p", Claim("large", 1, want=Want(900, 100, 50, short_at=300)))
+    pool.want("small")
+    assert pool.answers == {"small": 100}
+
+
+def test_a_wait_for_refunds_holds_up_neither_another_plan_nor_a_seat_that_needs_no_tokens():
+    pool = Pool(budget=1000, plans=(("p", "talk"), ("q", "talk")))
+    pool.want("first", prompt=400)
+    pool.want("large", prompt=700)
+    pool.want("small", prompt=10)
+    pool.want("elsewhere", plan="q")
+    pool.send("p", Claim("command", 3, seat="wanted"))
+    assert pool.answers == {"first": 100, "command": 0, "elsewhere": 100}
+    assert Granted("command", 3, 0) in [send.message for send in pool.core.owed()]
+
+
+def test_a_holder_that_gives_up_its_wait_leaves_the_queue():
+    pool = Pool(limits=Limits(9, 9, 9, 1))
+    for holder in "abc":
+        pool.want(holder)
+    pool.send("p", Claim("b", 2))
+    pool.send("p", Claim("a", 2))
+    assert pool.answers == {"c": 100}
+
+
+def test_a_seat_is_kept_between_calls_and_a_call_permit_is_not():
+    pool = Pool(limits=Limits(1, 1, 9, 9))
+    pool.want("a", seat="wanted")
+    pool.want("b", seat="wanted")
+    pool.want("planner")
+    pool.send("p", Claim("a", 2, seat="held"))
+    assert pool.answers == {"planner": 100}
+    pool.send("p", Claim("planner", 2))
+    pool.want("a", version=3, seat="held")
+    assert pool.answers == {"a": 100}
+
+
+def test_a_call_with_no_seat_and_a_seat_with_no_call_do_not_compete():
+    for order in (("planner", "command"), ("command", "planner")):
+        pool = Pool(limits=Limits(1, 1, 1, 1))
+        for holder in order:
+            pool.want(holder) if holder == "planner" else pool.send("p", Claim(holder, 1, seat="wanted"))
+        assert pool.answers == {"planner": 100, "command": 0}
+
+
+@pytest.mark.parametrize(
+    ("limits", "served"),
+    [
+        (Limits(1, 9, 9, 9), "ac"),
+        (Limits(9, 1, 9, 9), "ac"),
+        (Limits(9, 9, 2, 9), "ab"),
+        (Limits(9, 9, 9, 2), "ab"),
+    ],
+    ids=["subtasks of a conversation", "calls of a conversation", "subtasks of the system", "calls of the system"],
+)
+def test_each_limit_holds_when_all_are_served_at_once(limits, served):
+    pool = Pool(limits=limits, plans=(("q", "two"),))
+    for holder in "ab":
+        pool.want(holder, seat="wanted")
+    pool.send("p", OpenAccount(0, "one", 1000, limits, {}))
+    pool.want("c", plan="q", seat="wanted")
+    assert "".join(sorted(pool.answers)) == served
+
+
+def test_subtasks_whose_estimates_just_fit_run_together():
+    pool = Pool(budget=1000)
+    pool.send("p", Claim("a", 1, seat="held", estimate=600))
+    pool.want("too large", seat="wanted", estimate=401)
+    pool.want("fits", seat="wanted", estimate=400)
+    assert pool.answers == {"fits": 100}
+
+
+def test_an_estimate_delays_neither_a_subtask_alone_nor_one_that_runs_already():
+    pool = Pool(budget=1000)
+    pool.want("alone", seat="wanted", estimate=5000)
+    pool.want("running", seat="held", estimate=5000)
+    assert pool.answers == {"alone": 100, "running": 100}
+
+
+def test_even_a_call_of_one_token_holds_a_permit():
+    pool = Pool(limits=Limits(9, 9, 9, 1))
+    for holder in "ab":
+        pool.want(holder, prompt=0, output=1, floor=1)
+    assert pool.answers == {"a": 1}
+
+
+def test_an_event_that_is_routed_to_the_pool_is_a_bug_that_names_it():
+    with pytest.raises(AssertionError, match="BudgetPool"):
+        Pool().core.apply(BudgetChanged(5000))
+
+
+def test_closing_an_account_twice_is_harmless():
+    (pool := Pool()).want("a")
+    for _ in range(2):
+        pool.send("p", CloseAccount())
+    assert pool.answers == {}
 
 
 BUDGET, LIMITS = 2000, Limits(2, 2, 3, 3)

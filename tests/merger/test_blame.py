@@ -1,5 +1,6 @@
 from itertools import combinations
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -41,6 +42,33 @@ def test_a_subtask_is_blamed_alone_only_if_it_fails_with_just_its_dependencies()
 
 def test_of_several_breaks_one_is_named_whole():
     assert blame(dict.fromkeys("abcdef", ()), breaks("ad", "be"))[0] in ({"a", "d"}, {"b", "e"})
+
+
+def test_of_several_breaks_the_one_that_the_final_output_shows_is_named():
+    assert blame(dict.fromkeys("abcd", ()), breaks("bd", "ac"))[0] == {"b", "d"}
+    assert blame(dict.fromkeys("abcd", ()), breaks("ac", "bd"))[0] == {"a", "c"}
+
+
+@pytest.mark.parametrize(
+    ("of_a", "of_b", "named"),
+    [("x y and much else", "x", "b"), ("x", "y", "a"), ("", "x else", "b"), ("other", "words", "a")],
+)
+def test_the_likeliest_break_has_most_of_its_words_in_the_final_output_or_else_is_the_earliest(of_a, of_b, named):
+    outputs = {"": [], "a": [of_a], "b": [of_b], "ab": ["x y"]}
+    assert blame(dict.fromkeys("ab", ()), lambda steps: outputs["".join(sorted(steps))])[0] == {named}
+
+
+def test_a_partner_is_found_behind_a_break_that_was_mended_later():
+    def failures(steps):
+        return [*(["red"] if "r" in steps and "m" not in steps else []), *breaks("xy")(steps)]
+
+    assert blame({"r": (), "y": (), "m": ("r",), "z": (), "x": ()}, failures)[0] == {"x", "y"}
+
+
+def test_with_many_breaks_the_search_stops_after_about_sixty_trials_with_a_guilty_step():
+    steps = [f"s{n}" for n in range(100)]
+    named, tried = blame(dict.fromkeys(steps, ()), breaks(*([step] for step in steps)))
+    assert (named, len(tried) <= 60) == ({"s0"}, True)
 
 
 @st.composite
