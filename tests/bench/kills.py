@@ -16,7 +16,7 @@ from subprocess import DEVNULL, PIPE
 
 from bench.scratch import repository, scratch
 from plait import System
-from support.model_server import answer, use
+from support.model_server import answer, rewrite, use
 from support.sample import PLAIT
 
 LIBRARY = "def zero():\n    return 0\n"
@@ -35,7 +35,7 @@ SUBTASKS += [{"id": "last", "intent": "Do the rest", "deps": ["one", "green"]}]
 
 
 def adds(name, value):
-    return [use("write_file", path="lib.py", content=f"{LIBRARY}\n\ndef {name}():\n    return {value}\n")]
+    return [rewrite("lib.py", f"{LIBRARY}\n\ndef {name}():\n    return {value}\n")]
 
 
 def last(request):
@@ -51,7 +51,7 @@ def reviewer(request):
     if request.turn:
         return answer("Both are wanted.")
     path = "app.py" if "the check fails" in request.prompt else "colour.txt"
-    return use("write_file", path=path, content=EXPECTED[path])
+    return rewrite(path, EXPECTED[path])
 
 
 SCRIPT = {
@@ -62,7 +62,7 @@ SCRIPT = {
     "blue": [use("patch_file", path="colour.txt", old="red", new="blue")],
     "rename": [
         use("run_command", command="echo 'TITLE = 1' > old.py"),
-        use("write_file", path="old.py", content="TITLE = 1\n"),
+        rewrite("old.py", "TITLE = 1\n"),
     ],
     "caller": [use("write_file", path="app.py", content="from old import NAME\n")],
     "last": last,

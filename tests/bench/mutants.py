@@ -16,9 +16,15 @@ SOURCE = Path(plait.__file__).parent
 MUTANTS = {
     "the pool forgets what is reserved": (
         "budget_pool/core.py",
-        "return terms.budget - spent - sum(holding.reserved for holding in self.holdings.values())",
-        "return terms.budget - spent",
+        ", *(holding.reserved for holding in self.holdings.values())]",
+        "]",
     ),
+    "a call is reserved below its price": (
+        "agent/turn.py",
+        "price and price.ceiling(prompt)",
+        "price and replace(price, prompt=0, completion=1)",
+    ),
+    "an empty reply is an answer": ("agent/turn.py", "        if is_empty:\n", "        if False:\n"),
     "one permit too many is granted": ("budget_pool/core.py", "used[permit] >= limit", "used[permit] > limit"),
     "a subtask starts once any dependency is merged": (
         "coordinator/board.py",
@@ -37,15 +43,15 @@ MUTANTS = {
     ),
     "an interrupted model call is free": (
         "agent/turn.py",
-        'self._ended(call, _in_full(call), failure="interrupted")',
-        'self._ended(call, Usage(), failure="interrupted")',
+        'self._ended(call, None, call.max_output, failure="interrupted")',
+        'self._ended(call, None, None, failure="interrupted")',
     ),
     "an interrupted command runs again": (
         "agent/loop.py",
         "not (keep_file_tool and running.tool in _FILE_TOOLS)",
         "not keep_file_tool",
     ),
-    "an edit forgets the hash that it foresaw": ("agent/loop.py", "time_limit, call.digest)", "time_limit)"),
+    "an edit forgets the hash that it foresaw": ("agent/loop.py", "call.digest, seen)", '"", seen)'),
     "one approval is trusted for ever": ("subtask/trust.py", 'if always or asked.risk == "high":', "if True:"),
     "a stop leaves its approval pending": ("subtask/core.py", "asked = self.unanswered\n", "asked = None\n"),
     "a failed check passes on its rerun": (

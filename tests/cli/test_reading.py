@@ -33,7 +33,7 @@ def test_a_finished_plan_can_be_read_in_every_way(repo, model):
     status = repo.plait("status").stdout
     assert re.search(r"layer 1 +界面 +coder +merged.*\n +layer 2 +B", status)
     assert re.search(rf"subtask 界面 .* {model.billed:,}\n", status)
-    assert f"costing {model.billed / 1000:.2f}" in status
+    assert f"costing ${model.billed / 1000:.2f}" in status
     assert re.search(rf"{report.plan.id} .* done +UNCHECKED +2", repo.plait("list").stdout)
 
     assert re.search(r"write_file.*path: ui.txt.*drew it", repo.plait("show", "--subtask", "界面").stdout, re.DOTALL)

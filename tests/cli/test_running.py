@@ -117,7 +117,10 @@ def test_a_cancelled_plan_says_so_in_both_processes(repo, model):
         (["Do it", "--paralel", "2"], {}, None, "--parallel"),
         (["Do it", "--continue"], {}, None, "no conversation to continue"),
         (["Do it"], {}, "PLAIT_MODEL", "No model is set"),
-        (["Do it"], {}, "OPENAI_API_KEY", "OPENAI_API_KEY is not set"),
+        (["Do it", "--base-url", "https://models.invalid/v1"], {}, "OPENAI_API_KEY", "OPENAI_API_KEY is not set"),
+        (["Do it", "--max-cost", "1"], {}, None, "a price for the model scripted"),
+        (["Do it", "--provider", "other"], {}, None, "no provider 'other'"),
+        (["Do it"], {"plait.toml": '[providers.mine]\nkey-env = "X"'}, None, "may not set providers"),
         (["Do it"], {}, None, "no commit"),
     ],
 )

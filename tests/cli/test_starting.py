@@ -13,7 +13,7 @@ def test_init_writes_what_it_detects_and_never_overwrites(repo):
     assert tomllib.loads(text) == {"check": detect.check_command(repo.root)}
 
     file.write_text(uncommented := re.sub(r"^# (?=[\w-]+ = |\[)", "", text, flags=re.MULTILINE))
-    assert repo.system().settings().personas.keys() == {"writer"}
+    assert repo.system().settings().personas.keys() == {"writer", "planner"}
     assert "exists already" in repo.plait("init", status=1).stderr
     assert file.read_text() == uncommented
 

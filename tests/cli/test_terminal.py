@@ -3,7 +3,7 @@ import threading
 import tomllib
 
 from plait import config
-from support.model_server import answer, use
+from support.model_server import answer, rewrite, use
 from support.sample import agent, command
 
 CLASH = command("one", "echo one > README.md"), command("two", "echo two > README.md")
@@ -65,7 +65,7 @@ def test_each_answer_to_an_approval_does_what_it_says(repo, model, window):
 
 
 def test_a_conflict_shows_one_diff_and_the_recommendation(repo, model, window):
-    model.script = {"reviewer": [use("write_file", path="README.md", content="both\n"), answer("Both are wanted.")]}
+    model.script = {"reviewer": [rewrite("README.md", "both\n"), answer("Both are wanted.")]}
     screen = window("run", "--plan", repo.plan_file(*CLASH))
     screen.shows("accept the recommendation")
     assert "-one\n+both" in screen.visible

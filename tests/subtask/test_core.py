@@ -245,7 +245,7 @@ def well_formed(messages):
 
 
 def test_old_tool_output_goes_first_and_the_prefix_is_stable_in_between():
-    run = Working(context_window=6000)
+    run = Working(context_window=7000)
     asked = [run.reads(f"{n} " * 1200, usage=None) for n in range(8)]
     assert {event.method for event in run.all(e.ContextCompressed)} == {"pruned"}
     kept = [later.messages[: len(earlier.messages)] == earlier.messages for earlier, later in pairwise(asked)]

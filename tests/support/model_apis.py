@@ -27,6 +27,7 @@ class Output:
     refusal: str
     ending: Literal["finished", "limit"]
     usage: tuple[int, int] | None  # prompt, completion
+    cached: bool = False
 
 
 def require(condition: object, message: str) -> None:
@@ -81,6 +82,7 @@ def stream_chat(output: Output) -> Iterator[Json | str]:
     yield {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}
     prompt, completion = output.usage or (0, 0)
     usage = {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
+    usage["prompt_tokens_details"] = {"cached_tokens": prompt if output.cached else 0}
     yield {"choices": [], "usage": usage if output.usage else None}
     yield "[DONE]"
 

@@ -50,6 +50,7 @@ class Turn:
     reasoning: str = ""  # when it is sent back, on any API, it is the message's `reasoning_content`
     thinks: int = 0  # hidden tokens that come first, and count against the output limit
     refusal: str = ""
+    cached: bool = False  # whether the whole prompt is reported as cached, on chat
 
     def but(self, **options: Any) -> "Turn":
         """This turn with other options: `use("read_file", path="a").but(faults=(429,))`."""
@@ -58,6 +59,11 @@ class Turn:
 
 def use(tool: str, /, **arguments: Any) -> Turn:
     return Turn(calls=(Call(tool, arguments),))
+
+
+def rewrite(path: str, content: str) -> Turn:
+    """Reads the file first, as an agent must before it replaces one."""
+    return together(use("read_file", path=path), use("write_file", path=path, content=content))
 
 
 def answer(text: str, **options: Any) -> Turn:
@@ -180,7 +186,7 @@ class _Reply:
         ]
         ending = "limit" if self.given < self.wanted else "finished"
         usage = self.usage if turn.reports_usage else None
-        return Output(turn.reasoning, self._fitted(turn.text), calls, turn.refusal, ending, usage)
+        return Output(turn.reasoning, self._fitted(turn.text), calls, turn.refusal, ending, usage, turn.cached)
 
     def _fitted(self, text: str) -> str:
         return text[: len(text) * self.given // self.wanted]

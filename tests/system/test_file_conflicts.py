@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from plait import PlaitError
-from support.model_server import answer, together, use
+from support.model_server import answer, rewrite, together, use
 from support.sample import command
 from support.steps import decide, install, pending, result, writing
 
@@ -141,15 +141,15 @@ class TestVetting:
         ids=["markers", "syntax", "a deleted test", "a clean line", "the check"],
     )
     def test_the_reviewer_hears_what_failed_and_tries_again(self, repo, model, text, fault):
-        bad, good = (use("write_file", path="test_it.py", content=content) for content in (text, self.GOOD))
+        bad, good = (rewrite("test_it.py", content) for content in (text, self.GOOD))
         report = self.run(repo, model, bad, answer("Done."), good, answer("Both."), check="! grep wrong test_it.py")
         assert fault in model.asked("reviewer")[2].body["messages"][-1]["content"]
         assert result(repo, report)["test_it.py"] == self.GOOD
 
     def test_a_test_deleted_in_another_file_sends_the_conflict_to_the_user(self, repo, model):
         edits = together(
-            use("write_file", path="test_it.py", content=self.GOOD),
-            use("write_file", path="test_other.py", content="X = 1\n"),
+            rewrite("test_it.py", self.GOOD),
+            rewrite("test_other.py", "X = 1\n"),
         )
         [conflict] = pending(self.run(repo, model, edits))
         assert "test_other" in conflict.why

@@ -92,7 +92,7 @@ def test_another_process_approves_tells_and_cancels(repo, model):
 
 
 def test_guidance_reaches_a_failed_subtask_on_its_retry(repo, model):
-    model.script = {"a": [answer("", faults=(400,))]}
+    model.script = {"a": [answer("done", faults=(400,))]}
     system = repo.system()
     assert system.wait(system.submit(plan(agent("a")))).plan.reason == "all_subtasks_failed"
     system.tell("a", "Try the other way")

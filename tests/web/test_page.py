@@ -6,7 +6,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from plait_protocol.events import AiTextDelta
-from support.model_server import answer, use
+from support.model_server import answer, rewrite, use
 from support.sample import agent, command, plan
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
@@ -35,8 +35,8 @@ def test_a_request_runs_through_an_approval_and_a_conflict_into_the_checkout(pag
     model.script = {
         "planner": [use("submit_plan", subtasks=subtasks)],
         "left": [use("run_command", command="echo '# Left' > README.md"), answer("Retitled.")],
-        "right": [use("write_file", path="README.md", content="# Right\n"), answer("Retitled.")],
-        "reviewer": [use("write_file", path="README.md", content="# Left\n# Right\n"), answer("Both titles fit.")],
+        "right": [rewrite("README.md", "# Right\n"), answer("Retitled.")],
+        "reviewer": [rewrite("README.md", "# Left\n# Right\n"), answer("Both titles fit.")],
         "summary": [answer("The title is new.")],
     }
     page.goto(server.url)

@@ -1,0 +1,69 @@
+"""What agents are told of a real project."""
+
+import sys
+
+from plait import System, Tool
+from plait.workspace.detect import file_map
+from support.model_server import answer, use
+from support.sample import agent, command, plan
+
+
+def test_the_planner_starts_with_a_map_and_knows_the_hosts_tools(repo, model):
+    def open_ticket(title: str) -> str:
+        """Files a ticket."""
+        return title
+
+    repo.commit({"shop/basket.py": ""})
+    model.script = {"planner": [use("submit_plan", subtasks=[{"id": "A", "intent": "Do it"}])]}
+    repo.system(tools=[Tool(open_ticket)]).draft("Add tax")
+    assert all(text in model.asked("planner")[0].prompt for text in ("shop/: basket.py", "open_ticket: Files a"))
+
+
+def test_a_large_map_keeps_to_its_size_and_starts_where_the_user_is():
+    paths = [f"apps/{app}/src/{n}.py" for app in range(500) for n in range(60)]
+    drawn = file_map(paths, 2000, "apps/499")
+    assert len(drawn) <= 2000 and "apps/499/src/: 0.py" in drawn and "./: apps/ (30000)" in drawn
+
+
+def test_siblings_share_a_prefix_that_names_them_all_and_answers_become_commits(repo, model):
+    model.script = {"A": [use("write_file", path="deep/a.py", content="a"), answer("Add the a module\n\nIt is short.")]}
+    report = repo.run(agent("A"), agent("B", files=("NEWS",)), agent("C", "A"))
+    a, b, c = (model.asked(id)[0].prompt for id in "ABC")
+    shared = a[: a.index("## Your subtask")]
+    assert b.startswith(shared) and c.startswith(shared) and "Work on B [writes NEWS]" in shared
+    assert "It changed: deep/a.py" in c
+    assert repo.git("log", "-1", "--format=%B", report.plan.branch).startswith("Add the a module\n\nIt is short.\n")
+
+
+def test_a_subfolder_brings_its_settings_check_and_instructions(repo, model):
+    repo.commit(
+        {
+            "AGENTS.md": "Be brief.",
+            "plait.toml": 'parallel = 2\ncheck = "false"',
+            "my shop/plait.toml": 'check = "test -e cart.txt && test -e .env"\ncopy = [".env"]',
+            "my shop/AGENTS.md": "Prices are in groats.",
+            "my shop/src/x.py": "",
+            ".gitignore": ".env",
+        }
+    )
+    repo.write({"my shop/.env": ""})
+    model.script = {"A": [use("write_file", path="my shop/cart.txt", content="x")]}
+    done = repo.plait("run", "-C", "my shop/src", "--plan", repo.plan_file(agent("A")))
+    assert "Started in my shop," in done.stderr and repo.status()["plan"]["check"] == "passed"
+    assert [model.asked("A")[-1].prompt.count(text) for text in ("Be brief.", "groats")] == [1, 1]
+
+
+def test_a_package_has_its_own_check_and_imports_its_own_worktree(repo, monkeypatch):
+    files = {
+        "pyproject.toml": "",
+        "src/lib.py": "X = 1",
+        "tests/test_x.py": "import lib\ndef test(): assert lib.X == 1",
+    }
+    repo.commit({f"pkg/{name}": text for name, text in files.items()})
+    monkeypatch.setenv("PYTHONPATH", str(repo.root / "pkg" / "src"), prepend=":")  # as an editable install does
+    monkeypatch.setenv("PATH", sys.executable.rpartition("/")[0], prepend=":")
+    with System(repo.root / "pkg" / "tests") as system:
+        report = system.wait(
+            system.submit(plan(command("A", "echo X = 2 > pkg/src/lib.py")), settings={"review": "off"})
+        )
+    assert report.plan.check_command.startswith("cd ./pkg") and "assert 2 == 1" in report.conflicts[0].output
