@@ -103,7 +103,7 @@ def test_an_answer_goes_to_the_holders_actor_and_names_the_claim_that_it_answers
     pool = Pool(budget=170)
     pool.want("planner", version=7)
     assert pool.core.owed() == [Send("coordinator", Granted("planner", 7, 70), "p")]
-    pool.want("planner", version=8, spent=170)
+    pool.want("planner", version=8, spent=Spend(170))
     assert pool.core.owed() == [Send("coordinator", Short("planner", 8, 170), "p")]
 
 
@@ -122,7 +122,7 @@ def test_a_late_claim_does_not_bring_back_a_holder_that_has_left():
 
 
 def test_a_holders_own_count_replaces_what_the_journal_charged_it():
-    (pool := Pool(budget=1000, charged={"a": 800})).want("a", spent=830)
+    (pool := Pool(budget=1000, charged={"a": Spend(800)})).want("a", spent=Spend(830))
     assert pool.answers == {"a": 70}
 
 

@@ -123,7 +123,7 @@ def test_closing_it_during_a_model_call_ends_the_call_and_is_no_failure():
     reviewer.hear(e.ReviewClosed(agent=NAME))
     assert (reviewer.work, reviewer.last(e.AgentFinished).reason) == ([RELEASE], "cancelled")
     assert reviewer.leave() == ending()
-    assert reviewer.claim.spent == reviewer.last(e.ModelCallEnded).usage.total > 0
+    assert reviewer.claim.spent.tokens == reviewer.last(e.ModelCallEnded).usage.total > 0
 
 
 def test_a_model_that_fails_for_good_ends_the_review_with_the_cause():

@@ -20,7 +20,7 @@ from pathlib import Path
 
 import pytest
 
-from support.model_server import answer, use
+from support.model_server import answer, rewrite, use
 from support.steps import decide, install, pending, result, resume
 
 MADE_IN = re.compile(rb"/tmp/plait-(release|0)")  # the second held the killed owner's socket
@@ -103,7 +103,7 @@ class TestAFileConflict:
     def test_a_review_that_a_bad_key_stopped_gets_the_hint_on_record(self, released, model):
         """With no check, under `--review auto`. What is left is to build, vet and diff the proposal."""
         plan = released("stopped-in-a-review")
-        model.script = {"reviewer": [use("write_file", path="names.py", content=BOTH), answer("Both on one line.")]}
+        model.script = {"reviewer": [rewrite("names.py", BOTH), answer("Both on one line.")]}
         assert plan.report.plan.reason == "bad_key"
         assert names(plan, resume(plan.repo)) == BOTH
         assert (len(model.requests), plan.work()) == (2, {"checks": 0, "trial merges": 3})
