@@ -7,12 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from plait.documents import load_plan
+    from plait.adapters.tools.host import Tool
+    from plait.runtime.subscriptions import Subscription
     from plait.system.api import System
     from plait.system.asynchronous import AsyncSystem
+    from plait.system.documents import load_plan
     from plait.system.engine import Engine
-    from plait.system.following import Subscription
-    from plait.system.tools import Tool
     from plait_protocol.errors import PlaitError, UsageError
     from plait_protocol.values import Plan, SubtaskSpec
 
@@ -30,12 +30,12 @@ __all__ = [
 ]
 
 _HOMES = {
-    "plait.documents": ("load_plan",),
+    "plait.system.documents": ("load_plan",),
     "plait.system.api": ("System",),
     "plait.system.asynchronous": ("AsyncSystem",),
     "plait.system.engine": ("Engine",),
-    "plait.system.following": ("Subscription",),
-    "plait.system.tools": ("Tool",),
+    "plait.runtime.subscriptions": ("Subscription",),
+    "plait.adapters.tools.host": ("Tool",),
     "plait_protocol.errors": ("PlaitError", "UsageError"),
     "plait_protocol.values": ("Plan", "SubtaskSpec"),
 }

@@ -3,22 +3,21 @@
 import time
 from contextlib import closing
 from pathlib import Path
-from typing import overload
 
 import msgspec
 import zmq
 
 from plait_protocol import commands as c
+from plait_protocol.channel import CommandChannel
 from plait_protocol.connection import Connection, Key
 from plait_protocol.errors import UsageError
 from plait_protocol.feed import Feed
-from plait_protocol.line import Line
-from plait_protocol.records import Conversation, Report, Trace
+from plait_protocol.sender import Sender
 
 _KEY_LENGTH = 40
 
 
-class Client:
+class Client(Sender):
     """Takes a connection and a key, or the files that hold them. It keeps nothing open, and any thread may call it."""
 
     def __init__(
@@ -43,30 +42,10 @@ class Client:
         """The project's stored events after `after`, then the live ones. Close it when done."""
         return Feed(self._connection, self._key, after, self._timeout)
 
-    @overload
-    def send(self, command: c.Replay) -> c.Events: ...
-    @overload
-    def send(self, command: c.Status) -> Report: ...
-    @overload
-    def send(self, command: c.Show) -> Trace: ...
-    @overload
-    def send(self, command: c.ListPlans) -> c.Plans: ...
-    @overload
-    def send(self, command: c.ListConversations) -> c.Conversations: ...
-    @overload
-    def send(self, command: c.ShowConversation | c.CreateConversation | c.AddMessage) -> Conversation: ...
-    @overload
-    def send(self, command: c.Diff | c.Apply | c.PullRequest | c.Clean) -> c.Text: ...
-    @overload
-    def send(self, command: c.Submit | c.MergeBranches | c.Resume | c.DeleteConversation) -> c.Accepted: ...
-    @overload
-    def send(self, command: c.Cancel | c.Tell | c.Approve | c.Deny | c.Resolve) -> c.Accepted: ...
-    @overload
-    def send(self, command: c.Command) -> c.Reply: ...
-    def send(self, command: c.Command) -> c.Reply:
-        """A refusal raises `PlaitError`. After `TimeoutError` or `ConnectionError`, it may have been obeyed."""
+    def _send(self, command: c.Command) -> c.Reply:
+        """After `TimeoutError` or `ConnectionError`, the command may have taken effect."""
         deadline = time.monotonic() + self._timeout
-        with zmq.Context() as context, closing(Line(context, self._connection, self._key)) as line:
+        with zmq.Context() as context, closing(CommandChannel(context, self._connection, self._key)) as line:
             line.send(command)
             while (reply := line.reply()) is None:
                 if (left := deadline - time.monotonic()) <= 0:

@@ -78,7 +78,7 @@ class Submit(Command, frozen=True):
 class MergeBranches(Command, frozen=True, tag="Merge"):
     """Starts a plan whose subtasks are existing branches."""
 
-    branches: tuple[Id, ...]
+    branches: tuple[Annotated[str, Meta(min_length=1)], ...]
     base: Id | None = None
     settings: dict[str, Any] = {}
 

@@ -136,11 +136,12 @@ class LayerItem(Struct, frozen=True):
 
 
 class AiPlanCreated(Event, frozen=True):
-    """The plan exists. `source` is `single` where one agent does the whole request."""
+    """The plan exists. `source` is `single` where one agent does the whole request; `why` says if planning failed."""
 
     layers: tuple[tuple[LayerItem, ...], ...]
     plan: Plan
     source: Literal["given", "planner", "single"]
+    why: str = ""
 
 
 class PlanStatusChanged(Event, frozen=True):

@@ -7,11 +7,11 @@ from typing import Self
 
 import zmq
 
+from plait_protocol.channel import CommandChannel, new_socket
 from plait_protocol.commands import Events, Replay
 from plait_protocol.connection import Connection, Key
 from plait_protocol.events import AiTextDelta, Event
 from plait_protocol.fold import Records
-from plait_protocol.line import Line, new_socket
 from plait_protocol.sequence import Sequencer
 
 QUIET_SECONDS = 1.0  # a dropped last event leaves no gap to notice, so silence is checked too
@@ -78,7 +78,7 @@ class Feed:
         self._live = new_socket(self._context, zmq.SUB, connection, key)
         self._live.subscribe(b"")
         self._live.connect(connection.events)
-        self._line = Line(self._context, connection, key)
+        self._line = CommandChannel(self._context, connection, key)
         self._poller = zmq.Poller()
         for socket in (self._live, *self._line.sockets):
             self._poller.register(socket, zmq.POLLIN)

@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from msgspec.structs import replace
+
 from plait_protocol import events as e
+from plait_protocol.graph import PlanGraph
 from plait_protocol.records import (
     ApprovalRecord,
     ConflictRecord,
@@ -18,6 +21,7 @@ from plait_protocol.records import (
 )
 from plait_protocol.settings import Settings
 from plait_protocol.spending import Spending
+from plait_protocol.values import SubtaskSpec
 
 
 def plan_branch(plan_id: str) -> str:
@@ -43,8 +47,10 @@ class PlanFold:
         )
         self.opened = opened
         self.report = Report(plan=plan, tokens=Tokens(), seq=opened.seq)
-        self.settings = Settings()
-        self.standing_rules: tuple[str, ...] = ()
+        self.graph = PlanGraph()
+        self.taken_up = e.PlanTakenUp(Settings())  # the latest
+        self.settings = Settings()  # with the budget as it now is
+        self.stopping = False  # a stop has begun, and has not reached its end
         self.spending = Spending(self.report.tokens)
         self._last_decision = 0
         self._subtasks: dict[str | None, SubtaskRecord] = {}
@@ -60,6 +66,9 @@ class PlanFold:
         if isinstance(event, e.AgentEvent):
             self._agent_event(event)
             return
+        if (graph := self.graph.after(event)) is not self.graph:
+            self.graph = graph
+            self._list_subtasks(event.at)
         if event.subtask_id in self._subtasks:
             self._subtask_event(self._subtasks[event.subtask_id], event)
         self._plan_event(event)
@@ -69,10 +78,13 @@ class PlanFold:
         plan = self.report.plan
         match event:
             case e.PlanTakenUp(settings=settings):
-                self.settings = settings
-                plan.check_command, self.standing_rules = settings.check or "", event.standing_rules
-            case e.AiPlanCreated():
-                self._list_subtasks(event)
+                self.taken_up, self.settings, plan.check_command = event, settings, settings.check or ""
+            case e.BudgetChanged(budget):
+                self.settings = replace(self.settings, budget=budget)
+            case e.AiPlanCreated(why=why) if why:
+                plan.warnings += (why,)
+            case e.PlanStopping():
+                self.stopping = True
             case e.PlanStatusChanged(status):
                 plan.status = status
             case e.AiPlanPaused(waiting_for, seen):
@@ -89,30 +101,29 @@ class PlanFold:
             case e.AiCompleted():
                 plan.status, plan.reason, plan.detail = event.status, event.reason, event.detail
                 plan.summary, plan.waiting_for, plan.completed_at = event.summary, (), event.at
-                self.report.paused = False
+                self.report.paused, self.stopping = False, self.stopping and event.reason == "crashed"
             case e.PlanApplied(commit):
                 plan.applied = commit
             case e.WorkLanded():
                 plan.commit, plan.check = event.commit, "not_run"
 
-    def _list_subtasks(self, created: e.AiPlanCreated) -> None:
-        specs = {spec.id: spec for spec in created.plan.subtasks}
-        for layer, items in enumerate(created.layers):
-            for item in items:
-                spec = specs[item.id]
-                self._subtasks[item.id] = SubtaskRecord(
-                    id=item.id,
-                    plan_id=self.report.plan.id,
-                    persona_id=item.persona,
-                    intent=item.intent,
-                    layer=layer,
-                    deps=spec.deps,
-                    branch=spec.id if spec.commit else None,
-                    commit=spec.commit or None,
-                    created_at=created.at,
-                )
+    def _list_subtasks(self, at: float) -> None:
+        self._subtasks = {spec.id: self._subtasks.get(spec.id) or self._new_subtask(spec, at) for spec in self.graph}
         self.report.subtasks = list(self._subtasks.values())
-        self.report.plan.subtask_count = len(specs)
+        self.report.plan.subtask_count = len(self._subtasks)
+
+    def _new_subtask(self, spec: SubtaskSpec, at: float) -> SubtaskRecord:
+        return SubtaskRecord(
+            id=spec.id,
+            plan_id=self.report.plan.id,
+            persona_id=spec.persona,
+            intent=spec.goal,
+            layer=self.graph.layers[spec.id],
+            deps=spec.deps,
+            branch=spec.id if spec.commit else None,
+            commit=spec.commit or None,
+            created_at=at,
+        )
 
     def _subtask_event(self, subtask: SubtaskRecord, event: e.Event) -> None:
         match event:
@@ -136,6 +147,9 @@ class PlanFold:
         match event:
             case e.ModelCallEnded() if subtask := self._subtasks.get(event.subtask_id):
                 subtask.tokens += event.usage.total
+                subtask.retrying = event.detail if event.retry_at else ""
+            case e.AgentFinished() if subtask := self._subtasks.get(event.subtask_id):
+                subtask.retrying = ""
             case e.AiAgentRound() if subtask := self._subtasks.get(event.subtask_id):
                 subtask.round, subtask.max_rounds = event.round, event.max_rounds
             case e.AiApprovalRequired():

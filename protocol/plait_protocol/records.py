@@ -59,6 +59,7 @@ class SubtaskRecord(Struct, kw_only=True):
     round: int = 0
     max_rounds: int = 0
     tokens: int = 0
+    retrying: str = ""  # why its last model call failed, while that is tried again
     output: str = ""
     created_at: float
     started_at: float | None = None

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from plait.textmerge import candidates
+from plait.core.textmerge import candidates
 
 REGULAR_FILES = (b"100644", b"100755")
 

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from bench.scratch import repository, scratch
 from plait import System
+from plait.adapters.project import Project, default_home
 from plait.runtime.journal import Journal
-from plait.workspace.project import Project, default_home
 from plait_protocol.events import decode_event
 from support.model_server import answer, use
 from support.sample import PLAIT, agent, plan

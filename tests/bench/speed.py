@@ -58,8 +58,8 @@ def workloads():
 def django(folder):
     download = ["download", "--quiet", "--no-deps", "--no-binary", "Django", "--dest", folder, DJANGO]
     subprocess.run([sys.executable, "-m", "pip", *download], check=True, capture_output=True)
-    with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
-        archive.extractall(folder / "django", filter="data")
+    with tarfile.open(next(folder.glob("*.tar.gz"))) as store:
+        store.extractall(folder / "django", filter="data")
     return repository(next((folder / "django").iterdir()), {})
 
 

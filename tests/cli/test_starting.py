@@ -2,8 +2,8 @@ import json
 import re
 import tomllib
 
-from plait import config
-from plait.workspace import detect
+from plait.adapters import detect
+from plait.system import config
 
 
 def test_init_writes_what_it_detects_and_never_overwrites(repo):

@@ -2,7 +2,7 @@ import re
 import threading
 import tomllib
 
-from plait import config
+from plait.system import config
 from support.model_server import answer, rewrite, use
 from support.sample import agent, command
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from plait import config
 from plait.cli.program import plait
-from plait_protocol import machines
+from plait.core.plan import machines
+from plait.system import config
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -6,9 +6,9 @@ import threading
 
 import pytest
 
-from plait.runtime.errands import Errands, Loop
-from plait.workspace.steps import to_the_end
-from plait_protocol import effects as fx
+from plait.adapters.blocking import run_to_completion
+from plait.core import effects as fx
+from plait.runtime.effect_runner import EffectRunner, Loop
 
 PATIENCE = 30
 
@@ -17,7 +17,7 @@ def test_an_actors_next_effect_waits_for_its_cancelled_one_and_no_other_actors_d
     slow, following, elsewhere = (fx.ReleaseWorktree(name) for name in ("slow", "following", "elsewhere"))
     story, may_end = queue.Queue(), asyncio.Event()
 
-    async def perform(effect):
+    async def execute(effect):
         story.put(effect.holder)
         if effect == slow:
             try:
@@ -27,17 +27,17 @@ def test_an_actors_next_effect_waits_for_its_cancelled_one_and_no_other_actors_d
                 story.put("unwound")
         return fx.Finished()
 
-    errands = Errands(loop := Loop(), perform)
+    effects = EffectRunner(loop := Loop(), execute)
     try:
-        cancel = errands.start("one", slow, story.put)
+        cancel = effects.start("one", slow, story.put)
         assert story.get(timeout=PATIENCE) == "slow"
         cancel()
-        errands.start("one", following, story.put)
-        errands.start("other", elsewhere, story.put)
+        effects.start("one", following, story.put)
+        effects.start("other", elsewhere, story.put)
         assert [story.get(timeout=PATIENCE) for _ in range(2)] == ["elsewhere", fx.Finished()]
     finally:
         loop.soon(may_end.set)
-        loop.run(errands.settled()).result(PATIENCE)
+        loop.run(effects.settled()).result(PATIENCE)
         loop.close()
     assert list(story.queue) == ["unwound", "following", fx.Finished()]
 
@@ -54,7 +54,7 @@ def test_a_cancelled_git_step_ends_before_its_cancellation_does(fails):
             raise OSError("disk full")
 
     async def cancel_it():
-        task = asyncio.create_task(to_the_end(step))
+        task = asyncio.create_task(run_to_completion(step))
         task.add_done_callback(lambda _: story.append("cancelled" if task.cancelled() else "not cancelled"))
         await asyncio.to_thread(begun.wait, PATIENCE)
         task.cancel()

@@ -10,20 +10,19 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from plait.core.routing import recipients
 from plait.runtime import streams
 from plait.runtime.journal import FORMAT, Journal
-from plait.runtime.tenure import Tenure
-from plait.system.cast import cast
-from plait_protocol.audience import audience
+from plait.runtime.session import PlanSession
 from plait_protocol.events import decode_event
 from plait_protocol.fold import fold_plan
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
 def stored(request, tmp_path):
-    with tarfile.open(Path(__file__).parent / f"journals/format-{request.param}.tar.xz") as archive:
+    with tarfile.open(Path(__file__).parent / f"journals/format-{request.param}.tar.xz") as store:
         for name in ("data.mdb", "reports.json"):
-            (tmp_path / name).write_bytes(archive.extractfile(name).read())
+            (tmp_path / name).write_bytes(store.extractfile(name).read())
     yield (journal := Journal.open(tmp_path)), json.loads((tmp_path / "reports.json").read_text())
     journal.close()
 
@@ -59,7 +58,7 @@ def test_every_plan_has_the_report_that_it_had(stored):
 def test_every_actor_is_rebuilt_and_knows_whether_it_had_finished(stored):
     journal, reports = stored
     for plan_id, report in reports.items():
-        tenure, ended = Tenure(journal, plan_id), report["plan"]["completed_at"] is not None
-        actors = {actor for event in journal.read(streams.of_plan(plan_id)) for actor in audience(event)}
-        unfinished = {actor for actor in actors if not tenure.recall(actor, cast).finished}
-        assert unfinished == (set() if ended else set(tenure.unfinished))
+        session, ended = PlanSession(journal, plan_id), report["plan"]["completed_at"] is not None
+        actors = {actor for event in journal.read(streams.of_plan(plan_id)) for actor in recipients(event)}
+        unfinished = {actor for actor in actors if not session.rebuild(actor).finished}
+        assert unfinished == (set() if ended else set(session.unfinished))

@@ -8,7 +8,7 @@ A kill was a SIGKILL while a model call or a check was held open. Each test says
 The check begins with `note-check`, a program on PATH: it held the run open then, and counts the runs now.
 
 A trial merge is stored under a hash of its effect's encoding, so a change to one makes it happen again. These look up
-a stored `Draft`, `Settle` and `Vet` (killed-in-vetting), `Compare` (stopped-in-a-review) and `Compose`
+a stored `BuildCandidates`, `BuildResolution` and `VetProposal` (killed-in-vetting), `DiffCommits` (stopped-in-a-review) and `ReplaySteps`
 (killed-in-blame), and with them `Step` and `Delta`.
 """
 
@@ -30,12 +30,12 @@ BOTH = "import os\nimport a, b\n"
 class Released:
     def __init__(self, name, repo, folder):
         self.repo, self._checks = repo, folder / "checks"
-        with tarfile.open(Path(__file__).parent / f"journals/format-1/{name}.tar.xz") as archive:
-            for member in archive:
+        with tarfile.open(Path(__file__).parent / f"journals/format-1/{name}.tar.xz") as store:
+            for member in store:
                 if member.isdir():
                     (folder / member.name).mkdir(member.mode)
                     continue
-                content = archive.extractfile(member).read()
+                content = store.extractfile(member).read()
                 if b"\0" not in content:  # the files by which git and Plait find their folders, but never the journal
                     content = MADE_IN.sub(lambda _: os.fsencode(folder), content)
                 (folder / member.name).write_bytes(content)

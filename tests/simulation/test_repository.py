@@ -3,11 +3,11 @@
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from plait.simulation.repository import FakeRepository
-from plait.workspace.merging import Merges
-from plait.workspace.repository import Entry, Repository
-from plait.workspace.vetting import proposal_faults
-from plait_protocol import effects as fx
+from plait.adapters.git.merging import Merges
+from plait.adapters.git.repository import Entry, Repository
+from plait.adapters.git.vetting import proposal_faults
+from plait.core import effects as fx
+from plait.simulation.fake_repository import FakeRepository
 from plait_protocol.values import Delta
 
 BASE = {"one.txt": ("first line",), "two.txt": ("first line",)}
@@ -57,8 +57,8 @@ def test_the_fake_repository_merges_as_git_does(repo, steps):
         else:
             paths = [clash.path for clash in faked.clashes]
             assert [clash.path for clash in really.clashes] == paths
-            assert proposal_faults(real.repository, fx.Vet(really.marked, tip[0], step[0], tip[0]))
-            assert fake.vet(fx.Vet(faked.marked, tip[1], step[1], tip[1])).faults
+            assert proposal_faults(real.repository, fx.VetProposal(really.marked, tip[0], step[0], tip[0]))
+            assert fake.vet(fx.VetProposal(faked.marked, tip[1], step[1], tip[1])).faults
             if decision in (0, 1) and (drafts := fake.draft(tip[1], step[1]).commits):
                 offered = real.merges.draft(tip[0], step[0])[0]
                 assert fake.trees[drafts[decision]] in [real.tree(draft) for draft in offered]

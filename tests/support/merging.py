@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from plait_protocol import effects as fx
+from plait.core import effects as fx
+from plait.core.messages import Done, ResolveConflict
 from plait_protocol import events as e
-from plait_protocol.messages import Decide, Done
 from plait_protocol.values import Delta
 from support.sample import agent, plan
-from support.table import Table, charter
+from support.table import Table, context
 
 CHECK = "make test"
 REVIEWER = "reviewer/1"
@@ -23,7 +23,7 @@ def built(*commits):
 
 
 def clash(path, **fields):
-    return fx.Clash(path, "content", f"landed in {path}", f"incoming in {path}", **fields)
+    return fx.FileConflict(path, "content", f"landed in {path}", f"incoming in {path}", **fields)
 
 
 def together(*ids, unless="repair"):
@@ -33,7 +33,7 @@ def together(*ids, unless="repair"):
 
 class Merging(Table):
     def __init__(self, *subtasks, base="base", **settings):
-        super().__init__("merger", charter(base=base, **settings))
+        super().__init__("merger", context(base=base, **settings))
         specs = [agent(spec) if isinstance(spec, str) else spec for spec in subtasks]
         layer = tuple(e.LayerItem(spec.id, spec.persona, spec.intent) for spec in specs)
         self.hear(e.AiPlanCreated((layer,), plan(*specs), "given"))
@@ -62,7 +62,7 @@ class Merging(Table):
     def resume(self, **settings):
         """A new owner takes the plan up, with these settings changed."""
         before = len(self.events)
-        self.charter = replace(self.charter, epoch=before, settings=replace(self.charter.settings, **settings))
+        self.context = replace(self.context, epoch=before, settings=replace(self.context.settings, **settings))
         self.restart()
         self.publish()
         return self._since(before)
@@ -86,11 +86,11 @@ class Merging(Table):
 
     def collide(self, id, *clashes):
         self.request(id)
-        return self.receive(Done(self.owed(fx.Merge), fx.Clashed("marked", clashes or (clash("a.py"),))))
+        return self.receive(Done(self.owed(fx.Merge), fx.Conflicted("marked", clashes or (clash("a.py"),))))
 
     def decide(self, number, resolution, commit=None, marked=()):
         """The user decides the plan's conflict of this number."""
-        return self.receive(Decide(f"p-c{number}", resolution, commit, marked))
+        return self.receive(ResolveConflict(f"p-c{number}", resolution, commit, marked))
 
     def propose(self, resolution="merged", commit="proposal", reviewer=REVIEWER):
         return self.hear(e.ReviewProposed(resolution, "It suits both.", commit, agent=reviewer))
@@ -106,12 +106,12 @@ class Merging(Table):
                 case [fx.Check(commit) as effect, *_]:
                     checked.append(commit)
                     result = replace(FAILED, files=files) if red(set(commit.split("+"))) else PASSED
-                case [fx.Compose(base, steps) as effect, *_]:
+                case [fx.ReplaySteps(base, steps) as effect, *_]:
                     commit = "+".join([base, *(each.deltas[-1].commit for each in steps)])
                     result = built() if clashing(set(commit.split("+"))) else built(commit)
-                case [fx.Compare(pairs) as effect, *_]:
+                case [fx.DiffCommits(pairs) as effect, *_]:
                     result = fx.Built(diffs=tuple("..".join(pair) for pair in pairs))
-                case [fx.Vet() as effect, *_]:
+                case [fx.VetProposal() as effect, *_]:
                     result = built()
                 case [fx.OpenWorktree() as effect, *_]:
                     result = fx.Opened("/worktree")

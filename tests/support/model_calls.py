@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from plait.llm.client import ModelClient
-from plait.llm.endpoints import Endpoint
-from plait_protocol.effects import CallModel, ModelFailed, ModelReplied
+from plait.adapters.models.client import ModelClient
+from plait.adapters.models.endpoints import Endpoint
+from plait.core.effects import CallModel, ModelFailed, ModelReplied
 from plait_protocol.values import Api, ChatMessage, ToolSpec
 from support.model_apis import Json, as_events
 from support.model_server import ModelServer, Request

@@ -1,10 +1,10 @@
 """A Subtask on the table, assigned and ready for its first turn."""
 
-from plait_protocol import effects as fx
+from plait.core import effects as fx
 from plait_protocol import events as e
 from plait_protocol.commands import Approve
 from support.sample import agent
-from support.table import Table, calls, charter
+from support.table import Table, calls, context
 
 READ = calls(("read_file", {"path": "a.txt"}))
 
@@ -16,7 +16,7 @@ def shell(text):
 class Working(Table):
     def __init__(self, spec=None, **settings):
         spec = spec or agent("a")
-        super().__init__(f"subtask/{spec.id}", charter(**settings))
+        super().__init__(f"subtask/{spec.id}", context(**settings))
         self.assigned = e.SubtaskAssigned(spec, 1, "fork", "branch", "The notes", (("dep", "Its answer"),))
         self.hear(self.assigned)
 
@@ -31,6 +31,6 @@ class Working(Table):
         self.finish(fx.RunCommand, fx.Exited(0, ""))
 
     def leave(self):
-        self.finish(fx.Seal, fx.Sealed("work"))
+        self.finish(fx.CommitWorktree, fx.Committed("work"))
         self.finish(fx.ReleaseWorktree, fx.Finished())
         return self.events[-1]

@@ -3,15 +3,17 @@
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from plait.system.cast import cast
-from plait_protocol import effects as fx
-from plait_protocol.messages import Charter, Claim, Done, Granted, Send, Started, Tick
+from plait.core import effects as fx
+from plait.core.actor_factory import create_core
+from plait.core.addresses import Address
+from plait.core.messages import BudgetRequest, Done, Granted, Send, Started, Tick
+from plait.core.plan.context import PlanContext
 from plait_protocol.settings import Settings
 from plait_protocol.values import ChatMessage, ToolCall, Usage
 
 
-def charter(plan=None, base="base", confined=False, history=(), guide="", **settings):
-    return Charter(
+def context(plan=None, base="base", confined=False, history=(), guide="", **settings):
+    return PlanContext(
         plan_id="p",
         conversation_id="talk",
         epoch=0,
@@ -34,8 +36,9 @@ def says(text):
 
 
 class Table:
-    def __init__(self, name, charter):
-        self.name, self.charter, self.core = name, charter, cast(name, charter)
+    def __init__(self, name, context):
+        self.address, self.context = Address.parse(name), context
+        self.core = create_core(self.address, context)
         self.events, self.now = [], 0.0
         self.hear()
 
@@ -50,8 +53,8 @@ class Table:
     def receive(self, message):
         self.hear(*self.core.decide(message, self.now))
 
-    def restart(self, charter=None):
-        self.core = cast(self.name, charter or self.charter)
+    def restart(self, context=None):
+        self.core = create_core(self.address, context or self.context)
         for event in self.events:
             self.core.apply(event)
         self.receive(Started())
@@ -72,13 +75,19 @@ class Table:
         return next(reversed(self.all(kind)), None)
 
     @property
-    def claim(self):
+    def budget_request(self):
         sent = [effect.message for effect in self.core.owed() if isinstance(effect, Send)]
-        return next((message for message in reversed(sent) if isinstance(message, Claim)), None)
+        return next((message for message in reversed(sent) if isinstance(message, BudgetRequest)), None)
 
     def grant(self, output=None):
-        claim = self.claim
-        self.receive(Granted(claim.holder, claim.version, output or (claim.want.output if claim.want else 0)))
+        budget_request = self.budget_request
+        self.receive(
+            Granted(
+                budget_request.holder,
+                budget_request.version,
+                output or (budget_request.reservation.output if budget_request.reservation else 0),
+            )
+        )
         if self.owed(fx.OpenWorktree):
             self.finish(fx.OpenWorktree, fx.Opened("/worktree"))
 

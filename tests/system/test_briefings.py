@@ -3,7 +3,7 @@
 import sys
 
 from plait import System, Tool
-from plait.workspace.detect import file_map
+from plait.adapters.detect import file_map
 from support.model_server import answer, use
 from support.sample import agent, command, plan
 

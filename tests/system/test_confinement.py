@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from plait.workspace import sandbox
+from plait.adapters.sandbox import bubblewrap
 from support.model_server import use
 from support.sample import agent, command, plan
 from support.steps import checkout_state, result
 
-pytestmark = pytest.mark.skipif(not sandbox.available(), reason="needs bubblewrap")
+pytestmark = pytest.mark.skipif(not bubblewrap.available(), reason="needs bubblewrap")
 
 
 @pytest.fixture(autouse=True)

@@ -150,8 +150,8 @@ def test_a_copy_of_the_project_starts_afresh_and_leaves_the_originals_plan_alone
 
 
 def test_an_unreadable_claim_keeps_its_worktree_and_stops_no_other_plan(repo, waiting, tmp_path):
-    [claim] = tmp_path.glob("home/projects/*/claims/*")
-    claim.write_bytes(b"")
+    [lease] = tmp_path.glob("home/projects/*/claims/*")
+    lease.write_bytes(b"")
     result(repo, repo.run(command("other", "touch other")))
     repo.system().clean()
     assert Path(waiting.conflicts[0].worktree, "f").read_text() == "both\n"

@@ -7,7 +7,8 @@ import threading
 
 import pytest
 
-from plait import PlaitError, config
+from plait import PlaitError
+from plait.system import config
 from support.model_server import answer, use
 from support.sample import agent, command, plan, wait_for
 

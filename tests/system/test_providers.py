@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 
 import pytest
 
-from support.model_server import ModelServer, answer, use
+from plait_protocol.errors import UsageError
+from support.model_server import ModelServer, answer, rewrite, use
 from support.sample import agent, command, plan
 
 APIS = ["chat", "responses", "messages"]
@@ -121,3 +123,42 @@ def test_the_doctor_gives_bubblewraps_own_error(repo, monkeypatch, tmp_path):
     bwrap.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     assert "no namespaces here" in repo.plait("doctor", "--sandbox", "require", status=1).stdout
+
+
+def test_a_file_whose_key_was_blanked_cannot_be_written_back(repo, model):
+    repo.commit({"conf": f"key={os.environ['OPENAI_API_KEY']}\n"})
+    model.script = {"A": [rewrite("conf", "key=[the API key]\nmore\n")]}
+    assert repo.run(agent("A")).plan.commit == repo.git("rev-parse", "HEAD")
+
+
+def test_a_planner_that_fails_is_not_replaced_in_silence(repo, model):
+    model.script = {"planner": [answer("", refusal="No.")]}
+    assert "The planner failed (refusal" in repo.plait("run", "Do it").stderr
+
+
+def test_a_project_can_neither_raise_the_users_cap_nor_undercut_their_prices(repo, tmp_path):
+    configure(tmp_path, "max-cost = 1\nprices.m = { prompt = 5, completion = 5 }")
+    repo.commit({"plait.toml": "max-cost = 9\nprices.m = { prompt = 0, completion = 0 }"})
+    settings = repo.system().settings()
+    assert (settings.max_cost, settings.prices["m"].prompt) == (1, 5)
+
+
+def test_flags_beat_the_plans_provider(repo, tmp_path):
+    configure(tmp_path, 'provider = "mine"\nproviders.mine.api = "chat"')
+    assert repo.system().settings({"api": "responses"}).providers["mine"].api == "responses"
+    assert repo.system().settings({"base-url": "http://localhost:1/v1"}).provider == ""
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ('[providers.a]\napi-key = "sk-1"', "key-env"),
+        ("[providers.a]\nmax-cost = 1", "above the first table"),
+        ("[prices.gpt-4.1]\nprompt = 1", '[prices."gpt-4.1"]'),
+        ('[providers.a]\napi = "anthropic"', "messages"),
+    ],
+)
+def test_a_usual_mistake_in_a_table_gets_its_cure(repo, tmp_path, text, advice):
+    configure(tmp_path, text)
+    with pytest.raises(UsageError, match=re.escape(advice)):
+        repo.system().settings()

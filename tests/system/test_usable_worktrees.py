@@ -9,11 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from plait.workspace import sandbox
+from plait.adapters.sandbox import bubblewrap
 from support.sample import command
 from support.steps import result, writing
 
-SANDBOXES = ["off", pytest.param("require", marks=pytest.mark.skipif(not sandbox.available(), reason="no bubblewrap"))]
+SANDBOXES = [
+    "off",
+    pytest.param("require", marks=pytest.mark.skipif(not bubblewrap.available(), reason="no bubblewrap")),
+]
 IGNORED = ".env\ndeps\nmade\ncloned\n"
 SETUP = "mkdir deps made && touch deps/{1..600} made/by-setup && git init -q cloned && echo set up >> tracked"
 

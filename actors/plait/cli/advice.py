@@ -16,7 +16,7 @@ _CAUSES = {
     "bad_key": "The provider refused the API key.",
     "no_credit": "The provider's account is out of credit, or at its spending limit.",
     "wrong_api": "The provider wants another API for this model.",
-    "bad_model": "The provider does not know the model.",
+    "bad_model": "The provider does not know the model, or is not at that address.",
     "no_worktree": "No worktree could be made.",
     "crashed": "A part of Plait kept crashing.",
 }
@@ -81,7 +81,7 @@ def _after_the_end(report: Report) -> list[Step]:
             if has_work:
                 steps.append((f"plait apply {plan.id} --unchecked", "take it as it is"))
         case "bad_model":
-            steps.append((f"{resume} --model NAME", "carry on with another model"))
+            steps.append((f"{resume} --model NAME", "carry on with another model; --base-url changes the address"))
         case "wrong_api":
             steps.append((f"{resume} --api NAME", "carry on with that API"))
         case _:

@@ -66,6 +66,12 @@ def event(event: e.Event) -> str:
     return ""
 
 
+def warnings(event: e.Event | e.AiTextDelta) -> tuple[str, ...]:
+    if isinstance(event, e.AiPlanCreated) and event.why:
+        return (event.why,)
+    return event.warnings if isinstance(event, e.PlanOpened) else ()
+
+
 def call(tool: str, arguments: Mapping[str, Any]) -> str:
     """A tool call on one line."""
     subject = next((arguments[name] for name in ("command", "pattern", "path") if name in arguments), "")

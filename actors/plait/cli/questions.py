@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal, NamedTuple
 
-from plait import System, config
+from plait import System
 from plait.cli import advice, describe
 from plait.cli.layout import abridged, counted, indented
 from plait.cli.output import visible
+from plait.system import config
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import ApprovalRecord, ConflictRecord, Report
 

@@ -12,10 +12,10 @@ from plait.cli.output import emit, say, say_diff, warn
 @common
 def status(invoked: Invocation, plan: str | None) -> None:
     """Show where a plan stands, and what it waits for."""
-    from plait.cli import standing
+    from plait.cli import reports
 
     report = invoked.system().status(plan)
-    emit(report) if invoked.json else say(standing.status(report))
+    emit(report) if invoked.json else say(reports.status(report))
 
 
 @click.command("list")
@@ -23,13 +23,13 @@ def status(invoked: Invocation, plan: str | None) -> None:
 @common
 def list_plans(invoked: Invocation, limit: int) -> None:
     """List the project's plans, newest first."""
-    from plait.cli import standing
+    from plait.cli import reports
 
     plans = invoked.system().plans(limit)
     if invoked.json:
         emit(plans)
     else:
-        say(standing.listing(plans) if plans else "This project has no plan yet. Start one with `plait run`.")
+        say(reports.listing(plans) if plans else "This project has no plan yet. Start one with `plait run`.")
 
 
 @click.command()

@@ -44,7 +44,7 @@ def run(
     """
     from msgspec.structs import replace
 
-    from plait.documents import dump_plan, load_plan, read_text
+    from plait.system.documents import dump_plan, load_plan, read_text
 
     text = read_text(sys.stdin.buffer, "Standard input") if request == ("-",) else " ".join(request)
     plan = load_plan(plan_file) if plan_file else None
@@ -85,6 +85,8 @@ def resume(invoked: Invocation, plan: str | None, retry: bool) -> int:
     system = invoked.system()
     before = system.status(plan)
     plan_id = system.resume(before.plan.id, retry=retry, settings=invoked.settings)
+    if before.plan.status == "done" and invoked.settings and system.status(plan_id).seq == before.seq:
+        warn(f"Plan {plan_id} is done, so those flags change nothing.")
     if before.owner and system.status(plan_id).owner == before.owner:
         warn(f"Plan {plan_id} goes on in process {before.owner}. This one only follows it.")
     return see_through(system, plan_id, before.seq, invoked.json)
@@ -121,17 +123,17 @@ def _conclude(report: "Report", as_json: bool) -> None:
     """Tells what came of a run, and what to type next."""
     from msgspec.structs import replace
 
-    from plait.cli import advice, standing
+    from plait.cli import advice, reports
     from plait.cli.layout import paragraphs
 
     tell = warn if as_json else say
     steps = advice.next_steps(replace(report, owner=None))  # this process is about to leave
     if report.plan.status == "error":
         with suppress(ReaderGone):
-            tell(f"\n{standing.outcome(report)}\n")
+            tell(f"\n{reports.outcome(report)}\n")
         warn(paragraphs(advice.cause(report), steps))
     else:
-        tell("\n" + paragraphs(standing.outcome(report) if report.ended else standing.pause(report), steps))
+        tell("\n" + paragraphs(reports.outcome(report) if report.ended else reports.pause(report), steps))
 
 
 COMMANDS = (run, merge, resume)

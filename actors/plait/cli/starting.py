@@ -20,9 +20,9 @@ def demo(invoked: Invocation) -> int:
 @common
 def init(invoked: Invocation) -> None:
     """Write a commented plait.toml for this project."""
+    from plait.adapters import detect
     from plait.cli.template import project_file
-    from plait.config import PROJECT_FILE
-    from plait.workspace import detect
+    from plait.system.config import PROJECT_FILE
 
     root = invoked.system().root
     file, check, setup = root / PROJECT_FILE, detect.check_command(root), detect.setup_command(root)

@@ -7,6 +7,7 @@ import click
 from plait.cli.completion import approval_ids, conflict_ids, plan_argument, plan_ids, subtask_ids
 from plait.cli.options import Invocation, common
 from plait.cli.output import emit, say
+from plait_protocol import commands
 
 if TYPE_CHECKING:
     from plait import System
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 @common
 def approve(invoked: Invocation, id: str, always: bool) -> None:
     """Let a waiting call run."""
-    (system := invoked.system()).approve(id, always=always)
+    (system := invoked.system()).send(commands.Approve(id, always))
     _decided(invoked, system, id.partition("-")[0], f"Approved {id}.")
 
 
@@ -28,7 +29,7 @@ def approve(invoked: Invocation, id: str, always: bool) -> None:
 @common
 def deny(invoked: Invocation, id: str) -> None:
     """Refuse a waiting call."""
-    (system := invoked.system()).deny(id)
+    (system := invoked.system()).send(commands.Deny(id))
     _decided(invoked, system, id.partition("-")[0], f"Denied {id}.")
 
 
@@ -38,7 +39,7 @@ def deny(invoked: Invocation, id: str) -> None:
 @common
 def resolve(invoked: Invocation, id: str, resolution: "Choice") -> None:
     """Decide a conflict: keep a side, accept the recommendation (merged), or take your edits (manual)."""
-    (system := invoked.system()).resolve(id, resolution)
+    (system := invoked.system()).send(commands.Resolve(id, resolution))
     _decided(invoked, system, id.partition("-")[0], f"Resolved {id}: {resolution}.")
 
 
@@ -49,7 +50,7 @@ def resolve(invoked: Invocation, id: str, resolution: "Choice") -> None:
 @common
 def tell(invoked: Invocation, id: str, text: tuple[str, ...], plan: str | None) -> None:
     """Give a subtask a word of guidance, for its next turn or its retry."""
-    invoked.system().tell(id, " ".join(text), plan_id=plan)
+    invoked.system().send(commands.Tell(id, " ".join(text), plan))
     _report(invoked, f"{id} will hear it at its next turn.")
 
 
@@ -61,7 +62,7 @@ def cancel(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
     """Stop a plan, or one subtask. The work so far stays on its branch."""
     system = invoked.system()
     plan_id = system.status(plan).plan.id
-    system.cancel(plan_id, subtask_id=subtask)
+    system.send(commands.Cancel(plan_id, subtask))
     if subtask:
         _decided(invoked, system, plan_id, f"Cancelled {subtask}.")
     else:
@@ -78,7 +79,7 @@ def cancel(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
 @common
 def apply(invoked: Invocation, plan: str | None, squash: bool, unchecked: bool) -> None:
     """Merge a plan's branch into your checkout."""
-    commit = invoked.system().apply(plan, squash=squash, unchecked=unchecked)
+    commit = invoked.system().send(commands.Apply(plan, squash, unchecked)).text
     _report(invoked, f"Applied. Your checkout is at {commit[:10]}.", commit=commit)
 
 
@@ -89,7 +90,7 @@ def apply(invoked: Invocation, plan: str | None, squash: bool, unchecked: bool) 
 @common
 def pr(invoked: Invocation, plan: str | None, remote: str, draft: bool) -> None:
     """Push a plan's branch, and open a pull request with gh."""
-    url = invoked.system().pull_request(plan, remote=remote, draft=draft)
+    url = invoked.system().send(commands.PullRequest(plan, remote, draft)).text
     _report(invoked, url, url=url)
 
 
@@ -98,7 +99,7 @@ def pr(invoked: Invocation, plan: str | None, remote: str, draft: bool) -> None:
 @common
 def clean(invoked: Invocation, force: bool) -> None:
     """Free disk: idle worktrees, and the branches of applied plans."""
-    _report(invoked, invoked.system().clean(force=force))
+    _report(invoked, invoked.system().send(commands.Clean(force)).text)
 
 
 def _decided(invoked: Invocation, system: "System", plan_id: str, text: str) -> None:

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from plait import System
 from plait.cli import describe
-from plait.cli.board import board
+from plait.cli.dashboard import board
 from plait.cli.keyboard import Keyboard
 from plait.cli.layout import columns, one_line
 from plait.cli.output import diff_colour, harmless, is_terminal, visible
@@ -69,8 +69,7 @@ class Terminal:
     def show(self, event: e.Event | e.AiTextDelta) -> None:
         if isinstance(event, _KEPT) or _is_long_backoff(event):
             self._news.append(Text(harmless(describe.event(event))))
-        if isinstance(event, e.PlanOpened):
-            self._news += [Text(harmless(warning), "yellow") for warning in event.warnings]
+        self._news += [Text(harmless(warning), "yellow") for warning in describe.warnings(event)]
 
     def attend(self) -> bool:
         self._move_on()

@@ -40,7 +40,7 @@ class Lines:
                 emit(event)
             elif isinstance(event, e.Event) and (line := describe.event(event)):
                 say(line)
-        for warning in event.warnings if isinstance(event, e.PlanOpened) else ():
+        for warning in describe.warnings(event):
             warn(warning)
 
     def attend(self) -> bool:

@@ -18,12 +18,21 @@ import msgspec
 from plait.runtime.logs import log_events
 from plait.runtime.streams import of_plan, streams
 from plait_protocol.errors import PlaitError
-from plait_protocol.events import AiCompleted, AiConflictResolved, Event, PlanApplied, SubtaskTold, decode_event
+from plait_protocol.events import (
+    EVENT_TYPES,
+    AiCompleted,
+    AiConflictResolved,
+    Event,
+    PlanApplied,
+    SubtaskTold,
+    decode_event,
+)
 
 FORMAT = 1
 MAP_SIZE = 1 << 38  # the file is sparse, and growing the map would break other processes' readers
 PAGE_BYTES = 1 << 20
 
+_KNOWN_TYPES = frozenset(kind.__name__ for kind in EVENT_TYPES)
 _MAY_FOLLOW_THE_END = (PlanApplied, SubtaskTold, AiConflictResolved)
 
 _READ_EVERY_PAGE = """
@@ -38,6 +47,10 @@ with env.begin() as txn:
 
 class JournalError(PlaitError):
     """The journal cannot be read or written."""
+
+
+class _Tag(msgspec.Struct):
+    type: str
 
 
 @dataclass
@@ -145,7 +158,9 @@ class Journal:
         numbered = [msgspec.structs.replace(event, seq=n) for n, event in enumerate(events, self._last(txn) + 1)]
         try:
             encoded = [msgspec.json.encode(event) for event in numbered]
-        except (ValueError, TypeError) as error:  # one writer's bad text must not fail the others
+            for value in encoded:
+                decode_event(value)  # encoding checks no type, and one unreadable event would make its plan unreadable
+        except (ValueError, TypeError, RecursionError) as error:  # one writer's bad event must not fail the others
             return error
         for event, value in zip(numbered, encoded, strict=True):
             txn.put(_key(event.seq), value, db=self._events, append=True)
@@ -155,13 +170,25 @@ class Journal:
 
     # Reading
 
+    def decode(self, stored: bytes) -> Event:
+        try:
+            return decode_event(stored)
+        except msgspec.DecodeError as error:
+            with self._guard():
+                if (kind := msgspec.json.decode(stored, type=_Tag).type) in _KNOWN_TYPES:
+                    raise
+            raise JournalError(
+                f"The journal in {self.folder} was written by a newer Plait: it has an event of the type {kind[:80]!r}. "
+                "Upgrade Plait."
+            ) from error
+
     def last_seq(self) -> int:
         with self._guard(), self._env.begin() as txn:
             return self._last(txn)
 
     def read(self, stream: str, after: int = 0) -> list[Event]:
         with self._guard(), self._env.begin() as txn:
-            return [decode_event(value) for value in self._values(txn, stream, after)]
+            return [self.decode(value) for value in self._values(txn, stream, after)]
 
     def page(self, stream: str | None, after: int) -> list[bytes]:
         """The next events as they are stored, up to a size that suits one frame. No stream means the whole log."""
@@ -183,7 +210,7 @@ class Journal:
                 if not (found and cursor.key().startswith(prefix)):
                     return
                 before = cursor.key()[-8:]
-                event = decode_event(txn.get(before, db=self._events) or b"")
+                event = self.decode(txn.get(before, db=self._events) or b"")
             yield event
 
     def ending(self, plan_id: str) -> AiCompleted | None:

@@ -4,9 +4,9 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from plait_protocol.audience import SUBTASK
+from plait.core.addresses import Address
+from plait.core.plan.context import PlanContext
 from plait_protocol.events import Event
-from plait_protocol.messages import Charter
 
 _target = logging.getLogger("plait")
 _target.addHandler(logging.NullHandler())
@@ -33,7 +33,7 @@ def log_events(events: Sequence[Event]) -> None:
             logger(event.conversation_id, event.plan_id, event.subtask_id).debug(event.type, seq=event.seq)
 
 
-def log_crash(actor: str, charter: Charter | None, error: BaseException) -> None:
-    subtask = actor.removeprefix(SUBTASK) if actor.startswith(SUBTASK) else None
-    bound = logger(charter.conversation_id, charter.plan_id, subtask) if charter else logger()
-    bound.error("actor crashed", actor=actor, exc_info=error)
+def log_crash(actor: Address, context: PlanContext | None, error: BaseException) -> None:
+    subtask = actor.id if actor.kind == "subtask" else None
+    bound = logger(context.conversation_id, context.plan_id, subtask) if context else logger()
+    bound.error("actor crashed", actor=actor.name, exc_info=error)

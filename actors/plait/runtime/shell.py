@@ -5,27 +5,29 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Protocol
 
-from plait.runtime.seams import Core, Performer
-from plait_protocol.effects import Effect, Result
-from plait_protocol.errors import PlaitError
-from plait_protocol.events import Event
-from plait_protocol.messages import (
+from plait.core.actor_factory import Core
+from plait.core.addresses import Address
+from plait.core.effects import Effect, Result
+from plait.core.messages import (
     Addressed,
     Ask,
-    Claim,
+    BudgetRequest,
     CloseAccount,
     Done,
+    Envelope,
+    EventBatch,
     Granted,
     Input,
-    Letter,
-    News,
     OpenAccount,
     Outcome,
+    OverBudget,
     Send,
-    Short,
     Started,
     Tick,
 )
+from plait.runtime.ports import EffectExecutor
+from plait_protocol.errors import PlaitError
+from plait_protocol.events import Event
 
 MAX_TICKS = 10_000  # a core that never goes quiet is a bug, and must not fill the disk
 
@@ -33,27 +35,27 @@ _tickets = itertools.count(1)  # unique across incarnations, so that an answer t
 _TICK = Tick()
 
 
-class Desk(Protocol):
-    """What a shell needs from its plan."""
+class ActorContext(Protocol):
+    """What a shell needs from the runtime."""
 
     account: str
-    performer: Performer
+    executor: EffectExecutor
 
     def now(self) -> float: ...
 
-    def post(self, letter: Letter) -> None: ...
+    def post(self, envelope: Envelope) -> None: ...
 
-    def commit(self, actor: str, events: Sequence[Event], now: float) -> News | None:
+    def commit(self, actor: Address, events: Sequence[Event], now: float) -> EventBatch | None:
         """Stores the events, and returns those that the actor itself hears."""
 
-    def heard_by(self, actor: str, after: int) -> list[Event]: ...
+    def heard_by(self, actor: Address, after: int) -> list[Event]: ...
 
     def answer(self, ticket: int, refusal: PlaitError | None) -> None: ...
 
 
 class Shell:
-    def __init__(self, name: str, core: Core, desk: Desk) -> None:
-        self.name, self.core, self._desk = name, core, desk
+    def __init__(self, address: Address, core: Core, context: ActorContext) -> None:
+        self.address, self.core, self._context = address, core, context
         self.cursor = 0  # the seq of the last event folded
         self._begun = False
         self._ticked_at = -1
@@ -65,25 +67,25 @@ class Shell:
     def idle(self) -> bool:
         return self.core.finished and not self._in_flight
 
-    def receive(self, letter: Letter) -> None:
+    def receive(self, envelope: Envelope) -> None:
         if not self._begun:  # recovery is no more than this
             self._begun = True
             self._catch_up()
             self._step(Started())
             self._settle()
-        match letter.message:
+        match envelope.message:
             case Outcome(ticket, result) if ticket in self._tickets:
                 effect = self._tickets.pop(ticket)
                 del self._in_flight[effect]
                 self._step(Done(effect, result))
-            case News() as news:
-                self._hear(news)
-            case Claim() | OpenAccount() | CloseAccount() as message:
-                self._step(Addressed(letter.account, message))
-            case Granted() | Short() as message:
+            case EventBatch() as batch:
+                self._hear(batch)
+            case BudgetRequest() | OpenAccount() | CloseAccount() as message:
+                self._step(Addressed(envelope.account, message))
+            case Granted() | OverBudget() as message:
                 self._step(message)
             case Ask() as ask:
-                self._obey(ask)
+                self._handle(ask)
         self._settle()
         self._act()
 
@@ -93,18 +95,18 @@ class Shell:
         self._in_flight.clear()
         self._tickets.clear()
 
-    def _obey(self, ask: Ask) -> None:
+    def _handle(self, ask: Ask) -> None:
         self._catch_up()  # the person may have seen events that are still on their way here
         self._settle()
-        now = self._desk.now()
+        now = self._context.now()
         try:
-            events = self.core.decide(ask.order, now)
+            events = self.core.decide(ask.command, now)
         except PlaitError as refusal:
-            self._desk.answer(ask.ticket, refusal)
+            self._context.answer(ask.ticket, refusal)
             return
         self._commit(events, now)
         self._settle()
-        self._desk.answer(ask.ticket, None)
+        self._context.answer(ask.ticket, None)
 
     def _settle(self) -> None:
         for _ in range(MAX_TICKS):
@@ -112,25 +114,25 @@ class Shell:
                 return
             self._ticked_at = self.cursor
             self._step(_TICK)
-        raise RuntimeError(f"{self.name} keeps deciding, with nothing new")
+        raise RuntimeError(f"{self.address.name} keeps deciding, with nothing new")
 
     def _step(self, message: Input) -> None:
-        now = self._desk.now()
+        now = self._context.now()
         self._commit(self.core.decide(message, now), now)
 
     def _commit(self, events: list[Event], now: float) -> None:
-        if events and (news := self._desk.commit(self.name, events, now)):
-            self._hear(news)
+        if events and (batch := self._context.commit(self.address, events, now)):
+            self._hear(batch)
 
-    def _hear(self, news: News) -> None:
+    def _hear(self, batch: EventBatch) -> None:
         """Events are folded in the log's order, however late or often they arrive."""
-        if news.after > self.cursor:
+        if batch.after > self.cursor:
             self._catch_up()
         else:
-            self._fold(news.events)
+            self._fold(batch.events)
 
     def _catch_up(self) -> None:
-        self._fold(self._desk.heard_by(self.name, self.cursor))
+        self._fold(self._context.heard_by(self.address, self.cursor))
 
     def _fold(self, events: Iterable[Event]) -> None:
         for event in events:
@@ -139,7 +141,7 @@ class Shell:
                 self.core.apply(event)
 
     def _act(self) -> None:
-        owed, desk = dict.fromkeys(self.core.owed()), self._desk
+        owed, context = dict.fromkeys(self.core.owed()), self._context
         for effect in [effect for effect in self._in_flight if effect not in owed]:
             ticket, cancel = self._in_flight.pop(effect)
             del self._tickets[ticket]
@@ -149,12 +151,15 @@ class Shell:
             if isinstance(effect, Send):
                 sent.add(effect)
                 if effect not in self._sent:
-                    desk.post(Letter(effect.account or desk.account, effect.to, effect.message))
+                    context.post(Envelope(effect.account or context.account, effect.to, effect.message))
             elif effect not in self._in_flight:
                 ticket = next(_tickets)
                 self._tickets[ticket] = effect
-                self._in_flight[effect] = ticket, desk.performer.start(self.name, effect, partial(self._report, ticket))
+                self._in_flight[effect] = (
+                    ticket,
+                    context.executor.start(self.address, effect, partial(self._report, ticket)),
+                )
         self._sent = sent
 
     def _report(self, ticket: int, result: Result) -> None:
-        self._desk.post(Letter(self._desk.account, self.name, Outcome(ticket, result)))
+        self._context.post(Envelope(self._context.account, self.address, Outcome(ticket, result)))

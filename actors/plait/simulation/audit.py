@@ -4,25 +4,26 @@ from collections import deque
 
 import msgspec
 
-from plait.runtime.dispatch import Running
-from plait.simulation.invariants import Watch, require
-from plait.simulation.model import own_file
-from plait.system.cast import cast
+from plait.core.actor_factory import create_core
+from plait.core.addresses import Address
+from plait.runtime.dispatcher import PlanActors
+from plait.simulation.fake_model import own_file
+from plait.simulation.invariants import PlanMonitor, require
 from plait_protocol.events import Event, decode_event
 from plait_protocol.fold import fold_plan
 
 
-def audit_actors(running: Running) -> None:
+def audit_actors(running: PlanActors) -> None:
     """Each live actor is just what its part of the log folds to."""
     for name, actor in running.actors.items():
-        rebuilt = cast(name, running.tenure.charter)
-        for event in running.tenure.heard_by(name, 0):
+        rebuilt = create_core(name, running.session.context)
+        for event in running.session.heard_by(name, 0):
             if event.seq <= actor.shell.cursor:
                 rebuilt.apply(event)
-        require(_same(rebuilt, actor.shell.core, set()), f"the folded log equals the live state of {name}")
+        require(_same(rebuilt, actor.shell.core, set()), f"the folded log equals the live state of {name.name}")
 
 
-def audit_plan(watch: Watch, events: list[Event]) -> None:
+def audit_plan(watch: PlanMonitor, events: list[Event]) -> None:
     report, site = watch.report, watch.site
     stored = fold_plan(decode_event(msgspec.json.encode(event)) for event in events)
     require(stored and stored.report == report, "the stored log folds to the live records")
@@ -38,14 +39,14 @@ def audit_plan(watch: Watch, events: list[Event]) -> None:
         return
     require(all(subtask.status in ("done", "error") for subtask in report.subtasks), "every subtask has joined")
     require(all(approval.status != "pending" for approval in report.approvals), "no approval outlives its subtask")
-    kept_for_a_person = {f"case/{conflict.case}" for conflict in report.conflicts if report.plan.status == "error"}
-    kept_for_a_person |= {f"subtask/{subtask.id}" for subtask in report.subtasks if subtask.id in watch.unsealed}
-    require(site.claims.keys() <= kept_for_a_person, f"no worktree is leaked: {sorted(site.claims)}")
+    kept_for_a_person = {Address.case(conflict.case) for conflict in report.conflicts if report.plan.status == "error"}
+    kept_for_a_person |= {Address.subtask(subtask.id) for subtask in report.subtasks if subtask.id in watch.unsealed}
+    require(site.claims.keys() <= kept_for_a_person, f"no worktree is leaked: {list(site.claims)}")
     if report.plan.status == "done":
         _audit_done(watch)
 
 
-def _audit_pause(watch: Watch) -> None:
+def _audit_pause(watch: PlanMonitor) -> None:
     report, waiting_for = watch.report, watch.report.plan.waiting_for
     asked = any(approval.status == "pending" for approval in report.approvals)
     pending = [conflict for conflict in report.conflicts if conflict.resolution == "pending"]
@@ -57,12 +58,15 @@ def _audit_pause(watch: Watch) -> None:
     )
 
 
-def _audit_done(watch: Watch) -> None:
+def _audit_done(watch: PlanMonitor) -> None:
     report, site = watch.report, watch.site
     plan = report.plan
     require(all(conflict.resolution != "pending" for conflict in report.conflicts), "done means no open conflict")
     if plan.check_command:
-        require(plan.check == "passed" and plan.commit in watch.passed, "done means that this very commit was checked")
+        require(
+            plan.check == "passed" and (plan.check_command, plan.commit) in watch.passed,
+            "done means that this very commit was checked",
+        )
     else:
         require("UNCHECKED" in plan.summary, "a plan with no check says so")
     require(all(subtask.output for subtask in report.subtasks if not subtask.reason), "an empty reply is no answer")

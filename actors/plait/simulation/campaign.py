@@ -17,16 +17,16 @@ from typing import get_args
 import hypothesis
 from msgspec.structs import replace
 
-from plait.agent import tools
-from plait.agent.personas import personas
-from plait.coordinator import graph
-from plait.simulation.drawing import scenarios
+from plait.core.agent import tools
+from plait.core.agent.personas import personas
+from plait.core.plan import validation
+from plait.simulation.generate import scenarios
 from plait.simulation.invariants import Invariant
 from plait.simulation.scenario import FaultKind, Scenario
 from plait.simulation.shrinking import shrunk
 from plait.simulation.timeline import timeline
 from plait.simulation.world import World, play
-from plait_protocol.errors import PlaitError, UsageError
+from plait_protocol.errors import PlaitError
 from plait_protocol.events import EVENT_TYPES, AiAgentRound, ConversationCreated, ConversationDeleted, PlanApplied
 from plait_protocol.settings import Settings
 from plait_protocol.values import Plan
@@ -89,8 +89,8 @@ def simulate(
 
     With `invariants` it runs in this process, unless `workers` says otherwise; they must then be importable.
     """
-    if plan and (faults := graph.validate(plan, personas(settings.personas if settings else {}), tools.ALL)):
-        raise UsageError("\n  ".join(["The plan is not valid:", *map(str, faults)]))
+    if plan:
+        validation.require_valid(plan, personas(settings.personas if settings else {}), tools.ALL)
     if settings:
         check, price = "check" if settings.check is None else settings.check, settings.prices.get(settings.model)
         settings = replace(settings, model="simulated", check=check, prices={"simulated": price} if price else {})

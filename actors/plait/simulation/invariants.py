@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from plait.simulation.model import COMMANDS, own_file
-from plait.simulation.repository import marked
-from plait.simulation.site import Site
-from plait_protocol import effects as fx
+from plait.core import effects as fx
+from plait.core.addresses import Address
+from plait.core.plan import machines
+from plait.simulation.fake_model import COMMANDS, own_file
+from plait.simulation.fake_repository import marked
+from plait.simulation.fake_workspace import FakeWorkspace
 from plait_protocol import events as e
-from plait_protocol import machines
-from plait_protocol.audience import actor_of
 from plait_protocol.fold import PlanFold
 from plait_protocol.records import Report
 
@@ -29,18 +29,22 @@ def require(holds: object, rule: str) -> None:
         raise Violation(rule)
 
 
-class Watch:
+class PlanMonitor:
     """Watches one plan."""
 
-    def __init__(self, opened: e.PlanOpened, site: Site, everyone: Sequence["Watch"], own: Sequence[Invariant]) -> None:
+    def __init__(
+        self, opened: e.PlanOpened, site: FakeWorkspace, everyone: Sequence["PlanMonitor"], own: Sequence[Invariant]
+    ) -> None:
         self.fold, self.site, self._everyone, self._own = PlanFold(opened), site, everyone, own
         self.report = self.fold.report
-        self.seated: set[str] = set()
+        self.users_settings = site.job.settings  # what their file says now
+        self._rules = self.users_settings.allow  # and the rules that it had when they last started or resumed
+        self.has_slot: set[str] = set()
         self.calling: set[str] = set()
         self.resuming = False  # set while the user's resume is being decided
         self.ever_reopened = False
         self.unsealed: set[str | None] = set()
-        self.passed: set[str | None] = set()
+        self.passed: set[tuple[str, str | None]] = set()
         self.edits: dict[str | None, list[str]] = {}  # each subtask's completed edits of its own file
         self._worktrees: set[str] = set()  # their holders
         self._started: dict[str, e.AiToolCallStarted] = {}
@@ -64,7 +68,7 @@ class Watch:
         for invariant in self._own:
             invariant(event, self.report)
 
-    def effect(self, actor: str, effect: fx.Effect) -> None:
+    def effect(self, actor: Address, effect: fx.Effect) -> None:
         match effect:
             case fx.CallModel(agent):
                 self._once(agent, effect.number, "no model call is made twice")
@@ -75,14 +79,20 @@ class Watch:
                 limits = self.fold.settings.limits
                 self._within(lambda watch: watch.calling, limits.conversation_calls, limits.system_calls, "model calls")
             case fx.RunCommand(holder, by_user=False):
-                self._once(holder, self._started[holder].seq, "no command runs twice")
-                self._require_approval(holder, effect.command)
-            case fx.UseTool(holder) | fx.Seal(holder) | fx.OpenWorktree(holder) | fx.ReleaseWorktree(holder):
-                require(actor_of(holder) == actor, "an actor touches only its own worktree")
+                self._once(holder.name, self._started[holder.name].seq, "no command runs twice")
+                self._require_approval(holder.name, effect.command)
+            case fx.UseTool(holder) | fx.CommitWorktree(holder) | fx.OpenWorktree(holder) | fx.ReleaseWorktree(holder):
+                require(holder.actor == actor, "an actor touches only its own worktree")
+
+    def resumed(self, retry: bool) -> None:
+        """One resume is enough."""
+        self._rules = self.users_settings.allow
+        require(not self.fold.stopping, "a resume leaves no stop behind")
+        require(not (retry and any(s.status == "error" for s in self.report.subtasks)), "--retry puts back what failed")
 
     def let_go(self) -> None:
         """The plan has no owner, so it holds no permit."""
-        self.seated.clear()
+        self.has_slot.clear()
         self.calling.clear()
 
     def _plan_event(self, event: e.Event) -> None:
@@ -100,7 +110,7 @@ class Watch:
             case e.SubtaskAssigned():
                 self._assigned(event)
             case e.AiSubFlowCompleted() | e.AiSubFlowCancelled():
-                self.seated.discard(f"subtask/{event.subtask_id}")
+                self.has_slot.discard(Address.subtask(event.subtask_id).name)
                 if event.commit:
                     kept = list(trees[event.commit].get(own_file(event.subtask_id or ""), ()))
                     require(
@@ -111,7 +121,7 @@ class Watch:
             case e.WorkLanded():
                 require(not marked(trees[event.commit]), "no conflict marker reaches the plan branch")
             case e.CheckFinished(passed=True):
-                self.passed.add(event.commit)
+                self.passed.add((event.command, event.commit))
             case e.AiConflictDetected(conflict_type="semantic"):
                 self._blamed(event)
             case e.PlanTakenUp():
@@ -161,15 +171,15 @@ class Watch:
             case e.AgentStarted():
                 self._rounds[agent] = 0
             case e.AgentResumed() if event.subtask_id is not None:
-                self.seated.add(agent)
+                self.has_slot.add(agent)
                 limits = self.fold.settings.limits
                 self._within(
-                    lambda watch: watch.seated, limits.conversation_subtasks, limits.system_subtasks, "subtasks"
+                    lambda watch: watch.has_slot, limits.conversation_subtasks, limits.system_subtasks, "subtasks"
                 )
             case e.AgentSuspended():
-                self.seated.discard(agent)
+                self.has_slot.discard(agent)
             case e.WorktreeOpened(path):
-                others = (self.site.claims.get(holder) for holder in self._worktrees if holder != agent)
+                others = (self.site.claims.get(Address.parse(holder)) for holder in self._worktrees if holder != agent)
                 require(path not in others, "no two share a worktree")
                 self._worktrees.add(agent)
             case e.WorktreeReleased():
@@ -184,14 +194,14 @@ class Watch:
 
     def _require_approval(self, agent: str, command: str) -> None:
         settings = self.fold.settings
-        ruled = any(command.startswith(rule) for rule in settings.allow)
+        ruled = any(command.startswith(rule) for rule in self._rules)
         require(command != COMMANDS["forbidden_command"] or ruled, "a denied command never runs")
         needs_none = command == COMMANDS["safe_command"] or settings.yes or ruled
         allowed = needs_none or agent in self._approved or (agent, command) in self._trusted
         require(allowed, "no call that needs approval runs without its own subtask's")
         self._approved.discard(agent)
 
-    def _within(self, held: Callable[["Watch"], set[str]], conversation: int, system: int, what: str) -> None:
+    def _within(self, held: Callable[["PlanMonitor"], set[str]], conversation: int, system: int, what: str) -> None:
         own = self.report.plan.conversation_id
         require(
             sum(len(held(watch)) for watch in self._everyone) <= system, f"the system's {what} are within the limit"

@@ -50,6 +50,7 @@ FaultKind = Literal[
     "cancel_subtask",
     "tell",
     "top_up",
+    "revoke_rule",
     "outage",
     "empty_reply",
     "refusal",

@@ -7,22 +7,24 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from plait.budget_pool.core import BudgetPool
+from plait.core import effects as fx
+from plait.core.addresses import POOL, Address
+from plait.core.budget_pool.core import BudgetPool
+from plait.core.messages import ActorCommand, Reopen
+from plait.core.plan import lifecycle
+from plait.core.plan.context import PlanContext
+from plait.core.plan.lifecycle import Deliver, FinishStop, Release, Step, TakeUp
 from plait.runtime import streams
-from plait.runtime.dispatch import Dispatch
-from plait.runtime.tenure import Tenure
+from plait.runtime.dispatcher import Dispatcher
+from plait.runtime.session import PlanSession
 from plait.simulation.audit import audit_actors, audit_plan
-from plait.simulation.invariants import Invariant, Violation, Watch, require
+from plait.simulation.fake_runtime import Crash, FakeRuntime, Killed, MemoryLog
+from plait.simulation.fake_user import User
+from plait.simulation.fake_workspace import FakeWorkspace
+from plait.simulation.invariants import Invariant, PlanMonitor, Violation, require
 from plait.simulation.scenario import Job, Scenario
-from plait.simulation.site import Site
-from plait.simulation.stage import Crash, Killed, MemoryLog, Stage
-from plait.simulation.user import User
-from plait.system.cast import addressee, cast
-from plait_protocol import effects as fx
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
-from plait_protocol.messages import COORDINATOR, POOL, Charter, Order, Reopen
-from plait_protocol.settings import Settings
 from plait_protocol.values import Plan
 
 STEPS_PER_SUBTASK = 1500  # far beyond any run that ends
@@ -31,12 +33,13 @@ STEPS_PER_SUBTASK = 1500  # far beyond any run that ends
 class World:
     def __init__(self, scenario: Scenario, invariants: Sequence[Invariant] = ()) -> None:
         self.scenario, self._invariants = scenario, invariants
-        self.stage, self.log = Stage(scenario), MemoryLog(self._observe)
-        self.watches: list[Watch] = []
-        self.in_flight: dict[object, tuple[Watch, fx.Effect]] = {}
-        self._by_plan: dict[str | None, Watch] = {}
+        self.stage, self.log = FakeRuntime(scenario), MemoryLog(self._observe)
+        self.watches: list[PlanMonitor] = []
+        self.in_flight: dict[object, tuple[PlanMonitor, fx.Effect]] = {}
+        self._by_plan: dict[str | None, PlanMonitor] = {}
         self._budgets: dict[str, int] = {}  # the highest ever asked for, since a top-up may arrive late
         self._owned: set[str] = set()
+        self._after_stop: dict[str, Callable[[], None]] = {}  # the resumes that wait for a stop to end
         self._last_seq = 0
         self._broken: BaseException | None = None
         self._user = User(self)
@@ -52,7 +55,7 @@ class World:
                 raise self._broken
             require(self.stage.steps < limit, "every plan comes to rest")
         require(not self.in_flight, "no effect is left in flight")
-        for running in self._dispatch.plans.values():
+        for running in self._dispatcher.plans.values():
             audit_actors(running)
         for watch in self.watches:
             audit_plan(watch, self.log.read(streams.of_plan(watch.report.plan.id)))
@@ -69,29 +72,46 @@ class World:
 
     # What the user can do
 
-    def order(self, watch: Watch, order: Order) -> None:
+    def send(self, watch: PlanMonitor, command: ActorCommand) -> None:
         plan_id = watch.report.plan.id
-        self.stage.notes.append((self.stage.time, f"USER to {plan_id}: {order}"))
-        self.stage.struck[f"user_{type(order).__name__.lower()}"] += 1
-        with suppress(PlaitError):  # a refusal is a fine answer to a late or silly order
-            if plan_id in self._owned:
-                self._dispatch.ask(plan_id, addressee(order, watch.report), order, lambda refusal: None)
-            else:
-                Tenure(self.log, plan_id).obey_at_rest(addressee(order, watch.report), order, cast, self.stage.time)
+        self.stage.notes.append((self.stage.time, f"USER to {plan_id}: {command}"))
+        self.stage.struck[f"user_{type(command).__name__.lower()}"] += 1
+        with suppress(PlaitError):  # a refusal is a fine answer to a late or silly command
+            for step in lifecycle.command_steps(watch.fold, command, running=plan_id in self._owned):
+                self._take(watch, step)
 
-    def resume(self, watch: Watch, retry: bool = False, **flags: Any) -> None:
-        plan_id = watch.report.plan.id
-        if plan_id in self._owned:
-            return
-        self.stage.notes.append((self.stage.time, f"USER resumes {plan_id}" + " with --retry" * retry))
-        watch.resuming = True
-        with suppress(PlaitError):  # too late for a retry, so this is a plain resume
-            Tenure(self.log, plan_id).obey_at_rest(COORDINATOR, Reopen(retry), cast, self.stage.time)
-        watch.resuming = False
-        if not watch.report.ended:
-            self._take_up(watch, replace(watch.fold.settings, budget=watch.report.tokens.budget, **flags))
+    def resume(self, watch: PlanMonitor, retry: bool = False, **flags: Any) -> None:
+        """`flags` stand over the plan's settings."""
+        plan_id, fold = watch.report.plan.id, watch.fold
+        self.stage.notes.append((self.stage.time, f"USER resumes {plan_id}{' with --retry' * retry} {flags or ''}"))
+        settings = replace(lifecycle.reloaded_settings(fold, watch.users_settings), **flags)
+        running, only_budget = plan_id in self._owned, flags.keys() == {"budget"}
+        with suppress(PlaitError):  # it is running already
+            step = lifecycle.resume_step(fold, settings, retry=retry, only_budget=only_budget, running=running)
+            self._take(watch, step)
+            if isinstance(step, Release):
+                self.resume(watch, retry, **flags)
+            elif isinstance(step, FinishStop):
+                self._after_stop[plan_id] = partial(self.resume, watch, retry, **flags)
+            elif isinstance(step, TakeUp):
+                watch.resumed(retry)
 
-    def raised_budget(self, watch: Watch, by: int) -> int:
+    def _take(self, watch: PlanMonitor, step: Step) -> None:
+        plan_id, now = watch.report.plan.id, self.stage.time
+        match step:
+            case Deliver(to, command) if plan_id in self._owned:
+                self._dispatcher.ask(plan_id, to, command, lambda refusal: None)
+            case Deliver(to, command):
+                PlanSession(self.log, plan_id).decide_at_rest(to, command, now)
+            case Release():
+                watch.let_go()
+                self._release(watch)
+            case TakeUp(settings, reopen):
+                self._take_up(watch, e.PlanTakenUp(settings, standing_rules=watch.users_settings.allow), reopen)
+            case FinishStop(taken_up, reopen):
+                self._take_up(watch, taken_up, reopen)
+
+    def raised_budget(self, watch: PlanMonitor, by: int) -> int:
         plan_id = watch.report.plan.id
         self._budgets[plan_id] = max(self._budgets.get(plan_id, 0), watch.report.tokens.budget) + by
         return self._budgets[plan_id]
@@ -99,11 +119,11 @@ class World:
     # The process
 
     def _boot(self) -> None:
-        self._dispatch = Dispatch(self.stage, cast, BudgetPool, self._on_crash)
-        self.stage.deliver = self._dispatch.deliver
+        self._dispatcher = Dispatcher(self.stage, self._on_crash)
+        self.stage.deliver = self._dispatcher.deliver
 
     def _submit(self, plan_id: str, job: Job) -> None:
-        site = Site(job, self.stage.strikes)
+        site = FakeWorkspace(job, self.stage.strikes)
         opened = e.PlanOpened(
             request="Do the simulated work",
             user_message_id=f"{plan_id}-request",
@@ -113,29 +133,35 @@ class World:
             conversation_id=f"talk{job.conversation}",
             plan_id=plan_id,
         )
-        self._by_plan[plan_id] = watch = Watch(opened, site, self.watches, self._invariants)
+        self._by_plan[plan_id] = watch = PlanMonitor(opened, site, self.watches, self._invariants)
         self.watches.append(watch)
         self.log.append([opened])
-        self._take_up(watch, job.settings)
+        self._take_up(watch, e.PlanTakenUp(job.settings, standing_rules=job.settings.allow), None)
 
-    def _take_up(self, watch: Watch, settings: Settings) -> None:
-        plan = watch.report.plan
-        self.log.append(
-            [e.PlanTakenUp(settings, at=self.stage.time, conversation_id=plan.conversation_id, plan_id=plan.id)]
-        )
-        self._owned.add(plan.id)
-        self._dispatch.open(self.log, plan.id, _Performer(self, watch), partial(self._ended, watch))
+    def _take_up(self, watch: PlanMonitor, taken_up: e.PlanTakenUp, reopen: Reopen | None) -> None:
+        plan_id, watch.resuming = watch.report.plan.id, True
+        goes_on = PlanSession(self.log, plan_id).take_up(taken_up, reopen, self.stage.time)
+        watch.resuming = False
+        if goes_on:
+            self._owned.add(plan_id)
+            self._dispatcher.open(self.log, plan_id, _Performer(self, watch), partial(self._ended, watch))
 
-    def release(self, watch: Watch) -> None:
-        for running in self._dispatch.plans.values():
-            if running.tenure.charter.plan_id == watch.report.plan.id:
+    def _release(self, watch: PlanMonitor) -> None:
+        for running in self._dispatcher.plans.values():
+            if running.session.context.plan_id == watch.report.plan.id:
                 audit_actors(running)
-        self._dispatch.close(watch.report.plan.id)
+        self._dispatcher.close(watch.report.plan.id)
         self._owned.discard(watch.report.plan.id)
 
-    def _ended(self, watch: Watch, _: PlaitError | None) -> None:
+    def _ended(self, watch: PlanMonitor, _: PlaitError | None) -> None:
+        def release() -> None:
+            if watch.report.ended:  # and was not taken up again meanwhile
+                self._release(watch)
+                if (resume := self._after_stop.pop(watch.report.plan.id, None)) and not watch.fold.stopping:
+                    resume()
+
         watch.let_go()
-        self.stage.later(0, partial(self.release, watch))
+        self.stage.later(0, release)
 
     def _killed(self) -> None:
         for watch, effect in self.in_flight.values():
@@ -143,17 +169,18 @@ class World:
         self.in_flight.clear()
         self.stage.wipe()
         self._owned.clear()
+        self._after_stop.clear()
         self._boot()
         for watch in self.watches:
             watch.let_go()
             if not watch.report.ended:
                 self.stage.later(self.stage.jitter() * 2, partial(self._resume_after_kill, watch), outside=True)
 
-    def _resume_after_kill(self, watch: Watch) -> None:
+    def _resume_after_kill(self, watch: PlanMonitor) -> None:
         if not watch.report.ended:
             self.resume(watch, **self._user.flags(watch))
 
-    def _on_crash(self, actor: str, charter: Charter | None, error: BaseException) -> None:
+    def _on_crash(self, actor: Address, context: PlanContext | None, error: BaseException) -> None:
         if actor == POOL:
             for watch in self.watches:
                 watch.let_go()
@@ -171,19 +198,24 @@ class World:
         self._user.observe(watch, event)
 
     def _audit_pool(self) -> None:
-        if actor := self._dispatch.pool.actors.get(POOL):
+        if actor := self._dispatcher.pool.actors.get(POOL):
             pool = actor.shell.core
             assert isinstance(pool, BudgetPool)
-            require(pool.accounts.keys() <= self._dispatch.plans.keys(), "an ended plan keeps no account")
-            holdings = [holding for account in pool.accounts.values() for holding in account.holdings.values()]
-            require(not any(holding.seated or holding.calling for holding in holdings), "whoever waits holds no permit")
+            require(pool.accounts.keys() <= self._dispatcher.plans.keys(), "an ended plan keeps no account")
+            allocations = [
+                allocation for account in pool.accounts.values() for allocation in account.allocations.values()
+            ]
+            require(
+                not any(allocation.has_slot or allocation.calling for allocation in allocations),
+                "whoever waits holds no permit",
+            )
 
 
 class _Performer:
-    def __init__(self, world: World, watch: Watch) -> None:
+    def __init__(self, world: World, watch: PlanMonitor) -> None:
         self._world, self._watch, self._stage = world, watch, world.stage
 
-    def start(self, actor: str, effect: fx.Effect, done: Callable[[fx.Result], None]) -> Callable[[], None]:
+    def start(self, actor: Address, effect: fx.Effect, done: Callable[[fx.Result], None]) -> Callable[[], None]:
         stage, watch, in_flight, handle = self._stage, self._watch, self._world.in_flight, object()
         watch.effect(actor, effect)
         in_flight[handle] = watch, effect
@@ -210,7 +242,7 @@ class _Performer:
         return cancel
 
 
-def _half_done(stage: Stage, watch: Watch, effect: fx.Effect) -> None:
+def _half_done(stage: FakeRuntime, watch: PlanMonitor, effect: fx.Effect) -> None:
     """An effect that is cut off may have happened all the same."""
     if isinstance(effect, fx.RunCommand):
         stage.struck["interrupted_command"] += 1
@@ -218,8 +250,8 @@ def _half_done(stage: Stage, watch: Watch, effect: fx.Effect) -> None:
         watch.site.perform(effect)
 
 
-def _unplanned(actor: str, error: BaseException) -> Violation:
-    violation = Violation(f"no actor crashes by itself, but {actor} raised {error!r}")
+def _unplanned(actor: Address, error: BaseException) -> Violation:
+    violation = Violation(f"no actor crashes by itself, but {actor.name} raised {error!r}")
     violation.__cause__ = error
     return violation
 

@@ -9,16 +9,16 @@ from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
+from plait.runtime.subscriptions import Subscription
 from plait.system.api import System
-from plait.system.following import Subscription
 from plait_protocol.errors import CLOSED, PlaitError
 from plait_protocol.records import Report
 
 if TYPE_CHECKING:
     import openai
 
+    from plait.adapters.tools.host import Tool
     from plait.system.engine import Engine
-    from plait.system.tools import Tool
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -61,6 +61,7 @@ class AsyncSystem:
         self._closing: asyncio.Task[None] | None = None
 
     settings = _threaded(System.settings)
+    send = _threaded(System.send)
     submit = _threaded(System.submit)
     draft = _threaded(System.draft)
     merge = _threaded(System.merge)
@@ -95,15 +96,15 @@ class AsyncSystem:
         """The plan's report once it has ended, waits for a person, or has no owner. Or else raises `TimeoutError`."""
         abandoned = threading.Event()
         try:
-            return await self._run(partial(self.sync._wait, plan_id, timeout, abandoned))
+            return await self._run(partial(self.sync._service.wait, plan_id, timeout, abandoned))
         finally:
             abandoned.set()
 
     @asynccontextmanager
     async def permit(self, conversation_id: str = "host") -> AsyncIterator[None]:
         """Waits for, and holds, the permit for one model call of the host's own."""
-        # Preparing may start the engine, which is slow. Nothing is claimed until `with`, which cannot be cancelled.
-        with await self._run(partial(self.sync._prepare_claim, conversation_id)) as granted:
+        # Preparing may start the engine, which is slow. Nothing is requested until `with`, which cannot be cancelled.
+        with await self._run(partial(self.sync._prepare_permit, conversation_id)) as granted:
             await asyncio.wrap_future(granted)
             yield
 

@@ -1,284 +1,184 @@
-"""Starting plans, and getting an order to one wherever it is: running here, running elsewhere, or at rest."""
+"""Starts plans, and gets a command to one wherever it is: running here, running in another process, or at rest."""
 
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
-from plait import config
+from plait.adapters.project import Project
+from plait.core.addresses import COORDINATOR
+from plait.core.effects import Checked
+from plait.core.messages import Reopen, Stop
+from plait.core.plan import lifecycle
+from plait.core.plan.lifecycle import Deliver, FinishStop, Release, Step, TakeUp, Tidy
 from plait.runtime import streams
-from plait.runtime.dispatch import NotRunning
+from plait.runtime.dispatcher import NotRunning
 from plait.runtime.journal import Journal
-from plait.runtime.ownership import Deed
-from plait.runtime.sockets import forward
-from plait.runtime.tenure import Tenure
-from plait.system import delivery
-from plait.system.archive import Archive, new_id
-from plait.system.by_hand import resolution_by_hand
-from plait.system.cast import addressee, cast
-from plait.system.housekeeping import tidy
-from plait.system.intake import MAX_REQUEST, Intake
-from plait.system.keeper import Keeper
-from plait.workspace.branches import Branches
-from plait.workspace.project import Project
+from plait.runtime.plan_lock import PlanLock
+from plait.runtime.session import PlanSession, storable
+from plait.server.command_socket import forward
+from plait.system import config, delivery
+from plait.system.cleanup import tidy
+from plait.system.intake import Intake
+from plait.system.manual_resolution import resolution
+from plait.system.plan_runner import PlanRunner
+from plait.system.record_store import RecordStore
 from plait_protocol import commands as c
 from plait_protocol import events as e
-from plait_protocol.effects import Checked
-from plait_protocol.errors import PlaitError, UsageError
+from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold
-from plait_protocol.messages import COORDINATOR, Decide, Order, Reopen, SetBudget, Stop
-from plait_protocol.records import Report
 from plait_protocol.settings import Settings
-from plait_protocol.values import Plan, SubtaskSpec, ToolSpec
+from plait_protocol.values import Plan
 
 PATIENCE = 30  # seconds to wait for a plan that another process holds without running it
 
+Steps = Callable[[PlanFold, bool], list[Step]]  # from the plan's fold, and whether it is running here
 
-class Control:
-    def __init__(self, project: Project, archive: Archive, keeper: Keeper, tools: tuple[ToolSpec, ...]) -> None:
-        self._project, self._archive, self.keeper = project, archive, keeper
-        self.intake = Intake(project, archive, tools, keeper.models)
-        self.closing = False
+
+class PlanControl:
+    def __init__(self, project: Project, store: RecordStore, runner: PlanRunner) -> None:
+        self._project, self._store, self.runner = project, store, runner
+        self._intake = Intake(project, store, runner.extra_tools, runner.models)
+        self._closing = False
         self._opening = threading.Lock()  # so that two submissions do not both create one conversation
 
-    # Starting
+    def end_waits(self) -> None:
+        """The system is closing, so calls that wait for a permit or a draft must give up."""
+        self.runner.permits.close()
+        self._closing = True
 
     def submit(self, command: c.Submit | c.MergeBranches, settings: Settings, journal: Journal | None = None) -> str:
         """With a `journal` of its own, the plan is a dry run."""
-        intake, warnings = self.intake, list[str]()
-        submit = command if isinstance(command, c.Submit) else c.Submit(base=command.base)
-        conversation_id, plan = submit.conversation_id or new_id(), submit.plan
-        if len(submit.request) > MAX_REQUEST:
-            raise UsageError(f"The request has {len(submit.request)} characters, and the limit is {MAX_REQUEST}.")
-        if plan and any(spec.commit for spec in plan.subtasks):
-            raise UsageError("A plan cannot name commits. Merge existing work with `plait merge`.")
-        if isinstance(command, c.Submit) and not (plan or submit.request.strip()):
-            raise UsageError('Say what to do, as in: plait run "Add CSV export", or give a plan file with --plan.')
         with self._opening:
-            conversation = self._archive.conversation(conversation_id) if submit.conversation_id else None
-            base = intake.base(submit.base, conversation)
-            if isinstance(command, c.MergeBranches):
-                plan, warnings = intake.branches(command.branches, base)
-            if plan:
-                intake.validate(plan, settings)
-            taken_up = intake.taking_up(settings, plan, base)
-            if plan is None or any(spec.needs_model for spec in plan.subtasks):
-                self.keeper.preload(taken_up)
-            request = submit.request.strip() or (
-                plan and (plan.request or "; ".join(s.goal for s in plan.subtasks)[:2000])
-            )
-            draft = e.PlanOpened(
-                request=request or "",
-                user_message_id=submit.user_message_id or new_id(),
-                base=base,
-                plan=plan,
-                warnings=tuple(warnings),
-                dry_run=journal is not None,
-                conversation_id=conversation_id,
-                plan_id=self._unused_plan_id(),
-            )
-            events = intake.opening(draft, conversation, taken_up)
-            opened = next(event for event in events if isinstance(event, e.PlanOpened))
-            fold, journal = PlanFold(opened), journal or self._archive.journal
-            if self._project.repository and plan:
-                Branches(self._project.repository, fold.report.plan.id).pin(
-                    *(s.commit for s in plan.subtasks if s.commit)
-                )
-            with self._held(fold.report.plan.id) as deed:
-                self._take_up(fold, deed, journal, taken_up, events)
-        return fold.report.plan.id
+            events, taken_up = self._intake.open(command, settings, self.runner.preload, dry_run=journal is not None)
+            plan_id, journal = taken_up.plan_id or "", journal or self._store.journal
+            with self._locked(plan_id) as lock:
+                journal.append([*events, storable(taken_up)])
+                self.runner.run(journal, taken_up, lock)
+        return plan_id
 
     def draft(self, submit: c.Submit, settings: Settings) -> tuple[Plan, int]:
         """The plan that a request would get, and the tokens that planning it took. The journal keeps none of it."""
         if submit.plan:
-            self.intake.validate(submit.plan, settings)
+            self._intake.validate(submit.plan, settings)
             return submit.plan, 0
         with tempfile.TemporaryDirectory(prefix="plait-") as scratch:
-            journal, keeper, plan_id = Journal.open(Path(scratch)), self.keeper, ""
+            journal, plan_id = Journal.open(Path(scratch)), ""
             try:
-                plan_id, stirred = self.submit(submit, settings, journal), threading.Event()
-                journal.watchers.add(stirred.set)
-                while not isinstance(last := next(journal.newest(streams.of_plan(plan_id))), e.AiCompleted):
-                    if isinstance(last, e.AiPlanPaused):
-                        keeper.ask(plan_id, COORDINATOR, Stop(f"it would wait for {last.waiting_for[0]}"))
-                    if self.closing:
-                        raise PlaitError("This system was closed before the plan was drafted.")
-                    if stirred.wait(0.2):
-                        stirred.clear()
-                    elif failure := keeper.failures.get(plan_id):
-                        raise failure
+                plan_id = self.submit(submit, settings, journal)
+                ending = self._wait_for_draft(journal, plan_id)
                 events = journal.read(streams.of_plan(plan_id))
             finally:
-                keeper.release(plan_id)
+                self.runner.release(plan_id)
                 journal.close()
-        if last.status == "error":
-            raise PlaitError(f"Planning failed: {last.reason}. {last.detail}".strip())
+        if ending.status == "error":
+            raise PlaitError(f"Planning failed: {ending.reason}. {ending.detail}".strip())
         tokens = sum(event.usage.total for event in events if isinstance(event, e.ModelCallEnded))
         return next(event.plan for event in events if isinstance(event, e.AiPlanCreated)), tokens
 
     def resume(self, command: c.Resume, current: Settings) -> None:
         """`current` are the settings that a new plan would get."""
-        plan_id, keeper = command.plan_id or "", self.keeper
 
-        def overlay(stored: Settings) -> Settings:
-            return config.overlay(stored, command.settings, "Settings")
+        def steps(fold: PlanFold, running: bool) -> list[Step]:
+            settings = config.with_flags(lifecycle.reloaded_settings(fold, current), command.settings)
+            only_budget = command.settings.keys() == {"budget"}
+            return [
+                lifecycle.resume_step(fold, settings, retry=command.retry, only_budget=only_budget, running=running)
+            ]
 
-        def here() -> bool:
-            fold = self._archive.fold(plan_id)
-            settings, only_budget = overlay(fold.settings), command.settings.keys() == {"budget"}
-            if only_budget and not command.retry and not fold.report.ended:
-                keeper.ask(plan_id, COORDINATOR, SetBudget(settings.budget))
-                return True
-            if not (fold.report.paused or fold.report.ended):
-                raise PlaitError(f"Plan {plan_id} is already running. Follow it with `plait events --follow`.")
-            keeper.release(plan_id)
-            return False
+        while isinstance(step := self._reach(command.plan_id or "", command, steps), Release | FinishStop):
+            if isinstance(step, FinishStop) and self._store.fold(command.plan_id).stopping:
+                return  # it crashed again, or this system is closing
 
-        def at_rest(deed: Deed) -> None:
-            fold, journal = self._archive.fold(plan_id), self._archive.journal
-            report = fold.report
-            if report.plan.status == "done" and not (
-                command.retry and any(s.status == "error" for s in report.subtasks)
-            ):
-                tidy(self._project, journal, plan_id)
-                return
-            taken_up = self.intake.taking_up(overlay(_refreshed(fold, current)), _still_to_do(fold))
-            Tenure(journal, plan_id).obey_at_rest(COORDINATOR, Reopen(command.retry), cast, time.time())
-            if not self._archive.fold(plan_id).report.ended:
-                self._take_up(fold, deed, journal, taken_up, [])
+    def steer(self, plan_id: str, command: c.Cancel | c.Tell | c.Approve | c.Deny | c.Resolve) -> None:
+        def steps(fold: PlanFold, running: bool) -> list[Step]:
+            for_actor = resolution(self._project, fold.report, command) if isinstance(command, c.Resolve) else command
+            return lifecycle.command_steps(fold, for_actor, running=running)
 
-        self._reach(plan_id, command, here, at_rest)
+        self._reach(plan_id, command, steps)
 
-    # Orders
-
-    def order(self, plan_id: str, command: c.Cancel | c.Tell | c.Approve | c.Deny | c.Resolve) -> None:
-        def prepared() -> tuple[str, Order]:
-            report = self._archive.fold(plan_id).report
-            order = self._decision(command, report) if isinstance(command, c.Resolve) else command
-            return addressee(order, report), order
-
-        def here() -> bool:
-            self.keeper.ask(plan_id, *prepared())
-            return True
-
-        def at_rest(deed: Deed) -> None:
-            journal = self._archive.journal
-            Tenure(journal, plan_id).obey_at_rest(*prepared(), cast, time.time())
-            if isinstance(command, c.Cancel) and command.subtask_id is None:  # its work must get onto its branches
-                fold = self._archive.fold(plan_id)
-                stored = replace(fold.settings, budget=fold.report.tokens.budget)
-                self._take_up(fold, deed, journal, e.PlanTakenUp(stored, standing_rules=fold.standing_rules), [])
-                self.keeper.wait_until_gone(plan_id)
-
-        self._reach(plan_id, command, here, at_rest)
-
-    def apply(self, plan_id: str, squash: bool, unchecked: bool, current: Settings) -> str:
+    def apply(self, plan_id: str, command: c.Apply, current: Settings) -> str:
         repository = self._project.repository
-        delivery.deliverable(repository, self._archive.fold(plan_id).report, unchecked)
-        self.keeper.wait_until_gone(plan_id)
-        with self._held(plan_id):  # so that nobody reopens it meanwhile
-            fold = self._archive.fold(plan_id)
+        delivery.deliverable(repository, self._store.fold(plan_id).report, command.unchecked)
+        self.runner.wait_until_gone(plan_id)
+        with self._locked(plan_id):  # so that nobody reopens it meanwhile
+            fold = self._store.fold(plan_id)
             plan, settings = fold.report.plan, replace(fold.settings, providers=current.providers)
-            repository, commit = delivery.deliverable(repository, fold.report, unchecked)
+            repository, commit = delivery.deliverable(repository, fold.report, command.unchecked)
 
             def check(result: str) -> Checked:
-                workshop = self.keeper.workshop(plan, settings, self.intake.confined(settings))
-                return self.keeper.wait_for(workshop.check(result, plan.check_command))
+                return self.runner.check(plan, settings, self._intake.confined(settings), result)
 
-            result = delivery.apply(
-                repository, fold.report, commit, squash, check if plan.check_command and not unchecked else None
-            )
+            needs_check = plan.check_command and not command.unchecked
+            result = delivery.apply(repository, fold.report, commit, command.squash, check if needs_check else None)
             if not plan.applied or not repository.is_ancestor(plan.applied, result):
-                applied = e.PlanApplied(result, at=time.time(), conversation_id=plan.conversation_id, plan_id=plan_id)
-                self._archive.journal.append([applied])
+                PlanSession(self._store.journal, plan_id).commit([e.PlanApplied(result)], time.time())
         return result
 
-    def _decision(self, resolve: c.Resolve, report: Report) -> Decide:
-        conflict = next((conflict for conflict in report.conflicts if conflict.id == resolve.conflict_id), None)
-        if conflict is None:
-            raise PlaitError(f"There is no conflict {resolve.conflict_id}. `plait status` lists them.")
-        if resolve.resolution != "manual" or conflict.resolution != "pending":
-            return Decide(conflict.id, resolve.resolution)
-        return resolution_by_hand(self._project, conflict)
-
-    def _reach(
-        self, plan_id: str, command: c.Command, here: Callable[[], bool], at_rest: Callable[[Deed], None]
-    ) -> None:
-        keeper, deadline = self.keeper, time.monotonic() + PATIENCE
-        deed = Deed(self._project.state, plan_id)
+    def _reach(self, plan_id: str, command: c.Command, steps: Steps) -> Step | None:
+        """Takes the steps here, and returns the last. Or has the plan's owner in another process handle `command`."""
+        runner, deadline = self.runner, time.monotonic() + PATIENCE
         while time.monotonic() < deadline:
-            if plan_id in keeper.owned:
+            lock = PlanLock(self._project.state, plan_id)
+            if plan_id in runner.owned:
                 try:
-                    if here():
-                        return
+                    return self._take(steps, plan_id, None)
                 except NotRunning:
                     time.sleep(0.01)  # it is just being taken up, or let go
-            elif deed.acquire(0.05):
-                with deed.unless_announced():
-                    at_rest(deed)
-                return
-            elif (owner := deed.owner()) and owner.endpoint != keeper.endpoint and forward(owner, deed, command):
-                return
+            elif lock.acquire(0.05):
+                with lock.released_unless_running():
+                    return self._take(steps, plan_id, lock)
+            elif (owner := lock.owner()) and owner.endpoint != runner.endpoint and forward(owner, lock, command):
+                return None
         raise PlaitError(
             f"Plan {plan_id} is held by another process, which does not answer. Try again when it is done."
         )
 
-    # Ownership
+    def _take(self, steps: Steps, plan_id: str, lock: PlanLock | None) -> Step:
+        """With its `lock` in hand, the plan is at rest. Without, it is running here."""
+        fold, journal = self._store.fold(plan_id), self._store.journal
+        for step in steps(fold, lock is None):
+            match step:
+                case Deliver(to, command) if lock:
+                    PlanSession(journal, plan_id).decide_at_rest(to, command, time.time())
+                case Deliver(to, command):
+                    self.runner.ask(plan_id, to, command)
+                case Release():
+                    self.runner.release(plan_id)
+                case TakeUp(settings, reopen) if lock:
+                    self._take_up(plan_id, self._intake.terms(fold, settings), reopen, lock)
+                case FinishStop(taken_up, reopen) if lock:
+                    self._take_up(plan_id, taken_up, reopen, lock)
+                    self.runner.wait_until_gone(plan_id)
+                case Tidy():
+                    tidy(self._project, journal, plan_id)
+        return step
 
-    def _take_up(
-        self, fold: PlanFold, deed: Deed, journal: Journal, taken_up: e.PlanTakenUp, before: list[e.Event]
-    ) -> None:
-        plan, keeper = fold.report.plan, self.keeper
-        stamp: Mapping[str, Any] = {"at": time.time(), "conversation_id": plan.conversation_id, "plan_id": plan.id}
-        storable = replace(taken_up.settings, providers={})
-        journal.append([*before, replace(taken_up, settings=storable, **stamp)])
-        keeper.run(plan, deed, journal, taken_up.settings, taken_up.confined)
+    def _take_up(self, plan_id: str, taken_up: e.PlanTakenUp, reopen: Reopen | None, lock: PlanLock) -> None:
+        if PlanSession(journal := self._store.journal, plan_id).take_up(taken_up, reopen, time.time()):
+            self.runner.run(journal, replace(taken_up, plan_id=plan_id), lock)
+
+    def _wait_for_draft(self, journal: Journal, plan_id: str) -> e.AiCompleted:
+        changed = threading.Event()
+        journal.watchers.add(changed.set)
+        while not isinstance(last := next(journal.newest(streams.of_plan(plan_id))), e.AiCompleted):
+            if isinstance(last, e.AiPlanPaused):
+                self.runner.ask(plan_id, COORDINATOR, Stop(f"it would wait for {last.waiting_for[0]}"))
+            if self._closing:
+                raise PlaitError("This system was closed before the plan was drafted.")
+            if changed.wait(0.2):
+                changed.clear()
+            elif failure := self.runner.failures.get(plan_id):
+                raise failure
+        return last
 
     @contextmanager
-    def _held(self, plan_id: str) -> Iterator[Deed]:
-        if not (deed := Deed(self._project.state, plan_id)).acquire(5):
+    def _locked(self, plan_id: str) -> Iterator[PlanLock]:
+        if not (lock := PlanLock(self._project.state, plan_id)).acquire(5):
             raise PlaitError(f"Plan {plan_id} is in use by another process. Try again when that is done.")
-        with deed.unless_announced():
-            yield deed
-
-    def _unused_plan_id(self) -> str:
-        while self._archive.has_plan(plan_id := new_id()):
-            continue
-        return plan_id
-
-
-def _refreshed(fold: PlanFold, current: Settings) -> Settings:
-    """The stored settings, with what the user has since changed of those that no flag sets, or that were no use."""
-    stored = fold.settings
-    unusable = not stored.model or fold.report.plan.reason in ("bad_model", "wrong_api")
-    if unusable:
-        names = ("model", "base_url", "api", "provider")
-        stored = replace(stored, **{name: getattr(current, name) for name in names if current.gives(name)})
-    own_rules = tuple(rule for rule in stored.allow if rule not in fold.standing_rules)
-    return replace(
-        stored,
-        budget=fold.report.tokens.budget,
-        providers=current.providers,
-        prices=stored.prices | current.prices,
-        personas=stored.personas | current.personas,
-        share=current.share or stored.share,
-        pass_env=current.pass_env or stored.pass_env,
-        allow=tuple(dict.fromkeys(own_rules + current.allow)),
-        deny=tuple(dict.fromkeys(stored.deny + current.deny)),
-    )
-
-
-def _still_to_do(fold: PlanFold) -> Plan | None:
-    """The part of the plan that may yet need a model, or None while it is to be planned."""
-    if not fold.report.subtasks:
-        return fold.opened.plan
-    given = {spec.id: spec for spec in fold.opened.plan.subtasks} if fold.opened.plan else {}
-    unfinished = [subtask for subtask in fold.report.subtasks if subtask.status != "done"]
-    return Plan(
-        subtasks=tuple(given.get(s.id) or SubtaskSpec(s.id, s.intent, persona=s.persona_id) for s in unfinished)
-    )
+        with lock.released_unless_running():
+            yield lock

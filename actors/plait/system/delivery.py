@@ -4,15 +4,16 @@ import shutil
 import subprocess
 from collections.abc import Callable
 
-from plait.agent.commits import commit_message, one_line
-from plait.agent.context import clip
-from plait.workspace import credentials
-from plait.workspace.branches import HEADS
-from plait.workspace.checkout import Checkout
-from plait.workspace.clashes import attempt
-from plait.workspace.git import readable
-from plait.workspace.repository import Repository
-from plait_protocol.effects import Checked
+from plait.adapters import credentials
+from plait.adapters.git.branches import HEADS
+from plait.adapters.git.checkout import Checkout
+from plait.adapters.git.merge_tree import merge_trees
+from plait.adapters.git.program import readable
+from plait.adapters.git.repository import Repository
+from plait.core.effects import Checked
+from plait.core.plan.commit_messages import commit_message
+from plait.core.text import clip, one_line
+from plait_protocol.commands import PullRequest
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
 from plait_protocol.values import Delta
@@ -57,7 +58,7 @@ def apply(
     squashed_already = plan.applied and repository.is_ancestor(plan.applied, head) and commit == plan.commit
     if squashed_already or repository.is_ancestor(commit, head):
         return head
-    merged = attempt(repository, head, Delta(commit))
+    merged = merge_trees(repository, head, Delta(commit))
     if merged.knots:
         files = ", ".join(readable(knot.path) for knot in merged.knots)
         raise PlaitError(
@@ -84,8 +85,9 @@ def apply(
     return result
 
 
-def pull_request(repository: Repository, report: Report, commit: str, remote: str, draft: bool) -> str:
-    plan, users_git = report.plan, Checkout(repository).git
+def pull_request(repository: Repository | None, report: Report, request: PullRequest) -> str:
+    repository, commit = deliverable(repository, report, unchecked=False)
+    plan, remote, users_git = report.plan, request.remote, Checkout(repository).git
     if (gh := shutil.which("gh")) is None:
         raise PlaitError("`plait pr` needs GitHub's `gh` program. Install it, and run `gh auth login`.")
     if remote not in users_git.line("remote").split():
@@ -95,7 +97,7 @@ def pull_request(repository: Repository, report: Report, commit: str, remote: st
     onto = users_git.maybe("symbolic-ref", "--short", "HEAD")
     if onto and onto != plan.branch and repository.resolve(f"refs/remotes/{remote}/{onto}"):
         command += ["--base", onto]
-    command += ["--body-file", "-", *(["--draft"] if draft else [])]
+    command += ["--body-file", "-", *(["--draft"] if request.draft else [])]
     body, env = _body(report, commit), credentials.environment()
     done = subprocess.run(command, cwd=repository.root, env=env, input=body.encode(), capture_output=True)
     if done.returncode:

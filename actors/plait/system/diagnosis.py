@@ -8,17 +8,19 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from plait import config
-from plait.agent import retry
-from plait.agent.context import clip
-from plait.system.archive import Archive, new_id
+from plait.adapters import credentials
+from plait.adapters.checks.runner import LocalCheckRunner
+from plait.adapters.project import Project, default_home
+from plait.adapters.sandbox import bubblewrap
+from plait.adapters.worktrees.pool import WorktreePool
+from plait.adapters.worktrees.workspace import Workspace
+from plait.core.agent import failures
+from plait.core.effects import CallModel, ModelFailed, ModelReplied
+from plait.core.text import clip
+from plait.system import config
 from plait.system.intake import Intake
 from plait.system.models import PLAN, Models
-from plait.workspace import credentials, sandbox
-from plait.workspace.pool import Pool
-from plait.workspace.project import Project, default_home
-from plait.workspace.workshop import Workshop
-from plait_protocol.effects import CallModel, ModelFailed, ModelReplied
+from plait.system.record_store import RecordStore, new_id
 from plait_protocol.errors import PlaitError
 from plait_protocol.settings import ModelProfile, Settings
 from plait_protocol.values import ChatMessage, ToolSpec
@@ -39,7 +41,10 @@ class Diagnosis(Struct, frozen=True):
 def diagnose(folder: Path, flags: Mapping[str, Any]) -> Iterator[Diagnosis]:
     """One at a time, and the slow ones last."""
     project = Project.find(folder, default_home())
-    intake, settings = Intake(project, Archive(project), (), Models()), config.load(project.root, flags, project.folder)
+    intake, settings = (
+        Intake(project, RecordStore(project), (), Models()),
+        config.load(project.root, flags, project.folder),
+    )
     credentials.withhold(provider.key_env for provider in settings.providers.values())
     yield (git := _git(intake))
     yield _sandbox(settings)
@@ -56,7 +61,7 @@ def _git(intake: Intake) -> Diagnosis:
         )
     try:
         intake.base(None, None)
-        Pool(project.repository, project.settle()).probe()
+        WorktreePool(project.repository, project.prepare_state()).probe()
     except (PlaitError, OSError) as error:
         return Diagnosis("git", "failed", str(error))
     return Diagnosis("git", "ok", f"{project.repository.git.line('version')}, and worktrees can be made.")
@@ -65,7 +70,7 @@ def _git(intake: Intake) -> Diagnosis:
 def _sandbox(settings: Settings) -> Diagnosis:
     if settings.sandbox == "off":
         return Diagnosis("sandbox", "warning", "It is off, so commands run unconfined, after your approval.")
-    if problem := sandbox.problem():
+    if problem := bubblewrap.problem():
         outcome = "no plan can start" if settings.sandbox == "require" else "commands run unconfined"
         detail = f"bubblewrap does not work here, so {outcome}: {problem}"
         return Diagnosis("sandbox", "failed" if settings.sandbox == "require" else "warning", detail)
@@ -76,10 +81,15 @@ def _check(intake: Intake, settings: Settings) -> Diagnosis:
     if not settings.check:
         return Diagnosis("check", "warning", "None was found, so results are UNCHECKED. Set `check` in plait.toml.")
     project, repository = intake.project, intake.project.repository
-    pool, head = (Pool(repository, project.settle()), repository.resolve("HEAD")) if repository else (None, None)
-    confined = settings.sandbox != "off" and sandbox.available()
-    workshop = Workshop(project, pool, new_id(), settings, confined, intake.models.secrets(settings), project.folder)
-    checked, where = asyncio.run(workshop.check(head, settings.check)), " in a fresh worktree of HEAD" if head else ""
+    pool, head = (
+        (WorktreePool(repository, project.prepare_state()), repository.resolve("HEAD")) if repository else (None, None)
+    )
+    confined = settings.sandbox != "off" and bubblewrap.available()
+    workspace = Workspace(project, pool, new_id(), settings, confined, intake.models.secrets(settings), project.folder)
+    checked, where = (
+        asyncio.run(LocalCheckRunner(workspace).check(head, settings.check)),
+        " in a fresh worktree of HEAD" if head else "",
+    )
     if checked.passed:
         return Diagnosis("check", "ok", f"`{settings.check}` passes{where}.")
     advice = "Mend it, or set `check`. If it lacks dependencies or ignored files, set `setup` or `copy`."
@@ -126,7 +136,11 @@ async def _call(models: Models, settings: Settings, model: ModelProfile) -> Mode
     try:
         while True:
             result, tries = await client.call(call, lambda text: None), tries + 1
-            if isinstance(result, ModelReplied) or retry.backoff(result, tries, 0) != 0 or result.failure == "timeout":
+            if (
+                isinstance(result, ModelReplied)
+                or failures.backoff(result, tries, 0) != 0
+                or result.failure == "timeout"
+            ):
                 return result
     finally:
         await models.close()

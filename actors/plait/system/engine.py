@@ -1,18 +1,19 @@
 """The threads that run plans, and the one BudgetPool. Systems that share an engine share its permits."""
 
 import secrets
+import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
 from typing import Self
 
-from plait.budget_pool.core import BudgetPool
-from plait.runtime.dispatch import Dispatch
-from plait.runtime.errands import Loop
+from plait.core.addresses import HOST, POOL
+from plait.core.messages import BudgetRequest, CloseAccount, Envelope, OpenAccount, Reservation
+from plait.runtime.dispatcher import Dispatcher
+from plait.runtime.effect_runner import Loop
 from plait.runtime.logs import log_crash
-from plait.runtime.threads import ThreadHost
-from plait.system.cast import cast
-from plait_protocol.messages import POOL, Claim, CloseAccount, Letter, OpenAccount, Want
+from plait.runtime.thread_host import ThreadHost
+from plait_protocol.errors import CLOSED, PlaitError, UsageError
 from plait_protocol.settings import Limits
 
 
@@ -21,15 +22,15 @@ class Engine:
 
     def __init__(self) -> None:
         self._host, self._loop = ThreadHost(), Loop()
-        self._dispatch = Dispatch(self._host, cast, BudgetPool, log_crash)
-        self._host.start(self._dispatch.deliver)
+        self._dispatcher = Dispatcher(self._host, log_crash)
+        self._host.start(self._dispatcher.deliver)
         self._closed = False
 
     def close(self) -> None:
         if not self._closed:
             self._closed = True
             self._host.stop_carrying()
-            self._dispatch.shut_down()
+            self._dispatcher.shut_down()
             self._host.close()
             self._loop.close()
 
@@ -40,26 +41,48 @@ class Engine:
         self.close()
 
 
-def parts(engine: Engine) -> tuple[Dispatch, Loop]:
-    return engine._dispatch, engine._loop
+def parts(engine: Engine) -> tuple[Dispatcher, Loop]:
+    return engine._dispatcher, engine._loop
 
 
-@contextmanager
-def claim(engine: Engine, conversation_id: str, limits: Limits) -> Iterator[Future[None]]:
-    """Asks for one model call's permit, and gives up the permit or the place in the queue afterwards."""
-    # The call belongs to no plan, so it has an account of its own, of one token.
-    dispatch, account = engine._dispatch, f"host@{secrets.token_hex(8)}"
-    granted: Future[None] = Future()
+class HostPermits:
+    """The permits for a host's own model calls, which queue with the agents' calls."""
 
-    def grant(_: Letter) -> None:
-        with suppress(InvalidStateError):  # nobody waits any more
-            granted.set_result(None)
+    def __init__(self, engine: Engine) -> None:
+        self._dispatcher, self._lock = engine._dispatcher, threading.Lock()
+        self._open: set[Future[None]] = set()
+        self._closed = False
 
-    dispatch.guests[account] = grant
-    try:
-        dispatch.post(Letter(account, POOL, OpenAccount(0, conversation_id, 1, limits, {})))
-        dispatch.post(Letter(account, POOL, Claim("host", 0, want=Want(1, 0, 0))))
-        yield granted
-    finally:
-        del dispatch.guests[account]
-        dispatch.post(Letter(account, POOL, CloseAccount()))
+    @contextmanager
+    def request(self, conversation_id: str, limits: Limits) -> Iterator[Future[None]]:
+        """Asks for one permit, and gives up the permit or the place in the queue afterwards."""
+        if not isinstance(conversation_id, str):
+            raise UsageError(f"A conversation's id is text, and not {type(conversation_id).__name__}.")
+        # The call belongs to no plan, so it has an account of its own, of one token.
+        dispatcher, account, granted = self._dispatcher, f"host@{secrets.token_hex(8)}", Future[None]()
+
+        def grant(_: Envelope) -> None:
+            with suppress(InvalidStateError):  # nobody waits any more
+                granted.set_result(None)
+
+        with self._lock:
+            if self._closed:
+                raise PlaitError(CLOSED)
+            self._open.add(granted)
+        dispatcher.guests[account] = grant
+        try:
+            dispatcher.post(Envelope(account, POOL, OpenAccount(0, conversation_id, 1, limits, {})))
+            dispatcher.post(Envelope(account, POOL, BudgetRequest(HOST, 0, reservation=Reservation(1, 0, 0))))
+            yield granted
+        finally:
+            with self._lock:
+                self._open.remove(granted)
+            del dispatcher.guests[account]
+            dispatcher.post(Envelope(account, POOL, CloseAccount()))
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for granted in self._open:
+                with suppress(InvalidStateError):
+                    granted.set_exception(PlaitError("This system was closed before it had a permit to give."))

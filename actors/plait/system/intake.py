@@ -3,26 +3,31 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from plait import config
-from plait.agent import tools
-from plait.agent.commits import one_line
-from plait.agent.context import clip
-from plait.agent.personas import personas
-from plait.coordinator import graph
-from plait.system.archive import Archive, new_id
-from plait.system.models import PLAN, Models
-from plait.workspace import detect, sandbox
-from plait.workspace.branches import require_free_names
-from plait.workspace.git import Git, readable
-from plait.workspace.pool import Claim, Pool
-from plait.workspace.project import Project
-from plait.workspace.repository import Repository
+from plait.adapters import detect
+from plait.adapters.git.branches import Branches, require_free_names
+from plait.adapters.git.program import Git, readable
+from plait.adapters.git.repository import Repository
+from plait.adapters.project import Project
+from plait.adapters.sandbox import bubblewrap
+from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
+from plait.core.addresses import CHECK
+from plait.core.agent import tools
+from plait.core.agent.personas import personas
+from plait.core.plan import validation
+from plait.core.plan.lifecycle import personas_needed
+from plait.core.text import clip, one_line
+from plait.system import config
+from plait.system.models import Models
+from plait.system.record_store import RecordStore, new_id
+from plait_protocol import commands as c
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError, UsageError
+from plait_protocol.fold import PlanFold
 from plait_protocol.records import Conversation
 from plait_protocol.settings import Settings
 from plait_protocol.values import ChatMessage, Plan, SubtaskSpec, ToolSpec
@@ -37,19 +42,51 @@ _SUBJECTS = ("--format=%s", "--max-count=20", "--no-show-signature")
 @dataclass
 class Intake:
     project: Project
-    archive: Archive
-    host_tools: tuple[ToolSpec, ...]
+    store: RecordStore
+    tools: tuple[ToolSpec, ...]  # beside the built-in ones
     models: Models
 
-    def taking_up(self, settings: Settings, plan: Plan | None, base: str | None = None) -> e.PlanTakenUp:
-        """The terms under which `plan` can run, or with none a request that is yet to be planned."""
+    def open(
+        self,
+        command: c.Submit | c.MergeBranches,
+        settings: Settings,
+        prepare: Callable[[e.PlanTakenUp], None],
+        *,
+        dry_run: bool,
+    ) -> tuple[list[e.Event], e.PlanTakenUp]:
+        """The events that open a plan, and the terms that it runs under. `prepare` hears those before the slow steps."""
+        submit = _checked(command) if isinstance(command, c.Submit) else c.Submit(base=command.base)
+        conversation = self.store.conversation(submit.conversation_id) if submit.conversation_id else None
+        base, plan, warnings = self.base(submit.base, conversation), submit.plan, list[str]()
+        if isinstance(command, c.MergeBranches):
+            plan, warnings = self.branches(command.branches, base)
         if plan:
-            needed = {spec.persona for spec in plan.subtasks if spec.needs_model}
-        else:
-            needed = {"planner", PLAN} if settings.planning else {"coder"}
-        models, confined = self.models.profiles(settings, needed), self.confined(settings)
+            self.validate(plan, settings)
+        opened = e.PlanOpened(
+            request=submit.request.strip() or _request_of(plan),
+            user_message_id=submit.user_message_id or new_id(),
+            base=base,
+            plan=plan,
+            warnings=tuple(warnings),
+            dry_run=dry_run,
+            at=time.time(),
+            conversation_id=submit.conversation_id or new_id(),
+            plan_id=self._unused_plan_id(),
+        )
+        taken_up = self.terms(PlanFold(opened), settings)
+        if plan is None or any(spec.needs_model for spec in plan.subtasks):
+            prepare(taken_up)
+        events = self._opening(opened, conversation, taken_up)
+        if self.project.repository and plan:
+            Branches(self.project.repository, opened.plan_id or "").pin(*(s.commit for s in plan.subtasks if s.commit))
+        ids = {"at": opened.at, "conversation_id": opened.conversation_id, "plan_id": opened.plan_id}
+        return [replace(event, **ids) for event in events], replace(taken_up, **ids)
+
+    def terms(self, fold: PlanFold, settings: Settings) -> e.PlanTakenUp:
+        """What the rest of a plan runs under: its settings with what is detected, its models and its tools."""
+        models, confined = self.models.profiles(settings, personas_needed(fold, settings)), self.confined(settings)
         standing = config.load(self.project.root, {}).allow
-        return e.PlanTakenUp(self.with_detected(settings, base), confined, self.host_tools, standing, models)
+        return e.PlanTakenUp(self.with_detected(settings, fold.opened.base), confined, self.tools, standing, models)
 
     def with_detected(self, settings: Settings, base: str | None = None) -> Settings:
         check, setup = settings.check, settings.setup
@@ -69,24 +106,21 @@ class Intake:
         repository, found = self.project.repository, self._in_package(detector, self.project.root)
         if found or repository is None or base in (None, repository.resolve("HEAD")):
             return found
-        pool, claim = Pool(repository, self.project.settle()), Claim(new_id(), "check")
+        pool, lease = WorktreePool(repository, self.project.prepare_state()), WorktreeLease(new_id(), CHECK.name)
         try:
-            (worktree := pool.acquire(claim)).fill(base or "")
+            (worktree := pool.acquire(lease)).fill(base or "")
             return self._in_package(detector, worktree.path)
         finally:
-            pool.release(claim)
+            pool.release(lease)
 
     def confined(self, settings: Settings) -> bool:
-        confined = settings.sandbox != "off" and sandbox.available()
+        confined = settings.sandbox != "off" and bubblewrap.available()
         if settings.sandbox == "require" and not confined:
             raise UsageError("sandbox is `require`, but bubblewrap is missing or cannot work here. Install it.")
         return confined
 
     def validate(self, plan: Plan, settings: Settings) -> None:
-        if faults := graph.validate(
-            plan, personas(settings.personas), (*tools.ALL, *(tool.name for tool in self.host_tools))
-        ):
-            raise UsageError("\n  ".join(["The plan is not valid:", *map(str, faults)]))
+        validation.require_valid(plan, personas(settings.personas), (*tools.ALL, *(tool.name for tool in self.tools)))
 
     def base(self, revision: str | None, conversation: Conversation | None) -> str | None:
         if (repository := self.project.repository) is None:
@@ -102,7 +136,7 @@ class Intake:
                 raise UsageError(f"There is no commit {revision!r} to fork from.")
             raise UsageError("This repository has no commit to fork from. Make one: git add -A && git commit -m Start")
         for plan_id in reversed(conversation.plan_ids if conversation and not revision else ()):
-            if (last := self.archive.outline(plan_id)).status == "done":
+            if (last := self.store.outline(plan_id)).status == "done":
                 waiting = last.commit and not last.applied and repository.resolve(last.commit)
                 return waiting if waiting and not repository.is_ancestor(waiting, commit) else commit
         return commit
@@ -131,10 +165,12 @@ class Intake:
         ]
         return Plan(request=f"Merge {', '.join(order)}", subtasks=tuple(specs)), warnings
 
-    def opening(self, draft: e.PlanOpened, conversation: Conversation | None, taken_up: e.PlanTakenUp) -> list[e.Event]:
-        """Completes `draft`, and gives the events that go before it too."""
-        project, warnings, base, obstacle = self.project, list(draft.warnings), draft.base, ""
-        state, settings = project.settle(), taken_up.settings
+    def _opening(
+        self, opened: e.PlanOpened, conversation: Conversation | None, taken_up: e.PlanTakenUp
+    ) -> list[e.Event]:
+        """Completes `opened`, and returns it with the events that go around it."""
+        project, warnings, base, obstacle = self.project, list(opened.warnings), opened.base, ""
+        state, settings = project.prepare_state(), taken_up.settings
         if project.folder:
             warnings.append(
                 f"Started in {project.folder}, so the settings, check and instructions of that folder apply. "
@@ -144,27 +180,35 @@ class Intake:
             warnings.append(NO_GIT)
         else:
             try:
-                Pool(project.repository, state).probe()
+                WorktreePool(project.repository, state).probe()
             except (PlaitError, OSError) as error:
-                if draft.plan and any(spec.commit for spec in draft.plan.subtasks):
+                if opened.plan and any(spec.commit for spec in opened.plan.subtasks):
                     raise PlaitError(f"No worktree can be made, and a merge needs one: {error}") from error
                 base, obstacle = None, f"No worktree can be made ({readable(str(error))})."
             if base and _is_dirty(project.repository.git):
                 warnings.append("Your uncommitted changes are not in the fork, so the agents will not see them.")
+        for name, persona in settings.personas.items():
+            meant = get_close_matches(name, (*personas({}), "planner"), n=1, cutoff=0.8)
+            if meant and meant != [name] and not persona.prompt:
+                warnings.append(f"Nothing uses [personas.{name}] unless a plan names it. Did you mean {meant[0]!r}?")
         if settings.sandbox == "auto" and not taken_up.confined:
             warnings.append(UNCONFINED)
         window = min(model.context_window for model in taken_up.models.values())
-        draft = replace(draft, history=_snapshot(conversation, window), guide=clip(self._guide(), window // 2))
-        if draft.plan is None and settings.planning:
-            draft = replace(
-                draft, file_map=detect.file_map(self._paths(base), min(12_000, window // 4), project.folder)
+        opened = replace(opened, history=_snapshot(conversation, window), guide=clip(self._guide(), window // 2))
+        if opened.plan is None and settings.planning:
+            opened = replace(
+                opened, file_map=detect.file_map(self._paths(base), min(12_000, window // 4), project.folder)
             )
-        events: list[e.Event] = [] if conversation else [e.ConversationCreated(one_line(draft.request, 80))]
-        events.append(replace(draft, base=base, obstacle=obstacle, warnings=tuple(warnings), folder=project.folder))
-        if not (conversation and any(message.id == draft.user_message_id for message in conversation.messages)):
-            events.append(e.MessageAdded(draft.user_message_id, "user", draft.request))
-        stamp = {"at": time.time(), "conversation_id": draft.conversation_id, "plan_id": draft.plan_id}
-        return [replace(event, **stamp) for event in events]
+        events: list[e.Event] = [] if conversation else [e.ConversationCreated(one_line(opened.request, 80))]
+        events.append(replace(opened, base=base, obstacle=obstacle, warnings=tuple(warnings), folder=project.folder))
+        if not (conversation and any(message.id == opened.user_message_id for message in conversation.messages)):
+            events.append(e.MessageAdded(opened.user_message_id, "user", opened.request))
+        return events
+
+    def _unused_plan_id(self) -> str:
+        while self.store.has_plan(plan_id := new_id()):
+            continue
+        return plan_id
 
     def _guide(self) -> str:
         root = self.project.root
@@ -175,6 +219,22 @@ class Intake:
         if (repository := self.project.repository) is None:
             return list(map(readable, detect.files_in(self.project.root)))
         return list(map(readable, repository.git.fields("ls-tree", "-r", "-z", "--name-only", base or "HEAD")))
+
+
+def _checked(submit: c.Submit) -> c.Submit:
+    if len(submit.request) > MAX_REQUEST:
+        raise UsageError(f"The request has {len(submit.request)} characters, and the limit is {MAX_REQUEST}.")
+    if submit.plan is None:
+        if not submit.request.strip():
+            raise UsageError('Say what to do, as in: plait run "Add CSV export", or give a plan file with --plan.')
+        return submit
+    if any(spec.commit for spec in submit.plan.subtasks):
+        raise UsageError("A plan cannot name commits. Merge existing work with `plait merge`.")
+    return replace(submit, plan=replace(submit.plan, request=submit.request or submit.plan.request))
+
+
+def _request_of(plan: Plan | None) -> str:
+    return (plan.request or "; ".join(spec.goal for spec in plan.subtasks)[:2000]) if plan else ""
 
 
 def _commit_of(repository: Repository, name: str, base: str) -> str:

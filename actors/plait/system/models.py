@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from plait import config
-from plait.llm import catalog, endpoints
-from plait.llm.client import ModelClient
-from plait.llm.endpoints import Endpoint
-from plait.system.lending import LentModel
-from plait.workspace import credentials
+from plait.adapters import credentials
+from plait.adapters.host_loop import HostModelClient
+from plait.adapters.models import catalog, endpoints
+from plait.adapters.models.client import ModelClient
+from plait.adapters.models.endpoints import Endpoint
+from plait.system import config
 from plait_protocol.errors import UsageError
 from plait_protocol.settings import ModelProfile, Settings
 
@@ -37,7 +37,7 @@ class Models:
         if found := next((client for known, client in self._clients if known == endpoint), None):
             return found
         if self._hosts_client and not provider:
-            self._clients.append((endpoint, LentModel(endpoint, self._hosts_client, self._hosts_loop)))
+            self._clients.append((endpoint, HostModelClient(endpoint, self._hosts_client, self._hosts_loop)))
         else:
             self._clients.append((endpoint, ModelClient(endpoint)))
         return self._clients[-1][1]
@@ -81,6 +81,11 @@ class Models:
         if not model.name:
             raise UsageError(
                 f"No model is set. Give --model NAME, set PLAIT_MODEL, or put `model` in {config.PROJECT_FILE}."
+            )
+        if model.provider != settings.provider and model.provider not in settings.providers:
+            raise UsageError(
+                f"The persona {persona} names the provider {model.provider!r}, which {config.user_file()} does not "
+                f"define. Add [providers.{model.provider}], or a [personas.{persona}] with another provider."
             )
         endpoint = self.endpoint(settings, model.provider)
         if endpoint.lacks_key:

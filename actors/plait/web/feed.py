@@ -90,7 +90,7 @@ class WatchedPlan:
         self._heard = time.monotonic()
 
 
-class Feed:
+class PageUpdates:
     def __init__(self, system: System, drafts: Drafts, conversation_id: str) -> None:
         self._system, self._drafts, self._id = system, drafts, conversation_id
         self._plans: dict[str | None, WatchedPlan] = {}
@@ -106,13 +106,13 @@ class Feed:
             while not (until.wait(BEAT) or events.closed):
                 while event := events.get(0):
                     if isinstance(event, e.Event):
-                        self._note(event)
+                        self._owner_file(event)
                 reread, update = self._relist or self._reread, self._update()
                 if reread or update.plans or time.monotonic() - sent > PULSE:
                     yield update
                     sent = time.monotonic()
 
-    def _note(self, event: e.Event) -> None:
+    def _owner_file(self, event: e.Event) -> None:
         self._relist |= isinstance(event, _LISTED)
         self._reread |= isinstance(event, _SPOKEN) and event.conversation_id == self._id
         if plan := self._plans.get(event.plan_id):

@@ -6,7 +6,7 @@ from email.message import Message
 from http import HTTPStatus
 
 
-class Refusal(Exception):
+class Forbidden(Exception):
     def __init__(self, status: HTTPStatus, reason: str) -> None:
         super().__init__(reason)
         self.status = status
@@ -25,13 +25,13 @@ class Guard:
         """Host gives away a rebound DNS name, and Origin another site's page. A browser sends Origin with any POST."""
         host, origin = headers.get("Host"), headers.get("Origin")
         if host not in self._hosts:
-            raise Refusal(HTTPStatus.FORBIDDEN, "Plait answers only to 127.0.0.1 and localhost, at its own port.")
+            raise Forbidden(HTTPStatus.FORBIDDEN, "Plait answers only to 127.0.0.1 and localhost, at its own port.")
         if origin != f"http://{host}" and (origin is not None or method != "GET"):
-            raise Refusal(HTTPStatus.FORBIDDEN, "Plait answers only its own page, which Origin must name.")
+            raise Forbidden(HTTPStatus.FORBIDDEN, "Plait answers only its own page, which Origin must name.")
 
     def check_token(self, given: str) -> None:
         if not _same(given, self.token):
-            raise Refusal(HTTPStatus.FORBIDDEN, "The token is not valid. Open the address that `plait web` printed.")
+            raise Forbidden(HTTPStatus.FORBIDDEN, "The token is not valid. Open the address that `plait web` printed.")
 
     def redeem(self, given: str) -> bool:
         """The ticket stands in for the token, once."""

@@ -14,12 +14,11 @@ from urllib.parse import parse_qs
 import msgspec
 
 from plait.runtime.logs import logger
-from plait.runtime.sockets import MAX_FRAME, answer
-from plait.system.api import System
-from plait.system.commands import obey
+from plait.server.command_socket import MAX_FRAME, answer
+from plait.system.api import System, untrusted
 from plait.web.drafts import Drafts
-from plait.web.feed import Feed
-from plait.web.guard import Guard, Refusal
+from plait.web.feed import PageUpdates
+from plait.web.guard import Forbidden, Guard
 from plait_protocol.errors import PlaitError
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -109,7 +108,7 @@ class _Request(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         try:
             self._route()
-        except Refusal as refusal:
+        except Forbidden as refusal:
             self._respond(refusal.status, "text/plain", f"{refusal}\n".encode())
 
     do_POST = do_GET
@@ -124,7 +123,7 @@ class _Request(BaseHTTPRequestHandler):
         guard.check_token(token)
         match self.command, name or "index.html":
             case "POST", "commands":
-                reply = answer(self._body(), lambda command: obey(self.server.system, command))
+                reply = answer(self._body(), untrusted(self.server.system))
                 return self._respond(HTTPStatus.OK, "application/json", reply)
             case "GET", "events":
                 return self._stream(parse_qs(query).get("conversation", [""])[0])
@@ -132,20 +131,20 @@ class _Request(BaseHTTPRequestHandler):
                 return self._redirect_home()
             case "GET", file if file in self.server.files:
                 return self._respond(HTTPStatus.OK, _TYPES[PurePath(file).suffix], self.server.files[file].read_bytes())
-        raise Refusal(HTTPStatus.NOT_FOUND, "There is no such page.")
+        raise Forbidden(HTTPStatus.NOT_FOUND, "There is no such page.")
 
     def _body(self) -> bytes:
         length = self.headers.get("Content-Length", "")
         if not (length.isdecimal() and len(length) < 20):
-            raise Refusal(HTTPStatus.LENGTH_REQUIRED, "A command needs a Content-Length.")
+            raise Forbidden(HTTPStatus.LENGTH_REQUIRED, "A command needs a Content-Length.")
         if int(length) > MAX_FRAME:
-            raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"A command may have {MAX_FRAME >> 20} MiB at most.")
+            raise Forbidden(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"A command may have {MAX_FRAME >> 20} MiB at most.")
         return self.rfile.read(int(length))
 
     def _stream(self, conversation_id: str) -> None:
         self._begin(HTTPStatus.OK, {"Content-Type": "text/event-stream"})
         self.wfile.write(b"retry: 1000\n\n")
-        feed = Feed(self.server.system, self.server.drafts, conversation_id)
+        feed = PageUpdates(self.server.system, self.server.drafts, conversation_id)
         with closing(feed.updates(until=self.server.closing)) as updates:
             for update in updates:
                 self.wfile.write(b"data: %b\n\n" % msgspec.json.encode(update))

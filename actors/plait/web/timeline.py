@@ -4,9 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from plait.core.addresses import MERGER, Address
 from plait_protocol import events as e
-from plait_protocol.audience import SUBTASK
-from plait_protocol.messages import MERGER
 
 Work = Literal["setup", "model", "tool", "merge", "check"]
 Wait = Literal["dependency", "permit", "retry", "approval", "budget", "landing", "conflict"]
@@ -57,7 +56,7 @@ class Timeline:
         if isinstance(event, e.AgentEvent):
             self._agent_event(self._lane(event.agent, event), event)
         elif event.subtask_id is not None:
-            self._subtask_event(self._lane(SUBTASK + event.subtask_id, event), event)
+            self._subtask_event(self._lane(Address.subtask(event.subtask_id).name, event), event)
         self._merger_event(event)
         self._plan_event(event)
         self._last_at = event.at
@@ -72,7 +71,7 @@ class Timeline:
             case e.AiPlanCreated():
                 for spec in event.plan.subtasks:
                     self._deps[spec.id] = spec.deps
-                    self._lane(SUBTASK + spec.id, event).begin("dependency", event.at, ", ".join(spec.deps))
+                    self._lane(Address.subtask(spec.id).name, event).begin("dependency", event.at, ", ".join(spec.deps))
             case e.PlanTakenUp():  # work that is still open died with the last owner
                 for lane in self.lanes.values():
                     if lane.doing in ("setup", "model", "tool", "check"):
@@ -124,7 +123,7 @@ class Timeline:
                 lane.begin("approval", event.at, event.tool)
             case e.AgentSuspended("budget"):
                 lane.begin("budget", event.at)
-            case e.AiApprovalResolved() if not lane.id.startswith(SUBTASK):
+            case e.AiApprovalResolved() if event.subtask_id is None:
                 lane.rest(event.at)
             case e.ModelCallEnded() | e.AiToolCallCompleted() | e.AiApprovalResolved() | e.BackoffEnded():
                 lane.begin("permit", event.at)
@@ -136,19 +135,19 @@ class Timeline:
             case e.MergeRequested() | e.AiConflictResolved() | e.ReviewProposed():
                 self._work_arrived = event.at
             case e.WorkLanded(step) | e.CaseOpened(step=str(step)):
-                self._merger_did("merge", step.removeprefix(SUBTASK), event)
+                self._merger_did("merge", event.subtask_id or step, event)
             case e.TreeBuilt():
                 self._merger_did("merge", "a trial", event)
             case e.CheckRequested():
                 self._merger_free = event.at
-                self._lane(MERGER, event).begin("check", event.at)
+                self._lane(MERGER.name, event).begin("check", event.at)
             case e.CheckFinished():
                 self._merger_did("check", f"{event.command} ({'passed' if event.passed else 'failed'})", event)
-            case e.MergerFinished() | e.MergerWaiting() if MERGER in self.lanes:
-                self._lane(MERGER, event).rest(event.at)
+            case e.MergerFinished() | e.MergerWaiting() if MERGER.name in self.lanes:
+                self._lane(MERGER.name, event).rest(event.at)
 
     def _merger_did(self, kind: Work, label: str, event: e.Event) -> None:
-        lane = self._lane(MERGER, event)
+        lane = self._lane(MERGER.name, event)
         if lane.doing:
             lane.spans.pop()  # the check that was announced is the step that now ends
         start = self._merger_free if kind == "check" else max(self._merger_free, self._work_arrived)

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from plait import System
-from plait.cli import standing
+from plait.cli import reports
 from plait.cli.demo import model, play
 from plait.cli.layout import indented, paragraphs
 from plait.cli.output import say, warn
@@ -43,7 +43,7 @@ def perform(as_json: bool) -> int:
     if report.plan.status == "done":
         tell(f"\n{_curtain(project, report)}")
     else:
-        warn(standing.status(report))
+        warn(reports.status(report))
     return exit_status(report)
 
 
@@ -78,7 +78,7 @@ def _curtain(project: Path, report: Report) -> str:
     look = shlex.join(["git", "-C", str(project), "log", "--patch", branch])
     branch_shown = f"The branch, with main untouched:\n{indented(log)}"
     kept = f"The sample project is kept, for a closer look:\n  {look}"
-    return paragraphs(standing.outcome(report), branch_shown, kept, _EPILOGUE)
+    return paragraphs(reports.outcome(report), branch_shown, kept, _EPILOGUE)
 
 
 def _git(project: Path, *arguments: str) -> str:

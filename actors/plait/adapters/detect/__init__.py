@@ -1,0 +1,8 @@
+"""What a project's own files say about how to set it up, check it and work in it."""
+
+from plait.adapters.detect.commands import check_command, setup_command
+from plait.adapters.detect.file_map import file_map, files_in
+from plait.adapters.detect.guidance import guide, guides
+from plait.adapters.detect.python_roots import source_roots
+
+__all__ = ["check_command", "file_map", "files_in", "guide", "guides", "setup_command", "source_roots"]

@@ -1,0 +1,51 @@
+"""The instructions that a project keeps for coding agents."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path, PurePath
+
+from plait.adapters.files.access import ToolError, load, locate
+from plait.adapters.files.ignoring import is_ignored
+from plait.adapters.files.text import TextFile, legible
+from plait_protocol.values import Guides
+
+MAX_CHARS = 16_000
+MAX_GUIDES = 8
+
+
+def guide(root: Path) -> str:
+    """AGENTS.md, or else CLAUDE.md, as far as the file tools would let an agent read it."""
+    found = _guide_in(root.resolve(), PurePath())
+    return found[1] if found else ""
+
+
+def guides(root: Path, *paths: str | PurePath) -> Guides:
+    """Those of each folder below the root that is one of `paths` or holds one, outermost first."""
+    root = root.resolve()
+    folders = {folder for path in paths for folder in _folders_down_to(root, str(path))}
+    ordered = sorted(folders, key=lambda folder: (len(folder.parts), folder))
+    # An ignored folder, such as node_modules, holds other people's instructions.
+    found = (own for folder in ordered if (own := _guide_in(root, folder)) and not is_ignored(root, root / folder))
+    return tuple(islice(found, MAX_GUIDES))
+
+
+def _folders_down_to(root: Path, path: str) -> Iterator[PurePath]:
+    with suppress(ToolError, OSError, ValueError):
+        place = locate(root, path).relative_to(root)
+        yield from (folder for folder in (place, *place.parents) if folder.parts and (root / folder).is_dir())
+
+
+def _guide_in(root: Path, folder: PurePath) -> tuple[str, str] | None:
+    for path in (str(folder / "AGENTS.md"), str(folder / "CLAUDE.md")):
+        try:
+            content = TextFile(load(locate(root, path), path)).view.strip() if os.path.lexists(root / path) else ""
+        except (ToolError, OSError):
+            continue
+        if len(content) > MAX_CHARS:
+            note = f"\n[… cut short; the rest is in {legible(path)}]"
+            content = content[: MAX_CHARS - len(note)] + note
+        if content:
+            return legible(path), content
+    return None

@@ -1,0 +1,5 @@
+"""The file tools: what an agent can read and edit in its worktree."""
+
+from plait.adapters.files.tools import predict, use
+
+__all__ = ["predict", "use"]

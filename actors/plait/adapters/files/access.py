@@ -1,0 +1,103 @@
+"""Decides what the file tools may touch: text files of a sane size, inside the worktree and outside `.git`."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePath
+
+MAX_FILE_BYTES = 10 * 2**20
+_SNIFFED_BYTES = 8000  # as far as git looks for a NUL
+_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class ToolError(Exception):
+    """A call that cannot be carried out. Its message tells the agent what to do instead."""
+
+
+def is_git(name: str) -> bool:
+    return name.casefold().rstrip(". ") == ".git"
+
+
+def locate(root: Path, path: str, *, follow: bool = True) -> Path:
+    """Where `path` really is, under the resolved `root`. Without `follow`, a link at its end is itself meant."""
+    given = root / path
+    real = _resolve(given) if follow or given.name == ".." else _resolve(given.parent) / given.name
+    if not real.is_relative_to(root) or path.startswith("~/"):
+        raise ToolError(
+            f"{path} is outside the project, or is a link that leads outside it. "
+            "Paths are relative to the project's root, like src/main.py. Call list_directory with . to see the root."
+        )
+    named = () if PurePath(path).is_absolute() else PurePath(path).parts
+    if any(map(is_git, (*named, *real.relative_to(root).parts))):
+        raise ToolError(f"{path} is git's own data, which the file tools do not touch. Work on the project's files.")
+    return real
+
+
+@contextmanager
+def opened(folder: Path, *, create: bool = False) -> Iterator[int]:
+    """A descriptor of a located folder. It follows no link that a background command has put in the path since."""
+    descriptor = os.open(folder.anchor, _FOLDER)
+    try:
+        for name in folder.parts[1:]:
+            try:
+                inner = os.open(name, _FOLDER, dir_fd=descriptor)
+            except FileNotFoundError:
+                if not create:
+                    raise
+                with suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=descriptor)
+                inner = os.open(name, _FOLDER, dir_fd=descriptor)
+            os.close(descriptor)
+            descriptor = inner
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def load(file: Path, path: str) -> bytes:
+    """The bytes of a located text file. `path` is what the agent called it."""
+    data = load_any(file, path)
+    check_text(data, path)
+    return data
+
+
+def load_any(file: Path, path: str) -> bytes:
+    try:
+        status = file.lstat()
+    except FileNotFoundError:
+        raise missing(path) from None
+    if stat.S_ISDIR(status.st_mode):
+        raise ToolError(f"{path or '.'} is a folder. Name a file; list_directory shows what is in the folder.")
+    if not stat.S_ISREG(status.st_mode):
+        raise ToolError(f"{path} is not a regular file, so the file tools cannot use it.")
+    check_size(status.st_size, path)
+    # The flags keep out a link or a pipe that has taken the file's place since.
+    with opened(file.parent) as folder:
+        descriptor = os.open(file.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    with os.fdopen(descriptor, "rb") as stream:
+        return stream.read(MAX_FILE_BYTES)
+
+
+def check_size(size: int, path: str) -> None:
+    if size > MAX_FILE_BYTES:
+        raise ToolError(
+            f"{path} is too large: the file tools stop at {MAX_FILE_BYTES >> 20} MiB. Use search to look in it."
+        )
+
+
+def check_text(data: bytes, path: str) -> None:
+    if b"\0" in data[:_SNIFFED_BYTES]:
+        raise ToolError(f"{path} is binary (it holds NUL bytes), and the file tools handle only text.")
+
+
+def missing(path: str) -> ToolError:
+    return ToolError(f"{path} does not exist. Find the right path with find_files or search; write_file makes a file.")
+
+
+def _resolve(path: Path) -> Path:
+    real = os.path.realpath(path)
+    # At a loop of links realpath gives up, and leaves the links after it unresolved.
+    if real != str(path) and os.path.realpath(real) != real:
+        raise ToolError("That path leads through a loop of links. Name the file itself.")
+    return Path(real)

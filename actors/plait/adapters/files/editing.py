@@ -1,0 +1,128 @@
+"""The tools that change a file, each in one step that a kill cannot leave half done."""
+
+import os
+import stat
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path, PurePath
+from typing import NamedTuple
+
+from plait.adapters.atomic_write import write_atomically
+from plait.adapters.files.access import ToolError, check_size, check_text, load, locate, missing, opened
+from plait.adapters.files.ignoring import is_ignored
+from plait.adapters.files.matching import find_all, find_once
+from plait.adapters.files.text import TextFile, lines, plain
+from plait.core.effects import ToolAnswered
+from plait_protocol.values import Excerpt
+
+_ABSENT = "absent"
+
+
+class _Outcome(NamedTuple):
+    content: bytes | None  # None for no file
+    known: bool = False  # the agent knows all of it
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Edit:
+    root: Path
+    file: Path
+    outcome: Callable[[], _Outcome]
+    report: str
+
+    def predict(self) -> str:
+        return _digest(self.outcome().content)
+
+    def make(self, digest: str) -> ToolAnswered:
+        if digest and digest == self._present_digest():
+            return ToolAnswered(self.report)
+        content, known, detail = self.outcome()
+        with opened(self.file.parent, create=content is not None) as folder:
+            if content is None:
+                os.unlink(self.file.name, dir_fd=folder)
+                return ToolAnswered(self.report)
+            write_atomically(PurePath(self.file.name), content, folder=folder, redoable=True)
+        if is_ignored(self.root, self.file):
+            detail += " Git ignores this path, so it will not be committed."
+        return ToolAnswered(self.report + detail, excerpt=_whole(content) if known else None)
+
+    def _present_digest(self) -> str:
+        with suppress(ToolError):
+            return _digest(load(self.file, "") if _exists(self.file) else None)
+        return ""
+
+
+def write_file(root: Path, path: str, content: str, seen: Collection[str] | None) -> Edit:
+    file = locate(root, path)
+
+    def outcome() -> _Outcome:
+        if path.endswith("/"):
+            raise ToolError(f"{path} names a folder. Give a file's path; its folders are made as needed.")
+        check_size(len(content), path)
+        before = load(file, path) if _exists(file) else b""
+        after = _checked(TextFile(before).rewritten(content), path)
+        if seen is not None and before not in (b"", after) and _digest(before) not in seen:
+            raise ToolError(
+                f"{path} exists, and you have not read all of it, or it has changed since you did. "
+                "Nothing was written. Read it whole with read_file first, or change a part with patch_file."
+            )
+        return _Outcome(after, known=True)
+
+    return Edit(root, file, outcome, f"Wrote {path}.")
+
+
+def patch_file(root: Path, path: str, old: str, new: str, replace_all: bool, seen: Collection[str] | None) -> Edit:
+    file = locate(root, path)
+    old, new = plain(old), plain(new)
+
+    def outcome() -> _Outcome:
+        text = TextFile(before := load(file, path))
+        starts = find_all(text.view, old, path) if replace_all else [find_once(text.view, old, path)]
+        if old == new:
+            raise ToolError("`old` and `new` are the same, so nothing changed. Put the changed text in `new`.")
+        check_size(len(starts) * len(new), path)
+        count = f" Replaced {len(starts)} occurrence{'s' * (len(starts) > 1)}." if replace_all else ""
+        return _Outcome(_checked(text.spliced(starts, old, new), path), _digest(before) in (seen or ()), count)
+
+    return Edit(root, file, outcome, f"Patched {path}.")
+
+
+def delete_file(root: Path, path: str) -> Edit:
+    file = locate(root, path, follow=False)
+
+    def outcome() -> _Outcome:
+        if not _exists(file):
+            raise missing(path)
+        if stat.S_ISDIR(file.lstat().st_mode):
+            raise ToolError(f"{path or '.'} is a folder. Delete its files one by one; git drops an empty folder.")
+        return _Outcome(None)
+
+    return Edit(root, file, outcome, f"Deleted {path}.")
+
+
+def _exists(file: Path) -> bool:
+    """Raises where the path could not name a file at all."""
+    try:
+        file.lstat()
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def _checked(content: bytes, path: str) -> bytes:
+    """No edit leaves a file that the tools could not read back."""
+    check_size(len(content), path)
+    check_text(content, f"The new content of {path}")
+    return content
+
+
+def _digest(content: bytes | None) -> str:
+    return _ABSENT if content is None else sha256(content).hexdigest()
+
+
+def _whole(content: bytes) -> Excerpt:
+    count = len(lines(TextFile(content).view))
+    return Excerpt(_digest(content), count, ((1, count),) if count else ())

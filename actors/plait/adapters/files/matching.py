@@ -1,0 +1,88 @@
+"""Finds the places that a patch means, or shows the agent why there are none."""
+
+import re
+from collections import Counter
+from difflib import get_close_matches
+from itertools import islice
+
+from plait.adapters.files.access import ToolError
+from plait.adapters.files.text import lines
+
+_WORD = re.compile(r"[^\W_]+")
+_LINE_NUMBER = re.compile(r" *\d+\t")
+_SHOWN_PLACES = 5
+_SHOWN_LINE_CHARS = 200
+_SPELLCHECKED_LINES = 2000
+
+
+def find_all(text: str, old: str, path: str) -> list[int]:
+    places = [_find_first(text, old, path)]
+    while (place := text.find(old, places[-1] + len(old))) >= 0:
+        places.append(place)
+    return places
+
+
+def find_once(text: str, old: str, path: str) -> int:
+    places = [_find_first(text, old, path)]
+    while len(places) <= _SHOWN_PLACES and (place := text.find(old, places[-1] + 1)) >= 0:
+        places.append(place)
+    if len(places) > 1:
+        count = f"more than {_SHOWN_PLACES}" if len(places) > _SHOWN_PLACES else len(places)
+        blank = len(old) - len(old.lstrip("\n"))
+        shown = "\n".join(_line_at(text, place + blank) for place in places[:_SHOWN_PLACES])
+        raise ToolError(
+            f"`old` matches {count} places in {path}, so nothing changed. "
+            f"Add the lines around the one you mean to both `old` and `new`, or set replace_all.\n{shown}"
+        )
+    return places[0]
+
+
+def _find_first(text: str, old: str, path: str) -> int:
+    if not old:
+        raise ToolError("`old` is empty. Give the exact text to replace, or use write_file for a whole file.")
+    if (place := text.find(old)) >= 0:
+        return place
+    wanted = lines(old)
+    # A copy often starts after the first line's number. A table's rows may really start with one.
+    if all(map(_LINE_NUMBER.match, wanted[1:] or wanted)) and not _LINE_NUMBER.match(text.partition("\n")[2]):
+        advice = "It holds read_file's line numbers, which are not in the file. Leave them out of `old` and `new`."
+    else:
+        advice = _nearest(lines(text), wanted)
+    raise ToolError(f"`old` was not found in {path}, so nothing changed. {advice}")
+
+
+def _line_at(text: str, place: int) -> str:
+    start = text.rfind("\n", 0, place) + 1
+    number, line = text.count("\n", 0, start) + 1, text[start : start + _SHOWN_LINE_CHARS].partition("\n")[0]
+    return f"line {number}: {line}"
+
+
+def _nearest(present: list[str], wanted: list[str]) -> str:
+    start = _by_words(present, wanted)
+    if start is None:
+        start = _by_spelling(present, wanted)
+    if start is None:
+        return "Nothing in the file is like it. Call read_file, and copy `old` exactly from what it shows."
+    match = present[start : start + len(wanted)]
+    return (
+        f"The nearest match is at lines {start + 1}-{start + len(match)}. "
+        f"Copy `old` exactly from it, spaces included:\n{''.join(match)}"
+    )
+
+
+def _by_words(present: list[str], wanted: list[str]) -> int | None:
+    """Each shared word votes for the line where the match would start, and a rare word counts for more."""
+    offsets = {word: offset for offset, line in reversed(list(enumerate(wanted))) for word in _WORD.findall(line)}
+    seen = [(word, n) for n, line in enumerate(present) for word in sorted(offsets.keys() & _WORD.findall(line))]
+    frequency = Counter(word for word, _ in seen)
+    votes: dict[int, float] = {}
+    for word, number in seen:
+        start = max(number - offsets[word], 0)
+        votes[start] = votes.get(start, 0) + 1 / frequency[word]
+    return max(votes, key=votes.__getitem__, default=None)
+
+
+def _by_spelling(present: list[str], wanted: list[str]) -> int | None:
+    starts = [line.strip()[:80] for line in islice(present, _SPELLCHECKED_LINES)]
+    close = get_close_matches("".join(wanted).strip().partition("\n")[0][:80], starts, n=1)
+    return starts.index(close[0]) if close else None

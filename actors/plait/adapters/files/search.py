@@ -1,0 +1,150 @@
+"""The tools that look for lines and for files: `git grep`, bounded in time and output."""
+
+import os
+import secrets
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from plait.adapters.files.access import ToolError, is_git, locate, missing
+from plait.adapters.files.pathspecs import pathspecs
+
+MAX_MATCHES = 200
+MAX_FILES = 300
+MAX_SECONDS = 20.0
+_MAX_CONTEXT = 50
+_MAX_LINE_CHARS = 300
+_MAX_RECORD_BYTES = 8192
+
+# Each option overrides something that the user's git configuration could change.
+_GREP = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false", "grep")
+_FORMAT = ("--no-color", "--no-full-name", "--no-recurse-submodules")
+_LINES = ("-I", "--null", "--line-number", "--column")  # only a match has a column, which tells it from its context
+
+
+class _Outcome(NamedTuple):
+    found: list[str]
+    status: int
+    complaint: str
+
+
+def search(root: Path, pattern: str, path: str, glob: str, context: int, ignore_case: bool) -> str:
+    scope = _scope(root, path, glob)
+    if not pattern:
+        raise ToolError("`pattern` is empty. Give a regular expression to look for.")
+    options = [*_LINES, f"--context={min(max(context, 0), _MAX_CONTEXT)}", *(["--ignore-case"] if ignore_case else [])]
+    for_any_line_end = f"(*ANYCRLF){pattern}" if "$" in pattern else pattern
+    outcome = _grep(root, [*options, "--perl-regexp", "-e", for_any_line_end, *scope], _matches, MAX_MATCHES)
+    if "USE_LIBPCRE" in outcome.complaint:  # this git was built without it
+        outcome = _grep(root, [*options, "--extended-regexp", "-e", pattern, *scope], _matches, MAX_MATCHES)
+    return _report(outcome, MAX_MATCHES, "\n`pattern` is a regex: put \\ before any ( [ { * + ? meant as text.")
+
+
+def find_files(root: Path, pattern: str, path: str) -> str:
+    if not pattern:
+        raise ToolError("`pattern` is empty. Give a glob, like *.py or src/**/test_*.")
+    if locate(root, path).is_file():
+        raise ToolError(f"{path} is a file, not a folder. Give a folder as `path`, or leave it out.")
+    # `git ls-files` needs a repository, and stops at submodules. So grep lists the files that lack what none has.
+    arguments = ["--files-without-match", "--text", "--fixed-strings", "-e", secrets.token_hex(32)]
+    return _report(_grep(root, [*arguments, *_scope(root, path, pattern)], _names, MAX_FILES), MAX_FILES)
+
+
+def _scope(root: Path, path: str, glob: str) -> list[str]:
+    place = locate(root, path)
+    if not place.exists():
+        raise missing(path)
+    # Walking the folder, not the index, finds untracked files and those of submodules, and works without a repository.
+    if place.is_dir():
+        return ["--no-index", "--exclude-standard", "--", *pathspecs(place.relative_to(root), glob)]
+    return ["--no-index", "--no-exclude-standard", "--", *pathspecs(place.relative_to(root), "")]
+
+
+def _report(outcome: _Outcome, limit: int, advice: str = "") -> str:
+    found, status, complaint = outcome
+    if len(found) > limit:
+        return "\n".join(
+            [*found[:limit], f"[Only the first {limit} matches are shown. Narrow the pattern or the path.]"]
+        )
+    if status in (0, 1):
+        return "\n".join(found) or "[No matches.]"
+    if status < 0:
+        why = f"The search was stopped after {MAX_SECONDS:g} s. Use a simpler pattern, or give a path."
+    else:
+        why = f"The search failed: {complaint}{advice}"
+    if not found:
+        raise ToolError(why)
+    return "\n".join([*found, f"[{why}]"])
+
+
+def _grep(root: Path, arguments: list[str], read: Callable[[IO[bytes]], Iterator[str]], limit: int) -> _Outcome:
+    with tempfile.TemporaryFile() as errors:
+        with subprocess.Popen(
+            [*_GREP, *_FORMAT, *arguments],
+            cwd=root,
+            env=_environment(root),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+        ) as git:
+            assert git.stdout is not None
+            timer = threading.Timer(MAX_SECONDS, git.kill)
+            timer.start()
+            try:
+                found = list(islice(read(git.stdout), limit + 1))
+                if len(found) > limit:
+                    git.kill()
+                status = git.wait()
+            finally:
+                timer.cancel()
+        errors.seek(0)
+        return _Outcome(found, status, errors.read(1000).decode(errors="replace").strip().removeprefix("fatal: "))
+
+
+def _matches(output: IO[bytes]) -> Iterator[str]:
+    """Each match with the context that leads up to it, as grep prints them. The last has what follows it too."""
+    pending: list[str] = []
+    previous = ""
+    for record in _records(output):
+        match record.split("\0", 3):
+            case ["--"]:
+                pending.append("--")
+            case [path, number, _, line] if _is_visible(path):
+                if previous:
+                    yield previous
+                previous, pending = "\n".join([*pending, f"{path}:{number}:{_clipped(line)}"]), []
+            case [path, number, line] if _is_visible(path):
+                pending.append(f"{path}-{number}-{_clipped(line)}")
+    if previous:
+        yield "\n".join([previous, *pending])
+
+
+def _names(output: IO[bytes]) -> Iterator[str]:
+    return (path for path in _records(output) if _is_visible(path.strip('"')))
+
+
+def _records(output: IO[bytes]) -> Iterator[str]:
+    while record := output.readline(_MAX_RECORD_BYTES):
+        rest = record
+        while rest and not rest.endswith(b"\n"):
+            rest = output.readline(_MAX_RECORD_BYTES)
+        yield record.decode(errors="replace").rstrip("\r\n")
+
+
+def _is_visible(path: str) -> bool:
+    return not any(map(is_git, path.split("/")))
+
+
+def _clipped(line: str) -> str:
+    return f"{line[:_MAX_LINE_CHARS]}…" if len(line) > _MAX_LINE_CHARS else line
+
+
+def _environment(root: Path) -> dict[str, str]:
+    """Neither an inherited variable nor a repository above the root has a say in what is searched."""
+    kept = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
+    inherited = {name: value for name, value in os.environ.items() if name in kept or not name.startswith("GIT_")}
+    return inherited | {"GIT_CEILING_DIRECTORIES": str(root.parent), "LC_ALL": "C.UTF-8"}

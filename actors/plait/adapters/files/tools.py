@@ -1,0 +1,109 @@
+"""Runs a file tool by name, and makes an answer of whatever comes of it."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from plait.adapters.files import editing, reading
+from plait.adapters.files.access import ToolError
+from plait.adapters.files.search import find_files, search
+from plait.adapters.files.text import legible
+from plait.core.effects import ToolAnswered
+
+_FAULTS = (ToolError, OSError, ValueError)
+
+
+def use(
+    root: Path,
+    tool: str,
+    arguments: dict[str, Any],
+    *,
+    max_chars: int,
+    digest: str = "",
+    seen: Collection[str] | None = None,
+) -> ToolAnswered:
+    """A bad call is answered, never raised. `digest` and `seen` are those of `UseTool`."""
+    real = root.resolve()
+    try:
+        answer = _run(real, tool, _Arguments(arguments), max_chars, digest, seen)
+    except _FAULTS as fault:
+        answer = ToolAnswered(_explain(fault, arguments.get("path", ".")), error=True)
+    return replace(answer, text=_cut(_without_root(legible(answer.text), root.absolute(), real), max_chars))
+
+
+def predict(root: Path, tool: str, arguments: dict[str, Any]) -> str:
+    """The digest of the state that this edit will leave, or "" if it would fail."""
+    try:
+        return _edit(root.resolve(), tool, _Arguments(arguments), seen=None).predict()
+    except _FAULTS:
+        return ""
+
+
+class _Arguments(dict[str, Any]):
+    def __missing__(self, name: str) -> Any:
+        raise ToolError(f"The argument `{name}` is missing. Call the tool again with it.")
+
+
+def _run(
+    root: Path, tool: str, arguments: _Arguments, max_chars: int, digest: str, seen: Collection[str] | None
+) -> ToolAnswered:
+    place = arguments.get("path") or "."
+    match tool:
+        case "read_file":
+            lines = arguments.get("start_line"), arguments.get("end_line")
+            return reading.read_file(root, arguments["path"], *lines, max_chars)
+        case "list_directory":
+            return ToolAnswered(reading.list_directory(root, place))
+        case "find_files":
+            return ToolAnswered(find_files(root, arguments["pattern"], place))
+        case "search":
+            options = arguments.get("glob", ""), arguments.get("context", 0), arguments.get("ignore_case", False)
+            return ToolAnswered(search(root, arguments["pattern"], place, *options))
+        case _:
+            return _edit(root, tool, arguments, seen).make(digest)
+
+
+def _edit(root: Path, tool: str, arguments: _Arguments, seen: Collection[str] | None) -> editing.Edit:
+    match tool:
+        case "write_file":
+            return editing.write_file(root, arguments["path"], arguments["content"], seen)
+        case "patch_file":
+            everywhere = arguments.get("replace_all", False)
+            return editing.patch_file(root, arguments["path"], arguments["old"], arguments["new"], everywhere, seen)
+        case "delete_file":
+            return editing.delete_file(root, arguments["path"])
+        case _:
+            raise ToolError(f"There is no file tool named {tool}.")
+
+
+def _explain(fault: Exception, path: str) -> str:
+    match fault:
+        case ToolError():
+            return str(fault)
+        case NotADirectoryError() | FileExistsError():
+            return f"Cannot use {path}: a part of that path is a file, not a folder."
+        case OSError():
+            return f"Cannot use {path}: {fault.strerror}."
+        case _:
+            return "The call holds a character that cannot be in a path or a pattern. Leave it out."
+
+
+def _without_root(text: str, *spellings: Path) -> str:
+    """Where the worktree lies is no business of the agent's, and may change when a plan resumes."""
+    for spelling in sorted(set(map(str, spellings)) - {"/"}, key=len, reverse=True):
+        if spelling in text:
+            text = re.sub(rf"(?<![\w.]){re.escape(spelling)}(?![\w-]|\.\w)", ".", text)
+    return text
+
+
+def _cut(text: str, max_chars: int) -> str:
+    if len(text) <= max_chars:
+        return text
+    note = "\n[… {} characters left out …]\n".format
+    kept = max_chars - len(note(len(text)))
+    if kept <= 0:
+        return text[:max_chars]
+    return text[: kept - kept // 2] + note(len(text) - kept) + text[len(text) - kept // 2 :]

@@ -1,0 +1,1 @@
+"""The project's repository: objects, refs, merges, and the user's checkout."""

@@ -1,0 +1,63 @@
+"""A plan's refs: its branch, its subtasks' branches, and the pins that keep its other commits from git's collector."""
+
+from collections.abc import Collection, Mapping
+
+from plait.adapters.git.repository import Repository
+from plait_protocol.errors import PlaitError, UsageError
+from plait_protocol.fold import plan_branch
+
+HEADS = "refs/heads/"
+
+
+class BranchTaken(PlaitError):
+    """The user has taken the plan branch in hand."""
+
+
+def require_free_names(repository: Repository) -> None:
+    """Git cannot have both `plan` and `plan/1`."""
+    names = ("plan", "subtask")
+    found = repository.refs(*(HEADS + name for name in names))
+    for name in names:
+        if HEADS + name in found:
+            raise UsageError(
+                f"Plait's branches are named {name}/…, which git forbids beside your branch {name!r}. "
+                f"Rename that: git branch -m {name} NEW-NAME"
+            )
+
+
+class Branches:
+    def __init__(self, repository: Repository, plan_id: str) -> None:
+        self._repository, self.name = repository, plan_branch(plan_id)
+        self._pins, self._subtasks = f"refs/plait/{plan_id}/", f"{HEADS}subtask/{plan_id}/"
+
+    def move(self, commit: str, known: Collection[str]) -> None:
+        repository, ref = self._repository, HEADS + self.name
+        now = repository.resolve(ref)
+        if now == commit:
+            return
+        if now and now not in known:
+            raise BranchTaken(
+                f"{self.name} has commits that Plait did not make. Keep them with `git branch -m {self.name} NAME`, "
+                "then run `plait resume`."
+            )
+        if now and (folder := repository.checked_out().get(ref)):
+            raise BranchTaken(f"{self.name} is checked out in {folder}. Switch away from it, then run `plait resume`.")
+        repository.set_ref(ref, commit, now or "")
+
+    def pin(self, *commits: str) -> None:
+        for commit in commits:
+            self._repository.set_ref(self._pins + commit, commit)
+
+    def all(self) -> dict[str, str]:
+        found = self._repository.refs(self._subtasks, HEADS + self.name)
+        return {ref.removeprefix(HEADS): commit for ref, commit in found.items()}
+
+    def remove(self, branches: Mapping[str, str], *, pins: bool) -> list[str]:
+        """Deletes the branches that are still at those commits, and that nobody has checked out."""
+        repository = self._repository
+        found = repository.refs(self._pins, self._subtasks, HEADS + self.name)
+        in_use = repository.checked_out() if branches else {}
+        doomed = {HEADS + name: at for name, at in branches.items() if found.get(HEADS + name) == at}
+        doomed = {ref: at for ref, at in doomed.items() if ref not in in_use}
+        repository.delete_refs(doomed | {ref: at for ref, at in found.items() if pins and ref.startswith(self._pins)})
+        return [ref.removeprefix(HEADS) for ref in doomed]

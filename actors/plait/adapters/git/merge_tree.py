@@ -1,0 +1,91 @@
+"""One three-way merge by `git merge-tree`, and its conflicts: each a set of paths that must be decided together."""
+
+import os
+import re
+from dataclasses import dataclass, field
+
+from plait.adapters.git.lock_files import lock_command
+from plait.adapters.git.program import GitError
+from plait.adapters.git.repository import Entry, Repository
+from plait_protocol.values import Delta
+
+BASE, OURS, THEIRS = 1, 2, 3
+
+_ASIDE = re.compile(r"(.+)~[0-9a-f]{40,64}(_\d+)?", re.DOTALL)
+
+
+def moved_aside_from(path: str) -> str | None:
+    """Git moves a file to `name~commit` where the other side has a folder or a link of that name."""
+    return match[1] if (match := _ASIDE.fullmatch(path)) else None
+
+
+@dataclass
+class GitConflict:
+    paths: list[str]
+    kinds: list[str]
+    stages: dict[str, dict[int, Entry]] = field(default_factory=dict)
+
+    @property
+    def path(self) -> str:
+        plain = [moved_aside_from(path) or path for path in self.paths]
+        two_sided = [path for path in plain if self.stages.get(path, {}).keys() & {OURS, THEIRS}]
+        return (two_sided or plain)[0]
+
+    @property
+    def versions(self) -> dict[int, Entry] | None:
+        """The stages, if this is no more than two sides' edits of one file's text."""
+        return self._two_files("contents", "add/add")
+
+    @property
+    def lock_versions(self) -> dict[int, Entry] | None:
+        """The stages, if both sides wrote a lock file. Projects often mark those as binary."""
+        return self._two_files("contents", "add/add", "binary") if lock_command(self.path) else None
+
+    def _two_files(self, *kinds: str) -> dict[int, Entry] | None:
+        stages = self.stages.get(self.path, {})
+        plain = set(self.kinds) <= set(kinds) and len(self.stages) == 1
+        return stages if plain and {OURS, THEIRS} <= stages.keys() and all(e.is_file for e in stages.values()) else None
+
+
+@dataclass
+class TreeMerge:
+    tree: str
+    knots: list[GitConflict]
+    ours: str  # the commits as git was given them, and so as it labels its markers
+    theirs: str
+
+
+def merge_trees(repository: Repository, onto: str, delta: Delta) -> TreeMerge:
+    ours = onto
+    if delta.fork:
+        # Older gits have no --merge-base. A stand-in whose one parent is the fork makes that the base.
+        ours = repository.commit(repository.tree(onto), [delta.fork], "The plan branch\n", at=1)
+    git = repository.git.with_config("merge.conflictStyle=diff3", "merge.directoryRenames=true", "merge.renames=true")
+    done = git.with_env(GIT_ATTR_SOURCE=onto).attempt("merge-tree", "--write-tree", "-z", ours, delta.commit)
+    tree, *fields = map(os.fsdecode, done.stdout.split(b"\0"))
+    if done.returncode not in (0, 1) or not tree:
+        raise GitError(f"git merge-tree failed: {done.stderr.decode(errors='replace').strip()}")
+    return TreeMerge(tree, _knots(fields) if done.returncode else [], ours, delta.commit)
+
+
+def _knots(fields: list[str]) -> list[GitConflict]:
+    stages: dict[str, dict[int, Entry]] = {}
+    blank = fields.index("")
+    for row in fields[:blank]:
+        info, _, path = row.partition("\t")
+        mode, id, stage = info.split()
+        stages.setdefault(path, {})[int(stage)] = Entry(mode, id)
+    knots = [GitConflict([path], []) for path in stages]
+    messages = fields[blank + 1 :]
+    while messages and messages[0].isdigit():
+        count = int(messages[0])
+        paths, kind, messages = messages[1 : count + 1], messages[count + 1], messages[count + 3 :]
+        if kind.startswith("CONFLICT"):
+            tied = [knot for knot in knots if set(knot.paths) & set(paths)]
+            kinds = [*(known for knot in tied for known in knot.kinds), kind.removeprefix("CONFLICT").strip(" ()")]
+            paths = [*(path for knot in tied for path in knot.paths), *paths]
+            knots = [knot for knot in knots if knot not in tied]
+            knots.append(GitConflict(list(dict.fromkeys(paths)), list(dict.fromkeys(kinds))))
+    for knot in knots:
+        knot.stages = {path: stages[path] for path in knot.paths if path in stages}
+    return sorted(knots, key=lambda knot: knot.path)

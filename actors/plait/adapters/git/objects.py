@@ -1,0 +1,113 @@
+"""Git's objects. pygit2 reads and writes them with no process; the git program serves what libgit2 cannot open."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from plait.adapters.git.program import Git, GitError
+
+if TYPE_CHECKING:
+    import pygit2
+
+
+class Commit(NamedTuple):
+    tree: str
+    parents: tuple[str, ...]
+    message: str
+
+
+class Identity(NamedTuple):
+    name: str
+    email: str
+
+
+class Objects(Protocol):
+    def read_commit(self, id: str) -> Commit: ...
+
+    def write_commit(self, tree: str, parents: Sequence[str], message: str, who: Identity, at: int) -> str: ...
+
+    def read_blob(self, id: str) -> bytes: ...
+
+    def write_blob(self, content: bytes) -> str: ...
+
+    def write_ref(self, ref: str, id: str) -> None: ...
+
+
+def open_objects(git: Git, git_dir: str) -> Objects:
+    beyond_libgit2 = r"^(extensions\.(objectformat|refstorage|partialclone|relativeworktrees)|remote\..*\.promisor)$"
+    if not git.maybe("config", "--get-regexp", beyond_libgit2):
+        with suppress(GitError):  # some other extension, or an owner that only git has been told to trust
+            return LibraryObjects(git_dir)
+    return ProgramObjects(git)
+
+
+class LibraryObjects:
+    def __init__(self, git_dir: str) -> None:
+        import pygit2  # a tenth of a second, which reading commands are spared
+
+        self._library, self._lock = pygit2, threading.Lock()
+        with self._turn():
+            self._repository = pygit2.Repository(git_dir)
+
+    def read_commit(self, id: str) -> Commit:
+        with self._turn():
+            commit = self._object(id).peel(self._library.Commit)
+            parents = tuple(str(parent) for parent in commit.parent_ids)
+            return Commit(str(commit.tree_id), parents, commit.raw_message.decode(errors="replace"))
+
+    def write_commit(self, tree: str, parents: Sequence[str], message: str, who: Identity, at: int) -> str:
+        signature = self._library.Signature(who.name, who.email, at, time.localtime(at).tm_gmtoff // 60)
+        with self._turn():
+            return str(self._repository.create_commit(None, signature, signature, message, tree, list(parents)))
+
+    def read_blob(self, id: str) -> bytes:
+        with self._turn():
+            return self._object(id).read_raw()
+
+    def write_blob(self, content: bytes) -> str:
+        with self._turn():
+            return str(self._repository.create_blob(content))
+
+    def write_ref(self, ref: str, id: str) -> None:
+        with self._turn():
+            self._repository.references.create(ref, id, force=True)
+
+    def _object(self, id: str) -> "pygit2.Object":
+        if (found := self._repository.get(id)) is None:
+            raise GitError(f"The repository no longer has the object {id}.")
+        return found
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except self._library.GitError as error:
+            raise GitError(f"The repository cannot be read or written: {error}") from error
+
+
+class ProgramObjects:
+    def __init__(self, git: Git) -> None:
+        self._git = git
+
+    def read_commit(self, id: str) -> Commit:
+        head, _, message = self._git.run("cat-file", "commit", id).decode(errors="replace").partition("\n\n")
+        headers = [line.split(" ", 1) for line in head.splitlines()]
+        return Commit(headers[0][1], tuple(header[1] for header in headers if header[0] == "parent"), message)
+
+    def write_commit(self, tree: str, parents: Sequence[str], message: str, who: Identity, at: int) -> str:
+        values = {"NAME": who.name, "EMAIL": who.email, "DATE": f"@{at} {time.strftime('%z', time.localtime(at))}"}
+        env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in values.items()}
+        flags = [word for parent in parents for word in ("-p", parent)]
+        return self._git.with_env(**env).line("commit-tree", "--no-gpg-sign", *flags, tree, input=message.encode())
+
+    def read_blob(self, id: str) -> bytes:
+        return self._git.run("cat-file", "blob", id)
+
+    def write_blob(self, content: bytes) -> str:
+        return self._git.line("hash-object", "-w", "--stdin", input=content)
+
+    def write_ref(self, ref: str, id: str) -> None:
+        self._git.run("update-ref", ref, id)

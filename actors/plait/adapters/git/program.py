@@ -1,0 +1,73 @@
+"""Running the git program."""
+
+import os
+import subprocess
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from plait.adapters import credentials
+from plait_protocol.errors import PlaitError
+
+# Set when Plait is started by a git hook or alias. They would aim every command at the user's index.
+_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+
+# Plait's own steps run no hook (an agent may have edited it), start no daemon, and leave the user's state alone.
+_UNATTENDED = (
+    *("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"),
+    *("submodule.recurse=false", "diff.ignoreSubmodules=dirty", "rerere.enabled=false", "core.quotePath=false"),
+    *("core.safecrlf=false", "core.ignoreStat=false", "core.filesRefLockTimeout=2000", "core.packedRefsTimeout=2000"),
+)
+
+
+class GitError(PlaitError):
+    """A git command failed."""
+
+
+@dataclass(frozen=True)
+class Git:
+    folder: Path
+    env: Mapping[str, str] = field(default_factory=dict)
+    config: tuple[str, ...] = _UNATTENDED
+    holding: tuple[int, ...] = ()  # locks that stay held while the command lives, even if Plait is killed
+
+    def with_env(self, **env: str) -> "Git":
+        return replace(self, env={**self.env, **env})
+
+    def with_config(self, *config: str) -> "Git":
+        return replace(self, config=(*self.config, *config))
+
+    def attempt(self, *args: str, input: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        env = {name: value for name, value in credentials.environment().items() if name not in _INHERITED}
+        env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **self.env}
+        command = ["git", *(word for setting in self.config for word in ("-c", setting)), *args]
+        try:
+            # Its own session keeps a Ctrl-C from cutting a step in half.
+            return subprocess.run(
+                command, cwd=self.folder, env=env, input=input, capture_output=True,
+                start_new_session=True, pass_fds=self.holding,
+            )  # fmt: skip
+        except (OSError, ValueError) as error:
+            raise GitError(f"git could not be run in {self.folder}: {error}") from error
+
+    def run(self, *args: str, input: bytes = b"", ok: Collection[int] = (0,)) -> bytes:
+        done = self.attempt(*args, input=input)
+        if done.returncode not in ok:
+            raise GitError(f"git {args[0]} failed: {done.stderr.decode(errors='replace').strip()[-2000:]}")
+        return done.stdout
+
+    def line(self, *args: str, input: bytes = b"") -> str:
+        return os.fsdecode(self.run(*args, input=input)).removesuffix("\n")
+
+    def fields(self, *args: str) -> list[str]:
+        """The output of a command that was given `-z`."""
+        return [os.fsdecode(part) for part in self.run(*args).split(b"\0") if part]
+
+    def maybe(self, *args: str) -> str | None:
+        done = self.attempt(*args)
+        return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def readable(path: str) -> str:
+    """A path as text that an event can hold, whatever bytes its name has."""
+    return os.fsencode(path).decode(errors="backslashreplace")

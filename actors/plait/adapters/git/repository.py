@@ -1,0 +1,167 @@
+"""The project's repository: its commits, trees and refs. Nothing here touches the user's files or index."""
+
+import os
+import re
+import tempfile
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from plait.adapters.git.objects import Identity, Objects, open_objects
+from plait.adapters.git.program import Git, GitError, readable
+from plait_protocol.errors import UsageError
+
+OLDEST_GIT = (2, 38)  # has `merge-tree --write-tree`
+STALE_LOCK_SECONDS = 2
+ANONYMOUS = Identity("Plait", "plait@localhost")
+
+
+class Entry(NamedTuple):
+    mode: str
+    id: str
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
+
+
+class Repository:
+    def __init__(self, root: Path, git_dir: Path) -> None:
+        self.root, self.git_dir = root, git_dir  # the second is the one that all worktrees share
+        self.git = Git(root)
+
+    @classmethod
+    def find(cls, folder: Path) -> "Repository | None":
+        if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
+            return None
+        try:
+            found = Git(folder).line("rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir")
+        except GitError as error:
+            raise UsageError(f"{folder} is in a git repository that cannot be used. {error}") from error
+        root, git_dir = found.split("\n")
+        return cls(Path(root), Path(git_dir).resolve())
+
+    def require_recent_git(self) -> None:
+        version = self.git.line("version")
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+            raise UsageError(f"Plait needs git {'.'.join(map(str, OLDEST_GIT))} or newer, and found {version}.")
+
+    @cached_property
+    def objects(self) -> Objects:
+        return open_objects(self.git, str(self.git_dir))
+
+    @cached_property
+    def identity(self) -> Identity:
+        known = self.git.with_config("user.useConfigOnly=true").maybe("var", "GIT_AUTHOR_IDENT")
+        match = re.match(r"(.+) <(.+)>", readable(known or ""))
+        return Identity(*match.groups()) if match else ANONYMOUS
+
+    def sparseness(self) -> bytes:
+        """What decides which files the checkout has. It differs whenever they may."""
+        files = (self._checkouts_git_dir / name for name in ("info/sparse-checkout", "config.worktree"))
+        return b"\0".join(file.read_bytes() for file in files if file.exists())
+
+    @cached_property
+    def _checkouts_git_dir(self) -> Path:
+        plain = self.git_dir == self.root / ".git"
+        return self.git_dir if plain else Path(self.git.line("rev-parse", "--absolute-git-dir"))
+
+    # Commits
+
+    def resolve(self, revision: str) -> str | None:
+        return self.git.maybe("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return self.git.attempt("merge-base", "--is-ancestor", older, newer).returncode == 0
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        return self.git.maybe("merge-base", one, other)
+
+    def tree(self, commit: str) -> str:
+        return self.objects.read_commit(commit).tree
+
+    def commit(self, tree: str, parents: Sequence[str], message: str, at: int | None = None) -> str:
+        return self.objects.write_commit(tree, parents, message, self.identity, at or int(time.time()))
+
+    def changed_paths(self, old: str, new: str) -> list[str]:
+        return self.git.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
+
+    def renames(self, old: str, new: str) -> dict[str, str]:
+        """The earlier name of each file that has a new one."""
+        fields = self.git.fields("diff-tree", "-r", "-z", "-M", "--name-status", "--diff-filter=R", old, new)
+        return dict(zip(fields[2::3], fields[1::3], strict=True))
+
+    def writers(self, old: str, new: str, paths: Iterable[str]) -> list[str]:
+        """The commits on the way from `old` to `new` that changed those paths, newest first."""
+        git = self.git.with_env(GIT_LITERAL_PATHSPECS="1")
+        return git.line("rev-list", "--first-parent", f"{old}..{new}", "--", *paths).split()
+
+    def diff(self, old: str, new: str, paths: Iterable[str] = ()) -> str:
+        git = self.git.with_env(GIT_LITERAL_PATHSPECS="1")
+        return git.run("diff-tree", "-r", "-p", "-M", "--no-color", old, new, "--", *paths).decode(errors="replace")
+
+    # Trees
+
+    def entry(self, tree: str, path: str) -> Entry | None:
+        """What `tree` has at `path`, unless that is nothing or a folder."""
+        rows = self.git.with_env(GIT_LITERAL_PATHSPECS="1").fields("ls-tree", "-z", tree, "--", path)
+        mode, kind, id = rows[0].partition("\t")[0].split() if rows else ("", "tree", "")
+        return None if kind == "tree" else Entry(mode, id)
+
+    def content(self, entry: Entry | None) -> bytes | None:
+        return self.objects.read_blob(entry.id) if entry and entry.is_file else None
+
+    def read(self, tree: str, path: str) -> bytes | None:
+        return self.content(self.entry(tree, path))
+
+    def edited(self, tree: str, changes: Mapping[str, Entry | None]) -> str:
+        """`tree` with some paths replaced or removed. A file replaces a folder of its name."""
+        if not changes:
+            return tree
+        absent = Entry("0", "0" * len(tree))
+        ordered = sorted(changes.items(), key=lambda change: change[1] is not None)
+        rows = "".join(f"{(entry or absent).mode} {(entry or absent).id}\t{path}\0" for path, entry in ordered)
+        with tempfile.TemporaryDirectory(prefix="plait-") as scratch:
+            git = self.git.with_env(GIT_INDEX_FILE=f"{scratch}/index")
+            git = git.with_config("core.splitIndex=false", "core.sparseCheckout=false", "index.sparse=false")
+            git.run("read-tree", tree)
+            git.run("update-index", "-z", "--index-info", input=os.fsencode(rows))
+            return git.line("write-tree", "--missing-ok")
+
+    # Refs
+
+    def refs(self, *prefixes: str) -> dict[str, str]:
+        rows = self.git.line("for-each-ref", "--format=%(refname) %(objectname)", *prefixes).splitlines()
+        return dict(row.split(" ") for row in rows)
+
+    def checked_out(self) -> dict[str, Path]:
+        """The branches that some worktree has checked out."""
+        found, folder = {}, Path()
+        for line in self.git.fields("worktree", "list", "--porcelain", "-z"):
+            key, _, value = line.partition(" ")
+            if key == "worktree":
+                folder = Path(value)
+            elif key == "branch":
+                found[value] = folder
+        return found
+
+    def set_ref(self, ref: str, commit: str, expected: str | None = None) -> None:
+        """Sets one of Plait's own refs. Nothing else writes those, so a lock that outlives git's wait is stale."""
+        if expected is None:
+            with suppress(GitError, OSError, ValueError, KeyError):  # git waits for a lock, and words a failure better
+                self.objects.write_ref(ref, commit)
+                return
+        arguments = ("update-ref", ref, commit) if expected is None else ("update-ref", ref, commit, expected)
+        if self.git.attempt(*arguments).returncode:
+            lock = self.git_dir / f"{ref}.lock"
+            if lock.exists() and time.time() - lock.stat().st_mtime > STALE_LOCK_SECONDS:
+                lock.unlink()
+            self.git.run(*arguments)
+
+    def delete_refs(self, refs: Mapping[str, str]) -> None:
+        """Deletes each ref, provided that it is still at that commit."""
+        if refs:
+            self.git.run("update-ref", "--stdin", input="".join(f"delete {r} {c}\n" for r, c in refs.items()).encode())

@@ -1,0 +1,50 @@
+"""Settling a conflict for one side, which drops no more of the other side than what clashes."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from plait.adapters.git.merge_tree import BASE, OURS, THEIRS, GitConflict, TreeMerge, moved_aside_from
+from plait.adapters.git.repository import Entry, Repository
+from plait.core.textmerge import has_markers
+
+Changes = dict[str, Entry | None]
+
+
+def take_side(repository: Repository, merge: TreeMerge, knot: GitConflict, side: int) -> Changes:
+    commits = {OURS: merge.ours, THEIRS: merge.theirs}
+    changes: Changes = {}
+    for path in knot.paths:
+        staged = knot.stages.get(path, {}).get(side)
+        clean = staged and not moved_aside_from(path) and not has_markers(repository.content(staged) or b"")
+        changes[path] = staged if clean else repository.entry(commits[side], path)
+    if (versions := knot.versions) and not knot.lock_versions:
+        if (text := _favouring(repository, side, versions)) is not None:
+            file = merged_file(repository, merge, knot.path, text)
+            changes[knot.path] = file if BASE in versions else file._replace(mode=versions[side].mode)
+    elif "rename/rename" in knot.kinds and len(knot.stages) == 3:
+        # Git stages its marked merge under both new names, so each side's own text comes from its commit.
+        names = {stage: path for path, stages in knot.stages.items() for stage in stages}
+        own = {stage: repository.entry(commit, names[stage]) for stage, commit in commits.items()}
+        if (text := _favouring(repository, side, {BASE: knot.stages[names[BASE]][BASE], **own})) is not None:
+            changes[names[side]] = merged_file(repository, merge, names[side], text)
+    return changes
+
+
+def merged_file(repository: Repository, merge: TreeMerge, path: str, text: bytes) -> Entry:
+    """An entry for `text`, with the mode that git merged."""
+    merged = repository.entry(merge.tree, path)
+    return Entry(merged.mode if merged else "100644", repository.objects.write_blob(text))
+
+
+def _favouring(repository: Repository, side: int, versions: Mapping[int, Entry | None]) -> bytes | None:
+    """The three-way merge in which `side` wins every clash, if these are all text."""
+    if not all(entry and entry.is_file for entry in versions.values()):
+        return None
+    with tempfile.TemporaryDirectory(prefix="plait-") as scratch:
+        files = {stage: Path(scratch, str(stage)) for stage in (OURS, BASE, THEIRS)}
+        for stage, file in files.items():
+            file.write_bytes(repository.content(versions.get(stage)) or b"")
+        flag = "--ours" if side == OURS else "--theirs"
+        done = repository.git.attempt("merge-file", "-p", flag, *map(str, files.values()))
+    return None if done.returncode else done.stdout

@@ -1,0 +1,57 @@
+"""The faults of a resolution that the Reviewer or a person has made in a worktree."""
+
+from collections.abc import Sequence
+
+from plait.adapters.git.merge_tree import OURS, THEIRS, GitConflict, TreeMerge, merge_trees, moved_aside_from
+from plait.adapters.git.program import readable
+from plait.adapters.git.repository import Repository
+from plait.core import effects as fx
+from plait.core import textmerge
+from plait.core.textmerge.markers import marker_lines
+
+
+def proposal_faults(repository: Repository, vet: fx.VetProposal) -> tuple[str, ...]:
+    faults, start, conflicted = [], vet.onto, set[str]()
+    if vet.step:
+        merge = merge_trees(repository, vet.onto, vet.step.deltas[-1])
+        start, conflicted = merge.tree, {path for knot in merge.knots for path in knot.paths}
+        for knot in merge.knots:
+            if not knot.lock_versions:
+                faults += _knot_faults(repository, merge, knot, vet)
+    elif repository.tree(vet.proposed) == repository.tree(vet.onto):
+        faults.append("No file was changed.")
+    for path in repository.changed_paths(start, vet.proposed):
+        if path not in conflicted:
+            base, before, proposed = (repository.read(tree, path) for tree in (vet.base, start, vet.proposed))
+            faults += textmerge.vet_repair(path, base, before, proposed)
+    return tuple(map(readable, faults))
+
+
+def unfinished(repository: Repository, sides: Sequence[str], edited: str) -> tuple[str, ...]:
+    """The files of `edited` that git had moved aside, or that have markers which none of `sides` has there."""
+    found = []
+    for path in sorted(set.intersection(*(set(repository.changed_paths(side, edited)) for side in sides))):
+        if moved_aside_from(path) and repository.entry(edited, path):
+            found.append(path)
+        elif markers := set(marker_lines(repository.read(edited, path) or b"")):
+            shown = (marker_lines(repository.read(side, path) or b"") for side in sides)  # as a guide to git does
+            found += [path] if markers.difference(*shown) else []
+    return tuple(map(readable, found))
+
+
+def _knot_faults(repository: Repository, merge: TreeMerge, knot: GitConflict, vet: fx.VetProposal) -> list[str]:
+    proposed = {path: repository.entry(vet.proposed, path) for path in knot.paths}
+    marked = repository.read(merge.tree, knot.path)
+    if (versions := knot.versions) and marked and textmerge.has_markers(marked):
+        ours, theirs = repository.content(versions[OURS]), repository.content(versions[THEIRS])
+        return textmerge.vet_resolution(knot.path, marked, ours, theirs, repository.content(proposed[knot.path]))
+    if not vet.side_kept and all(entry == repository.entry(merge.tree, path) for path, entry in proposed.items()):
+        return [f"{knot.path} is untouched ({', '.join(knot.kinds)}). Edit it, or answer KEEP A or KEEP B."]
+    faults = []
+    for path, entry in proposed.items():
+        if entry and (name := moved_aside_from(path)):
+            faults.append(f"{path} is one side's {name}, which git moved aside. Put it where it belongs.")
+        elif entry or len(proposed) == 1:  # of a rename, one name rightly goes
+            ours, theirs = (repository.read(side, path) for side in (merge.ours, merge.theirs))
+            faults += textmerge.vet_resolution(path, None, ours, theirs, repository.content(entry))
+    return faults

@@ -1,0 +1,104 @@
+"""A project, and the folder outside it where Plait keeps its journal and worktrees."""
+
+import hashlib
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from plait.adapters.atomic_write import write_atomically
+from plait.adapters.git.repository import Repository
+from plait_protocol.errors import PlaitError, UsageError
+
+_MARKER = "plait-project"  # in the git folder, so that a project that is moved finds its plans
+_MARKED = "marked"  # in the state folder, so that another repository in its old place does not
+_GUIDES = ("AGENTS.md", "CLAUDE.md")
+_MANIFESTS = ("plait.toml", "pyproject.toml", "setup.py", "package.json", "Cargo.toml", "go.mod")
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("PLAIT_HOME") or platformdirs.user_state_dir("plait")).expanduser().resolve()
+
+
+@dataclass
+class Project:
+    root: Path
+    repository: Repository | None
+    home: Path
+    # Where Plait was started inside a larger repository: the nearest folder with settings, a manifest or instructions,
+    # and the nearest with one of the first two. A folder such as `tests` must not get a narrower check than the whole.
+    folder: str = ""
+    package: str = ""
+
+    @classmethod
+    def find(cls, folder: Path, home: Path) -> "Project":
+        if not folder.is_dir():
+            raise UsageError(f"{folder} is not a folder.")
+        repository = Repository.find(folder := folder.resolve())
+        root = repository.root if repository else folder
+        return cls(
+            root, repository, home, _nearest(root, folder, _MANIFESTS + _GUIDES), _nearest(root, folder, _MANIFESTS)
+        )
+
+    @property
+    def state(self) -> Path:
+        return self.home / "projects" / self._key()
+
+    def prepare_state(self) -> Path:
+        """Creates the state folder, and ties it to the project."""
+        if self.repository and self.home.is_relative_to(self.root) and not self._ignores(self.home):
+            raise UsageError(f"PLAIT_HOME ({self.home}) is inside the project. Point it at a folder outside.")
+        state = self.state
+        try:
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            state.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if _read(state / "location") != str(self._location):
+                write_atomically(state / "location", os.fsencode(str(self._location)))
+        except OSError as error:
+            raise PlaitError(f"Plait cannot write to {state}: {error}. Free some space, or set PLAIT_HOME.") from error
+        if self.repository and _read(self._location / _MARKER) != state.name:
+            with suppress(OSError):  # a read-only repository is found by its path alone
+                write_atomically(self._location / _MARKER, os.fsencode(state.name))
+                (state / _MARKED).touch()
+        return state
+
+    @property
+    def _location(self) -> Path:
+        return self.repository.git_dir if self.repository else self.root
+
+    def _key(self) -> str:
+        """The marker's key, unless this is a copy of a project that still uses it; or else one made from the path."""
+        here, projects = self._location, self.home / "projects"
+        if (marked := _read(here / _MARKER)).isalnum():
+            before = _read(projects / marked / "location")
+            if before in ("", str(here)) or _read(Path(before, _MARKER)) != marked:
+                return marked
+        key = hashlib.sha256(os.fsencode(here)).hexdigest()[:12]
+        while self._is_anothers(projects / key):
+            key = hashlib.sha256(key.encode()).hexdigest()[:12]
+        return key
+
+    def _is_anothers(self, state: Path) -> bool:
+        if _read(state / "location") not in ("", str(self._location)):
+            return True
+        # The marker is read again, and last, since another process may be settling this very project.
+        return (state / _MARKED).exists() and _read(self._location / _MARKER) != state.name
+
+    def _ignores(self, path: Path) -> bool:
+        return bool(self.repository and self.repository.git.maybe("check-ignore", f"{path}/"))
+
+
+def _nearest(root: Path, folder: Path, names: tuple[str, ...]) -> str:
+    for inner in (folder, *folder.parents):
+        if inner != root and inner.is_relative_to(root) and any((inner / name).is_file() for name in names):
+            return inner.relative_to(root).as_posix()
+    return ""
+
+
+def _read(file: Path) -> str:
+    try:
+        return os.fsdecode(file.read_bytes())
+    except OSError:
+        return ""

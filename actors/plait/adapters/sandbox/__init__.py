@@ -1,0 +1,1 @@
+"""Running shell commands: confined, bounded, and leaving no process behind."""

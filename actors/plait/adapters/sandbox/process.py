@@ -1,0 +1,189 @@
+"""Running a shell command: with no input, bounded output and a time limit, and leaving no process behind."""
+
+import asyncio
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from plait.adapters.sandbox import bubblewrap
+from plait.adapters.sandbox.bubblewrap import Confinement
+from plait.adapters.sandbox.folder_locks import turn_in
+from plait.core.permissions.shell_words import package_manager_folders
+
+_REAPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")))
+_CANNOT_START = 126  # as a shell reports it
+_PIPE_BYTES = 1 << 20  # the most that a pipe holds
+
+_CREDENTIAL_NAME = re.compile(
+    r"SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|(TOKEN|APIKEY)(_|$)|(^|_)(KEYS?|AUTH|PASS|PAT|COOKIE|DSN)(_|$)|_PWD$",
+    re.IGNORECASE,
+)
+# Set when Plait is started by a git hook or alias. They would point a worktree's commands at the user's checkout.
+_REPOSITORY_NAME = re.compile(
+    r"GIT_(DIR|WORK_TREE|IMPLICIT_WORK_TREE|COMMON_DIR|INDEX_FILE|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES"
+    r"|NAMESPACE|PREFIX|GRAFT_FILE|SHALLOW_FILE|QUARANTINE_PATH|CONFIG(_PARAMETERS|_COUNT|_KEY_\d+|_VALUE_\d+)?)"
+)
+_SHORTEST_REAL_SECRET = 8
+_NON_INTERACTIVE = {
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "EDITOR": "true",
+    "VISUAL": "true",
+    "GIT_EDITOR": "true",
+    "GIT_SEQUENCE_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "PIP_NO_INPUT": "1",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "PYTHONDONTWRITEBYTECODE": "1",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class ProcessResult:
+    exit_code: int  # 128 + N if signal N ended it; never 0 after a timeout
+    output: str
+    timed_out: bool
+
+
+class Output(Protocol):
+    def add(self, chunk: bytes) -> None: ...
+
+    def text(self) -> str: ...
+
+
+def environment(base: Mapping[str, str], *, secrets: Collection[str], passed: Collection[str]) -> dict[str, str]:
+    """`base` without credentials, and set up so that nothing prompts. The variables in `passed` stay as they are."""
+
+    def is_withheld(name: str, value: str) -> bool:
+        # A placeholder key for a local model, such as "ollama", may well be a part of PATH.
+        leaks = any(key in value if len(key) >= _SHORTEST_REAL_SECRET else key == value for key in secrets if key)
+        return leaks or bool(_CREDENTIAL_NAME.search(name) or _REPOSITORY_NAME.fullmatch(name))
+
+    kept = {name: value for name, value in base.items() if not is_withheld(name, value)}
+    return kept | _NON_INTERACTIVE | {name: base[name] for name in passed if name in base}
+
+
+async def run(
+    command: str,
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float,
+    confinement: Confinement | None,
+    locks: Path,
+    max_output: int = 30000,
+) -> ProcessResult:
+    """Run `command` to its end. When this returns or is cancelled, every process that it started is gone.
+
+    A package manager first waits for its turn in its folder, and `timeout` starts after that.
+    """
+    async with turn_in(package_manager_folders(command, str(cwd)), locks):
+        return await execute(command, cwd, env, timeout, confinement, HeadAndTail(max_output))
+
+
+async def execute(
+    command: str,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float | None,
+    confinement: Confinement | None,
+    output: Output,
+) -> ProcessResult:
+    """As `run`, but at once: waiting for a package manager's turn is up to the caller."""
+    try:
+        argv = [shutil.which("bash") or "/bin/sh", "-c", "--", command]
+        if confinement:
+            argv = bubblewrap.confine(argv, confinement, cwd=cwd, env=env)
+        return await _supervise(argv, cwd, {**env, "PWD": str(cwd.absolute())}, timeout, output)
+    except (OSError, ValueError) as error:  # a missing folder, a NUL byte, a command too long for the system
+        return cannot_start(str(error))
+
+
+def cannot_start(why: str) -> ProcessResult:
+    return ProcessResult(_CANNOT_START, f"cannot start the command: {why}", timed_out=False)
+
+
+class HeadAndTail:
+    """The first and the last bytes of a stream."""
+
+    def __init__(self, limit: int) -> None:
+        self._head_limit, self._tail_limit = limit // 2, limit - limit // 2
+        self._head, self._tail = bytearray(), bytearray()
+        self._cut = 0
+
+    def add(self, chunk: bytes) -> None:
+        room = self._head_limit - len(self._head)
+        self._head += chunk[:room]
+        self._tail += chunk[room:]
+        excess = max(0, len(self._tail) - self._tail_limit)
+        del self._tail[:excess]
+        self._cut += excess
+
+    def text(self) -> str:
+        note = f"\n[... {self._cut} bytes cut ...]\n" if self._cut else ""
+        return (self._head + note.encode() + self._tail).decode(errors="replace")
+
+
+async def _supervise(
+    argv: list[str], cwd: Path, env: Mapping[str, str], timeout: float | None, output: Output
+) -> ProcessResult:
+    # asyncio's own subprocesses need a child watcher, which belongs to the host. The lifeline does that job here.
+    lifeline, far_end = socket.socketpair()
+    with lifeline, far_end:
+        reaper = subprocess.Popen(
+            [*_REAPER, *argv],
+            cwd=cwd,
+            env=env,
+            stdin=far_end.fileno(),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        far_end.close()
+        with reaper:
+            assert reaper.stdout
+            timed_out = await _follow(lifeline, reaper.stdout.fileno(), timeout, output)
+            reported = lifeline.recv(1)
+    exit_code = reported[0] if reported else 128 + signal.SIGKILL
+    return ProcessResult(exit_code or (128 + signal.SIGTERM if timed_out else 0), output.text(), timed_out)
+
+
+async def _follow(lifeline: socket.socket, pipe: int, timeout: float | None, output: Output) -> bool:
+    """Collect output until the reaper is done, and say whether time ran out first."""
+    loop, done = asyncio.get_running_loop(), asyncio.Event()
+
+    def read() -> None:
+        with suppress(BlockingIOError):
+            if chunk := os.read(pipe, _PIPE_BYTES):
+                output.add(chunk)
+            else:
+                loop.remove_reader(pipe)
+
+    os.set_blocking(pipe, False)
+    loop.add_reader(pipe, read)
+    loop.add_reader(lifeline, done.set)
+    try:
+        async with asyncio.timeout(timeout):
+            await done.wait()
+    except TimeoutError:
+        return True
+    else:
+        return False
+    finally:
+        with suppress(OSError):  # macOS objects if the reaper has already gone
+            lifeline.shutdown(socket.SHUT_WR)
+        try:
+            await done.wait()
+            read()
+        finally:
+            loop.remove_reader(lifeline)
+            loop.remove_reader(pipe)

@@ -1,0 +1,1 @@
+"""The sources of tools that an agent can call."""

@@ -1,0 +1,92 @@
+"""A host's own tools: a typed function and a risk."""
+
+import asyncio
+import copy
+import inspect
+import re
+import typing
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+
+from plait.adapters.host_loop import on_loop
+from plait.core.agent.tools import BUILT_IN
+from plait.core.effects import ToolAnswered, UseTool
+from plait.core.text import clip
+from plait_protocol.errors import UsageError
+from plait_protocol.values import Risk, ToolSpec
+
+if TYPE_CHECKING:
+    from plait.adapters.worktrees.workspace import Workspace
+
+
+class Tool:
+    """Offers `function`, plain or async, to subtasks. Its name, docstring and annotations are what the model sees.
+
+    A parameter named `worktree` is not the model's: it gets the subtask's folder. Any risk but `low` needs approval.
+    """
+
+    def __init__(self, function: Callable[..., Any], risk: Risk = "medium") -> None:
+        name = getattr(function, "__name__", "")
+        if name in BUILT_IN or not re.fullmatch(r"[A-Za-z_]\w{0,63}", name, re.ASCII):
+            raise UsageError(f"{name!r} cannot name a tool: it is taken, or no plain function name.")
+        if risk not in typing.get_args(Risk):
+            raise UsageError(f"The risk of {name} must be low, medium or high.")
+        parameters, hints = (
+            dict(inspect.signature(function).parameters),
+            typing.get_type_hints(function, include_extras=True),
+        )
+        self._function, self._wants_worktree = function, parameters.pop("worktree", None) is not None
+        if untyped := [parameter for parameter in parameters if parameter not in hints]:
+            raise UsageError(f"Give a type to each parameter of {name}: {', '.join(untyped)}.")
+        fields = [
+            (p.name, hints[p.name], msgspec.NODEFAULT if p.default is p.empty else p.default)
+            for p in parameters.values()
+        ]
+        self._arguments = msgspec.defstruct(name, fields, kw_only=True)
+        schema = msgspec.json.schema(self._arguments)
+        own, others = schema["$defs"].pop(name), schema["$defs"]
+        encoded = msgspec.json.encode(own | ({"$defs": others} if others else {})).decode()
+        self.spec = ToolSpec(name, inspect.getdoc(function) or name, encoded, risk)
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def on(self, loop: asyncio.AbstractEventLoop | None) -> Self:
+        """This tool, to be run on the host's loop if it is async."""
+        bound = copy.copy(self)
+        bound._loop = loop if inspect.iscoroutinefunction(self._function) else None
+        return bound
+
+    async def call(self, effect: UseTool, worktree: Path) -> ToolAnswered:
+        return await on_loop(self._loop, self._answer(effect, worktree))
+
+    async def _answer(self, effect: UseTool, worktree: Path) -> ToolAnswered:
+        try:
+            arguments = msgspec.structs.asdict(
+                msgspec.json.decode(effect.arguments, type=self._arguments, strict=False)
+            )
+            arguments |= {"worktree": worktree} if self._wants_worktree else {}
+            async with asyncio.timeout(effect.time_limit):
+                if inspect.iscoroutinefunction(self._function):
+                    result = await self._function(**arguments)
+                else:
+                    result = await asyncio.to_thread(self._function, **arguments)
+            text, failed = (
+                result if isinstance(result, str) else msgspec.json.encode(result, enc_hook=str).decode(),
+                False,
+            )
+        except (Exception, SystemExit) as error:  # the host's bug is the agent's to hear of, not the plan's end
+            text, failed = f"Error: {type(error).__name__}: {error}", True
+        return ToolAnswered(clip(text, effect.max_chars).encode(errors="replace").decode(), failed)
+
+
+class HostTools:
+    """The `ToolSource` of the tools that a host gave."""
+
+    def __init__(self, tools: Iterable[Tool]) -> None:
+        self._tools = {tool.spec.name: tool for tool in tools}
+        self.specs = tuple(tool.spec for tool in self._tools.values())
+
+    async def call(self, effect: UseTool, workspace: "Workspace") -> ToolAnswered:
+        return await self._tools[effect.tool].call(effect, workspace.place(effect.holder).path)

@@ -1,0 +1,44 @@
+"""The port for a source of tools, and the built-in source: the file tools."""
+
+import asyncio
+from typing import Any, Protocol
+
+import msgspec
+
+from plait.adapters import files
+from plait.adapters.blocking import run_to_completion
+from plait.adapters.worktrees.workspace import Workspace
+from plait.core.agent.tools import BUILT_IN, EDITING, READING
+from plait.core.effects import Predicted, PredictEdit, ToolAnswered, UseTool
+from plait_protocol.values import ToolSpec
+
+
+class ToolSource(Protocol):
+    @property
+    def specs(self) -> tuple[ToolSpec, ...]: ...
+
+    async def call(self, effect: UseTool, workspace: Workspace) -> ToolAnswered:
+        """A call that fails is answered with an error, for the agent to read. The caller blanks secrets."""
+
+
+class FileTools:
+    specs = tuple(BUILT_IN[name] for name in (*READING, *EDITING))
+
+    async def call(self, effect: UseTool, workspace: Workspace) -> ToolAnswered:
+        if effect.tool in READING:  # it changes nothing, so a cancel need not wait for it
+            return await asyncio.to_thread(_use, effect, workspace)
+        return await run_to_completion(_use, effect, workspace)
+
+
+def predict_edit(effect: PredictEdit, workspace: Workspace) -> Predicted:
+    root = workspace.place(effect.holder, for_git=False).path
+    return Predicted(files.predict(root, effect.tool, msgspec.json.decode(effect.arguments)))
+
+
+def _use(effect: UseTool, workspace: Workspace) -> ToolAnswered:
+    root = workspace.place(effect.holder, for_git=False).path
+    arguments = msgspec.json.decode(effect.arguments, type=dict[str, Any])
+    answered = files.use(
+        root, effect.tool, arguments, max_chars=effect.max_chars, digest=effect.digest, seen=effect.seen
+    )
+    return msgspec.structs.replace(answered, guides=workspace.guides(root, arguments.get("path") or "."))

@@ -1,0 +1,1 @@
+"""The pooled worktrees that agents and checks work in."""

@@ -1,0 +1,94 @@
+"""The project's worktrees, shared by all its plans and processes. A claim is a file, so it outlives a killed owner."""
+
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from filelock import FileLock
+
+from plait.adapters.atomic_write import write_atomically
+from plait.adapters.git.repository import Repository
+from plait.adapters.worktrees.worktree import Worktree
+
+MAX_IDLE = 16
+
+
+class WorktreeLease(NamedTuple):
+    plan_id: str
+    holder: str
+
+
+class WorktreePool:
+    def __init__(self, repository: Repository, state: Path) -> None:
+        self._repository, self._state = repository, state
+        self._leases = state / "claims"
+        self._leases.mkdir(exist_ok=True)
+        self._known: dict[WorktreeLease, Worktree] = {}
+
+    def leases(self) -> dict[WorktreeLease, Worktree]:
+        found = {}
+        for file in self._leases.glob("*.json"):
+            try:
+                found[msgspec.json.decode(file.read_bytes(), type=WorktreeLease)] = self._worktree(file.stem)
+            except FileNotFoundError:  # released just now
+                continue
+            except msgspec.DecodeError:  # it may guard somebody's work all the same
+                found[WorktreeLease("unknown", file.stem)] = self._worktree(file.stem)
+        return found
+
+    def held(self, lease: WorktreeLease) -> Worktree | None:
+        if lease not in self._known and (worktree := self.leases().get(lease)):
+            with self._lock():
+                worktree.reconnect()
+            self._known[lease] = worktree
+        return self._known.get(lease)
+
+    def acquire(self, lease: WorktreeLease) -> Worktree:
+        """The claim's worktree, or an idle one, or a new one. It is registered with git, but not yet filled."""
+        with self._lock():
+            leases = self.leases()
+            if (worktree := leases.get(lease)) is None:
+                taken = {worktree.name for worktree in leases.values()}
+                name = next(name for n in range(1, len(taken) + 2) if (name := f"w{n}") not in taken)
+                write_atomically(self._leases / f"{name}.json", msgspec.json.encode(lease))
+                worktree = self._worktree(name)
+            worktree.register()
+        self._known[lease] = worktree
+        return worktree
+
+    def release(self, lease: WorktreeLease) -> None:
+        if worktree := self.leases().get(lease):
+            worktree.detach()
+            (self._leases / f"{worktree.name}.json").unlink(missing_ok=True)
+        self._known.pop(lease, None)
+
+    def probe(self) -> None:
+        """Raises unless a worktree can be had."""
+        with self._lock():
+            if not any(self._worktree(name).registered for name in self._names()):
+                taken = {worktree.name for worktree in self.leases().values()}
+                self._worktree(next(f"w{n}" for n in range(1, len(taken) + 2) if f"w{n}" not in taken)).register()
+
+    def trim(self, keep: int = MAX_IDLE) -> int:
+        """Removes the idle worktrees beyond `keep`. Each is only renamed under the lock, since deleting is slow."""
+        trash = self._state / "trash"
+        with self._lock():
+            taken = {worktree.name for worktree in self.leases().values()}
+            surplus = [name for name in self._names() if name not in taken][keep:]
+            for name in surplus:
+                self._worktree(name).discard(trash)
+        shutil.rmtree(trash, ignore_errors=True)
+        return len(surplus)
+
+    def _names(self) -> Collection[str]:
+        folder = self._state / "slots"
+        return sorted((metadata.name for metadata in folder.glob("w*")), key=lambda name: (len(name), name))
+
+    def _worktree(self, name: str) -> Worktree:
+        return Worktree(self._repository, self._state / "worktrees" / name, self._state / "slots" / name)
+
+    def _lock(self) -> FileLock:
+        """Concurrent `git worktree add`s trip over each other."""
+        return FileLock(self._state / "pool.lock", poll_interval=0.002)

@@ -1,0 +1,98 @@
+"""A worktree's submodules: local clones of those that the user has checked out, to read and to build against.
+
+`git submodule update` would write to the user's config, and need the network.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from plait.adapters.git.program import Git
+from plait_protocol.errors import PlaitError
+
+MODE = "160000"
+
+
+def declared(git: Git) -> list[str]:
+    rows = git.maybe("config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$") or ""
+    return [row.partition("\n")[2] for row in rows.split("\0") if row]
+
+
+class Submodules:
+    """Those of the worktree that `git` is aimed at. `source` is the user's checkout; `store` holds the git folders."""
+
+    def __init__(self, git: Git, source: Path, store: Path) -> None:
+        self._git, self._source, self._store = git, source, store
+
+    def fill(self) -> None:
+        for path, commit in self._recorded():
+            folder, source = self._git.folder / path, self._source / path
+            if not folder.is_dir():  # outside a sparse checkout
+                continue
+            shutil.rmtree(folder)  # neither a checkout nor `git clean` looks inside it
+            folder.mkdir()
+            if not _has(source, commit):  # it stays empty, as in a fresh clone
+                continue
+            self._store.mkdir(exist_ok=True)
+            git_dir = self._store / str(len(list(self._store.iterdir())))
+            clone = ("clone", "--quiet", "--shared", "--no-checkout", f"--separate-git-dir={git_dir}")
+            Git(self._store).run(*clone, "--", str(source), str(folder))
+            (git_dir / "plait-folder").write_bytes(os.fsencode(folder))
+            own = _aimed_at(git_dir, folder)
+            own.run("checkout", "--quiet", "--force", "--detach", commit)
+            Submodules(own, source, self._store).fill()
+
+    def empty(self) -> None:
+        for _, own in list(self._clones()):
+            if own.folder.resolve().is_relative_to(self._git.folder):
+                shutil.rmtree(own.folder, ignore_errors=True)
+        shutil.rmtree(self._store, ignore_errors=True)
+
+    def note_scaffolding(self) -> None:
+        for git_dir, own in self._clones():
+            (git_dir / "plait-status").write_bytes(_status(own))
+
+    def require_unchanged(self) -> None:
+        """A branch of the project cannot hold a submodule's edits, and they must not vanish unseen."""
+        if edited := next(self._edited(), None):
+            folder = self._git.folder
+            raise PlaitError(f"It edited the submodule {edited.relative_to(folder)}. Its work stays in {folder}.")
+
+    def _edited(self) -> Iterator[Path]:
+        for git_dir, own in self._clones():
+            note, source = git_dir / "plait-status", self._source / own.folder.relative_to(self._git.folder)
+            before = note.read_bytes() if note.exists() else b""
+            if _status(own) != before or not _has(source, own.line("rev-parse", "HEAD")):
+                yield own.folder
+        for path, _ in self._recorded():
+            folder = self._git.folder / path
+            if folder.is_dir() and any(folder.iterdir()) and not (folder / ".git").exists():
+                yield folder
+
+    def _recorded(self) -> Iterator[tuple[str, str]]:
+        """The path and the commit of each that lies inside the worktree, with no link on the way."""
+        root = self._git.folder
+        for row in self._git.fields("ls-files", "-z", "--stage") if (root / ".gitmodules").exists() else ():
+            info, _, path = row.partition("\t")
+            mode, commit, _ = info.split()
+            if mode == MODE and (root / path).resolve() == root.resolve() / path:
+                yield path, commit
+
+    def _clones(self) -> Iterator[tuple[Path, Git]]:
+        for note in self._store.glob("*/plait-folder"):
+            folder = Path(os.fsdecode(note.read_bytes()))
+            if (folder / ".git").exists():
+                yield note.parent, _aimed_at(note.parent, folder)
+
+
+def _has(source: Path, commit: str) -> bool:
+    return (source / ".git").exists() and Git(source).maybe("cat-file", "-e", f"{commit}^{{commit}}") is not None
+
+
+def _status(git: Git) -> bytes:
+    return git.run("status", "--porcelain", "--untracked-files=all")
+
+
+def _aimed_at(git_dir: Path, folder: Path) -> Git:
+    return Git(folder, {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(folder)})

@@ -1,0 +1,203 @@
+"""One plan's worktrees in use: making them ready, and running commands in them."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from plait.adapters import detect
+from plait.adapters.blocking import run_to_completion
+from plait.adapters.project import Project
+from plait.adapters.sandbox import process
+from plait.adapters.sandbox.background import Background
+from plait.adapters.sandbox.bubblewrap import Confinement
+from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
+from plait.adapters.worktrees.worktree import Worktree, WorktreeLost
+from plait.core import effects as fx
+from plait.core.addresses import Address
+from plait.core.permissions.shell_words import parse
+from plait_protocol.errors import PlaitError
+from plait_protocol.settings import Settings
+from plait_protocol.values import Guides
+
+T = TypeVar("T")
+
+_MAX_PATHS_OF_COMMAND = 100
+
+
+class SetupFailed(PlaitError):
+    """A worktree could not be made usable."""
+
+
+class WorkFolder(NamedTuple):
+    path: Path
+    worktree: Worktree | None  # None in the project folder
+
+
+class Workspace:
+    def __init__(
+        self,
+        project: Project,
+        pool: WorktreePool | None,
+        plan_id: str,
+        settings: Settings,
+        confined: bool,
+        secrets: Collection[str],
+        folder: str = "",
+    ) -> None:
+        self._project, self._state, self._pool, self._plan_id = project, project.state, pool, plan_id
+        self.settings, self._confined, self._locks = settings, confined, project.home / "locks"
+        self.repository = project.repository
+        self._folder = folder  # of the project, that the plan was started in
+        self._secrets = [secret for secret in secrets if secret]
+        self._background: dict[Address, Background] = {}  # by holder
+        self._cores = asyncio.Semaphore(max(2, os.cpu_count() or 2))
+
+    def place(self, holder: Address, *, for_git: bool = True) -> WorkFolder:
+        if self._pool is None:
+            return WorkFolder(self._project.root, None)
+        if (worktree := self._pool.held(WorktreeLease(self._plan_id, holder.name))) is None:
+            raise WorktreeLost("Its worktree was cleaned away. `plait resume --retry` does its work again.")
+        worktree.require(tied=for_git)
+        return WorkFolder(worktree.path, worktree)
+
+    async def heavy(self, step: Callable[..., T], *args: object) -> T:
+        """Runs a step that visits every file. More at once than cores would all end late, and starve the agents."""
+        async with self._cores:
+            return await run_to_completion(step, *args)
+
+    async def open(self, holder: Address, commit: str | None, *, usable: bool) -> WorkFolder:
+        await self.end_background(holder)
+        if self._pool is None or commit is None:
+            return self.place(holder)
+        worktree = await self.heavy(self._fill, self._pool, holder, commit, usable)
+        place, setup = WorkFolder(worktree.path, worktree), self.settings.setup
+        done = await self.run(place, setup, self.settings.check_timeout) if usable and setup else None
+        if usable and (setup or self.settings.copy):
+            await run_to_completion(worktree.note_scaffolding)
+        if done and done.code:
+            raise SetupFailed(f"The setup command `{setup}` failed:\n{done.output[-4000:]}")
+        return place
+
+    async def release(self, holder: Address) -> None:
+        await self.end_background(holder)
+        if self._pool:
+            await run_to_completion(self._pool.release, WorktreeLease(self._plan_id, holder.name))
+
+    async def end_background(self, holder: Address) -> None:
+        if background := self._background.get(holder):
+            await background.close()
+            self._background.pop(holder, None)
+
+    async def close(self) -> None:
+        """Ends every holder's background commands."""
+        await asyncio.gather(*map(self.end_background, list(self._background)))
+
+    async def run_command(self, effect: fx.RunCommand) -> fx.Exited:
+        """Runs a subtask's command, beside those that it has in the background."""
+        place, command, log = self.place(effect.holder), effect.command, None
+        env = await self._environment(place, effect.by_user)
+        confinement = self._confinement(place, effect.by_user, effect.network)
+        if effect.background and effect.holder not in self._background:
+            self._background[effect.holder] = Background(self._scratch(place) / "logs", self._locks)
+        background = self._background.get(effect.holder)
+        if background and effect.background:
+            done, log = await background.start(
+                command, place.path, env, effect.time_limit, confinement, effect.max_chars
+            )
+        else:
+            done = await process.run(
+                command,
+                cwd=place.path,
+                env=env,
+                timeout=effect.time_limit,
+                confinement=background.beside(command, confinement) if background else confinement,
+                locks=self._locks,
+                max_output=effect.max_chars,
+            )
+        guides = () if effect.by_user else await asyncio.to_thread(self._guides_of, place.path, _words(command))
+        return fx.Exited(done.exit_code, self.redacted(done.output), done.timed_out, str(log or ""), guides)
+
+    async def run(self, place: WorkFolder, command: str, time_limit: float) -> fx.Exited:
+        """Runs a command that the user wrote."""
+        env, confinement = await self._environment(place, by_user=True), self._confinement(place, by_user=True)
+        done = await process.run(
+            command, cwd=place.path, env=env, timeout=time_limit, confinement=confinement, locks=self._locks
+        )
+        return fx.Exited(done.exit_code, self.redacted(done.output), done.timed_out)
+
+    def guides(self, root: Path, *paths: str) -> Guides:
+        return tuple((path, self.redacted(text)) for path, text in detect.guides(root, *paths))
+
+    def redacted(self, text: str) -> str:
+        """A file that an agent reads may hold the key too."""
+        for secret in self._secrets:
+            text = text.replace(secret, "[the API key]") if len(secret) >= 12 else text
+        return text
+
+    def _fill(self, pool: WorktreePool, holder: Address, commit: str, usable: bool) -> Worktree:
+        worktree = pool.acquire(WorktreeLease(self._plan_id, holder.name))
+        worktree.fill(commit)
+        root = self._project.root
+        for source in (found for pattern in self.settings.copy if usable for found in root.glob(pattern)):
+            _copy_if_new(source, worktree.path / source.relative_to(root), worktree.path)
+        return worktree
+
+    def _guides_of(self, root: Path, words: list[str]) -> Guides:
+        return self.guides(root, *(word for word in words if os.path.lexists(root / word)))
+
+    async def _environment(self, place: WorkFolder, by_user: bool) -> dict[str, str]:
+        env = process.environment(os.environ, secrets=self._secrets, passed=self.settings.pass_env if by_user else ())
+        # An editable install would import the checkout's code, and so pass the check on work that it never saw.
+        if place.worktree and (roots := await asyncio.to_thread(self._source_roots, place.path)):
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [*map(str, roots), env.get("PYTHONPATH")]))
+        return env
+
+    def _source_roots(self, worktree: Path) -> list[Path]:
+        packages = dict.fromkeys((worktree / self._folder, *(worktree / self._folder).parents))
+        inside = (package for package in packages if package.is_relative_to(worktree))
+        return list(dict.fromkeys(root for package in inside for root in detect.source_roots(package)))
+
+    def _scratch(self, place: WorkFolder) -> Path:
+        return place.worktree.scratch if place.worktree else self._state / "scratch" / self._plan_id
+
+    def _confinement(self, place: WorkFolder, by_user: bool, network: bool = False) -> Confinement | None:
+        if not self._confined:
+            return None
+        shared = tuple(Path(folder).expanduser() for folder in self.settings.share) if by_user else ()
+        worktree = place.worktree
+        return Confinement(
+            writable=shared,
+            hidden=(self._project.home,),
+            readable=(self._project.root, *([worktree.modules] if worktree else [])),
+            network=network or by_user,
+            scratch=self._scratch(place),
+        )
+
+
+def _words(command: str) -> list[str]:
+    """What `command` may mean as paths, from the folder that it starts in: also `--flag=path` and `path::test`."""
+    paths = (
+        str(Path(part.folder, word.rpartition("=")[2].partition("::")[0]))
+        for part in parse(command).commands
+        if part.folder is not None
+        for word in (".", *part.words, *part.reads, *part.writes)
+    )
+    return list(dict.fromkeys(paths))[:_MAX_PATHS_OF_COMMAND]
+
+
+def _copy_if_new(source: Path, target: Path, worktree: Path) -> None:
+    """What is tracked stays as its commit has it. Links inside a copied folder stay links."""
+
+    def tracked(folder: str, names: list[str]) -> list[str]:
+        paths = (target / Path(folder).relative_to(source) / name for name in names)
+        return [path.name for path in paths if path.is_symlink() or path.is_file()]
+
+    if source.exists() and target.resolve().is_relative_to(worktree) and not target.is_file():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_dir():
+            shutil.copytree(source, target, symlinks=True, ignore=tracked, dirs_exist_ok=True)
+        else:
+            shutil.copy2(source, target)

@@ -1,0 +1,108 @@
+"""The live picture of a plan: a heading, a row for each subtask that there is room for, and the Merger."""
+
+from collections import Counter
+
+from rich.cells import cell_len, set_cell_size
+from rich.text import Text
+
+from plait.cli import describe
+from plait.cli.layout import one_line
+from plait.cli.progress import Progress
+from plait.core.addresses import PLANNER, Address
+from plait_protocol.records import Report, SubtaskRecord
+
+# Each state's mark and style, from the one that most needs to be seen.
+_STATES = {
+    "asking": ("?", "bold yellow"),
+    "running": ("●", "cyan"),
+    "held": ("!", "yellow"),
+    "failed": ("✗", "red"),
+    "pending": ("○", "dim"),
+    "cancelled": ("✗", "yellow"),
+    "dropped": ("✗", "yellow"),
+    "done": ("✓", "green"),
+    "merged": ("✓", "green"),
+}
+_NARROW = 60  # columns; below this, the layer's label is a bare number
+
+
+def board(progress: Progress, now: float, width: int, height: int) -> list[Text]:
+    """At most `height` lines. The caller crops them to `width`."""
+    report, footer = progress.report, []
+    if report.plan.status == "planning" and not report.subtasks:
+        footer.append(_aside("Planner", progress.activity.get(PLANNER.name) or "reading the request"))
+    if progress.merger and not report.ended:
+        footer.append(_aside("Merger", progress.merger))
+    rows = _rows(progress, width, room=height - 1 - len(footer))
+    return [_heading(report, now, width), *rows, *footer][:height]
+
+
+def _heading(report: Report, now: float, width: int) -> Text:
+    plan, tokens = report.plan, report.tokens
+    minutes, seconds = divmod(max(0, int((plan.completed_at or now) - plan.created_at)), 60)
+    facts = [
+        describe.done_count(report) if report.subtasks else "",
+        f"{_short(tokens.spent)}/{_short(tokens.budget)} tokens",
+        "paused" if report.paused else plan.status,
+        f"{minutes}:{seconds:02}",
+    ]
+    name = f"Plan {plan.id}  " if width >= _NARROW else ""
+    return Text.assemble((name, "bold"), " · ".join(filter(None, facts)))
+
+
+def _rows(progress: Progress, width: int, room: int) -> list[Text]:
+    report = progress.report
+    states = {subtask.id: describe.subtask_state(subtask, report) for subtask in report.subtasks}
+    shown = report.subtasks
+    if len(shown) > room:
+        urgent = set(sorted(states, key=lambda id: list(_STATES).index(states[id]))[: max(0, room - 1)])
+        shown = [subtask for subtask in shown if subtask.id in urgent]
+    id_width = min(width // 4, max((cell_len(one_line(s.id)) for s in shown), default=0))
+    persona_width = min(width // 8, max((cell_len(one_line(s.persona_id)) for s in shown), default=0))
+    label = "layer {:<2} " if width >= _NARROW else "{:<2} "
+    rows, layer = [], None
+    for subtask in shown:
+        state, margin = states.pop(subtask.id), label.format(subtask.layer + 1)
+        mark, style = _STATES[state]
+        row = Text.assemble(
+            (margin if subtask.layer != layer else " " * len(margin), "dim"),
+            (f"{mark} ", style),
+            f"{_fitted(subtask.id, id_width)}  ",
+            (f"{_fitted(subtask.persona_id, persona_width)}  ", "magenta"),
+            (f"{state:<9} ", style),
+            _effort(subtask) if report.tokens.spent or report.tokens.reserved else "",
+            (one_line(_owner_file(subtask, progress), width), "dim"),
+        )
+        rows.append(row)
+        layer = subtask.layer
+    if states:
+        rest = ", ".join(f"{count} {state}" for state, count in Counter(states.values()).items())
+        rows.append(Text(f"… and {rest}", "dim"))
+    return rows
+
+
+def _effort(subtask: SubtaskRecord) -> str:
+    rounds = f"{subtask.round}/{subtask.max_rounds}" if subtask.round else ""
+    return f"{rounds:>5} {_short(subtask.tokens) if subtask.tokens else '':>6}  "
+
+
+def _owner_file(subtask: SubtaskRecord, progress: Progress) -> str:
+    if subtask.status == "error":
+        return subtask.reason or ""
+    return (subtask.status == "running" and progress.activity.get(Address.subtask(subtask.id).name)) or subtask.intent
+
+
+def _aside(who: str, doing: str) -> Text:
+    return Text.assemble((f"{who}: ", "bold"), one_line(doing))
+
+
+def _fitted(text: str, width: int) -> str:
+    line = one_line(text)
+    return set_cell_size(line, width) if cell_len(line) <= width else set_cell_size(line, max(0, width - 1)) + "…"
+
+
+def _short(tokens: int) -> str:
+    for size, unit in ((10**9, "G"), (10**6, "M"), (10**3, "k")):
+        if tokens >= size:
+            return f"{tokens / size:.1f}".removesuffix(".0") + unit
+    return str(tokens)

@@ -1,0 +1,102 @@
+"""Where a plan stands: in full for `status`, and in short at the end of a run."""
+
+import time
+from collections.abc import Iterable
+from itertools import groupby
+
+from plait.cli import advice, describe
+from plait.cli.layout import columns, indented, one_line, paragraphs
+from plait_protocol.records import PlanRecord, Report, SubtaskRecord, Tokens
+
+
+def status(report: Report) -> str:
+    plan = report.plan
+    facts = [("Status", f"{describe.plan_state(plan)}{_ownership(report)}"), *_facts(report)]
+    return paragraphs(
+        f"Plan {plan.id}: {one_line(plan.request)}\n{indented(columns(facts))}",
+        _subtasks(report),
+        "\n".join(f"{s.id} waits to try again: {s.retrying}" for s in report.subtasks if s.retrying),
+        _usage(report.tokens),
+        _settled(report),
+        _shortfall(report),
+        advice.cause(report) if plan.status == "error" else "",
+        advice.decisions(report),
+        advice.next_steps(report),
+    )
+
+
+def outcome(report: Report) -> str:
+    """What came of a plan that has ended."""
+    plan = report.plan
+    headline = f"Plan {plan.id} is done{', but not in full' if report.shortfall else ''}."
+    facts = f"{headline if plan.status == 'done' else f'Plan {plan.id}'}\n{indented(columns(_facts(report)))}"
+    return paragraphs(plan.summary, facts, _shortfall(report))
+
+
+def pause(report: Report) -> str:
+    plan = report.plan
+    spent = f" It has used {describe.spending(report.tokens)}." if "budget" in plan.waiting_for else ""
+    headline = f"Plan {plan.id} is paused, and waits for {describe.waits(plan.waiting_for)}.{spent}"
+    return paragraphs(headline, advice.decisions(report))
+
+
+def listing(plans: Iterable[PlanRecord]) -> str:
+    def row(plan: PlanRecord) -> tuple[str, ...]:
+        started = time.strftime("%Y-%m-%d %H:%M", time.localtime(plan.created_at))
+        check = plan.check.replace("_", " ") if plan.check_command else "UNCHECKED"
+        return plan.id, started, describe.plan_state(plan), check, str(plan.subtask_count), one_line(plan.request, 60)
+
+    return columns([("PLAN", "STARTED", "STATUS", "CHECK", "SUBTASKS", "REQUEST"), *map(row, plans)], right=[4])
+
+
+def _ownership(report: Report) -> str:
+    if report.owner:
+        return f", in process {report.owner}"
+    return "" if report.ended else ", but no process is running it"
+
+
+def _facts(report: Report) -> list[tuple[str, str]]:
+    plan = report.plan
+    branch = (plan.branch if report.subtasks else "none yet") or "none: it works in the project folder itself"
+    unchanged = ", with no change" if plan.branch and report.ended and plan.commit == plan.base else ""
+    return [
+        ("Branch", branch + unchanged),
+        ("Check", describe.check(plan)),
+        ("Tokens", describe.spending(report.tokens)),
+    ]
+
+
+def _subtasks(report: Report) -> str:
+    def cells(subtask: SubtaskRecord) -> tuple[str, ...]:
+        rounds = f"round {subtask.round}/{subtask.max_rounds}" if subtask.status == "running" and subtask.round else ""
+        state = describe.subtask_state(subtask, report)
+        return subtask.id, subtask.persona_id, state, rounds, one_line(subtask.intent, 60)
+
+    rows = [
+        ("" if index else f"layer {layer + 1}", *cells(subtask))
+        for layer, subtasks in groupby(report.subtasks, lambda subtask: subtask.layer)
+        for index, subtask in enumerate(subtasks)
+    ]
+    return f"Subtasks, {describe.done_count(report)}:\n{indented(columns(rows))}" if rows else ""
+
+
+def _usage(tokens: Tokens) -> str:
+    rows = [
+        (name, f"{usage.prompt:,}", f"{usage.cached:,}", f"{usage.completion:,}", f"{usage.total:,}")
+        for name, usage in [
+            *((f"{role} role", usage) for role, usage in tokens.by_role.items()),
+            *((f"subtask {id}", usage) for id, usage in tokens.by_subtask.items()),
+        ]
+    ]
+    table = columns([("", "prompt", "of it cached", "completion", "total"), *rows], right=range(1, 5))
+    return f"Tokens:\n{indented(table)}" if rows else ""
+
+
+def _settled(report: Report) -> str:
+    rows = [(c.id, describe.clash(c), describe.settlement(c)) for c in report.conflicts if c.resolution != "pending"]
+    return f"Settled conflicts:\n{indented(columns(rows))}" if rows else ""
+
+
+def _shortfall(report: Report) -> str:
+    rows = [(s.id, s.reason or "", s.branch if s.branch and s.commit else "no branch") for s in report.shortfall]
+    return f"Left out, and where its work is kept:\n{indented(columns(rows))}" if rows else ""

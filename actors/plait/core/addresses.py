@@ -1,0 +1,48 @@
+"""Who is who in a plan: its actors, their agents, and whatever else holds a worktree or a permit."""
+
+from functools import lru_cache
+
+from msgspec import Struct
+
+
+class Address(Struct, frozen=True, array_like=True, cache_hash=True):
+    """Events and worktree leases store an address as its `name`, so no kind can be renamed."""
+
+    kind: str
+    id: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}/{self.id}" if self.id else self.kind
+
+    @property
+    def actor(self) -> "Address":
+        """The actor that it belongs to."""
+        if self.kind in ("planner", "summary"):
+            return COORDINATOR
+        return MERGER if self.kind in ("case", "check") else self
+
+    @staticmethod
+    @lru_cache(maxsize=4096)
+    def parse(name: str) -> "Address":
+        kind, _, id = name.partition("/")
+        return Address(kind, id)
+
+    @staticmethod
+    def subtask(id: str | None) -> "Address":
+        return Address("subtask", id or "")
+
+    @staticmethod
+    def reviewer(number: int) -> "Address":
+        return Address("reviewer", str(number))
+
+    @staticmethod
+    def case(number: int) -> "Address":
+        """It holds the worktree in which a person edits that case."""
+        return Address("case", str(number))
+
+
+COORDINATOR, MERGER, POOL = Address("coordinator"), Address("merger"), Address("pool")
+PLANNER, SUMMARY = Address("planner"), Address("summary")  # the Coordinator's two agents
+CHECK = Address("check")  # holds the worktree in which the check runs
+HOST = Address("host")  # holds the permit for a model call of the host's own

@@ -1,0 +1,73 @@
+"""How the loop meets failure: what a failed call costs, when it is tried again, and what the agent is told."""
+
+from typing import NamedTuple
+
+from plait.core.effects import ModelFailed
+
+# The server may have generated something, and does not say how much. It turned every other failed call away.
+CHARGED_IN_FULL = frozenset({"server_error", "cut", "timeout", "max_time", "malformed_call"})
+# Every other call would fail alike, until the user acts.
+STOPS_THE_PLAN = frozenset({"bad_key", "no_credit", "bad_model", "wrong_api"})
+# These concern the endpoint and not one call, so all who use it wait.
+SHARED = frozenset({"rate_limited", "overloaded"})
+
+PATIENCE = 600.0  # seconds for which an outage is waited out
+_OUTAGES = frozenset({*SHARED, "unavailable"})
+_TRIES = {"server_error": 9, "unreachable": 5, "cut": 4, "timeout": 2, "renegotiated": 12}
+_BRIEF_TRIES = 3
+_LONGEST_BACKOFF, _LONGEST_RETRY_AFTER = 30.0, 600.0
+
+
+def backoff(failed: ModelFailed, tries: int, seconds: float, *, patient: bool = True) -> float | None:
+    """Seconds to wait before the next try, or None to give up.
+
+    Calls have failed for `seconds`, and `tries` times in this way. One that Plait can do without is not `patient`.
+    """
+    kind = failed.failure
+    if seconds >= PATIENCE if kind in _OUTAGES else tries >= _TRIES.get(kind, 0):
+        return None
+    if kind in ("renegotiated", "timeout"):
+        return 0.0
+    if not patient and tries >= _BRIEF_TRIES:
+        return None
+    return min(max(failed.retry_after, min(0.25 * 2.0 ** min(tries, 10), _LONGEST_BACKOFF)), _LONGEST_RETRY_AFTER)
+
+
+def reason(failure: str) -> str:
+    """The reason that an agent fails with."""
+    if failure in ("timeout", "max_time"):
+        return "timeout"
+    return failure if failure in {*STOPS_THE_PLAN, "context_overflow", "refusal"} else "model_error"
+
+
+INTERRUPTED = "interrupted: Plait stopped while this ran, so it may have done all, some or none of its work."
+CIRCLING = "You have made the same call several times, with the same result. Try another way, or give your answer."
+TOO_LONG = "your reply was cut off by the output limit, so nothing in it was run. Do the work in smaller steps."
+BACKGROUND_LOST = "Your background commands have been ended. Start again any that you still need."
+
+
+class Unusable(NamedTuple):
+    """A kind of reply that is no use: what the agent is told, and how it fails if that does not help."""
+
+    notice: str
+    reason: str
+    detail: str
+
+
+UNUSABLE = {
+    "empty": Unusable(
+        "Your reply was empty. Go on with a tool call, or give your answer if you are done.",
+        "empty_reply",
+        "The model kept replying with no text and no tool call. Try another model or effort.",
+    ),
+    "malformed_call": Unusable(
+        "Your tool call could not be read, so it was not run. Make it again, with valid JSON as its arguments.",
+        "model_error",
+        "The server could not read the model's tool calls. Try another model.",
+    ),
+    "output_limit": Unusable(
+        TOO_LONG.capitalize(),
+        "output_limit",
+        "Its replies kept running into the largest output limit that the model allows. Try a lower effort.",
+    ),
+}

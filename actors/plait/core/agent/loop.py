@@ -1,0 +1,224 @@
+"""The ReAct loop: ask the model, run its calls in order, and end when it answers with none.
+
+File tools it runs by itself. Any other call is the host actor's to decide: see `request`.
+"""
+
+from typing import Any
+
+import msgspec
+
+from plait.core import effects as fx
+from plait.core.addresses import Address
+from plait.core.agent import tools
+from plait.core.agent.failures import BACKGROUND_LOST, CIRCLING, INTERRUPTED, TOO_LONG, UNUSABLE
+from plait.core.agent.state import AgentIds, AgentState
+from plait.core.agent.turn import ModelTurn
+from plait.core.messages import Done, Granted, Input, OverBudget, Started, Tick
+from plait.core.plan.context import PlanContext
+from plait.core.text import clip
+from plait_protocol import events as e
+from plait_protocol.values import Guides, Role, ToolCall, ToolSpec
+
+MAX_UNUSABLE = 3  # replies of one kind, since the last whole one
+BACKGROUND_WAIT = 3.0  # seconds, for a background command's first output
+
+_FILE_TOOLS = frozenset((*tools.READING, *tools.EDITING))
+
+
+class Agent:
+    def __init__(self, address: Address, role: Role, context: PlanContext) -> None:
+        self.address, self.settings, self._context = address, context.settings, context
+        self.ids = AgentIds(agent=address.name, subtask_id=address.id if address.kind == "subtask" else None)
+        self.state = AgentState(address)
+        self.turn = ModelTurn(self.state, role, context.settings, self.ids, context.model(""))
+        self._known_tools = tools.BUILT_IN | {tool.name: tool for tool in context.host_tools}
+        self.tools: dict[str, ToolSpec] = {}
+
+    def apply(self, event: e.Event) -> None:
+        self.state.apply(event)
+        if isinstance(event, e.AgentStarted):
+            self.tools = {name: self._known_tools[name] for name in event.tools if name in self._known_tools}
+            self.turn.tools, self.turn.model = tuple(self.tools.values()), self._context.model(event.persona)
+
+    def decide(self, message: Input, now: float) -> list[e.Event]:
+        state = self.state
+        match message:
+            case Tick() if (
+                state.at_work and state.pending and not state.budget.has_slot and self.turn.role != "subtask"
+            ):
+                return [e.AgentResumed(**self.ids)]  # only a subtask needs a permit for its tools
+            case Tick() if state.at_work:
+                return self._start_call() if state.pending else self._between_turns()
+            case Granted(self.address, state.budget.version, output):
+                return self.turn.granted(output)
+            case OverBudget(self.address, state.budget.version, budget, limit):
+                return [e.AgentSuspended("budget", budget, limit, **self.ids)]
+            case Done(fx.CallModel(agent), result) if agent == self.address.name:
+                return self.turn.ended(result, now)
+            case Done(fx.Sleep()) if state.retry:
+                return [e.BackoffEnded(**self.ids)]
+            case Done(fx.PredictEdit() | fx.UseTool() | fx.RunCommand(), result):
+                return self._tool_result(result)
+            case Started() if state.at_work:
+                return [e.AgentSuspended("restart", **self.ids), *self._cut_short(keep_file_tool=True)]
+        return []
+
+    def owed(self) -> list[fx.Effect]:
+        state = self.state
+        if not state.at_work:
+            return []
+        if state.budget.call:
+            return [self.turn.effect(state.budget.call)]
+        if state.retry:
+            return [fx.Sleep(state.retry.retry_at)]
+        if state.running:
+            return [self._tool_effect(state.running)] if state.budget.has_slot else []
+        match self.next_call():
+            case (call, dict(arguments)) if call.name in tools.NOT_REPEATABLE:
+                return [fx.PredictEdit(self.address, call.id, call.name, msgspec.json.encode(arguments).decode())]
+        return []
+
+    # For the actor that hosts this agent
+
+    def budget_request(self, *, slot: bool = False, estimate: int = 0) -> list[fx.Effect]:
+        """What the BudgetPool must be told for the next call."""
+        return self.state.budget.request(self.turn.reservation, slot=slot, estimate=estimate, backoff=self.turn.backoff)
+
+    @property
+    def request(self) -> tuple[ToolCall, dict[str, Any]] | None:
+        """The next call and its arguments, if it is well formed and waits for the host actor's decision."""
+        pending = self.state.pending
+        if pending and pending[0].name not in _FILE_TOOLS:
+            match self.next_call():
+                case (call, dict(arguments)):
+                    return call, arguments
+        return None
+
+    def answered(self, call: ToolCall, result: str, *, error: bool, **verdict: Any) -> list[e.Event]:
+        """Answers a call on the spot, with nothing run."""
+        arguments = msgspec.json.decode(call.arguments, type=dict[str, Any])
+        return [
+            e.AiToolCallStarted(call.id, call.name, arguments, **verdict, **self.ids),
+            e.AiToolCallCompleted(call.id, call.name, result, error, **self.ids),
+        ]
+
+    def stop(self, reason: str, detail: str = "") -> list[e.Event]:
+        """Ends the agent now, and leaves a history from which it could go on."""
+        if not self.state.at_work:
+            return []
+        events = self._cut_short(keep_file_tool=False)
+        for call in self.state.pending[1 if self.state.running else 0 :]:
+            events += self.answered(call, "interrupted: this call was not run.", error=True)
+        return [*events, e.AgentFinished(detail, reason, **self.ids)]
+
+    # The loop
+
+    def _between_turns(self) -> list[e.Event]:
+        state = self.state
+        if state.budget.call or state.retry:
+            return []
+        if state.answer is not None and not (state.truncated and self.tools):
+            return [e.AgentFinished(state.answer, **self.ids)]
+        for kind, (_, reason, detail) in UNUSABLE.items():
+            if state.failures[kind] >= MAX_UNUSABLE:
+                return self.stop(reason, detail)
+        if call := state.repeats.stuck_on:
+            return self.stop("stuck", f"It kept making one call that fails, though warned: {clip(' '.join(call), 300)}")
+        if state.busy >= self.settings.max_time:
+            return self.stop("timeout", f"It used up max-time, {self.settings.max_time:g} seconds.")
+        if not state.in_round and state.round >= self.settings.max_rounds:
+            return self.stop("max_rounds", f"It had no answer after max-rounds, {state.round} turns.")
+        return self._notice() or self.turn.make_room()
+
+    def _notice(self) -> list[e.Event]:
+        """What the agent must be told before its next turn."""
+        state = self.state
+        if kind := "output_limit" if state.truncated else state.unusable:
+            return [e.AgentTold(UNUSABLE[kind].notice, **self.ids)]
+        if state.background_lost:
+            return [e.AgentTold(BACKGROUND_LOST, **self.ids)]
+        for path, text in state.seen.guides_due.items():
+            heading = f"{path} has the project's instructions for that folder:"
+            return [e.AgentTold(f"{heading}\n{clip(text, self._max_chars)}", guide=path, **self.ids)]
+        return [e.AgentTold(CIRCLING, **self.ids)] if state.repeats.circling else []
+
+    def next_call(self) -> tuple[ToolCall, dict[str, Any] | str] | None:
+        """The call whose turn it is, with its arguments or with what is wrong with it."""
+        state = self.state
+        if not (state.at_work and state.pending and state.worktree) or state.running:
+            return None
+        call = state.pending[0]
+        if state.truncated:
+            return call, TOO_LONG
+        return (
+            None
+            if call.name in _FILE_TOOLS and not state.budget.has_slot
+            else (call, tools.checked_arguments(call, self.tools))
+        )
+
+    def _start_call(self, digest: str | None = None) -> list[e.Event]:
+        match self.next_call():
+            case (call, str(fault)):
+                return self.answered(call, f"Error: {fault}", error=True)
+            case (call, dict(arguments)) if call.name in tools.READING:
+                return [e.AiToolCallStarted(call.id, call.name, arguments, allowed_by="read_only", **self.ids)]
+            case (call, dict(arguments)) if call.name == "write_file" or digest is not None:
+                return [
+                    e.AiToolCallStarted(
+                        call.id, call.name, arguments, "low", "worktree", False, digest or "", **self.ids
+                    )
+                ]
+        return []
+
+    @property
+    def _max_chars(self) -> int:
+        return min(30_000, self.turn.model.context_window // 2)
+
+    def _tool_effect(self, call: e.AiToolCallStarted) -> fx.Effect:
+        state, max_chars = self.state, self._max_chars
+        time_limit = max(min(self.settings.command_timeout, self.settings.max_time - state.busy), 0.0)
+        if call.tool == "run_command":
+            command, background = call.arguments["command"], bool(call.arguments.get("background"))
+            asked = max(call.arguments.get("timeout", 0), 0) or (BACKGROUND_WAIT if background else time_limit)
+            time_limit = min(time_limit, asked)
+            return fx.RunCommand(
+                self.address, call.call_id, command, max_chars, time_limit, call.network, False, background
+            )
+        arguments = msgspec.json.encode(call.arguments).decode()
+        seen = state.seen.files if state.started and state.started.must_read else None
+        return fx.UseTool(self.address, call.call_id, call.tool, arguments, max_chars, time_limit, call.digest, seen)
+
+    def _tool_result(self, result: fx.Result) -> list[e.Event]:
+        running = self.state.running
+        match result:
+            case fx.Predicted(digest):
+                return self._start_call(digest)
+            case fx.ToolAnswered(text, error, images, excerpt, guides) if running:
+                shown: dict[str, Any] = {"images": images, "excerpt": excerpt, "guides": self._untold(guides)}
+                return [e.AiToolCallCompleted(running.call_id, running.tool, text, error, **shown, **self.ids)]
+            case fx.Exited(code, log=log, guides=guides) if running:
+                shown = {"exit_code": None if log else code, "log": log, "guides": self._untold(guides)}
+                return [e.AiToolCallCompleted(running.call_id, running.tool, report(result), **shown, **self.ids)]
+            case fx.Failed(reason, detail):
+                return self.stop(reason, detail)
+        return []
+
+    def _untold(self, guides: Guides) -> Guides:
+        """The system prompt has those of the folder that Plait was started in."""
+        told, in_prompt = self.state.seen.guides, self._context.guide
+        return tuple((path, text) for path, text in guides if path not in told and text not in in_prompt)
+
+    def _cut_short(self, *, keep_file_tool: bool) -> list[e.Event]:
+        """Closes what was in flight. A file tool may run again: it can tell whether its edit has happened."""
+        running = self.state.running
+        if running and not (keep_file_tool and running.tool in _FILE_TOOLS):
+            return [e.AiToolCallCompleted(running.call_id, running.tool, INTERRUPTED, **self.ids)]
+        return self.turn.interrupted()
+
+
+def report(exited: fx.Exited) -> str:
+    if exited.log:
+        ending = f"[It is still running in the background. Its output goes to {exited.log}]"
+    else:
+        ending = "[The command ran out of time, and was ended.]" if exited.timed_out else f"[exit status {exited.code}]"
+    return f"{exited.output.rstrip()}\n{ending}".lstrip("\n")

@@ -1,0 +1,186 @@
+"""An agent's state: the fold of its events."""
+
+from collections import Counter
+from typing import TypedDict
+
+from msgspec.structs import replace
+
+from plait.core.addresses import Address
+from plait.core.agent.budget import BudgetState
+from plait.core.agent.failures import BACKGROUND_LOST, CIRCLING, UNUSABLE
+from plait.core.agent.history import History
+from plait.core.agent.repeats import Repeats
+from plait.core.agent.tools import READING
+from plait_protocol import events as e
+from plait_protocol.events import AiToolCallCompleted
+from plait_protocol.values import Api, ChatMessage, Excerpt, ToolCall
+
+GROWTH = 4  # of the output limit, each time that a reply hits it
+
+
+class AgentIds(TypedDict):
+    """The fields that mark an event as one agent's."""
+
+    agent: str
+    subtask_id: str | None
+
+
+class AgentState:
+    def __init__(self, address: Address) -> None:
+        self.budget = BudgetState(address)
+        self.worktree: str | None = None
+        self.started: e.AgentStarted | None = None
+        self.guidance: list[str] = []  # from the user, and not yet passed on
+        self._reset(History())
+
+    def _reset(self, history: History) -> None:
+        self.history, self.seen, self.repeats = history, Seen(), Repeats()
+        self.outcome: e.AgentFinished | None = None
+        self.round = 0
+        self.in_round = False  # the round has begun, and has no reply yet
+        self.busy = 0.0  # seconds in model calls, backoff and tools, which is what max-time counts
+        self.answer: str | None = None
+        self.pending: list[ToolCall] = []
+        self.running: e.AiToolCallStarted | None = None
+        self._timed = False
+        self.call_ids: set[str] = set()
+        self.results = {"ok": 0, "error": 0}
+        self.has_background = False  # it has left a command running
+        self.background_lost = False  # and is yet to be told that a restart ended it
+        self.measured_by: tuple[Api, str] | None = None  # the model whose count of the context is on record
+        self.output_limit = 0  # the one that it has grown to
+        self.cut_at = 0  # the output limit that the next reply has outgrown
+        self.truncated = False  # the last reply was cut off, and is kept so that its calls can be refused
+        self.unusable: str | None = None  # why the last reply was no use
+        self.overflowed = False
+        self._forget_failures()
+
+    def _forget_failures(self) -> None:
+        self.failures: Counter[str] = Counter()  # by kind, since the last whole reply
+        self.failing_since: float | None = None
+        self.retry: e.ModelCallEnded | None = None  # the failure whose backoff is being waited out
+
+    @property
+    def at_work(self) -> bool:
+        return self.started is not None and self.outcome is None
+
+    def apply(self, event: e.Event) -> None:
+        call = self.budget.call
+        self.budget.apply(event)
+        match event:
+            case e.AiToolCallStarted():
+                self.running, self._timed = event, True
+            case e.AgentSuspended("restart"):
+                self._timed, self.failing_since = False, None  # the gap before a restart is not the agent's time
+                self.background_lost = self.has_background
+            case e.AiToolCallCompleted():
+                self._tool_ended(event)
+            case e.AiAgentRound(round):
+                self.round, self.in_round = round, True
+            case e.ModelCallEnded() if call:
+                self._call_ended(call, event)
+            case e.AgentStarted(system, task, shared_chars=(of_system, of_task)):
+                self.started = event
+                opening = ChatMessage("system", system, shared_chars=of_system)
+                self._reset(History(opening, ChatMessage("user", task, shared_chars=of_task)))
+            case e.AgentTold():
+                self._told(event)
+            case e.SubtaskTold(text):
+                self.guidance.append(text)
+            case e.BackoffEnded():
+                self.retry = None
+            case e.ContextCompressed():
+                self.history.compress(event)
+                self.overflowed, self.cut_at = False, 0
+                self._forget_failures()
+            case e.AgentFinished():
+                self.outcome, self.unusable, self.background_lost = event, None, self.has_background
+                self.repeats = Repeats()
+                self._forget_failures()
+            case e.WorktreeOpened(path):
+                self.worktree = path
+            case e.WorktreeReleased():
+                self.worktree = None
+
+    def _told(self, told: e.AgentTold) -> None:
+        self.history.add(ChatMessage("user", told.text))
+        self.answer, self.outcome, self.truncated, self.unusable = None, None, False, None
+        if told.guide or told.source == "user":
+            self.history.pinned.append(told.text)
+        if told.guide:
+            del self.seen.guides_due[told.guide]
+        elif told.source == "user":
+            self.guidance.pop(0)
+            self.repeats = Repeats()
+        elif told.text == BACKGROUND_LOST:
+            self.has_background = self.background_lost = False
+        elif told.text == CIRCLING:
+            self.repeats.warned()
+
+    def _call_ended(self, call: e.ModelCallStarted, ended: e.ModelCallEnded) -> None:
+        if ended.failure != "interrupted":
+            self.busy += max(max(ended.at, ended.retry_at) - call.at, 0.0)
+        if ended.measured and ended.role != "compress":
+            self._measure((call.api, call.model), ended.usage.prompt)
+        if reply := ended.reply:
+            self.history.add(reply if reply.api else replace(reply, api=call.api, model=call.model))
+            self.pending, self.truncated = list(reply.calls), ended.failure == "truncated"
+            self.call_ids.update(tool_call.id for tool_call in reply.calls)
+            self.answer = None if reply.calls else reply.content
+            self.in_round, self.cut_at = False, 0
+            cut_off = self.failures["output_limit"] + 1 if self.truncated else 0
+            self._forget_failures()
+            self.failures["output_limit"] = cut_off
+        elif ended.failure == "truncated":
+            self.cut_at = call.max_output
+            self.output_limit = self.output_limit if call.shrunk else GROWTH * call.max_output
+        elif ended.failure == "context_overflow":
+            self.overflowed = True
+        elif ended.failure and ended.failure != "interrupted":
+            self.failures[ended.failure] += 1
+            self.unusable = ended.failure if ended.failure in UNUSABLE else None
+            self.failing_since = ended.at if self.failing_since is None else self.failing_since
+            self.retry = ended if ended.retry_at else None
+
+    def _measure(self, by: tuple[Api, str], prompt_tokens: int) -> None:
+        if by != self.measured_by:
+            self.measured_by = by
+            self.history.forget_measure()
+        self.history.measure(prompt_tokens)
+
+    def _tool_ended(self, ended: e.AiToolCallCompleted) -> None:
+        started, self.running = self.running, None
+        if not self.pending:  # a `run` subtask's command, which no model asked for
+            return
+        if started and self._timed:
+            self.busy += max(ended.at - started.at, 0.0)
+        call = self.pending.pop(0)
+        self.history.add(ChatMessage("tool", ended.result, call_id=call.id, images=ended.images, error=ended.error))
+        self.results["error" if ended.error else "ok"] += 1
+        self.repeats.record(call, ended, only_reads=call.name in READING)
+        self.seen.record(ended)
+        self.has_background |= bool(ended.log)
+        if not self.pending:
+            self.truncated = False
+
+
+class Seen:
+    def __init__(self) -> None:
+        self.files: frozenset[str] = frozenset()  # the digests of those that it has seen whole
+        self.guides: set[str] = set()  # their paths
+        self.guides_due: dict[str, str] = {}  # the text, by path, of those that it is yet to be told
+        self._ranges: dict[str, list[tuple[int, int]]] = {}
+
+    def record(self, ended: AiToolCallCompleted) -> None:
+        if ended.excerpt and self._completes_its_file(ended.excerpt):
+            self.files |= {ended.excerpt.digest}
+        self.guides.update(path for path, _ in ended.guides)
+        self.guides_due.update(ended.guides)
+
+    def _completes_its_file(self, excerpt: Excerpt) -> bool:
+        ranges = self._ranges[excerpt.digest] = sorted([*self._ranges.get(excerpt.digest, ()), *excerpt.ranges])
+        reached = 0
+        for first, last in ranges:
+            if first <= reached + 1:
+                reached = max(reached, last)
+        return reached >= excerpt.lines

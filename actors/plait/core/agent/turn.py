@@ -1,0 +1,206 @@
+"""One model call of an agent: the tokens that it wants, what is sent, and what it is charged."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from plait.core import effects as fx
+from plait.core.agent import failures, tools
+from plait.core.agent.failures import UNUSABLE
+from plait.core.agent.history import Method, first_bound, weight
+from plait.core.agent.state import AgentIds, AgentState
+from plait.core.messages import Reservation
+from plait_protocol import events as e
+from plait_protocol.settings import ModelProfile, Settings
+from plait_protocol.values import Role, ToolSpec, Usage
+
+OUTPUT_FLOOR = 1024  # the budget shrinks the output limit no further
+OUTPUT_CEILING = 128_000  # and it grows no further
+
+
+class ModelTurn:
+    def __init__(self, state: AgentState, role: Role, settings: Settings, ids: AgentIds, model: ModelProfile) -> None:
+        self.state, self.role, self.settings, self.ids, self.model = state, role, settings, ids, model
+        self.tools: tuple[ToolSpec, ...] = ()
+
+    @property
+    def max_output(self) -> int:
+        """The output limit, until a reply outgrows it."""
+        least = 16 if self.model.api == "responses" else 1  # which that API refuses to go below
+        return max(min(self.settings.max_output, self.model.context_window // 3), least)
+
+    @property
+    def room(self) -> int:
+        """The tokens of context beyond which it is compressed."""
+        return (self.model.context_window - self.max_output) * 9 // 10
+
+    @property
+    def reservation(self) -> Reservation | None:
+        state, price = self.state, self.model.price
+        if not state.at_work or state.pending or state.budget.call or state.retry:
+            return None
+        if upto := self._summarising():
+            prompt = first_bound(*state.history.to_summarise(upto, self.room))
+        else:
+            prompt = state.history.bound(self.tools, trust_count=state.measured_by == self._identity)
+        output = max(self.max_output, min(state.output_limit, self._output_ceiling()))
+        floor = min(output, max(OUTPUT_FLOOR, 2 * state.cut_at))
+        return Reservation(
+            prompt, output, floor, state.budget.short_at, price and price.ceiling(prompt), self._endpoint
+        )
+
+    @property
+    def backoff(self) -> str:
+        """The endpoint that has told this agent to wait, if that holds for all who call it."""
+        return self._endpoint if self.state.retry and self.state.retry.failure in failures.SHARED else ""
+
+    def make_room(self) -> list[e.Event]:
+        match self._compression():
+            case ("pruned" | "clipped" as method, upto):
+                return [e.ContextCompressed(method, upto, **self.ids)]
+            case None if self.state.overflowed:
+                detail = (
+                    f"Its task alone does not fit the context window of {self.model.name}. "
+                    "Shorten the request, or choose a model with a larger window."
+                )
+                return [self._finished("context_overflow", detail)]
+        return []
+
+    def granted(self, output: int) -> list[e.Event]:
+        state = self.state
+        events: list[e.Event] = [] if state.budget.has_slot else [e.AgentResumed(**self.ids)]
+        if (reservation := self.reservation) is None:
+            return events
+        role: Role = "compress" if self._summarising() else self.role
+        if role != "compress" and not state.in_round:
+            events.append(e.AiAgentRound(state.round + 1, self.settings.max_rounds, **self.ids))
+        cost = reservation.price.cost(Usage(reservation.prompt, output)) if reservation.price else None
+        call = role, self.model.name, reservation.prompt, output, output < reservation.output, self.model.api, cost
+        return [*events, e.ModelCallStarted(*call, **self.ids)]
+
+    def effect(self, call: e.ModelCallStarted) -> fx.CallModel:
+        history, upto = self.state.history, self._summarising() if call.role == "compress" else 0
+        return fx.CallModel(
+            **self.ids,
+            role=call.role,
+            number=call.seq,
+            model=call.model,
+            messages=history.to_summarise(upto, self.room) if upto else history.for_model(call.api, call.model),
+            tools=() if upto else self.tools,
+            max_output=call.max_output,
+            idle_limit=self.model.timeout,
+            time_limit=self.settings.max_time - self.state.busy,
+            provider=self.model.provider,
+            effort=self.model.effort,
+        )
+
+    def ended(self, result: fx.Result, now: float) -> list[e.Event]:
+        match self.state.budget.call, result:
+            case e.ModelCallStarted() as call, fx.ModelReplied():
+                return self._replied(call, result)
+            case e.ModelCallStarted() as call, fx.ModelFailed():
+                return self._failed(call, result, now)
+            case e.ModelCallStarted() as call, fx.Failed(_, detail):
+                return self._failed(call, fx.ModelFailed("cut", detail), now)
+        return []
+
+    def interrupted(self) -> list[e.Event]:
+        call = self.state.budget.call
+        return [self._ended(call, None, call.max_output, failure="interrupted")] if call else []
+
+    def _replied(self, call: e.ModelCallStarted, replied: fx.ModelReplied) -> list[e.Event]:
+        message = replied.message if self.tools else replace(replied.message, calls=())
+        is_empty = not (message.calls or message.content.strip())
+        if is_empty and replied.usage and not replied.truncated:
+            received = 0  # here a count of none is plausible
+        elif replied.truncated or message.blocks:
+            received = call.max_output
+        else:
+            received = min(weight(replied.message), call.max_output)
+        ended = self._ended(call, replied.usage, received)
+        if replied.truncated and self._may_grow(call, ended.usage) and (call.role != "compress" or is_empty):
+            return [replace(ended, failure="truncated")]
+        if call.role == "compress":
+            return [ended, self._compressed(message.content)]
+        if is_empty:
+            return [replace(ended, failure="output_limit" if replied.truncated else "empty")]
+        hidden = ended.usage.completion if message.blocks else 0
+        reply = tools.normalised(message, self.state.round, self.state.call_ids)
+        reply = replace(reply, api=call.api, model=call.model, hidden_tokens=hidden)
+        return [replace(ended, reply=reply, failure="truncated" if replied.truncated else None)]
+
+    def _may_grow(self, call: e.ModelCallStarted, usage: Usage) -> bool:
+        """A reply that was cut well short of its limit has met the model's own, which no larger one lifts."""
+        return call.shrunk or call.max_output * 0.9 <= min(usage.completion, self._output_ceiling() * 0.8)
+
+    def _output_ceiling(self) -> int:
+        prompt = self.room // 3 if self._summarising() else self.state.history.estimate(self.tools)
+        return min(OUTPUT_CEILING, self.model.context_window * 19 // 20 - prompt)
+
+    def _failed(self, call: e.ModelCallStarted, failed: fx.ModelFailed, now: float) -> list[e.Event]:
+        state, kind = self.state, failed.failure
+        seconds = 0.0 if state.failing_since is None else now - state.failing_since
+        patient = call.role not in ("compress", "summary")
+        wait = failures.backoff(failed, state.failures[kind] + 1, seconds, patient=patient)
+        if wait and state.busy + wait >= self.settings.max_time:
+            failed, wait = fx.ModelFailed("max_time", f"The next try would come after max-time. {failed.detail}"), None
+        about = {"failure": failed.failure, "detail": failed.detail, "retry_at": now + wait if wait else 0.0}
+        ended = self._ended(call, failed.usage, call.max_output if kind in failures.CHARGED_IN_FULL else None, **about)
+        if wait is not None:
+            return [ended]
+        if call.role == "compress" and kind not in failures.STOPS_THE_PLAN:
+            return [ended, self._compressed("")]
+        if kind == "context_overflow" or kind in UNUSABLE:
+            return [ended]
+        detail = (failed.detail or failed.failure) + (self._whose_model() if kind in failures.STOPS_THE_PLAN else "")
+        return [ended, self._finished(failures.reason(failed.failure), detail)]
+
+    def _whose_model(self) -> str:
+        persona = self.state.started.persona if self.state.started else ""
+        own = self.settings.personas.get(persona)
+        if own and (own.model or own.provider):
+            return f" No flag changes the model or provider of [personas.{persona}]: edit that, then resume."
+        return ""
+
+    def _ended(
+        self, call: e.ModelCallStarted, reported: Usage | None, output_bound: int | None, **fields: Any
+    ) -> e.ModelCallEnded:
+        """Charges what was reported, and a bound for each count that was not. With no bound, such a count is free."""
+        usage = reported or Usage()
+        if output_bound is not None:
+            usage = replace(
+                usage, prompt=usage.prompt or call.prompt_bound, completion=usage.completion or output_bound
+            )
+        measured, price = bool(reported and reported.prompt), self.model.price
+        if call.cost is not None and reported is None and output_bound == call.max_output:
+            cost: float | None = call.cost  # at the price of that time, since a resume may have brought another model
+        elif price and call.model == self.model.name:
+            cost = (price if measured else price.ceiling(usage.prompt)).cost(usage)
+        else:
+            cost = None
+        return e.ModelCallEnded(call.role, call.model, usage, measured, cost=cost, **fields, **self.ids)
+
+    def _compression(self) -> tuple[Method, int] | None:
+        history = self.state.history
+        crowded = self.state.overflowed or history.estimate(self.tools) > self.room
+        return history.compression(self.room) if crowded else None
+
+    def _summarising(self) -> int:
+        """The index up to which the next call must summarise the context, or 0."""
+        compression = self._compression()
+        return compression[1] if compression and compression[0] == "summarised" else 0
+
+    def _compressed(self, summary: str) -> e.Event:
+        upto, summary = self._summarising(), summary.strip()
+        return e.ContextCompressed("summarised" if summary else "cut", upto, summary, **self.ids)
+
+    def _finished(self, reason: str, detail: str) -> e.Event:
+        return e.AgentFinished(detail, reason, **self.ids)
+
+    @property
+    def _identity(self) -> tuple[str, str]:
+        return self.model.api, self.model.name
+
+    @property
+    def _endpoint(self) -> str:
+        return f"{self.model.address} {self.model.name}"

@@ -1,0 +1,218 @@
+"""Grants tokens, money and permits together, first come first served.
+
+The pool has no events. All that it knows comes from the holders' requests, and those are folds of the journal.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from plait.core.addresses import Address
+from plait.core.effects import Effect
+from plait.core.messages import (
+    Addressed,
+    BudgetRequest,
+    CloseAccount,
+    Granted,
+    Input,
+    OpenAccount,
+    OverBudget,
+    Reservation,
+    Send,
+)
+from plait_protocol.events import Event
+from plait_protocol.values import Limit, Spend, Usage
+
+Permit = tuple[Literal["slot", "call"], str]  # of a conversation, or of the system under ""
+Delay = Literal["wait for a turn alone", "wait for refunds", "wait for more budget"]
+
+
+@dataclass
+class Allocation:
+    request: BudgetRequest
+    has_slot: bool
+    answer: Granted | OverBudget | None = None
+    repeats: int = 0
+    probing: bool = False  # its call finds out whether an outage is over
+
+    @property
+    def waiting(self) -> bool:
+        return self.answer is None and (self.request.reservation is not None or self.request.slot == "wanted")
+
+    @property
+    def calling(self) -> bool:
+        return isinstance(self.answer, Granted) and self.request.reservation is not None
+
+    @property
+    def reserved(self) -> Spend:
+        if isinstance(self.answer, Granted) and self.request.reservation:
+            return _price_of(self.request.reservation, self.answer.output)
+        return Spend()
+
+
+@dataclass
+class Account:
+    terms: OpenAccount | None = None
+    versions: dict[Address, int] = field(default_factory=dict)
+    spent: dict[str, Spend] = field(default_factory=dict)
+    allocations: dict[Address, Allocation] = field(default_factory=dict)  # only of holders that hold or want something
+
+    def left(self, terms: OpenAccount) -> Spend:
+        """Until a holder has sent a request, it counts for what the journal said of it."""
+        used = [
+            *(terms.charged | self.spent).values(),
+            *(allocation.reserved for allocation in self.allocations.values()),
+        ]
+        max_cost = math.inf if terms.max_cost is None else terms.max_cost
+        return Spend(terms.budget - sum(spend.tokens for spend in used), max_cost - sum(spend.cost for spend in used))
+
+
+class BudgetPool:
+    finished = False
+
+    def __init__(self) -> None:
+        self.accounts: dict[str, Account] = {}
+        self._queue: dict[tuple[str, Address], None] = {}  # an ordered set
+        self._down: set[str] = set()  # the endpoints that have not answered since they told someone to wait
+
+    def decide(self, message: Input, now: float) -> list[Event]:
+        match message:
+            case Addressed(name, BudgetRequest() as request):
+                self._received(name, request)
+            case Addressed(name, OpenAccount() as terms):
+                account = self.accounts.setdefault(name, Account())
+                if account.terms is None or terms.version > account.terms.version:
+                    account.terms = terms
+            case Addressed(name, CloseAccount()):
+                for holder in self.accounts.pop(name, Account()).allocations:
+                    self._queue.pop((name, holder), None)
+            case _:
+                return []
+        if self._queue:
+            self._serve()
+        return []
+
+    def apply(self, event: Event) -> None:
+        raise AssertionError("the BudgetPool hears no event")
+
+    def owed(self) -> list[Effect]:
+        return [
+            Send(holder.actor, allocation.answer, name, allocation.repeats)
+            for name, account in self.accounts.items()
+            for holder, allocation in account.allocations.items()
+            if allocation.answer
+        ]
+
+    def _received(self, name: str, request: BudgetRequest) -> None:
+        account = self.accounts.setdefault(name, Account())
+        if request.version <= account.versions.get(request.holder, -1):
+            if (known := account.allocations.get(request.holder)) and known.request.version == request.version:
+                known.repeats += 1  # the holder may have crashed, and lost the answer
+            return
+        account.versions[request.holder], account.spent[request.holder.name] = request.version, request.spent
+        if request.backoff:
+            self._down.add(request.backoff)
+        elif (last := account.allocations.get(request.holder)) and last.probing and last.request.reservation:
+            self._down.discard(last.request.reservation.endpoint)
+        allocation = account.allocations[request.holder] = Allocation(request, has_slot=request.slot == "held")
+        if allocation.waiting:
+            self._queue.setdefault((name, request.holder))
+            return
+        self._queue.pop((name, request.holder), None)
+        if not (allocation.has_slot or request.backoff):
+            del account.allocations[request.holder]
+
+    def _serve(self) -> None:
+        """Serves in order. Nobody overtakes a wait for tokens, or small calls could starve a large one."""
+        used, closed = Counter(self._permits_in_use()), self._closed_endpoints()
+        awaiting_refunds: set[str] = set()
+        for name, holder in list(self._queue):
+            account = self.accounts[name]
+            allocation, terms = account.allocations[holder], account.terms
+            reservation = allocation.request.reservation
+            if terms is None or (reservation and reservation.endpoint in closed):
+                continue
+            permits = _permits(
+                terms, slot=not allocation.has_slot and allocation.request.slot != "none", call=bool(reservation)
+            )
+            if any(used[permit] >= limit for permit, limit in permits.items()):
+                continue
+            if reservation and name in awaiting_refunds:
+                continue
+            match _offer(account, terms, allocation):
+                case "wait for refunds":
+                    awaiting_refunds.add(name)
+                case Granted() | OverBudget() as answer:
+                    allocation.answer = answer
+                    del self._queue[name, holder]
+                    if isinstance(answer, Granted):
+                        allocation.has_slot = allocation.request.slot != "none"
+                        used.update(permits.keys())
+                        if reservation and reservation.endpoint in self._down:
+                            allocation.probing = True
+                            closed.add(reservation.endpoint)
+
+    def _closed_endpoints(self) -> set[str]:
+        """In an outage nobody calls while anyone backs off. Then one call goes first, and the rest wait for its end."""
+        closed = set()
+        for account in self.accounts.values() if self._down else ():
+            for allocation in account.allocations.values():
+                request = allocation.request
+                closed.add(
+                    request.reservation.endpoint if allocation.probing and request.reservation else request.backoff
+                )
+        return closed & self._down
+
+    def _permits_in_use(self) -> Iterator[Permit]:
+        for account in self.accounts.values():
+            for allocation in account.allocations.values():
+                if account.terms:
+                    yield from _permits(account.terms, slot=allocation.has_slot, call=allocation.calling)
+
+
+def _permits(terms: OpenAccount, *, slot: bool, call: bool) -> dict[Permit, int]:
+    """The permits that a slot and a call take, each with its limit."""
+    limits, conversation = terms.limits, terms.conversation_id
+    permits: dict[Permit, int] = {}
+    if slot:
+        permits |= {("slot", conversation): limits.conversation_subtasks, ("slot", ""): limits.system_subtasks}
+    if call:
+        permits |= {("call", conversation): limits.conversation_calls, ("call", ""): limits.system_calls}
+    return permits
+
+
+def _offer(account: Account, terms: OpenAccount, allocation: Allocation) -> Granted | OverBudget | Delay:
+    request, reservation = allocation.request, allocation.request.reservation
+    if reservation is None:
+        return Granted(request.holder, request.version, 0)
+    left, others = account.left(terms), [other for other in account.allocations.values() if other is not allocation]
+    promised = sum(other.request.estimate for other in others if other.has_slot)
+    if request.slot == "wanted" and promised and promised + request.estimate > left.tokens:
+        return "wait for a turn alone"
+    output, limit = _affordable_output(reservation, left)
+    if output >= reservation.output:
+        return Granted(request.holder, request.version, reservation.output)
+    if any(other.calling for other in others):
+        return "wait for refunds"
+    if output >= reservation.floor:
+        return Granted(request.holder, request.version, int(output))
+    if reservation.short_at == terms.budget:
+        return "wait for more budget"
+    return OverBudget(request.holder, request.version, terms.budget, limit)
+
+
+def _affordable_output(reservation: Reservation, left: Spend) -> tuple[float, Limit]:
+    """The tokens of output that fit beside the prompt, and the limit that decides it."""
+    rest = left - _price_of(reservation, 0)
+    if reservation.price and reservation.price.completion:
+        by_cost = rest.cost * 1_000_000 / reservation.price.completion
+    else:
+        by_cost = math.inf if rest.cost >= 0 else -1
+    return (rest.tokens, "budget") if rest.tokens <= by_cost else (by_cost, "max-cost")
+
+
+def _price_of(reservation: Reservation, output: int) -> Spend:
+    usage = Usage(reservation.prompt, output)
+    return Spend(usage.total, reservation.price.cost(usage) if reservation.price else 0.0)

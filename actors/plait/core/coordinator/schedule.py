@@ -1,0 +1,133 @@
+"""The Coordinator's rules for subtasks: their statuses, their starts and their merges."""
+
+from plait.core.addresses import Address
+from plait.core.agent import failures
+from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
+from plait.core.coordinator.waits import Waits
+from plait.core.plan.commit_messages import commit_message, subtask_message
+from plait.core.plan.context import PlanContext
+from plait.core.text import one_line
+from plait_protocol import events as e
+from plait_protocol.values import Delta, SubtaskStatus
+
+MAX_OUTLINED = 30  # subtasks that an agent is told of
+MAX_PATHS = 60  # that it is told a dependency changed
+
+
+def status(subtask: SubtaskState, to: SubtaskStatus, reason: str | None = None, detail: str = "") -> e.Event:
+    return e.AiSubTaskStatusChanged(to, subtask.spec.persona, reason, detail, subtask_id=subtask.spec.id)
+
+
+def statuses(subtasks: SubtaskTable, stopping: bool) -> list[e.Event]:
+    """The statuses that follow from what the subtasks and the Merger have reported."""
+    events: list[e.Event] = []
+    for subtask in subtasks:
+        result = subtask.result
+        if subtask.ended:
+            if subtask.dropped and not subtask.reason:
+                events.append(status(subtask, "done", "dropped"))
+        elif subtask.has_started and subtask.status == "pending":
+            events.append(status(subtask, "running"))
+        elif result and result.reason in failures.STOPS_THE_PLAN and not stopping:
+            return [*events, e.PlanStopping(result.reason or "", subtask.answer)]
+        elif result:
+            events.append(
+                status(subtask, "error", result.reason, subtask.answer) if result.reason else status(subtask, "done")
+            )
+        elif not (subtask.active or stopping) and any(subtasks.by_id[dep].reason for dep in subtask.spec.deps):
+            events.append(status(subtask, "error", "dependency_failed"))
+    return events
+
+
+def stop(subtask: SubtaskState, reason: str) -> list[e.Event]:
+    if subtask.ended or subtask.stopping or subtask.result:
+        return []
+    return [
+        e.SubtaskStopping(reason, subtask_id=subtask.spec.id) if subtask.active else status(subtask, "error", reason)
+    ]
+
+
+def merges(subtasks: SubtaskTable, context: PlanContext) -> list[e.Event]:
+    events: list[e.Event] = []
+    for subtask in subtasks.mergeable(context.settings.schedule):
+        spec = subtask.spec
+        if spec.commit:
+            delta = Delta(spec.commit, joins=spec.commit)
+            message = commit_message(f"Merge branch '{spec.id}'", "", plan=context.plan_id, subtask=spec.id)
+        else:
+            assert subtask.assigned and subtask.commit, "a done subtask has sealed its work"
+            delta = Delta(subtask.commit, subtask.assigned.fork)
+            message = subtask_message(context.plan_id, spec, subtask.answer)
+        events.append(e.MergeRequested(delta, message, subtask.answer, subtask_id=spec.id))
+    return events
+
+
+def starts(subtasks: SubtaskTable, context: PlanContext, waits: Waits) -> list[e.Event]:
+    """Assigns what is ready, while there is room. Once the budget is short, new agents would only add to the queue."""
+    schedule = context.settings.schedule
+    active = [waits.of_agent(Address.subtask(subtask.spec.id)) for subtask in subtasks if subtask.active]
+    room = 1 - len(active) if subtasks.in_place else context.settings.parallel - active.count(None)
+    if room <= 0:
+        return []
+    events: list[e.Event] = []
+    for subtask in subtasks.ready(schedule):
+        if subtask.spec.commit:
+            events += [status(subtask, "running"), status(subtask, "done")]
+        elif room > 0 and not (subtask.spec.needs_model and "budget" in active):
+            events.append(_assignment(subtasks, context, subtask))
+            room -= 1
+    return events
+
+
+def revive(subtasks: SubtaskTable, retry_failed: bool) -> list[e.Event]:
+    """Puts back what the plan's stop cut short, and on a retry all that failed."""
+    return [
+        status(subtask, "pending")
+        for subtask in subtasks
+        if subtask.status == "error" and (retry_failed or subtask.halted)
+    ]
+
+
+def _assignment(subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskState) -> e.Event:
+    earlier = subtask.assigned if subtask.unfinished else None
+    return e.SubtaskAssigned(
+        spec=subtask.spec,
+        number=subtask.number,
+        fork=earlier.fork if earlier else subtasks.fork(subtask, context.settings.schedule),
+        branch=earlier.branch if earlier else subtasks.branch(context.plan_id, subtask),
+        notes=subtasks.graph.notes,
+        answers=tuple((dep.spec.id, dep.answer) for dep in subtasks.deps(subtask)),
+        carry_on=earlier is not None,
+        outline=_outline(subtasks, subtask) if subtask.spec.needs_model else "",
+        changed=_changed(subtasks, subtask),
+        subtask_id=subtask.spec.id,
+    )
+
+
+def _outline(subtasks: SubtaskTable, subtask: SubtaskState) -> str:
+    """The same text for every subtask of a small plan. In a large one, each gets its neighbours in plan order."""
+    all_subtasks = list(subtasks)
+    if len(all_subtasks) == 1:
+        return ""
+    start = (subtask.number - 1) // MAX_OUTLINED * MAX_OUTLINED
+    shown = all_subtasks[start : start + MAX_OUTLINED]
+    lines = [_entry(other) for other in shown]
+    if rest := len(all_subtasks) - len(shown):
+        lines.append(f"… and {rest} more.")
+    return "\n".join(lines)
+
+
+def _changed(subtasks: SubtaskTable, subtask: SubtaskState) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    """The files that each of its dependencies changed."""
+    return tuple((dep.spec.id, _at_most(dep.paths, MAX_PATHS)) for dep in subtasks.deps(subtask) if dep.paths)
+
+
+def _entry(subtask: SubtaskState) -> str:
+    spec = subtask.spec
+    after = f" (after {', '.join(_at_most(spec.deps, 10))})" if spec.deps else ""
+    files = f" [writes {', '.join(_at_most(spec.files, 10))}]" if spec.files else ""
+    return f"- {spec.id}{after}: {one_line(spec.goal, 400)}{files}"
+
+
+def _at_most(items: tuple[str, ...], count: int) -> tuple[str, ...]:
+    return items if len(items) <= count else (*items[:count], f"and {len(items) - count} more")

@@ -1,0 +1,47 @@
+"""Who waits for a person, as far as the Coordinator has heard."""
+
+from plait.core.addresses import Address
+from plait_protocol import events as e
+from plait_protocol.values import Wait
+
+
+class Waits:
+    """A wait counts only if it was announced to this owner, and at the present budget: anything older may be over."""
+
+    def __init__(self, epoch: int, budget: int) -> None:
+        self.epoch, self.budget = epoch, budget
+        self.budget_version = 0
+        self._agents: dict[str, e.AgentSuspended] = {}
+        self._merger: e.MergerWaiting | None = None
+        self._last_merger_input = 0
+
+    def apply(self, event: e.Event) -> None:
+        if event.seq < self.epoch:
+            return
+        match event:
+            case e.BudgetChanged(budget):
+                self.budget, self.budget_version = budget, event.seq
+            case e.AgentSuspended():
+                self._agents[event.agent] = event
+            case e.AgentResumed() | e.AiApprovalResolved() | e.AgentFinished():
+                self._agents.pop(event.agent, None)
+            case e.SubtaskAssigned():
+                self._agents.pop(Address.subtask(event.subtask_id).name, None)
+            case e.MergerWaiting():
+                self._merger = event
+            case e.MergeRequested() | e.CheckRequested() | e.AiConflictResolved():
+                self._last_merger_input = event.seq
+
+    def of_agent(self, agent: Address) -> Wait | None:
+        match self._agents.get(agent.name):
+            case e.AgentSuspended("approval"):
+                return "approval"
+            case e.AgentSuspended("budget", self.budget):
+                return "budget"
+        return None
+
+    def of_merger(self) -> tuple[Wait, ...]:
+        said = self._merger
+        if said and said.seen >= self._last_merger_input and said.budget in (None, self.budget):
+            return said.waiting_for
+        return ()

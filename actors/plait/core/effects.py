@@ -1,0 +1,288 @@
+"""What a core can ask to have done, and what comes back. Any effect may also end in `Failed`.
+
+A worktree is named by its `holder`, so no effect depends on a path of the machine that carries it out.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from plait.core.addresses import Address
+from plait_protocol.values import ChatMessage, Delta, Excerpt, Guides, Image, Role, ToolSpec, Usage
+
+
+class Effect(Struct, frozen=True, tag=True):
+    pass
+
+
+class Result(Struct, frozen=True, tag=True):
+    pass
+
+
+class Finished(Result, frozen=True):
+    """The result of an effect that has nothing to report."""
+
+
+class Failed(Result, frozen=True):
+    reason: str
+    detail: str
+
+
+class Sleep(Effect, frozen=True):
+    until: float
+
+
+# The model
+
+
+class CallModel(Effect, frozen=True):
+    agent: str
+    role: Role
+    subtask_id: str | None
+    number: int  # tells a second try from the first
+    model: str
+    messages: tuple[ChatMessage, ...]
+    tools: tuple[ToolSpec, ...]
+    max_output: int
+    idle_limit: float
+    time_limit: float
+    provider: str = ""  # the name of one in the user's settings, or "" for the default
+    effort: str = ""
+
+
+class ModelReplied(Result, frozen=True):
+    """The reply as it came: call ids may be empty or repeated, and arguments need not be JSON."""
+
+    message: ChatMessage
+    usage: Usage | None  # None where the server reported none, or all zero
+    truncated: bool = False  # by the output limit, or by the model's own if that is lower
+
+
+ModelFailure = Literal[
+    # Waiting may cure these.
+    "rate_limited",
+    "overloaded",  # the provider turns everyone away for now, and generated nothing
+    "unavailable",  # it failed this call before it generated anything, or has gone away since it last answered
+    "unreachable",  # no connection has ever been made, so the address may be wrong
+    "server_error",  # it failed, and may have billed the call
+    "cut",  # the stream or the connection ended early
+    "timeout",  # not one byte came for `idle_limit`
+    # The next try must differ.
+    "renegotiated",  # the server refused a part of the request, and the next try does without
+    "malformed_call",  # the server could not read the model's tool call
+    "context_overflow",
+    # The user must act.
+    "bad_key",
+    "no_credit",
+    "bad_model",
+    "wrong_api",
+    "refusal",  # the model or the provider's moderation declined
+    "refused",  # any other 4xx
+    "max_time",
+]
+
+
+class ModelFailed(Result, frozen=True):
+    failure: ModelFailure
+    detail: str = ""  # one line, which names the endpoint and the next step
+    retry_after: float = 0.0
+    usage: Usage | None = None  # where the call ran to its end, as a refusal does
+
+
+# Tools
+
+
+class PredictEdit(Effect, frozen=True):
+    holder: Address
+    call_id: str
+    tool: str
+    arguments: str
+
+
+class Predicted(Result, frozen=True):
+    digest: str
+
+
+class UseTool(Effect, frozen=True):
+    """A file tool or a host's. An edit whose file already has `digest` has happened, and is not made again.
+
+    `seen` are the digests of the files that the agent has seen whole. Unless it is None, `write_file` replaces
+    no other.
+    """
+
+    holder: Address
+    call_id: str
+    tool: str
+    arguments: str
+    max_chars: int
+    time_limit: float
+    digest: str = ""
+    seen: frozenset[str] | None = None
+
+
+class ToolAnswered(Result, frozen=True):
+    text: str
+    error: bool = False
+    images: tuple[Image, ...] = ()
+    excerpt: Excerpt | None = None  # what the agent now knows of the file that it read or edited
+    guides: Guides = ()  # of the folders that the call touched, short of the root
+
+
+class RunCommand(Effect, frozen=True):
+    """With `background`, a command that is still running after `time_limit` is left to run.
+
+    It is ended before its holder's worktree is committed, opened again or released, and when the plan leaves its owner.
+    """
+
+    holder: Address
+    call_id: str
+    command: str
+    max_chars: int
+    time_limit: float
+    network: bool = False
+    by_user: bool = False
+    background: bool = False
+
+
+class Exited(Result, frozen=True):
+    code: int
+    output: str
+    timed_out: bool = False
+    log: str = ""  # set while it still runs in the background: where later commands find its output
+    guides: Guides = ()
+
+
+# Worktrees
+
+
+class OpenWorktree(Effect, frozen=True):
+    """Gives the holder a worktree at `commit`, whatever it had. With no commit that is the project folder."""
+
+    holder: Address
+    commit: str | None
+    usable: bool  # run `copy` and `setup`
+
+
+class Opened(Result, frozen=True):
+    path: str
+
+
+class CommitWorktree(Effect, frozen=True):
+    """Commits the holder's files on `parent`, and points `branch` there. If nothing changed, that is `parent`."""
+
+    holder: Address
+    parent: str
+    message: str
+    branch: str | None = None
+
+
+class Committed(Result, frozen=True):
+    commit: str
+
+
+class ReleaseWorktree(Effect, frozen=True):
+    holder: Address
+
+
+# Merging
+#
+# The Merger records a result under a hash of its effect's JSON, so the tags and fields of `Step` and of the effects that
+# give `Built` are part of the journal's format.
+
+
+class Step(Struct, frozen=True):
+    """One commit of the plan branch. The first of `deltas` that merges cleanly is taken."""
+
+    deltas: tuple[Delta, ...]
+    message: str
+
+
+class Merge(Effect, frozen=True):
+    onto: str
+    step: Step
+
+
+class Merged(Result, frozen=True):
+    commit: str
+    paths: tuple[str, ...]
+
+
+class FileConflict(Struct, frozen=True):
+    path: str
+    kind: str
+    ours: str  # each side's diff against the base
+    theirs: str
+    aliases: tuple[str, ...] = ()  # other paths that the clash involves, as in a rename
+    written_by: str = ""  # the commit that wrote our side of it, where that is known
+
+
+class Conflicted(Result, frozen=True):
+    """The step's last delta clashes. `marked` is git's attempt, markers and all, on no branch."""
+
+    marked: str
+    clashes: tuple[FileConflict, ...]
+
+
+class Built(Result, frozen=True):
+    """The result of the five effects that follow."""
+
+    commits: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
+    diffs: tuple[str, ...] = ()
+
+
+class BuildCandidates(Effect, frozen=True, tag="Draft"):
+    """Builds the commits that might settle a clashing merge with no model, likeliest first."""
+
+    onto: str
+    step: Step
+
+
+class BuildResolution(Effect, frozen=True, tag="Settle"):
+    """Builds a clashing merge's commit. Each path is taken from `ours`, from `theirs` or from a commit."""
+
+    onto: str
+    step: Step
+    picks: tuple[tuple[str, str], ...]
+
+
+class ReplaySteps(Effect, frozen=True, tag="Compose"):
+    """Builds the commit of `steps` replayed on `base`, or none if they clash."""
+
+    base: str
+    steps: tuple[Step, ...]
+
+
+class VetProposal(Effect, frozen=True, tag="Vet"):
+    """Finds the faults of `proposed`, as a resolution of the step's clash with `onto` or else as a repair of `onto`."""
+
+    proposed: str
+    onto: str
+    step: Step | None
+    base: str
+    side_kept: bool = False
+
+
+class DiffCommits(Effect, frozen=True, tag="Compare"):
+    """Gives the diff of each pair of commits."""
+
+    pairs: tuple[tuple[str, str], ...]
+
+
+class Check(Effect, frozen=True):
+    commit: str | None
+    command: str
+    run: int = 1
+
+
+class Checked(Result, frozen=True):
+    passed: bool
+    output: str
+    files: tuple[str, ...] = ()
+
+
+class MoveBranch(Effect, frozen=True):
+    """Points the plan branch at `commit`, provided that it is missing or at one of `known`."""
+
+    commit: str
+    known: tuple[str, ...]

@@ -1,0 +1,194 @@
+"""A case from its opening to its close: the Merger's own candidates, then the Reviewer, then a person."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from plait.core import effects as fx
+from plait.core.addresses import Address
+from plait.core.agent.failures import STOPS_THE_PLAN
+from plait.core.merger.review_prompt import review_prompt
+from plait.core.merger.state import Case, MergeQueueState, Review, step_of
+from plait.core.merger.workflow import Workflow, built, checked
+from plait.core.plan.commit_messages import commit_message
+from plait.core.plan.context import PlanContext
+from plait.core.text import clip
+from plait_protocol import events as e
+from plait_protocol.values import Delta, Recommendation
+
+MAX_PROPOSALS = 3
+
+
+@dataclass
+class ConflictResolution:
+    context: PlanContext
+    state: MergeQueueState
+    case: Case
+
+    def __post_init__(self) -> None:
+        opened = self.case.opened
+        self.number, self.onto, self.check = opened.case, opened.onto, self.context.settings.check or ""
+        self.change = self.state.changes[opened.step] if opened.step else None
+        self.subtask_id = self.change.subtask if self.change and not self.change.is_repair else None
+
+    def workflow(self) -> Workflow[None]:
+        """It starts from the top each time, so a resume with a check, a model or another review mode tries anew."""
+        case, mode = self.case, self.context.settings.review_mode
+        if not case.pending:
+            yield from self._close()
+            return
+        if review := case.reviewing:
+            yield from self._vet(review)
+            return
+        if self.change:
+            yield from self._try_candidates(self.change.step)
+        elif (case.opened.command, self.onto) != (self.check, self.state.tip):  # what failed is no longer there
+            yield [e.AiConflictResolved(id, "manual", "merger", self.onto) for id in case.pending]
+        if case.recommended and mode == "auto":
+            yield [_accepted(case.recommended[id]) for id in case.pending]
+        if not case.review and mode != "off" and self.context.model("reviewer").name:
+            yield from self._request_review()
+        if case.review and (ended := case.review.ended) and ended.failure in STOPS_THE_PLAN:
+            yield [e.MergeFailed(ended.failure or "", ended.detail)]
+        if not case.escalated:
+            yield fx.OpenWorktree(
+                Address.case(self.number), case.opened.start, usable=not self.change
+            )  # markers may break setup
+
+    def why_escalated(self) -> str:
+        review = self.case.review
+        if self.case.recommended:
+            return "The Reviewer has a recommendation."
+        if review is None:
+            return "Review is off." if self.context.settings.review_mode == "off" else "There is no model to review it."
+        if review.ended and review.ended.failure:
+            return f"The Reviewer gave up ({review.ended.failure}): {review.ended.detail}"
+        faults = review.rejections[-1].faults if review.rejections else ()
+        return f"The Reviewer's proposals failed vetting: {clip(' '.join(faults), 500)}"
+
+    def _try_candidates(self, step: fx.Step) -> Workflow[None]:
+        """Only the check can accept a merge that no one has thought about."""
+        if self.check and self.context.settings.review_mode != "off" and not self.case.resolved:
+            for commit in (yield from built(self.state, fx.BuildCandidates(self.onto, step))).commits:
+                if (yield from checked(self.state, self.check, commit)).passed:
+                    yield [e.AiConflictResolved(id, "merged", "merger", commit) for id in self.case.pending]
+        if not self.case.held:
+            yield [e.SubtaskHeld(self.number, subtask_id=self.subtask_id)]
+
+    def _request_review(self) -> Workflow[None]:
+        hint, start = "", self.case.opened.start
+        if self.change and not self.check:
+            for draft in (yield from built(self.state, fx.BuildCandidates(self.onto, self.change.step))).commits[:1]:
+                hint = (yield from built(self.state, fx.DiffCommits(((start, draft),)))).diffs[0]
+        task = review_prompt(self.context, self.state, self.case, hint)
+        yield [e.ReviewRequested(self.number, start, task, agent=Address.reviewer(self.state.review_count + 1).name)]
+
+    def _vet(self, review: Review) -> Workflow[None]:
+        proposal, closed = review.proposal, e.ReviewClosed(agent=review.agent)
+        if review.closed or proposal is None:
+            return
+        commit, faults = yield from self._proposed_commit(proposal)
+        if faults := faults or (yield from self._faults(proposal.resolution, commit)):
+            rejected = e.ReviewRejected(faults, agent=review.agent)
+            yield [rejected] if len(review.rejections) + 1 < MAX_PROPOSALS else [closed, rejected]
+        diff = (yield from built(self.state, fx.DiffCommits(((self.onto, commit),)))).diffs[0]
+        recommendation = Recommendation(proposal.resolution, proposal.reason, diff)
+        yield [*(e.AiConflictRecommended(id, recommendation, commit) for id in self.case.pending), closed]
+
+    def _proposed_commit(self, proposal: e.ReviewProposed) -> Workflow[tuple[str, tuple[str, ...]]]:
+        if not self.change:
+            return proposal.commit, ()
+        picks = tuple(
+            (c.file_path, _source(c, proposal.resolution, proposal.commit)) for c in self.case.conflicts.values()
+        )
+        settled = yield from built(self.state, fx.BuildResolution(self.onto, self.change.step, picks))
+        return settled.commits[0], settled.faults
+
+    def _faults(self, resolution: Literal["a", "b", "merged"], commit: str) -> Workflow[tuple[str, ...]]:
+        if not self.change and resolution != "merged":
+            return ("Only the user may drop a whole subtask. Edit the files so that the check passes.",)
+        vet = fx.VetProposal(
+            commit, self.onto, self.change.step if self.change else None, self.state.base or "", resolution != "merged"
+        )
+        if (faults := (yield from built(self.state, vet)).faults) or not self.check:
+            return faults
+        result = yield from checked(self.state, self.check, commit)
+        if result.passed:
+            return ()
+        if self.change:  # a middle layer may be red already
+            for side in (self.onto, self.change.deltas[-1].commit):
+                if not (yield from checked(self.state, self.check, side)).passed:
+                    return ()
+        elif (yield from self._mends_its_break(commit)):
+            return ()
+        return (f"The check fails:\n{clip(result.output, 6000)}",)
+
+    def _mends_its_break(self, repair: str) -> Workflow[bool]:
+        """A plan may hold several breaks, so a repair is also judged on its own subtasks and what they need."""
+        state, first = self.state, self.case.first
+        needed = {step_of(id) for id in (first.subtask_a, first.subtask_b) if id}
+        for landed in reversed(state.landed):
+            if landed.step in needed:
+                needed.update(state.changes[landed.step].deps)
+        steps = tuple(state.changes[landed.step].step for landed in state.landed if landed.step in needed)
+        mended = (*steps, fx.Step((Delta(repair, self.onto),), "Repair\n"))
+        for trial, should_pass in ((steps, False), (mended, True)):
+            commits = (yield from built(state, fx.ReplaySteps(state.base or "", trial))).commits
+            if not commits or (yield from checked(state, self.check, commits[0])).passed != should_pass:
+                return False
+        return True
+
+    def _close(self) -> Workflow[None]:
+        if review := self.case.reviewing:
+            if not review.closed:
+                yield [e.ReviewClosed(agent=review.agent)]
+            return
+        closed = (yield from self._file_outcome()) if self.change else self._semantic_outcome()
+        if not self.case.released and (self.case.held or not self.change):
+            yield fx.ReleaseWorktree(Address.case(self.number))
+        yield [closed]
+
+    def _file_outcome(self) -> Workflow[e.Event]:
+        assert self.change
+        case = self.case
+        by_hand_last = sorted(case.resolved.values(), key=lambda decided: decided.resolution == "manual")
+        latest = by_hand_last[-1].commit  # a file may have been edited again while its neighbours were
+        picks = tuple(
+            (c.file_path, _source(c, d.resolution, latest if d.resolution == "manual" else d.commit))
+            for c, d in ((case.conflicts[decided.conflict_id], decided) for decided in by_hand_last)
+        )
+        commits = {decided.commit for decided in by_hand_last}
+        if len(commits) == 1 and all(decided.resolution == "merged" for decided in by_hand_last):
+            commit = commits.pop() or ""  # the very commit that was checked
+        else:
+            commit = (yield from built(self.state, fx.BuildResolution(self.onto, self.change.step, picks))).commits[0]
+        return e.CaseClosed(
+            self.number, Delta(commit, self.onto, self.change.deltas[-1].joins), subtask_id=self.subtask_id
+        )
+
+    def _semantic_outcome(self) -> e.Event:
+        state, conflict = self.state, self.case.first
+        decided = self.case.resolved[conflict.conflict_id]
+        if decided.resolution in ("a", "b"):
+            loser = conflict.subtask_b if decided.resolution == "a" else conflict.subtask_a
+            gone = state.graph.with_dependents(loser or "")
+            return e.CaseClosed(self.number, dropped=tuple(id for id in gone if step_of(id) in state.changes))
+        if decided.commit in (None, self.onto):
+            return e.CaseClosed(self.number)
+        names = " and ".join(id for id in (conflict.subtask_a, conflict.subtask_b) if id)
+        recommended = self.case.recommended.get(conflict.conflict_id)
+        reason = recommended.recommendation.reason if recommended and decided.resolution == "merged" else ""
+        message = commit_message(
+            f"Repair the check after {names}", reason, plan=self.context.plan_id, conflict=conflict.conflict_id
+        )
+        return e.CaseClosed(self.number, Delta(decided.commit or "", self.onto), message)
+
+
+def _accepted(recommended: e.AiConflictRecommended) -> e.Event:
+    resolution = recommended.recommendation.resolution
+    return e.AiConflictResolved(recommended.conflict_id, resolution, "reviewer", recommended.commit)
+
+
+def _source(conflict: e.AiConflictDetected, resolution: str, commit: str | None) -> str:
+    if resolution in ("a", "b"):
+        return "theirs" if resolution == conflict.incoming else "ours"
+    return commit or ""

@@ -1,0 +1,204 @@
+"""The plan branch: land each step in turn, hold what clashes, and check the result."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from plait.core import effects as fx
+from plait.core.addresses import Address
+from plait.core.merger.conflicts import ConflictResolution
+from plait.core.merger.state import Case, MergeQueueState
+from plait.core.merger.verdict import final_check
+from plait.core.merger.workflow import Action, Build, Workflow, key
+from plait.core.messages import Done, Input, ResolveConflict, Tick
+from plait.core.plan.context import PlanContext
+from plait_protocol import events as e
+from plait_protocol.errors import PlaitError
+from plait_protocol.values import Wait
+
+
+class Merger:
+    def __init__(self, address: Address, context: PlanContext) -> None:
+        self.context = context
+        self.state = MergeQueueState(context.base)
+        self.check_requested = False
+        self.published_at = 0
+        self.stopping = False
+        self.failure: e.MergeFailed | None = None
+        self.finished = False
+        self.announced: e.MergerWaiting | None = None
+        self.seen = 0  # the seq of the last request or decision that it has been given
+
+    def apply(self, event: e.Event) -> None:
+        self.state.apply(event)
+        match event:
+            case e.MergeRequested() | e.CheckRequested() | e.AiConflictResolved():
+                self.seen = event.seq
+                self.check_requested |= isinstance(event, e.CheckRequested)
+            case e.BranchMoved():
+                self.published_at = event.seq
+            case e.PlanStopping():
+                self.stopping = True
+            case e.MergeFailed():
+                self.failure = event
+            case e.MergerWaiting():
+                self.announced = event
+            case e.MergerFinished():
+                self.finished = True
+            case e.PlanReopened(crashed=False):
+                self.check_requested = self.stopping = self.finished = False
+                self.failure = None
+                self.state.reopen()
+
+    def decide(self, message: Input, now: float) -> list[e.Event]:
+        match message:
+            case ResolveConflict():
+                return self._decided(message)
+            case _ if self.finished:
+                return []
+            case Tick():
+                actions = self._actions()
+                return next((action for action in actions if isinstance(action, list)), None) or self._announce(actions)
+            case Done(effect, result):
+                return self._record(effect, result)
+        return []
+
+    def owed(self) -> list[fx.Effect]:
+        return [] if self.finished else [action for action in self._actions() if isinstance(action, fx.Effect)]
+
+    def _actions(self) -> list[Action]:
+        workflows: list[Iterator[Action]]
+        if self.stopping or self.failure:
+            workflows = [self._publish(), self._wind_down()]
+        else:
+            resolutions = (ConflictResolution(self.context, self.state, case).workflow() for case in self._live_cases())
+            workflows = [
+                chain(self._land(), self._publish()),
+                *resolutions,
+                self._finish(),
+            ]  # the branch moves once for a run of merges
+        return [action for workflow in workflows if (action := next(workflow, None))]
+
+    def _live_cases(self) -> list[Case]:
+        """A failed check's case rests while a retry brings new work, since that may mend it or depend on it."""
+        state = self.state
+        cases = list(state.cases.values())
+        settled = self.check_requested and not state.queue and not any(case.opened.step for case in cases)
+        return [case for case in cases if settled or case.opened.step or case.reviewing]
+
+    # The workflows
+
+    def _land(self) -> Workflow[None]:
+        """A step that clashes stays at the head of the queue while the Merger tries its own candidates."""
+        state = self.state
+        if state.queue and state.tip and not any(case.opened.step == state.queue[0] for case in state.cases.values()):
+            yield fx.Merge(state.tip, state.changes[state.queue[0]].step)
+
+    def _publish(self) -> Workflow[None]:
+        if self._unpublished and self.state.tip:
+            yield fx.MoveBranch(self.state.tip, tuple(self.state.tips))
+
+    @property
+    def _unpublished(self) -> bool:
+        state = self.state
+        published = state.published and self.published_at > self.context.epoch  # it may have been deleted since
+        return bool(state.base and state.graph.specs) and not (published or self.failure or self.context.dry_run)
+
+    def _finish(self) -> Workflow[None]:
+        if self.check_requested and not (self.state.queue or self.state.cases):
+            verdict = yield from final_check(self.context, self.state)
+            if not self._unpublished:
+                yield [verdict]
+
+    def _wind_down(self) -> Workflow[None]:
+        reviews = [review for case in self.state.cases.values() if (review := case.reviewing)]
+        if closed := [e.ReviewClosed(agent=review.agent) for review in reviews if not review.closed]:
+            yield list(closed)
+        if not (reviews or self._unpublished):
+            yield [e.MergerFinished(self.state.tip, "not_run")]
+
+    # Results
+
+    def _record(self, effect: fx.Effect, result: fx.Result) -> list[e.Event]:
+        match effect, result:
+            case fx.Merge(), fx.Merged(commit, paths):
+                step = self.state.queue[0]
+                id = None if self.state.changes[step].is_repair else self.state.changes[step].subtask
+                return [e.WorkLanded(step, commit, paths, subtask_id=id)]
+            case fx.Merge(onto), fx.Conflicted():
+                return self._open_case(self.state.queue[0], onto, result)
+            case fx.MoveBranch(commit), fx.Finished():
+                return [e.BranchMoved(commit)]
+            case fx.Check(commit, command), fx.Checked(passed, output, files):
+                return [e.CheckFinished(commit, command, passed, output, files)]
+            case fx.OpenWorktree(holder), _:
+                number = int(holder.id)
+                why = ConflictResolution(self.context, self.state, self.state.cases[number]).why_escalated()
+                return [e.CaseEscalated(number, result.path if isinstance(result, fx.Opened) else None, why)]
+            case fx.ReleaseWorktree(holder), _:
+                return [e.WorktreeReleased(agent=holder.name)]
+            case _, fx.Built(commits, faults, diffs) if isinstance(effect, Build):
+                return [e.TreeBuilt(key(effect), commits, faults, diffs)]
+            case _, fx.Failed(reason, detail):
+                return [e.MergeFailed(reason, detail)]
+        return []
+
+    def _open_case(self, step: str, onto: str, clashed: fx.Conflicted) -> list[e.Event]:
+        state, plan_order = self.state, list(self.state.graph.specs)
+        number, incoming = state.case_count + 1, state.changes[step].subtask
+        events: list[e.Event] = [e.CaseOpened(number, step, onto, clashed.marked)]
+        for count, clash in enumerate(clashed.clashes, state.conflict_count + 1):
+            id, other = f"{self.context.plan_id}-c{count}", state.other_side(clash, incoming)
+            about = id, number, clash.path
+            if other not in plan_order or plan_order.index(other) < plan_order.index(incoming):
+                events.append(
+                    e.AiConflictDetected(*about, "file", other, incoming, clash.ours, clash.theirs, clash.kind, "b")
+                )
+            else:
+                events.append(
+                    e.AiConflictDetected(*about, "file", incoming, other, clash.theirs, clash.ours, clash.kind, "a")
+                )
+        return events
+
+    def _decided(self, command: ResolveConflict) -> list[e.Event]:
+        id, case = command.conflict_id, self.state.case_of(command.conflict_id)
+        if case is None or id not in case.pending:
+            raise PlaitError(f"Conflict {id} is already resolved.")
+        conflict, commit = case.conflicts[id], command.commit
+        if command.resolution == "merged":
+            if id not in case.recommended:
+                raise PlaitError(f"Conflict {id} has no recommendation to accept. Choose a, b or manual.")
+            recommended = case.recommended[id]
+            return [e.AiConflictResolved(id, recommended.recommendation.resolution, "user", recommended.commit)]
+        if command.resolution == "a" and conflict.subtask_b is None:
+            raise PlaitError(f"{conflict.subtask_a} fails the check alone. Choose b to drop it, or manual to mend it.")
+        if command.resolution == "manual":
+            by_hand = {id, *(done.conflict_id for done in case.resolved.values() if done.resolution == "manual")}
+            others = {other.file_path for other in case.conflicts.values() if other.conflict_id not in by_hand}
+            if marked := [path for path in command.marked if path not in others]:
+                raise PlaitError(f"Conflict markers are left in {', '.join(marked)}. Remove them, and resolve again.")
+        return [e.AiConflictResolved(id, command.resolution, "user", commit)]
+
+    # Waiting
+
+    def _announce(self, actions: list[Action]) -> list[e.Event]:
+        """Tells the Coordinator when all that is left waits for a person, and when that is no longer so."""
+        cases = self._live_cases()
+        waits = [self._wait_of(case) for case in cases]
+        stalled = not (actions or self.stopping or self.failure) and all(waits)
+        waiting_for = tuple(sorted({wait for wait in waits if wait})) if stalled else ()
+        budgets = [case.reviewing.short.budget or 0 for case in cases if case.reviewing and case.reviewing.short]
+        budget, said = min(budgets, default=None), self.announced
+        if not waiting_for:
+            return [e.MergerWaiting((), self.seen)] if said and said.waiting_for else []
+        current = (
+            said
+            and said.seq > self.context.epoch
+            and (said.waiting_for, said.seen, said.budget) == (waiting_for, self.seen, budget)
+        )
+        return [] if current else [e.MergerWaiting(waiting_for, self.seen, budget)]
+
+    def _wait_of(self, case: Case) -> Wait | None:
+        if review := case.reviewing:
+            short = review.short and review.short.seq > self.context.epoch and not review.closed
+            return "budget" if short else None
+        return "conflict" if case.escalated and case.pending else None

@@ -1,0 +1,32 @@
+"""What the Reviewer is told about a case."""
+
+from plait.core.merger.state import Case, MergeQueueState, step_of
+from plait.core.plan.context import PlanContext
+from plait.core.text import clip, sections
+
+
+def review_prompt(context: PlanContext, state: MergeQueueState, case: Case, hint: str) -> str:
+    share = min(20_000, context.model("reviewer").context_window // (2 * len(case.conflicts) + 2))
+    parts = [("The user's request", clip(context.request, share))]
+    involved = (id for conflict in case.conflicts.values() for id in (conflict.subtask_a, conflict.subtask_b) if id)
+    for id in dict.fromkeys(id for id in involved if id in state.graph.specs):
+        answer = clip(state.changes[step_of(id)].answer, share // 4) if step_of(id) in state.changes else ""
+        parts.append(
+            (f"Subtask {id}", f"Intent: {clip(state.graph.specs[id].goal, share)}\nIts report: {answer or 'none'}")
+        )
+    for conflict in case.conflicts.values():
+        where = f" in {conflict.file_path}" if case.opened.step else ""
+        parts.append((f"What side A ({conflict.subtask_a}) changed{where}", clip(conflict.diff_a, share)))
+        parts.append((f"What side B ({conflict.subtask_b}) changed{where}", clip(conflict.diff_b, share)))
+    parts.append(("A mechanical merge, unproven, as a diff from the marked files", clip(hint, share)))
+    if case.opened.step:
+        files = "\n".join(f"{conflict.file_path} ({conflict.kind})" for conflict in case.conflicts.values())
+        first, last = ("A", "B") if case.first.incoming == "b" else ("B", "A")
+        marks = f"Where lines conflict, markers show side {first}, then the base after |||||||, then side {last}."
+        parts.append(("Your job: resolve these files", f"{files}\n{marks}"))
+    else:
+        output = clip(case.opened.output, share)
+        parts.append(
+            (f"Your job: all merged cleanly, but the check fails. Repair it, from {case.first.file_path}", output)
+        )
+    return sections(*parts)

@@ -1,0 +1,203 @@
+"""The Merger's state: the steps of the plan branch, the open cases, and every result on record."""
+
+from dataclasses import dataclass, field
+
+from plait.core import effects as fx
+from plait.core.addresses import Address
+from plait_protocol import events as e
+from plait_protocol.graph import PlanGraph
+from plait_protocol.values import Delta
+
+BASE = "(base)"  # in place of a subtask, where an existing branch conflicts with the base itself
+
+
+def step_of(subtask_id: str) -> str:
+    """The name under which a subtask's change is queued and stored. A repair's is `repair/<case>`."""
+    return Address.subtask(subtask_id).name
+
+
+@dataclass
+class Change:
+    """One step: a subtask's change, or the repair of a failed check."""
+
+    subtask: str  # for a repair, the subtask that it mends
+    deps: tuple[str, ...]
+    message: str
+    answer: str
+    deltas: tuple[Delta, ...]  # as first made, then as each resolution left it
+    is_repair: bool = False
+
+    @property
+    def step(self) -> fx.Step:
+        return fx.Step(self.deltas, self.message)
+
+
+@dataclass
+class Review:
+    agent: str
+    proposal: e.ReviewProposed | None = None
+    rejections: list[e.ReviewRejected] = field(default_factory=list)
+    short: e.AgentSuspended | None = None
+    closed: bool = False
+    ended: e.ReviewEnded | None = None
+
+
+@dataclass
+class Case:
+    opened: e.CaseOpened
+    conflicts: dict[str, e.AiConflictDetected] = field(default_factory=dict)
+    held: bool = False
+    review: Review | None = None
+    recommended: dict[str, e.AiConflictRecommended] = field(default_factory=dict)
+    escalated: bool = False
+    released: bool = False  # its worktree, if it had one
+    resolved: dict[str, e.AiConflictResolved] = field(default_factory=dict)
+
+    @property
+    def first(self) -> e.AiConflictDetected:
+        return next(iter(self.conflicts.values()))
+
+    @property
+    def pending(self) -> list[str]:
+        return [id for id in self.conflicts if id not in self.resolved]
+
+    @property
+    def reviewing(self) -> Review | None:
+        return self.review if self.review and not self.review.ended else None
+
+
+class MergeQueueState:
+    def __init__(self, base: str | None) -> None:
+        self.base = base
+        self.graph = PlanGraph()
+        self.changes: dict[str, Change] = {}
+        self.queue: list[str] = []
+        self.landed: list[e.WorkLanded] = []
+        self.tips = dict.fromkeys([base] if base else [])  # every one that the plan branch may have been moved to
+        self.published = False
+        self.cases: dict[int, Case] = {}
+        self.case_count = self.conflict_count = self.review_count = 0
+        self.built: dict[str, e.TreeBuilt] = {}
+        self.checks: dict[tuple[str, str | None], list[e.CheckFinished]] = {}
+
+    @property
+    def tip(self) -> str | None:
+        return self.landed[-1].commit if self.landed else self.base
+
+    def apply(self, event: e.Event) -> None:
+        self.graph = self.graph.after(event)
+        match event:
+            case e.MergeRequested(subtask_id=str(id)):
+                deps = tuple(step_of(dep) for dep in self.graph.specs[id].deps)
+                self.changes[step_of(id)] = Change(id, deps, event.message, event.answer, (event.delta,))
+                self.queue.append(step_of(id))
+            case e.WorkLanded():
+                self.queue.remove(event.step)
+                self.published &= event.commit == self.tip
+                self.landed.append(event)
+                self.tips[event.commit] = None
+            case e.BranchMoved(commit):
+                self.published = commit == self.tip
+            case e.TreeBuilt(key):
+                self.built[key] = event
+            case e.CheckFinished():
+                self.checks.setdefault((event.command, event.commit), []).append(event)
+            case e.CaseOpened(number):
+                self.cases[number], self.case_count = Case(event), number
+            case e.AiConflictDetected():
+                self.cases[event.case].conflicts[event.conflict_id] = event
+                self.conflict_count += 1
+            case e.SubtaskHeld(number):
+                self.cases[number].held = True
+                self.queue.remove(self.cases[number].opened.step or "")
+            case e.AiConflictRecommended(id):
+                self._case_of(id).recommended[id] = event
+            case e.CaseEscalated(number):
+                self.cases[number].escalated = True
+            case e.AiConflictResolved(id):
+                self._case_of(id).resolved[id] = event
+            case e.CaseClosed():
+                self._close(self.cases.pop(event.case), event)
+            case e.ReviewRequested():
+                self.cases[event.case].review = Review(event.agent)
+                self.review_count += 1
+            case e.WorktreeReleased(agent=agent):
+                self.cases[int(Address.parse(agent).id)].released = True
+            case e.AgentEvent():
+                for case in self.cases.values():
+                    if case.review and case.review.agent == event.agent:
+                        _follow(case.review, event)
+
+    def other_side(self, clash: fx.FileConflict, incoming: str) -> str:
+        """The subtask that the incoming one clashes with. An existing branch may also clash with the base itself."""
+        others = [landed for landed in reversed(self.landed) if self.changes[landed.step].subtask != incoming]
+        for landed in others:
+            wrote = any(_nested(path, written) for path in (clash.path, *clash.aliases) for written in landed.paths)
+            if wrote and clash.written_by in ("", landed.commit):
+                return self.changes[landed.step].subtask
+        return self.changes[others[0].step].subtask if others and not self.graph.specs[incoming].commit else BASE
+
+    def case_of(self, conflict_id: str) -> Case | None:
+        return next((case for case in self.cases.values() if conflict_id in case.conflicts), None)
+
+    def _case_of(self, conflict_id: str) -> Case:
+        case = self.case_of(conflict_id)
+        assert case, "a conflict's events come while its case is open"
+        return case
+
+    def reopen(self) -> None:
+        """What failed may have been the machine's fault, so it gets another try."""
+        self._forget_failed_checks()
+        for case in self.cases.values():
+            if case.review and case.review.ended and not case.recommended:
+                case.review = None
+
+    def _forget_failed_checks(self) -> None:
+        self.checks = {key: runs[-1:] for key, runs in self.checks.items() if runs[-1].passed and key[1]}
+
+    def _close(self, case: Case, closed: e.CaseClosed) -> None:
+        step, first = case.opened.step, case.first
+        if step and closed.delta:
+            self.changes[step].deltas += (closed.delta,)
+            if case.held:
+                self.queue.append(step)
+        elif closed.delta:
+            mended = [id for id in (first.subtask_a, first.subtask_b) if id]
+            step, deps = f"repair/{closed.case}", tuple(step_of(id) for id in mended)
+            self.changes[step] = Change(mended[-1], deps, closed.message, "", (closed.delta,), is_repair=True)
+            self.queue.append(step)
+        elif closed.dropped:
+            self._drop({step_of(id) for id in closed.dropped})
+        else:
+            self._forget_failed_checks()
+
+    def _drop(self, steps: set[str]) -> None:
+        """Cuts the plan branch back to before the dropped steps, and queues the later ones again."""
+        steps |= {step for step, change in self.changes.items() if not steps.isdisjoint(change.deps)}
+        cut = next((n for n, landed in enumerate(self.landed) if landed.step in steps), len(self.landed))
+        self.queue = [
+            step for step in (*(landed.step for landed in self.landed[cut:]), *self.queue) if step not in steps
+        ]
+        self.landed = self.landed[:cut]
+        self.published = False
+
+
+def _nested(one: str, other: str) -> bool:
+    return f"{one}/".startswith(f"{other}/") or other.startswith(f"{one}/")
+
+
+def _follow(review: Review, event: e.Event) -> None:
+    match event:
+        case e.ReviewProposed():
+            review.proposal = event
+        case e.ReviewRejected():
+            review.proposal = None
+            review.rejections.append(event)
+        case e.AgentSuspended():
+            review.short = event if event.why == "budget" else None
+        case e.AgentResumed():
+            review.short = None
+        case e.ReviewClosed():
+            review.closed = True
+        case e.ReviewEnded():
+            review.ended = event

@@ -1,0 +1,37 @@
+"""Straight-line rules over recorded results.
+
+A workflow is a generator that runs from its top on every turn, and is dropped at its first yield: an effect whose result
+is not on record yet, or the events that it has reached. So it keeps no state of its own, and a resume needs none.
+"""
+
+import hashlib
+from collections.abc import Generator
+from typing import TypeVar
+
+import msgspec
+
+from plait.core import effects as fx
+from plait.core.merger.state import MergeQueueState
+from plait_protocol import events as e
+
+T = TypeVar("T")
+Action = fx.Effect | list[e.Event]
+Workflow = Generator[Action, None, T]
+Build = fx.BuildCandidates | fx.BuildResolution | fx.ReplaySteps | fx.VetProposal | fx.DiffCommits
+
+
+def key(effect: Build) -> str:
+    return hashlib.blake2b(msgspec.json.encode(effect), digest_size=10).hexdigest()
+
+
+def built(state: MergeQueueState, effect: Build) -> Workflow[e.TreeBuilt]:
+    if (name := key(effect)) not in state.built:
+        yield effect
+    return state.built[name]
+
+
+def checked(state: MergeQueueState, command: str, commit: str | None, run: int = 1) -> Workflow[e.CheckFinished]:
+    runs = state.checks.get((command, commit), [])
+    if len(runs) < run:
+        yield fx.Check(commit, command, run)
+    return runs[run - 1]

@@ -1,0 +1,175 @@
+"""What travels between actors. No message is stored: one that is still owed after a crash is sent again."""
+
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from plait.core.addresses import Address
+from plait.core.effects import Effect, Result
+from plait_protocol import events as e
+from plait_protocol.commands import Approve, Cancel, Deny, Tell
+from plait_protocol.settings import Limits, Price
+from plait_protocol.values import Choice, Limit, Spend
+
+if TYPE_CHECKING:
+    AnyEvent = e.Event
+    AnyResult = Result
+else:
+    AnyEvent = e.union(e.EVENT_TYPES)
+    AnyResult = e.union(tuple(Result.__subclasses__()))
+
+
+class Message(Struct, frozen=True, tag=True):
+    pass
+
+
+class Wake(Message, frozen=True):
+    """Starts an actor, if it is not running."""
+
+
+class EventBatch(Message, frozen=True):
+    """Stored events that concern the receiver. `after` is the seq of the last one before them that did."""
+
+    after: int
+    events: tuple[AnyEvent, ...]
+
+
+class Outcome(Message, frozen=True):
+    ticket: int
+    result: AnyResult
+
+
+# To and from the BudgetPool
+
+
+class OpenAccount(Message, frozen=True):
+    version: int
+    conversation_id: str
+    budget: int
+    limits: Limits
+    charged: dict[str, Spend]
+    max_cost: float | None = None
+
+
+class CloseAccount(Message, frozen=True):
+    pass
+
+
+class Reservation(Struct, frozen=True):
+    """Tokens for one call: all of `prompt`, and `output` or at least `floor` for the reply."""
+
+    prompt: int
+    output: int
+    floor: int
+    short_at: int | None = None  # a budget already known to be too small
+    price: Price | None = None  # the highest rates that it can be billed at
+    endpoint: str = ""  # calls with the same one share a backoff
+
+
+class BudgetRequest(Message, frozen=True):
+    """All that one holder has and wants. It replaces the holder's earlier requests, so a repeat is harmless.
+
+    A slot is the permit to run as a subtask; `estimate` is what the holder expects to spend in it.
+    """
+
+    holder: Address
+    version: int
+    spent: Spend = Spend()
+    slot: Literal["none", "wanted", "held"] = "none"
+    estimate: int = 0
+    reservation: Reservation | None = None
+    backoff: str = ""  # the endpoint that has told this holder to wait
+
+
+class Granted(Message, frozen=True):
+    holder: Address
+    version: int
+    output: int
+
+
+class OverBudget(Message, frozen=True):
+    holder: Address
+    version: int
+    budget: int
+    limit: Limit = "budget"
+
+
+# From people. These are the protocol's commands, or what the system has made of one.
+
+
+class Reopen(Struct, frozen=True, tag=True):
+    """What a `Resume` asks of the Coordinator. With `recheck`, the check has changed, so a verdict no longer counts."""
+
+    retry: bool
+    recheck: bool = False
+
+
+class SetBudget(Struct, frozen=True, tag=True):
+    budget: int
+
+
+class Stop(Struct, frozen=True, tag=True):
+    reason: str
+
+
+class ResolveConflict(Struct, frozen=True, tag=True):
+    """A `Resolve`. For `manual`, `commit` holds the edited files and `marked` names those with markers left."""
+
+    conflict_id: str
+    resolution: Choice
+    commit: str | None = None
+    marked: tuple[str, ...] = ()
+
+
+ActorCommand = Approve | Deny | Cancel | Tell | Reopen | SetBudget | Stop | ResolveConflict
+
+
+class Ask(Message, frozen=True):
+    ticket: int
+    command: ActorCommand
+
+
+class Envelope(Struct, frozen=True, array_like=True):
+    """A message on its way. `account` names the plan and its owner's epoch, so that a stale one is dropped."""
+
+    account: str
+    to: Address
+    message: Wake | EventBatch | Outcome | OpenAccount | CloseAccount | BudgetRequest | Granted | OverBudget | Ask
+
+
+class Send(Effect, frozen=True):
+    """Sends a message once. Only the BudgetPool names an `account`; other actors write within their own."""
+
+    to: Address
+    message: OpenAccount | BudgetRequest | Granted | OverBudget
+    account: str = ""
+    repeat: int = 0  # raised to send the same message again
+
+    def __hash__(self) -> int:
+        return hash((self.to, self.account, self.message.version))
+
+
+# What a shell tells its own core
+
+
+class Started(Struct, frozen=True):
+    """This incarnation's first turn: whatever the last one had in flight is lost."""
+
+
+class Tick(Struct, frozen=True):
+    """The state has changed; the core may have more to decide."""
+
+
+class Done(Struct, frozen=True):
+    effect: Effect
+    result: Result
+
+
+class Addressed(Struct, frozen=True):
+    """A message to the BudgetPool, with the account that it is about."""
+
+    account: str
+    message: OpenAccount | CloseAccount | BudgetRequest
+
+
+Input = Started | Tick | Done | Addressed | Granted | OverBudget | ActorCommand

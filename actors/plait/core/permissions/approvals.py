@@ -1,0 +1,101 @@
+"""Decides whether one subtask's call may run. What the user trusts it with stays here, so it cannot reach a sibling."""
+
+from typing import Any, Literal, NamedTuple
+
+from plait.core.addresses import Address
+from plait.core.permissions.judge import judge
+from plait.core.plan.context import PlanContext
+from plait_protocol import events as e
+from plait_protocol.commands import Approve, Deny
+from plait_protocol.errors import PlaitError
+from plait_protocol.values import Risk, ToolSpec
+
+AllowedBy = Literal["read_only", "worktree", "sandbox", "rule", "trust", "yes", "user", "author"]
+
+
+class Ruling(NamedTuple):
+    verdict: Literal["allow", "ask", "deny"]
+    risk: Risk
+    allowed_by: AllowedBy | None = None
+    why: str = ""
+    kinds: tuple[str, ...] = ()
+    network: bool = False
+
+
+class Approvals:
+    def __init__(self, context: PlanContext, subtask: Address) -> None:
+        self._settings, self._confined, self._plan_id = context.settings, context.confined, context.plan_id
+        self._agent, self._subtask_id = subtask.name, subtask.id
+        self._count = 0
+        self._has_server = False
+        self._asked: e.AiApprovalRequired | None = None  # about the next call
+        self._answer: e.AiApprovalResolved | None = None
+        self._trusted_kinds: tuple[str, ...] = ()
+        self._trusted_calls: list[tuple[str, dict[str, Any]]] = []
+
+    @property
+    def pending(self) -> e.AiApprovalRequired | None:
+        return None if self._answer else self._asked
+
+    def apply(self, event: e.Event) -> None:
+        match event:
+            case e.AiToolCallStarted():
+                self._asked = self._answer = None
+            case e.AiToolCallCompleted(log=log) if log:
+                self._has_server = True
+            case e.AiApprovalRequired():
+                self._asked, self._count = event, self._count + 1
+            case e.AiApprovalResolved() if asked := self._asked:
+                self._answer = event
+                if event.status == "approved" and event.always:
+                    self._trusted_kinds += asked.kinds
+                if event.status == "approved" and (event.always or asked.risk == "high"):
+                    self._trusted_calls.append((asked.tool, asked.arguments))
+
+    def rule(self, tool: ToolSpec, arguments: dict[str, Any]) -> Ruling:
+        """Whether the next call may run: by the rules, then by the user's answer, by earlier trust, and by --yes."""
+        allow, ruling = self._settings.allow, self._by_rules(tool, arguments, self._settings.allow)
+        if self._answer and self._answer.status != "approved" and ruling.verdict != "deny":
+            return ruling._replace(verdict="deny", why="the user does not allow this call")
+        if ruling.verdict != "ask":
+            return ruling
+        if self._answer:
+            return ruling._replace(verdict="allow", allowed_by="yes" if self._settings.yes else "user")
+        kinds = self._trusted_kinds
+        if (tool.name, arguments) in self._trusted_calls or (
+            kinds and self._by_rules(tool, arguments, allow + kinds).verdict == "allow"
+        ):
+            return ruling._replace(verdict="allow", allowed_by="trust")
+        return ruling._replace(verdict="allow", allowed_by="yes") if self._settings.yes else ruling
+
+    def ask(self, subtask_number: int, tool: str, arguments: dict[str, Any], ruling: Ruling, where: str) -> e.Event:
+        id = f"{self._plan_id}-a{subtask_number}.{self._count + 1}"
+        asked = tool, arguments, ruling.risk, ruling.why, where, ruling.kinds
+        return e.AiApprovalRequired(id, *asked, agent=self._agent, subtask_id=self._subtask_id)
+
+    def resolve(self, answer: Approve | Deny) -> list[e.Event]:
+        if not self.pending or self.pending.approval_id != answer.approval_id:
+            raise PlaitError(f"Approval {answer.approval_id} is no longer pending, so nothing was run.")
+        return self._resolved("approved", answer.always) if isinstance(answer, Approve) else self._resolved("denied")
+
+    def cancel(self) -> list[e.Event]:
+        return self._resolved("cancelled")
+
+    def _resolved(self, status: Literal["approved", "denied", "cancelled"], always: bool = False) -> list[e.Event]:
+        if not (asked := self.pending):
+            return []
+        return [e.AiApprovalResolved(asked.approval_id, status, always, agent=self._agent, subtask_id=self._subtask_id)]
+
+    def _by_rules(self, tool: ToolSpec, arguments: dict[str, Any], allow: tuple[str, ...]) -> Ruling:
+        deny = self._settings.deny
+        if tool.name == "run_command":
+            found = judge(
+                arguments["command"], confined=self._confined, allow=allow, deny=deny, has_server=self._has_server
+            )
+            return Ruling(found.verdict, found.risk, found.allowed_by, found.why, found.kinds, found.network)
+        if tool.name in deny:
+            return Ruling("deny", tool.risk, why=f"a deny rule names {tool.name}")
+        if tool.risk == "low" or tool.name in allow:
+            return Ruling("allow", tool.risk, "rule")
+        kinds = () if tool.risk == "high" else (tool.name,)
+        return Ruling("ask", tool.risk, why=f"the host rates {tool.name} as a {tool.risk} risk", kinds=kinds)

@@ -1,0 +1,166 @@
+"""Whether a shell command may run, must wait for a person, or is denied."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal
+
+import msgspec
+
+from plait.core.permissions import git_commands, programs, wrappers
+from plait.core.permissions.arguments import Words, is_literal, may_lead_outside
+from plait.core.permissions.shell_words import SimpleCommand, parse
+
+Risk = Literal["low", "medium", "high"]
+
+_INERT_VARIABLES = frozenset({"LANG", "LC_ALL", "TZ", "NO_COLOR", "CI"})
+_STEERING_VARIABLES = frozenset({"PATH", "CDPATH", "HOME", "IFS", "ENV", "BASH_ENV", "SHELLOPTS", "PS4"})
+_STEERING_PREFIXES = ("LD_", "DYLD_", "GIT_CONFIG", "GIT_DIR", "GIT_WORK_TREE", "GIT_EXTERNAL", "GIT_SSH")
+_LOCAL_ADDRESS = re.compile(r"(\w+://)?(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])([:/].*)?")
+_SYSTEM_FOLDERS = ("", "/bin", "/usr/bin")
+
+
+class Judgement(msgspec.Struct, frozen=True):
+    verdict: Literal["allow", "ask", "deny"]
+    risk: Risk
+    allowed_by: Literal["read_only", "sandbox", "rule"] | None
+    why: str
+    kinds: tuple[str, ...] = ()  # the allow rules that would spare this question; empty if none should
+    network: bool = False
+
+
+def judge(
+    command: str, *, confined: bool, allow: Sequence[str] = (), deny: Sequence[str] = (), has_server: bool = False
+) -> Judgement:
+    """Judge every part of `command`. A rule is the words that a part starts with, such as `npm test`.
+
+    An agent that `has_server` in the background reaches it inside the sandbox, with no network.
+    """
+    return _judge(command, confined, tuple(allow), tuple(deny), confined and has_server)
+
+
+@lru_cache(maxsize=1024)
+def _judge(command: str, confined: bool, allow: Words, deny: Words, has_server: bool) -> Judgement:
+    script = parse(command)
+    allowed = _rules(allow)
+    if refusal := _refusal(script.commands, allowed, _rules(deny)):
+        return Judgement("deny", "high", None, refusal)
+
+    network = any(programs.needs_network(part.program, part.arguments) for part in script.commands)
+    network &= not (has_server and is_local(command))
+    if not script.understood:
+        return Judgement("ask", "high", None, "what it would run cannot be told from its text", network=network)
+
+    acting = [part for part in script.commands if not _only_reads(part)]
+    if not acting:
+        return Judgement("allow", "low", "read_only", "it only reads inside the worktree")
+
+    risk: Risk = "high" if any(map(_danger, acting)) else "medium"
+    # The network is opened to the whole command, so the sandbox then vouches for no part of it.
+    if confined and not network:
+        return Judgement("allow", risk, "sandbox", "the sandbox confines it")
+
+    uncovered = [part for part in acting if not any(_covers(rule, part) for rule in allowed)]
+    if not uncovered:
+        return Judgement("allow", risk, "rule", "an allow rule covers it", network=network)
+
+    why = next(filter(None, map(_danger, uncovered)), None)
+    why = why or ("it needs the network" if network else "it would run outside a sandbox")
+    return Judgement("ask", risk, None, why, _kinds(uncovered) if risk == "medium" else (), network)
+
+
+def is_local(command: str) -> bool:
+    """Whether each part that wants the network names an address on this machine, and no URL of another."""
+    parts = [part.arguments for part in parse(command).commands if programs.needs_network(part.program, part.arguments)]
+    return bool(parts) and all(
+        any(map(_LOCAL_ADDRESS.fullmatch, words))
+        and all(_LOCAL_ADDRESS.fullmatch(word) for word in words if re.match(r"\w+://", word))
+        for words in parts
+    )
+
+
+def _rules(texts: Words) -> list[SimpleCommand]:
+    return [SimpleCommand(words) for words in map(_rule_words, texts) if words]
+
+
+def _rule_words(text: str) -> Words:
+    try:
+        return tuple(shlex.split(text))
+    except ValueError:  # An unclosed quote must not switch a deny rule off.
+        return tuple(text.split())
+
+
+def _refusal(parts: Sequence[SimpleCommand], allow: list[SimpleCommand], deny: list[SimpleCommand]) -> str | None:
+    for part in parts:
+        for rule in deny:
+            if _forbids(rule, part):
+                return f"the deny rule `{shlex.join(rule.words)}` forbids it"
+        # Only a rule that itself names the shared state lifts this: `git push` does, `git` does not.
+        if (why := _why_shared(part)) and not any(_why_shared(rule) and _starts(rule, part) for rule in allow):
+            return why
+    return None
+
+
+def _why_shared(part: SimpleCommand) -> str | None:
+    return git_commands.why_shared(part.arguments) if part.program == "git" else None
+
+
+def _forbids(rule: SimpleCommand, part: SimpleCommand) -> bool:
+    """A deny rule matches generously: whatever path or launcher starts the program."""
+    ruled, prefix = programs.canonical(rule.program, rule.arguments)
+    program, arguments = programs.canonical(part.program, part.arguments)
+    as_written = rule.program == part.program and part.arguments[: len(rule.arguments)] == rule.arguments
+    return as_written or (ruled == program and _begins_with(prefix, program, arguments))
+
+
+def _starts(rule: SimpleCommand, part: SimpleCommand) -> bool:
+    """An allow rule matches the program only as it is written: `./npm` is not `npm`."""
+    return rule.words[:1] == part.words[:1] and _begins_with(rule.arguments, part.program, part.arguments)
+
+
+def _begins_with(prefix: Words, program: str, arguments: Words) -> bool:
+    return prefix in (arguments[: len(prefix)], programs.from_subcommand(program, arguments)[: len(prefix)])
+
+
+def _covers(rule: SimpleCommand, part: SimpleCommand) -> bool:
+    """A rule covers a danger only if it spells that danger out: trusting `rm` is not trusting `rm -rf`."""
+    return _starts(rule, part) and _danger(part) in (None, _danger(rule))
+
+
+def _kinds(parts: Sequence[SimpleCommand]) -> tuple[str, ...]:
+    """The rules that cover `parts`, unless one of them would open more than it seems to."""
+    rules = [SimpleCommand(programs.kind(part.words) if part.words else ()) for part in parts]
+    for rule, part in zip(rules, parts, strict=True):
+        if not rule.words or not all(map(is_literal, rule.words)) or _danger(rule) or not _starts(rule, part):
+            return ()
+    return tuple(dict.fromkeys(shlex.join(rule.words) for rule in rules))
+
+
+def _only_reads(part: SimpleCommand) -> bool:
+    if part.writes or _is_outside(part.folder) or any(map(may_lead_outside, part.reads)):
+        return False
+    if not all(name in _INERT_VARIABLES or (name.isidentifier() and name.islower()) for name in part.variables):
+        return False
+    if not part.words:
+        return True
+    if posixpath.dirname(part.words[0]) not in _SYSTEM_FOLDERS:
+        return False
+    is_harmless = wrappers.only_wraps if part.wraps else programs.only_reads
+    return is_harmless(part.program, part.arguments)
+
+
+def _danger(part: SimpleCommand) -> str | None:
+    for name in part.variables:
+        if name in _STEERING_VARIABLES or name.startswith(_STEERING_PREFIXES):
+            return f"setting {name} changes what other commands do"
+    for path in part.writes:
+        if may_lead_outside(path) or _is_outside(part.folder) or ".git" in path.split("/"):
+            return f"writing to {path} may reach outside the worktree's files"
+    danger = programs.danger(part.program, part.arguments)
+    return f"`{part.program}` {danger}" if danger else _why_shared(part)
+
+
+def _is_outside(folder: str | None) -> bool:
+    return folder is None or may_lead_outside(folder)

@@ -1,0 +1,50 @@
+"""What a subtask's branch is called, and when a branch may be deleted."""
+
+import hashlib
+import re
+from collections.abc import Collection, Iterable
+
+from plait_protocol import events as e
+
+
+def subtask_branch(plan_id: str, id: str, all_ids: Collection[str], attempt: int) -> str:
+    """A retry gets a branch of its own, so that the failed attempt is kept."""
+    safe = re.sub(r"[^\w-]+", "-", id).strip("-")[:40]
+    has_twin = any(other != id and other.casefold() == id.casefold() for other in all_ids)
+    if safe != id or has_twin:  # some file systems ignore case
+        safe = f"{safe or 'task'}-{hashlib.sha256(id.encode()).hexdigest()[:8]}"
+    return f"subtask/{plan_id}/{safe}" + (f".{attempt}" if attempt > 1 else "")
+
+
+class SubtaskBranches:
+    """Which subtasks' branches hold nothing that the plan branch lacks. Only those are ever deleted unasked."""
+
+    def __init__(self, events: Iterable[e.Event] = ()) -> None:
+        self._branches: dict[str | None, str | None] = {}
+        self._commits: dict[str | None, str | None] = {}
+        self._landed: set[str | None] = set()
+        self._sides: dict[str, tuple[str, str | None]] = {}  # by conflict
+        self._overruled: set[str | None] = set()  # a resolution may have left out some of their lines
+        for event in events:
+            self.apply(event)
+
+    def apply(self, event: e.Event) -> None:
+        match event:
+            case e.SubtaskAssigned():
+                self._branches[event.subtask_id] = event.branch
+            case e.AiSubFlowCompleted():
+                self._commits[event.subtask_id] = event.commit
+            case e.WorkLanded():
+                self._landed.add(event.subtask_id)
+            case e.CaseClosed():
+                self._landed -= set(event.dropped)
+            case e.AiConflictDetected(id):
+                self._sides[id] = event.subtask_a, event.subtask_b
+            case e.AiConflictResolved(id) if event.resolved_by != "merger":
+                self._overruled.update(self._sides[id])
+
+    @property
+    def redundant(self) -> dict[str, str]:
+        """Their names, and the commit that each must still be at."""
+        whole = (id for id in self._branches if id in self._landed and id not in self._overruled)
+        return {name: commit for id in whole if (name := self._branches[id]) and (commit := self._commits.get(id))}

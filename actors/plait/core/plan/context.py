@@ -1,0 +1,60 @@
+"""What all actors of a plan know from the start."""
+
+from msgspec import Struct
+
+from plait_protocol.fold import PlanFold
+from plait_protocol.settings import ModelProfile, Settings
+from plait_protocol.values import ChatMessage, Plan, Spend, ToolSpec
+
+
+class PlanContext(Struct, frozen=True, kw_only=True):
+    """It is fixed while one owner has the plan."""
+
+    plan_id: str
+    conversation_id: str
+    epoch: int  # the seq of this owner's PlanTakenUp
+    request: str
+    base: str | None
+    plan: Plan | None = None
+    guide: str = ""
+    history: tuple[ChatMessage, ...] = ()
+    obstacle: str = ""
+    dry_run: bool = False
+    folder: str = ""
+    file_map: str = ""
+    settings: Settings
+    models: dict[str, ModelProfile] = {}
+    confined: bool = False
+    host_tools: tuple[ToolSpec, ...] = ()
+    charged: dict[str, Spend] = {}
+
+    @classmethod
+    def of(cls, fold: PlanFold) -> "PlanContext":
+        opened, taken_up = fold.opened, fold.taken_up
+        return cls(
+            plan_id=fold.report.plan.id,
+            conversation_id=opened.conversation_id,
+            epoch=taken_up.seq,
+            request=opened.request,
+            base=opened.base,
+            plan=opened.plan,
+            guide=opened.guide,
+            history=opened.history,
+            obstacle=opened.obstacle,
+            dry_run=opened.dry_run,
+            folder=opened.folder,
+            file_map=opened.file_map,
+            settings=fold.settings,
+            models=taken_up.models,
+            confined=taken_up.confined,
+            host_tools=taken_up.host_tools,
+            charged=fold.spending.charged,
+        )
+
+    def model(self, persona: str) -> ModelProfile:
+        return self.models.get(persona) or self.models.get("") or self.settings.profile(persona)
+
+    @property
+    def account(self) -> str:
+        """Names this plan under this owner, so that a message for an earlier owner is dropped."""
+        return f"{self.plan_id}@{self.epoch}"

@@ -1,0 +1,118 @@
+"""What a command means for a plan, by whether an owner is running it. The system and the simulator take these steps."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from plait.core.addresses import COORDINATOR, MERGER, Address
+from plait.core.messages import ActorCommand, Reopen, ResolveConflict, SetBudget
+from plait_protocol import commands as c
+from plait_protocol import events as e
+from plait_protocol.errors import PlaitError
+from plait_protocol.fold import PlanFold
+from plait_protocol.records import Report
+from plait_protocol.settings import Settings
+
+
+@dataclass(frozen=True)
+class Deliver:
+    """Have an actor decide a command: live if the plan is running, and otherwise from the log."""
+
+    to: Address
+    command: ActorCommand
+
+
+@dataclass(frozen=True)
+class Release:
+    """Stop the plan where it is, so that it can be taken up under other settings."""
+
+
+@dataclass(frozen=True)
+class TakeUp:
+    """Have the Coordinator decide `reopen`. Unless the plan stays ended, run it under `settings`."""
+
+    settings: Settings
+    reopen: Reopen
+
+
+@dataclass(frozen=True)
+class FinishStop:
+    """Run a plan that is stopping until it has ended, so that its work gets onto its branches."""
+
+    taken_up: e.PlanTakenUp
+    reopen: Reopen | None = None  # if it crashed on the way
+
+
+@dataclass(frozen=True)
+class Tidy:
+    """Remove what a done plan still holds, in case a kill came first."""
+
+
+Step = Deliver | Release | TakeUp | FinishStop | Tidy
+
+
+def command_steps(fold: PlanFold, command: ActorCommand, *, running: bool) -> list[Step]:
+    """At rest, a command takes effect at the next resume. Only cancelling a whole plan cannot wait for that."""
+    delivery = Deliver(_addressee(command, fold.report), command)
+    stops_plan = isinstance(command, c.Cancel) and command.subtask_id is None
+    return [delivery, FinishStop(_as_it_was(fold))] if stops_plan and not running else [delivery]
+
+
+def resume_step(fold: PlanFold, settings: Settings, *, retry: bool, only_budget: bool, running: bool) -> Step:
+    """The next step of a resume under `settings`. After `Release` or `FinishStop`, ask again."""
+    report = fold.report
+    if running and only_budget and not retry and not report.ended:
+        return Deliver(COORDINATOR, SetBudget(settings.budget))
+    if running and not (report.paused or report.ended):
+        raise PlaitError(f"Plan {report.plan.id} is already running. Follow it with `plait events --follow`.")
+    if running:
+        return Release()
+    if fold.stopping:
+        return FinishStop(_as_it_was(fold), Reopen(retry=False))
+    if report.plan.status == "done" and not (retry and any(subtask.status == "error" for subtask in report.subtasks)):
+        return Tidy()
+    return TakeUp(settings, Reopen(retry, recheck=(settings.check or "").strip() != (fold.settings.check or "")))
+
+
+def reloaded_settings(fold: PlanFold, current: Settings) -> Settings:
+    """On resume, reload rules, personas, providers and prices. Replace the model only if it was missing or rejected.
+
+    `current` are the settings that a new plan would get.
+    """
+    stored = fold.settings
+    if not stored.model or fold.report.plan.reason in ("bad_model", "wrong_api"):
+        names = ("model", "base_url", "api", "provider")
+        stored = replace(stored, **{name: getattr(current, name) for name in names if current.gives(name)})
+    own_rules = tuple(rule for rule in stored.allow if rule not in fold.taken_up.standing_rules)
+    return replace(
+        stored,
+        providers=current.providers,
+        prices=stored.prices | current.prices,
+        personas=stored.personas | current.personas,
+        share=current.share or stored.share,
+        pass_env=current.pass_env or stored.pass_env,
+        allow=tuple(dict.fromkeys(own_rules + current.allow)),
+        deny=tuple(dict.fromkeys(stored.deny + current.deny)),
+    )
+
+
+def personas_needed(fold: PlanFold, settings: Settings) -> set[str]:
+    """Those whose model the rest of the plan cannot do without. "" stands for the plan's own model."""
+    if specs := tuple(fold.graph) or (fold.opened.plan and fold.opened.plan.subtasks):
+        done = {subtask.id for subtask in fold.report.subtasks if subtask.status == "done"}
+        return {spec.persona for spec in specs if spec.needs_model and spec.id not in done}
+    return {"planner", ""} if settings.planning else {"coder"}
+
+
+def _as_it_was(fold: PlanFold) -> e.PlanTakenUp:
+    """A stop runs no model and no command, so it needs nothing from the user's present settings."""
+    return replace(fold.taken_up, settings=fold.settings)
+
+
+def _addressee(command: ActorCommand, report: Report) -> Address:
+    if isinstance(command, c.Approve | c.Deny):
+        asked = next((approval for approval in report.approvals if approval.id == command.approval_id), None)
+        if asked is None:
+            raise PlaitError(f"There is no approval {command.approval_id}. `plait status` lists them.")
+        return COORDINATOR if asked.subtask_id is None else Address.subtask(asked.subtask_id)
+    return MERGER if isinstance(command, ResolveConflict) else COORDINATOR

@@ -1,0 +1,112 @@
+"""What can be wrong with a plan."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from plait_protocol.errors import UsageError
+from plait_protocol.graph import layers
+from plait_protocol.settings import Persona
+from plait_protocol.values import Plan, SubtaskSpec
+
+MAX_SUBTASKS = 1000
+MAX_ID = 80  # characters
+
+
+class Fault(NamedTuple):
+    name: str
+    ids: tuple[str, ...]
+    advice: str
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(self.ids)}): {self.advice}"
+
+
+def validate(plan: Plan, personas: Mapping[str, Persona], tools: Collection[str]) -> list[Fault]:
+    """Every fault of the plan."""
+    subtasks = plan.subtasks
+    if not subtasks:
+        return [Fault("EmptyPlan", (), "a plan needs at least one subtask")]
+    if len(subtasks) > MAX_SUBTASKS:
+        return [Fault("TooManySubtasks", (), f"it has {len(subtasks)}, and the limit is {MAX_SUBTASKS}")]
+    counts = Counter(spec.id for spec in subtasks)
+    faults = [
+        Fault("DuplicateId", (id,), f"{count} subtasks have this id") for id, count in counts.items() if count > 1
+    ]
+    for spec in subtasks:
+        faults += _own_faults(spec, personas, tools)
+        for dep in dict.fromkeys(spec.deps):
+            if dep not in counts:
+                faults.append(Fault("UnknownDep", (spec.id, dep), f"deps takes subtask ids{_nearest(dep, counts)}"))
+    return faults + _stuck(subtasks, counts.keys())
+
+
+def require_valid(plan: Plan, personas: Mapping[str, Persona], tools: Collection[str]) -> None:
+    if faults := validate(plan, personas, tools):
+        raise UsageError("\n  ".join(["The plan is not valid:", *map(str, faults)]))
+
+
+def _own_faults(spec: SubtaskSpec, personas: Mapping[str, Persona], tools: Collection[str]) -> Iterator[Fault]:
+    ids = (spec.id[:MAX_ID],)
+    if not spec.id.strip() or (len(spec.id) > MAX_ID and not spec.commit) or any(char < " " for char in spec.id):
+        yield Fault("BadId", ids, f"an id is one line of 1 to {MAX_ID} characters")
+    if not (spec.intent.strip() or spec.run.strip()):
+        yield Fault("SubtaskWithoutWork", ids, "give it an intent, or a command to run")
+    if "\0" in spec.run:
+        yield Fault("BadCommand", ids, "a command cannot hold a NUL character")
+    if not spec.needs_model:
+        return
+    if spec.persona not in personas:
+        yield Fault("UnknownPersona", (*ids, spec.persona), f"choose from {', '.join(personas)}")
+        return
+    granted = personas[spec.persona].tools if spec.tools is None else spec.tools
+    if not granted:
+        yield Fault("SubtaskWithoutTools", ids, "name at least one tool, or leave `tools` out")
+    for tool in granted or ():
+        if tool not in tools:
+            yield Fault("UnknownTool", (*ids, tool), f"choose from {', '.join(tools)}")
+
+
+def _stuck(subtasks: Sequence[SubtaskSpec], ids: Collection[str]) -> list[Fault]:
+    startable = {spec.id for layer in layers(subtasks) for spec in layer}
+    stuck = [spec for spec in subtasks if spec.id not in startable]
+    upstream = _upstream(stuck)
+    faults: list[Fault] = []
+    seen: set[str] = set()
+    for spec in stuck:
+        id = spec.id
+        if id in seen:
+            continue
+        if id in upstream[id]:
+            cycle = tuple(other for other in upstream if other in upstream[id] and id in upstream[other])
+            seen.update(cycle)
+            faults.append(Fault("CycleDetected", cycle, "these wait for each other; remove a dependency"))
+        elif all(dep in ids for dep in spec.deps):
+            seen.add(id)
+            faults.append(Fault("OrphanSubtask", (id,), "it can never start, since something upstream cannot"))
+    return faults
+
+
+def _upstream(subtasks: Sequence[SubtaskSpec]) -> dict[str, set[str]]:
+    """For each id, all that it waits for among `subtasks`, cycles or not."""
+    deps: dict[str, set[str]] = {spec.id: set() for spec in subtasks}
+    for spec in subtasks:
+        deps[spec.id].update(dep for dep in spec.deps if dep in deps)
+    upstream: dict[str, set[str]] = {}
+    for id, direct in deps.items():
+        found, frontier = set(direct), list(direct)
+        while frontier:
+            reached = frontier.pop()
+            if reached in upstream:
+                found |= upstream[reached]
+            else:
+                frontier += deps[reached] - found
+                found |= deps[reached]
+        upstream[id] = found
+    return upstream
+
+
+def _nearest(word: str, known: Collection[str]) -> str:
+    close = get_close_matches(word[:MAX_ID], list(known)[:100], n=1)
+    return f"; did you mean {close[0]!r}?" if close else ", and none has this one"

@@ -1,0 +1,97 @@
+"""One review: edit a scratch worktree until the Merger's vetting accepts the result, or has had enough."""
+
+import re
+from typing import Literal
+
+from plait.core import effects as fx
+from plait.core.addresses import Address
+from plait.core.agent import tools
+from plait.core.agent.loop import Agent
+from plait.core.agent.personas import system_prompt
+from plait.core.messages import Done, Input, Tick
+from plait.core.plan.context import PlanContext
+from plait_protocol import events as e
+
+ROLE = (
+    "You settle a conflict between pieces of work that were done side by side. Both are wanted: edit the files so "
+    "that each side's intent is met, with no conflict marker left. Keep everything that merged cleanly, and never "
+    "delete, skip or weaken a test. Your edits are vetted and checked for you. When you are done, answer with no tool "
+    "call, and give your reason in a sentence or two. Only if the two cannot both hold, edit nothing, and begin your "
+    "answer with the line KEEP A or KEEP B."
+)
+_KEEP = re.compile(r"\W*KEEP ([AB])\b\W*")
+
+
+class Reviewer:
+    def __init__(self, address: Address, context: PlanContext) -> None:
+        self.context = context
+        self.agent = Agent(address, "reviewer", context)
+        self.state, self.ids = self.agent.state, self.agent.ids
+        self.request: e.ReviewRequested | None = None
+        self.proposed = False
+        self.faults: tuple[str, ...] = ()
+        self.closed = False
+        self.ended = False
+
+    @property
+    def finished(self) -> bool:
+        return self.request is None or self.ended
+
+    def apply(self, event: e.Event) -> None:
+        self.agent.apply(event)
+        match event:
+            case e.ReviewRequested():
+                self.request = event
+            case e.ReviewProposed():
+                self.proposed = True
+            case e.ReviewRejected(faults):
+                self.faults = faults
+            case e.AgentTold() if self.faults:
+                self.proposed, self.faults = False, ()
+            case e.ReviewClosed():
+                self.closed = True
+            case e.ReviewEnded():
+                self.ended = True
+
+    def decide(self, message: Input, now: float) -> list[e.Event]:
+        outcome = self.state.outcome
+        if self.request is None or self.ended:
+            return []
+        match message:
+            case Tick() if self.closed:
+                return self.agent.stop("cancelled")
+            case Tick() if not self.state.started:
+                prompt, offered = system_prompt(ROLE, self.context), (*tools.READING, *tools.EDITING)
+                return [e.AgentStarted(prompt, self.request.task, offered, "reviewer", must_read=True, **self.ids)]
+            case Tick() if self.faults:
+                faults = "\n".join(f"- {fault}" for fault in self.faults)
+                return [e.AgentTold(f"That was not accepted:\n{faults}\nFix it, then answer again.", **self.ids)]
+            case Done(fx.OpenWorktree(), fx.Opened(path)):
+                return [e.WorktreeOpened(path, **self.ids)]
+            case Done(fx.CommitWorktree(), fx.Committed(commit)) if outcome:
+                return [e.ReviewProposed(*_verdict(outcome.answer), commit, **self.ids)]
+            case Done(fx.OpenWorktree() | fx.CommitWorktree(), fx.Failed(reason, detail)):
+                return self.agent.stop(reason, detail) or [e.AgentFinished(detail, reason, **self.ids)]
+            case Done(fx.ReleaseWorktree()):
+                failure, detail = (outcome.reason, outcome.answer) if outcome and not self.closed else (None, "")
+                return [e.WorktreeReleased(**self.ids), e.ReviewEnded(failure, detail, **self.ids)]
+        return self.agent.decide(message, now)
+
+    def owed(self) -> list[fx.Effect]:
+        address, outcome = self.agent.address, self.state.outcome
+        effects = [*self.agent.budget_request(), *self.agent.owed()]
+        if self.request is None or self.ended:
+            return effects
+        if self.closed or (outcome and outcome.reason):
+            effects.append(fx.ReleaseWorktree(address))
+        elif not self.state.worktree:
+            effects.append(fx.OpenWorktree(address, self.request.start, usable=False))
+        elif outcome and not self.proposed:
+            effects.append(fx.CommitWorktree(address, self.request.start, "The Reviewer's proposal\n"))
+        return effects
+
+
+def _verdict(answer: str) -> tuple[Literal["a", "b", "merged"], str]:
+    if kept := _KEEP.match(answer):
+        return "a" if kept[1] == "A" else "b", answer[kept.end() :].strip()
+    return "merged", answer.strip()

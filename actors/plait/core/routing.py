@@ -1,0 +1,48 @@
+"""Which actors hear each event. An actor's state is the fold of just those, its own among them."""
+
+from functools import lru_cache
+
+from plait.core.addresses import COORDINATOR, MERGER, Address
+from plait_protocol import events as e
+
+_OWN = Address("subtask")  # stands for the actor of the event's subtask
+
+_ROUTES: dict[tuple[Address, ...], tuple[type[e.Event], ...]] = {
+    (COORDINATOR,): (
+        *(e.BudgetChanged, e.PlanRejected, e.PlanStatusChanged, e.AiPlanPaused, e.AiPlanResumed, e.AiCompleted),
+        *(e.AiSubTaskStatusChanged, e.AiMergeCompleted),
+    ),
+    (COORDINATOR, MERGER): (
+        *(e.AiPlanCreated, e.PlanStopping, e.PlanReopened, e.MergeRequested, e.WorkLanded, e.CheckRequested),
+        *(e.AiConflictDetected, e.AiConflictResolved, e.SubtaskHeld, e.CaseClosed, e.MergerWaiting, e.MergerFinished),
+        e.MergeFailed,
+    ),
+    (COORDINATOR, _OWN): (
+        *(e.SubtaskAssigned, e.SubtaskStopping, e.AiSubFlowStarted, e.AiSubFlowCompleted, e.AiSubFlowCancelled),
+    ),
+    (MERGER,): (
+        *(e.BranchMoved, e.TreeBuilt, e.CheckFinished, e.CaseOpened, e.AiConflictRecommended, e.CaseEscalated),
+    ),
+    (_OWN,): (e.SubtaskTold, e.WorkSealed),
+}
+_ROUTE_OF = {kind: recipients for recipients, kinds in _ROUTES.items() for kind in kinds}
+
+# An agent's events stay with its actor, but for these, which also go to the actor that gave it its work.
+_REPORTED = (
+    *(e.AgentSuspended, e.AgentResumed, e.AiApprovalResolved),
+    *(e.ReviewRequested, e.ReviewProposed, e.ReviewRejected, e.ReviewClosed, e.ReviewEnded),
+)
+
+
+def recipients(event: e.Event) -> tuple[Address, ...]:
+    return _recipients(type(event), getattr(event, "agent", ""), event.subtask_id)
+
+
+@lru_cache(maxsize=4096)
+def _recipients(kind: type[e.Event], agent: str, subtask_id: str | None) -> tuple[Address, ...]:
+    if not agent:
+        return tuple(Address.subtask(subtask_id) if actor == _OWN else actor for actor in _ROUTE_OF.get(kind, ()))
+    own = Address.parse(agent).actor
+    if kind in _REPORTED and own not in (COORDINATOR, MERGER):
+        return MERGER if own.kind == "reviewer" else COORDINATOR, own
+    return (own,)

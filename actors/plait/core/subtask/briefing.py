@@ -1,0 +1,60 @@
+"""What a subtask's agent is told. What its siblings get too comes first, so that they share a provider's cache."""
+
+from plait.core.agent.personas import conversation, has_all_tools, personas, system_prompt
+from plait.core.agent.state import AgentIds
+from plait.core.plan.context import PlanContext
+from plait.core.text import clip, sections
+from plait_protocol.events import AgentStarted, SubtaskAssigned
+from plait_protocol.values import SubtaskSpec
+
+CONDUCT = """\
+You do one subtask of a larger plan. Other agents do the rest, each in its own copy of the project, so keep to your \
+part. Change files with your tools: code in an answer changes nothing. Calls in one reply run in order, so make \
+together those that do not wait on each other's results. Do not commit: your changes are committed and merged for you.
+
+When you are done, answer with no tool call. Your answer becomes the commit message, and is all that later subtasks \
+hear from you. Its first line is the subject: imperative, and at most 72 characters. After a blank line, say briefly \
+what you changed and why, and what you could not do."""
+
+
+def opening(context: PlanContext, assigned: SubtaskAssigned, ids: AgentIds) -> AgentStarted:
+    spec = assigned.spec
+    persona = personas(context.settings.personas).get(spec.persona) or personas({})["coder"]
+    window, changed = context.model(spec.persona).context_window, dict(assigned.changed)
+    share = window // 2 // max(len(assigned.answers), 1)
+    common_system = system_prompt(CONDUCT, context)
+    common_task = sections(
+        conversation(context),
+        ("The user's request", _request(context, spec)),
+        ("What all subtasks have agreed on", assigned.notes),
+        ("The whole plan", clip(assigned.outline, window // 4)),
+    )
+    own_task = sections(
+        *(
+            (f"What {dep}, whose work you build on, reported", clip(_report(answer, changed.get(dep, ())), share))
+            for dep, answer in assigned.answers
+        ),
+        (f"Your subtask: {spec.id}" if assigned.outline else "Your subtask", spec.intent),
+        ("Files that you are expected to write", "\n".join(spec.files)),
+    )
+    hosts = tuple(tool.name for tool in context.host_tools) if has_all_tools(persona) else ()
+    offered = (*(persona.tools or ()), *hosts) if spec.tools is None else spec.tools
+    return AgentStarted(
+        system=f"{common_system}\n\n{persona.prompt}",
+        task="\n\n".join(filter(None, (common_task, own_task))),
+        tools=offered,
+        persona=spec.persona,
+        shared_chars=(len(common_system), len(common_task)),
+        must_read="read_file" in offered,
+        **ids,
+    )
+
+
+def _request(context: PlanContext, spec: SubtaskSpec) -> str:
+    """Nothing where it only repeats the intents, as for a plan file that gives none."""
+    repeats = context.request == spec.intent or (context.plan is not None and not context.plan.request)
+    return "" if repeats else context.request
+
+
+def _report(answer: str, paths: tuple[str, ...]) -> str:
+    return f"{answer}\n\nIt changed: {', '.join(paths)}".strip() if paths else answer

@@ -1,0 +1,122 @@
+"""What does a subtask's work, in the worktree that the Subtask provides and commits."""
+
+from typing import Protocol
+
+from plait.core import effects as fx
+from plait.core.agent.failures import INTERRUPTED
+from plait.core.agent.loop import Agent, report
+from plait.core.messages import Done, Input, Started, Tick
+from plait.core.permissions.approvals import Approvals
+from plait.core.plan.context import PlanContext
+from plait.core.subtask.attempt import Attempt
+from plait.core.subtask.briefing import opening
+from plait_protocol import events as e
+from plait_protocol.commands import Approve, Deny
+from plait_protocol.values import SubtaskSpec
+
+ESTIMATED_TURNS = 8
+CARRY_ON = "The plan was stopped and is now resumed. Your edits so far are in place. Go on."
+
+
+class Worker(Protocol):
+    """It ends an attempt's work with `AgentFinished`. What it must remember is in the agent's state."""
+
+    def decide(self, attempt: Attempt, message: Input, now: float) -> list[e.Event]: ...
+
+    def owed(self, attempt: Attempt) -> list[fx.Effect]:
+        """Its effects, and its request to the BudgetPool."""
+
+    def stop(self, reason: str, detail: str = "") -> list[e.Event]:
+        """Ends the work now."""
+
+
+def create_worker(spec: SubtaskSpec, agent: Agent, approvals: Approvals, context: PlanContext) -> Worker:
+    return CommandWorker(agent, context) if spec.run else ModelWorker(agent, approvals, context)
+
+
+class ModelWorker:
+    """Plait's own loop on a model."""
+
+    def __init__(self, agent: Agent, approvals: Approvals, context: PlanContext) -> None:
+        self._agent, self._approvals, self._context = agent, approvals, context
+
+    def decide(self, attempt: Attempt, message: Input, now: float) -> list[e.Event]:
+        agent, state = self._agent, self._agent.state
+        if not isinstance(message, Tick):
+            return agent.decide(message, now)
+        if not attempt.is_briefed:
+            if attempt.continues and state.started:
+                return [e.AgentTold(CARRY_ON, **agent.ids)]
+            return [opening(self._context, attempt.assigned, agent.ids)]
+        if state.guidance and not (state.pending or state.budget.call):
+            return [e.AgentTold(f"A word from the user: {state.guidance[0]}", "user", **agent.ids)]
+        return agent.decide(message, now) or self._authorise(attempt)
+
+    def owed(self, attempt: Attempt) -> list[fx.Effect]:
+        agent, state = self._agent, self._agent.state
+        if state.budget.call:
+            return agent.owed()
+        turns_left = max(ESTIMATED_TURNS - state.round, 1)
+        estimate = turns_left * state.history.estimate(agent.turn.tools) + agent.turn.max_output
+        return [*agent.budget_request(slot=not self._approvals.pending, estimate=estimate), *agent.owed()]
+
+    def stop(self, reason: str, detail: str = "") -> list[e.Event]:
+        return self._agent.stop(reason, detail) or [e.AgentFinished(detail, reason, **self._agent.ids)]
+
+    def _authorise(self, attempt: Attempt) -> list[e.Event]:
+        """Runs, refuses or asks about a call that is no file tool's."""
+        agent, approvals, budget = self._agent, self._approvals, self._agent.state.budget
+        if not (request := agent.request):
+            return []
+        call, arguments = request
+        ruling = approvals.rule(agent.tools[call.name], arguments)
+        if pending := approvals.pending:
+            if ruling.verdict != "ask":  # a resume brought --yes, or a new rule
+                return approvals.resolve((Approve if ruling.verdict == "allow" else Deny)(pending.approval_id))
+            waits = budget.suspension and budget.suspension.why == "approval"
+            return [] if waits else [e.AgentSuspended("approval", **agent.ids)]
+        if ruling.verdict == "deny":
+            return agent.answered(call, f"denied: {ruling.why}. Find another way.", error=True, risk=ruling.risk)
+        if ruling.verdict == "ask":
+            return [approvals.ask(attempt.assigned.number, call.name, arguments, ruling, agent.state.worktree or "")]
+        verdict = ruling.risk, ruling.allowed_by, ruling.network
+        return [e.AiToolCallStarted(call.id, call.name, arguments, *verdict, **agent.ids)] if budget.has_slot else []
+
+
+class CommandWorker:
+    """The user's own shell command. It is recorded as one tool call, and its output is its answer."""
+
+    def __init__(self, agent: Agent, context: PlanContext) -> None:
+        self._agent, self._state, self._ids, self._context = agent, agent.state, agent.ids, context
+
+    def decide(self, attempt: Attempt, message: Input, now: float) -> list[e.Event]:
+        state = self._state
+        match message:
+            case Tick() if state.worktree and state.budget.has_slot and not state.running:
+                call = f"run_{state.budget.version}", "run_command", {"command": attempt.assigned.spec.run}
+                return [e.AiToolCallStarted(*call, "medium", "author", True, **self._ids)]
+            case Done(fx.RunCommand(), fx.Exited(code, output, timed_out) as exited):
+                reason = "timeout" if timed_out else "command_failed" if code else None
+                answer = report(exited) if reason else output.strip()
+                return [*self._result(report(exited)), e.AgentFinished(answer, reason, **self._ids)]
+            case Done(fx.RunCommand(), fx.Failed(reason, detail)):
+                return self.stop(reason, detail)
+            case Started() if attempt.has_started and not attempt.outcome:
+                # An interrupted command has left its worktree in an unknown state, so it starts again from the fork.
+                again = [*self._result(INTERRUPTED), e.WorktreeReleased(**self._ids)] if state.running else []
+                return [e.AgentSuspended("restart", **self._ids), *again]
+        return self._agent.decide(message, now)
+
+    def owed(self, attempt: Attempt) -> list[fx.Effect]:
+        effects = self._state.budget.request(slot=True)
+        if running := self._state.running:
+            command = self._agent.address, running.call_id, attempt.assigned.spec.run
+            effects.append(fx.RunCommand(*command, 30_000, self._context.settings.max_time, network=True, by_user=True))
+        return effects
+
+    def stop(self, reason: str, detail: str = "") -> list[e.Event]:
+        return [*self._result(INTERRUPTED), e.AgentFinished(detail, reason, **self._ids)]
+
+    def _result(self, text: str) -> list[e.Event]:
+        running = self._state.running
+        return [e.AiToolCallCompleted(running.call_id, running.tool, text, **self._ids)] if running else []

@@ -1,0 +1,20 @@
+"""Fitting text into prompts, events and commit messages."""
+
+
+def clip(text: str, limit: int) -> str:
+    """`text`, cut in the middle to about `limit` characters."""
+    if len(text) <= limit:
+        return text
+    half = max(limit // 2, 1)
+    return f"{text[:half]}\n[… {len(text) - 2 * half} characters cut …]\n{text[-half:]}"
+
+
+def one_line(text: str, width: int) -> str:
+    """`text` with no line break or control character, at most `width` long."""
+    line = " ".join("".join(char if char.isprintable() else " " for char in text[: 4 * width]).split())
+    return line if len(line) <= width else line[: width - 1].rstrip() + "…"
+
+
+def sections(*titled: tuple[str, str]) -> str:
+    """Joins the sections that have any text."""
+    return "\n\n".join(f"## {title}\n{text}" for title, text in titled if text)

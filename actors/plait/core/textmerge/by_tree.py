@@ -1,0 +1,124 @@
+"""Merges by syntax tree, which sees two new arguments where lines see one rewritten call."""
+
+from collections import Counter
+from collections.abc import Hashable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from plait.core.textmerge.by_line import LineMerge
+from plait.core.textmerge.diff import matches, shared_head
+from plait.core.textmerge.grammars import is_preamble
+from plait.core.textmerge.imports import IMPORTS
+from plait.core.textmerge.kinds import BLOCKS, DIRECTORIES, ENVELOPES, EXITS, LISTS
+from plait.core.textmerge.layout import Merged, join, join_list
+from plait.core.textmerge.lineage import identify
+from plait.core.textmerge.pieces import Piece
+from plait.core.textmerge.weave import Clash, is_one_sided, pick, weave
+
+Keys = list[Hashable]
+Children = dict[Hashable, Piece]
+
+# A side that put brackets around a list means them to hold the other side's items too.
+BRACKETS = {"(": -1, ")": 1}
+
+
+@dataclass(frozen=True)
+class TreeMerge:
+    """Where both sides add in one place, which goes first: among the items of a list, and among lines."""
+
+    our_items_first: bool
+    our_lines_first: bool
+
+    def merge(self, base: Piece | None, ours: Piece, theirs: Piece) -> bytes:
+        """Raises `Clash` unless every edit of both sides can be kept. `base` is None if both added the piece."""
+        if base is None:
+            return self._unite(ours, theirs)
+        if is_one_sided(base.body, ours.body, theirs.body):
+            return pick(base.lead, ours.lead, theirs.lead) + pick(base.body, ours.body, theirs.body)
+        if base.kind == ours.kind == theirs.kind and base.children and ours.children and theirs.children:
+            with suppress(Clash):
+                return self._merge_children(base, ours, theirs)
+        return LineMerge(self.our_lines_first, prose=base.is_text).merge(base.text, ours.text, theirs.text)
+
+    def _unite(self, ours: Piece, theirs: Piece) -> bytes:
+        if ours.body == theirs.body:
+            return ours.text
+        if ours.kind != theirs.kind or not (ours.children and theirs.children):
+            raise Clash
+        if ours.kind in ENVELOPES and len(ours.children) == len(theirs.children):
+            with suppress(Clash):
+                return join(
+                    [self._merge_child(None, *pair) for pair in zip(ours.children, theirs.children, strict=True)]
+                )
+        if ours.kind in DIRECTORIES:
+            return self._merge_children(None, ours, theirs)
+        raise Clash
+
+    def _merge_children(self, base: Piece | None, ours: Piece, theirs: Piece) -> bytes:
+        earlier = base.children if base else []
+        old: Children = dict(enumerate(earlier))
+        mine, yours = identify(earlier, ours), identify(earlier, theirs)
+        pieces = mine | yours
+        keys = weave(list(old), list(mine), list(yours), partial(self._settle, ours.kind, pieces))
+
+        counts = Counter(keys)
+        for key, piece in (*mine.items(), *yours.items()):
+            if key in old and not counts[key] and piece.gist != old[key].gist:
+                raise Clash  # one side edited what the other deleted
+            if key in old and counts[key] and (counts[key] > 1 or key not in mine or key not in yours):
+                raise Clash  # one side moved what the other moved elsewhere or deleted
+
+        first = {key: i for i, key in reversed(list(enumerate(keys)))}
+        merged = [
+            self._merge_child(old.get(key), mine.get(key), yours.get(key))
+            for i, key in enumerate(keys)
+            if i == first[key] or not _is_needed_once(ours.kind, pieces[key])
+        ]
+        return join_list(merged, base, ours, theirs) if ours.kind in LISTS else join(merged)
+
+    def _merge_child(self, base: Piece | None, ours: Piece | None, theirs: Piece | None) -> Merged:
+        if ours and theirs:
+            separator = pick(base.separator if base else b"", ours.separator, theirs.separator)
+            return Merged(ours, self.merge(base, ours, theirs), separator)
+        (added,) = filter(None, (ours, theirs))
+        return Merged(added, added.text, added.separator)
+
+    def _settle(self, parent: str, pieces: Children, base: Keys, ours: Keys, theirs: Keys) -> Keys:
+        if parent not in LISTS and parent not in BLOCKS:
+            raise Clash
+        if base:
+            return _after_deletions(base, ours, theirs)
+        ours_first = self.our_items_first if parent in LISTS else self.our_lines_first
+        return _interleave(parent, pieces, *((ours, theirs) if ours_first else (theirs, ours)))
+
+
+def _after_deletions(base: Keys, ours: Keys, theirs: Keys) -> Keys:
+    """Settles a stretch where one side only deleted, and the other only deleted or only inserted."""
+    old = set(base)
+    for deleter, other in ((ours, theirs), (theirs, ours)):
+        survivors = set(deleter)
+        if survivors < old and (set(other) < old or set(other) > old):
+            return [key for key in other if key in survivors or key not in old]
+    raise Clash
+
+
+def _interleave(parent: str, pieces: Children, first: Keys, second: Keys) -> Keys:
+    """Two insertions in one place, with what they have in common written once."""
+    head = shared_head(first, second)
+    shared = [(i, j) for i, j in matches(first, second) if i < head or _is_needed_once(parent, pieces[first[i]])]
+    keys: Keys = []
+    i = j = 0
+    for k, m in [*shared, (len(first), len(second))]:
+        keys += sorted(first[i:k] + second[j:m], key=lambda key: BRACKETS.get(pieces[key].kind, 0))
+        keys += first[k : k + 1]
+        i, j = k + 1, m + 1
+    return keys
+
+
+def _is_needed_once(parent: str, piece: Piece) -> bool:
+    """Two equal calls both have work to do. Two equal imports, definitions or returns do not."""
+    if is_preamble(piece.node):
+        return b"\n" in piece.lead  # a comment at the end of a line belongs to that line
+    is_once = parent in LISTS or bool(piece.name) or piece.kind in IMPORTS or piece.kind in EXITS
+    return is_once or not piece.node.is_named

@@ -1,0 +1,68 @@
+"""Finds where one part of a file silences another: a name defined twice, or code after a `return`."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from plait.core.textmerge.grammars import is_preamble, parse, walk
+from plait.core.textmerge.imports import names_bound_by
+from plait.core.textmerge.kinds import BLOCKS, EXITS
+from plait.core.textmerge.names import name_of
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+MAX_SCOPE_BYTES = 200
+
+# What looks like a definition in a file with no grammar.
+PLAIN_DEFINITION = re.compile(
+    rb"""
+        (?:def|class|function|func|fun|fn|sub|struct|module|\#define)[ ]+([\w.]+)
+      | (?:\w++[ ]+){0,3}([\w.$"-]++)[ \t]*+[:?<>~]?=
+      | ([\w.$"-]++):(?!\S)
+      | ((?:[\w*:]++[ ]+){0,3}(?!if|for|while|switch)[\w*:]++[ ]?\([^()]*+\))[ ]*\{
+      | (\[[^\[\]]+\])$
+    """,
+    re.VERBOSE,
+)
+
+
+def overrides(path: str, text: bytes) -> Counter[bytes]:
+    """How often each name is defined again within one scope."""
+    root = parse(path, text)
+    if root is None:
+        return Counter(_repeats(list(_plain_definitions(text))))
+    parents = (node for node in walk(root) if node.named_child_count > 1 or node.type in BLOCKS)
+    return Counter(name for parent in parents for name in _silenced(parent))
+
+
+def _silenced(parent: "Node") -> Iterator[bytes]:
+    children = [child for child in parent.named_children if not is_preamble(child)]
+    imported = [name for child in children for name in names_bound_by(child)]
+    yield from _repeats([*imported, *filter(None, map(name_of, children))])
+    if parent.type != "if_statement":  # whose children are alternatives, not a sequence
+        yield from (b"what follows an exit" for child in children[:-1] if child.type in EXITS)
+
+
+def _plain_definitions(text: bytes) -> Iterator[bytes]:
+    """Each name with its scope, which is the last `[section]` and the nearest line that is indented less."""
+    section = b""
+    outer: list[tuple[int, bytes]] = []
+    for line in filter(bytes.strip, text.splitlines()):
+        depth, content = len(line) - len(line.lstrip()), line.strip()
+        while outer and outer[-1][0] >= depth:
+            outer.pop()
+        if content.startswith(b"["):
+            section = content[:MAX_SCOPE_BYTES]
+        if found := PLAIN_DEFINITION.match(content):
+            yield b"\n".join([section, outer[-1][1] if outer else b"", *found.groups(b"")])
+        outer.append((depth, content[:MAX_SCOPE_BYTES]))
+
+
+def _repeats(names: list[bytes]) -> Iterator[bytes]:
+    seen = set()
+    for name in names:
+        if name in seen:
+            yield name
+        seen.add(name)

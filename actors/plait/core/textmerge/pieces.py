@@ -1,0 +1,84 @@
+"""A syntax tree cut into pieces that join back into the very same bytes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from plait.core.textmerge.grammars import is_preamble
+from plait.core.textmerge.imports import source_of
+from plait.core.textmerge.kinds import FORMULAS
+from plait.core.textmerge.names import name_of
+from plait.core.textmerge.tokens import WORD
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """A node with the white space before it. The comma or semicolon after it is set apart as its `separator`."""
+
+    node: "Node"
+    source: bytes
+    start: int
+    stop: int
+    separator: bytes = b""
+
+    @property
+    def kind(self) -> str:
+        return self.node.type
+
+    @property
+    def is_text(self) -> bool:
+        return any(word in self.kind for word in ("string", "comment", "scalar"))
+
+    @cached_property
+    def text(self) -> bytes:
+        return self.source[self.start : self.stop]
+
+    @cached_property
+    def body(self) -> bytes:
+        return self.text.lstrip()
+
+    @property
+    def lead(self) -> bytes:
+        return self.text.removesuffix(self.body)
+
+    @cached_property
+    def gist(self) -> bytes:
+        """The text with its layout taken out."""
+        return b" ".join(self.text.split())
+
+    @cached_property
+    def words(self) -> frozenset[bytes]:
+        return frozenset(WORD.findall(self.text))
+
+    @cached_property
+    def name(self) -> bytes | None:
+        return name_of(self.node) or source_of(self.node)
+
+    @cached_property
+    def items(self) -> list["Piece"]:
+        """The children that commas would separate, if this is a list."""
+        module = self.node.child_by_field_name("module_name")
+        return [c for c in self.children if c.node.is_named and not is_preamble(c.node) and c.node != module]
+
+    @cached_property
+    def children(self) -> list["Piece"]:
+        """Empty for what can only be merged as text."""
+        if self.is_text or self.kind in FORMULAS:
+            return []
+        pieces: list[Piece] = []
+        done = self.start
+        for child in self.node.children:
+            stop = child.start_byte + len(self.source[child.start_byte : child.end_byte].rstrip())
+            if stop == child.start_byte:
+                continue
+            if self.source[done : child.start_byte].strip():
+                return []
+            if child.type in (",", ";") and pieces and not pieces[-1].separator:
+                pieces[-1] = replace(pieces[-1], separator=self.source[done:stop])
+            else:
+                pieces.append(Piece(child, self.source, done, stop))
+            done = stop
+        return pieces if done == self.stop else []

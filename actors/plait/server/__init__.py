@@ -1,0 +1,1 @@
+"""The ZeroMQ sockets through which other programs follow and steer a project."""

@@ -1,0 +1,136 @@
+"""The command socket: one JSON frame in, and one out."""
+
+import os
+import queue
+import secrets
+import socket
+import stat
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import zmq
+
+from plait.runtime.logs import logger
+from plait.runtime.plan_lock import Owner, PlanLock
+from plait_protocol.commands import COMMAND_TYPES, Accepted, Command, Rejected, Reply
+from plait_protocol.errors import CLOSED, PlaitError, UsageError
+from plait_protocol.events import union
+
+MAX_FRAME = 8 << 20  # a larger command is rejected
+_HANG_UP_AT = 4 * MAX_FRAME  # and ZeroMQ drops a peer that sends this much, without reading it
+_BACKLOG = 64  # commands read and not yet answered; more wait in their senders' own queues
+_PATIENCE = 30  # seconds
+
+_decode: Callable[[bytes], Command] = msgspec.json.Decoder(union(COMMAND_TYPES)).decode
+
+Handler = Callable[[Command, str], Reply]  # the second argument is the client's CURVE key, if it has one
+
+
+def private_endpoint(name: str = "") -> str:
+    """An ipc address that only this user can reach. It is not under PLAIT_HOME: such a path holds 107 bytes."""
+    folder = Path(f"/tmp/plait-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise PlaitError(f"{folder} must be a folder that only you can enter. Remove it, and try again.")
+    return f"ipc://{folder}/{name or secrets.token_hex(8)}"
+
+
+def answer(frame: bytes, handle: Callable[[Command], Reply]) -> bytes:
+    reply: Reply
+    try:
+        if len(frame) > MAX_FRAME:
+            raise UsageError(f"The frame is over the limit of {MAX_FRAME >> 20} MiB.")
+        try:
+            command = _decode(frame)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise UsageError(f"That is not a command: {error}") from error
+        return msgspec.json.encode(handle(command))
+    except PlaitError as error:
+        reply = Rejected(str(error).encode(errors="replace").decode(), isinstance(error, UsageError))
+    except Exception as error:  # the server must live
+        logger().exception("command failed")
+        reply = Rejected(f"Plait failed: {error!a}")
+    return msgspec.json.encode(reply)
+
+
+class CommandServer:
+    """Serves a bound ROUTER. Commands run on workers, so that a slow one holds up no other."""
+
+    def __init__(self, router: "zmq.Socket[bytes]", handle: Handler) -> None:
+        self._router, self._handle = router, handle
+        self._workers = ThreadPoolExecutor(max_workers=16, thread_name_prefix="plait-command")
+        self._replies: queue.SimpleQueue[list[bytes] | None] = queue.SimpleQueue()
+        self._wake_reader, self._wake_writer = socket.socketpair()
+        self._thread = threading.Thread(target=self._serve, name="plait-commands", daemon=True)
+        self._thread.start()
+
+    @staticmethod
+    def router(context: "zmq.Context[zmq.Socket[bytes]]") -> "zmq.Socket[bytes]":
+        router = context.socket(zmq.ROUTER)
+        router.maxmsgsize, router.linger = _HANG_UP_AT, 200
+        return router
+
+    def close(self) -> None:
+        self._workers.shutdown(cancel_futures=True)
+        self._send(None)
+        self._thread.join()
+        self._wake_reader.close()
+        self._wake_writer.close()
+
+    def _send(self, frames: list[bytes] | None) -> None:
+        self._replies.put(frames)
+        self._wake_writer.send(b".")
+
+    def _serve(self) -> None:
+        poller = zmq.Poller()
+        poller.register(self._wake_reader.fileno(), zmq.POLLIN)
+        with self._router as router:
+            unanswered = 0
+            while True:
+                poller.register(router, zmq.POLLIN if unanswered < _BACKLOG else 0)
+                ready = dict(poller.poll())
+                if router in ready:
+                    unanswered += 1
+                    self._accept(router.recv_multipart(copy=False))
+                for _ in self._wake_reader.recv(1024) if self._wake_reader.fileno() in ready else ():
+                    if (frames := self._replies.get()) is None:
+                        return
+                    unanswered -= 1
+                    router.send_multipart(frames)
+
+    def _accept(self, frames: list[zmq.Frame]) -> None:
+        """A REQ client puts an empty frame before its command, and a DEALER may."""
+        parts = [frame.bytes for frame in frames]
+        split = parts.index(b"") + 1 if b"" in parts[:-1] else 1
+        envelope, body = parts[:split], parts[split:]
+        key = str(frames[-1].get("User-Id")) if self._router.mechanism == zmq.CURVE else ""
+
+        def work() -> None:
+            reply = answer(body[0] if len(body) == 1 else b"", lambda command: self._handle(command, key))
+            self._send([*envelope, reply])
+
+        with suppress(RuntimeError):  # the workers are closing
+            self._workers.submit(work)
+
+
+def forward(owner: Owner, lock: PlanLock, command: Command) -> bool:
+    """Has a plan's owner in another process handle a command. False if that owner leaves before it answers."""
+    with zmq.Context() as context, context.socket(zmq.REQ) as client:
+        client.linger = 0
+        client.connect(owner.endpoint)
+        client.send(msgspec.json.encode(command))
+        for _ in range(_PATIENCE * 10):
+            if client.poll(100) or (not (there := lock.owner() == owner) and client.poll(200)):
+                if isinstance(reply := msgspec.json.decode(client.recv(), type=Accepted | Rejected), Rejected):
+                    if reply.reason == CLOSED:
+                        return False
+                    raise (UsageError if reply.usage else PlaitError)(reply.reason)
+                return True
+            if not there:
+                return False
+    raise PlaitError(f"The plan's owner has not answered in {_PATIENCE} seconds. Is its process suspended?")

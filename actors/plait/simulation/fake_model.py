@@ -1,0 +1,120 @@
+"""A model that does what its job says. A reply depends only on those on record, so a resume meets the same one."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import msgspec
+
+from plait.core.effects import CallModel
+from plait.simulation.scenario import Action, Job, Work
+from plait_protocol import events as e
+from plait_protocol.values import ChatMessage, SubtaskSpec, ToolCall
+
+COMMANDS: dict[Action, str] = {
+    "safe_command": "ls",
+    "risky_command": "touch stamp",
+    "dangerous_command": "rm -rf build",
+    "forbidden_command": "git stash",
+}
+SHARED = ("shared/one.txt", "shared/two.txt")
+MEND = "whatever is in conflict"  # the fake tools know what a capable reviewer would write there
+LONG_REPLY = 1300  # tokens, which is over the floor of the output limit
+LONG_THOUGHT = 5000
+_LENGTHS: dict[Action, int] = {"long_reply": LONG_REPLY, "long_thought": LONG_THOUGHT}
+
+
+def own_file(subtask_id: str) -> str:
+    return f"own/{subtask_id}.txt"
+
+
+def secret(agent: str) -> str:
+    """Only this agent's tools ever return it."""
+    return f"secret<{agent}>"
+
+
+class FakeModel:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        single = Work(SubtaskSpec("main"), ("own_edit", "read"))
+        self.works = {work.spec.id: work for work in (single, *job.works)}
+        self._replies: Counter[str] = Counter()
+        self.attempts: Counter[str | None] = Counter()
+
+    def observe(self, event: e.Event) -> None:
+        match event:
+            case e.ModelCallEnded(reply=ChatMessage()):
+                self._replies[event.agent] += 1
+            case e.AgentStarted():
+                self._replies[event.agent] = 0
+            case e.SubtaskAssigned(carry_on=False):
+                self.attempts[event.subtask_id] += 1
+
+    def fails(self, subtask_id: str | None) -> bool:
+        return subtask_id in self.works and self.works[subtask_id or ""].fails and self.attempts[subtask_id] == 1
+
+    def reply(self, call: CallModel) -> tuple[ChatMessage, int] | None:
+        """The reply and its length in tokens, or None if the server refuses."""
+        turn = self._replies[call.agent]
+        match call.role:
+            case "subtask":
+                work = self.works[call.subtask_id or ""]
+                if turn >= len(work.turns):
+                    return None if self.fails(call.subtask_id) else (_says(f"{call.subtask_id} is done."), 10)
+                return _acts(work, turn), _LENGTHS.get(work.turns[turn], 30)
+            case "planner":
+                return self._plans(turn), 30
+            case "reviewer":
+                return self._reviews(turn), 30
+            case "summary" if self._job.reviewer == "boasts":
+                return _calls(("read_file", {"path": "a tool that it was not offered"})), 20
+        return _says("In short, work was done."), 20
+
+    def _plans(self, turn: int) -> ChatMessage:
+        planner = self._job.planner
+        if planner == "silent":
+            return _says("I would rather not.")
+        if turn == 0:
+            return _calls(("list_directory", {"path": "."}))
+        subtasks = [
+            {"id": w.spec.id, "intent": f"Work on {w.spec.id}", "deps": list(w.spec.deps)} for w in self._job.works
+        ]
+        if planner == "always_wrong" or (planner == "wrong_once" and turn == 1):
+            subtasks.append({"id": "loop", "intent": "Wait for itself", "deps": ["loop"]})
+        return _calls(("submit_plan", {"subtasks": subtasks}))
+
+    def _reviews(self, turn: int) -> ChatMessage:
+        reviewer = self._job.reviewer
+        if reviewer == "keeps_a":
+            return _says("KEEP A\nThe two cannot both hold.")
+        if (reviewer, turn) in (("able", 0), ("second_try", 1)):
+            return _calls(("write_file", {"path": MEND, "content": ""}))
+        return _says("All is resolved.")
+
+
+def _acts(work: Work, turn: int) -> ChatMessage:
+    id, action = work.spec.id, work.turns[turn]
+    line, shared = f"{id} turn {turn}", (work.spec.files or SHARED)[turn % len(work.spec.files or SHARED)]
+    own_edit = "patch_file", {"path": own_file(id), "old": "", "new": line}
+    match action:
+        case "own_edit" | "long_reply" | "long_thought":
+            return _calls(own_edit)
+        case "shared_append":
+            return _calls(("patch_file", {"path": shared, "old": "", "new": line}))
+        case "shared_rewrite":
+            return _calls(("write_file", {"path": shared, "content": line}))
+        case "read" | "long_read":
+            return _calls(("read_file", {"path": action}))
+        case "two_calls":
+            return _calls(("run_command", {"command": COMMANDS["risky_command"]}), own_edit)
+        case "malformed_call":
+            return ChatMessage("assistant", calls=(ToolCall("", "write_file", '{"path": '),))
+    return _calls(("run_command", {"command": COMMANDS[action]}))
+
+
+def _calls(*calls: tuple[str, Mapping[str, object]]) -> ChatMessage:
+    made = tuple(ToolCall("", name, msgspec.json.encode(arguments).decode()) for name, arguments in calls)
+    return ChatMessage("assistant", calls=made)
+
+
+def _says(text: str) -> ChatMessage:
+    return ChatMessage("assistant", text)

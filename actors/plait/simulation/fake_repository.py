@@ -1,0 +1,85 @@
+"""A repository in memory. A file is one run of lines, so any two edits of it clash; tests hold it to real git."""
+
+from collections.abc import Mapping
+
+from plait.core import effects as fx
+from plait_protocol.values import Delta
+
+Lines = tuple[str, ...]
+Tree = Mapping[str, Lines]
+
+MARKER = "<<<<<<<"
+
+
+class FakeRepository:
+    def __init__(self) -> None:
+        self.trees: dict[str, Tree] = {}
+
+    def commit(self, tree: Tree) -> str:
+        """Like git's with its timestamps, a commit made twice has two ids."""
+        id = f"c{len(self.trees)}"
+        self.trees[id] = dict(tree)
+        return id
+
+    def merge(self, onto: str, step: fx.Step) -> fx.Merged | fx.Conflicted:
+        before = self.trees[onto]
+        for delta in sorted(step.deltas, key=lambda delta: delta.fork != onto):
+            tree, clashing = self._attempt(onto, delta)
+            if not clashing:
+                changed = tuple(
+                    sorted(path for path in before.keys() | tree.keys() if before.get(path) != tree.get(path))
+                )
+                return fx.Merged(
+                    onto if not changed else delta.commit if delta.fork == onto else self.commit(tree), changed
+                )
+        clashes = tuple(fx.FileConflict(path, "contents", f"ours of {path}", f"theirs of {path}") for path in clashing)
+        return fx.Conflicted(self.commit(tree), clashes)
+
+    def draft(self, onto: str, step: fx.Step) -> fx.Built:
+        """Two additions can be kept in either order. Anything else has no candidate."""
+        delta = step.deltas[-1]
+        tree, clashing = self._attempt(onto, delta)
+        orders: tuple[dict[str, Lines], ...] = dict(tree), dict(tree)
+        for path in clashing:
+            base, ours, theirs = (self.trees[commit or ""].get(path, ()) for commit in (delta.fork, onto, delta.commit))
+            if ours[: len(base)] != base or theirs[: len(base)] != base:
+                return fx.Built()
+            orders[0][path] = tuple(dict.fromkeys(ours + theirs))
+            orders[1][path] = tuple(dict.fromkeys(theirs + ours))
+        return fx.Built(tuple(map(self.commit, orders)))
+
+    def settle(self, onto: str, step: fx.Step, picks: Mapping[str, str]) -> fx.Built:
+        sides = {"ours": onto, "theirs": step.deltas[-1].commit}
+        edited = [source for source in picks.values() if source not in sides]
+        tree, clashing = self._attempt(onto, step.deltas[-1])
+        tree = dict(self.trees[edited[-1]]) if edited else tree
+        for path in clashing:
+            tree[path] = self.trees[sides.get(picks[path], picks[path])].get(path, ())
+        return fx.Built((self.commit({path: lines for path, lines in tree.items() if lines}),))
+
+    def compose(self, base: str, steps: tuple[fx.Step, ...]) -> fx.Built:
+        for step in steps:
+            if isinstance(merged := self.merge(base, step), fx.Conflicted):
+                return fx.Built()
+            base = merged.commit
+        return fx.Built((base,))
+
+    def vet(self, vet: fx.VetProposal) -> fx.Built:
+        proposed = self.trees[vet.proposed]
+        if vet.step is None and proposed == self.trees[vet.onto]:
+            return fx.Built(faults=("No file was changed.",))
+        return fx.Built(faults=tuple(f"{path} has markers." for path in marked(proposed)))
+
+    def _attempt(self, onto: str, delta: Delta) -> tuple[dict[str, Lines], list[str]]:
+        base, ours, theirs = self.trees[delta.fork or ""], self.trees[onto], self.trees[delta.commit]
+        tree, clashing = dict(ours), []
+        for path in sorted(base.keys() | theirs.keys()):
+            old, mine, new = base.get(path, ()), ours.get(path, ()), theirs.get(path, ())
+            if new not in (old, mine):
+                tree[path] = new if mine == old else (MARKER, *mine, *new)
+                clashing += [] if mine == old else [path]
+        return {path: lines for path, lines in tree.items() if lines}, clashing
+
+
+def marked(tree: Tree) -> tuple[str, ...]:
+    return tuple(path for path, lines in tree.items() if MARKER in lines)

@@ -1,0 +1,77 @@
+"""Freeing what plans no longer need. Unmerged work goes only when a person insists."""
+
+from plait.adapters.git.branches import Branches
+from plait.adapters.git.repository import Repository
+from plait.adapters.project import Project
+from plait.adapters.worktrees.pool import WorktreePool
+from plait.core.addresses import CHECK, PLANNER, Address
+from plait.core.plan.branches import SubtaskBranches
+from plait.runtime import streams
+from plait.runtime.journal import Journal
+from plait.runtime.plan_lock import PlanLock
+from plait.system.record_store import RecordStore
+from plait_protocol.records import Report
+
+_OWN_REFS = ("refs/plait/", "refs/heads/plan/", "refs/heads/subtask/")
+
+
+def tidy(project: Project, journal: Journal, plan_id: str) -> None:
+    """After a plan is done: its redundant branches, and the worktrees that a kill left leased for nothing."""
+    if project.repository is None or (ending := journal.ending(plan_id)) is None:
+        return
+    pool = WorktreePool(project.repository, project.state)
+    if ending.status == "done":
+        Branches(project.repository, plan_id).remove(ending.redundant, pins=bool(ending.redundant))
+        for lease in pool.leases():
+            if lease.plan_id == plan_id and Address.parse(lease.holder).kind != "subtask":
+                pool.release(lease)
+    pool.trim()
+
+
+def clean(project: Project, store: RecordStore, force: bool) -> str:
+    if not store.exists or (repository := project.repository) is None:
+        return "There is nothing to clean."
+    state = project.prepare_state()
+    pool, known = WorktreePool(repository, state), set(store.plan_ids())
+    leases = pool.leases()
+    owners = {ref.split("/")[2 if ref.startswith("refs/plait/") else 3] for ref in repository.refs(*_OWN_REFS)}
+    removed: list[str] = []
+    kept: list[str] = []
+    for plan_id in sorted(owners & known | {lease.plan_id for lease in leases}):
+        if not (lock := PlanLock(state, plan_id)).acquire():
+            kept.append(f"plan {plan_id}, which is running")
+            continue
+        try:
+            report = store.fold(plan_id).report if plan_id in known else None
+            done = report is not None and report.plan.status == "done"
+            for lease, worktree in leases.items():
+                if lease.plan_id == plan_id and (force or Address.parse(lease.holder) in (CHECK, PLANNER)):
+                    pool.release(lease)
+                elif lease.plan_id == plan_id:
+                    kept.append(f"the worktree of {lease.holder} in plan {plan_id}: {worktree.path}")
+            if report:
+                branches = Branches(repository, plan_id)
+                found = branches.all()
+                spare = found if force else _spare(repository, store, report, found) if done else {}
+                gone = branches.remove(spare, pins=force or (done and not report.shortfall))
+                removed += gone
+                kept += [f"the branch {name}" for name in found if name not in gone]
+        finally:
+            lock.release()
+    lines = [f"Removed {pool.trim(keep=0)} idle worktrees and {len(removed)} branches."]
+    if kept:
+        lines += ["Kept, as in use or unmerged (--force removes what is not in use):", *(f"  {item}" for item in kept)]
+    return "\n".join(lines)
+
+
+def _spare(repository: Repository, store: RecordStore, report: Report, found: dict[str, str]) -> dict[str, str]:
+    """Of a done plan's branches, those whose work git still has in the checkout or on the plan branch."""
+    plan = report.plan
+    applied = plan.applied is not None and repository.is_ancestor(plan.applied, "HEAD")
+    spare = {}
+    if applied or any(repository.is_ancestor(plan.commit or "", home) for home in (plan.branch or "", "HEAD")):
+        spare = SubtaskBranches(store.journal.read(streams.of_plan(plan.id))).redundant
+    tip = found.get(plan.branch or "")
+    if tip and (repository.is_ancestor(tip, "HEAD") or (applied and tip == plan.commit)):
+        spare[plan.branch or ""] = tip
+    return spare

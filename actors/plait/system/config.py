@@ -1,0 +1,191 @@
+"""Where settings come from. A flag beats PLAIT_<NAME>, which beats the project's file, which beats the user's."""
+
+import os
+import re
+import shlex
+from collections.abc import Collection, Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+import platformdirs
+
+from plait.adapters.atomic_write import write_atomically
+from plait.system import documents
+from plait_protocol.errors import UsageError
+from plait_protocol.settings import Persona, Price, Provider, Settings
+
+PROJECT_FILE = "plait.toml"
+FIELDS = {field.encode_name: field for field in msgspec.structs.fields(Settings) if field.name != "explicit"}
+LISTS = ("copy", "allow", "deny", "share", "pass-env")
+TABLES = {"personas": Persona, "prices": Price, "providers": Provider}
+
+_DEFAULTS_TO_THE_MODELS = ("timeout", "context_window")
+_USERS_OWN = ("base-url", "providers", "yes", "allow", "share", "pass-env")
+_STRICTNESS = ("off", "auto", "require")
+_SWITCH_WORDS = {"on": True, "yes": True, "off": False, "no": False}
+
+
+def user_file() -> Path:
+    return platformdirs.user_config_path("plait") / "config.toml"
+
+
+def load(root: Path, given: Mapping[str, Any], folder: str = "") -> Settings:
+    """The settings for a project, with `given` in the place of flags. The files on the way down to `folder` count."""
+    settings = Settings()
+    if (file := user_file()).exists():
+        settings = overlay(settings, documents.read(file), str(file))
+    for place in (*reversed(PurePosixPath(folder).parents), PurePosixPath(folder)):
+        if (file := root / place / PROJECT_FILE).exists():
+            settings = _overlay_project_file(settings, file, place)
+    for name in FIELDS.keys() - TABLES.keys():
+        variable = "PLAIT_" + name.upper().replace("-", "_")
+        if (text := os.environ.get(variable)) or (text is not None and name in ("check", "setup")):
+            value = [item.strip() for item in text.split(",") if item.strip()] if name in LISTS else text
+            settings = overlay(settings, {name: value}, variable)
+    return with_flags(settings, given)
+
+
+def with_flags(settings: Settings, given: Mapping[str, Any]) -> Settings:
+    """A flag beats a file, so `base-url` sets the plan's provider aside, and `api` changes that provider's."""
+    given = dashed(given)
+    settings = overlay(settings, given, "Settings")
+    if given.get("base-url") and "provider" not in given:
+        return msgspec.structs.replace(settings, provider="")
+    if "api" in given and (provider := settings.providers.get(settings.provider)):
+        changed = {settings.provider: msgspec.structs.replace(provider, api=settings.api)}
+        return msgspec.structs.replace(settings, providers=settings.providers | changed)
+    return settings
+
+
+def _overlay_project_file(settings: Settings, file: Path, place: PurePosixPath) -> Settings:
+    """A file's commands and paths start from its own folder."""
+    values = documents.read(file)
+    settings = overlay(settings, values, str(file), trusted=False)
+    commands = {name: in_folder(str(place), getattr(settings, name)) for name in ("check", "setup") if values.get(name)}
+    copy = tuple(str(place / pattern) for pattern in settings.copy) if "copy" in values else settings.copy
+    return msgspec.structs.replace(settings, copy=copy, **commands)
+
+
+def in_folder(folder: str, command: str) -> str:
+    """`command`, to be run from the project's root, so that it runs in `folder`."""
+    if folder in ("", ".") or not command.strip():
+        return command
+    return f"cd {shlex.quote(f'./{folder}')} || exit; {command}"
+
+
+def dashed(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Python spells a setting with underscores."""
+    return {name.replace("_", "-"): value for name, value in given.items()}
+
+
+def overlay(settings: Settings, values: Mapping[str, Any], source: str, *, trusted: bool = True) -> Settings:
+    """Lays `values` over `settings`. Rules and tables add up, so no layer can drop another's deny rule."""
+    if secret := next((name for name in values if "key" in name.lower()), None):
+        raise UsageError(
+            f"{source}: {secret!r} is no setting, since a key is never stored. Set OPENAI_API_KEY or "
+            "ANTHROPIC_API_KEY, or name another variable with `key-env` under [providers.NAME]."
+        )
+    documents.refuse_unknown(values, FIELDS, source)
+    changes = {}
+    for name, raw in values.items():
+        value, old = _converted(name, raw, source), getattr(settings, FIELDS[name].name)
+        if not trusted and ((name in _USERS_OWN and value) or (name, value) == ("sandbox", "off")):
+            how = "Put" if name in TABLES else "Give it as a flag, or put"
+            raise UsageError(f"{source} may not set {name}. {how} it in {user_file()}.")
+        if not trusted and name == "sandbox":
+            value = max(value, old, key=_STRICTNESS.index)
+        elif not trusted and name == "max-cost" and old is not None:
+            value = old if value is None else min(value, old)
+        elif not trusted and name == "prices":
+            value = value | old
+        elif name in ("allow", "deny"):
+            value = tuple(dict.fromkeys(old + value))
+        elif name in TABLES:
+            value = old | value
+        changes[FIELDS[name].name] = value
+    explicit = tuple(name for name in _DEFAULTS_TO_THE_MODELS if name in changes or name in settings.explicit)
+    return msgspec.structs.replace(settings, explicit=explicit, **changes)
+
+
+def save_rules(kind: str, rules: tuple[str, ...]) -> Path:
+    """Adds standing `allow` or `deny` rules to the user's file, keeping its comments."""
+    import tomlkit
+
+    file = user_file()
+    document = tomlkit.parse(documents.text(file) if file.exists() else "")
+    document[kind] = list(dict.fromkeys([*document.get(kind, []), *rules]))
+    file.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(file.resolve(), tomlkit.dumps(document).encode())
+    return file
+
+
+def _converted(name: str, raw: Any, source: str) -> Any:
+    field = FIELDS[name]
+    if field.type is bool and isinstance(raw, str):
+        raw = _SWITCH_WORDS.get(raw.lower(), raw)
+    if name in TABLES and isinstance(raw, dict):
+        for key, table in raw.items():
+            if isinstance(table, dict):
+                _check_keys(table, TABLES[name].__struct_encode_fields__, f"{name}.{key}", source)
+    try:
+        value = msgspec.convert(raw, field.type, strict=False)
+        msgspec.json.encode(value)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        shown = "used" if name == "providers" else repr(str(raw)[:80])  # headers may hold secrets
+        raise UsageError(f"{source}: {name} cannot be {shown}. {_expected(field.type) or error}.") from error
+    if name == "copy" and any(_leaves_the_project(pattern) for pattern in value):
+        raise UsageError(f"{source}: copy takes paths inside the project, such as .env.")
+    if name == "base-url":
+        _check_url(value, source)
+    for key, provider in value.items() if name == "providers" else ():
+        _check_provider(provider, f"{source}, providers.{key}")
+    return value
+
+
+def _check_keys(table: dict[str, Any], known: Collection[str], heading: str, source: str) -> None:
+    for key in (key for key in table if key not in known):
+        if key in FIELDS:
+            raise UsageError(f"{source}: {key} is under [{heading}]. Move it above the first table.")
+        if "key" in str(key).lower() and "key-env" in known:
+            raise UsageError(f"{source}, {heading}: a key is never stored. Name its variable with `key-env`.")
+        if isinstance(table[key], dict) and "extra-body" not in known:
+            kind, _, name = heading.partition(".")
+            raise UsageError(f'{source}: a name with a dot needs quotes, as in [{kind}."{name}.{key}"].')
+    documents.refuse_unknown(table, known, f"{source}, {heading}")
+    if "api" in table:
+        _converted("api", table["api"], f"{source}, {heading}")
+
+
+def _check_url(url: str, source: str) -> None:
+    if url and not _is_plain_url(url):
+        raise UsageError(f"{source}: base-url must start with http:// or https://, and hold no password.")
+
+
+def _check_provider(provider: Provider, source: str) -> None:
+    _check_url(provider.base_url, source)
+    if provider.key_env and not re.fullmatch(r"[A-Za-z_]\w{0,63}", provider.key_env, re.ASCII):
+        raise UsageError(f"{source}: key-env takes the name of the variable that holds the key, and not the key.")
+    for header, text in provider.headers.items():
+        if not (re.fullmatch(r"[\w-]+", header, re.ASCII) and text.isascii() and text.isprintable()):
+            raise UsageError(f"{source}: the header {header!r} needs a plain name, and one line of ASCII as its value.")
+
+
+def _expected(kind: Any) -> str:
+    info = msgspec.inspect.type_info(kind)
+    first = info.types[0] if isinstance(info, msgspec.inspect.UnionType) else info
+    return f"Choose from {', '.join(map(str, first.values))}" if isinstance(first, msgspec.inspect.LiteralType) else ""
+
+
+def _leaves_the_project(pattern: str) -> bool:
+    path = PurePosixPath(pattern)
+    return path.is_absolute() or not path.parts or bool({"..", ".git"} & set(path.parts))
+
+
+def _is_plain_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+    except ValueError:
+        return False
+    return url.scheme in ("http", "https") and bool(url.hostname) and url.password is None

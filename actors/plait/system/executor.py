@@ -1,0 +1,140 @@
+"""Carries out one plan's effects in the real world."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from plait.adapters.blocking import run_to_completion
+from plait.adapters.checks.runner import CheckRunner
+from plait.adapters.git.branches import HEADS, Branches, BranchTaken
+from plait.adapters.git.merging import Merges
+from plait.adapters.git.repository import Repository
+from plait.adapters.git.vetting import proposal_faults
+from plait.adapters.models.client import ModelClient
+from plait.adapters.tools.sources import ToolSource, predict_edit
+from plait.adapters.worktrees.workspace import SetupFailed, Workspace
+from plait.adapters.worktrees.worktree import WorktreeLost
+from plait.core import effects as fx
+from plait.runtime.logs import logger
+from plait_protocol.errors import PlaitError
+from plait_protocol.events import AiTextDelta
+from plait_protocol.records import PlanRecord
+
+_REASONS: dict[type, str] = {WorktreeLost: "worktree_lost", SetupFailed: "setup_failed", BranchTaken: "branch_taken"}
+
+
+class RealEffects:
+    def __init__(
+        self,
+        plan: PlanRecord,
+        workspace: Workspace,
+        checks: CheckRunner,
+        model: Callable[[str], ModelClient],
+        tool_sources: Iterable[ToolSource],
+        on_text: Callable[[AiTextDelta], None],
+    ) -> None:
+        """`model` gives the client of a provider, by its name."""
+        self._plan, self._workspace, self._repository, self._checks = plan, workspace, workspace.repository, checks
+        self._model, self._on_text = model, on_text
+        self._tools = {spec.name: source for source in tool_sources for spec in source.specs}
+
+    async def execute(self, effect: fx.Effect) -> fx.Result:
+        try:
+            return await self._execute(effect)
+        except (PlaitError, OSError) as error:
+            detail = str(error).encode(errors="backslashreplace").decode()
+            return fx.Failed(_REASONS.get(type(error), "workspace_error"), self._workspace.redacted(detail))
+        except Exception as error:  # every effect must end in a result, or its actor would wait for ever
+            logger(self._plan.conversation_id, self._plan.id).exception("effect failed", effect=type(effect).__name__)
+            return fx.Failed("internal_error", self._workspace.redacted(ascii(error)))
+
+    async def _execute(self, effect: fx.Effect) -> fx.Result:
+        workspace = self._workspace
+        match effect:
+            case fx.CallModel():
+                return await self._model(effect.provider).call(effect, lambda text: self._stream(effect, text))
+            case fx.UseTool(tool=name):
+                answered = await self._tools[name].call(effect, workspace)
+                if (text := workspace.redacted(answered.text)) == answered.text:
+                    return answered
+                return replace(answered, text=text, excerpt=None)  # or the agent could write the blanked text back
+            case fx.PredictEdit():
+                return await run_to_completion(predict_edit, effect, workspace)
+            case fx.RunCommand():
+                return await workspace.run_command(effect)
+            case fx.Sleep(until):
+                await asyncio.sleep(until - time.time())
+                return fx.Finished()
+            case fx.OpenWorktree(holder, commit, usable):
+                return fx.Opened(str((await workspace.open(holder, commit, usable=usable)).path))
+            case fx.ReleaseWorktree(holder):
+                await workspace.release(holder)
+                return fx.Finished()
+            case fx.Check(commit, command):
+                return await self._checks.check(commit, command)
+        assert self._repository, "only a plan with a base asks for git"
+        match effect:
+            case fx.BuildCandidates() | fx.BuildResolution():
+                return await self._resolve(self._repository, effect)
+            case fx.CommitWorktree(holder):
+                await workspace.end_background(holder)
+                return await workspace.heavy(self._commit_worktree, self._repository, effect)
+        return await run_to_completion(self._git_step, self._repository, effect)
+
+    def _stream(self, call: fx.CallModel, text: str) -> None:
+        about = {"conversation_id": self._plan.conversation_id, "plan_id": self._plan.id, "agent": call.agent}
+        if call.role != "compress":
+            self._on_text(AiTextDelta(at=time.time(), subtask_id=call.subtask_id, text=text, **about))
+
+    def _commit_worktree(self, repository: Repository, effect: fx.CommitWorktree) -> fx.Committed:
+        worktree = self._workspace.place(effect.holder).worktree
+        assert worktree
+        tree, commit = worktree.snapshot(), effect.parent
+        if tree != repository.tree(effect.parent):
+            commit = repository.commit(tree, [effect.parent], effect.message)
+        if effect.branch:
+            repository.set_ref(HEADS + effect.branch, commit)
+        else:
+            Branches(repository, self._plan.id).pin(commit)
+        return fx.Committed(commit)
+
+    def _git_step(self, repository: Repository, effect: fx.Effect) -> fx.Result:
+        merges, branches = Merges(repository), Branches(repository, self._plan.id)
+        match effect:
+            case fx.Merge(onto, step):
+                if isinstance(merged := merges.merge(onto, step), fx.Conflicted):
+                    branches.pin(merged.marked)
+                elif merged.commit not in (onto, step.deltas[-1].commit):  # the plan branch may get deleted
+                    branches.pin(merged.commit)
+                return merged
+            case fx.MoveBranch(commit, known):
+                branches.move(commit, known)
+                return fx.Finished()
+            case fx.ReplaySteps(base, steps):
+                branches.pin(*(composed := merges.compose(base, steps)).commits)
+                return composed
+            case fx.VetProposal():
+                return fx.Built(faults=proposal_faults(repository, effect))
+            case fx.DiffCommits(pairs):
+                return merges.compare(pairs)
+        raise NotImplementedError(type(effect).__name__)
+
+    async def _resolve(self, repository: Repository, effect: fx.BuildCandidates | fx.BuildResolution) -> fx.Built:
+        merges, faults = Merges(repository), []
+        if isinstance(effect, fx.BuildCandidates):
+            drafts, locks = await run_to_completion(merges.draft, effect.onto, effect.step)
+        else:
+            settled, locks = await run_to_completion(merges.settle, effect.onto, effect.step, dict(effect.picks))
+            drafts = [settled]
+        commits = [] if locks else drafts
+        for draft in drafts if locks else ():
+            try:
+                tree, old = await self._checks.relock(draft, locks), repository.objects.read_commit(draft)
+                commits.append(await run_to_completion(repository.commit, tree, old.parents, old.message))
+            except SetupFailed as failed:
+                faults.append(str(failed))
+        commits = commits or (drafts if isinstance(effect, fx.BuildResolution) else [])
+        await run_to_completion(Branches(repository, self._plan.id).pin, *commits)
+        return fx.Built(tuple(commits), tuple(faults))

@@ -1,0 +1,46 @@
+"""Turns a person's choice into what the Merger needs. For `manual`, that is a commit of the conflict's worktree."""
+
+from plait.adapters.git.branches import Branches
+from plait.adapters.git.merge_tree import moved_aside_from
+from plait.adapters.git.vetting import unfinished
+from plait.adapters.project import Project
+from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
+from plait.core.addresses import Address
+from plait.core.messages import ResolveConflict
+from plait_protocol.commands import Resolve
+from plait_protocol.errors import PlaitError
+from plait_protocol.records import ConflictRecord, Report
+
+
+def resolution(project: Project, report: Report, resolve: Resolve) -> ResolveConflict:
+    conflict = next((conflict for conflict in report.conflicts if conflict.id == resolve.conflict_id), None)
+    if conflict is None:
+        raise PlaitError(f"There is no conflict {resolve.conflict_id}. `plait status` lists them.")
+    if resolve.resolution != "manual" or conflict.resolution != "pending":
+        return ResolveConflict(conflict.id, resolve.resolution)
+    return _edited(project, conflict)
+
+
+def _edited(project: Project, conflict: ConflictRecord) -> ResolveConflict:
+    repository, start = project.repository, conflict.start
+    assert repository, "a conflict needs git"
+    if not conflict.escalated:
+        raise PlaitError(f"Conflict {conflict.id} has no worktree yet. It gets one when the Reviewer is done with it.")
+    pool, lease = (
+        WorktreePool(repository, project.state),
+        WorktreeLease(conflict.plan_id, Address.case(conflict.case).name),
+    )
+    if (worktree := pool.held(lease)) is None or not worktree.filled:
+        (worktree := pool.acquire(lease)).fill(start)
+        raise PlaitError(
+            f"The conflict's worktree was gone, and is made anew. Edit {worktree.path}, and resolve again."
+        )
+    commit = start
+    if (tree := worktree.snapshot()) != repository.tree(start):
+        commit = repository.commit(tree, [start], "Resolved by hand\n")
+        Branches(repository, conflict.plan_id).pin(commit)
+    sides = repository.objects.read_commit(start).parents if conflict.conflict_type == "file" else (start,)
+    left = unfinished(repository, sides, commit)
+    if aside := next((path for path in left if moved_aside_from(path) == conflict.file_path), None):
+        raise PlaitError(f"Git moved one side's file to {aside}. Rename or delete that, and resolve again.")
+    return ResolveConflict(conflict.id, "manual", commit, tuple(path for path in left if not moved_aside_from(path)))

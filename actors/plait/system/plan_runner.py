@@ -1,0 +1,161 @@
+"""The plans that this system owns: running one, and letting it go."""
+
+import asyncio
+import os
+import queue
+import threading
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import zmq
+
+from plait.adapters.checks.runner import LocalCheckRunner
+from plait.adapters.models.client import preload
+from plait.adapters.project import Project
+from plait.adapters.tools.sources import FileTools, ToolSource
+from plait.adapters.worktrees.pool import WorktreePool
+from plait.adapters.worktrees.workspace import Workspace
+from plait.core.addresses import Address
+from plait.core.effects import Checked
+from plait.core.messages import ActorCommand
+from plait.runtime import streams
+from plait.runtime.effect_runner import EffectRunner
+from plait.runtime.journal import Journal
+from plait.runtime.logs import logger
+from plait.runtime.plan_lock import Owner, PlanLock
+from plait.server.command_socket import CommandServer, private_endpoint
+from plait.system.cleanup import tidy
+from plait.system.engine import Engine, HostPermits, parts
+from plait.system.executor import RealEffects
+from plait.system.models import Models
+from plait_protocol.commands import Command, Reply
+from plait_protocol.errors import PlaitError
+from plait_protocol.events import AiTextDelta, PlanTakenUp
+from plait_protocol.fold import fold_plan
+from plait_protocol.records import PlanRecord
+from plait_protocol.settings import Settings
+
+T = TypeVar("T")
+
+
+@dataclass
+class OwnedPlan:
+    lock: PlanLock
+    journal: Journal
+    effects: EffectRunner
+    workspace: Workspace
+    leaving: threading.Lock = field(default_factory=threading.Lock)
+    gone: threading.Event = field(default_factory=threading.Event)
+
+
+class PlanRunner:
+    """`handle` gets the commands that other processes send to a plan that runs here."""
+
+    def __init__(
+        self,
+        project: Project,
+        engine: Engine | None,
+        models: Models,
+        tool_sources: Sequence[ToolSource],
+        handle: Callable[[Command], Reply],
+        on_text: Callable[[AiTextDelta], None],
+    ) -> None:
+        self._engine, self._owns_engine = engine or Engine(), engine is None
+        self._project, self.models, self._tool_sources, self._on_text = project, models, tool_sources, on_text
+        self.extra_tools = tuple(spec for source in tool_sources for spec in source.specs)
+        self.permits = HostPermits(self._engine)
+        self.owned: dict[str, OwnedPlan] = {}
+        self.failures: dict[str, PlaitError] = {}  # of plans whose journal could not record their end
+        self._dispatcher, self._loop = parts(self._engine)
+        self._releases = ThreadPoolExecutor(max_workers=4, thread_name_prefix="plait-release")
+        self.endpoint = private_endpoint()
+        self._context = zmq.Context()
+        router = CommandServer.router(self._context)
+        router.bind(self.endpoint)
+        self._server = CommandServer(router, lambda command, _: handle(command))
+
+    def preload(self, taken_up: PlanTakenUp) -> None:
+        """Imports the SDKs beside the git steps that open a plan."""
+        for api in {model.api for model in taken_up.models.values() if model.name}:
+            self._loop.run(asyncio.to_thread(preload, api))
+
+    def run(self, journal: Journal, taken_up: PlanTakenUp, lock: PlanLock) -> None:
+        """Runs a plan whose lock is held. `taken_up` is stored already, and here still has its providers."""
+        fold = fold_plan(journal.read(streams.of_subtask(taken_up.plan_id, None)))
+        assert fold
+        plan, settings = fold.report.plan, taken_up.settings
+        workspace = self._workspace(plan, settings, taken_up.confined)
+        sources, model = (FileTools(), *self._tool_sources), partial(self.models.client_of, settings)
+        executor = RealEffects(plan, workspace, LocalCheckRunner(workspace), model, sources, self._on_text)
+        lock.announce(Owner(os.getpid(), self.endpoint))
+        self.failures.pop(plan.id, None)
+        self.owned[plan.id] = owned = OwnedPlan(lock, journal, EffectRunner(self._loop, executor.execute), workspace)
+
+        def ended(error: PlaitError | None) -> None:
+            if error:
+                self.failures[plan.id] = error
+            self._releases.submit(self._release, plan.id, owned)
+
+        self._dispatcher.open(journal, plan.id, owned.effects, ended)
+
+    def ask(self, plan_id: str, actor: Address, command: ActorCommand) -> None:
+        answers: queue.SimpleQueue[PlaitError | None] = queue.SimpleQueue()
+        self._dispatcher.ask(plan_id, actor, command, answers.put)
+        if refusal := answers.get():
+            raise refusal
+
+    def check(self, plan: PlanRecord, settings: Settings, confined: bool, commit: str) -> Checked:
+        """Runs a plan's check on a commit, while the plan itself is not running."""
+        return self._wait_for(
+            LocalCheckRunner(self._workspace(plan, settings, confined)).check(commit, plan.check_command)
+        )
+
+    def release(self, plan_id: str) -> None:
+        """Stops a plan where it is, as a kill would, but waits until its commands and git steps have ended."""
+        if owned := self.owned.get(plan_id):
+            self._release(plan_id, owned)
+
+    def wait_until_gone(self, plan_id: str) -> None:
+        if owned := self.owned.get(plan_id):
+            owned.gone.wait()
+
+    def close(self) -> None:
+        for plan_id in list(self.owned):
+            self._dispatcher.close(plan_id)
+        for plan_id in list(self.owned):
+            self.release(plan_id)
+        self._releases.shutdown()
+        self._server.close()
+        self._context.term()
+        Path(self.endpoint.removeprefix("ipc://")).unlink(missing_ok=True)
+        self._wait_for(self.models.close())
+        if self._owns_engine:
+            self._engine.close()
+
+    def _workspace(self, plan: PlanRecord, settings: Settings, confined: bool) -> Workspace:
+        project = self._project
+        pool = WorktreePool(project.repository, project.state) if project.repository and plan.base else None
+        return Workspace(project, pool, plan.id, settings, confined, self.models.secrets(settings), plan.folder)
+
+    def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
+        return self._loop.run(work).result()
+
+    def _release(self, plan_id: str, owned: OwnedPlan) -> None:
+        with owned.leaving:
+            if owned.gone.is_set():
+                return
+            try:
+                self._dispatcher.close(plan_id)
+                self._wait_for(owned.effects.settled())
+                self._wait_for(owned.workspace.close())
+                tidy(self._project, owned.journal, plan_id)
+            except (PlaitError, OSError):  # `plait clean` does the same later
+                logger(plan=plan_id).exception("tidying failed")
+            finally:
+                owned.lock.release()
+                del self.owned[plan_id]
+                owned.gone.set()

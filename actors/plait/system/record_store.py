@@ -1,0 +1,99 @@
+"""A project's stored records. Reading them starts no actor, and costs what one plan costs, however long the log."""
+
+import secrets
+import threading
+from collections.abc import Iterator
+from itertools import islice
+
+from plait.adapters.project import Project
+from plait.runtime import streams
+from plait.runtime.journal import Journal
+from plait_protocol import events as e
+from plait_protocol.errors import CLOSED, PlaitError
+from plait_protocol.fold import PlanFold, Records, fold_plan, fold_trace
+from plait_protocol.records import Conversation, PlanRecord, Trace
+
+
+def new_id() -> str:
+    return secrets.token_hex(4)
+
+
+class RecordStore:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._journal: Journal | None = None
+        self._lock = threading.Lock()
+        self._closed = False
+
+    @property
+    def journal(self) -> Journal:
+        """The journal, which is created if need be."""
+        with self._lock:
+            if self._closed:
+                raise PlaitError(CLOSED)
+            self._journal = self._journal or Journal.open(self._project.prepare_state() / "journal")
+            return self._journal
+
+    @property
+    def exists(self) -> bool:
+        return self._journal is not None or (self._project.state / "journal").exists()
+
+    def close(self) -> None:
+        with self._lock:
+            journal, self._journal, self._closed = self._journal, None, True
+        if journal:
+            journal.close()
+
+    def plan_ids(self) -> Iterator[str]:
+        """Newest first."""
+        return (opened.plan_id or "" for opened in self._newest(streams.PLANS))
+
+    def has_plan(self, plan_id: str) -> bool:
+        return plan_id.isalnum() and next(self._newest(streams.of_plan(plan_id)), None) is not None
+
+    def plan_id(self, given: str | None) -> str:
+        if given is None:
+            if (newest := next(self.plan_ids(), None)) is None:
+                raise PlaitError("This project has no plan yet. Start one with `plait run`.")
+            return newest
+        given = given.removeprefix("plan/")
+        if not self.has_plan(given):
+            raise PlaitError(f"This project has no plan {given!r}. `plait list` shows its plans.")
+        return given
+
+    def fold(self, plan_id: str | None) -> PlanFold:
+        plan_id = self.plan_id(plan_id)
+        fold = fold_plan(self.journal.read(streams.of_plan(plan_id)))
+        assert fold
+        return fold
+
+    def outline(self, plan_id: str) -> PlanRecord:
+        """The plan's own record, read without its subtasks' events."""
+        fold = fold_plan(self.journal.read(streams.of_subtask(plan_id, None)))
+        assert fold
+        return fold.report.plan
+
+    def trace(self, plan_id: str | None, subtask_id: str | None) -> Trace:
+        plan_id = self.plan_id(plan_id)
+        events = self.journal.read(streams.of_subtask(plan_id, subtask_id))
+        if subtask_id and not events:
+            known = [subtask.id for subtask in self.fold(plan_id).report.subtasks]
+            if subtask_id not in known:
+                raise PlaitError(f"Plan {plan_id} has no subtask {subtask_id!r}. Its subtasks: {', '.join(known)}.")
+        return fold_trace(events)
+
+    def conversation(self, id: str) -> Conversation | None:
+        return Records(self.journal.read(streams.of_conversation(id))).conversations.get(id) if self.exists else None
+
+    def conversations(self, limit: int) -> list[Conversation]:
+        def living() -> Iterator[Conversation]:
+            seen = set()
+            for event in self._newest(streams.CONVERSATIONS):
+                if isinstance(event, e.ConversationCreated) and event.conversation_id not in seen:
+                    yield Conversation(id=event.conversation_id, title=event.title, created_at=event.at)
+                seen.add(event.conversation_id)
+
+        return list(islice(living(), limit))
+
+    def _newest(self, stream: str) -> Iterator[e.Event]:
+        return self.journal.newest(stream) if self.exists else iter(())

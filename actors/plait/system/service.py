@@ -1,0 +1,250 @@
+"""The one way in. Whoever builds a command, it is validated and handled here."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from plait.adapters import credentials
+from plait.adapters.project import Project
+from plait.runtime import streams
+from plait.runtime.subscriptions import Subscribers, Subscription
+from plait.system import config
+from plait.system.record_store import RecordStore, new_id
+from plait_protocol import commands as c
+from plait_protocol import events as e
+from plait_protocol.errors import CLOSED, PlaitError, UsageError
+from plait_protocol.records import Conversation, Report
+from plait_protocol.settings import Settings
+from plait_protocol.values import Plan
+
+if TYPE_CHECKING:  # what runs plans is imported on first use, so that reading stays quick
+    from plait.system.control import PlanControl
+
+C = TypeVar("C", bound=c.Command)
+
+
+class Service:
+    """`flags` are the settings that its host gave. `start` makes what runs plans, when a command first needs that."""
+
+    def __init__(self, project: Project, flags: Mapping[str, Any], start: Callable[[], "PlanControl"]) -> None:
+        self._project, self._flags, self._start = project, config.dashed(flags), start
+        self.store, self.subscribers = RecordStore(project), Subscribers()
+        self.control: PlanControl | None = None
+        self.closed = False
+        self._lock, self._calls = threading.Condition(), 0
+        config.overlay(Settings(), self._flags, "Settings")
+
+    def settings(self, given: Mapping[str, Any] | None = None) -> Settings:
+        """The settings that a new plan would get."""
+        loaded = config.load(self._project.root, self._flags, self._project.folder)
+        settings = config.with_flags(loaded, given or {})
+        credentials.withhold(provider.key_env for provider in settings.providers.values())
+        return settings
+
+    def handle(self, command: c.Command, *, trusted: bool) -> c.Reply:
+        """Unless it is `trusted`, a command may carry only the settings that a project's file may set."""
+        command = self._validated(command, trusted)
+        if isinstance(command, c.Query):
+            return self._answer(command)
+        with self.kept_open():
+            return self._carry_out(command)
+
+    def draft(self, submit: c.Submit) -> tuple[Plan, int]:
+        submit = self._validated(submit, trusted=True)
+        with self.kept_open():
+            return self.started().draft(submit, self.settings(submit.settings))
+
+    def status(self, plan_id: str | None) -> Report:
+        report = self.store.fold(plan_id).report
+        report.owner = None if report.ended else self.owner(report.plan.id)
+        return report
+
+    def subscribe(self, plan_id: str | None, after: int) -> Subscription:
+        return Subscription(self.store.journal, plan_id and self.store.plan_id(plan_id), after, self.subscribers)
+
+    def wait(
+        self, plan_id: str | None, timeout: float | None = None, abandoned: threading.Event | None = None
+    ) -> Report:
+        """The plan's report once it has ended, waits for a person, or has no owner."""
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        with self.kept_open():
+            fold = self.store.fold(plan_id)
+            report, orphaned = fold.report, False
+            with self.subscribe(report.plan.id, report.seq) as events:
+                while not (report.ended or report.paused):
+                    if self.closed:
+                        raise PlaitError("This system was closed, and the plan can be resumed.")
+                    if (abandoned and abandoned.is_set()) or time.monotonic() > deadline:
+                        raise TimeoutError(f"Plan {report.plan.id} is still at work.")
+                    if isinstance(event := events.get(0 if orphaned else 0.1), e.Event):
+                        fold.apply(event)
+                    elif event is None and orphaned:
+                        break
+                    elif event is None:
+                        orphaned = self.owner(report.plan.id) is None
+            if self.control and report.ended:
+                self.control.runner.wait_until_gone(report.plan.id)
+            report.owner = self.owner(report.plan.id)
+            return report
+
+    def owner(self, plan_id: str) -> int | None:
+        """The id of the process that is running the plan."""
+        from plait.runtime.plan_lock import PlanLock
+
+        if self.control and (failure := self.control.runner.failures.get(plan_id)):
+            raise failure
+        owner = PlanLock(self._project.state, plan_id).owner()
+        return owner.pid if owner else None
+
+    def started(self) -> "PlanControl":
+        with self._lock:
+            self._require_open()
+            self.control = self.control or self._start()
+            return self.control
+
+    @contextmanager
+    def kept_open(self) -> Iterator[None]:
+        """`close` waits until the block is over."""
+        with self._lock:
+            self._require_open()
+            self._calls += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._calls -= 1
+                self._lock.notify_all()
+
+    def close(self) -> bool:
+        """Refuses further commands, and waits for those under way. Says whether it was still open."""
+        with self._lock:
+            if self.closed:
+                return False
+            self.closed = True
+            if self.control:
+                self.control.end_waits()
+            self._lock.wait_for(lambda: not self._calls)
+            return True
+
+    def _require_open(self) -> None:
+        if self.closed:
+            raise PlaitError(CLOSED)
+
+    def _validated(self, command: C, trusted: bool) -> C:
+        """Holds a Python caller to the types that a socket's client is held to."""
+        if trusted and isinstance(command, c.ListPlans | c.ListConversations):
+            return command  # only a socket's frame limits how many are listed
+        try:
+            command = msgspec.json.decode(msgspec.json.encode(command, enc_hook=dict), type=type(command))
+        except (ValueError, TypeError, RecursionError) as error:
+            raise UsageError(f"That cannot be used: {error}.") from error
+        if isinstance(command, c.Submit | c.MergeBranches | c.Resume):
+            given = config.dashed(command.settings)
+            if not trusted:
+                vetted = config.overlay(self.settings(), given, "A command", trusted=False)
+                given |= {"sandbox": vetted.sandbox} if "sandbox" in given else {}
+            return replace(command, settings=given)
+        return command
+
+    def _answer(self, query: c.Query) -> c.Reply:
+        store = self.store
+        match query:
+            case c.Replay(after, plan_id):
+                stream = streams.of_plan(store.plan_id(plan_id)) if plan_id else None
+                return c.Events(list(map(msgspec.Raw, store.journal.page(stream, after))) if store.exists else [])
+            case c.Status(plan_id):
+                return self.status(plan_id)
+            case c.Show(plan_id, subtask_id):
+                return store.trace(plan_id, subtask_id)
+            case c.Diff(plan_id, subtask_id):
+                from plait.system.delivery import diff
+
+                return c.Text(diff(self._project.repository, store.fold(plan_id).report, subtask_id))
+            case c.ListPlans(limit):
+                return c.Plans([store.outline(plan_id) for plan_id in islice(store.plan_ids(), limit)])
+            case c.ListConversations(limit):
+                return c.Conversations(store.conversations(limit))
+            case c.ShowConversation(conversation_id):
+                return self._conversation(conversation_id)
+        raise UsageError(f"That is not a command: {type(query).__name__}.")
+
+    def _carry_out(self, command: c.Command) -> c.Reply:
+        store = self.store
+        match command:
+            case c.Submit() | c.MergeBranches():
+                return c.Accepted(self.started().submit(command, self.settings(command.settings)))
+            case c.Resume():
+                plan_id = store.plan_id(command.plan_id)
+                self.started().resume(replace(command, plan_id=plan_id), self.settings())
+                return c.Accepted(plan_id)
+            case c.Cancel() | c.Tell():
+                plan_id = store.plan_id(command.plan_id)
+                self.started().steer(plan_id, replace(command, plan_id=plan_id))
+            case c.Approve(id) | c.Deny(id):
+                self.started().steer(self._plan_of("approval", id), command)
+            case c.Resolve(id):
+                self.started().steer(self._plan_of("conflict", id), command)
+            case c.Apply():
+                return c.Text(self.started().apply(store.plan_id(command.plan_id), command, self.settings()))
+            case c.PullRequest():
+                from plait.system.delivery import pull_request
+
+                self.settings()  # names the keys that git and gh must not get
+                return c.Text(pull_request(self._project.repository, store.fold(command.plan_id).report, command))
+            case c.Clean(force):
+                from plait.system.cleanup import clean
+
+                return c.Text(clean(self._project, store, force))
+            case c.CreateConversation():
+                return self._create_conversation(command.conversation_id or new_id(), command.title)
+            case c.AddMessage():
+                return self._add_message(command)
+            case c.DeleteConversation(conversation_id):
+                self._delete_conversation(conversation_id)
+            case _:
+                raise UsageError(f"That is not a command: {type(command).__name__}.")
+        return c.Accepted()
+
+    def _plan_of(self, kind: str, id: str) -> str:
+        """An approval's or a conflict's id begins with its plan's."""
+        if not self.store.has_plan(plan_id := id.partition("-")[0]):
+            raise PlaitError(f"There is no {kind} {id!r}. `plait status` lists them.")
+        return plan_id
+
+    # Conversations
+
+    def _conversation(self, id: str) -> Conversation:
+        if (conversation := self.store.conversation(id)) is None:
+            raise PlaitError(f"There is no conversation {id!r}.")
+        return conversation
+
+    def _create_conversation(self, id: str, title: str) -> Conversation:
+        if self.store.conversation(id):
+            raise PlaitError(f"The conversation {id!r} exists already.")
+        self._record(id, e.ConversationCreated(title))
+        return self._conversation(id)
+
+    def _add_message(self, command: c.AddMessage) -> Conversation:
+        id = command.conversation_id
+        if not any(message.id == command.message_id for message in self._conversation(id).messages):
+            self._record(id, e.MessageAdded(command.message_id or new_id(), command.role, command.content))
+        return self._conversation(id)
+
+    def _delete_conversation(self, id: str) -> None:
+        for plan_id in self._conversation(id).plan_ids:
+            try:
+                self.started().steer(plan_id, c.Cancel(plan_id))
+            except PlaitError:
+                if not self.status(plan_id).ended:
+                    raise
+            self.wait(plan_id)
+        self._record(id, e.ConversationDeleted())
+
+    def _record(self, conversation_id: str, event: e.Event) -> None:
+        self.store.journal.append([replace(event, at=time.time(), conversation_id=conversation_id)])

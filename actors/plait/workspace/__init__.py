@@ -1,1 +1,0 @@
-"""What touches the project: git, worktrees, files and processes."""

@@ -1,0 +1,36 @@
+"""Which reply each command gets, for whatever takes commands: a client, or a system in this process."""
+
+from abc import ABC, abstractmethod
+from typing import overload
+
+from plait_protocol import commands as c
+from plait_protocol.records import Conversation, Report, Trace
+
+
+class Sender(ABC):
+    @overload
+    def send(self, command: c.Replay) -> c.Events: ...
+    @overload
+    def send(self, command: c.Status) -> Report: ...
+    @overload
+    def send(self, command: c.Show) -> Trace: ...
+    @overload
+    def send(self, command: c.ListPlans) -> c.Plans: ...
+    @overload
+    def send(self, command: c.ListConversations) -> c.Conversations: ...
+    @overload
+    def send(self, command: c.ShowConversation | c.CreateConversation | c.AddMessage) -> Conversation: ...
+    @overload
+    def send(self, command: c.Diff | c.Apply | c.PullRequest | c.Clean) -> c.Text: ...
+    @overload
+    def send(self, command: c.Submit | c.MergeBranches | c.Resume | c.DeleteConversation) -> c.Accepted: ...
+    @overload
+    def send(self, command: c.Cancel | c.Tell | c.Approve | c.Deny | c.Resolve) -> c.Accepted: ...
+    @overload
+    def send(self, command: c.Command) -> c.Reply: ...
+    def send(self, command: c.Command) -> c.Reply:
+        """Has a command handled, and returns its reply. A refusal raises `PlaitError`."""
+        return self._send(command)
+
+    @abstractmethod
+    def _send(self, command: c.Command) -> c.Reply: ...

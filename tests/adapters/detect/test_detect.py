@@ -1,0 +1,166 @@
+"""What is detected from a project's own files."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from plait.adapters.detect import check_command, guide, setup_command, source_roots
+from plait.adapters.git.lock_files import lock_command
+
+PYTEST = {"pyproject.toml": "", "tests/test_a.py": "def test_a(): pass\n"}
+CASE = "import unittest\nclass A(unittest.TestCase):\n    def test_a(self): pass\n"
+
+
+def package(**fields: Any) -> dict[str, str]:
+    return {"package.json": json.dumps(fields)}
+
+
+NODE = package(scripts={"test": "vitest run"})
+
+
+def lay_out(root: Path, contents: dict[str, str]) -> Path:
+    for path, content in contents.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_text(content)
+    return root
+
+
+@pytest.fixture
+def programs(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Path:
+    folder = tmp_path_factory.mktemp("bin")
+    for name in ("python3", "uv", "poetry", "npm", "pnpm", "yarn", "bun", "cargo", "go"):
+        (folder / name).touch(0o755)
+    monkeypatch.setenv("PATH", str(folder))
+    return folder
+
+
+@pytest.mark.usefixtures("programs")
+@pytest.mark.parametrize(
+    ("contents", "setup", "check"),
+    [
+        ({}, "", ""),
+        ({"pyproject.toml": "[tool.pytest.ini_options]", "node_modules/x/test_a.py": "def test_a(): ..."}, "", ""),
+        (PYTEST, "", "python3 -m pytest"),
+        ({"test_a.py": CASE}, "", "python3 -m unittest discover"),
+        ({"tests/test_a.py": CASE, "tox.ini": "[pytest]"}, "", "python3 -m pytest"),
+        (PYTEST | {"uv.lock": ""}, "uv sync --frozen", "uv run --frozen python -m pytest"),
+        (
+            PYTEST | {"uv.lock": "", "pyproject.toml": '[project.optional-dependencies]\ntest = ["pytest>=8"]'},
+            "uv sync --frozen --extra test",
+            "uv run --frozen python -m pytest",
+        ),
+        (PYTEST | {"poetry.lock": ""}, "poetry install --no-interaction", "poetry run python -m pytest"),
+        (NODE, "", "npm test"),
+        (package(scripts={"test": 'echo "Error: no test specified" && exit 1'}), "", ""),
+        (NODE | {"package-lock.json": ""}, "npm ci", "npm test"),
+        (NODE | {"yarn.lock": ""}, "yarn install --frozen-lockfile", "yarn test"),
+        (NODE | {"yarn.lock": "# generated\n__metadata:\n"}, "yarn install --immutable", "yarn test"),
+        (NODE | {"bun.lock": ""}, "bun install --frozen-lockfile", "bun run test"),
+        (package(devDependencies={"typescript": "5"}) | {"tsconfig.json": ""}, "", "npx --no-install tsc --noEmit"),
+        (
+            package() | {"pnpm-lock.yaml": "", "pnpm-workspace.yaml": "", "libs/a/package.json": NODE["package.json"]},
+            "pnpm install --frozen-lockfile",
+            "pnpm --recursive test",
+        ),
+        ({"Cargo.toml": "[package]", "Cargo.lock": ""}, "cargo fetch --locked", "cargo test"),
+        ({"Cargo.toml": "[package]\n[workspace]"}, "", "cargo test --workspace"),
+        ({"go.mod": "", "go.sum": ""}, "go mod download", "go test ./..."),
+        (PYTEST | NODE, "", "python3 -m pytest && npm test"),
+    ],
+)
+def test_each_kind_of_project_gets_its_commands(
+    tmp_path: Path, contents: dict[str, str], setup: str, check: str
+) -> None:
+    lay_out(tmp_path, contents)
+    assert (setup_command(tmp_path), check_command(tmp_path)) == (setup, check)
+
+
+def test_the_projects_own_interpreter_serves_where_no_lock_file_can_be_installed(
+    tmp_path: Path, programs: Path
+) -> None:
+    root = lay_out(tmp_path / "my project", PYTEST | {"uv.lock": "", ".venv/bin/python": ""})
+    assert check_command(root).startswith("uv run")
+    (programs / "uv").unlink()
+    assert (setup_command(root), check_command(root)) == ("", f"'{root}/.venv/bin/python' -m pytest")
+
+
+@pytest.mark.parametrize(
+    "contents", [{"tests/test_a.py": CASE}, {"tests/__init__.py": "", "tests/a_test.py": CASE}, {"tests.py": CASE}]
+)
+def test_the_unittest_command_really_finds_the_tests(tmp_path: Path, contents: dict[str, str]) -> None:
+    lay_out(tmp_path, contents | {".venv/bin/.keep": ""})
+    (tmp_path / ".venv/bin/python").symlink_to(sys.executable)
+    run = subprocess.run(check_command(tmp_path), shell=True, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "Ran 1 test" in run.stderr
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        {"pyproject.toml": '[tool.setuptools]\npackage-dir = {"" = "lib"}'},
+        {"pyproject.toml": '[tool.setuptools.packages.find]\nwhere = ["lib", "..", "gone"]'},
+        {"pyproject.toml": '[tool.poetry]\npackages = [{include = "a", from = "lib"}]'},
+        {"pyproject.toml": '\ufeff[tool.hatch.build.targets.wheel]\npackages = ["lib/a"]'},
+        {"setup.cfg": "[options]\npackage_dir =\n    = lib\n"},
+        {"setup.py": "setup(package_dir={'': 'lib'})"},
+    ],
+)
+def test_source_roots_are_those_that_the_manifest_names(tmp_path: Path, manifest: dict[str, str]) -> None:
+    lay_out(tmp_path, manifest | {"lib/a/__init__.py": "", "src/b.py": ""})
+    assert source_roots(tmp_path) == [tmp_path / "lib", tmp_path / "src", tmp_path]
+
+
+def test_source_roots_cover_workspace_members(tmp_path: Path) -> None:
+    workspace = '[tool.uv.workspace]\nmembers = ["libs/*"]\nexclude = ["libs/old"]'
+    members = {f"libs/{name}/{file}": "" for name in ("a", "old") for file in ("pyproject.toml", "src/a.py")}
+    lay_out(tmp_path, {"pyproject.toml": workspace, **members})
+    assert source_roots(tmp_path) == [tmp_path, tmp_path / "libs/a/src", tmp_path / "libs/a"]
+
+
+def test_neither_a_package_named_src_nor_another_language_is_a_source_root(tmp_path: Path) -> None:
+    assert source_roots(lay_out(tmp_path, NODE | {"src/a.ts": ""})) == []
+    assert source_roots(lay_out(tmp_path, {"setup.py": "", "src/__init__.py": ""})) == [tmp_path]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\xff\0{",
+        b"[" * 5000,
+        b"tool = 1\nproject = []",
+        b'{"scripts": [], "packageManager": 1, "devDependencies": null}',
+        b'[tool.uv.workspace]\nmembers = ["", ".", "/", "a**b", "\\u0000", 3]',
+        b'[tool.maturin]\npython-source = "\\u0000"',
+    ],
+    ids=range(6),
+)
+@pytest.mark.usefixtures("programs")
+def test_a_malformed_manifest_raises_nothing(tmp_path: Path, content: bytes) -> None:
+    for name in ("pyproject.toml", "setup.cfg", "package.json", "tsconfig.json", "Cargo.toml", "uv.lock"):
+        (tmp_path / name).write_bytes(content)
+    assert (setup_command(tmp_path), check_command(tmp_path)) == ("uv sync --frozen", "cargo test")
+    assert source_roots(tmp_path) == [tmp_path]
+
+
+def test_only_lock_files_have_a_lock_command() -> None:
+    assert lock_command("services/api/uv.lock") == "uv lock"
+    assert all(map(lock_command, ["package-lock.json", "pnpm-lock.yaml", "yarn.lock", "Cargo.lock", "a/go.sum"]))
+    assert [lock_command(path) for path in ("package.json", "my-uv.lock", "uv.lock/a")] == [None] * 3
+
+
+def test_the_guide_is_agents_md_or_else_claude_md_and_is_bounded(tmp_path: Path) -> None:
+    assert guide(tmp_path) == ""
+    assert guide(lay_out(tmp_path, {"CLAUDE.md": "Second.\n"})) == "Second."
+    bounded = guide(lay_out(tmp_path, {"AGENTS.md": "First. " * 10_000}))
+    assert bounded.startswith("First.") and len(bounded) <= 16_000
+
+
+def test_the_guide_follows_links_only_within_the_project(tmp_path: Path) -> None:
+    root = lay_out(tmp_path, {"private": "Private.", "project/docs/guide.md": "Ours."}) / "project"
+    (root / "AGENTS.md").symlink_to("../private")
+    (root / "CLAUDE.md").symlink_to("docs/guide.md")
+    assert guide(root) == "Ours."

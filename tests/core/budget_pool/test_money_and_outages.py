@@ -1,0 +1,81 @@
+import pytest
+
+from plait.core.addresses import Address
+from plait.core.budget_pool.core import BudgetPool
+from plait.core.messages import Addressed, BudgetRequest, Granted, OpenAccount, Reservation
+from plait_protocol.settings import Limits, Price
+from plait_protocol.values import Spend
+
+A_DOLLAR_A_TOKEN = Price(1_000_000, 1_000_000)
+
+
+class Pool:
+    def __init__(self, budget=10_000, max_cost=None, charged=None):
+        self.core, self._version = BudgetPool(), 0
+        self.core.decide(Addressed("p", OpenAccount(0, "talk", budget, Limits(9, 9, 9, 9), charged or {}, max_cost)), 0)
+
+    def request(self, holder, **fields):
+        self._version += 1
+        self.core.decide(Addressed("p", BudgetRequest(Address(holder), self._version, **fields)), 0)
+
+    def want(self, holder, price=A_DOLLAR_A_TOKEN, endpoint="here", **fields):
+        self.request(holder, reservation=Reservation(100, 100, 50, price=price, endpoint=endpoint), **fields)
+
+    @property
+    def answers(self):
+        answers = (send.message for send in self.core.owed())
+        return {
+            answer.holder.name: answer.output if isinstance(answer, Granted) else answer.limit for answer in answers
+        }
+
+
+@pytest.mark.parametrize(
+    ("budget", "max_cost", "answer"),
+    [(999, 200, 100), (999, 170.9, 70), (999, 150, 50), (999, 149, "max-cost"), (149, 999, "budget"), (160, 170, 60)],
+)
+def test_the_tighter_of_tokens_and_money_decides(budget, max_cost, answer):
+    (pool := Pool(budget, max_cost)).want("a")
+    assert pool.answers == {"a": answer}
+
+
+def test_money_that_is_reserved_cannot_be_promised_twice():
+    pool = Pool(max_cost=390)
+    pool.want("a")
+    pool.want("b")
+    assert pool.answers == {"a": 100}
+    pool.request("a", spent=Spend(110, 220))
+    assert pool.answers == {"b": 70}
+
+
+def test_money_that_the_journal_charged_counts():
+    (pool := Pool(max_cost=1000, charged={"gone": Spend(1, 900)})).want("a")
+    assert pool.answers == {"a": "max-cost"}
+
+
+@pytest.mark.parametrize(("max_cost", "answer"), [(100, 100), (99, "max-cost")])
+def test_where_output_is_free_only_the_prompt_must_fit(max_cost, answer):
+    (pool := Pool(max_cost=max_cost)).want("a", Price(1_000_000, 0))
+    assert pool.answers == {"a": answer}
+
+
+def test_while_one_backs_off_nobody_calls_that_endpoint():
+    pool = Pool()
+    pool.request("a", backoff="here")
+    pool.want("b")
+    pool.want("c", endpoint="elsewhere")
+    assert pool.answers == {"c": 100}
+
+
+def test_after_a_backoff_one_call_goes_first_and_the_rest_follow_its_success():
+    pool = Pool()
+    pool.request("a", backoff="here")
+    pool.want("b")
+    pool.want("c")
+    pool.want("a")
+    assert pool.answers == {"b": 100}
+    pool.request("b", backoff="here")
+    assert pool.answers == {}
+    pool.want("b")
+    assert pool.answers == {"c": 100}
+    pool.request("c")
+    assert pool.answers == {"a": 100, "b": 100}

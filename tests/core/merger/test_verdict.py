@@ -1,0 +1,267 @@
+"""The check of the final commit and, when it fails, blame, repair and dropping."""
+
+import pytest
+
+from plait import PlaitError
+from plait.core import effects as fx
+from plait.core.addresses import Address
+from plait_protocol import events as e
+from plait_protocol.values import Delta
+from support.merging import CHECK, FAILED, PASSED, REVIEWER, Merging, broken, built, clash, step, together
+from support.sample import agent
+
+TIP = "base+a+b"
+
+
+def checking(*ids, **settings):
+    (merger := Merging(*ids, check=CHECK, **settings)).land(*ids)
+    merger.hear(e.CheckRequested())
+    return merger
+
+
+def named(merger):
+    conflict = merger.last(e.AiConflictDetected)
+    return conflict.subtask_a, conflict.subtask_b
+
+
+class TestTheFinalCheck:
+    def test_nothing_is_checked_until_the_coordinator_asks(self):
+        (merger := Merging("a", check=CHECK)).land("a")
+        assert merger.effects == []
+
+    def test_one_pass_on_the_last_commit_is_enough(self):
+        assert checking("a", "b").answer(fx.Check(TIP, CHECK), PASSED)[-1] == e.MergerFinished(TIP, "passed")
+
+    def test_a_failure_gets_one_more_run_in_case_the_check_is_flaky(self):
+        (merger := checking("a", "b")).answer(fx.Check(TIP, CHECK), FAILED)
+        assert merger.answer(fx.Check(TIP, CHECK, 2), PASSED)[-1] == e.MergerFinished(TIP, "passed")
+
+    def test_a_red_base_blames_nobody_and_both_outputs_are_reported(self):
+        (merger := checking("a", "b")).answer(fx.Check(TIP, CHECK), FAILED)
+        merger.answer(fx.Check(TIP, CHECK, 2), fx.Checked(False, "α" * 9000))
+        _, verdict = merger.answer(fx.Check("base", CHECK), fx.Checked(False, "β" * 9000))
+        assert verdict == e.MergerFinished(TIP, "failed", "check_failed_on_base", verdict.detail)
+        assert verdict.detail.count("α") == verdict.detail.count("β") == 8000
+
+    def test_without_git_the_folder_is_checked_and_nobody_is_blamed(self):
+        (merger := Merging("a", base=None, check=CHECK)).hear(e.CheckRequested())
+        merger.answer(fx.Check(None, CHECK), FAILED)
+        verdict = merger.answer(fx.Check(None, CHECK, 2), FAILED)[-1]
+        assert verdict == e.MergerFinished(None, "failed", "check_failed", "it broke")
+
+    @pytest.mark.parametrize(
+        ("base", "results", "owed"),
+        [
+            ("base", [PASSED], []),
+            ("base", [FAILED, PASSED], []),
+            ("base", [FAILED, FAILED], [fx.Check("base", CHECK)]),
+            (None, [PASSED], [fx.Check(None, CHECK)]),
+        ],
+        ids=["not a pass", "nor a pass at the second try", "but a failure", "and a folder, which may have changed"],
+    )
+    def test_reopening_runs_again(self, base, results, owed):
+        (merger := Merging("a", base=base, check=CHECK)).hear(e.CheckRequested())
+        for result in results:
+            merger.finish(fx.Check, result)
+        merger.hear(e.PlanReopened("merging"), e.CheckRequested())
+        assert merger.effects == owed
+
+
+class TestBlame:
+    def test_the_pair_is_named_with_what_each_changed_and_the_checks_output(self):
+        merger, tip = broken(*"abcd", red=together("b", "d"), review="off"), "base+a+b+c+d"
+        assert merger.latest(e.CaseOpened) == e.CaseOpened(1, None, tip, tip, CHECK, "it broke")
+        assert merger.latest(e.AiConflictDetected) == e.AiConflictDetected(
+            "p-c1", 1, "b.py", "semantic", "b", "d", "base+a..base+a+b", f"base+a+b+c..{tip}", "check"
+        )
+
+    def test_a_subtask_that_fails_alone_has_no_other_side(self):
+        conflict = broken(*"abc", red=together("a")).last(e.AiConflictDetected)
+        assert (conflict.subtask_a, conflict.subtask_b) == ("a", None)
+        assert (conflict.diff_a, conflict.diff_b) == ("base..base+a", "")
+
+    def test_the_sides_are_in_plan_order_whichever_landed_first(self):
+        (merger := Merging("z", "y", "x", check=CHECK)).land("y", "x", "z")
+        merger.hear(e.CheckRequested())
+        merger.work(together("y", "z"))
+        assert named(merger) == ("z", "y")
+
+    @pytest.mark.parametrize(
+        ("files", "file"), [(("test.py", "b.py"), "b.py"), (("test.py", "c.py"), "test.py"), ((), "a.py")]
+    )
+    def test_the_file_is_one_that_the_output_names_and_the_pair_touched_or_else_either(self, files, file):
+        assert broken(*"abc", red=together("a", "b"), files=files).last(e.AiConflictDetected).file_path == file
+
+    def test_what_landed_in_a_row_is_checked_as_it_is_and_the_rest_is_replayed_on_it(self):
+        checked = (merger := checking(*"abcd")).work(together("a", "d"))
+        assert len(merger.all(e.TreeBuilt)) == 3  # two replays, and the diffs
+        assert checked[2:] == ["base", "base+a+b", "base+a+b+c", "base+d", "base+a+d", "base+a"]
+
+    def test_a_subtask_is_never_tried_without_its_dependencies(self):
+        merger = broken("a", "b", agent("c", "a"), red=together("b", "c"))
+        assert [
+            run.commit for run in merger.all(e.CheckFinished) if "+c" in run.commit and "+a" not in run.commit
+        ] == []
+        assert named(merger) == ("b", "c")
+
+    def test_a_subtask_that_will_not_merge_alone_is_not_blamed_alone(self):
+        merger = checking("a", "b")
+        merger.work(together("b"), clashing=lambda held: "a" not in held)
+        assert named(merger) == ("a", "b")
+
+    def test_of_two_breaks_the_one_that_the_final_output_shows_is_named(self):
+        merger = checking("a", "b")
+        for output in ("b broke", "b broke", "", "a failed"):
+            merger.finish(fx.Check, fx.Checked(not output, output))
+        merger.answer(fx.ReplaySteps("base", (step("b"),)), built("base+b"))
+        merger.answer(fx.Check("base+b", CHECK), fx.Checked(False, "b broke"))
+        merger.work()
+        assert named(merger) == ("b", None)
+
+    def test_the_reviewer_is_given_the_checks_output_and_the_blamed_subtasks(self):
+        asked = broken(*"abc", red=together("a", "c")).last(e.ReviewRequested)
+        facts = "it broke", "a.py", "Work on a", "Work on c", "base..base+a", "base+a+b..base+a+b+c"
+        assert ([fact for fact in facts if fact not in asked.task], asked.start) == ([], "base+a+b+c")
+
+    def test_the_worktree_for_a_repair_by_hand_is_set_up(self):
+        (merger := broken("a", "b", red=together("a", "b"))).hear(e.ReviewEnded("max_rounds", agent=REVIEWER))
+        assert merger.effects == [fx.OpenWorktree(Address.case(1), TIP, usable=True)]
+
+
+class TestDropping:
+    SUBTASKS = "first", "a", "b", agent("on-a", "a"), agent("on-b", "b"), "last"
+
+    @pytest.mark.parametrize(
+        ("keep", "dropped", "tip"),
+        [("a", ("b", "on-b"), "base+first+a+on-a+last"), ("b", ("a", "on-a"), "base+first+b+on-b+last")],
+    )
+    def test_the_other_side_goes_with_its_dependents_and_the_rest_lands_again(self, keep, dropped, tip):
+        (merger := broken(*self.SUBTASKS, red=together("a", "b"), review="off")).decide(1, keep)
+        assert e.CaseClosed(1, dropped=dropped) in merger.answer(fx.ReleaseWorktree(Address.case(1)), fx.Finished())
+        merger.work(together("a", "b"))
+        assert merger.latest(e.MergerFinished) == e.MergerFinished(tip, "passed")
+
+    def test_the_branch_moves_back_when_the_last_to_land_is_dropped(self):
+        (merger := broken("a", "b", red=together("a", "b"), review="off")).decide(1, "a")
+        merger.finish(fx.ReleaseWorktree, fx.Finished())
+        assert merger.effects == [fx.MoveBranch("base+a", ("base", "base+a", TIP))]
+
+    def test_a_dependent_that_brought_no_work_is_not_listed(self):
+        (merger := Merging("a", agent("failed", "a"), check=CHECK, review="off")).land("a")
+        merger.hear(e.CheckRequested())
+        merger.work(together("a"))
+        merger.decide(1, "b")
+        merger.work()
+        assert merger.last(e.CaseClosed).dropped == ("a",)
+
+    def test_a_subtask_that_fails_alone_cannot_be_kept(self):
+        with pytest.raises(PlaitError, match="lonely"):
+            broken("lonely", red=together("lonely"), review="off").decide(1, "a")
+
+    def test_a_repair_goes_with_the_subtask_that_it_mended(self):
+        red = together("b", unless=None)
+        (merger := broken(*"abc", red=red, review="off")).decide(1, "manual", "repair")
+        merger.work(red)
+        merger.decide(2, "b")
+        merger.work(red)
+        assert merger.latest(e.MergerFinished) == e.MergerFinished("base+a+c", "passed")
+
+
+class TestRepairs:
+    def test_a_vetted_repair_lands_as_a_commit_of_its_own_with_the_reviewers_reason(self):
+        (merger := broken("a", "b", red=together("a", "b"), review="auto")).propose(commit="repair")
+        merger.answer(fx.VetProposal("repair", TIP, None, "base"), built())
+        assert merger.work() == ["repair"]
+        merger.hear(e.ReviewEnded(agent=REVIEWER))
+        message = merger.answer(fx.ReleaseWorktree(Address.case(1)), fx.Finished())[-1].message
+        assert message.splitlines()[0].endswith(" a and b")
+        assert message.splitlines()[1:] == ["", "It suits both.", "", "Plait-Plan: p", "Plait-Conflict: p-c1"]
+        landed = merger.answer(fx.Merge(TIP, fx.Step((Delta("repair", TIP),), message)), fx.Merged("mended", ()))
+        assert landed == [e.WorkLanded("repair/1", "mended")]
+        assert merger.work() == ["mended"]
+
+    def test_a_repair_by_hand_does_not_carry_the_reviewers_reason(self):
+        (merger := broken("a", "b", red=together("a", "b"))).propose(commit="repair")
+        merger.work()
+        merger.hear(e.ReviewEnded(agent=REVIEWER))
+        merger.decide(1, "manual", "by hand")
+        merger.work()
+        assert merger.last(e.CaseClosed).message.splitlines()[1:] == ["", "Plait-Plan: p", "Plait-Conflict: p-c1"]
+
+    @pytest.mark.parametrize("side", ["a", "b"])
+    def test_the_reviewer_may_not_drop_a_subtask(self, side):
+        merger = broken("a", "b", red=together("a", "b"), review="auto")
+        assert ([type(event) for event in merger.propose(side)], merger.effects) == ([e.ReviewRejected], [])
+
+    def test_a_repair_that_mends_its_own_break_passes_while_another_is_left(self):
+        def red(held):
+            return together("b", "c")(held) or "d" in held
+
+        merger = broken("a", "x", agent("b", "a"), "c", "d", red=together("b", "c"))
+        merger.propose(commit="repair")
+        merger.finish(fx.VetProposal, built())
+        merger.answer(fx.Check("repair", CHECK), FAILED)
+        merger.work(red)
+        assert merger.last(e.CheckFinished).commit == "base+a+b+c+repair"
+        assert (len(merger.all(e.AiConflictRecommended)), merger.all(e.ReviewRejected)) == (1, [])
+
+    @pytest.mark.parametrize(
+        ("alone", "mended"),
+        [(built(), None), (built("green"), None), (built(TIP), built()), (built(TIP), built("red"))],
+        ids=["do not merge", "pass without it", "do not merge with it", "still fail"],
+    )
+    def test_a_red_repair_is_rejected_if_its_own_subtasks(self, alone, mended):
+        (merger := broken(*"abc", red=together("a", "b"))).propose(commit="repair")
+        merger.finish(fx.VetProposal, built())
+        merger.finish(fx.Check, FAILED)
+        merger.answer(fx.ReplaySteps("base", (step("a"), step("b"))), alone)
+        if mended:
+            repair = fx.Step((Delta("repair", "base+a+b+c"),), "Repair\n")  # its message is part of a stored key
+            merger.answer(fx.ReplaySteps("base", (step("a"), step("b"), repair)), mended)
+        merger.work(lambda held: "red" in held)
+        assert "it broke" in merger.last(e.ReviewRejected).faults[0]
+
+    def test_later_work_that_clashes_with_a_repair_names_the_subtask_that_it_mended(self):
+        (merger := Merging(*"abcd", check=CHECK, review="off")).land(*"abc")
+        merger.hear(e.CheckRequested())
+        merger.work(together("a", "b"))
+        merger.decide(1, "manual", "repair")
+        merger.finish(fx.ReleaseWorktree, fx.Finished())
+        merger.merge("mended.py")
+        merger.collide("d", clash("mended.py"))
+        assert named(merger) == ("b", "d")
+
+    def test_twenty_repairs_are_the_most(self):
+        red = together("a", unless=None)
+        merger = broken("a", red=red, review="off")
+        for number in range(1, 21):
+            assert merger.all(e.MergerFinished) == []
+            merger.decide(number, "manual", f"try {number}")
+            merger.work(red)
+        tip = merger.last(e.WorkLanded).commit
+        assert merger.latest(e.MergerFinished) == e.MergerFinished(tip, "failed", "check_failed", "it broke")
+
+    def test_resolving_by_hand_with_no_edit_runs_the_check_again(self):
+        (merger := broken("a", "b", red=together("a", "b"), review="off")).decide(1, "manual", TIP)
+        assert e.CaseClosed(1) in merger.answer(fx.ReleaseWorktree(Address.case(1)), fx.Finished())
+        assert merger.effects == [fx.Check(TIP, CHECK)]
+
+
+class TestAFailureThatIsOutOfDate:
+    def test_another_check_closes_the_case_and_is_run(self):
+        (merger := broken("a", "b", red=together("a", "b"), review="off")).resume(check="make other")
+        assert merger.latest(e.AiConflictResolved) == e.AiConflictResolved("p-c1", "manual", "merger", TIP)
+        merger.finish(fx.ReleaseWorktree, fx.Finished())
+        assert merger.effects == [fx.Check(TIP, "make other")]
+
+    def test_the_case_rests_while_a_retry_brings_new_work_and_then_the_new_commit_is_checked(self):
+        (merger := Merging(*"abcd", check=CHECK, review="off")).land("a", "b")
+        merger.hear(e.CheckRequested())
+        merger.work(together("a", "b"))
+        merger.hear(e.PlanReopened("executing"))
+        merger.land("c")
+        merger.request("d")
+        merger.hear(e.CheckRequested())
+        assert merger.all(e.AiConflictResolved) == []
+        assert merger.work() == ["base+a+b+c+d"]
+        assert merger.last(e.MergerFinished).check == "passed"

@@ -1,0 +1,50 @@
+import pytest
+
+from plait.core.addresses import COORDINATOR
+from plait.core.messages import Reopen, SetBudget
+from plait.core.plan.lifecycle import Deliver, FinishStop, Release, TakeUp, Tidy, command_steps, resume_step
+from plait_protocol import events as e
+from plait_protocol.commands import Cancel
+from plait_protocol.errors import PlaitError
+from plait_protocol.fold import fold_plan
+from plait_protocol.settings import Settings
+
+SETTINGS = Settings(check="test", allow=("touch",))
+TAKEN_UP = e.PlanTakenUp(SETTINGS, confined=True, standing_rules=("touch",))
+STOPPING, PAUSED = e.PlanStopping("cancelled"), e.AiPlanPaused(("budget",))
+
+
+def fold(*events):
+    return fold_plan([e.PlanOpened("Do it", "m", "base", plan_id="p"), TAKEN_UP, *events])
+
+
+def resume(*events, settings=SETTINGS, **how):
+    return resume_step(fold(*events), settings, **{"retry": False, "only_budget": False, "running": False, **how})
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        (resume(), TakeUp(SETTINGS, Reopen(False))),
+        (resume(PAUSED, running=True), Release()),
+        (resume(running=True, only_budget=True), Deliver(COORDINATOR, SetBudget(SETTINGS.budget))),
+        (resume(STOPPING, retry=True), FinishStop(TAKEN_UP, Reopen(False))),
+        (resume(STOPPING, e.AiCompleted("error", "crashed")), FinishStop(TAKEN_UP, Reopen(False))),
+        (resume(STOPPING, e.AiCompleted("error", "cancelled"), retry=True), TakeUp(SETTINGS, Reopen(True))),
+        (resume(e.AiCompleted("done"), retry=True), Tidy()),
+        (resume(settings=Settings(check="other")), TakeUp(Settings(check="other"), Reopen(False, recheck=True))),
+    ],
+)
+def test_what_a_resume_does_next(step, expected):
+    assert step == expected
+
+
+def test_a_plan_at_work_is_not_resumed():
+    with pytest.raises(PlaitError, match="already running"):
+        resume(running=True)
+
+
+def test_only_cancelling_a_whole_plan_at_rest_runs_it_and_under_the_terms_that_it_had():
+    assert command_steps(fold(), Cancel(), running=False) == [Deliver(COORDINATOR, Cancel()), FinishStop(TAKEN_UP)]
+    assert len(command_steps(fold(), Cancel(), running=True)) == 1
+    assert len(command_steps(fold(), Cancel(subtask_id="a"), running=False)) == 1

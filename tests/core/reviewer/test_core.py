@@ -1,0 +1,151 @@
+import pytest
+from msgspec.structs import replace
+
+from plait.core import effects as fx
+from plait.core.addresses import POOL, Address
+from plait.core.messages import Done
+from plait_protocol import events as e
+from support.table import Table, calls, context, says
+
+ADDRESS = Address.reviewer(1)
+NAME = ADDRESS.name
+RELEASE = fx.ReleaseWorktree(ADDRESS)
+
+
+class Reviewing(Table):
+    def __init__(self, **settings):
+        super().__init__(NAME, context(**settings))
+        self.hear(e.ReviewRequested(1, "marked", "Settle the clash", agent=NAME))
+
+    def propose(self, answer, commit="edited"):
+        self.reply(says(answer))
+        self.finish(fx.CommitWorktree, fx.Committed(commit))
+        return replace(self.last(e.ReviewProposed), seq=0)
+
+    def leave(self):
+        """Lets the worktree go, and returns the events that follow."""
+        before = len(self.events)
+        assert self.finish(fx.ReleaseWorktree, fx.Finished()) == RELEASE
+        return [replace(event, seq=0) for event in self.events[before:]]
+
+    @property
+    def work(self):
+        """What it owes, apart from its word to the BudgetPool."""
+        return [effect for effect in self.core.owed() if getattr(effect, "to", None) != POOL]
+
+
+def ending(failure=None, detail=""):
+    return [e.WorktreeReleased(agent=NAME), e.ReviewEnded(failure, detail, agent=NAME)]
+
+
+def test_a_reviewer_with_no_case_has_nothing_to_do():
+    reviewer = Table(NAME, context())
+    assert (reviewer.events, reviewer.owed(fx.OpenWorktree), reviewer.core.finished) == ([], None, True)
+
+
+def test_it_works_in_a_worktree_at_the_marked_commit_that_is_not_set_up():
+    reviewer = Reviewing()
+    assert (reviewer.work, reviewer.core.finished) == ([fx.OpenWorktree(ADDRESS, "marked", usable=False)], False)
+    reviewer.finish(fx.OpenWorktree, fx.Opened("/scratch"))
+    assert (reviewer.last(e.WorktreeOpened).path, reviewer.last(e.WorktreeOpened).agent) == ("/scratch", NAME)
+    assert reviewer.work == []
+
+
+def test_it_is_given_its_task_the_projects_guide_and_file_tools_but_no_shell():
+    reviewer = Reviewing(guide="Use tabs.")
+    call = reviewer.reply(says("Done."))
+    assert (call.agent, call.role, reviewer.last(e.AgentStarted).persona) == (NAME, "reviewer", "reviewer")
+    assert "Use tabs." in call.messages[0].content and "KEEP B" in call.messages[0].content
+    assert call.messages[1].content == "Settle the clash"
+    assert {"read_file", "write_file", "patch_file"} <= (tools := {tool.name for tool in call.tools})
+    assert "run_command" not in tools
+
+
+def test_it_asks_the_budget_pool_for_tokens_but_takes_no_subtasks_slot():
+    budget_request = Reviewing(max_output=2000).budget_request
+    assert (budget_request.holder, budget_request.reservation.output, budget_request.slot) == (ADDRESS, 2000, "none")
+
+
+def test_its_edits_are_committed_on_the_marked_commit_and_on_no_branch_once_it_answers():
+    (reviewer := Reviewing()).reply(calls(("write_file", {"path": "f", "content": "both"})))
+    assert reviewer.owed(fx.CommitWorktree) is None
+    assert reviewer.finish(fx.UseTool, fx.ToolAnswered("written")).holder == ADDRESS
+    reviewer.reply(says("Both are kept."))
+    [seal] = reviewer.work
+    assert (seal.holder, seal.parent, seal.branch, bool(seal.message)) == (ADDRESS, "marked", None, True)
+
+
+@pytest.mark.parametrize(
+    ("answer", "resolution", "reason"),
+    [
+        (" Both are kept.\n", "merged", "Both are kept."),
+        ("KEEP A\nThe limit cannot be both. ", "a", "The limit cannot be both."),
+        ("KEEP B\nThe limit cannot be both.", "b", "The limit cannot be both."),
+        ("**KEEP B**: it is newer.", "b", "it is newer."),
+        ("KEEP A", "a", ""),
+        ("KEEP BOTH, as I did.", "merged", "KEEP BOTH, as I did."),
+        ("No need to KEEP A alone.", "merged", "No need to KEEP A alone."),
+    ],
+)
+def test_an_answer_keeps_a_side_only_if_it_begins_by_saying_so(answer, resolution, reason):
+    assert Reviewing().propose(answer) == e.ReviewProposed(resolution, reason, "edited", agent=NAME)
+
+
+def test_while_its_proposal_is_vetted_it_wants_nothing_even_after_a_restart():
+    (reviewer := Reviewing()).propose("Done.")
+    reviewer.restart()
+    assert (reviewer.work, reviewer.budget_request.reservation, len(reviewer.all(e.ReviewProposed))) == ([], None, 1)
+
+
+def test_after_a_rejection_it_hears_each_fault_once_and_proposes_again():
+    (reviewer := Reviewing()).propose("Done.")
+    reviewer.hear(e.ReviewRejected(("markers in f", "test_old is gone"), agent=NAME))
+    [told] = reviewer.all(e.AgentTold)
+    assert told.agent == NAME
+    assert [line for line in told.text.splitlines() if line.startswith("-")] == ["- markers in f", "- test_old is gone"]
+    assert reviewer.propose("Mended.", "second") == e.ReviewProposed("merged", "Mended.", "second", agent=NAME)
+
+
+def test_once_closed_it_gives_up_its_worktree_and_ends_with_no_failure():
+    (reviewer := Reviewing()).propose("Done.")
+    reviewer.hear(e.ReviewClosed(agent=NAME))
+    assert reviewer.leave() == ending()
+    assert (reviewer.work, reviewer.core.finished) == ([], True)
+    assert reviewer.core.decide(Done(RELEASE, fx.Finished()), 0) == []
+
+
+def test_the_last_rejection_is_not_answered():
+    (reviewer := Reviewing()).propose("Done.")
+    reviewer.hear(e.ReviewClosed(agent=NAME), e.ReviewRejected(("markers",), agent=NAME))
+    assert (reviewer.all(e.AgentTold), reviewer.work) == ([], [RELEASE])
+
+
+def test_closing_it_during_a_model_call_ends_the_call_and_is_no_failure():
+    (reviewer := Reviewing()).grant()
+    reviewer.hear(e.ReviewClosed(agent=NAME))
+    assert (reviewer.work, reviewer.last(e.AgentFinished).reason) == ([RELEASE], "cancelled")
+    assert reviewer.leave() == ending()
+    assert reviewer.budget_request.spent.tokens == reviewer.last(e.ModelCallEnded).usage.total > 0
+
+
+def test_a_model_that_fails_for_good_ends_the_review_with_the_cause():
+    (reviewer := Reviewing()).reply(fx.ModelFailed("bad_key", "401"))
+    assert reviewer.leave() == ending("bad_key", "401")
+
+
+def test_a_rate_limit_is_waited_out():
+    reviewer = Reviewing()
+    reviewer.now = 100.0
+    reviewer.reply(fx.ModelFailed("rate_limited", retry_after=5))
+    assert reviewer.work == [fx.Sleep(105.0)]
+
+
+def test_a_worktree_that_cannot_be_had_ends_the_review_with_the_cause():
+    (reviewer := Reviewing()).finish(fx.OpenWorktree, fx.Failed("workspace_error", "disk full"))
+    assert reviewer.leave() == ending("workspace_error", "disk full")
+
+
+def test_edits_that_cannot_be_committed_end_the_review_with_the_cause():
+    (reviewer := Reviewing()).reply(says("Done."))
+    reviewer.finish(fx.CommitWorktree, fx.Failed("worktree_lost", "it is gone"))
+    assert reviewer.leave() == ending("worktree_lost", "it is gone")
