@@ -19,6 +19,7 @@ from plait_protocol.values import (
     Choice,
     Delta,
     Excerpt,
+    Finding,
     Guides,
     Image,
     Limit,
@@ -193,6 +194,16 @@ class PlanApplied(Event, frozen=True):
     commit: str
 
 
+class FindingReported(Event, frozen=True):
+    """A finding. It lapses if its subtask leaves the result or runs again. One that is about the plan's final `commit`
+    lapses when the plan is reopened."""
+
+    kind: str
+    path: str | None
+    detail: str
+    commit: str | None = None
+
+
 # Subtasks
 
 
@@ -208,6 +219,7 @@ class SubtaskAssigned(Event, frozen=True):
     carry_on: bool = False
     outline: str = ""  # the plan's subtasks, with their intents and files
     changed: tuple[tuple[str, tuple[str, ...]], ...] = ()  # the files that each dependency changed
+    expects_change: bool = False
 
 
 class AiSubTaskStatusChanged(Event, frozen=True):
@@ -243,6 +255,24 @@ class WorkSealed(Event, frozen=True):
     commit: str | None
     error: str = ""
     lost: bool = False  # the worktree is gone
+    tree: str = ""
+
+
+class WorkInspected(Event, frozen=True):
+    """A subtask's commit was looked over. Its agent is told of these `findings` once, and may yet mend them."""
+
+    commit: str
+    findings: tuple[Finding, ...] = ()
+
+
+class VerifyFinished(Event, frozen=True):
+    """A subtask's `verify` command ran on its commit, or on its fork. `tree` is as in `CheckFinished`."""
+
+    commit: str
+    command: str
+    passed: bool
+    output: str
+    tree: str = ""
 
 
 class AiSubFlowCompleted(Event, frozen=True):
@@ -451,13 +481,28 @@ class CheckRequested(Event, frozen=True):
 
 
 class CheckFinished(Event, frozen=True):
-    """The check ran on `commit`, or in the project folder. `files` are those of the commit that its output names."""
+    """The check ran on `commit`, or in the project folder. `files` are those of the commit that its output names.
+
+    `tree` is the commit's, if the check saw nothing but that. `changed` are the tracked files that the check edited.
+    """
 
     commit: str | None
     command: str
     passed: bool
     output: str
     files: tuple[str, ...] = ()
+    tree: str = ""
+    changed: tuple[str, ...] = ()
+
+
+class ResultInspected(Event, frozen=True):
+    """The plan's final commit was looked over. `with_old_tests` is that commit with the base's version of `tests`."""
+
+    commit: str
+    changed_files: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    tests: tuple[tuple[str, str | None], ...] = ()  # each changed test file, and the subtask that changed it
+    with_old_tests: str | None = None
 
 
 class CaseOpened(Event, frozen=True):

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from plait_protocol import events as e
+from plait_protocol.findings import Findings
 from plait_protocol.graph import PlanGraph
 from plait_protocol.records import (
     ApprovalRecord,
@@ -47,7 +48,7 @@ class PlanFold:
         )
         self.opened = opened
         self.report = Report(plan=plan, tokens=Tokens(), seq=opened.seq)
-        self.graph = PlanGraph()
+        self.graph, self._findings = PlanGraph(), Findings()
         self.taken_up = e.PlanTakenUp(Settings())  # the latest
         self.settings = Settings()  # with the budget as it now is
         self.stopping = False  # a stop has begun, and has not reached its end
@@ -73,12 +74,14 @@ class PlanFold:
             self._subtask_event(self._subtasks[event.subtask_id], event)
         self._plan_event(event)
         self._conflict_event(event)
+        self._finding_event(event)
 
     def _plan_event(self, event: e.Event) -> None:
         plan = self.report.plan
         match event:
             case e.PlanTakenUp(settings=settings):
                 self.taken_up, self.settings, plan.check_command = event, settings, settings.check or ""
+                plan.strict = settings.strict
             case e.BudgetChanged(budget):
                 self.settings = replace(self.settings, budget=budget)
             case e.AiPlanCreated(why=why) if why:
@@ -102,6 +105,8 @@ class PlanFold:
                 plan.status, plan.reason, plan.detail = event.status, event.reason, event.detail
                 plan.summary, plan.waiting_for, plan.completed_at = event.summary, (), event.at
                 self.report.paused, self.stopping = False, self.stopping and event.reason == "crashed"
+            case e.ResultInspected():
+                plan.changed_files = event.changed_files
             case e.PlanApplied(commit):
                 plan.applied = commit
             case e.WorkLanded():
@@ -167,6 +172,10 @@ class PlanFold:
                 self.report.approvals.append(approval)
             case e.AiApprovalResolved():
                 self._approvals[event.approval_id].status = event.status
+
+    def _finding_event(self, event: e.Event) -> None:
+        if self._findings.apply(event):
+            self.report.findings = list(self._findings)
 
     def _conflict_event(self, event: e.Event) -> None:
         match event:

@@ -8,6 +8,7 @@ from plait_protocol.values import (
     ApprovalStatus,
     CheckStatus,
     Choice,
+    Finding,
     Limit,
     PlanStatus,
     Recommendation,
@@ -37,6 +38,8 @@ class PlanRecord(Struct, kw_only=True):
     summary: str = ""
     warnings: tuple[str, ...] = ()
     folder: str = ""  # the part of the repository that it was started in, if that is a project of its own
+    changed_files: tuple[str, ...] = ()  # between `base` and `commit`, once that has been checked
+    strict: bool = False
     subtask_count: int = 0
     created_at: float
     completed_at: float | None = None
@@ -127,6 +130,7 @@ class Report(Struct, kw_only=True, tag=True):
     subtasks: list[SubtaskRecord] = []
     conflicts: list[ConflictRecord] = []
     approvals: list[ApprovalRecord] = []
+    findings: list[Finding] = []
     tokens: Tokens
     seq: int = 0
     paused: bool = False  # and nothing has been decided since

@@ -104,6 +104,8 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     planning: bool = True
     schedule: Literal["layers", "eager"] = "layers"
     check: str | None = None  # None is detected when a plan opens
+    verify: str | None = None  # None is the check
+    strict: bool = False
     setup: str | None = None
     copy: tuple[str, ...] = ()
     review: Literal["confirm", "auto", "off"] | None = None

@@ -29,6 +29,7 @@ class SubtaskSpec(Struct, frozen=True, omit_defaults=True):
     files: tuple[str, ...] = ()
     tools: tuple[str, ...] | None = None
     commit: str = ""
+    verify: str | None = None  # in place of the plan's
 
     @property
     def goal(self) -> str:
@@ -139,6 +140,15 @@ class Delta(Struct, frozen=True):
     commit: str
     fork: str | None = None
     joins: str | None = None
+
+
+class Finding(Struct, frozen=True):
+    """Something that makes a plan's "done" doubtful, or that its user would want to know before applying it."""
+
+    kind: str
+    subtask_id: str | None
+    path: str | None
+    detail: str
 
 
 class Recommendation(Struct, frozen=True):

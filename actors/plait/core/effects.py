@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from plait.core.addresses import Address
-from plait_protocol.values import ChatMessage, Delta, Excerpt, Guides, Image, Role, ToolSpec, Usage
+from plait_protocol.values import ChatMessage, Delta, Excerpt, Finding, Guides, Image, Role, ToolSpec, Usage
 
 
 class Effect(Struct, frozen=True, tag=True):
@@ -178,6 +178,7 @@ class CommitWorktree(Effect, frozen=True):
 
 class Committed(Result, frozen=True):
     commit: str
+    tree: str = ""
 
 
 class ReleaseWorktree(Effect, frozen=True):
@@ -270,15 +271,49 @@ class DiffCommits(Effect, frozen=True, tag="Compare"):
 
 
 class Check(Effect, frozen=True):
+    """Runs `command` on `commit`. A failure is reported only from a run with no other check of the project beside it.
+
+    The first `run` may be answered with an earlier pass on the same tree, and with `reuse_failure` by a failure too.
+    With a `holder`, it runs in that worktree as it is, and takes back what it changed there.
+    """
+
     commit: str | None
     command: str
     run: int = 1
+    holder: Address | None = None
+    reuse_failure: bool = False
 
 
 class Checked(Result, frozen=True):
     passed: bool
     output: str
-    files: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()  # of the commit, that a failure's output names
+    tree: str = ""  # the commit's, if the worktree held nothing else but what `copy` and `setup` made
+    changed: tuple[str, ...] = ()  # the tracked files that the command edited
+
+
+class Inspect(Effect, frozen=True):
+    """Looks over the change from `base` to `commit`, for findings.
+
+    `steps` are the commits in between, oldest first, each with its subtask: a finding names the one that brought it in.
+    `written` are paths that an agent wrote in `holder`'s worktree, which git may have ignored.
+    """
+
+    base: str
+    commit: str
+    check: str  # the command, whose own definition may have changed
+    steps: tuple[tuple[str, str | None], ...] = ()
+    holder: Address | None = None
+    written: tuple[str, ...] = ()
+
+
+class Inspected(Result, frozen=True):
+    """Its fields are those of `ResultInspected`. With a `holder`, there is no commit `with_old_tests`."""
+
+    changed_files: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    tests: tuple[tuple[str, str | None], ...] = ()
+    with_old_tests: str | None = None
 
 
 class MoveBranch(Effect, frozen=True):

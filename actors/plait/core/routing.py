@@ -15,15 +15,17 @@ _ROUTES: dict[tuple[Address, ...], tuple[type[e.Event], ...]] = {
     (COORDINATOR, MERGER): (
         *(e.AiPlanCreated, e.PlanStopping, e.PlanReopened, e.MergeRequested, e.WorkLanded, e.CheckRequested),
         *(e.AiConflictDetected, e.AiConflictResolved, e.SubtaskHeld, e.CaseClosed, e.MergerWaiting, e.MergerFinished),
-        e.MergeFailed,
+        *(e.MergeFailed, e.FindingReported),
     ),
     (COORDINATOR, _OWN): (
         *(e.SubtaskAssigned, e.SubtaskStopping, e.AiSubFlowStarted, e.AiSubFlowCompleted, e.AiSubFlowCancelled),
     ),
     (MERGER,): (
         *(e.BranchMoved, e.TreeBuilt, e.CheckFinished, e.CaseOpened, e.AiConflictRecommended, e.CaseEscalated),
+        e.ResultInspected,
     ),
-    (_OWN,): (e.SubtaskTold, e.WorkSealed),
+    (_OWN,): (e.SubtaskTold, e.WorkSealed, e.WorkInspected),
+    (MERGER, _OWN): (e.VerifyFinished,),
 }
 _ROUTE_OF = {kind: recipients for recipients, kinds in _ROUTES.items() for kind in kinds}
 

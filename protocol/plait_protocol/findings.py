@@ -1,0 +1,37 @@
+"""The part of a plan's fold that keeps the findings which still stand."""
+
+from collections.abc import Callable, Iterator
+
+from plait_protocol import events as e
+from plait_protocol.values import Finding
+
+
+class Findings:
+    """There is one for each kind, subtask and path."""
+
+    def __init__(self) -> None:
+        self._standing: dict[tuple[str, str | None, str | None], e.FindingReported] = {}
+
+    def __iter__(self) -> Iterator[Finding]:
+        return (Finding(found.kind, found.subtask_id, found.path, found.detail) for found in self._standing.values())
+
+    def __contains__(self, finding: Finding) -> bool:
+        return (finding.kind, finding.subtask_id, finding.path) in self._standing
+
+    def apply(self, event: e.Event) -> bool:
+        """Says whether the event may have changed them."""
+        match event:
+            case e.FindingReported():
+                self._standing[event.kind, event.subtask_id, event.path] = event
+            case e.PlanReopened(crashed=False):
+                self._lapse(lambda found: found.commit is not None)
+            case e.CaseClosed(dropped=dropped) if dropped:
+                self._lapse(lambda found: found.subtask_id in dropped)
+            case e.SubtaskAssigned():
+                self._lapse(lambda found: found.subtask_id == event.subtask_id)
+            case _:
+                return False
+        return True
+
+    def _lapse(self, lapses: Callable[[e.FindingReported], bool]) -> None:
+        self._standing = {key: found for key, found in self._standing.items() if not lapses(found)}
