@@ -195,8 +195,10 @@ class PlanApplied(Event, frozen=True):
 
 
 class FindingReported(Event, frozen=True):
-    """A finding. It lapses if its subtask leaves the result or runs again. One that is about the plan's final `commit`
-    lapses when the plan is reopened."""
+    """A finding. It lapses if its subtask is dropped or runs again.
+
+    One that is about the plan's final `commit` lapses when the plan is reopened.
+    """
 
     kind: str
     path: str | None
@@ -259,20 +261,31 @@ class WorkSealed(Event, frozen=True):
 
 
 class WorkInspected(Event, frozen=True):
-    """A subtask's commit was looked over. Its agent is told of these `findings` once, and may yet mend them."""
+    """A subtask's commit was looked over. Its agent may yet mend these `findings`."""
 
     commit: str
     findings: tuple[Finding, ...] = ()
 
 
 class VerifyFinished(Event, frozen=True):
-    """A subtask's `verify` command ran on its commit, or on its fork. `tree` is as in `CheckFinished`."""
+    """A subtask's `verify` command ran on its commit, or on its fork. `tree` is as in `CheckFinished`.
+
+    With `error` it could not be run.
+    """
 
     commit: str
     command: str
     passed: bool
     output: str
     tree: str = ""
+    error: bool = False
+
+
+class WorkReturned(Event, frozen=True):
+    """A subtask's agent gets its work back, because `verify` failed or for these `findings`."""
+
+    verify_failed: bool
+    findings: tuple[Finding, ...] = ()
 
 
 class AiSubFlowCompleted(Event, frozen=True):

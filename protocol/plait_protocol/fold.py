@@ -143,6 +143,8 @@ class PlanFold:
                     subtask.started_at = event.at
             case e.AiSubFlowCompleted():
                 subtask.output, subtask.commit = event.output, event.commit
+            case e.WorkReturned(verify_failed):
+                subtask.verify_rounds += verify_failed
             case e.AiSubFlowCancelled():
                 subtask.commit = event.commit
             case e.WorkLanded():

@@ -62,6 +62,7 @@ class SubtaskRecord(Struct, kw_only=True):
     round: int = 0
     max_rounds: int = 0
     tokens: int = 0
+    verify_rounds: int = 0  # how often a failed `verify` went back to its agent
     retrying: str = ""  # why its last model call failed, while that is tried again
     output: str = ""
     created_at: float

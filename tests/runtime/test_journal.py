@@ -63,3 +63,16 @@ def test_a_newer_format_is_refused_by_name_and_left_alone(tmp_path):
     with pytest.raises(JournalError, match=f"format {FORMAT + 1}.*Upgrade"):
         Journal.open(tmp_path)
     assert (tmp_path / "data.mdb").read_bytes() == before
+
+
+def test_an_older_format_is_raised_by_the_first_write_and_not_by_reading(tmp_path):
+    def format_after(use):
+        use(journal := Journal.open(tmp_path))
+        journal.close()
+        with lmdb.open(str(tmp_path), lib_version=0) as env, env.begin() as txn:
+            return int(txn.get(b"format"))
+
+    with lmdb.open(str(tmp_path), lib_version=0) as env, env.begin(write=True) as txn:
+        txn.put(b"format", b"1")
+    assert format_after(Journal.last_seq) == 1
+    assert format_after(lambda journal: journal.append([told("new")])) == FORMAT

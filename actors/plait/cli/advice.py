@@ -17,6 +17,7 @@ _CAUSES = {
     "no_credit": "The provider's account is out of credit, or at its spending limit.",
     "wrong_api": "The provider wants another API for this model.",
     "bad_model": "The provider does not know the model, or is not at that address.",
+    "gave_up": "The planner says that it cannot be done.",
     "no_worktree": "No worktree could be made.",
     "crashed": "A part of Plait kept crashing.",
 }
@@ -74,7 +75,9 @@ def _after_the_end(report: Report) -> list[Step]:
         ]
     match plan.reason:
         case None | "all_subtasks_failed":
-            if any(subtask.status == "error" for subtask in report.subtasks):
+            if any(subtask.reason == "commit_failed" for subtask in report.subtasks):
+                steps.append((resume, "commit the work that could not be, once the cause is mended"))
+            elif any(subtask.status == "error" for subtask in report.subtasks):
                 steps.append((f"{resume} --retry", "run the failed subtasks again"))
         case "check_failed" | "check_failed_on_base":
             steps.append((f"{resume} --check CMD", "judge it by another check"))
@@ -97,7 +100,7 @@ def _approval(approval: ApprovalRecord) -> str:
 
 
 def _conflict(conflict: ConflictRecord, report: Report) -> str:
-    lines, choices = [f"Conflict {conflict.id}: {describe.clash(conflict)}"], describe.sides(conflict, report)
+    lines, choices = [f"Conflict {conflict.id}: {describe.conflict_line(conflict)}"], describe.sides(conflict, report)
     if conflict.output:
         lines.append(indented(abridged(conflict.output, 12), "  │ "))
     if advised := conflict.recommendation:

@@ -26,7 +26,7 @@ _STATES = {
 _NARROW = 60  # columns; below this, the layer's label is a bare number
 
 
-def board(progress: Progress, now: float, width: int, height: int) -> list[Text]:
+def dashboard(progress: Progress, now: float, width: int, height: int) -> list[Text]:
     """At most `height` lines. The caller crops them to `width`."""
     report, footer = progress.report, []
     if report.plan.status == "planning" and not report.subtasks:

@@ -8,7 +8,7 @@ from plait.cli.layout import columns, counted, indented, one_line
 from plait.cli.output import visible
 from plait_protocol import events as e
 from plait_protocol.records import ApprovalRecord, ConflictRecord, PlanRecord, Report, SubtaskRecord, Tokens
-from plait_protocol.values import Wait
+from plait_protocol.values import Finding, Wait
 
 _WAITS = {"approval": "an approval", "conflict": "a decision on a conflict", "budget": "more budget"}
 _RESOLVERS = {"merger": "the Merger", "reviewer": "the Reviewer", "user": "you"}
@@ -42,10 +42,15 @@ def event(event: e.Event) -> str:
             return f"{who or 'Plait'}: needs approval {event.approval_id}: {call(event.tool, event.arguments)}"
         case e.AiApprovalResolved():
             return f"{who or 'Plait'}: approval {event.approval_id} is {event.status}"
+        case e.WorkReturned(verify_failed, findings):
+            causes = ["verify failed"] * verify_failed + list(dict.fromkeys(found.kind for found in findings))
+            return f"{who}: sent back to its agent ({', '.join(causes)})"
+        case e.FindingReported(kind, path, detail):
+            return f"Finding: {finding(Finding(kind, event.subtask_id, path, detail))}"
         case e.WorkLanded():
             return f"{who}: merged" if who else "The repair is merged."
         case e.AiConflictDetected():
-            return f"Conflict {event.conflict_id}: {clash(event)}"
+            return f"Conflict {event.conflict_id}: {conflict_line(event)}"
         case e.AiConflictRecommended(id, advice):
             return f"Conflict {id}: the Reviewer recommends {advice.resolution}: {one_line(advice.reason)}"
         case e.AiConflictResolved(id, resolution, resolver):
@@ -72,6 +77,11 @@ def warnings(event: e.Event | e.AiTextDelta) -> tuple[str, ...]:
     return event.warnings if isinstance(event, e.PlanOpened) else ()
 
 
+def finding(found: Finding) -> str:
+    where = ", ".join(one_line(part) for part in (found.subtask_id, found.path) if part)
+    return f"{found.kind}{f' ({where})' if where else ''}: {one_line(found.detail, 600)}"
+
+
 def call(tool: str, arguments: Mapping[str, Any]) -> str:
     """A tool call on one line."""
     subject = next((arguments[name] for name in ("command", "pattern", "path") if name in arguments), "")
@@ -90,7 +100,7 @@ def waits(waiting_for: tuple[Wait, ...]) -> str:
     return " and ".join(_WAITS[wait] for wait in waiting_for)
 
 
-def clash(conflict: ConflictRecord | e.AiConflictDetected) -> str:
+def conflict_line(conflict: ConflictRecord | e.AiConflictDetected) -> str:
     a, b, file = one_line(conflict.subtask_a), one_line(conflict.subtask_b or ""), one_line(conflict.file_path)
     if conflict.conflict_type == "file":
         return f"{a} and {b} clash in {file}."

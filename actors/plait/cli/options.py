@@ -25,6 +25,7 @@ _VALUES = {
     "parallel": ("N", "Subtasks that run at once."),
     "schedule": ("layers|eager", "When a subtask may start."),
     "check": ("COMMAND", 'What must pass on the merged tree; "" for nothing.'),
+    "verify": ("COMMAND", 'What runs when an agent says that it is done; the check by default, "" for nothing.'),
     "setup": ("COMMAND", "What makes a fresh worktree usable."),
     "review": ("confirm|auto|off", "What the Reviewer may do with a conflict."),
     "sandbox": ("auto|require|off", "Whether commands are confined."),
@@ -70,7 +71,7 @@ def common(callback: Callback) -> Callback:
     @functools.wraps(callback)
     def command(folder: Path | None, json: bool, **arguments: Any) -> Any:
         before = click.get_current_context().find_root().params
-        flags = {name: arguments.pop(name.replace("-", "_"), None) for name in (*_VALUES, *_LISTS, "yes")}
+        flags = {name: arguments.pop(name.replace("-", "_"), None) for name in (*_VALUES, *_LISTS, "yes", "strict")}
         flags |= {name: "off" for name in _SWITCHES if arguments.pop("no_" + name.replace("-", "_"), False)}
         settings = {name: value for name, value in flags.items() if value not in (None, (), False)}
         folder, json = folder or before.get("folder") or Path(), json or bool(before.get("json"))
@@ -81,6 +82,7 @@ def common(callback: Callback) -> Callback:
 
 def with_settings(callback: Callback) -> Callback:
     options = [click.option("--yes", "-y", is_flag=True, help="Approve what no deny rule forbids.")]
+    options += [click.option("--strict", is_flag=True, help="Exit 5, not 0, if there is a finding.")]
     options += [click.option(f"--{name}", metavar=shape, help=text) for name, (shape, text) in _VALUES.items()]
     options += [click.option(f"--no-{name}", is_flag=True, help=f"The same as --{name} off.") for name in _SWITCHES]
     options += [click.option(f"--{n}", metavar=shape, multiple=True, help=text) for n, (shape, text) in _LISTS.items()]

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import click
 
-from plait.cli import completion, reading, running, serving, simulating, starting, steering, web
+from plait.cli import completion, reading, running, serving, simulating, starting, steering
 from plait.cli.output import ReaderGone, warn
 from plait_protocol.errors import PlaitError, UsageError
 
@@ -27,7 +27,7 @@ def plait(folder: Path | None, json: bool) -> None:
     """Run coding agents in parallel, and get back one checked branch."""
 
 
-for _module in (running, reading, steering, serving, web, simulating, starting, completion):
+for _module in (running, reading, steering, serving, simulating, starting, completion):
     for _command in _module.COMMANDS:
         plait.add_command(_command)
 

@@ -1,6 +1,7 @@
 """What each part of a running plan is doing at this moment, which the records alone do not say."""
 
 from plait.cli import describe
+from plait.core.addresses import Address
 from plait_protocol import events as e
 from plait_protocol.fold import PlanFold
 from plait_protocol.records import Report
@@ -28,6 +29,8 @@ class Progress:
             self._fold.apply(event)
         if isinstance(event, e.AgentEvent) and (activity := _of_agent(event)) is not None:
             self.activity[event.agent] = activity
+        if isinstance(event, e.WorkInspected):
+            self.activity[Address.subtask(event.subtask_id).name] = "verifying"
         if (merger := self._of_merger(event)) is not None:
             self.merger = merger
 

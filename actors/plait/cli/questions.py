@@ -77,7 +77,7 @@ def _conflict(system: System, conflict: ConflictRecord, report: Report) -> Quest
     answers = [
         Answer(side, "", text, partial(resolve, side)) for side, text in describe.sides(conflict, report).items()
     ]
-    body, diff, verdict = describe.clash(conflict), _both_sides(conflict), conflict.why
+    body, diff, verdict = describe.conflict_line(conflict), _both_sides(conflict), conflict.why
     if conflict.output:
         body += f"\n{indented(abridged(conflict.output, 16), '  │ ')}"
     if advised:

@@ -1,12 +1,14 @@
-"""Where a plan stands: in full for `status`, and in short at the end of a run."""
+"""A plan's report as text: in full for `status`, and in short at the end of a run."""
 
 import time
 from collections.abc import Iterable
 from itertools import groupby
 
 from plait.cli import advice, describe
-from plait.cli.layout import columns, indented, one_line, paragraphs
+from plait.cli.layout import columns, counted, indented, one_line, paragraphs
 from plait_protocol.records import PlanRecord, Report, SubtaskRecord, Tokens
+
+MAX_FILES = 30  # that are listed; --json has them all
 
 
 def status(report: Report) -> str:
@@ -19,6 +21,8 @@ def status(report: Report) -> str:
         _usage(report.tokens),
         _settled(report),
         _shortfall(report),
+        _changed_files(plan),
+        _findings(report),
         advice.cause(report) if plan.status == "error" else "",
         advice.decisions(report),
         advice.next_steps(report),
@@ -30,7 +34,7 @@ def outcome(report: Report) -> str:
     plan = report.plan
     headline = f"Plan {plan.id} is done{', but not in full' if report.shortfall else ''}."
     facts = f"{headline if plan.status == 'done' else f'Plan {plan.id}'}\n{indented(columns(_facts(report)))}"
-    return paragraphs(plan.summary, facts, _shortfall(report))
+    return paragraphs(plan.summary, facts, _shortfall(report), _changed_files(plan), _findings(report))
 
 
 def pause(report: Report) -> str:
@@ -93,8 +97,24 @@ def _usage(tokens: Tokens) -> str:
 
 
 def _settled(report: Report) -> str:
-    rows = [(c.id, describe.clash(c), describe.settlement(c)) for c in report.conflicts if c.resolution != "pending"]
+    rows = [
+        (c.id, describe.conflict_line(c), describe.settlement(c)) for c in report.conflicts if c.resolution != "pending"
+    ]
     return f"Settled conflicts:\n{indented(columns(rows))}" if rows else ""
+
+
+def _changed_files(plan: PlanRecord) -> str:
+    files = plan.changed_files
+    lines = [
+        *map(one_line, files[:MAX_FILES]),
+        *([f"… and {len(files) - MAX_FILES:,} more"] if files[MAX_FILES:] else []),
+    ]
+    return f"{counted(len(files), 'file')} changed:\n" + indented("\n".join(lines)) if files else ""
+
+
+def _findings(report: Report) -> str:
+    lines = "\n".join(map(describe.finding, report.findings))
+    return f"{counted(len(report.findings), 'finding')}:\n{indented(lines)}" if lines else ""
 
 
 def _shortfall(report: Report) -> str:

@@ -61,7 +61,7 @@ def run(
         if tokens:
             warn(f"Planning took {tokens:,} tokens.")
         return 0
-    return see_through(system, system.submit(work, conversation_id=conversation_id, base=base), 0, invoked.json)
+    return follow_to_the_end(system, system.submit(work, conversation_id=conversation_id, base=base), 0, invoked.json)
 
 
 @click.command()
@@ -72,7 +72,7 @@ def run(
 def merge(invoked: Invocation, branches: tuple[str, ...], base: str | None) -> int:
     """Merge existing branches into one checked branch. They stay as they are."""
     system = invoked.system()
-    return see_through(system, system.merge(branches, base=base), 0, invoked.json)
+    return follow_to_the_end(system, system.merge(branches, base=base), 0, invoked.json)
 
 
 @click.command()
@@ -85,14 +85,18 @@ def resume(invoked: Invocation, plan: str | None, retry: bool) -> int:
     system = invoked.system()
     before = system.status(plan)
     plan_id = system.resume(before.plan.id, retry=retry, settings=invoked.settings)
-    if before.plan.status == "done" and invoked.settings and system.status(plan_id).seq == before.seq:
+    if (
+        before.plan.status == "done"
+        and invoked.settings.keys() - {"strict", "yes"}
+        and system.status(plan_id).seq == before.seq
+    ):
         warn(f"Plan {plan_id} is done, so those flags change nothing.")
     if before.owner and system.status(plan_id).owner == before.owner:
         warn(f"Plan {plan_id} goes on in process {before.owner}. This one only follows it.")
-    return see_through(system, plan_id, before.seq, invoked.json)
+    return follow_to_the_end(system, plan_id, before.seq, invoked.json)
 
 
-def see_through(system: "System", plan_id: str, after: int, as_json: bool) -> int:
+def follow_to_the_end(system: "System", plan_id: str, after: int, as_json: bool) -> int:
     """Shows a plan until it ends or pauses, and gives the exit status."""
     from plait.cli.watching import watch
 
@@ -110,12 +114,12 @@ def see_through(system: "System", plan_id: str, after: int, as_json: bool) -> in
         raise PlaitError(f"Plan {plan_id} has lost its owner. Carry on with: plait resume {plan_id}")
     with suppress(ReaderGone):
         _conclude(report, as_json)
-    return exit_status(report)
+    return exit_status(report, strict=report.plan.strict or system.settings().strict)
 
 
-def exit_status(report: "Report") -> int:
+def exit_status(report: "Report", *, strict: bool = False) -> int:
     if report.plan.status == "done":
-        return 4 if report.shortfall else 0
+        return 4 if report.shortfall else 5 if strict and report.findings else 0
     return 1 if report.ended else 3
 
 

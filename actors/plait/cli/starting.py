@@ -11,9 +11,9 @@ from plait_protocol.errors import PlaitError
 @common
 def demo(invoked: Invocation) -> int:
     """Watch Plait work on a sample project, with a scripted model. It needs no key."""
-    from plait.cli.demo.stage import perform
+    from plait.cli.demo.runner import run_demo
 
-    return perform(invoked.json)
+    return run_demo(invoked.json)
 
 
 @click.command()

@@ -13,16 +13,16 @@ from plait.cli.progress import Progress
 from plait_protocol import events as e
 from plait_protocol.records import Report
 
-BREATH = 0.02  # seconds in which events gather: waking for each would take the interpreter from the agents
-ROLL_CALL = 3.0  # seconds between looks at whether the plan still has an owner
+BATCH_SECONDS = 0.02  # seconds in which events gather: waking for each would take the interpreter from the agents
+OWNER_CHECK_SECONDS = 3.0  # seconds between looks at whether the plan still has an owner
 
 
 class View(Protocol):
-    patience: float  # how long the watcher may wait for an event before it calls `attend`
+    patience: float  # how long the watcher may wait for an event before it calls `refresh`
 
     def show(self, event: e.Event | e.AiTextDelta) -> None: ...
 
-    def attend(self) -> bool:
+    def refresh(self) -> bool:
         """Brings the display up to date. Says whether a person is being asked something."""
 
 
@@ -43,7 +43,7 @@ class Lines:
         for warning in describe.warnings(event):
             warn(warning)
 
-    def attend(self) -> bool:
+    def refresh(self) -> bool:
         return False
 
 
@@ -60,14 +60,14 @@ def watch(system: System, plan_id: str, after: int, as_json: bool) -> Report:
                     view.show(event)
 
         catch_up(0)
-        report, next_roll_call, last_heard = progress.report, time.monotonic() + ROLL_CALL, 0
-        while not report.ended and (view.attend() or not report.paused):
-            time.sleep(BREATH)
+        report, next_owner_check, last_heard = progress.report, time.monotonic() + OWNER_CHECK_SECONDS, 0
+        while not report.ended and (view.refresh() or not report.paused):
+            time.sleep(BATCH_SECONDS)
             catch_up(view.patience)
-            if time.monotonic() >= next_roll_call:
+            if time.monotonic() >= next_owner_check:
                 if report.seq == last_heard and system.status(plan_id).owner is None:
                     break
-                next_roll_call, last_heard = time.monotonic() + ROLL_CALL, report.seq
+                next_owner_check, last_heard = time.monotonic() + OWNER_CHECK_SECONDS, report.seq
         report = system.wait(plan_id)
         catch_up(0)
     return report

@@ -24,7 +24,7 @@ _ROUTES: dict[tuple[Address, ...], tuple[type[e.Event], ...]] = {
         *(e.BranchMoved, e.TreeBuilt, e.CheckFinished, e.CaseOpened, e.AiConflictRecommended, e.CaseEscalated),
         e.ResultInspected,
     ),
-    (_OWN,): (e.SubtaskTold, e.WorkSealed, e.WorkInspected),
+    (_OWN,): (e.SubtaskTold, e.WorkSealed, e.WorkInspected, e.WorkReturned),
     (MERGER, _OWN): (e.VerifyFinished,),
 }
 _ROUTE_OF = {kind: recipients for recipients, kinds in _ROUTES.items() for kind in kinds}

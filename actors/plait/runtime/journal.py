@@ -28,7 +28,7 @@ from plait_protocol.events import (
     decode_event,
 )
 
-FORMAT = 1
+FORMAT = 2  # format 1 is read as it is, and raised with the first event that this version adds
 MAP_SIZE = 1 << 38  # the file is sparse, and growing the map would break other processes' readers
 PAGE_BYTES = 1 << 20
 
@@ -144,6 +144,8 @@ class Journal:
     def _commit(self, group: list[_Append]) -> None:
         try:
             with self._guard(), self._env.begin(write=True) as txn:
+                if int(txn.get(b"format")) < FORMAT:
+                    txn.put(b"format", b"%d" % FORMAT)
                 outcomes = [self._put(txn, append.events) for append in group]
         except JournalError as error:
             outcomes = [error] * len(group)

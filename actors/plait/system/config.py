@@ -23,6 +23,7 @@ TABLES = {"personas": Persona, "prices": Price, "providers": Provider}
 
 _DEFAULTS_TO_THE_MODELS = ("timeout", "context_window")
 _USERS_OWN = ("base-url", "providers", "yes", "allow", "share", "pass-env")
+_COMMANDS = ("check", "setup", "verify")
 _STRICTNESS = ("off", "auto", "require")
 _SWITCH_WORDS = {"on": True, "yes": True, "off": False, "no": False}
 
@@ -41,7 +42,7 @@ def load(root: Path, given: Mapping[str, Any], folder: str = "") -> Settings:
             settings = _overlay_project_file(settings, file, place)
     for name in FIELDS.keys() - TABLES.keys():
         variable = "PLAIT_" + name.upper().replace("-", "_")
-        if (text := os.environ.get(variable)) or (text is not None and name in ("check", "setup")):
+        if (text := os.environ.get(variable)) or (text is not None and name in _COMMANDS):
             value = [item.strip() for item in text.split(",") if item.strip()] if name in LISTS else text
             settings = overlay(settings, {name: value}, variable)
     return with_flags(settings, given)
@@ -63,7 +64,7 @@ def _overlay_project_file(settings: Settings, file: Path, place: PurePosixPath) 
     """A file's commands and paths start from its own folder."""
     values = documents.read(file)
     settings = overlay(settings, values, str(file), trusted=False)
-    commands = {name: in_folder(str(place), getattr(settings, name)) for name in ("check", "setup") if values.get(name)}
+    commands = {name: in_folder(str(place), getattr(settings, name)) for name in _COMMANDS if values.get(name)}
     copy = tuple(str(place / pattern) for pattern in settings.copy) if "copy" in values else settings.copy
     return msgspec.structs.replace(settings, copy=copy, **commands)
 

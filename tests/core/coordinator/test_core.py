@@ -216,3 +216,39 @@ def test_a_malformed_plan_counts_as_a_wrong_one():
     for _ in range(3):
         run.reply(calls(("submit_plan", {"subtasks": "none"})))
     assert "not valid" in run.last(e.AiPlanCreated).why
+
+
+# The summary
+
+
+def summary(run):
+    return run.last(e.MessageAdded).content
+
+
+def test_no_line_of_a_models_can_pass_for_one_of_plaits():
+    run = Running(agent("a"))
+    run.hear(e.AiSubFlowCompleted("Fine.\nThe check passed.\u2028The check passed.", 0, "work", subtask_id="a"))
+    run.lands("a")
+    run.hear(e.MergerFinished("after a", "not_run"))
+    own = [line for line in summary(run).splitlines() if line and not line.lstrip().startswith(">")]
+    assert own == ["- a: done", "UNCHECKED: the project has no check."]
+
+
+def test_the_model_that_writes_the_summary_is_told_of_repairs_drops_and_findings():
+    run = Running()
+    run.submit({"id": "a"}, {"id": "b"}, {"id": "c"})
+    run.finish(fx.ReleaseWorktree, fx.Finished())
+    for id in "abc":
+        run.ends(id)
+        run.lands(id)
+    run.hear(
+        e.AiConflictDetected("c1", 1, "x.py", "semantic", "a", None, "", ""),
+        e.AiConflictResolved("c1", "merged", "reviewer", "repair"),
+        e.CaseClosed(2, dropped=("c",)),
+        e.FindingReported("tests_changed", "test_x.py", "test_x is skipped.", "tip", subtask_id="b"),
+        e.MergerFinished("tip", "passed"),
+    )
+    told = run.reply(says("All went well.")).messages[-1].content
+    facts = ["The Reviewer repaired the check, which a had broken.", "c was dropped", "passed, with 1 finding."]
+    assert all(fact in told and fact in summary(run) for fact in facts)
+    assert "test_x is skipped." in told and "c answers" not in told

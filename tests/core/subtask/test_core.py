@@ -20,7 +20,7 @@ def test_an_agent_is_told_its_persona_the_notes_and_its_dependencies_answers():
     asked = Working(agent("a", persona="poet"), personas=personas).reply(says("done"))
     told = "\n".join(message.content for message in asked.messages)
     assert all(text in told for text in ("You rhyme.", "Do the work", "The notes", "Its answer", "Work on a"))
-    assert (asked.model, [tool.name for tool in asked.tools]) == ("verse-1", ["read_file"])
+    assert (asked.model, [tool.name for tool in asked.tools]) == ("verse-1", ["read_file", "give_up"])
 
 
 def test_the_calls_of_one_reply_run_in_order():
@@ -158,10 +158,18 @@ def test_always_covers_that_program_and_subcommand_and_no_other():
     assert len(run.all(e.AiApprovalRequired)) == 2
 
 
-def test_an_approved_high_risk_call_is_remembered_exactly():
+def test_approving_a_high_risk_call_approves_no_repeat_of_it():
     run = Working()
     run.reply(shell("rm -rf build"))
     run.approve()
+    run.reply(shell("rm -rf build"))
+    assert len(run.all(e.AiApprovalRequired)) == 2 and not run.owed(fx.RunCommand)
+
+
+def test_a_high_risk_call_that_is_approved_for_always_is_remembered_exactly():
+    run = Working()
+    run.reply(shell("rm -rf build"))
+    run.approve(always=True)
     run.reply(shell("rm -rf build"))
     run.finish(fx.RunCommand, fx.Exited(0, ""))
     run.reply(shell("rm -rf src"))

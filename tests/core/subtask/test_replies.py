@@ -102,10 +102,11 @@ def test_hidden_reasoning_and_images_are_reserved_for():
 def test_reasoning_goes_back_only_to_the_model_and_api_that_wrote_it(other, kept):
     run = Working()
     signed = replace(READ.calls[0], extra='{"signature": 1}')
-    run.reads(message=replace(READ, calls=(signed,), blocks=THINKING.blocks, extra='{"reasoning_content": "hm"}'))
+    reply = replace(READ, calls=(signed,), blocks=THINKING.blocks, extra='{"reasoning_content": "hm"}')
+    run.reads(message=reply, usage=Usage(50_000, 10))
     model = ModelProfile(**{"name": "m", "context_window": 128_000, "timeout": 9, **other})
     run.restart(replace(context(), models={"": model}))
-    assert (run.budget_request.reservation.prompt < 1000) == kept  # one model's count says nothing of another's
+    assert (run.budget_request.reservation.prompt > 50_000) == kept  # one model's count says nothing of another's
     turn = run.reply(says("done")).messages[2]
     assert [bool(turn.blocks), bool(turn.extra), bool(turn.calls[0].extra)] == [kept] * 3
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from plait.cli.demo.play import Call, Turn
+from plait.cli.demo.script import Call, Turn
 
 NAME = "scripted-demo-model"
 PACE = 0.3  # seconds a turn, so that there is something to watch
@@ -19,7 +19,7 @@ BYTES_PER_TOKEN = 4
 def scripted_model(script: Mapping[str, Sequence[Turn]]) -> Iterator[str]:
     """Serves `script`, which has the turns of each subtask and role, and yields its base URL."""
 
-    class Reciter(BaseHTTPRequestHandler):
+    class ScriptHandler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             request = self.rfile.read(int(self.headers["Content-Length"]))
             role = self.headers["X-Plait-Role"]
@@ -36,7 +36,7 @@ def scripted_model(script: Mapping[str, Sequence[Turn]]) -> Iterator[str]:
         def log_message(self, format: str, *args: Any) -> None:
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Reciter) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), ScriptHandler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), name="plait-demo-model", daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}/v1"

@@ -48,6 +48,7 @@ class History:
         self._weight = weight(*self.messages)
         self._measured: tuple[int, int] | None = None  # the tokens last reported, and the weight that they were for
         self._new_images = 0  # since then
+        self.tools_counted = True  # a restart may bring tools that have changed since then
         self._pruned_upto = OPENING
 
     def add(self, message: ChatMessage) -> None:
@@ -59,6 +60,7 @@ class History:
         """The context has only grown, so a smaller count than the last is no count of all of it."""
         if prompt_tokens and prompt_tokens >= (self._measured[0] if self._measured else 0):
             self._measured, self._new_images = (prompt_tokens, self._weight), 0
+            self.tools_counted = True
 
     def forget_measure(self) -> None:
         self._measured = None
@@ -75,7 +77,8 @@ class History:
         """The most tokens that the next prompt can be billed. Another model's count says nothing of that."""
         if self._measured and trust_count:
             tokens, then = self._measured
-            return tokens + self._weight - then + _MESSAGE_MARGIN + _IMAGE_BOUND * self._new_images
+            uncounted = _IMAGE_BOUND * self._new_images + (0 if self.tools_counted else _tools_weight(tools))
+            return tokens + self._weight - then + _MESSAGE_MARGIN + uncounted
         images = sum(len(message.images) for message in self.messages)
         return self._weight + _PROMPT_MARGIN + _tools_weight(tools) + _IMAGE_BOUND * images
 

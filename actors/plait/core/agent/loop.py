@@ -102,6 +102,14 @@ class Agent:
             e.AiToolCallCompleted(call.id, call.name, result, error, **self.ids),
         ]
 
+    def finish(self, answer: str, reason: str | None = None) -> list[e.Event]:
+        """Ends the agent on the call whose turn it is. The calls after it in that reply are not run."""
+        unrun = (
+            self.answered(call, "Your work had ended, so this was not run.", error=True)
+            for call in self.state.pending[1:]
+        )
+        return [*(event for pair in unrun for event in pair), e.AgentFinished(answer, reason, **self.ids)]
+
     def stop(self, reason: str, detail: str = "") -> list[e.Event]:
         """Ends the agent now, and leaves a history from which it could go on."""
         if not self.state.at_work:
@@ -160,6 +168,8 @@ class Agent:
         match self.next_call():
             case (call, str(fault)):
                 return self.answered(call, f"Error: {fault}", error=True)
+            case (call, dict(arguments)) if call.name == tools.GIVE_UP:
+                return self.answered(call, "Noted.", error=False) + self.finish(arguments["reason"], "gave_up")
             case (call, dict(arguments)) if call.name in tools.READING:
                 return [e.AiToolCallStarted(call.id, call.name, arguments, allowed_by="read_only", **self.ids)]
             case (call, dict(arguments)) if call.name == "write_file" or digest is not None:

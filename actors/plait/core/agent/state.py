@@ -45,6 +45,7 @@ class AgentState:
         self._timed = False
         self.call_ids: set[str] = set()
         self.results = {"ok": 0, "error": 0}
+        self.written: dict[str, None] = {}  # the paths that it gave to write_file
         self.has_background = False  # it has left a command running
         self.background_lost = False  # and is yet to be told that a restart ended it
         self.measured_by: tuple[Api, str] | None = None  # the model whose count of the context is on record
@@ -72,7 +73,7 @@ class AgentState:
                 self.running, self._timed = event, True
             case e.AgentSuspended("restart"):
                 self._timed, self.failing_since = False, None  # the gap before a restart is not the agent's time
-                self.background_lost = self.has_background
+                self.background_lost, self.history.tools_counted = self.has_background, False
             case e.AiToolCallCompleted():
                 self._tool_ended(event)
             case e.AiAgentRound(round):
@@ -159,6 +160,8 @@ class AgentState:
         self.results["error" if ended.error else "ok"] += 1
         self.repeats.record(call, ended, only_reads=call.name in READING)
         self.seen.record(ended)
+        if started and started.tool == "write_file" and not ended.error:
+            self.written[started.arguments["path"]] = None
         self.has_background |= bool(ended.log)
         if not self.pending:
             self.truncated = False

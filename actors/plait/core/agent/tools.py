@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 READING = ("read_file", "list_directory", "find_files", "search")
 EDITING = ("write_file", "patch_file", "delete_file")
 ALL = (*READING, *EDITING, "run_command")
+GIVE_UP = "give_up"  # every agent with tools has it
 NOT_REPEATABLE = ("patch_file", "delete_file")  # a second run would fail, or patch twice
 
 _TYPES = {"integer": int, "number": float, "boolean": bool}
@@ -115,6 +116,11 @@ BUILT_IN = {
                 ),
             ),
             "medium",
+        ),
+        _tool(
+            GIVE_UP,
+            "End your work as failed, because it cannot be done. Use it instead of an answer that says so.",
+            _object({"reason": _text("What stands in the way")}),
         ),
         _tool(
             "submit_plan",

@@ -3,9 +3,10 @@
 from plait.core import effects as fx
 from plait.core.addresses import COORDINATOR, PLANNER, POOL, SUMMARY, Address
 from plait.core.agent.loop import Agent
-from plait.core.coordinator import schedule, summary
+from plait.core.coordinator import schedule
 from plait.core.coordinator.planning import Planning
 from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
+from plait.core.coordinator.summary import Summary
 from plait.core.coordinator.waits import Waits
 from plait.core.messages import ActorCommand, Input, OpenAccount, OverBudget, Reopen, Send, SetBudget, Stop, Tick
 from plait.core.plan.branches import SubtaskBranches
@@ -23,6 +24,7 @@ class Coordinator:
         self.summariser = Agent(SUMMARY, "summary", context)
         self.waits = Waits(context.epoch, context.settings.budget)
         self.subtasks, self.branches = SubtaskTable(context.base), SubtaskBranches()
+        self.summary = Summary(context, self.subtasks)
         self.created: e.AiPlanCreated | None = None
         self.status: PlanStatus = "planning"
         self.last_live_status: PlanStatus = "planning"
@@ -51,6 +53,7 @@ class Coordinator:
         self.waits.apply(event)
         self.subtasks.apply(event, self.stopping)
         self.branches.apply(event)
+        self.summary.apply(event)
         if type(event) in e.DECISIONS:
             self.last_decision = event.seq
         match event:
@@ -142,9 +145,7 @@ class Coordinator:
             return [e.PlanStatusChanged("merging")]
         if not self.merge_reported:
             settled = all(subtask.landed is not None or subtask.held for subtask in done)
-            return (
-                [e.AiMergeCompleted(summary.joined(self.subtasks), tuple(self.conflicts.values()))] if settled else []
-            )
+            return [e.AiMergeCompleted(self.summary.reports(), tuple(self.conflicts.values()))] if settled else []
         if not self.check_requested:
             return [e.CheckRequested()] if all(subtask.landed is not None for subtask in done) else []
         if self.verdict is None:
@@ -152,7 +153,7 @@ class Coordinator:
         if self.verdict.reason:
             return self._complete(self.verdict, e.PlanStopping(self.verdict.reason, self.verdict.detail))
         if created.source == "planner" and not self.summary_begun:
-            return [summary.opening(self.context, self.subtasks)]
+            return [self.summary.opening(self.verdict)]
         if self.summariser.state.at_work:
             return self.summariser.decide(Tick(), now)
         return self._complete(self.verdict, None)
@@ -171,7 +172,7 @@ class Coordinator:
     def _complete(self, verdict: e.MergerFinished, ending: e.PlanStopping | None) -> list[e.Event]:
         told = self.summariser.state.outcome
         story = told.answer.strip() if told and self.summary_begun and not told.reason else ""
-        text = summary.compose(story, self.subtasks, verdict, ending)
+        text = self.summary.compose(story, verdict, ending)
         message = e.MessageAdded(f"{self.context.plan_id}-summary{self.completions + 1}", "assistant", text)
         if ending:
             return [message, e.AiCompleted("error", ending.reason, ending.detail, text)]

@@ -43,6 +43,12 @@ def hint(request: str) -> Hint:
     return Hint(kind, tuple(chain.from_iterable(stages)), stages)
 
 
+def asks_for_change(text: str) -> bool:
+    """Whether its wording plainly asks for some file to change."""
+    prose = _CODE_BLOCK.sub("\n", text[:_MAX_CHARS])
+    return not _HANDS_OFF.search(prose) and not _ASKS.search(prose) and bool(_EDITS.search(_AS_NOUN.sub("", prose)))
+
+
 def _words(english: str, chinese: str = "(?!)") -> re.Pattern[str]:
     """English matches as whole words that are no part of a name. Chinese has no spaces to go by."""
     return re.compile(rf"(?<![\w./-])(?:{english})(?![\w/-]|\.\w)|{chinese}", re.IGNORECASE | re.ASCII)
@@ -72,6 +78,11 @@ _CHANGE = _words(
     "|optimi[sz]e|convert|migrate|apply|install|run|document|should|must|needs?",
     "添加|增加|新增|补|加上|加个|加一|实现(?![的原方细])|创建|新建|生成|写|保存|输出到|修|改|更新|升级|删|去掉|移除|替换"
     "|重构|优化|解决|迁移|安装|运行(?![的原时])|应该|需要",
+)
+_EDITS = _words(
+    "add|implement|create|write|rewrite|make(?! sure)|fix|repair|change|modify|edit|update|upgrade|bump|remove|delete"
+    "|replace|rename|move|refactor|extract|convert|migrate|document",
+    "添加|增加|新增|实现|创建|新建|编写|修复|修改|更新|删除|替换|重构|迁移",
 )
 _AS_NOUN = re.compile(r"\b(the|an?|this|that|each|its|our|last) [a-z]+|的实现", re.IGNORECASE)
 _HANDS_OFF = _words(

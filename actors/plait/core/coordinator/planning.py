@@ -86,7 +86,7 @@ class Planning:
                 case (ToolCall(name="submit_plan") as call, arguments):
                     return self._judge(call, arguments)
             return self.agent.decide(Tick(), now)
-        if outcome.reason in failures.STOPS_THE_PLAN:
+        if outcome.reason and outcome.reason in (*failures.STOPS_THE_PLAN, "gave_up"):
             return [e.PlanStopping(outcome.reason, outcome.answer)]
         if not (outcome.reason or self.rejected_rounds):
             return [e.PlanRejected((NO_PLAN,)), e.AgentTold(NO_PLAN, **self.ids)]
@@ -121,7 +121,7 @@ class Planning:
         )
         own_prompt = context.settings.personas.get(PERSONA, Persona()).prompt
         system = system_prompt(f"{ROLE}\n\n{own_prompt}".rstrip(), context)
-        return e.AgentStarted(system, task, (*tools.READING, "submit_plan"), PERSONA, **self.ids)
+        return e.AgentStarted(system, task, (*tools.READING, "submit_plan", tools.GIVE_UP), PERSONA, **self.ids)
 
     def _judge(self, call: ToolCall, arguments: dict[str, Any] | str) -> list[e.Event]:
         plan, faults = self._read(arguments)
@@ -129,11 +129,12 @@ class Planning:
         if plan:
             return [
                 *self.agent.answered(call, "Accepted.", error=False),
-                *self._conclude(self._created(plan, "planner")),
+                *self.agent.finish(""),
+                self._created(plan, "planner"),
             ]
         feedback = "\n".join(["The plan has these faults. Fix them, and call submit_plan again.", *faults])
         events = [*self.agent.answered(call, feedback, error=True), e.PlanRejected(tuple(faults))]
-        return events if may_go_back else [*events, *self._conclude(self._fallback("its plans were not valid"))]
+        return events if may_go_back else [*events, *self.agent.finish(""), self._fallback("its plans were not valid")]
 
     def _read(self, arguments: dict[str, Any] | str) -> tuple[Plan | None, list[str]]:
         """The plan if it is valid, and otherwise its faults."""
@@ -147,10 +148,6 @@ class Planning:
         plan = Plan(request=self.context.request, notes=submitted.notes, subtasks=specs)
         faults = validation.validate(plan, self.personas, (*tools.ALL, *self.host_tools))
         return (None if faults else plan), [str(fault) for fault in faults]
-
-    def _conclude(self, created: e.Event) -> list[e.Event]:
-        unrun = (self.agent.answered(call, "The planning is over.", error=True) for call in self.state.pending[1:])
-        return [*(event for pair in unrun for event in pair), e.AgentFinished("", **self.ids), created]
 
     def _fallback(self, why: str) -> e.Event:
         if self.usable:

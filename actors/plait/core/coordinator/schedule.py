@@ -2,13 +2,16 @@
 
 from plait.core.addresses import Address
 from plait.core.agent import failures
+from plait.core.agent.personas import personas
+from plait.core.agent.tools import EDITING
+from plait.core.coordinator.hint import asks_for_change
 from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
 from plait.core.coordinator.waits import Waits
 from plait.core.plan.commit_messages import commit_message, subtask_message
 from plait.core.plan.context import PlanContext
 from plait.core.text import one_line
 from plait_protocol import events as e
-from plait_protocol.values import Delta, SubtaskStatus
+from plait_protocol.values import Delta, SubtaskSpec, SubtaskStatus
 
 MAX_OUTLINED = 30  # subtasks that an agent is told of
 MAX_PATHS = 60  # that it is told a dependency changed
@@ -80,12 +83,13 @@ def starts(subtasks: SubtaskTable, context: PlanContext, waits: Waits) -> list[e
 
 
 def revive(subtasks: SubtaskTable, retry_failed: bool) -> list[e.Event]:
-    """Puts back what the plan's stop cut short, and on a retry all that failed."""
-    return [
-        status(subtask, "pending")
-        for subtask in subtasks
-        if subtask.status == "error" and (retry_failed or subtask.halted)
-    ]
+    """Puts back what the plan's stop cut short, and what only lacks its commit. On a retry, all that failed."""
+    revived: dict[str, SubtaskState] = {}
+    for subtask in (subtask for subtask in subtasks if subtask.status == "error"):
+        waited = subtask.reason == "dependency_failed" and any(dep in revived for dep in subtask.spec.deps)
+        if retry_failed or subtask.halted or subtask.reason == "commit_failed" or waited:
+            revived[subtask.spec.id] = subtask
+    return [status(subtask, "pending") for subtask in revived.values()]
 
 
 def _assignment(subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskState) -> e.Event:
@@ -100,8 +104,17 @@ def _assignment(subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskSt
         carry_on=earlier is not None,
         outline=_outline(subtasks, subtask) if subtask.spec.needs_model else "",
         changed=_changed(subtasks, subtask),
+        expects_change=_expects_change(subtask.spec, context),
         subtask_id=subtask.spec.id,
     )
+
+
+def _expects_change(spec: SubtaskSpec, context: PlanContext) -> bool:
+    if spec.files or not spec.needs_model:
+        return bool(spec.files)
+    persona = personas(context.settings.personas).get(spec.persona)
+    granted = (persona and persona.tools) or () if spec.tools is None else spec.tools
+    return not set(granted).isdisjoint(EDITING) and asks_for_change(spec.intent)
 
 
 def _outline(subtasks: SubtaskTable, subtask: SubtaskState) -> str:

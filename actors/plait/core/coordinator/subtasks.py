@@ -25,7 +25,7 @@ class SubtaskState:
     stopping: bool = False
     result: e.AiSubFlowCompleted | e.AiSubFlowCancelled | None = None
     halted: bool = False  # it ended with the whole plan, through no fault of its own
-    unfinished: bool = False  # it was halted while its agent worked, and can go on where it was
+    unfinished: bool = False  # its attempt was halted, or lacks its commit, and can go on where it was
     earliest_fork: int = 0  # the index of the earliest tip that it may fork from: a retry forks from the newest
     merge_requested: bool = False
     held: bool = False  # by a conflict
@@ -100,6 +100,7 @@ class SubtaskTable:
                 if status == "error":
                     subtask.halted = stopping is not None and event.reason in (stopping.reason, *STOPS_THE_PLAN)
                     subtask.unfinished |= subtask.halted and subtask.result is not None and subtask.spec.needs_model
+                    subtask.unfinished |= event.reason == "commit_failed"
                 elif status == "pending":
                     subtask.result, subtask.has_started, subtask.stopping = None, False, False
                     subtask.earliest_fork = len(self.tips) - 1

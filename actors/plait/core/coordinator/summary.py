@@ -1,48 +1,91 @@
-"""The one message that a plan leaves in the conversation. A model may tell the story; the facts are Plait's."""
+"""The one message that a plan leaves in the conversation. A model may tell the story; the facts are Plait's.
+
+Every line of a model's or a command's is quoted, so that none can pass for one of Plait's.
+"""
 
 from plait.core.addresses import SUMMARY
 from plait.core.agent.personas import system_prompt
 from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
 from plait.core.plan.context import PlanContext
-from plait.core.text import clip, sections
+from plait.core.text import clip, one_line, sections
 from plait_protocol import events as e
+from plait_protocol.findings import Findings
 
 ROLE = (
-    "Several agents have worked on a user's request. From their reports, tell the user in a few sentences what was "
-    "done and what was not. Claim nothing that the reports do not say."
+    "Several agents have worked on a user's request. From their reports and from what happened afterwards, tell the "
+    "user in a few sentences what is in the result and what is not. Claim nothing that these do not say."
 )
 
 
-def opening(context: PlanContext, subtasks: SubtaskTable) -> e.Event:
-    reports = clip(joined(subtasks, 2000) + "\n" + "\n".join(shortfall(subtasks)), context.model("").context_window)
-    task = sections(("The request", context.request), ("The reports", reports))
-    return e.AgentStarted(system_prompt(ROLE, context), task, (), agent=SUMMARY.name)
+class Summary:
+    def __init__(self, context: PlanContext, subtasks: SubtaskTable) -> None:
+        self._context, self._subtasks, self._findings = context, subtasks, Findings()
+        self._conflicts: dict[str, e.AiConflictDetected] = {}
+        self._overrulings: list[str] = []  # what a resolution changed of the subtasks' own work
+
+    def apply(self, event: e.Event) -> None:
+        self._findings.apply(event)
+        match event:
+            case e.AiConflictDetected(id):
+                self._conflicts[id] = event
+            case e.AiConflictResolved(id) if event.resolved_by != "merger":
+                self._overrulings += _overruling(self._conflicts[id], event)
+
+    def opening(self, verdict: e.MergerFinished) -> e.Event:
+        """What the model that writes the summary is told."""
+        context, window = self._context, self._context.model("").context_window
+        findings = (
+            f"- {finding.kind}, {finding.path or finding.subtask_id}: {finding.detail}" for finding in self._findings
+        )
+        facts = "\n\n".join([*self._facts(verdict, None), "\n".join(findings)]).strip()
+        task = sections(
+            ("The request", context.request),
+            ("The reports", clip(self.reports(2000), window)),
+            ("What happened afterwards", clip(facts, window // 2)),
+        )
+        return e.AgentStarted(system_prompt(ROLE, context), task, (), agent=SUMMARY.name)
+
+    def reports(self, limit: int = 600) -> str:
+        done = (subtask for subtask in self._subtasks if subtask.status == "done" and not subtask.dropped)
+        return "\n".join(f"- {subtask.spec.id}: done{_said(subtask, limit)}" for subtask in done)
+
+    def compose(self, story: str, verdict: e.MergerFinished, ending: e.PlanStopping | None) -> str:
+        return "\n\n".join(filter(None, [_quoted(story) or self.reports(), *self._facts(verdict, ending)]))
+
+    def _facts(self, verdict: e.MergerFinished, ending: e.PlanStopping | None) -> list[str]:
+        missing = [f"- {subtask.spec.id} {_fate(subtask)}" for subtask in self._subtasks if subtask.reason]
+        lists = {"Changed in merging:": self._overrulings, "Not in the result:": missing}
+        parts = ["\n".join([title, *lines]) for title, lines in lists.items() if lines]
+        if ending:
+            return [*parts, f"The plan is not done: {ending.reason}."]
+        count = sum(1 for _ in self._findings)
+        doubt = f", with {count} finding{'s' * (count > 1)}." if count else "."
+        return [
+            *parts,
+            ("The check passed" if verdict.check == "passed" else "UNCHECKED: the project has no check") + doubt,
+        ]
 
 
-def joined(subtasks: SubtaskTable, limit: int = 600) -> str:
-    done = [subtask for subtask in subtasks if subtask.status == "done" and not subtask.dropped]
-    return "\n".join(f"- {subtask.spec.id}: {clip(subtask.answer, limit) or 'done'}" for subtask in done)
-
-
-def shortfall(subtasks: SubtaskTable) -> list[str]:
-    return [f"- {subtask.spec.id} {_fate(subtask)}" for subtask in subtasks if subtask.reason]
-
-
-def compose(story: str, subtasks: SubtaskTable, verdict: e.MergerFinished, ending: e.PlanStopping | None) -> str:
-    parts = [story or joined(subtasks)]
-    if missing := shortfall(subtasks):
-        parts.append("\n".join(["Not in the result:", *missing]))
-    if ending:
-        parts.append(f"The plan is not done: {ending.reason}.")
-    elif verdict.check == "passed":
-        parts.append("The check passed.")
-    else:
-        parts.append("UNCHECKED: the project has no check.")
-    return "\n\n".join(filter(None, parts))
+def _overruling(conflict: e.AiConflictDetected, resolved: e.AiConflictResolved) -> list[str]:
+    a, b, by_hand = conflict.subtask_a, conflict.subtask_b, resolved.resolution == "manual"
+    who, names = "The user" if by_hand else "The Reviewer", f"{a} and {b}" if b else a
+    if conflict.conflict_type == "semantic":  # keeping a side drops the other, which is listed as missing
+        return [] if resolved.resolution in ("a", "b") else [f"- {who} repaired the check, which {names} had broken."]
+    path = one_line(conflict.file_path, 200)
+    if resolved.resolution in ("a", "b"):
+        kept, lost = (a, b) if resolved.resolution == "a" else (b, a)
+        return [f"- In {path}, the lines of {kept} were kept, and those of {lost} that conflict were not."]
+    return [f"- {who} settled a conflict of {names} in {path}."]
 
 
 def _fate(subtask: SubtaskState) -> str:
-    if subtask.dropped:
-        return "was dropped to settle a conflict."
-    said = f": {clip(subtask.answer.strip(), 300)}" if subtask.answer.strip() else "."
-    return f"failed ({subtask.reason}){said}"
+    return "was dropped to settle a conflict." if subtask.dropped else f"failed ({subtask.reason}){_said(subtask, 300)}"
+
+
+def _said(subtask: SubtaskState, limit: int) -> str:
+    answer = _quoted(clip(subtask.answer.strip(), limit), "  ")
+    return f"\n{answer}" if answer else ""
+
+
+def _quoted(text: str, margin: str = "") -> str:
+    return "\n".join(f"{margin}> {line}".rstrip() for line in text.splitlines())

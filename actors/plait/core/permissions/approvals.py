@@ -49,7 +49,6 @@ class Approvals:
                 self._answer = event
                 if event.status == "approved" and event.always:
                     self._trusted_kinds += asked.kinds
-                if event.status == "approved" and (event.always or asked.risk == "high"):
                     self._trusted_calls.append((asked.tool, asked.arguments))
 
     def rule(self, tool: ToolSpec, arguments: dict[str, Any]) -> Ruling:

@@ -69,7 +69,8 @@ def resume_step(fold: PlanFold, settings: Settings, *, retry: bool, only_budget:
         return Release()
     if fold.stopping:
         return FinishStop(_as_it_was(fold), Reopen(retry=False))
-    if report.plan.status == "done" and not (retry and any(subtask.status == "error" for subtask in report.subtasks)):
+    failures = {subtask.reason for subtask in report.subtasks if subtask.status == "error"}
+    if report.plan.status == "done" and not ((retry and failures) or "commit_failed" in failures):
         return Tidy()
     return TakeUp(settings, Reopen(retry, recheck=(settings.check or "").strip() != (fold.settings.check or "")))
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
+from plait.core.agent.tools import GIVE_UP
 from plait_protocol.errors import UsageError
 from plait_protocol.graph import layers
 from plait_protocol.settings import Persona
@@ -53,7 +54,7 @@ def _own_faults(spec: SubtaskSpec, personas: Mapping[str, Persona], tools: Colle
         yield Fault("BadId", ids, f"an id is one line of 1 to {MAX_ID} characters")
     if not (spec.intent.strip() or spec.run.strip()):
         yield Fault("SubtaskWithoutWork", ids, "give it an intent, or a command to run")
-    if "\0" in spec.run:
+    if "\0" in spec.run + (spec.verify or ""):
         yield Fault("BadCommand", ids, "a command cannot hold a NUL character")
     if not spec.needs_model:
         return
@@ -64,7 +65,7 @@ def _own_faults(spec: SubtaskSpec, personas: Mapping[str, Persona], tools: Colle
     if not granted:
         yield Fault("SubtaskWithoutTools", ids, "name at least one tool, or leave `tools` out")
     for tool in granted or ():
-        if tool not in tools:
+        if tool not in tools and tool != GIVE_UP:
             yield Fault("UnknownTool", (*ids, tool), f"choose from {', '.join(tools)}")
 
 

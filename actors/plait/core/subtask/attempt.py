@@ -6,18 +6,26 @@ from plait_protocol import events as e
 class Attempt:
     def __init__(self, assigned: e.SubtaskAssigned, earlier: "Attempt | None") -> None:
         self.assigned = assigned
-        self.continues = assigned.carry_on  # the earlier attempt's context and files
-        self.start = (earlier.commit if earlier and assigned.carry_on else None) or assigned.fork
-        # Work that could not be committed is still in the worktree, and must be before that is used again.
-        self.uncommitted: e.SubtaskAssigned | None = None
-        if earlier and earlier.committed and earlier.committed.error:
-            self.uncommitted = earlier.uncommitted or earlier.assigned
-        self.is_briefed = False
-        self.has_started = False
+        self.is_briefed = self.has_started = self.over = False
         self.outcome: e.AgentFinished | None = None
         self.stop_reason: str | None = None
         self.committed: e.WorkSealed | None = None
-        self.over = False
+        # It takes over the earlier attempt's history and files, unless that one was itself to start afresh.
+        was_afresh = earlier is not None and earlier.uncommitted is not None and not earlier.continues
+        self.continues: bool = assigned.carry_on and not was_afresh
+        self.start = (earlier.commit if earlier and self.continues else None) or assigned.fork
+        # Work that could not be committed is still in the worktree, and must be before that is used again.
+        self.uncommitted: e.SubtaskAssigned | None = None
+        if earlier and earlier.committed and earlier.committed.error:
+            if self.continues and earlier.succeeded and not earlier.committed.lost:
+                self.outcome, self.is_briefed = earlier.outcome, True  # only the commit is left to do
+            else:
+                self.uncommitted = earlier.uncommitted or earlier.assigned
+
+    @property
+    def succeeded(self) -> bool:
+        """Its worker has said that it is done."""
+        return self.outcome is not None and not self.outcome.reason
 
     @property
     def commit(self) -> str | None:
@@ -30,6 +38,8 @@ class Attempt:
         match event:
             case e.AgentStarted() | e.AgentTold():
                 self.is_briefed = True
+            case e.WorkReturned():
+                self.start, self.outcome, self.committed = self.commit or self.start, None, None
             case e.AiSubFlowStarted():
                 self.has_started = True
             case e.AgentFinished():

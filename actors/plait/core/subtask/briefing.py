@@ -2,6 +2,7 @@
 
 from plait.core.agent.personas import conversation, has_all_tools, personas, system_prompt
 from plait.core.agent.state import AgentIds
+from plait.core.agent.tools import GIVE_UP
 from plait.core.plan.context import PlanContext
 from plait.core.text import clip, sections
 from plait_protocol.events import AgentStarted, SubtaskAssigned
@@ -14,7 +15,7 @@ together those that do not wait on each other's results. Do not commit: your cha
 
 When you are done, answer with no tool call. Your answer becomes the commit message, and is all that later subtasks \
 hear from you. Its first line is the subject: imperative, and at most 72 characters. After a blank line, say briefly \
-what you changed and why, and what you could not do."""
+what you changed and why, and anything that you left undone. If you cannot do the subtask, call give_up instead."""
 
 
 def opening(context: PlanContext, assigned: SubtaskAssigned, ids: AgentIds) -> AgentStarted:
@@ -35,6 +36,7 @@ def opening(context: PlanContext, assigned: SubtaskAssigned, ids: AgentIds) -> A
             for dep, answer in assigned.answers
         ),
         (f"Your subtask: {spec.id}" if assigned.outline else "Your subtask", spec.intent),
+        ("What is run on your work when you answer", spec.verify or ""),
         ("Files that you are expected to write", "\n".join(spec.files)),
     )
     hosts = tuple(tool.name for tool in context.host_tools) if has_all_tools(persona) else ()
@@ -42,7 +44,7 @@ def opening(context: PlanContext, assigned: SubtaskAssigned, ids: AgentIds) -> A
     return AgentStarted(
         system=f"{common_system}\n\n{persona.prompt}",
         task="\n\n".join(filter(None, (common_task, own_task))),
-        tools=offered,
+        tools=tuple(dict.fromkeys((*offered, GIVE_UP))),
         persona=spec.persona,
         shared_chars=(len(common_system), len(common_task)),
         must_read="read_file" in offered,

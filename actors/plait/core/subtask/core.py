@@ -3,14 +3,16 @@
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent.loop import Agent
-from plait.core.messages import Done, Granted, Input, Tick
+from plait.core.messages import Done, Granted, Input, Started, Tick
 from plait.core.permissions.approvals import Approvals
 from plait.core.plan.commit_messages import subtask_message
 from plait.core.plan.context import PlanContext
 from plait.core.subtask.attempt import Attempt
-from plait.core.subtask.workers import Worker, create_worker
+from plait.core.subtask.verification import Feedback, Verdict, Verification
+from plait.core.subtask.workers import create_worker
 from plait_protocol import events as e
 from plait_protocol.commands import Approve, Deny
+from plait_protocol.values import Finding
 
 
 class Subtask:
@@ -20,7 +22,6 @@ class Subtask:
         self.state, self.ids = self.agent.state, self.agent.ids
         self.approvals = Approvals(context, address)
         self.attempt: Attempt | None = None
-        self.worker: Worker | None = None
 
     @property
     def finished(self) -> bool:
@@ -30,68 +31,130 @@ class Subtask:
         self.agent.apply(event)
         self.approvals.apply(event)
         if isinstance(event, e.SubtaskAssigned):
+            self.attempt = Attempt(event, self.attempt)
             self.worker = create_worker(event.spec, self.agent, self.approvals, self.context)
-            self.attempt, self.state.worktree = Attempt(event, self.attempt), None
+            self.verification = Verification(event, self.address, self.context.settings)
+            if not self.attempt.succeeded:
+                self.state.worktree = None
         elif self.attempt:
             self.attempt.apply(event)
+            self.verification.apply(event)
 
     def decide(self, message: Input, now: float) -> list[e.Event]:
-        attempt, worker = self.attempt, self.worker
+        attempt = self.attempt
         if isinstance(message, Approve | Deny):
             return self.approvals.resolve(message)
-        if attempt is None or worker is None or attempt.over:
+        if attempt is None or attempt.over:
             return []
         match message:
             case Tick() if attempt.committed and attempt.committed.error:  # uncommitted work keeps its worktree
-                return [self._final_event(attempt, attempt.outcome or e.AgentFinished("", **self.ids))]
+                return self._final_events(attempt, attempt.outcome or e.AgentFinished("", **self.ids))
+            case Tick() if attempt.succeeded:
+                return self._after_success(attempt)
             case Tick() if attempt.outcome or attempt.uncommitted:
                 return []
             case Tick() if attempt.stop_reason:
-                return self.approvals.cancel() + worker.stop(attempt.stop_reason)
+                return self._stop(attempt.stop_reason)
+            case Started() if attempt.succeeded:
+                return [e.AgentSuspended("restart", **self.ids)]
             case Granted(_, self.state.budget.version) if not attempt.has_started:
-                started = e.AiSubFlowStarted(attempt.assigned.spec.goal, subtask_id=self.id)
-                return [started, *worker.decide(attempt, message, now)]
-            case Done(fx.OpenWorktree(), fx.Opened(path)):
-                return [e.WorktreeOpened(path, **self.ids)]
-            case Done(fx.OpenWorktree(), fx.Failed(reason, detail)):
-                return self.approvals.cancel() + worker.stop(reason, detail)
-            case Done(fx.CommitWorktree(), fx.Committed(commit)):
-                return [e.WorkSealed(commit, subtask_id=self.id)]
-            case Done(fx.CommitWorktree(), fx.Failed(reason, detail)):
-                return [e.WorkSealed(None, detail, reason == "worktree_lost", subtask_id=self.id)]
+                return [self._started(attempt), *self.worker.decide(attempt, message, now)]
+            case Done(fx.OpenWorktree() | fx.CommitWorktree() | fx.Inspect() | fx.Check() as effect, result):
+                return self._record(effect, result)
             case Done(fx.ReleaseWorktree()) if attempt.outcome:
-                return [e.WorktreeReleased(**self.ids), self._final_event(attempt, attempt.outcome)]
-        return worker.decide(attempt, message, now)
+                return [e.WorktreeReleased(**self.ids), *self._final_events(attempt, attempt.outcome)]
+        return self.worker.decide(attempt, message, now)
 
     def owed(self) -> list[fx.Effect]:
         attempt, budget = self.attempt, self.state.budget
-        if attempt is None or self.worker is None or attempt.over:
+        if attempt is None or attempt.over:
             return budget.request()
         if attempt.uncommitted:
             return [*budget.request(), self._commit(attempt.uncommitted)]
         if (outcome := attempt.outcome) is None:
-            needs_worktree = attempt.has_started and not self.state.worktree
-            opening = [fx.OpenWorktree(self.address, attempt.start, usable=True)] if needs_worktree else []
-            return [*self.worker.owed(attempt), *opening]
+            return [*self.worker.owed(attempt), *self._opening(attempt)]
         effects = budget.request(slot=budget.has_slot)
-        if attempt.assigned.fork and self.state.worktree and not attempt.committed:
+        if attempt.succeeded and attempt.continues and (opening := self._opening(attempt)):
+            return [*effects, *opening]  # it answered at once, and its earlier work is yet to be verified
+        if self._must_commit(attempt):
             return [*effects, self._commit(attempt.assigned, "" if outcome.reason else outcome.answer)]
+        match self._verification_step(attempt):
+            case fx.Check() if not budget.has_slot:
+                return budget.request(slot=True)
+            case fx.Effect() as effect:
+                return [*effects, effect]
         return [*effects, fx.ReleaseWorktree(self.address)]
+
+    def _record(self, effect: fx.Effect, result: fx.Result) -> list[e.Event]:
+        match effect, result:
+            case fx.OpenWorktree(), fx.Opened(path):
+                return [e.WorktreeOpened(path, **self.ids)]
+            case fx.OpenWorktree(), fx.Failed(reason, detail):
+                return self._stop(reason, detail)
+            case fx.CommitWorktree(), fx.Committed(commit, tree):
+                return [e.WorkSealed(commit, tree=tree, subtask_id=self.id)]
+            case fx.CommitWorktree() | fx.Inspect(), fx.Failed(reason, detail):  # nothing lands uninspected
+                return [e.WorkSealed(None, detail, reason == "worktree_lost", subtask_id=self.id)]
+            case fx.Inspect(_, commit), fx.Inspected(findings=findings):
+                return [e.WorkInspected(commit, findings, subtask_id=self.id)]
+            case fx.Check(str(commit), command), fx.Checked(passed, output, tree=tree):
+                return [e.VerifyFinished(commit, command, passed, output, tree, subtask_id=self.id)]
+            case fx.Check(str(commit), command), fx.Failed(_, detail):
+                return [e.VerifyFinished(commit, command, False, detail, error=True, subtask_id=self.id)]
+        return []
+
+    def _started(self, attempt: Attempt) -> e.Event:
+        return e.AiSubFlowStarted(attempt.assigned.spec.goal, subtask_id=self.id)
+
+    def _stop(self, reason: str, detail: str = "") -> list[e.Event]:
+        return self.approvals.cancel() + self.worker.stop(reason, detail)
+
+    def _opening(self, attempt: Attempt) -> list[fx.Effect]:
+        needed = attempt.has_started and not self.state.worktree
+        return [fx.OpenWorktree(self.address, attempt.start, usable=True)] if needed else []
+
+    def _must_commit(self, attempt: Attempt) -> bool:
+        return bool(attempt.assigned.fork and self.state.worktree and not attempt.committed)
 
     def _commit(self, assigned: e.SubtaskAssigned, answer: str = "") -> fx.CommitWorktree:
         message = subtask_message(self.context.plan_id, assigned.spec, answer)
         return fx.CommitWorktree(self.address, assigned.fork or "", message, assigned.branch)
 
-    def _final_event(self, attempt: Attempt, outcome: e.AgentFinished) -> e.Event:
-        committed, results = attempt.committed, self.state.results
-        commit = attempt.commit
-        output, reason = outcome.answer, outcome.reason
+    # After the worker has said that it is done
+
+    def _after_success(self, attempt: Attempt) -> list[e.Event]:
+        if not attempt.has_started:
+            return [self._started(attempt)]
+        if self.state.results["error"] and not self.state.results["ok"] and attempt.outcome:
+            return self._stop("tool_errors", f"Every tool call failed. It answered: {attempt.outcome.answer}")
+        if self._must_commit(attempt) or (attempt.continues and self._opening(attempt)):
+            return []
+        match self._verification_step(attempt):
+            case fx.Check() | Feedback() if attempt.stop_reason:
+                return self._stop(attempt.stop_reason)
+            case Feedback(returned, text):
+                return [returned, e.AgentTold(text, **self.ids)]
+            case Verdict(blocker=Finding(kind, _, path, detail)):
+                return self._stop(kind, f"{path}: {detail}")
+        return []
+
+    def _verification_step(self, attempt: Attempt) -> fx.Effect | Feedback | Verdict:
+        if not attempt.succeeded:
+            return Verdict()
+        commit, written = attempt.commit or attempt.start, tuple(self.state.written)
+        return self.verification.next_step(commit, written, can_tell=self.worker.can_go_on)
+
+    def _final_events(self, attempt: Attempt, outcome: e.AgentFinished) -> list[e.Event]:
+        committed, commit, output, reason = attempt.committed, attempt.commit, outcome.answer, outcome.reason
+        findings: tuple[Finding, ...] = ()
         if committed and committed.error:
-            output, reason = f"Its work could not be committed: {committed.error}", reason or "commit_failed"
+            output = f"Its work could not be committed: {committed.error}"
+            reason = reason or ("worktree_lost" if committed.lost else "commit_failed")
         elif attempt.stop_reason and reason == attempt.stop_reason:
-            return e.AiSubFlowCancelled(attempt.stop_reason, commit, subtask_id=self.id)
-        elif not reason and results["error"] and not results["ok"]:
-            output, reason = f"Every tool call failed. It answered: {output}", "tool_errors"
-        elif not reason:
-            commit = commit or attempt.start  # it answered before its worktree was ready, and so changed nothing
-        return e.AiSubFlowCompleted(output, self.state.budget.spent.tokens, commit, reason, subtask_id=self.id)
+            return [e.AiSubFlowCancelled(attempt.stop_reason, commit, subtask_id=self.id)]
+        elif not reason and isinstance(verdict := self._verification_step(attempt), Verdict):
+            commit, findings = commit or attempt.start, verdict.findings
+        return [
+            *(e.FindingReported(found.kind, found.path, found.detail, subtask_id=self.id) for found in findings),
+            e.AiSubFlowCompleted(output, self.state.budget.spent.tokens, commit, reason, subtask_id=self.id),
+        ]

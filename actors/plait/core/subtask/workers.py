@@ -15,11 +15,16 @@ from plait_protocol.commands import Approve, Deny
 from plait_protocol.values import SubtaskSpec
 
 ESTIMATED_TURNS = 8
+TURNS_TO_MEND = 2  # one to edit, and one to answer
 CARRY_ON = "The plan was stopped and is now resumed. Your edits so far are in place. Go on."
 
 
 class Worker(Protocol):
     """It ends an attempt's work with `AgentFinished`. What it must remember is in the agent's state."""
+
+    @property
+    def can_go_on(self) -> bool:
+        """Whether it could be told something, once it is done, and act on that."""
 
     def decide(self, attempt: Attempt, message: Input, now: float) -> list[e.Event]: ...
 
@@ -39,6 +44,11 @@ class ModelWorker:
 
     def __init__(self, agent: Agent, approvals: Approvals, context: PlanContext) -> None:
         self._agent, self._approvals, self._context = agent, approvals, context
+
+    @property
+    def can_go_on(self) -> bool:
+        state, settings = self._agent.state, self._context.settings
+        return state.round + TURNS_TO_MEND <= settings.max_rounds and state.busy < settings.max_time
 
     def decide(self, attempt: Attempt, message: Input, now: float) -> list[e.Event]:
         agent, state = self._agent, self._agent.state
@@ -85,6 +95,8 @@ class ModelWorker:
 
 class CommandWorker:
     """The user's own shell command. It is recorded as one tool call, and its output is its answer."""
+
+    can_go_on = False
 
     def __init__(self, agent: Agent, context: PlanContext) -> None:
         self._agent, self._state, self._ids, self._context = agent, agent.state, agent.ids, context

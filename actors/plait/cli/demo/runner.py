@@ -9,7 +9,7 @@ from pathlib import Path
 
 from plait import System
 from plait.cli import reports
-from plait.cli.demo import model, play
+from plait.cli.demo import model, script
 from plait.cli.layout import indented, paragraphs
 from plait.cli.output import say, warn
 from plait.cli.running import exit_status
@@ -29,19 +29,19 @@ Now in a project of your own:
 """
 
 
-def perform(as_json: bool) -> int:
+def run_demo(as_json: bool) -> int:
     folder = Path(tempfile.mkdtemp(prefix="plait-demo-")).resolve()
     _isolate(folder)
     project = _sample_project(folder / "shop")
     tell = warn if as_json else say
     tell(_PROLOGUE)
-    with model.scripted_model(play.SCRIPT) as url:
+    with model.scripted_model(script.SCRIPT) as url:
         check = shlex.join([sys.executable, "-m", "unittest"])
         settings = {"model": model.NAME, "base-url": url, "check": check, "parallel": 4, "review": "auto"}
         with System(project, home=folder / "home", settings=settings) as system:
-            report = watch(system, system.submit(play.REQUEST), 0, as_json)
+            report = watch(system, system.submit(script.REQUEST), 0, as_json)
     if report.plan.status == "done":
-        tell(f"\n{_curtain(project, report)}")
+        tell(f"\n{_closing_words(project, report)}")
     else:
         warn(reports.status(report))
     return exit_status(report)
@@ -62,7 +62,7 @@ def _isolate(folder: Path) -> None:
 
 def _sample_project(project: Path) -> Path:
     project.mkdir()
-    for name, content in play.PROJECT.items():
+    for name, content in script.PROJECT.items():
         (project / name).write_text(content, encoding="utf-8")
     _git(project, "init", "--initial-branch=main")
     _git(project, "config", "user.name", "Plait demo")
@@ -72,7 +72,7 @@ def _sample_project(project: Path) -> Path:
     return project
 
 
-def _curtain(project: Path, report: Report) -> str:
+def _closing_words(project: Path, report: Report) -> str:
     branch = report.plan.branch or ""
     log = _git(project, "log", "--oneline", "--decorate", branch)
     look = shlex.join(["git", "-C", str(project), "log", "--patch", branch])

@@ -1,0 +1,106 @@
+"""What happens between a worker's "done" and the merge queue: its commit is inspected, verified, and maybe sent back."""
+
+from typing import NamedTuple
+
+from plait.core import effects as fx
+from plait.core.addresses import Address
+from plait.core.text import clip
+from plait_protocol import events as e
+from plait_protocol.settings import Settings
+from plait_protocol.values import Finding
+
+MAX_VERIFY_ROUNDS = 3
+MAX_TOLD = 20  # findings in one message
+
+BLOCKING = "conflict_markers"  # work with this finding never lands
+# Only the subtask can see these. The Merger finds the others again in the plan's result, and reports them there.
+_OWN_KINDS = ("nothing_changed", "ignored_file")
+_NO_CHANGE = "The subtask was expected to change files, and changed none."
+
+
+class Feedback(NamedTuple):
+    returned: e.WorkReturned
+    text: str
+
+
+class Verdict(NamedTuple):
+    findings: tuple[Finding, ...] = ()
+    blocker: Finding | None = None
+
+
+class Verification:
+    """One attempt's. A result counts for its tree, so an agent that changes nothing causes no further run."""
+
+    def __init__(self, assigned: e.SubtaskAssigned, holder: Address, settings: Settings) -> None:
+        self._assigned, self._holder, self._check = assigned, holder, settings.check or ""
+        chosen = (command for command in (assigned.spec.verify, settings.verify, self._check) if command is not None)
+        self._command = next(chosen).strip() if assigned.spec.needs_model else ""
+        self._committed: e.WorkSealed | None = None
+        self._inspected: e.WorkInspected | None = None
+        self._results: dict[str | None, e.VerifyFinished] = {}  # by tree, and under None the fork's
+        self._returned_trees: list[str] = []
+        self._told: set[tuple[str, str | None]] = set()
+
+    def apply(self, event: e.Event) -> None:
+        match event:
+            case e.WorkSealed():
+                self._committed, self._inspected = event, None
+            case e.WorkInspected():
+                self._inspected = event
+            case e.VerifyFinished(commit, self._command) if self._committed:
+                self._results[None if commit == self._assigned.fork else self._committed.tree] = event
+            case e.WorkReturned():
+                self._told.update((finding.kind, finding.path) for finding in event.findings)
+                if event.verify_failed and self._committed:
+                    self._returned_trees.append(self._committed.tree)
+
+    def next_step(
+        self, commit: str | None, written: tuple[str, ...], *, can_tell: bool
+    ) -> fx.Inspect | fx.Check | Feedback | Verdict:
+        """`commit` holds the work, and `written` are the paths that the agent wrote."""
+        committed, fork = self._committed, self._assigned.fork
+        if not (fork and commit) or (committed and not committed.tree):  # no git, or an earlier release's commit
+            return Verdict()
+        changed = commit != fork
+        if committed and self._inspected is None and (changed or written):
+            return fx.Inspect(fork, commit, self._check, holder=self._holder, written=written)
+        findings = self._inspected.findings if self._inspected else ()
+        if self._assigned.expects_change and not changed:
+            findings += (Finding("nothing_changed", None, None, _NO_CHANGE),)
+        blocker = next((finding for finding in findings if finding.kind == BLOCKING), None)
+        failure = self._verify(committed, can_tell) if committed and self._command and changed and not blocker else None
+        if isinstance(failure, fx.Check):
+            return failure
+        untold = tuple(finding for finding in findings if (finding.kind, finding.path) not in self._told)
+        if can_tell and (failure or untold):
+            returned = e.WorkReturned(bool(failure), untold, subtask_id=self._holder.id)
+            return Feedback(returned, _feedback(failure, untold))
+        return Verdict(tuple(finding for finding in findings if finding.kind in _OWN_KINDS), blocker)
+
+    def _verify(self, committed: e.WorkSealed, can_tell: bool) -> fx.Check | e.VerifyFinished | None:
+        """The run that is needed, or the failure that is the agent's to mend. A layer may be red from its fork on."""
+        if (result := self._results.get(committed.tree)) is None:
+            return fx.Check(committed.commit, self._command, holder=self._holder)
+        has_tries = len(self._returned_trees) < MAX_VERIFY_ROUNDS and committed.tree not in self._returned_trees
+        if result.passed or result.error or not (can_tell and has_tries):
+            return None
+        if (at_fork := self._results.get(None)) is None:
+            return fx.Check(self._assigned.fork, self._command, reuse_failure=True)
+        return result if at_fork.passed else None
+
+
+def _feedback(failure: e.VerifyFinished | None, findings: tuple[Finding, ...]) -> str:
+    parts = []
+    if failure:
+        parts.append(
+            f"`{failure.command}` passed before your change, and fails now. Mend the cause, and never weaken a test to "
+            f"pass it. If it can pass only once another subtask has done its part, say so.\n{clip(failure.output, 8000)}"
+        )
+    if findings:
+        listed = (f"- {f'{finding.path}: ' if finding.path else ''}{finding.detail}" for finding in findings[:MAX_TOLD])
+        parts.append("\n".join(["Mend these, or leave them and say why. The user is shown what remains.", *listed]))
+    parts.append(
+        "If you cannot do the subtask, call give_up. Otherwise answer again when you are done, with the commit message "
+        "for all of your work."
+    )
+    return "\n\n".join(parts)
