@@ -44,3 +44,11 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "contributing.md"])
+def test_every_source_file_that_a_page_names_exists(page):
+    named = re.findall(r"`(\w+/[\w/]*(?:\.py)?)`", (ROOT / "docs" / page).read_text())
+    roots = ("", "actors/plait", "actors/plait/core", "protocol")
+    missing = [path for path in named if not any((ROOT / root / path).exists() for root in roots)]
+    assert named and [path for path in missing if not path.startswith("PLAIT_HOME")] == []

@@ -8,8 +8,8 @@ A kill was a SIGKILL while a model call or a check was held open. Each test says
 The check begins with `note-check`, a program on PATH: it held the run open then, and counts the runs now.
 
 A trial merge is stored under a hash of its effect's encoding, so a change to one makes it happen again. These look up
-a stored `BuildCandidates`, `BuildResolution` and `VetProposal` (killed-in-vetting), `DiffCommits` (stopped-in-a-review) and `ReplaySteps`
-(killed-in-blame), and with them `Step` and `Delta`.
+a stored `BuildCandidates`, `BuildResolution` and `VetProposal` (killed-in-vetting), `DiffCommits`
+(stopped-in-a-review) and `ReplaySteps` (killed-in-blame), and with them `Step` and `Delta`.
 """
 
 import json

@@ -187,8 +187,8 @@ class ReleaseWorktree(Effect, frozen=True):
 
 # Merging
 #
-# The Merger records a result under a hash of its effect's JSON, so the tags and fields of `Step` and of the effects that
-# give `Built` are part of the journal's format.
+# The Merger records a result under a hash of its effect's JSON, so the tags and fields of `Step` and of the effects
+# that give `Built` are part of the journal's format.
 
 
 class Step(Struct, frozen=True):

@@ -1,1 +1,1 @@
-"""What runs the cores: the bus, the shells and their supervision, the journal and the outside sockets."""
+"""What runs the cores: the bus, the shells and their supervision, and the journal."""

@@ -1,1 +1,1 @@
-"""What a host embeds. It wires the cores, the runtime, the workspace and the model client together."""
+"""What a host embeds. It wires the cores, the runtime, the adapters and the sockets together."""

@@ -50,7 +50,8 @@ def answered(api: Api, turn: Turn) -> Outcome:
 @pytest.mark.parametrize(("name", "sdk"), [("responses", "openai"), ("messages", "anthropic")])
 def test_only_the_sdk_in_use_is_imported_and_not_before_preload(name: Api, sdk: str) -> None:
     loaded = "print([sdk for sdk in ('openai', 'anthropic') if sdk in sys.modules])"
-    probe = f"import sys, plait.adapters.models.client as c; c.ModelClient(c.Endpoint({name!r}, '')); {loaded}; c.preload({name!r})"
+    made = f"import sys, plait.adapters.models.client as c; c.ModelClient(c.Endpoint({name!r}, ''))"
+    probe = f"{made}; {loaded}; c.preload({name!r})"
     assert subprocess.check_output([sys.executable, "-c", f"{probe}; {loaded}"], text=True).split() == [
         "[]",
         f"[{sdk!r}]",

@@ -1,4 +1,4 @@
-"""What happens between a worker's "done" and the merge queue: its commit is inspected, verified, and maybe sent back."""
+"""What happens between a worker's "done" and the merge: its commit is inspected, verified, and maybe sent back."""
 
 from typing import NamedTuple
 
@@ -94,7 +94,8 @@ def _feedback(failure: e.VerifyFinished | None, findings: tuple[Finding, ...]) -
     if failure:
         parts.append(
             f"`{failure.command}` passed before your change, and fails now. Mend the cause, and never weaken a test to "
-            f"pass it. If it can pass only once another subtask has done its part, say so.\n{clip(failure.output, 8000)}"
+            "pass it. If it can pass only once another subtask has done its part, say so.\n"
+            + clip(failure.output, 8000)
         )
     if findings:
         listed = (f"- {f'{finding.path}: ' if finding.path else ''}{finding.detail}" for finding in findings[:MAX_TOLD])
