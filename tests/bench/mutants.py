@@ -13,11 +13,11 @@ import plait
 
 PLANS = 2000
 SOURCE = Path(plait.__file__).parent
-MUTANTS = {
+MUTANTS = {  # the file under plait/core, the text to replace, and the bug
     "the pool forgets what is reserved": (
         "budget_pool/core.py",
-        ", *(holding.reserved for holding in self.holdings.values())]",
-        "]",
+        "*(allocation.reserved for allocation in self.allocations.values()),",
+        "*(0 for _ in self.allocations),",
     ),
     "a call is reserved below its price": (
         "agent/turn.py",
@@ -27,13 +27,13 @@ MUTANTS = {
     "an empty reply is an answer": ("agent/turn.py", "        if is_empty:\n", "        if False:\n"),
     "one permit too many is granted": ("budget_pool/core.py", "used[permit] >= limit", "used[permit] > limit"),
     "a subtask starts once any dependency is merged": (
-        "coordinator/board.py",
-        "and all(self.nodes[dep].landed is not None for dep in node.spec.deps)",
-        "and (not node.spec.deps or any(self.nodes[dep].landed is not None for dep in node.spec.deps))",
+        "coordinator/subtasks.py",
+        "and all(self.by_id[dep].landed is not None for dep in subtask.spec.deps)",
+        "and (not subtask.spec.deps or any(self.by_id[dep].landed is not None for dep in subtask.spec.deps))",
     ),
     "a late starter forks from the newest tip": (
-        "coordinator/board.py",
-        "return self.tips[max(node.floor, 0, *(other.landed or 0 for other in seen))]",
+        "coordinator/subtasks.py",
+        "return self.tips[max(subtask.earliest_fork, 0, *(other.landed or 0 for other in seen))]",
         "return self.tips[-1]",
     ),
     "a pause is declared while a part can still move": (
@@ -52,19 +52,38 @@ MUTANTS = {
         "not keep_file_tool",
     ),
     "an edit forgets the hash that it foresaw": ("agent/loop.py", "call.digest, seen)", '"", seen)'),
-    "one approval is trusted for ever": ("subtask/trust.py", 'if always or asked.risk == "high":', "if True:"),
-    "a stop leaves its approval pending": ("subtask/core.py", "asked = self.unanswered\n", "asked = None\n"),
+    "one approval is trusted for ever": ("permissions/approvals.py", '(event.always or asked.risk == "high")', "True"),
+    "a stop leaves its approval pending": (
+        "permissions/approvals.py",
+        'return self._resolved("cancelled")',
+        "return []",
+    ),
     "a failed check passes on its rerun": (
         "merger/verdict.py",
         "tip, run))).passed:",
         "tip, run))).passed or run == 2:",
     ),
     "dropping a subtask keeps its dependents": (
-        "merger/cases.py",
-        'dependents(list(ledger.specs), deps, loser or "")',
+        "merger/conflicts.py",
+        'state.graph.with_dependents(loser or "")',
         "{loser}",
     ),
-    "the Reviewer is believed": ("merger/cases.py", "if faults := faults or (", "if faults := faults and ("),
+    "the Reviewer is believed": ("merger/conflicts.py", "if faults := faults or (", "if faults := faults and ("),
+    "a cancel at rest forgets which rules came from the user's file": (
+        "plan/lifecycle.py",
+        "return replace(fold.taken_up, settings=fold.settings)",
+        "return e.PlanTakenUp(fold.settings)",
+    ),
+    "--retry is dropped after a crash": (
+        "coordinator/core.py",
+        "*self._carry_on(status, revived, reopen.recheck)]",
+        "*self._carry_on(status, schedule.revive(self.subtasks, False), reopen.recheck)]",
+    ),
+    "a new check is not run after a verdict": (
+        "coordinator/core.py",
+        "(revived or (recheck and self.verdict))",
+        "(revived or False)",
+    ),
 }
 HUNT = f"""
 from plait.simulation import simulate
@@ -75,7 +94,7 @@ if __name__ == "__main__":
 
 
 def mutated(path, old, new):
-    text = (SOURCE / path).read_text()
+    text = (SOURCE / "core" / path).read_text()
     if text.count(old) != 1:
         raise SystemExit(f"{path} has {text.count(old)} places like {old!r}, and needs one.")
     return text.replace(old, new)
@@ -86,11 +105,11 @@ def main():
     for name, (path, old, new) in MUTANTS.items():
         with tempfile.TemporaryDirectory() as folder:
             shutil.copytree(SOURCE, Path(folder, "plait"))
-            Path(folder, "plait", path).write_text(mutated(path, old, new))
+            Path(folder, "plait", "core", path).write_text(mutated(path, old, new))
             Path(folder, "hunt.py").write_text(HUNT)
             outcome = subprocess.check_output([sys.executable, "hunt.py"], cwd=folder, text=True)
         caught += outcome.startswith("caught")
-        print(f"{name:50} {outcome.strip()}", flush=True)
+        print(f"{name:64} {outcome.strip()}", flush=True)
     print(f"{caught} of {len(MUTANTS)} were caught within {PLANS} plans.")
     return caught < len(MUTANTS)
 

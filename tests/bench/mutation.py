@@ -18,9 +18,9 @@ import tomlkit
 
 ROOT = Path(__file__).parents[2]
 CORES = {  # each core's source under actors/, and its tests
-    "Merger": ("plait/merger", "tests/merger"),
-    "Reviewer": ("plait/reviewer", "tests/reviewer"),
-    "BudgetPool": ("plait/budget_pool", "tests/budget_pool"),
+    "Merger": ("plait/core/merger", "tests/core/merger"),
+    "Reviewer": ("plait/core/reviewer", "tests/core/reviewer"),
+    "BudgetPool": ("plait/core/budget_pool", "tests/core/budget_pool"),
 }
 TARGET = 0.9
 KILLED = ("killed", "timeout")  # a mutant that never comes to rest would fail its test too

@@ -59,15 +59,18 @@ def test_the_fake_repository_merges_as_git_does(repo, steps):
             assert [clash.path for clash in really.clashes] == paths
             assert proposal_faults(real.repository, fx.VetProposal(really.marked, tip[0], step[0], tip[0]))
             assert fake.vet(fx.VetProposal(faked.marked, tip[1], step[1], tip[1])).faults
-            if decision in (0, 1) and (drafts := fake.draft(tip[1], step[1]).commits):
+            if decision in (0, 1) and (drafts := fake.build_candidates(tip[1], step[1]).commits):
                 offered = real.merges.draft(tip[0], step[0])[0]
                 assert fake.trees[drafts[decision]] in [real.tree(draft) for draft in offered]
                 landed = real.commit(fake.trees[drafts[decision]], tip[0]), drafts[decision]
             else:
                 picks = dict.fromkeys(paths, decision if isinstance(decision, str) else "ours")
-                landed = real.merges.settle(tip[0], step[0], picks)[0], fake.settle(tip[1], step[1], picks).commits[0]
+                landed = (
+                    real.merges.settle(tip[0], step[0], picks)[0],
+                    fake.build_resolution(tip[1], step[1], picks).commits[0],
+                )
         assert real.tree(landed[0]) == fake.trees[landed[1]]
         tips.append(landed)
     really = real.merges.compose(tips[0][0], tuple(step[0] for step in replays[1:])).commits
-    faked = fake.compose(tips[0][1], tuple(step[1] for step in replays[1:])).commits
+    faked = fake.replay_steps(tips[0][1], tuple(step[1] for step in replays[1:])).commits
     assert [real.tree(commit) for commit in really] == [fake.trees[commit] for commit in faked]

@@ -1,4 +1,4 @@
-"""What must hold once nothing moves any more."""
+"""The invariants that must hold once every plan is at rest."""
 
 from collections import deque
 
@@ -23,31 +23,35 @@ def audit_actors(running: PlanActors) -> None:
         require(_same(rebuilt, actor.shell.core, set()), f"the folded log equals the live state of {name.name}")
 
 
-def audit_plan(watch: PlanMonitor, events: list[Event]) -> None:
-    report, site = watch.report, watch.site
+def audit_plan(monitor: PlanMonitor, events: list[Event]) -> None:
+    report, workspace = monitor.report, monitor.workspace
     stored = fold_plan(decode_event(msgspec.json.encode(event)) for event in events)
     require(stored and stored.report == report, "the stored log folds to the live records")
-    require(report.tokens.spent + report.tokens.reserved >= site.billed, "no fewer tokens are counted than were billed")
-    require(site.billed <= report.tokens.budget, "the budget holds")
-    require(report.tokens.max_cost is None or site.billed_cost <= report.tokens.max_cost, "max-cost holds")
+    require(
+        report.tokens.spent + report.tokens.reserved >= workspace.billed, "no fewer tokens are counted than were billed"
+    )
+    require(workspace.billed <= report.tokens.budget, "the budget holds")
+    require(report.tokens.max_cost is None or workspace.billed_cost <= report.tokens.max_cost, "max-cost holds")
     if report.plan.reason == "crashed":
         return
     require(report.tokens.reserved == 0, "no reservation is left open")
     if not report.ended:
         require(report.paused, "every plan has finished or waits for a person")
-        _audit_pause(watch)
+        _audit_pause(monitor)
         return
     require(all(subtask.status in ("done", "error") for subtask in report.subtasks), "every subtask has joined")
     require(all(approval.status != "pending" for approval in report.approvals), "no approval outlives its subtask")
     kept_for_a_person = {Address.case(conflict.case) for conflict in report.conflicts if report.plan.status == "error"}
-    kept_for_a_person |= {Address.subtask(subtask.id) for subtask in report.subtasks if subtask.id in watch.unsealed}
-    require(site.claims.keys() <= kept_for_a_person, f"no worktree is leaked: {list(site.claims)}")
+    kept_for_a_person |= {
+        Address.subtask(subtask.id) for subtask in report.subtasks if subtask.id in monitor.uncommitted
+    }
+    require(workspace.leases.keys() <= kept_for_a_person, f"no worktree is leaked: {list(workspace.leases)}")
     if report.plan.status == "done":
-        _audit_done(watch)
+        _audit_done(monitor)
 
 
-def _audit_pause(watch: PlanMonitor) -> None:
-    report, waiting_for = watch.report, watch.report.plan.waiting_for
+def _audit_pause(monitor: PlanMonitor) -> None:
+    report, waiting_for = monitor.report, monitor.report.plan.waiting_for
     asked = any(approval.status == "pending" for approval in report.approvals)
     pending = [conflict for conflict in report.conflicts if conflict.resolution == "pending"]
     final = all(subtask.merged or subtask.reason for subtask in report.subtasks)
@@ -58,13 +62,13 @@ def _audit_pause(watch: PlanMonitor) -> None:
     )
 
 
-def _audit_done(watch: PlanMonitor) -> None:
-    report, site = watch.report, watch.site
+def _audit_done(monitor: PlanMonitor) -> None:
+    report, workspace = monitor.report, monitor.workspace
     plan = report.plan
     require(all(conflict.resolution != "pending" for conflict in report.conflicts), "done means no open conflict")
     if plan.check_command:
         require(
-            plan.check == "passed" and (plan.check_command, plan.commit) in watch.passed,
+            plan.check == "passed" and (monitor.fold.settings.check, plan.commit) in monitor.passed,
             "done means that this very commit was checked",
         )
     else:
@@ -73,18 +77,21 @@ def _audit_done(watch: PlanMonitor) -> None:
     require(all(subtask.id in plan.summary for subtask in report.shortfall), "the summary names what failed")
     if plan.commit is None:
         return
-    tree = site.repository.trees[plan.commit]
-    require(site.branch == plan.commit, "the plan branch is at the checked commit")
-    require(not (plan.check_command and site.failures(tree)), "done means that the check passes")
+    tree = workspace.repository.trees[plan.commit]
+    require(workspace.branch == plan.commit, "the plan branch is at the checked commit")
+    require(not (plan.check_command and workspace.failures(tree)), "done means that the check passes")
     for subtask in report.subtasks:
         lines = tree.get(own_file(subtask.id), ())
         if subtask.reason:
             require(not lines, "failed or dropped work is not in the result")
         else:
-            require(subtask.merged and set(watch.edits[subtask.id]) <= set(lines), "each successful subtask is merged")
+            require(
+                subtask.merged and set(monitor.edits[subtask.id]) <= set(lines), "each successful subtask is merged"
+            )
             require(len(set(lines)) == len(lines), "each subtask's work is in the result once")
             require(
-                not any(other.reason for other in report.subtasks if other.id in subtask.deps), "what it needs is too"
+                not any(other.reason for other in report.subtasks if other.id in subtask.deps),
+                "a merged subtask's dependencies are merged too",
             )
 
 

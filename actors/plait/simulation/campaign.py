@@ -1,4 +1,4 @@
-"""Many scenarios, on every core: drawing them, counting what happened, and shrinking a failure."""
+"""Plays many scenarios, on every processor, and counts what happened in them."""
 
 import gc
 import multiprocessing
@@ -56,12 +56,12 @@ class Findings:
     failure: Failure | None = None
 
     def _count(self, world: World) -> None:
-        self.plans += len(world.watches)
-        self.subtasks += sum(len(watch.report.subtasks) for watch in world.watches)
+        self.plans += len(world.monitors)
+        self.subtasks += sum(len(monitor.report.subtasks) for monitor in world.monitors)
         self.turns += sum(type(event) is AiAgentRound and bool(event.subtask_id) for event in world.log.events)
-        self.faults.update(world.stage.struck)
+        self.faults.update(world.runtime.injected)
         self.events.update(event.type for event in world.log.events)
-        plans = (watch.report.plan for watch in world.watches)
+        plans = (monitor.report.plan for monitor in world.monitors)
         self.endings.update(plan.reason or ("paused" if plan.waiting_for else plan.status) for plan in plans)
 
     def _add(self, other: "Findings") -> None:
@@ -162,9 +162,9 @@ def _batch(
         if violation:
             findings.failure = _failure(scenario, str(violation), invariants, shrink)
         if violation or findings.plans >= size:
-            raise _Enough
+            raise _BatchDone
 
-    with suppress(_Enough):
+    with suppress(_BatchDone):
         holds()
     return findings
 
@@ -179,5 +179,5 @@ def _failure(scenario: Scenario, violation: str, invariants: Sequence[Invariant]
     return Failure(str(found), timeline(world), scenario.token())
 
 
-class _Enough(BaseException):
+class _BatchDone(BaseException):
     """Ends a batch from within. Hypothesis would take an `Exception` for a failure of its own to explore."""

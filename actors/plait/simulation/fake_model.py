@@ -1,4 +1,4 @@
-"""A model that does what its job says. A reply depends only on those on record, so a resume meets the same one."""
+"""A model that follows a script. A reply depends only on the logged replies, so a resume gets the same one."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import msgspec
 
 from plait.core.effects import CallModel
-from plait.simulation.scenario import Action, Job, Work
+from plait.simulation.scenario import Action, PlanScript, SubtaskScript
 from plait_protocol import events as e
 from plait_protocol.values import ChatMessage, SubtaskSpec, ToolCall
 
@@ -17,7 +17,7 @@ COMMANDS: dict[Action, str] = {
     "forbidden_command": "git stash",
 }
 SHARED = ("shared/one.txt", "shared/two.txt")
-MEND = "whatever is in conflict"  # the fake tools know what a capable reviewer would write there
+FIX_PATH = "whatever is in conflict"  # the fake tools know what a capable reviewer would write there
 LONG_REPLY = 1300  # tokens, which is over the floor of the output limit
 LONG_THOUGHT = 5000
 _LENGTHS: dict[Action, int] = {"long_reply": LONG_REPLY, "long_thought": LONG_THOUGHT}
@@ -33,10 +33,10 @@ def secret(agent: str) -> str:
 
 
 class FakeModel:
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        single = Work(SubtaskSpec("main"), ("own_edit", "read"))
-        self.works = {work.spec.id: work for work in (single, *job.works)}
+    def __init__(self, script: PlanScript) -> None:
+        self._script = script
+        single = SubtaskScript(SubtaskSpec("main"), ("own_edit", "read"))
+        self.subtasks = {subtask.spec.id: subtask for subtask in (single, *script.subtasks)}
         self._replies: Counter[str] = Counter()
         self.attempts: Counter[str | None] = Counter()
 
@@ -50,71 +50,72 @@ class FakeModel:
                 self.attempts[event.subtask_id] += 1
 
     def fails(self, subtask_id: str | None) -> bool:
-        return subtask_id in self.works and self.works[subtask_id or ""].fails and self.attempts[subtask_id] == 1
+        return subtask_id in self.subtasks and self.subtasks[subtask_id or ""].fails and self.attempts[subtask_id] == 1
 
     def reply(self, call: CallModel) -> tuple[ChatMessage, int] | None:
         """The reply and its length in tokens, or None if the server refuses."""
         turn = self._replies[call.agent]
         match call.role:
             case "subtask":
-                work = self.works[call.subtask_id or ""]
-                if turn >= len(work.turns):
-                    return None if self.fails(call.subtask_id) else (_says(f"{call.subtask_id} is done."), 10)
-                return _acts(work, turn), _LENGTHS.get(work.turns[turn], 30)
+                subtask = self.subtasks[call.subtask_id or ""]
+                if turn >= len(subtask.turns):
+                    return None if self.fails(call.subtask_id) else (_text_reply(f"{call.subtask_id} is done."), 10)
+                return _subtask_reply(subtask, turn), _LENGTHS.get(subtask.turns[turn], 30)
             case "planner":
-                return self._plans(turn), 30
+                return self._planner_reply(turn), 30
             case "reviewer":
-                return self._reviews(turn), 30
-            case "summary" if self._job.reviewer == "boasts":
-                return _calls(("read_file", {"path": "a tool that it was not offered"})), 20
-        return _says("In short, work was done."), 20
+                return self._reviewer_reply(turn), 30
+            case "summary" if self._script.reviewer == "boasts":
+                return _tool_calls(("read_file", {"path": "a tool that it was not offered"})), 20
+        return _text_reply("In short, work was done."), 20
 
-    def _plans(self, turn: int) -> ChatMessage:
-        planner = self._job.planner
+    def _planner_reply(self, turn: int) -> ChatMessage:
+        planner = self._script.planner
         if planner == "silent":
-            return _says("I would rather not.")
+            return _text_reply("I would rather not.")
         if turn == 0:
-            return _calls(("list_directory", {"path": "."}))
+            return _tool_calls(("list_directory", {"path": "."}))
         subtasks = [
-            {"id": w.spec.id, "intent": f"Work on {w.spec.id}", "deps": list(w.spec.deps)} for w in self._job.works
+            {"id": w.spec.id, "intent": f"Work on {w.spec.id}", "deps": list(w.spec.deps)}
+            for w in self._script.subtasks
         ]
         if planner == "always_wrong" or (planner == "wrong_once" and turn == 1):
             subtasks.append({"id": "loop", "intent": "Wait for itself", "deps": ["loop"]})
-        return _calls(("submit_plan", {"subtasks": subtasks}))
+        return _tool_calls(("submit_plan", {"subtasks": subtasks}))
 
-    def _reviews(self, turn: int) -> ChatMessage:
-        reviewer = self._job.reviewer
+    def _reviewer_reply(self, turn: int) -> ChatMessage:
+        reviewer = self._script.reviewer
         if reviewer == "keeps_a":
-            return _says("KEEP A\nThe two cannot both hold.")
+            return _text_reply("KEEP A\nThe two cannot both hold.")
         if (reviewer, turn) in (("able", 0), ("second_try", 1)):
-            return _calls(("write_file", {"path": MEND, "content": ""}))
-        return _says("All is resolved.")
+            return _tool_calls(("write_file", {"path": FIX_PATH, "content": ""}))
+        return _text_reply("All is resolved.")
 
 
-def _acts(work: Work, turn: int) -> ChatMessage:
-    id, action = work.spec.id, work.turns[turn]
-    line, shared = f"{id} turn {turn}", (work.spec.files or SHARED)[turn % len(work.spec.files or SHARED)]
+def _subtask_reply(subtask: SubtaskScript, turn: int) -> ChatMessage:
+    id, action = subtask.spec.id, subtask.turns[turn]
+    line, shared = f"{id} turn {turn}", (subtask.spec.files or SHARED)[turn % len(subtask.spec.files or SHARED)]
     own_edit = "patch_file", {"path": own_file(id), "old": "", "new": line}
     match action:
         case "own_edit" | "long_reply" | "long_thought":
-            return _calls(own_edit)
+            return _tool_calls(own_edit)
         case "shared_append":
-            return _calls(("patch_file", {"path": shared, "old": "", "new": line}))
+            return _tool_calls(("patch_file", {"path": shared, "old": "", "new": line}))
         case "shared_rewrite":
-            return _calls(("write_file", {"path": shared, "content": line}))
+            return _tool_calls(("write_file", {"path": shared, "content": line}))
         case "read" | "long_read":
-            return _calls(("read_file", {"path": action}))
+            return _tool_calls(("read_file", {"path": action}))
         case "two_calls":
-            return _calls(("run_command", {"command": COMMANDS["risky_command"]}), own_edit)
+            return _tool_calls(("run_command", {"command": COMMANDS["risky_command"]}), own_edit)
         case "malformed_call":
             return ChatMessage("assistant", calls=(ToolCall("", "write_file", '{"path": '),))
-    return _calls(("run_command", {"command": COMMANDS[action]}))
+    return _tool_calls(("run_command", {"command": COMMANDS[action]}))
 
 
-def _calls(*calls: tuple[str, Mapping[str, object]]) -> ChatMessage:
+def _tool_calls(*calls: tuple[str, Mapping[str, object]]) -> ChatMessage:
     made = tuple(ToolCall("", name, msgspec.json.encode(arguments).decode()) for name, arguments in calls)
     return ChatMessage("assistant", calls=made)
 
 
-def _says(text: str) -> ChatMessage:
+def _text_reply(text: str) -> ChatMessage:
     return ChatMessage("assistant", text)

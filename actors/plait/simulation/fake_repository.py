@@ -1,4 +1,4 @@
-"""A repository in memory. A file is one run of lines, so any two edits of it clash; tests hold it to real git."""
+"""A repository in memory. A file is one run of lines, so any two edits conflict. Tests compare it with git."""
 
 from collections.abc import Mapping
 
@@ -24,40 +24,42 @@ class FakeRepository:
     def merge(self, onto: str, step: fx.Step) -> fx.Merged | fx.Conflicted:
         before = self.trees[onto]
         for delta in sorted(step.deltas, key=lambda delta: delta.fork != onto):
-            tree, clashing = self._attempt(onto, delta)
-            if not clashing:
+            tree, conflicting = self._three_way(onto, delta)
+            if not conflicting:
                 changed = tuple(
                     sorted(path for path in before.keys() | tree.keys() if before.get(path) != tree.get(path))
                 )
                 return fx.Merged(
                     onto if not changed else delta.commit if delta.fork == onto else self.commit(tree), changed
                 )
-        clashes = tuple(fx.FileConflict(path, "contents", f"ours of {path}", f"theirs of {path}") for path in clashing)
-        return fx.Conflicted(self.commit(tree), clashes)
+        conflicts = tuple(
+            fx.FileConflict(path, "contents", f"ours of {path}", f"theirs of {path}") for path in conflicting
+        )
+        return fx.Conflicted(self.commit(tree), conflicts)
 
-    def draft(self, onto: str, step: fx.Step) -> fx.Built:
+    def build_candidates(self, onto: str, step: fx.Step) -> fx.Built:
         """Two additions can be kept in either order. Anything else has no candidate."""
         delta = step.deltas[-1]
-        tree, clashing = self._attempt(onto, delta)
-        orders: tuple[dict[str, Lines], ...] = dict(tree), dict(tree)
-        for path in clashing:
+        tree, conflicting = self._three_way(onto, delta)
+        candidates: tuple[dict[str, Lines], ...] = dict(tree), dict(tree)
+        for path in conflicting:
             base, ours, theirs = (self.trees[commit or ""].get(path, ()) for commit in (delta.fork, onto, delta.commit))
             if ours[: len(base)] != base or theirs[: len(base)] != base:
                 return fx.Built()
-            orders[0][path] = tuple(dict.fromkeys(ours + theirs))
-            orders[1][path] = tuple(dict.fromkeys(theirs + ours))
-        return fx.Built(tuple(map(self.commit, orders)))
+            candidates[0][path] = tuple(dict.fromkeys(ours + theirs))
+            candidates[1][path] = tuple(dict.fromkeys(theirs + ours))
+        return fx.Built(tuple(map(self.commit, candidates)))
 
-    def settle(self, onto: str, step: fx.Step, picks: Mapping[str, str]) -> fx.Built:
+    def build_resolution(self, onto: str, step: fx.Step, picks: Mapping[str, str]) -> fx.Built:
         sides = {"ours": onto, "theirs": step.deltas[-1].commit}
         edited = [source for source in picks.values() if source not in sides]
-        tree, clashing = self._attempt(onto, step.deltas[-1])
+        tree, conflicting = self._three_way(onto, step.deltas[-1])
         tree = dict(self.trees[edited[-1]]) if edited else tree
-        for path in clashing:
+        for path in conflicting:
             tree[path] = self.trees[sides.get(picks[path], picks[path])].get(path, ())
         return fx.Built((self.commit({path: lines for path, lines in tree.items() if lines}),))
 
-    def compose(self, base: str, steps: tuple[fx.Step, ...]) -> fx.Built:
+    def replay_steps(self, base: str, steps: tuple[fx.Step, ...]) -> fx.Built:
         for step in steps:
             if isinstance(merged := self.merge(base, step), fx.Conflicted):
                 return fx.Built()
@@ -70,15 +72,15 @@ class FakeRepository:
             return fx.Built(faults=("No file was changed.",))
         return fx.Built(faults=tuple(f"{path} has markers." for path in marked(proposed)))
 
-    def _attempt(self, onto: str, delta: Delta) -> tuple[dict[str, Lines], list[str]]:
+    def _three_way(self, onto: str, delta: Delta) -> tuple[dict[str, Lines], list[str]]:
         base, ours, theirs = self.trees[delta.fork or ""], self.trees[onto], self.trees[delta.commit]
-        tree, clashing = dict(ours), []
+        tree, conflicting = dict(ours), []
         for path in sorted(base.keys() | theirs.keys()):
             old, mine, new = base.get(path, ()), ours.get(path, ()), theirs.get(path, ())
             if new not in (old, mine):
                 tree[path] = new if mine == old else (MARKER, *mine, *new)
-                clashing += [] if mine == old else [path]
-        return {path: lines for path, lines in tree.items() if lines}, clashing
+                conflicting += [] if mine == old else [path]
+        return {path: lines for path, lines in tree.items() if lines}, conflicting
 
 
 def marked(tree: Tree) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""The runtime's seams on one thread: a virtual clock, a network that delays and repeats, and a log in memory."""
+"""The runtime's ports on one thread: a virtual clock, a network that delays and repeats, and a log in memory."""
 
 import heapq
 import itertools
@@ -21,7 +21,7 @@ class Killed(BaseException):
 
 
 class Crash(Exception):
-    """A bug strikes an actor here."""
+    """An injected bug in an actor."""
 
 
 class MemoryLog:
@@ -47,11 +47,11 @@ class MemoryLog:
 
 
 class _Mailbox:
-    def __init__(self, stage: "FakeRuntime", receive: Callable[[Envelope], None]) -> None:
-        self._stage, self._receive = stage, receive
+    def __init__(self, runtime: "FakeRuntime", receive: Callable[[Envelope], None]) -> None:
+        self._runtime, self._receive = runtime, receive
 
     def put(self, envelope: Envelope) -> None:
-        self._stage.turns.append((self._receive, envelope))
+        self._runtime.turns.append((self._receive, envelope))
 
     def close(self) -> None:
         pass
@@ -62,33 +62,34 @@ class FakeRuntime:
         self.time, self.steps = 0.0, 0
         self.deliver: Callable[[bytes], None] = lambda frame: None
         self.turns: deque[tuple[Callable[[Envelope], None], Envelope]] = deque()
-        self.struck: Counter[str] = Counter()
+        self.injected: Counter[str] = Counter()
         self.notes: list[tuple[float, str]] = []
-        self._agenda: list[tuple[float, int, bool, Callable[[], None]]] = []
-        self._order = itertools.count()
+        self._queue: list[tuple[float, int, bool, Callable[[], None]]] = []
+        self._tiebreak = itertools.count()
         self._delays = itertools.cycle(scenario.delays or b"\0")
-        self._coming = deque(sorted(scenario.faults, key=lambda fault: fault.step))
-        self.armed: dict[FaultKind, list[Fault]] = {}
-        self._fuse: tuple[int, BaseException] | None = None
-        self._doomed: tuple[str, Address] | None = None  # an actor that crashes on every turn
-        self._doomed_turns = 0
+        self._future_faults = deque(sorted(scenario.faults, key=lambda fault: fault.step))
+        self.due_faults: dict[FaultKind, list[Fault]] = {}
+        self._awaiting_event: dict[str, list[Fault]] = {}
+        self._interruption: tuple[int, BaseException] | None = None  # clock reads to go, and what to raise then
+        self._looping_actor: tuple[str, Address] | None = None  # an actor that crashes on every turn
+        self._looping_turns = 0
 
     # What the runtime sees
 
     def now(self) -> float:
         """Each step of a turn reads the clock, so this is where a kill or a crash gets between two of them."""
-        if self._fuse:
-            steps, blow = self._fuse
-            self._fuse = (steps - 1, blow) if steps else None
+        if self._interruption:
+            steps, error = self._interruption
+            self._interruption = (steps - 1, error) if steps else None
             if not steps:
-                raise blow
+                raise error
         return self.time
 
     def send(self, frame: bytes) -> None:
-        delivery = partial(self._carry, frame)
-        if self.armed and self.strikes("double_message"):
+        delivery = partial(self._deliver_and_run, frame)
+        if self.due_faults and self.injects("double_message"):
             self.later(self.jitter() * 20, delivery)
-        self.later(30 if self.armed and self.strikes("late_message") else self.jitter() / 50, delivery)
+        self.later(30 if self.due_faults and self.injects("late_message") else self.jitter() / 50, delivery)
 
     def spawn(self, receive: Callable[[Envelope], None]) -> _Mailbox:
         return _Mailbox(self, receive)
@@ -102,56 +103,64 @@ class FakeRuntime:
 
     def later(self, seconds: float, action: Callable[[], None], *, outside: bool = False) -> None:
         """Only what happens `outside` the process survives a kill."""
-        heapq.heappush(self._agenda, (self.time + seconds, next(self._order), outside, action))
+        heapq.heappush(self._queue, (self.time + seconds, next(self._tiebreak), outside, action))
 
     def take(self, kind: FaultKind) -> Fault | None:
-        if not (armed := self.armed.get(kind)):
+        """Removes a due fault of this kind, for the caller to inject."""
+        if not (due := self.due_faults.get(kind)):
             return None
-        fault = armed.pop()
-        if not armed:
-            del self.armed[kind]
-        self.struck[kind] += 1
+        fault = due.pop()
+        if not due:
+            del self.due_faults[kind]
+        self.injected[kind] += 1
         self.notes.append((self.time, f"FAULT: {kind}"))
         return fault
 
-    def strikes(self, kind: FaultKind) -> bool:
-        return kind in self.armed and self.take(kind) is not None
+    def injects(self, kind: FaultKind) -> bool:
+        return kind in self.due_faults and self.take(kind) is not None
+
+    def observe(self, event: Event) -> None:
+        for fault in self._awaiting_event.pop(event.type, ()):
+            self.due_faults.setdefault(fault.kind, []).append(fault)
 
     def step(self) -> bool:
-        """Does the next thing, if there is one."""
-        if not self._agenda:
+        """Runs the next scheduled action, and says whether there was one."""
+        if not self._queue:
             return False
         self.steps += 1
-        while self._coming and self._coming[0].step <= self.steps:
-            fault = self._coming.popleft()
-            self.armed.setdefault(fault.kind, []).append(fault)
-        self.time, _, _, action = heapq.heappop(self._agenda)
+        while self._future_faults and self._future_faults[0].step <= self.steps:
+            fault = self._future_faults.popleft()
+            if fault.after:
+                self._awaiting_event.setdefault(fault.after, []).append(fault)
+            else:
+                self.due_faults.setdefault(fault.kind, []).append(fault)
+        self.time, _, _, action = heapq.heappop(self._queue)
         action()
         return True
 
-    def wipe(self) -> None:
-        self._agenda = sorted(entry for entry in self._agenda if entry[2])
+    def kill_process(self) -> None:
+        self._queue = sorted(entry for entry in self._queue if entry[2])
         self.turns.clear()
-        self._fuse = None
+        self._interruption = None
 
-    def _carry(self, frame: bytes) -> None:
+    def _deliver_and_run(self, frame: bytes) -> None:
         self.deliver(frame)
         while self.turns:
             receive, envelope = self.turns.popleft()
-            if self.armed or self._doomed_turns:
-                self._light_fuse(envelope)
+            if self.due_faults or self._looping_turns:
+                self._plan_interruption(envelope)
             receive(envelope)
-            unburnt, self._fuse = self._fuse, None
-            if unburnt and isinstance(unburnt[1], Killed):
-                raise unburnt[1]
+            unraised, self._interruption = self._interruption, None
+            if unraised and isinstance(unraised[1], Killed):
+                raise unraised[1]
 
-    def _light_fuse(self, envelope: Envelope) -> None:
+    def _plan_interruption(self, envelope: Envelope) -> None:
         if fault := self.take("kill"):
-            self._fuse = fault.which % 5, Killed()
+            self._interruption = fault.which % 5, Killed()
         elif fault := self.take("actor_crash"):
-            self._fuse = fault.which % 3, Crash(f"in {envelope.to.name}")
+            self._interruption = fault.which % 3, Crash(f"in {envelope.to.name}")
         elif fault := self.take("crash_loop"):
-            self._doomed, self._doomed_turns = (envelope.account, envelope.to), 2 + fault.which % 4
-        if self._doomed_turns and self._doomed == (envelope.account, envelope.to):
-            self._doomed_turns -= 1
-            self._fuse = self._fuse or (0, Crash(f"again in {envelope.to.name}"))
+            self._looping_actor, self._looping_turns = (envelope.account, envelope.to), 2 + fault.which % 4
+        if self._looping_turns and self._looping_actor == (envelope.account, envelope.to):
+            self._looping_turns -= 1
+            self._interruption = self._interruption or (0, Crash(f"again in {envelope.to.name}"))

@@ -1,114 +1,145 @@
-"""The person: answers approvals and conflicts, tops up, resumes, and meddles at the worst moment."""
+"""A user who answers approvals and conflicts, tops up, cancels and resumes, at any moment."""
 
 import zlib
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from msgspec.structs import replace
 
 from plait.core.addresses import Address
 from plait.core.messages import ActorCommand, ResolveConflict, SetBudget
 from plait.simulation.fake_repository import marked
+from plait.simulation.fake_runtime import FakeRuntime
 from plait.simulation.invariants import PlanMonitor
+from plait.simulation.scenario import Scenario
 from plait_protocol import events as e
 from plait_protocol.commands import Approve, Cancel, Deny, Tell
 from plait_protocol.records import ApprovalRecord, ConflictRecord
 from plait_protocol.values import Choice
 
-if TYPE_CHECKING:
-    from plait.simulation.world import World
-
 T = TypeVar("T")
 
 
-class User:
-    def __init__(self, world: "World") -> None:
-        self._world, self._stage, self._scenario = world, world.stage, world.scenario
-        self._resumes = [job.resumes for job in world.scenario.jobs]
+class Controls(Protocol):
+    """What a user can see of the system, and do to it."""
 
-    def observe(self, watch: PlanMonitor, event: e.Event) -> None:
+    monitors: list[PlanMonitor]
+
+    def send(self, monitor: PlanMonitor, command: ActorCommand) -> None: ...
+
+    def resume(self, monitor: PlanMonitor, retry: bool = False, **flags: Any) -> None: ...
+
+
+class FakeUser:
+    def __init__(self, scenario: Scenario, runtime: FakeRuntime, controls: Controls) -> None:
+        self._scenario, self._runtime, self._controls = scenario, runtime, controls
+        self._resumes = [script.resumes for script in scenario.plans]
+        self._budgets: dict[str, int] = {}  # the highest ever asked for, since a top-up may arrive late
+
+    def observe(self, monitor: PlanMonitor, event: e.Event) -> None:
         if self._scenario.user == "prompt" and isinstance(event, e.AiApprovalRequired | e.CaseEscalated):
-            self._stage.later(self._stage.jitter() * 3, partial(self._answer_all, watch), outside=True)
+            self._runtime.later(self._runtime.jitter() * 3, partial(self._answer_all, monitor), outside=True)
 
-    def meddle(self) -> None:
+    def act_on_faults(self) -> None:
         for kind in ("cancel_plan", "cancel_subtask", "tell", "top_up", "revoke_rule"):
-            if kind in self._stage.armed and (fault := self._stage.take(kind)):
-                watch = self._world.watches[fault.which % len(self._world.watches)]
+            if kind in self._runtime.due_faults and (fault := self._runtime.take(kind)):
+                monitor = self._controls.monitors[fault.which % len(self._controls.monitors)]
                 if kind == "revoke_rule":
-                    watch.users_settings = replace(watch.users_settings, allow=())
+                    _revoke_rules(monitor)
                     continue
-                ids = [subtask.id for subtask in watch.report.subtasks] or ["nobody"]
+                ids = [subtask.id for subtask in monitor.report.subtasks] or ["nobody"]
                 id = ids[fault.which // 3 % len(ids)]
-                orders: dict[str, ActorCommand] = {
+                commands: dict[str, ActorCommand] = {
                     "cancel_plan": Cancel(),
                     "cancel_subtask": Cancel(subtask_id=id),
                     "tell": Tell(id, "Mind the edge cases."),
-                    "top_up": SetBudget(self._world.raised_budget(watch, 40 * fault.which)),
+                    "top_up": SetBudget(self._raised_budget(monitor, 40 * fault.which)),
                 }
-                self._world.send(watch, orders[kind])
+                self._controls.send(monitor, commands[kind])
 
-    def come_back(self) -> bool:
+    def act_at_rest(self) -> bool:
         """When nothing moves: does one thing for each plan that needs it, and says whether there was any."""
         if self._scenario.user == "absent":
             return False
         acted = False
-        for number, watch in enumerate(self._world.watches):
-            report = watch.report
-            if report.paused and not self._answers(watch) and report.tokens.short_of == "max-cost":
-                self._world.resume(watch, max_cost=2 * (report.tokens.max_cost or 0.01))
+        for number, monitor in enumerate(self._controls.monitors):
+            report = monitor.report
+            if report.paused and not self._answers(monitor) and report.tokens.short_of == "max-cost":
+                self._controls.resume(monitor, max_cost=2 * (report.tokens.max_cost or 0.01))
                 acted = True
             elif report.paused:
-                orders = self._answers(watch) or [
-                    SetBudget(self._world.raised_budget(watch, 3000 + report.tokens.budget))
+                commands = self._answers(monitor) or [
+                    SetBudget(self._raised_budget(monitor, 3000 + report.tokens.budget))
                 ]
-                self._world.send(watch, orders[0])
+                self._controls.send(monitor, commands[0])
                 acted = True
             elif report.ended and self._resumes[number] and (report.plan.status == "error" or report.shortfall):
                 self._resumes[number] -= 1
-                self._world.resume(watch, retry=self._whim(f"retry {self._resumes[number]}", True, True, False))
+                self._controls.resume(monitor, retry=self._choose(f"retry {self._resumes[number]}", True, True, False))
                 acted = True
         return acted
 
-    def flags(self, watch: PlanMonitor) -> dict[str, Any]:
-        """What the user adds to the resume after a kill."""
+    def act_after_kill(self, monitor: PlanMonitor) -> None:
+        if monitor.report.ended:
+            return
+        action = monitor.workspace.script.after_kill
+        if action == "resume":
+            self._controls.resume(monitor, **self._resume_flags(monitor))
+            return
+        if action == "revoke_and_cancel":
+            _revoke_rules(monitor)
+        self._runtime.injected["cancel_at_rest"] += 1
+        self._controls.send(monitor, Cancel())
+
+    def _raised_budget(self, monitor: PlanMonitor, by: int) -> int:
+        plan_id = monitor.report.plan.id
+        self._budgets[plan_id] = max(self._budgets.get(plan_id, 0), monitor.report.tokens.budget) + by
+        return self._budgets[plan_id]
+
+    def _resume_flags(self, monitor: PlanMonitor) -> dict[str, Any]:
         if self._scenario.comparable:
             return {}
         options: list[dict[str, Any]] = [{}, {}, {}, {"review": "auto"}, {"yes": True}, {"retry": True}]
-        options += [{"check": "another check"}] if watch.fold.settings.check else []
-        return self._whim(f"flags {watch.report.seq}", *options)
+        if monitor.fold.settings.check:  # a new check matters most once the old one has passed
+            options += [{"check": "another check"}] * (6 if monitor.passed else 1)
+        return self._choose(f"flags {monitor.report.seq}", *options)
 
-    def _answer_all(self, watch: PlanMonitor) -> None:
-        for order in self._answers(watch):
-            self._world.send(watch, order)
+    def _answer_all(self, monitor: PlanMonitor) -> None:
+        for command in self._answers(monitor):
+            self._controls.send(monitor, command)
 
-    def _answers(self, watch: PlanMonitor) -> list[ActorCommand]:
-        report = watch.report
+    def _answers(self, monitor: PlanMonitor) -> list[ActorCommand]:
+        report = monitor.report
         approvals = sorted((a for a in report.approvals if a.status == "pending"), key=lambda approval: approval.id)
         conflicts = [
             conflict for conflict in report.conflicts if conflict.escalated and conflict.resolution == "pending"
         ]
-        return [*map(self._verdict, approvals), *(self._decision(watch, conflict) for conflict in conflicts)]
+        return [*map(self._approve_or_deny, approvals), *(self._resolve(monitor, conflict) for conflict in conflicts)]
 
-    def _verdict(self, approval: ApprovalRecord) -> ActorCommand:
+    def _approve_or_deny(self, approval: ApprovalRecord) -> ActorCommand:
         id = approval.id
         answers: list[ActorCommand] = [Approve(id), Approve(id), Approve(id, always=True), Deny(id)]
-        return self._whim(id, *answers)
+        return self._choose(id, *answers)
 
-    def _decision(self, watch: PlanMonitor, conflict: ConflictRecord) -> ActorCommand:
-        site, holder = watch.site, Address.case(conflict.case)
+    def _resolve(self, monitor: PlanMonitor, conflict: ConflictRecord) -> ActorCommand:
+        workspace, holder = monitor.workspace, Address.case(conflict.case)
         choices: list[Choice] = ["b", "a"] if conflict.subtask_b else ["b"]
         if conflict.recommendation:
             choices += ["merged", "merged"]
-        if conflict.worktree and holder in site.claims:
+        if conflict.worktree and holder in workspace.leases:
             choices += ["manual"]
-        if (choice := self._whim(conflict.id, *choices)) != "manual":
+        if (choice := self._choose(conflict.id, *choices)) != "manual":
             return ResolveConflict(conflict.id, choice)
-        files = dict(site.repository.trees[conflict.start])
-        site.mend(files)
-        unchanged = files == site.repository.trees[conflict.start]
+        files = dict(workspace.repository.trees[conflict.start])
+        workspace.fix(files)
+        unchanged = files == workspace.repository.trees[conflict.start]
         return ResolveConflict(
-            conflict.id, "manual", conflict.start if unchanged else site.repository.commit(files), marked(files)
+            conflict.id, "manual", conflict.start if unchanged else workspace.repository.commit(files), marked(files)
         )
 
-    def _whim(self, about: str, *options: T) -> T:
-        return options[zlib.crc32(f"{self._scenario.whims} {about}".encode()) // 7 % len(options)]
+    def _choose(self, about: str, *options: T) -> T:
+        return options[zlib.crc32(f"{self._scenario.user_seed} {about}".encode()) // 7 % len(options)]
+
+
+def _revoke_rules(monitor: PlanMonitor) -> None:
+    monitor.users_settings = replace(monitor.users_settings, allow=())

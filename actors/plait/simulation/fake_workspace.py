@@ -1,4 +1,4 @@
-"""One plan's side of the fake world: its repository, worktrees, model and check. It outlives every kill."""
+"""One plan's fake repository, worktrees, model and check. They survive every kill."""
 
 from collections.abc import Callable
 
@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent.history import weight
-from plait.simulation.fake_model import LONG_REPLY, LONG_THOUGHT, MEND, SHARED, FakeModel, own_file, secret
+from plait.simulation.fake_model import FIX_PATH, LONG_REPLY, LONG_THOUGHT, SHARED, FakeModel, own_file, secret
 from plait.simulation.fake_repository import MARKER, FakeRepository, Lines, Tree, marked
-from plait.simulation.scenario import Break, FaultKind, Job
+from plait.simulation.scenario import CheckBreak, FaultKind, PlanScript
 from plait_protocol.values import ChatMessage, Usage
 
 _CALL_FAULTS: dict[FaultKind, fx.ModelFailed] = {
@@ -29,27 +29,27 @@ PROJECT_FOLDER = "project"
 
 
 class FakeWorkspace:
-    def __init__(self, job: Job, strikes: Callable[[FaultKind], bool]) -> None:
-        self.job, self._strikes = job, strikes
-        self.model, self.repository = FakeModel(job), FakeRepository()
+    def __init__(self, script: PlanScript, injects: Callable[[FaultKind], bool]) -> None:
+        self.script, self._injects = script, injects
+        self.model, self.repository = FakeModel(script), FakeRepository()
         self.base = self.repository.commit(dict.fromkeys(SHARED, ("first line",)))
-        self.in_place = job.place != "worktrees"
+        self.in_place = script.place != "worktrees"
         self.branches: dict[str, str] = {}
         self.branch: str | None = None
-        self.claims: dict[Address, str] = {}  # worktrees, by holder
+        self.leases: dict[Address, str] = {}  # worktrees, by holder
         self.folders: dict[str, dict[str, Lines]] = {PROJECT_FOLDER: dict(self.repository.trees[self.base])}
         self.billed, self.billed_cost = 0, 0.0
-        self._outage = 0  # calls that it is yet to turn away
+        self._outage = 0  # calls that the server has yet to reject
         self.flaked = False
-        self._mended: set[Address] = set()
+        self._fixed: set[Address] = set()
 
     def call(self, call: fx.CallModel) -> fx.Result:
         """A server bills as soon as it is asked, whether or not the answer arrives."""
-        self._outage += _OUTAGE_CALLS * self._strikes("outage")
+        self._outage += _OUTAGE_CALLS * self._injects("outage")
         if self._outage:
             self._outage -= 1
             return fx.ModelFailed("overloaded")
-        failed = next((failed for kind, failed in _CALL_FAULTS.items() if self._strikes(kind)), None)
+        failed = next((failed for kind, failed in _CALL_FAULTS.items() if self._injects(kind)), None)
         if failed and failed.failure not in _BILLED_ALTHOUGH_FAILED:
             return failed
         if (replied := self.model.reply(call)) is None:
@@ -58,17 +58,17 @@ class FakeWorkspace:
         usage = Usage(weight(*call.messages) // 3 + 60 * len(call.tools), min(length, call.max_output))
         message = replace(message, content="word " * usage.completion) if length == LONG_REPLY else message
         truncated = length > call.max_output
-        if (truncated and length == LONG_THOUGHT) or self._strikes("empty_reply"):
+        if (truncated and length == LONG_THOUGHT) or self._injects("empty_reply"):
             message = ChatMessage("assistant")
         if length == LONG_THOUGHT:
             message = replace(message, blocks=("{}",))
         self.billed += usage.total
-        if price := self.job.settings.prices.get(call.model):
+        if price := self.script.settings.prices.get(call.model):
             usage = replace(usage, cache_write=usage.prompt // 2)
             self.billed_cost += price.cost(usage)
-        if self._strikes("missing_prompt_count"):
+        if self._injects("missing_prompt_count"):
             usage = Usage(0, usage.completion)
-        return failed or fx.ModelReplied(message, None if self._strikes("missing_usage") else usage, truncated)
+        return failed or fx.ModelReplied(message, None if self._injects("missing_usage") else usage, truncated)
 
     def perform(self, effect: fx.Effect) -> fx.Result:
         match effect:
@@ -86,24 +86,24 @@ class FakeWorkspace:
             case fx.Sleep():
                 return fx.Finished()
             case fx.ReleaseWorktree(holder):
-                self.claims.pop(holder, None)
+                self.leases.pop(holder, None)
                 return fx.Finished()
-            case _ if self._strikes("failing_git"):
+            case _ if self._injects("failing_git"):
                 return fx.Failed("workspace_error", "The disk is full.")
             case fx.Check(commit):
                 failures = self.failures(self.repository.trees[commit] if commit else self.folders[PROJECT_FOLDER])
-                if not failures and self._strikes("flaky_check"):
+                if not failures and self._injects("flaky_check"):
                     failures, self.flaked = ["flaky"], True
                 return fx.Checked(not failures, " ".join(failures[:1]))
         return self._git(effect)
 
     def files(self, holder: Address) -> dict[str, Lines]:
-        return self.folders[self.claims[holder]]
+        return self.folders[self.leases[holder]]
 
     def failures(self, tree: Tree) -> list[str]:
-        return [*marked(tree), *(_repair_file(broken) for broken in self.job.breaks if _is_broken(broken, tree))]
+        return [*marked(tree), *(_repair_file(broken) for broken in self.script.breaks if _is_broken(broken, tree))]
 
-    def mend(self, files: dict[str, Lines]) -> None:
+    def fix(self, files: dict[str, Lines]) -> None:
         """What a capable person or reviewer does: keeps both sides, or else repairs a break."""
         if paths := marked(files):
             files |= {path: tuple(sorted(set(files[path]) - {MARKER})) for path in paths}
@@ -118,12 +118,12 @@ class FakeWorkspace:
         if effect.tool == "patch_file":
             if not old or "\n".join(old) != effect.digest:
                 files[path] = (*old, arguments["new"])
-        elif self._strikes("failing_tool"):
+        elif self._injects("failing_tool"):
             return fx.ToolAnswered("Error: no such file.", error=True)
-        elif path == MEND:
-            if effect.holder not in self._mended:  # like any write_file, it may be run twice
-                self._mended.add(effect.holder)
-                self.mend(files)
+        elif path == FIX_PATH:
+            if effect.holder not in self._fixed:  # like any write_file, it may be run twice
+                self._fixed.add(effect.holder)
+                self.fix(files)
         elif effect.tool == "write_file":
             files[path] = (arguments["content"],)
         return fx.ToolAnswered(
@@ -134,11 +134,11 @@ class FakeWorkspace:
         repository = self.repository
         match effect:
             case fx.OpenWorktree(holder, None):
-                self.claims[holder] = PROJECT_FOLDER
+                self.leases[holder] = PROJECT_FOLDER
                 return fx.Opened(PROJECT_FOLDER)
             case fx.OpenWorktree(holder, str(commit)):
-                idle = (name for n in range(len(self.claims) + 1) if (name := f"w{n}") not in self.claims.values())
-                folder = self.claims.setdefault(holder, next(idle))
+                idle = (name for n in range(len(self.leases) + 1) if (name := f"w{n}") not in self.leases.values())
+                folder = self.leases.setdefault(holder, next(idle))
                 self.folders[folder] = dict(repository.trees[commit])
                 return fx.Opened(folder)
             case fx.CommitWorktree(holder, parent, _, branch):
@@ -155,11 +155,11 @@ class FakeWorkspace:
             case fx.Merge(onto, step):
                 return repository.merge(onto, step)
             case fx.BuildCandidates(onto, step):
-                return repository.draft(onto, step)
+                return repository.build_candidates(onto, step)
             case fx.BuildResolution(onto, step, picks):
-                return repository.settle(onto, step, dict(picks))
+                return repository.build_resolution(onto, step, dict(picks))
             case fx.ReplaySteps(base, steps):
-                return repository.compose(base, steps)
+                return repository.replay_steps(base, steps)
             case fx.VetProposal():
                 return repository.vet(effect)
             case fx.DiffCommits(pairs):
@@ -167,10 +167,10 @@ class FakeWorkspace:
         raise NotImplementedError(type(effect).__name__)
 
 
-def _repair_file(broken: Break) -> str:
+def _repair_file(broken: CheckBreak) -> str:
     return f"repairs/{'+'.join(broken.between)}"
 
 
-def _is_broken(broken: Break, tree: Tree) -> bool:
-    mended = _repair_file(broken) in tree or (broken.mended_by is not None and own_file(broken.mended_by) in tree)
-    return not mended and all(own_file(id) in tree for id in broken.between)
+def _is_broken(broken: CheckBreak, tree: Tree) -> bool:
+    fixed = _repair_file(broken) in tree or (broken.fixed_by is not None and own_file(broken.fixed_by) in tree)
+    return not fixed and all(own_file(id) in tree for id in broken.between)

@@ -7,7 +7,17 @@ from typing import TypeVar, get_args
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from plait.simulation.scenario import AMPLE, Action, Break, Fault, FaultKind, Job, Presence, Scenario, Work
+from plait.simulation.scenario import (
+    AMPLE,
+    Action,
+    CheckBreak,
+    Fault,
+    FaultKind,
+    PlanScript,
+    Presence,
+    Scenario,
+    SubtaskScript,
+)
 from plait_protocol.settings import Price, Settings
 from plait_protocol.values import Plan, SubtaskSpec
 
@@ -18,6 +28,7 @@ STEPS_PER_SUBTASK = 36  # about, so that faults are spread over the whole run
 
 _ACTIONS: tuple[Action, ...] = (*("own_edit",) * 4, *("shared_append", "read") * 3, *get_args(Action))
 _FAULTS: tuple[FaultKind, ...] = (*get_args(FaultKind), *("kill", "actor_crash", "late_message", "double_message") * 2)
+_MOMENTS = ("MergerFinished", "PlanStopping", "AiSubFlowCancelled", "CaseOpened", "PlanReopened", "AiMergeCompleted")
 
 
 def scenarios(plan: Plan | None = None, settings: Settings | None = None) -> st.SearchStrategy[Scenario]:
@@ -25,10 +36,12 @@ def scenarios(plan: Plan | None = None, settings: Settings | None = None) -> st.
 
     It is all one draw. Given many, Hypothesis spends three runs in four on near copies of an earlier one.
     """
-    return st.binary(min_size=DRAWN_BYTES, max_size=DRAWN_BYTES).map(_Dice).map(partial(_scenario, plan, settings))
+    return st.binary(min_size=DRAWN_BYTES, max_size=DRAWN_BYTES).map(_Choices).map(partial(_scenario, plan, settings))
 
 
-class _Dice:
+class _Choices:
+    """Makes each choice from the next of the drawn bytes."""
+
     def __init__(self, drawn: bytes) -> None:
         self.byte = cycle(drawn).__next__
 
@@ -39,76 +52,87 @@ class _Dice:
         return self.byte() % one_in == one_in - 1
 
 
-def _scenario(plan: Plan | None, settings: Settings | None, dice: _Dice) -> Scenario:
-    only_kills = dice.rarely(8)
+def _scenario(plan: Plan | None, settings: Settings | None, choices: _Choices) -> Scenario:
+    only_kills = choices.rarely(8)
     limits = Settings(
-        parallel=dice.pick(3, 1, 2, 4),
-        conversation_calls=dice.pick(None, None, 1, 2),
-        system_calls=dice.pick(None, None, 1, 3),
-        system_subtasks=dice.pick(None, None, 1, 2),
+        parallel=choices.pick(3, 1, 2, 4),
+        conversation_calls=choices.pick(None, None, 1, 2),
+        system_calls=choices.pick(None, None, 1, 3),
+        system_subtasks=choices.pick(None, None, 1, 2),
     )
-    jobs = tuple(
-        _job(dice, plan, settings or _settings(dice, limits, only_kills)) for _ in range(dice.pick(1, 1, 1, 2, 3))
+    plans = tuple(
+        _plan_script(choices, plan, settings or _settings(choices, limits, only_kills))
+        for _ in range(choices.pick(1, 1, 1, 2, 3))
     )
-    steps = STEPS_PER_SUBTASK * sum(len(job.works) for job in jobs)
-    faults = tuple(
-        Fault((dice.byte() << 8 | dice.byte()) % steps, "kill" if only_kills else dice.pick(*_FAULTS), dice.byte())
-        for _ in range(dice.pick(0, 1, 2, 3, 4, 6, 8, 12))
+    steps = STEPS_PER_SUBTASK * sum(len(script.subtasks) for script in plans)
+    if only_kills:
+        plans = tuple(replace(script, after_kill="resume") for script in plans)
+    faults = tuple(_fault(choices, steps, only_kills) for _ in range(choices.pick(0, 1, 2, 3, 4, 6, 8, 12)))
+    delays = bytes(choices.byte() for _ in range(choices.pick(0, 61, 61, 127)))
+    user: Presence = choices.pick(
+        "prompt", "prompt", "prompt", "prompt", "at_pauses", "at_pauses", "at_pauses", "absent"
     )
-    delays = bytes(dice.byte() for _ in range(dice.pick(0, 61, 61, 127)))
-    user: Presence = dice.pick("prompt", "prompt", "prompt", "prompt", "at_pauses", "at_pauses", "at_pauses", "absent")
-    return Scenario(jobs, faults, delays, dice.byte(), "at_pauses" if only_kills else user)
+    return Scenario(plans, faults, delays, choices.byte(), "at_pauses" if only_kills else user)
 
 
-def _settings(dice: _Dice, limits: Settings, only_kills: bool) -> Settings:
+def _fault(choices: _Choices, steps: int, only_kills: bool) -> Fault:
+    if choices.rarely(6):  # a step drawn evenly would seldom fall just after one of these events
+        kind: FaultKind = "kill" if only_kills else choices.pick("kill", "kill", "crash_loop")
+        return Fault(0, kind, choices.byte(), after=choices.pick(*_MOMENTS))
+    step = (choices.byte() << 8 | choices.byte()) % steps
+    return Fault(step, "kill" if only_kills else choices.pick(*_FAULTS), choices.byte())
+
+
+def _settings(choices: _Choices, limits: Settings, only_kills: bool) -> Settings:
     return replace(
         limits,
         model="simulated",
-        budget=AMPLE if only_kills else dice.pick(AMPLE, AMPLE, AMPLE, 0, 6_000, 14_000, 30_000),
-        max_cost=None if only_kills else dice.pick(None, None, None, None, 0.02, 0.1),
+        budget=AMPLE if only_kills else choices.pick(AMPLE, AMPLE, AMPLE, 0, 6_000, 14_000, 30_000),
+        max_cost=None if only_kills else choices.pick(None, None, None, None, 0.02, 0.1),
         prices={"simulated": Price(2, 10, cached=0.2, cache_write=2.5)},
-        schedule="layers" if only_kills else dice.pick("layers", "eager"),
-        review=dice.pick("confirm", "off") if only_kills else dice.pick("auto", "confirm", "off"),
-        yes=dice.rarely(3),
-        allow=dice.pick((), (), ("touch",)),
-        check=dice.pick("check", "check", "check", ""),
-        context_window=dice.pick(128_000, 128_000, 128_000, 4_000),
-        max_rounds=3 if dice.rarely(12) else 60,
+        schedule="layers" if only_kills else choices.pick("layers", "eager"),
+        review=choices.pick("confirm", "off") if only_kills else choices.pick("auto", "confirm", "off"),
+        yes=choices.rarely(3),
+        allow=choices.pick((), (), ("touch",)),
+        check=choices.pick("check", "check", "check", ""),
+        context_window=choices.pick(128_000, 128_000, 128_000, 4_000),
+        max_rounds=3 if choices.rarely(12) else 60,
         max_output=4096,
     )
 
 
-def _job(dice: _Dice, plan: Plan | None, settings: Settings) -> Job:
-    specs = plan.subtasks if plan else [_spec(dice, n) for n in range(dice.pick(1, 4, 4, 5, 5, 6, 6, 7, 7, 9))]
-    works, ids = tuple(_work(dice, spec) for spec in specs), [spec.id for spec in specs]
+def _plan_script(choices: _Choices, plan: Plan | None, settings: Settings) -> PlanScript:
+    specs = plan.subtasks if plan else [_spec(choices, n) for n in range(choices.pick(1, 4, 4, 5, 5, 6, 6, 7, 7, 9))]
+    subtasks, ids = tuple(_subtask_script(choices, spec) for spec in specs), [spec.id for spec in specs]
     breaks = []
-    for _ in range(dice.pick(0, 0, 0, 0, 0, 1, 1, 2)):
-        between = tuple(dict.fromkeys((dice.pick(*ids), dice.pick(*ids))))
-        breaks.append(Break(between, dice.pick(None, *(spec.id for spec in specs if between[0] in spec.deps))))
-    job = Job(
-        works,
+    for _ in range(choices.pick(0, 0, 0, 0, 0, 1, 1, 2)):
+        between = tuple(dict.fromkeys((choices.pick(*ids), choices.pick(*ids))))
+        breaks.append(CheckBreak(between, choices.pick(None, *(spec.id for spec in specs if between[0] in spec.deps))))
+    script = PlanScript(
+        subtasks,
         settings,
-        conversation=dice.pick(0, 1),
-        reviewer=dice.pick("able", "able", "second_try", "boasts", "keeps_a"),
-        place=dice.pick("no_git", "no_worktree") if dice.rarely(12) else "worktrees",
+        conversation=choices.pick(0, 1),
+        reviewer=choices.pick("able", "able", "second_try", "boasts", "keeps_a"),
+        place=choices.pick("no_git", "no_worktree") if choices.rarely(12) else "worktrees",
         breaks=tuple(breaks),
-        resumes=dice.pick(0, 1, 2),
+        resumes=choices.pick(0, 1, 2),
+        after_kill=choices.pick("resume", "resume", "resume", "resume", "cancel", "revoke_and_cancel"),
     )
-    if plan or not dice.rarely(3):
-        return job
+    if plan or not choices.rarely(3):
+        return script
     return replace(
-        job, planner=dice.pick("right", "wrong_once", "always_wrong", "silent") if dice.rarely(4) else "right"
+        script, planner=choices.pick("right", "wrong_once", "always_wrong", "silent") if choices.rarely(4) else "right"
     )
 
 
-def _spec(dice: _Dice, number: int) -> SubtaskSpec:
-    id, mask = f"t{number}", dice.byte() & dice.byte()
+def _spec(choices: _Choices, number: int) -> SubtaskSpec:
+    id, mask = f"t{number}", choices.byte() & choices.byte()
     deps = tuple(f"t{earlier}" for earlier in range(number) if mask >> earlier & 1)
-    if dice.rarely(14):
+    if choices.rarely(14):
         return SubtaskSpec(id, run=f"codemod {id}", deps=deps)
     return SubtaskSpec(id, f"Work on {id}", deps=deps)
 
 
-def _work(dice: _Dice, spec: SubtaskSpec) -> Work:
-    turns = tuple(dice.pick(*_ACTIONS) for _ in range(dice.pick(0, 1, 2, 2, 2, 3, 4)))
-    return Work(spec, turns if dice.rarely(10) else ("own_edit", *turns), fails=dice.rarely(24))
+def _subtask_script(choices: _Choices, spec: SubtaskSpec) -> SubtaskScript:
+    turns = tuple(choices.pick(*_ACTIONS) for _ in range(choices.pick(0, 1, 2, 2, 2, 3, 4)))
+    return SubtaskScript(spec, turns if choices.rarely(10) else ("own_edit", *turns), fails=choices.rarely(24))

@@ -30,20 +30,24 @@ def require(holds: object, rule: str) -> None:
 
 
 class PlanMonitor:
-    """Watches one plan."""
+    """Checks each event and effect of one plan, and keeps what the audit at rest needs."""
 
     def __init__(
-        self, opened: e.PlanOpened, site: FakeWorkspace, everyone: Sequence["PlanMonitor"], own: Sequence[Invariant]
+        self,
+        opened: e.PlanOpened,
+        workspace: FakeWorkspace,
+        monitors: Sequence["PlanMonitor"],
+        invariants: Sequence[Invariant],
     ) -> None:
-        self.fold, self.site, self._everyone, self._own = PlanFold(opened), site, everyone, own
+        self.fold, self.workspace, self._monitors, self._invariants = PlanFold(opened), workspace, monitors, invariants
         self.report = self.fold.report
-        self.users_settings = site.job.settings  # what their file says now
+        self.users_settings = workspace.script.settings  # what their file says now
         self._rules = self.users_settings.allow  # and the rules that it had when they last started or resumed
         self.has_slot: set[str] = set()
         self.calling: set[str] = set()
         self.resuming = False  # set while the user's resume is being decided
         self.ever_reopened = False
-        self.unsealed: set[str | None] = set()
+        self.uncommitted: set[str | None] = set()
         self.passed: set[tuple[str, str | None]] = set()
         self.edits: dict[str | None, list[str]] = {}  # each subtask's completed edits of its own file
         self._worktrees: set[str] = set()  # their holders
@@ -51,7 +55,7 @@ class PlanMonitor:
         self._asked: dict[str, e.AiApprovalRequired] = {}
         self._approved: set[str] = set()  # the agents whose next command a person has allowed
         self._trusted: set[tuple[str, str]] = set()
-        self._performed: set[tuple[str, object]] = set()
+        self._started_effects: set[tuple[str, object]] = set()
         self._rounds: Counter[str] = Counter()
 
     def event(self, event: e.Event) -> None:
@@ -65,7 +69,7 @@ class PlanMonitor:
             require(tokens.spent + tokens.reserved <= tokens.budget, "spent plus reserved is within the budget")
         if isinstance(event, e.AiPlanPaused) and self.report.paused:
             require(not self.report.tokens.reserved, "a pause is declared only when nothing can move")
-        for invariant in self._own:
+        for invariant in self._invariants:
             invariant(event, self.report)
 
     def effect(self, actor: Address, effect: fx.Effect) -> None:
@@ -77,7 +81,9 @@ class PlanMonitor:
                 require(all(sent.calls or sent.content for sent in effect.messages), "no empty turn is sent")
                 self.calling.add(agent)
                 limits = self.fold.settings.limits
-                self._within(lambda watch: watch.calling, limits.conversation_calls, limits.system_calls, "model calls")
+                self._within(
+                    lambda monitor: monitor.calling, limits.conversation_calls, limits.system_calls, "model calls"
+                )
             case fx.RunCommand(holder, by_user=False):
                 self._once(holder.name, self._started[holder.name].seq, "no command runs twice")
                 self._require_approval(holder.name, effect.command)
@@ -85,18 +91,19 @@ class PlanMonitor:
                 require(holder.actor == actor, "an actor touches only its own worktree")
 
     def resumed(self, retry: bool) -> None:
-        """One resume is enough."""
+        """Checks that a single resume did all that the user asked for."""
         self._rules = self.users_settings.allow
+        require(set(self.fold.settings.allow) == set(self._rules), "a resume takes its rules from the user's file")
         require(not self.fold.stopping, "a resume leaves no stop behind")
         require(not (retry and any(s.status == "error" for s in self.report.subtasks)), "--retry puts back what failed")
 
-    def let_go(self) -> None:
+    def drop_permits(self) -> None:
         """The plan has no owner, so it holds no permit."""
         self.has_slot.clear()
         self.calling.clear()
 
     def _plan_event(self, event: e.Event) -> None:
-        plan, trees = self.report.plan, self.site.repository.trees
+        plan, trees = self.report.plan, self.workspace.repository.trees
         match event:
             case e.PlanStatusChanged(status) | e.AiCompleted(status) | e.PlanReopened(status):
                 allowed = (machines.PLAN_ON_RESUME if self.resuming else machines.PLAN).get(plan.status, ())
@@ -117,7 +124,7 @@ class PlanMonitor:
                         set(self.edits.get(event.subtask_id, ())) <= set(kept), "a subtask's edits are on its branch"
                     )
             case e.WorkSealed(None):
-                self.unsealed.add(event.subtask_id)
+                self.uncommitted.add(event.subtask_id)
             case e.WorkLanded():
                 require(not marked(trees[event.commit]), "no conflict marker reaches the plan branch")
             case e.CheckFinished(passed=True):
@@ -125,18 +132,18 @@ class PlanMonitor:
             case e.AiConflictDetected(conflict_type="semantic"):
                 self._blamed(event)
             case e.PlanTakenUp():
-                self.let_go()
+                self.drop_permits()
 
     def _assigned(self, assigned: e.SubtaskAssigned) -> None:
         records = {subtask.id: subtask for subtask in self.report.subtasks}
         for dep in assigned.spec.deps:
-            ready = records[dep].status == "done" if self.site.in_place else records[dep].merged
+            ready = records[dep].status == "done" if self.workspace.in_place else records[dep].merged
             require(ready, "no subtask starts before its dependencies are merged")
         if not assigned.carry_on:
             self.edits[assigned.subtask_id] = []
         if assigned.fork is None or assigned.carry_on:
             return
-        seen = {id for id in records if own_file(id) in self.site.repository.trees[assigned.fork]}
+        seen = {id for id in records if own_file(id) in self.workspace.repository.trees[assigned.fork]}
         require(
             all(dep in seen or not self.edits.get(dep) for dep in assigned.spec.deps),
             "a fork has its dependencies' work",
@@ -147,9 +154,9 @@ class PlanMonitor:
 
     def _blamed(self, conflict: e.AiConflictDetected) -> None:
         """With one break, and a steady check, the blame falls on those who made it."""
-        breaks, tree = self.site.job.breaks, self.site.repository.trees[self.report.plan.commit or ""]
+        breaks, tree = self.workspace.script.breaks, self.workspace.repository.trees[self.report.plan.commit or ""]
         entangled = any(other.conflict_type == "file" for other in self.report.conflicts)  # a replay may then clash
-        if len(breaks) == 1 and self.site.failures(tree) and not (self.site.flaked or entangled):
+        if len(breaks) == 1 and self.workspace.failures(tree) and not (self.workspace.flaked or entangled):
             named = {conflict.subtask_a, conflict.subtask_b} - {None}
             require(named & set(breaks[0].between), "blame names a subtask of the break")
 
@@ -174,12 +181,14 @@ class PlanMonitor:
                 self.has_slot.add(agent)
                 limits = self.fold.settings.limits
                 self._within(
-                    lambda watch: watch.has_slot, limits.conversation_subtasks, limits.system_subtasks, "subtasks"
+                    lambda monitor: monitor.has_slot, limits.conversation_subtasks, limits.system_subtasks, "subtasks"
                 )
             case e.AgentSuspended():
                 self.has_slot.discard(agent)
             case e.WorktreeOpened(path):
-                others = (self.site.claims.get(Address.parse(holder)) for holder in self._worktrees if holder != agent)
+                others = (
+                    self.workspace.leases.get(Address.parse(holder)) for holder in self._worktrees if holder != agent
+                )
                 require(path not in others, "no two share a worktree")
                 self._worktrees.add(agent)
             case e.WorktreeReleased():
@@ -204,11 +213,11 @@ class PlanMonitor:
     def _within(self, held: Callable[["PlanMonitor"], set[str]], conversation: int, system: int, what: str) -> None:
         own = self.report.plan.conversation_id
         require(
-            sum(len(held(watch)) for watch in self._everyone) <= system, f"the system's {what} are within the limit"
+            sum(len(held(monitor)) for monitor in self._monitors) <= system, f"the system's {what} are within the limit"
         )
-        beside = sum(len(held(watch)) for watch in self._everyone if watch.report.plan.conversation_id == own)
+        beside = sum(len(held(monitor)) for monitor in self._monitors if monitor.report.plan.conversation_id == own)
         require(beside <= conversation, f"a conversation's {what} are within the limit")
 
     def _once(self, agent: str, what: object, rule: str) -> None:
-        require((agent, what) not in self._performed, rule)
-        self._performed.add((agent, what))
+        require((agent, what) not in self._started_effects, rule)
+        self._started_effects.add((agent, what))

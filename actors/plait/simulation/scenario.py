@@ -5,7 +5,7 @@ import zlib
 from typing import Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from plait_protocol.errors import UsageError
 from plait_protocol.settings import Settings
@@ -58,54 +58,64 @@ FaultKind = Literal[
 ]
 
 Presence = Literal["prompt", "at_pauses", "absent"]
+AfterKill = Literal["resume", "cancel", "revoke_and_cancel"]
 AMPLE = 2_000_000  # tokens
 
 
-class Work(Struct, frozen=True):
+class SubtaskScript(Struct, frozen=True):
+    """What the fake model does in one subtask, turn by turn."""
+
     spec: SubtaskSpec
     turns: tuple[Action, ...] = ()
     fails: bool = False  # on its first attempt
 
 
-class Break(Struct, frozen=True):
-    """The check fails where the work of all `between` meets, unless `mended_by` or a repair is there too."""
+class CheckBreak(Struct, frozen=True):
+    """The check fails on a tree that has the work of all `between`, unless it has `fixed_by`'s or a repair too."""
 
     between: tuple[str, ...]
-    mended_by: str | None = None
+    fixed_by: str | None = field(default=None, name="mended_by")
 
 
-class Job(Struct, frozen=True):
-    works: tuple[Work, ...]
+class PlanScript(Struct, frozen=True):
+    """One plan, and how its model, its check and its user behave."""
+
+    subtasks: tuple[SubtaskScript, ...] = field(name="works")
     settings: Settings
     conversation: int = 0
     planner: Literal["none", "right", "wrong_once", "always_wrong", "silent"] = "none"
     reviewer: Literal["able", "second_try", "boasts", "keeps_a"] = "able"
     place: Literal["worktrees", "no_git", "no_worktree"] = "worktrees"
-    breaks: tuple[Break, ...] = ()
-    resumes: int = 0  # how often the user takes it out of an end state
+    breaks: tuple[CheckBreak, ...] = ()
+    resumes: int = 0  # how often the user resumes it after it has ended
+    after_kill: AfterKill = "resume"  # what the user does on finding that no process runs it
 
 
 class Fault(Struct, frozen=True):
-    """Strikes at its first chance from this step on. `which` picks among the possible victims."""
+    """Is injected at its first chance from `step` on. `which` picks among the possible targets."""
 
     step: int
     kind: FaultKind
     which: int = 0
+    after: str = ""  # an event type to wait for as well, which aims the fault at a short stretch of the run
 
 
 class Scenario(Struct, frozen=True):
-    jobs: tuple[Job, ...]
+    """Its JSON is the replay token, so released field names stay, and a new field needs a default."""
+
+    plans: tuple[PlanScript, ...] = field(name="jobs")
     faults: tuple[Fault, ...] = ()
-    delays: bytes = b""  # read round and round, one for each delivery; with none, all arrives in order
-    whims: int = 0  # seeds what the user answers
+    delays: bytes = b""  # one for each delivery, cycled; with none, messages arrive in order
+    user_seed: int = field(default=0, name="whims")  # seeds what the user answers
     user: Presence = "prompt"
 
     @property
     def comparable(self) -> bool:
         """Whether kills are all that could make it end in another tree than an unbroken run."""
-        steady = all(job.settings.schedule == "layers" and job.settings.budget >= AMPLE for job in self.jobs)
-        decided = self.user == "at_pauses" and all(job.settings.review_mode != "auto" for job in self.jobs)
-        return steady and decided and {fault.kind for fault in self.faults} == {"kill"}
+        steady = all(script.settings.schedule == "layers" and script.settings.budget >= AMPLE for script in self.plans)
+        decided = self.user == "at_pauses" and all(script.settings.review_mode != "auto" for script in self.plans)
+        resumed = all(script.after_kill == "resume" for script in self.plans)
+        return steady and decided and resumed and {fault.kind for fault in self.faults} == {"kill"}
 
     def token(self) -> str:
         return base64.urlsafe_b64encode(zlib.compress(msgspec.json.encode(self), 9)).decode()

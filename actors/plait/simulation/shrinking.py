@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from plait.simulation.scenario import Job, Scenario, Work
+from plait.simulation.scenario import PlanScript, Scenario, SubtaskScript
 
 T = TypeVar("T")
 
@@ -18,32 +18,41 @@ def shrunk(scenario: Scenario, fails: Callable[[Scenario], bool]) -> Scenario:
 
 def _smaller(scenario: Scenario) -> Iterator[Scenario]:
     yield from (replace(scenario, faults=faults) for faults in _without_one(scenario.faults))
-    yield from (replace(scenario, jobs=jobs) for jobs in _without_one(scenario.jobs) if jobs)
+    yield from (replace(scenario, plans=plans) for plans in _without_one(scenario.plans) if plans)
     if scenario.delays:
         yield replace(scenario, delays=b"")
-    for jobs in _with_one_smaller(scenario.jobs, _smaller_jobs):
-        yield replace(scenario, jobs=jobs)
+    for plans in _with_one_smaller(scenario.plans, _smaller_plans):
+        yield replace(scenario, plans=plans)
         for sooner in (2, 10, 35) if scenario.faults else ():  # with less to do, a fault's moment comes sooner
             faults = tuple(replace(fault, step=max(fault.step - sooner, 0)) for fault in scenario.faults)
-            yield replace(scenario, jobs=jobs, faults=faults)
+            yield replace(scenario, plans=plans, faults=faults)
 
 
-def _smaller_jobs(job: Job) -> Iterator[Job]:
-    for works in _without_one(job.works):
-        if ids := {work.spec.id for work in works}:
-            specs = (replace(work.spec, deps=tuple(dep for dep in work.spec.deps if dep in ids)) for work in works)
-            kept = tuple(replace(work, spec=spec) for work, spec in zip(works, specs, strict=True))
-            yield replace(job, works=kept, breaks=tuple(b for b in job.breaks if ids.issuperset(b.between)))
-    yield from (replace(job, breaks=breaks) for breaks in _without_one(job.breaks))
-    yield from (plain for plain in (replace(job, planner="none"), replace(job, resumes=0)) if plain != job)
-    yield from (replace(job, works=works) for works in _with_one_smaller(job.works, _smaller_works))
+def _smaller_plans(script: PlanScript) -> Iterator[PlanScript]:
+    for subtasks in _without_one(script.subtasks):
+        if ids := {subtask.spec.id for subtask in subtasks}:
+            specs = (
+                replace(subtask.spec, deps=tuple(dep for dep in subtask.spec.deps if dep in ids))
+                for subtask in subtasks
+            )
+            kept = tuple(replace(subtask, spec=spec) for subtask, spec in zip(subtasks, specs, strict=True))
+            yield replace(script, subtasks=kept, breaks=tuple(b for b in script.breaks if ids.issuperset(b.between)))
+    yield from (replace(script, breaks=breaks) for breaks in _without_one(script.breaks))
+    yield from (
+        plain
+        for plain in (replace(script, planner="none"), replace(script, resumes=0), replace(script, after_kill="resume"))
+        if plain != script
+    )
+    yield from (
+        replace(script, subtasks=subtasks) for subtasks in _with_one_smaller(script.subtasks, _smaller_subtasks)
+    )
 
 
-def _smaller_works(work: Work) -> Iterator[Work]:
-    yield from (replace(work, turns=turns) for turns in _without_one(work.turns))
-    yield from (replace(work, spec=replace(work.spec, deps=deps)) for deps in _without_one(work.spec.deps))
-    if work.fails:
-        yield replace(work, fails=False)
+def _smaller_subtasks(subtask: SubtaskScript) -> Iterator[SubtaskScript]:
+    yield from (replace(subtask, turns=turns) for turns in _without_one(subtask.turns))
+    yield from (replace(subtask, spec=replace(subtask.spec, deps=deps)) for deps in _without_one(subtask.spec.deps))
+    if subtask.fails:
+        yield replace(subtask, fails=False)
 
 
 def _without_one(items: tuple[T, ...]) -> Iterator[tuple[T, ...]]:
