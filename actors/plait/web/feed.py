@@ -1,4 +1,4 @@
-"""What one page is sent: its conversation as it stands, and then whatever changes. All folding is done here."""
+"""What one page is sent: its whole conversation, and then whatever changes. All folding is done here."""
 
 import threading
 import time
@@ -8,18 +8,24 @@ from contextlib import suppress
 from msgspec import UNSET, Struct, UnsetType
 
 from plait.system.api import System
-from plait.web.drafts import Drafts
 from plait.web.timeline import Lane, Timeline
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold
 from plait_protocol.records import Conversation, Report
 
-BEAT = 0.1  # seconds over which changes are gathered into one update
-PULSE = 2.0  # seconds of quiet after which we ask whether a plan still has its owner, and the page its reader
+BATCH_SECONDS = 0.1  # changes within this time go out as one update
+IDLE_SECONDS = 2.0  # after this long, check that a plan still has an owner, and that the page is still open
 
-_LISTED = (e.ConversationCreated, e.ConversationDeleted, e.PlanOpened, e.AiPlanPaused, e.AiPlanResumed, e.AiCompleted)
-_SPOKEN = (e.ConversationCreated, e.ConversationDeleted, e.PlanOpened, e.MessageAdded)
+_CHANGES_LIST = (
+    e.ConversationCreated,
+    e.ConversationDeleted,
+    e.PlanOpened,
+    e.AiPlanPaused,
+    e.AiPlanResumed,
+    e.AiCompleted,
+)
+_CHANGES_CONVERSATION = (e.ConversationCreated, e.ConversationDeleted, e.PlanOpened, e.MessageAdded)
 
 
 class Listing(Struct):
@@ -37,7 +43,7 @@ class PlanUpdate(Struct, omit_defaults=True):
 
     id: str
     owned: bool
-    drafts: dict[str, str]
+    streaming: dict[str, str]
     lanes: list[Lane]
     report: Report | None = None
 
@@ -52,31 +58,54 @@ class Update(Struct):
     conversation: Conversation | UnsetType | None = UNSET
 
 
+class StreamingReplies:
+    """The text of replies that are still streaming. The log does not hold it, and a page may open late."""
+
+    def __init__(self) -> None:
+        self._texts: dict[tuple[str | None, str], str] = {}
+        self._lock = threading.Lock()
+
+    def hear(self, event: e.Event | e.AiTextDelta) -> None:
+        with self._lock:
+            match event:
+                case e.AiTextDelta(plan_id=plan_id, agent=agent):
+                    self._texts[plan_id, agent] = self._texts.get((plan_id, agent), "") + event.text
+                case e.ModelCallStarted() | e.ModelCallEnded():
+                    self._texts.pop((event.plan_id, event.agent), None)
+                case e.AiCompleted():
+                    self._texts = {key: text for key, text in self._texts.items() if key[0] != event.plan_id}
+
+    def of(self, plan_id: str) -> dict[str, str]:
+        """By agent."""
+        with self._lock:
+            return {agent: text for (plan, agent), text in self._texts.items() if plan == plan_id}
+
+
 class WatchedPlan:
-    """One plan's records, kept up from its own events, and how much of them the page has."""
+    """Folds one plan's events, and remembers how much of the result the page has been sent."""
 
     def __init__(self, system: System, plan_id: str) -> None:
         self._system, self._id = system, plan_id
         events = _stored(system, plan_id)
         opened = next(event for event in events if isinstance(event, e.PlanOpened))
         self._fold, self._timeline = PlanFold(opened), Timeline()
-        self._owned, self._heard = True, 0.0
+        self._owned, self._confirmed_at = True, 0.0
         self._sent_seq, self._sent_live = 0, (True, dict[str, str]())
         for event in events:
             self.apply(event)
-        if time.time() - opened.at > PULSE:  # the owner of a newer one may not have announced itself yet
+        if time.time() - opened.at > IDLE_SECONDS:  # the owner of a newer one may not have announced itself yet
             self._ask_for_owner()
 
     def apply(self, event: e.Event) -> None:
         if event.seq > self._fold.report.seq:
             self._fold.apply(event)
             self._timeline.apply(event)
-            self._owned, self._heard = self._owned or isinstance(event, e.PlanTakenUp), time.monotonic()
+            self._owned, self._confirmed_at = self._owned or isinstance(event, e.PlanTakenUp), time.monotonic()
 
-    def news(self, drafts: Drafts) -> PlanUpdate | None:
-        if time.monotonic() - self._heard > PULSE:
+    def next_update(self, streaming: StreamingReplies) -> PlanUpdate | None:
+        if time.monotonic() - self._confirmed_at > IDLE_SECONDS:
             self._ask_for_owner()
-        report, live = self._fold.report, (self._owned, drafts.of(self._id))
+        report, live = self._fold.report, (self._owned, streaming.of(self._id))
         if (report.seq, live) == (self._sent_seq, self._sent_live):
             return None
         lanes = [lane for lane in self._timeline.lanes.values() if lane.seq > self._sent_seq]
@@ -87,12 +116,12 @@ class WatchedPlan:
     def _ask_for_owner(self) -> None:
         """An owner that is killed leaves no event."""
         self._owned = not self._fold.report.ended and self._system.status(self._id).owner is not None
-        self._heard = time.monotonic()
+        self._confirmed_at = time.monotonic()
 
 
 class PageUpdates:
-    def __init__(self, system: System, drafts: Drafts, conversation_id: str) -> None:
-        self._system, self._drafts, self._id = system, drafts, conversation_id
+    def __init__(self, system: System, streaming: StreamingReplies, conversation_id: str) -> None:
+        self._system, self._streaming, self._id = system, streaming, conversation_id
         self._plans: dict[str | None, WatchedPlan] = {}
         self._relist = self._reread = True
 
@@ -103,18 +132,18 @@ class PageUpdates:
             first.project = self._system.root.name
             yield first
             sent = time.monotonic()
-            while not (until.wait(BEAT) or events.closed):
+            while not (until.wait(BATCH_SECONDS) or events.closed):
                 while event := events.get(0):
                     if isinstance(event, e.Event):
-                        self._owner_file(event)
+                        self._apply(event)
                 reread, update = self._relist or self._reread, self._update()
-                if reread or update.plans or time.monotonic() - sent > PULSE:
+                if reread or update.plans or time.monotonic() - sent > IDLE_SECONDS:
                     yield update
                     sent = time.monotonic()
 
-    def _owner_file(self, event: e.Event) -> None:
-        self._relist |= isinstance(event, _LISTED)
-        self._reread |= isinstance(event, _SPOKEN) and event.conversation_id == self._id
+    def _apply(self, event: e.Event) -> None:
+        self._relist |= isinstance(event, _CHANGES_LIST)
+        self._reread |= isinstance(event, _CHANGES_CONVERSATION) and event.conversation_id == self._id
         if plan := self._plans.get(event.plan_id):
             plan.apply(event)
 
@@ -127,7 +156,7 @@ class PageUpdates:
             plan_ids = conversation.plan_ids if conversation else []
             self._plans = {id: self._plans.get(id) or WatchedPlan(self._system, id) for id in plan_ids}
         self._relist = self._reread = False
-        update.plans = [news for plan in self._plans.values() if (news := plan.news(self._drafts))]
+        update.plans = [changed for plan in self._plans.values() if (changed := plan.next_update(self._streaming))]
         return update
 
     def _conversation(self) -> Conversation | None:

@@ -1,4 +1,4 @@
-"""Who may be answered: only this server's own page, opened by someone who was given its address."""
+"""Admits only requests from this server's own page, opened by someone who was given its address."""
 
 import secrets
 import threading

@@ -16,8 +16,7 @@ import msgspec
 from plait.runtime.logs import logger
 from plait.server.command_socket import MAX_FRAME, answer
 from plait.system.api import System, untrusted
-from plait.web.drafts import Drafts
-from plait.web.feed import PageUpdates
+from plait.web.feed import PageUpdates, StreamingReplies
 from plait.web.guard import Forbidden, Guard
 from plait_protocol.errors import PlaitError
 
@@ -48,7 +47,7 @@ class WebServer(ThreadingHTTPServer):
         except OSError as error:
             raise PlaitError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
         self.system, self.port = system, self.server_address[1]
-        self.guard, self.drafts, self.closing = Guard(self.port), Drafts(), threading.Event()
+        self.guard, self.drafts, self.closing = Guard(self.port), StreamingReplies(), threading.Event()
         self.files = {file.name: file for file in (files("plait.web") / "static").iterdir()}
         self.connections: set[socket.socket] = set()
         self._thread = threading.Thread(target=self.serve_forever, args=(0.1,), name="plait-web")

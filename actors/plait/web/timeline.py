@@ -1,4 +1,4 @@
-"""From a plan's events to its timeline: what each agent, and the Merger, was doing or waiting for at each moment."""
+"""From a plan's events to its timeline: what each agent, and the Merger, was current or waiting for at each moment."""
 
 from typing import Literal
 
@@ -7,14 +7,14 @@ from msgspec import Struct
 from plait.core.addresses import MERGER, Address
 from plait_protocol import events as e
 
-Work = Literal["setup", "model", "tool", "merge", "check"]
-Wait = Literal["dependency", "permit", "retry", "approval", "budget", "landing", "conflict"]
+WorkKind = Literal["setup", "model", "tool", "merge", "check"]
+WaitKind = Literal["dependency", "permit", "retry", "approval", "budget", "landing", "conflict"]
 
-BLINK = 0.05  # seconds; a permit that comes sooner was not waited for
+SHORTEST_WAIT = 0.05  # seconds; a permit that comes sooner was not waited for
 
 
 class Span(Struct):
-    kind: Work | Wait
+    kind: WorkKind | WaitKind
     label: str
     start: float
     end: float | None = None
@@ -28,17 +28,17 @@ class Lane(Struct):
     spans: list[Span] = []
 
     @property
-    def doing(self) -> Work | Wait | None:
+    def current(self) -> WorkKind | WaitKind | None:
         return self.spans[-1].kind if self.spans and self.spans[-1].end is None else None
 
-    def rest(self, at: float) -> None:
-        if self.doing in ("permit", "dependency") and at - self.spans[-1].start < BLINK:
+    def end_span(self, at: float) -> None:
+        if self.current in ("permit", "dependency") and at - self.spans[-1].start < SHORTEST_WAIT:
             self.spans.pop()
-        elif self.doing:
+        elif self.current:
             self.spans[-1].end = max(at, self.spans[-1].start)
 
-    def begin(self, kind: Work | Wait, at: float, label: str = "") -> None:
-        self.rest(at)
+    def begin_span(self, kind: WorkKind | WaitKind, at: float, label: str = "") -> None:
+        self.end_span(at)
         self.spans.append(Span(kind, label, at))
 
 
@@ -71,64 +71,66 @@ class Timeline:
             case e.AiPlanCreated():
                 for spec in event.plan.subtasks:
                     self._deps[spec.id] = spec.deps
-                    self._lane(Address.subtask(spec.id).name, event).begin("dependency", event.at, ", ".join(spec.deps))
+                    self._lane(Address.subtask(spec.id).name, event).begin_span(
+                        "dependency", event.at, ", ".join(spec.deps)
+                    )
             case e.PlanTakenUp():  # work that is still open died with the last owner
                 for lane in self.lanes.values():
-                    if lane.doing in ("setup", "model", "tool", "check"):
-                        self._lane(lane.id, event).rest(self._last_at)
+                    if lane.current in ("setup", "model", "tool", "check"):
+                        self._lane(lane.id, event).end_span(self._last_at)
                 self._merger_free = event.at
             case e.AiCompleted():
                 for lane in self.lanes.values():
-                    if lane.doing:
-                        self._lane(lane.id, event).rest(event.at)
+                    if lane.current:
+                        self._lane(lane.id, event).end_span(event.at)
 
     def _subtask_event(self, lane: Lane, event: e.Event) -> None:
         match event:
             case e.AiSubTaskStatusChanged("pending"):
-                lane.begin("dependency", event.at, ", ".join(self._deps[event.subtask_id]))
+                lane.begin_span("dependency", event.at, ", ".join(self._deps[event.subtask_id]))
             case e.SubtaskAssigned():
                 last, deps = self._last_landed, self._deps[event.subtask_id]
-                if lane.doing == "dependency" and deps and last and last not in deps:  # it waited for its whole layer
+                if lane.current == "dependency" and deps and last and last not in deps:  # it waited for its whole layer
                     lane.spans[-1].label += f", then {last}"
-                lane.begin("permit", event.at)
+                lane.begin_span("permit", event.at)
             case e.AiSubFlowStarted():
                 self._without_worktree.add(lane.id)
-                lane.begin("setup", event.at)
+                lane.begin_span("setup", event.at)
             case e.MergeRequested() | e.CaseClosed():
-                lane.begin("landing", event.at)
+                lane.begin_span("landing", event.at)
             case e.SubtaskHeld():
-                lane.begin("conflict", event.at)
+                lane.begin_span("conflict", event.at)
             case e.WorkLanded():
                 self._last_landed = event.subtask_id
-                lane.rest(event.at)
+                lane.end_span(event.at)
             case e.AiSubTaskStatusChanged("error"):
-                lane.rest(event.at)
+                lane.end_span(event.at)
 
     def _agent_event(self, lane: Lane, event: e.AgentEvent) -> None:
         match event:
             case e.ModelCallStarted():
-                lane.begin("model", event.at, event.model)
+                lane.begin_span("model", event.at, event.model)
             case e.ModelCallEnded() if event.retry_at:
-                lane.begin("retry", event.at, event.failure or "")
+                lane.begin_span("retry", event.at, event.failure or "")
             case e.ModelCallEnded() if lane.id in self._without_worktree:
-                lane.begin("setup", event.at)
+                lane.begin_span("setup", event.at)
             case e.WorktreeOpened():
                 self._without_worktree.discard(lane.id)
-                if lane.doing == "setup":
-                    lane.begin("permit", event.at)
+                if lane.current == "setup":
+                    lane.begin_span("permit", event.at)
             case e.AiToolCallStarted():
                 subject = event.arguments.get("command") or event.arguments.get("path") or ""
-                lane.begin("tool", event.at, f"{event.tool} {subject}"[:120].strip())
+                lane.begin_span("tool", event.at, f"{event.tool} {subject}"[:120].strip())
             case e.AiApprovalRequired():
-                lane.begin("approval", event.at, event.tool)
+                lane.begin_span("approval", event.at, event.tool)
             case e.AgentSuspended("budget"):
-                lane.begin("budget", event.at)
+                lane.begin_span("budget", event.at)
             case e.AiApprovalResolved() if event.subtask_id is None:
-                lane.rest(event.at)
+                lane.end_span(event.at)
             case e.ModelCallEnded() | e.AiToolCallCompleted() | e.AiApprovalResolved() | e.BackoffEnded():
-                lane.begin("permit", event.at)
+                lane.begin_span("permit", event.at)
             case e.AgentFinished() | e.ReviewEnded():
-                lane.rest(event.at)
+                lane.end_span(event.at)
 
     def _merger_event(self, event: e.Event) -> None:
         match event:
@@ -140,15 +142,15 @@ class Timeline:
                 self._merger_did("merge", "a trial", event)
             case e.CheckRequested():
                 self._merger_free = event.at
-                self._lane(MERGER.name, event).begin("check", event.at)
+                self._lane(MERGER.name, event).begin_span("check", event.at)
             case e.CheckFinished():
                 self._merger_did("check", f"{event.command} ({'passed' if event.passed else 'failed'})", event)
             case e.MergerFinished() | e.MergerWaiting() if MERGER.name in self.lanes:
-                self._lane(MERGER.name, event).rest(event.at)
+                self._lane(MERGER.name, event).end_span(event.at)
 
-    def _merger_did(self, kind: Work, label: str, event: e.Event) -> None:
+    def _merger_did(self, kind: WorkKind, label: str, event: e.Event) -> None:
         lane = self._lane(MERGER.name, event)
-        if lane.doing:
+        if lane.current:
             lane.spans.pop()  # the check that was announced is the step that now ends
         start = self._merger_free if kind == "check" else max(self._merger_free, self._work_arrived)
         lane.spans.append(Span(kind, label, min(start, event.at), event.at))

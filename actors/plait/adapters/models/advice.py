@@ -1,4 +1,4 @@
-"""Words a failure for the user: one line that names the endpoint and the next step, and holds no secret."""
+"""Describes a failure to the user, in one line that names the endpoint and the next step, and holds no secret."""
 
 import re
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from plait.adapters.models.endpoints import Endpoint
 from plait.adapters.models.failures import suggested_api
-from plait.adapters.models.lenient_json import mended
+from plait.adapters.models.lenient_json import valid_unicode
 from plait.core.effects import ModelFailed, ModelFailure
 
 _MAX_CAUSE_CHARS = 500
@@ -39,7 +39,7 @@ _NEXT_STEPS: dict[ModelFailure, str] = {
 def explained(failed: ModelFailed, endpoint: Endpoint) -> ModelFailed:
     """`failed.detail` holds the cause so far."""
     cause = " ".join(_redacted(failed.detail, endpoint).split())[:_MAX_CAUSE_CHARS].rstrip(".")
-    return replace(failed, detail=mended(f"{endpoint.address}: {cause}. {_next_step(failed, endpoint)}."))
+    return replace(failed, detail=valid_unicode(f"{endpoint.address}: {cause}. {_next_step(failed, endpoint)}."))
 
 
 def _next_step(failed: ModelFailed, endpoint: Endpoint) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from plait.adapters.models import lenient_json
-from plait.adapters.models.lenient_json import Json, mended
+from plait.adapters.models.lenient_json import Json, valid_unicode
 from plait_protocol.values import ChatMessage, ToolCall
 
 TEXT_SEPARATOR = "\n\n"
@@ -16,24 +16,24 @@ _PLACE = "plait_place"
 
 
 @dataclass(frozen=True)
-class Text:
+class TextBlock:
     text: str
     phase: str = ""
 
 
-Block = Text | ToolCall | Json  # a JSON object is reasoning, as its API spells it
+Block = TextBlock | ToolCall | Json  # a JSON object is reasoning, as its API encodes it
 
 
 def to_message(blocks: Sequence[Block]) -> ChatMessage:
-    blocks = _without_trailing_reasoning([block for block in blocks if not isinstance(block, Text) or block.text])
+    blocks = _without_trailing_reasoning([block for block in blocks if not isinstance(block, TextBlock) or block.text])
     content, calls, stored = "", list[ToolCall](), list[Json]()
     for block in blocks:
-        if isinstance(block, Text):
+        if isinstance(block, TextBlock):
             start = len(content) + len(TEXT_SEPARATOR) if content else 0
-            content += (TEXT_SEPARATOR if content else "") + mended(block.text)
+            content += (TEXT_SEPARATOR if content else "") + valid_unicode(block.text)
             stored.append({_PLACE: "text", "start": start, "end": len(content), "phase": block.phase})
         elif isinstance(block, ToolCall):
-            calls.append(ToolCall(mended(block.id), mended(block.name), mended(block.arguments)))
+            calls.append(ToolCall(valid_unicode(block.id), valid_unicode(block.name), valid_unicode(block.arguments)))
             stored.append({_PLACE: "call"})
         else:
             stored.append(block)
@@ -47,7 +47,7 @@ def from_message(message: ChatMessage) -> list[Block]:
     stored: list[Json] = list(map(lenient_json.decode, message.blocks))
     ends = [block["end"] for block in stored if block.get(_PLACE) == "text"]
     text_is_placed = ends[-1:] == [len(message.content)]
-    unplaced = [] if text_is_placed else [Text(message.content)]
+    unplaced = [] if text_is_placed else [TextBlock(message.content)]
     blocks, calls = list[Block](), list(message.calls)
     for block in stored:
         if _PLACE not in block:
@@ -58,9 +58,11 @@ def from_message(message: ChatMessage) -> list[Block]:
         if block[_PLACE] == "call" and calls:
             blocks.append(calls.pop(0))
         elif block[_PLACE] == "text" and text_is_placed:
-            blocks.append(Text(message.content[block["start"] : block["end"]], block["phase"]))
+            blocks.append(TextBlock(message.content[block["start"] : block["end"]], block["phase"]))
     blocks += [*unplaced, *calls]
-    return _without_trailing_reasoning([block for block in blocks if not isinstance(block, Text) or block.text.strip()])
+    return _without_trailing_reasoning(
+        [block for block in blocks if not isinstance(block, TextBlock) or block.text.strip()]
+    )
 
 
 def is_reasoning(stored: str) -> bool:

@@ -53,16 +53,18 @@ class _Adapter:
     sdk: str
     connect: Callable[[Endpoint], Transport]
     path: str
-    spell: Callable[[CallModel, frozenset[str]], Request]
+    build_request: Callable[[CallModel, frozenset[str]], Request]
     fallbacks: Fallbacks
     reply: Callable[[int, OnText], Reply]
 
 
 _ADAPTERS: dict[Api, _Adapter] = {
-    "chat": _Adapter("openai", through_openai, "/chat/completions", chat.spell, chat.FALLBACKS, ChatReply),
-    "responses": _Adapter("openai", through_openai, "/responses", responses.spell, responses.FALLBACKS, ResponsesReply),
+    "chat": _Adapter("openai", through_openai, "/chat/completions", chat.build_request, chat.FALLBACKS, ChatReply),
+    "responses": _Adapter(
+        "openai", through_openai, "/responses", responses.build_request, responses.FALLBACKS, ResponsesReply
+    ),
     "messages": _Adapter(
-        "anthropic", through_anthropic, "/v1/messages", messages.spell, messages.FALLBACKS, MessagesReply
+        "anthropic", through_anthropic, "/v1/messages", messages.build_request, messages.FALLBACKS, MessagesReply
     ),
 }
 
@@ -119,7 +121,7 @@ class ModelClient:
         max_output = known.output_limit(effect)
         reply = self._adapter.reply(max_output, on_text)
         try:
-            result = await self._read(transport, self._spell(effect, known), reply, effect)
+            result = await self._read(transport, self._build_request(effect, known), reply, effect)
             error = None if reply.has_output else reply.error
         except HttpError as response:
             error = failures.read_response(response.status, response.body, response.headers, time.time())
@@ -158,12 +160,12 @@ class ModelClient:
             return reply.result(error.failed)
         return reply.result()
 
-    def _spell(self, effect: CallModel, known: Restrictions) -> Request:
-        return addressed(self._adapter.spell(known.applied(effect), known.parts), effect, self._endpoint)
+    def _build_request(self, effect: CallModel, known: Restrictions) -> Request:
+        return addressed(self._adapter.build_request(known.applied(effect), known.parts), effect, self._endpoint)
 
     def _learn(self, error: failures.ServerError, effect: CallModel, known: Restrictions) -> bool:
         """Says whether the next request will differ. Other calls may have added to `known` in the meantime."""
-        learned = negotiation.learn(error, effect, known, self._adapter.fallbacks, partial(self._spell, effect))
+        learned = negotiation.learn(error, effect, known, self._adapter.fallbacks, partial(self._build_request, effect))
         if learned:
             self._restrictions[effect.model] |= learned
         return learned is not None

@@ -9,7 +9,7 @@ Json = dict[str, Any]
 
 
 def decode(data: bytes | str) -> Any:
-    """Raises ValueError if `data` is no JSON. Strings may hold half a surrogate pair, which `mended` deals with."""
+    """Raises ValueError if `data` is no JSON. Strings may hold half a surrogate pair: see `valid_unicode`."""
     try:
         return msgspec.json.decode(data)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
@@ -23,10 +23,10 @@ def encode(value: object) -> bytes:
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:
-        return mended(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
+        return valid_unicode(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
 
 
-def mended(text: str) -> str:
+def valid_unicode(text: str) -> str:
     """Joins surrogate pairs that arrived in halves, and replaces the halves left over."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 

@@ -87,9 +87,9 @@ def learn(
     effect: CallModel,
     known: Restrictions,
     fallbacks: Fallbacks,
-    spell: Callable[[Restrictions], Request],
+    build_request: Callable[[Restrictions], Request],
 ) -> Restrictions | None:
-    """What an error teaches about the request that was spelled with `known`.
+    """What an error teaches about the request that was built with `known`.
 
     Only what changes that request counts, and restrictions only grow, so the tries come to an end.
     """
@@ -97,10 +97,10 @@ def learn(
         return None  # an outage, whatever words it happens to use
     # The model's name may hold "thinking" or "vision".
     words = re.sub(rf"(?<![\w-]){re.escape(effect.model.lower())}(?![\w-])", "", error.words)
-    sent, learned = spell(known), Restrictions()
+    sent, learned = build_request(known), Restrictions()
     for alternatives in _candidates(words, effect, known, fallbacks):
-        learned |= next((more for more in alternatives if spell(known | more) != sent), Restrictions())
-    return learned if spell(known | learned) != sent else None
+        learned |= next((more for more in alternatives if build_request(known | more) != sent), Restrictions())
+    return learned if build_request(known | learned) != sent else None
 
 
 def _candidates(

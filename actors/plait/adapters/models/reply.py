@@ -1,4 +1,4 @@
-"""What reading a reply is on every API: bytes in, and in the end a reply or a failure. The caller does the I/O."""
+"""The base of each API's reply parser: it takes bytes, and gives a reply or a failure. The caller does the I/O."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -89,7 +89,7 @@ class Reply(ABC):
     def _show(self, text: str) -> None:
         if text:
             self._text.append(text)
-            self._on_text(lenient_json.mended(text))
+            self._on_text(lenient_json.valid_unicode(text))
 
     def _start_text_block(self) -> None:
         if self._text:

@@ -1,4 +1,4 @@
-"""What a request is on every API, and the steps of spelling one that the APIs share."""
+"""An HTTP request to a model, and the steps of building one that the APIs share."""
 
 import hashlib
 import re

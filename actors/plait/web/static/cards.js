@@ -4,7 +4,7 @@ import { approvalView } from "./approval.js";
 import { action, block, fold, goTo, icon, persona, refusal, submitting, switcher, typed } from "./controls.js";
 import { h } from "./dom.js";
 import { decide, send } from "./server.js";
-import { ended, failed, pendingApprovals, subtaskStanding } from "./standing.js";
+import { ended, failed, pendingApprovals, subtaskStatus } from "./status.js";
 import { choose, chosen } from "./state.js";
 import { trace } from "./trace.js";
 import { amount, counted } from "./words.js";
@@ -29,7 +29,7 @@ export function cards(plan) {
   const isOpen = ({ id }) => chosen(cardKey(plan, id), false);
   const content = () => {
     const filter = chosen(`filter ${plan.id}`, "All");
-    const passes = (subtask) => !FILTERS[filter] || subtaskStanding(plan, subtask).tone === FILTERS[filter];
+    const passes = (subtask) => !FILTERS[filter] || subtaskStatus(plan, subtask).tone === FILTERS[filter];
     const shown = subtasks.filter((subtask) => passes(subtask) || isOpen(subtask));
     return [
       subtasks.length >= FILTER_FROM && switcher(`filter ${plan.id}`, "Show", Object.keys(FILTERS), filter),
@@ -64,7 +64,7 @@ function openWhatIsNew(plan) {
 
 function card(plan, subtask) {
   const { id, round, max_rounds, tokens } = subtask;
-  const { tone, text } = subtaskStanding(plan, subtask);
+  const { tone, text } = subtaskStatus(plan, subtask);
   const heading = [
     h("span.line.name", null, icon(tone), h("strong.clip", null, id), persona(subtask.persona_id)),
     h("span.clip.quiet.intent", null, subtask.intent),

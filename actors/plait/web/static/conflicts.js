@@ -4,7 +4,7 @@ import { action, block, goTo, icon, refusal, toggling } from "./controls.js";
 import { diff } from "./diff.js";
 import { h } from "./dom.js";
 import { decide } from "./server.js";
-import { answerable, ended } from "./standing.js";
+import { answerable, ended } from "./status.js";
 import { choose, chosen } from "./state.js";
 
 const RESOLVERS = { merger: "the Merger", reviewer: "the Reviewer", user: "you" };
@@ -20,7 +20,7 @@ export function conflicts(plan) {
   const open = all.find(({ id }) => id === chosen(key));
   const badge = (conflict) => {
     const { id } = conflict;
-    const [tone, text] = standing(plan, conflict);
+    const [tone, text] = conflictStatus(plan, conflict);
     const onclick = () => choose(key, conflict === open ? undefined : id);
     const props = {
       key: id,
@@ -45,7 +45,7 @@ function subject({ conflict_type, file_path }) {
   return conflict_type === "file" ? file_path : "The check fails";
 }
 
-function standing(plan, conflict) {
+function conflictStatus(plan, conflict) {
   if (conflict.resolution !== "pending") return ["done", "resolved"];
   if (ended(plan)) return ["stopped", "unresolved"];
   return conflict.escalated ? ["waiting", "your call"] : ["running", "in review"];

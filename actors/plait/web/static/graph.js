@@ -3,7 +3,7 @@
 import { showCard } from "./cards.js";
 import { icon, persona } from "./controls.js";
 import { h } from "./dom.js";
-import { subtaskStanding } from "./standing.js";
+import { subtaskStatus } from "./status.js";
 import { choose, chosen } from "./state.js";
 
 const HEIGHT = 52;
@@ -26,7 +26,7 @@ export function graph(plan) {
 
   const node = (subtask) => {
     const { x, row, y } = places.get(subtask.id);
-    const { tone, text } = subtaskStanding(plan, subtask);
+    const { tone, text } = subtaskStatus(plan, subtask);
     const onkeydown = (event) => {
       if (!(event.key in STEPS)) return;
       event.preventDefault();

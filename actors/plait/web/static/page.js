@@ -4,7 +4,7 @@ import { action, goTo, refusal, submitting, typed } from "./controls.js";
 import { h } from "./dom.js";
 import { needs, planView } from "./plan.js";
 import { send } from "./server.js";
-import { planStanding } from "./standing.js";
+import { planStatus } from "./status.js";
 import { choose, chosen, repaint, state } from "./state.js";
 import { counted, when } from "./words.js";
 
@@ -155,5 +155,5 @@ function composer() {
 function announcement() {
   const newest = state.plans.get(state.conversation?.plan_ids.at(-1));
   const count = allNeeds().length;
-  return newest && `Plan: ${planStanding(newest).text}. ${count ? `${counted(count, "decision")} to make.` : ""}`;
+  return newest && `Plan: ${planStatus(newest).text}. ${count ? `${counted(count, "decision")} to make.` : ""}`;
 }

@@ -8,7 +8,7 @@ import { diff } from "./diff.js";
 import { h } from "./dom.js";
 import { graph } from "./graph.js";
 import { query, send } from "./server.js";
-import { answerable, ended, pendingApprovals, planStanding } from "./standing.js";
+import { answerable, ended, pendingApprovals, planStatus } from "./status.js";
 import { choose, chosen, state } from "./state.js";
 import { timeline } from "./timeline.js";
 import { amount, duration, spaced } from "./words.js";
@@ -50,7 +50,7 @@ export function planView(plan) {
 
 function heading(plan) {
   const { plan: record, subtasks, tokens } = plan.report;
-  const { tone, text } = planStanding(plan);
+  const { tone, text } = planStatus(plan);
   const done = subtasks.filter(({ status }) => status === "done").length;
   const elapsed = (record.completed_at ?? state.now) - record.created_at;
   const cap = tokens.max_cost === null ? "" : ` of $${tokens.max_cost.toFixed(2)}`;
@@ -145,7 +145,7 @@ function attention(plan) {
 
 function planning(plan) {
   const span = plan.lanes.get("planner")?.spans.findLast(({ kind }) => kind === "tool");
-  return h("p.planning.prose.quiet", null, plan.drafts.planner || span?.label || "Reading the request…");
+  return h("p.planning.prose.quiet", null, plan.streaming.planner || span?.label || "Reading the request…");
 }
 
 function charts(plan) {
@@ -169,7 +169,7 @@ function changes(plan) {
 
 function result(plan) {
   const { summary, status, reason, detail, check, check_command, applied } = plan.report.plan;
-  if (!ended(plan)) return plan.drafts.summary && h("section.result", null, h("p.prose", null, plan.drafts.summary));
+  if (!ended(plan)) return plan.streaming.summary && h("section.result", null, h("p.prose", null, plan.streaming.summary));
   const [tone, verdict] = {
     passed: ["done", "Check passed"],
     failed: ["error", "Check failed"],

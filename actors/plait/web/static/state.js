@@ -52,10 +52,10 @@ addEventListener("pagehide", () => sessionStorage.setItem("choices", JSON.string
 
 export function absorb({ now, plans, ...changed }) {
   Object.assign(state, changed, { now, online: true });
-  for (const { id, lanes, ...news } of plans) {
+  for (const { id, lanes, ...changes } of plans) {
     const plan = state.plans.get(id) ?? { id, lanes: new Map() };
     for (const lane of lanes) plan.lanes.set(lane.id, lane);
-    state.plans.set(id, Object.assign(plan, news));
+    state.plans.set(id, Object.assign(plan, changes));
   }
   repaint();
 }

@@ -3,19 +3,19 @@
 import { block, fold, icon } from "./controls.js";
 import { h } from "./dom.js";
 import { query } from "./server.js";
-import { laneOf } from "./standing.js";
+import { laneOf } from "./status.js";
 import { duration } from "./words.js";
 
 const COLOURS = /\x1b\[[0-9;]*m/g;
-const lastDrafts = new WeakMap(); // by answer
+const lastStreamed = new WeakMap(); // by answer
 
 export function trace(plan, subtask) {
-  const live = plan.drafts[`subtask/${subtask.id}`];
+  const live = plan.streaming[`subtask/${subtask.id}`];
   const revision = `${laneOf(plan, subtask)?.seq} ${Boolean(live)}`;
   const answer = query({ type: "Show", plan_id: plan.id, subtask_id: subtask.id }, revision);
-  // A finished draft stays until the trace that holds it has come, or the text would blink.
-  if (live || answer.revision === revision) lastDrafts.set(answer, live);
-  const draft = lastDrafts.get(answer);
+  // A finished reply stays until the trace that holds it has come, or the text would blink.
+  if (live || answer.revision === revision) lastStreamed.set(answer, live);
+  const streamed = lastStreamed.get(answer);
   if (!answer.reply) return h("p.quiet", null, answer.error ?? "Loading…");
 
   const { messages, tool_executions } = answer.reply;
@@ -28,7 +28,7 @@ export function trace(plan, subtask) {
     "div.trace",
     null,
     entries.sort(([a], [b]) => a - b).map(([, view]) => view),
-    draft && h("p.prose.draft", { key: "draft" }, draft),
+    streamed && h("p.prose.streamed", { key: "streamed" }, streamed),
   );
 }
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from plait.adapters.models import lenient_json
 from plait.adapters.models.chat.extras import Extras
-from plait.adapters.models.lenient_json import field, mended
+from plait.adapters.models.lenient_json import field, valid_unicode
 from plait_protocol.values import ToolCall
 
 _STANDARD = frozenset({"index", "id", "type", "function"})
@@ -64,7 +64,12 @@ class Calls:
 
     def assembled(self) -> tuple[ToolCall, ...]:
         return tuple(
-            ToolCall(mended(call.id), mended(call.name), mended("".join(call.arguments)), call.extras.as_json())
+            ToolCall(
+                valid_unicode(call.id),
+                valid_unicode(call.name),
+                valid_unicode("".join(call.arguments)),
+                call.extras.as_json(),
+            )
             for call in self._calls
             if not call.is_empty
         )

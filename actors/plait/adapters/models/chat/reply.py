@@ -6,7 +6,7 @@ from typing import Any
 from plait.adapters.models import failures
 from plait.adapters.models.chat.calls import Calls
 from plait.adapters.models.chat.extras import Extras
-from plait.adapters.models.lenient_json import Json, count, field, mended, objects, string
+from plait.adapters.models.lenient_json import Json, count, field, objects, string, valid_unicode
 from plait.adapters.models.reply import Reply, usage_of
 from plait_protocol.values import ChatMessage, Usage
 
@@ -21,7 +21,7 @@ class ChatReply(Reply):
         self._extras = Extras(_STANDARD)
 
     def _message(self) -> ChatMessage:
-        text = mended("".join(self._text))
+        text = valid_unicode("".join(self._text))
         return ChatMessage("assistant", text, self._calls.assembled(), extra=self._extras.as_json())
 
     def _take(self, chunk: Any) -> None:

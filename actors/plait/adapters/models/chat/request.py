@@ -1,4 +1,4 @@
-"""Spells a model call as a chat-completions request."""
+"""Encodes a model call as a chat-completions request."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -38,7 +38,7 @@ FALLBACKS: Fallbacks = {
 }
 
 
-def spell(effect: CallModel, refused: frozenset[str]) -> Request:
+def build_request(effect: CallModel, refused: frozenset[str]) -> Request:
     body: Json = {"model": effect.model, "messages": list(_messages(effect.messages, refused)), "stream": True}
     # Never both limits: beside the old one, some servers ignore the new one.
     body["max_completion_tokens" if "max_tokens" in refused else "max_tokens"] = effect.max_output
@@ -67,17 +67,17 @@ def _messages(messages: Sequence[ChatMessage], refused: frozenset[str]) -> Itera
 
 
 def _message(message: ChatMessage, refused: frozenset[str]) -> Json:
-    spelled: Json = {"role": message.role, "content": message.content, **_reasoning(message.extra, refused)}
+    encoded: Json = {"role": message.role, "content": message.content, **_reasoning(message.extra, refused)}
     if message.calls:
-        spelled["content"] = message.content or None
-        spelled["tool_calls"] = calls = [_call(call, refused) for call in message.calls]
-        if "calls_without_reasoning" in refused and not spelled.get("reasoning_content"):
-            spelled["reasoning_content"] = " "
+        encoded["content"] = message.content or None
+        encoded["tool_calls"] = calls = [_call(call, refused) for call in message.calls]
+        if "calls_without_reasoning" in refused and not encoded.get("reasoning_content"):
+            encoded["reasoning_content"] = " "
         if "calls_without_signature" in refused:  # Gemini's own value for a call that it did not write
             calls[0].setdefault("extra_content", {"google": {"thought_signature": "skip_thought_signature_validator"}})
     if message.role == "tool":
-        spelled["tool_call_id"] = _id(message.call_id, refused)
-    return spelled
+        encoded["tool_call_id"] = _id(message.call_id, refused)
+    return encoded
 
 
 def _call(call: ToolCall, refused: frozenset[str]) -> Json:

@@ -22,7 +22,7 @@ class _PartialBlock:
         block = self.start | {name: string(self.start, name) + "".join(more) for name, more in self.pieces.items()}
         match block.get("type"):
             case "text":
-                return blocks.Text(string(block, "text"))
+                return blocks.TextBlock(string(block, "text"))
             case "tool_use":
                 arguments = string(block, "partial_json") or as_text(block.get("input") or {})
                 return ToolCall(string(block, "id"), string(block, "name"), arguments)

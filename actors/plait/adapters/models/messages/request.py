@@ -1,4 +1,4 @@
-"""Spells a model call as a Messages request."""
+"""Encodes a model call as a Messages request."""
 
 from plait.adapters.models import blocks, lenient_json
 from plait.adapters.models.lenient_json import Json
@@ -19,7 +19,7 @@ FALLBACKS: Fallbacks = {
 }
 
 
-def spell(effect: CallModel, refused: frozenset[str]) -> Request:
+def build_request(effect: CallModel, refused: frozenset[str]) -> Request:
     system, turns = list[Json](), list[Json]()
     for message, breakpoint in with_breakpoints(effect.messages, "cache_control" not in refused):
         if message.role == "system":
@@ -68,7 +68,7 @@ def _content(message: ChatMessage, breakpoint: int) -> list[Json]:
 
 
 def _assistant_block(block: blocks.Block) -> Json:
-    if isinstance(block, blocks.Text):
+    if isinstance(block, blocks.TextBlock):
         return {"type": "text", "text": block.text}
     if isinstance(block, ToolCall):
         arguments = lenient_json.as_object(block.arguments) or {}
@@ -77,6 +77,6 @@ def _assistant_block(block: blocks.Block) -> Json:
 
 
 def _tool(tool: ToolSpec, refused: frozenset[str]) -> Json:
-    spelled = {"name": tool.name, "description": tool.description, "input_schema": lenient_json.decode(tool.parameters)}
+    encoded = {"name": tool.name, "description": tool.description, "input_schema": lenient_json.decode(tool.parameters)}
     # Without this the server holds back each argument until it is whole, and a long file looks like silence.
-    return spelled if "eager_input_streaming" in refused else spelled | {"eager_input_streaming": True}
+    return encoded if "eager_input_streaming" in refused else encoded | {"eager_input_streaming": True}

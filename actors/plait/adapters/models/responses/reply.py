@@ -18,10 +18,10 @@ class ResponsesReply(Reply):
 
     def _message(self) -> ChatMessage:
         found = [block for item in self._items if (block := _block(item)) is not None]
-        if not any(isinstance(block, blocks.Text) and block.text for block in found):
+        if not any(isinstance(block, blocks.TextBlock) and block.text for block in found):
             # Ollama ends no item for the text that comes before a call.
             first_call = next((at for at, block in enumerate(found) if isinstance(block, ToolCall)), len(found))
-            found.insert(first_call, blocks.Text("".join(self._text)))
+            found.insert(first_call, blocks.TextBlock("".join(self._text)))
         return blocks.to_message(found)
 
     def _is_whole_without_stop_reason(self, message: ChatMessage) -> bool:
@@ -72,7 +72,7 @@ def _block(item: Json) -> blocks.Block | None:
     match item.get("type"):
         case "message":
             parts = [string(part, "text") for part in objects(item.get("content"))]
-            return blocks.Text(string(item, "content") or "".join(parts), string(item, "phase"))
+            return blocks.TextBlock(string(item, "content") or "".join(parts), string(item, "phase"))
         case "function_call":
             return ToolCall(string(item, "call_id"), string(item, "name"), as_text(item.get("arguments") or ""))
         case "reasoning" if item.get("status") in (None, "completed"):

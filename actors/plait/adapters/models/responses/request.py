@@ -1,4 +1,4 @@
-"""Spells a model call as a Responses request."""
+"""Encodes a model call as a Responses request."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ FALLBACKS: Fallbacks = {
 }
 
 
-def spell(effect: CallModel, refused: frozenset[str]) -> Request:
+def build_request(effect: CallModel, refused: frozenset[str]) -> Request:
     wants_breakpoints = bool(_TAKES_BREAKPOINTS.search(effect.model)) and "prompt_cache_breakpoint" not in refused
     messages = with_breakpoints(effect.messages, wants_breakpoints)
     body: Json = {
@@ -66,7 +66,7 @@ def _items(message: ChatMessage, breakpoint: int, refused: frozenset[str]) -> It
 
 
 def _output_item(block: blocks.Block, refused: frozenset[str]) -> Json:
-    if isinstance(block, blocks.Text):
+    if isinstance(block, blocks.TextBlock):
         phase = {"phase": block.phase} if block.phase and "phase" not in refused else {}
         return {"type": "message", "role": "assistant", "content": block.text, **phase}
     if isinstance(block, ToolCall):

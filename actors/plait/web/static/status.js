@@ -1,4 +1,4 @@
-// Where a plan or a subtask stands, as a tone to draw it in and a few words.
+// A plan's or a subtask's status, as a tone to draw it in and a few words.
 
 import { ACTIVITIES, activity, spaced } from "./words.js";
 
@@ -11,7 +11,7 @@ export const answerable = (conflict) => conflict.escalated && conflict.resolutio
 export const failed = ({ status, reason }) =>
   status === "error" && !["cancelled", "dependency_failed"].includes(reason);
 
-export function planStanding(plan) {
+export function planStatus(plan) {
   const { plan: record, subtasks, paused } = plan.report;
   if (record.reason === "cancelled") return { tone: "stopped", text: "Stopped" };
   if (record.status === "error") return { tone: "error", text: "Failed" };
@@ -23,7 +23,7 @@ export function planStanding(plan) {
   return { tone: "running", text: { planning: "Planning", executing: "Running", merging: "Merging" }[record.status] };
 }
 
-export function subtaskStanding(plan, subtask) {
+export function subtaskStatus(plan, subtask) {
   const { status, reason, merged } = subtask;
   const last = laneOf(plan, subtask)?.spans.at(-1);
   const span = last?.end === null ? last : null;
