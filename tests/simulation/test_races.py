@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from plait.simulation.scenario import CheckBreak, Fault, PlanScript, Scenario, SubtaskScript
 from plait.simulation.world import play
@@ -115,6 +116,14 @@ def test_a_plan_that_crashed_after_its_check_is_still_checked_once_resumed(playe
     worlds = [played(summarised, faults=(Fault(step, "crash_loop", 3),)) for step in range(steps - 15, steps)]
     late = [w for w in worlds for r in of(w, e.PlanReopened) if r.seq > of(w, e.MergerFinished)[0].seq]
     assert {world.monitors[0].report.plan.check for world in late} == {"passed"}
+
+
+def test_a_rule_revoked_before_a_cancel_at_rest_is_gone_after_the_resume(played):
+    allowed = script(subtask("a", "own_edit", "risky_command"), allow=("touch",), resumes=1)
+    kill = Fault(0, "kill", after="AiToolCallCompleted")
+    world = played(replace(allowed, after_kill="revoke_and_cancel"), faults=(kill,))
+    assert of(world, e.AiCompleted)[0].reason == "cancelled"
+    assert of(world, e.AiApprovalRequired)
 
 
 def test_a_kill_at_any_step_changes_nothing(played):

@@ -1,6 +1,7 @@
-"""Runs the real cores, dispatch, supervision and recovery against a fake world, looking for a broken promise."""
+"""Runs the real cores, dispatch, supervision and recovery against a fake world, looking for a violated invariant."""
 
-from plait.simulation.campaign import Failure, Findings, replay, simulate
+from plait.simulation.campaign import Findings, simulate
+from plait.simulation.failure import Failure, replay
 from plait.simulation.invariants import Invariant
 
 __all__ = ["Failure", "Findings", "Invariant", "replay", "simulate"]

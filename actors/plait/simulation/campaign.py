@@ -20,11 +20,10 @@ from msgspec.structs import replace
 from plait.core.agent import tools
 from plait.core.agent.personas import personas
 from plait.core.plan import validation
+from plait.simulation.failure import Failure, describe_failure
 from plait.simulation.generate import scenarios
 from plait.simulation.invariants import Invariant
 from plait.simulation.scenario import FaultKind, Scenario
-from plait.simulation.shrinking import shrunk
-from plait.simulation.timeline import timeline
 from plait.simulation.world import World, play
 from plait_protocol.errors import PlaitError
 from plait_protocol.events import EVENT_TYPES, AiAgentRound, ConversationCreated, ConversationDeleted, PlanApplied
@@ -34,13 +33,6 @@ from plait_protocol.values import Plan
 BATCH = 100  # plans; each batch is a Hypothesis run of its own, so memory stays flat
 
 _NO_ACTORS = (ConversationCreated, ConversationDeleted, PlanApplied)  # a System writes these itself
-
-
-@dataclass(frozen=True)
-class Failure:
-    violation: str
-    timeline: str
-    token: str  # for `replay`, or `plait simulate --replay`
 
 
 @dataclass
@@ -106,12 +98,6 @@ def simulate(
     return total
 
 
-def replay(token: str, invariants: Sequence[Invariant] = ()) -> tuple[str, str | None]:
-    """Plays a failure's scenario again. Returns its timeline, and the violation if there still is one."""
-    world, violation = play(Scenario.from_token(token), invariants)
-    return timeline(world), None if violation is None else str(violation)
-
-
 def _map(
     batch: Callable[[tuple[int, int]], Findings], batches: list[tuple[int, int]], workers: int
 ) -> Iterator[Findings]:
@@ -121,7 +107,7 @@ def _map(
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _begin_worker) as pool:
         upcoming, ahead = iter(batches), deque[Future[Findings]]()
         try:
-            while True:  # in order, so that a seed finds the same failure on any number of cores
+            while True:  # in order, so that a seed finds the same failure on any number of workers
                 ahead.extend(pool.submit(batch, next_one) for next_one in islice(upcoming, 2 * workers - len(ahead)))
                 if not ahead:
                     return
@@ -160,23 +146,13 @@ def _batch(
         world, violation = play(scenario, invariants)
         findings._count(world)
         if violation:
-            findings.failure = _failure(scenario, str(violation), invariants, shrink)
+            findings.failure = describe_failure(scenario, str(violation), invariants, shrink)
         if violation or findings.plans >= size:
             raise _BatchDone
 
     with suppress(_BatchDone):
         holds()
     return findings
-
-
-def _failure(scenario: Scenario, violation: str, invariants: Sequence[Invariant], shrink: bool) -> Failure:
-    def fails_alike(smaller: Scenario) -> bool:
-        found = play(smaller, invariants)[1]
-        return found is not None and str(found)[:30] == violation[:30]
-
-    scenario = shrunk(scenario, fails_alike) if shrink else scenario
-    world, found = play(scenario, invariants)
-    return Failure(str(found), timeline(world), scenario.token())
 
 
 class _BatchDone(BaseException):

@@ -16,7 +16,7 @@ class FakeRepository:
         self.trees: dict[str, Tree] = {}
 
     def commit(self, tree: Tree) -> str:
-        """Like git's with its timestamps, a commit made twice has two ids."""
+        """A tree committed twice gets two ids, as it does in git."""
         id = f"c{len(self.trees)}"
         self.trees[id] = dict(tree)
         return id

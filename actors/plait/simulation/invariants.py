@@ -153,10 +153,12 @@ class PlanMonitor:
             require(all(records[id].layer < layer for id in seen), "a fork has no sibling's work")
 
     def _blamed(self, conflict: e.AiConflictDetected) -> None:
-        """With one break, and a steady check, the blame falls on those who made it."""
+        """With one break and no flaky check, blame must name a subtask that caused the break."""
         breaks, tree = self.workspace.script.breaks, self.workspace.repository.trees[self.report.plan.commit or ""]
-        entangled = any(other.conflict_type == "file" for other in self.report.conflicts)  # a replay may then clash
-        if len(breaks) == 1 and self.workspace.failures(tree) and not (self.workspace.flaked or entangled):
+        had_file_conflict = any(
+            other.conflict_type == "file" for other in self.report.conflicts
+        )  # a replay may then conflict
+        if len(breaks) == 1 and self.workspace.failures(tree) and not (self.workspace.flaked or had_file_conflict):
             named = {conflict.subtask_a, conflict.subtask_b} - {None}
             require(named & set(breaks[0].between), "blame names a subtask of the break")
 
