@@ -17,7 +17,7 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
     "the pool forgets what is reserved": (
         "budget_pool/core.py",
         "*(allocation.reserved for allocation in self.allocations.values()),",
-        "*(0 for _ in self.allocations),",
+        "",
     ),
     "a call is reserved below its price": (
         "agent/turn.py",

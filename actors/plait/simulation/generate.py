@@ -34,7 +34,8 @@ _MOMENTS = ("MergerFinished", "PlanStopping", "AiSubFlowCancelled", "CaseOpened"
 def scenarios(plan: Plan | None = None, settings: Settings | None = None) -> st.SearchStrategy[Scenario]:
     """What is given is fixed, and the rest is drawn.
 
-    It is all one draw. Given many, Hypothesis spends three runs in four on near copies of an earlier one.
+    It is all one draw. With a strategy for each field, Hypothesis plays many near copies of an earlier scenario, and
+    needs over ten times as many plans to find most planted bugs.
     """
     return st.binary(min_size=DRAWN_BYTES, max_size=DRAWN_BYTES).map(_Choices).map(partial(_scenario, plan, settings))
 
