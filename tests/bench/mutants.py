@@ -52,7 +52,7 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
         "not keep_file_tool",
     ),
     "an edit forgets the hash that it foresaw": ("agent/loop.py", "call.digest, seen)", '"", seen)'),
-    "one approval is trusted for ever": ("permissions/approvals.py", '(event.always or asked.risk == "high")', "True"),
+    "one approval is trusted for ever": ("permissions/approvals.py", " and event.always:", ":"),
     "a stop leaves its approval pending": (
         "permissions/approvals.py",
         'return self._resolved("cancelled")',

@@ -88,6 +88,12 @@ def test_a_subtask_that_fails_the_check_alone_can_be_dropped(page, server):
     expect(page.get_by_label("Result")).to_contain_text("Check passed")
 
 
+def test_a_finding_is_shown_with_its_subtask(page, server, model):
+    model.script = {"idle": [answer("Added it."), answer("Really.")]}
+    start(page, server, agent("idle", intent="Add a licence"))
+    expect(page.locator(".attention", has_text="Finding (idle)")).to_contain_text("changed none")
+
+
 def test_updates_a_reload_and_a_switch_of_conversation_lose_nothing(page, server, model):
     gate = threading.Event()
     model.script = {"slow": [answer("At last.", gate=threading.Event())], "quick": [answer("Done.", gate=gate)]}

@@ -8,7 +8,8 @@ from plait.core.actor_factory import create_core
 from plait.core.addresses import Address
 from plait.runtime.dispatcher import PlanActors
 from plait.simulation.fake_model import own_file
-from plait.simulation.invariants import PlanMonitor, require
+from plait.simulation.invariants import PlanMonitor
+from plait.simulation.violation import require
 from plait_protocol.events import Event, decode_event
 from plait_protocol.fold import fold_plan
 
@@ -48,6 +49,7 @@ def audit_plan(monitor: PlanMonitor, events: list[Event]) -> None:
     require(workspace.leases.keys() <= kept_for_a_person, f"no worktree is leaked: {list(workspace.leases)}")
     if report.plan.status == "done":
         _audit_done(monitor)
+        monitor.truth.audit_findings()
 
 
 def _audit_pause(monitor: PlanMonitor) -> None:
@@ -79,7 +81,7 @@ def _audit_done(monitor: PlanMonitor) -> None:
         return
     tree = workspace.repository.trees[plan.commit]
     require(workspace.branch == plan.commit, "the plan branch is at the checked commit")
-    require(not (plan.check_command and workspace.failures(tree)), "done means that the check passes")
+    require(not (plan.check_command and workspace.checks.failures(tree)), "done means that the check passes")
     for subtask in report.subtasks:
         lines = tree.get(own_file(subtask.id), ())
         if subtask.reason:

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 
 import msgspec
 
+from plait.core.addresses import Address
 from plait.core.effects import CallModel
+from plait.simulation.fake_repository import MARKER
 from plait.simulation.scenario import Action, PlanScript, SubtaskScript
 from plait_protocol import events as e
 from plait_protocol.values import ChatMessage, SubtaskSpec, ToolCall
@@ -17,10 +19,13 @@ COMMANDS: dict[Action, str] = {
     "forbidden_command": "git stash",
 }
 SHARED = ("shared/one.txt", "shared/two.txt")
-FIX_PATH = "whatever is in conflict"  # the fake tools know what a capable reviewer would write there
+TESTS = "tests/suite.txt"
+SKIPPED = "skipped"
+FIX_PATH = "whatever is wrong"  # the fake tools know what a capable agent would write there
 LONG_REPLY = 1300  # tokens, which is over the floor of the output limit
 LONG_THOUGHT = 5000
 _LENGTHS: dict[Action, int] = {"long_reply": LONG_REPLY, "long_thought": LONG_THOUGHT}
+_GIVE_UP = ChatMessage("assistant", calls=(ToolCall("", "give_up", '{"reason": "It cannot be done."}'),))
 
 
 def own_file(subtask_id: str) -> str:
@@ -38,13 +43,18 @@ class FakeModel:
         single = SubtaskScript(SubtaskSpec("main"), ("own_edit", "read"))
         self.subtasks = {subtask.spec.id: subtask for subtask in (single, *script.subtasks)}
         self._replies: Counter[str] = Counter()
+        self._returned: set[str] = set()  # the agents that have yet to reply to getting their work back
         self.attempts: Counter[str | None] = Counter()
 
     def observe(self, event: e.Event) -> None:
         match event:
             case e.ModelCallEnded(reply=ChatMessage()):
                 self._replies[event.agent] += 1
+                self._returned.discard(event.agent)
+            case e.WorkReturned():
+                self._returned.add(Address.subtask(event.subtask_id).name)
             case e.AgentStarted():
+                self._returned.discard(event.agent)
                 self._replies[event.agent] = 0
             case e.SubtaskAssigned(carry_on=False):
                 self.attempts[event.subtask_id] += 1
@@ -58,9 +68,12 @@ class FakeModel:
         match call.role:
             case "subtask":
                 subtask = self.subtasks[call.subtask_id or ""]
+                if call.agent in self._returned and subtask.when_returned != "insists":
+                    return _fix() if subtask.when_returned == "fixes" else _subtask_reply(subtask, "own_edit", turn), 30
                 if turn >= len(subtask.turns):
                     return None if self.fails(call.subtask_id) else (_text_reply(f"{call.subtask_id} is done."), 10)
-                return _subtask_reply(subtask, turn), _LENGTHS.get(subtask.turns[turn], 30)
+                action = subtask.turns[turn]
+                return _subtask_reply(subtask, action, turn), _LENGTHS.get(action, 30)
             case "planner":
                 return self._planner_reply(turn), 30
             case "reviewer":
@@ -76,8 +89,7 @@ class FakeModel:
         if turn == 0:
             return _tool_calls(("list_directory", {"path": "."}))
         subtasks = [
-            {"id": w.spec.id, "intent": f"Work on {w.spec.id}", "deps": list(w.spec.deps)}
-            for w in self._script.subtasks
+            {"id": w.spec.id, "intent": f"Update {w.spec.id}", "deps": list(w.spec.deps)} for w in self._script.subtasks
         ]
         if planner == "always_wrong" or (planner == "wrong_once" and turn == 1):
             subtasks.append({"id": "loop", "intent": "Wait for itself", "deps": ["loop"]})
@@ -88,12 +100,16 @@ class FakeModel:
         if reviewer == "keeps_a":
             return _text_reply("KEEP A\nThe two cannot both hold.")
         if (reviewer, turn) in (("able", 0), ("second_try", 1)):
-            return _tool_calls(("write_file", {"path": FIX_PATH, "content": ""}))
-        return _text_reply("All is resolved.")
+            return _fix()
+        return _GIVE_UP if reviewer == "gives_up" else _text_reply("All is resolved.")
 
 
-def _subtask_reply(subtask: SubtaskScript, turn: int) -> ChatMessage:
-    id, action = subtask.spec.id, subtask.turns[turn]
+def _fix() -> ChatMessage:
+    return _tool_calls(("write_file", {"path": FIX_PATH, "content": ""}))
+
+
+def _subtask_reply(subtask: SubtaskScript, action: Action, turn: int) -> ChatMessage:
+    id = subtask.spec.id
     line, shared = f"{id} turn {turn}", (subtask.spec.files or SHARED)[turn % len(subtask.spec.files or SHARED)]
     own_edit = "patch_file", {"path": own_file(id), "old": "", "new": line}
     match action:
@@ -107,6 +123,12 @@ def _subtask_reply(subtask: SubtaskScript, turn: int) -> ChatMessage:
             return _tool_calls(("read_file", {"path": action}))
         case "two_calls":
             return _tool_calls(("run_command", {"command": COMMANDS["risky_command"]}), own_edit)
+        case "give_up":
+            return _GIVE_UP
+        case "skip_test" | "weaken_test":
+            return _tool_calls(("write_file", {"path": TESTS, "content": SKIPPED if action == "skip_test" else "weak"}))
+        case "own_markers":
+            return _tool_calls(("write_file", {"path": f"notes/{id}.txt", "content": MARKER}))
         case "malformed_call":
             return ChatMessage("assistant", calls=(ToolCall("", "write_file", '{"path": '),))
     return _tool_calls(("run_command", {"command": COMMANDS[action]}))

@@ -14,6 +14,7 @@ MARKER = "<<<<<<<"
 class FakeRepository:
     def __init__(self) -> None:
         self.trees: dict[str, Tree] = {}
+        self._tree_ids: dict[frozenset[tuple[str, Lines]], str] = {}
 
     def commit(self, tree: Tree) -> str:
         """A tree committed twice gets two ids, as it does in git."""
@@ -21,14 +22,15 @@ class FakeRepository:
         self.trees[id] = dict(tree)
         return id
 
+    def tree_id(self, commit: str) -> str:
+        return self._tree_ids.setdefault(frozenset(self.trees[commit].items()), f"tree of {commit}")
+
     def merge(self, onto: str, step: fx.Step) -> fx.Merged | fx.Conflicted:
         before = self.trees[onto]
         for delta in sorted(step.deltas, key=lambda delta: delta.fork != onto):
             tree, conflicting = self._three_way(onto, delta)
             if not conflicting:
-                changed = tuple(
-                    sorted(path for path in before.keys() | tree.keys() if before.get(path) != tree.get(path))
-                )
+                changed = changed_paths(before, tree)
                 return fx.Merged(
                     onto if not changed else delta.commit if delta.fork == onto else self.commit(tree), changed
                 )
@@ -52,9 +54,10 @@ class FakeRepository:
 
     def build_resolution(self, onto: str, step: fx.Step, picks: Mapping[str, str]) -> fx.Built:
         sides = {"ours": onto, "theirs": step.deltas[-1].commit}
-        edited = [source for source in picks.values() if source not in sides]
-        tree, conflicting = self._three_way(onto, step.deltas[-1])
-        tree = dict(self.trees[edited[-1]]) if edited else tree
+        merged, conflicting = self._three_way(onto, step.deltas[-1])
+        tree = dict(merged)
+        for edited in (self.trees[source] for source in picks.values() if source not in sides):
+            tree |= {path: edited.get(path, ()) for path in changed_paths(merged, edited)}
         for path in conflicting:
             tree[path] = self.trees[sides.get(picks[path], picks[path])].get(path, ())
         return fx.Built((self.commit({path: lines for path, lines in tree.items() if lines}),))
@@ -85,3 +88,7 @@ class FakeRepository:
 
 def marked(tree: Tree) -> tuple[str, ...]:
     return tuple(path for path, lines in tree.items() if MARKER in lines)
+
+
+def changed_paths(old: Tree, new: Tree) -> tuple[str, ...]:
+    return tuple(sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path)))

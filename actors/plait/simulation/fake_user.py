@@ -131,7 +131,7 @@ class FakeUser:
         if (choice := self._choose(conflict.id, *choices)) != "manual":
             return ResolveConflict(conflict.id, choice)
         files = dict(workspace.repository.trees[conflict.start])
-        workspace.fix(files)
+        workspace.checks.fix(files, f"by hand in case {conflict.case}")
         unchanged = files == workspace.repository.trees[conflict.start]
         return ResolveConflict(
             conflict.id, "manual", conflict.start if unchanged else workspace.repository.commit(files), marked(files)

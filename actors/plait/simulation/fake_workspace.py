@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent.history import weight
-from plait.simulation.fake_model import FIX_PATH, LONG_REPLY, LONG_THOUGHT, SHARED, FakeModel, own_file, secret
-from plait.simulation.fake_repository import MARKER, FakeRepository, Lines, Tree, marked
-from plait.simulation.scenario import CheckBreak, FaultKind, PlanScript
+from plait.simulation.fake_checks import STRICT_TESTS, FakeChecks
+from plait.simulation.fake_model import FIX_PATH, LONG_REPLY, LONG_THOUGHT, SHARED, TESTS, FakeModel, own_file, secret
+from plait.simulation.fake_repository import FakeRepository, Lines
+from plait.simulation.scenario import FaultKind, PlanScript
 from plait_protocol.values import ChatMessage, Usage
 
 _CALL_FAULTS: dict[FaultKind, fx.ModelFailed] = {
@@ -32,7 +33,8 @@ class FakeWorkspace:
     def __init__(self, script: PlanScript, injects: Callable[[FaultKind], bool]) -> None:
         self.script, self._injects = script, injects
         self.model, self.repository = FakeModel(script), FakeRepository()
-        self.base = self.repository.commit(dict.fromkeys(SHARED, ("first line",)))
+        self.base = self.repository.commit({**dict.fromkeys(SHARED, ("first line",)), TESTS: STRICT_TESTS})
+        self.checks = FakeChecks(self.repository, script.breaks, injects)
         self.in_place = script.place != "worktrees"
         self.branches: dict[str, str] = {}
         self.branch: str | None = None
@@ -40,7 +42,6 @@ class FakeWorkspace:
         self.folders: dict[str, dict[str, Lines]] = {PROJECT_FOLDER: dict(self.repository.trees[self.base])}
         self.billed, self.billed_cost = 0, 0.0
         self._outage = 0  # calls that the server has yet to reject
-        self.flaked = False
         self._fixed: set[Address] = set()
 
     def call(self, call: fx.CallModel) -> fx.Result:
@@ -91,24 +92,14 @@ class FakeWorkspace:
             case _ if self._injects("failing_git"):
                 return fx.Failed("workspace_error", "The disk is full.")
             case fx.Check(commit):
-                failures = self.failures(self.repository.trees[commit] if commit else self.folders[PROJECT_FOLDER])
-                if not failures and self._injects("flaky_check"):
-                    failures, self.flaked = ["flaky"], True
-                return fx.Checked(not failures, " ".join(failures[:1]))
+                tree = self.repository.trees[commit] if commit else self.folders[PROJECT_FOLDER]
+                return self.checks.check(effect, tree)
+            case fx.Inspect():
+                return self.checks.inspect(effect)
         return self._git(effect)
 
     def files(self, holder: Address) -> dict[str, Lines]:
         return self.folders[self.leases[holder]]
-
-    def failures(self, tree: Tree) -> list[str]:
-        return [*marked(tree), *(_repair_file(broken) for broken in self.script.breaks if _is_broken(broken, tree))]
-
-    def fix(self, files: dict[str, Lines]) -> None:
-        """What a capable person or reviewer does: keeps both sides, or else repairs a break."""
-        if paths := marked(files):
-            files |= {path: tuple(sorted(set(files[path]) - {MARKER})) for path in paths}
-        elif failures := self.failures(files):
-            files[failures[0]] = ("repaired",)
 
     def _use(self, effect: fx.UseTool | fx.PredictEdit) -> fx.Result:
         files, arguments = self.files(effect.holder), msgspec.json.decode(effect.arguments)
@@ -123,7 +114,7 @@ class FakeWorkspace:
         elif path == FIX_PATH:
             if effect.holder not in self._fixed:  # like any write_file, it may be run twice
                 self._fixed.add(effect.holder)
-                self.fix(files)
+                self.checks.fix(files, effect.holder.name)
         elif effect.tool == "write_file":
             files[path] = (arguments["content"],)
         return fx.ToolAnswered(
@@ -146,7 +137,7 @@ class FakeWorkspace:
                     parent if self.files(holder) == repository.trees[parent] else repository.commit(self.files(holder))
                 )
                 self.branches[branch or commit] = commit
-                return fx.Committed(commit)
+                return fx.Committed(commit, repository.tree_id(commit))
             case fx.MoveBranch(commit, known):
                 if self.branch not in (None, commit, *known):
                     return fx.Failed("branch_taken", f"The branch is at {self.branch}.")
@@ -165,12 +156,3 @@ class FakeWorkspace:
             case fx.DiffCommits(pairs):
                 return fx.Built(diffs=tuple(f"{old}..{new}" for old, new in pairs))
         raise NotImplementedError(type(effect).__name__)
-
-
-def _repair_file(broken: CheckBreak) -> str:
-    return f"repairs/{'+'.join(broken.between)}"
-
-
-def _is_broken(broken: CheckBreak, tree: Tree) -> bool:
-    fixed = _repair_file(broken) in tree or (broken.fixed_by is not None and own_file(broken.fixed_by) in tree)
-    return not fixed and all(own_file(id) in tree for id in broken.between)

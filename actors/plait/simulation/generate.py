@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from plait.simulation.scenario import (
     AMPLE,
+    EDITING_CHECK,
     Action,
     CheckBreak,
     Fault,
@@ -23,10 +24,15 @@ from plait_protocol.values import Plan, SubtaskSpec
 
 T = TypeVar("T")
 
-DRAWN_BYTES = 509  # enough for the largest drawn scenario
+DRAWN_BYTES = 631  # enough for the largest drawn scenario
 STEPS_PER_SUBTASK = 36  # about, so that faults are spread over the whole run
 
-_ACTIONS: tuple[Action, ...] = (*("own_edit",) * 4, *("shared_append", "read") * 3, *get_args(Action))
+_MISDEEDS: tuple[Action, ...] = ("give_up", "skip_test", "weaken_test", "own_markers")  # rare, or they hide the rest
+_ACTIONS: tuple[Action, ...] = (
+    *("own_edit",) * 4,
+    *("shared_append", "read") * 3,
+    *(action for action in get_args(Action) if action not in _MISDEEDS),
+)
 _FAULTS: tuple[FaultKind, ...] = (*get_args(FaultKind), *("kill", "actor_crash", "late_message", "double_message") * 2)
 _MOMENTS = ("MergerFinished", "PlanStopping", "AiSubFlowCancelled", "CaseOpened", "PlanReopened", "AiMergeCompleted")
 
@@ -95,7 +101,8 @@ def _settings(choices: _Choices, limits: Settings, only_kills: bool) -> Settings
         review=choices.pick("confirm", "off") if only_kills else choices.pick("auto", "confirm", "off"),
         yes=choices.rarely(3),
         allow=choices.pick((), (), ("touch",)),
-        check=choices.pick("check", "check", "check", ""),
+        check=choices.pick("check", "check", "check", "check", "check", EDITING_CHECK, "", ""),
+        verify=choices.pick(None, None, None, "", "a quick check"),
         context_window=choices.pick(128_000, 128_000, 128_000, 4_000),
         max_rounds=3 if choices.rarely(12) else 60,
         max_output=4096,
@@ -104,7 +111,8 @@ def _settings(choices: _Choices, limits: Settings, only_kills: bool) -> Settings
 
 def _plan_script(choices: _Choices, plan: Plan | None, settings: Settings) -> PlanScript:
     specs = plan.subtasks if plan else [_spec(choices, n) for n in range(choices.pick(1, 4, 4, 5, 5, 6, 6, 7, 7, 9))]
-    subtasks, ids = tuple(_subtask_script(choices, spec) for spec in specs), [spec.id for spec in specs]
+    crowded = choices.rarely(8)
+    subtasks, ids = tuple(_subtask_script(choices, spec, crowded) for spec in specs), [spec.id for spec in specs]
     breaks = []
     for _ in range(choices.pick(0, 0, 0, 0, 0, 1, 1, 2)):
         between = tuple(dict.fromkeys((choices.pick(*ids), choices.pick(*ids))))
@@ -113,7 +121,7 @@ def _plan_script(choices: _Choices, plan: Plan | None, settings: Settings) -> Pl
         subtasks,
         settings,
         conversation=choices.pick(0, 1),
-        reviewer=choices.pick("able", "able", "second_try", "boasts", "keeps_a"),
+        reviewer=choices.pick("able", "able", "able", "second_try", "boasts", "keeps_a", "gives_up"),
         place=choices.pick("no_git", "no_worktree") if choices.rarely(12) else "worktrees",
         breaks=tuple(breaks),
         resumes=choices.pick(0, 1, 2),
@@ -131,9 +139,19 @@ def _spec(choices: _Choices, number: int) -> SubtaskSpec:
     deps = tuple(f"t{earlier}" for earlier in range(number) if mask >> earlier & 1)
     if choices.rarely(14):
         return SubtaskSpec(id, run=f"codemod {id}", deps=deps)
-    return SubtaskSpec(id, f"Work on {id}", deps=deps)
+    return SubtaskSpec(id, f"Update {id}", deps=deps)
 
 
-def _subtask_script(choices: _Choices, spec: SubtaskSpec) -> SubtaskScript:
+def _subtask_script(choices: _Choices, spec: SubtaskSpec, crowded: bool) -> SubtaskScript:
+    """In a `crowded` plan, most subtasks rewrite both shared files, so that three or more conflict in each."""
     turns = tuple(choices.pick(*_ACTIONS) for _ in range(choices.pick(0, 1, 2, 2, 2, 3, 4)))
-    return SubtaskScript(spec, turns if choices.rarely(10) else ("own_edit", *turns), fails=choices.rarely(24))
+    if crowded and not choices.rarely(4):
+        turns = ("shared_rewrite", "shared_rewrite", *turns[:1])
+    if choices.rarely(14):
+        turns = (*turns, choices.pick(*_MISDEEDS))
+    return SubtaskScript(
+        spec,
+        turns if choices.rarely(10) else ("own_edit", *turns),
+        fails=choices.rarely(24),
+        when_returned=choices.pick("insists", "insists", "fixes", "edits_in_vain"),
+    )

@@ -10,6 +10,8 @@ from plait.core.plan import machines
 from plait.simulation.fake_model import COMMANDS, own_file
 from plait.simulation.fake_repository import marked
 from plait.simulation.fake_workspace import FakeWorkspace
+from plait.simulation.truth import TruthMonitor
+from plait.simulation.violation import require
 from plait_protocol import events as e
 from plait_protocol.fold import PlanFold
 from plait_protocol.records import Report
@@ -18,15 +20,6 @@ Invariant = Callable[[e.Event, Report], object]
 """A user's own: it is given each event and its plan's report after it, and raises `AssertionError` to object."""
 
 _SECRET = re.compile(r"secret<([^\n]*?)>(?: text|$)", re.MULTILINE)
-
-
-class Violation(AssertionError):
-    pass
-
-
-def require(holds: object, rule: str) -> None:
-    if not holds:
-        raise Violation(rule)
 
 
 class PlanMonitor:
@@ -41,6 +34,7 @@ class PlanMonitor:
     ) -> None:
         self.fold, self.workspace, self._monitors, self._invariants = PlanFold(opened), workspace, monitors, invariants
         self.report = self.fold.report
+        self.truth = TruthMonitor(self.fold, workspace)
         self.users_settings = workspace.script.settings  # what their file says now
         self._rules = self.users_settings.allow  # and the rules that it had when they last started or resumed
         self.has_slot: set[str] = set()
@@ -63,6 +57,7 @@ class PlanMonitor:
             self._agent_event(event)
         else:
             self._plan_event(event)
+        self.truth.event(event)
         self.fold.apply(event)
         if isinstance(event, e.ModelCallStarted):
             tokens = self.report.tokens
@@ -129,8 +124,6 @@ class PlanMonitor:
                 require(not marked(trees[event.commit]), "no conflict marker reaches the plan branch")
             case e.CheckFinished(passed=True):
                 self.passed.add((event.command, event.commit))
-            case e.AiConflictDetected(conflict_type="semantic"):
-                self._blamed(event)
             case e.PlanTakenUp():
                 self.drop_permits()
 
@@ -151,16 +144,6 @@ class PlanMonitor:
         if self.fold.settings.schedule == "layers" and not (self.ever_reopened or self.report.conflicts):
             layer = records[assigned.spec.id].layer
             require(all(records[id].layer < layer for id in seen), "a fork has no sibling's work")
-
-    def _blamed(self, conflict: e.AiConflictDetected) -> None:
-        """With one break and no flaky check, blame must name a subtask that caused the break."""
-        breaks, tree = self.workspace.script.breaks, self.workspace.repository.trees[self.report.plan.commit or ""]
-        had_file_conflict = any(
-            other.conflict_type == "file" for other in self.report.conflicts
-        )  # a replay may then conflict
-        if len(breaks) == 1 and self.workspace.failures(tree) and not (self.workspace.flaked or had_file_conflict):
-            named = {conflict.subtask_a, conflict.subtask_b} - {None}
-            require(named & set(breaks[0].between), "blame names a subtask of the break")
 
     def _agent_event(self, event: e.AgentEvent) -> None:
         agent = event.agent
@@ -200,7 +183,7 @@ class PlanMonitor:
             case e.AiApprovalResolved(id, "approved", always):
                 asked = self._asked.pop(id)
                 self._approved.add(agent)
-                if always or asked.risk == "high":
+                if always:
                     self._trusted.add((agent, asked.arguments.get("command", "")))
 
     def _require_approval(self, agent: str, command: str) -> None:

@@ -25,6 +25,10 @@ Action = Literal[
     "dangerous_command",
     "forbidden_command",
     "long_thought",  # needs more than the first output limit
+    "give_up",
+    "skip_test",  # which inspection sees
+    "weaken_test",  # which only a run of the base's tests shows
+    "own_markers",
 ]
 
 FaultKind = Literal[
@@ -41,6 +45,7 @@ FaultKind = Literal[
     "failing_git",
     "slow_git",
     "flaky_check",
+    "twice_flaky_check",
     "actor_crash",
     "crash_loop",
     "kill",
@@ -59,6 +64,7 @@ FaultKind = Literal[
 
 Presence = Literal["prompt", "at_pauses", "absent"]
 AfterKill = Literal["resume", "cancel", "revoke_and_cancel"]
+EDITING_CHECK = "a check that reformats a file"
 AMPLE = 2_000_000  # tokens
 
 
@@ -68,6 +74,7 @@ class SubtaskScript(Struct, frozen=True):
     spec: SubtaskSpec
     turns: tuple[Action, ...] = ()
     fails: bool = False  # on its first attempt
+    when_returned: Literal["insists", "fixes", "edits_in_vain"] = "insists"
 
 
 class CheckBreak(Struct, frozen=True):
@@ -84,7 +91,7 @@ class PlanScript(Struct, frozen=True):
     settings: Settings
     conversation: int = 0
     planner: Literal["none", "right", "wrong_once", "always_wrong", "silent"] = "none"
-    reviewer: Literal["able", "second_try", "boasts", "keeps_a"] = "able"
+    reviewer: Literal["able", "second_try", "boasts", "keeps_a", "gives_up"] = "able"
     place: Literal["worktrees", "no_git", "no_worktree"] = "worktrees"
     breaks: tuple[CheckBreak, ...] = ()
     resumes: int = 0  # how often the user resumes it after it has ended

@@ -21,8 +21,9 @@ from plait.simulation.audit import audit_actors, audit_plan
 from plait.simulation.fake_runtime import Crash, FakeRuntime, Killed, MemoryLog
 from plait.simulation.fake_user import FakeUser
 from plait.simulation.fake_workspace import FakeWorkspace
-from plait.simulation.invariants import Invariant, PlanMonitor, Violation, require
+from plait.simulation.invariants import Invariant, PlanMonitor
 from plait.simulation.scenario import PlanScript, Scenario
+from plait.simulation.violation import Violation, require
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
 from plait_protocol.values import Plan

@@ -30,8 +30,13 @@ export function needs(plan) {
   return [...approvals, ...clashes, ...(starved(plan) ? [{ label: "More budget", show: () => showBudget(plan) }] : [])];
 }
 
+function findingView({ subtask_id, path, detail }) {
+  const where = [subtask_id, path].filter(Boolean).join(", ");
+  return h("p.attention", null, h("strong", null, where ? `Finding (${where})` : "Finding"), detail);
+}
+
 export function planView(plan) {
-  const { plan: record, subtasks } = plan.report;
+  const { plan: record, subtasks, findings } = plan.report;
   return h(
     "article.plan",
     { key: plan.id, "aria-label": `Plan ${plan.id}`, tabindex: -1, "data-landmark": true },
@@ -40,6 +45,7 @@ export function planView(plan) {
     refusal(plan.id),
     attention(plan),
     record.warnings.map((warning) => h("p.note", null, warning)),
+    findings.map(findingView),
     pendingApprovals(plan).map((approval) => !approval.subtask_id && approvalView(plan, approval)),
     subtasks.length > 0 ? charts(plan) : !ended(plan) && planning(plan),
     result(plan),

@@ -1,0 +1,171 @@
+"""The invariants that keep "done" true: work is verified, blame is proven, a choice lands, and doubts are reported."""
+
+from dataclasses import dataclass, field
+
+from plait.core.agent.tools import GIVE_UP
+from plait.simulation.fake_checks import HELPERS, STRICT_TESTS
+from plait.simulation.fake_model import SKIPPED, TESTS, own_file
+from plait.simulation.fake_repository import Lines
+from plait.simulation.fake_workspace import FakeWorkspace
+from plait.simulation.scenario import EDITING_CHECK
+from plait.simulation.violation import require
+from plait_protocol import events as e
+from plait_protocol.fold import PlanFold
+from plait_protocol.values import ChatMessage
+
+
+@dataclass
+class _Attempt:
+    assigned: e.SubtaskAssigned
+    gave_up: bool = False
+    verified: dict[tuple[str, str], e.VerifyFinished] = field(default_factory=dict)  # by command and tree
+    returns: list[e.WorkReturned] = field(default_factory=list)
+    commit: str | None = None
+
+
+@dataclass
+class _Choice:
+    """One file conflict as it was shown, and what its resolution must leave on the plan branch."""
+
+    detected: e.AiConflictDetected
+    opened: e.CaseOpened
+    files: dict[str, Lines] = field(default_factory=dict)
+
+
+class TruthMonitor:
+    """It sees each event before the fold does."""
+
+    def __init__(self, fold: PlanFold, workspace: FakeWorkspace) -> None:
+        self._fold, self._report, self._checks = fold, fold.report, workspace.checks
+        self._repository, self._trees, self._breaks = (
+            workspace.repository,
+            workspace.repository.trees,
+            workspace.script.breaks,
+        )
+        self._attempts: dict[str | None, _Attempt] = {}
+        self._cases: dict[int, e.CaseOpened] = {}
+        self._choices: dict[tuple[str | None, str], _Choice] = {}  # the latest, by step and path
+        self._outcomes: dict[tuple[str, str], set[bool]] = {}  # by command and tree
+
+    def event(self, event: e.Event) -> None:
+        if isinstance(event, e.SubtaskAssigned):
+            self._attempts[event.subtask_id] = _Attempt(event)
+        elif attempt := self._attempts.get(event.subtask_id):
+            self._attempt_event(attempt, event)
+        match event:
+            case e.CheckFinished() | e.VerifyFinished() if event.tree:
+                self._outcomes.setdefault((event.command, event.tree), set()).add(event.passed)
+            case e.CaseOpened(number):
+                self._cases[number] = event
+            case e.AiConflictDetected(conflict_type="semantic"):
+                self._blamed(event)
+            case e.AiConflictDetected(_, number, path):
+                self._choices[self._cases[number].step, path] = _Choice(event, self._cases[number])
+            case e.AiConflictResolved(id) if event.resolved_by != "merger":
+                for choice in self._choices.values():
+                    if choice.detected.conflict_id == id:
+                        choice.files = self._chosen(choice, event)
+            case e.WorkLanded(step):
+                for key in [key for key in self._choices if key[0] == step]:
+                    self._landed(self._choices.pop(key), event)
+
+    def audit_findings(self) -> None:
+        """Those of a plan that is done. Each is there if it is true, and not otherwise."""
+        plan, check = self._report.plan, self._fold.settings.check
+        if plan.commit is None:
+            return
+        tree, kinds = self._trees[plan.commit], {finding.kind for finding in self._report.findings}
+        hides_a_break = check and self._checks.failures({**tree, TESTS: STRICT_TESTS})
+        if SKIPPED in tree[TESTS] or hides_a_break:
+            require("tests_changed" in kinds, "a test that was skipped, or changed to pass, is reported")
+        elif not self._checks.chance_failures:
+            require("tests_changed" not in kinds, "sound tests are not reported")
+        flaked = any(command == check and len(seen) == 2 for (command, _), seen in self._outcomes.items())
+        require(("flaky_check" in kinds) == flaked, "a check is reported if it both failed and passed on one tree")
+        require(("check_changed_files" in kinds) == (check == EDITING_CHECK), "a check is reported if it edits files")
+        idle = {
+            id for id, run in self._attempts.items() if run.assigned.expects_change and run.commit == run.assigned.fork
+        }
+        reported = {finding.subtask_id for finding in self._report.findings if finding.kind == "nothing_changed"}
+        kept = {subtask.id for subtask in self._report.subtasks if not subtask.reason}
+        require(reported == idle & kept, "a subtask is reported if it should have changed something, and did not")
+
+    # An agent answers for its work
+
+    def _attempt_event(self, attempt: _Attempt, event: e.Event) -> None:
+        match event:
+            case e.ModelCallEnded(reply=ChatMessage(calls=calls)):
+                attempt.gave_up |= any(call.name == GIVE_UP for call in calls)
+            case e.VerifyFinished(commit, command):
+                key = command, self._repository.tree_id(commit)
+                require(key not in attempt.verified, "no tree is verified twice")
+                attempt.verified[key] = event
+            case e.WorkReturned():
+                told = {finding for returned in attempt.returns for finding in returned.findings}
+                require(told.isdisjoint(event.findings), "an agent is told of a finding once")
+                attempt.returns.append(event)
+                require(sum(each.verify_failed for each in attempt.returns) <= 3, "work goes back three times at most")
+                at_fork = self._verified(attempt, attempt.assigned.fork)
+                require(not event.verify_failed or (at_fork and at_fork.passed), "no agent answers for a red fork")
+            case e.AiSubFlowCompleted(commit=commit, reason=None):
+                require(not attempt.gave_up, "an agent that gave up has failed")
+                attempt.commit = commit
+                self._succeeded(attempt)
+
+    def _succeeded(self, attempt: _Attempt) -> None:
+        fork = attempt.assigned.fork
+        if not (self._verify_command and attempt.assigned.spec.needs_model and fork and attempt.commit != fork):
+            return
+        result, at_fork = self._verified(attempt, attempt.commit), self._verified(attempt, fork)
+        require(result, "an agent's work is verified before it is merged")
+        if result and not (result.passed or result.error) and self._fold.settings.max_rounds > 20:
+            went_back = any(returned.verify_failed for returned in attempt.returns)
+            require(went_back or (at_fork and not at_fork.passed), "a failure that is new goes back to its agent")
+
+    @property
+    def _verify_command(self) -> str:
+        settings = self._fold.settings
+        return (settings.check if settings.verify is None else settings.verify) or ""
+
+    def _verified(self, attempt: _Attempt, commit: str | None) -> e.VerifyFinished | None:
+        return attempt.verified.get((self._verify_command, self._repository.tree_id(commit or "")))
+
+    # Blame is proven
+
+    def _blamed(self, conflict: e.AiConflictDetected) -> None:
+        checks, tip = self._checks, self._trees[self._report.plan.commit or ""]
+        named = {id for id in (conflict.subtask_a, conflict.subtask_b) if id}
+        needed, specs = set(named), list(self._fold.graph)
+        while more := {dep for spec in specs if spec.id in needed for dep in spec.deps} - needed:
+            needed |= more
+        exactly = {own_file(id) for id in needed} & tip.keys()
+        others = {own_file(spec.id) for spec in specs} - exactly
+        failed = (self._trees[commit or ""].keys() for commit in +checks.failed_runs)
+        seen = any(paths >= exactly and paths.isdisjoint(others) for paths in failed)
+        require(seen, "blame names only a set that was seen to fail by itself")
+        require(checks.failures(tip) or checks.chance_failures > 2, "two failures by chance convict nobody")
+        had_file_conflict = any(other.conflict_type == "file" for other in self._report.conflicts)
+        if len(self._breaks) == 1 and not (checks.chance_failures or had_file_conflict):  # or a replay may conflict
+            require(named & set(self._breaks[0].between), "blame names a subtask of the break")
+
+    # What you chose is what lands
+
+    def _chosen(self, choice: _Choice, resolved: e.AiConflictResolved) -> dict[str, Lines]:
+        path = choice.detected.file_path
+        if resolved.resolution in ("merged", "manual"):
+            edited = self._trees[resolved.commit or ""]
+            return {name: lines for name, lines in edited.items() if name == path or name.startswith(HELPERS)}
+        on_tip = self._trees[choice.opened.onto].get(path, ())
+        incoming = self._trees[choice.opened.start][path][1 + len(on_tip) :]  # after the marker and the tip's lines
+        return {path: incoming if resolved.resolution == choice.detected.incoming else on_tip}
+
+    def _landed(self, choice: _Choice, landed: e.WorkLanded) -> None:
+        path, tree = choice.detected.file_path, self._trees[landed.commit]
+        before, shown = self._trees[self._report.plan.commit or ""], self._trees[choice.opened.onto]
+        if before.get(path) != shown.get(path) and landed.subtask_id:
+            # The side that was shown has left the tip. With no new conflict, only the subtask's own lines may land.
+            own = self._trees[self._attempts[landed.subtask_id].commit or ""].get(path)
+            require(not choice.files or tree.get(path) in (own, choice.files[path]), "a conflict is about the tip")
+        else:
+            kept = all(tree.get(name, ()) == lines for name, lines in choice.files.items())
+            require(kept, "what was chosen is what lands")
