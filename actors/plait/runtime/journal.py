@@ -144,7 +144,7 @@ class Journal:
     def _commit(self, group: list[_Append]) -> None:
         try:
             with self._guard(), self._env.begin(write=True) as txn:
-                if int(txn.get(b"format")) < FORMAT:
+                if int(txn.get(b"format") or 0) < FORMAT:
                     txn.put(b"format", b"%d" % FORMAT)
                 outcomes = [self._put(txn, append.events) for append in group]
         except JournalError as error:
