@@ -22,7 +22,7 @@ def built(*commits):
     return fx.Built(commits)
 
 
-def clash(path, **fields):
+def file_conflict(path, **fields):
     return fx.FileConflict(path, "content", f"landed in {path}", f"incoming in {path}", **fields)
 
 
@@ -84,9 +84,9 @@ class Merging(Table):
             self.request(id)
             self.merge(f"{id}.py")
 
-    def collide(self, id, *clashes):
+    def collide(self, id, *conflicts):
         self.request(id)
-        return self.receive(Done(self.owed(fx.Merge), fx.Conflicted("marked", clashes or (clash("a.py"),))))
+        return self.receive(Done(self.owed(fx.Merge), fx.Conflicted("marked", conflicts or (file_conflict("a.py"),))))
 
     def decide(self, number, resolution, commit=None, marked=()):
         """The user decides the plan's conflict of this number."""
@@ -95,7 +95,7 @@ class Merging(Table):
     def propose(self, resolution="merged", commit="proposal", reviewer=REVIEWER):
         return self.hear(e.ReviewProposed(resolution, "It suits both.", commit, agent=reviewer))
 
-    def work(self, red=lambda held: False, files=(), clashing=lambda held: False):
+    def work(self, red=lambda held: False, files=(), conflicting=lambda held: False):
         """Plays git and the check for as long as those are owed, and returns the commits that were checked."""
         checked = []
         for _ in range(500):
@@ -108,7 +108,7 @@ class Merging(Table):
                     result = replace(FAILED, files=files) if red(set(commit.split("+"))) else PASSED
                 case [fx.ReplaySteps(base, steps) as effect, *_]:
                     commit = "+".join([base, *(each.deltas[-1].commit for each in steps)])
-                    result = built() if clashing(set(commit.split("+"))) else built(commit)
+                    result = built() if conflicting(set(commit.split("+"))) else built(commit)
                 case [fx.DiffCommits(pairs) as effect, *_]:
                     result = fx.Built(diffs=tuple("..".join(pair) for pair in pairs))
                 case [fx.VetProposal() as effect, *_]:
@@ -131,11 +131,11 @@ class Merging(Table):
         return [replace(event, seq=0) for event in self.events[count:] if not isinstance(event, e.TreeBuilt)]
 
 
-def clashed(*paths, **settings):
-    """`a` has landed, and `b` has just clashed with it in these files."""
+def conflicted(*paths, **settings):
+    """`a` has landed, and `b` has just conflicted with it in these files."""
     merger = Merging("a", "b", "c", **settings)
     merger.land("a")
-    merger.collide("b", *map(clash, paths))
+    merger.collide("b", *map(file_conflict, paths))
     return merger
 
 

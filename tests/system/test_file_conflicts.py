@@ -20,7 +20,7 @@ def pairs(report):
     return [(conflict.subtask_a, conflict.subtask_b) for conflict in report.conflicts]
 
 
-def test_a_conflict_names_the_writer_of_the_clashing_lines_and_not_the_last_of_the_file(repo):
+def test_a_conflict_names_the_writer_of_the_conflicting_lines_and_not_the_last_of_the_file(repo):
     repo.commit({"f": LINES})
     report = repo.run(edit("A", 2), edit("B", 10), edit("C", 2), review="off")
     assert pairs(report) == [("A", "C")]
@@ -46,7 +46,7 @@ def test_three_writers_of_one_line_are_settled_pair_by_pair(repo, side, winner, 
     assert second is None or second in pairs(report)
 
 
-def test_each_file_of_one_clash_has_a_resolution_of_its_own(repo):
+def test_each_file_of_one_merge_has_a_resolution_of_its_own(repo):
     names = ("one", "two", "three")
     repo.commit(dict.fromkeys(names, "0\n"))
     report = repo.run(*(command(id, writing(dict.fromkeys(names, f"{id}\n"))) for id in "AB"), review="off")

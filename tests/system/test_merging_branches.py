@@ -53,7 +53,7 @@ def test_uncommitted_work_in_a_branchs_worktree_gets_a_warning(repo, tmp_path):
 
 
 @pytest.mark.parametrize(("resolution", "text"), [("a", "one\n"), ("b", "two\n"), ("manual", "both\n")])
-def test_clashing_branches_are_joined_at_the_commits_that_they_had_at_the_start(repo, resolution, text):
+def test_conflicting_branches_are_joined_at_the_commits_that_they_had_at_the_start(repo, resolution, text):
     pinned = [branch(repo, name, {"f": f"{name}\n", name: ""}) for name in ("one", "two")]
     report = merge(repo, "one", "two")
     [conflict] = report.conflicts
@@ -67,7 +67,7 @@ def test_clashing_branches_are_joined_at_the_commits_that_they_had_at_the_start(
     assert set(pinned) <= set(repo.git("rev-list", report.plan.branch).split())
 
 
-def test_a_branch_that_clashes_with_the_base_is_not_set_against_another_branch(repo):
+def test_a_branch_that_conflicts_with_the_base_is_not_set_against_another_branch(repo):
     lines = "".join(f"{n}\n" for n in range(10))
     repo.commit({"f": lines})
     branch(repo, "innocent", {"f": lines.replace("9", "nine")})

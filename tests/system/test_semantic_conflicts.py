@@ -64,7 +64,7 @@ def test_dropping_a_side_drops_its_dependents_and_keeps_their_branches(repo):
     assert all(subtask.id in repo.files(subtask.branch) for subtask in report.shortfall)
 
 
-def test_lines_that_lost_a_clash_come_back_when_the_winner_is_dropped(repo):
+def test_lines_that_lost_a_conflict_come_back_when_the_winner_is_dropped(repo):
     subtasks = command("A", "echo A > f; touch A"), command("B", "echo B > f"), toucher("C")
     report = decide(repo, repo.run(*subtasks, check=apart("A", "C"), review="off"), "a")
     assert blamed(report) == [("A", "B"), ("A", "C")]

@@ -17,7 +17,7 @@ def blame(deps, failures):
         return Trial(not failures(set(steps)), " ".join(failures(set(steps))[:1]))
 
     try:
-        next(Blame(list(deps), deps, failures(set(deps))[0], run).guilty())
+        next(Blame(list(deps), deps, failures(set(deps))[0], run).culprits())
     except StopIteration as done:
         return {step for step in done.value if step}, tried
 

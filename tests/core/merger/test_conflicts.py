@@ -1,4 +1,4 @@
-"""Files that clash: who is named, the Merger's candidates, vetting the Reviewer, and the user's decision."""
+"""Files that conflict: who is named, the Merger's candidates, vetting the Reviewer, and the user's decision."""
 
 import pytest
 
@@ -8,7 +8,7 @@ from plait.core.addresses import Address
 from plait_protocol import events as e
 from plait_protocol.settings import Persona
 from plait_protocol.values import Delta, Recommendation
-from support.merging import CHECK, FAILED, PASSED, REVIEWER, Merging, built, clash, clashed, step
+from support.merging import CHECK, FAILED, PASSED, REVIEWER, Merging, built, conflicted, file_conflict, step
 
 DRAFT = fx.BuildCandidates("base+a", step("b"))
 BY_HAND = fx.OpenWorktree(Address.case(1), "marked", usable=False)
@@ -26,7 +26,7 @@ def closed(commit):
 
 
 def in_review(*paths, **settings):
-    merger = clashed(*paths or ["f"], **settings)
+    merger = conflicted(*paths or ["f"], **settings)
     merger.answer(DRAFT, built())
     return merger
 
@@ -41,12 +41,12 @@ def recommended(resolution="merged", *paths, **settings):
 
 
 def escalated(*paths):
-    (merger := clashed(*paths, review="off")).work()
+    (merger := conflicted(*paths, review="off")).work()
     return merger
 
 
 class TestWhoIsNamed:
-    def rival(self, written, about, incoming="d"):
+    def other_side(self, written, about, incoming="d"):
         merger = Merging(*written, incoming)
         for id, paths in written.items():
             merger.request(id)
@@ -54,9 +54,9 @@ class TestWhoIsNamed:
         merger.collide(getattr(incoming, "id", incoming), about)
         return merger.last(e.AiConflictDetected).subtask_a
 
-    def test_each_file_of_a_clash_is_a_conflict_of_one_case(self):
+    def test_each_file_of_a_merge_is_a_conflict_of_one_case(self):
         (merger := Merging("a", "b", check=CHECK)).land("a")
-        assert merger.collide("b", clash("f"), clash("g")) == [
+        assert merger.collide("b", file_conflict("f"), file_conflict("g")) == [
             e.CaseOpened(1, "subtask/b", "base+a", "marked"),
             e.AiConflictDetected("p-c1", 1, "f", "file", "a", "b", "landed in f", "incoming in f", "content", "b"),
             e.AiConflictDetected("p-c2", 1, "g", "file", "a", "b", "landed in g", "incoming in g", "content", "b"),
@@ -64,20 +64,20 @@ class TestWhoIsNamed:
 
     def test_side_a_is_the_earlier_in_the_plan_even_if_it_lands_later(self):
         (merger := Merging("a", "b")).land("b")
-        assert merger.collide("a", clash("f"))[1] == e.AiConflictDetected(
+        assert merger.collide("a", file_conflict("f"))[1] == e.AiConflictDetected(
             "p-c1", 1, "f", "file", "a", "b", "incoming in f", "landed in f", "content", "a"
         )
 
     @pytest.mark.parametrize(
         ("about", "named"),
         [
-            (clash("shared"), "b"),
-            (clash("shared", written_by="base+a"), "a"),
-            (clash("new name", aliases=("old",)), "a"),
-            (clash("folder"), "a"),
-            (clash("old/inner"), "a"),
-            (clash("fold"), "c"),
-            (clash("older"), "c"),
+            (file_conflict("shared"), "b"),
+            (file_conflict("shared", written_by="base+a"), "a"),
+            (file_conflict("new name", aliases=("old",)), "a"),
+            (file_conflict("folder"), "a"),
+            (file_conflict("old/inner"), "a"),
+            (file_conflict("fold"), "c"),
+            (file_conflict("older"), "c"),
         ],
         ids=[
             "the last writer of the file",
@@ -90,16 +90,22 @@ class TestWhoIsNamed:
         ],
     )
     def test_the_other_side_is(self, about, named):
-        assert self.rival({"a": ["shared", "old", "folder/inner"], "b": ["shared"], "c": ["other"]}, about) == named
+        assert (
+            self.other_side({"a": ["shared", "old", "folder/inner"], "b": ["shared"], "c": ["other"]}, about) == named
+        )
 
-    def test_an_existing_branch_may_clash_with_the_base_itself(self):
+    def test_an_existing_branch_may_conflict_with_the_base_itself(self):
         branch = SubtaskSpec("d", commit="d")
-        assert self.rival({"a": ["other"]}, clash("f"), branch) == self.rival({}, clash("f")) == "(base)"
+        assert (
+            self.other_side({"a": ["other"]}, file_conflict("f"), branch)
+            == self.other_side({}, file_conflict("f"))
+            == "(base)"
+        )
 
 
 class TestCandidates:
     def test_the_first_that_passes_the_check_lands_with_nobody_asked(self):
-        merger = clashed("f", "g", check=CHECK)
+        merger = conflicted("f", "g", check=CHECK)
         merger.answer(DRAFT, built("first", "second", "third"))
         merger.answer(fx.Check("first", CHECK), FAILED)
         assert merger.answer(fx.Check("second", CHECK), PASSED) == [
@@ -112,19 +118,19 @@ class TestCandidates:
         assert merger.owed(fx.Merge) is None
 
     def test_if_all_fail_the_subtask_is_held_and_goes_to_the_reviewer(self):
-        (merger := clashed(check=CHECK)).answer(DRAFT, built("first"))
+        (merger := conflicted(check=CHECK)).answer(DRAFT, built("first"))
         _, held, asked = merger.answer(fx.Check("first", CHECK), FAILED)
         assert (held, asked) == (HELD, e.ReviewRequested(1, "marked", asked.task, agent=REVIEWER))
         assert merger.effects == []
 
     def test_a_restart_builds_and_checks_none_of_them_again(self):
-        (merger := clashed(check=CHECK)).answer(DRAFT, built("first", "second"))
+        (merger := conflicted(check=CHECK)).answer(DRAFT, built("first", "second"))
         merger.answer(fx.Check("first", CHECK), FAILED)
         merger.restart()
         assert merger.effects == [fx.Check("second", CHECK)]
 
     def test_with_no_check_the_first_is_only_a_hint_for_the_reviewer(self):
-        (merger := clashed()).answer(DRAFT, built("first", "second"))
+        (merger := conflicted()).answer(DRAFT, built("first", "second"))
         [asked] = merger.answer(fx.DiffCommits((("marked", "first"),)), fx.Built(diffs=("+the hint",)))
         assert "+the hint" in asked.task
 
@@ -134,7 +140,7 @@ class TestCandidates:
         assert merger.effects == []
 
     def test_a_resume_that_brings_a_check_gives_them_a_try(self):
-        (merger := clashed(model="")).work()
+        (merger := conflicted(model="")).work()
         merger.resume(check=CHECK)
         merger.answer(DRAFT, built("first"))
         merger.answer(fx.Check("first", CHECK), PASSED)
@@ -152,7 +158,7 @@ class TestTheReviewersTask:
     def test_a_long_answer_gets_a_quarter_of_a_diffs_share(self):
         (merger := Merging("a", "b", context_window=6400)).land("a")
         merger.hear(e.MergeRequested(Delta("b", "base"), "Do b", "α" * 9000, subtask_id="b"))
-        merger.finish(fx.Merge, fx.Conflicted("marked", (clash("f"),)))
+        merger.finish(fx.Merge, fx.Conflicted("marked", (file_conflict("f"),)))
         assert merger.answer(DRAFT, built())[0].task.count("α") == 400
 
     @pytest.mark.parametrize(("window", "files", "share"), [(6000, 1, 1500), (6000, 2, 1000), (10**6, 1, 20_000)])
@@ -252,7 +258,7 @@ class TestAfterTheReview:
 
     def test_each_way_to_the_user_has_its_own_explanation(self):
         (silent := in_review()).hear(e.ReviewEnded(agent=REVIEWER))
-        mergers = silent, recommended(), clashed(review="off"), clashed(model="")
+        mergers = silent, recommended(), conflicted(review="off"), conflicted(model="")
         whys = [merger.answer(BY_HAND, fx.Opened("/worktree"))[0].why for merger in mergers]
         assert all(whys) and len(set(whys)) == 4
         assert ["model" in why.lower() for why in whys] == [False, False, False, True]
@@ -274,11 +280,11 @@ class TestAfterTheReview:
 
 class TestTheUsersDecision:
     def test_with_review_off_nothing_is_tried_first(self):
-        merger = clashed(review="off", check=CHECK)
+        merger = conflicted(review="off", check=CHECK)
         assert (merger.latest(e.SubtaskHeld), merger.effects) == (HELD, [BY_HAND])
 
     def test_the_user_is_asked_even_where_no_worktree_can_be_had(self):
-        asked = clashed(review="off").answer(BY_HAND, fx.Failed("workspace_error", "disk full"))[0]
+        asked = conflicted(review="off").answer(BY_HAND, fx.Failed("workspace_error", "disk full"))[0]
         assert asked == e.CaseEscalated(1, None, asked.why)
 
     def test_each_file_is_taken_from_where_it_was_decided_once_all_are(self):
@@ -292,7 +298,7 @@ class TestTheUsersDecision:
 
     def test_a_is_the_incoming_side_where_that_is_earlier_in_the_plan(self):
         (merger := Merging("a", "b", review="off")).land("b")
-        merger.collide("a", clash("f"))
+        merger.collide("a", file_conflict("f"))
         merger.decide(1, "a")
         assert merger.effects == [fx.BuildResolution("base+b", step("a"), (("f", "theirs"),))]
 
@@ -310,7 +316,7 @@ class TestTheUsersDecision:
     def test_an_existing_branch_stays_the_second_parent_of_its_resolution(self):
         (merger := Merging("a", "b", review="off")).land("a")
         merger.hear(e.MergeRequested(Delta("b", None, "b"), "Merge b", subtask_id="b"))
-        merger.finish(fx.Merge, fx.Conflicted("marked", (clash("f"),)))
+        merger.finish(fx.Merge, fx.Conflicted("marked", (file_conflict("f"),)))
         merger.decide(1, "b")
         merger.finish(fx.BuildResolution, built("settled"))
         assert merger.answer(RELEASE, fx.Finished())[-1].delta == Delta("settled", "base+a", "b")

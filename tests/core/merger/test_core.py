@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from plait.core import effects as fx
 from plait_protocol import events as e
 from plait_protocol.values import Delta
-from support.merging import CHECK, REVIEWER, Merging, built, clash, clashed, step
+from support.merging import CHECK, REVIEWER, Merging, built, conflicted, file_conflict, step
 from support.sample import agent, plan
 from support.table import Table, context
 
@@ -93,33 +93,33 @@ def test_a_stop_lands_nothing_more_but_puts_what_has_landed_on_the_branch():
 
 
 def test_a_stop_closes_the_review_and_waits_for_the_reviewer_to_leave():
-    (merger := clashed()).work()
+    (merger := conflicted()).work()
     merger.finish(fx.BuildCandidates, built())
     assert merger.hear(e.PlanStopping("cancelled")) == [e.ReviewClosed(agent=REVIEWER)]
     assert merger.hear(e.ReviewEnded(agent=REVIEWER)) == [e.MergerFinished("base+a", "not_run")]
 
 
 def test_a_step_keeps_its_place_in_the_queue_while_candidates_are_tried():
-    (merger := clashed(check=CHECK)).request("c")
+    (merger := conflicted(check=CHECK)).request("c")
     assert merger.effects == [fx.BuildCandidates("base+a", step("b"))]
 
 
 def test_a_held_subtask_lets_the_others_land_but_holds_up_the_verdict():
-    (merger := clashed(review="off")).work()
+    (merger := conflicted(review="off")).work()
     merger.land("c")
     merger.hear(e.CheckRequested())
     assert [landed.subtask_id for landed in merger.all(e.WorkLanded)] == ["a", "c"]
     assert (merger.effects, merger.all(e.MergerFinished)) == ([], [])
 
 
-def test_a_held_subtask_that_clashes_anew_is_a_new_conflict():
-    (merger := clashed(review="off")).work()
+def test_a_held_subtask_that_conflicts_anew_is_a_new_conflict():
+    (merger := conflicted(review="off")).work()
     merger.land("c")
     merger.decide(1, "b")
     merger.finish(fx.BuildResolution, built("settled"))
     merger.finish(fx.ReleaseWorktree, fx.Finished())
     again = fx.Merge("base+a+c", step("b", Delta("settled", "base+a")))
-    opened, conflict, *_ = merger.answer(again, fx.Conflicted("marked anew", (clash("c.py"),)))
+    opened, conflict, *_ = merger.answer(again, fx.Conflicted("marked anew", (file_conflict("c.py"),)))
     assert opened == e.CaseOpened(2, "subtask/b", "base+a+c", "marked anew")
     assert (conflict.conflict_id, conflict.case, conflict.subtask_a, conflict.subtask_b) == ("p-c2", 2, "b", "c")
 
@@ -129,11 +129,11 @@ class TestWaiting:
         return [(event.waiting_for, event.budget) for event in merger.all(e.MergerWaiting)]
 
     def in_review(self):
-        (merger := clashed()).finish(fx.BuildCandidates, built())
+        (merger := conflicted()).finish(fx.BuildCandidates, built())
         return merger
 
     def test_the_merger_says_once_that_it_waits_and_again_when_it_has_work(self):
-        merger = clashed(review="off")
+        merger = conflicted(review="off")
         assert self.said(merger) == []
         merger.work()
         assert merger.latest(e.MergerWaiting) == e.MergerWaiting(("conflict",), merger.last(e.MergeRequested).seq)
@@ -143,12 +143,12 @@ class TestWaiting:
         assert self.said(merger) == [(("conflict",), None), ((), None)]
 
     def test_it_says_so_again_after_each_word_that_the_coordinator_may_wait_on(self):
-        (merger := clashed("one", "two", review="off")).work()
+        (merger := conflicted("one", "two", review="off")).work()
         assert merger.hear(e.CheckRequested()) == [e.MergerWaiting(("conflict",), merger.last(e.CheckRequested).seq)]
         assert merger.decide(1, "a")[1:] == [e.MergerWaiting(("conflict",), merger.last(e.AiConflictResolved).seq)]
 
     def test_it_says_so_again_to_a_new_owner_but_not_after_its_own_crash(self):
-        (merger := clashed(review="off")).work()
+        (merger := conflicted(review="off")).work()
         merger.restart()
         assert len(self.said(merger)) == 1
         merger.resume()

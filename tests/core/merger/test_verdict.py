@@ -7,7 +7,7 @@ from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait_protocol import events as e
 from plait_protocol.values import Delta
-from support.merging import CHECK, FAILED, PASSED, REVIEWER, Merging, broken, built, clash, step, together
+from support.merging import CHECK, FAILED, PASSED, REVIEWER, Merging, broken, built, file_conflict, step, together
 from support.sample import agent
 
 TIP = "base+a+b"
@@ -106,7 +106,7 @@ class TestBlame:
 
     def test_a_subtask_that_will_not_merge_alone_is_not_blamed_alone(self):
         merger = checking("a", "b")
-        merger.work(together("b"), clashing=lambda held: "a" not in held)
+        merger.work(together("b"), conflicting=lambda held: "a" not in held)
         assert named(merger) == ("a", "b")
 
     def test_of_two_breaks_the_one_that_the_final_output_shows_is_named(self):
@@ -221,14 +221,14 @@ class TestRepairs:
         merger.work(lambda held: "red" in held)
         assert "it broke" in merger.last(e.ReviewRejected).faults[0]
 
-    def test_later_work_that_clashes_with_a_repair_names_the_subtask_that_it_mended(self):
+    def test_later_work_that_conflicts_with_a_repair_names_the_subtask_that_it_mended(self):
         (merger := Merging(*"abcd", check=CHECK, review="off")).land(*"abc")
         merger.hear(e.CheckRequested())
         merger.work(together("a", "b"))
         merger.decide(1, "manual", "repair")
         merger.finish(fx.ReleaseWorktree, fx.Finished())
         merger.merge("mended.py")
-        merger.collide("d", clash("mended.py"))
+        merger.collide("d", file_conflict("mended.py"))
         assert named(merger) == ("b", "d")
 
     def test_twenty_repairs_are_the_most(self):

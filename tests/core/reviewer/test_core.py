@@ -15,7 +15,7 @@ RELEASE = fx.ReleaseWorktree(ADDRESS)
 class Reviewing(Table):
     def __init__(self, **settings):
         super().__init__(NAME, context(**settings))
-        self.hear(e.ReviewRequested(1, "marked", "Settle the clash", agent=NAME))
+        self.hear(e.ReviewRequested(1, "marked", "Settle the conflict", agent=NAME))
 
     def propose(self, answer, commit="edited"):
         self.reply(says(answer))
@@ -56,7 +56,7 @@ def test_it_is_given_its_task_the_projects_guide_and_file_tools_but_no_shell():
     call = reviewer.reply(says("Done."))
     assert (call.agent, call.role, reviewer.last(e.AgentStarted).persona) == (NAME, "reviewer", "reviewer")
     assert "Use tabs." in call.messages[0].content and "KEEP B" in call.messages[0].content
-    assert call.messages[1].content == "Settle the clash"
+    assert call.messages[1].content == "Settle the conflict"
     assert {"read_file", "write_file", "patch_file"} <= (tools := {tool.name for tool in call.tools})
     assert "run_command" not in tools
 

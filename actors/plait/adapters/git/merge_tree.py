@@ -50,7 +50,7 @@ class GitConflict:
 @dataclass
 class TreeMerge:
     tree: str
-    knots: list[GitConflict]
+    conflicts: list[GitConflict]
     ours: str  # the commits as git was given them, and so as it labels its markers
     theirs: str
 
@@ -65,27 +65,30 @@ def merge_trees(repository: Repository, onto: str, delta: Delta) -> TreeMerge:
     tree, *fields = map(os.fsdecode, done.stdout.split(b"\0"))
     if done.returncode not in (0, 1) or not tree:
         raise GitError(f"git merge-tree failed: {done.stderr.decode(errors='replace').strip()}")
-    return TreeMerge(tree, _knots(fields) if done.returncode else [], ours, delta.commit)
+    return TreeMerge(tree, _conflicts(fields) if done.returncode else [], ours, delta.commit)
 
 
-def _knots(fields: list[str]) -> list[GitConflict]:
+def _conflicts(fields: list[str]) -> list[GitConflict]:
     stages: dict[str, dict[int, Entry]] = {}
     blank = fields.index("")
     for row in fields[:blank]:
         info, _, path = row.partition("\t")
         mode, id, stage = info.split()
         stages.setdefault(path, {})[int(stage)] = Entry(mode, id)
-    knots = [GitConflict([path], []) for path in stages]
+    conflicts = [GitConflict([path], []) for path in stages]
     messages = fields[blank + 1 :]
     while messages and messages[0].isdigit():
         count = int(messages[0])
         paths, kind, messages = messages[1 : count + 1], messages[count + 1], messages[count + 3 :]
         if kind.startswith("CONFLICT"):
-            tied = [knot for knot in knots if set(knot.paths) & set(paths)]
-            kinds = [*(known for knot in tied for known in knot.kinds), kind.removeprefix("CONFLICT").strip(" ()")]
-            paths = [*(path for knot in tied for path in knot.paths), *paths]
-            knots = [knot for knot in knots if knot not in tied]
-            knots.append(GitConflict(list(dict.fromkeys(paths)), list(dict.fromkeys(kinds))))
-    for knot in knots:
-        knot.stages = {path: stages[path] for path in knot.paths if path in stages}
-    return sorted(knots, key=lambda knot: knot.path)
+            tied = [conflict for conflict in conflicts if set(conflict.paths) & set(paths)]
+            kinds = [
+                *(known for conflict in tied for known in conflict.kinds),
+                kind.removeprefix("CONFLICT").strip(" ()"),
+            ]
+            paths = [*(path for conflict in tied for path in conflict.paths), *paths]
+            conflicts = [conflict for conflict in conflicts if conflict not in tied]
+            conflicts.append(GitConflict(list(dict.fromkeys(paths)), list(dict.fromkeys(kinds))))
+    for conflict in conflicts:
+        conflict.stages = {path: stages[path] for path in conflict.paths if path in stages}
+    return sorted(conflicts, key=lambda conflict: conflict.path)

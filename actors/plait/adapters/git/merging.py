@@ -1,6 +1,6 @@
 """The Merger's git steps. They build commits in the object store, and touch no worktree and no branch."""
 
-from plait.adapters.git.conflict_attribution import rival
+from plait.adapters.git.conflict_attribution import conflicting_writer
 from plait.adapters.git.merge_tree import BASE, OURS, THEIRS, GitConflict, TreeMerge, merge_trees
 from plait.adapters.git.program import readable
 from plait.adapters.git.repository import Repository
@@ -19,7 +19,7 @@ class Merges:
     def merge(self, onto: str, step: fx.Step) -> fx.Merged | fx.Conflicted:
         landed = self._land(onto, step)
         if isinstance(landed, TreeMerge):
-            return self._clashed(onto, step, landed)
+            return self._conflicted(onto, step, landed)
         return fx.Merged(landed, tuple(map(readable, self._repository.changed_paths(onto, landed))))
 
     def compose(self, base: str, steps: tuple[fx.Step, ...]) -> fx.Built:
@@ -36,17 +36,17 @@ class Merges:
         """The candidate commits, and the lock files that each still needs regenerated."""
         repository, merge = self._repository, merge_trees(self._repository, onto, step.deltas[-1])
         locks, options = [], {}
-        for knot in merge.knots:
+        for conflict in merge.conflicts:
             texts = []
-            if versions := knot.lock_versions:
-                locks.append(knot.path)
+            if versions := conflict.lock_versions:
+                locks.append(conflict.path)
                 texts = [repository.content(versions[OURS]) or b""]
-            elif versions := knot.versions:
+            elif versions := conflict.versions:
                 base, ours, theirs = (repository.content(versions.get(stage)) or b"" for stage in (BASE, OURS, THEIRS))
-                texts = textmerge.candidates(knot.path, base, ours, theirs)
+                texts = textmerge.candidates(conflict.path, base, ours, theirs)
             if not texts:
                 return [], []
-            options[knot.path] = [merged_file(repository, merge, knot.path, text) for text in texts]
+            options[conflict.path] = [merged_file(repository, merge, conflict.path, text) for text in texts]
         count = max(map(len, options.values()), default=0)
         choices = ({path: files[min(k, len(files) - 1)] for path, files in options.items()} for k in range(count))
         return [self._commit(repository.edited(merge.tree, choice), onto, step) for choice in choices], locks
@@ -57,13 +57,13 @@ class Merges:
         edited = [source for source in picks.values() if source not in ("ours", "theirs")]
         tree = repository.tree(edited[-1]) if edited else merge.tree
         changes: Changes = {}
-        for knot in merge.knots:
-            source = picks[readable(knot.path)]
+        for conflict in merge.conflicts:
+            source = picks[readable(conflict.path)]
             if source in ("ours", "theirs"):
-                changes |= take_side(repository, merge, knot, OURS if source == "ours" else THEIRS)
+                changes |= take_side(repository, merge, conflict, OURS if source == "ours" else THEIRS)
             else:
-                changes |= {path: repository.entry(source, path) for path in knot.paths}
-        locks = [knot.path for knot in merge.knots if knot.lock_versions and changes[knot.path]]
+                changes |= {path: repository.entry(source, path) for path in conflict.paths}
+        locks = [conflict.path for conflict in merge.conflicts if conflict.lock_versions and changes[conflict.path]]
         return self._commit(repository.edited(tree, changes), onto, step), locks
 
     def _land(self, onto: str, step: fx.Step) -> str | TreeMerge:
@@ -75,7 +75,7 @@ class Merges:
             if delta.fork == onto:
                 commit = repository.objects.read_commit(delta.commit)
                 return delta.commit if commit.message == step.message else self._commit(commit.tree, onto, step)
-            if not (merge := merge_trees(repository, onto, delta)).knots:
+            if not (merge := merge_trees(repository, onto, delta)).conflicts:
                 redundant = merge.tree == repository.tree(onto) and not delta.joins
                 return onto if redundant else self._commit(merge.tree, onto, step)
         return merge
@@ -84,30 +84,34 @@ class Merges:
         joins = step.deltas[-1].joins
         return self._repository.commit(tree, [onto, joins] if joins else [onto], step.message)
 
-    def _clashed(self, onto: str, step: fx.Step, merge: TreeMerge) -> fx.Conflicted:
+    def _conflicted(self, onto: str, step: fx.Step, merge: TreeMerge) -> fx.Conflicted:
         repository, delta = self._repository, step.deltas[-1]
         base = delta.fork or repository.merge_base(onto, delta.commit) or onto
         former_names = repository.renames(base, onto) | repository.renames(base, delta.commit)
         labels = {merge.ours: "the plan branch", merge.theirs: step.message.partition("\n")[0]}
-        clashes, changes = [], Changes()
-        for knot in merge.knots:
-            paths = list(dict.fromkeys([*knot.paths, *(former_names[p] for p in knot.paths if p in former_names)]))
+        conflicts, changes = [], Changes()
+        for conflict in merge.conflicts:
+            paths = list(
+                dict.fromkeys([*conflict.paths, *(former_names[p] for p in conflict.paths if p in former_names)])
+            )
             ours, theirs = (clip(repository.diff(base, side, paths), MAX_DIFF) for side in (onto, delta.commit))
-            aliases = tuple(readable(path) for path in paths if path != knot.path)
-            writer = rival(repository, repository.writers(base, onto, paths), delta, knot)
-            clashes.append(fx.FileConflict(readable(knot.path), ", ".join(knot.kinds), ours, theirs, aliases, writer))
-            changes |= self._for_editing(merge, knot, labels)
+            aliases = tuple(readable(path) for path in paths if path != conflict.path)
+            writer = conflicting_writer(repository, repository.writers(base, onto, paths), delta, conflict)
+            conflicts.append(
+                fx.FileConflict(readable(conflict.path), ", ".join(conflict.kinds), ours, theirs, aliases, writer)
+            )
+            changes |= self._for_editing(merge, conflict, labels)
         tree = repository.edited(merge.tree, changes)
         return fx.Conflicted(
-            repository.commit(tree, [onto, delta.commit], "A merge with its conflicts\n"), tuple(clashes)
+            repository.commit(tree, [onto, delta.commit], "A merge with its conflicts\n"), tuple(conflicts)
         )
 
-    def _for_editing(self, merge: TreeMerge, knot: GitConflict, labels: dict[str, str]) -> Changes:
+    def _for_editing(self, merge: TreeMerge, conflict: GitConflict, labels: dict[str, str]) -> Changes:
         """Markers that name the sides in words; and none in a lock file, which its tool must be able to read."""
-        if versions := knot.lock_versions:
-            return {knot.path: versions[OURS]}
-        if not (knot.versions and (text := self._repository.read(merge.tree, knot.path))):
+        if versions := conflict.lock_versions:
+            return {conflict.path: versions[OURS]}
+        if not (conflict.versions and (text := self._repository.read(merge.tree, conflict.path))):
             return {}
         for arrows, (commit, label) in zip(("<<<", ">>>"), labels.items(), strict=True):
             text = text.replace(f"{arrows} {commit}".encode(), f"{arrows} {label}".encode())
-        return {knot.path: merged_file(self._repository, merge, knot.path, text)}
+        return {conflict.path: merged_file(self._repository, merge, conflict.path, text)}

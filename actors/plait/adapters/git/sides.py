@@ -1,4 +1,4 @@
-"""Settling a conflict for one side, which drops no more of the other side than what clashes."""
+"""Resolves a conflict for one side, and keeps every edit of the other side that does not conflict."""
 
 import tempfile
 from collections.abc import Mapping
@@ -11,22 +11,22 @@ from plait.core.textmerge import has_markers
 Changes = dict[str, Entry | None]
 
 
-def take_side(repository: Repository, merge: TreeMerge, knot: GitConflict, side: int) -> Changes:
+def take_side(repository: Repository, merge: TreeMerge, conflict: GitConflict, side: int) -> Changes:
     commits = {OURS: merge.ours, THEIRS: merge.theirs}
     changes: Changes = {}
-    for path in knot.paths:
-        staged = knot.stages.get(path, {}).get(side)
+    for path in conflict.paths:
+        staged = conflict.stages.get(path, {}).get(side)
         clean = staged and not moved_aside_from(path) and not has_markers(repository.content(staged) or b"")
         changes[path] = staged if clean else repository.entry(commits[side], path)
-    if (versions := knot.versions) and not knot.lock_versions:
+    if (versions := conflict.versions) and not conflict.lock_versions:
         if (text := _favouring(repository, side, versions)) is not None:
-            file = merged_file(repository, merge, knot.path, text)
-            changes[knot.path] = file if BASE in versions else file._replace(mode=versions[side].mode)
-    elif "rename/rename" in knot.kinds and len(knot.stages) == 3:
+            file = merged_file(repository, merge, conflict.path, text)
+            changes[conflict.path] = file if BASE in versions else file._replace(mode=versions[side].mode)
+    elif "rename/rename" in conflict.kinds and len(conflict.stages) == 3:
         # Git stages its marked merge under both new names, so each side's own text comes from its commit.
-        names = {stage: path for path, stages in knot.stages.items() for stage in stages}
+        names = {stage: path for path, stages in conflict.stages.items() for stage in stages}
         own = {stage: repository.entry(commit, names[stage]) for stage, commit in commits.items()}
-        if (text := _favouring(repository, side, {BASE: knot.stages[names[BASE]][BASE], **own})) is not None:
+        if (text := _favouring(repository, side, {BASE: conflict.stages[names[BASE]][BASE], **own})) is not None:
             changes[names[side]] = merged_file(repository, merge, names[side], text)
     return changes
 
@@ -38,7 +38,7 @@ def merged_file(repository: Repository, merge: TreeMerge, path: str, text: bytes
 
 
 def _favouring(repository: Repository, side: int, versions: Mapping[int, Entry | None]) -> bytes | None:
-    """The three-way merge in which `side` wins every clash, if these are all text."""
+    """The three-way merge in which `side` wins every conflict, if these are all text."""
     if not all(entry and entry.is_file for entry in versions.values()):
         return None
     with tempfile.TemporaryDirectory(prefix="plait-") as scratch:

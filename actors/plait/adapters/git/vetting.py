@@ -14,10 +14,10 @@ def proposal_faults(repository: Repository, vet: fx.VetProposal) -> tuple[str, .
     faults, start, conflicted = [], vet.onto, set[str]()
     if vet.step:
         merge = merge_trees(repository, vet.onto, vet.step.deltas[-1])
-        start, conflicted = merge.tree, {path for knot in merge.knots for path in knot.paths}
-        for knot in merge.knots:
-            if not knot.lock_versions:
-                faults += _knot_faults(repository, merge, knot, vet)
+        start, conflicted = merge.tree, {path for conflict in merge.conflicts for path in conflict.paths}
+        for conflict in merge.conflicts:
+            if not conflict.lock_versions:
+                faults += _conflict_faults(repository, merge, conflict, vet)
     elif repository.tree(vet.proposed) == repository.tree(vet.onto):
         faults.append("No file was changed.")
     for path in repository.changed_paths(start, vet.proposed):
@@ -39,14 +39,16 @@ def unfinished(repository: Repository, sides: Sequence[str], edited: str) -> tup
     return tuple(map(readable, found))
 
 
-def _knot_faults(repository: Repository, merge: TreeMerge, knot: GitConflict, vet: fx.VetProposal) -> list[str]:
-    proposed = {path: repository.entry(vet.proposed, path) for path in knot.paths}
-    marked = repository.read(merge.tree, knot.path)
-    if (versions := knot.versions) and marked and textmerge.has_markers(marked):
+def _conflict_faults(repository: Repository, merge: TreeMerge, conflict: GitConflict, vet: fx.VetProposal) -> list[str]:
+    proposed = {path: repository.entry(vet.proposed, path) for path in conflict.paths}
+    marked = repository.read(merge.tree, conflict.path)
+    if (versions := conflict.versions) and marked and textmerge.has_markers(marked):
         ours, theirs = repository.content(versions[OURS]), repository.content(versions[THEIRS])
-        return textmerge.vet_resolution(knot.path, marked, ours, theirs, repository.content(proposed[knot.path]))
+        return textmerge.vet_resolution(
+            conflict.path, marked, ours, theirs, repository.content(proposed[conflict.path])
+        )
     if not vet.side_kept and all(entry == repository.entry(merge.tree, path) for path, entry in proposed.items()):
-        return [f"{knot.path} is untouched ({', '.join(knot.kinds)}). Edit it, or answer KEEP A or KEEP B."]
+        return [f"{conflict.path} is untouched ({', '.join(conflict.kinds)}). Edit it, or answer KEEP A or KEEP B."]
     faults = []
     for path, entry in proposed.items():
         if entry and (name := moved_aside_from(path)):

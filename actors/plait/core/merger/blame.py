@@ -17,7 +17,7 @@ class Trial(NamedTuple):
     output: str = ""
 
 
-class Guilty(NamedTuple):
+class Culprits(NamedTuple):
     step: str
     partner: str | None
 
@@ -32,7 +32,7 @@ class Blame(Generic[Need]):
     run: Callable[[tuple[str, ...]], Generator[Need, None, Trial]]
     _tried: dict[frozenset[str], Trial] = field(default_factory=dict)
 
-    def guilty(self) -> Generator[Need, None, Guilty]:
+    def culprits(self) -> Generator[Need, None, Culprits]:
         everything = set(self.order)
         self._tried = {frozenset(): Trial(True), frozenset(everything): Trial(False, self.output)}
         first = yield from self._first_to_fail(set(), self.order)
@@ -45,18 +45,18 @@ class Blame(Generic[Need]):
         suspect = yield from self._likeliest(green)
         return (yield from self._with_partner(suspect, green))
 
-    def _with_partner(self, suspect: str, green: set[str]) -> Generator[Need, None, Guilty]:
+    def _with_partner(self, suspect: str, green: set[str]) -> Generator[Need, None, Culprits]:
         own = self._with_deps(suspect)
         others = self._sorted(green - own)
         if not others or (yield from self._try(own)).passed is False:
-            return Guilty(suspect, None)
+            return Culprits(suspect, None)
         partner = yield from self._first_to_fail(own, others)
         upto = set(others[: others.index(partner) + 1])
         if (yield from self._try(own - {suspect} | upto)).passed is False:  # red without the suspect: mended later
             for other in reversed(others):
                 if self._may_go_on and (yield from self._try(own | green - self._with_dependents(other))).passed:
-                    return Guilty(suspect, other)
-        return Guilty(suspect, partner)
+                    return Culprits(suspect, other)
+        return Culprits(suspect, partner)
 
     def _first_to_fail(self, given: set[str], steps: Sequence[str]) -> Generator[Need, None, str]:
         """Bisects for a step that turns `given` and the steps before it red. With all of `steps` it is red."""

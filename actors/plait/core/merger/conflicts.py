@@ -1,4 +1,4 @@
-"""A case from its opening to its close: the Merger's own candidates, then the Reviewer, then a person."""
+"""Resolves one case: the Merger tries its own candidates, then asks the Reviewer, then asks the user."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -31,7 +31,7 @@ class ConflictResolution:
         self.subtask_id = self.change.subtask if self.change and not self.change.is_repair else None
 
     def workflow(self) -> Workflow[None]:
-        """It starts from the top each time, so a resume with a check, a model or another review mode tries anew."""
+        """This runs from the top on every turn, so a resume with a check, a model or another review mode tries anew."""
         case, mode = self.case, self.context.settings.review_mode
         if not case.pending:
             yield from self._close()
@@ -66,7 +66,7 @@ class ConflictResolution:
         return f"The Reviewer's proposals failed vetting: {clip(' '.join(faults), 500)}"
 
     def _try_candidates(self, step: fx.Step) -> Workflow[None]:
-        """Only the check can accept a merge that no one has thought about."""
+        """The Merger's own candidates land only if they pass the check."""
         if self.check and self.context.settings.review_mode != "off" and not self.case.resolved:
             for commit in (yield from built(self.state, fx.BuildCandidates(self.onto, step))).commits:
                 if (yield from checked(self.state, self.check, commit)).passed:

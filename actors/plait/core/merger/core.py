@@ -1,4 +1,4 @@
-"""The plan branch: land each step in turn, hold what clashes, and check the result."""
+"""The Merger lands each step on the plan branch in turn, holds those that conflict, and checks the result."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -79,7 +79,7 @@ class Merger:
         return [action for workflow in workflows if (action := next(workflow, None))]
 
     def _live_cases(self) -> list[Case]:
-        """A failed check's case rests while a retry brings new work, since that may mend it or depend on it."""
+        """The case of a failed check waits while a retry brings new work, since that may mend it or depend on it."""
         state = self.state
         cases = list(state.cases.values())
         settled = self.check_requested and not state.queue and not any(case.opened.step for case in cases)
@@ -88,7 +88,7 @@ class Merger:
     # The workflows
 
     def _land(self) -> Workflow[None]:
-        """A step that clashes stays at the head of the queue while the Merger tries its own candidates."""
+        """A step that conflicts stays at the head of the queue while the Merger tries its own candidates."""
         state = self.state
         if state.queue and state.tip and not any(case.opened.step == state.queue[0] for case in state.cases.values()):
             yield fx.Merge(state.tip, state.changes[state.queue[0]].step)
@@ -142,20 +142,24 @@ class Merger:
                 return [e.MergeFailed(reason, detail)]
         return []
 
-    def _open_case(self, step: str, onto: str, clashed: fx.Conflicted) -> list[e.Event]:
+    def _open_case(self, step: str, onto: str, conflicted: fx.Conflicted) -> list[e.Event]:
         state, plan_order = self.state, list(self.state.graph.specs)
         number, incoming = state.case_count + 1, state.changes[step].subtask
-        events: list[e.Event] = [e.CaseOpened(number, step, onto, clashed.marked)]
-        for count, clash in enumerate(clashed.clashes, state.conflict_count + 1):
-            id, other = f"{self.context.plan_id}-c{count}", state.other_side(clash, incoming)
-            about = id, number, clash.path
+        events: list[e.Event] = [e.CaseOpened(number, step, onto, conflicted.marked)]
+        for count, conflict in enumerate(conflicted.clashes, state.conflict_count + 1):
+            id, other = f"{self.context.plan_id}-c{count}", state.other_side(conflict, incoming)
+            about = id, number, conflict.path
             if other not in plan_order or plan_order.index(other) < plan_order.index(incoming):
                 events.append(
-                    e.AiConflictDetected(*about, "file", other, incoming, clash.ours, clash.theirs, clash.kind, "b")
+                    e.AiConflictDetected(
+                        *about, "file", other, incoming, conflict.ours, conflict.theirs, conflict.kind, "b"
+                    )
                 )
             else:
                 events.append(
-                    e.AiConflictDetected(*about, "file", incoming, other, clash.theirs, clash.ours, clash.kind, "a")
+                    e.AiConflictDetected(
+                        *about, "file", incoming, other, conflict.theirs, conflict.ours, conflict.kind, "a"
+                    )
                 )
         return events
 

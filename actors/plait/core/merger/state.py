@@ -128,12 +128,14 @@ class MergeQueueState:
                     if case.review and case.review.agent == event.agent:
                         _follow(case.review, event)
 
-    def other_side(self, clash: fx.FileConflict, incoming: str) -> str:
-        """The subtask that the incoming one clashes with. An existing branch may also clash with the base itself."""
+    def other_side(self, conflict: fx.FileConflict, incoming: str) -> str:
+        """The subtask that the incoming one conflicts with. For an existing branch, that may be the base."""
         others = [landed for landed in reversed(self.landed) if self.changes[landed.step].subtask != incoming]
         for landed in others:
-            wrote = any(_nested(path, written) for path in (clash.path, *clash.aliases) for written in landed.paths)
-            if wrote and clash.written_by in ("", landed.commit):
+            wrote = any(
+                _nested(path, written) for path in (conflict.path, *conflict.aliases) for written in landed.paths
+            )
+            if wrote and conflict.written_by in ("", landed.commit):
                 return self.changes[landed.step].subtask
         return self.changes[others[0].step].subtask if others and not self.graph.specs[incoming].commit else BASE
 

@@ -1,7 +1,7 @@
 """The check of the final commit and, if it fails, whose fault that is."""
 
 from plait.core import effects as fx
-from plait.core.merger.blame import Blame, Guilty, Trial
+from plait.core.merger.blame import Blame, Culprits, Trial
 from plait.core.merger.state import MergeQueueState
 from plait.core.merger.workflow import Action, Workflow, built, checked
 from plait.core.plan.context import PlanContext
@@ -24,12 +24,12 @@ def final_check(context: PlanContext, state: MergeQueueState) -> Workflow[e.Merg
     if not (on_base := (yield from checked(state, command, base))).passed:
         both = f"On the base:\n{clip(on_base.output, 8000)}\n\nOn the result:\n{output}"
         return e.MergerFinished(tip, "failed", "check_failed_on_base", both)
-    guilty = yield from _blame(state, command, base, failure.output)
-    yield from _open_case(context, state, guilty, failure)
+    culprits = yield from _blame(state, command, base, failure.output)
+    yield from _open_case(context, state, culprits, failure)
     raise AssertionError("a workflow ends at its first yield")
 
 
-def _blame(state: MergeQueueState, command: str, base: str, output: str) -> Workflow[Guilty]:
+def _blame(state: MergeQueueState, command: str, base: str, output: str) -> Workflow[Culprits]:
     order = [landed.step for landed in state.landed]
 
     def run(steps: tuple[str, ...]) -> Workflow[Trial]:
@@ -42,13 +42,13 @@ def _blame(state: MergeQueueState, command: str, base: str, output: str) -> Work
         result = yield from checked(state, command, commit)
         return Trial(result.passed, result.output)
 
-    return Blame[Action](order, {step: state.changes[step].deps for step in order}, output, run).guilty()
+    return Blame[Action](order, {step: state.changes[step].deps for step in order}, output, run).culprits()
 
 
 def _open_case(
-    context: PlanContext, state: MergeQueueState, guilty: Guilty, failure: e.CheckFinished
+    context: PlanContext, state: MergeQueueState, culprits: Culprits, failure: e.CheckFinished
 ) -> Workflow[None]:
-    steps = {state.changes[step].subtask: step for step in reversed(guilty) if step}
+    steps = {state.changes[step].subtask: step for step in reversed(culprits) if step}
     ids = sorted(steps, key=state.graph.position)
     tips = [state.base or "", *(landed.commit for landed in state.landed)]
     places = [[landed.step for landed in state.landed].index(steps[id]) for id in ids]

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from plait.core.textmerge.diff import shared_head
 from plait.core.textmerge.indentation import Line, level
+from plait.core.textmerge.three_way import Unmergeable, is_one_sided, merge_sequences, pick
 from plait.core.textmerge.tokens import are_list_items, tokens, words
-from plait.core.textmerge.weave import Clash, is_one_sided, pick, weave
 
 # A line owns the break before it, so a last line with no newline is like any other.
 LINE = re.compile(rb"(?:\r?\n|\A(?=[^\n]))(?:[^\r\n]+|\r(?!\n))*+")
@@ -22,14 +22,14 @@ class LineMerge:
     prose: bool
 
     def merge(self, base: bytes, ours: bytes, theirs: bytes) -> bytes:
-        """Raises `Clash` unless every edit of both sides can be kept."""
+        """Raises `Unmergeable` unless every edit of both sides can be kept."""
         versions = [LINE.findall(text) for text in (base, ours, theirs)]
-        with suppress(Clash):
-            return self._weave(*level(*versions))
-        return self._weave(*versions)
+        with suppress(Unmergeable):
+            return self._merge_lines(*level(*versions))
+        return self._merge_lines(*versions)
 
-    def _weave(self, base: list[bytes], ours: list[bytes], theirs: list[bytes]) -> bytes:
-        return b"".join(weave(base, ours, theirs, self._settle_lines))
+    def _merge_lines(self, base: list[bytes], ours: list[bytes], theirs: list[bytes]) -> bytes:
+        return b"".join(merge_sequences(base, ours, theirs, self._settle_lines))
 
     def _settle_lines(self, base: list[bytes], ours: list[bytes], theirs: list[bytes]) -> list[bytes]:
         if not ours or not theirs:
@@ -43,7 +43,7 @@ class LineMerge:
             agreed = bool(head or tail) and words(b"".join(base)) <= words(b"".join(before + after))
             if not agreed:
                 old, mine, yours = (tokens(b"".join(lines)) for lines in (base, ours, theirs))
-                return weave(old, mine, yours, self._settle_tokens)
+                return merge_sequences(old, mine, yours, self._settle_tokens)
         elif self.prose:
             # Two entries can share a new heading.
             agreed = not (only_ours and only_theirs) or any(line.strip() for line in before)
@@ -58,7 +58,7 @@ class LineMerge:
             return ours if pick(old, mine, yours) == mine else theirs
         if not old and are_list_items(ours, theirs):
             return self._both(ours, theirs)
-        raise Clash
+        raise Unmergeable
 
     def _both(self, ours: list[bytes], theirs: list[bytes]) -> list[bytes]:
         return ours + theirs if self.ours_first else theirs + ours
@@ -78,7 +78,7 @@ def _without(deleted: list[bytes], lines: list[bytes]) -> list[bytes]:
         decorated = before and before[-1].lstrip().startswith((b"@", b"#["))
         if lines[start : start + len(core)] == core and not decorated and _depth(after) <= _depth(core):
             return before + after
-    raise Clash
+    raise Unmergeable
 
 
 def _depth(lines: list[bytes]) -> int:

@@ -8,13 +8,12 @@ from functools import partial
 
 from plait.core.textmerge.by_line import LineMerge
 from plait.core.textmerge.diff import matches, shared_head
-from plait.core.textmerge.grammars import is_preamble
-from plait.core.textmerge.imports import IMPORTS
-from plait.core.textmerge.kinds import BLOCKS, DIRECTORIES, ENVELOPES, EXITS, LISTS
+from plait.core.textmerge.grammars import BLOCKS, EXITS, LISTS, MAPPINGS, WRAPPERS, is_preamble
 from plait.core.textmerge.layout import Merged, join, join_list
-from plait.core.textmerge.lineage import identify
+from plait.core.textmerge.matching import identify
+from plait.core.textmerge.names import IMPORTS
 from plait.core.textmerge.pieces import Piece
-from plait.core.textmerge.weave import Clash, is_one_sided, pick, weave
+from plait.core.textmerge.three_way import Unmergeable, is_one_sided, merge_sequences, pick
 
 Keys = list[Hashable]
 Children = dict[Hashable, Piece]
@@ -31,13 +30,13 @@ class TreeMerge:
     our_lines_first: bool
 
     def merge(self, base: Piece | None, ours: Piece, theirs: Piece) -> bytes:
-        """Raises `Clash` unless every edit of both sides can be kept. `base` is None if both added the piece."""
+        """Raises `Unmergeable` unless every edit of both sides can be kept. `base` is None if both added the piece."""
         if base is None:
             return self._unite(ours, theirs)
         if is_one_sided(base.body, ours.body, theirs.body):
             return pick(base.lead, ours.lead, theirs.lead) + pick(base.body, ours.body, theirs.body)
         if base.kind == ours.kind == theirs.kind and base.children and ours.children and theirs.children:
-            with suppress(Clash):
+            with suppress(Unmergeable):
                 return self._merge_children(base, ours, theirs)
         return LineMerge(self.our_lines_first, prose=base.is_text).merge(base.text, ours.text, theirs.text)
 
@@ -45,29 +44,29 @@ class TreeMerge:
         if ours.body == theirs.body:
             return ours.text
         if ours.kind != theirs.kind or not (ours.children and theirs.children):
-            raise Clash
-        if ours.kind in ENVELOPES and len(ours.children) == len(theirs.children):
-            with suppress(Clash):
+            raise Unmergeable
+        if ours.kind in WRAPPERS and len(ours.children) == len(theirs.children):
+            with suppress(Unmergeable):
                 return join(
                     [self._merge_child(None, *pair) for pair in zip(ours.children, theirs.children, strict=True)]
                 )
-        if ours.kind in DIRECTORIES:
+        if ours.kind in MAPPINGS:
             return self._merge_children(None, ours, theirs)
-        raise Clash
+        raise Unmergeable
 
     def _merge_children(self, base: Piece | None, ours: Piece, theirs: Piece) -> bytes:
         earlier = base.children if base else []
         old: Children = dict(enumerate(earlier))
         mine, yours = identify(earlier, ours), identify(earlier, theirs)
         pieces = mine | yours
-        keys = weave(list(old), list(mine), list(yours), partial(self._settle, ours.kind, pieces))
+        keys = merge_sequences(list(old), list(mine), list(yours), partial(self._settle, ours.kind, pieces))
 
         counts = Counter(keys)
         for key, piece in (*mine.items(), *yours.items()):
             if key in old and not counts[key] and piece.gist != old[key].gist:
-                raise Clash  # one side edited what the other deleted
+                raise Unmergeable  # one side edited what the other deleted
             if key in old and counts[key] and (counts[key] > 1 or key not in mine or key not in yours):
-                raise Clash  # one side moved what the other moved elsewhere or deleted
+                raise Unmergeable  # one side moved what the other moved elsewhere or deleted
 
         first = {key: i for i, key in reversed(list(enumerate(keys)))}
         merged = [
@@ -86,7 +85,7 @@ class TreeMerge:
 
     def _settle(self, parent: str, pieces: Children, base: Keys, ours: Keys, theirs: Keys) -> Keys:
         if parent not in LISTS and parent not in BLOCKS:
-            raise Clash
+            raise Unmergeable
         if base:
             return _after_deletions(base, ours, theirs)
         ours_first = self.our_items_first if parent in LISTS else self.our_lines_first
@@ -100,7 +99,7 @@ def _after_deletions(base: Keys, ours: Keys, theirs: Keys) -> Keys:
         survivors = set(deleter)
         if survivors < old and (set(other) < old or set(other) > old):
             return [key for key in other if key in survivors or key not in old]
-    raise Clash
+    raise Unmergeable
 
 
 def _interleave(parent: str, pieces: Children, first: Keys, second: Keys) -> Keys:

@@ -1,12 +1,15 @@
-"""What changed between two sequences, found by patience diff so that large inputs stay cheap."""
+"""What changed between two sequences, by patience diff, and a bound on the work spent on one file.
+
+The bound counts steps, not seconds, so that a busy machine finds the same merges.
+"""
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from difflib import SequenceMatcher
 from itertools import pairwise
-
-from plait.core.textmerge.effort import spend
 
 Match = tuple[int, int]
 
@@ -74,3 +77,28 @@ def _longest_ascending(pairs: list[Match]) -> list[Match]:
     while chain and (link := previous[chain[-1]]):
         chain.append(link)
     return chain[::-1]
+
+
+_steps_left: ContextVar[int] = ContextVar("steps_left")
+
+
+class _Exhausted(Exception):
+    pass
+
+
+@contextmanager
+def at_most(steps: int) -> Iterator[None]:
+    """Leaves the block early once it has spent that many steps, each about a microsecond's work."""
+    token = _steps_left.set(steps)
+    try:
+        with suppress(_Exhausted):
+            yield
+    finally:
+        _steps_left.reset(token)
+
+
+def spend(steps: int) -> None:
+    left = _steps_left.get() - steps
+    if left < 0:
+        raise _Exhausted
+    _steps_left.set(left)

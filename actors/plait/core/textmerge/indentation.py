@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from plait.core.textmerge.diff import gaps, matches
-from plait.core.textmerge.weave import Clash, is_one_sided, pick
+from plait.core.textmerge.three_way import Unmergeable, is_one_sided, pick
 
 
 class Line(NamedTuple):
@@ -28,7 +28,7 @@ def level(base: list[bytes], ours: list[bytes], theirs: list[bytes]) -> list[lis
     old, mine, yours = ([Line.of(line) for line in lines] for lines in (base, ours, theirs))
     (my_anchors, my_shifts), (your_anchors, your_shifts) = _trace(old, mine), _trace(old, yours)
     if not all(is_one_sided(0, *shifts) for shifts in zip(my_shifts, your_shifts, strict=True)):
-        raise Clash
+        raise Unmergeable
     wanted = [pick(0, *shifts) for shifts in zip(my_shifts, your_shifts, strict=True)]
     blank = b"\t" if any(line.indent.startswith(b"\t") for line in mine) else b" "
 

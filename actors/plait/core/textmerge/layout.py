@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from plait.core.textmerge.pieces import Piece
-from plait.core.textmerge.weave import Clash, pick
+from plait.core.textmerge.three_way import Unmergeable, pick
 
 
 class Merged(NamedTuple):
@@ -19,7 +19,7 @@ def join(children: list[Merged]) -> bytes:
     in_comment = False
     for origin, text, separator in children:
         if in_comment and not text.lstrip(b" \t").startswith((b"\r", b"\n")):
-            raise Clash  # the comment before it would swallow it
+            raise Unmergeable  # the comment before it would swallow it
         in_comment = "comment" in origin.kind and not origin.body.startswith(b"/*")
         parts.append(text + separator)
     return b"".join(parts)

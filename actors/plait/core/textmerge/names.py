@@ -1,4 +1,4 @@
-"""The name that a piece of syntax defines among its siblings."""
+"""The names that a piece of syntax defines among its siblings, or imports."""
 
 from typing import TYPE_CHECKING
 
@@ -68,3 +68,27 @@ def _signature(method: "Node") -> bytes:
     parameters = method.child_by_field_name("receiver") or method.child_by_field_name("parameters")
     types = [field_text(parameter, "type") for parameter in parameters.named_children] if parameters else []
     return b"%b(%b)" % (field_text(method, "name"), b", ".join(types))
+
+
+IMPORTS = {
+    *("import_statement", "import_from_statement", "future_import_statement"),
+    *("import_declaration", "import_spec", "use_declaration"),
+}
+
+
+def source_of(node: "Node") -> bytes | None:
+    """The module that a list of names is imported from."""
+    if node.type not in IMPORTS:
+        return None
+    module = field_text(node, "module_name") or field_text(node, "source")
+    return b"from " + module if module else None
+
+
+def names_bound_by(node: "Node") -> list[bytes]:
+    if node.type == "import_from_statement":
+        taken = node.children_by_field_name("name")
+    elif node.type == "import_statement":
+        taken = [part for part in walk(node) if part.type == "import_specifier"]
+    else:
+        return []
+    return [field_text(part, "alias") or text_of(part) for part in taken]

@@ -5,10 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from plait.core.textmerge.grammars import is_preamble, parse, walk
-from plait.core.textmerge.imports import names_bound_by
-from plait.core.textmerge.kinds import BLOCKS, EXITS
-from plait.core.textmerge.names import name_of
+from plait.core.textmerge.grammars import BLOCKS, EXITS, is_preamble, parse, walk
+from plait.core.textmerge.names import name_of, names_bound_by
 
 if TYPE_CHECKING:
     from tree_sitter import Node

@@ -4,10 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from plait.core.textmerge.grammars import is_preamble
-from plait.core.textmerge.imports import source_of
-from plait.core.textmerge.kinds import FORMULAS
-from plait.core.textmerge.names import name_of
+from plait.core.textmerge.grammars import FORMULAS, is_preamble
+from plait.core.textmerge.names import name_of, source_of
 from plait.core.textmerge.tokens import WORD
 
 if TYPE_CHECKING:

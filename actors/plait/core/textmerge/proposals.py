@@ -1,4 +1,4 @@
-"""Proposes whole-file merges for a file that git could not merge."""
+"""Proposes whole-file merges for a file that git could not merge, and drops those not worth checking."""
 
 import re
 from codecs import BOM_UTF8
@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from plait.core.textmerge.by_line import LineMerge
 from plait.core.textmerge.by_tree import TreeMerge
-from plait.core.textmerge.effort import at_most
-from plait.core.textmerge.grammars import is_binary, is_prose, parse
+from plait.core.textmerge.diff import at_most
+from plait.core.textmerge.grammars import Syntax, is_binary, is_prose, parse, text_of, walk
+from plait.core.textmerge.names import IMPORTS, name_of
+from plait.core.textmerge.overrides import overrides
 from plait.core.textmerge.pieces import Piece
-from plait.core.textmerge.soundness import Soundness
-from plait.core.textmerge.weave import Clash, pick
+from plait.core.textmerge.three_way import Unmergeable, pick
+from plait.core.textmerge.tokens import words
 
 MAX_BYTES = 400_000
 MAX_STEPS = 4_000_000
@@ -38,8 +40,8 @@ def candidates(path: str, base: bytes, ours: bytes, theirs: bytes) -> list[bytes
     boms, bodies, tails = zip(*(_frame(text, newline) for text in (base, ours, theirs)), strict=True)
     merges = []
     for method in (_by_tree(path, *bodies), _by_line(path, *bodies)):
-        # What clashes in one order clashes in all.
-        with at_most(MAX_STEPS), suppress(Clash, RecursionError):
+        # What cannot be merged in one order cannot be in any.
+        with at_most(MAX_STEPS), suppress(Unmergeable, RecursionError):
             for body in method:
                 merges.append(pick(*boms) + re.sub(rb"\A\r?\n", b"", body) + pick(*tails))
     if not merges:
@@ -68,3 +70,37 @@ def _by_line(path: str, base: bytes, ours: bytes, theirs: bytes) -> Iterator[byt
 def _whole(path: str, text: bytes) -> Piece | None:
     root = parse(path, text)
     return Piece(root, text, 0, len(text.rstrip())) if text and root and not root.has_error else None
+
+
+class Soundness:
+    """Judges merges of one file against what its two sides were."""
+
+    def __init__(self, path: str, base: bytes, ours: bytes, theirs: bytes) -> None:
+        self._path, self._base = path, base
+        self._syntax = Syntax(path, ours, theirs)
+        self._tolerated = overrides(path, ours) | overrides(path, theirs)
+        old, mine, yours = words(base), words(ours), words(theirs)
+        self._added = (mine | yours) - old
+        self._retired = old.keys() - (mine & yours).keys()
+
+    def holds_for(self, merged: bytes) -> bool:
+        present = words(merged)
+        return (
+            self._added <= present
+            and self._syntax.error(merged) is None
+            and overrides(self._path, merged) <= self._tolerated
+            and not self._dangles(self._retired & present.keys(), merged)
+        )
+
+    def _dangles(self, suspects: set[bytes], merged: bytes) -> bool:
+        """Whether one side began to use a name whose import or definition the other took away."""
+        if not suspects or (root := parse(self._path, merged)) is None:
+            return False
+        used = suspects.intersection(text_of(node) for node in walk(root) if node.type.endswith("identifier"))
+        return bool(used and (used & self._declared(self._base)) - self._declared(merged))
+
+    def _declared(self, text: bytes) -> set[bytes | None]:
+        root = parse(self._path, text)
+        nodes = list(walk(root)) if root else []
+        imported = {word for node in nodes if node.type in IMPORTS for word in words(text_of(node))}
+        return imported | {name_of(node) for node in nodes if node.type != "keyword_argument"}

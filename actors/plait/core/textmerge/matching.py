@@ -3,11 +3,9 @@
 from collections import Counter
 from collections.abc import Hashable
 
-from plait.core.textmerge.diff import Match, gaps, matches
-from plait.core.textmerge.effort import spend
-from plait.core.textmerge.grammars import is_preamble
-from plait.core.textmerge.imports import IMPORTS
-from plait.core.textmerge.kinds import BLOCKS, DIRECTORIES, LISTS
+from plait.core.textmerge.diff import Match, gaps, matches, spend
+from plait.core.textmerge.grammars import BLOCKS, LISTS, MAPPINGS, is_preamble
+from plait.core.textmerge.names import IMPORTS
 from plait.core.textmerge.pieces import Piece
 
 MIN_LIKENESS = 0.4
@@ -29,7 +27,7 @@ def identify(base: list[Piece], parent: Piece) -> dict[Hashable, Piece]:
             keyed[after] = child
         else:
             # An import or a key is the same one wherever a side put it.
-            unordered = child.kind in IMPORTS or parent.kind in DIRECTORIES or (child.name and parent.kind in LISTS)
+            unordered = child.kind in IMPORTS or parent.kind in MAPPINGS or (child.name and parent.kind in LISTS)
             what = (child.name or label, None if unordered else after)
             seen[what] += 1
             keyed[what, seen[what]] = child

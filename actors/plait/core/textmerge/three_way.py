@@ -9,10 +9,10 @@ from plait.core.textmerge.diff import gaps, matches
 T = TypeVar("T", bound=Hashable)
 
 Settle = Callable[[list[T], list[T], list[T]], list[T]]
-"""Merges the base, ours and theirs of a stretch that both sides edited, or raises `Clash`."""
+"""Merges the base, ours and theirs of a stretch that both sides edited, or raises `Unmergeable`."""
 
 
-class Clash(Exception):
+class Unmergeable(Exception):
     """The two sides cannot both be kept."""
 
 
@@ -48,7 +48,7 @@ def is_one_sided(base: object, ours: object, theirs: object) -> bool:
     return base in (ours, theirs) or ours == theirs
 
 
-def weave(base: Sequence[T], ours: Sequence[T], theirs: Sequence[T], settle: Settle[T]) -> list[T]:
+def merge_sequences(base: Sequence[T], ours: Sequence[T], theirs: Sequence[T], settle: Settle[T]) -> list[T]:
     """Applies both sides' edits. Unlike git, it needs no `settle` for edits that merely touch."""
     edits = sorted([*_edits(base, ours, True), *_edits(base, theirs, False)], key=lambda edit: (edit.start, edit.stop))
     merged: list[T] = []
