@@ -514,6 +514,7 @@ class CaseOpened(Event, frozen=True):
     start: str
     command: str = ""
     output: str = ""
+    outdated: int = 0  # how many of the step's last resolutions are discarded, since the tip's side has changed
 
 
 class AiConflictDetected(Event, frozen=True):
@@ -529,6 +530,7 @@ class AiConflictDetected(Event, frozen=True):
     diff_b: str
     kind: str = ""
     incoming: Literal["a", "b"] = "b"
+    aliases: tuple[str, ...] = ()  # other paths that it involves, as in a rename
 
 
 class SubtaskHeld(Event, frozen=True):
@@ -543,6 +545,7 @@ class ReviewRequested(AgentEvent, frozen=True):
     case: int
     start: str
     task: str
+    repair: bool = False  # the case is a failed check, so there is no side to keep
 
 
 class ReviewProposed(AgentEvent, frozen=True):
@@ -587,7 +590,10 @@ class CaseEscalated(Event, frozen=True):
 
 
 class AiConflictResolved(Event, frozen=True):
-    """A conflict is decided. For `merged` and `manual`, `commit` holds the files."""
+    """A conflict is decided. For `merged` and `manual`, `commit` holds the files.
+
+    `manual` by the Merger means that it withdrew a conflict which was no longer about the plan branch's tip.
+    """
 
     conflict_id: str
     resolution: Choice

@@ -23,7 +23,7 @@ def built(*commits):
 
 
 def file_conflict(path, **fields):
-    return fx.FileConflict(path, "content", f"landed in {path}", f"incoming in {path}", **fields)
+    return fx.FileConflict(path, "contents", f"landed in {path}", f"incoming in {path}", **fields)
 
 
 def together(*ids, unless="repair"):
@@ -95,7 +95,7 @@ class Merging(Table):
     def propose(self, resolution="merged", commit="proposal", reviewer=REVIEWER):
         return self.hear(e.ReviewProposed(resolution, "It suits both.", commit, agent=reviewer))
 
-    def work(self, red=lambda held: False, files=(), conflicting=lambda held: False):
+    def work(self, red=lambda held: False, output="it broke", conflicting=lambda held: False):
         """Plays git and the check for as long as those are owed, and returns the commits that were checked."""
         checked = []
         for _ in range(500):
@@ -105,12 +105,14 @@ class Merging(Table):
                     continue
                 case [fx.Check(commit) as effect, *_]:
                     checked.append(commit)
-                    result = replace(FAILED, files=files) if red(set(commit.split("+"))) else PASSED
+                    result = fx.Checked(False, output) if red(set(commit.split("+"))) else PASSED
                 case [fx.ReplaySteps(base, steps) as effect, *_]:
                     commit = "+".join([base, *(each.deltas[-1].commit for each in steps)])
                     result = built() if conflicting(set(commit.split("+"))) else built(commit)
                 case [fx.DiffCommits(pairs) as effect, *_]:
                     result = fx.Built(diffs=tuple("..".join(pair) for pair in pairs))
+                case [fx.Inspect() as effect, *_]:
+                    result = fx.Inspected()
                 case [fx.VetProposal() as effect, *_]:
                     result = built()
                 case [fx.OpenWorktree() as effect, *_]:
@@ -139,10 +141,10 @@ def conflicted(*paths, **settings):
     return merger
 
 
-def broken(*subtasks, red, files=(), **settings):
+def broken(*subtasks, red, output="it broke", **settings):
     """All have landed, the check has failed, and the Merger has done all that it can alone."""
     merger = Merging(*subtasks, check=CHECK, **settings)
     merger.land(*(getattr(spec, "id", spec) for spec in subtasks))
     merger.hear(e.CheckRequested())
-    merger.work(red, files)
+    merger.work(red, output)
     return merger

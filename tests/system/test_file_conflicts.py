@@ -7,7 +7,7 @@ import pytest
 from plait import PlaitError
 from support.model_server import answer, rewrite, together, use
 from support.sample import command
-from support.steps import decide, install, pending, result, writing
+from support.steps import decide, install, pending, result, resume, writing
 
 LINES = "".join(f"line {n}\n" for n in range(1, 13))
 
@@ -178,3 +178,68 @@ def test_a_file_edited_again_after_its_own_resolution_lands_as_it_was_left(repo)
     system.resolve(report.conflicts[1].id, "manual")
     files = repo.files(system.wait(system.resume()).plan.branch)
     assert (files["one"], files["two"]) == ("by hand\n", "by hand\n")
+
+
+class TestWhatYouChoseIsWhatLands:
+    def three(self, repo, template="{}\n"):
+        repo.commit({"f": "red\n"})
+        colours = (command(id, f"printf '{template.format(id)}' > f") for id in ("green", "blue", "yellow"))
+        return repo.run(*colours, review="off")
+
+    @pytest.mark.parametrize("template", ["{}\n", "\\000{}"], ids=["text", "binary"])
+    def test_a_waiting_conflict_is_put_anew_once_its_other_side_has_lost(self, repo, template):
+        first, _ = self.three(repo, template).conflicts
+        repo.system().resolve(first.id, "b")
+        [conflict] = pending(report := resume(repo))
+        assert (conflict.subtask_a, conflict.subtask_b) == ("blue", "yellow")
+        assert "blue" in result(repo, decide(repo, report, "a"))["f"]
+
+    @pytest.mark.parametrize("choice", ["a", "manual"])
+    def test_a_choice_made_against_the_old_tip_is_asked_again(self, repo, choice):
+        (first, second), system = self.three(repo).conflicts, repo.system()
+        Path(second.worktree, "f").write_text("green\n")
+        system.resolve(first.id, "b")
+        system.resolve(second.id, choice)
+        [conflict] = pending(report := resume(repo))
+        assert "+blue" in conflict.diff_a and "+yellow" in conflict.diff_b
+        Path(conflict.worktree, "f").write_text("green\n")
+        assert result(repo, decide(repo, report, "manual"))["f"] == "green\n"
+
+    def test_a_resolution_survives_work_that_lands_elsewhere_in_its_file(self, repo):
+        repo.commit({"f": LINES})
+        report = repo.run(edit("A", 2), edit("B", 2), edit("C", 10), review="off")
+        assert result(repo, decide(repo, report, "b"))["f"] == LINES.replace("line 2", "B").replace("line 10", "C")
+
+    def test_those_who_lost_to_a_dropped_subtask_are_set_against_each_other(self, repo):
+        repo.commit({"f": "red\n"})
+        colours = (command(id, f"echo {id} > f; touch {id}") for id in ("green", "blue", "yellow"))
+        report = decide(repo, repo.run(*colours, review="off", check="test ! -e green"), "a")
+        [conflict] = pending(report := decide(repo, report, "b"))
+        assert (conflict.subtask_a, conflict.subtask_b) == ("blue", "yellow")
+        assert result(repo, decide(repo, report, "b"))["f"] == "yellow\n"
+
+    def test_a_recommendations_other_edits_survive_a_neighbour_settled_by_hand(self, repo, model):
+        repo.commit({"one": "0\n", "two": "0\n", "f": LINES})
+        edits = {"one": "both\n", "two": "both\n", "f": LINES.replace("line 2", "reviewed")}
+        helper = use("write_file", path="helper", content="new\n")
+        model.script = {"reviewer": [helper, *(rewrite(*each) for each in edits.items()), answer("Both.")]}
+        report = repo.run(
+            *(command(id, writing({"one": f"{id}\n", "two": f"{id}\n"})) for id in "AB"), review="confirm"
+        )
+        (one, two), system = report.conflicts, repo.system()
+        Path(two.worktree, "two").write_text("by hand\n")
+        Path(two.worktree, "f").write_text(LINES.replace("line 10", "by hand"))
+        system.resolve(one.id, "merged")
+        system.resolve(two.id, "manual")
+        expected = edits | {"helper": "new\n", "two": "by hand\n", "f": edits["f"].replace("line 10", "by hand")}
+        assert result(repo, resume(repo)).items() >= expected.items()
+
+    @pytest.mark.parametrize("a", ["rm f", r"printf '\0A' > f"], ids=["deleted", "binary"])
+    def test_manual_with_no_edit_picks_no_side_of_a_conflict_without_markers(self, repo, a):
+        repo.commit({"f": LINES})
+        report = repo.run(command("A", a), edit("B", 2), review="off")
+        Path(report.conflicts[0].worktree, "other").touch()
+        with pytest.raises(PlaitError, match="You have not edited f"):
+            decide(repo, report, "manual")
+        Path(report.conflicts[0].worktree, "f").write_text("by hand\n")
+        assert result(repo, decide(repo, report, "manual"))["f"] == "by hand\n"

@@ -95,3 +95,12 @@ def test_work_on_a_red_base_is_applied_only_as_unchecked(repo):
 def test_a_red_base_can_be_given_another_check(repo):
     repo.run(toucher("A"), check="false")
     assert resume(repo, settings={"check": "test -e A"}).plan.check == "passed"
+
+
+def test_the_reviewer_runs_the_check_on_its_edits_as_it_works(repo, model):
+    repair = use("write_file", path="peace", content="made\n")
+    model.script = {"reviewer": [use("run_check"), repair, use("run_check"), answer("Made peace.")]}
+    report = repo.run(toucher("A"), toucher("B"), check=apart("A", "B", unless="peace"), review="auto")
+    before, _, after = model.asked("reviewer")[-1].tool_results
+    assert (before, after) == ("B cannot be with A\n[The check failed.]", "[The check passed.]")
+    assert "peace" in result(repo, report)

@@ -119,6 +119,7 @@ class ResolveConflict(Struct, frozen=True, tag=True):
     resolution: Choice
     commit: str | None = None
     marked: tuple[str, ...] = ()
+    edited: tuple[str, ...] | None = None  # the paths that the user changed, where that is known
 
 
 ActorCommand = Approve | Deny | Cancel | Tell | Reopen | SetBudget | Stop | ResolveConflict

@@ -59,8 +59,8 @@ def apply(
     if squashed_already or repository.is_ancestor(commit, head):
         return head
     merged = merge_trees(repository, head, Delta(commit))
-    if merged.knots:
-        files = ", ".join(readable(knot.path) for knot in merged.knots)
+    if merged.conflicts:
+        files = ", ".join(readable(conflict.path) for conflict in merged.conflicts)
         raise PlaitError(
             f"Your branch has moved on, and conflicts in {files}. Settle that with `plait merge {plan.branch}`."
         )

@@ -1,7 +1,9 @@
 """Turns a person's choice into what the Merger needs. For `manual`, that is a commit of the conflict's worktree."""
 
 from plait.adapters.git.branches import Branches
+from plait.adapters.git.lock_files import lock_command
 from plait.adapters.git.merge_tree import moved_aside_from
+from plait.adapters.git.program import readable
 from plait.adapters.git.vetting import unfinished
 from plait.adapters.project import Project
 from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
@@ -43,4 +45,8 @@ def _edited(project: Project, conflict: ConflictRecord) -> ResolveConflict:
     left = unfinished(repository, sides, commit)
     if aside := next((path for path in left if moved_aside_from(path) == conflict.file_path), None):
         raise PlaitError(f"Git moved one side's file to {aside}. Rename or delete that, and resolve again.")
-    return ResolveConflict(conflict.id, "manual", commit, tuple(path for path in left if not moved_aside_from(path)))
+    edited = [readable(moved_aside_from(path) or path) for path in repository.changed_paths(start, commit)]
+    if lock_command(conflict.file_path) and "delete" not in conflict.kind:  # its tool writes it anew
+        edited.append(conflict.file_path)
+    marked = tuple(path for path in left if not moved_aside_from(path))
+    return ResolveConflict(conflict.id, "manual", commit, marked, tuple(edited))

@@ -1,92 +1,104 @@
+import random
+from collections import Counter
 from itertools import combinations
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plait.core.merger.blame import Blame, Trial
+from plait.core.merger.blame import Blame
 
 
-def blame(deps, failures):
-    """Who is named, and the sets that were checked. `failures` gives the check's complaints about a set."""
-    tried = []
+def blame(deps, red):
+    """The verdict, and how often each set was run. All the steps together had failed twice before."""
+    runs = Counter()
 
-    def run(steps):
+    def run(steps, confirm):
         yield from ()
-        tried.append(set(steps))
-        return Trial(not failures(set(steps)), " ".join(failures(set(steps))[:1]))
+        runs[frozenset(steps)] = 2 if confirm else max(runs[frozenset(steps)], 1)
+        return not red(set(steps))
 
-    try:
-        next(Blame(list(deps), deps, failures(set(deps))[0], run).culprits())
-    except StopIteration as done:
-        return {step for step in done.value if step}, tried
+    with pytest.raises(StopIteration) as done:
+        next(Blame(list(deps), deps, run).verdict())
+    return done.value.value, runs
+
+
+def named(deps, red):
+    return set(blame(deps, red)[0].culprits)
 
 
 def breaks(*sets):
-    return lambda steps: ["+".join(broken) for broken in sets if set(broken) <= steps]
+    return lambda steps: any(set(broken) <= steps for broken in sets)
 
 
-def test_any_pair_among_sixteen_is_named_within_eleven_trials():
-    """With the first failure, its rerun and the base, that makes fourteen checks."""
-    deps = dict.fromkeys("abcdefghijklmnop", ())
-    for pair in combinations(deps, 2):
-        named, tried = blame(deps, breaks(pair))
-        assert (named, len(tried) <= 11) == (set(pair), True)
+def independent(count):
+    return dict.fromkeys(range(count), ())
+
+
+def closure(deps, steps):
+    return frozenset(steps).union(*(closure(deps, deps[step]) for step in steps))
+
+
+def test_any_step_or_pair_among_sixteen_is_proven_within_twelve_runs():
+    """With the first failure and its rerun, that makes fourteen checks."""
+    for culprits in (*combinations(range(16), 1), *combinations(range(16), 2)):
+        verdict, runs = blame(independent(16), breaks(culprits))
+        assert (verdict.culprits, runs.total() <= 12) == (culprits, True)
+
+
+@pytest.mark.parametrize(
+    ("count", "broken"),
+    [(72, [(66,), (70,)]), (100, [(97, 99)]), (100, [(80, 95), (90, 99)]), (100, [(n,) for n in range(100)])],
+)
+def test_late_culprits_in_a_long_plan_are_found_by_bisection(count, broken):
+    verdict, runs = blame(independent(count), breaks(*broken))
+    assert verdict.culprits in broken
+    assert runs.total() <= (30 if len(broken) < 3 else 70)
 
 
 def test_a_subtask_is_blamed_alone_only_if_it_fails_with_just_its_dependencies():
     deps = {"a": (), "b": (), "c": ("a",), "d": ()}
-    assert blame(deps, breaks("ac"))[0] == {"c"}
-    assert blame(deps, breaks("bc"))[0] == {"b", "c"}
+    assert named(deps, breaks("ac")) == {"c"}
+    assert named(deps, breaks("bc")) == {"b", "c"}
 
 
-def test_of_several_breaks_one_is_named_whole():
-    assert blame(dict.fromkeys("abcdef", ()), breaks("ad", "be"))[0] in ({"a", "d"}, {"b", "e"})
+def test_three_that_fail_only_together_convict_nobody_and_are_the_smallest_failing_set():
+    assert blame(independent(12), breaks((2, 5, 9)))[0] == ((), (2, 5, 9))
 
 
-def test_of_several_breaks_the_one_that_the_final_output_shows_is_named():
-    assert blame(dict.fromkeys("abcd", ()), breaks("bd", "ac"))[0] == {"b", "d"}
-    assert blame(dict.fromkeys("abcd", ()), breaks("ac", "bd"))[0] == {"a", "c"}
+def test_a_red_base_convicts_nobody_after_one_trial():
+    verdict, runs = blame(independent(12), lambda steps: True)
+    assert (verdict, runs.total()) == (((), ()), 2)
 
 
-@pytest.mark.parametrize(
-    ("of_a", "of_b", "named"),
-    [("x y and much else", "x", "b"), ("x", "y", "a"), ("", "x else", "b"), ("other", "words", "a")],
-)
-def test_the_likeliest_break_has_most_of_its_words_in_the_final_output_or_else_is_the_earliest(of_a, of_b, named):
-    outputs = {"": [], "a": [of_a], "b": [of_b], "ab": ["x y"]}
-    assert blame(dict.fromkeys("ab", ()), lambda steps: outputs["".join(sorted(steps))])[0] == {named}
+@pytest.mark.parametrize("mender_deps", [("r",), ()], ids=["its dependent", "a sibling"])
+@given(order=st.permutations("rmxyz").filter(lambda order: order.index("r") < order.index("m")), pair=st.booleans())
+def test_a_break_that_a_later_subtask_mended_is_never_named(mender_deps, order, pair):
+    culprits = {"x", "y"} if pair else {"x"}
+    deps = {id: mender_deps if id == "m" else () for id in order}
+    assert named(deps, lambda steps: ("r" in steps and "m" not in steps) or culprits <= steps) == culprits
 
 
-def test_a_partner_is_found_behind_a_break_that_was_mended_later():
-    def failures(steps):
-        return [*(["red"] if "r" in steps and "m" not in steps else []), *breaks("xy")(steps)]
-
-    assert blame({"r": (), "y": (), "m": ("r",), "z": (), "x": ()}, failures)[0] == {"x", "y"}
+def test_a_culprit_that_builds_on_a_mended_layer_is_named_and_the_layer_is_not():
+    deps = {"r": (), "m": ("r",), "x": ("r",), "z": ()}
+    assert named(deps, lambda steps: ("r" in steps and "m" not in steps) or "x" in steps) == {"x"}
 
 
-def test_with_many_breaks_the_search_stops_after_about_sixty_trials_with_a_guilty_step():
-    steps = [f"s{n}" for n in range(100)]
-    named, tried = blame(dict.fromkeys(steps, ()), breaks(*([step] for step in steps)))
-    assert (named, len(tried) <= 60) == ({"s0"}, True)
-
-
-@st.composite
-def graphs(draw):
-    order = "abcdefgh"
-    return {id: tuple(draw(st.sets(st.sampled_from(order[:n]), max_size=2))) if n else () for n, id in enumerate(order)}
-
-
-@given(graphs(), st.sets(st.sampled_from("abcdefgh"), min_size=1, max_size=2))
-def test_only_sets_closed_under_deps_are_tried_and_the_guilty_are_named(deps, guilty):
-    named, tried = blame(deps, breaks(sorted(guilty)))
-    assert all(set(deps[step]) <= steps for steps in tried for step in steps)
-    assert named and named <= guilty
-
-
-@given(st.permutations("rmxyz").filter(lambda order: order.index("r") < order.index("m")), st.sampled_from(["x", "xy"]))
-def test_a_break_that_a_later_subtask_mended_is_never_named(order, guilty):
-    def failures(steps):
-        return [*(["red"] if "r" in steps and "m" not in steps else []), *breaks(guilty)(steps)]
-
-    assert blame({id: ("r",) if id == "m" else () for id in order}, failures)[0] == set(guilty)
+def test_every_verdict_is_one_that_brute_force_finds_and_was_seen_to_be_so():
+    for seed in range(1500):
+        draw = random.Random(seed)
+        count = draw.randint(1, 12)
+        deps = {n: tuple(m for m in range(n) if draw.random() < 0.15) for n in range(count)}
+        broken = [draw.sample(range(count), min(count, draw.choice((1, 2, 2, 3)))) for _ in range(draw.randint(1, 3))]
+        red = breaks(*broken)
+        parts = {(a,): [closure(deps, deps[a])] for a in deps}
+        parts |= {pair: [closure(deps, [one]) for one in pair] for pair in combinations(deps, 2)}
+        oracle = [ids for ids in parts if red(closure(deps, ids)) and not any(map(red, parts[ids]))]
+        verdict, runs = blame(deps, red)
+        assert all(closure(deps, steps) == steps for steps in runs), seed
+        assert red(set(verdict.failing)) and runs[frozenset(verdict.failing)] == 2, seed
+        if verdict.culprits:
+            assert verdict.culprits in oracle and set(verdict.failing) == closure(deps, verdict.culprits), seed
+            assert all(part in runs for part in parts[verdict.culprits]), seed
+        else:
+            assert any(len(each) == 3 for each in broken), seed

@@ -58,14 +58,14 @@ class TestWhoIsNamed:
         (merger := Merging("a", "b", check=CHECK)).land("a")
         assert merger.collide("b", file_conflict("f"), file_conflict("g")) == [
             e.CaseOpened(1, "subtask/b", "base+a", "marked"),
-            e.AiConflictDetected("p-c1", 1, "f", "file", "a", "b", "landed in f", "incoming in f", "content", "b"),
-            e.AiConflictDetected("p-c2", 1, "g", "file", "a", "b", "landed in g", "incoming in g", "content", "b"),
+            e.AiConflictDetected("p-c1", 1, "f", "file", "a", "b", "landed in f", "incoming in f", "contents", "b"),
+            e.AiConflictDetected("p-c2", 1, "g", "file", "a", "b", "landed in g", "incoming in g", "contents", "b"),
         ]
 
     def test_side_a_is_the_earlier_in_the_plan_even_if_it_lands_later(self):
         (merger := Merging("a", "b")).land("b")
         assert merger.collide("a", file_conflict("f"))[1] == e.AiConflictDetected(
-            "p-c1", 1, "f", "file", "a", "b", "incoming in f", "landed in f", "content", "a"
+            "p-c1", 1, "f", "file", "a", "b", "incoming in f", "landed in f", "contents", "a"
         )
 
     @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ class TestCandidates:
 class TestTheReviewersTask:
     def test_it_holds_the_request_both_intents_both_answers_and_each_files_diffs(self):
         task = in_review("one.py", "two.py").last(e.ReviewRequested).task
-        facts = ["Do the work", "Work on a", "Work on b", "Did a", "Did b", "one.py (content)", "two.py (content)"]
+        facts = ["Do the work", "Work on a", "Work on b", "Did a", "Did b", "one.py (contents)", "two.py (contents)"]
         facts += [f"{side} in {path}" for side in ("landed", "incoming") for path in ("one.py", "two.py")]
         assert [fact for fact in facts if task.count(fact) != 1] == []
         assert "Work on c" not in task
@@ -164,7 +164,7 @@ class TestTheReviewersTask:
     @pytest.mark.parametrize(("window", "files", "share"), [(6000, 1, 1500), (6000, 2, 1000), (10**6, 1, 20_000)])
     def test_each_long_diff_gets_its_share_of_the_context_window(self, window, files, share):
         (merger := Merging("a", "b", context_window=window)).land("a")
-        merger.collide("b", *(fx.FileConflict(f"f{n}", "content", "α" * 30_000, "β" * 30_000) for n in range(files)))
+        merger.collide("b", *(fx.FileConflict(f"f{n}", "contents", "α" * 30_000, "β" * 30_000) for n in range(files)))
         [asked] = merger.answer(DRAFT, built())
         assert asked.task.count("α") == asked.task.count("β") == files * share
 
@@ -251,10 +251,14 @@ class TestAfterTheReview:
         assert merger.decide(1, "merged") == [e.AiConflictResolved("p-c1", resolution, "user", "settled")]
         assert closed("settled") in merger.answer(RELEASE, fx.Finished())
 
-    def test_the_user_is_told_why_a_reviewer_gave_up(self):
+    def test_the_user_is_told_why_a_reviewer_failed(self):
         (merger := in_review()).hear(e.ReviewEnded("max_rounds", "it rambled", agent=REVIEWER))
         why = merger.answer(BY_HAND, fx.Opened("/worktree"))[0].why
         assert "max_rounds" in why and "it rambled" in why
+
+    def test_a_reviewer_that_gives_up_sends_the_case_to_the_user_with_its_reason(self):
+        (merger := in_review()).hear(e.ReviewEnded("gave_up", "Only you can choose.", agent=REVIEWER))
+        assert merger.answer(BY_HAND, fx.Opened("/worktree"))[0].why == "The Reviewer gave up: Only you can choose."
 
     def test_each_way_to_the_user_has_its_own_explanation(self):
         (silent := in_review()).hear(e.ReviewEnded(agent=REVIEWER))

@@ -58,6 +58,7 @@ def test_the_verdict_waits_for_the_last_merge_and_for_the_branch():
     (merger := Merging("a")).request("a")
     assert merger.hear(e.CheckRequested()) == []
     assert len(merger.answer(fx.Merge("base", step("a")), fx.Merged("tip", ()))) == 1
+    merger.finish(fx.Inspect, fx.Inspected())
     assert merger.publish() == [e.BranchMoved("tip"), e.MergerFinished("tip", "not_run")]
     assert merger.core.finished
 
@@ -70,7 +71,9 @@ def test_a_finished_merger_does_nothing_until_its_plan_is_reopened():
     merger.hear(e.PlanReopened("executing"))
     merger.merge()
     assert not merger.core.finished
-    assert merger.hear(e.CheckRequested()) == [e.MergerFinished("base+a", "not_run")]
+    merger.hear(e.CheckRequested())
+    merger.work()
+    assert merger.latest(e.MergerFinished) == e.MergerFinished("base+a", "not_run")
 
 
 def test_a_git_step_that_fails_ends_the_merging_and_is_tried_again_on_reopening():

@@ -1,5 +1,7 @@
 """The check of the final commit and, when it fails, blame, repair and dropping."""
 
+from itertools import count
+
 import pytest
 
 from plait import PlaitError
@@ -30,16 +32,21 @@ class TestTheFinalCheck:
         assert merger.effects == []
 
     def test_one_pass_on_the_last_commit_is_enough(self):
-        assert checking("a", "b").answer(fx.Check(TIP, CHECK), PASSED)[-1] == e.MergerFinished(TIP, "passed")
+        assert (merger := checking("a", "b")).work() == [TIP]
+        assert merger.latest(e.MergerFinished) == e.MergerFinished(TIP, "passed")
 
     def test_a_failure_gets_one_more_run_in_case_the_check_is_flaky(self):
         (merger := checking("a", "b")).answer(fx.Check(TIP, CHECK), FAILED)
-        assert merger.answer(fx.Check(TIP, CHECK, 2), PASSED)[-1] == e.MergerFinished(TIP, "passed")
+        merger.answer(fx.Check(TIP, CHECK, 2), PASSED)
+        assert (merger.work(), merger.latest(e.MergerFinished)) == ([], e.MergerFinished(TIP, "passed"))
 
     def test_a_red_base_blames_nobody_and_both_outputs_are_reported(self):
         (merger := checking("a", "b")).answer(fx.Check(TIP, CHECK), FAILED)
         merger.answer(fx.Check(TIP, CHECK, 2), fx.Checked(False, "α" * 9000))
-        _, verdict = merger.answer(fx.Check("base", CHECK), fx.Checked(False, "β" * 9000))
+        merger.answer(fx.Check("base+a", CHECK), FAILED)
+        merger.answer(fx.Check("base", CHECK), fx.Checked(False, "β" * 9000))
+        merger.work()
+        verdict = merger.latest(e.MergerFinished)
         assert verdict == e.MergerFinished(TIP, "failed", "check_failed_on_base", verdict.detail)
         assert verdict.detail.count("α") == verdict.detail.count("β") == 8000
 
@@ -69,8 +76,8 @@ class TestTheFinalCheck:
 
 class TestBlame:
     def test_the_pair_is_named_with_what_each_changed_and_the_checks_output(self):
-        merger, tip = broken(*"abcd", red=together("b", "d"), review="off"), "base+a+b+c+d"
-        assert merger.latest(e.CaseOpened) == e.CaseOpened(1, None, tip, tip, CHECK, "it broke")
+        merger, tip = broken(*"abcd", red=together("b", "d"), output="b.py broke", review="off"), "base+a+b+c+d"
+        assert merger.latest(e.CaseOpened) == e.CaseOpened(1, None, tip, tip, CHECK, "b.py broke")
         assert merger.latest(e.AiConflictDetected) == e.AiConflictDetected(
             "p-c1", 1, "b.py", "semantic", "b", "d", "base+a..base+a+b", f"base+a+b+c..{tip}", "check"
         )
@@ -86,16 +93,14 @@ class TestBlame:
         merger.work(together("y", "z"))
         assert named(merger) == ("z", "y")
 
-    @pytest.mark.parametrize(
-        ("files", "file"), [(("test.py", "b.py"), "b.py"), (("test.py", "c.py"), "test.py"), ((), "a.py")]
-    )
-    def test_the_file_is_one_that_the_output_names_and_the_pair_touched_or_else_either(self, files, file):
-        assert broken(*"abc", red=together("a", "b"), files=files).last(e.AiConflictDetected).file_path == file
+    @pytest.mark.parametrize(("output", "file"), [("test.py b.py", "b.py"), ("test.py c.py", "")])
+    def test_the_file_is_one_that_the_output_names_and_the_pair_touched_or_none(self, output, file):
+        assert broken(*"abc", red=together("a", "b"), output=output).last(e.AiConflictDetected).file_path == file
 
     def test_what_landed_in_a_row_is_checked_as_it_is_and_the_rest_is_replayed_on_it(self):
         checked = (merger := checking(*"abcd")).work(together("a", "d"))
         assert len(merger.all(e.TreeBuilt)) == 3  # two replays, and the diffs
-        assert checked[2:] == ["base", "base+a+b", "base+a+b+c", "base+d", "base+a+d", "base+a"]
+        assert checked[2:] == ["base+a+b", "base+a+b+c", "base+d", "base+a+d", "base+a", "base+a+d"]
 
     def test_a_subtask_is_never_tried_without_its_dependencies(self):
         merger = broken("a", "b", agent("c", "a"), red=together("b", "c"))
@@ -109,18 +114,45 @@ class TestBlame:
         merger.work(together("b"), conflicting=lambda held: "a" not in held)
         assert named(merger) == ("a", "b")
 
-    def test_of_two_breaks_the_one_that_the_final_output_shows_is_named(self):
-        merger = checking("a", "b")
-        for output in ("b broke", "b broke", "", "a failed"):
-            merger.finish(fx.Check, fx.Checked(not output, output))
-        merger.answer(fx.ReplaySteps("base", (step("b"),)), built("base+b"))
-        merger.answer(fx.Check("base+b", CHECK), fx.Checked(False, "b broke"))
+    def test_a_pair_that_is_the_whole_plan_must_fail_a_third_time(self):
+        assert checking("a", "b").work(together("a", "b")).count(TIP) == 3
+
+    @pytest.mark.parametrize("ids", ["a", "ab", "abcde"])
+    def test_a_check_that_failed_twice_by_chance_convicts_nobody(self, ids):
+        (merger := checking(*ids)).finish(fx.Check, FAILED)
+        merger.finish(fx.Check, FAILED)
         merger.work()
-        assert named(merger) == ("b", None)
+        assert (merger.all(e.CaseOpened), merger.last(e.MergerFinished).check) == ([], "passed")
+        assert merger.last(e.FindingReported).kind == "flaky_check"
+
+    @pytest.mark.parametrize("unlucky", range(2, 12))
+    def test_a_trial_that_fails_by_chance_does_not_mislead(self, unlucky):
+        runs = count()
+        (merger := checking(*"abcdefgh")).work(lambda held: next(runs) == unlucky or {"d", "g"} <= held)
+        assert named(merger) == ("d", "g")
+
+    def test_where_nothing_can_be_proven_the_plan_ends_and_says_so(self):
+        merger = broken(*"abcde", red=together("a", "c", "d"))
+        verdict = merger.last(e.MergerFinished)
+        assert (merger.all(e.CaseOpened), verdict.reason) == ([], "check_failed")
+        assert all(text in verdict.detail for text in ("does not know", "is: a, c, d.", "it broke"))
+
+    def test_a_repaired_pair_is_not_named_again_for_another_break(self):
+        def red(held):
+            return together("a", "b")(held) or {"b", "c"} <= held
+
+        (merger := broken(*"abc", red=together("a", "b"), review="off")).decide(1, "manual", "repair")
+        merger.work(red)
+        assert named(merger) == ("b", "c")
+
+    def test_a_subtask_that_fails_alone_is_not_put_to_the_reviewer_as_two_sides(self):
+        asked = broken("a", "b", red=together("b")).last(e.ReviewRequested)
+        assert asked.repair and "b fails the check by itself" in asked.task
+        assert "side" not in asked.task and "None" not in asked.task
 
     def test_the_reviewer_is_given_the_checks_output_and_the_blamed_subtasks(self):
-        asked = broken(*"abc", red=together("a", "c")).last(e.ReviewRequested)
-        facts = "it broke", "a.py", "Work on a", "Work on c", "base..base+a", "base+a+b..base+a+b+c"
+        asked = broken(*"abc", red=together("a", "c"), output="it broke in a.py").last(e.ReviewRequested)
+        facts = "it broke", "from a.py", "Work on a", "Work on c", "base..base+a", "base+a+b..base+a+b+c"
         assert ([fact for fact in facts if fact not in asked.task], asked.start) == ([], "base+a+b+c")
 
     def test_the_worktree_for_a_repair_by_hand_is_set_up(self):
@@ -144,7 +176,7 @@ class TestDropping:
     def test_the_branch_moves_back_when_the_last_to_land_is_dropped(self):
         (merger := broken("a", "b", red=together("a", "b"), review="off")).decide(1, "a")
         merger.finish(fx.ReleaseWorktree, fx.Finished())
-        assert merger.effects == [fx.MoveBranch("base+a", ("base", "base+a", TIP))]
+        assert merger.owed(fx.MoveBranch) == fx.MoveBranch("base+a", ("base", "base+a", TIP))
 
     def test_a_dependent_that_brought_no_work_is_not_listed(self):
         (merger := Merging("a", agent("failed", "a"), check=CHECK, review="off")).land("a")

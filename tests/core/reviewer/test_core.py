@@ -13,9 +13,9 @@ RELEASE = fx.ReleaseWorktree(ADDRESS)
 
 
 class Reviewing(Table):
-    def __init__(self, **settings):
+    def __init__(self, repair=False, **settings):
         super().__init__(NAME, context(**settings))
-        self.hear(e.ReviewRequested(1, "marked", "Settle the conflict", agent=NAME))
+        self.hear(e.ReviewRequested(1, "marked", "Settle the conflict", repair, agent=NAME))
 
     def propose(self, answer, commit="edited"):
         self.reply(says(answer))
@@ -149,3 +149,39 @@ def test_edits_that_cannot_be_committed_end_the_review_with_the_cause():
     (reviewer := Reviewing()).reply(says("Done."))
     reviewer.finish(fx.CommitWorktree, fx.Failed("worktree_lost", "it is gone"))
     assert reviewer.leave() == ending("worktree_lost", "it is gone")
+
+
+def test_a_repair_is_not_put_to_it_as_a_choice_of_sides():
+    prompt = Reviewing(repair=True).reply(says("Done.")).messages[0].content
+    assert "KEEP" not in prompt and "side" not in prompt
+
+
+@pytest.mark.parametrize("check", ["make test", ""])
+def test_it_is_offered_the_check_if_there_is_one(check):
+    assert ("run_check" in {tool.name for tool in Reviewing(check=check).reply(says("Done.")).tools}) == bool(check)
+
+
+@pytest.mark.parametrize(
+    ("result", "told"),
+    [
+        (fx.Checked(False, "it broke\n"), "it broke\n[The check failed.]"),
+        (fx.Checked(True, ""), "[The check passed.]"),
+        (fx.Failed("workspace_error", "disk full"), "Error: it could not run. disk full"),
+    ],
+)
+def test_it_runs_the_check_on_a_commit_of_its_edits_even_across_restarts(result, told):
+    (reviewer := Reviewing(check="make test")).reply(calls(("run_check", {})))
+    reviewer.restart()
+    reviewer.finish(fx.CommitWorktree, fx.Committed("so far"))
+    reviewer.restart()
+    assert reviewer.work == [fx.Check("so far", "make test")]
+    reviewer.finish(fx.Check, result)
+    assert reviewer.all(e.ReviewProposed) == []
+    assert reviewer.reply(says("Done.")).messages[-1].content == told
+
+
+def test_closing_it_during_the_check_ends_the_check():
+    (reviewer := Reviewing(check="make test")).reply(calls(("run_check", {})))
+    reviewer.finish(fx.CommitWorktree, fx.Committed("so far"))
+    reviewer.hear(e.ReviewClosed(agent=NAME))
+    assert reviewer.work == [RELEASE]

@@ -4,7 +4,7 @@ from plait.adapters.git.conflict_attribution import conflicting_writer
 from plait.adapters.git.merge_tree import BASE, OURS, THEIRS, GitConflict, TreeMerge, merge_trees
 from plait.adapters.git.program import readable
 from plait.adapters.git.repository import Repository
-from plait.adapters.git.sides import Changes, merged_file, take_side
+from plait.adapters.git.sides import Changes, edits_beside, merged_file, take_side
 from plait.core import effects as fx
 from plait.core import textmerge
 from plait.core.text import clip
@@ -54,8 +54,9 @@ class Merges:
     def settle(self, onto: str, step: fx.Step, picks: dict[str, str]) -> tuple[str, list[str]]:
         """The commit, and the lock files that it still needs regenerated, whoever chose or edited them."""
         repository, merge = self._repository, merge_trees(self._repository, onto, step.deltas[-1])
-        edited = [source for source in picks.values() if source not in ("ours", "theirs")]
-        tree = repository.tree(edited[-1]) if edited else merge.tree
+        tree = merge.tree
+        for edited in dict.fromkeys(source for source in picks.values() if source not in ("ours", "theirs")):
+            tree = edits_beside(repository, merge, tree, edited)
         changes: Changes = {}
         for conflict in merge.conflicts:
             source = picks[readable(conflict.path)]

@@ -31,6 +31,23 @@ def take_side(repository: Repository, merge: TreeMerge, conflict: GitConflict, s
     return changes
 
 
+def edits_beside(repository: Repository, merge: TreeMerge, tree: str, edited: str) -> str:
+    """`tree` with what the commit `edited` changed outside the conflicted files. Where both changed a line, it wins."""
+    if tree == merge.tree:
+        return repository.tree(edited)
+    conflicted = {path for conflict in merge.conflicts for path in conflict.paths}
+    earlier = set(repository.changed_paths(merge.tree, tree))
+    changes: Changes = {}
+    for path in repository.changed_paths(merge.tree, edited):
+        if path not in conflicted:
+            changes[path] = entry = repository.entry(edited, path)
+            if entry and path in earlier:
+                versions = {BASE: repository.entry(merge.tree, path), OURS: repository.entry(tree, path), THEIRS: entry}
+                if (text := _favouring(repository, THEIRS, versions)) is not None:
+                    changes[path] = entry._replace(id=repository.objects.write_blob(text))
+    return repository.edited(tree, changes)
+
+
 def merged_file(repository: Repository, merge: TreeMerge, path: str, text: bytes) -> Entry:
     """An entry for `text`, with the mode that git merged."""
     merged = repository.entry(merge.tree, path)

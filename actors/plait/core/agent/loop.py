@@ -211,7 +211,7 @@ class Agent:
     def _cut_short(self, *, keep_file_tool: bool) -> list[e.Event]:
         """Closes what was in flight. A file tool may run again: it can tell whether its edit has happened."""
         running = self.state.running
-        if running and not (keep_file_tool and running.tool in _FILE_TOOLS):
+        if running and not (keep_file_tool and running.tool in (*_FILE_TOOLS, "run_check")):
             return [e.AiToolCallCompleted(running.call_id, running.tool, INTERRUPTED, **self.ids)]
         return self.turn.interrupted()
 

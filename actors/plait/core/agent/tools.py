@@ -116,6 +116,7 @@ BUILT_IN = {
             ),
             "medium",
         ),
+        _tool("run_check", "Run the project's check on the files as they are now, and see its output.", _object({})),
         _tool(
             "submit_plan",
             "Hand in the plan.",

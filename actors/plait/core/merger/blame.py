@@ -1,123 +1,151 @@
-"""Finds the one step, or the pair, that fails the check.
+"""Finds the one step, or the pair, that fails the check, and proves it.
 
 It tries only sets closed under deps. Each trial is a generator, which yields whatever must be run to know its result.
 """
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
 Need = TypeVar("Need")
+Steps = frozenset[str]
 
-MAX_TRIALS = 60  # where there are several breaks; one break among n steps takes about 2 log n + 3
-
-
-class Trial(NamedTuple):
-    passed: bool | None  # None where the steps would not merge without the others
-    output: str = ""
+MAX_TRIALS = 60  # after these it only bisects. One break among n independent steps takes at most 2 log n + 3
+MAX_SUSPECTS = 4  # more than two convict nobody, but make the failing set that it reports smaller
+_BASE: Steps = frozenset()
 
 
-class Culprits(NamedTuple):
-    step: str
-    partner: str | None
+class Verdict(NamedTuple):
+    """`failing` is the culprits with their deps. With no culprits, it is the smallest set that was seen to fail."""
+
+    culprits: tuple[str, ...]
+    failing: tuple[str, ...]
 
 
 @dataclass
 class Blame(Generic[Need]):
-    """The base is known to pass, and all of `order` to fail with `output`."""
+    """All of `order` together has failed.
+
+    `run(steps, confirm)` says whether those steps pass, or None if they do not merge without the others. With
+    `confirm`, it believes a failure only after one more run.
+    """
 
     order: Sequence[str]
     deps: Mapping[str, Sequence[str]]
-    output: str
-    run: Callable[[tuple[str, ...]], Generator[Need, None, Trial]]
-    _tried: dict[frozenset[str], Trial] = field(default_factory=dict)
+    run: Callable[[tuple[str, ...], bool], Generator[Need, None, bool | None]]
+    _tried: dict[Steps, bool | None] = field(default_factory=dict)
 
-    def culprits(self) -> Generator[Need, None, Culprits]:
-        everything = set(self.order)
-        self._tried = {frozenset(): Trial(True), frozenset(everything): Trial(False, self.output)}
-        first = yield from self._first_to_fail(set(), self.order)
-        # A prefix may be red from a break that a later step mends, so a suspect counts only if its removal helps.
-        for suspect in reversed(self._sorted(self._with_dependents(first))):
-            rest = everything - self._with_dependents(suspect)
-            if (yield from self._try(rest)).passed:
-                return (yield from self._with_partner(suspect, rest))
-        green = yield from self._largest_green()
-        suspect = yield from self._likeliest(green)
-        return (yield from self._with_partner(suspect, green))
+    def verdict(self) -> Generator[Need, None, Verdict]:
+        """If the base fails by itself, `failing` is empty."""
+        steps = frozenset(self.order)
+        self._tried = {steps: False}
+        # A red base would fail this trial too, so a pass here saves a run on the base.
+        if not (yield from self._passes(frozenset(self.order[: len(steps) // 2]))):
+            yield from self._passes(_BASE)
+        while self._tried.get(_BASE) is not False:
+            suspects = yield from self._suspects(steps)
+            if (yield from self._proven(suspects)):
+                return Verdict(self._sorted(suspects), self._sorted(self._with_deps(suspects)))
+            smallest = yield from self._smallest_failing()
+            if len(smallest) >= len(steps) or self._tried.get(_BASE) is False:
+                return Verdict((), self._sorted(smallest))
+            steps = smallest
+        return Verdict((), ())
 
-    def _with_partner(self, suspect: str, green: set[str]) -> Generator[Need, None, Culprits]:
-        own = self._with_deps(suspect)
-        others = self._sorted(green - own)
-        if not others or (yield from self._try(own)).passed is False:
-            return Culprits(suspect, None)
-        partner = yield from self._first_to_fail(own, others)
-        upto = set(others[: others.index(partner) + 1])
-        if (yield from self._try(own - {suspect} | upto)).passed is False:  # red without the suspect: mended later
-            for other in reversed(others):
-                if self._may_go_on and (yield from self._try(own | green - self._with_dependents(other))).passed:
-                    return Culprits(suspect, other)
-        return Culprits(suspect, partner)
+    def _suspects(self, steps: Steps) -> Generator[Need, None, list[str]]:
+        """Picks steps from the failing `steps`, one by one, until those picked fail with just their deps."""
+        suspects: list[str] = []
+        given = _BASE
+        while steps - given and len(suspects) < MAX_SUSPECTS:
+            suspect, steps = yield from self._cause(given, steps - given)
+            suspects.append(suspect)
+            if (yield from self._passes(given := self._with_deps(suspects))) is False:
+                break
+        return suspects
 
-    def _first_to_fail(self, given: set[str], steps: Sequence[str]) -> Generator[Need, None, str]:
-        """Bisects for a step that turns `given` and the steps before it red. With all of `steps` it is red."""
-        good, bad = 0, len(steps)
+    def _cause(self, given: Steps, steps: Steps) -> Generator[Need, None, tuple[str, Steps]]:
+        """A step that makes `given` and `steps` fail, and the steps among which to look for its partner.
+
+        The first step to fail may have been mended by a later one. So it counts only if leaving it out helps. If that
+        does not help, there is another break, and the search goes on without it.
+        """
+        while True:
+            first = yield from self._first_to_fail(given, self._sorted(steps))
+            affected = self._with_dependents(first) & steps
+            if affected == {first} and (yield from self._passes(self._with_deps([first]))):
+                return first, steps
+            rest = steps - affected
+            if not (rest and self._may_go_on) or (yield from self._passes(given | rest)) is not False:
+                break
+            steps = rest
+        for dependent in reversed(self._sorted(affected - {first})):
+            without = steps - self._with_dependents(dependent)
+            if self._may_go_on and (yield from self._passes(given | without)):
+                return dependent, without
+        return first, rest
+
+    def _first_to_fail(self, given: Steps, steps: Sequence[str]) -> Generator[Need, None, str]:
+        """Bisects for a step that makes `given` and the steps before it fail."""
+        known = (n for n in range(1, len(steps)) if self._tried.get(given.union(steps[:n])) is False)
+        good, bad = 0, len(steps) if not given else next(known, len(steps))
         while bad - good > 1:
             middle = (good + bad) // 2
-            if (yield from self._try(given | set(steps[:middle]))).passed is False:
+            if (yield from self._passes(given.union(steps[:middle]))) is False:
                 bad = middle
             else:
                 good = middle
         return steps[bad - 1]
 
-    def _largest_green(self) -> Generator[Need, None, set[str]]:
-        """Adds what keeps the check green, alone or with the dependents that may mend it, until nothing does."""
-        green: set[str] = set()
-        grew = True
-        while grew:
-            grew = False
-            for step in self.order:
-                for added in ({step}, self._with_dependents(step)):
-                    wider = green.union(*map(self._with_deps, added))
-                    if wider != green and self._may_go_on and (yield from self._try(wider)).passed:
-                        green, grew = wider, True
-        return green
+    def _proven(self, suspects: Sequence[str]) -> Generator[Need, None, bool]:
+        whole = self._with_deps(suspects)
+        if not 1 <= len(suspects) <= 2 or (yield from self._passes(whole)) is not False or self._passed_with(whole):
+            return False
+        if len(suspects) == 2:
+            for suspect in suspects:
+                if (yield from self._passes(self._with_deps([suspect]))) is False:
+                    return False
+        elif not (yield from self._passes(deps := whole - {*suspects})):
+            # Its deps may be a red layer that another step mends. Then it must also fail beside that step.
+            mended = self._passed_with(deps) if deps else None
+            if not mended or (yield from self._passes(mended | whole)) is not False:
+                return False
+        return (yield from self._passes(whole, confirm=True)) is False
 
-    def _likeliest(self, green: set[str]) -> Generator[Need, None, str]:
-        """Of the steps that turn `green` red, the earliest whose failure is most like the final one."""
-        best, words = (-1.0, ""), set(self.output.split())
-        for step in self._sorted(set(self.order) - green):
-            if best[1] and not self._may_go_on:
-                break
-            trial = yield from self._try(green | self._with_deps(step))
-            own = set(trial.output.split())
-            likeness = len(own & words) / (len(own) or 1) if trial.passed is False else 0.0
-            if likeness > best[0]:
-                best = likeness, step
-        return best[1]
+    def _smallest_failing(self) -> Generator[Need, None, Steps]:
+        """Of the sets whose failure repeats, and that no larger set was seen to mend."""
+        if self._tried.get(_BASE) is False:
+            return _BASE
+        for steps in sorted((steps for steps, passed in self._tried.items() if passed is False), key=len):
+            if (yield from self._passes(steps, confirm=True)) is False and not self._passed_with(steps):
+                return steps
+        return frozenset(self.order)
+
+    def _passed_with(self, steps: Steps) -> Steps | None:
+        """The smallest set that holds `steps` and was seen to pass."""
+        return min((tried for tried, passed in self._tried.items() if passed and steps <= tried), key=len, default=None)
 
     @property
     def _may_go_on(self) -> bool:
         return len(self._tried) < MAX_TRIALS
 
-    def _try(self, steps: set[str]) -> Generator[Need, None, Trial]:
-        key = frozenset(steps)
-        if key not in self._tried:
-            self._tried[key] = yield from self.run(tuple(self._sorted(steps)))
-        return self._tried[key]
+    def _passes(self, steps: Steps, *, confirm: bool = False) -> Generator[Need, None, bool | None]:
+        if confirm or steps not in self._tried:
+            self._tried[steps] = yield from self.run(self._sorted(steps), confirm)
+        return self._tried[steps]
 
-    def _sorted(self, steps: set[str]) -> list[str]:
-        return [step for step in self.order if step in steps]
+    def _sorted(self, steps: Iterable[str]) -> tuple[str, ...]:
+        return tuple(filter(frozenset(steps).__contains__, self.order))
 
-    def _with_deps(self, step: str) -> set[str]:
-        found = {step}
+    def _with_deps(self, steps: Iterable[str]) -> Steps:
+        found = set(steps)
         for earlier in reversed(self.order):
             if earlier in found:
                 found.update(self.deps[earlier])
-        return found
+        return frozenset(found)
 
-    def _with_dependents(self, step: str) -> set[str]:
+    def _with_dependents(self, step: str) -> Steps:
         found = {step}
         for later in self.order:
             if not found.isdisjoint(self.deps[later]):
                 found.add(later)
-        return found
+        return frozenset(found)

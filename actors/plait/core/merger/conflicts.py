@@ -6,6 +6,7 @@ from typing import Literal
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent.failures import STOPS_THE_PLAN
+from plait.core.merger.outdated import is_outdated
 from plait.core.merger.review_prompt import review_prompt
 from plait.core.merger.state import Case, MergeQueueState, Review, step_of
 from plait.core.merger.workflow import Workflow, built, checked
@@ -36,6 +37,8 @@ class ConflictResolution:
         if not case.pending:
             yield from self._close()
             return
+        if (yield from is_outdated(self.state, case)):
+            yield [e.AiConflictResolved(id, "manual", "merger") for id in case.pending]
         if review := case.reviewing:
             yield from self._vet(review)
             return
@@ -60,8 +63,10 @@ class ConflictResolution:
             return "The Reviewer has a recommendation."
         if review is None:
             return "Review is off." if self.context.settings.review_mode == "off" else "There is no model to review it."
+        if review.ended and review.ended.failure == "gave_up":
+            return f"The Reviewer gave up: {review.ended.detail}"
         if review.ended and review.ended.failure:
-            return f"The Reviewer gave up ({review.ended.failure}): {review.ended.detail}"
+            return f"The Reviewer failed ({review.ended.failure}): {review.ended.detail}"
         faults = review.rejections[-1].faults if review.rejections else ()
         return f"The Reviewer's proposals failed vetting: {clip(' '.join(faults), 500)}"
 
@@ -80,7 +85,8 @@ class ConflictResolution:
             for draft in (yield from built(self.state, fx.BuildCandidates(self.onto, self.change.step))).commits[:1]:
                 hint = (yield from built(self.state, fx.DiffCommits(((start, draft),)))).diffs[0]
         task = review_prompt(self.context, self.state, self.case, hint)
-        yield [e.ReviewRequested(self.number, start, task, agent=Address.reviewer(self.state.review_count + 1).name)]
+        reviewer = Address.reviewer(self.state.review_count + 1)
+        yield [e.ReviewRequested(self.number, start, task, repair=not self.change, agent=reviewer.name)]
 
     def _vet(self, review: Review) -> Workflow[None]:
         proposal, closed = review.proposal, e.ReviewClosed(agent=review.agent)
@@ -129,7 +135,7 @@ class ConflictResolution:
         for landed in reversed(state.landed):
             if landed.step in needed:
                 needed.update(state.changes[landed.step].deps)
-        steps = tuple(state.changes[landed.step].step for landed in state.landed if landed.step in needed)
+        steps = tuple(state.changes[step].step for step in state.with_repairs(needed))
         mended = (*steps, fx.Step((Delta(repair, self.onto),), "Repair\n"))
         for trial, should_pass in ((steps, False), (mended, True)):
             commits = (yield from built(state, fx.ReplaySteps(state.base or "", trial))).commits
@@ -150,6 +156,8 @@ class ConflictResolution:
     def _file_outcome(self) -> Workflow[e.Event]:
         assert self.change
         case = self.case
+        if case.withdrawn:  # the step is merged again, onto the tip as it is now
+            return e.CaseClosed(self.number, subtask_id=self.subtask_id)
         by_hand_last = sorted(case.resolved.values(), key=lambda decided: decided.resolution == "manual")
         latest = by_hand_last[-1].commit  # a file may have been edited again while its neighbours were
         picks = tuple(

@@ -6,7 +6,9 @@ from itertools import chain
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.merger.conflicts import ConflictResolution
-from plait.core.merger.state import Case, MergeQueueState
+from plait.core.merger.findings import final_findings
+from plait.core.merger.outdated import current_step
+from plait.core.merger.state import Case, MergeQueueState, overlap
 from plait.core.merger.verdict import final_check
 from plait.core.merger.workflow import Action, Build, Workflow, key
 from plait.core.messages import Done, Input, ResolveConflict, Tick
@@ -91,7 +93,7 @@ class Merger:
         """A step that conflicts stays at the head of the queue while the Merger tries its own candidates."""
         state = self.state
         if state.queue and state.tip and not any(case.opened.step == state.queue[0] for case in state.cases.values()):
-            yield fx.Merge(state.tip, state.changes[state.queue[0]].step)
+            yield fx.Merge(state.tip, (yield from current_step(state, state.changes[state.queue[0]])))
 
     def _publish(self) -> Workflow[None]:
         if self._unpublished and self.state.tip:
@@ -106,8 +108,9 @@ class Merger:
     def _finish(self) -> Workflow[None]:
         if self.check_requested and not (self.state.queue or self.state.cases):
             verdict = yield from final_check(self.context, self.state)
+            findings = yield from final_findings(self.state, self.context.settings.check or "")
             if not self._unpublished:
-                yield [verdict]
+                yield [*findings, verdict]
 
     def _wind_down(self) -> Workflow[None]:
         reviews = [review for case in self.state.cases.values() if (review := case.reviewing)]
@@ -124,12 +127,14 @@ class Merger:
                 step = self.state.queue[0]
                 id = None if self.state.changes[step].is_repair else self.state.changes[step].subtask
                 return [e.WorkLanded(step, commit, paths, subtask_id=id)]
-            case fx.Merge(onto), fx.Conflicted():
-                return self._open_case(self.state.queue[0], onto, result)
+            case fx.Merge(), fx.Conflicted():
+                return self._open_case(self.state.queue[0], effect, result)
             case fx.MoveBranch(commit), fx.Finished():
                 return [e.BranchMoved(commit)]
-            case fx.Check(commit, command), fx.Checked(passed, output, files):
-                return [e.CheckFinished(commit, command, passed, output, files)]
+            case fx.Check(commit, command), fx.Checked(passed, output, files, tree, changed):
+                return [e.CheckFinished(commit, command, passed, output, files, tree, changed)]
+            case fx.Inspect(commit=commit), fx.Inspected(changed_files, findings, tests, with_old_tests):
+                return [e.ResultInspected(commit, changed_files, findings, tests, with_old_tests)]
             case fx.OpenWorktree(holder), _:
                 number = int(holder.id)
                 why = ConflictResolution(self.context, self.state, self.state.cases[number]).why_escalated()
@@ -142,25 +147,19 @@ class Merger:
                 return [e.MergeFailed(reason, detail)]
         return []
 
-    def _open_case(self, step: str, onto: str, conflicted: fx.Conflicted) -> list[e.Event]:
+    def _open_case(self, step: str, merge: fx.Merge, conflicted: fx.Conflicted) -> list[e.Event]:
         state, plan_order = self.state, list(self.state.graph.specs)
         number, incoming = state.case_count + 1, state.changes[step].subtask
-        events: list[e.Event] = [e.CaseOpened(number, step, onto, conflicted.marked)]
-        for count, conflict in enumerate(conflicted.clashes, state.conflict_count + 1):
-            id, other = f"{self.context.plan_id}-c{count}", state.other_side(conflict, incoming)
-            about = id, number, conflict.path
+        outdated = len(state.changes[step].deltas) - len(merge.step.deltas)
+        events: list[e.Event] = [e.CaseOpened(number, step, merge.onto, conflicted.marked, outdated=outdated)]
+        for count, file in enumerate(conflicted.clashes, state.conflict_count + 1):
+            about, other = (f"{self.context.plan_id}-c{count}", number, file.path), state.other_side(file, incoming)
             if other not in plan_order or plan_order.index(other) < plan_order.index(incoming):
-                events.append(
-                    e.AiConflictDetected(
-                        *about, "file", other, incoming, conflict.ours, conflict.theirs, conflict.kind, "b"
-                    )
-                )
+                sides = other, incoming, file.ours, file.theirs
+                events.append(e.AiConflictDetected(*about, "file", *sides, file.kind, "b", file.aliases))
             else:
-                events.append(
-                    e.AiConflictDetected(
-                        *about, "file", incoming, other, conflict.theirs, conflict.ours, conflict.kind, "a"
-                    )
-                )
+                sides = incoming, other, file.theirs, file.ours
+                events.append(e.AiConflictDetected(*about, "file", *sides, file.kind, "a", file.aliases))
         return events
 
     def _decided(self, command: ResolveConflict) -> list[e.Event]:
@@ -180,6 +179,12 @@ class Merger:
             others = {other.file_path for other in case.conflicts.values() if other.conflict_id not in by_hand}
             if marked := [path for path in command.marked if path not in others]:
                 raise PlaitError(f"Conflict markers are left in {', '.join(marked)}. Remove them, and resolve again.")
+            paths, edited = (conflict.file_path, *conflict.aliases), command.edited
+            if case.step and edited is not None and not overlap(paths, edited):
+                raise PlaitError(
+                    f"You have not edited {conflict.file_path}, and its conflict ({conflict.kind}) has no markers. "
+                    f"Choose a for {conflict.subtask_a} or b for {conflict.subtask_b}, or edit it and resolve again."
+                )
         return [e.AiConflictResolved(id, command.resolution, "user", commit)]
 
     # Waiting

@@ -15,9 +15,13 @@ def review_prompt(context: PlanContext, state: MergeQueueState, case: Case, hint
             (f"Subtask {id}", f"Intent: {clip(state.graph.specs[id].goal, share)}\nIts report: {answer or 'none'}")
         )
     for conflict in case.conflicts.values():
-        where = f" in {conflict.file_path}" if case.opened.step else ""
-        parts.append((f"What side A ({conflict.subtask_a}) changed{where}", clip(conflict.diff_a, share)))
-        parts.append((f"What side B ({conflict.subtask_b}) changed{where}", clip(conflict.diff_b, share)))
+        a, b, where = conflict.subtask_a, conflict.subtask_b, conflict.file_path
+        if case.step:
+            parts.append((f"What side A ({a}) changed in {where}", clip(conflict.diff_a, share)))
+            parts.append((f"What side B ({b}) changed in {where}", clip(conflict.diff_b, share)))
+        else:
+            diffs = (a, conflict.diff_a), (b, conflict.diff_b)
+            parts += [(f"What {id} changed", clip(diff, share)) for id, diff in diffs if id]
     parts.append(("A mechanical merge, unproven, as a diff from the marked files", clip(hint, share)))
     if case.opened.step:
         files = "\n".join(f"{conflict.file_path} ({conflict.kind})" for conflict in case.conflicts.values())
@@ -25,8 +29,8 @@ def review_prompt(context: PlanContext, state: MergeQueueState, case: Case, hint
         marks = f"Where lines conflict, markers show side {first}, then the base after |||||||, then side {last}."
         parts.append(("Your job: resolve these files", f"{files}\n{marks}"))
     else:
-        output = clip(case.opened.output, share)
-        parts.append(
-            (f"Your job: all merged cleanly, but the check fails. Repair it, from {case.first.file_path}", output)
-        )
+        a, b, file = case.first.subtask_a, case.first.subtask_b, case.first.file_path
+        what = f"{a} and {b} merge cleanly, but fail the check together" if b else f"{a} fails the check by itself"
+        job = f"Your job: {what}. Repair that" + (f", starting from {file}" if file else "")
+        parts.append((job, clip(case.opened.output, share).strip() or "The check printed nothing."))
     return sections(*parts)

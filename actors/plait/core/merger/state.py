@@ -1,10 +1,13 @@
 """The Merger's state: the steps of the plan branch, the open cases, and every result on record."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from plait.core import effects as fx
 from plait.core.addresses import Address
+from plait.core.merger.check_results import CheckResults
 from plait_protocol import events as e
+from plait_protocol.findings import Findings
 from plait_protocol.graph import PlanGraph
 from plait_protocol.values import Delta
 
@@ -26,6 +29,7 @@ class Change:
     answer: str
     deltas: tuple[Delta, ...]  # as first made, then as each resolution left it
     is_repair: bool = False
+    cases: tuple["Case", ...] = ()  # that gave each delta after the first
 
     @property
     def step(self) -> fx.Step:
@@ -45,6 +49,7 @@ class Review:
 @dataclass
 class Case:
     opened: e.CaseOpened
+    step: fx.Step | None  # as it was when it would not merge
     conflicts: dict[str, e.AiConflictDetected] = field(default_factory=dict)
     held: bool = False
     review: Review | None = None
@@ -60,6 +65,11 @@ class Case:
     @property
     def pending(self) -> list[str]:
         return [id for id in self.conflicts if id not in self.resolved]
+
+    @property
+    def withdrawn(self) -> bool:
+        """The Merger took it back, since it was no longer about the tip."""
+        return any((each.resolution, each.resolved_by) == ("manual", "merger") for each in self.resolved.values())
 
     @property
     def reviewing(self) -> Review | None:
@@ -78,7 +88,8 @@ class MergeQueueState:
         self.cases: dict[int, Case] = {}
         self.case_count = self.conflict_count = self.review_count = 0
         self.built: dict[str, e.TreeBuilt] = {}
-        self.checks: dict[tuple[str, str | None], list[e.CheckFinished]] = {}
+        self.checks, self.findings = CheckResults(), Findings()
+        self.inspected: e.ResultInspected | None = None
 
     @property
     def tip(self) -> str | None:
@@ -86,6 +97,7 @@ class MergeQueueState:
 
     def apply(self, event: e.Event) -> None:
         self.graph = self.graph.after(event)
+        self.findings.apply(event)
         match event:
             case e.MergeRequested(subtask_id=str(id)):
                 deps = tuple(step_of(dep) for dep in self.graph.specs[id].deps)
@@ -100,10 +112,12 @@ class MergeQueueState:
                 self.published = commit == self.tip
             case e.TreeBuilt(key):
                 self.built[key] = event
-            case e.CheckFinished():
-                self.checks.setdefault((event.command, event.commit), []).append(event)
-            case e.CaseOpened(number):
-                self.cases[number], self.case_count = Case(event), number
+            case e.CheckFinished() | e.VerifyFinished():
+                self.checks.add(event)
+            case e.ResultInspected():
+                self.inspected = event
+            case e.CaseOpened():
+                self._open(event)
             case e.AiConflictDetected():
                 self.cases[event.case].conflicts[event.conflict_id] = event
                 self.conflict_count += 1
@@ -132,12 +146,23 @@ class MergeQueueState:
         """The subtask that the incoming one conflicts with. For an existing branch, that may be the base."""
         others = [landed for landed in reversed(self.landed) if self.changes[landed.step].subtask != incoming]
         for landed in others:
-            wrote = any(
-                _nested(path, written) for path in (conflict.path, *conflict.aliases) for written in landed.paths
-            )
+            wrote = overlap((conflict.path, *conflict.aliases), landed.paths)
             if wrote and conflict.written_by in ("", landed.commit):
                 return self.changes[landed.step].subtask
         return self.changes[others[0].step].subtask if others and not self.graph.specs[incoming].commit else BASE
+
+    def written_since(self, commit: str) -> list[str] | None:
+        """The paths that steps have changed since that tip, or None if a drop has taken it off the plan branch."""
+        tips = [self.base, *(landed.commit for landed in self.landed)]
+        if commit not in tips:
+            return None
+        return [path for landed in self.landed[tips.index(commit) :] for path in landed.paths]
+
+    def with_repairs(self, steps: Iterable[str]) -> list[str]:
+        """These steps in the order that they landed, with each repair whose subtasks are all among them."""
+        chosen = set(steps)
+        chosen |= {step for step, change in self.changes.items() if change.is_repair and chosen >= set(change.deps)}
+        return [landed.step for landed in self.landed if landed.step in chosen]
 
     def case_of(self, conflict_id: str) -> Case | None:
         return next((case for case in self.cases.values() if conflict_id in case.conflicts), None)
@@ -149,18 +174,24 @@ class MergeQueueState:
 
     def reopen(self) -> None:
         """What failed may have been the machine's fault, so it gets another try."""
-        self._forget_failed_checks()
+        self.checks.forget_failures()
+        self.inspected = None  # the check may be another
         for case in self.cases.values():
             if case.review and case.review.ended and not case.recommended:
                 case.review = None
 
-    def _forget_failed_checks(self) -> None:
-        self.checks = {key: runs[-1:] for key, runs in self.checks.items() if runs[-1].passed and key[1]}
+    def _open(self, opened: e.CaseOpened) -> None:
+        change = self.changes[opened.step] if opened.step else None
+        if change and opened.outdated:
+            change.deltas, change.cases = change.deltas[: -opened.outdated], change.cases[: -opened.outdated]
+        self.cases[opened.case], self.case_count = Case(opened, change.step if change else None), opened.case
 
     def _close(self, case: Case, closed: e.CaseClosed) -> None:
         step, first = case.opened.step, case.first
-        if step and closed.delta:
-            self.changes[step].deltas += (closed.delta,)
+        if step:
+            if closed.delta:
+                self.changes[step].deltas += (closed.delta,)
+                self.changes[step].cases += (case,)
             if case.held:
                 self.queue.append(step)
         elif closed.delta:
@@ -171,7 +202,7 @@ class MergeQueueState:
         elif closed.dropped:
             self._drop({step_of(id) for id in closed.dropped})
         else:
-            self._forget_failed_checks()
+            self.checks.forget_failures()
 
     def _drop(self, steps: set[str]) -> None:
         """Cuts the plan branch back to before the dropped steps, and queues the later ones again."""
@@ -184,8 +215,9 @@ class MergeQueueState:
         self.published = False
 
 
-def _nested(one: str, other: str) -> bool:
-    return f"{one}/".startswith(f"{other}/") or other.startswith(f"{one}/")
+def overlap(paths: Iterable[str], others: Collection[str]) -> bool:
+    """Whether one of `paths` is one of `others`, or is a folder above it, or lies below it."""
+    return any(f"{one}/".startswith(f"{other}/") or other.startswith(f"{one}/") for one in paths for other in others)
 
 
 def _follow(review: Review, event: e.Event) -> None:

@@ -1,7 +1,8 @@
 """The check of the final commit and, if it fails, whose fault that is."""
 
 from plait.core import effects as fx
-from plait.core.merger.blame import Blame, Culprits, Trial
+from plait.core.merger.blame import Blame, Verdict
+from plait.core.merger.check_output import file_at_fault
 from plait.core.merger.state import MergeQueueState
 from plait.core.merger.workflow import Action, Workflow, built, checked
 from plait.core.plan.context import PlanContext
@@ -15,46 +16,59 @@ def final_check(context: PlanContext, state: MergeQueueState) -> Workflow[e.Merg
     command, tip, base = context.settings.check, state.tip, state.base
     if not command:
         return e.MergerFinished(tip, "not_run")
-    for run in (1, 2):  # the second run is for a flaky check
-        if (failure := (yield from checked(state, command, tip, run))).passed:
-            return e.MergerFinished(tip, "passed")
+    if (failure := (yield from checked(state, command, tip, runs=2))).passed:  # the second run is for a flaky check
+        return e.MergerFinished(tip, "passed")
     output = clip(failure.output, 8000)
     if base is None or sum(change.is_repair for change in state.changes.values()) >= MAX_REPAIRS:
         return e.MergerFinished(tip, "failed", "check_failed", output)
-    if not (on_base := (yield from checked(state, command, base))).passed:
+    verdict = yield from _blame(state, command)
+    if not verdict.failing:
+        on_base = yield from checked(state, command, base)
         both = f"On the base:\n{clip(on_base.output, 8000)}\n\nOn the result:\n{output}"
         return e.MergerFinished(tip, "failed", "check_failed_on_base", both)
-    culprits = yield from _blame(state, command, base, failure.output)
-    yield from _open_case(context, state, culprits, failure)
-    raise AssertionError("a workflow ends at its first yield")
+    if verdict.culprits:  # the tip's own output may be about another break
+        commit = yield from _replayed(state, verdict.failing)
+        yield from _open_case(context, state, verdict.culprits, (yield from checked(state, command, commit, runs=2)))
+    if (yield from checked(state, command, tip, runs=3)).passed:
+        return e.MergerFinished(tip, "passed")
+    names = clip(", ".join(state.changes[step].subtask for step in verdict.failing), 1000)
+    unknown = (
+        "Plait does not know whose fault this is: it could not show that one subtask, or one pair, fails by itself. "
+        f"The smallest set that it saw fail is: {names}."
+    )
+    return e.MergerFinished(tip, "failed", "check_failed", f"{unknown}\n\n{output}")
 
 
-def _blame(state: MergeQueueState, command: str, base: str, output: str) -> Workflow[Culprits]:
-    order = [landed.step for landed in state.landed]
+def _blame(state: MergeQueueState, command: str) -> Workflow[Verdict]:
+    def run(steps: tuple[str, ...], confirm: bool) -> Workflow[bool | None]:
+        if (commit := (yield from _replayed(state, steps))) is None:
+            return None
+        runs = 1 if not confirm else 3 if commit == state.tip else 2
+        return (yield from checked(state, command, commit, runs)).passed
 
-    def run(steps: tuple[str, ...]) -> Workflow[Trial]:
-        kept = next((n for n, step in enumerate(steps) if step != order[n]), len(steps))
-        commit = state.landed[kept - 1].commit if kept else base
-        if rest := tuple(state.changes[step].step for step in steps[kept:]):
-            if not (commits := (yield from built(state, fx.ReplaySteps(commit, rest))).commits):
-                return Trial(None)
-            commit = commits[0]
-        result = yield from checked(state, command, commit)
-        return Trial(result.passed, result.output)
+    order = [landed.step for landed in state.landed if not state.changes[landed.step].is_repair]
+    return Blame[Action](order, {step: state.changes[step].deps for step in order}, run).verdict()
 
-    return Blame[Action](order, {step: state.changes[step].deps for step in order}, output, run).culprits()
+
+def _replayed(state: MergeQueueState, subtask_steps: tuple[str, ...]) -> Workflow[str | None]:
+    """The commit of just these steps and their repairs, or None if they do not merge without the others."""
+    steps = state.with_repairs(subtask_steps)
+    kept = next((n for n, step in enumerate(steps) if step != state.landed[n].step), len(steps))
+    commit = state.landed[kept - 1].commit if kept else state.base or ""
+    if rest := tuple(state.changes[step].step for step in steps[kept:]):
+        return next(iter((yield from built(state, fx.ReplaySteps(commit, rest))).commits), None)
+    return commit
 
 
 def _open_case(
-    context: PlanContext, state: MergeQueueState, culprits: Culprits, failure: e.CheckFinished
+    context: PlanContext, state: MergeQueueState, culprits: tuple[str, ...], failure: e.CheckFinished
 ) -> Workflow[None]:
-    steps = {state.changes[step].subtask: step for step in reversed(culprits) if step}
+    steps = {state.changes[step].subtask: step for step in culprits}
     ids = sorted(steps, key=state.graph.position)
     tips = [state.base or "", *(landed.commit for landed in state.landed)]
     places = [[landed.step for landed in state.landed].index(steps[id]) for id in ids]
     diffs = (yield from built(state, fx.DiffCommits(tuple((tips[n], tips[n + 1]) for n in places)))).diffs
-    touched = [path for n in places for path in state.landed[n].paths]
-    file = next((path for path in failure.files if path in touched), None) or [*failure.files, *touched, ""][0]
+    file = file_at_fault(failure.output, [path for n in places for path in state.landed[n].paths])
     number = state.case_count + 1
     yield [
         e.CaseOpened(number, None, tips[-1], tips[-1], failure.command, failure.output),

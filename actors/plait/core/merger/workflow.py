@@ -30,8 +30,10 @@ def built(state: MergeQueueState, effect: Build) -> Workflow[e.TreeBuilt]:
     return state.built[name]
 
 
-def checked(state: MergeQueueState, command: str, commit: str | None, run: int = 1) -> Workflow[e.CheckFinished]:
-    runs = state.checks.get((command, commit), [])
-    if len(runs) < run:
-        yield fx.Check(commit, command, run)
-    return runs[run - 1]
+def checked(state: MergeQueueState, command: str, commit: str | None, runs: int = 1) -> Workflow[e.CheckFinished]:
+    """A pass, or the last of that many failures."""
+    for run in range(1, runs + 1):
+        if not (result := state.checks.result(command, commit, run)):
+            yield fx.Check(commit, command, run)
+    assert result, "a workflow ends at its first yield"
+    return result

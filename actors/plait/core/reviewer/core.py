@@ -10,7 +10,9 @@ from plait.core.agent.loop import Agent
 from plait.core.agent.personas import system_prompt
 from plait.core.messages import Done, Input, Tick
 from plait.core.plan.context import PlanContext
+from plait.core.text import clip
 from plait_protocol import events as e
+from plait_protocol.values import ToolCall
 
 ROLE = (
     "You settle a conflict between pieces of work that were done side by side. Both are wanted: edit the files so "
@@ -18,6 +20,11 @@ ROLE = (
     "delete, skip or weaken a test. Your edits are vetted and checked for you. When you are done, answer with no tool "
     "call, and give your reason in a sentence or two. Only if the two cannot both hold, edit nothing, and begin your "
     "answer with the line KEEP A or KEEP B."
+)
+REPAIR_ROLE = (
+    "You repair work that fails the project's check. The work is wanted: edit the files so that the check passes and "
+    "what each subtask set out to do still holds. Never delete, skip or weaken a test. Your edits are vetted and "
+    "checked for you. When you are done, answer with no tool call, and give your reason in a sentence or two."
 )
 _KEEP = re.compile(r"\W*KEEP ([AB])\b\W*")
 
@@ -61,7 +68,9 @@ class Reviewer:
             case Tick() if self.closed:
                 return self.agent.stop("cancelled")
             case Tick() if not self.state.started:
-                prompt, offered = system_prompt(ROLE, self.context), (*tools.READING, *tools.EDITING)
+                prompt = system_prompt(REPAIR_ROLE if self.request.repair else ROLE, self.context)
+                check = ("run_check",) if self.context.settings.check else ()
+                offered = (*tools.READING, *tools.EDITING, *check, "give_up")
                 return [e.AgentStarted(prompt, self.request.task, offered, "reviewer", must_read=True, **self.ids)]
             case Tick() if self.faults:
                 faults = "\n".join(f"- {fault}" for fault in self.faults)
@@ -70,6 +79,11 @@ class Reviewer:
                 return [e.WorktreeOpened(path, **self.ids)]
             case Done(fx.CommitWorktree(), fx.Committed(commit)) if outcome:
                 return [e.ReviewProposed(*_verdict(outcome.answer), commit, **self.ids)]
+            case Done(fx.CommitWorktree(), fx.Committed(commit)) if call := self._check_request:
+                # The commit is stored with the call, so that a restart checks the same one.
+                return [e.AiToolCallStarted(call.id, call.name, {}, allowed_by="author", digest=commit, **self.ids)]
+            case Done(fx.Check(), result) if running := self._running_check:
+                return [self._check_ended(running, result)]
             case Done(fx.OpenWorktree() | fx.CommitWorktree(), fx.Failed(reason, detail)):
                 return self.agent.stop(reason, detail) or [e.AgentFinished(detail, reason, **self.ids)]
             case Done(fx.ReleaseWorktree()):
@@ -79,16 +93,40 @@ class Reviewer:
 
     def owed(self) -> list[fx.Effect]:
         address, outcome = self.agent.address, self.state.outcome
-        effects = [*self.agent.budget_request(), *self.agent.owed()]
+        effects = self.agent.budget_request()
+        if running := self._running_check:
+            effects.append(fx.Check(running.digest, self.context.settings.check or "true"))
+        else:
+            effects += self.agent.owed()
         if self.request is None or self.ended:
             return effects
         if self.closed or (outcome and outcome.reason):
             effects.append(fx.ReleaseWorktree(address))
         elif not self.state.worktree:
             effects.append(fx.OpenWorktree(address, self.request.start, usable=False))
-        elif outcome and not self.proposed:
+        elif (outcome and not self.proposed) or self._check_request:
             effects.append(fx.CommitWorktree(address, self.request.start, "The Reviewer's proposal\n"))
         return effects
+
+    @property
+    def _check_request(self) -> ToolCall | None:
+        request = self.agent.request
+        return request[0] if request and request[0].name == "run_check" else None
+
+    @property
+    def _running_check(self) -> e.AiToolCallStarted | None:
+        running = self.state.running
+        return running if running and running.tool == "run_check" else None
+
+    def _check_ended(self, call: e.AiToolCallStarted, result: fx.Result) -> e.Event:
+        if not isinstance(result, fx.Checked):
+            detail = result.detail if isinstance(result, fx.Failed) else ""
+            return e.AiToolCallCompleted(
+                call.call_id, call.tool, f"Error: it could not run. {detail}", True, **self.ids
+            )
+        output = clip(result.output.rstrip(), min(12_000, self.agent.turn.model.context_window // 2))
+        text = f"{output}\n[The check {'passed' if result.passed else 'failed'}.]".lstrip("\n")
+        return e.AiToolCallCompleted(call.call_id, call.tool, text, exit_code=int(not result.passed), **self.ids)
 
 
 def _verdict(answer: str) -> tuple[Literal["a", "b", "merged"], str]:

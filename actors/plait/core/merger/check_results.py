@@ -1,0 +1,42 @@
+"""Every run of a check that the Merger knows of. A pass on a tree outweighs any failure on it."""
+
+from collections.abc import Sequence
+
+from plait_protocol import events as e
+
+Run = e.CheckFinished | e.VerifyFinished
+
+
+class CheckResults:
+    def __init__(self) -> None:
+        self._by_commit: dict[tuple[str, str | None], list[e.CheckFinished]] = {}
+        self._by_tree: dict[tuple[str, str], list[Run]] = {}
+
+    def add(self, run: Run) -> None:
+        if isinstance(run, e.CheckFinished):
+            self._by_commit.setdefault((run.command, run.commit), []).append(run)
+        if run.tree:
+            self._by_tree.setdefault((run.command, run.tree), []).append(run)
+
+    def result(self, command: str, commit: str | None, run: int) -> e.CheckFinished | None:
+        """A pass if there was any, or else the failure of that run, if it has happened."""
+        runs = self._by_commit.get((command, commit), [])
+        same_tree = (other for own in runs for other in self._by_tree.get((command, own.tree), ()))
+        match next((other for other in (*runs, *same_tree) if other.passed), None):
+            case e.CheckFinished() as passed:
+                return passed
+            case e.VerifyFinished(output=output, tree=tree):
+                return e.CheckFinished(commit, command, True, output, tree=tree)
+        return runs[run - 1] if len(runs) >= run else None
+
+    def chance_failure(self, command: str) -> Run | None:
+        """A run that failed on files on which another passed."""
+        groups: list[Sequence[Run]] = [*self._by_commit.values(), *self._by_tree.values()]
+        for runs in groups:
+            if runs[0].command == command and len({run.passed for run in runs}) == 2:
+                return next(run for run in runs if not run.passed)
+        return None
+
+    def forget_failures(self) -> None:
+        """Lets what failed run again, and the project folder too, which may have changed."""
+        self._by_commit = {key: runs for key, runs in self._by_commit.items() if runs[-1].passed and key[1]}

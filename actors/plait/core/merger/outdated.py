@@ -1,0 +1,39 @@
+"""Tells whether a file conflict is still about the tip, or whether the lines that conflict have changed there since."""
+
+from plait.core import effects as fx
+from plait.core.merger.state import Case, Change, MergeQueueState, overlap
+from plait.core.merger.workflow import Workflow, built
+from plait_protocol.values import Delta
+
+_TEXT = ("contents", "add/add")
+
+
+def is_outdated(state: MergeQueueState, case: Case) -> Workflow[bool]:
+    onto, tip, step = case.opened.onto, state.tip, case.step
+    if onto == tip or not (tip and step):
+        return False
+    if (written := state.written_since(onto)) is not None:
+        touched = [c for c in case.conflicts.values() if overlap((c.file_path, *c.aliases), written)]
+        if not touched:
+            return False
+        if any(kind not in _TEXT for conflict in touched for kind in conflict.kind.split(", ")):
+            return True
+    # Git can tell: the markers surround those lines and the incoming side replaces them, so both must still apply.
+    if not (yield from _applies(state, tip, Delta(case.opened.start, onto))):
+        return True
+    picks = tuple((conflict.file_path, "theirs") for conflict in case.conflicts.values())
+    incoming = (yield from built(state, fx.BuildResolution(onto, step, picks))).commits[0]
+    return not (yield from _applies(state, tip, Delta(incoming, onto)))
+
+
+def current_step(state: MergeQueueState, change: Change) -> Workflow[fx.Step]:
+    """The change without its outdated resolutions. One that kept the old tip's lines would merge, and keep nothing."""
+    if change.cases and change.cases[-1].opened.onto != state.tip:
+        for number, case in enumerate(change.cases, 1):
+            if (yield from is_outdated(state, case)):
+                return fx.Step(change.deltas[:number], change.message)
+    return change.step
+
+
+def _applies(state: MergeQueueState, tip: str, delta: Delta) -> Workflow[bool]:
+    return bool((yield from built(state, fx.ReplaySteps(tip, (fx.Step((delta,), "Trial\n"),)))).commits)
