@@ -117,6 +117,7 @@ BUILT_IN = {
             ),
             "medium",
         ),
+        _tool("run_check", "Run the project's check on the files as they are now, and see its output.", _object({})),
         _tool(
             GIVE_UP,
             "End your work as failed, because it cannot be done. Use it instead of an answer that says so.",

@@ -1,7 +1,7 @@
-"""Straight-line rules over recorded results.
+"""Lets the Merger's rules be written as plain sequential code, over the results on record.
 
-A workflow is a generator that runs from its top on every turn, and is dropped at its first yield: an effect whose result
-is not on record yet, or the events that it has reached. So it keeps no state of its own, and a resume needs none.
+A workflow is a generator that runs from its top on every turn, and is dropped at its first yield: an effect whose
+result is not on record yet, or the events that it has reached. So it keeps no state of its own.
 """
 
 import hashlib
@@ -30,8 +30,10 @@ def built(state: MergeQueueState, effect: Build) -> Workflow[e.TreeBuilt]:
     return state.built[name]
 
 
-def checked(state: MergeQueueState, command: str, commit: str | None, run: int = 1) -> Workflow[e.CheckFinished]:
-    runs = state.checks.get((command, commit), [])
-    if len(runs) < run:
-        yield fx.Check(commit, command, run)
-    return runs[run - 1]
+def checked(state: MergeQueueState, command: str, commit: str | None, runs: int = 1) -> Workflow[e.CheckFinished]:
+    """A pass, or the last of that many failures."""
+    for run in range(1, runs + 1):
+        if not (result := state.checks.result(command, commit, run)):
+            yield fx.Check(commit, command, run)
+    assert result, "a workflow ends at its first yield"
+    return result
