@@ -93,7 +93,8 @@ class PlanMonitor:
     def resumed(self, retry: bool) -> None:
         """Checks that a single resume did all that the user asked for."""
         self._rules = self.users_settings.allow
-        require(set(self.fold.settings.allow) == set(self._rules), "a resume takes its rules from the user's file")
+        if not self.report.ended:  # a plan that stays ended stores no new settings
+            require(set(self.fold.settings.allow) == set(self._rules), "a resume takes its rules from the user's file")
         require(not self.fold.stopping, "a resume leaves no stop behind")
         require(not (retry and any(s.status == "error" for s in self.report.subtasks)), "--retry puts back what failed")
 
