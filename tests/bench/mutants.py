@@ -48,7 +48,7 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
     ),
     "an interrupted command runs again": (
         "agent/loop.py",
-        "not (keep_file_tool and running.tool in _FILE_TOOLS)",
+        'not (keep_file_tool and running.tool in (*_FILE_TOOLS, "run_check"))',
         "not keep_file_tool",
     ),
     "an edit forgets the hash that it foresaw": ("agent/loop.py", "call.digest, seen)", '"", seen)'),
@@ -58,11 +58,7 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
         'return self._resolved("cancelled")',
         "return []",
     ),
-    "a failed check passes on its rerun": (
-        "merger/verdict.py",
-        "tip, run))).passed:",
-        "tip, run))).passed or run == 2:",
-    ),
+    "a failed check counts as passed": ("merger/verdict.py", "tip, runs=2))).passed:", "tip, runs=2))):"),
     "dropping a subtask keeps its dependents": (
         "merger/conflicts.py",
         'state.graph.with_dependents(loser or "")',
@@ -84,6 +80,14 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
         "(revived or (recheck and self.verdict))",
         "(revived or False)",
     ),
+    "work goes back without end": ("subtask/verification.py", "MAX_VERIFY_ROUNDS = 3", "MAX_VERIFY_ROUNDS = 30"),
+    "an agent answers for a red fork": ("subtask/verification.py", "result if at_fork.passed else None", "result"),
+    "a subtask's own conflict markers land": ("subtask/verification.py", '= "conflict_markers"', '= "none"'),
+    "an idle subtask goes unreported": ("subtask/verification.py", '("nothing_changed", "ignored_file")', "()"),
+    "blame is not proven": ("merger/blame.py", "if (yield from self._proven(suspects)):", "if len(suspects) < 3:"),
+    "a conflict outlives its tip": ("merger/outdated.py", "if onto == tip or not (tip and step):", "if True:"),
+    "the base's tests are not run": ("merger/findings.py", "if not inspected.with_old_tests:", "if True:"),
+    "a flaky check goes unreported": ("merger/check_results.py", "for run in runs}) == 2", "for run in runs}) == 3"),
 }
 HUNT = f"""
 from plait.simulation import simulate

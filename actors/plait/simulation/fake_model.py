@@ -101,6 +101,8 @@ class FakeModel:
             return _text_reply("KEEP A\nThe two cannot both hold.")
         if (reviewer, turn) in (("able", 0), ("second_try", 1)):
             return _fix()
+        if (reviewer, turn) == ("second_try", 2):
+            return _tool_calls(("run_check", {}))
         return _GIVE_UP if reviewer == "gives_up" else _text_reply("All is resolved.")
 
 

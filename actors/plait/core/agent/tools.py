@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -155,12 +155,18 @@ def checked_arguments(call: ToolCall, offered: Mapping[str, ToolSpec]) -> dict[s
         return f"there is no tool {call.name!r}. You have: {', '.join(offered)}."
     if call.malformed:
         return f"the arguments are not a JSON object: {call.malformed}"
-    validator = _validator(offered[call.name].parameters)
-    arguments = _coerced(msgspec.json.decode(call.arguments), validator.schema)
+    checked = _checked(call.name, call.arguments, offered[call.name].parameters)
+    return checked if isinstance(checked, str) else dict(checked)
+
+
+@lru_cache(maxsize=64)  # a core looks at its next call on every turn
+def _checked(tool: str, text: str, parameters: str) -> Mapping[str, Any] | str:
+    validator = _validator(parameters)
+    arguments: Mapping[str, Any] = _coerced(msgspec.json.decode(text), validator.schema)
     if error := next(validator.iter_errors(arguments), None):
-        where = f"the argument {error.json_path.removeprefix('$.')!r}" if error.path else f"the call of {call.name}"
+        where = f"the argument {error.json_path.removeprefix('$.')!r}" if error.path else f"the call of {tool}"
         return f"{where} is wrong: {clip(error.message, 300)}."
-    return dict(arguments)
+    return arguments
 
 
 def _coerced(value: Any, schema: Any) -> Any:

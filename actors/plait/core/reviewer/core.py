@@ -70,7 +70,7 @@ class Reviewer:
             case Tick() if not self.state.started:
                 prompt = system_prompt(REPAIR_ROLE if self.request.repair else ROLE, self.context)
                 check = ("run_check",) if self.context.settings.check else ()
-                offered = (*tools.READING, *tools.EDITING, *check, "give_up")
+                offered = (*tools.READING, *tools.EDITING, *check, tools.GIVE_UP)
                 return [e.AgentStarted(prompt, self.request.task, offered, "reviewer", must_read=True, **self.ids)]
             case Tick() if self.faults:
                 faults = "\n".join(f"- {fault}" for fault in self.faults)
