@@ -112,11 +112,11 @@ class TestAFileConflict:
 class TestAFailedCheck:
     """Six subtasks, `a` to `f`, each add a file, and the check fails where `b` meets `e`. Review is off."""
 
-    def test_blame_goes_on_from_the_tenth_of_its_eleven_checks(self, released):
+    def test_blame_goes_on_from_the_nine_checks_on_record(self, released):
         plan = released("killed-in-blame")
         report = resume(plan.repo)
         assert [(conflict.subtask_a, conflict.subtask_b) for conflict in pending(report)] == [("b", "e")]
-        assert plan.work() == {"checks": 2, "trial merges": 1}  # the one is the pair's diffs
+        assert plan.work() == {"checks": 4, "trial merges": 3}  # with the proof: `b` alone, and the pair twice
         assert result(plan.repo, resume(plan.repo, settings={"check": ""})).keys() == {"check.sh", *"abcdef"}
 
     def test_the_blamed_pair_still_waits_and_one_side_can_be_dropped(self, released):

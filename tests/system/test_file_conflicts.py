@@ -1,5 +1,6 @@
 """File conflicts through whole plans: who is named, editing by hand, lock files and the Reviewer's vetting."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -216,7 +217,7 @@ class TestWhatYouChoseIsWhatLands:
         report = decide(repo, repo.run(*colours, review="off", check="test ! -e green"), "a")
         [conflict] = pending(report := decide(repo, report, "b"))
         assert (conflict.subtask_a, conflict.subtask_b) == ("blue", "yellow")
-        assert result(repo, decide(repo, report, "b"))["f"] == "yellow\n"
+        assert repo.files(decide(repo, report, "b").plan.branch)["f"] == "yellow\n"
 
     def test_a_recommendations_other_edits_survive_a_neighbour_settled_by_hand(self, repo, model):
         repo.commit({"one": "0\n", "two": "0\n", "f": LINES})
@@ -243,3 +244,12 @@ class TestWhatYouChoseIsWhatLands:
             decide(repo, report, "manual")
         Path(report.conflicts[0].worktree, "f").write_text("by hand\n")
         assert result(repo, decide(repo, report, "manual"))["f"] == "by hand\n"
+
+
+def test_a_git_that_crashes_when_given_an_attribute_source_is_given_none(repo, monkeypatch, tmp_path):
+    script = f"""case "$*" in
+        *" version") echo git version 2.42.0; exit;;
+        *merge-tree*) [ -z "$GIT_ATTR_SOURCE" ] || exit 139;;
+    esac; exec {shutil.which("git")} "$@\""""
+    install(monkeypatch, tmp_path / "bin", "git", script)
+    assert result(repo, repo.run(command("A", "touch a"), command("B", "touch b"))).keys() >= {"a", "b"}

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 
 # Lines that name a file whether or not anything is wrong with it: a runner's header, an echoed command, a pass.
 _ROUTINE = re.compile(
@@ -28,7 +27,7 @@ def file_at_fault(output: str, changed: Sequence[str]) -> str:
         return named[0]
     errors = "\n".join(filter(_FAILURE.search, _telling_lines(output)))
     words = set(re.findall(r"[^\W_]+", errors))  # so `test_keys.py` and `from keys import` both point at keys.py
-    likely = {path for path in changed if PurePosixPath(path).stem in words} or set(changed)
+    likely = {path for path in changed if path.rpartition("/")[2].partition(".")[0] in words} or set(changed)
     return likely.pop() if len(likely) == 1 else ""
 
 
