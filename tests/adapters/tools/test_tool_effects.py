@@ -15,15 +15,19 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from plait.adapters.checks.runner import LocalCheckRunner
 from plait.adapters.project import Project, default_home
 from plait.adapters.sandbox import background, bubblewrap
+from plait.adapters.tools.sources import FileTools
 from plait.adapters.worktrees.pool import WorktreePool
 from plait.adapters.worktrees.workspace import Workspace
 from plait.core import effects as fx
+from plait.core.addresses import Address
 from plait.system.executor import RealEffects
 from plait_protocol.settings import Settings
 
 KEY = "sk-only-for-these-tests"
+A = Address.subtask("a")
 SERVER = """
 import socket, sys
 server = socket.create_server(("127.0.0.1", int(sys.argv[1])))
@@ -51,7 +55,7 @@ class Holders:
         pool = WorktreePool(project.repository, project.prepare_state())
         self.workspace = Workspace(project, pool, "p", Settings(setup="", check=""), is_confined, [KEY])
         plan = SimpleNamespace(id="p", conversation_id="c")
-        self.effects = RealEffects(plan, self.workspace, project.repository, None, {}, print)
+        self.effects = RealEffects(plan, self.workspace, LocalCheckRunner(self.workspace), None, [FileTools()], print)
         self.runner, self.base = runner, project.repository.git.line("rev-parse", "HEAD")
         self.seconds = f"300.{uuid.uuid4().int % 10**9}"  # a sleep that can be told from every other process
         self.path = self.open("a")
@@ -62,16 +66,18 @@ class Holders:
         return result
 
     def open(self, holder):
-        return Path(self.do(fx.OpenWorktree(holder, self.base, usable=False)).path)
+        return Path(self.do(fx.OpenWorktree(Address.subtask(holder), self.base, usable=False)).path)
 
     def use(self, tool, **arguments):
-        return self.do(fx.UseTool("a", "call", tool, json.dumps(arguments), 2000, 60))
+        return self.do(fx.UseTool(A, "call", tool, json.dumps(arguments), 2000, 60))
 
     def run(self, command, holder="a", **options):
-        return self.do(fx.RunCommand(holder, "call", command, 2000, 60, **options))
+        return self.do(fx.RunCommand(Address.subtask(holder), "call", command, 2000, 60, **options))
 
     def start(self, command, holder="a", wait=0, until="", **options):
-        started = self.do(fx.RunCommand(holder, "call", command, 2000, wait, background=True, **options))
+        started = self.do(
+            fx.RunCommand(Address.subtask(holder), "call", command, 2000, wait, background=True, **options)
+        )
         if until:
             assert self.run(f"until grep -q '{until}' '{started.log}'; do sleep 0.01; done", holder).code == 0
         return started
@@ -200,7 +206,7 @@ def test_a_holder_has_only_so_many_background_commands(holders):
 
 
 @both_ways
-@pytest.mark.parametrize("ending", ["seal", "open", "release", "close"])
+@pytest.mark.parametrize("ending", ["commit", "open", "release", "close"])
 def test_background_commands_end_with_the_holders_work_and_leave_nothing(holders, ending):
     log = holders.start_sleepers().log
     assert holders.sleepers()
@@ -209,14 +215,14 @@ def test_background_commands_end_with_the_holders_work_and_leave_nothing(holders
     elif ending == "open":
         holders.open("a")
     else:
-        holders.do(fx.CommitWorktree("a", holders.base, "Work") if ending == "seal" else fx.ReleaseWorktree("a"))
+        holders.do(fx.CommitWorktree(A, holders.base, "Work") if ending == "commit" else fx.ReleaseWorktree(A))
     assert not holders.sleepers() and not Path(log).exists()
     assert not any(str(link.readlink()).startswith("net:") for link in Path("/proc/self/fd").glob("*") if link.exists())
 
 
 def test_cancelling_the_wait_ends_the_command(holders):
     async def scenario():
-        effect = fx.RunCommand("a", "call", f"sleep {holders.seconds}", 2000, 60, background=True)
+        effect = fx.RunCommand(A, "call", f"sleep {holders.seconds}", 2000, 60, background=True)
         task = asyncio.create_task(holders.effects.execute(effect))
         while not holders.sleepers():
             await asyncio.sleep(0.01)
