@@ -80,7 +80,7 @@ class RealEffects:
                 return await self._resolve(self._repository, effect)
             case fx.CommitWorktree(holder):
                 await workspace.end_background(holder)
-                return await workspace.heavy(self._commit_worktree, self._repository, effect)
+                return await workspace.run_throttled(self._commit_worktree, self._repository, effect)
         return await run_to_completion(self._git_step, self._repository, effect)
 
     def _stream(self, call: fx.CallModel, text: str) -> None:
@@ -89,7 +89,7 @@ class RealEffects:
             self._on_text(AiTextDelta(at=time.time(), subtask_id=call.subtask_id, text=text, **about))
 
     def _commit_worktree(self, repository: Repository, effect: fx.CommitWorktree) -> fx.Committed:
-        worktree = self._workspace.place(effect.holder).worktree
+        worktree = self._workspace.folder_of(effect.holder).worktree
         assert worktree
         tree, commit = worktree.snapshot(), effect.parent
         if tree != repository.tree(effect.parent):

@@ -5,11 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from plait.adapters.sandbox.folder_locks import turn_in
+from plait.adapters.sandbox.folder_locks import lock_folders
 
 
 async def take_turn(locks: Path, *folders: Path) -> None:
-    async with turn_in(map(str, folders), locks):
+    async with lock_folders(map(str, folders), locks):
         await asyncio.sleep(0)
 
 
@@ -23,7 +23,7 @@ async def waiting_for_turn(locks: Path, *folders: Path) -> asyncio.Task[None]:
 
 def test_a_folder_is_the_same_folder_through_a_link(tmp_path: Path) -> None:
     async def scenario() -> None:
-        async with turn_in([str(tmp_path / "real")], tmp_path):
+        async with lock_folders([str(tmp_path / "real")], tmp_path):
             waiter = await waiting_for_turn(tmp_path, tmp_path / "link")
         await waiter
 
@@ -33,7 +33,7 @@ def test_a_folder_is_the_same_folder_through_a_link(tmp_path: Path) -> None:
 
 def test_a_cancelled_waiter_gives_back_the_turns_it_had(tmp_path: Path) -> None:
     async def scenario() -> None:
-        async with turn_in([str(tmp_path / "b")], tmp_path):
+        async with lock_folders([str(tmp_path / "b")], tmp_path):
             waiter = await waiting_for_turn(tmp_path, tmp_path / "b", tmp_path / "a")
             waiter.cancel()
             await take_turn(tmp_path, tmp_path / "a")
@@ -44,9 +44,9 @@ def test_a_cancelled_waiter_gives_back_the_turns_it_had(tmp_path: Path) -> None:
 def test_another_process_keeps_its_turn_until_it_dies(tmp_path: Path) -> None:
     program = """
 import asyncio, pathlib, sys
-from plait.adapters.sandbox.folder_locks import turn_in
+from plait.adapters.sandbox.folder_locks import lock_folders
 async def hold():
-    async with turn_in([sys.argv[1]], pathlib.Path(sys.argv[1])):
+    async with lock_folders([sys.argv[1]], pathlib.Path(sys.argv[1])):
         input("holding\\n")
 asyncio.run(hold())
 """

@@ -17,7 +17,7 @@ import pytest
 
 from plait.adapters.sandbox import bubblewrap, process, reaper
 from plait.adapters.sandbox.bubblewrap import Confinement
-from plait.adapters.sandbox.folder_locks import turn_in
+from plait.adapters.sandbox.folder_locks import lock_folders
 from plait.adapters.sandbox.process import ProcessResult, environment
 
 
@@ -188,7 +188,7 @@ def test_package_managers_in_one_folder_never_overlap(shell: Shell) -> None:
 
 def test_only_that_folders_package_managers_wait_and_no_timeout_ends_the_wait(shell: Shell) -> None:
     async def scenario() -> None:
-        async with turn_in([str(shell.cwd)], shell.locks):
+        async with lock_folders([str(shell.cwd)], shell.locks):
             waiting = asyncio.create_task(shell.start("npm install", timeout=0))
             assert (await shell.start("mkdir web && cd web && npm install")).exit_code == 0
             assert (await shell.start("true")).exit_code == 0

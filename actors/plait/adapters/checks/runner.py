@@ -35,11 +35,11 @@ class LocalCheckRunner:
         limit = self._time_limit
         async with self._one_at_a_time:
             try:
-                place = await self._workspace.open(CHECK, commit, usable=True)
-                done = await self._workspace.run(place, command, limit)
-                output = done.output.replace(f"{place.path}/", "")
+                folder = await self._workspace.open(CHECK, commit, usable=True)
+                done = await self._workspace.run(folder, command, limit)
+                output = done.output.replace(f"{folder.path}/", "")
                 output += f"\n[The check ran past check-timeout, {limit:g} seconds.]" if done.timed_out else ""
-                return fx.Checked(done.code == 0, output, () if done.code == 0 else _files_named(output, place.path))
+                return fx.Checked(done.code == 0, output, () if done.code == 0 else _files_named(output, folder.path))
             except SetupFailed as failed:
                 return fx.Checked(False, str(failed))
             finally:
@@ -48,14 +48,14 @@ class LocalCheckRunner:
     async def relock(self, commit: str, locks: list[str]) -> str:
         async with self._one_at_a_time:
             try:
-                place = await self._workspace.open(CHECK, commit, usable=False)
-                assert place.worktree
+                folder = await self._workspace.open(CHECK, commit, usable=False)
+                assert folder.worktree
                 for lock in locks:
                     command = f"cd ./{shlex.quote(str(Path(lock).parent))} && {lock_command(lock)}"
-                    done = await self._workspace.run(place, command, self._time_limit)
+                    done = await self._workspace.run(folder, command, self._time_limit)
                     if done.code:
                         raise SetupFailed(f"{readable(lock)} could not be regenerated:\n{done.output[-2000:]}")
-                return await run_to_completion(_with_files_of, place.worktree, commit, locks)
+                return await run_to_completion(_with_files_of, folder.worktree, commit, locks)
             finally:
                 await self._workspace.release(CHECK)
 

@@ -6,8 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path, PurePath
 
-from plait.adapters.files.access import ToolError, load, locate
-from plait.adapters.files.ignoring import is_ignored
+from plait.adapters.files.access import ToolError, is_ignored, load, locate
 from plait.adapters.files.text import TextFile, legible
 from plait_protocol.values import Guides
 
@@ -33,8 +32,8 @@ def guides(root: Path, *paths: str | PurePath) -> Guides:
 
 def _folders_down_to(root: Path, path: str) -> Iterator[PurePath]:
     with suppress(ToolError, OSError, ValueError):
-        place = locate(root, path).relative_to(root)
-        yield from (folder for folder in (place, *place.parents) if folder.parts and (root / folder).is_dir())
+        target = locate(root, path).relative_to(root)
+        yield from (folder for folder in (target, *target.parents) if folder.parts and (root / folder).is_dir())
 
 
 def _guide_in(root: Path, folder: PurePath) -> tuple[str, str] | None:

@@ -48,8 +48,8 @@ def _named_roots(project: Path) -> Iterator[str]:
     for key in _PACKAGE_KEYS:
         yield from (str(PurePath(package).parent) for package in strings(tool, *key))
     for package in table(tool, "setuptools", "package-dir"):
-        places = map(PurePath, strings(tool, "setuptools", "package-dir", package))
-        yield from (str(place.parent) for place in places if place.name == package)
+        folders = map(PurePath, strings(tool, "setuptools", "package-dir", package))
+        yield from (str(folder.parent) for folder in folders if folder.name == package)
     yield from _SETUP_CFG_ROOT.findall("".join(strings(config, "options", "package_dir")))
     yield from "".join(strings(config, "options.packages.find", "where")).split()
     yield from _SETUP_PY_ROOT.findall(text(project / "setup.py"))

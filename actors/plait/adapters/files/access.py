@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 
+from plait.adapters.git.program import Git
+
 MAX_FILE_BYTES = 10 * 2**20
 _SNIFFED_BYTES = 8000  # as far as git looks for a NUL
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -101,3 +103,18 @@ def _resolve(path: Path) -> Path:
     if real != str(path) and os.path.realpath(real) != real:
         raise ToolError("That path leads through a loop of links. Name the file itself.")
     return Path(real)
+
+
+def is_ignored(root: Path, target: Path) -> bool:
+    """Whether git ignores a located path. It is cheap enough to ask at every write, and False when in doubt."""
+    if not (root / ".git").exists():
+        return False
+    import pygit2  # a tenth of a second, which commands that only read a plan are spared
+
+    path = str(target.relative_to(root))
+    try:
+        likely = pygit2.Repository(root, pygit2.enums.RepositoryOpenFlag.NO_SEARCH).path_is_ignored(path)
+    except (pygit2.GitError, OSError, ValueError):
+        return False
+    # libgit2 needs no process, but overlooks that a file is tracked, and some negated patterns.
+    return likely and Git(root).maybe("check-ignore", "--", f"./{path}") is not None

@@ -10,8 +10,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from plait.adapters.atomic_write import write_atomically
-from plait.adapters.files.access import ToolError, check_size, check_text, load, locate, missing, opened
-from plait.adapters.files.ignoring import is_ignored
+from plait.adapters.files.access import ToolError, check_size, check_text, is_ignored, load, locate, missing, opened
 from plait.adapters.files.matching import find_all, find_once
 from plait.adapters.files.text import TextFile, lines, plain
 from plait.core.effects import ToolAnswered

@@ -10,38 +10,38 @@ from plait.adapters.files.text import lines
 
 _WORD = re.compile(r"[^\W_]+")
 _LINE_NUMBER = re.compile(r" *\d+\t")
-_SHOWN_PLACES = 5
+_SHOWN_MATCHES = 5
 _SHOWN_LINE_CHARS = 200
 _SPELLCHECKED_LINES = 2000
 
 
 def find_all(text: str, old: str, path: str) -> list[int]:
-    places = [_find_first(text, old, path)]
-    while (place := text.find(old, places[-1] + len(old))) >= 0:
-        places.append(place)
-    return places
+    offsets = [_find_first(text, old, path)]
+    while (offset := text.find(old, offsets[-1] + len(old))) >= 0:
+        offsets.append(offset)
+    return offsets
 
 
 def find_once(text: str, old: str, path: str) -> int:
-    places = [_find_first(text, old, path)]
-    while len(places) <= _SHOWN_PLACES and (place := text.find(old, places[-1] + 1)) >= 0:
-        places.append(place)
-    if len(places) > 1:
-        count = f"more than {_SHOWN_PLACES}" if len(places) > _SHOWN_PLACES else len(places)
+    offsets = [_find_first(text, old, path)]
+    while len(offsets) <= _SHOWN_MATCHES and (offset := text.find(old, offsets[-1] + 1)) >= 0:
+        offsets.append(offset)
+    if len(offsets) > 1:
+        count = f"more than {_SHOWN_MATCHES}" if len(offsets) > _SHOWN_MATCHES else len(offsets)
         blank = len(old) - len(old.lstrip("\n"))
-        shown = "\n".join(_line_at(text, place + blank) for place in places[:_SHOWN_PLACES])
+        shown = "\n".join(_line_at(text, offset + blank) for offset in offsets[:_SHOWN_MATCHES])
         raise ToolError(
             f"`old` matches {count} places in {path}, so nothing changed. "
             f"Add the lines around the one you mean to both `old` and `new`, or set replace_all.\n{shown}"
         )
-    return places[0]
+    return offsets[0]
 
 
 def _find_first(text: str, old: str, path: str) -> int:
     if not old:
         raise ToolError("`old` is empty. Give the exact text to replace, or use write_file for a whole file.")
-    if (place := text.find(old)) >= 0:
-        return place
+    if (offset := text.find(old)) >= 0:
+        return offset
     wanted = lines(old)
     # A copy often starts after the first line's number. A table's rows may really start with one.
     if all(map(_LINE_NUMBER.match, wanted[1:] or wanted)) and not _LINE_NUMBER.match(text.partition("\n")[2]):
@@ -51,8 +51,8 @@ def _find_first(text: str, old: str, path: str) -> int:
     raise ToolError(f"`old` was not found in {path}, so nothing changed. {advice}")
 
 
-def _line_at(text: str, place: int) -> str:
-    start = text.rfind("\n", 0, place) + 1
+def _line_at(text: str, offset: int) -> str:
+    start = text.rfind("\n", 0, offset) + 1
     number, line = text.count("\n", 0, start) + 1, text[start : start + _SHOWN_LINE_CHARS].partition("\n")[0]
     return f"line {number}: {line}"
 

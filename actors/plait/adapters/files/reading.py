@@ -1,6 +1,9 @@
 """The tools that show a file or a folder."""
 
 import os
+import re
+import struct
+from base64 import b64encode
 from bisect import bisect_right
 from collections.abc import Iterable
 from hashlib import sha256
@@ -8,17 +11,24 @@ from itertools import accumulate
 from pathlib import Path
 
 from plait.adapters.files.access import ToolError, check_text, is_git, load_any, locate, missing, opened
-from plait.adapters.files.images import as_image
 from plait.adapters.files.text import TextFile, lines
 from plait.core.effects import ToolAnswered
-from plait_protocol.values import Excerpt
+from plait_protocol.values import Excerpt, Image
 
 _NOTE_CHARS = 140
+
+MAX_IMAGE_BYTES = 3_500_000  # in base64 that is just under the 5 MB which providers take
+MAX_PIXELS = 8000  # on either side
+
+_SIGNATURE = re.compile(
+    rb"(?P<png>\x89PNG\r\n\x1a\n.{16})|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a.{4})|(?P<webp>RIFF.{4}WEBP)", re.DOTALL
+)
+_DIMENSIONS = {"png": struct.Struct(">16xII"), "gif": struct.Struct("<6xHH")}  # the others have no fixed place for them
 
 
 def read_file(root: Path, path: str, start_line: int | None, end_line: int | None, max_chars: int) -> ToolAnswered:
     data = load_any(locate(root, path), path)
-    if image := as_image(data, path):
+    if image := _as_image(data, path):
         return ToolAnswered(f"[{path} is an image: {image.media_type}, {len(data)} bytes.]", images=(image,))
     check_text(data, path)
     every, digest = lines(TextFile(data).view), sha256(data).hexdigest()
@@ -41,8 +51,8 @@ def list_directory(root: Path, path: str) -> str:
         raise missing(path)
     if not folder.is_dir():
         raise ToolError(f"{path} is a file, not a folder. Use read_file to see it.")
-    with opened(folder) as place:
-        descriptor = os.open(".", os.O_RDONLY, dir_fd=place)
+    with opened(folder) as parent:
+        descriptor = os.open(".", os.O_RDONLY, dir_fd=parent)
     try:
         with os.scandir(descriptor) as entries:
             names = [entry.name + _mark(entry) for entry in entries if not is_git(entry.name)]
@@ -75,3 +85,17 @@ def _shown(wanted: list[str], first: int, max_chars: int) -> tuple[str, tuple[tu
 
 def _fitting(candidates: Iterable[str], room: int) -> int:
     return bisect_right(list(accumulate(map(len, candidates))), room)
+
+
+def _as_image(data: bytes, path: str) -> Image | None:
+    # Text can start with `GIF89a` too, but holds no NUL.
+    if not (found := _SIGNATURE.match(data)) or b"\0" not in data:
+        return None
+    kind, advice = str(found.lastgroup), "Make a smaller copy, and read that."
+    if len(data) > MAX_IMAGE_BYTES:
+        raise ToolError(f"{path} is too large: images are shown up to {MAX_IMAGE_BYTES / 1e6:g} MB. {advice}")
+    if kind in _DIMENSIONS:
+        width, height = _DIMENSIONS[kind].unpack_from(data)
+        if max(width, height) > MAX_PIXELS:
+            raise ToolError(f"{path} is {width}x{height} pixels: images are shown up to {MAX_PIXELS} a side. {advice}")
+    return Image(f"image/{kind}", b64encode(data).decode())

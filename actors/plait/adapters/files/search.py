@@ -1,17 +1,17 @@
 """The tools that look for lines and for files: `git grep`, bounded in time and output."""
 
 import os
+import re
 import secrets
 import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import IO, NamedTuple
 
 from plait.adapters.files.access import ToolError, is_git, locate, missing
-from plait.adapters.files.pathspecs import pathspecs
 
 MAX_MATCHES = 200
 MAX_FILES = 300
@@ -24,6 +24,9 @@ _MAX_RECORD_BYTES = 8192
 _GREP = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false", "grep")
 _FORMAT = ("--no-color", "--no-full-name", "--no-recurse-submodules")
 _LINES = ("-I", "--null", "--line-number", "--column")  # only a match has a column, which tells it from its context
+
+_MAX_ALTERNATIVES = 100
+_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
 
 class _Outcome(NamedTuple):
@@ -55,13 +58,13 @@ def find_files(root: Path, pattern: str, path: str) -> str:
 
 
 def _scope(root: Path, path: str, glob: str) -> list[str]:
-    place = locate(root, path)
-    if not place.exists():
+    target = locate(root, path)
+    if not target.exists():
         raise missing(path)
     # Walking the folder, not the index, finds untracked files and those of submodules, and works without a repository.
-    if place.is_dir():
-        return ["--no-index", "--exclude-standard", "--", *pathspecs(place.relative_to(root), glob)]
-    return ["--no-index", "--no-exclude-standard", "--", *pathspecs(place.relative_to(root), "")]
+    if target.is_dir():
+        return ["--no-index", "--exclude-standard", "--", *pathspecs(target.relative_to(root), glob)]
+    return ["--no-index", "--no-exclude-standard", "--", *pathspecs(target.relative_to(root), "")]
 
 
 def _report(outcome: _Outcome, limit: int, advice: str = "") -> str:
@@ -148,3 +151,31 @@ def _environment(root: Path) -> dict[str, str]:
     kept = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
     inherited = {name: value for name, value in os.environ.items() if name in kept or not name.startswith("GIT_")}
     return inherited | {"GIT_CEILING_DIRECTORIES": str(root.parent), "LC_ALL": "C.UTF-8"}
+
+
+def pathspecs(target: PurePath, glob: str) -> list[str]:
+    """What `glob` matches under the relative path `target`, or with no glob all that is there."""
+    if not glob:
+        return [f":(literal){target}"]
+    prefix = "".join(re.sub(r"[\\*?[]", r"\\\g<0>", part) + "/" for part in target.parts)
+    return [f":(glob){prefix}{_anchored(alternative)}" for alternative in _alternatives(glob)]
+
+
+def _anchored(glob: str) -> str:
+    if glob.startswith("/") or ".." in glob.split("/"):
+        raise ToolError("A glob cannot start with / or hold `..`. Give a relative one, like src/**/*.py.")
+    below = f"{glob}**" if glob.endswith("/") else glob
+    return below if "/" in glob.rstrip("/") else f"**/{below}"
+
+
+def _alternatives(glob: str) -> list[str]:
+    """Git leaves `{a,b}` to the shell."""
+    pending, expanded = [glob], []
+    while pending:
+        if braces := _BRACES.search(next_glob := pending.pop()):
+            pending += [next_glob[: braces.start()] + word + next_glob[braces.end() :] for word in braces[1].split(",")]
+        else:
+            expanded.append(next_glob)
+        if len(pending) + len(expanded) > _MAX_ALTERNATIVES:
+            raise ToolError(f"The glob has more than {_MAX_ALTERNATIVES} alternatives. Use * in target of some.")
+    return expanded

@@ -50,18 +50,18 @@ class _Arguments(dict[str, Any]):
 def _run(
     root: Path, tool: str, arguments: _Arguments, max_chars: int, digest: str, seen: Collection[str] | None
 ) -> ToolAnswered:
-    place = arguments.get("path") or "."
+    path = arguments.get("path") or "."
     match tool:
         case "read_file":
             lines = arguments.get("start_line"), arguments.get("end_line")
             return reading.read_file(root, arguments["path"], *lines, max_chars)
         case "list_directory":
-            return ToolAnswered(reading.list_directory(root, place))
+            return ToolAnswered(reading.list_directory(root, path))
         case "find_files":
-            return ToolAnswered(find_files(root, arguments["pattern"], place))
+            return ToolAnswered(find_files(root, arguments["pattern"], path))
         case "search":
             options = arguments.get("glob", ""), arguments.get("context", 0), arguments.get("ignore_case", False)
-            return ToolAnswered(search(root, arguments["pattern"], place, *options))
+            return ToolAnswered(search(root, arguments["pattern"], path, *options))
         case _:
             return _edit(root, tool, arguments, seen).make(digest)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from plait.adapters.blocking import run_to_completion
 from plait.adapters.sandbox import process
 from plait.adapters.sandbox.bubblewrap import Confinement
-from plait.adapters.sandbox.folder_locks import turn_in
+from plait.adapters.sandbox.folder_locks import lock_folders
 from plait.adapters.sandbox.loopback import Loopback
 from plait.adapters.sandbox.process import ProcessResult
 from plait.core.permissions.judge import is_local
@@ -88,8 +88,8 @@ class Background:
             confinement = replace(confinement, loopback=self._loopback)
 
         path = self._logs / f"{sha256(command.encode()).hexdigest()[:8]}.log"
-        # A server never ends, so a package manager keeps its turn only for the wait.
-        async with turn_in(package_manager_folders(command, str(cwd)), self._locks):
+        # A server never ends, so a package manager holds its folder's lock only for the wait.
+        async with lock_folders(package_manager_folders(command, str(cwd)), self._locks):
             log = _Log(path, max_output)
             task = asyncio.create_task(_run(command, cwd, env, confinement, log))
             self._jobs[command] = _Job(task, path, real_network)

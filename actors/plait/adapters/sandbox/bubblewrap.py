@@ -72,7 +72,7 @@ def confine(argv: Sequence[str], confinement: Confinement, *, cwd: Path, env: Ma
 
 
 def _mounts(confinement: Confinement, cwd: Path, scratch: Path, env: Mapping[str, str]) -> list[Mount]:
-    # A read-only socket can still be connected to, so what must not be used is covered, not just sealed.
+    # A read-only socket can still be connected to, so what must not be used is covered, not just made read-only.
     (empty := scratch / "empty").touch()
     hidden = _existing([_RUN, Path("/var/run"), *confinement.hidden, *user_folders.keys(env)])
     writable = _existing([*user_folders.package_caches(env), *confinement.writable, cwd])
@@ -86,7 +86,7 @@ def _mounts(confinement: Confinement, cwd: Path, scratch: Path, env: Mapping[str
     ]
     for path in _essentials(env):
         for target in dict.fromkeys((path.resolve(), path)):
-            if _is_covered_by_the_way(target, mounts):
+            if _is_hidden_by_parent(target, mounts):
                 mounts.append(Mount(target, path))
     return layered([*_tmp_covers(mounts), *mounts])
 
@@ -108,7 +108,7 @@ def _essentials(env: Mapping[str, str]) -> list[Path]:
     return [path for path in paths if path.is_absolute() and os.access(path, os.F_OK)]
 
 
-def _is_covered_by_the_way(path: Path, mounts: list[Mount]) -> bool:
+def _is_hidden_by_parent(path: Path, mounts: list[Mount]) -> bool:
     """Whether `path` is out of sight only because a folder above it is."""
     above = layered(mount for mount in mounts if path.is_relative_to(mount.target))
     return bool(above) and above[-1].target not in (path, above[-1].source)

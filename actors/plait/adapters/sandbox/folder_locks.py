@@ -1,4 +1,4 @@
-"""Taking turns in a folder, across tasks and processes."""
+"""Locks that let one package manager at a time work in a folder, across tasks and processes."""
 
 import asyncio
 import hashlib
@@ -13,8 +13,8 @@ _POLL_SECONDS = 0.05
 
 
 @asynccontextmanager
-async def turn_in(folders: Iterable[str], locks: Path) -> AsyncIterator[None]:
-    """Wait until nobody else has a turn in any of `folders`, and keep them all for the length of the block."""
+async def lock_folders(folders: Iterable[str], locks: Path) -> AsyncIterator[None]:
+    """Waits for the lock of each of `folders`, and holds them all for the length of the block."""
     with ExitStack() as held:
         # Everyone locks in the same order, so no two can wait for each other.
         for folder in sorted({os.path.realpath(folder) for folder in folders}):

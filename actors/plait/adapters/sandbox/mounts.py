@@ -20,12 +20,12 @@ def layered(mounts: Iterable[Mount]) -> list[Mount]:
 
 
 def bwrap_options(mounts: list[Mount]) -> list[str]:
-    options, seals = [], []
+    options, remounts = [], []
     for mount in mounts:
         if mount.source:
             options += ["--bind-try" if mount.writable else "--ro-bind-try", str(mount.source), str(mount.target)]
         else:
             options += ["--tmpfs", str(mount.target)]
             # Read-only comes last, once the mount points inside it are made.
-            seals += [] if mount.writable else ["--remount-ro", str(mount.target)]
-    return options + seals
+            remounts += [] if mount.writable else ["--remount-ro", str(mount.target)]
+    return options + remounts

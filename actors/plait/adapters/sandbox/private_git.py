@@ -32,12 +32,12 @@ def git_mounts(worktree: Path, scratch: Path, *, in_use: bool) -> list[Mount]:
     marker = worktree / ".git"
     if not marker.exists():
         return []
-    sealed = Mount(marker, marker)
+    read_only_marker = Mount(marker, marker)
     if marker.is_dir():
-        return [sealed]
+        return [read_only_marker]
     own = _pointed_to(marker, prefix="gitdir: ")
     if not (own / "commondir").exists():  # a submodule's checkout
-        return [sealed, Mount(own, own)]
+        return [read_only_marker, Mount(own, own)]
     common = _pointed_to(own / "commondir")
 
     if not in_use:
@@ -46,7 +46,7 @@ def git_mounts(worktree: Path, scratch: Path, *, in_use: bool) -> list[Mount]:
         (scratch / "config").write_bytes((common / "config").read_bytes() + _CONFIG)
     shared = [entry for entry in common.iterdir() if entry.suffix != ".lock" and entry.name != "worktrees"]
     return [
-        sealed,
+        read_only_marker,
         # The folder itself is a throwaway, since git takes `packed-refs.lock` even to drop a worktree's own refs.
         Mount(common, writable=True),
         *(Mount(entry, entry) for entry in shared),

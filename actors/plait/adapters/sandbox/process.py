@@ -16,7 +16,7 @@ from typing import Protocol
 
 from plait.adapters.sandbox import bubblewrap
 from plait.adapters.sandbox.bubblewrap import Confinement
-from plait.adapters.sandbox.folder_locks import turn_in
+from plait.adapters.sandbox.folder_locks import lock_folders
 from plait.core.permissions.shell_words import package_manager_folders
 
 _REAPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")))
@@ -84,9 +84,9 @@ async def run(
 ) -> ProcessResult:
     """Run `command` to its end. When this returns or is cancelled, every process that it started is gone.
 
-    A package manager first waits for its turn in its folder, and `timeout` starts after that.
+    A package manager first waits for its folder's lock, and `timeout` starts after that.
     """
-    async with turn_in(package_manager_folders(command, str(cwd)), locks):
+    async with lock_folders(package_manager_folders(command, str(cwd)), locks):
         return await execute(command, cwd, env, timeout, confinement, HeadAndTail(max_output))
 
 
@@ -98,7 +98,7 @@ async def execute(
     confinement: Confinement | None,
     output: Output,
 ) -> ProcessResult:
-    """As `run`, but at once: waiting for a package manager's turn is up to the caller."""
+    """As `run`, but at once: the caller takes a package manager's folder lock."""
     try:
         argv = [shutil.which("bash") or "/bin/sh", "-c", "--", command]
         if confinement:

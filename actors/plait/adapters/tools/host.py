@@ -89,4 +89,4 @@ class HostTools:
         self.specs = tuple(tool.spec for tool in self._tools.values())
 
     async def call(self, effect: UseTool, workspace: "Workspace") -> ToolAnswered:
-        return await self._tools[effect.tool].call(effect, workspace.place(effect.holder).path)
+        return await self._tools[effect.tool].call(effect, workspace.folder_of(effect.holder).path)

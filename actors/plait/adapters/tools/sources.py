@@ -31,12 +31,12 @@ class FileTools:
 
 
 def predict_edit(effect: PredictEdit, workspace: Workspace) -> Predicted:
-    root = workspace.place(effect.holder, for_git=False).path
+    root = workspace.folder_of(effect.holder, for_git=False).path
     return Predicted(files.predict(root, effect.tool, msgspec.json.decode(effect.arguments)))
 
 
 def _use(effect: UseTool, workspace: Workspace) -> ToolAnswered:
-    root = workspace.place(effect.holder, for_git=False).path
+    root = workspace.folder_of(effect.holder, for_git=False).path
     arguments = msgspec.json.decode(effect.arguments, type=dict[str, Any])
     answered = files.use(
         root, effect.tool, arguments, max_chars=effect.max_chars, digest=effect.digest, seen=effect.seen

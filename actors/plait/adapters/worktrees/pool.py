@@ -1,4 +1,4 @@
-"""The project's worktrees, shared by all its plans and processes. A claim is a file, so it outlives a killed owner."""
+"""The project's worktrees, shared by all its plans and processes. A lease is a file, so it outlives a killed owner."""
 
 import shutil
 from collections.abc import Collection
@@ -46,7 +46,7 @@ class WorktreePool:
         return self._known.get(lease)
 
     def acquire(self, lease: WorktreeLease) -> Worktree:
-        """The claim's worktree, or an idle one, or a new one. It is registered with git, but not yet filled."""
+        """The lease's worktree, or an idle one, or a new one. It is registered with git, but not yet filled."""
         with self._lock():
             leases = self.leases()
             if (worktree := leases.get(lease)) is None:

@@ -1,4 +1,4 @@
-"""From a worktree's files to a tree, whatever an agent has staged or committed for itself."""
+"""Writes a worktree's files as a git tree, regardless of what an agent has staged or committed."""
 
 import os
 import shutil
@@ -10,12 +10,12 @@ from plait.adapters.worktrees import submodules
 from plait.adapters.worktrees.setup_output import SetupOutput
 
 
-def tree_of_files(git: Git, start: str, scaffolding: SetupOutput, private_index: Path) -> str:
+def tree_of_files(git: Git, start: str, setup_output: SetupOutput, private_index: Path) -> str:
     """The worktree was filled with `start`. `private_index` is the one that confined commands had, if any did."""
     git.run("add", "--update", "--sparse")
-    _update_index(git, _unstagings(git, start, scaffolding), "--index-info")
-    forced = [name for name in _added_by_force(git, private_index) if not scaffolding.covers(git.folder, name)]
-    _update_index(git, _new_files(git, scaffolding) + forced, "--add", "--replace", "--stdin")
+    _update_index(git, _unstagings(git, start, setup_output), "--index-info")
+    forced = [name for name in _added_by_force(git, private_index) if not setup_output.covers(git.folder, name)]
+    _update_index(git, _new_files(git, setup_output) + forced, "--add", "--replace", "--stdin")
     return git.line("write-tree")
 
 
@@ -26,22 +26,22 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _unstagings(git: Git, start: str, scaffolding: SetupOutput) -> Iterable[str]:
-    """Index rows that take back staged scaffolding, and pointers to repositories that are no submodules."""
+def _unstagings(git: Git, start: str, setup_output: SetupOutput) -> Iterable[str]:
+    """Index rows that take back staged setup output, and pointers to repositories that are no submodules."""
     fields = git.fields("diff-index", "--cached", "-z", "--ignore-submodules=none", start)
     for change, name in zip(fields[::2], fields[1::2], strict=True):
         old_mode, mode, old_id, _, _ = change.removeprefix(":").split()
-        if scaffolding.covers(git.folder, name):
+        if setup_output.covers(git.folder, name):
             yield f"{old_mode} {old_id}\t{name}"
         elif mode == submodules.MODE != old_mode and name not in submodules.declared(git):
             yield f"0 {old_id}\t{name}"
 
 
-def _new_files(git: Git, scaffolding: SetupOutput) -> list[str]:
+def _new_files(git: Git, setup_output: SetupOutput) -> list[str]:
     """Git would record a repository that an agent made as a pointer to nothing, so it becomes a plain folder."""
     while True:
         others = git.fields("ls-files", "-z", "--others", "--exclude-standard")
-        new = [name for name in others if not scaffolding.covers(git.folder, name)]
+        new = [name for name in others if not setup_output.covers(git.folder, name)]
         if not (repositories := [name for name in new if name.endswith("/")]):
             return new
         for name in repositories:

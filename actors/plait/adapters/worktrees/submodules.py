@@ -49,7 +49,7 @@ class Submodules:
                 shutil.rmtree(own.folder, ignore_errors=True)
         shutil.rmtree(self._store, ignore_errors=True)
 
-    def note_scaffolding(self) -> None:
+    def record_setup_output(self) -> None:
         for git_dir, own in self._clones():
             (git_dir / "plait-status").write_bytes(_status(own))
 

@@ -1,4 +1,4 @@
-"""One plan's worktrees in use: making them ready, and running commands in them."""
+"""Prepares one plan's worktrees, and runs commands in them."""
 
 import asyncio
 import os
@@ -50,20 +50,20 @@ class Workspace:
         self._project, self._state, self._pool, self._plan_id = project, project.state, pool, plan_id
         self.settings, self._confined, self._locks = settings, confined, project.home / "locks"
         self.repository = project.repository
-        self._folder = folder  # of the project, that the plan was started in
+        self._start_folder = folder  # of the project, that the plan was started in
         self._secrets = [secret for secret in secrets if secret]
         self._background: dict[Address, Background] = {}  # by holder
         self._cores = asyncio.Semaphore(max(2, os.cpu_count() or 2))
 
-    def place(self, holder: Address, *, for_git: bool = True) -> WorkFolder:
+    def folder_of(self, holder: Address, *, for_git: bool = True) -> WorkFolder:
         if self._pool is None:
             return WorkFolder(self._project.root, None)
         if (worktree := self._pool.held(WorktreeLease(self._plan_id, holder.name))) is None:
             raise WorktreeLost("Its worktree was cleaned away. `plait resume --retry` does its work again.")
-        worktree.require(tied=for_git)
+        worktree.require(registered=for_git)
         return WorkFolder(worktree.path, worktree)
 
-    async def heavy(self, step: Callable[..., T], *args: object) -> T:
+    async def run_throttled(self, step: Callable[..., T], *args: object) -> T:
         """Runs a step that visits every file. More at once than cores would all end late, and starve the agents."""
         async with self._cores:
             return await run_to_completion(step, *args)
@@ -71,15 +71,15 @@ class Workspace:
     async def open(self, holder: Address, commit: str | None, *, usable: bool) -> WorkFolder:
         await self.end_background(holder)
         if self._pool is None or commit is None:
-            return self.place(holder)
-        worktree = await self.heavy(self._fill, self._pool, holder, commit, usable)
-        place, setup = WorkFolder(worktree.path, worktree), self.settings.setup
-        done = await self.run(place, setup, self.settings.check_timeout) if usable and setup else None
+            return self.folder_of(holder)
+        worktree = await self.run_throttled(self._fill, self._pool, holder, commit, usable)
+        folder, setup = WorkFolder(worktree.path, worktree), self.settings.setup
+        done = await self.run(folder, setup, self.settings.check_timeout) if usable and setup else None
         if usable and (setup or self.settings.copy):
-            await run_to_completion(worktree.note_scaffolding)
+            await run_to_completion(worktree.record_setup_output)
         if done and done.code:
             raise SetupFailed(f"The setup command `{setup}` failed:\n{done.output[-4000:]}")
-        return place
+        return folder
 
     async def release(self, holder: Address) -> None:
         await self.end_background(holder)
@@ -97,34 +97,34 @@ class Workspace:
 
     async def run_command(self, effect: fx.RunCommand) -> fx.Exited:
         """Runs a subtask's command, beside those that it has in the background."""
-        place, command, log = self.place(effect.holder), effect.command, None
-        env = await self._environment(place, effect.by_user)
-        confinement = self._confinement(place, effect.by_user, effect.network)
+        folder, command, log = self.folder_of(effect.holder), effect.command, None
+        env = await self._environment(folder, effect.by_user)
+        confinement = self._confinement(folder, effect.by_user, effect.network)
         if effect.background and effect.holder not in self._background:
-            self._background[effect.holder] = Background(self._scratch(place) / "logs", self._locks)
+            self._background[effect.holder] = Background(self._scratch(folder) / "logs", self._locks)
         background = self._background.get(effect.holder)
         if background and effect.background:
             done, log = await background.start(
-                command, place.path, env, effect.time_limit, confinement, effect.max_chars
+                command, folder.path, env, effect.time_limit, confinement, effect.max_chars
             )
         else:
             done = await process.run(
                 command,
-                cwd=place.path,
+                cwd=folder.path,
                 env=env,
                 timeout=effect.time_limit,
                 confinement=background.beside(command, confinement) if background else confinement,
                 locks=self._locks,
                 max_output=effect.max_chars,
             )
-        guides = () if effect.by_user else await asyncio.to_thread(self._guides_of, place.path, _words(command))
+        guides = () if effect.by_user else await asyncio.to_thread(self._guides_of, folder.path, _words(command))
         return fx.Exited(done.exit_code, self.redacted(done.output), done.timed_out, str(log or ""), guides)
 
-    async def run(self, place: WorkFolder, command: str, time_limit: float) -> fx.Exited:
+    async def run(self, folder: WorkFolder, command: str, time_limit: float) -> fx.Exited:
         """Runs a command that the user wrote."""
-        env, confinement = await self._environment(place, by_user=True), self._confinement(place, by_user=True)
+        env, confinement = await self._environment(folder, by_user=True), self._confinement(folder, by_user=True)
         done = await process.run(
-            command, cwd=place.path, env=env, timeout=time_limit, confinement=confinement, locks=self._locks
+            command, cwd=folder.path, env=env, timeout=time_limit, confinement=confinement, locks=self._locks
         )
         return fx.Exited(done.exit_code, self.redacted(done.output), done.timed_out)
 
@@ -148,32 +148,32 @@ class Workspace:
     def _guides_of(self, root: Path, words: list[str]) -> Guides:
         return self.guides(root, *(word for word in words if os.path.lexists(root / word)))
 
-    async def _environment(self, place: WorkFolder, by_user: bool) -> dict[str, str]:
+    async def _environment(self, folder: WorkFolder, by_user: bool) -> dict[str, str]:
         env = process.environment(os.environ, secrets=self._secrets, passed=self.settings.pass_env if by_user else ())
         # An editable install would import the checkout's code, and so pass the check on work that it never saw.
-        if place.worktree and (roots := await asyncio.to_thread(self._source_roots, place.path)):
+        if folder.worktree and (roots := await asyncio.to_thread(self._source_roots, folder.path)):
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [*map(str, roots), env.get("PYTHONPATH")]))
         return env
 
     def _source_roots(self, worktree: Path) -> list[Path]:
-        packages = dict.fromkeys((worktree / self._folder, *(worktree / self._folder).parents))
+        packages = dict.fromkeys((worktree / self._start_folder, *(worktree / self._start_folder).parents))
         inside = (package for package in packages if package.is_relative_to(worktree))
         return list(dict.fromkeys(root for package in inside for root in detect.source_roots(package)))
 
-    def _scratch(self, place: WorkFolder) -> Path:
-        return place.worktree.scratch if place.worktree else self._state / "scratch" / self._plan_id
+    def _scratch(self, folder: WorkFolder) -> Path:
+        return folder.worktree.scratch if folder.worktree else self._state / "scratch" / self._plan_id
 
-    def _confinement(self, place: WorkFolder, by_user: bool, network: bool = False) -> Confinement | None:
+    def _confinement(self, folder: WorkFolder, by_user: bool, network: bool = False) -> Confinement | None:
         if not self._confined:
             return None
-        shared = tuple(Path(folder).expanduser() for folder in self.settings.share) if by_user else ()
-        worktree = place.worktree
+        shared = tuple(Path(name).expanduser() for name in self.settings.share) if by_user else ()
+        worktree = folder.worktree
         return Confinement(
             writable=shared,
             hidden=(self._project.home,),
             readable=(self._project.root, *([worktree.modules] if worktree else [])),
             network=network or by_user,
-            scratch=self._scratch(place),
+            scratch=self._scratch(folder),
         )
 
 

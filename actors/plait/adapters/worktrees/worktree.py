@@ -18,7 +18,7 @@ from plait.adapters.worktrees.staging import remove, tree_of_files
 from plait.adapters.worktrees.submodules import Submodules
 from plait_protocol.errors import PlaitError
 
-_UNFINISHED_BUSINESS = ("rebase-merge", "rebase-apply", "sequencer")
+_OPERATIONS_IN_PROGRESS = ("rebase-merge", "rebase-apply", "sequencer")
 
 
 class WorktreeLost(PlaitError):
@@ -31,7 +31,7 @@ class Worktree:
     def __init__(self, repository: Repository, path: Path, metadata: Path) -> None:
         self.repository, self.path, self.metadata, self.name = repository, path, metadata, path.name
         self.scratch, self.modules = metadata / "scratch", metadata / "modules"
-        self._start, self._scaffolding = metadata / "start", metadata / "scaffolding"  # of its present filling
+        self._start, self._setup_output = metadata / "start", metadata / "scaffolding"  # `fill` deletes both
 
     @property
     def registered(self) -> bool:
@@ -53,21 +53,21 @@ class Worktree:
 
     def register(self) -> None:
         """Makes it ready to be filled. Git copies the checkout's sparse patterns only into a new worktree."""
-        note, sparseness = self.metadata / "sparseness", self.repository.sparseness()
-        if not (self.registered and note.exists() and note.read_bytes() == sparseness):
+        saved, sparseness = self.metadata / "sparseness", self.repository.sparseness()
+        if not (self.registered and saved.exists() and saved.read_bytes() == sparseness):
             self._start.unlink(missing_ok=True)
             self._add()
-            note.write_bytes(sparseness)
+            saved.write_bytes(sparseness)
 
     def reconnect(self) -> None:
-        """Ties its files to the repository again, after either was moved or git's record of them was lost."""
+        """Registers its files with the repository again, after either was moved or git's record of them was lost."""
         if not ((self.path / ".git").is_file() and self._start.exists()):
             return
         if not self.registered:
-            stand_in = Worktree(self.repository, self.metadata / self.name, self.metadata)
-            stand_in._add()
+            temporary = Worktree(self.repository, self.metadata / self.name, self.metadata)
+            temporary._add()
             (self._git_dir / "gitdir").write_bytes(os.fsencode(f"{self.path / '.git'}\n"))
-            shutil.rmtree(stand_in.path)
+            shutil.rmtree(temporary.path)
         with self._git() as git:
             if not (self._git_dir / "index").exists():
                 git.run("reset", "--quiet", self._start.read_text(), "--")
@@ -81,9 +81,9 @@ class Worktree:
 
     def fill(self, commit: str) -> None:
         with self._git() as git:
-            for leftover in (self.scratch, *(self._git_dir / name for name in _UNFINISHED_BUSINESS)):
+            for leftover in (self.scratch, *(self._git_dir / name for name in _OPERATIONS_IN_PROGRESS)):
                 shutil.rmtree(leftover, ignore_errors=True)
-            for note in (self._start, self._scaffolding):
+            for note in (self._start, self._setup_output):
                 note.unlink(missing_ok=True)
             self._submodules(git).empty()
             was_filled = len(list(self.path.iterdir())) > 1
@@ -93,23 +93,23 @@ class Worktree:
             self._submodules(git).fill()
             self._start.write_text(commit)
 
-    def note_scaffolding(self) -> None:
+    def record_setup_output(self) -> None:
         with self._git() as git:
-            self._scaffolding.write_bytes(msgspec.msgpack.encode(SetupOutput.found_by(git)))
-            self._submodules(git).note_scaffolding()
+            self._setup_output.write_bytes(msgspec.msgpack.encode(SetupOutput.found_by(git)))
+            self._submodules(git).record_setup_output()
 
     def snapshot(self) -> str:
         """The tree of its files as they are."""
-        self.require(tied=True)
-        noted = self._scaffolding
-        scaffolding = msgspec.msgpack.decode(noted.read_bytes(), type=SetupOutput) if noted.exists() else SetupOutput()
+        self.require(registered=True)
+        noted = self._setup_output
+        setup_output = msgspec.msgpack.decode(noted.read_bytes(), type=SetupOutput) if noted.exists() else SetupOutput()
         with self._git() as git:
             self._submodules(git).require_unchanged()
-            return tree_of_files(git, self._start.read_text(), scaffolding, self.scratch / "git" / "index")
+            return tree_of_files(git, self._start.read_text(), setup_output, self.scratch / "git" / "index")
 
-    def require(self, *, tied: bool) -> None:
-        """Raises unless its files are there, and, if it must be `tied`, git's record of them too."""
-        if not (self.path.is_dir() and self._start.exists() and (not tied or self.registered)):
+    def require(self, *, registered: bool) -> None:
+        """Raises unless its files exist. With `registered`, git must have its record of the worktree too."""
+        if not (self.path.is_dir() and self._start.exists() and (not registered or self.registered)):
             raise WorktreeLost(f"The worktree {self.path} was deleted. `plait resume --retry` does its work again.")
 
     def detach(self) -> None:
