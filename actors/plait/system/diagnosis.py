@@ -15,7 +15,7 @@ from plait.adapters.sandbox import bubblewrap
 from plait.adapters.worktrees.pool import WorktreePool
 from plait.adapters.worktrees.workspace import Workspace
 from plait.core.agent import failures
-from plait.core.effects import CallModel, ModelFailed, ModelReplied
+from plait.core.effects import CallModel, Check, ModelFailed, ModelReplied
 from plait.core.text import clip
 from plait.system import config
 from plait.system.intake import Intake
@@ -81,13 +81,12 @@ def _check(intake: Intake, settings: Settings) -> Diagnosis:
     if not settings.check:
         return Diagnosis("check", "warning", "None was found, so results are UNCHECKED. Set `check` in plait.toml.")
     project, repository = intake.project, intake.project.repository
-    pool, head = (
-        (WorktreePool(repository, project.prepare_state()), repository.resolve("HEAD")) if repository else (None, None)
-    )
+    state = project.prepare_state()
+    pool, head = (WorktreePool(repository, state), repository.resolve("HEAD")) if repository else (None, None)
     confined = settings.sandbox != "off" and bubblewrap.available()
     workspace = Workspace(project, pool, new_id(), settings, confined, intake.models.secrets(settings), project.folder)
     checked, where = (
-        asyncio.run(LocalCheckRunner(workspace).check(head, settings.check)),
+        asyncio.run(LocalCheckRunner(workspace).check(Check(head, settings.check))),
         " in a fresh worktree of HEAD" if head else "",
     )
     if checked.passed:

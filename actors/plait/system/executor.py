@@ -72,8 +72,8 @@ class RealEffects:
             case fx.ReleaseWorktree(holder):
                 await workspace.release(holder)
                 return fx.Finished()
-            case fx.Check(commit, command):
-                return await self._checks.check(commit, command)
+            case fx.Check():
+                return await self._checks.check(effect)
         assert self._repository, "only a plan with a base asks for git"
         match effect:
             case fx.BuildCandidates() | fx.BuildResolution():
@@ -94,11 +94,10 @@ class RealEffects:
         tree, commit = worktree.snapshot(), effect.parent
         if tree != repository.tree(effect.parent):
             commit = repository.commit(tree, [effect.parent], effect.message)
+        Branches(repository, self._plan.id).pin(commit)  # the user may delete the subtask's branch
         if effect.branch:
             repository.set_ref(HEADS + effect.branch, commit)
-        else:
-            Branches(repository, self._plan.id).pin(commit)
-        return fx.Committed(commit)
+        return fx.Committed(commit, tree)
 
     def _git_step(self, repository: Repository, effect: fx.Effect) -> fx.Result:
         merges, branches = Merges(repository), Branches(repository, self._plan.id)

@@ -20,7 +20,7 @@ from plait.adapters.tools.sources import FileTools, ToolSource
 from plait.adapters.worktrees.pool import WorktreePool
 from plait.adapters.worktrees.workspace import Workspace
 from plait.core.addresses import Address
-from plait.core.effects import Checked
+from plait.core.effects import Check, Checked
 from plait.core.messages import ActorCommand
 from plait.runtime import streams
 from plait.runtime.effect_runner import EffectRunner
@@ -90,7 +90,8 @@ class PlanRunner:
         plan, settings = fold.report.plan, taken_up.settings
         workspace = self._workspace(plan, settings, taken_up.confined)
         sources, model = (FileTools(), *self._tool_sources), partial(self.models.client_of, settings)
-        executor = RealEffects(plan, workspace, LocalCheckRunner(workspace), model, sources, self._on_text)
+        checks = LocalCheckRunner(workspace, journal.read(streams.of_plan(plan.id)))
+        executor = RealEffects(plan, workspace, checks, model, sources, self._on_text)
         lock.announce(Owner(os.getpid(), self.endpoint))
         self.failures.pop(plan.id, None)
         self.owned[plan.id] = owned = OwnedPlan(lock, journal, EffectRunner(self._loop, executor.execute), workspace)
@@ -111,7 +112,7 @@ class PlanRunner:
     def check(self, plan: PlanRecord, settings: Settings, confined: bool, commit: str) -> Checked:
         """Runs a plan's check on a commit, while the plan itself is not running."""
         return self._wait_for(
-            LocalCheckRunner(self._workspace(plan, settings, confined)).check(commit, plan.check_command)
+            LocalCheckRunner(self._workspace(plan, settings, confined)).check(Check(commit, plan.check_command))
         )
 
     def release(self, plan_id: str) -> None:

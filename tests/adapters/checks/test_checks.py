@@ -1,25 +1,178 @@
-"""A plan's checks share a worktree, and perhaps a port or a database, so they take turns."""
+"""When a check runs, what it runs beside, and what it leaves behind."""
 
 import asyncio
+import subprocess
+import sys
 
-from plait.adapters.checks.runner import LocalCheckRunner
-from plait.adapters.project import Project
-from plait.adapters.worktrees.pool import WorktreePool
-from plait.adapters.worktrees.workspace import Workspace
+import pytest
+
+from plait.adapters.checks.lock import check_lock
+from plait.core import effects as fx
+from plait.core.addresses import Address
+from plait_protocol import events as e
 from plait_protocol.settings import Settings
 
+A, B = Address.subtask("a"), Address.subtask("b")
 
-def test_checks_asked_for_together_run_one_after_the_other_each_on_its_own_commit(repo, tmp_path):
-    commits = [repo.commit({"name": name}) for name in "abc"]
-    project, log = Project.find(repo.root, tmp_path / "home"), tmp_path / "log"
-    workspace = Workspace(
-        project, WorktreePool(project.repository, project.prepare_state()), "p", Settings(), False, ()
-    )
+
+@pytest.fixture
+def log(tmp_path):
+    (tmp_path / "log").touch()
+    return tmp_path / "log"
+
+
+def test_checks_with_no_holder_take_turns_each_on_its_own_commit(repo, effects, log):
     check = f"cat name >> '{log}'; git status; cat name >> '{log}'"
+    results = effects().together(*(fx.Check(repo.commit({"name": name}), check) for name in "abc"))
+    assert all(checked.passed for checked in results)
+    assert sorted(log.read_text()[n : n + 2] for n in (0, 2, 4)) == ["aa", "bb", "cc"]
 
-    async def all_at_once():
-        runner = LocalCheckRunner(workspace)
-        return await asyncio.gather(*(runner.check(commit, check) for commit in commits))
 
-    assert [checked.passed for checked in asyncio.run(all_at_once())] == [True] * 3
-    assert log.read_text() == "aabbcc"
+@pytest.mark.parametrize(
+    ("status", "again", "runs"),
+    [(0, {}, 1), (0, {"run": 2}, 2), (1, {}, 2), (1, {"reuse_failure": True}, 1)],
+)
+def test_a_tree_is_checked_again_only_with_reason(repo, effects, log, status, again, runs):
+    plan, check = effects(), f"echo >> '{log}'; echo edited > README.md; exit {status}"
+    first = plan.do(fx.Check(repo.commit(), check))
+    assert (first.tree, first.changed) == (repo.git("rev-parse", "HEAD^{tree}"), ("README.md",))
+    assert plan.do(fx.Check(repo.commit(message="The same tree"), check, **again)) == first
+    assert len(log.read_text()) == runs
+
+
+def test_requests_for_one_tree_share_a_run_even_if_it_fails(repo, effects, log):
+    results = effects().together(*[fx.Check(repo.commit(), f"echo >> '{log}'; false")] * 3)
+    assert not any(checked.passed for checked in results) and len(log.read_text()) == 1
+
+
+@pytest.mark.parametrize(
+    ("later", "remembered"),
+    [
+        (lambda tree: e.PlanTakenUp(Settings(budget=5)), True),
+        (lambda tree: e.PlanTakenUp(Settings(setup="true")), False),
+        (lambda tree: e.PlanTakenUp(Settings(copy=(".env",))), False),
+        (lambda tree: e.VerifyFinished("c", "false", False, "", tree), False),
+    ],
+)
+def test_a_pass_outlives_a_resume_unless_something_has_changed(repo, effects, later, remembered):
+    commit, tree = repo.commit(), repo.git("rev-parse", "HEAD^{tree}")
+    history = [e.PlanTakenUp(Settings()), e.CheckFinished("c", "false", True, "", (), tree, ("x",)), later(tree)]
+    checked = effects(history=history).do(fx.Check(commit, "false"))
+    assert (checked.passed, checked.changed) == ((True, ("x",)) if remembered else (False, ()))
+
+
+def test_verifies_run_side_by_side_and_one_that_fails_is_run_again_alone(repo, effects, tmp_path):
+    port, refused = tmp_path / "port", tmp_path / "refused"
+    check = f"mkdir '{port}' || {{ touch '{refused}'; exit 1; }}; "
+    check += f"until [ -e '{refused}' ]; do sleep 0.01; done; rmdir '{port}'"
+    plan, commits = effects(), {holder: repo.commit({"name": holder.id}) for holder in (A, B)}
+    for holder, commit in commits.items():
+        plan.open(holder, commit)
+    results = plan.together(*(fx.Check(commit, check, holder=holder) for holder, commit in commits.items()))
+    assert all(checked.passed for checked in results)
+
+
+def test_a_check_that_waits_to_run_alone_keeps_new_ones_out_until_it_is_cancelled(tmp_path):
+    async def enter(alone):
+        async with check_lock(tmp_path, alone=alone) as has_overlapped:
+            return has_overlapped()
+
+    async def scenario():
+        async with check_lock(tmp_path, alone=False) as has_overlapped:
+            lone, late = asyncio.create_task(enter(True)), asyncio.create_task(enter(False))
+            await asyncio.sleep(0)
+            assert not (lone.done() or late.done() or has_overlapped())
+            lone.cancel()
+            assert await late and has_overlapped()
+        assert not await enter(False)
+
+    asyncio.run(scenario())
+
+
+def test_another_process_counts_as_company_and_holds_nothing_once_killed(tmp_path):
+    program = """
+import asyncio, pathlib, sys
+from plait.adapters.checks.lock import check_lock
+async def main():
+    async with check_lock(pathlib.Path(sys.argv[1]), alone=False):
+        print(flush=True)
+        input()
+asyncio.run(main())
+"""
+
+    async def enter(alone):
+        async with check_lock(tmp_path, alone=alone) as has_overlapped:
+            return has_overlapped()
+
+    with subprocess.Popen([sys.executable, "-c", program, tmp_path], stdin=-1, stdout=-1) as other:
+        assert other.stdout.readline() and asyncio.run(enter(False))
+        other.kill()
+        assert not asyncio.run(enter(True))
+
+
+def test_a_verify_takes_back_what_it_did_but_not_the_work_of_the_agent_or_of_setup(repo, effects):
+    base = repo.commit({".gitignore": "cache\n", "gone": "g", "stamp": "old"})
+    plan = effects(setup="printf set > stamp; touch made")
+    path = plan.open(A, base)
+    (path / "new").write_text("mine")
+    check = "printf x | tee new stamp junk cache; rm gone; git add junk"
+    checked = plan.do(fx.Check(base, check, holder=A))
+    assert (checked.passed, checked.tree, checked.changed) == (True, "", ("gone", "new", "stamp"))
+    left = {file.name: file.read_text() for file in path.iterdir() if file.name[0].islower()}
+    assert left == {"new": "mine", "gone": "g", "stamp": "set", "made": "", "cache": "x"}
+    assert set(repo.files(plan.do(fx.CommitWorktree(A, base, "Work")).commit)) - set(repo.files(base)) == {"new"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "extra", "counts"),
+    [
+        ({}, "true", True),
+        ({"copy": (".env",)}, "true", True),
+        ({"copy": (".env",)}, "sleep 0.02; echo mine > .env", False),
+        ({}, "touch cache", False),
+        ({}, "mkdir empty", False),
+        ({"setup": "cp README.md cache"}, "true", False),
+    ],
+)
+def test_a_verify_speaks_for_its_tree_only_if_a_fresh_worktree_would_be_the_same(
+    repo, effects, log, settings, extra, counts
+):
+    base, check = repo.commit({".gitignore": "cache\n.env\n", ".env": "user's"}), f"echo >> '{log}'"
+    plan = effects(**settings)
+    subprocess.run(f"echo work > README.md; {extra}", shell=True, cwd=plan.open(A, base), check=True)
+    work = plan.do(fx.CommitWorktree(A, base, "Work"))
+    assert plan.do(fx.Check(work.commit, check, holder=A)).tree == (work.tree if counts else "")
+    assert plan.do(fx.Check(work.commit, check)).tree == work.tree
+    assert len(log.read_text()) == (1 if counts else 2)
+
+
+def test_a_pass_does_not_answer_for_a_worktree_that_has_been_edited(repo, effects):
+    plan, base = effects(), repo.commit()
+    assert plan.do(fx.Check(base, "test ! -e bad")).passed
+    (plan.open(A, base) / "bad").touch()
+    assert not plan.do(fx.Check(base, "test ! -e bad", holder=A)).passed
+
+
+def test_what_a_verify_wrote_before_plait_was_killed_is_taken_back_on_resume(repo, effects):
+    program = f"""
+import asyncio, pathlib, runpy
+from plait.core import addresses, effects
+plan = runpy.run_path({__file__.replace("test_checks", "conftest")!r})["Effects"](pathlib.Path.cwd(), asyncio.Runner())
+plan.do(effects.Check({(base := repo.commit())!r}, "touch junk; sleep 300", holder=addresses.Address.subtask("a")))
+"""
+    path = effects().open(A, base)
+    with subprocess.Popen([sys.executable, "-c", program], cwd=repo.root) as host:
+        while not (path / "junk").exists():
+            assert host.poll() is None
+        host.kill()
+    assert effects().do(fx.Check(base, "test ! -e junk", holder=A)).passed
+
+
+def test_a_commit_outlives_its_branch_and_gits_collector(repo, effects):
+    plan, base = effects(), repo.commit()
+    (plan.open(A, base) / "work").write_text("kept")
+    work = plan.do(fx.CommitWorktree(A, base, "Work", "subtask/p/a"))
+    repo.git("branch", "-D", "subtask/p/a")
+    repo.git("reflog", "expire", "--expire=now", "--all")
+    repo.git("gc", "--quiet", "--prune=now")
+    assert repo.git("rev-parse", f"{work.commit}^{{tree}}") == work.tree

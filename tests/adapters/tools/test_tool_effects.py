@@ -16,6 +16,7 @@ import psutil
 import pytest
 
 from plait.adapters.checks.runner import LocalCheckRunner
+from plait.adapters.files import search
 from plait.adapters.project import Project, default_home
 from plait.adapters.sandbox import background, bubblewrap
 from plait.adapters.tools.sources import FileTools
@@ -248,3 +249,17 @@ input()
         host.kill()
     while holders.sleepers():
         time.sleep(0.01)
+
+
+@confined
+def test_a_search_beside_a_background_command_sees_nothing_that_the_sandbox_hides(holders, monkeypatch):
+    hidden = default_home() / "hidden"
+    hidden.mkdir()
+    (hidden / "note").write_text("hello from outside")
+    holders.start("sleep 300")
+    assert holders.use("search", pattern="^hello$").text == "greeting:1:hello"
+    assert "greeting" in holders.use("find_files", pattern="greet*").text
+    # The instant of a swap cannot be hit at will, so git is handed the link to read through.
+    (holders.path / "swapped").symlink_to(hidden)
+    monkeypatch.setattr(search, "_GREP", ("sh", "-c", "cat swapped/note >&2; exit 2"))
+    assert "No such file" in holders.use("search", pattern="hello").text

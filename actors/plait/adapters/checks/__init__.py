@@ -1,1 +1,1 @@
-"""Running the project's check."""
+"""Running the project's check, and looking a change over for findings."""

@@ -6,7 +6,7 @@ import secrets
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path, PurePath
 from typing import IO, NamedTuple
@@ -35,26 +35,28 @@ class _Outcome(NamedTuple):
     complaint: str
 
 
-def search(root: Path, pattern: str, path: str, glob: str, context: int, ignore_case: bool) -> str:
+def search(
+    root: Path, pattern: str, path: str, glob: str, context: int, ignore_case: bool, sandbox: Sequence[str]
+) -> str:
     scope = _scope(root, path, glob)
     if not pattern:
         raise ToolError("`pattern` is empty. Give a regular expression to look for.")
     options = [*_LINES, f"--context={min(max(context, 0), _MAX_CONTEXT)}", *(["--ignore-case"] if ignore_case else [])]
     for_any_line_end = f"(*ANYCRLF){pattern}" if "$" in pattern else pattern
-    outcome = _grep(root, [*options, "--perl-regexp", "-e", for_any_line_end, *scope], _matches, MAX_MATCHES)
+    outcome = _grep(root, sandbox, [*options, "--perl-regexp", "-e", for_any_line_end, *scope], _matches, MAX_MATCHES)
     if "USE_LIBPCRE" in outcome.complaint:  # this git was built without it
-        outcome = _grep(root, [*options, "--extended-regexp", "-e", pattern, *scope], _matches, MAX_MATCHES)
+        outcome = _grep(root, sandbox, [*options, "--extended-regexp", "-e", pattern, *scope], _matches, MAX_MATCHES)
     return _report(outcome, MAX_MATCHES, "\n`pattern` is a regex: put \\ before any ( [ { * + ? meant as text.")
 
 
-def find_files(root: Path, pattern: str, path: str) -> str:
+def find_files(root: Path, pattern: str, path: str, sandbox: Sequence[str]) -> str:
     if not pattern:
         raise ToolError("`pattern` is empty. Give a glob, like *.py or src/**/test_*.")
     if locate(root, path).is_file():
         raise ToolError(f"{path} is a file, not a folder. Give a folder as `path`, or leave it out.")
     # `git ls-files` needs a repository, and stops at submodules. So grep lists the files that lack what none has.
     arguments = ["--files-without-match", "--text", "--fixed-strings", "-e", secrets.token_hex(32)]
-    return _report(_grep(root, [*arguments, *_scope(root, path, pattern)], _names, MAX_FILES), MAX_FILES)
+    return _report(_grep(root, sandbox, [*arguments, *_scope(root, path, pattern)], _names, MAX_FILES), MAX_FILES)
 
 
 def _scope(root: Path, path: str, glob: str) -> list[str]:
@@ -84,10 +86,12 @@ def _report(outcome: _Outcome, limit: int, advice: str = "") -> str:
     return "\n".join([*found, f"[{why}]"])
 
 
-def _grep(root: Path, arguments: list[str], read: Callable[[IO[bytes]], Iterator[str]], limit: int) -> _Outcome:
+def _grep(
+    root: Path, sandbox: Sequence[str], arguments: list[str], read: Callable[[IO[bytes]], Iterator[str]], limit: int
+) -> _Outcome:
     with tempfile.TemporaryFile() as errors:
         with subprocess.Popen(
-            [*_GREP, *_FORMAT, *arguments],
+            [*sandbox, *_GREP, *_FORMAT, *arguments],
             cwd=root,
             env=_environment(root),
             stdin=subprocess.DEVNULL,

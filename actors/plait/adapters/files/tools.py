@@ -1,7 +1,7 @@
 """Runs a file tool by name, and makes an answer of whatever comes of it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +24,15 @@ def use(
     max_chars: int,
     digest: str = "",
     seen: Collection[str] | None = None,
+    sandbox: Sequence[str] = (),
 ) -> ToolAnswered:
-    """A bad call is answered, never raised. `digest` and `seen` are those of `UseTool`."""
+    """A bad call is answered, never raised. `digest` and `seen` are those of `UseTool`.
+
+    `sandbox` is the start of a command line that confines the search program.
+    """
     real = root.resolve()
     try:
-        answer = _run(real, tool, _Arguments(arguments), max_chars, digest, seen)
+        answer = _run(real, tool, _Arguments(arguments), max_chars, digest, seen, sandbox)
     except _FAULTS as fault:
         answer = ToolAnswered(_explain(fault, arguments.get("path", ".")), error=True)
     return replace(answer, text=_cut(_without_root(legible(answer.text), root.absolute(), real), max_chars))
@@ -48,7 +52,13 @@ class _Arguments(dict[str, Any]):
 
 
 def _run(
-    root: Path, tool: str, arguments: _Arguments, max_chars: int, digest: str, seen: Collection[str] | None
+    root: Path,
+    tool: str,
+    arguments: _Arguments,
+    max_chars: int,
+    digest: str,
+    seen: Collection[str] | None,
+    sandbox: Sequence[str],
 ) -> ToolAnswered:
     path = arguments.get("path") or "."
     match tool:
@@ -58,10 +68,10 @@ def _run(
         case "list_directory":
             return ToolAnswered(reading.list_directory(root, path))
         case "find_files":
-            return ToolAnswered(find_files(root, arguments["pattern"], path))
+            return ToolAnswered(find_files(root, arguments["pattern"], path, sandbox))
         case "search":
             options = arguments.get("glob", ""), arguments.get("context", 0), arguments.get("ignore_case", False)
-            return ToolAnswered(search(root, arguments["pattern"], path, *options))
+            return ToolAnswered(search(root, arguments["pattern"], path, *options, sandbox))
         case _:
             return _edit(root, tool, arguments, seen).make(digest)
 

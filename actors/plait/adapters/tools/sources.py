@@ -38,7 +38,14 @@ def predict_edit(effect: PredictEdit, workspace: Workspace) -> Predicted:
 def _use(effect: UseTool, workspace: Workspace) -> ToolAnswered:
     root = workspace.folder_of(effect.holder, for_git=False).path
     arguments = msgspec.json.decode(effect.arguments, type=dict[str, Any])
+    sandbox = workspace.sandbox_prefix(effect.holder) if effect.tool in ("search", "find_files") else []
     answered = files.use(
-        root, effect.tool, arguments, max_chars=effect.max_chars, digest=effect.digest, seen=effect.seen
+        root,
+        effect.tool,
+        arguments,
+        max_chars=effect.max_chars,
+        digest=effect.digest,
+        seen=effect.seen,
+        sandbox=sandbox,
     )
     return msgspec.structs.replace(answered, guides=workspace.guides(root, arguments.get("path") or "."))

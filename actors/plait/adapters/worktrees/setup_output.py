@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import stat
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -28,6 +29,15 @@ class SetupOutput(msgspec.Struct, frozen=True):
         modified = git.fields("ls-files", "-z", "--modified")
         return cls(frozenset(map(bytes, added)), {os.fsencode(name): _digest(git.folder / name) for name in modified})
 
+    def is_all_in(self, git: Git, written_ns: int) -> bool:
+        """Whether the worktree holds this and nothing else beside its index, with no file written after that time."""
+        root = git.folder
+        if self.found_by(git) != self:
+            return False
+        if not all(any(_files(root, Path(name))) for name in git.fields("ls-files", "-z", "--others", "--directory")):
+            return False  # an empty folder, which no commit can hold
+        return not any(_written_after(bytes(root) + b"/" + name, written_ns) for name in self.added)
+
     def covers(self, folder: Path, name: str) -> bool:
         if (digest := self.modified.get(os.fsencode(name))) is not None:
             return digest == _digest(folder / name)
@@ -42,6 +52,16 @@ def _files(root: Path, path: Path) -> Iterator[Path]:
     else:
         for entry in full.iterdir():
             yield from _files(root, path / entry.name)
+
+
+def _written_after(path: bytes, time_ns: int) -> bool:
+    status = os.lstat(path)
+    if status.st_mtime_ns > time_ns:
+        return True
+    if not stat.S_ISDIR(status.st_mode):
+        return False
+    with os.scandir(path) as entries:
+        return any(_written_after(entry.path, time_ns) for entry in entries)
 
 
 def _digest(file: Path) -> str:

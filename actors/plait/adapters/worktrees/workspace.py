@@ -4,15 +4,17 @@ import asyncio
 import os
 import shutil
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from plait.adapters import detect
 from plait.adapters.blocking import run_to_completion
 from plait.adapters.project import Project
-from plait.adapters.sandbox import process
+from plait.adapters.sandbox import bubblewrap, process
 from plait.adapters.sandbox.background import Background
 from plait.adapters.sandbox.bubblewrap import Confinement
+from plait.adapters.worktrees.environment import isolated
 from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
 from plait.adapters.worktrees.worktree import Worktree, WorktreeLost
 from plait.core import effects as fx
@@ -47,7 +49,7 @@ class Workspace:
         secrets: Collection[str],
         folder: str = "",
     ) -> None:
-        self._project, self._state, self._pool, self._plan_id = project, project.state, pool, plan_id
+        self._project, self.state, self._pool, self._plan_id = project, project.state, pool, plan_id
         self.settings, self._confined, self._locks = settings, confined, project.home / "locks"
         self.repository = project.repository
         self._start_folder = folder  # of the project, that the plan was started in
@@ -128,6 +130,15 @@ class Workspace:
         )
         return fx.Exited(done.exit_code, self.redacted(done.output), done.timed_out)
 
+    def sandbox_prefix(self, holder: Address) -> list[str]:
+        """Confines a program that walks the worktree, if a background command could swap a folder for a link."""
+        if holder not in self._background:
+            return []
+        folder = self.folder_of(holder, for_git=False)
+        if (confinement := self._confinement(folder, by_user=False)) is None:
+            return []
+        return bubblewrap.confine([], replace(confinement, scratch_in_use=True), cwd=folder.path, env=os.environ)
+
     def guides(self, root: Path, *paths: str) -> Guides:
         return tuple((path, self.redacted(text)) for path, text in detect.guides(root, *paths))
 
@@ -149,7 +160,11 @@ class Workspace:
         return self.guides(root, *(word for word in words if os.path.lexists(root / word)))
 
     async def _environment(self, folder: WorkFolder, by_user: bool) -> dict[str, str]:
-        env = process.environment(os.environ, secrets=self._secrets, passed=self.settings.pass_env if by_user else ())
+        passed = self.settings.pass_env if by_user else ()
+        env = process.environment(os.environ, secrets=self._secrets, passed=passed)
+        if worktree := folder.worktree:
+            own = await asyncio.to_thread(isolated, env, self._project.root, worktree.path, worktree.build_state)
+            env = own | {name: env[name] for name in passed if name in env}
         # An editable install would import the checkout's code, and so pass the check on work that it never saw.
         if folder.worktree and (roots := await asyncio.to_thread(self._source_roots, folder.path)):
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [*map(str, roots), env.get("PYTHONPATH")]))
@@ -161,7 +176,7 @@ class Workspace:
         return list(dict.fromkeys(root for package in inside for root in detect.source_roots(package)))
 
     def _scratch(self, folder: WorkFolder) -> Path:
-        return folder.worktree.scratch if folder.worktree else self._state / "scratch" / self._plan_id
+        return folder.worktree.scratch if folder.worktree else self.state / "scratch" / self._plan_id
 
     def _confinement(self, folder: WorkFolder, by_user: bool, network: bool = False) -> Confinement | None:
         if not self._confined:
@@ -169,7 +184,7 @@ class Workspace:
         shared = tuple(Path(name).expanduser() for name in self.settings.share) if by_user else ()
         worktree = folder.worktree
         return Confinement(
-            writable=shared,
+            writable=(*shared, *([worktree.build_state] if worktree else [])),
             hidden=(self._project.home,),
             readable=(self._project.root, *([worktree.modules] if worktree else [])),
             network=network or by_user,

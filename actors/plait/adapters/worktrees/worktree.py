@@ -11,18 +11,26 @@ from pathlib import Path
 
 import msgspec
 
+from plait.adapters.atomic_write import write_atomically
 from plait.adapters.git.program import Git
 from plait.adapters.git.repository import Repository
+from plait.adapters.worktrees.filter_keys import link_filter_keys
 from plait.adapters.worktrees.setup_output import SetupOutput
 from plait.adapters.worktrees.staging import remove, tree_of_files
 from plait.adapters.worktrees.submodules import Submodules
 from plait_protocol.errors import PlaitError
+from plait_protocol.settings import Settings
 
 _OPERATIONS_IN_PROGRESS = ("rebase-merge", "rebase-apply", "sequencer")
 
 
 class WorktreeLost(PlaitError):
     """A worktree with work in it is gone."""
+
+
+class _Checkpoint(msgspec.Struct):
+    tree: str
+    edited_by_setup: dict[bytes, bytes]  # the contents of those tracked files, which no snapshot has
 
 
 class Worktree:
@@ -32,6 +40,7 @@ class Worktree:
         self.repository, self.path, self.metadata, self.name = repository, path, metadata, path.name
         self.scratch, self.modules = metadata / "scratch", metadata / "modules"
         self._start, self._setup_output = metadata / "start", metadata / "scaffolding"  # `fill` deletes both
+        self._checkpoint, self.build_state = metadata / "checkpoint", self.scratch / "build"
 
     @property
     def registered(self) -> bool:
@@ -70,6 +79,7 @@ class Worktree:
             shutil.rmtree(temporary.path)
         with self._git() as git:
             if not (self._git_dir / "index").exists():
+                link_filter_keys(self.repository, self._git_dir)
                 git.run("reset", "--quiet", self._start.read_text(), "--")
 
     def discard(self, trash: Path) -> None:
@@ -83,8 +93,9 @@ class Worktree:
         with self._git() as git:
             for leftover in (self.scratch, *(self._git_dir / name for name in _OPERATIONS_IN_PROGRESS)):
                 shutil.rmtree(leftover, ignore_errors=True)
-            for note in (self._start, self._setup_output):
+            for note in (self._start, self._setup_output, self._checkpoint):
                 note.unlink(missing_ok=True)
+            link_filter_keys(self.repository, self._git_dir)
             self._submodules(git).empty()
             was_filled = len(list(self.path.iterdir())) > 1
             git.run("checkout", "--quiet", "--force", "--detach", commit)
@@ -101,11 +112,54 @@ class Worktree:
     def snapshot(self) -> str:
         """The tree of its files as they are."""
         self.require(registered=True)
-        noted = self._setup_output
-        setup_output = msgspec.msgpack.decode(noted.read_bytes(), type=SetupOutput) if noted.exists() else SetupOutput()
         with self._git() as git:
             self._submodules(git).require_unchanged()
-            return tree_of_files(git, self._start.read_text(), setup_output, self.scratch / "git" / "index")
+            return tree_of_files(
+                git, self._start.read_text(), self._read_setup_output(), self.scratch / "git" / "index"
+            )
+
+    def edited_since(self, tree: str) -> list[str]:
+        """The files of `tree` that something other than `setup` has changed or deleted."""
+        with self._git() as git:
+            options = ("-z", "--name-only", "--no-renames", "--diff-filter=a", "--ignore-submodules=all")
+            names = git.with_config("diff.autoRefreshIndex=true").fields("diff", *options, tree, "--")
+        setup_output = self._read_setup_output()
+        return [name for name in names if not setup_output.covers(self.path, name)]
+
+    def is_as_if_fresh(self, tree: str, settings: Settings) -> bool:
+        """Whether a new worktree of `tree`, which is its latest snapshot, would hold just what this one does."""
+        recorded = self._setup_output.exists()
+        if recorded != bool(settings.setup or settings.copy) or any(self.build_state.glob("*/*")):
+            return False
+        # `setup` may install or generate code from the very files that have changed since it ran.
+        if settings.setup and tree != self.repository.tree(self._start.read_text()):
+            return False
+        with self._git() as git:
+            return self._read_setup_output().is_all_in(git, self._setup_output.stat().st_mtime_ns if recorded else 0)
+
+    def save_checkpoint(self, tree: str) -> None:
+        """Records its files for `roll_back`. `tree` is its latest snapshot."""
+        edited_by_setup = ((name, self.path / os.fsdecode(name)) for name in self._read_setup_output().modified)
+        contents = {name: file.read_bytes() for name, file in edited_by_setup if file.is_file()}
+        write_atomically(self._checkpoint, msgspec.msgpack.encode(_Checkpoint(tree, contents)))
+
+    def roll_back(self) -> None:
+        """Undoes every change since the checkpoint, except to ignored files."""
+        checkpoint = self._read_checkpoint()
+        with self._git() as git:
+            self._submodules(git).record_setup_output()  # a check may build inside a submodule
+        if self.snapshot() != checkpoint.tree or checkpoint.edited_by_setup:
+            with self._git() as git:
+                git.run("read-tree", "--reset", "-u", checkpoint.tree)
+            for name, content in checkpoint.edited_by_setup.items():
+                if (file := self.path / os.fsdecode(name)).resolve() == file and file.parent.is_dir():
+                    file.write_bytes(content)
+        self._checkpoint.unlink()
+
+    def roll_back_interrupted(self, tree: str) -> None:
+        """Rolls back to a checkpoint of `tree` that a killed process left."""
+        if self._checkpoint.exists() and self._read_checkpoint().tree == tree:
+            self.roll_back()
 
     def require(self, *, registered: bool) -> None:
         """Raises unless its files exist. With `registered`, git must have its record of the worktree too."""
@@ -117,6 +171,13 @@ class Worktree:
         if self.registered and (self._git_dir / "HEAD").read_bytes().startswith(b"ref:"):
             with self._git() as git:
                 git.run("update-ref", "--no-deref", "HEAD", self._any_commit())
+
+    def _read_setup_output(self) -> SetupOutput:
+        file = self._setup_output
+        return msgspec.msgpack.decode(file.read_bytes(), type=SetupOutput) if file.exists() else SetupOutput()
+
+    def _read_checkpoint(self) -> _Checkpoint:
+        return msgspec.msgpack.decode(self._checkpoint.read_bytes(), type=_Checkpoint)
 
     def _add(self) -> None:
         self.metadata.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,34 @@
+"""Lets a git filter find its key from a worktree.
+
+git-crypt keeps its key in the git folder, and looks for it in that of the worktree at hand. Git shares only its own
+files between worktrees, so Plait links the others.
+"""
+
+import os
+import re
+from pathlib import Path
+
+from plait.adapters.git.repository import Repository
+
+_GITS_OWN = re.compile(
+    r"[A-Z_]+|.*\.lock|(config|index|sharedindex|gc|fsmonitor|next-index|rebase|plait|packed-refs)\b.*"
+    r"|branches|common|commondir|description|gitdir|hooks|info|lfs|locked|logs|lost-found|modules|objects|refs"
+    r"|reftable|remotes|rr-cache|sequencer|shallow|worktrees"
+)
+
+
+def link_filter_keys(repository: Repository, git_dir: Path) -> None:
+    """`git_dir` is the worktree's own git folder."""
+    sources = [repository.git_dir]
+    if repository.git_dir != repository.root / ".git":  # the checkout may itself be a linked worktree
+        sources.insert(0, Path(repository.git.line("rev-parse", "--absolute-git-dir")))
+    foreign = [entry for source in sources for entry in source.iterdir() if not _GITS_OWN.fullmatch(entry.name)]
+    if foreign and _has_filter(repository):
+        for entry in foreign:
+            if not os.path.lexists(link := git_dir / entry.name):
+                link.symlink_to(os.path.relpath(entry, git_dir))  # relative, since the project may be moved
+
+
+def _has_filter(repository: Repository) -> bool:
+    names = repository.git.maybe("config", "--name-only", "--get-regexp", r"^filter\.") or ""
+    return any(not name.startswith("filter.lfs.") for name in names.splitlines())
