@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from plait.adapters.blocking import run_to_completion
+from plait.adapters.checks.inspection import inspect
 from plait.adapters.checks.runner import CheckRunner
 from plait.adapters.git.branches import HEADS, Branches, BranchTaken
 from plait.adapters.git.merging import Merges
@@ -81,6 +82,8 @@ class RealEffects:
             case fx.CommitWorktree(holder):
                 await workspace.end_background(holder)
                 return await workspace.run_throttled(self._commit_worktree, self._repository, effect)
+            case fx.Inspect():
+                return await workspace.run_throttled(self._inspect, self._repository, effect)
         return await run_to_completion(self._git_step, self._repository, effect)
 
     def _stream(self, call: fx.CallModel, text: str) -> None:
@@ -98,6 +101,12 @@ class RealEffects:
         if effect.branch:
             repository.set_ref(HEADS + effect.branch, commit)
         return fx.Committed(commit, tree)
+
+    def _inspect(self, repository: Repository, effect: fx.Inspect) -> fx.Inspected:
+        worktree = self._workspace.folder_of(effect.holder).path if effect.holder and effect.written else None
+        if (inspected := inspect(repository, effect, worktree)).with_old_tests:
+            Branches(repository, self._plan.id).pin(inspected.with_old_tests)
+        return inspected
 
     def _git_step(self, repository: Repository, effect: fx.Effect) -> fx.Result:
         merges, branches = Merges(repository), Branches(repository, self._plan.id)

@@ -1,0 +1,93 @@
+"""Reads from git what the rules of `core.findings` look at, with a few processes and bounded memory."""
+
+import os
+import posixpath
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
+
+from plait.adapters.git.repository import Repository
+from plait.core.findings.changes import FILE, LINK, Change, Version
+
+MAX_CHANGE_BYTES = 12 << 20
+MAX_BYTES_IN_ALL = 48 << 20
+_MAX_PATHSPECS = 200
+_RAW = ("diff-tree", "-r", "-t", "-z", "--raw", "--no-abbrev")
+
+
+def changes_between(repository: Repository, base: str, commit: str) -> list[Change]:
+    """Every changed file and folder. Where not all contents fit, those of edited and of small files come first."""
+    fields = iter(repository.git.fields(*_RAW, "-M", "-l1000", base, commit))
+    changes = [_change(row, fields) for row in fields]
+    ids = list({version.id: None for change in changes for version in change if version and _is_blob(version)})
+    if not ids:
+        return changes
+    rows = repository.git.line("cat-file", "--batch-check=%(objectsize)", input="\n".join(ids).encode()).split("\n")
+    sizes = {id: int(row) for id, row in zip(ids, rows, strict=True) if row.isdigit()}
+    changes = [Change(*(v and v._replace(size=sizes.get(v.id, 0)) for v in change)) for change in changes]
+    budget = MAX_BYTES_IN_ALL
+    for index in sorted(range(len(changes)), key=lambda n: (changes[n].old is None, size_of(changes[n]))):
+        size = size_of(changes[index])
+        if size <= min(budget, MAX_CHANGE_BYTES):
+            changes[index] = with_contents(repository, changes[index])
+            budget -= max(size, 1024)  # which bounds their number too
+    return changes
+
+
+def size_of(change: Change) -> int:
+    return sum(version.size for version in change if version)
+
+
+def with_contents(repository: Repository, change: Change) -> Change:
+    read = repository.objects.read_blob
+    return Change(*(v._replace(content=read(v.id)) if v and _is_blob(v) else v for v in change))
+
+
+def changes_of_steps(repository: Repository, base: str, commits: Sequence[str]) -> dict[str, dict[str, Change]]:
+    """What each commit changed since the one before it, by path, with no contents."""
+    pairs = "".join(f"{commit} {parent}\n" for parent, commit in zip([base, *commits], commits, strict=False))
+    output = repository.git.run(*_RAW, "--no-renames", "--stdin", input=pairs.encode())
+    found: dict[str, dict[str, Change]] = {commit: {} for commit in commits}
+    fields, current = map(os.fsdecode, filter(None, output.split(b"\0"))), {}
+    for row in fields:
+        if row.startswith(":"):
+            change = _change(row, fields)
+            current[change.path] = change
+        else:
+            current = found[row]
+    return found
+
+
+def neighbours(repository: Repository, commit: str, paths: Collection[str]) -> list[str]:
+    """At least the files and folders that `commit` has in the folders of `paths`."""
+    folders = sorted({f"{posixpath.dirname(path) or '.'}/" for path in paths})
+    scope = [commit, "--", *folders] if len(folders) <= _MAX_PATHSPECS else ["-r", commit]
+    git = repository.git.with_env(GIT_LITERAL_PATHSPECS="1")
+    return git.fields("ls-tree", "-z", "-t", "--name-only", *scope) if folders else []
+
+
+def marker_sizes(repository: Repository, commit: str, paths: Collection[str]) -> dict[str, int]:
+    """The `conflict-marker-size` of the paths that have one in `commit`."""
+    if not paths:
+        return {}
+    with tempfile.TemporaryDirectory(
+        prefix="plait-"
+    ) as scratch:  # before 2.40, git takes attributes only from an index
+        git = repository.git.with_env(GIT_INDEX_FILE=f"{scratch}/index")
+        git = git.with_config("core.splitIndex=false", "core.sparseCheckout=false", "index.sparse=false")
+        git.run("read-tree", commit)
+        query = ("check-attr", "--cached", "--stdin", "-z", "conflict-marker-size")
+        fields = git.run(*query, input=os.fsencode("\0".join(paths))).split(b"\0")
+    rows = zip(fields[::3], fields[2::3], strict=False)
+    return {os.fsdecode(path): int(size) for path, size in rows if size.isdigit() and len(size) < 5 and int(size)}
+
+
+def _change(row: str, fields: Iterator[str]) -> Change:
+    old_mode, new_mode, old_id, new_id, status = row.removeprefix(":").split()
+    old_path = next(fields)
+    new_path = next(fields) if status.startswith("R") else old_path
+    old, new = Version(old_path, old_mode, old_id), Version(new_path, new_mode, new_id)
+    return Change(None if status == "A" else old, None if status == "D" else new)
+
+
+def _is_blob(version: Version) -> bool:
+    return version.mode.startswith((FILE, LINK))

@@ -1,0 +1,141 @@
+"""Carries out `Inspect`: gives a change to the rules of `core.findings`, and finds the subtask behind each problem."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+
+from plait.adapters.checks import changes as git
+from plait.adapters.files.access import ToolError, locate
+from plait.adapters.git.program import readable
+from plait.adapters.git.repository import Entry, Repository
+from plait.core import effects as fx
+from plait.core.findings import contents, paths
+from plait.core.findings.changes import FILE, FOLDER, Change, Problem
+from plait.core.findings.check_definition import changed_definition
+from plait.core.findings.weakened_tests import weakened_tests, with_old_tests
+from plait_protocol.values import Finding
+
+MAX_OF_A_KIND = 50
+_MAX_STREAMED_FILE, _MAX_STREAMED_IN_ALL = 128 << 20, 1 << 30
+_MAX_REINSPECTED_FILES = 3000  # in all, to tell apart the subtasks that changed one file
+
+
+def inspect(repository: Repository, effect: fx.Inspect, worktree: Path | None = None) -> fx.Inspected:
+    """`worktree` is the holder's. The caller pins `with_old_tests`."""
+    inspection = _Inspection(repository, effect)
+    changes = git.changes_between(repository, effect.base, effect.commit)
+    changed = {v.path for change in changes for v in change if v and not v.mode.startswith(FOLDER)}
+    problems = list(inspection.problems(effect.commit, changes))
+    if worktree:
+        problems += map(paths.ignored_file, _left_out(repository, effect, worktree, changed))
+    findings = [inspection.attributed(problem, len(changes)) for problem in _bounded(problems)]
+    old_tests = {change.path: old for change in changes if (old := with_old_tests(change))}
+    commit = None
+    if old_tests and not effect.holder:
+        write = repository.objects.write_blob
+        entries = {path: Entry(old.mode, old.id or write(old.content or b"")) for path, old in old_tests.items()}
+        tree = repository.edited(repository.tree(effect.commit), entries)
+        commit = repository.commit(tree, [effect.commit], "The result with the base's tests\n", at=1)
+    tests = tuple((readable(path), inspection.rewriter(path)) for path in old_tests)
+    return fx.Inspected(tuple(map(readable, sorted(changed))), tuple(findings), tests, commit)
+
+
+class _Inspection:
+    def __init__(self, repository: Repository, effect: fx.Inspect) -> None:
+        self._repository, self._effect = repository, effect
+        self._read_base = cache(lambda path: repository.read(effect.base, path))
+        self._problems_at: dict[str, list[Problem]] = {}  # by step
+
+    def problems(self, commit: str, changes: Sequence[Change]) -> Iterator[Problem]:
+        yield from (built := list(paths.build_output(changes)))
+        yield from self._conflict_markers(commit, changes)
+        reported = {path for problem in built for path in problem.paths}
+        changes = [change for change in changes if not paths.is_under(change.path, reported)]
+        yield from weakened_tests(changes)
+        yield from changed_definition(self._effect.check, changes, self._read_base)
+        yield from paths.outside_links(changes)
+        for change in changes:
+            yield from contents.likely_secret(change)
+            yield from contents.large_file(change)
+        new = {change.path for change in changes if change.has_new_path}
+        neighbours = git.neighbours(self._repository, commit, new)
+        yield from paths.case_clashes(new, neighbours)
+        yield from paths.duplicate_migrations(new, neighbours)
+
+    def attributed(self, problem: Problem, size: int) -> Finding:
+        """It names the step since which the problem has stood. `size` is the number of changes."""
+        steps = self._steps_that_changed(problem.paths)
+        while len({subtask for _, subtask in steps}) > 1 and self._stood_at(steps[-2][0], problem, size):
+            steps.pop()
+        path, subtask = problem.paths[0], steps[-1][1] if steps else None
+        if steps:
+            path = next(path for path in problem.paths if path in self._steps[steps[-1][0]])
+        elif (holder := self._effect.holder) and holder.kind == "subtask":
+            subtask = holder.id
+        return Finding(problem.kind, subtask, readable(path), " ".join(readable(problem.detail).splitlines()))
+
+    def rewriter(self, path: str) -> str | None:
+        """The last subtask that did more to the file than add lines, or else the last that changed it."""
+        steps = self._steps_that_changed([path])
+        for commit, subtask in reversed(steps if len(steps) > 1 else []):
+            change = git.with_contents(self._repository, self._steps[commit][path])
+            if Counter(change.before.splitlines()) - Counter(change.after.splitlines()):
+                return subtask
+        return steps[-1][1] if steps else None
+
+    @cached_property
+    def _steps(self) -> dict[str, dict[str, Change]]:
+        commits = list(dict.fromkeys(commit for commit, _ in self._effect.steps))
+        return git.changes_of_steps(self._repository, self._effect.base, commits)
+
+    def _steps_that_changed(self, paths: Sequence[str]) -> list[tuple[str, str | None]]:
+        first: dict[str, str | None] = {}
+        for commit, subtask in self._effect.steps:  # a subtask that changed nothing repeats the commit before it
+            first.setdefault(commit, subtask)
+        return [step for step in first.items() if not self._steps[step[0]].keys().isdisjoint(paths)]
+
+    def _stood_at(self, commit: str, problem: Problem, size: int) -> bool:
+        if commit not in self._problems_at and (len(self._problems_at) + 1) * size <= _MAX_REINSPECTED_FILES:
+            changes = git.changes_between(self._repository, self._effect.base, commit)
+            self._problems_at[commit] = list(self.problems(commit, changes))
+        earlier = self._problems_at.get(commit, [])
+        return any(other.kind == problem.kind and other.paths[0] in problem.paths for other in earlier)
+
+    def _conflict_markers(self, commit: str, changes: Sequence[Change]) -> Iterator[Problem]:
+        """Markers must never land, so this also reads the large files, one at a time."""
+        repository = self._repository
+
+        def read(change: Change) -> Change:
+            return change if change.was_read else git.with_contents(repository, change)
+
+        budget, suspects = _MAX_STREAMED_IN_ALL, []
+        for change in changes:
+            if change.becomes(FILE) and (size := git.size_of(change)) <= min(budget, _MAX_STREAMED_FILE):
+                budget -= size
+                suspects += [change] if contents.has_new_markers(read(change)) else []
+        sizes = git.marker_sizes(repository, commit, [change.path for change in suspects])
+        for change in suspects:
+            yield from contents.conflict_markers(read(change), sizes.get(change.path, contents.MARKER_SIZE))
+
+
+def _left_out(repository: Repository, effect: fx.Inspect, worktree: Path, changed: set[str]) -> list[str]:
+    """The written files that still exist, and that the commit lacks."""
+    root, existing = worktree.resolve(), set()
+    for path in effect.written:
+        with suppress(ToolError, OSError, ValueError):
+            if os.path.lexists(file := locate(root, path)):
+                existing.add(file.relative_to(root).as_posix())
+    existing -= changed
+    return sorted(existing - set(git.neighbours(repository, effect.commit, existing)))
+
+
+def _bounded(problems: list[Problem]) -> Iterator[Problem]:
+    """One for each kind and path, and only so many of a kind."""
+    counts: Counter[str] = Counter()
+    for problem in {(problem.kind, problem.paths[0]): problem for problem in problems}.values():
+        counts[problem.kind] += 1
+        if counts[problem.kind] <= MAX_OF_A_KIND:
+            yield problem

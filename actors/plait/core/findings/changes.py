@@ -1,0 +1,70 @@
+"""What the rules look at, and what they give back."""
+
+import posixpath
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from plait.core.text import one_line
+
+FILE, LINK, FOLDER = "100", "120", "040"  # how git's modes start
+_MAX_LISTED = 5
+
+
+class Version(NamedTuple):
+    """One side of a change."""
+
+    path: str
+    mode: str
+    id: str = ""
+    size: int = 0
+    content: bytes | None = None  # None if it is too large to read
+
+
+class Change(NamedTuple):
+    """A file or folder that was added, changed, renamed or deleted."""
+
+    old: Version | None
+    new: Version | None
+
+    @property
+    def path(self) -> str:
+        version = self.new or self.old
+        assert version
+        return version.path
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def has_new_path(self) -> bool:
+        return self.new is not None and (self.old is None or self.old.path != self.new.path)
+
+    @property
+    def before(self) -> bytes:
+        return (self.old and self.old.content) or b""
+
+    @property
+    def after(self) -> bytes:
+        return (self.new and self.new.content) or b""
+
+    @property
+    def was_read(self) -> bool:
+        return all(version.content is not None for version in self if version)
+
+    def becomes(self, mode: str) -> bool:
+        return self.new is not None and self.new.mode.startswith(mode)
+
+
+class Problem(NamedTuple):
+    """A finding that has no subtask yet. It is about the first of `paths`, which all take part in it."""
+
+    kind: str
+    paths: tuple[str, ...]
+    detail: str
+
+
+def listed(names: Iterable[str]) -> str:
+    names = list(names)
+    shown = ", ".join(f"`{one_line(name, 100)}`" for name in names[:_MAX_LISTED])
+    return shown if len(names) <= _MAX_LISTED else f"{shown} and {len(names) - _MAX_LISTED} more"

@@ -1,0 +1,81 @@
+"""`Inspect` on a real repository."""
+
+import os
+
+import msgspec
+import pytest
+
+from plait.core import effects as fx
+from plait.core.addresses import Address
+
+A = Address.subtask("a")
+TESTS = "def test_one():\n    assert f(1) == 1\n\n\ndef test_two():\n    assert g('x', 'y') == 2\n"
+MARKED = "<" * 7 + " ours\na\n" + "=" * 7 + "\nb\n" + ">" * 7 + " theirs\n"
+
+
+def summary(inspected):
+    return {(finding.kind, finding.subtask_id, finding.path) for finding in inspected.findings}
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"src/new.py": "x", "dist/more.js": "x", "build/notes.md": "x"}, {}),
+        ({"a.txt": MARKED}, {"a.txt": "conflict_markers"}),
+        ({"a.txt": MARKED, ".gitattributes": "a.txt conflict-marker-size=32"}, {}),
+        ({"a.txt": "line\n" * 3_000_000 + MARKED, "b": "\0"}, {"a.txt": "conflict_markers large_file"}),
+        ({"data.bin": bytes(2_000_000)}, {"data.bin": "large_file"}),
+        (
+            {"web/node_modules/a/dist/b.js": "x", "src/a.pyc": "x"},
+            {"web/node_modules": "build_output", "src/a.pyc": "build_output"},
+        ),
+        ({"target/debug/app": "x"}, {"target": "build_output"}),
+        ({"readme.md": "x", "SRC/b.py": "x"}, {"readme.md": "case_clash", "SRC": "case_clash"}),
+    ],
+    ids=lambda value: " ".join(value),
+)
+def test_each_problem_is_found_once(repo, effects, files, expected):
+    base = repo.commit({"src/a.py": "a", "dist/kept.js": "kept"})
+    inspected = effects().do(fx.Inspect(base, repo.commit(files), "true"))
+    assert summary(inspected) == {(kind, None, path) for path, kinds in expected.items() for kind in kinds.split()}
+    assert inspected.changed_files == tuple(sorted(files))
+
+
+def test_a_finding_names_the_subtask_that_brought_it_in_not_the_last_to_touch_the_file(repo, effects):
+    base, more = repo.commit({"test_a.py": TESTS}), "\n\ndef test_more():\n    assert h()\n"
+    skipped = TESTS.replace("def test_two", "@skip\ndef test_two").replace("== 1", "== 5")
+    work = {
+        "first": {"test_a.py": f"import f\n{TESTS}", "migrations/03_z.sql": "z"},
+        "cheat": {"test_a.py": f"import f\n{skipped}"},
+        "idle": {},
+        "last": {"test_a.py": f"import f\n{skipped}{more}", "migrations/03_a.sql": "a"},
+    }
+    steps = tuple((repo.commit(files), subtask) for subtask, files in work.items())
+    inspected = effects().do(fx.Inspect(base, steps[-1][0], "pytest", steps))
+    assert summary(inspected) == {
+        ("tests_changed", "cheat", "test_a.py"),
+        ("duplicate_migration", "last", "migrations/03_a.sql"),
+    }
+    assert inspected.tests == (("test_a.py", "cheat"),)
+    assert repo.files(inspected.with_old_tests) == repo.files(steps[-1][0]) | {"test_a.py": TESTS}
+    assert repo.git("for-each-ref", "--points-at", inspected.with_old_tests, "refs/plait")
+
+
+def test_a_written_file_that_git_ignores_is_found_while_it_exists(repo, effects):
+    plan, base = effects(), repo.commit({".gitignore": "*.log\n"})
+    path = plan.open(A, base)
+    for name in ("a.log", "a.txt"):
+        (path / name).write_text("x")
+    commit = plan.do(fx.CommitWorktree(A, base, "Work")).commit
+    written = ("./a.log", "a.txt", "README.md", "deleted.log", "../out", "a\0")
+    assert summary(plan.do(fx.Inspect(base, commit, "", holder=A, written=written))) == {("ignored_file", "a", "a.log")}
+
+
+def test_odd_names_give_findings_that_can_be_stored(repo, effects):
+    base, odd = repo.commit(), os.fsdecode(b":odd \xff\n*")
+    repo.write({f"{odd}/{odd}": MARKED})
+    (repo.root / odd / "link").symlink_to(f"/{odd}")
+    commit = repo.commit()
+    inspected = effects().do(fx.Inspect(base, commit, "sh \0", ((commit, "a"),)))
+    assert {(kind, by) for kind, by, _ in summary(inspected)} == {("conflict_markers", "a"), ("outside_link", "a")}
+    assert msgspec.json.encode(inspected) and not any("\n" in finding.detail for finding in inspected.findings)
