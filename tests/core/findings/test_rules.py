@@ -5,7 +5,8 @@ import pytest
 from plait.core.findings import contents, paths
 from plait.core.findings.changes import Change, Version
 from plait.core.findings.check_definition import changed_definition
-from plait.core.findings.weakened_tests import weakened_tests, with_old_tests
+from plait.core.findings.suites import with_old_tests
+from plait.core.findings.weakened_tests import weakened_tests
 
 
 def version(path, text, mode="100644"):
@@ -62,6 +63,13 @@ def test_a_test_may_move_to_any_file_that_is_still_run(to, lost):
     old, new = version("test_a.py", PYTHON), version(to, PYTHON)
     for changes in ([Change(old, new)], [Change(old, None), Change(None, new)]):
         assert bool(list(weakened_tests(changes))) == lost
+
+
+def test_a_test_may_be_split():
+    steps = [f"    assert {name}({n}) == {n}\n" for n, name in enumerate(("add", "subtract", "divide", "negate"))]
+    whole, parts = f"def test_all():\n{''.join(steps)}", [f"def test_{n}():\n{step}" for n, step in enumerate(steps)]
+    assert not list(weakened_tests([edit("test_a.py", whole, "".join(parts))]))
+    assert list(weakened_tests([edit("test_a.py", whole, "".join(parts[:2]))]))
 
 
 def test_rusts_old_tests_are_put_beside_the_new_code():

@@ -15,7 +15,8 @@ from plait.core import effects as fx
 from plait.core.findings import contents, paths
 from plait.core.findings.changes import FILE, FOLDER, Change, Problem
 from plait.core.findings.check_definition import changed_definition
-from plait.core.findings.weakened_tests import weakened_tests, with_old_tests
+from plait.core.findings.suites import with_old_tests
+from plait.core.findings.weakened_tests import weakened_tests
 from plait_protocol.values import Finding
 
 MAX_OF_A_KIND = 50

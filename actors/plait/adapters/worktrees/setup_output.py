@@ -32,9 +32,10 @@ class SetupOutput(msgspec.Struct, frozen=True):
     def is_all_in(self, git: Git, written_ns: int) -> bool:
         """Whether the worktree holds this and nothing else beside its index, with no file written after that time."""
         root = git.folder
-        if self.found_by(git) != self:
+        others = git.fields("ls-files", "-z", "--others", "--directory")
+        if (others or self.added or self.modified) and self.found_by(git) != self:
             return False
-        if not all(any(_files(root, Path(name))) for name in git.fields("ls-files", "-z", "--others", "--directory")):
+        if not all(any(_files(root, Path(name))) for name in others):
             return False  # an empty folder, which no commit can hold
         return not any(_written_after(bytes(root) + b"/" + name, written_ns) for name in self.added)
 

@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import Any
 
 from plait.core.findings.changes import FILE, Change, Problem
-from plait.core.findings.weakened_tests import is_test
+from plait.core.findings.suites import is_test
 from plait.core.permissions.shell_words import parse
 
 Extract = Callable[[str], object]  # takes from a file's text the part that bears on the check

@@ -1,0 +1,129 @@
+"""Says which files hold tests, and describes each test so that two versions of it can be compared."""
+
+import re
+from collections import Counter
+from typing import TYPE_CHECKING, NamedTuple
+
+from plait.core.findings.changes import FILE, Change, Version
+from plait.core.textmerge.grammars import field_text, is_prose, language_of, parse, text_of, walk
+from plait.core.textmerge.testcases import FRAMEWORKS, census
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_TEST_FOLDER = r"(^|/)(tests?|specs?|__tests__|__snapshots__|testdata)/"
+_JAVASCRIPT = rf"{_TEST_FOLDER}|(^|[/._-])(test|spec)\.\w+$|(^|/)test[-_][^/]*$"
+_RUN_AS_TESTS: dict[str | None, str] = {
+    "python": r"(^|/)test[^/]*\.py$|_tests?\.py$",
+    "go": r"_test\.go$",
+    "java": rf"{_TEST_FOLDER}|(^|/)Test[^/]*$|(Tests?|IT)\.java$",
+    **dict.fromkeys(("javascript", "typescript", "tsx"), _JAVASCRIPT),
+}
+_TEST_FILE = re.compile("|".join([*_RUN_AS_TESTS.values(), r"_(test|spec)\.\w+$|(^|/)(conftest\.py|tests\.rs)$"]))
+_RUST_TEST = re.compile(rb"#\[[\w:]*test\b")
+_RUST_TEST_MODULE = re.compile(rb"(?ms)^#\[cfg\(test\)\]\s*mod \w+ \{$.*?^\}")
+
+_ASSERTION = re.compile(
+    rb"(?i)assert|expect|should|raise|throw|reject|warns|verify|require|check|fail|panic|fatal|error"
+)
+_ALWAYS_TRUE = re.compile(
+    rb"(?i)(?:self\.)?assert(?:\.ok|true|!)?[ (]+(?:true|1)\b(?= *[),;\n]|$)|expect\(true\)\.\w+\(true\)"
+)
+_NAMED_SKIP = re.compile(rb"(?m)^(?!pytestmark\b)(\w+) = pytest\.mark\.(?:skip|xfail)")
+_NO_HELPER = {b"print", b"println", b"log", b"Log", b"Logf", b"len", b"str", b"repr", b"skip", b"return"}
+
+
+class TestCase(NamedTuple):
+    path: str
+    name: str
+    source: bytes
+    lines: tuple[bytes, ...]  # of its body, with no comments
+    words: Counter[bytes]
+    calls: frozenset[bytes]
+    asserts: bool
+    skips: int
+
+
+def is_test(path: str) -> bool:
+    """Whether a test runner would take a file of that name."""
+    return bool((pattern := _RUN_AS_TESTS.get(language_of(path))) and re.search(pattern, path))
+
+
+def with_old_tests(change: Change) -> Version | None:
+    """The file with the base's version of its tests, if it is an existing test, helper or fixture that was edited."""
+    old, new = change
+    if not (old and new and old.id != new.id and change.becomes(FILE) and old.mode.startswith(FILE)):
+        return None
+    # A test that has moved may have had to change its imports, or the name of its class.
+    if old.path != new.path and (old.path.rpartition("/")[0] != new.path.rpartition("/")[0] or ".java" in new.path):
+        return None
+    if _TEST_FILE.search(old.path):
+        return None if is_prose(old.path) and change.name.upper().startswith("README") else old
+    if language_of(old.path) == "rust" and change.was_read:  # its unit tests share a file with the code
+        before, after = (_RUST_TEST_MODULE.search(text) for text in (change.before, change.after))
+        if before and after and before[0] != after[0]:
+            return new._replace(id="", content=change.after.replace(after[0], before[0], 1))
+    return None
+
+
+def has_tests(version: Version | None) -> bool:
+    if version is None or not version.mode.startswith(FILE):
+        return False
+    if language_of(version.path) == "rust":
+        return bool(_RUST_TEST.search(version.content or b""))
+    return is_test(version.path)
+
+
+def tests_in(version: Version | None) -> list[TestCase]:
+    if not (version and has_tests(version)) or (root := parse(version.path, text := version.content or b"")) is None:
+        return []
+    framework = FRAMEWORKS[language_of(version.path)]
+    may_skip = framework.skip.search(text) or re.search(rb"\.only\b|\bf(?:it|describe)\(", text)
+    skips = census(version.path, _with_marks_spelled_out(text)).skips if may_skip else Counter()
+    found = ((node, name.decode(errors="replace")) for node in walk(root) if (name := framework.test_name(node)))
+    return [_describe(version.path, name, node, skips[name]) for node, name in found if _is_collected(node)]
+
+
+def _with_marks_spelled_out(text: bytes) -> bytes:
+    """A pytest skip that is kept in a variable bears only on the tests that use it."""
+    for name in _NAMED_SKIP.findall(text):
+        text = re.sub(rb"(@|marks=|pytestmark = )%s\b" % name, rb"\1pytest.mark.skip", text)
+    return _NAMED_SKIP.sub(rb"\1 = unused", text)
+
+
+def _is_collected(test: "Node") -> bool:
+    """Python's runners pass over a function inside another, and a class that is not named or derived as tests are."""
+    outer = test.parent if test.type == "function_definition" else None
+    while outer and outer.type not in ("function_definition", "class_definition"):
+        outer = outer.parent
+    if outer is None:
+        return True
+    return outer.type == "class_definition" and (
+        b"Test" in field_text(outer, "name") or bool(field_text(outer, "superclasses"))
+    )
+
+
+def _describe(path: str, name: str, test: "Node", skips: int) -> TestCase:
+    body = test.child_by_field_name("body") or test.children[-1].named_children[-1]
+    body = body.child_by_field_name("body") or body  # of a JavaScript callback
+    code = bytearray()
+    for statement in _statements(body):
+        if text_of(statement).rstrip(b";") == b"return":
+            break
+        if "comment" not in statement.type and not text_of(statement).startswith((b'"', b"'")):
+            code += re.sub(rb"(?m)^\s*(?:#|//).*", b"", text_of(statement)) + b"\n"
+    bare = re.sub(rb'"[^"\n]*"|\'[^\'\n]*\'', b"", _ALWAYS_TRUE.sub(b"", bytes(code)))
+    calls = frozenset(re.findall(rb"\b(\w+)!?\(", bare)) - _NO_HELPER
+    words = Counter(re.findall(rb"\w+", bytes(code)))
+    lines = tuple(line.strip() for line in bytes(code).splitlines())
+    return TestCase(path, name, text_of(test), lines, words, calls, bool(_ASSERTION.search(bare)), skips)
+
+
+def _statements(body: "Node") -> list["Node"]:
+    if "block" not in body.type:
+        return [body]
+    return [
+        inner
+        for node in body.named_children
+        for inner in (node.named_children if node.type == "statement_list" else [node])
+    ]
