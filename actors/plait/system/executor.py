@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from plait.adapters.blocking import run_to_completion
+from plait.adapters.checks.inspection import inspect
 from plait.adapters.checks.runner import CheckRunner
 from plait.adapters.git.branches import HEADS, Branches, BranchTaken
 from plait.adapters.git.merging import Merges
@@ -72,15 +73,17 @@ class RealEffects:
             case fx.ReleaseWorktree(holder):
                 await workspace.release(holder)
                 return fx.Finished()
-            case fx.Check(commit, command):
-                return await self._checks.check(commit, command)
+            case fx.Check():
+                return await self._checks.check(effect)
         assert self._repository, "only a plan with a base asks for git"
         match effect:
             case fx.BuildCandidates() | fx.BuildResolution():
                 return await self._resolve(self._repository, effect)
             case fx.CommitWorktree(holder):
                 await workspace.end_background(holder)
-                return await workspace.heavy(self._commit_worktree, self._repository, effect)
+                return await workspace.run_throttled(self._commit_worktree, self._repository, effect)
+            case fx.Inspect():
+                return await workspace.run_throttled(self._inspect, self._repository, effect)
         return await run_to_completion(self._git_step, self._repository, effect)
 
     def _stream(self, call: fx.CallModel, text: str) -> None:
@@ -89,16 +92,21 @@ class RealEffects:
             self._on_text(AiTextDelta(at=time.time(), subtask_id=call.subtask_id, text=text, **about))
 
     def _commit_worktree(self, repository: Repository, effect: fx.CommitWorktree) -> fx.Committed:
-        worktree = self._workspace.place(effect.holder).worktree
+        worktree = self._workspace.folder_of(effect.holder).worktree
         assert worktree
         tree, commit = worktree.snapshot(), effect.parent
         if tree != repository.tree(effect.parent):
             commit = repository.commit(tree, [effect.parent], effect.message)
+        Branches(repository, self._plan.id).pin(commit)  # the user may delete the subtask's branch
         if effect.branch:
             repository.set_ref(HEADS + effect.branch, commit)
-        else:
-            Branches(repository, self._plan.id).pin(commit)
-        return fx.Committed(commit)
+        return fx.Committed(commit, tree)
+
+    def _inspect(self, repository: Repository, effect: fx.Inspect) -> fx.Inspected:
+        worktree = self._workspace.folder_of(effect.holder).path if effect.holder and effect.written else None
+        if (inspected := inspect(repository, effect, worktree)).with_old_tests:
+            Branches(repository, self._plan.id).pin(inspected.with_old_tests)
+        return inspected
 
     def _git_step(self, repository: Repository, effect: fx.Effect) -> fx.Result:
         merges, branches = Merges(repository), Branches(repository, self._plan.id)

@@ -1,17 +1,17 @@
 """The tools that look for lines and for files: `git grep`, bounded in time and output."""
 
 import os
+import re
 import secrets
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import IO, NamedTuple
 
 from plait.adapters.files.access import ToolError, is_git, locate, missing
-from plait.adapters.files.pathspecs import pathspecs
 
 MAX_MATCHES = 200
 MAX_FILES = 300
@@ -25,6 +25,9 @@ _GREP = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core
 _FORMAT = ("--no-color", "--no-full-name", "--no-recurse-submodules")
 _LINES = ("-I", "--null", "--line-number", "--column")  # only a match has a column, which tells it from its context
 
+_MAX_ALTERNATIVES = 100
+_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+
 
 class _Outcome(NamedTuple):
     found: list[str]
@@ -32,36 +35,38 @@ class _Outcome(NamedTuple):
     complaint: str
 
 
-def search(root: Path, pattern: str, path: str, glob: str, context: int, ignore_case: bool) -> str:
+def search(
+    root: Path, pattern: str, path: str, glob: str, context: int, ignore_case: bool, sandbox: Sequence[str]
+) -> str:
     scope = _scope(root, path, glob)
     if not pattern:
         raise ToolError("`pattern` is empty. Give a regular expression to look for.")
     options = [*_LINES, f"--context={min(max(context, 0), _MAX_CONTEXT)}", *(["--ignore-case"] if ignore_case else [])]
     for_any_line_end = f"(*ANYCRLF){pattern}" if "$" in pattern else pattern
-    outcome = _grep(root, [*options, "--perl-regexp", "-e", for_any_line_end, *scope], _matches, MAX_MATCHES)
+    outcome = _grep(root, sandbox, [*options, "--perl-regexp", "-e", for_any_line_end, *scope], _matches, MAX_MATCHES)
     if "USE_LIBPCRE" in outcome.complaint:  # this git was built without it
-        outcome = _grep(root, [*options, "--extended-regexp", "-e", pattern, *scope], _matches, MAX_MATCHES)
+        outcome = _grep(root, sandbox, [*options, "--extended-regexp", "-e", pattern, *scope], _matches, MAX_MATCHES)
     return _report(outcome, MAX_MATCHES, "\n`pattern` is a regex: put \\ before any ( [ { * + ? meant as text.")
 
 
-def find_files(root: Path, pattern: str, path: str) -> str:
+def find_files(root: Path, pattern: str, path: str, sandbox: Sequence[str]) -> str:
     if not pattern:
         raise ToolError("`pattern` is empty. Give a glob, like *.py or src/**/test_*.")
     if locate(root, path).is_file():
         raise ToolError(f"{path} is a file, not a folder. Give a folder as `path`, or leave it out.")
     # `git ls-files` needs a repository, and stops at submodules. So grep lists the files that lack what none has.
     arguments = ["--files-without-match", "--text", "--fixed-strings", "-e", secrets.token_hex(32)]
-    return _report(_grep(root, [*arguments, *_scope(root, path, pattern)], _names, MAX_FILES), MAX_FILES)
+    return _report(_grep(root, sandbox, [*arguments, *_scope(root, path, pattern)], _names, MAX_FILES), MAX_FILES)
 
 
 def _scope(root: Path, path: str, glob: str) -> list[str]:
-    place = locate(root, path)
-    if not place.exists():
+    target = locate(root, path)
+    if not target.exists():
         raise missing(path)
     # Walking the folder, not the index, finds untracked files and those of submodules, and works without a repository.
-    if place.is_dir():
-        return ["--no-index", "--exclude-standard", "--", *pathspecs(place.relative_to(root), glob)]
-    return ["--no-index", "--no-exclude-standard", "--", *pathspecs(place.relative_to(root), "")]
+    if target.is_dir():
+        return ["--no-index", "--exclude-standard", "--", *pathspecs(target.relative_to(root), glob)]
+    return ["--no-index", "--no-exclude-standard", "--", *pathspecs(target.relative_to(root), "")]
 
 
 def _report(outcome: _Outcome, limit: int, advice: str = "") -> str:
@@ -81,10 +86,12 @@ def _report(outcome: _Outcome, limit: int, advice: str = "") -> str:
     return "\n".join([*found, f"[{why}]"])
 
 
-def _grep(root: Path, arguments: list[str], read: Callable[[IO[bytes]], Iterator[str]], limit: int) -> _Outcome:
+def _grep(
+    root: Path, sandbox: Sequence[str], arguments: list[str], read: Callable[[IO[bytes]], Iterator[str]], limit: int
+) -> _Outcome:
     with tempfile.TemporaryFile() as errors:
         with subprocess.Popen(
-            [*_GREP, *_FORMAT, *arguments],
+            [*sandbox, *_GREP, *_FORMAT, *arguments],
             cwd=root,
             env=_environment(root),
             stdin=subprocess.DEVNULL,
@@ -148,3 +155,31 @@ def _environment(root: Path) -> dict[str, str]:
     kept = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
     inherited = {name: value for name, value in os.environ.items() if name in kept or not name.startswith("GIT_")}
     return inherited | {"GIT_CEILING_DIRECTORIES": str(root.parent), "LC_ALL": "C.UTF-8"}
+
+
+def pathspecs(target: PurePath, glob: str) -> list[str]:
+    """What `glob` matches under the relative path `target`, or with no glob all that is there."""
+    if not glob:
+        return [f":(literal){target}"]
+    prefix = "".join(re.sub(r"[\\*?[]", r"\\\g<0>", part) + "/" for part in target.parts)
+    return [f":(glob){prefix}{_anchored(alternative)}" for alternative in _alternatives(glob)]
+
+
+def _anchored(glob: str) -> str:
+    if glob.startswith("/") or ".." in glob.split("/"):
+        raise ToolError("A glob cannot start with / or hold `..`. Give a relative one, like src/**/*.py.")
+    below = f"{glob}**" if glob.endswith("/") else glob
+    return below if "/" in glob.rstrip("/") else f"**/{below}"
+
+
+def _alternatives(glob: str) -> list[str]:
+    """Git leaves `{a,b}` to the shell."""
+    pending, expanded = [glob], []
+    while pending:
+        if braces := _BRACES.search(next_glob := pending.pop()):
+            pending += [next_glob[: braces.start()] + word + next_glob[braces.end() :] for word in braces[1].split(",")]
+        else:
+            expanded.append(next_glob)
+        if len(pending) + len(expanded) > _MAX_ALTERNATIVES:
+            raise ToolError(f"The glob has more than {_MAX_ALTERNATIVES} alternatives. Use * in target of some.")
+    return expanded

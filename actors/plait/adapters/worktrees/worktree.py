@@ -11,18 +11,26 @@ from pathlib import Path
 
 import msgspec
 
+from plait.adapters.atomic_write import write_atomically
 from plait.adapters.git.program import Git
 from plait.adapters.git.repository import Repository
+from plait.adapters.worktrees.filter_keys import link_filter_keys
 from plait.adapters.worktrees.setup_output import SetupOutput
 from plait.adapters.worktrees.staging import remove, tree_of_files
 from plait.adapters.worktrees.submodules import Submodules
 from plait_protocol.errors import PlaitError
+from plait_protocol.settings import Settings
 
-_UNFINISHED_BUSINESS = ("rebase-merge", "rebase-apply", "sequencer")
+_OPERATIONS_IN_PROGRESS = ("rebase-merge", "rebase-apply", "sequencer")
 
 
 class WorktreeLost(PlaitError):
     """A worktree with work in it is gone."""
+
+
+class _Checkpoint(msgspec.Struct):
+    tree: str
+    edited_by_setup: dict[bytes, bytes]  # the contents of those tracked files, which no snapshot has
 
 
 class Worktree:
@@ -31,7 +39,8 @@ class Worktree:
     def __init__(self, repository: Repository, path: Path, metadata: Path) -> None:
         self.repository, self.path, self.metadata, self.name = repository, path, metadata, path.name
         self.scratch, self.modules = metadata / "scratch", metadata / "modules"
-        self._start, self._scaffolding = metadata / "start", metadata / "scaffolding"  # of its present filling
+        self._start, self._setup_output = metadata / "start", metadata / "scaffolding"  # `fill` deletes both
+        self._checkpoint, self.build_state = metadata / "checkpoint", self.scratch / "build"
 
     @property
     def registered(self) -> bool:
@@ -53,23 +62,24 @@ class Worktree:
 
     def register(self) -> None:
         """Makes it ready to be filled. Git copies the checkout's sparse patterns only into a new worktree."""
-        note, sparseness = self.metadata / "sparseness", self.repository.sparseness()
-        if not (self.registered and note.exists() and note.read_bytes() == sparseness):
+        saved, sparseness = self.metadata / "sparseness", self.repository.sparseness()
+        if not (self.registered and saved.exists() and saved.read_bytes() == sparseness):
             self._start.unlink(missing_ok=True)
             self._add()
-            note.write_bytes(sparseness)
+            saved.write_bytes(sparseness)
 
     def reconnect(self) -> None:
-        """Ties its files to the repository again, after either was moved or git's record of them was lost."""
+        """Registers its files with the repository again, after either was moved or git's record of them was lost."""
         if not ((self.path / ".git").is_file() and self._start.exists()):
             return
         if not self.registered:
-            stand_in = Worktree(self.repository, self.metadata / self.name, self.metadata)
-            stand_in._add()
+            temporary = Worktree(self.repository, self.metadata / self.name, self.metadata)
+            temporary._add()
             (self._git_dir / "gitdir").write_bytes(os.fsencode(f"{self.path / '.git'}\n"))
-            shutil.rmtree(stand_in.path)
+            shutil.rmtree(temporary.path)
         with self._git() as git:
             if not (self._git_dir / "index").exists():
+                link_filter_keys(self.repository, self._git_dir)
                 git.run("reset", "--quiet", self._start.read_text(), "--")
 
     def discard(self, trash: Path) -> None:
@@ -81,10 +91,11 @@ class Worktree:
 
     def fill(self, commit: str) -> None:
         with self._git() as git:
-            for leftover in (self.scratch, *(self._git_dir / name for name in _UNFINISHED_BUSINESS)):
+            for leftover in (self.scratch, *(self._git_dir / name for name in _OPERATIONS_IN_PROGRESS)):
                 shutil.rmtree(leftover, ignore_errors=True)
-            for note in (self._start, self._scaffolding):
+            for note in (self._start, self._setup_output, self._checkpoint):
                 note.unlink(missing_ok=True)
+            link_filter_keys(self.repository, self._git_dir)
             self._submodules(git).empty()
             was_filled = len(list(self.path.iterdir())) > 1
             git.run("checkout", "--quiet", "--force", "--detach", commit)
@@ -93,23 +104,66 @@ class Worktree:
             self._submodules(git).fill()
             self._start.write_text(commit)
 
-    def note_scaffolding(self) -> None:
+    def record_setup_output(self) -> None:
         with self._git() as git:
-            self._scaffolding.write_bytes(msgspec.msgpack.encode(SetupOutput.found_by(git)))
-            self._submodules(git).note_scaffolding()
+            self._setup_output.write_bytes(msgspec.msgpack.encode(SetupOutput.found_by(git)))
+            self._submodules(git).record_setup_output()
 
     def snapshot(self) -> str:
         """The tree of its files as they are."""
-        self.require(tied=True)
-        noted = self._scaffolding
-        scaffolding = msgspec.msgpack.decode(noted.read_bytes(), type=SetupOutput) if noted.exists() else SetupOutput()
+        self.require(registered=True)
         with self._git() as git:
             self._submodules(git).require_unchanged()
-            return tree_of_files(git, self._start.read_text(), scaffolding, self.scratch / "git" / "index")
+            return tree_of_files(
+                git, self._start.read_text(), self._read_setup_output(), self.scratch / "git" / "index"
+            )
 
-    def require(self, *, tied: bool) -> None:
-        """Raises unless its files are there, and, if it must be `tied`, git's record of them too."""
-        if not (self.path.is_dir() and self._start.exists() and (not tied or self.registered)):
+    def edited_since(self, tree: str) -> list[str]:
+        """The files of `tree` that something other than `setup` has changed or deleted."""
+        with self._git() as git:
+            options = ("-z", "--name-only", "--no-renames", "--diff-filter=a", "--ignore-submodules=all")
+            names = git.with_config("diff.autoRefreshIndex=true").fields("diff", *options, tree, "--")
+        setup_output = self._read_setup_output()
+        return [name for name in names if not setup_output.covers(self.path, name)]
+
+    def is_as_if_fresh(self, tree: str, settings: Settings) -> bool:
+        """Whether a new worktree of `tree`, which is its latest snapshot, would hold just what this one does."""
+        recorded = self._setup_output.exists()
+        if recorded != bool(settings.setup or settings.copy) or any(self.build_state.glob("*/*")):
+            return False
+        # `setup` may install or generate code from the very files that have changed since it ran.
+        if settings.setup and tree != self.repository.tree(self._start.read_text()):
+            return False
+        with self._git() as git:
+            return self._read_setup_output().is_all_in(git, self._setup_output.stat().st_mtime_ns if recorded else 0)
+
+    def save_checkpoint(self, tree: str) -> None:
+        """Records its files for `roll_back`. `tree` is its latest snapshot."""
+        edited_by_setup = ((name, self.path / os.fsdecode(name)) for name in self._read_setup_output().modified)
+        contents = {name: file.read_bytes() for name, file in edited_by_setup if file.is_file()}
+        write_atomically(self._checkpoint, msgspec.msgpack.encode(_Checkpoint(tree, contents)))
+
+    def roll_back(self) -> None:
+        """Undoes every change since the checkpoint, except to ignored files."""
+        checkpoint = self._read_checkpoint()
+        with self._git() as git:
+            self._submodules(git).record_setup_output()  # a check may build inside a submodule
+        if self.snapshot() != checkpoint.tree or checkpoint.edited_by_setup:
+            with self._git() as git:
+                git.run("read-tree", "--reset", "-u", checkpoint.tree)
+            for name, content in checkpoint.edited_by_setup.items():
+                if (file := self.path / os.fsdecode(name)).resolve() == file and file.parent.is_dir():
+                    file.write_bytes(content)
+        self._checkpoint.unlink()
+
+    def roll_back_interrupted(self, tree: str) -> None:
+        """Rolls back to a checkpoint of `tree` that a killed process left."""
+        if self._checkpoint.exists() and self._read_checkpoint().tree == tree:
+            self.roll_back()
+
+    def require(self, *, registered: bool) -> None:
+        """Raises unless its files exist. With `registered`, git must have its record of the worktree too."""
+        if not (self.path.is_dir() and self._start.exists() and (not registered or self.registered)):
             raise WorktreeLost(f"The worktree {self.path} was deleted. `plait resume --retry` does its work again.")
 
     def detach(self) -> None:
@@ -117,6 +171,13 @@ class Worktree:
         if self.registered and (self._git_dir / "HEAD").read_bytes().startswith(b"ref:"):
             with self._git() as git:
                 git.run("update-ref", "--no-deref", "HEAD", self._any_commit())
+
+    def _read_setup_output(self) -> SetupOutput:
+        file = self._setup_output
+        return msgspec.msgpack.decode(file.read_bytes(), type=SetupOutput) if file.exists() else SetupOutput()
+
+    def _read_checkpoint(self) -> _Checkpoint:
+        return msgspec.msgpack.decode(self._checkpoint.read_bytes(), type=_Checkpoint)
 
     def _add(self) -> None:
         self.metadata.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,99 @@
+"""Finds existing tests that were deleted, skipped or left with no assertion."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from plait.core.findings.changes import Change, Problem, listed
+from plait.core.findings.suites import TestCase, has_tests, tests_in
+
+_MAX_PARSED_FILE, _MAX_PARSED_IN_ALL = 1_000_000, 4_000_000
+_MAX_COMPARISONS = 200_000
+_SIMILAR, _MOST = 0.6, 0.8
+
+
+def weakened_tests(changes: Sequence[Change]) -> Iterator[Problem]:
+    """A test that was moved, renamed, split or joined with another is compared with what it became."""
+    old, new = _changed_tests(changes)
+    gained = Counter(line for test in new if not test.skips for line in test.lines)
+    successors = _successors(old, new)
+    gained -= Counter(line for test, now in zip(old, successors, strict=True) if now for line in test.lines)
+    faults: dict[str, dict[str, list[str]]] = {}
+    for test, successor in zip(old, successors, strict=True):
+        if (successor or not _lives_on(test, gained)) and (fault := _fault(test, successor)):
+            faults.setdefault(test.path, {}).setdefault(fault, []).append(test.name)
+    for path, names in faults.items():
+        what = "; ".join(f"{fault}: {listed(dict.fromkeys(tests))}" for fault, tests in names.items())
+        renamed = [change.path for change in changes if change.has_new_path and change.old and change.old.path == path]
+        detail = f"Existing tests in {path} no longer run as before ({what})"
+        advice = "restore them and make them pass, unless the request calls for this"
+        yield Problem("tests_changed", (path, *renamed), f"{detail}: {advice}.")
+
+
+def _changed_tests(changes: Sequence[Change]) -> tuple[list[TestCase], list[TestCase]]:
+    """The tests that only the base has as they were, and those that only the new commit has."""
+    old: list[TestCase] = []
+    new: list[TestCase] = []
+    budget = _MAX_PARSED_IN_ALL
+    files = (change for change in changes if change.was_read and any(map(has_tests, change)))
+    for change in sorted(files, key=lambda change: not has_tests(change.old)):
+        size = max(len(change.before), len(change.after))
+        only_moved = change.before == change.after and all(map(has_tests, change))
+        if not only_moved and size <= min(budget, _MAX_PARSED_FILE) and (old or has_tests(change.old)):
+            budget -= size
+            before, after = tests_in(change.old), tests_in(change.new)
+            old += _without(before, after)
+            new += _without(after, before)
+    return old, new
+
+
+def _successors(old: list[TestCase], new: list[TestCase]) -> list[TestCase | None]:
+    """What each old test has become: its namesake in its file, or else in any file, or else the most similar."""
+    found: list[TestCase | None] = [None] * len(old)
+    left = dict(enumerate(new))
+    keys: list[Callable[[TestCase], object]] = [
+        lambda test: (test.path, test.name),
+        lambda test: test.name,
+        lambda _: None,
+    ]
+    for key in keys:
+        groups = defaultdict(list)
+        for number, test in left.items():
+            groups[key(test)].append(number)
+        unmatched = [index for index, successor in enumerate(found) if successor is None]
+        if sum(len(groups[key(old[index])]) for index in unmatched) > _MAX_COMPARISONS:
+            break
+        for index in unmatched:
+            group = groups[key(test := old[index])]
+            score, best = max(((_similarity(test, left[number]), number) for number in group), default=(-1.0, 0))
+            if score >= (0 if key(test) else _SIMILAR):
+                group.remove(best)
+                found[index] = left.pop(best)
+    return found
+
+
+def _similarity(one: TestCase, other: TestCase) -> float:
+    return 2 * (one.words & other.words).total() / (one.words.total() + other.words.total() or 1)
+
+
+def _lives_on(test: TestCase, gained: Counter[bytes]) -> bool:
+    """Whether other tests have gained nearly all of its lines."""
+    return sum(len(line) for line in test.lines if line in gained) > _MOST * sum(map(len, test.lines))
+
+
+def _without(tests: list[TestCase], others: list[TestCase]) -> list[TestCase]:
+    same, rest = Counter((other.source, other.skips) for other in others), []
+    for test in tests:
+        same[test.source, test.skips] -= 1
+        if same[test.source, test.skips] < 0:
+            rest.append(test)
+    return rest
+
+
+def _fault(before: TestCase, after: TestCase | None) -> str | None:
+    if after is None:
+        return "deleted" if before.calls or before.asserts else None
+    if after.skips > before.skips:
+        return "skipped"
+    # Assertions may have moved into a helper.
+    gutted = before.asserts and not after.asserts and after.calls <= before.calls
+    return "left with no assertion" if gutted or (before.calls and not after.calls and not after.asserts) else None
