@@ -227,7 +227,7 @@ class TestOverTcp:
 
     def test_a_huge_frame_ends_the_connection(self, connect):
         peer, monitor = connect(zmq.DEALER, self.connection, self.key, watch=zmq.EVENT_DISCONNECTED)
-        peer.send(bytes(4 * MAX_FRAME + 1))
+        peer.send(bytes((10 << 20) + 1))
         assert monitor.poll(30_000)
 
 

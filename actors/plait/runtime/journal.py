@@ -1,6 +1,7 @@
 """A project's one log, in LMDB. Any number of threads and processes append to it, and each event gets the next seq."""
 
 import hashlib
+import resource
 import subprocess
 import sys
 import threading
@@ -84,7 +85,7 @@ class Journal:
         with self._guard():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._env = lmdb.open(
-                str(folder), map_size=MAP_SIZE, max_dbs=3, max_readers=1024, mode=0o600, lib_version=0
+                str(folder), map_size=_map_size(folder), max_dbs=3, max_readers=1024, mode=0o600, lib_version=0
             )
             try:
                 self._prepare()
@@ -178,8 +179,8 @@ class Journal:
                 if (kind := msgspec.json.decode(stored, type=_Tag).type) in _KNOWN_TYPES:
                     raise
             raise JournalError(
-                f"The journal in {self.folder} was written by a newer Plait: it has an event of the type {kind[:80]!r}. "
-                "Upgrade Plait."
+                f"The journal in {self.folder} was written by a newer Plait: it has an event of the type "
+                f"{kind[:80]!r}. Upgrade Plait."
             ) from error
 
     def last_seq(self) -> int:
@@ -240,11 +241,24 @@ class Journal:
                 f"The journal in {self.folder} is damaged ({error}). Restore it, or move that folder aside to start a "
                 "new one. Your branches and worktrees are untouched."
             ) from error
+        except (lmdb.MemoryError, lmdb.MapFullError, lmdb.MapResizedError) as error:
+            raise JournalError(
+                f"The journal in {self.folder} does not fit in this process's address space ({error}). "
+                "Raise the limit that `ulimit -v` shows; then run `plait resume`."
+            ) from error
         except (lmdb.Error, OSError) as error:
             raise JournalError(
                 f"The journal in {self.folder} cannot be used ({error}). If the disk is full, free some space; "
                 "then run `plait resume`."
             ) from error
+
+
+def _map_size(folder: Path) -> int:
+    """Under `ulimit -v` the map counts in full, so it is the file's size and a small share of the limit."""
+    if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) == resource.RLIM_INFINITY:
+        return MAP_SIZE
+    used = file.stat().st_size if (file := folder / "data.mdb").exists() else 0
+    return min(MAP_SIZE, (used + limit // 16) >> 20 << 20)
 
 
 def _key(seq: int) -> bytes:

@@ -14,6 +14,7 @@ from pathlib import Path
 import msgspec
 import zmq
 
+from plait.core.plan.null_keys import drop_nulls
 from plait.runtime.logs import logger
 from plait.runtime.plan_lock import Owner, PlanLock
 from plait_protocol.commands import COMMAND_TYPES, Accepted, Command, Rejected, Reply
@@ -21,11 +22,13 @@ from plait_protocol.errors import CLOSED, PlaitError, UsageError
 from plait_protocol.events import union
 
 MAX_FRAME = 8 << 20  # a larger command is rejected
-_HANG_UP_AT = 4 * MAX_FRAME  # and ZeroMQ drops a peer that sends this much, without reading it
+_HANG_UP_AT = 10 << 20  # and ZeroMQ drops a peer that sends this much, without reading it
+_MAX_ENVELOPE = 16  # frames before the command, each of at most 255 bytes
+_QUEUED = 4  # messages that ZeroMQ reads ahead from one peer
 _BACKLOG = 64  # commands read and not yet answered; more wait in their senders' own queues
 _PATIENCE = 30  # seconds
 
-_decode: Callable[[bytes], Command] = msgspec.json.Decoder(union(COMMAND_TYPES)).decode
+_decode_strictly: Callable[[bytes], Command] = msgspec.json.Decoder(union(COMMAND_TYPES)).decode
 
 Handler = Callable[[Command, str], Reply]  # the second argument is the client's CURVE key, if it has one
 
@@ -38,6 +41,18 @@ def private_endpoint(name: str = "") -> str:
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
         raise PlaitError(f"{folder} must be a folder that only you can enter. Remove it, and try again.")
     return f"ipc://{folder}/{name or secrets.token_hex(8)}"
+
+
+def _decode(frame: bytes) -> Command:
+    try:
+        return _decode_strictly(frame)
+    except msgspec.ValidationError as error:
+        if "got `null` - at `$.plan." not in str(error):
+            raise
+    command = msgspec.json.decode(frame)
+    if isinstance(command["plan"], dict):
+        drop_nulls(command["plan"])
+    return _decode_strictly(msgspec.json.encode(command))
 
 
 def answer(frame: bytes, handle: Callable[[Command], Reply]) -> bytes:
@@ -72,7 +87,7 @@ class CommandServer:
     @staticmethod
     def router(context: "zmq.Context[zmq.Socket[bytes]]") -> "zmq.Socket[bytes]":
         router = context.socket(zmq.ROUTER)
-        router.maxmsgsize, router.linger = _HANG_UP_AT, 200
+        router.maxmsgsize, router.rcvhwm, router.linger = _HANG_UP_AT, _QUEUED, 200
         return router
 
     def close(self) -> None:
@@ -105,13 +120,16 @@ class CommandServer:
 
     def _accept(self, frames: list[zmq.Frame]) -> None:
         """A REQ client puts an empty frame before its command, and a DEALER may."""
-        parts = [frame.bytes for frame in frames]
-        split = parts.index(b"") + 1 if b"" in parts[:-1] else 1
-        envelope, body = parts[:split], parts[split:]
+        sizes = [len(frame) for frame in frames]  # nothing is copied before it is known to be small
+        split = sizes.index(0) + 1 if 0 in sizes[:-1] else 1
+        if split > _MAX_ENVELOPE or max(sizes[:split]) > 255:
+            split = 1
+        envelope = [frame.bytes for frame in frames[:split]]
+        body = frames[split].bytes if len(frames) == split + 1 else b""
         key = str(frames[-1].get("User-Id")) if self._router.mechanism == zmq.CURVE else ""
 
         def work() -> None:
-            reply = answer(body[0] if len(body) == 1 else b"", lambda command: self._handle(command, key))
+            reply = answer(body, lambda command: self._handle(command, key))
             self._send([*envelope, reply])
 
         with suppress(RuntimeError):  # the workers are closing

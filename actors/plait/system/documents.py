@@ -1,6 +1,7 @@
 """Reading the files that people write: settings and plans, in TOML or JSON."""
 
 import json
+import re
 import tomllib
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
@@ -9,11 +10,18 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from plait.core.plan.null_keys import drop_nulls
 from plait_protocol.errors import UsageError
 from plait_protocol.values import Plan
 
 MAX_BYTES = 4 << 20
-_SUBTASK_KEYS = ("id", "intent", "run", "deps", "persona", "files", "tools")
+_SUBTASK_KEYS = ("id", "intent", "run", "deps", "persona", "files", "tools", "verify")
+MAX_KEY_PARTS = 32  # tomllib's time and memory grow with the square of this
+MAX_KEY_DOTS = 50_000  # in one file: each makes a table
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_DOTTED_KEY = re.compile(
+    rf"(?:^|[\[{{,])(?=((?:{_KEY_PART}\.){{1,{MAX_KEY_PARTS}}}+)({_KEY_PART}[=\]])?)", re.MULTILINE
+)
 
 
 def text(file: Path) -> str:
@@ -36,10 +44,24 @@ def read_text(stream: BinaryIO, name: str) -> str:
 def read(file: Path) -> dict[str, Any]:
     content = text(file)
     is_json = file.suffix.lower() == ".json" or content.lstrip().startswith("{")
+    if not is_json:
+        _refuse_deep_keys(content, file)
     try:
         return msgspec.json.decode(content, type=dict[str, Any]) if is_json else tomllib.loads(content)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"{file} is not valid {'JSON' if is_json else 'TOML'}: {error}.") from error
+
+
+def _refuse_deep_keys(toml: str, file: Path) -> None:
+    total = 0
+    for key in _DOTTED_KEY.finditer(toml):
+        dots = len(re.findall(rf"{_KEY_PART}\.", key[1]))
+        total += dots if key[2] else 0
+        if dots >= MAX_KEY_PARTS or total > MAX_KEY_DOTS:
+            raise UsageError(
+                f"{file}, line {toml.count(chr(10), 0, key.start()) + 1}: the limit is {MAX_KEY_PARTS} parts in a key, "
+                f"and {MAX_KEY_DOTS} dots in all keys. Use fewer, or write the file as JSON."
+            )
 
 
 def refuse_unknown(given: Mapping[str, Any], known: Collection[str], where: str) -> None:
@@ -53,6 +75,7 @@ def load_plan(file: Path | str) -> Plan:
     """Reads a plan file. Its graph is validated when it is submitted."""
     document = read(file := Path(file))
     refuse_unknown(document, Plan.__struct_fields__, str(file))
+    drop_nulls(document)
     subtasks = document.setdefault("subtasks", [])
     for number, subtask in enumerate(subtasks if isinstance(subtasks, list) else (), 1):
         if isinstance(subtask, dict):

@@ -11,7 +11,7 @@ import msgspec
 
 from plait.core.permissions import git_commands, programs, wrappers
 from plait.core.permissions.arguments import Words, is_literal, may_lead_outside
-from plait.core.permissions.shell_words import SimpleCommand, parse
+from plait.core.permissions.shell_words import MAX_COMMAND, SimpleCommand, parse
 
 Risk = Literal["low", "medium", "high"]
 
@@ -38,6 +38,9 @@ def judge(
 
     An agent that `has_server` in the background reaches it inside the sandbox, with no network.
     """
+    if len(command) > MAX_COMMAND:
+        why = f"it is over the limit of {MAX_COMMAND:,} characters; write the long part to a file"
+        return Judgement("deny", "high", None, why)
     return _judge(command, confined, tuple(allow), tuple(deny), confined and has_server)
 
 

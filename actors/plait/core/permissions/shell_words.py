@@ -16,6 +16,8 @@ from plait.core.permissions.shell_grammar import evaluates_text, is_faithful, sy
 if TYPE_CHECKING:
     from tree_sitter import Node
 
+MAX_COMMAND = 100_000  # characters; Linux passes a shell little more than this
+
 _OWN_PROCESS = frozenset({"subshell", "command_substitution", "process_substitution"})
 _HARMLESS_TARGETS = frozenset({"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"})
 
@@ -48,6 +50,8 @@ class Script:
 
 @lru_cache(maxsize=1024)
 def parse(command: str) -> Script:
+    if len(command) > MAX_COMMAND:
+        return Script((), understood=False)
     reader = _Reader()
     try:
         reader.read(command)
