@@ -1,0 +1,69 @@
+"""Where a follow-up forks from. It builds on its conversation's unapplied work, or says why it cannot."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from plait_protocol.errors import PlaitError
+from plait_protocol.fold import plan_branch
+from plait_protocol.records import PlanRecord
+
+
+class EarlierPlan(NamedTuple):
+    plan: PlanRecord
+    tip: str | None = None  # its work, unless it has none, or the checkout or another plan's tip holds it
+    unmerged: tuple[str, ...] = ()  # subtasks that finished, and had not landed when it stopped
+    failed: tuple[str, ...] = ()  # subtasks that failed or were dropped
+    behind: tuple[str, ...] = ()  # the conversation's applied plans whose work its tip lacks
+
+
+class Fork(NamedTuple):
+    commit: str | None  # None is the checkout's HEAD
+    warnings: tuple[str, ...] = ()
+
+
+def choose_fork(earlier: Sequence[EarlierPlan]) -> Fork:
+    """`earlier` are the conversation's plans, oldest first."""
+    for each in earlier:
+        if each.plan.completed_at is None:
+            id = each.plan.id
+            raise PlaitError(
+                f"Plan {id} of this conversation has not ended, so a follow-up would lack its work. Let it finish "
+                f"(`plait resume {id}`), stop it (`plait cancel {id}`), or work beside it with `--base HEAD`."
+            )
+    if not earlier:
+        return Fork(None)
+    newest = earlier[-1]
+    # A plan that had ended before the newest began, and is not in it, was left out by an explicit base.
+    current = [each for each in earlier if each is newest or (each.plan.completed_at or 0) > newest.plan.created_at]
+    for each in current:
+        if each.unmerged:
+            id = each.plan.id
+            raise PlaitError(
+                f"Plan {id} stopped before it merged {', '.join(each.unmerged)}, so a follow-up would lack that work. "
+                f"Finish it with `plait resume {id}`, or go on without it with "
+                f"`--base {plan_branch(id) if each.tip else 'HEAD'}`."
+            )
+    waiting = [each for each in current if each.tip]
+    if waiting and (others := [*(each.plan.id for each in waiting[1:]), *waiting[0].behind]):
+        id = waiting[0].plan.id
+        raise PlaitError(
+            f"Plan {id} is not applied, and lacks work of plan {others[0]}, so no commit has both to build on. "
+            f"Apply them first (`plait apply {id}`), or build on that one alone with `--base {plan_branch(id)}`."
+        )
+    warnings = [_builds_on(each.plan) for each in waiting]
+    warnings += [
+        f"This leaves out the unapplied work of plan {each.plan.id}. `plait apply {each.plan.id}` takes that in."
+        for each in earlier
+        if each.tip and each not in waiting
+    ]
+    warnings += [
+        f"This lacks the work of {', '.join(each.failed)}, which plan {each.plan.id} did not merge."
+        for each in current
+        if each.failed
+    ]
+    return Fork(waiting[0].tip if waiting else None, tuple(warnings))
+
+
+def _builds_on(plan: PlanRecord) -> str:
+    state = "is not applied yet" if plan.status == "done" else f"is not done ({plan.reason})"
+    return f"This builds on plan {plan.id}, which {state}. Applying this plan brings that work too."
