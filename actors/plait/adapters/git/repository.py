@@ -17,6 +17,7 @@ from plait_protocol.errors import UsageError
 OLDEST_GIT = (2, 38)  # has `merge-tree --write-tree`
 STALE_LOCK_SECONDS = 2
 ANONYMOUS = Identity("Plait", "plait@localhost")
+_SUBMODULE = "160000"
 
 
 class Entry(NamedTuple):
@@ -26,6 +27,29 @@ class Entry(NamedTuple):
     @property
     def is_file(self) -> bool:
         return self.mode.startswith("100")
+
+
+class Change(NamedTuple):
+    """One path in two trees. A link counts as a file, and a submodule does not."""
+
+    path: str
+    old: Entry | None
+    new: Entry | None
+
+    @property
+    def had_file(self) -> bool:
+        return self.old is not None and self.old.mode != _SUBMODULE
+
+    @property
+    def has_file(self) -> bool:
+        return self.new is not None and self.new.mode != _SUBMODULE
+
+
+def index_info(entries: Mapping[str, Entry | None], id_length: int) -> bytes:
+    """The input of `update-index -z --index-info`. Removals come first, so that a file can replace a folder."""
+    absent = Entry("0", "0" * id_length)
+    ordered = sorted(entries.items(), key=lambda item: item[1] is not None)
+    return os.fsencode("".join(f"{' '.join(entry or absent)}\t{path}\0" for path, entry in ordered))
 
 
 class Repository:
@@ -61,11 +85,11 @@ class Repository:
 
     def sparseness(self) -> bytes:
         """What decides which files the checkout has. It differs whenever they may."""
-        files = (self._checkouts_git_dir / name for name in ("info/sparse-checkout", "config.worktree"))
+        files = (self.checkout_git_dir / name for name in ("info/sparse-checkout", "config.worktree"))
         return b"\0".join(file.read_bytes() for file in files if file.exists())
 
     @cached_property
-    def _checkouts_git_dir(self) -> Path:
+    def checkout_git_dir(self) -> Path:
         plain = self.git_dir == self.root / ".git"
         return self.git_dir if plain else Path(self.git.line("rev-parse", "--absolute-git-dir"))
 
@@ -89,6 +113,15 @@ class Repository:
     def changed_paths(self, old: str, new: str) -> list[str]:
         return self.git.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
 
+    def changes(self, old: str, new: str) -> list[Change]:
+        fields = self.git.fields("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
+        found = []
+        for row, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old_id, new_id, status = row.removeprefix(":").split()
+            before, after = Entry(old_mode, old_id), Entry(new_mode, new_id)
+            found.append(Change(path, None if status == "A" else before, None if status == "D" else after))
+        return found
+
     def renames(self, old: str, new: str) -> dict[str, str]:
         """The earlier name of each file that has a new one."""
         fields = self.git.fields("diff-tree", "-r", "-z", "-M", "--name-status", "--diff-filter=R", old, new)
@@ -99,9 +132,10 @@ class Repository:
         git = self.git.with_env(GIT_LITERAL_PATHSPECS="1")
         return git.line("rev-list", "--first-parent", f"{old}..{new}", "--", *paths).split()
 
-    def diff(self, old: str, new: str, paths: Iterable[str] = ()) -> str:
+    def diff(self, old: str, new: str, paths: Iterable[str] = (), *, stat: bool = False) -> str:
         git = self.git.with_env(GIT_LITERAL_PATHSPECS="1")
-        return git.run("diff-tree", "-r", "-p", "-M", "--no-color", old, new, "--", *paths).decode(errors="replace")
+        form = "--stat=120" if stat else "-p"
+        return git.run("diff-tree", "-r", form, "-M", "--no-color", old, new, "--", *paths).decode(errors="replace")
 
     # Trees
 
@@ -121,21 +155,18 @@ class Repository:
         """`tree` with some paths replaced or removed. A file replaces a folder of its name."""
         if not changes:
             return tree
-        absent = Entry("0", "0" * len(tree))
-        ordered = sorted(changes.items(), key=lambda change: change[1] is not None)
-        rows = "".join(f"{(entry or absent).mode} {(entry or absent).id}\t{path}\0" for path, entry in ordered)
         with tempfile.TemporaryDirectory(prefix="plait-") as scratch:
             git = self.git.with_env(GIT_INDEX_FILE=f"{scratch}/index")
             git = git.with_config("core.splitIndex=false", "core.sparseCheckout=false", "index.sparse=false")
             git.run("read-tree", tree)
-            git.run("update-index", "-z", "--index-info", input=os.fsencode(rows))
+            git.run("update-index", "-z", "--index-info", input=index_info(changes, len(tree)))
             return git.line("write-tree", "--missing-ok")
 
     # Refs
 
     def refs(self, *prefixes: str) -> dict[str, str]:
-        rows = self.git.line("for-each-ref", "--format=%(refname) %(objectname)", *prefixes).splitlines()
-        return dict(row.split(" ") for row in rows)
+        rows = self.git.line("for-each-ref", "--format=%(refname) %(objectname)", *prefixes).split("\n")
+        return dict(row.split(" ") for row in rows if row)
 
     def checked_out(self) -> dict[str, Path]:
         """The branches that some worktree has checked out."""

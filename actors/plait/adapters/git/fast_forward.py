@@ -1,0 +1,217 @@
+"""Moves the checkout to a later commit, all or nothing.
+
+Git writes the new files into a scratch folder, so a failed filter or a full disk touches nothing. Renames put them in
+place, the index follows, and the branch moves last. Until it has, `recover` undoes the rest from the recorded intent.
+"""
+
+import fcntl
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from plait.adapters.atomic_write import write_atomically
+from plait.adapters.git.file_swap import FileSwap, fingerprint
+from plait.adapters.git.index import Index
+from plait.adapters.git.program import Git, readable
+from plait.adapters.git.repository import Change, Repository
+from plait_protocol.errors import PlaitError
+
+LOCK_WAIT = 2  # seconds that a git command of a killed Plait gets to finish
+
+
+class Intent(msgspec.Struct):
+    plan_id: str
+    head: str
+    commit: str
+    scratch: str  # a folder's name that is new each time, since a killed Plait's git may still write to the last
+    ref_locks: list[bytes] = []
+    paths: list[bytes] = []  # empty until the checkout is about to change
+    written: list[tuple[bytes, str]] = []  # each new file's fingerprint
+
+
+class FastForward:
+    def __init__(self, repository: Repository) -> None:
+        self._repository, self._git_dir = repository, repository.checkout_git_dir
+        self._folder = self._git_dir / "plait-apply"
+        self._intent_file = self._folder / "intent.json"
+        self._git = Git(repository.root, config=("core.hooksPath=/dev/null", "submodule.recurse=false"))
+
+    def run(self, plan_id: str, head: str, commit: str) -> None:
+        """An error, or an interrupt's note, says what state the checkout is in."""
+        with self._exclusive() as lock:
+            if lock is None:
+                raise PlaitError("Another `plait apply` is changing this checkout. Try again when it is done.")
+            self._settle()
+            try:
+                self._write(Intent(plan_id, head, commit, f".plait-apply-{secrets.token_hex(4)}"), lock)
+            except BaseException as error:
+                outcome = self._settle() or "Nothing was applied."
+                if not isinstance(error, PlaitError | OSError):
+                    error.add_note(outcome)
+                    raise
+                if not self._repository.is_ancestor(commit, "HEAD"):
+                    raise PlaitError(f"{outcome} {readable(str(error))}") from error
+            else:
+                self._settle()
+        Git(self._repository.root, config=()).attempt("hook", "run", "--ignore-missing", "post-merge", "--", "0")
+
+    def recover(self) -> str:
+        """Cleans up after a `run` that was killed, and says what came of it. Empty if there was none."""
+        if not self._folder.exists():
+            return ""
+        with self._exclusive() as lock:
+            outcome = "" if lock is None else self._settle()
+        return outcome and f"An earlier `plait apply` was interrupted. {outcome}"
+
+    def _write(self, intent: Intent, lock: int) -> None:
+        index, files = self._parts(intent)
+        (self._folder / intent.scratch).mkdir(parents=True)
+        self._record(intent)
+        files.staging.mkdir(parents=True)
+        ref = self._git.maybe("symbolic-ref", "--quiet", "HEAD")
+        self._checked_changes(intent, index, files)
+        self._stage(intent, index, files.staging)
+        with index.locked():
+            # The user may have worked on while the filters ran.
+            changes = self._checked_changes(intent, index, files)
+            if (self._repository.resolve("HEAD"), self._git.maybe("symbolic-ref", "-q", "HEAD")) != (intent.head, ref):
+                raise PlaitError("Your checkout has moved meanwhile. Run `plait apply` again.")
+            sparse = [c.path for c in changes if c.has_file and not os.path.lexists(files.staging / c.path)]
+            index.set({change.path: change.new for change in changes}, len(intent.head), sparse)
+            prints = ((c.path, fingerprint(files.staging / c.path)) for c in changes if c.has_file)
+            intent.written = [(os.fsencode(path), found) for path, found in prints if found]
+            intent.paths = [os.fsencode(change.path) for change in changes]
+            intent.ref_locks = self._free_ref_locks(ref)
+            self._record(intent)
+            files.swap(changes)
+            index.refresh()
+            index.install()
+        moves = f"update ORIG_HEAD {intent.head}\nupdate HEAD {intent.commit} {intent.head}\n"
+        users_git = replace(self._git, config=(), holding=(lock,))
+        users_git.run("update-ref", "-m", f"plait apply {intent.plan_id}", "--stdin", input=moves.encode())
+
+    def _checked_changes(self, intent: Intent, index: Index, files: FileSwap) -> list[Change]:
+        """What has to change, unless that would overwrite something of the user's."""
+        staged, deleted = index.entries(), set(self._git.fields("ls-files", "-z", "--deleted"))
+        changes = [c for c in self._repository.changes(intent.head, intent.commit) if staged.get(c.path) != c.new]
+        if path := next((change.path for change in changes if change.new and change.path in deleted), None):
+            raise PlaitError(f"You have deleted {path}, which the plan changes. Commit or restore it.")
+        if path := files.obstacle(changes, self._git.maybe("config", "--type=bool", "core.ignoreCase") == "true"):
+            raise PlaitError(f"Your {path} is in the way of the plan's files. Move it, and run `plait apply` again.")
+        index.copy()
+        if (trial := index.copy_git.attempt("read-tree", "-n", "-m", "-u", intent.head, intent.commit)).returncode:
+            raise PlaitError(
+                "If you have uncommitted changes to the plan's files, commit or stash them, and run `plait apply` "
+                f"again. Git says: {trial.stderr.decode(errors='replace').strip()[-2000:]}"
+            )
+        return changes
+
+    def _stage(self, intent: Intent, index: Index, staging: Path) -> None:
+        """Given an empty work tree, git writes just the changed files. Filters still run in the checkout."""
+        found = self._git.maybe("config", "-z", "--get-regexp", r"^filter\..*\.(smudge|clean|process)$") or ""
+        filters = dict(row.partition("\n")[::2] for row in found.split("\0") if row)
+        enter = 'cd "$PLAIT_CHECKOUT" && export GIT_WORK_TREE="$PLAIT_CHECKOUT" && '
+        git = index.copy_git.with_config(*(f"{key}={command and enter + command}" for key, command in filters.items()))
+        git = git.with_env(
+            GIT_DIR=str(self._git_dir), GIT_WORK_TREE=str(staging), PLAIT_CHECKOUT=str(self._repository.root)
+        )
+        git = replace(git, folder=staging).with_config("core.fsmonitor=false")
+        if (done := git.attempt("read-tree", "-m", "-u", intent.head, intent.commit)).returncode:
+            cause = done.stderr.decode(errors="replace").strip()[-2000:] or "it was killed"
+            raise PlaitError(f"Git could not write the files: {cause}\nFix that, and run `plait apply` again.")
+
+    def _free_ref_locks(self, ref: str | None) -> list[bytes]:
+        """The lock files that moving the branch will take."""
+        locks = [self._git_dir / "HEAD.lock", self._git_dir / "ORIG_HEAD.lock"]
+        locks += [self._repository.git_dir / f"{ref}.lock"] if ref else []
+        if held := next((lock for lock in locks if lock.exists()), None):
+            raise PlaitError(f"Another git command holds {held}. If none is running, remove that.")
+        return list(map(os.fsencode, locks))
+
+    def _settle(self) -> str:
+        """Brings the checkout to one end or the other, and says which."""
+        outcome = ""
+        if self._intent_file.exists():
+            intent = msgspec.json.decode(self._intent_file.read_bytes(), type=Intent)
+            try:
+                outcome = self._finish_or_undo(intent)
+            except (PlaitError, OSError) as error:
+                raise PlaitError(
+                    f"Plan {intent.plan_id} is partly applied, and that cannot be undone yet: {readable(str(error))}\n"
+                    "Fix that, and `plait status` will undo it."
+                ) from error
+            scratch = self._parts(intent)[1].scratch
+            self._intent_file.unlink()
+            shutil.rmtree(scratch, ignore_errors=True)
+        shutil.rmtree(self._folder, ignore_errors=True)
+        return outcome
+
+    def _finish_or_undo(self, intent: Intent) -> str:
+        repository, (index, files) = self._repository, self._parts(intent)
+        index.remove_stale_lock()
+        for lock in (Path(os.fsdecode(name)) for name in intent.ref_locks):
+            with suppress(FileNotFoundError):
+                if lock.read_bytes().strip() in (b"", intent.head.encode(), intent.commit.encode()):
+                    lock.unlink()
+        if repository.is_ancestor(intent.commit, "HEAD"):
+            return f"Plan {intent.plan_id} is applied in full."
+        if not intent.paths:
+            return "Nothing was applied."
+        paths = set(map(os.fsdecode, intent.paths))
+        committed = paths & set(repository.changed_paths(intent.head, repository.resolve("HEAD") or intent.head))
+        paths -= committed
+        changes = [change for change in repository.changes(intent.head, intent.commit) if change.path in paths]
+        edited = files.undo(changes, {(os.fsdecode(path), found) for path, found in intent.written})
+        self._undo_index(index, changes, len(intent.head))
+        if kept := sorted({*edited, *committed}):
+            return (
+                f"Plan {intent.plan_id} was taken back out, except from the files that you have changed since, "
+                f"which may hold a part of it: {', '.join(map(readable, kept))}."
+            )
+        return "Nothing was applied."
+
+    def _undo_index(self, index: Index, changes: Sequence[Change], id_length: int) -> None:
+        staged, root = index.entries(), self._repository.root
+        if undone := {change.path: change.old for change in changes if staged.get(change.path) == change.new}:
+            skipped = {row[2:] for row in self._git.fields("ls-files", "-z", "-t") if row[0] == "S"}
+            sparse = [path for path, old in undone.items() if old and path in skipped and not (root / path).exists()]
+            with index.locked():
+                index.copy()
+                index.set(undone, id_length, sparse)
+                index.refresh()
+                index.install()
+
+    def _parts(self, intent: Intent) -> tuple[Index, FileSwap]:
+        """A rename cannot cross file systems, and a linked worktree may be on another than its git folder."""
+        root, scratch = self._repository.root, self._folder / intent.scratch
+        beside = root.stat().st_dev == self._git_dir.stat().st_dev
+        return Index(self._git, self._git_dir, scratch), FileSwap(root, scratch if beside else root / intent.scratch)
+
+    def _record(self, intent: Intent) -> None:
+        write_atomically(self._intent_file, msgspec.json.encode(intent), redoable=True)
+
+    @contextmanager
+    def _exclusive(self) -> Iterator[int | None]:
+        """Locks the git folder itself, which needs no space. Git inherits the descriptor, which filelock hides."""
+        descriptor, deadline = os.open(self._git_dir, os.O_RDONLY), time.monotonic() + LOCK_WAIT
+        try:
+            while not (locked := _try_lock(descriptor)) and time.monotonic() < deadline:
+                time.sleep(0.02)
+            yield descriptor if locked else None
+        finally:
+            os.close(descriptor)
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,61 @@
+"""Edits the checkout's index through a copy, under a lock that Plait can later tell from one of git's."""
+
+import os
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from plait.adapters.git.program import Git
+from plait.adapters.git.repository import Entry, index_info
+from plait_protocol.errors import PlaitError
+
+_SIGNATURE = b"Held by `plait apply`. If that was killed, `plait status` cleans up.\n"
+
+
+class Index:
+    def __init__(self, git: Git, git_dir: Path, scratch: Path) -> None:
+        self._file, self._lock, self._copy = git_dir / "index", git_dir / "index.lock", scratch / "index"
+        self._git = git
+        self.copy_git = git.with_env(GIT_INDEX_FILE=str(self._copy)).with_config("core.splitIndex=false")
+
+    def entries(self) -> dict[str, Entry]:
+        rows = (row.partition("\t") for row in self._git.fields("ls-files", "-z", "--stage"))
+        return {path: Entry(*info.split()[:2]) for info, _, path in rows}
+
+    def copy(self) -> None:
+        for stale in (self._copy, self._copy.with_suffix(".lock")):
+            stale.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            shutil.copy2(self._file, self._copy)  # git compares the index's own time with its files'
+        self.refresh()
+
+    def refresh(self) -> None:
+        self.copy_git.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
+
+    def set(self, entries: Mapping[str, Entry | None], id_length: int, sparse: Collection[str]) -> None:
+        """`sparse` are the paths that a sparse checkout has no file for."""
+        self.copy_git.run("update-index", "-z", "--index-info", input=index_info(entries, id_length))
+        if sparse:
+            self.copy_git.run("update-index", "-z", "--skip-worktree", "--stdin", input=os.fsencode("\0".join(sparse)))
+
+    def install(self) -> None:
+        self._copy.replace(self._file)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        try:
+            lock = self._lock.open("xb", buffering=0)
+        except FileExistsError:
+            raise PlaitError(f"Another git command holds {self._lock}. If none is running, remove that.") from None
+        try:
+            with lock:
+                lock.write(_SIGNATURE)
+            yield
+        finally:
+            self._lock.unlink(missing_ok=True)
+
+    def remove_stale_lock(self) -> None:
+        with suppress(FileNotFoundError):
+            if self._lock.read_bytes() == _SIGNATURE:
+                self._lock.unlink()
