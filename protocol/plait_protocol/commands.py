@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Raw, Struct
 
 from plait_protocol.records import Conversation, PlanRecord, Report, Trace
-from plait_protocol.values import Choice, Plan
+from plait_protocol.values import Choice, Finding, Plan
 
 Id = Annotated[str, Meta(min_length=1, max_length=200)]
 Seq = Annotated[int, Meta(ge=0, le=2**62)]
@@ -40,10 +40,12 @@ class Show(Query, frozen=True):
 
 
 class Diff(Query, frozen=True):
-    """Gives, as `Text`, what the plan branch or one subtask changes."""
+    """Gives, as `Text`, what `Apply` would bring, or what one subtask changed. `paths` start at the root."""
 
     plan_id: Id | None = None
     subtask_id: Id | None = None
+    stat: bool = False
+    paths: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
 
 
 class ListPlans(Query, frozen=True, tag="List"):
@@ -65,7 +67,7 @@ class ShowConversation(Query, frozen=True):
 
 
 class Submit(Command, frozen=True):
-    """Starts a plan from a request, or runs `plan`. In a known conversation it builds on the last unapplied plan."""
+    """Starts a plan from a request, or runs `plan`. With no `base`, it builds on its conversation's unapplied work."""
 
     request: str = ""
     plan: Plan | None = None
@@ -200,8 +202,14 @@ class Conversations(Struct, frozen=True, tag=True):
     conversations: list[Conversation]
 
 
-class Text(Struct, frozen=True, tag=True):
+class Text(Struct, frozen=True, tag=True, omit_defaults=True):
+    """`note` is a remark on `text`, for a person. The other fields say what `Apply` did."""
+
     text: str
+    note: str = ""
+    branch: str | None = None
+    changed_files: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
 
 Reply = Accepted | Rejected | Events | Plans | Conversations | Text | Report | Trace | Conversation

@@ -4,6 +4,7 @@
 
 Each run has a planner, approvals, a command that its agent asks for again if it is interrupted,
 a conflict for the Merger, one for the Reviewer, a failed check to blame and repair, a summary, `apply` and `clean`.
+`apply` is also killed between the renames that change the checkout.
 """
 
 import json
@@ -18,6 +19,7 @@ from bench.scratch import repository, scratch
 from plait import System
 from support.model_server import answer, rewrite, use
 from support.sample import PLAIT
+from support.steps import KILLED_AT_A_RENAME
 
 LIBRARY = "def zero():\n    return 0\n"
 FILES = {"lib.py": LIBRARY, "old.py": "NAME = 1\n", "colour.txt": "colour = red\n", "log.txt": "start\n"}
@@ -89,6 +91,15 @@ def maybe_kill(sample, chance, *args):
     return last_seen if process.returncode == -9 else None
 
 
+def kill_inside_apply(sample, chance):
+    """The next command must leave the checkout as it was."""
+    rename = chance.randint(1, len(FILES) + len(EXPECTED) + 1)  # the old files, the new ones, and the index
+    killed = subprocess.run([sys.executable, "-c", KILLED_AT_A_RENAME, str(rename), "apply"], cwd=sample.root)
+    assert killed.returncode == -9 and "Nothing was applied" in sample.plait("status").stderr
+    assert sample.files("HEAD") == FILES and not sample.git("status", "--porcelain"), "apply was left half done"
+    return "a write of apply"
+
+
 def one_run(folder, model, chance):
     sample, billed_before, asked_before = repository(folder, FILES), model.billed, len(model.requests)
     kills = [maybe_kill(sample, chance, "run", "Do it all", "--check", CHECK, "--sandbox", "off")]
@@ -111,6 +122,7 @@ def one_run(folder, model, chance):
     assert len(model.requests) - asked_before <= types["ModelCallStarted"], "a recorded call was repeated"
     assert report.tokens.spent >= model.billed - billed_before, "fewer tokens were counted than billed"
     assert sample.files("HEAD") == FILES and not sample.git("status", "--porcelain"), "the checkout changed"
+    kills += [kill_inside_apply(sample, chance) for _ in range(3)]
     for command in ("apply", "clean"):
         kills.append(maybe_kill(sample, chance, command))
         sample.plait(command)

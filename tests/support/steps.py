@@ -65,3 +65,18 @@ def branch(repo, name, files, start="main"):
     commit = repo.commit(files, f"Work on {name}")
     repo.git("switch", "--quiet", "main")
     return commit
+
+
+# A program that runs `plait`, and is killed just before its Nth rename of a file to or from apply's scratch folder.
+KILLED_AT_A_RENAME = """
+import os, runpy, signal, sys
+left = int(sys.argv.pop(1))
+
+def count(event, arguments):
+    global left
+    if event == "os.rename" and ".plait-apply-" in f"{arguments}" and not (left := left - 1):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+sys.addaudithook(count)
+runpy.run_module("plait", run_name="__main__")
+"""

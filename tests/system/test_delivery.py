@@ -133,6 +133,16 @@ class TestPullRequest:
         assert "only-for-these-tests" not in heard
         assert repo.git("config", "--local", "--list") == config
 
+    def test_from_a_fork_the_head_has_its_owner_and_file_names_are_no_markup(self, repo, tmp_path):
+        plan = repo.run(command("A", "touch @someone '#1\r![x](y)'")).plan
+        repo.git("remote", "set-url", "origin", "git@example.test:me/project.git")
+        repo.git("config", f"url.{tmp_path}/origin.insteadOf", "git@example.test:me/project.git")
+        repo.git("remote", "add", "upstream", "https://example.test/them/project")
+        repo.system().pull_request()
+        heard = (tmp_path / "heard").read_text()
+        assert f"--head me:{plan.branch}" in heard
+        assert "## Changed files\n\n    #1\n    ![x](y)\n    @someone\n" in heard
+
     def test_a_refusal_says_how_far_it_got(self, repo, done, tmp_path, monkeypatch):
         install(monkeypatch, tmp_path / "bin", "gh", "echo not logged in >&2; exit 4")
         with pytest.raises(PlaitError, match="no remote 'upstream'"):

@@ -1,5 +1,6 @@
 """`merge`: existing branches as the subtasks of a plan."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -84,3 +85,26 @@ def test_a_dropped_branch_stays_out_of_the_history_and_can_be_merged_later(repo)
     report = decide(repo, merge(repo, "one", "two", "three", check="! ls one two"), "b")
     assert repo.files(report.plan.branch).keys() == {"README.md", "two", "three"}
     assert holds(repo, report, "two", "three") and not holds(repo, report, "one")
+
+
+def test_a_branch_that_adds_conflict_markers_is_refused_unless_its_attributes_allow_them(repo):
+    marked = "<<<<<<< ours\na\n=======\nb\n>>>>>>> theirs\n"
+    repo.commit({"sample": marked})
+    repo.git("switch", "--quiet", "--create", "messy")
+    repo.commit({"sample": marked + "more\n", "notes": marked})
+    system = repo.system()
+    with pytest.raises(UsageError, match=r"messy adds conflict markers to notes\."):
+        system.merge(["messy"], base="main")
+    repo.commit({".gitattributes": "notes conflict-marker-size=32\n"})
+    assert system.wait(system.merge(["messy"], base="main")).plan.status == "done"
+
+
+def test_a_branch_whose_name_is_not_utf8_is_merged(repo):
+    name = os.fsdecode(b"caf\xe9")
+    repo.git("switch", "--quiet", "--create", name)
+    repo.commit({"menu": ""})
+    repo.git("switch", "--quiet", "main")
+    repo.plait("merge", name)
+    assert repo.status()["subtasks"][0]["id"] == "caf\\xe9"
+    repo.plait("apply")
+    assert (repo.root / "menu").exists()

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from plait.cli.output import warn
+
 if TYPE_CHECKING:
     from plait import System
 
@@ -59,7 +61,10 @@ class Invocation:
         """Closed when the command ends."""
         from plait import System
 
-        return click.get_current_context().with_resource(System(self.folder, settings=self.settings))
+        system = click.get_current_context().with_resource(System(self.folder, settings=self.settings))
+        if outcome := system.recover():
+            warn(outcome)
+        return system
 
 
 def common(callback: Callback) -> Callback:

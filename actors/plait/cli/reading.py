@@ -1,10 +1,14 @@
 """The commands that only read."""
 
+import os
+
 import click
 
 from plait.cli.completion import plan_argument, subtask_ids
 from plait.cli.options import Invocation, common
 from plait.cli.output import emit, say, say_diff, warn
+from plait_protocol import commands
+from plait_protocol.errors import PlaitError
 
 
 @click.command()
@@ -46,12 +50,31 @@ def show(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
 
 @click.command()
 @plan_argument
+@click.argument("paths", nargs=-1, type=click.Path())
 @click.option("--subtask", metavar="ID", shell_complete=subtask_ids, help="Show only this subtask's change.")
+@click.option("--stat", is_flag=True, help="Show only the files, and how much each changes.")
 @common
-def diff(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
-    """Print what a plan, or one subtask, has changed."""
-    text = invoked.system().diff(plan, subtask_id=subtask)
-    emit({"diff": text}) if invoked.json else say_diff(text)
+def diff(invoked: Invocation, plan: str | None, paths: tuple[str, ...], subtask: str | None, stat: bool) -> None:
+    """Print what `plait apply` would bring, or what one subtask changed."""
+    system, here = invoked.system(), invoked.folder.resolve()
+
+    def ask(plan: str | None, *paths: str) -> commands.Text:
+        from_root = tuple(os.path.relpath(here / path, system.root) for path in paths)
+        return system.send(commands.Diff(plan, subtask, stat, from_root))
+
+    try:
+        reply = ask(plan, *paths)
+    except PlaitError:
+        # The first argument may be a path, and not a plan.
+        if not plan or not (os.path.lexists(here / plan) or ask(None, plan).text):
+            raise
+        reply = ask(None, plan, *paths)
+    if invoked.json:
+        emit({"diff": reply.text} | ({"note": reply.note} if reply.note else {}))
+    else:
+        say_diff(reply.text)
+        if reply.note:
+            warn(reply.note)
 
 
 @click.command()

@@ -1,12 +1,13 @@
 """The commands that decide something about a plan, or deliver it."""
 
+import signal
 from typing import TYPE_CHECKING
 
 import click
 
 from plait.cli.completion import approval_ids, conflict_ids, plan_argument, plan_ids, subtask_ids
 from plait.cli.options import Invocation, common
-from plait.cli.output import emit, say
+from plait.cli.output import emit, say, visible, warn
 from plait_protocol import commands
 
 if TYPE_CHECKING:
@@ -79,8 +80,18 @@ def cancel(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
 @common
 def apply(invoked: Invocation, plan: str | None, squash: bool, unchecked: bool) -> None:
     """Merge a plan's branch into your checkout."""
-    commit = invoked.system().send(commands.Apply(plan, squash, unchecked)).text
-    _report(invoked, f"Applied. Your checkout is at {commit[:10]}.", commit=commit)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        reply = invoked.system().send(commands.Apply(plan, squash, unchecked))
+    except KeyboardInterrupt as interrupt:
+        warn(" ".join(["\nInterrupted.", *getattr(interrupt, "__notes__", ["`plait status` says if it is applied."])]))
+        raise
+    findings = [f"{' '.join(filter(None, (f.kind, f.subtask_id, f.path)))}: {f.detail}" for f in reply.findings]
+    lines = [reply.note]
+    for title, rows in (("Changed files:", reply.changed_files), ("Findings:", findings)):
+        lines += ["", title, *("  " + visible(row).replace("\n", "\n    ") for row in rows)] if rows else []
+    facts = {"branch": reply.branch, "changed_files": reply.changed_files, "findings": reply.findings}
+    _report(invoked, reply.note if invoked.json else "\n".join(lines), commit=reply.text, **facts)
 
 
 @click.command()
@@ -117,7 +128,7 @@ def _decided(invoked: Invocation, system: "System", plan_id: str, text: str) -> 
     _report(invoked, f"{text} {sequel}", plan_id=plan_id)
 
 
-def _report(invoked: Invocation, text: str, **fields: str) -> None:
+def _report(invoked: Invocation, text: str, **fields: object) -> None:
     if invoked.json:
         emit({"text": text, **fields})
     else:

@@ -1,13 +1,14 @@
 """`System`: Plait in one project, for a host to embed. Each of its methods builds a command for the service."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from plait.adapters.git.program import readable
 from plait.adapters.project import Project, default_home
 from plait.runtime.subscriptions import Subscription
 from plait.system.service import Service
@@ -88,7 +89,7 @@ class System(Sender):
         base: str | None = None,
         settings: Flags = None,
     ) -> str:
-        """Starts a plan, and returns its id. In a known conversation it builds on the last unapplied plan."""
+        """Starts a plan, and returns its id. With no `base`, it builds on its conversation's unapplied work."""
         return self.send(_submission(request, conversation_id, user_message_id, base, settings)).plan_id or ""
 
     def draft(
@@ -104,7 +105,8 @@ class System(Sender):
 
     def merge(self, branches: Iterable[str], *, base: str | None = None, settings: Flags = None) -> str:
         """Starts a plan whose subtasks are existing branches, and returns its id."""
-        return self.send(c.MergeBranches(tuple(branches), base or None, dict(settings or {}))).plan_id or ""
+        names = tuple(readable(name) if isinstance(name, str) else name for name in branches)
+        return self.send(c.MergeBranches(names, base or None, dict(settings or {}))).plan_id or ""
 
     def resume(self, plan_id: str | None = None, *, retry: bool = False, settings: Flags = None) -> str:
         """Carries a plan on, with `settings` over its stored ones. A plan at work takes only a new `budget`."""
@@ -160,8 +162,16 @@ class System(Sender):
     def show(self, plan_id: str | None = None, *, subtask_id: str | None = None) -> Trace:
         return self.send(c.Show(plan_id, subtask_id or None))
 
-    def diff(self, plan_id: str | None = None, *, subtask_id: str | None = None) -> str:
-        return self.send(c.Diff(plan_id, subtask_id)).text
+    def diff(
+        self,
+        plan_id: str | None = None,
+        *,
+        subtask_id: str | None = None,
+        stat: bool = False,
+        paths: Iterable[str] = (),
+    ) -> str:
+        """What `apply` would bring, or what one subtask changed. `paths` start at the repository's root."""
+        return self.send(c.Diff(plan_id, subtask_id, bool(stat), tuple(paths))).text
 
     def replay(self, after: int = 0, *, plan_id: str | None = None) -> list[bytes]:
         """A page of stored events, each as its JSON. It is empty at the end of the log."""
@@ -176,6 +186,10 @@ class System(Sender):
     def apply(self, plan_id: str | None = None, *, squash: bool = False, unchecked: bool = False) -> str:
         """Merges a done plan into the checkout, and returns the checkout's new commit."""
         return self.send(c.Apply(plan_id, bool(squash), bool(unchecked))).text
+
+    def recover(self) -> str:
+        """Finishes or undoes an `apply` that was killed, and says which. Empty if there was none."""
+        return self._service.recover()
 
     def pull_request(self, plan_id: str | None = None, *, remote: str = "origin", draft: bool = False) -> str:
         """Pushes a done plan's branch, opens a pull request with `gh`, and returns its address."""
@@ -282,6 +296,11 @@ class System(Sender):
 def untrusted(system: System) -> Callable[[c.Command], c.Reply]:
     """The handler for commands from a socket or a page."""
     return partial(system._service.handle, trusted=False)
+
+
+def applied(system: System, plans: Sequence[PlanRecord]) -> dict[str, str | None]:
+    """Reads `applied` from git, for a host that folds its own records. `plans` are newest first."""
+    return system._service.store.applied(plans)
 
 
 def _submission(

@@ -79,6 +79,7 @@ class AsyncSystem:
     replay = _threaded(System.replay)
     last_seq = _threaded(System.last_seq)
     apply = _threaded(System.apply)
+    recover = _threaded(System.recover)
     pull_request = _threaded(System.pull_request)
     clean = _threaded(System.clean)
     conversations = _threaded(System.conversations)

@@ -67,11 +67,12 @@ def clean(project: Project, store: RecordStore, force: bool) -> str:
 def _spare(repository: Repository, store: RecordStore, report: Report, found: dict[str, str]) -> dict[str, str]:
     """Of a done plan's branches, those whose work git still has in the checkout or on the plan branch."""
     plan = report.plan
-    applied = plan.applied is not None and repository.is_ancestor(plan.applied, "HEAD")
+    store.read_applied(plan)
+    applied = plan.applied is not None
     spare = {}
     if applied or any(repository.is_ancestor(plan.commit or "", home) for home in (plan.branch or "", "HEAD")):
         spare = SubtaskBranches(store.journal.read(streams.of_plan(plan.id))).redundant
     tip = found.get(plan.branch or "")
-    if tip and (repository.is_ancestor(tip, "HEAD") or (applied and tip == plan.commit)):
+    if tip and (applied or (tip == plan.base and repository.is_ancestor(tip, "HEAD"))):
         spare[plan.branch or ""] = tip
     return spare

@@ -4,7 +4,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,7 +17,7 @@ from plait.core.plan import lifecycle
 from plait.core.plan.lifecycle import Deliver, FinishStop, Release, Step, TakeUp, Tidy
 from plait.runtime import streams
 from plait.runtime.dispatcher import NotRunning
-from plait.runtime.journal import Journal
+from plait.runtime.journal import Journal, JournalError
 from plait.runtime.plan_lock import PlanLock
 from plait.runtime.session import PlanSession, storable
 from plait.server.command_socket import forward
@@ -101,7 +101,7 @@ class PlanControl:
 
         self._reach(plan_id, command, steps)
 
-    def apply(self, plan_id: str, command: c.Apply, current: Settings) -> str:
+    def apply(self, plan_id: str, command: c.Apply, current: Settings) -> c.Text:
         repository = self._project.repository
         delivery.deliverable(repository, self._store.fold(plan_id).report, command.unchecked)
         self.runner.wait_until_gone(plan_id)
@@ -114,10 +114,13 @@ class PlanControl:
                 return self.runner.check(plan, settings, self._intake.confined(settings), result)
 
             needs_check = plan.check_command and not command.unchecked
-            result = delivery.apply(repository, fold.report, commit, command.squash, check if needs_check else None)
-            if not plan.applied or not repository.is_ancestor(plan.applied, result):
-                PlanSession(self._store.journal, plan_id).commit([e.PlanApplied(result)], time.time())
-        return result
+            recorded = plan.applied
+            self._store.read_applied(plan)
+            reply = delivery.apply(repository, fold.report, commit, command.squash, check if needs_check else None)
+            if not (recorded and plan.applied):
+                with suppress(JournalError):  # git has it, so a full disk must not make this look like a failure
+                    PlanSession(self._store.journal, plan_id).commit([e.PlanApplied(reply.text)], time.time())
+        return reply
 
     def _reach(self, plan_id: str, command: c.Command, steps: Steps) -> Step | None:
         """Takes the steps here, and returns the last. Or has the plan's owner in another process handle `command`."""

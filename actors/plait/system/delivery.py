@@ -1,36 +1,61 @@
-"""Getting a plan's work out: into the checkout, or into a pull request."""
+"""Applies a plan's work to the checkout, and shows beforehand what that would bring."""
 
-import shutil
-import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from plait.adapters import credentials
+from plait.adapters.git.applied import History
 from plait.adapters.git.branches import HEADS
 from plait.adapters.git.checkout import Checkout
-from plait.adapters.git.merge_tree import merge_trees
+from plait.adapters.git.fast_forward import FastForward
+from plait.adapters.git.merge_tree import TreeMerge, merge_trees
 from plait.adapters.git.program import readable
 from plait.adapters.git.repository import Repository
 from plait.core.effects import Checked
 from plait.core.plan.commit_messages import commit_message
 from plait.core.text import clip, one_line
-from plait_protocol.commands import PullRequest
-from plait_protocol.errors import PlaitError
-from plait_protocol.records import Report
-from plait_protocol.values import Delta
+from plait_protocol.commands import Diff, Text
+from plait_protocol.errors import PlaitError, UsageError
+from plait_protocol.records import PlanRecord, Report
+from plait_protocol.values import Delta, Finding
+
+_COMMITS_NAMED = 10
 
 
-def diff(repository: Repository | None, report: Report, subtask_id: str | None) -> str:
-    plan = report.plan
+def diff(repository: Repository | None, report: Report, query: Diff) -> Text:
+    """`report.plan.applied` must have been read from git."""
+    plan, note = report.plan, ""
     if repository is None or plan.base is None or plan.commit is None:
         raise PlaitError(f"Plan {plan.id} worked in the project folder itself, so it has no branch to compare.")
-    if subtask_id is None:
-        return repository.diff(plan.base, plan.commit)
-    subtask = next((subtask for subtask in report.subtasks if subtask.id == subtask_id), None)
-    if subtask is None or subtask.commit is None:
-        raise PlaitError(f"Plan {plan.id} has no subtask {subtask_id!r} that has ended with work on a branch.")
-    return repository.diff(
-        subtask.fork or repository.merge_base(plan.base, subtask.commit) or plan.base, subtask.commit
-    )
+    if outside := [path for path in query.paths if path.startswith("/") or ".." in path.split("/")]:
+        raise UsageError(f"{outside[0]} is not inside the repository. Give a path from its root.")
+    if query.subtask_id is None:
+        old, new, note = _to_be_applied(repository, plan, plan.base)
+    else:
+        subtask = next((subtask for subtask in report.subtasks if subtask.id == query.subtask_id), None)
+        if subtask is None or subtask.commit is None:
+            raise PlaitError(
+                f"Plan {plan.id} has no subtask {query.subtask_id!r} that has ended with work on a branch."
+            )
+        old, new = subtask.fork or repository.merge_base(plan.base, subtask.commit) or plan.base, subtask.commit
+    return Text(repository.diff(old, new, query.paths, stat=query.stat), note)
+
+
+def _to_be_applied(repository: Repository, plan: PlanRecord, base: str) -> tuple[str, str, str]:
+    """The two trees to compare, and what to say of them."""
+    history = History(repository)
+    head, tip = history.head, _tip(repository, plan)
+    if plan.applied:
+        return base, tip, f"Plan {plan.id} is applied already. This is what it changed."
+    if tip == base and plan.status != "done":
+        return base, tip, f"Plan {plan.id} is not done, and has merged nothing yet."
+    if head is None or (fork := repository.merge_base(head, tip)) in (None, tip):
+        return base, tip, "Your checkout is not on a branch that this can be applied to. This is what the plan changed."
+    merged, have = _merge(repository, history, plan, head, tip)
+    if merged.knots:
+        return fork or base, tip, f"{_conflict(plan, merged)} This is the plan's side alone."
+    notes = [finding.detail for finding in other_commits(repository, plan, have)]
+    if plan.status != "done":
+        notes.append(f"Plan {plan.id} is not done. This is what it has merged so far.")
+    return head, merged.tree, " ".join(notes)
 
 
 def deliverable(repository: Repository | None, report: Report, unchecked: bool) -> tuple[Repository, str]:
@@ -44,30 +69,36 @@ def deliverable(repository: Repository | None, report: Report, unchecked: bool) 
         raise PlaitError(
             f"Plan {plan.id} is not done ({plan.reason or ', '.join(plan.waiting_for) or plan.status}); {advice}."
         )
-    if (commit := repository.resolve(HEADS + plan.branch) or repository.resolve(plan.commit)) is None:
-        raise PlaitError(f"The branch {plan.branch} and its commit are gone from this repository.")
-    return repository, commit
+    return repository, _tip(repository, plan)
 
 
 def apply(
     repository: Repository, report: Report, commit: str, squash: bool, check: Callable[[str], Checked] | None
-) -> str:
-    """Builds and checks the result aside, so that the checkout only ever fast-forwards. Returns its new commit."""
+) -> Text:
+    """Builds and checks the result aside, so that the checkout only ever fast-forwards.
+
+    `report.plan.applied` must have been read from git.
+    """
     plan, checkout = report.plan, Checkout(repository)
-    head = checkout.settled_head()
-    squashed_already = plan.applied and repository.is_ancestor(plan.applied, head) and commit == plan.commit
-    if squashed_already or repository.is_ancestor(commit, head):
-        return head
-    merged = merge_trees(repository, head, Delta(commit))
-    if merged.knots:
-        files = ", ".join(readable(knot.path) for knot in merged.knots)
+    head, branch = checkout.settled_head(), checkout.branch()
+    name = branch and readable(branch)
+    only_viewing = not plan.applied and commit != plan.base and repository.is_ancestor(commit, head)
+    if only_viewing or branch == plan.branch:
         raise PlaitError(
-            f"Your branch has moved on, and conflicts in {files}. Settle that with `plait merge {plan.branch}`."
+            f"You are on {name}, which is Plait's own branch. Switch to the one that should get the work "
+            f"(`git switch -`), then run `plait apply {plan.id}`."
         )
+    unchanged = Text(head, f"{name or 'Your checkout'} has all of plan {plan.id} already, so nothing changed.", name)
+    if plan.applied or repository.is_ancestor(commit, head):
+        return unchanged
+    merged, have = _merge(repository, History(repository), plan, head, commit)
+    if merged.knots:
+        raise PlaitError(_conflict(plan, merged))
     if merged.tree == repository.tree(head) and squash:
-        return head
+        return unchanged
     if squash:
-        result = checkout.commit(merged.tree, [head], commit_message(plan.request, plan.summary, plan=plan.id))
+        message = commit_message(plan.request, plan.summary, plan=plan.id, squashed=commit)
+        result = checkout.commit(merged.tree, [head], message)
     elif repository.is_ancestor(head, commit):
         result = commit
     else:
@@ -76,50 +107,56 @@ def apply(
     if check and merged.tree != repository.tree(plan.commit or commit) and not (checked := check(result)).passed:
         raise PlaitError(
             f"Merged with your newer commits, the check fails, so nothing was applied:\n{clip(checked.output, 3000)}\n"
-            f"Mend it with `plait merge {plan.branch}`, or take it anyway with `plait apply --unchecked`."
+            f"Fix it with `plait merge {plan.branch}`, or take it anyway with `plait apply --unchecked`."
         )
-    try:
-        checkout.fast_forward(head, result)
-    except PlaitError as error:
-        raise PlaitError(f"Nothing was applied, and {plan.branch} is kept. {error}") from error
-    return result
+    findings = (*report.findings, *other_commits(repository, plan, have), *_skipped(checkout, squash))
+    FastForward(repository).run(plan.id, head, result)
+    note = f"Applied plan {plan.id} to {name or 'your detached HEAD'}, which is now at {result[:10]}."
+    return Text(result, note, name, tuple(map(readable, repository.changed_paths(head, result))), findings)
 
 
-def pull_request(repository: Repository | None, report: Report, request: PullRequest) -> str:
-    repository, commit = deliverable(repository, report, unchecked=False)
-    plan, remote, users_git = report.plan, request.remote, Checkout(repository).git
-    if (gh := shutil.which("gh")) is None:
-        raise PlaitError("`plait pr` needs GitHub's `gh` program. Install it, and run `gh auth login`.")
-    if remote not in users_git.line("remote").split():
-        raise PlaitError(f"This repository has no remote {remote!r}. Add one, or name another with --remote.")
-    users_git.run("push", "--quiet", "--", remote, f"{commit}:{HEADS}{plan.branch}")
-    command = [gh, "pr", "create", "--head", plan.branch or "", "--title", one_line(plan.request, 72) or plan.id]
-    onto = users_git.maybe("symbolic-ref", "--short", "HEAD")
-    if onto and onto != plan.branch and repository.resolve(f"refs/remotes/{remote}/{onto}"):
-        command += ["--base", onto]
-    command += ["--body-file", "-", *(["--draft"] if request.draft else [])]
-    body, env = _body(report, commit), credentials.environment()
-    done = subprocess.run(command, cwd=repository.root, env=env, input=body.encode(), capture_output=True)
-    if done.returncode:
-        raise PlaitError(f"{plan.branch} is pushed, but gh failed: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout.decode(errors="replace").strip()
+def other_commits(repository: Repository, plan: PlanRecord, have: Sequence[str]) -> list[Finding]:
+    """Names the commits beneath the plan that no plan made, and that the commits in `have` lack."""
+    log = ("log", "--no-show-signature", "--invert-grep", "--grep=^Plait-Plan: ", "--format=%h %s")
+    found = repository.git.maybe(*log, plan.base or "", "--not", *have, "--")
+    if not (commits := readable(found).split("\n") if found else []):
+        return []
+    holders = repository.git.line("branch", "--format=%(refname:short)", "--contains", commits[0].split()[0])
+    branches = [name for name in readable(holders).split("\n") if not name.startswith(("plan/", "subtask/", "("))]
+    source = f" from {', '.join(branches[:3])}" if any(branches) else ""
+    named = "; ".join(one_line(commit, 80) for commit in commits[:_COMMITS_NAMED])
+    more = f"; and {len(commits) - _COMMITS_NAMED} more" if len(commits) > _COMMITS_NAMED else ""
+    detail = f"The plan forked from commits{source} that the branch it goes to lacks, and brings them: {named}{more}."
+    return [Finding("other_commits", None, None, detail)]
 
 
-def _body(report: Report, commit: str) -> str:
-    plan = report.plan
-    if plan.check == "passed":
-        check = f"Passed on {plan.commit}:\n\n{_quoted(plan.check_command)}"
-        check += "" if commit == plan.commit else "\n\nThe commits after that one are UNCHECKED."
-    else:
-        check = "UNCHECKED: the project has no check."
-    conflicts = "\n".join(
-        f"{c.file_path} ({c.conflict_type}; {' and '.join(filter(None, (c.subtask_a, c.subtask_b)))}): "
-        f"{c.resolution}, by the {c.resolved_by}"
-        for c in report.conflicts
-    )
-    return f"{_quoted(plan.summary)}\n\n## Check\n\n{check}\n\n## Conflicts\n\n{_quoted(conflicts) or 'None.'}\n"
+def _skipped(checkout: Checkout, squash: bool) -> list[Finding]:
+    """What the user has set up for their own commits, and Plait's did not go through."""
+    found = [
+        Finding("hooks_skipped", None, None, f"Your {hook} hook did not run on these commits.")
+        for hook in checkout.commit_hooks()
+    ]
+    if checkout.signs_commits() and not squash:
+        detail = "You sign your commits, and the plan's are unsigned. `plait apply --squash` makes one signed commit."
+        found.append(Finding("unsigned_commits", None, None, detail))
+    return found
 
 
-def _quoted(text: str) -> str:
-    """As a code block, so that a model's words cannot mention people, close tickets or load images."""
-    return "\n".join(f"    {line}" for line in text.splitlines())
+def _merge(
+    repository: Repository, history: History, plan: PlanRecord, head: str, tip: str
+) -> tuple[TreeMerge, list[str]]:
+    """Also gives the commits whose work the checkout has. Git must be told of the squashed ones, or they conflict."""
+    have = [head, *history.squashed(plan)]
+    ours = repository.commit(repository.tree(head), have, "The checkout\n", at=1) if have[1:] else head
+    return merge_trees(repository, ours, Delta(tip)), have
+
+
+def _conflict(plan: PlanRecord, merged: TreeMerge) -> str:
+    files = ", ".join(readable(conflict.path) for conflict in merged.knots)
+    return f"Your branch has moved on, and conflicts in {files}. Settle that with `plait merge {plan.branch}`."
+
+
+def _tip(repository: Repository, plan: PlanRecord) -> str:
+    if (commit := repository.resolve(f"{HEADS}{plan.branch}") or repository.resolve(plan.commit or "")) is None:
+        raise PlaitError(f"The branch {plan.branch} and its commit are gone from this repository.")
+    return commit

@@ -18,6 +18,7 @@ from plait.core.agent import failures
 from plait.core.effects import CallModel, ModelFailed, ModelReplied
 from plait.core.text import clip
 from plait.system import config
+from plait.system.forks import find_base
 from plait.system.intake import Intake
 from plait.system.models import PLAN, Models
 from plait.system.record_store import RecordStore, new_id
@@ -60,7 +61,7 @@ def _git(intake: Intake) -> Diagnosis:
             "git", "warning", "This is no repository, so subtasks run one by one, in place. See `git init`."
         )
     try:
-        intake.base(None, None)
+        find_base(project, intake.store, None, None)
         WorktreePool(project.repository, project.prepare_state()).probe()
     except (PlaitError, OSError) as error:
         return Diagnosis("git", "failed", str(error))

@@ -1,7 +1,7 @@
 """From a request to the events that open its plan. All that can be refused is refused here, before anything exists."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -9,9 +9,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from plait.adapters import detect
-from plait.adapters.git.branches import Branches, require_free_names
-from plait.adapters.git.program import Git, readable
-from plait.adapters.git.repository import Repository
+from plait.adapters.git.branches import Branches
+from plait.adapters.git.program import readable
 from plait.adapters.project import Project
 from plait.adapters.sandbox import bubblewrap
 from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
@@ -22,6 +21,8 @@ from plait.core.plan import validation
 from plait.core.plan.lifecycle import personas_needed
 from plait.core.text import clip, one_line
 from plait.system import config
+from plait.system.existing_branches import is_dirty, plan_of_branches
+from plait.system.forks import find_base
 from plait.system.models import Models
 from plait.system.record_store import RecordStore, new_id
 from plait_protocol import commands as c
@@ -30,13 +31,11 @@ from plait_protocol.errors import PlaitError, UsageError
 from plait_protocol.fold import PlanFold
 from plait_protocol.records import Conversation
 from plait_protocol.settings import Settings
-from plait_protocol.values import ChatMessage, Plan, SubtaskSpec, ToolSpec
+from plait_protocol.values import ChatMessage, Plan, ToolSpec
 
 MAX_REQUEST = 200_000  # characters
 UNCONFINED = "Commands run unconfined, since bubblewrap is missing or cannot work here."
 NO_GIT = "This folder is not a git repository, so subtasks run one by one, and edit it in place."
-
-_SUBJECTS = ("--format=%s", "--max-count=20", "--no-show-signature")
 
 
 @dataclass
@@ -54,12 +53,15 @@ class Intake:
         *,
         dry_run: bool,
     ) -> tuple[list[e.Event], e.PlanTakenUp]:
-        """The events that open a plan, and the terms that it runs under. `prepare` hears those before the slow steps."""
+        """Returns the plan's first events and its `PlanTakenUp`, which `prepare` gets before the slow steps."""
         submit = _checked(command) if isinstance(command, c.Submit) else c.Submit(base=command.base)
         conversation = self.store.conversation(submit.conversation_id) if submit.conversation_id else None
-        base, plan, warnings = self.base(submit.base, conversation), submit.plan, list[str]()
+        base, warnings = find_base(self.project, self.store, submit.base, conversation)
+        plan = submit.plan
         if isinstance(command, c.MergeBranches):
-            plan, warnings = self.branches(command.branches, base)
+            if self.project.repository is None or base is None:
+                raise UsageError(f"{self.project.root} is not a git repository, so it has no branches to merge.")
+            plan, warnings = plan_of_branches(self.project.repository, command.branches, base)
         if plan:
             self.validate(plan, settings)
         opened = e.PlanOpened(
@@ -122,49 +124,6 @@ class Intake:
     def validate(self, plan: Plan, settings: Settings) -> None:
         validation.require_valid(plan, personas(settings.personas), (*tools.ALL, *(tool.name for tool in self.tools)))
 
-    def base(self, revision: str | None, conversation: Conversation | None) -> str | None:
-        if (repository := self.project.repository) is None:
-            if revision:
-                raise UsageError(
-                    f"{self.project.root} is not a git repository, so it has no {revision!r} to fork from."
-                )
-            return None
-        repository.require_recent_git()
-        require_free_names(repository)
-        if (commit := repository.resolve(revision or "HEAD")) is None:
-            if revision:
-                raise UsageError(f"There is no commit {revision!r} to fork from.")
-            raise UsageError("This repository has no commit to fork from. Make one: git add -A && git commit -m Start")
-        for plan_id in reversed(conversation.plan_ids if conversation and not revision else ()):
-            if (last := self.store.outline(plan_id)).status == "done":
-                waiting = last.commit and not last.applied and repository.resolve(last.commit)
-                return waiting if waiting and not repository.is_ancestor(waiting, commit) else commit
-        return commit
-
-    def branches(self, names: Sequence[str], base: str | None) -> tuple[Plan, list[str]]:
-        """A plan of existing branches, each pinned to its commit, and the warnings about them."""
-        if (repository := self.project.repository) is None or base is None:
-            raise UsageError(f"{self.project.root} is not a git repository, so it has no branches to merge.")
-        commits = {name: _commit_of(repository, name, base) for name in names}
-        order = list(commits)
-
-        def builds_on(name: str, other: str) -> bool:
-            if commits[name] == commits[other]:
-                return order.index(other) < order.index(name)
-            return repository.is_ancestor(commits[other], commits[name])
-
-        specs = []
-        for name, commit in commits.items():
-            intent = readable(repository.git.line("log", *_SUBJECTS, f"{base}..{commit}", "--"))
-            deps = tuple(other for other in order if builds_on(name, other))
-            specs.append(SubtaskSpec(name, intent or "Already merged", deps=deps, commit=commit))
-        warnings = [
-            f"The worktree of {name} ({readable(str(folder))}) has uncommitted work, which is not merged."
-            for ref, folder in repository.checked_out().items()
-            if (name := ref.removeprefix("refs/heads/")) in commits and folder.is_dir() and _is_dirty(Git(folder))
-        ]
-        return Plan(request=f"Merge {', '.join(order)}", subtasks=tuple(specs)), warnings
-
     def _opening(
         self, opened: e.PlanOpened, conversation: Conversation | None, taken_up: e.PlanTakenUp
     ) -> list[e.Event]:
@@ -185,7 +144,7 @@ class Intake:
                 if opened.plan and any(spec.commit for spec in opened.plan.subtasks):
                     raise PlaitError(f"No worktree can be made, and a merge needs one: {error}") from error
                 base, obstacle = None, f"No worktree can be made ({readable(str(error))})."
-            if base and _is_dirty(project.repository.git):
+            if base and is_dirty(project.repository.git):
                 warnings.append("Your uncommitted changes are not in the fork, so the agents will not see them.")
         for name, persona in settings.personas.items():
             meant = get_close_matches(name, (*personas({}), "planner"), n=1, cutoff=0.8)
@@ -222,8 +181,16 @@ class Intake:
 
 
 def _checked(submit: c.Submit) -> c.Submit:
-    if len(submit.request) > MAX_REQUEST:
-        raise UsageError(f"The request has {len(submit.request)} characters, and the limit is {MAX_REQUEST}.")
+    texts = {"The request": submit.request}
+    if plan := submit.plan:
+        texts |= {"The plan's request": plan.request, "The plan's `notes`": plan.notes}
+        texts |= {f"Subtask {one_line(spec.id, 80)}": max(spec.intent, spec.run, key=len) for spec in plan.subtasks}
+    for name, text in texts.items():
+        if len(text) > MAX_REQUEST:
+            raise UsageError(
+                f"{name} has {len(text)} characters, and the limit is {MAX_REQUEST}. "
+                "Commit the long part as a file, and name that."
+            )
     if submit.plan is None:
         if not submit.request.strip():
             raise UsageError('Say what to do, as in: plait run "Add CSV export", or give a plan file with --plan.')
@@ -235,21 +202,6 @@ def _checked(submit: c.Submit) -> c.Submit:
 
 def _request_of(plan: Plan | None) -> str:
     return (plan.request or "; ".join(spec.goal for spec in plan.subtasks)[:2000]) if plan else ""
-
-
-def _commit_of(repository: Repository, name: str, base: str) -> str:
-    if (commit := repository.resolve(f"refs/heads/{name}") or repository.resolve(name)) is None:
-        raise UsageError(f"There is no branch {name!r}.")
-    if repository.merge_base(base, commit) is None:
-        raise UsageError(
-            f"{name} is unrelated to the base: they share no history. Leave it out, or deepen a shallow clone with "
-            "`git fetch --unshallow`."
-        )
-    return commit
-
-
-def _is_dirty(git: Git) -> bool:
-    return bool(git.maybe("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=dirty"))
 
 
 def _snapshot(conversation: Conversation | None, window: int) -> tuple[ChatMessage, ...]:

@@ -2,9 +2,12 @@
 
 import secrets
 import threading
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import islice, takewhile
 
+from msgspec.structs import replace
+
+from plait.adapters.git.applied import History
 from plait.adapters.project import Project
 from plait.runtime import streams
 from plait.runtime.journal import Journal
@@ -72,6 +75,26 @@ class RecordStore:
         fold = fold_plan(self.journal.read(streams.of_subtask(plan_id, None)))
         assert fold
         return fold.report.plan
+
+    def plans(self, limit: int) -> list[PlanRecord]:
+        """Newest first, with `applied` read from git."""
+        plans = [self.outline(plan_id) for plan_id in islice(self.plan_ids(), limit)]
+        applied = self.applied(plans)
+        return [replace(plan, applied=applied[plan.id]) for plan in plans]
+
+    def read_applied(self, plan: PlanRecord) -> None:
+        """Sets `plan.applied` from git. A later plan of its conversation may have carried it in."""
+        if plan.completed_at is not None and plan.branch:
+            opened = self._newest(streams.of_conversation(plan.conversation_id))
+            ids = (event.plan_id or "" for event in opened if isinstance(event, e.PlanOpened))
+            later = map(self.outline, takewhile(lambda id: id != plan.id, ids))
+            plan.applied = self.applied([*later, plan])[plan.id]
+
+    def applied(self, plans: Sequence[PlanRecord]) -> dict[str, str | None]:
+        """For each of these plans, newest first, the commit of the checkout that holds its work."""
+        if (repository := self._project.repository) is None or not plans:
+            return dict.fromkeys(plan.id for plan in plans)
+        return History(repository).applied(plans)
 
     def trace(self, plan_id: str | None, subtask_id: str | None) -> Trace:
         plan_id = self.plan_id(plan_id)

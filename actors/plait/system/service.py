@@ -4,15 +4,16 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from plait.adapters import credentials
+from plait.adapters.git.fast_forward import FastForward
 from plait.adapters.project import Project
 from plait.runtime import streams
+from plait.runtime.logs import logger
 from plait.runtime.subscriptions import Subscribers, Subscription
 from plait.system import config
 from plait.system.record_store import RecordStore, new_id
@@ -53,7 +54,13 @@ class Service:
         if isinstance(command, c.Query):
             return self._answer(command)
         with self.kept_open():
+            if isinstance(command, c.Submit | c.MergeBranches | c.Apply | c.Clean) and (outcome := self.recover()):
+                logger().warning(outcome)
             return self._carry_out(command)
+
+    def recover(self) -> str:
+        repository = self._project.repository
+        return FastForward(repository).recover() if repository else ""
 
     def draft(self, submit: c.Submit) -> tuple[Plan, int]:
         submit = self._validated(submit, trusted=True)
@@ -63,6 +70,7 @@ class Service:
     def status(self, plan_id: str | None) -> Report:
         report = self.store.fold(plan_id).report
         report.owner = None if report.ended else self.owner(report.plan.id)
+        self.store.read_applied(report.plan)
         return report
 
     def subscribe(self, plan_id: str | None, after: int) -> Subscription:
@@ -91,6 +99,7 @@ class Service:
             if self.control and report.ended:
                 self.control.runner.wait_until_gone(report.plan.id)
             report.owner = self.owner(report.plan.id)
+            self.store.read_applied(report.plan)
             return report
 
     def owner(self, plan_id: str) -> int | None:
@@ -162,12 +171,12 @@ class Service:
                 return self.status(plan_id)
             case c.Show(plan_id, subtask_id):
                 return store.trace(plan_id, subtask_id)
-            case c.Diff(plan_id, subtask_id):
+            case c.Diff(plan_id):
                 from plait.system.delivery import diff
 
-                return c.Text(diff(self._project.repository, store.fold(plan_id).report, subtask_id))
+                return diff(self._project.repository, self.status(plan_id), query)
             case c.ListPlans(limit):
-                return c.Plans([store.outline(plan_id) for plan_id in islice(store.plan_ids(), limit)])
+                return c.Plans(store.plans(limit))
             case c.ListConversations(limit):
                 return c.Conversations(store.conversations(limit))
             case c.ShowConversation(conversation_id):
@@ -191,9 +200,9 @@ class Service:
             case c.Resolve(id):
                 self.started().steer(self._plan_of("conflict", id), command)
             case c.Apply():
-                return c.Text(self.started().apply(store.plan_id(command.plan_id), command, self.settings()))
+                return self.started().apply(store.plan_id(command.plan_id), command, self.settings())
             case c.PullRequest():
-                from plait.system.delivery import pull_request
+                from plait.system.pull_requests import pull_request
 
                 self.settings()  # names the keys that git and gh must not get
                 return c.Text(pull_request(self._project.repository, store.fold(command.plan_id).report, command))

@@ -6,14 +6,15 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 
 from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
-from plait.system.api import System
+from plait.system.api import System, applied
 from plait.web.drafts import Drafts
 from plait.web.timeline import Lane, Timeline
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold
-from plait_protocol.records import Conversation, Report
+from plait_protocol.records import Conversation, PlanRecord, Report
 
 BEAT = 0.1  # seconds over which changes are gathered into one update
 PULSE = 2.0  # seconds of quiet after which we ask whether a plan still has its owner, and the page its reader
@@ -62,6 +63,7 @@ class WatchedPlan:
         self._fold, self._timeline = PlanFold(opened), Timeline()
         self._owned, self._heard = True, 0.0
         self._sent_seq, self._sent_live = 0, (True, dict[str, str]())
+        self._sent_applied: str | None = None
         for event in events:
             self.apply(event)
         if time.time() - opened.at > PULSE:  # the owner of a newer one may not have announced itself yet
@@ -73,15 +75,22 @@ class WatchedPlan:
             self._timeline.apply(event)
             self._owned, self._heard = self._owned or isinstance(event, e.PlanTakenUp), time.monotonic()
 
-    def news(self, drafts: Drafts) -> PlanUpdate | None:
+    @property
+    def record(self) -> PlanRecord:
+        return self._fold.report.plan
+
+    def news(self, drafts: Drafts, applied: str | None) -> PlanUpdate | None:
         if time.monotonic() - self._heard > PULSE:
             self._ask_for_owner()
         report, live = self._fold.report, (self._owned, drafts.of(self._id))
-        if (report.seq, live) == (self._sent_seq, self._sent_live):
+        changed = (report.seq, applied) != (self._sent_seq, self._sent_applied)
+        if not changed and live == self._sent_live:
             return None
         lanes = [lane for lane in self._timeline.lanes.values() if lane.seq > self._sent_seq]
-        update = PlanUpdate(self._id, *live, lanes, report if report.seq > self._sent_seq else None)
-        self._sent_seq, self._sent_live = report.seq, live
+        update = PlanUpdate(
+            self._id, *live, lanes, replace(report, plan=replace(report.plan, applied=applied)) if changed else None
+        )
+        self._sent_seq, self._sent_live, self._sent_applied = report.seq, live, applied
         return update
 
     def _ask_for_owner(self) -> None:
@@ -95,6 +104,8 @@ class PageUpdates:
         self._system, self._drafts, self._id = system, drafts, conversation_id
         self._plans: dict[str | None, WatchedPlan] = {}
         self._relist = self._reread = True
+        self._applied: dict[str, str | None] = {}
+        self._asked_git = 0.0
 
     def updates(self, until: threading.Event) -> Generator[Update, None, None]:
         """The first is complete in itself, so a page that reconnects needs no place in the log."""
@@ -106,13 +117,15 @@ class PageUpdates:
             while not (until.wait(BEAT) or events.closed):
                 while event := events.get(0):
                     if isinstance(event, e.Event):
-                        self._owner_file(event)
+                        self._receive(event)
                 reread, update = self._relist or self._reread, self._update()
                 if reread or update.plans or time.monotonic() - sent > PULSE:
                     yield update
                     sent = time.monotonic()
 
-    def _owner_file(self, event: e.Event) -> None:
+    def _receive(self, event: e.Event) -> None:
+        if isinstance(event, e.PlanApplied | e.PlanReopened):
+            self._asked_git = 0.0
         self._relist |= isinstance(event, _LISTED)
         self._reread |= isinstance(event, _SPOKEN) and event.conversation_id == self._id
         if plan := self._plans.get(event.plan_id):
@@ -127,7 +140,11 @@ class PageUpdates:
             plan_ids = conversation.plan_ids if conversation else []
             self._plans = {id: self._plans.get(id) or WatchedPlan(self._system, id) for id in plan_ids}
         self._relist = self._reread = False
-        update.plans = [news for plan in self._plans.values() if (news := plan.news(self._drafts))]
+        if time.monotonic() - self._asked_git > PULSE:  # a merge or a reset by hand leaves no event
+            self._applied = applied(self._system, [plan.record for plan in reversed(self._plans.values())])
+            self._asked_git = time.monotonic()
+        news = (plan.news(self._drafts, self._applied.get(plan.record.id)) for plan in self._plans.values())
+        update.plans = list(filter(None, news))
         return update
 
     def _conversation(self) -> Conversation | None:

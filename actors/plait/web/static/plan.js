@@ -79,6 +79,17 @@ function gauge(tone, text, share) {
   return h("div.gauge", { class: tone }, h("span", null, text), h("span.bar", { "aria-hidden": true }, fill));
 }
 
+async function apply(plan) {
+  choose(`applied ${plan.id}`, await send({ type: "Apply", plan_id: plan.id }));
+}
+
+/** Which branch this page's Apply changed, and the findings that came with it. */
+function applyNotes(plan) {
+  const { note, findings = [] } = chosen(`applied ${plan.id}`, {});
+  const lines = findings.map(({ kind, path, detail }) => `${spaced(kind)}${path ? ` in ${path}` : ""}: ${detail}`);
+  return [note, ...lines].map((line) => line && h("p.note", null, line));
+}
+
 function buttons(plan) {
   const { plan: record, subtasks } = plan.report;
   const order = (label, command, props) =>
@@ -89,7 +100,7 @@ function buttons(plan) {
       subtasks.some(({ status }) => status === "error")
         ? order("Retry failed", { type: "Resume", retry: true })
         : record.status === "error" && order("Resume", { type: "Resume" }),
-      deliverable && order("Apply to my checkout", { type: "Apply" }, { class: "primary" }),
+      deliverable && action(plan.id, "Apply to my checkout", () => apply(plan), { key: "apply", class: "primary" }),
     ];
   }
   return [
@@ -162,8 +173,12 @@ function charts(plan) {
 }
 
 function changes(plan) {
-  const { reply, error } = query({ type: "Diff", plan_id: plan.id }, plan.report.plan.commit);
-  if (reply?.text) return diff(`changes ${plan.id}`, "What the plan branch changes", reply.text);
+  const { commit, status, applied } = plan.report.plan;
+  const { reply, error } = query({ type: "Diff", plan_id: plan.id }, `${commit} ${status} ${applied}`);
+  if (reply?.text) {
+    const note = reply.note && h("p.quiet", null, reply.note);
+    return [note, diff(`changes ${plan.id}`, "What the plan branch changes", reply.text)];
+  }
   return h("p.quiet", null, error ?? (reply ? "Nothing is merged yet." : "Loading…"));
 }
 
@@ -187,5 +202,6 @@ function result(plan) {
       check_command ? h("code", null, check_command) : h("span.quiet", null, "This project has no check."),
       applied && h("span.verdict.done", null, icon("done"), `Applied as ${applied.slice(0, 10)}`),
     ),
+    applied && applyNotes(plan),
   );
 }

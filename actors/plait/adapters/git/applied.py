@@ -1,0 +1,107 @@
+"""Whether the checkout's history holds a plan's work. Git is asked, since the user can merge or reset without Plait."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from plait.adapters.git.branches import HEADS
+from plait.adapters.git.merge_tree import merge_trees
+from plait.adapters.git.repository import Repository
+from plait_protocol.records import PlanRecord
+from plait_protocol.values import Delta
+
+_OWN_BRANCH = re.compile(rf"{HEADS}(plan/[0-9a-f]{{8}}|subtask/[0-9a-f]{{8}}/.*)")
+_SQUASHES = "--format=%H %(trailers:key=Plait-Squashed,valueonly,separator=%x20)"
+_PATHS_SEARCHED = 50
+_COMMITS_TRIED = 3
+
+
+class History:
+    """The checkout's history as it is now. Make a new one for each command."""
+
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        found = repository.git.maybe("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--") or "\n"
+        head, self.ref = found.split("\n")[:2]
+        self.head = head or None
+        self._squashes: dict[str, list[tuple[str, str]]] = {}
+
+    @cached_property
+    def plan_branches(self) -> dict[str, str]:
+        return self._repository.refs(f"{HEADS}plan/")
+
+    def tip(self, plan: PlanRecord) -> str | None:
+        """The plan's commit, with whatever the user has added on its branch."""
+        return self.plan_branches.get(f"{HEADS}{plan.branch}") or plan.commit
+
+    def applied(self, plans: Sequence[PlanRecord]) -> dict[str, str | None]:
+        """For each plan's id, the commit that holds its work. `plans` are newest first."""
+        found: dict[str, str | None] = {}
+        carried: dict[str | None, str] = {}  # by the base of each applied plan
+        for plan in plans:
+            has_work = plan.completed_at is not None and self.tip(plan) != plan.base
+            found[plan.id] = holder = self._applied(plan) or (carried.get(self.tip(plan)) if has_work else None)
+            if holder and plan.base:
+                carried[plan.base] = holder
+        return found
+
+    def squashed(self, plan: PlanRecord) -> list[str]:
+        """The commits on the way to the plan's tip whose work the checkout has, though not as ancestors."""
+        repository, head, tip = self._repository, self.head or "", self.tip(plan) or ""
+        if (fork := repository.merge_base(head, tip)) in (None, head, tip):
+            return []
+        own = set(repository.git.line("rev-list", f"{head}..{tip}").split())
+        found = {commit for _, commit in self._squashes_since(fork or "")}
+        found |= {c for c in (plan.base, plan.commit) if c and c in own - found and self._holder(c, head)}
+        return sorted(found & own)
+
+    def _applied(self, plan: PlanRecord) -> str | None:
+        repository, head, tip = self._repository, self.head, self.tip(plan)
+        if head is None or tip is None or plan.completed_at is None:
+            return None
+        on_own = self.ref == f"{HEADS}{plan.branch}"
+        recorded = plan.applied if plan.applied and not on_own and repository.is_ancestor(plan.applied, head) else None
+        if tip == plan.base or (recorded and tip == plan.commit):
+            return recorded
+        if _OWN_BRANCH.fullmatch(self.ref):  # looking at a plan's branch applies nothing
+            holders = repository.git.maybe("for-each-ref", "--format=%(refname)", "--contains", tip, HEADS) or ""
+            return tip if any(not _OWN_BRANCH.fullmatch(ref) for ref in holders.split("\n") if ref) else None
+        return None if head == plan.base and tip == plan.commit else self._holder(tip, head)
+
+    def _holder(self, tip: str, head: str) -> str | None:
+        repository = self._repository
+        if (fork := repository.merge_base(head, tip)) == tip:
+            return tip
+        if fork is None or fork == head:
+            return None
+        for squash, squashed in self._squashes_since(fork):
+            if repository.is_ancestor(tip, squashed):
+                return squash
+        return next((c for c in self._candidates(fork, tip, head) if self._adds_nothing(tip, c)), None)
+
+    def _squashes_since(self, fork: str) -> list[tuple[str, str]]:
+        """Each commit that `apply --squash` made, with the commit that it stands for."""
+        if fork not in self._squashes:
+            log = ("log", "--no-show-signature", "--grep=^Plait-Squashed: ", _SQUASHES, f"{fork}..{self.head}", "--")
+            self._squashes[fork] = re.findall(r"(?m)^(\w+) ([0-9a-f]{40,64})$", self._repository.git.line(*log))
+        return self._squashes[fork]
+
+    def _candidates(self, fork: str, tip: str, head: str) -> list[str]:
+        """Where a squash or a rebase by hand could have ended: the commits by which all of the paths were touched."""
+        if not (paths := self._repository.changed_paths(fork, tip)[:_PATHS_SEARCHED]):
+            return []
+        git = self._repository.git.with_env(GIT_LITERAL_PATHSPECS="1").with_config("log.follow=false")
+        options = ("-z", "--first-parent", "--reverse", "--no-renames", "--no-show-signature", "--name-only")
+        untouched, commits, commit = set(paths), dict[str, None](), ""
+        for field in git.fields("log", *options, "--format=/%H", f"{fork}..{head}", "--", *paths):
+            if field.startswith("/"):  # which no path does
+                commit = field[1:]
+            else:
+                untouched.discard(field.removeprefix("\n"))
+                commits |= {} if untouched else {commit: None}
+        found = list(commits)
+        return found[:_COMMITS_TRIED] + found[_COMMITS_TRIED:][-1:]
+
+    def _adds_nothing(self, tip: str, commit: str) -> bool:
+        merged = merge_trees(self._repository, commit, Delta(tip))
+        return not merged.knots and merged.tree == self._repository.git.line("rev-parse", f"{commit}^{{tree}}")

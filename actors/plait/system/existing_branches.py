@@ -1,0 +1,61 @@
+"""Makes the plan for `plait merge`, whose subtasks are existing branches."""
+
+from collections.abc import Sequence
+
+from plait.adapters.git.added_markers import files_with_added_markers
+from plait.adapters.git.program import Git, readable
+from plait.adapters.git.repository import Repository
+from plait_protocol.errors import UsageError
+from plait_protocol.values import Plan, SubtaskSpec
+
+_SUBJECTS = ("--format=%s", "--max-count=20", "--no-show-signature")
+
+
+def plan_of_branches(repository: Repository, names: Sequence[str], base: str) -> tuple[Plan, list[str]]:
+    """The plan, with each branch pinned to its commit, and the warnings about them."""
+    commits = {name: _commit_of(repository, name, base) for name in names}
+    order = list(commits)
+
+    def builds_on(name: str, other: str) -> bool:
+        if commits[name] == commits[other]:
+            return order.index(other) < order.index(name)
+        return repository.is_ancestor(commits[other], commits[name])
+
+    specs = []
+    for name, commit in commits.items():
+        intent = readable(repository.git.line("log", *_SUBJECTS, f"{base}..{commit}", "--"))
+        deps = tuple(other for other in order if builds_on(name, other))
+        specs.append(SubtaskSpec(name, intent or "Already merged", deps=deps, commit=commit))
+    warnings = [
+        f"The worktree of {name} ({readable(str(folder))}) has uncommitted work, which is not merged."
+        for ref, folder in repository.checked_out().items()
+        if (name := readable(ref.removeprefix("refs/heads/"))) in commits and folder.is_dir() and is_dirty(Git(folder))
+    ]
+    return Plan(request=f"Merge {', '.join(order)}", subtasks=tuple(specs)), warnings
+
+
+def is_dirty(git: Git) -> bool:
+    return bool(git.maybe("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=dirty"))
+
+
+def _commit_of(repository: Repository, name: str, base: str) -> str:
+    commit = repository.resolve(f"refs/heads/{name}") or repository.resolve(name) or _escaped(repository, name)
+    if commit is None:
+        raise UsageError(f"There is no branch {name!r}.")
+    if repository.merge_base(base, commit) is None:
+        raise UsageError(
+            f"{name} is unrelated to the base: they share no history. Leave it out, or deepen a shallow clone with "
+            "`git fetch --unshallow`."
+        )
+    if marked := files_with_added_markers(repository, base, commit):
+        raise UsageError(
+            f"{name} adds conflict markers to {', '.join(map(readable, marked[:10]))}. Remove them on that branch. "
+            "If they are meant, give those files `conflict-marker-size=32` in its .gitattributes."
+        )
+    return commit
+
+
+def _escaped(repository: Repository, name: str) -> str | None:
+    """A name that is not UTF-8 comes with backslash escapes, which git allows in no name of its own."""
+    refs = repository.refs("refs/heads/", "refs/remotes/")
+    return next((commit for ref, commit in refs.items() if readable(ref).split("/", 2)[2] == name), None)

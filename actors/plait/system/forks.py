@@ -1,0 +1,57 @@
+"""Finds the commit that a new plan forks from."""
+
+from plait.adapters.git.applied import History
+from plait.adapters.git.branches import require_free_names
+from plait.adapters.git.repository import Repository
+from plait.adapters.project import Project
+from plait.core.plan.follow_up import EarlierPlan, choose_fork
+from plait.system.record_store import RecordStore
+from plait_protocol.errors import UsageError
+from plait_protocol.records import Conversation, PlanRecord
+
+
+def find_base(
+    project: Project, store: RecordStore, revision: str | None, conversation: Conversation | None
+) -> tuple[str | None, list[str]]:
+    """The commit, which is None without git, and the warnings about it."""
+    if (repository := project.repository) is None:
+        if revision:
+            raise UsageError(f"{project.root} is not a git repository, so it has no {revision!r} to fork from.")
+        return None, []
+    repository.require_recent_git()
+    require_free_names(repository)
+    if (commit := repository.resolve(revision or "HEAD")) is None:
+        if revision:
+            raise UsageError(f"There is no commit {revision!r} to fork from.")
+        raise UsageError("This repository has no commit to fork from. Make one: git add -A && git commit -m Start")
+    if revision or conversation is None:
+        return commit, []
+    fork = choose_fork(_earlier(repository, store, [store.outline(id) for id in conversation.plan_ids], commit))
+    return fork.commit or commit, list(fork.warnings)
+
+
+def _earlier(repository: Repository, store: RecordStore, plans: list[PlanRecord], head: str) -> list[EarlierPlan]:
+    history, tips = History(repository), dict[str, str]()
+    applied = history.applied(plans[::-1])
+    for plan in plans:
+        tip = history.tip(plan)
+        if tip and tip != plan.base and not applied[plan.id] and repository.resolve(tip):
+            tips[tip] = plan.id
+    newest_tips = repository.git.line("merge-base", "--independent", head, *tips).split() if tips else []
+    tip_of = {tips[tip]: tip for tip in newest_tips if tip in tips and tip != head}
+
+    def behind(tip: str) -> tuple[str, ...]:
+        holders = {plan.id: (history.tip(plan) or "", applied[plan.id] or "") for plan in plans if applied[plan.id]}
+        return tuple(id for id, commits in holders.items() if not any(repository.is_ancestor(c, tip) for c in commits))
+
+    def describe(plan: PlanRecord) -> EarlierPlan:
+        tip = tip_of.get(plan.id)
+        found = EarlierPlan(plan, tip, behind=behind(tip) if tip else ())
+        if plan.branch is None or applied[plan.id] or (plan.status == "done" and plan is not plans[-1]):
+            return found
+        report = store.fold(plan.id).report
+        finished = (s for s in report.subtasks if s.status == "done" and not s.reason and s.commit != s.fork)
+        unmerged = tuple(s.id for s in finished if not s.merged and plan.status != "done")
+        return found._replace(unmerged=unmerged, failed=tuple(s.id for s in report.shortfall))
+
+    return list(map(describe, plans))

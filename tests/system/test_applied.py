@@ -1,0 +1,135 @@
+"""What `diff` and `apply` say that they bring, and whether a plan counts as applied."""
+
+import json
+
+import pytest
+
+from plait import PlaitError
+from plait_protocol.commands import Apply, Diff
+from support.sample import command, plan
+
+
+def follow_up(system, run, **options):
+    return system.wait(system.submit(plan(command("A", run)), conversation_id="chat", **options)).plan
+
+
+def applied(system):
+    listed = [bool(each.applied) for each in system.plans()]
+    assert listed == [bool(system.status(each.id).plan.applied) for each in system.plans()]
+    return listed
+
+
+@pytest.fixture
+def system(repo):
+    return repo.system()
+
+
+@pytest.mark.parametrize("squash", [False, True])
+def test_the_diff_is_what_lands(repo, system, squash):
+    follow_up(system, "echo 1 > first")
+    second = follow_up(system, "echo 2 > second")
+    repo.git("switch", "--quiet", second.branch)
+    repo.commit({"by hand": "3\n"})
+    repo.git("switch", "--quiet", "main")
+    before, shown = repo.commit({"first": "1\n", "mine": ""}), system.diff()
+    reply = system.send(Apply(squash=squash))
+    assert shown.strip() == repo.git("diff-tree", "-p", before, "HEAD")
+    assert (reply.branch, reply.changed_files, reply.findings) == ("main", ("by hand", "second"), ())
+    assert "applied already" in system.send(Diff()).note
+
+
+def test_the_diff_of_a_conflicting_plan_says_so(repo, system):
+    follow_up(system, "echo theirs > README.md")
+    repo.commit({"README.md": "mine\n"})
+    reply = system.send(Diff())
+    assert "+theirs" in reply.text and "<<<" not in reply.text and "conflicts in README.md" in reply.note
+
+
+def test_diff_takes_stat_and_paths_from_where_it_is_run(repo, system):
+    repo.commit({"sub/old": ""})
+    done = follow_up(system, "echo 1 | tee top sub/inner")
+    assert "2 files changed" in repo.plait("diff", "--stat").stdout
+    for arguments in (["sub"], [done.id, "--", "sub/inner"], ["-C", "sub", "inner"], ["-C", "sub", "."]):
+        shown = repo.plait("diff", *arguments).stdout
+        assert "sub/inner" in shown and "top" not in shown
+    assert "no plan" in repo.plait("diff", "nonsense", status=1).stderr
+
+
+def test_apply_names_another_branchs_commits_and_the_hooks_and_signing_that_it_skips(repo, system):
+    repo.git("switch", "--quiet", "--create", "experiment")
+    repo.commit({"unfinished": ""}, "Try something")
+    follow_up(system, "touch a")
+    repo.git("switch", "--quiet", "main")
+    repo.git("config", "commit.gpgSign", "true")
+    repo.git("config", "core.hooksPath", ".git/mine")
+    repo.write({".git/mine/pre-commit": "#!/bin/sh\nfalse\n"})
+    (repo.root / ".git/mine/pre-commit").chmod(0o755)
+    assert "experiment" in system.send(Diff()).note
+    said = json.loads(repo.plait("apply", "--json").stdout)
+    assert [found["kind"] for found in said["findings"]] == ["other_commits", "hooks_skipped", "unsigned_commits"]
+    assert "Try something" in said["findings"][0]["detail"]
+    assert (said["branch"], said["changed_files"]) == ("main", ["a", "unfinished"])
+
+
+@pytest.mark.parametrize("way", ["apply", "squash", "git merge", "git merge --squash"])
+def test_applied_follows_git_for_a_plan_and_those_that_it_carried(repo, system, way):
+    follow_up(system, "echo 1 > f")
+    second, before = follow_up(system, "echo 2 > f"), repo.commit({"mine": ""})
+    assert applied(system) == [False, False]
+    if way.startswith("git"):
+        repo.git(*way.split()[1:], "--quiet", second.branch)
+        repo.commit()
+    else:
+        system.apply(squash=way == "squash")
+    repo.commit({"f": "edited since\n"})
+    assert applied(system) == [True, True]
+    repo.git("reset", "--quiet", "--hard", before)
+    assert applied(system) == [False, False]
+    system.apply()
+    assert repo.files("HEAD")["f"] == "2\n"
+
+
+def test_being_on_a_plans_branch_applies_nothing(repo, system):
+    first = follow_up(system, "touch a")
+    repo.git("switch", "--quiet", follow_up(system, "touch b").branch)
+    assert applied(system) == [False, False]
+    for plan_id in (None, first.id):
+        with pytest.raises(PlaitError, match="Plait's own branch"):
+            system.apply(plan_id)
+
+
+def test_a_follow_up_applies_after_the_plan_beneath_it_was_squashed(repo, system):
+    first = follow_up(system, "echo 1 > f")
+    follow_up(system, "echo 2 > f")
+    system.apply(first.id, squash=True)
+    assert applied(system) == [False, True]
+    system.apply(squash=True)
+    assert repo.files("HEAD")["f"] == "2\n"
+
+
+def test_a_follow_up_during_a_run_is_refused_unless_it_has_a_base(system):
+    running = system.submit(plan(command("A", "sleep 100")), conversation_id="chat")
+    with pytest.raises(PlaitError, match=f"plait cancel {running}"):
+        follow_up(system, "touch b")
+    assert follow_up(system, "touch b", base="HEAD").status == "done"
+
+
+def test_a_follow_up_builds_on_a_plan_whose_check_failed(repo, system):
+    failed = follow_up(system, "touch a", settings={"check": "false"})
+    after = follow_up(system, "touch b")
+    assert failed.status == "error" and {"a", "b"} <= repo.files(after.branch).keys()
+    assert any(f"builds on plan {failed.id}" in warning for warning in after.warnings)
+
+
+def test_a_follow_up_after_a_late_retry_is_refused_until_both_plans_are_applied(repo, system, tmp_path):
+    specs = command("A", "touch a"), command("B", f"test -e {tmp_path}/go && touch b")
+    first = system.wait(system.submit(plan(*specs), conversation_id="chat")).plan
+    second = follow_up(system, "touch c")
+    assert any("lacks the work of B" in warning for warning in second.warnings)
+    (tmp_path / "go").touch()
+    system.wait(system.resume(first.id, retry=True))
+    for waiting in (first, second):
+        with pytest.raises(PlaitError, match=f"plait apply {waiting.id}"):
+            follow_up(system, "touch d")
+        system.apply(waiting.id)
+    assert set("abcd") <= repo.files(follow_up(system, "test -e b && touch d").branch).keys()
