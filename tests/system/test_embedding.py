@@ -83,8 +83,10 @@ def test_deleting_a_conversation_ends_its_running_paused_and_ownerless_plans_and
         ownerless = earlier.submit(plan(agent("silent")), conversation_id="doomed")
         model.wait_for("silent")
     system = repo.system()
-    paused = system.wait(system.submit(plan(agent("asks")), conversation_id="doomed")).plan.id
-    running, other = (system.submit(plan(agent("silent")), conversation_id=id) for id in ("doomed", "kept"))
+    paused = system.wait(system.submit(plan(agent("asks")), conversation_id="doomed", base="HEAD")).plan.id
+    running, other = (
+        system.submit(plan(agent("silent")), conversation_id=id, base="HEAD") for id in ("doomed", "kept")
+    )
     model.wait_for("silent", 3)
 
     system.delete_conversation("doomed")
