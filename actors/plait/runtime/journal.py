@@ -82,7 +82,7 @@ class Journal:
         self._users = 0
         self._waiting: list[_Append] = []
         self._queue_lock, self._writer_lock = threading.Lock(), threading.Lock()
-        with self._guard():
+        with self._translating_errors():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._env = lmdb.open(
                 str(folder), map_size=_map_size(folder), max_dbs=3, max_readers=1024, mode=0o600, lib_version=0
@@ -95,7 +95,7 @@ class Journal:
 
     def _prepare(self) -> None:
         env = self._env
-        if self._is_cut_short():
+        if self._is_truncated():
             raise lmdb.CorruptedError("data.mdb is cut short")
         env.reader_check()  # a killed reader would make the file grow for ever
         with env.begin() as txn:
@@ -110,8 +110,8 @@ class Journal:
                 txn.put(b"format", b"%d" % FORMAT)
             self._events, self._index = env.open_db(b"events", txn=txn), env.open_db(b"index", txn=txn)
 
-    def _is_cut_short(self) -> bool:
-        """Reading past the file's end is a SIGBUS. LMDB may leave free pages there unwritten, so a child finds out."""
+    def _is_truncated(self) -> bool:
+        """Reading past the file's end is a SIGBUS. A short file may lack only free pages, so a child process tries."""
         needed = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
         if (self.folder / "data.mdb").stat().st_size >= needed:
             return False
@@ -128,7 +128,7 @@ class Journal:
     # Writing
 
     def append(self, events: Sequence[Event], then: Callable[[list[Event]], None] | None = None) -> list[Event]:
-        """A commit costs the same whatever its size, so whoever gets to write also writes for all who wait."""
+        """Group commit: the thread that gets the writer lock also writes the events of the threads that wait."""
         mine = _Append(events, then)
         with self._queue_lock:
             self._waiting.append(mine)
@@ -144,7 +144,7 @@ class Journal:
 
     def _commit(self, group: list[_Append]) -> None:
         try:
-            with self._guard(), self._env.begin(write=True) as txn:
+            with self._translating_errors(), self._env.begin(write=True) as txn:
                 outcomes = [self._put(txn, append.events) for append in group]
         except JournalError as error:
             outcomes = [error] * len(group)
@@ -175,7 +175,7 @@ class Journal:
         try:
             return decode_event(stored)
         except msgspec.DecodeError as error:
-            with self._guard():
+            with self._translating_errors():
                 if (kind := msgspec.json.decode(stored, type=_Tag).type) in _KNOWN_TYPES:
                     raise
             raise JournalError(
@@ -184,17 +184,17 @@ class Journal:
             ) from error
 
     def last_seq(self) -> int:
-        with self._guard(), self._env.begin() as txn:
+        with self._translating_errors(), self._env.begin() as txn:
             return self._last(txn)
 
     def read(self, stream: str, after: int = 0) -> list[Event]:
-        with self._guard(), self._env.begin() as txn:
+        with self._translating_errors(), self._env.begin() as txn:
             return [self.decode(value) for value in self._values(txn, stream, after)]
 
     def page(self, stream: str | None, after: int) -> list[bytes]:
         """The next events as they are stored, up to a size that suits one frame. No stream means the whole log."""
         page, size = [], 0
-        with self._guard(), self._env.begin() as txn:
+        with self._translating_errors(), self._env.begin() as txn:
             for value in islice(self._values(txn, stream, after), 1000):
                 page.append(value)
                 if (size := size + len(value)) > PAGE_BYTES:
@@ -205,7 +205,7 @@ class Journal:
         """A stream backwards. No transaction stays open between two events."""
         prefix, before = _prefix(stream), b"\xff" * 8
         while True:
-            with self._guard(), self._env.begin() as txn:
+            with self._translating_errors(), self._env.begin() as txn:
                 cursor = txn.cursor(self._index)
                 found = cursor.prev() if cursor.set_range(prefix + before) else cursor.last()
                 if not (found and cursor.key().startswith(prefix)):
@@ -233,7 +233,7 @@ class Journal:
         return int.from_bytes(cursor.key()) if cursor.last() else 0
 
     @contextmanager
-    def _guard(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (lmdb.InvalidError, lmdb.CorruptedError, lmdb.PageNotFoundError, msgspec.DecodeError) as error:

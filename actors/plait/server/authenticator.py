@@ -1,4 +1,4 @@
-"""Admits only the keys on the ring. Without such a ZAP handler, CURVE encrypts but lets anyone in."""
+"""Admits only the keys in the keyring. Without such a ZAP handler, CURVE encrypts but lets anyone in."""
 
 import threading
 from contextlib import suppress
@@ -12,7 +12,7 @@ from plait_protocol.errors import PlaitError
 
 
 class Authenticator:
-    """Guards sockets of one context. It ends when that context is terminated."""
+    """Authenticates the clients of one context. It ends when that context is terminated."""
 
     def __init__(self, context: "zmq.Context[zmq.Socket[bytes]]", keyring: Keyring) -> None:
         self._keyring, self._key = keyring, keyring.server_key()
@@ -20,10 +20,10 @@ class Authenticator:
         self._requests = context.socket(zmq.REP)
         self._requests.linger = 0
         self._requests.bind("inproc://zeromq.zap.01")
-        self._thread = threading.Thread(target=self._judge, name="plait-gate", daemon=True)
+        self._thread = threading.Thread(target=self._serve, name="plait-authenticator", daemon=True)
         self._thread.start()
 
-    def guard(self, socket: "zmq.Socket[bytes]") -> None:
+    def protect(self, socket: "zmq.Socket[bytes]") -> None:
         """Call it before the socket binds."""
         socket.curve_secretkey, socket.curve_server = self._key.secret.encode(), True
         socket.zap_domain, socket.zap_enforce_domain = b"plait", True  # with no handler, admit nobody
@@ -31,13 +31,13 @@ class Authenticator:
     def join(self) -> None:
         self._thread.join()
 
-    def _judge(self) -> None:
+    def _serve(self) -> None:
         with self._requests as requests, suppress(zmq.ContextTerminated):
             while True:
                 version, request, _domain, _address, _identity, mechanism, *credentials = requests.recv_multipart()
                 public = z85.encode(credentials[0]) if mechanism == b"CURVE" else b""
-                verdict = [b"200", b"OK", public] if self._admits(public.decode()) else [b"400", b"Unknown key", b""]
-                requests.send_multipart([version, request, *verdict, b""])
+                reply = [b"200", b"OK", public] if self._admits(public.decode()) else [b"400", b"Unknown key", b""]
+                requests.send_multipart([version, request, *reply, b""])
 
     def _admits(self, public: str) -> bool:
         try:

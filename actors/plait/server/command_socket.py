@@ -22,11 +22,11 @@ from plait_protocol.errors import CLOSED, PlaitError, UsageError
 from plait_protocol.events import union
 
 MAX_FRAME = 8 << 20  # a larger command is rejected
-_HANG_UP_AT = 10 << 20  # and ZeroMQ drops a peer that sends this much, without reading it
+_DISCONNECT_AT = 10 << 20  # and ZeroMQ drops a peer that sends this much, without reading it
 _MAX_ENVELOPE = 16  # frames before the command, each of at most 255 bytes
 _QUEUED = 4  # messages that ZeroMQ reads ahead from one peer
 _BACKLOG = 64  # commands read and not yet answered; more wait in their senders' own queues
-_PATIENCE = 30  # seconds
+_REPLY_TIMEOUT = 30  # seconds
 
 _decode_strictly: Callable[[bytes], Command] = msgspec.json.Decoder(union(COMMAND_TYPES)).decode
 
@@ -87,7 +87,7 @@ class CommandServer:
     @staticmethod
     def router(context: "zmq.Context[zmq.Socket[bytes]]") -> "zmq.Socket[bytes]":
         router = context.socket(zmq.ROUTER)
-        router.maxmsgsize, router.rcvhwm, router.linger = _HANG_UP_AT, _QUEUED, 200
+        router.maxmsgsize, router.rcvhwm, router.linger = _DISCONNECT_AT, _QUEUED, 200
         return router
 
     def close(self) -> None:
@@ -142,13 +142,13 @@ def forward(owner: Owner, lock: PlanLock, command: Command) -> bool:
         client.linger = 0
         client.connect(owner.endpoint)
         client.send(msgspec.json.encode(command))
-        for _ in range(_PATIENCE * 10):
-            if client.poll(100) or (not (there := lock.owner() == owner) and client.poll(200)):
+        for _ in range(_REPLY_TIMEOUT * 10):
+            if client.poll(100) or (not (alive := lock.owner() == owner) and client.poll(200)):
                 if isinstance(reply := msgspec.json.decode(client.recv(), type=Accepted | Rejected), Rejected):
                     if reply.reason == CLOSED:
                         return False
                     raise (UsageError if reply.usage else PlaitError)(reply.reason)
                 return True
-            if not there:
+            if not alive:
                 return False
-    raise PlaitError(f"The plan's owner has not answered in {_PATIENCE} seconds. Is its process suspended?")
+    raise PlaitError(f"The plan's owner has not answered in {_REPLY_TIMEOUT} seconds. Is its process suspended?")

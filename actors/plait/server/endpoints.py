@@ -1,4 +1,4 @@
-"""Binding a socket where outsiders can reach it, without exposing it or displacing what is there."""
+"""Binds sockets. An ipc path must be private to the user, and not in use."""
 
 import os
 import socket
@@ -14,14 +14,14 @@ def is_tcp(endpoint: str) -> bool:
     return endpoint.startswith("tcp://")
 
 
-def bind(listener: "zmq.Socket[bytes]", endpoint: str, last_time: str = "") -> str:
-    """Returns the endpoint as bound. A port of `*` is the port of `last_time` if that is free, so clients reconnect."""
+def bind(listener: "zmq.Socket[bytes]", endpoint: str, previous: str = "") -> str:
+    """Returns the endpoint as bound. A port of `*` is the port of `previous` if that is free, so clients reconnect."""
     if not is_tcp(endpoint):
-        endpoint = f"ipc://{_vacant_path(endpoint)}"
+        endpoint = f"ipc://{_unused_path(endpoint)}"
     listener.ipv6 = endpoint.startswith("tcp://[")
-    if endpoint.endswith(":*") and is_tcp(last_time):
+    if endpoint.endswith(":*") and is_tcp(previous):
         with suppress(PlaitError):
-            return bind(listener, endpoint.removesuffix("*") + last_time.rpartition(":")[2])
+            return bind(listener, endpoint.removesuffix("*") + previous.rpartition(":")[2])
     try:
         listener.bind(endpoint)
     except zmq.ZMQError as error:
@@ -35,7 +35,7 @@ def remove(endpoint: str) -> None:
         Path(endpoint.removeprefix("ipc://")).unlink(missing_ok=True)
 
 
-def _vacant_path(endpoint: str) -> Path:
+def _unused_path(endpoint: str) -> Path:
     """ZeroMQ would silently replace whatever is at the path."""
     if not endpoint.startswith("ipc:///"):
         raise UsageError(f"{endpoint!r} is no endpoint. Give ipc:///an/absolute/path or tcp://HOST:PORT.")
@@ -44,12 +44,12 @@ def _vacant_path(endpoint: str) -> Path:
         raise UsageError(f"{path} is too long for a socket. Choose a path of at most {zmq.IPC_PATH_MAX_LEN} bytes.")
     if not path.parent.is_dir() or (folder := path.parent.stat()).st_uid != os.getuid() or folder.st_mode & 0o077:
         raise UsageError(f"{path.parent} must be a folder that only you can enter. Make it with `mkdir -m 700`.")
-    if path.exists() and (not path.is_socket() or _answers(path)):
+    if path.exists() and (not path.is_socket() or _is_listening(path)):
         raise PlaitError(f"{path} is in use. Choose another endpoint.")
     return path
 
 
-def _answers(path: Path) -> bool:
+def _is_listening(path: Path) -> bool:
     with socket.socket(socket.AF_UNIX) as probe:
         probe.settimeout(1)
         return probe.connect_ex(str(path)) == 0

@@ -19,7 +19,7 @@ class AllowedKey(msgspec.Struct, frozen=True):
     read_only: bool = False
 
 
-class _Ring(msgspec.Struct):
+class _KeyFile(msgspec.Struct):
     server: Key
     clients: list[AllowedKey] = []
 
@@ -34,44 +34,44 @@ class Keyring:
         """Makes a key for a client, and allows it. Its secret is kept nowhere."""
         if not (name.strip() and name.isprintable()):
             raise UsageError("A key needs a name, such as phone.")
-        with self._editing() as ring:
-            if any(client.name == name for client in ring.clients):
+        with self._editing() as keys:
+            if any(client.name == name for client in keys.clients):
                 raise PlaitError(f"There is a key named {name!r} already. Remove it with `plait keys --remove`.")
             key = _new_key()
-            ring.clients.append(AllowedKey(name, key.public, read_only))
+            keys.clients.append(AllowedKey(name, key.public, read_only))
         return key
 
     def remove(self, name: str) -> None:
-        with self._editing() as ring:
-            if all(client.name != name for client in ring.clients):
+        with self._editing() as keys:
+            if all(client.name != name for client in keys.clients):
                 raise PlaitError(f"There is no key named {name!r}. `plait keys` lists them.")
-            ring.clients = [client for client in ring.clients if client.name != name]
+            keys.clients = [client for client in keys.clients if client.name != name]
 
     def allowed(self) -> list[AllowedKey]:
-        return ring.clients if (ring := self._read()) else []
+        return keys.clients if (keys := self._read()) else []
 
     def find(self, public: str) -> AllowedKey | None:
         return next((client for client in self.allowed() if client.public == public), None)
 
     def server_key(self) -> Key:
-        if not (ring := self._read()) or not ring.clients:
+        if not (keys := self._read()) or not keys.clients:
             raise UsageError("tcp:// needs CURVE and at least one allowed client key. Make one with `plait keys NAME`.")
-        return ring.server
+        return keys.server
 
-    def _read(self) -> _Ring | None:
+    def _read(self) -> _KeyFile | None:
         try:
-            return msgspec.json.decode(self._file.read_bytes(), type=_Ring)
+            return msgspec.json.decode(self._file.read_bytes(), type=_KeyFile)
         except FileNotFoundError:
             return None
         except (OSError, msgspec.DecodeError) as error:
             raise PlaitError(f"{self._file} cannot be read ({error}). Remove it, and make the keys again.") from error
 
     @contextmanager
-    def _editing(self) -> Iterator[_Ring]:
+    def _editing(self) -> Iterator[_KeyFile]:
         with FileLock(self._file.with_suffix(".lock")):
-            ring = self._read() or _Ring(_new_key())
-            yield ring
-            write_atomically(self._file, msgspec.json.encode(ring) + b"\n", private=True)
+            keys = self._read() or _KeyFile(_new_key())
+            yield keys
+            write_atomically(self._file, msgspec.json.encode(keys) + b"\n", private=True)
 
 
 def _new_key() -> Key:

@@ -75,7 +75,7 @@ class Server:
         if endpoints.is_tcp(events) or endpoints.is_tcp(commands):
             self._authenticator = Authenticator(context, self._keyring)
             for socket in (publisher, router):
-                self._authenticator.guard(socket)
+                self._authenticator.protect(socket)
                 socket.tcp_keepalive = 1
         undo.callback(endpoints.remove, events := endpoints.bind(publisher, events, last.events))
         undo.callback(endpoints.remove, commands := endpoints.bind(router, commands, last.commands))

@@ -21,7 +21,7 @@ from plait_protocol.sender import Sender
 from plait_protocol.settings import Settings
 from plait_protocol.values import Choice, Plan
 
-if TYPE_CHECKING:  # what runs plans is imported on first use, so that reading stays quick
+if TYPE_CHECKING:  # the modules that run plans are imported on first use, so that reading stays quick
     import openai
 
     from plait.adapters.tools.host import Tool
@@ -36,7 +36,7 @@ Flags = Mapping[str, Any] | None
 class System(Sender):
     """Plait in the project that holds `folder`. Any thread may call it. A refusal raises `PlaitError`.
 
-    `settings` stand where flags would, here and in each method that takes them. A `plan_id` of None is the newest.
+    `settings` take the place of flags, here and in each method that takes them. A `plan_id` of None is the newest.
     `client` and async tools run on `loop`, which must then never be blocked by a call of this system.
     """
 

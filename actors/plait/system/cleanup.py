@@ -1,4 +1,4 @@
-"""Freeing what plans no longer need. Unmerged work goes only when a person insists."""
+"""Removes the branches and worktrees that plans no longer need. Unmerged work is removed only with `force`."""
 
 from plait.adapters.git.branches import Branches
 from plait.adapters.git.repository import Repository
@@ -16,7 +16,7 @@ _OWN_REFS = ("refs/plait/", "refs/heads/plan/", "refs/heads/subtask/")
 
 
 def tidy(project: Project, journal: Journal, plan_id: str) -> None:
-    """After a plan is done: its redundant branches, and the worktrees that a kill left leased for nothing."""
+    """Once a plan is done, removes its merged subtasks' branches, and releases the worktrees that a kill left leased."""
     if project.repository is None or (ending := journal.ending(plan_id)) is None:
         return
     pool = WorktreePool(project.repository, project.state)
@@ -52,8 +52,8 @@ def clean(project: Project, store: RecordStore, force: bool) -> str:
             if report:
                 branches = Branches(repository, plan_id)
                 found = branches.all()
-                spare = found if force else _spare(repository, store, report, found) if done else {}
-                gone = branches.remove(spare, pins=force or (done and not report.shortfall))
+                removable = found if force else _removable(repository, store, report, found) if done else {}
+                gone = branches.remove(removable, pins=force or (done and not report.shortfall))
                 removed += gone
                 kept += [f"the branch {name}" for name in found if name not in gone]
         finally:
@@ -64,15 +64,15 @@ def clean(project: Project, store: RecordStore, force: bool) -> str:
     return "\n".join(lines)
 
 
-def _spare(repository: Repository, store: RecordStore, report: Report, found: dict[str, str]) -> dict[str, str]:
+def _removable(repository: Repository, store: RecordStore, report: Report, found: dict[str, str]) -> dict[str, str]:
     """Of a done plan's branches, those whose work git still has in the checkout or on the plan branch."""
     plan = report.plan
     store.read_applied(plan)
     applied = plan.applied is not None
-    spare = {}
+    removable = {}
     if applied or any(repository.is_ancestor(plan.commit or "", home) for home in (plan.branch or "", "HEAD")):
-        spare = SubtaskBranches(store.journal.read(streams.of_plan(plan.id))).redundant
+        removable = SubtaskBranches(store.journal.read(streams.of_plan(plan.id))).redundant
     tip = found.get(plan.branch or "")
     if tip and (applied or (tip == plan.base and repository.is_ancestor(tip, "HEAD"))):
-        spare[plan.branch or ""] = tip
-    return spare
+        removable[plan.branch or ""] = tip
+    return removable

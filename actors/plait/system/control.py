@@ -153,7 +153,7 @@ class PlanControl:
                 case Release():
                     self.runner.release(plan_id)
                 case TakeUp(settings, reopen) if lock:
-                    self._take_up(plan_id, self._intake.terms(fold, settings), reopen, lock)
+                    self._take_up(plan_id, self._intake.taken_up_event(fold, settings), reopen, lock)
                 case FinishStop(taken_up, reopen) if lock:
                     self._take_up(plan_id, taken_up, reopen, lock)
                     self.runner.wait_until_gone(plan_id)

@@ -94,7 +94,7 @@ def dump_plan(plan: Plan) -> str:
 
 
 def _as_ids(value: object) -> object:
-    """People number their subtasks."""
+    """Accepts numbers as subtask ids."""
     if isinstance(value, list):
         return [str(item) if type(item) is int else item for item in value]
     return str(value) if type(value) is int else value

@@ -1,4 +1,4 @@
-"""From a request to the events that open its plan. All that can be refused is refused here, before anything exists."""
+"""Validates a request, and builds the events that open its plan. A refused request creates nothing."""
 
 import time
 from collections.abc import Callable
@@ -54,7 +54,7 @@ class Intake:
         dry_run: bool,
     ) -> tuple[list[e.Event], e.PlanTakenUp]:
         """Returns the plan's first events and its `PlanTakenUp`, which `prepare` gets before the slow steps."""
-        submit = _checked(command) if isinstance(command, c.Submit) else c.Submit(base=command.base)
+        submit = _validated(command) if isinstance(command, c.Submit) else c.Submit(base=command.base)
         conversation = self.store.conversation(submit.conversation_id) if submit.conversation_id else None
         base, warnings = find_base(self.project, self.store, submit.base, conversation)
         plan = submit.plan
@@ -75,7 +75,7 @@ class Intake:
             conversation_id=submit.conversation_id or new_id(),
             plan_id=self._unused_plan_id(),
         )
-        taken_up = self.terms(PlanFold(opened), settings)
+        taken_up = self.taken_up_event(PlanFold(opened), settings)
         if plan is None or any(spec.needs_model for spec in plan.subtasks):
             prepare(taken_up)
         events = self._opening(opened, conversation, taken_up)
@@ -84,11 +84,11 @@ class Intake:
         ids = {"at": opened.at, "conversation_id": opened.conversation_id, "plan_id": opened.plan_id}
         return [replace(event, **ids) for event in events], replace(taken_up, **ids)
 
-    def terms(self, fold: PlanFold, settings: Settings) -> e.PlanTakenUp:
-        """What the rest of a plan runs under: its settings with what is detected, its models and its tools."""
+    def taken_up_event(self, fold: PlanFold, settings: Settings) -> e.PlanTakenUp:
+        """Builds the event that records a run's settings, detected commands, models and tools."""
         models, confined = self.models.profiles(settings, personas_needed(fold, settings)), self.confined(settings)
-        standing = config.load(self.project.root, {}).allow
-        return e.PlanTakenUp(self.with_detected(settings, fold.opened.base), confined, self.tools, standing, models)
+        user_rules = config.load(self.project.root, {}).allow
+        return e.PlanTakenUp(self.with_detected(settings, fold.opened.base), confined, self.tools, user_rules, models)
 
     def with_detected(self, settings: Settings, base: str | None = None) -> Settings:
         check, setup = settings.check, settings.setup
@@ -99,7 +99,7 @@ class Intake:
         return replace(settings, check=check.strip(), setup=setup.strip())
 
     def _in_package(self, detector: Callable[[Path], str], root: Path) -> str:
-        """What the package that Plait was started in has of its own, or else the whole repository's."""
+        """Detects a command in the package that Plait was started in, or else in the repository's root."""
         package = self.project.package
         return (package and config.in_folder(package, detector(root / package))) or detector(root)
 
@@ -153,7 +153,7 @@ class Intake:
         if settings.sandbox == "auto" and not taken_up.confined:
             warnings.append(UNCONFINED)
         window = min(model.context_window for model in taken_up.models.values())
-        opened = replace(opened, history=_snapshot(conversation, window), guide=clip(self._guide(), window // 2))
+        opened = replace(opened, history=_recent_messages(conversation, window), guide=clip(self._guide(), window // 2))
         if opened.plan is None and settings.planning:
             opened = replace(
                 opened, file_map=detect.file_map(self._paths(base), min(12_000, window // 4), project.folder)
@@ -180,7 +180,7 @@ class Intake:
         return list(map(readable, repository.git.fields("ls-tree", "-r", "-z", "--name-only", base or "HEAD")))
 
 
-def _checked(submit: c.Submit) -> c.Submit:
+def _validated(submit: c.Submit) -> c.Submit:
     texts = {"The request": submit.request}
     if plan := submit.plan:
         texts |= {"The plan's request": plan.request, "The plan's `notes`": plan.notes}
@@ -204,7 +204,7 @@ def _request_of(plan: Plan | None) -> str:
     return (plan.request or "; ".join(spec.goal for spec in plan.subtasks)[:2000]) if plan else ""
 
 
-def _snapshot(conversation: Conversation | None, window: int) -> tuple[ChatMessage, ...]:
+def _recent_messages(conversation: Conversation | None, window: int) -> tuple[ChatMessage, ...]:
     """The conversation's latest messages, within a small share of the window."""
     room = min(24_000, window // 3)
     kept: list[ChatMessage] = []

@@ -109,14 +109,14 @@ class RecordStore:
         return Records(self.journal.read(streams.of_conversation(id))).conversations.get(id) if self.exists else None
 
     def conversations(self, limit: int) -> list[Conversation]:
-        def living() -> Iterator[Conversation]:
+        def undeleted() -> Iterator[Conversation]:
             seen = set()
             for event in self._newest(streams.CONVERSATIONS):
                 if isinstance(event, e.ConversationCreated) and event.conversation_id not in seen:
                     yield Conversation(id=event.conversation_id, title=event.title, created_at=event.at)
                 seen.add(event.conversation_id)
 
-        return list(islice(living(), limit))
+        return list(islice(undeleted(), limit))
 
     def _newest(self, stream: str) -> Iterator[e.Event]:
         return self.journal.newest(stream) if self.exists else iter(())

@@ -1,4 +1,4 @@
-"""The one way in. Whoever builds a command, it is validated and handled here."""
+"""Validates and handles every command, whether it comes from Python, a socket or the web view."""
 
 import threading
 import time
@@ -24,14 +24,14 @@ from plait_protocol.records import Conversation, Report
 from plait_protocol.settings import Settings
 from plait_protocol.values import Plan
 
-if TYPE_CHECKING:  # what runs plans is imported on first use, so that reading stays quick
+if TYPE_CHECKING:  # the modules that run plans are imported on first use, so that reading stays quick
     from plait.system.control import PlanControl
 
 C = TypeVar("C", bound=c.Command)
 
 
 class Service:
-    """`flags` are the settings that its host gave. `start` makes what runs plans, when a command first needs that."""
+    """`flags` are the host's settings. `start` creates the `PlanControl`, when a command first needs it."""
 
     def __init__(self, project: Project, flags: Mapping[str, Any], start: Callable[[], "PlanControl"]) -> None:
         self._project, self._flags, self._start = project, config.dashed(flags), start
@@ -56,7 +56,7 @@ class Service:
         with self.kept_open():
             if isinstance(command, c.Submit | c.MergeBranches | c.Apply | c.Clean) and (outcome := self.recover()):
                 logger().warning(outcome)
-            return self._carry_out(command)
+            return self._execute(command)
 
     def recover(self) -> str:
         repository = self._project.repository
@@ -146,7 +146,7 @@ class Service:
             raise PlaitError(CLOSED)
 
     def _validated(self, command: C, trusted: bool) -> C:
-        """Holds a Python caller to the types that a socket's client is held to."""
+        """Checks a Python caller's field types as the socket's decoder would, and limits untrusted settings."""
         if trusted and isinstance(command, c.ListPlans | c.ListConversations):
             return command  # only a socket's frame limits how many are listed
         try:
@@ -183,7 +183,7 @@ class Service:
                 return self._conversation(conversation_id)
         raise UsageError(f"That is not a command: {type(query).__name__}.")
 
-    def _carry_out(self, command: c.Command) -> c.Reply:
+    def _execute(self, command: c.Command) -> c.Reply:
         store = self.store
         match command:
             case c.Submit() | c.MergeBranches():

@@ -1,4 +1,4 @@
-"""A plan's refs: its branch, its subtasks' branches, and the pins that keep its other commits from git's collector."""
+"""A plan's refs: its branch, its subtasks' branches, and the pins that keep its other commits from `git gc`."""
 
 from collections.abc import Collection, Mapping
 
@@ -10,7 +10,7 @@ HEADS = "refs/heads/"
 
 
 class BranchTaken(PlaitError):
-    """The user has taken the plan branch in hand."""
+    """The user has committed to the plan branch, or has it checked out."""
 
 
 def require_free_names(repository: Repository) -> None:
@@ -57,7 +57,9 @@ class Branches:
         repository = self._repository
         found = repository.refs(self._pins, self._subtasks, HEADS + self.name)
         in_use = repository.checked_out() if branches else {}
-        doomed = {HEADS + name: at for name, at in branches.items() if found.get(HEADS + name) == at}
-        doomed = {ref: at for ref, at in doomed.items() if ref not in in_use}
-        repository.delete_refs(doomed | {ref: at for ref, at in found.items() if pins and ref.startswith(self._pins)})
-        return [ref.removeprefix(HEADS) for ref in doomed]
+        to_delete = {HEADS + name: at for name, at in branches.items() if found.get(HEADS + name) == at}
+        to_delete = {ref: at for ref, at in to_delete.items() if ref not in in_use}
+        repository.delete_refs(
+            to_delete | {ref: at for ref, at in found.items() if pins and ref.startswith(self._pins)}
+        )
+        return [ref.removeprefix(HEADS) for ref in to_delete]

@@ -45,33 +45,33 @@ def open_objects(git: Git, git_dir: str) -> Objects:
 
 class LibraryObjects:
     def __init__(self, git_dir: str) -> None:
-        import pygit2  # a tenth of a second, which reading commands are spared
+        import pygit2  # slow to import, and commands that only read never need it
 
         self._library, self._lock = pygit2, threading.Lock()
-        with self._turn():
+        with self._locked():
             self._repository = pygit2.Repository(git_dir)
 
     def read_commit(self, id: str) -> Commit:
-        with self._turn():
+        with self._locked():
             commit = self._object(id).peel(self._library.Commit)
             parents = tuple(str(parent) for parent in commit.parent_ids)
             return Commit(str(commit.tree_id), parents, commit.raw_message.decode(errors="replace"))
 
     def write_commit(self, tree: str, parents: Sequence[str], message: str, who: Identity, at: int) -> str:
         signature = self._library.Signature(who.name, who.email, at, time.localtime(at).tm_gmtoff // 60)
-        with self._turn():
+        with self._locked():
             return str(self._repository.create_commit(None, signature, signature, message, tree, list(parents)))
 
     def read_blob(self, id: str) -> bytes:
-        with self._turn():
+        with self._locked():
             return self._object(id).read_raw()
 
     def write_blob(self, content: bytes) -> str:
-        with self._turn():
+        with self._locked():
             return str(self._repository.create_blob(content))
 
     def write_ref(self, ref: str, id: str) -> None:
-        with self._turn():
+        with self._locked():
             self._repository.references.create(ref, id, force=True)
 
     def _object(self, id: str) -> "pygit2.Object":
@@ -80,7 +80,7 @@ class LibraryObjects:
         return found
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         try:
             with self._lock:
                 yield

@@ -84,7 +84,7 @@ class Repository:
         return Identity(*match.groups()) if match else ANONYMOUS
 
     def sparseness(self) -> bytes:
-        """What decides which files the checkout has. It differs whenever they may."""
+        """The checkout's sparse-checkout settings, as bytes to compare."""
         files = (self.checkout_git_dir / name for name in ("info/sparse-checkout", "config.worktree"))
         return b"\0".join(file.read_bytes() for file in files if file.exists())
 
@@ -182,7 +182,9 @@ class Repository:
     def set_ref(self, ref: str, commit: str, expected: str | None = None) -> None:
         """Sets one of Plait's own refs. Nothing else writes those, so a lock that outlives git's wait is stale."""
         if expected is None:
-            with suppress(GitError, OSError, ValueError, KeyError):  # git waits for a lock, and words a failure better
+            with suppress(
+                GitError, OSError, ValueError, KeyError
+            ):  # git waits for a lock, and explains a failure better
                 self.objects.write_ref(ref, commit)
                 return
         arguments = ("update-ref", ref, commit) if expected is None else ("update-ref", ref, commit, expected)

@@ -15,9 +15,9 @@ from plait.core.permissions.shell_words import MAX_COMMAND, SimpleCommand, parse
 
 Risk = Literal["low", "medium", "high"]
 
-_INERT_VARIABLES = frozenset({"LANG", "LC_ALL", "TZ", "NO_COLOR", "CI"})
-_STEERING_VARIABLES = frozenset({"PATH", "CDPATH", "HOME", "IFS", "ENV", "BASH_ENV", "SHELLOPTS", "PS4"})
-_STEERING_PREFIXES = ("LD_", "DYLD_", "GIT_CONFIG", "GIT_DIR", "GIT_WORK_TREE", "GIT_EXTERNAL", "GIT_SSH")
+_HARMLESS_VARIABLES = frozenset({"LANG", "LC_ALL", "TZ", "NO_COLOR", "CI"})
+_UNSAFE_VARIABLES = frozenset({"PATH", "CDPATH", "HOME", "IFS", "ENV", "BASH_ENV", "SHELLOPTS", "PS4"})
+_UNSAFE_PREFIXES = ("LD_", "DYLD_", "GIT_CONFIG", "GIT_DIR", "GIT_WORK_TREE", "GIT_EXTERNAL", "GIT_SSH")
 _LOCAL_ADDRESS = re.compile(r"(\w+://)?(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])([:/].*)?")
 _SYSTEM_FOLDERS = ("", "/bin", "/usr/bin")
 
@@ -27,7 +27,7 @@ class Judgement(msgspec.Struct, frozen=True):
     risk: Risk
     allowed_by: Literal["read_only", "sandbox", "rule"] | None
     why: str
-    kinds: tuple[str, ...] = ()  # the allow rules that would spare this question; empty if none should
+    kinds: tuple[str, ...] = ()  # the allow rules that would make asking unnecessary; empty if none should
     network: bool = False
 
 
@@ -61,7 +61,7 @@ def _judge(command: str, confined: bool, allow: Words, deny: Words, has_server: 
         return Judgement("allow", "low", "read_only", "it only reads inside the worktree")
 
     risk: Risk = "high" if any(map(_danger, acting)) else "medium"
-    # The network is opened to the whole command, so the sandbox then vouches for no part of it.
+    # The network is opened to the whole command, so the sandbox then allows no part of it by itself.
     if confined and not network:
         return Judgement("allow", risk, "sandbox", "the sandbox confines it")
 
@@ -111,7 +111,7 @@ def _why_shared(part: SimpleCommand) -> str | None:
 
 
 def _forbids(rule: SimpleCommand, part: SimpleCommand) -> bool:
-    """A deny rule matches generously: whatever path or launcher starts the program."""
+    """A deny rule matches whatever path or launcher starts the program."""
     ruled, prefix = programs.canonical(rule.program, rule.arguments)
     program, arguments = programs.canonical(part.program, part.arguments)
     as_written = rule.program == part.program and part.arguments[: len(rule.arguments)] == rule.arguments
@@ -144,7 +144,7 @@ def _kinds(parts: Sequence[SimpleCommand]) -> tuple[str, ...]:
 def _only_reads(part: SimpleCommand) -> bool:
     if part.writes or _is_outside(part.folder) or any(map(may_lead_outside, part.reads)):
         return False
-    if not all(name in _INERT_VARIABLES or (name.isidentifier() and name.islower()) for name in part.variables):
+    if not all(name in _HARMLESS_VARIABLES or (name.isidentifier() and name.islower()) for name in part.variables):
         return False
     if not part.words:
         return True
@@ -156,7 +156,7 @@ def _only_reads(part: SimpleCommand) -> bool:
 
 def _danger(part: SimpleCommand) -> str | None:
     for name in part.variables:
-        if name in _STEERING_VARIABLES or name.startswith(_STEERING_PREFIXES):
+        if name in _UNSAFE_VARIABLES or name.startswith(_UNSAFE_PREFIXES):
             return f"setting {name} changes what other commands do"
     for path in part.writes:
         if may_lead_outside(path) or _is_outside(part.folder) or ".git" in path.split("/"):

@@ -112,7 +112,7 @@ def _is_misread(node: Node, source: bytes) -> bool:
             return False
     gaps = [_CONTINUATION.sub(b"", source[a.end_byte : b.start_byte]) for a, b in pairwise(node.children)]
     blanks = b" \t" if node.type in ("command", "file_redirect", "redirected_statement") else b" \t\n"
-    # The grammar drops the dash of `python - <<END`. It stands for standard input, so no judgement turns on it.
+    # The grammar drops the dash of `python - <<END`. It stands for standard input, so it changes no judgement.
     droppable = (b"", b"-") if node.type == "redirected_statement" else (b"",)
     return any(gap.strip(blanks) not in droppable for gap in gaps)
 
