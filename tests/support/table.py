@@ -7,7 +7,7 @@ from plait.core import effects as fx
 from plait.core.actor_factory import create_core
 from plait.core.addresses import Address
 from plait.core.messages import BudgetRequest, Done, Granted, Send, Started, Tick
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait_protocol.settings import Settings
 from plait_protocol.values import ChatMessage, ToolCall, Usage
 

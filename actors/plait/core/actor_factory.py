@@ -8,7 +8,7 @@ from plait.core.coordinator.core import Coordinator
 from plait.core.effects import Effect
 from plait.core.merger.core import Merger
 from plait.core.messages import Input
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait.core.reviewer.core import Reviewer
 from plait.core.subtask.core import Subtask
 from plait_protocol.events import Event

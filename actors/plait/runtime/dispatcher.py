@@ -13,7 +13,7 @@ from plait.core.actor_factory import Core, create_core
 from plait.core.addresses import POOL, Address
 from plait.core.budget_pool.core import BudgetPool
 from plait.core.messages import ActorCommand, Ask, CloseAccount, Envelope, EventBatch, Message, Wake
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait.runtime.journal import JournalError
 from plait.runtime.ports import EffectExecutor, Host, Log
 from plait.runtime.session import PlanSession

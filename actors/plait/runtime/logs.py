@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from plait.core.addresses import Address
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait_protocol.events import Event
 
 _target = logging.getLogger("plait")

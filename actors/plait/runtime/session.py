@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from plait.core.actor_factory import Core, create_core
 from plait.core.addresses import COORDINATOR, MERGER, Address
 from plait.core.messages import ActorCommand, EventBatch, Reopen, Tick
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait.core.routing import recipients
 from plait.runtime import streams
 from plait.runtime.ports import Log

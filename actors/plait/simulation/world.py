@@ -12,8 +12,8 @@ from plait.core.addresses import POOL, Address
 from plait.core.budget_pool.core import BudgetPool
 from plait.core.messages import ActorCommand, Reopen
 from plait.core.plan import lifecycle
-from plait.core.plan.context import PlanContext
 from plait.core.plan.lifecycle import Deliver, FinishStop, Release, Step, TakeUp
+from plait.core.plan_context import PlanContext
 from plait.runtime import streams
 from plait.runtime.dispatcher import Dispatcher
 from plait.runtime.session import PlanSession

@@ -2,9 +2,12 @@
 
 import secrets
 import threading
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import islice, takewhile
 
+from msgspec.structs import replace
+
+from plait.adapters.git.applied import History
 from plait.adapters.project import Project
 from plait.runtime import streams
 from plait.runtime.journal import Journal
@@ -73,6 +76,26 @@ class RecordStore:
         assert fold
         return fold.report.plan
 
+    def plans(self, limit: int) -> list[PlanRecord]:
+        """Newest first, with `applied` read from git."""
+        plans = [self.outline(plan_id) for plan_id in islice(self.plan_ids(), limit)]
+        applied = self.applied(plans)
+        return [replace(plan, applied=applied[plan.id]) for plan in plans]
+
+    def read_applied(self, plan: PlanRecord) -> None:
+        """Sets `plan.applied` from git. A later plan of its conversation may have carried it in."""
+        if plan.completed_at is not None and plan.branch:
+            opened = self._newest(streams.of_conversation(plan.conversation_id))
+            ids = (event.plan_id or "" for event in opened if isinstance(event, e.PlanOpened))
+            later = map(self.outline, takewhile(lambda id: id != plan.id, ids))
+            plan.applied = self.applied([*later, plan])[plan.id]
+
+    def applied(self, plans: Sequence[PlanRecord]) -> dict[str, str | None]:
+        """For each of these plans, newest first, the commit of the checkout that holds its work."""
+        if (repository := self._project.repository) is None or not plans:
+            return dict.fromkeys(plan.id for plan in plans)
+        return History(repository).applied(plans)
+
     def trace(self, plan_id: str | None, subtask_id: str | None) -> Trace:
         plan_id = self.plan_id(plan_id)
         events = self.journal.read(streams.of_subtask(plan_id, subtask_id))
@@ -86,14 +109,14 @@ class RecordStore:
         return Records(self.journal.read(streams.of_conversation(id))).conversations.get(id) if self.exists else None
 
     def conversations(self, limit: int) -> list[Conversation]:
-        def living() -> Iterator[Conversation]:
+        def undeleted() -> Iterator[Conversation]:
             seen = set()
             for event in self._newest(streams.CONVERSATIONS):
                 if isinstance(event, e.ConversationCreated) and event.conversation_id not in seen:
                     yield Conversation(id=event.conversation_id, title=event.title, created_at=event.at)
                 seen.add(event.conversation_id)
 
-        return list(islice(living(), limit))
+        return list(islice(undeleted(), limit))
 
     def _newest(self, stream: str) -> Iterator[e.Event]:
         return self.journal.newest(stream) if self.exists else iter(())

@@ -6,13 +6,14 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 
 from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
-from plait.system.api import System
+from plait.system.api import System, applied
 from plait.web.timeline import Lane, Timeline
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold
-from plait_protocol.records import Conversation, Report
+from plait_protocol.records import Conversation, PlanRecord, Report
 
 BATCH_SECONDS = 0.1  # changes within this time go out as one update
 IDLE_SECONDS = 2.0  # after this long, check that a plan still has an owner, and that the page is still open
@@ -91,6 +92,7 @@ class WatchedPlan:
         self._fold, self._timeline = PlanFold(opened), Timeline()
         self._owned, self._confirmed_at = True, 0.0
         self._sent_seq, self._sent_live = 0, (True, dict[str, str]())
+        self._sent_applied: str | None = None
         for event in events:
             self.apply(event)
         if time.time() - opened.at > IDLE_SECONDS:  # the owner of a newer one may not have announced itself yet
@@ -102,15 +104,22 @@ class WatchedPlan:
             self._timeline.apply(event)
             self._owned, self._confirmed_at = self._owned or isinstance(event, e.PlanTakenUp), time.monotonic()
 
-    def next_update(self, streaming: StreamingReplies) -> PlanUpdate | None:
+    @property
+    def record(self) -> PlanRecord:
+        return self._fold.report.plan
+
+    def next_update(self, streaming: StreamingReplies, applied: str | None) -> PlanUpdate | None:
         if time.monotonic() - self._confirmed_at > IDLE_SECONDS:
             self._ask_for_owner()
         report, live = self._fold.report, (self._owned, streaming.of(self._id))
-        if (report.seq, live) == (self._sent_seq, self._sent_live):
+        changed = (report.seq, applied) != (self._sent_seq, self._sent_applied)
+        if not changed and live == self._sent_live:
             return None
         lanes = [lane for lane in self._timeline.lanes.values() if lane.seq > self._sent_seq]
-        update = PlanUpdate(self._id, *live, lanes, report if report.seq > self._sent_seq else None)
-        self._sent_seq, self._sent_live = report.seq, live
+        update = PlanUpdate(
+            self._id, *live, lanes, replace(report, plan=replace(report.plan, applied=applied)) if changed else None
+        )
+        self._sent_seq, self._sent_live, self._sent_applied = report.seq, live, applied
         return update
 
     def _ask_for_owner(self) -> None:
@@ -124,6 +133,8 @@ class PageUpdates:
         self._system, self._streaming, self._id = system, streaming, conversation_id
         self._plans: dict[str | None, WatchedPlan] = {}
         self._relist = self._reread = True
+        self._applied: dict[str, str | None] = {}
+        self._asked_git = 0.0
 
     def updates(self, until: threading.Event) -> Generator[Update, None, None]:
         """The first is complete in itself, so a page that reconnects needs no place in the log."""
@@ -142,6 +153,8 @@ class PageUpdates:
                     sent = time.monotonic()
 
     def _apply(self, event: e.Event) -> None:
+        if isinstance(event, e.PlanApplied | e.PlanReopened):
+            self._asked_git = 0.0
         self._relist |= isinstance(event, _CHANGES_LIST)
         self._reread |= isinstance(event, _CHANGES_CONVERSATION) and event.conversation_id == self._id
         if plan := self._plans.get(event.plan_id):
@@ -156,7 +169,13 @@ class PageUpdates:
             plan_ids = conversation.plan_ids if conversation else []
             self._plans = {id: self._plans.get(id) or WatchedPlan(self._system, id) for id in plan_ids}
         self._relist = self._reread = False
-        update.plans = [changed for plan in self._plans.values() if (changed := plan.next_update(self._streaming))]
+        if time.monotonic() - self._asked_git > IDLE_SECONDS:  # a reset by hand leaves no event
+            self._applied = applied(self._system, [plan.record for plan in reversed(self._plans.values())])
+            self._asked_git = time.monotonic()
+        changes = (
+            plan.next_update(self._streaming, self._applied.get(plan.record.id)) for plan in self._plans.values()
+        )
+        update.plans = list(filter(None, changes))
         return update
 
     def _conversation(self) -> Conversation | None:

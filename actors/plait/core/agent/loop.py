@@ -14,7 +14,7 @@ from plait.core.agent.failures import BACKGROUND_LOST, CIRCLING, INTERRUPTED, TO
 from plait.core.agent.state import AgentIds, AgentState
 from plait.core.agent.turn import ModelTurn
 from plait.core.messages import Done, Granted, Input, OverBudget, Started, Tick
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
 from plait_protocol.values import Guides, Role, ToolCall, ToolSpec

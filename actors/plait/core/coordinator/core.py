@@ -10,7 +10,7 @@ from plait.core.coordinator.summary import Summary
 from plait.core.coordinator.waits import Waits
 from plait.core.messages import ActorCommand, Input, OpenAccount, OverBudget, Reopen, Send, SetBudget, Stop, Tick
 from plait.core.plan.branches import SubtaskBranches
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
 from plait_protocol.commands import Approve, Cancel, Deny, Tell
 from plait_protocol.errors import PlaitError, UsageError

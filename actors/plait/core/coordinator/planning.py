@@ -12,7 +12,7 @@ from plait.core.agent.personas import conversation, has_all_tools, personas, sys
 from plait.core.coordinator.hint import hint
 from plait.core.messages import Done, Input, Tick
 from plait.core.plan import validation
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait.core.text import one_line, sections
 from plait_protocol import events as e
 from plait_protocol import graph

@@ -8,7 +8,7 @@ from plait.core.coordinator.hint import asks_for_change
 from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
 from plait.core.coordinator.waits import Waits
 from plait.core.plan.commit_messages import commit_message, subtask_message
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait.core.text import one_line
 from plait_protocol import events as e
 from plait_protocol.values import Delta, SubtaskSpec, SubtaskStatus

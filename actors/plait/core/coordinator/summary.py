@@ -6,7 +6,7 @@ Every line of a model's or a command's is quoted, so that none can pass for one 
 from plait.core.addresses import SUMMARY
 from plait.core.agent.personas import system_prompt
 from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait.core.text import clip, one_line, sections
 from plait_protocol import events as e
 from plait_protocol.findings import Findings

@@ -11,7 +11,7 @@ from plait.core.merger.review_prompt import review_prompt
 from plait.core.merger.state import Case, MergeQueueState, Review, step_of
 from plait.core.merger.workflow import Workflow, built, checked
 from plait.core.plan.commit_messages import commit_message
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
 from plait_protocol.values import Delta, Recommendation

@@ -12,7 +12,7 @@ from plait.core.merger.state import Case, MergeQueueState, overlap
 from plait.core.merger.verdict import final_check
 from plait.core.merger.workflow import Action, Build, Workflow, key
 from plait.core.messages import Done, Input, ResolveConflict, Tick
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
 from plait_protocol.values import Wait

@@ -1,7 +1,7 @@
 """What the Reviewer is told about a case."""
 
 from plait.core.merger.state import Case, MergeQueueState, step_of
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait.core.text import clip, sections
 
 

@@ -5,7 +5,7 @@ from plait.core.merger.blame import Blame, Verdict
 from plait.core.merger.check_output import file_at_fault
 from plait.core.merger.state import MergeQueueState
 from plait.core.merger.workflow import Action, Workflow, built, checked
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
 

@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from plait.core.addresses import Address
 from plait.core.permissions.judge import judge
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
 from plait_protocol.commands import Approve, Deny
 from plait_protocol.errors import PlaitError

@@ -9,7 +9,7 @@ from plait.core.agent import tools
 from plait.core.agent.loop import Agent
 from plait.core.agent.personas import system_prompt
 from plait.core.messages import Done, Input, Tick
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
 from plait_protocol.values import ToolCall

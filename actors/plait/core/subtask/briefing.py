@@ -3,7 +3,7 @@
 from plait.core.agent.personas import conversation, has_all_tools, personas, system_prompt
 from plait.core.agent.state import AgentIds
 from plait.core.agent.tools import GIVE_UP
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait.core.text import clip, sections
 from plait_protocol.events import AgentStarted, SubtaskAssigned
 from plait_protocol.values import SubtaskSpec

@@ -6,7 +6,7 @@ from plait.core.agent.loop import Agent
 from plait.core.messages import Done, Granted, Input, Started, Tick
 from plait.core.permissions.approvals import Approvals
 from plait.core.plan.commit_messages import subtask_message
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait.core.subtask.attempt import Attempt
 from plait.core.subtask.verification import Feedback, Verdict, Verification
 from plait.core.subtask.workers import create_worker

@@ -7,7 +7,7 @@ from plait.core.agent.failures import INTERRUPTED
 from plait.core.agent.loop import Agent, report
 from plait.core.messages import Done, Input, Started, Tick
 from plait.core.permissions.approvals import Approvals
-from plait.core.plan.context import PlanContext
+from plait.core.plan_context import PlanContext
 from plait.core.subtask.attempt import Attempt
 from plait.core.subtask.briefing import opening
 from plait_protocol import events as e

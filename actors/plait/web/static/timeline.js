@@ -73,19 +73,19 @@ function scale(spans, start, end) {
   const busy = gaps.reduce((left, [from, to]) => left - (to - from), end - start);
   const longest = Math.max(busy / 5, 1);
   const lulls = gaps.filter(([from, to]) => to - from > longest);
-  const knots = [[start, 0]];
+  const points = [[start, 0]];
   for (const [from, to] of [...lulls, [end, end]]) {
-    const [time, drawn] = knots.at(-1);
-    knots.push([from, drawn + from - time], [to, drawn + from - time + Math.min(to - from, longest)]);
+    const [time, drawn] = points.at(-1);
+    points.push([from, drawn + from - time], [to, drawn + from - time + Math.min(to - from, longest)]);
   }
-  const total = knots.at(-1)[1] || 1;
-  const inverse = knots.map(([time, drawn]) => [drawn, time]);
-  return { lulls, share: (time) => along(knots, time) / total, moment: (share) => along(inverse, share * total) };
+  const total = points.at(-1)[1] || 1;
+  const inverse = points.map(([time, drawn]) => [drawn, time]);
+  return { lulls, share: (time) => along(points, time) / total, moment: (share) => along(inverse, share * total) };
 }
 
-function along(knots, x) {
-  const next = knots.findIndex(([at]) => at >= x);
-  if (next <= 0) return knots.at(next)[1];
-  const [[x0, y0], [x1, y1]] = [knots[next - 1], knots[next]];
+function along(points, x) {
+  const next = points.findIndex(([at]) => at >= x);
+  if (next <= 0) return points.at(next)[1];
+  const [[x0, y0], [x1, y1]] = [points[next - 1], points[next]];
   return y0 + ((x - x0) / (x1 - x0)) * (y1 - y0);
 }
