@@ -34,7 +34,7 @@ def commit_of(repo, files, *parents):
         else:
             id = library.create_blob(getattr(file, "text", file).encode())
         index.add(pygit2.IndexEntry(path, id, _MODES[type(file)]))
-    tester = pygit2.AgentIds("Tester", "tester@example.com")
+    tester = pygit2.Signature("Tester", "tester@example.com")
     return str(library.create_commit(None, tester, tester, "Change files\n", index.write_tree(library), list(parents)))
 
 

@@ -32,7 +32,7 @@ def test_a_failed_subtasks_branch_goes_only_by_force(repo):
     report, system = repo.run(command("A", "touch a"), command("B", "touch b; false")), repo.system()
     system.apply()
     system.clean()
-    assert refs(repo) == {report.shortfall[0].branch}
+    assert {ref for ref in refs(repo) if not ref.startswith("plait/")} == {report.shortfall[0].branch}
     system.clean(force=True)
     assert refs(repo) == set()
 

@@ -127,7 +127,7 @@ def test_a_hosts_persona_and_client_are_used_and_the_client_stays_the_hosts(repo
     assert len(model.requests) == 2
     request = model.requests[-1]
     assert (request.headers["Authorization"], request.body["model"]) == ("Bearer the-hosts-key", "bard")
-    assert request.body["messages"][0]["content"].endswith("You rhyme.") and request.tools == ["read_file"]
+    assert request.body["messages"][0]["content"].endswith("You rhyme.") and request.tools == ["read_file", "give_up"]
     assert not client.is_closed()
 
 

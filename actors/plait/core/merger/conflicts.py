@@ -6,7 +6,7 @@ from typing import Literal
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent.failures import STOPS_THE_PLAN
-from plait.core.merger.outdated import is_outdated
+from plait.core.merger.outdated import is_outdated, withdraw_first_outdated
 from plait.core.merger.review_prompt import review_prompt
 from plait.core.merger.state import Case, MergeQueueState, Review, step_of
 from plait.core.merger.workflow import Workflow, built, checked
@@ -38,7 +38,7 @@ class ConflictResolution:
             yield from self._close()
             return
         if (yield from is_outdated(self.state, case)):
-            yield [e.AiConflictResolved(id, "manual", "merger") for id in case.pending]
+            yield from withdraw_first_outdated(self.state)
         if review := case.reviewing:
             yield from self._vet(review)
             return
@@ -147,6 +147,8 @@ class ConflictResolution:
         if review := self.case.reviewing:
             if not review.closed:
                 yield [e.ReviewClosed(agent=review.agent)]
+            return
+        if self.change and self.state.has_earlier_decision(self.case):
             return
         closed = (yield from self._file_outcome()) if self.change else self._semantic_outcome()
         if not self.case.released and (self.case.held or not self.change):

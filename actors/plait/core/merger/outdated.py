@@ -3,6 +3,7 @@
 from plait.core import effects as fx
 from plait.core.merger.state import Case, Change, MergeQueueState, overlap
 from plait.core.merger.workflow import Workflow, built
+from plait_protocol import events as e
 from plait_protocol.values import Delta
 
 _TEXT = ("contents", "add/add")
@@ -24,6 +25,13 @@ def is_outdated(state: MergeQueueState, case: Case) -> Workflow[bool]:
     picks = tuple((conflict.file_path, "theirs") for conflict in case.conflicts.values())
     incoming = (yield from built(state, fx.BuildResolution(onto, step, picks))).commits[0]
     return not (yield from _applies(state, tip, Delta(incoming, onto)))
+
+
+def withdraw_first_outdated(state: MergeQueueState) -> Workflow[None]:
+    """Cases are withdrawn in the order that they were opened, so that their steps are merged again in that order."""
+    for case in state.cases.values():
+        if case.pending and (yield from is_outdated(state, case)):
+            yield [e.AiConflictResolved(id, "manual", "merger") for id in case.pending]
 
 
 def current_step(state: MergeQueueState, change: Change) -> Workflow[fx.Step]:

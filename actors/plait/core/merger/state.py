@@ -67,6 +67,10 @@ class Case:
         return [id for id in self.conflicts if id not in self.resolved]
 
     @property
+    def decided_at(self) -> int:
+        return max(each.seq for each in self.resolved.values())
+
+    @property
     def withdrawn(self) -> bool:
         """The Merger took it back, since it was no longer about the tip."""
         return any((each.resolution, each.resolved_by) == ("manual", "merger") for each in self.resolved.values())
@@ -163,6 +167,11 @@ class MergeQueueState:
         chosen = set(steps)
         chosen |= {step for step, change in self.changes.items() if change.is_repair and chosen >= set(change.deps)}
         return [landed.step for landed in self.landed if landed.step in chosen]
+
+    def has_earlier_decision(self, case: Case) -> bool:
+        """Resolutions land in the order that they were made, or an older one could undo a newer one."""
+        decided = (other for other in self.cases.values() if other.step and not other.pending)
+        return any(other.decided_at < case.decided_at for other in decided)
 
     def case_of(self, conflict_id: str) -> Case | None:
         return next((case for case in self.cases.values() if conflict_id in case.conflicts), None)

@@ -26,9 +26,11 @@ def final_check(context: PlanContext, state: MergeQueueState) -> Workflow[e.Merg
         on_base = yield from checked(state, command, base)
         both = f"On the base:\n{clip(on_base.output, 8000)}\n\nOn the result:\n{output}"
         return e.MergerFinished(tip, "failed", "check_failed_on_base", both)
-    if verdict.culprits:  # the tip's own output may be about another break
-        commit = yield from _replayed(state, verdict.failing)
-        yield from _open_case(context, state, verdict.culprits, (yield from checked(state, command, commit, runs=2)))
+    if verdict.culprits:
+        proof = yield from checked(state, command, (yield from _replayed(state, verdict.failing)), runs=2)
+        # If the tip failed in another way, that may have been by chance, with their break mended by a later subtask.
+        if proof.output == failure.output or not (yield from checked(state, command, tip, runs=3)).passed:
+            yield from _open_case(context, state, verdict.culprits, proof)
     if (yield from checked(state, command, tip, runs=3)).passed:
         return e.MergerFinished(tip, "passed")
     names = clip(", ".join(state.changes[step].subtask for step in verdict.failing), 1000)

@@ -39,7 +39,7 @@ class Approvals:
 
     def apply(self, event: e.Event) -> None:
         match event:
-            case e.AiToolCallStarted():
+            case e.AiToolCallStarted() | e.AiApprovalResolved(status="cancelled"):
                 self._asked = self._answer = None
             case e.AiToolCallCompleted(log=log) if log:
                 self._has_server = True

@@ -36,6 +36,8 @@ class Subtask:
             self.verification = Verification(event, self.address, self.context.settings)
             if not self.attempt.succeeded:
                 self.state.worktree = None
+            if self.attempt.continues and self.state.pending:
+                self.state.outcome = None
         elif self.attempt:
             self.attempt.apply(event)
             self.verification.apply(event)
@@ -54,7 +56,7 @@ class Subtask:
             case Tick() if attempt.outcome or attempt.uncommitted:
                 return []
             case Tick() if attempt.stop_reason:
-                return self._stop(attempt.stop_reason)
+                return self.worker.stop(attempt.stop_reason)
             case Started() if attempt.succeeded:
                 return [e.AgentSuspended("restart", **self.ids)]
             case Granted(_, self.state.budget.version) if not attempt.has_started:
@@ -90,7 +92,7 @@ class Subtask:
             case fx.OpenWorktree(), fx.Opened(path):
                 return [e.WorktreeOpened(path, **self.ids)]
             case fx.OpenWorktree(), fx.Failed(reason, detail):
-                return self._stop(reason, detail)
+                return self.worker.stop(reason, detail)
             case fx.CommitWorktree(), fx.Committed(commit, tree):
                 return [e.WorkSealed(commit, tree=tree, subtask_id=self.id)]
             case fx.CommitWorktree() | fx.Inspect(), fx.Failed(reason, detail):  # nothing lands uninspected
@@ -105,9 +107,6 @@ class Subtask:
 
     def _started(self, attempt: Attempt) -> e.Event:
         return e.AiSubFlowStarted(attempt.assigned.spec.goal, subtask_id=self.id)
-
-    def _stop(self, reason: str, detail: str = "") -> list[e.Event]:
-        return self.approvals.cancel() + self.worker.stop(reason, detail)
 
     def _opening(self, attempt: Attempt) -> list[fx.Effect]:
         needed = attempt.has_started and not self.state.worktree
@@ -126,16 +125,16 @@ class Subtask:
         if not attempt.has_started:
             return [self._started(attempt)]
         if self.state.results["error"] and not self.state.results["ok"] and attempt.outcome:
-            return self._stop("tool_errors", f"Every tool call failed. It answered: {attempt.outcome.answer}")
+            return self.worker.stop("tool_errors", f"Every tool call failed. It answered: {attempt.outcome.answer}")
         if self._must_commit(attempt) or (attempt.continues and self._opening(attempt)):
             return []
         match self._verification_step(attempt):
             case fx.Check() | Feedback() if attempt.stop_reason:
-                return self._stop(attempt.stop_reason)
+                return self.worker.stop(attempt.stop_reason)
             case Feedback(returned, text):
                 return [returned, e.AgentTold(text, **self.ids)]
             case Verdict(blocker=Finding(kind, _, path, detail)):
-                return self._stop(kind, f"{path}: {detail}")
+                return self.worker.stop(kind, f"{path}: {detail}")
         return []
 
     def _verification_step(self, attempt: Attempt) -> fx.Effect | Feedback | Verdict:

@@ -54,10 +54,10 @@ class ModelWorker:
         agent, state = self._agent, self._agent.state
         if not isinstance(message, Tick):
             return agent.decide(message, now)
-        if not attempt.is_briefed:
-            if attempt.continues and state.started:
-                return [e.AgentTold(CARRY_ON, **agent.ids)]
+        if not (attempt.is_briefed or (attempt.continues and state.started)):
             return [opening(self._context, attempt.assigned, agent.ids)]
+        if not (attempt.is_briefed or state.pending):
+            return [e.AgentTold(CARRY_ON, **agent.ids)]
         if state.guidance and not (state.pending or state.budget.call):
             return [e.AgentTold(f"A word from the user: {state.guidance[0]}", "user", **agent.ids)]
         return agent.decide(message, now) or self._authorise(attempt)
@@ -71,7 +71,10 @@ class ModelWorker:
         return [*agent.budget_request(slot=not self._approvals.pending, estimate=estimate), *agent.owed()]
 
     def stop(self, reason: str, detail: str = "") -> list[e.Event]:
-        return self._agent.stop(reason, detail) or [e.AgentFinished(detail, reason, **self._agent.ids)]
+        finished = e.AgentFinished(detail, reason, **self._agent.ids)
+        if cancelled := self._approvals.cancel():  # the call stays due, so a resume asks about it again
+            return [*cancelled, finished]
+        return self._agent.stop(reason, detail) or [finished]
 
     def _authorise(self, attempt: Attempt) -> list[e.Event]:
         """Runs, refuses or asks about a call that is no file tool's."""
