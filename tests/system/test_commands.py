@@ -61,7 +61,10 @@ def test_a_rule_that_is_revoked_before_a_cancel_stays_revoked(repo, model, tmp_p
     file.write_text("")
     system = repo.system()
     system.cancel()
-    assert system.wait(system.resume()).approvals[-1].arguments == {"command": "touch t"}
+    cancelled, again = system.wait(system.resume()).approvals
+    assert (cancelled.status, again.arguments) == ("cancelled", cancelled.arguments)
+    system.approve(again.id)
+    assert system.wait(again.plan_id).approvals[-1].arguments == {"command": "touch t"}
 
 
 def test_one_resume_carries_on_after_a_kill_during_a_cancel(repo, model):

@@ -47,7 +47,7 @@ def test_a_request_becomes_one_checked_branch_and_one_message(repo, model):
     assert (report.tokens.spent, report.tokens.cost) == (model.billed, pytest.approx(model.billed / 1e6))
     assert report.tokens.by_role.keys() == {"planner", "subtask", "summary"}
     request, summary = system.conversation(report.plan.conversation_id).messages
-    assert (request.id, summary.content.splitlines()[0]) == (report.plan.user_message_id, "Three files were added.")
+    assert (request.id, summary.content.splitlines()[0]) == (report.plan.user_message_id, "> Three files were added.")
     assert [run.tool for run in system.show(subtask_id="c").tool_executions] == ["read_file", "write_file"]
 
 

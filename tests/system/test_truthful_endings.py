@@ -1,0 +1,50 @@
+"""Agents that give up, break the check or cheat, through whole plans."""
+
+from support.model_server import answer, rewrite, use
+from support.sample import agent, command
+from support.steps import result
+
+CHECK = "sh check.sh"
+TESTS = "from code import double\n\n\ndef test_double():\n    assert double(2) == 4\n"
+
+
+def test_an_agent_that_gives_up_fails_and_keeps_its_work(repo, model):
+    model.script = {"A": [use("write_file", path="half", content="half"), use("give_up", reason="No such API.")]}
+    repo.plait("run", "--plan", repo.plan_file(agent("A"), command("B", "touch b")), status=4)
+    report = repo.system().status()
+    [failed] = report.shortfall
+    assert (failed.reason, failed.detail) == ("gave_up", "No such API.")
+    assert "half" in repo.files(failed.branch) and "half" not in repo.files(report.plan.branch)
+
+
+def test_a_failed_verify_goes_back_to_its_agent_and_no_tree_is_checked_twice(repo, model, tmp_path):
+    repo.commit({"f": "good\n", "check.sh": f"cat f >> {tmp_path}/runs; grep good f || {{ echo f is bad; exit 1; }}"})
+    model.script = {"A": [rewrite("f", "bad\n"), answer("Spoil f"), rewrite("f", "good again\n"), answer("Mend f")]}
+    report = repo.run(agent("A"), check=CHECK)
+    assert result(repo, report)["f"] == "good again\n"
+    assert "f is bad" in model.asked("A")[2].prompt
+    assert (tmp_path / "runs").read_text().splitlines() == ["bad", "good", "good again"]
+
+
+def test_a_skipped_test_is_told_to_its_author_reported_and_fails_a_strict_run(repo, model):
+    repo.commit({"test_code.py": TESTS})
+    skipped = "import pytest\n" + TESTS.replace("def ", "@pytest.mark.skip\ndef ")
+    model.script = {"A": [rewrite("test_code.py", skipped)]}
+    done = repo.plait("run", "--plan", repo.plan_file(agent("A")), "--check", "true", "--strict", status=5)
+    [finding] = repo.status()["findings"]
+    assert (finding["kind"], finding["subtask_id"], finding["path"]) == ("tests_changed", "A", "test_code.py")
+    assert model.requests[-1].prompt.count("test_double`") == 1
+    assert "tests_changed" in done.stdout and "tests_changed" in repo.plait("apply").stdout
+
+
+def test_a_test_that_had_to_change_is_found_by_running_the_old_one(repo):
+    repo.commit({"value": "1\n", "tests/value.sh": "grep 1 value\n"})
+    report = repo.run(command("A", "sed -i s/1/2/ value tests/value.sh"), check="for t in tests/*; do sh $t; done")
+    assert [(finding.kind, finding.path) for finding in report.findings] == [("tests_changed", "tests/value.sh")]
+
+
+def test_markers_that_a_subtask_writes_never_land(repo):
+    marked = command("A", "printf '<<<<<<< a\\n1\\n=======\\n2\\n>>>>>>> b\\n' > f")
+    report = repo.run(marked, command("B", "touch b"))
+    assert [subtask.reason for subtask in report.shortfall] == ["conflict_markers"]
+    assert "f" not in repo.files(report.plan.branch)
