@@ -69,10 +69,8 @@ def _audit_done(monitor: PlanMonitor) -> None:
     plan = report.plan
     require(all(conflict.resolution != "pending" for conflict in report.conflicts), "done means no open conflict")
     if plan.check_command:
-        require(
-            plan.check == "passed" and (monitor.fold.settings.check, plan.commit) in monitor.passed,
-            "done means that this very commit was checked",
-        )
+        checked = monitor.fold.settings.check, workspace.repository.tree_id(plan.commit) if plan.commit else ""
+        require(plan.check == "passed" and checked in monitor.passed, "done means that this very tree was checked")
     else:
         require("UNCHECKED" in plan.summary, "a plan with no check says so")
     require(all(subtask.output for subtask in report.subtasks if not subtask.reason), "an empty reply is no answer")

@@ -42,7 +42,7 @@ class PlanMonitor:
         self.resuming = False  # set while the user's resume is being decided
         self.ever_reopened = False
         self.uncommitted: set[str | None] = set()
-        self.passed: set[tuple[str, str | None]] = set()
+        self.passed: set[tuple[str, str]] = set()  # commands and trees
         self.edits: dict[str | None, list[str]] = {}  # each subtask's completed edits of its own file
         self._worktrees: set[str] = set()  # their holders
         self._started: dict[str, e.AiToolCallStarted] = {}
@@ -123,8 +123,8 @@ class PlanMonitor:
                 self.uncommitted.add(event.subtask_id)
             case e.WorkLanded():
                 require(not marked(trees[event.commit]), "no conflict marker reaches the plan branch")
-            case e.CheckFinished(passed=True):
-                self.passed.add((event.command, event.commit))
+            case e.CheckFinished(passed=True) | e.VerifyFinished(passed=True):
+                self.passed.add((event.command, event.tree))
             case e.PlanTakenUp():
                 self.drop_permits()
 
