@@ -210,7 +210,7 @@ class FindingReported(Event, frozen=True):
 
 
 class SubtaskAssigned(Event, frozen=True):
-    """A subtask may start from `fork`, once it has a permit. With `carry_on` it continues its stopped attempt."""
+    """A subtask may start from `fork`, once it has a slot. With `carry_on` it continues its stopped attempt."""
 
     spec: SubtaskSpec
     number: int
@@ -234,7 +234,7 @@ class AiSubTaskStatusChanged(Event, frozen=True):
 
 
 class AiSubFlowStarted(Event, frozen=True):
-    """A subtask has its permit, and runs."""
+    """A subtask has its slot, and runs. In the names of events, a sub-flow is a running subtask."""
 
     goal: str
 
@@ -252,7 +252,7 @@ class SubtaskStopping(Event, frozen=True):
 
 
 class WorkSealed(Event, frozen=True):
-    """What a subtask changed is one commit on its branch. With `error` it could not be, and stays in the worktree."""
+    """What a subtask changed is committed to its branch. With `error` it could not be, and stays in the worktree."""
 
     commit: str | None
     error: str = ""
@@ -436,7 +436,7 @@ class AgentFinished(AgentEvent, frozen=True):
 
 
 class AiApprovalRequired(AgentEvent, frozen=True):
-    """A call waits for a person. `kinds` are the commands that `always` would trust."""
+    """A call waits for a person. `kinds` are the allow rules that `always` would add for its subtask."""
 
     approval_id: str
     tool: str

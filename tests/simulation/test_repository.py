@@ -55,8 +55,8 @@ def test_the_fake_repository_merges_as_git_does(repo, steps):
             assert really.paths == faked.paths
             landed = really.commit, faked.commit
         else:
-            paths = [clash.path for clash in faked.clashes]
-            assert [clash.path for clash in really.clashes] == paths
+            paths = [clash.path for clash in faked.conflicts]
+            assert [clash.path for clash in really.conflicts] == paths
             assert proposal_faults(real.repository, fx.VetProposal(really.marked, tip[0], step[0], tip[0]))
             assert fake.vet(fx.VetProposal(faked.marked, tip[1], step[1], tip[1])).faults
             if decision in (0, 1) and (drafts := fake.build_candidates(tip[1], step[1]).commits):

@@ -32,7 +32,10 @@ def test_a_request_becomes_one_checked_branch_and_one_message(repo, model):
     }
     repo.commit({"AGENTS.md": "Be terse.\n"})
     system = repo.system(
-        settings={"check": "test -e c.txt || ! test -e a.txt -a -e b.txt", "prices": {"scripted": {"prompt": 1, "completion": 1}}}
+        settings={
+            "check": "! test -e a.txt -a -e b.txt -a ! -e c.txt",
+            "prices": {"scripted": {"prompt": 1, "completion": 1}},
+        }
     )
     plan_id = system.submit("Add three files")
     model.wait_for("a"), model.wait_for("b")

@@ -6,7 +6,7 @@ from plait.cli import describe
 from plait.cli.layout import abridged, columns, indented, one_line, paragraphs
 from plait_protocol.records import ApprovalRecord, ConflictRecord, Report
 
-Step = tuple[str, str]  # a command, and what it does
+Suggestion = tuple[str, str]  # a command, and what it does
 
 _CAUSES = {
     "cancelled": "It was cancelled.",
@@ -50,7 +50,7 @@ def larger_max_cost(report: Report) -> float:
     return round(max(2 * (report.tokens.max_cost or 0), (report.tokens.cost or 0) + 1), 2)
 
 
-def _on_the_way(report: Report) -> list[Step]:
+def _on_the_way(report: Report) -> list[Suggestion]:
     plan = report.plan
     if "budget" in plan.waiting_for and report.tokens.short_of == "max-cost":
         return [(f"plait resume {plan.id} --max-cost {larger_max_cost(report):g}", "carry on with more money")]
@@ -61,9 +61,9 @@ def _on_the_way(report: Report) -> list[Step]:
     return [(f"plait resume {plan.id}", "carry on, once you have decided" if report.paused else "carry on")]
 
 
-def _after_the_end(report: Report) -> list[Step]:
+def _after_the_end(report: Report) -> list[Suggestion]:
     plan = report.plan
-    resume, steps = f"plait resume {plan.id}", list[Step]()
+    resume, steps = f"plait resume {plan.id}", list[Suggestion]()
     has_work = plan.branch and plan.commit != plan.base and not plan.applied
     failed = [s for s in report.subtasks if s.status == "error" and s.started_at]
     if failed and plan.reason in (None, "all_subtasks_failed"):
@@ -114,6 +114,6 @@ def _conflict(conflict: ConflictRecord, report: Report) -> str:
     return "\n".join([*lines, _listed(steps)])
 
 
-def _listed(steps: list[Step]) -> str:
+def _listed(steps: list[Suggestion]) -> str:
     """Each line can be pasted into a shell as it is."""
     return indented(columns((command, f"# {meaning}") for command, meaning in steps))

@@ -86,7 +86,7 @@ def common(callback: Callback) -> Callback:
 
 
 def with_settings(callback: Callback) -> Callback:
-    options = [click.option("--yes", "-y", is_flag=True, help="Approve what no deny rule forbids.")]
+    options = [click.option("--yes", "-y", is_flag=True, help="Approve every call that would ask.")]
     options += [click.option("--strict", is_flag=True, help="Exit 5, not 0, if there is a finding.")]
     options += [click.option(f"--{name}", metavar=shape, help=text) for name, (shape, text) in _VALUES.items()]
     options += [click.option(f"--no-{name}", is_flag=True, help=f"The same as --{name} off.") for name in _SWITCHES]

@@ -218,10 +218,10 @@ class FileConflict(Struct, frozen=True):
 
 
 class Conflicted(Result, frozen=True):
-    """The step's last delta clashes. `marked` is git's attempt, markers and all, on no branch."""
+    """The step's last delta conflicts. `marked` is git's attempt, markers and all, on no branch."""
 
     marked: str
-    clashes: tuple[FileConflict, ...]
+    conflicts: tuple[FileConflict, ...]
 
 
 class Built(Result, frozen=True):

@@ -15,7 +15,7 @@ from plait.core.budget_pool.core import BudgetPool
 from plait.core.messages import ActorCommand, Ask, CloseAccount, Envelope, EventBatch, Message, Wake
 from plait.core.plan_context import PlanContext
 from plait.runtime.journal import JournalError
-from plait.runtime.ports import EffectExecutor, Host, Log
+from plait.runtime.ports import ActorRuntime, EffectExecutor, Log
 from plait.runtime.session import PlanSession
 from plait.runtime.shell import Shell
 from plait_protocol import events as e
@@ -105,7 +105,7 @@ class Actor:
 class Dispatcher:
     """Its lock is taken before an actor's turn lock, never after."""
 
-    def __init__(self, host: Host, on_crash: OnCrash) -> None:
+    def __init__(self, host: ActorRuntime, on_crash: OnCrash) -> None:
         self.host, self._on_crash = host, on_crash
         self.plans: dict[str, PlanActors] = {}  # by account
         self.pool = PoolActors(self)

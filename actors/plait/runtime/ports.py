@@ -29,7 +29,7 @@ class Mailbox(Protocol):
         """Ends the mailbox, once it has handed over what it holds."""
 
 
-class Host(Protocol):
+class ActorRuntime(Protocol):
     """Time, transport and threads."""
 
     def now(self) -> float: ...

@@ -10,7 +10,7 @@ from plait.core.plan import machines
 from plait.simulation.fake_model import COMMANDS, own_file
 from plait.simulation.fake_repository import marked
 from plait.simulation.fake_workspace import FakeWorkspace
-from plait.simulation.truth import TruthMonitor
+from plait.simulation.truth import CompletionMonitor
 from plait.simulation.violation import require
 from plait_protocol import events as e
 from plait_protocol.fold import PlanFold
@@ -34,7 +34,7 @@ class PlanMonitor:
     ) -> None:
         self.fold, self.workspace, self._monitors, self._invariants = PlanFold(opened), workspace, monitors, invariants
         self.report = self.fold.report
-        self.truth = TruthMonitor(self.fold, workspace)
+        self.truth = CompletionMonitor(self.fold, workspace)
         self.users_settings = workspace.script.settings  # what their file says now
         self._rules = self.users_settings.allow  # and the rules that it had when they last started or resumed
         self.has_slot: set[str] = set()

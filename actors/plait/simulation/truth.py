@@ -32,7 +32,7 @@ class _Choice:
     files: dict[str, Lines] = field(default_factory=dict)
 
 
-class TruthMonitor:
+class CompletionMonitor:
     """It sees each event before the fold does."""
 
     def __init__(self, fold: PlanFold, workspace: FakeWorkspace) -> None:

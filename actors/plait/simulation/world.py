@@ -12,7 +12,7 @@ from plait.core.addresses import POOL, Address
 from plait.core.budget_pool.core import BudgetPool
 from plait.core.messages import ActorCommand, Reopen
 from plait.core.plan import lifecycle
-from plait.core.plan.lifecycle import Deliver, FinishStop, Release, Step, TakeUp
+from plait.core.plan.lifecycle import FinishStop, LifecycleStep, Release, SendToActor, TakeUp
 from plait.core.plan_context import PlanContext
 from plait.runtime import streams
 from plait.runtime.dispatcher import Dispatcher
@@ -96,12 +96,12 @@ class World:
             elif isinstance(step, TakeUp):
                 monitor.resumed(retry)
 
-    def _take(self, monitor: PlanMonitor, step: Step) -> None:
+    def _take(self, monitor: PlanMonitor, step: LifecycleStep) -> None:
         plan_id, now = monitor.report.plan.id, self.runtime.time
         match step:
-            case Deliver(to, command) if plan_id in self._owned:
+            case SendToActor(to, command) if plan_id in self._owned:
                 self._dispatcher.ask(plan_id, to, command, lambda refusal: None)
-            case Deliver(to, command):
+            case SendToActor(to, command):
                 PlanSession(self.log, plan_id).decide_at_rest(to, command, now)
             case Release():
                 monitor.drop_permits()

@@ -14,7 +14,7 @@ from plait.core.addresses import COORDINATOR
 from plait.core.effects import Checked
 from plait.core.messages import Reopen, Stop
 from plait.core.plan import lifecycle
-from plait.core.plan.lifecycle import Deliver, FinishStop, Release, Step, TakeUp, Tidy
+from plait.core.plan.lifecycle import FinishStop, LifecycleStep, Release, SendToActor, TakeUp, Tidy
 from plait.runtime import streams
 from plait.runtime.dispatcher import NotRunning
 from plait.runtime.journal import Journal, JournalError
@@ -36,7 +36,7 @@ from plait_protocol.values import Plan
 
 PATIENCE = 30  # seconds to wait for a plan that another process holds without running it
 
-Steps = Callable[[PlanFold, bool], list[Step]]  # from the plan's fold, and whether it is running here
+Steps = Callable[[PlanFold, bool], list[LifecycleStep]]  # from the plan's fold, and whether it is running here
 
 
 class PlanControl:
@@ -83,7 +83,7 @@ class PlanControl:
     def resume(self, command: c.Resume, current: Settings) -> None:
         """`current` are the settings that a new plan would get."""
 
-        def steps(fold: PlanFold, running: bool) -> list[Step]:
+        def steps(fold: PlanFold, running: bool) -> list[LifecycleStep]:
             settings = config.with_flags(lifecycle.reloaded_settings(fold, current), command.settings)
             only_budget = command.settings.keys() == {"budget"}
             return [
@@ -95,7 +95,7 @@ class PlanControl:
                 return  # it crashed again, or this system is closing
 
     def steer(self, plan_id: str, command: c.Cancel | c.Tell | c.Approve | c.Deny | c.Resolve) -> None:
-        def steps(fold: PlanFold, running: bool) -> list[Step]:
+        def steps(fold: PlanFold, running: bool) -> list[LifecycleStep]:
             for_actor = resolution(self._project, fold.report, command) if isinstance(command, c.Resolve) else command
             return lifecycle.command_steps(fold, for_actor, running=running)
 
@@ -122,7 +122,7 @@ class PlanControl:
                     PlanSession(self._store.journal, plan_id).commit([e.PlanApplied(reply.text)], time.time())
         return reply
 
-    def _reach(self, plan_id: str, command: c.Command, steps: Steps) -> Step | None:
+    def _reach(self, plan_id: str, command: c.Command, steps: Steps) -> LifecycleStep | None:
         """Takes the steps here, and returns the last. Or has the plan's owner in another process handle `command`."""
         runner, deadline = self.runner, time.monotonic() + PATIENCE
         while time.monotonic() < deadline:
@@ -141,14 +141,14 @@ class PlanControl:
             f"Plan {plan_id} is held by another process, which does not answer. Try again when it is done."
         )
 
-    def _take(self, steps: Steps, plan_id: str, lock: PlanLock | None) -> Step:
+    def _take(self, steps: Steps, plan_id: str, lock: PlanLock | None) -> LifecycleStep:
         """With its `lock` in hand, the plan is at rest. Without, it is running here."""
         fold, journal = self._store.fold(plan_id), self._store.journal
         for step in steps(fold, lock is None):
             match step:
-                case Deliver(to, command) if lock:
+                case SendToActor(to, command) if lock:
                     PlanSession(journal, plan_id).decide_at_rest(to, command, time.time())
-                case Deliver(to, command):
+                case SendToActor(to, command):
                     self.runner.ask(plan_id, to, command)
                 case Release():
                     self.runner.release(plan_id)

@@ -18,7 +18,7 @@ from plait.core.agent import failures
 from plait.core.effects import CallModel, Check, ModelFailed, ModelReplied
 from plait.core.text import clip
 from plait.system import config
-from plait.system.forks import find_base
+from plait.system.base_commit import find_base
 from plait.system.intake import Intake
 from plait.system.models import PLAN, Models
 from plait.system.record_store import RecordStore, new_id

@@ -21,8 +21,8 @@ from plait.core.plan import validation
 from plait.core.plan.lifecycle import personas_needed
 from plait.core.text import clip, one_line
 from plait.system import config
+from plait.system.base_commit import find_base
 from plait.system.existing_branches import is_dirty, plan_of_branches
-from plait.system.forks import find_base
 from plait.system.models import Models
 from plait.system.record_store import RecordStore, new_id
 from plait_protocol import commands as c

@@ -104,7 +104,7 @@ class Clashing:
         self.result = self.merges.merge(self.onto, self.step)
 
     def settled(self, source):
-        picks = {clash.path: source for clash in self.result.clashes}
+        picks = {clash.path: source for clash in self.result.conflicts}
         return contents(self.repo, self.merges.settle(self.onto, self.step, picks)[0])
 
 
@@ -112,7 +112,7 @@ class Clashing:
 def test_a_conflict_shows_both_sides_and_is_settled_by_either_or_by_hand(repo, kind):
     mine, yours = {"mine": "no clash\n"}, {"yours": "none here\n"}
     clashing = Clashing(repo, kind.base, kind.ours | mine, kind.theirs | yours)
-    [clash] = clashing.result.clashes
+    [clash] = clashing.result.conflicts
     assert clash.path == os.fsencode(kind.path).decode(errors="backslashreplace")
     assert clash.kind and clash.ours and clash.theirs
 
@@ -146,7 +146,7 @@ def test_the_projects_merge_drivers_decide_and_leave_nothing_in_the_checkout(rep
         rules | {"news": "0\nA\n", "set": "m\nz\n", "whole": poem(n1="A")},
         rules | {"news": "0\nB\n", "set": "m\nn\n", "whole": poem(n12="B")},
     )
-    assert [clash.path for clash in clashing.result.clashes] == ["whole"]
+    assert [clash.path for clash in clashing.result.conflicts] == ["whole"]
     assert clashing.settled("theirs") == rules | {"news": "0\nA\nB\n", "set": "m\nn\nz\n", "whole": poem(n12="B")}
     assert clashing.merges.draft(clashing.onto, clashing.step) == ([], [])
     assert not repo.git("status", "--porcelain")

@@ -2,7 +2,7 @@ import pytest
 
 from plait.core.addresses import COORDINATOR
 from plait.core.messages import Reopen, SetBudget
-from plait.core.plan.lifecycle import Deliver, FinishStop, Release, TakeUp, Tidy, command_steps, resume_step
+from plait.core.plan.lifecycle import FinishStop, Release, SendToActor, TakeUp, Tidy, command_steps, resume_step
 from plait_protocol import events as e
 from plait_protocol.commands import Cancel
 from plait_protocol.errors import PlaitError
@@ -27,7 +27,7 @@ def resume(*events, settings=SETTINGS, **how):
     [
         (resume(), TakeUp(SETTINGS, Reopen(False))),
         (resume(PAUSED, running=True), Release()),
-        (resume(running=True, only_budget=True), Deliver(COORDINATOR, SetBudget(SETTINGS.budget))),
+        (resume(running=True, only_budget=True), SendToActor(COORDINATOR, SetBudget(SETTINGS.budget))),
         (resume(STOPPING, retry=True), FinishStop(TAKEN_UP, Reopen(False))),
         (resume(STOPPING, e.AiCompleted("error", "crashed")), FinishStop(TAKEN_UP, Reopen(False))),
         (resume(STOPPING, e.AiCompleted("error", "cancelled"), retry=True), TakeUp(SETTINGS, Reopen(True))),
@@ -45,6 +45,6 @@ def test_a_plan_at_work_is_not_resumed():
 
 
 def test_only_cancelling_a_whole_plan_at_rest_runs_it_and_under_the_terms_that_it_had():
-    assert command_steps(fold(), Cancel(), running=False) == [Deliver(COORDINATOR, Cancel()), FinishStop(TAKEN_UP)]
+    assert command_steps(fold(), Cancel(), running=False) == [SendToActor(COORDINATOR, Cancel()), FinishStop(TAKEN_UP)]
     assert len(command_steps(fold(), Cancel(), running=True)) == 1
     assert len(command_steps(fold(), Cancel(subtask_id="a"), running=False)) == 1

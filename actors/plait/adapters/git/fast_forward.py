@@ -136,7 +136,7 @@ class FastForward:
         return list(map(os.fsencode, locks))
 
     def _settle(self) -> str:
-        """Brings the checkout to one end or the other, and says which."""
+        """Completes the fast-forward or rolls it back, and says which."""
         outcome = ""
         if self._intent_file.exists():
             intent = msgspec.json.decode(self._intent_file.read_bytes(), type=Intent)

@@ -1,6 +1,6 @@
 """The ReAct loop: ask the model, run its calls in order, and end when it answers with none.
 
-File tools it runs by itself. Any other call is the host actor's to decide: see `request`.
+File tools it runs by itself. Any other call is for the actor that owns the agent to decide: see `request`.
 """
 
 from typing import Any
@@ -23,6 +23,7 @@ MAX_UNUSABLE = 3  # replies of one kind, since the last whole one
 BACKGROUND_WAIT = 3.0  # seconds, for a background command's first output
 
 _FILE_TOOLS = frozenset((*tools.READING, *tools.EDITING))
+_REPEATABLE_EDITS = frozenset(tools.EDITING).difference(tools.NOT_REPEATABLE)
 
 
 class Agent:
@@ -78,7 +79,7 @@ class Agent:
                 return [fx.PredictEdit(self.address, call.id, call.name, msgspec.json.encode(arguments).decode())]
         return []
 
-    # For the actor that hosts this agent
+    # For the actor that owns this agent
 
     def budget_request(self, *, slot: bool = False, estimate: int = 0) -> list[fx.Effect]:
         """What the BudgetPool must be told for the next call."""
@@ -86,7 +87,7 @@ class Agent:
 
     @property
     def request(self) -> tuple[ToolCall, dict[str, Any]] | None:
-        """The next call and its arguments, if it is well formed and waits for the host actor's decision."""
+        """The next call and its arguments, if it is well formed and waits for the owning actor's decision."""
         pending = self.state.pending
         if pending and pending[0].name not in _FILE_TOOLS:
             match self.next_call():
@@ -172,7 +173,7 @@ class Agent:
                 return self.answered(call, "Noted.", error=False) + self.finish(arguments["reason"], "gave_up")
             case (call, dict(arguments)) if call.name in tools.READING:
                 return [e.AiToolCallStarted(call.id, call.name, arguments, allowed_by="read_only", **self.ids)]
-            case (call, dict(arguments)) if call.name == "write_file" or digest is not None:
+            case (call, dict(arguments)) if call.name in _REPEATABLE_EDITS or digest is not None:
                 return [
                     e.AiToolCallStarted(
                         call.id, call.name, arguments, "low", "worktree", False, digest or "", **self.ids

@@ -8,6 +8,9 @@ from plait.core.agent import tools
 from plait.core.plan_context import PlanContext
 from plait_protocol.settings import Persona
 
+# Fixed, so that a persona which lists all tools still has all once Plait gains another.
+_CORE_TOOLS = {"read_file", "list_directory", "search", "write_file", "patch_file", "delete_file", "run_command"}
+
 BUILT_IN = {
     "coder": Persona(
         "You are a careful software engineer. Read the code that you will change, and its callers, before you edit. "
@@ -47,8 +50,8 @@ def personas(own: Mapping[str, Persona]) -> dict[str, Persona]:
 
 
 def has_all_tools(persona: Persona) -> bool:
-    """Such a persona gets the host's tools too. A list from before `find_files` existed still counts."""
-    return {*(persona.tools or ()), "find_files"} == set(tools.ALL)
+    """Such a persona gets the host's tools too."""
+    return _CORE_TOOLS.issubset(persona.tools or ())
 
 
 def system_prompt(role: str, context: PlanContext) -> str:

@@ -15,7 +15,7 @@ MAX_SUSPECTS = 4  # more than two convict nobody, but make the failing set that 
 _BASE: Steps = frozenset()
 
 
-class Verdict(NamedTuple):
+class BlameResult(NamedTuple):
     """`failing` is the culprits with their deps. With no culprits, it is the smallest set that was seen to fail."""
 
     culprits: tuple[str, ...]
@@ -35,7 +35,7 @@ class Blame(Generic[Need]):
     run: Callable[[tuple[str, ...], bool], Generator[Need, None, bool | None]]
     _tried: dict[Steps, bool | None] = field(default_factory=dict)
 
-    def verdict(self) -> Generator[Need, None, Verdict]:
+    def verdict(self) -> Generator[Need, None, BlameResult]:
         """If the base fails by itself, `failing` is empty."""
         steps = frozenset(self.order)
         self._tried = {steps: False}
@@ -45,12 +45,12 @@ class Blame(Generic[Need]):
         while self._tried.get(_BASE) is not False:
             suspects = yield from self._suspects(steps)
             if (yield from self._proven(suspects)):
-                return Verdict(self._sorted(suspects), self._sorted(self._with_deps(suspects)))
+                return BlameResult(self._sorted(suspects), self._sorted(self._with_deps(suspects)))
             smallest = yield from self._smallest_failing()
             if len(smallest) >= len(steps) or self._tried.get(_BASE) is False:
-                return Verdict((), self._sorted(smallest))
+                return BlameResult((), self._sorted(smallest))
             steps = smallest
-        return Verdict((), ())
+        return BlameResult((), ())
 
     def _suspects(self, steps: Steps) -> Generator[Need, None, list[str]]:
         """Picks steps from the failing `steps`, one by one, until those picked fail with just their deps."""

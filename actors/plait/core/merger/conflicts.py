@@ -129,7 +129,7 @@ class ConflictResolution:
         return (f"The check fails:\n{clip(result.output, 6000)}",)
 
     def _mends_its_break(self, repair: str) -> Workflow[bool]:
-        """A plan may hold several breaks, so a repair is also judged on its own subtasks and what they need."""
+        """The check may fail for several reasons, so a repair is also tried on just its subtasks and their deps."""
         state, first = self.state, self.case.first
         needed = {step_of(id) for id in (first.subtask_a, first.subtask_b) if id}
         for landed in reversed(state.landed):

@@ -6,10 +6,10 @@ from itertools import chain
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.merger.conflicts import ConflictResolution
+from plait.core.merger.final_check import final_check
 from plait.core.merger.findings import final_findings
 from plait.core.merger.outdated import current_step
 from plait.core.merger.state import Case, MergeQueueState, overlap
-from plait.core.merger.verdict import final_check
 from plait.core.merger.workflow import Action, Build, Workflow, key
 from plait.core.messages import Done, Input, ResolveConflict, Tick
 from plait.core.plan_context import PlanContext
@@ -152,7 +152,7 @@ class Merger:
         number, incoming = state.case_count + 1, state.changes[step].subtask
         outdated = len(state.changes[step].deltas) - len(merge.step.deltas)
         events: list[e.Event] = [e.CaseOpened(number, step, merge.onto, conflicted.marked, outdated=outdated)]
-        for count, file in enumerate(conflicted.clashes, state.conflict_count + 1):
+        for count, file in enumerate(conflicted.conflicts, state.conflict_count + 1):
             about, other = (f"{self.context.plan_id}-c{count}", number, file.path), state.other_side(file, incoming)
             if other not in plan_order or plan_order.index(other) < plan_order.index(incoming):
                 sides = other, incoming, file.ours, file.theirs

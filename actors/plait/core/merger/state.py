@@ -182,7 +182,7 @@ class MergeQueueState:
         return case
 
     def reopen(self) -> None:
-        """What failed may have been the machine's fault, so it gets another try."""
+        """Failed checks and reviews are tried again, since the cause may have been the environment."""
         self.checks.forget_failures()
         self.inspected = None  # the check may be another
         for case in self.cases.values():

@@ -1,4 +1,4 @@
-"""Decides whether one subtask's call may run. What the user trusts it with stays here, so it cannot reach a sibling."""
+"""Decides whether one subtask's call may run. An `--always` approval applies only to this subtask."""
 
 from typing import Any, Literal, NamedTuple
 

@@ -15,7 +15,7 @@ from plait_protocol.settings import Settings
 
 
 @dataclass(frozen=True)
-class Deliver:
+class SendToActor:
     """Have an actor decide a command: live if the plan is running, and otherwise from the log."""
 
     to: Address
@@ -48,21 +48,21 @@ class Tidy:
     """Remove what a done plan still holds, in case a kill came first."""
 
 
-Step = Deliver | Release | TakeUp | FinishStop | Tidy
+LifecycleStep = SendToActor | Release | TakeUp | FinishStop | Tidy
 
 
-def command_steps(fold: PlanFold, command: ActorCommand, *, running: bool) -> list[Step]:
+def command_steps(fold: PlanFold, command: ActorCommand, *, running: bool) -> list[LifecycleStep]:
     """At rest, a command takes effect at the next resume. Only cancelling a whole plan cannot wait for that."""
-    delivery = Deliver(_addressee(command, fold.report), command)
+    delivery = SendToActor(_addressee(command, fold.report), command)
     stops_plan = isinstance(command, c.Cancel) and command.subtask_id is None
     return [delivery, FinishStop(_as_it_was(fold))] if stops_plan and not running else [delivery]
 
 
-def resume_step(fold: PlanFold, settings: Settings, *, retry: bool, only_budget: bool, running: bool) -> Step:
+def resume_step(fold: PlanFold, settings: Settings, *, retry: bool, only_budget: bool, running: bool) -> LifecycleStep:
     """The next step of a resume under `settings`. After `Release` or `FinishStop`, ask again."""
     report = fold.report
     if running and only_budget and not retry and not report.ended:
-        return Deliver(COORDINATOR, SetBudget(settings.budget))
+        return SendToActor(COORDINATOR, SetBudget(settings.budget))
     if running and not (report.paused or report.ended):
         raise PlaitError(f"Plan {report.plan.id} is already running. Follow it with `plait events --follow`.")
     if running:

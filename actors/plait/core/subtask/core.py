@@ -8,7 +8,7 @@ from plait.core.permissions.approvals import Approvals
 from plait.core.plan.commit_messages import subtask_message
 from plait.core.plan_context import PlanContext
 from plait.core.subtask.attempt import Attempt
-from plait.core.subtask.verification import Feedback, Verdict, Verification
+from plait.core.subtask.verification import Feedback, Verification, VerificationResult
 from plait.core.subtask.workers import create_worker
 from plait_protocol import events as e
 from plait_protocol.commands import Approve, Deny
@@ -133,13 +133,13 @@ class Subtask:
                 return self.worker.stop(attempt.stop_reason)
             case Feedback(returned, text):
                 return [returned, e.AgentTold(text, **self.ids)]
-            case Verdict(blocker=Finding(kind, _, path, detail)):
+            case VerificationResult(blocker=Finding(kind, _, path, detail)):
                 return self.worker.stop(kind, f"{path}: {detail}")
         return []
 
-    def _verification_step(self, attempt: Attempt) -> fx.Effect | Feedback | Verdict:
+    def _verification_step(self, attempt: Attempt) -> fx.Effect | Feedback | VerificationResult:
         if not attempt.succeeded:
-            return Verdict()
+            return VerificationResult()
         commit, written = attempt.commit or attempt.start, tuple(self.state.written)
         return self.verification.next_step(commit, written, can_tell=self.worker.can_go_on)
 
@@ -151,7 +151,7 @@ class Subtask:
             reason = reason or ("worktree_lost" if committed.lost else "commit_failed")
         elif attempt.stop_reason and reason == attempt.stop_reason:
             return [e.AiSubFlowCancelled(attempt.stop_reason, commit, subtask_id=self.id)]
-        elif not reason and isinstance(verdict := self._verification_step(attempt), Verdict):
+        elif not reason and isinstance(verdict := self._verification_step(attempt), VerificationResult):
             commit, findings = commit or attempt.start, verdict.findings
         return [
             *(e.FindingReported(found.kind, found.path, found.detail, subtask_id=self.id) for found in findings),

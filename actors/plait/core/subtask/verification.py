@@ -23,7 +23,7 @@ class Feedback(NamedTuple):
     text: str
 
 
-class Verdict(NamedTuple):
+class VerificationResult(NamedTuple):
     findings: tuple[Finding, ...] = ()
     blocker: Finding | None = None
 
@@ -56,11 +56,11 @@ class Verification:
 
     def next_step(
         self, commit: str | None, written: tuple[str, ...], *, can_tell: bool
-    ) -> fx.Inspect | fx.Check | Feedback | Verdict:
+    ) -> fx.Inspect | fx.Check | Feedback | VerificationResult:
         """`commit` holds the work, and `written` are the paths that the agent wrote."""
         committed, fork = self._committed, self._assigned.fork
         if not (fork and commit) or (committed and not committed.tree):  # no git, or an earlier release's commit
-            return Verdict()
+            return VerificationResult()
         changed = commit != fork
         if committed and self._inspected is None and (changed or written):
             return fx.Inspect(fork, commit, self._check, holder=self._holder, written=written)
@@ -75,10 +75,10 @@ class Verification:
         if can_tell and (failure or untold):
             returned = e.WorkReturned(bool(failure), untold, subtask_id=self._holder.id)
             return Feedback(returned, _feedback(failure, untold))
-        return Verdict(tuple(finding for finding in findings if finding.kind in _OWN_KINDS), blocker)
+        return VerificationResult(tuple(finding for finding in findings if finding.kind in _OWN_KINDS), blocker)
 
     def _verify(self, committed: e.WorkSealed, can_tell: bool) -> fx.Check | e.VerifyFinished | None:
-        """The run that is needed, or the failure that is the agent's to mend. A layer may be red from its fork on."""
+        """The run that is needed, or a failure for the agent to mend. One that its fork had too is not its fault."""
         if (result := self._results.get(committed.tree)) is None:
             return fx.Check(committed.commit, self._command, holder=self._holder)
         has_tries = len(self._returned_trees) < MAX_VERIFY_ROUNDS and committed.tree not in self._returned_trees

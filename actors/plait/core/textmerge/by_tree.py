@@ -63,7 +63,7 @@ class TreeMerge:
 
         counts = Counter(keys)
         for key, piece in (*mine.items(), *yours.items()):
-            if key in old and not counts[key] and piece.gist != old[key].gist:
+            if key in old and not counts[key] and piece.normalised != old[key].normalised:
                 raise Unmergeable  # one side edited what the other deleted
             if key in old and counts[key] and (counts[key] > 1 or key not in mine or key not in yours):
                 raise Unmergeable  # one side moved what the other moved elsewhere or deleted

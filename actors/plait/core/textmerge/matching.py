@@ -40,10 +40,10 @@ def _labels(pieces: list[Piece]) -> list[Hashable]:
     owner = b""
     for piece in reversed(pieces):
         if is_preamble(piece.node):
-            labels.append((piece.gist, owner))
+            labels.append((piece.normalised, owner))
         else:
-            labels.append(piece.gist)
-            owner = piece.name or piece.gist
+            labels.append(piece.normalised)
+            owner = piece.name or piece.normalised
     return labels[::-1]
 
 
@@ -83,7 +83,7 @@ def _alike(base: list[Piece], side: list[Piece], olds: list[int], news: list[int
 
 
 def _likeness(old: Piece, new: Piece) -> float:
-    if old.gist == new.gist:
+    if old.normalised == new.normalised:
         return 1
     if old.kind != new.kind and any(child.kind in BLOCKS for child in new.children):
         return 0  # it may have been wrapped around the old one, but is no version of it

@@ -43,7 +43,7 @@ class Piece:
         return self.text.removesuffix(self.body)
 
     @cached_property
-    def gist(self) -> bytes:
+    def normalised(self) -> bytes:
         """The text with its layout taken out."""
         return b" ".join(self.text.split())
 

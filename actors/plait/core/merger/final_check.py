@@ -1,7 +1,7 @@
 """The check of the final commit and, if it fails, whose fault that is."""
 
 from plait.core import effects as fx
-from plait.core.merger.blame import Blame, Verdict
+from plait.core.merger.blame import Blame, BlameResult
 from plait.core.merger.check_output import file_at_fault
 from plait.core.merger.state import MergeQueueState
 from plait.core.merger.workflow import Action, Workflow, built, checked
@@ -41,7 +41,7 @@ def final_check(context: PlanContext, state: MergeQueueState) -> Workflow[e.Merg
     return e.MergerFinished(tip, "failed", "check_failed", f"{unknown}\n\n{output}")
 
 
-def _blame(state: MergeQueueState, command: str) -> Workflow[Verdict]:
+def _blame(state: MergeQueueState, command: str) -> Workflow[BlameResult]:
     def run(steps: tuple[str, ...], confirm: bool) -> Workflow[bool | None]:
         if (commit := (yield from _replayed(state, steps))) is None:
             return None
