@@ -7,6 +7,9 @@ from msgspec import Meta, Raw, Struct
 from plait_protocol.records import Conversation, PlanRecord, Report, Trace
 from plait_protocol.values import Choice, Finding, Plan
 
+MAX_TEXT = 200_000  # characters
+
+Words = Annotated[str, Meta(max_length=MAX_TEXT)]
 Id = Annotated[str, Meta(min_length=1, max_length=200)]
 Seq = Annotated[int, Meta(ge=0, le=2**62)]
 
@@ -86,11 +89,57 @@ class MergeBranches(Command, frozen=True, tag="Merge"):
 
 
 class Resume(Command, frozen=True):
-    """Carries a plan on, with `settings` over its stored ones. A plan at work takes only a new `budget`."""
+    """Carries a plan on, with `settings` over its stored ones. A plan at work takes only a new `budget`.
+
+    `retry` reruns the failed subtasks, and with `skip_stopped` not those that a person stopped.
+    """
 
     plan_id: Id | None = None
     retry: bool = False
     settings: dict[str, Any] = {}
+    skip_stopped: bool = False
+
+
+class Accept(Command, frozen=True):
+    """Lets a proposed plan start."""
+
+    plan_id: Id | None = None
+
+
+class Revise(Command, frozen=True):
+    """Sends a proposed plan back to the planner, with what to change."""
+
+    text: Words
+    plan_id: Id | None = None
+
+
+class Edit(Command, frozen=True):
+    """Replaces a plan's subtasks and notes with those of `plan`. What has started must be as it was."""
+
+    plan: Plan
+    plan_id: Id | None = None
+
+
+class Drop(Command, frozen=True):
+    """Takes a subtask and its dependents out of a plan that is neither running nor applied."""
+
+    subtask_id: Id
+    plan_id: Id | None = None
+
+
+class Redo(Command, frozen=True):
+    """Has a subtask and its dependents done again, with `text` as guidance. A plan may be running if it had failed."""
+
+    subtask_id: Id
+    text: Words = ""
+    plan_id: Id | None = None
+
+
+class Answer(Command, frozen=True):
+    """Replies to an agent's question."""
+
+    question_id: Id
+    text: Words
 
 
 class Cancel(Command, frozen=True):
@@ -116,9 +165,10 @@ class Approve(Command, frozen=True):
 
 
 class Deny(Command, frozen=True):
-    """Refuses a call."""
+    """Refuses a call. Its agent is told the `reason`."""
 
     approval_id: Id
+    reason: Words = ""
 
 
 class Resolve(Command, frozen=True):

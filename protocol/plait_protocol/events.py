@@ -104,6 +104,7 @@ class PlanOpened(Event, frozen=True):
     dry_run: bool = False
     folder: str = ""  # the part of the repository that Plait was started in, if that is a project of its own
     file_map: str = ""  # for the planner
+    changed_earlier: tuple[str, ...] = ()  # the files that the conversation's earlier plans changed
 
 
 class PlanTakenUp(Event, frozen=True):
@@ -145,8 +146,52 @@ class AiPlanCreated(Event, frozen=True):
     why: str = ""
 
 
+class RequestAnswered(Event, frozen=True):
+    """The request was only a question. This is the planner's reply, and there is no plan and no branch."""
+
+    text: str
+
+
+class PlanProposed(Event, frozen=True):
+    """The plan waits for a person to accept it. `note` is what the planner said, if it left its draft as it was."""
+
+    note: str = ""
+
+
+class RevisionRequested(Event, frozen=True):
+    """A person sends the proposed plan back to the planner."""
+
+    text: str
+
+
+class PlanAccepted(Event, frozen=True):
+    """The proposed plan may start."""
+
+
+class ReplanStarted(Event, frozen=True):
+    """The planner is asked what to do about the `failed` subtasks. It sees the files of `commit`."""
+
+    failed: tuple[str, ...]
+    commit: str | None
+
+
+class PlanAmended(Event, frozen=True):
+    """The plan changes. `plan` is all of it as it now is, or null if its graph stays.
+
+    `removed` had not started, and are gone. `replaced` had failed, and no longer count. The work of `dropped` and
+    `restarted` leaves the plan branch, and the latter run again.
+    """
+
+    by: Literal["user", "planner"]
+    plan: Plan | None = None
+    removed: tuple[str, ...] = ()
+    replaced: tuple[str, ...] = ()
+    dropped: tuple[str, ...] = ()
+    restarted: tuple[str, ...] = ()
+
+
 class PlanStatusChanged(Event, frozen=True):
-    """The plan moves on, short of its end."""
+    """The plan moves on, short of its end, or new work takes it back from merging."""
 
     status: PlanStatus
 
@@ -172,7 +217,10 @@ class PlanStopping(Event, frozen=True):
 
 
 class PlanReopened(Event, frozen=True):
-    """A resume takes the plan back from its end, or from merging. If it had `crashed`, it goes on where it was."""
+    """A resume or an amendment takes the plan back from its end, or from merging.
+
+    If it had `crashed`, it goes on where it was.
+    """
 
     status: PlanStatus
     crashed: bool = False
@@ -289,12 +337,13 @@ class WorkReturned(Event, frozen=True):
 
 
 class AiSubFlowCompleted(Event, frozen=True):
-    """A subtask has run to its end. It failed if there is a `reason`."""
+    """A subtask has run to its end. It failed if there is a `reason`, and then `last_steps` ends its trace."""
 
     output: str
     tokens: int
     commit: str | None = None
     reason: str | None = None
+    last_steps: str = ""
 
 
 class AiSubFlowCancelled(Event, frozen=True):
@@ -308,7 +357,7 @@ class AiSubFlowCancelled(Event, frozen=True):
 
 
 class AgentEvent(Event, frozen=True, kw_only=True):
-    """An event of one agent: `planner`, `summary`, `subtask/<id>` or `reviewer/<number>`."""
+    """An event of one agent: `planner`, `replanner`, `summary`, `subtask/<id>` or `reviewer/<number>`."""
 
     agent: str
 
@@ -345,7 +394,7 @@ class AgentTold(AgentEvent, frozen=True):
 class AgentSuspended(AgentEvent, frozen=True):
     """The agent gives up its permits: to wait for a person, because `budget` is too small, or on a restart."""
 
-    why: Literal["approval", "budget", "restart"]
+    why: Literal["approval", "question", "budget", "restart"]
     budget: int | None = None
     limit: Limit = "budget"  # the setting that is too small
 
@@ -453,6 +502,21 @@ class AiApprovalResolved(AgentEvent, frozen=True):
     approval_id: str
     status: Literal["approved", "denied", "cancelled"]
     always: bool = False
+    reason: str = ""  # for a denial, which the agent is told
+
+
+class QuestionAsked(AgentEvent, frozen=True):
+    """The agent waits for a person's answer."""
+
+    question_id: str
+    text: str
+
+
+class QuestionAnswered(AgentEvent, frozen=True):
+    """A question is answered. With a null `text` it is cancelled: its agent has stopped, or may no longer wait."""
+
+    question_id: str
+    text: str | None
 
 
 # Merging
@@ -506,6 +570,14 @@ class CheckFinished(Event, frozen=True):
     files: tuple[str, ...] = ()
     tree: str = ""
     changed: tuple[str, ...] = ()
+
+
+class BlameTrialStarted(Event, frozen=True):
+    """The search for who broke the check tries `commit`, which has the work of `tried` of the `total` subtasks."""
+
+    commit: str
+    tried: int
+    total: int
 
 
 class ResultInspected(Event, frozen=True):
@@ -605,7 +677,8 @@ class CaseEscalated(Event, frozen=True):
 class AiConflictResolved(Event, frozen=True):
     """A conflict is decided. For `merged` and `manual`, `commit` holds the files.
 
-    `manual` by the Merger means that it withdrew a conflict which was no longer about the plan branch's tip.
+    `manual` by the Merger means that it withdrew a conflict which was no longer about the plan branch's tip. `a` or `b`
+    by the Merger means that it set the other subtask aside, in an unattended run.
     """
 
     conflict_id: str
@@ -661,7 +734,10 @@ class AiMergeCompleted(Event, frozen=True):
     conflicts: tuple[ConflictItem, ...]
 
 
-DECISIONS = {AiApprovalResolved, AiConflictResolved, BudgetChanged, SubtaskStopping, PlanStopping}  # may end a pause
+DECISIONS = {  # these may end a pause
+    *(AiApprovalResolved, AiConflictResolved, QuestionAnswered, BudgetChanged, SubtaskStopping, PlanStopping),
+    *(PlanAccepted, RevisionRequested, PlanAmended),
+}
 
 EVENT_TYPES: tuple[type[Event], ...] = tuple(
     kind for kind in (*Event.__subclasses__(), *AgentEvent.__subclasses__()) if kind is not AgentEvent

@@ -25,8 +25,10 @@ class Findings:
                 self._standing[event.kind, event.subtask_id, event.path] = event
             case e.PlanReopened(crashed=False):
                 self._lapse(lambda found: found.commit is not None)
-            case e.CaseClosed(dropped=dropped) if dropped:
+            case e.CaseClosed(dropped=dropped) | e.PlanAmended(dropped=dropped) if dropped:
                 self._lapse(lambda found: found.subtask_id in dropped)
+            case e.PlanAmended(restarted=restarted):
+                self._lapse(lambda found: found.subtask_id in restarted)
             case e.SubtaskAssigned():
                 self._lapse(lambda found: found.subtask_id == event.subtask_id)
             case _:

@@ -1,7 +1,7 @@
 """From events to records, one event at a time. Plait and its subscribers fold alike."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -14,6 +14,7 @@ from plait_protocol.records import (
     Conversation,
     MessageRecord,
     PlanRecord,
+    QuestionRecord,
     Report,
     SubtaskRecord,
     Tokens,
@@ -73,6 +74,7 @@ class PlanFold:
         if event.subtask_id in self._subtasks:
             self._subtask_event(self._subtasks[event.subtask_id], event)
         self._plan_event(event)
+        self._proposal_event(event)
         self._conflict_event(event)
         self._finding_event(event)
 
@@ -112,22 +114,30 @@ class PlanFold:
             case e.WorkLanded():
                 plan.commit, plan.check = event.commit, "not_run"
 
-    def _list_subtasks(self, at: float) -> None:
-        self._subtasks = {spec.id: self._subtasks.get(spec.id) or self._new_subtask(spec, at) for spec in self.graph}
-        self.report.subtasks = list(self._subtasks.values())
-        self.report.plan.subtask_count = len(self._subtasks)
+    def _proposal_event(self, event: e.Event) -> None:
+        plan = self.report.plan
+        match event:
+            case e.PlanProposed(note):
+                plan.proposed, plan.answer = True, note
+            case e.PlanAccepted() | e.RevisionRequested():
+                plan.proposed, plan.answer = False, ""
+            case e.RequestAnswered(text):
+                plan.answer, plan.branch = text, None
 
-    def _new_subtask(self, spec: SubtaskSpec, at: float) -> SubtaskRecord:
+    def _list_subtasks(self, at: float) -> None:
+        self._subtasks = {spec.id: self._subtask_record(spec, at) for spec in self.graph}
+        self.report.subtasks = list(self._subtasks.values())
+        self.report.plan.subtask_count, self.report.plan.notes = len(self._subtasks), self.graph.notes
+
+    def _subtask_record(self, spec: SubtaskSpec, at: float) -> SubtaskRecord:
+        """The record that it has, with what an amendment may have changed, or else a new one."""
+        planned: dict[str, Any] = {name: getattr(spec, name) for name in ("deps", "files", "run", "tools", "verify")}
+        planned |= {"persona_id": spec.persona, "intent": spec.goal, "layer": self.graph.layers[spec.id]}
+        if known := self._subtasks.get(spec.id):
+            return replace(known, **planned)
+        branch, commit = (spec.id, spec.commit) if spec.commit else (None, None)
         return SubtaskRecord(
-            id=spec.id,
-            plan_id=self.report.plan.id,
-            persona_id=spec.persona,
-            intent=spec.goal,
-            layer=self.graph.layers[spec.id],
-            deps=spec.deps,
-            branch=spec.id if spec.commit else None,
-            commit=spec.commit or None,
-            created_at=at,
+            id=spec.id, plan_id=self.report.plan.id, branch=branch, commit=commit, created_at=at, **planned
         )
 
     def _subtask_event(self, subtask: SubtaskRecord, event: e.Event) -> None:
@@ -139,6 +149,7 @@ class PlanFold:
             case e.AiSubTaskStatusChanged(status):
                 subtask.status, subtask.reason, subtask.detail = status, event.reason, event.detail
                 subtask.completed_at = event.at if status in ("done", "error") else None
+                subtask.merged &= status != "pending"
                 if status == "running":
                     subtask.started_at = event.at
             case e.AiSubFlowCompleted():
@@ -174,6 +185,12 @@ class PlanFold:
                 self.report.approvals.append(approval)
             case e.AiApprovalResolved():
                 self._approvals[event.approval_id].status = event.status
+            case e.QuestionAsked(id, text):
+                asked = QuestionRecord(id=id, plan_id=self.report.plan.id, subtask_id=event.subtask_id, text=text)
+                self.report.questions.append(asked)
+            case e.QuestionAnswered(id, answer):
+                question = next(question for question in self.report.questions if question.id == id)
+                question.status, question.answer = "cancelled" if answer is None else "answered", answer or ""
 
     def _finding_event(self, event: e.Event) -> None:
         if self._findings.apply(event):

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from plait_protocol import events as e
-from plait_protocol.values import SubtaskSpec
+from plait_protocol.values import Plan, SubtaskSpec
+
+_GIVE_A_PLAN = (e.AiPlanCreated, e.PlanAmended)
 
 
 class PlanGraph(Struct, frozen=True):
@@ -20,11 +22,13 @@ class PlanGraph(Struct, frozen=True):
         return iter(self.specs.values())
 
     def after(self, event: e.Event) -> "PlanGraph":
-        if not isinstance(event, e.AiPlanCreated):
-            return self
-        placed = {spec.id: (spec, n) for n, layer in enumerate(layers(event.plan.subtasks)) for spec in layer}
+        return self.of(event.plan) if isinstance(event, _GIVE_A_PLAN) and event.plan else self
+
+    @classmethod
+    def of(cls, plan: Plan) -> "PlanGraph":
+        placed = {spec.id: (spec, n) for n, layer in enumerate(layers(plan.subtasks)) for spec in layer}
         specs = {id: spec for id, (spec, _) in placed.items()}
-        return PlanGraph(specs, {id: n for id, (_, n) in placed.items()}, event.plan.notes)
+        return cls(specs, {id: n for id, (_, n) in placed.items()}, plan.notes)
 
     def position(self, id: str) -> int:
         return list(self.specs).index(id)

@@ -10,10 +10,13 @@ from plait_protocol.values import (
     Choice,
     Finding,
     Limit,
+    Plan,
     PlanStatus,
+    QuestionStatus,
     Recommendation,
     Resolver,
     Risk,
+    SubtaskSpec,
     SubtaskStatus,
     Usage,
     Wait,
@@ -40,6 +43,9 @@ class PlanRecord(Struct, kw_only=True):
     folder: str = ""  # the part of the repository that it was started in, if that is a project of its own
     changed_files: tuple[str, ...] = ()  # between `base` and `commit`, once that has been checked
     strict: bool = False
+    notes: str = ""
+    proposed: bool = False  # it waits to be accepted
+    answer: str = ""  # the planner's: to a request that was only a question, or in place of a revision
     subtask_count: int = 0
     created_at: float
     completed_at: float | None = None
@@ -55,6 +61,10 @@ class SubtaskRecord(Struct, kw_only=True):
     detail: str = ""
     layer: int
     deps: tuple[str, ...]
+    files: tuple[str, ...] = ()  # these four are as in the plan file
+    run: str = ""
+    tools: tuple[str, ...] | None = None
+    verify: str | None = None
     branch: str | None = None
     fork: str | None = None
     commit: str | None = None
@@ -68,6 +78,13 @@ class SubtaskRecord(Struct, kw_only=True):
     created_at: float
     started_at: float | None = None
     completed_at: float | None = None
+
+    @property
+    def spec(self) -> SubtaskSpec:
+        intent = "" if self.intent == self.run else self.intent
+        return SubtaskSpec(
+            self.id, intent, self.run, self.deps, self.persona_id, self.files, self.tools, "", self.verify
+        )
 
 
 class ConflictRecord(Struct, kw_only=True):
@@ -106,6 +123,15 @@ class ApprovalRecord(Struct, kw_only=True):
     status: ApprovalStatus = "pending"
 
 
+class QuestionRecord(Struct, kw_only=True):
+    id: str
+    plan_id: str
+    subtask_id: str | None  # null for the planner's
+    text: str
+    status: QuestionStatus = "pending"
+    answer: str = ""
+
+
 class Tokens(Struct, kw_only=True):
     """`reserved` belongs to calls with no recorded end. `cost` is null unless every model used has a price.
 
@@ -131,6 +157,7 @@ class Report(Struct, kw_only=True, tag=True):
     subtasks: list[SubtaskRecord] = []
     conflicts: list[ConflictRecord] = []
     approvals: list[ApprovalRecord] = []
+    questions: list[QuestionRecord] = []
     findings: list[Finding] = []
     tokens: Tokens
     seq: int = 0
@@ -143,8 +170,13 @@ class Report(Struct, kw_only=True, tag=True):
 
     @property
     def shortfall(self) -> list[SubtaskRecord]:
-        """The subtasks that failed, or were dropped from the result."""
-        return [subtask for subtask in self.subtasks if subtask.reason]
+        """The subtasks that failed, or were dropped from the result. One that was replaced does not count."""
+        return [subtask for subtask in self.subtasks if subtask.reason not in (None, "replaced")]
+
+    def as_plan(self) -> Plan:
+        """The plan as it now is, to be changed and given to `edit`."""
+        specs = (subtask.spec for subtask in self.subtasks if subtask.reason != "replaced")
+        return Plan(request=self.plan.request, notes=self.plan.notes, subtasks=tuple(specs))
 
 
 class MessageRecord(Struct, kw_only=True):

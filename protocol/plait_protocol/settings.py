@@ -10,6 +10,7 @@ Count = Annotated[int, Meta(ge=1, le=1_000_000_000)]
 Tokens = Annotated[int, Meta(ge=0, le=10**15)]
 Seconds = Annotated[float, Meta(gt=0, le=10**9)]
 Money = Annotated[float, Meta(ge=0, le=10**9)]
+Switch = Literal["auto", "on", "off"]
 
 
 class Persona(Struct, frozen=True, omit_defaults=True):
@@ -102,6 +103,10 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     context_window: Count = 128_000
     plan_hint: bool = True
     planning: bool = True
+    confirm_plan: Switch = "auto"
+    questions: Switch = "auto"
+    replans: Annotated[int, Meta(ge=0, le=100)] | None = None  # None is 1 for a model's plan, and otherwise 0
+    unattended: bool = False
     schedule: Literal["layers", "eager"] = "layers"
     check: str | None = None  # None is detected when a plan opens
     verify: str | None = None  # None is the check
@@ -119,6 +124,7 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     prices: dict[str, Price] = {}
     providers: dict[str, Provider] = {}
     explicit: tuple[str, ...] = ()  # no setting: which of those that default to the model's own were given
+    attended: bool = False  # no setting: the host says that a person is there
 
     def model_of(self, persona: str) -> str:
         return (self.personas[persona].model if persona in self.personas else "") or self.model
@@ -141,7 +147,15 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
 
     @property
     def review_mode(self) -> Literal["confirm", "auto", "off"]:
-        return self.review or ("auto" if self.yes else "confirm")
+        return self.review or ("auto" if self.yes or self.unattended else "confirm")
+
+    def turns_on(self, switch: Switch) -> bool:
+        """Whether a setting that would wait for a person, such as `questions`, is in effect."""
+        return self.may_keep(switch) and (switch == "on" or self.attended)
+
+    def may_keep(self, switch: Switch) -> bool:
+        """Whether a wait that it began goes on. A person who has left may come back, so only a setting ends it."""
+        return not self.unattended and (switch == "on" or (switch == "auto" and not self.yes))
 
     @property
     def limits(self) -> Limits:

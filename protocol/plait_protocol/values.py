@@ -7,15 +7,16 @@ from msgspec import Struct
 PlanStatus = Literal["planning", "executing", "merging", "done", "error"]
 SubtaskStatus = Literal["pending", "running", "done", "error"]
 ApprovalStatus = Literal["pending", "approved", "denied", "cancelled"]
+QuestionStatus = Literal["pending", "answered", "cancelled"]
 CheckStatus = Literal["passed", "failed", "not_run"]
 Choice = Literal["a", "b", "merged", "manual"]
 Resolver = Literal["merger", "reviewer", "user"]
-Wait = Literal["conflict", "approval", "budget"]
+Wait = Literal["conflict", "approval", "budget", "plan", "question"]
 Risk = Literal["low", "medium", "high"]
 Api = Literal["chat", "responses", "messages"]
 Limit = Literal["budget", "max-cost"]
 Guides = tuple[tuple[str, str], ...]  # the path and text of each folder's instructions, outermost first
-Role = Literal["planner", "subtask", "reviewer", "summary", "compress", "host"]
+Role = Literal["planner", "replanner", "subtask", "reviewer", "summary", "compress", "host"]
 
 
 class SubtaskSpec(Struct, frozen=True, omit_defaults=True):

@@ -28,7 +28,7 @@ def test_every_command_is_on_its_page():
 
 @pytest.mark.parametrize(
     ("name", "usual", "on_resume"),
-    [("plan", machines.PLAN, machines.PLAN_ON_RESUME), ("subtask", machines.SUBTASK, machines.SUBTASK_ON_RESUME)],
+    [("plan", machines.PLAN, machines.PLAN_ON_REOPENING), ("subtask", machines.SUBTASK, machines.SUBTASK_ON_REOPENING)],
 )
 def test_a_diagram_is_its_state_machine(name, usual, on_resume):
     arrows = {"-->": usual, "-.->": on_resume}

@@ -10,7 +10,13 @@ from plait_protocol import events as e
 from plait_protocol.records import ApprovalRecord, ConflictRecord, PlanRecord, Report, SubtaskRecord, Tokens
 from plait_protocol.values import Finding, Wait
 
-_WAITS = {"approval": "an approval", "conflict": "a decision on a conflict", "budget": "more budget"}
+_WAITS = {
+    "approval": "an approval",
+    "conflict": "a decision on a conflict",
+    "budget": "more budget",
+    "plan": "you to accept the plan",
+    "question": "an answer",
+}
 _RESOLVERS = {"merger": "the Merger", "reviewer": "the Reviewer", "user": "you"}
 _RESOLUTIONS = {"a": "side a kept", "b": "side b kept", "merged": "merged", "manual": "edited by hand"}
 

@@ -41,10 +41,17 @@ _VALUES = {
     "conversation-calls": ("N", "Model calls at once in a conversation."),
     "system-calls": ("N", "Model calls at once in this process."),
     "system-subtasks": ("N", "Subtasks at once in this process."),
+    "confirm-plan": ("auto|on|off", "Whether the plan waits to be accepted; auto is a model's plan, at a terminal."),
+    "questions": ("auto|on|off", "Whether agents may ask you; auto is at a terminal."),
+    "replans": ("N", "How often the planner may replace what failed."),
     "planning": ("on|off", "Without it, one agent does the request."),
     "plan-hint": ("on|off", "Whether the request's wording advises the planner."),
 }
 _SWITCHES = ("planning", "plan-hint")
+_FLAGS = {
+    "strict": "Exit 5, not 0, if there is a finding.",
+    "unattended": "Never wait for a person: deny what would ask, and set aside what cannot be merged.",
+}
 _LISTS = {
     "copy": ("PATH", "An ignored file that each worktree gets."),
     "allow": ("WORDS", "A command that needs no approval."),
@@ -76,7 +83,7 @@ def common(callback: Callback) -> Callback:
     @functools.wraps(callback)
     def command(folder: Path | None, json: bool, **arguments: Any) -> Any:
         before = click.get_current_context().find_root().params
-        flags = {name: arguments.pop(name.replace("-", "_"), None) for name in (*_VALUES, *_LISTS, "yes", "strict")}
+        flags = {name: arguments.pop(name.replace("-", "_"), None) for name in (*_VALUES, *_LISTS, *_FLAGS, "yes")}
         flags |= {name: "off" for name in _SWITCHES if arguments.pop("no_" + name.replace("-", "_"), False)}
         settings = {name: value for name, value in flags.items() if value not in (None, (), False)}
         folder, json = folder or before.get("folder") or Path(), json or bool(before.get("json"))
@@ -87,7 +94,7 @@ def common(callback: Callback) -> Callback:
 
 def with_settings(callback: Callback) -> Callback:
     options = [click.option("--yes", "-y", is_flag=True, help="Approve every call that would ask.")]
-    options += [click.option("--strict", is_flag=True, help="Exit 5, not 0, if there is a finding.")]
+    options += [click.option(f"--{name}", is_flag=True, help=text) for name, text in _FLAGS.items()]
     options += [click.option(f"--{name}", metavar=shape, help=text) for name, (shape, text) in _VALUES.items()]
     options += [click.option(f"--no-{name}", is_flag=True, help=f"The same as --{name} off.") for name in _SWITCHES]
     options += [click.option(f"--{n}", metavar=shape, multiple=True, help=text) for n, (shape, text) in _LISTS.items()]

@@ -78,13 +78,14 @@ def merge(invoked: Invocation, branches: tuple[str, ...], base: str | None) -> i
 @click.command()
 @plan_argument
 @click.option("--retry", is_flag=True, help="Also run the failed subtasks again.")
+@click.option("--skip-stopped", is_flag=True, help="With --retry, leave out the subtasks that you stopped.")
 @with_settings
 @common
-def resume(invoked: Invocation, plan: str | None, retry: bool) -> int:
+def resume(invoked: Invocation, plan: str | None, retry: bool, skip_stopped: bool) -> int:
     """Carry on after a crash, a pause or a decision."""
     system = invoked.system()
     before = system.status(plan)
-    plan_id = system.resume(before.plan.id, retry=retry, settings=invoked.settings)
+    plan_id = system.resume(before.plan.id, retry=retry, skip_stopped=skip_stopped, settings=invoked.settings)
     if (
         before.plan.status == "done"
         and invoked.settings.keys() - {"strict", "yes"}

@@ -1,6 +1,7 @@
 """The commands that decide something about a plan, or deliver it."""
 
 import signal
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -27,11 +28,79 @@ def approve(invoked: Invocation, id: str, always: bool) -> None:
 
 @click.command()
 @click.argument("id", shell_complete=approval_ids)
+@click.option("--reason", metavar="TEXT", default="", help="What its agent is told.")
 @common
-def deny(invoked: Invocation, id: str) -> None:
+def deny(invoked: Invocation, id: str, reason: str) -> None:
     """Refuse a waiting call."""
-    (system := invoked.system()).send(commands.Deny(id))
+    (system := invoked.system()).send(commands.Deny(id, reason))
     _decided(invoked, system, id.partition("-")[0], f"Denied {id}.")
+
+
+@click.command()
+@click.argument("id")
+@click.argument("text", nargs=-1, required=True)
+@common
+def answer(invoked: Invocation, id: str, text: tuple[str, ...]) -> None:
+    """Reply to an agent's question."""
+    (system := invoked.system()).answer(id, " ".join(text))
+    _decided(invoked, system, id.partition("-")[0], f"Answered {id}.")
+
+
+@click.command()
+@plan_argument
+@common
+def accept(invoked: Invocation, plan: str | None) -> None:
+    """Let a proposed plan start."""
+    system = invoked.system()
+    system.accept(plan_id := system.status(plan).plan.id)
+    _decided(invoked, system, plan_id, "Accepted.")
+
+
+@click.command()
+@click.argument("text", nargs=-1, required=True)
+@click.option("--plan", metavar="PLAN", shell_complete=plan_ids, help="The plan, if it is not the newest.")
+@common
+def revise(invoked: Invocation, text: tuple[str, ...], plan: str | None) -> None:
+    """Send a proposed plan back to the planner, with what to change."""
+    system = invoked.system()
+    system.revise(" ".join(text), plan_id=(plan_id := system.status(plan).plan.id))
+    _decided(invoked, system, plan_id, "The planner will revise it.")
+
+
+@click.command()
+@plan_argument
+@click.option("--plan", "file", metavar="FILE", required=True, type=click.Path(path_type=Path), help="The new plan.")
+@common
+def edit(invoked: Invocation, plan: str | None, file: Path) -> None:
+    """Add, change or remove the subtasks that have not started."""
+    from plait.system.documents import load_plan
+
+    system = invoked.system()
+    system.edit(load_plan(file), plan_id=(plan_id := system.status(plan).plan.id))
+    _decided(invoked, system, plan_id, "Edited.")
+
+
+@click.command()
+@click.argument("id", shell_complete=subtask_ids)
+@click.option("--plan", metavar="PLAN", shell_complete=plan_ids, help="The subtask's plan, if it is not the newest.")
+@common
+def drop(invoked: Invocation, id: str, plan: str | None) -> None:
+    """Take a subtask and its dependents out of a finished plan."""
+    system = invoked.system()
+    dropped = system.drop(id, plan_id=(plan_id := system.status(plan).plan.id))
+    _decided(invoked, system, plan_id, f"Dropped {', '.join(dropped)}.")
+
+
+@click.command()
+@click.argument("id", shell_complete=subtask_ids)
+@click.argument("text", nargs=-1)
+@click.option("--plan", metavar="PLAN", shell_complete=plan_ids, help="The subtask's plan, if it is not the newest.")
+@common
+def redo(invoked: Invocation, id: str, text: tuple[str, ...], plan: str | None) -> None:
+    """Have a subtask done again, with TEXT as guidance, and its dependents after it."""
+    system = invoked.system()
+    again = system.redo(id, " ".join(text), plan_id=(plan_id := system.status(plan).plan.id))
+    _decided(invoked, system, plan_id, f"{', '.join(again)} will run again.")
 
 
 @click.command()
@@ -135,4 +204,4 @@ def _report(invoked: Invocation, text: str, **fields: object) -> None:
         say(text)
 
 
-COMMANDS = (approve, deny, resolve, tell, cancel, apply, pr, clean)
+COMMANDS = (accept, revise, edit, drop, redo, answer, approve, deny, resolve, tell, cancel, apply, pr, clean)

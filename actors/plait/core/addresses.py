@@ -18,7 +18,7 @@ class Address(Struct, frozen=True, array_like=True, cache_hash=True):
     @property
     def actor(self) -> "Address":
         """The actor that it belongs to."""
-        if self.kind in ("planner", "summary"):
+        if self.kind in ("planner", "replanner", "summary"):
             return COORDINATOR
         return MERGER if self.kind in ("case", "check") else self
 
@@ -43,6 +43,6 @@ class Address(Struct, frozen=True, array_like=True, cache_hash=True):
 
 
 COORDINATOR, MERGER, POOL = Address("coordinator"), Address("merger"), Address("pool")
-PLANNER, SUMMARY = Address("planner"), Address("summary")  # the Coordinator's two agents
+PLANNER, REPLANNER, SUMMARY = Address("planner"), Address("replanner"), Address("summary")  # the Coordinator's agents
 CHECK = Address("check")  # holds the worktree in which the check runs
 HOST = Address("host")  # holds the permit for a model call of the host's own

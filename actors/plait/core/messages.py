@@ -7,7 +7,7 @@ from msgspec import Struct
 from plait.core.addresses import Address
 from plait.core.effects import Effect, Result
 from plait_protocol import events as e
-from plait_protocol.commands import Approve, Cancel, Deny, Tell
+from plait_protocol.commands import Accept, Answer, Approve, Cancel, Deny, Drop, Edit, Redo, Revise, Tell
 from plait_protocol.settings import Limits, Price
 from plait_protocol.values import Choice, Limit, Spend
 
@@ -102,6 +102,14 @@ class Reopen(Struct, frozen=True, tag=True):
 
     retry: bool
     recheck: bool = False
+    skip_stopped: bool = False
+
+
+class Amend(Struct, frozen=True, tag=True):
+    """A change to the plan. Some changes cannot be made while it is `running`."""
+
+    change: Edit | Drop | Redo
+    running: bool
 
 
 class SetBudget(Struct, frozen=True, tag=True):
@@ -122,7 +130,9 @@ class ResolveConflict(Struct, frozen=True, tag=True):
     edited: tuple[str, ...] | None = None  # the paths that the user changed, where that is known
 
 
-ActorCommand = Approve | Deny | Cancel | Tell | Reopen | SetBudget | Stop | ResolveConflict
+ActorCommand = (
+    Approve | Deny | Answer | Accept | Revise | Cancel | Tell | Amend | Reopen | SetBudget | Stop | ResolveConflict
+)
 
 
 class Ask(Message, frozen=True):

@@ -22,6 +22,7 @@ class PlanContext(Struct, frozen=True, kw_only=True):
     dry_run: bool = False
     folder: str = ""
     file_map: str = ""
+    changed_earlier: tuple[str, ...] = ()
     settings: Settings
     models: dict[str, ModelProfile] = {}
     confined: bool = False
@@ -44,6 +45,7 @@ class PlanContext(Struct, frozen=True, kw_only=True):
             dry_run=opened.dry_run,
             folder=opened.folder,
             file_map=opened.file_map,
+            changed_earlier=opened.changed_earlier,
             settings=fold.settings,
             models=taken_up.models,
             confined=taken_up.confined,
@@ -53,6 +55,11 @@ class PlanContext(Struct, frozen=True, kw_only=True):
 
     def model(self, persona: str) -> ModelProfile:
         return self.models.get(persona) or self.models.get("") or self.settings.profile(persona)
+
+    @property
+    def may_ask(self) -> bool:
+        """Whether an agent may put a question to the user."""
+        return self.settings.turns_on(self.settings.questions) and not self.dry_run
 
     @property
     def account(self) -> str:

@@ -10,19 +10,19 @@ _OWN = Address("subtask")  # stands for the actor of the event's subtask
 _ROUTES: dict[tuple[Address, ...], tuple[type[e.Event], ...]] = {
     (COORDINATOR,): (
         *(e.BudgetChanged, e.PlanRejected, e.PlanStatusChanged, e.AiPlanPaused, e.AiPlanResumed, e.AiCompleted),
-        *(e.AiSubTaskStatusChanged, e.AiMergeCompleted),
+        *(e.AiSubTaskStatusChanged, e.AiMergeCompleted, e.RevisionRequested, e.ReplanStarted),
     ),
     (COORDINATOR, MERGER): (
         *(e.AiPlanCreated, e.PlanStopping, e.PlanReopened, e.MergeRequested, e.WorkLanded, e.CheckRequested),
         *(e.AiConflictDetected, e.AiConflictResolved, e.SubtaskHeld, e.CaseClosed, e.MergerWaiting, e.MergerFinished),
-        *(e.MergeFailed, e.FindingReported),
+        *(e.MergeFailed, e.FindingReported, e.PlanAmended, e.PlanProposed, e.PlanAccepted, e.RequestAnswered),
     ),
     (COORDINATOR, _OWN): (
         *(e.SubtaskAssigned, e.SubtaskStopping, e.AiSubFlowStarted, e.AiSubFlowCompleted, e.AiSubFlowCancelled),
     ),
     (MERGER,): (
         *(e.BranchMoved, e.TreeBuilt, e.CheckFinished, e.CaseOpened, e.AiConflictRecommended, e.CaseEscalated),
-        e.ResultInspected,
+        *(e.ResultInspected, e.BlameTrialStarted),
     ),
     (_OWN,): (e.SubtaskTold, e.WorkSealed, e.WorkInspected, e.WorkReturned),
     (MERGER, _OWN): (e.VerifyFinished,),
@@ -31,7 +31,7 @@ _ROUTE_OF = {kind: recipients for recipients, kinds in _ROUTES.items() for kind 
 
 # An agent's events stay with its actor, but for these, which also go to the actor that gave it its work.
 _REPORTED = (
-    *(e.AgentSuspended, e.AgentResumed, e.AiApprovalResolved),
+    *(e.AgentSuspended, e.AgentResumed, e.AiApprovalResolved, e.QuestionAnswered),
     *(e.ReviewRequested, e.ReviewProposed, e.ReviewRejected, e.ReviewClosed, e.ReviewEnded),
 )
 

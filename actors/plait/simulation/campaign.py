@@ -17,8 +17,6 @@ from typing import get_args
 import hypothesis
 from msgspec.structs import replace
 
-from plait.core.agent import tools
-from plait.core.agent.personas import personas
 from plait.core.plan import validation
 from plait.simulation.failure import Failure, describe_failure
 from plait.simulation.generate import scenarios
@@ -82,7 +80,7 @@ def simulate(
     With `invariants` it runs in this process, unless `workers` says otherwise; they must then be importable.
     """
     if plan:
-        validation.require_valid(plan, personas(settings.personas if settings else {}), tools.ALL)
+        validation.require_valid(plan, settings or Settings())
     if settings:
         check, price = "check" if settings.check is None else settings.check, settings.prices.get(settings.model)
         settings = replace(settings, model="simulated", check=check, prices={"simulated": price} if price else {})

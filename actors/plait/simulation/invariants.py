@@ -102,12 +102,12 @@ class PlanMonitor:
         plan, trees = self.report.plan, self.workspace.repository.trees
         match event:
             case e.PlanStatusChanged(status) | e.AiCompleted(status) | e.PlanReopened(status):
-                allowed = (machines.PLAN_ON_RESUME if self.resuming else machines.PLAN).get(plan.status, ())
+                allowed = (machines.PLAN_ON_REOPENING if self.resuming else machines.PLAN).get(plan.status, ())
                 require(status in allowed, f"a plan cannot go from {plan.status} to {status}")
                 self.ever_reopened |= self.resuming
             case e.AiSubTaskStatusChanged(to, reason=reason) if reason != "dropped":
                 was = next(subtask.status for subtask in self.report.subtasks if subtask.id == event.subtask_id)
-                table = machines.SUBTASK_ON_RESUME if self.resuming else machines.SUBTASK
+                table = machines.SUBTASK_ON_REOPENING if self.resuming else machines.SUBTASK
                 require(to in table.get(was, ()), f"a subtask cannot go from {was} to {to}")
                 self.ever_reopened |= self.resuming
             case e.SubtaskAssigned():

@@ -25,6 +25,7 @@ from plait.simulation.invariants import Invariant, PlanMonitor
 from plait.simulation.scenario import PlanScript, Scenario
 from plait.simulation.violation import Violation, require
 from plait_protocol import events as e
+from plait_protocol.commands import Resume
 from plait_protocol.errors import PlaitError
 from plait_protocol.values import Plan
 
@@ -85,9 +86,8 @@ class World:
         plan_id, fold = monitor.report.plan.id, monitor.fold
         self.runtime.notes.append((self.runtime.time, f"USER resumes {plan_id}{' with --retry' * retry} {flags or ''}"))
         settings = replace(lifecycle.reloaded_settings(fold, monitor.users_settings), **flags)
-        running, only_budget = plan_id in self._owned, flags.keys() == {"budget"}
         with suppress(PlaitError):  # it is running already
-            step = lifecycle.resume_step(fold, settings, retry=retry, only_budget=only_budget, running=running)
+            step = lifecycle.resume_step(fold, settings, Resume(plan_id, retry, flags), running=plan_id in self._owned)
             self._take(monitor, step)
             if isinstance(step, Release):
                 self.resume(monitor, retry, **flags)
@@ -259,11 +259,18 @@ def play(scenario: Scenario, invariants: Sequence[Invariant] = ()) -> tuple[Worl
         world.play()
         if scenario.comparable and world.runtime.injected["kill"] and not world.runtime.injected["interrupted_command"]:
             (unbroken := World(replace(scenario, faults=()))).play()
-            world.runtime.injected["compared_with_unbroken"] += 1
-            require(_trees(world) == _trees(unbroken), "a killed and resumed run gives the tree of an unbroken one")
+            if not (_withdrew_a_conflict(world) or _withdrew_a_conflict(unbroken)):
+                world.runtime.injected["compared_with_unbroken"] += 1
+                require(_trees(world) == _trees(unbroken), "a killed and resumed run gives the tree of an unbroken one")
     except AssertionError as violation:
         return world, violation
     return world, None
+
+
+def _withdrew_a_conflict(world: World) -> bool:
+    """What the user is then asked depends on which work landed first, and so on timing."""
+    conflicts = (conflict for monitor in world.monitors for conflict in monitor.report.conflicts)
+    return any((conflict.resolution, conflict.resolved_by) == ("manual", "merger") for conflict in conflicts)
 
 
 def _trees(world: World) -> list[object]:

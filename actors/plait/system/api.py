@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from plait.adapters.git.program import readable
 from plait.adapters.project import Project, default_home
+from plait.runtime import streams
 from plait.runtime.subscriptions import Subscription
 from plait.system.service import Service
 from plait_protocol import commands as c
@@ -37,6 +38,7 @@ class System(Sender):
     """Plait in the project that holds `folder`. Any thread may call it. A refusal raises `PlaitError`.
 
     `settings` take the place of flags, here and in each method that takes them. A `plan_id` of None is the newest.
+    With `attended`, a person is there: a model's plan waits to be accepted, and agents may ask questions.
     `client` and async tools run on `loop`, which must then never be blocked by a call of this system.
     """
 
@@ -51,6 +53,7 @@ class System(Sender):
         engine: "Engine | None" = None,
         serve: bool = False,
         loop: asyncio.AbstractEventLoop | None = None,
+        attended: bool = False,
     ) -> None:
         if client is not None:
             from plait.adapters.host_loop import borrow
@@ -58,7 +61,7 @@ class System(Sender):
             client = borrow(client, loop)
         self._project = Project.find(Path(folder), Path(home).resolve() if home else default_home())
         start = partial(self._start, engine, client, [tool.on(loop) for tool in tools], loop)
-        self._service = Service(self._project, settings or {}, start)
+        self._service = Service(self._project, settings or {}, bool(attended), start)
         self._server: Server | None = None
         if serve:
             try:
@@ -108,9 +111,11 @@ class System(Sender):
         names = tuple(readable(name) if isinstance(name, str) else name for name in branches)
         return self.send(c.MergeBranches(names, base or None, dict(settings or {}))).plan_id or ""
 
-    def resume(self, plan_id: str | None = None, *, retry: bool = False, settings: Flags = None) -> str:
+    def resume(
+        self, plan_id: str | None = None, *, retry: bool = False, skip_stopped: bool = False, settings: Flags = None
+    ) -> str:
         """Carries a plan on, with `settings` over its stored ones. A plan at work takes only a new `budget`."""
-        return self.send(c.Resume(plan_id, bool(retry), dict(settings or {}))).plan_id or ""
+        return self.send(c.Resume(plan_id, bool(retry), dict(settings or {}), bool(skip_stopped))).plan_id or ""
 
     def resume_all(self) -> list[str]:
         """Resumes each unfinished plan that has no live owner, oldest first, and returns their ids."""
@@ -120,11 +125,32 @@ class System(Sender):
 
     # Steering
 
+    def accept(self, plan_id: str | None = None) -> None:
+        self.send(c.Accept(plan_id))
+
+    def revise(self, text: str, *, plan_id: str | None = None) -> None:
+        self.send(c.Revise(text, plan_id))
+
+    def edit(self, plan: Plan, *, plan_id: str | None = None) -> None:
+        """Gives the whole new plan. `status().as_plan()` is the present one."""
+        self.send(c.Edit(plan, plan_id))
+
+    def drop(self, subtask_id: str, *, plan_id: str | None = None) -> list[str]:
+        """Takes a subtask and its dependents out of the result, and returns their ids. `resume` checks the rest."""
+        return list(self._amended_by(c.Drop(subtask_id, self._service.store.plan_id(plan_id))).dropped)
+
+    def redo(self, subtask_id: str, text: str = "", *, plan_id: str | None = None) -> list[str]:
+        """Has a subtask and its dependents done again, and returns their ids."""
+        return list(self._amended_by(c.Redo(subtask_id, text, self._service.store.plan_id(plan_id))).restarted)
+
+    def answer(self, question_id: str, text: str) -> None:
+        self.send(c.Answer(question_id, text))
+
     def approve(self, approval_id: str, *, always: bool = False) -> None:
         self.send(c.Approve(approval_id, bool(always)))
 
-    def deny(self, approval_id: str) -> None:
-        self.send(c.Deny(approval_id))
+    def deny(self, approval_id: str, *, reason: str = "") -> None:
+        self.send(c.Deny(approval_id, reason))
 
     def resolve(self, conflict_id: str, resolution: Choice) -> None:
         self.send(c.Resolve(conflict_id, resolution))
@@ -269,6 +295,13 @@ class System(Sender):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _amended_by(self, change: c.Drop | c.Redo) -> e.PlanAmended:
+        before = self.last_seq()
+        self.send(change)
+        events = self._service.store.journal.read(streams.of_plan(change.plan_id), before)
+        amendments = (event for event in events if isinstance(event, e.PlanAmended))
+        return next(each for each in amendments if change.subtask_id in (*each.dropped, *each.restarted))
 
     def _events_from_now(self) -> Subscription:
         return self.events(after=self.last_seq())

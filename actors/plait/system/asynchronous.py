@@ -52,10 +52,19 @@ class AsyncSystem:
         client: "openai.AsyncOpenAI | None" = None,
         engine: "Engine | None" = None,
         serve: bool = False,
+        attended: bool = False,
     ) -> None:
         loop = asyncio.get_running_loop()
         self.sync = System(
-            folder, home=home, settings=settings, tools=tools, client=client, engine=engine, serve=serve, loop=loop
+            folder,
+            home=home,
+            settings=settings,
+            tools=tools,
+            client=client,
+            engine=engine,
+            serve=serve,
+            loop=loop,
+            attended=attended,
         )
         self._threads = ThreadPoolExecutor(_MAX_CALLS, thread_name_prefix="plait-call")
         self._closing: asyncio.Task[None] | None = None
@@ -67,6 +76,12 @@ class AsyncSystem:
     merge = _threaded(System.merge)
     resume = _threaded(System.resume)
     resume_all = _threaded(System.resume_all)
+    accept = _threaded(System.accept)
+    revise = _threaded(System.revise)
+    edit = _threaded(System.edit)
+    drop = _threaded(System.drop)
+    redo = _threaded(System.redo)
+    answer = _threaded(System.answer)
     approve = _threaded(System.approve)
     deny = _threaded(System.deny)
     resolve = _threaded(System.resolve)

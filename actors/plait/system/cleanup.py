@@ -4,7 +4,7 @@ from plait.adapters.git.branches import Branches
 from plait.adapters.git.repository import Repository
 from plait.adapters.project import Project
 from plait.adapters.worktrees.pool import WorktreePool
-from plait.core.addresses import CHECK, PLANNER, Address
+from plait.core.addresses import CHECK, PLANNER, REPLANNER, Address
 from plait.core.plan.branches import SubtaskBranches
 from plait.runtime import streams
 from plait.runtime.journal import Journal
@@ -21,7 +21,7 @@ def tidy(project: Project, journal: Journal, plan_id: str) -> None:
         return
     pool = WorktreePool(project.repository, project.state)
     if ending.status == "done":
-        Branches(project.repository, plan_id).remove(ending.redundant, pins=bool(ending.redundant))
+        Branches(project.repository, plan_id).remove(ending.redundant, pins=False)  # a drop would need the commits
         for lease in pool.leases():
             if lease.plan_id == plan_id and Address.parse(lease.holder).kind != "subtask":
                 pool.release(lease)
@@ -45,7 +45,7 @@ def clean(project: Project, store: RecordStore, force: bool) -> str:
             report = store.fold(plan_id).report if plan_id in known else None
             done = report is not None and report.plan.status == "done"
             for lease, worktree in leases.items():
-                if lease.plan_id == plan_id and (force or Address.parse(lease.holder) in (CHECK, PLANNER)):
+                if lease.plan_id == plan_id and (force or Address.parse(lease.holder) in (CHECK, PLANNER, REPLANNER)):
                     pool.release(lease)
                 elif lease.plan_id == plan_id:
                     kept.append(f"the worktree of {lease.holder} in plan {plan_id}: {worktree.path}")
@@ -53,7 +53,8 @@ def clean(project: Project, store: RecordStore, force: bool) -> str:
                 branches = Branches(repository, plan_id)
                 found = branches.all()
                 removable = found if force else _removable(repository, store, report, found) if done else {}
-                gone = branches.remove(removable, pins=force or (done and not report.shortfall))
+                is_over = done and (branches.name in removable or branches.name not in found)
+                gone = branches.remove(removable, pins=force or (is_over and not report.shortfall))
                 removed += gone
                 kept += [f"the branch {name}" for name in found if name not in gone]
         finally:

@@ -17,7 +17,8 @@ from plait_protocol.errors import UsageError
 from plait_protocol.settings import Persona, Price, Provider, Settings
 
 PROJECT_FILE = "plait.toml"
-FIELDS = {field.encode_name: field for field in msgspec.structs.fields(Settings) if field.name != "explicit"}
+_NO_SETTINGS = ("explicit", "attended")
+FIELDS = {field.encode_name: field for field in msgspec.structs.fields(Settings) if field.name not in _NO_SETTINGS}
 LISTS = ("copy", "allow", "deny", "share", "pass-env")
 TABLES = {"personas": Persona, "prices": Price, "providers": Provider}
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from plait.adapters.git.branches import Branches
 from plait.adapters.project import Project
 from plait.core.addresses import COORDINATOR
 from plait.core.effects import Checked
@@ -21,9 +22,9 @@ from plait.runtime.journal import Journal, JournalError
 from plait.runtime.plan_lock import PlanLock
 from plait.runtime.session import PlanSession, storable
 from plait.server.command_socket import forward
-from plait.system import config, delivery
+from plait.system import amending, config, delivery
 from plait.system.cleanup import tidy
-from plait.system.intake import Intake
+from plait.system.intake import Intake, refuse_unusable
 from plait.system.manual_resolution import resolution
 from plait.system.plan_runner import PlanRunner
 from plait.system.record_store import RecordStore
@@ -36,6 +37,7 @@ from plait_protocol.values import Plan
 
 PATIENCE = 30  # seconds to wait for a plan that another process holds without running it
 
+Decision = c.Accept | c.Revise | c.Answer | c.Approve | c.Deny | c.Resolve | c.Tell | c.Cancel
 Steps = Callable[[PlanFold, bool], list[LifecycleStep]]  # from the plan's fold, and whether it is running here
 
 
@@ -75,6 +77,8 @@ class PlanControl:
             finally:
                 self.runner.release(plan_id)
                 journal.close()
+        if any(isinstance(event, e.RequestAnswered) for event in events):
+            raise PlaitError(f"That is only a question, so there is no plan. The planner answers:\n{ending.summary}")
         if ending.status == "error":
             raise PlaitError(f"Planning failed: {ending.reason}. {ending.detail}".strip())
         tokens = sum(event.usage.total for event in events if isinstance(event, e.ModelCallEnded))
@@ -85,21 +89,34 @@ class PlanControl:
 
         def steps(fold: PlanFold, running: bool) -> list[LifecycleStep]:
             settings = config.with_flags(lifecycle.reloaded_settings(fold, current), command.settings)
-            only_budget = command.settings.keys() == {"budget"}
-            return [
-                lifecycle.resume_step(fold, settings, retry=command.retry, only_budget=only_budget, running=running)
-            ]
+            return [lifecycle.resume_step(fold, settings, command, running=running)]
 
         while isinstance(step := self._reach(command.plan_id or "", command, steps), Release | FinishStop):
             if isinstance(step, FinishStop) and self._store.fold(command.plan_id).stopping:
                 return  # it crashed again, or this system is closing
 
-    def steer(self, plan_id: str, command: c.Cancel | c.Tell | c.Approve | c.Deny | c.Resolve) -> None:
+    def steer(self, plan_id: str, command: Decision) -> None:
         def steps(fold: PlanFold, running: bool) -> list[LifecycleStep]:
             for_actor = resolution(self._project, fold.report, command) if isinstance(command, c.Resolve) else command
             return lifecycle.command_steps(fold, for_actor, running=running)
 
         self._reach(plan_id, command, steps)
+
+    def amend(self, plan_id: str, change: lifecycle.Change) -> None:
+        repository = self._project.repository
+        if isinstance(change, c.Edit):
+            refuse_unusable(change.plan)
+
+        def steps(fold: PlanFold, running: bool) -> list[LifecycleStep]:
+            if repository and not running:
+                self._store.read_applied(fold.report.plan)
+                amending.prepare(repository, fold.report, change)
+            return lifecycle.command_steps(fold, change, running=running)
+
+        while isinstance(self._reach(plan_id, change, steps), Release):
+            continue
+        if repository:
+            amending.restore_branches(repository, self._store.fold(plan_id).report)
 
     def apply(self, plan_id: str, command: c.Apply, current: Settings) -> c.Text:
         repository = self._project.repository
@@ -117,6 +134,7 @@ class PlanControl:
             recorded = plan.applied
             self._store.read_applied(plan)
             reply = delivery.apply(repository, fold.report, commit, command.squash, check if needs_check else None)
+            Branches(repository, plan_id).remove({}, pins=plan.status == "done" and not fold.report.shortfall)
             if not (recorded and plan.applied):
                 with suppress(JournalError):  # git has it, so a full disk must not make this look like a failure
                     PlanSession(self._store.journal, plan_id).commit([e.PlanApplied(reply.text)], time.time())

@@ -23,8 +23,8 @@ _COMMITS_NAMED = 10
 def diff(repository: Repository | None, report: Report, query: Diff) -> Text:
     """`report.plan.applied` must have been read from git."""
     plan, note = report.plan, ""
-    if repository is None or plan.base is None or plan.commit is None:
-        raise PlaitError(f"Plan {plan.id} worked in the project folder itself, so it has no branch to compare.")
+    if repository is None or plan.base is None or plan.branch is None:
+        raise PlaitError(_no_branch(plan))
     if outside := [path for path in query.paths if path.startswith("/") or ".." in path.split("/")]:
         raise UsageError(f"{outside[0]} is not inside the repository. Give a path from its root.")
     if query.subtask_id is None:
@@ -62,7 +62,7 @@ def deliverable(repository: Repository | None, report: Report, unchecked: bool) 
     """The commit to deliver: the plan branch, with whatever the user has added to it."""
     plan = report.plan
     if repository is None or plan.branch is None or plan.commit is None:
-        raise PlaitError(f"Plan {plan.id} worked in the project folder itself, so it has no branch.")
+        raise PlaitError(_no_branch(plan))
     only_the_check = plan.status == "error" and plan.check == "failed"
     if plan.status != "done" and not (only_the_check and unchecked):
         advice = "`plait apply --unchecked` takes it anyway" if only_the_check else "see `plait status`"
@@ -149,6 +149,12 @@ def _merge(
     have = [head, *history.squashed(plan)]
     ours = repository.commit(repository.tree(head), have, "The checkout\n", at=1) if have[1:] else head
     return merge_trees(repository, ours, Delta(tip)), have
+
+
+def _no_branch(plan: PlanRecord) -> str:
+    if plan.answer and not plan.subtask_count:
+        return f"Plan {plan.id} only answered a question, so it has no branch. Name another: `plait list` shows them."
+    return f"Plan {plan.id} worked in the project folder itself, so it has no branch."
 
 
 def _conflict(plan: PlanRecord, merged: TreeMerge) -> str:

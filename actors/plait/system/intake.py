@@ -15,7 +15,6 @@ from plait.adapters.project import Project
 from plait.adapters.sandbox import bubblewrap
 from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
 from plait.core.addresses import CHECK
-from plait.core.agent import tools
 from plait.core.agent.personas import personas
 from plait.core.plan import validation
 from plait.core.plan.lifecycle import personas_needed
@@ -33,7 +32,7 @@ from plait_protocol.records import Conversation
 from plait_protocol.settings import Settings
 from plait_protocol.values import ChatMessage, Plan, ToolSpec
 
-MAX_REQUEST = 200_000  # characters
+MAX_EARLIER_FILES = 200
 UNCONFINED = "Commands run unconfined, since bubblewrap is missing or cannot work here."
 NO_GIT = "This folder is not a git repository, so subtasks run one by one, and edit it in place."
 
@@ -122,7 +121,7 @@ class Intake:
         return confined
 
     def validate(self, plan: Plan, settings: Settings) -> None:
-        validation.require_valid(plan, personas(settings.personas), (*tools.ALL, *(tool.name for tool in self.tools)))
+        validation.require_valid(plan, settings, self.tools)
 
     def _opening(
         self, opened: e.PlanOpened, conversation: Conversation | None, taken_up: e.PlanTakenUp
@@ -155,14 +154,20 @@ class Intake:
         window = min(model.context_window for model in taken_up.models.values())
         opened = replace(opened, history=_recent_messages(conversation, window), guide=clip(self._guide(), window // 2))
         if opened.plan is None and settings.planning:
-            opened = replace(
-                opened, file_map=detect.file_map(self._paths(base), min(12_000, window // 4), project.folder)
-            )
+            file_map = detect.file_map(self._paths(base), min(12_000, window // 4), project.folder)
+            opened = replace(opened, file_map=file_map, changed_earlier=self._changed_earlier(conversation))
         events: list[e.Event] = [] if conversation else [e.ConversationCreated(one_line(opened.request, 80))]
         events.append(replace(opened, base=base, obstacle=obstacle, warnings=tuple(warnings), folder=project.folder))
         if not (conversation and any(message.id == opened.user_message_id for message in conversation.messages)):
             events.append(e.MessageAdded(opened.user_message_id, "user", opened.request))
         return events
+
+    def _changed_earlier(self, conversation: Conversation | None) -> tuple[str, ...]:
+        """The newest plan's files come first, in case there are too many."""
+        plans = (
+            self.store.fold(id).report.plan for id in reversed(conversation.plan_ids[-10:] if conversation else ())
+        )
+        return tuple(dict.fromkeys(path for plan in plans for path in plan.changed_files))[:MAX_EARLIER_FILES]
 
     def _unused_plan_id(self) -> str:
         while self.store.has_plan(plan_id := new_id()):
@@ -181,23 +186,30 @@ class Intake:
 
 
 def _validated(submit: c.Submit) -> c.Submit:
-    texts = {"The request": submit.request}
-    if plan := submit.plan:
-        texts |= {"The plan's request": plan.request, "The plan's `notes`": plan.notes}
-        texts |= {f"Subtask {one_line(spec.id, 80)}": max(spec.intent, spec.run, key=len) for spec in plan.subtasks}
-    for name, text in texts.items():
-        if len(text) > MAX_REQUEST:
-            raise UsageError(
-                f"{name} has {len(text)} characters, and the limit is {MAX_REQUEST}. "
-                "Commit the long part as a file, and name that."
-            )
+    _refuse_long({"The request": submit.request})
     if submit.plan is None:
         if not submit.request.strip():
             raise UsageError('Say what to do, as in: plait run "Add CSV export", or give a plan file with --plan.')
         return submit
-    if any(spec.commit for spec in submit.plan.subtasks):
-        raise UsageError("A plan cannot name commits. Merge existing work with `plait merge`.")
+    refuse_unusable(submit.plan)
     return replace(submit, plan=replace(submit.plan, request=submit.request or submit.plan.request))
+
+
+def refuse_unusable(plan: Plan) -> None:
+    """Refuses what no plan from outside may hold, whatever its graph."""
+    _refuse_long({"The plan's request": plan.request, "The plan's `notes`": plan.notes})
+    _refuse_long({f"Subtask {one_line(spec.id, 80)}": max(spec.intent, spec.run, key=len) for spec in plan.subtasks})
+    if any(spec.commit for spec in plan.subtasks):
+        raise UsageError("A plan cannot name commits. Merge existing work with `plait merge`.")
+
+
+def _refuse_long(texts: dict[str, str]) -> None:
+    for name, text in texts.items():
+        if len(text) > c.MAX_TEXT:
+            raise UsageError(
+                f"{name} has {len(text)} characters, and the limit is {c.MAX_TEXT}. "
+                "Commit the long part as a file, and name that."
+            )
 
 
 def _request_of(plan: Plan | None) -> str:

@@ -33,8 +33,10 @@ C = TypeVar("C", bound=c.Command)
 class Service:
     """`flags` are the host's settings. `start` creates the `PlanControl`, when a command first needs it."""
 
-    def __init__(self, project: Project, flags: Mapping[str, Any], start: Callable[[], "PlanControl"]) -> None:
-        self._project, self._flags, self._start = project, config.dashed(flags), start
+    def __init__(
+        self, project: Project, flags: Mapping[str, Any], attended: bool, start: Callable[[], "PlanControl"]
+    ) -> None:
+        self._project, self._flags, self._attended, self._start = project, config.dashed(flags), attended, start
         self.store, self.subscribers = RecordStore(project), Subscribers()
         self.control: PlanControl | None = None
         self.closed = False
@@ -46,7 +48,7 @@ class Service:
         loaded = config.load(self._project.root, self._flags, self._project.folder)
         settings = config.with_flags(loaded, given or {})
         credentials.withhold(provider.key_env for provider in settings.providers.values())
-        return settings
+        return replace(settings, attended=self._attended)
 
     def handle(self, command: c.Command, *, trusted: bool) -> c.Reply:
         """Unless it is `trusted`, a command may carry only the settings that a project's file may set."""
@@ -192,9 +194,14 @@ class Service:
                 plan_id = store.plan_id(command.plan_id)
                 self.started().resume(replace(command, plan_id=plan_id), self.settings())
                 return c.Accepted(plan_id)
-            case c.Cancel() | c.Tell():
+            case c.Cancel() | c.Tell() | c.Accept() | c.Revise():
                 plan_id = store.plan_id(command.plan_id)
                 self.started().steer(plan_id, replace(command, plan_id=plan_id))
+            case c.Edit() | c.Drop() | c.Redo():
+                plan_id = store.plan_id(command.plan_id)
+                self.started().amend(plan_id, replace(command, plan_id=plan_id))
+            case c.Answer(id):
+                self.started().steer(self._plan_of("question", id), command)
             case c.Approve(id) | c.Deny(id):
                 self.started().steer(self._plan_of("approval", id), command)
             case c.Resolve(id):
@@ -221,7 +228,7 @@ class Service:
         return c.Accepted()
 
     def _plan_of(self, kind: str, id: str) -> str:
-        """An approval's or a conflict's id begins with its plan's."""
+        """The id of an approval, a question or a conflict begins with its plan's."""
         if not self.store.has_plan(plan_id := id.partition("-")[0]):
             raise PlaitError(f"There is no {kind} {id!r}. `plait status` lists them.")
         return plan_id

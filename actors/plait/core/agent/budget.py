@@ -36,7 +36,7 @@ class BudgetState:
                 self.has_slot, self.suspension = False, event
             case e.AgentResumed():
                 self.has_slot, self.suspension = True, None
-            case e.SubtaskAssigned() | e.AgentStarted() | e.AiApprovalResolved():
+            case e.SubtaskAssigned() | e.AgentStarted() | e.AiApprovalResolved() | e.QuestionAnswered():
                 self.has_slot, self.suspension = False, None
 
     def request(

@@ -102,12 +102,13 @@ class History:
             return "clipped", len(self.messages)
         return None
 
+    def last_steps(self) -> str:
+        return clip(_transcript(self.messages[OPENING:][-8:], 1000), 6000)
+
     def to_summarise(self, upto: int, room: int) -> tuple[ChatMessage, ...]:
-        lines = []
-        for message in self.messages[1:upto]:
-            lines.append(f"{message.role}: {clip(message.content, 2000)}")
-            lines += [f"call: {call.name} {clip(call.arguments, 500)}" for call in message.calls]
-        return ChatMessage("system", SUMMARISER), ChatMessage("user", clip("\n".join(lines), room))
+        return ChatMessage("system", SUMMARISER), ChatMessage(
+            "user", clip(_transcript(self.messages[1:upto], 2000), room)
+        )
 
     def compress(self, event: ContextCompressed) -> None:
         opening, old, latest = self.messages[:OPENING], self.messages[OPENING : event.upto], self.messages[event.upto :]
@@ -147,3 +148,11 @@ def _pruned(message: ChatMessage) -> ChatMessage:
 @lru_cache(maxsize=64)
 def _tools_weight(tools: tuple[ToolSpec, ...]) -> int:
     return sum(len((tool.name + tool.description + tool.parameters).encode()) + 4 * _MESSAGE_MARGIN for tool in tools)
+
+
+def _transcript(messages: list[ChatMessage], width: int) -> str:
+    lines = []
+    for message in messages:
+        lines.append(f"{message.role}: {clip(message.content, width)}")
+        lines += [f"call: {call.name} {clip(call.arguments, 500)}" for call in message.calls]
+    return "\n".join(lines)

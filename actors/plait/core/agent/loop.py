@@ -11,6 +11,7 @@ from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent import tools
 from plait.core.agent.failures import BACKGROUND_LOST, CIRCLING, INTERRUPTED, TOO_LONG, UNUSABLE
+from plait.core.agent.questions import Questions
 from plait.core.agent.state import AgentIds, AgentState
 from plait.core.agent.turn import ModelTurn
 from plait.core.messages import Done, Granted, Input, OverBudget, Started, Tick
@@ -32,11 +33,13 @@ class Agent:
         self.ids = AgentIds(agent=address.name, subtask_id=address.id if address.kind == "subtask" else None)
         self.state = AgentState(address)
         self.turn = ModelTurn(self.state, role, context.settings, self.ids, context.model(""))
+        self.questions = Questions(context, self.state, self.ids)
         self._known_tools = tools.BUILT_IN | {tool.name: tool for tool in context.host_tools}
         self.tools: dict[str, ToolSpec] = {}
 
     def apply(self, event: e.Event) -> None:
         self.state.apply(event)
+        self.questions.apply(event)
         if isinstance(event, e.AgentStarted):
             self.tools = {name: self._known_tools[name] for name in event.tools if name in self._known_tools}
             self.turn.tools, self.turn.model = tuple(self.tools.values()), self._context.model(event.persona)
@@ -44,14 +47,14 @@ class Agent:
     def decide(self, message: Input, now: float) -> list[e.Event]:
         state = self.state
         match message:
-            case Tick() if (
-                state.at_work and state.pending and not state.budget.has_slot and self.turn.role != "subtask"
-            ):
-                return [e.AgentResumed(**self.ids)]  # only a subtask needs a permit for its tools
+            case Tick() if state.at_work and state.pending and self._resumes_by_itself:
+                return [e.AgentResumed(**self.ids)]
             case Tick() if state.at_work:
                 return self._start_call() if state.pending else self._between_turns()
             case Granted(self.address, state.budget.version, output):
                 return self.turn.granted(output)
+            case OverBudget(self.address, state.budget.version, _, limit) if self.settings.unattended:
+                return self.stop("budget", f"It ran out of {limit}, and an unattended run does not wait for more.")
             case OverBudget(self.address, state.budget.version, budget, limit):
                 return [e.AgentSuspended("budget", budget, limit, **self.ids)]
             case Done(fx.CallModel(agent), result) if agent == self.address.name:
@@ -89,7 +92,7 @@ class Agent:
     def request(self) -> tuple[ToolCall, dict[str, Any]] | None:
         """The next call and its arguments, if it is well formed and waits for the owning actor's decision."""
         pending = self.state.pending
-        if pending and pending[0].name not in _FILE_TOOLS:
+        if pending and pending[0].name not in (*_FILE_TOOLS, tools.ASK_USER):
             match self.next_call():
                 case (call, dict(arguments)):
                     return call, arguments
@@ -115,12 +118,17 @@ class Agent:
         """Ends the agent now, and leaves a history from which it could go on."""
         if not self.state.at_work:
             return []
-        events = self._cut_short(keep_file_tool=False)
+        events = self.questions.cancel() + self._cut_short(keep_file_tool=False)
         for call in self.state.pending[1 if self.state.running else 0 :]:
             events += self.answered(call, "interrupted: this call was not run.", error=True)
         return [*events, e.AgentFinished(detail, reason, **self.ids)]
 
     # The loop
+
+    @property
+    def _resumes_by_itself(self) -> bool:
+        """Only a subtask needs a slot for its tools."""
+        return self.turn.role != "subtask" and not (self.state.budget.has_slot or self.questions.pending)
 
     def _between_turns(self) -> list[e.Event]:
         state = self.state
@@ -171,6 +179,9 @@ class Agent:
                 return self.answered(call, f"Error: {fault}", error=True)
             case (call, dict(arguments)) if call.name == tools.GIVE_UP:
                 return self.answered(call, "Noted.", error=False) + self.finish(arguments["reason"], "gave_up")
+            case (call, dict(arguments)) if call.name == tools.ASK_USER:
+                asked = self.questions.ask(arguments["question"])
+                return self.answered(call, asked, error=False) if isinstance(asked, str) else asked
             case (call, dict(arguments)) if call.name in tools.READING:
                 return [e.AiToolCallStarted(call.id, call.name, arguments, allowed_by="read_only", **self.ids)]
             case (call, dict(arguments)) if call.name in _REPEATABLE_EDITS or digest is not None:

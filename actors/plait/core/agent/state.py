@@ -31,6 +31,7 @@ class AgentState:
         self.worktree: str | None = None
         self.started: e.AgentStarted | None = None
         self.guidance: list[str] = []  # from the user, and not yet passed on
+        self.guidance_heard: list[str] = []  # in any of its attempts
         self._reset(History())
 
     def _reset(self, history: History) -> None:
@@ -64,6 +65,11 @@ class AgentState:
     @property
     def at_work(self) -> bool:
         return self.started is not None and self.outcome is None
+
+    @property
+    def next_guidance(self) -> str | None:
+        """What the user has said, if the agent is between two rounds and can be told."""
+        return self.guidance[0] if self.guidance and not (self.pending or self.budget.call) else None
 
     def apply(self, event: e.Event) -> None:
         call = self.budget.call
@@ -111,7 +117,7 @@ class AgentState:
         if told.guide:
             del self.seen.guides_due[told.guide]
         elif told.source == "user":
-            self.guidance.pop(0)
+            self.guidance_heard.append(self.guidance.pop(0))
             self.repeats = Repeats()
         elif told.text == BACKGROUND_LOST:
             self.has_background = self.background_lost = False

@@ -17,6 +17,7 @@ READING = ("read_file", "list_directory", "find_files", "search")
 EDITING = ("write_file", "patch_file", "delete_file")
 ALL = (*READING, *EDITING, "run_command")
 GIVE_UP = "give_up"  # every agent with tools has it
+ASK_USER = "ask_user"
 NOT_REPEATABLE = ("patch_file", "delete_file")  # a second run would fail, or patch twice
 
 _TYPES = {"integer": int, "number": float, "boolean": bool}
@@ -122,6 +123,17 @@ BUILT_IN = {
             GIVE_UP,
             "End your work as failed, because it cannot be done. Use it instead of an answer that says so.",
             _object({"reason": _text("What stands in the way")}),
+        ),
+        _tool(
+            ASK_USER,
+            "Ask the user one question, and wait for the answer. Use it only for a choice that is theirs to make, that "
+            "the project does not settle, and that would be costly to guess wrong.",
+            _object({"question": _text("Complete in itself, with the options if there are any")}),
+        ),
+        _tool(
+            "answer",
+            "Reply to a request that is only a question, and needs no change to the project. No plan is made.",
+            _object({"text": _text("The whole reply")}),
         ),
         _tool(
             "submit_plan",

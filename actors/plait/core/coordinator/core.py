@@ -1,18 +1,20 @@
 """One plan from its request to its summary."""
 
 from plait.core import effects as fx
-from plait.core.addresses import COORDINATOR, PLANNER, POOL, SUMMARY, Address
+from plait.core.addresses import COORDINATOR, PLANNER, POOL, REPLANNER, SUMMARY, Address
 from plait.core.agent.loop import Agent
-from plait.core.coordinator import schedule
+from plait.core.coordinator import amendments, schedule
+from plait.core.coordinator.planner import Planner
 from plait.core.coordinator.planning import Planning
+from plait.core.coordinator.replanning import Replanning
 from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
-from plait.core.coordinator.summary import Summary
+from plait.core.coordinator.summary import Summary, quoted
 from plait.core.coordinator.waits import Waits
-from plait.core.messages import ActorCommand, Input, OpenAccount, OverBudget, Reopen, Send, SetBudget, Stop, Tick
+from plait.core.messages import ActorCommand, Amend, Input, OpenAccount, OverBudget, Reopen, Send, SetBudget, Stop, Tick
 from plait.core.plan.branches import SubtaskBranches
 from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
-from plait_protocol.commands import Approve, Cancel, Deny, Tell
+from plait_protocol.commands import Accept, Answer, Approve, Cancel, Deny, Drop, Edit, Redo, Revise, Tell
 from plait_protocol.errors import PlaitError, UsageError
 from plait_protocol.values import PlanStatus, Wait
 
@@ -25,7 +27,7 @@ class Coordinator:
         self.waits = Waits(context.epoch, context.settings.budget)
         self.subtasks, self.branches = SubtaskTable(context.base), SubtaskBranches()
         self.summary = Summary(context, self.subtasks)
-        self.created: e.AiPlanCreated | None = None
+        self.replanning = Replanning(context, self.subtasks)
         self.status: PlanStatus = "planning"
         self.last_live_status: PlanStatus = "planning"
         self.paused: tuple[Wait, ...] = ()
@@ -49,16 +51,21 @@ class Coordinator:
     def finished(self) -> bool:
         return self.completed is not None
 
+    @property
+    def _planner(self) -> Planner:
+        """The one that can be at work now."""
+        return (self.replanning if self.planning.planner.released else self.planning).planner
+
     def apply(self, event: e.Event) -> None:
         self.waits.apply(event)
         self.subtasks.apply(event, self.stopping)
         self.branches.apply(event)
         self.summary.apply(event)
+        self.planning.apply(event)
+        self.replanning.apply(event, self.stopping)
         if type(event) in e.DECISIONS:
             self.last_decision = event.seq
         match event:
-            case e.AgentEvent(agent="planner") | e.PlanRejected():
-                self.planning.apply(event)
             case e.AgentEvent(agent="summary"):
                 self.summariser.apply(event)
                 self.summary_begun = True
@@ -66,10 +73,8 @@ class Coordinator:
                 self.consent, self.consents_asked = "pending", self.consents_asked + 1
             case e.AiApprovalResolved(agent="coordinator"):
                 self.consent = "approved" if event.status == "approved" else None
-            case e.AiPlanCreated():
-                self.created = event
             case e.PlanStatusChanged(status):
-                self.status = status
+                self.status, self.merge_reported = status, False
             case e.AiPlanPaused(waiting_for, seen):
                 self.paused, self.paused_after = waiting_for, seen
             case e.AiPlanResumed():
@@ -106,14 +111,15 @@ class Coordinator:
                 return []
             case OverBudget(self.summariser.address, self.summariser.state.budget.version):
                 return self.summariser.stop("budget")  # a summary is not worth a pause
-        return (self.summariser if self.summary_begun else self.planning).decide(message, now)
+        return (self.summariser if self.summary_begun else self._planner).decide(message, now)
 
     def owed(self) -> list[fx.Effect]:
         if self.completed:
             return []
         context, settings, waits = self.context, self.context.settings, self.waits
         terms = context.conversation_id, waits.budget, settings.limits, context.charged, settings.max_cost
-        effects = [Send(POOL, OpenAccount(waits.budget_version, *terms)), *self.planning.owed()]
+        effects: list[fx.Effect] = [Send(POOL, OpenAccount(waits.budget_version, *terms))]
+        effects += [*self.planning.planner.owed(), *self.replanning.planner.owed()]
         if self.summary_begun:
             effects += [*self.summariser.budget_request(), *self.summariser.owed()]
         return effects
@@ -126,33 +132,45 @@ class Coordinator:
             return [e.PlanStopping(failure.reason, failure.detail)]
         if context.obstacle and self.consent != "approved":
             return self._ask_to_work_in_place()
-        if self.created is None:
-            return self.planning.advance(now)
         if self.status == "planning":
-            onwards = e.AiCompleted("done") if context.dry_run else e.PlanStatusChanged("executing")
-            return [onwards] if self.planning.released else []
-        if events := schedule.statuses(subtasks, stopping=False):
+            return self.planning.advance(now) or self._leave_planning()
+        undecided = self.replanning.undecided
+        if events := schedule.statuses(subtasks, False, undecided) or self.replanning.advance(now):
             return events
-        if events := schedule.merges(subtasks, context) + schedule.starts(subtasks, context, self.waits):
+        starts = [] if undecided else schedule.starts(subtasks, context, self.waits)
+        if events := schedule.merges(subtasks, context) + starts:
             return events
-        return self._conclude(self.created, now) if all(subtask.ended for subtask in subtasks) else []
+        return self._conclude(now) if self._all_have_ended else []
 
-    def _conclude(self, created: e.AiPlanCreated, now: float) -> list[e.Event]:
+    @property
+    def _all_have_ended(self) -> bool:
+        return self._planner.released and all(subtask.ended for subtask in self.subtasks)
+
+    def _leave_planning(self) -> list[e.Event]:
+        planning = self.planning
+        if not planning.planner.released or planning.stage not in ("accepted", "answered"):
+            return []
+        if planning.stage == "answered":
+            return [self._message(planning.answer), e.AiCompleted("done", summary=quoted(planning.answer))]
+        return [e.AiCompleted("done") if self.context.dry_run else e.PlanStatusChanged("executing")]
+
+    def _conclude(self, now: float) -> list[e.Event]:
         done = [subtask for subtask in self.subtasks if subtask.status == "done"]
         if not done:
             return [e.PlanStopping("all_subtasks_failed")]
         if self.status == "executing":
             return [e.PlanStatusChanged("merging")]
         if not self.merge_reported:
-            settled = all(subtask.landed is not None or subtask.held for subtask in done)
+            blocked = self.subtasks.blocked()
+            settled = all(subtask.settled or subtask.spec.id in blocked for subtask in done)
             return [e.AiMergeCompleted(self.summary.reports(), tuple(self.conflicts.values()))] if settled else []
         if not self.check_requested:
-            return [e.CheckRequested()] if all(subtask.landed is not None for subtask in done) else []
+            return [e.CheckRequested()] if all(subtask.settled for subtask in done) else []
         if self.verdict is None:
             return []
         if self.verdict.reason:
             return self._complete(self.verdict, e.PlanStopping(self.verdict.reason, self.verdict.detail))
-        if created.source == "planner" and not self.summary_begun:
+        if self.planning.source == "planner" and not self.summary_begun:
             return [self.summary.opening(self.verdict)]
         if self.summariser.state.at_work:
             return self.summariser.decide(Tick(), now)
@@ -160,32 +178,36 @@ class Coordinator:
 
     def _wind_down(self, stopping: e.PlanStopping) -> list[e.Event]:
         reason, subtasks = stopping.reason, self.subtasks
-        events = self.planning.agent.stop(reason) + self.summariser.stop(reason) + self._end_pause()
+        events = self._planner.agent.stop(reason) + self.summariser.stop(reason) + self._end_pause()
         if self.consent == "pending":
             events.append(e.AiApprovalResolved(self._consent_id, "cancelled", agent=COORDINATOR.name))
         events += schedule.statuses(subtasks, stopping=True)
         if events := events or [event for subtask in subtasks for event in schedule.stop(subtask, reason)]:
             return events
-        joined = self.planning.released and all(subtask.ended for subtask in subtasks)
-        return self._complete(self.verdict, stopping) if self.verdict and joined else []
+        return self._complete(self.verdict, stopping) if self.verdict and self._all_have_ended else []
 
     def _complete(self, verdict: e.MergerFinished, ending: e.PlanStopping | None) -> list[e.Event]:
         told = self.summariser.state.outcome
         story = told.answer.strip() if told and self.summary_begun and not told.reason else ""
         text = self.summary.compose(story, verdict, ending)
-        message = e.MessageAdded(f"{self.context.plan_id}-summary{self.completions + 1}", "assistant", text)
+        message = self._message(text)
         if ending:
             return [message, e.AiCompleted("error", ending.reason, ending.detail, text)]
-        # A retry of what failed may rebuild the plan branch from the other subtasks' commits.
+        # While a part is missing, the user may want to put the result together from the branches.
         redundant = {} if any(subtask.reason for subtask in self.subtasks) else self.branches.redundant
         return [message, e.AiCompleted("done", summary=text, redundant=redundant)]
+
+    def _message(self, text: str) -> e.Event:
+        return e.MessageAdded(f"{self.context.plan_id}-summary{self.completions + 1}", "assistant", text)
 
     def _ask_to_work_in_place(self) -> list[e.Event]:
         if self.consent is None:
             why = f"{self.context.obstacle} Subtasks would edit the project folder itself, one by one."
             id, where = f"{self.context.plan_id}-a0.{self.consents_asked + 1}", "the project folder"
             return [e.AiApprovalRequired(id, "work_in_place", {}, "high", why, where, agent=COORDINATOR.name)]
-        return self._handle(Approve(self._consent_id)) if self.context.settings.yes else []
+        settings = self.context.settings
+        answer = Approve if settings.yes else Deny if settings.unattended else None
+        return self._handle(answer(self._consent_id)) if answer else []
 
     @property
     def _consent_id(self) -> str:
@@ -206,12 +228,14 @@ class Coordinator:
         """What the plan waits for, or nothing if any part of it can still move."""
         if self.consent == "pending":
             return ("approval",)
-        if self.created is None:
-            parts = [self.waits.of_agent(PLANNER)]
+        parts: list[Wait | None]
+        if self.status == "planning":
+            parts = ["plan" if self.planning.waits_to_be_accepted else self.waits.of_agent(PLANNER)]
         else:
             active = [subtask for subtask in self.subtasks if subtask.active]
             parts = [None if s.stopping else self.waits.of_agent(Address.subtask(s.spec.id)) for s in active]
-            unlanded = any(subtask.merge_requested and subtask.landed is None for subtask in self.subtasks)
+            parts += [] if self._planner.released else [self.waits.of_agent(REPLANNER)]
+            unlanded = any(subtask.merge_requested and not subtask.settled for subtask in self.subtasks)
             if unlanded or (self.check_requested and not self.verdict):
                 parts += self.waits.of_merger() or [None]
         return tuple(sorted({part for part in parts if part})) if all(parts) else ()
@@ -222,9 +246,15 @@ class Coordinator:
         match command:
             case Reopen():
                 return self._reopen(command)
+            case Amend():
+                return self._amend(command)
+            case Answer():
+                return self._planner.agent.questions.answer(command)
             case Tell(id, text):
-                if self._subtask(id).status == "done" or not self._subtask(id).spec.needs_model:
-                    raise PlaitError(f"Subtask {id} is done or has no agent, so nobody would hear it.")
+                if not self._subtask(id).spec.needs_model:
+                    raise PlaitError(f"Subtask {id} has no agent, so nobody would hear it.")
+                if self._subtask(id).status == "done":
+                    raise PlaitError(f"Subtask {id} is done. Have it done again, with guidance: plait redo {id} TEXT")
                 return [e.SubtaskTold(text, subtask_id=id)]
             case _ if self.completed:
                 raise PlaitError(f"Plan {self.context.plan_id} has already ended ({self.status}).")
@@ -238,6 +268,9 @@ class Coordinator:
                 return []
             case Cancel():
                 return [e.PlanStopping("cancelled")]
+            case Accept() | Revise():
+                self._refuse_if_stopping()
+                return self.planning.handle(command)
             case Stop(reason):
                 return [e.PlanStopping(reason)]
             case Approve(self._consent_id) if self.consent == "pending":
@@ -248,7 +281,7 @@ class Coordinator:
         raise PlaitError("That approval is no longer pending, so nothing was run.")
 
     def _reopen(self, reopen: Reopen) -> list[e.Event]:
-        completed, revived = self.completed, schedule.revive(self.subtasks, reopen.retry)
+        completed, revived = self.completed, schedule.revive(self.subtasks, reopen)
         if completed is None:
             return self._carry_on(self.status, revived, reopen.recheck)
         if completed.reason == "crashed":
@@ -256,17 +289,46 @@ class Coordinator:
             return [e.PlanReopened(status, crashed=True), *self._carry_on(status, revived, reopen.recheck)]
         if not revived and (completed.status == "done" or completed.reason == "all_subtasks_failed"):
             return []
-        if self.created is None:
+        return [*self._reopened(), *revived]
+
+    def _reopened(self) -> list[e.Event]:
+        """Takes the plan back from its end, or from merging, while no actor of it is running."""
+        if self.planning.stage != "accepted":
             return [e.PlanReopened("planning"), *self.planning.carry_on()]
-        return [e.PlanReopened("executing"), *revived]
+        return [*self._end_pause(), *self.summariser.stop("cancelled"), e.PlanReopened("executing")]
 
     def _carry_on(self, status: PlanStatus, revived: list[e.Event], recheck: bool) -> list[e.Event]:
         """A plan that was interrupted goes on where it was, unless new work or a new check takes it back a step."""
         if self.stopping:
             return []  # the stop must reach its end first
         if status == "merging" and (revived or (recheck and self.verdict)):
-            return [*self._end_pause(), *self.summariser.stop("cancelled"), e.PlanReopened("executing"), *revived]
+            return [*self._reopened(), *revived]
         return [*self._end_pause(), *revived]
+
+    def _amend(self, amend: Amend) -> list[e.Event]:
+        plan_id, subtasks, running = self.context.plan_id, self.subtasks, amend.running
+        if self.completed and self.completed.reason == "crashed":
+            raise PlaitError(f"Plan {plan_id} has crashed. Carry on with `plait resume {plan_id}` first.")
+        if not self.completed:
+            self._refuse_if_stopping()
+        if self.planning.stage not in ("proposed", "accepted"):
+            raise PlaitError(f"Plan {plan_id} has no subtasks to change: it is with its planner, or was a question.")
+        if running and (self.completed or self.check_requested):  # a verdict on the old plan could still arrive
+            raise PlaitError(f"Plan {plan_id} is checking its result. Try again once it has ended or been stopped.")
+        match amend.change:
+            case Edit(plan):
+                events = amendments.edit(subtasks, plan, self.context, running=running)
+            case Drop(id):
+                events = amendments.drop(subtasks, self._subtask(id), running=running)
+            case Redo(id, text):
+                events = amendments.redo(subtasks, self._subtask(id), text.strip(), running=running)
+        if not events or not (self.completed or self.status == "merging"):
+            return events
+        return [e.PlanStatusChanged("executing"), *events] if running else [*self._reopened(), *events]
+
+    def _refuse_if_stopping(self) -> None:
+        if self.stopping or self.merge_failure:
+            raise PlaitError(f"Plan {self.context.plan_id} is stopping. Try again once it has ended.")
 
     def _subtask(self, id: str) -> SubtaskState:
         if id not in self.subtasks.by_id:

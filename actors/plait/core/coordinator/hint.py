@@ -44,9 +44,10 @@ def hint(request: str) -> Hint:
 
 
 def asks_for_change(text: str) -> bool:
-    """Whether its wording plainly asks for some file to change."""
-    prose = _CODE_BLOCK.sub("\n", text[:_MAX_CHARS])
-    return not _HANDS_OFF.search(prose) and not _ASKS.search(prose) and bool(_EDITS.search(_AS_NOUN.sub("", prose)))
+    """It does, unless its wording asks only for an answer. An unknown wording must not hide that nothing was done."""
+    prose = _CODE_BLOCK.sub("\n", text[:_MAX_CHARS]).strip()
+    only_looks = _ASKS.search(prose) or _LOOKS.search(prose) or prose.endswith(("?", "？"))
+    return not _HANDS_OFF.search(prose) and (not only_looks or bool(_EDITS.search(_AS_NOUN.sub("", prose))))
 
 
 def _words(english: str, chinese: str = "(?!)") -> re.Pattern[str]:
@@ -83,6 +84,9 @@ _EDITS = _words(
     "add|implement|create|write|rewrite|make(?! sure)|fix|repair|change|modify|edit|update|upgrade|bump|remove|delete"
     "|replace|rename|move|refactor|extract|convert|migrate|document",
     "添加|增加|新增|实现|创建|新建|编写|修复|修改|更新|删除|替换|重构|迁移",
+)
+_LOOKS = _words(
+    "^(check|verify|confirm|make sure|run|look|list|find|count|report|audit|inspect)", "^(检查|确认|运行|列出)"
 )
 _AS_NOUN = re.compile(r"\b(the|an?|this|that|each|its|our|last) [a-z]+|的实现", re.IGNORECASE)
 _HANDS_OFF = _words(

@@ -1,5 +1,7 @@
 """The Coordinator's rules for subtasks: their statuses, their starts and their merges."""
 
+from collections.abc import Collection
+
 from plait.core.addresses import Address
 from plait.core.agent import failures
 from plait.core.agent.personas import personas
@@ -7,38 +9,47 @@ from plait.core.agent.tools import EDITING
 from plait.core.coordinator.hint import asks_for_change
 from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
 from plait.core.coordinator.waits import Waits
+from plait.core.messages import Reopen
 from plait.core.plan.commit_messages import commit_message, subtask_message
 from plait.core.plan_context import PlanContext
 from plait.core.text import one_line
 from plait_protocol import events as e
+from plait_protocol.graph import PlanGraph
 from plait_protocol.values import Delta, SubtaskSpec, SubtaskStatus
 
 MAX_OUTLINED = 30  # subtasks that an agent is told of
 MAX_PATHS = 60  # that it is told a dependency changed
 
 
-def status(subtask: SubtaskState, to: SubtaskStatus, reason: str | None = None, detail: str = "") -> e.Event:
-    return e.AiSubTaskStatusChanged(to, subtask.spec.persona, reason, detail, subtask_id=subtask.spec.id)
+def status(spec: SubtaskSpec, to: SubtaskStatus, reason: str | None = None, detail: str = "") -> e.Event:
+    return e.AiSubTaskStatusChanged(to, spec.persona, reason, detail, subtask_id=spec.id)
 
 
-def statuses(subtasks: SubtaskTable, stopping: bool) -> list[e.Event]:
-    """The statuses that follow from what the subtasks and the Merger have reported."""
+def statuses(subtasks: SubtaskTable, stopping: bool, undecided: Collection[str] = ()) -> list[e.Event]:
+    """The statuses that follow from what the subtasks and the Merger have reported.
+
+    The `undecided` failures may yet be replaced, so their dependents wait.
+    """
     events: list[e.Event] = []
     for subtask in subtasks:
         result = subtask.result
         if subtask.ended:
             if subtask.dropped and not subtask.reason:
-                events.append(status(subtask, "done", "dropped"))
+                events.append(status(subtask.spec, "done", "dropped", "That settled a conflict."))
         elif subtask.has_started and subtask.status == "pending":
-            events.append(status(subtask, "running"))
+            events.append(status(subtask.spec, "running"))
         elif result and result.reason in failures.STOPS_THE_PLAN and not stopping:
             return [*events, e.PlanStopping(result.reason or "", subtask.answer)]
         elif result:
             events.append(
-                status(subtask, "error", result.reason, subtask.answer) if result.reason else status(subtask, "done")
+                status(subtask.spec, "error", result.reason, subtask.answer)
+                if result.reason
+                else status(subtask.spec, "done")
             )
-        elif not (subtask.active or stopping) and any(subtasks.by_id[dep].reason for dep in subtask.spec.deps):
-            events.append(status(subtask, "error", "dependency_failed"))
+        elif not (subtask.active or stopping) and any(
+            subtasks.by_id[dep].reason and dep not in undecided for dep in subtask.spec.deps
+        ):
+            events.append(status(subtask.spec, "error", "dependency_failed"))
     return events
 
 
@@ -46,7 +57,9 @@ def stop(subtask: SubtaskState, reason: str) -> list[e.Event]:
     if subtask.ended or subtask.stopping or subtask.result:
         return []
     return [
-        e.SubtaskStopping(reason, subtask_id=subtask.spec.id) if subtask.active else status(subtask, "error", reason)
+        e.SubtaskStopping(reason, subtask_id=subtask.spec.id)
+        if subtask.active
+        else status(subtask.spec, "error", reason)
     ]
 
 
@@ -75,21 +88,37 @@ def starts(subtasks: SubtaskTable, context: PlanContext, waits: Waits) -> list[e
     events: list[e.Event] = []
     for subtask in subtasks.ready(schedule):
         if subtask.spec.commit:
-            events += [status(subtask, "running"), status(subtask, "done")]
+            events += [status(subtask.spec, "running"), status(subtask.spec, "done")]
         elif room > 0 and not (subtask.spec.needs_model and "budget" in active):
             events.append(_assignment(subtasks, context, subtask))
             room -= 1
     return events
 
 
-def revive(subtasks: SubtaskTable, retry_failed: bool) -> list[e.Event]:
-    """Puts back what the plan's stop cut short, and what only lacks its commit. On a retry, all that failed."""
-    revived: dict[str, SubtaskState] = {}
-    for subtask in (subtask for subtask in subtasks if subtask.status == "error"):
-        waited = subtask.reason == "dependency_failed" and any(dep in revived for dep in subtask.spec.deps)
-        if retry_failed or subtask.halted or subtask.reason == "commit_failed" or waited:
-            revived[subtask.spec.id] = subtask
-    return [status(subtask, "pending") for subtask in revived.values()]
+def revive(subtasks: SubtaskTable, reopen: Reopen) -> list[e.Event]:
+    """Puts back what the plan's stop cut short, and what only lacks its commit. On a retry, also what failed."""
+
+    def runs_again(subtask: SubtaskState) -> bool:
+        if subtask.halted or subtask.reason == "commit_failed":
+            return True
+        left_out = subtask.reason in ("replaced", "dependency_failed") or (subtask.stopped and reopen.skip_stopped)
+        return reopen.retry and not left_out
+
+    chosen = {subtask.spec.id for subtask in subtasks if subtask.status == "error" and runs_again(subtask)}
+    return [status(subtasks.graph.specs[id], "pending") for id in unblocked(subtasks, subtasks.graph, chosen)]
+
+
+def unblocked(subtasks: SubtaskTable, graph: PlanGraph, restarted: Collection[str]) -> tuple[str, ...]:
+    """`restarted`, and the subtasks that had failed for a dependency which no longer stands in their way."""
+    found: list[str] = []
+    failed: set[str] = set()
+    for spec in graph:
+        reason = subtask.reason if (subtask := subtasks.by_id.get(spec.id)) else None
+        if spec.id in restarted or (reason == "dependency_failed" and failed.isdisjoint(spec.deps)):
+            found.append(spec.id)
+        elif reason:
+            failed.add(spec.id)
+    return tuple(found)
 
 
 def _assignment(subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskState) -> e.Event:
@@ -119,10 +148,10 @@ def _expects_change(spec: SubtaskSpec, context: PlanContext) -> bool:
 
 def _outline(subtasks: SubtaskTable, subtask: SubtaskState) -> str:
     """The same text for every subtask of a small plan. In a large one, each gets its neighbours in plan order."""
-    all_subtasks = list(subtasks)
+    all_subtasks = [other for other in subtasks if other.reason not in ("replaced", "dropped")]
     if len(all_subtasks) == 1:
         return ""
-    start = (subtask.number - 1) // MAX_OUTLINED * MAX_OUTLINED
+    start = [other.number for other in all_subtasks].index(subtask.number) // MAX_OUTLINED * MAX_OUTLINED
     shown = all_subtasks[start : start + MAX_OUTLINED]
     lines = [_entry(other) for other in shown]
     if rest := len(all_subtasks) - len(shown):

@@ -1,6 +1,6 @@
 """Where each subtask stands, and so what may start and what may be merged."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from plait.core.agent.failures import STOPS_THE_PLAN
@@ -13,7 +13,7 @@ from plait_protocol.values import SubtaskSpec, SubtaskStatus
 @dataclass
 class SubtaskState:
     spec: SubtaskSpec
-    number: int  # its place in plan order, from 1
+    number: int  # from 1, in the order in which the subtasks joined the plan
     layer: int
     height: int = 1  # the length of the longest chain that starts here
     status: SubtaskStatus = "pending"
@@ -24,6 +24,7 @@ class SubtaskState:
     has_started: bool = False
     stopping: bool = False
     result: e.AiSubFlowCompleted | e.AiSubFlowCancelled | None = None
+    stopped: bool = False  # by the user, on its own
     halted: bool = False  # it ended with the whole plan, through no fault of its own
     unfinished: bool = False  # its attempt was halted, or lacks its commit, and can go on where it was
     earliest_fork: int = 0  # the index of the earliest tip that it may fork from: a retry forks from the newest
@@ -37,6 +38,15 @@ class SubtaskState:
     @property
     def ended(self) -> bool:
         return self.status in ("done", "error")
+
+    @property
+    def was_started(self) -> bool:
+        return self.attempts > 0 or bool(self.spec.commit)
+
+    @property
+    def settled(self) -> bool:
+        """Its work is on the plan branch, or will not be."""
+        return self.landed is not None or self.dropped
 
     @property
     def commit(self) -> str | None:
@@ -53,13 +63,19 @@ class SubtaskTable:
         self.by_id: dict[str, SubtaskState] = {}  # in plan order; empty until there is a plan
         self.in_place = base is None
         self.tips = [base]  # each commit that the plan branch has been at
+        self._numbers = 0
 
     def _follow(self, graph: PlanGraph) -> None:
-        self.graph = graph
-        self.by_id = {
-            spec.id: self.by_id.get(spec.id) or SubtaskState(spec, number, graph.layers[spec.id])
-            for number, spec in enumerate(graph, 1)
-        }
+        """A subtask that is new or changed builds on all that has landed."""
+        self.graph, known, self.by_id = graph, self.by_id, {}
+        for spec in graph:
+            if (subtask := known.get(spec.id)) is None:
+                self._numbers += 1
+                subtask = SubtaskState(spec, self._numbers, 0)
+            if spec.id not in known or spec != subtask.spec:
+                subtask.earliest_fork = len(self.tips) - 1
+            subtask.spec, subtask.layer, subtask.height = spec, graph.layers[spec.id], 1
+            self.by_id[spec.id] = subtask
         for subtask in reversed(self.by_id.values()):
             for dep in self.deps(subtask):
                 dep.height = max(dep.height, subtask.height + 1)
@@ -77,12 +93,27 @@ class SubtaskTable:
             case e.WorkLanded():
                 self.tips.append(event.commit)
             case e.CaseClosed(dropped=dropped):
-                for id in dropped:
-                    self.by_id[id].dropped = True
+                self._withdraw(dropped, dropped=True)
+            case e.PlanAmended():
+                self._withdraw(event.dropped, dropped=True)
+                self._withdraw([id for id in event.restarted if self.by_id[id].status == "done"], dropped=False)
             case e.MergerFinished():
                 self.tips.append(event.commit)
         if subtask := self.by_id.get(event.subtask_id or ""):
             self._apply_to(subtask, event, stopping)
+
+    def _withdraw(self, ids: Sequence[str], *, dropped: bool) -> None:
+        """The Merger cuts the plan branch back to before their work, and lands again what came later."""
+        gone = [self.by_id[id] for id in ids]
+        if cut := min((subtask.landed for subtask in gone if subtask.landed), default=0):
+            self.tips.append(self.tips[cut - 1])
+            for subtask in self:
+                subtask.landed = None if (subtask.landed or 0) >= cut else subtask.landed
+                subtask.earliest_fork = len(self.tips) - 1 if subtask.earliest_fork >= cut else subtask.earliest_fork
+        for subtask in gone:
+            subtask.dropped, subtask.held, subtask.merge_requested = dropped, False, dropped
+            for id in self.graph.with_dependents(subtask.spec.id):
+                self.by_id[id].unfinished = False  # its files hold the work that is gone
 
     def _apply_to(self, subtask: SubtaskState, event: e.Event, stopping: e.PlanStopping | None) -> None:
         match event:
@@ -92,17 +123,20 @@ class SubtaskTable:
             case e.AiSubFlowStarted():
                 subtask.has_started = True
             case e.SubtaskStopping():
-                subtask.stopping = True
+                subtask.stopping, subtask.stopped = True, stopping is None
             case e.AiSubFlowCompleted() | e.AiSubFlowCancelled():
                 subtask.active, subtask.result = False, event
             case e.AiSubTaskStatusChanged(status):
                 subtask.status, subtask.reason = status, event.reason
                 if status == "error":
+                    subtask.stopped = event.reason == "cancelled" and (subtask.stopped or stopping is None)
                     subtask.halted = stopping is not None and event.reason in (stopping.reason, *STOPS_THE_PLAN)
+                    subtask.halted &= not subtask.stopped
                     subtask.unfinished |= subtask.halted and subtask.result is not None and subtask.spec.needs_model
                     subtask.unfinished |= event.reason == "commit_failed"
                 elif status == "pending":
                     subtask.result, subtask.has_started, subtask.stopping = None, False, False
+                    subtask.stopped = subtask.halted = False
                     subtask.earliest_fork = len(self.tips) - 1
                 elif status == "done" and self.in_place:
                     subtask.merge_requested, subtask.landed = True, 0
@@ -126,7 +160,7 @@ class SubtaskTable:
     def ready(self, schedule: str) -> list[SubtaskState]:
         """What may start now, the longest chain first."""
         blocked = self.blocked()
-        unsettled = [n for n in self if n.landed is None and n.status != "error" and n.spec.id not in blocked]
+        unsettled = [n for n in self if not n.settled and n.status != "error" and n.spec.id not in blocked]
         ready = [
             subtask
             for subtask in unsettled

@@ -21,7 +21,10 @@ class Summary:
     def __init__(self, context: PlanContext, subtasks: SubtaskTable) -> None:
         self._context, self._subtasks, self._findings = context, subtasks, Findings()
         self._conflicts: dict[str, e.AiConflictDetected] = {}
-        self._overrulings: list[str] = []  # what a resolution changed of the subtasks' own work
+        self._overrulings: dict[str, list[str]] = {}  # by conflict: what its resolution changed of the subtasks' work
+        self._dropped_by_user: set[str] = set()
+        self._replans: list[str] = []
+        self._has_replanned = False
 
     def apply(self, event: e.Event) -> None:
         self._findings.apply(event)
@@ -29,7 +32,17 @@ class Summary:
             case e.AiConflictDetected(id):
                 self._conflicts[id] = event
             case e.AiConflictResolved(id) if event.resolved_by != "merger":
-                self._overrulings += _overruling(self._conflicts[id], event)
+                self._overrulings[id] = _overruling(self._conflicts[id], event)
+            case e.ReplanStarted():
+                self._has_replanned = True
+            case e.PlanAmended("planner") if self._has_replanned:
+                self._replans += [f"- {id} failed, and the planner replaced it." for id in event.replaced]
+                self._replans += [f"- The planner took out {id}, which had not started." for id in event.removed]
+            case e.PlanAmended(dropped=dropped, restarted=restarted):
+                self._dropped_by_user = {*self._dropped_by_user, *dropped} - {*restarted}
+                for id, conflict in self._conflicts.items():
+                    if {conflict.subtask_a, conflict.subtask_b} & {*dropped, *restarted}:
+                        self._overrulings.pop(id, None)
 
     def opening(self, verdict: e.MergerFinished) -> e.Event:
         """What the model that writes the summary is told."""
@@ -50,11 +63,15 @@ class Summary:
         return "\n".join(f"- {subtask.spec.id}: done{_said(subtask, limit)}" for subtask in done)
 
     def compose(self, story: str, verdict: e.MergerFinished, ending: e.PlanStopping | None) -> str:
-        return "\n\n".join(filter(None, [_quoted(story) or self.reports(), *self._facts(verdict, ending)]))
+        return "\n\n".join(filter(None, [quoted(story) or self.reports(), *self._facts(verdict, ending)]))
 
     def _facts(self, verdict: e.MergerFinished, ending: e.PlanStopping | None) -> list[str]:
-        missing = [f"- {subtask.spec.id} {_fate(subtask)}" for subtask in self._subtasks if subtask.reason]
-        lists = {"Changed in merging:": self._overrulings, "Not in the result:": missing}
+        missing = (subtask for subtask in self._subtasks if subtask.reason not in (None, "replaced"))
+        lists = {
+            "Changed in the plan:": self._replans,
+            "Changed in merging:": [line for lines in self._overrulings.values() for line in lines],
+            "Not in the result:": [f"- {subtask.spec.id} {self._fate(subtask)}" for subtask in missing],
+        }
         parts = ["\n".join([title, *lines]) for title, lines in lists.items() if lines]
         if ending:
             return [*parts, f"The plan is not done: {ending.reason}."]
@@ -64,6 +81,11 @@ class Summary:
             *parts,
             ("The check passed" if verdict.check == "passed" else "UNCHECKED: the project has no check") + doubt,
         ]
+
+    def _fate(self, subtask: SubtaskState) -> str:
+        if subtask.dropped:
+            return "was dropped." if subtask.spec.id in self._dropped_by_user else "was dropped to settle a conflict."
+        return "was stopped." if subtask.reason == "cancelled" else f"failed ({subtask.reason}){_said(subtask, 300)}"
 
 
 def _overruling(conflict: e.AiConflictDetected, resolved: e.AiConflictResolved) -> list[str]:
@@ -78,14 +100,10 @@ def _overruling(conflict: e.AiConflictDetected, resolved: e.AiConflictResolved) 
     return [f"- {who} settled a conflict of {names} in {path}."]
 
 
-def _fate(subtask: SubtaskState) -> str:
-    return "was dropped to settle a conflict." if subtask.dropped else f"failed ({subtask.reason}){_said(subtask, 300)}"
-
-
 def _said(subtask: SubtaskState, limit: int) -> str:
-    answer = _quoted(clip(subtask.answer.strip(), limit), "  ")
+    answer = quoted(clip(subtask.answer.strip(), limit), "  ")
     return f"\n{answer}" if answer else ""
 
 
-def _quoted(text: str, margin: str = "") -> str:
+def quoted(text: str, margin: str = "") -> str:
     return "\n".join(f"{margin}> {line}".rstrip() for line in text.splitlines())

@@ -23,19 +23,19 @@ class Waits:
                 self.budget, self.budget_version = budget, event.seq
             case e.AgentSuspended():
                 self._agents[event.agent] = event
-            case e.AgentResumed() | e.AiApprovalResolved() | e.AgentFinished():
+            case e.AgentResumed() | e.AiApprovalResolved() | e.QuestionAnswered() | e.AgentFinished():
                 self._agents.pop(event.agent, None)
             case e.SubtaskAssigned():
                 self._agents.pop(Address.subtask(event.subtask_id).name, None)
             case e.MergerWaiting():
                 self._merger = event
-            case e.MergeRequested() | e.CheckRequested() | e.AiConflictResolved():
+            case e.MergeRequested() | e.CheckRequested() | e.AiConflictResolved() | e.PlanAmended():
                 self._last_merger_input = event.seq
 
     def of_agent(self, agent: Address) -> Wait | None:
         match self._agents.get(agent.name):
-            case e.AgentSuspended("approval"):
-                return "approval"
+            case e.AgentSuspended("approval" | "question" as why):
+                return why
             case e.AgentSuspended("budget", self.budget):
                 return "budget"
         return None

@@ -37,6 +37,8 @@ class ConflictResolution:
         if not case.pending:
             yield from self._close()
             return
+        if case.obsolete:
+            yield [e.AiConflictResolved(id, "manual", "merger") for id in case.pending]
         if (yield from is_outdated(self.state, case)):
             yield from withdraw_first_outdated(self.state)
         if review := case.reviewing:
@@ -52,10 +54,10 @@ class ConflictResolution:
             yield from self._request_review()
         if case.review and (ended := case.review.ended) and ended.failure in STOPS_THE_PLAN:
             yield [e.MergeFailed(ended.failure or "", ended.detail)]
-        if not case.escalated:
-            yield fx.OpenWorktree(
-                Address.case(self.number), case.opened.start, usable=not self.change
-            )  # markers may break setup
+        if self.context.settings.unattended:
+            yield [e.AiConflictResolved(id, _earlier_side(case.conflicts[id]), "merger") for id in case.pending]
+        if not case.escalated:  # it gets no setup if it has markers, which may break that
+            yield fx.OpenWorktree(Address.case(self.number), case.opened.start, usable=not self.change)
 
     def why_escalated(self) -> str:
         review = self.case.review
@@ -150,16 +152,23 @@ class ConflictResolution:
             return
         if self.change and self.state.has_earlier_decision(self.case):
             return
-        closed = (yield from self._file_outcome()) if self.change else self._semantic_outcome()
+        closed = yield from self._outcome()
         if not self.case.released and (self.case.held or not self.change):
             yield fx.ReleaseWorktree(Address.case(self.number))
         yield [closed]
+
+    def _outcome(self) -> Workflow[e.Event]:
+        if self.case.obsolete:
+            return e.CaseClosed(self.number)
+        return (yield from self._file_outcome()) if self.change else self._semantic_outcome()
 
     def _file_outcome(self) -> Workflow[e.Event]:
         assert self.change
         case = self.case
         if case.withdrawn:  # the step is merged again, onto the tip as it is now
             return e.CaseClosed(self.number, subtask_id=self.subtask_id)
+        if case.set_aside:
+            return e.CaseClosed(self.number, dropped=self.state.with_dependents(self.change.subtask))
         by_hand_last = sorted(case.resolved.values(), key=lambda decided: decided.resolution == "manual")
         latest = by_hand_last[-1].commit  # a file may have been edited again while its neighbours were
         picks = tuple(
@@ -176,12 +185,11 @@ class ConflictResolution:
         )
 
     def _semantic_outcome(self) -> e.Event:
-        state, conflict = self.state, self.case.first
+        conflict = self.case.first
         decided = self.case.resolved[conflict.conflict_id]
         if decided.resolution in ("a", "b"):
             loser = conflict.subtask_b if decided.resolution == "a" else conflict.subtask_a
-            gone = state.graph.with_dependents(loser or "")
-            return e.CaseClosed(self.number, dropped=tuple(id for id in gone if step_of(id) in state.changes))
+            return e.CaseClosed(self.number, dropped=self.state.with_dependents(loser or ""))
         if decided.commit in (None, self.onto):
             return e.CaseClosed(self.number)
         names = " and ".join(id for id in (conflict.subtask_a, conflict.subtask_b) if id)
@@ -196,6 +204,11 @@ class ConflictResolution:
 def _accepted(recommended: e.AiConflictRecommended) -> e.Event:
     resolution = recommended.recommendation.resolution
     return e.AiConflictResolved(recommended.conflict_id, resolution, "reviewer", recommended.commit)
+
+
+def _earlier_side(conflict: e.AiConflictDetected) -> Literal["a", "b"]:
+    """The one that came first, and so stays. Where a subtask fails the check alone, `b` drops it."""
+    return "b" if conflict.subtask_b is None or conflict.incoming == "a" else "a"
 
 
 def _source(conflict: e.AiConflictDetected, resolution: str, commit: str | None) -> str:

@@ -24,6 +24,7 @@ class Merger:
         self.state = MergeQueueState(context.base)
         self.check_requested = False
         self.published_at = 0
+        self.proposed = False  # a plan gets its branch only once it is accepted
         self.stopping = False
         self.failure: e.MergeFailed | None = None
         self.finished = False
@@ -33,7 +34,7 @@ class Merger:
     def apply(self, event: e.Event) -> None:
         self.state.apply(event)
         match event:
-            case e.MergeRequested() | e.CheckRequested() | e.AiConflictResolved():
+            case e.MergeRequested() | e.CheckRequested() | e.AiConflictResolved() | e.PlanAmended():
                 self.seen = event.seq
                 self.check_requested |= isinstance(event, e.CheckRequested)
             case e.BranchMoved():
@@ -44,7 +45,9 @@ class Merger:
                 self.failure = event
             case e.MergerWaiting():
                 self.announced = event
-            case e.MergerFinished():
+            case e.PlanProposed() | e.PlanAccepted():
+                self.proposed = isinstance(event, e.PlanProposed)
+            case e.MergerFinished() | e.RequestAnswered():
                 self.finished = True
             case e.PlanReopened(crashed=False):
                 self.check_requested = self.stopping = self.finished = False
@@ -73,11 +76,8 @@ class Merger:
             workflows = [self._publish(), self._wind_down()]
         else:
             resolutions = (ConflictResolution(self.context, self.state, case).workflow() for case in self._live_cases())
-            workflows = [
-                chain(self._land(), self._publish()),
-                *resolutions,
-                self._finish(),
-            ]  # the branch moves once for a run of merges
+            landing = chain(self._land(), self._publish())  # so the branch moves once for a run of merges
+            workflows = [landing, *resolutions, self._finish()]
         return [action for workflow in workflows if (action := next(workflow, None))]
 
     def _live_cases(self) -> list[Case]:
@@ -85,15 +85,15 @@ class Merger:
         state = self.state
         cases = list(state.cases.values())
         settled = self.check_requested and not state.queue and not any(case.opened.step for case in cases)
-        return [case for case in cases if settled or case.opened.step or case.reviewing]
+        return [case for case in cases if settled or case.opened.step or case.reviewing or case.obsolete]
 
     # The workflows
 
     def _land(self) -> Workflow[None]:
         """A step that conflicts stays at the head of the queue while the Merger tries its own candidates."""
-        state = self.state
-        if state.queue and state.tip and not any(case.opened.step == state.queue[0] for case in state.cases.values()):
-            yield fx.Merge(state.tip, (yield from current_step(state, state.changes[state.queue[0]])))
+        state, step = self.state, self.state.next_step
+        if step and state.tip and not any(case.opened.step == step for case in state.cases.values()):
+            yield fx.Merge(state.tip, (yield from current_step(state, state.changes[step])))
 
     def _publish(self) -> Workflow[None]:
         if self._unpublished and self.state.tip:
@@ -103,7 +103,8 @@ class Merger:
     def _unpublished(self) -> bool:
         state = self.state
         published = state.published and self.published_at > self.context.epoch  # it may have been deleted since
-        return bool(state.base and state.graph.specs) and not (published or self.failure or self.context.dry_run)
+        needs_branch = bool(state.base and state.graph.specs) and not (self.context.dry_run or self.proposed)
+        return needs_branch and not (published or self.failure)
 
     def _finish(self) -> Workflow[None]:
         if self.check_requested and not (self.state.queue or self.state.cases):
@@ -123,12 +124,11 @@ class Merger:
 
     def _record(self, effect: fx.Effect, result: fx.Result) -> list[e.Event]:
         match effect, result:
-            case fx.Merge(), fx.Merged(commit, paths):
-                step = self.state.queue[0]
+            case fx.Merge(), fx.Merged(commit, paths) if step := self.state.next_step:
                 id = None if self.state.changes[step].is_repair else self.state.changes[step].subtask
                 return [e.WorkLanded(step, commit, paths, subtask_id=id)]
-            case fx.Merge(), fx.Conflicted():
-                return self._open_case(self.state.queue[0], effect, result)
+            case fx.Merge(), fx.Conflicted() if step := self.state.next_step:
+                return self._open_case(step, effect, result)
             case fx.MoveBranch(commit), fx.Finished():
                 return [e.BranchMoved(commit)]
             case fx.Check(commit, command), fx.Checked(passed, output, files, tree, changed):

@@ -46,6 +46,8 @@ def _blame(state: MergeQueueState, command: str) -> Workflow[BlameResult]:
         if (commit := (yield from _replayed(state, steps))) is None:
             return None
         runs = 1 if not confirm else 3 if commit == state.tip else 2
+        if commit != state.trial and not state.checks.result(command, commit, runs):
+            yield [e.BlameTrialStarted(commit, len(steps), len(order))]
         return (yield from checked(state, command, commit, runs)).passed
 
     order = [landed.step for landed in state.landed if not state.changes[landed.step].is_repair]

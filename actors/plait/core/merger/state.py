@@ -56,6 +56,7 @@ class Case:
     recommended: dict[str, e.AiConflictRecommended] = field(default_factory=dict)
     escalated: bool = False
     released: bool = False  # its worktree, if it had one
+    obsolete: bool = False  # the user has dropped or restarted its subtask
     resolved: dict[str, e.AiConflictResolved] = field(default_factory=dict)
 
     @property
@@ -76,6 +77,17 @@ class Case:
         return any((each.resolution, each.resolved_by) == ("manual", "merger") for each in self.resolved.values())
 
     @property
+    def set_aside(self) -> bool:
+        """The Merger gave up one of its subtasks, since nobody could be asked."""
+        return any(each.resolution in ("a", "b") for each in self.resolved.values() if each.resolved_by == "merger")
+
+    @property
+    def steps(self) -> set[str]:
+        """The one that would not merge, or those that fail the check."""
+        blamed = (step_of(id) for id in (self.first.subtask_a, self.first.subtask_b) if id)
+        return {self.opened.step} if self.opened.step else set(blamed)
+
+    @property
     def reviewing(self) -> Review | None:
         return self.review if self.review and not self.review.ended else None
 
@@ -94,10 +106,21 @@ class MergeQueueState:
         self.built: dict[str, e.TreeBuilt] = {}
         self.checks, self.findings = CheckResults(), Findings()
         self.inspected: e.ResultInspected | None = None
+        self.trial: str | None = None  # the commit that blame last announced
 
     @property
     def tip(self) -> str | None:
         return self.landed[-1].commit if self.landed else self.base
+
+    @property
+    def unlanded(self) -> set[str]:
+        return {*self.queue, *(case.opened.step for case in self.cases.values() if case.opened.step)}
+
+    @property
+    def next_step(self) -> str | None:
+        """The first in the queue that waits for no other. After a drop, a step's deps may have to land again."""
+        unlanded = self.unlanded
+        return next((step for step in self.queue if unlanded.isdisjoint(self.changes[step].deps)), None)
 
     def apply(self, event: e.Event) -> None:
         self.graph = self.graph.after(event)
@@ -120,6 +143,11 @@ class MergeQueueState:
                 self.checks.add(event)
             case e.ResultInspected():
                 self.inspected = event
+            case e.BlameTrialStarted(commit):
+                self.trial = commit
+            case e.PlanAmended(dropped=dropped, restarted=restarted):
+                if steps := set(map(step_of, (*dropped, *restarted))) & self.changes.keys():
+                    self._drop(steps)
             case e.CaseOpened():
                 self._open(event)
             case e.AiConflictDetected():
@@ -168,6 +196,11 @@ class MergeQueueState:
         chosen |= {step for step, change in self.changes.items() if change.is_repair and chosen >= set(change.deps)}
         return [landed.step for landed in self.landed if landed.step in chosen]
 
+    def with_dependents(self, subtask_id: str) -> tuple[str, ...]:
+        """The subtask and its dependents, as far as they have work here."""
+        present = self.unlanded | {landed.step for landed in self.landed}
+        return tuple(id for id in self.graph.with_dependents(subtask_id) if step_of(id) in present)
+
     def has_earlier_decision(self, case: Case) -> bool:
         """Resolutions land in the order that they were made, or an older one could undo a newer one."""
         decided = (other for other in self.cases.values() if other.step and not other.pending)
@@ -197,7 +230,11 @@ class MergeQueueState:
 
     def _close(self, case: Case, closed: e.CaseClosed) -> None:
         step, first = case.opened.step, case.first
-        if step:
+        if case.obsolete:
+            return
+        if closed.dropped:
+            self._drop({step_of(id) for id in closed.dropped})
+        elif step:
             if closed.delta:
                 self.changes[step].deltas += (closed.delta,)
                 self.changes[step].cases += (case,)
@@ -208,14 +245,14 @@ class MergeQueueState:
             step, deps = f"repair/{closed.case}", tuple(step_of(id) for id in mended)
             self.changes[step] = Change(mended[-1], deps, closed.message, "", (closed.delta,), is_repair=True)
             self.queue.append(step)
-        elif closed.dropped:
-            self._drop({step_of(id) for id in closed.dropped})
         else:
             self.checks.forget_failures()
 
     def _drop(self, steps: set[str]) -> None:
         """Cuts the plan branch back to before the dropped steps, and queues the later ones again."""
         steps |= {step for step, change in self.changes.items() if not steps.isdisjoint(change.deps)}
+        for case in self.cases.values():
+            case.obsolete |= not steps.isdisjoint(case.steps)
         cut = next((n for n, landed in enumerate(self.landed) if landed.step in steps), len(self.landed))
         self.queue = [
             step for step in (*(landed.step for landed in self.landed[cut:]), *self.queue) if step not in steps

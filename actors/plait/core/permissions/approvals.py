@@ -12,6 +12,8 @@ from plait_protocol.values import Risk, ToolSpec
 
 AllowedBy = Literal["read_only", "worktree", "sandbox", "rule", "trust", "yes", "user", "author"]
 
+_NOBODY_TO_ASK = "it needs the user's approval, and this run is unattended"
+
 
 class Ruling(NamedTuple):
     verdict: Literal["allow", "ask", "deny"]
@@ -55,7 +57,8 @@ class Approvals:
         """Whether the next call may run: by the rules, then by the user's answer, by earlier trust, and by --yes."""
         allow, ruling = self._settings.allow, self._by_rules(tool, arguments, self._settings.allow)
         if self._answer and self._answer.status != "approved" and ruling.verdict != "deny":
-            return ruling._replace(verdict="deny", why="the user does not allow this call")
+            said = f', and says: "{self._answer.reason}"' if self._answer.reason else ""
+            return ruling._replace(verdict="deny", why=f"the user does not allow this call{said}")
         if ruling.verdict != "ask":
             return ruling
         if self._answer:
@@ -65,7 +68,9 @@ class Approvals:
             kinds and self._by_rules(tool, arguments, allow + kinds).verdict == "allow"
         ):
             return ruling._replace(verdict="allow", allowed_by="trust")
-        return ruling._replace(verdict="allow", allowed_by="yes") if self._settings.yes else ruling
+        if self._settings.yes:
+            return ruling._replace(verdict="allow", allowed_by="yes")
+        return ruling._replace(verdict="deny", why=_NOBODY_TO_ASK) if self._settings.unattended else ruling
 
     def ask(self, subtask_number: int, tool: str, arguments: dict[str, Any], ruling: Ruling, where: str) -> e.Event:
         id = f"{self._plan_id}-a{subtask_number}.{self._count + 1}"
@@ -75,15 +80,17 @@ class Approvals:
     def resolve(self, answer: Approve | Deny) -> list[e.Event]:
         if not self.pending or self.pending.approval_id != answer.approval_id:
             raise PlaitError(f"Approval {answer.approval_id} is no longer pending, so nothing was run.")
-        return self._resolved("approved", answer.always) if isinstance(answer, Approve) else self._resolved("denied")
+        if isinstance(answer, Approve):
+            return self._resolved("approved", always=answer.always)
+        return self._resolved("denied", reason=answer.reason.strip())
 
     def cancel(self) -> list[e.Event]:
         return self._resolved("cancelled")
 
-    def _resolved(self, status: Literal["approved", "denied", "cancelled"], always: bool = False) -> list[e.Event]:
+    def _resolved(self, status: Literal["approved", "denied", "cancelled"], **how: Any) -> list[e.Event]:
         if not (asked := self.pending):
             return []
-        return [e.AiApprovalResolved(asked.approval_id, status, always, agent=self._agent, subtask_id=self._subtask_id)]
+        return [e.AiApprovalResolved(asked.approval_id, status, agent=self._agent, subtask_id=self._subtask_id, **how)]
 
     def _by_rules(self, tool: ToolSpec, arguments: dict[str, Any], allow: tuple[str, ...]) -> Ruling:
         deny = self._settings.deny

@@ -38,6 +38,8 @@ class SubtaskBranches:
                 self._landed.add(event.subtask_id)
             case e.CaseClosed():
                 self._landed -= set(event.dropped)
+            case e.PlanAmended():
+                self._landed -= {*event.dropped, *event.restarted}
             case e.AiConflictDetected(id):
                 self._sides[id] = event.subtask_a, event.subtask_b
             case e.AiConflictResolved(id) if event.resolved_by != "merger":

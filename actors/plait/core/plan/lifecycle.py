@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from plait.core.addresses import COORDINATOR, MERGER, Address
-from plait.core.messages import ActorCommand, Reopen, ResolveConflict, SetBudget
+from plait.core.messages import ActorCommand, Amend, Reopen, ResolveConflict, SetBudget
 from plait_protocol import commands as c
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
@@ -50,18 +50,25 @@ class Tidy:
 
 LifecycleStep = SendToActor | Release | TakeUp | FinishStop | Tidy
 
+Change = c.Edit | c.Drop | c.Redo
 
-def command_steps(fold: PlanFold, command: ActorCommand, *, running: bool) -> list[LifecycleStep]:
-    """At rest, a command takes effect at the next resume. Only cancelling a whole plan cannot wait for that."""
+
+def command_steps(fold: PlanFold, command: ActorCommand | Change, *, running: bool) -> list[LifecycleStep]:
+    """At rest, a command takes effect at the next resume. Only cancelling a whole plan cannot wait for that.
+
+    After `Release`, ask again.
+    """
+    if isinstance(command, Change):
+        return [Release() if running and fold.report.ended else SendToActor(COORDINATOR, Amend(command, running))]
     delivery = SendToActor(_addressee(command, fold.report), command)
     stops_plan = isinstance(command, c.Cancel) and command.subtask_id is None
     return [delivery, FinishStop(_as_it_was(fold))] if stops_plan and not running else [delivery]
 
 
-def resume_step(fold: PlanFold, settings: Settings, *, retry: bool, only_budget: bool, running: bool) -> LifecycleStep:
+def resume_step(fold: PlanFold, settings: Settings, resume: c.Resume, *, running: bool) -> LifecycleStep:
     """The next step of a resume under `settings`. After `Release` or `FinishStop`, ask again."""
     report = fold.report
-    if running and only_budget and not retry and not report.ended:
+    if running and resume.settings.keys() == {"budget"} and not resume.retry and not report.ended:
         return SendToActor(COORDINATOR, SetBudget(settings.budget))
     if running and not (report.paused or report.ended):
         raise PlaitError(f"Plan {report.plan.id} is already running. Follow it with `plait events --follow`.")
@@ -69,10 +76,11 @@ def resume_step(fold: PlanFold, settings: Settings, *, retry: bool, only_budget:
         return Release()
     if fold.stopping:
         return FinishStop(_as_it_was(fold), Reopen(retry=False))
-    failures = {subtask.reason for subtask in report.subtasks if subtask.status == "error"}
-    if report.plan.status == "done" and not ((retry and failures) or "commit_failed" in failures):
+    failures = {subtask.reason for subtask in report.shortfall if subtask.status == "error"}
+    if report.plan.status == "done" and not ((resume.retry and failures) or "commit_failed" in failures):
         return Tidy()
-    return TakeUp(settings, Reopen(retry, recheck=(settings.check or "").strip() != (fold.settings.check or "")))
+    recheck = (settings.check or "").strip() != (fold.settings.check or "")
+    return TakeUp(settings, Reopen(resume.retry, recheck, resume.skip_stopped))
 
 
 def reloaded_settings(fold: PlanFold, current: Settings) -> Settings:
@@ -87,6 +95,7 @@ def reloaded_settings(fold: PlanFold, current: Settings) -> Settings:
     own_rules = tuple(rule for rule in stored.allow if rule not in fold.taken_up.standing_rules)
     return replace(
         stored,
+        attended=current.attended,
         providers=current.providers,
         prices=stored.prices | current.prices,
         personas=stored.personas | current.personas,
@@ -116,4 +125,9 @@ def _addressee(command: ActorCommand, report: Report) -> Address:
         if asked is None:
             raise PlaitError(f"There is no approval {command.approval_id}. `plait status` lists them.")
         return COORDINATOR if asked.subtask_id is None else Address.subtask(asked.subtask_id)
+    if isinstance(command, c.Answer):
+        question = next((question for question in report.questions if question.id == command.question_id), None)
+        if question is None:
+            raise PlaitError(f"There is no question {command.question_id}. `plait status` lists them.")
+        return COORDINATOR if question.subtask_id is None else Address.subtask(question.subtask_id)
     return MERGER if isinstance(command, ResolveConflict) else COORDINATOR

@@ -1,15 +1,18 @@
-"""The statuses that may follow each other. The simulator holds the cores to these, and the manual draws them."""
+"""The statuses that may follow each other. The simulator holds the cores to these, and the manual draws them.
+
+A reopening is a resume or an amendment.
+"""
 
 from plait_protocol.values import PlanStatus, SubtaskStatus
 
 PLAN: dict[PlanStatus, tuple[PlanStatus, ...]] = {
-    "planning": ("executing", "error"),
+    "planning": ("executing", "done", "error"),
     "executing": ("merging", "error"),
     "merging": ("done", "error"),
     "done": (),
     "error": (),
 }
-PLAN_ON_RESUME: dict[PlanStatus, tuple[PlanStatus, ...]] = {
+PLAN_ON_REOPENING: dict[PlanStatus, tuple[PlanStatus, ...]] = {
     "merging": ("executing",),
     "done": ("executing",),
     "error": ("planning", "executing", "merging"),
@@ -21,4 +24,4 @@ SUBTASK: dict[SubtaskStatus, tuple[SubtaskStatus, ...]] = {
     "done": (),
     "error": (),
 }
-SUBTASK_ON_RESUME: dict[SubtaskStatus, tuple[SubtaskStatus, ...]] = {"error": ("pending",)}
+SUBTASK_ON_REOPENING: dict[SubtaskStatus, tuple[SubtaskStatus, ...]] = {"done": ("pending",), "error": ("pending",)}

@@ -1,15 +1,16 @@
 """What can be wrong with a plan."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from plait.core.agent.tools import GIVE_UP
+from plait.core.agent import tools as built_in
+from plait.core.agent.personas import personas as all_personas
 from plait_protocol.errors import UsageError
 from plait_protocol.graph import layers
-from plait_protocol.settings import Persona
-from plait_protocol.values import Plan, SubtaskSpec
+from plait_protocol.settings import Persona, Settings
+from plait_protocol.values import Plan, SubtaskSpec, ToolSpec
 
 MAX_SUBTASKS = 1000
 MAX_ID = 80  # characters
@@ -43,9 +44,15 @@ def validate(plan: Plan, personas: Mapping[str, Persona], tools: Collection[str]
     return faults + _stuck(subtasks, counts.keys())
 
 
-def require_valid(plan: Plan, personas: Mapping[str, Persona], tools: Collection[str]) -> None:
-    if faults := validate(plan, personas, tools):
-        raise UsageError("\n  ".join(["The plan is not valid:", *map(str, faults)]))
+def faults_of(plan: Plan, settings: Settings, host_tools: Iterable[ToolSpec] = ()) -> list[str]:
+    """Every fault of a plan that would run under these settings."""
+    tools = (*built_in.ALL, *(tool.name for tool in host_tools))
+    return list(map(str, validate(plan, all_personas(settings.personas), tools)))
+
+
+def require_valid(plan: Plan, settings: Settings, host_tools: Iterable[ToolSpec] = ()) -> None:
+    if faults := faults_of(plan, settings, host_tools):
+        raise UsageError("\n  ".join(["The plan is not valid:", *faults]))
 
 
 def _own_faults(spec: SubtaskSpec, personas: Mapping[str, Persona], tools: Collection[str]) -> Iterator[Fault]:
@@ -65,7 +72,7 @@ def _own_faults(spec: SubtaskSpec, personas: Mapping[str, Persona], tools: Colle
     if not granted:
         yield Fault("SubtaskWithoutTools", ids, "name at least one tool, or leave `tools` out")
     for tool in granted or ():
-        if tool not in tools and tool != GIVE_UP:
+        if tool not in tools and tool not in (built_in.GIVE_UP, built_in.ASK_USER):
             yield Fault("UnknownTool", (*ids, tool), f"choose from {', '.join(tools)}")
 
 

@@ -1,6 +1,14 @@
 """One run of a subtask, from its assignment to its final event."""
 
+from typing import NamedTuple
+
 from plait_protocol import events as e
+
+
+class EarlierAttempt(NamedTuple):
+    outcome: e.AgentFinished
+    fork: str | None
+    commit: str | None
 
 
 class Attempt:
@@ -10,6 +18,7 @@ class Attempt:
         self.outcome: e.AgentFinished | None = None
         self.stop_reason: str | None = None
         self.committed: e.WorkSealed | None = None
+        self.earlier: EarlierAttempt | None = (earlier.as_earlier or earlier.earlier) if earlier else None
         # It takes over the earlier attempt's history and files, unless that one was itself to start afresh.
         was_afresh = earlier is not None and earlier.uncommitted is not None and not earlier.continues
         self.continues: bool = assigned.carry_on and not was_afresh
@@ -33,6 +42,10 @@ class Attempt:
         if self.committed:
             return self.committed.commit
         return self.start if self.start != self.assigned.fork else None
+
+    @property
+    def as_earlier(self) -> EarlierAttempt | None:
+        return EarlierAttempt(self.outcome, self.assigned.fork, self.commit) if self.outcome else None
 
     def apply(self, event: e.Event) -> None:
         match event:

@@ -1,11 +1,14 @@
 """What a subtask's agent is told. What its siblings get too comes first, so that they share a provider's cache."""
 
+from collections.abc import Sequence
+
 from plait.core.agent.personas import conversation, has_all_tools, personas, system_prompt
 from plait.core.agent.state import AgentIds
-from plait.core.agent.tools import GIVE_UP
+from plait.core.agent.tools import ASK_USER, GIVE_UP
 from plait.core.plan_context import PlanContext
+from plait.core.subtask.attempt import Attempt, EarlierAttempt
 from plait.core.text import clip, sections
-from plait_protocol.events import AgentStarted, SubtaskAssigned
+from plait_protocol.events import AgentStarted
 from plait_protocol.values import SubtaskSpec
 
 CONDUCT = """\
@@ -18,8 +21,9 @@ hear from you. Its first line is the subject: imperative, and at most 72 charact
 what you changed and why, and anything that you left undone. If you cannot do the subtask, call give_up instead."""
 
 
-def opening(context: PlanContext, assigned: SubtaskAssigned, ids: AgentIds) -> AgentStarted:
-    spec = assigned.spec
+def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids: AgentIds) -> AgentStarted:
+    """`guidance` is what the user told its earlier attempts."""
+    assigned, spec = attempt.assigned, attempt.assigned.spec
     persona = personas(context.settings.personas).get(spec.persona) or personas({})["coder"]
     window, changed = context.model(spec.persona).context_window, dict(assigned.changed)
     share = window // 2 // max(len(assigned.answers), 1)
@@ -38,13 +42,15 @@ def opening(context: PlanContext, assigned: SubtaskAssigned, ids: AgentIds) -> A
         (f"Your subtask: {spec.id}" if assigned.outline else "Your subtask", spec.intent),
         ("What is run on your work when you answer", spec.verify or ""),
         ("Files that you are expected to write", "\n".join(spec.files)),
+        ("An earlier attempt at it", _earlier(attempt.earlier) if attempt.earlier else ""),
+        ("What the user has said about it before", clip("\n".join(guidance), window // 4)),
     )
     hosts = tuple(tool.name for tool in context.host_tools) if has_all_tools(persona) else ()
     offered = (*(persona.tools or ()), *hosts) if spec.tools is None else spec.tools
     return AgentStarted(
         system=f"{common_system}\n\n{persona.prompt}",
         task="\n\n".join(filter(None, (common_task, own_task))),
-        tools=tuple(dict.fromkeys((*offered, GIVE_UP))),
+        tools=tuple(dict.fromkeys((*offered, GIVE_UP, *[ASK_USER] * context.may_ask))),
         persona=spec.persona,
         shared_chars=(len(common_system), len(common_task)),
         must_read="read_file" in offered,
@@ -56,6 +62,15 @@ def _request(context: PlanContext, spec: SubtaskSpec) -> str:
     """Nothing where it only repeats the intents, as for a plan file that gives none."""
     repeats = context.request == spec.intent or (context.plan is not None and not context.plan.request)
     return "" if repeats else context.request
+
+
+def _earlier(earlier: EarlierAttempt) -> str:
+    outcome, fork, commit = earlier
+    ending = f"It ended with {outcome.reason}" if outcome.reason else "It answered"
+    said = f"{ending}: {clip(outcome.answer, 2000)}".rstrip(": ")
+    if not (fork and commit) or commit == fork:
+        return said
+    return f"{said}\n\nIts changes are not in your files. `git diff {fork[:12]} {commit[:12]}` shows them."
 
 
 def _report(answer: str, paths: tuple[str, ...]) -> str:

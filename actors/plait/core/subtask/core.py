@@ -11,7 +11,7 @@ from plait.core.subtask.attempt import Attempt
 from plait.core.subtask.verification import Feedback, Verification, VerificationResult
 from plait.core.subtask.workers import create_worker
 from plait_protocol import events as e
-from plait_protocol.commands import Approve, Deny
+from plait_protocol.commands import Answer, Approve, Deny
 from plait_protocol.values import Finding
 
 
@@ -46,6 +46,8 @@ class Subtask:
         attempt = self.attempt
         if isinstance(message, Approve | Deny):
             return self.approvals.resolve(message)
+        if isinstance(message, Answer):
+            return self.agent.questions.answer(message)
         if attempt is None or attempt.over:
             return []
         match message:
@@ -153,7 +155,8 @@ class Subtask:
             return [e.AiSubFlowCancelled(attempt.stop_reason, commit, subtask_id=self.id)]
         elif not reason and isinstance(verdict := self._verification_step(attempt), VerificationResult):
             commit, findings = commit or attempt.start, verdict.findings
+        tokens, last_steps = self.state.budget.spent.tokens, self.state.history.last_steps() if reason else ""
         return [
             *(e.FindingReported(found.kind, found.path, found.detail, subtask_id=self.id) for found in findings),
-            e.AiSubFlowCompleted(output, self.state.budget.spent.tokens, commit, reason, subtask_id=self.id),
+            e.AiSubFlowCompleted(output, tokens, commit, reason, last_steps, subtask_id=self.id),
         ]

@@ -55,11 +55,11 @@ class ModelWorker:
         if not isinstance(message, Tick):
             return agent.decide(message, now)
         if not (attempt.is_briefed or (attempt.continues and state.started)):
-            return [opening(self._context, attempt.assigned, agent.ids)]
+            return [opening(self._context, attempt, state.guidance_heard, agent.ids)]
         if not (attempt.is_briefed or state.pending):
             return [e.AgentTold(CARRY_ON, **agent.ids)]
-        if state.guidance and not (state.pending or state.budget.call):
-            return [e.AgentTold(f"A word from the user: {state.guidance[0]}", "user", **agent.ids)]
+        if (guidance := state.next_guidance) is not None:
+            return [e.AgentTold(f"A word from the user: {guidance}", "user", **agent.ids)]
         return agent.decide(message, now) or self._authorise(attempt)
 
     def owed(self, attempt: Attempt) -> list[fx.Effect]:
@@ -68,7 +68,8 @@ class ModelWorker:
             return agent.owed()
         turns_left = max(ESTIMATED_TURNS - state.round, 1)
         estimate = turns_left * state.history.estimate(agent.turn.tools) + agent.turn.max_output
-        return [*agent.budget_request(slot=not self._approvals.pending, estimate=estimate), *agent.owed()]
+        waits = self._approvals.pending or agent.questions.pending
+        return [*agent.budget_request(slot=not waits, estimate=estimate), *agent.owed()]
 
     def stop(self, reason: str, detail: str = "") -> list[e.Event]:
         finished = e.AgentFinished(detail, reason, **self._agent.ids)
@@ -84,7 +85,7 @@ class ModelWorker:
         call, arguments = request
         ruling = approvals.rule(agent.tools[call.name], arguments)
         if pending := approvals.pending:
-            if ruling.verdict != "ask":  # a resume brought --yes, or a new rule
+            if ruling.verdict != "ask":  # a resume brought --yes, --unattended or a new rule
                 return approvals.resolve((Approve if ruling.verdict == "allow" else Deny)(pending.approval_id))
             waits = budget.suspension and budget.suspension.why == "approval"
             return [] if waits else [e.AgentSuspended("approval", **agent.ids)]

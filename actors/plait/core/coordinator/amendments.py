@@ -1,0 +1,122 @@
+"""The changes that can be made to a plan. Each gives one `PlanAmended`, and the statuses that follow from it."""
+
+from collections.abc import Collection
+from typing import Literal
+
+from msgspec.structs import replace
+
+from plait.core.coordinator.schedule import status, unblocked
+from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
+from plait.core.plan import validation
+from plait.core.plan_context import PlanContext
+from plait_protocol import events as e
+from plait_protocol.errors import PlaitError
+from plait_protocol.graph import PlanGraph
+from plait_protocol.values import Plan, SubtaskSpec
+
+
+def edit(subtasks: SubtaskTable, given: Plan, context: PlanContext, *, running: bool) -> list[e.Event]:
+    known, listed = subtasks.graph.specs, {spec.id for spec in given.subtasks}
+    if any(spec.commit for spec in known.values()):
+        raise PlaitError("A merge of existing branches has no plan to edit. Take a branch out with `plait drop`.")
+    replaced = tuple(s.spec for s in subtasks if s.reason == "replaced" and s.spec.id not in listed)
+    specs = tuple(known[spec.id] if _is_same(spec, known.get(spec.id)) else spec for spec in given.subtasks)
+    plan = Plan(request=context.request, notes=given.notes, subtasks=specs + replaced if specs else ())
+    validation.require_valid(plan, context.settings, context.host_tools)
+    graph = PlanGraph.of(plan)
+    if changed := [s.spec.id for s in subtasks if s.was_started and graph.specs.get(s.spec.id) != s.spec]:
+        raise PlaitError(
+            f"What has started cannot be changed or removed: {', '.join(changed)}. Keep it as it was, and guide it "
+            "with `plait tell`, or later use `plait redo` or `plait drop`."
+        )
+    new = [spec for spec in specs if spec != known.get(spec.id)]
+    if running and (lacking := next((s for s in new if s.needs_model and not context.model(s.persona).name), None)):
+        raise PlaitError(f"{lacking.id} needs a model, and this plan has none. Stop it, and resume with --model.")
+    if list(graph) == list(subtasks.graph) and graph.notes == subtasks.graph.notes:
+        return []
+    return new_plan(subtasks, plan, "user", [s.id for s in new if s.id in known and subtasks.by_id[s.id].ended])
+
+
+def new_plan(
+    subtasks: SubtaskTable,
+    plan: Plan,
+    by: Literal["user", "planner"],
+    restarted: Collection[str],
+    replaced: tuple[str, ...] = (),
+) -> list[e.Event]:
+    """`restarted` have ended, and run again as `plan` has them."""
+    graph = PlanGraph.of(plan)
+    removed = tuple(id for id in subtasks.by_id if id not in graph.specs)
+    again = unblocked(subtasks, graph, restarted)
+    return [
+        e.PlanAmended(by, plan, removed, replaced, restarted=again),
+        *(status(graph.specs[id], "error", "replaced", _failure(subtasks.by_id[id])) for id in replaced),
+        *(status(graph.specs[id], "pending") for id in again),
+    ]
+
+
+def drop(subtasks: SubtaskTable, subtask: SubtaskState, *, running: bool) -> list[e.Event]:
+    id = subtask.spec.id
+    if subtask.status != "done" or subtask.dropped:
+        raise PlaitError(f"Subtask {id} has no work in the result, so there is nothing to drop.")
+    _require_work_can_leave(subtasks, running)
+    affected = (subtasks.by_id[each] for each in subtasks.graph.with_dependents(id))
+    gone = [each.spec for each in affected if each.status == "done" and not each.dropped]
+    statuses = (status(spec, "done", "dropped", "" if spec.id == id else f"It builds on {id}.") for spec in gone)
+    return [e.PlanAmended("user", dropped=tuple(spec.id for spec in gone)), *statuses]
+
+
+def redo(subtasks: SubtaskTable, subtask: SubtaskState, guidance: str, *, running: bool) -> list[e.Event]:
+    spec, graph = subtask.spec, subtasks.graph
+    if not subtask.ended:
+        raise PlaitError(f"Subtask {spec.id} has not ended. Guide it with `plait tell`, or stop it first.")
+    if guidance and not spec.needs_model:
+        raise PlaitError(f"Subtask {spec.id} has no agent, so nobody would hear that. Leave the text out.")
+    if spec.commit and not subtask.reason:
+        raise PlaitError(f"{spec.id} is an existing branch, so there is nothing to do again.")
+    if missing := [dep.spec.id for dep in subtasks.deps(subtask) if dep.reason and not dep.halted]:
+        raise PlaitError(f"{spec.id} builds on {missing[0]}, which is not in the result. Redo that one first.")
+    again = {spec.id}
+    if subtask.status == "done":
+        _require_work_can_leave(subtasks, running)
+        for other in (subtasks.by_id[id] for id in graph.with_dependents(spec.id)):
+            has_its_deps = all(dep.spec.id in again or not dep.reason for dep in subtasks.deps(other))
+            if other.status == "done" and other.dropped <= subtask.dropped and has_its_deps:
+                again.add(other.spec.id)
+    restarted = unblocked(subtasks, graph, again)
+    told = [e.SubtaskTold(guidance, subtask_id=spec.id)] if guidance else []
+    return [
+        e.PlanAmended("user", restarted=restarted),
+        *told,
+        *(status(graph.specs[id], "pending") for id in restarted),
+    ]
+
+
+def with_deps(subtasks: SubtaskTable, ids: Collection[str]) -> set[str]:
+    found = set(ids)
+    for spec in reversed(list(subtasks.graph)):
+        if spec.id in found:
+            found.update(spec.deps)
+    return found
+
+
+def _require_work_can_leave(subtasks: SubtaskTable, running: bool) -> None:
+    """The plan branch is cut back, which must not happen under a merge or under a subtask that forked from it."""
+    if subtasks.in_place:
+        raise PlaitError("This plan worked in the project folder itself, so Plait cannot take work out of it.")
+    if running or any(subtask.active for subtask in subtasks):
+        raise PlaitError(
+            "Finished work can be taken out only when the plan is at rest, with no subtask under way. "
+            "Let it end, or stop it with `plait cancel`."
+        )
+
+
+def _is_same(given: SubtaskSpec, known: SubtaskSpec | None) -> bool:
+    def plain(spec: SubtaskSpec) -> SubtaskSpec:
+        return replace(spec, intent=spec.goal.strip(), run=spec.run.strip(), deps=tuple(sorted(set(spec.deps))))
+
+    return known is not None and plain(given) == plain(known)
+
+
+def _failure(subtask: SubtaskState) -> str:
+    return f"It had failed ({subtask.reason}). {subtask.answer}".rstrip()

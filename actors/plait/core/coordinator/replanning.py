@@ -1,0 +1,129 @@
+"""After a subtask fails, the planner may replace what failed or has not started."""
+
+from typing import Any
+
+from plait.core.addresses import REPLANNER
+from plait.core.coordinator import amendments
+from plait.core.coordinator.planner import PERSONA, RULES, Planner, as_json
+from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
+from plait.core.messages import Tick
+from plait.core.plan_context import PlanContext
+from plait.core.text import clip
+from plait_protocol import events as e
+from plait_protocol.values import Plan, ToolCall
+
+# No other plan would have fared better.
+_NOT_THE_PLANS_FAULT = ("cancelled", "dependency_failed", "replaced", "budget", "commit_failed", "worktree_lost")
+
+ROLE = f"""\
+You plan work for coding agents, and part of the plan has failed. Look at the project as far as you need. If there is \
+another way to meet the request, call submit_plan with all the work that is still to be started. That replaces the \
+failed subtasks and those that have not started, so repeat any of the latter that are still wanted. Leave out what is \
+done or running: it stays, and deps may name it. Never drop or weaken a part of the request to get past a failure. \
+If there is no better way, answer with no tool call, and the plan goes on as it is.
+
+{RULES}"""
+
+
+class Replanning:
+    def __init__(self, context: PlanContext, subtasks: SubtaskTable) -> None:
+        self._context, self._subtasks, self.planner = context, subtasks, Planner(REPLANNER, "replanner", context)
+        self._left = 0  # replans
+        self._unseen: dict[str, None] = {}  # the failures that no replanner has been told of
+        self._current: tuple[str, ...] = ()  # and those that the present one has
+        self._overtaken = False  # the user has changed the plan, or retried, since it was told
+
+    @property
+    def undecided(self) -> tuple[str, ...]:
+        """The failed subtasks that may yet be replaced. Nothing starts meanwhile, and their dependents do not fail."""
+        return (*self._current, *(self._unseen if self._left > 0 else ()))
+
+    def apply(self, event: e.Event, stopping: e.PlanStopping | None) -> None:
+        self.planner.apply(event)
+        match event:
+            case e.AiPlanCreated(source=source) if self._context.model(PERSONA).name:
+                replans = self._context.settings.replans
+                self._left = int(source == "planner") if replans is None else replans
+            case e.AiSubTaskStatusChanged("error", reason=reason, subtask_id=str(id)):
+                if reason not in _NOT_THE_PLANS_FAULT and not self._subtasks.by_id[id].halted:
+                    self._unseen[id] = None
+            case e.AiSubTaskStatusChanged("pending", subtask_id=str(id)):
+                self._unseen.pop(id, None)
+                self._overtaken |= id in self._current
+            case e.PlanAmended("user", Plan()) | e.PlanStatusChanged("merging"):
+                self._unseen, self._overtaken = {}, True
+            case e.ReplanStarted(failed, commit):
+                self._left, self._unseen, self._current, self._overtaken = self._left - 1, {}, failed, False
+                self.planner.commit = commit
+                self.planner.rejected_rounds.clear()
+            case e.AgentFinished(agent=REPLANNER.name):
+                if stopping and not self._overtaken:  # it starts again on a resume
+                    self._left, self._unseen = self._left + 1, dict.fromkeys(self._current) | self._unseen
+                self._current = ()
+
+    def advance(self, now: float) -> list[e.Event]:
+        planner, agent = self.planner, self.planner.agent
+        if not planner.state.at_work:
+            return self._start() if planner.released and self.undecided else []
+        if self._overtaken:
+            return agent.stop("overtaken", "The user changed the plan meanwhile.")
+        match agent.next_call():
+            case (ToolCall(name="submit_plan") as call, arguments):
+                return self._submitted(call, arguments)
+        return agent.decide(Tick(), now)
+
+    def _start(self) -> list[e.Event]:
+        subtasks, failed = self._subtasks, tuple(self._unseen)
+        room = self._context.model(PERSONA).context_window // 2
+        started = [subtask for subtask in subtasks if subtask.spec.id not in failed and not _is_open(subtask)]
+        task = (
+            ("The user's request", self._context.request),
+            ("What all subtasks have agreed on", subtasks.graph.notes),
+            ("What failed", "\n\n".join(clip(_failure(subtasks.by_id[id]), room // len(failed)) for id in failed)),
+            ("What stays as it is", clip("\n".join(map(_state, started)), room // 2)),
+            ("What has not started", clip(as_json(s.spec for s in subtasks if _is_open(s)), room // 2)),
+        )
+        return [e.ReplanStarted(failed, subtasks.tips[-1]), self.planner.opening(ROLE, task)]
+
+    def _submitted(self, call: ToolCall, arguments: dict[str, Any] | str) -> list[e.Event]:
+        subtasks, planner = self._subtasks, self.planner
+        submitted = planner.read(arguments, subtasks.graph.specs)
+        if isinstance(submitted, list):
+            return planner.reject(call, submitted)
+        staying = {s.spec.id for s in subtasks if s.spec.id not in self._current and not _is_open(s)}
+        new = [spec for spec in submitted.subtasks if spec.id not in staying]  # a model may repeat what is done
+        if not new:
+            return planner.reject(call, ["EmptyPlan(): nothing in it is new; to change nothing, answer in words"])
+        resubmitted = {spec.id for spec in new}
+        replaced = tuple(id for id in self._current if id not in resubmitted)
+        kept = amendments.with_deps(subtasks, {*staying, *replaced}) - resubmitted
+        specs = (*(spec for spec in subtasks.graph if spec.id in kept), *new)
+        plan = Plan(request=self._context.request, notes=submitted.notes or subtasks.graph.notes, subtasks=specs)
+        lost = {*replaced, *(id for id in staying if subtasks.by_id[id].reason == "replaced")}
+        faults = [
+            f"FailedDep({spec.id}, {dep}): that subtask has failed, so nothing can build on it"
+            for spec in new
+            for dep in spec.deps
+            if dep in lost
+        ]
+        if faults := faults or planner.faults_of(plan):
+            return planner.reject(call, faults)
+        restarted = [id for id in self._current if id in resubmitted]
+        return [*planner.accept(call), *amendments.new_plan(subtasks, plan, "planner", restarted, replaced)]
+
+
+def _is_open(subtask: SubtaskState) -> bool:
+    """Whether the planner may change it."""
+    return subtask.status == "pending" and not subtask.was_started
+
+
+def _failure(subtask: SubtaskState) -> str:
+    steps = subtask.result.last_steps if isinstance(subtask.result, e.AiSubFlowCompleted) else ""
+    ending = f"It failed with {subtask.reason}: {clip(subtask.answer, 3000)}"
+    return "\n".join([as_json([subtask.spec]), ending, *(["Its last steps:", steps] if steps else [])])
+
+
+def _state(subtask: SubtaskState) -> str:
+    state = "stopped by the user" if subtask.stopped else subtask.reason or subtask.status.replace("pending", "running")
+    said = f" It answered: {clip(subtask.answer, 600)}" if subtask.answer else ""
+    return f"- {subtask.spec.id} ({state}): {clip(subtask.spec.goal, 400)}{said}"

@@ -1,0 +1,32 @@
+"""What an amendment needs from git: the plan must not be applied, and its subtasks' commits must still be there."""
+
+from plait.adapters.git.branches import HEADS, Branches
+from plait.adapters.git.repository import Repository
+from plait.core.plan.lifecycle import Change
+from plait_protocol.commands import Edit
+from plait_protocol.errors import PlaitError
+from plait_protocol.records import Report
+
+
+def prepare(repository: Repository, report: Report, change: Change) -> None:
+    """`report.plan.applied` must have been read from git."""
+    plan = report.plan
+    if plan.applied and plan.commit != plan.base:
+        raise PlaitError(
+            f"Plan {plan.id} is applied, so it can no longer change. Undo that first, or ask for the change with "
+            "`plait run --continue`."
+        )
+    if isinstance(change, Edit):
+        return
+    merged = [subtask for subtask in report.subtasks if subtask.merged and subtask.commit]
+    if lost := [subtask.id for subtask in merged if not repository.resolve(subtask.commit or "")]:
+        raise PlaitError(f"Git no longer has the commit of {lost[0]}, so plan {plan.id} cannot be put together anew.")
+    Branches(repository, plan.id).pin(*(subtask.commit or "" for subtask in merged))
+
+
+def restore_branches(repository: Repository, report: Report) -> None:
+    """A done plan has deleted its subtasks' branches. Work that has left its result gets its branch back."""
+    for subtask in report.subtasks:
+        has_left = subtask.reason == "dropped" or subtask.status == "pending"
+        if has_left and subtask.fork and subtask.commit and not repository.resolve(f"{HEADS}{subtask.branch}"):
+            repository.set_ref(f"{HEADS}{subtask.branch}", subtask.commit)
