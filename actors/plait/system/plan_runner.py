@@ -15,6 +15,7 @@ import zmq
 
 from plait.adapters.checks.runner import LocalCheckRunner
 from plait.adapters.models.client import preload
+from plait.adapters.overlap.finder import OverlapFinder
 from plait.adapters.project import Project
 from plait.adapters.tools.sources import FileTools, ToolSource
 from plait.adapters.worktrees.pool import WorktreePool
@@ -89,7 +90,8 @@ class PlanRunner:
         assert fold
         plan, settings = fold.report.plan, taken_up.settings
         workspace = self._workspace(plan, settings, taken_up.confined)
-        sources, model = (FileTools(), *self._tool_sources), partial(self.models.client_of, settings)
+        file_tools = FileTools(_overlap_finder(plan, workspace, journal))
+        sources, model = (file_tools, *self._tool_sources), partial(self.models.client_of, settings)
         checks = LocalCheckRunner(workspace, journal.read(streams.of_plan(plan.id)))
         executor = RealEffects(plan, workspace, checks, model, sources, self._on_text)
         lock.announce(Owner(os.getpid(), self.endpoint))
@@ -160,3 +162,14 @@ class PlanRunner:
                 owned.lock.release()
                 del self.owned[plan_id]
                 owned.gone.set()
+
+
+def _overlap_finder(plan: PlanRecord, workspace: Workspace, journal: Journal) -> OverlapFinder | None:
+    if not (workspace.repository and plan.base):  # subtasks take turns in one folder
+        return None
+    return OverlapFinder(
+        workspace,
+        workspace.repository,
+        partial(journal.read, streams.of_plan(plan.id)),
+        lambda: logger(plan.conversation_id, plan.id).exception("looking for overlaps failed"),
+    )

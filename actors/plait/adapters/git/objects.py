@@ -1,5 +1,6 @@
 """Git's objects. pygit2 reads and writes them with no process; the git program serves what libgit2 cannot open."""
 
+import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -27,6 +28,9 @@ class Objects(Protocol):
     def read_commit(self, id: str) -> Commit: ...
 
     def write_commit(self, tree: str, parents: Sequence[str], message: str, who: Identity, at: int) -> str: ...
+
+    def read_tree(self, id: str) -> dict[str, tuple[str, str]]:
+        """The mode and id of each name in one folder."""
 
     def read_blob(self, id: str) -> bytes: ...
 
@@ -61,6 +65,11 @@ class LibraryObjects:
         signature = self._library.Signature(who.name, who.email, at, time.localtime(at).tm_gmtoff // 60)
         with self._locked():
             return str(self._repository.create_commit(None, signature, signature, message, tree, list(parents)))
+
+    def read_tree(self, id: str) -> dict[str, tuple[str, str]]:
+        with self._locked():
+            tree = self._object(id).peel(self._library.Tree)
+            return {os.fsdecode(item.raw_name or b""): (f"{item.filemode:06o}", str(item.id)) for item in tree}
 
     def read_blob(self, id: str) -> bytes:
         with self._locked():
@@ -102,6 +111,10 @@ class ProgramObjects:
         env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in values.items()}
         flags = [word for parent in parents for word in ("-p", parent)]
         return self._git.with_env(**env).line("commit-tree", "--no-gpg-sign", *flags, tree, input=message.encode())
+
+    def read_tree(self, id: str) -> dict[str, tuple[str, str]]:
+        rows = (row.split("\t", 1) for row in self._git.fields("ls-tree", "-z", id))
+        return {name: (info.split()[0], info.split()[2]) for info, name in rows}
 
     def read_blob(self, id: str) -> bytes:
         return self._git.run("cat-file", "blob", id)

@@ -1,12 +1,14 @@
 """The port for a source of tools, and the built-in source: the file tools."""
 
 import asyncio
+from functools import partial
 from typing import Any, Protocol
 
 import msgspec
 
 from plait.adapters import files
 from plait.adapters.blocking import run_to_completion
+from plait.adapters.overlap.finder import OverlapFinder
 from plait.adapters.worktrees.workspace import Workspace
 from plait.core.agent.tools import BUILT_IN, EDITING, READING
 from plait.core.effects import Predicted, PredictEdit, ToolAnswered, UseTool
@@ -24,10 +26,13 @@ class ToolSource(Protocol):
 class FileTools:
     specs = tuple(BUILT_IN[name] for name in (*READING, *EDITING))
 
+    def __init__(self, overlaps: OverlapFinder | None = None) -> None:
+        self._overlaps = overlaps
+
     async def call(self, effect: UseTool, workspace: Workspace) -> ToolAnswered:
         if effect.tool in READING:  # it changes nothing, so a cancel need not wait for it
             return await asyncio.to_thread(_use, effect, workspace)
-        return await run_to_completion(_use, effect, workspace)
+        return await run_to_completion(_use, effect, workspace, self._overlaps)
 
 
 def predict_edit(effect: PredictEdit, workspace: Workspace) -> Predicted:
@@ -35,11 +40,12 @@ def predict_edit(effect: PredictEdit, workspace: Workspace) -> Predicted:
     return Predicted(files.predict(root, effect.tool, msgspec.json.decode(effect.arguments)))
 
 
-def _use(effect: UseTool, workspace: Workspace) -> ToolAnswered:
+def _use(effect: UseTool, workspace: Workspace, overlaps: OverlapFinder | None = None) -> ToolAnswered:
     root = workspace.folder_of(effect.holder, for_git=False).path
     arguments = msgspec.json.decode(effect.arguments, type=dict[str, Any])
     sandbox = workspace.sandbox_prefix(effect.holder) if effect.tool in ("search", "find_files") else []
-    answered = files.use(
+    use = partial(
+        files.use,
         root,
         effect.tool,
         arguments,
@@ -48,4 +54,6 @@ def _use(effect: UseTool, workspace: Workspace) -> ToolAnswered:
         seen=effect.seen,
         sandbox=sandbox,
     )
-    return msgspec.structs.replace(answered, guides=workspace.guides(root, arguments.get("path") or "."))
+    path = arguments.get("path") or "."
+    answered = overlaps.around(effect, root, path, use) if overlaps and effect.holder.kind == "subtask" else use()
+    return msgspec.structs.replace(answered, guides=workspace.guides(root, path))

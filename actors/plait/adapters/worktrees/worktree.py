@@ -104,6 +104,23 @@ class Worktree:
             self._submodules(git).fill()
             self._start.write_text(commit)
 
+    def filling(self) -> tuple[str, int]:
+        """The commit that it was filled with, and when, in nanoseconds by the file system's clock."""
+        return self._start.read_text(), self._start.stat().st_mtime_ns
+
+    def is_work(self, name: str) -> bool:
+        """Whether a snapshot would take this path as it now is. It only reads, so its holder may be at work."""
+        file = self.path / name
+        setup_output = self._read_setup_output()
+        if file.resolve() != file:  # `covers` would read through the link
+            setup_output = SetupOutput(setup_output.added)
+        if setup_output.covers(self.path, name):
+            return False
+        git = Git(self.path, {"GIT_DIR": str(self._git_dir), "GIT_WORK_TREE": str(self.path)})
+        if listed := git.line("--literal-pathspecs", "ls-files", "-t", "--", name):
+            return not listed.startswith("S") or os.path.lexists(file)  # a sparse checkout has not deleted it
+        return git.attempt("check-ignore", "--quiet", "--", f"./{name}").returncode == 1
+
     def record_setup_output(self) -> None:
         with self._git() as git:
             self._setup_output.write_bytes(msgspec.msgpack.encode(SetupOutput.found_by(git)))

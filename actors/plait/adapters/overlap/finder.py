@@ -1,0 +1,148 @@
+"""Finds the siblings' changes that an edit overlaps. Where a sibling left the file alone, that costs one `lstat`."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from plait.adapters.files.access import ToolError, locate
+from plait.adapters.files.text import legible
+from plait.adapters.git.repository import Repository
+from plait.adapters.overlap.versions import Commits, Content, as_version, on_disk
+from plait.adapters.worktrees.workspace import Workspace
+from plait.adapters.worktrees.worktree import Worktree, WorktreeLost
+from plait.core.addresses import Address
+from plait.core.effects import ToolAnswered, UseTool
+from plait.core.overlap import notice
+from plait.core.overlap.rule import Change, overlaps
+from plait.core.overlap.siblings import Siblings, Work
+from plait_protocol.events import Event
+
+MAX_SECONDS = 2.0  # after which no further sibling is looked at
+
+
+class _Filled(NamedTuple):
+    worktree: Worktree
+    commit: str
+    at_ns: int
+
+
+class _Theirs(NamedTuple):
+    before: Content
+    after: Content
+    worktree: Worktree | None = None  # that `after` was read from
+
+
+class OverlapFinder:
+    """`events_after` reads the plan's events past a seq. `log_failure` is called while an exception is handled."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        repository: Repository,
+        events_after: Callable[[int], Iterable[Event]],
+        log_failure: Callable[[], object],
+    ) -> None:
+        self._workspace, self._commits = workspace, Commits(repository)
+        self._events_after, self._log_failure = events_after, log_failure
+        self._siblings, self._lock = Siblings(), threading.Lock()
+        self._filled: dict[int, _Filled | None] = {}  # by `Work.opened`
+
+    def around(self, effect: UseTool, root: Path, path: str, edit: Callable[[], ToolAnswered]) -> ToolAnswered:
+        """Makes the edit, and adds any notice. It looks afterwards, so of two edits at once at least one hears."""
+        try:
+            root = root.resolve()
+            file = locate(root, path, follow=effect.tool != "delete_file")
+            before = on_disk(file)
+        except (ToolError, OSError, ValueError):  # the edit explains a bad path
+            return edit()
+        if (answered := edit()).error:
+            return answered
+        try:
+            paragraphs = self._paragraphs(effect.holder.id, file, str(file.relative_to(root)), before)
+        except Exception:  # the edit is made, and must be reported as made
+            self._log_failure()
+            return answered
+        return replace(answered, text=answered.text + notice.notice(paragraphs, effect.max_chars - len(answered.text)))
+
+    def _paragraphs(self, id: str, file: Path, path: str, before: Content) -> list[str]:
+        with self._lock:
+            self._catch_up()
+            own, siblings = self._siblings.work[id], self._siblings.of(id)
+            told = self._siblings.notices.get(id, ())
+        deadline, edit, found = time.monotonic() + MAX_SECONDS, None, list[str]()
+        for sibling in siblings:
+            if time.monotonic() > deadline or sum(map(len, found)) > notice.MAX_CHARS:
+                break
+            try:
+                theirs = self._version_of(sibling, path)
+            except OSError:  # one unreadable worktree need not hide the others
+                self._log_failure()
+                continue
+            if theirs is None or (isinstance(theirs.after, bytes) and theirs.after == theirs.before):
+                continue
+            edit = edit or self._edit(own, file, path, before)
+            hunks = overlaps(edit, self._change(theirs.before, theirs.after))
+            texts = (notice.paragraph(sibling.id, legible(path), hunk) for hunk in hunks)
+            new = [text for text in texts if not notice.is_told(text, told)]
+            if new and (theirs.worktree is None or theirs.worktree.is_work(path)):
+                found += new
+        return found if found and (mine := self._worktree_of(own)) and mine.worktree.is_work(path) else []
+
+    def _edit(self, own: Work, file: Path, path: str, before: Content) -> Change:
+        if (after := on_disk(file)) == before:  # it was made before a kill, and is only now reported
+            before = self._commits.content(self._commits.entry(own.fork, path))
+        return self._change(before, after)
+
+    def _change(self, *contents: Content) -> Change:
+        """Keys are blanked first, since a hunk may be cut in the middle of one."""
+        versions = map(as_version, contents)
+        return Change(*(self._workspace.redacted(text) if isinstance(text, str) else text for text in versions))
+
+    def _version_of(self, sibling: Work, path: str) -> _Theirs | None:
+        """None if the sibling has left the file alone."""
+        commits, commit = self._commits, sibling.commit
+        base = commits.entry(sibling.fork, path)
+        if sibling.in_worktree and (filled := self._worktree_of(sibling)):
+            commit = filled.commit  # not its fork, if it carries on from a stopped attempt
+            tracked = base if commit == sibling.fork else commits.entry(commit, path)
+            if _is_touched(filled, path, tracked is not None):
+                content = on_disk(filled.worktree.path / path)
+                with self._lock:
+                    self._catch_up()
+                    now = self._siblings.work[sibling.id]
+                if now == sibling:
+                    return _Theirs(commits.content(base), content, filled.worktree)
+                commit = None if now.failed or now.fork != sibling.fork else now.commit  # it may have passed it on
+        if commit is None or commit == sibling.fork:
+            return None
+        entry = commits.entry(commit, path)
+        if (entry and entry.id) == (base and base.id):
+            return None
+        return _Theirs(commits.content(base), commits.content(entry))
+
+    def _worktree_of(self, work: Work) -> _Filled | None:
+        if work.opened not in self._filled:
+            try:
+                worktree = self._workspace.folder_of(Address.subtask(work.id), for_git=False).worktree
+                self._filled[work.opened] = worktree and _Filled(worktree, *worktree.filling())
+            except WorktreeLost:
+                self._filled[work.opened] = None
+        return self._filled[work.opened]
+
+    def _catch_up(self) -> None:
+        for event in self._events_after(self._siblings.seq):
+            self._siblings.apply(event)
+
+
+def _is_touched(filled: _Filled, path: str, tracked: bool) -> bool:
+    """By its ctime, which no command can set back. A worktree that is gone has deleted nothing."""
+    try:
+        changed_ns = os.lstat(f"{filled.worktree.path}/{path}").st_ctime_ns
+    except (FileNotFoundError, NotADirectoryError):
+        return tracked and filled.worktree.path.is_dir()
+    return not tracked or changed_ns > filled.at_ns

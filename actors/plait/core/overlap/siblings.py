@@ -1,0 +1,69 @@
+"""Whose work a subtask will be merged with but cannot see, and where that work is now: a fold of the plan's events."""
+
+from typing import NamedTuple
+
+from plait.core.agent.tools import EDITING
+from plait.core.overlap.notice import HEADING
+from plait_protocol import events as e
+
+
+class Work(NamedTuple):
+    """One subtask's changes since `fork`."""
+
+    id: str
+    fork: str
+    commit: str | None = None  # which has them, unless they are in the worktree
+    opened: int = 0  # the seq at which it got the worktree that it still holds
+    failed: bool = False
+
+    @property
+    def in_worktree(self) -> bool:
+        return bool(self.opened) and self.commit is None
+
+
+class Siblings:
+    def __init__(self) -> None:
+        self.seq = 0
+        self.work: dict[str, Work] = {}
+        self.notices: dict[str, tuple[str, ...]] = {}  # the tool results with one, that each agent still has
+        self._landed: frozenset[str] = frozenset()
+        self._landed_in: dict[str, frozenset[str]] = {}  # by tip
+
+    def of(self, id: str) -> list[Work]:
+        if (own := self.work.get(id)) is None:
+            return []
+        in_fork = self._landed_in.get(own.fork, frozenset())
+        others = (work for work in self.work.values() if work.id != id and work.id not in in_fork)
+        return [work for work in others if not work.failed and (work.commit or work.opened)]
+
+    def apply(self, event: e.Event) -> None:
+        self.seq, id = event.seq, event.subtask_id or ""
+        match event:
+            case e.AiToolCallCompleted(tool=tool, result=result):
+                if tool in EDITING and HEADING in result:
+                    self.notices[id] = (*self.notices.get(id, ()), result)
+            case e.AgentStarted() | e.ContextCompressed():
+                self.notices.pop(id, None)
+            case e.SubtaskAssigned(fork=str(fork)):
+                earlier = self.work.get(id) if event.carry_on else None
+                self.work[id] = Work(id, fork, earlier.commit if earlier else None)
+            case e.WorkLanded(commit=commit) | e.MergerFinished(commit=str(commit)):
+                self._landed_in[commit] = self._landed = self._landed | {id}
+            case _ if id in self.work:
+                self.work[id] = _after(self.work[id], event)
+
+
+def _after(work: Work, event: e.Event) -> Work:
+    """A worktree is released only after `WorkSealed`, so none is looked at once it may be somebody else's."""
+    match event:
+        case e.WorktreeOpened():
+            return work._replace(commit=None, opened=event.seq)
+        case e.WorktreeReleased():
+            return work._replace(opened=0)
+        case e.WorkSealed(commit=str(commit)):
+            return work._replace(commit=commit)
+        case e.WorkReturned():
+            return work._replace(commit=None)
+        case e.AgentFinished(reason=str()) | e.AiSubTaskStatusChanged(reason=str()):  # also one that was dropped
+            return work._replace(failed=True)
+    return work
