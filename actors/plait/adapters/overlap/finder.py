@@ -129,7 +129,7 @@ class OverlapFinder:
         if work.opened not in self._filled:
             try:
                 worktree = self._workspace.folder_of(Address.subtask(work.id), for_git=False).worktree
-                self._filled[work.opened] = worktree and _Filled(worktree, *worktree.filling())
+                self._filled[work.opened] = _Filled(worktree, *worktree.filling()) if worktree else None
             except WorktreeLost:
                 self._filled[work.opened] = None
         return self._filled[work.opened]
