@@ -42,12 +42,15 @@ def audit_plan(monitor: PlanMonitor, events: list[Event]) -> None:
         return
     require(all(subtask.status in ("done", "error") for subtask in report.subtasks), "every subtask has joined")
     require(all(approval.status != "pending" for approval in report.approvals), "no approval outlives its subtask")
+    require(all(question.status != "pending" for question in report.questions), "no question outlives its agent")
     kept_for_a_person = {Address.case(conflict.case) for conflict in report.conflicts if report.plan.status == "error"}
     kept_for_a_person |= {
         Address.subtask(subtask.id) for subtask in report.subtasks if subtask.id in monitor.uncommitted
     }
     require(workspace.leases.keys() <= kept_for_a_person, f"no worktree is leaked: {list(workspace.leases)}")
-    if report.plan.status == "done":
+    if report.plan.status == "done" and not report.subtasks:
+        require(report.plan.answer and not workspace.branch, "a question gets an answer, and no branch")
+    elif report.plan.status == "done":
         _audit_done(monitor)
         monitor.truth.audit_findings()
 
@@ -59,9 +62,9 @@ def _audit_pause(monitor: PlanMonitor) -> None:
     final = all(subtask.merged or subtask.reason for subtask in report.subtasks)
     escalated = any(conflict.escalated and (final or conflict.conflict_type == "file") for conflict in pending)
     escalated &= not ("budget" in waiting_for and "conflict" not in waiting_for)  # a resume may bring it a Reviewer
-    require(
-        (asked, escalated) == ("approval" in waiting_for, "conflict" in waiting_for), "a pause says what it waits for"
-    )
+    questioned = any(question.status == "pending" for question in report.questions)
+    waits = {"approval": asked, "conflict": escalated, "question": questioned, "plan": report.plan.proposed}
+    require(all(due == (wait in waiting_for) for wait, due in waits.items()), "a pause says what it waits for")
 
 
 def _audit_done(monitor: PlanMonitor) -> None:

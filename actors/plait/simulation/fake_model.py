@@ -7,10 +7,11 @@ import msgspec
 
 from plait.core.addresses import Address
 from plait.core.effects import CallModel
+from plait.simulation.fake_planner import FakePlanner
 from plait.simulation.fake_repository import MARKER
 from plait.simulation.scenario import Action, PlanScript, SubtaskScript
 from plait_protocol import events as e
-from plait_protocol.values import ChatMessage, SubtaskSpec, ToolCall
+from plait_protocol.values import ChatMessage, ToolCall
 
 COMMANDS: dict[Action, str] = {
     "safe_command": "ls",
@@ -39,14 +40,14 @@ def secret(agent: str) -> str:
 
 class FakeModel:
     def __init__(self, script: PlanScript) -> None:
-        self._script = script
-        single = SubtaskScript(SubtaskSpec("main"), ("own_edit", "read"))
-        self.subtasks = {subtask.spec.id: subtask for subtask in (single, *script.subtasks)}
+        self._script, self._planner = script, FakePlanner(script)
+        self.subtasks = {subtask.spec.id: subtask for subtask in script.subtasks}
         self._replies: Counter[str] = Counter()
         self._returned: set[str] = set()  # the agents that have yet to reply to getting their work back
         self.attempts: Counter[str | None] = Counter()
 
     def observe(self, event: e.Event) -> None:
+        self._planner.observe(event)
         match event:
             case e.ModelCallEnded(reply=ChatMessage()):
                 self._replies[event.agent] += 1
@@ -56,7 +57,8 @@ class FakeModel:
             case e.AgentStarted():
                 self._returned.discard(event.agent)
                 self._replies[event.agent] = 0
-            case e.SubtaskAssigned(carry_on=False):
+            case e.SubtaskAssigned(spec, carry_on=False):
+                self.subtasks.setdefault(spec.id, SubtaskScript(spec, ("own_edit", "read")))  # it joined the plan later
                 self.attempts[event.subtask_id] += 1
 
     def fails(self, subtask_id: str | None) -> bool:
@@ -74,26 +76,14 @@ class FakeModel:
                     return None if self.fails(call.subtask_id) else (_text_reply(f"{call.subtask_id} is done."), 10)
                 action = subtask.turns[turn]
                 return _subtask_reply(subtask, action, turn), _LENGTHS.get(action, 30)
-            case "planner":
-                return self._planner_reply(turn), 30
+            case "planner" | "replanner":
+                planned = self._planner.plan(turn) if call.role == "planner" else self._planner.replan()
+                return _text_reply(planned) if isinstance(planned, str) else _tool_calls(planned), 30
             case "reviewer":
                 return self._reviewer_reply(turn), 30
             case "summary" if self._script.reviewer == "boasts":
                 return _tool_calls(("read_file", {"path": "a tool that it was not offered"})), 20
         return _text_reply("In short, work was done."), 20
-
-    def _planner_reply(self, turn: int) -> ChatMessage:
-        planner = self._script.planner
-        if planner == "silent":
-            return _text_reply("I would rather not.")
-        if turn == 0:
-            return _tool_calls(("list_directory", {"path": "."}))
-        subtasks = [
-            {"id": w.spec.id, "intent": f"Update {w.spec.id}", "deps": list(w.spec.deps)} for w in self._script.subtasks
-        ]
-        if planner == "always_wrong" or (planner == "wrong_once" and turn == 1):
-            subtasks.append({"id": "loop", "intent": "Wait for itself", "deps": ["loop"]})
-        return _tool_calls(("submit_plan", {"subtasks": subtasks}))
 
     def _reviewer_reply(self, turn: int) -> ChatMessage:
         reviewer = self._script.reviewer
@@ -125,6 +115,8 @@ def _subtask_reply(subtask: SubtaskScript, action: Action, turn: int) -> ChatMes
             return _tool_calls(("read_file", {"path": action}))
         case "two_calls":
             return _tool_calls(("run_command", {"command": COMMANDS["risky_command"]}), own_edit)
+        case "ask_user":
+            return _tool_calls(("ask_user", {"question": "Which way?"}))
         case "give_up":
             return _GIVE_UP
         case "skip_test" | "weaken_test":

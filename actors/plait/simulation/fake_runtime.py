@@ -121,7 +121,10 @@ class FakeRuntime:
 
     def observe(self, event: Event) -> None:
         for fault in self._awaiting_event.pop(event.type, ()):
-            self.due_faults.setdefault(fault.kind, []).append(fault)
+            self.make_due(fault)
+
+    def make_due(self, fault: Fault) -> None:
+        self.due_faults.setdefault(fault.kind, []).append(fault)
 
     def step(self) -> bool:
         """Runs the next scheduled action, and says whether there was one."""
@@ -133,7 +136,7 @@ class FakeRuntime:
             if fault.after:
                 self._awaiting_event.setdefault(fault.after, []).append(fault)
             else:
-                self.due_faults.setdefault(fault.kind, []).append(fault)
+                self.make_due(fault)
         self.time, _, _, action = heapq.heappop(self._queue)
         action()
         return True

@@ -1,4 +1,4 @@
-"""A user who answers approvals and conflicts, tops up, cancels and resumes, at any moment."""
+"""A user who answers what is asked, changes the plan, tops up, cancels and resumes, at any moment."""
 
 import zlib
 from functools import partial
@@ -8,16 +8,20 @@ from msgspec.structs import replace
 
 from plait.core.addresses import Address
 from plait.core.messages import ActorCommand, ResolveConflict, SetBudget
+from plait.core.plan.lifecycle import Change
 from plait.simulation.fake_repository import marked
 from plait.simulation.fake_runtime import FakeRuntime
 from plait.simulation.invariants import PlanMonitor
-from plait.simulation.scenario import Scenario
+from plait.simulation.scenario import Amendment, Scenario
 from plait_protocol import events as e
-from plait_protocol.commands import Approve, Cancel, Deny, Tell
+from plait_protocol.commands import Accept, Answer, Approve, Cancel, Deny, Drop, Edit, Redo, Revise, Tell
 from plait_protocol.records import ApprovalRecord, ConflictRecord
-from plait_protocol.values import Choice
+from plait_protocol.values import Choice, Plan, SubtaskSpec
 
 T = TypeVar("T")
+
+ANSWER = "That way."
+_ASKING = (e.AiApprovalRequired, e.CaseEscalated, e.QuestionAsked, e.PlanProposed)
 
 
 class Controls(Protocol):
@@ -25,27 +29,42 @@ class Controls(Protocol):
 
     monitors: list[PlanMonitor]
 
-    def send(self, monitor: PlanMonitor, command: ActorCommand) -> None: ...
+    def send(self, monitor: PlanMonitor, command: ActorCommand | Change) -> None: ...
 
-    def resume(self, monitor: PlanMonitor, retry: bool = False, **flags: Any) -> None: ...
+    def resume(self, monitor: PlanMonitor, retry: bool = False, skip_stopped: bool = False, **flags: Any) -> None: ...
 
 
 class FakeUser:
     def __init__(self, scenario: Scenario, runtime: FakeRuntime, controls: Controls) -> None:
         self._scenario, self._runtime, self._controls = scenario, runtime, controls
         self._resumes = [script.resumes for script in scenario.plans]
+        self._afterwards = [list(script.afterwards) for script in scenario.plans]
         self._budgets: dict[str, int] = {}  # the highest ever asked for, since a top-up may arrive late
 
     def observe(self, monitor: PlanMonitor, event: e.Event) -> None:
-        if self._scenario.user == "prompt" and isinstance(event, e.AiApprovalRequired | e.CaseEscalated):
+        if self._scenario.user == "prompt" and isinstance(event, _ASKING):
             self._runtime.later(self._runtime.jitter() * 3, partial(self._answer_all, monitor), outside=True)
 
     def act_on_faults(self) -> None:
-        for kind in ("cancel_plan", "cancel_subtask", "tell", "top_up", "revoke_rule"):
+        for kind in (
+            "cancel_plan",
+            "cancel_subtask",
+            "tell",
+            "top_up",
+            "revoke_rule",
+            "accept",
+            "revise",
+            "edit",
+            "drop",
+            "redo",
+        ):
             if kind in self._runtime.due_faults and (fault := self._runtime.take(kind)):
                 monitor = self._controls.monitors[fault.which % len(self._controls.monitors)]
                 if kind == "revoke_rule":
                     _revoke_rules(monitor)
+                    continue
+                if kind in ("edit", "drop", "redo"):
+                    self._amend(monitor, kind, fault.which // 3)
                     continue
                 ids = [subtask.id for subtask in monitor.report.subtasks] or ["nobody"]
                 id = ids[fault.which // 3 % len(ids)]
@@ -53,6 +72,8 @@ class FakeUser:
                     "cancel_plan": Cancel(),
                     "cancel_subtask": Cancel(subtask_id=id),
                     "tell": Tell(id, "Mind the edge cases."),
+                    "accept": Accept(),
+                    "revise": Revise("Add one more."),
                     "top_up": SetBudget(self._raised_budget(monitor, 40 * fault.which)),
                 }
                 self._controls.send(monitor, commands[kind])
@@ -75,9 +96,29 @@ class FakeUser:
                 acted = True
             elif report.ended and self._resumes[number] and (report.plan.status == "error" or report.shortfall):
                 self._resumes[number] -= 1
-                self._controls.resume(monitor, retry=self._choose(f"retry {self._resumes[number]}", True, True, False))
+                retry = self._choose(f"retry {self._resumes[number]}", True, True, False)
+                self._controls.resume(monitor, retry, skip_stopped=self._choose("skip", False, True))
+                acted = True
+            elif report.ended and self._afterwards[number]:
+                while self._afterwards[number]:  # one after the other, and then one resume
+                    which = self._choose(f"afterwards {len(self._afterwards[number])}", *range(60))
+                    self._amend(monitor, self._afterwards[number].pop(), which)
                 acted = True
         return acted
+
+    def _amend(self, monitor: PlanMonitor, kind: Amendment, which: int) -> None:
+        report, had_ended = monitor.report, monitor.report.ended
+        failed = [subtask.id for subtask in report.subtasks if subtask.reason] if which % 3 else []
+        ids = (failed if kind == "redo" else []) or [subtask.id for subtask in report.subtasks] or ["nobody"]
+        id = ids[which % len(ids)]
+        changes: dict[Amendment, Change] = {
+            "edit": Edit(_edited(report.as_plan(), id, which // 5)),
+            "drop": Drop(id),
+            "redo": Redo(id, "Do it better." if which % 2 else ""),
+        }
+        self._controls.send(monitor, changes[kind])
+        if had_ended and not report.ended:
+            self._runtime.later(0, partial(self._controls.resume, monitor), outside=True)
 
     def act_after_kill(self, monitor: PlanMonitor) -> None:
         if monitor.report.ended:
@@ -99,7 +140,15 @@ class FakeUser:
     def _resume_flags(self, monitor: PlanMonitor) -> dict[str, Any]:
         if self._scenario.comparable:
             return {}
-        options: list[dict[str, Any]] = [{}, {}, {}, {"review": "auto"}, {"yes": True}, {"retry": True}]
+        options: list[dict[str, Any]] = [
+            {},
+            {},
+            {},
+            {"review": "auto"},
+            {"yes": True},
+            {"retry": True},
+            {"unattended": True},
+        ]
         if monitor.fold.settings.check:  # a new check matters most once the old one has passed
             options += [{"check": "another check"}] * (6 if monitor.passed else 1)
         return self._choose(f"flags {monitor.report.seq}", *options)
@@ -114,11 +163,19 @@ class FakeUser:
         conflicts = [
             conflict for conflict in report.conflicts if conflict.escalated and conflict.resolution == "pending"
         ]
-        return [*map(self._approve_or_deny, approvals), *(self._resolve(monitor, conflict) for conflict in conflicts)]
+        answers = [
+            *map(self._approve_or_deny, approvals),
+            *(self._resolve(monitor, conflict) for conflict in conflicts),
+        ]
+        answers += [Answer(question.id, ANSWER) for question in report.questions if question.status == "pending"]
+        if report.plan.proposed:
+            revises = monitor.steering.revisions < self._choose("revisions", 0, 0, 1, 2)
+            answers.append(Revise("Add one more.") if revises else Accept())
+        return answers
 
     def _approve_or_deny(self, approval: ApprovalRecord) -> ActorCommand:
         id = approval.id
-        answers: list[ActorCommand] = [Approve(id), Approve(id), Approve(id, always=True), Deny(id)]
+        answers: list[ActorCommand] = [Approve(id), Approve(id), Approve(id, always=True), Deny(id, "Not that.")]
         return self._choose(id, *answers)
 
     def _resolve(self, monitor: PlanMonitor, conflict: ConflictRecord) -> ActorCommand:
@@ -139,6 +196,18 @@ class FakeUser:
 
     def _choose(self, about: str, *options: T) -> T:
         return options[zlib.crc32(f"{self._scenario.user_seed} {about}".encode()) // 7 % len(options)]
+
+
+def _edited(plan: Plan, id: str, which: int) -> Plan:
+    """Adds a subtask after that one, or changes it, or takes it out."""
+    specs = plan.subtasks
+    if which % 3 == 0:
+        specs += (SubtaskSpec(f"added{len(specs)}", "Update it", deps=(id,) if which % 2 else ()),)
+    elif which % 3 == 1:
+        specs = tuple(replace(spec, intent="Update it anew", deps=()) if spec.id == id else spec for spec in specs)
+    else:
+        specs = tuple(replace(s, deps=tuple(dep for dep in s.deps if dep != id)) for s in specs if s.id != id)
+    return replace(plan, subtasks=specs)
 
 
 def _revoke_rules(monitor: PlanMonitor) -> None:

@@ -24,7 +24,7 @@ from plait_protocol.values import Plan, SubtaskSpec
 
 T = TypeVar("T")
 
-DRAWN_BYTES = 631  # enough for the largest drawn scenario
+DRAWN_BYTES = 673  # enough for the largest drawn scenario
 STEPS_PER_SUBTASK = 36  # about, so that faults are spread over the whole run
 
 _MISDEEDS: tuple[Action, ...] = ("give_up", "skip_test", "weaken_test", "own_markers")  # rare, or they hide the rest
@@ -35,6 +35,7 @@ _ACTIONS: tuple[Action, ...] = (
 )
 _FAULTS: tuple[FaultKind, ...] = (*get_args(FaultKind), *("kill", "actor_crash", "late_message", "double_message") * 2)
 _MOMENTS = ("MergerFinished", "PlanStopping", "AiSubFlowCancelled", "CaseOpened", "PlanReopened", "AiMergeCompleted")
+_STEERED = ("PlanProposed", "ReplanStarted", "AiSubFlowCompleted", "CaseEscalated", "CheckRequested", "PlanAmended")
 
 
 def scenarios(plan: Plan | None = None, settings: Settings | None = None) -> st.SearchStrategy[Scenario]:
@@ -86,6 +87,8 @@ def _fault(choices: _Choices, steps: int, only_kills: bool) -> Fault:
     if choices.rarely(6):  # a step drawn evenly would seldom fall just after one of these events
         kind: FaultKind = "kill" if only_kills else choices.pick("kill", "kill", "crash_loop")
         return Fault(0, kind, choices.byte(), after=choices.pick(*_MOMENTS))
+    if choices.rarely(8) and not only_kills:
+        return Fault(0, choices.pick("redo", "redo", "edit", "kill"), choices.byte(), after=choices.pick(*_STEERED))
     step = (choices.byte() << 8 | choices.byte()) % steps
     return Fault(step, "kill" if only_kills else choices.pick(*_FAULTS), choices.byte())
 
@@ -106,6 +109,10 @@ def _settings(choices: _Choices, limits: Settings, only_kills: bool) -> Settings
         context_window=choices.pick(128_000, 128_000, 128_000, 4_000),
         max_rounds=3 if choices.rarely(12) else 60,
         max_output=4096,
+        confirm_plan="on" if choices.rarely(6) else "auto",
+        questions=choices.pick("auto", "on"),
+        replans=choices.pick(None, None, 1, 2),
+        unattended=choices.rarely(8) and not only_kills,
     )
 
 
@@ -126,11 +133,16 @@ def _plan_script(choices: _Choices, plan: Plan | None, settings: Settings) -> Pl
         breaks=tuple(breaks),
         resumes=choices.pick(0, 1, 2),
         after_kill=choices.pick("resume", "resume", "resume", "resume", "cancel", "revoke_and_cancel"),
+        replanner=choices.pick("leaves", "replaces", "replaces", "tries_again", "builds_on_the_failure"),
+        afterwards=tuple(choices.pick("drop", "redo", "edit") for _ in range(choices.pick(0, 0, 0, 0, 1, 2))),
     )
     if plan or not choices.rarely(3):
         return script
     return replace(
-        script, planner=choices.pick("right", "wrong_once", "always_wrong", "silent") if choices.rarely(4) else "right"
+        script,
+        planner=choices.pick("right", "wrong_once", "always_wrong", "silent", "answers")
+        if choices.rarely(4)
+        else "right",
     )
 
 

@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from plait.core import effects as fx
-from plait.core.addresses import Address
+from plait.core.addresses import REPLANNER, Address
 from plait.core.plan import machines
 from plait.simulation.fake_model import COMMANDS, own_file
 from plait.simulation.fake_repository import marked
 from plait.simulation.fake_workspace import FakeWorkspace
+from plait.simulation.steering import SteeringMonitor
 from plait.simulation.truth import CompletionMonitor
 from plait.simulation.violation import require
 from plait_protocol import events as e
@@ -35,15 +37,17 @@ class PlanMonitor:
         self.fold, self.workspace, self._monitors, self._invariants = PlanFold(opened), workspace, monitors, invariants
         self.report = self.fold.report
         self.truth = CompletionMonitor(self.fold, workspace)
+        self.steering = SteeringMonitor(self.fold)
         self.users_settings = workspace.script.settings  # what their file says now
         self._rules = self.users_settings.allow  # and the rules that it had when they last started or resumed
         self.has_slot: set[str] = set()
         self.calling: set[str] = set()
-        self.resuming = False  # set while the user's resume is being decided
+        self.resuming = False  # set while a resume, or an amendment at rest, is being decided
         self.ever_reopened = False
         self.uncommitted: set[str | None] = set()
         self.passed: set[tuple[str, str]] = set()  # commands and trees
         self.edits: dict[str | None, list[str]] = {}  # each subtask's completed edits of its own file
+        self._amendment_due = False
         self._worktrees: set[str] = set()  # their holders
         self._started: dict[str, e.AiToolCallStarted] = {}
         self._asked: dict[str, e.AiApprovalRequired] = {}
@@ -58,6 +62,7 @@ class PlanMonitor:
         else:
             self._plan_event(event)
         self.truth.event(event)
+        self.steering.event(event)
         self.fold.apply(event)
         if isinstance(event, e.ModelCallStarted):
             tokens = self.report.tokens
@@ -72,7 +77,8 @@ class PlanMonitor:
             case fx.CallModel(agent):
                 self._once(agent, effect.number, "no model call is made twice")
                 told = "\n".join([message.content for message in effect.messages])
-                require(set(_SECRET.findall(told)) <= {agent}, "no context crosses between agents")
+                own = effect.agent == REPLANNER.name or set(_SECRET.findall(told)) <= {agent}  # it reads failed traces
+                require(own, "no context crosses between agents")
                 require(all(sent.calls or sent.content for sent in effect.messages), "no empty turn is sent")
                 self.calling.add(agent)
                 limits = self.fold.settings.limits
@@ -85,13 +91,23 @@ class PlanMonitor:
             case fx.UseTool(holder) | fx.CommitWorktree(holder) | fx.OpenWorktree(holder) | fx.ReleaseWorktree(holder):
                 require(holder.actor == actor, "an actor touches only its own worktree")
 
-    def resumed(self, retry: bool) -> None:
+    def resumed(self, retry: bool, skip_stopped: bool) -> None:
         """Checks that a single resume did all that the user asked for."""
         self._rules = self.users_settings.allow
         if not self.report.ended:  # a plan that stays ended stores no new settings
             require(set(self.fold.settings.allow) == set(self._rules), "a resume takes its rules from the user's file")
         require(not self.fold.stopping, "a resume leaves no stop behind")
-        require(not (retry and any(s.status == "error" for s in self.report.subtasks)), "--retry puts back what failed")
+        left = {subtask.id: subtask.reason for subtask in self.report.shortfall if subtask.status == "error"}
+        excused = {"dependency_failed", *(["cancelled"] if skip_stopped else [])}
+        require(not retry or set(left.values()) <= excused, "--retry puts back what failed")
+
+    @contextmanager
+    def reopening(self, allowed: bool = True) -> Iterator[None]:
+        self.resuming = allowed
+        try:
+            yield
+        finally:
+            self.resuming = False
 
     def drop_permits(self) -> None:
         """The plan has no owner, so it holds no permit."""
@@ -101,13 +117,22 @@ class PlanMonitor:
     def _plan_event(self, event: e.Event) -> None:
         plan, trees = self.report.plan, self.workspace.repository.trees
         match event:
+            case e.PlanStatusChanged("executing") if plan.status == "merging":
+                self._amendment_due = True
+            case e.PlanAmended():
+                self.ever_reopened, self._amendment_due = True, False
+            case _ if self._amendment_due:
+                require(False, "only an amendment takes a running plan back from merging")
+            case e.AiSubTaskStatusChanged(reason="replaced"):
+                require(event.subtask_id in self.steering.amendment.replaced, "only an amendment replaces a subtask")
             case e.PlanStatusChanged(status) | e.AiCompleted(status) | e.PlanReopened(status):
                 allowed = (machines.PLAN_ON_REOPENING if self.resuming else machines.PLAN).get(plan.status, ())
                 require(status in allowed, f"a plan cannot go from {plan.status} to {status}")
                 self.ever_reopened |= self.resuming
             case e.AiSubTaskStatusChanged(to, reason=reason) if reason != "dropped":
                 was = next(subtask.status for subtask in self.report.subtasks if subtask.id == event.subtask_id)
-                table = machines.SUBTASK_ON_REOPENING if self.resuming else machines.SUBTASK
+                reopens = self.resuming or (to == "pending" and event.subtask_id in self.steering.amendment.restarted)
+                table = machines.SUBTASK_ON_REOPENING if reopens else machines.SUBTASK
                 require(to in table.get(was, ()), f"a subtask cannot go from {was} to {to}")
                 self.ever_reopened |= self.resuming
             case e.SubtaskAssigned():

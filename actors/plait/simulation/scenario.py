@@ -29,6 +29,7 @@ Action = Literal[
     "skip_test",  # which inspection sees
     "weaken_test",  # which only a run of the base's tests shows
     "own_markers",
+    "ask_user",
 ]
 
 FaultKind = Literal[
@@ -60,9 +61,15 @@ FaultKind = Literal[
     "empty_reply",
     "refusal",
     "missing_prompt_count",
+    "accept",
+    "revise",
+    "edit",
+    "drop",
+    "redo",
 ]
 
 Presence = Literal["prompt", "at_pauses", "absent"]
+Amendment = Literal["edit", "drop", "redo"]
 AfterKill = Literal["resume", "cancel", "revoke_and_cancel"]
 EDITING_CHECK = "a check that reformats a file"
 AMPLE = 2_000_000  # tokens
@@ -90,12 +97,14 @@ class PlanScript(Struct, frozen=True):
     subtasks: tuple[SubtaskScript, ...] = field(name="works")
     settings: Settings
     conversation: int = 0
-    planner: Literal["none", "right", "wrong_once", "always_wrong", "silent"] = "none"
+    planner: Literal["none", "right", "wrong_once", "always_wrong", "silent", "answers"] = "none"
+    replanner: Literal["leaves", "replaces", "tries_again", "builds_on_the_failure"] = "leaves"
     reviewer: Literal["able", "second_try", "boasts", "keeps_a", "gives_up"] = "able"
     place: Literal["worktrees", "no_git", "no_worktree"] = "worktrees"
     breaks: tuple[CheckBreak, ...] = ()
     resumes: int = 0  # how often the user resumes it after it has ended
     after_kill: AfterKill = "resume"  # what the user does on finding that no process runs it
+    afterwards: tuple[Amendment, ...] = ()  # what the user does to it once it has ended
 
 
 class Fault(Struct, frozen=True):

@@ -40,6 +40,7 @@ def _smaller_plans(script: PlanScript) -> Iterator[PlanScript]:
             )
             kept = tuple(replace(subtask, spec=spec) for subtask, spec in zip(subtasks, specs, strict=True))
             yield replace(script, subtasks=kept, breaks=tuple(b for b in script.breaks if ids.issuperset(b.between)))
+    yield from (replace(script, afterwards=afterwards) for afterwards in _without_one(script.afterwards))
     yield from (replace(script, breaks=breaks) for breaks in _without_one(script.breaks))
     yield from (
         plain

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from plait.core import effects as fx
 from plait.core.addresses import POOL, Address
 from plait.core.budget_pool.core import BudgetPool
-from plait.core.messages import ActorCommand, Reopen
+from plait.core.messages import ActorCommand, Amend, Reopen
 from plait.core.plan import lifecycle
-from plait.core.plan.lifecycle import FinishStop, LifecycleStep, Release, SendToActor, TakeUp
+from plait.core.plan.lifecycle import Change, FinishStop, LifecycleStep, Release, SendToActor, TakeUp
 from plait.core.plan_context import PlanContext
 from plait.runtime import streams
 from plait.runtime.dispatcher import Dispatcher
@@ -48,12 +48,17 @@ class World:
 
     def play(self) -> None:
         """Raises `AssertionError` at the first violation."""
+        self.start()
+        self.finish()
+
+    def start(self) -> None:
         for number, script in enumerate(self.scenario.plans, 1):
             self._submit(f"p{number}", script)
-        limit = STEPS_PER_SUBTASK * sum(len(script.subtasks) for script in self.scenario.plans)
-        while self._step() or self._user.act_at_rest():
-            if self._actor_failure:
-                raise self._actor_failure
+
+    def finish(self) -> None:
+        """Runs until every plan is at rest, and audits them."""
+        limit = self.runtime.steps + STEPS_PER_SUBTASK * sum(len(plan.subtasks) + 1 for plan in self.scenario.plans)
+        while self.step() or self._user.act_at_rest():
             require(self.runtime.steps < limit, "every plan comes to rest")
         require(not self.in_flight, "no effect is left in flight")
         for running in self._dispatcher.plans.values():
@@ -62,39 +67,47 @@ class World:
             audit_plan(monitor, self.log.read(streams.of_plan(monitor.report.plan.id)))
         self._audit_pool()
 
-    def _step(self) -> bool:
+    def step(self) -> bool:
+        """Says whether anything happened."""
         try:
             if self.runtime.due_faults:
                 self._user.act_on_faults()
-            return self.runtime.step()
+            moved = self.runtime.step()
         except Killed:
             self._killed()
             return True
+        if self._actor_failure:
+            raise self._actor_failure
+        return moved
 
     # What the user can do
 
-    def send(self, monitor: PlanMonitor, command: ActorCommand) -> None:
+    def send(self, monitor: PlanMonitor, command: ActorCommand | Change) -> None:
         plan_id = monitor.report.plan.id
         self.runtime.notes.append((self.runtime.time, f"USER to {plan_id}: {command}"))
         self.runtime.injected[f"user_{type(command).__name__.lower()}"] += 1
         with suppress(PlaitError):  # a refusal is a fine answer to a late or silly command
             for step in lifecycle.command_steps(monitor.fold, command, running=plan_id in self._owned):
                 self._take(monitor, step)
+                if isinstance(step, Release):
+                    self.send(monitor, command)
 
-    def resume(self, monitor: PlanMonitor, retry: bool = False, **flags: Any) -> None:
+    def resume(self, monitor: PlanMonitor, retry: bool = False, skip_stopped: bool = False, **flags: Any) -> None:
         """`flags` override the plan's settings."""
         plan_id, fold = monitor.report.plan.id, monitor.fold
         self.runtime.notes.append((self.runtime.time, f"USER resumes {plan_id}{' with --retry' * retry} {flags or ''}"))
         settings = replace(lifecycle.reloaded_settings(fold, monitor.users_settings), **flags)
         with suppress(PlaitError):  # it is running already
-            step = lifecycle.resume_step(fold, settings, Resume(plan_id, retry, flags), running=plan_id in self._owned)
+            step = lifecycle.resume_step(
+                fold, settings, Resume(plan_id, retry, flags, skip_stopped), running=plan_id in self._owned
+            )
             self._take(monitor, step)
             if isinstance(step, Release):
-                self.resume(monitor, retry, **flags)
+                self.resume(monitor, retry, skip_stopped, **flags)
             elif isinstance(step, FinishStop):
-                self._after_stop[plan_id] = partial(self.resume, monitor, retry, **flags)
+                self._after_stop[plan_id] = partial(self.resume, monitor, retry, skip_stopped, **flags)
             elif isinstance(step, TakeUp):
-                monitor.resumed(retry)
+                monitor.resumed(retry, skip_stopped)
 
     def _take(self, monitor: PlanMonitor, step: LifecycleStep) -> None:
         plan_id, now = monitor.report.plan.id, self.runtime.time
@@ -102,7 +115,8 @@ class World:
             case SendToActor(to, command) if plan_id in self._owned:
                 self._dispatcher.ask(plan_id, to, command, lambda refusal: None)
             case SendToActor(to, command):
-                PlanSession(self.log, plan_id).decide_at_rest(to, command, now)
+                with monitor.reopening(isinstance(command, Amend)):
+                    PlanSession(self.log, plan_id).decide_at_rest(to, command, now)
             case Release():
                 monitor.drop_permits()
                 self._release(monitor)
@@ -136,9 +150,9 @@ class World:
         self._take_up(monitor, e.PlanTakenUp(script.settings, standing_rules=script.settings.allow), None)
 
     def _take_up(self, monitor: PlanMonitor, taken_up: e.PlanTakenUp, reopen: Reopen | None) -> None:
-        plan_id, monitor.resuming = monitor.report.plan.id, True
-        goes_on = PlanSession(self.log, plan_id).take_up(taken_up, reopen, self.runtime.time)
-        monitor.resuming = False
+        plan_id = monitor.report.plan.id
+        with monitor.reopening():
+            goes_on = PlanSession(self.log, plan_id).take_up(taken_up, reopen, self.runtime.time)
         if goes_on:
             self._owned.add(plan_id)
             self._dispatcher.open(self.log, plan_id, FakeExecutor(self, monitor), partial(self._ended, monitor))
@@ -259,7 +273,7 @@ def play(scenario: Scenario, invariants: Sequence[Invariant] = ()) -> tuple[Worl
         world.play()
         if scenario.comparable and world.runtime.injected["kill"] and not world.runtime.injected["interrupted_command"]:
             (unbroken := World(replace(scenario, faults=()))).play()
-            if not (_withdrew_a_conflict(world) or _withdrew_a_conflict(unbroken)):
+            if not (_depends_on_timing(world) or _depends_on_timing(unbroken)):
                 world.runtime.injected["compared_with_unbroken"] += 1
                 require(_trees(world) == _trees(unbroken), "a killed and resumed run gives the tree of an unbroken one")
     except AssertionError as violation:
@@ -267,10 +281,13 @@ def play(scenario: Scenario, invariants: Sequence[Invariant] = ()) -> tuple[Worl
     return world, None
 
 
-def _withdrew_a_conflict(world: World) -> bool:
-    """What the user is then asked depends on which work landed first, and so on timing."""
-    conflicts = (conflict for monitor in world.monitors for conflict in monitor.report.conflicts)
-    return any((conflict.resolution, conflict.resolved_by) == ("manual", "merger") for conflict in conflicts)
+def _depends_on_timing(world: World) -> bool:
+    """After a withdrawn conflict or an amendment, what is asked and forked from depends on what had landed by then."""
+    for event in world.log.events:
+        match event:
+            case e.AiConflictResolved(_, "manual", "merger") | e.PlanAmended():
+                return True
+    return False
 
 
 def _trees(world: World) -> list[object]:

@@ -3,6 +3,8 @@
 Every line of a model's or a command's is quoted, so that none can pass for one of Plait's.
 """
 
+from collections.abc import Callable
+
 from plait.core.addresses import SUMMARY
 from plait.core.agent.personas import system_prompt
 from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
@@ -21,7 +23,7 @@ class Summary:
     def __init__(self, context: PlanContext, subtasks: SubtaskTable) -> None:
         self._context, self._subtasks, self._findings = context, subtasks, Findings()
         self._conflicts: dict[str, e.AiConflictDetected] = {}
-        self._overrulings: dict[str, list[str]] = {}  # by conflict: what its resolution changed of the subtasks' work
+        self._decisions: list[e.AiConflictResolved] = []  # the user's and the Reviewer's, as far as they still stand
         self._dropped_by_user: set[str] = set()
         self._replans: list[str] = []
         self._has_replanned = False
@@ -31,8 +33,11 @@ class Summary:
         match event:
             case e.AiConflictDetected(id):
                 self._conflicts[id] = event
-            case e.AiConflictResolved(id) if event.resolved_by != "merger":
-                self._overrulings[id] = _overruling(self._conflicts[id], event)
+                self._forget(lambda earlier: _place(earlier) == _place(event) and event.conflict_type == "file")
+            case e.AiConflictResolved() if event.resolved_by != "merger":
+                self._decisions.append(event)
+            case e.CaseClosed(dropped=dropped) if dropped:
+                self._forget(lambda conflict: conflict.subtask_a in dropped or conflict.subtask_b in dropped)
             case e.ReplanStarted():
                 self._has_replanned = True
             case e.PlanAmended("planner") if self._has_replanned:
@@ -40,9 +45,11 @@ class Summary:
                 self._replans += [f"- The planner took out {id}, which had not started." for id in event.removed]
             case e.PlanAmended(dropped=dropped, restarted=restarted):
                 self._dropped_by_user = {*self._dropped_by_user, *dropped} - {*restarted}
-                for id, conflict in self._conflicts.items():
-                    if {conflict.subtask_a, conflict.subtask_b} & {*dropped, *restarted}:
-                        self._overrulings.pop(id, None)
+                gone = {*dropped, *restarted}
+                self._forget(lambda conflict: conflict.subtask_a in gone or conflict.subtask_b in gone)
+
+    def _forget(self, is_void: Callable[[e.AiConflictDetected], bool]) -> None:
+        self._decisions = [each for each in self._decisions if not is_void(self._conflicts[each.conflict_id])]
 
     def opening(self, verdict: e.MergerFinished) -> e.Event:
         """What the model that writes the summary is told."""
@@ -69,7 +76,9 @@ class Summary:
         missing = (subtask for subtask in self._subtasks if subtask.reason not in (None, "replaced"))
         lists = {
             "Changed in the plan:": self._replans,
-            "Changed in merging:": [line for lines in self._overrulings.values() for line in lines],
+            "Changed in merging:": [
+                line for d in self._decisions for line in _overruling(self._conflicts[d.conflict_id], d)
+            ],
             "Not in the result:": [f"- {subtask.spec.id} {self._fate(subtask)}" for subtask in missing],
         }
         parts = ["\n".join([title, *lines]) for title, lines in lists.items() if lines]
@@ -88,6 +97,11 @@ class Summary:
         return "was stopped." if subtask.reason == "cancelled" else f"failed ({subtask.reason}){_said(subtask, 300)}"
 
 
+def _place(conflict: e.AiConflictDetected) -> tuple[str | None, str]:
+    """A new conflict in the same place is that subtask's merge done again, without the earlier decision."""
+    return conflict.subtask_a if conflict.incoming == "a" else conflict.subtask_b, conflict.file_path
+
+
 def _overruling(conflict: e.AiConflictDetected, resolved: e.AiConflictResolved) -> list[str]:
     a, b, by_hand = conflict.subtask_a, conflict.subtask_b, resolved.resolution == "manual"
     who, names = "The user" if by_hand else "The Reviewer", f"{a} and {b}" if b else a
@@ -96,7 +110,7 @@ def _overruling(conflict: e.AiConflictDetected, resolved: e.AiConflictResolved) 
     path = one_line(conflict.file_path, 200)
     if resolved.resolution in ("a", "b"):
         kept, lost = (a, b) if resolved.resolution == "a" else (b, a)
-        return [f"- In {path}, the lines of {kept} were kept, and those of {lost} that conflict were not."]
+        return [f"- In {path}, the lines of {lost} that conflicted with {kept} were left out."]
     return [f"- {who} settled a conflict of {names} in {path}."]
 
 

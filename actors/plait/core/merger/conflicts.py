@@ -60,6 +60,13 @@ class ConflictResolution:
             yield fx.OpenWorktree(Address.case(self.number), case.opened.start, usable=not self.change)
 
     def why_escalated(self) -> str:
+        if not (choices := [each for each in self.case.discarded if each.resolved_by == "user"]):
+            return self._why_unsettled()
+        edits = f" Your edits are in commit {choices[-1].commit}." if choices[-1].resolution == "manual" else ""
+        changed = f"These lines changed on the plan branch after you decided {choices[-1].conflict_id}"
+        return f"{changed}, so that decision was not used.{edits} {self._why_unsettled()}"
+
+    def _why_unsettled(self) -> str:
         review = self.case.review
         if self.case.recommended:
             return "The Reviewer has a recommendation."

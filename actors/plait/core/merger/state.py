@@ -51,6 +51,7 @@ class Case:
     opened: e.CaseOpened
     step: fx.Step | None  # as it was when it would not merge
     conflicts: dict[str, e.AiConflictDetected] = field(default_factory=dict)
+    discarded: tuple[e.AiConflictResolved, ...] = ()  # earlier decisions on its step, made against an older tip
     held: bool = False
     review: Review | None = None
     recommended: dict[str, e.AiConflictRecommended] = field(default_factory=dict)
@@ -224,9 +225,12 @@ class MergeQueueState:
 
     def _open(self, opened: e.CaseOpened) -> None:
         change = self.changes[opened.step] if opened.step else None
-        if change and opened.outdated:
+        outdated = change.cases[-opened.outdated :] if change and opened.outdated else ()
+        if change and outdated:
             change.deltas, change.cases = change.deltas[: -opened.outdated], change.cases[: -opened.outdated]
-        self.cases[opened.case], self.case_count = Case(opened, change.step if change else None), opened.case
+        discarded = tuple(decided for case in outdated for decided in case.resolved.values())
+        self.cases[opened.case] = Case(opened, change.step if change else None, discarded=discarded)
+        self.case_count = opened.case
 
     def _close(self, case: Case, closed: e.CaseClosed) -> None:
         step, first = case.opened.step, case.first

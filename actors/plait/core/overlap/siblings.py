@@ -49,6 +49,9 @@ class Siblings:
                 self.work[id] = Work(id, fork, earlier.commit if earlier else None)
             case e.WorkLanded(commit=commit) | e.MergerFinished(commit=str(commit)):
                 self._landed_in[commit] = self._landed = self._landed | {id}
+            case e.PlanAmended(restarted=restarted):
+                self._landed -= {*restarted}
+                self.work = {id: work for id, work in self.work.items() if id not in restarted}
             case _ if id in self.work:
                 self.work[id] = _after(self.work[id], event)
 
