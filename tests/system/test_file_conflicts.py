@@ -203,8 +203,10 @@ class TestWhatYouChoseIsWhatLands:
         system.resolve(second.id, choice)
         [conflict] = pending(report := resume(repo))
         assert "+blue" in conflict.diff_a and "+yellow" in conflict.diff_b
+        assert f"after you decided {second.id}, so that decision was not used" in conflict.why
         Path(conflict.worktree, "f").write_text("green\n")
-        assert result(repo, decide(repo, report, "manual"))["f"] == "green\n"
+        report = decide(repo, report, "manual")
+        assert result(repo, report)["f"] == "green\n" and "green and yellow" not in report.plan.summary
 
     def test_a_resolution_survives_work_that_lands_elsewhere_in_its_file(self, repo):
         repo.commit({"f": LINES})

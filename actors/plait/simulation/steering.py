@@ -25,6 +25,8 @@ class SteeringMonitor:
         match event:
             case e.AiPlanCreated() if settings.confirm_plan == "on" and not settings.unattended:
                 self._accepted = False
+            case e.PlanProposed():
+                self._accepted = False
             case e.PlanAccepted():
                 require(self._report.plan.proposed, "only a plan that was shown is accepted")
                 self._accepted = True

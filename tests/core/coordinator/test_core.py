@@ -6,36 +6,9 @@ from plait_protocol import events as e
 from plait_protocol.commands import Cancel, Tell
 from plait_protocol.errors import PlaitError
 from plait_protocol.values import ChatMessage
-from support.sample import agent, plan
-from support.table import Table, calls, context, says
-
-
-class Running(Table):
-    def __init__(self, *subtasks, **settings):
-        super().__init__("coordinator", context(plan(*subtasks) if subtasks else None, **settings))
-
-    @property
-    def statuses(self):
-        return {event.subtask_id: event.reason or event.status for event in self.all(e.AiSubTaskStatusChanged)}
-
-    @property
-    def forks(self):
-        return {event.subtask_id: event.fork for event in self.all(e.SubtaskAssigned)}
-
-    @property
-    def merge_requested(self):
-        return [event.subtask_id for event in self.all(e.MergeRequested)]
-
-    def ends(self, id, reason=None):
-        started = e.AiSubFlowStarted("", subtask_id=id)
-        self.hear(started, e.AiSubFlowCompleted(f"{id} answers", 0, f"work of {id}", reason, subtask_id=id))
-
-    def lands(self, *ids):
-        for id in ids:
-            self.hear(e.WorkLanded(f"subtask/{id}", f"after {id}", subtask_id=id))
-
-    def submit(self, *subtasks):
-        return self.reply(calls(("submit_plan", {"subtasks": [{"intent": "Write it", **s} for s in subtasks]})))
+from support.coordinating import Running
+from support.sample import agent
+from support.table import calls, says
 
 
 def test_a_failure_stops_its_dependents_and_nothing_else():
@@ -167,7 +140,7 @@ def test_the_planner_is_given_the_guide_the_check_and_the_conversation():
     ("reply", "story"), [(says("A fine story."), "A fine story."), (fx.ModelFailed("refused"), "a answers")]
 )
 def test_the_summary_is_the_models_unless_its_call_fails_and_names_what_failed(reply, story):
-    run = Running()
+    run = Running(replans=0)
     run.submit({"id": "a"}, {"id": "b"})
     run.finish(fx.ReleaseWorktree, fx.Finished())
     run.ends("a")

@@ -1,10 +1,10 @@
 import pytest
 
 from plait.core.addresses import COORDINATOR
-from plait.core.messages import Reopen, SetBudget
+from plait.core.messages import Amend, Reopen, SetBudget
 from plait.core.plan.lifecycle import FinishStop, Release, SendToActor, TakeUp, Tidy, command_steps, resume_step
 from plait_protocol import events as e
-from plait_protocol.commands import Cancel
+from plait_protocol.commands import Cancel, Drop, Resume
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import fold_plan
 from plait_protocol.settings import Settings
@@ -18,8 +18,8 @@ def fold(*events):
     return fold_plan([e.PlanOpened("Do it", "m", "base", plan_id="p"), TAKEN_UP, *events])
 
 
-def resume(*events, settings=SETTINGS, **how):
-    return resume_step(fold(*events), settings, **{"retry": False, "only_budget": False, "running": False, **how})
+def resume(*events, settings=SETTINGS, retry=False, flags=(), running=False):
+    return resume_step(fold(*events), settings, Resume("p", retry, dict(flags)), running=running)
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ def resume(*events, settings=SETTINGS, **how):
     [
         (resume(), TakeUp(SETTINGS, Reopen(False))),
         (resume(PAUSED, running=True), Release()),
-        (resume(running=True, only_budget=True), SendToActor(COORDINATOR, SetBudget(SETTINGS.budget))),
+        (resume(running=True, flags={"budget": 5}), SendToActor(COORDINATOR, SetBudget(SETTINGS.budget))),
         (resume(STOPPING, retry=True), FinishStop(TAKEN_UP, Reopen(False))),
         (resume(STOPPING, e.AiCompleted("error", "crashed")), FinishStop(TAKEN_UP, Reopen(False))),
         (resume(STOPPING, e.AiCompleted("error", "cancelled"), retry=True), TakeUp(SETTINGS, Reopen(True))),
@@ -48,3 +48,9 @@ def test_only_cancelling_a_whole_plan_at_rest_runs_it_and_under_the_terms_that_i
     assert command_steps(fold(), Cancel(), running=False) == [SendToActor(COORDINATOR, Cancel()), FinishStop(TAKEN_UP)]
     assert len(command_steps(fold(), Cancel(), running=True)) == 1
     assert len(command_steps(fold(), Cancel(subtask_id="a"), running=False)) == 1
+
+
+def test_a_plan_that_has_just_ended_is_released_before_it_is_amended():
+    ended = fold(e.AiCompleted("done"))
+    assert command_steps(ended, Drop("a"), running=True) == [Release()]
+    assert command_steps(ended, Drop("a"), running=False) == [SendToActor(COORDINATOR, Amend(Drop("a"), False))]

@@ -59,6 +59,7 @@ class Replanning:
             case e.AgentFinished(agent=REPLANNER.name):
                 if stopping and not self._overtaken:  # it starts again on a resume
                     self._left, self._unseen = self._left + 1, dict.fromkeys(self._current) | self._unseen
+            case e.WorktreeReleased(agent=REPLANNER.name):  # without git, that is the folder which a subtask needs
                 self._current = ()
 
     def advance(self, now: float) -> list[e.Event]:
