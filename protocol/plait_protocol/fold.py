@@ -113,6 +113,8 @@ class PlanFold:
                 plan.applied = commit
             case e.WorkLanded():
                 plan.commit, plan.check = event.commit, "not_run"
+            case e.BranchMoved(commit):  # after a drop, that may be backwards
+                plan.commit = commit
 
     def _proposal_event(self, event: e.Event) -> None:
         plan = self.report.plan

@@ -24,6 +24,28 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
         "price and price.ceiling(prompt)",
         "price and replace(price, prompt=0, completion=1)",
     ),
+    "a proposed plan starts unaccepted": (
+        "coordinator/core.py",
+        'planning.stage not in ("accepted", "answered")',
+        'planning.stage not in ("accepted", "answered", "proposed")',
+    ),
+    "an edit changes what has started": (
+        "coordinator/amendments.py",
+        "if s.was_started and graph",
+        "if s.ended and graph",
+    ),
+    "a drop leaves the dependents in": (
+        "coordinator/amendments.py",
+        "for each in subtasks.graph.with_dependents(id))",
+        "for each in [id])",
+    ),
+    "a redo forks from its own earlier work": ("coordinator/subtasks.py", "self.tips[cut - 1]", "self.tips[-1]"),
+    "what the user stopped is replanned": ("coordinator/replanning.py", '("cancelled", "dependency', '("dependency'),
+    "an unattended run waits at a conflict": (
+        "merger/conflicts.py",
+        "if self.context.settings.unattended:",
+        "if False:",
+    ),
     "an empty reply is an answer": ("agent/turn.py", "        if is_empty:\n", "        if False:\n"),
     "one permit too many is granted": ("budget_pool/core.py", "used[permit] >= limit", "used[permit] > limit"),
     "a subtask starts once any dependency is merged": (

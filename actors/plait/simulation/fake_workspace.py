@@ -38,6 +38,7 @@ class FakeWorkspace:
         self.in_place = script.place != "worktrees"
         self.branches: dict[str, str] = {}
         self.branch: str | None = None
+        self.merged_onto = self.base  # by the latest merge
         self.leases: dict[Address, str] = {}  # worktrees, by holder
         self.folders: dict[str, dict[str, Lines]] = {PROJECT_FOLDER: dict(self.repository.trees[self.base])}
         self.billed, self.billed_cost = 0, 0.0
@@ -144,6 +145,7 @@ class FakeWorkspace:
                 self.branch = commit
                 return fx.Finished()
             case fx.Merge(onto, step):
+                self.merged_onto = onto
                 return repository.merge(onto, step)
             case fx.BuildCandidates(onto, step):
                 return repository.build_candidates(onto, step)

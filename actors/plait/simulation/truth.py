@@ -36,7 +36,7 @@ class CompletionMonitor:
     """It sees each event before the fold does."""
 
     def __init__(self, fold: PlanFold, workspace: FakeWorkspace) -> None:
-        self._fold, self._report, self._checks = fold, fold.report, workspace.checks
+        self._fold, self._report, self._workspace, self._checks = fold, fold.report, workspace, workspace.checks
         self._repository, self._trees, self._breaks = (
             workspace.repository,
             workspace.repository.trees,
@@ -133,7 +133,7 @@ class CompletionMonitor:
     # Blame is proven
 
     def _blamed(self, conflict: e.AiConflictDetected) -> None:
-        checks, tip = self._checks, self._trees[self._report.plan.commit or ""]
+        checks, tip = self._checks, self._trees[self._cases[conflict.case].onto]
         named = {id for id in (conflict.subtask_a, conflict.subtask_b) if id}
         needed, specs = set(named), list(self._fold.graph)
         while more := {dep for spec in specs if spec.id in needed for dep in spec.deps} - needed:
@@ -161,7 +161,7 @@ class CompletionMonitor:
 
     def _landed(self, choice: _Choice, landed: e.WorkLanded) -> None:
         path, tree = choice.detected.file_path, self._trees[landed.commit]
-        before, shown = self._trees[self._report.plan.commit or ""], self._trees[choice.opened.onto]
+        before, shown = self._trees[self._workspace.merged_onto], self._trees[choice.opened.onto]
         if before.get(path) != shown.get(path) and landed.subtask_id:
             # The side that was shown has left the tip. With no new conflict, only the subtask's own lines may land.
             own = self._trees[self._attempts[landed.subtask_id].commit or ""].get(path)
