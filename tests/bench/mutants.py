@@ -83,8 +83,8 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
     "a failed check counts as passed": ("merger/final_check.py", "tip, runs=2))).passed:", "tip, runs=2))):"),
     "dropping a subtask keeps its dependents": (
         "merger/conflicts.py",
-        'state.graph.with_dependents(loser or "")',
-        "{loser}",
+        'self.state.with_dependents(loser or "")',
+        "(loser,)",
     ),
     "the Reviewer is believed": ("merger/conflicts.py", "if faults := faults or (", "if faults := faults and ("),
     "a cancel at rest forgets which rules came from the user's file": (

@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 import zmq
 
-from plait.core.plan.null_keys import drop_nulls
+from plait.core.plan.validation import drop_nulls
 from plait.runtime.logs import logger
 from plait.runtime.plan_lock import Owner, PlanLock
 from plait_protocol.commands import COMMAND_TYPES, Accepted, Command, Rejected, Reply

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from plait.core.plan.null_keys import drop_nulls
+from plait.core.plan.validation import drop_nulls
 from plait_protocol.errors import UsageError
 from plait_protocol.values import Plan
 

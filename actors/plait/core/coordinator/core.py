@@ -1,15 +1,16 @@
 """One plan from its request to its summary."""
 
 from plait.core import effects as fx
-from plait.core.addresses import COORDINATOR, PLANNER, POOL, REPLANNER, SUMMARY, Address
+from plait.core.addresses import PLANNER, POOL, REPLANNER, SUMMARY, Address
 from plait.core.agent.loop import Agent
 from plait.core.coordinator import amendments, schedule
+from plait.core.coordinator.in_place import InPlaceApproval
 from plait.core.coordinator.planner import Planner
 from plait.core.coordinator.planning import Planning
 from plait.core.coordinator.replanning import Replanning
 from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
 from plait.core.coordinator.summary import Summary, quoted
-from plait.core.coordinator.waits import Waits
+from plait.core.coordinator.waits import Pause, Waits
 from plait.core.messages import ActorCommand, Amend, Input, OpenAccount, OverBudget, Reopen, Send, SetBudget, Stop, Tick
 from plait.core.plan.branches import SubtaskBranches
 from plait.core.plan_context import PlanContext
@@ -30,10 +31,7 @@ class Coordinator:
         self.replanning = Replanning(context, self.subtasks)
         self.status: PlanStatus = "planning"
         self.last_live_status: PlanStatus = "planning"
-        self.paused: tuple[Wait, ...] = ()
-        self.last_decision = self.paused_after = 0
-        self.consent: str | None = None  # the status of the approval to work in the project folder
-        self.consents_asked = 0
+        self.pause, self.in_place = Pause(), InPlaceApproval(context)
         self.conflicts: dict[str, e.ConflictItem] = {}  # the open ones
         self.completions = 0
         self.completed: e.AiCompleted | None = None
@@ -57,28 +55,16 @@ class Coordinator:
         return (self.replanning if self.planning.planner.released else self.planning).planner
 
     def apply(self, event: e.Event) -> None:
-        self.waits.apply(event)
         self.subtasks.apply(event, self.stopping)
-        self.branches.apply(event)
-        self.summary.apply(event)
-        self.planning.apply(event)
         self.replanning.apply(event, self.stopping)
-        if type(event) in e.DECISIONS:
-            self.last_decision = event.seq
+        for part in (self.waits, self.pause, self.in_place, self.branches, self.summary, self.planning):
+            part.apply(event)
         match event:
             case e.AgentEvent(agent="summary"):
                 self.summariser.apply(event)
                 self.summary_begun = True
-            case e.AiApprovalRequired(agent="coordinator"):
-                self.consent, self.consents_asked = "pending", self.consents_asked + 1
-            case e.AiApprovalResolved(agent="coordinator"):
-                self.consent = "approved" if event.status == "approved" else None
             case e.PlanStatusChanged(status):
                 self.status, self.merge_reported = status, False
-            case e.AiPlanPaused(waiting_for, seen):
-                self.paused, self.paused_after = waiting_for, seen
-            case e.AiPlanResumed():
-                self.paused = ()
             case e.AiConflictDetected(id):
                 self.conflicts[id] = e.ConflictItem(id, event.file_path, event.subtask_a, event.subtask_b)
             case e.AiConflictResolved(id):
@@ -94,7 +80,7 @@ class Coordinator:
             case e.PlanStopping():
                 self.stopping = event
             case e.AiCompleted(status):
-                self.last_live_status, self.status, self.completed, self.paused = self.status, status, event, ()
+                self.last_live_status, self.status, self.completed = self.status, status, event
                 self.completions += 1
             case e.PlanReopened(status, crashed):
                 self.status, self.completed = status, None
@@ -103,8 +89,10 @@ class Coordinator:
 
     def decide(self, message: Input, now: float) -> list[e.Event]:
         match message:
+            case Tick() if self.stopping and not self.completed:
+                return self._wind_down(self.stopping)
             case Tick() if not self.completed:
-                return self._wind_down(self.stopping) if self.stopping else self._advance(now) or self._pause()
+                return self._advance(now) or self.pause.update(self._stalled_on())
             case _ if isinstance(message, ActorCommand):
                 return self._handle(message)
             case _ if self.completed:
@@ -130,8 +118,8 @@ class Coordinator:
         context, subtasks = self.context, self.subtasks
         if failure := self.merge_failure:
             return [e.PlanStopping(failure.reason, failure.detail)]
-        if context.obstacle and self.consent != "approved":
-            return self._ask_to_work_in_place()
+        if self.in_place.needed:
+            return self.in_place.advance()
         if self.status == "planning":
             return self.planning.advance(now) or self._leave_planning()
         undecided = self.replanning.undecided
@@ -178,10 +166,8 @@ class Coordinator:
 
     def _wind_down(self, stopping: e.PlanStopping) -> list[e.Event]:
         reason, subtasks = stopping.reason, self.subtasks
-        events = self._planner.agent.stop(reason) + self.summariser.stop(reason) + self._end_pause()
-        if self.consent == "pending":
-            events.append(e.AiApprovalResolved(self._consent_id, "cancelled", agent=COORDINATOR.name))
-        events += schedule.statuses(subtasks, stopping=True)
+        events = self._planner.agent.stop(reason) + self.summariser.stop(reason) + self.pause.end()
+        events += self.in_place.cancel() + schedule.statuses(subtasks, stopping=True)
         if events := events or [event for subtask in subtasks for event in schedule.stop(subtask, reason)]:
             return events
         return self._complete(self.verdict, stopping) if self.verdict and self._all_have_ended else []
@@ -200,33 +186,9 @@ class Coordinator:
     def _message(self, text: str) -> e.Event:
         return e.MessageAdded(f"{self.context.plan_id}-summary{self.completions + 1}", "assistant", text)
 
-    def _ask_to_work_in_place(self) -> list[e.Event]:
-        if self.consent is None:
-            why = f"{self.context.obstacle} Subtasks would edit the project folder itself, one by one."
-            id, where = f"{self.context.plan_id}-a0.{self.consents_asked + 1}", "the project folder"
-            return [e.AiApprovalRequired(id, "work_in_place", {}, "high", why, where, agent=COORDINATOR.name)]
-        settings = self.context.settings
-        answer = Approve if settings.yes else Deny if settings.unattended else None
-        return self._handle(answer(self._consent_id)) if answer else []
-
-    @property
-    def _consent_id(self) -> str:
-        return f"{self.context.plan_id}-a0.{self.consents_asked}"
-
-    # Pauses
-
-    def _pause(self) -> list[e.Event]:
-        waiting_for = self._stalled_on()
-        if self.paused:
-            return self._end_pause() if waiting_for != self.paused or self.last_decision > self.paused_after else []
-        return [e.AiPlanPaused(waiting_for, self.last_decision)] if waiting_for else []
-
-    def _end_pause(self) -> list[e.Event]:
-        return [e.AiPlanResumed(self.paused)] if self.paused else []
-
     def _stalled_on(self) -> tuple[Wait, ...]:
         """What the plan waits for, or nothing if any part of it can still move."""
-        if self.consent == "pending":
+        if self.in_place.pending:
             return ("approval",)
         parts: list[Wait | None]
         if self.status == "planning":
@@ -273,12 +235,9 @@ class Coordinator:
                 return self.planning.handle(command)
             case Stop(reason):
                 return [e.PlanStopping(reason)]
-            case Approve(self._consent_id) if self.consent == "pending":
-                return [e.AiApprovalResolved(self._consent_id, "approved", agent=COORDINATOR.name)]
-            case Deny(self._consent_id) if self.consent == "pending":
-                denied = e.AiApprovalResolved(self._consent_id, "denied", agent=COORDINATOR.name)
-                return [denied, e.PlanStopping("no_worktree", self.context.obstacle)]
-        raise PlaitError("That approval is no longer pending, so nothing was run.")
+            case Approve() | Deny():
+                return self.in_place.resolve(command)
+        raise AssertionError(f"{type(command).__name__} is not for the Coordinator")
 
     def _reopen(self, reopen: Reopen) -> list[e.Event]:
         completed, revived = self.completed, schedule.revive(self.subtasks, reopen)
@@ -295,7 +254,7 @@ class Coordinator:
         """Takes the plan back from its end, or from merging, while no actor of it is running."""
         if self.planning.stage != "accepted":
             return [e.PlanReopened("planning"), *self.planning.carry_on()]
-        return [*self._end_pause(), *self.summariser.stop("cancelled"), e.PlanReopened("executing")]
+        return [*self.pause.end(), *self.summariser.stop("cancelled"), e.PlanReopened("executing")]
 
     def _carry_on(self, status: PlanStatus, revived: list[e.Event], recheck: bool) -> list[e.Event]:
         """A plan that was interrupted goes on where it was, unless new work or a new check takes it back a step."""
@@ -303,7 +262,7 @@ class Coordinator:
             return []  # the stop must reach its end first
         if status == "merging" and (revived or (recheck and self.verdict)):
             return [*self._reopened(), *revived]
-        return [*self._end_pause(), *revived]
+        return [*self.pause.end(), *revived]
 
     def _amend(self, amend: Amend) -> list[e.Event]:
         plan_id, subtasks, running = self.context.plan_id, self.subtasks, amend.running

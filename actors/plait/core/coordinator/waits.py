@@ -1,4 +1,4 @@
-"""Who waits for a person, as far as the Coordinator has heard."""
+"""Who waits for a person, as far as the Coordinator has heard, and whether the plan is paused for that."""
 
 from plait.core.addresses import Address
 from plait_protocol import events as e
@@ -45,3 +45,27 @@ class Waits:
         if said and said.seen >= self._last_merger_input and said.budget in (None, self.budget):
             return said.waiting_for
         return ()
+
+
+class Pause:
+    def __init__(self) -> None:
+        self._waiting_for: tuple[Wait, ...] = ()
+        self._last_decision = self._seen = 0
+
+    def apply(self, event: e.Event) -> None:
+        if type(event) in e.DECISIONS:
+            self._last_decision = event.seq
+        match event:
+            case e.AiPlanPaused(waiting_for, seen):
+                self._waiting_for, self._seen = waiting_for, seen
+            case e.AiPlanResumed() | e.AiCompleted():
+                self._waiting_for = ()
+
+    def update(self, waiting_for: tuple[Wait, ...]) -> list[e.Event]:
+        """Any decision ends a pause, so that whoever decided sees a new one if the plan must wait on."""
+        if self._waiting_for:
+            return self.end() if waiting_for != self._waiting_for or self._last_decision > self._seen else []
+        return [e.AiPlanPaused(waiting_for, self._last_decision)] if waiting_for else []
+
+    def end(self) -> list[e.Event]:
+        return [e.AiPlanResumed(self._waiting_for)] if self._waiting_for else []

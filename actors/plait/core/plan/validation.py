@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from plait.core.agent import tools as built_in
 from plait.core.agent.personas import personas as all_personas
@@ -23,6 +23,15 @@ class Fault(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(self.ids)}): {self.advice}"
+
+
+def drop_nulls(plan: dict[str, Any]) -> None:
+    """Programs that write a plan as JSON give null for what they leave out. Call it before types are checked."""
+    subtasks = plan.get("subtasks")
+    for table in (plan, *(subtasks if isinstance(subtasks, list) else ())):
+        if isinstance(table, dict):
+            for key in [key for key, value in table.items() if value is None]:
+                del table[key]
 
 
 def validate(plan: Plan, personas: Mapping[str, Persona], tools: Collection[str]) -> list[Fault]:
