@@ -7,27 +7,8 @@ from playwright.sync_api import expect
 
 from plait_protocol.events import AiTextDelta
 from support.model_server import answer, rewrite, use
-from support.sample import agent, command, plan
-
-MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def card(page, id):
-    return page.locator(".card", has=page.locator(".name").get_by_text(id, exact=True))
-
-
-def visit(page, server, conversation_id):
-    page.goto(f"{server.url}#conversation={conversation_id}")
-
-
-def start(page, server, *subtasks, **settings):
-    plan_id = server.system.submit(plan(*subtasks), conversation_id="talk", settings=settings)
-    visit(page, server, "talk")
-    return plan_id
+from support.sample import agent, command
+from web.browsing import MARKUP, button, card, start, visit
 
 
 def test_a_request_runs_through_an_approval_and_a_conflict_into_the_checkout(page, server, repo, model):

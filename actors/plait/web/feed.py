@@ -24,6 +24,7 @@ _CHANGES_LIST = (
     e.PlanOpened,
     e.AiPlanPaused,
     e.AiPlanResumed,
+    e.PlanReopened,
     e.AiCompleted,
 )
 _CHANGES_CONVERSATION = (e.ConversationCreated, e.ConversationDeleted, e.PlanOpened, e.MessageAdded)
@@ -46,6 +47,7 @@ class PlanUpdate(Struct, omit_defaults=True):
     owned: bool
     streaming: dict[str, str]
     lanes: list[Lane]
+    blame: str
     report: Report | None = None
 
 
@@ -116,9 +118,9 @@ class WatchedPlan:
         if not changed and live == self._sent_live:
             return None
         lanes = [lane for lane in self._timeline.lanes.values() if lane.seq > self._sent_seq]
-        update = PlanUpdate(
-            self._id, *live, lanes, replace(report, plan=replace(report.plan, applied=applied)) if changed else None
-        )
+        update = PlanUpdate(self._id, *live, lanes, self._timeline.blame)
+        if changed:
+            update.report = replace(report, plan=replace(report.plan, applied=applied))
         self._sent_seq, self._sent_live, self._sent_applied = report.seq, live, applied
         return update
 

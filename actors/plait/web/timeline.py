@@ -1,14 +1,15 @@
-"""From a plan's events to its timeline: what each agent, and the Merger, was current or waiting for at each moment."""
+"""From a plan's events to its timeline: what each agent, and the Merger, was doing or waiting for at each moment."""
 
 from typing import Literal
 
 from msgspec import Struct
 
-from plait.core.addresses import MERGER, Address
+from plait.core.addresses import MERGER, PLANNER, REPLANNER, Address
 from plait_protocol import events as e
+from plait_protocol.values import Plan
 
 WorkKind = Literal["setup", "model", "tool", "merge", "check"]
-WaitKind = Literal["dependency", "permit", "retry", "approval", "budget", "landing", "conflict"]
+WaitKind = Literal["dependency", "permit", "retry", "approval", "question", "plan", "budget", "landing", "conflict"]
 
 SHORTEST_WAIT = 0.05  # seconds; a permit that comes sooner was not waited for
 
@@ -46,18 +47,26 @@ class Timeline:
     def __init__(self) -> None:
         self.lanes: dict[str, Lane] = {}
         self._deps: dict[str | None, tuple[str, ...]] = {}
+        self._is_draft = False  # so its subtasks do not wait for each other yet
+        self._trial: e.BlameTrialStarted | None = None
         self._last_landed: str | None = None
         self._without_worktree: set[str] = set()
         # The Merger logs only where a step ends. It began when the one before ended, or else when its work arrived.
         self._merger_free = self._work_arrived = 0.0
         self._last_at = 0.0
 
+    @property
+    def blame(self) -> str:
+        """Where the search for who broke the check stands, while there is one."""
+        return f"trying {self._trial.tried} of {self._trial.total} subtasks" if self._trial else ""
+
     def apply(self, event: e.Event) -> None:
         if isinstance(event, e.AgentEvent):
             self._agent_event(self._lane(event.agent, event), event)
         elif event.subtask_id is not None:
-            self._subtask_event(self._lane(Address.subtask(event.subtask_id).name, event), event)
+            self._subtask_event(self._subtask_lane(event.subtask_id, event), event)
         self._merger_event(event)
+        self._planning_event(event)
         self._plan_event(event)
         self._last_at = event.at
 
@@ -66,14 +75,43 @@ class Timeline:
         lane.seq = event.seq
         return lane
 
+    def _subtask_lane(self, id: str | None, event: e.Event) -> Lane:
+        return self._lane(Address.subtask(id).name, event)
+
+    def _planning_event(self, event: e.Event) -> None:
+        match event:
+            case e.AiPlanCreated(plan=plan) | e.PlanAmended(plan=Plan() as plan):
+                self._follow(plan, event)
+            case e.PlanProposed():
+                self._is_draft = True
+                self._lane(PLANNER.name, event).begin_span("plan", event.at)
+                for id in self._deps:
+                    self._subtask_lane(id, event).end_span(event.at)
+            case e.RevisionRequested():
+                self._lane(PLANNER.name, event).begin_span("permit", event.at)
+            case e.PlanAccepted():
+                self._is_draft = False
+                self._lane(PLANNER.name, event).end_span(event.at)
+                for id in self._deps:
+                    self._wait_for_deps(id, event)
+            case e.ReplanStarted():
+                self._lane(REPLANNER.name, event).begin_span("permit", event.at)
+
+    def _follow(self, plan: Plan, event: e.Event) -> None:
+        known, self._deps = self._deps, {spec.id: spec.deps for spec in plan.subtasks}
+        for id in known.keys() - self._deps.keys():
+            self._subtask_lane(id, event).spans.clear()  # the lane stays, so that a page hears that it is empty
+        for id, deps in self._deps.items():
+            if id not in known or (deps != known[id] and self._subtask_lane(id, event).current == "dependency"):
+                self._wait_for_deps(id, event)
+
+    def _wait_for_deps(self, id: str | None, event: e.Event) -> None:
+        lane = self._subtask_lane(id, event)
+        if not self._is_draft:
+            lane.begin_span("dependency", event.at, ", ".join(self._deps[id]))
+
     def _plan_event(self, event: e.Event) -> None:
         match event:
-            case e.AiPlanCreated():
-                for spec in event.plan.subtasks:
-                    self._deps[spec.id] = spec.deps
-                    self._lane(Address.subtask(spec.id).name, event).begin_span(
-                        "dependency", event.at, ", ".join(spec.deps)
-                    )
             case e.PlanTakenUp():  # work that is still open died with the last owner
                 for lane in self.lanes.values():
                     if lane.current in ("setup", "model", "tool", "check"):
@@ -87,7 +125,7 @@ class Timeline:
     def _subtask_event(self, lane: Lane, event: e.Event) -> None:
         match event:
             case e.AiSubTaskStatusChanged("pending"):
-                lane.begin_span("dependency", event.at, ", ".join(self._deps[event.subtask_id]))
+                self._wait_for_deps(event.subtask_id, event)
             case e.SubtaskAssigned():
                 last, deps = self._last_landed, self._deps[event.subtask_id]
                 if lane.current == "dependency" and deps and last and last not in deps:  # it waited for its whole layer
@@ -103,7 +141,7 @@ class Timeline:
             case e.WorkLanded():
                 self._last_landed = event.subtask_id
                 lane.end_span(event.at)
-            case e.AiSubTaskStatusChanged("error"):
+            case e.AiSubTaskStatusChanged("error") | e.AiSubTaskStatusChanged(reason="dropped"):
                 lane.end_span(event.at)
 
     def _agent_event(self, lane: Lane, event: e.AgentEvent) -> None:
@@ -123,6 +161,10 @@ class Timeline:
                 lane.begin_span("tool", event.at, f"{event.tool} {subject}"[:120].strip())
             case e.AiApprovalRequired():
                 lane.begin_span("approval", event.at, event.tool)
+            case e.QuestionAsked():
+                lane.begin_span("question", event.at)
+            case e.QuestionAnswered():
+                lane.begin_span("permit", event.at)
             case e.AgentSuspended("budget"):
                 lane.begin_span("budget", event.at)
             case e.AiApprovalResolved() if event.subtask_id is None:
@@ -133,6 +175,8 @@ class Timeline:
                 lane.end_span(event.at)
 
     def _merger_event(self, event: e.Event) -> None:
+        if isinstance(event, e.CaseOpened | e.MergerFinished | e.PlanReopened):
+            self._trial = None
         match event:
             case e.MergeRequested() | e.AiConflictResolved() | e.ReviewProposed():
                 self._work_arrived = event.at
@@ -143,8 +187,12 @@ class Timeline:
             case e.CheckRequested():
                 self._merger_free = event.at
                 self._lane(MERGER.name, event).begin_span("check", event.at)
+            case e.BlameTrialStarted():
+                self._trial = event
+                self._lane(MERGER.name, event).begin_span("check", event.at, self.blame)
             case e.CheckFinished():
-                self._merger_did("check", f"{event.command} ({'passed' if event.passed else 'failed'})", event)
+                subject = self.blame if self._trial and self._trial.commit == event.commit else event.command
+                self._merger_did("check", f"{subject} ({'passed' if event.passed else 'failed'})", event)
             case e.MergerFinished() | e.MergerWaiting() if MERGER.name in self.lanes:
                 self._lane(MERGER.name, event).end_span(event.at)
 

@@ -1,13 +1,18 @@
 // A call that waits for the reader's yes or no.
 
-import { action, refusal } from "./controls.js";
+import { action, holdWhileNew, refusal, submit, submitting, typed } from "./controls.js";
 import { h } from "./dom.js";
 import { decide } from "./server.js";
+import { chosen } from "./state.js";
 import { fields } from "./trace.js";
 
-export function approvalView(plan, { id, tool, arguments: given, risk, why, kinds }) {
-  const answer = (label, command, props) =>
-    action(id, label, () => decide(plan, { ...command, approval_id: id }), props);
+export function approvalView(plan, { id, subtask_id, tool, arguments: given, risk, why, kinds }) {
+  holdWhileNew(id);
+  const key = `reason ${id}`;
+  const approve = (label, always, props) =>
+    action(id, label, () => decide(plan, { type: "Approve", approval_id: id, always }), props);
+  const deny = () => decide(plan, { type: "Deny", approval_id: id, reason: chosen(key, "") });
+  const field = { "aria-label": "Reason for denying", placeholder: "Why not (optional)" };
   return h(
     "div.approval",
     { key: id, id, role: "group", "aria-label": "Approval", tabindex: -1 },
@@ -20,11 +25,12 @@ export function approvalView(plan, { id, tool, arguments: given, risk, why, kind
     ),
     fields(Object.entries(given)),
     h(
-      "div.buttons",
-      null,
-      answer("Approve", { type: "Approve" }, { class: "primary" }),
-      answer("Deny", { type: "Deny" }, { class: "danger" }),
-      kinds.length > 0 && answer(`Always allow ${kinds.join(", ")} in this subtask`, { type: "Approve", always: true }),
+      "form.steering",
+      submitting(id, deny),
+      approve("Approve", false, { class: "primary" }),
+      kinds.length > 0 && approve(`Always allow ${kinds.join(", ")} in this subtask`, true),
+      subtask_id && h("input", { ...field, ...typed(key) }), // only an agent can be told a reason
+      submit(id, "Deny", { class: "danger" }),
     ),
     refusal(id),
   );

@@ -1,10 +1,12 @@
 // A folded card for each subtask: its goal, its trace, and what can be done about it.
 
+import { amendments } from "./amend.js";
 import { approvalView } from "./approval.js";
-import { action, block, fold, goTo, icon, persona, refusal, submitting, switcher, typed } from "./controls.js";
+import { action, block, fold, goTo, icon, persona, refusal, submit, submitting, switcher, typed } from "./controls.js";
 import { h } from "./dom.js";
+import { questionView } from "./question.js";
 import { decide, send } from "./server.js";
-import { ended, failed, pendingApprovals, subtaskStatus } from "./status.js";
+import { ended, failed, pendingApprovals, pendingQuestions, subtaskStatus } from "./status.js";
 import { choose, chosen } from "./state.js";
 import { trace } from "./trace.js";
 import { amount, counted } from "./words.js";
@@ -13,7 +15,7 @@ const FILTERS = { All: null, Running: "running", Waiting: "waiting", Failed: "er
 const FILTER_FROM = 12; // subtasks
 const MOST_ERRORS = 10; // that open by themselves: when all fail, they fail alike
 
-const cardKey = (plan, id) => `card ${plan.id} ${id}`;
+export const cardKey = (plan, id) => `card ${plan.id} ${id}`;
 
 export function showCard(plan, id) {
   choose(`cards ${plan.id}`, true);
@@ -47,11 +49,12 @@ export function cards(plan) {
   return fold(`cards ${plan.id}`, heading, content, { open: !ended(plan) || subtasks.some(isOpen), class: "cards" });
 }
 
-/** An approval or an error opens its card once. Closing it again is up to the reader. */
+/** An approval, a question or an error opens its card once. Closing it again is up to the reader. */
 function openWhatIsNew(plan) {
   const errors = plan.report.subtasks.filter(failed).slice(0, MOST_ERRORS);
+  const asked = [...pendingApprovals(plan), ...pendingQuestions(plan)].filter(({ subtask_id }) => subtask_id);
   const occasions = [
-    ...pendingApprovals(plan).map(({ id, subtask_id }) => [`seen ${id}`, subtask_id]),
+    ...asked.map(({ id, subtask_id }) => [`seen ${id}`, subtask_id]),
     ...errors.map(({ id, completed_at }) => [`seen ${plan.id} ${id} ${completed_at}`, id]),
   ];
   for (const [occasion, id] of occasions) {
@@ -77,16 +80,19 @@ function card(plan, subtask) {
 
 function body(plan, subtask) {
   const { id, intent, deps, status, detail, output } = subtask;
-  const approvals = pendingApprovals(plan).filter(({ subtask_id }) => subtask_id === id);
-  const why = subtask.reason && (detail || output);
+  const isOwn = ({ subtask_id }) => subtask_id === id;
+  const [approvals, questions] = [pendingApprovals(plan).filter(isOwn), pendingQuestions(plan).filter(isOwn)];
+  const why = subtask.reason && (detail || (status === "error" && output));
   return h(
     "section.card-body",
     { "aria-label": `Subtask ${id}`, tabindex: -1, "data-landmark": true },
     h("p.prose.goal", null, intent, deps.length > 0 && h("small.quiet", null, `After ${deps.join(", ")}`)),
     approvals.map((approval) => approvalView(plan, approval)),
+    questions.map((question) => questionView(plan, question)),
     why && h("div.failure", { class: failed(subtask) && "error" }, block("Why it ended", why)),
     trace(plan, subtask),
     !ended(plan) && ["pending", "running"].includes(status) && steering(plan, subtask),
+    amendments(plan, subtask),
   );
 }
 
@@ -102,7 +108,7 @@ function steering(plan, { id }) {
     "form.steering",
     submitting(key, tell),
     h("input", { ...field, ...typed(key) }),
-    h("button", null, "Tell"),
+    submit(key, "Tell"),
     action(key, "Stop", () => decide(plan, { type: "Cancel", ...about }), {
       class: "danger",
       "aria-label": `Stop ${id}`,

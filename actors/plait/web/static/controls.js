@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { attempt } from "./server.js";
-import { choose, chosen, paintNow, remember, state } from "./state.js";
+import { choose, chosen, paintNow, remember, repaint, state, unavailable } from "./state.js";
 
 const GLYPHS = {
   pending: "",
@@ -12,6 +12,13 @@ const GLYPHS = {
   error: "M5.8 5.8l4.4 4.4M10.2 5.8l-4.4 4.4",
   stopped: "M5.4 8h5.2",
 };
+
+const HOLD = 500; // milliseconds; about the longest double click
+
+const lastShown = new Map(); // by place
+
+/** The first click may have put something else under the pointer, so the second must not count. */
+const isRepeat = (click) => click.detail > 1;
 
 /** Each tone has a shape of its own, so colour is never the only sign. */
 export function icon(tone) {
@@ -25,8 +32,26 @@ export function persona(name) {
 
 /** A button that does `work`. While busy it is not `disabled`, since that would take its focus away. */
 export function action(place, label, work, props = {}) {
-  const onclick = () => attempt(place, work);
-  return h("button", { type: "button", "aria-disabled": state.busy.has(place), onclick, ...props }, label);
+  const onclick = (click) => isRepeat(click) || attempt(place, work);
+  return h("button", { type: "button", "aria-disabled": unavailable(place), onclick, ...props }, label);
+}
+
+/** The button of a form that is `submitting` at `place`. */
+export function submit(place, label, props = {}) {
+  const onclick = (click) => isRepeat(click) && click.preventDefault();
+  return h("button", { "aria-disabled": unavailable(place), onclick, ...props }, label);
+}
+
+/** Takes no decision at `place` for a moment after its `content` changes: that click was meant for something else. */
+export function holdWhileNew(place, content = place) {
+  if (lastShown.get(place) === content) return;
+  lastShown.set(place, content);
+  const release = () => {
+    state.held.delete(place);
+    repaint();
+  };
+  clearTimeout(state.held.get(place));
+  state.held.set(place, setTimeout(release, HOLD));
 }
 
 export function refusal(place) {

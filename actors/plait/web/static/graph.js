@@ -22,7 +22,8 @@ export function graph(plan) {
     for (const [row, { id }] of layer.entries()) places.set(id, { x, row, y: (above + row) * ROW });
   }
   const [width, height] = [layers.length - 1 + SHARE, rows * ROW - (ROW - HEIGHT)];
-  const current = chosen(`node ${plan.id}`);
+  const last = chosen(`node ${plan.id}`);
+  const current = places.has(last) ? last : undefined; // an amendment may have removed it
 
   const node = (subtask) => {
     const { x, row, y } = places.get(subtask.id);
@@ -41,6 +42,7 @@ export function graph(plan) {
       id: `node ${plan.id} ${subtask.id}`,
       type: "button",
       class: `${tone} ${subtask.deps.length ? "entered" : ""}`,
+      "data-reason": subtask.reason,
       style: `left: ${(100 * x) / width}%; width: ${(100 * SHARE) / width}%; top: ${y}px; height: ${HEIGHT}px`,
       title: subtask.intent,
       "aria-label": `${subtask.id}, ${subtask.persona_id}${after}: ${text}`,

@@ -1,6 +1,6 @@
 // The page: the list of conversations, the open one, and the box for a request.
 
-import { action, goTo, refusal, submitting, typed } from "./controls.js";
+import { action, goTo, refusal, submit, submitting, typed } from "./controls.js";
 import { h } from "./dom.js";
 import { needs, planView } from "./plan.js";
 import { send } from "./server.js";
@@ -124,7 +124,7 @@ function message({ seq, role, content }) {
 
 function composer() {
   const key = `request ${state.conversationId}`;
-  const submit = async () => {
+  const ask = async () => {
     const request = chosen(key, "");
     if (!request.trim()) return;
     const conversation_id = state.conversationId || crypto.randomUUID().slice(0, 8);
@@ -141,13 +141,13 @@ function composer() {
   const placeholder = state.conversationId ? "Ask for the next change" : "Describe a change";
   return h(
     "form.composer",
-    submitting("request", submit),
+    submitting("request", ask),
     refusal("request"),
     h(
       "div.field",
       null,
       h("textarea", { "aria-label": "Request", rows: 1, placeholder, onkeydown, ...typed(key) }),
-      h("button.primary", { "aria-disabled": state.busy.has("request") }, "Send"),
+      submit("request", "Send", { class: "primary" }),
     ),
   );
 }

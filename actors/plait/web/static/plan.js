@@ -3,12 +3,29 @@
 import { approvalView } from "./approval.js";
 import { cards, showCard } from "./cards.js";
 import { conflicts, showConflict } from "./conflicts.js";
-import { action, goTo, icon, refusal, submitting, switcher, toggling, typed } from "./controls.js";
+import { action, goTo, icon, refusal, submit, submitting, switcher, toggling, typed } from "./controls.js";
 import { diff } from "./diff.js";
 import { h } from "./dom.js";
 import { graph } from "./graph.js";
+import { proposalKey, proposalView } from "./proposal.js";
+import { questionView } from "./question.js";
 import { query, send } from "./server.js";
-import { answerable, ended, pendingApprovals, planStatus } from "./status.js";
+import {
+  answerable,
+  answered,
+  done,
+  ended,
+  failed,
+  pendingApprovals,
+  pendingQuestions,
+  planStatus,
+  proposed,
+  replanning,
+  revising,
+  stopped,
+  wanted,
+  wasStopped,
+} from "./status.js";
 import { choose, chosen, state } from "./state.js";
 import { timeline } from "./timeline.js";
 import { amount, duration, spaced } from "./words.js";
@@ -19,15 +36,21 @@ const MOST_NEEDS = 6;
 /** The decisions that wait for the reader, each with a way to get there. */
 export function needs(plan) {
   if (ended(plan)) return [];
-  const approvals = pendingApprovals(plan).map(({ id, subtask_id }) => ({
-    label: subtask_id ? `Approval in ${subtask_id}` : "Approval",
+  const asked = (noun, { id, subtask_id }) => ({
+    label: subtask_id ? `${noun} in ${subtask_id}` : noun,
     show: () => (subtask_id ? showCard(plan, subtask_id) : goTo(id)),
-  }));
+  });
   const clashes = plan.report.conflicts.filter(answerable).map((conflict) => ({
     label: conflict.conflict_type === "file" ? `Conflict in ${conflict.file_path}` : "The check fails",
     show: () => showConflict(plan, conflict),
   }));
-  return [...approvals, ...clashes, ...(starved(plan) ? [{ label: "More budget", show: () => showBudget(plan) }] : [])];
+  return [
+    proposed(plan) && { label: "A plan to accept", show: () => goTo(proposalKey(plan)) },
+    ...pendingApprovals(plan).map((approval) => asked("Approval", approval)),
+    ...pendingQuestions(plan).map((question) => asked("Question", question)),
+    ...clashes,
+    starved(plan) && { label: "More budget", show: () => showBudget(plan) },
+  ].filter(Boolean);
 }
 
 function findingView({ subtask_id, path, detail }) {
@@ -37,27 +60,31 @@ function findingView({ subtask_id, path, detail }) {
 
 export function planView(plan) {
   const { plan: record, subtasks, findings } = plan.report;
+  if (answered(plan)) return h("p.message.prose.assistant", { key: plan.id }, record.answer);
+  const isDraft = proposed(plan) || revising(plan);
   return h(
     "article.plan",
     { key: plan.id, "aria-label": `Plan ${plan.id}`, tabindex: -1, "data-landmark": true },
-    heading(plan),
+    heading(plan, isDraft),
     budgetOpen(plan) && budgetForm(plan),
     refusal(plan.id),
     attention(plan),
     record.warnings.map((warning) => h("p.note", null, warning)),
     findings.map(findingView),
     pendingApprovals(plan).map((approval) => !approval.subtask_id && approvalView(plan, approval)),
-    subtasks.length > 0 ? charts(plan) : !ended(plan) && planning(plan),
+    pendingQuestions(plan).map((question) => !question.subtask_id && questionView(plan, question)),
+    !ended(plan) && progress(plan),
+    subtasks.length > 0 && charts(plan),
     result(plan),
     conflicts(plan),
-    cards(plan),
+    isDraft ? proposalView(plan) : cards(plan),
   );
 }
 
-function heading(plan) {
-  const { plan: record, subtasks, tokens } = plan.report;
+function heading(plan, isDraft) {
+  const { plan: record, tokens } = plan.report;
   const { tone, text } = planStatus(plan);
-  const done = subtasks.filter(({ status }) => status === "done").length;
+  const [finished, all] = [wanted(plan).filter(done).length, wanted(plan).length];
   const elapsed = (record.completed_at ?? state.now) - record.created_at;
   const cap = tokens.max_cost === null ? "" : ` of $${tokens.max_cost.toFixed(2)}`;
   const cost = tokens.cost || cap ? ` · $${(tokens.cost ?? 0).toFixed(2)}${cap}` : "";
@@ -69,7 +96,7 @@ function heading(plan) {
     h(
       "div.gauges",
       null,
-      subtasks.length > 0 && gauge("done", `${done} of ${subtasks.length} done`, done / subtasks.length),
+      all > 0 && !isDraft && gauge("done", `${finished} of ${all} done`, finished / all),
       gauge(
         starved(plan) ? "waiting" : "running",
         `${amount(tokens.spent)} of ${amount(tokens.budget)} tokens${cost}`,
@@ -96,21 +123,33 @@ function applyNotes(plan) {
   return [note, ...lines].map((line) => line && h("p.note", null, line));
 }
 
-function buttons(plan) {
+/** The ways to carry on a plan that has ended, each a label and a command. */
+function resumptions(plan) {
   const { plan: record, subtasks } = plan.report;
+  const [anyFailed, anyStopped] = [subtasks.some(failed), subtasks.some(stopped)];
+  const resume = { type: "Resume" };
+  const retryFailed = { ...resume, retry: true, skip_stopped: true };
+  // Any resume takes up what the stop of the whole plan cut short.
+  if (record.reason === "cancelled") return [["Resume", resume], anyFailed && ["Resume and retry failed", retryFailed]];
+  return [
+    anyFailed ? ["Retry failed", retryFailed] : record.status === "error" && !wasStopped(plan) && ["Resume", resume],
+    anyStopped && [anyFailed ? "Retry failed and stopped" : "Retry stopped", { ...resume, retry: true }],
+  ];
+}
+
+function buttons(plan) {
+  const { plan: record } = plan.report;
   const order = (label, command, props) =>
     action(plan.id, label, () => send({ ...command, plan_id: plan.id }), { key: label, ...props });
   const deliverable = record.status === "done" && record.branch && record.commit !== record.base && !record.applied;
   if (ended(plan)) {
     return [
-      subtasks.some(({ status }) => status === "error")
-        ? order("Retry failed", { type: "Resume", retry: true })
-        : record.status === "error" && order("Resume", { type: "Resume" }),
+      resumptions(plan).map((way) => way && order(...way)),
       deliverable && action(plan.id, "Apply to my checkout", () => apply(plan), { key: "apply", class: "primary" }),
     ];
   }
   return [
-    !plan.owned && !plan.report.paused && order("Resume", { type: "Resume" }, { class: "primary" }),
+    !plan.owned && !plan.report.paused && !proposed(plan) && order("Resume", { type: "Resume" }, { class: "primary" }),
     h("button", toggling(`budget ${plan.id}`, budgetOpen(plan)), "Add budget"),
     order("Stop all", { type: "Cancel" }, { class: "danger" }),
   ];
@@ -147,7 +186,7 @@ function budgetForm(plan) {
     submitting(plan.id, add),
     h("label", { for: id }, label),
     h("input", { id, type: "number", min: step, step, required: true, ...typed(id, suggestion) }),
-    h("button.primary", null, "Add"),
+    submit(plan.id, "Add", { class: "primary" }),
   );
 }
 
@@ -160,9 +199,18 @@ function attention(plan) {
   );
 }
 
-function planning(plan) {
-  const span = plan.lanes.get("planner")?.spans.findLast(({ kind }) => kind === "tool");
-  return h("p.planning.prose.quiet", null, plan.streaming.planner || span?.label || "Reading the request…");
+/** What the plan is busy with, outside its subtasks. */
+function progress(plan) {
+  const line = (text) => h("p.progress.prose.quiet", null, text);
+  if (pendingQuestions(plan).some(({ subtask_id }) => !subtask_id)) return null;
+  if (plan.report.subtasks.length === 0) {
+    const span = plan.lanes.get("planner")?.spans.findLast(({ kind }) => kind === "tool");
+    return line(plan.streaming.planner || span?.label || "Reading the request…");
+  }
+  if (!plan.owned) return null;
+  if (revising(plan)) return line(plan.streaming.planner || "Revising the plan…");
+  if (replanning(plan)) return line(plan.streaming.replanner || "Looking for another way after a failure…");
+  return plan.blame && line(`The check failed. Looking for the cause: ${plan.blame}…`);
 }
 
 function charts(plan) {
@@ -200,7 +248,7 @@ function result(plan) {
     "section.result",
     { "aria-label": "Result" },
     summary && h("p.prose", null, summary),
-    status === "error" && reason !== "cancelled" && h("p.note.error", null, `${spaced(reason ?? "error")}. ${detail}`),
+    status === "error" && !wasStopped(plan) && h("p.note.error", null, `${spaced(reason ?? "error")}. ${detail}`),
     h(
       "p.facts",
       null,

@@ -1,6 +1,6 @@
 // Talking to Plait: the feed in, and commands out. Addresses are relative, so each carries the token.
 
-import { absorb, repaint, state } from "./state.js";
+import { absorb, repaint, state, unavailable } from "./state.js";
 
 const answers = new Map();
 let feed;
@@ -35,9 +35,9 @@ export async function decide(plan, command) {
   if (report.owner === null && report.plan.completed_at === null) await send({ type: "Resume", plan_id: plan.id });
 }
 
-/** Does `work`, unless `place` is busy already. A refusal is kept, to be shown at that place. */
+/** Does `work`, unless `place` is busy or held. A refusal is kept, to be shown at that place. */
 export async function attempt(place, work) {
-  if (state.busy.has(place)) return;
+  if (unavailable(place)) return;
   state.busy.add(place);
   state.refusals.delete(place);
   repaint();

@@ -11,6 +11,7 @@ export const state = {
   online: true,
   menu: false,
   busy: new Set(),
+  held: new Map(), // the places that are too new to have been read, each with the timer that frees it
   refusals: new Map(),
 };
 
@@ -30,6 +31,10 @@ export function paintNow() {
 
 export function repaint() {
   frame ??= requestAnimationFrame(paintNow);
+}
+
+export function unavailable(place) {
+  return state.busy.has(place) || state.held.has(place);
 }
 
 export function chosen(key, otherwise) {

@@ -7,11 +7,13 @@ import { activity, duration } from "./words.js";
 
 const WORK = { setup: "Setup", model: "Model", tool: "Tool", merge: "Merge", check: "Check" };
 const WAITS = { dependency: "Waits for others", permit: "Waits for a permit", approval: "Waits for you" };
+const ORDER = ["planner", "replanner", "subtask", "merger", "reviewer", "summary"];
 const TICKS = [0, 0.25, 0.5, 0.75, 1];
 
 export function timeline(plan) {
   const { created_at: start, completed_at } = plan.report.plan;
-  const lanes = [...plan.lanes.values()].filter(({ spans }) => spans.length);
+  const rank = ({ id }) => ORDER.indexOf(id.split("/")[0]);
+  const lanes = [...plan.lanes.values()].filter(({ spans }) => spans.length).sort((a, b) => rank(a) - rank(b));
   const spans = lanes.flatMap((lane) => lane.spans);
   const lastHeard = spans.reduce((last, span) => Math.max(last, span.end ?? span.start), start);
   const end = completed_at ?? (plan.owned ? Math.max(state.now, lastHeard) : lastHeard);

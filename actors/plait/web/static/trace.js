@@ -40,7 +40,7 @@ function call({ id, tool, arguments: given, result, error, created_at, completed
   const heading = [
     icon(completed_at === null ? "running" : error ? "error" : "done"),
     h("code", null, tool),
-    h("code.clip.quiet", null, String(given.command ?? given.path ?? given.pattern ?? "")),
+    h("code.clip.quiet", null, String(given.command ?? given.path ?? given.pattern ?? given.question ?? "")),
     h("small.quiet", null, completed_at === null ? "running" : error ? "failed" : duration(completed_at - created_at)),
   ];
   const content = () => fields([...Object.entries(given), ["result", result?.replace(COLOURS, "") ?? "…"]]);

@@ -32,6 +32,8 @@ export const ACTIVITIES = {
   retry: "Waiting to retry",
   landing: "Waiting to merge",
   approval: "Needs approval",
+  question: "Needs an answer",
+  plan: "Waiting to be accepted",
   budget: "Needs budget",
   conflict: "Held by a conflict",
 };
