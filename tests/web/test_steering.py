@@ -201,6 +201,7 @@ def test_a_drop_names_the_dependents_and_asks_and_a_redo_brings_them_back(page, 
     expect(page.get_by_text("1 of 4 done")).to_be_visible()
     expect(page.locator(".node", has_text="Dropped")).to_have_count(3)
     assert set(repo.files(f"plan/{plan_id}")) == {"README.md", "d"}
+    expect(card(page, "a")).to_contain_text("also runs what builds on it: b, c.")
     button(page, "Redo a").click()
     expect(page.get_by_text("4 of 4 done")).to_be_visible()
 

@@ -1,6 +1,6 @@
 // What can be done about a subtask that has ended: have it done again, or drop its work.
 
-import { action, holdWhileNew, refusal, submit, submitting, toggling, typed } from "./controls.js";
+import { action, goTo, holdWhileNew, refusal, submit, submitting, typed } from "./controls.js";
 import { h } from "./dom.js";
 import { decide } from "./server.js";
 import { done, ended, failed, stopped } from "./status.js";
@@ -18,20 +18,28 @@ export function amendments(plan, subtask) {
   if (subtask.status !== "done" || !ended(plan) || !branch) return null;
   if (!done(subtask)) return again(plan, subtask, "Redo");
   const key = dropKey(plan, subtask);
-  const asking = chosen(key, false);
-  const drop = h("button.danger", { "aria-label": `Drop ${subtask.id}…`, ...toggling(key, asking) }, "Drop…");
+  const onclick = () => {
+    choose(key, true);
+    goTo(key);
+  };
+  const drop = h("button.danger", { type: "button", "aria-label": `Drop ${subtask.id}…`, onclick }, "Drop…");
   return [
     isExistingBranch(subtask) ? h("div.buttons", null, drop) : again(plan, subtask, "Redo", drop),
-    asking && dropping(plan, subtask),
+    chosen(key) && dropping(plan, subtask),
   ];
 }
 
-/** The ids of all that builds on a subtask and has work in the result. A subtask is listed after its deps. */
-function dependents(plan, { id }) {
+/** The ids of the finished subtasks that leave the result with this one, or come back with it. */
+function dependents(plan, { id, reason }) {
   const { subtasks } = plan.report;
+  const inResult = new Set(subtasks.filter(done).map((subtask) => subtask.id));
   const found = new Set([id]);
-  for (const other of subtasks) if (other.deps.some((dep) => found.has(dep))) found.add(other.id);
-  return subtasks.filter((other) => other.id !== id && found.has(other.id) && done(other)).map((other) => other.id);
+  // A subtask is listed after its deps, so one pass finds all.
+  for (const other of subtasks.filter((subtask) => subtask.status === "done" && subtask.reason === reason)) {
+    const hasItsDeps = other.deps.every((dep) => found.has(dep) || inResult.has(dep));
+    if (hasItsDeps && other.deps.some((dep) => found.has(dep))) found.add(other.id);
+  }
+  return [...found].slice(1);
 }
 
 function again(plan, subtask, verb, beside) {
@@ -51,6 +59,7 @@ function again(plan, subtask, verb, beside) {
     submit(key, verb, { "aria-label": `${verb} ${id}` }),
     beside,
     others.length > 0 && h("p.note", null, `${verb} also runs what builds on it: ${others.join(", ")}.`),
+    plan.report.plan.reason === "cancelled" && h("p.note", null, `${verb} also resumes the rest of the plan.`),
     refusal(key),
   );
 }
@@ -65,7 +74,7 @@ function dropping(plan, subtask) {
   };
   return h(
     "div.question",
-    { role: "group", "aria-label": "Confirm the drop" },
+    { id: key, role: "group", "aria-label": "Confirm the drop", tabindex: -1 },
     h("strong", null, `Take ${subtask.id} out of the result?`),
     others.length > 0 && h("p", null, `What builds on it goes too: ${others.join(", ")}.`),
     h("p.quiet", null, "Dropped work stays on its own branch. The plan then carries on, and checks what is left."),
