@@ -101,9 +101,10 @@ class Resume(Command, frozen=True):
 
 
 class Accept(Command, frozen=True):
-    """Lets a proposed plan start."""
+    """Lets a proposed plan start. With `seen`, it is refused if the plan has changed since the event of that seq."""
 
     plan_id: Id | None = None
+    seen: Seq | None = None
 
 
 class Revise(Command, frozen=True):

@@ -125,8 +125,9 @@ class System(Sender):
 
     # Steering
 
-    def accept(self, plan_id: str | None = None) -> None:
-        self.send(c.Accept(plan_id))
+    def accept(self, plan_id: str | None = None, *, seen: int | None = None) -> None:
+        """`seen` is the `seq` of the report that was shown. A plan that has changed since is then not accepted."""
+        self.send(c.Accept(plan_id, seen))
 
     def revise(self, text: str, *, plan_id: str | None = None) -> None:
         self.send(c.Revise(text, plan_id))

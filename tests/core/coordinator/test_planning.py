@@ -103,3 +103,12 @@ class TestThePlannersQuestion:
 
     def test_is_not_offered_with_nobody_there(self):
         assert "ask_user" not in Running().last(e.AgentStarted).tools
+
+
+def test_a_plan_that_has_changed_since_it_was_shown_is_not_accepted():
+    seen = (run := proposed()).events[-1].seq
+    run.amend(Edit(plan(agent("c"))))
+    with pytest.raises(PlaitError, match="has changed"):
+        run.receive(Accept(seen=seen))
+    run.receive(Accept(seen=run.events[-1].seq))
+    assert set(run.forks) == {"c"}

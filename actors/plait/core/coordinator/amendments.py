@@ -70,6 +70,8 @@ def redo(subtasks: SubtaskTable, subtask: SubtaskState, guidance: str, *, runnin
     spec, graph = subtask.spec, subtasks.graph
     if not subtask.ended:
         raise PlaitError(f"Subtask {spec.id} has not ended. Guide it with `plait tell`, or stop it first.")
+    if subtask.reason == "replaced":
+        raise PlaitError(f"The planner has replaced {spec.id}. Redo what took its place: `plait status` lists it.")
     if guidance and not spec.needs_model:
         raise PlaitError(f"Subtask {spec.id} has no agent, so nobody would hear that. Leave the text out.")
     if spec.commit and not subtask.reason:

@@ -41,7 +41,7 @@ class Planning:
         self.stage: Literal["drafting", "proposed", "revising", "accepted", "answered"] = "drafting"
         self.source: Source | None = None
         self.answer = ""
-        self._graph = PlanGraph()
+        self._graph, self._changed_at = PlanGraph(), 0
         self._usable: Plan | None = None  # a valid plan that an earlier release sent back for a shared file
 
     @property
@@ -50,7 +50,8 @@ class Planning:
 
     def apply(self, event: e.Event) -> None:
         self.planner.apply(event)
-        self._graph = self._graph.after(event)
+        if (graph := self._graph.after(event)) is not self._graph:
+            self._graph, self._changed_at = graph, event.seq
         match event:
             case e.PlanRejected():
                 self._usable = self._usable or event.usable
@@ -89,6 +90,8 @@ class Planning:
             state = "has no draft yet" if self.stage == "drafting" else "has started. Change it with `plait edit`"
             raise PlaitError(f"Plan {plan_id} does not wait to be accepted: it {state}.")
         if isinstance(command, Accept):
+            if command.seen is not None and command.seen < self._changed_at:
+                raise PlaitError("The plan has changed, so it was not accepted. Read it again.")
             return [e.PlanAccepted()]
         if not command.text.strip():
             raise UsageError('Say what to change, as in: plait revise "Leave the docs out"')

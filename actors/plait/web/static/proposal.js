@@ -3,7 +3,7 @@
 import { cardKey } from "./cards.js";
 import { action, holdWhileNew, persona, refusal, submit, submitting, typed } from "./controls.js";
 import { h } from "./dom.js";
-import { decide, send } from "./server.js";
+import { decide } from "./server.js";
 import { proposed } from "./status.js";
 import { choose, chosen } from "./state.js";
 import { counted } from "./words.js";
@@ -56,14 +56,9 @@ function terms({ plan, subtasks }) {
 
 function choices(plan) {
   const key = proposalKey(plan);
-  const shown = terms(plan.report);
-  holdWhileNew(key, shown);
-  const accept = async () => {
-    // Accept names no draft, and the feed may be behind.
-    if (terms(await send({ type: "Status", plan_id: plan.id })) !== shown)
-      throw new Error("The plan has changed, so it was not accepted. Read it again.");
-    await decide(plan, { type: "Accept", plan_id: plan.id });
-  };
+  const seen = plan.report.seq;
+  holdWhileNew(key, terms(plan.report));
+  const accept = () => decide(plan, { type: "Accept", plan_id: plan.id, seen });
   const revise = async () => {
     await decide(plan, { type: "Revise", plan_id: plan.id, text: chosen(key, "") });
     choose(key, undefined);
