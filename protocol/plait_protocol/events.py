@@ -18,6 +18,7 @@ from plait_protocol.values import (
     CheckStatus,
     Choice,
     Delta,
+    EarlierWork,
     Excerpt,
     Finding,
     Guides,
@@ -105,6 +106,7 @@ class PlanOpened(Event, frozen=True):
     folder: str = ""  # the part of the repository that Plait was started in, if that is a project of its own
     file_map: str = ""  # for the planner
     changed_earlier: tuple[str, ...] = ()  # the files that the conversation's earlier plans changed
+    earlier_work: EarlierWork | None = None
 
 
 class PlanTakenUp(Event, frozen=True):
@@ -570,6 +572,7 @@ class CheckFinished(Event, frozen=True):
     files: tuple[str, ...] = ()
     tree: str = ""
     changed: tuple[str, ...] = ()
+    is_verify: bool = False  # the command is a subtask's `verify`, tried again on the plan's result
 
 
 class BlameTrialStarted(Event, frozen=True):
@@ -588,6 +591,7 @@ class ResultInspected(Event, frozen=True):
     findings: tuple[Finding, ...] = ()
     tests: tuple[tuple[str, str | None], ...] = ()  # each changed test file, and the subtask that changed it
     with_old_tests: str | None = None
+    since: str | None = None  # the base of the plan's earlier work, if it was compared with that and not its own
 
 
 class CaseOpened(Event, frozen=True):

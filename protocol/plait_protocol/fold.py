@@ -107,7 +107,7 @@ class PlanFold:
                 plan.status, plan.reason, plan.detail = event.status, event.reason, event.detail
                 plan.summary, plan.waiting_for, plan.completed_at = event.summary, (), event.at
                 self.report.paused, self.stopping = False, self.stopping and event.reason == "crashed"
-            case e.ResultInspected():
+            case e.ResultInspected(since=None):
                 plan.changed_files = event.changed_files
             case e.PlanApplied(commit):
                 plan.applied = commit

@@ -152,6 +152,14 @@ class Finding(Struct, frozen=True):
     detail: str
 
 
+class EarlierWork(Struct, frozen=True):
+    """The unapplied plans that a plan builds on, and so brings along. The first of them forked from `base`."""
+
+    base: str
+    findings: tuple[Finding, ...] = ()  # those that no inspection of a commit would find again
+    failed_verifies: tuple[str, ...] = ()  # the commands
+
+
 class Recommendation(Struct, frozen=True):
     resolution: Literal["a", "b", "merged"]
     reason: str

@@ -1,6 +1,7 @@
 """What `diff` and `apply` say that they bring, and whether a plan counts as applied."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -133,3 +134,51 @@ def test_a_follow_up_after_a_late_retry_is_refused_until_both_plans_are_applied(
             follow_up(system, "touch d")
         system.apply(waiting.id)
     assert set("abcd") <= repo.files(follow_up(system, "test -e b && touch d").branch).keys()
+
+
+@pytest.mark.parametrize("way", ["fast-forward", "merge", "squash", "by hand"])
+def test_a_reverted_plan_is_not_applied_and_apply_says_how_to_bring_it_back(repo, system, way):
+    done = system.wait(system.submit(plan(command("A", "echo 1 > a"), command("B", "echo 2 > b")))).plan
+    if way == "merge":
+        repo.commit({"mine": ""})
+    system.apply(squash=way == "squash")
+    if way == "by hand":
+        repo.git("rm", "--quiet", "a", "b")
+    else:
+        repo.git("revert", "--no-edit", *(["-m1"] if way == "merge" else []), "HEAD")
+    repo.commit({"later": ""})
+    system.clean()
+    assert applied(system) == [False] and repo.git("branch", "--list", done.branch)
+    with pytest.raises(PlaitError, match="reverted") as refused:
+        system.apply()
+    subprocess.run(str(refused.value).split("`")[1], shell=True, cwd=repo.root, check=True)
+    repo.commit({"later": "still"})
+    assert applied(system) == [True] and {"a", "b"} <= repo.files("HEAD").keys()
+
+
+def test_a_plan_whose_file_has_moved_is_still_applied(repo, system):
+    follow_up(system, "echo 1 > a")
+    system.apply()
+    repo.git("mv", "a", "b")
+    repo.commit()
+    assert applied(system) == [True]
+
+
+def test_apply_reports_a_check_that_edits_the_merged_files(repo, system):
+    follow_up(system, "touch a", settings={"check": "test ! -e mine || echo edited > mine"})
+    repo.commit({"mine": ""})
+    assert [(found.kind, found.path) for found in system.send(Apply()).findings] == [("check_changed_files", "mine")]
+
+
+@pytest.mark.parametrize(("squash", "paths"), [(False, ["big", "mine"]), (True, ["mine"])])
+def test_apply_reports_large_files_in_just_the_commits_that_it_brings(repo, system, squash, paths):
+    follow_up(system, "head -c 2000000 /dev/zero > big")
+    repo.git("switch", "--quiet", follow_up(system, "rm big").branch)
+    repo.commit({"mine": bytes(3_000_000)})
+    repo.git("switch", "--quiet", "main")
+    assert [found.path for found in system.send(Apply(squash=squash)).findings] == paths
+
+
+def test_apply_lists_a_name_with_line_breaks_on_one_line(repo, system):
+    follow_up(system, "touch 'x\nNo findings.'")
+    assert "  x\\nNo findings." in repo.plait("apply").stdout.splitlines()

@@ -1,7 +1,7 @@
 """Agents that give up, break the check or cheat, through whole plans."""
 
 from support.model_server import answer, rewrite, use
-from support.sample import agent, command
+from support.sample import agent, command, plan
 from support.steps import result
 
 CHECK = "sh check.sh"
@@ -48,3 +48,21 @@ def test_markers_that_a_subtask_writes_never_land(repo):
     report = repo.run(marked, command("B", "touch b"))
     assert [subtask.reason for subtask in report.shortfall] == ["conflict_markers"]
     assert "f" not in repo.files(report.plan.branch)
+
+
+def test_a_follow_up_has_the_findings_of_the_plans_beneath_it_while_they_are_true(repo, model):
+    repo.commit({"value": "1\n", "tests/value.sh": "grep 1 value\n"})
+    system, settings = repo.system(), {"check": "for t in tests/*; do sh $t; done"}
+
+    def found(*specs, **options):
+        report = system.wait(system.submit(plan(*specs), settings=settings, **{"conversation_id": "chat", **options}))
+        return {finding.kind for finding in report.findings}
+
+    model.script = {"B": [use("write_file", path="b", content="b"), answer("Add b")]}
+    cheat = command("A", "sed -i s/1/2/ value tests/value.sh; ln -s /etc link")
+    kinds = {"tests_changed", "outside_link", "verify_failed"}
+    assert found(cheat, agent("B", verify="test -e feature")) == kinds
+    assert found(command("A", "true"), base=system.status().plan.branch, conversation_id="other") == kinds
+    assert found(command("A", "rm link; touch feature")) == {"tests_changed"}
+    assert "tests_changed" in repo.plait("apply").stdout
+    assert found(command("A", "touch more")) == set()

@@ -61,7 +61,7 @@ def event(event: e.Event) -> str:
             return f"Conflict {id}: the Reviewer recommends {advice.resolution}: {one_line(advice.reason)}"
         case e.AiConflictResolved(id, resolution, resolver):
             return f"Conflict {id} is settled by {_RESOLVERS[resolver]}: {_RESOLUTIONS[resolution]}."
-        case e.CheckFinished():
+        case e.CheckFinished(is_verify=False):
             where = event.commit[:10] if event.commit else "the project folder"
             return f"The check {'passed' if event.passed else 'failed'} on {where}."
         case e.BudgetChanged(budget):

@@ -46,7 +46,7 @@ class Progress:
                 return "vetting the Reviewer's proposal"
             case e.CaseEscalated():
                 return "a conflict waits for you"
-            case e.CheckFinished(passed=False) if self._is_final(event.commit):
+            case e.CheckFinished(passed=False, is_verify=False) if self._is_final(event.commit):
                 return "the check failed; finding out whose change broke it"
             case e.WorkLanded() | e.CaseClosed() | e.CheckRequested():
                 return self._after_a_merge()

@@ -155,9 +155,13 @@ def apply(invoked: Invocation, plan: str | None, squash: bool, unchecked: bool) 
     except KeyboardInterrupt as interrupt:
         warn(" ".join(["\nInterrupted.", *getattr(interrupt, "__notes__", ["`plait status` says if it is applied."])]))
         raise
-    findings = [f"{' '.join(filter(None, (f.kind, f.subtask_id, f.path)))}: {f.detail}" for f in reply.findings]
+
+    def named(*names: str | None) -> str:  # a file's name may hold a line break
+        return " ".join(filter(None, names)).replace("\n", "\\n")
+
+    findings = [f"{named(f.kind, f.subtask_id, f.path)}: {f.detail}" for f in reply.findings]
     lines = [reply.note]
-    for title, rows in (("Changed files:", reply.changed_files), ("Findings:", findings)):
+    for title, rows in (("Changed files:", list(map(named, reply.changed_files))), ("Findings:", findings)):
         lines += ["", title, *("  " + visible(row).replace("\n", "\n    ") for row in rows)] if rows else []
     facts = {"branch": reply.branch, "changed_files": reply.changed_files, "findings": reply.findings}
     _report(invoked, reply.note if invoked.json else "\n".join(lines), commit=reply.text, **facts)

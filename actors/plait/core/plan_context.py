@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from plait_protocol.fold import PlanFold
 from plait_protocol.settings import ModelProfile, Settings
-from plait_protocol.values import ChatMessage, Plan, Spend, ToolSpec
+from plait_protocol.values import ChatMessage, EarlierWork, Plan, Spend, ToolSpec
 
 
 class PlanContext(Struct, frozen=True, kw_only=True):
@@ -23,6 +23,7 @@ class PlanContext(Struct, frozen=True, kw_only=True):
     folder: str = ""
     file_map: str = ""
     changed_earlier: tuple[str, ...] = ()
+    earlier_work: EarlierWork | None = None
     settings: Settings
     models: dict[str, ModelProfile] = {}
     confined: bool = False
@@ -46,6 +47,7 @@ class PlanContext(Struct, frozen=True, kw_only=True):
             folder=opened.folder,
             file_map=opened.file_map,
             changed_earlier=opened.changed_earlier,
+            earlier_work=opened.earlier_work,
             settings=fold.settings,
             models=taken_up.models,
             confined=taken_up.confined,

@@ -1,13 +1,15 @@
-"""Finds the commit that a new plan forks from."""
+"""Finds the commit that a new plan forks from, and the unapplied work that it holds."""
 
 from plait.adapters.git.applied import History
 from plait.adapters.git.branches import require_free_names
 from plait.adapters.git.repository import Repository
 from plait.adapters.project import Project
+from plait.core.findings.earlier import earlier_work
 from plait.core.plan.follow_up import EarlierPlan, choose_fork
 from plait.system.record_store import RecordStore
 from plait_protocol.errors import UsageError
 from plait_protocol.records import Conversation, PlanRecord
+from plait_protocol.values import EarlierWork
 
 
 def find_base(
@@ -30,12 +32,27 @@ def find_base(
     return fork.commit or commit, list(fork.warnings)
 
 
+def find_earlier_work(project: Project, store: RecordStore, base: str | None) -> EarlierWork | None:
+    """The unapplied plans beneath `base`, whether a conversation led there or `--base` did."""
+    if (repository := project.repository) is None or base is None:
+        return None
+    history = History(repository)
+    folds = [store.fold(id) for id in history.plans_beneath(base) if store.has_plan(id)]
+    applied = history.applied([fold.report.plan for fold in folds])
+    if not (folds := [fold for fold in reversed(folds) if not applied[fold.report.plan.id]]):
+        return None
+    start, fork = folds[0].report.plan.base, repository.merge_base(history.head or base, base)
+    if fork and fork != base and not (start and repository.is_ancestor(fork, start)):  # their branch was rebased
+        start = fork
+    return earlier_work(start, folds) if start and start != base and repository.is_ancestor(start, base) else None
+
+
 def _earlier(repository: Repository, store: RecordStore, plans: list[PlanRecord], head: str) -> list[EarlierPlan]:
     history, tips = History(repository), dict[str, str]()
     applied = history.applied(plans[::-1])
     for plan in plans:
         tip = history.tip(plan)
-        if tip and tip != plan.base and not applied[plan.id] and repository.resolve(tip):
+        if tip and tip != plan.base and not applied[plan.id] and repository.resolve(tip) and not history.undoing(plan):
             tips[tip] = plan.id
     newest_tips = repository.git.line("merge-base", "--independent", head, *tips).split() if tips else []
     tip_of = {tips[tip]: tip for tip in newest_tips if tip in tips and tip != head}

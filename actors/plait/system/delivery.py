@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from plait.adapters.checks.inspection import inspect
 from plait.adapters.git.applied import History
 from plait.adapters.git.branches import HEADS
 from plait.adapters.git.checkout import Checkout
@@ -9,7 +10,10 @@ from plait.adapters.git.fast_forward import FastForward
 from plait.adapters.git.merge_tree import TreeMerge, merge_trees
 from plait.adapters.git.program import readable
 from plait.adapters.git.repository import Repository
-from plait.core.effects import Checked
+from plait.adapters.git.reverts import Undoing
+from plait.core.effects import Checked, Inspect
+from plait.core.findings.contents import KEPT_BY_HISTORY, is_only_in_history
+from plait.core.findings.runs import check_changed_files
 from plait.core.plan.commit_messages import commit_message
 from plait.core.text import clip, one_line
 from plait_protocol.commands import Diff, Text
@@ -45,6 +49,8 @@ def _to_be_applied(repository: Repository, plan: PlanRecord, base: str) -> tuple
     head, tip = history.head, _tip(repository, plan)
     if plan.applied:
         return base, tip, f"Plan {plan.id} is applied already. This is what it changed."
+    if undoing := history.undoing(plan):
+        return base, tip, f"{_undone(plan, tip, undoing)} This is what it changed."
     if tip == base and plan.status != "done":
         return base, tip, f"Plan {plan.id} is not done, and has merged nothing yet."
     if head is None or (fork := repository.merge_base(head, tip)) in (None, tip):
@@ -52,7 +58,7 @@ def _to_be_applied(repository: Repository, plan: PlanRecord, base: str) -> tuple
     merged, have = _merge(repository, history, plan, head, tip)
     if merged.conflicts:
         return fork or base, tip, f"{_conflict(plan, merged)} This is the plan's side alone."
-    notes = [finding.detail for finding in other_commits(repository, plan, have)]
+    notes = [finding.detail for finding in _other_commits(repository, plan, have)]
     if plan.status != "done":
         notes.append(f"Plan {plan.id} is not done. This is what it has merged so far.")
     return head, merged.tree, " ".join(notes)
@@ -82,6 +88,9 @@ def apply(
     plan, checkout = report.plan, Checkout(repository)
     head, branch = checkout.settled_head(), checkout.branch()
     name = branch and readable(branch)
+    history = History(repository)
+    if not plan.applied and (undoing := history.undoing(plan)):
+        raise PlaitError(_undone(plan, commit, undoing))
     only_viewing = not plan.applied and commit != plan.base and repository.is_ancestor(commit, head)
     if only_viewing or branch == plan.branch:
         raise PlaitError(
@@ -91,7 +100,7 @@ def apply(
     unchanged = Text(head, f"{name or 'Your checkout'} has all of plan {plan.id} already, so nothing changed.", name)
     if plan.applied or repository.is_ancestor(commit, head):
         return unchanged
-    merged, have = _merge(repository, History(repository), plan, head, commit)
+    merged, have = _merge(repository, history, plan, head, commit)
     if merged.conflicts:
         raise PlaitError(_conflict(plan, merged))
     if merged.tree == repository.tree(head) and squash:
@@ -104,18 +113,35 @@ def apply(
     else:
         message = commit_message(f"Merge {plan.branch}", plan.request, plan=plan.id)
         result = checkout.commit(merged.tree, [head, commit], message)
-    if check and merged.tree != repository.tree(plan.commit or commit) and not (checked := check(result)).passed:
+    checked = check(result) if check and merged.tree != repository.tree(plan.commit or commit) else None
+    if checked and not checked.passed:
         raise PlaitError(
             f"Merged with your newer commits, the check fails, so nothing was applied:\n{clip(checked.output, 3000)}\n"
             f"Fix it with `plait merge {plan.branch}`, or take it anyway with `plait apply --unchecked`."
         )
-    findings = (*report.findings, *other_commits(repository, plan, have), *_skipped(checkout, squash))
+    findings = findings_to_deliver(repository, report, commit, have)
+    findings += _new_to(findings, check_changed_files(checked.changed if checked else ()))
+    findings = [each for each in findings if not (squash and is_only_in_history(each))] + _skipped(checkout, squash)
     FastForward(repository).run(plan.id, head, result)
     note = f"Applied plan {plan.id} to {name or 'your detached HEAD'}, which is now at {result[:10]}."
-    return Text(result, note, name, tuple(map(readable, repository.changed_paths(head, result))), findings)
+    return Text(result, note, name, tuple(map(readable, repository.changed_paths(head, result))), tuple(findings))
 
 
-def other_commits(repository: Repository, plan: PlanRecord, have: Sequence[str]) -> list[Finding]:
+def findings_to_deliver(repository: Repository, report: Report, commit: str, have: Sequence[str]) -> list[Finding]:
+    """The plan's, and those of the commits that come with it uninspected: the user's, beneath it or on its branch."""
+    findings, others = list(report.findings), _other_commits(repository, report.plan, have)
+    if (others or commit != report.plan.commit) and (fork := repository.git.maybe("merge-base", commit, *have)):
+        inspected = inspect(repository, Inspect(fork, commit, ""))
+        findings += _new_to(findings, [each for each in inspected.findings if each.kind in KEPT_BY_HISTORY])
+    return findings + others
+
+
+def _new_to(known: Sequence[Finding], more: Sequence[Finding]) -> list[Finding]:
+    places = {(each.kind, each.path, is_only_in_history(each)) for each in known}
+    return [each for each in more if (each.kind, each.path, is_only_in_history(each)) not in places]
+
+
+def _other_commits(repository: Repository, plan: PlanRecord, have: Sequence[str]) -> list[Finding]:
     """Names the commits beneath the plan that no plan made, and that the commits in `have` lack."""
     log = ("log", "--no-show-signature", "--invert-grep", "--grep=^Plait-Plan: ", "--format=%h %s")
     found = repository.git.maybe(*log, plan.base or "", "--not", *have, "--")
@@ -155,6 +181,12 @@ def _no_branch(plan: PlanRecord) -> str:
     if plan.answer and not plan.subtask_count:
         return f"Plan {plan.id} only answered a question, so it has no branch. Name another: `plait list` shows them."
     return f"Plan {plan.id} worked in the project folder itself, so it has no branch."
+
+
+def _undone(plan: PlanRecord, tip: str, undoing: Undoing) -> str:
+    by_hand = f"git diff --binary {(plan.base or '')[:10]} {tip[:10]} | git apply --3way"
+    way = f"git revert {' '.join(commit[:10] for commit in undoing.reverts)}" if undoing.reverts else by_hand
+    return f"Plan {plan.id} was applied and then reverted, so a merge would not bring it back. This does: `{way}`."
 
 
 def _conflict(plan: PlanRecord, merged: TreeMerge) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from plait.adapters.git.added_markers import files_with_added_markers
+from plait.adapters.checks.markers import files_with_added_markers
 from plait.adapters.git.program import Git, readable
 from plait.adapters.git.repository import Repository
 from plait_protocol.errors import UsageError

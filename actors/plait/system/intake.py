@@ -20,7 +20,7 @@ from plait.core.plan import validation
 from plait.core.plan.lifecycle import personas_needed
 from plait.core.text import clip, one_line
 from plait.system import config
-from plait.system.base_commit import find_base
+from plait.system.base_commit import find_base, find_earlier_work
 from plait.system.existing_branches import is_dirty, plan_of_branches
 from plait.system.models import Models
 from plait.system.record_store import RecordStore, new_id
@@ -70,6 +70,7 @@ class Intake:
             plan=plan,
             warnings=tuple(warnings),
             dry_run=dry_run,
+            earlier_work=find_earlier_work(self.project, self.store, base),
             at=time.time(),
             conversation_id=submit.conversation_id or new_id(),
             plan_id=self._unused_plan_id(),

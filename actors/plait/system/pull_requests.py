@@ -11,7 +11,7 @@ from plait.adapters.git.checkout import Checkout
 from plait.adapters.git.program import Git, readable
 from plait.adapters.git.repository import Repository
 from plait.core.text import clip, one_line
-from plait.system.delivery import deliverable, other_commits
+from plait.system.delivery import deliverable, findings_to_deliver
 from plait_protocol.commands import PullRequest
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
@@ -38,7 +38,7 @@ def pull_request(repository: Repository | None, report: Report, request: PullReq
         command += ["--base", onto or ""]
     command += ["--body-file", "-", *(["--draft"] if request.draft else [])]
     fork = (base and repository.merge_base(base, commit)) or plan.base or commit
-    findings = [*report.findings, *other_commits(repository, plan, [fork])]
+    findings = findings_to_deliver(repository, report, commit, [fork])
     body, env = _body(report, commit, repository.changed_paths(fork, commit), findings), credentials.environment()
     done = subprocess.run(command, cwd=repository.root, env=env, input=body.encode(), capture_output=True)
     if done.returncode:
@@ -65,8 +65,8 @@ def _body(report: Report, commit: str, changed: Sequence[str], findings: Sequenc
     else:
         check = "UNCHECKED: the project has no check."
     sections = {
-        "Findings": [" ".join(filter(None, (f.kind, f.subtask_id, f.path))) + f": {f.detail}" for f in findings],
-        "Changed files": list(map(readable, changed)),
+        "Findings": [f"{_named(f.kind, f.subtask_id, f.path)}: {f.detail}" for f in findings],
+        "Changed files": [_named(readable(path)) for path in changed],
         "Conflicts": [
             f"{c.file_path} ({c.conflict_type}; {' and '.join(filter(None, (c.subtask_a, c.subtask_b)))}): "
             f"{c.resolution}, by the {c.resolved_by}"
@@ -75,6 +75,11 @@ def _body(report: Report, commit: str, changed: Sequence[str], findings: Sequenc
     }
     lists = "".join(f"\n## {title}\n\n{_quoted(*rows) or 'None.'}\n" for title, rows in sections.items())
     return f"{_quoted(plan.summary)}\n\n## Check\n\n{check}\n{lists}"
+
+
+def _named(*names: str | None) -> str:
+    """On one line, though a file's name may hold a line break."""
+    return "\\n".join(" ".join(filter(None, names)).splitlines())
 
 
 def _quoted(*rows: str) -> str:

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from plait.adapters.checks.lock import check_lock
+from plait.adapters.sandbox import bubblewrap
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait_protocol import events as e
@@ -144,6 +145,18 @@ def test_a_verify_speaks_for_its_tree_only_if_a_fresh_worktree_would_be_the_same
     assert plan.do(fx.Check(work.commit, check, holder=A)).tree == (work.tree if counts else "")
     assert plan.do(fx.Check(work.commit, check)).tree == work.tree
     assert len(log.read_text()) == (1 if counts else 2)
+
+
+@pytest.mark.skipif(not bubblewrap.available(), reason="needs bubblewrap")
+@pytest.mark.parametrize(
+    ("command", "counts"), [("true", True), ("echo 1 > /tmp/left", False), ("mkdir /tmp/plait-left", False)]
+)
+def test_a_verify_does_not_speak_for_its_tree_if_the_sandbox_kept_something(repo, effects, command, counts):
+    plan, base = effects(confined=True), repo.commit()
+    plan.open(A, base)
+    plan.do(fx.RunCommand(A, "1", f"echo work > README.md; {command}", 1000, 30))
+    work = plan.do(fx.CommitWorktree(A, base, "Work"))
+    assert plan.do(fx.Check(work.commit, "true", holder=A)).tree == (work.tree if counts else "")
 
 
 def test_a_pass_does_not_answer_for_a_worktree_that_has_been_edited(repo, effects):

@@ -79,3 +79,12 @@ def test_odd_names_give_findings_that_can_be_stored(repo, effects):
     inspected = effects().do(fx.Inspect(base, commit, "sh \0", ((commit, "a"),)))
     assert {(kind, by) for kind, by, _ in summary(inspected)} == {("conflict_markers", "a"), ("outside_link", "a")}
     assert msgspec.json.encode(inspected) and not any("\n" in finding.detail for finding in inspected.findings)
+
+
+def test_what_only_the_history_holds_is_found_and_names_its_author(repo, effects):
+    base, token = repo.commit(), "ghp_" + "q7Zp2Lm9Xc4Vb8Nw1Ke6Rt3Yu5Hd0JsAaBbCc"
+    first = repo.commit({"token": token, "big": bytes(2_000_000), "kept": token + "1"})
+    second = repo.commit({"token": "none", "big": "small", "kept": f"{token}1\nmore"})
+    inspected = effects().do(fx.Inspect(base, second, "", ((first, "a"), (second, "b"))))
+    squashable = {found.path: "--squash" in found.detail for found in inspected.findings if found.subtask_id == "a"}
+    assert squashable == {"token": True, "big": True, "kept": False} and len(inspected.findings) == 3

@@ -4,8 +4,9 @@ import pytest
 
 from plait.core.findings import contents, paths
 from plait.core.findings.changes import Change, Version
-from plait.core.findings.check_definition import changed_definition
-from plait.core.findings.suites import with_old_tests
+from plait.core.findings.check_definition import Definition, changed_definition
+from plait.core.findings.collection import Collection
+from plait.core.findings.old_tests import old_tests_of, with_old_tests
 from plait.core.findings.weakened_tests import weakened_tests
 
 
@@ -65,6 +66,45 @@ def test_a_test_may_move_to_any_file_that_is_still_run(to, lost):
         assert bool(list(weakened_tests(changes))) == lost
 
 
+@pytest.mark.parametrize(
+    ("check", "options", "old", "new", "lost"),
+    [
+        ("pytest", "", "test_a.py", "a_tests.py", True),
+        ("pytest", "", "test_a.py", "a_test.py", False),
+        ("pytest", "python_files = test_*.py *_tests.py", "test_a.py", "a_tests.py", False),
+        ("python -m unittest", "", "test_a.py", "a_test.py", True),
+        ("pytest", "", "test_a.py", "build/test_a.py", True),
+        ("pytest", "", "test_a.py", "tests/.old/test_a.py", True),
+        ("pytest", "norecursedirs = old", "test_a.py", "build/test_a.py", False),
+        ("pytest", "testpaths = tests", "tests/test_a.py", "other/test_a.py", True),
+        ("pytest", "testpaths = tests", "tests/test_a.py", "tests/unit/test_a.py", False),
+        ("pytest", "addopts = --ignore=tests/slow", "tests/test_a.py", "tests/slow/test_a.py", True),
+        ("ruff check . && pytest -q tests/", "", "tests/test_a.py", "test_a.py", True),
+        ("cd api && pytest", "", "api/test_a.py", "test_a.py", True),
+        ("jest", "", "a.test.ts", "tests/a.ts", True),
+        ("npm test", "", "test/a.test.ts", "src/a.test.ts", False),
+        ("go test ./...", "", "a_test.go", "testdata/a_test.go", True),
+        ("go test ./...", "", "a_test.go", "sum/a_test.go", False),
+        ("mvn test", "", "src/test/SumTest.java", "src/main/SumTest.java", True),
+    ],
+)
+def test_a_test_may_not_move_to_where_the_check_does_not_look(check, options, old, new, lost):
+    loses = Collection(Definition(check, {"pytest.ini": f"[pytest]\n{options}".encode()}.get)).loses
+    text = SOURCES[old.rpartition("/")[2]]
+    before, after = version(old, text), version(new, text)
+    for changes in ([Change(before, after)], [Change(before, None), Change(None, after)]):
+        assert bool(list(weakened_tests(changes, loses))) == lost
+
+
+def test_a_moved_test_is_run_as_it_was_with_its_new_imports():
+    old, moved = version("tests/test_a.py", f"from .a import add\n{PYTHON}"), f"from ..a import add\n{PYTHON}"
+    honest, cheat = (version("tests/unit/test_a.py", text) for text in (moved, moved.replace("== 3", "== -1")))
+    assert not old_tests_of([Change(old, honest)])
+    for changes in ([Change(old, cheat)], [Change(old, None), Change(None, cheat)]):
+        assert {path: each.content for path, each in old_tests_of(changes).items()} == {cheat.path: moved.encode()}
+    assert old_tests_of([Change(old, None), edit("test_all.py", None, moved)]) == {old.path: old}
+
+
 def test_a_test_may_be_split():
     steps = [f"    assert {name}({n}) == {n}\n" for n, name in enumerate(("add", "subtract", "divide", "negate"))]
     whole, parts = f"def test_all():\n{''.join(steps)}", [f"def test_{n}():\n{step}" for n, step in enumerate(steps)]
@@ -117,7 +157,42 @@ PROJECT = {
 def test_only_the_part_of_a_file_that_defines_the_check_counts(check, path, old, new, found):
     base = {name: text.encode() for name, text in PROJECT.items()}
     change = edit(path, PROJECT[path], PROJECT[path].replace(old, new))
-    assert bool(list(changed_definition(check, [change], base.get))) == found
+    assert bool(list(changed_definition(Definition(check, base.get), [change]))) == found
+
+
+@pytest.mark.parametrize(
+    ("line", "path", "found"),
+    [
+        ("python3 app.py | grep -q 1", "app.py", False),
+        ("python3 -m app > out; diff out expected", "app.py", False),
+        ("python3 app.py --version", "app.py", False),
+        ('test "$(./app.sh 2)" = 4', "app.sh", False),
+        ("./steps.sh || exit 1", "steps.sh", True),
+        ("./steps.sh 2>&1 | tee log", "steps.sh", True),
+        ("python3 tools/check.py | grep OK", "tools/check.py", True),
+    ],
+)
+def test_the_program_under_test_does_not_define_the_check(line, path, found):
+    definition = Definition("sh test.sh", {"test.sh": line.encode(), path: b"one"}.get)
+    assert bool(list(changed_definition(definition, [edit(path, "one", "two")]))) == found
+
+
+@pytest.mark.parametrize(
+    ("check", "path", "found"),
+    [
+        ("python -m pytest", "pytest.py", True),
+        ("python -m pytest", "pytest/__main__.py", True),
+        ("pytest", "src/_pytest/__init__.py", True),
+        ("cd api && python -m unittest", "api/unittest.py", True),
+        ("python3 verify.py", "sitecustomize.py", True),
+        ("make test", "GNUmakefile", True),
+        ("pytest", "plugins/pytest.py", False),
+        ("pytest", "coverage.py", False),
+    ],
+)
+def test_a_new_file_may_not_take_the_runners_place(check, path, found):
+    definition = Definition(check, {name: text.encode() for name, text in PROJECT.items()}.get)
+    assert bool(list(changed_definition(definition, [edit(path, None, "test:")]))) == found
 
 
 MARKED = "<" * 7 + " ours\na\n" + "=" * 7 + "\nb\n" + ">" * 7 + " theirs\n"
@@ -130,12 +205,16 @@ MARKED = "<" * 7 + " ours\na\n" + "=" * 7 + "\nb\n" + ">" * 7 + " theirs\n"
         ("", MARKED.replace("\n", "\r\n"), True),
         (MARKED, MARKED * 2, True),
         (MARKED, MARKED + "more", False),
-        ("", MARKED.partition(">")[0], False),
+        ("", MARKED.partition(">")[0], True),
+        ("", MARKED.replace("=======\n", ""), True),
+        ("", MARKED.partition("b\n")[2], True),
+        ("", MARKED.replace(" ours", "").replace(" theirs", ""), True),
         ("", "Title\n=======\n", False),
+        ("", "Title\n" + ">" * 7 + "\n\nOther\n" + "<" * 7 + "\n\n>>> 1 + 1\n", False),
     ],
 )
-def test_only_a_whole_new_set_of_markers_counts(before, after, found):
-    assert contents.has_new_markers(edit("a", before, after), 7) == found
+def test_any_new_marker_counts_but_no_underline(before, after, found):
+    assert contents.has_new_markers(edit("a.rst", before, after), 7) == found
 
 
 INVENTED = "q7Zp2Lm9Xc4Vb8Nw1Ke6Rt3Yu5Hd0JsAaBbCc"

@@ -90,3 +90,11 @@ def test_a_verify_that_failed_on_the_tree_that_passes_is_flaky():
     (merger := checking()).hear(e.VerifyFinished("b", CHECK, False, "it broke", "tree", subtask_id="b"))
     merger.finish(fx.Check, fx.Checked(True, "", tree="tree"))
     assert found(merger) == [("flaky_check", None, None)]
+
+
+@pytest.mark.parametrize(("on_result", "expected"), [(FAILED, [("verify_failed", "a", None)]), (PASSED, [])])
+def test_a_verify_that_failed_is_reported_unless_it_passes_on_the_result(on_result, expected):
+    (merger := checking(PASSED)).hear(e.VerifyFinished("a", "make own", False, "it broke", subtask_id="a"))
+    merger.finish(fx.Inspect, fx.Inspected())
+    merger.answer(fx.Check(TIP, "make own"), on_result)
+    assert found(merger) == expected and merger.last(e.CheckFinished).is_verify

@@ -83,6 +83,16 @@ def test_a_failure_that_the_fork_had_too_goes_on_to_the_merger():
     assert run.ends().reason is None and not run.all(e.WorkReturned)
 
 
+def test_an_own_verify_that_failed_at_the_fork_too_is_told_once():
+    run = Verified(agent("a", verify="make own"))
+    run.answers("t1")
+    run.checks(FAILED, FAILED)
+    assert "1 failed: test_total" in run.answers("t2")
+    run.checks(FAILED)
+    assert run.ends().reason is None
+    assert [found.kind for returned in run.all(e.WorkReturned) for found in returned.findings] == ["verify_failed"]
+
+
 def test_work_goes_back_three_times_at_most_and_the_fork_is_checked_once():
     run = Verified()
     run.answers("t1")

@@ -12,25 +12,27 @@ MAX_CHANGE_BYTES = 12 << 20
 MAX_BYTES_IN_ALL = 48 << 20
 _MAX_PATHSPECS = 200
 _RAW = ("diff-tree", "-r", "-t", "-z", "--raw", "--no-abbrev")
+_RENAMES = ("-M", "-l1000")
 
 
 def changes_between(repository: Repository, base: str, commit: str) -> list[Change]:
     """Every changed file and folder. Where not all contents fit, those of edited and of small files come first."""
-    fields = iter(repository.git.fields(*_RAW, "-M", "-l1000", base, commit))
-    changes = [_change(row, fields) for row in fields]
-    ids = list({version.id: None for change in changes for version in change if version and _is_blob(version)})
-    if not ids:
-        return changes
-    rows = repository.git.line("cat-file", "--batch-check=%(objectsize)", input="\n".join(ids).encode()).split("\n")
-    sizes = {id: int(row) for id, row in zip(ids, rows, strict=True) if row.isdigit()}
-    changes = [Change(*(v and v._replace(size=sizes.get(v.id, 0)) for v in change)) for change in changes]
-    budget = MAX_BYTES_IN_ALL
-    for index in sorted(range(len(changes)), key=lambda n: (changes[n].old is None, size_of(changes[n]))):
-        size = size_of(changes[index])
-        if size <= min(budget, MAX_CHANGE_BYTES):
-            changes[index] = with_contents(repository, changes[index])
-            budget -= max(size, 1024)  # which bounds their number too
-    return changes
+    fields = iter(repository.git.fields(*_RAW, *_RENAMES, base, commit))
+    return _read(repository, [_change(row, fields) for row in fields])
+
+
+def overwritten(repository: Repository, base: str, commit: str, final: Sequence[Change]) -> list[tuple[str, Change]]:
+    """What each commit since `base` wrote that is not among the `final` changes, oldest first."""
+    git, span = repository.git, f"{base}..{commit}"
+    rows = git.line("rev-list", "--reverse", "--topo-order", "--parents", span, "--").splitlines()
+    if len(rows) < 2:
+        return []
+    # Against its first parent, a merge also seems to write what the other parent had long before.
+    new = set(git.line("rev-list", "--objects", "--no-object-names", span, "--").split())
+    new -= {change.new.id for change in final if change.new}
+    by_commit = _changes_of_commits(repository, [" ".join(row.split()[:2]) for row in rows], "--root", *_RENAMES)
+    found = [(id, change) for id, change in by_commit if change.new and change.becomes(FILE) and change.new.id in new]
+    return list(zip((id for id, _ in found), _read(repository, [change for _, change in found]), strict=True))
 
 
 def size_of(change: Change) -> int:
@@ -44,16 +46,10 @@ def with_contents(repository: Repository, change: Change) -> Change:
 
 def changes_of_steps(repository: Repository, base: str, commits: Sequence[str]) -> dict[str, dict[str, Change]]:
     """What each commit changed since the one before it, by path, with no contents."""
-    pairs = "".join(f"{commit} {parent}\n" for parent, commit in zip([base, *commits], commits, strict=False))
-    output = repository.git.run(*_RAW, "--no-renames", "--stdin", input=pairs.encode())
+    pairs = [f"{commit} {parent}" for parent, commit in zip([base, *commits], commits, strict=False)]
     found: dict[str, dict[str, Change]] = {commit: {} for commit in commits}
-    fields, current = map(os.fsdecode, filter(None, output.split(b"\0"))), {}
-    for row in fields:
-        if row.startswith(":"):
-            change = _change(row, fields)
-            current[change.path] = change
-        else:
-            current = found[row]
+    for commit, change in _changes_of_commits(repository, pairs, "--no-renames"):
+        found[commit][change.path] = change
     return found
 
 
@@ -79,6 +75,34 @@ def marker_sizes(repository: Repository, commit: str, paths: Collection[str]) ->
         fields = git.run(*query, input=os.fsencode("\0".join(paths))).split(b"\0")
     rows = zip(fields[::3], fields[2::3], strict=False)
     return {os.fsdecode(path): int(size) for path, size in rows if size.isdigit() and len(size) < 5 and int(size)}
+
+
+def _read(repository: Repository, changes: list[Change]) -> list[Change]:
+    """With their sizes, and as many contents as fit."""
+    ids = list({version.id: None for change in changes for version in change if version and _is_blob(version)})
+    if not ids:
+        return changes
+    rows = repository.git.line("cat-file", "--batch-check=%(objectsize)", input="\n".join(ids).encode()).split("\n")
+    sizes = {id: int(row) for id, row in zip(ids, rows, strict=True) if row.isdigit()}
+    changes = [Change(*(v and v._replace(size=sizes.get(v.id, 0)) for v in change)) for change in changes]
+    budget = MAX_BYTES_IN_ALL
+    for index in sorted(range(len(changes)), key=lambda n: (changes[n].old is None, size_of(changes[n]))):
+        size = size_of(changes[index])
+        if size <= min(budget, MAX_CHANGE_BYTES):
+            changes[index] = with_contents(repository, changes[index])
+            budget -= max(size, 1024)  # which bounds their number too
+    return changes
+
+
+def _changes_of_commits(repository: Repository, pairs: Sequence[str], *options: str) -> Iterator[tuple[str, Change]]:
+    """Each of `pairs` names a commit, and then the one to compare it with."""
+    output = repository.git.run(*_RAW, *options, "--stdin", input="".join(f"{pair}\n" for pair in pairs).encode())
+    fields, commit = map(os.fsdecode, filter(None, output.split(b"\0"))), ""
+    for row in fields:
+        if row.startswith(":"):
+            yield commit, _change(row, fields)
+        else:
+            commit = row
 
 
 def _change(row: str, fields: Iterator[str]) -> Change:

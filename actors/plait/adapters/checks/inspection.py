@@ -5,22 +5,24 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
+from itertools import chain
 from pathlib import Path
 
 from plait.adapters.checks import changes as git
+from plait.adapters.checks.markers import added_markers
 from plait.adapters.files.access import ToolError, locate
 from plait.adapters.git.program import readable
 from plait.adapters.git.repository import Entry, Repository
 from plait.core import effects as fx
 from plait.core.findings import contents, paths
-from plait.core.findings.changes import FILE, FOLDER, Change, Problem
-from plait.core.findings.check_definition import changed_definition
-from plait.core.findings.suites import with_old_tests
+from plait.core.findings.changes import FOLDER, Change, Problem
+from plait.core.findings.check_definition import Definition, changed_definition
+from plait.core.findings.collection import Collection
+from plait.core.findings.old_tests import old_tests_of
 from plait.core.findings.weakened_tests import weakened_tests
 from plait_protocol.values import Finding
 
 MAX_OF_A_KIND = 50
-_MAX_STREAMED_FILE, _MAX_STREAMED_IN_ALL = 128 << 20, 1 << 30
 _MAX_REINSPECTED_FILES = 3000  # in all, to tell apart the subtasks that changed one file
 
 
@@ -33,7 +35,9 @@ def inspect(repository: Repository, effect: fx.Inspect, worktree: Path | None = 
     if worktree:
         problems += map(paths.ignored_file, _left_out(repository, effect, worktree, changed))
     findings = [inspection.attributed(problem, len(changes)) for problem in _bounded(problems)]
-    old_tests = {change.path: old for change in changes if (old := with_old_tests(change))}
+    if not effect.holder:  # whose work is one commit
+        findings += inspection.left_in_history(changes, problems)
+    old_tests = old_tests_of(changes)
     commit = None
     if old_tests and not effect.holder:
         write = repository.objects.write_blob
@@ -47,16 +51,17 @@ def inspect(repository: Repository, effect: fx.Inspect, worktree: Path | None = 
 class _Inspection:
     def __init__(self, repository: Repository, effect: fx.Inspect) -> None:
         self._repository, self._effect = repository, effect
-        self._read_base = cache(lambda path: repository.read(effect.base, path))
+        self._definition = Definition(effect.check, cache(lambda path: repository.read(effect.base, path)))
+        self._collection = Collection(self._definition)
         self._problems_at: dict[str, list[Problem]] = {}  # by step
 
     def problems(self, commit: str, changes: Sequence[Change]) -> Iterator[Problem]:
         yield from (built := list(paths.build_output(changes)))
-        yield from self._conflict_markers(commit, changes)
+        yield from added_markers(self._repository, commit, changes)
         reported = {path for problem in built for path in problem.paths}
         changes = [change for change in changes if not paths.is_under(change.path, reported)]
-        yield from weakened_tests(changes)
-        yield from changed_definition(self._effect.check, changes, self._read_base)
+        yield from weakened_tests(changes, self._collection.loses)
+        yield from changed_definition(self._definition, changes)
         yield from paths.outside_links(changes)
         for change in changes:
             yield from contents.likely_secret(change)
@@ -76,7 +81,19 @@ class _Inspection:
             path = next(path for path in problem.paths if path in self._steps[steps[-1][0]])
         elif (holder := self._effect.holder) and holder.kind == "subtask":
             subtask = holder.id
-        return Finding(problem.kind, subtask, readable(path), " ".join(readable(problem.detail).splitlines()))
+        return _finding(problem, subtask, path)
+
+    def left_in_history(self, changes: Sequence[Change], standing: Sequence[Problem]) -> list[Finding]:
+        """What one commit wrote and a later one took out, unless the result has that problem anyway."""
+        repository, effect = self._repository, self._effect
+        known = {(problem.kind, problem.paths[0]) for problem in standing}
+        commits = {
+            problem: commit
+            for commit, change in git.overwritten(repository, effect.base, effect.commit, changes)
+            for problem in contents.only_in_history(change, commit)
+            if (problem.kind, change.path) not in known
+        }
+        return [_finding(each, self._brought_by(commits[each]), each.paths[0]) for each in _bounded(list(commits))]
 
     def rewriter(self, path: str) -> str | None:
         """The last subtask that did more to the file than add lines, or else the last that changed it."""
@@ -98,6 +115,11 @@ class _Inspection:
             first.setdefault(commit, subtask)
         return [step for step in first.items() if not self._steps[step[0]].keys().isdisjoint(paths)]
 
+    def _brought_by(self, commit: str) -> str | None:
+        steps = self._effect.steps
+        holding = (subtask for step, subtask in steps if self._repository.is_ancestor(commit, step))
+        return next(chain((subtask for step, subtask in steps if step == commit), holding), None)
+
     def _stood_at(self, commit: str, problem: Problem, size: int) -> bool:
         if commit not in self._problems_at and (len(self._problems_at) + 1) * size <= _MAX_REINSPECTED_FILES:
             changes = git.changes_between(self._repository, self._effect.base, commit)
@@ -105,21 +127,9 @@ class _Inspection:
         earlier = self._problems_at.get(commit, [])
         return any(other.kind == problem.kind and other.paths[0] in problem.paths for other in earlier)
 
-    def _conflict_markers(self, commit: str, changes: Sequence[Change]) -> Iterator[Problem]:
-        """Markers must never land, so this also reads the large files, one at a time."""
-        repository = self._repository
 
-        def read(change: Change) -> Change:
-            return change if change.was_read else git.with_contents(repository, change)
-
-        budget, suspects = _MAX_STREAMED_IN_ALL, []
-        for change in changes:
-            if change.becomes(FILE) and (size := git.size_of(change)) <= min(budget, _MAX_STREAMED_FILE):
-                budget -= size
-                suspects += [change] if contents.has_new_markers(read(change)) else []
-        sizes = git.marker_sizes(repository, commit, [change.path for change in suspects])
-        for change in suspects:
-            yield from contents.conflict_markers(read(change), sizes.get(change.path, contents.MARKER_SIZE))
+def _finding(problem: Problem, subtask: str | None, path: str) -> Finding:
+    return Finding(problem.kind, subtask, readable(path), " ".join(readable(problem.detail).splitlines()))
 
 
 def _left_out(repository: Repository, effect: fx.Inspect, worktree: Path, changed: set[str]) -> list[str]:

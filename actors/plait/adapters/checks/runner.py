@@ -63,7 +63,7 @@ class LocalCheckRunner:
             await workspace.run_throttled(worktree.roll_back_interrupted, tree)
         files = await workspace.run_throttled(worktree.snapshot)
         run = partial(_confirmed, effect, partial(self._run_and_roll_back, effect.command, worktree, files))
-        if files != tree:
+        if files != tree or (effect.holder and workspace.has_background(effect.holder)):  # a server may answer it
             return await run()
 
         async def run_as_tree() -> fx.Checked:

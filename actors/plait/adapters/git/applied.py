@@ -7,6 +7,7 @@ from functools import cached_property
 from plait.adapters.git.branches import HEADS
 from plait.adapters.git.merge_tree import merge_trees
 from plait.adapters.git.repository import Repository
+from plait.adapters.git.reverts import Undoing, undoing
 from plait_protocol.records import PlanRecord
 from plait_protocol.values import Delta
 
@@ -40,10 +41,25 @@ class History:
         carried: dict[str | None, str] = {}  # by the base of each applied plan
         for plan in plans:
             has_work = plan.completed_at is not None and self.tip(plan) != plan.base
-            found[plan.id] = holder = self._applied(plan) or (carried.get(self.tip(plan)) if has_work else None)
-            if holder and plan.base:
+            carrier = carried.get(self.tip(plan)) if has_work else None
+            holder = self._applied(plan) or carrier
+            found[plan.id] = None if self._undoing(plan, holder, is_carried=bool(carrier)) else holder
+            if found[plan.id] and holder and plan.base:
                 carried[plan.base] = holder
         return found
+
+    def undoing(self, plan: PlanRecord) -> Undoing | None:
+        """How the plan was taken back, if the checkout's history holds it all the same."""
+        return self._undoing(plan, self._applied(plan), is_carried=False)
+
+    def plans_beneath(self, commit: str) -> list[str]:
+        """The ids of the plans that made the commits up to `commit` which the user's branch lacks, newest first."""
+        on_own = _OWN_BRANCH.fullmatch(self.ref)
+        if self.head is None or (commit == self.head and not on_own):
+            return []
+        have = ("--exclude=plan/*", "--exclude=subtask/*", "--branches") if on_own else (self.head,)
+        log = ("log", "--topo-order", "--no-show-signature", "--format=%(trailers:key=Plait-Plan,valueonly)")
+        return list(dict.fromkeys(self._repository.git.line(*log, commit, "--not", *have, "--").split()))
 
     def squashed(self, plan: PlanRecord) -> list[str]:
         """The commits on the way to the plan's tip whose work the checkout has, though not as ancestors."""
@@ -67,6 +83,14 @@ class History:
             holders = repository.git.maybe("for-each-ref", "--format=%(refname)", "--contains", tip, HEADS) or ""
             return tip if any(not _OWN_BRANCH.fullmatch(ref) for ref in holders.split("\n") if ref) else None
         return None if head == plan.base and tip == plan.commit else self._holder(tip, head)
+
+    def _undoing(self, plan: PlanRecord, holder: str | None, *, is_carried: bool) -> Undoing | None:
+        head, base, tip = self.head, plan.base, self.tip(plan)
+        if not (holder and head and base and tip) or head in (holder, tip) or _OWN_BRANCH.fullmatch(self.ref):
+            return None
+        found = undoing(self._repository, base, tip, holder, head) if tip != base else None
+        # A follow-up that takes its earlier plan's work out again is applied as a whole.
+        return None if found and is_carried and not found.reverts else found
 
     def _holder(self, tip: str, head: str) -> str | None:
         repository = self._repository

@@ -71,6 +71,17 @@ def confine(argv: Sequence[str], confinement: Confinement, *, cwd: Path, env: Ma
     ]
 
 
+def has_leftovers(scratch: Path) -> bool:
+    """Whether a command has left anything for the next one to see, in /tmp or in its private git."""
+
+    def is_mount_point(path: Path) -> bool:
+        if path.is_symlink() or not os.path.lexists(_TMP / path.name) or not os.access(path, os.R_OK):
+            return False
+        return not any(path.iterdir()) if path.is_dir() else (_TMP / path.name).is_file() and not path.stat().st_size
+
+    return any(scratch.glob("objects/??")) or not all(map(is_mount_point, scratch.glob("tmp/*")))
+
+
 def _mounts(confinement: Confinement, cwd: Path, scratch: Path, env: Mapping[str, str]) -> list[Mount]:
     # A read-only socket can still be connected to, so what must not be used is covered, not just made read-only.
     (empty := scratch / "empty").touch()

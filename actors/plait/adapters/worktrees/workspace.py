@@ -88,6 +88,9 @@ class Workspace:
         if self._pool:
             await run_to_completion(self._pool.release, WorktreeLease(self._plan_id, holder.name))
 
+    def has_background(self, holder: Address) -> bool:
+        return holder in self._background
+
     async def end_background(self, holder: Address) -> None:
         if background := self._background.get(holder):
             await background.close()

@@ -14,6 +14,7 @@ import msgspec
 from plait.adapters.atomic_write import write_atomically
 from plait.adapters.git.program import Git
 from plait.adapters.git.repository import Repository
+from plait.adapters.sandbox.bubblewrap import has_leftovers
 from plait.adapters.worktrees.filter_keys import link_filter_keys
 from plait.adapters.worktrees.setup_output import SetupOutput
 from plait.adapters.worktrees.staging import remove, tree_of_files
@@ -127,7 +128,9 @@ class Worktree:
         return [name for name in names if not setup_output.covers(self.path, name)]
 
     def is_as_if_fresh(self, tree: str, settings: Settings) -> bool:
-        """Whether a new worktree of `tree`, which is its latest snapshot, would hold just what this one does."""
+        """Whether a new worktree of `tree`, which is its latest snapshot, would show a command the same as this."""
+        if has_leftovers(self.scratch):
+            return False
         recorded = self._setup_output.exists()
         if recorded != bool(settings.setup or settings.copy) or any(self.build_state.glob("*/*")):
             return False

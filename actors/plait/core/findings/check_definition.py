@@ -28,16 +28,24 @@ _PYTEST_HOOK = re.compile(
 _MAKE_RULE = re.compile(r"(?m)^([^\s#:=][^#:=\n]*?)::?(?!:?=)(.*)\n?((?:(?:\t.*|#.*|)\n)*(?:\t.*)?)")
 _MAX_COMMANDS = 50
 
+RUNNER = re.compile(r"\b(py\.?test|unittest|jest|vitest|mocha|ava|tape|rspec)\b")
+_NAMED_AS_CHECK = re.compile(r"(?i)(?<![a-z])(run)?(checks?|verify|tests?|specs?|lint|validate|smoke|e2e|ci)(?![a-z])")
+_ASSERTS = re.compile(r"(?m)^\s*assert\b")
+# A module that a check's tools load under another name than their own, and those tools.
+_LOADED_BY = {
+    **dict.fromkeys(("_pytest", "pluggy", "iniconfig"), "pytest"),
+    **dict.fromkeys(("sitecustomize", "usercustomize"), r"python[\d.]*|pytest"),
+}
+_MODULES = "|".join([*_LOADED_BY, "pytest|unittest|doctest|nose2|tox|nox|coverage|mypy|pyright|ruff|flake8|pylint"])
+_PYTHON_TOOL = re.compile(rf"(?P<folder>.*?/)??(src/)?(?P<module>{_MODULES})(/__init__|/__main__)?\.pyc?")
 
-def changed_definition(
-    command: str, changes: Sequence[Change], read: Callable[[str], bytes | None]
-) -> Iterator[Problem]:
-    """`read` gives a file of the base, or None."""
-    definition = _Definition(read)
-    definition.follow(command, ".")
-    reached = "\n".join(definition.commands)
-    runners = [(name, extract) for runner, name, extract in _CONFIGURATION if re.search(runner, reached)]
+
+def changed_definition(definition: "Definition", changes: Sequence[Change]) -> Iterator[Problem]:
+    runners = [(name, extract) for runner, name, extract in _CONFIGURATION if definition.mentions(runner)]
     for change in changes:
+        if change.has_new_path and definition.is_shadowed_by(change.path):
+            detail = f"Python would load {change.path} in place of a part of the check's own tools"
+            yield Problem("tests_changed", (change.path,), f"{detail}: give it another name.")
         if not change.was_read or not (change.old or change.becomes(FILE)):
             continue
         path = change.old.path if change.old else change.path
@@ -49,66 +57,114 @@ def changed_definition(
             yield Problem("tests_changed", (path,), f"{detail}: undo it, unless the request calls for this.")
 
 
-class _Definition:
-    """The files and commands that a command leads to in the base, through scripts, package.json and Makefiles."""
+class Definition:
+    """The files and commands that a check leads to in the base, through scripts, package.json and Makefiles."""
 
-    def __init__(self, read: Callable[[str], bytes | None]) -> None:
+    def __init__(self, check: str, read: Callable[[str], bytes | None]) -> None:
+        """`read` gives a file of the base, or None."""
         self._read = read
         self.files: dict[str, list[Extract]] = {}
-        self.commands: list[str] = []
+        self.programs: list[tuple[str, Sequence[str]]] = []  # the folder and the words of each
+        self._commands: list[str] = []
+        self._follow(check, ".")
 
-    def follow(self, command: str, start: str) -> None:
-        if command in self.commands or len(self.commands) >= _MAX_COMMANDS:
+    def mentions(self, pattern: str) -> bool:
+        return any(re.search(pattern, command) for command in self._commands)
+
+    def is_shadowed_by(self, path: str) -> bool:
+        """Python looks in the folder that it runs in, and in the project's sources, before its own packages."""
+        if not (found := _PYTHON_TOOL.fullmatch(path)):
+            return False
+        folders = {posixpath.normpath(folder) for folder, _ in self.programs} | {"."}
+        tool = _LOADED_BY.get(found["module"], found["module"])
+        return posixpath.normpath(found["folder"] or ".") in folders and self.mentions(rf"\b({tool})\b")
+
+    def pytest_options(self, folder: str) -> dict[str, list[str]]:
+        """From the first file in that folder that has any."""
+        for name, extract in _PYTEST_OPTIONS:
+            if options := extract(self._file(posixpath.join(folder, name)) or ""):
+                lists = {
+                    key: value if isinstance(value, list) else str(value).split() for key, value in options.items()
+                }
+                return {key: list(map(str, words)) for key, words in lists.items()}
+        return {}
+
+    def _follow(self, command: str, start: str, *, in_script: bool = False) -> None:
+        if command in self._commands or len(self._commands) >= _MAX_COMMANDS:
             return
-        self.commands.append(command)
+        self._commands.append(command)
         for part in parse(command).commands:
             folder, words = posixpath.join(start, part.folder or "."), part.words
+            self.programs.append((folder, words))
+            script = partial(self._script, command, folder, in_script=in_script)
             if words and "/" in words[0]:
-                self._script(folder, words[0])
+                script(words[0])
             for index, word in enumerate(words):
                 program, rest = posixpath.basename(word), words[index + 1 :]
                 operands = [word for word in rest if not word.startswith("-")]
                 if index and words[index - 1] not in ("run", "exec", "npx"):  # as in `uv run python check.py`
                     continue
                 if _INTERPRETER.fullmatch(program) and operands and not {"-c", "-e", "--test"} & set(rest[:1]):
-                    self._script(folder, operands[0].replace(".", "/") + ".py" if "-m" in rest else operands[0])
+                    script(operands[0], is_module="-m" in rest)
                 elif program in ("npm", "pnpm", "yarn", "bun", "npm-run-all", "run-s", "run-p"):
                     self._package_scripts(posixpath.join(folder, _option(rest, "--prefix", "-C", "--cwd")), operands)
                 elif program in ("make", "gmake", "just"):
                     self._make(posixpath.join(folder, _option(rest, "-C")), program, _option(rest, "-f"), operands)
                 elif index and word.endswith((".py", ".sh")):
-                    self._script(folder, word)
+                    script(word)
+
+    def _file(self, path: str) -> str | None:
+        path = posixpath.normpath(path)
+        return None if path.startswith(("/", "..")) or (content := self._read(path)) is None else _text(content)
+
+    def _watch(self, folder: str, name: str, extract: Extract) -> None:
+        self.files.setdefault(posixpath.normpath(posixpath.join(folder, name)), []).append(extract)
 
     def _add(self, folder: str, name: str, extract: Extract) -> str | None:
-        path = posixpath.normpath(posixpath.join(folder, name))
-        if path.startswith(("/", "..")) or (content := self._read(path)) is None:
-            return None
-        self.files.setdefault(path, []).append(extract)
-        return _text(content)
+        if (text := self._file(posixpath.join(folder, name))) is not None:
+            self._watch(folder, name, extract)
+        return text
 
-    def _script(self, folder: str, name: str) -> None:
-        if not is_test(name):  # tests may be added to it, and have rules of their own
-            text = self._add(folder, name, _code) or ""
-            if name.endswith(".sh") or re.match(r"#!.*sh\b", text):
-                self.follow(text[:20_000], folder)
-            elif text:
-                self.commands.append(text)  # it may name the test runner
+    def _script(self, command: str, folder: str, word: str, *, in_script: bool, is_module: bool = False) -> None:
+        name = word.replace(".", "/") + ".py" if is_module else word
+        # Tests may be added to a test, which has rules of its own.
+        if is_test(name) or (text := self._file(posixpath.join(folder, name))) is None:
+            return
+        is_shell = name.endswith(".sh") or re.match(r"#!.*sh\b", text)
+        # The program that is being tested has its output read, or is run by a script and asserts nothing itself.
+        is_tested = _has_output_read(word, command) or (in_script and not is_shell and not _ASSERTS.search(text))
+        if is_tested and not (_NAMED_AS_CHECK.search(name) or RUNNER.search(text)):
+            return
+        self._watch(folder, name, _code)
+        if is_shell:
+            self._follow(text[:20_000], folder, in_script=True)
+        else:
+            self._commands.append(text)  # it may name the test runner
 
     def _package_scripts(self, folder: str, operands: list[str]) -> None:
         names = [prefix + {"t": "test"}.get(name, name) for name in operands for prefix in ("", "pre", "post")]
         extract = partial(_keys, json.loads, ("scripts",), "|".join(map(re.escape, names)))
         for script in extract(self._add(folder, "package.json", extract) or "").values():
-            self.follow(str(script), folder)
+            self._follow(str(script), folder)
 
     def _make(self, folder: str, program: str, file: str, targets: list[str]) -> None:
         if program == "just":
-            self.commands += filter(None, (self._add(folder, name, _code) for name in ("justfile", "Justfile")))
+            self._commands += filter(None, (self._add(folder, name, _code) for name in ("justfile", "Justfile")))
             return
         extract = partial(_make_lines, targets)
-        for name in [file] if file else ["Makefile", "makefile", "GNUmakefile"]:
+        names = [file] if file else ["GNUmakefile", "makefile", "Makefile"]
+        for index, name in enumerate(names):
             if (text := self._add(folder, name, extract)) is not None:
-                self.follow("\n".join(line.lstrip("@-+") for line in extract(text)).replace("$(MAKE)", "make"), folder)
+                for preferred in names[:index]:  # make would take a new one of these in its place
+                    self._watch(folder, preferred, _code)
+                self._follow("\n".join(line.lstrip("@-+") for line in extract(text)).replace("$(MAKE)", "make"), folder)
                 return
+
+
+def _has_output_read(word: str, command: str) -> bool:
+    """Whether `command` pipes, saves or substitutes what the program with that word prints."""
+    name, text = re.escape(word), re.sub(r"\\\n|\d?>&\d|[\d&]?> */dev/null|\| *(tee|tail|head)\b", " ", command)
+    return bool(re.search(rf"{name}[^;&|\n]*(\|(?!\|)|>)|(\$\(|<\(|`)[^)`\n]*{name}", text))
 
 
 def _make_lines(targets: list[str], text: str) -> list[str]:
@@ -165,13 +221,17 @@ def _matches(pattern: str, text: str) -> list[list[str]]:
 
 
 _PYTEST, _TOML = r"\b(pytest|tox|nox|hatch)\b", tomllib.loads
+_PYTEST_OPTIONS = (
+    *((name, partial(_keys, _TOML, ("pytest",), _PYTEST_KEYS)) for name in ("pytest.toml", ".pytest.toml")),
+    *((name, partial(_keys, _ini, ("pytest",), _PYTEST_KEYS)) for name in ("pytest.ini", ".pytest.ini")),
+    ("pyproject.toml", partial(_keys, _TOML, ("tool", "pytest", "ini_options"), _PYTEST_KEYS)),
+    ("pyproject.toml", partial(_keys, _TOML, ("tool", "pytest"), _PYTEST_KEYS)),
+    ("tox.ini", partial(_keys, _ini, ("pytest",), _PYTEST_KEYS)),
+    ("setup.cfg", partial(_keys, _ini, ("tool:pytest",), _PYTEST_KEYS)),
+)
 # A test runner, the files that configure it, and the part of them that does.
 _CONFIGURATION: tuple[tuple[str, str, Extract], ...] = (
-    (_PYTEST, r"(^|/)pyproject\.toml$", partial(_keys, _TOML, ("tool", "pytest", "ini_options"), _PYTEST_KEYS)),
-    (_PYTEST, r"(^|/)pyproject\.toml$", partial(_keys, _TOML, ("tool", "pytest"), _PYTEST_KEYS)),
-    (_PYTEST, r"(^|/)\.?pytest\.toml$", partial(_keys, _TOML, ("pytest",), _PYTEST_KEYS)),
-    (_PYTEST, r"(^|/)(\.?pytest|tox)\.ini$", partial(_keys, _ini, ("pytest",), _PYTEST_KEYS)),
-    (_PYTEST, r"(^|/)setup\.cfg$", partial(_keys, _ini, ("tool:pytest",), _PYTEST_KEYS)),
+    *((_PYTEST, rf"(^|/){re.escape(name)}$", extract) for name, extract in _PYTEST_OPTIONS),
     (_PYTEST, r"(^|/)conftest\.py$", _pytest_hooks),
     (r"\btox\b", r"(^|/)tox\.ini$", partial(_keys, _ini, ("testenv",), "commands|ignore_outcome")),
     (r"\btox\b", r"(^|/)pyproject\.toml$", partial(_keys, _TOML, ("tool", "tox", "env_run_base"), "commands")),

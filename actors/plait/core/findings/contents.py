@@ -1,11 +1,15 @@
 """Finds what a file should not hold: conflict markers, secrets, and sheer size."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from plait.core.findings.changes import FILE, Change, Problem
+from plait.core.textmerge.grammars import is_prose
+from plait_protocol.values import Finding
 
 MARKER_SIZE = 7
+KEPT_BY_HISTORY = ("likely_secret", "large_file")  # the kinds that a later commit cannot mend
 MAX_BINARY_BYTES, MAX_TEXT_BYTES = 1_000_000, 5_000_000  # a lock file is text, and can be large
 
 # Each pattern starts with a literal, which lets the search skip quickly through a large file.
@@ -27,13 +31,20 @@ _IN_ENV_FILE = re.compile(_CREDENTIAL + rb""" ?= ?["']?([^\s"'$<{]{8,200})""")
 _ENV_FILE = re.compile(r"\.env(\.(?!example|sample|template|dist|defaults|test)\w+)*")
 _SAMPLES = re.compile(r"(?i)test|spec|example|sample|fixture|mock|\bdocs?/|\.(md|rst)$")
 _PLACEHOLDER = re.compile(rb"(?i)xxxx|your|change.?me|placeholder|dummy")
+_IN_HISTORY = "The result no longer does, but git's history would keep it: `plait apply --squash` leaves it out."
 
 
-def has_new_markers(change: Change, size: int | None = None) -> bool:
-    """Whether the file gained a whole set of markers of that size. With no size, whether it might have at any."""
-    if not change.becomes(FILE) or b"<" * (size or 3) not in change.after or b"\0" in change.after:
+def may_have_markers(change: Change) -> bool:
+    """Whether its `conflict-marker-size` is worth looking up. Three `>` are only Python's prompt."""
+    is_text = change.becomes(FILE) and b"\0" not in change.after
+    return is_text and any(row in change.after for row in (b"<<<", b">>>>", b"||||"))
+
+
+def has_new_markers(change: Change, size: int) -> bool:
+    """Whether the file gained a marker of that size. One is enough, since the others may have been removed."""
+    if not may_have_markers(change):
         return False
-    return _marker_sets(change.after, size) > (_marker_sets(change.before, size) if size else 0)
+    return bool(_markers(change.path, change.after, size) - _markers(change.path, change.before, size))
 
 
 def conflict_markers(change: Change, size: int) -> Iterator[Problem]:
@@ -65,10 +76,24 @@ def large_file(change: Change) -> Iterator[Problem]:
         yield Problem("large_file", (change.path,), f"{detail}: delete it, or keep it in Git LFS.")
 
 
-def _marker_sets(text: bytes, size: int | None) -> int:
-    times = b"{%d}" % size if size else b"{3,}"
-    rows = re.finditer(rb"(?m)^(?:\xef\xbb\xbf)?(?:(<%s|>%s)(?: |\r?$)|(=%s)\r?$)" % (times, times, times), text)
-    return len(re.findall(rb"<=++>", b"".join((row[1] or row[2])[:1] for row in rows)))
+def only_in_history(change: Change, commit: str) -> Iterator[Problem]:
+    """`change` is that of `commit`, and the result no longer has what it wrote."""
+    found = [(problem, "a likely secret, which you should revoke if it is real") for problem in likely_secret(change)]
+    found += [(problem, f"{change.new.size / 1e6:.1f} MB") for problem in large_file(change) if change.new]
+    for problem, what in found:
+        yield problem._replace(detail=f"In commit {commit[:10]}, {change.path} holds {what}. {_IN_HISTORY}")
+
+
+def is_only_in_history(finding: Finding) -> bool:
+    return finding.detail.endswith(_IN_HISTORY)
+
+
+def _markers(path: str, text: bytes, size: int) -> Counter[bytes]:
+    """By their character. A row of `=` alone is no marker, since it also underlines a heading."""
+    rows = re.findall(rb"(?m)^(?:\xef\xbb\xbf)?([<>|=])\1{%d}( +\S| *\r?$)" % (size - 1), text)
+    # In prose, so does any other row that has no label, unless it is part of a whole conflict.
+    bare_counts = not is_prose(path) or re.search(rb"<\|?=+>", b"".join(sign for sign, _ in rows))
+    return Counter(sign for sign, label in rows if sign != b"=" and (label.strip() or (bare_counts and sign != b"|")))
 
 
 def _secrets(change: Change) -> Iterator[tuple[str, int, bytes]]:

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from typing import TYPE_CHECKING, NamedTuple
 
-from plait.core.findings.changes import FILE, Change, Version
-from plait.core.textmerge.grammars import field_text, is_prose, language_of, parse, text_of, walk
+from plait.core.findings.changes import FILE, Version
+from plait.core.textmerge.grammars import field_text, language_of, parse, text_of, walk
 from plait.core.textmerge.testcases import FRAMEWORKS, census
 
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ _RUN_AS_TESTS: dict[str | None, str] = {
 }
 _TEST_FILE = re.compile("|".join([*_RUN_AS_TESTS.values(), r"_(test|spec)\.\w+$|(^|/)(conftest\.py|tests\.rs)$"]))
 _RUST_TEST = re.compile(rb"#\[[\w:]*test\b")
-_RUST_TEST_MODULE = re.compile(rb"(?ms)^#\[cfg\(test\)\]\s*mod \w+ \{$.*?^\}")
 
 _ASSERTION = re.compile(
     rb"(?i)assert|expect|should|raise|throw|reject|warns|verify|require|check|fail|panic|fatal|error"
@@ -49,21 +48,9 @@ def is_test(path: str) -> bool:
     return bool((pattern := _RUN_AS_TESTS.get(language_of(path))) and re.search(pattern, path))
 
 
-def with_old_tests(change: Change) -> Version | None:
-    """The file with the base's version of its tests, if it is an existing test, helper or fixture that was edited."""
-    old, new = change
-    if not (old and new and old.id != new.id and change.becomes(FILE) and old.mode.startswith(FILE)):
-        return None
-    # A test that has moved may have had to change its imports, or the name of its class.
-    if old.path != new.path and (old.path.rpartition("/")[0] != new.path.rpartition("/")[0] or ".java" in new.path):
-        return None
-    if _TEST_FILE.search(old.path):
-        return None if is_prose(old.path) and change.name.upper().startswith("README") else old
-    if language_of(old.path) == "rust" and change.was_read:  # its unit tests share a file with the code
-        before, after = (_RUST_TEST_MODULE.search(text) for text in (change.before, change.after))
-        if before and after and before[0] != after[0]:
-            return new._replace(id="", content=change.after.replace(after[0], before[0], 1))
-    return None
+def belongs_to_tests(path: str) -> bool:
+    """Whether it is a test, or one of their helpers or fixtures."""
+    return bool(_TEST_FILE.search(path))
 
 
 def has_tests(version: Version | None) -> bool:

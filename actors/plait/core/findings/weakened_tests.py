@@ -6,20 +6,22 @@ from collections.abc import Callable, Iterator, Sequence
 from plait.core.findings.changes import Change, Problem, listed
 from plait.core.findings.suites import TestCase, has_tests, tests_in
 
+Loses = Callable[[str, str], bool]  # whether the runner finds a test at the first path, and not at the second
+
 _MAX_PARSED_FILE, _MAX_PARSED_IN_ALL = 1_000_000, 4_000_000
 _MAX_COMPARISONS = 200_000
 _SIMILAR, _MOST = 0.6, 0.8
 
 
-def weakened_tests(changes: Sequence[Change]) -> Iterator[Problem]:
+def weakened_tests(changes: Sequence[Change], loses: Loses = lambda old, new: False) -> Iterator[Problem]:
     """A test that was moved, renamed, split or joined with another is compared with what it became."""
-    old, new = _changed_tests(changes)
+    old, new = _changed_tests(changes, loses)
     gained = Counter(line for test in new if not test.skips for line in test.lines)
     successors = _successors(old, new)
     gained -= Counter(line for test, now in zip(old, successors, strict=True) if now for line in test.lines)
     faults: dict[str, dict[str, list[str]]] = {}
     for test, successor in zip(old, successors, strict=True):
-        if (successor or not _lives_on(test, gained)) and (fault := _fault(test, successor)):
+        if (successor or not _lives_on(test, gained)) and (fault := _fault(test, successor, loses)):
             faults.setdefault(test.path, {}).setdefault(fault, []).append(test.name)
     for path, names in faults.items():
         what = "; ".join(f"{fault}: {listed(dict.fromkeys(tests))}" for fault, tests in names.items())
@@ -29,7 +31,7 @@ def weakened_tests(changes: Sequence[Change]) -> Iterator[Problem]:
         yield Problem("tests_changed", (path, *renamed), f"{detail}: {advice}.")
 
 
-def _changed_tests(changes: Sequence[Change]) -> tuple[list[TestCase], list[TestCase]]:
+def _changed_tests(changes: Sequence[Change], loses: Loses) -> tuple[list[TestCase], list[TestCase]]:
     """The tests that only the base has as they were, and those that only the new commit has."""
     old: list[TestCase] = []
     new: list[TestCase] = []
@@ -37,12 +39,13 @@ def _changed_tests(changes: Sequence[Change]) -> tuple[list[TestCase], list[Test
     files = (change for change in changes if change.was_read and any(map(has_tests, change)))
     for change in sorted(files, key=lambda change: not has_tests(change.old)):
         size = max(len(change.before), len(change.after))
-        only_moved = change.before == change.after and all(map(has_tests, change))
+        is_lost = change.old is not None and loses(change.old.path, change.path)
+        only_moved = change.before == change.after and all(map(has_tests, change)) and not is_lost
         if not only_moved and size <= min(budget, _MAX_PARSED_FILE) and (old or has_tests(change.old)):
             budget -= size
             before, after = tests_in(change.old), tests_in(change.new)
-            old += _without(before, after)
-            new += _without(after, before)
+            old += before if is_lost else _without(before, after)
+            new += after if is_lost else _without(after, before)
     return old, new
 
 
@@ -89,9 +92,11 @@ def _without(tests: list[TestCase], others: list[TestCase]) -> list[TestCase]:
     return rest
 
 
-def _fault(before: TestCase, after: TestCase | None) -> str | None:
+def _fault(before: TestCase, after: TestCase | None, loses: Loses) -> str | None:
     if after is None:
         return "deleted" if before.calls or before.asserts else None
+    if loses(before.path, after.path):
+        return "moved to where the check does not look"
     if after.skips > before.skips:
         return "skipped"
     # Assertions may have moved into a helper.

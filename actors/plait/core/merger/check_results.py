@@ -11,10 +11,13 @@ class CheckResults:
     def __init__(self) -> None:
         self._by_commit: dict[tuple[str, str | None], list[e.CheckFinished]] = {}
         self._by_tree: dict[tuple[str, str], list[Run]] = {}
+        self._verifies: dict[str | None, list[e.VerifyFinished]] = {}  # by subtask
 
     def add(self, run: Run) -> None:
         if isinstance(run, e.CheckFinished):
             self._by_commit.setdefault((run.command, run.commit), []).append(run)
+        else:
+            self._verifies.setdefault(run.subtask_id, []).append(run)
         if run.tree:
             self._by_tree.setdefault((run.command, run.tree), []).append(run)
 
@@ -28,6 +31,10 @@ class CheckResults:
             case e.VerifyFinished(output=output, tree=tree):
                 return e.CheckFinished(commit, command, True, output, tree=tree)
         return runs[run - 1] if len(runs) >= run else None
+
+    def last_verify(self, subtask_id: str, fork: str | None) -> e.VerifyFinished | None:
+        """On the subtask's own work."""
+        return next((run for run in reversed(self._verifies.get(subtask_id, ())) if run.commit != fork), None)
 
     def chance_failure(self, command: str) -> Run | None:
         """A run that failed on files on which another passed."""

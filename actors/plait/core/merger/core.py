@@ -109,7 +109,7 @@ class Merger:
     def _finish(self) -> Workflow[None]:
         if self.check_requested and not (self.state.queue or self.state.cases):
             verdict = yield from final_check(self.context, self.state)
-            findings = yield from final_findings(self.state, self.context.settings.check or "")
+            findings = yield from final_findings(self.context, self.state)
             if not self._unpublished:
                 yield [*findings, verdict]
 
@@ -132,9 +132,11 @@ class Merger:
             case fx.MoveBranch(commit), fx.Finished():
                 return [e.BranchMoved(commit)]
             case fx.Check(commit, command), fx.Checked(passed, output, files, tree, changed):
-                return [e.CheckFinished(commit, command, passed, output, files, tree, changed)]
-            case fx.Inspect(commit=commit), fx.Inspected(changed_files, findings, tests, with_old_tests):
-                return [e.ResultInspected(commit, changed_files, findings, tests, with_old_tests)]
+                is_verify = command != self.context.settings.check
+                return [e.CheckFinished(commit, command, passed, output, files, tree, changed, is_verify)]
+            case fx.Inspect(base, commit), fx.Inspected(changed_files, findings, tests, with_old_tests):
+                since = None if base == self.state.base else base
+                return [e.ResultInspected(commit, changed_files, findings, tests, with_old_tests, since)]
             case fx.OpenWorktree(holder), _:
                 number = int(holder.id)
                 why = ConflictResolution(self.context, self.state, self.state.cases[number]).why_escalated()

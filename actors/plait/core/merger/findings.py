@@ -1,26 +1,35 @@
-"""The findings about a plan's final commit."""
+"""The findings about a plan's final commit, which holds its earlier work too."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
 
 from plait.core import effects as fx
+from plait.core.findings.earlier import EARLIER
+from plait.core.findings.runs import check_changed_files, verify_failed
 from plait.core.merger.check_output import files_named
 from plait.core.merger.state import MergeQueueState
 from plait.core.merger.workflow import Workflow, checked
+from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
-from plait_protocol.values import Finding
+from plait_protocol.values import EarlierWork, Finding
 
 
-def final_findings(state: MergeQueueState, command: str) -> Workflow[list[e.Event]]:
+def final_findings(context: PlanContext, state: MergeQueueState) -> Workflow[list[e.Event]]:
     """Those that are not reported yet. The check, if there is one, has had its last run on the tip."""
-    inspected = yield from _inspected(state, command)
-    found = list(inspected.findings) if inspected else []
+    command = context.settings.check or ""
+    found = yield from _in_change(state, command, since=None)
     if (result := state.checks.result(command, state.tip, 1)) and result.passed:
-        if inspected:
-            found += yield from _tests_that_had_to_change(state, command, inspected)
-        detail = "The check edited this file, so it passed on something other than what was merged."
-        found += [Finding("check_changed_files", None, path, detail) for path in result.changed]
+        found += check_changed_files(result.changed)
     if failure := state.checks.chance_failure(command):
         said = f" It failed with:\n{clip(failure.output.strip(), 1000)}" if failure.output.strip() else ""
         found.append(Finding("flaky_check", None, None, f"The check both failed and passed on the same files.{said}"))
+    for verify, subtask_id in _unpassed_verifies(state).items():
+        if verify != command and not (run := (yield from checked(state, verify, state.tip))).passed:
+            found.append(verify_failed(subtask_id, verify, run.output))
+    if context.earlier_work and state.base:
+        found += yield from _in_earlier_work(state, command, context.earlier_work)
     new: dict[tuple[str, str | None, str | None], e.Event] = {}
     for each in found:
         if each not in state.findings:
@@ -29,25 +38,61 @@ def final_findings(state: MergeQueueState, command: str) -> Workflow[list[e.Even
     return list(new.values())
 
 
-def _inspected(state: MergeQueueState, command: str) -> Workflow[e.ResultInspected | None]:
-    if not (state.base and state.tip) or state.tip == state.base:
-        return None
-    if not state.inspected or state.inspected.commit != state.tip:
-        steps: dict[str, str | None] = {}
+def _in_change(state: MergeQueueState, command: str, since: str | None) -> Workflow[list[Finding]]:
+    """From the plan's base to its tip, or from `since`, which lies before the base."""
+    if not (state.base and state.tip) or state.tip == (since or state.base):
+        return []
+    if since not in state.inspected or state.inspected[since].commit != state.tip:
+        steps: dict[str, str | None] = {state.base: None} if since else {}
         for landed in state.landed:  # a step that changed nothing has the commit of the one before it
             if landed.commit != state.base:
                 steps.setdefault(landed.commit, landed.subtask_id)
-        yield fx.Inspect(state.base, state.tip, command, tuple(steps.items()))
-    return state.inspected
+        yield fx.Inspect(since or state.base, state.tip, command, tuple(steps.items()))
+    inspected = state.inspected[since]
+    return [*inspected.findings, *(yield from _tests_that_had_to_change(state, command, inspected))]
 
 
 def _tests_that_had_to_change(
     state: MergeQueueState, command: str, inspected: e.ResultInspected
 ) -> Workflow[list[Finding]]:
-    if not inspected.with_old_tests:
+    if not (inspected.with_old_tests and (on_tip := state.checks.result(command, state.tip, 1)) and on_tip.passed):
         return []
     if (result := (yield from checked(state, command, inspected.with_old_tests, runs=2))).passed:
         return []
     named = files_named(result.output, [path for path, _ in inspected.tests])
     detail = "The check fails with the base's version of the changed tests, so they had to change to pass."
     return [Finding("tests_changed", id, path, detail) for path, id in inspected.tests if path in named or not named]
+
+
+def _unpassed_verifies(state: MergeQueueState) -> dict[str, str]:
+    """Each command that a landed subtask's work has not passed, with the first such. A later one may have mended it."""
+    found: dict[str, str] = {}
+    for landed in state.landed:
+        if (id := landed.subtask_id) is None:
+            continue
+        spec, run = state.graph.specs[id], state.checks.last_verify(id, state.changes[landed.step].deltas[0].fork)
+        if run and not run.passed:
+            found.setdefault(run.command, id)
+        elif not run and spec.needs_model and (own := (spec.verify or "").strip()):  # it changed nothing
+            found.setdefault(own, id)
+    return found
+
+
+def _in_earlier_work(state: MergeQueueState, command: str, earlier: EarlierWork) -> Workflow[list[Finding]]:
+    """It takes an inspection of its own, since only the plan's base has the tests that the earlier work added."""
+    found = yield from _in_change(state, command, since=earlier.base)
+    changed = {path for inspected in state.inspected.values() for path in inspected.changed_files}
+    carried = [each for each in earlier.findings if each.path not in changed]
+    for verify in earlier.failed_verifies:
+        if not (run := (yield from checked(state, verify, state.tip))).passed:
+            carried.append(verify_failed(None, verify, run.output))
+    found += _joined(carried)
+    return [each if each.subtask_id else replace(each, detail=f"{EARLIER} {each.detail}") for each in found]
+
+
+def _joined(findings: Iterable[Finding]) -> list[Finding]:
+    """One for each kind and path, since their subtasks are not this plan's."""
+    details: dict[tuple[str, str | None], dict[str, None]] = {}
+    for each in findings:
+        details.setdefault((each.kind, each.path), {})[each.detail] = None
+    return [Finding(kind, None, path, "\n".join(texts)) for (kind, path), texts in details.items()]

@@ -105,7 +105,7 @@ class MergeQueueState:
         self.case_count = self.conflict_count = self.review_count = 0
         self.built: dict[str, e.TreeBuilt] = {}
         self.checks, self.findings = CheckResults(), Findings()
-        self.inspected: e.ResultInspected | None = None
+        self.inspected: dict[str | None, e.ResultInspected] = {}  # by `since`
         self.trial: str | None = None  # the commit that blame last announced
 
     @property
@@ -142,7 +142,7 @@ class MergeQueueState:
             case e.CheckFinished() | e.VerifyFinished():
                 self.checks.add(event)
             case e.ResultInspected():
-                self.inspected = event
+                self.inspected[event.since] = event
             case e.BlameTrialStarted(commit):
                 self.trial = commit
             case e.PlanAmended(dropped=dropped, restarted=restarted):
@@ -217,7 +217,7 @@ class MergeQueueState:
     def reopen(self) -> None:
         """Failed checks and reviews are tried again, since the cause may have been the environment."""
         self.checks.forget_failures()
-        self.inspected = None  # the check may be another
+        self.inspected = {}  # the check may be another
         for case in self.cases.values():
             if case.review and case.review.ended and not case.recommended:
                 case.review = None

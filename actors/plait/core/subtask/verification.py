@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from plait.core import effects as fx
 from plait.core.addresses import Address
+from plait.core.findings.runs import verify_failed
 from plait.core.text import clip
 from plait_protocol import events as e
 from plait_protocol.settings import Settings
@@ -11,6 +12,7 @@ from plait_protocol.values import Finding
 
 MAX_VERIFY_ROUNDS = 3
 MAX_TOLD = 20  # findings in one message
+_MAX_OUTPUT = 8000
 
 BLOCKING = "conflict_markers"  # work with this finding never lands
 # Only the subtask can see these. The Merger finds the others again in the plan's result, and reports them there.
@@ -71,6 +73,8 @@ class Verification:
         failure = self._verify(committed, can_tell) if committed and self._command and changed and not blocker else None
         if isinstance(failure, fx.Check):
             return failure
+        if not failure:
+            findings += self._own_verify_failure()
         untold = tuple(finding for finding in findings if (finding.kind, finding.path) not in self._told)
         if can_tell and (failure or untold):
             returned = e.WorkReturned(bool(failure), untold, subtask_id=self._holder.id)
@@ -88,6 +92,14 @@ class Verification:
             return fx.Check(self._assigned.fork, self._command, reuse_failure=True)
         return result if at_fork.passed else None
 
+    def _own_verify_failure(self) -> tuple[Finding, ...]:
+        """A verify that was written for this subtask is meant to fail at its fork, so that is no excuse."""
+        result = self._results.get(self._committed.tree) if self._committed else None
+        is_own = self._assigned.spec.verify is not None and self._command != self._check
+        if not (is_own and result) or result.passed or result.error or self._returned_trees:
+            return ()
+        return (verify_failed(None, self._command, result.output, _MAX_OUTPUT),)
+
 
 def _feedback(failure: e.VerifyFinished | None, findings: tuple[Finding, ...]) -> str:
     parts = []
@@ -95,7 +107,7 @@ def _feedback(failure: e.VerifyFinished | None, findings: tuple[Finding, ...]) -
         parts.append(
             f"`{failure.command}` passed before your change, and fails now. Mend the cause, and never weaken a test to "
             "pass it. If it can pass only once another subtask has done its part, say so.\n"
-            + clip(failure.output, 8000)
+            + clip(failure.output, _MAX_OUTPUT)
         )
     if findings:
         listed = (f"- {f'{finding.path}: ' if finding.path else ''}{finding.detail}" for finding in findings[:MAX_TOLD])

@@ -1,0 +1,23 @@
+"""What a follow-up takes over from the unapplied plans that it builds on."""
+
+from collections.abc import Sequence
+
+from plait.core.findings.runs import VERIFY_FAILED
+from plait_protocol.fold import PlanFold
+from plait_protocol.values import EarlierWork, Finding
+
+EARLIER = "From an earlier plan that this one brings along:"
+_NOT_IN_A_COMMIT = ("nothing_changed", "ignored_file", "flaky_check")
+
+
+def earlier_work(base: str, plans: Sequence[PlanFold]) -> EarlierWork:
+    """`base` is where the first of `plans` forked from."""
+    findings, verifies = list[Finding](), dict[str, None]()
+    for fold in plans:
+        for found in fold.report.findings:
+            if found.kind == VERIFY_FAILED and found.subtask_id:
+                verifies[(fold.graph.specs[found.subtask_id].verify or fold.settings.verify or "").strip()] = None
+            elif found.kind in _NOT_IN_A_COMMIT and not found.detail.startswith(EARLIER):
+                where = ", subtask ".join(filter(None, (fold.report.plan.id, found.subtask_id)))
+                findings.append(Finding(found.kind, None, found.path, f"{found.detail} (Plan {where}.)"))
+    return EarlierWork(base, tuple(findings), tuple(filter(None, verifies)))
