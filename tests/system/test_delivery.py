@@ -141,7 +141,7 @@ class TestPullRequest:
         repo.system().pull_request()
         heard = (tmp_path / "heard").read_text()
         assert f"--head me:{plan.branch}" in heard
-        assert "## Changed files\n\n    #1\n    ![x](y)\n    @someone\n" in heard
+        assert "## Changed files\n\n    #1\\n![x](y)\n    @someone\n" in heard
 
     def test_a_refusal_says_how_far_it_got(self, repo, done, tmp_path, monkeypatch):
         install(monkeypatch, tmp_path / "bin", "gh", "echo not logged in >&2; exit 4")
