@@ -1,10 +1,13 @@
 """What a plan needs from its user, with the very commands that give it."""
 
+import re
 import shlex
 
 from plait.cli import describe
-from plait.cli.layout import abridged, columns, indented, one_line, paragraphs
-from plait_protocol.records import ApprovalRecord, ConflictRecord, Report
+from plait.cli.layout import abridged, columns, indented, one_line, paragraphs, quoted
+from plait.cli.output import harmless
+from plait.cli.proposal import proposal, size
+from plait_protocol.records import ApprovalRecord, ConflictRecord, QuestionRecord, Report
 
 Suggestion = tuple[str, str]  # a command, and what it does
 
@@ -27,17 +30,24 @@ def cause(report: Report) -> str:
     """Why a plan ended in an error."""
     plan = report.plan
     headline = f"Plan {plan.id} is not done ({plan.reason}). {_CAUSES.get(plan.reason or '', '')}".rstrip()
-    return paragraphs(headline, indented(plan.detail.strip()))
+    return paragraphs(headline, quoted(detail) if (detail := harmless(plan.detail).strip()) else "")
 
 
 def decisions(report: Report) -> str:
-    """Each open approval and conflict, and how to answer it."""
-    approvals = map(_approval, describe.open_approvals(report))
-    return paragraphs(*approvals, *(_conflict(conflict, report) for conflict in describe.open_conflicts(report)))
+    """A proposed plan and each open question, approval and conflict, and how to answer it."""
+    return paragraphs(
+        _proposal(report) if describe.is_proposed(report.plan) else "",
+        *map(_question, describe.open_questions(report)),
+        *map(_approval, describe.open_approvals(report)),
+        *(_conflict(conflict, report) for conflict in describe.open_conflicts(report)),
+    )
 
 
-def next_steps(report: Report) -> str:
+def next_steps(report: Report, *, in_conversation: bool = False) -> str:
     steps = _after_the_end(report) if report.ended else _on_the_way(report)
+    if in_conversation:  # where the plan goes without saying
+        plan = re.compile(f"( --plan)? {report.plan.id}")
+        steps = [("/" + plan.sub("", command.removeprefix("plait "), 1), meaning) for command, meaning in steps]
     return f"Next:\n{_listed(steps)}" if steps else ""
 
 
@@ -65,7 +75,7 @@ def _after_the_end(report: Report) -> list[Suggestion]:
     plan = report.plan
     resume, steps = f"plait resume {plan.id}", list[Suggestion]()
     has_work = plan.branch and plan.commit != plan.base and not plan.applied
-    failed = [s for s in report.subtasks if s.status == "error" and s.started_at]
+    failed = [s for s in report.subtasks if describe.has_failed(s)]
     if failed and plan.reason in (None, "all_subtasks_failed"):
         steps.append((f"plait show {plan.id} --subtask {shlex.quote(failed[0].id)}", "see what went wrong"))
     if plan.status == "done" and has_work:
@@ -75,14 +85,12 @@ def _after_the_end(report: Report) -> list[Suggestion]:
         ]
     match plan.reason:
         case None | "all_subtasks_failed":
-            if any(subtask.reason == "commit_failed" for subtask in report.subtasks):
-                steps.append((resume, "commit the work that could not be, once the cause is mended"))
-            elif any(subtask.status == "error" for subtask in report.subtasks):
-                steps.append((f"{resume} --retry", "run the failed subtasks again"))
+            steps += [*_retries(report), *_amendments(report)]
         case "check_failed" | "check_failed_on_base":
             steps.append((f"{resume} --check CMD", "judge it by another check"))
             if has_work:
                 steps.append((f"plait apply {plan.id} --unchecked", "take it as it is"))
+            steps += _amendments(report)
         case "bad_model":
             steps.append((f"{resume} --model NAME", "carry on with another model; --base-url changes the address"))
         case "wrong_api":
@@ -92,8 +100,59 @@ def _after_the_end(report: Report) -> list[Suggestion]:
     return steps
 
 
+def _retries(report: Report) -> list[Suggestion]:
+    resume, reasons = f"plait resume {report.plan.id}", {s.reason for s in report.shortfall if s.status == "error"}
+    if "commit_failed" in reasons:
+        return [(resume, "commit the work that could not be, once the cause is mended")]
+    if "cancelled" not in reasons:
+        return [(f"{resume} --retry", "run the failed subtasks again")] if reasons else []
+    if reasons <= {"cancelled", "dependency_failed"}:
+        return [(f"{resume} --retry", "run the stopped subtasks again")]
+    return [
+        (f"{resume} --retry", "run the failed and the stopped subtasks again"),
+        (f"{resume} --retry --skip-stopped", "run only the failed ones again"),
+    ]
+
+
+def _amendments(report: Report) -> list[Suggestion]:
+    plan = report.plan
+    if plan.applied and plan.commit != plan.base:
+        return []
+    merged = [subtask for subtask in report.subtasks if subtask.merged]
+    missing = [subtask for subtask in report.shortfall if subtask.reason != "dependency_failed"]
+    steps = []
+    if missing:
+        guided = not missing[0].run and bool(missing[0].started_at)
+        command = f"plait redo --plan {plan.id} {shlex.quote(missing[0].id)}{' TEXT' * guided}"
+        steps.append((command, f"have just that one done again{', with guidance' * guided}"))
+    elif any(subtask.started_at and not subtask.run for subtask in merged):
+        steps.append((f"plait redo --plan {plan.id} ID TEXT", "have a subtask done again, with guidance"))
+    if len(merged) > 1:
+        steps.append((f"plait drop --plan {plan.id} ID", "take a subtask out of the result"))
+    return steps
+
+
+def _proposal(report: Report) -> str:
+    id = report.plan.id
+    steps = [
+        (f"plait accept {id}", "let it start"),
+        (f"plait revise --plan {id} TEXT", "send it back to the planner, with what to change"),
+        (f"plait edit {id}", "change it in your editor, or give --plan FILE"),
+        (f"plait show {id} --plan", "print it as a plan file"),
+        (f"plait cancel {id}", "stop here"),
+    ]
+    return paragraphs(f"The proposed plan has {size(report)}.", proposal(report), _listed(steps))
+
+
+def _question(asked: QuestionRecord) -> str:
+    return f"Question {asked.id}: {describe.question(asked)}\n{_listed([(f'plait answer {asked.id} TEXT', 'reply')])}"
+
+
 def _approval(approval: ApprovalRecord) -> str:
-    steps = [(f"plait approve {approval.id}", "allow it once"), (f"plait deny {approval.id}", "refuse it")]
+    steps = [
+        (f"plait approve {approval.id}", "allow it once"),
+        (f"plait deny {approval.id}", "refuse it; --reason TEXT tells its agent why"),
+    ]
     if approval.kinds:
         steps.insert(1, (f"plait approve {approval.id} --always", f"trust {', '.join(approval.kinds)} in this subtask"))
     return f"Approval {approval.id}: {describe.request(approval)}\n{_listed(steps)}"
@@ -102,7 +161,7 @@ def _approval(approval: ApprovalRecord) -> str:
 def _conflict(conflict: ConflictRecord, report: Report) -> str:
     lines, choices = [f"Conflict {conflict.id}: {describe.conflict_line(conflict)}"], describe.sides(conflict, report)
     if conflict.output:
-        lines.append(indented(abridged(conflict.output, 12), "  │ "))
+        lines.append(quoted(harmless(abridged(conflict.output, 12))))
     if advised := conflict.recommendation:
         lines.append(f"The Reviewer recommends {advised.resolution}: {one_line(advised.reason, 600)}")
         choices["merged"] = "accept the recommendation"

@@ -46,6 +46,21 @@ def approval_ids(system: "System", plan: str | None) -> Iterable[str]:
 
 
 @_completer
+def question_ids(system: "System", plan: str | None) -> Iterable[str]:
+    return (question.id for question in system.status(plan).questions if question.status == "pending")
+
+
+@_completer
+def merged_ids(system: "System", plan: str | None) -> Iterable[str]:
+    return (subtask.id for subtask in system.status(plan).subtasks if subtask.merged)
+
+
+@_completer
+def ended_ids(system: "System", plan: str | None) -> Iterable[str]:
+    return (subtask.id for subtask in system.status(plan).subtasks if subtask.status in ("done", "error"))
+
+
+@_completer
 def conflict_ids(system: "System", plan: str | None) -> Iterable[str]:
     return (conflict.id for conflict in system.status(plan).conflicts if conflict.resolution == "pending")
 

@@ -15,13 +15,15 @@ from plait_protocol.records import Report, SubtaskRecord
 _STATES = {
     "asking": ("?", "bold yellow"),
     "running": ("●", "cyan"),
+    "setup": ("●", "cyan"),
     "held": ("!", "yellow"),
     "failed": ("✗", "red"),
     "pending": ("○", "dim"),
-    "cancelled": ("✗", "yellow"),
+    "stopped": ("■", "yellow"),
     "dropped": ("✗", "yellow"),
     "done": ("✓", "green"),
     "merged": ("✓", "green"),
+    "replaced": ("↷", "dim"),
 }
 _NARROW = 60  # columns; below this, the layer's label is a bare number
 
@@ -29,11 +31,14 @@ _NARROW = 60  # columns; below this, the layer's label is a bare number
 def dashboard(progress: Progress, now: float, width: int, height: int) -> list[Text]:
     """At most `height` lines. The caller crops them to `width`."""
     report, footer = progress.report, []
-    if report.plan.status == "planning" and not report.subtasks:
-        footer.append(_aside("Planner", progress.activity.get(PLANNER.name) or "reading the request"))
+    if report.plan.status == "planning" and not (report.plan.proposed or report.paused):
+        usual = "revising the plan" if report.subtasks else "reading the request"
+        footer.append(_aside("Planner", progress.activity.get(PLANNER.name) or usual))
+    if progress.replanning and not report.ended:
+        footer.append(_aside("Planner", f"looking for another way after {describe.names(progress.replanning)} failed"))
     if progress.merger and not report.ended:
         footer.append(_aside("Merger", progress.merger))
-    rows = _rows(progress, width, room=height - 1 - len(footer))
+    rows = [] if report.plan.proposed else _rows(progress, width, room=height - 1 - len(footer))  # the draft is above
     return [_heading(report, now, width), *rows, *footer][:height]
 
 
@@ -52,7 +57,7 @@ def _heading(report: Report, now: float, width: int) -> Text:
 
 def _rows(progress: Progress, width: int, room: int) -> list[Text]:
     report = progress.report
-    states = {subtask.id: describe.subtask_state(subtask, report) for subtask in report.subtasks}
+    states = {subtask.id: _state(subtask, progress) for subtask in report.subtasks}
     shown = report.subtasks
     if len(shown) > room:
         urgent = set(sorted(states, key=lambda id: list(_STATES).index(states[id]))[: max(0, room - 1)])
@@ -71,7 +76,7 @@ def _rows(progress: Progress, width: int, room: int) -> list[Text]:
             (f"{_fitted(subtask.persona_id, persona_width)}  ", "magenta"),
             (f"{state:<9} ", style),
             _effort(subtask) if report.tokens.spent or report.tokens.reserved else "",
-            (one_line(_owner_file(subtask, progress), width), "dim"),
+            (one_line(_doing(subtask, state, progress), width), "dim"),
         )
         rows.append(row)
         layer = subtask.layer
@@ -86,9 +91,19 @@ def _effort(subtask: SubtaskRecord) -> str:
     return f"{rounds:>5} {_short(subtask.tokens) if subtask.tokens else '':>6}  "
 
 
-def _owner_file(subtask: SubtaskRecord, progress: Progress) -> str:
-    if subtask.status == "error":
-        return subtask.reason or ""
+def _state(subtask: SubtaskRecord, progress: Progress) -> str:
+    state = describe.subtask_state(subtask, progress.report)
+    return "setup" if state == "running" and progress.setup and subtask.id in progress.opening else state
+
+
+def _doing(subtask: SubtaskRecord, state: str, progress: Progress) -> str:
+    match state:
+        case "failed":
+            return subtask.reason or ""
+        case "asking":
+            return describe.awaited(subtask, progress.report)
+        case "setup":
+            return f"$ {progress.setup}"
     return (subtask.status == "running" and progress.activity.get(Address.subtask(subtask.id).name)) or subtask.intent
 
 

@@ -1,13 +1,21 @@
 """Single events and records in plain words."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from plait.cli.layout import columns, counted, indented, one_line
+from plait.cli.layout import columns, counted, indented, one_line, quoted
 from plait.cli.output import visible
 from plait_protocol import events as e
-from plait_protocol.records import ApprovalRecord, ConflictRecord, PlanRecord, Report, SubtaskRecord, Tokens
+from plait_protocol.records import (
+    ApprovalRecord,
+    ConflictRecord,
+    PlanRecord,
+    QuestionRecord,
+    Report,
+    SubtaskRecord,
+    Tokens,
+)
 from plait_protocol.values import Finding, Wait
 
 _WAITS = {
@@ -19,6 +27,8 @@ _WAITS = {
 }
 _RESOLVERS = {"merger": "the Merger", "reviewer": "the Reviewer", "user": "you"}
 _RESOLUTIONS = {"a": "side a kept", "b": "side b kept", "merged": "merged", "manual": "edited by hand"}
+_NO_FAILURES = {"cancelled": "stopped", "dropped": "dropped", "replaced": "replaced"}  # by a subtask's reason
+_WITHDRAWN = "the plan branch changed, so it is asked anew if it is still there"
 
 
 def event(event: e.Event) -> str:
@@ -36,18 +46,35 @@ def event(event: e.Event) -> str:
                 for index, item in enumerate(layer)
             ]
             return f"{counted(len(rows), 'subtask')} in {counted(len(layers), 'layer')}:\n{indented(columns(rows))}"
+        case e.RequestAnswered():
+            return "The request is a question, and the planner answers it."
+        case e.PlanProposed():
+            return "The plan is proposed."
+        case e.RevisionRequested(text):
+            return f"The planner is asked to revise the plan: {one_line(text)}"
+        case e.PlanAccepted():
+            return "The plan is accepted."
+        case e.ReplanStarted(failed):
+            return f"{names(failed)} failed, so the planner looks for another way."
+        case e.PlanAmended():
+            return amendment(event)
         case e.AiSubTaskStatusChanged(status, reason=None):
             return f"{who}: {status}"
-        case e.AiSubTaskStatusChanged(reason="dropped"):
-            return f"{who}: dropped, to settle a conflict"
-        case e.AiSubTaskStatusChanged(reason=reason):
-            return f"{who}: failed ({reason})"
+        case e.AiSubTaskStatusChanged(reason=str(reason)):
+            return f"{who}: {_NO_FAILURES.get(reason) or f'failed ({reason})'}"
+        case e.SubtaskTold(text):
+            return f"{who}: is told: {one_line(text)}"
+        case e.QuestionAsked(id, text):
+            return f"{who or 'The planner'}: asks question {id}: {one_line(text)}"
+        case e.QuestionAnswered(id, answer):
+            return f"Question {id} is {'withdrawn.' if answer is None else f'answered: {one_line(answer)}'}"
         case e.ModelCallEnded(failure=str(failure)) if event.retry_at and failure != "renegotiated":
             return f"{who or event.role}: {retrying(event)}: {one_line(event.detail, 600)}"
         case e.AiApprovalRequired():
             return f"{who or 'Plait'}: needs approval {event.approval_id}: {call(event.tool, event.arguments)}"
         case e.AiApprovalResolved():
-            return f"{who or 'Plait'}: approval {event.approval_id} is {event.status}"
+            why = f": {one_line(event.reason)}" if event.reason else ""
+            return f"{who or 'Plait'}: approval {event.approval_id} is {event.status}{why}"
         case e.WorkReturned(verify_failed, findings):
             causes = ["verify failed"] * verify_failed + list(dict.fromkeys(found.kind for found in findings))
             return f"{who}: sent back to its agent ({', '.join(causes)})"
@@ -59,11 +86,17 @@ def event(event: e.Event) -> str:
             return f"Conflict {event.conflict_id}: {conflict_line(event)}"
         case e.AiConflictRecommended(id, advice):
             return f"Conflict {id}: the Reviewer recommends {advice.resolution}: {one_line(advice.reason)}"
+        case e.AiConflictResolved(id, "manual", "merger"):
+            return f"Conflict {id} is withdrawn: {_WITHDRAWN}."
+        case e.AiConflictResolved(id, "a" | "b", "merger"):
+            return f"Conflict {id} cannot be settled without a person, so a subtask is set aside."
         case e.AiConflictResolved(id, resolution, resolver):
             return f"Conflict {id} is settled by {_RESOLVERS[resolver]}: {_RESOLUTIONS[resolution]}."
         case e.CheckFinished():
             where = event.commit[:10] if event.commit else "the project folder"
             return f"The check {'passed' if event.passed else 'failed'} on {where}."
+        case e.BlameTrialStarted():
+            return f"Looking for what broke the check: {trial(event)}."
         case e.BudgetChanged(budget):
             return f"The budget is now {counted(budget, 'token')}."
         case e.AiPlanPaused(waiting_for):
@@ -75,6 +108,30 @@ def event(event: e.Event) -> str:
         case e.PlanApplied(commit):
             return f"Applied as {commit[:10]}."
     return ""
+
+
+def amendment(amended: e.PlanAmended, added: Sequence[str] = (), changed: Sequence[str] = ()) -> str:
+    """The event does not say what was `added` or `changed`, since it holds only the new plan."""
+    parts = {
+        "replaced": amended.replaced,
+        "added": added,
+        "changed": changed,
+        "removed": amended.removed,
+        "dropped": amended.dropped,
+        "restarted": amended.restarted,
+    }
+    listed = "; ".join(f"{verb} {names(ids)}" for verb, ids in parts.items() if ids)
+    return f"{'You' if amended.by == 'user' else 'The planner'} changed the plan{listed and ': '}{listed}."
+
+
+def names(ids: Sequence[str]) -> str:
+    return one_line(", ".join(ids), 600)
+
+
+def trial(started: e.BlameTrialStarted) -> str:
+    if not started.tried:
+        return "trying the base, with no subtask"
+    return f"trying {started.tried} of {counted(started.total, 'subtask')}"
 
 
 def warnings(event: e.Event | e.AiTextDelta) -> tuple[str, ...]:
@@ -115,7 +172,17 @@ def conflict_line(conflict: ConflictRecord | e.AiConflictDetected) -> str:
 
 
 def settlement(conflict: ConflictRecord) -> str:
+    if (conflict.resolution, conflict.resolved_by) == ("manual", "merger"):
+        return f"withdrawn: {_WITHDRAWN}"
+    if id := set_aside(conflict):
+        return f"{id} was set aside"
     return f"{_RESOLUTIONS[conflict.resolution]}, by {_RESOLVERS[conflict.resolved_by or 'user']}"
+
+
+def set_aside(conflict: ConflictRecord) -> str:
+    """The subtask that an unattended run left out because of this conflict, if any."""
+    losers = {"a": conflict.subtask_b or "", "b": conflict.subtask_a}
+    return one_line(losers.get(conflict.resolution, "")) if conflict.resolved_by == "merger" else ""
 
 
 def sides(conflict: ConflictRecord, report: Report) -> dict[str, str]:
@@ -140,26 +207,57 @@ def request(approval: ApprovalRecord) -> str:
             wish = "work without a worktree."
         case "run_command", {"command": str(command)}:
             lines = command.count("\n") + 1
-            wish = f"run{f' these {lines} lines' if lines > 1 else ''}:\n{indented(command, '  │ ')}"
+            wish = f"run{f' these {lines} lines' if lines > 1 else ''}:\n{quoted(visible(command))}"
         case tool, arguments:
-            wish = f"call {tool}:\n{indented(json.dumps(arguments, ensure_ascii=False, indent=2), '  │ ')}"
+            wish = f"call {tool}:\n{quoted(json.dumps(arguments, ensure_ascii=False, indent=2))}"
     who = one_line(approval.subtask_id or "Plait")
     return visible(f"{who} asks to {wish}\nWhere: {approval.where}\nRisk: {approval.risk} ({approval.why})")
 
 
+def question(asked: QuestionRecord) -> str:
+    return f"{one_line(asked.subtask_id or 'The planner')} asks:\n{quoted(asked.text.strip())}"
+
+
+def awaited(subtask: SubtaskRecord, report: Report) -> str:
+    """The call or the question that a subtask waits on, if any."""
+    calls = (call(a.tool, a.arguments) for a in open_approvals(report) if a.subtask_id == subtask.id)
+    questions = (one_line(asked.text) for asked in open_questions(report) if asked.subtask_id == subtask.id)
+    return next(calls, "") or next(questions, "")
+
+
+def has_failed(subtask: SubtaskRecord) -> bool:
+    """By itself: it was not stopped or replaced, and no dependency let it down."""
+    return subtask.status == "error" and subtask.reason not in (*_NO_FAILURES, "dependency_failed")
+
+
+def why_left_out(subtask: SubtaskRecord) -> str:
+    return _NO_FAILURES.get(subtask.reason or "", subtask.reason or "")
+
+
 def subtask_state(subtask: SubtaskRecord, report: Report) -> str:
     if subtask.reason:
-        return subtask.reason if subtask.reason in ("dropped", "cancelled") else "failed"
+        return _NO_FAILURES.get(subtask.reason, "failed")
     if subtask.merged:
         return "merged"
-    if subtask.status == "running" and any(a.subtask_id == subtask.id for a in open_approvals(report)):
+    if subtask.status == "running" and awaited(subtask, report):
         return "asking"
     if subtask.status == "done" and any(subtask.id in (c.subtask_a, c.subtask_b) for c in open_conflicts(report)):
         return "held"
     return subtask.status
 
 
+def is_proposed(plan: PlanRecord) -> bool:
+    return plan.proposed and plan.status == "planning"
+
+
+def is_answered(plan: PlanRecord) -> bool:
+    """Whether the request was only a question, so that there is no work to speak of."""
+    return bool(plan.answer) and not plan.subtask_count
+
+
 def plan_state(plan: PlanRecord) -> str:
+    if plan.status == "done" and is_answered(plan):
+        return "answered"
     if plan.status == "done":
         return "applied" if plan.applied else "done"
     if plan.status == "error":
@@ -185,11 +283,15 @@ def spending(tokens: Tokens) -> str:
 
 def done_count(report: Report) -> str:
     done = sum(subtask.status == "done" and not subtask.reason for subtask in report.subtasks)
-    return f"{done}/{len(report.subtasks)} done"
+    return f"{done}/{sum(subtask.reason != 'replaced' for subtask in report.subtasks)} done"
 
 
 def open_approvals(report: Report) -> list[ApprovalRecord]:
     return [approval for approval in report.approvals if approval.status == "pending"]
+
+
+def open_questions(report: Report) -> list[QuestionRecord]:
+    return [asked for asked in report.questions if asked.status == "pending"]
 
 
 def open_conflicts(report: Report) -> list[ConflictRecord]:

@@ -1,15 +1,30 @@
 """Reading a line from the terminal without blocking and without echo, so that the display stays in one hand."""
 
+import codecs
 import os
 import re
 import select
+import sys
 import termios
+import time
+from collections.abc import Container
 from contextlib import suppress
 from typing import Any, Self
 
-_END_OF_INPUT, _ERASE, _ERASE_LINE = "\x04", "\x7f\b", "\x15"
-_SPECIAL_KEY = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O.)?")
-_LONGEST = 20  # characters, which is room for any answer
+from plait.cli.output import harmless
+
+ESCAPE = "\x1b"
+_END_OF_INPUT, _ERASE, _ERASE_WORD, _ERASE_LINE = "\x04", ("\x7f", "\b"), "\x17", "\x15"
+_MARK_PASTES, _STOP_MARKING_PASTES = "\x1b[?2004h", "\x1b[?2004l"
+_PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
+_KEY = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O.|[^\x1b])?|\r\n|.", re.DOTALL)
+_HALF_A_KEY = re.compile(r"\x1b\[[0-?]*\Z")
+
+
+def discard_typed_ahead() -> None:
+    """For a prompt that reads the terminal by itself."""
+    with suppress(termios.error):
+        termios.tcflush(sys.stdin.fileno(), termios.TCIFLUSH)
 
 
 class Keyboard:
@@ -18,6 +33,10 @@ class Keyboard:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._usual: list[Any] | None = None
+        self._decoder = codecs.getincrementaldecoder("utf-8")("ignore")
+        self._unread = ""  # the start of a key whose rest has not come
+        self._pasting = False
+        self._last_key = float("-inf")
         self.typed = ""
         self.closed = False
 
@@ -25,9 +44,15 @@ class Keyboard:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def release(self) -> None:
+        """Gives the terminal back as it was, until the next read."""
+        self._pasting = False  # the end of a paste may be among the keys that this drops
         if self._usual and self.in_foreground:
-            with suppress(termios.error):  # the terminal is gone
+            with suppress(termios.error, OSError):  # the terminal is gone
                 termios.tcsetattr(self._descriptor, termios.TCSAFLUSH, self._usual)
+                os.write(sys.stdout.fileno(), _STOP_MARKING_PASTES.encode())
 
     @property
     def in_foreground(self) -> bool:
@@ -36,37 +61,80 @@ class Keyboard:
         except OSError:  # not this process's controlling terminal, so no job control applies
             return True
 
-    def line(self, timeout: float) -> str | None:
-        """Waits for keys. Returns the line that they finish, if they do; whatever was typed after it is dropped."""
-        for key in _SPECIAL_KEY.sub("", self._keys(timeout)):
-            if key in "\r\n":
-                line, self.typed = self.typed, ""
-                return line
-            if key == _END_OF_INPUT:
-                self.closed = True
-            elif key in _ERASE:
-                self.typed = self.typed[:-1]
-            elif key == _ERASE_LINE:
-                self.typed = ""
-            elif key.isascii() and key.isprintable():
-                self.typed = (self.typed + key)[:_LONGEST]
-        return None
+    @property
+    def is_listening(self) -> bool:
+        return self.in_foreground and not self.closed
+
+    @property
+    def idle_seconds(self) -> float:
+        """How long ago a key was last pressed, not counting one that finished a line."""
+        return time.monotonic() - self._last_key
+
+    def line(self, timeout: float, single_keys: Container[str] = ()) -> str | None:
+        """Waits for keys. Returns the line that they finish, if they do; whatever was typed after it is dropped.
+
+        `ESCAPE` is a line by itself, and so is one of `single_keys` on an empty line. A paste never finishes one.
+        """
+        line = None
+        for key in self._keys(timeout):
+            if key in (_PASTE_START, _PASTE_END):
+                self._pasting = key == _PASTE_START
+            elif line is None:
+                line = self._press(key, single_keys)
+                self._last_key = time.monotonic() if line is None else float("-inf")
+        return line
 
     def forget(self) -> None:
-        """Keys that were pressed before a question was shown are no answer to it."""
-        self.line(0)
+        """Keys that were pressed before a prompt was shown are no answer to it."""
+        while self._is_ready(0):
+            self.line(0)
         self.typed = ""
 
-    def _keys(self, timeout: float) -> str:
-        listening = [self._descriptor] if self.in_foreground and not self.closed else []
+    def _press(self, key: str, single_keys: Container[str]) -> str | None:
+        if key in ("\r", "\n", "\r\n") and self._pasting:
+            self.typed += "\n"
+        elif self._pasting:
+            self.typed += harmless(key)
+        elif key in ("\r", "\n", "\r\n"):
+            line, self.typed = self.typed, ""
+            return line
+        elif key == ESCAPE or (key in single_keys and not self.typed):
+            self.typed = ""
+            return key
+        elif key == _END_OF_INPUT:
+            self.closed = self.closed or not self.typed
+        elif key in _ERASE:
+            self.typed = self.typed[:-1]
+        elif key == _ERASE_WORD:
+            self.typed = self.typed.rstrip()[: self.typed.rstrip().rfind(" ") + 1]
+        elif key == _ERASE_LINE:
+            self.typed = ""
+        elif len(key) == 1:
+            self.typed += harmless(key)
+        return None
+
+    def _keys(self, timeout: float) -> list[str]:
+        if not self._is_ready(timeout):
+            return []
+        try:
+            data = os.read(self._descriptor, 4096)
+        except OSError:
+            data = b""
+        self.closed = not data
+        text = self._unread + self._decoder.decode(data)
+        half = _HALF_A_KEY.search(text) or (self._pasting and re.search(r"\x1b\Z", text))
+        self._unread = half[0] if half else ""
+        return _KEY.findall(text.removesuffix(self._unread))
+
+    def _is_ready(self, timeout: float) -> bool:
+        listening = [self._descriptor] if self.is_listening else []
         try:
             if listening:
                 self._take_over()
-            if not select.select(listening, [], [], timeout)[0]:
-                return ""
-            return os.read(self._descriptor, 4096).decode(errors="ignore") or _END_OF_INPUT
+            return bool(select.select(listening, [], [], timeout)[0])
         except (OSError, termios.error):
-            return _END_OF_INPUT
+            self.closed = True
+            return False
 
     def _take_over(self) -> None:
         """Again and again, since a shell sets its own mode whenever the job is stopped."""
@@ -76,3 +144,4 @@ class Keyboard:
             mode[3] &= ~cooked
             mode[6][termios.VMIN], mode[6][termios.VTIME] = 1, 0
             termios.tcsetattr(self._descriptor, termios.TCSANOW, mode)
+            os.write(sys.stdout.fileno(), _MARK_PASTES.encode())

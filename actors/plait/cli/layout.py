@@ -1,9 +1,14 @@
 """Laying out plain text: single lines, indented blocks, and columns that wide characters do not push apart."""
 
+import re
+import shutil
+import sys
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from plait.cli.output import harmless
+from plait.cli.output import harmless, is_terminal, visible
+
+_QUOTE_MARGIN = re.compile(r" *[│>] ")
 
 
 def one_line(text: str, limit: int = 200) -> str:
@@ -13,6 +18,26 @@ def one_line(text: str, limit: int = 200) -> str:
 
 def indented(text: str, margin: str = "  ") -> str:
     return "\n".join((margin + line).rstrip(" ") for line in text.split("\n"))
+
+
+def quoted(text: str, indent: str = "  ") -> str:
+    """A model's or a command's words, behind a margin that none of Plait's own lines has."""
+    lines = visible(text.replace("\r\n", "\n")).replace("\u2028", "\n").replace("\u2029", "\n")
+    return with_quotes_wrapped(indented(lines, f"{indent}│ "))
+
+
+def with_quotes_wrapped(text: str) -> str:
+    """A terminal would wrap a long quote into the first column, where its rest could pass for a line of Plait's."""
+    if not is_terminal(sys.stdout):
+        return text
+    width = shutil.get_terminal_size().columns
+
+    def rows(line: str) -> Iterable[str]:
+        if not (margin := _QUOTE_MARGIN.match(line)):
+            return [line]
+        return (margin[0] + row for row in _wrapped(line[margin.end() :].expandtabs(4), width - margin.end() - 1))
+
+    return "\n".join(row for line in text.split("\n") for row in rows(line))
 
 
 def abridged(text: str, lines: int) -> str:
@@ -41,6 +66,18 @@ def columns(rows: Iterable[Sequence[str]], right: Sequence[int] = ()) -> str:
         return padding + cell if number in right else cell + padding
 
     return "\n".join("  ".join(padded(n, cell) for n, cell in enumerate(row) if widths[n]).rstrip() for row in table)
+
+
+def _wrapped(line: str, width: int) -> Iterator[str]:
+    """Breaks after a space where it can, and drops nothing."""
+    row, used = "", 0
+    for word in re.findall(r"[^ ]+ ?| ", line):
+        for piece in [word] if _width(word) <= width else word:
+            if row and used + _width(piece) > width:
+                yield row
+                row, used = "", 0
+            row, used = row + piece, used + _width(piece)
+    yield row
 
 
 def _width(text: str) -> int:

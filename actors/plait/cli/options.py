@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from plait.cli.output import warn
+from plait.cli.output import person_is_there, warn
 
 if TYPE_CHECKING:
     from plait import System
@@ -64,12 +64,16 @@ class Invocation:
     folder: Path
     json: bool
     settings: dict[str, Any] = field(default_factory=dict)
+    conversation: "Invocation | None" = None  # that of the conversation which it was typed in, if any
 
-    def system(self) -> "System":
-        """Closed when the command ends."""
+    def system(self, *, attended: bool | None = None) -> "System":
+        """Closed when the command ends. By default, it is `attended` if there is a terminal to ask on."""
         from plait import System
 
-        system = click.get_current_context().with_resource(System(self.folder, settings=self.settings))
+        if attended is None:
+            attended = person_is_there() and not self.json
+        settings = (self.conversation.settings if self.conversation else {}) | self.settings
+        system = click.get_current_context().with_resource(System(self.folder, settings=settings, attended=attended))
         if outcome := system.recover():
             warn(outcome)
         return system
@@ -82,22 +86,28 @@ def common(callback: Callback) -> Callback:
     @click.option("--json", is_flag=True, help="Print JSON.")
     @functools.wraps(callback)
     def command(folder: Path | None, json: bool, **arguments: Any) -> Any:
-        before = click.get_current_context().find_root().params
-        flags = {name: arguments.pop(name.replace("-", "_"), None) for name in (*_VALUES, *_LISTS, *_FLAGS, "yes")}
-        flags |= {name: "off" for name in _SWITCHES if arguments.pop("no_" + name.replace("-", "_"), False)}
-        settings = {name: value for name, value in flags.items() if value not in (None, (), False)}
+        context, settings = click.get_current_context(), take_settings(arguments)
+        before = context.find_root().params
         folder, json = folder or before.get("folder") or Path(), json or bool(before.get("json"))
-        return callback(Invocation(folder, json, settings), **arguments)
+        return callback(Invocation(folder, json, settings, context.obj), **arguments)
 
     return command
 
 
-def with_settings(callback: Callback) -> Callback:
-    options = [click.option("--yes", "-y", is_flag=True, help="Approve every call that would ask.")]
-    options += [click.option(f"--{name}", is_flag=True, help=text) for name, text in _FLAGS.items()]
-    options += [click.option(f"--{name}", metavar=shape, help=text) for name, (shape, text) in _VALUES.items()]
-    options += [click.option(f"--no-{name}", is_flag=True, help=f"The same as --{name} off.") for name in _SWITCHES]
-    options += [click.option(f"--{n}", metavar=shape, multiple=True, help=text) for n, (shape, text) in _LISTS.items()]
-    for option in reversed(options):
-        callback = option(callback)
+def take_settings(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Removes the flags of `with_settings` from `arguments`, and returns those that were given."""
+    flags = {name: arguments.pop(name.replace("-", "_"), None) for name in (*_VALUES, *_LISTS, *_FLAGS, "yes")}
+    flags |= {name: "off" for name in _SWITCHES if arguments.pop("no_" + name.replace("-", "_"), False)}
+    return {name: value for name, value in flags.items() if value not in (None, (), False)}
+
+
+def with_settings(callback: Callback, *, hidden: bool = False) -> Callback:
+    option = functools.partial(click.option, hidden=hidden)
+    options = [option("--yes", "-y", is_flag=True, help="Approve every call that would ask.")]
+    options += [option(f"--{name}", is_flag=True, help=text) for name, text in _FLAGS.items()]
+    options += [option(f"--{name}", metavar=shape, help=text) for name, (shape, text) in _VALUES.items()]
+    options += [option(f"--no-{name}", is_flag=True, help=f"The same as --{name} off.") for name in _SWITCHES]
+    options += [option(f"--{n}", metavar=shape, multiple=True, help=text) for n, (shape, text) in _LISTS.items()]
+    for add in reversed(options):
+        callback = add(callback)
     return callback

@@ -15,7 +15,7 @@ import msgspec
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _SEQUENCE = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
 _HARMFUL = re.compile(f"{_SEQUENCE}|{_CONTROL}")
-_UNSAFE_IN_JSON = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_UNSAFE_IN_STRINGS = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -32,12 +32,21 @@ def visible(text: str) -> str:
     return re.sub(_CONTROL, lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def escaped(document: str) -> str:
+    """JSON or TOML that means the same, without the characters that its writer left for a terminal to act on."""
+    return _UNSAFE_IN_STRINGS.sub(lambda found: f"\\u{ord(found[0]):04x}", document)
+
+
 def diff_colour(line: str) -> str | None:
     return None if line.startswith(("+++ ", "--- ")) else _DIFF_COLOURS.get(line[:1])
 
 
 def is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def person_is_there() -> bool:
+    return is_terminal(sys.stdin) and is_terminal(sys.stdout)
 
 
 def say(text: str) -> None:
@@ -61,7 +70,7 @@ def warn(text: str) -> None:
 
 def emit(value: object) -> None:
     """One line of JSON, in UTF-8 whatever the locale."""
-    line = _UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", msgspec.json.encode(value).decode())
+    line = escaped(msgspec.json.encode(value).decode())
     with _flushed(sys.stdout):
         sys.stdout.buffer.write(line.encode() + b"\n")
 

@@ -1,30 +1,46 @@
-"""The `plait` program: its commands, and how each kind of ending becomes a message and an exit status."""
+"""The `plait` program: its commands, and the conversation that it holds when it is given none."""
 
 import gc
 import io
 import logging
 import os
 import sys
-import traceback
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
 from plait.cli import completion, reading, running, serving, simulating, starting, steering
-from plait.cli.output import ReaderGone, warn
-from plait_protocol.errors import PlaitError, UsageError
+from plait.cli.endings import status_of
+from plait.cli.options import Invocation, take_settings, with_settings
+from plait.cli.output import person_is_there
 
-INTERRUPTED = 130
 
-
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(package_name="plait")
 @click.option("-C", "folder", metavar="DIR", type=click.Path(path_type=Path), help="Work in this project.")
 @click.option("--json", is_flag=True, help="Print JSON.")
-def plait(folder: Path | None, json: bool) -> None:
-    """Run coding agents in parallel, and get back one checked branch."""
+@click.option("--continue", "continued", is_flag=True, help="With no command, take up the last conversation.")
+@partial(with_settings, hidden=True)
+def plait(folder: Path | None, json: bool, continued: bool, **flags: Any) -> None:
+    """Run coding agents in parallel, and get back one checked branch.
+
+    With no command, at a terminal, it holds a conversation, and takes the settings flags of `plait run`.
+    """
+    context, settings = click.get_current_context(), take_settings(flags)
+    if name := context.invoked_subcommand:
+        if given := [*settings, *(["continue"] if continued else [])]:
+            raise click.UsageError(f"--{given[0]} belongs after the command, as in: plait {name} --{given[0]} ...")
+    elif json or not person_is_there():
+        raise click.exceptions.NoArgsIsHelpError(context)
+    else:
+        from plait.cli.conversation import Conversation
+
+        Conversation(plait, Invocation(folder or Path(), False, settings), continued).hold()
 
 
 for _module in (running, reading, steering, serving, simulating, starting, completion):
@@ -38,34 +54,10 @@ def main() -> NoReturn:
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")  # diffs, plan files
     gc.set_threshold(200_000)  # imports make many objects and no garbage, and are most of a short run
     _log_as_asked()
-    status = _run()
+    status = status_of(partial(plait.main, prog_name="plait", standalone_mode=False))
     with suppress(OSError):
         sys.stdout.flush()
     os._exit(status)  # all is closed by now, and unloading the SDK would take a tenth of a second
-
-
-def _run() -> int:
-    try:
-        return int(plait.main(prog_name="plait", standalone_mode=False) or 0)
-    except click.ClickException as error:
-        error.show()
-        return error.exit_code
-    except (click.Abort, KeyboardInterrupt):
-        return INTERRUPTED
-    except ReaderGone:
-        return 0
-    except PlaitError as error:
-        warn(f"plait: {error}")
-        return 2 if isinstance(error, UsageError) else 1
-    except OSError as error:
-        warn(f"plait: {error}")
-        return 1
-    except Exception as error:
-        where = traceback.extract_tb(error.__traceback__)[-1]
-        logging.getLogger("plait").exception("the command failed")
-        warn(f"plait: this is a bug in Plait: {error!r}, at {Path(where.filename).name}:{where.lineno}.")
-        warn("Stored plans are safe. PLAIT_LOG=FILE records the details.")
-        return 1
 
 
 def _log_as_asked() -> None:

@@ -1,10 +1,11 @@
 """What each part of a running plan is doing at this moment, which the records alone do not say."""
 
 from plait.cli import describe
-from plait.core.addresses import Address
+from plait.core.addresses import REPLANNER, Address
 from plait_protocol import events as e
 from plait_protocol.fold import PlanFold
 from plait_protocol.records import Report
+from plait_protocol.values import SubtaskSpec
 
 
 class Progress:
@@ -12,6 +13,11 @@ class Progress:
         self._fold: PlanFold | None = None
         self.activity: dict[str, str] = {}  # by agent
         self.merger = ""
+        self.opening: set[str | None] = set()  # the subtasks whose worktrees are not ready yet
+        self.replanning: tuple[str, ...] = ()  # the failed subtasks that the planner is looking at
+        self.searching = False  # for what broke the check
+        self.earlier_specs: dict[str, SubtaskSpec] = {}  # as they were before the last amendment
+        self.draft_seq = 0  # the last event that proposed or changed the plan
 
     @property
     def has_subtasks(self) -> bool:
@@ -22,17 +28,47 @@ class Progress:
         assert self._fold, "a plan's opening is stored before anyone can follow it"
         return self._fold.report
 
+    @property
+    def setup(self) -> str:
+        return (self._fold and self.report.plan.branch and self._fold.settings.setup) or ""
+
+    @property
+    def stopping(self) -> bool:
+        return self._fold is not None and self._fold.stopping
+
     def apply(self, event: e.Event) -> None:
+        if isinstance(event, e.PlanAmended):
+            self.earlier_specs = {subtask.id: subtask.spec for subtask in self.report.subtasks}
         if isinstance(event, e.PlanOpened):
             self._fold = PlanFold(event)
         elif self._fold:
             self._fold.apply(event)
         if isinstance(event, e.AgentEvent) and (activity := _of_agent(event)) is not None:
             self.activity[event.agent] = activity
-        if isinstance(event, e.WorkInspected):
-            self.activity[Address.subtask(event.subtask_id).name] = "verifying"
+        self._note(event)
         if (merger := self._of_merger(event)) is not None:
             self.merger = merger
+
+    def _note(self, event: e.Event) -> None:
+        match event:
+            case e.AiSubFlowStarted():
+                self.opening.add(event.subtask_id)
+            case e.WorktreeOpened() | e.AiSubFlowCompleted() | e.AiSubFlowCancelled():
+                self.opening.discard(event.subtask_id)
+            case e.WorkInspected():
+                self.activity[Address.subtask(event.subtask_id).name] = "verifying"
+            case e.WorkReturned():
+                self.activity[Address.subtask(event.subtask_id).name] = "mending its work"
+            case e.PlanProposed() | e.PlanAmended():
+                self.draft_seq = event.seq
+            case e.ReplanStarted(failed):
+                self.replanning = failed
+            case e.AgentFinished(agent=REPLANNER.name):
+                self.replanning = ()
+            case e.BlameTrialStarted():
+                self.searching = True
+            case e.CaseOpened() | e.MergerFinished() | e.WorkLanded() | e.PlanReopened():
+                self.searching = False
 
     def _of_merger(self, event: e.Event) -> str | None:
         match event:
@@ -46,15 +82,17 @@ class Progress:
                 return "vetting the Reviewer's proposal"
             case e.CaseEscalated():
                 return "a conflict waits for you"
-            case e.CheckFinished(passed=False) if self._is_final(event.commit):
-                return "the check failed; finding out whose change broke it"
+            case e.CheckFinished(passed=False) if self.is_final(event.commit) and not self.searching:
+                return "the check failed; running it again, in case it is flaky"
+            case e.BlameTrialStarted():
+                return f"looking for what broke the check: {describe.trial(event)}"
             case e.WorkLanded() | e.CaseClosed() | e.CheckRequested():
                 return self._after_a_merge()
             case e.MergerFinished():
                 return ""
         return None
 
-    def _is_final(self, commit: str | None) -> bool:
+    def is_final(self, commit: str | None) -> bool:
         return self.report.plan.status == "merging" and commit == self.report.plan.commit
 
     def _after_a_merge(self) -> str:

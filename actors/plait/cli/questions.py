@@ -8,22 +8,33 @@ from typing import Literal, NamedTuple
 
 from plait import System
 from plait.cli import advice, describe
-from plait.cli.layout import abridged, counted, indented
-from plait.cli.output import visible
+from plait.cli.editing import edit_plan
+from plait.cli.layout import abridged, counted, one_line, quoted
+from plait.cli.output import harmless, visible
+from plait.cli.progress import Progress
+from plait.cli.proposal import proposal, size
 from plait.system import config
 from plait_protocol.errors import PlaitError
-from plait_protocol.records import ApprovalRecord, ConflictRecord, Report
+from plait_protocol.records import ApprovalRecord, ConflictRecord, Report, SubtaskRecord
 
 MAX_DIFF_LINES = 120
 
 
+class Reply(NamedTuple):
+    """Text is asked for under `label`, and given to `act`."""
+
+    label: str
+    act: Callable[[str], object]
+
+
 class Answer(NamedTuple):
-    """Typing `key` or `word` calls `act`, which may return something to tell the person."""
+    """Typing `key` or `word` calls `act`, which may return something to tell the person, or a `Reply` to ask for."""
 
     key: str
     word: str
     meaning: str
     act: Callable[[], object]
+    needs_terminal: bool = False  # it runs a program of the user's
 
 
 @dataclass(frozen=True)
@@ -35,14 +46,26 @@ class Question:
     diff: str = ""
     verdict: str = ""  # follows the diff, so that it stays in sight
     with_number: Callable[[float], object] | None = None
+    reply: Reply | None = None  # in place of `answers`
+    single_keys: bool = False  # an answer's key needs no Enter
+    optional: bool = False  # the plan does not wait for it
 
-    def action(self, typed: str) -> Callable[[], object] | None:
-        if self.with_number and re.fullmatch(r"\d+(\.\d+)?", digits := re.sub("[$,_]", "", typed)):
-            return partial(self.with_number, float(digits))
-        return next((answer.act for answer in self.answers if typed in (answer.key, answer.word)), None)
+    def answer(self, typed: str) -> Answer | None:
+        if self.with_number and re.fullmatch(r"\d{1,18}(\.\d+)?", digits := re.sub("[$,_]", "", typed)):
+            return Answer(typed, "", "", partial(self.with_number, float(digits)))
+        return next((answer for answer in self.answers if typed in (answer.key, answer.word)), None)
 
 
-def open_questions(system: System, report: Report) -> Iterator[Question]:
+def open_questions(system: System, progress: Progress) -> Iterator[Question]:
+    """The optional ones come last."""
+    report = progress.report
+    if report.ended or progress.stopping:
+        return
+    if describe.is_proposed(report.plan):
+        yield _proposal(system, report, progress.draft_seq)
+    for asked in describe.open_questions(report):
+        reply = Reply("Your answer", partial(system.answer, asked.id))
+        yield Question(asked.id, f"Question {asked.id}", describe.question(asked), (), reply=reply)
     for approval in describe.open_approvals(report):
         yield _approval(system, approval)
     for conflict in describe.open_conflicts(report):
@@ -50,6 +73,38 @@ def open_questions(system: System, report: Report) -> Iterator[Question]:
             yield _conflict(system, conflict, report)
     if report.paused and "budget" in report.plan.waiting_for:
         yield (_max_cost if report.tokens.short_of == "max-cost" else _budget)(system, report)
+    for subtask in report.subtasks:
+        if describe.has_failed(subtask) and report.plan.status == "executing":
+            yield _failure(system, subtask)
+
+
+def _proposal(system: System, report: Report, draft_seq: int) -> Question:
+    id = report.plan.id
+    revision = Reply("What should change", partial(system.revise, plan_id=id))
+    answers = (
+        Answer("y", "yes", "accept the plan, and start", partial(system.accept, id)),
+        Answer("r", "revise", "tell the planner what to change", lambda: revision),
+        Answer("e", "edit", "open it in your editor", partial(edit_plan, system, id), needs_terminal=True),
+        Answer("n", "no", "stop here", partial(system.cancel, id)),
+    )
+    body = f"{size(report)}.\n\n{proposal(report)}"
+    return Question(f"plan {draft_seq}", "The plan", body, answers, single_keys=True)
+
+
+def _failure(system: System, subtask: SubtaskRecord) -> Question:
+    name = one_line(subtask.id)
+
+    def redo(guidance: str = "") -> None:
+        system.redo(subtask.id, guidance, plan_id=subtask.plan_id)
+        if system.status(subtask.plan_id).owner is None:  # the plan ended while the guidance was typed
+            system.resume(subtask.plan_id)
+
+    answers = [Answer("r", "retry", "run it again", redo)]
+    if not subtask.run:
+        answers.append(Answer("g", "guide", "run it again, with guidance", lambda: Reply(f"Tell {name}", redo)))
+    said = harmless(subtask.detail or subtask.output).strip()
+    body = f"{name} failed ({subtask.reason})" + (f":\n{quoted(abridged(said, 12))}" if said else ".")
+    return Question(f"retry {subtask.id} {subtask.completed_at}", f"Retry {name}", body, tuple(answers), optional=True)
 
 
 def _approval(system: System, approval: ApprovalRecord) -> Question:
@@ -66,6 +121,9 @@ def _approval(system: System, approval: ApprovalRecord) -> Question:
         meaning = f"allow {kinds or 'this very call'} for this subtask"
         answers.append(Answer("a", "always", meaning, partial(system.approve, id, always=True)))
     answers.append(Answer("n", "no", "deny it", partial(system.deny, id)))
+    if approval.subtask_id:
+        reason = Reply("Why not", lambda text: system.deny(id, reason=text))
+        answers.append(Answer("r", "reason", "deny it, and tell its agent why", lambda: reason))
     if kinds:
         answers.append(Answer("s", "save", f"allow it, and save a rule that allows {kinds}", partial(save, "allow")))
         answers.append(Answer("x", "never", f"deny it, and save a rule that denies {kinds}", partial(save, "deny")))
@@ -77,12 +135,12 @@ def _conflict(system: System, conflict: ConflictRecord, report: Report) -> Quest
     answers = [
         Answer(side, "", text, partial(resolve, side)) for side, text in describe.sides(conflict, report).items()
     ]
-    body, diff, verdict = describe.conflict_line(conflict), _both_sides(conflict), conflict.why
+    body, diff, verdict = describe.conflict_line(conflict), _both_sides(conflict), one_line(conflict.why, 2000)
     if conflict.output:
-        body += f"\n{indented(abridged(conflict.output, 16), '  │ ')}"
+        body += f"\n{quoted(harmless(abridged(conflict.output, 16)))}"
     if advised:
         answers.append(Answer("m", "merged", "accept the recommendation", partial(resolve, "merged")))
-        verdict = f"The Reviewer recommends {advised.resolution}: {advised.reason}"
+        verdict = f"The Reviewer recommends {advised.resolution}: {one_line(advised.reason, 2000)}"
         if advised.resolution == "merged" and advised.diff:
             diff = f"What the recommendation changes on {report.plan.branch}:\n{_hunks(advised.diff)}"
             answers.append(Answer("d", "diff", "show what each side changed", partial(_both_sides, conflict)))

@@ -8,7 +8,7 @@ from plait.cli.completion import plan_argument, subtask_ids
 from plait.cli.options import Invocation, common
 from plait.cli.output import emit, say, say_diff, warn
 from plait_protocol import commands
-from plait_protocol.errors import PlaitError
+from plait_protocol.errors import PlaitError, UsageError
 
 
 @click.command()
@@ -39,11 +39,20 @@ def list_plans(invoked: Invocation, limit: int) -> None:
 @click.command()
 @plan_argument
 @click.option("--subtask", metavar="ID", shell_complete=subtask_ids, help="Show this subtask's own trace.")
+@click.option("--plan", "as_file", is_flag=True, help="Print the plan as it now is, as a plan file.")
 @common
-def show(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
+def show(invoked: Invocation, plan: str | None, subtask: str | None, as_file: bool) -> None:
     """Print the messages and tool executions of a plan, or of one subtask."""
     from plait.cli.transcript import transcript
 
+    if as_file and subtask:
+        raise UsageError("A plan file has every subtask. Give --plan or --subtask, not both.")
+    if as_file:
+        from plait.cli.editing import current_plan, plan_text
+
+        current = current_plan(invoked.system().status(plan))
+        emit(current) if invoked.json else say(plan_text(current).rstrip())
+        return
     trace = invoked.system().show(plan, subtask_id=subtask)
     emit(trace) if invoked.json else say(transcript(trace) or "It has no messages and has called no tool.")
 
@@ -66,9 +75,10 @@ def diff(invoked: Invocation, plan: str | None, paths: tuple[str, ...], subtask:
         reply = ask(plan, *paths)
     except PlaitError:
         # The first argument may be a path, and not a plan.
-        if not plan or not (os.path.lexists(here / plan) or ask(None, plan).text):
+        usual = (click.get_current_context().default_map or {}).get("plan")  # a conversation has its own
+        if not plan or not (os.path.lexists(here / plan) or ask(usual, plan).text):
             raise
-        reply = ask(None, plan, *paths)
+        reply = ask(usual, plan, *paths)
     if invoked.json:
         emit({"diff": reply.text} | ({"note": reply.note} if reply.note else {}))
     else:

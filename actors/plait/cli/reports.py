@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from plait.cli import advice, describe
-from plait.cli.layout import columns, counted, indented, one_line, paragraphs
+from plait.cli.layout import columns, counted, indented, one_line, paragraphs, quoted, with_quotes_wrapped
+from plait.cli.output import harmless
 from plait_protocol.records import PlanRecord, Report, SubtaskRecord, Tokens
 
 MAX_FILES = 30  # that are listed; --json has them all
@@ -16,7 +17,8 @@ def status(report: Report) -> str:
     facts = [("Status", f"{describe.plan_state(plan)}{_ownership(report)}"), *_facts(report)]
     return paragraphs(
         f"Plan {plan.id}: {one_line(plan.request)}\n{indented(columns(facts))}",
-        _subtasks(report),
+        _answer(plan) if describe.is_answered(plan) else "",
+        "" if describe.is_proposed(plan) else _subtasks(report),
         "\n".join(f"{s.id} waits to try again: {s.retrying}" for s in report.subtasks if s.retrying),
         _usage(report.tokens),
         _settled(report),
@@ -32,9 +34,12 @@ def status(report: Report) -> str:
 def outcome(report: Report) -> str:
     """What came of a plan that has ended."""
     plan = report.plan
+    if describe.is_answered(plan):
+        return _answer(plan)
     headline = f"Plan {plan.id} is done{', but not in full' if report.shortfall else ''}."
     facts = f"{headline if plan.status == 'done' else f'Plan {plan.id}'}\n{indented(columns(_facts(report)))}"
-    return paragraphs(plan.summary, facts, _shortfall(report), _changed_files(plan), _findings(report))
+    summary = with_quotes_wrapped(harmless(plan.summary))
+    return paragraphs(summary, facts, _shortfall(report), _changed_files(plan), _findings(report))
 
 
 def pause(report: Report) -> str:
@@ -48,6 +53,7 @@ def listing(plans: Iterable[PlanRecord]) -> str:
     def row(plan: PlanRecord) -> tuple[str, ...]:
         started = time.strftime("%Y-%m-%d %H:%M", time.localtime(plan.created_at))
         check = plan.check.replace("_", " ") if plan.check_command else "UNCHECKED"
+        check = "" if describe.is_answered(plan) else check
         return plan.id, started, describe.plan_state(plan), check, str(plan.subtask_count), one_line(plan.request, 60)
 
     return columns([("PLAN", "STARTED", "STATUS", "CHECK", "SUBTASKS", "REQUEST"), *map(row, plans)], right=[4])
@@ -59,22 +65,29 @@ def _ownership(report: Report) -> str:
     return "" if report.ended else ", but no process is running it"
 
 
+def _answer(plan: PlanRecord) -> str:
+    return f"The planner answers:\n{quoted(plan.answer.strip())}"
+
+
 def _facts(report: Report) -> list[tuple[str, str]]:
-    plan = report.plan
-    branch = (plan.branch if report.subtasks else "none yet") or "none: it works in the project folder itself"
-    unchanged = ", with no change" if plan.branch and report.ended and plan.commit == plan.base else ""
-    return [
-        ("Branch", branch + unchanged),
-        ("Check", describe.check(plan)),
-        ("Tokens", describe.spending(report.tokens)),
-    ]
+    plan, tokens = report.plan, ("Tokens", describe.spending(report.tokens))
+    if describe.is_answered(plan):
+        return [tokens]
+    if plan.proposed or not report.subtasks:
+        branch = "none yet"
+    elif plan.branch:
+        branch = plan.branch + (", with no change" if report.ended and plan.commit == plan.base else "")
+    else:
+        branch = "none: it works in the project folder itself"
+    return [("Branch", branch), ("Check", describe.check(plan)), tokens]
 
 
 def _subtasks(report: Report) -> str:
     def cells(subtask: SubtaskRecord) -> tuple[str, ...]:
         rounds = f"round {subtask.round}/{subtask.max_rounds}" if subtask.status == "running" and subtask.round else ""
         state = describe.subtask_state(subtask, report)
-        return subtask.id, subtask.persona_id, state, rounds, one_line(subtask.intent, 60)
+        doing = describe.awaited(subtask, report) or subtask.intent
+        return subtask.id, subtask.persona_id, state, rounds, one_line(doing, 60)
 
     rows = [
         ("" if index else f"layer {layer + 1}", *cells(subtask))
@@ -118,5 +131,7 @@ def _findings(report: Report) -> str:
 
 
 def _shortfall(report: Report) -> str:
-    rows = [(s.id, s.reason or "", s.branch if s.branch and s.commit else "no branch") for s in report.shortfall]
+    rows = [
+        (s.id, describe.why_left_out(s), s.branch if s.branch and s.commit else "no branch") for s in report.shortfall
+    ]
     return f"Left out, and where its work is kept:\n{indented(columns(rows))}" if rows else ""

@@ -1,25 +1,15 @@
 """The commands that run a plan: `run`, `merge` and `resume`."""
 
-import os
-import signal
 import sys
-import threading
-from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from plait.cli.completion import plan_argument
+from plait.cli.following import follow_to_the_end
 from plait.cli.options import Invocation, common, with_settings
-from plait.cli.output import ReaderGone, emit, say, warn
-from plait_protocol.errors import PlaitError, UsageError
-
-if TYPE_CHECKING:
-    from plait import System
-    from plait_protocol.records import Report
-
-GRACE = 1.5  # seconds that Ctrl-C waits for a clean stop; the journal makes an abrupt one safe too
+from plait.cli.output import emit, say, warn
+from plait_protocol.errors import UsageError
 
 
 @click.command()
@@ -44,12 +34,13 @@ def run(
     """
     from msgspec.structs import replace
 
-    from plait.system.documents import dump_plan, load_plan, read_text
+    from plait.cli.editing import plan_text
+    from plait.system.documents import load_plan, read_text
 
     text = read_text(sys.stdin.buffer, "Standard input") if request == ("-",) else " ".join(request)
     plan = load_plan(plan_file) if plan_file else None
     work = replace(plan, request=text or plan.request) if plan else text
-    system = invoked.system()
+    system = invoked.system(attended=False if dry_run else None)
     conversation_id = None
     if continued:
         if not (newest := system.plans(1)):
@@ -57,11 +48,11 @@ def run(
         conversation_id = newest[0].conversation_id
     if dry_run:
         drafted, tokens = system.draft(work, conversation_id=conversation_id, base=base)
-        emit(drafted) if invoked.json else say(dump_plan(drafted).rstrip())
+        emit(drafted) if invoked.json else say(plan_text(drafted).rstrip())
         if tokens:
             warn(f"Planning took {tokens:,} tokens.")
         return 0
-    return follow_to_the_end(system, system.submit(work, conversation_id=conversation_id, base=base), 0, invoked.json)
+    return follow_to_the_end(invoked, system, system.submit(work, conversation_id=conversation_id, base=base))
 
 
 @click.command()
@@ -72,7 +63,7 @@ def run(
 def merge(invoked: Invocation, branches: tuple[str, ...], base: str | None) -> int:
     """Merge existing branches into one checked branch. They stay as they are."""
     system = invoked.system()
-    return follow_to_the_end(system, system.merge(branches, base=base), 0, invoked.json)
+    return follow_to_the_end(invoked, system, system.merge(branches, base=base))
 
 
 @click.command()
@@ -94,51 +85,7 @@ def resume(invoked: Invocation, plan: str | None, retry: bool, skip_stopped: boo
         warn(f"Plan {plan_id} is done, so those flags change nothing.")
     if before.owner and system.status(plan_id).owner == before.owner:
         warn(f"Plan {plan_id} goes on in process {before.owner}. This one only follows it.")
-    return follow_to_the_end(system, plan_id, before.seq, invoked.json)
-
-
-def follow_to_the_end(system: "System", plan_id: str, after: int, as_json: bool) -> int:
-    """Shows a plan until it ends or pauses, and gives the exit status."""
-    from plait.cli.watching import watch
-
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        report = watch(system, plan_id, after, as_json)
-    except KeyboardInterrupt:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        warn(f"\nInterrupted. Carry on with: plait resume {plan_id}")
-        deadline = threading.Timer(GRACE, os._exit, (130,))
-        deadline.daemon = True
-        deadline.start()
-        return 130
-    if not (report.ended or report.paused):
-        raise PlaitError(f"Plan {plan_id} has lost its owner. Carry on with: plait resume {plan_id}")
-    with suppress(ReaderGone):
-        _conclude(report, as_json)
-    return exit_status(report, strict=report.plan.strict or system.settings().strict)
-
-
-def exit_status(report: "Report", *, strict: bool = False) -> int:
-    if report.plan.status == "done":
-        return 4 if report.shortfall else 5 if strict and report.findings else 0
-    return 1 if report.ended else 3
-
-
-def _conclude(report: "Report", as_json: bool) -> None:
-    """Tells what came of a run, and what to type next."""
-    from msgspec.structs import replace
-
-    from plait.cli import advice, reports
-    from plait.cli.layout import paragraphs
-
-    tell = warn if as_json else say
-    steps = advice.next_steps(replace(report, owner=None))  # this process is about to leave
-    if report.plan.status == "error":
-        with suppress(ReaderGone):
-            tell(f"\n{reports.outcome(report)}\n")
-        warn(paragraphs(advice.cause(report), steps))
-    else:
-        tell("\n" + paragraphs(reports.outcome(report) if report.ended else reports.pause(report), steps))
+    return follow_to_the_end(invoked, system, plan_id, before.seq)
 
 
 COMMANDS = (run, merge, resume)

@@ -23,7 +23,7 @@ def serve(invoked: Invocation, events: str | None, commands: str | None, resume:
     """Let other programs follow and steer this project over ZeroMQ."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        system = invoked.system()
+        system = invoked.system(attended=False)
         system.settings()  # a faulty settings file should stop the server, not each of its clients
         connection = system.serve(events=events, commands=commands)
         if invoked.json:
@@ -73,7 +73,7 @@ def web(invoked: Invocation, port: int, no_open: bool) -> None:
 
     from plait.web import WebServer
 
-    system = invoked.system()
+    system = invoked.system(attended=True)
     system.settings()  # a fault in a settings file is better said here than at the first request
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     server = click.get_current_context().with_resource(WebServer(system, port))

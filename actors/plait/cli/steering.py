@@ -6,10 +6,21 @@ from typing import TYPE_CHECKING
 
 import click
 
-from plait.cli.completion import approval_ids, conflict_ids, plan_argument, plan_ids, subtask_ids
+from plait.cli.completion import (
+    approval_ids,
+    conflict_ids,
+    ended_ids,
+    merged_ids,
+    plan_argument,
+    plan_ids,
+    question_ids,
+    subtask_ids,
+)
+from plait.cli.following import follow_to_the_end
 from plait.cli.options import Invocation, common
-from plait.cli.output import emit, say, visible, warn
+from plait.cli.output import emit, person_is_there, say, visible, warn
 from plait_protocol import commands
+from plait_protocol.errors import PlaitError, UsageError
 
 if TYPE_CHECKING:
     from plait import System
@@ -37,7 +48,7 @@ def deny(invoked: Invocation, id: str, reason: str) -> None:
 
 
 @click.command()
-@click.argument("id")
+@click.argument("id", shell_complete=question_ids)
 @click.argument("text", nargs=-1, required=True)
 @common
 def answer(invoked: Invocation, id: str, text: tuple[str, ...]) -> None:
@@ -69,19 +80,26 @@ def revise(invoked: Invocation, text: tuple[str, ...], plan: str | None) -> None
 
 @click.command()
 @plan_argument
-@click.option("--plan", "file", metavar="FILE", required=True, type=click.Path(path_type=Path), help="The new plan.")
+@click.option("--plan", "file", metavar="FILE", type=click.Path(path_type=Path), help="The whole new plan.")
 @common
-def edit(invoked: Invocation, plan: str | None, file: Path) -> None:
-    """Add, change or remove the subtasks that have not started."""
+def edit(invoked: Invocation, plan: str | None, file: Path | None) -> None:
+    """Add, change or remove the subtasks that have not started: in your editor, or from a file."""
+    from plait.cli.editing import edit_plan
     from plait.system.documents import load_plan
 
+    if file is None and (invoked.json or not person_is_there()):
+        raise UsageError("With no terminal for an editor, give --plan FILE. `plait show --plan` prints one to change.")
     system = invoked.system()
-    system.edit(load_plan(file), plan_id=(plan_id := system.status(plan).plan.id))
+    plan_id = system.status(plan).plan.id
+    if file:
+        system.edit(load_plan(file), plan_id=plan_id)
+    elif not edit_plan(system, plan_id):
+        raise PlaitError("The plan is not changed.")
     _decided(invoked, system, plan_id, "Edited.")
 
 
 @click.command()
-@click.argument("id", shell_complete=subtask_ids)
+@click.argument("id", shell_complete=merged_ids)
 @click.option("--plan", metavar="PLAN", shell_complete=plan_ids, help="The subtask's plan, if it is not the newest.")
 @common
 def drop(invoked: Invocation, id: str, plan: str | None) -> None:
@@ -92,7 +110,7 @@ def drop(invoked: Invocation, id: str, plan: str | None) -> None:
 
 
 @click.command()
-@click.argument("id", shell_complete=subtask_ids)
+@click.argument("id", shell_complete=ended_ids)
 @click.argument("text", nargs=-1)
 @click.option("--plan", metavar="PLAN", shell_complete=plan_ids, help="The subtask's plan, if it is not the newest.")
 @common
@@ -134,7 +152,7 @@ def cancel(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
     plan_id = system.status(plan).plan.id
     system.send(commands.Cancel(plan_id, subtask))
     if subtask:
-        _decided(invoked, system, plan_id, f"Cancelled {subtask}.")
+        _decided(invoked, system, plan_id, f"Stopped {subtask}.")
     else:
         text = (
             f"Cancelled plan {plan_id}. The work so far is kept, and `plait resume {plan_id}` would take it up again."
@@ -186,11 +204,18 @@ def _decided(invoked: Invocation, system: "System", plan_id: str, text: str) -> 
     from plait.cli import describe
 
     report = system.status(plan_id)
+    if invoked.conversation and not (report.ended or report.owner):  # there, a person need not ask for the rest
+        say(text)
+        follow_to_the_end(invoked, system, system.resume(plan_id), report.seq)
+        return
+    undecided = [*describe.open_approvals(report), *describe.open_conflicts(report), *describe.open_questions(report)]
     if report.ended:
         sequel = f"Plan {plan_id} has ended: {describe.plan_state(report.plan)}. See: plait status {plan_id}"
     elif report.owner:
         sequel = f"Plan {plan_id} is with process {report.owner}."
-    elif left := len(describe.open_approvals(report)) + len(describe.open_conflicts(report)):
+    elif describe.is_proposed(report.plan):
+        sequel = f"It still waits to be accepted: plait accept {plan_id}"
+    elif left := len(undecided):
         sequel = f"`plait status {plan_id}` shows {left} more to decide. Carry on with: plait resume {plan_id}"
     else:
         sequel = f"Carry on with: plait resume {plan_id}"

@@ -5,8 +5,9 @@ One thread draws, reads keys and answers, so nothing tears. The plan goes on in 
 
 import sys
 import time
-from contextlib import ExitStack
-from typing import Self, TypeGuard
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Self
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -17,28 +18,30 @@ from plait import System
 from plait.cli import describe
 from plait.cli.dashboard import dashboard
 from plait.cli.keyboard import Keyboard
-from plait.cli.layout import columns, one_line
+from plait.cli.narration import Narrator
 from plait.cli.output import diff_colour, harmless, is_terminal, visible
 from plait.cli.progress import Progress
+from plait.cli.prompt import Prompt
 from plait.cli.questions import Question, open_questions
 from plait_protocol import events as e
-from plait_protocol.errors import PlaitError
 
 FRAME = 0.125  # seconds between looks at the journal; a key cuts the wait short
+QUIET = 0.5  # seconds without a key before a question is put, so that it does not catch the rest of a sentence
 
 # What the board does not show, or shows only in passing.
 _KEPT = (
     *(e.PlanOpened, e.PlanRejected, e.BudgetChanged, e.AiApprovalResolved, e.WorkReturned),
     *(e.AiConflictDetected, e.AiConflictRecommended, e.AiConflictResolved),
+    *(e.RevisionRequested, e.PlanAccepted, e.ReplanStarted, e.PlanAmended, e.QuestionAnswered, e.SubtaskTold),
+    e.AgentFinished,
 )
-_LEAVE = ("l", "leave")
 
 
 class Terminal:
     patience = 0.0  # it waits on the keyboard instead
 
     def __init__(self, system: System, progress: Progress) -> None:
-        self._system, self._progress = system, progress
+        self._system, self._progress, self._narrator = system, progress, Narrator(progress)
         self._console = Console(markup=False, emoji=False, highlight=False, force_terminal=True)
         self._live = Live(
             console=self._console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
@@ -46,9 +49,8 @@ class Terminal:
         self._keyboard = Keyboard(sys.stdin.fileno()) if is_terminal(sys.stdin) else None
         self._questions: dict[str, Question] = {}
         self._questions_seq = 0  # the event up to which they are known
-        self._question: Question | None = None
+        self._prompt: Prompt | None = None
         self._left: set[str] = set()
-        self._error = ""
         self._unprinted: list[RenderableType] = []  # held back while it would push a question out of sight
         self._drawn: object = None
         self._cleanup = ExitStack()
@@ -67,74 +69,90 @@ class Terminal:
         self._cleanup.close()
 
     def show(self, event: e.Event | e.AiTextDelta) -> None:
-        if isinstance(event, _KEPT) or _is_long_backoff(event):
-            self._unprinted.append(Text(harmless(describe.event(event))))
+        if isinstance(event, e.Event) and (line := self._narrator.line(event)) and _is_kept(event):
+            self._unprinted.append(Text(harmless(line)))
         self._unprinted += [Text(harmless(warning), "yellow") for warning in describe.warnings(event)]
 
     def refresh(self) -> bool:
-        self._next_question()
-        self._draw()
-        question = self._question
-        if self._keyboard is None:
-            time.sleep(FRAME)
-        elif (typed := self._keyboard.line(FRAME)) and question:
-            self._answer(question, typed.strip().lower())
-        return question is not None
-
-    def _next_question(self) -> None:
-        """A question stays until it is answered, here or elsewhere, or left."""
         waiting = self._waiting()
-        if self._question and self._question.id in waiting:
-            return
-        self._question, self._error = next(iter(waiting.values()), None), ""
-        if self._keyboard and self._question:
-            self._unprinted += _question_lines(self._question)
-            self._keyboard.forget()
-        self._print_unprinted()
+        self._next_question(waiting)
+        prompt = self._prompt
+        if self._progress.report.ended and not prompt:
+            return False
+        self._draw()
+        was_in_use = prompt is not None and prompt.in_use  # what it then does may take up a plan that has ended
+        if prompt:
+            self._read(prompt)
+        elif self._keyboard:
+            self._keyboard.line(FRAME)
+        else:
+            time.sleep(FRAME)
+        return (
+            any(not question.optional for question in waiting.values()) or was_in_use or bool(prompt and prompt.in_use)
+        )
 
     def _waiting(self) -> dict[str, Question]:
         keyboard, report = self._keyboard, self._progress.report
-        if keyboard is None or keyboard.closed or not keyboard.in_foreground:
+        if keyboard is None or not keyboard.is_listening:
             return {}
         if report.seq != self._questions_seq:
-            self._questions = {question.id: question for question in open_questions(self._system, report)}
+            self._questions = {question.id: question for question in open_questions(self._system, self._progress)}
             self._questions_seq = report.seq
         return {id: question for id, question in self._questions.items() if id not in self._left}
 
-    def _answer(self, question: Question, typed: str) -> None:
-        self._error = ""
-        if typed in _LEAVE:
-            self._left.add(question.id)
-        elif not typed or (action := question.action(typed)) is None:
-            self._error = f"{typed!r} is none of these."
-        else:
-            try:
-                if isinstance(remark := action(), str):
-                    self._unprinted += _coloured(remark)
-                    self._print_unprinted()
-            except (PlaitError, OSError) as refusal:
-                self._error = one_line(str(refusal))
+    def _next_question(self, waiting: dict[str, Question]) -> None:
+        """A question stays until it is answered, here or elsewhere, or left. An unused optional one gives way."""
+        prompt, first = self._prompt, next(iter(waiting.values()), None)
+        if prompt and not prompt.question.optional and prompt.question.id in waiting:
+            return
+        if not (prompt and prompt.question.optional and (prompt.in_use or (first and first.id == prompt.question.id))):
+            self._prompt = None
+        self._print_unprinted()
+        if self._prompt is None and first and self._keyboard:
+            self._keyboard.forget()
+            if self._keyboard.idle_seconds >= QUIET:
+                self._ask(first, self._keyboard)
+
+    def _ask(self, question: Question, keyboard: Keyboard) -> None:
+        self._prompt = Prompt(question, keyboard, self._handed_over)
+        self._unprinted += _question_lines(question)
+        self._print_unprinted()
+        with self._console:  # holds the frame back, so that no key from before it is left unforgotten
+            self._draw()
+            keyboard.forget()
+
+    def _read(self, prompt: Prompt) -> None:
+        if remark := prompt.read(FRAME):
+            self._unprinted += _coloured(remark)
+            self._print_unprinted()
+        if prompt.left:
+            self._left.add(prompt.question.id)
+            self._prompt = None
+
+    @contextmanager
+    def _handed_over(self) -> Iterator[None]:
+        assert self._keyboard
+        self._live.update("", refresh=True)
+        self._keyboard.release()
+        try:
+            yield
+        finally:
+            self._drawn = None
+            self._keyboard.forget()
 
     def _draw(self) -> None:
         """Only when something has changed, since drawing takes the interpreter away from the engine."""
-        (width, height), now, typed = self._console.size, time.time(), self._keyboard and self._keyboard.typed
-        scene = self._progress.report.seq, int(now), width, height, self._question, typed, self._error
+        (width, height), now = self._console.size, time.time()
+        prompt = self._prompt.lines(width) if self._prompt else []
+        scene = self._progress.report.seq, int(now), width, height, prompt
         if scene == self._drawn:
             return
         self._drawn = scene
-        prompt = self._prompt(self._question, width) if self._question else []
-        room = min(height // 4, height - 1 - len(prompt)) if prompt else height - 2
+        room = height - 2 if not prompt else height - 1 - len(prompt)
+        if self._prompt and not self._prompt.question.optional:
+            room = min(room, height // 4)  # so that the question stays in sight
         lines = [Text(), *dashboard(self._progress, now, width, max(0, room)), *prompt]
         self._live.update(_cropped(lines[-height:]), refresh=True)
-
-    def _prompt(self, question: Question, width: int) -> list[Text]:
-        assert self._keyboard
-        rows = [(answer.key, answer.word, answer.meaning) for answer in question.answers]
-        menu = [Text(f"  {row}") for row in columns([*rows, (*_LEAVE, "decide later")]).split("\n")]
-        for row in menu:
-            row.stylize("bold yellow", 2, 3)
-        complaint = list(Text(self._error, "red").wrap(self._console, width)) if self._error else []
-        return [Text(), *menu, *complaint, Text.assemble((f"{question.title}? ", "bold"), self._keyboard.typed)]
 
     def _print_unprinted(self) -> None:
         if self._unprinted:
@@ -145,14 +163,15 @@ class Terminal:
 
     def _print_final_dashboard(self) -> None:
         self._print_unprinted()
-        if self._progress.has_subtasks:
+        if self._progress.has_subtasks and not self._progress.report.plan.proposed:
             lines = dashboard(self._progress, time.time(), self._console.width, height=sys.maxsize)
             self._console.print(_cropped([Text(), *lines]), no_wrap=True, overflow="ellipsis")
 
 
-def _is_long_backoff(event: e.Event | e.AiTextDelta) -> TypeGuard[e.Event]:
-    """The board has no room for the cause, which matters once the wait is no longer brief."""
-    return isinstance(event, e.ModelCallEnded) and event.retry_at - event.at >= 8
+def _is_kept(event: e.Event) -> bool:
+    if isinstance(event, e.ModelCallEnded):  # the board has no room for the cause, which matters in a long wait
+        return event.retry_at - event.at >= 8
+    return isinstance(event, _KEPT)
 
 
 def _question_lines(question: Question) -> list[RenderableType]:

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from plait import Subscription, System
 from plait.cli import describe
+from plait.cli.narration import Narrator
 from plait.cli.output import ReaderGone, emit, is_terminal, say, warn
 from plait.cli.progress import Progress
 from plait_protocol import events as e
@@ -23,7 +24,7 @@ class View(Protocol):
     def show(self, event: e.Event | e.AiTextDelta) -> None: ...
 
     def refresh(self) -> bool:
-        """Brings the display up to date. Says whether a person is being asked something."""
+        """Brings the display up to date. Says whether to go on for a person's sake, should the plan stand still."""
 
 
 class Lines:
@@ -31,14 +32,14 @@ class Lines:
 
     patience = 1.0
 
-    def __init__(self, as_json: bool) -> None:
-        self._as_json = as_json
+    def __init__(self, progress: Progress, as_json: bool) -> None:
+        self._narrator, self._as_json = Narrator(progress), as_json
 
     def show(self, event: e.Event | e.AiTextDelta) -> None:
         with suppress(ReaderGone):
             if self._as_json:
                 emit(event)
-            elif isinstance(event, e.Event) and (line := describe.event(event)):
+            elif isinstance(event, e.Event) and (line := self._narrator.line(event)):
                 say(line)
         for warning in describe.warnings(event):
             warn(warning)
@@ -61,10 +62,10 @@ def watch(system: System, plan_id: str, after: int, as_json: bool) -> Report:
 
         catch_up(0)
         report, next_owner_check, last_heard = progress.report, time.monotonic() + OWNER_CHECK_SECONDS, 0
-        while not report.ended and (view.refresh() or not report.paused):
+        while view.refresh() or not (report.ended or report.paused):
             time.sleep(BATCH_SECONDS)
             catch_up(view.patience)
-            if time.monotonic() >= next_owner_check:
+            if time.monotonic() >= next_owner_check and not report.ended:
                 if report.seq == last_heard and system.status(plan_id).owner is None:
                     break
                 next_owner_check, last_heard = time.monotonic() + OWNER_CHECK_SECONDS, report.seq
@@ -75,7 +76,7 @@ def watch(system: System, plan_id: str, after: int, as_json: bool) -> Report:
 
 def _view(system: System, progress: Progress, as_json: bool) -> AbstractContextManager[View]:
     if as_json or not is_terminal(sys.stdout):
-        return nullcontext(Lines(as_json))
+        return nullcontext(Lines(progress, as_json))
     from plait.cli.terminal import Terminal
 
     return Terminal(system, progress)

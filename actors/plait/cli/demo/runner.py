@@ -10,9 +10,10 @@ from pathlib import Path
 from plait import System
 from plait.cli import reports
 from plait.cli.demo import model, script
+from plait.cli.following import exit_status
 from plait.cli.layout import indented, paragraphs
-from plait.cli.output import say, warn
-from plait.cli.running import exit_status
+from plait.cli.output import person_is_there, say, warn
+from plait.cli.proposal import proposal
 from plait.cli.watching import watch
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
@@ -38,10 +39,16 @@ def run_demo(as_json: bool) -> int:
     with model.scripted_model(script.SCRIPT) as url:
         check = shlex.join([sys.executable, "-m", "unittest"])
         settings = {"model": model.NAME, "base-url": url, "check": check, "parallel": 4, "review": "auto"}
-        with System(project, home=folder / "home", settings=settings) as system:
+        with System(project, home=folder / "home", settings=settings | {"confirm-plan": "on"}) as system:
             report = watch(system, system.submit(script.REQUEST), 0, as_json)
+            if report.plan.proposed and (as_json or not person_is_there()):
+                tell(f"\n{proposal(report)}\n\nAt a terminal you would be asked. Here the demo accepts the plan.\n")
+                system.accept(report.plan.id)
+                report = watch(system, report.plan.id, report.seq, as_json)
     if report.plan.status == "done":
         tell(f"\n{_closing_words(project, report)}")
+    elif report.plan.proposed:
+        tell(f"\nThe plan was not accepted, so nothing has run.\n\n{_EPILOGUE}")
     else:
         warn(reports.status(report))
     return exit_status(report)

@@ -1,7 +1,8 @@
 """The sample project, and the lines that each agent is given.
 
 `discount` and `tax` add to the end of one file, which git cannot merge. `rename` renames a function that `receipt`
-begins to call, which git merges without a word, and which only the check can notice.
+begins to call, which git merges without a word, and which only the check can notice. `tax` gets
+its sum wrong at first, fails its own test, and mends it.
 """
 
 from typing import Any, NamedTuple
@@ -78,20 +79,21 @@ PROJECT = {
 }
 
 _SUBTASKS = [
-    {"id": "discount", "intent": "Add discounted() to the basket"},
-    {"id": "tax", "intent": "Add tax_on() to the basket"},
-    {"id": "rename", "intent": "Rename fmt() to format_cents()"},
-    {"id": "receipt", "intent": "Add a receipt that lists each item"},
+    {"id": "discount", "intent": "Add discounted() to the basket", "files": ["basket.py", "test_discount.py"]},
+    {"id": "tax", "intent": "Add tax_on() to the basket", "files": ["basket.py", "test_tax.py"]},
+    {"id": "rename", "intent": "Rename fmt() to format_cents()", "files": ["money.py", "test_money.py"]},
+    {"id": "receipt", "intent": "Add a receipt that lists each item", "files": ["receipt.py", "test_receipt.py"]},
     {
         "id": "docs",
         "intent": "Describe the new functions in the README",
         "persona": "architect",
+        "files": ["README.md"],
         "deps": ["discount", "tax", "rename", "receipt"],
     },
 ]
 
 SCRIPT: dict[str, list[Turn]] = {
-    "planner": [_read("basket.py"), Call("submit_plan", {"subtasks": _SUBTASKS})],
+    "planner": [_read("basket.py"), Call("submit_plan", {"subtasks": _SUBTASKS, "notes": "Prices are whole cents."})],
     "discount": [
         _read("basket.py"),
         _write("basket.py", _BASKET + _DISCOUNT),
@@ -100,8 +102,10 @@ SCRIPT: dict[str, list[Turn]] = {
     ],
     "tax": [
         _read("basket.py"),
-        _write("basket.py", _BASKET + _TAX),
+        _write("basket.py", _BASKET + _TAX.replace("* rate", "* (1 + rate)")),
         _write("test_tax.py", _test("basket", "tax_on", "[100, 400]", "100")),
+        "Add tax_on() to the basket",
+        _patch("basket.py", "* (1 + rate)", "* rate"),
         "Add tax_on() to the basket\n\nThe rate is 20% unless it is given. It has a test.",
     ],
     "rename": [

@@ -1,0 +1,152 @@
+"""`plait` with no command: requests and commands, one after another, in one conversation.
+
+Each line runs as a command of its own would, with its own `System`. So no plan is held while the prompt waits, and
+Ctrl-C leaves a plan exactly as it does in `plait run`.
+"""
+
+import re
+import shlex
+import signal
+import sys
+from dataclasses import replace
+from functools import partial
+
+import click
+
+from plait.adapters.project import Project, default_home
+from plait.cli import describe
+from plait.cli.endings import status_of
+from plait.cli.following import INTERRUPTED, follow_to_the_end
+from plait.cli.layout import columns, indented, one_line
+from plait.cli.options import Invocation
+from plait.cli.output import say
+from plait.cli.request_prompt import RequestPrompt
+from plait_protocol.errors import UsageError
+
+_USUAL = {
+    "diff": ("[PATH...]", "see the change"),
+    "apply": ("", "merge it into your checkout"),
+    "drop": ("ID", "take a subtask out, and check the rest"),
+    "redo": ("ID [TEXT]", "have a subtask done again, with guidance"),
+    "resume": ("[--retry]", "carry on with a plan that has stopped"),
+    "cancel": ("", "end a plan that is unfinished"),
+    "status": ("", "see where the plan stands"),
+    "new": ("", "begin another conversation, from your checkout"),
+    "quit": ("", "leave; so does Ctrl-D"),
+}
+_OTHERS = ("show", "list", "pr", "edit", "accept", "revise", "answer", "approve", "deny", "resolve", "tell")
+_NAMES = (*_USUAL, *_OTHERS, "help", "exit")
+_WORDS_BEFORE_TEXT = {"redo": 1, "tell": 1, "answer": 1, "revise": 0}  # the text is prose, and needs no quoting
+_COMMAND = re.compile(rf"(?:/([\w-]+)|plait +({'|'.join(_NAMES)})|(exit|quit|help)\Z)(?:\s+(.*))?", re.DOTALL)
+
+
+class Conversation:
+    def __init__(self, program: click.Group, invoked: Invocation, continued: bool) -> None:
+        self._program, self._invoked, self._continued = program, invoked, continued
+        self._id: str | None = None  # until its first request
+        self._plan_id: str | None = None  # what commands mean by default: its newest plan that is no mere answer
+        self._subtask_ids: set[str] = set()
+
+    def hold(self) -> None:
+        with self._turn():
+            system = self._invoked.system()
+            system.settings()  # a faulty settings file is better said before a request is typed
+            newest = system.plans(1) if self._continued else []
+        if self._continued and not newest:
+            raise UsageError("There is no conversation to continue. Leave --continue out.")
+        if newest:
+            self._id = newest[0].conversation_id
+            say(f"This follows plan {newest[0].id}: {one_line(newest[0].request)}")
+        prompt = RequestPrompt(Project.find(self._invoked.folder, default_home()).prepare_state() / "history")
+        say("Say what you want done, or ask about the project. /help lists the commands, and Ctrl-D leaves.")
+        while True:
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # a command may have set these as it ended
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit(INTERRUPTED))
+            try:
+                status_of(self._find_plan)
+                say("")
+                if not self._take(prompt.read(self._completions())):
+                    return
+            except KeyboardInterrupt:
+                say("Ctrl-D or /quit leaves.")
+            except EOFError:
+                return
+
+    def _take(self, line: str) -> bool:
+        """Says whether to go on."""
+        command = _COMMAND.fullmatch(line)
+        name = command and (command[1] or command[2] or command[3])
+        if name in ("quit", "exit"):
+            return False
+        if name == "help":
+            say(_help())
+        elif name == "new":
+            self._id = None
+            say("The next request begins another conversation.")
+        elif command and name:
+            status_of(partial(self._run, name, command[4] or "", as_in_a_shell=bool(command[2])))
+        elif line:
+            status_of(partial(self._request, line))
+        return True
+
+    def _request(self, text: str) -> int:
+        with self._turn():
+            invoked = replace(self._invoked, conversation=self._invoked)
+            system = invoked.system()
+            plan_id = system.submit(text, conversation_id=self._id)
+            self._id = system.status(plan_id).plan.conversation_id
+            return follow_to_the_end(invoked, system, plan_id)
+
+    def _run(self, name: str, rest: str, *, as_in_a_shell: bool) -> int | None:
+        if name not in _NAMES:
+            raise UsageError(f"There is no command /{name}. /help lists them.")
+        command, arguments = self._program.commands[name], _split(rest) if as_in_a_shell else _arguments(name, rest)
+        defaults = {"plan": self._plan_id} if self._plan_id else {}
+        parent = click.get_current_context()
+        with command.make_context(name, arguments, parent, obj=self._invoked, default_map=defaults) as context:
+            if name == "resume" and self._id is None:  # a follow-up is to build on what is resumed
+                self._id = self._invoked.system().status(context.params["plan"]).plan.conversation_id
+            status: int | None = command.invoke(context)
+            return status
+
+    def _find_plan(self) -> None:
+        self._plan_id, self._subtask_ids = None, set()
+        if self._id is None:
+            return
+        with self._turn():
+            system = self._invoked.system()
+            reports = map(system.status, reversed(system.conversation(self._id).plan_ids))
+            if report := next((report for report in reports if not describe.is_answered(report.plan)), None):
+                self._plan_id, self._subtask_ids = report.plan.id, {one_line(s.id) for s in report.subtasks}
+
+    def _completions(self) -> dict[str, set[str]]:
+        return {f"/{name}": self._subtask_ids if name in ("drop", "redo", "tell") else set() for name in _NAMES}
+
+    def _turn(self) -> click.Context:
+        """A `System` that is opened in it is closed with it."""
+        return click.Context(self._program, parent=click.get_current_context())
+
+
+def _arguments(name: str, rest: str) -> list[str]:
+    if name not in _WORDS_BEFORE_TEXT or rest.startswith(("-", "'", '"')):
+        return _split(rest)
+    return ["--", *rest.split(maxsplit=_WORDS_BEFORE_TEXT[name])]
+
+
+def _split(words: str) -> list[str]:
+    try:
+        return shlex.split(re.sub(r"\s\s# .*", "", "  " + words))  # a line of advice is pasted with its comment
+    except ValueError as error:
+        raise UsageError(f"{error}. Quote arguments as in a shell.") from None
+
+
+def _help() -> str:
+    return "\n".join(
+        [
+            "A request builds on the work so far. Alt-Enter, or \\ and Enter, starts a new line in it.",
+            "Ctrl-C interrupts a plan, and comes back here. These act on the conversation's last plan:",
+            indented(columns((f"/{name} {shape}", meaning) for name, (shape, meaning) in _USUAL.items())),
+            f"There are also {', '.join(f'/{name}' for name in _OTHERS)}.",
+            "Each takes what it takes in a shell, such as --help.",
+        ]
+    )

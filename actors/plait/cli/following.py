@@ -1,0 +1,67 @@
+"""Following a plan to its end or its pause: Ctrl-C, the last words and the exit status."""
+
+import os
+import signal
+import threading
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from plait.cli.options import Invocation
+from plait.cli.output import ReaderGone, say, warn
+from plait_protocol.errors import PlaitError
+
+if TYPE_CHECKING:
+    from plait import System
+    from plait_protocol.records import Report
+
+INTERRUPTED = 130
+GRACE = 1.5  # seconds that Ctrl-C waits for a clean stop; the journal makes an abrupt one safe too
+
+
+def follow_to_the_end(invoked: Invocation, system: "System", plan_id: str, after: int = 0) -> int:
+    """Shows a plan's events after `after` until it ends or pauses, and gives the exit status."""
+    from plait.cli.watching import watch
+
+    if not invoked.conversation:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        report = watch(system, plan_id, after, invoked.json)
+    except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        if invoked.conversation:
+            warn("\nInterrupted. /resume carries on, and /cancel ends the plan.")
+        else:
+            warn(f"\nInterrupted. Carry on with: plait resume {plan_id}")
+            deadline = threading.Timer(GRACE, os._exit, (INTERRUPTED,))
+            deadline.daemon = True
+            deadline.start()
+        return INTERRUPTED
+    if not (report.ended or report.paused):
+        raise PlaitError(f"Plan {plan_id} has lost its owner. Carry on with: plait resume {plan_id}")
+    with suppress(ReaderGone):
+        _conclude(invoked, report)
+    return exit_status(report, strict=report.plan.strict or system.settings().strict)
+
+
+def exit_status(report: "Report", *, strict: bool = False) -> int:
+    if report.plan.status == "done":
+        return 4 if report.shortfall else 5 if strict and report.findings else 0
+    return 1 if report.ended else 3
+
+
+def _conclude(invoked: Invocation, report: "Report") -> None:
+    """Tells what came of a run, and what to type next."""
+    from msgspec.structs import replace
+
+    from plait.cli import advice, reports
+    from plait.cli.layout import paragraphs
+
+    tell = warn if invoked.json else say
+    at_rest = replace(report, owner=None)  # this process is about to let it go
+    steps = advice.next_steps(at_rest, in_conversation=invoked.conversation is not None)
+    if report.plan.status == "error":
+        with suppress(ReaderGone):
+            tell(f"\n{reports.outcome(report)}\n")
+        warn(paragraphs(advice.cause(report), steps))
+    else:
+        tell("\n" + paragraphs(reports.outcome(report) if report.ended else reports.pause(report), steps))

@@ -1,0 +1,52 @@
+"""A running plan in sentences. It adds to `describe` what only the earlier events can tell."""
+
+from plait.cli import describe
+from plait.cli.layout import one_line
+from plait.cli.progress import Progress
+from plait.core.addresses import REPLANNER
+from plait_protocol import events as e
+
+
+class Narrator:
+    """It is asked about each event in turn, just after `progress` has applied it."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._replanning = False
+
+    def line(self, event: e.Event) -> str:
+        """Empty for an event that needs no telling."""
+        progress = self._progress
+        match event:
+            case e.AiSubFlowStarted() if progress.setup:
+                return f"{one_line(event.subtask_id or '')}: setup: {one_line(progress.setup)}"
+            case e.CheckFinished() if progress.searching:
+                return ""
+            case e.CheckFinished(commit, passed=passed) if progress.is_final(commit):
+                return f"The check {'passed' if passed else 'failed'} on the result."
+            case e.ReplanStarted():
+                self._replanning = True
+            case e.PlanAmended():
+                self._replanning = False
+                return self._amendment(event)
+            case e.AgentFinished(said, reason, agent=REPLANNER.name) if self._replanning and not progress.stopping:
+                self._replanning = False
+                return _no_new_plan(said, reason)
+            case e.AiConflictResolved(id):
+                conflict = next(conflict for conflict in progress.report.conflicts if conflict.id == id)
+                if loser := describe.set_aside(conflict):
+                    return f"Conflict {id} needs a person, so {loser} is set aside. Its branch is kept."
+        return describe.event(event)
+
+    def _amendment(self, amended: e.PlanAmended) -> str:
+        earlier, subtasks = self._progress.earlier_specs, self._progress.report.subtasks
+        added = [subtask.id for subtask in subtasks if subtask.id not in earlier]
+        changed = [subtask.id for subtask in subtasks if earlier.get(subtask.id, subtask.spec) != subtask.spec]
+        return describe.amendment(amended, added, changed)
+
+
+def _no_new_plan(said: str, reason: str | None) -> str:
+    if reason == "overtaken":
+        return ""
+    why = f" ({reason})" if reason else ""
+    return f"The planner leaves the plan as it is{why}: {one_line(said)}".removesuffix(": ")
