@@ -80,8 +80,8 @@ def test_reading_and_piping_leave_the_heavy_libraries_unloaded(repo):
         done = subprocess.run(program, cwd=repo.root, capture_output=True, text=True, check=True)
         return set(re.findall(r"\| +(\w+)$", done.stderr, re.MULTILINE))
 
-    assert "rich" not in imports("run", "--plan", repo.plan_file(command("A", "touch a")))
-    assert not (imports("status") | imports("--help")) & {"rich", "openai", "pykka", "zmq"}
+    assert not imports("run", "--plan", repo.plan_file(command("A", "touch a"))) & {"rich", "prompt_toolkit"}
+    assert not (imports("status") | imports("--help")) & {"rich", "openai", "pykka", "zmq", "prompt_toolkit"}
 
 
 def test_the_shell_completes_ids(repo):
@@ -97,3 +97,4 @@ def test_the_shell_completes_ids(repo):
     assert completions("status", report.plan.id[:2]) == [report.plan.id]
     assert completions("resolve", report.plan.id[:2]) == [report.conflicts[0].id]
     assert completions("show", "--subtask", "t") == ["two"]
+    assert completions("drop", "") == ["one"]

@@ -35,8 +35,10 @@ def test_the_demo_needs_nothing_of_the_users_and_touches_nothing(project, model,
 
     assert values("AiConflictDetected", "conflict_type") == ["file", "semantic"]
     assert values("AiConflictResolved", "resolved_by") == ["merger", "reviewer"]
+    assert len(values("PlanAccepted", "seq")) == 1
+    assert values("WorkReturned", "subtask_id") == ["tax"]
     assert values("MergerFinished", "check") == ["passed"]
-    for words in ("scripted", f"(plan/{events[-1]['plan_id']}) Repair the check", "plait run"):
+    for words in ("scripted", "Layer 2:", f"(plan/{events[-1]['plan_id']}) Repair the check", "plait run"):
         assert words in done.stderr
     assert model.connections == 0
     assert not (tmp_path / "home").exists()

@@ -4,7 +4,7 @@ import re
 import shlex
 
 from plait.cli import describe
-from plait.cli.layout import abridged, columns, indented, one_line, paragraphs, quoted
+from plait.cli.layout import abridged, columns, indented, one_line, paragraphs, quoted, wrapped
 from plait.cli.output import harmless
 from plait.cli.proposal import proposal, size
 from plait_protocol.records import ApprovalRecord, ConflictRecord, QuestionRecord, Report
@@ -170,7 +170,7 @@ def _conflict(conflict: ConflictRecord, report: Report) -> str:
     if conflict.worktree:
         choices["manual"] = f"take your edits in {conflict.worktree}"
     steps = [(f"plait resolve {conflict.id} {choice}", meaning) for choice, meaning in choices.items()]
-    return "\n".join([*lines, _listed(steps)])
+    return "\n".join([*map(wrapped, lines), _listed(steps)])
 
 
 def _listed(steps: list[Suggestion]) -> str:

@@ -146,7 +146,7 @@ def _help() -> str:
             "A request builds on the work so far. Alt-Enter, or \\ and Enter, starts a new line in it.",
             "Ctrl-C interrupts a plan, and comes back here. These act on the conversation's last plan:",
             indented(columns((f"/{name} {shape}", meaning) for name, (shape, meaning) in _USUAL.items())),
-            f"There are also {', '.join(f'/{name}' for name in _OTHERS)}.",
-            "Each takes what it takes in a shell, such as --help.",
+            "Each takes what it takes in a shell, such as --help. So do these:",
+            indented(" ".join(f"/{name}" for name in _OTHERS)),
         ]
     )

@@ -46,7 +46,7 @@ def _heading(report: Report, now: float, width: int) -> Text:
     plan, tokens = report.plan, report.tokens
     minutes, seconds = divmod(max(0, int((plan.completed_at or now) - plan.created_at)), 60)
     facts = [
-        describe.done_count(report) if report.subtasks else "",
+        describe.done_count(report) if report.subtasks and not plan.proposed else "",
         f"{_short(tokens.spent)}/{_short(tokens.budget)} tokens",
         "paused" if report.paused else plan.status,
         f"{minutes}:{seconds:02}",

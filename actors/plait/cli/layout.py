@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from plait.cli.output import harmless, is_terminal, visible
 
 _QUOTE_MARGIN = re.compile(r" *[│>] ")
+_HANGING = " " * 6  # deeper than any line of Plait's begins
 
 
 def one_line(text: str, limit: int = 200) -> str:
@@ -22,22 +23,26 @@ def indented(text: str, margin: str = "  ") -> str:
 
 def quoted(text: str, indent: str = "  ") -> str:
     """A model's or a command's words, behind a margin that none of Plait's own lines has."""
-    lines = visible(text.replace("\r\n", "\n")).replace("\u2028", "\n").replace("\u2029", "\n")
-    return with_quotes_wrapped(indented(lines, f"{indent}│ "))
+    return wrapped(indented(visible(text.replace("\r\n", "\n")), f"{indent}│ "))
 
 
-def with_quotes_wrapped(text: str) -> str:
-    """A terminal would wrap a long quote into the first column, where its rest could pass for a line of Plait's."""
+def wrapped(text: str) -> str:
+    """A terminal would wrap a long line into the first column, where a model's words could pass for Plait's.
+
+    A quote goes on behind ┆, so that a wrap is not taken for a new line of a command.
+    """
     if not is_terminal(sys.stdout):
         return text
     width = shutil.get_terminal_size().columns
 
-    def rows(line: str) -> Iterable[str]:
-        if not (margin := _QUOTE_MARGIN.match(line)):
-            return [line]
-        return (margin[0] + row for row in _wrapped(line[margin.end() :].expandtabs(4), width - margin.end() - 1))
+    def rows(line: str) -> str:
+        margin = found[0] if (found := _QUOTE_MARGIN.match(line)) else ""
+        onward, words = margin.replace("│", "┆") or _HANGING, line[len(margin) :].expandtabs(4)
+        if _width(margin + words) <= width:
+            return line
+        return margin + f"\n{onward}".join(_rows(words, width - len(onward)))
 
-    return "\n".join(row for line in text.split("\n") for row in rows(line))
+    return "\n".join(map(rows, text.split("\n")))
 
 
 def abridged(text: str, lines: int) -> str:
@@ -68,7 +73,7 @@ def columns(rows: Iterable[Sequence[str]], right: Sequence[int] = ()) -> str:
     return "\n".join("  ".join(padded(n, cell) for n, cell in enumerate(row) if widths[n]).rstrip() for row in table)
 
 
-def _wrapped(line: str, width: int) -> Iterator[str]:
+def _rows(line: str, width: int) -> Iterator[str]:
     """Breaks after a space where it can, and drops nothing."""
     row, used = "", 0
     for word in re.findall(r"[^ ]+ ?| ", line):

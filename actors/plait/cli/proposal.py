@@ -3,6 +3,7 @@
 from itertools import groupby
 
 from plait.cli.layout import counted, one_line, paragraphs, quoted
+from plait.cli.output import visible
 from plait_protocol.records import Report, SubtaskRecord
 
 
@@ -37,4 +38,4 @@ def _subtask(subtask: SubtaskRecord) -> str:
 
 def _fact(name: str, value: str) -> str:
     label = f"    {name + ':':<8}"
-    return label + quoted(value, " " * len(label))[len(label) :]
+    return label + quoted(visible(value), " " * len(label))[len(label) :]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from plait.cli import advice, describe
-from plait.cli.layout import columns, counted, indented, one_line, paragraphs, quoted, with_quotes_wrapped
+from plait.cli.layout import columns, counted, indented, one_line, paragraphs, quoted, wrapped
 from plait.cli.output import harmless
 from plait_protocol.records import PlanRecord, Report, SubtaskRecord, Tokens
 
@@ -38,7 +38,7 @@ def outcome(report: Report) -> str:
         return _answer(plan)
     headline = f"Plan {plan.id} is done{', but not in full' if report.shortfall else ''}."
     facts = f"{headline if plan.status == 'done' else f'Plan {plan.id}'}\n{indented(columns(_facts(report)))}"
-    summary = with_quotes_wrapped(harmless(plan.summary))
+    summary = wrapped(harmless(plan.summary))
     return paragraphs(summary, facts, _shortfall(report), _changed_files(plan), _findings(report))
 
 
@@ -127,7 +127,7 @@ def _changed_files(plan: PlanRecord) -> str:
 
 def _findings(report: Report) -> str:
     lines = "\n".join(map(describe.finding, report.findings))
-    return f"{counted(len(report.findings), 'finding')}:\n{indented(lines)}" if lines else ""
+    return f"{counted(len(report.findings), 'finding')}:\n{wrapped(indented(lines))}" if lines else ""
 
 
 def _shortfall(report: Report) -> str:

@@ -18,6 +18,7 @@ from plait import System
 from plait.cli import describe
 from plait.cli.dashboard import dashboard
 from plait.cli.keyboard import Keyboard
+from plait.cli.layout import wrapped
 from plait.cli.narration import Narrator
 from plait.cli.output import diff_colour, harmless, is_terminal, visible
 from plait.cli.progress import Progress
@@ -50,7 +51,9 @@ class Terminal:
         self._questions: dict[str, Question] = {}
         self._questions_seq = 0  # the event up to which they are known
         self._prompt: Prompt | None = None
+        self._asked: set[str] = set()
         self._left: set[str] = set()
+        self._gap: list[RenderableType] = []  # between a question and the news after it
         self._unprinted: list[RenderableType] = []  # held back while it would push a question out of sight
         self._drawn: object = None
         self._cleanup = ExitStack()
@@ -70,7 +73,7 @@ class Terminal:
 
     def show(self, event: e.Event | e.AiTextDelta) -> None:
         if isinstance(event, e.Event) and (line := self._narrator.line(event)) and _is_kept(event):
-            self._unprinted.append(Text(harmless(line)))
+            self._unprinted.append(Text(wrapped(harmless(line))))
         self._unprinted += [Text(harmless(warning), "yellow") for warning in describe.warnings(event)]
 
     def refresh(self) -> bool:
@@ -115,8 +118,11 @@ class Terminal:
 
     def _ask(self, question: Question, keyboard: Keyboard) -> None:
         self._prompt = Prompt(question, keyboard, self._handed_over)
-        self._unprinted += _question_lines(question)
-        self._print_unprinted()
+        if not (question.optional and question.id in self._asked):  # it comes back after every other question
+            self._asked.add(question.id)
+            self._unprinted, self._gap = _question_lines(question), []
+            self._print_unprinted()
+            self._gap = [Text()]
         with self._console:  # holds the frame back, so that no key from before it is left unforgotten
             self._draw()
             keyboard.forget()
@@ -156,7 +162,7 @@ class Terminal:
 
     def _print_unprinted(self) -> None:
         if self._unprinted:
-            news, self._unprinted = self._unprinted, []
+            news, self._unprinted, self._gap = [*self._gap, *self._unprinted], [], []
             self._live.update("")  # or printing would draw the frame before once more
             self._drawn = None
             self._console.print(Group(*news))
@@ -175,7 +181,7 @@ def _is_kept(event: e.Event) -> bool:
 
 
 def _question_lines(question: Question) -> list[RenderableType]:
-    verdict = [Text(), Text(harmless(question.verdict))] if question.verdict else []
+    verdict = [Text(), Text(wrapped(harmless(question.verdict)))] if question.verdict else []
     title = Rule(Text(question.title, "bold"), align="left", style="yellow")
     return [Text(), title, Text(harmless(question.body), overflow="fold"), *_coloured(question.diff), *verdict]
 
