@@ -89,7 +89,7 @@ def test_a_stopped_proposal_runs_nothing_and_a_refused_edit_is_kept(repo, window
     screen.asks("The plan")
     screen.type("n")
     screen.exits(1)
-    assert "plait apply" not in screen.visible
+    assert "nothing has run" in screen.visible
 
     screen = window("edit", **editor(tmp_path, ("touch a", 'touch "mine')))
     screen.shows("at line 4")

@@ -36,6 +36,8 @@ def outcome(report: Report) -> str:
     plan = report.plan
     if describe.is_answered(plan):
         return _answer(plan)
+    if plan.proposed:
+        return "The plan was not accepted, so nothing has run."
     headline = f"Plan {plan.id} is done{', but not in full' if report.shortfall else ''}."
     facts = f"{headline if plan.status == 'done' else f'Plan {plan.id}'}\n{indented(columns(_facts(report)))}"
     summary = wrapped(harmless(plan.summary))

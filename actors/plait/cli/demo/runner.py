@@ -48,7 +48,7 @@ def run_demo(as_json: bool) -> int:
     if report.plan.status == "done":
         tell(f"\n{_closing_words(project, report)}")
     elif report.plan.proposed:
-        tell(f"\nThe plan was not accepted, so nothing has run.\n\n{_EPILOGUE}")
+        tell(f"\nThe demo ends here, with its plan not accepted.\n\n{_EPILOGUE}")
     else:
         warn(reports.status(report))
     return exit_status(report)
