@@ -1,9 +1,15 @@
 """Laying out plain text: single lines, indented blocks, and columns that wide characters do not push apart."""
 
+import re
+import shutil
+import sys
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from plait.cli.output import harmless
+from plait.cli.output import harmless, is_terminal, visible
+
+_QUOTE_MARGIN = re.compile(r" *[│>] ")
+_HANGING = " " * 6  # deeper than any line of Plait's begins
 
 
 def one_line(text: str, limit: int = 200) -> str:
@@ -13,6 +19,30 @@ def one_line(text: str, limit: int = 200) -> str:
 
 def indented(text: str, margin: str = "  ") -> str:
     return "\n".join((margin + line).rstrip(" ") for line in text.split("\n"))
+
+
+def quoted(text: str, indent: str = "  ") -> str:
+    """A model's or a command's words, behind a margin that none of Plait's own lines has."""
+    return wrapped(indented(visible(text.replace("\r\n", "\n")), f"{indent}│ "))
+
+
+def wrapped(text: str) -> str:
+    """A terminal would wrap a long line into the first column, where a model's words could pass for Plait's.
+
+    A quote goes on behind ┆, so that a wrap is not taken for a new line of a command.
+    """
+    if not is_terminal(sys.stdout):
+        return text
+    width = shutil.get_terminal_size().columns
+
+    def rows(line: str) -> str:
+        margin = found[0] if (found := _QUOTE_MARGIN.match(line)) else ""
+        onward, words = margin.replace("│", "┆") or _HANGING, line[len(margin) :].expandtabs(4)
+        if _width(margin + words) <= width:
+            return line
+        return margin + f"\n{onward}".join(_rows(words, width - len(onward)))
+
+    return "\n".join(map(rows, text.split("\n")))
 
 
 def abridged(text: str, lines: int) -> str:
@@ -41,6 +71,18 @@ def columns(rows: Iterable[Sequence[str]], right: Sequence[int] = ()) -> str:
         return padding + cell if number in right else cell + padding
 
     return "\n".join("  ".join(padded(n, cell) for n, cell in enumerate(row) if widths[n]).rstrip() for row in table)
+
+
+def _rows(line: str, width: int) -> Iterator[str]:
+    """Breaks after a space where it can, and drops nothing."""
+    row, used = "", 0
+    for word in re.findall(r"[^ ]+ ?| ", line):
+        for piece in [word] if _width(word) <= width else word:
+            if row and used + _width(piece) > width:
+                yield row
+                row, used = "", 0
+            row, used = row + piece, used + _width(piece)
+    yield row
 
 
 def _width(text: str) -> int:
