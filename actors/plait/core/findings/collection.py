@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 
 from plait.core.findings.check_definition import RUNNER, Definition
@@ -21,13 +21,18 @@ class Collection:
     """Only a condition that a test's old path met is held against its new one, so a wrong guess raises no alarm."""
 
     def __init__(self, definition: Definition) -> None:
-        self._conditions = list(_conditions(definition))
+        self._definition = definition
 
     def loses(self, old: str, new: str) -> bool:
         return old != new and any(holds(old) and not holds(new) for holds in self._conditions)
 
+    @cached_property
+    def _conditions(self) -> list[Condition]:
+        """They take several files to find, and few changes move a test."""
+        return list(_conditions_of(self._definition))
 
-def _conditions(definition: Definition) -> Iterator[Condition]:
+
+def _conditions_of(definition: Definition) -> Iterator[Condition]:
     names: list[str] = []
     skipped: list[str] = []
     roots: list[str] = []
