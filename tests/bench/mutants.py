@@ -108,7 +108,11 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
     "an idle subtask goes unreported": ("subtask/verification.py", '("nothing_changed", "ignored_file")', "()"),
     "blame is not proven": ("merger/blame.py", "if (yield from self._proven(suspects)):", "if len(suspects) < 3:"),
     "a conflict outlives its tip": ("merger/outdated.py", "if onto == tip or not (tip and step):", "if True:"),
-    "the base's tests are not run": ("merger/findings.py", "if not inspected.with_old_tests:", "if True:"),
+    "the base's tests are not run": (
+        "merger/findings.py",
+        "if not (inspected.with_old_tests and ",
+        "if not (False and ",
+    ),
     "a flaky check goes unreported": ("merger/check_results.py", "for run in runs}) == 2", "for run in runs}) == 3"),
 }
 HUNT = f"""

@@ -9,7 +9,9 @@ from support.sample import agent
 @pytest.mark.parametrize(("prices", "cached_price"), [({"cached": 1}, 1), ({}, 4)], ids=["their own price", "or none"])
 def test_cached_tokens_are_spent_and_cost_money(repo, model, prices, cached_price):
     model.script = {"A": [answer("Done.", tokens=10, cached=True)]}
-    tokens = repo.run(agent("A"), prices={"scripted": {"prompt": 4, "completion": 20, **prices}}).tokens
+    tokens = repo.run(
+        agent("A", persona="reviewer"), prices={"scripted": {"prompt": 4, "completion": 20, **prices}}
+    ).tokens
     assert (tokens.spent, tokens.cached) == (model.billed, model.billed - 10)
     assert tokens.cost == pytest.approx((tokens.cached * cached_price + 10 * 20) / 1_000_000)
 

@@ -12,6 +12,11 @@ def refs(repo):
     return set(repo.git("for-each-ref", "--format=%(refname:short)").split()) - {"main"}
 
 
+def branches(repo):
+    """Without the pins, which stay until the plan is applied, since a drop would need their commits."""
+    return {ref for ref in refs(repo) if not ref.startswith("plait/")}
+
+
 def worktrees(repo):
     return repo.git("worktree", "list").count("\n")
 
@@ -20,9 +25,9 @@ def worktrees(repo):
 def test_a_plan_branch_goes_once_it_is_applied_and_not_before(repo, squash):
     repo.git("branch", "plan/mine")
     done, system = repo.run(command("A", "touch a"), command("B", "touch b")).plan, repo.system()
-    assert refs(repo) == {done.branch, "plan/mine"}
+    assert branches(repo) == {done.branch, "plan/mine"}
     assert done.branch in system.clean()
-    assert (refs(repo), worktrees(repo)) == ({done.branch, "plan/mine"}, 0)
+    assert (branches(repo), worktrees(repo)) == ({done.branch, "plan/mine"}, 0)
     system.apply(squash=squash)
     system.clean()
     assert refs(repo) == {"plan/mine"}
@@ -32,7 +37,7 @@ def test_a_failed_subtasks_branch_goes_only_by_force(repo):
     report, system = repo.run(command("A", "touch a"), command("B", "touch b; false")), repo.system()
     system.apply()
     system.clean()
-    assert {ref for ref in refs(repo) if not ref.startswith("plait/")} == {report.shortfall[0].branch}
+    assert branches(repo) == {report.shortfall[0].branch}
     system.clean(force=True)
     assert refs(repo) == set()
 

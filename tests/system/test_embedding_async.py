@@ -34,7 +34,8 @@ def test_the_hosts_client_and_async_tools_run_on_the_hosts_loop(repo, model):
             with pytest.raises(UsageError, match="AsyncSystem"):
                 System(repo.root, client=client)
             async with AsyncSystem(repo.root, client=client, tools=[Tool(look_around, "low")]) as system:
-                events = [event async for event in system.events(await system.submit(plan(agent("A"))))]
+                plan_id = await system.submit(plan(agent("A", tools=("look_around",))))
+                events = [event async for event in system.events(plan_id)]
             assert "".join(event.text for event in events if event.type == "AiTextDelta") == "I looked."
             assert events[-1].status == "done"
             assert loops == [asyncio.get_running_loop()] * 3

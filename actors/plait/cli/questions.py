@@ -82,7 +82,7 @@ def _proposal(system: System, report: Report, draft_seq: int) -> Question:
     id = report.plan.id
     revision = Reply("What should change", partial(system.revise, plan_id=id))
     answers = (
-        Answer("y", "yes", "accept the plan, and start", partial(system.accept, id)),
+        Answer("y", "yes", "accept the plan, and start", partial(system.accept, id, seen=draft_seq)),
         Answer("r", "revise", "tell the planner what to change", lambda: revision),
         Answer("e", "edit", "open it in your editor", partial(edit_plan, system, id), needs_terminal=True),
         Answer("n", "no", "stop here", partial(system.cancel, id)),
