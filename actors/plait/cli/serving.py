@@ -1,4 +1,4 @@
-"""The commands that serve a project to others: `serve`, `keys` and `web`."""
+"""The commands that serve a project to others: `serve`, `keys`, `web` and `mcp`."""
 
 import signal
 import threading
@@ -8,9 +8,12 @@ from contextlib import suppress
 import click
 import msgspec
 
+from plait.cli import advice
+from plait.cli.layout import paragraphs
 from plait.cli.options import Invocation, common, with_settings
-from plait.cli.output import emit, say, warn
+from plait.cli.output import emit, person_is_there, say, warn
 from plait_protocol.errors import UsageError
+from plait_protocol.records import Report
 
 
 @click.command()
@@ -91,4 +94,20 @@ def web(invoked: Invocation, port: int, no_open: bool) -> None:
         signal.signal(second_signal, signal.SIG_DFL)
 
 
-COMMANDS = (serve, keys, web)
+@click.command()
+@with_settings
+@common
+def mcp(invoked: Invocation) -> None:
+    """Let your own agent hand Plait work, over MCP on standard input and output."""
+    from plait import mcp_server
+
+    def advise(report: Report) -> str:
+        cause = advice.cause(report) if report.plan.status == "error" else ""
+        return paragraphs(cause, "" if report.ended else advice.decisions(report), advice.next_steps(report))
+
+    if person_is_there():
+        warn("This waits for an MCP client. Give your agent the command `plait mcp` as a server. Ctrl-C stops.")
+    mcp_server.serve(invoked.folder, invoked.settings, advise)
+
+
+COMMANDS = (serve, keys, web, mcp)

@@ -1,0 +1,62 @@
+"""A plan's report as a calling agent needs it: whether the plan still runs, and what to do next."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from plait.mcp_server.limits import Json
+from plait_protocol.records import Report
+
+State = Literal["running", "paused", "interrupted", "done", "error"]
+Advice = Callable[[Report], str]  # what the plan needs from its user, with the `plait` commands that give it
+
+_HEADLINES: dict[State, str] = {
+    "running": "The plan is still running. Call `wait` to go on waiting.",
+    "paused": "The plan is paused until the user decides. Tell them what it needs. It goes on by itself once they have "
+    "decided, and `wait` with `through_pause` waits for that.",
+    "interrupted": "The plan is not running, since the process that ran it has gone. Its work is kept, and the user "
+    "can resume it.",
+    "done": "The plan is done.",
+    "error": "The plan has ended, and is not done.",
+}
+
+
+def state(report: Report) -> State:
+    if report.ended:
+        return "done" if report.plan.status == "done" else "error"
+    if report.owner is None:
+        return "interrupted"
+    return "paused" if report.paused else "running"
+
+
+def status_record(report: Report, root: Path, advice: Advice) -> Json:
+    """What `plait status --json` prints, after `state` and `next`."""
+    now = state(report)
+    text = " ".join([_HEADLINES[now], *(_doubts(report) if now == "done" else ())])
+    if commands := advice(report):
+        text += f"\nThe commands below are the user's to run, in {root}. Show them, and do not run them.\n\n{commands}"
+    fields: Json = msgspec.json.decode(msgspec.json.encode(report))
+    return {"state": now, "next": text} | fields
+
+
+def progress(report: Report) -> str:
+    if report.paused:
+        return f"Waiting for the user: {', '.join(report.plan.waiting_for)}"
+    ended = sum(subtask.status in ("done", "error") for subtask in report.subtasks)
+    count = f": {ended} of {len(report.subtasks)} subtasks have ended" if report.subtasks else ""
+    return report.plan.status.capitalize() + count
+
+
+def _doubts(report: Report) -> list[str]:
+    """What a caller must not leave out when it tells the user that the plan is done."""
+    plan = report.plan
+    if plan.answer and not plan.subtask_count:
+        return ["The request was only a question, and `plan.answer` has the answer."]
+    doubts = {
+        "It is UNCHECKED: the project has no check.": not plan.check_command,
+        "Some subtasks failed or were left out: see each one's `reason`.": report.shortfall,
+        "Tell the user of its `findings`.": report.findings,
+    }
+    return [doubt for doubt, applies in doubts.items() if applies]
