@@ -10,6 +10,7 @@ from plait.core.plan.validation import drop_nulls
 from plait_protocol.errors import UsageError
 
 DEFAULT_TIMEOUT = 45  # seconds; clients usually give up on a call after 60
+_COMMAND_FIELDS = ("run", "verify", "check", "setup")
 
 PlanId = Annotated[str, Meta(min_length=1, description="As `run` or `merge` gave it.")]
 Base = Annotated[str, Meta(description="The branch or commit to start from. By default, HEAD.")]
@@ -133,6 +134,7 @@ def parse(given: dict[str, Any], kind: type[A]) -> A:
     if isinstance(plan := given.get("plan"), dict):
         drop_nulls(plan)
         _refuse_shell_commands(plan)
+    _refuse_shell_commands(given)
     try:
         return msgspec.convert(given, kind)
     except msgspec.ValidationError as error:
@@ -157,12 +159,12 @@ def description(kind: type[Arguments]) -> str:
     return inspect.cleandoc(kind.__doc__ or "")
 
 
-def _refuse_shell_commands(plan: dict[str, Any]) -> None:
-    """These are unknown fields too, but a caller that knows plan files should hear why."""
-    subtasks = plan.get("subtasks")
-    for table in (plan, *(subtasks if isinstance(subtasks, list) else ())):
-        if isinstance(table, dict) and (fields := [field for field in ("run", "verify") if field in table]):
+def _refuse_shell_commands(given: dict[str, Any]) -> None:
+    """These are unknown fields too, but a caller that knows plan files and settings should hear why."""
+    subtasks = given.get("subtasks")
+    for table in (given, *(subtasks if isinstance(subtasks, list) else ())):
+        if isinstance(table, dict) and (fields := [field for field in _COMMAND_FIELDS if field in table]):
             raise UsageError(
-                f"A plan given over MCP cannot have `{fields[0]}`: that command would run with no approval. Say what "
-                "to run in the subtask's `intent`, or have the user run a plan file with `plait run --plan FILE`."
+                f"A call cannot have `{fields[0]}`: that command would run with no approval. Say what to run in the "
+                "request or in a subtask's `intent`, or have the user start the plan with `plait run`."
             )
