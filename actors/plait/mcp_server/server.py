@@ -53,7 +53,7 @@ _TOOLS = {
 
 
 def serve(folder: Path, settings: Mapping[str, Any], advice: Advice) -> None:
-    """Unfinished plans are left to be resumed. After a signal a thread may still read the input, so exit at once."""
+    """Unfinished plans are left to be resumed. A thread may still be reading the input afterwards, so exit at once."""
     asyncio.run(_serve_until_stopped(folder, settings, advice))
 
 
@@ -70,17 +70,21 @@ async def _serve_until_stopped(folder: Path, settings: Mapping[str, Any], advice
     async with AsyncSystem(folder, settings=settings) as system:
         await system.settings()  # a faulty settings file should stop the server, not each of its calls
         # A signal cannot just cancel this task: the SDK would then wait for one more line of input.
-        serving = asyncio.create_task(_serve_stdio(_server(system, advice)))
+        serving = asyncio.create_task(_serve_stdio(_server(system, advice), stopped))
         serving.add_done_callback(lambda _: stopped.set())
         await stopped.wait()
         if serving.done():
             serving.result()
 
 
-async def _serve_stdio(server: Server[Any]) -> None:
+async def _serve_stdio(server: Server[Any], stopped: asyncio.Event) -> None:
     try:
         async with stdio_server() as (incoming, outgoing):
-            await server.run(incoming, outgoing, server.create_initialization_options())
+            try:
+                await server.run(incoming, outgoing, server.create_initialization_options())
+            except asyncio.CancelledError:  # a write failed, and leaving this block waits for a line of input
+                stopped.set()
+                raise
     except* ConnectionError:
         logger().info("the MCP client left before its answer")
 
