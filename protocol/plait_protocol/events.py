@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from plait_protocol.settings import ModelProfile, Settings
 from plait_protocol.values import (
+    AllowedBy,
     Api,
     ChatMessage,
     CheckStatus,
@@ -383,6 +384,7 @@ class AgentStarted(AgentEvent, frozen=True):
     persona: str = ""
     shared_chars: tuple[int, int] = (0, 0)  # how much of `system`, and of `task`, its siblings get too
     must_read: bool = False
+    outside_agent: str = ""  # the one that does the work, in place of Plait's own loop
 
 
 class AgentTold(AgentEvent, frozen=True):
@@ -450,6 +452,49 @@ class ContextCompressed(AgentEvent, frozen=True):
     summary: str = ""
 
 
+class PromptTurnStarted(AgentEvent, frozen=True):
+    """An outside agent is to be prompted. It makes its own model calls and runs its own tools, until the turn ends."""
+
+
+class AgentSessionOpened(AgentEvent, frozen=True):
+    """The outside agent is ready for its prompt. A session that is not `continued` is told what has `changed`."""
+
+    session_id: str
+    continued: bool
+    changed: tuple[str, ...] = ()
+
+
+class AgentSpoke(AgentEvent, frozen=True):
+    """What an outside agent says before a tool call."""
+
+    text: str
+
+
+class PermissionRequested(AgentEvent, frozen=True):
+    """An outside agent asks whether it may make a call. That call's `AiToolCallStarted` is the answer."""
+
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+
+
+class AgentUsageReported(AgentEvent, frozen=True):
+    """What an outside agent says that it has spent, since it last said."""
+
+    role: Role
+    outside_agent: str
+    usage: Usage
+    cost: float | None = None
+
+
+class PromptTurnEnded(AgentEvent, frozen=True):
+    """An outside agent's turn is over. `stop_reason` is the protocol's, or `interrupted` if Plait lost or ended it."""
+
+    stop_reason: str
+    reply: ChatMessage | None = None
+    failure: str | None = None
+
+
 class AiToolCallStarted(AgentEvent, frozen=True):
     """A tool is called. `allowed_by` is null if it is not run; `digest` is the hash that an edit will produce."""
 
@@ -457,7 +502,7 @@ class AiToolCallStarted(AgentEvent, frozen=True):
     tool: str
     arguments: dict[str, Any]
     risk: Risk = "low"
-    allowed_by: Literal["read_only", "worktree", "sandbox", "rule", "trust", "yes", "user", "author"] | None = None
+    allowed_by: AllowedBy | None = None  # `agent` for an outside agent's call that it did not ask about
     network: bool = False
     digest: str = ""
 

@@ -25,6 +25,8 @@ from plait_protocol.settings import Settings
 from plait_protocol.spending import Spending
 from plait_protocol.values import SubtaskSpec
 
+_AS_PLANNED = ("deps", "files", "run", "tools", "verify", "agent")
+
 
 def plan_branch(plan_id: str) -> str:
     return f"plan/{plan_id}"
@@ -133,7 +135,7 @@ class PlanFold:
 
     def _subtask_record(self, spec: SubtaskSpec, at: float) -> SubtaskRecord:
         """The record that it has, with what an amendment may have changed, or else a new one."""
-        planned: dict[str, Any] = {name: getattr(spec, name) for name in ("deps", "files", "run", "tools", "verify")}
+        planned: dict[str, Any] = {name: getattr(spec, name) for name in _AS_PLANNED}
         planned |= {"persona_id": spec.persona, "intent": spec.goal, "layer": self.graph.layers[spec.id]}
         if known := self._subtasks.get(spec.id):
             return replace(known, **planned)
@@ -168,6 +170,10 @@ class PlanFold:
             case e.ModelCallEnded() if subtask := self._subtasks.get(event.subtask_id):
                 subtask.tokens += event.usage.total
                 subtask.retrying = event.detail if event.retry_at else ""
+            case e.AgentUsageReported() if subtask := self._subtasks.get(event.subtask_id):
+                subtask.tokens += event.usage.total
+            case e.AgentStarted() if subtask := self._subtasks.get(event.subtask_id):
+                subtask.outside_agent = event.outside_agent
             case e.AgentFinished() if subtask := self._subtasks.get(event.subtask_id):
                 subtask.retrying = ""
             case e.AiAgentRound() if subtask := self._subtasks.get(event.subtask_id):
@@ -247,12 +253,12 @@ def fold_plan(events: Iterable[e.Event]) -> PlanFold | None:
 def fold_trace(events: Iterable[e.Event]) -> Trace:
     """The messages and tool executions among `events`."""
     trace = Trace()
-    running: dict[tuple[str | None, str], ToolExecution] = {}
+    running: dict[tuple[str | None, str, str], ToolExecution] = {}
     for event in events:
         trace.messages += _messages(event)
         match event:
             case e.AiToolCallStarted():
-                running[event.plan_id, event.agent] = execution = ToolExecution(
+                running[event.plan_id, event.agent, event.call_id] = execution = ToolExecution(
                     id=f"t{event.seq}",
                     conversation_id=event.conversation_id,
                     plan_id=event.plan_id,
@@ -267,7 +273,7 @@ def fold_trace(events: Iterable[e.Event]) -> Trace:
                 )
                 trace.tool_executions.append(execution)
             case e.AiToolCallCompleted():
-                execution = running.pop((event.plan_id, event.agent))
+                execution = running.pop((event.plan_id, event.agent, event.call_id))
                 execution.result, execution.error, execution.completed_at = event.result, event.error, event.at
     return trace
 
@@ -293,7 +299,9 @@ def _messages(event: e.Event) -> list[MessageRecord]:
             return [message(f"s{event.seq}", "system", event.system), message(f"m{event.seq}", "user", event.task)]
         case e.AgentTold():
             return [message(f"m{event.seq}", "user", event.text)]
-        case e.ModelCallEnded(reply=reply) if reply and reply.content:
+        case e.AgentSpoke(text):
+            return [message(f"m{event.seq}", "assistant", text)]
+        case e.ModelCallEnded(reply=reply) | e.PromptTurnEnded(reply=reply) if reply and reply.content:
             return [message(f"m{event.seq}", "assistant", reply.content)]
     return []
 

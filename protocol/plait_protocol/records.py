@@ -61,10 +61,12 @@ class SubtaskRecord(Struct, kw_only=True):
     detail: str = ""
     layer: int
     deps: tuple[str, ...]
-    files: tuple[str, ...] = ()  # these four are as in the plan file
+    files: tuple[str, ...] = ()  # these five are as in the plan file
     run: str = ""
     tools: tuple[str, ...] | None = None
     verify: str | None = None
+    agent: str = ""
+    outside_agent: str = ""  # the one that works on it, wherever that was chosen
     branch: str | None = None
     fork: str | None = None
     commit: str | None = None
@@ -83,7 +85,7 @@ class SubtaskRecord(Struct, kw_only=True):
     def spec(self) -> SubtaskSpec:
         intent = "" if self.intent == self.run else self.intent
         return SubtaskSpec(
-            self.id, intent, self.run, self.deps, self.persona_id, self.files, self.tools, "", self.verify
+            self.id, intent, self.run, self.deps, self.persona_id, self.files, self.tools, "", self.verify, self.agent
         )
 
 
@@ -135,7 +137,8 @@ class QuestionRecord(Struct, kw_only=True):
 class Tokens(Struct, kw_only=True):
     """`reserved` belongs to calls with no recorded end. `cost` is null unless every model used has a price.
 
-    `short_of` is the setting that an agent last found too small.
+    `short_of` is the setting that an agent last found too small. `reported` is the part of `spent` that outside agents
+    reported, by their names; `cost` includes what they say of theirs.
     """
 
     budget: int = 0
@@ -148,6 +151,7 @@ class Tokens(Struct, kw_only=True):
     cost: float | None = None
     max_cost: float | None = None
     short_of: Limit | None = None
+    reported: dict[str, Usage] = {}
 
 
 class Report(Struct, kw_only=True, tag=True):

@@ -21,6 +21,7 @@ class Persona(Struct, frozen=True, omit_defaults=True):
     model: str = ""
     provider: str = ""
     effort: str = ""
+    agent: str = ""
 
 
 class Provider(Struct, frozen=True, omit_defaults=True, rename="kebab"):
@@ -31,6 +32,24 @@ class Provider(Struct, frozen=True, omit_defaults=True, rename="kebab"):
     key_env: str = ""
     headers: dict[str, str] = {}
     extra_body: dict[str, Any] = {}
+
+
+class OutsideAgent(Struct, frozen=True, omit_defaults=True, rename="kebab"):
+    """A program that speaks the Agent Client Protocol. A plan stores only its name, since `env` may hold secrets."""
+
+    command: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    share: tuple[str, ...] = ()
+    pass_env: tuple[str, ...] = ()
+
+
+class McpServer(Struct, frozen=True, omit_defaults=True):
+    """A source of tools: a `command` with its `env`, or a `url` with its `headers`. A plan stores only its name."""
+
+    command: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    url: str = ""
+    headers: dict[str, str] = {}
 
 
 class Price(Struct, frozen=True, omit_defaults=True):
@@ -84,6 +103,7 @@ class Limits(Struct, frozen=True):
 
 class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     model: str = ""
+    agent: str = ""
     provider: str = ""
     effort: str = ""
     api: Literal["auto", "chat", "responses", "messages"] = "auto"
@@ -123,6 +143,8 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     personas: dict[str, Persona] = {}
     prices: dict[str, Price] = {}
     providers: dict[str, Provider] = {}
+    agents: dict[str, OutsideAgent] = {}
+    mcp: dict[str, McpServer] = {}
     explicit: tuple[str, ...] = ()  # no setting: which of those that default to the model's own were given
     attended: bool = False  # no setting: the host says that a person is there
 

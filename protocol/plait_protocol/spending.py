@@ -18,6 +18,7 @@ class Spending:
         self._prices: dict[str, Price] = {}
         self._unpriced: dict[str, Usage] = {}  # by model
         self._recorded_cost = 0.0
+        self._has_cost = False  # a model was called, or an outside agent has named a cost
 
     @property
     def charged(self) -> dict[str, Spend]:
@@ -33,6 +34,9 @@ class Spending:
                 tokens.reserved += call.tokens
             case e.ModelCallEnded():
                 self._call_ended(event)
+            case e.AgentUsageReported():
+                _add(tokens.reported, event.outside_agent, event.usage)
+                self._charge(event)
             case e.AgentSuspended("budget"):
                 tokens.short_of = event.limit
             case e.BudgetChanged(budget):
@@ -44,22 +48,26 @@ class Spending:
                 self._update_cost()
 
     def _call_ended(self, ended: e.ModelCallEnded) -> None:
-        tokens, agent, usage = self._tokens, ended.agent, ended.usage
-        tokens.reserved -= self._open_calls.pop(agent, Spend()).tokens
+        self._tokens.reserved -= self._open_calls.pop(ended.agent, Spend()).tokens
+        _add(self._tokens.by_model, ended.model, ended.usage)
+        if ended.cost is None:
+            _add(self._unpriced, ended.model, ended.usage)
+        self._charge(ended)
+
+    def _charge(self, spent: e.ModelCallEnded | e.AgentUsageReported) -> None:
+        tokens, agent, usage = self._tokens, spent.agent, spent.usage
         tokens.spent += usage.total
         tokens.cached += usage.cached
-        _add(tokens.by_role, ended.role, usage)
-        _add(tokens.by_model, ended.model, usage)
-        if ended.subtask_id is not None:
-            _add(tokens.by_subtask, ended.subtask_id, usage)
-        if ended.cost is None:
-            _add(self._unpriced, ended.model, usage)
-        self._recorded_cost += ended.cost or 0.0
-        self._by_agent[agent] = self._by_agent.get(agent, Spend()) + Spend(usage.total, ended.cost or 0.0)
+        _add(tokens.by_role, spent.role, usage)
+        if spent.subtask_id is not None:
+            _add(tokens.by_subtask, spent.subtask_id, usage)
+        self._has_cost |= isinstance(spent, e.ModelCallEnded) or spent.cost is not None
+        self._recorded_cost += spent.cost or 0.0
+        self._by_agent[agent] = self._by_agent.get(agent, Spend()) + Spend(usage.total, spent.cost or 0.0)
         self._update_cost()
 
     def _update_cost(self) -> None:
-        priced = self._tokens.by_model and all(m in self._prices for m, usage in self._unpriced.items() if usage.total)
+        priced = self._has_cost and all(m in self._prices for m, usage in self._unpriced.items() if usage.total)
         self._tokens.cost = self._recorded_cost + self._late_cost() if priced else None
 
     def _late_cost(self) -> float:

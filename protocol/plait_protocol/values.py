@@ -14,6 +14,7 @@ Resolver = Literal["merger", "reviewer", "user"]
 Wait = Literal["conflict", "approval", "budget", "plan", "question"]
 Risk = Literal["low", "medium", "high"]
 Api = Literal["chat", "responses", "messages"]
+AllowedBy = Literal["read_only", "worktree", "sandbox", "rule", "trust", "yes", "user", "author", "agent"]
 Limit = Literal["budget", "max-cost"]
 Guides = tuple[tuple[str, str], ...]  # the path and text of each folder's instructions, outermost first
 Role = Literal["planner", "replanner", "subtask", "reviewer", "summary", "compress", "host"]
@@ -31,6 +32,7 @@ class SubtaskSpec(Struct, frozen=True, omit_defaults=True):
     tools: tuple[str, ...] | None = None
     commit: str = ""
     verify: str | None = None  # in place of the plan's
+    agent: str = ""  # in place of its persona's, or the plan's
 
     @property
     def goal(self) -> str:

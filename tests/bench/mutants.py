@@ -20,7 +20,7 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
         "",
     ),
     "a call is reserved below its price": (
-        "agent/turn.py",
+        "agent/model_turn.py",
         "price and price.ceiling(prompt)",
         "price and replace(price, prompt=0, completion=1)",
     ),
@@ -46,7 +46,7 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
         "if self.context.settings.unattended:",
         "if False:",
     ),
-    "an empty reply is an answer": ("agent/turn.py", "        if is_empty:\n", "        if False:\n"),
+    "an empty reply is an answer": ("agent/model_turn.py", "        if is_empty:\n", "        if False:\n"),
     "one permit too many is granted": ("budget_pool/core.py", "used[permit] >= limit", "used[permit] > limit"),
     "a subtask starts once any dependency is merged": (
         "coordinator/subtasks.py",
@@ -64,7 +64,7 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
         "if any(parts) else ()",
     ),
     "an interrupted model call is free": (
-        "agent/turn.py",
+        "agent/model_turn.py",
         'self._ended(call, None, call.max_output, failure="interrupted")',
         'self._ended(call, None, None, failure="interrupted")',
     ),
@@ -95,7 +95,7 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
     "--retry is dropped after a crash": (
         "coordinator/core.py",
         "*self._carry_on(status, revived, reopen.recheck)]",
-        "*self._carry_on(status, schedule.revive(self.subtasks, False), reopen.recheck)]",
+        "*self._carry_on(status, schedule.revive(self.subtasks, Reopen(False)), reopen.recheck)]",
     ),
     "a new check is not run after a verdict": (
         "coordinator/core.py",

@@ -18,7 +18,7 @@ def values() -> list[str]:
 
 
 def in_headers(headers: Iterable[tuple[str, str]]) -> list[str]:
-    """The secrets among headers, without a scheme such as `Bearer`."""
+    """The secrets among headers or variables, without a scheme such as `Bearer`."""
     return [value.strip().rpartition(" ")[2] for name, value in headers if _SECRET_HEADER.search(name)]
 
 

@@ -20,6 +20,8 @@ _CAUSES = {
     "no_credit": "The provider's account is out of credit, or at its spending limit.",
     "wrong_api": "The provider wants another API for this model.",
     "bad_model": "The provider does not know the model, or is not at that address.",
+    "not_logged_in": "The agent that plans is not logged in.",
+    "agent_missing": "The agent that plans is not installed.",
     "gave_up": "The planner says that it cannot be done.",
     "no_worktree": "No worktree could be made.",
     "crashed": "A part of Plait kept crashing.",

@@ -147,7 +147,7 @@ def finding(found: Finding) -> str:
 
 def call(tool: str, arguments: Mapping[str, Any]) -> str:
     """A tool call on one line."""
-    subject = next((arguments[name] for name in ("command", "pattern", "path") if name in arguments), "")
+    subject = next((arguments[name] for name in ("command", "pattern", "path", "title") if name in arguments), "")
     return one_line(visible(f"{'$' if tool == 'run_command' else tool} {subject}"))
 
 
@@ -273,7 +273,9 @@ def check(plan: PlanRecord) -> str:
 
 def spending(tokens: Tokens) -> str:
     cap = "" if tokens.max_cost is None else f" of {dollars(tokens.max_cost)}"
+    reported = sum(usage.total for usage in tokens.reported.values())
     extras = [
+        f"{reported:,} as reported by {names(list(tokens.reported))}" if tokens.reported else "",
         f"{tokens.cached:,} cached" if tokens.cached else "",
         f"{tokens.reserved:,} more reserved" if tokens.reserved else "",
         f"costing {dollars(tokens.cost)}{cap}" if tokens.cost is not None else cap and f"costing $0.00{cap}",

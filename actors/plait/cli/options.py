@@ -18,6 +18,7 @@ Callback = Callable[..., Any]
 # Values are checked where the settings files' are, so that each is wrong in the same words.
 _VALUES = {
     "model": ("NAME", "The model to call."),
+    "agent": ("NAME", "Your own coding agent, to do the work: claude, codex, opencode, qwen, gemini."),
     "provider": ("NAME", "One of the [providers] in your settings."),
     "effort": ("LEVEL", "How hard the model thinks, such as low or high."),
     "api": ("auto|chat|responses|messages", "The API to speak."),

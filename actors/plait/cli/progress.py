@@ -108,8 +108,10 @@ def _of_agent(event: e.AgentEvent) -> str | None:
             return describe.call(event.tool, event.arguments)
         case e.ModelCallEnded() if event.retry_at:
             return f"{describe.retrying(event)}: {event.detail}"
+        case e.PromptTurnStarted():
+            return "starting its agent"
         case e.AgentSuspended("budget"):
             return "waiting for budget"
-        case e.AgentResumed() | e.AgentFinished() | e.BackoffEnded():
+        case e.AgentSessionOpened() | e.AgentResumed() | e.AgentFinished() | e.BackoffEnded():
             return ""
     return None

@@ -25,6 +25,7 @@ def _subtask(subtask: SubtaskRecord) -> str:
     facts = {
         "after": ", ".join(subtask.deps),
         "files": ", ".join(subtask.files),
+        "agent": subtask.agent,
         "runs": subtask.run,
         "verify": "" if subtask.verify is None else subtask.verify or "nothing",
         "tools": "" if subtask.tools is None else ", ".join(subtask.tools) or "none",

@@ -89,7 +89,8 @@ def _subtasks(report: Report) -> str:
         rounds = f"round {subtask.round}/{subtask.max_rounds}" if subtask.status == "running" and subtask.round else ""
         state = describe.subtask_state(subtask, report)
         doing = describe.awaited(subtask, report) or subtask.intent
-        return subtask.id, subtask.persona_id, state, rounds, one_line(doing, 60)
+        who = subtask.persona_id + (subtask.outside_agent and f" ({one_line(subtask.outside_agent)})")
+        return subtask.id, who, state, rounds, one_line(doing, 60)
 
     rows = [
         ("" if index else f"layer {layer + 1}", *cells(subtask))

@@ -13,6 +13,9 @@ _TEMPLATE = """\
 # The model that plans and works, by your provider's name for it.
 # model = "NAME"
 
+# Or a coding agent that you already have: claude, codex, opencode, qwen or gemini.
+# agent = "claude"
+
 # What must pass on the merged tree before a plan is done. With "", results are UNCHECKED.
 {check}
 

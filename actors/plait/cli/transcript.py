@@ -32,7 +32,8 @@ def _message(message: MessageRecord) -> str:
 
 def _execution(execution: ToolExecution) -> str:
     permission = f"allowed by {execution.allowed_by}" if execution.allowed_by else "not run"
-    lines = [f"[{execution.agent}: {execution.tool}] {execution.risk} risk, {permission}"]
+    verdict = "run without asking" if execution.allowed_by == "agent" else f"{execution.risk} risk, {permission}"
+    lines = [f"[{execution.agent}: {execution.tool}] {verdict}"]
     for name, value in execution.arguments.items():
         text = visible(abridged(value, MAX_LINES) if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
         lines.append(f"  {name}:\n{indented(text, '    ')}" if "\n" in text else f"  {name}: {text}")

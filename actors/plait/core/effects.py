@@ -3,7 +3,7 @@
 A worktree is named by its `holder`, so no effect depends on a path of the machine that carries it out.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -87,6 +87,81 @@ class ModelFailed(Result, frozen=True):
     detail: str = ""  # one line, which names the endpoint and the next step
     retry_after: float = 0.0
     usage: Usage | None = None  # where the call ran to its end, as a refusal does
+
+
+# Outside agents
+
+
+class OpenSession(Effect, frozen=True):
+    """Has `outside_agent` ready for a prompt in the holder's worktree: in the session `session_id` if it can be.
+
+    It keeps running between turns. It is ended before the worktree is opened again or released, before a commit if it
+    is in a turn, and when the plan leaves its owner.
+    """
+
+    holder: Address
+    turn: int
+    outside_agent: str
+    session_id: str
+    fork: str | None  # to tell a new session what has changed since
+    servers: tuple[str, ...]  # the MCP servers that it gets
+    tools: tuple[str, ...]  # and their tools, by Plait's names
+    read_only: bool
+    time_limit: float
+
+
+class SessionOpened(Result, frozen=True):
+    session_id: str
+    continued: bool
+    changed: tuple[str, ...] = ()
+
+
+class FollowTurn(Effect, frozen=True):
+    """Gives the next thing that the agent does in `turn`, which begins with `prompt`.
+
+    Until `after` changes it gives the same again, so a lost result loses nothing. `granted` answers the last one, if
+    that asked for permission. With `interrupt`, the turn is cancelled as soon as no call runs.
+    """
+
+    holder: Address
+    turn: int
+    prompt: str
+    after: int
+    granted: bool
+    interrupt: bool
+    idle_limit: float
+    call_limit: float  # in place of `idle_limit`, while a call runs
+    deadline: float
+
+
+class Spoke(Result, frozen=True):
+    text: str
+
+
+class CallBegan(Result, frozen=True):
+    """An outside agent's call, as the nearest of Plait's tools. A path inside the worktree is relative."""
+
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+    asks: bool = False  # for permission, and so waits
+
+
+class CallEnded(Result, frozen=True):
+    call_id: str
+    result: str
+    error: bool = False
+
+
+class UsageSeen(Result, frozen=True):
+    usage: Usage
+    cost: float | None = None
+
+
+class TurnEnded(Result, frozen=True):
+    stop_reason: str
+    text: str  # what it said after its last call
+    error_output: str = ""
 
 
 # Tools

@@ -1,9 +1,12 @@
 """What all actors of a plan know from the start."""
 
+from typing import Literal
+
 from msgspec import Struct
 
+from plait.core import presets
 from plait_protocol.fold import PlanFold
-from plait_protocol.settings import ModelProfile, Settings
+from plait_protocol.settings import ModelProfile, Persona, Settings
 from plait_protocol.values import ChatMessage, EarlierWork, Plan, Spend, ToolSpec
 
 
@@ -57,6 +60,30 @@ class PlanContext(Struct, frozen=True, kw_only=True):
 
     def model(self, persona: str) -> ModelProfile:
         return self.models.get(persona) or self.models.get("") or self.settings.profile(persona)
+
+    def outside_agent(self, role: Literal["planner", "reviewer"]) -> str:
+        """The one that plans or reviews: its persona's own, or the one that does the subtasks if no model can."""
+        settings = self.settings
+        if role == "planner" and not (self.base or self.confined):
+            return ""  # nothing could keep it from editing the project folder
+        if settings.personas.get(role, Persona()).agent:
+            return presets.of_persona(settings, role)
+        of_subtasks = (
+            presets.of_persona(settings, s.persona, s.agent) for s in (self.plan.subtasks if self.plan else ())
+        )
+        return (
+            ""
+            if self.model(role).name
+            else presets.of_persona(settings, "coder") or next(filter(None, of_subtasks), "")
+        )
+
+    def has(self, role: Literal["planner", "reviewer"]) -> bool:
+        """Whether a model or an outside agent can take that role."""
+        return bool(self.model(role).name or self.outside_agent(role))
+
+    def server_of(self, tool: str) -> str:
+        """The MCP server that has the tool, if any."""
+        return next((name for name in self.settings.mcp if tool.startswith(f"{name}__")), "")
 
     @property
     def may_ask(self) -> bool:

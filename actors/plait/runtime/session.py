@@ -14,6 +14,7 @@ from plait.runtime import streams
 from plait.runtime.ports import Log
 from plait_protocol import events as e
 from plait_protocol.fold import fold_plan
+from plait_protocol.settings import McpServer, OutsideAgent
 
 
 class PlanSession:
@@ -76,8 +77,10 @@ class PlanSession:
 
 
 def storable(taken_up: e.PlanTakenUp) -> e.PlanTakenUp:
-    """A provider's headers may hold secrets."""
-    return replace(taken_up, settings=replace(taken_up.settings, providers={}))
+    """Providers, outside agents and MCP servers may hold secrets. The cores need only the names of the last two."""
+    settings = taken_up.settings
+    agents, servers = dict.fromkeys(settings.agents, OutsideAgent()), dict.fromkeys(settings.mcp, McpServer())
+    return replace(taken_up, settings=replace(settings, providers={}, agents=agents, mcp=servers))
 
 
 def _unfinished(events: Sequence[e.Event]) -> list[Address]:

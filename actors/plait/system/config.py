@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,18 +12,19 @@ import msgspec
 import platformdirs
 
 from plait.adapters.atomic_write import write_atomically
+from plait.core import presets
 from plait.system import documents
 from plait_protocol.errors import UsageError
-from plait_protocol.settings import Persona, Price, Provider, Settings
+from plait_protocol.settings import McpServer, OutsideAgent, Persona, Price, Provider, Settings
 
 PROJECT_FILE = "plait.toml"
 _NO_SETTINGS = ("explicit", "attended")
 FIELDS = {field.encode_name: field for field in msgspec.structs.fields(Settings) if field.name not in _NO_SETTINGS}
 LISTS = ("copy", "allow", "deny", "share", "pass-env")
-TABLES = {"personas": Persona, "prices": Price, "providers": Provider}
+TABLES = {"personas": Persona, "prices": Price, "providers": Provider, "agents": OutsideAgent, "mcp": McpServer}
 
 _DEFAULTS_TO_THE_MODELS = ("timeout", "context_window")
-_USERS_OWN = ("base-url", "providers", "yes", "allow", "share", "pass-env")
+_USERS_OWN = ("base-url", "providers", "agents", "mcp", "yes", "allow", "share", "pass-env")
 _COMMANDS = ("check", "setup", "verify")
 _STRICTNESS = ("off", "auto", "require")
 _SWITCH_WORDS = {"on": True, "yes": True, "off": False, "no": False}
@@ -135,18 +136,20 @@ def _converted(name: str, raw: Any, source: str) -> Any:
         value = msgspec.convert(raw, field.type, strict=False)
         msgspec.json.encode(value)
     except (msgspec.ValidationError, UnicodeError) as error:
-        shown = "used" if name == "providers" else repr(str(raw)[:80])  # headers may hold secrets
+        shown = "used" if name in _CHECKS else repr(str(raw)[:80])  # those may hold secrets
         raise UsageError(f"{source}: {name} cannot be {shown}. {_expected(field.type) or error}.") from error
     if name == "copy" and any(_leaves_the_project(pattern) for pattern in value):
         raise UsageError(f"{source}: copy takes paths inside the project, such as .env.")
     if name == "base-url":
         _check_url(value, source)
-    for key, provider in value.items() if name == "providers" else ():
-        _check_provider(provider, f"{source}, providers.{key}")
+    for key, table in value.items() if name in _CHECKS else ():
+        _CHECKS[name](key, table, f"{source}, {name}.{key}")
     return value
 
 
 def _check_keys(table: dict[str, Any], known: Collection[str], heading: str, source: str) -> None:
+    if isinstance(table.get("command"), str) and "command" in known:
+        raise UsageError(f'{source}, {heading}: command is a list of words, as in ["npx", "-y", "NAME"].')
     for key in (key for key in table if key not in known):
         if key in FIELDS:
             raise UsageError(f"{source}: {key} is under [{heading}]. Move it above the first table.")
@@ -160,16 +163,52 @@ def _check_keys(table: dict[str, Any], known: Collection[str], heading: str, sou
         _converted("api", table["api"], f"{source}, {heading}")
 
 
-def _check_url(url: str, source: str) -> None:
+def _check_url(url: str, source: str, name: str = "base-url") -> None:
     if url and not _is_plain_url(url):
-        raise UsageError(f"{source}: base-url must start with http:// or https://, and hold no password.")
+        raise UsageError(f"{source}: {name} must start with http:// or https://, and hold no password.")
 
 
-def _check_provider(provider: Provider, source: str) -> None:
+def _check_provider(name: str, provider: Provider, source: str) -> None:
     _check_url(provider.base_url, source)
     if provider.key_env and not re.fullmatch(r"[A-Za-z_]\w{0,63}", provider.key_env, re.ASCII):
         raise UsageError(f"{source}: key-env takes the name of the variable that holds the key, and not the key.")
-    for header, text in provider.headers.items():
+    _check_headers(provider.headers, source)
+
+
+def _check_agent(name: str, agent: OutsideAgent, source: str) -> None:
+    if name == presets.OWN_LOOP:
+        raise UsageError(f"{source}: that name stands for Plait's own loop. Choose another.")
+    if not (agent.command or name in presets.PRESETS):
+        raise UsageError(f'{source} needs a command, as in: command = ["my-agent", "--acp"]')
+    _check_process(agent.command, agent.env, source)
+
+
+def _check_server(name: str, server: McpServer, source: str) -> None:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([_-][A-Za-z0-9]+)*", name) or len(name) > 32:
+        raise UsageError(
+            f"{source}: the name begins its tools' names, so use up to 32 letters, digits, - and single _."
+        )
+    if bool(server.command) == bool(server.url) or (server.headers if server.command else server.env):
+        raise UsageError(f"{source} takes either a command with its env, or a url with its headers.")
+    _check_url(server.url, source, "url")
+    _check_headers(server.headers, source)
+    _check_process(server.command, server.env, source)
+
+
+_CHECKS: dict[str, Callable[[str, Any, str], None]] = {
+    "providers": _check_provider,
+    "agents": _check_agent,
+    "mcp": _check_server,
+}
+
+
+def _check_process(command: tuple[str, ...], env: dict[str, str], source: str) -> None:
+    if "\0" in "".join([*command, *env, *env.values()]) or any("=" in name for name in env):
+        raise UsageError(f"{source}: a command or variable cannot hold a NUL character, nor a variable's name a =.")
+
+
+def _check_headers(headers: dict[str, str], source: str) -> None:
+    for header, text in headers.items():
         if not (re.fullmatch(r"[\w-]+", header, re.ASCII) and text.isascii() and text.isprintable()):
             raise UsageError(f"{source}: the header {header!r} needs a plain name, and one line of ASCII as its value.")
 

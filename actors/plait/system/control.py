@@ -44,7 +44,7 @@ Steps = Callable[[PlanFold, bool], list[LifecycleStep]]  # from the plan's fold,
 class PlanControl:
     def __init__(self, project: Project, store: RecordStore, runner: PlanRunner) -> None:
         self._project, self._store, self.runner = project, store, runner
-        self._intake = Intake(project, store, runner.extra_tools, runner.models)
+        self._intake = Intake(project, store, runner.extra_tools, runner.models, runner.list_mcp_tools)
         self._closing = False
         self._opening = threading.Lock()  # so that two submissions do not both create one conversation
 
@@ -81,7 +81,9 @@ class PlanControl:
             raise PlaitError(f"That is only a question, so there is no plan. The planner answers:\n{ending.summary}")
         if ending.status == "error":
             raise PlaitError(f"Planning failed: {ending.reason}. {ending.detail}".strip())
-        tokens = sum(event.usage.total for event in events if isinstance(event, e.ModelCallEnded))
+        tokens = sum(
+            event.usage.total for event in events if isinstance(event, e.ModelCallEnded | e.AgentUsageReported)
+        )
         return next(event.plan for event in events if isinstance(event, e.AiPlanCreated)), tokens
 
     def resume(self, command: c.Resume, current: Settings) -> None:

@@ -3,9 +3,11 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from msgspec.structs import replace
 
+from plait.adapters.agents.runner import OutsideAgents
 from plait.adapters.blocking import run_to_completion
 from plait.adapters.checks.inspection import inspect
 from plait.adapters.checks.runner import CheckRunner
@@ -38,7 +40,7 @@ class RealEffects:
     ) -> None:
         """`model` gives the client of a provider, by its name."""
         self._plan, self._workspace, self._repository, self._checks = plan, workspace, workspace.repository, checks
-        self._model, self._on_text = model, on_text
+        self._model, self._on_text, self._agents = model, on_text, OutsideAgents(workspace)
         self._tools = {spec.name: source for source in tool_sources for spec in source.specs}
 
     async def execute(self, effect: fx.Effect) -> fx.Result:
@@ -51,11 +53,22 @@ class RealEffects:
             logger(self._plan.conversation_id, self._plan.id).exception("effect failed", effect=type(effect).__name__)
             return fx.Failed("internal_error", self._workspace.redacted(ascii(error)))
 
+    async def close(self) -> None:
+        """Ends the processes that outlast an effect."""
+        await asyncio.gather(self._agents.close(), self._workspace.close())
+
     async def _execute(self, effect: fx.Effect) -> fx.Result:
         workspace = self._workspace
         match effect:
-            case fx.CallModel():
-                return await self._model(effect.provider).call(effect, lambda text: self._stream(effect, text))
+            case fx.CallModel(role="compress"):
+                return await self._model(effect.provider).call(effect, lambda text: None)
+            case fx.CallModel(agent, _, subtask_id):
+                return await self._model(effect.provider).call(effect, partial(self._stream, agent, subtask_id))
+            case fx.OpenSession():
+                return await self._agents.open(effect)
+            case fx.FollowTurn(holder):
+                subtask_id = holder.id if holder.kind == "subtask" else None
+                return await self._agents.follow(effect, partial(self._stream, holder.name, subtask_id))
             case fx.UseTool(tool=name):
                 answered = await self._tools[name].call(effect, workspace)
                 if (text := workspace.redacted(answered.text)) == answered.text:
@@ -69,8 +82,10 @@ class RealEffects:
                 await asyncio.sleep(until - time.time())
                 return fx.Finished()
             case fx.OpenWorktree(holder, commit, usable):
+                await self._agents.end(holder)
                 return fx.Opened(str((await workspace.open(holder, commit, usable=usable)).path))
             case fx.ReleaseWorktree(holder):
+                await self._agents.end(holder)
                 await workspace.release(holder)
                 return fx.Finished()
             case fx.Check():
@@ -80,16 +95,16 @@ class RealEffects:
             case fx.BuildCandidates() | fx.BuildResolution():
                 return await self._resolve(self._repository, effect)
             case fx.CommitWorktree(holder):
+                await self._agents.end(holder, unless_idle=True)
                 await workspace.end_background(holder)
                 return await workspace.run_throttled(self._commit_worktree, self._repository, effect)
             case fx.Inspect():
                 return await workspace.run_throttled(self._inspect, self._repository, effect)
         return await run_to_completion(self._git_step, self._repository, effect)
 
-    def _stream(self, call: fx.CallModel, text: str) -> None:
-        about = {"conversation_id": self._plan.conversation_id, "plan_id": self._plan.id, "agent": call.agent}
-        if call.role != "compress":
-            self._on_text(AiTextDelta(at=time.time(), subtask_id=call.subtask_id, text=text, **about))
+    def _stream(self, agent: str, subtask_id: str | None, text: str) -> None:
+        about = {"conversation_id": self._plan.conversation_id, "plan_id": self._plan.id, "agent": agent}
+        self._on_text(AiTextDelta(at=time.time(), subtask_id=subtask_id, text=text, **about))
 
     def _commit_worktree(self, repository: Repository, effect: fx.CommitWorktree) -> fx.Committed:
         worktree = self._workspace.folder_of(effect.holder).worktree

@@ -9,15 +9,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from plait.adapters import detect
+from plait.adapters.agents import programs
 from plait.adapters.git.branches import Branches
 from plait.adapters.git.program import readable
 from plait.adapters.project import Project
 from plait.adapters.sandbox import bubblewrap
+from plait.adapters.tools.mcp_servers import Listing
 from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
+from plait.core import presets
 from plait.core.addresses import CHECK
 from plait.core.agent.personas import personas
 from plait.core.plan import validation
-from plait.core.plan.lifecycle import personas_needed
+from plait.core.plan.lifecycle import agents_needed, agents_work, personas_needed
 from plait.core.text import clip, one_line
 from plait.system import config
 from plait.system.base_commit import find_base, find_earlier_work
@@ -43,6 +46,7 @@ class Intake:
     store: RecordStore
     tools: tuple[ToolSpec, ...]  # beside the built-in ones
     models: Models
+    list_mcp_tools: Callable[[Settings], Listing] = lambda settings: Listing()
 
     def open(
         self,
@@ -61,22 +65,24 @@ class Intake:
             if self.project.repository is None or base is None:
                 raise UsageError(f"{self.project.root} is not a git repository, so it has no branches to merge.")
             plan, warnings = plan_of_branches(self.project.repository, command.branches, base)
+        has_agents = plan is None or any(spec.needs_model for spec in plan.subtasks)
+        listing = self.list_mcp_tools(settings) if has_agents else Listing()
         if plan:
-            self.validate(plan, settings)
+            self.validate(plan, settings, listing)
         opened = e.PlanOpened(
             request=submit.request.strip() or _request_of(plan),
             user_message_id=submit.user_message_id or new_id(),
             base=base,
             plan=plan,
-            warnings=tuple(warnings),
+            warnings=(*warnings, *(f"{why}\nAgents go without its tools." for why in listing.failures.values())),
             dry_run=dry_run,
             earlier_work=find_earlier_work(self.project, self.store, base),
             at=time.time(),
             conversation_id=submit.conversation_id or new_id(),
             plan_id=self._unused_plan_id(),
         )
-        taken_up = self.taken_up_event(PlanFold(opened), settings)
-        if plan is None or any(spec.needs_model for spec in plan.subtasks):
+        taken_up = self.taken_up_event(PlanFold(opened), settings, listing)
+        if has_agents:
             prepare(taken_up)
         events = self._opening(opened, conversation, taken_up)
         if self.project.repository and plan:
@@ -84,11 +90,19 @@ class Intake:
         ids = {"at": opened.at, "conversation_id": opened.conversation_id, "plan_id": opened.plan_id}
         return [replace(event, **ids) for event in events], replace(taken_up, **ids)
 
-    def taken_up_event(self, fold: PlanFold, settings: Settings) -> e.PlanTakenUp:
+    def taken_up_event(self, fold: PlanFold, settings: Settings, listing: Listing | None = None) -> e.PlanTakenUp:
         """Builds the event that records a run's settings, detected commands, models and tools."""
+        _require_agents(fold, settings)
         models, confined = self.models.profiles(settings, personas_needed(fold, settings)), self.confined(settings)
         user_rules = config.load(self.project.root, {}).allow
-        return e.PlanTakenUp(self.with_detected(settings, fold.opened.base), confined, self.tools, user_rules, models)
+        if listing is None:
+            listing = (
+                self.list_mcp_tools(settings) if agents_work(fold) != [] or fold.taken_up.host_tools else Listing()
+            )
+        # A server that is down now keeps the tools that its agents know, and each call tries it again.
+        known = (tool for tool in fold.taken_up.host_tools if tool.name.partition("__")[0] in listing.failures)
+        tools = (*self.tools, *listing.specs, *known)
+        return e.PlanTakenUp(self.with_detected(settings, fold.opened.base), confined, tools, user_rules, models)
 
     def with_detected(self, settings: Settings, base: str | None = None) -> Settings:
         check, setup = settings.check, settings.setup
@@ -121,8 +135,12 @@ class Intake:
             raise UsageError("sandbox is `require`, but bubblewrap is missing or cannot work here. Install it.")
         return confined
 
-    def validate(self, plan: Plan, settings: Settings) -> None:
-        validation.require_valid(plan, settings, self.tools)
+    def validate(self, plan: Plan, settings: Settings, listing: Listing | None = None) -> None:
+        listing = listing or self.list_mcp_tools(settings)
+        try:
+            validation.require_valid(plan, settings, (*self.tools, *listing.specs))
+        except UsageError as error:  # a tool may be unknown only because its server is down
+            raise UsageError("\n".join([str(error), *listing.failures.values()])) from None
 
     def _opening(
         self, opened: e.PlanOpened, conversation: Conversation | None, taken_up: e.PlanTakenUp
@@ -152,6 +170,8 @@ class Intake:
                 warnings.append(f"Nothing uses [personas.{name}] unless a plan names it. Did you mean {meant[0]!r}?")
         if settings.sandbox == "auto" and not taken_up.confined:
             warnings.append(UNCONFINED)
+        if settings.max_cost is not None and agents_needed(PlanFold(opened), settings):
+            warnings.append("An outside agent counts toward max-cost only if it reports a cost, and may overshoot it.")
         window = min(model.context_window for model in taken_up.models.values())
         opened = replace(opened, history=_recent_messages(conversation, window), guide=clip(self._guide(), window // 2))
         if opened.plan is None and settings.planning:
@@ -184,6 +204,17 @@ class Intake:
         if (repository := self.project.repository) is None:
             return list(map(readable, detect.files_in(self.project.root)))
         return list(map(readable, repository.git.fields("ls-tree", "-r", "-z", "--name-only", base or "HEAD")))
+
+
+def _require_agents(fold: PlanFold, settings: Settings) -> None:
+    known = presets.names(settings)
+    for name in filter(None, (settings.agent, *(persona.agent for persona in settings.personas.values()))):
+        if name not in known:
+            raise UsageError(
+                f"There is no agent {name!r}. Choose from {', '.join(known)}, or define it in {config.user_file()}."
+            )
+    for name in sorted(agents_needed(fold, settings)):
+        programs.command_of(name, presets.configured(name, settings))
 
 
 def _validated(submit: c.Submit) -> c.Submit:

@@ -12,6 +12,7 @@ from plait.adapters.host_loop import HostModelClient
 from plait.adapters.models import catalog, endpoints
 from plait.adapters.models.client import ModelClient
 from plait.adapters.models.endpoints import Endpoint
+from plait.core import presets
 from plait.system import config
 from plait_protocol.errors import UsageError
 from plait_protocol.settings import ModelProfile, Settings
@@ -72,15 +73,20 @@ class Models:
         return found
 
     def secrets(self, settings: Settings) -> list[str]:
-        """Every provider's key, whether or not this plan uses it."""
+        """The keys of every provider, outside agent and MCP server, whether or not this plan uses them."""
         headers = (header for provider in settings.providers.values() for header in provider.headers.items())
         hosts_key = self._hosts_client.api_key if self._hosts_client else ""
-        return [*credentials.values(), *credentials.in_headers(headers), hosts_key]
+        servers = (pair for server in settings.mcp.values() for pair in (server.env | server.headers).items())
+        agents = [presets.configured(name, settings) for name in presets.names(settings)]
+        passed = ((name, os.environ.get(name, "")) for agent in agents for name in agent.pass_env)
+        named = (*headers, *servers, *passed, *(pair for agent in agents for pair in agent.env.items()))
+        return [*credentials.values(), *credentials.in_headers(named), hosts_key]
 
     def _callable(self, settings: Settings, persona: str, model: ModelProfile) -> ModelProfile:
         if not model.name:
             raise UsageError(
-                f"No model is set. Give --model NAME, set PLAIT_MODEL, or put `model` in {config.PROJECT_FILE}."
+                f"No model is set. Give --model NAME, set PLAIT_MODEL, or put `model` in {config.PROJECT_FILE}. "
+                f"Or use a coding agent that you have: --agent {'|'.join(presets.PRESETS)}."
             )
         if model.provider != settings.provider and model.provider not in settings.providers:
             raise UsageError(
@@ -99,7 +105,7 @@ def _require_prices(settings: Settings, models: dict[str, ModelProfile], needed:
     """A planner may choose any persona, and any plan may need the Reviewer."""
     if settings.max_cost is None:
         return
-    possible = models if "planner" in needed else (*needed, "reviewer")
+    possible = models if "planner" in needed or settings.agent else (*needed, "reviewer")
     for model in (models.get(persona, models[PLAN]) for persona in possible):
         if model.name and model.price is None:
             example = f'  [prices."{model.name}"]\n  prompt = 1.0\n  completion = 4.0'

@@ -17,6 +17,7 @@ from plait.adapters.checks.runner import LocalCheckRunner
 from plait.adapters.models.client import preload
 from plait.adapters.overlap.finder import OverlapFinder
 from plait.adapters.project import Project
+from plait.adapters.tools.mcp_servers import Listing, McpServers, McpTools
 from plait.adapters.tools.sources import FileTools, ToolSource
 from plait.adapters.worktrees.pool import WorktreePool
 from plait.adapters.worktrees.workspace import Workspace
@@ -48,7 +49,7 @@ class OwnedPlan:
     lock: PlanLock
     journal: Journal
     effects: EffectRunner
-    workspace: Workspace
+    executor: RealEffects
     leaving: threading.Lock = field(default_factory=threading.Lock)
     gone: threading.Event = field(default_factory=threading.Event)
 
@@ -68,6 +69,7 @@ class PlanRunner:
         self._engine, self._owns_engine = engine or Engine(), engine is None
         self._project, self.models, self._tool_sources, self._on_text = project, models, tool_sources, on_text
         self.extra_tools = tuple(spec for source in tool_sources for spec in source.specs)
+        self._mcp_servers = McpServers(project.root)
         self.permits = HostPermits(self._engine)
         self.owned: dict[str, OwnedPlan] = {}
         self.failures: dict[str, PlaitError] = {}  # of plans whose journal could not record their end
@@ -84,19 +86,24 @@ class PlanRunner:
         for api in {model.api for model in taken_up.models.values() if model.name}:
             self._loop.run(asyncio.to_thread(preload, api))
 
+    def list_mcp_tools(self, settings: Settings) -> Listing:
+        return self._wait_for(self._mcp_servers.list_tools(settings.mcp))
+
     def run(self, journal: Journal, taken_up: PlanTakenUp, lock: PlanLock) -> None:
-        """Runs a plan whose lock is held. `taken_up` is stored already, and here still has its providers."""
+        """Runs a plan whose lock is held. `taken_up` is stored already, and here still has its secrets."""
         fold = fold_plan(journal.read(streams.of_subtask(taken_up.plan_id, None)))
         assert fold
         plan, settings = fold.report.plan, taken_up.settings
         workspace = self._workspace(plan, settings, taken_up.confined)
         file_tools = FileTools(_overlap_finder(plan, workspace, journal))
-        sources, model = (file_tools, *self._tool_sources), partial(self.models.client_of, settings)
+        mcp_tools = McpTools(self._mcp_servers, settings.mcp, taken_up.host_tools)
+        sources: list[ToolSource] = [file_tools, mcp_tools, *self._tool_sources]
+        model = partial(self.models.client_of, settings)
         checks = LocalCheckRunner(workspace, journal.read(streams.of_plan(plan.id)))
         executor = RealEffects(plan, workspace, checks, model, sources, self._on_text)
         lock.announce(Owner(os.getpid(), self.endpoint))
         self.failures.pop(plan.id, None)
-        self.owned[plan.id] = owned = OwnedPlan(lock, journal, EffectRunner(self._loop, executor.execute), workspace)
+        self.owned[plan.id] = owned = OwnedPlan(lock, journal, EffectRunner(self._loop, executor.execute), executor)
 
         def ended(error: PlaitError | None) -> None:
             if error:
@@ -136,6 +143,7 @@ class PlanRunner:
         self._context.term()
         Path(self.endpoint.removeprefix("ipc://")).unlink(missing_ok=True)
         self._wait_for(self.models.close())
+        self._wait_for(self._mcp_servers.close())
         if self._owns_engine:
             self._engine.close()
 
@@ -154,7 +162,7 @@ class PlanRunner:
             try:
                 self._dispatcher.close(plan_id)
                 self._wait_for(owned.effects.settled())
-                self._wait_for(owned.workspace.close())
+                self._wait_for(owned.executor.close())
                 tidy(self._project, owned.journal, plan_id)
             except (PlaitError, OSError):  # `plait clean` does the same later
                 logger(plan=plan_id).exception("tidying failed")

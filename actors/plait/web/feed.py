@@ -73,7 +73,7 @@ class StreamingReplies:
             match event:
                 case e.AiTextDelta(plan_id=plan_id, agent=agent):
                     self._texts[plan_id, agent] = self._texts.get((plan_id, agent), "") + event.text
-                case e.ModelCallStarted() | e.ModelCallEnded():
+                case e.ModelCallStarted() | e.ModelCallEnded() | e.AgentSpoke() | e.PromptTurnEnded():
                     self._texts.pop((event.plan_id, event.agent), None)
                 case e.AiCompleted():
                     self._texts = {key: text for key, text in self._texts.items() if key[0] != event.plan_id}

@@ -51,6 +51,7 @@ class Timeline:
         self._trial: e.BlameTrialStarted | None = None
         self._last_landed: str | None = None
         self._without_worktree: set[str] = set()
+        self._outside_agents: dict[str, str] = {}  # by lane
         # The Merger logs only where a step ends. It began when the one before ended, or else when its work arrived.
         self._merger_free = self._work_arrived = 0.0
         self._last_at = 0.0
@@ -146,6 +147,14 @@ class Timeline:
 
     def _agent_event(self, lane: Lane, event: e.AgentEvent) -> None:
         match event:
+            case e.AgentStarted():
+                self._outside_agents[lane.id] = event.outside_agent
+            case e.PromptTurnStarted():
+                lane.begin_span("setup", event.at, self._outside_agents[lane.id])
+            case e.AgentSessionOpened() | e.AiToolCallCompleted() if name := self._outside_agents.get(lane.id):
+                lane.begin_span("model", event.at, name)
+            case e.PromptTurnEnded():
+                lane.begin_span("permit", event.at)
             case e.ModelCallStarted():
                 lane.begin_span("model", event.at, event.model)
             case e.ModelCallEnded() if event.retry_at:
@@ -154,7 +163,7 @@ class Timeline:
                 lane.begin_span("setup", event.at)
             case e.WorktreeOpened():
                 self._without_worktree.discard(lane.id)
-                if lane.current == "setup":
+                if lane.current == "setup" and not lane.spans[-1].label:
                     lane.begin_span("permit", event.at)
             case e.AiToolCallStarted():
                 subject = event.arguments.get("command") or event.arguments.get("path") or ""

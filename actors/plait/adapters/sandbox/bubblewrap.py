@@ -33,6 +33,7 @@ class Confinement:
     scratch: Path  # keeps /tmp and git's state from one command to the next
     scratch_in_use: bool = False  # by a background command
     loopback: Loopback | None = None  # to use in place of a network of its own
+    read_only: bool = False  # its own folder too
 
 
 def available() -> bool:
@@ -93,6 +94,7 @@ def _mounts(confinement: Confinement, cwd: Path, scratch: Path, env: Mapping[str
         Mount(_TMP.resolve(), scratch / "tmp", writable=True),
         *(Mount(path, path) for path in _existing(confinement.readable) if path != _TMP),
         *(Mount(path, path, writable=True) for path in writable),
+        *([Mount(cwd, cwd)] if confinement.read_only else []),
         *git_mounts(worktree, scratch, in_use=confinement.scratch_in_use),
     ]
     for path in _essentials(env):

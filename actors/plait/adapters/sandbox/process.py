@@ -19,7 +19,7 @@ from plait.adapters.sandbox.bubblewrap import Confinement
 from plait.adapters.sandbox.folder_locks import lock_folders
 from plait.core.permissions.shell_words import package_manager_folders
 
-_REAPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")))
+REAPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")))
 _CANNOT_START = 126  # as a shell reports it
 _PIPE_BYTES = 1 << 20  # the most that a pipe holds
 
@@ -140,7 +140,7 @@ async def _supervise(
     lifeline, far_end = socket.socketpair()
     with lifeline, far_end:
         reaper = subprocess.Popen(
-            [*_REAPER, *argv],
+            [*REAPER, *argv],
             cwd=cwd,
             env=env,
             stdin=far_end.fileno(),

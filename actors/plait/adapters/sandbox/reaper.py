@@ -1,7 +1,8 @@
 """A script that runs a program and outlives it just long enough to end every process that it started.
 
 Standard input is a socket to Plait. When that closes, because Plait asks or because it died, the program is ended.
-The program's exit code goes back the same way. Only the standard library is at hand: this runs under `python -I -S`.
+The program's exit code goes back the same way. After `--piped`, standard input is the program's own instead, and
+SIGTERM or Plait's death ends it. Only the standard library is at hand: this runs under `python -I -S`.
 """
 
 import os
@@ -20,7 +21,7 @@ WATCH_SECONDS = 0.5
 class Tree:
     """A program and its descendants."""
 
-    def __init__(self, argv: list[str]) -> None:
+    def __init__(self, argv: list[str], piped: bool) -> None:
         self.adopts_orphans = become_subreaper()
         self.members: set[int] = set()
         self.exit_code: int | None = None
@@ -28,7 +29,7 @@ class Tree:
             argv[0],
             argv,
             os.environ,
-            file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)],
+            file_actions=[] if piped else [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)],
             setpgroup=0,  # so that `kill 0` spares this process
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT),
         )
@@ -121,11 +122,11 @@ def signal_pipe() -> int:
     return reader
 
 
-def watch(tree: Tree, signals: int, parent: int) -> None:
+def watch(tree: Tree, signals: int, parent: int, lifelines: list[int]) -> None:
     """Return once the program has ended, or should."""
     # A fork of Plait's host can keep the lifeline open after Plait's death, hence the look at the parent.
     while tree.exit_code is None and os.getppid() == parent:
-        ready = select.select([LIFELINE, signals], [], [], WATCH_SECONDS)[0]
+        ready = select.select([*lifelines, signals], [], [], WATCH_SECONDS)[0]
         if LIFELINE in ready or (ready and set(os.read(signals, 4096)) != {signal.SIGCHLD}):
             return
         if not tree.adopts_orphans:
@@ -133,19 +134,21 @@ def watch(tree: Tree, signals: int, parent: int) -> None:
         tree.reap()
 
 
-def main(argv: list[str]) -> int:
+def main(argv: list[str], piped: bool = False) -> int:
     parent, signals = os.getppid(), signal_pipe()
     try:
-        tree = Tree(argv)
+        tree = Tree(argv, piped)
     except OSError as error:
         print(f"cannot start {argv[0]}: {error.strerror}", file=sys.stderr)
         return 126
     try:
-        watch(tree, signals, parent)
+        watch(tree, signals, parent, [] if piped else [LIFELINE])
     finally:
         tree.end()
     return 128 + signal.SIGKILL if tree.exit_code is None else tree.exit_code
 
 
 if __name__ == "__main__":
+    if sys.argv[1] == "--piped":
+        sys.exit(main(sys.argv[2:], piped=True))
     os.write(LIFELINE, bytes([main(sys.argv[1:])]))

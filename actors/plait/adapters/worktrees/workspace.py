@@ -14,6 +14,7 @@ from plait.adapters.project import Project
 from plait.adapters.sandbox import bubblewrap, process
 from plait.adapters.sandbox.background import Background
 from plait.adapters.sandbox.bubblewrap import Confinement
+from plait.adapters.sandbox.piped import PipedProcess
 from plait.adapters.worktrees.environment import isolated
 from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
 from plait.adapters.worktrees.worktree import Worktree, WorktreeLost
@@ -38,6 +39,15 @@ class WorkFolder(NamedTuple):
     worktree: Worktree | None  # None in the project folder
 
 
+class Program(NamedTuple):
+    """A command line, and what it needs beyond what any command gets."""
+
+    argv: list[str]
+    env: dict[str, str]
+    writable: tuple[Path, ...]
+    readable: tuple[Path, ...]
+
+
 class Workspace:
     def __init__(
         self,
@@ -50,11 +60,12 @@ class Workspace:
         folder: str = "",
     ) -> None:
         self._project, self.state, self._pool, self._plan_id = project, project.state, pool, plan_id
-        self.settings, self._confined, self._locks = settings, confined, project.home / "locks"
+        self.settings, self.confined, self._locks = settings, confined, project.home / "locks"
         self.repository = project.repository
         self._start_folder = folder  # of the project, that the plan was started in
         self._secrets = [secret for secret in secrets if secret]
         self._background: dict[Address, Background] = {}  # by holder
+        self._piped: dict[Address, PipedProcess] = {}
         self._cores = asyncio.Semaphore(max(2, os.cpu_count() or 2))
 
     def folder_of(self, holder: Address, *, for_git: bool = True) -> WorkFolder:
@@ -89,7 +100,7 @@ class Workspace:
             await run_to_completion(self._pool.release, WorktreeLease(self._plan_id, holder.name))
 
     def has_background(self, holder: Address) -> bool:
-        return holder in self._background
+        return holder in self._background or (holder in self._piped and not self._piped[holder].has_ended)
 
     async def end_background(self, holder: Address) -> None:
         if background := self._background.get(holder):
@@ -132,6 +143,21 @@ class Workspace:
             command, cwd=folder.path, env=env, timeout=time_limit, confinement=confinement, locks=self._locks
         )
         return fx.Exited(done.exit_code, self.redacted(done.output), done.timed_out)
+
+    async def spawn(self, holder: Address, program: Program, *, read_only: bool) -> PipedProcess:
+        """Starts an outside agent in the holder's worktree, with the network. The caller must end it."""
+        folder, argv = self.folder_of(holder), program.argv
+        env = await self._environment(folder, by_user=False) | program.env
+        if confinement := self._confinement(folder, by_user=False, network=True):
+            confinement = replace(
+                confinement,
+                writable=(*confinement.writable, *program.writable),
+                readable=(*confinement.readable, *program.readable),
+                read_only=read_only,
+            )
+            argv = bubblewrap.confine(argv, confinement, cwd=folder.path, env=env)
+        self._piped[holder] = PipedProcess(argv, folder.path, env)
+        return self._piped[holder]
 
     def sandbox_prefix(self, holder: Address) -> list[str]:
         """Confines a program that walks the worktree, if a background command could swap a folder for a link."""
@@ -182,7 +208,7 @@ class Workspace:
         return folder.worktree.scratch if folder.worktree else self.state / "scratch" / self._plan_id
 
     def _confinement(self, folder: WorkFolder, by_user: bool, network: bool = False) -> Confinement | None:
-        if not self._confined:
+        if not self.confined:
             return None
         shared = tuple(Path(name).expanduser() for name in self.settings.share) if by_user else ()
         worktree = folder.worktree

@@ -32,6 +32,8 @@ class BudgetState:
                 self.call = event
             case e.ModelCallEnded():
                 self.call, self.spent = None, self.spent + Spend(event.usage.total, event.cost or 0.0)
+            case e.AgentUsageReported():
+                self.spent += Spend(event.usage.total, event.cost or 0.0)
             case e.AgentSuspended():
                 self.has_slot, self.suspension = False, event
             case e.AgentResumed():

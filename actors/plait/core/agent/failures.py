@@ -8,6 +8,8 @@ from plait.core.effects import ModelFailed
 CHARGED_IN_FULL = frozenset({"server_error", "cut", "timeout", "max_time", "malformed_call"})
 # Every other call would fail alike, until the user acts.
 STOPS_THE_PLAN = frozenset({"bad_key", "no_credit", "bad_model", "wrong_api"})
+# An outside agent cannot work until the user acts.
+AGENT_UNUSABLE = frozenset({"agent_missing", "not_logged_in"})
 # These concern the endpoint and not one call, so all who use it wait.
 SHARED = frozenset({"rate_limited", "overloaded"})
 
@@ -45,6 +47,8 @@ CIRCLING = "You have made the same call several times, with the same result. Try
 TOO_LONG = "your reply was cut off by the output limit, so nothing in it was run. Do the work in smaller steps."
 BACKGROUND_LOST = "Your background commands have been ended. Start again any that you still need."
 
+AFTER_DENIAL = "Nobody will reply to a question here. Go on with your task, and give your answer when you are done."
+
 
 class Unusable(NamedTuple):
     """A kind of reply that is no use: what the agent is told, and how it fails if that does not help."""
@@ -58,12 +62,17 @@ UNUSABLE = {
     "empty": Unusable(
         "Your reply was empty. Go on with a tool call, or give your answer if you are done.",
         "empty_reply",
-        "The model kept replying with no text and no tool call. Try another model or effort.",
+        "It kept replying with no text and no tool call. Try another model or effort.",
     ),
     "malformed_call": Unusable(
         "Your tool call could not be read, so it was not run. Make it again, with valid JSON as its arguments.",
         "model_error",
         "The server could not read the model's tool calls. Try another model.",
+    ),
+    "cut_short": Unusable(
+        "Your turn ended early. Go on from where you were, and give your answer when you are done.",
+        "agent_failed",
+        "The agent kept ending its turn early, as it does at a limit of its own.",
     ),
     "output_limit": Unusable(
         TOO_LONG.capitalize(),

@@ -1,20 +1,22 @@
 """The ReAct loop: ask the model, run its calls in order, and end when it answers with none.
 
 File tools it runs by itself. Any other call is for the actor that owns the agent to decide: see `request`.
+An outside agent can take the model's place. It runs its own tools within its turn, and may ask for permission.
 """
 
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
 from plait.core import effects as fx
 from plait.core.addresses import Address
-from plait.core.agent import tools
-from plait.core.agent.failures import BACKGROUND_LOST, CIRCLING, INTERRUPTED, TOO_LONG, UNUSABLE
+from plait.core.agent import outside_calls, tools
+from plait.core.agent.failures import AFTER_DENIAL, BACKGROUND_LOST, CIRCLING, INTERRUPTED, TOO_LONG, UNUSABLE
+from plait.core.agent.model_turn import ModelTurn
+from plait.core.agent.prompt_turn import PromptTurn
 from plait.core.agent.questions import Questions
 from plait.core.agent.state import AgentIds, AgentState
-from plait.core.agent.turn import ModelTurn
-from plait.core.messages import Done, Granted, Input, OverBudget, Started, Tick
+from plait.core.messages import Done, Granted, Input, OverBudget, Reservation, Started, Tick
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
@@ -27,12 +29,38 @@ _FILE_TOOLS = frozenset((*tools.READING, *tools.EDITING))
 _REPEATABLE_EDITS = frozenset(tools.EDITING).difference(tools.NOT_REPEATABLE)
 
 
+class Turn(Protocol):
+    """How an agent gets its next reply: from a model, or from an outside agent."""
+
+    @property
+    def reservation(self) -> Reservation | None:
+        """What the next turn needs of the budget, if one is due."""
+
+    @property
+    def backoff(self) -> str: ...
+
+    def estimate(self, turns: int) -> int:
+        """The tokens that so many more turns will take."""
+
+    def prepare(self) -> list[e.Event]: ...
+
+    def granted(self, output: int) -> list[e.Event]:
+        """Starts the turn, if one is due."""
+
+    def owed(self) -> list[fx.Effect]: ...
+
+    def heard(self, result: fx.Result, now: float) -> list[e.Event]: ...
+
+    def interrupted(self) -> list[e.Event]:
+        """Closes the turn, if one is open."""
+
+
 class Agent:
     def __init__(self, address: Address, role: Role, context: PlanContext) -> None:
-        self.address, self.settings, self._context = address, context.settings, context
+        self.address, self.settings, self._context, self._role = address, context.settings, context, role
         self.ids = AgentIds(agent=address.name, subtask_id=address.id if address.kind == "subtask" else None)
         self.state = AgentState(address)
-        self.turn = ModelTurn(self.state, role, context.settings, self.ids, context.model(""))
+        self.turn: Turn = ModelTurn(self.state, role, context, self.ids, ())
         self.questions = Questions(context, self.state, self.ids)
         self._known_tools = tools.BUILT_IN | {tool.name: tool for tool in context.host_tools}
         self.tools: dict[str, ToolSpec] = {}
@@ -42,23 +70,28 @@ class Agent:
         self.questions.apply(event)
         if isinstance(event, e.AgentStarted):
             self.tools = {name: self._known_tools[name] for name in event.tools if name in self._known_tools}
-            self.turn.tools, self.turn.model = tuple(self.tools.values()), self._context.model(event.persona)
+            kind = PromptTurn if event.outside_agent else ModelTurn
+            self.turn = kind(self.state, self._role, self._context, self.ids, tuple(self.tools.values()))
 
     def decide(self, message: Input, now: float) -> list[e.Event]:
         state = self.state
         match message:
             case Tick() if state.at_work and state.pending and self._resumes_by_itself:
                 return [e.AgentResumed(**self.ids)]
+            case Tick() if state.at_work and state.session.asking:
+                return self._answer_request(state.session.asking)
             case Tick() if state.at_work:
                 return self._start_call() if state.pending else self._between_turns()
             case Granted(self.address, state.budget.version, output):
-                return self.turn.granted(output)
+                return [*([] if state.budget.has_slot else [e.AgentResumed(**self.ids)]), *self.turn.granted(output)]
             case OverBudget(self.address, state.budget.version, _, limit) if self.settings.unattended:
                 return self.stop("budget", f"It ran out of {limit}, and an unattended run does not wait for more.")
             case OverBudget(self.address, state.budget.version, budget, limit):
                 return [e.AgentSuspended("budget", budget, limit, **self.ids)]
             case Done(fx.CallModel(agent), result) if agent == self.address.name:
-                return self.turn.ended(result, now)
+                return self.turn.heard(result, now)
+            case Done(fx.OpenSession(self.address) | fx.FollowTurn(self.address), result):
+                return self.turn.heard(result, now)
             case Done(fx.Sleep()) if state.retry:
                 return [e.BackoffEnded(**self.ids)]
             case Done(fx.PredictEdit() | fx.UseTool() | fx.RunCommand(), result):
@@ -71,8 +104,8 @@ class Agent:
         state = self.state
         if not state.at_work:
             return []
-        if state.budget.call:
-            return [self.turn.effect(state.budget.call)]
+        if state.in_turn:
+            return self.turn.owed()
         if state.retry:
             return [fx.Sleep(state.retry.retry_at)]
         if state.running:
@@ -92,6 +125,8 @@ class Agent:
     def request(self) -> tuple[ToolCall, dict[str, Any]] | None:
         """The next call and its arguments, if it is well formed and waits for the owning actor's decision."""
         pending = self.state.pending
+        if asking := self.state.session.asking:
+            return _as_call(asking), asking.arguments
         if pending and pending[0].name not in (*_FILE_TOOLS, tools.ASK_USER):
             match self.next_call():
                 case (call, dict(arguments)):
@@ -128,12 +163,14 @@ class Agent:
     @property
     def _resumes_by_itself(self) -> bool:
         """Only a subtask needs a slot for its tools."""
-        return self.turn.role != "subtask" and not (self.state.budget.has_slot or self.questions.pending)
+        return self._role != "subtask" and not (self.state.budget.has_slot or self.questions.pending)
 
     def _between_turns(self) -> list[e.Event]:
         state = self.state
-        if state.budget.call or state.retry:
+        if state.in_turn or state.retry:
             return []
+        if denials := state.session.denials:  # it may have stopped there, so what it said is no answer yet
+            return [e.AgentTold("\n".join([*denials, AFTER_DENIAL]), **self.ids)]
         if state.answer is not None and not (state.truncated and self.tools):
             return [e.AgentFinished(state.answer, **self.ids)]
         for kind, (_, reason, detail) in UNUSABLE.items():
@@ -145,7 +182,7 @@ class Agent:
             return self.stop("timeout", f"It used up max-time, {self.settings.max_time:g} seconds.")
         if not state.in_round and state.round >= self.settings.max_rounds:
             return self.stop("max_rounds", f"It had no answer after max-rounds, {state.round} turns.")
-        return self._notice() or self.turn.make_room()
+        return self._notice() or self.turn.prepare()
 
     def _notice(self) -> list[e.Event]:
         """What the agent must be told before its next turn."""
@@ -156,7 +193,7 @@ class Agent:
             return [e.AgentTold(BACKGROUND_LOST, **self.ids)]
         for path, text in state.seen.guides_due.items():
             heading = f"{path} has the project's instructions for that folder:"
-            return [e.AgentTold(f"{heading}\n{clip(text, self._max_chars)}", guide=path, **self.ids)]
+            return [e.AgentTold(f"{heading}\n{clip(text, self.max_chars)}", guide=path, **self.ids)]
         return [e.AgentTold(CIRCLING, **self.ids)] if state.repeats.circling else []
 
     def next_call(self) -> tuple[ToolCall, dict[str, Any] | str] | None:
@@ -192,12 +229,22 @@ class Agent:
                 ]
         return []
 
+    def _answer_request(self, asking: e.PermissionRequested) -> list[e.Event]:
+        """Decides an outside agent's call, unless it may need a person: only a subtask can wait for one."""
+        ruling = outside_calls.rule(asking, self.tools, self._context, may_ask=self._role == "subtask")
+        if ruling.verdict == "deny":
+            return self.answered(_as_call(asking), ruling.denial, error=True, risk=ruling.risk)
+        call = asking.call_id, asking.tool, asking.arguments, ruling.risk, ruling.allowed_by
+        return [e.AiToolCallStarted(*call, **self.ids)] if ruling.verdict == "allow" else []
+
     @property
-    def _max_chars(self) -> int:
-        return min(30_000, self.turn.model.context_window // 2)
+    def max_chars(self) -> int:
+        """Of one tool's result."""
+        started = self.state.started
+        return min(30_000, self._context.model(started.persona if started else "").context_window // 2)
 
     def _tool_effect(self, call: e.AiToolCallStarted) -> fx.Effect:
-        state, max_chars = self.state, self._max_chars
+        state, max_chars = self.state, self.max_chars
         time_limit = max(min(self.settings.command_timeout, self.settings.max_time - state.busy), 0.0)
         if call.tool == "run_command":
             command, background = call.arguments["command"], bool(call.arguments.get("background"))
@@ -236,6 +283,10 @@ class Agent:
         if running and not (keep_file_tool and running.tool in (*_FILE_TOOLS, "run_check")):
             return [e.AiToolCallCompleted(running.call_id, running.tool, INTERRUPTED, **self.ids)]
         return self.turn.interrupted()
+
+
+def _as_call(asking: e.PermissionRequested) -> ToolCall:
+    return ToolCall(asking.call_id, asking.tool, msgspec.json.encode(asking.arguments).decode())
 
 
 def report(exited: fx.Exited) -> str:

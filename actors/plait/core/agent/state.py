@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import TypedDict
 
+import msgspec
 from msgspec.structs import replace
 
 from plait.core.addresses import Address
@@ -10,6 +11,7 @@ from plait.core.agent.budget import BudgetState
 from plait.core.agent.failures import BACKGROUND_LOST, CIRCLING, UNUSABLE
 from plait.core.agent.history import History
 from plait.core.agent.repeats import Repeats
+from plait.core.agent.session import SessionState
 from plait.core.agent.tools import READING
 from plait_protocol import events as e
 from plait_protocol.events import AiToolCallCompleted
@@ -29,6 +31,7 @@ class AgentState:
     def __init__(self, address: Address) -> None:
         self.budget = BudgetState(address)
         self.worktree: str | None = None
+        self.fork: str | None = None  # the commit that its work starts from
         self.started: e.AgentStarted | None = None
         self.guidance: list[str] = []  # from the user, and not yet passed on
         self.guidance_heard: list[str] = []  # in any of its attempts
@@ -36,6 +39,7 @@ class AgentState:
 
     def _reset(self, history: History) -> None:
         self.history, self.seen, self.repeats = history, Seen(), Repeats()
+        self.session = SessionState()  # of an outside agent
         self.outcome: e.AgentFinished | None = None
         self.round = 0
         self.in_round = False  # the round has begun, and has no reply yet
@@ -67,14 +71,26 @@ class AgentState:
         return self.started is not None and self.outcome is None
 
     @property
+    def in_turn(self) -> bool:
+        return bool(self.budget.call or self.session.turn)
+
+    @property
+    def is_outside(self) -> bool:
+        return bool(self.started and self.started.outside_agent)
+
+    @property
     def next_guidance(self) -> str | None:
         """What the user has said, if the agent is between two rounds and can be told."""
-        return self.guidance[0] if self.guidance and not (self.pending or self.budget.call) else None
+        return self.guidance[0] if self.guidance and not (self.pending or self.in_turn) else None
 
     def apply(self, event: e.Event) -> None:
         call = self.budget.call
         self.budget.apply(event)
+        if self.is_outside:
+            self._outside_event(event)
         match event:
+            case e.AiToolCallStarted() | e.AiToolCallCompleted() if self.session.turn:
+                pass  # the outside agent's own call, which Plait does not run
             case e.AiToolCallStarted():
                 self.running, self._timed = event, True
             case e.AgentSuspended("restart"):
@@ -104,10 +120,41 @@ class AgentState:
                 self.outcome, self.unusable, self.background_lost = event, None, self.has_background
                 self.repeats = Repeats()
                 self._forget_failures()
+            case e.SubtaskAssigned(fork=fork) | e.ReviewRequested(start=fork):
+                self.fork = fork
             case e.WorktreeOpened(path):
                 self.worktree = path
             case e.WorktreeReleased():
                 self.worktree = None
+
+    def _outside_event(self, event: e.Event) -> None:
+        """The history keeps an outside agent's steps too, for a new session and for the replanner."""
+        self.busy += self.session.busy_until(event)
+        match event:
+            case e.AgentSpoke(text):
+                self.history.add(ChatMessage("assistant", text))
+            case e.AiToolCallCompleted(id, tool, result, error) if call := self.session.calls.get(id):
+                made = ToolCall(id, tool, msgspec.json.encode(call.arguments).decode())
+                self.history.add(ChatMessage("assistant", calls=(made,)))
+                self.history.add(ChatMessage("tool", result, call_id=id, error=error))
+                self.results["ok"] += 1  # it need not report every call, so its errors prove nothing
+                if tool == "patch_file" and not (error or call.arguments.get("outside")) and "path" in call.arguments:
+                    self.written[call.arguments["path"]] = None
+            case e.PromptTurnEnded(stop_reason, reply, failure):
+                self.in_round = stop_reason == "interrupted"
+                if reply:
+                    self._replied(reply)
+                elif failure:
+                    self.failures[failure] += 1
+                    self.unusable = failure
+        self.session.apply(event)
+
+    def _replied(self, reply: ChatMessage) -> None:
+        self.history.add(reply)
+        self.pending, self.answer = list(reply.calls), None if reply.calls else reply.content
+        self.call_ids.update(call.id for call in reply.calls)
+        self.in_round, self.cut_at = False, 0
+        self._forget_failures()
 
     def _told(self, told: e.AgentTold) -> None:
         self.history.add(ChatMessage("user", told.text))
@@ -130,13 +177,9 @@ class AgentState:
         if ended.measured and ended.role != "compress":
             self._measure((call.api, call.model), ended.usage.prompt)
         if reply := ended.reply:
-            self.history.add(reply if reply.api else replace(reply, api=call.api, model=call.model))
-            self.pending, self.truncated = list(reply.calls), ended.failure == "truncated"
-            self.call_ids.update(tool_call.id for tool_call in reply.calls)
-            self.answer = None if reply.calls else reply.content
-            self.in_round, self.cut_at = False, 0
+            self.truncated = ended.failure == "truncated"
             cut_off = self.failures["output_limit"] + 1 if self.truncated else 0
-            self._forget_failures()
+            self._replied(reply if reply.api else replace(reply, api=call.api, model=call.model))
             self.failures["output_limit"] = cut_off
         elif ended.failure == "truncated":
             self.cut_at = call.max_output

@@ -175,7 +175,10 @@ def checked_arguments(call: ToolCall, offered: Mapping[str, ToolSpec]) -> dict[s
 def _checked(tool: str, text: str, parameters: str) -> Mapping[str, Any] | str:
     validator = _validator(parameters)
     arguments: Mapping[str, Any] = _coerced(msgspec.json.decode(text), validator.schema)
-    if error := next(validator.iter_errors(arguments), None):
+    error = None
+    with suppress(Exception):  # an MCP server's schema may be broken in any way, and the server then judges the call
+        error = next(validator.iter_errors(arguments), None)
+    if error:
         where = f"the argument {error.json_path.removeprefix('$.')!r}" if error.path else f"the call of {tool}"
         return f"{where} is wrong: {clip(error.message, 300)}."
     return arguments

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from plait.core import presets
 from plait.core.coordinator.schedule import status, unblocked
 from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
 from plait.core.plan import validation
@@ -30,7 +31,8 @@ def edit(subtasks: SubtaskTable, given: Plan, context: PlanContext, *, running: 
             "with `plait tell`, or later use `plait redo` or `plait drop`."
         )
     new = [spec for spec in specs if spec != known.get(spec.id)]
-    if running and (lacking := next((s for s in new if s.needs_model and not context.model(s.persona).name), None)):
+    on_own_loop = (s for s in new if s.needs_model and not presets.of_persona(context.settings, s.persona, s.agent))
+    if running and (lacking := next((s for s in on_own_loop if not context.model(s.persona).name), None)):
         raise PlaitError(f"{lacking.id} needs a model, and this plan has none. Stop it, and resume with --model.")
     if list(graph) == list(subtasks.graph) and graph.notes == subtasks.graph.notes:
         return []

@@ -158,7 +158,7 @@ class Coordinator:
             return []
         if self.verdict.reason:
             return self._complete(self.verdict, e.PlanStopping(self.verdict.reason, self.verdict.detail))
-        if self.planning.source == "planner" and not self.summary_begun:
+        if self.planning.source == "planner" and self.context.model("").name and not self.summary_begun:
             return [self.summary.opening(self.verdict)]
         if self.summariser.state.at_work:
             return self.summariser.decide(Tick(), now)

@@ -1,7 +1,7 @@
 """The agent that writes plans, at the start or after a failure: its worktree, and the reading of what it submits."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Final
 
 import msgspec
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ from plait_protocol import events as e
 from plait_protocol.settings import Persona
 from plait_protocol.values import Plan, Role, SubtaskSpec, ToolCall
 
-PERSONA = "planner"
+PERSONA: Final = "planner"
 MAX_REJECTIONS = 2
 
 RULES = """\
@@ -81,7 +81,7 @@ class Planner:
         own_prompt = context.settings.personas.get(PERSONA, Persona()).prompt
         system = system_prompt(f"{role}\n\n{own_prompt}".rstrip(), context)
         offered = (*tools.READING, "submit_plan", *own_tools, tools.GIVE_UP, *[tools.ASK_USER] * context.may_ask)
-        return e.AgentStarted(system, text, offered, PERSONA, **self.ids)
+        return e.AgentStarted(system, text, offered, PERSONA, outside_agent=context.outside_agent(PERSONA), **self.ids)
 
     # Its `submit_plan` call
 
@@ -113,7 +113,7 @@ class Planner:
 
 def as_json(specs: Iterable[SubtaskSpec]) -> str:
     """Subtasks as the planner would submit them, one to a line."""
-    shown = (replace(spec, intent=spec.goal, run="", commit="", verify=None) for spec in specs)
+    shown = (replace(spec, intent=spec.goal, run="", commit="", verify=None, agent="") for spec in specs)
     return "\n".join(msgspec.json.encode(spec).decode() for spec in shown)
 
 
@@ -133,12 +133,12 @@ class _SubmittedSubtask(msgspec.Struct):
     tools: tuple[str, ...] | None = None
 
     def spec(self, known: SubtaskSpec | None) -> SubtaskSpec:
-        """It keeps the user's commands of the subtask that had its id. One with a new intent is an agent's."""
+        """It keeps the commands and agent of the subtask that had its id. One with a new intent is an agent's."""
         deps, persona, files = tuple(map(str, self.deps or ())), self.persona or "coder", self.files or ()
         if known and not known.needs_model and self.intent == known.goal:
             return replace(known, deps=deps)
-        verify = known.verify if known else None
-        return SubtaskSpec(str(self.id), self.intent, "", deps, persona, files, self.tools, verify=verify)
+        verify, agent = (known.verify, known.agent) if known else (None, "")
+        return SubtaskSpec(str(self.id), self.intent, "", deps, persona, files, self.tools, verify=verify, agent=agent)
 
 
 class _Submitted(msgspec.Struct):

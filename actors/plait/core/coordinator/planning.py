@@ -48,6 +48,10 @@ class Planning:
     def waits_to_be_accepted(self) -> bool:
         return self.stage == "proposed" and self.planner.released
 
+    @property
+    def _agent_was_unusable(self) -> bool:
+        return self.state.outcome is not None and self.state.outcome.reason in failures.AGENT_UNUSABLE
+
     def apply(self, event: e.Event) -> None:
         self.planner.apply(event)
         if (graph := self._graph.after(event)) is not self._graph:
@@ -57,6 +61,8 @@ class Planning:
                 self._usable = self._usable or event.usable
             case e.AiPlanCreated():
                 self.stage, self.source = "accepted", event.source
+            case e.PlanReopened() if self.stage == "drafting" and self._agent_was_unusable:
+                self.state.started = None  # so that it starts afresh, as whatever the resume has chosen
             case e.PlanProposed():
                 self.stage = "proposed"
             case e.RevisionRequested(text):
@@ -76,6 +82,8 @@ class Planning:
                 return self._created(context.plan, "given")
             case "drafting" if not settings.planning:
                 return self._fallback("")
+            case "drafting" if not (context.has(PERSONA) or self.state.started):
+                return self._fallback("an outside agent may plan only in a worktree or in the sandbox")
             case "drafting" | "revising":
                 return self._run_planner(now)
             case "proposed" if not settings.may_keep(settings.confirm_plan):
@@ -95,7 +103,7 @@ class Planning:
             return [e.PlanAccepted()]
         if not command.text.strip():
             raise UsageError('Say what to change, as in: plait revise "Leave the docs out"')
-        if not self.context.model(PERSONA).name:
+        if not self.context.has(PERSONA):
             raise PlaitError(f"Plan {plan_id} has no model to revise it. Change it yourself with `plait edit`.")
         return [e.RevisionRequested(command.text)]
 
@@ -126,7 +134,7 @@ class Planning:
     def _ended(self, outcome: e.AgentFinished) -> list[e.Event]:
         """The planner has stopped with no new plan."""
         reason, said = outcome.reason, outcome.answer
-        if reason and reason in (*failures.STOPS_THE_PLAN, "budget"):
+        if reason and reason in (*failures.STOPS_THE_PLAN, *failures.AGENT_UNUSABLE, "budget"):
             return [e.PlanStopping(reason, said)]
         if self.stage == "revising":
             return [e.PlanProposed(f"The planner failed ({reason}): {said}" if reason else said)]

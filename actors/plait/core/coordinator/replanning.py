@@ -3,6 +3,7 @@
 from typing import Any
 
 from plait.core.addresses import REPLANNER
+from plait.core.agent.failures import AGENT_UNUSABLE
 from plait.core.coordinator import amendments
 from plait.core.coordinator.planner import PERSONA, RULES, Planner, as_json
 from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
@@ -13,7 +14,15 @@ from plait_protocol import events as e
 from plait_protocol.values import Plan, ToolCall
 
 # No other plan would have fared better.
-_NOT_THE_PLANS_FAULT = ("cancelled", "dependency_failed", "replaced", "budget", "commit_failed", "worktree_lost")
+_NOT_THE_PLANS_FAULT = {
+    "cancelled",
+    "dependency_failed",
+    "replaced",
+    "budget",
+    "commit_failed",
+    "worktree_lost",
+    *AGENT_UNUSABLE,
+}
 
 ROLE = f"""\
 You plan work for coding agents, and part of the plan has failed. Look at the project as far as you need. If there is \
@@ -41,7 +50,7 @@ class Replanning:
     def apply(self, event: e.Event, stopping: e.PlanStopping | None) -> None:
         self.planner.apply(event)
         match event:
-            case e.AiPlanCreated(source=source) if self._context.model(PERSONA).name:
+            case e.AiPlanCreated(source=source) if self._context.has(PERSONA):
                 replans = self._context.settings.replans
                 self._left = int(source == "planner") if replans is None else replans
             case e.AiSubTaskStatusChanged("error", reason=reason, subtask_id=str(id)):

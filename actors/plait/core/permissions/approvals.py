@@ -8,9 +8,7 @@ from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
 from plait_protocol.commands import Approve, Deny
 from plait_protocol.errors import PlaitError
-from plait_protocol.values import Risk, ToolSpec
-
-AllowedBy = Literal["read_only", "worktree", "sandbox", "rule", "trust", "yes", "user", "author"]
+from plait_protocol.values import AllowedBy, Risk, ToolSpec
 
 _NOBODY_TO_ASK = "it needs the user's approval, and this run is unattended"
 
@@ -23,6 +21,11 @@ class Ruling(NamedTuple):
     kinds: tuple[str, ...] = ()
     network: bool = False
 
+    @property
+    def denial(self) -> str:
+        """What its agent is told."""
+        return f"denied: {self.why}. Find another way."
+
 
 class Approvals:
     def __init__(self, context: PlanContext, subtask: Address) -> None:
@@ -30,25 +33,32 @@ class Approvals:
         self._agent, self._subtask_id = subtask.name, subtask.id
         self._count = 0
         self._has_server = False
-        self._asked: e.AiApprovalRequired | None = None  # about the next call
-        self._answer: e.AiApprovalResolved | None = None
+        self._is_outside = False
+        self.pending: e.AiApprovalRequired | None = None
+        # Answers whose call is yet to be made. An outside agent that was started again may make others first.
+        self._answers: list[tuple[e.AiApprovalRequired, e.AiApprovalResolved]] = []
         self._trusted_kinds: tuple[str, ...] = ()
         self._trusted_calls: list[tuple[str, dict[str, Any]]] = []
 
-    @property
-    def pending(self) -> e.AiApprovalRequired | None:
-        return None if self._answer else self._asked
-
     def apply(self, event: e.Event) -> None:
         match event:
+            case e.AgentStarted():
+                self._is_outside, self._answers = bool(event.outside_agent), []
+            case e.AiToolCallStarted(allowed_by="agent"):
+                pass  # it may yet ask about this call
+            case e.AiToolCallStarted(_, tool, arguments) if self._is_outside:
+                self._answers = [
+                    each for each in self._answers if (each[0].tool, each[0].arguments) != (tool, arguments)
+                ]
             case e.AiToolCallStarted() | e.AiApprovalResolved(status="cancelled"):
-                self._asked = self._answer = None
+                self.pending, self._answers = None, []
             case e.AiToolCallCompleted(log=log) if log:
                 self._has_server = True
             case e.AiApprovalRequired():
-                self._asked, self._count = event, self._count + 1
-            case e.AiApprovalResolved() if asked := self._asked:
-                self._answer = event
+                self.pending, self._count = event, self._count + 1
+            case e.AiApprovalResolved() if asked := self.pending:
+                self.pending = None
+                self._answers.append((asked, event))
                 if event.status == "approved" and event.always:
                     self._trusted_kinds += asked.kinds
                     self._trusted_calls.append((asked.tool, asked.arguments))
@@ -56,12 +66,15 @@ class Approvals:
     def rule(self, tool: ToolSpec, arguments: dict[str, Any]) -> Ruling:
         """Whether the next call may run: by the rules, then by the user's answer, by earlier trust, and by --yes."""
         allow, ruling = self._settings.allow, self._by_rules(tool, arguments, self._settings.allow)
-        if self._answer and self._answer.status != "approved" and ruling.verdict != "deny":
-            said = f', and says: "{self._answer.reason}"' if self._answer.reason else ""
+        answer = next(
+            (it for asked, it in self._answers if (asked.tool, asked.arguments) == (tool.name, arguments)), None
+        )
+        if answer and answer.status != "approved" and ruling.verdict != "deny":
+            said = f', and says: "{answer.reason}"' if answer.reason else ""
             return ruling._replace(verdict="deny", why=f"the user does not allow this call{said}")
         if ruling.verdict != "ask":
             return ruling
-        if self._answer:
+        if answer:
             return ruling._replace(verdict="allow", allowed_by="yes" if self._settings.yes else "user")
         kinds = self._trusted_kinds
         if (tool.name, arguments) in self._trusted_calls or (
@@ -96,12 +109,20 @@ class Approvals:
         deny = self._settings.deny
         if tool.name == "run_command":
             found = judge(
-                arguments["command"], confined=self._confined, allow=allow, deny=deny, has_server=self._has_server
+                arguments["command"],
+                confined=self._confined,
+                allow=allow,
+                deny=deny,
+                has_server=self._has_server,
+                has_network=self._is_outside,
             )
             return Ruling(found.verdict, found.risk, found.allowed_by, found.why, found.kinds, found.network)
-        if tool.name in deny:
+        names = {tool.name, f"{tool.name.partition('__')[0]}__*"}  # the second stands for all of one MCP server's
+        if not names.isdisjoint(deny):
             return Ruling("deny", tool.risk, why=f"a deny rule names {tool.name}")
-        if tool.risk == "low" or tool.name in allow:
+        if self._is_outside and arguments.get("outside") is True:
+            return Ruling("ask", "high", why="it may reach outside the worktree's files")
+        if tool.risk == "low" or not names.isdisjoint(allow):
             return Ruling("allow", tool.risk, "rule")
         kinds = () if tool.risk == "high" else (tool.name,)
-        return Ruling("ask", tool.risk, why=f"the host rates {tool.name} as a {tool.risk} risk", kinds=kinds)
+        return Ruling("ask", tool.risk, why=f"no rule allows {tool.name}", kinds=kinds)

@@ -32,20 +32,27 @@ class Judgement(msgspec.Struct, frozen=True):
 
 
 def judge(
-    command: str, *, confined: bool, allow: Sequence[str] = (), deny: Sequence[str] = (), has_server: bool = False
+    command: str,
+    *,
+    confined: bool,
+    allow: Sequence[str] = (),
+    deny: Sequence[str] = (),
+    has_server: bool = False,
+    has_network: bool = False,
 ) -> Judgement:
     """Judge every part of `command`. A rule is the words that a part starts with, such as `npm test`.
 
-    An agent that `has_server` in the background reaches it inside the sandbox, with no network.
+    An agent that `has_server` in the background reaches it inside the sandbox, with no network. One that
+    `has_network` gives it to every command, so the sandbox allows none by itself.
     """
     if len(command) > MAX_COMMAND:
         why = f"it is over the limit of {MAX_COMMAND:,} characters; write the long part to a file"
         return Judgement("deny", "high", None, why)
-    return _judge(command, confined, tuple(allow), tuple(deny), confined and has_server)
+    return _judge(command, confined, tuple(allow), tuple(deny), confined and has_server, has_network)
 
 
 @lru_cache(maxsize=1024)
-def _judge(command: str, confined: bool, allow: Words, deny: Words, has_server: bool) -> Judgement:
+def _judge(command: str, confined: bool, allow: Words, deny: Words, has_server: bool, has_network: bool) -> Judgement:
     script = parse(command)
     allowed = _rules(allow)
     if refusal := _refusal(script.commands, allowed, _rules(deny)):
@@ -62,7 +69,7 @@ def _judge(command: str, confined: bool, allow: Words, deny: Words, has_server: 
 
     risk: Risk = "high" if any(map(_danger, acting)) else "medium"
     # The network is opened to the whole command, so the sandbox then allows no part of it by itself.
-    if confined and not network:
+    if confined and not (network or has_network):
         return Judgement("allow", risk, "sandbox", "the sandbox confines it")
 
     uncovered = [part for part in acting if not any(_covers(rule, part) for rule in allowed)]
@@ -70,7 +77,8 @@ def _judge(command: str, confined: bool, allow: Words, deny: Words, has_server: 
         return Judgement("allow", risk, "rule", "an allow rule covers it", network=network)
 
     why = next(filter(None, map(_danger, uncovered)), None)
-    why = why or ("it needs the network" if network else "it would run outside a sandbox")
+    exposure = "its agent has the network" if confined else "it would run outside a sandbox"
+    why = why or ("it needs the network" if network else exposure)
     return Judgement("ask", risk, None, why, _kinds(uncovered) if risk == "medium" else (), network)
 
 

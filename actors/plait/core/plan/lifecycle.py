@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from plait.core import presets
 from plait.core.addresses import COORDINATOR, MERGER, Address
 from plait.core.messages import ActorCommand, Amend, Reopen, ResolveConflict, SetBudget
 from plait_protocol import commands as c
@@ -12,6 +13,7 @@ from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold
 from plait_protocol.records import Report
 from plait_protocol.settings import Settings
+from plait_protocol.values import SubtaskSpec
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ def resume_step(fold: PlanFold, settings: Settings, resume: c.Resume, *, running
 
 
 def reloaded_settings(fold: PlanFold, current: Settings) -> Settings:
-    """On resume, reload rules, personas, providers and prices. Replace the model only if it was missing or rejected.
+    """On resume, reload rules, personas and the other tables. Replace the model only if it was missing or rejected.
 
     `current` are the settings that a new plan would get.
     """
@@ -96,7 +98,10 @@ def reloaded_settings(fold: PlanFold, current: Settings) -> Settings:
     return replace(
         stored,
         attended=current.attended,
+        agent=stored.agent or ("" if stored.model else current.agent),
         providers=current.providers,
+        agents=current.agents,
+        mcp=current.mcp,
         prices=stored.prices | current.prices,
         personas=stored.personas | current.personas,
         share=current.share or stored.share,
@@ -108,10 +113,25 @@ def reloaded_settings(fold: PlanFold, current: Settings) -> Settings:
 
 def personas_needed(fold: PlanFold, settings: Settings) -> set[str]:
     """Those whose model the rest of the plan cannot do without. "" stands for the plan's own model."""
-    if specs := tuple(fold.graph) or (fold.opened.plan and fold.opened.plan.subtasks):
-        done = {subtask.id for subtask in fold.report.subtasks if subtask.status == "done"}
-        return {spec.persona for spec in specs if spec.needs_model and spec.id not in done}
-    return {"planner", ""} if settings.planning else {"coder"}
+    if (specs := agents_work(fold)) is not None:
+        return {spec.persona for spec in specs if not presets.of_persona(settings, spec.persona, spec.agent)}
+    needed = set() if presets.of_persona(settings, "coder") else {"" if settings.planning else "coder"}
+    return needed | ({"planner"} if settings.planning and not presets.of_persona(settings, "planner") else set())
+
+
+def agents_needed(fold: PlanFold, settings: Settings) -> set[str]:
+    """The outside agents that the rest of the plan cannot do without."""
+    if (specs := agents_work(fold)) is None:
+        specs = [SubtaskSpec("", persona=persona) for persona in ("coder", "planner")[: 1 + settings.planning]]
+    return {presets.of_persona(settings, spec.persona, spec.agent) for spec in specs} - {""}
+
+
+def agents_work(fold: PlanFold) -> list[SubtaskSpec] | None:
+    """The subtasks that an agent has yet to do, or None if there is no plan yet."""
+    if not (specs := tuple(fold.graph) or (fold.opened.plan and fold.opened.plan.subtasks)):
+        return None
+    done = {subtask.id for subtask in fold.report.subtasks if subtask.status == "done"}
+    return [spec for spec in specs if spec.needs_model and spec.id not in done]
 
 
 def _as_it_was(fold: PlanFold) -> e.PlanTakenUp:

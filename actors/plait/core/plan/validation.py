@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
+from plait.core import presets
 from plait.core.agent import tools as built_in
 from plait.core.agent.personas import personas as all_personas
 from plait_protocol.errors import UsageError
@@ -56,7 +57,12 @@ def validate(plan: Plan, personas: Mapping[str, Persona], tools: Collection[str]
 def faults_of(plan: Plan, settings: Settings, host_tools: Iterable[ToolSpec] = ()) -> list[str]:
     """Every fault of a plan that would run under these settings."""
     tools = (*built_in.ALL, *(tool.name for tool in host_tools))
-    return list(map(str, validate(plan, all_personas(settings.personas), tools)))
+    agents = presets.names(settings)
+    unknown = (spec for spec in plan.subtasks[:MAX_SUBTASKS] if spec.agent and spec.agent not in agents)
+    faults = [
+        Fault("UnknownAgent", (spec.id[:MAX_ID], spec.agent), f"choose from {', '.join(agents)}") for spec in unknown
+    ]
+    return list(map(str, validate(plan, all_personas(settings.personas), tools) + faults))
 
 
 def require_valid(plan: Plan, settings: Settings, host_tools: Iterable[ToolSpec] = ()) -> None:

@@ -71,7 +71,11 @@ class Reviewer:
                 prompt = system_prompt(REPAIR_ROLE if self.request.repair else ROLE, self.context)
                 check = ("run_check",) if self.context.settings.check else ()
                 offered = (*tools.READING, *tools.EDITING, *check, tools.GIVE_UP)
-                return [e.AgentStarted(prompt, self.request.task, offered, "reviewer", must_read=True, **self.ids)]
+                opening, outside = (
+                    (prompt, self.request.task, offered, "reviewer"),
+                    self.context.outside_agent("reviewer"),
+                )
+                return [e.AgentStarted(*opening, must_read=True, outside_agent=outside, **self.ids)]
             case Tick() if self.faults:
                 faults = "\n".join(f"- {fault}" for fault in self.faults)
                 return [e.AgentTold(f"That was not accepted:\n{faults}\nFix it, then answer again.", **self.ids)]
@@ -124,7 +128,7 @@ class Reviewer:
             return e.AiToolCallCompleted(
                 call.call_id, call.tool, f"Error: it could not run. {detail}", True, **self.ids
             )
-        output = clip(result.output.rstrip(), min(12_000, self.agent.turn.model.context_window // 2))
+        output = clip(result.output.rstrip(), min(12_000, self.agent.max_chars))
         text = f"{output}\n[The check {'passed' if result.passed else 'failed'}.]".lstrip("\n")
         return e.AiToolCallCompleted(call.call_id, call.tool, text, exit_code=int(not result.passed), **self.ids)
 

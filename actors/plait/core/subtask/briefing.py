@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from plait.core import presets
 from plait.core.agent.personas import conversation, has_all_tools, personas, system_prompt
 from plait.core.agent.state import AgentIds
 from plait.core.agent.tools import ASK_USER, GIVE_UP
@@ -54,6 +55,7 @@ def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids
         persona=spec.persona,
         shared_chars=(len(common_system), len(common_task)),
         must_read="read_file" in offered,
+        outside_agent=presets.of_persona(context.settings, spec.persona, spec.agent),
         **ids,
     )
 

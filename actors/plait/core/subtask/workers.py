@@ -12,7 +12,7 @@ from plait.core.subtask.attempt import Attempt
 from plait.core.subtask.briefing import opening
 from plait_protocol import events as e
 from plait_protocol.commands import Approve, Deny
-from plait_protocol.values import SubtaskSpec
+from plait_protocol.values import SubtaskSpec, ToolSpec
 
 ESTIMATED_TURNS = 8
 TURNS_TO_MEND = 2  # one to edit, and one to answer
@@ -36,11 +36,11 @@ class Worker(Protocol):
 
 
 def create_worker(spec: SubtaskSpec, agent: Agent, approvals: Approvals, context: PlanContext) -> Worker:
-    return CommandWorker(agent, context) if spec.run else ModelWorker(agent, approvals, context)
+    return CommandWorker(agent, context) if spec.run else AgentWorker(agent, approvals, context)
 
 
-class ModelWorker:
-    """Plait's own loop on a model."""
+class AgentWorker:
+    """Plait's own loop on a model, or an outside agent."""
 
     def __init__(self, agent: Agent, approvals: Approvals, context: PlanContext) -> None:
         self._agent, self._approvals, self._context = agent, approvals, context
@@ -60,41 +60,49 @@ class ModelWorker:
             return [e.AgentTold(CARRY_ON, **agent.ids)]
         if (guidance := state.next_guidance) is not None:
             return [e.AgentTold(f"A word from the user: {guidance}", "user", **agent.ids)]
+        if self._approvals.pending:
+            return self._await_approval(self._approvals.pending)
         return agent.decide(message, now) or self._authorise(attempt)
 
     def owed(self, attempt: Attempt) -> list[fx.Effect]:
         agent, state = self._agent, self._agent.state
         if state.budget.call:
             return agent.owed()
-        turns_left = max(ESTIMATED_TURNS - state.round, 1)
-        estimate = turns_left * state.history.estimate(agent.turn.tools) + agent.turn.max_output
-        waits = self._approvals.pending or agent.questions.pending
-        return [*agent.budget_request(slot=not waits, estimate=estimate), *agent.owed()]
+        if self._approvals.pending or agent.questions.pending:
+            return state.budget.request()
+        estimate = agent.turn.estimate(max(ESTIMATED_TURNS - state.round, 1))
+        return [*agent.budget_request(slot=True, estimate=estimate), *agent.owed()]
 
     def stop(self, reason: str, detail: str = "") -> list[e.Event]:
         finished = e.AgentFinished(detail, reason, **self._agent.ids)
         if cancelled := self._approvals.cancel():  # the call stays due, so a resume asks about it again
-            return [*cancelled, finished]
+            return [*cancelled, *self._agent.turn.interrupted(), finished]
         return self._agent.stop(reason, detail) or [finished]
 
+    def _await_approval(self, pending: e.AiApprovalRequired) -> list[e.Event]:
+        verdict = self._approvals.rule(self._spec(pending.tool), pending.arguments).verdict
+        if verdict != "ask":  # a resume brought --yes, --unattended or a new rule
+            return self._approvals.resolve((Approve if verdict == "allow" else Deny)(pending.approval_id))
+        suspension = self._agent.state.budget.suspension
+        return [] if suspension and suspension.why == "approval" else [e.AgentSuspended("approval", **self._agent.ids)]
+
     def _authorise(self, attempt: Attempt) -> list[e.Event]:
-        """Runs, refuses or asks about a call that is no file tool's."""
+        """Runs, refuses or asks about a call that the agent's loop does not decide."""
         agent, approvals, budget = self._agent, self._approvals, self._agent.state.budget
         if not (request := agent.request):
             return []
         call, arguments = request
-        ruling = approvals.rule(agent.tools[call.name], arguments)
-        if pending := approvals.pending:
-            if ruling.verdict != "ask":  # a resume brought --yes, --unattended or a new rule
-                return approvals.resolve((Approve if ruling.verdict == "allow" else Deny)(pending.approval_id))
-            waits = budget.suspension and budget.suspension.why == "approval"
-            return [] if waits else [e.AgentSuspended("approval", **agent.ids)]
+        ruling = approvals.rule(self._spec(call.name), arguments)
         if ruling.verdict == "deny":
-            return agent.answered(call, f"denied: {ruling.why}. Find another way.", error=True, risk=ruling.risk)
+            return agent.answered(call, ruling.denial, error=True, risk=ruling.risk)
         if ruling.verdict == "ask":
             return [approvals.ask(attempt.assigned.number, call.name, arguments, ruling, agent.state.worktree or "")]
-        verdict = ruling.risk, ruling.allowed_by, ruling.network
-        return [e.AiToolCallStarted(call.id, call.name, arguments, *verdict, **agent.ids)] if budget.has_slot else []
+        allowed = ruling.risk, ruling.allowed_by, ruling.network
+        return [e.AiToolCallStarted(call.id, call.name, arguments, *allowed, **agent.ids)] if budget.has_slot else []
+
+    def _spec(self, tool: str) -> ToolSpec:
+        """An outside agent has tools that Plait knows nothing of."""
+        return self._agent.tools.get(tool) or ToolSpec(tool, "", "{}", "medium")
 
 
 class CommandWorker:

@@ -69,7 +69,7 @@ function card(plan, subtask) {
   const { id, round, max_rounds, tokens } = subtask;
   const { tone, text } = subtaskStatus(plan, subtask);
   const heading = [
-    h("span.line.name", null, icon(tone), h("strong.clip", null, id), persona(subtask.persona_id)),
+    h("span.line.name", null, icon(tone), h("strong.clip", null, id), persona(subtask.persona_id, subtask.outside_agent)),
     h("span.clip.quiet.intent", null, subtask.intent),
     h("span.clip.doing", { class: tone }, text),
     h("span.quiet.round", null, round > 0 && `round ${round} of ${max_rounds}`),

@@ -26,8 +26,8 @@ export function icon(tone) {
   return h("svg.icon", props, h("circle", { cx: 8, cy: 8, r: 6.5 }), h("path", { d: GLYPHS[tone] }));
 }
 
-export function persona(name) {
-  return h("span.persona", { "data-persona": name }, name);
+export function persona(name, agent = "") {
+  return h("span.persona", { "data-persona": name }, agent ? `${name} · ${agent}` : name);
 }
 
 /** A button that does `work`. While busy it is not `disabled`, since that would take its focus away. */

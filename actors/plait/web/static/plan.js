@@ -87,6 +87,7 @@ function heading(plan, isDraft) {
   const [finished, all] = [wanted(plan).filter(done).length, wanted(plan).length];
   const elapsed = (record.completed_at ?? state.now) - record.created_at;
   const cap = tokens.max_cost === null ? "" : ` of $${tokens.max_cost.toFixed(2)}`;
+  const reporters = Object.keys(tokens.reported).join(", ");
   const cost = tokens.cost || cap ? ` · $${(tokens.cost ?? 0).toFixed(2)}${cap}` : "";
   return h(
     "header.plan-head",
@@ -99,7 +100,7 @@ function heading(plan, isDraft) {
       all > 0 && !isDraft && gauge("done", `${finished} of ${all} done`, finished / all),
       gauge(
         starved(plan) ? "waiting" : "running",
-        `${amount(tokens.spent)} of ${amount(tokens.budget)} tokens${cost}`,
+        `${amount(tokens.spent)} of ${amount(tokens.budget)} tokens${cost}${reporters && ` · with what ${reporters} reported`}`,
         tokens.spent / tokens.budget,
       ),
     ),

@@ -27,7 +27,7 @@ export function proposalView(plan) {
   );
 }
 
-function entry(plan, { id, persona_id, intent, deps, files, run, tools, verify }) {
+function entry(plan, { id, persona_id, agent, intent, deps, files, run, tools, verify }) {
   const facts = {
     After: deps.join(", "),
     Files: files.join(", "),
@@ -39,7 +39,7 @@ function entry(plan, { id, persona_id, intent, deps, files, run, tools, verify }
   return h(
     "li",
     { key: id, id: cardKey(plan, id), tabindex: -1 },
-    h("span.line.name", null, h("strong", null, id), !run && persona(persona_id)),
+    h("span.line.name", null, h("strong", null, id), !run && persona(persona_id, agent)),
     h("div", null, intent !== run && h("p.prose", null, intent), h("dl.fields", null, Object.entries(facts).map(fact))),
   );
 }
@@ -50,7 +50,7 @@ function remark(heading, text) {
 
 /** All that accepting agrees to, in a form that can be compared. */
 function terms({ plan, subtasks }) {
-  const fields = ["notes", "id", "persona_id", "intent", "deps", "files", "run", "tools", "verify"];
+  const fields = ["notes", "id", "persona_id", "agent", "intent", "deps", "files", "run", "tools", "verify"];
   return JSON.stringify([plan, subtasks], fields);
 }
 

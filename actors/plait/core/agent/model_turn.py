@@ -10,8 +10,8 @@ from plait.core.agent.failures import UNUSABLE
 from plait.core.agent.history import Method, first_bound, weight
 from plait.core.agent.state import AgentIds, AgentState
 from plait.core.messages import Reservation
+from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
-from plait_protocol.settings import ModelProfile, Settings
 from plait_protocol.values import Role, ToolSpec, Usage
 
 OUTPUT_FLOOR = 1024  # the budget shrinks the output limit no further
@@ -19,9 +19,14 @@ OUTPUT_CEILING = 128_000  # and it grows no further
 
 
 class ModelTurn:
-    def __init__(self, state: AgentState, role: Role, settings: Settings, ids: AgentIds, model: ModelProfile) -> None:
-        self.state, self.role, self.settings, self.ids, self.model = state, role, settings, ids, model
-        self.tools: tuple[ToolSpec, ...] = ()
+    def __init__(
+        self, state: AgentState, role: Role, context: PlanContext, ids: AgentIds, offered: tuple[ToolSpec, ...]
+    ) -> None:
+        self.state, self.role, self.settings, self.ids, self.tools = state, role, context.settings, ids, offered
+        self.model = context.model(state.started.persona if state.started else "")
+
+    def estimate(self, turns: int) -> int:
+        return turns * self.state.history.estimate(self.tools) + self.max_output
 
     @property
     def max_output(self) -> int:
@@ -54,7 +59,8 @@ class ModelTurn:
         """The endpoint that has told this agent to wait, if that holds for all who call it."""
         return self._endpoint if self.state.retry and self.state.retry.failure in failures.SHARED else ""
 
-    def make_room(self) -> list[e.Event]:
+    def prepare(self) -> list[e.Event]:
+        """Makes room in the context."""
         match self._compression():
             case ("pruned" | "clipped" as method, upto):
                 return [e.ContextCompressed(method, upto, **self.ids)]
@@ -68,9 +74,9 @@ class ModelTurn:
 
     def granted(self, output: int) -> list[e.Event]:
         state = self.state
-        events: list[e.Event] = [] if state.budget.has_slot else [e.AgentResumed(**self.ids)]
         if (reservation := self.reservation) is None:
-            return events
+            return []
+        events: list[e.Event] = []
         role: Role = "compress" if self._summarising() else self.role
         if role != "compress" and not state.in_round:
             events.append(e.AiAgentRound(state.round + 1, self.settings.max_rounds, **self.ids))
@@ -78,7 +84,10 @@ class ModelTurn:
         call = role, self.model.name, reservation.prompt, output, output < reservation.output, self.model.api, cost
         return [*events, e.ModelCallStarted(*call, **self.ids)]
 
-    def effect(self, call: e.ModelCallStarted) -> fx.CallModel:
+    def owed(self) -> list[fx.Effect]:
+        return [self._effect(call)] if (call := self.state.budget.call) else []
+
+    def _effect(self, call: e.ModelCallStarted) -> fx.CallModel:
         history, upto = self.state.history, self._summarising() if call.role == "compress" else 0
         return fx.CallModel(
             **self.ids,
@@ -94,7 +103,7 @@ class ModelTurn:
             effort=self.model.effort,
         )
 
-    def ended(self, result: fx.Result, now: float) -> list[e.Event]:
+    def heard(self, result: fx.Result, now: float) -> list[e.Event]:
         match self.state.budget.call, result:
             case e.ModelCallStarted() as call, fx.ModelReplied():
                 return self._replied(call, result)

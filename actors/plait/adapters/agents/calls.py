@@ -1,0 +1,104 @@
+"""An outside agent's tool call, gathered from its updates and put as the nearest of Plait's tools."""
+
+import os
+import re
+import shlex
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from acp import schema
+
+from plait.core.agent.tools import BUILT_IN
+from plait.core.text import clip, one_line
+
+MAX_RESULT = 30_000  # characters
+
+_FILE_TOOLS = {
+    "read": "read_file",
+    "search": "search",
+    "edit": "patch_file",
+    "move": "patch_file",
+    "delete": "delete_file",
+}
+_PATH_KEY = re.compile(r"(?i)(.*path|file|directory|source|destination)")
+
+Update = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
+
+
+@dataclass
+class Call:
+    """An update holds only the fields that have changed."""
+
+    kind: str = "other"
+    title: str = ""
+    names: list[str] = field(default_factory=list)  # all that it has been called
+    status: str = "pending"
+    input: dict[str, Any] = field(default_factory=dict)
+    paths: dict[str, None] = field(default_factory=dict)
+    output: str = ""
+
+    def update(self, update: Update) -> None:
+        self.kind, self.status = update.kind or self.kind, update.status or self.status
+        self.title = update.title or self.title
+        self.names += [name for name in (update.name, update.title) if name and name not in self.names]
+        if isinstance(update.raw_input, dict):
+            self.input = self.input | update.raw_input
+        parts = update.content or ()
+        edits = (part for part in parts if isinstance(part, schema.FileEditToolCallContent))
+        self.paths |= dict.fromkeys([*(place.path for place in update.locations or ()), *(edit.path for edit in edits)])
+        if self.has_ended:
+            blocks = (part.content for part in parts if isinstance(part, schema.ContentToolCallContent))
+            text = "\n".join(block.text for block in blocks if isinstance(block, schema.TextContentBlock))
+            self.output = clip(text or _as_text(update.raw_output), MAX_RESULT)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in ("completed", "failed")
+
+    def as_tool(self, worktree: Path, mcp_tools: Collection[str]) -> tuple[str, dict[str, Any]]:
+        """The arguments of a file tool have `outside`, unless all its paths are known to be the worktree's files."""
+        command = self.input.get("command")
+        if self.kind == "execute" and isinstance(command, str):
+            return "run_command", {"command": command}
+        if self.kind == "execute" and isinstance(command, list):
+            return "run_command", {"command": shlex.join(map(str, command))}
+        if tool := next((tool for tool in mcp_tools if any(_is_name_of(name, tool) for name in self.names)), None):
+            return tool, self.input
+        if self.kind in _FILE_TOOLS:
+            return _FILE_TOOLS[self.kind], self._file_arguments(worktree)
+        name = one_line(self.names[0], 60) if self.names and self.kind == "other" else self.kind
+        return "other" if name in BUILT_IN else name, {"title": self.title} | self.input
+
+    def _file_arguments(self, worktree: Path) -> dict[str, Any]:
+        named = {key: path for key, path in self.input.items() if _PATH_KEY.fullmatch(key) and isinstance(path, str)}
+        paths = list(dict.fromkeys(_relative(path, worktree) for path in (*self.paths, *named.values())))
+        if not paths and self.kind == "search":
+            paths = ["."]
+        arguments = {key: value for key, value in self.input.items() if key not in (*named, "outside")}
+        arguments |= {"path": paths[0]} if paths else {"title": self.title}
+        arguments |= {"paths": paths} if len(paths) > 1 else {}
+        is_inside = paths and not any(path.startswith("/") or ".git" in path.split("/") for path in paths)
+        return arguments if is_inside else arguments | {"outside": True}
+
+
+def _relative(path: str, worktree: Path) -> str:
+    """From the worktree's root if it leads there, links followed. Otherwise absolute."""
+    real, root = Path(os.path.realpath(worktree / path.replace("\0", ""))), worktree.resolve()
+    return str(real.relative_to(root) if real.is_relative_to(root) else real)
+
+
+def _is_name_of(name: str, tool: str) -> bool:
+    """Agents join a server's name and its tool's in their own ways, as in `mcp__tickets__get` or `get (tickets …)`."""
+    server, _, own = (re.escape(_plain(part)) for part in tool.partition("__"))
+    return bool(re.fullmatch(rf"(tool_)?(mcp_)?{server}_{own}|{own}_{server}_mcp_server(_.*)?", _plain(name)))
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", name[:300]).strip("_").lower()
+
+
+def _as_text(output: Any) -> str:
+    return "" if output is None else output if isinstance(output, str) else msgspec.json.encode(output).decode()

@@ -1,0 +1,65 @@
+"""From an outside agent's settings to the program that is started."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from string import Template
+
+from plait.adapters.worktrees.workspace import Program
+from plait.core.presets import Preset
+from plait_protocol.errors import UsageError
+
+_USUAL_FOLDERS = {
+    "XDG_CONFIG_HOME": "~/.config",
+    "XDG_DATA_HOME": "~/.local/share",
+    "XDG_STATE_HOME": "~/.local/state",
+    "XDG_CACHE_HOME": "~/.cache",
+    "CLAUDE_CONFIG_DIR": "~/.claude",
+    "CODEX_HOME": "~/.codex",
+}
+
+
+class AgentMissing(UsageError):
+    pass
+
+
+def find(command: Iterable[str], env: dict[str, str]) -> list[str] | None:
+    """`command`, with its program as a path. `env` is what the user's settings add."""
+    program, *arguments = command
+    path = shutil.which(Path(program).expanduser(), path=env.get("PATH"))
+    return [str(Path(path).absolute()), *arguments] if path else None
+
+
+def command_of(name: str, agent: Preset) -> list[str]:
+    if not agent.command:
+        raise AgentMissing(f"The agent {name} has no command. Give it one under [agents.{name}], in your own settings.")
+    if (argv := find(agent.command, agent.env)) is None:
+        cure = f"Install it with: {agent.install}" if agent.install else f"Correct `command` under [agents.{name}]."
+        raise AgentMissing(f"The agent {name} needs the program {agent.command[0]}, which is not found. {cure}")
+    return argv
+
+
+def program_of(name: str, agent: Preset, servers: Iterable[list[str]]) -> Program:
+    """`servers` are the commands that it starts in turn. Like its own, they must be in sight even under /tmp."""
+    argv = command_of(name, agent)
+    env = {variable: os.environ[variable] for variable in agent.pass_env if variable in os.environ} | agent.env
+    named = (Path(word) for command in (argv, *servers) for word in command if word.startswith("/"))
+    readable = tuple(_installation(path) for path in named if os.path.lexists(path))
+    return Program(argv, env, tuple(_shared(text, agent) for text in agent.share), readable)
+
+
+def _shared(text: str, agent: Preset) -> Path:
+    given = {name: value for name, value in (os.environ | agent.env).items() if value}
+    path = Path(Template(text).safe_substitute(_USUAL_FOLDERS | given)).expanduser()
+    if text.endswith("/"):
+        with suppress(OSError):  # it could not make the folder from inside the sandbox
+            path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _installation(file: Path) -> Path:
+    """A Node program needs the packages beside it."""
+    real = file.resolve()
+    return next((folder for folder in reversed(real.parents) if folder.name == "node_modules"), real)

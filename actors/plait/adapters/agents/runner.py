@@ -1,0 +1,99 @@
+"""The outside agents of one plan, each in its holder's worktree."""
+
+import asyncio
+from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec.structs import replace
+
+from plait.adapters.agents import programs
+from plait.adapters.blocking import run_to_completion
+from plait.adapters.git.program import readable
+from plait.adapters.worktrees.workspace import Workspace
+from plait.core import effects as fx
+from plait.core import presets
+from plait.core.addresses import Address
+
+if TYPE_CHECKING:
+    from plait.adapters.agents.session import Session
+
+MAX_CHANGED = 200  # files that a new session is told of
+
+
+def preload() -> None:
+    import_module("plait.adapters.agents.session")
+
+
+class OutsideAgents:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._sessions: dict[Address, Session] = {}
+        self._mcp_tools: dict[Address, tuple[str, ...]] = {}
+        self._ending: dict[Address, asyncio.Task[None]] = {}
+
+    async def open(self, effect: fx.OpenSession) -> fx.Result:
+        known = self._sessions.get(effect.holder)
+        if known and known.is_idle and (known.name, known.id) == (effect.outside_agent, effect.session_id):
+            return fx.SessionOpened(known.id, continued=True)
+        await self.end(effect.holder)
+        try:
+            opened = await self._start(effect)
+        except programs.AgentMissing as missing:
+            return fx.Failed("agent_missing", str(missing))
+        if isinstance(opened, fx.SessionOpened) and not opened.continued:
+            return replace(opened, changed=await self._workspace.run_throttled(self._changed, effect))
+        return self._storable(opened)
+
+    async def follow(self, effect: fx.FollowTurn, on_text: Callable[[str], None]) -> fx.Result:
+        session, tools = self._sessions[effect.holder], self._mcp_tools[effect.holder]
+        return self._storable(await session.follow(effect, tools, lambda text: on_text(self._clean(text))))
+
+    async def end(self, holder: Address, *, unless_idle: bool = False) -> None:
+        if (session := self._sessions.get(holder)) and not (unless_idle and session.is_idle):
+            self._ending[holder] = asyncio.create_task(self._sessions.pop(holder).close())
+        if ending := self._ending.get(holder):
+            await asyncio.shield(ending)  # whoever comes next waits for it, even if this effect is cancelled
+            self._ending.pop(holder, None)
+
+    async def close(self) -> None:
+        await asyncio.gather(*map(self.end, {*self._sessions, *self._ending}))
+
+    async def _start(self, effect: fx.OpenSession) -> fx.SessionOpened | fx.Failed:
+        workspace, holder, name = self._workspace, effect.holder, effect.outside_agent
+        agent = presets.configured(name, workspace.settings)
+        servers = {key: server for key, server in workspace.settings.mcp.items() if key in effect.servers}
+        commands = {key: programs.find(each.command, each.env) for key, each in servers.items() if each.command}
+        servers |= {key: replace(servers[key], command=tuple(argv)) for key, argv in commands.items() if argv}
+        program = programs.program_of(name, agent, filter(None, commands.values()))
+        await run_to_completion(preload)
+        from plait.adapters.agents.session import Session
+
+        folder = workspace.folder_of(holder).path
+        session = Session(name, agent, await workspace.spawn(holder, program, read_only=effect.read_only), folder)
+        self._sessions[holder], self._mcp_tools[holder] = session, effect.tools
+        mode = (workspace.confined and agent.confined_mode) or agent.mode
+        return await session.open(effect.session_id, servers, mode, effect.time_limit)
+
+    def _changed(self, effect: fx.OpenSession) -> tuple[str, ...]:
+        worktree, repository = self._workspace.folder_of(effect.holder).worktree, self._workspace.repository
+        if not (worktree and repository and effect.fork and effect.session_id):
+            return ()
+        return tuple(map(readable, repository.changed_paths(effect.fork, worktree.snapshot())[:MAX_CHANGED]))
+
+    def _storable(self, result: fx.Result) -> fx.Result:
+        return replace(result, **self._clean(msgspec.structs.asdict(result)))
+
+    def _clean(self, value: Any) -> Any:
+        """With no secret, and none of what JSON allows but the journal cannot hold."""
+        match value:
+            case str():
+                return self._workspace.redacted(value.encode(errors="replace").decode())
+            case dict():
+                return {self._clean(key): self._clean(item) for key, item in value.items()}
+            case list():
+                return list(map(self._clean, value))
+            case int() if abs(value) >= 1 << 63:
+                return str(value)
+        return value

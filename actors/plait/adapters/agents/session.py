@@ -1,0 +1,216 @@
+"""One outside agent's process, and the Agent Client Protocol session that Plait has with it."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import acp
+from acp import schema
+from acp.connection import Connection
+from pydantic import BaseModel, ValidationError
+
+from plait.adapters.agents.turn import PromptTurn
+from plait.adapters.agents.usage import UsageMeter
+from plait.adapters.sandbox.piped import PipedProcess
+from plait.core import effects as fx
+from plait.core.presets import Preset
+from plait.core.text import clip
+from plait_protocol.settings import McpServer
+
+GRACE_SECONDS = 2.0  # to end a cancelled turn, and then to save its session and exit
+_AUTH_REQUIRED = acp.RequestError.auth_required().code
+_FAILURES = (acp.RequestError, ConnectionError, ValidationError)
+
+
+class Session:
+    def __init__(self, name: str, agent: Preset, process: PipedProcess, worktree: Path) -> None:
+        self.name, self._agent, self.process, self._worktree = name, agent, process, worktree
+        self.id = ""
+        self.turn: PromptTurn | None = None
+        self._meter, self._after = UsageMeter(), 0
+        self._connection: Connection | None = None
+        self._prompting: asyncio.Task[None] | None = None
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it could take a prompt now."""
+        return bool(self.id) and not self.process.has_ended and (self.turn is None or self.turn.is_over)
+
+    async def open(
+        self, earlier: str, servers: Mapping[str, McpServer], mode: str, time_limit: float
+    ) -> fx.SessionOpened | fx.Failed:
+        """Loads the `earlier` session, or else makes a new one."""
+        try:
+            async with asyncio.timeout(time_limit):
+                await self.process.connect()
+                # The SDK's typed client logs a traceback for each method of a vendor's own.
+                self._connection = Connection(self._handle, self.process.writer, self.process.reader)
+                return await self._open(earlier, servers, mode)
+        except TimeoutError:
+            return self._failed("timeout", f"did not answer within {time_limit:g} seconds. Does its command speak ACP?")
+        except _FAILURES as error:
+            return await self._failure(error)
+
+    async def follow(
+        self, effect: fx.FollowTurn, mcp_tools: Collection[str], on_text: Callable[[str], None]
+    ) -> fx.Result:
+        if self.turn is None or self.turn.number != effect.turn:
+            self.turn = PromptTurn(effect.turn, self._worktree, mcp_tools, on_text)
+            self._prompting = asyncio.create_task(self._prompt(self.turn, effect.prompt))
+        elif effect.after != self._after:
+            self.turn.answer(effect.granted)
+        turn, self._after = self.turn, effect.after
+        while time.time() < effect.deadline or turn.is_over:
+            turn.changed.clear()
+            if turn.results:
+                return turn.results[0][0]
+            if effect.interrupt and not (turn.runs_a_call or turn.is_cancelled):
+                await self._cancel(turn)
+            setting, limit = (
+                ("command-timeout", effect.call_limit) if turn.runs_a_call else ("timeout", effect.idle_limit)
+            )
+            if (patience := turn.heard_at + limit - time.time()) <= 0:
+                return self._failed("timeout", f"was silent for {limit:g} seconds, which is its `{setting}`.")
+            with suppress(TimeoutError):
+                await asyncio.wait_for(turn.changed.wait(), min(patience, effect.deadline - time.time()))
+        return self._failed("timeout", "used up max-time.")
+
+    async def close(self) -> None:
+        """When this returns, every process that it started is gone."""
+        grace = 0.0
+        try:
+            if self.turn and self._prompting and not self.turn.is_over:
+                await self._cancel(self.turn)
+                await asyncio.wait([self._prompting], timeout=GRACE_SECONDS)
+            if self.is_idle:
+                self.process.writer.close()
+                grace = GRACE_SECONDS
+        finally:
+            await self.process.end(grace)
+            if self._connection:
+                with suppress(ConnectionError):
+                    await self._connection.close()
+            if self._prompting:
+                self._prompting.cancel()
+
+    # What Plait asks
+
+    async def _open(self, earlier: str, servers: Mapping[str, McpServer], mode: str) -> fx.SessionOpened:
+        hello = schema.InitializeRequest(
+            protocol_version=acp.PROTOCOL_VERSION, client_capabilities=schema.ClientCapabilities()
+        )
+        answer = schema.InitializeResponse.model_validate(
+            await self._ask("initialize", hello), context=acp.WIRE_VALIDATION_CONTEXT
+        )
+        able = answer.agent_capabilities or schema.AgentCapabilities()
+        has_http = bool(able.mcp_capabilities and able.mcp_capabilities.http)
+        listed = [_server(name, server) for name, server in servers.items() if has_http or not server.url]
+        place: dict[str, Any] = {"cwd": str(self._worktree), "mcp_servers": listed}
+        id = ""
+        if earlier and able.load_session:
+            with suppress(acp.RequestError):
+                await self._ask("session/load", schema.LoadSessionRequest(session_id=earlier, **place))
+                id = earlier
+        loaded = bool(id)
+        if not loaded:
+            made = await self._ask("session/new", schema.NewSessionRequest(**place))
+            id = schema.NewSessionResponse.model_validate(made, context=acp.WIRE_VALIDATION_CONTEXT).session_id
+        if mode:  # if this fails it would act without asking, so that is an error
+            await self._ask("session/set_mode", schema.SetSessionModeRequest(session_id=id, mode_id=mode))
+        self.id = id
+        return fx.SessionOpened(id, loaded)
+
+    async def _prompt(self, turn: PromptTurn, text: str) -> None:
+        self._meter.begin_turn()
+        request = schema.PromptRequest(session_id=self.id, prompt=[schema.TextContentBlock(type="text", text=text)])
+        try:
+            answer = await self._ask("session/prompt", request)
+            stop_reason = schema.PromptResponse.model_validate(answer).stop_reason
+        except _FAILURES as error:
+            said = turn.take_text()
+            turn.add(*[fx.Spoke(said)] if said.strip() else [])
+            turn.end(await self._failure(error))
+        else:
+            turn.add(*self._meter.of_turn(answer.get("usage")))
+            turn.end(fx.TurnEnded(stop_reason, turn.take_text(), self.process.error_output))
+
+    async def _cancel(self, turn: PromptTurn) -> None:
+        assert self._connection
+        turn.cancel()
+        with suppress(ConnectionError, TimeoutError):
+            sending = self._connection.send_notification("session/cancel", {"sessionId": self.id})
+            await asyncio.wait_for(sending, GRACE_SECONDS)
+
+    async def _ask(self, method: str, request: BaseModel) -> Any:
+        assert self._connection
+        return await self._connection.send_request(method, _wire(request))
+
+    # What the agent sends
+
+    async def _handle(self, method: str, params: Any, is_notification: bool) -> Any:
+        """Outside a turn, an update only replays a loaded session."""
+        turn = self.turn if self.turn and not self.turn.is_over else None
+        if turn:
+            turn.heard()
+        if method == "session/request_permission":
+            request = schema.RequestPermissionRequest.model_validate(params, context=acp.WIRE_VALIDATION_CONTEXT)
+            return _outcome(await turn.permits(request.tool_call) if turn else None, request.options)
+        if not is_notification:
+            raise acp.RequestError.method_not_found(method)
+        if method == "session/update" and turn:
+            with suppress(ValidationError):  # a kind of update that is newer than the SDK
+                self._update(
+                    turn, schema.SessionNotification.model_validate(params, context=acp.WIRE_VALIDATION_CONTEXT)
+                )
+        return None
+
+    def _update(self, turn: PromptTurn, notification: schema.SessionNotification) -> None:
+        match update := notification.update:
+            case schema.AgentMessageChunk():
+                if isinstance(update.content, schema.TextContentBlock):
+                    turn.said(update.content.text)
+                turn.add(*self._meter.of_call((update.field_meta or {}).get("usage")))
+            case schema.ToolCallStart() | schema.ToolCallProgress():
+                turn.call_changed(update)
+            case schema.UsageUpdate(cumulative_usage=tokens, cost=cost):
+                turn.add(*self._meter.of_session(tokens and _wire(tokens)))
+                turn.add(*self._meter.cost_of_session(cost.amount if cost and cost.currency == "USD" else 0))
+
+    # Failures
+
+    async def _failure(self, error: Exception) -> fx.Failed:
+        if isinstance(error, ConnectionError):
+            return self._failed("agent_failed", f"ended with exit status {await self.process.end(GRACE_SECONDS)}.")
+        if not isinstance(error, acp.RequestError):
+            return self._failed("agent_failed", f"sent an answer that is not valid ACP: {clip(str(error), 500)}")
+        said = clip(f"{error} {error.data or ''}".strip(), 1000)
+        if error.code != _AUTH_REQUIRED:
+            return self._failed("agent_failed", f"failed: {said}")
+        cure = f"Log in with `{self._agent.login}`" if self._agent.login else "Log in to it"
+        return fx.Failed("not_logged_in", f"{self.name} is not logged in. {cure}, and try again. It says: {said}")
+
+    def _failed(self, reason: str, what: str) -> fx.Failed:
+        output = self.process.error_output
+        return fx.Failed(reason, f"{self.name} {what}" + (output and f" Its error output ends:\n{output}"))
+
+
+def _outcome(granted: bool | None, options: list[schema.PermissionOption]) -> dict[str, Any]:
+    """Never `always`, after which the agent would stop asking."""
+    kind = None if granted is None else "allow_once" if granted else "reject_once"
+    chosen = next((option.option_id for option in options if option.kind == kind), None)
+    return {"outcome": {"outcome": "cancelled"} if chosen is None else {"outcome": "selected", "optionId": chosen}}
+
+
+def _server(name: str, server: McpServer) -> schema.HttpMcpServer | schema.McpServerStdio:
+    if server.url:
+        headers = [schema.HttpHeader(name=key, value=value) for key, value in server.headers.items()]
+        return schema.HttpMcpServer(type="http", name=name, url=server.url, headers=headers)
+    env = [schema.EnvVariable(name=key, value=value) for key, value in server.env.items()]
+    return schema.McpServerStdio(name=name, command=server.command[0], args=list(server.command[1:]), env=env)
+
+
+def _wire(message: BaseModel) -> dict[str, Any]:
+    return message.model_dump(mode="json", by_alias=True, exclude_none=True)

@@ -1,0 +1,117 @@
+"""One prompt turn of an outside agent, as the results that its core reads one by one."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from acp import schema
+
+from plait.adapters.agents.calls import Call, Update
+from plait.core import effects as fx
+from plait.core.text import clip
+
+SETTLE_SECONDS = 1.0  # an agent may announce a call as running just before it asks whether it may run
+MAX_TEXT = 200_000  # characters of one message
+
+Answer = asyncio.Future[bool | None]  # None if the turn is cancelled
+
+
+class PromptTurn:
+    def __init__(self, number: int, worktree: Path, mcp_tools: Collection[str], on_text: Callable[[str], None]) -> None:
+        self.number, self._worktree, self._mcp_tools, self._on_text = number, worktree, mcp_tools, on_text
+        self.results: deque[tuple[fx.Result, Answer | None]] = deque()
+        self.changed = asyncio.Event()
+        self.heard_at = time.time()
+        self.is_over = self.is_cancelled = False
+        self._text: list[str] = []
+        self._calls: dict[str, Call] = {}  # those that have not ended
+        self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._begun: set[str] = set()  # the calls that the core knows of
+        self._closed: set[str] = set()
+
+    @property
+    def runs_a_call(self) -> bool:
+        return bool(self._calls)
+
+    def heard(self) -> None:
+        self.heard_at = time.time()
+        self.changed.set()
+
+    def add(self, *results: fx.Result, answer: Answer | None = None) -> None:
+        self.results.extend((result, answer) for result in results)
+        self.heard()
+
+    def said(self, text: str) -> None:
+        self._text.append(text)
+        self._on_text(text)
+
+    def call_changed(self, update: Update) -> None:
+        if (id := update.tool_call_id) in self._closed and not isinstance(update, schema.ToolCallStart):
+            return
+        call = self._updated(update)
+        if call.has_ended:
+            self._begin(id)
+            self.add(fx.CallEnded(id, call.output, call.status == "failed"))
+            self._close(id)
+        elif call.input or call.status == "in_progress":
+            self._timers[id] = asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._begin, id)
+
+    async def permits(self, update: Update) -> bool | None:
+        if self.is_cancelled or self.is_over:
+            return None
+        id, answer = update.tool_call_id, asyncio.get_running_loop().create_future()
+        call = self._updated(update)
+        self._begun.add(id)
+        self.add(fx.CallBegan(id, *call.as_tool(self._worktree, self._mcp_tools), asks=True), answer=answer)
+        granted: bool | None = await answer
+        return granted
+
+    def answer(self, granted: bool) -> None:
+        """Moves on from the first result, which the core has recorded."""
+        result, answer = self.results.popleft()
+        if answer and not answer.done():
+            answer.set_result(granted)
+        if isinstance(result, fx.CallBegan) and result.asks and not granted:
+            self._close(result.call_id)
+        self.heard()
+
+    def cancel(self) -> None:
+        self.is_cancelled = True
+        for _, answer in self.results:
+            if answer and not answer.done():
+                answer.set_result(None)
+
+    def end(self, result: fx.Result) -> None:
+        for timer in self._timers.values():
+            timer.cancel()
+        for id in list(self._calls):
+            self._begin(id)
+        self.is_over = True
+        self.add(result)
+
+    def take_text(self) -> str:
+        text, self._text = clip("".join(self._text), MAX_TEXT), []
+        return text
+
+    def _updated(self, update: Update) -> Call:
+        if (id := update.tool_call_id) not in self._calls:
+            self._closed.discard(id)
+            if (text := self.take_text()).strip():
+                self.add(fx.Spoke(text))
+        if timer := self._timers.pop(id, None):
+            timer.cancel()
+        call = self._calls.setdefault(id, Call())
+        call.update(update)
+        return call
+
+    def _begin(self, id: str) -> None:
+        if id in self._calls and id not in self._begun:
+            self._begun.add(id)
+            self.add(fx.CallBegan(id, *self._calls[id].as_tool(self._worktree, self._mcp_tools)))
+
+    def _close(self, id: str) -> None:
+        self._calls.pop(id, None)
+        self._begun.discard(id)
+        self._closed.add(id)

@@ -1,0 +1,77 @@
+"""A program that Plait talks to on standard input and output. No process that it starts outlives it, or Plait."""
+
+import asyncio
+import socket
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from plait.adapters.sandbox.process import REAPER
+
+MAX_ERROR_OUTPUT = 2000  # bytes, of its end
+
+
+def reaped(argv: Sequence[str]) -> list[str]:
+    """The command line that runs `argv` so. Its program must be a path."""
+    return [*REAPER, "--piped", *argv]
+
+
+class PipedProcess:
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+
+    def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
+        # asyncio's own subprocesses need a child watcher, which belongs to the host.
+        (self._input, stdin), (self._output, stdout), (self._errors, stderr) = (socket.socketpair() for _ in range(3))
+        with stdin, stdout, stderr:
+            self._reaper = subprocess.Popen(
+                reaped(argv),
+                cwd=cwd,
+                env={**env, "PWD": str(cwd)},
+                stdin=stdin.fileno(),
+                stdout=stdout.fileno(),
+                stderr=stderr.fileno(),
+                start_new_session=True,
+            )
+        self._writers: list[asyncio.StreamWriter] = []
+        self._tail = b""
+        self._exited = asyncio.create_task(self._keep_error_output())
+
+    async def connect(self) -> Self:
+        _, self.writer = await self._streams(self._input)
+        self.reader, _ = await self._streams(self._output)
+        return self
+
+    @property
+    def has_ended(self) -> bool:
+        return self._exited.done()
+
+    @property
+    def error_output(self) -> str:
+        return self._tail.decode(errors="replace").strip()
+
+    async def end(self, grace: float = 0.0) -> int:
+        """Gives it `grace` seconds to end by itself. Returns its exit code, once every process is gone."""
+        try:
+            await asyncio.wait([self._exited], timeout=grace)
+        finally:
+            self._reaper.terminate()
+        code = await asyncio.to_thread(self._reaper.wait)
+        await asyncio.wait([self._exited], timeout=1)  # a process that cannot be killed may hold its error output
+        self._exited.cancel()
+        for writer in self._writers:
+            writer.transport.abort()
+        return code
+
+    async def _streams(self, end: socket.socket) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        reader, writer = await asyncio.open_unix_connection(sock=end)
+        self._writers.append(writer)
+        return reader, writer
+
+    async def _keep_error_output(self) -> None:
+        reader, _ = await self._streams(self._errors)
+        with suppress(OSError):
+            while chunk := await reader.read(1 << 16):
+                self._tail = (self._tail + chunk)[-MAX_ERROR_OUTPUT:]

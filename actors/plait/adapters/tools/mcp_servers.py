@@ -1,0 +1,64 @@
+"""The user's MCP servers as a source of tools. Each is started on first use, and the plans of one system share it."""
+
+import asyncio
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from plait.adapters.worktrees.workspace import Workspace
+from plait.core.effects import ToolAnswered, UseTool
+from plait_protocol.errors import PlaitError
+from plait_protocol.settings import McpServer
+from plait_protocol.values import ToolSpec
+
+if TYPE_CHECKING:
+    from plait.adapters.tools.mcp_client import McpClient
+
+START_SECONDS = 30.0
+
+
+class Listing(NamedTuple):
+    specs: tuple[ToolSpec, ...] = ()
+    failures: Mapping[str, str] = {}  # by server
+
+
+class McpServers:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._clients: list[McpClient] = []
+
+    async def list_tools(self, servers: Mapping[str, McpServer]) -> Listing:
+        async def of(name: str) -> tuple[ToolSpec, ...] | str:
+            try:
+                return await (await self.client(name, servers[name])).connect(START_SECONDS)
+            except PlaitError as error:
+                return str(error)
+
+        found = dict(zip(servers, await asyncio.gather(*map(of, servers)), strict=True))
+        specs = (spec for listed in found.values() if isinstance(listed, tuple) for spec in listed)
+        return Listing(tuple(specs), {name: why for name, why in found.items() if isinstance(why, str)})
+
+    async def client(self, name: str, server: McpServer) -> "McpClient":
+        await asyncio.to_thread(import_module, "plait.adapters.tools.mcp_client")
+        from plait.adapters.tools.mcp_client import McpClient
+
+        if known := next((client for client in self._clients if (client.name, client.server) == (name, server)), None):
+            return known
+        self._clients.append(McpClient(name, server, self._folder))
+        return self._clients[-1]
+
+    async def close(self) -> None:
+        await asyncio.gather(*(client.close() for client in self._clients))
+
+
+class McpTools:
+    """The `ToolSource` of one plan's servers."""
+
+    def __init__(self, servers: McpServers, configured: Mapping[str, McpServer], offered: tuple[ToolSpec, ...]) -> None:
+        self._servers, self._configured = servers, configured
+        self.specs = tuple(spec for spec in offered if spec.name.partition("__")[0] in configured)
+
+    async def call(self, effect: UseTool, workspace: Workspace) -> ToolAnswered:
+        name = effect.tool.partition("__")[0]
+        return await (await self._servers.client(name, self._configured[name])).call(effect, START_SECONDS)

@@ -1,0 +1,79 @@
+"""An outside agent's session and its open turn: the fold of their events."""
+
+from typing import Any
+
+from plait.core.text import clip
+from plait_protocol import events as e
+
+_OF_A_TURN = (
+    *(e.AgentSessionOpened, e.AgentSpoke, e.PermissionRequested, e.AgentUsageReported),
+    *(e.AiToolCallStarted, e.AiToolCallCompleted),
+)
+
+
+class SessionState:
+    def __init__(self) -> None:
+        self.id = ""
+        self.has_worked = False  # it has been heard from, so a new session needs to be told of that
+        self.unsent: list[str] = []  # what it is yet to be told
+        self.denials: list[str] = []  # the protocol cannot say why, so that is told after the turn
+        self.has_users_reason = False  # for one of them
+        self.was_interrupted = False
+        self._denied: list[tuple[str, dict[str, Any], str]] = []
+        self._close_turn()
+
+    def _close_turn(self) -> None:
+        self.turn: e.PromptTurnStarted | None = None
+        self.opened: e.AgentSessionOpened | None = None
+        self.last: e.Event | None = None  # of this turn's events
+        self.calls: dict[str, e.AiToolCallStarted] = {}  # those that run, by id
+        self.asking: e.PermissionRequested | None = None
+        self.granted = False  # the answer to its latest request
+
+    def busy_until(self, event: e.Event) -> float:
+        """The seconds that it has worked since the event before. A wait for permission is not its time."""
+        return max(event.at - self.last.at, 0.0) if self.last and not self.asking and _is_its_own(event) else 0.0
+
+    def apply(self, event: e.Event) -> None:
+        if self.turn and _is_its_own(event):
+            self._heard(event)
+        match event:
+            case e.PromptTurnStarted():
+                self.turn = event
+            case e.AgentSessionOpened(id):
+                self.id, self.opened = id, event
+            case e.PermissionRequested():
+                self.asking = event
+            case e.AiApprovalResolved(status="denied", reason=reason) if reason:
+                self.has_users_reason = True
+            case e.AiToolCallStarted(id) if self.turn:
+                self.calls[id], self.asking, self.granted = event, None, event.allowed_by is not None
+            case e.AiToolCallCompleted(id) if self.turn:
+                self._call_ended(self.calls.pop(id), event)
+            case e.AiToolCallCompleted(tool=tool, result=result):
+                self.unsent.append(f"The result of {tool}:\n{result}")
+            case e.PromptTurnEnded(stop_reason):
+                self.was_interrupted = stop_reason == "interrupted" and self.has_worked
+                self._close_turn()
+            case e.AgentTold(text):
+                self.unsent.append(text)
+                if self.denials and text.startswith(self.denials[0]):
+                    self.denials, self.has_users_reason = [], False
+
+    def _heard(self, event: e.Event) -> None:
+        self.last = event
+        if not isinstance(event, e.AgentSessionOpened):
+            self.has_worked, self.unsent = True, []
+
+    def _call_ended(self, call: e.AiToolCallStarted, ended: e.AiToolCallCompleted) -> None:
+        if call.allowed_by is None and (denied := (call.tool, call.arguments, ended.result)) not in self._denied:
+            self._denied.append(denied)
+            subject = call.arguments.get("command") or call.arguments.get("path") or call.tool
+            self.denials.append(f"Your call `{clip(str(subject), 300)}` was {ended.result}")
+
+
+def _is_its_own(event: e.Event) -> bool:
+    """Whether the agent's process caused the event, or Plait's answer to it."""
+    return isinstance(event, _OF_A_TURN) or (
+        isinstance(event, e.PromptTurnEnded) and event.stop_reason != "interrupted"
+    )

@@ -1,0 +1,34 @@
+"""How an outside agent calls one of Plait's own tools, such as `submit_plan`: by a fenced block in its reply."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from plait.core.text import sections
+from plait_protocol.values import ChatMessage, ToolCall, ToolSpec
+
+_BLOCK = re.compile(r"^ {0,3}```+ *(\w*) *\r?\n(.*?)^ {0,3}```+\s*?$", re.MULTILINE | re.DOTALL)
+
+_HOW = """\
+Work with your own tools. Those below are not among them: to call one, end your reply with a fenced block that is \
+labelled with its name and holds its arguments as JSON, and stop. Its result comes as the next message. For example:
+
+```give_up
+{"reason": "The project has no such module."}
+```"""
+
+
+def instructions(tools: Sequence[ToolSpec]) -> str:
+    listed = (f"{tool.name}: {tool.description}\nIts arguments: {tool.parameters}" for tool in tools)
+    return sections(("Further tools", "\n\n".join([_HOW, *listed])))
+
+
+def parse(text: str, offered: Collection[str]) -> ChatMessage:
+    """The reply, with its last block that names an offered tool as its call."""
+    for block in reversed(list(_BLOCK.finditer(text))):
+        label, body = block.groups()
+        if label in ("", "json") and '"subtasks"' in body:  # models tend to label any JSON so
+            label = "submit_plan"
+        if label in offered:
+            rest = text[: block.start()] + text[block.end() :]
+            return ChatMessage("assistant", rest.strip(), (ToolCall("", label, body),))
+    return ChatMessage("assistant", text.strip())
