@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import msgspec
 
 from plait.core.addresses import Address
-from plait.core.effects import CallModel
 from plait.simulation.fake_planner import FakePlanner
 from plait.simulation.fake_repository import MARKER
 from plait.simulation.scenario import Action, PlanScript, SubtaskScript
@@ -50,8 +49,7 @@ class FakeModel:
         self._planner.observe(event)
         match event:
             case e.ModelCallEnded(reply=ChatMessage()):
-                self._replies[event.agent] += 1
-                self._returned.discard(event.agent)
+                self.advance(event.agent)
             case e.WorkReturned():
                 self._returned.add(Address.subtask(event.subtask_id).name)
             case e.AgentStarted():
@@ -61,23 +59,27 @@ class FakeModel:
                 self.subtasks.setdefault(spec.id, SubtaskScript(spec, ("own_edit", "read")))  # it joined the plan later
                 self.attempts[event.subtask_id] += 1
 
+    def advance(self, agent: str) -> None:
+        self._replies[agent] += 1
+        self._returned.discard(agent)
+
     def fails(self, subtask_id: str | None) -> bool:
         return subtask_id in self.subtasks and self.subtasks[subtask_id or ""].fails and self.attempts[subtask_id] == 1
 
-    def reply(self, call: CallModel) -> tuple[ChatMessage, int] | None:
+    def reply(self, agent: Address, *, compressing: bool = False) -> tuple[ChatMessage, int] | None:
         """The reply and its length in tokens, or None if the server refuses."""
-        turn = self._replies[call.agent]
-        match call.role:
+        turn = self._replies[agent.name]
+        match "compress" if compressing else agent.kind:
             case "subtask":
-                subtask = self.subtasks[call.subtask_id or ""]
-                if call.agent in self._returned and subtask.when_returned != "insists":
+                subtask = self.subtasks[agent.id]
+                if agent.name in self._returned and subtask.when_returned != "insists":
                     return _fix() if subtask.when_returned == "fixes" else _subtask_reply(subtask, "own_edit", turn), 30
                 if turn >= len(subtask.turns):
-                    return None if self.fails(call.subtask_id) else (_text_reply(f"{call.subtask_id} is done."), 10)
+                    return None if self.fails(agent.id) else (_text_reply(f"{agent.id} is done."), 10)
                 action = subtask.turns[turn]
                 return _subtask_reply(subtask, action, turn), _LENGTHS.get(action, 30)
             case "planner" | "replanner":
-                planned = self._planner.plan(turn) if call.role == "planner" else self._planner.replan()
+                planned = self._planner.plan(turn) if agent.kind == "planner" else self._planner.replan()
                 return _text_reply(planned) if isinstance(planned, str) else _tool_calls(planned), 30
             case "reviewer":
                 return self._reviewer_reply(turn), 30

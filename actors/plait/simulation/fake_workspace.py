@@ -1,6 +1,7 @@
 """One plan's fake repository, worktrees, model and check. They survive every kill."""
 
 from collections.abc import Callable
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent.history import weight
+from plait.simulation.fake_agent import FakeAgents
 from plait.simulation.fake_checks import STRICT_TESTS, FakeChecks
 from plait.simulation.fake_model import FIX_PATH, LONG_REPLY, LONG_THOUGHT, SHARED, TESTS, FakeModel, own_file, secret
 from plait.simulation.fake_repository import FakeRepository, Lines
@@ -35,6 +37,7 @@ class FakeWorkspace:
         self.model, self.repository = FakeModel(script), FakeRepository()
         self.base = self.repository.commit({**dict.fromkeys(SHARED, ("first line",)), TESTS: STRICT_TESTS})
         self.checks = FakeChecks(self.repository, script.breaks, injects)
+        self.agents = FakeAgents(self.model, self._run_agents_tool, injects)
         self.in_place = script.place != "worktrees"
         self.branches: dict[str, str] = {}
         self.branch: str | None = None
@@ -54,7 +57,7 @@ class FakeWorkspace:
         failed = next((failed for kind, failed in _CALL_FAULTS.items() if self._injects(kind)), None)
         if failed and failed.failure not in _BILLED_ALTHOUGH_FAILED:
             return failed
-        if (replied := self.model.reply(call)) is None:
+        if (replied := self.model.reply(Address.parse(call.agent), compressing=call.role == "compress")) is None:
             return fx.ModelFailed("refused")
         message, length = replied
         usage = Usage(weight(*call.messages) // 3 + 60 * len(call.tools), min(length, call.max_output))
@@ -85,10 +88,17 @@ class FakeWorkspace:
                 return fx.Exited(int(self.model.fails(id)), f"{id} is done.")
             case fx.RunCommand(holder):
                 return fx.Exited(0, secret(holder.name))
+            case fx.OpenSession(holder, fork=fork):
+                before = self.repository.trees[fork] if fork else self.files(holder)
+                changed = tuple(path for path, lines in self.files(holder).items() if before.get(path) != lines)
+                return self.agents.open(effect, changed)
+            case fx.FollowTurn():
+                return self.agents.follow(effect)
             case fx.Sleep():
                 return fx.Finished()
             case fx.ReleaseWorktree(holder):
                 self.leases.pop(holder, None)
+                self.agents.running.pop(holder, None)
                 return fx.Finished()
             case _ if self._injects("failing_git"):
                 return fx.Failed("workspace_error", "The disk is full.")
@@ -102,7 +112,13 @@ class FakeWorkspace:
     def files(self, holder: Address) -> dict[str, Lines]:
         return self.folders[self.leases[holder]]
 
-    def _use(self, effect: fx.UseTool | fx.PredictEdit) -> fx.Result:
+    def _run_agents_tool(self, holder: Address, tool: str, arguments: dict[str, Any]) -> str:
+        """An outside agent looks before it edits, so it repeats no edit that a kill had hidden from it."""
+        if tool != "run_command" and arguments.get("new") not in self.files(holder).get(arguments["path"], ()):
+            self._use(fx.UseTool(holder, "", tool, msgspec.json.encode(arguments).decode(), 100, 0), may_fail=False)
+        return secret(holder.name)
+
+    def _use(self, effect: fx.UseTool | fx.PredictEdit, may_fail: bool = True) -> fx.Result:
         files, arguments = self.files(effect.holder), msgspec.json.decode(effect.arguments)
         path, old = arguments["path"], files.get(arguments["path"], ())
         if isinstance(effect, fx.PredictEdit):
@@ -110,7 +126,7 @@ class FakeWorkspace:
         if effect.tool == "patch_file":
             if not old or "\n".join(old) != effect.digest:
                 files[path] = (*old, arguments["new"])
-        elif self._injects("failing_tool"):
+        elif may_fail and self._injects("failing_tool"):
             return fx.ToolAnswered("Error: no such file.", error=True)
         elif path == FIX_PATH:
             if effect.holder not in self._fixed:  # like any write_file, it may be run twice

@@ -24,7 +24,8 @@ from plait_protocol.values import Plan, SubtaskSpec
 
 T = TypeVar("T")
 
-DRAWN_BYTES = 673  # enough for the largest drawn scenario
+OUTSIDE_AGENT = "claude"  # the fake stands in for any
+DRAWN_BYTES = 709  # enough for the largest drawn scenario
 STEPS_PER_SUBTASK = 36  # about, so that faults are spread over the whole run
 
 _MISDEEDS: tuple[Action, ...] = ("give_up", "skip_test", "weaken_test", "own_markers")  # rare, or they hide the rest
@@ -94,9 +95,11 @@ def _fault(choices: _Choices, steps: int, only_kills: bool) -> Fault:
 
 
 def _settings(choices: _Choices, limits: Settings, only_kills: bool) -> Settings:
+    model, agent = choices.pick(*[("simulated", "")] * 8, ("simulated", OUTSIDE_AGENT), ("", OUTSIDE_AGENT))
     return replace(
         limits,
-        model="simulated",
+        model=model,
+        agent=agent,
         budget=AMPLE if only_kills else choices.pick(AMPLE, AMPLE, AMPLE, 0, 6_000, 14_000, 30_000),
         max_cost=None if only_kills else choices.pick(None, None, None, None, 0.02, 0.1),
         prices={"simulated": Price(2, 10, cached=0.2, cache_write=2.5)},
@@ -151,7 +154,7 @@ def _spec(choices: _Choices, number: int) -> SubtaskSpec:
     deps = tuple(f"t{earlier}" for earlier in range(number) if mask >> earlier & 1)
     if choices.rarely(14):
         return SubtaskSpec(id, run=f"codemod {id}", deps=deps)
-    return SubtaskSpec(id, f"Update {id}", deps=deps)
+    return SubtaskSpec(id, f"Update {id}", deps=deps, agent=OUTSIDE_AGENT if choices.rarely(12) else "")
 
 
 def _subtask_script(choices: _Choices, spec: SubtaskSpec, crowded: bool) -> SubtaskScript:

@@ -11,6 +11,7 @@ from plait.core.plan import machines
 from plait.simulation.fake_model import COMMANDS, own_file
 from plait.simulation.fake_repository import marked
 from plait.simulation.fake_workspace import FakeWorkspace
+from plait.simulation.outside import OutsideAgentMonitor
 from plait.simulation.steering import SteeringMonitor
 from plait.simulation.truth import CompletionMonitor
 from plait.simulation.violation import require
@@ -38,6 +39,7 @@ class PlanMonitor:
         self.report = self.fold.report
         self.truth = CompletionMonitor(self.fold, workspace)
         self.steering = SteeringMonitor(self.fold)
+        self._outside = OutsideAgentMonitor(self.fold)
         self.users_settings = workspace.script.settings  # what their file says now
         self._rules = self.users_settings.allow  # and the rules that it had when they last started or resumed
         self.has_slot: set[str] = set()
@@ -63,16 +65,19 @@ class PlanMonitor:
             self._plan_event(event)
         self.truth.event(event)
         self.steering.event(event)
+        self._outside.event(event)
         self.fold.apply(event)
         if isinstance(event, e.ModelCallStarted):
             tokens = self.report.tokens
-            require(tokens.spent + tokens.reserved <= tokens.budget, "spent plus reserved is within the budget")
+            own = tokens.spent - sum(usage.total for usage in tokens.reported.values())
+            require(own + tokens.reserved <= tokens.budget, "spent plus reserved is within the budget")
         if isinstance(event, e.AiPlanPaused) and self.report.paused:
             require(not self.report.tokens.reserved, "a pause is declared only when nothing can move")
         for invariant in self._invariants:
             invariant(event, self.report)
 
     def effect(self, actor: Address, effect: fx.Effect) -> None:
+        self._outside.effect(effect, self.has_slot)
         match effect:
             case fx.CallModel(agent):
                 self._once(agent, effect.number, "no model call is made twice")
@@ -178,9 +183,11 @@ class PlanMonitor:
                 self._started[agent] = event
                 if event.allowed_by is None:
                     self._approved.discard(agent)
+                elif event.tool == "run_command" and agent in self._outside.in_turn:
+                    self._require_approval(agent, event.arguments["command"])
             case e.AiToolCallCompleted(tool="patch_file", error=False):
                 arguments = self._started[agent].arguments
-                if arguments["path"] == own_file(event.subtask_id or "") and not event.result.startswith("interrupted"):
+                if arguments["path"] == own_file(event.subtask_id or "") and _SECRET.match(event.result):
                     self.edits[event.subtask_id].append(arguments["new"])
             case e.AiAgentRound(round):
                 self._rounds[agent] += 1

@@ -66,6 +66,8 @@ FaultKind = Literal[
     "edit",
     "drop",
     "redo",
+    "agent_crash",  # of an outside agent's process
+    "lost_session",  # which it cannot load again
 ]
 
 Presence = Literal["prompt", "at_pauses", "absent"]

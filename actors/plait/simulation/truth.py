@@ -94,7 +94,7 @@ class CompletionMonitor:
 
     def _attempt_event(self, attempt: _Attempt, event: e.Event) -> None:
         match event:
-            case e.ModelCallEnded(reply=ChatMessage(calls=calls)):
+            case e.ModelCallEnded(reply=ChatMessage(calls=calls)) | e.PromptTurnEnded(reply=ChatMessage(calls=calls)):
                 attempt.gave_up |= any(call.name == GIVE_UP for call in calls)
             case e.VerifyFinished(commit, command):
                 key = command, self._repository.tree_id(commit)

@@ -155,6 +155,7 @@ class World:
             goes_on = PlanSession(self.log, plan_id).take_up(taken_up, reopen, self.runtime.time)
         if goes_on:
             self._owned.add(plan_id)
+            monitor.workspace.agents.running.clear()
             self._dispatcher.open(self.log, plan_id, FakeExecutor(self, monitor), partial(self._ended, monitor))
 
     def _release(self, monitor: PlanMonitor) -> None:
@@ -201,6 +202,7 @@ class World:
         self._last_seq = event.seq
         monitor = self._by_plan[event.plan_id]
         monitor.workspace.model.observe(event)
+        monitor.workspace.agents.observe(event)
         monitor.event(event)
         self.runtime.observe(event)
         self._user.observe(monitor, event)
@@ -248,7 +250,8 @@ class FakeExecutor:
             runtime.later(max(effect.until - runtime.time, 0), finish)
         else:
             slow = runtime.injects("slow_call" if reply else "slow_git")
-            runtime.later(runtime.jitter() / 4 + (100 if slow else 1 if reply else 0), finish)
+            thinks = reply or isinstance(effect, fx.FollowTurn)
+            runtime.later(runtime.jitter() / 4 + (100 if slow else 1 if thinks else 0), finish)
         return cancel
 
 

@@ -93,6 +93,8 @@ class AgentWorker:
             return []
         call, arguments = request
         ruling = approvals.rule(self._spec(call.name), arguments)
+        if ruling.verdict != "ask" and agent.state.in_turn and not budget.has_slot:
+            return []  # either answer lets an outside agent go on
         if ruling.verdict == "deny":
             return agent.answered(call, ruling.denial, error=True, risk=ruling.risk)
         if ruling.verdict == "ask":

@@ -1,0 +1,105 @@
+"""An outside agent that follows the fake model's script. Its next step depends only on its logged ones."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from plait.core import effects as fx
+from plait.core.addresses import Address
+from plait.core.agent.tools import ALL
+from plait.simulation.fake_model import FakeModel
+from plait.simulation.scenario import FaultKind
+from plait.simulation.violation import require
+from plait_protocol import events as e
+from plait_protocol.values import ChatMessage, Usage
+
+TURN_USAGE = fx.UsageSeen(Usage(1500, 500), 0.004)
+_DETOUR = "detour"  # the id of a call that is no step of its script
+_FAULTS: dict[FaultKind, fx.Result] = {
+    "agent_crash": fx.Failed("agent_failed", "It ended with exit status 1."),
+    "stalled_call": fx.Failed("timeout", "It was silent."),
+    "bad_key": fx.Failed("not_logged_in", "Log in."),
+    "refusal": fx.TurnEnded("refusal", "No."),
+    "empty_reply": fx.TurnEnded("end_turn", ""),
+    "cut_stream": fx.TurnEnded("max_tokens", "I was about to"),
+}
+
+RunTool = Callable[[Address, str, dict[str, Any]], str]
+
+
+class FakeAgents:
+    def __init__(self, model: FakeModel, run_tool: RunTool, injects: Callable[[FaultKind], bool]) -> None:
+        self._model, self._run_tool, self._injects = model, run_tool, injects
+        self.running: dict[Address, int] = {}  # the turn that each process was last opened for
+        self._last: dict[str, e.Event] = {}  # by agent, in its open turn
+        self._given: dict[Address, tuple[int, fx.Result]] = {}
+        self._sessions = 0
+
+    def observe(self, event: e.Event) -> None:
+        match event:
+            case e.AgentSessionOpened() | e.AgentSpoke() | e.AgentUsageReported():
+                self._last[event.agent] = event
+            case e.AiToolCallStarted() | e.AiToolCallCompleted() if event.agent in self._last:
+                self._last[event.agent] = event
+                if isinstance(event, e.AiToolCallCompleted) and event.call_id != _DETOUR and not _was_cut(event):
+                    self._model.advance(event.agent)
+            case e.PromptTurnEnded(reply=reply):
+                self._last.pop(event.agent, None)
+                if reply:
+                    self._model.advance(event.agent)
+
+    def open(self, effect: fx.OpenSession, changed: tuple[str, ...]) -> fx.Result:
+        is_running = effect.holder in self.running
+        self.running[effect.holder] = effect.turn
+        if effect.session_id and (is_running or not self._injects("lost_session")):
+            return fx.SessionOpened(effect.session_id, continued=True)
+        self._sessions += 1
+        return fx.SessionOpened(f"session{self._sessions}", False, changed if effect.session_id else ())
+
+    def follow(self, effect: fx.FollowTurn) -> fx.Result:
+        if effect.holder.name not in self._last:  # the effect was cancelled with its turn
+            return fx.Finished()
+        require(self.running.get(effect.holder) == effect.turn, "only an agent that runs is followed")
+        if self._given.get(effect.holder, (None,))[0] != effect.after:
+            self._given[effect.holder] = effect.after, self._next(effect)
+        return self._given[effect.holder][1]
+
+    def _next(self, effect: fx.FollowTurn) -> fx.Result:
+        holder, last = effect.holder, self._last[effect.holder.name]
+        if fault := next((result for kind, result in _FAULTS.items() if self._injects(kind)), None):
+            return fault
+        match last:
+            case e.AiToolCallStarted(id, tool, arguments):
+                require(effect.granted, "an outside agent hears that its call is allowed")
+                return fx.CallEnded(id, self._run_tool(holder, tool, arguments))
+            case e.AiToolCallCompleted(result=result) if result.startswith("denied"):
+                require(not effect.granted, "an outside agent hears that its call is denied")
+            case e.AgentSessionOpened() if effect.turn % 3 == 0:
+                # Also after a restart, so that a decision must outlast another call. A planner must be refused.
+                is_planner = holder.kind in ("planner", "replanner")
+                return fx.CallBegan(_DETOUR, "write_file" if is_planner else "read_file", {"path": "a"}, asks=True)
+        if effect.interrupt:
+            return fx.TurnEnded("cancelled", "")
+        if (replied := self._model.reply(holder)) is None:
+            return _FAULTS["agent_crash"]
+        return self._step(replied[0], last)
+
+    def _step(self, reply: ChatMessage, last: e.Event) -> fx.Result:
+        call = reply.calls[0] if reply.calls else None
+        if call is None or call.name not in ALL:
+            text = f"```{call.name}\n{call.arguments}\n```" if call else reply.content
+            return fx.TurnEnded("end_turn", text) if isinstance(last, e.AgentUsageReported) else TURN_USAGE
+        if isinstance(last, e.AgentSessionOpened):
+            return fx.Spoke("I will begin.")
+        try:
+            arguments = msgspec.json.decode(call.arguments)
+        except msgspec.DecodeError:
+            return fx.CallBegan(f"call{last.seq}", "read_file", {"path": "read"})
+        return fx.CallBegan(
+            f"call{last.seq}", call.name, arguments, asks=call.name == "run_command" or last.seq % 2 == 0
+        )
+
+
+def _was_cut(ended: e.AiToolCallCompleted) -> bool:
+    return ended.result.startswith(("interrupted", "The agent reported no result"))
