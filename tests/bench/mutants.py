@@ -113,6 +113,18 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
         "if not (inspected.with_old_tests and ",
         "if not (False and ",
     ),
+    "an outside agent goes on without a slot": (
+        "subtask/workers.py",
+        "agent.state.in_turn and not budget.has_slot:",
+        "False:",
+    ),
+    "a new session is not told what has changed": ("agent/prompt_turn.py", '"\\n".join(opened.changed)', '""'),
+    "any call uses up an outside agent's approval": (
+        "permissions/approvals.py",
+        "arguments) if self._is_outside:",
+        "arguments) if False:",
+    ),
+    "a planning agent may edit": ("agent/outside_calls.py", "set(alike).isdisjoint(granted)", "False"),
     "a flaky check goes unreported": ("merger/check_results.py", "for run in runs}) == 2", "for run in runs}) == 3"),
 }
 HUNT = f"""

@@ -80,8 +80,21 @@ def test_reading_and_piping_leave_the_heavy_libraries_unloaded(repo):
         done = subprocess.run(program, cwd=repo.root, capture_output=True, text=True, check=True)
         return set(re.findall(r"\| +(\w+)$", done.stderr, re.MULTILINE))
 
-    assert not imports("run", "--plan", repo.plan_file(command("A", "touch a"))) & {"rich", "prompt_toolkit"}
-    assert not (imports("status") | imports("--help")) & {"rich", "openai", "pykka", "zmq", "prompt_toolkit"}
+    assert not imports("run", "--plan", repo.plan_file(command("A", "touch a"))) & {
+        "rich",
+        "prompt_toolkit",
+        "acp",
+        "mcp",
+    }
+    assert not (imports("status") | imports("--help")) & {
+        "rich",
+        "openai",
+        "pykka",
+        "zmq",
+        "prompt_toolkit",
+        "acp",
+        "mcp",
+    }
 
 
 def test_the_shell_completes_ids(repo):

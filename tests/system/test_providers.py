@@ -107,7 +107,7 @@ def test_a_cap_that_comes_with_a_resume_counts_what_was_spent_with_no_price(repo
 def test_the_doctor_tries_each_part_and_names_what_fails(repo, model, tmp_path):
     def verdicts(*flags, status):
         found = json.loads(repo.plait("doctor", "--json", *flags, status=status).stdout)
-        return {item["subject"]: (item["status"], item["detail"]) for item in found}
+        return {item["subject"]: (item["status"], item["detail"]) for item in found if item["status"] != "unused"}
 
     healthy = verdicts("--check", "test -e README.md", status=0)
     assert [status for status, _ in healthy.values()] == ["ok", "warning", "ok", "ok"] and len(model.requests) == 1

@@ -43,7 +43,7 @@ def init(invoked: Invocation) -> None:
 @with_settings
 @common
 def doctor(invoked: Invocation) -> int:
-    """Check git, the sandbox, each provider and the project's check. Each model gets one tiny call."""
+    """Check git, the sandbox, providers, agents, MCP servers and the check. Each model gets one tiny call."""
     from plait.cli.layout import indented
     from plait.system.diagnosis import diagnose
 

@@ -1,4 +1,4 @@
-"""Finds out whether all that a plan needs works here: git, the sandbox, the check and each model."""
+"""Finds out whether all that a plan needs works here: git, the sandbox, the check, models, agents and tools."""
 
 import asyncio
 from collections.abc import Iterator, Mapping
@@ -9,13 +9,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from plait.adapters import credentials
+from plait.adapters.agents import programs
+from plait.adapters.agents.runner import OutsideAgents
 from plait.adapters.checks.runner import LocalCheckRunner
 from plait.adapters.project import Project, default_home
 from plait.adapters.sandbox import bubblewrap
+from plait.adapters.tools.mcp_servers import McpServers
 from plait.adapters.worktrees.pool import WorktreePool
 from plait.adapters.worktrees.workspace import Workspace
+from plait.core import presets
+from plait.core.addresses import HOST
 from plait.core.agent import failures
-from plait.core.effects import CallModel, Check, ModelFailed, ModelReplied
+from plait.core.effects import CallModel, Check, Failed, ModelFailed, ModelReplied, OpenSession, Result
 from plait.core.text import clip
 from plait.system import config
 from plait.system.base_commit import find_base
@@ -23,7 +28,7 @@ from plait.system.intake import Intake
 from plait.system.models import PLAN, Models
 from plait.system.record_store import RecordStore, new_id
 from plait_protocol.errors import PlaitError
-from plait_protocol.settings import ModelProfile, Settings
+from plait_protocol.settings import McpServer, ModelProfile, Settings
 from plait_protocol.values import ChatMessage, ToolSpec
 
 _QUESTION = (ChatMessage("user", "Reply with the word OK."),)
@@ -35,7 +40,7 @@ _SECONDS = 120.0
 
 class Diagnosis(Struct, frozen=True):
     subject: str
-    status: Literal["ok", "warning", "failed"]
+    status: Literal["ok", "warning", "failed", "unused"]
     detail: str
 
 
@@ -50,7 +55,9 @@ def diagnose(folder: Path, flags: Mapping[str, Any]) -> Iterator[Diagnosis]:
     yield (git := _git(intake))
     yield _sandbox(settings)
     yield from _models(intake.models, settings)
+    yield from (_mcp_server(project, name, server) for name, server in settings.mcp.items())
     if git.status != "failed":
+        yield from _agents(intake, settings)
         yield _check(intake, intake.with_detected(settings))
 
 
@@ -78,14 +85,61 @@ def _sandbox(settings: Settings) -> Diagnosis:
     return Diagnosis("sandbox", "ok", "bubblewrap confines commands.")
 
 
-def _check(intake: Intake, settings: Settings) -> Diagnosis:
-    if not settings.check:
-        return Diagnosis("check", "warning", "None was found, so results are UNCHECKED. Set `check` in plait.toml.")
+def _workspace(intake: Intake, settings: Settings) -> tuple[Workspace, str | None]:
+    """With the commit to fill its worktrees from, if there is git."""
     project, repository = intake.project, intake.project.repository
     state = project.prepare_state()
     pool, head = (WorktreePool(repository, state), repository.resolve("HEAD")) if repository else (None, None)
     confined = settings.sandbox != "off" and bubblewrap.available()
-    workspace = Workspace(project, pool, new_id(), settings, confined, intake.models.secrets(settings), project.folder)
+    return Workspace(project, pool, new_id(), settings, confined, intake.models.secrets(settings), project.folder), head
+
+
+def _agents(intake: Intake, settings: Settings) -> Iterator[Diagnosis]:
+    """Only those that the settings name are started."""
+    chosen = {settings.agent, *settings.agents, *(persona.agent for persona in settings.personas.values())}
+    for name in dict.fromkeys((*presets.PRESETS, *sorted(chosen - {"", presets.OWN_LOOP}))):
+        try:
+            program, *_ = programs.command_of(name, presets.configured(name, settings))
+        except PlaitError as error:
+            yield Diagnosis(f"agent {name}", "failed" if name in chosen else "unused", str(error))
+            continue
+        if name not in chosen:
+            yield Diagnosis(
+                f"agent {name}", "unused", f"{program} is there. Try it with `plait doctor --agent {name}`."
+            )
+        elif isinstance(opened := asyncio.run(_open_session(*_workspace(intake, settings), name)), Failed):
+            yield Diagnosis(f"agent {name}", "failed", opened.detail)
+        else:
+            detail = f"{program} opens a session. It got no prompt, and some agents ask for a login only then."
+            yield Diagnosis(f"agent {name}", "ok", detail)
+
+
+async def _open_session(workspace: Workspace, head: str | None, name: str) -> Result:
+    agents = OutsideAgents(workspace)
+    try:
+        await workspace.open(HOST, head, usable=False)
+        return await agents.open(OpenSession(HOST, 0, name, "", None, (), (), True, workspace.settings.timeout))
+    finally:
+        await agents.close()
+        await workspace.release(HOST)
+
+
+def _mcp_server(project: Project, name: str, server: McpServer) -> Diagnosis:
+    async def diagnosis(servers: McpServers) -> Diagnosis:
+        try:
+            specs, failures = await servers.list_tools({name: server})
+        finally:
+            await servers.close()
+        tools = clip(", ".join(spec.name for spec in specs), 600) or "none"
+        return Diagnosis(f"mcp {name}", "failed" if failures else "ok", failures.get(name) or f"Its tools: {tools}.")
+
+    return asyncio.run(diagnosis(McpServers(project.root)))
+
+
+def _check(intake: Intake, settings: Settings) -> Diagnosis:
+    if not settings.check:
+        return Diagnosis("check", "warning", "None was found, so results are UNCHECKED. Set `check` in plait.toml.")
+    workspace, head = _workspace(intake, settings)
     checked, where = (
         asyncio.run(LocalCheckRunner(workspace).check(Check(head, settings.check))),
         " in a fresh worktree of HEAD" if head else "",
@@ -101,7 +155,8 @@ def _models(models: Models, settings: Settings) -> Iterator[Diagnosis]:
     chosen = {(model.provider, model.name): p for p in (PLAN, *settings.personas) if (model := settings.profile(p))}
     for (provider, name), persona in chosen.items():
         subject = " ".join(filter(None, ("model", name, provider and f"at {provider}")))
-        yield _try(models, settings, persona, subject, in_use=bool(name))
+        if name or not presets.of_persona(settings, persona):
+            yield _try(models, settings, persona, subject, in_use=bool(name))
     for provider in settings.providers:
         if all(provider != used for used, _ in chosen):
             trial = replace(settings, provider=provider, model=settings.model or "none", personas={}, max_cost=None)
