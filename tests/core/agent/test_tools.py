@@ -28,3 +28,9 @@ def test_a_fault_is_named_with_its_place(arguments, named):
     item = {"type": "object", "properties": {"k": {"enum": ["a"]}}}
     schema = {"type": "object", "properties": {"n": {"type": "array", "items": item}}, "required": ["n"]}
     assert named in checked(schema, arguments)
+
+
+def test_a_whole_number_stays_whole_and_a_broken_schema_is_left_to_its_server():
+    for schema in ('{"type": "object", "properties": {"n": {"type": "number"}}}', '{"$ref": "#/nowhere"}'):
+        call, spec = ToolCall("c", "t", '{"n": 9007199254740993}'), ToolSpec("t", "", schema)
+        assert checked_arguments(call, {"t": spec}) == {"n": 9007199254740993}

@@ -195,6 +195,8 @@ def _coerced(value: Any, schema: Any) -> Any:
             return [_coerced(item, schema.get("items")) for item in value]
         case int() if kind == "string" and not isinstance(value, bool):
             return str(value)
+        case int() if kind == "number":
+            return value  # as a float, a long id would lose its last digits
         case str() | int() | float() if kind in ("integer", "number", "boolean"):
             with suppress(msgspec.ValidationError):
                 return msgspec.convert(value, _TYPES[kind], strict=False)

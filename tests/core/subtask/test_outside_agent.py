@@ -1,0 +1,109 @@
+"""A Subtask whose worker is an outside agent."""
+
+import pytest
+
+from plait.core import effects as fx
+from plait.core import presets
+from plait_protocol import events as e
+from plait_protocol.commands import Approve, Deny
+from plait_protocol.settings import Persona, Settings
+from support.sample import agent
+from support.subtasks import Working
+from support.table import context
+
+TOUCH = fx.CallBegan("c", "run_command", {"command": "touch a"}, asks=True)
+
+
+class Outside(Working):
+    def __init__(self, persona="coder", **settings):
+        super().__init__(agent("a", agent="claude", persona=persona), **settings)
+
+    def does(self, *results):
+        """Starts a turn if none is open. Returns the effect that got the first result."""
+        if not self.owed(fx.FollowTurn):
+            self.grant()
+        if opening := self.owed(fx.OpenSession):
+            self.finish(fx.OpenSession, fx.SessionOpened("s", continued=bool(opening.session_id)))
+        return next(iter([self.finish(fx.FollowTurn, result) for result in results]))
+
+
+def test_a_wait_for_approval_holds_no_permit_and_is_not_its_time():
+    run = Outside(max_time=100, confined=True)
+    run.does(fx.Spoke("First this."))
+    run.now = 30
+    run.does(TOUCH)
+    asked = run.last(e.AiApprovalRequired)
+    assert (asked.why, run.budget_request.slot, run.owed(fx.FollowTurn)) == ("its agent has the network", "none", None)
+    run.now = 5000
+    run.receive(Approve(asked.approval_id))
+    run.grant()
+    assert (run.owed(fx.FollowTurn).granted, run.owed(fx.FollowTurn).deadline) == (True, 5070)
+
+
+def test_a_resume_does_not_start_it_while_its_approval_waits():
+    run = Outside()
+    run.does(TOUCH)
+    run.restart()
+    assert (run.budget_request.reservation, run.owed(fx.OpenSession)) == (None, None)
+    run.receive(Deny(run.last(e.AiApprovalRequired).approval_id, reason="Not that"))
+    run.does(TOUCH)
+    assert len(run.all(e.AiApprovalRequired)) == 1
+    assert (run.owed(fx.FollowTurn).granted, run.owed(fx.FollowTurn).interrupt) == (False, True)
+
+
+def test_it_is_told_of_a_denial_once_and_only_then_is_its_answer_taken():
+    run = Outside(unattended=True)
+    run.does(TOUCH, fx.TurnEnded("end_turn", "Shall I try again?"))
+    assert "`touch a` was denied" in run.does(TOUCH, fx.TurnEnded("end_turn", "Add nothing")).prompt
+    assert run.leave().output == "Add nothing"
+
+
+def test_a_call_that_asks_only_after_it_began_is_still_judged():
+    run = Outside(deny=("touch",))
+    run.does(fx.CallBegan("c", "run_command", {"command": "touch a"}), TOUCH)
+    assert [call.allowed_by for call in run.all(e.AiToolCallStarted)] == ["agent", None]
+    assert len(run.all(e.AiToolCallCompleted)) == 2 and not run.owed(fx.FollowTurn).granted
+
+
+@pytest.mark.parametrize(
+    ("persona", "tool", "arguments", "allowed_by"),
+    [
+        ("reviewer", "patch_file", {"path": "a"}, None),
+        ("architect", "run_command", {"command": "make"}, None),
+        ("architect", "run_command", {"command": "cat a"}, "read_only"),
+        ("architect", "delete_file", {"path": "a"}, "worktree"),
+        ("coder", "fetch", {"url": "https://example.com"}, "yes"),
+    ],
+)
+def test_its_persona_bounds_what_even_yes_allows(persona, tool, arguments, allowed_by):
+    run = Outside(persona, yes=True)
+    run.does(fx.CallBegan("c", tool, arguments, asks=True))
+    assert run.last(e.AiToolCallStarted).allowed_by == allowed_by
+
+
+@pytest.mark.parametrize(
+    ("own", "persona", "chosen"),
+    [
+        ("", Persona(), "claude"),
+        ("", Persona(model="small"), ""),
+        ("", Persona(model="small", agent="qwen"), "qwen"),
+        ("plait", Persona(agent="qwen"), ""),
+        ("codex", Persona(model="small"), "codex"),
+    ],
+)
+def test_the_nearest_choice_of_agent_wins(own, persona, chosen):
+    assert presets.of_persona(Settings(agent="claude", personas={"coder": persona}), "coder", own) == chosen
+
+
+@pytest.mark.parametrize(
+    ("settings", "planner"),
+    [
+        ({}, ""),
+        ({"model": ""}, "claude"),
+        ({"personas": {"planner": Persona(agent="qwen")}}, "qwen"),
+        ({"model": "", "base": None}, ""),
+        ({"model": "", "base": None, "confined": True}, "claude"),
+    ],
+)
+def test_an_agent_plans_in_place_of_a_model_and_only_where_it_can_change_nothing(settings, planner):
+    assert context(agent="claude", **settings).outside_agent("planner") == planner
