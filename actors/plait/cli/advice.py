@@ -24,6 +24,7 @@ _CAUSES = {
     "agent_missing": "The agent that plans is not installed.",
     "gave_up": "The planner says that it cannot be done.",
     "no_worktree": "No worktree could be made.",
+    "branch_taken": "Plait cannot move its branch while that has your commits, or is checked out.",
     "crashed": "A part of Plait kept crashing.",
 }
 
@@ -49,7 +50,7 @@ def next_steps(report: Report, *, in_conversation: bool = False) -> str:
     steps = _after_the_end(report) if report.ended else _on_the_way(report)
     if in_conversation:  # where the plan goes without saying
         plan = re.compile(f"( --plan)? {report.plan.id}")
-        steps = [("/" + plan.sub("", command.removeprefix("plait "), 1), meaning) for command, meaning in steps]
+        steps = [(re.sub("^plait ", "/", plan.sub("", command, 1)), meaning) for command, meaning in steps]
     return f"Next:\n{_listed(steps)}" if steps else ""
 
 
@@ -95,6 +96,9 @@ def _after_the_end(report: Report) -> list[Suggestion]:
             steps += _amendments(report)
         case "bad_model":
             steps.append((f"{resume} --model NAME", "carry on with another model; --base-url changes the address"))
+        case "branch_taken":
+            steps.append((f"git branch -m {plan.branch} NAME", "keep that branch as your own"))
+            steps.append((resume, "then carry on, on a new one"))
         case "wrong_api":
             steps.append((f"{resume} --api NAME", "carry on with that API"))
         case _:

@@ -15,6 +15,7 @@ import click
 
 from plait.adapters.project import Project, default_home
 from plait.cli import describe
+from plait.cli.default_plan import ABOUT_WORK, plan_with_work
 from plait.cli.endings import status_of
 from plait.cli.following import INTERRUPTED, follow_to_the_end
 from plait.cli.layout import columns, indented, one_line
@@ -45,6 +46,7 @@ class Conversation:
         self._program, self._invoked, self._continued = program, invoked, continued
         self._id: str | None = None  # until its first request
         self._plan_id: str | None = None  # what commands mean by default: its newest plan that is no mere answer
+        self._work_id: str | None = None  # and what those about finished work mean
         self._subtask_ids: set[str] = set()
 
     def hold(self) -> None:
@@ -101,7 +103,8 @@ class Conversation:
         if name not in _NAMES:
             raise UsageError(f"There is no command /{name}. /help lists them.")
         command, arguments = self._program.commands[name], _split(rest) if as_in_a_shell else _arguments(name, rest)
-        defaults = {"plan": self._plan_id} if self._plan_id else {}
+        plan_id = self._work_id if name in ABOUT_WORK else self._plan_id
+        defaults = {"plan": plan_id} if plan_id else {}
         parent = click.get_current_context()
         with command.make_context(name, arguments, parent, obj=self._invoked, default_map=defaults) as context:
             if name == "resume" and self._id is None:  # a follow-up is to build on what is resumed
@@ -110,14 +113,15 @@ class Conversation:
             return status
 
     def _find_plan(self) -> None:
-        self._plan_id, self._subtask_ids = None, set()
+        self._plan_id, self._work_id, self._subtask_ids = None, None, set()
         if self._id is None:
             return
         with self._turn():
             system = self._invoked.system()
             reports = map(system.status, reversed(system.conversation(self._id).plan_ids))
             if report := next((report for report in reports if not describe.is_answered(report.plan)), None):
-                self._plan_id, self._subtask_ids = report.plan.id, {one_line(s.id) for s in report.subtasks}
+                self._plan_id, self._work_id = report.plan.id, plan_with_work(system, report.plan.id)
+                self._subtask_ids = {one_line(s.id) for s in system.status(self._work_id).subtasks}
 
     def _completions(self) -> dict[str, set[str]]:
         return {f"/{name}": self._subtask_ids if name in ("drop", "redo", "tell") else set() for name in _NAMES}

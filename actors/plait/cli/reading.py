@@ -5,6 +5,7 @@ import os
 import click
 
 from plait.cli.completion import plan_argument, subtask_ids
+from plait.cli.default_plan import plan_with_work
 from plait.cli.options import Invocation, common
 from plait.cli.output import emit, say, say_diff, warn
 from plait_protocol import commands
@@ -69,7 +70,7 @@ def diff(invoked: Invocation, plan: str | None, paths: tuple[str, ...], subtask:
 
     def ask(plan: str | None, *paths: str) -> commands.Text:
         from_root = tuple(os.path.relpath(here / path, system.root) for path in paths)
-        return system.send(commands.Diff(plan, subtask, stat, from_root))
+        return system.send(commands.Diff(plan or plan_with_work(system), subtask, stat, from_root))
 
     try:
         reply = ask(plan, *paths)

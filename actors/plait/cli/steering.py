@@ -16,6 +16,7 @@ from plait.cli.completion import (
     question_ids,
     subtask_ids,
 )
+from plait.cli.default_plan import plan_with_work
 from plait.cli.following import follow_to_the_end
 from plait.cli.options import Invocation, common
 from plait.cli.output import emit, person_is_there, say, visible, warn
@@ -105,7 +106,7 @@ def edit(invoked: Invocation, plan: str | None, file: Path | None) -> None:
 def drop(invoked: Invocation, id: str, plan: str | None) -> None:
     """Take a subtask and its dependents out of a finished plan."""
     system = invoked.system()
-    dropped = system.drop(id, plan_id=(plan_id := system.status(plan).plan.id))
+    dropped = system.drop(id, plan_id=(plan_id := system.status(plan or plan_with_work(system)).plan.id))
     _decided(invoked, system, plan_id, f"Dropped {', '.join(dropped)}.")
 
 
@@ -117,7 +118,8 @@ def drop(invoked: Invocation, id: str, plan: str | None) -> None:
 def redo(invoked: Invocation, id: str, text: tuple[str, ...], plan: str | None) -> None:
     """Have a subtask done again, with TEXT as guidance, and its dependents after it."""
     system = invoked.system()
-    again = system.redo(id, " ".join(text), plan_id=(plan_id := system.status(plan).plan.id))
+    plan_id = system.status(plan or plan_with_work(system)).plan.id
+    again = system.redo(id, " ".join(text), plan_id=plan_id)
     _decided(invoked, system, plan_id, f"{', '.join(again)} will run again.")
 
 
@@ -169,7 +171,8 @@ def apply(invoked: Invocation, plan: str | None, squash: bool, unchecked: bool) 
     """Merge a plan's branch into your checkout."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        reply = invoked.system().send(commands.Apply(plan, squash, unchecked))
+        system = invoked.system()
+        reply = system.send(commands.Apply(plan or plan_with_work(system), squash, unchecked))
     except KeyboardInterrupt as interrupt:
         warn(" ".join(["\nInterrupted.", *getattr(interrupt, "__notes__", ["`plait status` says if it is applied."])]))
         raise
@@ -192,7 +195,8 @@ def apply(invoked: Invocation, plan: str | None, squash: bool, unchecked: bool) 
 @common
 def pr(invoked: Invocation, plan: str | None, remote: str, draft: bool) -> None:
     """Push a plan's branch, and open a pull request with gh."""
-    url = invoked.system().send(commands.PullRequest(plan, remote, draft)).text
+    system = invoked.system()
+    url = system.send(commands.PullRequest(plan or plan_with_work(system), remote, draft)).text
     _report(invoked, url, url=url)
 
 

@@ -1,23 +1,26 @@
-"""What an amendment needs from git: the plan must not be applied, and its subtasks' commits must still be there."""
+"""What an amendment needs from git: the plan's work must be unapplied, still there, and Plait's alone to change."""
 
 from plait.adapters.git.branches import HEADS, Branches
 from plait.adapters.git.repository import Repository
 from plait.core.plan.lifecycle import Change
+from plait.system.record_store import RecordStore
+from plait.system.withdrawn_work import require_no_follow_up
 from plait_protocol.commands import Edit
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
 
 
-def prepare(repository: Repository, report: Report, change: Change) -> None:
-    """`report.plan.applied` must have been read from git."""
-    plan = report.plan
+def prepare(repository: Repository, store: RecordStore, report: Report, change: Change) -> None:
+    store.read_applied(plan := report.plan)
     if plan.applied and plan.commit != plan.base:
         raise PlaitError(
             f"Plan {plan.id} is applied, so it can no longer change. Undo that first, or ask for the change with "
             "`plait run --continue`."
         )
+    Branches(repository, plan.id).require_movable(store.landings(plan.id).tips)
     if isinstance(change, Edit):
         return
+    require_no_follow_up(repository, store, plan.id, change.subtask_id)
     merged = [subtask for subtask in report.subtasks if subtask.merged and subtask.commit]
     if lost := [subtask.id for subtask in merged if not repository.resolve(subtask.commit or "")]:
         raise PlaitError(f"Git no longer has the commit of {lost[0]}, so plan {plan.id} cannot be put together anew.")

@@ -5,11 +5,13 @@ from plait.adapters.git.branches import require_free_names
 from plait.adapters.git.repository import Repository
 from plait.adapters.project import Project
 from plait.core.findings.earlier import earlier_work
-from plait.core.plan.follow_up import EarlierPlan, choose_fork
+from plait.core.plan.follow_up import EarlierPlan, choose_fork, never_ran
 from plait.system.record_store import RecordStore
 from plait_protocol.errors import UsageError
 from plait_protocol.records import Conversation, PlanRecord
 from plait_protocol.values import EarlierWork
+
+MAX_EARLIER_PLANS, MAX_EARLIER_FILES = 10, 200  # that a planner is told of
 
 
 def find_base(
@@ -47,13 +49,30 @@ def find_earlier_work(project: Project, store: RecordStore, base: str | None) ->
     return earlier_work(start, folds) if start and start != base and repository.is_ancestor(start, base) else None
 
 
+def find_changed_earlier(
+    project: Project, store: RecordStore, conversation: Conversation | None, base: str | None
+) -> tuple[str, ...]:
+    """The files that the conversation's plans changed, as far as `base` has their work. The newest plan's are first."""
+    if (repository := project.repository) is None or conversation is None or base is None:
+        return ()
+    plans = [store.outline(id) for id in reversed(conversation.plan_ids[-MAX_EARLIER_PLANS:])]
+    applied = store.applied(plans)
+    held = (p for p in plans if p.changed_files and repository.is_ancestor(applied[p.id] or p.commit or "", base))
+    return tuple(dict.fromkeys(path for plan in held for path in plan.changed_files))[:MAX_EARLIER_FILES]
+
+
 def _earlier(repository: Repository, store: RecordStore, plans: list[PlanRecord], head: str) -> list[EarlierPlan]:
     history, tips = History(repository), dict[str, str]()
     applied = history.applied(plans[::-1])
+    withdrawn = [c for p in plans for c in store.landings(p.id).withdrawn if not repository.is_ancestor(c, head)]
+    outdated = set[str]()
     for plan in plans:
         tip = history.tip(plan)
         if tip and tip != plan.base and not applied[plan.id] and repository.resolve(tip) and not history.undoing(plan):
-            tips[tip] = plan.id
+            if any(repository.is_ancestor(commit, plan.base or tip) for commit in withdrawn):
+                outdated.add(plan.id)
+            else:
+                tips[tip] = plan.id
     newest_tips = repository.git.line("merge-base", "--independent", head, *tips).split() if tips else []
     tip_of = {tips[tip]: tip for tip in newest_tips if tip in tips and tip != head}
 
@@ -63,10 +82,14 @@ def _earlier(repository: Repository, store: RecordStore, plans: list[PlanRecord]
 
     def describe(plan: PlanRecord) -> EarlierPlan:
         tip = tip_of.get(plan.id)
-        found = EarlierPlan(plan, tip, behind=behind(tip) if tip else ())
+        found = EarlierPlan(plan, tip, outdated=plan.id in outdated)
+        if tip:
+            beneath_newest = repository.is_ancestor(plan.commit or tip, plans[-1].base or head)
+            found = found._replace(behind=behind(tip), beneath_newest=beneath_newest)
         if plan.branch is None or applied[plan.id] or (plan.status == "done" and plan is not plans[-1]):
             return found
-        report = store.fold(plan.id).report
+        if never_ran(report := store.fold(plan.id).report):
+            return found
         finished = (s for s in report.subtasks if s.status == "done" and not s.reason and s.commit != s.fork)
         unmerged = tuple(s.id for s in finished if not s.merged and plan.status != "done")
         return found._replace(unmerged=unmerged, failed=tuple(s.id for s in report.shortfall))

@@ -28,6 +28,7 @@ from plait.system.intake import Intake, refuse_unusable
 from plait.system.manual_resolution import resolution
 from plait.system.plan_runner import PlanRunner
 from plait.system.record_store import RecordStore
+from plait.system.withdrawn_work import refuse_withdrawn
 from plait_protocol import commands as c
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
@@ -111,8 +112,7 @@ class PlanControl:
 
         def steps(fold: PlanFold, running: bool) -> list[LifecycleStep]:
             if repository and not running:
-                self._store.read_applied(fold.report.plan)
-                amending.prepare(repository, fold.report, change)
+                amending.prepare(repository, self._store, fold.report, change)
             return lifecycle.command_steps(fold, change, running=running)
 
         while isinstance(self._reach(plan_id, change, steps), Release):
@@ -135,6 +135,8 @@ class PlanControl:
             needs_check = plan.check_command and not command.unchecked
             recorded = plan.applied
             self._store.read_applied(plan)
+            if not command.unchecked:
+                refuse_withdrawn(repository, self._store, plan)
             reply = delivery.apply(repository, fold.report, commit, command.squash, check if needs_check else None)
             Branches(repository, plan_id).remove({}, pins=plan.status == "done" and not fold.report.shortfall)
             if not (recorded and plan.applied):

@@ -16,6 +16,8 @@ from plait.core.findings.contents import KEPT_BY_HISTORY, is_only_in_history
 from plait.core.findings.runs import check_changed_files
 from plait.core.plan.commit_messages import commit_message
 from plait.core.text import clip, one_line
+from plait.system.record_store import RecordStore
+from plait.system.withdrawn_work import withdrawn_beneath
 from plait_protocol.commands import Diff, Text
 from plait_protocol.errors import PlaitError, UsageError
 from plait_protocol.records import PlanRecord, Report
@@ -24,7 +26,7 @@ from plait_protocol.values import Delta, Finding
 _COMMITS_NAMED = 10
 
 
-def diff(repository: Repository | None, report: Report, query: Diff) -> Text:
+def diff(repository: Repository | None, store: RecordStore, report: Report, query: Diff) -> Text:
     """`report.plan.applied` must have been read from git."""
     plan, note = report.plan, ""
     if repository is None or plan.base is None or plan.branch is None:
@@ -33,6 +35,7 @@ def diff(repository: Repository | None, report: Report, query: Diff) -> Text:
         raise UsageError(f"{outside[0]} is not inside the repository. Give a path from its root.")
     if query.subtask_id is None:
         old, new, note = _to_be_applied(repository, plan, plan.base)
+        note = f"{withdrawn_beneath(repository, store, plan)} {note}".strip()
     else:
         subtask = next((subtask for subtask in report.subtasks if subtask.id == query.subtask_id), None)
         if subtask is None or subtask.commit is None:
@@ -69,6 +72,8 @@ def deliverable(repository: Repository | None, report: Report, unchecked: bool) 
     plan = report.plan
     if repository is None or plan.branch is None or plan.commit is None:
         raise PlaitError(_no_branch(plan))
+    if plan.proposed:
+        raise PlaitError(f"Plan {plan.id} has not been accepted, so nothing has run; see `plait status {plan.id}`.")
     only_the_check = plan.status == "error" and plan.check == "failed"
     if plan.status != "done" and not (only_the_check and unchecked):
         advice = "`plait apply --unchecked` takes it anyway" if only_the_check else "see `plait status`"

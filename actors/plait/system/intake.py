@@ -23,7 +23,7 @@ from plait.core.plan import validation
 from plait.core.plan.lifecycle import agents_needed, agents_work, personas_needed
 from plait.core.text import clip, one_line
 from plait.system import config
-from plait.system.base_commit import find_base, find_earlier_work
+from plait.system.base_commit import find_base, find_changed_earlier, find_earlier_work
 from plait.system.existing_branches import is_dirty, plan_of_branches
 from plait.system.models import Models
 from plait.system.record_store import RecordStore, new_id
@@ -35,7 +35,6 @@ from plait_protocol.records import Conversation
 from plait_protocol.settings import Settings
 from plait_protocol.values import ChatMessage, Plan, ToolSpec
 
-MAX_EARLIER_FILES = 200
 UNCONFINED = "Commands run unconfined, since bubblewrap is missing or cannot work here."
 NO_GIT = "This folder is not a git repository, so subtasks run one by one, and edit it in place."
 
@@ -176,19 +175,13 @@ class Intake:
         opened = replace(opened, history=_recent_messages(conversation, window), guide=clip(self._guide(), window // 2))
         if opened.plan is None and settings.planning:
             file_map = detect.file_map(self._paths(base), min(12_000, window // 4), project.folder)
-            opened = replace(opened, file_map=file_map, changed_earlier=self._changed_earlier(conversation))
+            changed = find_changed_earlier(project, self.store, conversation, base)
+            opened = replace(opened, file_map=file_map, changed_earlier=changed)
         events: list[e.Event] = [] if conversation else [e.ConversationCreated(one_line(opened.request, 80))]
         events.append(replace(opened, base=base, obstacle=obstacle, warnings=tuple(warnings), folder=project.folder))
         if not (conversation and any(message.id == opened.user_message_id for message in conversation.messages)):
             events.append(e.MessageAdded(opened.user_message_id, "user", opened.request))
         return events
-
-    def _changed_earlier(self, conversation: Conversation | None) -> tuple[str, ...]:
-        """The newest plan's files come first, in case there are too many."""
-        plans = (
-            self.store.fold(id).report.plan for id in reversed(conversation.plan_ids[-10:] if conversation else ())
-        )
-        return tuple(dict.fromkeys(path for plan in plans for path in plan.changed_files))[:MAX_EARLIER_FILES]
 
     def _unused_plan_id(self) -> str:
         while self.store.has_plan(plan_id := new_id()):

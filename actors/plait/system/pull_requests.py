@@ -12,6 +12,8 @@ from plait.adapters.git.program import Git, readable
 from plait.adapters.git.repository import Repository
 from plait.core.text import clip, one_line
 from plait.system.delivery import deliverable, findings_to_deliver
+from plait.system.record_store import RecordStore
+from plait.system.withdrawn_work import refuse_withdrawn
 from plait_protocol.commands import PullRequest
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
@@ -21,8 +23,9 @@ _SECTION = 8_000  # characters; GitHub takes a body of 65,536
 _HOSTED = re.compile(r"(?:\w+://[^/]+/|[^/:]+:)([\w.-]+)/[\w.-]+/?")
 
 
-def pull_request(repository: Repository | None, report: Report, request: PullRequest) -> str:
+def pull_request(repository: Repository | None, store: RecordStore, report: Report, request: PullRequest) -> str:
     repository, commit = deliverable(repository, report, unchecked=False)
+    refuse_withdrawn(repository, store, report.plan)
     plan, remote, checkout = report.plan, request.remote, Checkout(repository)
     if (gh := shutil.which("gh")) is None:
         raise PlaitError("`plait pr` needs GitHub's `gh` program. Install it, and run `gh auth login`.")

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from plait.adapters.git.applied import History
 from plait.adapters.project import Project
+from plait.core.plan.landings import Landings
 from plait.runtime import streams
 from plait.runtime.journal import Journal
 from plait_protocol import events as e
@@ -75,6 +76,9 @@ class RecordStore:
         fold = fold_plan(self.journal.read(streams.of_subtask(plan_id, None)))
         assert fold
         return fold.report.plan
+
+    def landings(self, plan_id: str) -> Landings:
+        return Landings(self.journal.read(streams.of_plan(plan_id)))
 
     def plans(self, limit: int) -> list[PlanRecord]:
         """Newest first, with `applied` read from git."""

@@ -176,7 +176,7 @@ class Service:
             case c.Diff(plan_id):
                 from plait.system.delivery import diff
 
-                return diff(self._project.repository, self.status(plan_id), query)
+                return diff(self._project.repository, store, self.status(plan_id), query)
             case c.ListPlans(limit):
                 return c.Plans(store.plans(limit))
             case c.ListConversations(limit):
@@ -212,7 +212,9 @@ class Service:
                 from plait.system.pull_requests import pull_request
 
                 self.settings()  # names the keys that git and gh must not get
-                return c.Text(pull_request(self._project.repository, store.fold(command.plan_id).report, command))
+                return c.Text(
+                    pull_request(self._project.repository, store, store.fold(command.plan_id).report, command)
+                )
             case c.Clean(force):
                 from plait.system.cleanup import clean
 

@@ -16,6 +16,12 @@ def earlier(id, began, ended, tip=None, reason=None, **subtasks):
     return EarlierPlan(record, tip, **subtasks)
 
 
+def empty(id, began, ended):
+    found = earlier(id, began, ended, reason="cancelled")
+    found.plan.commit = found.plan.base
+    return found
+
+
 @pytest.mark.parametrize(
     ("plans", "commit", "warnings"),
     [
@@ -28,6 +34,9 @@ def earlier(id, began, ended, tip=None, reason=None, **subtasks):
         ([earlier("p", 1, 2), earlier("q", 3, 4, "Q")], "Q", ["builds on plan q"]),
         ([earlier("p", 1, 5, "P"), earlier("q", 3, 4)], "P", ["builds on plan p"]),
         ([earlier("p", 1, 2, "P"), earlier("q", 3, 4, "Q")], "Q", ["builds on plan q", "leaves out"]),
+        ([earlier("p", 1, 2, "P", beneath_newest=True), empty("q", 3, 4), empty("r", 5, 6)], "P", ["builds on plan p"]),
+        ([earlier("p", 1, 2, "P"), empty("q", 3, 4)], None, ["leaves out"]),
+        ([earlier("p", 1, 5, "P"), earlier("q", 3, 4, outdated=True)], "P", ["builds on plan p", "leaves out plan q"]),
         ([earlier("p", 1, 2, None, "cancelled", unmerged=("A",)), earlier("q", 3, 4)], None, []),
     ],
 )

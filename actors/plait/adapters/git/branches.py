@@ -31,18 +31,22 @@ class Branches:
         self._pins, self._subtasks = f"refs/plait/{plan_id}/", f"{HEADS}subtask/{plan_id}/"
 
     def move(self, commit: str, known: Collection[str]) -> None:
-        repository, ref = self._repository, HEADS + self.name
-        now = repository.resolve(ref)
-        if now == commit:
-            return
+        if (now := self._repository.resolve(HEADS + self.name)) != commit:
+            self._refuse_if_taken(now, known, "run `plait resume`")
+            self._repository.set_ref(HEADS + self.name, commit, now or "")
+
+    def require_movable(self, known: Collection[str]) -> None:
+        """`known` are the commits that Plait has moved the plan branch to."""
+        self._refuse_if_taken(self._repository.resolve(HEADS + self.name), known, "try again")
+
+    def _refuse_if_taken(self, now: str | None, known: Collection[str], then: str) -> None:
         if now and now not in known:
             raise BranchTaken(
                 f"{self.name} has commits that Plait did not make. Keep them with `git branch -m {self.name} NAME`, "
-                "then run `plait resume`."
+                f"then {then}."
             )
-        if now and (folder := repository.checked_out().get(ref)):
-            raise BranchTaken(f"{self.name} is checked out in {folder}. Switch away from it, then run `plait resume`.")
-        repository.set_ref(ref, commit, now or "")
+        if now and (folder := self._repository.checked_out().get(HEADS + self.name)):
+            raise BranchTaken(f"{self.name} is checked out in {folder}. Switch away from it, then {then}.")
 
     def pin(self, *commits: str) -> None:
         for commit in commits:

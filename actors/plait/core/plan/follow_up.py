@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import plan_branch
-from plait_protocol.records import PlanRecord
+from plait_protocol.records import PlanRecord, Report
 
 
 class EarlierPlan(NamedTuple):
@@ -14,6 +14,8 @@ class EarlierPlan(NamedTuple):
     unmerged: tuple[str, ...] = ()  # subtasks that finished, and had not landed when it stopped
     failed: tuple[str, ...] = ()  # subtasks that failed or were dropped
     behind: tuple[str, ...] = ()  # the conversation's applied plans whose work its tip lacks
+    beneath_newest: bool = False  # the conversation's newest plan forked from its work
+    outdated: bool = False  # it builds on work that the user has since taken out, so it has no `tip`
 
 
 class Fork(NamedTuple):
@@ -33,8 +35,7 @@ def choose_fork(earlier: Sequence[EarlierPlan]) -> Fork:
     if not earlier:
         return Fork(None)
     newest = earlier[-1]
-    # A plan that had ended before the newest began, and is not in it, was left out by an explicit base.
-    current = [each for each in earlier if each is newest or (each.plan.completed_at or 0) > newest.plan.created_at]
+    current = [each for each in earlier if each is newest or not _was_left_out(each, newest.plan)]
     for each in current:
         if each.unmerged:
             id = each.plan.id
@@ -57,11 +58,29 @@ def choose_fork(earlier: Sequence[EarlierPlan]) -> Fork:
         if each.tip and each not in waiting
     ]
     warnings += [
+        f"This leaves out plan {each.plan.id}, which builds on work that you have since taken out."
+        for each in current
+        if each.outdated
+    ]
+    warnings += [
         f"This lacks the work of {', '.join(each.failed)}, which plan {each.plan.id} did not merge."
         for each in current
         if each.failed
     ]
     return Fork(waiting[0].tip if waiting else None, tuple(warnings))
+
+
+def never_ran(report: Report) -> bool:
+    """It was a question, or it ended before any subtask had its turn, so its conversation stands where it stood."""
+    had_their_turn = report.plan.reason == "all_subtasks_failed" or any(s.started_at for s in report.subtasks)
+    return report.ended and not had_their_turn
+
+
+def _was_left_out(each: EarlierPlan, newest: PlanRecord) -> bool:
+    """By an explicit base. A newest plan that merged nothing leaves the work that it forked from as the latest."""
+    if each.tip and each.beneath_newest and newest.commit == newest.base:
+        return False
+    return (each.plan.completed_at or 0) <= newest.created_at
 
 
 def _builds_on(plan: PlanRecord) -> str:

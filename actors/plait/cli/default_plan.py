@@ -1,0 +1,24 @@
+"""Which plan a command about finished work means, when it names none."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from plait_protocol.errors import PlaitError
+
+if TYPE_CHECKING:
+    from plait import System
+
+ABOUT_WORK = ("diff", "apply", "pr", "drop", "redo")
+
+
+def plan_with_work(system: "System", newest_id: str | None = None) -> str:
+    """The newest plan. If that never ran, as with a question, the last one of its conversation that did."""
+    from plait.core.plan.follow_up import never_ran
+
+    newest = system.status(newest_id)
+    if not never_ran(newest):
+        return newest.plan.id
+    ids: list[str] = []
+    with suppress(PlaitError):  # the conversation may have been deleted
+        ids = system.conversation(newest.plan.conversation_id).plan_ids
+    return next((id for id in reversed(ids) if not never_ran(system.status(id))), newest.plan.id)

@@ -1,0 +1,52 @@
+"""Keeps work that the user took out of a plan from reaching their checkout beneath a follow-up."""
+
+from itertools import takewhile
+
+from plait.adapters.git.applied import History
+from plait.adapters.git.branches import HEADS
+from plait.adapters.git.repository import Repository
+from plait.system.record_store import RecordStore
+from plait_protocol.errors import PlaitError
+from plait_protocol.records import PlanRecord
+
+
+def require_no_follow_up(repository: Repository, store: RecordStore, plan_id: str, subtask_id: str) -> None:
+    """Before a subtask's work is taken out. A follow-up that merged nothing, or has no branch left, is no obstacle."""
+    commits = [commit for commit, id in store.landings(plan_id).standing.items() if id == subtask_id]
+    for later in map(store.outline, takewhile(lambda id: id != plan_id, store.plan_ids())) if commits else ():
+        if later.completed_at is None:
+            way_out = f"plait cancel {later.id}"
+        elif later.commit != later.base and repository.resolve(f"{HEADS}{later.branch}"):
+            way_out = f"git branch -D {later.branch}"
+        else:
+            continue
+        if later.base and any(repository.is_ancestor(commit, later.base) for commit in commits):
+            raise PlaitError(
+                f"Plan {later.id} builds on the work of {subtask_id}, and would still bring it. Ask for the change in "
+                f"a follow-up (`plait run --continue`), or give that plan up first (`{way_out}`)."
+            )
+
+
+def withdrawn_beneath(repository: Repository | None, store: RecordStore, plan: PlanRecord) -> str:
+    """Says which withdrawn work of earlier plans this one would bring, if any."""
+    if repository is None or plan.base is None or plan.applied:
+        return ""
+    history = History(repository)
+    for earlier in filter(store.has_plan, history.plans_beneath(plan.base)):
+        ids = {
+            id
+            for commit, id in store.landings(earlier).withdrawn.items()
+            if repository.is_ancestor(commit, plan.base) and not repository.is_ancestor(commit, history.head or "")
+        }
+        if ids:
+            return (
+                f"Plan {plan.id} would bring work of {', '.join(sorted(ids))} that you have since taken out of plan "
+                f"{earlier}. Ask for it anew with `plait run --base plan/{earlier}`, or take it as it is with "
+                f"`plait apply {plan.id} --unchecked`."
+            )
+    return ""
+
+
+def refuse_withdrawn(repository: Repository | None, store: RecordStore, plan: PlanRecord) -> None:
+    if why := withdrawn_beneath(repository, store, plan):
+        raise PlaitError(why)

@@ -1,0 +1,97 @@
+"""A conversation's plans build on one another, also past one that came to nothing or was changed afterwards."""
+
+import pytest
+
+from plait import PlaitError, System
+from support.model_server import use
+from support.sample import command, plan
+from support.steps import result, resume
+
+
+@pytest.fixture
+def first(repo):
+    return repo.run(command("A", "touch a"), command("B", "touch b")).plan
+
+
+def follow(repo, first, work, base=None, **settings):
+    with System(repo.root) as system:
+        return system.wait(system.submit(work, conversation_id=first.conversation_id, base=base, settings=settings))
+
+
+def turned_down(repo, first):
+    report = follow(repo, first, plan(command("S", "touch s")), confirm_plan="on")
+    repo.plait("cancel")
+    return report.plan
+
+
+def asked(repo, first):
+    return follow(repo, first, "Where is it?").plan
+
+
+def idle(repo, first):
+    return follow(repo, first, plan(command("S", "true"))).plan
+
+
+@pytest.mark.parametrize("between", [turned_down, asked, idle])
+def test_a_plan_that_merged_nothing_does_not_cut_the_conversation(repo, model, first, between):
+    model.script = {"planner": [use("answer", text="There.")]}
+    between(repo, first)
+    assert "b/a" in repo.plait("diff").stdout
+    third = follow(repo, first, plan(command("T", "touch t")))
+    assert result(repo, third).keys() == {"README.md", *"abt"}
+    assert [warning for warning in third.plan.warnings if "leaves out" in warning or "lacks" in warning] == []
+
+
+def test_drop_and_apply_mean_the_last_plan_that_ran(repo, first):
+    turned_down(repo, first)
+    repo.plait("drop", "A")
+    resume(repo, plan_id=first.id)
+    repo.plait("apply")
+    assert repo.files("HEAD").keys() == {"README.md", "b"}
+
+
+def test_the_planner_is_not_told_of_changes_that_its_files_lack(repo, model, first):
+    model.script = {"planner": [use("answer", text="There.")]}
+    follow(repo, first, "Where is it?", base="HEAD")
+    assert "earlier plans changed" not in model.requests[0].prompt
+
+
+@pytest.mark.parametrize("verb", ["drop", "redo"])
+def test_work_stays_while_a_follow_up_builds_on_it(repo, first, verb):
+    second = follow(repo, first, plan(command("S", "touch s"))).plan
+    refusal = repo.plait(verb, "A", "--plan", first.id, status=1).stderr
+    assert f"Plan {second.id} builds on the work of A" in refusal and f"git branch -D {second.branch}" in refusal
+    repo.git("branch", "-D", second.branch)
+    repo.plait(verb, "A", "--plan", first.id)
+    resume(repo, plan_id=first.id)
+    assert "s" not in result(repo, follow(repo, first, plan(command("T", "touch t"))))
+
+
+def test_a_follow_up_that_holds_dropped_work_is_not_delivered_unasked(repo, first):
+    second, system = turned_down(repo, first), repo.system()
+    system.drop("A", plan_id=first.id)
+    assert "a" in result(repo, resume(repo, plan_id=second.id, settings={"confirm-plan": "off"}))
+    assert "work of A that you have since taken out" in repo.plait("diff").stderr
+    for verb in ("apply", "pr"):
+        assert "work of A that you have since taken out" in repo.plait(verb, status=1).stderr
+    repo.plait("apply", "--unchecked")
+    assert repo.files("HEAD").keys() == {"README.md", *"abs"}
+
+
+def test_a_plan_is_not_amended_while_its_branch_is_the_users(repo, first):
+    repo.git("switch", "--quiet", first.branch)
+    with pytest.raises(PlaitError, match="is checked out"):
+        repo.system().drop("A")
+    mine = repo.commit({"mine": ""})
+    repo.git("switch", "--quiet", "main")
+    with pytest.raises(PlaitError, match="git branch -m"):
+        repo.system().redo("A")
+    assert (repo.system().status().plan.status, repo.git("rev-parse", first.branch)) == ("done", mine)
+
+
+def test_a_branch_that_is_taken_after_a_drop_comes_with_the_way_out(repo, first):
+    repo.system().drop("A")
+    repo.git("switch", "--quiet", first.branch)
+    assert f"Next:\n  git branch -m {first.branch} NAME" in repo.plait("resume", status=1).stderr
+    repo.git("branch", "-m", first.branch, "mine")
+    assert repo.files(resume(repo).plan.branch).keys() == {"README.md", "b"}
