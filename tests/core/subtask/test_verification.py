@@ -7,7 +7,7 @@ from plait.core import effects as fx
 from plait_protocol import events as e
 from plait_protocol.values import Finding
 from support.sample import agent, command
-from support.subtasks import Working
+from support.subtasks import Working, shell
 from support.table import calls, says
 
 PASSED, FAILED = fx.Checked(True, ""), fx.Checked(False, "1 failed: test_total")
@@ -213,3 +213,14 @@ def test_work_whose_worktree_is_gone_says_so():
     run.reply(says("Done."))
     run.finish(fx.CommitWorktree, fx.Failed("worktree_lost", "Its folder is gone."))
     assert run.events[-1].reason == "worktree_lost"
+
+
+def test_what_an_unattended_run_denied_is_a_finding():
+    run = Verified(unattended=True, check="")
+    run.reads()
+    run.reply(shell("touch x"))
+    run.answers("t1")
+    assert run.ends().reason is None
+    assert [(found.kind, "`touch x`" in found.detail) for found in run.all(e.FindingReported)] == [
+        ("call_denied", True)
+    ]

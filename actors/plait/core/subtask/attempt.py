@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from plait.core.subtask.denials import Denials
 from plait_protocol import events as e
 
 
@@ -23,6 +24,9 @@ class Attempt:
         was_afresh = earlier is not None and earlier.uncommitted is not None and not earlier.continues
         self.continues: bool = assigned.carry_on and not was_afresh
         self.start = (earlier.commit if earlier and self.continues else None) or assigned.fork
+        self.denials: Denials = earlier.denials if earlier and self.continues else Denials()
+        self.answers: list[tuple[str, str]] = list(earlier.answers) if earlier else []  # the user's, with each question
+        self._question = ""
         # Work that could not be committed is still in the worktree, and must be before that is used again.
         self.uncommitted: e.SubtaskAssigned | None = None
         if earlier and earlier.committed and earlier.committed.error:
@@ -48,7 +52,12 @@ class Attempt:
         return EarlierAttempt(self.outcome, self.assigned.fork, self.commit) if self.outcome else None
 
     def apply(self, event: e.Event) -> None:
+        self.denials.apply(event)
         match event:
+            case e.QuestionAsked(_, text):
+                self._question = text
+            case e.QuestionAnswered(_, str(text)):
+                self.answers.append((self._question, text))
             case e.AgentStarted() | e.AgentTold():
                 self.is_briefed = True
             case e.WorkReturned():

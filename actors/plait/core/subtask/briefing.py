@@ -28,6 +28,7 @@ def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids
     persona = personas(context.settings.personas).get(spec.persona) or personas({})["coder"]
     window, changed = context.model(spec.persona).context_window, dict(assigned.changed)
     share = window // 2 // max(len(assigned.answers), 1)
+    said = [*(f'Asked "{question}", they answered: {answer}' for question, answer in attempt.answers), *guidance]
     common_system = system_prompt(CONDUCT, context)
     common_task = sections(
         conversation(context),
@@ -44,7 +45,7 @@ def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids
         ("What is run on your work when you answer", spec.verify or ""),
         ("Files that you are expected to write", "\n".join(spec.files)),
         ("An earlier attempt at it", _earlier(attempt.earlier) if attempt.earlier else ""),
-        ("What the user has said about it before", clip("\n".join(guidance), window // 4)),
+        ("What the user has said about it before", clip("\n".join(said), window // 4)),
     )
     hosts = tuple(tool.name for tool in context.host_tools) if has_all_tools(persona) else ()
     offered = (*(persona.tools or ()), *hosts) if spec.tools is None else spec.tools
