@@ -102,7 +102,7 @@ class PlanFold:
                 plan.status, plan.reason, plan.detail, plan.summary = status, None, "", ""
                 plan.applied, plan.completed_at = None, None
                 if not crashed:  # or the Merger's verdict stands, and no check will run again
-                    plan.check = "not_run"
+                    plan.check, plan.changed_files = "not_run", ()
             case e.MergerFinished():
                 plan.commit, plan.check = event.commit, event.check
             case e.AiCompleted():
@@ -125,6 +125,9 @@ class PlanFold:
                 plan.proposed, plan.answer = True, note
             case e.PlanAccepted() | e.RevisionRequested():
                 plan.proposed, plan.answer = False, ""
+                plan.waiting_for = tuple(wait for wait in plan.waiting_for if wait != "plan")
+            case e.PlanAmended():
+                plan.answer = ""  # it was about the plan as it stood
             case e.RequestAnswered(text):
                 plan.answer, plan.branch = text, None
 

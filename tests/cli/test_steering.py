@@ -175,8 +175,20 @@ def test_a_stop_and_a_replan_are_told_in_plain_words(repo, model):
     output = process.communicate()[0]
     for words in ("A failed, so the planner looks", "replaced A; added C, D", "A: replaced", "slow: stopped"):
         assert words in output
+    assert "leaves the plan as it is" not in output
     assert "--retry --skip-stopped" in output and "plait redo" in output
     assert "cancelled" not in output + repo.plait("status").stdout
+
+
+def test_an_accepted_plan_no_longer_waits_and_a_stop_is_no_failure(repo):
+    file = repo.plan_file(command("A", "true"), command("B", "true", "A"))
+    repo.plait("run", "--confirm-plan", "on", "--plan", file, status=3)
+    repo.plait("accept")
+    status = repo.plait("status").stdout
+    assert "paused" not in status and "none yet" in status
+    repo.plait("cancel", "--subtask", "A")
+    ended = repo.plait("resume", status=1)
+    assert "B: not run" in ended.stdout and "you stopped its subtasks" in ended.stderr
 
 
 def test_blame_is_told_as_a_search_and_what_is_set_aside_is_named(repo):
@@ -184,6 +196,7 @@ def test_blame_is_told_as_a_search_and_what_is_set_aside_is_named(repo):
     output = repo.plait(
         "run", "--plan", file, "--unattended", "--review", "off", "--check", "! ls 1 3", status=4
     ).stdout
+    assert output.count("The check failed on the result.") == 1
     assert "trying 2 of 4 subtasks" in output
     assert not re.search(r"The check \w+ on [0-9a-f]{10}", output)
     assert "so s3 is set aside" in output

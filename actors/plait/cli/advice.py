@@ -7,7 +7,7 @@ from plait.cli import describe
 from plait.cli.layout import abridged, columns, indented, one_line, paragraphs, quoted, wrapped
 from plait.cli.output import harmless
 from plait.cli.proposal import proposal, size
-from plait_protocol.records import ApprovalRecord, ConflictRecord, QuestionRecord, Report
+from plait_protocol.records import ApprovalRecord, ConflictRecord, QuestionRecord, Report, SubtaskRecord
 
 Suggestion = tuple[str, str]  # a command, and what it does
 
@@ -33,6 +33,8 @@ def cause(report: Report) -> str:
     """Why a plan ended in an error."""
     plan = report.plan
     headline = f"Plan {plan.id} is not done ({plan.reason}). {_CAUSES.get(plan.reason or '', '')}".rstrip()
+    if plan.reason == "all_subtasks_failed" and not any(map(describe.has_failed, report.subtasks)):
+        headline = f"Plan {plan.id} is not done, since you stopped its subtasks."
     return paragraphs(headline, quoted(detail) if (detail := harmless(plan.detail).strip()) else "")
 
 
@@ -111,7 +113,7 @@ def _retries(report: Report) -> list[Suggestion]:
     if "commit_failed" in reasons:
         return [(resume, "commit the work that could not be, once the cause is mended")]
     if "cancelled" not in reasons:
-        return [(f"{resume} --retry", "run the failed subtasks again")] if reasons else []
+        return [(f"{resume} --retry", "run the failed subtasks again")] if reasons - {"dependency_failed"} else []
     if reasons <= {"cancelled", "dependency_failed"}:
         return [(f"{resume} --retry", "run the stopped subtasks again")]
     return [
@@ -128,14 +130,19 @@ def _amendments(report: Report) -> list[Suggestion]:
     missing = [subtask for subtask in report.shortfall if subtask.reason != "dependency_failed"]
     steps = []
     if missing:
-        guided = not missing[0].run and bool(missing[0].started_at)
+        guided = _had_an_agent(missing[0])
         command = f"plait redo --plan {plan.id} {shlex.quote(missing[0].id)}{' TEXT' * guided}"
         steps.append((command, f"have just that one done again{', with guidance' * guided}"))
-    elif any(subtask.started_at and not subtask.run for subtask in merged):
+    elif any(map(_had_an_agent, merged)):
         steps.append((f"plait redo --plan {plan.id} ID TEXT", "have a subtask done again, with guidance"))
     if len(merged) > 1:
         steps.append((f"plait drop --plan {plan.id} ID", "take a subtask out of the result"))
     return steps
+
+
+def _had_an_agent(subtask: SubtaskRecord) -> bool:
+    is_existing_branch = subtask.branch == subtask.id
+    return bool(subtask.started_at) and not (subtask.run or is_existing_branch)
 
 
 def _proposal(report: Report) -> str:

@@ -60,6 +60,8 @@ def event(event: e.Event) -> str:
             return amendment(event)
         case e.AiSubTaskStatusChanged(status, reason=None):
             return f"{who}: {status}"
+        case e.AiSubTaskStatusChanged(reason="dependency_failed"):
+            return f"{who}: not run (dependency_failed)"
         case e.AiSubTaskStatusChanged(reason=str(reason)):
             return f"{who}: {_NO_FAILURES.get(reason) or f'failed ({reason})'}"
         case e.SubtaskTold(text):
@@ -103,6 +105,8 @@ def event(event: e.Event) -> str:
             return f"Waiting for {waits(waiting_for)}."
         case e.PlanReopened():
             return f"Plan {event.plan_id} is reopened."
+        case e.PlanStopping("all_subtasks_failed"):
+            return "Stopping, since no subtask is done."
         case e.PlanStopping(reason):
             return f"Stopping ({reason})."
         case e.PlanApplied(commit):
@@ -236,7 +240,7 @@ def why_left_out(subtask: SubtaskRecord) -> str:
 
 def subtask_state(subtask: SubtaskRecord, report: Report) -> str:
     if subtask.reason:
-        return _NO_FAILURES.get(subtask.reason, "failed")
+        return _NO_FAILURES.get(subtask.reason, "failed" if has_failed(subtask) else "not run")
     if subtask.merged:
         return "merged"
     if subtask.status == "running" and awaited(subtask, report):

@@ -17,7 +17,7 @@ from plait_protocol.records import Report
 from plait_protocol.values import Plan
 
 _HEADER = """\
-# Save and quit to change the plan. What has started must stay as it is.
+# Save and quit to change the plan. What is running or done must stay as it is.
 # A subtask has an id, and an intent or a command to run. It may have deps, files, persona, tools and verify.
 
 """

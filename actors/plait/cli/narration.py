@@ -13,6 +13,7 @@ class Narrator:
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._replanning = False
+        self._failed_on: str | None = ""  # the result that the check last failed on
 
     def line(self, event: e.Event) -> str:
         """Empty for an event that needs no telling."""
@@ -23,11 +24,12 @@ class Narrator:
             case e.CheckFinished() if progress.searching:
                 return ""
             case e.CheckFinished(commit, passed=passed) if progress.is_final(commit):
-                return f"The check {'passed' if passed else 'failed'} on the result."
+                again, self._failed_on = " again" * (commit == self._failed_on), "" if passed else commit
+                return f"The check {'passed' if passed else f'failed{again}'} on the result."
             case e.ReplanStarted():
                 self._replanning = True
-            case e.PlanAmended():
-                self._replanning = False
+            case e.PlanAmended(by):
+                self._replanning &= by == "user"
                 return self._amendment(event)
             case e.AgentFinished(said, reason, agent=REPLANNER.name) if self._replanning and not progress.stopping:
                 self._replanning = False

@@ -75,7 +75,7 @@ def _facts(report: Report) -> list[tuple[str, str]]:
     plan, tokens = report.plan, ("Tokens", describe.spending(report.tokens))
     if describe.is_answered(plan):
         return [tokens]
-    if plan.proposed or not report.subtasks:
+    if plan.proposed or plan.status == "planning" or not report.subtasks:
         branch = "none yet"
     elif plan.branch:
         branch = plan.branch + (", with no change" if report.ended and plan.commit == plan.base else "")

@@ -84,7 +84,7 @@ def revise(invoked: Invocation, text: tuple[str, ...], plan: str | None) -> None
 @click.option("--plan", "file", metavar="FILE", type=click.Path(path_type=Path), help="The whole new plan.")
 @common
 def edit(invoked: Invocation, plan: str | None, file: Path | None) -> None:
-    """Add, change or remove the subtasks that have not started: in your editor, or from a file."""
+    """Add, change or remove the subtasks that have not started, or mend a failed one: in your editor, or by file."""
     from plait.cli.editing import edit_plan
     from plait.system.documents import load_plan
 
@@ -216,7 +216,9 @@ def _decided(invoked: Invocation, system: "System", plan_id: str, text: str) -> 
         say(text)
         follow_to_the_end(invoked, system, system.resume(plan_id), report.seq)
         return
-    undecided = [*describe.open_approvals(report), *describe.open_conflicts(report), *describe.open_questions(report)]
+    gone = {subtask.id for subtask in report.subtasks if subtask.reason or subtask.status == "pending"}
+    conflicts = [c for c in describe.open_conflicts(report) if gone.isdisjoint((c.subtask_a, c.subtask_b))]
+    undecided = [*describe.open_approvals(report), *conflicts, *describe.open_questions(report)]
     if report.ended:
         sequel = f"Plan {plan_id} has ended: {describe.plan_state(report.plan)}. See: plait status {plan_id}"
     elif report.owner:
