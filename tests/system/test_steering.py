@@ -77,6 +77,27 @@ def test_a_replaced_subtask_keeps_its_branch_and_is_no_failure(repo, model):
     assert "A failed, and the planner replaced it" in report.plan.summary
 
 
+def test_an_answer_reaches_the_replanner_and_the_subtasks_next_attempt(repo, model):
+    model.script = {
+        "A": [use("ask_user", question="Which?"), use("give_up", reason="No")],
+        "replanner": [answer("Leave it.")],
+    }
+    system = repo.system()
+    system.answer(repo.run(agent("A"), questions="on", replans=1).questions[0].id, "That one")
+    resume(repo)
+    system.redo("A")
+    resume(repo)
+    assert model.asked("A")[-1].turn == 0
+    assert all("That one" in model.asked(who)[-1].prompt for who in ("replanner", "A"))
+
+
+def test_an_edit_mends_a_failed_command_and_gives_a_failed_agents_work_to_one(repo, model):
+    model.script = {"B": [use("give_up", reason="No")]}
+    repo.run(command("A", "exit 3"), agent("B"))
+    repo.system().edit(plan(command("A", "touch a"), command("B", "touch b")))
+    assert result(repo, resume(repo)).keys() == {"README.md", "a", "b"}
+
+
 def test_a_follow_ups_planner_knows_the_files_that_earlier_plans_changed(repo, model):
     first, system = repo.run(command("A", "touch earlier.txt")), repo.system()
     model.script = {"planner": [use("answer", text="Yes.")]}
@@ -99,6 +120,11 @@ class TestAfterwards:
         assert all(subtask.id in repo.files(subtask.branch) for subtask in report.shortfall)
         repo.system().redo("A")
         assert repo.files(resume(repo).plan.branch).keys() == {"README.md", *"ABD"}
+
+    def test_no_file_is_listed_as_changed_once_all_is_dropped(self, repo, done):
+        for id in "ABC":
+            repo.system().drop(id)
+        assert (repo.system().status().plan.changed_files, resume(repo).plan.changed_files) == ((), ())
 
     def test_an_applied_plan_is_not_changed_until_that_is_undone(self, repo, done):
         (system := repo.system()).apply()
@@ -130,6 +156,7 @@ class TestUnattended:
         done = repo.plait("merge", "one", "two", "three", "--unattended", "--review", "off", status=4)
         assert repo.files(repo.status()["plan"]["branch"]) == {"README.md": "# Sample\n", "f": "1\n", "g": ""}
         assert "two was dropped to settle a conflict" in done.stdout
+        assert "TEXT" not in done.stdout, "a branch has no agent to guide"
 
     def test_what_the_budget_cannot_pay_for_fails_and_the_rest_lands(self, repo):
         report = repo.run(agent("A"), command("B", "touch b"), unattended=True, budget=0)

@@ -19,19 +19,20 @@ _ROUTES: dict[tuple[Address, ...], tuple[type[e.Event], ...]] = {
     ),
     (COORDINATOR, _OWN): (
         *(e.SubtaskAssigned, e.SubtaskStopping, e.AiSubFlowStarted, e.AiSubFlowCompleted, e.AiSubFlowCancelled),
+        e.SubtaskTold,
     ),
     (MERGER,): (
         *(e.BranchMoved, e.TreeBuilt, e.CheckFinished, e.CaseOpened, e.AiConflictRecommended, e.CaseEscalated),
         *(e.ResultInspected, e.BlameTrialStarted),
     ),
-    (_OWN,): (e.SubtaskTold, e.WorkSealed, e.WorkInspected, e.WorkReturned),
+    (_OWN,): (e.WorkSealed, e.WorkInspected, e.WorkReturned),
     (MERGER, _OWN): (e.VerifyFinished,),
 }
 _ROUTE_OF = {kind: recipients for recipients, kinds in _ROUTES.items() for kind in kinds}
 
 # An agent's events stay with its actor, but for these, which also go to the actor that gave it its work.
 _REPORTED = (
-    *(e.AgentSuspended, e.AgentResumed, e.AiApprovalResolved, e.QuestionAnswered),
+    *(e.AgentSuspended, e.AgentResumed, e.AiApprovalResolved, e.QuestionAsked, e.QuestionAnswered),
     *(e.ReviewRequested, e.ReviewProposed, e.ReviewRejected, e.ReviewClosed, e.ReviewEnded),
 )
 

@@ -16,12 +16,16 @@ class SteeringMonitor:
         self._accepted = True
         self._replans = 0
         self._started: set[str] = set()
+        self._idle: set[str] = set()  # of those, the ones that have failed or wait to run again
         self._stopped: set[str] = set()  # by the user, one by one
+        self._replaced: set[str] = set()
         self._told_of: tuple[str, ...] = ()  # the failures that the replanner knows
         self._answers: dict[str, str] = {}  # by agent, until it has been told
 
     def event(self, event: e.Event) -> None:
         settings, id = self._fold.settings, event.subtask_id or ""
+        if isinstance(event, e.AiSubTaskStatusChanged) and event.status in ("error", "pending"):
+            self._idle.add(id)
         match event:
             case e.AiPlanCreated() if settings.confirm_plan == "on" and not settings.unattended:
                 self._accepted = False
@@ -35,6 +39,7 @@ class SteeringMonitor:
             case e.SubtaskAssigned() | e.BranchMoved():
                 require(self._accepted, "nothing starts before the plan is accepted")
                 self._started.add(id)
+                self._idle.discard(id)
             case e.AiSubTaskStatusChanged("error", reason="cancelled") if not self._fold.stopping:
                 self._stopped.add(id)
             case e.AiSubTaskStatusChanged("pending"):
@@ -58,8 +63,17 @@ class SteeringMonitor:
         if amended.by == "planner" and self._accepted:
             self._replans += 1
             require(self._replans <= (self._fold.settings.replans or 1), "replans bounds the planner")
+            changed -= {spec.id for spec in before if not {*amended.replaced, *amended.removed}.isdisjoint(spec.deps)}
+            lost = {*amended.replaced}
+            require(
+                all(lost.isdisjoint(s.deps) for s in after if s.id not in self._replaced | lost),
+                "nothing builds on what is replaced",
+            )
+            self._replaced |= lost
             require(self._stopped.isdisjoint({*changed, *amended.restarted}), "what the user stopped stays stopped")
             changed -= {*self._told_of}
+        else:
+            changed -= self._idle & after.specs.keys()
         require(self._started.isdisjoint(changed), "what has started is not changed")
         statuses = {subtask.id: subtask.status for subtask in self._report.subtasks}
         if finished := [id for id in (*amended.dropped, *amended.restarted) if statuses[id] == "done"]:

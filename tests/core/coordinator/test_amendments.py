@@ -4,11 +4,11 @@ import pytest
 
 from plait.core.messages import Reopen
 from plait_protocol import events as e
-from plait_protocol.commands import Cancel, Drop, Edit, Redo
+from plait_protocol.commands import Accept, Answer, Cancel, Drop, Edit, Redo, Revise, Tell
 from plait_protocol.errors import PlaitError, UsageError
 from support.coordinating import Running
 from support.sample import agent, command, plan
-from support.table import says
+from support.table import calls, says
 
 A, B, C = agent("a"), agent("b"), agent("c", "b")
 
@@ -41,6 +41,25 @@ class TestEdit:
         (run := Running(A, B, C, agent("d", "c"))).ends("b", "gave_up")
         run.amend(Edit(plan(A, B, agent("c"), agent("d", "c"))))
         assert run.statuses == {"b": "gave_up", "c": "pending", "d": "pending"} and "c" in run.forks
+
+    def test_mends_what_failed_and_runs_it_again_with_its_dependents(self):
+        (run := Running(A, command("b", "exit 3"), C)).ends("b", "command_failed")
+        with pytest.raises(PlaitError, match="must stay in the plan"):
+            run.amend(Edit(plan(A)))
+        run.amend(Edit(plan(A, command("b", "true"), C)))
+        assert run.last(e.PlanAmended).restarted == ("b", "c") and run.last(e.SubtaskAssigned).spec.run == "true"
+
+    def test_a_changed_subtask_does_not_carry_on_its_stopped_attempt(self):
+        (run := Running(A)).receive(Cancel())
+        run.hear(e.AiSubFlowCancelled("cancelled", "half", subtask_id="a"), e.MergerFinished("base", "not_run"))
+        run.amend(Edit(plan(agent("a", intent="Anew"))), running=False)
+        assert (run.last(e.SubtaskAssigned).spec.intent, run.last(e.SubtaskAssigned).carry_on) == ("Anew", False)
+
+    def test_refuses_to_build_on_what_was_dropped(self):
+        (run := Running(A, B)).completes("a", "b")
+        run.amend(Drop("b"), running=False)
+        with pytest.raises(PlaitError, match="plait redo b"):
+            run.amend(Edit(plan(A, B, C)), running=False)
 
     def test_is_refused_while_the_result_is_checked(self):
         (run := Running(A)).ends("a")
@@ -141,6 +160,35 @@ class TestReplanning:
     def test_a_failure_cannot_just_be_waved_away(self, run, subtask, fault):
         run.submit(subtask)
         assert fault in run.last(e.PlanRejected).faults[0] and not run.all(e.PlanAmended)
+
+    def test_a_stopped_dependent_builds_on_the_replacement_and_can_be_redone(self):
+        (run := Running(B, C, agent("d", "c"), replans=1)).ends("b", "gave_up")
+        run.receive(Cancel(subtask_id="d"))
+        run.submit({"id": "b2"}, {"id": "last", "deps": ["d"]})
+        amended = run.last(e.PlanAmended)
+        assert amended.removed == ("c",) and agent("d", "b2") in amended.plan.subtasks
+        assert run.statuses["d"] == "cancelled"
+        run.release_planner()
+        run.amend(Redo("d"))
+        run.ends("b2")
+        run.lands("b2")
+        assert run.forks["d"] == "after b2"
+
+    def test_the_planner_is_told_all_that_the_user_has_said(self):
+        run = Running(confirm_plan="on", questions="on")
+        run.reply(calls(("ask_user", {"question": "Which format?"})))
+        run.receive(Answer(run.last(e.QuestionAsked).question_id, "TSV"))
+        run.submit({"id": "a"}, {"id": "docs"})
+        run.release_planner()
+        run.receive(Revise("Leave the docs out"))
+        run.submit({"id": "a"}, {"id": "b", "intent": "Write a benchmark"})
+        run.release_planner()
+        run.amend(Edit(plan(A)))
+        run.receive(Accept())
+        run.receive(Tell("a", "Use tabs"))
+        run.ends("a", "gave_up")
+        task = run.last(e.AgentStarted).task
+        assert all(text in task for text in ("Which format?", "TSV", "Leave the docs out", "a benchmark", "Use tabs"))
 
     def test_it_is_bounded(self, run):
         run.submit({"id": "b", "intent": "Another way"})

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from plait.core.messages import Reopen
 from plait_protocol import events as e
-from plait_protocol.commands import Accept, Answer, Cancel, Edit, Revise
+from plait_protocol.commands import Accept, Answer, Cancel, Edit, Redo, Revise
 from plait_protocol.errors import PlaitError
 from support.coordinating import Running
 from support.sample import agent, command, plan
@@ -112,3 +112,17 @@ def test_a_plan_that_has_changed_since_it_was_shown_is_not_accepted():
         run.receive(Accept(seen=seen))
     run.receive(Accept(seen=run.events[-1].seq))
     assert set(run.forks) == {"c"}
+
+
+def test_a_subtask_of_a_proposed_plan_is_not_stopped_or_redone_but_edited():
+    run = proposed()
+    with pytest.raises(PlaitError, match="plait edit"):
+        run.receive(Cancel(subtask_id="a"))
+    with pytest.raises(PlaitError, match="plait revise"):
+        run.amend(Redo("a"))
+
+
+def test_a_revision_that_gives_the_same_plan_amends_nothing():
+    (run := proposed()).receive(Revise("Think again"))
+    run.submit({"id": "a"}, {"id": "b"})
+    assert len(run.all(e.PlanProposed)) == 2 and not run.all(e.PlanAmended)

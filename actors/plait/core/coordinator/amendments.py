@@ -25,12 +25,13 @@ def edit(subtasks: SubtaskTable, given: Plan, context: PlanContext, *, running: 
     plan = Plan(request=context.request, notes=given.notes, subtasks=specs + replaced if specs else ())
     validation.require_valid(plan, context.settings, context.host_tools)
     graph = PlanGraph.of(plan)
-    if changed := [s.spec.id for s in subtasks if s.was_started and graph.specs.get(s.spec.id) != s.spec]:
-        raise PlaitError(
-            f"What has started cannot be changed or removed: {', '.join(changed)}. Keep it as it was, and guide it "
-            "with `plait tell`, or later use `plait redo` or `plait drop`."
-        )
+    _require_open_to_change([s for s in subtasks if s.was_started and graph.specs.get(s.spec.id) != s.spec], graph)
     new = [spec for spec in specs if spec != known.get(spec.id)]
+    gone = {s.spec.id: s.reason for s in subtasks if s.reason in ("dropped", "replaced")}
+    if orphans := [(spec.id, dep) for spec in new for dep in spec.deps if dep in gone]:
+        id, dep = orphans[0]
+        way_out = f", or bring it back first with `plait redo {dep}`" if gone[dep] == "dropped" else ""
+        raise PlaitError(f"{id} cannot build on {dep}, which was {gone[dep]}. Take it out of its deps{way_out}.")
     on_own_loop = (s for s in new if s.needs_model and not presets.of_persona(context.settings, s.persona, s.agent))
     if running and (lacking := next((s for s in on_own_loop if not context.model(s.persona).name), None)):
         raise PlaitError(f"{lacking.id} needs a model, and this plan has none. Stop it, and resume with --model.")
@@ -70,12 +71,18 @@ def drop(subtasks: SubtaskTable, subtask: SubtaskState, *, running: bool) -> lis
 
 def redo(subtasks: SubtaskTable, subtask: SubtaskState, guidance: str, *, running: bool) -> list[e.Event]:
     spec, graph = subtask.spec, subtasks.graph
+    if not (subtask.ended or subtask.active):
+        raise PlaitError(
+            f"Subtask {spec.id} is yet to run. Guide it with `plait tell {spec.id} TEXT`, change it with `plait edit`, "
+            f"or leave it out with `plait cancel --subtask {spec.id}`."
+        )
     if not subtask.ended:
         raise PlaitError(f"Subtask {spec.id} has not ended. Guide it with `plait tell`, or stop it first.")
     if subtask.reason == "replaced":
         raise PlaitError(f"The planner has replaced {spec.id}. Redo what took its place: `plait status` lists it.")
     if guidance and not spec.needs_model:
-        raise PlaitError(f"Subtask {spec.id} has no agent, so nobody would hear that. Leave the text out.")
+        other_way = ", or mend its command with `plait edit`" if spec.run and subtask.status == "error" else ""
+        raise PlaitError(f"Subtask {spec.id} has no agent, so nobody would hear that. Leave the text out{other_way}.")
     if spec.commit and not subtask.reason:
         raise PlaitError(f"{spec.id} is an existing branch, so there is nothing to do again.")
     if missing := [dep.spec.id for dep in subtasks.deps(subtask) if dep.reason and not dep.halted]:
@@ -96,12 +103,22 @@ def redo(subtasks: SubtaskTable, subtask: SubtaskState, guidance: str, *, runnin
     ]
 
 
-def with_deps(subtasks: SubtaskTable, ids: Collection[str]) -> set[str]:
-    found = set(ids)
-    for spec in reversed(list(subtasks.graph)):
-        if spec.id in found:
-            found.update(spec.deps)
-    return found
+def _require_open_to_change(started: list[SubtaskState], graph: PlanGraph) -> None:
+    """Of what has started, only a subtask that failed, was stopped or waits to run again may change. None may go."""
+    may_change = {s.spec.id for s in started if s.is_between_attempts}
+    if refused := [s for s in started if s.spec.id not in may_change or s.spec.id not in graph.specs]:
+        ids, advice = ", ".join(s.spec.id for s in refused), " ".join(dict.fromkeys(map(_instead_of_editing, refused)))
+        raise PlaitError(f"What has started cannot be changed or removed: {ids}. {advice}")
+
+
+def _instead_of_editing(subtask: SubtaskState) -> str:
+    if subtask.is_between_attempts:
+        return "One that failed or was stopped can be changed, but must stay in the plan."
+    if subtask.reason:
+        return f"One that was {subtask.reason} is out of the result already, and must stay as it was."
+    if subtask.status == "done":
+        return "Keep one that is done as it was, and use `plait redo` or `plait drop`."
+    return "Guide one that is running with `plait tell`, or stop it with `plait cancel --subtask` and edit again."
 
 
 def _require_work_can_leave(subtasks: SubtaskTable, running: bool) -> None:

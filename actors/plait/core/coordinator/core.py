@@ -219,12 +219,14 @@ class Coordinator:
                     raise PlaitError(f"Subtask {id} is done. Have it done again, with guidance: plait redo {id} TEXT")
                 return [e.SubtaskTold(text, subtask_id=id)]
             case _ if self.completed:
-                raise PlaitError(f"Plan {self.context.plan_id} has already ended ({self.status}).")
+                way_on = " `plait resume` takes it up again." if self.status == "error" else ""
+                raise PlaitError(f"Plan {self.context.plan_id} has already ended ({self.status}).{way_on}")
             case SetBudget(budget):
                 return [e.BudgetChanged(budget)]
             case Cancel(subtask_id=str(id)):
                 if self._subtask(id).ended:
                     raise PlaitError(f"Subtask {id} has already ended.")
+                self._refuse_if_unaccepted()
                 return schedule.stop(self._subtask(id), "cancelled")
             case Cancel() | Stop() if self.stopping:
                 return []
@@ -270,8 +272,13 @@ class Coordinator:
             raise PlaitError(f"Plan {plan_id} has crashed. Carry on with `plait resume {plan_id}` first.")
         if not self.completed:
             self._refuse_if_stopping()
+        if self.planning.stage == "answered":
+            raise PlaitError(f"Plan {plan_id} was only a question, so it has no subtasks to change.")
         if self.planning.stage not in ("proposed", "accepted"):
-            raise PlaitError(f"Plan {plan_id} has no subtasks to change: it is with its planner, or was a question.")
+            way_on = "Try again" if running else f"Carry on with `plait resume {plan_id}`, and try again"
+            raise PlaitError(f"Plan {plan_id} is with its planner. {way_on} once its subtasks are shown.")
+        if not isinstance(amend.change, Edit):
+            self._refuse_if_unaccepted()
         if running and (self.completed or self.check_requested):  # a verdict on the old plan could still arrive
             raise PlaitError(f"Plan {plan_id} is checking its result. Try again once it has ended or been stopped.")
         match amend.change:
@@ -288,6 +295,13 @@ class Coordinator:
     def _refuse_if_stopping(self) -> None:
         if self.stopping or self.merge_failure:
             raise PlaitError(f"Plan {self.context.plan_id} is stopping. Try again once it has ended.")
+
+    def _refuse_if_unaccepted(self) -> None:
+        if self.planning.stage != "accepted":
+            raise PlaitError(
+                f"Plan {self.context.plan_id} is not accepted yet, so nothing of it has run. "
+                "Change it with `plait revise` or `plait edit`."
+            )
 
     def _subtask(self, id: str) -> SubtaskState:
         if id not in self.subtasks.by_id:

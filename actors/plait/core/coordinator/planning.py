@@ -95,7 +95,8 @@ class Planning:
         if self.stage == "revising" and isinstance(command, Accept):
             raise PlaitError(f"Plan {plan_id} is with its planner. Accept it once the revision is shown.")
         if self.stage not in ("proposed", "revising"):
-            state = "has no draft yet" if self.stage == "drafting" else "has started. Change it with `plait edit`"
+            states = {"drafting": "has no draft yet", "answered": "was only a question"}
+            state = states.get(self.stage, "is past that. Change it with `plait edit`")
             raise PlaitError(f"Plan {plan_id} does not wait to be accepted: it {state}.")
         if isinstance(command, Accept):
             if command.seen is not None and command.seen < self._changed_at:
@@ -176,7 +177,9 @@ class Planning:
         removed = tuple(id for id in self._graph.specs if all(spec.id != id for spec in plan.subtasks))
         # The user may have asked for more meanwhile, and the planner then goes on.
         proposed = [] if self.state.guidance else [e.PlanProposed()]
-        return [*self.planner.accept(call), e.PlanAmended("planner", plan, removed), *proposed]
+        graph = PlanGraph.of(plan)
+        is_same = list(graph) == list(self._graph) and graph.notes == self._graph.notes
+        return [*self.planner.accept(call), *([] if is_same else [e.PlanAmended("planner", plan, removed)]), *proposed]
 
     def _fallback(self, why: str) -> list[e.Event]:
         if self._usable:

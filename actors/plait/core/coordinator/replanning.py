@@ -2,16 +2,20 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from plait.core.addresses import REPLANNER
 from plait.core.agent.failures import AGENT_UNUSABLE
+from plait.core.agent.personas import conversation
 from plait.core.coordinator import amendments
 from plait.core.coordinator.planner import PERSONA, RULES, Planner, as_json
 from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
+from plait.core.coordinator.user_input import UserInput
 from plait.core.messages import Tick
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
-from plait_protocol.values import Plan, ToolCall
+from plait_protocol.values import Plan, SubtaskSpec, ToolCall
 
 # No other plan would have fared better.
 _NOT_THE_PLANS_FAULT = {
@@ -29,6 +33,7 @@ You plan work for coding agents, and part of the plan has failed. Look at the pr
 another way to meet the request, call submit_plan with all the work that is still to be started. That replaces the \
 failed subtasks and those that have not started, so repeat any of the latter that are still wanted. Leave out what is \
 done or running: it stays, and deps may name it. Never drop or weaken a part of the request to get past a failure. \
+Keep to what the user has said since, and repeat in each intent what bears on it, for its agent hears none of that. \
 If there is no better way, answer with no tool call, and the plan goes on as it is.
 
 {RULES}"""
@@ -37,6 +42,7 @@ If there is no better way, answer with no tool call, and the plan goes on as it 
 class Replanning:
     def __init__(self, context: PlanContext, subtasks: SubtaskTable) -> None:
         self._context, self._subtasks, self.planner = context, subtasks, Planner(REPLANNER, "replanner", context)
+        self._user_input = UserInput()
         self._left = 0  # replans
         self._unseen: dict[str, None] = {}  # the failures that no replanner has been told of
         self._current: tuple[str, ...] = ()  # and those that the present one has
@@ -49,6 +55,7 @@ class Replanning:
 
     def apply(self, event: e.Event, stopping: e.PlanStopping | None) -> None:
         self.planner.apply(event)
+        self._user_input.apply(event)
         match event:
             case e.AiPlanCreated(source=source) if self._context.has(PERSONA):
                 replans = self._context.settings.replans
@@ -87,7 +94,9 @@ class Replanning:
         room = self._context.model(PERSONA).context_window // 2
         started = [subtask for subtask in subtasks if subtask.spec.id not in failed and not _is_open(subtask)]
         task = (
+            conversation(self._context),
             ("The user's request", self._context.request),
+            ("What the user has said since", clip(str(self._user_input), room // 2)),
             ("What all subtasks have agreed on", subtasks.graph.notes),
             ("What failed", "\n\n".join(clip(_failure(subtasks.by_id[id]), room // len(failed)) for id in failed)),
             ("What stays as it is", clip("\n".join(map(_state, started)), room // 2)),
@@ -106,10 +115,10 @@ class Replanning:
             return planner.reject(call, ["EmptyPlan(): nothing in it is new; to change nothing, answer in words"])
         resubmitted = {spec.id for spec in new}
         replaced = tuple(id for id in self._current if id not in resubmitted)
-        kept = amendments.with_deps(subtasks, {*staying, *replaced}) - resubmitted
-        specs = (*(spec for spec in subtasks.graph if spec.id in kept), *new)
-        plan = Plan(request=self._context.request, notes=submitted.notes or subtasks.graph.notes, subtasks=specs)
         lost = {*replaced, *(id for id in staying if subtasks.by_id[id].reason == "replaced")}
+        kept = _rewired([spec for spec in subtasks.graph if spec.id in staying | lost], new, lost)
+        notes = submitted.notes or subtasks.graph.notes
+        plan = Plan(request=self._context.request, notes=notes, subtasks=(*kept, *new))
         faults = [
             f"FailedDep({spec.id}, {dep}): that subtask has failed, so nothing can build on it"
             for spec in new
@@ -119,7 +128,24 @@ class Replanning:
         if faults := faults or planner.faults_of(plan):
             return planner.reject(call, faults)
         restarted = [id for id in self._current if id in resubmitted]
-        return [*planner.accept(call), *amendments.new_plan(subtasks, plan, "planner", restarted, replaced)]
+        return [*amendments.new_plan(subtasks, plan, "planner", restarted, replaced), *planner.accept(call)]
+
+
+def _rewired(kept: list[SubtaskSpec], new: list[SubtaskSpec], replaced: set[str]) -> list[SubtaskSpec]:
+    """A subtask that stays, such as a stopped one, builds on the new work in place of what is replaced or removed."""
+    specs = (*kept, *new)
+    usable = {spec.id for spec in specs} - replaced
+    orphans = {spec.id for spec in kept if spec.id in usable and not usable.issuperset(spec.deps)}
+    downstream = set(orphans)  # to build on one of these would close a cycle
+    while more := {spec.id for spec in specs if not downstream.isdisjoint(spec.deps)} - downstream:
+        downstream |= more
+    instead = [spec.id for spec in new if spec.id not in downstream]
+    return [
+        replace(spec, deps=tuple(dep for dep in dict.fromkeys((*spec.deps, *instead)) if dep in usable))
+        if spec.id in orphans
+        else spec
+        for spec in kept
+    ]
 
 
 def _is_open(subtask: SubtaskState) -> bool:

@@ -44,6 +44,13 @@ class SubtaskState:
         return self.attempts > 0 or bool(self.spec.commit)
 
     @property
+    def is_between_attempts(self) -> bool:
+        """No agent has it, and no work of it counts."""
+        if self.status == "error":
+            return self.reason != "replaced"
+        return self.status == "pending" and not (self.active or self.result)
+
+    @property
     def settled(self) -> bool:
         """Its work is on the plan branch, or will not be."""
         return self.landed is not None or self.dropped
@@ -66,14 +73,14 @@ class SubtaskTable:
         self._numbers = 0
 
     def _follow(self, graph: PlanGraph) -> None:
-        """A subtask that is new or changed builds on all that has landed."""
+        """A subtask that is new or changed starts afresh, from all that has landed."""
         self.graph, known, self.by_id = graph, self.by_id, {}
         for spec in graph:
             if (subtask := known.get(spec.id)) is None:
                 self._numbers += 1
                 subtask = SubtaskState(spec, self._numbers, 0)
             if spec.id not in known or spec != subtask.spec:
-                subtask.earliest_fork = len(self.tips) - 1
+                subtask.earliest_fork, subtask.unfinished = len(self.tips) - 1, False
             subtask.spec, subtask.layer, subtask.height = spec, graph.layers[spec.id], 1
             self.by_id[spec.id] = subtask
         for subtask in reversed(self.by_id.values()):

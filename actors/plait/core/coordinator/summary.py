@@ -94,6 +94,8 @@ class Summary:
     def _fate(self, subtask: SubtaskState) -> str:
         if subtask.dropped:
             return "was dropped." if subtask.spec.id in self._dropped_by_user else "was dropped to settle a conflict."
+        if subtask.reason == "dependency_failed":
+            return "did not run (dependency_failed)."
         return "was stopped." if subtask.reason == "cancelled" else f"failed ({subtask.reason}){_said(subtask, 300)}"
 
 
