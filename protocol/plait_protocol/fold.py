@@ -102,9 +102,11 @@ class PlanFold:
                 plan.status, plan.reason, plan.detail, plan.summary = status, None, "", ""
                 plan.applied, plan.completed_at = None, None
                 if not crashed:  # or the Merger's verdict stands, and no check will run again
-                    plan.check, plan.changed_files = "not_run", ()
+                    plan.check = "not_run"
             case e.MergerFinished():
                 plan.commit, plan.check = event.commit, event.check
+                if plan.commit == plan.base:  # all was dropped, and such a result is not inspected
+                    plan.changed_files = ()
             case e.AiCompleted():
                 plan.status, plan.reason, plan.detail = event.status, event.reason, event.detail
                 plan.summary, plan.waiting_for, plan.completed_at = event.summary, (), event.at

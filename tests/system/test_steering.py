@@ -124,7 +124,8 @@ class TestAfterwards:
     def test_no_file_is_listed_as_changed_once_all_is_dropped(self, repo, done):
         for id in "ABC":
             repo.system().drop(id)
-        assert (repo.system().status().plan.changed_files, resume(repo).plan.changed_files) == ((), ())
+        assert "files changed" not in repo.plait("status").stdout
+        assert resume(repo).plan.changed_files == ()
 
     def test_an_applied_plan_is_not_changed_until_that_is_undone(self, repo, done):
         (system := repo.system()).apply()

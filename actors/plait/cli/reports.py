@@ -120,7 +120,7 @@ def _settled(report: Report) -> str:
 
 
 def _changed_files(plan: PlanRecord) -> str:
-    files = plan.changed_files
+    files = () if plan.completed_at is None else plan.changed_files  # a reopened plan still has its old result's
     lines = [
         *map(one_line, files[:MAX_FILES]),
         *([f"… and {len(files) - MAX_FILES:,} more"] if files[MAX_FILES:] else []),
