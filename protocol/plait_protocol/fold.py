@@ -105,6 +105,8 @@ class PlanFold:
                     plan.check = "not_run"
             case e.MergerFinished():
                 plan.commit, plan.check = event.commit, event.check
+                if plan.commit == plan.base:  # all was dropped, and such a result is not inspected
+                    plan.changed_files = ()
             case e.AiCompleted():
                 plan.status, plan.reason, plan.detail = event.status, event.reason, event.detail
                 plan.summary, plan.waiting_for, plan.completed_at = event.summary, (), event.at
@@ -125,6 +127,9 @@ class PlanFold:
                 plan.proposed, plan.answer = True, note
             case e.PlanAccepted() | e.RevisionRequested():
                 plan.proposed, plan.answer = False, ""
+                plan.waiting_for = tuple(wait for wait in plan.waiting_for if wait != "plan")
+            case e.PlanAmended():
+                plan.answer = ""  # it was about the plan as it stood
             case e.RequestAnswered(text):
                 plan.answer, plan.branch = text, None
 

@@ -7,7 +7,7 @@ from plait.cli import describe
 from plait.cli.layout import abridged, columns, indented, one_line, paragraphs, quoted, wrapped
 from plait.cli.output import harmless
 from plait.cli.proposal import proposal, size
-from plait_protocol.records import ApprovalRecord, ConflictRecord, QuestionRecord, Report
+from plait_protocol.records import ApprovalRecord, ConflictRecord, QuestionRecord, Report, SubtaskRecord
 
 Suggestion = tuple[str, str]  # a command, and what it does
 
@@ -24,6 +24,7 @@ _CAUSES = {
     "agent_missing": "The agent that plans is not installed.",
     "gave_up": "The planner says that it cannot be done.",
     "no_worktree": "No worktree could be made.",
+    "branch_taken": "Plait cannot move its branch while that has your commits, or is checked out.",
     "crashed": "A part of Plait kept crashing.",
 }
 
@@ -32,6 +33,8 @@ def cause(report: Report) -> str:
     """Why a plan ended in an error."""
     plan = report.plan
     headline = f"Plan {plan.id} is not done ({plan.reason}). {_CAUSES.get(plan.reason or '', '')}".rstrip()
+    if plan.reason == "all_subtasks_failed" and not any(map(describe.has_failed, report.subtasks)):
+        headline = f"Plan {plan.id} is not done, since you stopped its subtasks."
     return paragraphs(headline, quoted(detail) if (detail := harmless(plan.detail).strip()) else "")
 
 
@@ -49,7 +52,7 @@ def next_steps(report: Report, *, in_conversation: bool = False) -> str:
     steps = _after_the_end(report) if report.ended else _on_the_way(report)
     if in_conversation:  # where the plan goes without saying
         plan = re.compile(f"( --plan)? {report.plan.id}")
-        steps = [("/" + plan.sub("", command.removeprefix("plait "), 1), meaning) for command, meaning in steps]
+        steps = [(re.sub("^plait ", "/", plan.sub("", command, 1)), meaning) for command, meaning in steps]
     return f"Next:\n{_listed(steps)}" if steps else ""
 
 
@@ -95,6 +98,9 @@ def _after_the_end(report: Report) -> list[Suggestion]:
             steps += _amendments(report)
         case "bad_model":
             steps.append((f"{resume} --model NAME", "carry on with another model; --base-url changes the address"))
+        case "branch_taken":
+            steps.append((f"git branch -m {plan.branch} NAME", "keep that branch as your own"))
+            steps.append((resume, "then carry on, on a new one"))
         case "wrong_api":
             steps.append((f"{resume} --api NAME", "carry on with that API"))
         case _:
@@ -107,7 +113,7 @@ def _retries(report: Report) -> list[Suggestion]:
     if "commit_failed" in reasons:
         return [(resume, "commit the work that could not be, once the cause is mended")]
     if "cancelled" not in reasons:
-        return [(f"{resume} --retry", "run the failed subtasks again")] if reasons else []
+        return [(f"{resume} --retry", "run the failed subtasks again")] if reasons - {"dependency_failed"} else []
     if reasons <= {"cancelled", "dependency_failed"}:
         return [(f"{resume} --retry", "run the stopped subtasks again")]
     return [
@@ -124,14 +130,19 @@ def _amendments(report: Report) -> list[Suggestion]:
     missing = [subtask for subtask in report.shortfall if subtask.reason != "dependency_failed"]
     steps = []
     if missing:
-        guided = not missing[0].run and bool(missing[0].started_at)
+        guided = _had_an_agent(missing[0])
         command = f"plait redo --plan {plan.id} {shlex.quote(missing[0].id)}{' TEXT' * guided}"
         steps.append((command, f"have just that one done again{', with guidance' * guided}"))
-    elif any(subtask.started_at and not subtask.run for subtask in merged):
+    elif any(map(_had_an_agent, merged)):
         steps.append((f"plait redo --plan {plan.id} ID TEXT", "have a subtask done again, with guidance"))
     if len(merged) > 1:
         steps.append((f"plait drop --plan {plan.id} ID", "take a subtask out of the result"))
     return steps
+
+
+def _had_an_agent(subtask: SubtaskRecord) -> bool:
+    is_existing_branch = subtask.branch == subtask.id
+    return bool(subtask.started_at) and not (subtask.run or is_existing_branch)
 
 
 def _proposal(report: Report) -> str:

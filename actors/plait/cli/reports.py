@@ -75,7 +75,7 @@ def _facts(report: Report) -> list[tuple[str, str]]:
     plan, tokens = report.plan, ("Tokens", describe.spending(report.tokens))
     if describe.is_answered(plan):
         return [tokens]
-    if plan.proposed or not report.subtasks:
+    if plan.proposed or plan.status == "planning" or not report.subtasks:
         branch = "none yet"
     elif plan.branch:
         branch = plan.branch + (", with no change" if report.ended and plan.commit == plan.base else "")
@@ -120,7 +120,7 @@ def _settled(report: Report) -> str:
 
 
 def _changed_files(plan: PlanRecord) -> str:
-    files = plan.changed_files
+    files = () if plan.completed_at is None else plan.changed_files  # a reopened plan still has its old result's
     lines = [
         *map(one_line, files[:MAX_FILES]),
         *([f"… and {len(files) - MAX_FILES:,} more"] if files[MAX_FILES:] else []),
