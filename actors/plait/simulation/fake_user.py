@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from plait.core.addresses import Address
 from plait.core.messages import ActorCommand, ResolveConflict, SetBudget
 from plait.core.plan.lifecycle import Change
+from plait.core.plan_context import PlanContext
 from plait.simulation.fake_repository import marked
 from plait.simulation.fake_runtime import FakeRuntime
 from plait.simulation.invariants import PlanMonitor
@@ -170,6 +171,7 @@ class FakeUser:
         answers += [Answer(question.id, ANSWER) for question in report.questions if question.status == "pending"]
         if report.plan.proposed:
             revises = monitor.steering.revisions < self._choose("revisions", 0, 0, 1, 2)
+            revises &= PlanContext.of(monitor.fold).has("planner")
             answers.append(Revise("Add one more.") if revises else Accept())
         return answers
 
