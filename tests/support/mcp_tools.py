@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import os
+import signal
 import socket
 import sys
 
@@ -41,6 +42,12 @@ async def hang() -> str:
 
 
 @server.tool()
+def freeze() -> str:
+    os.kill(os.getpid(), signal.SIGSTOP)
+    return ""
+
+
+@server.tool()
 def die() -> str:
     print("the database is gone", file=sys.stderr, flush=True)
     os._exit(1)
@@ -51,4 +58,5 @@ if sys.argv[1:] == ["--http"]:
     print(listening.getsockname()[1], flush=True)
     uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="error")).run([listening])
 else:
+    print("A banner, which is no JSON", flush=True)
     server.run()

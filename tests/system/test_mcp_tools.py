@@ -88,3 +88,10 @@ def test_a_killed_plait_leaves_no_server(repo, model, tmp_path):
     started = servers(tmp_path)
     process.kill()
     assert started and psutil.wait_procs(started, timeout=60)[1] == []
+
+
+def test_a_server_that_is_frozen_is_started_again(repo, model):
+    configure({"command": SERVER})
+    model.script = {"A": [use("tickets__freeze"), use("tickets__read", number=1)]}
+    repo.plait("run", "--plan", repo.plan_file(agent("A")), "--yes", "--command-timeout", "1")
+    assert [error for _, error in results(repo)] == [True, False]

@@ -37,6 +37,8 @@ def event(event: e.Event) -> str:
     match event:
         case e.PlanOpened():
             return f"Plan {event.plan_id}: {one_line(event.request)}"
+        case e.PlanRejected((str(fault),)) if fault.startswith("NoPlan"):
+            return "The planner gave no plan, and is asked again."
         case e.PlanRejected(faults):
             return f"The planner is sent back to work: {one_line(' '.join(faults))}"
         case e.AiPlanCreated(layers):
@@ -278,11 +280,12 @@ def check(plan: PlanRecord) -> str:
 def spending(tokens: Tokens) -> str:
     cap = "" if tokens.max_cost is None else f" of {dollars(tokens.max_cost)}"
     reported = sum(usage.total for usage in tokens.reported.values())
+    nothing = f"no cost reported{cap}" if tokens.reported else f"costing $0.00{cap}"
     extras = [
         f"{reported:,} as reported by {names(list(tokens.reported))}" if tokens.reported else "",
         f"{tokens.cached:,} cached" if tokens.cached else "",
         f"{tokens.reserved:,} more reserved" if tokens.reserved else "",
-        f"costing {dollars(tokens.cost)}{cap}" if tokens.cost is not None else cap and f"costing $0.00{cap}",
+        f"costing {dollars(tokens.cost)}{cap}" if tokens.cost is not None else cap and nothing,
     ]
     return ", ".join(filter(None, [f"{tokens.spent:,} of {tokens.budget:,}", *extras]))
 

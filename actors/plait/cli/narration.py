@@ -23,7 +23,7 @@ class Narrator:
                 return f"{one_line(event.subtask_id or '')}: setup: {one_line(progress.setup)}"
             case e.CheckFinished() if progress.searching:
                 return ""
-            case e.CheckFinished(commit, passed=passed) if progress.is_final(commit):
+            case e.CheckFinished(commit, passed=passed, is_verify=False) if progress.is_final(commit):
                 again, self._failed_on = " again" * (commit == self._failed_on), "" if passed else commit
                 return f"The check {'passed' if passed else f'failed{again}'} on the result."
             case e.ReplanStarted():

@@ -257,6 +257,8 @@ class Committed(Result, frozen=True):
 
 
 class ReleaseWorktree(Effect, frozen=True):
+    """Gives `UsageSeen` if the holder's outside agent reported more as it was ended."""
+
     holder: Address
 
 

@@ -67,7 +67,7 @@ class ToolCall:
 
     async def tell(self, given: arguments.Tell) -> Json:
         await self.system.tell(given.subtask_id, given.text, plan_id=given.plan_id)
-        return {"plan_id": given.plan_id, "next": "Its agent reads that before its next step. Call `wait`."}
+        return {"plan_id": given.plan_id, "next": "Its agent reads that when it next runs. Call `wait`."}
 
     async def cancel(self, given: arguments.Cancel) -> Json:
         await self.system.cancel(given.plan_id, subtask_id=given.subtask_id or None)

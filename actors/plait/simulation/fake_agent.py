@@ -34,12 +34,18 @@ class FakeAgents:
         self.running: dict[Address, int] = {}  # the turn that each process was last opened for
         self._last: dict[str, e.Event] = {}  # by agent, in its open turn
         self._given: dict[Address, tuple[int, fx.Result]] = {}
+        self._unreported: set[str] = set()  # the agents that have worked since they last said what they spent
         self._sessions = 0
 
     def observe(self, event: e.Event) -> None:
         match event:
-            case e.AgentSessionOpened() | e.AgentSpoke() | e.AgentUsageReported():
+            case e.AgentSessionOpened() | e.AgentSpoke():
                 self._last[event.agent] = event
+                self._unreported.add(event.agent)
+            case e.AgentUsageReported():
+                self._unreported.discard(event.agent)
+                if event.agent in self._last:
+                    self._last[event.agent] = event
             case e.AiToolCallStarted() | e.AiToolCallCompleted() if event.agent in self._last:
                 self._last[event.agent] = event
                 if isinstance(event, e.AiToolCallCompleted) and event.call_id != _DETOUR and not _was_cut(event):
@@ -56,6 +62,11 @@ class FakeAgents:
             return fx.SessionOpened(effect.session_id, continued=True)
         self._sessions += 1
         return fx.SessionOpened(f"session{self._sessions}", False, changed if effect.session_id else ())
+
+    def end(self, holder: Address) -> fx.Result:
+        """One that is ended in its turn says what that turn took."""
+        was_running = self.running.pop(holder, None) is not None
+        return TURN_USAGE if was_running and holder.name in self._unreported else fx.Finished()
 
     def follow(self, effect: fx.FollowTurn) -> fx.Result:
         if effect.holder.name not in self._last:  # the effect was cancelled with its turn

@@ -98,8 +98,7 @@ class FakeWorkspace:
                 return fx.Finished()
             case fx.ReleaseWorktree(holder):
                 self.leases.pop(holder, None)
-                self.agents.running.pop(holder, None)
-                return fx.Finished()
+                return self.agents.end(holder)
             case _ if self._injects("failing_git"):
                 return fx.Failed("workspace_error", "The disk is full.")
             case fx.Check(commit):

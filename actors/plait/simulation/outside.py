@@ -24,6 +24,7 @@ class OutsideAgentMonitor:
         self._calls: defaultdict[str, set[str]] = defaultdict(set)  # those that run
         self._asked: dict[str, e.AiApprovalRequired] = {}
         self._decided: dict[str, e.AiApprovalRequired] = {}  # by agent, until that call is answered
+        self._reasons: dict[str, str] = {}  # for a denial, by agent, until it has been told
         self._spent: Counter[str] = Counter()
         self._spent_before = 0  # this owner
 
@@ -33,6 +34,7 @@ class OutsideAgentMonitor:
         elif isinstance(event, e.AgentStarted) and event.outside_agent:
             self._tasks[event.agent], self._untold[event.agent] = event.task, []
             self._decided.pop(event.agent, None)
+            self._reasons.pop(event.agent, None)
         elif isinstance(event, e.AgentEvent) and event.agent in self._tasks:
             self._turn_event(event)
             self._permission_event(event)
@@ -83,8 +85,12 @@ class OutsideAgentMonitor:
                     not decided or decided.arguments != arguments, "a decision answers its request when it comes again"
                 )
                 self._asked[id] = event
-            case e.AiApprovalResolved(id, "approved" | "denied"):
-                self._decided[agent] = self._asked[id]
+            case e.AiApprovalResolved(id, "approved" | "denied", reason=reason):
+                self._decided[agent], self._reasons[agent] = self._asked[id], reason
+            case e.AgentTold(text) if self._reasons.get(agent, "") in text:
+                self._reasons.pop(agent, None)
+            case e.PromptTurnStarted() | e.AgentFinished(reason=None):
+                require(not self._reasons.get(agent), "an outside agent is told why the user denied its call")
             case e.AiToolCallStarted(_, tool, arguments, allowed_by=allowed_by):
                 edits = allowed_by and tool in EDITING
                 require(not (edits and Address.parse(agent).kind in _PLANNERS), "a planning agent can change nothing")

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from plait.core import effects as fx
 from plait.core.addresses import POOL, Address
+from plait.core.agent.prompt_turn import usage_report
 from plait.core.budget_pool.core import BudgetPool
 from plait.core.messages import ActorCommand, Amend, Reopen
 from plait.core.plan import lifecycle
@@ -164,6 +165,10 @@ class World:
                 audit_actors(running)
         self._dispatcher.close(monitor.report.plan.id)
         self._owned.discard(monitor.report.plan.id)
+        for holder in list((agents := monitor.workspace.agents).running):
+            if isinstance(seen := agents.end(holder), fx.UsageSeen):
+                report = usage_report(holder, "an outside agent", seen)
+                PlanSession(self.log, monitor.report.plan.id).commit([report], self.runtime.time)
 
     def _ended(self, monitor: PlanMonitor, _: PlaitError | None) -> None:
         def release() -> None:

@@ -148,8 +148,10 @@ def _converted(name: str, raw: Any, source: str) -> Any:
 
 
 def _check_keys(table: dict[str, Any], known: Collection[str], heading: str, source: str) -> None:
-    if isinstance(table.get("command"), str) and "command" in known:
-        raise UsageError(f'{source}, {heading}: command is a list of words, as in ["npx", "-y", "NAME"].')
+    if "command" in known and (isinstance(table.get("command"), str) or "args" in table):
+        raise UsageError(
+            f'{source}, {heading}: command is a list of words, arguments included, as in ["npx", "-y", "NAME"].'
+        )
     for key in (key for key in table if key not in known):
         if key in FIELDS:
             raise UsageError(f"{source}: {key} is under [{heading}]. Move it above the first table.")

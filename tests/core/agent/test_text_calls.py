@@ -10,6 +10,7 @@ from plait.core.agent.text_calls import parse
         ('```give_up\r\n{"reason": "use ``` here"}\r\n```\r\nThat is all.', "give_up", "That is all."),
         ('```py\nx = 1\n```\n```json\n{"subtasks": []}\n```', "submit_plan", "```py\nx = 1\n```"),
         ('```json\n{"reason": "only an example"}\n```', None, '```json\n{"reason": "only an example"}\n```'),
+        ("Sorry.```give_up\nThere is no such module.\n```", "give_up", "Sorry."),
         ("```run_check\n```", None, "```run_check\n```"),
     ],
 )

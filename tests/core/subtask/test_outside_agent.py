@@ -7,6 +7,7 @@ from plait.core import presets
 from plait_protocol import events as e
 from plait_protocol.commands import Approve, Deny
 from plait_protocol.settings import Persona, Settings
+from plait_protocol.values import Usage
 from support.sample import agent
 from support.subtasks import Working
 from support.table import context
@@ -46,9 +47,26 @@ def test_a_resume_does_not_start_it_while_its_approval_waits():
     run.restart()
     assert (run.budget_request.reservation, run.owed(fx.OpenSession)) == (None, None)
     run.receive(Deny(run.last(e.AiApprovalRequired).approval_id, reason="Not that"))
-    run.does(TOUCH)
+    assert 'says: "Not that"' in run.does(TOUCH).prompt
     assert len(run.all(e.AiApprovalRequired)) == 1
-    assert (run.owed(fx.FollowTurn).granted, run.owed(fx.FollowTurn).interrupt) == (False, True)
+    assert (run.owed(fx.FollowTurn).granted, run.owed(fx.FollowTurn).interrupt) == (False, False)
+
+
+def test_a_forbidden_command_that_it_ran_without_asking_is_a_finding():
+    run = Outside(deny=("touch",))
+    unasked = fx.CallBegan("c", "run_command", {"command": "touch a"})
+    run.does(unasked, fx.CallEnded("c", ""), fx.TurnEnded("end_turn", "Add a"))
+    run.leave()
+    assert [found.kind for found in run.all(e.FindingReported)] == ["rule_bypassed"]
+
+
+def test_what_it_reports_as_it_is_stopped_is_charged():
+    run = Outside()
+    run.does(fx.Spoke("Working."))
+    run.hear(e.SubtaskStopping("cancelled", subtask_id="a"))
+    run.finish(fx.CommitWorktree, fx.Committed("work"))
+    run.finish(fx.ReleaseWorktree, fx.UsageSeen(Usage(900, 100)))
+    assert run.budget_request.spent.tokens == 1000
 
 
 def test_it_is_told_of_a_denial_once_and_only_then_is_its_answer_taken():

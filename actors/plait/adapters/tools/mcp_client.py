@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import logging
 import re
 import tempfile
 from collections.abc import AsyncIterator
@@ -22,6 +23,9 @@ from plait_protocol.errors import PlaitError
 from plait_protocol.settings import McpServer
 from plait_protocol.values import Image, ToolSpec
 
+logging.getLogger("mcp").addHandler(logging.NullHandler())  # or Python prints its tracebacks on the terminal
+
+PROBE_SECONDS = 5.0
 MAX_TOOLS = 200  # of one server
 MAX_DESCRIPTION = 2000
 MAX_IMAGES, MAX_IMAGE_BYTES = 4, 3 << 20
@@ -53,20 +57,22 @@ class McpClient:
     async def call(self, effect: UseTool, start_limit: float) -> ToolAnswered:
         client = None
         try:
+            await self.connect(start_limit)
+            if (client := self._client) is None or effect.tool not in self._tools:
+                raise PlaitError(f"The MCP server {self.name} no longer has this tool.")
             async with asyncio.timeout(effect.time_limit):
-                await self.connect(start_limit)
-                if (client := self._client) is None or effect.tool not in self._tools:
-                    raise PlaitError(f"The MCP server {self.name} no longer has this tool.")
                 result = await client.call_tool(self._tools[effect.tool].name, msgspec.json.decode(effect.arguments))
             return _answer(result, effect.max_chars)
         except TimeoutError:
             text = f"The MCP server {self.name} gave no answer in {effect.time_limit:g} seconds."
+            if client and not await _answers(client):
+                self._forget(client)
         except PlaitError as error:
             text = str(error)
         except Exception as error:  # the SDK passes on whatever its transport raises
             is_refusal = isinstance(error, mcp.MCPError) and error.code != types.CONNECTION_CLOSED
-            if not is_refusal and self._client is client:
-                self._client = None
+            if not is_refusal:
+                self._forget(client)
             text = _cause(error) if is_refusal else self._failure(f"failed during the call: {_cause(error)}")
         return ToolAnswered(clip(f"Error: {text}", effect.max_chars), error=True)
 
@@ -83,6 +89,11 @@ class McpClient:
                 ready.set_result(None)
                 await asyncio.Event().wait()
         finally:
+            self._client = None
+
+    def _forget(self, client: mcp.Client | None) -> None:
+        """Another call may have started the server again already."""
+        if self._client is client:
             self._client = None
 
     async def _disconnect(self) -> None:
@@ -116,12 +127,25 @@ class McpClient:
             tools += page.tools
             if not (cursor := page.next_cursor):
                 break
-        return {re.sub(r"[^\w-]", "_", f"{self.name}__{t.name}", flags=re.ASCII)[:64]: t for t in tools[:MAX_TOOLS]}
+        named: dict[str, types.Tool] = {}
+        for number, tool in enumerate(sorted(tools[:MAX_TOOLS], key=lambda tool: tool.name)):
+            name = re.sub(r"[^\w-]", "_", f"{self.name}__{tool.name}", flags=re.ASCII)[:64]
+            named[f"{name[:60]}_{number}" if name in named else name] = tool
+        return named
 
     def _failure(self, what: str) -> str:
         self._errors.seek(max(self._errors.seek(0, 2) - MAX_ERROR_OUTPUT, 0))
         output = self._errors.read().strip()
         return f"The MCP server {self.name} {what}." + (output and f" Its error output ends:\n{output}")
+
+
+async def _answers(client: mcp.Client) -> bool:
+    """Whether only one call hangs, and not the whole server, which others may be using."""
+    try:
+        await asyncio.wait_for(client.list_tools(cache_mode="bypass"), PROBE_SECONDS)
+    except Exception:
+        return False
+    return True
 
 
 def _spec(name: str, tool: types.Tool) -> ToolSpec:
@@ -150,7 +174,10 @@ def _answer(result: types.CallToolResult, max_chars: int) -> ToolAnswered:
 
 
 def _can_be_shown(image: types.ImageContent) -> bool:
-    return image.mime_type in _IMAGE_TYPES and len(base64.b64decode(image.data)) <= MAX_IMAGE_BYTES
+    try:
+        return image.mime_type in _IMAGE_TYPES and len(base64.b64decode(image.data, validate=True)) <= MAX_IMAGE_BYTES
+    except ValueError:
+        return False
 
 
 def _cause(error: BaseException | None) -> str:

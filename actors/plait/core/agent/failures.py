@@ -47,6 +47,7 @@ CIRCLING = "You have made the same call several times, with the same result. Try
 TOO_LONG = "your reply was cut off by the output limit, so nothing in it was run. Do the work in smaller steps."
 BACKGROUND_LOST = "Your background commands have been ended. Start again any that you still need."
 
+ASKS_FIRST = "It asks for permission first."  # the result of a call that was announced too early
 AFTER_DENIAL = "Nobody will reply to a question here. Go on with your task, and give your answer when you are done."
 
 
@@ -62,12 +63,17 @@ UNUSABLE = {
     "empty": Unusable(
         "Your reply was empty. Go on with a tool call, or give your answer if you are done.",
         "empty_reply",
-        "It kept replying with no text and no tool call. Try another model or effort.",
+        "The model kept replying with no text and no tool call. Try another model or effort.",
     ),
     "malformed_call": Unusable(
         "Your tool call could not be read, so it was not run. Make it again, with valid JSON as its arguments.",
         "model_error",
         "The server could not read the model's tool calls. Try another model.",
+    ),
+    "no_answer": Unusable(
+        "Your turn ended with no answer. Go on, or if you are done, give your answer as your last message.",
+        "empty_reply",
+        "The agent kept ending its turn with no text after its last call.",
     ),
     "cut_short": Unusable(
         "Your turn ended early. Go on from where you were, and give your answer when you are done.",

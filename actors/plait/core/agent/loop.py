@@ -149,6 +149,11 @@ class Agent:
         )
         return [*(event for pair in unrun for event in pair), e.AgentFinished(answer, reason, **self.ids)]
 
+    def released(self, result: fx.Result) -> list[e.Event]:
+        """Its worktree is given up, and with it an outside agent's process."""
+        last_report = self.turn.heard(result, 0) if isinstance(result, fx.UsageSeen) else []
+        return [*last_report, e.WorktreeReleased(**self.ids)]
+
     def stop(self, reason: str, detail: str = "") -> list[e.Event]:
         """Ends the agent now, and leaves a history from which it could go on."""
         if not self.state.at_work:

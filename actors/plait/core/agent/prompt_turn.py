@@ -1,8 +1,11 @@
 """One turn of an outside agent: the prompt that it gets, and what its updates and its reply mean."""
 
+from typing import cast
+
 from plait.core import effects as fx
+from plait.core.addresses import Address
 from plait.core.agent import text_calls, tools
-from plait.core.agent.failures import INTERRUPTED
+from plait.core.agent.failures import ASKS_FIRST, INTERRUPTED
 from plait.core.agent.state import AgentIds, AgentState
 from plait.core.messages import Reservation
 from plait.core.plan_context import PlanContext
@@ -13,12 +16,19 @@ from plait_protocol.values import Role, ToolSpec
 
 RESTARTED = (
     "You were interrupted, so your last call may have done all, some or none of its work. Your edits so far are in "
-    "place. If you were waiting for permission, make that same call again. Go on."
+    "place. If you were waiting for permission, and are not told that it was denied, make that same call again. Go on."
 )
 GO_ON = "Go on with your task, and give your answer when you are done."
 
 # Its spend cannot be known beforehand, so a turn only needs something to be left of each limit.
 _ANY_BUDGET = Price(prompt=1, completion=0)
+
+
+def usage_report(holder: Address, outside_agent: str, seen: fx.UsageSeen) -> e.Event:
+    """A plan's owner also stores one as it leaves, for what an agent said as its turn was cancelled."""
+    subtask_id = holder.id if holder.kind == "subtask" else None
+    role = cast(Role, holder.kind)
+    return e.AgentUsageReported(role, outside_agent, seen.usage, seen.cost, agent=holder.name, subtask_id=subtask_id)
 
 
 class PromptTurn:
@@ -81,14 +91,14 @@ class PromptTurn:
             case fx.Spoke(text):
                 return [e.AgentSpoke(text, **ids)]
             case fx.CallBegan(id, tool, arguments, asks=True):
-                begun = self._complete(id, "It asks for permission first.") if id in session.calls else []
+                begun = self._complete(id, ASKS_FIRST) if id in session.calls else []
                 return [*begun, e.PermissionRequested(id, tool, arguments, **ids)]
             case fx.CallBegan(id, tool, arguments):
                 return [e.AiToolCallStarted(id, tool, arguments, allowed_by="agent", **ids)]
             case fx.CallEnded(id, text, error):
                 return self._complete(id, text, error)
-            case fx.UsageSeen(usage, cost):
-                return [e.AgentUsageReported(self._role, self._started.outside_agent, usage, cost, **ids)]
+            case fx.UsageSeen():
+                return [usage_report(self._holder, self._started.outside_agent, result)]
             case fx.TurnEnded():
                 return [*self._complete_all("The agent reported no result."), *self._ended(result)]
             case fx.Failed(reason, detail):
@@ -106,7 +116,7 @@ class PromptTurn:
             turn=turn.seq,
             outside_agent=self._started.outside_agent,
             session_id=self._state.session.id if self._state.session.has_worked else "",
-            fork=self._state.fork,
+            fork=self._state.fork if self._state.session.id else None,
             servers=tuple(dict.fromkeys(self._mcp_tools.values())),
             tools=tuple(self._mcp_tools),
             read_only=self._role in ("planner", "replanner"),
@@ -137,7 +147,7 @@ class PromptTurn:
             return [e.PromptTurnEnded(stop, tools.normalised(reply, state.round, state.call_ids), **ids)]
         spoke = [e.AgentSpoke(ended.text, **ids)] if ended.text.strip() else []
         has_cause = state.guidance or state.session.denials  # many agents stop at once on a denial
-        failure = None if has_cause else "empty" if stop == "end_turn" else "cut_short"
+        failure = None if has_cause else "no_answer" if stop == "end_turn" else "cut_short"
         return [*spoke, e.PromptTurnEnded(stop, failure=failure, **ids)]
 
     def _complete(self, call_id: str, result: str, error: bool = False) -> list[e.Event]:

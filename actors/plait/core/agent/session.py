@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from plait.core.permissions.approvals import why_denied
 from plait.core.text import clip
 from plait_protocol import events as e
 
@@ -19,7 +20,8 @@ class SessionState:
         self.denials: list[str] = []  # the protocol cannot say why, so that is told after the turn
         self.has_users_reason = False  # for one of them
         self.was_interrupted = False
-        self._denied: list[tuple[str, dict[str, Any], str]] = []
+        self._asked: e.AiApprovalRequired | None = None
+        self._denied: list[tuple[str, dict[str, Any]]] = []  # the calls that it is told of no more
         self._close_turn()
 
     def _close_turn(self) -> None:
@@ -35,7 +37,7 @@ class SessionState:
         return max(event.at - self.last.at, 0.0) if self.last and not self.asking and _is_its_own(event) else 0.0
 
     def apply(self, event: e.Event) -> None:
-        if self.turn and _is_its_own(event):
+        if (self.opened and _is_its_own(event)) or isinstance(event, e.AgentSessionOpened):
             self._heard(event)
         match event:
             case e.PromptTurnStarted():
@@ -44,8 +46,12 @@ class SessionState:
                 self.id, self.opened = id, event
             case e.PermissionRequested():
                 self.asking = event
-            case e.AiApprovalResolved(status="denied", reason=reason) if reason:
-                self.has_users_reason = True
+            case e.AiApprovalRequired():
+                self._asked = event if self.asking else None  # a call in its reply gets its own result
+            case e.AiApprovalResolved(status="denied") if self._asked:
+                # At once, since an agent that is started again may never repeat its request.
+                self._deny(self._asked, f"denied: {why_denied(event)}.")
+                self.has_users_reason |= bool(event.reason)
             case e.AiToolCallStarted(id) if self.turn:
                 self.calls[id], self.asking, self.granted = event, None, event.allowed_by is not None
             case e.AiToolCallCompleted(id) if self.turn:
@@ -66,10 +72,13 @@ class SessionState:
             self.has_worked, self.unsent = True, []
 
     def _call_ended(self, call: e.AiToolCallStarted, ended: e.AiToolCallCompleted) -> None:
-        if call.allowed_by is None and (denied := (call.tool, call.arguments, ended.result)) not in self._denied:
-            self._denied.append(denied)
-            subject = call.arguments.get("command") or call.arguments.get("path") or call.tool
-            self.denials.append(f"Your call `{clip(str(subject), 300)}` was {ended.result}")
+        if call.allowed_by is None and (call.tool, call.arguments) not in self._denied:
+            self._deny(call, ended.result)
+
+    def _deny(self, call: e.AiToolCallStarted | e.AiApprovalRequired, result: str) -> None:
+        self._denied.append((call.tool, call.arguments))
+        subject = call.arguments.get("command") or call.arguments.get("path") or call.tool
+        self.denials.append(f"Your call `{clip(str(subject), 300)}` was {result}")
 
 
 def _is_its_own(event: e.Event) -> bool:

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Collection, Sequence
 
+import msgspec
+
 from plait.core.text import sections
 from plait_protocol.values import ChatMessage, ToolCall, ToolSpec
 
-_BLOCK = re.compile(r"^ {0,3}```+ *(\w*) *\r?\n(.*?)^ {0,3}```+\s*?$", re.MULTILINE | re.DOTALL)
+_BLOCK = re.compile(r"``` *(\w*) *\r?\n(.*?)^ {0,3}```+\s*?$", re.MULTILINE | re.DOTALL)
+_ONE_TEXT = {"give_up": "reason", "ask_user": "question", "answer": "text"}  # for these, plain words will do
 
 _HOW = """\
 Work with your own tools. Those below are not among them: to call one, end your reply with a fenced block that is \
@@ -29,6 +32,8 @@ def parse(text: str, offered: Collection[str]) -> ChatMessage:
         if label in ("", "json") and '"subtasks"' in body:  # models tend to label any JSON so
             label = "submit_plan"
         if label in offered:
+            if label in _ONE_TEXT and not body.lstrip().startswith("{"):
+                body = msgspec.json.encode({_ONE_TEXT[label]: body.strip()}).decode()
             rest = text[: block.start()] + text[block.end() :]
             return ChatMessage("assistant", rest.strip(), (ToolCall("", label, body),))
     return ChatMessage("assistant", text.strip())

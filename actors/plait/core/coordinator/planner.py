@@ -54,8 +54,8 @@ class Planner:
                 return [e.WorktreeOpened(path, **self.ids)]
             case Done(fx.OpenWorktree(), fx.Failed(reason, detail)):
                 return self.agent.stop(reason, detail)
-            case Done(fx.ReleaseWorktree()):
-                return [e.WorktreeReleased(**self.ids)]
+            case Done(fx.ReleaseWorktree(), result):
+                return self.agent.released(result)
         return self.agent.decide(message, now)
 
     def owed(self) -> list[fx.Effect]:

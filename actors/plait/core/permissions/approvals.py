@@ -27,6 +27,10 @@ class Ruling(NamedTuple):
         return f"denied: {self.why}. Find another way."
 
 
+def why_denied(answer: e.AiApprovalResolved) -> str:
+    return "the user does not allow this call" + (answer.reason and f', and says: "{answer.reason}"')
+
+
 class Approvals:
     def __init__(self, context: PlanContext, subtask: Address) -> None:
         self._settings, self._confined, self._plan_id = context.settings, context.confined, context.plan_id
@@ -70,8 +74,7 @@ class Approvals:
             (it for asked, it in self._answers if (asked.tool, asked.arguments) == (tool.name, arguments)), None
         )
         if answer and answer.status != "approved" and ruling.verdict != "deny":
-            said = f', and says: "{answer.reason}"' if answer.reason else ""
-            return ruling._replace(verdict="deny", why=f"the user does not allow this call{said}")
+            return ruling._replace(verdict="deny", why=why_denied(answer))
         if ruling.verdict != "ask":
             return ruling
         if answer:

@@ -90,9 +90,9 @@ class Reviewer:
                 return [self._check_ended(running, result)]
             case Done(fx.OpenWorktree() | fx.CommitWorktree(), fx.Failed(reason, detail)):
                 return self.agent.stop(reason, detail) or [e.AgentFinished(detail, reason, **self.ids)]
-            case Done(fx.ReleaseWorktree()):
+            case Done(fx.ReleaseWorktree(), result):
                 failure, detail = (outcome.reason, outcome.answer) if outcome and not self.closed else (None, "")
-                return [e.WorktreeReleased(**self.ids), e.ReviewEnded(failure, detail, **self.ids)]
+                return [*self.agent.released(result), e.ReviewEnded(failure, detail, **self.ids)]
         return self.agent.decide(message, now)
 
     def owed(self) -> list[fx.Effect]:

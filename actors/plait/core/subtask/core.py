@@ -65,8 +65,8 @@ class Subtask:
                 return [self._started(attempt), *self.worker.decide(attempt, message, now)]
             case Done(fx.OpenWorktree() | fx.CommitWorktree() | fx.Inspect() | fx.Check() as effect, result):
                 return self._record(effect, result)
-            case Done(fx.ReleaseWorktree()) if attempt.outcome:
-                return [e.WorktreeReleased(**self.ids), *self._final_events(attempt, attempt.outcome)]
+            case Done(fx.ReleaseWorktree(), result) if attempt.outcome:
+                return [*self.agent.released(result), *self._final_events(attempt, attempt.outcome)]
         return self.worker.decide(attempt, message, now)
 
     def owed(self) -> list[fx.Effect]:
@@ -155,7 +155,7 @@ class Subtask:
             return [e.AiSubFlowCancelled(attempt.stop_reason, commit, subtask_id=self.id)]
         elif not reason and isinstance(verdict := self._verification_step(attempt), VerificationResult):
             commit, findings = commit or attempt.start, verdict.findings
-            findings += attempt.denials.findings if self.context.settings.unattended else ()
+            findings += tuple(attempt.denials.findings(self.context.settings))
         tokens, last_steps = self.state.budget.spent.tokens, self.state.history.last_steps() if reason else ""
         return [
             *(e.FindingReported(found.kind, found.path, found.detail, subtask_id=self.id) for found in findings),

@@ -1,7 +1,12 @@
-"""The calls that one attempt was denied. In an unattended run, nobody would otherwise hear of them."""
+"""The calls of one attempt that were denied, or should have been, where nobody would otherwise hear of them."""
 
+from collections.abc import Iterable, Iterator
+
+from plait.core.agent.failures import ASKS_FIRST
+from plait.core.permissions.judge import judge
 from plait.core.text import one_line
 from plait_protocol import events as e
+from plait_protocol.settings import Settings
 from plait_protocol.values import Finding
 
 _NAMED = 5
@@ -9,21 +14,34 @@ _NAMED = 5
 
 class Denials:
     def __init__(self) -> None:
-        self._calls: dict[str, None] = {}
-        self._not_run: e.AiToolCallStarted | None = None
+        self._open: dict[str, e.AiToolCallStarted] = {}
+        self._denied: list[str] = []
+        self._unasked: list[str] = []  # an outside agent's commands
 
     def apply(self, event: e.Event) -> None:
         match event:
-            case e.AiToolCallStarted():
-                self._not_run = None if event.allowed_by else event
-            case e.AiToolCallCompleted(id, tool, result) if self._not_run and self._not_run.call_id == id:
-                if result.startswith("denied"):
-                    self._calls[f"`{one_line(str(self._not_run.arguments.get('command', tool)), 80)}`"] = None
+            case e.AiToolCallStarted(id, allowed_by=None | "agent"):
+                self._open[id] = event
+            case e.AiToolCallCompleted(id, tool, result, error) if call := self._open.pop(id, None):
+                if call.allowed_by is None and result.startswith("denied"):
+                    self._denied.append(str(call.arguments.get("command", tool)))
+                elif call.allowed_by and tool == "run_command" and not error and result != ASKS_FIRST:
+                    self._unasked.append(call.arguments["command"])
 
-    @property
-    def findings(self) -> tuple[Finding, ...]:
-        if not (calls := list(self._calls)):
-            return ()
-        named = ", ".join(calls[:_NAMED]) + (f" and {len(calls) - _NAMED} more" if calls[_NAMED:] else "")
-        detail = f"This run is unattended, and denied {named}. Whatever its agent says, that did not run."
-        return (Finding("call_denied", None, None, detail),)
+    def findings(self, settings: Settings) -> Iterator[Finding]:
+        if settings.unattended and self._denied:
+            detail = (
+                f"This run is unattended, and denied {_named(self._denied)}. Whatever its agent says, that did not run."
+            )
+            yield Finding("call_denied", None, None, detail)
+        rulings = (
+            (each, judge(each, confined=False, allow=settings.allow, deny=settings.deny)) for each in self._unasked
+        )
+        if forbidden := [command for command, ruling in rulings if ruling.verdict == "deny"]:
+            detail = f"Its agent ran {_named(forbidden)} without asking, and Plait would have denied that."
+            yield Finding("rule_bypassed", None, None, detail)
+
+
+def _named(calls: Iterable[str]) -> str:
+    names = list(dict.fromkeys(f"`{one_line(call, 80)}`" for call in calls))
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if names[_NAMED:] else "")
