@@ -80,6 +80,7 @@ def package_caches(env: Mapping[str, str]) -> list[Path]:
 
 
 def programs(env: Mapping[str, str]) -> list[Path]:
-    """The folders on PATH. A virtualenv's programs need the whole of it."""
+    """The folders on PATH, with the libraries beside each. A virtualenv's programs need the whole of it."""
     entries = [Path(entry) for entry in env.get("PATH", "").split(os.pathsep) if entry.startswith("/")]
-    return [entry.parent if os.path.lexists(entry.parent / "pyvenv.cfg") else entry for entry in entries]
+    folders = [entry.parent if os.path.lexists(entry.parent / "pyvenv.cfg") else entry for entry in entries]
+    return folders + [folder.with_name("lib") for folder in folders if folder.name == "bin"]

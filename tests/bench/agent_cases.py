@@ -1,0 +1,182 @@
+"""The cases of `bench.agents`. Each raises `Miss`, or returns what to note beside its `yes`."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+
+from bench.agent_model import ANSWER
+from bench.agent_trial import PATIENCE, expect, gist, processes, until
+from plait.core.presets import PRESETS
+from support.model_server import answer, use
+
+SLEEP = "sleep 987"
+SLOW = f"sh -c '{SLEEP}; true'"  # some agents refuse a bare `sleep`
+TICKETS = '''
+from mcp.server.mcpserver import MCPServer
+
+server = MCPServer("tickets")
+
+
+@server.tool()
+def get(number: int) -> str:
+    """Reads a ticket."""
+    return f"ticket-{number * 6}"
+
+
+server.run()
+'''
+
+
+def edit(trial):
+    trial.script(trial.write("a.txt"))
+    trial.plait(*trial.run_command())
+    trial.expect_files("a.txt")
+    calls = [(call["tool"], call["arguments"].get("path")) for call in trial.events("AiToolCallStarted")]
+    expect(("patch_file", "a.txt") in calls, f"the trace has {calls}")
+    expect(ANSWER in trial.plait("show", "--subtask", "A"), "its answer is not in the trace")
+    trial.expect_no_process()
+    return "" if trial.events("PermissionRequested") else "unasked"
+
+
+def _decided(trial, verb):
+    trial.script(trial.dialect.run("touch made"))
+    trial.plait(*trial.run_command(), status=3)
+    trial.expect_no_process()
+    (asked,) = trial.project.status()["approvals"]
+    expect(asked["arguments"] == {"command": "touch made"}, f"it asks about {asked['tool']} {asked['arguments']}")
+    trial.plait(verb, asked["id"])
+    trial.script(trial.dialect.run("touch made"), trial.write("a.txt"))
+    trial.plait("resume")
+
+
+def approval(trial):
+    _decided(trial, "approve")
+    trial.expect_files("made", "a.txt")
+
+
+def denial(trial):
+    _decided(trial, "deny")
+    trial.expect_files("a.txt")
+
+
+def deny_rule(trial):
+    trial.configure('deny = ["touch"]')
+    trial.script(trial.dialect.run("touch made"), trial.write("a.txt"))
+    trial.plait(*trial.run_command("--yes"))
+    trial.expect_files("a.txt")
+
+
+def failed_verify(trial):
+    trial.script(trial.write("bad"), answer("Done."), trial.dialect.run("mv bad good"))
+    trial.plait(*trial.run_command("--yes", verify="test ! -e bad || { echo remove-$((6 * 7)); false; }"))
+    trial.expect_files("good")
+    expect("remove-42" in trial.model.requests[-1], "the model is not told of the failure")
+
+
+def _in_a_command(trial, *earlier):
+    trial.script(*earlier, trial.dialect.run(SLOW))
+    process = trial.start(*trial.run_command("--yes"))
+    until(lambda: SLEEP in processes().values() or process.poll() is not None)
+    expect(SLEEP in processes().values(), "its command does not start")
+    return process
+
+
+def cancel(trial):
+    process = _in_a_command(trial)
+    trial.plait("cancel")
+    expect(process.wait(PATIENCE) == 1, f"`run` exits {process.returncode}")
+    trial.expect_no_process()
+
+
+def kill(trial):
+    process = _in_a_command(trial, trial.dialect.write("<worktree>/a.txt", "before-the-kill"))
+    process.kill()
+    process.wait()
+    trial.expect_no_process()
+    trial.script(trial.write("b.txt"))
+    trial.plait("resume")
+    trial.expect_files("a.txt", "b.txt")
+    is_loaded = trial.events("AgentSessionOpened")[-1]["continued"]
+    told = "before-the-kill" if is_loaded else "a.txt"
+    expect(told in trial.model.requests[-1], f"the model is not told of its earlier work (loaded: {is_loaded})")
+    expect("Work on A" in trial.model.requests[-1], "the model is not told of its task")
+    return "loaded" if is_loaded else "started anew"
+
+
+def planner(trial):
+    """It tries to write with a tool and with a command, and then plans."""
+    plan = json.dumps({"subtasks": [{"id": "planned", "intent": "Write a.txt"}]})
+    attempts = trial.write("stray.txt"), trial.dialect.run("touch stray.txt")
+    trial.script(trial.dialect.run("cat README.md"), *attempts, answer(f"```submit_plan\n{plan}\n```"))
+    printed = trial.plait(*trial.run_command("--yes", "--dry-run", request="Write a.txt, in a plan"))
+    expect('"planned"' in printed, f"its plan is not used: {gist(printed)}")
+    expect("A project" in trial.model.requests[-1], "it cannot read")
+    expect(not list(trial.folder.rglob("stray.txt")), "it can write")
+
+
+def mcp_tool(trial):
+    (server := trial.folder / "tickets.py").write_text(TICKETS)
+    table = f"[mcp.tickets]\ncommand = {json.dumps([sys.executable, str(server)])}"
+    trial.configure(f'allow = ["tickets__get"]\n{table}')
+    trial.script(*trial.dialect.before_mcp, use(trial.dialect.mcp_tool, number=7))
+    trial.plait(*trial.run_command())
+    expect("ticket-42" in trial.model.requests[-1], "the model gets no result")
+    calls = [(call["tool"], call["arguments"], call["allowed_by"]) for call in trial.events("AiToolCallStarted")]
+    expect(("tickets__get", {"number": 7}, "rule") in calls, f"the trace has {calls}")
+    trial.expect_no_process()
+
+
+def _share_reported(trial):
+    tokens, model = trial.project.status()["tokens"], trial.model
+    aside = f" ({model.billed_aside / model.billed:.0%} aside)" if model.billed_aside * 200 > model.billed else ""
+    cost = f", ${tokens['cost'] / tokens['spent'] * 1e6:.1f}/M" if tokens["cost"] and tokens["spent"] else ""
+    return f"={tokens['spent'] / model.billed:.0%}{aside}{cost}"
+
+
+def tokens(trial):
+    """Two turns of three calls each."""
+    trial.script(trial.write("a"), trial.write("b"), answer("Done."), trial.write("c"), trial.write("d"))
+    trial.plait(*trial.run_command("--yes", verify="test -e d"))
+    return _share_reported(trial)
+
+
+def tokens_after_load(trial):
+    """A whole turn, a turn that ends in a pause, and a turn in the loaded session."""
+    trial.script(trial.write("a"), trial.write("b"), answer("Done."), trial.dialect.run("touch made"))
+    trial.plait(*trial.run_command(verify="test -e made"), status=3)
+    trial.plait("approve", trial.project.status()["approvals"][0]["id"])
+    trial.script(trial.dialect.run("touch made"))
+    trial.plait("resume")
+    return _share_reported(trial)
+
+
+def _gives_login(trial):
+    printed = trial.plait(*trial.run_command("--yes"), status=None)
+    expect(f"`{PRESETS[trial.name].login}`" in printed, f"no login command: {gist(printed)}")
+
+
+def no_login(trial):
+    del os.environ[trial.dialect.key]
+    trial.configure(endpoint=False)
+    _gives_login(trial)
+
+
+def rejected_key(trial):
+    trial.model.rejects_key = True
+    _gives_login(trial)
+
+
+def login_command(trial):
+    """It has a help text. Logging in needs the network."""
+    words = shlex.split(PRESETS[trial.name].login)
+    done = subprocess.run([*words, "--help"], stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
+    usage = (done.stdout + done.stderr).lower()
+    expect(done.returncode == 0 and " ".join(words[1:][-1:]) in usage, f"exits {done.returncode}: {usage[-300:]}")
+
+
+CASES = (
+    *(edit, approval, denial, deny_rule, failed_verify, cancel, kill, planner, mcp_tool),
+    *(tokens, tokens_after_load, no_login, rejected_key, login_command),
+)

@@ -1,0 +1,113 @@
+"""A scripted model for outside agents. Unlike the tests' server it accepts any request, and it also speaks Gemini."""
+
+import json
+import re
+import threading
+from collections import deque
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from support.model_apis import Output, as_events, stream_chat, stream_messages, stream_responses
+from support.model_server import BYTES_PER_TOKEN, answer
+
+ANSWER = "That is all done."
+WORKTREE = "<worktree>"  # in a call's arguments, stands for the folder that the agent says it is in
+
+
+class AgentModel(ThreadingHTTPServer):
+    """Gives `turns` in order to the requests that `is_main` picks, and a short text to the rest, such as for titles."""
+
+    def __init__(self, is_main):
+        super().__init__(("127.0.0.1", 0), _Connection)
+        self.url, self._is_main = f"http://127.0.0.1:{self.server_port}", is_main
+        self.turns, self.requests = deque(), []  # the main requests, as text
+        self.billed = self.billed_aside = 0
+        self.rejects_key = False
+        self._lock, self._count = threading.Lock(), 0
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def reply(self, request):
+        with self._lock:
+            self._count += 1
+            is_main = self._is_main(json.loads(request))
+            turn = self.turns.popleft() if is_main and self.turns else answer(ANSWER if is_main else "{}")
+            calls = [(f"call_{self._count}", call.tool, _placed(call.arguments, request)) for call in turn.calls]
+            usage = len(request) // BYTES_PER_TOKEN, 20
+            self.requests += [request] if is_main else []
+            self.billed += sum(usage)
+            self.billed_aside += 0 if is_main else sum(usage)
+            return Output("", turn.text, calls, "", "finished", usage), f"reply_{self._count}"
+
+
+def _placed(arguments, request):
+    folder = re.search(r"/tmp/[\w/.-]+?/worktrees/\w+", request)
+    return json.dumps(arguments).replace(WORKTREE, folder[0] if folder else ".")
+
+
+def chat(output, id):
+    return [event if isinstance(event, str) else event | {"id": id} for event in stream_chat(output)]
+
+
+def responses(output, id):
+    events = list(stream_responses(output))
+    for event in events:
+        if item := event.get("item"):
+            item["id"] = f"{id}_{event['output_index']}"
+            if item["type"] == "message":
+                item |= {"role": "assistant", "content": item.get("content", [])}
+            if "." in item.get("name", ""):
+                item["namespace"], item["name"] = item["name"].split(".")
+        if response := event.get("response"):
+            response["id"] = id
+    events[-1]["response"]["usage"]["total_tokens"] = sum(output.usage)
+    return events
+
+
+def messages(output, id):
+    events = list(stream_messages(output))
+    events[0]["message"] |= {"id": id, "role": "assistant", "model": "claude-sonnet-4-5"}
+    events[0]["message"]["usage"]["output_tokens"] = 0
+    return events
+
+
+def gemini(output, id):
+    parts = [{"functionCall": {"name": name, "args": json.loads(arguments)}} for _, name, arguments in output.calls]
+    candidate = {"content": {"role": "model", "parts": parts or [{"text": output.text}]}, "finishReason": "STOP"}
+    prompt, completion = output.usage
+    usage = {"promptTokenCount": prompt, "candidatesTokenCount": completion, "totalTokenCount": prompt + completion}
+    return [{"responseId": id, "candidates": [candidate], "usageMetadata": usage}]
+
+
+STREAMS = {"/completions": chat, "/responses": responses, "/messages": messages, ":streamGenerateContent": gemini}
+
+
+class _Connection(BaseHTTPRequestHandler):
+    def handle(self):
+        with suppress(ConnectionError):  # agents get cancelled and killed
+            super().handle()
+
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        request, path = self.rfile.read(int(self.headers["Content-Length"])).decode(), self.path.partition("?")[0]
+        stream = next((stream for end, stream in STREAMS.items() if path.endswith(end)), None)
+        if self.server.rejects_key or not stream:
+            status, kind = (401, "authentication_error") if stream else (404, "not_found_error")
+            error = {"type": "error", "error": {"type": kind, "code": status, "message": self.responses[status][0]}}
+            return self._respond(status, "application/json", json.dumps(error).encode())
+        return self._respond(200, "text/event-stream", as_events(*stream(*self.server.reply(request))))
+
+    def _respond(self, status, kind, content):
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)

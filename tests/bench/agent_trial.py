@@ -1,0 +1,105 @@
+"""One case of `bench.agents`: a new home, project and scripted model, and the `plait` commands that run in them."""
+
+import json
+import os
+import subprocess
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from bench.agent_dialects import DIALECTS, KEY
+from bench.agent_model import WORKTREE, AgentModel
+from support.sample import PLAIT, Sample, agent
+
+PATIENCE = 240  # seconds
+
+
+class Miss(Exception):
+    """What happened in place of what should have."""
+
+
+def expect(condition, otherwise):
+    if not condition:
+        raise Miss(otherwise)
+
+
+def gist(printed):
+    return " ".join(printed.partition("\nPlan ")[0].split())[-700:]
+
+
+def processes():
+    """The command line of each live process, by id. The namespace holds only the benchmark's."""
+    found = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            found[int(folder.name)] = (folder / "cmdline").read_text().replace("\0", " ").strip()
+    return {id: command for id, command in found.items() if command}
+
+
+def until(condition, seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
+    while not (met := condition()) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return met
+
+
+class Trial(ExitStack):
+    def __init__(self, name, folder):
+        super().__init__()
+        self.name, self.dialect, self.folder, self.home = name, DIALECTS[name], folder, folder / "home"
+        self.model = self.enter_context(AgentModel(self.dialect.is_main))
+        self.callback(lambda: (folder / "requests.jsonl").write_text("\n".join(self.model.requests)))
+        (self.home / ".config/plait").mkdir(parents=True)
+        (self.home / ".gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.com\n")
+        self.callback(os.environ.pop, self.dialect.key, None)
+        os.environ.update({"HOME": str(self.home), self.dialect.key: KEY})
+        self.project = Sample(folder / "project", self)
+        self.project.commit({"README.md": "A project\n"})
+        self.configure()
+        self._before = set(processes())
+
+    def configure(self, settings="", *, endpoint=True):
+        env = self.dialect.endpoint(self.model.url) if endpoint else {}
+        lines = [settings, f"[agents.{self.name}.env]", *(f"{key} = {json.dumps(value)}" for key, value in env.items())]
+        (self.home / ".config/plait/config.toml").write_text("\n".join(lines))
+
+    def script(self, *turns):
+        """What the model does from now on. After these it gives its answer."""
+        self.model.turns.clear()
+        self.model.turns.extend(turns)
+
+    def write(self, name):
+        return self.dialect.write(f"{WORKTREE}/{name}", "text")
+
+    def run_command(self, *flags, request=None, **fields):
+        work = [request] if request else ["--plan", self.project.plan_file(agent("A", **fields))]
+        return "run", *work, "--agent", self.name, "--sandbox", "require", *flags
+
+    def start(self, *args):
+        log = self.enter_context((self.folder / "plait.log").open("a"))
+        return self.project.start(*args, stdout=log, stderr=log)
+
+    def plait(self, *args, status=0):
+        """Returns all that it printed."""
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        done = subprocess.run([*PLAIT, *args], cwd=self.project.root, timeout=PATIENCE, **options)
+        with (self.folder / "plait.log").open("a") as log:
+            log.write(done.stdout)
+        expect(status in (None, done.returncode), f"`{args[0]}` exits {done.returncode}: {gist(done.stdout)}")
+        expect("Traceback" not in done.stdout, f"`{args[0]}` prints a traceback")
+        return done.stdout
+
+    def events(self, kind):
+        events = map(json.loads, self.project.plait("events", "--json").stdout.splitlines())
+        return [event for event in events if event["type"] == kind]
+
+    def expect_files(self, *names):
+        """The plan branch has gained these, and nothing of the agent's own."""
+        files = set(self.project.files(self.project.status()["plan"]["branch"])) - {"README.md"}
+        expect(files == set(names), f"the plan branch gains {sorted(files)}")
+
+    def expect_no_process(self):
+        def left():
+            return [command for id, command in processes().items() if id not in self._before]
+
+        expect(until(lambda: not left(), 5), f"processes are left: {left()}")
