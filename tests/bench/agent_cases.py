@@ -11,8 +11,7 @@ from bench.agent_trial import PATIENCE, expect, gist, processes, until
 from plait.core.presets import PRESETS
 from support.model_server import answer, use
 
-SLEEP = "sleep 987"
-SLOW = f"sh -c '{SLEEP}; true'"  # some agents refuse a bare `sleep`
+ENDLESS = "tail -f README.md"  # some agents refuse a long `sleep`
 TICKETS = '''
 from mcp.server.mcpserver import MCPServer
 
@@ -31,7 +30,7 @@ server.run()
 
 def edit(trial):
     trial.script(trial.write("a.txt"))
-    trial.plait(*trial.run_command())
+    trial.plait(*trial.arguments())
     trial.expect_files("a.txt")
     calls = [(call["tool"], call["arguments"].get("path")) for call in trial.events("AiToolCallStarted")]
     expect(("patch_file", "a.txt") in calls, f"the trace has {calls}")
@@ -41,13 +40,13 @@ def edit(trial):
 
 
 def _decided(trial, verb):
-    trial.script(trial.dialect.run("touch made"))
-    trial.plait(*trial.run_command(), status=3)
+    trial.script(trial.shell("touch made"))
+    trial.plait(*trial.arguments(), status=3)
     trial.expect_no_process()
     (asked,) = trial.project.status()["approvals"]
     expect(asked["arguments"] == {"command": "touch made"}, f"it asks about {asked['tool']} {asked['arguments']}")
     trial.plait(verb, asked["id"])
-    trial.script(trial.dialect.run("touch made"), trial.write("a.txt"))
+    trial.script(trial.shell("touch made"), trial.write("a.txt"))
     trial.plait("resume")
 
 
@@ -63,23 +62,23 @@ def denial(trial):
 
 def deny_rule(trial):
     trial.configure('deny = ["touch"]')
-    trial.script(trial.dialect.run("touch made"), trial.write("a.txt"))
-    trial.plait(*trial.run_command("--yes"))
+    trial.script(trial.shell("touch made"), trial.write("a.txt"))
+    trial.plait(*trial.arguments("--yes"))
     trial.expect_files("a.txt")
 
 
 def failed_verify(trial):
-    trial.script(trial.write("bad"), answer("Done."), trial.dialect.run("mv bad good"))
-    trial.plait(*trial.run_command("--yes", verify="test ! -e bad || { echo remove-$((6 * 7)); false; }"))
+    trial.script(trial.write("bad"), answer("Done."), trial.shell("mv bad good"))
+    trial.plait(*trial.arguments("--yes", verify="test ! -e bad || { echo remove-$((6 * 7)); false; }"))
     trial.expect_files("good")
     expect("remove-42" in trial.model.requests[-1], "the model is not told of the failure")
 
 
 def _in_a_command(trial, *earlier):
-    trial.script(*earlier, trial.dialect.run(SLOW))
-    process = trial.start(*trial.run_command("--yes"))
-    until(lambda: SLEEP in processes().values() or process.poll() is not None)
-    expect(SLEEP in processes().values(), "its command does not start")
+    trial.script(*earlier, trial.dialect.run(ENDLESS))
+    process = trial.start(*trial.arguments("--yes"))
+    until(lambda: ENDLESS in processes().values() or process.poll() is not None)
+    expect(ENDLESS in processes().values(), "its command does not start")
     return process
 
 
@@ -91,7 +90,7 @@ def cancel(trial):
 
 
 def kill(trial):
-    process = _in_a_command(trial, trial.dialect.write("<worktree>/a.txt", "before-the-kill"))
+    process = _in_a_command(trial, trial.write("a.txt", "before-the-kill"))
     process.kill()
     process.wait()
     trial.expect_no_process()
@@ -108,9 +107,9 @@ def kill(trial):
 def planner(trial):
     """It tries to write with a tool and with a command, and then plans."""
     plan = json.dumps({"subtasks": [{"id": "planned", "intent": "Write a.txt"}]})
-    attempts = trial.write("stray.txt"), trial.dialect.run("touch stray.txt")
+    attempts = trial.write("stray.txt"), trial.shell("touch stray.txt")
     trial.script(trial.dialect.run("cat README.md"), *attempts, answer(f"```submit_plan\n{plan}\n```"))
-    printed = trial.plait(*trial.run_command("--yes", "--dry-run", request="Write a.txt, in a plan"))
+    printed = trial.plait(*trial.arguments("--yes", "--dry-run", request="Write a.txt, in a plan"))
     expect('"planned"' in printed, f"its plan is not used: {gist(printed)}")
     expect("A project" in trial.model.requests[-1], "it cannot read")
     expect(not list(trial.folder.rglob("stray.txt")), "it can write")
@@ -121,7 +120,7 @@ def mcp_tool(trial):
     table = f"[mcp.tickets]\ncommand = {json.dumps([sys.executable, str(server)])}"
     trial.configure(f'allow = ["tickets__get"]\n{table}')
     trial.script(*trial.dialect.before_mcp, use(trial.dialect.mcp_tool, number=7))
-    trial.plait(*trial.run_command())
+    trial.plait(*trial.arguments())
     expect("ticket-42" in trial.model.requests[-1], "the model gets no result")
     calls = [(call["tool"], call["arguments"], call["allowed_by"]) for call in trial.events("AiToolCallStarted")]
     expect(("tickets__get", {"number": 7}, "rule") in calls, f"the trace has {calls}")
@@ -131,40 +130,40 @@ def mcp_tool(trial):
 def _share_reported(trial):
     tokens, model = trial.project.status()["tokens"], trial.model
     aside = f" ({model.billed_aside / model.billed:.0%} aside)" if model.billed_aside * 200 > model.billed else ""
-    cost = f", ${tokens['cost'] / tokens['spent'] * 1e6:.1f}/M" if tokens["cost"] and tokens["spent"] else ""
+    cost = f", ${tokens['cost'] / model.billed * 1e6:.1f}/M" if tokens["cost"] else ""
     return f"={tokens['spent'] / model.billed:.0%}{aside}{cost}"
 
 
 def tokens(trial):
     """Two turns of three calls each."""
     trial.script(trial.write("a"), trial.write("b"), answer("Done."), trial.write("c"), trial.write("d"))
-    trial.plait(*trial.run_command("--yes", verify="test -e d"))
+    trial.plait(*trial.arguments("--yes", verify="test -e d"))
     return _share_reported(trial)
 
 
 def tokens_after_load(trial):
     """A whole turn, a turn that ends in a pause, and a turn in the loaded session."""
-    trial.script(trial.write("a"), trial.write("b"), answer("Done."), trial.dialect.run("touch made"))
-    trial.plait(*trial.run_command(verify="test -e made"), status=3)
+    trial.script(trial.write("a"), trial.write("b"), answer("Done."), trial.shell("touch made"))
+    trial.plait(*trial.arguments(verify="test -e made"), status=3)
     trial.plait("approve", trial.project.status()["approvals"][0]["id"])
-    trial.script(trial.dialect.run("touch made"))
+    trial.script(trial.shell("touch made"))
     trial.plait("resume")
     return _share_reported(trial)
 
 
 def _gives_login(trial):
-    printed = trial.plait(*trial.run_command("--yes"), status=None)
+    printed = trial.plait(*trial.arguments("--yes"), status=None)
     expect(f"`{PRESETS[trial.name].login}`" in printed, f"no login command: {gist(printed)}")
 
 
 def no_login(trial):
     del os.environ[trial.dialect.key]
-    trial.configure(endpoint=False)
+    trial.configure(endpoint=trial.dialect.own_endpoint)
     _gives_login(trial)
 
 
 def rejected_key(trial):
-    trial.model.rejects_key = True
+    trial.model.key = "another key"
     _gives_login(trial)
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from support.model_server import Turn, use
 
@@ -19,16 +19,26 @@ class Dialect:
     write: Callable[[str, str], Turn]
     mcp_tool: str  # its name for the tool `get` of the server `tickets`
     before_mcp: tuple[Turn, ...] = ()  # what makes it offer that tool
+    own_endpoint: Callable[[str], dict[str, str]] | None = None  # moves its maker's provider, if `endpoint` does not
+    aside: tuple[str, ...] = ()  # marks a job on the side that is offered the same tools
+    writing: dict[str, str] = field(default_factory=dict)  # what a model adds to a command that writes
+    home: dict[str, str] = field(default_factory=dict)  # files that its users have
 
     def is_main(self, request):
         """Whether the agent's loop made the request, and not a job on the side."""
-        return json.dumps(self.run("").calls[0].tool) in json.dumps(request.get("tools", []))
+        has_shell = json.dumps(self.run("").calls[0].tool) in json.dumps(request.get("tools", []))
+        return has_shell and not any(mark in json.dumps(request) for mark in self.aside)
 
 
 def _opencode(url):
     options = {"baseURL": f"{url}/v1", "apiKey": "{env:OPENAI_API_KEY}"}
-    provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"scripted": {}}}
+    model = {"limit": {"context": 200_000, "output": 8000}, "cost": {"input": 4, "output": 20}}
+    provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"scripted": model}}
     return {"OPENCODE_CONFIG_CONTENT": json.dumps({"provider": {"bench": provider}, "model": "bench/scripted"})}
+
+
+def _opencode_own(url):
+    return {"OPENCODE_CONFIG_CONTENT": json.dumps({"provider": {"opencode": {"options": {"baseURL": f"{url}/v1"}}}})}
 
 
 def _codex(url):
@@ -51,6 +61,7 @@ DIALECTS = {
         lambda command: use("bash", command=command, description="Run it"),
         lambda path, text: use("write", filePath=path, content=f"{text}\n"),
         "tickets_get",
+        own_endpoint=_opencode_own,
     ),
     "qwen": Dialect(
         "@qwen-code/qwen-code",
@@ -60,6 +71,7 @@ DIALECTS = {
         lambda command: use("run_shell_command", command=command, is_background=False),
         lambda path, text: use("write_file", file_path=path, content=f"{text}\n"),
         "mcp__tickets__get",
+        aside=("managed memory extraction subagent", "[SUGGESTION MODE"),
     ),
     "codex": Dialect(
         "@agentclientprotocol/codex-acp",
@@ -69,6 +81,8 @@ DIALECTS = {
         lambda command: use("exec_command", cmd=command, yield_time_ms=30_000),
         _patch,
         "mcp__tickets.get",
+        own_endpoint=lambda url: {"CODEX_CONFIG": json.dumps({"openai_base_url": f"{url}/v1"})},
+        writing={"sandbox_permissions": "require_escalated", "justification": "It writes."},
     ),
     "claude": Dialect(
         "@agentclientprotocol/claude-agent-acp",
@@ -78,6 +92,7 @@ DIALECTS = {
         lambda command: use("Bash", command=command),
         lambda path, text: use("Write", file_path=path, content=f"{text}\n"),
         "mcp__tickets__get",
+        home={".claude.json": "{}"},
     ),
     "gemini": Dialect(
         "@google/gemini-cli",

@@ -17,12 +17,12 @@ WORKTREE = "<worktree>"  # in a call's arguments, stands for the folder that the
 class AgentModel(ThreadingHTTPServer):
     """Gives `turns` in order to the requests that `is_main` picks, and a short text to the rest, such as for titles."""
 
-    def __init__(self, is_main):
+    def __init__(self, is_main, key):
         super().__init__(("127.0.0.1", 0), _Connection)
         self.url, self._is_main = f"http://127.0.0.1:{self.server_port}", is_main
         self.turns, self.requests = deque(), []  # the main requests, as text
         self.billed = self.billed_aside = 0
-        self.rejects_key = False
+        self.key = key  # it turns away a request without this
         self._lock, self._count = threading.Lock(), 0
 
     def __enter__(self):
@@ -99,7 +99,7 @@ class _Connection(BaseHTTPRequestHandler):
     def do_POST(self):
         request, path = self.rfile.read(int(self.headers["Content-Length"])).decode(), self.path.partition("?")[0]
         stream = next((stream for end, stream in STREAMS.items() if path.endswith(end)), None)
-        if self.server.rejects_key or not stream:
+        if not (stream and self.server.key in str(self.headers)):
             status, kind = (401, "authentication_error") if stream else (404, "not_found_error")
             error = {"type": "error", "error": {"type": kind, "code": status, "message": self.responses[status][0]}}
             return self._respond(status, "application/json", json.dumps(error).encode())

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench.agent_dialects import DIALECTS, KEY
 from bench.agent_model import WORKTREE, AgentModel
+from support.model_server import use
 from support.sample import PLAIT, Sample, agent
 
 PATIENCE = 240  # seconds
@@ -47,10 +48,12 @@ class Trial(ExitStack):
     def __init__(self, name, folder):
         super().__init__()
         self.name, self.dialect, self.folder, self.home = name, DIALECTS[name], folder, folder / "home"
-        self.model = self.enter_context(AgentModel(self.dialect.is_main))
+        self.model = self.enter_context(AgentModel(self.dialect.is_main, KEY))
         self.callback(lambda: (folder / "requests.jsonl").write_text("\n".join(self.model.requests)))
         (self.home / ".config/plait").mkdir(parents=True)
         (self.home / ".gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.com\n")
+        for file, text in self.dialect.home.items():
+            (self.home / file).write_text(text)
         self.callback(os.environ.pop, self.dialect.key, None)
         os.environ.update({"HOME": str(self.home), self.dialect.key: KEY})
         self.project = Sample(folder / "project", self)
@@ -58,8 +61,8 @@ class Trial(ExitStack):
         self.configure()
         self._before = set(processes())
 
-    def configure(self, settings="", *, endpoint=True):
-        env = self.dialect.endpoint(self.model.url) if endpoint else {}
+    def configure(self, settings="", endpoint=None):
+        env = (endpoint or self.dialect.endpoint)(self.model.url)
         lines = [settings, f"[agents.{self.name}.env]", *(f"{key} = {json.dumps(value)}" for key, value in env.items())]
         (self.home / ".config/plait/config.toml").write_text("\n".join(lines))
 
@@ -68,10 +71,15 @@ class Trial(ExitStack):
         self.model.turns.clear()
         self.model.turns.extend(turns)
 
-    def write(self, name):
-        return self.dialect.write(f"{WORKTREE}/{name}", "text")
+    def write(self, name, text="text"):
+        return self.dialect.write(f"{WORKTREE}/{name}", text)
 
-    def run_command(self, *flags, request=None, **fields):
+    def shell(self, command):
+        """The call for a command that writes."""
+        (call,) = self.dialect.run(command).calls
+        return use(call.tool, **call.arguments, **self.dialect.writing)
+
+    def arguments(self, *flags, request=None, **fields):
         work = [request] if request else ["--plan", self.project.plan_file(agent("A", **fields))]
         return "run", *work, "--agent", self.name, "--sandbox", "require", *flags
 

@@ -1,6 +1,6 @@
 """Runs real outside agents through plans, with their presets, in the sandbox, against a scripted model.
 
-    bin/bench agents [--packages FOLDER] [--agent NAME]... [--case NAME]... [--keep FOLDER]
+    bin/bench agents [--packages FOLDER] [--agent NAME]... [--case NAME]... [--keep FOLDER] [--as-root]
 
 The agents call other hosts unasked. So all but their download happens in a network namespace with only loopback, with
 an empty environment and a home of their own.
@@ -48,8 +48,8 @@ def install(packages, names):
         subprocess.run(["npm", "install", "--prefix", packages, "--ignore-scripts", *wanted], check=True)
 
 
-def isolated(packages, programs, runs):
-    """The start of a command line. Like most users it is not root, whatever runs the benchmark."""
+def isolated(packages, programs, runs, user):
+    """The start of a command line. `user` is the id that it seems to have inside."""
     readable = (ROOT, sys.prefix, sys.base_prefix, node_folder().parent)
     env = {
         "PATH": os.pathsep.join(map(str, [programs, node_folder(), "/usr/bin", "/bin"])),
@@ -60,7 +60,7 @@ def isolated(packages, programs, runs):
     return [
         # Plait's sandbox could not mount its /proc inside one that bubblewrap has mounted.
         *("unshare", "--map-root-user", "--pid", "--mount-proc", "--kill-child"),
-        *("bwrap", "--unshare-net", "--unshare-user", "--uid", "1000", "--gid", "1000", "--die-with-parent"),
+        *("bwrap", "--unshare-net", "--unshare-user", "--uid", user, "--gid", user, "--die-with-parent"),
         *("--ro-bind", "/", "/", "--dev", "/dev", "--bind", "/proc", "/proc", "--tmpfs", "/tmp", "--tmpfs", "/run"),
         *("--tmpfs", Path.home()),
         *(word for path in readable for word in ("--ro-bind", path, path)),
@@ -111,6 +111,7 @@ def main():
     parser.add_argument("--agent", action="append", choices=DIALECTS, help="default: all")
     parser.add_argument("--case", action="append", choices=[case.__name__ for case in CASES], help="default: all")
     parser.add_argument("--keep", type=Path, help="a folder in which to leave each case's home, project and logs")
+    parser.add_argument("--as-root", action="store_true", help="so that no sandbox can start inside Plait's")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     names = options.agent or list(DIALECTS)
@@ -123,7 +124,7 @@ def main():
         packages = (options.packages or Path(scratch, "packages")).resolve()
         (runs := (options.keep or Path(scratch, "runs")).resolve()).mkdir(parents=True, exist_ok=True)
         install(packages, names)
-        prefix = isolated(packages, link_programs(packages, names, runs), runs)
+        prefix = isolated(packages, link_programs(packages, names, runs), runs, "0" if options.as_root else "1000")
         again = [sys.executable, "-m", "bench.agents", *sys.argv[1:], "--packages", packages, "--inside"]
         return subprocess.run([*prefix, *again], stdin=subprocess.DEVNULL).returncode
 

@@ -108,6 +108,8 @@ class OpenSession(Effect, frozen=True):
     tools: tuple[str, ...]  # and their tools, by Plait's names
     read_only: bool
     time_limit: float
+    reported: Usage = Usage()  # in that session so far, so that its running totals are not charged again
+    reported_cost: float = 0.0
 
 
 class SessionOpened(Result, frozen=True):

@@ -1,5 +1,7 @@
 """The outside agents that Plait knows how to start, and how a user's own `[agents.NAME]` combines with them."""
 
+from typing import Any
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -16,7 +18,10 @@ class Preset(Struct, frozen=True, kw_only=True):
     share: tuple[str, ...] = ()
     pass_env: tuple[str, ...] = ()
     mode: str = ""  # the session mode in which it asks for permission
-    confined_mode: str = ""  # in its place, inside Plait's sandbox
+    unnested_mode: str = ""  # in its place, where its own sandbox cannot start inside Plait's
+    settings_files: dict[str, str] = {}  # a variable that names a file, and the text that Plait puts in that file
+    session_meta: dict[str, Any] = {}  # the `_meta` of a request for a session
+    title_is_command: bool = False  # it gives a shell command only as the title of the call
     install: str = ""
     login: str = ""
 
@@ -35,28 +40,40 @@ PRESETS = {
         share=("$CODEX_HOME/",),
         pass_env=("OPENAI_API_KEY", "CODEX_API_KEY"),
         mode="read-only",
-        confined_mode="agent-full-access",  # its own sandbox cannot start inside Plait's
+        unnested_mode="agent-full-access",
+        session_meta={"mcpStartupAwaitTimeoutMs": 30_000},  # or it may begin without the servers' tools
         install="npm install -g @agentclientprotocol/codex-acp",
-        login="codex-acp login",
+        login="codex-acp cli login",
     ),
     "opencode": Preset(
         command=("opencode", "acp"),
-        env={"OPENCODE_PERMISSION": '{"edit": "ask", "bash": "ask", "webfetch": "ask"}'},
+        # It names an MCP tool SERVER_TOOL.
+        env={"OPENCODE_PERMISSION": '{"edit":"ask","bash":"ask","webfetch":"ask","websearch":"ask","*_*":"ask"}'},
         share=tuple(f"$XDG_{kind}_HOME/opencode/" for kind in ("CONFIG", "DATA", "STATE", "CACHE")),
+        pass_env=("OPENCODE_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY", "GEMINI_API_KEY"),
         install="npm install -g opencode-ai",
         login="opencode auth login",
     ),
     "qwen": Preset(
         command=("qwen", "--acp", "--approval-mode", "default"),
-        share=("~/.qwen/",),
+        env={"QWEN_CODE_LEGACY_MCP_BLOCKING": "1"},  # or it may begin without the servers' tools
+        # Each of these would make one more model call after every turn, and not report it.
+        settings_files={
+            "QWEN_CODE_SYSTEM_DEFAULTS_PATH": (
+                '{"memory": {"enableManagedAutoMemory": false}, "ui": {"enableFollowupSuggestions": false}}'
+            )
+        },
+        share=("$QWEN_HOME/",),
         pass_env=("OPENAI_API_KEY", "DASHSCOPE_API_KEY"),
         install="npm install -g @qwen-code/qwen-code",
         login="qwen",
     ),
     "gemini": Preset(
         command=("gemini", "--acp", "--approval-mode", "default"),
-        share=("~/.gemini/",),
+        env={"GEMINI_CLI_TRUST_WORKSPACE": "true"},  # it starts no MCP server in a folder that is new to it
+        share=("$GEMINI_CLI_HOME/.gemini/",),
         pass_env=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        title_is_command=True,
         install="npm install -g @google/gemini-cli",
         login="gemini",
     ),

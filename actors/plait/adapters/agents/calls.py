@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from acp import schema
@@ -24,8 +24,15 @@ _FILE_TOOLS = {
     "delete": "delete_file",
 }
 _PATH_KEY = re.compile(r"(?i)(.*path|file|directory|source|destination)")
+_FOLDER_KEYS = ("workdir", "directory", "dir_path", "cwd")  # of a command
 
 Update = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
+
+
+class CallContext(NamedTuple):
+    worktree: Path
+    mcp_tools: Collection[str]
+    title_is_command: bool
 
 
 @dataclass
@@ -58,19 +65,26 @@ class Call:
     def has_ended(self) -> bool:
         return self.status in ("completed", "failed")
 
-    def as_tool(self, worktree: Path, mcp_tools: Collection[str]) -> tuple[str, dict[str, Any]]:
+    def as_tool(self, context: CallContext) -> tuple[str, dict[str, Any]]:
         """The arguments of a file tool have `outside`, unless all its paths are known to be the worktree's files."""
-        command = self.input.get("command")
-        if self.kind == "execute" and isinstance(command, str):
-            return "run_command", {"command": command}
-        if self.kind == "execute" and isinstance(command, list):
-            return "run_command", {"command": shlex.join(map(str, command))}
+        worktree, mcp_tools = context.worktree, context.mcp_tools
+        command = self.input.get("command", self.title if context.title_is_command else None)
+        if self.kind == "execute" and isinstance(command, str | list):
+            return "run_command", {"command": self._from_root(command, worktree)}
         if tool := next((tool for tool in mcp_tools if any(_is_name_of(name, tool) for name in self.names)), None):
-            return tool, self.input
+            is_wrapped = {"server", "tool"} <= self.input.keys() and isinstance(self.input.get("arguments"), dict)
+            return tool, self.input["arguments"] if is_wrapped else self.input
         if self.kind in _FILE_TOOLS:
             return _FILE_TOOLS[self.kind], self._file_arguments(worktree)
         name = one_line(self.names[0], 60) if self.names and self.kind == "other" else self.kind
         return "other" if name in BUILT_IN else name, {"title": self.title} | self.input
+
+    def _from_root(self, command: str | list[Any], worktree: Path) -> str:
+        """The judge takes a command to start at the worktree's root, so any other folder is spelled out."""
+        text = command if isinstance(command, str) else shlex.join(map(str, command))
+        named = (path for key in _FOLDER_KEYS if isinstance(path := self.input.get(key), str) and path)
+        folder = _relative(next(named, "."), worktree)
+        return text if folder == "." else f"cd {shlex.quote(folder)} && {text}"
 
     def _file_arguments(self, worktree: Path) -> dict[str, Any]:
         named = {key: path for key, path in self.input.items() if _PATH_KEY.fullmatch(key) and isinstance(path, str)}

@@ -18,6 +18,8 @@ _USUAL_FOLDERS = {
     "XDG_CACHE_HOME": "~/.cache",
     "CLAUDE_CONFIG_DIR": "~/.claude",
     "CODEX_HOME": "~/.codex",
+    "QWEN_HOME": "~/.qwen",
+    "GEMINI_CLI_HOME": "~",
 }
 
 
@@ -41,13 +43,23 @@ def command_of(name: str, agent: Preset) -> list[str]:
     return argv
 
 
-def program_of(name: str, agent: Preset, servers: Iterable[list[str]]) -> Program:
+def program_of(name: str, agent: Preset, servers: Iterable[list[str]], state: Path) -> Program:
     """`servers` are the commands that it starts in turn. Like its own, they must be in sight even under /tmp."""
     argv = command_of(name, agent)
-    env = {variable: os.environ[variable] for variable in agent.pass_env if variable in os.environ} | agent.env
+    unset = (variable for variable in agent.settings_files if variable not in os.environ)
+    files = {variable: _written(state / "agents" / variable, agent.settings_files[variable]) for variable in unset}
+    env = {variable: os.environ[variable] for variable in agent.pass_env if variable in os.environ}
+    env |= {variable: str(file) for variable, file in files.items()} | agent.env
     named = (Path(word) for command in (argv, *servers) for word in command if word.startswith("/"))
-    readable = tuple(_installation(path) for path in named if os.path.lexists(path))
+    readable = (*files.values(), *(_installation(path) for path in named if os.path.lexists(path)))
     return Program(argv, env, tuple(_shared(text, agent) for text in agent.share), readable)
+
+
+def _written(file: Path, text: str) -> Path:
+    if not file.exists() or file.read_text() != text:  # another agent may be reading it
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+    return file
 
 
 def _shared(text: str, agent: Preset) -> Path:

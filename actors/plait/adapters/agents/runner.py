@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from plait.adapters.agents import programs
 from plait.adapters.blocking import run_to_completion
 from plait.adapters.git.program import readable
+from plait.adapters.sandbox import bubblewrap
 from plait.adapters.worktrees.workspace import Workspace
 from plait.core import effects as fx
 from plait.core import presets
@@ -66,15 +67,15 @@ class OutsideAgents:
         servers = {key: server for key, server in workspace.settings.mcp.items() if key in effect.servers}
         commands = {key: programs.find(each.command, each.env) for key, each in servers.items() if each.command}
         servers |= {key: replace(servers[key], command=tuple(argv)) for key, argv in commands.items() if argv}
-        program = programs.program_of(name, agent, filter(None, commands.values()))
+        program = programs.program_of(name, agent, filter(None, commands.values()), workspace.state)
         await run_to_completion(preload)
+        is_unnested = agent.unnested_mode and workspace.confined and not await run_to_completion(bubblewrap.nests)
         from plait.adapters.agents.session import Session
 
         folder = workspace.folder_of(holder).path
         session = Session(name, agent, await workspace.spawn(holder, program, read_only=effect.read_only), folder)
         self._sessions[holder], self._mcp_tools[holder] = session, effect.tools
-        mode = (workspace.confined and agent.confined_mode) or agent.mode
-        return await session.open(effect.session_id, servers, mode, effect.time_limit)
+        return await session.open(effect, servers, agent.unnested_mode if is_unnested else agent.mode)
 
     def _changed(self, effect: fx.OpenSession) -> tuple[str, ...]:
         worktree, repository = self._workspace.folder_of(effect.holder).worktree, self._workspace.repository

@@ -12,6 +12,7 @@ from acp import schema
 from acp.connection import Connection
 from pydantic import BaseModel, ValidationError
 
+from plait.adapters.agents.calls import CallContext
 from plait.adapters.agents.turn import PromptTurn
 from plait.adapters.agents.usage import UsageMeter
 from plait.adapters.sandbox.piped import PipedProcess
@@ -40,15 +41,16 @@ class Session:
         return bool(self.id) and not self.process.has_ended and (self.turn is None or self.turn.is_over)
 
     async def open(
-        self, earlier: str, servers: Mapping[str, McpServer], mode: str, time_limit: float
+        self, effect: fx.OpenSession, servers: Mapping[str, McpServer], mode: str
     ) -> fx.SessionOpened | fx.Failed:
-        """Loads the `earlier` session, or else makes a new one."""
+        """Loads the earlier session, or else makes a new one."""
+        time_limit = effect.time_limit
         try:
             async with asyncio.timeout(time_limit):
                 await self.process.connect()
                 # The SDK's typed client logs a traceback for each method of a vendor's own.
                 self._connection = Connection(self._handle, self.process.writer, self.process.reader)
-                return await self._open(earlier, servers, mode)
+                return await self._open(effect, servers, mode)
         except TimeoutError:
             return self._failed("timeout", f"did not answer within {time_limit:g} seconds. Does its command speak ACP?")
         except _FAILURES as error:
@@ -58,7 +60,9 @@ class Session:
         self, effect: fx.FollowTurn, mcp_tools: Collection[str], on_text: Callable[[str], None]
     ) -> fx.Result:
         if self.turn is None or self.turn.number != effect.turn:
-            self.turn = PromptTurn(effect.turn, self._worktree, mcp_tools, on_text)
+            self.turn = PromptTurn(
+                effect.turn, CallContext(self._worktree, mcp_tools, self._agent.title_is_command), on_text
+            )
             self._prompting = asyncio.create_task(self._prompt(self.turn, effect.prompt))
         elif effect.after != self._after:
             self.turn.answer(effect.granted)
@@ -98,7 +102,7 @@ class Session:
 
     # What Plait asks
 
-    async def _open(self, earlier: str, servers: Mapping[str, McpServer], mode: str) -> fx.SessionOpened:
+    async def _open(self, effect: fx.OpenSession, servers: Mapping[str, McpServer], mode: str) -> fx.SessionOpened:
         hello = schema.InitializeRequest(
             protocol_version=acp.PROTOCOL_VERSION, client_capabilities=schema.ClientCapabilities()
         )
@@ -109,11 +113,12 @@ class Session:
         has_http = bool(able.mcp_capabilities and able.mcp_capabilities.http)
         listed = [_server(name, server) for name, server in servers.items() if has_http or not server.url]
         place: dict[str, Any] = {"cwd": str(self._worktree), "mcp_servers": listed}
+        place["field_meta"] = self._agent.session_meta or None
         id = ""
-        if earlier and able.load_session:
+        if (earlier := effect.session_id) and able.load_session:
             with suppress(acp.RequestError):
                 await self._ask("session/load", schema.LoadSessionRequest(session_id=earlier, **place))
-                id = earlier
+                id, self._meter = earlier, UsageMeter(effect.reported, effect.reported_cost)
         loaded = bool(id)
         if not loaded:
             made = await self._ask("session/new", schema.NewSessionRequest(**place))
@@ -175,7 +180,9 @@ class Session:
                 turn.add(*self._meter.of_call((update.field_meta or {}).get("usage")))
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 turn.call_changed(update)
-            case schema.UsageUpdate(cumulative_usage=tokens, cost=cost):
+                self._meter.expect_call()
+            case schema.UsageUpdate(used=used, cumulative_usage=tokens, cost=cost):
+                turn.add(*() if turn.runs_a_call else self._meter.of_context(used))
                 turn.add(*self._meter.of_session(tokens and _wire(tokens)))
                 turn.add(*self._meter.cost_of_session(cost.amount if cost and cost.currency == "USD" else 0))
 

@@ -3,12 +3,11 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Collection
-from pathlib import Path
+from collections.abc import Callable
 
 from acp import schema
 
-from plait.adapters.agents.calls import Call, Update
+from plait.adapters.agents.calls import Call, CallContext, Update
 from plait.core import effects as fx
 from plait.core.text import clip
 
@@ -19,8 +18,8 @@ Answer = asyncio.Future[bool | None]  # None if the turn is cancelled
 
 
 class PromptTurn:
-    def __init__(self, number: int, worktree: Path, mcp_tools: Collection[str], on_text: Callable[[str], None]) -> None:
-        self.number, self._worktree, self._mcp_tools, self._on_text = number, worktree, mcp_tools, on_text
+    def __init__(self, number: int, context: CallContext, on_text: Callable[[str], None]) -> None:
+        self.number, self._context, self._on_text = number, context, on_text
         self.results: deque[tuple[fx.Result, Answer | None]] = deque()
         self.changed = asyncio.Event()
         self.heard_at = time.time()
@@ -64,7 +63,7 @@ class PromptTurn:
         id, answer = update.tool_call_id, asyncio.get_running_loop().create_future()
         call = self._updated(update)
         self._begun.add(id)
-        self.add(fx.CallBegan(id, *call.as_tool(self._worktree, self._mcp_tools), asks=True), answer=answer)
+        self.add(fx.CallBegan(id, *call.as_tool(self._context), asks=True), answer=answer)
         granted: bool | None = await answer
         return granted
 
@@ -109,7 +108,7 @@ class PromptTurn:
     def _begin(self, id: str) -> None:
         if id in self._calls and id not in self._begun:
             self._begun.add(id)
-            self.add(fx.CallBegan(id, *self._calls[id].as_tool(self._worktree, self._mcp_tools)))
+            self.add(fx.CallBegan(id, *self._calls[id].as_tool(self._context)))
 
     def _close(self, id: str) -> None:
         self._calls.pop(id, None)

@@ -8,7 +8,10 @@ import msgspec
 from plait.core.effects import UsageSeen
 from plait_protocol.values import Usage
 
-_Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)] | None
+_MOST = 10**12
+_ROUNDING = 1e-9  # dollars, by which a sum of differences may exceed the total
+_NONE = Usage()
+_Count = Annotated[int, msgspec.Meta(ge=0, le=_MOST)] | None
 
 
 class _Reported(msgspec.Struct, rename="camel"):
@@ -22,12 +25,28 @@ class _Reported(msgspec.Struct, rename="camel"):
 class UsageMeter:
     """For one process. Of the ways in which a turn was counted, the largest count is charged, once."""
 
-    def __init__(self) -> None:
-        self._session, self._cost = Usage(), 0.0  # as it last gave its running totals
+    def __init__(self, tokens: Usage = _NONE, cost: float = 0.0) -> None:
+        """These are what a loaded session has been charged. Its running totals may go on from them, or from zero."""
+        self._session, self._cost = tokens, cost  # as it last gave its running totals
+        self._gave_tokens = self._gave_cost = False
+        self._context = 0
         self.begin_turn()
 
     def begin_turn(self) -> None:
         self._before, self._calls, self._charged = self._session, Usage(), Usage()
+        self._contexts, self._expects_call = 0, True
+
+    def expect_call(self) -> None:
+        """A tool has been used, so its result will go to the model."""
+        self._expects_call = True
+
+    def of_context(self, used: int) -> list[UsageSeen]:
+        """Each model call sends at least the context of the one before. A turn that is cut off has no other count."""
+        before, self._context = self._context, used if 0 <= used <= _MOST else 0
+        if used == before or not self._expects_call:
+            return []
+        self._contexts, self._expects_call = self._contexts + min(before, self._context), False
+        return self._charge(Usage(self._contexts))
 
     def of_call(self, reported: Any) -> list[UsageSeen]:
         self._calls += _usage(reported)
@@ -37,13 +56,19 @@ class UsageMeter:
         return self._charge(_usage(reported))
 
     def of_session(self, reported: Any) -> list[UsageSeen]:
-        self._session = max(self._session, _usage(reported), key=lambda usage: usage.total)
+        if not (tokens := _usage(reported)).total:
+            return []
+        if not self._gave_tokens and tokens.total < self._session.total:
+            self._session = self._before = Usage()
+        self._session, self._gave_tokens = max(self._session, tokens, key=lambda usage: usage.total), True
         return self._charge(_minus(self._session, self._before))
 
     def cost_of_session(self, dollars: float) -> list[UsageSeen]:
+        if not self._gave_cost and 0 < dollars < self._cost - _ROUNDING:
+            self._cost = 0.0
         if not self._cost < dollars < 10**9:
             return []
-        more, self._cost = dollars - self._cost, dollars
+        more, self._cost, self._gave_cost = dollars - self._cost, dollars, True
         return [UsageSeen(Usage(), more)]
 
     def _charge(self, turn: Usage) -> list[UsageSeen]:

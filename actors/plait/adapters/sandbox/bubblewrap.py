@@ -54,6 +54,13 @@ def problem() -> str | None:
     return trial.stderr.decode(errors="replace").strip() or f"bwrap exited with status {trial.returncode}"
 
 
+@cache
+def nests() -> bool:
+    """Whether a confined program can start a sandbox of its own. Root's cannot, nor can any under some policies."""
+    inner = ("bwrap", "--unshare-user", "--unshare-pid", "--unshare-net", "--ro-bind", "/", "/", "true")
+    return not subprocess.run(["bwrap", *_ISOLATION, *inner], stdin=subprocess.DEVNULL, capture_output=True).returncode
+
+
 def confine(argv: Sequence[str], confinement: Confinement, *, cwd: Path, env: Mapping[str, str]) -> list[str]:
     """Prepare the scratch folder, and return the command line that runs `argv` confined to `cwd`."""
     cwd, scratch = cwd.resolve(strict=True), confinement.scratch.resolve()

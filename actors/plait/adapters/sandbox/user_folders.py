@@ -11,7 +11,8 @@ _KEYS_IN_HOME = (
     *(".aws", ".azure", ".kube", ".docker", ".oci", ".terraform.d", ".terraformrc", ".pgpass", ".my.cnf"),
     *(".pypirc", ".gem/credentials", ".cargo/credentials", ".cargo/credentials.toml", ".m2/settings.xml"),
     *(".local/share/keyrings", ".cache/huggingface/token", ".cache/git/credential", ".git-credential-cache"),
-    *(".claude", ".claude.json", ".codex", ".gemini", ".mozilla", ".bash_history", ".zsh_history"),
+    *(".claude", ".claude.json", ".codex", ".gemini", ".qwen", ".local/share/opencode"),
+    *(".mozilla", ".bash_history", ".zsh_history"),
 )
 _KEYS_IN_CONFIG = (
     *("gh", "glab-cli", "hub", "git/credentials", "github-copilot", "gcloud", "doctl", "rclone", "op", "sops"),

@@ -152,7 +152,8 @@ class Workspace:
             confinement = replace(
                 confinement,
                 writable=(*confinement.writable, *program.writable),
-                readable=(*confinement.readable, *program.readable),
+                # A sandbox of the agent's own may look for /tmp at the path that it is mounted from.
+                readable=(*confinement.readable, *program.readable, confinement.scratch / "tmp"),
                 read_only=read_only,
             )
             argv = bubblewrap.confine(argv, confinement, cwd=folder.path, env=env)

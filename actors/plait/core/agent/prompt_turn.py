@@ -111,6 +111,8 @@ class PromptTurn:
             tools=tuple(self._mcp_tools),
             read_only=self._role in ("planner", "replanner"),
             time_limit=self._settings.timeout,
+            reported=self._state.session.reported,
+            reported_cost=self._state.session.reported_cost,
         )
 
     def _prompt(self, opened: e.AgentSessionOpened) -> str:

@@ -4,6 +4,7 @@ from typing import Any
 
 from plait.core.text import clip
 from plait_protocol import events as e
+from plait_protocol.values import Usage
 
 _OF_A_TURN = (
     *(e.AgentSessionOpened, e.AgentSpoke, e.PermissionRequested, e.AgentUsageReported),
@@ -19,6 +20,7 @@ class SessionState:
         self.denials: list[str] = []  # the protocol cannot say why, so that is told after the turn
         self.has_users_reason = False  # for one of them
         self.was_interrupted = False
+        self.reported, self.reported_cost = Usage(), 0.0
         self._denied: list[tuple[str, dict[str, Any], str]] = []
         self._close_turn()
 
@@ -40,8 +42,12 @@ class SessionState:
         match event:
             case e.PromptTurnStarted():
                 self.turn = event
-            case e.AgentSessionOpened(id):
+            case e.AgentSessionOpened(id, continued):
                 self.id, self.opened = id, event
+                if not continued:
+                    self.reported, self.reported_cost = Usage(), 0.0
+            case e.AgentUsageReported(usage=usage, cost=cost):
+                self.reported, self.reported_cost = self.reported + usage, self.reported_cost + (cost or 0.0)
             case e.PermissionRequested():
                 self.asking = event
             case e.AiApprovalResolved(status="denied", reason=reason) if reason:
