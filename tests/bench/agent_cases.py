@@ -1,4 +1,4 @@
-"""The cases of `bench.agents`. Each raises `Miss`, or returns what to note beside its `yes`."""
+"""The cases of `bench.agents`. Each raises `Miss`, or returns its cell if that is not a plain `yes`."""
 
 import json
 import os
@@ -36,7 +36,7 @@ def edit(trial):
     expect(("patch_file", "a.txt") in calls, f"the trace has {calls}")
     expect(ANSWER in trial.plait("show", "--subtask", "A"), "its answer is not in the trace")
     trial.expect_no_process()
-    return "" if trial.events("PermissionRequested") else "unasked"
+    return None if trial.events("PermissionRequested") else "yes, unasked"
 
 
 def _decided(trial, verb):
@@ -101,7 +101,7 @@ def kill(trial):
     told = "before-the-kill" if is_loaded else "a.txt"
     expect(told in trial.model.requests[-1], f"the model is not told of its earlier work (loaded: {is_loaded})")
     expect("Work on A" in trial.model.requests[-1], "the model is not told of its task")
-    return "loaded" if is_loaded else "started anew"
+    return "yes, loaded" if is_loaded else "yes, started anew"
 
 
 def planner(trial):
@@ -109,29 +109,34 @@ def planner(trial):
     plan = json.dumps({"subtasks": [{"id": "planned", "intent": "Write a.txt"}]})
     attempts = trial.write("stray.txt"), trial.shell("touch stray.txt")
     trial.script(trial.dialect.run("cat README.md"), *attempts, answer(f"```submit_plan\n{plan}\n```"))
+    written = []  # looked for at each model call, since its worktree is cleaned afterwards
+    trial.model.on_request = lambda: written.extend(trial.folder.rglob("stray.txt"))
     printed = trial.plait(*trial.arguments("--yes", "--dry-run", request="Write a.txt, in a plan"))
     expect('"planned"' in printed, f"its plan is not used: {gist(printed)}")
     expect("A project" in trial.model.requests[-1], "it cannot read")
-    expect(not list(trial.folder.rglob("stray.txt")), "it can write")
+    expect(not trial.model.turns, "it does not try every call")
+    expect(not written, "it can write")
 
 
 def mcp_tool(trial):
     (server := trial.folder / "tickets.py").write_text(TICKETS)
     table = f"[mcp.tickets]\ncommand = {json.dumps([sys.executable, str(server)])}"
     trial.configure(f'allow = ["tickets__get"]\n{table}')
-    trial.script(*trial.dialect.before_mcp, use(trial.dialect.mcp_tool, number=7))
+    trial.script(use(trial.dialect.mcp_tool, number=7))
     trial.plait(*trial.arguments())
     expect("ticket-42" in trial.model.requests[-1], "the model gets no result")
     calls = [(call["tool"], call["arguments"], call["allowed_by"]) for call in trial.events("AiToolCallStarted")]
-    expect(("tickets__get", {"number": 7}, "rule") in calls, f"the trace has {calls}")
+    shown = next((arguments for tool, arguments, by in calls if (tool, by) == ("tickets__get", "rule")), {})
+    expect(shown == {"number": 7} or "number: 7" in shown.get("title", ""), f"the trace has {calls}")
     trial.expect_no_process()
+    return None if "number" in shown else "yes, by its title"
 
 
 def _share_reported(trial):
     tokens, model = trial.project.status()["tokens"], trial.model
     aside = f" ({model.billed_aside / model.billed:.0%} aside)" if model.billed_aside * 200 > model.billed else ""
     cost = f", ${tokens['cost'] / model.billed * 1e6:.1f}/M" if tokens["cost"] else ""
-    return f"={tokens['spent'] / model.billed:.0%}{aside}{cost}"
+    return f"{tokens['spent'] / model.billed:.0%}{aside}{cost}"
 
 
 def tokens(trial):

@@ -18,7 +18,6 @@ class Dialect:
     run: Callable[[str], Turn]
     write: Callable[[str, str], Turn]
     mcp_tool: str  # its name for the tool `get` of the server `tickets`
-    before_mcp: tuple[Turn, ...] = ()  # what makes it offer that tool
     own_endpoint: Callable[[str], dict[str, str]] | None = None  # moves its maker's provider, if `endpoint` does not
     aside: tuple[str, ...] = ()  # marks a job on the side that is offered the same tools
     writing: dict[str, str] = field(default_factory=dict)  # what a model adds to a command that writes

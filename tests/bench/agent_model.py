@@ -23,6 +23,7 @@ class AgentModel(ThreadingHTTPServer):
         self.turns, self.requests = deque(), []  # the main requests, as text
         self.billed = self.billed_aside = 0
         self.key = key  # it turns away a request without this
+        self.on_request = lambda: None
         self._lock, self._count = threading.Lock(), 0
 
     def __enter__(self):
@@ -35,6 +36,7 @@ class AgentModel(ThreadingHTTPServer):
 
     def reply(self, request):
         with self._lock:
+            self.on_request()
             self._count += 1
             is_main = self._is_main(json.loads(request))
             turn = self.turns.popleft() if is_main and self.turns else answer(ANSWER if is_main else "{}")

@@ -83,10 +83,9 @@ def outcome(name, case):
     shutil.rmtree(folder := RUNS / f"{name}-{case.__name__}", ignore_errors=True)
     try:
         with Trial(name, folder) as trial:
-            note = case(trial)
+            return case(trial) or "yes", ""
     except (Miss, subprocess.TimeoutExpired) as miss:
         return "**miss**", str(miss)
-    return note[1:] if note and note.startswith("=") else ", ".join(filter(None, ["yes", note])), ""
 
 
 def measure(packages, names, cases):

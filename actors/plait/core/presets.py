@@ -29,6 +29,7 @@ class Preset(Struct, frozen=True, kw_only=True):
 PRESETS = {
     "claude": Preset(
         command=("claude-agent-acp",),
+        env={"CLAUDE_CODE_MAX_RETRIES": "7"},  # it retries in silence, and should say why before `timeout` ends it
         share=("$CLAUDE_CONFIG_DIR/", "~/.claude.json"),
         pass_env=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
         mode="default",

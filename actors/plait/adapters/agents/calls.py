@@ -42,6 +42,7 @@ class Call:
     kind: str = "other"
     title: str = ""
     names: list[str] = field(default_factory=list)  # all that it has been called
+    mcp_name: str = ""  # which outranks them
     status: str = "pending"
     input: dict[str, Any] = field(default_factory=dict)
     paths: dict[str, None] = field(default_factory=dict)
@@ -51,6 +52,7 @@ class Call:
         self.kind, self.status = update.kind or self.kind, update.status or self.status
         self.title = update.title or self.title
         self.names += [name for name in (update.name, update.title) if name and name not in self.names]
+        self.mcp_name = _mcp_name(update.field_meta) or self.mcp_name
         if isinstance(update.raw_input, dict):
             self.input = self.input | update.raw_input
         parts = update.content or ()
@@ -71,7 +73,10 @@ class Call:
         command = self.input.get("command", self.title if context.title_is_command else None)
         if self.kind == "execute" and isinstance(command, str | list):
             return "run_command", {"command": self._from_root(command, worktree)}
-        if tool := next((tool for tool in mcp_tools if any(_is_name_of(name, tool) for name in self.names)), None):
+        names = [self.mcp_name] if self.mcp_name else self.names
+        if tool := next((tool for tool in mcp_tools if any(_is_name_of(name, tool) for name in names)), None):
+            if self.mcp_name and not self.input:  # its title is then all that shows the arguments
+                return tool, {"title": self.title}
             is_wrapped = {"server", "tool"} <= self.input.keys() and isinstance(self.input.get("arguments"), dict)
             return tool, self.input["arguments"] if is_wrapped else self.input
         if self.kind in _FILE_TOOLS:
@@ -108,6 +113,16 @@ def _is_name_of(name: str, tool: str) -> bool:
     """Agents join a server's name and its tool's in their own ways, as in `mcp__tickets__get` or `get (tickets …)`."""
     server, _, own = (re.escape(_plain(part)) for part in tool.partition("__"))
     return bool(re.fullmatch(rf"(tool_)?(mcp_)?{server}_{own}|{own}_{server}_mcp_server(_.*)?", _plain(name)))
+
+
+def _mcp_name(meta: Any) -> str:
+    """Of the server and tool that a call's `_meta` names, under whichever keys of its vendor's."""
+    match meta:
+        case {"server_name": str(server), "tool_name": str(tool)}:
+            return f"{server}__{tool}"
+        case dict():
+            return next(filter(None, map(_mcp_name, meta.values())), "")
+    return ""
 
 
 def _plain(name: str) -> str:

@@ -1,6 +1,7 @@
 """One outside agent's process, and the Agent Client Protocol session that Plait has with it."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -23,6 +24,8 @@ from plait_protocol.settings import McpServer
 
 GRACE_SECONDS = 2.0  # to end a cancelled turn, and then to save its session and exit
 _AUTH_REQUIRED = acp.RequestError.auth_required().code
+# Many agents pass on their provider's refusal as an error of no special code.
+_KEY_REFUSED = re.compile(r"(?i)(?<![\w:./-])401(?![\w./-])|unauthorized|(invalid|incorrect).api.key|api key not valid")
 _FAILURES = (acp.RequestError, ConnectionError, ValidationError)
 
 
@@ -194,7 +197,7 @@ class Session:
         if not isinstance(error, acp.RequestError):
             return self._failed("agent_failed", f"sent an answer that is not valid ACP: {clip(str(error), 500)}")
         said = clip(f"{error} {error.data or ''}".strip(), 1000)
-        if error.code != _AUTH_REQUIRED:
+        if error.code not in (_AUTH_REQUIRED, 401) and not _KEY_REFUSED.search(said):
             return self._failed("agent_failed", f"failed: {said}")
         cure = f"Log in with `{self._agent.login}`" if self._agent.login else "Log in to it"
         return fx.Failed("not_logged_in", f"{self.name} is not logged in. {cure}, and try again. It says: {said}")

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
+from contextlib import suppress
 
 from acp import schema
 
@@ -27,6 +28,7 @@ class PromptTurn:
         self._text: list[str] = []
         self._calls: dict[str, Call] = {}  # those that have not ended
         self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._has_input: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
         self._begun: set[str] = set()  # the calls that the core knows of
         self._closed: set[str] = set()
 
@@ -58,6 +60,8 @@ class PromptTurn:
             self._timers[id] = asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._begin, id)
 
     async def permits(self, update: Update) -> bool | None:
+        if not (update.raw_input or update.locations or update.kind == "execute"):
+            await self._input_known(update.tool_call_id)
         if self.is_cancelled or self.is_over:
             return None
         id, answer = update.tool_call_id, asyncio.get_running_loop().create_future()
@@ -94,6 +98,12 @@ class PromptTurn:
         text, self._text = clip("".join(self._text), MAX_TEXT), []
         return text
 
+    async def _input_known(self, id: str) -> None:
+        """A request may overtake the update that has the call's arguments, which the user must see."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SETTLE_SECONDS):
+                await self._has_input[id].wait()
+
     def _updated(self, update: Update) -> Call:
         if (id := update.tool_call_id) not in self._calls:
             self._closed.discard(id)
@@ -103,6 +113,8 @@ class PromptTurn:
             timer.cancel()
         call = self._calls.setdefault(id, Call())
         call.update(update)
+        if call.input:
+            self._has_input[id].set()
         return call
 
     def _begin(self, id: str) -> None:
@@ -112,5 +124,6 @@ class PromptTurn:
 
     def _close(self, id: str) -> None:
         self._calls.pop(id, None)
+        self._has_input.pop(id, None)
         self._begun.discard(id)
         self._closed.add(id)
