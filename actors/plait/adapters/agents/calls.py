@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from acp import schema
@@ -24,8 +24,15 @@ _FILE_TOOLS = {
     "delete": "delete_file",
 }
 _PATH_KEY = re.compile(r"(?i)(.*path|file|directory|source|destination)")
+_FOLDER_KEYS = ("workdir", "directory", "dir_path", "cwd")  # of a command
 
 Update = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
+
+
+class CallContext(NamedTuple):
+    worktree: Path
+    mcp_tools: Collection[str]
+    title_is_command: bool
 
 
 @dataclass
@@ -35,6 +42,7 @@ class Call:
     kind: str = "other"
     title: str = ""
     names: list[str] = field(default_factory=list)  # all that it has been called
+    mcp_name: str = ""  # which outranks them
     status: str = "pending"
     input: dict[str, Any] = field(default_factory=dict)
     paths: dict[str, None] = field(default_factory=dict)
@@ -44,6 +52,7 @@ class Call:
         self.kind, self.status = update.kind or self.kind, update.status or self.status
         self.title = update.title or self.title
         self.names += [name for name in (update.name, update.title) if name and name not in self.names]
+        self.mcp_name = _mcp_name(update.field_meta) or self.mcp_name
         if isinstance(update.raw_input, dict):
             self.input = self.input | update.raw_input
         parts = update.content or ()
@@ -58,19 +67,29 @@ class Call:
     def has_ended(self) -> bool:
         return self.status in ("completed", "failed")
 
-    def as_tool(self, worktree: Path, mcp_tools: Collection[str]) -> tuple[str, dict[str, Any]]:
+    def as_tool(self, context: CallContext) -> tuple[str, dict[str, Any]]:
         """The arguments of a file tool have `outside`, unless all its paths are known to be the worktree's files."""
-        command = self.input.get("command")
-        if self.kind == "execute" and isinstance(command, str):
-            return "run_command", {"command": command}
-        if self.kind == "execute" and isinstance(command, list):
-            return "run_command", {"command": shlex.join(map(str, command))}
-        if tool := next((tool for tool in mcp_tools if any(_is_name_of(name, tool) for name in self.names)), None):
-            return tool, self.input
+        worktree, mcp_tools = context.worktree, context.mcp_tools
+        command = self.input.get("command", self.title if context.title_is_command else None)
+        if self.kind == "execute" and isinstance(command, str | list):
+            return "run_command", {"command": self._from_root(command, worktree)}
+        names = [self.mcp_name] if self.mcp_name else self.names
+        if tool := next((tool for tool in mcp_tools if any(_is_name_of(name, tool) for name in names)), None):
+            if self.mcp_name and not self.input:  # its title is then all that shows the arguments
+                return tool, {"title": self.title}
+            is_wrapped = {"server", "tool"} <= self.input.keys() and isinstance(self.input.get("arguments"), dict)
+            return tool, self.input["arguments"] if is_wrapped else self.input
         if self.kind in _FILE_TOOLS:
             return _FILE_TOOLS[self.kind], self._file_arguments(worktree)
         name = one_line(self.names[0], 60) if self.names and self.kind == "other" else self.kind
         return "other" if name in BUILT_IN else name, {"title": self.title} | self.input
+
+    def _from_root(self, command: str | list[Any], worktree: Path) -> str:
+        """The judge takes a command to start at the worktree's root, so any other folder is spelled out."""
+        text = command if isinstance(command, str) else shlex.join(map(str, command))
+        named = (path for key in _FOLDER_KEYS if isinstance(path := self.input.get(key), str) and path)
+        folder = _relative(next(named, "."), worktree)
+        return text if folder == "." else f"cd {shlex.quote(folder)} && {text}"
 
     def _file_arguments(self, worktree: Path) -> dict[str, Any]:
         named = {key: path for key, path in self.input.items() if _PATH_KEY.fullmatch(key) and isinstance(path, str)}
@@ -94,6 +113,16 @@ def _is_name_of(name: str, tool: str) -> bool:
     """Agents join a server's name and its tool's in their own ways, as in `mcp__tickets__get` or `get (tickets …)`."""
     server, _, own = (re.escape(_plain(part)) for part in tool.partition("__"))
     return bool(re.fullmatch(rf"(tool_)?(mcp_)?{server}_{own}|{own}_{server}_mcp_server(_.*)?", _plain(name)))
+
+
+def _mcp_name(meta: Any) -> str:
+    """Of the server and tool that a call's `_meta` names, under whichever keys of its vendor's."""
+    match meta:
+        case {"server_name": str(server), "tool_name": str(tool)}:
+            return f"{server}__{tool}"
+        case dict():
+            return next(filter(None, map(_mcp_name, meta.values())), "")
+    return ""
 
 
 def _plain(name: str) -> str:

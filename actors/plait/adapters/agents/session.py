@@ -1,6 +1,7 @@
 """One outside agent's process, and the Agent Client Protocol session that Plait has with it."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -12,6 +13,7 @@ from acp import schema
 from acp.connection import Connection
 from pydantic import BaseModel, ValidationError
 
+from plait.adapters.agents.calls import CallContext
 from plait.adapters.agents.turn import PromptTurn
 from plait.adapters.agents.usage import UsageMeter
 from plait.adapters.sandbox.piped import PipedProcess
@@ -22,6 +24,8 @@ from plait_protocol.settings import McpServer
 
 GRACE_SECONDS = 2.0  # to end a cancelled turn, and then to save its session and exit
 _AUTH_REQUIRED = acp.RequestError.auth_required().code
+# Many agents pass on their provider's refusal as an error of no special code.
+_KEY_REFUSED = re.compile(r"(?i)(?<![\w:./-])401(?![\w./-])|unauthorized|(invalid|incorrect).api.key|api key not valid")
 _FAILURES = (acp.RequestError, ConnectionError, ValidationError)
 
 
@@ -40,15 +44,16 @@ class Session:
         return bool(self.id) and not self.process.has_ended and (self.turn is None or self.turn.is_over)
 
     async def open(
-        self, earlier: str, servers: Mapping[str, McpServer], mode: str, time_limit: float
+        self, effect: fx.OpenSession, servers: Mapping[str, McpServer], mode: str
     ) -> fx.SessionOpened | fx.Failed:
-        """Loads the `earlier` session, or else makes a new one."""
+        """Loads the earlier session, or else makes a new one."""
+        time_limit = effect.time_limit
         try:
             async with asyncio.timeout(time_limit):
                 await self.process.connect()
                 # The SDK's typed client logs a traceback for each method of a vendor's own.
                 self._connection = Connection(self._handle, self.process.writer, self.process.reader)
-                return await self._open(earlier, servers, mode)
+                return await self._open(effect, servers, mode)
         except TimeoutError:
             return self._failed("timeout", f"did not answer within {time_limit:g} seconds. Does its command speak ACP?")
         except _FAILURES as error:
@@ -58,7 +63,9 @@ class Session:
         self, effect: fx.FollowTurn, mcp_tools: Collection[str], on_text: Callable[[str], None]
     ) -> fx.Result:
         if self.turn is None or self.turn.number != effect.turn:
-            self.turn = PromptTurn(effect.turn, self._worktree, mcp_tools, on_text)
+            self.turn = PromptTurn(
+                effect.turn, CallContext(self._worktree, mcp_tools, self._agent.title_is_command), on_text
+            )
             self._prompting = asyncio.create_task(self._prompt(self.turn, effect.prompt))
         elif effect.after != self._after:
             self.turn.answer(effect.granted)
@@ -98,7 +105,7 @@ class Session:
 
     # What Plait asks
 
-    async def _open(self, earlier: str, servers: Mapping[str, McpServer], mode: str) -> fx.SessionOpened:
+    async def _open(self, effect: fx.OpenSession, servers: Mapping[str, McpServer], mode: str) -> fx.SessionOpened:
         hello = schema.InitializeRequest(
             protocol_version=acp.PROTOCOL_VERSION, client_capabilities=schema.ClientCapabilities()
         )
@@ -109,11 +116,12 @@ class Session:
         has_http = bool(able.mcp_capabilities and able.mcp_capabilities.http)
         listed = [_server(name, server) for name, server in servers.items() if has_http or not server.url]
         place: dict[str, Any] = {"cwd": str(self._worktree), "mcp_servers": listed}
+        place["field_meta"] = self._agent.session_meta or None
         id = ""
-        if earlier and able.load_session:
+        if (earlier := effect.session_id) and able.load_session:
             with suppress(acp.RequestError):
                 await self._ask("session/load", schema.LoadSessionRequest(session_id=earlier, **place))
-                id = earlier
+                id, self._meter = earlier, UsageMeter(effect.reported, effect.reported_cost)
         loaded = bool(id)
         if not loaded:
             made = await self._ask("session/new", schema.NewSessionRequest(**place))
@@ -175,7 +183,9 @@ class Session:
                 turn.add(*self._meter.of_call((update.field_meta or {}).get("usage")))
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 turn.call_changed(update)
-            case schema.UsageUpdate(cumulative_usage=tokens, cost=cost):
+                self._meter.expect_call()
+            case schema.UsageUpdate(used=used, cumulative_usage=tokens, cost=cost):
+                turn.add(*() if turn.runs_a_call else self._meter.of_context(used))
                 turn.add(*self._meter.of_session(tokens and _wire(tokens)))
                 turn.add(*self._meter.cost_of_session(cost.amount if cost and cost.currency == "USD" else 0))
 
@@ -187,7 +197,7 @@ class Session:
         if not isinstance(error, acp.RequestError):
             return self._failed("agent_failed", f"sent an answer that is not valid ACP: {clip(str(error), 500)}")
         said = clip(f"{error} {error.data or ''}".strip(), 1000)
-        if error.code != _AUTH_REQUIRED:
+        if error.code not in (_AUTH_REQUIRED, 401) and not _KEY_REFUSED.search(said):
             return self._failed("agent_failed", f"failed: {said}")
         cure = f"Log in with `{self._agent.login}`" if self._agent.login else "Log in to it"
         return fx.Failed("not_logged_in", f"{self.name} is not logged in. {cure}, and try again. It says: {said}")

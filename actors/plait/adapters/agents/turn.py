@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections import deque
-from collections.abc import Callable, Collection
-from pathlib import Path
+from collections import defaultdict, deque
+from collections.abc import Callable
+from contextlib import suppress
 
 from acp import schema
 
-from plait.adapters.agents.calls import Call, Update
+from plait.adapters.agents.calls import Call, CallContext, Update
 from plait.core import effects as fx
 from plait.core.text import clip
 
@@ -19,8 +19,8 @@ Answer = asyncio.Future[bool | None]  # None if the turn is cancelled
 
 
 class PromptTurn:
-    def __init__(self, number: int, worktree: Path, mcp_tools: Collection[str], on_text: Callable[[str], None]) -> None:
-        self.number, self._worktree, self._mcp_tools, self._on_text = number, worktree, mcp_tools, on_text
+    def __init__(self, number: int, context: CallContext, on_text: Callable[[str], None]) -> None:
+        self.number, self._context, self._on_text = number, context, on_text
         self.results: deque[tuple[fx.Result, Answer | None]] = deque()
         self.changed = asyncio.Event()
         self.heard_at = time.time()
@@ -28,6 +28,7 @@ class PromptTurn:
         self._text: list[str] = []
         self._calls: dict[str, Call] = {}  # those that have not ended
         self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._has_input: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
         self._begun: set[str] = set()  # the calls that the core knows of
         self._closed: set[str] = set()
 
@@ -59,12 +60,14 @@ class PromptTurn:
             self._timers[id] = asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._begin, id)
 
     async def permits(self, update: Update) -> bool | None:
+        if not (update.raw_input or update.locations or update.kind == "execute"):
+            await self._input_known(update.tool_call_id)
         if self.is_cancelled or self.is_over:
             return None
         id, answer = update.tool_call_id, asyncio.get_running_loop().create_future()
         call = self._updated(update)
         self._begun.add(id)
-        self.add(fx.CallBegan(id, *call.as_tool(self._worktree, self._mcp_tools), asks=True), answer=answer)
+        self.add(fx.CallBegan(id, *call.as_tool(self._context), asks=True), answer=answer)
         granted: bool | None = await answer
         return granted
 
@@ -95,6 +98,12 @@ class PromptTurn:
         text, self._text = clip("".join(self._text), MAX_TEXT), []
         return text
 
+    async def _input_known(self, id: str) -> None:
+        """A request may overtake the update that has the call's arguments, which the user must see."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SETTLE_SECONDS):
+                await self._has_input[id].wait()
+
     def _updated(self, update: Update) -> Call:
         if (id := update.tool_call_id) not in self._calls:
             self._closed.discard(id)
@@ -104,14 +113,17 @@ class PromptTurn:
             timer.cancel()
         call = self._calls.setdefault(id, Call())
         call.update(update)
+        if call.input:
+            self._has_input[id].set()
         return call
 
     def _begin(self, id: str) -> None:
         if id in self._calls and id not in self._begun:
             self._begun.add(id)
-            self.add(fx.CallBegan(id, *self._calls[id].as_tool(self._worktree, self._mcp_tools)))
+            self.add(fx.CallBegan(id, *self._calls[id].as_tool(self._context)))
 
     def _close(self, id: str) -> None:
         self._calls.pop(id, None)
+        self._has_input.pop(id, None)
         self._begun.discard(id)
         self._closed.add(id)

@@ -11,7 +11,8 @@ _KEYS_IN_HOME = (
     *(".aws", ".azure", ".kube", ".docker", ".oci", ".terraform.d", ".terraformrc", ".pgpass", ".my.cnf"),
     *(".pypirc", ".gem/credentials", ".cargo/credentials", ".cargo/credentials.toml", ".m2/settings.xml"),
     *(".local/share/keyrings", ".cache/huggingface/token", ".cache/git/credential", ".git-credential-cache"),
-    *(".claude", ".claude.json", ".codex", ".gemini", ".mozilla", ".bash_history", ".zsh_history"),
+    *(".claude", ".claude.json", ".codex", ".gemini", ".qwen", ".local/share/opencode"),
+    *(".mozilla", ".bash_history", ".zsh_history"),
 )
 _KEYS_IN_CONFIG = (
     *("gh", "glab-cli", "hub", "git/credentials", "github-copilot", "gcloud", "doctl", "rclone", "op", "sops"),
@@ -80,6 +81,7 @@ def package_caches(env: Mapping[str, str]) -> list[Path]:
 
 
 def programs(env: Mapping[str, str]) -> list[Path]:
-    """The folders on PATH. A virtualenv's programs need the whole of it."""
+    """The folders on PATH, with the libraries beside each. A virtualenv's programs need the whole of it."""
     entries = [Path(entry) for entry in env.get("PATH", "").split(os.pathsep) if entry.startswith("/")]
-    return [entry.parent if os.path.lexists(entry.parent / "pyvenv.cfg") else entry for entry in entries]
+    folders = [entry.parent if os.path.lexists(entry.parent / "pyvenv.cfg") else entry for entry in entries]
+    return folders + [folder.with_name("lib") for folder in folders if folder.name == "bin"]
