@@ -75,6 +75,7 @@ class Agent:
             for verb, *arguments in self._next_turn(text):
                 await getattr(self, verb)(*arguments)
         except Stop as stop:
+            await self.spend(SCRIPT["cancelled_at"], 0)
             return schema.PromptResponse(stop_reason=str(stop))
         return schema.PromptResponse(stop_reason="end_turn")
 

@@ -27,9 +27,11 @@ class Outside:
         self.folder = folder
         folder.mkdir()
 
-    def script(self, turns, *, name="mine", loads=True, logged_in=True, env=(), **settings):
+    def script(self, turns, *, name="mine", loads=True, logged_in=True, cancelled_at=0, env=(), **settings):
         """`turns` are by a text of the first prompt."""
-        (self.folder / "script.json").write_text(json.dumps({"turns": turns, "loads": loads, "logged_in": logged_in}))
+        (self.folder / "script.json").write_text(
+            json.dumps({"turns": turns, "loads": loads, "logged_in": logged_in, "cancelled_at": cancelled_at})
+        )
         own = {
             "command": [sys.executable, str(PROGRAM), str(self.folder)],
             "share": [str(self.folder)],
@@ -184,6 +186,17 @@ def test_what_it_reports_counts_and_no_new_turn_starts_once_that_is_spent(repo, 
     assert (report.plan.waiting_for, report.tokens.spent, report.tokens.cost) == (("budget",), 1000, 0.5)
     assert len(outside.heard("prompt")) == 1 and "1,000 as reported by mine" in repo.plait("status").stdout
     assert resume(repo, settings=more).plan.status == "done"
+
+
+def test_what_it_reports_only_as_its_turn_is_cancelled_is_charged_at_a_pause_and_at_a_stop(repo, outside):
+    outside.script({"": [[["run", "touch a"]], [["run", "ls"], ["stall"]]]}, cancelled_at=700, loads=False)
+    (approval,) = repo.run(agent("A")).approvals
+    system = repo.system()
+    assert system.status().tokens.spent == 700
+    system.approve(approval.id)
+    wait_for(system, system.resume(), "AiToolCallCompleted")
+    system.cancel()
+    assert system.wait().tokens.spent == 1400
 
 
 def test_it_gets_its_own_variables_and_the_mcp_servers_but_no_secret_is_stored(repo, outside, tmp_path):

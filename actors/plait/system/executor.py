@@ -22,7 +22,7 @@ from plait.adapters.worktrees.worktree import WorktreeLost
 from plait.core import effects as fx
 from plait.runtime.logs import logger
 from plait_protocol.errors import PlaitError
-from plait_protocol.events import AiTextDelta
+from plait_protocol.events import AiTextDelta, Event
 from plait_protocol.records import PlanRecord
 
 _REASONS: dict[type, str] = {WorktreeLost: "worktree_lost", SetupFailed: "setup_failed", BranchTaken: "branch_taken"}
@@ -53,9 +53,10 @@ class RealEffects:
             logger(self._plan.conversation_id, self._plan.id).exception("effect failed", effect=type(effect).__name__)
             return fx.Failed("internal_error", self._workspace.redacted(ascii(error)))
 
-    async def close(self) -> None:
-        """Ends the processes that outlast an effect."""
-        await asyncio.gather(self._agents.close(), self._workspace.close())
+    async def close(self) -> list[Event]:
+        """Ends the processes that outlast an effect. The events are the last reports of outside agents."""
+        reports, _ = await asyncio.gather(self._agents.close(), self._workspace.close())
+        return reports
 
     async def _execute(self, effect: fx.Effect) -> fx.Result:
         workspace = self._workspace
@@ -85,9 +86,9 @@ class RealEffects:
                 await self._agents.end(holder)
                 return fx.Opened(str((await workspace.open(holder, commit, usable=usable)).path))
             case fx.ReleaseWorktree(holder):
-                await self._agents.end(holder)
+                last_report = await self._agents.release(holder)
                 await workspace.release(holder)
-                return fx.Finished()
+                return last_report
             case fx.Check():
                 return await self._checks.check(effect)
         assert self._repository, "only a plan with a base asks for git"

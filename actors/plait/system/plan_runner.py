@@ -4,6 +4,7 @@ import asyncio
 import os
 import queue
 import threading
+import time
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -29,6 +30,7 @@ from plait.runtime.effect_runner import EffectRunner
 from plait.runtime.journal import Journal
 from plait.runtime.logs import logger
 from plait.runtime.plan_lock import Owner, PlanLock
+from plait.runtime.session import PlanSession
 from plait.server.command_socket import CommandServer, private_endpoint
 from plait.system.cleanup import tidy
 from plait.system.engine import Engine, HostPermits, parts
@@ -162,7 +164,8 @@ class PlanRunner:
             try:
                 self._dispatcher.close(plan_id)
                 self._wait_for(owned.effects.settled())
-                self._wait_for(owned.executor.close())
+                if reports := self._wait_for(owned.executor.close()):
+                    PlanSession(owned.journal, plan_id).commit(reports, time.time())
                 tidy(self._project, owned.journal, plan_id)
             except (PlaitError, OSError):  # `plait clean` does the same later
                 logger(plan=plan_id).exception("tidying failed")

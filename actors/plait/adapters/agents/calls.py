@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +24,8 @@ _FILE_TOOLS = {
     "move": "patch_file",
     "delete": "delete_file",
 }
-_PATH_KEY = re.compile(r"(?i)(.*path|file|directory|source|destination)")
+_PATH_KEY = re.compile(r"(?i)(.*paths?|files?|directory|source|destination)")
+_ROOTED_GLOB = re.compile(r"(~|\.\.)/|/\S*/\*")  # and not a search for a text such as /api/users
 _FOLDER_KEYS = ("workdir", "directory", "dir_path", "cwd")  # of a command
 
 Update = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
@@ -70,10 +72,11 @@ class Call:
     def as_tool(self, context: CallContext) -> tuple[str, dict[str, Any]]:
         """The arguments of a file tool have `outside`, unless all its paths are known to be the worktree's files."""
         worktree, mcp_tools = context.worktree, context.mcp_tools
-        command = self.input.get("command", self.title if context.title_is_command else None)
-        if self.kind == "execute" and isinstance(command, str | list):
-            return "run_command", {"command": self._from_root(command, worktree)}
         names = [self.mcp_name] if self.mcp_name else self.names
+        command = self.input.get("command", self.title if context.title_is_command or not self.input else None)
+        is_mcp = self.mcp_name or any(name.startswith(("mcp_", "mcp.")) for name in names)
+        if self.kind == "execute" and isinstance(command, str | list) and command and not is_mcp:
+            return "run_command", {"command": self._from_root(command, worktree)}
         if tool := next((tool for tool in mcp_tools if any(_is_name_of(name, tool) for name in names)), None):
             if self.mcp_name and not self.input:  # its title is then all that shows the arguments
                 return tool, {"title": self.title}
@@ -92,8 +95,11 @@ class Call:
         return text if folder == "." else f"cd {shlex.quote(folder)} && {text}"
 
     def _file_arguments(self, worktree: Path) -> dict[str, Any]:
-        named = {key: path for key, path in self.input.items() if _PATH_KEY.fullmatch(key) and isinstance(path, str)}
-        paths = list(dict.fromkeys(_relative(path, worktree) for path in (*self.paths, *named.values())))
+        named = {key: _texts(value) for key, value in self.input.items() if _PATH_KEY.fullmatch(key) and _texts(value)}
+        globs = (self.input.get(key) for key in ("glob", "include", "pattern"))
+        rooted = (glob for glob in globs if isinstance(glob, str) and _ROOTED_GLOB.match(glob))
+        given = (*self.paths, *chain(*named.values()), *rooted)
+        paths = list(dict.fromkeys(_relative(path, worktree) for path in given))
         if not paths and self.kind == "search":
             paths = ["."]
         arguments = {key: value for key, value in self.input.items() if key not in (*named, "outside")}
@@ -103,9 +109,14 @@ class Call:
         return arguments if is_inside else arguments | {"outside": True}
 
 
+def _texts(value: Any) -> list[str]:
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
+
+
 def _relative(path: str, worktree: Path) -> str:
     """From the worktree's root if it leads there, links followed. Otherwise absolute."""
-    real, root = Path(os.path.realpath(worktree / path.replace("\0", ""))), worktree.resolve()
+    expanded = os.path.expanduser(path.replace("\0", ""))  # noqa: PTH111 - pathlib raises for an unknown user
+    real, root = Path(os.path.realpath(worktree / expanded)), worktree.resolve()
     return str(real.relative_to(root) if real.is_relative_to(root) else real)
 
 

@@ -30,7 +30,7 @@ class AgentMissing(UsageError):
 def find(command: Iterable[str], env: dict[str, str]) -> list[str] | None:
     """`command`, with its program as a path. `env` is what the user's settings add."""
     program, *arguments = command
-    path = shutil.which(Path(program).expanduser(), path=env.get("PATH"))
+    path = shutil.which(_expanded(program), path=env.get("PATH"))
     return [str(Path(path).absolute()), *arguments] if path else None
 
 
@@ -64,11 +64,15 @@ def _written(file: Path, text: str) -> Path:
 
 def _shared(text: str, agent: Preset) -> Path:
     given = {name: value for name, value in (os.environ | agent.env).items() if value}
-    path = Path(Template(text).safe_substitute(_USUAL_FOLDERS | given)).expanduser()
+    path = _expanded(Template(text).safe_substitute(_USUAL_FOLDERS | given))
     if text.endswith("/"):
         with suppress(OSError):  # it could not make the folder from inside the sandbox
             path.mkdir(parents=True, exist_ok=True)
     return path
+
+
+def _expanded(path: str) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib raises for an unknown user
 
 
 def _installation(file: Path) -> Path:

@@ -16,6 +16,9 @@ from plait.adapters.worktrees.workspace import Workspace
 from plait.core import effects as fx
 from plait.core import presets
 from plait.core.addresses import Address
+from plait.core.agent.prompt_turn import usage_report
+from plait_protocol.events import Event
+from plait_protocol.values import Usage
 
 if TYPE_CHECKING:
     from plait.adapters.agents.session import Session
@@ -33,6 +36,7 @@ class OutsideAgents:
         self._sessions: dict[Address, Session] = {}
         self._mcp_tools: dict[Address, tuple[str, ...]] = {}
         self._ending: dict[Address, asyncio.Task[None]] = {}
+        self._unreported: dict[Address, tuple[str, fx.UsageSeen]] = {}  # what an agent said as it was ended
 
     async def open(self, effect: fx.OpenSession) -> fx.Result:
         known = self._sessions.get(effect.holder)
@@ -44,7 +48,7 @@ class OutsideAgents:
         except programs.AgentMissing as missing:
             return fx.Failed("agent_missing", str(missing))
         if isinstance(opened, fx.SessionOpened) and not opened.continued:
-            return replace(opened, changed=await self._workspace.run_throttled(self._changed, effect))
+            opened = replace(opened, changed=await self._workspace.run_throttled(self._changed, effect))
         return self._storable(opened)
 
     async def follow(self, effect: fx.FollowTurn, on_text: Callable[[str], None]) -> fx.Result:
@@ -53,13 +57,25 @@ class OutsideAgents:
 
     async def end(self, holder: Address, *, unless_idle: bool = False) -> None:
         if (session := self._sessions.get(holder)) and not (unless_idle and session.is_idle):
-            self._ending[holder] = asyncio.create_task(self._sessions.pop(holder).close())
+            self._ending[holder] = asyncio.create_task(self._close(holder, self._sessions.pop(holder)))
         if ending := self._ending.get(holder):
             await asyncio.shield(ending)  # whoever comes next waits for it, even if this effect is cancelled
             self._ending.pop(holder, None)
 
-    async def close(self) -> None:
+    async def release(self, holder: Address) -> fx.UsageSeen | fx.Finished:
+        await self.end(holder)
+        return self._unreported.pop(holder)[1] if holder in self._unreported else fx.Finished()
+
+    async def close(self) -> list[Event]:
+        """Ends them all. The events are for what they reported only then."""
         await asyncio.gather(*map(self.end, {*self._sessions, *self._ending}))
+        return [usage_report(holder, *report) for holder, report in self._unreported.items()]
+
+    async def _close(self, holder: Address, session: "Session") -> None:
+        for seen in await session.close():
+            _, total = self._unreported.get(holder, ("", fx.UsageSeen(Usage())))
+            cost = total.cost if seen.cost is None else (total.cost or 0.0) + seen.cost
+            self._unreported[holder] = session.name, fx.UsageSeen(total.usage + seen.usage, cost)
 
     async def _start(self, effect: fx.OpenSession) -> fx.SessionOpened | fx.Failed:
         workspace, holder, name = self._workspace, effect.holder, effect.outside_agent
@@ -79,7 +95,7 @@ class OutsideAgents:
 
     def _changed(self, effect: fx.OpenSession) -> tuple[str, ...]:
         worktree, repository = self._workspace.folder_of(effect.holder).worktree, self._workspace.repository
-        if not (worktree and repository and effect.fork and effect.session_id):
+        if not (worktree and repository and effect.fork):
             return ()
         return tuple(map(readable, repository.changed_paths(effect.fork, worktree.snapshot())[:MAX_CHANGED]))
 

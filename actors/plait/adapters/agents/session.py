@@ -1,6 +1,7 @@
 """One outside agent's process, and the Agent Client Protocol session that Plait has with it."""
 
 import asyncio
+import logging
 import re
 import time
 from collections.abc import Callable, Collection, Mapping
@@ -22,6 +23,8 @@ from plait.core.presets import Preset
 from plait.core.text import clip
 from plait_protocol.settings import McpServer
 
+logging.getLogger("acp").addHandler(logging.NullHandler())  # or Python prints its tracebacks on the terminal
+
 GRACE_SECONDS = 2.0  # to end a cancelled turn, and then to save its session and exit
 _AUTH_REQUIRED = acp.RequestError.auth_required().code
 # Many agents pass on their provider's refusal as an error of no special code.
@@ -35,6 +38,7 @@ class Session:
         self.id = ""
         self.turn: PromptTurn | None = None
         self._meter, self._after = UsageMeter(), 0
+        self._given: fx.Result | None = None
         self._connection: Connection | None = None
         self._prompting: asyncio.Task[None] | None = None
 
@@ -73,8 +77,9 @@ class Session:
         while time.time() < effect.deadline or turn.is_over:
             turn.changed.clear()
             if turn.results:
-                return turn.results[0][0]
-            if effect.interrupt and not (turn.runs_a_call or turn.is_cancelled):
+                self._given = turn.results[0][0]
+                return self._given
+            if effect.interrupt and not (turn.awaits_a_call or turn.is_cancelled):
                 await self._cancel(turn)
             setting, limit = (
                 ("command-timeout", effect.call_limit) if turn.runs_a_call else ("timeout", effect.idle_limit)
@@ -85,8 +90,8 @@ class Session:
                 await asyncio.wait_for(turn.changed.wait(), min(patience, effect.deadline - time.time()))
         return self._failed("timeout", "used up max-time.")
 
-    async def close(self) -> None:
-        """When this returns, every process that it started is gone."""
+    async def close(self) -> list[fx.UsageSeen]:
+        """When this returns, every process that it started is gone. It gives the usage that no effect has given."""
         grace = 0.0
         try:
             if self.turn and self._prompting and not self.turn.is_over:
@@ -102,16 +107,24 @@ class Session:
                     await self._connection.close()
             if self._prompting:
                 self._prompting.cancel()
+        unread = (result for result, _ in (self.turn.results if self.turn else ()) if result is not self._given)
+        return [result for result in unread if isinstance(result, fx.UsageSeen)]
 
     # What Plait asks
 
-    async def _open(self, effect: fx.OpenSession, servers: Mapping[str, McpServer], mode: str) -> fx.SessionOpened:
+    async def _open(
+        self, effect: fx.OpenSession, servers: Mapping[str, McpServer], mode: str
+    ) -> fx.SessionOpened | fx.Failed:
         hello = schema.InitializeRequest(
             protocol_version=acp.PROTOCOL_VERSION, client_capabilities=schema.ClientCapabilities()
         )
         answer = schema.InitializeResponse.model_validate(
             await self._ask("initialize", hello), context=acp.WIRE_VALIDATION_CONTEXT
         )
+        if answer.protocol_version != acp.PROTOCOL_VERSION:
+            return self._failed(
+                "agent_failed", f"speaks ACP {answer.protocol_version}, and Plait {acp.PROTOCOL_VERSION}."
+            )
         able = answer.agent_capabilities or schema.AgentCapabilities()
         has_http = bool(able.mcp_capabilities and able.mcp_capabilities.http)
         listed = [_server(name, server) for name, server in servers.items() if has_http or not server.url]
@@ -143,7 +156,7 @@ class Session:
             turn.end(await self._failure(error))
         else:
             turn.add(*self._meter.of_turn(answer.get("usage")))
-            turn.end(fx.TurnEnded(stop_reason, turn.take_text(), self.process.error_output))
+            turn.end(fx.TurnEnded(stop_reason, turn.take_answer(), self.process.error_output))
 
     async def _cancel(self, turn: PromptTurn) -> None:
         assert self._connection
@@ -165,6 +178,10 @@ class Session:
             turn.heard()
         if method == "session/request_permission":
             request = schema.RequestPermissionRequest.model_validate(params, context=acp.WIRE_VALIDATION_CONTEXT)
+            if turn and all(option.kind != "allow_once" for option in request.options):
+                turn.add(
+                    self._failed("agent_failed", "offers no way to allow just one call, and Plait grants no more.")
+                )
             return _outcome(await turn.permits(request.tool_call) if turn else None, request.options)
         if not is_notification:
             raise acp.RequestError.method_not_found(method)
@@ -191,11 +208,12 @@ class Session:
 
     # Failures
 
-    async def _failure(self, error: Exception) -> fx.Failed:
+    async def _failure(self, error: acp.RequestError | ConnectionError | ValidationError) -> fx.Failed:
         if isinstance(error, ConnectionError):
             return self._failed("agent_failed", f"ended with exit status {await self.process.end(GRACE_SECONDS)}.")
-        if not isinstance(error, acp.RequestError):
-            return self._failed("agent_failed", f"sent an answer that is not valid ACP: {clip(str(error), 500)}")
+        if isinstance(error, ValidationError):
+            faults = "; ".join(" ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors())
+            return self._failed("agent_failed", f"sent an answer that is not valid ACP: {clip(faults, 500)}.")
         said = clip(f"{error} {error.data or ''}".strip(), 1000)
         if error.code not in (_AUTH_REQUIRED, 401) and not _KEY_REFUSED.search(said):
             return self._failed("agent_failed", f"failed: {said}")

@@ -26,6 +26,8 @@ class PromptTurn:
         self.heard_at = time.time()
         self.is_over = self.is_cancelled = False
         self._text: list[str] = []
+        self._before_thinking = ""  # its last words, if it has since only updated its notes
+        self._left_running: set[str] = set()  # the calls that it has spoken after, and so does not wait for
         self._calls: dict[str, Call] = {}  # those that have not ended
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._has_input: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
@@ -35,6 +37,10 @@ class PromptTurn:
     @property
     def runs_a_call(self) -> bool:
         return bool(self._calls)
+
+    @property
+    def awaits_a_call(self) -> bool:
+        return bool(self._calls.keys() - self._left_running)
 
     def heard(self) -> None:
         self.heard_at = time.time()
@@ -46,6 +52,7 @@ class PromptTurn:
 
     def said(self, text: str) -> None:
         self._text.append(text)
+        self._left_running = set(self._calls) if text.strip() else self._left_running
         self._on_text(text)
 
     def call_changed(self, update: Update) -> None:
@@ -104,11 +111,15 @@ class PromptTurn:
             async with asyncio.timeout(SETTLE_SECONDS):
                 await self._has_input[id].wait()
 
+    def take_answer(self) -> str:
+        return self.take_text().strip() or self._before_thinking
+
     def _updated(self, update: Update) -> Call:
         if (id := update.tool_call_id) not in self._calls:
             self._closed.discard(id)
             if (text := self.take_text()).strip():
                 self.add(fx.Spoke(text))
+            self._before_thinking = (text.strip() or self._before_thinking) if update.kind == "think" else ""
         if timer := self._timers.pop(id, None):
             timer.cancel()
         call = self._calls.setdefault(id, Call())
