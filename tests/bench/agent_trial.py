@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench.agent_dialects import DIALECTS, KEY
 from bench.agent_model import WORKTREE, AgentModel
+from plait.adapters.sandbox import bubblewrap
 from support.model_server import use
 from support.sample import PLAIT, Sample, agent
 
@@ -75,9 +76,9 @@ class Trial(ExitStack):
         return self.dialect.write(f"{WORKTREE}/{name}", text)
 
     def shell(self, command):
-        """The call for a command that writes."""
+        """The call for a command that writes. An agent with no sandbox of its own refuses a request to leave one."""
         (call,) = self.dialect.run(command).calls
-        return use(call.tool, **call.arguments, **self.dialect.writing)
+        return use(call.tool, **call.arguments, **self.dialect.writing if bubblewrap.nests() else {})
 
     def arguments(self, *flags, request=None, **fields):
         work = [request] if request else ["--plan", self.project.plan_file(agent("A", **fields))]
