@@ -90,8 +90,12 @@ def _workspace(intake: Intake, settings: Settings) -> tuple[Workspace, str | Non
     project, repository = intake.project, intake.project.repository
     state = project.prepare_state()
     pool, head = (WorktreePool(repository, state), repository.resolve("HEAD")) if repository else (None, None)
-    confined = settings.sandbox != "off" and bubblewrap.available()
-    return Workspace(project, pool, new_id(), settings, confined, intake.models.secrets(settings), project.folder), head
+    secrets = intake.models.secrets(settings)
+    return Workspace(project, pool, new_id(), settings, _is_confined(settings), secrets, project.folder), head
+
+
+def _is_confined(settings: Settings) -> bool:
+    return settings.sandbox != "off" and bubblewrap.available()
 
 
 def _agents(intake: Intake, settings: Settings) -> Iterator[Diagnosis]:
@@ -109,6 +113,8 @@ def _agents(intake: Intake, settings: Settings) -> Iterator[Diagnosis]:
             )
         elif isinstance(opened := asyncio.run(_open_session(*_workspace(intake, settings), name)), Failed):
             yield Diagnosis(f"agent {name}", "failed", opened.detail)
+        elif warning := programs.never_asks(name, presets.configured(name, settings), _is_confined(settings)):
+            yield Diagnosis(f"agent {name}", "warning", warning)
         else:
             detail = f"{program} opens a session. It got no prompt, and some agents ask for a login only then."
             yield Diagnosis(f"agent {name}", "ok", detail)

@@ -1,7 +1,7 @@
 """Validates a request, and builds the events that open its plan. A refused request creates nothing."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -169,8 +169,7 @@ class Intake:
                 warnings.append(f"Nothing uses [personas.{name}] unless a plan names it. Did you mean {meant[0]!r}?")
         if settings.sandbox == "auto" and not taken_up.confined:
             warnings.append(UNCONFINED)
-        if settings.max_cost is not None and agents_needed(PlanFold(opened), settings):
-            warnings.append("An outside agent counts toward max-cost only if it reports a cost, and may overshoot it.")
+        warnings += _agent_warnings(PlanFold(opened), taken_up)
         window = min(model.context_window for model in taken_up.models.values())
         opened = replace(opened, history=_recent_messages(conversation, window), guide=clip(self._guide(), window // 2))
         if opened.plan is None and settings.planning:
@@ -208,6 +207,15 @@ def _require_agents(fold: PlanFold, settings: Settings) -> None:
             )
     for name in sorted(agents_needed(fold, settings)):
         programs.command_of(name, presets.configured(name, settings))
+
+
+def _agent_warnings(fold: PlanFold, taken_up: e.PlanTakenUp) -> Iterator[str]:
+    settings = taken_up.settings
+    for name in (names := sorted(agents_needed(fold, settings))):
+        if warning := programs.never_asks(name, presets.configured(name, settings), taken_up.confined):
+            yield warning
+    if names and settings.max_cost is not None:
+        yield "An outside agent counts toward max-cost only if it reports a cost, and may overshoot it."
 
 
 def _validated(submit: c.Submit) -> c.Submit:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from string import Template
 
+from plait.adapters.sandbox import bubblewrap
 from plait.adapters.worktrees.workspace import Program
 from plait.core.presets import Preset
 from plait_protocol.errors import UsageError
@@ -41,6 +42,15 @@ def command_of(name: str, agent: Preset) -> list[str]:
         cure = f"Install it with: {agent.install}" if agent.install else f"Correct `command` under [agents.{name}]."
         raise AgentMissing(f"The agent {name} needs the program {agent.command[0]}, which is not found. {cure}")
     return argv
+
+
+def never_asks(name: str, agent: Preset, confined: bool) -> str:
+    """A warning, if the agent must run in its `unnested_mode`."""
+    if not (agent.unnested_mode and confined) or bubblewrap.nests():
+        return ""
+    return (
+        f"{name}'s own sandbox cannot start inside Plait's here, so it asks for nothing, and no rule of yours binds it."
+    )
 
 
 def program_of(name: str, agent: Preset, servers: Iterable[list[str]], state: Path) -> Program:

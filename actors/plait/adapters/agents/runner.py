@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from plait.adapters.agents import programs
 from plait.adapters.blocking import run_to_completion
 from plait.adapters.git.program import readable
-from plait.adapters.sandbox import bubblewrap
 from plait.adapters.worktrees.workspace import Workspace
 from plait.core import effects as fx
 from plait.core import presets
@@ -85,7 +84,7 @@ class OutsideAgents:
         servers |= {key: replace(servers[key], command=tuple(argv)) for key, argv in commands.items() if argv}
         program = programs.program_of(name, agent, filter(None, commands.values()), workspace.state)
         await run_to_completion(preload)
-        is_unnested = agent.unnested_mode and workspace.confined and not await run_to_completion(bubblewrap.nests)
+        is_unnested = await run_to_completion(programs.never_asks, name, agent, workspace.confined)
         from plait.adapters.agents.session import Session
 
         folder = workspace.folder_of(holder).path
