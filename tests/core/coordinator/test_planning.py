@@ -81,6 +81,13 @@ def test_a_question_gets_one_reply_and_no_plan():
     assert (run.last(e.AiCompleted).status, run.last(e.AiCompleted).summary) == ("done", "> The check passed.")
 
 
+def test_a_cancel_that_comes_after_the_answer_is_too_late():
+    (run := Running()).reply(calls(("answer", {"text": "It is so."})))
+    run.receive(Cancel())
+    run.release_planner()
+    assert run.last(e.AiCompleted).status == "done"
+
+
 class TestThePlannersQuestion:
     @pytest.fixture
     def run(self):

@@ -89,7 +89,7 @@ class Coordinator:
 
     def decide(self, message: Input, now: float) -> list[e.Event]:
         match message:
-            case Tick() if self.stopping and not self.completed:
+            case Tick() if self.stopping and not self.completed and self.planning.stage != "answered":
                 return self._wind_down(self.stopping)
             case Tick() if not self.completed:
                 return self._advance(now) or self.pause.update(self._stalled_on())
