@@ -32,8 +32,8 @@ def together(*ids, unless="repair"):
 
 
 class Merging(Table):
-    def __init__(self, *subtasks, base="base", **settings):
-        super().__init__("merger", context(base=base, **settings))
+    def __init__(self, *subtasks, base="base", earlier_work=None, **settings):
+        super().__init__("merger", replace(context(base=base, **settings), earlier_work=earlier_work))
         specs = [agent(spec) if isinstance(spec, str) else spec for spec in subtasks]
         layer = tuple(e.LayerItem(spec.id, spec.persona, spec.intent) for spec in specs)
         self.hear(e.AiPlanCreated((layer,), plan(*specs), "given"))
@@ -88,9 +88,9 @@ class Merging(Table):
         self.request(id)
         return self.receive(Done(self.owed(fx.Merge), fx.Conflicted("marked", conflicts or (file_conflict("a.py"),))))
 
-    def decide(self, number, resolution, commit=None, marked=()):
+    def decide(self, number, resolution, commit=None, marked=(), edited=None):
         """The user decides the plan's conflict of this number."""
-        return self.receive(ResolveConflict(f"p-c{number}", resolution, commit, marked))
+        return self.receive(ResolveConflict(f"p-c{number}", resolution, commit, marked, edited))
 
     def propose(self, resolution="merged", commit="proposal", reviewer=REVIEWER):
         return self.hear(e.ReviewProposed(resolution, "It suits both.", commit, agent=reviewer))

@@ -18,8 +18,8 @@ class Pool:
         self._version += 1
         self.core.decide(Addressed("p", BudgetRequest(Address(holder), self._version, **fields)), 0)
 
-    def want(self, holder, price=A_DOLLAR_A_TOKEN, endpoint="here", **fields):
-        self.request(holder, reservation=Reservation(100, 100, 50, price=price, endpoint=endpoint), **fields)
+    def want(self, holder, price=A_DOLLAR_A_TOKEN, endpoint="here", floor=50, **fields):
+        self.request(holder, reservation=Reservation(100, 100, floor, price=price, endpoint=endpoint), **fields)
 
     @property
     def answers(self):
@@ -38,6 +38,18 @@ def test_the_tighter_of_tokens_and_money_decides(budget, max_cost, answer):
     assert pool.answers == {"a": answer}
 
 
+def test_a_token_that_would_pass_the_cap_by_the_least_amount_is_not_granted():
+    (pool := Pool(max_cost=199.99999)).want("a")
+    assert pool.answers == {"a": 99}
+
+
+def test_a_call_with_no_price_takes_none_of_the_money():
+    pool = Pool(max_cost=200)
+    pool.want("local", price=None)
+    pool.want("paid")
+    assert pool.answers == {"local": 100, "paid": 100}
+
+
 def test_money_that_is_reserved_cannot_be_promised_twice():
     pool = Pool(max_cost=390)
     pool.want("a")
@@ -54,7 +66,7 @@ def test_money_that_the_journal_charged_counts():
 
 @pytest.mark.parametrize(("max_cost", "answer"), [(100, 100), (99, "max-cost")])
 def test_where_output_is_free_only_the_prompt_must_fit(max_cost, answer):
-    (pool := Pool(max_cost=max_cost)).want("a", Price(1_000_000, 0))
+    (pool := Pool(max_cost=max_cost)).want("a", Price(1_000_000, 0), floor=1)
     assert pool.answers == {"a": answer}
 
 
@@ -79,3 +91,11 @@ def test_after_a_backoff_one_call_goes_first_and_the_rest_follow_its_success():
     assert pool.answers == {"c": 100}
     pool.request("c")
     assert pool.answers == {"a": 100, "b": 100}
+
+
+def test_a_call_that_comes_while_the_first_after_a_backoff_is_under_way_waits_for_it_too():
+    pool = Pool()
+    pool.request("a", backoff="here")
+    pool.want("a")
+    pool.want("late")
+    assert pool.answers == {"a": 100}

@@ -1,10 +1,8 @@
 import random
 from collections import Counter
-from itertools import combinations
+from itertools import combinations, permutations
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from plait.core.merger.blame import Blame
 
@@ -72,11 +70,11 @@ def test_a_red_base_convicts_nobody_after_one_trial():
 
 
 @pytest.mark.parametrize("mender_deps", [("r",), ()], ids=["its dependent", "a sibling"])
-@given(order=st.permutations("rmxyz").filter(lambda order: order.index("r") < order.index("m")), pair=st.booleans())
-def test_a_break_that_a_later_subtask_mended_is_never_named(mender_deps, order, pair):
-    culprits = {"x", "y"} if pair else {"x"}
-    deps = {id: mender_deps if id == "m" else () for id in order}
-    assert named(deps, lambda steps: ("r" in steps and "m" not in steps) or culprits <= steps) == culprits
+@pytest.mark.parametrize("culprits", [{"x"}, {"x", "y"}], ids=["one", "a pair"])
+def test_a_break_that_a_later_subtask_mended_is_never_named(mender_deps, culprits):
+    for order in (order for order in permutations("rmxyz") if order.index("r") < order.index("m")):
+        deps = {id: mender_deps if id == "m" else () for id in order}
+        assert named(deps, lambda steps: ("r" in steps and "m" not in steps) or culprits <= steps) == culprits, order
 
 
 def test_a_culprit_that_builds_on_a_mended_layer_is_named_and_the_layer_is_not():

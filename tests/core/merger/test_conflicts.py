@@ -1,12 +1,15 @@
 """Files that conflict: who is named, the Merger's candidates, vetting the Reviewer, and the user's decision."""
 
+import re
+
 import pytest
+from msgspec.structs import replace
 
 from plait import PlaitError, SubtaskSpec
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait_protocol import events as e
-from plait_protocol.settings import Persona
+from plait_protocol.settings import ModelProfile, Persona
 from plait_protocol.values import Delta, Recommendation
 from support.merging import CHECK, FAILED, PASSED, REVIEWER, Merging, built, conflicted, file_conflict, step
 
@@ -154,6 +157,22 @@ class TestTheReviewersTask:
         facts += [f"{side} in {path}" for side in ("landed", "incoming") for path in ("one.py", "two.py")]
         assert [fact for fact in facts if task.count(fact) != 1] == []
         assert "Work on c" not in task
+
+    @pytest.mark.parametrize(("landed", "incoming", "order"), [("a", "b", ["A", "B"]), ("b", "a", ["B", "A"])])
+    def test_it_says_that_the_markers_show_the_side_that_landed_first(self, landed, incoming, order):
+        (merger := Merging("a", "b")).land(landed)
+        merger.collide(incoming, file_conflict("f"))
+        task = merger.answer(fx.BuildCandidates(f"base+{landed}", step(incoming)), built())[0].task
+        [about_markers] = [line for line in task.splitlines() if "markers" in line]
+        assert re.findall(r"side (\w+)", about_markers) == order
+
+    def test_it_is_cut_to_fit_the_reviewers_own_model(self):
+        merger = Merging("a", "b", context_window=10**6)
+        small = ModelProfile(name="small", context_window=6000, timeout=60)
+        merger.restart(replace(merger.context, models={"reviewer": small}))
+        merger.land("a")
+        merger.collide("b", fx.FileConflict("f", "contents", "α" * 30_000, ""))
+        assert merger.answer(DRAFT, built())[0].task.count("α") == 1500
 
     def test_a_long_answer_gets_a_quarter_of_a_diffs_share(self):
         (merger := Merging("a", "b", context_window=6400)).land("a")
@@ -337,6 +356,33 @@ class TestTheUsersDecision:
         merger.decide(2, "manual", "edited", marked=("one.py", "three.py"))
         with pytest.raises(PlaitError, match=r" two\.py, three\.py, new\.py\b"):
             merger.decide(3, "manual", "edited", marked=("one.py", "two.py", "three.py", "four.py", "new.py"))
+
+    @pytest.mark.parametrize(("landed", "incoming"), ["ab", "ba"])
+    @pytest.mark.parametrize("path", ["logo.png", "old.png"])
+    def test_a_file_with_no_markers_is_done_by_hand_only_once_it_is_edited_under_one_of_its_names(
+        self, landed, incoming, path
+    ):
+        (merger := Merging("a", "b", review="off")).land(landed)
+        merger.collide(incoming, fx.FileConflict("logo.png", "binary", "", "", aliases=("old.png",)))
+        with pytest.raises(PlaitError, match=r"not edited logo\.png"):
+            merger.decide(1, "manual", "edited", edited=("other.py",))
+        decided = merger.decide(1, "manual", "edited", edited=(path,))[0]
+        assert decided == e.AiConflictResolved("p-c1", "manual", "user", "edited")
+
+    def test_a_decision_does_not_wait_for_an_older_conflict_that_is_still_open(self):
+        (merger := escalated("f")).collide("c", file_conflict("g"))
+        merger.work()
+        merger.decide(2, "b")
+        assert merger.effects == [fx.BuildResolution("base+a", step("c"), (("g", "theirs"),))]
+
+    def test_resolutions_land_in_the_order_that_they_were_decided(self):
+        (merger := escalated("f")).collide("c", file_conflict("g"))
+        merger.work()
+        merger.decide(2, "b")
+        merger.decide(1, "b")
+        merger.answer(fx.BuildResolution("base+a", step("c"), (("g", "theirs"),)), built("settled"))
+        merger.answer(fx.ReleaseWorktree(Address.case(2)), fx.Finished())
+        assert merger.effects == [fx.Merge("base+a", step("c", Delta("settled", "base+a"))), settle(f="theirs")]
 
     @pytest.mark.parametrize(("number", "resolution"), [(1, "b"), (2, "merged"), (3, "a")])
     def test_a_second_decision_a_missing_recommendation_and_an_unknown_id_are_refused(self, number, resolution):

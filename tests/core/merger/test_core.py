@@ -33,6 +33,14 @@ def test_the_plan_branch_is_made_once_there_is_a_plan(base, dry_run, owed):
     assert merger.core.owed() == owed
 
 
+def test_a_proposed_plan_gets_its_branch_only_once_it_is_accepted():
+    merger = Table("merger", context())
+    merger.hear(e.AiPlanCreated(((e.LayerItem("a", "coder", ""),),), plan(agent("a")), "given"), e.PlanProposed())
+    assert merger.core.owed() == []
+    merger.hear(e.PlanAccepted())
+    assert merger.core.owed() == [fx.MoveBranch("base", ("base",))]
+
+
 def test_a_subtask_that_changed_nothing_does_not_move_the_branch():
     (merger := Merging("a")).request("a")
     merger.answer(fx.Merge("base", step("a")), fx.Merged("base", ()))

@@ -125,6 +125,26 @@ class TestBlame:
         assert (merger.all(e.CaseOpened), merger.last(e.MergerFinished).check) == ([], "passed")
         assert merger.last(e.FindingReported).kind == "flaky_check"
 
+    def failed_twice_in_another_way(self, *ids):
+        (merger := checking(*ids)).finish(fx.Check, fx.Checked(False, "it timed out"))
+        merger.finish(fx.Check, fx.Checked(False, "it timed out"))
+        return merger
+
+    def test_a_break_that_was_mended_is_not_blamed_for_a_chance_failure_of_another_kind(self):
+        (merger := self.failed_twice_in_another_way("a", "b")).work(together("a", unless="b"))
+        assert (merger.all(e.CaseOpened), merger.latest(e.MergerFinished)) == ([], e.MergerFinished(TIP, "passed"))
+
+    def test_a_subtask_that_fails_in_another_way_than_the_result_is_blamed_once_that_fails_a_third_time(self):
+        merger = self.failed_twice_in_another_way("a", "b")
+        assert merger.work(together("a")).count(TIP) == 1
+        assert (named(merger), merger.last(e.CaseOpened).output) == (("a", None), "it broke")
+
+    def test_each_trial_is_announced_with_how_many_of_the_subtasks_it_holds(self):
+        trials = (merger := checking(*"abcd")).work(together("a", "d"))[2:]
+        assert [(said.commit, said.tried, said.total) for said in merger.all(e.BlameTrialStarted)] == [
+            (commit, commit.count("+"), 4) for commit in trials
+        ]
+
     @pytest.mark.parametrize("unlucky", range(2, 12))
     def test_a_trial_that_fails_by_chance_does_not_mislead(self, unlucky):
         runs = count()
@@ -132,9 +152,13 @@ class TestBlame:
         assert named(merger) == ("d", "g")
 
     def test_where_nothing_can_be_proven_the_plan_ends_and_says_so(self):
-        merger = broken(*"abcde", red=together("a", "c", "d"))
-        verdict = merger.last(e.MergerFinished)
-        assert (merger.all(e.CaseOpened), verdict.reason) == ([], "check_failed")
+        merger, tip = checking(*"abcde"), "base+a+b+c+d+e"
+        assert merger.work(together("a", "c", "d")).count(tip) == 3
+        verdict = merger.latest(e.MergerFinished)
+        assert (merger.all(e.CaseOpened), verdict) == (
+            [],
+            e.MergerFinished(tip, "failed", "check_failed", verdict.detail),
+        )
         assert all(text in verdict.detail for text in ("does not know", "is: a, c, d.", "it broke"))
 
     def test_a_repaired_pair_is_not_named_again_for_another_break(self):
@@ -152,7 +176,7 @@ class TestBlame:
 
     def test_the_reviewer_is_given_the_checks_output_and_the_blamed_subtasks(self):
         asked = broken(*"abc", red=together("a", "c"), output="it broke in a.py").last(e.ReviewRequested)
-        facts = "it broke", "from a.py", "Work on a", "Work on c", "base..base+a", "base+a+b..base+a+b+c"
+        facts = "it broke", "from a.py", "a and c", "Work on a", "Work on c", "base..base+a", "base+a+b..base+a+b+c"
         assert ([fact for fact in facts if fact not in asked.task], asked.start) == ([], "base+a+b+c")
 
     def test_the_worktree_for_a_repair_by_hand_is_set_up(self):

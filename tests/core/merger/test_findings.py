@@ -3,17 +3,19 @@
 import pytest
 
 from plait.core import effects as fx
+from plait.core.findings.earlier import EARLIER
 from plait_protocol import events as e
-from plait_protocol.values import Finding
+from plait_protocol.values import EarlierWork, Finding
 from support.merging import CHECK, FAILED, PASSED, Merging
+from support.sample import agent
 
 TIP = "base+a+b"
 SECRET = Finding("secret", "a", "a.py", "It holds a key.")
 OLD_TESTS = fx.Inspected(tests=(("test_a.py", "a"), ("test_b.py", "b")), with_old_tests="old")
 
 
-def checking(*results, check=CHECK):
-    (merger := Merging("a", "b", check=check)).land("a", "b")
+def checking(*results, check=CHECK, a="a", earlier_work=None):
+    (merger := Merging(a, "b", check=check, earlier_work=earlier_work)).land("a", "b")
     merger.hear(e.CheckRequested())
     for result in results:
         merger.finish(fx.Check, result)
@@ -48,6 +50,11 @@ def test_a_finding_that_lapsed_with_a_reopening_is_reported_anew():
     assert found(merger) == [("flaky_check", None, None)] * 2
 
 
+def test_a_flaky_check_is_reported_with_the_output_of_the_run_that_failed():
+    (merger := checking(FAILED, PASSED)).work()
+    assert merger.last(e.FindingReported).detail.endswith("it broke")
+
+
 def test_a_failed_result_is_inspected_but_its_old_tests_are_not_run():
     (merger := checking(FAILED, FAILED, FAILED, FAILED)).finish(fx.Inspect, OLD_TESTS)
     assert (merger.effects, merger.last(e.MergerFinished).check) == ([], "failed")
@@ -61,6 +68,7 @@ def test_old_tests_that_fail_are_reported_by_name_or_else_all(output, ids):
     for run in (1, 2):
         merger.answer(fx.Check("old", CHECK, run), fx.Checked(False, output))
     assert found(merger) == [("tests_changed", id, f"test_{id}.py") for id in ids]
+    assert all(event.detail for event in merger.all(e.FindingReported))
 
 
 def test_old_tests_that_pass_are_no_finding():
@@ -81,6 +89,7 @@ def test_a_verify_that_passed_on_the_same_tree_outweighs_a_failure(command, tree
     (merger := checking()).hear(e.VerifyFinished("b", command, True, "fine", tree, subtask_id="b"))
     merger.finish(fx.Check, fx.Checked(False, "it broke", tree=tree))
     if flaky:
+        assert merger.owed(fx.Check) is None
         assert (found(merger), merger.last(e.MergerFinished).check) == ([("flaky_check", None, None)], "passed")
     else:
         assert merger.effects == [fx.Check(TIP, CHECK, 2)]
@@ -98,3 +107,59 @@ def test_a_verify_that_failed_is_reported_unless_it_passes_on_the_result(on_resu
     merger.finish(fx.Inspect, fx.Inspected())
     merger.answer(fx.Check(TIP, "make own"), on_result)
     assert found(merger) == expected and merger.last(e.CheckFinished).is_verify
+
+
+def test_a_verify_that_never_ran_on_its_subtasks_work_is_run_on_the_result():
+    (merger := checking(PASSED, a=agent("a", verify="make own"))).finish(fx.Inspect, fx.Inspected())
+    merger.answer(fx.Check(TIP, "make own"), FAILED)
+    assert found(merger) == [("verify_failed", "a", None)]
+
+
+@pytest.mark.parametrize(("commit", "run_again"), [("a", False), ("base", True)], ids=["its work", "only its fork"])
+def test_a_verify_counts_as_passed_if_it_passed_on_its_subtasks_work(commit, run_again):
+    merger = checking(PASSED, a=agent("a", verify="make own"))
+    merger.hear(e.VerifyFinished(commit, "make own", True, "fine", subtask_id="a"))
+    assert merger.work() == ([TIP] if run_again else [])
+
+
+class TestEarlierWork:
+    """A follow-up's result holds the unapplied plans that it builds on, so their findings are its own too."""
+
+    def inspected(self, own=fx.Inspected(), whole=fx.Inspected(), **earlier):  # noqa: B008
+        merger = checking(PASSED, earlier_work=EarlierWork("first base", **earlier))
+        steps = ("base+a", "a"), (TIP, "b")
+        merger.answer(fx.Inspect("base", TIP, CHECK, steps), own)
+        merger.answer(fx.Inspect("first base", TIP, CHECK, (("base", None), *steps)), whole)
+        return merger
+
+    def details(self, merger):
+        return [event.detail for event in merger.all(e.FindingReported)]
+
+    def test_it_is_inspected_too_and_only_what_it_brought_in_is_said_to_be_earlier(self):
+        old, new = Finding("secret", None, "old.py", "It holds a token."), Finding("secret", "b", "b.py", "So does it.")
+        merger = self.inspected(fx.Inspected(findings=(SECRET,)), fx.Inspected(findings=(old, new)))
+        assert found(merger) == [("secret", "a", "a.py"), ("secret", None, "old.py"), ("secret", "b", "b.py")]
+        assert self.details(merger) == [SECRET.detail, f"{EARLIER} {old.detail}", new.detail]
+
+    def test_it_is_inspected_even_if_the_follow_up_changed_nothing(self):
+        (merger := Merging("a", earlier_work=EarlierWork("first base"))).hear(e.CheckRequested())
+        assert merger.effects == [fx.Inspect("first base", "base", "", (("base", None),))]
+
+    def test_a_finding_that_no_commit_shows_is_carried_over_until_its_file_is_in_the_result(self):
+        ignored = tuple(Finding("ignored_file", None, path, "Git ignores it.") for path in ("added.env", "left.env"))
+        merger = self.inspected(fx.Inspected(changed_files=("added.env",)), findings=ignored)
+        assert found(merger) == [("ignored_file", None, "left.env")]
+
+    def test_findings_of_one_kind_and_file_become_one_that_says_each_thing_once(self):
+        denied = (Finding("call_denied", None, None, text) for text in ("No curl.", "No rm.", "No curl."))
+        merger = self.inspected(findings=(*denied, Finding("flaky_check", None, None, "It wavered.")))
+        assert found(merger) == [("call_denied", None, None), ("flaky_check", None, None)]
+        assert self.details(merger) == [f"{EARLIER} No curl.\nNo rm.", f"{EARLIER} It wavered."]
+
+    def test_each_verify_that_it_failed_is_run_on_the_result_and_reported_if_it_still_fails(self):
+        merger = self.inspected(failed_verifies=("make mended", "make broken"))
+        merger.answer(fx.Check(TIP, "make mended"), PASSED)
+        merger.answer(fx.Check(TIP, "make broken"), FAILED)
+        assert found(merger) == [("verify_failed", None, None)]
+        [detail] = self.details(merger)
+        assert "make broken" in detail and "it broke" in detail and "make mended" not in detail

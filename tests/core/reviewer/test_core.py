@@ -5,6 +5,8 @@ from plait.core import effects as fx
 from plait.core.addresses import POOL, Address
 from plait.core.messages import Done
 from plait_protocol import events as e
+from plait_protocol.settings import Persona
+from plait_protocol.values import Usage
 from support.table import Table, calls, context, says
 
 ADDRESS = Address.reviewer(1)
@@ -59,6 +61,11 @@ def test_it_is_given_its_task_the_projects_guide_and_file_tools_but_no_shell():
     assert call.messages[1].content == "Settle the conflict"
     assert {"read_file", "write_file", "patch_file"} <= (tools := {tool.name for tool in call.tools})
     assert "run_command" not in tools
+
+
+def test_it_may_not_replace_a_file_that_it_has_not_read():
+    (reviewer := Reviewing()).reply(calls(("write_file", {"path": "f", "content": "both"})))
+    assert reviewer.owed(fx.UseTool).seen == frozenset()
 
 
 def test_it_asks_the_budget_pool_for_tokens_but_takes_no_subtasks_slot():
@@ -164,7 +171,7 @@ def test_it_is_offered_the_check_if_there_is_one(check):
 @pytest.mark.parametrize(
     ("result", "told"),
     [
-        (fx.Checked(False, "it broke\n"), "it broke\n[The check failed.]"),
+        (fx.Checked(False, "  it broke\n"), "  it broke\n[The check failed.]"),
         (fx.Checked(True, ""), "[The check passed.]"),
         (fx.Failed("workspace_error", "disk full"), "Error: it could not run. disk full"),
     ],
@@ -180,8 +187,50 @@ def test_it_runs_the_check_on_a_commit_of_its_edits_even_across_restarts(result,
     assert reviewer.reply(says("Done.")).messages[-1].content == told
 
 
+@pytest.mark.parametrize(
+    ("result", "error", "exit_code"),
+    [
+        (fx.Checked(True, ""), False, 0),
+        (fx.Checked(False, ""), False, 1),
+        (fx.Failed("workspace_error", ""), True, None),
+    ],
+    ids=["passes", "fails, which is no error", "cannot run"],
+)
+def test_the_check_is_on_record_like_a_command_that_needed_no_approval(result, error, exit_code):
+    (reviewer := Reviewing(check="make test")).reply(calls(("run_check", {})))
+    reviewer.finish(fx.CommitWorktree, fx.Committed("so far"))
+    reviewer.finish(fx.Check, result)
+    *_, asked, answered = reviewer.reply(says("Done.")).messages
+    started, ended = reviewer.last(e.AiToolCallStarted), reviewer.last(e.AiToolCallCompleted)
+    assert started.call_id == ended.call_id == answered.call_id == asked.calls[0].id
+    assert (started.tool, started.arguments, started.allowed_by) == ("run_check", {}, "author")
+    assert (ended.tool, ended.error, ended.exit_code) == ("run_check", error, exit_code)
+
+
 def test_closing_it_during_the_check_ends_the_check():
     (reviewer := Reviewing(check="make test")).reply(calls(("run_check", {})))
     reviewer.finish(fx.CommitWorktree, fx.Committed("so far"))
     reviewer.hear(e.ReviewClosed(agent=NAME))
     assert reviewer.work == [RELEASE]
+
+
+class TestAnOutsideAgent:
+    def at_work(self):
+        (reviewer := Reviewing(personas={"reviewer": Persona(agent="claude")})).grant()
+        reviewer.finish(fx.OpenSession, fx.SessionOpened("s", continued=False))
+        return reviewer
+
+    def test_it_reviews_in_the_models_place_and_its_answer_is_the_proposal(self):
+        reviewer = self.at_work()
+        assert (
+            "Settle the conflict" in reviewer.finish(fx.FollowTurn, fx.TurnEnded("end_turn", "Both are kept.")).prompt
+        )
+        reviewer.finish(fx.CommitWorktree, fx.Committed("edited"))
+        proposal = replace(reviewer.last(e.ReviewProposed), seq=0)
+        assert proposal == e.ReviewProposed("merged", "Both are kept.", "edited", agent=NAME)
+
+    def test_what_it_reports_as_it_is_sent_away_is_charged(self):
+        (reviewer := self.at_work()).finish(fx.FollowTurn, fx.Spoke("Working."))
+        reviewer.hear(e.ReviewClosed(agent=NAME))
+        reviewer.finish(fx.ReleaseWorktree, fx.UsageSeen(Usage(900, 100)))
+        assert (reviewer.budget_request.spent.tokens, reviewer.core.finished) == (1000, True)
