@@ -6,7 +6,7 @@ from plait.core import effects as fx
 from plait.core.findings.earlier import EARLIER
 from plait_protocol import events as e
 from plait_protocol.values import EarlierWork, Finding
-from support.merging import CHECK, FAILED, PASSED, Merging
+from support.merging import CHECK, FAILED, PASSED, Merging, together
 from support.sample import agent
 
 TIP = "base+a+b"
@@ -120,6 +120,20 @@ def test_a_verify_counts_as_passed_if_it_passed_on_its_subtasks_work(commit, run
     merger = checking(PASSED, a=agent("a", verify="make own"))
     merger.hear(e.VerifyFinished(commit, "make own", True, "fine", subtask_id="a"))
     assert merger.work() == ([TIP] if run_again else [])
+
+
+def test_a_verify_that_failed_is_reported_for_work_that_landed_after_a_repair_too():
+    (merger := Merging("a", "b", check=CHECK, review="off")).land("a")
+    merger.hear(e.CheckRequested())
+    merger.work(together("a"))
+    merger.decide(1, "manual", "repair")
+    merger.work()
+    merger.hear(e.PlanReopened("executing"), e.VerifyFinished("b", "make own", False, "it broke", subtask_id="b"))
+    merger.land("b")
+    merger.hear(e.CheckRequested())
+    merger.finish(fx.Check, PASSED)
+    merger.work(together("b", unless=None))
+    assert found(merger) == [("verify_failed", "b", None)]
 
 
 class TestEarlierWork:

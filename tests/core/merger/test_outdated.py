@@ -118,9 +118,9 @@ class TestADecisionThatWasOvertaken:
         assert "p-c3" in why and "my-edits" in why
 
     def test_it_goes_with_the_later_decisions_that_build_on_it_and_the_earlier_ones_stay(self):
-        merger, kept = self.decided(("a",), ("a",), ("a",)), step("b", Delta("settled 1", "base+a"))
+        merger, kept = self.decided(*[("a",)] * 4), step("b", Delta("settled 1", "base+a"))
         assert self.overtake(merger, "f2")[0] == kept
-        merger.decide(4, "a")
+        merger.decide(5, "a")
         assert merger.effects == [fx.BuildResolution(TIP, kept, (("f2", "theirs"),))]
 
     def test_one_that_still_holds_is_kept_and_not_mentioned(self):
