@@ -3,7 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from plait.core.messages import Reopen
+from plait.core import effects as fx
+from plait.core.messages import OverBudget, Reopen
 from plait_protocol import events as e
 from plait_protocol.commands import Accept, Answer, Cancel, Edit, Redo, Revise
 from plait_protocol.errors import PlaitError
@@ -86,6 +87,15 @@ def test_a_cancel_that_comes_after_the_answer_is_too_late():
     run.receive(Cancel())
     run.release_planner()
     assert run.last(e.AiCompleted).status == "done"
+
+
+def test_a_planner_that_failed_while_short_of_budget_asks_again_when_it_is_sent_back():
+    run = Running(confirm_plan="on")
+    run.receive(OverBudget(run.budget_request.holder, run.budget_request.version, 2_000_000))
+    run.finish(fx.OpenWorktree, fx.Failed("workspace_error", "The disk is full."))
+    run.release_planner()
+    run.receive(Revise("Try again"))
+    assert run.budget_request.reservation.short_at is None
 
 
 class TestThePlannersQuestion:

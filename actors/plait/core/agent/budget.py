@@ -38,6 +38,8 @@ class BudgetState:
                 self.has_slot, self.suspension = False, event
             case e.AgentResumed():
                 self.has_slot, self.suspension = True, None
+            case e.AgentFinished():  # if it is sent back to work, it must say again that it waits
+                self.suspension = None
             case e.SubtaskAssigned() | e.AgentStarted() | e.AiApprovalResolved() | e.QuestionAnswered():
                 self.has_slot, self.suspension = False, None
 

@@ -26,6 +26,7 @@ REPAIR_ROLE = (
     "what each subtask set out to do still holds. Never delete, skip or weaken a test. Your edits are vetted and "
     "checked for you. When you are done, answer with no tool call, and give your reason in a sentence or two."
 )
+_NO_CHECK = "echo The project no longer has a check, so nothing was run."  # a resume took it away
 _KEEP = re.compile(r"\W*KEEP ([AB])\b\W*")
 
 
@@ -99,7 +100,7 @@ class Reviewer:
         address, outcome = self.agent.address, self.state.outcome
         effects = self.agent.budget_request()
         if running := self._running_check:
-            effects.append(fx.Check(running.digest, self.context.settings.check or "true"))
+            effects.append(fx.Check(running.digest, self.context.settings.check or _NO_CHECK))
         else:
             effects += self.agent.owed()
         if self.request is None or self.ended:
