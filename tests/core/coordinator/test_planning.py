@@ -98,6 +98,15 @@ def test_a_planner_that_failed_while_short_of_budget_asks_again_when_it_is_sent_
     assert run.budget_request.reservation.short_at is None
 
 
+def test_a_plan_whose_agent_was_not_logged_in_can_be_resumed_and_cancelled_at_once():
+    (run := Running(model="", agent="claude")).grant()
+    run.finish(fx.OpenSession, fx.Failed("not_logged_in", "Log in."))
+    run.release_planner()
+    run.hear(e.MergerFinished("base", "not_run"))
+    run.hear(*run.core.decide(Reopen(False), 0), e.PlanStopping("cancelled"), e.MergerFinished("base", "not_run"))
+    assert [ended.reason for ended in run.all(e.AiCompleted)] == ["not_logged_in", "cancelled"]
+
+
 class TestThePlannersQuestion:
     @pytest.fixture
     def run(self):

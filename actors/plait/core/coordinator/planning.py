@@ -41,6 +41,7 @@ class Planning:
         self.stage: Literal["drafting", "proposed", "revising", "accepted", "answered"] = "drafting"
         self.source: Source | None = None
         self.answer = ""
+        self._starts_afresh = False  # as whichever agent or model the resume has chosen
         self._graph, self._changed_at = PlanGraph(), 0
         self._usable: Plan | None = None  # a valid plan that an earlier release sent back for a shared file
 
@@ -50,7 +51,8 @@ class Planning:
 
     @property
     def _agent_was_unusable(self) -> bool:
-        return self.state.outcome is not None and self.state.outcome.reason in failures.AGENT_UNUSABLE
+        outcome = self.state.outcome
+        return self.stage == "drafting" and outcome is not None and outcome.reason in failures.AGENT_UNUSABLE
 
     def apply(self, event: e.Event) -> None:
         self.planner.apply(event)
@@ -61,8 +63,10 @@ class Planning:
                 self._usable = self._usable or event.usable
             case e.AiPlanCreated():
                 self.stage, self.source = "accepted", event.source
-            case e.PlanReopened() if self.stage == "drafting" and self._agent_was_unusable:
-                self.state.started = None  # so that it starts afresh, as whatever the resume has chosen
+            case e.PlanReopened():
+                self._starts_afresh = self._agent_was_unusable
+            case e.AgentStarted():
+                self._starts_afresh = False
             case e.PlanProposed():
                 self.stage = "proposed"
             case e.RevisionRequested(text):
@@ -111,12 +115,14 @@ class Planning:
     def carry_on(self) -> list[e.Event]:
         """After a stop that cut the planner short."""
         outcome = self.state.outcome
-        was_stopped = outcome and outcome.reason and self.stage in ("drafting", "revising")
+        was_stopped = (
+            outcome and outcome.reason and self.stage in ("drafting", "revising") and not self._agent_was_unusable
+        )
         return [e.AgentTold("The plan was stopped and is now resumed. Go on.", **self.ids)] if was_stopped else []
 
     def _run_planner(self, now: float) -> list[e.Event]:
         state, agent = self.state, self.planner.agent
-        if not state.started:
+        if not state.started or self._starts_afresh:
             return [self._opening()]
         if state.next_guidance is not None and (state.at_work or self.planner.released):
             return [e.AgentTold(self._revision_request(state.next_guidance), "user", **self.ids)]
