@@ -40,7 +40,7 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
         "for each in [id])",
     ),
     "a redo forks from its own earlier work": ("coordinator/subtasks.py", "self.tips[cut - 1]", "self.tips[-1]"),
-    "what the user stopped is replanned": ("coordinator/replanning.py", '("cancelled", "dependency', '("dependency'),
+    "what the user stopped is replanned": ("coordinator/replanning.py", '    "cancelled",\n', ""),
     "an unattended run waits at a conflict": (
         "merger/conflicts.py",
         "if self.context.settings.unattended:",

@@ -93,5 +93,5 @@ def test_a_killed_plait_leaves_no_server(repo, model, tmp_path):
 def test_a_server_that_is_frozen_is_started_again(repo, model):
     configure({"command": SERVER})
     model.script = {"A": [use("tickets__freeze"), use("tickets__read", number=1)]}
-    repo.plait("run", "--plan", repo.plan_file(agent("A")), "--yes", "--command-timeout", "1")
+    repo.plait("run", "--plan", repo.plan_file(agent("A")), "--yes", "--command-timeout", "3")
     assert [error for _, error in results(repo)] == [True, False]

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from string import Template
@@ -61,7 +61,7 @@ def program_of(name: str, agent: Preset, servers: Iterable[list[str]], state: Pa
     env = {variable: os.environ[variable] for variable in agent.pass_env if variable in os.environ}
     env |= {variable: str(file) for variable, file in files.items()} | agent.env
     named = (Path(word) for command in (argv, *servers) for word in command if word.startswith("/"))
-    readable = (*files.values(), *(_installation(path) for path in named if os.path.lexists(path)))
+    readable = (*files.values(), *(part for path in named if os.path.lexists(path) for part in _installation(path)))
     return Program(argv, env, tuple(_shared(text, agent) for text in agent.share), readable)
 
 
@@ -85,7 +85,11 @@ def _expanded(path: str) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib raises for an unknown user
 
 
-def _installation(file: Path) -> Path:
-    """A Node program needs the packages beside it."""
+def _installation(file: Path) -> Iterator[Path]:
+    """A Node program needs the packages beside it, a virtualenv's program the whole of that, and a link its folder."""
     real = file.resolve()
-    return next((folder for folder in reversed(real.parents) if folder.name == "node_modules"), real)
+    yield next((folder for folder in reversed(real.parents) if folder.name == "node_modules"), real)
+    if (file.parent.parent / "pyvenv.cfg").exists():
+        yield file.parent.parent
+    elif file.is_symlink():
+        yield file.parent
