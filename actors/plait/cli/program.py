@@ -52,7 +52,7 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")  # diffs, plan files
-    gc.set_threshold(200_000)  # imports make many objects and no garbage, and are most of a short run
+    gc.set_threshold(500_000)  # imports make many objects and no garbage, and are most of a short run
     _log_as_asked()
     status = status_of(partial(plait.main, prog_name="plait", standalone_mode=False))
     with suppress(OSError):
