@@ -15,7 +15,8 @@ prepare() {
         "${PYTHON:-python3}" -m venv "$venv"
     fi
     echo "Installing Plait and its dependencies into $venv" >&2
-    "$venv/bin/pip" install --quiet --disable-pip-version-check --editable "$root${extras:+[$extras]}" >&2
+    "$venv/bin/pip" install --quiet --no-compile --disable-pip-version-check --editable "$root${extras:+[$extras]}" >&2
+    "$venv/bin/python" -m compileall -qq -j0 "$venv/lib" || true  # on every core; some packages ship broken samples
     compile
     cp "$root/pyproject.toml" "$stamp"
 }
