@@ -59,7 +59,7 @@ class Turn:
         count.write_text(str(taken + 1))
         return turns[taken] if taken < len(turns) else [["say", "Done"]]
 
-    def _update(self, kind, **fields):
+    def _update(self, kind, /, **fields):
         send(method="session/update", params={"sessionId": self.session, "update": {"sessionUpdate": kind, **fields}})
 
     def _receive(self):
