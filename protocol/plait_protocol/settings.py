@@ -119,6 +119,7 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     max_rounds: Count = 60
     command_timeout: Seconds = 600
     check_timeout: Seconds = 1800
+    check_parallel: Annotated[int, Meta(ge=1, le=1000)] | None = None  # None is 1
     max_output: Count = 8192
     context_window: Count = 128_000
     plan_hint: bool = True

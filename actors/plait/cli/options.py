@@ -37,6 +37,7 @@ _VALUES = {
     "max-rounds": ("N", "How many turns an agent has."),
     "command-timeout": ("SECONDS", "How long an agent's command may run."),
     "check-timeout": ("SECONDS", "How long the check or the setup may run."),
+    "check-parallel": ("N", "Trees that blame and the Merger may check at once."),
     "max-output": ("TOKENS", "The output limit, until a reply outgrows it."),
     "context-window": ("TOKENS", "The model's window."),
     "conversation-calls": ("N", "Model calls at once in a conversation."),
