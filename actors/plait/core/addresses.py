@@ -37,6 +37,11 @@ class Address(Struct, frozen=True, array_like=True, cache_hash=True):
         return Address("reviewer", str(number))
 
     @staticmethod
+    def check(number: int) -> "Address":
+        """It holds one of the worktrees in which the check runs. They count from 0."""
+        return Address("check", str(number or ""))
+
+    @staticmethod
     def case(number: int) -> "Address":
         """It holds the worktree in which a person edits that case."""
         return Address("case", str(number))
@@ -44,5 +49,5 @@ class Address(Struct, frozen=True, array_like=True, cache_hash=True):
 
 COORDINATOR, MERGER, POOL = Address("coordinator"), Address("merger"), Address("pool")
 PLANNER, REPLANNER, SUMMARY = Address("planner"), Address("replanner"), Address("summary")  # the Coordinator's agents
-CHECK = Address("check")  # holds the worktree in which the check runs
+CHECK = Address.check(0)
 HOST = Address("host")  # holds the permit for a model call of the host's own

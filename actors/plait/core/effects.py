@@ -354,6 +354,7 @@ class Check(Effect, frozen=True):
 
     The first `run` may be answered with an earlier pass on the same tree, and with `reuse_failure` by a failure too.
     With a `holder`, it runs in that worktree as it is, and takes back what it changed there.
+    One that is `parallel` is among several that `check-parallel` allows at once, and its failure is reported as it is.
     """
 
     commit: str | None
@@ -361,6 +362,7 @@ class Check(Effect, frozen=True):
     run: int = 1
     holder: Address | None = None
     reuse_failure: bool = False
+    parallel: bool = False
 
 
 class Checked(Result, frozen=True):

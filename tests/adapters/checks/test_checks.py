@@ -29,6 +29,14 @@ def test_checks_with_no_holder_take_turns_each_on_its_own_commit(repo, effects, 
     assert sorted(log.read_text()[n : n + 2] for n in (0, 2, 4)) == ["aa", "bb", "cc"]
 
 
+def test_parallel_checks_meet_each_in_its_own_worktree_and_slot_and_a_failure_is_not_run_again(repo, effects, log):
+    check = f"echo $PLAIT_SLOT $PWD >> '{log}'; until [ $(wc -l < '{log}') = 3 ]; do sleep 0.01; done; cat name; false"
+    trials = (fx.Check(repo.commit({"name": name}), check, parallel=True) for name in "abc")
+    assert [checked.output for checked in effects(check_parallel=3).together(*trials)] == ["a", "b", "c"]
+    slots, folders = zip(*map(str.split, log.read_text().splitlines()), strict=True)
+    assert (sorted(slots), len(set(folders))) == (["0", "1", "2"], 3)
+
+
 @pytest.mark.parametrize(
     ("status", "again", "runs"),
     [(0, {}, 1), (0, {"run": 2}, 2), (1, {}, 2), (1, {"reuse_failure": True}, 1)],

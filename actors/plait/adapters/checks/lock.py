@@ -6,9 +6,10 @@ run alone keeps new ones out, and cannot starve. The kernel drops both locks whe
 
 import asyncio
 import fcntl
+import itertools
 import os
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -28,6 +29,16 @@ async def check_lock(folder: Path, *, alone: bool) -> AsyncIterator[Callable[[],
         gate.write(token := os.urandom(_TOKEN_BYTES))  # the next check to start overwrites it
         fcntl.flock(gate, fcntl.LOCK_UN)
         yield lambda: joined_others or os.pread(gate.fileno(), _TOKEN_BYTES, 0) != token
+
+
+@contextmanager
+def check_slot(folder: Path) -> Iterator[int]:
+    """The lowest number that no other running check of the project has."""
+    for number in itertools.count():
+        with (folder / f"slot-{number}").open("ab") as file:
+            if _try(file, fcntl.LOCK_EX):
+                yield number
+                return
 
 
 async def _wait_for(file: IO[bytes], mode: int) -> None:

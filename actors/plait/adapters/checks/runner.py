@@ -4,7 +4,8 @@ import asyncio
 import os
 import re
 import shlex
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -12,14 +13,14 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 
 from plait.adapters.blocking import run_to_completion
-from plait.adapters.checks.lock import check_lock
+from plait.adapters.checks.lock import check_lock, check_slot
 from plait.adapters.checks.results import CheckResults
 from plait.adapters.git.lock_files import lock_command
 from plait.adapters.git.program import readable
 from plait.adapters.worktrees.workspace import SetupFailed, WorkFolder, Workspace
 from plait.adapters.worktrees.worktree import Worktree
 from plait.core import effects as fx
-from plait.core.addresses import CHECK
+from plait.core.addresses import Address
 from plait_protocol.events import Event
 
 _PATH_LIKE = re.compile(r"[\w./@+-]{1,300}\.\w{1,10}")
@@ -44,7 +45,9 @@ class LocalCheckRunner:
         """`history` is the plan's stored events, whose passes still count."""
         self._workspace, self._time_limit = workspace, workspace.settings.check_timeout
         self._results = CheckResults(history)
-        self._one_at_a_time = asyncio.Lock()  # a plan has one worktree for the checks that bring none
+        self._idle = asyncio.LifoQueue[Address]()  # the holders of worktrees, for the checks that bring none
+        for number in reversed(range(workspace.settings.check_parallel or 1)):
+            self._idle.put_nowait(Address.check(number))
 
     async def check(self, effect: fx.Check) -> fx.Checked:
         repository, tree = self._workspace.repository, ""
@@ -84,21 +87,31 @@ class LocalCheckRunner:
             await run_to_completion(worktree.roll_back)
 
     async def _run_in_fresh_worktree(self, effect: fx.Check, tree: str, alone: bool) -> _Run:
-        async with self._one_at_a_time:
+        async with self._holder() as holder:
             try:
-                folder = await self._workspace.open(CHECK, effect.commit, usable=True)
+                folder = await self._workspace.open(holder, effect.commit, usable=True)
                 checked, overlapped = await self._run(effect.command, folder, alone, tree)
                 return _Run(replace(checked, tree=tree if folder.worktree else ""), overlapped)
             except SetupFailed as failed:
                 return _Run(fx.Checked(False, str(failed)), overlapped=False)
+
+    @asynccontextmanager
+    async def _holder(self) -> AsyncIterator[Address]:
+        holder = await self._idle.get()
+        try:
+            yield holder
+        finally:
+            try:
+                await self._workspace.release(holder)
             finally:
-                await self._workspace.release(CHECK)
+                self._idle.put_nowait(holder)
 
     async def _run(self, command: str, folder: WorkFolder, alone: bool, files: str = "") -> _Run:
         """`files` is the tree that the folder holds, if it is a worktree."""
-        workspace, limit = self._workspace, self._time_limit
-        async with check_lock(workspace.state / "checks", alone=alone) as has_overlapped:
-            done = await workspace.run(folder, command, limit)
+        workspace, limit, locks = self._workspace, self._time_limit, self._workspace.state / "checks"
+        async with check_lock(locks, alone=alone) as has_overlapped:
+            with check_slot(locks) as slot:
+                done = await workspace.run(folder, f"export PLAIT_SLOT={slot}; {command}", limit)
             overlapped = has_overlapped()
         output = done.output.replace(f"{folder.path}/", "")
         output += f"\n[The check ran past check-timeout, {limit:g} seconds.]" if done.timed_out else ""
@@ -108,22 +121,21 @@ class LocalCheckRunner:
         return _Run(fx.Checked(done.code == 0, output, named, changed=changed), overlapped)
 
     async def relock(self, commit: str, locks: list[str]) -> str:
-        async with self._one_at_a_time:
-            try:
-                folder = await self._workspace.open(CHECK, commit, usable=False)
-                assert folder.worktree
-                for lock in locks:
-                    command = f"cd ./{shlex.quote(str(Path(lock).parent))} && {lock_command(lock)}"
-                    done = await self._workspace.run(folder, command, self._time_limit)
-                    if done.code:
-                        raise SetupFailed(f"{readable(lock)} could not be regenerated:\n{done.output[-2000:]}")
-                return await run_to_completion(_with_files_of, folder.worktree, commit, locks)
-            finally:
-                await self._workspace.release(CHECK)
+        async with self._holder() as holder:
+            folder = await self._workspace.open(holder, commit, usable=False)
+            assert folder.worktree
+            for lock in locks:
+                command = f"cd ./{shlex.quote(str(Path(lock).parent))} && {lock_command(lock)}"
+                done = await self._workspace.run(folder, command, self._time_limit)
+                if done.code:
+                    raise SetupFailed(f"{readable(lock)} could not be regenerated:\n{done.output[-2000:]}")
+            return await run_to_completion(_with_files_of, folder.worktree, commit, locks)
 
 
 async def _confirmed(effect: fx.Check, run: Callable[[bool], Awaitable[_Run]]) -> fx.Checked:
     """Two checks may fight over a port or a database, so a failure counts only from a check that ran alone."""
+    if effect.parallel:
+        return (await run(False)).checked
     checked, overlapped = await run(effect.run > 1)  # a repeat follows a failure, and so starts alone
     return (await run(True)).checked if overlapped and not checked.passed else checked
 
