@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from plait.core import presets
+from plait.core import mcp_names, presets
 from plait_protocol.fold import PlanFold
 from plait_protocol.settings import ModelProfile, Persona, Settings
 from plait_protocol.values import ChatMessage, EarlierWork, Plan, Spend, ToolSpec
@@ -83,7 +83,7 @@ class PlanContext(Struct, frozen=True, kw_only=True):
 
     def server_of(self, tool: str) -> str:
         """The MCP server that has the tool, if any."""
-        return next((name for name in self.settings.mcp if tool.startswith(f"{name}__")), "")
+        return server if (server := mcp_names.server_of(tool)) in self.settings.mcp else ""
 
     @property
     def may_ask(self) -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from plait.adapters.worktrees.workspace import Workspace
 from plait.core.effects import ToolAnswered, UseTool
+from plait.core.mcp_names import server_of
 from plait_protocol.errors import PlaitError
 from plait_protocol.settings import McpServer
 from plait_protocol.values import ToolSpec
@@ -57,8 +58,8 @@ class McpTools:
 
     def __init__(self, servers: McpServers, configured: Mapping[str, McpServer], offered: tuple[ToolSpec, ...]) -> None:
         self._servers, self._configured = servers, configured
-        self.specs = tuple(spec for spec in offered if spec.name.partition("__")[0] in configured)
+        self.specs = tuple(spec for spec in offered if server_of(spec.name) in configured)
 
     async def call(self, effect: UseTool, workspace: Workspace) -> ToolAnswered:
-        name = effect.tool.partition("__")[0]
+        name = server_of(effect.tool)
         return await (await self._servers.client(name, self._configured[name])).call(effect, START_SECONDS)

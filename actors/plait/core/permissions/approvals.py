@@ -3,6 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from plait.core.addresses import Address
+from plait.core.mcp_names import server_of
 from plait.core.permissions.judge import judge
 from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
@@ -120,7 +121,7 @@ class Approvals:
                 has_network=self._is_outside,
             )
             return Ruling(found.verdict, found.risk, found.allowed_by, found.why, found.kinds, found.network)
-        names = {tool.name, f"{tool.name.partition('__')[0]}__*"}  # the second stands for all of one MCP server's
+        names = {tool.name, f"{server}__*"} if (server := server_of(tool.name)) else {tool.name}
         if not names.isdisjoint(deny):
             return Ruling("deny", tool.risk, why=f"a deny rule names {tool.name}")
         if self._is_outside and arguments.get("outside") is True:
