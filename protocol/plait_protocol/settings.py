@@ -118,6 +118,8 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     max_time: Seconds = 1800
     max_rounds: Count = 60
     command_timeout: Seconds = 600
+    command_memory: str = "75%"  # a size, a share of the memory of the machine that runs the command, or "off"
+    command_processes: str = "4096"  # a count, or "off"
     check_timeout: Seconds = 1800
     check_parallel: Annotated[int, Meta(ge=1, le=1000)] | None = None  # None is 1
     max_output: Count = 8192

@@ -11,8 +11,9 @@ import pytest
 import tomlkit
 
 from plait import UsageError
-from plait.adapters.sandbox import bubblewrap
+from plait.adapters.sandbox import bubblewrap, limits
 from plait.system import config
+from plait.system.diagnosis import diagnose
 from support.model_server import use
 from support.sample import agent, command, plan, wait_for
 from support.steps import checkout_state, result, resume
@@ -250,3 +251,15 @@ def test_a_project_cannot_define_a_program(repo, table):
     repo.commit({"plait.toml": f'[{table}.mine]\ncommand = ["true"]'})
     with pytest.raises(UsageError, match=f"may not set {table}"):
         repo.system().settings()
+
+
+def test_an_agent_shares_the_limits_with_its_commands_and_too_many_agents_are_warned_of(repo, outside, monkeypatch):
+    monkeypatch.setattr(limits, "machine_memory", lambda: 3 << 29)
+    crowd = ["run", "for n in $(seq 30); do sleep 60 & done; wait", False]
+    outside.script({"Your subtask: A": [[crowd]], "Your subtask: B": [[DONE]]})
+    report = repo.run(agent("A"), agent("B"), command_processes=20, command_memory="1M", parallel=9)
+    assert [subtask.status for subtask in report.subtasks] == ["error", "done"]
+    assert "command-processes" in report.subtasks[0].detail
+    assert any("2 at once may not fit in this machine's 1.5 GB" in warning for warning in report.plan.warnings)
+    memory = next(found for found in diagnose(repo.root, {}) if found.subject == "memory")
+    assert memory.status == "warning" and "3 at once" in memory.detail

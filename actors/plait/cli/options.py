@@ -36,6 +36,8 @@ _VALUES = {
     "max-time": ("SECONDS", "How long a subtask may work."),
     "max-rounds": ("N", "How many turns an agent has."),
     "command-timeout": ("SECONDS", "How long an agent's command may run."),
+    "command-memory": ("SIZE", "The memory that one command may use, such as 4G or 50%, or off."),
+    "command-processes": ("N", "The processes that one command may have at once, or off."),
     "check-timeout": ("SECONDS", "How long the check or the setup may run."),
     "check-parallel": ("N", "Trees that blame and the Merger may check at once."),
     "max-output": ("TOKENS", "The output limit, until a reply outgrows it."),

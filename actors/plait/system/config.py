@@ -12,6 +12,7 @@ import msgspec
 import platformdirs
 
 from plait.adapters.atomic_write import write_atomically
+from plait.adapters.sandbox import limits
 from plait.core import presets
 from plait.system import documents
 from plait_protocol.errors import UsageError
@@ -27,6 +28,7 @@ _DEFAULTS_TO_THE_MODELS = ("timeout", "context_window")
 _USERS_OWN = ("base-url", "providers", "agents", "mcp", "yes", "allow", "share", "pass-env")
 _COMMANDS = ("check", "setup", "verify")
 _STRICTNESS = ("off", "auto", "require")
+_COMMAND_LIMITS = {"command-memory": limits.memory_limit, "command-processes": limits.process_limit}
 _SWITCH_WORDS = {"on": True, "yes": True, "off": False, "no": False}
 
 
@@ -101,6 +103,8 @@ def overlay(settings: Settings, values: Mapping[str, Any], source: str, *, trust
             value = max(value, old, key=_STRICTNESS.index)
         elif not trusted and name == "max-cost" and old is not None:
             value = old if value is None else min(value, old)
+        elif not trusted and name in _COMMAND_LIMITS:
+            value = min(value, old, key=_COMMAND_LIMITS[name])
         elif not trusted and name == "prices":
             value = value | old
         elif name in ("allow", "deny"):
@@ -125,6 +129,8 @@ def save_rules(kind: str, rules: tuple[str, ...]) -> Path:
 
 
 def _converted(name: str, raw: Any, source: str) -> Any:
+    if name in _COMMAND_LIMITS:
+        return _command_limit(name, limits.OFF if raw is False else str(raw), source)
     field = FIELDS[name]
     if field.type is bool and isinstance(raw, str):
         raw = _SWITCH_WORDS.get(raw.lower(), raw)
@@ -145,6 +151,14 @@ def _converted(name: str, raw: Any, source: str) -> Any:
     for key, table in value.items() if name in _CHECKS else ():
         _CHECKS[name](key, table, f"{source}, {name}.{key}")
     return value
+
+
+def _command_limit(name: str, text: str, source: str) -> str:
+    try:
+        _COMMAND_LIMITS[name](text)
+    except ValueError as advice:
+        raise UsageError(f"{source}: {name} cannot be {text[:80]!r}. {advice}.") from None
+    return text.strip()
 
 
 def _check_keys(table: dict[str, Any], known: Collection[str], heading: str, source: str) -> None:

@@ -13,7 +13,7 @@ from plait.adapters.agents import programs
 from plait.adapters.agents.runner import OutsideAgents
 from plait.adapters.checks.runner import LocalCheckRunner
 from plait.adapters.project import Project, default_home
-from plait.adapters.sandbox import bubblewrap
+from plait.adapters.sandbox import bubblewrap, limits
 from plait.adapters.tools.mcp_servers import McpServers
 from plait.adapters.worktrees.pool import WorktreePool
 from plait.adapters.worktrees.workspace import Workspace
@@ -24,7 +24,7 @@ from plait.core.effects import CallModel, Check, Failed, ModelFailed, ModelRepli
 from plait.core.text import clip
 from plait.system import config
 from plait.system.base_commit import find_base
-from plait.system.intake import Intake
+from plait.system.intake import Intake, is_confined
 from plait.system.models import PLAN, Models
 from plait.system.record_store import RecordStore, new_id
 from plait_protocol.errors import PlaitError
@@ -91,17 +91,16 @@ def _workspace(intake: Intake, settings: Settings) -> tuple[Workspace, str | Non
     state = project.prepare_state()
     pool, head = (WorktreePool(repository, state), repository.resolve("HEAD")) if repository else (None, None)
     secrets = intake.models.secrets(settings)
-    return Workspace(project, pool, new_id(), settings, _is_confined(settings), secrets, project.folder), head
-
-
-def _is_confined(settings: Settings) -> bool:
-    return settings.sandbox != "off" and bubblewrap.available()
+    return Workspace(project, pool, new_id(), settings, is_confined(settings), secrets, project.folder), head
 
 
 def _agents(intake: Intake, settings: Settings) -> Iterator[Diagnosis]:
     """Only those that the settings name are started."""
     chosen = {settings.agent, *settings.agents, *(persona.agent for persona in settings.personas.values())}
-    for name in dict.fromkeys((*presets.PRESETS, *sorted(chosen - {"", presets.OWN_LOOP}))):
+    chosen -= {"", presets.OWN_LOOP}
+    if chosen and (crowded := limits.too_many_agents(settings.parallel)):
+        yield Diagnosis("memory", "warning", crowded)
+    for name in dict.fromkeys((*presets.PRESETS, *sorted(chosen))):
         try:
             program, *_ = programs.command_of(name, presets.configured(name, settings))
         except PlaitError as error:
@@ -113,7 +112,7 @@ def _agents(intake: Intake, settings: Settings) -> Iterator[Diagnosis]:
             )
         elif isinstance(opened := asyncio.run(_open_session(*_workspace(intake, settings), name)), Failed):
             yield Diagnosis(f"agent {name}", "failed", opened.detail)
-        elif warning := programs.never_asks(name, presets.configured(name, settings), _is_confined(settings)):
+        elif warning := programs.never_asks(name, presets.configured(name, settings), is_confined(settings)):
             yield Diagnosis(f"agent {name}", "warning", warning)
         else:
             detail = f"{program} opens a session. It got no prompt, and some agents ask for a login only then."

@@ -13,12 +13,13 @@ from plait.adapters.agents import programs
 from plait.adapters.git.branches import Branches
 from plait.adapters.git.program import readable
 from plait.adapters.project import Project
-from plait.adapters.sandbox import bubblewrap
+from plait.adapters.sandbox import bubblewrap, limits
 from plait.adapters.tools.mcp_servers import Listing
 from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
 from plait.core import presets
 from plait.core.addresses import CHECK
 from plait.core.agent.personas import personas
+from plait.core.mcp_names import server_of
 from plait.core.plan import validation
 from plait.core.plan.lifecycle import agents_needed, agents_work, personas_needed
 from plait.core.text import clip, one_line
@@ -64,42 +65,46 @@ class Intake:
             if self.project.repository is None or base is None:
                 raise UsageError(f"{self.project.root} is not a git repository, so it has no branches to merge.")
             plan, warnings = plan_of_branches(self.project.repository, command.branches, base)
-        has_agents = plan is None or any(spec.needs_model for spec in plan.subtasks)
-        listing = self.list_mcp_tools(settings) if has_agents else Listing()
-        if plan:
-            self.validate(plan, settings, listing)
         opened = e.PlanOpened(
             request=submit.request.strip() or _request_of(plan),
             user_message_id=submit.user_message_id or new_id(),
             base=base,
             plan=plan,
-            warnings=(*warnings, *(f"{why}\nAgents go without its tools." for why in listing.failures.values())),
+            warnings=tuple(warnings),
             dry_run=dry_run,
             earlier_work=find_earlier_work(self.project, self.store, base),
             at=time.time(),
             conversation_id=submit.conversation_id or new_id(),
             plan_id=self._unused_plan_id(),
         )
-        taken_up = self.taken_up_event(PlanFold(opened), settings, listing)
-        if has_agents:
+        listing = self._mcp_tools(fold := PlanFold(opened), settings)
+        if plan:
+            self.validate(plan, settings, listing)
+        agents, taken_up = _required_agents(fold, settings), self._taken_up(fold, settings, listing)
+        if agents_work(fold) != []:
             prepare(taken_up)
+        down = (f"{why}\nAgents go without its tools." for why in listing.failures.values())
+        opened = replace(opened, warnings=(*warnings, *down, *_agent_warnings(agents, fold, taken_up)))
         events = self._opening(opened, conversation, taken_up)
         if self.project.repository and plan:
             Branches(self.project.repository, opened.plan_id or "").pin(*(s.commit for s in plan.subtasks if s.commit))
         ids = {"at": opened.at, "conversation_id": opened.conversation_id, "plan_id": opened.plan_id}
         return [replace(event, **ids) for event in events], replace(taken_up, **ids)
 
-    def taken_up_event(self, fold: PlanFold, settings: Settings, listing: Listing | None = None) -> e.PlanTakenUp:
+    def taken_up_event(self, fold: PlanFold, settings: Settings) -> e.PlanTakenUp:
         """Builds the event that records a run's settings, detected commands, models and tools."""
-        _require_agents(fold, settings)
+        _required_agents(fold, settings)
+        return self._taken_up(fold, settings, self._mcp_tools(fold, settings))
+
+    def _mcp_tools(self, fold: PlanFold, settings: Settings) -> Listing:
+        """No server is started for a plan in which no agent could call it."""
+        return self.list_mcp_tools(settings) if agents_work(fold) != [] or fold.taken_up.host_tools else Listing()
+
+    def _taken_up(self, fold: PlanFold, settings: Settings, listing: Listing) -> e.PlanTakenUp:
         models, confined = self.models.profiles(settings, personas_needed(fold, settings)), self.confined(settings)
         user_rules = config.load(self.project.root, {}).allow
-        if listing is None:
-            listing = (
-                self.list_mcp_tools(settings) if agents_work(fold) != [] or fold.taken_up.host_tools else Listing()
-            )
         # A server that is down now keeps the tools that its agents know, and each call tries it again.
-        known = (tool for tool in fold.taken_up.host_tools if tool.name.partition("__")[0] in listing.failures)
+        known = (tool for tool in fold.taken_up.host_tools if server_of(tool.name) in listing.failures)
         tools = (*self.tools, *listing.specs, *known)
         return e.PlanTakenUp(self.with_detected(settings, fold.opened.base), confined, tools, user_rules, models)
 
@@ -129,7 +134,7 @@ class Intake:
             pool.release(lease)
 
     def confined(self, settings: Settings) -> bool:
-        confined = settings.sandbox != "off" and bubblewrap.available()
+        confined = is_confined(settings)
         if settings.sandbox == "require" and not confined:
             raise UsageError("sandbox is `require`, but bubblewrap is missing or cannot work here. Install it.")
         return confined
@@ -169,7 +174,6 @@ class Intake:
                 warnings.append(f"Nothing uses [personas.{name}] unless a plan names it. Did you mean {meant[0]!r}?")
         if settings.sandbox == "auto" and not taken_up.confined:
             warnings.append(UNCONFINED)
-        warnings += _agent_warnings(PlanFold(opened), taken_up)
         window = min(model.context_window for model in taken_up.models.values())
         opened = replace(opened, history=_recent_messages(conversation, window), guide=clip(self._guide(), window // 2))
         if opened.plan is None and settings.planning:
@@ -198,24 +202,35 @@ class Intake:
         return list(map(readable, repository.git.fields("ls-tree", "-r", "-z", "--name-only", base or "HEAD")))
 
 
-def _require_agents(fold: PlanFold, settings: Settings) -> None:
+def is_confined(settings: Settings) -> bool:
+    return settings.sandbox != "off" and bubblewrap.available()
+
+
+def _required_agents(fold: PlanFold, settings: Settings) -> list[str]:
+    """The outside agents that the plan needs. One that is unknown or not installed is refused."""
     known = presets.names(settings)
     for name in filter(None, (settings.agent, *(persona.agent for persona in settings.personas.values()))):
         if name not in known:
             raise UsageError(
                 f"There is no agent {name!r}. Choose from {', '.join(known)}, or define it in {config.user_file()}."
             )
-    for name in sorted(agents_needed(fold, settings)):
+    for name in (needed := sorted(agents_needed(fold, settings))):
         programs.command_of(name, presets.configured(name, settings))
+    return needed
 
 
-def _agent_warnings(fold: PlanFold, taken_up: e.PlanTakenUp) -> Iterator[str]:
+def _agent_warnings(names: list[str], fold: PlanFold, taken_up: e.PlanTakenUp) -> Iterator[str]:
     settings = taken_up.settings
-    for name in (names := sorted(agents_needed(fold, settings))):
+    for name in names:
         if warning := programs.never_asks(name, presets.configured(name, settings), taken_up.confined):
             yield warning
     if names and settings.max_cost is not None:
         yield "An outside agent counts toward max-cost only if it reports a cost, and may overshoot it."
+    at_once = settings.parallel if settings.planning else 1
+    if (specs := agents_work(fold)) is not None:
+        at_once = min(settings.parallel, sum(bool(presets.of_persona(settings, s.persona, s.agent)) for s in specs))
+    if names and (warning := limits.too_many_agents(at_once)):
+        yield warning
 
 
 def _validated(submit: c.Submit) -> c.Submit:

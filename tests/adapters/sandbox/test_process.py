@@ -18,6 +18,7 @@ import pytest
 from plait.adapters.sandbox import bubblewrap, process, reaper
 from plait.adapters.sandbox.bubblewrap import Confinement
 from plait.adapters.sandbox.folder_locks import lock_folders
+from plait.adapters.sandbox.limits import UNLIMITED, CommandLimits
 from plait.adapters.sandbox.process import ProcessResult, environment
 
 
@@ -25,6 +26,7 @@ from plait.adapters.sandbox.process import ProcessResult, environment
 class Shell:
     root: Path
     confinement: Confinement | None
+    limits: CommandLimits = UNLIMITED
 
     def __post_init__(self) -> None:
         self.cwd, self.locks = self.root / "work", self.root / "locks"
@@ -42,6 +44,7 @@ class Shell:
             confinement=self.confinement,
             locks=self.locks,
             max_output=max_output,
+            limits=self.limits,
         )
 
     def run(self, command: str, timeout: float = 60, max_output: int = 30000) -> ProcessResult:
@@ -160,6 +163,43 @@ exec(open({reaper.__file__!r}).read())
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL):
         asyncio.run(until(lambda: len(shell.sleepers()) == 2))
     assert not shell.sleepers()
+
+
+def test_memory_is_summed_over_the_whole_tree_and_the_note_outlasts_a_cut(shell: Shell) -> None:
+    shell.limits = CommandLimits(memory=50 << 20)
+    hog = "perl -e 'vec($held, 30 << 20, 8) = 1; sleep 60'"
+    finished = shell.run(f"seq 1000; (setsid {hog} &); {hog} & sleep {shell.seconds}", max_output=400)
+    assert (finished.exit_code, finished.timed_out) == (137, False) and not shell.sleepers()
+    assert finished.output.endswith("more than 50M of memory. The setting command-memory raises that limit.]\n")
+
+
+def test_too_many_processes_are_all_ended(shell: Shell) -> None:
+    shell.limits = CommandLimits(processes=10)
+    finished = shell.run(f"for n in $(seq 12); do (setsid sleep {shell.seconds} &); done; sleep {shell.seconds}")
+    assert finished.exit_code == 137 and "more than 10 processes" in finished.output and not shell.sleepers()
+
+
+def test_shared_pages_reserved_space_and_threads_do_not_count(tmp_path: Path) -> None:
+    shell = Shell(tmp_path, None, CommandLimits(memory=60 << 20, processes=8))
+    (shell.cwd / "modest.py").write_text(
+        """
+import mmap, os, threading, time
+held, reserved = b"x" * (30 << 20), mmap.mmap(-1, 500 << 20)
+os.fork(), os.fork()
+for _ in range(5):
+    threading.Thread(target=time.sleep, args=[0.35]).start()
+"""
+    )
+    finished = shell.run(f"{sys.executable} -S modest.py; cat /proc/self/oom_score_adj")
+    assert finished == ProcessResult(0, "500\n", timed_out=False)
+
+
+def test_without_proc_as_on_macos_memory_is_still_limited() -> None:
+    program = f"import sys; sys.platform = 'darwin'; exec(open({reaper.__file__!r}).read())"
+    hog = ["/usr/bin/perl", "-e", "vec($held, 30 << 20, 8) = 1; sleep 60"]
+    argv = [sys.executable, "-c", program, "--piped", CommandLimits(memory=20 << 20).reaper_option, *hog]
+    finished = subprocess.run(argv, capture_output=True, text=True)
+    assert finished.returncode == 137 and "command-memory" in finished.stderr
 
 
 def test_a_run_on_another_thread_leaves_no_thread_descriptor_or_child(shell: Shell) -> None:

@@ -12,6 +12,7 @@ from plait.adapters.blocking import run_to_completion
 from plait.adapters.sandbox import process
 from plait.adapters.sandbox.bubblewrap import Confinement
 from plait.adapters.sandbox.folder_locks import lock_folders
+from plait.adapters.sandbox.limits import CommandLimits
 from plait.adapters.sandbox.loopback import Loopback
 from plait.adapters.sandbox.process import ProcessResult
 from plait.core.permissions.judge import is_local
@@ -51,8 +52,8 @@ class _Job(NamedTuple):
 
 
 class Background:
-    def __init__(self, logs: Path, locks: Path) -> None:
-        self._logs, self._locks = logs, locks
+    def __init__(self, logs: Path, locks: Path, limits: CommandLimits) -> None:
+        self._logs, self._locks, self._limits = logs, locks, limits
         self._jobs: dict[str, _Job] = {}  # by command, also those that have ended by themselves
         self._loopback: Loopback | None = None
 
@@ -91,7 +92,7 @@ class Background:
         # A server never ends, so a package manager holds its folder's lock only for the wait.
         async with lock_folders(package_manager_folders(command, str(cwd)), self._locks):
             log = _Log(path, max_output)
-            task = asyncio.create_task(_run(command, cwd, env, confinement, log))
+            task = asyncio.create_task(_run(command, cwd, env, confinement, log, self._limits))
             self._jobs[command] = _Job(task, path, real_network)
             try:
                 await asyncio.wait([task], timeout=wait)
@@ -148,9 +149,9 @@ class Background:
 
 
 async def _run(
-    command: str, cwd: Path, env: Mapping[str, str], confinement: Confinement | None, log: _Log
+    command: str, cwd: Path, env: Mapping[str, str], confinement: Confinement | None, log: _Log, limits: CommandLimits
 ) -> ProcessResult:
     # With a trailing `&` the shell would exit at once, and so end the server.
-    done = await process.execute(f"trap wait EXIT; {command}", cwd, env, None, confinement, log)
+    done = await process.execute(f"trap wait EXIT; {command}", cwd, env, None, confinement, log, limits)
     log.add(f"\n[exit status {done.exit_code}]\n".encode())
     return done

@@ -8,26 +8,29 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+from plait.adapters.sandbox.limits import UNLIMITED, CommandLimits
 from plait.adapters.sandbox.process import REAPER
 
 MAX_ERROR_OUTPUT = 2000  # bytes, of its end
 
 
-def reaped(argv: Sequence[str]) -> list[str]:
+def reaped(argv: Sequence[str], limits: CommandLimits = UNLIMITED) -> list[str]:
     """The command line that runs `argv` so. Its program must be a path."""
-    return [*REAPER, "--piped", *argv]
+    return [*REAPER, "--piped", limits.reaper_option, *argv]
 
 
 class PipedProcess:
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
 
-    def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], limits: CommandLimits = UNLIMITED
+    ) -> None:
         # asyncio's own subprocesses need a child watcher, which belongs to the host.
         (self._input, stdin), (self._output, stdout), (self._errors, stderr) = (socket.socketpair() for _ in range(3))
         with stdin, stdout, stderr:
             self._reaper = subprocess.Popen(
-                reaped(argv),
+                reaped(argv, limits),
                 cwd=cwd,
                 env={**env, "PWD": str(cwd)},
                 stdin=stdin.fileno(),

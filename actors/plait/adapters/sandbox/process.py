@@ -1,4 +1,4 @@
-"""Running a shell command: with no input, bounded output and a time limit, and leaving no process behind."""
+"""Running a shell command: with no input, bounded output, time and memory, and leaving no process behind."""
 
 import asyncio
 import os
@@ -17,6 +17,7 @@ from typing import Protocol
 from plait.adapters.sandbox import bubblewrap
 from plait.adapters.sandbox.bubblewrap import Confinement
 from plait.adapters.sandbox.folder_locks import lock_folders
+from plait.adapters.sandbox.limits import UNLIMITED, CommandLimits
 from plait.core.permissions.shell_words import package_manager_folders
 
 REAPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")))
@@ -81,13 +82,14 @@ async def run(
     confinement: Confinement | None,
     locks: Path,
     max_output: int = 30000,
+    limits: CommandLimits = UNLIMITED,
 ) -> ProcessResult:
     """Run `command` to its end. When this returns or is cancelled, every process that it started is gone.
 
     A package manager first waits for its folder's lock, and `timeout` starts after that.
     """
     async with lock_folders(package_manager_folders(command, str(cwd)), locks):
-        return await execute(command, cwd, env, timeout, confinement, HeadAndTail(max_output))
+        return await execute(command, cwd, env, timeout, confinement, HeadAndTail(max_output), limits)
 
 
 async def execute(
@@ -97,13 +99,16 @@ async def execute(
     timeout: float | None,
     confinement: Confinement | None,
     output: Output,
+    limits: CommandLimits,
 ) -> ProcessResult:
     """As `run`, but at once: the caller takes a package manager's folder lock."""
     try:
         argv = [shutil.which("bash") or "/bin/sh", "-c", "--", command]
         if confinement:
             argv = bubblewrap.confine(argv, confinement, cwd=cwd, env=env)
-        return await _supervise(argv, cwd, {**env, "PWD": str(cwd.absolute())}, timeout, output)
+        return await _supervise(
+            [limits.reaper_option, *argv], cwd, {**env, "PWD": str(cwd.absolute())}, timeout, output
+        )
     except (OSError, ValueError) as error:  # a missing folder, a NUL byte, a command too long for the system
         return cannot_start(str(error))
 

@@ -2,7 +2,8 @@
 
 Standard input is a socket to Plait. When that closes, because Plait asks or because it died, the program is ended.
 The program's exit code goes back the same way. After `--piped`, standard input is the program's own instead, and
-SIGTERM or Plait's death ends it. Only the standard library is at hand: this runs under `python -I -S`.
+SIGTERM or Plait's death ends it. After `--limits=BYTES,PROCESSES`, it is also ended once its tree is past either.
+Only the standard library is at hand: this runs under `python -I -S`.
 """
 
 import os
@@ -15,7 +16,12 @@ LIFELINE = 0
 PR_SET_CHILD_SUBREAPER = 36
 GRACE_SECONDS = 0.2  # between SIGTERM and SIGKILL: enough for git to remove its lock files
 PATIENCE_SECONDS = 3.0  # for a process that cannot be killed, such as another user's
-WATCH_SECONDS = 0.5
+WATCH_SECONDS = 0.1  # between two looks at the tree
+SLOWEST_WATCH_SECONDS = 0.5
+WATCH_SHARE = 0.05  # of one core, where a look takes long
+OOM_SCORE = b"500"  # half way to the kernel's first choice
+KILLED = 128 + signal.SIGKILL
+UNLIMITED = float("inf")
 
 
 class Tree:
@@ -24,6 +30,7 @@ class Tree:
     def __init__(self, argv: list[str], piped: bool) -> None:
         self.adopts_orphans = become_subreaper()
         self.members: set[int] = set()
+        self.older: set[int] = set()  # than this process, and so none of its descendants
         self.exit_code: int | None = None
         self.root = os.posix_spawn(
             argv[0],
@@ -47,7 +54,7 @@ class Tree:
 
     def survey(self) -> set[int]:
         """The descendants now. Where orphans are not adopted, those seen before count while they live."""
-        table = proc_table() if self.adopts_orphans else ps_table()
+        table = proc_table(self.older) if self.adopts_orphans else ps_table()
         members = {pid for pid, _, group in table if pid in self.members or group == self.root}
         parents = {os.getpid()} | members
         while parents:
@@ -55,6 +62,15 @@ class Tree:
             members |= parents
         self.members = members
         return members
+
+    def limit_passed(self, memory: float, processes: float) -> str:
+        """What to tell the user, if the tree is past a limit now."""
+        if len(members := self.survey()) > processes:
+            return f"it had more than {processes:.0f} processes at once. The setting command-processes"
+        if memory < UNLIMITED and (proc_exceeds if self.adopts_orphans else ps_exceeds)(members, memory):
+            size = f"{memory / 2**30:.1f}G" if memory >= 2**30 else f"{memory / 2**20:.4g}M"
+            return f"it used more than {size} of memory. The setting command-memory"
+        return ""
 
     def is_alive(self) -> bool:
         has_children = self.reap()
@@ -89,17 +105,62 @@ def become_subreaper() -> bool:
     return bool(ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
 
 
-def proc_table() -> list[tuple[int, int, int]]:
-    """Each process's id, parent and group."""
-    table = []
-    for pid in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 - pathlib would slow every command's start
-        try:
-            with open(f"/proc/{pid}/stat", "rb") as stat:  # noqa: PTH123
-                _, parent, group = stat.read().rpartition(b")")[2].split()[:3]
-        except (OSError, ValueError):
-            continue
-        table.append((int(pid), int(parent), int(group)))
+def offer_to_oom_killer() -> None:
+    """If the machine runs out of memory all the same, Linux should end a command before the user's own programs."""
+    try:
+        with open("/proc/self/oom_score_adj", "wb", buffering=0) as score:  # noqa: PTH123
+            score.write(OOM_SCORE)
+    except OSError:
+        return
+
+
+def proc_file(pid: int, name: str) -> bytes:
+    """Empty if the process has gone, or keeps that file to itself."""
+    try:
+        with open(f"/proc/{pid}/{name}", "rb") as file:  # noqa: PTH123 - pathlib would slow every command's start
+            return file.read()
+    except OSError:
+        return b""
+
+
+def proc_table(older: set[int]) -> list[tuple[int, int, int]]:
+    """Each process's id, parent and group. Those older than this one are left out, and noted in `older`."""
+
+    def stat(pid: int) -> list[bytes]:
+        return proc_file(pid, "stat").rpartition(b")")[2].split()
+
+    pids = {int(name) for name in os.listdir("/proc") if name.isdigit()}  # noqa: PTH208
+    older &= pids
+    table, started = [], int(stat(os.getpid())[19])
+    for pid in sorted(pids - older):
+        if (fields := stat(pid)) and int(fields[19]) < started:
+            older.add(pid)
+        elif fields:
+            table.append((pid, int(fields[1]), int(fields[2])))
     return table
+
+
+def proc_exceeds(pids: set[int], memory: float) -> bool:
+    """Whether they hold more than that many bytes which the kernel cannot drop, as it can a mapped file."""
+
+    def total(pid: int, name: str, *fields: bytes) -> int | None:
+        sizes = [int(line.split()[1]) for line in proc_file(pid, name).splitlines() if line.startswith(fields)]
+        return 1024 * sum(sizes) if len(sizes) == len(fields) else None
+
+    rough = {pid: total(pid, "status", b"RssAnon:", b"RssShmem:", b"VmSwap:") or 0 for pid in pids}
+    if sum(rough.values()) <= memory:
+        return False
+    # That counts a page once for each fork that shares it. The exact figure is slower to get.
+    exact = {pid: total(pid, "smaps_rollup", b"Pss_Anon:", b"Pss_Shmem:", b"SwapPss:") for pid in pids}
+    # Where there is none, the rough one is read again, since the process may have ended meanwhile.
+    return sum(size or total(pid, "status", b"RssAnon:") or 0 for pid, size in exact.items()) > memory
+
+
+def ps_exceeds(pids: set[int], memory: float) -> bool:
+    import subprocess
+
+    rows = subprocess.run(["/bin/ps", "-A", "-o", "pid=,rss="], capture_output=True).stdout.splitlines()
+    return 1024 * sum(int(size) for pid, size in map(bytes.split, rows) if int(pid) in pids) > memory
 
 
 def ps_table() -> list[tuple[int, int, int]]:
@@ -122,33 +183,44 @@ def signal_pipe() -> int:
     return reader
 
 
-def watch(tree: Tree, signals: int, parent: int, lifelines: list[int]) -> None:
-    """Return once the program has ended, or should."""
+def watch(tree: Tree, signals: int, parent: int, lifelines: list[int], limits: list[float]) -> str:
+    """Return once the program has ended, or should. The result is the limit that it passed, if any."""
+    next_look = time.monotonic() + WATCH_SECONDS
     # A fork of Plait's host can keep the lifeline open after Plait's death, hence the look at the parent.
     while tree.exit_code is None and os.getppid() == parent:
-        ready = select.select([*lifelines, signals], [], [], WATCH_SECONDS)[0]
+        ready = select.select([*lifelines, signals], [], [], max(0, next_look - time.monotonic()))[0]
         if LIFELINE in ready or (ready and set(os.read(signals, 4096)) != {signal.SIGCHLD}):
-            return
-        if not tree.adopts_orphans:
-            tree.survey()
+            break
         tree.reap()
+        if tree.exit_code is None and (now := time.monotonic()) >= next_look:
+            if passed := tree.limit_passed(*limits):
+                tree.send(signal.SIGKILL)  # with no grace, in which it would go on growing
+                return passed
+            next_look = now + min(max(WATCH_SECONDS, (time.monotonic() - now) / WATCH_SHARE), SLOWEST_WATCH_SECONDS)
+    return ""
 
 
-def main(argv: list[str], piped: bool = False) -> int:
-    parent, signals = os.getppid(), signal_pipe()
+def main(argv: list[str], piped: bool) -> int:
+    parent, signals, limits = os.getppid(), signal_pipe(), [UNLIMITED, UNLIMITED]
+    if argv[0].startswith("--limits="):
+        limits = [float(number) for number in argv.pop(0).partition("=")[2].split(",")]
+    if limits[0] < UNLIMITED:
+        offer_to_oom_killer()
     try:
         tree = Tree(argv, piped)
     except OSError as error:
         print(f"cannot start {argv[0]}: {error.strerror}", file=sys.stderr)
         return 126
     try:
-        watch(tree, signals, parent, [] if piped else [LIFELINE])
+        passed = watch(tree, signals, parent, [] if piped else [LIFELINE], limits)
     finally:
         tree.end()
-    return 128 + signal.SIGKILL if tree.exit_code is None else tree.exit_code
+    if passed:
+        print(f"\n[Plait ended the command, because {passed} raises that limit.]", file=sys.stderr)
+    return KILLED if passed or tree.exit_code is None else tree.exit_code
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "--piped":
         sys.exit(main(sys.argv[2:], piped=True))
-    os.write(LIFELINE, bytes([main(sys.argv[1:])]))
+    os.write(LIFELINE, bytes([main(sys.argv[1:], piped=False)]))

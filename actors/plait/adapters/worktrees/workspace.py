@@ -14,6 +14,7 @@ from plait.adapters.project import Project
 from plait.adapters.sandbox import bubblewrap, process
 from plait.adapters.sandbox.background import Background
 from plait.adapters.sandbox.bubblewrap import Confinement
+from plait.adapters.sandbox.limits import CommandLimits
 from plait.adapters.sandbox.piped import PipedProcess
 from plait.adapters.worktrees.environment import isolated
 from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
@@ -61,7 +62,7 @@ class Workspace:
     ) -> None:
         self._project, self.state, self._pool, self._plan_id = project, project.state, pool, plan_id
         self.settings, self.confined, self._locks = settings, confined, project.home / "locks"
-        self.repository = project.repository
+        self.repository, self._limits = project.repository, CommandLimits.of(settings)
         self._start_folder = folder  # of the project, that the plan was started in
         self._secrets = [secret for secret in secrets if secret]
         self._background: dict[Address, Background] = {}  # by holder
@@ -117,7 +118,7 @@ class Workspace:
         env = await self._environment(folder, effect.by_user)
         confinement = self._confinement(folder, effect.by_user, effect.network)
         if effect.background and effect.holder not in self._background:
-            self._background[effect.holder] = Background(self._scratch(folder) / "logs", self._locks)
+            self._background[effect.holder] = Background(self._scratch(folder) / "logs", self._locks, self._limits)
         background = self._background.get(effect.holder)
         if background and effect.background:
             done, log = await background.start(
@@ -132,6 +133,7 @@ class Workspace:
                 confinement=background.beside(command, confinement) if background else confinement,
                 locks=self._locks,
                 max_output=effect.max_chars,
+                limits=self._limits,
             )
         guides = () if effect.by_user else await asyncio.to_thread(self._guides_of, folder.path, _words(command))
         return fx.Exited(done.exit_code, self.redacted(done.output), done.timed_out, str(log or ""), guides)
@@ -140,7 +142,13 @@ class Workspace:
         """Runs a command that the user wrote."""
         env, confinement = await self._environment(folder, by_user=True), self._confinement(folder, by_user=True)
         done = await process.run(
-            command, cwd=folder.path, env=env, timeout=time_limit, confinement=confinement, locks=self._locks
+            command,
+            cwd=folder.path,
+            env=env,
+            timeout=time_limit,
+            confinement=confinement,
+            locks=self._locks,
+            limits=self._limits,
         )
         return fx.Exited(done.exit_code, self.redacted(done.output), done.timed_out)
 
@@ -157,7 +165,7 @@ class Workspace:
                 read_only=read_only,
             )
             argv = bubblewrap.confine(argv, confinement, cwd=folder.path, env=env)
-        self._piped[holder] = PipedProcess(argv, folder.path, env)
+        self._piped[holder] = PipedProcess(argv, folder.path, env, self._limits.for_agent)
         return self._piped[holder]
 
     def sandbox_prefix(self, holder: Address) -> list[str]:
