@@ -110,7 +110,7 @@ def test_a_deleted_worktree_fails_its_subtask_and_a_retry_does_the_work_again(re
 
 def test_a_conflicts_deleted_worktree_is_made_anew(repo, waiting):
     shutil.rmtree(waiting.conflicts[0].worktree)
-    with pytest.raises(PlaitError, match="made anew") as refusal:
+    with pytest.raises(PlaitError, match="has one now") as refusal:
         decide(repo, waiting, "manual")
     Path(str(refusal.value).split("Edit ")[1].split(", and")[0], "f").write_text("again\n")
     assert result(repo, decide(repo, waiting, "manual"))["f"] == "again\n"

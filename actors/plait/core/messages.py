@@ -128,6 +128,7 @@ class ResolveConflict(Struct, frozen=True, tag=True):
     commit: str | None = None
     marked: tuple[str, ...] = ()
     edited: tuple[str, ...] | None = None  # the paths that the user changed, where that is known
+    worktree: str = ""  # made just now for these edits, so nothing is decided yet
 
 
 ActorCommand = (

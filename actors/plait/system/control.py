@@ -3,7 +3,7 @@
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -25,7 +25,7 @@ from plait.server.command_socket import forward
 from plait.system import amending, config, delivery
 from plait.system.cleanup import tidy
 from plait.system.intake import Intake, refuse_unusable
-from plait.system.manual_resolution import resolution
+from plait.system.manual_resolution import resolution_steps
 from plait.system.plan_runner import PlanRunner
 from plait.system.record_store import RecordStore
 from plait.system.withdrawn_work import refuse_withdrawn
@@ -39,7 +39,7 @@ from plait_protocol.values import Plan
 PATIENCE = 30  # seconds to wait for a plan that another process holds without running it
 
 Decision = c.Accept | c.Revise | c.Answer | c.Approve | c.Deny | c.Resolve | c.Tell | c.Cancel
-Steps = Callable[[PlanFold, bool], list[LifecycleStep]]  # from the plan's fold, and whether it is running here
+Steps = Callable[[PlanFold, bool], Iterable[LifecycleStep]]  # from the plan's fold, and whether it is running here
 
 
 class PlanControl:
@@ -99,9 +99,10 @@ class PlanControl:
                 return  # it crashed again, or this system is closing
 
     def steer(self, plan_id: str, command: Decision) -> None:
-        def steps(fold: PlanFold, running: bool) -> list[LifecycleStep]:
-            for_actor = resolution(self._project, fold.report, command) if isinstance(command, c.Resolve) else command
-            return lifecycle.command_steps(fold, for_actor, running=running)
+        def steps(fold: PlanFold, running: bool) -> Iterable[LifecycleStep]:
+            if isinstance(command, c.Resolve):
+                return resolution_steps(self._project, fold, command, running=running)
+            return lifecycle.command_steps(fold, command, running=running)
 
         self._reach(plan_id, command, steps)
 

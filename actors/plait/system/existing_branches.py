@@ -8,7 +8,7 @@ from plait.adapters.git.repository import Repository
 from plait_protocol.errors import UsageError
 from plait_protocol.values import Plan, SubtaskSpec
 
-_SUBJECTS = ("--format=%s", "--max-count=20", "--no-show-signature")
+_MAX_SUBJECTS = 20
 
 
 def plan_of_branches(repository: Repository, names: Sequence[str], base: str) -> tuple[Plan, list[str]]:
@@ -16,15 +16,14 @@ def plan_of_branches(repository: Repository, names: Sequence[str], base: str) ->
     commits = {name: _commit_of(repository, name, base) for name in names}
     order = list(commits)
 
-    def builds_on(name: str, other: str) -> bool:
-        if commits[name] == commits[other]:
-            return order.index(other) < order.index(name)
-        return repository.is_ancestor(commits[other], commits[name])
-
     specs = []
-    for name, commit in commits.items():
-        intent = readable(repository.git.line("log", *_SUBJECTS, f"{base}..{commit}", "--"))
-        deps = tuple(other for other in order if builds_on(name, other))
+    for place, (name, commit) in enumerate(commits.items()):
+        subjects = _subjects(repository, base, commit)
+        below = subjects.keys() - {commit}
+        deps = tuple(
+            other for n, other in enumerate(order) if commits[other] in below or (commits[other] == commit and n < place)
+        )
+        intent = "\n".join(list(subjects.values())[:_MAX_SUBJECTS])
         specs.append(SubtaskSpec(name, intent or "Already merged", deps=deps, commit=commit))
     warnings = [
         f"The worktree of {name} ({readable(str(folder))}) has uncommitted work, which is not merged."
@@ -36,6 +35,12 @@ def plan_of_branches(repository: Repository, names: Sequence[str], base: str) ->
 
 def is_dirty(git: Git) -> bool:
     return bool(git.maybe("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=dirty"))
+
+
+def _subjects(repository: Repository, base: str, commit: str) -> dict[str, str]:
+    """Of each commit that the base lacks, newest first."""
+    rows = repository.git.fields("log", "-z", "--format=%H %s", "--no-show-signature", f"{base}..{commit}", "--")
+    return {id: readable(subject) for id, _, subject in (row.partition(" ") for row in rows)}
 
 
 def _commit_of(repository: Repository, name: str, base: str) -> str:

@@ -1,5 +1,7 @@
 """Turns a person's choice into what the Merger needs. For `manual`, that is a commit of the conflict's worktree."""
 
+from collections.abc import Iterator
+
 from plait.adapters.git.branches import Branches
 from plait.adapters.git.lock_files import lock_command
 from plait.adapters.git.merge_tree import moved_aside_from
@@ -9,12 +11,22 @@ from plait.adapters.project import Project
 from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
 from plait.core.addresses import Address
 from plait.core.messages import ResolveConflict
+from plait.core.plan.lifecycle import LifecycleStep, command_steps
 from plait_protocol.commands import Resolve
 from plait_protocol.errors import PlaitError
+from plait_protocol.fold import PlanFold
 from plait_protocol.records import ConflictRecord, Report
 
 
-def resolution(project: Project, report: Report, resolve: Resolve) -> ResolveConflict:
+def resolution_steps(project: Project, fold: PlanFold, resolve: Resolve, *, running: bool) -> Iterator[LifecycleStep]:
+    """If there was no worktree to take edits from, the steps record a new one, and then the choice is refused."""
+    choice = _choice(project, fold.report, resolve)
+    yield from command_steps(fold, choice, running=running)
+    if choice.worktree:
+        raise PlaitError(f"The conflict had no worktree, and has one now. Edit {choice.worktree}, and resolve again.")
+
+
+def _choice(project: Project, report: Report, resolve: Resolve) -> ResolveConflict:
     conflict = next((conflict for conflict in report.conflicts if conflict.id == resolve.conflict_id), None)
     if conflict is None:
         raise PlaitError(f"There is no conflict {resolve.conflict_id}. `plait status` lists them.")
@@ -34,9 +46,7 @@ def _edited(project: Project, conflict: ConflictRecord) -> ResolveConflict:
     )
     if (worktree := pool.held(lease)) is None or not worktree.filled:
         (worktree := pool.acquire(lease)).fill(start)
-        raise PlaitError(
-            f"The conflict's worktree was gone, and is made anew. Edit {worktree.path}, and resolve again."
-        )
+        return ResolveConflict(conflict.id, "manual", worktree=str(worktree.path))
     commit = start
     if (tree := worktree.snapshot()) != repository.tree(start):
         commit = repository.commit(tree, [start], "Resolved by hand\n")

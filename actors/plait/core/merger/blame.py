@@ -27,12 +27,13 @@ class Blame(Generic[Need]):
     """All of `order` together has failed.
 
     `run(steps, confirm)` says whether those steps pass, or None if they do not merge without the others. With
-    `confirm`, it believes a failure only after one more run.
+    `confirm`, it believes a failure only after one more run. The steps in `likely` are looked at first.
     """
 
     order: Sequence[str]
     deps: Mapping[str, Sequence[str]]
     run: Callable[[tuple[str, ...], bool], Generator[Need, None, bool | None]]
+    likely: Steps = frozenset()
     _tried: dict[Steps, bool | None] = field(default_factory=dict)
 
     def verdict(self) -> Generator[Need, None, BlameResult]:
@@ -40,7 +41,7 @@ class Blame(Generic[Need]):
         steps = frozenset(self.order)
         self._tried = {steps: False}
         # A red base would fail this trial too, so a pass here saves a run on the base.
-        if not (yield from self._passes(frozenset(self.order[: len(steps) // 2]))):
+        if not (yield from self._passes(self._unlikely(steps) or frozenset(self.order[: len(steps) // 2]))):
             yield from self._passes(_BASE)
         while self._tried.get(_BASE) is not False:
             suspects = yield from self._suspects(steps)
@@ -70,7 +71,9 @@ class Blame(Generic[Need]):
         does not help, there is another break, and the search goes on without it.
         """
         while True:
-            first = yield from self._first_to_fail(given, self._sorted(steps))
+            unlikely = self._unlikely(steps)
+            cleared = unlikely if unlikely and (yield from self._passes(given | unlikely)) else _BASE
+            first = yield from self._first_to_fail(given | cleared, self._sorted(steps - cleared))
             affected = self._with_dependents(first) & steps
             if affected == {first} and (yield from self._passes(self._with_deps([first]))):
                 return first, steps
@@ -84,10 +87,16 @@ class Blame(Generic[Need]):
                 return dependent, without
         return first, rest
 
+    def _unlikely(self, steps: Steps) -> Steps:
+        """`steps` without the likely ones and their dependents, if that leaves most of them but not all."""
+        rest = steps - self._with_dependents(*self.likely & steps)
+        return rest if len(steps) / 2 <= len(rest) < len(steps) else _BASE
+
     def _first_to_fail(self, given: Steps, steps: Sequence[str]) -> Generator[Need, None, str]:
         """Bisects for a step that makes `given` and the steps before it fail."""
-        known = (n for n in range(1, len(steps)) if self._tried.get(given.union(steps[:n])) is False)
-        good, bad = 0, len(steps) if not given else next(known, len(steps))
+        known = [self._tried.get(given.union(steps[:n])) for n in range(len(steps))]
+        bad = next((n for n in range(1, len(steps)) if known[n] is False), len(steps))
+        good = max((n for n in range(bad) if known[n]), default=0)
         while bad - good > 1:
             middle = (good + bad) // 2
             if (yield from self._passes(given.union(steps[:middle]))) is False:
@@ -143,8 +152,8 @@ class Blame(Generic[Need]):
                 found.update(self.deps[earlier])
         return frozenset(found)
 
-    def _with_dependents(self, step: str) -> Steps:
-        found = {step}
+    def _with_dependents(self, *steps: str) -> Steps:
+        found = set(steps)
         for later in self.order:
             if not found.isdisjoint(self.deps[later]):
                 found.add(later)

@@ -21,14 +21,23 @@ def files_named(output: str, paths: Sequence[str]) -> list[str]:
     return []
 
 
+def files_suspected(output: str, changed: Sequence[str]) -> list[str]:
+    """Those of the `changed` files that a failure names or hints at."""
+    return [*files_named(output, changed), *_hinted_at(output, changed)]
+
+
 def file_at_fault(output: str, changed: Sequence[str]) -> str:
     """The one of the `changed` files that the failure is about, or "" if that cannot be told."""
     if named := files_named(output, changed):
         return named[0]
+    likely = set(_hinted_at(output, changed) or changed)
+    return likely.pop() if len(likely) == 1 else ""
+
+
+def _hinted_at(output: str, paths: Sequence[str]) -> list[str]:
     errors = "\n".join(filter(_FAILURE.search, _telling_lines(output)))
     words = set(re.findall(r"[^\W_]+", errors))  # so `test_keys.py` and `from keys import` both point at keys.py
-    likely = {path for path in changed if path.rpartition("/")[2].partition(".")[0] in words} or set(changed)
-    return likely.pop() if len(likely) == 1 else ""
+    return [path for path in paths if path.rpartition("/")[2].partition(".")[0] in words]
 
 
 def _telling_lines(output: str) -> list[str]:

@@ -9,7 +9,7 @@ from plait.core.agent.failures import STOPS_THE_PLAN
 from plait.core.merger.outdated import is_outdated, withdraw_first_outdated
 from plait.core.merger.review_prompt import review_prompt
 from plait.core.merger.state import Case, MergeQueueState, Review, step_of
-from plait.core.merger.workflow import Workflow, built, checked
+from plait.core.merger.workflow import Workflow, built, checked, first_to_pass
 from plait.core.plan.commit_messages import commit_message
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip
@@ -56,8 +56,16 @@ class ConflictResolution:
             yield [e.MergeFailed(ended.failure or "", ended.detail)]
         if self.context.settings.unattended:
             yield [e.AiConflictResolved(id, _earlier_side(case.conflicts[id]), "merger") for id in case.pending]
-        if not case.escalated:  # it gets no setup if it has markers, which may break that
+        yield from self._escalate()
+
+    def _escalate(self) -> Workflow[None]:
+        case = self.case
+        if case.escalated and not case.awaits_worktree:
+            return
+        if self.state.is_due_a_worktree(case):  # it gets no setup if it has markers, which may break that
             yield fx.OpenWorktree(Address.case(self.number), case.opened.start, usable=not self.change)
+        if not case.escalated:
+            yield [e.CaseEscalated(self.number, None, self.why_escalated())]
 
     def why_escalated(self) -> str:
         if not (choices := [each for each in self.case.discarded if each.resolved_by == "user"]):
@@ -82,9 +90,10 @@ class ConflictResolution:
     def _try_candidates(self, step: fx.Step) -> Workflow[None]:
         """The Merger's own candidates land only if they pass the check."""
         if self.check and self.context.settings.review_mode != "off" and not self.case.resolved:
-            for commit in (yield from built(self.state, fx.BuildCandidates(self.onto, step))).commits:
-                if (yield from checked(self.state, self.check, commit)).passed:
-                    yield [e.AiConflictResolved(id, "merged", "merger", commit) for id in self.case.pending]
+            candidates = (yield from built(self.state, fx.BuildCandidates(self.onto, step))).commits
+            at_once = self.context.settings.check_parallel or 1
+            if commit := (yield from first_to_pass(self.state, self.check, candidates, at_once)):
+                yield [e.AiConflictResolved(id, "merged", "merger", commit) for id in self.case.pending]
         if not self.case.held:
             yield [e.SubtaskHeld(self.number, subtask_id=self.subtask_id)]
 

@@ -30,8 +30,10 @@ class Merger:
         self.finished = False
         self.announced: e.MergerWaiting | None = None
         self.seen = 0  # the seq of the last request or decision that it has been given
+        self._next: list[Action] | None = None  # what the workflows yield, until the next event
 
     def apply(self, event: e.Event) -> None:
+        self._next = None
         self.state.apply(event)
         match event:
             case e.MergeRequested() | e.CheckRequested() | e.AiConflictResolved() | e.PlanAmended():
@@ -71,6 +73,11 @@ class Merger:
         return [] if self.finished else [action for action in self._actions() if isinstance(action, fx.Effect)]
 
     def _actions(self) -> list[Action]:
+        if self._next is None:
+            self._next = self._run_workflows()
+        return self._next
+
+    def _run_workflows(self) -> list[Action]:
         workflows: list[Iterator[Action]]
         if self.stopping or self.failure:
             workflows = [self._publish(), self._wind_down()]
@@ -78,7 +85,8 @@ class Merger:
             resolutions = (ConflictResolution(self.context, self.state, case).workflow() for case in self._live_cases())
             landing = chain(self._land(), self._publish())  # so the branch moves once for a run of merges
             workflows = [landing, *resolutions, self._finish()]
-        return [action for workflow in workflows if (action := next(workflow, None))]
+        reached = (action for workflow in workflows if (action := next(workflow, None)))
+        return [each for action in reached for each in (action if isinstance(action, tuple) else [action])]
 
     def _live_cases(self) -> list[Case]:
         """The case of a failed check waits while a retry brings new work, since that may mend it or depend on it."""
@@ -168,6 +176,9 @@ class Merger:
         id, case = command.conflict_id, self.state.case_of(command.conflict_id)
         if case is None or id not in case.pending:
             raise PlaitError(f"Conflict {id} is already resolved.")
+        if command.worktree:
+            why = ConflictResolution(self.context, self.state, case).why_escalated()
+            return [e.CaseEscalated(case.opened.case, command.worktree, why)]
         conflict, commit = case.conflicts[id], command.commit
         if command.resolution == "merged":
             if id not in case.recommended:

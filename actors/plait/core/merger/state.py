@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 
 from plait.core import effects as fx
 from plait.core.addresses import Address
@@ -12,6 +13,7 @@ from plait_protocol.graph import PlanGraph
 from plait_protocol.values import Delta
 
 BASE = "(base)"  # in place of a subtask, where an existing branch conflicts with the base itself
+MAX_WORKTREES = 4
 
 
 def step_of(subtask_id: str) -> str:
@@ -56,6 +58,7 @@ class Case:
     review: Review | None = None
     recommended: dict[str, e.AiConflictRecommended] = field(default_factory=dict)
     escalated: bool = False
+    awaits_worktree: bool = False  # it was escalated while too many other cases had one
     released: bool = False  # its worktree, if it had one
     obsolete: bool = False  # the user has dropped or restarted its subtask
     resolved: dict[str, e.AiConflictResolved] = field(default_factory=dict)
@@ -160,7 +163,8 @@ class MergeQueueState:
             case e.AiConflictRecommended(id):
                 self._case_of(id).recommended[id] = event
             case e.CaseEscalated(number):
-                self.cases[number].escalated = True
+                case = self.cases[number]
+                case.escalated, case.awaits_worktree = True, not (event.worktree or self.is_due_a_worktree(case))
             case e.AiConflictResolved(id):
                 self._case_of(id).resolved[id] = event
             case e.CaseClosed():
@@ -206,6 +210,11 @@ class MergeQueueState:
         """Resolutions land in the order that they were made, or an older one could undo a newer one."""
         decided = (other for other in self.cases.values() if other.step and not other.pending)
         return any(other.decided_at < case.decided_at for other in decided)
+
+    def is_due_a_worktree(self, case: Case) -> bool:
+        """A worktree is a whole copy of the project, so only the cases that a person will come to first get one."""
+        undecided = (other for other in self.cases.values() if other.pending)
+        return any(case is other for other in islice(undecided, MAX_WORKTREES))
 
     def case_of(self, conflict_id: str) -> Case | None:
         return next((case for case in self.cases.values() if conflict_id in case.conflicts), None)

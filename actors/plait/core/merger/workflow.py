@@ -1,12 +1,12 @@
 """Lets the Merger's rules be written as plain sequential code, over the results on record.
 
 A workflow is a generator that runs from its top on every turn, and is dropped at its first yield: an effect whose
-result is not on record yet, or the events that it has reached. So it keeps no state of its own.
+result is not on record yet, a tuple of such effects, or the events that it has reached. So it keeps no state of its own.
 """
 
 import hashlib
-from collections.abc import Generator
-from typing import TypeVar
+from collections.abc import Generator, Sequence
+from typing import TypeVar, cast
 
 import msgspec
 
@@ -15,7 +15,8 @@ from plait.core.merger.state import MergeQueueState
 from plait_protocol import events as e
 
 T = TypeVar("T")
-Action = fx.Effect | list[e.Event]
+U = TypeVar("U")
+Action = fx.Effect | tuple[fx.Effect, ...] | list[e.Event]
 Workflow = Generator[Action, None, T]
 Build = fx.BuildCandidates | fx.BuildResolution | fx.ReplaySteps | fx.VetProposal | fx.DiffCommits
 
@@ -24,16 +25,42 @@ def key(effect: Build) -> str:
     return hashlib.blake2b(msgspec.json.encode(effect), digest_size=10).hexdigest()
 
 
+def outcome(workflow: Workflow[T], *, otherwise: U) -> T | U:
+    """What it returns, if all that it needs is on record."""
+    try:
+        next(workflow)
+    except StopIteration as ended:
+        return cast(T, ended.value)
+    return otherwise
+
+
 def built(state: MergeQueueState, effect: Build) -> Workflow[e.TreeBuilt]:
     if (name := key(effect)) not in state.built:
         yield effect
     return state.built[name]
 
 
-def checked(state: MergeQueueState, command: str, commit: str | None, runs: int = 1) -> Workflow[e.CheckFinished]:
+def checked(
+    state: MergeQueueState, command: str, commit: str | None, runs: int = 1, *, parallel: bool = False
+) -> Workflow[e.CheckFinished]:
     """A pass, or the last of that many failures."""
     for run in range(1, runs + 1):
         if not (result := state.checks.result(command, commit, run)):
-            yield fx.Check(commit, command, run)
+            yield fx.Check(commit, command, run, parallel=parallel)
     assert result, "a workflow ends at its first yield"
     return result
+
+
+def first_to_pass(state: MergeQueueState, command: str, commits: Sequence[str], at_once: int) -> Workflow[str | None]:
+    """Later commits are checked meanwhile. One that passes sooner still waits for those before it."""
+    unknown: list[str] = []
+    passing = None
+    for commit in commits:
+        if not (result := state.checks.result(command, commit, 1)):
+            unknown.append(commit)
+        elif result.passed:
+            passing = commit
+            break
+    if unknown:
+        yield tuple(fx.Check(commit, command, parallel=at_once > 1) for commit in unknown[:at_once])
+    return passing
