@@ -123,12 +123,12 @@ class Subscribers:
         self.subscriptions: set[Subscription] = set()
         self._relays: dict[threading.Thread, Subscription] = {}
 
-    def offer(self, delta: AiTextDelta) -> None:
-        """Hands live text to those who follow its plan, to be given after the events that are stored by now."""
+    def offer(self, delta: AiTextDelta, after: int | None = None) -> None:
+        """Hands live text to those who follow its plan, to be given after the event `after`, or those stored by now."""
         with self.lock:
             takers = [taker for taker in self.subscriptions if taker._plan_id in (None, delta.plan_id)]
-            after = takers[0]._journal.last_seq() if takers else 0
             for taker in takers:
+                after = taker._journal.last_seq() if after is None else after
                 taker._deltas.append((after, delta))
                 taker._notify()
 

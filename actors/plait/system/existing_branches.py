@@ -21,7 +21,9 @@ def plan_of_branches(repository: Repository, names: Sequence[str], base: str) ->
         subjects = _subjects(repository, base, commit)
         below = subjects.keys() - {commit}
         deps = tuple(
-            other for n, other in enumerate(order) if commits[other] in below or (commits[other] == commit and n < place)
+            other
+            for n, other in enumerate(order)
+            if commits[other] in below or (commits[other] == commit and n < place)
         )
         intent = "\n".join(list(subjects.values())[:_MAX_SUBJECTS])
         specs.append(SubtaskSpec(name, intent or "Already merged", deps=deps, commit=commit))

@@ -78,7 +78,7 @@ class Worktree:
             temporary._add()
             (self._git_dir / "gitdir").write_bytes(os.fsencode(f"{self.path / '.git'}\n"))
             shutil.rmtree(temporary.path)
-        with self._git() as git:
+        with self.locked_git() as git:
             if not (self._git_dir / "index").exists():
                 link_filter_keys(self.repository, self._git_dir)
                 git.run("reset", "--quiet", self._start.read_text(), "--")
@@ -91,7 +91,7 @@ class Worktree:
                 folder.rename(trash / secrets.token_hex(8))
 
     def fill(self, commit: str) -> None:
-        with self._git() as git:
+        with self.locked_git() as git:
             for leftover in (self.scratch, *(self._git_dir / name for name in _OPERATIONS_IN_PROGRESS)):
                 shutil.rmtree(leftover, ignore_errors=True)
             for note in (self._start, self._setup_output, self._checkpoint):
@@ -123,14 +123,14 @@ class Worktree:
         return git.attempt("check-ignore", "--quiet", "--", f"./{name}").returncode == 1
 
     def record_setup_output(self) -> None:
-        with self._git() as git:
+        with self.locked_git() as git:
             self._setup_output.write_bytes(msgspec.msgpack.encode(SetupOutput.found_by(git)))
             self._submodules(git).record_setup_output()
 
     def snapshot(self) -> str:
         """The tree of its files as they are."""
         self.require(registered=True)
-        with self._git() as git:
+        with self.locked_git() as git:
             self._submodules(git).require_unchanged()
             return tree_of_files(
                 git, self._start.read_text(), self._read_setup_output(), self.scratch / "git" / "index"
@@ -138,7 +138,7 @@ class Worktree:
 
     def edited_since(self, tree: str) -> list[str]:
         """The files of `tree` that something other than `setup` has changed or deleted."""
-        with self._git() as git:
+        with self.locked_git() as git:
             options = ("-z", "--name-only", "--no-renames", "--diff-filter=a", "--ignore-submodules=all")
             names = git.with_config("diff.autoRefreshIndex=true").fields("diff", *options, tree, "--")
         setup_output = self._read_setup_output()
@@ -154,7 +154,7 @@ class Worktree:
         # `setup` may install or generate code from the very files that have changed since it ran.
         if settings.setup and tree != self.repository.tree(self._start.read_text()):
             return False
-        with self._git() as git:
+        with self.locked_git() as git:
             return self._read_setup_output().is_all_in(git, self._setup_output.stat().st_mtime_ns if recorded else 0)
 
     def save_checkpoint(self, tree: str) -> None:
@@ -166,10 +166,10 @@ class Worktree:
     def roll_back(self) -> None:
         """Undoes every change since the checkpoint, except to ignored files."""
         checkpoint = self._read_checkpoint()
-        with self._git() as git:
+        with self.locked_git() as git:
             self._submodules(git).record_setup_output()  # a check may build inside a submodule
         if self.snapshot() != checkpoint.tree or checkpoint.edited_by_setup:
-            with self._git() as git:
+            with self.locked_git() as git:
                 git.run("read-tree", "--reset", "-u", checkpoint.tree)
             for name, content in checkpoint.edited_by_setup.items():
                 if (file := self.path / os.fsdecode(name)).resolve() == file and file.parent.is_dir():
@@ -189,7 +189,7 @@ class Worktree:
     def detach(self) -> None:
         """An idle worktree must not hold a branch that the user may want to switch to."""
         if self.registered and (self._git_dir / "HEAD").read_bytes().startswith(b"ref:"):
-            with self._git() as git:
+            with self.locked_git() as git:
                 git.run("update-ref", "--no-deref", "HEAD", self._any_commit())
 
     def _read_setup_output(self) -> SetupOutput:
@@ -221,7 +221,7 @@ class Worktree:
                 shutil.rmtree(git_dir)
 
     @contextmanager
-    def _git(self) -> Iterator[Git]:
+    def locked_git(self) -> Iterator[Git]:
         """Git, aimed at this worktree by name: one that has lost its `.git` would act on a repository above it."""
         with self._git_lock() as lock:
             git_dir, pointer = self._git_dir, self.path / ".git"

@@ -24,6 +24,7 @@ class ConflictResolution:
     context: PlanContext
     state: MergeQueueState
     case: Case
+    has_reviewer: bool
 
     def __post_init__(self) -> None:
         opened = self.case.opened
@@ -50,7 +51,7 @@ class ConflictResolution:
             yield [e.AiConflictResolved(id, "manual", "merger", self.onto) for id in case.pending]
         if case.recommended and mode == "auto":
             yield [_accepted(case.recommended[id]) for id in case.pending]
-        if not case.review and mode != "off" and self.context.has("reviewer"):
+        if not case.review and mode != "off" and self.has_reviewer:
             yield from self._request_review()
         if case.review and (ended := case.review.ended) and ended.failure in STOPS_THE_PLAN:
             yield [e.MergeFailed(ended.failure or "", ended.detail)]

@@ -22,6 +22,7 @@ class Merger:
     def __init__(self, address: Address, context: PlanContext) -> None:
         self.context = context
         self.state = MergeQueueState(context.base)
+        self._has_reviewer = context.has("reviewer")
         self.check_requested = False
         self.published_at = 0
         self.proposed = False  # a plan gets its branch only once it is accepted
@@ -82,11 +83,14 @@ class Merger:
         if self.stopping or self.failure:
             workflows = [self._publish(), self._wind_down()]
         else:
-            resolutions = (ConflictResolution(self.context, self.state, case).workflow() for case in self._live_cases())
+            resolutions = (self._resolution(case).workflow() for case in self._live_cases())
             landing = chain(self._land(), self._publish())  # so the branch moves once for a run of merges
             workflows = [landing, *resolutions, self._finish()]
         reached = (action for workflow in workflows if (action := next(workflow, None)))
         return [each for action in reached for each in (action if isinstance(action, tuple) else [action])]
+
+    def _resolution(self, case: Case) -> ConflictResolution:
+        return ConflictResolution(self.context, self.state, case, self._has_reviewer)
 
     def _live_cases(self) -> list[Case]:
         """The case of a failed check waits while a retry brings new work, since that may mend it or depend on it."""
@@ -147,7 +151,7 @@ class Merger:
                 return [e.ResultInspected(commit, changed_files, findings, tests, with_old_tests, since)]
             case fx.OpenWorktree(holder), _:
                 number = int(holder.id)
-                why = ConflictResolution(self.context, self.state, self.state.cases[number]).why_escalated()
+                why = self._resolution(self.state.cases[number]).why_escalated()
                 return [e.CaseEscalated(number, result.path if isinstance(result, fx.Opened) else None, why)]
             case fx.ReleaseWorktree(holder), _:
                 return [e.WorktreeReleased(agent=holder.name)]
@@ -177,7 +181,7 @@ class Merger:
         if case is None or id not in case.pending:
             raise PlaitError(f"Conflict {id} is already resolved.")
         if command.worktree:
-            why = ConflictResolution(self.context, self.state, case).why_escalated()
+            why = self._resolution(case).why_escalated()
             return [e.CaseEscalated(case.opened.case, command.worktree, why)]
         conflict, commit = case.conflicts[id], command.commit
         if command.resolution == "merged":
