@@ -9,13 +9,14 @@ from pathlib import Path
 import platformdirs
 
 from plait.adapters.atomic_write import write_atomically
+from plait.adapters.detect import is_package
 from plait.adapters.git.repository import Repository
 from plait_protocol.errors import PlaitError, UsageError
 
 _MARKER = "plait-project"  # in the git folder, so that a project that is moved finds its plans
 _MARKED = "marked"  # in the state folder, so that another repository in its old place does not
 _GUIDES = ("AGENTS.md", "CLAUDE.md")
-_MANIFESTS = ("plait.toml", "pyproject.toml", "setup.py", "package.json", "Cargo.toml", "go.mod")
+_SETTINGS = "plait.toml"
 
 
 def default_home() -> Path:
@@ -39,7 +40,7 @@ class Project:
         repository = Repository.find(folder := folder.resolve())
         root = repository.root if repository else folder
         return cls(
-            root, repository, home, _nearest(root, folder, _MANIFESTS + _GUIDES), _nearest(root, folder, _MANIFESTS)
+            root, repository, home, _nearest(root, folder, _SETTINGS, *_GUIDES), _nearest(root, folder, _SETTINGS)
         )
 
     @property
@@ -90,9 +91,10 @@ class Project:
         return bool(self.repository and self.repository.git.maybe("check-ignore", f"{path}/"))
 
 
-def _nearest(root: Path, folder: Path, names: tuple[str, ...]) -> str:
-    for inner in (folder, *folder.parents):
-        if inner != root and inner.is_relative_to(root) and any((inner / name).is_file() for name in names):
+def _nearest(root: Path, folder: Path, *names: str) -> str:
+    """The nearest folder below `root` that is a package, or has one of these files."""
+    for inner in (inner for inner in (folder, *folder.parents) if root in inner.parents):
+        if any((inner / name).is_file() for name in names) or is_package(inner, root):
             return inner.relative_to(root).as_posix()
     return ""
 

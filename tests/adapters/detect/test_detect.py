@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from plait.adapters.detect import check_command, guide, setup_command, source_roots
+from plait.adapters.detect import check_command, guide, is_package, setup_command, source_roots, without_build_output
 from plait.adapters.git.lock_files import lock_command
 
 PYTEST = {"pyproject.toml": "", "tests/test_a.py": "def test_a(): pass\n"}
@@ -20,6 +20,10 @@ def package(**fields: Any) -> dict[str, str]:
 
 
 NODE = package(scripts={"test": "vitest run"})
+RSPEC = {"Gemfile": "", "spec/a_spec.rb": ""}
+CTEST = {"CMakeLists.txt": "project(a)\r\nENABLE_TESTING ()\r\n"}
+CMAKE_BUILD = "cmake -S . -B build && cmake --build build"
+LATER_PROGRAMS = ("java", "dotnet", "bundle", "composer")
 
 
 def lay_out(root: Path, contents: dict[str, str]) -> Path:
@@ -32,7 +36,7 @@ def lay_out(root: Path, contents: dict[str, str]) -> Path:
 @pytest.fixture
 def programs(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Path:
     folder = tmp_path_factory.mktemp("bin")
-    for name in ("python3", "uv", "poetry", "npm", "pnpm", "yarn", "bun", "cargo", "go"):
+    for name in ("python3", "uv", "poetry", "npm", "pnpm", "yarn", "bun", "cargo", "go", *LATER_PROGRAMS):
         (folder / name).touch(0o755)
     monkeypatch.setenv("PATH", str(folder))
     return folder
@@ -70,6 +74,38 @@ def programs(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.Monke
         ({"Cargo.toml": "[package]\n[workspace]"}, "", "cargo test --workspace"),
         ({"go.mod": "", "go.sum": ""}, "go mod download", "go test ./..."),
         (PYTEST | NODE, "", "python3 -m pytest && npm test"),
+        ({"pom.xml": "", "build.gradle": ""}, "", "mvn -B -q test"),
+        ({"pom.xml": "", "mvnw": ""}, "", "bash ./mvnw -B -q test"),
+        ({"settings.gradle.kts": ""}, "", "gradle --no-daemon --console=plain test"),
+        (
+            {"a.csproj": "", "my app.sln": ""},
+            "dotnet restore './my app.sln'",
+            "dotnet build './my app.sln' && dotnet test './my app.sln' --no-build",
+        ),
+        ({"Gemfile": ""}, "bundle install", ""),
+        (RSPEC, "bundle install", "bundle exec rspec"),
+        ({"Gemfile": "", "Rakefile": "Rake::TestTask.new"}, "bundle install", "bundle exec rake test"),
+        (
+            {"Gemfile": "", "test/test_helper.rb": 'require "rails/test_help"'},
+            "bundle install",
+            "bundle exec rails test",
+        ),
+        ({"Rakefile": "task :test do"}, "", "rake test"),
+        (
+            {"composer.json": '\ufeff{"scripts": {"test": ["phpunit"]}}'},
+            "composer install --no-interaction",
+            "composer run-script --timeout=0 test",
+        ),
+        ({"composer.json": "{", "phpunit.xml.dist": ""}, "composer install --no-interaction", "composer exec phpunit"),
+        (CTEST | {"Makefile": "test:"}, "", f"{CMAKE_BUILD} && ctest --test-dir build --output-on-failure"),
+        ({"CMakeLists.txt": "# enable_testing()"}, "", CMAKE_BUILD),
+        ({"CMakeLists.txt": "", "Makefile": "all:\r\ncheck test: all\r\n"}, "", "make test"),
+        ({"Makefile": ".PHONY: test\ntest := a\ntest ::= a\ntests:\nunit-test:\n# test:"}, "", ""),
+        ({"justfile": "@test level='1' *rest: build", "Makefile": "test:"}, "", "just test"),
+        ({"justfile": "test := 'a'\ntest name:\ntest-all:"}, "", ""),
+        (NODE | RSPEC, "bundle install", "npm test && bundle exec rspec"),
+        (PYTEST | CTEST | {"Makefile": "test:", "Gemfile": "", "composer.json": ""}, "", "python3 -m pytest"),
+        (package() | {"package-lock.json": "", "Makefile": "test:"}, "npm ci", "make test"),
     ],
 )
 def test_each_kind_of_project_gets_its_commands(
@@ -77,6 +113,28 @@ def test_each_kind_of_project_gets_its_commands(
 ) -> None:
     lay_out(tmp_path, contents)
     assert (setup_command(tmp_path), check_command(tmp_path)) == (setup, check)
+
+
+def test_a_check_that_works_is_not_joined_by_one_whose_program_is_missing(tmp_path: Path, programs: Path) -> None:
+    (programs / "java").unlink()
+    (lay_out(tmp_path, {"build.gradle": "", "gradlew": ""}) / "gradlew").chmod(0o755)
+    assert check_command(tmp_path) == "./gradlew --no-daemon --console=plain test"
+    assert check_command(lay_out(tmp_path, NODE)) == "npm test"
+
+
+def test_a_module_of_a_larger_build_is_no_package(tmp_path: Path) -> None:
+    packages = {"api/pom.xml": "", "web/package.json": "", "lib/CMakeLists.txt": CTEST["CMakeLists.txt"]}
+    others = {"api/core/pom.xml": "", "lib/tests/CMakeLists.txt": "enable_testing()", "docs/Gemfile": ""}
+    lay_out(tmp_path, packages | others | {"docs/Makefile": "test:"})
+    found = {folder.name for folder in tmp_path.rglob("*") if folder.is_dir() and is_package(folder, tmp_path)}
+    assert found == {"api", "web", "lib"}
+
+
+def test_build_output_is_told_from_work_in_folders_of_the_same_name(tmp_path: Path) -> None:
+    work = ["a/pom.xml", "a/src/target/A.java", "b/b.csproj", "b/bin/run.sh", "c/build/new.sh", "tracked/build/a"]
+    output = ["a/target/classes/A.class", "b/bin/Debug/b.dll", "b/obj/project.assets.json", "build/CMakeCache.txt"]
+    lay_out(tmp_path, dict.fromkeys([*work, *output, "tracked/build.gradle"], ""))
+    assert without_build_output(tmp_path, work + output, lambda folder: folder == "tracked/build") == work
 
 
 def test_the_projects_own_interpreter_serves_where_no_lock_file_can_be_installed(

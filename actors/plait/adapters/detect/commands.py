@@ -1,33 +1,67 @@
-"""The commands that set up and check a project, in every language that its root shows."""
+"""The commands that set up and check a project, in every ecosystem that its root shows."""
 
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
-from plait.adapters.detect import node, python
-from plait.adapters.detect.manifests import from_toml, has
+from plait.adapters.detect.ecosystems import ECOSYSTEMS, Ecosystem
+from plait.adapters.detect.manifests import has
+from plait.adapters.detect.rules import Rule, matching
+
+_MAIN_MANIFESTS = (
+    *("pyproject.toml", "setup.py"),
+    *(name for ecosystem in ECOSYSTEMS if ecosystem.role == "main" for name in ecosystem.manifests),
+)
+
+
+class _Commands(NamedTuple):
+    check: str
+    setup: str
 
 
 def check_command(root: Path) -> str:
     """The command that must pass in a worktree of this project, or "" if it has none."""
-    checks = [python.check(root), node.check(root), _cargo_check(root), "go test ./..." if has(root, "go.mod") else ""]
-    return " && ".join(filter(None, checks))
+    return " && ".join(found.check for found in _detected(root) if found.check)
 
 
 def setup_command(root: Path) -> str:
-    """The command that installs exactly what the lock files name, or "" if there are none."""
-    setups = [
-        python.setup(root),
-        node.setup(root),
-        "cargo fetch --locked" if has(root, "Cargo.toml") and has(root, "Cargo.lock") else "",
-        "go mod download" if has(root, "go.mod") and has(root, "go.sum") else "",
-    ]
+    """The command that installs the project's dependencies, or "" if it needs none."""
     # A failed setup stops every subtask, even those that need nothing installed.
-    return " && ".join(setup for setup in setups if setup and shutil.which(setup.split()[0]))
+    return " && ".join(setup for _, setup in _detected(root) if setup and shutil.which(setup.split()[0]))
 
 
-def _cargo_check(root: Path) -> str:
-    if not has(root, "Cargo.toml"):
-        return ""
-    manifest = from_toml(root / "Cargo.toml")
-    # Beside a root package, plain `cargo test` leaves the other members out.
-    return "cargo test --workspace" if {"workspace", "package"} <= manifest.keys() else "cargo test"
+def is_package(folder: Path, root: Path) -> bool:
+    """Whether a folder of the repository at `root` can be checked by itself. One module of a larger build cannot."""
+    above = [parent for parent in folder.parents if parent.is_relative_to(root)]
+    return has(folder, *_MAIN_MANIFESTS) or any(
+        _has_manifest(folder, ecosystem)
+        and _first(ecosystem.checks, folder)
+        and not any(_has_manifest(parent, ecosystem) for parent in above)
+        for ecosystem in ECOSYSTEMS
+    )
+
+
+def _detected(root: Path) -> list[_Commands]:
+    found: list[_Commands] = []
+    for ecosystem in ECOSYSTEMS:
+        if (ecosystem.manifests and not _has_manifest(root, ecosystem)) or has(root, *ecosystem.unless):
+            continue
+        own = _Commands(_first(ecosystem.checks, root), _first(ecosystem.setups, root))
+        is_checked = any(earlier.check for earlier in found)
+        counts = {
+            "main": True,
+            "beside": (not is_checked or shutil.which(ecosystem.program)) if own.check else not found,
+            "fallback": not is_checked,
+        }
+        if any(own) and counts[ecosystem.role]:
+            found.append(own)
+    return found
+
+
+def _has_manifest(folder: Path, ecosystem: Ecosystem) -> bool:
+    return any(matching(folder, *ecosystem.manifests))
+
+
+def _first(rules: Iterable[Rule], root: Path) -> str:
+    return next(filter(None, (rule(root) for rule in rules)), "")

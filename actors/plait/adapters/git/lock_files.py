@@ -3,6 +3,9 @@
 from pathlib import PurePosixPath
 
 _NPM = "npm install --package-lock-only --ignore-scripts --no-audit --no-fund"
+_COMPOSER = "composer update --no-install --no-scripts --no-interaction"
+# A module's wrapper is in the root of its build.
+_FIND_GRADLE = 'gradle=gradle; for up in ../../.. ../.. .. .; do [ -f $up/gradlew ] && gradle="bash $up/gradlew"; done'
 _COMMANDS = {
     "package-lock.json": _NPM,
     "npm-shrinkwrap.json": _NPM,
@@ -20,6 +23,10 @@ _COMMANDS = {
     "Pipfile.lock": "pipenv lock",
     "go.sum": "go mod tidy",
     "Gemfile.lock": "bundle lock",
+    # Naming a package that is not there keeps every locked version, and adds what is newly required.
+    "composer.lock": f"{_COMPOSER} no/package || {_COMPOSER} --minimal-changes",
+    "packages.lock.json": "dotnet restore --force-evaluate",
+    "gradle.lockfile": f"({_FIND_GRADLE}; $gradle --no-daemon --quiet dependencies --write-locks)",
 }
 
 
