@@ -129,6 +129,23 @@ def test_a_virtualenv_on_the_path_works_and_package_caches_fill(machine: Machine
     assert (machine.home / ".npm/package").read_text() == "library"
 
 
+def test_a_build_tools_settings_are_hidden_only_if_they_hold_a_login(machine: Machine) -> None:
+    machine.put(machine.home / ".m2/settings.xml", "<settings><server><password>private</password></server></settings>")
+    machine.put(machine.home / ".bundle/config", 'BUNDLE_JOBS: "4"')
+    (machine.home / ".gradle").mkdir()
+    (machine.home / ".gradle/gradle.properties").symlink_to(machine.put(machine.home / "dotfile", "token=private"))
+    seen = machine.run("cd; cat .m2/settings.xml .bundle/config .gradle/gradle.properties 2>/dev/null").output
+    assert seen == '<settings/>BUNDLE_JOBS: "4"'
+
+
+def test_gradle_may_write_to_its_home_but_only_its_caches_last(machine: Machine) -> None:
+    for name in ("init.d/a.gradle", "daemon/registry.bin", "caches/old"):
+        machine.put(machine.home / ".gradle" / name, name)
+    script = "cd ~/.gradle; cat */*; touch native caches/new init.gradle && ! touch init.d/b.gradle 2>/dev/null"
+    assert machine.inside(script) == "caches/oldinit.d/a.gradle"
+    assert machine.outside("cd ~/.gradle; find . -type f ! -size +0") == "./caches/new\n"
+
+
 def test_commits_work_and_last_but_never_reach_the_real_repository(machine: Machine) -> None:
     machine.outside("git config commit.gpgsign true")
     before = machine.repository_files()

@@ -140,7 +140,17 @@ def test_a_rule_that_spells_out_the_danger_covers_it() -> None:
 
 
 @pytest.mark.parametrize(
-    "command", ["npm ci", "yarn", "python -m pip install x", "uv pip install x", "git fetch", "curl example.invalid"]
+    "command",
+    [
+        "npm ci",
+        "yarn",
+        "python -m pip install x",
+        "uv pip install x",
+        "git fetch",
+        "curl example.invalid",
+        "./mvnw -U test",
+        "bundle",
+    ],
 )
 def test_the_network_takes_an_approval_or_a_rule_even_when_confined(command: str) -> None:
     asked = judge(command, confined=True)

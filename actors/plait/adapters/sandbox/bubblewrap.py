@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -67,6 +67,7 @@ def confine(argv: Sequence[str], confinement: Confinement, *, cwd: Path, env: Ma
     (scratch / "tmp").mkdir(parents=True, exist_ok=True)
     mounts = _mounts(confinement, cwd, scratch, env)
     _clear_mount_points(mounts, scratch / "tmp")
+    variables = {"TMPDIR": str(_TMP), **user_folders.cache_variables(env)}
     loopback = None if confinement.network else confinement.loopback
     return [
         *(loopback.prefix if loopback else ()),
@@ -74,7 +75,8 @@ def confine(argv: Sequence[str], confinement: Confinement, *, cwd: Path, env: Ma
         *_ISOLATION,
         *(["--share-net"] if confinement.network or loopback else []),
         *bwrap_options(mounts),
-        *("--setenv", "TMPDIR", str(_TMP), "--chdir", str(cwd), "--"),
+        *(word for name, value in variables.items() for word in ("--setenv", name, value)),
+        *("--chdir", str(cwd), "--"),
         *argv,
     ]
 
@@ -92,12 +94,12 @@ def has_leftovers(scratch: Path) -> bool:
 
 def _mounts(confinement: Confinement, cwd: Path, scratch: Path, env: Mapping[str, str]) -> list[Mount]:
     # A read-only socket can still be connected to, so what must not be used is covered, not just made read-only.
-    (empty := scratch / "empty").touch()
     hidden = _existing([_RUN, Path("/var/run"), *confinement.hidden, *user_folders.keys(env)])
     writable = _existing([*user_folders.package_caches(env), *confinement.writable, cwd])
     worktree = next((path for path in (cwd, *cwd.parents) if path in writable and (path / ".git").exists()), cwd)
     mounts = [
-        *(Mount(path, None if path.is_dir() else empty) for path in hidden),
+        *_state_mounts(env, hidden),
+        *(Mount(path, None if path.is_dir() else _blank_file(path, scratch)) for path in hidden),
         Mount(_TMP.resolve(), scratch / "tmp", writable=True),
         *(Mount(path, path) for path in _existing(confinement.readable) if path != _TMP),
         *(Mount(path, path, writable=True) for path in writable),
@@ -109,6 +111,20 @@ def _mounts(confinement: Confinement, cwd: Path, scratch: Path, env: Mapping[str
             if _is_hidden_by_parent(target, mounts):
                 mounts.append(Mount(target, path))
     return layered([*_tmp_covers(mounts), *mounts])
+
+
+def _state_mounts(env: Mapping[str, str], hidden: list[Path]) -> Iterator[Mount]:
+    for folder, kept in user_folders.state_folders(env).items():
+        yield Mount(folder, writable=True)
+        # A mount follows a link, and so would bring a hidden file back.
+        yield from (Mount(path, path) for path in kept if not any(map(path.resolve().is_relative_to, hidden)))
+
+
+def _blank_file(hidden: Path, scratch: Path) -> Path:
+    content = user_folders.blank(hidden)
+    if not (file := scratch / (f"blank-{hidden.name}" if content else "empty")).exists():
+        file.write_text(content)
+    return file
 
 
 def _tmp_covers(mounts: list[Mount]) -> list[Mount]:

@@ -1,6 +1,7 @@
 """Where a user's keys, package caches and programs are kept."""
 
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,16 +10,34 @@ from pathlib import Path
 _KEYS_IN_HOME = (
     *(".ssh", ".gnupg", ".netrc", ".git-credentials", ".password-store", ".vault-token", ".pki", ".1password"),
     *(".aws", ".azure", ".kube", ".docker", ".oci", ".terraform.d", ".terraformrc", ".pgpass", ".my.cnf"),
-    *(".pypirc", ".gem/credentials", ".cargo/credentials", ".cargo/credentials.toml", ".m2/settings.xml"),
+    *(".pypirc", ".gem/credentials", ".cargo/credentials", ".cargo/credentials.toml", ".composer/auth.json"),
+    *(".local/share/gem/credentials", ".m2/settings-security.xml"),
     *(".local/share/keyrings", ".cache/huggingface/token", ".cache/git/credential", ".git-credential-cache"),
     *(".claude", ".claude.json", ".codex", ".gemini", ".qwen", ".local/share/opencode"),
     *(".mozilla", ".bash_history", ".zsh_history"),
 )
 _KEYS_IN_CONFIG = (
     *("gh", "glab-cli", "hub", "git/credentials", "github-copilot", "gcloud", "doctl", "rclone", "op", "sops"),
-    *("containers/auth.json", "google-chrome", "chromium", "plait"),
+    *("containers/auth.json", "google-chrome", "chromium", "plait", "composer/auth.json"),
 )
+# Without a key in them, these files only name registries and options, and builds need those.
+_LOGIN = rb"(?i)passw|passphrase|secret|token|://[^/\s]*@"
+_KEYS_IF_FOUND = {
+    ".npmrc": rb"_auth|_password",
+    ".m2/settings.xml": _LOGIN + rb"|key|<server>",
+    ".gradle/gradle.properties": _LOGIN + rb"|key|auth|credential",
+    ".nuget/NuGet/NuGet.Config": _LOGIN + rb"|apikeys|credentials",
+    ".bundle/config": _LOGIN + rb"|BUNDLE_(?!MIRROR|BUILD|GEM__|LOCAL__)\S*__",  # a host's name has __ for each dot
+}
+# What stands in for a hidden file whose program refuses an empty one.
+_BLANKS = {
+    "settings.xml": "<settings/>",
+    "settings-security.xml": "<settingsSecurity/>",
+    "NuGet.Config": "<configuration/>",
+    "auth.json": "{}",
+}
 
+_GEMS = "{cache}/plait/gems"
 # A program, the variable that moves its cache, and where that is otherwise.
 _CACHES = (
     ("pip", "PIP_CACHE_DIR", "{cache}/pip"),
@@ -36,7 +55,24 @@ _CACHES = (
     ("go", "GOCACHE", "{cache}/go-build"),
     ("go", "GOMODCACHE", "{go}/pkg/mod"),
     ("go", "", "{go}/pkg/sumdb"),
-    ("mvn", "", "{home}/.m2/repository"),
+    ("java", "", "{home}/.m2/repository"),  # not mvn or gradle, since a project's wrapper downloads those
+    ("java", "", "{home}/.m2/wrapper"),
+    ("java", "", "{gradle}/caches"),
+    ("java", "", "{gradle}/wrapper"),
+    ("java", "", "{gradle}/jdks"),
+    ("dotnet", "NUGET_PACKAGES", "{home}/.nuget/packages"),
+    ("dotnet", "", "{data}/NuGet"),
+    ("bundle", "BUNDLE_USER_CACHE", "{home}/.bundle/cache"),
+    ("bundle", "", _GEMS),
+    ("composer", "COMPOSER_CACHE_DIR", "{cache}/composer"),
+    ("ccache", "CCACHE_DIR", "{cache}/ccache"),
+)
+# A program, a folder that it insists on writing to, and what it must still find there. The folder also holds scripts
+# that the user's own builds run, and Gradle's list of daemons, through which a build would leave the sandbox.
+_STATE_FOLDERS = (
+    ("java", "{gradle}", ("gradle.properties", "init.gradle*", "init.d")),
+    ("dotnet", "{home}/.dotnet", ("*",)),
+    ("dotnet", "{home}/.nuget", ("NuGet/*", "plugins")),
 )
 
 
@@ -51,33 +87,65 @@ def keys(env: Mapping[str, str]) -> list[Path]:
         found += [folder / name for name in _KEYS_IN_HOME]
         configs = {folder / ".config", Path(env.get("XDG_CONFIG_HOME") or folder / ".config")}
         found += [config / name for config in configs for name in _KEYS_IN_CONFIG]
-        # Without a token in it, this only names the registry, and installs need that.
-        with suppress(OSError):
-            if any(field in (folder / ".npmrc").read_bytes() for field in (b"_auth", b"_password")):
-                found.append(folder / ".npmrc")
+        for name, key in _KEYS_IF_FOUND.items():
+            with suppress(OSError):
+                found += [folder / name] if re.search(key, (folder / name).read_bytes()) else []
     named = ("XDG_RUNTIME_DIR", "SSH_AUTH_SOCK", "GNUPGHOME")
     return found + [Path(path) for name in named if (path := env.get(name) or os.environ.get(name))]
 
 
+def blank(hidden: Path) -> str:
+    """What a command finds in a hidden file."""
+    return _BLANKS.get(hidden.name, "")
+
+
 def package_caches(env: Mapping[str, str]) -> list[Path]:
-    """The package caches. An installed program's is created if need be, as it could not do that once confined."""
+    roots = _roots(env)
+    caches = (
+        (program, Path(env.get(variable) or env.get(variable.upper()) or default.format_map(roots)))
+        for program, variable, default in _CACHES
+    )
+    return [cache for program, cache in caches if _is_provided(cache, program, env)]
+
+
+def state_folders(env: Mapping[str, str]) -> dict[Path, list[Path]]:
+    """The folders of which a command gets a throwaway copy, each with what is kept in it, to read."""
+    roots = _roots(env)
+    folders = ((program, Path(place.format_map(roots)), kept) for program, place, kept in _STATE_FOLDERS)
+    return {
+        folder.resolve(): [path for pattern in kept for path in folder.resolve().glob(pattern)]
+        for program, folder, kept in folders
+        if _is_provided(folder, program, env)
+    }
+
+
+def cache_variables(env: Mapping[str, str]) -> dict[str, str]:
+    """Ruby installs gems beside its own programs, which are read-only. So those that are missing go to a cache."""
+    if not (gems := Path(_GEMS.format_map(_roots(env)))).is_dir():
+        return {}
+    # An empty last entry stands for Ruby's usual places.
+    return {"GEM_HOME": str(gems), "GEM_PATH": f"{env.get('GEM_HOME', gems)}:{env.get('GEM_PATH', '')}"}
+
+
+def _roots(env: Mapping[str, str]) -> dict[str, str | Path]:
     folder = home(env)
-    roots = {
+    return {
         "home": folder,
         "cache": env.get("XDG_CACHE_HOME") or folder / ".cache",
         "data": env.get("XDG_DATA_HOME") or folder / ".local/share",
         "cargo": env.get("CARGO_HOME") or folder / ".cargo",
         "go": env.get("GOPATH", "").partition(os.pathsep)[0] or folder / "go",
+        "gradle": env.get("GRADLE_USER_HOME") or folder / ".gradle",
     }
-    caches = []
-    for program, variable, default in _CACHES:
-        cache = Path(env.get(variable) or env.get(variable.upper()) or default.format_map(roots))
-        if cache.is_absolute():
-            with suppress(OSError):
-                if cache.is_dir() or shutil.which(program, path=env.get("PATH")):
-                    cache.mkdir(parents=True, exist_ok=True)
-                    caches.append(cache)
-    return caches
+
+
+def _is_provided(folder: Path, program: str, env: Mapping[str, str]) -> bool:
+    """An installed program's folder is created if need be, as it could not do that once confined."""
+    with suppress(OSError):
+        if folder.is_absolute() and (folder.is_dir() or shutil.which(program, path=env.get("PATH"))):
+            folder.mkdir(parents=True, exist_ok=True)
+            return True
+    return False
 
 
 def programs(env: Mapping[str, str]) -> list[Path]:

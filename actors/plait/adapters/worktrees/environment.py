@@ -17,6 +17,12 @@ _CODE_PATHS = (
     *("PYTHONPATH", "MYPYPATH", "NODE_PATH", "RUBYLIB", "PERL5LIB", "CLASSPATH", "CPATH", "LIBRARY_PATH"),
     *("LD_LIBRARY_PATH", "GOWORK", "BUNDLE_GEMFILE", "UV_PROJECT", "PATH"),
 )
+# A build server would take on other worktrees' builds, and be ended in the middle of them with its own command.
+_NO_BUILD_SERVERS = {
+    "MSBUILDDISABLENODEREUSE": "1",
+    "DOTNET_CLI_USE_MSBUILD_SERVER": "0",
+    "UseSharedCompilation": "false",
+}
 _INSTALLED = {"node_modules", "site-packages"}
 
 
@@ -31,6 +37,7 @@ def isolated(env: Mapping[str, str], checkout: Path, worktree: Path, build_state
         # An installer would write this worktree's code into the user's virtualenv.
         if own.get("VIRTUAL_ENV") == env.get("VIRTUAL_ENV") and _inside(env.get("VIRTUAL_ENV", ""), checkout):
             del own["VIRTUAL_ENV"]
+    own |= _NO_BUILD_SERVERS | {"GRADLE_OPTS": f"{own.get('GRADLE_OPTS', '')} -Dorg.gradle.daemon=false".lstrip()}
     folders = _cargo_folders(env, worktree) | {name: env[name] for name in _BUILD_FOLDERS if env.get(name)}
     for name, folder in folders.items():
         if "{workspace-path-hash}" not in folder and not (worktree / folder).resolve().is_relative_to(worktree):

@@ -46,15 +46,16 @@ _ONLINE_SUBCOMMANDS = {
     "apt-get": "install, update, upgrade",
     "brew": "install, update, upgrade",
     "bun": "install, i, add, update, x, publish",
-    "bundle": "install, update, add",
+    "bundle": "install, update, add, lock, outdated",
     "cargo": "add, fetch, install, update, search, vendor, publish",
-    "composer": "install, update, require",
+    "composer": "install, update, require, remove, outdated, audit",
     "conda": "install, create, update",
     "docker": "pull, push, login",
     "dotnet": "restore, add",
     "gem": "install, update, push",
     "git": "clone, fetch, pull, push, ls-remote, submodule update, submodule add, lfs fetch, lfs pull",
     "go": "get, install, mod download, mod tidy, mod vendor",
+    "just": "",
     "make": "",
     "npm": "install, i, ci, add, update, audit, outdated, view, info, search, create, publish",
     "pip": "install, download, wheel, index",
@@ -64,6 +65,11 @@ _ONLINE_SUBCOMMANDS = {
     "rustup": "install, update, toolchain install, component add, target add",
     "uv": "sync, add, lock, publish, pip install, pip sync, pip compile, tool install, tool run, python install",
     "yarn": "install, add, up, upgrade, audit, dlx, create, publish",
+}
+# Programs that fetch as they build, and the arguments with which they are told to.
+_ONLINE_ARGUMENTS = {
+    **dict.fromkeys(("mvn", "mvnw"), ("-U", "--update-snapshots", "dependency:resolve", "dependency:go-offline")),
+    **dict.fromkeys(("gradle", "gradlew"), ("-U", "--refresh-dependencies", "--write-locks", "dependencies")),
 }
 _REMOTE_CONTROL = frozenset({"ssh", "scp", "sftp", "nc", "ncat", "telnet"})
 _ALWAYS_ONLINE = _REMOTE_CONTROL | {"curl", "wget", "gh", "uvx", "twine", "ping", "dig", "nslookup"}
@@ -144,11 +150,13 @@ def needs_network(program: str, arguments: Words) -> bool:
         return True
     if "--offline" in arguments or "--no-index" in arguments:
         return False
+    if program in _ONLINE_ARGUMENTS:
+        return any(word in _ONLINE_ARGUMENTS[program] for word in arguments)
     if program == "npx":
         return arguments[:1] in (("-y",), ("--yes",))
     rest = from_subcommand(program, arguments)
     if not rest:
-        return program == "yarn" and not has_flag(arguments, "-v --version -h --help")
+        return program in ("yarn", "bundle") and not has_flag(arguments, "-v --version -h --help")
     online = _ONLINE_SUBCOMMANDS.get(program, "").split(", ")
     return rest[0] in online or " ".join(rest[:2]) in online
 
