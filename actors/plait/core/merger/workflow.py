@@ -1,7 +1,7 @@
 """Lets the Merger's rules be written as plain sequential code, over the results on record.
 
 A workflow is a generator that runs from its top on every turn, and is dropped at its first yield: an effect whose
-result is not on record yet, a tuple of such effects, or the events that it has reached. So it keeps no state of its own.
+result is not on record yet, a tuple of those, or the events that it has reached. So it keeps no state of its own.
 """
 
 import hashlib
