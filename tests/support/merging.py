@@ -98,14 +98,19 @@ class Merging(Table):
     def work(self, red=lambda held: False, output="it broke", conflicting=lambda held: False):
         """Plays git and the check for as long as those are owed, and returns the commits that were checked."""
         checked = []
+        while checks := self.work_until_checks(conflicting):
+            assert len(checked) < 500, "the Merger never comes to rest"
+            checked.append(commit := checks[0].commit)
+            self.receive(Done(checks[0], fx.Checked(False, output) if red(set(commit.split("+"))) else PASSED))
+        return checked
+
+    def work_until_checks(self, conflicting=lambda held: False):
+        """Plays git until nothing but checks is owed, and returns those."""
         for _ in range(500):
-            match self.effects:
+            match [effect for effect in self.effects if not isinstance(effect, fx.Check)]:
                 case [fx.Merge(), *_]:
                     self.merge()
                     continue
-                case [fx.Check(commit) as effect, *_]:
-                    checked.append(commit)
-                    result = fx.Checked(False, output) if red(set(commit.split("+"))) else PASSED
                 case [fx.ReplaySteps(base, steps) as effect, *_]:
                     commit = "+".join([base, *(each.deltas[-1].commit for each in steps)])
                     result = built() if conflicting(set(commit.split("+"))) else built(commit)
@@ -120,7 +125,7 @@ class Merging(Table):
                 case [fx.MoveBranch() | fx.ReleaseWorktree() as effect, *_]:
                     result = fx.Finished()
                 case _:
-                    return checked
+                    return [effect for effect in self.effects if isinstance(effect, fx.Check)]
             self.receive(Done(effect, result))
         raise AssertionError("the Merger never comes to rest")
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from plait import PlaitError, SubtaskSpec
 from plait.core import effects as fx
 from plait.core.addresses import Address
+from plait.core.messages import ResolveConflict
 from plait_protocol import events as e
 from plait_protocol.settings import ModelProfile, Persona
 from plait_protocol.values import Delta, Recommendation
@@ -389,3 +390,32 @@ class TestTheUsersDecision:
         (merger := escalated("f", "g")).decide(1, "a")
         with pytest.raises(PlaitError, match=f"p-c{number}"):
             merger.decide(number, resolution)
+
+
+class TestManyOpenConflicts:
+    def six_open(self):
+        merger = Merging("first", *"abcdef", review="off")
+        merger.land("first")
+        for id in "abcdef":
+            merger.collide(id, file_conflict(id))
+            merger.work()
+        return merger
+
+    def with_worktrees(self, merger):
+        return [event.case for event in merger.events if isinstance(event, e.CaseEscalated) and event.worktree]
+
+    def test_only_the_oldest_have_a_worktree_and_all_wait_for_the_user(self):
+        merger = self.six_open()
+        assert self.with_worktrees(merger) == [1, 2, 3, 4]
+        assert (merger.last(e.CaseEscalated).case, merger.last(e.MergerWaiting).waiting_for) == (6, ("conflict",))
+
+    def test_the_next_gets_one_as_soon_as_an_older_one_is_decided(self):
+        (merger := self.six_open()).decide(2, "a")
+        assert merger.owed(fx.OpenWorktree).holder == Address.case(5)
+
+    def test_one_that_was_made_on_request_decides_nothing_and_is_never_filled_again(self):
+        merger = self.six_open()
+        made = merger.receive(ResolveConflict("p-c5", "manual", worktree="/made"))
+        assert made == [e.CaseEscalated(5, "/made", "Review is off.")]
+        merger.decide(2, "a")
+        assert not merger.owed(fx.OpenWorktree)
