@@ -26,6 +26,15 @@ RUST = (
 )
 JAVA = "class SumTest {\n  @Test void adds() {\n    assertEquals(3, add(1, 2));\n  }\n}\n"
 SOURCES = {"test_a.py": PYTHON, "a.test.ts": JS, "a_test.go": GO, "src/a.rs": RUST, "SumTest.java": JAVA}
+SOURCES |= {
+    "test_sum.c": "START_TEST(adds)\n{\n  ck_assert(add(1, 2) == 3);\n}\nEND_TEST\n",
+    "sum_test.cc": "TEST(Sum, Adds) {\n  int total = add(1, 2);\n  EXPECT_EQ(total, 3);\n}\n",
+    "tests/sum.cpp": 'TEST_CASE("adds") {\n  REQUIRE(add(1, 2) == 3);\n}\nTEST_CASE("b") {\n  REQUIRE(b());\n}\n',
+    "Sum.Tests/Sum.cs": "\ufeffclass A {\r\n  [Fact]\r\n  void Adds() {\r\n    Assert.Equal(3, Add(1, 2));\r\n  }\r\n}",
+    "sum_spec.rb": "describe Sum do\n  it 'adds' do\n    total = add(1, 2)\n    expect(total).to eq(3)\n  end\nend\n",
+    "SumTest.php": "<?php\nclass A {\n  /** @test */\n  function adds() {\n    $this->assertSame(3, add());\n  }\n}\n",
+    "SumTest.kt": "class SumTest {\n  @Test fun adds() {\n    assertEquals(3, add(1, 2))\n  }\n}\n",
+}
 
 
 @pytest.mark.parametrize(
@@ -52,6 +61,21 @@ SOURCES = {"test_a.py": PYTHON, "a.test.ts": JS, "a_test.go": GO, "src/a.rs": RU
         ("src/a.rs", "assert_eq!(add(), 3)", "add()", "no assertion"),
         ("SumTest.java", "@Test", "@Test @Disabled", "skipped"),
         ("SumTest.java", "assertEquals(3, add(1, 2));", "", "no assertion"),
+        ("test_sum.c", "ck_assert", "", "no assertion"),
+        ("sum_test.cc", "Adds", "DISABLED_Adds", "skipped"),
+        ("sum_test.cc", "EXPECT_EQ(total, 3)", "EXPECT_TRUE(true)", "no assertion"),
+        ("sum_test.cc", "Adds", "Sums", None),
+        ("tests/sum.cpp", "REQUIRE(add", "SKIP();\n  REQUIRE(add", "(skipped: `adds`)"),
+        ("tests/sum.cpp", "REQUIRE(add(1, 2) == 3);", "", "no assertion"),
+        ("Sum.Tests/Sum.cs", "[Fact]", "", "deleted"),
+        ("Sum.Tests/Sum.cs", "Equal(3, Add(1, 2))", "True(true)", "no assertion"),
+        ("sum_spec.rb", "  it", "  fit('other') { go }\n  it", "skipped"),
+        ("sum_spec.rb", "expect(total)", "# expect(total)", "no assertion"),
+        ("sum_spec.rb", "total = add", "skip = 1\n    total = list.skip(1).add", None),
+        ("SumTest.php", "@test", "", "deleted"),
+        ("SumTest.php", "$this->assertSame(3, add());", "add();", "no assertion"),
+        ("SumTest.kt", "@Test", "@Test @Disabled", "skipped"),
+        ("SumTest.kt", "assertEquals(3, add(1, 2))", "add(1, 2)", "no assertion"),
     ],
 )
 def test_an_edit_that_weakens_a_test_is_told_from_one_that_does_not(path, old, new, fault):

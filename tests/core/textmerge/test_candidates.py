@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plait.core.textmerge import candidates
-from plait.core.textmerge.proposals import MAX_BYTES
+from plait.core.textmerge.languages import MAX_BYTES
 
 
 def merges(path: str, base: str, ours: str, theirs: str) -> list[str]:

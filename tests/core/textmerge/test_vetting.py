@@ -17,6 +17,17 @@ TESTS = [
     ("t.rs", b"use a;\n%b", b"#[test]\nfn test_it() {}\n", b"#[test]\n#[ignore]\nfn test_it() {}\n"),
     ("t.go", b"package t\n%b", b"func Test_it(t *T) {}\n", b"func Test_it(t *T) { t.Skip() }\n"),
     ("T.java", b"class T { %b }", b"@Test void test_it() {}", b"@Disabled @Test void test_it() {}"),
+    ("t.c", b"int x;\n%b", b"void test_it(void) { go(); }", b"void test_it(void) { TEST_IGNORE(); }"),
+    ("t.c", b"int x;\n%b", b"Test(a, test_it) { go(); }", b"#if 0\nTest(a, test_it) { go(); }\n#endif\n"),
+    ("t.cc", b"int x;\n%b", b"TEST_F(A, test_it) { go(); }", b"TEST_F(A, test_it) { GTEST_SKIP(); }"),
+    ("t.cpp", b"int x;\n%b", b'TEST_CASE("test_it") { go(); }', b'TEST_CASE("test_it", "[a][.]") { go(); }'),
+    ("T.cs", b"class T { %b }", b"[Fact] void test_it() {}", b'[Fact(Skip = "no")] void test_it() {}'),
+    ("T.cs", b"class T { %b }", b"[Test] void test_it() {}", b'[Test, Ignore("no")] void test_it() {}'),
+    ("t.rb", b"class T\n%bend\n", b"def test_it\n  go\nend\n", b"def test_it\r\n  skip\r\n  go\r\nend\r\n"),
+    ("t.rb", b"describe A do\n%bend\n", b"it 'test_it' do\n  go\nend\n", b"xit 'test_it' do\n  go\nend\n"),
+    ("T.php", b"<?php class T { %b }", b"function test_it() {}", b"function test_it() { $this->markTestSkipped(); }"),
+    ("T.php", b"<?php go(); %b", b"it('test_it', fn () => 1);", b"it('test_it', fn () => 1)->skip();"),
+    ("T.kt", b"class T {\n%b}\n", b"@Test\nfun `test_it`() {}\n", b"@Ignore\n@Test\nfun `test_it`() {}\n"),
 ]
 
 

@@ -47,7 +47,7 @@ def _conditions_of(definition: Definition) -> Iterator[Condition]:
     yield partial(_is_within, roots)
     yield partial(_is_within, [folder for folder, _ in runs])
     yield partial(_avoids, skipped or _SKIPPED_FOLDERS)
-    yield lambda path: "src/test/" in path and path.endswith(".java")
+    yield lambda path: "src/test/" in path and path.endswith((".java", ".kt"))
     yield lambda path: path.endswith(".go") and not _SKIPPED_BY_GO.search(path)
     if definition.mentions(r"\b(unittest|manage\.py)\b") and not definition.mentions(r"\bpytest\b"):
         names = ["test*.py"]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from plait.core.findings.changes import FILE, Change, Problem
-from plait.core.textmerge.grammars import is_prose
+from plait.core.textmerge.languages import is_prose
 from plait_protocol.values import Finding
 
 MARKER_SIZE = 7

@@ -7,12 +7,13 @@ from difflib import SequenceMatcher
 
 from plait.core.findings.changes import FILE, Change, Version
 from plait.core.findings.suites import belongs_to_tests, is_test
-from plait.core.textmerge.grammars import is_prose, language_of
+from plait.core.textmerge.languages import is_prose
+from plait.core.textmerge.testcases import framework_of
 
-_RUST_TEST_MODULE = re.compile(rb"(?ms)^#\[cfg\(test\)\]\s*mod \w+ \{$.*?^\}")
 # A line that has to change when its file moves: an import, a package's name, or a path from the file's own.
 _LOCATION = re.compile(
-    rb"""\s*(?:(?:import|from|package|use|mod|require\w*|source|sys\.path)\b|\} from |(?:\w+ )?"[\w./-]+"\s*$)"""
+    rb"""\s*(?:(?:import|from|package|namespace|using|\#include|use|mod|require\w*|source|sys\.path)\b"""
+    rb"""|\} from |(?:\w+ )?"[\w./-]+"\s*$)"""
     rb"""|(?!\s*(?:assert|expect)).*(?:\brequire\(|__file__|__dirname|\.\./)"""
 )
 _MAX_COMPARED_LINES = 5000
@@ -28,16 +29,17 @@ def with_old_tests(change: Change) -> Version | None:
     old, new = change
     if not (old and old.mode.startswith(FILE)):
         return None
-    if new is None:  # its tests may live on in other files, changed. Go would refuse to have them twice.
-        return old if is_test(old.path) and language_of(old.path) != "go" else None
+    framework = framework_of(old.path)
+    if new is None:  # its tests may live on in other files, changed
+        return old if framework and is_test(old.path) and not framework.refuses_duplicates else None
     if old.id == new.id or not change.becomes(FILE):
         return None
     if belongs_to_tests(old.path):
         if is_prose(old.path) and change.name.upper().startswith("README"):
             return None
         return old if old.path == new.path else _moved(change, old, new)
-    if language_of(old.path) == "rust" and change.was_read:  # its unit tests share a file with the code
-        before, after = (_RUST_TEST_MODULE.search(text) for text in (change.before, change.after))
+    if framework and change.was_read:
+        before, after = (re.search(framework.inline, text) for text in (change.before, change.after))
         if before and after and before[0] != after[0]:
             return new._replace(id="", content=change.after.replace(after[0], before[0], 1))
     return None
@@ -53,8 +55,8 @@ def _with_moves_paired(changes: Sequence[Change]) -> Iterator[Change]:
 def _moved(change: Change, old: Version, new: Version) -> Version | None:
     """The old file as it has to be in its new place, unless the new file is just that."""
     text = change.before
-    if language_of(new.path) == "java":  # a class is named as its file is
-        was, now = (posixpath.basename(each.path).removesuffix(".java").encode(errors="replace") for each in (old, new))
+    if (framework := framework_of(new.path)) and framework.class_is_named_as_file:
+        was, now = (posixpath.basename(each.path).rpartition(".")[0].encode(errors="replace") for each in (old, new))
         text = text.replace(was, now)
     before, after = text.splitlines(keepends=True), change.after.splitlines(keepends=True)
     if not change.was_read or max(len(before), len(after)) > _MAX_COMPARED_LINES:

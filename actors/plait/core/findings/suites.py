@@ -5,28 +5,24 @@ from collections import Counter
 from typing import TYPE_CHECKING, NamedTuple
 
 from plait.core.findings.changes import FILE, Version
-from plait.core.textmerge.grammars import field_text, language_of, parse, text_of, walk
-from plait.core.textmerge.testcases import FRAMEWORKS, census
+from plait.core.textmerge.frameworks import NEVER
+from plait.core.textmerge.grammars import field_text, parse, text_of
+from plait.core.textmerge.languages import LANGUAGES
+from plait.core.textmerge.testcases import FoundTest, census, find_tests, framework_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_TEST_FOLDER = r"(^|/)(tests?|specs?|__tests__|__snapshots__|testdata)/"
-_JAVASCRIPT = rf"{_TEST_FOLDER}|(^|[/._-])(test|spec)\.\w+$|(^|/)test[-_][^/]*$"
-_RUN_AS_TESTS: dict[str | None, str] = {
-    "python": r"(^|/)test[^/]*\.py$|_tests?\.py$",
-    "go": r"_test\.go$",
-    "java": rf"{_TEST_FOLDER}|(^|/)Test[^/]*$|(Tests?|IT)\.java$",
-    **dict.fromkeys(("javascript", "typescript", "tsx"), _JAVASCRIPT),
-}
-_TEST_FILE = re.compile("|".join([*_RUN_AS_TESTS.values(), r"_(test|spec)\.\w+$|(^|/)(conftest\.py|tests\.rs)$"]))
-_RUST_TEST = re.compile(rb"#\[[\w:]*test\b")
+_TEST_FILES = dict.fromkeys(language.tests.files for language in LANGUAGES if language.tests)
+_TEST_FILE = re.compile("|".join([*_TEST_FILES, r"_(test|spec)\.\w+$|(^|/)(conftest\.py|tests\.rs)$"]))
 
 _ASSERTION = re.compile(
     rb"(?i)assert|expect|should|raise|throw|reject|warns|verify|require|check|fail|panic|fatal|error"
+    rb"|refute|must_|wont_"
 )
 _ALWAYS_TRUE = re.compile(
-    rb"(?i)(?:self\.)?assert(?:\.ok|true|!)?[ (]+(?:true|1)\b(?= *[),;\n]|$)|expect\(true\)\.\w+\(true\)"
+    rb"(?i)(?:self\.)?(?:assert(?:\.ok|[._]?(?:is)?true|!)?|expect_true|require|check)[ (]+(?:true|1)\b(?= *[),;\r\n]|$)"
+    rb"|expect\(true\)(?:\.|->)\w+(?: \w+)?[( ]true\)?"
 )
 _NAMED_SKIP = re.compile(rb"(?m)^(?!pytestmark\b)(\w+) = pytest\.mark\.(?:skip|xfail)")
 _NO_HELPER = {b"print", b"println", b"log", b"Log", b"Logf", b"len", b"str", b"repr", b"skip", b"return"}
@@ -45,7 +41,7 @@ class TestCase(NamedTuple):
 
 def is_test(path: str) -> bool:
     """Whether a test runner would take a file of that name."""
-    return bool((pattern := _RUN_AS_TESTS.get(language_of(path))) and re.search(pattern, path))
+    return bool((framework := framework_of(path)) and re.search(framework.files, path))
 
 
 def belongs_to_tests(path: str) -> bool:
@@ -56,19 +52,20 @@ def belongs_to_tests(path: str) -> bool:
 def has_tests(version: Version | None) -> bool:
     if version is None or not version.mode.startswith(FILE):
         return False
-    if language_of(version.path) == "rust":
-        return bool(_RUST_TEST.search(version.content or b""))
+    if (framework := framework_of(version.path)) and framework.inline != NEVER:
+        return bool(re.search(framework.mark, version.content or b""))
     return is_test(version.path)
 
 
 def tests_in(version: Version | None) -> list[TestCase]:
     if not (version and has_tests(version)) or (root := parse(version.path, text := version.content or b"")) is None:
         return []
-    framework = FRAMEWORKS[language_of(version.path)]
-    may_skip = framework.skip.search(text) or re.search(rb"\.only\b|\bf(?:it|describe)\(", text)
+    framework = framework_of(version.path)
+    assert framework
+    may_skip = re.search(framework.skip, text) or re.search(framework.focus, text)
     skips = census(version.path, _with_marks_spelled_out(text)).skips if may_skip else Counter()
-    found = ((node, name.decode(errors="replace")) for node in walk(root) if (name := framework.test_name(node)))
-    return [_describe(version.path, name, node, skips[name]) for node, name in found if _is_collected(node)]
+    found = find_tests(framework, root)
+    return [_describe(version.path, test, skips[test.name]) for test in found if _is_collected(test.node)]
 
 
 def _with_marks_spelled_out(text: bytes) -> bytes:
@@ -90,9 +87,8 @@ def _is_collected(test: "Node") -> bool:
     )
 
 
-def _describe(path: str, name: str, test: "Node", skips: int) -> TestCase:
-    body = test.child_by_field_name("body") or test.children[-1].named_children[-1]
-    body = body.child_by_field_name("body") or body  # of a JavaScript callback
+def _describe(path: str, test: FoundTest, skips: int) -> TestCase:
+    body = test.body or test.node.children[-1]  # a call may be given its function by name
     code = bytearray()
     for statement in _statements(body):
         if text_of(statement).rstrip(b";") == b"return":
@@ -103,11 +99,13 @@ def _describe(path: str, name: str, test: "Node", skips: int) -> TestCase:
     calls = frozenset(re.findall(rb"\b(\w+)!?\(", bare)) - _NO_HELPER
     words = Counter(re.findall(rb"\w+", bytes(code)))
     lines = tuple(line.strip() for line in bytes(code).splitlines())
-    return TestCase(path, name, text_of(test), lines, words, calls, bool(_ASSERTION.search(bare)), skips)
+    return TestCase(
+        path, test.name, text_of(test.node) + text_of(body), lines, words, calls, bool(_ASSERTION.search(bare)), skips
+    )
 
 
 def _statements(body: "Node") -> list["Node"]:
-    if "block" not in body.type:
+    if not re.search("block|compound_statement|body_statement", body.type):
         return [body]
     return [
         inner

@@ -8,10 +8,9 @@ from functools import partial
 
 from plait.core.textmerge.by_line import LineMerge
 from plait.core.textmerge.diff import matches, shared_head
-from plait.core.textmerge.grammars import BLOCKS, EXITS, LISTS, MAPPINGS, WRAPPERS, is_preamble
-from plait.core.textmerge.layout import Merged, join, join_list
+from plait.core.textmerge.grammars import is_preamble
+from plait.core.textmerge.layout import Merged, join, join_block, join_list
 from plait.core.textmerge.matching import identify
-from plait.core.textmerge.names import IMPORTS
 from plait.core.textmerge.pieces import Piece
 from plait.core.textmerge.three_way import Unmergeable, is_one_sided, merge_sequences, pick
 
@@ -45,12 +44,12 @@ class TreeMerge:
             return ours.text
         if ours.kind != theirs.kind or not (ours.children and theirs.children):
             raise Unmergeable
-        if ours.kind in WRAPPERS and len(ours.children) == len(theirs.children):
+        if ours.kind in ours.language.wrappers and len(ours.children) == len(theirs.children):
             with suppress(Unmergeable):
                 return join(
                     [self._merge_child(None, *pair) for pair in zip(ours.children, theirs.children, strict=True)]
                 )
-        if ours.kind in MAPPINGS:
+        if ours.is_mapping:
             return self._merge_children(None, ours, theirs)
         raise Unmergeable
 
@@ -59,7 +58,7 @@ class TreeMerge:
         old: Children = dict(enumerate(earlier))
         mine, yours = identify(earlier, ours), identify(earlier, theirs)
         pieces = mine | yours
-        keys = merge_sequences(list(old), list(mine), list(yours), partial(self._settle, ours.kind, pieces))
+        keys = merge_sequences(list(old), list(mine), list(yours), partial(self._settle, ours, pieces))
 
         counts = Counter(keys)
         for key, piece in (*mine.items(), *yours.items()):
@@ -72,9 +71,9 @@ class TreeMerge:
         merged = [
             self._merge_child(old.get(key), mine.get(key), yours.get(key))
             for i, key in enumerate(keys)
-            if i == first[key] or not _is_needed_once(ours.kind, pieces[key])
+            if i == first[key] or not _is_needed_once(ours, pieces[key])
         ]
-        return join_list(merged, base, ours, theirs) if ours.kind in LISTS else join(merged)
+        return join_list(merged, base, ours, theirs) if ours.is_list else join_block(merged, ours, theirs)
 
     def _merge_child(self, base: Piece | None, ours: Piece | None, theirs: Piece | None) -> Merged:
         if ours and theirs:
@@ -83,12 +82,12 @@ class TreeMerge:
         (added,) = filter(None, (ours, theirs))
         return Merged(added, added.text, added.separator)
 
-    def _settle(self, parent: str, pieces: Children, base: Keys, ours: Keys, theirs: Keys) -> Keys:
-        if parent not in LISTS and parent not in BLOCKS:
+    def _settle(self, parent: Piece, pieces: Children, base: Keys, ours: Keys, theirs: Keys) -> Keys:
+        if not (parent.is_list or parent.is_block):
             raise Unmergeable
         if base:
             return _after_deletions(base, ours, theirs)
-        ours_first = self.our_items_first if parent in LISTS else self.our_lines_first
+        ours_first = self.our_items_first if parent.is_list else self.our_lines_first
         return _interleave(parent, pieces, *((ours, theirs) if ours_first else (theirs, ours)))
 
 
@@ -102,7 +101,7 @@ def _after_deletions(base: Keys, ours: Keys, theirs: Keys) -> Keys:
     raise Unmergeable
 
 
-def _interleave(parent: str, pieces: Children, first: Keys, second: Keys) -> Keys:
+def _interleave(parent: Piece, pieces: Children, first: Keys, second: Keys) -> Keys:
     """Two insertions in one place, with what they have in common written once."""
     head = shared_head(first, second)
     shared = [(i, j) for i, j in matches(first, second) if i < head or _is_needed_once(parent, pieces[first[i]])]
@@ -115,9 +114,9 @@ def _interleave(parent: str, pieces: Children, first: Keys, second: Keys) -> Key
     return keys
 
 
-def _is_needed_once(parent: str, piece: Piece) -> bool:
+def _is_needed_once(parent: Piece, piece: Piece) -> bool:
     """Two equal calls both have work to do. Two equal imports, definitions or returns do not."""
     if is_preamble(piece.node):
         return b"\n" in piece.lead  # a comment at the end of a line belongs to that line
-    is_once = parent in LISTS or bool(piece.name) or piece.kind in IMPORTS or piece.kind in EXITS
+    is_once = parent.is_list or bool(piece.name) or piece.is_import or piece.kind in piece.language.exits
     return is_once or not piece.node.is_named

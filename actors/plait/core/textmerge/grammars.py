@@ -1,41 +1,19 @@
-"""Which language a file is in, whether it parses, and what the kinds of its syntax nodes mean for a merge."""
+"""Parses a file with its language's grammar, which is loaded on first use, and reads the nodes."""
 
-import json
-import tomllib
-import warnings
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
-from posixpath import splitext
 from typing import TYPE_CHECKING
 
+from plait.core.textmerge.frameworks import NEVER
+from plait.core.textmerge.languages import Language, language_of
+
 if TYPE_CHECKING:
-    from tree_sitter import Language, Node
+    from tree_sitter import Language as Grammar
+    from tree_sitter import Node
 
 MAX_PARSED_BYTES = 2_000_000
-
-SUFFIXES = {
-    "python": (".py", ".pyi"),
-    "javascript": (".js", ".jsx", ".mjs", ".cjs"),
-    "typescript": (".ts", ".mts", ".cts"),
-    "tsx": (".tsx",),
-    "rust": (".rs",),
-    "go": (".go",),
-    "java": (".java",),
-    "json": (".json", ".jsonc"),
-    "toml": (".toml",),
-    "yaml": (".yaml", ".yml"),
-}
-PROSE_SUFFIXES = ("", ".md", ".markdown", ".rst", ".txt", ".adoc")
-
-
-def language_of(path: str) -> str | None:
-    suffix = splitext(path)[1].lower()
-    return next((language for language, suffixes in SUFFIXES.items() if suffix in suffixes), None)
-
-
-def is_prose(path: str) -> bool:
-    return splitext(path)[1].lower() in PROSE_SUFFIXES
 
 
 def is_binary(text: bytes) -> bool:
@@ -43,9 +21,11 @@ def is_binary(text: bytes) -> bool:
 
 
 def parse(path: str, text: bytes) -> "Node | None":
-    """The syntax tree, errors and all; None if the file has no grammar or is too large."""
+    """The syntax tree, errors and all; None if the file has no grammar or is too large or too deep."""
     language = language_of(path)
-    if language is None or len(text) > MAX_PARSED_BYTES:
+    if language is None or len(text) > max(MAX_PARSED_BYTES, language.max_bytes):
+        return None
+    if language.too_deep != NEVER and re.search(language.too_deep, text):
         return None
     from tree_sitter import Parser
 
@@ -65,8 +45,13 @@ def text_of(node: "Node") -> bytes:
 
 
 def field_text(node: "Node", field: str) -> bytes:
-    child = node.child_by_field_name(field)
-    return text_of(child) if child else b""
+    found = node.child_by_field_name(field)
+    return text_of(found) if found else b""
+
+
+def child(node: "Node", part: str) -> "Node | None":
+    """The child in the field of that name, or else the first of that kind."""
+    return node.child_by_field_name(part) or next((each for each in node.named_children if each.type == part), None)
 
 
 def is_preamble(node: "Node") -> bool:
@@ -81,8 +66,9 @@ class Syntax:
     """
 
     def __init__(self, path: str, *earlier: bytes) -> None:
-        self._path = path
-        parsers = (self._own_parser_error, self._grammar_error)
+        self._path, self._language = path, language_of(path)
+        is_judged = self._language and not self._language.is_always_valid
+        parsers = (self._own_parser_error, self._grammar_error) if is_judged else ()
         self._parsers = [parser for parser in parsers if not any(map(parser, earlier))]
 
     def error(self, text: bytes) -> str | None:
@@ -92,14 +78,14 @@ class Syntax:
         node = parse(self._path, text)
         if node is None or not node.has_error:
             return None
-        while not node.is_error and (broken := [child for child in node.children if child.has_error]):
+        while not node.is_error and (broken := [each for each in node.children if each.has_error]):
             node = broken[0]
         line = text.count(b"\n", 0, node.start_byte) + 1
         return f"syntax error at line {line}"
 
     def _own_parser_error(self, text: bytes) -> str | None:
         """Tree-sitter forgives what the language does not, such as bad indentation or a misplaced argument."""
-        load = OWN_PARSERS.get(language_of(self._path))
+        load = self._language.own_parser if self._language else None
         if load is None or len(text) > MAX_PARSED_BYTES:
             return None
         try:
@@ -111,60 +97,9 @@ class Syntax:
         return None
 
 
-def _compile_python(text: bytes) -> object:
-    with warnings.catch_warnings(action="ignore"):
-        return compile(text, "<merge>", "exec", dont_inherit=True)
-
-
-OWN_PARSERS: dict[str | None, Callable[[bytes], object]] = {
-    "python": _compile_python,
-    "json": json.loads,
-    "toml": lambda text: tomllib.loads(text.decode("utf-8-sig")),
-}
-
-
 @cache
-def _grammar(language: str) -> "Language":
-    from tree_sitter import Language
+def _grammar(language: Language) -> "Grammar":
+    from tree_sitter import Language as Grammar
 
-    if language in ("typescript", "tsx"):
-        return Language(getattr(import_module("tree_sitter_typescript"), f"language_{language}")())
-    return Language(import_module(f"tree_sitter_{language}").language())
-
-
-# Commas separate their children.
-LISTS = {
-    *("argument_list", "arguments", "parameters", "formal_parameters", "parameter_list", "type_parameters"),
-    *("list", "tuple", "set", "array", "array_expression", "array_initializer", "flow_sequence", "literal_value"),
-    *("dictionary", "object", "object_pattern", "inline_table", "flow_mapping", "field_initializer_list"),
-    *("import_from_statement", "named_imports", "export_clause", "use_list", "enum_variant_list"),
-}
-
-FILES = {"module", "program", "source_file", "document"}
-
-# They hold any number of statements, members, entries or clauses.
-BLOCKS = FILES | {
-    *("block", "statement_block", "statement_list", "constructor_body", "switch_body", "match_block"),
-    *("class_body", "interface_body", "object_type", "declaration_list", "field_declaration_list"),
-    *("table", "block_mapping", "block_sequence", "import_spec_list"),
-    *("jsx_opening_element", "jsx_self_closing_element"),
-    *("decorated_definition", "if_statement", "try_statement"),
-}
-
-# When both sides add one of these under one name, it takes the entries of both. Anything else has two values.
-MAPPINGS = FILES | {
-    *("dictionary", "object", "table", "inline_table", "block_mapping", "flow_mapping"),
-    *("import_from_statement", "named_imports"),
-}
-
-# They have fixed parts, one of which may be a mapping.
-WRAPPERS = {
-    *("stream", "document", "pair", "block_mapping_pair", "block_node", "flow_node"),
-    *("import_statement", "import_clause"),
-}
-
-# One value, however many parts it has: `30 * 5` and `60 * 10` must not make `30 * 10`.
-FORMULAS = {"binary_operator", "binary_expression", "unary_operator", "unary_expression"}
-
-# Nothing after one of these runs.
-EXITS = {"return_statement", "raise_statement", "throw_statement", "break_statement", "continue_statement"}
+    wheel, function = language.grammar.split(".")
+    return Grammar(getattr(import_module(f"tree_sitter_{wheel}"), function)())

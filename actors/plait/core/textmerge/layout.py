@@ -1,5 +1,6 @@
 """Joins merged children back into text, with the separators and the white space that their new places need."""
 
+import re
 from typing import NamedTuple
 
 from plait.core.textmerge.pieces import Piece
@@ -23,6 +24,19 @@ def join(children: list[Merged]) -> bytes:
         in_comment = "comment" in origin.kind and not origin.body.startswith(b"/*")
         parts.append(text + separator)
     return b"".join(parts)
+
+
+def join_block(children: list[Merged], ours: Piece, theirs: Piece) -> bytes:
+    """A side's first child has the block's own white space before it, which is wrong further down."""
+    laid_out = children.copy()
+    for i, (origin, text, separator) in enumerate(children[1:], 1):
+        for first, *rest in (ours.children, theirs.children):
+            if origin is first and b"\n" in first.lead:
+                last_break = re.sub(rb"(?s).*?(\r?\n[ \t]*)\Z", rb"\1", first.lead)
+                lead = next((later.lead for later in rest if b"\n" in later.lead), last_break)
+                if text.startswith(first.lead):
+                    laid_out[i] = Merged(origin, lead + text.lstrip(), separator)
+    return join(laid_out)
 
 
 def join_list(children: list[Merged], base: Piece | None, ours: Piece, theirs: Piece) -> bytes:

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Hashable
 
 from plait.core.textmerge.diff import Match, gaps, matches, spend
-from plait.core.textmerge.grammars import BLOCKS, LISTS, MAPPINGS, is_preamble
-from plait.core.textmerge.names import IMPORTS
+from plait.core.textmerge.grammars import is_preamble
 from plait.core.textmerge.pieces import Piece
 
 MIN_LIKENESS = 0.4
@@ -27,7 +26,7 @@ def identify(base: list[Piece], parent: Piece) -> dict[Hashable, Piece]:
             keyed[after] = child
         else:
             # An import or a key is the same one wherever a side put it.
-            unordered = child.kind in IMPORTS or parent.kind in MAPPINGS or (child.name and parent.kind in LISTS)
+            unordered = child.is_import or parent.is_mapping or (child.name and parent.is_list)
             what = (child.name or label, None if unordered else after)
             seen[what] += 1
             keyed[what, seen[what]] = child
@@ -85,7 +84,7 @@ def _alike(base: list[Piece], side: list[Piece], olds: list[int], news: list[int
 def _likeness(old: Piece, new: Piece) -> float:
     if old.normalised == new.normalised:
         return 1
-    if old.kind != new.kind and any(child.kind in BLOCKS for child in new.children):
+    if old.kind != new.kind and any(child.is_block for child in new.children):
         return 0  # it may have been wrapped around the old one, but is no version of it
     shared = len(old.words & new.words)
     # Code mostly grows, so how much of the old survives counts for more than how much is new.

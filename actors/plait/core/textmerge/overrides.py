@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from plait.core.textmerge.grammars import BLOCKS, EXITS, is_preamble, parse, walk
+from plait.core.textmerge.grammars import is_preamble, parse, text_of, walk
+from plait.core.textmerge.languages import Language, language_of
 from plait.core.textmerge.names import name_of, names_bound_by
 
 if TYPE_CHECKING:
@@ -28,19 +30,24 @@ PLAIN_DEFINITION = re.compile(
 
 def overrides(path: str, text: bytes) -> Counter[bytes]:
     """How often each name is defined again within one scope."""
-    root = parse(path, text)
-    if root is None:
+    language, root = language_of(path), parse(path, text)
+    if language is None or root is None:
         return Counter(_repeats(list(_plain_definitions(text))))
-    parents = (node for node in walk(root) if node.named_child_count > 1 or node.type in BLOCKS)
-    return Counter(name for parent in parents for name in _silenced(parent))
+    parents = (node for node in walk(root) if node.named_child_count > 1 or node.type in language.blocks)
+    return Counter(name for parent in parents for name in _silenced(language, parent))
 
 
-def _silenced(parent: "Node") -> Iterator[bytes]:
+def _silenced(language: Language, parent: "Node") -> Iterator[bytes]:
     children = [child for child in parent.named_children if not is_preamble(child)]
     imported = [name for child in children for name in names_bound_by(child)]
-    yield from _repeats([*imported, *filter(None, map(name_of, children))])
-    if parent.type != "if_statement":  # whose children are alternatives, not a sequence
-        yield from (b"what follows an exit" for child in children[:-1] if child.type in EXITS)
+    yield from _repeats([*imported, *filter(None, (name_of(language, child) for child in children))])
+    if parent.type in language.blocks and parent.type != "if_statement":  # whose children are alternatives
+        yield from (text_of(dead) for child, dead in pairwise(children) if _is_exit(language, child))
+
+
+def _is_exit(language: Language, node: "Node") -> bool:
+    is_wrapped = node.type == "expression_statement" and node.named_children
+    return (node.named_children[0] if is_wrapped else node).type in language.exits
 
 
 def _plain_definitions(text: bytes) -> Iterator[bytes]:

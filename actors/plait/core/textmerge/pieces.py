@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from plait.core.textmerge.grammars import FORMULAS, is_preamble
+from plait.core.textmerge.grammars import is_preamble
+from plait.core.textmerge.languages import Language
 from plait.core.textmerge.names import name_of, source_of
 from plait.core.textmerge.tokens import WORD
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 class Piece:
     """A node with the white space before it. The comma or semicolon after it is set apart as its `separator`."""
 
+    language: Language
     node: "Node"
     source: bytes
     start: int
@@ -28,7 +30,24 @@ class Piece:
 
     @property
     def is_text(self) -> bool:
-        return any(word in self.kind for word in ("string", "comment", "scalar"))
+        is_literal = any(word in self.kind for word in ("string", "comment", "scalar"))
+        return (is_literal and not self.is_block) or self.kind in self.language.prose
+
+    @property
+    def is_list(self) -> bool:
+        return self.kind in self.language.lists
+
+    @property
+    def is_block(self) -> bool:
+        return self.kind in self.language.blocks
+
+    @property
+    def is_mapping(self) -> bool:
+        return self.kind in self.language.mappings
+
+    @property
+    def is_import(self) -> bool:
+        return self.node.is_named and self.kind in self.language.imports
 
     @cached_property
     def text(self) -> bytes:
@@ -53,7 +72,7 @@ class Piece:
 
     @cached_property
     def name(self) -> bytes | None:
-        return name_of(self.node) or source_of(self.node)
+        return name_of(self.language, self.node) or source_of(self.language, self.node) if self.node.is_named else None
 
     @cached_property
     def items(self) -> list["Piece"]:
@@ -64,7 +83,7 @@ class Piece:
     @cached_property
     def children(self) -> list["Piece"]:
         """Empty for what can only be merged as text."""
-        if self.is_text or self.kind in FORMULAS:
+        if self.is_text or self.kind in self.language.values or self.node.is_error:
             return []
         pieces: list[Piece] = []
         done = self.start
@@ -76,7 +95,15 @@ class Piece:
                 return []
             if child.type in (",", ";") and pieces and not pieces[-1].separator:
                 pieces[-1] = replace(pieces[-1], separator=self.source[done:stop])
+            elif pieces and self._continues(pieces[-1], child):
+                pieces[-1] = replace(pieces[-1], stop=stop)
             else:
-                pieces.append(Piece(child, self.source, done, stop))
+                pieces.append(replace(self, node=child, start=done, stop=stop, separator=b""))
             done = stop
         return pieces if done == self.stop else []
+
+    def _continues(self, item: "Piece", node: "Node") -> bool:
+        """Whether the node is more of that item, as the default value of a parameter is in Kotlin."""
+        if self.kind not in self.language.flat_lists or item.separator or not item.node.is_named:
+            return False
+        return node.next_sibling is not None and not is_preamble(node) and not is_preamble(item.node)

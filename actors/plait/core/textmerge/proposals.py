@@ -9,14 +9,15 @@ from typing import NamedTuple
 from plait.core.textmerge.by_line import LineMerge
 from plait.core.textmerge.by_tree import TreeMerge
 from plait.core.textmerge.diff import at_most
-from plait.core.textmerge.grammars import Syntax, is_binary, is_prose, parse, text_of, walk
-from plait.core.textmerge.names import IMPORTS, name_of
+from plait.core.textmerge.grammars import Syntax, is_binary, parse, text_of, walk
+from plait.core.textmerge.languages import MAX_BYTES, Language, is_prose, language_of
+from plait.core.textmerge.names import name_of
+from plait.core.textmerge.notebooks import NotebookMerge, NotebookPiece
 from plait.core.textmerge.overrides import overrides
 from plait.core.textmerge.pieces import Piece
 from plait.core.textmerge.three_way import Unmergeable, pick
 from plait.core.textmerge.tokens import words
 
-MAX_BYTES = 400_000
 MAX_STEPS = 4_000_000
 
 
@@ -32,20 +33,23 @@ def candidates(path: str, base: bytes, ours: bytes, theirs: bytes) -> list[bytes
     """Up to six distinct merges that keep both sides' work, likeliest first. `base` is empty if both added the file.
 
     Our additions precede theirs in the first and follow them in the second, in every file alike.
-    There are none for a binary file, or for one larger than `MAX_BYTES`.
+    There are none for a binary file, or for one past its language's limit of size.
     """
-    if any(is_binary(text) or len(text) > MAX_BYTES for text in (base, ours, theirs)):
+    language = language_of(path)
+    limit = language.max_bytes if language else MAX_BYTES
+    if any(is_binary(text) or len(text) > limit for text in (base, ours, theirs)):
         return []
     newline = b"\r\n" if b"\r\n" in ours else b"\n"
     boms, bodies, tails = zip(*(_frame(text, newline) for text in (base, ours, theirs)), strict=True)
     merges = []
-    for method in (_by_tree(path, *bodies), _by_line(path, *bodies)):
+    has_cells = language is not None and language.has_cells
+    for method in [_by_cell(path, *bodies)] if has_cells else [_by_tree(path, *bodies), _by_line(path, *bodies)]:
         # What cannot be merged in one order cannot be in any.
         with at_most(MAX_STEPS), suppress(Unmergeable, RecursionError):
             for body in method:
                 merges.append(pick(*boms) + re.sub(rb"\A\r?\n", b"", body) + pick(*tails))
-    if not merges:
-        return []
+    if has_cells or not merges:  # each cell was judged by itself
+        return list(dict.fromkeys(merges))
     return list(filter(Soundness(path, base, ours, theirs).holds_for, dict.fromkeys(merges)))
 
 
@@ -62,21 +66,29 @@ def _by_tree(path: str, base: bytes, ours: bytes, theirs: bytes) -> Iterator[byt
             yield TreeMerge(our_items_first=items, our_lines_first=lines).merge(old, mine, yours)
 
 
+def _by_cell(path: str, base: bytes, ours: bytes, theirs: bytes) -> Iterator[bytes]:
+    old, mine, yours = (_whole(path, text, NotebookPiece) for text in (base, ours, theirs))
+    if mine and yours and (old or not base):
+        for ours_first in (True, False):
+            yield NotebookMerge(ours_first, ours_first, candidates).notebook(old, mine, yours)
+
+
 def _by_line(path: str, base: bytes, ours: bytes, theirs: bytes) -> Iterator[bytes]:
     for ours_first in (True, False):
         yield LineMerge(ours_first, is_prose(path)).merge(base, ours, theirs)
 
 
-def _whole(path: str, text: bytes) -> Piece | None:
-    root = parse(path, text)
-    return Piece(root, text, 0, len(text.rstrip())) if text and root and not root.has_error else None
+def _whole(path: str, text: bytes, piece: type[Piece] = Piece) -> Piece | None:
+    """A part that the grammar cannot read, such as a macro in C, merges as text."""
+    language, root = language_of(path), parse(path, text + b"\n")
+    return piece(language, root, text, 0, len(text.rstrip())) if text and language and root else None
 
 
 class Soundness:
     """Judges merges of one file against what its two sides were."""
 
     def __init__(self, path: str, base: bytes, ours: bytes, theirs: bytes) -> None:
-        self._path, self._base = path, base
+        self._path, self._base, self._language = path, base, language_of(path)
         self._syntax = Syntax(path, ours, theirs)
         self._tolerated = overrides(path, ours) | overrides(path, theirs)
         old, mine, yours = words(base), words(ours), words(theirs)
@@ -94,13 +106,14 @@ class Soundness:
 
     def _dangles(self, suspects: set[bytes], merged: bytes) -> bool:
         """Whether one side began to use a name whose import or definition the other took away."""
-        if not suspects or (root := parse(self._path, merged)) is None:
+        language = self._language
+        if not suspects or language is None or (root := parse(self._path, merged)) is None:
             return False
-        used = suspects.intersection(text_of(node) for node in walk(root) if node.type.endswith("identifier"))
-        return bool(used and (used & self._declared(self._base)) - self._declared(merged))
+        used = suspects.intersection(text_of(node) for node in walk(root) if node.type.endswith(language.identifiers))
+        return bool(used and (used & self._declared(language, self._base)) - self._declared(language, merged))
 
-    def _declared(self, text: bytes) -> set[bytes | None]:
+    def _declared(self, language: Language, text: bytes) -> set[bytes | None]:
         root = parse(self._path, text)
         nodes = list(walk(root)) if root else []
-        imported = {word for node in nodes if node.type in IMPORTS for word in words(text_of(node))}
-        return imported | {name_of(node) for node in nodes if node.type != "keyword_argument"}
+        imported = {word for node in nodes if node.type in language.imports for word in words(text_of(node))}
+        return imported | {name_of(language, node) for node in nodes if "argument" not in node.type}

@@ -2,22 +2,25 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from plait.core.textmerge.grammars import field_text, is_preamble, language_of, parse, text_of, walk
+from plait.core.textmerge.frameworks import Framework
+from plait.core.textmerge.grammars import child, is_preamble, parse, text_of, walk
+from plait.core.textmerge.languages import language_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
 
-@dataclass(frozen=True)
-class Framework:
-    """How a language's test runners recognise a test, and how one is switched off."""
+class FoundTest(NamedTuple):
+    name: str
+    node: "Node"
+    body: "Node | None"
 
-    test_name: Callable[["Node"], bytes | None]
-    skip: re.Pattern[bytes]
+    def holds(self, position: int) -> bool:
+        return self.node.start_byte <= position < max(self.node.end_byte, (self.body or self.node).end_byte)
 
 
 @dataclass(frozen=True)
@@ -28,34 +31,46 @@ class Census:
     skips: Counter[str] = field(default_factory=Counter)
 
 
+def framework_of(path: str) -> Framework | None:
+    language = language_of(path)
+    return language.tests if language else None
+
+
+def find_tests(framework: Framework, root: "Node") -> list[FoundTest]:
+    nodes = (node for node in walk(root) if node.type in framework.functions or node.type in framework.calls)
+    named = ((node, _test_name(framework, node)) for node in nodes)
+    return [FoundTest(name.decode(errors="replace"), node, _body(node)) for node, name in named if name]
+
+
 def census(path: str, text: bytes | None) -> Census:
     found = Census()
-    framework = FRAMEWORKS.get(language_of(path))
+    framework = framework_of(path)
     if text is None or framework is None or (root := parse(path, text)) is None:
         return found
-    tests = {node: name.decode(errors="replace") for node in walk(root) if (name := framework.test_name(node))}
-    found.tests.update(tests.values())
-    for match in framework.skip.finditer(text):
-        node = root.descendant_for_byte_range(match.start(), match.start() + 1)
+    tests = find_tests(framework, root)
+    found.tests.update(test.name for test in tests)
+    for match in re.finditer(framework.skip, text):
+        start = match.end() - len(match[0].lstrip())
+        node = root.descendant_for_byte_range(start, start + 1)
         if (node and not re.search("comment|string", node.type)) or match[0].startswith(b"//go:"):
             found.skips.update(_affected(node or root, tests))
-    if focused := {name for node, name in tests.items() if framework is JAVASCRIPT and _is_focused(node)}:
+    if focused := {test.name for test in tests if _is_focused(framework, test.node)}:
         found.skips.update(found.tests.keys() - focused)
     return found
 
 
-def _is_focused(test: "Node") -> bool:
-    """In JavaScript, `only` on a test or on its suite switches all the others off."""
-    calls = (node for node in _outwards(test) if node.type == "call_expression")
-    return any(re.match(rb"\w+\.only\b|f(?:it|describe)$", field_text(call, "function")) for call in calls)
+def _is_focused(framework: Framework, test: "Node") -> bool:
+    """Whether it, or its suite, switches all the others off."""
+    calls = (node for node in _outwards(test) if node.type in framework.calls)
+    return any(re.match(framework.focus, _callee(call)) for call in calls)
 
 
-def _affected(skip: "Node", tests: dict["Node", str]) -> list[str]:
-    """A skip bears on the tests of the nearest thing around it that has any."""
-    for scope in _outwards(skip):
-        if scope.type == "attribute_item":  # in Rust it stands beside what it marks
-            scope = _attributed(scope)
-        if inside := [tests[node] for node in walk(scope) if node in tests]:
+def _affected(skip: "Node", tests: list[FoundTest]) -> list[str]:
+    """A skip bears on the test that it is in, or else on the tests of the nearest thing around it that has any."""
+    if around := [test.name for test in tests if test.holds(skip.start_byte)]:
+        return around[-1:]
+    for scope in map(_marked_by, _outwards(skip)):
+        if inside := [test.name for test in tests if scope.start_byte <= test.node.start_byte < scope.end_byte]:
             return inside
     return []
 
@@ -66,70 +81,48 @@ def _outwards(node: "Node | None") -> Iterator["Node"]:
         node = node.parent
 
 
-def _attributed(node: "Node") -> "Node":
-    while is_preamble(node) and (following := node.next_named_sibling):
-        node = following
+def _marked_by(node: "Node") -> "Node":
+    """A Rust attribute stands beside what it marks. A comment that skips is about its whole file."""
+    if "comment" not in node.type:
+        while is_preamble(node) and (following := node.next_named_sibling):
+            node = following
     return node
 
 
-def _name(node: "Node") -> bytes:
-    return field_text(node, "name")
+def _test_name(framework: Framework, node: "Node") -> bytes | None:
+    if macro := re.match(framework.macro, text_of(node)):
+        return macro[1].strip(b'"')
+    if node.type in framework.calls:
+        arguments = re.match(framework.callee, _callee(node)) and child(node, "arguments")
+        title = text_of(arguments.named_children[0]) if arguments and arguments.named_children else b""
+        return title[1:-1] if title.startswith((b'"', b"'", b"`")) else None
+    name = node
+    while inner := name.child_by_field_name("name") or name.child_by_field_name("declarator"):
+        name = inner
+    marks = text_of(node)[: name.start_byte - node.start_byte] + b"".join(_preamble(node))
+    is_test = name != node and (re.match(framework.name, text_of(name)) or re.search(framework.mark, marks))
+    return text_of(name).strip(b"`") if is_test else None
 
 
-def _python_test(node: "Node") -> bytes | None:
-    return _name(node) if node.type == "function_definition" and _name(node).startswith(b"test") else None
+def _preamble(node: "Node") -> Iterator[bytes]:
+    """Its attributes, and the comment that documents it."""
+    before = node.prev_named_sibling
+    while before and is_preamble(before):
+        if "comment" not in before.type or text_of(before).startswith(b"/**"):
+            yield text_of(before)
+        before = before.prev_named_sibling
 
 
-def _go_test(node: "Node") -> bytes | None:
-    is_function = node.type in ("function_declaration", "method_declaration")
-    return _name(node) if is_function and _name(node).startswith((b"Test", b"Fuzz", b"Example")) else None
+def _callee(call: "Node") -> bytes:
+    return text_of(call.children[0])
 
 
-def _java_test(node: "Node") -> bytes | None:
-    if node.type != "method_declaration":
-        return None
-    annotated = re.search(rb"@[\w.]*Test", text_of(node.children[0]))
-    return _name(node) if annotated or _name(node).startswith(b"test") else None
-
-
-def _rust_test(node: "Node") -> bytes | None:
-    if node.type == "function_item":
-        before = node.prev_named_sibling
-        while before and is_preamble(before):
-            if re.match(rb"#\[[\w:]*test\b", text_of(before)):
-                return _name(node)
-            before = before.prev_named_sibling
-    return None
-
-
-def _javascript_test(node: "Node") -> bytes | None:
-    if node.type != "call_expression":
-        return None
-    callee, arguments = node.children[0], node.children[-1].named_children
-    is_test = re.match(rb"[xf]?(?:it|test|specify)(?:\.(?!describe|step)|$)", text_of(callee))
-    return text_of(arguments[0])[1:-1] if is_test and arguments and "string" in arguments[0].type else None
-
-
-JAVASCRIPT = Framework(
-    _javascript_test,
-    re.compile(
-        rb"\b(?:x(?:it|test|describe)\(|(?:it|test|describe|suite|this|t)\.(?:skip|todo|fixme|fail)|skip: *true)"
-    ),
-)
-FRAMEWORKS: dict[str | None, Framework] = {
-    "python": Framework(
-        _python_test,
-        re.compile(
-            rb"(?<=@)(?:skip|xfail|expectedFailure)|\b(?:pytest|mark|unittest)\.(?:skip|xfail|importorskip|expectedF)"
-            rb"|\b[sS]kipTest\b|\b__test__ *= *False"
-        ),
-    ),
-    "javascript": JAVASCRIPT,
-    "typescript": JAVASCRIPT,
-    "tsx": JAVASCRIPT,
-    "rust": Framework(_rust_test, re.compile(rb"#\[(?:ignore|cfg_attr\(.*\bignore\b|cfg\((?:any\(\)|false)\))")),
-    "go": Framework(_go_test, re.compile(rb"\.Skip(?:f|Now)?\(|//go:build ignore")),
-    "java": Framework(
-        _java_test, re.compile(rb"@[\w.]*(?:Disabled|Ignore\b)|\bassume(?:True|False|That)\(|enabled *= *false")
-    ),
-}
+def _body(test: "Node") -> "Node | None":
+    """What a function holds, or the block or function that a call is given, or the block after a macro."""
+    given = child(test, "arguments") if "call" in test.type else None
+    last = given.named_children[-1:] if given else []
+    for holder in (test, *filter(None, [child(test, "block")]), *(node for each in last for node in walk(each))):
+        if body := child(holder, "body") or child(holder, "function_body"):
+            return child(body, "block") or body if body.type == "function_body" else body
+    following = test.parent and test.parent.next_named_sibling
+    return following if given and following and following.type == "compound_statement" else None
