@@ -21,7 +21,8 @@ _ASSERTION = re.compile(
     rb"|refute|must_|wont_"
 )
 _ALWAYS_TRUE = re.compile(
-    rb"(?i)(?:self\.)?(?:assert(?:\.ok|[._]?(?:is)?true|!)?|expect_true|require|check)[ (]+(?:true|1)\b(?= *[),;\r\n]|$)"
+    rb"(?i)(?:self\.)?(?:assert(?:\.ok|[._]?(?:is)?true|!)?|expect_true|require|check)"
+    rb"[ (]+(?:true|1)\b(?= *[),;\r\n]|$)"
     rb"|expect\(true\)(?:\.|->)\w+(?: \w+)?[( ]true\)?"
 )
 _NAMED_SKIP = re.compile(rb"(?m)^(?!pytestmark\b)(\w+) = pytest\.mark\.(?:skip|xfail)")
