@@ -118,6 +118,7 @@ class PlanTakenUp(Event, frozen=True):
     host_tools: tuple[ToolSpec, ...] = ()
     standing_rules: tuple[str, ...] = ()  # the `allow` rules that came from the user's file, and go when they leave it
     models: dict[str, ModelProfile] = {}  # by persona, and under "" the plan's own
+    cluster_threads: int = 0  # how many commands the cluster's workers could run at once, if there is a cluster
 
 
 class BudgetChanged(Event, frozen=True):
@@ -510,7 +511,8 @@ class AiToolCallStarted(AgentEvent, frozen=True):
 class AiToolCallCompleted(AgentEvent, frozen=True):
     """A tool call has its result. A command's non-zero exit is no `error`.
 
-    `exit_code` is null unless a command ran to its end; `log` is set if one goes on in the background.
+    `exit_code` is null unless a command ran to its end; `log` is set if one goes on in the background. `waited` are
+    the seconds before it began, spent on waiting for a worker and on that worker's `setup`.
     """
 
     call_id: str
@@ -522,6 +524,7 @@ class AiToolCallCompleted(AgentEvent, frozen=True):
     images: tuple[Image, ...] = ()
     excerpt: Excerpt | None = None
     guides: Guides = ()  # which the agent is told next
+    waited: float = 0.0
 
 
 class AgentFinished(AgentEvent, frozen=True):
@@ -564,6 +567,44 @@ class QuestionAnswered(AgentEvent, frozen=True):
 
     question_id: str
     text: str | None
+
+
+# The cluster
+#
+# These say where commands run. No actor hears them.
+
+
+class CommandPlaced(Event, frozen=True):
+    """A command starts on the worker `machine`, which was sent `sent_bytes` of the project for it."""
+
+    machine: str
+    step: Literal["command", "verify", "check"]
+    command: str
+    sent_bytes: int = 0
+
+
+class WorkerLost(Event, frozen=True):
+    """A worker has gone, or can no longer be reached, while it had a command to run."""
+
+    machine: str
+
+
+class WorkerRefused(Event, frozen=True):
+    """A worker gets no more commands while this owner has the plan."""
+
+    machine: str
+    why: str
+
+
+class ClusterWaiting(Event, frozen=True):
+    """Commands wait for the scheduler, or for a worker to join it. The plan stops if that lasts `until`."""
+
+    why: str
+    until: float
+
+
+class ClusterReady(Event, frozen=True):
+    """The wait for the cluster is over."""
 
 
 # Merging

@@ -32,6 +32,10 @@ def plan_branch(plan_id: str) -> str:
     return f"plan/{plan_id}"
 
 
+def refusal(machine: str, why: str) -> str:
+    return f"The worker {machine} is refused: {why}"
+
+
 class PlanFold:
     """Keeps one plan's report up to date."""
 
@@ -77,6 +81,7 @@ class PlanFold:
             self._subtask_event(self._subtasks[event.subtask_id], event)
         self._plan_event(event)
         self._proposal_event(event)
+        self._cluster_event(event)
         self._conflict_event(event)
         self._finding_event(event)
 
@@ -133,6 +138,22 @@ class PlanFold:
             case e.RequestAnswered(text):
                 plan.answer, plan.branch = text, None
 
+    def _cluster_event(self, event: e.Event) -> None:
+        plan = self.report.plan
+        match event:
+            case e.PlanTakenUp():
+                plan.cluster_wait = ""
+                for subtask in self.report.subtasks:
+                    subtask.machine = "" if subtask.status == "running" else subtask.machine
+            case e.CommandPlaced(machine, "check"):
+                plan.check_machine = machine
+            case e.WorkerRefused(machine, why) if (warning := refusal(machine, why)) not in plan.warnings:
+                plan.warnings += (warning,)
+            case e.ClusterWaiting(why):
+                plan.cluster_wait = why
+            case e.ClusterReady() | e.AiCompleted():
+                plan.cluster_wait = ""
+
     def _list_subtasks(self, at: float) -> None:
         self._subtasks = {spec.id: self._subtask_record(spec, at) for spec in self.graph}
         self.report.subtasks = list(self._subtasks.values())
@@ -152,7 +173,9 @@ class PlanFold:
     def _subtask_event(self, subtask: SubtaskRecord, event: e.Event) -> None:
         match event:
             case e.SubtaskAssigned():
-                subtask.branch, subtask.fork = event.branch, event.fork
+                subtask.branch, subtask.fork, subtask.machine = event.branch, event.fork, ""
+            case e.CommandPlaced(machine):
+                subtask.machine = machine
             case e.AiSubTaskStatusChanged(reason="dropped"):
                 subtask.reason, subtask.detail, subtask.merged = event.reason, event.detail, False
             case e.AiSubTaskStatusChanged(status):

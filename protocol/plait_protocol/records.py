@@ -46,6 +46,9 @@ class PlanRecord(Struct, kw_only=True):
     notes: str = ""
     proposed: bool = False  # it waits to be accepted
     answer: str = ""  # the planner's: to a request that was only a question, or in place of a revision
+    cluster: str = ""  # the address of the scheduler that its commands go to
+    cluster_wait: str = ""  # why they wait, while the cluster cannot take any
+    check_machine: str = ""  # the worker that began the latest check
     subtask_count: int = 0
     created_at: float
     completed_at: float | None = None
@@ -67,6 +70,7 @@ class SubtaskRecord(Struct, kw_only=True):
     verify: str | None = None
     agent: str = ""
     outside_agent: str = ""  # the one that works on it, wherever that was chosen
+    machine: str = ""  # the worker that began its latest command; empty at home
     branch: str | None = None
     fork: str | None = None
     commit: str | None = None

@@ -16,6 +16,10 @@ class Address(Struct, frozen=True, array_like=True, cache_hash=True):
         return f"{self.kind}/{self.id}" if self.id else self.kind
 
     @property
+    def subtask_id(self) -> str | None:
+        return self.id if self.kind == "subtask" else None
+
+    @property
     def actor(self) -> "Address":
         """The actor that it belongs to."""
         if self.kind in ("planner", "replanner", "summary"):

@@ -227,6 +227,7 @@ class Exited(Result, frozen=True):
     timed_out: bool = False
     log: str = ""  # set while it still runs in the background: where later commands find its output
     guides: Guides = ()
+    waited: float = 0.0  # seconds before it began, for a worker and its `setup`
 
 
 # Worktrees

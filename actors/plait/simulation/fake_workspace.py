@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from plait.core import cluster
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent.history import weight
@@ -29,6 +30,7 @@ _CALL_FAULTS: dict[FaultKind, fx.ModelFailed] = {
 _BILLED_ALTHOUGH_FAILED = ("timeout", "cut")
 _OUTAGE_CALLS = 6
 PROJECT_FOLDER = "project"
+LOSS = "A machine does not answer."
 
 
 class FakeWorkspace:
@@ -79,6 +81,10 @@ class FakeWorkspace:
         match effect:
             case fx.UseTool() | fx.PredictEdit():
                 return self._use(effect)
+            case fx.RunCommand() if not self.in_place and self._injects("lost_worker"):
+                return fx.Failed(cluster.WORKER_LOST, LOSS)
+            case fx.RunCommand() | fx.Check() if not self.in_place and self._injects("lost_cluster"):
+                return fx.Failed(cluster.CLUSTER_LOST, LOSS)
             case fx.RunCommand(holder, by_user=True):
                 id = holder.id
                 self.files(holder)[own_file(id)] = (

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from plait.core import cluster
 from plait.core import effects as fx
 from plait.core.addresses import REPLANNER, Address
 from plait.core.plan import machines
 from plait.simulation.fake_model import COMMANDS, own_file
 from plait.simulation.fake_repository import marked
-from plait.simulation.fake_workspace import FakeWorkspace
+from plait.simulation.fake_workspace import LOSS, FakeWorkspace
 from plait.simulation.outside import OutsideAgentMonitor
 from plait.simulation.steering import SteeringMonitor
 from plait.simulation.truth import CompletionMonitor
@@ -63,6 +64,7 @@ class PlanMonitor:
             self._agent_event(event)
         else:
             self._plan_event(event)
+        self._require_no_blame_for_loss(event)
         self.truth.event(event)
         self.steering.event(event)
         self._outside.event(event)
@@ -157,6 +159,13 @@ class PlanMonitor:
                 self.passed.add((event.command, event.tree))
             case e.PlanTakenUp():
                 self.drop_permits()
+
+    def _require_no_blame_for_loss(self, event: e.Event) -> None:
+        match event:
+            case e.AiSubTaskStatusChanged(reason=cluster.WORKER_LOST | cluster.CLUSTER_LOST as reason):
+                require(reason == cluster.CLUSTER_LOST and self.fold.stopping, "no subtask fails for a lost machine")
+            case e.CheckFinished(output=text) | e.VerifyFinished(output=text) | e.AiToolCallCompleted(result=text):
+                require(LOSS not in text, "a lost machine is never taken for a command's result")
 
     def _assigned(self, assigned: e.SubtaskAssigned) -> None:
         records = {subtask.id: subtask for subtask in self.report.subtasks}

@@ -68,6 +68,8 @@ FaultKind = Literal[
     "redo",
     "agent_crash",  # of an outside agent's process
     "lost_session",  # which it cannot load again
+    "lost_worker",  # of a cluster, while it runs a command
+    "lost_cluster",
 ]
 
 Presence = Literal["prompt", "at_pauses", "absent"]

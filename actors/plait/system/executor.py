@@ -68,8 +68,7 @@ class RealEffects:
             case fx.OpenSession():
                 return await self._agents.open(effect)
             case fx.FollowTurn(holder):
-                subtask_id = holder.id if holder.kind == "subtask" else None
-                return await self._agents.follow(effect, partial(self._stream, holder.name, subtask_id))
+                return await self._agents.follow(effect, partial(self._stream, holder.name, holder.subtask_id))
             case fx.UseTool(tool=name):
                 answered = await self._tools[name].call(effect, workspace)
                 if (text := workspace.redacted(answered.text)) == answered.text:

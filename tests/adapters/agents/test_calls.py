@@ -6,7 +6,7 @@ import pytest
 from acp import schema
 
 from plait.adapters.agents.calls import Call, CallContext
-from plait.adapters.agents.turn import PromptTurn
+from plait.adapters.agents.turn import OpenTurn
 from plait.adapters.agents.usage import UsageMeter
 from plait_protocol.values import Usage
 
@@ -54,7 +54,7 @@ def test_a_file_call_is_outside_unless_every_path_is_known_to_be_inside(tmp_path
 
 def test_words_before_a_note_to_itself_are_still_its_answer_and_words_after_a_call_leave_that_running(tmp_path):
     async def turn():
-        turn = PromptTurn(1, CallContext(tmp_path, [], False), lambda text: None)
+        turn = OpenTurn(1, CallContext(tmp_path, [], False), lambda text: None)
         turn.call_changed(update("execute", id="server", command="serve"))
         assert turn.awaits_a_call
         turn.said("Add a")

@@ -15,7 +15,7 @@ from acp.connection import Connection
 from pydantic import BaseModel, ValidationError
 
 from plait.adapters.agents.calls import CallContext
-from plait.adapters.agents.turn import PromptTurn
+from plait.adapters.agents.turn import OpenTurn
 from plait.adapters.agents.usage import UsageMeter
 from plait.adapters.sandbox.piped import PipedProcess
 from plait.core import effects as fx
@@ -36,7 +36,7 @@ class Session:
     def __init__(self, name: str, agent: Preset, process: PipedProcess, worktree: Path) -> None:
         self.name, self._agent, self.process, self._worktree = name, agent, process, worktree
         self.id = ""
-        self.turn: PromptTurn | None = None
+        self.turn: OpenTurn | None = None
         self._meter, self._after = UsageMeter(), 0
         self._given: fx.Result | None = None
         self._connection: Connection | None = None
@@ -67,7 +67,7 @@ class Session:
         self, effect: fx.FollowTurn, mcp_tools: Collection[str], on_text: Callable[[str], None]
     ) -> fx.Result:
         if self.turn is None or self.turn.number != effect.turn:
-            self.turn = PromptTurn(
+            self.turn = OpenTurn(
                 effect.turn, CallContext(self._worktree, mcp_tools, self._agent.title_is_command), on_text
             )
             self._prompting = asyncio.create_task(self._prompt(self.turn, effect.prompt))
@@ -144,7 +144,7 @@ class Session:
         self.id = id
         return fx.SessionOpened(id, loaded)
 
-    async def _prompt(self, turn: PromptTurn, text: str) -> None:
+    async def _prompt(self, turn: OpenTurn, text: str) -> None:
         self._meter.begin_turn()
         request = schema.PromptRequest(session_id=self.id, prompt=[schema.TextContentBlock(type="text", text=text)])
         try:
@@ -158,7 +158,7 @@ class Session:
             turn.add(*self._meter.of_turn(answer.get("usage")))
             turn.end(fx.TurnEnded(stop_reason, turn.take_answer(), self.process.error_output))
 
-    async def _cancel(self, turn: PromptTurn) -> None:
+    async def _cancel(self, turn: OpenTurn) -> None:
         assert self._connection
         turn.cancel()
         with suppress(ConnectionError, TimeoutError):
@@ -192,7 +192,7 @@ class Session:
                 )
         return None
 
-    def _update(self, turn: PromptTurn, notification: schema.SessionNotification) -> None:
+    def _update(self, turn: OpenTurn, notification: schema.SessionNotification) -> None:
         match update := notification.update:
             case schema.AgentMessageChunk():
                 if isinstance(update.content, schema.TextContentBlock):

@@ -18,7 +18,7 @@ MAX_TEXT = 200_000  # characters of one message
 Answer = asyncio.Future[bool | None]  # None if the turn is cancelled
 
 
-class PromptTurn:
+class OpenTurn:
     def __init__(self, number: int, context: CallContext, on_text: Callable[[str], None]) -> None:
         self.number, self._context, self._on_text = number, context, on_text
         self.results: deque[tuple[fx.Result, Answer | None]] = deque()

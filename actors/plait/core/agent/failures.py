@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
+from plait.core.cluster import CLUSTER_LOST
 from plait.core.effects import ModelFailed
 
 # The server may have generated something, and does not say how much. It turned every other failed call away.
 CHARGED_IN_FULL = frozenset({"server_error", "cut", "timeout", "max_time", "malformed_call"})
-# Every other call would fail alike, until the user acts.
-STOPS_THE_PLAN = frozenset({"bad_key", "no_credit", "bad_model", "wrong_api"})
+# Every other call or command would fail alike, until the user acts.
+STOPS_THE_PLAN = frozenset({"bad_key", "no_credit", "bad_model", "wrong_api", CLUSTER_LOST})
 # An outside agent cannot work until the user acts.
 AGENT_UNUSABLE = frozenset({"agent_missing", "not_logged_in"})
 # These concern the endpoint and not one call, so all who use it wait.

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import msgspec
 
+from plait.core import cluster
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent import outside_calls, tools
@@ -15,7 +16,7 @@ from plait.core.agent.failures import AFTER_DENIAL, BACKGROUND_LOST, CIRCLING, I
 from plait.core.agent.model_turn import ModelTurn
 from plait.core.agent.prompt_turn import PromptTurn
 from plait.core.agent.questions import Questions
-from plait.core.agent.state import AgentIds, AgentState
+from plait.core.agent.state import AgentIds, AgentState, as_call
 from plait.core.messages import Done, Granted, Input, OverBudget, Reservation, Started, Tick
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip
@@ -58,7 +59,7 @@ class Turn(Protocol):
 class Agent:
     def __init__(self, address: Address, role: Role, context: PlanContext) -> None:
         self.address, self.settings, self._context, self._role = address, context.settings, context, role
-        self.ids = AgentIds(agent=address.name, subtask_id=address.id if address.kind == "subtask" else None)
+        self.ids = AgentIds(agent=address.name, subtask_id=address.subtask_id)
         self.state = AgentState(address)
         self.turn: Turn = ModelTurn(self.state, role, context, self.ids, ())
         self.questions = Questions(context, self.state, self.ids)
@@ -126,7 +127,7 @@ class Agent:
         """The next call and its arguments, if it is well formed and waits for the owning actor's decision."""
         pending = self.state.pending
         if asking := self.state.session.asking:
-            return _as_call(asking), asking.arguments
+            return as_call(asking), asking.arguments
         if pending and pending[0].name not in (*_FILE_TOOLS, tools.ASK_USER):
             match self.next_call():
                 case (call, dict(arguments)):
@@ -238,7 +239,7 @@ class Agent:
         """Decides an outside agent's call, unless it may need a person: only a subtask can wait for one."""
         ruling = outside_calls.rule(asking, self.tools, self._context, may_ask=self._role == "subtask")
         if ruling.verdict == "deny":
-            return self.answered(_as_call(asking), ruling.denial, error=True, risk=ruling.risk)
+            return self.answered(as_call(asking), ruling.denial, error=True, risk=ruling.risk)
         call = asking.call_id, asking.tool, asking.arguments, ruling.risk, ruling.allowed_by
         return [e.AiToolCallStarted(*call, **self.ids)] if ruling.verdict == "allow" else []
 
@@ -272,7 +273,10 @@ class Agent:
                 return [e.AiToolCallCompleted(running.call_id, running.tool, text, error, **shown, **self.ids)]
             case fx.Exited(code, log=log, guides=guides) if running:
                 shown = {"exit_code": None if log else code, "log": log, "guides": self._untold(guides)}
-                return [e.AiToolCallCompleted(running.call_id, running.tool, report(result), **shown, **self.ids)]
+                ended = running.call_id, running.tool, report(result)
+                return [e.AiToolCallCompleted(*ended, **shown, waited=result.waited, **self.ids)]
+            case fx.Failed(cluster.WORKER_LOST) if running:  # it may have acted outside the worktree, so is not rerun
+                return [e.AiToolCallCompleted(running.call_id, running.tool, cluster.INTERRUPTED_BY_LOSS, **self.ids)]
             case fx.Failed(reason, detail):
                 return self.stop(reason, detail)
         return []
@@ -288,10 +292,6 @@ class Agent:
         if running and not (keep_file_tool and running.tool in (*_FILE_TOOLS, "run_check")):
             return [e.AiToolCallCompleted(running.call_id, running.tool, INTERRUPTED, **self.ids)]
         return self.turn.interrupted()
-
-
-def _as_call(asking: e.PermissionRequested) -> ToolCall:
-    return ToolCall(asking.call_id, asking.tool, msgspec.json.encode(asking.arguments).decode())
 
 
 def report(exited: fx.Exited) -> str:

@@ -26,8 +26,7 @@ _ANY_BUDGET = Price(prompt=1, completion=0)
 
 def usage_report(holder: Address, outside_agent: str, seen: fx.UsageSeen) -> e.Event:
     """A plan's owner also stores one as it leaves, for what an agent said as its turn was cancelled."""
-    subtask_id = holder.id if holder.kind == "subtask" else None
-    role = cast(Role, holder.kind)
+    role, subtask_id = cast(Role, holder.kind), holder.subtask_id
     return e.AgentUsageReported(role, outside_agent, seen.usage, seen.cost, agent=holder.name, subtask_id=subtask_id)
 
 

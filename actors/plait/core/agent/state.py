@@ -134,8 +134,7 @@ class AgentState:
             case e.AgentSpoke(text):
                 self.history.add(ChatMessage("assistant", text))
             case e.AiToolCallCompleted(id, tool, result, error) if call := self.session.calls.get(id):
-                made = ToolCall(id, tool, msgspec.json.encode(call.arguments).decode())
-                self.history.add(ChatMessage("assistant", calls=(made,)))
+                self.history.add(ChatMessage("assistant", calls=(as_call(call),)))
                 self.history.add(ChatMessage("tool", result, call_id=id, error=error))
                 self.results["ok"] += 1  # it need not report every call, so its errors prove nothing
                 if tool == "patch_file" and not (error or call.arguments.get("outside")) and "path" in call.arguments:
@@ -203,7 +202,7 @@ class AgentState:
         if not self.pending:  # a `run` subtask's command, which no model asked for
             return
         if started and self._timed:
-            self.busy += max(ended.at - started.at, 0.0)
+            self.busy += max(ended.at - started.at - ended.waited, 0.0)
         call = self.pending.pop(0)
         self.history.add(ChatMessage("tool", ended.result, call_id=call.id, images=ended.images, error=ended.error))
         self.results["error" if ended.error else "ok"] += 1
@@ -214,6 +213,11 @@ class AgentState:
         self.has_background |= bool(ended.log)
         if not self.pending:
             self.truncated = False
+
+
+def as_call(made: e.PermissionRequested | e.AiToolCallStarted) -> ToolCall:
+    """An outside agent's call, as a model would have made it."""
+    return ToolCall(made.call_id, made.tool, msgspec.json.encode(made.arguments).decode())
 
 
 class Seen:

@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+from plait.core import cluster
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent import tools
@@ -87,6 +88,8 @@ class Reviewer:
             case Done(fx.CommitWorktree(), fx.Committed(commit)) if call := self._check_request:
                 # The commit is stored with the call, so that a restart checks the same one.
                 return [e.AiToolCallStarted(call.id, call.name, {}, allowed_by="author", digest=commit, **self.ids)]
+            case Done(fx.Check(), fx.Failed(cluster.CLUSTER_LOST as reason, detail)):
+                return self.agent.stop(reason, detail)
             case Done(fx.Check(), result) if running := self._running_check:
                 return [self._check_ended(running, result)]
             case Done(fx.OpenWorktree() | fx.CommitWorktree(), fx.Failed(reason, detail)):

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from plait.core.cluster import INTERRUPTED_BY_LOSS
 from plait.core.subtask.denials import Denials
 from plait_protocol import events as e
 
@@ -27,6 +28,7 @@ class Attempt:
         self.denials: Denials = earlier.denials if earlier and self.continues else Denials()
         self.answers: list[tuple[str, str]] = list(earlier.answers) if earlier else []  # the user's, with each question
         self._question = ""
+        self.lost_workers = 0
         # Work that could not be committed is still in the worktree, and must be before that is used again.
         self.uncommitted: e.SubtaskAssigned | None = None
         if earlier and earlier.committed and earlier.committed.error:
@@ -62,6 +64,8 @@ class Attempt:
                 self.is_briefed = True
             case e.WorkReturned():
                 self.start, self.outcome, self.committed = self.commit or self.start, None, None
+            case e.AiToolCallCompleted(result=result):
+                self.lost_workers += result == INTERRUPTED_BY_LOSS
             case e.AiSubFlowStarted():
                 self.has_started = True
             case e.AgentFinished():

@@ -1,5 +1,6 @@
 """One subtask: get a slot and a worktree, have a worker do the work, and put whatever changed on its branch."""
 
+from plait.core import cluster
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent.loop import Agent
@@ -103,6 +104,8 @@ class Subtask:
                 return [e.WorkInspected(commit, findings, subtask_id=self.id)]
             case fx.Check(str(commit), command), fx.Checked(passed, output, tree=tree):
                 return [e.VerifyFinished(commit, command, passed, output, tree, subtask_id=self.id)]
+            case fx.Check(), fx.Failed(cluster.CLUSTER_LOST as reason, detail):  # it is verified after the resume
+                return self.worker.stop(reason, detail)
             case fx.Check(str(commit), command), fx.Failed(_, detail):
                 return [e.VerifyFinished(commit, command, False, detail, error=True, subtask_id=self.id)]
         return []

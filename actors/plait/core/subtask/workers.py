@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from plait.core import cluster
 from plait.core import effects as fx
 from plait.core.agent.failures import INTERRUPTED
 from plait.core.agent.loop import Agent, report
@@ -125,12 +126,14 @@ class CommandWorker:
                 reason = "timeout" if timed_out else "command_failed" if code else None
                 answer = report(exited) if reason else output.strip()
                 return [*self._result(report(exited)), e.AgentFinished(answer, reason, **self._ids)]
+            case Done(fx.RunCommand(), fx.Failed(cluster.WORKER_LOST)):
+                if why := cluster.too_many_losses(attempt.lost_workers + 1):
+                    return self.stop(cluster.CLUSTER_LOST, why)
+                return self._start_again(cluster.INTERRUPTED_BY_LOSS)
             case Done(fx.RunCommand(), fx.Failed(reason, detail)):
                 return self.stop(reason, detail)
             case Started() if attempt.has_started and not attempt.outcome:
-                # An interrupted command has left its worktree in an unknown state, so it starts again from the fork.
-                again = [*self._result(INTERRUPTED), e.WorktreeReleased(**self._ids)] if state.running else []
-                return [e.AgentSuspended("restart", **self._ids), *again]
+                return self._start_again(INTERRUPTED)
         return self._agent.decide(message, now)
 
     def owed(self, attempt: Attempt) -> list[fx.Effect]:
@@ -142,6 +145,11 @@ class CommandWorker:
 
     def stop(self, reason: str, detail: str = "") -> list[e.Event]:
         return [*self._result(INTERRUPTED), e.AgentFinished(detail, reason, **self._ids)]
+
+    def _start_again(self, why: str) -> list[e.Event]:
+        """An interrupted command has left its worktree in an unknown state, so it starts again from the fork."""
+        again = [*self._result(why), e.WorktreeReleased(**self._ids)] if self._state.running else []
+        return [e.AgentSuspended("restart", **self._ids), *again]
 
     def _result(self, text: str) -> list[e.Event]:
         running = self._state.running
