@@ -118,7 +118,6 @@ class PlanTakenUp(Event, frozen=True):
     host_tools: tuple[ToolSpec, ...] = ()
     standing_rules: tuple[str, ...] = ()  # the `allow` rules that came from the user's file, and go when they leave it
     models: dict[str, ModelProfile] = {}  # by persona, and under "" the plan's own
-    cluster_threads: int = 0  # how many commands the cluster's workers could run at once, if there is a cluster
 
 
 class BudgetChanged(Event, frozen=True):

@@ -141,8 +141,8 @@ class PlanFold:
     def _cluster_event(self, event: e.Event) -> None:
         plan = self.report.plan
         match event:
-            case e.PlanTakenUp():
-                plan.cluster_wait = ""
+            case e.PlanTakenUp(settings):
+                plan.cluster, plan.cluster_wait = settings.cluster, ""
                 for subtask in self.report.subtasks:
                     subtask.machine = "" if subtask.status == "running" else subtask.machine
             case e.CommandPlaced(machine, "check"):
@@ -174,6 +174,8 @@ class PlanFold:
         match event:
             case e.SubtaskAssigned():
                 subtask.branch, subtask.fork, subtask.machine = event.branch, event.fork, ""
+            case e.SubtaskStopping():
+                subtask.stopping = True
             case e.CommandPlaced(machine):
                 subtask.machine = machine
             case e.AiSubTaskStatusChanged(reason="dropped"):
@@ -182,6 +184,7 @@ class PlanFold:
                 subtask.status, subtask.reason, subtask.detail = status, event.reason, event.detail
                 subtask.completed_at = event.at if status in ("done", "error") else None
                 subtask.merged &= status != "pending"
+                subtask.stopping &= status == "running"
                 if status == "running":
                     subtask.started_at = event.at
             case e.AiSubFlowCompleted():

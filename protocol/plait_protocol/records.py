@@ -75,6 +75,7 @@ class SubtaskRecord(Struct, kw_only=True):
     fork: str | None = None
     commit: str | None = None
     merged: bool = False
+    stopping: bool = False  # it was told to stop, and has yet to put its work on its branch
     round: int = 0
     max_rounds: int = 0
     tokens: int = 0

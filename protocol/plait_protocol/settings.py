@@ -121,7 +121,7 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     command_memory: str = "75%"  # a size, a share of the memory of the machine that runs the command, or "off"
     command_processes: str = "4096"  # a count, or "off"
     check_timeout: Seconds = 1800
-    check_parallel: Annotated[int, Meta(ge=1, le=1000)] | None = None  # None is 1
+    check_parallel: Annotated[int, Meta(ge=1, le=1000)] | None = None  # None is 1, or what a cluster can hold
     max_output: Count = 8192
     context_window: Count = 128_000
     plan_hint: bool = True
@@ -143,12 +143,17 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     deny: tuple[str, ...] = ()
     share: tuple[str, ...] = ()
     pass_env: tuple[str, ...] = ()
+    cluster: str = ""  # the address of a Dask scheduler
+    cluster_insecure: bool = False
+    cluster_copy: bool = False
+    cluster_timeout: Seconds = 60
     personas: dict[str, Persona] = {}
     prices: dict[str, Price] = {}
     providers: dict[str, Provider] = {}
     agents: dict[str, OutsideAgent] = {}
     mcp: dict[str, McpServer] = {}
-    explicit: tuple[str, ...] = ()  # no setting: which of those that default to the model's own were given
+    # No setting: which of those that default to the model's or the cluster's were given, and `cluster` if by a flag.
+    explicit: tuple[str, ...] = ()
     attended: bool = False  # no setting: the host says that a person is there
 
     def model_of(self, persona: str) -> str:

@@ -40,6 +40,8 @@ _VALUES = {
     "command-processes": ("N", "The processes that one command may have at once, or off."),
     "check-timeout": ("SECONDS", "How long the check or the setup may run."),
     "check-parallel": ("N", "Trees that blame and the Merger may check at once."),
+    "cluster": ("ADDRESS", 'The Dask scheduler whose workers run the commands; "" for this machine.'),
+    "cluster-timeout": ("SECONDS", "How long to wait for a lost scheduler, or for a first worker."),
     "max-output": ("TOKENS", "The output limit, until a reply outgrows it."),
     "context-window": ("TOKENS", "The model's window."),
     "conversation-calls": ("N", "Model calls at once in a conversation."),
@@ -54,6 +56,8 @@ _VALUES = {
 _SWITCHES = ("planning", "plan-hint")
 _FLAGS = {
     "strict": "Exit 5, not 0, if there is a finding.",
+    "cluster-insecure": "Use a cluster on another machine without TLS.",
+    "cluster-copy": "Send the --copy files to the cluster's workers.",
     "unattended": "Never wait for a person: deny what would ask, and set aside what cannot be merged.",
 }
 _LISTS = {

@@ -19,6 +19,7 @@ def status(report: Report) -> str:
         f"Plan {plan.id}: {one_line(plan.request)}\n{indented(columns(facts))}",
         _answer(plan) if describe.is_answered(plan) else "",
         "" if describe.is_proposed(plan) else _subtasks(report),
+        plan.cluster_wait and f"Commands wait for the cluster. {one_line(plan.cluster_wait, 300)}",
         "\n".join(f"{s.id} waits to try again: {s.retrying}" for s in report.subtasks if s.retrying),
         _usage(report.tokens),
         _settled(report),
@@ -81,7 +82,9 @@ def _facts(report: Report) -> list[tuple[str, str]]:
         branch = plan.branch + (", with no change" if report.ended and plan.commit == plan.base else "")
     else:
         branch = "none: it works in the project folder itself"
-    return [("Branch", branch), ("Check", describe.check(plan)), tokens]
+    checked_on = f", last on {one_line(plan.check_machine)}" if plan.check_machine and plan.cluster else ""
+    cluster = [("Cluster", one_line(plan.cluster))] if plan.cluster else []
+    return [("Branch", branch), ("Check", describe.check(plan) + checked_on), *cluster, tokens]
 
 
 def _subtasks(report: Report) -> str:
@@ -90,6 +93,10 @@ def _subtasks(report: Report) -> str:
         state = describe.subtask_state(subtask, report)
         doing = describe.awaited(subtask, report) or subtask.intent
         who = subtask.persona_id + (subtask.outside_agent and f" ({one_line(subtask.outside_agent)})")
+        state += (
+            subtask.machine
+            and f"{' on' if subtask.status == 'running' else ', ran on'} {one_line(subtask.machine, 60)}"
+        )
         return subtask.id, who, state, rounds, one_line(doing, 60)
 
     rows = [

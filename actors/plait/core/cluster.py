@@ -1,16 +1,22 @@
 """The rules for commands that run on other machines: what a lost worker costs, and when the plan stops waiting."""
 
+from msgspec.structs import replace
+
+from plait_protocol import events as e
+from plait_protocol.settings import Settings
+
 # The reasons of `Failed`. Neither is ever a subtask's own failure, nor a failed check.
 WORKER_LOST = "worker_lost"  # the command had begun, and none of its changes came back
 CLUSTER_LOST = "cluster_lost"  # no command can run, so the plan stops, and can be resumed
 
 MAX_LOST_WORKERS = 4  # by one command, which may well be what ends them
+_MAX_CHECKS = 1000  # the most that the setting takes
 
 INTERRUPTED_BY_LOSS = (
     "interrupted: the machine that ran this was lost. Your files are as they were before it, but whatever else it does "
     "may have been done. Ignored files and background commands are gone."
 )
-MOVED = "[This ran on another machine than your last command, so ignored files and background commands were gone.]"
+MOVED = "[This ran in a new worktree, so the ignored files and background commands of earlier commands were gone.]"
 BRIEFING = (
     "Commands run on another machine, which has your files and no git history. Ignored files that they make, such as "
     "installed packages and build output, stay there: read those with a command, and not with the file tools."
@@ -22,3 +28,51 @@ def too_many_losses(lost: int) -> str:
     if lost < MAX_LOST_WORKERS:
         return ""
     return f"{lost} workers were lost while they ran one command. See their logs: it may be what ends them."
+
+
+class Outage:
+    """The time for which a cluster can run no command. All of a plan's commands share one wait."""
+
+    def __init__(self, patience: float) -> None:
+        self._patience = patience
+        self._waiting: e.ClusterWaiting | None = None
+
+    def observe(self, why: str, now: float) -> list[e.Event]:
+        """`why` no command can run now, or nothing if one can. A new reason does not lengthen the wait."""
+        earlier = self._waiting
+        if why == (earlier.why if earlier else ""):
+            return []
+        self._waiting = e.ClusterWaiting(why, earlier.until if earlier else now + self._patience) if why else None
+        return [self._waiting or e.ClusterReady()]
+
+    def verdict(self, now: float) -> str:
+        """Why the plan must stop, once the wait is over."""
+        if self._waiting is None or now < self._waiting.until:
+            return ""
+        return f"{self._waiting.why} Plait waited for cluster-timeout, {self._patience:g} seconds."
+
+
+def with_capacity(settings: Settings, threads: int) -> Settings:
+    """Unless the user says otherwise, as many trees are checked at once as the cluster has `threads`."""
+    return replace(settings, check_parallel=settings.check_parallel or min(threads, _MAX_CHECKS) or None)
+
+
+def on_resume(stored: Settings, current: Settings) -> Settings:
+    """A cluster that was a flag stays with its plan. One from a file or a variable is read anew."""
+    if stored.cluster and "check_parallel" not in stored.explicit:
+        stored = replace(stored, check_parallel=None)
+    if "cluster" in stored.explicit and "cluster" not in current.explicit:
+        return stored
+    return with_cluster_of(stored, current)
+
+
+def with_cluster_of(stored: Settings, current: Settings) -> Settings:
+    """What the user allowed for one cluster does not pass to another."""
+    same = stored.cluster == current.cluster
+    return replace(
+        stored,
+        cluster=current.cluster,
+        cluster_insecure=current.cluster_insecure or (same and stored.cluster_insecure),
+        cluster_copy=current.cluster_copy or (same and stored.cluster_copy),
+        cluster_timeout=(current if current.gives("cluster_timeout") else stored).cluster_timeout,
+    )

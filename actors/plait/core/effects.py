@@ -239,6 +239,7 @@ class OpenWorktree(Effect, frozen=True):
     holder: Address
     commit: str | None
     usable: bool  # run `copy` and `setup`
+    runs_here: bool = False  # it is for an outside agent, which needs `setup` here even where there is a cluster
 
 
 class Opened(Result, frozen=True):

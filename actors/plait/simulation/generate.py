@@ -116,6 +116,7 @@ def _settings(choices: _Choices, limits: Settings, only_kills: bool) -> Settings
         questions=choices.pick("auto", "on"),
         replans=choices.pick(None, None, 1, 2),
         unattended=choices.rarely(8) and not only_kills,
+        check_parallel=None if only_kills else choices.pick(None, None, 3),
     )
 
 

@@ -23,6 +23,7 @@ from plait_protocol.settings import Settings
 from plait_protocol.values import Choice, Plan
 
 if TYPE_CHECKING:  # the modules that run plans are imported on first use, so that reading stays quick
+    import distributed
     import openai
 
     from plait.adapters.tools.host import Tool
@@ -40,6 +41,7 @@ class System(Sender):
     `settings` take the place of flags, here and in each method that takes them. A `plan_id` of None is the newest.
     With `attended`, a person is there: a model's plan waits to be accepted, and agents may ask questions.
     `client` and async tools run on `loop`, which must then never be blocked by a call of this system.
+    Commands run on the workers of `cluster`, a Dask client that stays the host's to close.
     """
 
     def __init__(
@@ -54,13 +56,18 @@ class System(Sender):
         serve: bool = False,
         loop: asyncio.AbstractEventLoop | None = None,
         attended: bool = False,
+        cluster: "distributed.Client | None" = None,
     ) -> None:
+        if cluster is not None:
+            from plait.system.clusters import address_of
+
+            settings = {"cluster": address_of(cluster), **(settings or {})}
         if client is not None:
             from plait.adapters.host_loop import borrow
 
             client = borrow(client, loop)
         self._project = Project.find(Path(folder), Path(home).resolve() if home else default_home())
-        start = partial(self._start, engine, client, [tool.on(loop) for tool in tools], loop)
+        start = partial(self._start, engine, client, [tool.on(loop) for tool in tools], loop, cluster)
         self._service = Service(self._project, settings or {}, bool(attended), start)
         self._server: Server | None = None
         if serve:
@@ -316,14 +323,17 @@ class System(Sender):
         client: "openai.AsyncOpenAI | None",
         tools: list["Tool"],
         loop: asyncio.AbstractEventLoop | None,
+        cluster: "distributed.Client | None",
     ) -> "PlanControl":
         from plait.adapters.tools.host import HostTools
+        from plait.system.clusters import Clusters
         from plait.system.control import PlanControl
         from plait.system.models import Models
         from plait.system.plan_runner import PlanRunner
 
         service, sources = self._service, [HostTools(tools)]
-        runner = PlanRunner(self._project, engine, Models(client, loop), sources, self._send, service.subscribers.offer)
+        models, on_text = Models(client, loop), service.subscribers.offer
+        runner = PlanRunner(self._project, engine, models, sources, self._send, on_text, Clusters(cluster))
         return PlanControl(self._project, service.store, runner)
 
 

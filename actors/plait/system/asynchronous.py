@@ -15,6 +15,7 @@ from plait_protocol.errors import CLOSED, PlaitError
 from plait_protocol.records import Report
 
 if TYPE_CHECKING:
+    import distributed
     import openai
 
     from plait.adapters.tools.host import Tool
@@ -53,6 +54,7 @@ class AsyncSystem:
         engine: "Engine | None" = None,
         serve: bool = False,
         attended: bool = False,
+        cluster: "distributed.Client | None" = None,
     ) -> None:
         loop = asyncio.get_running_loop()
         self.sync = System(
@@ -65,6 +67,7 @@ class AsyncSystem:
             serve=serve,
             loop=loop,
             attended=attended,
+            cluster=cluster,
         )
         self._threads = ThreadPoolExecutor(_MAX_CALLS, thread_name_prefix="plait-call")
         self._closing: asyncio.Task[None] | None = None

@@ -24,8 +24,9 @@ FIELDS = {field.encode_name: field for field in msgspec.structs.fields(Settings)
 LISTS = ("copy", "allow", "deny", "share", "pass-env")
 TABLES = {"personas": Persona, "prices": Price, "providers": Provider, "agents": OutsideAgent, "mcp": McpServer}
 
-_DEFAULTS_TO_THE_MODELS = ("timeout", "context_window")
+_DEFAULTS_VARY = ("timeout", "context_window", "check_parallel")  # by the model, or by the cluster
 _USERS_OWN = ("base-url", "providers", "agents", "mcp", "yes", "allow", "share", "pass-env")
+_OF_THE_CLUSTER = ("cluster", "cluster-insecure", "cluster-copy")  # a project's file may not even turn these off
 _COMMANDS = ("check", "setup", "verify")
 _STRICTNESS = ("off", "auto", "require")
 _COMMAND_LIMITS = {"command-memory": limits.memory_limit, "command-processes": limits.process_limit}
@@ -56,6 +57,8 @@ def with_flags(settings: Settings, given: Mapping[str, Any]) -> Settings:
     """A flag beats a file, so `base-url` sets the plan's provider aside, and `api` changes that provider's."""
     given = dashed(given)
     settings = overlay(settings, given, "Settings")
+    if "cluster" in given and "cluster" not in settings.explicit:
+        settings = msgspec.structs.replace(settings, explicit=(*settings.explicit, "cluster"))
     if given.get("base-url") and "provider" not in given:
         return msgspec.structs.replace(settings, provider="")
     if "api" in given and (provider := settings.providers.get(settings.provider)):
@@ -96,7 +99,7 @@ def overlay(settings: Settings, values: Mapping[str, Any], source: str, *, trust
     changes = {}
     for name, raw in values.items():
         value, old = _converted(name, raw, source), getattr(settings, FIELDS[name].name)
-        if not trusted and ((name in _USERS_OWN and value) or (name, value) == ("sandbox", "off")):
+        if not trusted and _is_users_own(name, value):
             how = "Put" if name in TABLES else "Give it as a flag, or put"
             raise UsageError(f"{source} may not set {name}. {how} it in {user_file()}.")
         if not trusted and name == "sandbox":
@@ -112,8 +115,12 @@ def overlay(settings: Settings, values: Mapping[str, Any], source: str, *, trust
         elif name in TABLES:
             value = old | value
         changes[FIELDS[name].name] = value
-    explicit = tuple(name for name in _DEFAULTS_TO_THE_MODELS if name in changes or name in settings.explicit)
-    return msgspec.structs.replace(settings, explicit=explicit, **changes)
+    explicit = dict.fromkeys((*settings.explicit, *(name for name in _DEFAULTS_VARY if name in changes)))
+    return msgspec.structs.replace(settings, explicit=tuple(explicit), **changes)
+
+
+def _is_users_own(name: str, value: Any) -> bool:
+    return bool(name in _USERS_OWN and value) or name in _OF_THE_CLUSTER or (name, value) == ("sandbox", "off")
 
 
 def save_rules(kind: str, rules: tuple[str, ...]) -> Path:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from plait.adapters.git.branches import Branches
 from plait.adapters.project import Project
+from plait.core import cluster
 from plait.core.addresses import COORDINATOR
 from plait.core.effects import Checked
 from plait.core.messages import Reopen, Stop
@@ -45,7 +46,9 @@ Steps = Callable[[PlanFold, bool], Iterable[LifecycleStep]]  # from the plan's f
 class PlanControl:
     def __init__(self, project: Project, store: RecordStore, runner: PlanRunner) -> None:
         self._project, self._store, self.runner = project, store, runner
-        self._intake = Intake(project, store, runner.extra_tools, runner.models, runner.list_mcp_tools)
+        self._intake = Intake(
+            project, store, runner.extra_tools, runner.models, runner.list_mcp_tools, runner.survey_cluster
+        )
         self._closing = False
         self._opening = threading.Lock()  # so that two submissions do not both create one conversation
 
@@ -127,7 +130,8 @@ class PlanControl:
         self.runner.wait_until_gone(plan_id)
         with self._locked(plan_id):  # so that nobody reopens it meanwhile
             fold = self._store.fold(plan_id)
-            plan, settings = fold.report.plan, replace(fold.settings, providers=current.providers)
+            plan = fold.report.plan
+            settings = cluster.with_cluster_of(replace(fold.settings, providers=current.providers), current)
             repository, commit = delivery.deliverable(repository, fold.report, command.unchecked)
 
             def check(result: str) -> Checked:

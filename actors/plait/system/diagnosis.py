@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from plait.adapters import credentials
 from plait.adapters.agents import programs
 from plait.adapters.agents.runner import OutsideAgents
-from plait.adapters.checks.runner import LocalCheckRunner
 from plait.adapters.project import Project, default_home
 from plait.adapters.sandbox import bubblewrap, limits
 from plait.adapters.tools.mcp_servers import McpServers
@@ -20,14 +19,15 @@ from plait.adapters.worktrees.workspace import Workspace
 from plait.core import presets
 from plait.core.addresses import HOST
 from plait.core.agent import failures
-from plait.core.effects import CallModel, Check, Failed, ModelFailed, ModelReplied, OpenSession, Result
+from plait.core.effects import CallModel, Check, Checked, Failed, ModelFailed, ModelReplied, OpenSession, Result
 from plait.core.text import clip
-from plait.system import config
+from plait.system import clusters, config
 from plait.system.base_commit import find_base
 from plait.system.intake import Intake, is_confined
 from plait.system.models import PLAN, Models
 from plait.system.record_store import RecordStore, new_id
 from plait_protocol.errors import PlaitError
+from plait_protocol.events import CommandPlaced, Event
 from plait_protocol.settings import McpServer, ModelProfile, Settings
 from plait_protocol.values import ChatMessage, ToolSpec
 
@@ -58,7 +58,9 @@ def diagnose(folder: Path, flags: Mapping[str, Any]) -> Iterator[Diagnosis]:
     yield from (_mcp_server(project, name, server) for name, server in settings.mcp.items())
     if git.status != "failed":
         yield from _agents(intake, settings)
-        yield _check(intake, intake.with_detected(settings))
+        yield from (found := asyncio.run(_cluster(intake, settings)) if settings.cluster else [])
+        if not found or found[0].status != "failed":
+            yield _check(intake, intake.with_detected(settings))
 
 
 def _git(intake: Intake) -> Diagnosis:
@@ -144,15 +146,58 @@ def _mcp_server(project: Project, name: str, server: McpServer) -> Diagnosis:
 def _check(intake: Intake, settings: Settings) -> Diagnosis:
     if not settings.check:
         return Diagnosis("check", "warning", "None was found, so results are UNCHECKED. Set `check` in plait.toml.")
-    workspace, head = _workspace(intake, settings)
-    checked, where = (
-        asyncio.run(LocalCheckRunner(workspace).check(Check(head, settings.check))),
-        " in a fresh worktree of HEAD" if head else "",
-    )
+    try:
+        checked, where = asyncio.run(_run_check(intake, settings))
+    except PlaitError as error:
+        return Diagnosis("check", "failed", f"`{settings.check}` could not be run. {error}")
     if checked.passed:
         return Diagnosis("check", "ok", f"`{settings.check}` passes{where}.")
     advice = "Mend it, or set `check`. If it lacks dependencies or ignored files, set `setup` or `copy`."
     return Diagnosis("check", "failed", f"`{settings.check}` fails{where}. {advice}\n{clip(checked.output, 2000)}")
+
+
+async def _run_check(intake: Intake, settings: Settings) -> tuple[Checked, str]:
+    """With where it ran."""
+    project, connections, machines = intake.project, clusters.Clusters(), []
+    head = project.repository.resolve("HEAD") if project.repository else None
+
+    async def record(event: Event) -> None:
+        if isinstance(event, CommandPlaced):
+            machines.append(f" on the worker {event.machine}")
+
+    project.prepare_state()
+    terms = new_id(), head, settings, is_confined(settings), intake.models.secrets(settings), project.folder
+    try:
+        _, checks = connections.runners(project, *terms, record=record)
+        checked = await checks.check(Check(head, settings.check or ""))
+    finally:
+        await connections.close()
+    return checked, (" in a fresh worktree of HEAD" if head else "") + "".join(machines[-1:])
+
+
+async def _cluster(intake: Intake, settings: Settings) -> list[Diagnosis]:
+    """The cluster as a whole, and then each of its workers."""
+    project, connections = intake.project, clusters.Clusters()
+    head = project.repository.resolve("HEAD") if project.repository else None
+    try:
+        clusters.require_sendable(project, head, settings, intake.models.secrets(settings))
+        survey = await connections.survey(settings, is_confined(settings))
+    except PlaitError as error:
+        return [Diagnosis("cluster", "failed", str(error))]
+    finally:
+        await connections.close()
+    workers = [
+        *(Diagnosis(f"worker {each.name}", "ok", f"Commands at once: {each.threads}.") for each in survey.accepted),
+        *(Diagnosis(f"worker {each.name}", "failed", f"It is refused. {why}") for each, why in survey.refused),
+    ]
+    if not survey.accepted:
+        return [Diagnosis("cluster", "failed", f"{settings.cluster} has no worker that Plait can use."), *workers]
+    detail = (
+        f"The check, verify, setup, `run` subtasks and agents' commands run on the workers of {settings.cluster}, "
+        f"{survey.threads} at once. Model calls, file tools, merges and outside agents stay on this machine."
+    )
+    uncopied = clusters.copy_warning(settings)
+    return [Diagnosis("cluster", "warning" if uncopied else "ok", f"{detail} {uncopied}".strip()), *workers]
 
 
 def _models(models: Models, settings: Settings) -> Iterator[Diagnosis]:

@@ -11,6 +11,7 @@ from plait.adapters.agents.runner import OutsideAgents
 from plait.adapters.blocking import run_to_completion
 from plait.adapters.checks.inspection import inspect
 from plait.adapters.checks.runner import CheckRunner
+from plait.adapters.cluster.placement import ClusterLost, WorkerLost
 from plait.adapters.git.branches import HEADS, Branches, BranchTaken
 from plait.adapters.git.merging import Merges
 from plait.adapters.git.repository import Repository
@@ -19,13 +20,20 @@ from plait.adapters.models.client import ModelClient
 from plait.adapters.tools.sources import ToolSource, predict_edit
 from plait.adapters.worktrees.workspace import SetupFailed, Workspace
 from plait.adapters.worktrees.worktree import WorktreeLost
+from plait.core import cluster
 from plait.core import effects as fx
 from plait.runtime.logs import logger
 from plait_protocol.errors import PlaitError
 from plait_protocol.events import AiTextDelta, Event
 from plait_protocol.records import PlanRecord
 
-_REASONS: dict[type, str] = {WorktreeLost: "worktree_lost", SetupFailed: "setup_failed", BranchTaken: "branch_taken"}
+_REASONS: dict[type, str] = {
+    WorktreeLost: "worktree_lost",
+    SetupFailed: "setup_failed",
+    BranchTaken: "branch_taken",
+    WorkerLost: cluster.WORKER_LOST,
+    ClusterLost: cluster.CLUSTER_LOST,
+}
 
 
 class RealEffects:
@@ -81,9 +89,9 @@ class RealEffects:
             case fx.Sleep(until):
                 await asyncio.sleep(until - time.time())
                 return fx.Finished()
-            case fx.OpenWorktree(holder, commit, usable):
+            case fx.OpenWorktree(holder, commit, usable, runs_here):
                 await self._agents.end(holder)
-                return fx.Opened(str((await workspace.open(holder, commit, usable=usable)).path))
+                return fx.Opened(str((await workspace.open(holder, commit, usable=usable, runs_here=runs_here)).path))
             case fx.ReleaseWorktree(holder):
                 last_report = await self._agents.release(holder)
                 await workspace.release(holder)

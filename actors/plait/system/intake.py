@@ -10,28 +10,30 @@ from msgspec.structs import replace
 
 from plait.adapters import detect
 from plait.adapters.agents import programs
+from plait.adapters.cluster.scheduler import Unreachable
 from plait.adapters.git.branches import Branches
 from plait.adapters.git.program import readable
 from plait.adapters.project import Project
 from plait.adapters.sandbox import bubblewrap, limits
 from plait.adapters.tools.mcp_servers import Listing
 from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
-from plait.core import presets
+from plait.core import cluster, presets
 from plait.core.addresses import CHECK
 from plait.core.agent.personas import personas
 from plait.core.mcp_names import server_of
 from plait.core.plan import validation
 from plait.core.plan.lifecycle import agents_needed, agents_work, personas_needed
 from plait.core.text import clip, one_line
-from plait.system import config
+from plait.system import clusters, config
 from plait.system.base_commit import find_base, find_changed_earlier, find_earlier_work
+from plait.system.clusters import Survey
 from plait.system.existing_branches import is_dirty, plan_of_branches
 from plait.system.models import Models
 from plait.system.record_store import RecordStore, new_id
 from plait_protocol import commands as c
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError, UsageError
-from plait_protocol.fold import PlanFold
+from plait_protocol.fold import PlanFold, refusal
 from plait_protocol.records import Conversation
 from plait_protocol.settings import Settings
 from plait_protocol.values import ChatMessage, Plan, ToolSpec
@@ -47,6 +49,7 @@ class Intake:
     tools: tuple[ToolSpec, ...]  # beside the built-in ones
     models: Models
     list_mcp_tools: Callable[[Settings], Listing] = lambda settings: Listing()
+    survey_cluster: Callable[[Settings, bool], Survey] = lambda settings, confined: Survey()
 
     def open(
         self,
@@ -106,7 +109,21 @@ class Intake:
         # A server that is down now keeps the tools that its agents know, and each call tries it again.
         known = (tool for tool in fold.taken_up.host_tools if server_of(tool.name) in listing.failures)
         tools = (*self.tools, *listing.specs, *known)
+        settings = cluster.with_capacity(settings, self._cluster_threads(fold.opened, settings, confined))
         return e.PlanTakenUp(self.with_detected(settings, fold.opened.base), confined, tools, user_rules, models)
+
+    def _cluster_threads(self, opened: e.PlanOpened, settings: Settings, confined: bool) -> int:
+        """A cluster with no worker yet may be scaling up, so that is not refused."""
+        if opened.dry_run or not settings.cluster:
+            return 0
+        clusters.require_sendable(self.project, opened.base, settings, self.models.secrets(settings))
+        try:
+            survey = self.survey_cluster(settings, confined)
+        except Unreachable as error:
+            raise PlaitError(f'{error} Start it, or work without a cluster: --cluster "".') from None
+        if survey.refused and not survey.accepted:
+            raise UsageError("\n".join(refusal(worker.name, why) for worker, why in survey.refused))
+        return survey.threads
 
     def with_detected(self, settings: Settings, base: str | None = None) -> Settings:
         check, setup = settings.check, settings.setup
@@ -165,6 +182,8 @@ class Intake:
             except (PlaitError, OSError) as error:
                 if opened.plan and any(spec.commit for spec in opened.plan.subtasks):
                     raise PlaitError(f"No worktree can be made, and a merge needs one: {error}") from error
+                if settings.cluster:
+                    raise PlaitError(f"{clusters.NEEDS_WORKTREES} None can be made: {error}") from error
                 base, obstacle = None, f"No worktree can be made ({readable(str(error))})."
             if base and is_dirty(project.repository.git):
                 warnings.append("Your uncommitted changes are not in the fork, so the agents will not see them.")
@@ -174,6 +193,8 @@ class Intake:
                 warnings.append(f"Nothing uses [personas.{name}] unless a plan names it. Did you mean {meant[0]!r}?")
         if settings.sandbox == "auto" and not taken_up.confined:
             warnings.append(UNCONFINED)
+        if uncopied := clusters.copy_warning(settings):
+            warnings.append(uncopied)
         window = min(model.context_window for model in taken_up.models.values())
         opened = replace(opened, history=_recent_messages(conversation, window), guide=clip(self._guide(), window // 2))
         if opened.plan is None and settings.planning:

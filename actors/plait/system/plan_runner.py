@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import zmq
+from msgspec.structs import replace
 
-from plait.adapters.checks.runner import LocalCheckRunner
+from plait.adapters.blocking import run_to_completion
 from plait.adapters.models.client import preload
 from plait.adapters.overlap.finder import OverlapFinder
 from plait.adapters.project import Project
 from plait.adapters.tools.mcp_servers import Listing, McpServers, McpTools
 from plait.adapters.tools.sources import FileTools, ToolSource
-from plait.adapters.worktrees.pool import WorktreePool
 from plait.adapters.worktrees.workspace import Workspace
 from plait.core.addresses import Address
 from plait.core.effects import Check, Checked
@@ -33,12 +33,13 @@ from plait.runtime.plan_lock import Owner, PlanLock
 from plait.runtime.session import PlanSession
 from plait.server.command_socket import CommandServer, private_endpoint
 from plait.system.cleanup import tidy
+from plait.system.clusters import Clusters, Survey
 from plait.system.engine import Engine, HostPermits, parts
 from plait.system.executor import RealEffects
 from plait.system.models import Models
 from plait_protocol.commands import Command, Reply
 from plait_protocol.errors import PlaitError
-from plait_protocol.events import AiTextDelta, PlanTakenUp
+from plait_protocol.events import AiTextDelta, Event, PlanTakenUp
 from plait_protocol.fold import fold_plan
 from plait_protocol.records import PlanRecord
 from plait_protocol.settings import Settings
@@ -67,11 +68,12 @@ class PlanRunner:
         tool_sources: Sequence[ToolSource],
         handle: Callable[[Command], Reply],
         on_text: Callable[[AiTextDelta], None],
+        clusters: Clusters,
     ) -> None:
         self._engine, self._owns_engine = engine or Engine(), engine is None
         self._project, self.models, self._tool_sources, self._on_text = project, models, tool_sources, on_text
         self.extra_tools = tuple(spec for source in tool_sources for spec in source.specs)
-        self._mcp_servers = McpServers(project.root)
+        self._mcp_servers, self._clusters = McpServers(project.root), clusters
         self.permits = HostPermits(self._engine)
         self.owned: dict[str, OwnedPlan] = {}
         self.failures: dict[str, PlaitError] = {}  # of plans whose journal could not record their end
@@ -91,17 +93,21 @@ class PlanRunner:
     def list_mcp_tools(self, settings: Settings) -> Listing:
         return self._wait_for(self._mcp_servers.list_tools(settings.mcp))
 
+    def survey_cluster(self, settings: Settings, confined: bool) -> Survey:
+        return self._wait_for(self._clusters.survey(settings, confined))
+
     def run(self, journal: Journal, taken_up: PlanTakenUp, lock: PlanLock) -> None:
         """Runs a plan whose lock is held. `taken_up` is stored already, and here still has its secrets."""
         fold = fold_plan(journal.read(streams.of_subtask(taken_up.plan_id, None)))
         assert fold
         plan, settings = fold.report.plan, taken_up.settings
-        workspace = self._workspace(plan, settings, taken_up.confined)
+        terms = plan.id, plan.base, settings, taken_up.confined, self.models.secrets(settings), plan.folder
+        history, record = journal.read(streams.of_plan(plan.id)), partial(_record, journal, plan)
+        workspace, checks = self._clusters.runners(self._project, *terms, history, record)
         file_tools = FileTools(_overlap_finder(plan, workspace, journal))
         mcp_tools = McpTools(self._mcp_servers, settings.mcp, taken_up.host_tools)
         sources: list[ToolSource] = [file_tools, mcp_tools, *self._tool_sources]
         model = partial(self.models.client_of, settings)
-        checks = LocalCheckRunner(workspace, journal.read(streams.of_plan(plan.id)))
         executor = RealEffects(plan, workspace, checks, model, sources, self._on_text)
         lock.announce(Owner(os.getpid(), self.endpoint))
         self.failures.pop(plan.id, None)
@@ -122,9 +128,9 @@ class PlanRunner:
 
     def check(self, plan: PlanRecord, settings: Settings, confined: bool, commit: str) -> Checked:
         """Runs a plan's check on a commit, while the plan itself is not running."""
-        return self._wait_for(
-            LocalCheckRunner(self._workspace(plan, settings, confined)).check(Check(commit, plan.check_command))
-        )
+        terms = plan.id, plan.base, settings, confined, self.models.secrets(settings), plan.folder
+        _, checks = self._clusters.runners(self._project, *terms)
+        return self._wait_for(checks.check(Check(commit, plan.check_command)))
 
     def release(self, plan_id: str) -> None:
         """Stops a plan where it is, as a kill would, but waits until its commands and git steps have ended."""
@@ -146,13 +152,9 @@ class PlanRunner:
         Path(self.endpoint.removeprefix("ipc://")).unlink(missing_ok=True)
         self._wait_for(self.models.close())
         self._wait_for(self._mcp_servers.close())
+        self._wait_for(self._clusters.close())
         if self._owns_engine:
             self._engine.close()
-
-    def _workspace(self, plan: PlanRecord, settings: Settings, confined: bool) -> Workspace:
-        project = self._project
-        pool = WorktreePool(project.repository, project.state) if project.repository and plan.base else None
-        return Workspace(project, pool, plan.id, settings, confined, self.models.secrets(settings), plan.folder)
 
     def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
         return self._loop.run(work).result()
@@ -173,6 +175,12 @@ class PlanRunner:
                 owned.lock.release()
                 del self.owned[plan_id]
                 owned.gone.set()
+
+
+async def _record(journal: Journal, plan: PlanRecord, event: Event) -> None:
+    """Stores an event that no actor hears."""
+    stamped = replace(event, at=time.time(), conversation_id=plan.conversation_id, plan_id=plan.id)
+    await run_to_completion(journal.append, [stamped])
 
 
 def _overlap_finder(plan: PlanRecord, workspace: Workspace, journal: Journal) -> OverlapFinder | None:

@@ -41,8 +41,9 @@ class CheckRunner(Protocol):
 
 
 class LocalCheckRunner:
-    def __init__(self, workspace: Workspace, history: Iterable[Event] = ()) -> None:
-        """`history` is the plan's stored events, whose passes still count."""
+    def __init__(self, workspace: Workspace, history: Iterable[Event] = (), locks: Path | None = None) -> None:
+        """`history` is the plan's stored events, whose passes still count. Checks that share ports share `locks`."""
+        self._locks = locks or workspace.state / "checks"
         self._workspace, self._time_limit = workspace, workspace.settings.check_timeout
         self._results = CheckResults(history)
         self._idle = asyncio.LifoQueue[Address]()  # the holders of worktrees, for the checks that bring none
@@ -54,7 +55,7 @@ class LocalCheckRunner:
         if repository and effect.commit:
             tree = await run_to_completion(repository.tree, effect.commit)
         if effect.holder:
-            return await self._check_as_it_is(effect, self._workspace.folder_of(effect.holder), tree)
+            return await self._check_as_it_is(effect, await self._workspace.usable_folder_of(effect.holder), tree)
         run = partial(_confirmed, effect, partial(self._run_in_fresh_worktree, effect, tree))
         return await (self._results.known_or_run(tree, effect, run) if tree else run())
 
@@ -108,7 +109,7 @@ class LocalCheckRunner:
 
     async def _run(self, command: str, folder: WorkFolder, alone: bool, files: str = "") -> _Run:
         """`files` is the tree that the folder holds, if it is a worktree."""
-        workspace, limit, locks = self._workspace, self._time_limit, self._workspace.state / "checks"
+        workspace, limit, locks = self._workspace, self._time_limit, self._locks
         async with check_lock(locks, alone=alone) as has_overlapped:
             with check_slot(locks) as slot:
                 done = await workspace.run(folder, f"export PLAIT_SLOT={slot}; {command}", limit)

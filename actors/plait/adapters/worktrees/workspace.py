@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -16,6 +16,7 @@ from plait.adapters.sandbox.background import Background
 from plait.adapters.sandbox.bubblewrap import Confinement
 from plait.adapters.sandbox.limits import CommandLimits
 from plait.adapters.sandbox.piped import PipedProcess
+from plait.adapters.worktrees import updating
 from plait.adapters.worktrees.environment import isolated
 from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
 from plait.adapters.worktrees.worktree import Worktree, WorktreeLost
@@ -29,6 +30,7 @@ from plait_protocol.values import Guides
 T = TypeVar("T")
 
 _MAX_PATHS_OF_COMMAND = 100
+_DEFERRED = "setup-deferred"  # in the scratch folder, which is emptied with its worktree
 
 
 class SetupFailed(PlaitError):
@@ -63,6 +65,7 @@ class Workspace:
         self._project, self.state, self._pool, self._plan_id = project, project.state, pool, plan_id
         self.settings, self.confined, self._locks = settings, confined, project.home / "locks"
         self.repository, self._limits = project.repository, CommandLimits.of(settings)
+        self.hidden: tuple[Path, ...] = (project.home,)  # from confined commands
         self._start_folder = folder  # of the project, that the plan was started in
         self._secrets = [secret for secret in secrets if secret]
         self._background: dict[Address, Background] = {}  # by holder
@@ -82,17 +85,24 @@ class Workspace:
         async with self._cores:
             return await run_to_completion(step, *args)
 
-    async def open(self, holder: Address, commit: str | None, *, usable: bool) -> WorkFolder:
+    async def open(self, holder: Address, commit: str | None, *, usable: bool, runs_here: bool = False) -> WorkFolder:
+        """With `runs_here`, it is for a program that runs on this machine even where there is a cluster."""
         await self.end_background(holder)
         if self._pool is None or commit is None:
             return self.folder_of(holder)
         worktree = await self.run_throttled(self._fill, self._pool, holder, commit, usable)
-        folder, setup = WorkFolder(worktree.path, worktree), self.settings.setup
-        done = await self.run(folder, setup, self.settings.check_timeout) if usable and setup else None
-        if usable and (setup or self.settings.copy):
-            await run_to_completion(worktree.record_setup_output)
-        if done and done.code:
-            raise SetupFailed(f"The setup command `{setup}` failed:\n{done.output[-4000:]}")
+        if usable and self._runs_elsewhere(holder) and not runs_here:
+            await run_to_completion(self._defer_setup, worktree)
+        elif usable:
+            await self._set_up(worktree)
+        return WorkFolder(worktree.path, worktree)
+
+    async def usable_folder_of(self, holder: Address) -> WorkFolder:
+        """For a command that runs here. A plan that had a cluster before its resume has yet to run `setup`."""
+        folder = self.folder_of(holder)
+        if (worktree := folder.worktree) and setup_is_deferred(worktree):
+            await self._set_up(worktree, await self.run_throttled(_staged_work, worktree))
+            (worktree.scratch / _DEFERRED).unlink()
         return folder
 
     async def release(self, holder: Address) -> None:
@@ -114,7 +124,7 @@ class Workspace:
 
     async def run_command(self, effect: fx.RunCommand) -> fx.Exited:
         """Runs a subtask's command, beside those that it has in the background."""
-        folder, command, log = self.folder_of(effect.holder), effect.command, None
+        folder, command, log = await self.usable_folder_of(effect.holder), effect.command, None
         env = await self._environment(folder, effect.by_user)
         confinement = self._confinement(folder, effect.by_user, effect.network)
         if effect.background and effect.holder not in self._background:
@@ -154,7 +164,7 @@ class Workspace:
 
     async def spawn(self, holder: Address, program: Program, *, read_only: bool) -> PipedProcess:
         """Starts an outside agent in the holder's worktree, with the network. The caller must end it."""
-        folder, argv = self.folder_of(holder), program.argv
+        folder, argv = await self.usable_folder_of(holder), program.argv
         env = await self._environment(folder, by_user=False) | program.env
         if confinement := self._confinement(folder, by_user=False, network=True):
             confinement = replace(
@@ -194,6 +204,27 @@ class Workspace:
             _copy_if_new(source, worktree.path / source.relative_to(root), worktree.path)
         return worktree
 
+    def _runs_elsewhere(self, holder: Address) -> bool:
+        """Whether the holder's commands run on another machine, which then runs `setup` too."""
+        return False
+
+    def _defer_setup(self, worktree: Worktree) -> None:
+        if self.settings.copy:
+            worktree.record_setup_output()
+        worktree.scratch.mkdir(exist_ok=True)
+        (worktree.scratch / _DEFERRED).touch()
+
+    async def _set_up(self, worktree: Worktree, work: Sequence[str] = ()) -> None:
+        """The paths of `work` stay work, even if `setup` edits them."""
+        folder, setup = WorkFolder(worktree.path, worktree), self.settings.setup
+        done = await self.run(folder, setup, self.settings.check_timeout) if setup else None
+        if done and work:
+            await run_to_completion(updating.stage, worktree, work)
+        if setup or self.settings.copy:
+            await run_to_completion(worktree.record_setup_output)
+        if done and done.code:
+            raise SetupFailed(f"The setup command `{setup}` failed:\n{done.output[-4000:]}")
+
     def _guides_of(self, root: Path, words: list[str]) -> Guides:
         return self.guides(root, *(word for word in words if os.path.lexists(root / word)))
 
@@ -223,11 +254,21 @@ class Workspace:
         worktree = folder.worktree
         return Confinement(
             writable=(*shared, *([worktree.build_state] if worktree else [])),
-            hidden=(self._project.home,),
+            hidden=self.hidden,
             readable=(self._project.root, *([worktree.modules] if worktree else [])),
             network=network or by_user,
             scratch=self._scratch(folder),
         )
+
+
+def setup_is_deferred(worktree: Worktree) -> bool:
+    """If so, no command has run in it."""
+    return (worktree.scratch / _DEFERRED).exists()
+
+
+def _staged_work(worktree: Worktree) -> list[str]:
+    """What is staged is not taken for the output of `setup`."""
+    return worktree.repository.changed_paths(worktree.filling()[0], worktree.snapshot())
 
 
 def _words(command: str) -> list[str]:

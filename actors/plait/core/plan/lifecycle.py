@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from plait.core import presets
+from plait.core import cluster, presets
 from plait.core.addresses import COORDINATOR, MERGER, Address
 from plait.core.messages import ActorCommand, Amend, Reopen, ResolveConflict, SetBudget
 from plait_protocol import commands as c
@@ -90,7 +90,7 @@ def reloaded_settings(fold: PlanFold, current: Settings) -> Settings:
 
     `current` are the settings that a new plan would get.
     """
-    stored = fold.settings
+    stored = cluster.on_resume(fold.settings, current)
     if not stored.model or fold.report.plan.reason in ("bad_model", "wrong_api"):
         names = ("model", "base_url", "api", "provider")
         stored = replace(stored, **{name: getattr(current, name) for name in names if current.gives(name)})

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from plait.core import presets
+from plait.core import cluster, presets
 from plait.core.agent.personas import conversation, has_all_tools, personas, system_prompt
 from plait.core.agent.state import AgentIds
 from plait.core.agent.tools import ASK_USER, GIVE_UP
@@ -29,7 +29,9 @@ def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids
     window, changed = context.model(spec.persona).context_window, dict(assigned.changed)
     share = window // 2 // max(len(assigned.answers), 1)
     said = [*(f'Asked "{question}", they answered: {answer}' for question, answer in attempt.answers), *guidance]
-    common_system = system_prompt(CONDUCT, context)
+    outside_agent = presets.of_persona(context.settings, spec.persona, spec.agent)
+    is_remote = context.settings.cluster and not outside_agent
+    common_system = system_prompt(f"{CONDUCT}\n\n{cluster.BRIEFING}" if is_remote else CONDUCT, context)
     common_task = sections(
         conversation(context),
         ("The user's request", _request(context, spec)),
@@ -56,7 +58,7 @@ def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids
         persona=spec.persona,
         shared_chars=(len(common_system), len(common_task)),
         must_read="read_file" in offered,
-        outside_agent=presets.of_persona(context.settings, spec.persona, spec.agent),
+        outside_agent=outside_agent,
         **ids,
     )
 

@@ -104,7 +104,7 @@ class Subtask:
                 return [e.WorkInspected(commit, findings, subtask_id=self.id)]
             case fx.Check(str(commit), command), fx.Checked(passed, output, tree=tree):
                 return [e.VerifyFinished(commit, command, passed, output, tree, subtask_id=self.id)]
-            case fx.Check(), fx.Failed(cluster.CLUSTER_LOST as reason, detail):  # it is verified after the resume
+            case fx.Check(), fx.Failed(cluster.CLUSTER_LOST | "setup_failed" as reason, detail):
                 return self.worker.stop(reason, detail)
             case fx.Check(str(commit), command), fx.Failed(_, detail):
                 return [e.VerifyFinished(commit, command, False, detail, error=True, subtask_id=self.id)]
@@ -115,7 +115,7 @@ class Subtask:
 
     def _opening(self, attempt: Attempt) -> list[fx.Effect]:
         needed = attempt.has_started and not self.state.worktree
-        return [fx.OpenWorktree(self.address, attempt.start, usable=True)] if needed else []
+        return [fx.OpenWorktree(self.address, attempt.start, True, self.state.is_outside)] if needed else []
 
     def _must_commit(self, attempt: Attempt) -> bool:
         return bool(attempt.assigned.fork and self.state.worktree and not attempt.committed)

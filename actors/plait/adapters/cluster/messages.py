@@ -1,0 +1,150 @@
+"""What home asks of a worker, and what the worker answers. Both travel as MessagePack."""
+
+import msgspec
+from msgspec import Struct
+
+from plait.core import effects as fx
+from plait.core.addresses import Address
+from plait_protocol.events import union
+from plait_protocol.settings import Settings
+
+
+class File(Struct, frozen=True):
+    """One that git does not hold. A link's `content` is its target."""
+
+    mode: int
+    content: bytes
+
+
+Files = dict[bytes, File | None]  # by path; None is a deletion
+
+
+class Layout(Struct, frozen=True):
+    """What a repository needs beside its objects, so that git treats its files as it does at home."""
+
+    key: str  # tells the project from all others
+    config: dict[str, str]
+    exclude: bytes
+    attributes: bytes
+    lfs: bool
+
+
+class Terms(Struct, frozen=True):
+    """How the commands of one session are run."""
+
+    layout: Layout
+    settings: Settings
+    confined: bool
+    folder: str
+    key_variables: tuple[str, ...]  # the names of those that hold providers' keys
+    copies: Files
+
+
+class Wanted(Struct, frozen=True):
+    """Commits, without their history, and trees. `module` is the path of a submodule, or empty for the project."""
+
+    module: bytes
+    commits: tuple[str, ...]
+    trees: tuple[str, ...]
+
+
+class Part(Struct, frozen=True):
+    """The next bytes of the git pack, or of the LFS object `oid`."""
+
+    oid: str
+    data: bytes
+
+
+class Changes(Struct, frozen=True):
+    """The tree that a command left, and what home lacks of it."""
+
+    tree: str
+    pack: bytes
+    lfs: dict[str, bytes]
+
+
+class Request(Struct, frozen=True, tag=True):
+    pass
+
+
+class Reply(Struct, frozen=True, tag=True):
+    pass
+
+
+class Offer(Request, frozen=True):
+    """Asks what the worker lacks. With `terms`, it begins the session."""
+
+    wanted: tuple[Wanted, ...]
+    terms: Terms | None
+
+
+class Lacking(Reply, frozen=True):
+    """Each comes with trees that the worker has in full."""
+
+    wanted: tuple[tuple[Wanted, tuple[str, ...]], ...]
+
+
+class Upload(Request, frozen=True):
+    """The last one of a transfer says what it `completes`."""
+
+    parts: tuple[Part, ...]
+    completes: Wanted | None
+
+
+class Prepare(Request, frozen=True):
+    """Has the holder's worktree filled from `start` and set up, if it is not yet, and then gives it these files."""
+
+    holder: Address
+    start: str
+    tree: str
+    ignored: Files
+
+
+class Run(Request, frozen=True):
+    """With `keep`, the session goes on after it."""
+
+    effect: fx.RunCommand | fx.Check
+    keep: bool
+
+
+class End(Request, frozen=True):
+    """Is answered once every process of the session is gone."""
+
+
+class Ready(Reply, frozen=True):
+    path: str = ""  # of the worktree, after `Prepare`
+
+
+class Ran(Reply, frozen=True):
+    result: fx.Exited | fx.Checked
+    changes: Changes | None = None
+    refusal: str = ""  # why its changes cannot be taken
+
+
+class Unusable(Reply, frozen=True):
+    """The `setup` command failed."""
+
+    detail: str
+
+
+class Gone(Reply, frozen=True):
+    """The worker is closing, or no longer has the session."""
+
+
+class Trouble(Reply, frozen=True):
+    """Something is wrong with the worker itself."""
+
+    detail: str
+
+
+class Envelope(Struct, frozen=True):
+    """Both are keys of Dask tasks: of the one that holds a thread for this request, and of the session's first."""
+
+    reservation: str
+    session: str
+    request: Offer | Upload | Prepare | Run | End
+
+
+encode = msgspec.msgpack.encode
+decode_envelope = msgspec.msgpack.Decoder(Envelope).decode
+decode_reply = msgspec.msgpack.Decoder(union(tuple(Reply.__subclasses__()))).decode

@@ -1,0 +1,189 @@
+"""One holder's stay on a worker. Its commands and checks are run by the same adapters as at home."""
+
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from plait.adapters import credentials
+from plait.adapters.blocking import run_to_completion
+from plait.adapters.checks.runner import LocalCheckRunner
+from plait.adapters.cluster import files, objects
+from plait.adapters.cluster import messages as m
+from plait.adapters.cluster.cache import Cache, CachedProject
+from plait.adapters.project import Project
+from plait.adapters.worktrees import updating
+from plait.adapters.worktrees.workspace import SetupFailed, Workspace
+from plait.adapters.worktrees.worktree import Worktree, WorktreeLost
+from plait.core import effects as fx
+from plait.core.addresses import Address
+from plait_protocol.errors import PlaitError
+
+_MIN_FREE_BYTES = 16 << 20
+
+
+class Machine(NamedTuple):
+    """What the sessions of one worker share."""
+
+    home: Path
+    cache: Cache
+    check_locks: Path  # shared with the machine's other workers, since they share its ports
+    threads: int
+    secrets: tuple[str, ...]  # Dask's own, which commands must neither inherit nor read
+    private_paths: tuple[Path, ...]
+
+
+@dataclass
+class _Project(Project):
+    """Its `root` holds only the `copy` files."""
+
+    cached_in: Path = Path()
+
+    @property
+    def state(self) -> Path:
+        return self.cached_in
+
+
+class Session:
+    def __init__(self, machine: Machine, terms: m.Terms, id_length: int) -> None:
+        """It blocks. Whoever makes one must `close` it, even if `begin` fails."""
+        self._machine, self._terms = machine, terms
+        self._cached: CachedProject = machine.cache.enter(terms.layout.key, id_length)
+        self._workspace: Workspace | None = None
+        self._folder: Path | None = None
+        self._held: tuple[Address, Worktree] | None = None
+        self._start_tree = self._tree = ""  # the second is what home believes the worktree to hold
+
+    def begin(self) -> None:
+        cached, terms, machine = self._cached, self._terms, self._machine
+        self._require_space()
+        cached.configure(terms.layout)
+        (cached.folder / "sessions").mkdir(exist_ok=True)
+        self._folder = Path(tempfile.mkdtemp(dir=cached.folder / "sessions"))
+        (self._folder / "copies").mkdir()
+        files.write(self._folder / "copies", terms.copies)
+        credentials.withhold(terms.key_variables)
+        project = _Project(self._folder / "copies", cached.repository, machine.home, cached_in=cached.folder)
+        secrets = (*credentials.values(), *machine.secrets)
+        self._workspace = Workspace(
+            project, cached.pool, self._folder.name, terms.settings, terms.confined, secrets, terms.folder
+        )
+        self._workspace.hidden += machine.private_paths
+
+    async def handle(self, request: m.Offer | m.Upload | m.Prepare | m.Run) -> m.Reply:
+        try:
+            match request:
+                case m.Offer(wanted):
+                    return await run_to_completion(self._lacking, wanted)
+                case m.Upload():
+                    await run_to_completion(self._receive, request)
+                    return m.Ready()
+                case m.Prepare():
+                    return await self._prepare(request)
+                case m.Run(fx.Check() as effect):
+                    return await self._check(effect)
+                case m.Run(fx.RunCommand() as effect):
+                    return await self._run(effect)
+            raise AssertionError(request)
+        except SetupFailed as failed:
+            self._require_space()
+            return m.Unusable(str(failed))
+        except WorktreeLost:
+            return m.Gone()
+
+    def mark_damaged(self) -> None:
+        """The project is deleted once it is idle, since the trouble may lie in its files."""
+        self._cached.is_damaged = True
+
+    async def close(self) -> None:
+        try:
+            if self._workspace and self._held:
+                await self._workspace.release(self._held[0])
+            await run_to_completion(self._tidy)
+        finally:
+            await run_to_completion(self._machine.cache.leave, self._cached)
+
+    def _lacking(self, wanted: tuple[m.Wanted, ...]) -> m.Lacking:
+        return m.Lacking(tuple(filter(None, (self._cached.store(each.module).lacking(each) for each in wanted))))
+
+    def _receive(self, upload: m.Upload) -> None:
+        assert self._folder
+        (incoming := self._folder / "incoming").mkdir(exist_ok=True)
+        for part in upload.parts:
+            with (incoming / (part.oid or "pack")).open("ab") as file:
+                file.write(part.data)
+        if wanted := upload.completes:
+            store, pack = self._cached.store(wanted.module), (incoming / "pack").read_bytes()
+            (incoming / "pack").unlink()
+            for received in incoming.iterdir():
+                (target := objects.lfs_path(store.repository, received.name)).parent.mkdir(parents=True, exist_ok=True)
+                received.replace(target)
+            store.add(wanted, pack)
+
+    async def _prepare(self, request: m.Prepare) -> m.Ready:
+        assert self._workspace
+        if self._held is None:
+            try:
+                worktree = (await self._workspace.open(request.holder, request.start, usable=True)).worktree
+            except BaseException:
+                await self._workspace.release(request.holder)
+                raise
+            assert worktree
+            self._held = request.holder, worktree
+            self._start_tree = self._tree = await run_to_completion(self._cached.repository.tree, request.start)
+        await run_to_completion(self._update, request, self._workspace.has_background(request.holder))
+        return m.Ready(str(self._held[1].path))
+
+    def _update(self, request: m.Prepare, has_background: bool) -> None:
+        assert self._held
+        worktree, repository, old, new = self._held[1], self._cached.repository, self._tree, request.tree
+        worktree.require(registered=True)
+        if has_background and old != new:  # what it has written since must stay, and goes home with the next command
+            edits = {change.path: change.new for change in repository.changes(old, new)}
+            new = repository.edited(old := worktree.snapshot(), edits)
+        updating.move(worktree, old, new)
+        files.write(worktree.path, request.ignored)
+        self._tree = request.tree
+
+    async def _check(self, effect: fx.Check) -> m.Ran:
+        assert self._workspace
+        locks = self._machine.check_locks / self._terms.layout.key
+        locks.mkdir(parents=True, exist_ok=True)
+        checked = await LocalCheckRunner(self._workspace, locks=locks).check(effect)
+        if not checked.passed:
+            self._require_space()
+        if not (checked.tree or effect.holder):  # a fresh worktree fails to show its tree only if `setup` does
+            raise SetupFailed(checked.output)
+        return m.Ran(checked)
+
+    async def _run(self, effect: fx.RunCommand) -> m.Ran:
+        assert self._workspace and self._held
+        await run_to_completion(updating.unstage, self._held[1], self._start_tree, self._tree)
+        exited = await self._workspace.run_command(effect)
+        if exited.code:
+            self._require_space()
+        try:
+            return m.Ran(exited, await run_to_completion(self._changes, self._held[1]))
+        except PlaitError as error:  # the same would have kept its files from being committed at home
+            self._require_space()
+            return m.Ran(exited, refusal=str(error).partition(" Its work stays in ")[0])
+
+    def _changes(self, worktree: Worktree) -> m.Changes | None:
+        if (tree := worktree.snapshot()) == self._tree:
+            return None
+        changes = objects.export_changes(self._cached.repository, self._tree, tree, lfs=self._terms.layout.lfs)
+        self._cached.store(b"").record(m.Wanted(b"", (), (tree,)))
+        self._tree = tree
+        return changes
+
+    def _require_space(self) -> None:
+        """A command that fails on a full disk says nothing about the work."""
+        if shutil.disk_usage(self._cached.folder).free < _MIN_FREE_BYTES:
+            raise OSError(f"The disk of {self._machine.home} is full.")
+
+    def _tidy(self) -> None:
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+        # An idle worktree would keep the `copy` files.
+        self._cached.pool.trim(keep=0 if self._terms.copies else self._machine.threads)

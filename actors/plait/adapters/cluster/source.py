@@ -1,0 +1,132 @@
+"""The project as home describes it to a worker."""
+
+import hashlib
+import os
+import re
+import socket
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from plait.adapters.cluster import files
+from plait.adapters.cluster import messages as m
+from plait.adapters.cluster.placement import ClusterLost
+from plait.adapters.git.program import readable
+from plait.adapters.git.repository import Repository
+from plait.adapters.project import Project
+from plait.adapters.worktrees import submodules, updating
+from plait.adapters.worktrees.worktree import Worktree
+from plait_protocol.settings import Settings
+
+# Only these leave home. The others may hold secrets, and no command needs them.
+_SENT_SETTINGS = ("setup", "check_timeout", "command_memory", "command_processes", "share", "pass_env")
+_SENT_CONFIG = {"core.autocrlf": "false", "core.eol": "native"}  # with git's defaults
+_FILTER = re.compile(rb"^[^#\n].*\sfilter=(\S+)", re.MULTILINE)
+_SHORTEST_KEY = 8  # a placeholder for a local model may be any word
+
+
+class Source:
+    """Its methods block."""
+
+    def __init__(
+        self, project: Project, settings: Settings, confined: bool, secrets: Collection[str], folder: str
+    ) -> None:
+        assert project.repository
+        self._project, self._repository, self._settings = project, project.repository, settings
+        self._confined, self._folder = confined, folder
+        self._secrets = [secret for secret in secrets if len(secret) >= _SHORTEST_KEY]
+        self._lfs: dict[str, bool] = {}  # by commit
+        self._modules: dict[str, list[m.Wanted]] = {}
+
+    def terms(self, commit: str) -> m.Terms:
+        """Raises for what no worker may be given, or could work with."""
+        settings, copies = self._settings, self._copies()
+        sent = Settings(copy=("*",) if copies else (), **{name: getattr(settings, name) for name in _SENT_SETTINGS})
+        variables = tuple(provider.key_env for provider in settings.providers.values() if provider.key_env)
+        layout = replace(self._layout, lfs=self.uses_lfs(commit))
+        return m.Terms(layout, sent, self._confined, self._folder, variables, copies)
+
+    def wanted(self, commits: Collection[str], *trees: str) -> tuple[m.Wanted, ...]:
+        """The project's come first. Submodules are as the first commit has them."""
+        first = next(iter(commits))
+        if first not in self._modules:
+            self._modules[first] = list(_modules(self._repository, Path(), first))
+        all_trees = dict.fromkeys((*map(self._repository.tree, commits), *trees))
+        return m.Wanted(b"", tuple(dict.fromkeys(commits)), tuple(all_trees)), *self._modules[first]
+
+    def repository_of(self, module: bytes) -> Repository:
+        found = Repository.find(self._repository.root / os.fsdecode(module)) if module else self._repository
+        assert found
+        return found
+
+    def ignored_files(self, worktree: Worktree) -> m.Files:
+        """Those that were written at home. `copy` files are not among them, and nor is any that holds a key."""
+        copied = {path for pattern in self._settings.copy for path in worktree.path.glob(pattern)}
+        paths = (worktree.path / name for name in updating.ignored_files(worktree))
+        found = files.read(worktree.path, (p for p in paths if copied.isdisjoint((p, *p.parents))), follow=False)
+        withheld = files.holding(found, self._secrets)
+        return {name: file for name, file in found.items() if name not in withheld}
+
+    def uses_lfs(self, commit: str) -> bool:
+        """Any other filter is a program of this machine, and may need a key."""
+        if commit not in self._lfs:
+            used = self._filters_in(commit) & self._filters if self._filters else set()
+            if others := sorted(used - {"lfs"}):
+                raise ClusterLost(
+                    f"The project's .gitattributes use the git filter {', '.join(others)}, which a cluster's workers "
+                    'cannot run. Work without a cluster, with --cluster "".'
+                )
+            self._lfs[commit] = bool(used)
+        return self._lfs[commit]
+
+    def _copies(self) -> m.Files:
+        root, patterns = self._project.root, self._settings.copy if self._settings.cluster_copy else ()
+        copies = files.read(root, (path for pattern in patterns for path in root.glob(pattern)), follow=True)
+        if names := files.holding(copies, self._secrets):
+            raise ClusterLost(
+                f"{readable(os.fsdecode(names[0]))} holds an API key, which never leaves this machine. "
+                "Take the key out of it, or leave out cluster-copy."
+            )
+        return copies
+
+    def _filters_in(self, commit: str) -> set[str]:
+        search = ("grep", "-h", "--no-color", "--no-line-number", "-e", "filter=", commit, "--", "*.gitattributes")
+        attributes = self._repository.git.run(*search, ok=(0, 1)) + self._layout.attributes
+        return set(map(os.fsdecode, _FILTER.findall(attributes)))
+
+    @cached_property
+    def _filters(self) -> set[str]:
+        """Git ignores one that its settings do not define."""
+        pattern = r"^filter\..*\.(clean|smudge|process)$"
+        names = self._repository.git.maybe("config", "--name-only", "--get-regexp", pattern) or ""
+        return {name.removeprefix("filter.").rpartition(".")[0] for name in names.splitlines()}
+
+    @cached_property
+    def _layout(self) -> m.Layout:
+        git = self._repository.git
+        key = hashlib.sha256(os.fsencode(f"{socket.gethostname()}:{self._project.state}")).hexdigest()[:12]
+        config = {name: git.maybe("config", name) or default for name, default in _SENT_CONFIG.items()}
+        exclude = self._rules("core.excludesFile", "ignore", "exclude")
+        return m.Layout(key, config, exclude, self._rules("core.attributesFile", "attributes", "attributes"), lfs=False)
+
+    def _rules(self, setting: str, users_name: str, own_name: str) -> bytes:
+        """The user's own file of ignore rules or attributes, and then the repository's."""
+        repository, config = self._repository, Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+        users = repository.root / (repository.git.maybe("config", "--path", setting) or config / "git" / users_name)
+        found = (file for file in (users, repository.git_dir / "info" / own_name) if file.is_file())
+        return b"".join(file.read_bytes().removeprefix(b"\xef\xbb\xbf") + b"\n" for file in found)
+
+
+def _modules(repository: Repository, path: Path, commit: str) -> Iterator[m.Wanted]:
+    """As at home, a worktree gets the submodules that the user has checked out."""
+    if ".gitmodules" not in repository.objects.read_tree(commit):
+        return
+    for row in repository.git.fields("ls-tree", "-r", "-z", commit):
+        info, _, name = row.partition("\t")
+        mode, _, id = info.split()
+        is_there = mode == submodules.MODE and (repository.root / name / ".git").exists()
+        if is_there and (module := Repository.find(repository.root / name)) and module.resolve(id):
+            yield m.Wanted(bytes(path / name), (id,), (module.tree(id),))
+            yield from _modules(module, path / name, id)

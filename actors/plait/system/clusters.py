@@ -1,0 +1,114 @@
+"""A system's connections to clusters, and the choice of where a plan's commands run."""
+
+import asyncio
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from plait.adapters.checks.runner import CheckRunner, LocalCheckRunner
+from plait.adapters.cluster.address import require_safe
+from plait.adapters.cluster.checks import ClusterCheckRunner
+from plait.adapters.cluster.placement import ClusterLost, Placement, Record
+from plait.adapters.cluster.scheduler import Scheduler, Unreachable, Worker
+from plait.adapters.cluster.source import Source
+from plait.adapters.cluster.workspace import ClusterWorkspace
+from plait.adapters.project import Project
+from plait.adapters.worktrees.pool import WorktreePool
+from plait.adapters.worktrees.workspace import Workspace
+from plait_protocol.errors import UsageError
+from plait_protocol.events import Event
+from plait_protocol.settings import Settings
+
+if TYPE_CHECKING:
+    import distributed
+
+NEEDS_WORKTREES = 'A cluster needs a git repository in which worktrees can be made. Work without one: --cluster "".'
+
+
+class Survey(NamedTuple):
+    """A cluster's workers as they are now."""
+
+    accepted: tuple[Worker, ...] = ()
+    refused: tuple[tuple[Worker, str], ...] = ()
+
+    @property
+    def threads(self) -> int:
+        return sum(worker.threads for worker in self.accepted)
+
+
+async def _unrecorded(event: Event) -> None:
+    pass
+
+
+class Clusters:
+    """It is used on one event loop."""
+
+    def __init__(self, client: "distributed.Client | None" = None) -> None:
+        self._schedulers: dict[str, Scheduler] = {}
+        if client:
+            self._schedulers[address_of(client)] = Scheduler(address_of(client), client)
+
+    async def survey(self, settings: Settings, confined: bool) -> Survey:
+        scheduler, accepted, refused = self._scheduler(settings), [], []
+
+        async def judge(worker: Worker) -> None:
+            with suppress(Unreachable):  # it is asked again if it is ever given a command
+                if why := (await scheduler.describe(worker.address)).refusal(confined=confined):
+                    refused.append((worker, why))
+                else:
+                    accepted.append(worker)
+
+        await asyncio.gather(*map(judge, (await scheduler.workers()).values()))
+        return Survey(tuple(sorted(accepted)), tuple(sorted(refused)))
+
+    def runners(
+        self,
+        project: Project,
+        plan_id: str,
+        base: str | None,
+        settings: Settings,
+        confined: bool,
+        secrets: Collection[str],
+        folder: str,
+        history: Iterable[Event] = (),
+        record: Record = _unrecorded,
+    ) -> tuple[Workspace, CheckRunner]:
+        """What runs a plan's commands, and its checks. Nothing connects until one of them has something to run."""
+        pool = WorktreePool(project.repository, project.state) if project.repository and base else None
+        if pool is None or not settings.cluster:
+            workspace = Workspace(project, pool, plan_id, settings, confined, secrets, folder)
+            return workspace, LocalCheckRunner(workspace, history)
+        placement = Placement(self._scheduler(settings), settings.cluster_timeout, confined, record)
+        remote = ClusterWorkspace(project, pool, plan_id, settings, confined, secrets, folder, placement)
+        return remote, ClusterCheckRunner(remote, history)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(scheduler.close() for scheduler in self._schedulers.values()))
+
+    def _scheduler(self, settings: Settings) -> Scheduler:
+        scheduler = self._schedulers.get(settings.cluster) or Scheduler(settings.cluster)
+        if not scheduler.is_hosts:  # a host has chosen its own client's security
+            require_safe(settings.cluster, insecure=settings.cluster_insecure)
+        return self._schedulers.setdefault(settings.cluster, scheduler)
+
+
+def address_of(client: "distributed.Client") -> str:
+    if not isinstance(address := getattr(getattr(client, "scheduler", None), "address", None), str):
+        raise UsageError("cluster takes a distributed.Client that is connected. An address goes in the settings.")
+    return address
+
+
+def require_sendable(project: Project, base: str | None, settings: Settings, secrets: Collection[str]) -> None:
+    """Refuses a project that no worker could work on, and `copy` files that must not leave."""
+    if project.repository is None or base is None:
+        raise UsageError(NEEDS_WORKTREES)
+    try:
+        Source(project, settings, False, secrets, "").terms(base)
+    except ClusterLost as error:
+        raise UsageError(str(error)) from None
+
+
+def copy_warning(settings: Settings) -> str:
+    if settings.cluster and settings.copy and not settings.cluster_copy:
+        return f"The cluster's workers do not get {', '.join(settings.copy)}, unless you give --cluster-copy."
+    return ""
