@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from plait.adapters.detect import without_build_output
 from plait.adapters.git.program import Git
 from plait.adapters.worktrees import submodules
 from plait.adapters.worktrees.setup_output import SetupOutput
@@ -15,7 +16,7 @@ def tree_of_files(git: Git, start: str, setup_output: SetupOutput, private_index
     git.run("add", "--update", "--sparse")
     _update_index(git, _unstagings(git, start, setup_output), "--index-info")
     forced = [name for name in _added_by_force(git, private_index) if not setup_output.covers(git.folder, name)]
-    _update_index(git, _new_files(git, setup_output) + forced, "--add", "--replace", "--stdin")
+    _update_index(git, _new_files(git, start, setup_output) + forced, "--add", "--replace", "--stdin")
     return git.line("write-tree")
 
 
@@ -37,11 +38,16 @@ def _unstagings(git: Git, start: str, setup_output: SetupOutput) -> Iterable[str
             yield f"0 {old_id}\t{name}"
 
 
-def _new_files(git: Git, setup_output: SetupOutput) -> list[str]:
+def _new_files(git: Git, start: str, setup_output: SetupOutput) -> list[str]:
     """Git would record a repository that an agent made as a pointer to nothing, so it becomes a plain folder."""
+
+    def is_tracked(folder: str) -> bool:
+        return bool(git.line("--literal-pathspecs", "ls-tree", start, "--", folder))
+
     while True:
         others = git.fields("ls-files", "-z", "--others", "--exclude-standard")
         new = [name for name in others if not setup_output.covers(git.folder, name)]
+        new = without_build_output(git.folder, new, is_tracked)
         if not (repositories := [name for name in new if name.endswith("/")]):
             return new
         for name in repositories:
