@@ -70,7 +70,10 @@ class ShowConversation(Query, frozen=True):
 
 
 class Submit(Command, frozen=True):
-    """Starts a plan from a request, or runs `plan`. With no `base`, it builds on its conversation's unapplied work."""
+    """Starts a plan from a request, or runs `plan`. With no `base`, it builds on its conversation's unapplied work.
+
+    Sent again with the same `user_message_id`, it gives the same plan, unless that has ended in an error.
+    """
 
     request: str = ""
     plan: Plan | None = None
@@ -91,13 +94,15 @@ class MergeBranches(Command, frozen=True, tag="Merge"):
 class Resume(Command, frozen=True):
     """Carries a plan on, with `settings` over its stored ones. A plan at work takes only a new `budget`.
 
-    `retry` reruns the failed subtasks, and with `skip_stopped` not those that a person stopped.
+    `retry` reruns the failed subtasks, and with `skip_stopped` not those that a person stopped. `only` names the
+    failed or stopped subtasks that run again, and the others stay out.
     """
 
     plan_id: Id | None = None
     retry: bool = False
     settings: dict[str, Any] = {}
     skip_stopped: bool = False
+    only: tuple[Id, ...] | None = None
 
 
 class Accept(Command, frozen=True):

@@ -72,5 +72,5 @@ def test_a_conversation_outlives_interrupts_and_refusals_and_keeps_a_private_his
 
 
 def test_with_no_terminal_there_is_only_the_help(repo):
-    assert "Commands:" in repo.plait(status=2).stderr
+    assert "Run a plan:" in repo.plait(status=2).stderr
     assert "belongs after the command" in repo.plait("--model", "m", "run", "Do it", status=2).stderr

@@ -23,7 +23,7 @@ def test_a_pipe_gets_plain_lines_and_an_ending_that_names_what_failed(repo):
     output = repo.plait("run", "--plan", repo.plan_file(*subtasks), "--check", "test -f good", status=4).stdout
     id = repo.system().status().plan.id
     assert "\x1b" not in output
-    for words in ("good: merged", "bad: failed (command_failed)", "not in full", "passed: test -f good"):
+    for words in ("good: merged", "bad: failed (its command failed)", "not in full", "passed: test -f good"):
         assert words in output
     for words in (f"subtask/{id}/bad", f"plait apply {id}", f"plait resume {id} --retry"):
         assert words in output
@@ -34,7 +34,7 @@ def test_json_keeps_words_off_standard_output(repo):
     events = [json.loads(line) for line in done.stdout.splitlines()]
     assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
     assert events[-1]["type"] == "AiCompleted"
-    assert "Every subtask failed" in done.stderr
+    assert "every subtask failed" in done.stderr
     assert "--retry" in done.stderr
 
 
@@ -103,7 +103,7 @@ def test_a_cancelled_plan_says_so_in_both_processes(repo, model):
     model.wait_for("A")
     assert f"in process {process.pid}" in repo.plait("status").stdout
     assert "The work so far is kept" in repo.plait("cancel").stdout
-    assert "It was cancelled" in process.communicate()[1]
+    assert "it was stopped" in process.communicate()[1]
     assert process.returncode == 1
 
 

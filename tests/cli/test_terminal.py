@@ -83,7 +83,7 @@ def test_a_conflict_shows_one_diff_and_the_recommendation(repo, model, window):
 def test_a_semantic_conflict_says_what_keeping_a_side_drops(repo, window):
     subtasks = command("one", "touch 1"), command("two", "touch 2"), command("three", "touch 3", "two")
     screen = window("run", "--plan", repo.plan_file(*subtasks), "--review", "off", "--check", "! ls 1 2")
-    screen.shows("keep one: drop two and its dependents (three)")
+    screen.shows("keep one: drop two and what builds on it (three)")
     screen.type("a\r")
     screen.exits(4)
     assert repo.files(repo.system().status().plan.branch).keys() == {"README.md", "1"}

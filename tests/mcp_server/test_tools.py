@@ -168,4 +168,4 @@ async def test_a_caller_cancels_a_subtask_and_then_a_follow_up(repo, model):
         await call("cancel", plan_id=plan_id)
         ended = await call("wait", plan_id=plan_id)
         assert (ended["state"], ended["plan"]["base"]) == ("error", first["plan"]["commit"])
-        assert "It was cancelled." in ended["next"]
+        assert "it was stopped." in ended["next"]

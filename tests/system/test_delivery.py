@@ -109,7 +109,7 @@ def test_a_plan_that_waits_is_not_delivered(repo):
     repo.run(command("A", "echo A > f"), command("B", "echo B > f"), review="off")
     system = repo.system()
     for deliver in (lambda: system.apply(unchecked=True), system.pull_request):
-        with pytest.raises(PlaitError, match=r"not done \(conflict\)"):
+        with pytest.raises(PlaitError, match=r"not done \(waits for a decision on a conflict\)"):
             deliver()
 
 

@@ -133,7 +133,7 @@ def test_a_file_whose_key_was_blanked_cannot_be_written_back(repo, model):
 
 def test_a_planner_that_fails_is_not_replaced_in_silence(repo, model):
     model.script = {"planner": [answer("", refusal="No.")]}
-    assert "The planner failed (refusal" in repo.plait("run", "Do it").stderr
+    assert "The planner failed (the model declined" in repo.plait("run", "Do it").stderr
 
 
 def test_a_project_can_neither_raise_the_users_cap_nor_undercut_their_prices(repo, tmp_path):

@@ -34,7 +34,7 @@ def test_a_skipped_test_is_told_to_its_author_reported_and_fails_a_strict_run(re
     [finding] = repo.status()["findings"]
     assert (finding["kind"], finding["subtask_id"], finding["path"]) == ("tests_changed", "A", "test_code.py")
     assert model.requests[-1].prompt.count("test_double`") == 1
-    assert "tests_changed" in done.stdout and "tests_changed" in repo.plait("apply").stdout
+    assert "Tests changed" in done.stdout and "Tests changed" in repo.plait("apply").stdout
 
 
 def test_a_test_that_had_to_change_is_found_by_running_the_old_one(repo):
@@ -64,5 +64,5 @@ def test_a_follow_up_has_the_findings_of_the_plans_beneath_it_while_they_are_tru
     assert found(cheat, agent("B", verify="test -e feature")) == kinds
     assert found(command("A", "true"), base=system.status().plan.branch, conversation_id="other") == kinds
     assert found(command("A", "rm link; touch feature")) == {"tests_changed"}
-    assert "tests_changed" in repo.plait("apply").stdout
+    assert "Tests changed" in repo.plait("apply").stdout
     assert found(command("A", "touch more")) == set()

@@ -1,4 +1,7 @@
-"""A web server over the scratch project, and the system's Chromium to look at it with."""
+"""A web server over the scratch project, and the system's Chromium to look at it with.
+
+With BROWSER=firefox in the environment, it is the system's Firefox, over WebDriver BiDi.
+"""
 
 import os
 import shutil
@@ -14,6 +17,12 @@ OFFLINE = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+FIREFOX_OFFLINE = {
+    "network.dns.disabled": True,
+    "network.proxy.type": 0,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+}
 
 
 @pytest.fixture
@@ -29,11 +38,17 @@ def server(system):
 
 @pytest.fixture(scope="module")  # Playwright keeps an event loop running, which other modules' tests must not meet
 def browser():
-    if (chromium := shutil.which("chromium")) is None:
-        pytest.skip("Chromium is not installed")
+    name = "firefox" if os.environ.get("BROWSER") == "firefox" else "chromium"
+    if (program := shutil.which(name)) is None:
+        pytest.skip(f"{name} is not installed")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, chromium_sandbox=os.geteuid() != 0, args=OFFLINE)
+        if name == "firefox":
+            yield playwright.firefox.launch(
+                channel="moz-firefox", executable_path=program, firefox_user_prefs=FIREFOX_OFFLINE
+            )
+        else:
+            yield playwright.chromium.launch(executable_path=program, chromium_sandbox=os.geteuid() != 0, args=OFFLINE)
 
 
 @pytest.fixture

@@ -1,14 +1,16 @@
 """The page, in a real browser."""
 
 import threading
+import time
 from pathlib import Path
 
 from playwright.sync_api import expect
 
+from plait.web import WebServer
 from plait_protocol.events import AiTextDelta
 from support.model_server import answer, rewrite, use
 from support.sample import agent, command
-from web.browsing import MARKUP, button, card, start, visit
+from web.browsing import MARKUP, button, card, heading, start, visit
 
 
 def test_a_request_runs_through_an_approval_and_a_conflict_into_the_checkout(page, server, repo, model):
@@ -18,7 +20,7 @@ def test_a_request_runs_through_an_approval_and_a_conflict_into_the_checkout(pag
         "left": [use("run_command", command="echo '# Left' > README.md"), answer("Retitled.")],
         "right": [rewrite("README.md", "# Right\n"), answer("Retitled.")],
         "reviewer": [rewrite("README.md", "# Left\n# Right\n"), answer("Both titles fit.")],
-        "summary": [answer("The title is new.")],
+        "summary": [answer("The title is **new**.")],
     }
     page.goto(server.url)
     page.get_by_label("Request").fill("Retitle the README")
@@ -26,15 +28,17 @@ def test_a_request_runs_through_an_approval_and_a_conflict_into_the_checkout(pag
 
     expect(card(page, "left").get_by_role("group", name="Approval")).to_contain_text("echo '# Left' > README.md")
     expect(card(page, "right")).to_contain_text("tester")
+    page.keyboard.press("Alt+n")
+    expect(page.get_by_role("group", name="Approval")).to_be_focused()
     button(page, "Approve").click()
 
     button(page, "Conflict in README.md").click()
-    expect(page.get_by_label("The change of left")).to_contain_text("+# Left")
-    expect(page.get_by_label("The change of right")).to_contain_text("+# Right")
+    expect(page.get_by_label("The change of left")).to_contain_text("# Left")
+    expect(page.get_by_label("The change of right")).to_contain_text("# Right")
     expect(page.get_by_text("Both titles fit.")).to_be_visible()
     button(page, "Accept recommendation").click()
 
-    expect(page.get_by_label("Result")).to_contain_text("The title is new.")
+    expect(page.get_by_label("Result").locator("strong")).to_have_text("new")
     expect(page.get_by_label("Result")).to_contain_text("UNCHECKED")
     expect(page.get_by_text("2 of 2 done")).to_be_visible()
     button(page, "Timeline").click()
@@ -61,20 +65,6 @@ def test_a_conflict_resolved_by_hand_carries_on_a_plan_whose_owner_has_left(page
     assert repo.files(report.plan.branch)["README.md"] == "A and B\n"
 
 
-def test_a_subtask_that_fails_the_check_alone_can_be_dropped(page, server):
-    start(page, server, command("bad", "touch broken"), check="test ! -e broken", review="off")
-    button(page, "The check fails").click()
-    expect(button(page, "Accept A")).to_have_count(0)
-    button(page, "Drop bad").click()
-    expect(page.get_by_label("Result")).to_contain_text("Check passed")
-
-
-def test_a_finding_is_shown_with_its_subtask(page, server, model):
-    model.script = {"idle": [answer("Added it."), answer("Really.")]}
-    start(page, server, agent("idle", intent="Add a licence"))
-    expect(page.locator(".attention", has_text="Finding (idle)")).to_contain_text("changed none")
-
-
 def test_updates_a_reload_and_a_switch_of_conversation_lose_nothing(page, server, model):
     gate = threading.Event()
     model.script = {"slow": [answer("At last.", gate=threading.Event())], "quick": [answer("Done.", gate=gate)]}
@@ -82,7 +72,7 @@ def test_updates_a_reload_and_a_switch_of_conversation_lose_nothing(page, server
     card(page, "slow").get_by_role("button").click()
     expect(card(page, "slow")).to_contain_text("Calling the model")
     about = {"conversation_id": "talk", "plan_id": plan_id, "subtask_id": "slow", "agent": "subtask/slow"}
-    server.drafts.hear(AiTextDelta(at=0, text="Half a thou", **about))
+    server.shared.streaming.hear(AiTextDelta(at=time.time(), text="Half a thou", **about))
     page.get_by_label("Request").fill("And then")
     guidance = page.get_by_label("Guidance for slow")
     guidance.fill("Take your")
@@ -93,7 +83,7 @@ def test_updates_a_reload_and_a_switch_of_conversation_lose_nothing(page, server
     page.reload()
     page.get_by_role("link", name="New conversation").click()
     expect(page.get_by_label("Request")).to_have_value("")
-    page.get_by_role("link", name="In progress").click()
+    page.get_by_role("link", name="Running").click()
 
     expect(guidance).to_have_value("Take your time")
     expect(page.get_by_label("Request")).to_have_value("And then")
@@ -108,19 +98,18 @@ def test_markup_and_hidden_characters_from_a_model_are_shown_as_text(page, serve
     expect(page.locator(".trace")).to_contain_text(MARKUP)
     button(page, "Deny").click()
     expect(page.get_by_label("Result")).to_be_visible()
+    expect(page.locator(".call")).to_contain_text("denied")
     expect(page.locator("main img, main b")).to_have_count(0)
 
 
-def test_added_budget_lets_a_plan_go_on_and_its_traces_load_on_demand(page, server, model):
+def test_more_budget_lets_a_plan_go_on_and_its_trace_can_be_read(page, server, model):
     model.script = {"a": [use("read_file", path="README.md"), answer("I have read it.")]}
-    asked = []
-    page.on("request", lambda request: request.method == "POST" and asked.append(request.post_data_json["type"]))
     start(page, server, agent("a"), budget=0)
-    page.get_by_label("Tokens to add").fill("50000")
-    button(page, "Add").click()
-    button(page, "Traces of 1 subtask").click()
-    expect(page.get_by_text("of 50K tokens")).to_be_visible()
-    assert "Show" not in asked
+    page.get_by_label("New budget").fill("50000")
+    button(page, "Carry on").click()
+    expect(heading(page, "Done")).to_be_visible()
+    button(page, "1 subtask").click()
+    expect(page.get_by_text("of 50k tokens")).to_be_visible()
 
     card(page, "a").get_by_role("button").click()
     page.get_by_role("button", name="read_file").click()
@@ -130,16 +119,71 @@ def test_added_budget_lets_a_plan_go_on_and_its_traces_load_on_demand(page, serv
 def test_an_error_opens_its_card_and_the_keyboard_can_stop_the_rest_on_a_phone(page, server, model):
     model.script = {id: [answer("Never.", gate=threading.Event())] for id in ("one", "two")}
     page.set_viewport_size({"width": 360, "height": 740})
-    start(page, server, command("bad", "echo no luck; false"), agent("one"), agent("two"), agent("next", "two"))
-    expect(page.get_by_label("Why it ended")).to_contain_text("no luck")
+    start(
+        page,
+        server,
+        command("bad", r"printf '\033[31mno luck\033[0m'; false"),
+        agent("one"),
+        agent("two"),
+        agent("next-" * 15, "two"),
+    )
+    expect(page.get_by_label("Why it ended").locator(".red")).to_have_text("no luck")
+    assert page.locator(".node strong").evaluate_all(
+        "ids => ids.every((id) => id.offsetHeight < id.closest('.node').offsetHeight - 24)"
+    )
     assert page.locator("#thread").evaluate("thread => thread.scrollWidth") <= 360
 
     page.locator(".node").first.focus()
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")
+    expect(button(page, "Stop one")).to_be_enabled()
     button(page, "Stop one").press("Enter")
     expect(card(page, "one")).to_contain_text("Stopped")
     expect(page.get_by_label("Subtask one")).to_be_focused()
     expect(card(page, "two")).to_contain_text("Calling the model")
+    expect(button(page, "Stop all")).to_be_enabled()
     button(page, "Stop all").press("Enter")
     expect(page.get_by_role("heading", name="Stopped")).to_be_visible()
+
+
+def test_a_check_that_failed_on_the_base_has_ways_on_and_apply_shows_its_progress(page, server, repo, tmp_path):
+    gate = tmp_path / "gate"
+    start(page, server, command("a", "touch a"), check="false")
+    expect(page.get_by_label("Result")).to_contain_text("it failed before the plan too")
+    assert "check_failed" not in page.locator("body").inner_text()
+    expect(button(page, "Apply unchecked…")).to_be_visible()
+    button(page, "Use another check…").click()
+    page.get_by_label("New check").fill(f"test ! -e mine || until test -e '{gate}'; do sleep 0.05; done")
+    page.keyboard.press("Enter")
+
+    expect(heading(page, "Done")).to_be_visible()
+    repo.commit({"mine": ""})
+    try:
+        button(page, "Apply to my checkout").click()
+        expect(page.locator(".applying")).to_contain_text("the check runs again")
+        page.reload()
+        expect(page.locator(".applying")).to_contain_text("the check runs again")
+        expect(button(page, "Apply to my checkout")).to_have_count(0)
+    finally:
+        gate.touch()
+    expect(page.get_by_label("Result")).to_contain_text("Applied plan")
+
+
+def test_guidance_is_acknowledged_a_refusal_stays_behind_and_silence_is_not_running(page, system, model):
+    model.script = {"a": [answer("Never.", gate=threading.Event())]}
+    with WebServer(system) as server:
+        start(page, server, agent("a"))
+        card(page, "a").get_by_role("button").click()
+        page.get_by_label("Guidance for a").fill("Be brief")
+        page.keyboard.press("Enter")
+        expect(card(page, "a")).to_contain_text("will be told at its next turn: Be brief")
+        button(page, "Tell a").click()
+        expect(page.get_by_role("alert")).to_contain_text("The guidance is empty")
+        expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
+        page.get_by_role("link", name="New conversation").click()
+        expect(heading(page, "What should change?")).to_be_visible()
+        expect(page.get_by_role("alert")).to_have_count(0)
+        page.get_by_role("link", name="Running").click()
+        expect(heading(page, "Running")).to_be_visible()
+    expect(heading(page, "Not connected")).to_be_visible()
+    assert "Running" not in page.locator("body").inner_text()

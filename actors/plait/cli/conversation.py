@@ -14,7 +14,6 @@ from functools import partial
 import click
 
 from plait.adapters.project import Project, default_home
-from plait.cli import describe
 from plait.cli.default_plan import ABOUT_WORK, plan_with_work
 from plait.cli.endings import status_of
 from plait.cli.following import INTERRUPTED, follow_to_the_end
@@ -22,6 +21,7 @@ from plait.cli.layout import columns, indented, one_line
 from plait.cli.options import Invocation
 from plait.cli.output import say
 from plait.cli.request_prompt import RequestPrompt
+from plait.core.wording import states
 from plait_protocol.errors import UsageError
 
 _USUAL = {
@@ -119,7 +119,7 @@ class Conversation:
         with self._turn():
             system = self._invoked.system()
             reports = map(system.status, reversed(system.conversation(self._id).plan_ids))
-            if report := next((report for report in reports if not describe.is_answered(report.plan)), None):
+            if report := next((report for report in reports if not states.is_answered(report.plan)), None):
                 self._plan_id, self._work_id = report.plan.id, plan_with_work(system, report.plan.id)
                 self._subtask_ids = {one_line(s.id) for s in system.status(self._work_id).subtasks}
 

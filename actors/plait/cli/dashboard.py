@@ -9,6 +9,8 @@ from plait.cli import describe
 from plait.cli.layout import one_line
 from plait.cli.progress import Progress
 from plait.core.addresses import PLANNER, Address
+from plait.core.wording import reasons, states
+from plait.core.wording.spending import short
 from plait_protocol.records import Report, SubtaskRecord
 
 # Each state's mark and style, from the one that most needs to be seen.
@@ -21,6 +23,7 @@ _STATES = {
     "pending": ("○", "dim"),
     "stopped": ("■", "yellow"),
     "dropped": ("✗", "yellow"),
+    "not run": ("○", "yellow"),
     "done": ("✓", "green"),
     "merged": ("✓", "green"),
     "replaced": ("↷", "dim"),
@@ -36,6 +39,8 @@ def dashboard(progress: Progress, now: float, width: int, height: int) -> list[T
         footer.append(_aside("Planner", progress.activity.get(PLANNER.name) or usual))
     if progress.replanning and not report.ended:
         footer.append(_aside("Planner", f"looking for another way after {describe.names(progress.replanning)} failed"))
+    if report.plan.cluster_wait and not report.ended:
+        footer.append(_aside("Cluster", report.plan.cluster_wait))
     if progress.merger and not report.ended:
         footer.append(_aside("Merger", progress.merger))
     rows = [] if report.plan.proposed else _rows(progress, width, room=height - 1 - len(footer))  # the draft is above
@@ -46,8 +51,8 @@ def _heading(report: Report, now: float, width: int) -> Text:
     plan, tokens = report.plan, report.tokens
     minutes, seconds = divmod(max(0, int((plan.completed_at or now) - plan.created_at)), 60)
     facts = [
-        describe.done_count(report) if report.subtasks and not plan.proposed else "",
-        f"{_short(tokens.spent)}/{_short(tokens.budget)} tokens",
+        "{}/{} done".format(*states.done_share(report)) if report.subtasks and not plan.proposed else "",
+        f"{short(tokens.spent)}/{short(tokens.budget)} tokens",
         "paused" if report.paused else plan.status,
         f"{minutes}:{seconds:02}",
     ]
@@ -57,49 +62,49 @@ def _heading(report: Report, now: float, width: int) -> Text:
 
 def _rows(progress: Progress, width: int, room: int) -> list[Text]:
     report = progress.report
-    states = {subtask.id: _state(subtask, progress) for subtask in report.subtasks}
+    state_of = {subtask.id: _state(subtask, progress) for subtask in report.subtasks}
     shown = report.subtasks
     if len(shown) > room:
-        urgent = set(sorted(states, key=lambda id: list(_STATES).index(states[id]))[: max(0, room - 1)])
+        urgent = set(sorted(state_of, key=lambda id: list(_STATES).index(state_of[id]))[: max(0, room - 1)])
         shown = [subtask for subtask in shown if subtask.id in urgent]
     id_width = min(width // 4, max((cell_len(one_line(s.id)) for s in shown), default=0))
-    persona_width = min(width // 8, max((cell_len(one_line(s.persona_id)) for s in shown), default=0))
+    persona_width = min(width // 8, max((cell_len(one_line(states.worker(s))) for s in shown), default=0))
     label = "layer {:<2} " if width >= _NARROW else "{:<2} "
     rows, layer = [], None
     for subtask in shown:
-        state, margin = states.pop(subtask.id), label.format(subtask.layer + 1)
+        state, margin = state_of.pop(subtask.id), label.format(subtask.layer + 1)
         mark, style = _STATES[state]
         row = Text.assemble(
             (margin if subtask.layer != layer else " " * len(margin), "dim"),
             (f"{mark} ", style),
             f"{_fitted(subtask.id, id_width)}  ",
-            (f"{_fitted(subtask.persona_id, persona_width)}  ", "magenta"),
+            (f"{_fitted(states.worker(subtask), persona_width)}  ", "magenta"),
             (f"{state:<9} ", style),
             _effort(subtask) if report.tokens.spent or report.tokens.reserved else "",
             (one_line(_doing(subtask, state, progress), width), "dim"),
         )
         rows.append(row)
         layer = subtask.layer
-    if states:
-        rest = ", ".join(f"{count} {state}" for state, count in Counter(states.values()).items())
+    if state_of:
+        rest = ", ".join(f"{count} {state}" for state, count in Counter(state_of.values()).items())
         rows.append(Text(f"… and {rest}", "dim"))
     return rows
 
 
 def _effort(subtask: SubtaskRecord) -> str:
     rounds = f"{subtask.round}/{subtask.max_rounds}" if subtask.round else ""
-    return f"{rounds:>5} {_short(subtask.tokens) if subtask.tokens else '':>6}  "
+    return f"{rounds:>5} {short(subtask.tokens) if subtask.tokens else '':>6}  "
 
 
 def _state(subtask: SubtaskRecord, progress: Progress) -> str:
-    state = describe.subtask_state(subtask, progress.report)
+    state = states.subtask_state(subtask, progress.report)
     return "setup" if state == "running" and progress.setup and subtask.id in progress.opening else state
 
 
 def _doing(subtask: SubtaskRecord, state: str, progress: Progress) -> str:
     match state:
         case "failed":
-            return subtask.reason or ""
+            return reasons.phrase(subtask.reason)
         case "asking":
             return describe.awaited(subtask, progress.report)
         case "setup":
@@ -114,10 +119,3 @@ def _aside(who: str, doing: str) -> Text:
 def _fitted(text: str, width: int) -> str:
     line = one_line(text)
     return set_cell_size(line, width) if cell_len(line) <= width else set_cell_size(line, max(0, width - 1)) + "…"
-
-
-def _short(tokens: int) -> str:
-    for size, unit in ((10**9, "G"), (10**6, "M"), (10**3, "k")):
-        if tokens >= size:
-            return f"{tokens / size:.1f}".removesuffix(".0") + unit
-    return str(tokens)

@@ -4,6 +4,7 @@ from plait.cli import describe
 from plait.cli.layout import one_line
 from plait.cli.progress import Progress
 from plait.core.addresses import REPLANNER
+from plait.core.wording import conflicts, reasons
 from plait_protocol import events as e
 
 
@@ -14,6 +15,8 @@ class Narrator:
         self._progress = progress
         self._replanning = False
         self._failed_on: str | None = ""  # the result that the check last failed on
+        self._with_old_tests: str | None = None
+        self._outline = ""  # of a new plan; it is kept back until it is clear that the plan is not proposed in full
 
     def line(self, event: e.Event) -> str:
         """Empty for an event that needs no telling."""
@@ -26,6 +29,20 @@ class Narrator:
             case e.CheckFinished(commit, passed=passed, is_verify=False) if progress.is_final(commit):
                 again, self._failed_on = " again" * (commit == self._failed_on), "" if passed else commit
                 return f"The check {'passed' if passed else f'failed{again}'} on the result."
+            case e.CheckFinished(commit, passed=passed, is_verify=False):
+                return f"The check {'passed' if passed else 'failed'} on {self._subject(commit)}."
+            case e.ResultInspected():
+                self._with_old_tests = event.with_old_tests
+            case e.AiPlanCreated():
+                self._outline = describe.event(event)
+                return ""
+            case e.PlanProposed():
+                self._outline = ""
+            case e.PlanStatusChanged("executing"):
+                outline, self._outline = self._outline, ""
+                return outline
+            case e.AiSubTaskStatusChanged("running" | "done", reason=None) if self._is_branch(event.subtask_id):
+                return ""
             case e.ReplanStarted():
                 self._replanning = True
             case e.PlanAmended(by):
@@ -36,9 +53,17 @@ class Narrator:
                 return _no_new_plan(said, reason)
             case e.AiConflictResolved(id):
                 conflict = next(conflict for conflict in progress.report.conflicts if conflict.id == id)
-                if loser := describe.set_aside(conflict):
+                if loser := one_line(conflicts.set_aside(conflict)):
                     return f"Conflict {id} needs a person, so {loser} is set aside. Its branch is kept."
         return describe.event(event)
+
+    def _subject(self, commit: str | None) -> str:
+        if commit == self._with_old_tests:
+            return "the result with the base's version of its changed tests"
+        return "the base" if commit == self._progress.report.plan.base else "a trial merge"
+
+    def _is_branch(self, subtask_id: str | None) -> bool:
+        return any(subtask.id == subtask_id == subtask.branch for subtask in self._progress.report.subtasks)
 
     def _amendment(self, amended: e.PlanAmended) -> str:
         earlier, subtasks = self._progress.earlier_specs, self._progress.report.subtasks
@@ -50,5 +75,5 @@ class Narrator:
 def _no_new_plan(said: str, reason: str | None) -> str:
     if reason == "overtaken":
         return ""
-    why = f" ({reason})" if reason else ""
+    why = f" ({reasons.phrase(reason)})" if reason else ""
     return f"The planner leaves the plan as it is{why}: {one_line(said)}".removesuffix(": ")

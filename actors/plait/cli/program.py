@@ -17,9 +17,30 @@ from plait.cli.endings import status_of
 from plait.cli.options import Invocation, take_settings, with_settings
 from plait.cli.output import person_is_there
 
+_PURPOSES = {
+    "Get started": ("demo", "init", "doctor", "completion"),
+    "Run a plan": ("run", "merge", "resume"),
+    "See what happens": ("status", "list", "show", "diff", "events", "web"),
+    "Answer what waits for you": ("accept", "revise", "answer", "approve", "deny", "resolve"),
+    "Change a plan": ("tell", "cancel", "edit", "redo", "drop"),
+    "Take the result": ("apply", "pr", "clean"),
+}
+
+
+class _Program(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        listed = {name for names in _PURPOSES.values() for name in names}
+        others = tuple(name for name, command in self.commands.items() if not (name in listed or command.hidden))
+        width = max(map(len, self.commands))
+        for purpose, names in (_PURPOSES | {"Work with other programs": others}).items():
+            with formatter.section(purpose):
+                formatter.write_dl([(name.ljust(width), self.commands[name].get_short_help_str(200)) for name in names])
+
 
 @click.group(
-    invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    cls=_Program,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="plait")
 @click.option("-C", "folder", metavar="DIR", type=click.Path(path_type=Path), help="Work in this project.")

@@ -2,6 +2,7 @@
 
 from plait.cli import describe
 from plait.core.addresses import REPLANNER, Address
+from plait.core.wording import states
 from plait_protocol import events as e
 from plait_protocol.fold import PlanFold
 from plait_protocol.records import Report
@@ -30,7 +31,10 @@ class Progress:
 
     @property
     def setup(self) -> str:
-        return (self._fold and self.report.plan.branch and self._fold.settings.setup) or ""
+        """The command that prepares each worktree here. On a cluster, the workers run it."""
+        if self._fold is None or not self.report.plan.branch or self.report.plan.cluster:
+            return ""
+        return self._fold.settings.setup or ""
 
     @property
     def stopping(self) -> bool:
@@ -97,7 +101,7 @@ class Progress:
 
     def _after_a_merge(self) -> str:
         plan = self.report.plan
-        if conflicts := describe.open_conflicts(self.report):
+        if conflicts := states.open_conflicts(self.report):
             return "a conflict waits for you" if conflicts[0].escalated else "the Reviewer works on a conflict"
         return f"running the check: {plan.check_command}" if plan.status == "merging" and plan.check_command else ""
 

@@ -7,12 +7,13 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from plait import System
-from plait.cli import advice, describe
+from plait.cli import describe
 from plait.cli.editing import edit_plan
 from plait.cli.layout import abridged, counted, one_line, quoted
 from plait.cli.output import harmless, visible
 from plait.cli.progress import Progress
 from plait.cli.proposal import proposal, size
+from plait.core.wording import conflicts, spending, states
 from plait.system import config
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import ApprovalRecord, ConflictRecord, Report, SubtaskRecord
@@ -61,20 +62,20 @@ def open_questions(system: System, progress: Progress) -> Iterator[Question]:
     report = progress.report
     if report.ended or progress.stopping:
         return
-    if describe.is_proposed(report.plan):
+    if states.is_proposed(report.plan):
         yield _proposal(system, report, progress.draft_seq)
-    for asked in describe.open_questions(report):
+    for asked in states.open_questions(report):
         reply = Reply("Your answer", partial(system.answer, asked.id))
         yield Question(asked.id, f"Question {asked.id}", describe.question(asked), (), reply=reply)
-    for approval in describe.open_approvals(report):
+    for approval in states.open_approvals(report):
         yield _approval(system, approval)
-    for conflict in describe.open_conflicts(report):
+    for conflict in states.open_conflicts(report):
         if conflict.escalated:
             yield _conflict(system, conflict, report)
     if report.paused and "budget" in report.plan.waiting_for:
         yield (_max_cost if report.tokens.short_of == "max-cost" else _budget)(system, report)
     for subtask in report.subtasks:
-        if describe.has_failed(subtask) and report.plan.status == "executing":
+        if states.has_failed(subtask) and report.plan.status == "executing":
             yield _failure(system, subtask)
 
 
@@ -103,7 +104,7 @@ def _failure(system: System, subtask: SubtaskRecord) -> Question:
     if not subtask.run:
         answers.append(Answer("g", "guide", "run it again, with guidance", lambda: Reply(f"Tell {name}", redo)))
     said = harmless(subtask.detail or subtask.output).strip()
-    body = f"{name} failed ({subtask.reason})" + (f":\n{quoted(abridged(said, 12))}" if said else ".")
+    body = f"{name} {states.ending(subtask.reason)}" + (f":\n{quoted(abridged(said, 12))}" if said else ".")
     return Question(f"retry {subtask.id} {subtask.completed_at}", f"Retry {name}", body, tuple(answers), optional=True)
 
 
@@ -133,7 +134,8 @@ def _approval(system: System, approval: ApprovalRecord) -> Question:
 def _conflict(system: System, conflict: ConflictRecord, report: Report) -> Question:
     resolve, advised = partial(system.resolve, conflict.id), conflict.recommendation
     answers = [
-        Answer(side, "", text, partial(resolve, side)) for side, text in describe.sides(conflict, report).items()
+        Answer(side, "", one_line(text, 2000), partial(resolve, side))
+        for side, text in conflicts.sides(conflict, report).items()
     ]
     body, diff, verdict = describe.conflict_line(conflict), _both_sides(conflict), one_line(conflict.why, 2000)
     if conflict.output:
@@ -147,6 +149,8 @@ def _conflict(system: System, conflict: ConflictRecord, report: Report) -> Quest
     if conflict.worktree:
         answers.append(Answer("e", "manual", "take your edits, once you have made them", partial(resolve, "manual")))
         verdict += f"\nTo settle it by hand, edit the files in {conflict.worktree}"
+    else:
+        answers.append(Answer("e", "manual", "make a worktree to edit in", partial(resolve, "manual")))
     return Question(conflict.id, f"Conflict {conflict.id}", body, tuple(answers), diff, verdict)
 
 
@@ -161,7 +165,7 @@ def _hunks(diff: str) -> str:
 
 
 def _budget(system: System, report: Report) -> Question:
-    tokens, offer = report.tokens, advice.larger_budget(report)
+    tokens, offer = report.tokens, spending.larger_budget(report.tokens)
 
     def raise_to(budget: float) -> None:
         if budget <= tokens.budget:
@@ -174,13 +178,13 @@ def _budget(system: System, report: Report) -> Question:
 
 
 def _max_cost(system: System, report: Report) -> Question:
-    cap, offer = report.tokens.max_cost or 0.0, advice.larger_max_cost(report)
+    cap, offer = report.tokens.max_cost or 0.0, spending.larger_max_cost(report.tokens)
 
     def raise_to(max_cost: float) -> None:
         if max_cost <= cap:
-            raise PlaitError(f"Give the new total, which must be above {describe.dollars(cap)}.")
+            raise PlaitError(f"Give the new total, which must be above {spending.dollars(cap)}.")
         system.resume(report.plan.id, settings={"max-cost": max_cost})
 
     body = f"What is left of max-cost is too little for another call. Tokens used: {describe.spending(report.tokens)}."
-    answer = Answer("y", "yes", f"raise it to {describe.dollars(offer)}, or type a total", partial(raise_to, offer))
+    answer = Answer("y", "yes", f"raise it to {spending.dollars(offer)}, or type a total", partial(raise_to, offer))
     return Question(f"max-cost {cap}", "The budget", body, (answer,), with_number=raise_to)

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import click
 
-from plait.cli.completion import plan_argument
+from plait.cli.completion import ended_ids, plan_argument
 from plait.cli.following import follow_to_the_end
 from plait.cli.options import Invocation, common, with_settings
 from plait.cli.output import emit, say, warn
+from plait_protocol.commands import Resume
 from plait_protocol.errors import UsageError
 
 
@@ -70,13 +71,20 @@ def merge(invoked: Invocation, branches: tuple[str, ...], base: str | None) -> i
 @plan_argument
 @click.option("--retry", is_flag=True, help="Also run the failed subtasks again.")
 @click.option("--skip-stopped", is_flag=True, help="With --retry, leave out the subtasks that you stopped.")
+@click.option(
+    "--only",
+    metavar="ID",
+    multiple=True,
+    shell_complete=ended_ids,
+    help="Of the failed and stopped subtasks, run this one again. Repeat it for more.",
+)
 @with_settings
 @common
-def resume(invoked: Invocation, plan: str | None, retry: bool, skip_stopped: bool) -> int:
+def resume(invoked: Invocation, plan: str | None, retry: bool, skip_stopped: bool, only: tuple[str, ...]) -> int:
     """Carry on after a crash, a pause or a decision."""
     system = invoked.system()
     before = system.status(plan)
-    plan_id = system.resume(before.plan.id, retry=retry, skip_stopped=skip_stopped, settings=invoked.settings)
+    system.send(Resume(plan_id := before.plan.id, retry, dict(invoked.settings), skip_stopped, only or None))
     if (
         before.plan.status == "done"
         and invoked.settings.keys() - {"strict", "yes"}

@@ -129,8 +129,14 @@ def redo(invoked: Invocation, id: str, text: tuple[str, ...], plan: str | None) 
 @common
 def resolve(invoked: Invocation, id: str, resolution: "Choice") -> None:
     """Decide a conflict: keep a side, accept the recommendation (merged), or take your edits (manual)."""
-    (system := invoked.system()).send(commands.Resolve(id, resolution))
-    _decided(invoked, system, id.partition("-")[0], f"Resolved {id}: {resolution}.")
+    from plait.core.plan.consequences import dropped_by
+    from plait.system.hosting import service_of
+
+    system, plan_id, choice = invoked.system(), id.partition("-")[0], commands.Resolve(id, resolution)
+    before = system.status(plan_id) if service_of(system).store.has_plan(plan_id) else None
+    system.send(choice)
+    dropped = ", ".join(dropped_by(choice, before) if before else ())
+    _decided(invoked, system, plan_id, f"Decided {id}: {resolution}.{dropped and f' That drops {dropped}.'}")
 
 
 @click.command()
@@ -154,7 +160,7 @@ def cancel(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
     plan_id = system.status(plan).plan.id
     system.send(commands.Cancel(plan_id, subtask))
     if subtask:
-        _decided(invoked, system, plan_id, f"Stopped {subtask}.")
+        _decided(invoked, system, plan_id, f"Stopped {subtask}.", carries_on=False)
     else:
         text = (
             f"Cancelled plan {plan_id}. The work so far is kept, and `plait resume {plan_id}` would take it up again."
@@ -169,18 +175,22 @@ def cancel(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
 @common
 def apply(invoked: Invocation, plan: str | None, squash: bool, unchecked: bool) -> None:
     """Merge a plan's branch into your checkout."""
+    from plait.core.wording import reasons, states
+    from plait.system.hosting import service_of
+
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         system = invoked.system()
+        service_of(system).on_apply_check = lambda plan: warn(states.checking_again(plan))
         reply = system.send(commands.Apply(plan or plan_with_work(system), squash, unchecked))
     except KeyboardInterrupt as interrupt:
         warn(" ".join(["\nInterrupted.", *getattr(interrupt, "__notes__", ["`plait status` says if it is applied."])]))
         raise
 
-    def named(*names: str | None) -> str:  # a file's name may hold a line break
-        return " ".join(filter(None, names)).replace("\n", "\\n")
+    def named(name: str) -> str:  # a file's name may hold a line break
+        return name.replace("\n", "\\n")
 
-    findings = [f"{named(f.kind, f.subtask_id, f.path)}: {f.detail}" for f in reply.findings]
+    findings = [f"{named(reasons.finding_heading(f))}: {f.detail}" for f in reply.findings]
     lines = [reply.note]
     for title, rows in (("Changed files:", list(map(named, reply.changed_files))), ("Findings:", findings)):
         lines += ["", title, *("  " + visible(row).replace("\n", "\n    ") for row in rows)] if rows else []
@@ -208,22 +218,22 @@ def clean(invoked: Invocation, force: bool) -> None:
     _report(invoked, invoked.system().send(commands.Clean(force)).text)
 
 
-def _decided(invoked: Invocation, system: "System", plan_id: str, text: str) -> None:
-    from plait.cli import describe
+def _decided(invoked: Invocation, system: "System", plan_id: str, text: str, *, carries_on: bool = True) -> None:
+    from plait.core.wording import states
 
     report = system.status(plan_id)
-    if invoked.conversation and not (report.ended or report.owner):  # there, a person need not ask for the rest
+    if carries_on and invoked.conversation and not (report.ended or report.owner):  # a person need not ask for it
         say(text)
         follow_to_the_end(invoked, system, system.resume(plan_id), report.seq)
         return
     gone = {subtask.id for subtask in report.subtasks if subtask.reason or subtask.status == "pending"}
-    conflicts = [c for c in describe.open_conflicts(report) if gone.isdisjoint((c.subtask_a, c.subtask_b))]
-    undecided = [*describe.open_approvals(report), *conflicts, *describe.open_questions(report)]
+    conflicts = [c for c in states.open_conflicts(report) if gone.isdisjoint((c.subtask_a, c.subtask_b))]
+    undecided = [*states.open_approvals(report), *conflicts, *states.open_questions(report)]
     if report.ended:
-        sequel = f"Plan {plan_id} has ended: {describe.plan_state(report.plan)}. See: plait status {plan_id}"
+        sequel = f"Plan {plan_id} has ended: {states.plan_state(report.plan)}. See: plait status {plan_id}"
     elif report.owner:
         sequel = f"Plan {plan_id} is with process {report.owner}."
-    elif describe.is_proposed(report.plan):
+    elif states.is_proposed(report.plan):
         sequel = f"It still waits to be accepted: plait accept {plan_id}"
     elif left := len(undecided):
         sequel = f"`plait status {plan_id}` shows {left} more to decide. Carry on with: plait resume {plan_id}"

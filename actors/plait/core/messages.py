@@ -103,6 +103,7 @@ class Reopen(Struct, frozen=True, tag=True):
     retry: bool
     recheck: bool = False
     skip_stopped: bool = False
+    only: tuple[str, ...] | None = None
 
 
 class Amend(Struct, frozen=True, tag=True):

@@ -44,12 +44,12 @@ def _unused_path(endpoint: str) -> Path:
         raise UsageError(f"{path} is too long for a socket. Choose a path of at most {zmq.IPC_PATH_MAX_LEN} bytes.")
     if not path.parent.is_dir() or (folder := path.parent.stat()).st_uid != os.getuid() or folder.st_mode & 0o077:
         raise UsageError(f"{path.parent} must be a folder that only you can enter. Make it with `mkdir -m 700`.")
-    if path.exists() and (not path.is_socket() or _is_listening(path)):
+    if path.exists() and (not path.is_socket() or is_listening(endpoint)):
         raise PlaitError(f"{path} is in use. Choose another endpoint.")
     return path
 
 
-def _is_listening(path: Path) -> bool:
+def is_listening(endpoint: str) -> bool:
     with socket.socket(socket.AF_UNIX) as probe:
         probe.settimeout(1)
-        return probe.connect_ex(str(path)) == 0
+        return probe.connect_ex(endpoint.removeprefix("ipc://")) == 0

@@ -17,6 +17,7 @@ from plait.core.effects import Checked
 from plait.core.messages import Reopen, Stop
 from plait.core.plan import lifecycle
 from plait.core.plan.lifecycle import FinishStop, LifecycleStep, Release, SendToActor, TakeUp, Tidy
+from plait.core.wording import reasons
 from plait.runtime import streams
 from plait.runtime.dispatcher import NotRunning
 from plait.runtime.journal import Journal, JournalError
@@ -34,6 +35,7 @@ from plait_protocol import commands as c
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold
+from plait_protocol.records import PlanRecord
 from plait_protocol.settings import Settings
 from plait_protocol.values import Plan
 
@@ -50,7 +52,7 @@ class PlanControl:
             project, store, runner.extra_tools, runner.models, runner.list_mcp_tools, runner.survey_cluster
         )
         self._closing = False
-        self._opening = threading.Lock()  # so that two submissions do not both create one conversation
+        self._opening = threading.Lock()  # so that two submissions do not both create one conversation, or one plan
 
     def end_waits(self) -> None:
         """The system is closing, so calls that wait for a permit or a draft must give up."""
@@ -60,6 +62,8 @@ class PlanControl:
     def submit(self, command: c.Submit | c.MergeBranches, settings: Settings, journal: Journal | None = None) -> str:
         """With a `journal` of its own, the plan is a dry run."""
         with self._opening:
+            if isinstance(command, c.Submit) and not journal and (known := self._store.plan_of(command)):
+                return known
             events, taken_up = self._intake.open(command, settings, self.runner.preload, dry_run=journal is not None)
             plan_id, journal = taken_up.plan_id or "", journal or self._store.journal
             with self._locked(plan_id) as lock:
@@ -84,7 +88,7 @@ class PlanControl:
         if any(isinstance(event, e.RequestAnswered) for event in events):
             raise PlaitError(f"That is only a question, so there is no plan. The planner answers:\n{ending.summary}")
         if ending.status == "error":
-            raise PlaitError(f"Planning failed: {ending.reason}. {ending.detail}".strip())
+            raise PlaitError(f"Planning failed: {reasons.phrase(ending.reason)}. {ending.detail}".strip())
         tokens = sum(
             event.usage.total for event in events if isinstance(event, e.ModelCallEnded | e.AgentUsageReported)
         )
@@ -124,7 +128,9 @@ class PlanControl:
         if repository:
             amending.restore_branches(repository, self._store.fold(plan_id).report)
 
-    def apply(self, plan_id: str, command: c.Apply, current: Settings) -> c.Text:
+    def apply(
+        self, plan_id: str, command: c.Apply, current: Settings, on_check: Callable[[PlanRecord], None]
+    ) -> c.Text:
         repository = self._project.repository
         delivery.deliverable(repository, self._store.fold(plan_id).report, command.unchecked)
         self.runner.wait_until_gone(plan_id)
@@ -135,6 +141,7 @@ class PlanControl:
             repository, commit = delivery.deliverable(repository, fold.report, command.unchecked)
 
             def check(result: str) -> Checked:
+                on_check(plan)
                 return self.runner.check(plan, settings, self._intake.confined(settings), result)
 
             needs_check = plan.check_command and not command.unchecked

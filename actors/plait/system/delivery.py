@@ -16,6 +16,7 @@ from plait.core.findings.contents import KEPT_BY_HISTORY, is_only_in_history
 from plait.core.findings.runs import check_changed_files
 from plait.core.plan.commit_messages import commit_message
 from plait.core.text import clip, one_line
+from plait.core.wording import reasons, states
 from plait.system.record_store import RecordStore
 from plait.system.withdrawn_work import withdrawn_beneath
 from plait_protocol.commands import Diff, Text
@@ -77,9 +78,8 @@ def deliverable(repository: Repository | None, report: Report, unchecked: bool) 
     only_the_check = plan.status == "error" and plan.check == "failed"
     if plan.status != "done" and not (only_the_check and unchecked):
         advice = "`plait apply --unchecked` takes it anyway" if only_the_check else "see `plait status`"
-        raise PlaitError(
-            f"Plan {plan.id} is not done ({plan.reason or ', '.join(plan.waiting_for) or plan.status}); {advice}."
-        )
+        why = reasons.phrase(plan.reason) or states.plan_state(plan)
+        raise PlaitError(f"Plan {plan.id} is not done ({why}); {advice}.")
     return repository, _tip(repository, plan)
 
 

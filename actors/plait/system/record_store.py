@@ -13,9 +13,12 @@ from plait.core.plan.landings import Landings
 from plait.runtime import streams
 from plait.runtime.journal import Journal
 from plait_protocol import events as e
+from plait_protocol.commands import Submit
 from plait_protocol.errors import CLOSED, PlaitError
 from plait_protocol.fold import PlanFold, Records, fold_plan, fold_trace
 from plait_protocol.records import Conversation, PlanRecord, Trace
+
+_SEARCHED_FOR_A_REPEAT = 200  # events
 
 
 def new_id() -> str:
@@ -64,6 +67,19 @@ class RecordStore:
         if not self.has_plan(given):
             raise PlaitError(f"This project has no plan {given!r}. `plait list` shows its plans.")
         return given
+
+    def plan_of(self, submit: Submit) -> str | None:
+        """The plan that this very submission has started already, unless that has ended in an error."""
+        if submit.user_message_id is None:
+            return None
+        stream = streams.of_conversation(submit.conversation_id) if submit.conversation_id else streams.PLANS
+        for event in islice(self._newest(stream), _SEARCHED_FOR_A_REPEAT):
+            if isinstance(event, e.ConversationDeleted):
+                break
+            if isinstance(event, e.PlanOpened) and _was_opened_by(event, submit):
+                ending = self.journal.ending(event.plan_id or "")
+                return None if ending and ending.status == "error" else event.plan_id
+        return None
 
     def fold(self, plan_id: str | None) -> PlanFold:
         plan_id = self.plan_id(plan_id)
@@ -124,3 +140,11 @@ class RecordStore:
 
     def _newest(self, stream: str) -> Iterator[e.Event]:
         return self.journal.newest(stream) if self.exists else iter(())
+
+
+def _was_opened_by(opened: e.PlanOpened, submit: Submit) -> bool:
+    if opened.user_message_id != submit.user_message_id:
+        return False
+    if opened.plan and submit.plan:
+        return (opened.plan.subtasks, opened.plan.notes) == (submit.plan.subtasks, submit.plan.notes)
+    return opened.plan == submit.plan and opened.request == submit.request.strip()

@@ -14,13 +14,14 @@ from plait.adapters.git.fast_forward import FastForward
 from plait.adapters.project import Project
 from plait.runtime import streams
 from plait.runtime.logs import logger
-from plait.runtime.subscriptions import Subscribers, Subscription
+from plait.runtime.subscriptions import Subscription
 from plait.system import config
 from plait.system.record_store import RecordStore, new_id
+from plait.system.subscribers import ProjectSubscribers
 from plait_protocol import commands as c
 from plait_protocol import events as e
 from plait_protocol.errors import CLOSED, PlaitError, UsageError
-from plait_protocol.records import Conversation, Report
+from plait_protocol.records import Conversation, PlanRecord, Report
 from plait_protocol.settings import Settings
 from plait_protocol.values import Plan
 
@@ -37,7 +38,9 @@ class Service:
         self, project: Project, flags: Mapping[str, Any], attended: bool, start: Callable[[], "PlanControl"]
     ) -> None:
         self._project, self._flags, self._attended, self._start = project, config.dashed(flags), attended, start
-        self.store, self.subscribers = RecordStore(project), Subscribers()
+        self.store = RecordStore(project)
+        self.subscribers = ProjectSubscribers(project, self.store)
+        self.on_apply_check: Callable[[PlanRecord], None] = lambda plan: None  # `Apply` has to run the check again
         self.control: PlanControl | None = None
         self.closed = False
         self._lock, self._calls = threading.Condition(), 0
@@ -76,7 +79,11 @@ class Service:
         return report
 
     def subscribe(self, plan_id: str | None, after: int) -> Subscription:
-        return Subscription(self.store.journal, plan_id and self.store.plan_id(plan_id), after, self.subscribers)
+        journal, plan_id = self.store.journal, plan_id and self.store.plan_id(plan_id)
+        runs_here = self.control is not None and plan_id in self.control.runner.owned
+        if not (runs_here or (plan_id and journal.ending(plan_id))):
+            self.subscribers.hear_other_processes()
+        return Subscription(journal, plan_id, after, self.subscribers)
 
     def wait(
         self, plan_id: str | None, timeout: float | None = None, abandoned: threading.Event | None = None
@@ -86,7 +93,7 @@ class Service:
         with self.kept_open():
             fold = self.store.fold(plan_id)
             report, orphaned = fold.report, False
-            with self.subscribe(report.plan.id, report.seq) as events:
+            with Subscription(self.store.journal, report.plan.id, report.seq, self.subscribers) as events:
                 while not (report.ended or report.paused):
                     if self.closed:
                         raise PlaitError("This system was closed, and the plan can be resumed.")
@@ -207,7 +214,9 @@ class Service:
             case c.Resolve(id):
                 self.started().steer(self._plan_of("conflict", id), command)
             case c.Apply():
-                return self.started().apply(store.plan_id(command.plan_id), command, self.settings())
+                return self.started().apply(
+                    store.plan_id(command.plan_id), command, self.settings(), self.on_apply_check
+                )
             case c.PullRequest():
                 from plait.system.pull_requests import pull_request
 

@@ -1,25 +1,34 @@
-"""The HTTP server: the page's files, its feed as server-sent events, and the protocol's commands by POST."""
+"""The HTTP server: the page's files, its feed as server-sent events, and commands and requests by POST."""
 
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
 from pathlib import PurePath
 from socketserver import TCPServer
 from typing import Any, Self
-from urllib.parse import parse_qs
+from urllib.parse import parse_qsl
 
 import msgspec
 
 from plait.runtime.logs import logger
 from plait.server.command_socket import MAX_FRAME, answer
 from plait.system.api import System, untrusted
-from plait.web.feed import PageUpdates, StreamingReplies
+from plait.web.decisions import Decisions
+from plait.web.feed import PageUpdates, Shared
 from plait.web.guard import Forbidden, Guard
+from plait.web.listing import ConversationList
+from plait.web.repeats import Replies
+from plait.web.requests import answer_request
+from plait.web.streaming import StreamingReplies
 from plait_protocol.errors import PlaitError
+from plait_protocol.events import AiTextDelta, Event
 
+_LISTED = 50  # conversations, until the page asks for more
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
@@ -47,7 +56,8 @@ class WebServer(ThreadingHTTPServer):
         except OSError as error:
             raise PlaitError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
         self.system, self.port = system, self.server_address[1]
-        self.guard, self.drafts, self.closing = Guard(self.port), StreamingReplies(), threading.Event()
+        self.guard, self.replies, self.closing = Guard(self.port), Replies(), threading.Event()
+        self.shared = Shared(system, StreamingReplies(), ConversationList(system), Decisions(system))
         self.files = {file.name: file for file in (files("plait.web") / "static").iterdir()}
         self.connections: set[socket.socket] = set()
         self._thread = threading.Thread(target=self.serve_forever, args=(0.1,), name="plait-web")
@@ -62,7 +72,7 @@ class WebServer(ThreadingHTTPServer):
         return f"http://127.0.0.1:{self.port}/{self.guard.ticket}"
 
     def __enter__(self) -> Self:
-        self._listening = self.system.listen(self.drafts.hear)
+        self._listening = self.system.listen(self._hear)
         self._thread.start()
         return self
 
@@ -75,6 +85,10 @@ class WebServer(ThreadingHTTPServer):
                 connection.shutdown(socket.SHUT_RDWR)
         self.server_close()
         self._listening.close()
+
+    def _hear(self, event: Event | AiTextDelta) -> None:
+        self.shared.streaming.hear(event)
+        self.shared.conversations.hear(event)
 
     def server_bind(self) -> None:
         TCPServer.server_bind(self)  # HTTPServer's would look this machine's name up
@@ -122,10 +136,13 @@ class _Request(BaseHTTPRequestHandler):
         guard.check_token(token)
         match self.command, name or "index.html":
             case "POST", "commands":
-                reply = answer(self._body(), untrusted(self.server.system))
-                return self._respond(HTTPStatus.OK, "application/json", reply)
+                return self._reply(partial(answer, self._body(), untrusted(self.server.system)))
+            case "POST", "requests":
+                return self._reply(
+                    partial(answer_request, self._body(), self.server.system, self.server.shared.decisions)
+                )
             case "GET", "events":
-                return self._stream(parse_qs(query).get("conversation", [""])[0])
+                return self._stream(dict(parse_qsl(query)))
             case "GET", _ if not slash:
                 return self._redirect_home()
             case "GET", file if file in self.server.files:
@@ -140,10 +157,16 @@ class _Request(BaseHTTPRequestHandler):
             raise Forbidden(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"A command may have {MAX_FRAME >> 20} MiB at most.")
         return self.rfile.read(int(length))
 
-    def _stream(self, conversation_id: str) -> None:
+    def _reply(self, work: Callable[[], bytes]) -> None:
+        self._respond(
+            HTTPStatus.OK, "application/json", self.server.replies.once(self.headers["Idempotency-Key"], work)
+        )
+
+    def _stream(self, query: dict[str, str]) -> None:
+        listed = int(given) if (given := query.get("listed", "")[:9]).isdecimal() else _LISTED
         self._begin(HTTPStatus.OK, {"Content-Type": "text/event-stream"})
         self.wfile.write(b"retry: 1000\n\n")
-        feed = PageUpdates(self.server.system, self.server.drafts, conversation_id)
+        feed = PageUpdates(self.server.shared, query.get("conversation", ""), listed)
         with closing(feed.updates(until=self.server.closing)) as updates:
             for update in updates:
                 self.wfile.write(b"data: %b\n\n" % msgspec.json.encode(update))

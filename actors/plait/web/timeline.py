@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from plait.core.addresses import MERGER, PLANNER, REPLANNER, Address
+from plait.core.wording.reasons import spaced
 from plait_protocol import events as e
 from plait_protocol.values import Plan
 
@@ -12,6 +13,24 @@ WorkKind = Literal["setup", "model", "tool", "merge", "check"]
 WaitKind = Literal["dependency", "permit", "retry", "approval", "question", "plan", "budget", "landing", "conflict"]
 
 SHORTEST_WAIT = 0.05  # seconds; a permit that comes sooner was not waited for
+WAITS_FOR_A_PERSON = ("approval", "question", "plan", "budget", "conflict")
+
+_WORDS = {
+    "setup": "Preparing worktree",
+    "model": "Calling the model",
+    "tool": "Using a tool",
+    "merge": "Merging",
+    "check": "Checking",
+    "dependency": "Waiting to start",
+    "permit": "Waiting for a permit",
+    "retry": "Waiting to retry",
+    "landing": "Waiting to merge",
+    "approval": "Needs approval",
+    "question": "Needs an answer",
+    "plan": "Waiting to be accepted",
+    "budget": "Needs budget",
+    "conflict": "Held by a conflict",
+}
 
 
 class Span(Struct):
@@ -19,6 +38,13 @@ class Span(Struct):
     label: str
     start: float
     end: float | None = None
+    text: str = ""
+
+    def __post_init__(self) -> None:
+        if self.label and self.kind in ("dependency", "tool"):
+            self.text = f"Waiting for {self.label}" if self.kind == "dependency" else self.label
+        else:
+            self.text = _WORDS[self.kind] + (self.label and f": {self.label}")
 
 
 class Lane(Struct):
@@ -60,6 +86,12 @@ class Timeline:
     def blame(self) -> str:
         """Where the search for who broke the check stands, while there is one."""
         return f"trying {self._trial.tried} of {self._trial.total} subtasks" if self._trial else ""
+
+    def spans_of(self, lane_id: str) -> list[Span]:
+        return self.lanes[lane_id].spans if lane_id in self.lanes else []
+
+    def current(self, lane_id: str) -> Span | None:
+        return next((span for span in self.spans_of(lane_id)[-1:] if span.end is None), None)
 
     def apply(self, event: e.Event) -> None:
         if isinstance(event, e.AgentEvent):
@@ -130,7 +162,7 @@ class Timeline:
             case e.SubtaskAssigned():
                 last, deps = self._last_landed, self._deps[event.subtask_id]
                 if lane.current == "dependency" and deps and last and last not in deps:  # it waited for its whole layer
-                    lane.spans[-1].label += f", then {last}"
+                    lane.spans[-1] = Span("dependency", f"{lane.spans[-1].label}, then {last}", lane.spans[-1].start)
                 lane.begin_span("permit", event.at)
             case e.AiSubFlowStarted():
                 self._without_worktree.add(lane.id)
@@ -158,7 +190,7 @@ class Timeline:
             case e.ModelCallStarted():
                 lane.begin_span("model", event.at, event.model)
             case e.ModelCallEnded() if event.retry_at:
-                lane.begin_span("retry", event.at, event.failure or "")
+                lane.begin_span("retry", event.at, spaced(event.failure or ""))
             case e.ModelCallEnded() if lane.id in self._without_worktree:
                 lane.begin_span("setup", event.at)
             case e.WorktreeOpened():
@@ -169,7 +201,7 @@ class Timeline:
                 subject = event.arguments.get("command") or event.arguments.get("path") or ""
                 lane.begin_span("tool", event.at, f"{event.tool} {subject}"[:120].strip())
             case e.AiApprovalRequired():
-                lane.begin_span("approval", event.at, event.tool)
+                lane.begin_span("approval", event.at)
             case e.QuestionAsked():
                 lane.begin_span("question", event.at)
             case e.QuestionAnswered():

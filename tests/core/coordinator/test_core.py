@@ -150,7 +150,7 @@ def test_the_summary_is_the_models_unless_its_call_fails_and_names_what_failed(r
     run.reply(reply)
     (message,) = run.all(e.MessageAdded)
     assert run.last(e.AiCompleted).status == "done"
-    assert all(text in message.content for text in (story, "b failed (timeout)", "UNCHECKED"))
+    assert all(text in message.content for text in (story, "b failed (it ran out of time)", "UNCHECKED"))
 
 
 def test_a_branch_is_redundant_only_if_the_plan_branch_holds_all_its_work():
@@ -222,6 +222,10 @@ def test_the_model_that_writes_the_summary_is_told_of_repairs_drops_and_findings
         e.MergerFinished("tip", "passed"),
     )
     told = run.reply(says("All went well.")).messages[-1].content
-    facts = ["The Reviewer repaired the check, which a had broken.", "c was dropped", "passed, with 1 finding."]
+    facts = [
+        "The Reviewer edited the result, since a had broken the check.",
+        "c was dropped",
+        "passed, with 1 finding.",
+    ]
     assert all(fact in told and fact in summary(run) for fact in facts)
     assert "test_x is skipped." in told and "c answers" not in told

@@ -2,12 +2,23 @@ import pytest
 
 from plait.core.addresses import COORDINATOR
 from plait.core.messages import Amend, Reopen, SetBudget
-from plait.core.plan.lifecycle import FinishStop, Release, SendToActor, TakeUp, Tidy, command_steps, resume_step
+from plait.core.plan.lifecycle import (
+    FinishStop,
+    Release,
+    SendToActor,
+    TakeUp,
+    Tidy,
+    command_steps,
+    reloaded_settings,
+    resume_step,
+)
 from plait_protocol import events as e
 from plait_protocol.commands import Cancel, Drop, Resume
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import fold_plan
 from plait_protocol.settings import Settings
+from plait_protocol.values import Usage
+from support.sample import agent, plan
 
 SETTINGS = Settings(check="test", allow=("touch",))
 TAKEN_UP = e.PlanTakenUp(SETTINGS, confined=True, standing_rules=("touch",))
@@ -54,3 +65,24 @@ def test_a_plan_that_has_just_ended_is_released_before_it_is_amended():
     ended = fold(e.AiCompleted("done"))
     assert command_steps(ended, Drop("a"), running=True) == [Release()]
     assert command_steps(ended, Drop("a"), running=False) == [SendToActor(COORDINATOR, Amend(Drop("a"), False))]
+
+
+STORED = Settings(model="m", base_url="http://wrong/v1")
+ANSWERED = e.ModelCallEnded("planner", "m", Usage(5, 5), agent="planner")
+PLANNED = e.AiPlanCreated((), plan(agent("a")), "given")
+UNREACHABLE = e.AiSubTaskStatusChanged("error", "coder", "model_error", subtask_id="a")
+CORRECTED = Settings(model="other", base_url="http://right/v1")
+
+
+@pytest.mark.parametrize(
+    ("events", "current", "expected"),
+    [
+        ([UNREACHABLE], CORRECTED, ("other", "http://right/v1")),
+        ([ANSWERED, UNREACHABLE], CORRECTED, ("m", "http://right/v1")),
+        ([ANSWERED], CORRECTED, ("m", "http://wrong/v1")),
+        ([UNREACHABLE], Settings(model="other", provider="cloud"), ("m", "http://wrong/v1")),
+    ],
+)
+def test_a_corrected_address_replaces_one_that_failed(events, current, expected):
+    settings = reloaded_settings(fold(e.PlanTakenUp(STORED), PLANNED, *events), current)
+    assert (settings.model, settings.base_url, settings.provider) == (*expected, "")

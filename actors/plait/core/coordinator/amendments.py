@@ -10,6 +10,7 @@ from plait.core.coordinator.schedule import status, unblocked
 from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
 from plait.core.plan import validation
 from plait.core.plan_context import PlanContext
+from plait.core.wording import reasons
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
 from plait_protocol.graph import PlanGraph
@@ -140,4 +141,4 @@ def _is_same(given: SubtaskSpec, known: SubtaskSpec | None) -> bool:
 
 
 def _failure(subtask: SubtaskState) -> str:
-    return f"It had failed ({subtask.reason}). {subtask.answer}".rstrip()
+    return f"It had failed ({reasons.phrase(subtask.reason)}). {subtask.answer}".rstrip()

@@ -213,6 +213,8 @@ class Coordinator:
             case Answer():
                 return self._planner.agent.questions.answer(command)
             case Tell(id, text):
+                if not text.strip():
+                    raise UsageError(f"The guidance is empty. Say what {id} should do.")
                 if not self._subtask(id).spec.needs_model:
                     raise PlaitError(f"Subtask {id} has no agent, so nobody would hear it.")
                 if self._subtask(id).status == "done":
@@ -244,6 +246,8 @@ class Coordinator:
         raise AssertionError(f"{type(command).__name__} is not for the Coordinator")
 
     def _reopen(self, reopen: Reopen) -> list[e.Event]:
+        for id in reopen.only or ():
+            self._subtask(id)  # refuses an unknown one
         completed, revived = self.completed, schedule.revive(self.subtasks, reopen)
         if completed is None:
             return self._carry_on(self.status, revived, reopen.recheck)

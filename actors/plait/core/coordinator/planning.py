@@ -10,6 +10,7 @@ from plait.core.coordinator.planner import PERSONA, RULES, Planner, as_json
 from plait.core.messages import Tick
 from plait.core.plan_context import PlanContext
 from plait.core.text import sections
+from plait.core.wording import reasons
 from plait_protocol import events as e
 from plait_protocol.commands import Accept, Revise
 from plait_protocol.errors import PlaitError, UsageError
@@ -144,13 +145,13 @@ class Planning:
         if reason and reason in (*failures.STOPS_THE_PLAN, *failures.AGENT_UNUSABLE, "budget"):
             return [e.PlanStopping(reason, said)]
         if self.stage == "revising":
-            return [e.PlanProposed(f"The planner failed ({reason}): {said}" if reason else said)]
+            return [e.PlanProposed(f"The planner failed ({reasons.phrase(reason)}): {said}" if reason else said)]
         if reason == "gave_up":
             return [e.PlanStopping(reason, said)]
         if not (reason or self.planner.rejected_rounds):
             return [e.PlanRejected((f"NoPlan(): {NO_PLAN}",)), e.AgentTold(NO_PLAN, **self.ids)]
         return self._fallback(
-            said if reason == "invalid_plan" else f"{reason}: {said}" if reason else "it gave no plan"
+            said if reason == "invalid_plan" else f"{reasons.phrase(reason)}: {said}" if reason else "it gave no plan"
         )
 
     def _opening(self) -> e.Event:

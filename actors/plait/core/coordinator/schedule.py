@@ -14,6 +14,7 @@ from plait.core.plan.commit_messages import commit_message, subtask_message
 from plait.core.plan_context import PlanContext
 from plait.core.text import one_line
 from plait_protocol import events as e
+from plait_protocol.errors import PlaitError
 from plait_protocol.graph import PlanGraph
 from plait_protocol.values import Delta, SubtaskSpec, SubtaskStatus
 
@@ -97,6 +98,8 @@ def starts(subtasks: SubtaskTable, context: PlanContext, waits: Waits) -> list[e
 
 def revive(subtasks: SubtaskTable, reopen: Reopen) -> list[e.Event]:
     """Puts back what the plan's stop cut short, and what only lacks its commit. On a retry, also what failed."""
+    if reopen.only is not None:
+        return _revive_only(subtasks, reopen.only)
 
     def runs_again(subtask: SubtaskState) -> bool:
         if subtask.halted or subtask.reason == "commit_failed":
@@ -106,6 +109,22 @@ def revive(subtasks: SubtaskTable, reopen: Reopen) -> list[e.Event]:
 
     chosen = {subtask.spec.id for subtask in subtasks if subtask.status == "error" and runs_again(subtask)}
     return [status(subtasks.graph.specs[id], "pending") for id in unblocked(subtasks, subtasks.graph, chosen)]
+
+
+def _revive_only(subtasks: SubtaskTable, chosen: Collection[str]) -> list[e.Event]:
+    again = unblocked(subtasks, subtasks.graph, chosen)
+    for subtask in (subtasks.by_id[id] for id in chosen):
+        id = subtask.spec.id
+        if subtask.status != "error" or subtask.reason == "replaced":
+            raise PlaitError(f"Subtask {id} has not failed or been stopped, so it cannot be chosen to run again.")
+        if lacking := [dep.spec.id for dep in subtasks.deps(subtask) if dep.reason and dep.spec.id not in again]:
+            raise PlaitError(f"{id} builds on {lacking[0]}, so it cannot run again without that.")
+    # What the plan's stop cut short now counts as stopped by itself, or the next resume would run it after all.
+    left_out = [subtask.spec for subtask in subtasks if subtask.halted and subtask.spec.id not in again]
+    return [
+        *(status(subtasks.graph.specs[id], "pending") for id in again),
+        *(event for spec in left_out for event in (status(spec, "pending"), status(spec, "error", "cancelled"))),
+    ]
 
 
 def unblocked(subtasks: SubtaskTable, graph: PlanGraph, restarted: Collection[str]) -> tuple[str, ...]:

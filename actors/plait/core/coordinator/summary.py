@@ -10,6 +10,7 @@ from plait.core.agent.personas import system_prompt
 from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip, one_line, sections
+from plait.core.wording import reasons
 from plait_protocol import events as e
 from plait_protocol.findings import Findings
 
@@ -83,7 +84,7 @@ class Summary:
         }
         parts = ["\n".join([title, *lines]) for title, lines in lists.items() if lines]
         if ending:
-            return [*parts, f"The plan is not done: {ending.reason}."]
+            return [*parts, f"The plan is not done: {reasons.phrase(ending.reason)}."]
         count = sum(1 for _ in self._findings)
         doubt = f", with {count} finding{'s' * (count > 1)}." if count else "."
         return [
@@ -95,8 +96,12 @@ class Summary:
         if subtask.dropped:
             return "was dropped." if subtask.spec.id in self._dropped_by_user else "was dropped to settle a conflict."
         if subtask.reason == "dependency_failed":
-            return "did not run (dependency_failed)."
-        return "was stopped." if subtask.reason == "cancelled" else f"failed ({subtask.reason}){_said(subtask, 300)}"
+            return f"did not run: {reasons.phrase(subtask.reason)}."
+        return (
+            "was stopped."
+            if subtask.reason == "cancelled"
+            else f"failed ({reasons.phrase(subtask.reason)}){_said(subtask, 300)}"
+        )
 
 
 def _place(conflict: e.AiConflictDetected) -> tuple[str | None, str]:
@@ -108,7 +113,11 @@ def _overruling(conflict: e.AiConflictDetected, resolved: e.AiConflictResolved) 
     a, b, by_hand = conflict.subtask_a, conflict.subtask_b, resolved.resolution == "manual"
     who, names = "The user" if by_hand else "The Reviewer", f"{a} and {b}" if b else a
     if conflict.conflict_type == "semantic":  # keeping a side drops the other, which is listed as missing
-        return [] if resolved.resolution in ("a", "b") else [f"- {who} repaired the check, which {names} had broken."]
+        return (
+            []
+            if resolved.resolution in ("a", "b")
+            else [f"- {who} edited the result, since {names} had broken the check."]
+        )
     path = one_line(conflict.file_path, 200)
     if resolved.resolution in ("a", "b"):
         kept, lost = (a, b) if resolved.resolution == "a" else (b, a)

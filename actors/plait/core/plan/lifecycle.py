@@ -54,6 +54,13 @@ LifecycleStep = SendToActor | Release | TakeUp | FinishStop | Tidy
 
 Change = c.Edit | c.Drop | c.Redo
 
+_FAILED_CALLS = {"model_error", "timeout", "bad_key", "no_credit"}
+
+
+def carries_on(command: c.Command) -> bool:
+    """Whether a person who gives this command to a plan at rest means the plan to go on. To stop a part is not to."""
+    return isinstance(command, Change | c.Accept | c.Revise | c.Answer | c.Approve | c.Deny | c.Resolve)
+
 
 def command_steps(fold: PlanFold, command: ActorCommand | Change, *, running: bool) -> list[LifecycleStep]:
     """At rest, a command takes effect at the next resume. Only cancelling a whole plan cannot wait for that.
@@ -70,7 +77,7 @@ def command_steps(fold: PlanFold, command: ActorCommand | Change, *, running: bo
 def resume_step(fold: PlanFold, settings: Settings, resume: c.Resume, *, running: bool) -> LifecycleStep:
     """The next step of a resume under `settings`. After `Release` or `FinishStop`, ask again."""
     report = fold.report
-    if running and resume.settings.keys() == {"budget"} and not resume.retry and not report.ended:
+    if running and resume.settings.keys() == {"budget"} and not (resume.retry or resume.only or report.ended):
         return SendToActor(COORDINATOR, SetBudget(settings.budget))
     if running and not (report.paused or report.ended):
         raise PlaitError(f"Plan {report.plan.id} is already running. Follow it with `plait events --follow`.")
@@ -79,21 +86,19 @@ def resume_step(fold: PlanFold, settings: Settings, resume: c.Resume, *, running
     if fold.stopping:
         return FinishStop(_as_it_was(fold), Reopen(retry=False))
     failures = {subtask.reason for subtask in report.shortfall if subtask.status == "error"}
-    if report.plan.status == "done" and not ((resume.retry and failures) or "commit_failed" in failures):
+    if report.plan.status == "done" and not (resume.only or (resume.retry and failures) or "commit_failed" in failures):
         return Tidy()
     recheck = (settings.check or "").strip() != (fold.settings.check or "")
-    return TakeUp(settings, Reopen(resume.retry, recheck, resume.skip_stopped))
+    return TakeUp(settings, Reopen(resume.retry, recheck, resume.skip_stopped, resume.only))
 
 
 def reloaded_settings(fold: PlanFold, current: Settings) -> Settings:
-    """On resume, reload rules, personas and the other tables. Replace the model only if it was missing or rejected.
+    """On resume, reload rules, personas and the other tables. Keep the model and its address, unless they failed.
 
     `current` are the settings that a new plan would get.
     """
     stored = cluster.on_resume(fold.settings, current)
-    if not stored.model or fold.report.plan.reason in ("bad_model", "wrong_api"):
-        names = ("model", "base_url", "api", "provider")
-        stored = replace(stored, **{name: getattr(current, name) for name in names if current.gives(name)})
+    stored = replace(stored, **{name: getattr(current, name) for name in _corrected(fold, current)})
     own_rules = tuple(rule for rule in stored.allow if rule not in fold.taken_up.standing_rules)
     return replace(
         stored,
@@ -109,6 +114,19 @@ def reloaded_settings(fold: PlanFold, current: Settings) -> Settings:
         allow=tuple(dict.fromkeys(own_rules + current.allow)),
         deny=tuple(dict.fromkeys(stored.deny + current.deny)),
     )
+
+
+def _corrected(fold: PlanFold, current: Settings) -> list[str]:
+    """The settings of the model to take from `current`. An outage alone never moves a plan to another provider."""
+    stored, report = fold.settings, fold.report
+    given = [name for name in ("model", "base_url", "api", "provider") if current.gives(name)]
+    if not stored.model or report.plan.reason in ("bad_model", "wrong_api"):
+        return given
+    never_answered = not report.tokens.spent
+    reasons = {report.plan.reason, *("model_error" if s.retrying else s.reason for s in report.subtasks)}
+    if current.base_url not in ("", stored.base_url) and (never_answered or reasons & _FAILED_CALLS):
+        return ["provider", *(name for name in given if never_answered or name != "model")]
+    return []
 
 
 def personas_needed(fold: PlanFold, settings: Settings) -> set[str]:

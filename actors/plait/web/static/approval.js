@@ -1,17 +1,16 @@
 // A call that waits for the reader's yes or no.
 
-import { action, holdWhileNew, refusal, submit, submitting, typed } from "./controls.js";
+import { action, submit, submitting, typed } from "./controls.js";
+import { decide } from "./decide.js";
 import { h } from "./dom.js";
-import { decide } from "./server.js";
 import { chosen } from "./state.js";
 import { fields } from "./trace.js";
 
 export function approvalView(plan, { id, subtask_id, tool, arguments: given, risk, why, kinds }) {
-  holdWhileNew(id);
   const key = `reason ${id}`;
   const approve = (label, always, props) =>
-    action(id, label, () => decide(plan, { type: "Approve", approval_id: id, always }), props);
-  const deny = () => decide(plan, { type: "Deny", approval_id: id, reason: chosen(key, "") });
+    action(id, label, () => decide(plan, [{ type: "Approve", approval_id: id, always }]), props);
+  const deny = () => decide(plan, [{ type: "Deny", approval_id: id, reason: chosen(key, "") }]);
   const field = { "aria-label": "Reason for denying", placeholder: "Why not (optional)" };
   return h(
     "div.approval",
@@ -32,6 +31,5 @@ export function approvalView(plan, { id, subtask_id, tool, arguments: given, ris
       subtask_id && h("input", { ...field, ...typed(key) }), // only an agent can be told a reason
       submit(id, "Deny", { class: "danger" }),
     ),
-    refusal(id),
   );
 }

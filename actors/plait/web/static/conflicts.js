@@ -1,17 +1,18 @@
 // Conflicts: a row of badges, of which one at a time opens to both sides, the recommendation and the choices.
 
-import { action, block, goTo, icon, refusal, toggling } from "./controls.js";
-import { diff } from "./diff.js";
+import { action, block, goTo, icon, path, toggling } from "./controls.js";
+import { decide, decideOrAsk } from "./decide.js";
+import { fileView } from "./diff.js";
 import { h } from "./dom.js";
-import { decide } from "./server.js";
-import { answerable, ended } from "./status.js";
-import { choose, chosen } from "./state.js";
+import { markdown, nodes } from "./markup.js";
+import { query } from "./server.js";
+import { asKnown, choose, chosen } from "./state.js";
 
-const RESOLVERS = { merger: "the Merger", reviewer: "the Reviewer", user: "you" };
+const subject = ({ conflict_type, file_path }) => (conflict_type === "file" ? file_path : "The check fails");
 
-export function showConflict(plan, { id }) {
+export function showConflict(plan, id) {
   choose(`conflict ${plan.id}`, id);
-  goTo(`badge ${id}`);
+  goTo(id);
 }
 
 export function conflicts(plan) {
@@ -19,18 +20,10 @@ export function conflicts(plan) {
   const key = `conflict ${plan.id}`;
   const open = all.find(({ id }) => id === chosen(key));
   const badge = (conflict) => {
-    const { id } = conflict;
-    const [tone, text] = conflictStatus(plan, conflict);
-    const onclick = () => choose(key, conflict === open ? undefined : id);
-    const props = {
-      key: id,
-      id: `badge ${id}`,
-      type: "button",
-      class: tone,
-      "aria-expanded": conflict === open,
-      onclick,
-    };
-    return h("button.badge", props, icon(tone), h("code.clip", null, subject(conflict)), h("small", null, text));
+    const { tone, text } = asKnown(plan.view.conflicts[conflict.id].state);
+    const onclick = () => choose(key, conflict === open ? undefined : conflict.id);
+    const props = { key: conflict.id, type: "button", class: tone, "aria-expanded": conflict === open, onclick };
+    return h("button.badge", props, icon(tone), path(subject(conflict)), h("small", null, text));
   };
   if (all.length === 0) return null;
   return h(
@@ -41,83 +34,72 @@ export function conflicts(plan) {
   );
 }
 
-function subject({ conflict_type, file_path }) {
-  return conflict_type === "file" ? file_path : "The check fails";
-}
-
-function conflictStatus(plan, conflict) {
-  if (conflict.resolution !== "pending") return ["done", "resolved"];
-  if (ended(plan)) return ["stopped", "unresolved"];
-  return conflict.escalated ? ["waiting", "your call"] : ["running", "in review"];
-}
-
 function details(plan, conflict) {
-  const { id, subtask_a: a, subtask_b: b, recommendation, output } = conflict;
-  const side = (name, subtask, text) =>
+  const { id, subtask_a: a, subtask_b: b, recommendation } = conflict;
+  const { story, outcome, output, reason, sides } = plan.view.conflicts[id];
+  const side = (letter, subtask) =>
     h(
       "div.side",
       null,
-      h("h4", null, h("span.letter", null, name), subtask),
-      diff(`${id} ${name}`, `The change of ${subtask}`, text),
+      h("h4", null, h("span.letter", null, letter.toUpperCase()), subtask),
+      change(plan, conflict, letter, `The change of ${subtask}`),
     );
+  const advice = { a: `keep ${a}`, b: `keep ${b}`, merged: "a merge" }[recommendation?.resolution];
   return h(
     "div.conflict",
-    { key: id, role: "group", "aria-label": `Conflict: ${subject(conflict)}`, tabindex: -1, "data-landmark": true },
-    h("p", null, story(conflict), " ", h("span.quiet", null, outcome(conflict))),
-    output && block("The check's output", output),
-    h("div.sides", null, side("A", a, conflict.diff_a), b !== null && side("B", b, conflict.diff_b)),
+    { key: id, id, role: "group", "aria-label": `Conflict: ${subject(conflict)}`, tabindex: -1, "data-landmark": true },
+    h("p", null, story, " ", h("span.quiet", null, outcome)),
+    output.length > 0 && block("The check's output", nodes(output)),
+    h("div.sides", null, side("a", a), b !== null && side("b", b)),
     recommendation &&
       h(
-        "div.side.recommendation",
+        "div.side",
         null,
-        h("h4", null, `Recommended: ${choice(conflict, recommendation.resolution)}`),
-        h("p.prose", null, recommendation.reason),
-        diff(`${id} merged`, "The recommended change", recommendation.diff),
+        h("h4", null, `Recommended: ${advice}`),
+        markdown(reason),
+        change(plan, conflict, "merged", "The recommended change"),
       ),
-    answerable(conflict) && choices(plan, conflict),
-    refusal(id),
+    Object.keys(sides).length > 0 && choices(plan, conflict, sides),
   );
 }
 
-function story({ conflict_type, subtask_a: a, subtask_b: b, file_path }) {
-  if (conflict_type === "file")
-    return b === null ? `${a} does not merge in ${file_path}.` : `${a} and ${b} both changed ${file_path}.`;
-  if (b === null) return `${a} fails the check by itself.`;
-  return `${a} and ${b} fail the check together. Accepting one drops the other, with all that depends on it.`;
+function change(plan, { id, recommendation }, side, label) {
+  const request = { type: "ReadConflict", plan_id: plan.id, conflict_id: id, side };
+  const { reply, error } = query(request, side === "merged" ? recommendation.diff : "");
+  if (!reply?.files.length) return h("p.quiet", null, error ?? (reply ? "No change." : "Loading…"));
+  const files = reply.files.map((file) => fileView(file));
+  return h("div.excerpt", { role: "group", "aria-label": label, tabindex: 0 }, files);
 }
 
-function choice({ subtask_a: a, subtask_b: b }, resolution) {
-  return { a: `keep ${a}`, b: b === null ? `drop ${a}` : `keep ${b}`, merged: "a merge", manual: "edits by hand" }[
-    resolution
-  ];
-}
-
-function outcome(conflict) {
-  const { resolution, resolved_by, recommendation, why } = conflict;
-  if (resolution === "pending") return recommendation ? "" : why;
-  return `Resolved by ${RESOLVERS[resolved_by]}: ${choice(conflict, resolution)}.`;
-}
-
-function choices(plan, { id, subtask_a, subtask_b, recommendation, worktree }) {
-  const pick = (label, resolution, props) =>
-    action(id, label, () => decide(plan, { type: "Resolve", conflict_id: id, resolution }), props);
-  const byHand = chosen(`hand ${id}`, false);
-  return [
-    h(
-      "div.buttons",
+function choices(plan, { id, subtask_a, subtask_b, recommendation, worktree }, sides) {
+  const resolve = (resolution) => [{ type: "Resolve", conflict_id: id, resolution }];
+  const take = (label, resolution, props) => action(id, label, () => decide(plan, resolve(resolution)), props);
+  const keep = ([side, meaning]) => {
+    const label = subtask_b === null ? `Drop ${subtask_a}…` : `Accept ${side.toUpperCase()}…`;
+    return h(
+      "li",
       null,
-      recommendation && pick("Accept recommendation", "merged", { class: "primary" }),
-      subtask_b === null ? pick(`Drop ${subtask_a}`, "b") : [pick("Accept A", "a"), pick("Accept B", "b")],
-      worktree && h("button", toggling(`hand ${id}`, byHand), "Resolve by hand"),
-    ),
-    byHand &&
-      worktree &&
-      h(
-        "div.by-hand",
-        null,
+      action(id, label, () => decideOrAsk(plan, resolve(side))),
+      h("span.quiet", null, meaning),
+    );
+  };
+  const byHand = chosen(`hand ${id}`, false);
+  const editing = worktree
+    ? [
         h("p", null, "Edit the files in this worktree, and leave no conflict markers. There is no need to commit."),
         block("The conflict's worktree", worktree),
-        h("div.buttons", null, pick("Use my edits", "manual", { class: "primary" })),
-      ),
+        h("div.buttons", null, take("Use my edits", "manual", { class: "primary" })),
+      ]
+    : h("div.buttons", null, take("Make a worktree to edit in", "manual"));
+  const accept = { class: "primary", meaning: recommendation?.diff };
+  return [
+    h(
+      "ul.choices",
+      null,
+      recommendation && h("li", null, take("Accept recommendation", "merged", accept)),
+      Object.entries(sides).map(keep),
+      h("li", null, h("button", toggling(`hand ${id}`, byHand), "Resolve by hand")),
+    ),
+    byHand && h("div.by-hand", null, editing),
   ];
 }

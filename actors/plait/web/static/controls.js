@@ -1,8 +1,9 @@
 // The small parts that the views share.
 
 import { h } from "./dom.js";
-import { attempt } from "./server.js";
-import { choose, chosen, paintNow, remember, repaint, state, unavailable } from "./state.js";
+import { holdAll } from "./guard.js";
+import { attempt } from "./notice.js";
+import { choose, chosen, paintNow, remember, state } from "./state.js";
 
 const GLYPHS = {
   pending: "",
@@ -13,49 +14,32 @@ const GLYPHS = {
   stopped: "M5.4 8h5.2",
 };
 
-const HOLD = 500; // milliseconds; about the longest double click
-
-const lastShown = new Map(); // by place
-
-/** The first click may have put something else under the pointer, so the second must not count. */
-const isRepeat = (click) => click.detail > 1;
-
 /** Each tone has a shape of its own, so colour is never the only sign. */
 export function icon(tone) {
   const props = { class: tone, viewBox: "0 0 16 16", "aria-hidden": true };
   return h("svg.icon", props, h("circle", { cx: 8, cy: 8, r: 6.5 }), h("path", { d: GLYPHS[tone] }));
 }
 
-export function persona(name, agent = "") {
-  return h("span.persona", { "data-persona": name }, agent ? `${name} · ${agent}` : name);
+/** Who does a subtask: its persona and agent, or a command. */
+export function worker(plan, { id, persona_id }) {
+  const { who, has_agent } = plan.view.subtasks[id];
+  return h("span.persona", { "data-persona": has_agent && persona_id, title: who }, who);
 }
 
-/** A button that does `work`. While busy it is not `disabled`, since that would take its focus away. */
+/** Text that loses its beginning where there is no room, since the end of a path says the most. */
+export function path(text) {
+  return h("code.path", { title: text }, h("bdi", { dir: "ltr" }, text));
+}
+
+/** The button of a form that is `submitting` at `place`. If its `meaning` changes, the guard holds it anew. */
+export function submit(place, label, { meaning = "", ...props } = {}) {
+  const guarded = { "data-meaning": `${place} ${meaning}`, "data-busy": state.busy.has(place) };
+  return h("button", { type: "submit", ...guarded, ...props }, label);
+}
+
+/** A button that does `work`. */
 export function action(place, label, work, props = {}) {
-  const onclick = (click) => isRepeat(click) || attempt(place, work);
-  return h("button", { type: "button", "aria-disabled": unavailable(place), onclick, ...props }, label);
-}
-
-/** The button of a form that is `submitting` at `place`. */
-export function submit(place, label, props = {}) {
-  const onclick = (click) => isRepeat(click) && click.preventDefault();
-  return h("button", { "aria-disabled": unavailable(place), onclick, ...props }, label);
-}
-
-/** Takes no decision at `place` for a moment after its `content` changes: that click was meant for something else. */
-export function holdWhileNew(place, content = place) {
-  if (lastShown.get(place) === content) return;
-  lastShown.set(place, content);
-  const release = () => {
-    state.held.delete(place);
-    repaint();
-  };
-  clearTimeout(state.held.get(place));
-  state.held.set(place, setTimeout(release, HOLD));
-}
-
-export function refusal(place) {
-  return state.refusals.has(place) && h("p.note.error", { role: "alert" }, state.refusals.get(place));
+  return submit(place, label, { type: "button", onclick: () => attempt(place, work), ...props });
 }
 
 /** The props of a field whose text outlives a reload. */
@@ -101,9 +85,10 @@ export function block(label, ...content) {
 }
 
 /** Takes the reader to an element that a choice has just brought into being. */
-export function goTo(id) {
+export function goTo(id, block = "start") {
   paintNow();
   const element = document.getElementById(id);
   element?.focus({ preventScroll: true });
-  element?.scrollIntoView({ block: "start" });
+  element?.scrollIntoView({ block });
+  holdAll();
 }

@@ -1,44 +1,64 @@
-// A unified diff, coloured by line.
+// One file of a change: its heading, and its numbered rows.
 
-import { block } from "./controls.js";
-import { h } from "./dom.js";
-import { choose, chosen } from "./state.js";
+import { path } from "./controls.js";
+import { h, memo } from "./dom.js";
 
-const PAGE = 1000; // lines
-const KINDS = { "+": "added", "-": "removed", "@": "hunk" };
+const CHUNK = 100; // rows; the browser lays out only the chunks that are in sight
 
-export function diff(key, label, text) {
-  if (!text.trim()) return h("p.quiet", null, "No change.");
-  const lines = [...classified(text.replace(/\n$/, "").split("\n"))];
-  const shown = chosen(`lines ${key}`, PAGE);
-  const more = { type: "button", onclick: () => choose(`lines ${key}`, shown + PAGE) };
+export function counts({ added, removed }) {
+  const count = (colour, sign, number) => number > 0 && h("span", { class: colour }, `${sign}${number}`);
+  return h("small.counts", null, count("green", "+", added), count("red", "−", removed));
+}
+
+/** `comments` makes the rows take comments. `above` and `below` go around them. */
+export function fileView({ diff, authors }, { id, comments, above, below } = {}) {
+  const chunks = [];
+  for (let start = 0; start < diff.rows.length; start += CHUNK) chunks.push(chunk(diff, start, comments));
   return h(
-    "div.diff",
-    null,
-    block(
-      label,
-      h(
-        "code",
-        null,
-        lines.slice(0, shown).map(([kind, line]) => h("span", { class: kind }, `${line}\n`)),
-      ),
+    "section.file",
+    { key: diff.path, id, "aria-label": diff.path, tabindex: -1 },
+    h(
+      "header",
+      null,
+      path(diff.path),
+      counts(diff),
+      diff.note && h("small.quiet", null, diff.note),
+      authors.length > 0 && h("small.authors", null, `by ${authors.join(", ")}`),
     ),
-    lines.length > shown && h("button.link", more, `Show more of the ${lines.length - shown} lines left`),
+    above,
+    h("div.rows", comments?.props, chunks),
+    below,
   );
 }
 
-/** Git's four lines of heading become one. What else it says of a file (new, renamed, binary) is kept. */
-function* classified(lines) {
-  let inHeading = false;
-  for (const line of lines) {
-    if (line.startsWith("diff --git ")) {
-      inHeading = true;
-      yield ["file", line.replace(/^diff --git a\/(.*) b\/\1$/, "$1")];
-    } else if (inHeading && !line.startsWith("@@")) {
-      if (!/^(index|---|\+\+\+) /.test(line)) yield ["hunk", line];
-    } else {
-      inHeading = false;
-      yield [KINDS[line[0]], line];
-    }
-  }
+function chunk({ rows: all }, start, comments) {
+  const rows = all.slice(start, start + CHUNK);
+  const build = () => {
+    const views = rows.map((row, offset) => [rowView(all, start + offset, comments), comments?.under(row)]);
+    return h("div.chunk", { style: `contain-intrinsic-block-size: auto ${rows.length * 19}px` }, views);
+  };
+  const hasComment = Boolean(comments) && rows.some(comments.has);
+  return memo(rows[0], [rows.length, hasComment && {}], build);
+}
+
+function rowView(rows, index, comments) {
+  const { kind, pieces, old, new: now, by } = rows[index];
+  // A carriage return at the very end belongs to the line's end.
+  const text = (piece, place) => (place === pieces.length - 1 ? piece.replace(/\r$/, "") : piece);
+  const code = pieces.map(([colour, piece], place) =>
+    colour ? h("span", { class: colour }, text(piece, place)) : text(piece, place),
+  );
+  if (index === 0 && Math.max(rows[1]?.old ?? 0, rows[1]?.new ?? 0) === 1) return null; // nothing is left out above
+  if (!old && !now) return h("div.row", { class: kind }, h("span"), h("code", null, code));
+  const numbers = { "data-old": old ?? "", "data-new": now ?? "" };
+  const label = `Comment on ${now ? `line ${now}` : `removed line ${old}`}`;
+  // One tab stop for each file, and arrow keys within.
+  const button = { type: "button", "data-row": index, "aria-label": label, tabindex: index === 1 ? 0 : -1 };
+  return h(
+    "div.row",
+    { class: kind },
+    comments ? h("button.gutter", { ...numbers, ...button }) : h("span.gutter", numbers),
+    h("code", null, code),
+    by && by !== rows[index - 1].by && h("small.persona", null, by),
+  );
 }

@@ -4,14 +4,23 @@
 const SVG = "http://www.w3.org/2000/svg";
 // Control characters, and the marks that reorder text: with them, a command could look like another.
 const INVISIBLE = /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)/g;
+const LIVE = { value: true, checked: true }; // the properties that the reader changes too
 
 const described = new WeakMap();
+const memos = new WeakMap();
 
 /** `h("button.primary", {onclick}, "Send")`. Falsy children are left out. */
 export function h(selector, props, ...children) {
   const [tag, ...classes] = selector.split(".");
   const { key, class: more, ...rest } = props ?? {};
   return { tag, key, props: { ...rest, class: [...classes, more].filter(Boolean).join(" ") || null }, children };
+}
+
+/** The description that `build` last gave for `owner`, while `inputs` are the same. `patch` then passes over it. */
+export function memo(owner, inputs, build) {
+  const last = memos.get(owner);
+  if (!last || inputs.some((input, index) => input !== last.inputs[index])) memos.set(owner, { inputs, view: build() });
+  return memos.get(owner).view;
 }
 
 export function patch(parent, children) {
@@ -26,8 +35,9 @@ export function patch(parent, children) {
   let next = parent.firstChild;
   for (const [id, child] of wanted) {
     const node = kept.get(id) ?? create(child, parent);
-    if (child.tag) update(node, child, described.get(node)?.child.props ?? {});
-    else if (child !== described.get(node)?.child) write(node, String(child).replace(INVISIBLE, spelled));
+    const before = described.get(node)?.child;
+    if (child !== before && child.tag) update(node, child, before?.props ?? {});
+    else if (child !== before) write(node, String(child).replace(INVISIBLE, spelled));
     described.set(node, { id, child });
     if (node === next) next = next.nextSibling;
     else parent.insertBefore(node, next);
@@ -59,14 +69,14 @@ function spelled(character) {
 }
 
 function update(element, { props, children }, before) {
+  patch(element, children); // first, since a select takes its value from its options
   for (const name in before) if (!(name in props)) set(element, name, null);
-  for (const name in props) if (props[name] !== before[name] || name === "value") set(element, name, props[name]);
-  patch(element, children);
+  for (const name in props) if (props[name] !== before[name] || name in LIVE) set(element, name, props[name]);
 }
 
 function set(element, name, value) {
-  if (name === "value") {
-    if (element.value !== value) element.value = value; // or the caret would jump
+  if (name in LIVE) {
+    if (element[name] !== value) element[name] = value; // or the caret would jump
   } else if (name.startsWith("on")) {
     element[name] = value && ((event) => void value(event)); // a handler that returned false would cancel the event
   } else if (name === "style") element.style.cssText = value ?? "";

@@ -1,6 +1,8 @@
 // Starts the page, and keeps it on the conversation that the address names.
 
 import { patch } from "./dom.js";
+import { guarding } from "./guard.js";
+import { onKey } from "./needs.js";
 import { page, title } from "./page.js";
 import { follow, forgetAnswers } from "./server.js";
 import { chosen, paintWith, remember, repaint, state } from "./state.js";
@@ -8,13 +10,18 @@ import { chosen, paintWith, remember, repaint, state } from "./state.js";
 const app = document.getElementById("app");
 let placed = false; // whether the conversation has been scrolled to where the reader left it
 
+const scrollKey = () => `scroll ${state.conversationId} ${state.reviewId}`;
+
 function paint() {
   const focused = document.activeElement;
   const homes = landmarksAround(focused);
   patch(app, page());
   document.title = title();
   // A button that has done its job disappears. The keyboard then carries on from what held it.
-  if (focused && !focused.isConnected) homes.find((home) => home.isConnected)?.focus({ preventScroll: true });
+  const home = homes.find((each) => each.isConnected) ?? document.getElementById("thread");
+  if (focused && !focused.isConnected) home.focus({ preventScroll: true });
+  const dialog = app.querySelector("dialog");
+  if (dialog && !dialog.open) dialog.showModal();
   if (!placed && state.conversation) place();
   if (state.plans.has(state.awaited)) {
     showLastRequest();
@@ -28,7 +35,7 @@ function landmarksAround(element) {
 }
 
 function place() {
-  const top = chosen(`scroll ${state.conversationId}`);
+  const top = chosen(scrollKey());
   if (top === undefined) showLastRequest();
   else document.getElementById("thread").scrollTop = top;
   placed = true;
@@ -39,20 +46,25 @@ function showLastRequest() {
 }
 
 function rememberPlace({ target }) {
-  if (placed && target.id === "thread") remember(`scroll ${state.conversationId}`, target.scrollTop);
+  if (placed && target.id === "thread") remember(scrollKey(), target.scrollTop);
 }
 
-function openConversation() {
-  const conversationId = new URLSearchParams(location.hash.slice(1)).get("conversation") ?? "";
-  Object.assign(state, { conversationId, conversation: undefined, plans: new Map(), menu: false });
+function openAddress() {
+  const named = new URLSearchParams(location.hash.slice(1));
+  const conversationId = named.get("conversation") ?? "";
+  Object.assign(state, { reviewId: named.get("review") ?? "", menu: false, dialog: null });
   placed = false;
   forgetAnswers();
-  follow();
+  if (conversationId !== state.conversationId) {
+    Object.assign(state, { conversationId, conversation: undefined, plans: new Map() });
+    follow();
+  }
   repaint();
 }
 
-addEventListener("hashchange", openConversation);
+addEventListener("hashchange", openAddress);
+addEventListener("keydown", onKey);
 addEventListener("scrollend", rememberPlace, true);
 document.addEventListener("visibilitychange", follow);
-openConversation();
-paintWith(paint);
+openAddress();
+paintWith(() => guarding(paint));

@@ -1,17 +1,21 @@
-// The page: the list of conversations, the open one, and the box for a request.
+// The page: a conversation between its list and the box for a request, or else the review of a change.
 
-import { action, goTo, refusal, submit, submitting, typed } from "./controls.js";
+import { composer } from "./composer.js";
+import { action, goTo } from "./controls.js";
+import { closeDialog, dialogView, openDialog, sentences } from "./dialog.js";
 import { h } from "./dom.js";
-import { needs, planView } from "./plan.js";
+import { markdown } from "./markup.js";
+import { allNeeds, showNextNeed } from "./needs.js";
+import { noticeView } from "./notice.js";
+import { planView } from "./plan.js";
+import { reviewHeader, reviewView } from "./review.js";
 import { send } from "./server.js";
-import { planStatus } from "./status.js";
-import { choose, chosen, repaint, state } from "./state.js";
-import { counted, when } from "./words.js";
+import { showMenu, sidebar } from "./sidebar.js";
+import { asKnown, ended, state } from "./state.js";
+import { counted } from "./words.js";
 
-const OFFLINE = "Plait does not answer. If `plait web` was restarted, open the new address that it printed.";
-
-const address = (conversation) => `#${new URLSearchParams({ conversation })}`;
-const allNeeds = () => [...state.plans.values()].flatMap(needs);
+const OFFLINE =
+  "Plait does not answer, so this page may be out of date. If `plait web` was restarted, open its new address.";
 
 export function title() {
   const count = allNeeds().length;
@@ -19,75 +23,57 @@ export function title() {
 }
 
 export function page() {
+  const reviewed = state.plans.get(state.reviewId);
+  const offline = !state.online && h("p.note.error.offline", { role: "alert" }, OFFLINE);
+  const notice = !state.dialog && noticeView();
+  const skip = (label, onclick) => h("button.skip", { type: "button", onclick }, label);
   return [
-    h("button.skip", { type: "button", onclick: () => goTo("thread") }, "Skip to the conversation"),
-    sidebar(),
-    h(
-      "main",
-      { class: state.menu && "covered" },
-      header(),
-      !state.online && h("p.note.error.offline", { role: "alert" }, OFFLINE),
-      h("div.thread", { id: "thread", key: state.conversationId, tabindex: -1, "data-landmark": true }, thread()),
-      composer(),
-    ),
+    allNeeds().length > 0 && skip("Skip to what needs you", showNextNeed),
+    !reviewed && [skip("Skip to the conversation", () => goTo("thread")), sidebar()],
+    reviewed
+      ? h("main.whole", { key: "review" }, reviewHeader(reviewed), offline, reviewView(reviewed), notice)
+      : h("main", { class: state.menu && "covered" }, header(), offline, thread(), notice, composer()),
+    dialogView(),
     h("p.unseen", { role: "status" }, announcement()),
   ];
 }
 
-function showMenu(menu) {
-  state.menu = menu;
-  repaint();
-  goTo(menu ? "new" : "menu");
-}
-
-function sidebar() {
-  const onkeydown = ({ key }) => key === "Escape" && state.menu && showMenu(false);
-  const onclick = ({ target }) => state.menu && target.closest("a") && showMenu(false);
-  return h(
-    "nav.sidebar",
-    { class: state.menu && "shown", "aria-label": "Conversations", onkeydown, onclick },
-    h(
-      "div.brand",
-      null,
-      h("img", { src: "mark.svg", alt: "", width: 22, height: 22 }),
-      h("strong", null, "Plait"),
-      h("span.quiet.clip", null, state.project),
-      h("button.narrow-only", { type: "button", onclick: () => showMenu(false) }, "Close"),
-    ),
-    h("a.button", { id: "new", href: "#" }, "New conversation"),
-    h("ul", null, state.conversations?.map(listing)),
-  );
-}
-
-function listing({ id, title, created_at, open, waiting }) {
-  const note = waiting ? "Waiting for you" : open ? "In progress" : when(created_at);
-  const link = h(
-    "a",
-    { href: address(id), "aria-current": id === state.conversationId ? "page" : null },
-    h("span.clip", null, title || "Untitled"),
-    h("small", { class: waiting ? "waiting" : open && "running" }, note),
-  );
-  return h("li", { key: id }, link);
-}
-
 function header() {
   const { conversation, conversationId } = state;
-  const remove = async () => {
-    if (!confirm("Delete this conversation? Its unfinished plans are stopped. Their branches stay.")) return;
-    await send({ type: "DeleteConversation", conversation_id: conversationId });
-    location.hash = "";
-  };
   const menu = { id: "menu", type: "button", "aria-label": "Conversations", "aria-expanded": state.menu };
+  const remove = { type: "button", "aria-label": "Delete this conversation", onclick: askToDelete };
   return h(
     "header.top",
     null,
     h("button.narrow-only", { ...menu, onclick: () => showMenu(true) }, "☰"),
     h("h1.clip", null, conversationId ? conversation?.title || "Conversation" : "New conversation"),
-    conversation && action("request", "Delete", remove, { class: "plain", "aria-label": "Delete this conversation" }),
+    conversation && h("button.plain", remove, "Delete…"),
   );
 }
 
+function askToDelete() {
+  const { conversationId } = state;
+  const remove = async () => {
+    await send("commands", { type: "DeleteConversation", conversation_id: conversationId });
+    closeDialog();
+    location.hash = "";
+  };
+  openDialog(() => {
+    const unfinished = [...state.plans.values()].filter((plan) => !ended(plan));
+    const lines = [
+      ...unfinished.map(({ report }) => `This plan is stopped: ${report.plan.request}`),
+      "All branches stay.",
+    ];
+    const yes = action("dialog", "Delete it", remove, { class: "danger", meaning: lines.join() });
+    return { title: "Delete this conversation?", body: sentences(lines), yes };
+  });
+}
+
 function thread() {
+  return h("div.thread", { id: "thread", key: state.conversationId, tabindex: -1, "data-landmark": true }, entries());
+}
+
+function entries() {
   const { conversation, conversationId } = state;
   if (!conversationId) {
     return welcome(
@@ -98,14 +84,12 @@ function thread() {
   }
   if (conversation === null) return welcome("There is no such conversation", "It may have been deleted.");
   if (!conversation) return null;
-  // A plan's own summary is shown as its result, so only its request counts as a message.
-  const messages = conversation.messages.filter(({ role, plan_id }) => role === "user" || !plan_id);
   const plans = conversation.plan_ids.map((id) => state.plans.get(id));
-  const entries = [
-    ...messages.map((said) => [said.created_at, message(said)]),
+  const dated = [
+    ...conversation.messages.map((said) => [said.created_at, message(said)]),
     ...plans.map((plan) => [plan.report.plan.created_at, planView(plan)]),
   ];
-  return entries.sort(([a], [b]) => a - b).map(([, view]) => view);
+  return dated.sort(([a], [b]) => a - b).map(([, view]) => view);
 }
 
 function welcome(heading, text) {
@@ -119,41 +103,12 @@ function welcome(heading, text) {
 }
 
 function message({ seq, role, content }) {
-  return h("p.message.prose", { key: seq, class: role }, content);
-}
-
-function composer() {
-  const key = `request ${state.conversationId}`;
-  const ask = async () => {
-    const request = chosen(key, "");
-    if (!request.trim()) return;
-    const conversation_id = state.conversationId || crypto.randomUUID().slice(0, 8);
-    const { plan_id } = await send({ type: "Submit", request, conversation_id });
-    if (chosen(key) === request) choose(key, undefined);
-    state.awaited = plan_id;
-    location.hash = address(conversation_id);
-  };
-  const onkeydown = (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    event.target.form.requestSubmit();
-  };
-  const placeholder = state.conversationId ? "Ask for the next change" : "Describe a change";
-  return h(
-    "form.composer",
-    submitting("request", ask),
-    refusal("request"),
-    h(
-      "div.field",
-      null,
-      h("textarea", { "aria-label": "Request", rows: 1, placeholder, onkeydown, ...typed(key) }),
-      submit("request", "Send", { class: "primary" }),
-    ),
-  );
+  const props = { key: seq, class: role };
+  return role === "user" ? h("p.message.prose", props, content) : h("div.message", props, markdown(content));
 }
 
 function announcement() {
   const newest = state.plans.get(state.conversation?.plan_ids.at(-1));
   const count = allNeeds().length;
-  return newest && `Plan: ${planStatus(newest).text}. ${count ? `${counted(count, "decision")} to make.` : ""}`;
+  return newest && `Plan: ${asKnown(newest.view.state).text}. ${count ? `${counted(count, "decision")} to make.` : ""}`;
 }

@@ -1,10 +1,10 @@
 // A plan that has not started: all that it would do, and the reader's Accept or Revise.
 
 import { cardKey } from "./cards.js";
-import { action, holdWhileNew, persona, refusal, submit, submitting, typed } from "./controls.js";
+import { action, submit, submitting, typed, worker } from "./controls.js";
+import { decide } from "./decide.js";
 import { h } from "./dom.js";
-import { decide } from "./server.js";
-import { proposed } from "./status.js";
+import { markdown } from "./markup.js";
 import { choose, chosen } from "./state.js";
 import { counted } from "./words.js";
 
@@ -21,13 +21,14 @@ export function proposalView(plan) {
       null,
       subtasks.map((subtask) => entry(plan, subtask)),
     ),
-    record.notes && remark("Notes for all subtasks", record.notes),
-    record.answer && remark("The planner says", record.answer),
-    proposed(plan) && choices(plan),
+    record.notes && remark("Notes for all subtasks", h("p.prose", null, record.notes)),
+    record.answer && remark("The planner says", markdown(plan.view.answer)),
+    record.proposed && choices(plan),
   );
 }
 
-function entry(plan, { id, persona_id, agent, intent, deps, files, run, tools, verify }) {
+function entry(plan, subtask) {
+  const { id, intent, deps, files, run, tools, verify } = subtask;
   const facts = {
     After: deps.join(", "),
     Files: files.join(", "),
@@ -39,13 +40,13 @@ function entry(plan, { id, persona_id, agent, intent, deps, files, run, tools, v
   return h(
     "li",
     { key: id, id: cardKey(plan, id), tabindex: -1 },
-    h("span.line.name", null, h("strong", null, id), !run && persona(persona_id, agent)),
+    h("span.line.name", null, h("strong", null, id), worker(plan, subtask)),
     h("div", null, intent !== run && h("p.prose", null, intent), h("dl.fields", null, Object.entries(facts).map(fact))),
   );
 }
 
-function remark(heading, text) {
-  return h("div.remark", null, h("h3", null, heading), h("p.prose", null, text));
+function remark(heading, content) {
+  return h("div.remark", null, h("h3", null, heading), content);
 }
 
 /** All that accepting agrees to, in a form that can be compared. */
@@ -57,19 +58,17 @@ function terms({ plan, subtasks }) {
 function choices(plan) {
   const key = proposalKey(plan);
   const seen = plan.report.seq;
-  holdWhileNew(key, terms(plan.report));
-  const accept = () => decide(plan, { type: "Accept", plan_id: plan.id, seen });
+  const accept = () => decide(plan, [{ type: "Accept", plan_id: plan.id, seen }]);
   const revise = async () => {
-    await decide(plan, { type: "Revise", plan_id: plan.id, text: chosen(key, "") });
+    await decide(plan, [{ type: "Revise", plan_id: plan.id, text: chosen(key, "") }]);
     choose(key, undefined);
   };
   const field = { "aria-label": "What to change", placeholder: "Or say what to change", required: true };
   return h(
     "form.steering",
     submitting(key, revise),
-    action(key, "Accept", accept, { class: "primary" }),
+    action(key, "Accept", accept, { class: "primary", meaning: terms(plan.report) }),
     h("input", { ...field, ...typed(key) }),
     submit(key, "Revise"),
-    refusal(key),
   );
 }

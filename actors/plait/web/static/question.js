@@ -1,14 +1,14 @@
 // An agent's question, and the box for the reader's answer.
 
-import { refusal, submit, submitting, typed } from "./controls.js";
+import { submit, submitting, typed } from "./controls.js";
+import { decide } from "./decide.js";
 import { h } from "./dom.js";
-import { decide } from "./server.js";
 import { chosen } from "./state.js";
 
 /** What is typed belongs to one question, so the next one starts with nothing to send. */
 export function questionView(plan, { id, subtask_id, text }) {
   const key = `answer ${id}`;
-  const answer = () => decide(plan, { type: "Answer", question_id: id, text: chosen(key, "") });
+  const answer = () => decide(plan, [{ type: "Answer", question_id: id, text: chosen(key, "") }]);
   return h(
     "div.question",
     { key: id, id, role: "group", "aria-label": "Question", tabindex: -1 },
@@ -19,7 +19,6 @@ export function questionView(plan, { id, subtask_id, text }) {
       submitting(id, answer),
       h("input", { "aria-label": "Your answer", placeholder: "Your answer", required: true, ...typed(key) }),
       submit(id, "Answer", { class: "primary" }),
-      refusal(id),
     ),
   );
 }

@@ -1,64 +1,71 @@
 // Talking to Plait: the feed in, and commands out. Addresses are relative, so each carries the token.
 
-import { absorb, repaint, state, unavailable } from "./state.js";
+import { absorb, repaint, state } from "./state.js";
+
+const SILENCE = 8000; // milliseconds; the feed says something every two seconds
+const NO_REPLY = "Plait did not answer. If `plait web` is still running, it is safe to send this again.";
 
 const answers = new Map();
-let feed;
+const unanswered = new Map(); // the keys of commands that may or may not have arrived
+let feed, watchdog;
+
+function goOffline() {
+  state.online = false;
+  repaint();
+}
 
 /** A hidden tab lets go of its feed: a browser allows only six connections to one server. */
 export function follow() {
   feed?.close();
+  clearTimeout(watchdog);
   if (document.hidden) return;
-  feed = new EventSource(`events?${new URLSearchParams({ conversation: state.conversationId })}`);
-  feed.onmessage = (message) => absorb(JSON.parse(message.data));
-  feed.onerror = () => {
-    state.online = false;
-    repaint();
+  feed = new EventSource(`events?${new URLSearchParams({ conversation: state.conversationId, listed: state.listed })}`);
+  feed.onerror = goOffline;
+  feed.onmessage = (message) => {
+    clearTimeout(watchdog);
+    watchdog = setTimeout(goOffline, SILENCE);
+    absorb(JSON.parse(message.data));
   };
 }
 
-export async function send(command) {
-  const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(command) };
-  const response = await fetch("commands", request).catch(() => {
-    throw new Error("Plait does not answer. Is `plait web` still running?");
-  });
-  if (!response.ok) throw new Error(await response.text());
-  const reply = await response.json();
+async function post(route, body, headers) {
+  const request = { method: "POST", headers: { "Content-Type": "application/json", ...headers } };
+  try {
+    const response = await fetch(route, { ...request, body: JSON.stringify(body) });
+    return response.ok ? await response.json() : { type: "Rejected", reason: await response.text() };
+  } catch {
+    throw new Error(NO_REPLY);
+  }
+}
+
+function accepted(reply) {
   if (reply.type === "Rejected") throw new Error(reply.reason);
   return reply;
 }
 
-/** Sends a decision, and carries the plan on if no process is running it. */
-export async function decide(plan, command) {
-  await send(command);
-  const report = await send({ type: "Status", plan_id: plan.id });
-  if (report.owner === null && report.plan.completed_at === null) await send({ type: "Resume", plan_id: plan.id });
+/** Asks for something that changes nothing. */
+export async function read(request) {
+  return accepted(await post("requests", request));
 }
 
-/** Does `work`, unless `place` is busy or held. A refusal is kept, to be shown at that place. */
-export async function attempt(place, work) {
-  if (unavailable(place)) return;
-  state.busy.add(place);
-  state.refusals.delete(place);
-  repaint();
-  try {
-    await work();
-  } catch (error) {
-    state.refusals.set(place, error.message);
-  } finally {
-    state.busy.delete(place);
-    repaint();
-  }
+/** Until a reply has come, whatever has the same `identity` goes under the same key, and so is done only once. */
+export async function send(route, body, identity = body) {
+  const name = JSON.stringify(identity);
+  if (!unanswered.has(name)) unanswered.set(name, crypto.randomUUID());
+  const reply = await post(route, body, { "Idempotency-Key": unanswered.get(name) });
+  unanswered.delete(name);
+  return accepted(reply);
 }
 
-/** The last `{reply}` or `{error}` that a query got, and the `revision` it was asked at. A new one asks again. */
-export function query(command, revision) {
-  const key = JSON.stringify(command);
+/** The last `{reply}` or `{error}` that a request got, and the `revision` it was asked at. A new one asks again. */
+export function query(request, revision) {
+  const key = JSON.stringify(request);
   const answer = answers.get(key) ?? {};
   answers.set(key, answer);
-  if (answer.revision !== revision && !answer.asking) {
+  if (!state.online && answer.error) answer.revision = undefined; // so that it is asked again when Plait is back
+  if (state.online && answer.revision !== revision && !answer.asking) {
     answer.asking = true;
-    send(command)
+    read(request)
       .then(
         (reply) => ({ reply, error: null }),
         (error) => ({ error: error.message }),

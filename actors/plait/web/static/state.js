@@ -2,17 +2,20 @@
 
 export const state = {
   project: "",
-  conversations: null,
-  conversationId: "",
+  conversations: [],
+  listed: 50, // how many conversations to ask for
+  older: 0, // how many more there are
+  conversationId: null, // empty for a new one
   conversation: undefined, // null once the server has said that there is none
+  reviewId: "", // the plan whose change has the whole page
   plans: new Map(),
   awaited: null, // the id of a plan that was just asked for, to be scrolled to
   now: 0,
   online: true,
   menu: false,
+  dialog: null, // a function that describes it
   busy: new Set(),
-  held: new Map(), // the places that are too new to have been read, each with the timer that frees it
-  refusals: new Map(),
+  notices: new Map(), // by conversation
 };
 
 const choices = new Map(JSON.parse(sessionStorage.getItem("choices")));
@@ -33,8 +36,16 @@ export function repaint() {
   frame ??= requestAnimationFrame(paintNow);
 }
 
-export function unavailable(place) {
-  return state.busy.has(place) || state.held.has(place);
+export const ended = (plan) => plan.report.plan.completed_at !== null;
+
+/** The address of a conversation, or of the review of one of its plans. */
+export function address(conversation, review) {
+  return `#${new URLSearchParams({ conversation, ...(review && { review }) })}`;
+}
+
+/** What was running when Plait last answered may have done anything since. */
+export function asKnown(known) {
+  return state.online || known.tone !== "running" ? known : { tone: "stopped", text: "Not connected" };
 }
 
 export function chosen(key, otherwise) {

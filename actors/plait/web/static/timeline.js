@@ -3,7 +3,7 @@
 import { fold } from "./controls.js";
 import { h } from "./dom.js";
 import { state } from "./state.js";
-import { activity, duration } from "./words.js";
+import { duration } from "./words.js";
 
 const WORK = { setup: "Setup", model: "Model", tool: "Tool", merge: "Merge", check: "Check" };
 const WAITS = { dependency: "Waits for others", permit: "Waits for a permit", approval: "Waits for you" };
@@ -16,21 +16,21 @@ export function timeline(plan) {
   const lanes = [...plan.lanes.values()].filter(({ spans }) => spans.length).sort((a, b) => rank(a) - rank(b));
   const spans = lanes.flatMap((lane) => lane.spans);
   const lastHeard = spans.reduce((last, span) => Math.max(last, span.end ?? span.start), start);
-  const end = completed_at ?? (plan.owned ? Math.max(state.now, lastHeard) : lastHeard);
+  const end = completed_at ?? (plan.report.owner !== null ? Math.max(state.now, lastHeard) : lastHeard);
   const { share, moment, lulls } = scale(spans, start, end);
   const extent = (from, to) => `left: ${100 * share(from)}%; width: ${100 * (share(to) - share(from))}%`;
   const length = (span) => duration((span.end ?? end) - span.start);
 
   const bar = (span) => {
     const [kind, style] = [span.kind in WORK ? "work" : "wait", extent(span.start, span.end ?? end)];
-    return h("span.span", { class: kind, "data-kind": span.kind, style, title: `${activity(span)} (${length(span)})` });
+    return h("span.span", { class: kind, "data-kind": span.kind, style, title: `${span.text} (${length(span)})` });
   };
   const step = (span) =>
     h(
       "li",
       null,
       h("time", null, duration(span.start - start)),
-      h("span.clip", null, activity(span)),
+      h("span.clip", null, span.text),
       h("time", null, length(span)),
     );
   const lane = ({ id, spans }) => {

@@ -1,55 +1,56 @@
 // What one subtask said and did, asked for only while its card is open.
 
-import { block, fold, icon } from "./controls.js";
+import { block, fold, icon, path } from "./controls.js";
 import { h } from "./dom.js";
+import { markdown, nodes } from "./markup.js";
 import { query } from "./server.js";
-import { laneOf } from "./status.js";
 import { duration } from "./words.js";
 
-const COLOURS = /\x1b\[[0-9;]*m/g;
 const lastStreamed = new WeakMap(); // by answer
 
-export function trace(plan, subtask) {
-  const live = plan.streaming[`subtask/${subtask.id}`];
-  const revision = `${laneOf(plan, subtask)?.seq} ${Boolean(live)}`;
-  const answer = query({ type: "Show", plan_id: plan.id, subtask_id: subtask.id }, revision);
+export function trace(plan, { id }) {
+  const live = plan.streaming[`subtask/${id}`];
+  const revision = `${plan.lanes.get(`subtask/${id}`)?.seq} ${Boolean(live)}`;
+  const answer = query({ type: "ReadTrace", plan_id: plan.id, subtask_id: id }, revision);
   // A finished reply stays until the trace that holds it has come, or the text would blink.
   if (live || answer.revision === revision) lastStreamed.set(answer, live);
   const streamed = lastStreamed.get(answer);
   if (!answer.reply) return h("p.quiet", null, answer.error ?? "Loading…");
-
-  const { messages, tool_executions } = answer.reply;
-  const briefings = new Set(messages.filter(({ role }) => role === "system").map(({ seq }) => seq));
-  const entries = [
-    ...messages.filter(({ seq }) => !briefings.has(seq)).map((said) => [said.seq, speech(said)]),
-    ...tool_executions.map((execution) => [execution.seq, call(execution)]),
-  ];
   return h(
     "div.trace",
     null,
-    entries.sort(([a], [b]) => a - b).map(([, view]) => view),
+    answer.reply.map((entry) => (entry.type === "Call" ? call(entry) : speech(entry))),
     streamed && h("p.prose.streamed", { key: "streamed" }, streamed),
   );
 }
 
-function speech({ id, role, content }) {
-  return h("p.prose", { key: id, class: role === "user" && "told" }, content);
+function speech({ seq, by_agent, content }) {
+  return by_agent ? markdown(content, { key: seq }) : h("p.prose.told", { key: seq }, nodes(content));
 }
 
-function call({ id, tool, arguments: given, result, error, created_at, completed_at }) {
+function call({ seq, tool, arguments: given, state, seconds, result }) {
+  const subject = given.command ?? given.pattern ?? given.question;
   const heading = [
-    icon(completed_at === null ? "running" : error ? "error" : "done"),
+    icon(state.tone),
     h("code", null, tool),
-    h("code.clip.quiet", null, String(given.command ?? given.path ?? given.pattern ?? given.question ?? "")),
-    h("small.quiet", null, completed_at === null ? "running" : error ? "failed" : duration(completed_at - created_at)),
+    subject === undefined ? path(String(given.path ?? "")) : h("code.clip.quiet", null, String(subject)),
+    h("small.quiet", null, state.tone === "done" ? duration(seconds) : state.text),
   ];
-  const content = () => fields([...Object.entries(given), ["result", result?.replace(COLOURS, "") ?? "…"]]);
-  return fold(`call ${id}`, heading, content, { class: "call" });
+  const content = () => fields(Object.entries(given), field("result", nodes(result)));
+  return fold(`call ${seq}`, heading, content, { class: "call" });
+}
+
+function field(name, content) {
+  return [h("dt", null, name), h("dd", null, block(name, content))];
 }
 
 /** Named values, each in full. */
-export function fields(entries) {
+export function fields(entries, ...more) {
   const text = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
-  const field = ([name, value]) => [h("dt", null, name), h("dd", null, block(name, text(value)))];
-  return h("dl.fields", null, entries.map(field));
+  return h(
+    "dl.fields",
+    null,
+    entries.map(([name, value]) => field(name, text(value))),
+    more,
+  );
 }

@@ -1,0 +1,118 @@
+"""What a conflict is about, what each choice would mean, and what came of it."""
+
+import re
+
+from plait.core.plan.consequences import dropped_by
+from plait.core.wording.states import State
+from plait_protocol.commands import Resolve
+from plait_protocol.events import AiConflictDetected
+from plait_protocol.records import ConflictRecord, Report
+from plait_protocol.values import Choice
+
+WITHDRAWN = "the plan branch changed, so it is asked anew if it is still there"
+RESOLVERS = {"merger": "the Merger", "reviewer": "the Reviewer", "user": "you"}
+RESOLUTIONS = {"a": "side a kept", "b": "side b kept", "merged": "merged", "manual": "edited by hand"}
+
+# By git's word for the conflict, where the two diffs do not tell the story.
+_BY_KIND = {
+    "file/directory": "one made it a file, and the other a folder",
+    "distinct modes": "they made it different kinds of file",
+    "directory rename": "one moved its folder, and the other put it in the old place",
+    "collision": "they gave different files that name",
+    "submodule": "they set that submodule to different commits",
+    "binary": "both changed it, and it is binary",
+}
+
+
+def story(conflict: ConflictRecord | AiConflictDetected) -> str:
+    a, b, file = conflict.subtask_a, conflict.subtask_b, conflict.file_path
+    if conflict.conflict_type == "semantic":
+        where = f", in {file}" if file else ""
+        return f"{a} and {b} fail the check together{where}." if b else f"{a} fails the check alone{where}."
+    if how := next((words for kind, words in _BY_KIND.items() if kind in conflict.kind), None):
+        return f"{a} and {b} clash over {file}: {how}."
+    did_a, did_b = _deed(conflict.diff_a), _deed(conflict.diff_b)
+    if renamed := re.search(r"^rename from (.*)", f"{conflict.diff_a}\n{conflict.diff_b}", re.MULTILINE):
+        file = renamed[1]
+    if did_a == did_b:
+        return f"{a} and {b} both {_about(did_a, file)}."
+    return f"{a} {_about(did_a, file)}, and {b} {_about(did_b, 'it')}."
+
+
+def sides(conflict: ConflictRecord, report: Report) -> dict[Choice, str]:
+    """The sides that can be kept, and all that keeping each would mean."""
+    a, b = conflict.subtask_a, conflict.subtask_b
+
+    def drop(side: Choice) -> str:
+        loser, *dependents = dropped_by(Resolve(conflict.id, side), report)
+        return f"drop {loser}" + (f" and what builds on it ({', '.join(dependents)})" if dependents else "")
+
+    if b is None:
+        return {"b": drop("b")}
+    if conflict.conflict_type == "semantic":
+        return {"a": f"keep {a}: {drop('a')}", "b": f"keep {b}: {drop('b')}"}
+    return {"a": _keeping(conflict, a, conflict.diff_a, b), "b": _keeping(conflict, b, conflict.diff_b, a)}
+
+
+def state(conflict: ConflictRecord, report: Report) -> State:
+    if conflict.resolution == "pending":
+        if report.ended:
+            return State("stopped", "unresolved")
+        return State("waiting", "your call") if conflict.escalated else State("running", "in review")
+    if (conflict.resolution, conflict.resolved_by) == ("manual", "merger"):
+        return State("stopped", "withdrawn")
+    if conflict.conflict_type == "file" or conflict.resolution in ("a", "b"):
+        return State("done", "resolved")
+    # A repair is only an attempt, until the check has passed with it.
+    later = [each for each in report.conflicts if each.conflict_type == "semantic" and each.case > conflict.case]
+    if later or (report.ended and report.plan.check == "failed"):
+        return State("error", "the check still failed")
+    return State("done", "repaired") if report.plan.check == "passed" else State("pending", "not yet checked")
+
+
+def settlement(conflict: ConflictRecord, report: Report) -> str:
+    """How a conflict was decided, and for a repair whether that helped."""
+    outcome = state(conflict, report)
+    return decision(conflict) + (f", but {outcome.text}" if outcome.tone in ("error", "pending") else "")
+
+
+def decision(conflict: ConflictRecord) -> str:
+    if (conflict.resolution, conflict.resolved_by) == ("manual", "merger"):
+        return f"withdrawn: {WITHDRAWN}"
+    if id := set_aside(conflict):
+        return f"{id} was set aside"
+    a, b = conflict.subtask_a, conflict.subtask_b
+    kept = {"a": f"{a} was kept", "b": f"{b} was kept" if b else f"{a} was dropped"}
+    return f"{(RESOLUTIONS | kept)[conflict.resolution]}, by {RESOLVERS[conflict.resolved_by or 'user']}"
+
+
+def set_aside(conflict: ConflictRecord) -> str:
+    """The subtask that an unattended run left out because of this conflict, if any."""
+    losers = {"a": conflict.subtask_b or "", "b": conflict.subtask_a}
+    return losers.get(conflict.resolution, "") if conflict.resolved_by == "merger" else ""
+
+
+def _deed(diff: str) -> tuple[str, str]:
+    """What one side did to the file, as a verb and the file's new name."""
+    heading = diff.partition("\n@@")[0]
+    if renamed := re.search(r"^rename to (.*)", heading, re.MULTILINE):
+        return "renamed", renamed[1]
+    return "deleted" if "\ndeleted file" in heading else "added" if "\nnew file" in heading else "changed", ""
+
+
+def _about(deed: tuple[str, str], file: str) -> str:
+    verb, new_name = deed
+    return f"{verb} {file}{new_name and f' to {new_name}'}"
+
+
+def _keeping(conflict: ConflictRecord, kept: str, diff: str, other: str) -> str:
+    verb, new_name = _deed(diff)
+    if verb == "deleted":
+        return f"delete the file as {kept} did, and lose what {other} did to it"
+    if "delete" in conflict.kind:
+        return f"keep the file as {kept} has it, though {other} deleted it"
+    if "rename/rename" in conflict.kind:
+        return f"call the file {new_name} as {kept} did, and not as {other} did"
+    if conflict.kind not in ("", "contents"):
+        return f"keep the version of {kept}, and lose that of {other}"
+    return f"keep {kept}'s lines where they clash, and lose {other}'s"

@@ -1,0 +1,156 @@
+"""What a person can do next about a plan. Every way that a plan can end has a step."""
+
+import shlex
+from typing import Literal
+
+from msgspec import Struct
+
+from plait.core.wording import spending, states
+from plait_protocol.records import Report
+
+Kind = Literal["show", "diff", "apply", "unchecked", "resume", "retry", "setting", "amend", "request", "shell"]
+
+
+class Step(Struct, frozen=True):
+    """`typed` does it in a shell. The web view has a control with this `label`, if there is one, for its `kind`."""
+
+    kind: Kind
+    typed: str
+    meaning: str
+    label: str = ""
+    setting: str = ""  # the one that the step asks for
+    value: str = ""  # what it suggests for that
+
+
+def next_steps(report: Report) -> list[Step]:
+    """`report.owner` must be filled in."""
+    return _after_the_end(report) if report.ended else _on_the_way(report)
+
+
+def budget_step(report: Report) -> Step:
+    tokens, resume = report.tokens, f"plait resume {report.plan.id}"
+    if tokens.short_of == "max-cost":
+        cost = f"{spending.larger_max_cost(tokens):g}"
+        return Step(
+            "setting",
+            f"{resume} --max-cost {cost}",
+            "carry on with more money",
+            "Raise the cost limit",
+            "max-cost",
+            cost,
+        )
+    budget = str(spending.larger_budget(tokens))
+    return Step(
+        "setting", f"{resume} --budget {budget}", "carry on with more tokens", "Raise the budget", "budget", budget
+    )
+
+
+def _on_the_way(report: Report) -> list[Step]:
+    resume = f"plait resume {report.plan.id}"
+    if "budget" in report.plan.waiting_for:
+        return [budget_step(report)]
+    if report.owner is not None:
+        return []
+    if report.paused or report.plan.proposed:
+        return [Step("resume", resume, "carry on, once you have decided")]
+    return [Step("resume", resume, "carry on", "Resume")]
+
+
+def _after_the_end(report: Report) -> list[Step]:
+    plan, steps = report.plan, list[Step]()
+    failed = [subtask for subtask in report.subtasks if states.has_failed(subtask)]
+    if failed and plan.reason in (None, "all_subtasks_failed"):
+        steps.append(Step("show", f"plait show {plan.id} --subtask {shlex.quote(failed[0].id)}", "see what went wrong"))
+    if plan.status == "done" and _has_work(report):
+        steps += [
+            _review(report),
+            Step("apply", f"plait apply {plan.id}", "merge it into your checkout", "Apply to my checkout"),
+        ]
+    return [*steps, *_remedies(report)] or [_request("ask for the next change", "Ask for the next change")]
+
+
+def _remedies(report: Report) -> list[Step]:
+    plan, resume = report.plan, f"plait resume {report.plan.id}"
+    match plan.reason:
+        case None | "all_subtasks_failed":
+            return [*_retries(report), *_amendments(report)]
+        case "check_failed" | "check_failed_on_base":
+            other = Step(
+                "setting",
+                f"{resume} --check CMD",
+                "judge it by another check",
+                "Use another check",
+                "check",
+                plan.check_command,
+            )
+            as_it_is = Step("unchecked", f"plait apply {plan.id} --unchecked", "take it as it is", "Apply unchecked")
+            taking = [_review(report), as_it_is] if _has_work(report) else []
+            return [
+                _request("have the failure fixed, on top of this work", "Ask for a fix"),
+                other,
+                *taking,
+                *_amendments(report),
+            ]
+        case "bad_model":
+            meaning = "carry on with another model; --base-url changes the address"
+            again = Step("resume", resume, "carry on, once the settings are mended", "Resume")
+            return [Step("setting", f"{resume} --model NAME", meaning, "Use another model", "model"), again]
+        case "wrong_api":
+            return [Step("setting", f"{resume} --api NAME", "carry on with that API", "Use another API", "api")]
+        case "branch_taken":
+            keep = Step("shell", f"git branch -m {plan.branch} NAME", "keep that branch as your own")
+            return [keep, Step("resume", resume, "then carry on, on a new one", "Resume")]
+        case "cluster_lost":
+            here = Step("shell", f'{resume} --cluster ""', "carry on with this machine alone")
+            return [Step("resume", resume, "carry on, once the cluster is back", "Resume"), here]
+        case "gave_up":
+            return [_request("ask in other words, or with more detail", "Ask in other words")]
+        case "budget":
+            return [budget_step(report)]
+    if any(subtask.status == "error" and subtask.reason != "replaced" for subtask in report.subtasks):
+        return [Step("retry", resume, "carry on; --only ID chooses what runs again", "Resume")]
+    return [Step("resume", resume, "carry on", "Resume")]
+
+
+def _has_work(report: Report) -> bool:
+    plan = report.plan
+    return bool(plan.branch) and plan.commit != plan.base and not plan.applied
+
+
+def _review(report: Report) -> Step:
+    return Step("diff", f"plait diff {report.plan.id}", "see the change")
+
+
+def _request(meaning: str, label: str) -> Step:
+    return Step("request", "plait run --continue REQUEST", meaning, label)
+
+
+def _retries(report: Report) -> list[Step]:
+    resume, reasons = f"plait resume {report.plan.id}", {s.reason for s in report.shortfall if s.status == "error"}
+    if "commit_failed" in reasons:
+        return [Step("resume", resume, "commit the work that could not be, once the cause is mended", "Commit again")]
+    if not (reasons := reasons - {"dependency_failed"}):
+        return []
+    which = "failed" if "cancelled" not in reasons else "stopped" if len(reasons) == 1 else "failed and the stopped"
+    steps = [Step("retry", f"{resume} --retry", f"run the {which} subtasks again", "Run again")]
+    if "cancelled" in reasons and len(reasons) > 1:
+        steps.append(Step("retry", f"{resume} --retry --skip-stopped", "run only the failed ones again"))
+    return steps
+
+
+def _amendments(report: Report) -> list[Step]:
+    plan = report.plan
+    if plan.applied and plan.commit != plan.base:
+        return []
+    merged = [subtask for subtask in report.subtasks if subtask.merged]
+    missing = [subtask for subtask in report.shortfall if subtask.reason != "dependency_failed"]
+    steps = []
+    if missing:
+        guided = bool(missing[0].started_at) and states.has_agent(missing[0])
+        typed = f"plait redo --plan {plan.id} {shlex.quote(missing[0].id)}{' TEXT' * guided}"
+        steps.append(Step("amend", typed, f"have just that one done again{', with guidance' * guided}"))
+    elif any(map(states.has_agent, merged)):
+        steps.append(Step("amend", f"plait redo --plan {plan.id} ID TEXT", "have a subtask done again, with guidance"))
+    if len(merged) > 1:
+        steps.append(Step("amend", f"plait drop --plan {plan.id} ID", "take a subtask out of the result"))
+    return steps

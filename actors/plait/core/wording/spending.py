@@ -1,0 +1,48 @@
+"""Tokens and dollars."""
+
+from plait_protocol.records import Tokens
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.{4 if 0 < amount < 1 and round(amount, 2) != amount else 2}f}"
+
+
+def short(tokens: int) -> str:
+    for size, unit in ((10**9, "G"), (10**6, "M"), (10**3, "k")):
+        if tokens >= size:
+            return f"{tokens / size:.1f}".removesuffix(".0") + unit
+    return str(tokens)
+
+
+def in_full(tokens: Tokens) -> str:
+    reported = sum(usage.total for usage in tokens.reported.values())
+    parts = [
+        f"{tokens.spent:,} of {tokens.budget:,}",
+        f"{reported:,} as reported by {', '.join(tokens.reported)}" if tokens.reported else "",
+        f"{tokens.cached:,} cached" if tokens.cached else "",
+        f"{tokens.reserved:,} more reserved" if tokens.reserved else "",
+        _cost(tokens),
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def in_short(tokens: Tokens) -> str:
+    reporters = f"with what {', '.join(tokens.reported)} reported" if tokens.reported else ""
+    return ", ".join(
+        filter(None, [f"{short(tokens.spent)} of {short(tokens.budget)} tokens", _cost(tokens), reporters])
+    )
+
+
+def larger_budget(tokens: Tokens) -> int:
+    return max(2 * tokens.budget, tokens.spent + tokens.reserved + 100_000)
+
+
+def larger_max_cost(tokens: Tokens) -> float:
+    return round(max(2 * (tokens.max_cost or 0), (tokens.cost or 0) + 1), 2)
+
+
+def _cost(tokens: Tokens) -> str:
+    cap = "" if tokens.max_cost is None else f" of {dollars(tokens.max_cost)}"
+    if tokens.cost is not None:
+        return f"costing {dollars(tokens.cost)}{cap}"
+    return cap and (f"no cost reported{cap}" if tokens.reported else f"costing $0.00{cap}")

@@ -1,0 +1,208 @@
+"""Where a plan, a subtask or a tool call stands."""
+
+from collections import Counter
+from typing import Literal
+
+from msgspec import Struct
+
+from plait.core.text import clip
+from plait.core.wording import reasons
+from plait_protocol.records import (
+    ApprovalRecord,
+    ConflictRecord,
+    PlanRecord,
+    QuestionRecord,
+    Report,
+    SubtaskRecord,
+    ToolExecution,
+)
+from plait_protocol.values import Wait
+
+Tone = Literal["pending", "running", "waiting", "done", "error", "stopped"]
+
+NO_FAILURES = {"cancelled": "stopped", "dropped": "dropped", "replaced": "replaced", "dependency_failed": "not run"}
+_WAITS = {
+    "approval": "an approval",
+    "conflict": "a decision on a conflict",
+    "budget": "more budget",
+    "plan": "you to accept the plan",
+    "question": "an answer",
+}
+_TONES: dict[str, Tone] = {
+    **dict.fromkeys(NO_FAILURES.values(), "stopped"),
+    "pending": "pending",
+    "running": "running",
+    "asking": "waiting",
+    "held": "waiting",
+    "done": "done",
+    "merged": "done",
+    "failed": "error",
+}
+
+
+class State(Struct, frozen=True):
+    """A few words, and what kind of news they are."""
+
+    tone: Tone
+    text: str
+
+
+def open_approvals(report: Report) -> list[ApprovalRecord]:
+    return [approval for approval in report.approvals if approval.status == "pending"]
+
+
+def open_questions(report: Report) -> list[QuestionRecord]:
+    return [asked for asked in report.questions if asked.status == "pending"]
+
+
+def open_conflicts(report: Report) -> list[ConflictRecord]:
+    return [conflict for conflict in report.conflicts if conflict.resolution == "pending"]
+
+
+def waits(waiting_for: tuple[Wait, ...]) -> str:
+    return " and ".join(_WAITS[wait] for wait in waiting_for)
+
+
+# Plans
+
+
+def is_proposed(plan: PlanRecord) -> bool:
+    return plan.proposed and plan.status == "planning"
+
+
+def is_answered(plan: PlanRecord) -> bool:
+    """Whether the request was only a question, so that there is no work to speak of."""
+    return bool(plan.answer) and not plan.subtask_count
+
+
+def was_stopped(report: Report) -> bool:
+    """The user stopped the plan, or all that it had to do."""
+    reason = report.plan.reason
+    return reason == "cancelled" or (reason == "all_subtasks_failed" and not any(map(has_failed, report.subtasks)))
+
+
+def plan_state(plan: PlanRecord) -> str:
+    """From the plan's own record, which does not say whether a process runs it."""
+    if plan.status == "done":
+        return "answered" if is_answered(plan) else "applied" if plan.applied else "done"
+    if plan.status == "error":
+        return "stopped" if plan.reason == "cancelled" else "check failed" if plan.check == "failed" else "failed"
+    return f"waits for {waits(plan.waiting_for)}" if plan.waiting_for else plan.status
+
+
+def plan_headline(report: Report) -> State:
+    """`report.owner` must be filled in."""
+    plan = report.plan
+    if was_stopped(report):
+        return State("stopped", "Stopped")
+    if plan.status == "done" and report.shortfall:
+        return State("waiting", "Applied in part" if plan.applied else "Done in part")
+    if report.ended:
+        return State("done" if plan.status == "done" else "error", reasons.capitalised(plan_state(plan)))
+    if report.paused or is_proposed(plan):
+        return State("waiting", "Waiting for you")
+    if report.owner is None:
+        return State("stopped", "Not running")
+    return State("running", "Running" if plan.status == "executing" else reasons.capitalised(plan.status))
+
+
+def cause(report: Report) -> str:
+    """Why a plan ended in an error."""
+    if was_stopped(report) and report.plan.reason != "cancelled":
+        return "you stopped its subtasks"
+    return reasons.phrase(report.plan.reason)
+
+
+def cause_in_detail(report: Report) -> str:
+    """Where every subtask failed, they mostly did so alike, so the first one speaks for all."""
+    if report.plan.reason == "all_subtasks_failed" and (first := next(filter(has_failed, report.subtasks), None)):
+        return f"{first.id} {ending(first.reason)}: {clip(first.detail, 1000)}".rstrip(": ")
+    return report.plan.detail
+
+
+def verdict(plan: PlanRecord) -> State:
+    if not plan.check_command:
+        return State("waiting", "UNCHECKED: the project has no check")
+    tones: dict[str, Tone] = {"passed": "done", "failed": "error", "not_run": "stopped"}
+    return State(tones[plan.check], reasons.spaced(plan.check))
+
+
+def checking_again(plan: PlanRecord) -> str:
+    return f"The result is not what was checked, so the check runs again before it is applied: {plan.check_command}"
+
+
+def waiting_for_cluster(why: str) -> str:
+    return f"Waiting for the cluster. {why}"
+
+
+def done_share(report: Report) -> tuple[int, int]:
+    """How many subtasks are done, and how many should be. Others do the work of one that was replaced."""
+    done = sum(subtask.status == "done" and not subtask.reason for subtask in report.subtasks)
+    return done, sum(subtask.reason != "replaced" for subtask in report.subtasks)
+
+
+def done_count(report: Report) -> str:
+    done, wanted = done_share(report)
+    missing = Counter(NO_FAILURES.get(subtask.reason or "", "failed") for subtask in report.shortfall)
+    return ", ".join([f"{done} of {wanted} done", *(f"{count} {word}" for word, count in missing.items())])
+
+
+# Subtasks
+
+
+def has_failed(subtask: SubtaskRecord) -> bool:
+    """By itself: it was not stopped or replaced, and no dependency let it down."""
+    return subtask.status == "error" and subtask.reason not in NO_FAILURES
+
+
+def has_agent(subtask: SubtaskRecord) -> bool:
+    is_existing_branch = subtask.branch == subtask.id
+    return not (subtask.run or is_existing_branch)
+
+
+def worker(subtask: SubtaskRecord) -> str:
+    """Who does it: a persona, with its outside agent if it has one."""
+    if not has_agent(subtask):
+        return "command" if subtask.run else "branch"
+    agent = subtask.outside_agent or subtask.agent
+    return subtask.persona_id + (agent and f" ({agent})")
+
+
+def ending(reason: str | None) -> str:
+    """How a subtask with this reason ended."""
+    return NO_FAILURES.get(reason or "") or f"failed ({reasons.phrase(reason)})"
+
+
+def subtask_state(subtask: SubtaskRecord, report: Report) -> str:
+    """One word, or two."""
+    if subtask.reason:
+        return NO_FAILURES.get(subtask.reason, "failed")
+    if subtask.merged:
+        return "merged"
+    if subtask.stopping:
+        return "stopped"
+    if subtask.status == "running":
+        asked = (each.subtask_id for each in open_approvals(report) + open_questions(report))
+        return "asking" if subtask.id in asked else "running"
+    if subtask.status == "done" and any(subtask.id in (c.subtask_a, c.subtask_b) for c in open_conflicts(report)):
+        return "held"
+    return subtask.status
+
+
+def subtask_headline(subtask: SubtaskRecord, report: Report) -> State:
+    word = subtask_state(subtask, report)
+    text = f"failed: {reasons.phrase(subtask.reason)}" if word == "failed" else word
+    return State(_TONES[word], reasons.capitalised(text))
+
+
+# Tool calls
+
+
+def call_state(call: ToolExecution) -> State:
+    if call.result is None:
+        return State("running", "running")
+    if call.allowed_by is None and call.result.startswith("denied"):
+        return State("stopped", "denied")
+    if not call.error:
+        return State("done", "done")
+    return State("stopped", "interrupted") if call.result.startswith("interrupted") else State("error", "failed")

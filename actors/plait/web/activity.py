@@ -1,0 +1,34 @@
+"""What the page says of a plan that neither its records nor its timeline hold."""
+
+from collections import defaultdict
+
+from plait_protocol import events as e
+
+
+class Activity:
+    def __init__(self) -> None:
+        self.unread = defaultdict[str | None, list[str]](list)  # guidance, by subtask
+        self.outages: dict[str, str] = {}  # why a model call is tried again, by the role of an agent of no subtask
+        self.epoch = 0  # the last event that took the plan up, or reopened it
+        self.stopping = False
+
+    def apply(self, event: e.Event) -> None:
+        match event:
+            case e.SubtaskTold(text):
+                self.unread[event.subtask_id].append(text)
+            case e.AgentTold(text, "user"):
+                self.unread[event.subtask_id] = [each for each in self.unread[event.subtask_id] if each not in text]
+            case e.AiSubTaskStatusChanged("done"):
+                self.unread.pop(event.subtask_id, None)
+            case e.ModelCallEnded(subtask_id=None) if event.retry_at and event.failure != "renegotiated":
+                self.outages[_role(event)] = event.detail
+            case e.ModelCallEnded() | e.AgentFinished():
+                self.outages.pop(_role(event), None)
+            case e.PlanStopping() | e.AiCompleted():
+                self.stopping = isinstance(event, e.PlanStopping)
+            case e.PlanTakenUp() | e.PlanReopened():
+                self.epoch = event.seq
+
+
+def _role(event: e.AgentEvent) -> str:
+    return event.agent.partition("/")[0]

@@ -1,0 +1,112 @@
+"""The list of conversations, each with the state of its plans. One is kept for all pages."""
+
+import threading
+import time
+from collections import defaultdict
+
+from msgspec import Struct
+
+from plait.core.wording import states
+from plait.core.wording.states import State
+from plait.runtime import streams
+from plait.system.api import System
+from plait.system.hosting import service_of
+from plait.system.service import Service
+from plait.web.plan_view import needs
+from plait_protocol import events as e
+from plait_protocol.errors import PlaitError
+from plait_protocol.fold import PlanFold
+from plait_protocol.records import Conversation
+
+ANNOUNCE_SECONDS = 2.0  # within this time of taking a plan up, its owner may not have announced itself
+
+_URGENCY = ("waiting", "running", "stopped")
+
+
+class Listing(Struct):
+    """`state` is that of its most urgent unfinished plan, or else of its last."""
+
+    id: str
+    title: str
+    created_at: float
+    state: State | None
+    needs_you: bool
+
+
+class ConversationList:
+    """It folds the unfinished plans as they go, and a finished one only when its conversation is shown."""
+
+    def __init__(self, system: System) -> None:
+        self._service, self._lock = service_of(system), threading.Lock()
+        self._store = self._service.store
+        self._conversations: list[Conversation] | None = None
+        self._last_plans: dict[str, str] = {}  # by conversation
+        self._unfinished: dict[str, PlanFold] = {}
+        self._endings: dict[str, State] = {}
+        self._changed: set[str] | None = None  # the plans that have news; None until the journal has been read
+
+    def hear(self, event: e.Event | e.AiTextDelta) -> None:
+        if isinstance(event, e.Event):
+            with self._lock:
+                if isinstance(event, e.ConversationCreated | e.ConversationDeleted):
+                    self._conversations = None
+                if isinstance(event, e.PlanOpened):
+                    self._last_plans[event.conversation_id] = event.plan_id or ""
+                if event.plan_id and self._changed is not None:
+                    self._changed.add(event.plan_id)
+
+    def newest(self, count: int) -> tuple[list[Listing], int]:
+        """The newest conversations, and any older one with an unfinished plan. Also how many are left out."""
+        with self._lock:
+            self._catch_up()
+            if self._conversations is None:
+                self._conversations = self._store.conversations(2**31)
+            unfinished = defaultdict[str, list[State]](list)
+            for fold in self._unfinished.values():
+                unfinished[fold.report.plan.conversation_id].append(self._state(fold))
+            shown = [each for place, each in enumerate(self._conversations) if place < count or each.id in unfinished]
+            return [self._listing(each, unfinished[each.id]) for each in shown], len(self._conversations) - len(shown)
+
+    def _catch_up(self) -> None:
+        journal = self._store.journal
+        if self._changed is None:
+            self._changed = set()
+            for opened in reversed(list(journal.newest(streams.PLANS))):
+                self._last_plans[opened.conversation_id] = plan_id = opened.plan_id or ""
+                self._changed |= set() if journal.ending(plan_id) else {plan_id}
+        while self._changed:
+            plan_id = self._changed.pop()
+            self._endings.pop(plan_id, None)
+            fold = self._unfinished.pop(plan_id, None) or self._store.fold(plan_id)
+            for event in journal.read(streams.of_plan(plan_id), fold.report.seq):
+                fold.apply(event)
+            if not fold.report.ended:
+                self._unfinished[plan_id] = fold
+
+    def _state(self, fold: PlanFold) -> State:
+        if next(needs(fold.report), None):
+            return State("waiting", "Waiting for you")
+        fold.report.owner = owner_of(self._service, fold)
+        return states.plan_headline(fold.report)
+
+    def _listing(self, conversation: Conversation, unfinished: list[State]) -> Listing:
+        state = min(unfinished, key=lambda state: _URGENCY.index(state.tone), default=None)
+        needs_you = state is not None and state.tone == "waiting"
+        if state is None and (last := self._last_plans.get(conversation.id)):
+            if last not in self._endings:
+                report = self._store.fold(last).report
+                report.plan.applied = None  # only git knows whether that is still so
+                self._endings[last] = states.plan_headline(report)
+            state = self._endings[last]
+        return Listing(conversation.id, conversation.title, conversation.created_at, state, needs_you)
+
+
+def owner_of(service: Service, fold: PlanFold) -> int | None:
+    """The id of the process that runs a plan. It is 0 for one that has only just taken it up."""
+    if fold.report.ended:
+        return None
+    try:
+        owner = service.owner(fold.report.plan.id)
+    except PlaitError:  # it ran here, and its journal could not record its end
+        return None
+    return 0 if owner is None and time.time() - fold.taken_up.at < ANNOUNCE_SECONDS else owner

@@ -1,0 +1,218 @@
+"""All that the page says of one plan, in the words that the terminal uses. The page only lays it out."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from plait.core.addresses import MERGER, PLANNER, REPLANNER, Address
+from plait.core.wording import conflicts, reasons, spending, states
+from plait.core.wording.next_steps import Step, budget_step, next_steps
+from plait.core.wording.states import State
+from plait.web import markup
+from plait.web.activity import Activity
+from plait.web.markup import Node
+from plait.web.timeline import WAITS_FOR_A_PERSON, Timeline
+from plait_protocol.records import ConflictRecord, Report, SubtaskRecord
+from plait_protocol.values import Choice, Finding
+
+Control = Literal["tell", "stop", "retry", "redo", "drop"]
+
+
+class Need(Struct):
+    """A decision that waits for a person. `id` is that of its approval, question or conflict."""
+
+    kind: Literal["plan", "approval", "question", "conflict", "budget"]
+    label: str
+    id: str = ""
+    subtask_id: str | None = None
+
+
+class SubtaskView(Struct):
+    state: State
+    who: str
+    effort: list[str]
+    has_agent: bool
+    controls: list[Control]
+    notes: list[str]
+    why: list[Node]  # it ended as it did
+
+
+class ConflictView(Struct):
+    state: State
+    story: str
+    outcome: str
+    sides: dict[Choice, str]
+    output: list[Node]
+    reason: list[Node]  # for the recommendation
+
+
+class FindingView(Struct):
+    heading: str
+    path: str | None
+    detail: str
+
+
+class PlanView(Struct, kw_only=True):
+    epoch: int
+    state: State
+    is_draft: bool
+    is_answered: bool
+    count: str
+    share: float
+    spending: str
+    budget: Step
+    progress: str
+    outages: list[str]
+    needs: list[Need]
+    subtasks: dict[str, SubtaskView]
+    conflicts: dict[str, ConflictView]
+    findings: list[FindingView]
+    verdict: State
+    summary: list[Node]
+    answer: list[Node]
+    cause: str
+    detail: list[Node]
+    steps: list[Step]
+
+
+def plan_view(report: Report, timeline: Timeline, activity: Activity) -> PlanView:
+    """`report.owner` and `report.plan.applied` must be filled in."""
+    plan, (done, wanted) = report.plan, states.done_share(report)
+    is_live, has_failed = report.owner is not None, plan.status == "error" and not states.was_stopped(report)
+    state, progress = _doing(report, timeline, activity) or (states.plan_headline(report), "")
+    return PlanView(
+        epoch=activity.epoch,
+        state=state,
+        is_draft=plan.status == "planning" and bool(report.subtasks),
+        is_answered=states.is_answered(plan),
+        count=states.done_count(report),
+        share=done / (wanted or 1),
+        spending=spending.in_short(report.tokens),
+        budget=budget_step(report),
+        progress=progress,
+        outages=list(_outages(report, activity)) if is_live else [],
+        needs=list(needs(report)),
+        subtasks={subtask.id: _subtask(subtask, report, timeline, activity) for subtask in report.subtasks},
+        conflicts={conflict.id: _conflict(conflict, report) for conflict in report.conflicts},
+        findings=list(map(finding_view, report.findings)),
+        verdict=states.verdict(plan),
+        summary=markup.markdown(plan.summary.rpartition("\n\n")[0]),  # its last paragraph is `verdict` or `cause`
+        answer=markup.markdown(plan.answer),
+        cause=f"{reasons.capitalised(states.cause(report))}." if has_failed else "",
+        detail=markup.output(states.cause_in_detail(report)) if has_failed else [],
+        steps=next_steps(report),
+    )
+
+
+def finding_view(found: Finding) -> FindingView:
+    return FindingView(reasons.finding_heading(found), found.path, found.detail)
+
+
+def needs(report: Report) -> Iterator[Need]:
+    if report.ended:
+        return
+    if states.is_proposed(report.plan):
+        yield Need("plan", "A plan to accept")
+    for approval in states.open_approvals(report):
+        yield Need("approval", f"Approval{_within(approval.subtask_id)}", approval.id, approval.subtask_id)
+    for asked in states.open_questions(report):
+        yield Need("question", f"Question{_within(asked.subtask_id)}", asked.id, asked.subtask_id)
+    for conflict in (each for each in states.open_conflicts(report) if each.escalated):
+        label = f"Conflict in {conflict.file_path}" if conflict.conflict_type == "file" else "The check fails"
+        yield Need("conflict", label, conflict.id)
+    if "budget" in report.plan.waiting_for:
+        yield Need("budget", "More budget")
+
+
+def _outages(report: Report, activity: Activity) -> Iterator[str]:
+    for role, why in activity.outages.items():
+        yield f"The {role}'s model call failed, and is tried again. {why}"
+    if report.plan.cluster_wait:
+        yield states.waiting_for_cluster(report.plan.cluster_wait)
+
+
+def _within(subtask_id: str | None) -> str:
+    return f" in {subtask_id}" if subtask_id else ""
+
+
+def _doing(report: Report, timeline: Timeline, activity: Activity) -> tuple[State, str] | None:
+    """What a running plan is busy with outside its subtasks: its headline, and a line about it."""
+    if (state := states.plan_headline(report)).tone != "running":
+        return None
+    if activity.stopping:
+        return State("running", "Stopping"), ""
+    if not report.subtasks:
+        tools = [span.label for span in timeline.spans_of(PLANNER.name) if span.kind == "tool"]
+        return state, tools[-1] if tools else "Reading the request…"
+    if timeline.current(PLANNER.name):
+        return State("running", "Revising"), "Revising the plan…"
+    if timeline.current(REPLANNER.name):
+        return State("running", "Replanning"), "Looking for another way after a failure…"
+    if timeline.blame:
+        return state, f"The check failed. Looking for the cause: {timeline.blame}…"
+    if report.plan.check_command and timeline.current(MERGER.name):
+        return State("running", "Checking"), f"Running the check: {report.plan.check_command}"
+    return None
+
+
+def _subtask(subtask: SubtaskRecord, report: Report, timeline: Timeline, activity: Activity) -> SubtaskView:
+    effort = [
+        f"round {subtask.round} of {subtask.max_rounds}" if subtask.round else "",
+        f"{subtask.verify_rounds} verify round{'s' * (subtask.verify_rounds > 1)}" if subtask.verify_rounds else "",
+        f"{spending.short(subtask.tokens)} tokens" if subtask.tokens else "",
+        f"on {subtask.machine}" if subtask.machine else "",
+    ]
+    notes = [f"Its agent will be told at its next turn: {text}" for text in activity.unread.get(subtask.id, ())]
+    notes += [f"Its model call failed, and is tried again. {subtask.retrying}"] if subtask.retrying else []
+    why = subtask.detail or (subtask.output if states.has_failed(subtask) else "")
+    return SubtaskView(
+        state=_subtask_state(subtask, report, timeline),
+        who=states.worker(subtask),
+        effort=list(filter(None, effort)),
+        has_agent=states.has_agent(subtask),
+        controls=_controls(subtask, report),
+        notes=notes,
+        why=markup.output(why),
+    )
+
+
+def _subtask_state(subtask: SubtaskRecord, report: Report, timeline: Timeline) -> State:
+    """The timeline knows more than the record, for as long as the subtask has something before it."""
+    state = states.subtask_headline(subtask, report)
+    if subtask.reason or subtask.merged or subtask.stopping:
+        return state
+    span = timeline.current(Address.subtask(subtask.id).name)
+    if span and span.kind in WAITS_FOR_A_PERSON:
+        return State("waiting", span.text)
+    if state.tone == "running" and report.owner is None:
+        return State("stopped", "Interrupted")
+    return State(state.tone, span.text) if span else state
+
+
+def _controls(subtask: SubtaskRecord, report: Report) -> list[Control]:
+    plan = report.plan
+    if plan.applied or plan.status == "planning" or subtask.reason in ("replaced", "dependency_failed"):
+        return []
+    if subtask.status == "error":
+        return ["retry"]
+    if subtask.status != "done":
+        return [] if report.ended or subtask.stopping else ["tell", "stop"] if states.has_agent(subtask) else ["stop"]
+    if not (report.ended and plan.branch):  # finished work can leave the plan branch only while nothing runs
+        return []
+    if subtask.reason:
+        return ["redo"]
+    return ["redo", "drop"] if subtask.run or states.has_agent(subtask) else ["drop"]
+
+
+def _conflict(conflict: ConflictRecord, report: Report) -> ConflictView:
+    is_open, advice = conflict.resolution == "pending", conflict.recommendation
+    outcome = ("" if advice else conflict.why) if is_open else f"Decided: {conflicts.settlement(conflict, report)}."
+    return ConflictView(
+        state=conflicts.state(conflict, report),
+        story=conflicts.story(conflict),
+        outcome=outcome,
+        sides=conflicts.sides(conflict, report) if is_open and conflict.escalated and not report.ended else {},
+        output=markup.output(conflict.output),
+        reason=markup.markdown(advice.reason if advice else ""),
+    )

@@ -1,0 +1,37 @@
+// Deciding something about a plan. Plait says what would follow, and does it only if that is still so.
+
+import { action } from "./controls.js";
+import { closeDialog, openDialog, sentences } from "./dialog.js";
+import { read, send } from "./server.js";
+
+/** `told` are the consequences that the reader was shown, and `seen` is the last event that they were. */
+export async function decide(plan, commands, { told = null, seen = plan.report.seq } = {}) {
+  const request = { type: "Decide", plan_id: plan.id, commands, seen, read: told };
+  await send("requests", request, [commands, plan.view.epoch]);
+}
+
+export function preview(plan, commands) {
+  return read({ type: "Preview", plan_id: plan.id, commands });
+}
+
+/** Decides, but asks first if that loses work or reaches other subtasks. `done` gives an acknowledgement, if any. */
+export async function decideOrAsk(plan, commands, { done = () => {}, seen = plan.report.seq } = {}) {
+  let shown = await preview(plan, commands);
+  const carryOut = () => decide(plan, commands, { told: shown.consequences, seen });
+  if (!shown.confirmation.question) return carryOut().then(done);
+  const yes = async () => {
+    try {
+      await carryOut();
+    } catch (refusal) {
+      shown = await preview(plan, commands).catch(() => shown);
+      throw refusal;
+    }
+    closeDialog();
+    return done();
+  };
+  openDialog(() => {
+    const { question, label, lines } = shown.confirmation;
+    const props = { class: "danger", meaning: lines.join() };
+    return { title: question, body: sentences(lines), yes: action("dialog", label, yes, props) };
+  });
+}

@@ -1,0 +1,65 @@
+// The decisions that wait for the reader, and the short way to each: a link, or the N key.
+
+import { openCard } from "./cards.js";
+import { showConflict } from "./conflicts.js";
+import { goTo } from "./controls.js";
+import { h } from "./dom.js";
+import { proposalKey } from "./proposal.js";
+import { address, state } from "./state.js";
+import { showSetting } from "./steps.js";
+
+const MOST_SHOWN = 6;
+
+let last; // the need that the key last went to
+
+const nameOf = ([plan, { kind, id }]) => `${plan.id} ${kind} ${id}`;
+
+export function allNeeds() {
+  return [...state.plans.values()].flatMap((plan) => plan.view.needs.map((need) => [plan, need]));
+}
+
+/** The focus goes to what must be read, and never to a button that decides it. */
+function show(plan, { kind, id, subtask_id }) {
+  if (subtask_id) openCard(plan, subtask_id);
+  if (kind === "conflict") showConflict(plan, id);
+  else if (kind === "budget") showSetting(plan, plan.view.budget);
+  else goTo(kind === "plan" ? proposalKey(plan) : id);
+}
+
+/** Goes to each need of this conversation in turn, or else to another conversation that has one. */
+export function showNextNeed() {
+  const here = allNeeds();
+  const elsewhere = state.conversations.find(({ needs_you }) => needs_you);
+  if (here.length === 0) {
+    if (elsewhere) location.hash = address(elsewhere.id);
+  } else if (state.reviewId) {
+    location.hash = address(state.conversationId);
+  } else {
+    const next = here[(here.map(nameOf).indexOf(last) + 1) % here.length];
+    last = nameOf(next);
+    show(...next);
+  }
+}
+
+/** In a field, the key needs Alt. */
+export function onKey(event) {
+  const isTyping = event.target.matches("input, textarea, select");
+  const isOurs = event.altKey ? event.code === "KeyN" : event.key === "n" && !isTyping;
+  if (!isOurs || event.ctrlKey || event.metaKey || state.dialog) return;
+  event.preventDefault();
+  showNextNeed();
+}
+
+export function needsView(plan) {
+  const { needs } = plan.view;
+  const link = (need) => h("button.link", { type: "button", onclick: () => show(plan, need) }, need.label);
+  if (needs.length === 0) return null;
+  return h(
+    "div.attention",
+    null,
+    h("strong", null, "Needs you"),
+    needs.slice(0, MOST_SHOWN).map(link),
+    needs.length > MOST_SHOWN && h("span", null, `and ${needs.length - MOST_SHOWN} more`),
+    h("small.quiet.key-hint", null, "Press ", h("kbd", null, "N")),
+  );
+}

@@ -1,0 +1,63 @@
+// The controls for what can be done next about a plan. Plait says which steps there are, and what they are called.
+
+import { action, goTo, submit, submitting, typed } from "./controls.js";
+import { decide, decideOrAsk } from "./decide.js";
+import { h } from "./dom.js";
+import { chooseWhatRunsAgain } from "./retry.js";
+import { choose, chosen } from "./state.js";
+
+const NUMBERS = { budget: { type: "number", min: 1, step: 1 }, "max-cost": { type: "number", min: 0, step: "any" } };
+
+export const settingKey = (plan, { setting }) => `setting ${plan.id} ${setting}`;
+
+const WORK = {
+  apply: (plan) => decide(plan, [{ type: "Apply", plan_id: plan.id }]),
+  unchecked: (plan) => decideOrAsk(plan, [{ type: "Apply", plan_id: plan.id, unchecked: true }]),
+  resume: (plan) => decide(plan, [{ type: "Resume", plan_id: plan.id }]),
+  retry: chooseWhatRunsAgain,
+  setting: showSetting,
+  request: () => goTo("request"),
+};
+const ASK_FIRST = ["unchecked", "retry", "setting"];
+
+export function stepButton(plan, step) {
+  const { kind, label, meaning } = step;
+  const isApplying = Boolean(plan.application?.progress);
+  const props = { key: label, title: meaning, class: kind === "apply" && "primary", meaning: plan.view.epoch };
+  const text = ASK_FIRST.includes(kind) ? `${label}…` : label;
+  return label && !isApplying && action(plan.id, text, () => WORK[kind](plan, step), props);
+}
+
+/** A step that only a shell can take. */
+export function shellStep({ kind, typed, meaning }) {
+  return kind === "shell" && h("p.note", null, "In a shell, ", h("code", null, typed), ` will ${meaning}.`);
+}
+
+export function showSetting(plan, step) {
+  choose(`asking ${plan.id}`, step.setting);
+  goTo(settingKey(plan, step));
+}
+
+/** The form of the step that the reader chose. A plan that is short of budget has that one open by itself. */
+export function settingForm(plan) {
+  const { steps, budget, needs } = plan.view;
+  const asked = chosen(`asking ${plan.id}`, needs.some(({ kind }) => kind === "budget") && budget.setting);
+  const offered = plan.report.plan.completed_at === null ? [budget] : steps;
+  const step = offered.find(({ setting }) => setting && setting === asked);
+  if (!step) return null;
+  const [id, { setting, value }] = [settingKey(plan, step), step];
+  const close = () => [`asking ${plan.id}`, id].forEach((key) => choose(key, undefined));
+  const resume = async () => {
+    const given = chosen(id, value);
+    await decide(plan, [{ type: "Resume", plan_id: plan.id, settings: { [setting]: given } }]);
+    close();
+  };
+  return h(
+    "form.setting",
+    { key: id, ...submitting(plan.id, resume) },
+    h("label", { for: id }, `New ${setting}`),
+    h("input", { id, required: true, ...NUMBERS[setting], ...typed(id, value) }),
+    submit(plan.id, "Carry on", { class: "primary", meaning: setting }),
+    chosen(`asking ${plan.id}`) && h("button.plain", { type: "button", onclick: close }, "Cancel"),
+  );
+}

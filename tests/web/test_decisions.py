@@ -1,0 +1,99 @@
+"""What the page is told and what its decisions do, with no browser."""
+
+import json
+import socket
+import threading
+
+import pytest
+
+from plait import PlaitError, System
+from plait.core.plan.consequences import Consequences
+from plait.web import WebServer
+from plait.web.feed import PageUpdates
+from plait_protocol import commands as c
+from support.model_server import answer, use
+from support.sample import agent, command, plan, wait_for
+from web.asking import ask, origin
+
+
+def shown(server, conversation_id="talk", listed=50):
+    """The update that a page which opens now would get."""
+    updates = PageUpdates(server.shared, conversation_id, listed).updates(threading.Event())
+    first = next(updates)
+    updates.close()
+    return first
+
+
+def test_stopping_a_subtask_of_a_plan_at_rest_starts_no_other(repo, server, model):
+    model.script = {id: [answer("Never.", gate=threading.Event())] for id in "ab"}
+    with System(repo.root) as other:
+        plan_id = other.submit(plan(agent("a"), agent("b")), conversation_id="talk")
+        for id in "ab":
+            wait_for(other, plan_id, "WorktreeOpened", subtask_id=id)
+    server.shared.decisions.decide(plan_id, [c.Cancel(plan_id, "a")], 0, None)
+    assert server.system.status(plan_id).owner is None
+    assert shown(server).plans[0].view.subtasks["a"].state.text == "Stopped"
+
+
+def test_a_decision_is_refused_if_the_plan_is_not_as_it_was_read(server, system):
+    plan_id = system.submit(plan(command("a", "touch a"), command("b", "touch b", "a")))
+    decide, seen = server.shared.decisions.decide, system.wait(plan_id).seq
+    with pytest.raises(PlaitError, match="has changed since you read"):
+        decide(plan_id, [c.Drop("a", plan_id)], seen, Consequences(dropped=("a",)))
+    decide(plan_id, [c.Drop("b", plan_id)], seen, Consequences(dropped=("b",)))
+    assert system.wait(plan_id).plan.status == "done"
+    for stale in (c.Apply(plan_id), c.Edit(plan(command("a", "touch a")), plan_id), c.Redo("a", "", plan_id)):
+        with pytest.raises(PlaitError, match="has changed since you read"):
+            decide(plan_id, [stale], seen, None)
+
+
+def test_a_command_sent_twice_under_one_key_is_done_once(server, system):
+    body = json.dumps({"type": "CreateConversation"})
+    replies = [ask(f"{server.url}commands", body, Origin=origin(server), Idempotency_Key=key)[1] for key in "aab"]
+    assert replies[0] == replies[1] != replies[2]
+    assert len(system.conversations()) == 2
+
+
+@pytest.mark.parametrize("commands", [[], [{"type": "Clean"}], [{"type": "Resume", "settings": {"yes": True}}]])
+def test_a_decision_can_do_no_more_than_a_command_could(server, commands):
+    body = json.dumps({"type": "Decide", "plan_id": "p", "commands": commands, "seen": 0})
+    reason = json.loads(ask(f"{server.url}requests", body, Origin=origin(server))[1])["reason"]
+    assert "$.commands" in reason or "may not set yes" in reason
+
+
+def test_the_list_tells_plans_apart_and_keeps_an_old_one_that_waits(repo, system, model, monkeypatch):
+    monkeypatch.setattr("plait.web.listing.ANNOUNCE_SECONDS", 0)
+    model.script = {"a": [answer("Never.", gate=threading.Event())]}
+    system.wait(system.submit(plan(command("a", "true")), conversation_id="waits", settings={"confirm-plan": "on"}))
+    with System(repo.root) as other:
+        other.submit(plan(agent("a")), conversation_id="dead")
+    for number in range(110):
+        system.create_conversation(f"empty {number}")
+    for id, line in (("failed", "false"), ("done", "true")):
+        system.wait(system.submit(plan(command("a", line)), conversation_id=id))
+    with WebServer(system) as server:
+        first, everything = shown(server, listed=2), shown(server, listed=200)
+    states = {listing.id: listing.state.text for listing in first.conversations}
+    assert states == {"done": "Done", "failed": "Failed", "dead": "Not running", "waits": "Waiting for you"}
+    assert (first.older, len(everything.conversations)) == (110, 114)
+
+
+def test_a_planners_outage_is_shown(server, system, model):
+    model.script = {"planner": [use("answer", text="Yes.").but(faults=(503,), retry_after=60)]}
+    wait_for(system, system.submit("Is it?", conversation_id="talk"), "ModelCallEnded")
+    [outage] = shown(server).plans[0].view.outages
+    assert "The planner's model call failed" in outage and "HTTP 503" in outage
+
+
+def test_a_retry_uses_the_corrected_address_and_the_error_named_the_wrong_one(repo, model, monkeypatch):
+    monkeypatch.setattr("plait.core.agent.failures._TRIES", {})
+    model.script = {"a": [answer("Reached.")]}
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        with System(repo.root, settings={"base-url": f"http://{address}/v1"}) as wrong:
+            plan_id = wrong.wait(wrong.submit(plan(agent("a")), conversation_id="talk")).plan.id
+    with WebServer(repo.system(settings={"base-url": model.url})) as server:
+        assert address in shown(server).plans[0].view.detail[0]
+        server.shared.decisions.decide(plan_id, [c.Resume(plan_id, only=("a",))], 0, None)
+        assert server.system.wait(plan_id).plan.status == "done" and model.asked("a")
