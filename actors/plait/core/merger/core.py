@@ -31,10 +31,8 @@ class Merger:
         self.finished = False
         self.announced: e.MergerWaiting | None = None
         self.seen = 0  # the seq of the last request or decision that it has been given
-        self._next: list[Action] | None = None  # what the workflows yield, until the next event
 
     def apply(self, event: e.Event) -> None:
-        self._next = None
         self.state.apply(event)
         match event:
             case e.MergeRequested() | e.CheckRequested() | e.AiConflictResolved() | e.PlanAmended():
@@ -74,11 +72,6 @@ class Merger:
         return [] if self.finished else [action for action in self._actions() if isinstance(action, fx.Effect)]
 
     def _actions(self) -> list[Action]:
-        if self._next is None:
-            self._next = self._run_workflows()
-        return self._next
-
-    def _run_workflows(self) -> list[Action]:
         workflows: list[Iterator[Action]]
         if self.stopping or self.failure:
             workflows = [self._publish(), self._wind_down()]
