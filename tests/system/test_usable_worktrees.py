@@ -81,3 +81,12 @@ def test_the_check_of_a_pnpm_workspace_links_the_worktrees_packages(repo):
     repo.commit()
     report = repo.run(command("A", writing({"lib/index.js": "exports.one = 2\n"})), sandbox="auto", review="off")
     assert "2 == 1" in report.conflicts[0].output
+
+
+@pytest.mark.skipif(not (shutil.which("cmake") and shutil.which("make")), reason="needs CMake and make")
+def test_a_cmake_project_is_really_checked_and_its_build_reaches_no_branch(repo):
+    lists = "cmake_minimum_required(VERSION 3.20)\nproject(a NONE)\nenable_testing()\n"
+    repo.commit({"CMakeLists.txt": lists + "add_test(NAME exists COMMAND test -e ../work)\n"})
+    report = repo.run(command("A", "cmake -S . -B build && touch work"))
+    assert (report.plan.check, report.plan.changed_files) == ("passed", ("work",))
+    assert "ctest" in report.plan.check_command
