@@ -253,6 +253,7 @@ class CommitWorktree(Effect, frozen=True):
     parent: str
     message: str
     branch: str | None = None
+    only: tuple[str, ...] | None = None  # if given, nothing but these paths was written since the worktree was opened
 
 
 class Committed(Result, frozen=True):

@@ -13,8 +13,9 @@ from plait.core.agent.history import weight
 from plait.simulation.fake_agent import FakeAgents
 from plait.simulation.fake_checks import STRICT_TESTS, FakeChecks
 from plait.simulation.fake_model import FIX_PATH, LONG_REPLY, LONG_THOUGHT, SHARED, TESTS, FakeModel, own_file, secret
-from plait.simulation.fake_repository import FakeRepository, Lines
+from plait.simulation.fake_repository import FakeRepository, Lines, Tree, changed_paths
 from plait.simulation.scenario import FaultKind, PlanScript
+from plait.simulation.violation import require
 from plait_protocol.values import ChatMessage, Usage
 
 _CALL_FAULTS: dict[FaultKind, fx.ModelFailed] = {
@@ -46,6 +47,7 @@ class FakeWorkspace:
         self.merged_onto = self.base  # by the latest merge
         self.leases: dict[Address, str] = {}  # worktrees, by holder
         self.folders: dict[str, dict[str, Lines]] = {PROJECT_FOLDER: dict(self.repository.trees[self.base])}
+        self.opened_with: dict[Address, Tree] = {}
         self.billed, self.billed_cost = 0, 0.0
         self._outage = 0  # calls that the server has yet to reject
         self._fixed: set[Address] = set()
@@ -152,9 +154,14 @@ class FakeWorkspace:
             case fx.OpenWorktree(holder, str(commit)):
                 idle = (name for n in range(len(self.leases) + 1) if (name := f"w{n}") not in self.leases.values())
                 folder = self.leases.setdefault(holder, next(idle))
-                self.folders[folder] = dict(repository.trees[commit])
+                self.folders[folder], self.opened_with[holder] = (
+                    dict(repository.trees[commit]),
+                    repository.trees[commit],
+                )
                 return fx.Opened(folder)
-            case fx.CommitWorktree(holder, parent, _, branch):
+            case fx.CommitWorktree(holder, parent, _, branch, only):
+                edited = changed_paths(self.opened_with[holder], self.files(holder)) if only is not None else ()
+                require(set(edited) <= set(only or ()), "a commit looks at every file that was edited")
                 commit = (
                     parent if self.files(holder) == repository.trees[parent] else repository.commit(self.files(holder))
                 )

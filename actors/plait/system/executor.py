@@ -117,7 +117,7 @@ class RealEffects:
     def _commit_worktree(self, repository: Repository, effect: fx.CommitWorktree) -> fx.Committed:
         worktree = self._workspace.folder_of(effect.holder).worktree
         assert worktree
-        tree, commit = worktree.snapshot(), effect.parent
+        tree, commit = worktree.snapshot(effect.only), effect.parent
         if tree != repository.tree(effect.parent):
             commit = repository.commit(tree, [effect.parent], effect.message)
         Branches(repository, self._plan.id).pin(commit)  # the user may delete the subtask's branch

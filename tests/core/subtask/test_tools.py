@@ -95,3 +95,17 @@ def test_a_confined_agent_reaches_its_own_server_unasked_and_with_no_network(url
     use(run, calls(("run_command", {"command": "./serve", "background": True})), fx.Exited(0, "", log="/log"))
     run.reply(shell(f"curl -s {url}"))
     assert bool(run.all(e.AiApprovalRequired)) == asks and not run.last(e.AiToolCallStarted).network
+
+
+@pytest.mark.parametrize(
+    ("call", "result", "only"),
+    [(READ, fx.ToolAnswered(""), ("a.txt",)), (shell("ls"), fx.Exited(0, ""), None)],
+    ids=["a read", "a command"],
+)
+def test_the_commit_looks_only_at_the_named_files_unless_more_may_have_changed(call, result, only):
+    use(run := Working(), WRITE, fx.ToolAnswered(""))
+    use(run, call, result)
+    run.reply(says("done"))
+    assert run.owed(fx.CommitWorktree).only == only
+    run.restart()
+    assert run.owed(fx.CommitWorktree).only is None

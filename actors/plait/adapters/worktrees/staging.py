@@ -2,8 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePath
 
 from plait.adapters.detect import without_build_output
 from plait.adapters.git.program import Git
@@ -18,6 +18,25 @@ def tree_of_files(git: Git, start: str, setup_output: SetupOutput, private_index
     forced = [name for name in _added_by_force(git, private_index) if not setup_output.covers(git.folder, name)]
     _update_index(git, _new_files(git, start, setup_output) + forced, "--add", "--replace", "--stdin")
     return git.line("write-tree")
+
+
+def tree_with_files(git: Git, start: str, setup_output: SetupOutput, paths: Sequence[str]) -> str:
+    """As `tree_of_files`, where only these files were written. It takes no time for the rest."""
+    if paths:
+        literal = git.with_env(GIT_LITERAL_PATHSPECS="1")
+        tracked = [
+            name for name in literal.fields("ls-files", "-z", "--", *paths) if not setup_output.covers(git.folder, name)
+        ]
+        _update_index(git, tracked + _new_files(literal, start, setup_output, paths), "--add", "--replace", "--stdin")
+    return git.line("write-tree")
+
+
+def is_own_name(root: Path, path: str) -> bool:
+    """Whether git would list a file by this path: it leads through no link, and has the case that the disk has."""
+    for name in PurePath(path).parts:
+        if not (root.is_dir() and name in os.listdir(root)) or (root := root / name).is_symlink():  # noqa: PTH208
+            return False
+    return root.is_file() and path.isascii()  # git may normalize other names
 
 
 def remove(path: Path) -> None:
@@ -38,14 +57,14 @@ def _unstagings(git: Git, start: str, setup_output: SetupOutput) -> Iterable[str
             yield f"0 {old_id}\t{name}"
 
 
-def _new_files(git: Git, start: str, setup_output: SetupOutput) -> list[str]:
+def _new_files(git: Git, start: str, setup_output: SetupOutput, paths: Sequence[str] = ()) -> list[str]:
     """Git would record a repository that an agent made as a pointer to nothing, so it becomes a plain folder."""
 
     def is_tracked(folder: str) -> bool:
         return bool(git.line("--literal-pathspecs", "ls-tree", start, "--", folder))
 
     while True:
-        others = git.fields("ls-files", "-z", "--others", "--exclude-standard")
+        others = git.fields("ls-files", "-z", "--others", "--exclude-standard", "--", *paths)
         new = [name for name in others if not setup_output.covers(git.folder, name)]
         new = without_build_output(git.folder, new, is_tracked)
         if not (repositories := [name for name in new if name.endswith("/")]):

@@ -4,7 +4,7 @@ import fcntl
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +17,7 @@ from plait.adapters.git.repository import Repository
 from plait.adapters.sandbox.bubblewrap import has_leftovers
 from plait.adapters.worktrees.filter_keys import link_filter_keys
 from plait.adapters.worktrees.setup_output import SetupOutput
-from plait.adapters.worktrees.staging import remove, tree_of_files
+from plait.adapters.worktrees.staging import is_own_name, remove, tree_of_files, tree_with_files
 from plait.adapters.worktrees.submodules import Submodules
 from plait_protocol.errors import PlaitError
 from plait_protocol.settings import Settings
@@ -127,14 +127,15 @@ class Worktree:
             self._setup_output.write_bytes(msgspec.msgpack.encode(SetupOutput.found_by(git)))
             self._submodules(git).record_setup_output()
 
-    def snapshot(self) -> str:
-        """The tree of its files as they are."""
+    def snapshot(self, only: Sequence[str] | None = None) -> str:
+        """The tree of its files as they are. `only` says that no other path was written since it was filled."""
         self.require(registered=True)
         with self.locked_git() as git:
             self._submodules(git).require_unchanged()
-            return tree_of_files(
-                git, self._start.read_text(), self._read_setup_output(), self.scratch / "git" / "index"
-            )
+            start, setup_output = self._start.read_text(), self._read_setup_output()
+            if only is not None and all(is_own_name(self.path, path) for path in only):
+                return tree_with_files(git, start, setup_output, only)
+            return tree_of_files(git, start, setup_output, self.scratch / "git" / "index")
 
     def edited_since(self, tree: str) -> list[str]:
         """The files of `tree` that something other than `setup` has changed or deleted."""

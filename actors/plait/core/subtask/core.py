@@ -9,6 +9,7 @@ from plait.core.permissions.approvals import Approvals
 from plait.core.plan.commit_messages import subtask_message
 from plait.core.plan_context import PlanContext
 from plait.core.subtask.attempt import Attempt
+from plait.core.subtask.edited_paths import edited_paths
 from plait.core.subtask.verification import Feedback, Verification, VerificationResult
 from plait.core.subtask.workers import create_worker
 from plait_protocol import events as e
@@ -23,6 +24,7 @@ class Subtask:
         self.state, self.ids = self.agent.state, self.agent.ids
         self.approvals = Approvals(context, address)
         self.attempt: Attempt | None = None
+        self.edited: tuple[str, ...] | None = None
 
     @property
     def finished(self) -> bool:
@@ -31,6 +33,7 @@ class Subtask:
     def apply(self, event: e.Event) -> None:
         self.agent.apply(event)
         self.approvals.apply(event)
+        self.edited = edited_paths(self.edited, event)
         if isinstance(event, e.SubtaskAssigned):
             self.attempt = Attempt(event, self.attempt)
             self.worker = create_worker(event.spec, self.agent, self.approvals, self.context)
@@ -122,7 +125,8 @@ class Subtask:
 
     def _commit(self, assigned: e.SubtaskAssigned, answer: str = "") -> fx.CommitWorktree:
         message = subtask_message(self.context.plan_id, assigned.spec, answer)
-        return fx.CommitWorktree(self.address, assigned.fork or "", message, assigned.branch)
+        only = self.edited if assigned.spec.needs_model and not self.state.is_outside else None
+        return fx.CommitWorktree(self.address, assigned.fork or "", message, assigned.branch, only)
 
     # After the worker has said that it is done
 
