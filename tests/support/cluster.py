@@ -40,7 +40,7 @@ class Cluster:
 
     def start_scheduler(self):
         command = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--host", self.address, *_NO_DASHBOARD]
-        self._scheduler = self._start("scheduler", command, {})
+        self.scheduler = self._start("scheduler", command, {})
 
     def start_worker(self, name, threads=1, **env):
         jail = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", self._hidden, "--bind", self.folder, self.folder]
@@ -61,7 +61,7 @@ class Cluster:
         if self._client:
             self._client.close()
             self._client = None
-        _kill(self._scheduler)
+        _kill(self.scheduler)
         for name in list(self.workers):
             self.kill_worker(name)
 
