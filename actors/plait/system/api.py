@@ -119,10 +119,20 @@ class System(Sender):
         return self.send(c.MergeBranches(names, base or None, dict(settings or {}))).plan_id or ""
 
     def resume(
-        self, plan_id: str | None = None, *, retry: bool = False, skip_stopped: bool = False, settings: Flags = None
+        self,
+        plan_id: str | None = None,
+        *,
+        retry: bool = False,
+        skip_stopped: bool = False,
+        settings: Flags = None,
+        only: Iterable[str] | None = None,
     ) -> str:
-        """Carries a plan on, with `settings` over its stored ones. A plan at work takes only a new `budget`."""
-        return self.send(c.Resume(plan_id, bool(retry), dict(settings or {}), bool(skip_stopped))).plan_id or ""
+        """Carries a plan on, with `settings` over its stored ones. A plan at work takes only a new `budget`.
+
+        `only` names the failed or stopped subtasks that run again.
+        """
+        chosen = None if only is None else (only,) if isinstance(only, str) else tuple(only)
+        return self.send(c.Resume(plan_id, bool(retry), dict(settings or {}), bool(skip_stopped), chosen)).plan_id or ""
 
     def resume_all(self) -> list[str]:
         """Resumes each unfinished plan that has no live owner, oldest first, and returns their ids."""

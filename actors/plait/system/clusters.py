@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from plait.adapters.checks.runner import CheckRunner, LocalCheckRunner
-from plait.adapters.cluster.address import require_safe
 from plait.adapters.cluster.checks import ClusterCheckRunner
 from plait.adapters.cluster.placement import ClusterLost, Placement, Record
 from plait.adapters.cluster.scheduler import Scheduler, Unreachable, Worker
@@ -44,9 +43,8 @@ class Clusters:
     """It is used on one event loop."""
 
     def __init__(self, client: "distributed.Client | None" = None) -> None:
-        self._schedulers: dict[str, Scheduler] = {}
-        if client:
-            self._schedulers[address_of(client)] = Scheduler(address_of(client), client)
+        self._hosts = Scheduler(address_of(client), client) if client else None
+        self._own: dict[tuple[str, bool], Scheduler] = {}
 
     async def survey(self, settings: Settings, confined: bool) -> Survey:
         scheduler, accepted, refused = self._scheduler(settings), [], []
@@ -83,13 +81,13 @@ class Clusters:
         return remote, ClusterCheckRunner(remote, history)
 
     async def close(self) -> None:
-        await asyncio.gather(*(scheduler.close() for scheduler in self._schedulers.values()))
+        await asyncio.gather(*(scheduler.close() for scheduler in (self._hosts, *self._own.values()) if scheduler))
 
     def _scheduler(self, settings: Settings) -> Scheduler:
-        scheduler = self._schedulers.get(settings.cluster) or Scheduler(settings.cluster)
-        if not scheduler.is_hosts:  # a host has chosen its own client's security
-            require_safe(settings.cluster, insecure=settings.cluster_insecure)
-        return self._schedulers.setdefault(settings.cluster, scheduler)
+        address, insecure = settings.cluster, settings.cluster_insecure
+        if self._hosts and self._hosts.address == address:
+            return self._hosts
+        return self._own.setdefault((address, insecure), Scheduler(address, insecure=insecure))
 
 
 def address_of(client: "distributed.Client") -> str:

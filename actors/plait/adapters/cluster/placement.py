@@ -13,7 +13,7 @@ from plait.adapters.cluster import messages as m
 from plait.adapters.cluster.scheduler import Reservation, Scheduler, Unreachable, Worker
 from plait.core import cluster
 from plait_protocol import events as e
-from plait_protocol.errors import PlaitError
+from plait_protocol.errors import PlaitError, UsageError
 from plait_protocol.fold import refusal
 
 Record = Callable[[e.Event], Awaitable[None]]
@@ -68,6 +68,8 @@ class Placement:
                 except Unreachable as error:
                     await self._wait(str(error))
                     await asyncio.sleep(_POLL_SECONDS)
+                except UsageError as error:  # no wait would mend it
+                    raise ClusterLost(str(error)) from error
         except BaseException:
             if reservation:
                 reservation.release()

@@ -12,6 +12,7 @@ from contextlib import suppress
 from importlib import import_module, metadata
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from plait.adapters.cluster.address import require_safe
 from plait.adapters.cluster.version import version
 from plait.adapters.host_loop import on_loop
 from plait.core.text import one_line
@@ -83,9 +84,9 @@ class Reservation:
 class Scheduler:
     """Dask's client lives on a loop of its own. Everything here is called on one other loop."""
 
-    def __init__(self, address: str, client: "Client | None" = None) -> None:
-        """A host's own `client` is neither closed nor replaced."""
-        self.address, self._client, self.is_hosts = address, client, client is not None
+    def __init__(self, address: str, client: "Client | None" = None, *, insecure: bool = False) -> None:
+        """A host's own `client` is neither closed nor replaced, and its security is the host's choice."""
+        self.address, self._client, self._is_hosts, self._insecure = address, client, client is not None, insecure
         self.descriptions: dict[str, Description] = {}  # by address
         self._topic, self._id = f"plait-{secrets.token_hex(8)}", ""
         self._reservations: dict[str, Reservation] = {}
@@ -157,10 +158,11 @@ class Scheduler:
             return await client.scheduler.identity(n_workers=-1)
 
         if self._client is None:
+            require_safe(self.address, insecure=self._insecure)
             self._client, self._id = await asyncio.to_thread(_connect, self.address), ""
         try:
             found = await self._with_client(identity, _ANSWER_SECONDS)
-            if self._id not in ("", found["id"]) and not self.is_hosts:  # the client may not have noticed
+            if self._id not in ("", found["id"]) and not self._is_hosts:  # the client may not have noticed
                 raise Unreachable(f"The scheduler at {self.address} has restarted.")
         except Unreachable:
             await self._disconnect()
@@ -207,7 +209,7 @@ class Scheduler:
             raise Unreachable(f"The scheduler at {self.address} does not answer.") from error
 
     async def _disconnect(self) -> None:
-        if (client := self._client) and not self.is_hosts:
+        if (client := self._client) and not self._is_hosts:
             self._client = None
             for reservation in list(self._reservations.values()):
                 reservation.release()
