@@ -141,6 +141,9 @@ def test_a_build_tools_settings_are_hidden_only_if_they_hold_a_login(machine: Ma
 def test_gradle_may_write_to_its_home_but_only_its_caches_last(machine: Machine) -> None:
     for name in ("init.d/a.gradle", "daemon/registry.bin", "caches/old"):
         machine.put(machine.home / ".gradle" / name, name)
+    offline = 'touch ~/.gradle/caches/own; cd "$GRADLE_RO_DEP_CACHE" && cat old && ! touch new 2>/dev/null'
+    assert machine.inside(offline) == "caches/old"
+    machine.confinement = replace(machine.confinement, network=True)
     script = "cd ~/.gradle; cat */*; touch native caches/new init.gradle && ! touch init.d/b.gradle 2>/dev/null"
     assert machine.inside(script) == "caches/oldinit.d/a.gradle"
     assert machine.outside("cd ~/.gradle; find . -type f ! -size +0") == "./caches/new\n"

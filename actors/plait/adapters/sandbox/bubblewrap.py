@@ -66,8 +66,13 @@ def confine(argv: Sequence[str], confinement: Confinement, *, cwd: Path, env: Ma
     cwd, scratch = cwd.resolve(strict=True), confinement.scratch.resolve()
     (scratch / "tmp").mkdir(parents=True, exist_ok=True)
     mounts = _mounts(confinement, cwd, scratch, env)
-    _clear_mount_points(mounts, scratch / "tmp")
     variables = {"TMPDIR": str(_TMP), **user_folders.cache_variables(env)}
+    for name, folder in ({} if confinement.network else user_folders.unshared_offline(env)).items():
+        (own := scratch / name.lower()).mkdir(exist_ok=True)
+        shared = Path("/dev", name.lower())  # the one place where a mount point can be made, and leaves no trace
+        mounts = layered([*mounts, Mount(folder, own, writable=True), Mount(shared, folder)])
+        variables[name] = str(shared)
+    _clear_mount_points(mounts, scratch / "tmp")
     loopback = None if confinement.network else confinement.loopback
     return [
         *(loopback.prefix if loopback else ()),

@@ -127,6 +127,15 @@ def cache_variables(env: Mapping[str, str]) -> dict[str, str]:
     return {"GEM_HOME": str(gems), "GEM_PATH": f"{env.get('GEM_HOME', gems)}:{env.get('GEM_PATH', '')}"}
 
 
+def unshared_offline(env: Mapping[str, str]) -> dict[str, Path]:
+    """The caches that a command without the network may only read, by the variable that names such a cache.
+
+    Gradle asks another build for its cache's lock over 127.0.0.1, which such commands do not share.
+    """
+    caches = Path(_roots(env)["gradle"]).resolve() / "caches"
+    return {"GRADLE_RO_DEP_CACHE": caches} if caches.is_dir() else {}
+
+
 def _roots(env: Mapping[str, str]) -> dict[str, str | Path]:
     folder = home(env)
     return {
