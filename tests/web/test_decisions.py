@@ -9,8 +9,13 @@ import pytest
 from plait import PlaitError, System
 from plait.core.plan.consequences import Consequences
 from plait.web import WebServer
+from plait.web.activity import Activity
 from plait.web.feed import PageUpdates
+from plait.web.plan_view import plan_view
+from plait.web.timeline import Timeline
 from plait_protocol import commands as c
+from plait_protocol import events as e
+from plait_protocol.fold import fold_plan
 from support.model_server import answer, use
 from support.sample import agent, command, plan, wait_for
 from web.asking import ask, origin
@@ -97,3 +102,22 @@ def test_a_retry_uses_the_corrected_address_and_the_error_named_the_wrong_one(re
         assert address in shown(server).plans[0].view.detail[0]
         server.shared.decisions.decide(plan_id, [c.Resume(plan_id, only=("a",))], 0, None)
         assert server.system.wait(plan_id).plan.status == "done" and model.asked("a")
+
+
+def test_gits_own_conflicts_are_told_as_they_happened(repo, server, system):
+    repo.commit({"gone": "1\n", "moved": "2\n"})
+    work = plan(command("a", "rm gone; mv moved left"), command("b", "echo 3 > gone; mv moved right"))
+    system.wait(system.submit(work, conversation_id="talk", settings={"review": "off"}))
+    assert sorted(conflict.story for conflict in shown(server).plans[0].view.conflicts.values()) == [
+        "a deleted gone, and b changed it.",
+        "a renamed moved to left, and b renamed it to right.",
+    ]
+
+
+def test_a_subtask_names_its_agent_its_machine_and_its_verify_rounds():
+    events = e.PlanOpened("Do it", "m", "base"), e.AiPlanCreated((), plan(agent("a", agent="claude")), "given")
+    report = fold_plan([*events, e.WorkReturned(True, subtask_id="a")]).report
+    report.subtasks[0].machine, report.tokens.cost = "builder-2", 1.5
+    view = plan_view(report, Timeline(), Activity())
+    assert (view.subtasks["a"].who, view.subtasks["a"].effort) == ("coder (claude)", ["1 verify round", "on builder-2"])
+    assert "$1.50" in view.spending

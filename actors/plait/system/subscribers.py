@@ -23,7 +23,8 @@ class ProjectSubscribers(Subscribers):
         from plait.server.live_text import TextSender
 
         with self.lock:
-            after = self._store.journal.last_seq() if after is None else after
+            if after is None:  # a dry run streams text too, and must not create the journal
+                after = self._store.journal.last_seq() if self._store.exists else 0
             super().offer(delta, after)
             self._sender = self._sender or TextSender(self._project.state / "followers")
             self._sender.send(delta, after, except_to=self._receiver.name if self._receiver else None)

@@ -192,7 +192,12 @@ def _subtask_state(subtask: SubtaskRecord, report: Report, timeline: Timeline) -
 
 def _controls(subtask: SubtaskRecord, report: Report) -> list[Control]:
     plan = report.plan
-    if plan.applied or plan.status == "planning" or subtask.reason in ("replaced", "dependency_failed"):
+    if (
+        plan.applied
+        or plan.proposed
+        or plan.status == "planning"
+        or subtask.reason in ("replaced", "dependency_failed")
+    ):
         return []
     if subtask.status == "error":
         return ["retry"]

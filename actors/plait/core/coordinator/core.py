@@ -1,5 +1,7 @@
 """One plan from its request to its summary."""
 
+from msgspec.structs import replace
+
 from plait.core import effects as fx
 from plait.core.addresses import PLANNER, POOL, REPLANNER, SUMMARY, Address
 from plait.core.agent.loop import Agent
@@ -248,6 +250,8 @@ class Coordinator:
     def _reopen(self, reopen: Reopen) -> list[e.Event]:
         for id in reopen.only or ():
             self._subtask(id)  # refuses an unknown one
+        if self.planning.stage != "accepted":  # a draft comes back whole, to be accepted or edited
+            reopen = replace(reopen, only=None)
         completed, revived = self.completed, schedule.revive(self.subtasks, reopen)
         if completed is None:
             return self._carry_on(self.status, revived, reopen.recheck)

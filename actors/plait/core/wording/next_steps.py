@@ -107,7 +107,7 @@ def _remedies(report: Report) -> list[Step]:
             return [_request("ask in other words, or with more detail", "Ask in other words")]
         case "budget":
             return [budget_step(report)]
-    if any(subtask.status == "error" and subtask.reason != "replaced" for subtask in report.subtasks):
+    if not plan.proposed and any(s.status == "error" and s.reason != "replaced" for s in report.subtasks):
         return [Step("retry", resume, "carry on; --only ID chooses what runs again", "Resume")]
     return [Step("resume", resume, "carry on", "Resume")]
 
