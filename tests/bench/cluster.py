@@ -119,7 +119,9 @@ def steps(folder, model, options):
     print(f"  the first step   {first:.3f} s, {sent:,} bytes sent")
     print(f"  a warm step      {statistics.median(warm):.3f} s ({min(warm):.3f} to {max(warm):.3f}), ", end="")
     print(f"{statistics.median(sent_later):,.0f} bytes sent")
-    print(f"  a later subtask  {durations(later)[0]:.3f} s, {of_type(later, 'CommandPlaced')[0].sent_bytes:,} bytes sent")
+    print(
+        f"  a later subtask  {durations(later)[0]:.3f} s, {of_type(later, 'CommandPlaced')[0].sent_bytes:,} bytes sent"
+    )
     print(f"  A warm step adds {added:.3f} s. Target 0.3: {'holds' if added < 0.3 else 'MISSED'}", flush=True)
 
 

@@ -34,7 +34,9 @@ def test_any_other_machine_needs_the_flag(address):
         require_safe(address, insecure=False)
 
 
-@pytest.mark.parametrize("address", ["tcp://localhost", "ws://localhost:1", "tcp://a:1@localhost:1", "localhost:1/a:2", "a:b"])
+@pytest.mark.parametrize(
+    "address", ["tcp://localhost", "ws://localhost:1", "tcp://a:1@localhost:1", "localhost:1/a:2", "a:b"]
+)
 def test_what_is_no_address_is_refused(address):
     with pytest.raises(UsageError, match="must be a Dask scheduler's address"):
         require_safe(address, insecure=True)
@@ -48,7 +50,9 @@ def test_a_plan_is_refused_for_the_address_before_it_connects_and_nothing_is_sto
     assert repo.system().plans() == []
 
 
-@pytest.mark.parametrize("line", ['cluster = "localhost:1"', 'cluster = ""', "cluster-insecure = true", "cluster-copy = true"])
+@pytest.mark.parametrize(
+    "line", ['cluster = "localhost:1"', 'cluster = ""', "cluster-insecure = true", "cluster-copy = true"]
+)
 def test_a_projects_file_has_no_say(project, line):
     project.write({"plait.toml": line})
     with pytest.raises(UsageError, match="may not set cluster"):

@@ -39,7 +39,7 @@ def confirm(page, label, *named):
 def decisions_sent(page):
     """The types of the commands that change something, from now on."""
     sent = []
-    page.expose_function("noteDecision", sent.append)
+    page.expose_function("noteDecision", lambda kind: sent.append(kind))
     page.add_init_script("""{
         const real = fetch;
         window.fetch = (route, request) => {

@@ -1,6 +1,7 @@
 """A web server over the scratch project, and the system's Chromium to look at it with.
 
-With BROWSER=firefox in the environment, it is the system's Firefox, over WebDriver BiDi.
+With TEST_BROWSER=firefox it is the system's Firefox, over WebDriver BiDi. Firefox 153 needs Playwright 1.58 for that,
+since 1.66 sends it a command that it does not know.
 """
 
 import os
@@ -38,7 +39,7 @@ def server(system):
 
 @pytest.fixture(scope="module")  # Playwright keeps an event loop running, which other modules' tests must not meet
 def browser():
-    name = "firefox" if os.environ.get("BROWSER") == "firefox" else "chromium"
+    name = "firefox" if os.environ.get("TEST_BROWSER") == "firefox" else "chromium"
     if (program := shutil.which(name)) is None:
         pytest.skip(f"{name} is not installed")
     expect.set_options(timeout=30_000)
@@ -57,7 +58,7 @@ def page(browser, server):
     faults = []
     with browser.new_context() as context:
         page = context.new_page()
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
         yield page
     assert not faults

@@ -203,20 +203,3 @@ def check(plan: PlanRecord) -> str:
 
 def spending(tokens: Tokens) -> str:
     return one_line(in_full(tokens), 1000)
-
-
-def why_left_out(subtask: SubtaskRecord) -> str:
-    return states.ending(subtask.reason)
-
-
-def settlement(conflict: ConflictRecord) -> str:
-    return conflicts.decision(conflict)
-
-
-is_answered, is_proposed, plan_state, done_count = (
-    states.is_answered,
-    states.is_proposed,
-    states.plan_state,
-    states.done_count,
-)
-subtask_state, waits = states.subtask_state, states.waits

@@ -7,6 +7,7 @@ from itertools import groupby
 from plait.cli import advice, describe
 from plait.cli.layout import columns, counted, indented, one_line, paragraphs, quoted, wrapped
 from plait.cli.output import harmless
+from plait.core.wording import conflicts, states
 from plait_protocol.records import PlanRecord, Report, SubtaskRecord, Tokens
 
 MAX_FILES = 30  # that are listed; --json has them all
@@ -14,11 +15,11 @@ MAX_FILES = 30  # that are listed; --json has them all
 
 def status(report: Report) -> str:
     plan = report.plan
-    facts = [("Status", f"{describe.plan_state(plan)}{_ownership(report)}"), *_facts(report)]
+    facts = [("Status", f"{states.plan_state(plan)}{_ownership(report)}"), *_facts(report)]
     return paragraphs(
         f"Plan {plan.id}: {one_line(plan.request)}\n{indented(columns(facts))}",
-        _answer(plan) if describe.is_answered(plan) else "",
-        "" if describe.is_proposed(plan) else _subtasks(report),
+        _answer(plan) if states.is_answered(plan) else "",
+        "" if states.is_proposed(plan) else _subtasks(report),
         plan.cluster_wait and f"Commands wait for the cluster. {one_line(plan.cluster_wait, 300)}",
         "\n".join(f"{s.id} waits to try again: {s.retrying}" for s in report.subtasks if s.retrying),
         _usage(report.tokens),
@@ -35,7 +36,7 @@ def status(report: Report) -> str:
 def outcome(report: Report) -> str:
     """What came of a plan that has ended."""
     plan = report.plan
-    if describe.is_answered(plan):
+    if states.is_answered(plan):
         return _answer(plan)
     if plan.proposed:
         return "The plan was not accepted, so nothing has run."
@@ -48,7 +49,7 @@ def outcome(report: Report) -> str:
 def pause(report: Report) -> str:
     plan = report.plan
     spent = f" It has used {describe.spending(report.tokens)}." if "budget" in plan.waiting_for else ""
-    headline = f"Plan {plan.id} is paused, and waits for {describe.waits(plan.waiting_for)}.{spent}"
+    headline = f"Plan {plan.id} is paused, and waits for {states.waits(plan.waiting_for)}.{spent}"
     return paragraphs(headline, advice.decisions(report))
 
 
@@ -56,8 +57,8 @@ def listing(plans: Iterable[PlanRecord]) -> str:
     def row(plan: PlanRecord) -> tuple[str, ...]:
         started = time.strftime("%Y-%m-%d %H:%M", time.localtime(plan.created_at))
         check = plan.check.replace("_", " ") if plan.check_command else "UNCHECKED"
-        check = "" if describe.is_answered(plan) else check
-        return plan.id, started, describe.plan_state(plan), check, str(plan.subtask_count), one_line(plan.request, 60)
+        check = "" if states.is_answered(plan) else check
+        return plan.id, started, states.plan_state(plan), check, str(plan.subtask_count), one_line(plan.request, 60)
 
     return columns([("PLAN", "STARTED", "STATUS", "CHECK", "SUBTASKS", "REQUEST"), *map(row, plans)], right=[4])
 
@@ -74,7 +75,7 @@ def _answer(plan: PlanRecord) -> str:
 
 def _facts(report: Report) -> list[tuple[str, str]]:
     plan, tokens = report.plan, ("Tokens", describe.spending(report.tokens))
-    if describe.is_answered(plan):
+    if states.is_answered(plan):
         return [tokens]
     if plan.proposed or plan.status == "planning" or not report.subtasks:
         branch = "none yet"
@@ -90,9 +91,9 @@ def _facts(report: Report) -> list[tuple[str, str]]:
 def _subtasks(report: Report) -> str:
     def cells(subtask: SubtaskRecord) -> tuple[str, ...]:
         rounds = f"round {subtask.round}/{subtask.max_rounds}" if subtask.status == "running" and subtask.round else ""
-        state = describe.subtask_state(subtask, report)
+        state = states.subtask_state(subtask, report)
         doing = describe.awaited(subtask, report) or subtask.intent
-        who = subtask.persona_id + (subtask.outside_agent and f" ({one_line(subtask.outside_agent)})")
+        who = states.worker(subtask)
         state += (
             subtask.machine
             and f"{' on' if subtask.status == 'running' else ', ran on'} {one_line(subtask.machine, 60)}"
@@ -104,7 +105,7 @@ def _subtasks(report: Report) -> str:
         for layer, subtasks in groupby(report.subtasks, lambda subtask: subtask.layer)
         for index, subtask in enumerate(subtasks)
     ]
-    return f"Subtasks, {describe.done_count(report)}:\n{indented(columns(rows))}" if rows else ""
+    return f"Subtasks, {states.done_count(report)}:\n{indented(columns(rows))}" if rows else ""
 
 
 def _usage(tokens: Tokens) -> str:
@@ -121,7 +122,9 @@ def _usage(tokens: Tokens) -> str:
 
 def _settled(report: Report) -> str:
     rows = [
-        (c.id, describe.conflict_line(c), describe.settlement(c)) for c in report.conflicts if c.resolution != "pending"
+        (c.id, describe.conflict_line(c), conflicts.settlement(c, report))
+        for c in report.conflicts
+        if c.resolution != "pending"
     ]
     return f"Settled conflicts:\n{indented(columns(rows))}" if rows else ""
 
@@ -142,6 +145,6 @@ def _findings(report: Report) -> str:
 
 def _shortfall(report: Report) -> str:
     rows = [
-        (s.id, describe.why_left_out(s), s.branch if s.branch and s.commit else "no branch") for s in report.shortfall
+        (s.id, states.ending(s.reason), s.branch if s.branch and s.commit else "no branch") for s in report.shortfall
     ]
     return f"Left out, and where its work is kept:\n{indented(columns(rows))}" if rows else ""

@@ -192,12 +192,8 @@ def _subtask_state(subtask: SubtaskRecord, report: Report, timeline: Timeline) -
 
 def _controls(subtask: SubtaskRecord, report: Report) -> list[Control]:
     plan = report.plan
-    if (
-        plan.applied
-        or plan.proposed
-        or plan.status == "planning"
-        or subtask.reason in ("replaced", "dependency_failed")
-    ):
+    is_draft = plan.proposed or plan.status == "planning"
+    if plan.applied or is_draft or subtask.reason in ("replaced", "dependency_failed"):
         return []
     if subtask.status == "error":
         return ["retry"]

@@ -37,7 +37,9 @@ def test_a_tree_with_a_name_that_leaves_the_worktree_is_refused_and_not_stored(p
 def test_damaged_incomplete_and_oversized_changes_are_refused_and_sound_ones_are_stored(pair, monkeypatch):
     home, worker, old = pair
     sound = changes_with(worker, old, b"new", bytes(5000))
-    only_the_tree = subprocess.check_output(["git", "pack-objects", "-q", "--stdout"], cwd=worker.root, input=f"{sound.tree}\n".encode())
+    only_the_tree = subprocess.check_output(
+        ["git", "pack-objects", "-q", "--stdout"], cwd=worker.root, input=f"{sound.tree}\n".encode()
+    )
     for broken in (
         replace(sound, pack=only_the_tree),
         replace(sound, pack=sound.pack[:-1] + bytes([sound.pack[-1] ^ 1])),

@@ -73,10 +73,10 @@ def state(conflict: ConflictRecord, report: Report) -> State:
 def settlement(conflict: ConflictRecord, report: Report) -> str:
     """How a conflict was decided, and for a repair whether that helped."""
     outcome = state(conflict, report)
-    return decision(conflict) + (f", but {outcome.text}" if outcome.tone in ("error", "pending") else "")
+    return _decision(conflict) + (f", but {outcome.text}" if outcome.tone in ("error", "pending") else "")
 
 
-def decision(conflict: ConflictRecord) -> str:
+def _decision(conflict: ConflictRecord) -> str:
     if (conflict.resolution, conflict.resolved_by) == ("manual", "merger"):
         return f"withdrawn: {WITHDRAWN}"
     if id := set_aside(conflict):
