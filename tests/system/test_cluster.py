@@ -100,15 +100,16 @@ def test_commands_and_the_check_run_there_and_every_kind_of_change_comes_home(re
 def test_an_agent_keeps_one_confined_worktree_there_in_step_with_its_own(repo, cluster, model):
     repo.commit({".gitignore": "build/\n.env\n"})
     repo.write({".env": "PRIVATE=1"})
+    build = "cat a.txt build/set-up > b.txt; cp build/in build/out"
     model.script["a"] = [
         together(use("write_file", path="a.txt", content="mine\n"), use("write_file", path="build/in", content="warm")),
         together(use("read_file", path="README.md"), use("patch_file", path="README.md", old="Sample", new="Edited")),
-        shell('cat a.txt build/set-up > b.txt; cp build/in build/out; git diff; pwd; echo "[$DEPLOY_TOKEN]"; ls -a'),
+        shell(f'{build}; git diff; git add -f build/out; pwd; echo "[$DEPLOY_TOKEN]"; ls -a'),
         together(use("read_file", path="b.txt"), use("list_directory", path="build"), use("delete_file", path="a.txt")),
-        shell("cat build/out; ls; touch /usr/escaped"),
+        shell("cat build/in; ls; touch /usr/escaped"),
         answer("Done"),
     ]
-    verify = "cat build/out && touch left-by-verify"
+    verify = "cat build/set-up && touch left-by-verify"
     settings = {"setup": "mkdir -p build; echo $WORKER > build/set-up", "copy": [".env"]}
     report = repo.run(agent("a", verify=verify), sandbox="require", yes=True, check="", **settings)
     *_, first, read, listed, _, second = results(model)
@@ -116,7 +117,7 @@ def test_an_agent_keeps_one_confined_worktree_there_in_step_with_its_own(repo, c
     assert "+# Edited" in first and f"\n{home}\n[]\n" in first and ".env" not in first
     assert machine in read and "set-up" not in listed
     assert second.startswith("warm") and "a.txt" not in second and "Read-only file system" in second
-    assert repo.files(report.plan.branch).keys() == {".gitignore", "README.md", "b.txt"}
+    assert repo.files(report.plan.branch).keys() == {".gitignore", "README.md", "b.txt", "build/out"}
     assert [(each.step, each.machine) for each in events(repo, "CommandPlaced")][:3] == [
         (step, machine) for step in ("command", "command", "verify")
     ]

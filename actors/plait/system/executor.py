@@ -78,6 +78,7 @@ class RealEffects:
             case fx.FollowTurn(holder):
                 return await self._agents.follow(effect, partial(self._stream, holder.name, holder.subtask_id))
             case fx.UseTool(tool=name):
+                workspace.note_tool(effect)
                 answered = await self._tools[name].call(effect, workspace)
                 if (text := workspace.redacted(answered.text)) == answered.text:
                     return answered

@@ -29,7 +29,7 @@ class ClusterCheckRunner:
         tree = await run_to_completion(workspace.repository.tree, effect.commit)
         if effect.holder is None:
             return await self._results.known_or_run(tree, effect, partial(self._run_afresh, effect, tree))
-        prepare = await workspace.run_throttled(workspace.describe, effect.holder)
+        prepare = await workspace.describe(effect.holder, thorough=True)
         run = partial(self._run_as_it_is, effect, prepare)
         if prepare.tree != tree or workspace.has_background(effect.holder):
             return replace(await run(), tree="")

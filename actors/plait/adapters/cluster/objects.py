@@ -8,7 +8,7 @@ from pathlib import Path
 from plait.adapters.atomic_write import write_atomically
 from plait.adapters.cluster.messages import Changes, Part, Wanted
 from plait.adapters.git.program import GitError
-from plait.adapters.git.repository import Repository
+from plait.adapters.git.repository import Change, Repository
 from plait_protocol.errors import PlaitError
 
 MAX_CHANGE_BYTES = 256 << 20  # of the files that one command may bring back
@@ -52,7 +52,7 @@ def export_changes(repository: Repository, old: str, new: str, *, lfs: bool) -> 
     return Changes(new, pack, {file.name: file.read_bytes() for file in files})
 
 
-def import_changes(repository: Repository, old: str, changes: Changes) -> None:
+def import_changes(repository: Repository, old: str, changes: Changes) -> list[Change]:
     """At home: stores what came back, or refuses it. No worktree is touched.
 
     `--strict` has git hash every object, follow every link, and refuse a tree with a name such as `.git` or `..`.
@@ -62,7 +62,8 @@ def import_changes(repository: Repository, old: str, changes: Changes) -> None:
     _require_small(size := len(changes.pack) + sum(map(len, changes.lfs.values())))
     try:
         repository.git.run("unpack-objects", "-q", "--strict", input=changes.pack)
-        blobs = [change.new.id for change in repository.changes(old, changes.tree) if change.new and change.has_file]
+        paths = repository.changes(old, changes.tree)
+        blobs = [change.new.id for change in paths if change.new and change.has_file]
         sizes = repository.git.line("cat-file", "--batch-check=%(objectsize)", input=_lines(blobs)).splitlines()
     except GitError as error:
         raise ChangesRefused(str(error)) from error
@@ -74,6 +75,7 @@ def import_changes(repository: Repository, old: str, changes: Changes) -> None:
             raise ChangesRefused("An LFS file came back damaged.")
         (file := lfs_path(repository, oid)).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(file, content)
+    return paths
 
 
 def _require_small(size: int) -> None:

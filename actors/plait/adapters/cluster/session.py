@@ -132,17 +132,18 @@ class Session:
             assert worktree
             self._held = request.holder, worktree
             self._start_tree = self._tree = await run_to_completion(self._cached.repository.tree, request.start)
-        await run_to_completion(self._update, request, self._workspace.has_background(request.holder))
+        await run_to_completion(self._update, request)
         return m.Ready(str(self._held[1].path))
 
-    def _update(self, request: m.Prepare, has_background: bool) -> None:
+    def _update(self, request: m.Prepare) -> None:
+        """What a background command has written since the last step stays, and goes home with the next."""
         assert self._held
-        worktree, repository, old, new = self._held[1], self._cached.repository, self._tree, request.tree
+        worktree, repository = self._held[1], self._cached.repository
         worktree.require(registered=True)
-        if has_background and old != new:  # what it has written since must stay, and goes home with the next command
-            edits = {change.path: change.new for change in repository.changes(old, new)}
-            new = repository.edited(old := worktree.snapshot(), edits)
-        updating.move(worktree, old, new)
+        if request.tree != self._tree:
+            updating.apply(worktree, repository.changes(self._tree, request.tree), stage_all=False)
+        if request.tree != self._start_tree and not self._terms.confined:  # a confined command has its own index
+            updating.unstage(worktree, repository.changes(self._start_tree, request.tree))
         files.write(worktree.path, request.ignored)
         self._tree = request.tree
 
@@ -159,7 +160,6 @@ class Session:
 
     async def _run(self, effect: fx.RunCommand) -> m.Ran:
         assert self._workspace and self._held
-        await run_to_completion(updating.unstage, self._held[1], self._start_tree, self._tree)
         exited = await self._workspace.run_command(effect)
         if exited.code:
             self._require_space()

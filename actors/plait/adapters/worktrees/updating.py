@@ -1,34 +1,62 @@
-"""Taking a filled worktree from one tree to another, which leaves its ignored files and its setup as they are."""
+"""Changing some files of a filled worktree, which leaves its ignored files and its setup as they are."""
 
 import os
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 
-from plait.adapters.git.repository import index_info
+from plait.adapters.git.program import Git
+from plait.adapters.git.repository import Change, Entry, index_info
 from plait.adapters.worktrees.worktree import Worktree
 
 
-def move(worktree: Worktree, old: str, new: str) -> None:
-    """`old` is its latest snapshot. Git writes through no link, and refuses a path that would leave the worktree."""
-    if old != new:
-        with worktree.locked_git() as git:
-            git.run("read-tree", "--reset", "-u", old, new)
+def apply(worktree: Worktree, changes: Sequence[Change], *, stage_all: bool) -> None:
+    """Unlike a checkout, it visits only these paths. What a snapshot could miss, such as an ignored file, is staged."""
+    if not changes:
+        return
+    id_length = len(worktree.filling()[0])
+    with worktree.locked_git() as git, tempfile.TemporaryDirectory(prefix="plait-") as scratch:
+        for change in changes:
+            if change.had_file and not change.has_file:
+                _delete(worktree.path, change.path)
+        if written := {change.path: change.new for change in changes if change.has_file}:
+            # Git runs its filters, writes through no link, and refuses a path that would leave the worktree.
+            only_these = git.with_env(GIT_INDEX_FILE=f"{scratch}/index").with_config("core.splitIndex=false")
+            _set_entries(only_these, written, id_length)
+            only_these.run("checkout-index", "--all", "--force")
+        _set_entries(git, {c.path: c.new for c in changes if stage_all or not (c.had_file and c.has_file)}, id_length)
 
 
-def unstage(worktree: Worktree, start: str, tree: str) -> None:
-    """Has `git diff` show the changes from the tree `start` to `tree`, until the next snapshot stages them again."""
-    if changes := worktree.repository.changes(start, tree) if start != tree else []:
-        with worktree.locked_git() as git:
-            adds = any(change.old is None for change in changes)
-            forced = set(git.fields("ls-files", "-z", "--cached", "--ignored", "--exclude-standard") if adds else ())
-            entries = {change.path: change.old for change in changes if change.old or change.path not in forced}
-            git.run("update-index", "-z", "--index-info", input=index_info(entries, len(tree)))
-
-
-def stage(worktree: Worktree, paths: Iterable[str]) -> None:
+def unstage(worktree: Worktree, changes: Iterable[Change]) -> None:
+    """Has `git diff` show the edits among `changes`, until the next snapshot stages them again."""
+    entries = {change.path: change.old for change in changes if change.had_file and change.has_file}
     with worktree.locked_git() as git:
-        git.run("update-index", "-z", "--remove", "--stdin", input=os.fsencode("".join(f"{path}\0" for path in paths)))
+        _set_entries(git, entries, len(worktree.filling()[0]))
+
+
+def stage(worktree: Worktree, paths: Iterable[str]) -> str:
+    """Returns the tree of all that is then staged."""
+    names = os.fsencode("".join(f"{path}\0" for path in paths))
+    with worktree.locked_git() as git:
+        git.run("update-index", "-z", "--add", "--remove", "--replace", "--stdin", input=names)
+        return git.line("write-tree")
 
 
 def ignored_files(worktree: Worktree) -> list[str]:
     with worktree.locked_git() as git:
         return git.fields("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+
+
+def _set_entries(git: Git, entries: Mapping[str, Entry | None], id_length: int) -> None:
+    if entries:
+        git.run("update-index", "-z", "--index-info", input=index_info(entries, id_length))
+
+
+def _delete(root: Path, name: str) -> None:
+    """With the folders that this leaves empty, and never through a link."""
+    if (file := root / name).parent.resolve() == file.parent and (file.is_symlink() or file.is_file()):
+        file.unlink()
+        with suppress(OSError):
+            for folder in Path(name).parents[:-1]:
+                (root / folder).rmdir()

@@ -110,6 +110,9 @@ class Workspace:
         if self._pool:
             await run_to_completion(self._pool.release, WorktreeLease(self._plan_id, holder.name))
 
+    def note_tool(self, effect: fx.UseTool) -> None:
+        """A tool is about to be used on the holder's files. That matters only where another machine has a copy."""
+
     def has_background(self, holder: Address) -> bool:
         return holder in self._background or (holder in self._piped and not self._piped[holder].has_ended)
 

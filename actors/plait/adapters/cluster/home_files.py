@@ -1,0 +1,77 @@
+"""What one subtask's worktree at home holds. A snapshot visits every file, so edits are followed where they can be."""
+
+import msgspec
+from msgspec.structs import replace
+
+from plait.adapters.cluster import messages as m
+from plait.adapters.cluster import objects
+from plait.adapters.cluster.source import Source
+from plait.adapters.worktrees import updating
+from plait.adapters.worktrees.workspace import setup_is_deferred
+from plait.adapters.worktrees.worktree import Worktree
+from plait.core import effects as fx
+from plait.core.addresses import Address
+from plait.core.agent.tools import EDITING, READING
+
+_MAX_FOLLOWED = 8  # paths, beyond which a snapshot is quicker
+
+
+class HomeFiles:
+    """Its methods block, except `note`."""
+
+    def __init__(self, holder: Address, worktree: Worktree, source: Source) -> None:
+        self._holder, self.worktree, self._source = holder, worktree, source
+        self._known: m.Prepare | None = None  # its files, but for the `_edited` paths
+        self._edited: set[str] = set()
+        self._on_worker = ""  # the tree that its worker had after the last step
+
+    def note_fresh(self) -> None:
+        """It has just been filled, and nothing has run in it."""
+        start, _ = self.worktree.filling()
+        self._known = m.Prepare(self._holder, start, self.worktree.repository.tree(start), {})
+
+    def note(self, effect: fx.UseTool) -> None:
+        """A host's tool may write anywhere."""
+        if effect.tool in EDITING:
+            self._edited.add(msgspec.json.decode(effect.arguments)["path"])
+        elif effect.tool not in READING:
+            self._known = None
+
+    def describe(self, *, thorough: bool = False) -> m.Prepare:
+        """For the next step. Only a `thorough` look finds what a person or an outside agent has done there."""
+        worktree, known, edited = self.worktree, self._known, self._edited
+        self._known, self._edited = None, set()
+        if known is None or thorough or len(edited) > _MAX_FOLLOWED or not all(map(self._is_plain_file, edited)):
+            # Once commands have run here, ignored files are mostly theirs, and made for this machine.
+            ignored = self._source.ignored_files(worktree) if setup_is_deferred(worktree) else {}
+            known = m.Prepare(self._holder, worktree.filling()[0], worktree.snapshot(), ignored)
+        elif edited:
+            known = replace(known, tree=updating.stage(worktree, edited))
+        self._known, self._on_worker = known, known.tree
+        return known
+
+    def take(self, changes: m.Changes) -> None:
+        """Those of the command that it was last described for."""
+        known, self._known = self._known, None
+        assert known
+        paths = objects.import_changes(self.worktree.repository, known.tree, changes)
+        updating.apply(self.worktree, paths, stage_all=True)
+        self._known, self._on_worker = replace(known, tree=changes.tree), changes.tree
+
+    def add(self, changes: m.Changes) -> None:
+        """Those of background commands. Where the agent has edited a file since its last command, its edit stands."""
+        repository, old, self._known = self.worktree.repository, self._on_worker, None
+        paths = objects.import_changes(repository, old, changes)
+        edited = set(repository.changed_paths(old, self.worktree.snapshot()))
+        updating.apply(self.worktree, [change for change in paths if change.path not in edited], stage_all=True)
+
+    def _is_plain_file(self, name: str) -> bool:
+        """Whether staging this path alone gives what a snapshot would."""
+        root = self.worktree.path
+        try:
+            file = (root / name).resolve()
+        except (OSError, RuntimeError, ValueError):  # the tool has refused it too
+            return False
+        if str(file) != f"{root}/{name}" or ".git" in name.lower() or (root / ".gitmodules").exists():
+            return False
+        return file.is_file() and self.worktree.is_work(name)
