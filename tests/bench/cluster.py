@@ -6,6 +6,8 @@ scale   `run` subtasks that only wait, on clusters of several sizes. Clusters of
         processor almost idle, are timed side by side. A larger one is timed alone.
 steps   What a cluster adds to an agent's command on a repository of 7,000 files, and the bytes that it is sent.
 kills   Kills workers at random, and compares the result with the tree that the plan must give.
+
+Starting the workers is not timed, and Dask's own profiler is off.
 """
 
 import argparse
@@ -127,7 +129,7 @@ def steps(folder, model, options):
 
 def kills(folder, model, options):
     """Each link of a chain adds a line to its chain's file, so a link that is lost or doubled shows."""
-    chains, links, draw = range(6), range(6), random.Random(options.seed)
+    chains, links, draw = range(6), range(10), random.Random(options.seed)
     subtasks = [
         command(f"c{c}l{n}", f"echo {n} >> c{c}; sleep 1; echo {n} >> c{c}", *([f"c{c}l{n - 1}"] if n else []))
         for c in chains

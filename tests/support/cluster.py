@@ -10,6 +10,8 @@ from pathlib import Path
 from distributed import Client
 
 _NO_DASHBOARD = ("--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+# Dask's watch on itself takes a twentieth of a core for each worker, and here they all share one machine.
+_QUIET = {"DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False", "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms"}
 
 
 def until(condition, seconds=60):
@@ -30,7 +32,7 @@ class Cluster:
             self.address = f"{scheme}://127.0.0.1:{probe.getsockname()[1]}"
         self.folder, self._hidden, self.workers, self._client = folder, hidden, {}, None
         inherited = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
-        self._env = {**inherited, "HOME": str(folder), "DASK_TEMPORARY_DIRECTORY": str(folder), **env}
+        self._env = {**inherited, **_QUIET, "HOME": str(folder), "DASK_TEMPORARY_DIRECTORY": str(folder), **env}
         self.start_scheduler()
 
     @property

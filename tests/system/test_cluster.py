@@ -14,6 +14,7 @@ import tomlkit
 from distributed import Security
 
 from plait import UsageError
+from plait.cli import reports
 from plait.core.cluster import BRIEFING, MOVED
 from plait.system import config
 from plait.system.diagnosis import diagnose
@@ -94,7 +95,7 @@ def test_commands_and_the_check_run_there_and_every_kind_of_change_comes_home(re
     assert [each.sent_bytes > 200_000 for each in placed] == [True, True, False, False]
     assert max(each.sent_bytes for each in placed[2:]) < 2000
     assert events(repo, "PlanTakenUp")[0].settings.check_parallel == 2
-    assert f"ran on {files['a'].strip()}" in repo.plait("status").stdout
+    assert f"ran on {files['a'].strip()}" in reports.status(report)
 
 
 def test_an_agent_keeps_one_confined_worktree_there_in_step_with_its_own(repo, cluster, model):

@@ -33,7 +33,8 @@ class ClusterCheckRunner:
         run = partial(self._run_as_it_is, effect, prepare)
         if prepare.tree != tree or workspace.has_background(effect.holder):
             return replace(await run(), tree="")
-        return await self._results.known_or_run(tree, effect, run)
+        checked = await self._results.known_or_run(tree, effect, run)
+        return replace(checked, tree="") if checked.changed else checked  # `VerifyFinished` has no `changed`
 
     async def relock(self, commit: str, locks: list[str]) -> str:
         """This stays at home, with the user's own access to package registries."""
