@@ -80,6 +80,9 @@ def test_two_additions_in_one_place_are_kept_in_either_order(path: str, file: st
         ("a.toml", "a = 0\n%s", "", "x = 1\n", "x = 2\n"),
         ("a.yaml", "a: 0\n%s", "", "x: 1\n", "x: 2\n"),
         ("a.sh", "set -e\n%s", "", "f() {\n  one\n}\n", "f() {\n  two\n}\n"),
+        ("a.go", "//go:build %s\n\npackage a\n", "a", "b", "c"),
+        ("a.py", 'x = (\n    """%s"""\n)\n', "a", "b", "c"),
+        ("a.php", "<?php\n/**\n * @version %s\n */\n", "1", "2", "3"),
         ("a.bin", "\0\n%s", "", "one\n", "two\n"),
     ],
 )
@@ -138,6 +141,66 @@ def test_an_order_that_the_language_forbids_is_not_offered() -> None:
 
 def test_an_import_that_one_side_removed_and_the_other_began_to_use_has_no_candidate() -> None:
     assert merges("a.py", "import os\na()\n", "a()\n", "import os\nos.sync()\na()\n") == []
+
+
+def test_a_parameter_that_one_side_renamed_and_the_other_began_to_use_has_no_candidate() -> None:
+    file = "def other(name): ...\ndef f(%s):\n%s    go(%s)\n"
+    assert merges("a.py", file % ("name", "", "name"), file % ("x", "", "x"), file % ("name", "    log()\n", "name"))
+    used = file % ("name", "    log(name)\n", "name")
+    assert merges("a.py", file % ("name", "", "name"), file % ("x", "", "x"), used) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "file", "parameter"),
+    [
+        ("a.js", "function f(a%s) {}\n", ", NAME = 0"),
+        ("a.ts", "const f: F = (a%s) => {};\n", ", NAME"),
+        ("a.ts", "type F = (a: A%s) => void;\n", ", NAME?: A"),
+        ("a.cpp", "void f(int a%s);\n", ", int NAME = 0"),
+    ],
+)
+def test_two_optional_parameters_that_callers_pass_in_one_position_have_no_candidate(
+    path: str, file: str, parameter: str
+) -> None:
+    assert merges(path, file % "", *(file % parameter.replace("NAME", name) for name in ("one", "two"))) == []
+
+
+def test_an_options_parameter_that_both_sides_added_takes_the_options_of_both() -> None:
+    file = "function f(a: A, options?: { %s }) {}\n"
+    assert merges("a.ts", "function f(a: A) {}\n", file % "x: A;", file % "y: B;")[0] == file % "x: A; y: B;"
+
+
+def test_an_early_return_goes_after_the_other_sides_work() -> None:
+    file, leaves, works = "def f(x):\n%s    return go(x)\n", "    if x in seen:\n        return 0\n", "    log(x)\n"
+    for ours, theirs in ((leaves, works), (works, leaves)):
+        assert merges("a.py", file % "", file % ours, file % theirs)[0] == file % (works + leaves)
+
+
+def test_a_side_that_returns_a_value_as_it_is_hands_it_to_the_side_that_builds_on_it() -> None:
+    file = "def f():\n    if a:\n        %s go()\n    else:\n        %s run()\n%s"
+    base, checks, sorts = file % ("return", "return", ""), "    check(x)\n", "    return sorted(x)\n"
+    sides = file % ("x =", "x =", checks + "    return x\n"), file % ("x =", "x =", sorts)
+    assert merges("a.py", base, *sides) == merges("a.py", base, *sides[::-1]) == [file % ("x =", "x =", checks + sorts)]
+    assert merges("a.py", base, file % ("x =", "x =", checks + "    return x[0]\n"), sides[1]) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "file", "between"),
+    [
+        ("a.py", 'def f():\n    """%s"""\n', "\n    "),
+        ("a.py", 'def f():\r\n    """Does it.\r\n\r\n    %s\r\n    """\r\n', "\r\n    "),
+        ("a.go", "package a\n\n// %s\nfunc f() {}\n", "\n// "),
+        ("a.js", "/**\n * %s\n */\nfunction f() {}\n", "\n * "),
+    ],
+)
+def test_documentation_that_both_sides_reworded_keeps_both_wordings(path: str, file: str, between: str) -> None:
+    found = merges(path, file % "It reads.", file % "It reads twice.", file % "It reads fast.")
+    assert found[0] == file % f"It reads twice.{between}It reads fast."
+
+
+def test_a_statement_that_both_sides_moved_to_one_place_stands_there_once() -> None:
+    base, ours, theirs = "a()\nb()\nc()\nx = 0\n", "x = 0\na()\nb()\nc()\none()\n", "x = 0\ntwo()\na()\nb()\nc()\n"
+    assert merges("a.py", base, ours, theirs)[0] == "x = 0\ntwo()\na()\nb()\nc()\none()\n"
 
 
 def test_a_tuple_left_with_one_item_is_still_a_tuple() -> None:

@@ -8,6 +8,8 @@ from functools import partial
 
 from plait.core.textmerge.by_line import LineMerge
 from plait.core.textmerge.diff import matches, shared_head
+from plait.core.textmerge.documentation import both_wordings
+from plait.core.textmerge.exits import hands_over, may_return
 from plait.core.textmerge.grammars import is_preamble
 from plait.core.textmerge.layout import Merged, join, join_block, join_list
 from plait.core.textmerge.matching import identify
@@ -37,7 +39,10 @@ class TreeMerge:
         if base.kind == ours.kind == theirs.kind and base.children and ours.children and theirs.children:
             with suppress(Unmergeable):
                 return self._merge_children(base, ours, theirs)
-        return LineMerge(self.our_lines_first, prose=base.is_text).merge(base.text, ours.text, theirs.text)
+        try:
+            return LineMerge(self.our_lines_first, prose=base.is_text).merge(base.text, ours.text, theirs.text)
+        except Unmergeable:
+            return both_wordings(base, ours, theirs, ours_first=self.our_lines_first)
 
     def _unite(self, ours: Piece, theirs: Piece) -> bytes:
         if ours.body == theirs.body:
@@ -85,9 +90,19 @@ class TreeMerge:
     def _settle(self, parent: Piece, pieces: Children, base: Keys, ours: Keys, theirs: Keys) -> Keys:
         if not (parent.is_list or parent.is_block):
             raise Unmergeable
+        base = [key for key in base if key in ours or key in theirs or key not in pieces]  # the rest moved away
         if base:
             return _after_deletions(base, ours, theirs)
-        ours_first = self.our_items_first if parent.is_list else self.our_lines_first
+        ours_first = self.our_items_first
+        if not parent.is_list:
+            mine, yours = ([pieces[key] for key in keys] for keys in (ours, theirs))
+            if hands_over(mine, yours):
+                return _interleave(parent, pieces, ours[:-1], theirs)
+            if hands_over(yours, mine):
+                return _interleave(parent, pieces, theirs[:-1], ours)
+            only_mine = [pieces[key] for key in ours if key not in theirs]
+            only_yours = [pieces[key] for key in theirs if key not in ours]
+            ours_first = self.our_lines_first != (may_return(only_mine) and not may_return(only_yours))
         return _interleave(parent, pieces, *((ours, theirs) if ours_first else (theirs, ours)))
 
 

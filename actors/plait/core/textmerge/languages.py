@@ -1,6 +1,7 @@
 """The languages, one row each: their files, their grammar, and what its kinds of node mean for a merge."""
 
 import json
+import symtable
 import tomllib
 import warnings
 from collections.abc import Callable, Mapping
@@ -26,6 +27,7 @@ class Language:
     suffixes: tuple[str, ...]
     grammar: str  # a function in the wheel tree_sitter_*
     own_parser: Callable[[bytes], object] | None = None  # stricter than the grammar
+    outer_names: Callable[[bytes], set[str] | None] | None = None  # those that its functions use and do not bind
     is_always_valid: bool = False
     has_cells: bool = False
     too_deep: bytes = NEVER  # nesting that would overrun the grammar's fixed buffer, and crash the process
@@ -55,6 +57,8 @@ class Language:
     # The types in a part tell these from their namesakes.
     overloaded: Kinds = field(default_factory=kinds)
     assignments: Kinds = field(default_factory=lambda: kinds("assignment assignment_expression"))
+    # Parameters that a caller may leave out and cannot pass by name, unless they have the part.
+    positional: Kinds = field(default_factory=kinds)
     identifiers: tuple[str, ...] = ("identifier",)  # how the kinds of names end
 
 
@@ -63,12 +67,24 @@ def _compile_python(text: bytes) -> object:
         return compile(text, "<merge>", "exec", dont_inherit=True)
 
 
+def _python_globals(text: bytes) -> set[str] | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            scopes = symtable.symtable(text.decode("utf-8-sig", "replace"), "<merge>", "exec").get_children()
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+    for scope in scopes:
+        scopes += scope.get_children()
+    return {name for scope in scopes if isinstance(scope, symtable.Function) for name in scope.get_globals()}
+
+
 _EXITS = "return_statement raise_statement throw_statement break_statement continue_statement goto_statement"
 
 PYTHON = Language(
     (".py", ".pyi"),
     "python.language",
     own_parser=_compile_python,
+    outer_names=_python_globals,
     tests=frameworks.PYTHON,
     lists=kinds("argument_list parameters list tuple set dictionary import_from_statement"),
     blocks=kinds("module block decorated_definition if_statement try_statement"),
@@ -90,10 +106,11 @@ JAVASCRIPT = Language(
         "program statement_block switch_body switch_case class_body interface_body object_type if_statement",
         "try_statement jsx_opening_element jsx_self_closing_element",
     ),
-    mappings=kinds("program object named_imports"),
-    wrappers=kinds("pair import_statement import_clause"),
+    mappings=kinds("program object named_imports object_type"),
+    wrappers=kinds("pair import_statement import_clause optional_parameter required_parameter type_annotation"),
+    positional=kinds("identifier optional_parameter assignment_pattern required_parameter:type"),
     imports=kinds("import_statement"),
-    keyed=kinds("pair jsx_attribute switch_case enum_assignment"),
+    keyed=kinds("pair jsx_attribute switch_case enum_assignment assignment_pattern"),
     named_after=kinds("export_statement:declaration expression_statement lexical_declaration variable_declaration"),
 )
 RUST = Language(
@@ -302,6 +319,7 @@ LANGUAGES = (
         suffixes=(".cpp", ".cc", ".cxx", ".h", ".hpp", ".hh", ".hxx"),
         grammar="cpp.language",
         overloaded=kinds("function_declarator:parameters"),
+        positional=kinds("optional_parameter_declaration"),
     ),
     replace(JSON, suffixes=(".ipynb",), has_cells=True, max_bytes=20_000_000),
 )

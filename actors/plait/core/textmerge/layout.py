@@ -1,6 +1,5 @@
 """Joins merged children back into text, with the separators and the white space that their new places need."""
 
-import re
 from typing import NamedTuple
 
 from plait.core.textmerge.pieces import Piece
@@ -32,8 +31,7 @@ def join_block(children: list[Merged], ours: Piece, theirs: Piece) -> bytes:
     for i, (origin, text, separator) in enumerate(children[1:], 1):
         for first, *rest in (ours.children, theirs.children):
             if origin is first and b"\n" in first.lead:
-                last_break = re.sub(rb"(?s).*?(\r?\n[ \t]*)\Z", rb"\1", first.lead)
-                lead = next((later.lead for later in rest if b"\n" in later.lead), last_break)
+                lead = next((later.lead for later in rest if b"\n" in later.lead), first.margin)
                 if text.startswith(first.lead):
                     laid_out[i] = Merged(origin, lead + text.lstrip(), separator)
     return join(laid_out)

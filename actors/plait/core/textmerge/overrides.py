@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 MAX_SCOPE_BYTES = 200
 
+# These run even after an exit, as `#else` and `rescue` do, or a label that is jumped to.
+STILL_REACHED = ("preproc_", "labeled_", "rescue", "ensure", "else", "function_declaration")
+
 # What looks like a definition in a file with no grammar.
 PLAIN_DEFINITION = re.compile(
     rb"""
@@ -42,7 +45,8 @@ def _silenced(language: Language, parent: "Node") -> Iterator[bytes]:
     imported = [name for child in children for name in names_bound_by(child)]
     yield from _repeats([*imported, *filter(None, (name_of(language, child) for child in children))])
     if parent.type in language.blocks and parent.type != "if_statement":  # whose children are alternatives
-        yield from (text_of(dead) for child, dead in pairwise(children) if _is_exit(language, child))
+        after_exits = (after for child, after in pairwise(children) if _is_exit(language, child))
+        yield from (text_of(after) for after in after_exits if not after.type.startswith(STILL_REACHED))
 
 
 def _is_exit(language: Language, node: "Node") -> bool:

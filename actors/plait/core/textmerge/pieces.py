@@ -61,6 +61,12 @@ class Piece:
     def lead(self) -> bytes:
         return self.text.removesuffix(self.body)
 
+    @property
+    def margin(self) -> bytes:
+        """The last line break before it, and its indentation."""
+        above, _, indent = self.lead.rpartition(b"\n")
+        return (b"\r\n" if above.endswith(b"\r") else b"\n") + indent
+
     @cached_property
     def normalised(self) -> bytes:
         """The text with its layout taken out."""

@@ -9,14 +9,12 @@ from typing import NamedTuple
 from plait.core.textmerge.by_line import LineMerge
 from plait.core.textmerge.by_tree import TreeMerge
 from plait.core.textmerge.diff import at_most
-from plait.core.textmerge.grammars import Syntax, is_binary, parse, text_of, walk
-from plait.core.textmerge.languages import MAX_BYTES, Language, is_prose, language_of
-from plait.core.textmerge.names import name_of
+from plait.core.textmerge.grammars import is_binary, parse
+from plait.core.textmerge.languages import MAX_BYTES, is_prose, language_of
 from plait.core.textmerge.notebooks import NotebookMerge, NotebookPiece
-from plait.core.textmerge.overrides import overrides
 from plait.core.textmerge.pieces import Piece
+from plait.core.textmerge.soundness import Soundness
 from plait.core.textmerge.three_way import Unmergeable, pick
-from plait.core.textmerge.tokens import words
 
 MAX_STEPS = 4_000_000
 
@@ -82,38 +80,3 @@ def _whole(path: str, text: bytes, piece: type[Piece] = Piece) -> Piece | None:
     """A part that the grammar cannot read, such as a macro in C, merges as text."""
     language, root = language_of(path), parse(path, text + b"\n")
     return piece(language, root, text, 0, len(text.rstrip())) if text and language and root else None
-
-
-class Soundness:
-    """Judges merges of one file against what its two sides were."""
-
-    def __init__(self, path: str, base: bytes, ours: bytes, theirs: bytes) -> None:
-        self._path, self._base, self._language = path, base, language_of(path)
-        self._syntax = Syntax(path, ours, theirs)
-        self._tolerated = overrides(path, ours) | overrides(path, theirs)
-        old, mine, yours = words(base), words(ours), words(theirs)
-        self._added = (mine | yours) - old
-        self._retired = old.keys() - (mine & yours).keys()
-
-    def holds_for(self, merged: bytes) -> bool:
-        present = words(merged)
-        return (
-            self._added <= present
-            and self._syntax.error(merged) is None
-            and overrides(self._path, merged) <= self._tolerated
-            and not self._dangles(self._retired & present.keys(), merged)
-        )
-
-    def _dangles(self, suspects: set[bytes], merged: bytes) -> bool:
-        """Whether one side began to use a name whose import or definition the other took away."""
-        language = self._language
-        if not suspects or language is None or (root := parse(self._path, merged)) is None:
-            return False
-        used = suspects.intersection(text_of(node) for node in walk(root) if node.type.endswith(language.identifiers))
-        return bool(used and (used & self._declared(language, self._base)) - self._declared(language, merged))
-
-    def _declared(self, language: Language, text: bytes) -> set[bytes | None]:
-        root = parse(self._path, text)
-        nodes = list(walk(root)) if root else []
-        imported = {word for node in nodes if node.type in language.imports for word in words(text_of(node))}
-        return imported | {name_of(language, node) for node in nodes if "argument" not in node.type}

@@ -1,0 +1,69 @@
+"""Drops the merges that break a side's work in ways that a weak check could miss."""
+
+from collections import Counter
+
+from plait.core.textmerge.grammars import Syntax, child, is_preamble, parse, text_of, walk
+from plait.core.textmerge.languages import Language, language_of
+from plait.core.textmerge.names import name_of
+from plait.core.textmerge.overrides import overrides
+from plait.core.textmerge.tokens import words
+
+
+class Soundness:
+    """Judges merges of one file against what its two sides were."""
+
+    def __init__(self, path: str, base: bytes, ours: bytes, theirs: bytes) -> None:
+        self._path, self._base, self._language = path, base, language_of(path)
+        self._syntax = Syntax(path, ours, theirs)
+        self._tolerated = overrides(path, ours) | overrides(path, theirs)
+        old, mine, yours = words(base), words(ours), words(theirs)
+        self._added = (mine | yours) - old
+        self._retired = old.keys() - (mine & yours).keys()
+        self._new_positions = (self._positions(ours) | self._positions(theirs)) - self._positions(base)
+        self._sides_outer_names = [self._outer_names(side) for side in (ours, theirs)]
+
+    def holds_for(self, merged: bytes) -> bool:
+        present = words(merged)
+        return (
+            self._added <= present
+            and self._syntax.error(merged) is None
+            and overrides(self._path, merged) <= self._tolerated
+            and not self._dangles(self._retired & present.keys(), merged)
+            and not (self._new_positions and self._new_positions - self._positions(merged))
+            and not self._lost_a_local(merged)
+        )
+
+    def _lost_a_local(self, merged: bytes) -> bool:
+        """A name that only the merge looks up outside its function was a local one, until a side renamed it."""
+        mine, yours = self._sides_outer_names
+        return mine is not None and yours is not None and not (self._outer_names(merged) or set()) <= mine | yours
+
+    def _dangles(self, suspects: set[bytes], merged: bytes) -> bool:
+        """Whether one side began to use a name whose import or definition the other took away."""
+        language = self._language
+        if not suspects or language is None or (root := parse(self._path, merged)) is None:
+            return False
+        used = suspects.intersection(text_of(node) for node in walk(root) if node.type.endswith(language.identifiers))
+        return bool(used and (used & self._declared(language, self._base)) - self._declared(language, merged))
+
+    def _declared(self, language: Language, text: bytes) -> set[bytes | None]:
+        root = parse(self._path, text)
+        nodes = list(walk(root)) if root else []
+        imported = {word for node in nodes if node.type in language.imports for word in words(text_of(node))}
+        return imported | {name_of(language, node) for node in nodes if "argument" not in node.type}
+
+    def _outer_names(self, text: bytes) -> set[str] | None:
+        return self._language.outer_names(text) if self._language and self._language.outer_names else None
+
+    def _positions(self, text: bytes) -> Counter[tuple[int, bytes | None]]:
+        """Where each optional parameter stands. If a new one moves, its side's callers silently fill another."""
+        language = self._language
+        if not (language and language.positional and (root := parse(self._path, text))):
+            return Counter()
+        return Counter(
+            (position, name_of(language, node))
+            for parent in walk(root)
+            if "parameter" in parent.type
+            for position, node in enumerate(each for each in parent.named_children if not is_preamble(each))
+            if node.type in language.positional and not child(node, language.positional[node.type])
+        )
