@@ -203,6 +203,12 @@ def test_a_statement_that_both_sides_moved_to_one_place_stands_there_once() -> N
     assert merges("a.py", base, ours, theirs)[0] == "x = 0\ntwo()\na()\nb()\nc()\none()\n"
 
 
+def test_a_new_option_that_both_sides_act_on_in_their_own_way_has_no_candidate() -> None:
+    file, acts = "def f(a%s):\n    start()\n%s    go()\n", "    if %s:\n        hook(%s)\n"
+    assert merges("a.py", file % ("", ""), *(file % (", hook", acts % ("hook", value)) for value in "12")) == []
+    assert merges("a.py", file % ("", ""), *(file % (", hook", acts % ("a", value)) for value in "12"))
+
+
 def test_a_tuple_left_with_one_item_is_still_a_tuple() -> None:
     assert merges("a.py", "t = (a, b, c)\n", "t = (a, c)\n", "t = (a, b)\n")[0] == "t = (a,)\n"
 

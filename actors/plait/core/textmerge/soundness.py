@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from plait.core.textmerge.grammars import Syntax, child, is_preamble, parse, text_of, walk
+from plait.core.textmerge.grammars import Syntax, child, field_text, is_preamble, parse, text_of, walk
 from plait.core.textmerge.languages import Language, language_of
 from plait.core.textmerge.names import name_of
 from plait.core.textmerge.overrides import overrides
@@ -17,6 +17,8 @@ class Soundness:
         self._syntax = Syntax(path, ours, theirs)
         self._tolerated = overrides(path, ours) | overrides(path, theirs)
         old, mine, yours = words(base), words(ours), words(theirs)
+        self._ours, self._theirs = ours, theirs
+        self._new_to_both = (mine & yours).keys() - old.keys()
         self._added = (mine | yours) - old
         self._retired = old.keys() - (mine & yours).keys()
         self._new_positions = (self._positions(ours) | self._positions(theirs)) - self._positions(base)
@@ -31,7 +33,21 @@ class Soundness:
             and not self._dangles(self._retired & present.keys(), merged)
             and not (self._new_positions and self._new_positions - self._positions(merged))
             and not self._lost_a_local(merged)
+            and not self._handles_twice(merged)
         )
+
+    def _handles_twice(self, merged: bytes) -> bool:
+        """Whether both sides brought in one new name, such as an option, and each now acts on it in the same block."""
+        if not (self._new_to_both and (repeated := self._repeated_conditions(merged))):
+            return False
+        return bool(repeated - self._repeated_conditions(self._ours) - self._repeated_conditions(self._theirs))
+
+    def _repeated_conditions(self, text: bytes) -> Counter[bytes]:
+        root = parse(self._path, text)
+        branches = (node for node in walk(root) if node.type in ("if_statement", "if_expression", "if")) if root else ()
+        counts = Counter((node.parent, field_text(node, "condition")) for node in branches)
+        repeated = (condition for (_, condition), count in counts.items() for _ in range(count - 1))
+        return Counter(condition for condition in repeated if self._new_to_both & words(condition).keys())
 
     def _lost_a_local(self, merged: bytes) -> bool:
         """A name that only the merge looks up outside its function was a local one, until a side renamed it."""
