@@ -13,6 +13,7 @@ MAX_REPAIRS = 20  # a check that keeps finding new failures must not loop for ev
 
 
 def final_check(context: PlanContext, state: MergeQueueState) -> Workflow[e.MergerFinished]:
+    """A failure is run again in case the check is flaky. If any run passes, the next turn ends at the top."""
     command, tip, base = context.settings.check, state.tip, state.base
     if not command:
         return e.MergerFinished(tip, "not_run")
@@ -23,8 +24,7 @@ def final_check(context: PlanContext, state: MergeQueueState) -> Workflow[e.Merg
     may_blame = base is not None and sum(change.is_repair for change in state.changes.values()) < MAX_REPAIRS
     if may_blame and at_once > 1 and not state.checks.result(command, tip, 2):
         yield (fx.Check(tip, command, 2, parallel=True), *trials.ahead(at_once - 1))
-    if (failure := (yield from checked(state, command, tip, runs=2))).passed:  # the second run is for a flaky check
-        return e.MergerFinished(tip, "passed")
+    failure = yield from checked(state, command, tip, runs=2)
     output = clip(failure.output, 8000)
     if not may_blame:
         return e.MergerFinished(tip, "failed", "check_failed", output)
@@ -36,10 +36,10 @@ def final_check(context: PlanContext, state: MergeQueueState) -> Workflow[e.Merg
     if verdict.culprits:
         proof = yield from checked(state, command, (yield from trials.replayed(verdict.failing)), runs=2)
         # If the tip failed in another way, that may have been by chance, with their break mended by a later subtask.
-        if proof.output == failure.output or not (yield from checked(state, command, tip, runs=3)).passed:
-            yield from _open_case(context, state, verdict.culprits, proof)
-    if (yield from checked(state, command, tip, runs=3)).passed:
-        return e.MergerFinished(tip, "passed")
+        if proof.output != failure.output:
+            yield from checked(state, command, tip, runs=3)
+        yield from _open_case(context, state, verdict.culprits, proof)
+    yield from checked(state, command, tip, runs=3)
     names = clip(", ".join(state.changes[step].subtask for step in verdict.failing), 1000)
     unknown = (
         "Plait does not know whose fault this is: it could not show that one subtask, or one pair, fails by itself. "
