@@ -372,7 +372,9 @@ class WorktreeOpened(AgentEvent, frozen=True):
 
 
 class WorktreeReleased(AgentEvent, frozen=True):
-    """The agent's worktree is given up."""
+    """The agent's worktree is given up. `edits_branch` keeps a person's edits in it that were not used."""
+
+    edits_branch: str = ""
 
 
 class AgentStarted(AgentEvent, frozen=True):
@@ -658,6 +660,7 @@ class CheckFinished(Event, frozen=True):
     tree: str = ""
     changed: tuple[str, ...] = ()
     is_verify: bool = False  # the command is a subtask's `verify`, tried again on the plan's result
+    parallel: bool = False  # it ran beside others under `check-parallel`, so a failure may be their doing
 
 
 class BlameTrialStarted(Event, frozen=True):

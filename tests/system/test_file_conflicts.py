@@ -255,3 +255,12 @@ def test_a_git_that_crashes_when_given_an_attribute_source_is_given_none(repo, m
     esac; exec {shutil.which("git")} "$@\""""
     install(monkeypatch, tmp_path / "bin", "git", script)
     assert result(repo, repo.run(command("A", "touch a"), command("B", "touch b"))).keys() >= {"a", "b"}
+
+
+def test_edits_by_hand_are_kept_on_a_branch_when_a_resume_lets_the_merger_settle_the_conflict(repo):
+    repo.commit({"m.py": "a = 1\n"})
+    paused = repo.run(command("x", "echo 'b = 2' >> m.py"), command("y", "echo 'c = 3' >> m.py"), check="", model="")
+    Path(paused.conflicts[0].worktree, "m.py").write_text("mine\n")
+    branch = repo.plait("resume", "--check", "true").stdout.partition("kept on the branch ")[2].split(".\n")[0]
+    repo.plait("clean")
+    assert repo.files(branch)["m.py"] == "mine\n"

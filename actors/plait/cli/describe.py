@@ -86,6 +86,8 @@ def event(event: e.Event) -> str:
             return f"Conflict {event.conflict_id}: {conflict_line(event)}"
         case e.AiConflictRecommended(id, advice):
             return f"Conflict {id}: the Reviewer recommends {advice.resolution}: {one_line(advice.reason)}"
+        case e.WorktreeReleased(edits_branch=branch) if branch:
+            return f"Your edits in that conflict's worktree were not used. They are kept on the branch {branch}."
         case e.AiConflictResolved(id, "manual", "merger"):
             return f"Conflict {id} is withdrawn: {conflicts.WITHDRAWN}."
         case e.AiConflictResolved(id, "a" | "b", "merger"):

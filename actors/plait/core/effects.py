@@ -261,10 +261,19 @@ class Committed(Result, frozen=True):
     tree: str = ""
 
 
+class KeepEdits(Struct, frozen=True):
+    since: str  # a commit
+    branch: str
+
+
 class ReleaseWorktree(Effect, frozen=True):
-    """Gives `UsageSeen` if the holder's outside agent reported more as it was ended."""
+    """Gives `UsageSeen` if the holder's outside agent reported more as it was ended.
+
+    With `keep`, any edits are first put on that branch, and it then gives `Committed`.
+    """
 
     holder: Address
+    keep: KeepEdits | None = None
 
 
 # Merging

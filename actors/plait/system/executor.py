@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -22,6 +23,7 @@ from plait.adapters.worktrees.workspace import SetupFailed, Workspace
 from plait.adapters.worktrees.worktree import WorktreeLost
 from plait.core import cluster
 from plait.core import effects as fx
+from plait.core.addresses import Address
 from plait.runtime.logs import logger
 from plait_protocol.errors import PlaitError
 from plait_protocol.events import AiTextDelta, Event
@@ -93,6 +95,10 @@ class RealEffects:
             case fx.OpenWorktree(holder, commit, usable, runs_here):
                 await self._agents.end(holder)
                 return fx.Opened(str((await workspace.open(holder, commit, usable=usable, runs_here=runs_here)).path))
+            case fx.ReleaseWorktree(holder, fx.KeepEdits() as keep):
+                kept = await workspace.run_throttled(self._keep_edits, holder, keep)
+                await workspace.release(holder)
+                return kept
             case fx.ReleaseWorktree(holder):
                 last_report = await self._agents.release(holder)
                 await workspace.release(holder)
@@ -125,6 +131,16 @@ class RealEffects:
         if effect.branch:
             repository.set_ref(HEADS + effect.branch, commit)
         return fx.Committed(commit, tree)
+
+    def _keep_edits(self, holder: Address, keep: fx.KeepEdits) -> fx.Committed | fx.Finished:
+        """The answer comes from the branch, so that it is the same when this is repeated after a kill."""
+        repository = self._repository
+        assert repository, "a conflict needs git"
+        with suppress(WorktreeLost):  # it may never have had one
+            worktree = self._workspace.folder_of(holder).worktree
+            if worktree and (tree := worktree.snapshot()) != repository.tree(keep.since):
+                repository.set_ref(HEADS + keep.branch, repository.commit(tree, [keep.since], "Edits by hand\n"))
+        return fx.Committed(commit) if (commit := repository.resolve(HEADS + keep.branch)) else fx.Finished()
 
     def _inspect(self, repository: Repository, effect: fx.Inspect) -> fx.Inspected:
         worktree = self._workspace.folder_of(effect.holder).path if effect.holder and effect.written else None

@@ -132,7 +132,15 @@ def test_a_module_of_a_larger_build_is_no_package(tmp_path: Path) -> None:
 
 def test_build_output_is_told_from_work_in_folders_of_the_same_name(tmp_path: Path) -> None:
     work = ["a/pom.xml", "a/src/target/A.java", "b/b.csproj", "b/bin/run.sh", "c/build/new.sh", "tracked/build/a"]
-    output = ["a/target/classes/A.class", "b/bin/Debug/b.dll", "b/obj/project.assets.json", "build/CMakeCache.txt"]
+    work += [
+        "d/pom.xml",
+        "d/target/Target.java",
+        "e/build.gradle",
+        "e/build/release.sh",
+        "tracked/build/CMakeCache.txt",
+    ]
+    output = ["a/target/classes/A.class", "a/target/maven-status/compiler/compile/default/inputFiles.lst"]
+    output += ["b/bin/Debug/net/b.deps.json", "b/obj/project.assets.json", "build/CMakeCache.txt"]
     lay_out(tmp_path, dict.fromkeys([*work, *output, "tracked/build.gradle"], ""))
     assert without_build_output(tmp_path, work + output, lambda folder: folder == "tracked/build") == work
 

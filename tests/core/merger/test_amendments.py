@@ -3,7 +3,7 @@
 import pytest
 
 from plait.core import effects as fx
-from plait.core.addresses import Address
+from plait.core.messages import Done
 from plait_protocol import events as e
 from plait_protocol.values import Delta
 from support.merging import Merging, broken, conflicted, file_conflict, together
@@ -47,7 +47,7 @@ def test_dropping_a_held_subtask_withdraws_its_conflicts_and_merges_nothing_agai
     (merger := conflicted("f", "g", review="off")).work()
     assert merger.hear(drop("b"))[:2] == [withdrawn(1), withdrawn(2)]
     merger.publish()
-    assert merger.answer(fx.ReleaseWorktree(Address.case(1)), fx.Finished())[-1] == e.CaseClosed(1)
+    assert merger.receive(Done(merger.owed(fx.ReleaseWorktree), fx.Finished()))[-1] == e.CaseClosed(1)
     assert (result(merger), len(merger.all(e.WorkLanded))) == ("base+a", 1)
 
 

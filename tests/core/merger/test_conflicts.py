@@ -148,7 +148,9 @@ class TestCandidates:
         merger.resume(check=CHECK)
         merger.answer(DRAFT, built("first"))
         merger.answer(fx.Check("first", CHECK), PASSED)
-        assert closed("first") in merger.answer(RELEASE, fx.Finished())
+        keeping = replace(RELEASE, keep=fx.KeepEdits("marked", "subtask/p/edits-p-c1"))
+        kept = e.WorktreeReleased("subtask/p/edits-p-c1", agent="case/1")
+        assert merger.answer(keeping, fx.Committed("edits")) == [kept, closed("first")]
 
 
 class TestTheReviewersTask:

@@ -8,7 +8,7 @@ import pytest
 from plait.core import effects as fx
 from plait.core.messages import Done
 from plait_protocol import events as e
-from support.merging import CHECK, PASSED, Merging, built, conflicted, step
+from support.merging import CHECK, FAILED, PASSED, Merging, built, conflicted, step, together
 from support.sample import agent
 
 
@@ -72,7 +72,7 @@ class TestSideBySide:
             assert found.named == search(specs, fails).named != [], seed
             assert max(map(len, found.rounds)) <= at_once, seed
             [proof] = found.rounds[-1]
-            assert (proof.parallel, proof.run > 1) == (False, True), seed
+            assert not proof.parallel, seed
 
     def test_checks_that_cannot_bear_company_blame_neither_the_base_nor_a_bystander(self):
         found = search(8, lambda check: check.parallel or breaks([5])(check), check_parallel=4)
@@ -89,3 +89,20 @@ class TestSideBySide:
         merger.receive(Done(two, PASSED))
         merger.answer(one, PASSED)
         assert merger.last(e.AiConflictResolved).commit == "one"
+
+    def test_candidates_that_all_fail_side_by_side_get_a_run_alone(self):
+        merger = conflicted("f", check=CHECK, check_parallel=2)
+        merger.answer(fx.BuildCandidates("base+a", step("b")), built("one", "two"))
+        for check in merger.effects:
+            merger.receive(Done(check, FAILED))
+        merger.answer(fx.Check("one", CHECK), PASSED)
+        assert merger.last(e.AiConflictResolved).commit == "one"
+
+    def test_a_serial_resume_believes_no_failure_that_had_company(self):
+        (merger := Merging(*"abcd", check=CHECK, review="off", check_parallel=4)).land(*"abcd")
+        merger.hear(e.CheckRequested())
+        while not any(event.commit == "base" for event in merger.all(e.CheckFinished)):
+            merger.receive(Done(merger.work_until_checks()[0], FAILED))
+        merger.resume(check_parallel=1)
+        merger.work(together("c"))
+        assert merger.last(e.AiConflictDetected).subtask_a == "c"

@@ -45,7 +45,7 @@ ECOSYSTEMS = (
         # Beside a root package, plain `cargo test` leaves the other members out.
         (when_keys("cargo test --workspace", "Cargo.toml", "workspace", "package"), when("cargo test", "Cargo.toml")),
         (when("cargo fetch --locked", "Cargo.lock"),),
-        outputs=(("target", "../Cargo.toml"),),
+        outputs=(("target", ".rustc_info.json"),),
     ),
     Ecosystem("main", ("go.mod",), (when("go test ./...", "go.mod"),), (when("go mod download", "go.sum"),)),
     Ecosystem(
@@ -53,7 +53,7 @@ ECOSYSTEMS = (
         ("pom.xml",),
         (wrapped("mvn", "mvnw", "-B -q test"),),
         program="java",
-        outputs=(("target", "../pom.xml"),),
+        outputs=(("target", "maven-status/*/*/*/*.lst"),),
     ),
     Ecosystem(
         "beside",
@@ -61,7 +61,11 @@ ECOSYSTEMS = (
         (wrapped("gradle", "gradlew", "--no-daemon --console=plain test"),),
         program="java",
         unless=("pom.xml",),
-        outputs=(("build", "../*.gradle*"), (".gradle", "../*.gradle*")),
+        outputs=(
+            ("build", "tmp/*/previous-compilation-data.bin"),
+            ("build", "reports/*/*.html"),
+            (".gradle", "*/gc.properties"),
+        ),
     ),
     Ecosystem(
         "beside",
@@ -70,7 +74,7 @@ ECOSYSTEMS = (
         (when("dotnet build {file} && dotnet test {file} --no-build", *_DOTNET),),
         (when("dotnet restore {file}", *_DOTNET),),
         program="dotnet",
-        outputs=(("obj", "project.assets.json"), ("Debug", "../../*.??proj"), ("Release", "../../*.??proj")),
+        outputs=(("obj", "project.assets.json"), ("Debug", "*/*.deps.json"), ("Release", "*/*.deps.json")),
     ),
     Ecosystem(
         "beside",

@@ -21,8 +21,11 @@ class CheckResults:
         if run.tree:
             self._by_tree.setdefault((run.command, run.tree), []).append(run)
 
-    def result(self, command: str, commit: str | None, run: int) -> e.CheckFinished | None:
-        """A pass if there was any, or else the failure of that run, if it has happened."""
+    def result(self, command: str, commit: str | None, run: int, *, parallel: bool = False) -> e.CheckFinished | None:
+        """A pass if there was any, or else a failure, if there have been `run` of them.
+
+        Unless the caller accepts `parallel` ones, one of those failures must be from a run that had no company.
+        """
         runs = self._by_commit.get((command, commit), [])
         same_tree = (other for own in runs for other in self._by_tree.get((command, own.tree), ()))
         match next((other for other in (*runs, *same_tree) if other.passed), None):
@@ -30,7 +33,8 @@ class CheckResults:
                 return passed
             case e.VerifyFinished(output=output, tree=tree):
                 return e.CheckFinished(commit, command, True, output, tree=tree)
-        return runs[run - 1] if len(runs) >= run else None
+        believed = [each for each in runs if parallel or not each.parallel]
+        return believed[:run][-1] if believed and len(runs) >= run else None
 
     def last_verify(self, subtask_id: str, fork: str | None) -> e.VerifyFinished | None:
         """On the subtask's own work."""

@@ -171,8 +171,15 @@ class ConflictResolution:
             return
         closed = yield from self._outcome()
         if not self.case.released and (self.case.held or not self.change):
-            yield fx.ReleaseWorktree(Address.case(self.number))
+            yield fx.ReleaseWorktree(Address.case(self.number), self._edits_to_keep())
         yield [closed]
+
+    def _edits_to_keep(self) -> fx.KeepEdits | None:
+        """The user may have begun to edit a case that was then closed without them."""
+        case = self.case
+        if not case.escalated or all(each.resolved_by == "user" for each in case.resolved.values()):
+            return None
+        return fx.KeepEdits(case.opened.start, f"subtask/{self.context.plan_id}/edits-{case.first.conflict_id}")
 
     def _outcome(self) -> Workflow[e.Event]:
         if self.case.obsolete:

@@ -138,7 +138,9 @@ class Merger:
                 return [e.BranchMoved(commit)]
             case fx.Check(commit, command), fx.Checked(passed, output, files, tree, changed):
                 is_verify = command != self.context.settings.check
-                return [e.CheckFinished(commit, command, passed, output, files, tree, changed, is_verify)]
+                return [
+                    e.CheckFinished(commit, command, passed, output, files, tree, changed, is_verify, effect.parallel)
+                ]
             case fx.Inspect(base, commit), fx.Inspected(changed_files, findings, tests, with_old_tests):
                 since = None if base == self.state.base else base
                 return [e.ResultInspected(commit, changed_files, findings, tests, with_old_tests, since)]
@@ -147,7 +149,8 @@ class Merger:
                 why = self._resolution(self.state.cases[number]).why_escalated()
                 return [e.CaseEscalated(number, result.path if isinstance(result, fx.Opened) else None, why)]
             case fx.ReleaseWorktree(holder), _:
-                return [e.WorktreeReleased(agent=holder.name)]
+                kept = effect.keep.branch if effect.keep and isinstance(result, fx.Committed) else ""
+                return [e.WorktreeReleased(kept, agent=holder.name)]
             case _, fx.Built(commits, faults, diffs) if isinstance(effect, Build):
                 return [e.TreeBuilt(key(effect), commits, faults, diffs)]
             case _, fx.Failed(reason, detail):

@@ -24,6 +24,8 @@ def final_findings(context: PlanContext, state: MergeQueueState) -> Workflow[lis
         found += check_changed_files(result.changed)
     if failure := state.checks.chance_failure(command):
         said = f" It failed with:\n{clip(failure.output.strip(), 1000)}" if failure.output.strip() else ""
+        if isinstance(failure, e.CheckFinished) and failure.parallel:
+            said = f" It failed beside other checks, so see that each uses its own PLAIT_SLOT.{said}"
         found.append(Finding("flaky_check", None, None, f"The check both failed and passed on the same files.{said}"))
     for verify, subtask_id in _unpassed_verifies(state).items():
         if verify != command and not (run := (yield from checked(state, verify, state.tip))).passed:

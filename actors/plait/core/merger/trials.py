@@ -25,8 +25,8 @@ class Trials:
         verdict = yield from Blame[Action](self._order, self._deps, self._run, self._likely).verdict()
         if verdict.culprits or self._at_once == 1:
             return verdict
-        # The trials may have failed only because they ran side by side. So each failure is now confirmed alone.
-        return (yield from Blame[Action](self._order, self._deps, self._run_alone, self._likely).verdict())
+        # The trials may have failed only because they ran side by side. A serial search believes none of those.
+        return (yield from Trials(self._state, self._failure, at_once=1).verdict())
 
     def ahead(self, count: int) -> tuple[fx.Effect, ...]:
         """What the next `count` trials need."""
@@ -55,7 +55,7 @@ class Trials:
     def _failed_alone_before(self, step: str) -> bool:
         """Later results do not count, or the search would change its course as they came in."""
         commit = self._commit_on_record((step,))
-        result = self._state.checks.result(self._command, commit, 1) if commit else None
+        result = self._state.checks.result(self._command, commit, 1, parallel=True) if commit else None
         return bool(result and not result.passed and result.seq < self._failure.seq)
 
     def _commit_on_record(self, steps: tuple[str, ...]) -> str | None:
@@ -69,9 +69,6 @@ class Trials:
         if self._at_once > 1 and not confirm:
             yield self.ahead(self._at_once)
         return (yield from self._result(trial))
-
-    def _run_alone(self, steps: tuple[str, ...], confirm: bool) -> Workflow[bool | None]:
-        return self._run(steps, confirm=True)
 
     def _result(self, trial: Trial) -> Workflow[bool | None]:
         if (commit := (yield from self.replayed(trial.steps))) is None:

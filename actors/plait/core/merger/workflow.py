@@ -45,22 +45,25 @@ def checked(
 ) -> Workflow[e.CheckFinished]:
     """A pass, or the last of that many failures."""
     for run in range(1, runs + 1):
-        if not (result := state.checks.result(command, commit, run)):
+        if not (result := state.checks.result(command, commit, run, parallel=parallel)):
             yield fx.Check(commit, command, run, parallel=parallel)
     assert result, "a workflow ends at its first yield"
     return result
 
 
 def first_to_pass(state: MergeQueueState, command: str, commits: Sequence[str], at_once: int) -> Workflow[str | None]:
-    """Later commits are checked meanwhile. One that passes sooner still waits for those before it."""
+    """Later commits are checked meanwhile. One that passes sooner still waits for those before it.
+
+    If all fail side by side, they may have got in each other's way, so each gets a run alone.
+    """
     unknown: list[str] = []
     passing = None
     for commit in commits:
-        if not (result := state.checks.result(command, commit, 1)):
+        if not (result := state.checks.result(command, commit, 1, parallel=at_once > 1)):
             unknown.append(commit)
         elif result.passed:
             passing = commit
             break
     if unknown:
         yield tuple(fx.Check(commit, command, parallel=at_once > 1) for commit in unknown[:at_once])
-    return passing
+    return passing if passing or at_once == 1 else (yield from first_to_pass(state, command, commits, 1))
