@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -206,6 +207,17 @@ def test_a_lost_worker_interrupts_an_agents_command_which_nobody_runs_again(repo
     assert interrupted.startswith("interrupted") and written(mark) == [victim]
     assert after.split()[:3] == ["README.md", "kept", *cluster.workers] and MOVED not in after
     assert report.subtasks[0].reason is None and events(repo, "WorkerLost")[0].machine == victim
+
+
+def test_a_worker_whose_cache_is_emptied_starts_afresh_and_the_agent_is_told(repo, cluster, model):
+    gate = threading.Event()
+    model.script["a"] = [shell("touch kept"), shell("ls").but(gate=gate), answer("Done")]
+    system = repo.system(settings={"yes": True, "check": ""})
+    plan_id = system.submit(plan(agent("a")))
+    wait_for(system, plan_id, "AiAgentRound", round=2)
+    shutil.rmtree(cluster.folder / system.status().subtasks[0].machine / "workers/1/projects")
+    gate.set()
+    assert system.wait(plan_id).plan.warnings == () and f"kept\n{MOVED}" in results(model)[1]
 
 
 def test_a_run_subtask_and_a_check_start_again_when_their_workers_are_lost(repo, cluster, mark):

@@ -72,6 +72,8 @@ class Session:
         self._workspace.hidden += machine.private_paths
 
     async def handle(self, request: m.Offer | m.Upload | m.Prepare | m.Run) -> m.Reply:
+        if not self._cached.store(b"").exists:  # someone has emptied the cache, so a new session must fill it again
+            return m.Gone()
         try:
             match request:
                 case m.Offer(wanted):
