@@ -36,21 +36,6 @@ def confirm(page, label, *named):
     page.locator("dialog").get_by_text(label, exact=True).click()
 
 
-def decisions_sent(page):
-    """The types of the commands that change something, from now on."""
-    sent = []
-    page.expose_function("noteDecision", lambda kind: sent.append(kind))
-    page.add_init_script("""{
-        const real = fetch;
-        window.fetch = (route, request) => {
-            const body = JSON.parse(request.body);
-            if (body.type === "Decide") body.commands.forEach(({ type }) => noteDecision(type));
-            return real(route, request);
-        };
-    }""")
-    return sent
-
-
 def centre(target):
     """Where the pointer goes to click `target`, once that takes clicks."""
     expect(target).to_be_enabled()

@@ -18,6 +18,12 @@ OFFLINE = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+LEAN = [
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--renderer-process-limit=1",
+    "--disable-site-isolation-trials",
+]
 FIREFOX_OFFLINE = {
     "network.dns.disabled": True,
     "network.proxy.type": 0,
@@ -40,7 +46,7 @@ def server(system):
 @pytest.fixture(scope="module")  # Playwright keeps an event loop running, which other modules' tests must not meet
 def browser():
     name = "firefox" if os.environ.get("TEST_BROWSER") == "firefox" else "chromium"
-    if (program := shutil.which(name)) is None:
+    if (program := shutil.which(f"{name}-headless-shell") or shutil.which(name)) is None:  # the first is much lighter
         pytest.skip(f"{name} is not installed")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
@@ -49,16 +55,39 @@ def browser():
                 channel="moz-firefox", executable_path=program, firefox_user_prefs=FIREFOX_OFFLINE
             )
         else:
-            yield playwright.chromium.launch(executable_path=program, chromium_sandbox=os.geteuid() != 0, args=OFFLINE)
+            yield playwright.chromium.launch(
+                executable_path=program, chromium_sandbox=os.geteuid() != 0, args=[*OFFLINE, *LEAN]
+            )
+
+
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One for all tests of a module, since a new one is costly. So is drawing a spinner with no GPU."""
+    tab = browser.new_page(reduced_motion="reduce")
+    tab.faults = []
+    tab.on("pageerror", lambda error: tab.faults.append(error))
+    tab.on("console", lambda message: "Content Security Policy" in message.text and tab.faults.append(message.text))
+    return tab
 
 
 @pytest.fixture
-def page(browser, server):
+def page(tab, server):
     """Fails its test if a script raises, or breaks the content security policy."""
-    faults = []
-    with browser.new_context() as context:
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-        yield page
-    assert not faults
+    tab.faults.clear()
+    tab.set_viewport_size({"width": 1000, "height": 700})
+    yield tab
+    tab.goto("about:blank")
+    assert not tab.faults
+
+
+@pytest.fixture
+def sent(server, monkeypatch):
+    """The types of the commands that the page has had carried out."""
+    kinds, decide = [], server.shared.decisions.decide
+
+    def noting(plan_id, commands, *rest):
+        kinds.extend(type(command).__name__ for command in commands)
+        decide(plan_id, commands, *rest)
+
+    monkeypatch.setattr(server.shared.decisions, "decide", noting)
+    return kinds

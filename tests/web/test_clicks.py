@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from support.model_server import answer, together, use
 from support.sample import agent, command
-from web.browsing import button, card, centre, confirm, decisions_sent, heading, start
+from web.browsing import button, card, centre, confirm, heading, start
 
 # Clicks in the very moment at which the page changes, whatever the load of this machine.
 CLICK_WHEN = """([text, label]) => new Promise((done) => new MutationObserver((_, observer) => {
@@ -21,10 +21,9 @@ def click_as_soon_as(page, text, label):
     page.evaluate(f"(given) => void (window.clicked = ({CLICK_WHEN})(given))", [text, label])
 
 
-def test_a_second_click_approves_nothing_that_has_only_just_appeared(page, server, repo, model):
+def test_a_second_click_approves_nothing_that_has_only_just_appeared(page, server, repo, model, sent):
     calls = (use("run_command", command=line) for line in ("touch a.txt", "rm -rf README.md"))
     model.script = {"a": [together(*calls), answer("Done.")]}
-    sent = decisions_sent(page)
     plan_id = start(page, server, agent("a"))
     place = centre(button(page, "Approve"))
     click_as_soon_as(page, "rm -rf", "Approve")
@@ -56,10 +55,9 @@ def test_a_control_that_slides_into_the_place_of_another_takes_no_click(page, se
     assert was_held == ["false", "true"]
 
 
-def test_a_stop_stays_a_stop_and_the_reader_chooses_what_runs_again(page, server, repo, model):
+def test_a_stop_stays_a_stop_and_the_reader_chooses_what_runs_again(page, server, repo, model, sent):
     gate = threading.Event()
     model.script = {id: [use("write_file", path=id, content="x").but(gate=gate), answer("Done.")] for id in "abc"}
-    sent = decisions_sent(page)
     plan_id = start(page, server, agent("a"), agent("b"), agent("c"), agent("next", "a"))
     card(page, "a").get_by_role("button").click()
     button(page, "Stop a").click()
@@ -108,3 +106,20 @@ def test_each_side_of_a_failed_check_names_all_that_it_drops_and_asks(page, serv
     expect(page.get_by_text("1 of 3 done, 2 dropped")).to_be_visible()
     expect(page.get_by_label("Result")).to_contain_text("Check passed")
     assert set(repo.files(f"plan/{plan_id}")) == {"README.md", "rename"}
+
+
+def test_a_drop_names_the_dependents_and_asks_and_a_redo_brings_them_back(page, server, repo):
+    work = [command(id, f"touch {id}", *deps) for id, *deps in ("a", "ba", "cb", "d")]
+    plan_id = start(page, server, *work)
+    expect(page.get_by_label("Result")).to_be_visible()
+    page.locator(".node").first.click()
+    button(page, "Drop a").click()
+    confirm(page, "Drop 3 subtasks", "a, b, c.")
+
+    expect(page.get_by_role("heading", name="Done in part")).to_be_visible()
+    expect(page.get_by_text("1 of 4 done, 3 dropped")).to_be_visible()
+    expect(page.locator(".node", has_text="Dropped")).to_have_count(3)
+    assert set(repo.files(f"plan/{plan_id}")) == {"README.md", "d"}
+    button(page, "Redo a").click()
+    confirm(page, "Run again", "Runs again: a, b, c.")
+    expect(page.get_by_text("4 of 4 done")).to_be_visible()

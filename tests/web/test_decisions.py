@@ -121,3 +121,30 @@ def test_a_subtask_names_its_agent_its_machine_and_its_verify_rounds():
     view = plan_view(report, Timeline(), Activity())
     assert (view.subtasks["a"].who, view.subtasks["a"].effort) == ("coder (claude)", ["1 verify round", "on builder-2"])
     assert "$1.50" in view.spending
+
+
+def test_a_replaced_subtask_is_no_failure_and_the_timeline_follows_the_new_plan(server, system, model):
+    gate = threading.Event()
+    model.script = {"replanner": [use("submit_plan", subtasks=[{"id": "other", "intent": "Look"}]).but(gate=gate)]}
+    work = plan(command("bad", "false"), agent("next", "bad"))
+    wait_for(system, plan_id := system.submit(work, conversation_id="talk", settings={"replans": 1}), "ReplanStarted")
+    assert shown(server).plans[0].view.state.text == "Replanning"
+    gate.set()
+    system.wait(plan_id)
+    [update] = shown(server).plans
+    assert (update.view.state.text, update.view.count) == ("Done", "1 of 1 done")
+    assert (update.view.subtasks["bad"].state.text, update.view.subtasks["bad"].controls) == ("Replaced", [])
+    assert {lane.id for lane in update.lanes if lane.spans} == {"replanner", "subtask/bad", "subtask/other", "merger"}
+
+
+def test_blame_is_shown_as_a_search(server, system, tmp_path):
+    gate = tmp_path / "gate"
+    check = f"if test ! -e a || test ! -e c; then until test -e '{gate}'; do sleep 0.05; done; fi; test ! -e b"
+    work = plan(*(command(id, f"touch {id}") for id in "abc"))
+    plan_id = system.submit(work, conversation_id="talk", settings={"check": check, "review": "off"})
+    wait_for(system, plan_id, "BlameTrialStarted")
+    assert "of 3 subtasks" in shown(server).plans[0].view.progress
+    gate.touch()
+    system.wait(plan_id)
+    view = shown(server).plans[0].view
+    assert (view.progress, [need.label for need in view.needs]) == ("", ["The check fails"])

@@ -10,7 +10,9 @@ from plait.web import WebServer
 from plait_protocol.events import AiTextDelta
 from support.model_server import answer, rewrite, use
 from support.sample import agent, command
-from web.browsing import MARKUP, button, card, heading, start, visit
+from web.browsing import MARKUP, button, card, confirm, heading, start, visit
+
+DEEP = "a/very/long/way/down/through/many/folders/of/the/project/big.py"
 
 
 def test_a_request_runs_through_an_approval_and_a_conflict_into_the_checkout(page, server, repo, model):
@@ -187,3 +189,94 @@ def test_guidance_is_acknowledged_a_refusal_stays_behind_and_silence_is_not_runn
         expect(heading(page, "Running")).to_be_visible()
     expect(heading(page, "Not connected")).to_be_visible()
     assert "Running" not in page.locator("body").inner_text()
+
+
+def test_a_change_can_be_read_on_a_phone_and_comments_become_guidance(page, server, repo, model):
+    repo.commit({"old name.txt": "same\n", "shared.py": "top = 1\n\n\n\n\nend = 1\n"})
+
+    def edit(name):
+        return [use("patch_file", path="shared.py", old=f"{name} = 1", new=f"{name} = 'two'"), answer("Edited.")]
+
+    model.script = {"top": edit("top"), "end": edit("end")}
+    long_file = f"mkdir -p $(dirname {DEEP}); seq -f 'x = %g' 250 > {DEEP}; printf '%0400d' 0 >> {DEEP}"
+    others = r"mv 'old name.txt' 'new name.txt'; printf '\0' > logo.png; ln -s /etc/passwd link"
+    page.set_viewport_size({"width": 360, "height": 740})
+    start(page, server, agent("top"), agent("end"), command("bulk", f"{long_file}; {others}"))
+    expect(heading(page, "Done")).to_be_visible()
+    page.get_by_role("link", name="Review the change").click()
+
+    def file(path):
+        return page.locator(f'.file[aria-label="{path}"]')
+
+    expect(page.locator(".review-summary")).to_contain_text("5 files+254−2")
+    expect(file("new name.txt")).to_contain_text("renamed from old name.txt, with the same content")
+    expect(file("logo.png")).to_contain_text("new binary file")
+    expect(file("link").locator(".finding")).to_contain_text("Outside link")
+    expect(file(DEEP).locator(".row.added")).to_have_count(251)
+    page.locator(".file-entry", has_text="shared.py").click()
+    expect(file("shared.py").locator("header")).to_be_in_viewport()
+    expect(file("shared.py").locator(".row.added .green")).to_have_text(["'two'", "'two'"])
+    assert page.locator("#thread").evaluate("review => review.scrollWidth") <= 360
+
+    for line, words in ((1, "Say one"), (6, "Say three")):
+        file("shared.py").locator(f'[aria-label="Comment on line {line}"]').click()
+        page.keyboard.insert_text(words)
+    page.locator(".comments-bar button").click()
+    confirm(page, "Run again", "Runs again: top, end.")
+    expect(page.locator(".plan")).to_be_visible()
+    server.system.wait()
+    assert "About shared.py, line 1 of your earlier work (top = 'two'): Say one" in model.asked("top")[-1].prompt
+    assert "Say three" in model.asked("end")[-1].prompt and "Say one" not in model.asked("end")[-1].prompt
+
+
+def test_a_plan_is_asked_about_revised_edited_and_accepted(page, server, model, sent):
+    first = [{"id": "old", "intent": MARKUP, "files": [MARKUP]}, {"id": "kept", "intent": "Look", "deps": ["old"]}]
+    revised = threading.Event()
+    model.script = {
+        "planner": [
+            use("ask_user", question=f"Which format? {MARKUP}"),
+            use("submit_plan", subtasks=first, notes=f"Use commas. {MARKUP}"),
+            use("answer", text=f"It comes first. {MARKUP}"),
+            use("submit_plan", subtasks=[{"id": id, "intent": "Look"} for id in ("kept", "new")]).but(gate=revised),
+        ]
+    }
+    server.system.submit("Export it", conversation_id="talk", settings={"confirm-plan": "on", "questions": "on"})
+    visit(page, server, "talk")
+    expect(page.get_by_role("group", name="Question")).to_contain_text(f"Which format? {MARKUP}")
+    page.get_by_label("Your answer").fill("CSV")
+    page.keyboard.press("Enter")
+
+    proposal = page.get_by_label("Proposed plan")
+    expect(proposal).to_contain_text(f"Files{MARKUP}")
+    expect(proposal).to_contain_text(f"Use commas. {MARKUP}")
+    assert "CSV" in model.asked("planner")[1].tool_results[0]
+    page.get_by_label("What to change").fill("Why old?")
+    button(page, "Revise").click()
+    expect(proposal).to_contain_text(f"It comes first. {MARKUP}")
+    expect(page.locator("main img, main b")).to_have_count(0)
+
+    page.locator(".node", has_text="old").click()
+    page.get_by_label("What to change").fill("Leave old out")
+    button(page, "Revise").click()
+    expect(page.get_by_role("heading", name="Revising")).to_be_visible()
+    expect(button(page, "Accept")).to_have_count(0)
+    revised.set()
+    expect(page.locator(".node strong")).to_have_text(["kept", "new"])
+    expect(page.locator(".node[tabindex='0']")).to_have_count(1)
+
+    button(page, "Edit the plan").click()
+    button(page, "Add a subtask").click()
+    page.get_by_label("Id", exact=True).fill("last")
+    page.get_by_label("Or a shell command").fill("touch last")
+    page.get_by_role("checkbox", name="new").check()
+    button(page, "Save the plan").click()
+    expect(proposal).to_contain_text("AfternewRunstouch last")
+    button(page, "Accept").dblclick()
+
+    expect(page.get_by_text("3 of 3 done")).to_be_visible()
+    assert sent == ["Answer", "Revise", "Revise", "Edit", "Accept"]
+    button(page, "Timeline").click()
+    lanes = page.locator(".lane > .fold-head")
+    expect(lanes).to_have_text(["planner", "kept", "new", "last", "merger", "summary"])
+    for kind in ("question", "plan"):
+        expect(lanes.first.locator(f"[data-kind={kind}]").first).to_be_visible()

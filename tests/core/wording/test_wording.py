@@ -115,11 +115,12 @@ def test_a_repair_by_hand_counts_only_once_the_check_passes(afterwards, words):
         (None, "denied: the user does not allow this call.", True, "denied"),
         ("user", "denied by the server", True, "failed"),
         ("user", "interrupted: Plait stopped", True, "interrupted"),
-        ("user", "interrupted.txt", False, "done"),
+        ("user", "interrupted.txt\n[exit status 0]", False, "done"),
+        ("user", "no\n[exit status 2]", False, "exit status 2"),
     ],
 )
 def test_a_denied_call_has_not_failed(allowed_by, result, error, words):
-    ids = dict.fromkeys(("id", "conversation_id", "plan_id", "subtask_id", "agent", "tool"), "")
+    ids = dict.fromkeys(("id", "conversation_id", "plan_id", "subtask_id", "agent"), "") | {"tool": "run_command"}
     call = ToolExecution(
         **ids, arguments={}, risk="low", allowed_by=allowed_by, result=result, error=error, seq=1, created_at=0
     )

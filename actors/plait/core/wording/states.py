@@ -1,5 +1,6 @@
 """Where a plan, a subtask or a tool call stands."""
 
+import re
 from collections import Counter
 from typing import Literal
 
@@ -203,6 +204,10 @@ def call_state(call: ToolExecution) -> State:
         return State("running", "running")
     if call.allowed_by is None and call.result.startswith("denied"):
         return State("stopped", "denied")
+    if call.tool == "run_command" and (
+        exited := re.search(r"^\[(exit status -?[1-9]\d*)\]\Z", call.result, re.MULTILINE)
+    ):
+        return State("error", exited[1])
     if not call.error:
         return State("done", "done")
     return State("stopped", "interrupted") if call.result.startswith("interrupted") else State("error", "failed")

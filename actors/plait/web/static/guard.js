@@ -1,8 +1,9 @@
 // One rule for every control that decides something: it takes no click until the reader has had time to see it. That
-// time starts anew when it appears, changes its meaning, or takes the place of another control.
+// time starts anew when it appears, changes its meaning, or moves into the place of something else that was clickable.
 
 const HOLD = 700; // milliseconds; longer than a slow double click
 const DECIDING = "[data-meaning]";
+const CLICKABLE = "button:not(.gutter), a"; // to measure a diff's thousands of line numbers would lay them all out
 
 const seen = new WeakMap(); // by control: its meaning, and when its hold ends
 let timer;
@@ -19,7 +20,7 @@ function hold(control, time = HOLD) {
 
 /** Calls `change`, which may redraw or scroll the page, and holds each control that it made new. */
 export function guarding(change) {
-  const before = new Map(controls().map((control) => [control, control.getBoundingClientRect()]));
+  const before = new Map([...document.querySelectorAll(CLICKABLE)].map((each) => [each, each.getBoundingClientRect()]));
   const inSight = [...before].filter(([, place]) => place.bottom > 0 && place.top < innerHeight);
   change();
   for (const control of controls()) {
