@@ -7,7 +7,7 @@ scale   `run` subtasks that only wait, on clusters of several sizes. Clusters of
 steps   What a cluster adds to an agent's command on a repository of 7,000 files, and the bytes that it is sent.
 kills   Kills workers at random, and compares the result with the tree that the plan must give.
 
-Starting the workers is not timed, and Dask's own profiler is off.
+Starting the workers and a first round of subtasks is not timed, and Dask's own profiler is off.
 """
 
 import argparse
@@ -62,14 +62,16 @@ def of_type(events, kind):
 
 
 def cpu_seconds(cluster):
-    """Of each part, with the processes that it has started and waited for."""
-
-    def spent(*processes):
-        return sum(sum(process.cpu_times()[:4]) for process in processes)
-
-    workers = [child for jail in cluster.workers.values() for child in psutil.Process(jail.pid).children()]
-    scheduler = psutil.Process(cluster.scheduler.pid)
-    return {"home": spent(psutil.Process()), "scheduler": spent(scheduler), "workers": spent(*workers)}
+    """Of each part, and apart from that of the processes that it has started and waited for."""
+    home = psutil.Process().cpu_times()
+    workers = [child.cpu_times() for jail in cluster.workers.values() for child in psutil.Process(jail.pid).children()]
+    return {
+        "home": sum(home[:2]),
+        "home's git": sum(home[2:4]),
+        "scheduler": sum(psutil.Process(cluster.scheduler.pid).cpu_times()[:2]),
+        "workers": sum(sum(times[:2]) for times in workers),
+        "workers' git, sandbox and commands": sum(sum(times[2:4]) for times in workers),
+    }
 
 
 def scale(folder, model, options):
@@ -78,7 +80,7 @@ def scale(folder, model, options):
         waiting = [command(f"s{n}", f"sleep {options.seconds}") for n in range(options.subtasks)]
         # With more subtasks under way than threads, a thread never waits while home commits one and opens the next.
         with system_on(cluster, sample, check="", parallel=3 * size) as system:
-            finish(system, command("first", "true"))  # home and the workers import what they need
+            finish(system, *waiting[:size])
             before, started = cpu_seconds(cluster), time.perf_counter()
             finish(system, *waiting)
             seconds = time.perf_counter() - started
@@ -89,7 +91,7 @@ def scale(folder, model, options):
         with ExitStack() as stack, ThreadPoolExecutor() as threads:
             clusters = [stack.enter_context(cluster_of(size, folder, size)) for size in sizes]
             for size, (seconds, cpu) in zip(sizes, threads.map(timed, sizes, clusters), strict=True):
-                results[size] = seconds, {part: cpu[part] for part in cpu if len(sizes) == 1 or part != "home"}
+                results[size] = seconds, {part: cpu[part] for part in cpu if len(sizes) == 1 or "home" not in part}
     print(f"\n{options.subtasks} subtasks that wait {options.seconds:g} s each, on {psutil.cpu_count()} cores")
     for size, (seconds, cpu) in results.items():
         limit = -(-options.subtasks // size) * options.seconds
