@@ -95,6 +95,11 @@ def test_markdown_entries_join_their_own_sections(saved):
     assert merges("CHANGES.md", log(), ours, theirs, saved=saved)[0] == SAVED[saved](merged)
 
 
+def test_a_heading_that_moves_down_keeps_its_own_indentation():
+    old, one, two = (f"{name}\n===\n\n * {name}\n" for name in ("old", "one", "two"))
+    assert merges("a.md", old, f"{one}\n{old}", f"{two}\n{old}")[0].decode() == f"{one}\n{two}\n{old}"
+
+
 def test_an_edit_follows_a_markdown_section_that_the_other_side_moved():
     a, b, c = "## A\n\n- a\n", "## B\n\nText.\n", "## C\n\nMore.\n"
     base, moved, edited = ("\n".join(["# T\n", *parts]) for parts in ((a, b, c), (b, c, a), (a + "- new\n", b, c)))

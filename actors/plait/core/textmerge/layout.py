@@ -32,8 +32,9 @@ def join_block(children: list[Merged], ours: Piece, theirs: Piece) -> bytes:
         for first, *rest in (ours.children, theirs.children):
             if origin is first and b"\n" in first.lead:
                 lead = next((later.lead for later in rest if b"\n" in later.lead), first.margin)
+                indent = first.margin.lstrip(b"\r\n")
                 if text.startswith(first.lead):
-                    laid_out[i] = Merged(origin, lead + text.lstrip(), separator)
+                    laid_out[i] = Merged(origin, lead.rstrip(b" \t") + indent + text.lstrip(), separator)
     return join(laid_out)
 
 
