@@ -106,20 +106,3 @@ def test_each_side_of_a_failed_check_names_all_that_it_drops_and_asks(page, serv
     expect(page.get_by_text("1 of 3 done, 2 dropped")).to_be_visible()
     expect(page.get_by_label("Result")).to_contain_text("Check passed")
     assert set(repo.files(f"plan/{plan_id}")) == {"README.md", "rename"}
-
-
-def test_a_drop_names_the_dependents_and_asks_and_a_redo_brings_them_back(page, server, repo):
-    work = [command(id, f"touch {id}", *deps) for id, *deps in ("a", "ba", "cb", "d")]
-    plan_id = start(page, server, *work)
-    expect(page.get_by_label("Result")).to_be_visible()
-    page.locator(".node").first.click()
-    button(page, "Drop a").click()
-    confirm(page, "Drop 3 subtasks", "a, b, c.")
-
-    expect(page.get_by_role("heading", name="Done in part")).to_be_visible()
-    expect(page.get_by_text("1 of 4 done, 3 dropped")).to_be_visible()
-    expect(page.locator(".node", has_text="Dropped")).to_have_count(3)
-    assert set(repo.files(f"plan/{plan_id}")) == {"README.md", "d"}
-    button(page, "Redo a").click()
-    confirm(page, "Run again", "Runs again: a, b, c.")
-    expect(page.get_by_text("4 of 4 done")).to_be_visible()

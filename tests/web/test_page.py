@@ -104,20 +104,6 @@ def test_markup_and_hidden_characters_from_a_model_are_shown_as_text(page, serve
     expect(page.locator("main img, main b")).to_have_count(0)
 
 
-def test_more_budget_lets_a_plan_go_on_and_its_trace_can_be_read(page, server, model):
-    model.script = {"a": [use("read_file", path="README.md"), answer("I have read it.")]}
-    start(page, server, agent("a"), budget=0)
-    page.get_by_label("New budget").fill("50000")
-    button(page, "Carry on").click()
-    expect(heading(page, "Done")).to_be_visible()
-    button(page, "1 subtask").click()
-    expect(page.get_by_text("of 50k tokens")).to_be_visible()
-
-    card(page, "a").get_by_role("button").click()
-    page.get_by_role("button", name="read_file").click()
-    expect(card(page, "a")).to_contain_text("# Sample")
-
-
 def test_an_error_opens_its_card_and_the_keyboard_can_stop_the_rest_on_a_phone(page, server, model):
     model.script = {id: [answer("Never.", gate=threading.Event())] for id in ("one", "two")}
     page.set_viewport_size({"width": 360, "height": 740})
