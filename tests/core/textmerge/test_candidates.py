@@ -209,6 +209,10 @@ def test_a_new_option_that_both_sides_act_on_in_their_own_way_has_no_candidate()
     assert merges("a.py", file % ("", ""), *(file % (", hook", acts % ("a", value)) for value in "12"))
 
 
+def test_what_one_side_closes_is_closed_after_the_other_sides_use() -> None:
+    assert merges("a.py", "a()\n", "a()\nf.close()\n", "a()\nlog(f)\n")[0] == "a()\nlog(f)\nf.close()\n"
+
+
 def test_a_tuple_left_with_one_item_is_still_a_tuple() -> None:
     assert merges("a.py", "t = (a, b, c)\n", "t = (a, c)\n", "t = (a, b)\n")[0] == "t = (a,)\n"
 

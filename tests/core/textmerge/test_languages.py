@@ -78,6 +78,43 @@ def test_a_css_rule_that_both_sides_added_takes_the_declarations_of_both():
     assert found[0].decode() == rule % "  top: 1px;\n  left: 2px;\n"
 
 
+@pytest.mark.parametrize(
+    ("path", "file", "base", "ours", "theirs"),
+    [
+        ("a.css", "a {\n  top: 0%s\n}\n", "", ";\n  color: red", ";\n  left: 1px"),
+        ("a.css", "a { top: 0%s }\n", "", "; color: red", "; left: 1px"),
+        ("a.css", "a {}\n%s", "", "@media print { a { top: 0; } }\n", "@media print { a { top: 1px; } }\n"),
+        ("a.c", "#define F() \\\n  a();%s\nint x;\n", "", " \\\n  b();", " \\\n  c();"),
+        ("a.c", "void f() {\n  go();\n%s}\n", "", "  a();\n  free(p);\n", "  free(p);\n  b();\n"),
+        ("a.py", "go()\n%s", "", "a()\nf.close()\n", "b()\nf.close()\n"),
+        ("a.rb", "def f\n  y = 1\n%send\n", "", "  y * 2\n", "  y + 1\n"),
+        ("a.kt", "val f = run {\n  val y = 1\n%s}\n", "", "  y * 2\n", "  y + 1\n"),
+        ("a.rb", "H = {\n  a: 1,\n%s}\n", "", "  b: 1,\n", "  :b => 2,\n"),
+        ("Gemfile", "gem 'a'\n%s", "", "gem 'b', '1'\n", "gem 'b', '2'\n"),
+        ("a.kts", "deps {\n  a()\n%s}\n", "", '  api("g:a:1")\n', '  api("g:a:2")\n'),
+        ("a.php", "<?php\ngo();\n%s", "", "define('T', 1);\n", "define('T', 2);\n"),
+        ("a.md", "%s- old\n", "## Next\n\n", "## 1.0\n\n", "## Next\n\n- new\n"),
+        ("a.md", "%s", "|k|\n|-|\n|a|\n", "|k|v|\n|-|-|\n|a|1|\n", "|k|\n|-|\n|a|\n|b|\n"),
+    ],
+)
+def test_a_merge_that_would_change_what_a_side_meant_is_withheld(path, file, base, ours, theirs):
+    for saved in SAVED:
+        assert merges(path, file % base, file % ours, file % theirs, saved=saved) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "file", "last", "first"),
+    [
+        ("a.rb", "class A\n  X = 1\n%send\n", "  private\n  def a; end\n", "  def b; end\n"),
+        ("a.cpp", "class A {\npublic:\n  int x;\n%s};\n", "private:\n  int a;\n", "  void b();\n"),
+        ("a.php", "<?php\ngo();\n%s", "exit;\n", "save();\n"),
+        ("a.md", "## Yes\n\n- a\n%s", "\n## No\n\n- b\n", "- c\n"),
+    ],
+)
+def test_an_addition_never_lands_under_what_the_other_side_began(path, file, last, first):
+    assert merges(path, file % "", file % last, file % first) == [(file % (first + last)).encode()]
+
+
 def test_a_css_value_is_never_spliced():
     assert merges("a.css", *(f"a {{ margin: {value}; }}\n" for value in ("0 0", "1px 0", "0 2px"))) == []
 

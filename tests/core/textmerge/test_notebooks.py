@@ -71,6 +71,12 @@ def test_a_deleted_cell_stays_deleted_if_the_other_side_only_ran_it(save):
     assert merges(base, deleted, save(kept, cell("b", "f(2)", 2))) == []
 
 
+def test_the_code_of_all_cells_is_judged_together(save):
+    first, imports = cell("a", "%time\nx = 1"), cell("b", "import os")
+    assert merges(save(first), save(first, cell("b", "rate = 1")), save(first, cell("c", "rate = 2"))) == []
+    assert merges(save(first, imports), save(first), save(first, imports, cell("c", "os.sync()"))) == []
+
+
 def test_two_values_in_one_cell_have_no_candidate(save):
     assert merges(*(save(cell("a", f"x = {value}")) for value in range(3))) == []
     assert merges(*(save(cell("a", "x", owner=value)) for value in range(3))) == []

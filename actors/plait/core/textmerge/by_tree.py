@@ -9,7 +9,7 @@ from functools import partial
 from plait.core.textmerge.by_line import LineMerge
 from plait.core.textmerge.diff import matches, shared_head
 from plait.core.textmerge.documentation import both_wordings
-from plait.core.textmerge.exits import hands_over, may_return
+from plait.core.textmerge.exits import goes_last, hands_over
 from plait.core.textmerge.grammars import is_preamble
 from plait.core.textmerge.layout import Merged, join, join_block, join_list
 from plait.core.textmerge.matching import identify
@@ -102,7 +102,7 @@ class TreeMerge:
                 return _interleave(parent, pieces, theirs[:-1], ours)
             only_mine = [pieces[key] for key in ours if key not in theirs]
             only_yours = [pieces[key] for key in theirs if key not in ours]
-            ours_first = self.our_lines_first != (may_return(only_mine) and not may_return(only_yours))
+            ours_first = self.our_lines_first != (goes_last(only_mine) and not goes_last(only_yours))
         return _interleave(parent, pieces, *((ours, theirs) if ours_first else (theirs, ours)))
 
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from plait.core.textmerge.grammars import is_preamble, text_of, walk
 from plait.core.textmerge.languages import Language
+from plait.core.textmerge.overrides import RELEASE
 from plait.core.textmerge.pieces import Piece
 
 if TYPE_CHECKING:
@@ -14,6 +15,11 @@ OWN_SCOPES = ("function", "func_literal", "method", "lambda", "closure", "constr
 
 def may_return(run: list[Piece]) -> bool:
     return any(_returns(piece.language, piece.node) for piece in run)
+
+
+def goes_last(run: list[Piece]) -> bool:
+    """Whether what follows it may not run, or may use what it has freed."""
+    return may_return(run) or any(RELEASE.match(piece.body) for piece in run)
 
 
 def hands_over(run: list[Piece], other: list[Piece]) -> bool:

@@ -59,6 +59,12 @@ class Language:
     assignments: Kinds = field(default_factory=lambda: kinds("assignment assignment_expression"))
     # Parameters that a caller may leave out and cannot pass by name, unless they have the part.
     positional: Kinds = field(default_factory=kinds)
+    # Each of their rows is as wide as the first.
+    grids: Kinds = field(default_factory=kinds)
+    # The grammar reads two of these as one if the separator between them is missing.
+    run_together: Kinds = field(default_factory=kinds)
+    governors: bytes = NEVER  # the kind and text of a node that bears on all after it, such as `private`
+    declaring_call: bytes = NEVER  # how a call begins that gives one name its value
     identifiers: tuple[str, ...] = ("identifier",)  # how the kinds of names end
 
 
@@ -215,7 +221,9 @@ RUBY = Language(
     wrappers=kinds("pair"),
     values=kinds("binary unary"),
     prose=kinds("heredoc_body"),
-    exits=kinds("return break next"),
+    exits=kinds("return break next binary"),  # a formula by itself is the block's value
+    governors=rb"identifier (?:private|protected|public)$",
+    declaring_call=rb"""(?:gem|\w+\.add_\w*dependency)[ (]["'][\w.-]+""",
     keyed=kinds("pair when method:name singleton_method:name class:name module:name"),
     identifiers=("identifier", "constant"),
 )
@@ -231,7 +239,8 @@ PHP = Language(
     mappings=kinds("program array_creation_expression"),
     wrappers=kinds("array_element_initializer"),
     values=kinds("binary_expression unary_op_expression"),
-    exits=kinds(_EXITS, "throw_expression"),
+    exits=kinds(_EXITS, "throw_expression exit_statement"),
+    declaring_call=rb"""define\(["']\w+""",
     imports=kinds("namespace_use_declaration use_declaration"),
     keyed=kinds(
         "array_element_initializer:=> argument:name case_statement:value match_conditional_expression",
@@ -251,7 +260,8 @@ KOTLIN = Language(
     flat_lists=kinds("function_value_parameters"),
     blocks=kinds("source_file block class_body lambda_literal when_expression try_expression"),
     mappings=kinds("source_file"),
-    exits=kinds("return_expression throw_expression"),
+    exits=kinds("return_expression throw_expression binary_expression"),  # a formula by itself is the block's value
+    declaring_call=rb'\w+\("[\w.-]+:[\w.-]+:',
     imports=kinds("import"),
     keyed=kinds("value_argument:= when_entry:condition parameter class_parameter:identifier enum_entry:identifier"),
     named_after=kinds("property_declaration:variable_declaration variable_declaration"),
@@ -266,7 +276,8 @@ CSS = Language(
     wrappers=kinds("rule_set"),
     values=kinds("declaration"),
     imports=kinds("import_statement"),
-    keyed=kinds("rule_set declaration keyframes_statement keyframe_block"),
+    keyed=kinds("rule_set declaration media_statement keyframes_statement keyframe_block"),
+    run_together=kinds("declaration"),
 )
 JSON = Language(
     (".json", ".jsonc"),
@@ -303,6 +314,8 @@ MARKDOWN = Language(
     "markdown.language",
     too_deep=rb"(?m)^(?:[ \t>]|(?:[*+-]|\d+[.)])[ \t]){120}",
     is_always_valid=True,
+    governors=rb"(?:atx|setext)_heading",
+    grids=kinds("pipe_table"),
     blocks=kinds("document section list list_item pipe_table"),
     mappings=kinds("document section list"),
     prose=kinds("paragraph inline pipe_table_cell block_quote html_block fenced_code_block indented_code_block"),
@@ -320,6 +333,7 @@ LANGUAGES = (
         grammar="cpp.language",
         overloaded=kinds("function_declarator:parameters"),
         positional=kinds("optional_parameter_declaration"),
+        governors=rb"access_specifier",
     ),
     replace(JSON, suffixes=(".ipynb",), has_cells=True, max_bytes=20_000_000),
 )

@@ -22,7 +22,7 @@ def name_of(language: Language, node: "Node") -> bytes | None:
         return inner and (text_of(inner) if is_declared else name_of(language, inner))
     if kind in language.keyed:
         key = _part(node, language.keyed[kind])
-        return (key and text_of(key).strip().strip(b"\"'")) or None
+        return (key and text_of(key).strip().strip(b"\"':")) or None
     if kind in language.assignments:
         return _assigned(node)
     if kind.endswith(DEFINING_SUFFIXES):

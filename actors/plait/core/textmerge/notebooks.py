@@ -8,6 +8,7 @@ from functools import cached_property
 
 from plait.core.textmerge.by_tree import TreeMerge
 from plait.core.textmerge.pieces import Piece
+from plait.core.textmerge.soundness import Soundness
 from plait.core.textmerge.three_way import Unmergeable, is_one_sided, pick
 from plait.core.textmerge.tokens import WORD
 
@@ -50,7 +51,8 @@ class NotebookMerge(TreeMerge):
             suffix = mine.get("metadata", {}).get("language_info", {}).get("file_extension", self.suffix)
             merged = replace(self, suffix=suffix).merge(base, ours, theirs)
             ids = [cell["id"] for cell in json.loads(merged)["cells"] if "id" in cell]
-            if len(set(ids)) == len(ids):
+            *sides, code = map(_code, (base.text if base else b'{"cells": []}', ours.text, theirs.text, merged))
+            if len(set(ids)) == len(ids) and Soundness(f"cells{suffix}", *sides).holds_for(code):
                 return merged
         except (ValueError, TypeError, AttributeError, KeyError) as error:  # it is no notebook
             raise Unmergeable from error
@@ -110,6 +112,12 @@ class _CellMerge(TreeMerge):
         if ours.name in self.settled:
             return ours.text.removesuffix(ours.children[-1].body) + self.settled[ours.name]
         return self.notebook.merge(base, ours, theirs)
+
+
+def _code(notebook: bytes) -> bytes:
+    """Its code cells as one program, with IPython's own commands turned into comments."""
+    sources = ("".join(cell["source"]) for cell in json.loads(notebook)["cells"] if cell["cell_type"] == "code")
+    return re.sub(r"(?m)^(?=[%!])", "# ", "\n".join(sources)).encode()
 
 
 def _field(piece: Piece, key: bytes) -> Piece | None:

@@ -1,4 +1,4 @@
-"""Finds where one part of a file silences another: a name defined twice, or code after a `return`."""
+"""Finds where one part of a file silences another: a name defined twice, say, or code after a `return`."""
 
 import re
 from collections import Counter
@@ -18,10 +18,14 @@ MAX_SCOPE_BYTES = 200
 # These run even after an exit, as `#else` and `rescue` do, or a label that is jumped to.
 STILL_REACHED = ("preproc_", "labeled_", "rescue", "ensure", "else", "function_declaration")
 
+# A second call of one of these on the same thing is an error.
+RELEASE = re.compile(rb"(?i)[\w.>$:-]*(?:free|close|release|unlock|dispose|destroy)\w*\(|delete ")
+
 # What looks like a definition in a file with no grammar.
 PLAIN_DEFINITION = re.compile(
     rb"""
         (?:def|class|function|func|fun|fn|sub|struct|module|\#define)[ ]+([\w.]+)
+      | gem[ ]["']([\w.-]+)
       | (?:\w++[ ]+){0,3}([\w.$"-]++)[ \t]*+[:?<>~]?=
       | ([\w.$"-]++):(?!\S)
       | ((?:[\w*:]++[ ]+){0,3}(?!if|for|while|switch)[\w*:]++[ ]?\([^()]*+\))[ ]*\{
@@ -47,6 +51,13 @@ def _silenced(language: Language, parent: "Node") -> Iterator[bytes]:
     if parent.type in language.blocks and parent.type != "if_statement":  # whose children are alternatives
         after_exits = (after for child, after in pairwise(children) if _is_exit(language, child))
         yield from (text_of(after) for after in after_exits if not after.type.startswith(STILL_REACHED))
+        texts = [text_of(child) for child in children]
+        yield from (second for first, second in pairwise(texts) if first == second)
+        yield from _repeats(list(filter(RELEASE.match, texts)))
+        calls = (re.match(language.declaring_call, text) for text in texts)
+        yield from _repeats([call[0].replace(b"'", b'"') for call in calls if call])
+    if parent.type in language.grids:
+        yield from (b"a ragged row" for row in children if row.named_child_count != children[0].named_child_count)
 
 
 def _is_exit(language: Language, node: "Node") -> bool:

@@ -46,7 +46,7 @@ def candidates(path: str, base: bytes, ours: bytes, theirs: bytes) -> list[bytes
         with at_most(MAX_STEPS), suppress(Unmergeable, RecursionError):
             for body in method:
                 merges.append(pick(*boms) + re.sub(rb"\A\r?\n", b"", body) + pick(*tails))
-    if has_cells or not merges:  # each cell was judged by itself
+    if has_cells or not merges:  # a notebook's code was judged already
         return list(dict.fromkeys(merges))
     return list(filter(Soundness(path, base, ours, theirs).holds_for, dict.fromkeys(merges)))
 

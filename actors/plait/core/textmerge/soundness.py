@@ -6,6 +6,7 @@ from plait.core.textmerge.grammars import Syntax, child, field_text, is_preamble
 from plait.core.textmerge.languages import Language, language_of
 from plait.core.textmerge.names import name_of
 from plait.core.textmerge.overrides import overrides
+from plait.core.textmerge.placement import is_misplaced, places
 from plait.core.textmerge.tokens import words
 
 
@@ -22,6 +23,8 @@ class Soundness:
         self._added = (mine | yours) - old
         self._retired = old.keys() - (mine & yours).keys()
         self._new_positions = (self._positions(ours) | self._positions(theirs)) - self._positions(base)
+        self._new_places = (places(path, ours) | places(path, theirs)) - places(path, base)
+        self._new_entries = (self._entries(ours) | self._entries(theirs)) - self._entries(base)
         self._sides_outer_names = [self._outer_names(side) for side in (ours, theirs)]
 
     def holds_for(self, merged: bytes) -> bool:
@@ -32,6 +35,8 @@ class Soundness:
             and overrides(self._path, merged) <= self._tolerated
             and not self._dangles(self._retired & present.keys(), merged)
             and not (self._new_positions and self._new_positions - self._positions(merged))
+            and not (self._new_places and is_misplaced(self._new_places, places(self._path, merged)))
+            and not (self._new_entries and self._new_entries - self._entries(merged))
             and not self._lost_a_local(merged)
             and not self._handles_twice(merged)
         )
@@ -70,6 +75,13 @@ class Soundness:
 
     def _outer_names(self, text: bytes) -> set[str] | None:
         return self._language.outer_names(text) if self._language and self._language.outer_names else None
+
+    def _entries(self, text: bytes) -> Counter[bytes | None]:
+        """The names of the nodes that a lost separator would join to the one before."""
+        language = self._language
+        if not (language and language.run_together and (root := parse(self._path, text))):
+            return Counter()
+        return Counter(name_of(language, node) for node in walk(root) if node.type in language.run_together)
 
     def _positions(self, text: bytes) -> Counter[tuple[int, bytes | None]]:
         """Where each optional parameter stands. If a new one moves, its side's callers silently fill another."""
