@@ -18,6 +18,10 @@ if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--update-pages", action="store_true", help="Write the present output into the docs that show it.")
+
+
 @pytest.fixture
 def model():
     """Set its `script`."""

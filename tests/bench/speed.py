@@ -2,7 +2,7 @@
 
     bin/bench speed [--rounds N] [WORKLOAD...]
 
-The limit is the longest chain of model latency. The baselines are not charged for removing their worktrees.
+The limit is the longest chain of model latency and checks. The baselines are not charged for removing their worktrees.
 """
 
 import argparse
@@ -32,6 +32,7 @@ class Workload:
     limit: float
     flags: tuple = ("--parallel", "8")
     large: bool = False
+    check: str = ""
 
     def script(self):
         def turns(id):
@@ -49,6 +50,7 @@ def workloads():
     slow = {f"c{chain}l{link}": 2 if chain == link else 0.5 for chain, link in links}
     return {
         "wide": Workload(wide, 5, defaultdict(lambda: 1), limit=10, large=True),
+        "checked": Workload(wide, 5, defaultdict(lambda: 1), limit=10 + 3 * 3, large=True, check="sleep 3"),
         "uneven": Workload(chains, 2, slow, limit=6, flags=("--schedule", "eager")),
         "turns": Workload(list(map(agent, eight)), 25, defaultdict(int), limit=0),
     }
@@ -72,10 +74,11 @@ def timed(command, cwd):
 def measure(name, workload, folder, model, rounds):
     sample = django(folder) if workload.large else repository(folder / name, {"README.md": "# Small\n"})
     model.script, file, spare = workload.script(), sample.plan_file(*workload.subtasks), folder / "baselines"
+    baselines = () if workload.check else ("bare", "langgraph")  # they run no check
     commands = {
         "import": [sys.executable, "-c", "import openai"],
-        "plait": [*PLAIT, "run", "--plan", file, "--check", "", "--setup", "", *workload.flags],
-        **{kind: [sys.executable, "-m", "bench.baselines", kind, file, spare] for kind in ("bare", "langgraph")},
+        "plait": [*PLAIT, "run", "--plan", file, "--check", workload.check, "--setup", "", *workload.flags],
+        **{kind: [sys.executable, "-m", "bench.baselines", kind, file, spare] for kind in baselines},
     }
     times = defaultdict(list, {"plait, cold": [timed(commands["plait"], sample.root)]})
     for _ in range(rounds):
@@ -86,7 +89,7 @@ def measure(name, workload, folder, model, rounds):
             shutil.rmtree(spare, ignore_errors=True)
             sample.git("worktree", "prune")
             subprocess.run(["sync"], check=True)  # or the next contender would pay for this one's writes
-    if workload.large:
+    if workload.large and not workload.check:
         times["plait, running"] = on_a_running_system(sample, workload, rounds)
     return times
 
@@ -104,7 +107,7 @@ def on_a_running_system(sample, workload, rounds):
 def report(name, workload, times):
     median = {kind: statistics.median(values) for kind, values in times.items()}
     targets = {"plait, running": 1.08 * workload.limit}
-    targets["plait"] = 1.15 * workload.limit + median["import"] if workload.limit else 0.7 * median["langgraph"]
+    targets["plait"] = 1.15 * workload.limit + median["import"] if workload.limit else 0.6 * median["langgraph"]
     print(f"\n{name}: the limit is {workload.limit} s")
     for kind, values in times.items():
         verdict = (
