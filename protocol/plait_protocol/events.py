@@ -513,7 +513,8 @@ class AiToolCallCompleted(AgentEvent, frozen=True):
     """A tool call has its result. A command's non-zero exit is no `error`.
 
     `exit_code` is null unless a command ran to its end; `log` is set if one goes on in the background. `waited` are
-    the seconds before it began, spent on waiting for a worker and on that worker's `setup`.
+    the seconds before it began, spent on waiting for a worker and on that worker's `setup`. If its worker or the
+    cluster was lost, they are all of its time.
     """
 
     call_id: str

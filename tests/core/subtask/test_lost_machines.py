@@ -1,5 +1,7 @@
 """A machine that is lost is never the fault of the subtask that ran there."""
 
+import pytest
+
 from plait.core import cluster
 from plait.core import effects as fx
 from plait_protocol import events as e
@@ -58,3 +60,12 @@ def test_the_wait_for_a_worker_is_not_part_of_max_time():
         return (ended := run.last(e.AgentFinished)) and ended.reason
 
     assert [after_a_command_that_waited(seconds) for seconds in (0, 140)] == ["timeout", None]
+
+
+@pytest.mark.parametrize("loss", [WORKER_LOST, CLUSTER_LOST])
+def test_the_time_until_a_machine_is_given_up_is_not_part_of_max_time(loss):
+    run = Working(yes=True, max_time=100)
+    run.reply(shell("make"))
+    run.now += 300
+    run.finish(fx.RunCommand, loss)
+    assert run.core.state.busy < 100

@@ -96,7 +96,7 @@ class Agent:
             case Done(fx.Sleep()) if state.retry:
                 return [e.BackoffEnded(**self.ids)]
             case Done(fx.PredictEdit() | fx.UseTool() | fx.RunCommand(), result):
-                return self._tool_result(result)
+                return self._tool_result(result, now)
             case Started() if state.at_work:
                 return [e.AgentSuspended("restart", **self.ids), *self._cut_short(keep_file_tool=True)]
         return []
@@ -155,11 +155,11 @@ class Agent:
         last_report = self.turn.heard(result, 0) if isinstance(result, fx.UsageSeen) else []
         return [*last_report, e.WorktreeReleased(**self.ids)]
 
-    def stop(self, reason: str, detail: str = "") -> list[e.Event]:
-        """Ends the agent now, and leaves a history from which it could go on."""
+    def stop(self, reason: str, detail: str = "", *, waited: float = 0.0) -> list[e.Event]:
+        """Ends the agent now, and leaves a history from which it could go on. `waited` is of the call in flight."""
         if not self.state.at_work:
             return []
-        events = self.questions.cancel() + self._cut_short(keep_file_tool=False)
+        events = self.questions.cancel() + self._cut_short(keep_file_tool=False, waited=waited)
         for call in self.state.pending[1 if self.state.running else 0 :]:
             events += self.answered(call, "interrupted: this call was not run.", error=True)
         return [*events, e.AgentFinished(detail, reason, **self.ids)]
@@ -263,7 +263,7 @@ class Agent:
         seen = state.seen.files if state.started and state.started.must_read else None
         return fx.UseTool(self.address, call.call_id, call.tool, arguments, max_chars, time_limit, call.digest, seen)
 
-    def _tool_result(self, result: fx.Result) -> list[e.Event]:
+    def _tool_result(self, result: fx.Result, now: float) -> list[e.Event]:
         running = self.state.running
         match result:
             case fx.Predicted(digest):
@@ -276,7 +276,10 @@ class Agent:
                 ended = running.call_id, running.tool, report(result)
                 return [e.AiToolCallCompleted(*ended, **shown, waited=result.waited, **self.ids)]
             case fx.Failed(cluster.WORKER_LOST) if running:  # it may have acted outside the worktree, so is not rerun
-                return [e.AiToolCallCompleted(running.call_id, running.tool, cluster.INTERRUPTED_BY_LOSS, **self.ids)]
+                ended = running.call_id, running.tool, cluster.INTERRUPTED_BY_LOSS
+                return [e.AiToolCallCompleted(*ended, waited=now - running.at, **self.ids)]
+            case fx.Failed(cluster.CLUSTER_LOST as reason, detail) if running:
+                return self.stop(reason, detail, waited=now - running.at)
             case fx.Failed(reason, detail):
                 return self.stop(reason, detail)
         return []
@@ -286,11 +289,11 @@ class Agent:
         told, in_prompt = self.state.seen.guides, self._context.guide
         return tuple((path, text) for path, text in guides if path not in told and text not in in_prompt)
 
-    def _cut_short(self, *, keep_file_tool: bool) -> list[e.Event]:
+    def _cut_short(self, *, keep_file_tool: bool, waited: float = 0.0) -> list[e.Event]:
         """Closes what was in flight. A file tool may run again: it can tell whether its edit has happened."""
         running = self.state.running
         if running and not (keep_file_tool and running.tool in (*_FILE_TOOLS, "run_check")):
-            return [e.AiToolCallCompleted(running.call_id, running.tool, INTERRUPTED, **self.ids)]
+            return [e.AiToolCallCompleted(running.call_id, running.tool, INTERRUPTED, waited=waited, **self.ids)]
         return self.turn.interrupted()
 
 
