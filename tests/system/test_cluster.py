@@ -127,6 +127,29 @@ def test_an_agent_keeps_one_confined_worktree_there_in_step_with_its_own(repo, c
     assert any("do not get .env" in warning for warning in report.plan.warnings)
 
 
+def test_what_is_ignored_is_decided_as_it_would_be_at_home_and_no_written_file_is_lost(repo, cluster, model):
+    repo.commit({".gitignore": "build/\n", "one/.gitignore": "*.txt\n", "old.log": ""})
+
+    def write(path, content=""):
+        return use("write_file", path=path, content=content)
+
+    model.script["a"] = [
+        together(write("build/forced"), write("one/shown.txt"), write("by-setup", "mine"), write("early.log")),
+        shell("git add -f build/forced; echo kept > made.log; touch last.tmp; echo edit > old.log"),
+        together(use("delete_file", path="one/.gitignore"), shell("echo '*.log' >> .gitignore")),
+        together(
+            shell("cat made.log > seen; echo ' too' >> by-setup; mkdir two; touch two/out"),
+            write("two/.gitignore", "out"),
+        ),
+        answer("Done"),
+    ]
+    report = repo.run(agent("a"), setup="touch by-setup", yes=True, check="")
+    files = repo.files(report.plan.branch)
+    made = {"build/forced", "one/shown.txt", "by-setup", "last.tmp", "seen", "two/.gitignore"}
+    assert files.keys() == {"README.md", ".gitignore", "old.log", *made}
+    assert [files[name] for name in ("by-setup", "seen", "old.log")] == ["mine too\n", "kept\n", "edit\n"]
+
+
 def test_copy_files_go_only_when_asked_and_never_with_a_key(repo, cluster):
     repo.write({".env": f"OPENAI_API_KEY={KEY}"})
     reader, settings = command("a", "cp .env seen; env > variables"), {"copy": [".env"], "cluster_copy": True}

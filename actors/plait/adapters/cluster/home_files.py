@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from plait.adapters.cluster import messages as m
 from plait.adapters.cluster import objects
 from plait.adapters.cluster.source import Source
+from plait.adapters.git.repository import Change
 from plait.adapters.worktrees import updating
 from plait.adapters.worktrees.workspace import setup_is_deferred
 from plait.adapters.worktrees.worktree import Worktree
@@ -24,11 +25,13 @@ class HomeFiles:
         self._known: m.Prepare | None = None  # its files, but for the `_edited` paths
         self._edited: set[str] = set()
         self._on_worker = ""  # the tree that its worker had after the last step
+        self._forced: set[str] | None = None  # staged although git ignored them; None after a resume, until looked up
 
     def note_fresh(self) -> None:
         """It has just been filled, and nothing has run in it."""
         start, _ = self.worktree.filling()
         self._known = m.Prepare(self._holder, start, self.worktree.repository.tree(start), {})
+        self._forced = set()
 
     def note(self, effect: fx.UseTool) -> None:
         """A host's tool may write anywhere."""
@@ -42,6 +45,7 @@ class HomeFiles:
         worktree, known, edited = self.worktree, self._known, self._edited
         self._known, self._edited = None, set()
         if known is None or thorough or len(edited) > _MAX_FOLLOWED or not all(map(self._is_plain_file, edited)):
+            self.untrack_ignored()
             # Once commands have run here, ignored files are mostly theirs, and made for this machine.
             ignored = self._source.ignored_files(worktree) if setup_is_deferred(worktree) else {}
             known = m.Prepare(self._holder, worktree.filling()[0], worktree.snapshot(), ignored)
@@ -55,15 +59,42 @@ class HomeFiles:
         known, self._known = self._known, None
         assert known
         paths = objects.import_changes(self.worktree.repository, known.tree, changes)
-        updating.apply(self.worktree, paths, stage_all=True)
-        self._known, self._on_worker = replace(known, tree=changes.tree), changes.tree
+        self._apply(paths)
+        self._on_worker = changes.tree
+        if not any(change.path.endswith(".gitignore") for change in paths):
+            self._known = replace(known, tree=changes.tree)
 
     def add(self, changes: m.Changes) -> None:
         """Those of background commands. Where the agent has edited a file since its last command, its edit stands."""
         repository, old, self._known = self.worktree.repository, self._on_worker, None
         paths = objects.import_changes(repository, old, changes)
         edited = set(repository.changed_paths(old, self.worktree.snapshot()))
-        updating.apply(self.worktree, [change for change in paths if change.path not in edited], stage_all=True)
+        self._apply([change for change in paths if change.path not in edited])
+
+    def untrack_ignored(self) -> None:
+        """New files are staged to travel. That must not get them committed once .gitignore lists them."""
+        worktree = self.worktree
+        worktree.require(registered=True)
+        if not setup_is_deferred(worktree):  # commands have run here, and may have staged anything
+            return
+        ignored = updating.staged_though_ignored(worktree)
+        if self._forced is None:
+            self._forced = ignored
+        elif unforced := ignored - self._forced:
+            start = worktree.repository.tree(worktree.filling()[0])
+            new = {
+                change.path
+                for change in worktree.repository.changes(start, updating.stage(worktree, ()))
+                if not change.old
+            }
+            updating.untrack(worktree, unforced & new)
+            self._forced |= unforced - new
+            self._known = None
+
+    def _apply(self, changes: list[Change]) -> None:
+        updating.apply(self.worktree, changes, stage_all=True)
+        if self._forced is not None and (added := {change.path for change in changes if not change.old}):
+            self._forced |= added & updating.staged_though_ignored(self.worktree)
 
     def _is_plain_file(self, name: str) -> bool:
         """Whether staging this path alone gives what a snapshot would."""

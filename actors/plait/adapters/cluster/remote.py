@@ -1,6 +1,7 @@
 """Home's side of one holder's stay on a worker: getting a thread there, sending what it lacks, and running a step."""
 
 import asyncio
+import os
 import shlex
 import time
 from collections.abc import Collection, Iterator
@@ -130,7 +131,9 @@ class RemoteSession:
         sent = await self._send_objects(slot, step)
         if worktree := step.worktree:
             changed = {name: file for name, file in worktree.ignored.items() if self._ignored.get(name) != file}
-            deleted: m.Files = dict.fromkeys(self._ignored.keys() - worktree.ignored.keys())
+            unlisted = self._ignored.keys() - worktree.ignored.keys()  # deleted, or no longer ignored
+            root = os.fsencode(step.home_path)
+            deleted: m.Files = {name: None for name in unlisted if not os.path.lexists(root + b"/" + name)}
             sent += _size(changed)
             path = (await self._call(slot, replace(worktree, ignored=deleted | changed), m.Ready)).path
             self._ignored = worktree.ignored

@@ -54,6 +54,7 @@ class Session:
         self._folder: Path | None = None
         self._held: tuple[Address, Worktree] | None = None
         self._start_tree = self._tree = ""  # the second is what home believes the worktree to hold
+        self._added_at_home: set[str] = set()
 
     def begin(self) -> None:
         cached, terms, machine = self._cached, self._terms, self._machine
@@ -143,7 +144,9 @@ class Session:
         worktree, repository = self._held[1], self._cached.repository
         worktree.require(registered=True)
         if request.tree != self._tree:
-            updating.apply(worktree, repository.changes(self._tree, request.tree), stage_all=False)
+            updating.apply(worktree, changes := repository.changes(self._tree, request.tree), stage_all=False)
+            self._added_at_home |= {change.path for change in changes if not change.old}
+            self._added_at_home -= {change.path for change in changes if not change.new}
         if request.tree != self._start_tree and not self._terms.confined:  # a confined command has its own index
             updating.unstage(worktree, repository.changes(self._start_tree, request.tree))
         files.write(worktree.path, request.ignored)
@@ -172,12 +175,20 @@ class Session:
             return m.Ran(exited, refusal=str(error).partition(" Its work stays in ")[0])
 
     def _changes(self, worktree: Worktree) -> m.Changes | None:
-        if (tree := worktree.snapshot()) == self._tree:
+        if (tree := self._snapshot(worktree)) == self._tree:
             return None
         changes = objects.export_changes(self._cached.repository, self._tree, tree, lfs=self._terms.layout.lfs)
         self._cached.store(b"").record(m.Wanted(b"", (), (tree,)))
         self._tree = tree
         return changes
+
+    def _snapshot(self, worktree: Worktree) -> str:
+        """An agent cannot see what `setup` made here. A file of that name which it writes is work all the same."""
+        if (tree := worktree.snapshot()) == self._tree or not self._added_at_home:
+            return tree
+        gone = {change.path for change in self._cached.repository.changes(self._tree, tree) if not change.new}
+        left_out = [name for name in gone & self._added_at_home if updating.has_file(worktree.path, name)]
+        return updating.stage(worktree, left_out) if left_out else tree
 
     def _require_space(self) -> None:
         """A command that fails on a full disk says nothing about the work."""

@@ -64,13 +64,15 @@ class ClusterWorkspace(Workspace):
         return super().has_background(holder) or (holder in self._sessions and self._sessions[holder].has_background)
 
     async def end_background(self, holder: Address) -> None:
-        """What they wrote comes home, as it would be in the commit of a worktree here."""
+        """A commit follows this, and must have what it would have had with no cluster, such as what they wrote."""
         if (session := self._sessions.get(holder)) and session.has_background:
             ran = await session.end_background(fx.RunCommand(holder, "", "", 0, _END_SECONDS, background=True))
             if ran and ran.refusal:
                 raise ChangesRefused(f"The changes of its background commands cannot come home. {ran.refusal}")
             if ran and ran.changes:
                 await self.run_throttled(self._files[holder].add, ran.changes)
+        if session:
+            await self.run_throttled(self._files[holder].untrack_ignored)
 
     async def run_command(self, effect: fx.RunCommand) -> fx.Exited:
         holder = effect.holder

@@ -43,6 +43,22 @@ def stage(worktree: Worktree, paths: Iterable[str]) -> str:
         return git.line("write-tree")
 
 
+def staged_though_ignored(worktree: Worktree) -> set[str]:
+    with worktree.locked_git() as git:
+        return set(git.fields("ls-files", "-z", "--cached", "--ignored", "--exclude-standard"))
+
+
+def untrack(worktree: Worktree, paths: Iterable[str]) -> None:
+    """Takes them out of the index, and leaves the files."""
+    with worktree.locked_git() as git:
+        _set_entries(git, dict.fromkeys(paths), len(worktree.filling()[0]))
+
+
+def has_file(root: Path, name: str) -> bool:
+    """Whether it is a file or a link, with no link on the way to it."""
+    return (file := root / name).parent.resolve() == file.parent and (file.is_symlink() or file.is_file())
+
+
 def ignored_files(worktree: Worktree) -> list[str]:
     with worktree.locked_git() as git:
         return git.fields("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
@@ -55,8 +71,8 @@ def _set_entries(git: Git, entries: Mapping[str, Entry | None], id_length: int) 
 
 def _delete(root: Path, name: str) -> None:
     """With the folders that this leaves empty, and never through a link."""
-    if (file := root / name).parent.resolve() == file.parent and (file.is_symlink() or file.is_file()):
-        file.unlink()
+    if has_file(root, name):
+        (root / name).unlink()
         with suppress(OSError):
             for folder in Path(name).parents[:-1]:
                 (root / folder).rmdir()
