@@ -46,6 +46,7 @@ class Cluster:
 
     def start_worker(self, name, threads=1, **env):
         jail = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", self._hidden, "--bind", self.folder, self.folder]
+        jail += ["--cap-drop", "CAP_DAC_OVERRIDE"]  # so that files' modes hold for root too
         worker = [sys.executable, "-m", "distributed.cli.dask_worker", self.address, "--host", "127.0.0.1"]
         worker += ["--name", name, "--nthreads", str(threads), "--no-nanny", *_NO_DASHBOARD]
         env = {"WORKER": name, "PLAIT_HOME": str(self.folder / name), **env}

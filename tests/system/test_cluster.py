@@ -150,6 +150,20 @@ def test_what_is_ignored_is_decided_as_it_would_be_at_home_and_no_written_file_i
     assert [files[name] for name in ("by-setup", "seen", "old.log")] == ["mine too\n", "kept\n", "edit\n"]
 
 
+def test_read_only_folders_that_a_command_leaves_get_no_worker_refused(repo, cluster, model):
+    repo.commit({".gitignore": "build/\n"})
+    lock = "mkdir -p {0} && touch {0}/a && chmod a-w {0}".format
+    model.script["a"] = [
+        together(shell(lock("made")), use("write_file", path="made/b", content=""), shell(lock("build"))),
+        answer("Done"),
+    ]
+    # Two workers run three commands, so one of them fills a worktree that was left so.
+    later = command("b", lock("build"), "a"), command("c", lock("build"), "b")
+    report = repo.run(agent("a"), *later, yes=True, check="")
+    assert report.shortfall == [] and not events(repo, "WorkerRefused")
+    assert "made/b" in repo.files(report.plan.branch)
+
+
 def test_copy_files_go_only_when_asked_and_never_with_a_key(repo, cluster):
     repo.write({".env": f"OPENAI_API_KEY={KEY}"})
     reader, settings = command("a", "cp .env seen; env > variables"), {"copy": [".env"], "cluster_copy": True}

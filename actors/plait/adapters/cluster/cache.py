@@ -15,6 +15,7 @@ from plait.adapters.cluster.messages import Layout, Wanted
 from plait.adapters.git.program import Git
 from plait.adapters.git.repository import Repository
 from plait.adapters.worktrees.pool import WorktreePool
+from plait.adapters.worktrees.read_only import make_writable
 from plait_protocol.errors import PlaitError
 
 _MAX_OFFERED = 32  # trees that home is told this worker has
@@ -156,6 +157,7 @@ class Cache:
             with suppress(FileNotFoundError):
                 trash.mkdir(exist_ok=True)
                 folder.rename(trash / secrets.token_hex(8))
+        make_writable(trash)
         shutil.rmtree(trash, ignore_errors=True)
         return True
 

@@ -14,6 +14,7 @@ from plait.adapters.cluster import messages as m
 from plait.adapters.cluster.cache import Cache, CachedProject
 from plait.adapters.project import Project
 from plait.adapters.worktrees import updating
+from plait.adapters.worktrees.read_only import despite_read_only
 from plait.adapters.worktrees.workspace import SetupFailed, Workspace
 from plait.adapters.worktrees.worktree import Worktree, WorktreeLost
 from plait.core import effects as fx
@@ -135,7 +136,7 @@ class Session:
             assert worktree
             self._held = request.holder, worktree
             self._start_tree = self._tree = await run_to_completion(self._cached.repository.tree, request.start)
-        await run_to_completion(self._update, request)
+        await run_to_completion(despite_read_only, self._held[1].path, lambda: self._update(request))
         return m.Ready(str(self._held[1].path))
 
     def _update(self, request: m.Prepare) -> None:

@@ -19,6 +19,7 @@ from plait.adapters.sandbox.piped import PipedProcess
 from plait.adapters.worktrees import updating
 from plait.adapters.worktrees.environment import isolated
 from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
+from plait.adapters.worktrees.read_only import despite_read_only
 from plait.adapters.worktrees.worktree import Worktree, WorktreeLost
 from plait.core import effects as fx
 from plait.core.addresses import Address
@@ -201,7 +202,7 @@ class Workspace:
 
     def _fill(self, pool: WorktreePool, holder: Address, commit: str, usable: bool) -> Worktree:
         worktree = pool.acquire(WorktreeLease(self._plan_id, holder.name))
-        worktree.fill(commit)
+        despite_read_only(worktree.path, lambda: worktree.fill(commit))
         root = self._project.root
         for source in (found for pattern in self.settings.copy if usable for found in root.glob(pattern)):
             _copy_if_new(source, worktree.path / source.relative_to(root), worktree.path)

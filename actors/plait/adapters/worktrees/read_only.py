@@ -1,0 +1,31 @@
+"""Folders that a command has left read-only, as Go's and Bazel's caches are. Git can change nothing in them."""
+
+import os
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from plait.adapters.git.program import GitError
+
+
+def make_writable(root: Path) -> bool:
+    """Returns whether any folder below `root` needed it. It follows no link."""
+    was_needed = False
+    for parent, names, _ in os.walk(root):
+        for folder in (Path(parent, name) for name in names):
+            with suppress(OSError):  # it has just been deleted, or belongs to someone else
+                if stat.S_ISDIR(mode := folder.lstat().st_mode) and ~mode & stat.S_IRWXU:
+                    folder.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
+                    was_needed = True
+    return was_needed
+
+
+def despite_read_only(root: Path, step: Callable[[], None]) -> None:
+    """Runs a step that is safe to repeat. The folders are visited only if it fails."""
+    try:
+        step()
+    except (GitError, PermissionError):
+        if not make_writable(root):
+            raise
+        step()
