@@ -257,6 +257,19 @@ def test_a_worker_whose_cache_is_emptied_starts_afresh_and_the_agent_is_told(rep
     assert system.wait(plan_id).plan.warnings == () and f"kept\n{MOVED}" in results(model)[1]
 
 
+def test_a_verify_that_fails_for_want_of_what_was_lost_with_a_worker_says_so(repo, cluster, model):
+    repo.commit({".gitignore": "build/\n"})
+    gate = threading.Event()
+    model.script["a"] = [shell("mkdir build; touch build/app a"), answer("Done", gate=gate), answer("Done")]
+    system = repo.system(settings={"yes": True, "check": ""})
+    plan_id = system.submit(plan(agent("a", verify="test -e build/app")))
+    wait_for(system, plan_id, "AiAgentRound", round=2)
+    shutil.rmtree(cluster.folder / system.status().subtasks[0].machine / "workers/1/projects")
+    gate.set()
+    system.wait(plan_id)
+    assert MOVED in model.requests[-1].prompt
+
+
 def test_a_run_subtask_and_a_check_start_again_when_their_workers_are_lost(repo, cluster, mark):
     def stalls_once(file):
         return f"test -e {file} || {{ echo $WORKER > {file}; touch half; sleep 600; }}"

@@ -12,6 +12,7 @@ from plait.adapters.cluster import messages as m
 from plait.adapters.cluster.remote import Outcome
 from plait.adapters.cluster.workspace import ClusterWorkspace
 from plait.adapters.worktrees.workspace import SetupFailed
+from plait.core import cluster
 from plait.core import effects as fx
 from plait_protocol.events import Event
 
@@ -57,4 +58,5 @@ class ClusterCheckRunner:
     def _checked(self, outcome: Outcome) -> fx.Checked:
         checked = outcome.ran.result
         assert isinstance(checked, fx.Checked)
-        return replace(checked, output=self._workspace.redacted(checked.output))
+        note = f"\n{cluster.MOVED}" if outcome.moved and not checked.passed else ""  # which may be why it fails
+        return replace(checked, output=self._workspace.redacted(checked.output) + note)

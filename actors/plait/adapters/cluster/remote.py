@@ -147,7 +147,8 @@ class RemoteSession:
         if path:
             ran = replace(ran, result=replace(ran.result, output=ran.result.output.replace(path, step.home_path)))
         self.has_background |= isinstance(ran.result, fx.Exited) and bool(ran.result.log)
-        moved, self._moved, self._has_left_files = self._moved, False, True
+        moved, self._has_left_files = self._moved, True
+        self._moved &= step.kind == "verify"  # its agent may never see that output
         if not self._keep:
             self._forget()
         return Outcome(ran, slot.worker, waited, moved)
