@@ -247,47 +247,18 @@ def test_a_lost_worker_interrupts_an_agents_command_which_nobody_runs_again(repo
 
 
 def test_a_worker_whose_cache_is_emptied_starts_afresh_and_the_agent_is_told(repo, cluster, model):
-    gate = threading.Event()
-    model.script["a"] = [shell("touch kept"), shell("ls").but(gate=gate), answer("Done")]
-    system = repo.system(settings={"yes": True, "check": ""})
-    plan_id = system.submit(plan(agent("a")))
-    wait_for(system, plan_id, "AiAgentRound", round=2)
-    shutil.rmtree(cluster.folder / system.status().subtasks[0].machine / "workers/1/projects")
-    gate.set()
-    assert system.wait(plan_id).plan.warnings == () and f"kept\n{MOVED}" in results(model)[1]
-
-
-def test_a_verify_that_fails_for_want_of_what_was_lost_with_a_worker_says_so(repo, cluster, model):
     repo.commit({".gitignore": "build/\n"})
-    gate = threading.Event()
-    model.script["a"] = [shell("mkdir build; touch build/app a"), answer("Done", gate=gate), answer("Done")]
+    gates = {2: threading.Event(), 3: threading.Event()}  # by round: before a command, and before the verify
+    build = shell("mkdir build; touch build/app; ls")
+    model.script["a"] = [shell("touch kept"), build.but(gate=gates[2]), answer("Done", gate=gates[3]), answer("Done")]
     system = repo.system(settings={"yes": True, "check": ""})
     plan_id = system.submit(plan(agent("a", verify="test -e build/app")))
-    wait_for(system, plan_id, "AiAgentRound", round=2)
-    shutil.rmtree(cluster.folder / system.status().subtasks[0].machine / "workers/1/projects")
-    gate.set()
-    system.wait(plan_id)
-    assert MOVED in model.requests[-1].prompt
-
-
-def test_a_run_subtask_and_a_check_start_again_when_their_workers_are_lost(repo, cluster, mark):
-    def stalls_once(file):
-        return f"test -e {file} || {{ echo $WORKER > {file}; touch half; sleep 600; }}"
-
-    system, of_check = repo.system(), mark.with_suffix(".check")
-    plan_id = system.submit(
-        plan(command("a", f"{stalls_once(mark)}; touch a")), settings={"check": stalls_once(of_check)}
-    )
-    cluster.kill_worker(first := written(mark)[0])
-    cluster.kill_worker(written(of_check)[0])
-    assert "has no worker" in wait_for(system, plan_id, "ClusterWaiting").why
-    assert "has no worker" in system.status().plan.cluster_wait
-    cluster.start_worker(first, DEPLOY_TOKEN="the worker's own")
-    report = system.wait(plan_id)
-    assert (report.plan.check, report.plan.cluster_wait, report.findings) == ("passed", "", [])
-    assert repo.files(report.plan.branch).keys() == {"README.md", "a"}
-    assert [each.passed for each in events(repo, "CheckFinished")] == [True]
-    assert events(repo, "CommandPlaced")[-1].sent_bytes < 1000  # it has kept its cache
+    for round, gate in gates.items():
+        wait_for(system, plan_id, "AiAgentRound", round=round)
+        shutil.rmtree(cluster.folder / system.status().subtasks[0].machine / "workers/1/projects")
+        gate.set()
+    assert system.wait(plan_id).plan.warnings == () and f"kept\n{MOVED}" in results(model)[1]
+    assert MOVED in events(repo, "VerifyFinished")[0].output
 
 
 def test_a_worker_where_setup_fails_is_refused_and_no_subtask_is_blamed(repo, cluster, mark):
@@ -372,6 +343,27 @@ def test_a_worker_with_another_plait_is_refused_by_name_and_doctor_says_where_st
         "2 at once" in found["cluster"].detail
         and "passes in a fresh worktree of HEAD on the worker" in found["check"].detail
     )
+
+
+# This is the last to use the shared cluster, so that the workers which it kills need not be started again.
+def test_a_run_subtask_and_a_check_start_again_when_their_workers_are_lost(repo, cluster, mark):
+    def stalls_once(file):
+        return f"test -e {file} || {{ echo $WORKER > {file}; touch half; sleep 600; }}"
+
+    system, of_check = repo.system(), mark.with_suffix(".check")
+    plan_id = system.submit(
+        plan(command("a", f"{stalls_once(mark)}; touch a")), settings={"check": stalls_once(of_check)}
+    )
+    cluster.kill_worker(first := written(mark)[0])
+    cluster.kill_worker(written(of_check)[0])
+    assert "has no worker" in wait_for(system, plan_id, "ClusterWaiting").why
+    assert "has no worker" in system.status().plan.cluster_wait
+    cluster.start_worker(first, DEPLOY_TOKEN="the worker's own")
+    report = system.wait(plan_id)
+    assert (report.plan.check, report.plan.cluster_wait, report.findings) == ("passed", "", [])
+    assert repo.files(report.plan.branch).keys() == {"README.md", "a"}
+    assert [each.passed for each in events(repo, "CheckFinished")] == [True]
+    assert events(repo, "CommandPlaced")[-1].sent_bytes < 1000  # it has kept its cache
 
 
 def test_over_tls_a_lost_scheduler_is_waited_for_and_then_the_plan_can_be_resumed(repo, tmp_path, monkeypatch):
