@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
+from support.launching import forked
 from support.model_server import ModelServer
 from support.sample import Sample
 
@@ -50,7 +51,7 @@ def project(tmp_path, monkeypatch, model):
     }.items():
         monkeypatch.setenv(name, str(value))
     with ExitStack() as cleanup:
-        yield Sample(tmp_path / "a project", cleanup)
+        yield Sample(tmp_path / "a project", cleanup, launch=forked)
 
 
 @pytest.fixture

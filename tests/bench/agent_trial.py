@@ -10,8 +10,9 @@ from pathlib import Path
 from bench.agent_dialects import DIALECTS, KEY
 from bench.agent_model import WORKTREE, AgentModel
 from plait.adapters.sandbox import bubblewrap
+from support.launching import PLAIT
 from support.model_server import use
-from support.sample import PLAIT, Sample, agent
+from support.sample import Sample, agent
 
 PATIENCE = 240  # seconds
 

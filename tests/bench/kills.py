@@ -17,8 +17,8 @@ from subprocess import DEVNULL, PIPE
 
 from bench.scratch import repository, scratch
 from plait import System
+from support.launching import PLAIT
 from support.model_server import answer, rewrite, use
-from support.sample import PLAIT
 from support.steps import KILLED_AT_A_RENAME
 
 LIBRARY = "def zero():\n    return 0\n"

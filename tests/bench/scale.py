@@ -17,8 +17,9 @@ from plait import System
 from plait.adapters.project import Project, default_home
 from plait.runtime.journal import Journal
 from plait_protocol.events import decode_event
+from support.launching import PLAIT
 from support.model_server import answer, use
-from support.sample import PLAIT, agent, plan
+from support.sample import agent, plan
 
 MB = 1 << 20
 

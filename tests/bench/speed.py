@@ -18,8 +18,9 @@ from functools import cache
 
 from bench.scratch import repository, scratch
 from plait import System
+from support.launching import PLAIT
 from support.model_server import answer, use
-from support.sample import PLAIT, agent, plan
+from support.sample import agent, plan
 
 DJANGO = "Django==5.2"
 

@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from support.launching import fresh
 from support.model_server import answer, use
 from support.sample import agent, command
 
@@ -59,6 +60,7 @@ def test_a_plan_outlives_the_reader_of_its_output(repo):
 
 def test_a_plan_or_a_diff_that_is_saved_keeps_its_text_whatever_the_locale(repo, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    repo.launch = fresh
     file = repo.plan_file(command("a", "echo café 导出 > a"))
     assert "café 导出" in repo.plait("run", "--plan", file, "--dry-run").stdout
     repo.plait("run", "--plan", file)

@@ -5,12 +5,10 @@
 
 import re
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
 from plait.cli.demo import model, script
-from support.sample import PLAIT
 
 PAGE = Path(__file__).parents[2] / "docs/walkthrough.md"
 PLAN_ID = "3fa2c1d0"
@@ -32,9 +30,7 @@ def test_the_walkthrough_shows_real_output(project, monkeypatch, pytestconfig):
     def run(step):
         command = step["command"].replace(PLAN_ID, next(iter(shown_as), PLAN_ID))
         program, *arguments = shlex.split(command)
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        argv = [*(PLAIT if program == "plait" else [program]), *arguments]
-        output = subprocess.run(argv, cwd=project.root, text=True, **streams).stdout
+        output = project.git(*arguments) + "\n" if program == "git" else project.launch(arguments, project.root).stdout
         if not shown_as:
             shown_as[re.search(r"Plan (\w{8})", output)[1]] = PLAN_ID
             [state] = (project.root.parent / "home/projects").iterdir()

@@ -12,8 +12,9 @@ from functools import wraps
 
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
+from support.launching import PLAIT
 from support.model_server import answer, use
-from support.sample import PLAIT, wait_for
+from support.sample import wait_for
 from support.steps import branch
 
 

@@ -116,7 +116,7 @@ class TestAFailedCheck:
         plan = released("killed-in-blame")
         report = resume(plan.repo)
         assert [(conflict.subtask_a, conflict.subtask_b) for conflict in pending(report)] == [("b", "e")]
-        assert plan.work() == {"checks": 4, "trial merges": 3}  # with the proof: `b` alone, and the pair twice
+        assert plan.work() == {"checks": 5, "trial merges": 5}  # none is one of those on record
         assert result(plan.repo, resume(plan.repo, settings={"check": ""})).keys() == {"check.sh", *"abcdef"}
 
     def test_the_blamed_pair_still_waits_and_one_side_can_be_dropped(self, released):

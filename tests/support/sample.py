@@ -3,15 +3,13 @@
 import json
 import os
 import subprocess
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 
 import msgspec
 
 from plait import Plan, SubtaskSpec, System
-
-PLAIT = (sys.executable, "-m", "plait")
+from support.launching import PLAIT, fresh
 
 
 def agent(id, *deps, **fields):
@@ -36,8 +34,8 @@ def wait_for(system, plan_id, kind, **fields):
 
 
 class Sample:
-    def __init__(self, root: Path, cleanup: ExitStack):
-        self.root, self._cleanup = root, cleanup
+    def __init__(self, root: Path, cleanup: ExitStack, launch=fresh):
+        self.root, self._cleanup, self.launch = root, cleanup, launch
         root.mkdir(exist_ok=True)
 
     def git(self, *args, cwd=None):
@@ -82,7 +80,7 @@ class Sample:
         return str(file)
 
     def plait(self, *args, status=0):
-        done = subprocess.run([*PLAIT, *args], cwd=self.root, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        done = self.launch(args, self.root)
         assert done.returncode == status, f"exit {done.returncode}\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}"
         assert "Traceback" not in done.stderr
         return done

@@ -10,7 +10,8 @@ from itertools import count
 import pytest
 
 from plait import PlaitError
-from support.sample import PLAIT, command
+from support.launching import PLAIT
+from support.sample import command
 from support.steps import KILLED_AT_A_RENAME
 
 BEFORE = {"a": "old\n", "gone": "old\n", "to-folder": "old\n", "to-file/inner": "old\n", "z": "old\n", "mine": "old\n"}

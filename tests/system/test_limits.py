@@ -9,7 +9,8 @@ from plait import UsageError, load_plan
 from plait.core.permissions.judge import judge
 from plait.server.command_socket import answer
 from plait_protocol.commands import Accepted, Submit
-from support.sample import PLAIT, agent, command, plan
+from support.launching import PLAIT
+from support.sample import agent, command, plan
 
 DEEP = ".".join(["a"] * 30_000)
 
