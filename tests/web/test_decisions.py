@@ -148,3 +148,21 @@ def test_blame_is_shown_as_a_search(server, system, tmp_path):
     system.wait(plan_id)
     view = shown(server).plans[0].view
     assert (view.progress, [need.label for need in view.needs]) == ("", ["The check fails"])
+
+
+def test_only_an_apply_that_its_check_refused_is_offered_unchecked(repo, server, system):
+    work = plan(command("a", "echo a > a"))
+    plan_id = system.submit(work, conversation_id="talk", settings={"check": "test ! -e mine"})
+    seen = system.wait(plan_id).seq
+
+    def offered_after(apply):
+        server.shared.decisions.decide(plan_id, [apply], seen, None)
+        return [step.kind for step in shown(server).plans[0].application.steps]
+
+    repo.commit({"a": "in the way"})
+    assert offered_after(c.Apply(plan_id)) == []
+    repo.git("rm", "a")
+    repo.commit({"mine": ""})
+    assert offered_after(c.Apply(plan_id)) == ["unchecked"]
+    assert offered_after(c.Apply(plan_id, unchecked=True)) == []
+    assert system.status(plan_id).plan.applied

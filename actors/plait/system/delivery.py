@@ -27,6 +27,10 @@ from plait_protocol.values import Delta, Finding
 _COMMITS_NAMED = 10
 
 
+class CheckFailedOnApply(PlaitError):
+    """The one refusal of `apply` that a person may want to overrule."""
+
+
 def diff(repository: Repository | None, store: RecordStore, report: Report, query: Diff) -> Text:
     """`report.plan.applied` must have been read from git."""
     plan, note = report.plan, ""
@@ -120,9 +124,9 @@ def apply(
         result = checkout.commit(merged.tree, [head, commit], message)
     checked = check(result) if check and merged.tree != repository.tree(plan.commit or commit) else None
     if checked and not checked.passed:
-        raise PlaitError(
+        raise CheckFailedOnApply(
             f"Merged with your newer commits, the check fails, so nothing was applied:\n{clip(checked.output, 3000)}\n"
-            f"Fix it with `plait merge {plan.branch}`, or take it anyway with `plait apply --unchecked`."
+            f"Fix it with `plait merge {plan.branch}`, or take it anyway with `plait apply --unchecked {plan.id}`."
         )
     findings = findings_to_deliver(repository, report, commit, have)
     findings += _new_to(findings, check_changed_files(checked.changed if checked else ()))

@@ -11,9 +11,11 @@ from plait.core.plan.consequences import Consequences
 from plait.core.plan.lifecycle import carries_on
 from plait.core.wording import states
 from plait.core.wording.confirmations import Confirmation, confirmation
+from plait.core.wording.next_steps import Step, unchecked_step
 from plait.runtime import streams
 from plait.system import hosting
 from plait.system.api import System, untrusted
+from plait.system.delivery import CheckFailedOnApply
 from plait.web import markup
 from plait.web.plan_view import FindingView, finding_view
 from plait_protocol import commands as c
@@ -45,6 +47,7 @@ class Application(Struct, frozen=True):
     note: str = ""
     findings: Sequence[FindingView] = ()
     refusal: Sequence[markup.Node] = ()
+    steps: Sequence[Step] = ()  # the ways past the refusal
 
 
 class Decisions:
@@ -91,7 +94,8 @@ class Decisions:
             reply = self._system.send(command)
             outcome = Application(started, note=reply.note, findings=list(map(finding_view, reply.findings)))
         except PlaitError as refusal:
-            outcome = Application(started, refusal=markup.output(str(refusal)))
+            steps = [unchecked_step(plan_id)] if isinstance(refusal, CheckFailedOnApply) else []
+            outcome = Application(started, refusal=markup.output(str(refusal)), steps=steps)
         finally:
             self.applications[plan_id] = outcome
 

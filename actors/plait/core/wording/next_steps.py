@@ -45,6 +45,10 @@ def budget_step(report: Report) -> Step:
     )
 
 
+def unchecked_step(plan_id: str) -> Step:
+    return Step("unchecked", f"plait apply {plan_id} --unchecked", "take it as it is", "Apply unchecked")
+
+
 def _on_the_way(report: Report) -> list[Step]:
     resume = f"plait resume {report.plan.id}"
     if "budget" in report.plan.waiting_for:
@@ -83,8 +87,7 @@ def _remedies(report: Report) -> list[Step]:
                 "check",
                 plan.check_command,
             )
-            as_it_is = Step("unchecked", f"plait apply {plan.id} --unchecked", "take it as it is", "Apply unchecked")
-            taking = [_review(report), as_it_is] if _has_work(report) else []
+            taking = [_review(report), unchecked_step(plan.id)] if _has_work(report) else []
             return [
                 _request("have the failure fixed, on top of this work", "Ask for a fix"),
                 other,

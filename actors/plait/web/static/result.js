@@ -25,16 +25,22 @@ export function verdictView(plan) {
 }
 
 /** An Apply that is under way, or what came of the last one. */
-export function applicationView({ application, report }) {
+export function applicationView(plan) {
+  const { application, report } = plan;
   if (!application) return null;
-  const { started_at, progress, note, findings, refusal } = application;
+  const { started_at, progress, note, findings, refusal, steps } = application;
   if (progress) {
     const { tone, text } = asKnown({ tone: "running", text: `${progress} (${duration(state.now - started_at)})` });
     return h("p.line.applying", { role: "status" }, icon(tone), text);
   }
   if (report.plan.applied) return [note && h("p.note", null, note), findings.map(findingView)];
   const isCurrent = refusal.length > 0 && started_at > report.plan.completed_at;
-  return isCurrent && h("div.failure.error", { role: "alert" }, block("Why it was not applied", nodes(refusal)));
+  if (!isCurrent) return null;
+  const buttons = steps.map((step) => stepButton(plan, step));
+  return [
+    h("div.failure.error", { role: "alert" }, block("Why it was not applied", nodes(refusal))),
+    buttons.length > 0 && h("div.buttons", null, buttons),
+  ];
 }
 
 export function reviewLink(plan) {
