@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -166,3 +167,15 @@ def test_only_an_apply_that_its_check_refused_is_offered_unchecked(repo, server,
     assert offered_after(c.Apply(plan_id)) == ["unchecked"]
     assert offered_after(c.Apply(plan_id, unchecked=True)) == []
     assert system.status(plan_id).plan.applied
+
+
+def test_asking_for_a_worktree_is_no_error_and_decides_nothing_even_twice(repo, server, system):
+    repo.commit({f"f{number}": "0\n" for number in range(5)})
+    work = (command(f"{side}{number}", f"echo {side} > f{number}") for number in range(5) for side in "ab")
+    report = system.wait(system.submit(plan(*work), conversation_id="talk", settings={"review": "off"}))
+    [fifth] = (conflict.id for conflict in report.conflicts if not conflict.worktree)
+    for _ in range(2):
+        server.shared.decisions.make_worktree(report.plan.id, fifth)
+        [conflict] = (each for each in system.status(report.plan.id).conflicts if each.id == fifth)
+        assert conflict.resolution == "pending"
+        Path(conflict.worktree, conflict.file_path).write_text("half done\n")

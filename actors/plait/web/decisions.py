@@ -75,6 +75,19 @@ class Decisions:
         if any(map(carries_on, commands)):
             self._resume_if_at_rest(plan_id)
 
+    def make_worktree(self, plan_id: str, conflict_id: str) -> None:
+        """Resolving by hand makes a missing worktree and is then refused. With one there, it would decide instead."""
+        if self._has_worktree(plan_id, conflict_id):
+            return
+        try:
+            self._handle(c.Resolve(conflict_id, "manual"))
+        except PlaitError:
+            if not self._has_worktree(plan_id, conflict_id):
+                raise
+
+    def _has_worktree(self, plan_id: str, conflict_id: str) -> bool:
+        return any(each.id == conflict_id and each.worktree for each in self._system.status(plan_id).conflicts)
+
     def _resume_if_at_rest(self, plan_id: str) -> None:
         if (report := self._system.status(plan_id)).owner is None and not report.ended:
             try:

@@ -33,6 +33,10 @@ class Decide(Request):
     read: Consequences | None = None
 
 
+class MakeWorktree(Request):
+    conflict_id: c.Id
+
+
 class ReadTrace(Request):
     subtask_id: c.Id
 
@@ -52,7 +56,9 @@ class ReadConflict(Request):
     side: Literal["a", "b", "merged"]
 
 
-_decode = msgspec.json.Decoder(Preview | Decide | ReadTrace | ReadChange | ReadRows | ReadConflict).decode
+_decode = msgspec.json.Decoder(
+    Preview | Decide | MakeWorktree | ReadTrace | ReadChange | ReadRows | ReadConflict
+).decode
 
 
 def answer_request(body: bytes, system: System, decisions: Decisions) -> bytes:
@@ -72,6 +78,8 @@ def _handle(request: Request, system: System, decisions: Decisions) -> object:
             return decisions.preview(plan_id, commands)
         case Decide(plan_id, commands, seen, read):
             decisions.decide(plan_id, commands, seen, read)
+        case MakeWorktree(plan_id, conflict_id):
+            decisions.make_worktree(plan_id, conflict_id)
         case ReadTrace(plan_id, subtask_id):
             return trace.entries(system.show(plan_id, subtask_id=subtask_id))
         case ReadChange(plan_id, subtask_id):

@@ -5,7 +5,7 @@ import { decide, decideOrAsk } from "./decide.js";
 import { fileView } from "./diff.js";
 import { h } from "./dom.js";
 import { markdown, nodes } from "./markup.js";
-import { query } from "./server.js";
+import { query, send } from "./server.js";
 import { asKnown, choose, chosen } from "./state.js";
 
 const subject = ({ conflict_type, file_path }) => (conflict_type === "file" ? file_path : "The check fails");
@@ -83,6 +83,7 @@ function choices(plan, { id, subtask_a, subtask_b, recommendation, worktree }, s
       h("span.quiet", null, meaning),
     );
   };
+  const makeWorktree = () => send("requests", { type: "MakeWorktree", plan_id: plan.id, conflict_id: id });
   const byHand = chosen(`hand ${id}`, false);
   const editing = worktree
     ? [
@@ -90,7 +91,7 @@ function choices(plan, { id, subtask_a, subtask_b, recommendation, worktree }, s
         block("The conflict's worktree", worktree),
         h("div.buttons", null, take("Use my edits", "manual", { class: "primary" })),
       ]
-    : h("div.buttons", null, take("Make a worktree to edit in", "manual"));
+    : h("div.buttons", null, action(id, "Make a worktree to edit in", makeWorktree));
   const accept = { class: "primary", meaning: recommendation?.diff };
   return [
     h(
