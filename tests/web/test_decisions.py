@@ -173,6 +173,7 @@ def test_asking_for_a_worktree_is_no_error_and_decides_nothing_even_twice(repo, 
     repo.commit({f"f{number}": "0\n" for number in range(5)})
     work = (command(f"{side}{number}", f"echo {side} > f{number}") for number in range(5) for side in "ab")
     report = system.wait(system.submit(plan(*work), conversation_id="talk", settings={"review": "off"}))
+    assert shown(server).plans[0].view.count == "5 of 10 done, 5 held by a conflict"
     [fifth] = (conflict.id for conflict in report.conflicts if not conflict.worktree)
     for _ in range(2):
         server.shared.decisions.make_worktree(report.plan.id, fifth)

@@ -138,14 +138,15 @@ def waiting_for_cluster(why: str) -> str:
 
 def done_share(report: Report) -> tuple[int, int]:
     """How many subtasks are done, and how many should be. Others do the work of one that was replaced."""
-    done = sum(subtask.status == "done" and not subtask.reason for subtask in report.subtasks)
+    done = sum(subtask_state(subtask, report) in ("done", "merged") for subtask in report.subtasks)
     return done, sum(subtask.reason != "replaced" for subtask in report.subtasks)
 
 
 def done_count(report: Report) -> str:
     done, wanted = done_share(report)
     missing = Counter(NO_FAILURES.get(subtask.reason or "", "failed") for subtask in report.shortfall)
-    return ", ".join([f"{done} of {wanted} done", *(f"{count} {word}" for word, count in missing.items())])
+    missing["held by a conflict"] = sum(subtask_state(subtask, report) == "held" for subtask in report.subtasks)
+    return ", ".join([f"{done} of {wanted} done", *(f"{count} {word}" for word, count in missing.items() if count)])
 
 
 # Subtasks
