@@ -7,6 +7,8 @@ from plait_protocol.errors import PlaitError
 from plait_protocol.fold import plan_branch
 from plait_protocol.records import PlanRecord, Report
 
+_ENDINGS = {"cancelled": "it was stopped", "check_failed": "its check fails", "check_failed_on_base": "its check fails"}
+
 
 class EarlierPlan(NamedTuple):
     plan: PlanRecord
@@ -84,5 +86,6 @@ def _was_left_out(each: EarlierPlan, newest: PlanRecord) -> bool:
 
 
 def _builds_on(plan: PlanRecord) -> str:
-    state = "is not applied yet" if plan.status == "done" else f"is not done ({plan.reason})"
+    why = _ENDINGS.get(plan.reason or "", "it failed")
+    state = "is not applied yet" if plan.status == "done" else f"is not done ({why})"
     return f"This builds on plan {plan.id}, which {state}. Applying this plan brings that work too."
