@@ -24,6 +24,7 @@ from plait_protocol.errors import PlaitError
 from plait_protocol.records import PlanRecord
 
 CHANGED = "The plan has changed since you read this, so nothing was done. Read it again."
+DRAFT_IS_OLD = "The plan has changed since you read it, so this draft cannot be saved. Discard it, and edit again."
 
 # These commands name no particular work, so a later event can make them mean something else.
 _OVERTAKEN_BY: dict[type[c.Command], tuple[type[e.Event], ...]] = {
@@ -67,7 +68,7 @@ class Decisions:
         overtaking = tuple(kind for command in commands for kind in _OVERTAKEN_BY.get(type(command), ()))
         later = self._service.store.journal.read(streams.of_plan(plan_id), seen) if overtaking else []
         if any(isinstance(event, overtaking) for event in later):
-            raise PlaitError(CHANGED)
+            raise PlaitError(DRAFT_IS_OLD if isinstance(commands[0], c.Edit) else CHANGED)
         if read is not None and self.preview(plan_id, commands).consequences != read:
             raise PlaitError(CHANGED)
         for command in commands:

@@ -2,7 +2,7 @@
 
 import { action } from "./controls.js";
 import { closeDialog, openDialog, sentences } from "./dialog.js";
-import { read, send } from "./server.js";
+import { read, Refusal, send } from "./server.js";
 
 /** `told` are the consequences that the reader was shown, and `seen` is the last event that they were. */
 export async function decide(plan, commands, { told = null, seen = plan.report.seq } = {}) {
@@ -16,15 +16,15 @@ export function preview(plan, commands) {
 
 /** Decides, but asks first if that loses work or reaches other subtasks. `done` gives an acknowledgement, if any. */
 export async function decideOrAsk(plan, commands, { done = () => {}, seen = plan.report.seq } = {}) {
-  let shown = await preview(plan, commands);
+  const shown = await preview(plan, commands);
   const carryOut = () => decide(plan, commands, { told: shown.consequences, seen });
   if (!shown.confirmation.question) return carryOut().then(done);
   const yes = async () => {
     try {
       await carryOut();
-    } catch (refusal) {
-      shown = await preview(plan, commands).catch(() => shown);
-      throw refusal;
+    } catch (error) {
+      if (error instanceof Refusal) closeDialog(); // it hides the plan, which the reader must now look at again
+      throw error;
     }
     closeDialog();
     return done();

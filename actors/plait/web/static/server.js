@@ -3,7 +3,10 @@
 import { absorb, repaint, state } from "./state.js";
 
 const SILENCE = 8000; // milliseconds; the feed says something every two seconds
-const NO_REPLY = "Plait did not answer. If `plait web` is still running, it is safe to send this again.";
+const NO_REPLY = "Plait did not answer. Unless the page shows that it was done, it is safe to send this again.";
+
+/** Plait answered, and said no. */
+export class Refusal extends Error {}
 
 const answers = new Map();
 const unanswered = new Map(); // the keys of commands that may or may not have arrived
@@ -39,7 +42,7 @@ async function post(route, body, headers) {
 }
 
 function accepted(reply) {
-  if (reply.type === "Rejected") throw new Error(reply.reason);
+  if (reply.type === "Rejected") throw new Refusal(reply.reason);
   return reply;
 }
 
