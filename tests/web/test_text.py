@@ -54,6 +54,7 @@ def test_markdown_loads_nothing_and_runs_nothing(source):
     [
         ("a \x1b[1;31mfailed\x1b[0m\r\nb", ["a ", ["span", {"class": "red bold"}, ["failed"]], "\nb"]),
         ("\x1b[38;2;0;200;0mok", [["span", {"class": "green"}, ["ok"]]]),
+        ("\x1b]0;title\x07\x1b]8;;http://a.test\x07link\x1b]8;;\x07", ["link"]),
         ("10%\r100%\x1b[K", ["100%"]),
         ("\x1b]8;;http://a.test\x1b\\link\x1b]8;;\x1b\\", ["link"]),
     ],

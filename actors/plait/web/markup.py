@@ -1,5 +1,6 @@
 """Markdown and a command's coloured output as trees of elements. The page is never sent HTML, so text stays text."""
 
+import re
 from functools import lru_cache
 
 from markdown_it import MarkdownIt
@@ -16,6 +17,8 @@ MAX_DEPTH = 20  # of elements; what lies deeper keeps only its text
 _parser = MarkdownIt("js-default")  # it has tables, and takes raw HTML for text
 _TAGS = {"p", "blockquote", "ul", "ol", "li", "em", "strong", "s", "table", "thead", "tbody", "tr", "th", "td"}
 _WEB = ("http://", "https://")
+# Rich takes these for text: titles and links that end with a bell, and the choice of a character set (`tput sgr0`).
+_UNKNOWN_TO_RICH = re.compile(r"\x1b\][^\x07\x1b\n]*\x07|\x1b[()][0-9A-Z]")
 _ANSI_COLOURS = {1: "red", 2: "green", 3: "amber", 4: "blue", 5: "violet", 6: "teal"}
 
 
@@ -48,7 +51,7 @@ def output(text: str) -> list[Node]:
     """What a terminal would show. Of its styles, the eight colours and bold are kept."""
     if "\x1b" not in text and "\r" not in text:
         return [text] if text else []
-    decoded = Text.from_ansi(text.replace("\r\n", "\n"))
+    decoded = Text.from_ansi(_UNKNOWN_TO_RICH.sub("", text.replace("\r\n", "\n")))
     plain, nodes, done = decoded.plain, list[Node](), 0
     for start, end, style in decoded.spans:
         if isinstance(style, Style) and (classes := _classes(style)):

@@ -28,7 +28,8 @@ export function worker(plan, { id, persona_id }) {
 
 /** Text that loses its beginning where there is no room, since the end of a path says the most. */
 export function path(text) {
-  return h("code.path", { title: text }, h("bdi", { dir: "ltr" }, text));
+  const spelled = text.replaceAll("\n", "\\n").replaceAll("\t", "\\t"); // or they would look like spaces
+  return h("code.path", { title: text }, h("bdi", { dir: "ltr" }, spelled));
 }
 
 /** The button of a form that is `submitting` at `place`. If its `meaning` changes, the guard holds it anew. */
