@@ -106,3 +106,15 @@ def test_each_side_of_a_failed_check_names_all_that_it_drops_and_asks(page, serv
     expect(page.get_by_text("1 of 3 done, 2 dropped")).to_be_visible()
     expect(page.get_by_label("Result")).to_contain_text("Check passed")
     assert set(repo.files(f"plan/{plan_id}")) == {"README.md", "rename"}
+
+
+def test_a_fix_is_judged_by_the_check_that_failed_and_only_the_newest_plan_offers_one(page, server, system, model):
+    model.script = {"planner": [answer("Never.", gate=threading.Event())]}
+    start(page, server, command("a", "touch a"), check="test -e b")
+    button(page, "Ask for a fix…").click()
+    page.keyboard.press("End")
+    page.keyboard.type("!\n")
+    expect(page.locator(".plan")).to_have_count(2)
+    expect(button(page, "Ask for a fix…")).to_have_count(0)
+    follow_up = system.status().plan
+    assert (follow_up.request, follow_up.check_command) == ("Make this check pass: test -e b!", "test -e b")

@@ -32,7 +32,9 @@ def decisions(report: Report) -> str:
 
 def next_steps(report: Report, *, in_conversation: bool = False) -> str:
     steps = [
-        (step.typed, step.meaning) for step in steps_for(report) if not (in_conversation and step.kind == "request")
+        (step.typed, step.meaning)
+        for step in steps_for(report)
+        if not (in_conversation and step.kind in ("request", "fix"))
     ]
     if in_conversation:  # where the plan goes without saying, and so does the next request
         plan = re.compile(f"( --plan)? {report.plan.id}")

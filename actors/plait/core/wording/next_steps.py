@@ -8,7 +8,9 @@ from msgspec import Struct
 from plait.core.wording import spending, states
 from plait_protocol.records import Report
 
-Kind = Literal["show", "diff", "apply", "unchecked", "resume", "retry", "setting", "amend", "request", "shell"]
+Kind = Literal["show", "diff", "apply", "unchecked", "resume", "retry", "setting", "amend", "request", "fix", "shell"]
+
+FOLLOW_UP = "plait run --continue REQUEST"
 
 
 class Step(Struct, frozen=True):
@@ -88,12 +90,7 @@ def _remedies(report: Report) -> list[Step]:
                 plan.check_command,
             )
             taking = [_review(report), unchecked_step(plan.id)] if _has_work(report) else []
-            return [
-                _request("have the failure fixed, on top of this work", "Ask for a fix"),
-                other,
-                *taking,
-                *_amendments(report),
-            ]
+            return [_fix(report), other, *taking, *_amendments(report)]
         case "bad_model":
             meaning = "carry on with another model; --base-url changes the address"
             again = Step("resume", resume, "carry on, once the settings are mended", "Resume")
@@ -125,7 +122,12 @@ def _review(report: Report) -> Step:
 
 
 def _request(meaning: str, label: str) -> Step:
-    return Step("request", "plait run --continue REQUEST", meaning, label)
+    return Step("request", FOLLOW_UP, meaning, label)
+
+
+def _fix(report: Report) -> Step:
+    request = f"Make this check pass: {report.plan.check_command}"
+    return Step("fix", FOLLOW_UP, "have the failure fixed, on top of this work", "Ask for a fix", value=request)
 
 
 def _retries(report: Report) -> list[Step]:

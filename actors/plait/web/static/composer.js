@@ -8,14 +8,14 @@ import { address, choose, chosen, remember, state } from "./state.js";
 const newId = () => crypto.randomUUID().slice(0, 8);
 
 /** The ids stay with the text until Plait has answered. So if it is sent again, even after a reload, it is one plan. */
-async function ask(from) {
-  const [key, sent] = [`request ${from}`, `sent ${from}`];
-  const request = chosen(key, "");
+export async function ask(from, key, { suggested = "", settings } = {}) {
+  const sent = `sent ${key}`;
+  const request = chosen(key, suggested);
   if (!request.trim()) return;
   const last = chosen(sent, { conversation_id: from || newId() });
   const command = last.request === request ? last : { ...last, type: "Submit", request, user_message_id: newId() };
   remember(sent, command);
-  const { plan_id } = await send("commands", command);
+  const { plan_id } = await send("commands", { ...command, settings });
   remember(sent, undefined);
   if (chosen(key) === request) choose(key, undefined);
   if (state.conversationId !== from) return;
@@ -36,7 +36,7 @@ export function composer() {
   const field = { id: "request", "aria-label": "Request", rows: 1, placeholder, onkeydown: sendOnEnter };
   return h(
     "form.composer",
-    submitting(key, () => ask(conversationId)),
+    submitting(key, () => ask(conversationId, key)),
     h("div.field", null, h("textarea", { ...field, ...typed(key) }), submit(key, "Send", { class: "primary" })),
   );
 }

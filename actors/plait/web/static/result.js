@@ -2,6 +2,7 @@
 
 import { block, icon } from "./controls.js";
 import { h } from "./dom.js";
+import { fixForm } from "./fix.js";
 import { markdown, nodes } from "./markup.js";
 import { address, asKnown, ended, state } from "./state.js";
 import { settingForm, shellStep, stepButton } from "./steps.js";
@@ -69,5 +70,6 @@ export function result(plan) {
       steps.map((step) => stepButton(plan, step)),
     ),
     settingForm(plan),
+    fixForm(plan),
   );
 }

@@ -38,6 +38,8 @@ export function repaint() {
 
 export const ended = (plan) => plan.report.plan.completed_at !== null;
 
+export const isNewest = (plan) => plan.id === state.conversation.plan_ids.at(-1);
+
 /** The address of a conversation, or of the review of one of its plans. */
 export function address(conversation, review) {
   return `#${new URLSearchParams({ conversation, ...(review && { review }) })}`;

@@ -3,8 +3,9 @@
 import { action, goTo, submit, submitting, typed } from "./controls.js";
 import { decide, decideOrAsk } from "./decide.js";
 import { h } from "./dom.js";
+import { showFix } from "./fix.js";
 import { chooseWhatRunsAgain } from "./retry.js";
-import { choose, chosen } from "./state.js";
+import { choose, chosen, isNewest } from "./state.js";
 
 const NUMBERS = { budget: { type: "number", min: 1, step: 1 }, "max-cost": { type: "number", min: 0, step: "any" } };
 
@@ -17,11 +18,14 @@ const WORK = {
   retry: chooseWhatRunsAgain,
   setting: showSetting,
   request: () => goTo("request"),
+  fix: showFix,
 };
-const ASK_FIRST = ["unchecked", "retry", "setting"];
+const ASK_FIRST = ["unchecked", "retry", "setting", "fix"];
+const FOLLOW_UPS = ["request", "fix"]; // they build on the newest plan, so no other may offer them
 
 export function stepButton(plan, step) {
   const { kind, label, meaning } = step;
+  if (FOLLOW_UPS.includes(kind) && !isNewest(plan)) return null;
   const isApplying = Boolean(plan.application?.progress);
   const props = { key: label, title: meaning, class: kind === "apply" && "primary", meaning: plan.view.epoch };
   const text = ASK_FIRST.includes(kind) ? `${label}…` : label;
