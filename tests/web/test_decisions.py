@@ -180,3 +180,8 @@ def test_asking_for_a_worktree_is_no_error_and_decides_nothing_even_twice(repo, 
         [conflict] = (each for each in system.status(report.plan.id).conflicts if each.id == fifth)
         assert conflict.resolution == "pending"
         Path(conflict.worktree, conflict.file_path).write_text("half done\n")
+
+
+def test_a_plan_that_has_spent_nothing_says_why_it_needs_budget(server, system):
+    system.wait(system.submit(plan(agent("a")), conversation_id="talk", settings={"budget": 500}))
+    assert "past its budget of 500 tokens" in shown(server).plans[0].view.shortage

@@ -62,6 +62,7 @@ class PlanView(Struct, kw_only=True):
     share: float
     spending: str
     budget: Step
+    shortage: str
     progress: str
     outages: list[str]
     needs: list[Need]
@@ -90,6 +91,7 @@ def plan_view(report: Report, timeline: Timeline, activity: Activity) -> PlanVie
         share=done / (wanted or 1),
         spending=spending.in_short(report.tokens),
         budget=budget_step(report),
+        shortage=spending.shortage(report.tokens) if "budget" in plan.waiting_for else "",
         progress=progress,
         outages=list(_outages(report, activity)) if is_live else [],
         needs=list(needs(report)),

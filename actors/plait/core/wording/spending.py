@@ -33,6 +33,13 @@ def in_short(tokens: Tokens) -> str:
     )
 
 
+def shortage(tokens: Tokens) -> str:
+    """Why a plan waits, though it may have spent less than its limit."""
+    if tokens.short_of == "max-cost":
+        return f"The next model call could take the plan past its cost limit of {dollars(tokens.max_cost or 0)}."
+    return f"The next model call could take the plan past its budget of {tokens.budget:,} tokens."
+
+
 def larger_budget(tokens: Tokens) -> int:
     return max(2 * tokens.budget, tokens.spent + tokens.reserved + 100_000)
 

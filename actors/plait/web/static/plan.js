@@ -28,6 +28,7 @@ export function planView(plan) {
     "article.plan",
     { key: plan.id, "aria-label": `Plan ${plan.id}`, tabindex: -1, "data-landmark": true },
     heading(plan),
+    !ended(plan) && note(view.shortage),
     !ended(plan) && settingForm(plan),
     needsView(plan),
     note(!ended(plan) && report.owner === null && AT_REST),

@@ -9,6 +9,8 @@ import { choose, chosen, isNewest } from "./state.js";
 
 const NUMBERS = { budget: { type: "number", min: 1, step: 1 }, "max-cost": { type: "number", min: 0, step: "any" } };
 
+const UNITS = { budget: ", in tokens", "max-cost": ", in dollars" };
+
 export const settingKey = (plan, { setting }) => `setting ${plan.id} ${setting}`;
 
 const WORK = {
@@ -55,11 +57,12 @@ export function settingForm(plan) {
     const given = chosen(id, value);
     await decide(plan, [{ type: "Resume", plan_id: plan.id, settings: { [setting]: given } }]);
     close();
+    return `The ${setting} is now ${given}.`;
   };
   return h(
     "form.setting",
     { key: id, ...submitting(plan.id, resume) },
-    h("label", { for: id }, `New ${setting}`),
+    h("label", { for: id }, `New ${setting}${UNITS[setting] ?? ""}`),
     h("input", { id, required: true, ...NUMBERS[setting], ...typed(id, value) }),
     submit(plan.id, "Carry on", { class: "primary", meaning: setting }),
     chosen(`asking ${plan.id}`) && h("button.plain", { type: "button", onclick: close }, "Cancel"),
