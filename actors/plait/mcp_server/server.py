@@ -54,7 +54,8 @@ _TOOLS = {
 
 def serve(folder: Path, settings: Mapping[str, Any], advice: Advice) -> None:
     """Unfinished plans are left to be resumed. A thread may still be reading the input afterwards, so exit at once."""
-    asyncio.run(_serve_until_stopped(folder, settings, advice))
+    # The runner is never closed: that would wait for the SDK's reader, and so for one more line of input.
+    asyncio.Runner().run(_serve_until_stopped(folder, settings, advice))
 
 
 async def _serve_until_stopped(folder: Path, settings: Mapping[str, Any], advice: Advice) -> None:
