@@ -80,7 +80,7 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
         'return self._resolved("cancelled")',
         "return []",
     ),
-    "a failed check counts as passed": ("merger/final_check.py", "tip, runs=2))).passed:", "tip, runs=2))):"),
+    "a failed check counts as passed": ("merger/final_check.py", "command, tip))).passed:", "command, tip))):"),
     "dropping a subtask keeps its dependents": (
         "merger/conflicts.py",
         'self.state.with_dependents(loser or "")',

@@ -81,6 +81,8 @@ def _scenario(plan: Plan | None, settings: Settings | None, choices: _Choices) -
     user: Presence = choices.pick(
         "prompt", "prompt", "prompt", "prompt", "at_pauses", "at_pauses", "at_pauses", "absent"
     )
+    if not only_kills and choices.rarely(3):  # it waits for an outside agent to be started again, which is rare enough
+        faults += (Fault(0, "lost_session", 0),)
     return Scenario(plans, faults, delays, choices.byte(), "at_pauses" if only_kills else user)
 
 
