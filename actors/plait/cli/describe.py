@@ -102,7 +102,7 @@ def event(event: e.Event) -> str:
         case e.CommandPlaced(machine, step):
             return one_line(f"{who}: {step} on {machine}" if who else f"The check runs on {machine}.")
         case e.WorkerLost(machine):
-            return f"The worker {one_line(machine)} was lost."
+            return one_line(f"{who}: lost its worker, {machine}" if who else f"The check lost its worker, {machine}.")
         case e.WorkerRefused(machine, why):
             return one_line(refusal(machine, why), 600)
         case e.ClusterWaiting(why):

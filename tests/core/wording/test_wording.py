@@ -125,3 +125,8 @@ def test_a_denied_call_has_not_failed(allowed_by, result, error, words):
         **ids, arguments={}, risk="low", allowed_by=allowed_by, result=result, error=error, seq=1, created_at=0
     )
     assert states.call_state(call).text == words
+
+
+def test_a_subtask_that_a_lost_cluster_stopped_has_not_failed():
+    ended = report(status("tests", "error", "cluster_lost"), e.AiCompleted("error", "cluster_lost"))
+    assert states.done_count(ended) == "3 of 4 done, 1 stopped"

@@ -35,7 +35,7 @@ _PHRASES = {
     "no_worktree": "no worktree could be made",
     "branch_taken": "Plait cannot move its branch while that has your commits, or is checked out",
     "internal_error": "Plait met a bug of its own",
-    "cluster_lost": "no worker could run its commands",
+    "cluster_lost": "the cluster could not run its commands",
     "crashed": "a part of Plait kept crashing",
 }
 

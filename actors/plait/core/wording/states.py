@@ -21,7 +21,13 @@ from plait_protocol.values import Wait
 
 Tone = Literal["pending", "running", "waiting", "done", "error", "stopped"]
 
-NO_FAILURES = {"cancelled": "stopped", "dropped": "dropped", "replaced": "replaced", "dependency_failed": "not run"}
+NO_FAILURES = {
+    "cancelled": "stopped",
+    "cluster_lost": "stopped",
+    "dropped": "dropped",
+    "replaced": "replaced",
+    "dependency_failed": "not run",
+}
 _WAITS = {
     "approval": "an approval",
     "conflict": "a decision on a conflict",
