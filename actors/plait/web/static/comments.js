@@ -10,9 +10,17 @@ const QUOTED = 200; // characters of the line that its agent is shown
 
 const all = (plan) => chosen(`comments ${plan.id}`, {});
 const lineOf = (row) => (row.new ? `line ${row.new}` : `removed line ${row.old}`);
+const textOf = ({ pieces }) => pieces.map(([, text]) => text).join("");
+const codeOf = (row) => textOf(row).trim().slice(0, QUOTED);
+const placeOf = ({ path, line }) => `${path}, ${line}`;
+const keyOf = (comment) => `${placeOf(comment)} ${comment.code}`;
+
+/** The code must match too: after a redo, or in one subtask's change, the same number may be another line. */
+const isOn = (row, { line, code }) => line === lineOf(row) && code === codeOf(row);
 
 /** The subtasks that could hear a comment. */
 function listeners(plan) {
+  if (plan.report.plan.applied) return [];
   return plan.report.subtasks
     .filter(({ id, merged }) => merged && plan.view.subtasks[id].has_agent)
     .map(({ id }) => id);
@@ -26,18 +34,37 @@ function change(plan, key, comment) {
 /** What `fileView` needs for a file to take comments, or null if nobody could act on one. */
 export function commentsOn(plan, { diff, authors }) {
   const able = listeners(plan);
-  if (able.length === 0 || plan.report.plan.applied) return null;
-  const keyOf = (row) => `${diff.path}, ${lineOf(row)}`;
+  if (able.length === 0) return null;
   const onclick = ({ target }) => {
     const row = diff.rows[target.dataset.row];
     if (!row) return;
+    const writers = row.by ? [row.by] : authors;
     const subtask = [row.by, ...authors.toReversed(), able[0]].find((id) => able.includes(id));
-    const code = row.pieces.map(([, text]) => text).join("");
-    change(plan, keyOf(row), all(plan)[keyOf(row)] ?? { subtask, code: code.trim().slice(0, QUOTED), text: "" });
-    goTo(`comment ${keyOf(row)}`, "nearest");
+    const blank = { path: diff.path, line: lineOf(row), code: codeOf(row), writers, subtask, text: "" };
+    const key = keyOf(blank);
+    change(plan, key, all(plan)[key] ?? blank);
+    goTo(`comment ${key}`, "nearest");
   };
-  const has = (row) => keyOf(row) in all(plan);
-  return { props: { onclick, onkeydown: moveAmongRows }, has, under: (row) => has(row) && form(plan, keyOf(row)) };
+  const here = Object.values(all(plan)).filter(({ path }) => path === diff.path);
+  const on = (row) => here.find((comment) => isOn(row, comment));
+  return { props: { onclick, onkeydown: moveAmongRows }, has: on, under: (row) => on(row) && form(plan, on(row)) };
+}
+
+/** The comments whose lines are not among those of `files`. They are sent with the rest, so they must be in sight. */
+export function strayComments(plan, files) {
+  const isShown = (comment) =>
+    files.some(({ diff }) => diff.path === comment.path && diff.rows.some((row) => isOn(row, comment)));
+  const strays = Object.values(all(plan)).filter((comment) => !isShown(comment));
+  if (strays.length === 0 || listeners(plan).length === 0) return null;
+  const stray = (comment) =>
+    h(
+      "div.stray",
+      { key: keyOf(comment) },
+      h("p.prose", null, `${placeOf(comment)}: `, h("code", null, comment.code)),
+      form(plan, comment),
+    );
+  const title = "Comments on lines that are not shown";
+  return h("section.file", { "aria-label": title }, h("header", null, title), strays.map(stray));
 }
 
 function moveAmongRows(event) {
@@ -48,12 +75,12 @@ function moveAmongRows(event) {
   gutters[gutters.indexOf(event.target) + step]?.focus();
 }
 
-function form(plan, key) {
-  const comment = all(plan)[key];
+function form(plan, comment) {
+  const key = keyOf(comment);
   const set = (name) => (event) => change(plan, key, { ...all(plan)[key], [name]: event.target.value });
   const field = {
     id: `comment ${key}`,
-    "aria-label": `Comment on ${key}`,
+    "aria-label": `Comment on ${placeOf(comment)}`,
     placeholder: "What should be different here?",
   };
   const options = listeners(plan).map((id) => h("option", { value: id }, id));
@@ -70,16 +97,21 @@ function form(plan, key) {
   );
 }
 
+/** A comment can go to a subtask that did not write the line, as when a command did. */
+function asGuidance(comment) {
+  const { subtask, writers, code, text } = comment;
+  const whose = writers.includes(subtask) ? "your earlier work" : "the plan's result, which you did not write";
+  return `About ${placeOf(comment)} of ${whose} (${code}): ${text.trim()}`;
+}
+
 export function commentsBar(plan) {
-  const written = Object.entries(all(plan)).filter(([, { text }]) => text.trim());
-  if (written.length === 0) return null;
-  const ids = plan.report.subtasks
-    .map(({ id }) => id)
-    .filter((id) => written.some(([, { subtask }]) => subtask === id));
+  const written = Object.values(all(plan)).filter(({ text }) => text.trim());
+  if (written.length === 0 || listeners(plan).length === 0) return null;
+  const ids = plan.report.subtasks.map(({ id }) => id).filter((id) => written.some(({ subtask }) => subtask === id));
   const guidance = (id) =>
     written
-      .filter(([, { subtask }]) => subtask === id)
-      .map(([place, { code, text }]) => `About ${place} of your earlier work (${code}): ${text.trim()}`)
+      .filter(({ subtask }) => subtask === id)
+      .map(asGuidance)
       .join("\n");
   // The last first: to redo a subtask also restarts those that build on it, and they could then take no redo.
   const commands = ids

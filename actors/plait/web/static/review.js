@@ -1,6 +1,6 @@
 // A plan's change, on the whole page: the list of its files, and each file with its findings.
 
-import { commentsBar, commentsOn } from "./comments.js";
+import { commentsBar, commentsOn, strayComments } from "./comments.js";
 import { goTo, path } from "./controls.js";
 import { counts, fileView } from "./diff.js";
 import { h } from "./dom.js";
@@ -68,6 +68,7 @@ export function reviewView(plan) {
         reply?.note && h("p.note", null, reply.note),
         files.some((each) => commentsOn(plan, each)) && h("p.note", null, HINT),
         elsewhere.map(findingView),
+        reply && strayComments(plan, files),
         files.length === 0 && h("p.quiet", null, error ?? (reply ? "Nothing has changed." : "Loading…")),
         files.map(file),
       ),
