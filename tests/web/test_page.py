@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from plait.web import WebServer
 from plait_protocol.events import AiTextDelta
 from support.model_server import answer, rewrite, use
-from support.sample import agent, command
+from support.sample import agent, command, plan
 from web.browsing import MARKUP, button, card, confirm, heading, start, visit
 
 DEEP = "a/very/long/way/down/through/many/folders/of/the/project/big.py"
@@ -213,6 +213,42 @@ def test_a_change_can_be_read_on_a_phone_and_comments_become_guidance(page, serv
     server.system.wait()
     assert "About shared.py, line 1 of your earlier work (top = 'two'): Say one" in model.asked("top")[-1].prompt
     assert "Say three" in model.asked("end")[-1].prompt and "Say one" not in model.asked("end")[-1].prompt
+
+
+def test_every_comment_that_would_be_sent_is_in_sight_and_says_truly_who_wrote_its_line(page, server, repo, model):
+    repo.commit({"list": "one\n"})
+    model.script = {"a": [rewrite("list", "one\ntwo\n"), answer("Added.")]}
+    plan_id = start(page, server, agent("a"), command("head", "printf 'x\\ny\\none\\ntwo\\n' > list", "a"))
+    expect(heading(page, "Done")).to_be_visible()
+    page.get_by_role("link", name="Review the change").click()
+    page.get_by_label("Comment on line 2", exact=True).click()
+    page.keyboard.insert_text("Why y?")
+
+    page.get_by_label("Whose change").select_option("a")  # here line 2 is another line
+    expect(page.get_by_label("Comments on lines that are not shown")).to_contain_text("list, line 2: y")
+    expect(page.get_by_label("Comment on list, line 2")).to_have_value("Why y?")
+    page.locator(".comments-bar button").click()
+    confirm(page, "Run again", "Runs again: a, head.")
+    expect(page.locator(".plan")).to_be_visible()
+    server.system.wait()
+    assert "line 2 of the plan's result, which you did not write (y): Why y?" in model.asked("a")[-1].prompt
+
+    page.get_by_role("link", name="Review the change").click()
+    page.get_by_label("Comment on line 2", exact=True).click()
+    page.keyboard.insert_text("Too late")
+    expect(page.locator(".comments-bar")).to_be_visible()
+    server.system.apply(plan_id)
+    expect(page.get_by_text("Applied as")).to_be_visible()
+    expect(page.locator(".comments-bar")).to_have_count(0)
+
+
+def test_a_phone_shows_that_another_conversation_waits_and_one_key_goes_to_its_need(page, server):
+    server.system.submit(plan(command("a", "true")), settings={"confirm-plan": "on"})
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(server.url)
+    expect(button(page, "Conversations, 1 waiting for you")).to_have_text("☰ 1")
+    page.keyboard.press("N")
+    expect(page.get_by_label("Proposed plan")).to_be_focused()
 
 
 def test_a_plan_is_asked_about_revised_edited_and_accepted(page, server, model, sent):

@@ -3,11 +3,12 @@
 import { fold, goTo, submit, submitting } from "./controls.js";
 import { decideOrAsk } from "./decide.js";
 import { h } from "./dom.js";
+import { dismiss } from "./notice.js";
 import { choose, chosen } from "./state.js";
 
-const keyOf = (plan) => `editor ${plan.id}`;
+export const editorKey = (plan) => `editor ${plan.id}`;
 
-export const isEditing = (plan) => Boolean(chosen(keyOf(plan)));
+export const isEditing = (plan) => Boolean(chosen(editorKey(plan)));
 
 export function editButton(plan) {
   const { plan: record, subtasks } = plan.report;
@@ -16,8 +17,8 @@ export function editButton(plan) {
   if (subtasks.length === 0 || record.applied || isMerge || isWithPlanner || isEditing(plan)) return null;
   const onclick = () => {
     const entries = subtasks.filter(({ reason }) => reason !== "replaced").map(entryOf);
-    choose(keyOf(plan), { seen: plan.report.seq, notes: record.notes, entries });
-    goTo(keyOf(plan));
+    choose(editorKey(plan), { seen: plan.report.seq, notes: record.notes, entries });
+    goTo(editorKey(plan));
   };
   return h("button", { type: "button", onclick }, "Edit the plan");
 }
@@ -39,9 +40,13 @@ function entryOf({ id, intent, run, deps, persona_id, files, tools, verify, agen
 }
 
 export function editorView(plan) {
-  const key = keyOf(plan);
+  const key = editorKey(plan);
   const draft = chosen(key);
   const close = () => choose(key, undefined);
+  const discard = () => {
+    close();
+    dismiss(); // a refusal of the draft would now seem to be about the plan
+  };
   const add = () => {
     const spec = { id: "", intent: "", run: "", deps: [], persona: "coder", files: [] };
     const entry = { key: crypto.randomUUID(), spec, isNew: true };
@@ -73,7 +78,7 @@ export function editorView(plan) {
       null,
       submit(key, "Save the plan", { class: "primary" }),
       h("button", { type: "button", onclick: add }, "Add a subtask"),
-      h("button.plain", { type: "button", onclick: close }, "Discard"),
+      h("button.plain", { type: "button", onclick: discard }, "Discard"),
     ),
   );
 }

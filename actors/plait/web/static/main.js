@@ -2,7 +2,7 @@
 
 import { patch } from "./dom.js";
 import { guarding } from "./guard.js";
-import { onKey } from "./needs.js";
+import { onKey, showSoughtNeed } from "./needs.js";
 import { page, title } from "./page.js";
 import { follow, forgetAnswers } from "./server.js";
 import { chosen, paintWith, remember, repaint, state } from "./state.js";
@@ -27,6 +27,7 @@ function paint() {
     showLastRequest();
     state.awaited = null;
   }
+  showSoughtNeed();
 }
 
 function landmarksAround(element) {

@@ -4,6 +4,7 @@ import { openCard } from "./cards.js";
 import { showConflict } from "./conflicts.js";
 import { goTo } from "./controls.js";
 import { h } from "./dom.js";
+import { editorKey, isEditing } from "./editor.js";
 import { proposalKey } from "./proposal.js";
 import { address, state } from "./state.js";
 import { showSetting } from "./steps.js";
@@ -23,17 +24,34 @@ function show(plan, { kind, id, subtask_id }) {
   if (subtask_id) openCard(plan, subtask_id);
   if (kind === "conflict") showConflict(plan, id);
   else if (kind === "budget") showSetting(plan, plan.view.budget);
-  else goTo(kind === "plan" ? proposalKey(plan) : id);
+  else if (kind === "plan") goTo(isEditing(plan) ? editorKey(plan) : proposalKey(plan));
+  else goTo(id);
+}
+
+function seekIn(conversationId) {
+  state.sought = conversationId;
+  location.hash = address(conversationId);
+}
+
+/** Ends the way that `seekIn` began, once its conversation is on the page. */
+export function showSoughtNeed() {
+  if (state.sought !== state.conversationId || state.reviewId || !state.conversation) return;
+  state.sought = null;
+  if (allNeeds().length > 0) queueMicrotask(showNextNeed); // it paints, so it must wait for this paint to end
+}
+
+export function waitingElsewhere() {
+  return state.conversations.filter(({ id, needs_you }) => needs_you && id !== state.conversationId);
 }
 
 /** Goes to each need of this conversation in turn, or else to another conversation that has one. */
 export function showNextNeed() {
   const here = allNeeds();
-  const elsewhere = state.conversations.find(({ needs_you }) => needs_you);
+  const [elsewhere] = waitingElsewhere();
   if (here.length === 0) {
-    if (elsewhere) location.hash = address(elsewhere.id);
+    if (elsewhere) seekIn(elsewhere.id);
   } else if (state.reviewId) {
-    location.hash = address(state.conversationId);
+    seekIn(state.conversationId);
   } else {
     const next = here[(here.map(nameOf).indexOf(last) + 1) % here.length];
     last = nameOf(next);
@@ -44,7 +62,7 @@ export function showNextNeed() {
 /** In a field, the key needs Alt. */
 export function onKey(event) {
   const isTyping = event.target.matches("input, textarea, select");
-  const isOurs = event.altKey ? event.code === "KeyN" : event.key === "n" && !isTyping;
+  const isOurs = event.altKey ? event.code === "KeyN" : ["n", "N"].includes(event.key) && !isTyping;
   if (!isOurs || event.ctrlKey || event.metaKey || state.dialog) return;
   event.preventDefault();
   showNextNeed();

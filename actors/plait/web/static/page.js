@@ -5,7 +5,7 @@ import { action, goTo } from "./controls.js";
 import { closeDialog, dialogView, openDialog, sentences } from "./dialog.js";
 import { h } from "./dom.js";
 import { markdown } from "./markup.js";
-import { allNeeds, showNextNeed } from "./needs.js";
+import { allNeeds, showNextNeed, waitingElsewhere } from "./needs.js";
 import { noticeView } from "./notice.js";
 import { planView } from "./plan.js";
 import { reviewHeader, reviewView } from "./review.js";
@@ -40,12 +40,15 @@ export function page() {
 
 function header() {
   const { conversation, conversationId } = state;
-  const menu = { id: "menu", type: "button", "aria-label": "Conversations", "aria-expanded": state.menu };
+  const waiting = waitingElsewhere().length; // on a phone, the list that would show them is hidden
+  const label = waiting ? `Conversations, ${waiting} waiting for you` : "Conversations";
+  const menu = { id: "menu", type: "button", "aria-label": label, "aria-expanded": state.menu };
   const remove = { type: "button", "aria-label": "Delete this conversation", onclick: askToDelete };
+  const count = waiting > 0 && h("strong.amber", null, ` ${waiting}`);
   return h(
     "header.top",
     null,
-    h("button.narrow-only", { ...menu, onclick: () => showMenu(true) }, "☰"),
+    h("button.narrow-only", { ...menu, onclick: () => showMenu(true) }, "☰", count),
     h("h1.clip", null, conversationId ? conversation?.title || "Conversation" : "New conversation"),
     conversation && h("button.plain", remove, "Delete…"),
   );
@@ -61,8 +64,8 @@ function askToDelete() {
   openDialog(() => {
     const unfinished = [...state.plans.values()].filter((plan) => !ended(plan));
     const lines = [
-      ...unfinished.map(({ report }) => `This plan is stopped: ${report.plan.request}`),
-      "All branches stay.",
+      ...unfinished.map(({ report }) => `This stops the unfinished plan: ${report.plan.request}`),
+      "Its plans leave this page, and their branches stay.",
     ];
     const yes = action("dialog", "Delete it", remove, { class: "danger", meaning: lines.join() });
     return { title: "Delete this conversation?", body: sentences(lines), yes };

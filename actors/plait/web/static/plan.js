@@ -90,6 +90,7 @@ function progress({ view, streaming }) {
 function charts(plan) {
   const key = `chart ${plan.id}`;
   const current = chosen(key, "Graph");
+  const { branch, proposed } = plan.report.plan; // one that was stopped before it was accepted has no branch either
   return h(
     "section.charts",
     null,
@@ -97,7 +98,7 @@ function charts(plan) {
       "div.charts-head",
       null,
       switcher(key, "View", Object.keys(CHARTS), current),
-      h("code.quiet.clip", null, !plan.view.is_draft && plan.report.plan.branch),
+      h("code.quiet.clip", null, !plan.view.is_draft && !proposed && branch),
       !ended(plan) && reviewLink(plan),
       editButton(plan),
     ),

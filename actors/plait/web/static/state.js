@@ -10,6 +10,7 @@ export const state = {
   reviewId: "", // the plan whose change has the whole page
   plans: new Map(),
   awaited: null, // the id of a plan that was just asked for, to be scrolled to
+  sought: null, // the id of a conversation that is being opened for what it needs
   now: 0,
   online: true,
   menu: false,
