@@ -69,7 +69,7 @@ def merge(invoked: Invocation, branches: tuple[str, ...], base: str | None) -> i
 
 @click.command()
 @plan_argument
-@click.option("--retry", is_flag=True, help="Also run the failed subtasks again.")
+@click.option("--retry", is_flag=True, help="Also run the failed and stopped subtasks again.")
 @click.option("--skip-stopped", is_flag=True, help="With --retry, leave out the subtasks that you stopped.")
 @click.option(
     "--only",
