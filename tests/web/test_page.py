@@ -146,6 +146,7 @@ def test_a_check_that_failed_on_the_base_has_ways_on_and_apply_shows_its_progres
 
     expect(heading(page, "Done")).to_be_visible()
     repo.commit({"mine": ""})
+    button(page, "Edit the plan").click()
     try:
         button(page, "Apply to my checkout").click()
         expect(page.locator(".applying")).to_contain_text("the check runs again")
@@ -155,6 +156,7 @@ def test_a_check_that_failed_on_the_base_has_ways_on_and_apply_shows_its_progres
     finally:
         gate.touch()
     expect(page.get_by_label("Result")).to_contain_text("Applied plan")
+    expect(page.locator(".editor")).to_have_count(0)
 
 
 def test_guidance_is_acknowledged_a_refusal_stays_behind_and_silence_is_not_running(page, system, model):

@@ -8,7 +8,7 @@ import { choose, chosen } from "./state.js";
 
 export const editorKey = (plan) => `editor ${plan.id}`;
 
-export const isEditing = (plan) => Boolean(chosen(editorKey(plan)));
+export const isEditing = (plan) => !plan.report.plan.applied && Boolean(chosen(editorKey(plan)));
 
 export function editButton(plan) {
   const { plan: record, subtasks } = plan.report;
