@@ -14,7 +14,7 @@ class Narrator:
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._replanning = False
-        self._failed_on: str | None = ""  # the result that the check last failed on
+        self._failed_on: str | None = ""  # the commit of the last check, if that failed
         self._with_old_tests: str | None = None
         self._outline = ""  # of a new plan; it is kept back until it is clear that the plan is not proposed in full
 
@@ -26,11 +26,9 @@ class Narrator:
                 return f"{one_line(event.subtask_id or '')}: setup: {one_line(progress.setup)}"
             case e.CheckFinished() if progress.searching:
                 return ""
-            case e.CheckFinished(commit, passed=passed, is_verify=False) if progress.is_final(commit):
-                again, self._failed_on = " again" * (commit == self._failed_on), "" if passed else commit
-                return f"The check {'passed' if passed else f'failed{again}'} on the result."
             case e.CheckFinished(commit, passed=passed, is_verify=False):
-                return f"The check {'passed' if passed else 'failed'} on {self._subject(commit)}."
+                again, self._failed_on = " again" * (commit == self._failed_on), "" if passed else commit
+                return f"The check {'passed' if passed else f'failed{again}'} on {self._subject(commit)}."
             case e.ResultInspected():
                 self._with_old_tests = event.with_old_tests
             case e.AiPlanCreated():
@@ -58,6 +56,8 @@ class Narrator:
         return describe.event(event)
 
     def _subject(self, commit: str | None) -> str:
+        if self._progress.is_final(commit):
+            return "the result"
         if commit == self._with_old_tests:
             return "the result with the base's version of its changed tests"
         return "the base" if commit == self._progress.report.plan.base else "a trial merge"
