@@ -121,7 +121,8 @@ BUILT_IN = {
         _tool("run_check", "Run the project's check on the files as they are now, and see its output.", _object({})),
         _tool(
             GIVE_UP,
-            "End your work as failed, because it cannot be done. Use it instead of an answer that says so.",
+            "Only for work that cannot be done: marks it as failed. Use it instead of an answer that says so. "
+            "If your work has succeeded, do not call this: just answer.",
             _object({"reason": _text("What stands in the way")}),
         ),
         _tool(

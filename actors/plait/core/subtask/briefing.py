@@ -36,7 +36,7 @@ def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids
         conversation(context),
         ("The user's request", _request(context, spec)),
         ("What all subtasks have agreed on", assigned.notes),
-        ("The whole plan", clip(assigned.outline, window // 4)),
+        ("The whole plan, of which other agents do all but your subtask", clip(assigned.outline, window // 4)),
     )
     own_task = sections(
         *(
