@@ -672,6 +672,13 @@ class BlameTrialStarted(Event, frozen=True):
     total: int
 
 
+class CheckRoundStarted(Event, frozen=True):
+    """Checks start side by side. `runs` has each one's commit, and the number of this run on it."""
+
+    command: str
+    runs: tuple[tuple[str | None, int], ...]
+
+
 class ResultInspected(Event, frozen=True):
     """The plan's final commit was looked over. `with_old_tests` is that commit with the base's version of `tests`."""
 

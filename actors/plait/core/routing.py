@@ -23,7 +23,7 @@ _ROUTES: dict[tuple[Address, ...], tuple[type[e.Event], ...]] = {
     ),
     (MERGER,): (
         *(e.BranchMoved, e.TreeBuilt, e.CheckFinished, e.CaseOpened, e.AiConflictRecommended, e.CaseEscalated),
-        *(e.ResultInspected, e.BlameTrialStarted),
+        *(e.ResultInspected, e.BlameTrialStarted, e.CheckRoundStarted),
     ),
     (_OWN,): (e.WorkSealed, e.WorkInspected, e.WorkReturned),
     (MERGER, _OWN): (e.VerifyFinished,),

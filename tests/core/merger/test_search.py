@@ -90,6 +90,36 @@ class TestSideBySide:
         merger.answer(one, PASSED)
         assert merger.last(e.AiConflictResolved).commit == "one"
 
+    def test_a_check_that_is_no_longer_needed_runs_on_until_the_plan_stops_or_its_process_ends(self):
+        def with_a_spare_check():
+            merger = conflicted("f", check=CHECK, check_parallel=2)
+            merger.answer(fx.BuildCandidates("base+a", step("b")), built("one", "two"))
+            merger.receive(Done(fx.Check("one", CHECK, parallel=True), PASSED))
+            assert merger.last(e.AiConflictResolved).commit == "one"
+            return merger
+
+        (merger := with_a_spare_check()).hear(e.CheckRequested())
+        spare = fx.Check("two", CHECK, parallel=True)
+        for check in set(merger.work_until_checks()) - {spare}:
+            merger.receive(Done(check, PASSED))
+        assert merger.work_until_checks() == [spare] and not merger.last(e.MergerFinished)
+        merger.answer(spare, FAILED)
+        assert merger.last(e.MergerFinished).check == "passed"
+
+        (merger := with_a_spare_check()).hear(e.PlanStopping("cancelled"))
+        assert spare not in merger.effects
+        (merger := with_a_spare_check()).resume()
+        assert spare not in merger.effects
+
+    def test_no_trial_is_stopped_and_none_joins_a_round_that_has_begun(self):
+        (merger := Merging(*"abcdefgh", check=CHECK, review="off", check_parallel=4)).land(*"abcdefgh")
+        merger.hear(e.CheckRequested())
+        while checks := merger.work_until_checks():
+            merger.receive(Done(checks[0], FAILED if together("c", "g")(set(checks[0].commit.split("+"))) else PASSED))
+            if rest := [check for check in checks[1:] if check.parallel]:
+                assert [check for check in merger.work_until_checks() if check.parallel] == rest
+        assert len(merger.all(e.CheckRoundStarted)) > 1 and merger.last(e.AiConflictDetected).subtask_b == "g"
+
     def test_candidates_that_all_fail_side_by_side_get_a_run_alone(self):
         merger = conflicted("f", check=CHECK, check_parallel=2)
         merger.answer(fx.BuildCandidates("base+a", step("b")), built("one", "two"))

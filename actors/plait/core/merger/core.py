@@ -5,6 +5,7 @@ from itertools import chain
 
 from plait.core import effects as fx
 from plait.core.addresses import Address
+from plait.core.merger.check_rounds import CheckRounds
 from plait.core.merger.conflicts import ConflictResolution
 from plait.core.merger.final_check import final_check
 from plait.core.merger.findings import final_findings
@@ -22,6 +23,7 @@ class Merger:
     def __init__(self, address: Address, context: PlanContext) -> None:
         self.context = context
         self.state = MergeQueueState(context.base)
+        self._rounds = CheckRounds(context.epoch)
         self._has_reviewer = context.has("reviewer")
         self.check_requested = False
         self.published_at = 0
@@ -34,6 +36,7 @@ class Merger:
 
     def apply(self, event: e.Event) -> None:
         self.state.apply(event)
+        self._rounds.apply(event)
         match event:
             case e.MergeRequested() | e.CheckRequested() | e.AiConflictResolved() | e.PlanAmended():
                 self.seen = event.seq
@@ -80,7 +83,7 @@ class Merger:
             landing = chain(self._land(), self._publish())  # so the branch moves once for a run of merges
             workflows = [landing, *resolutions, self._finish()]
         reached = (action for workflow in workflows if (action := next(workflow, None)))
-        return [each for action in reached for each in (action if isinstance(action, tuple) else [action])]
+        return [*self._rounds.running, *chain.from_iterable(map(self._rounds.admitted, reached))]
 
     def _resolution(self, case: Case) -> ConflictResolution:
         return ConflictResolution(self.context, self.state, case, self._has_reviewer)
@@ -115,7 +118,7 @@ class Merger:
         if self.check_requested and not (self.state.queue or self.state.cases):
             verdict = yield from final_check(self.context, self.state)
             findings = yield from final_findings(self.context, self.state)
-            if not self._unpublished:
+            if not (self._unpublished or self._rounds.running):
                 yield [*findings, verdict]
 
     def _wind_down(self) -> Workflow[None]:
