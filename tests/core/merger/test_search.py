@@ -125,7 +125,7 @@ class TestSideBySide:
         merger.answer(fx.BuildCandidates("base+a", step("b")), built("one", "two"))
         for check in merger.effects:
             merger.receive(Done(check, FAILED))
-        merger.answer(fx.Check("one", CHECK), PASSED)
+        merger.answer(fx.Check("one", CHECK, run=2), PASSED)
         assert merger.last(e.AiConflictResolved).commit == "one"
 
     def test_a_serial_resume_believes_no_failure_that_had_company(self):

@@ -36,6 +36,9 @@ class CheckResults:
         believed = [each for each in runs if parallel or not each.parallel]
         return believed[:run][-1] if believed and len(runs) >= run else None
 
+    def count(self, command: str, commit: str | None) -> int:
+        return len(self._by_commit.get((command, commit), ()))
+
     def last_verify(self, subtask_id: str, fork: str | None) -> e.VerifyFinished | None:
         """On the subtask's own work."""
         return next((run for run in reversed(self._verifies.get(subtask_id, ())) if run.commit != fork), None)
