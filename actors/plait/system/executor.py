@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 
 from msgspec.structs import replace
 
@@ -51,6 +51,7 @@ class RealEffects:
         """`model` gives the client of a provider, by its name."""
         self._plan, self._workspace, self._repository, self._checks = plan, workspace, workspace.repository, checks
         self._model, self._on_text, self._agents = model, on_text, OutsideAgents(workspace)
+        self._merges_in = cache(Merges)
         self._tools = {spec.name: source for source in tool_sources for spec in source.specs}
 
     async def execute(self, effect: fx.Effect) -> fx.Result:
@@ -149,7 +150,7 @@ class RealEffects:
         return inspected
 
     def _git_step(self, repository: Repository, effect: fx.Effect) -> fx.Result:
-        merges, branches = Merges(repository), Branches(repository, self._plan.id)
+        merges, branches = self._merges_in(repository), Branches(repository, self._plan.id)
         match effect:
             case fx.Merge(onto, step):
                 if isinstance(merged := merges.merge(onto, step), fx.Conflicted):
@@ -170,7 +171,7 @@ class RealEffects:
         raise NotImplementedError(type(effect).__name__)
 
     async def _resolve(self, repository: Repository, effect: fx.BuildCandidates | fx.BuildResolution) -> fx.Built:
-        merges, faults = Merges(repository), []
+        merges, faults = self._merges_in(repository), []
         if isinstance(effect, fx.BuildCandidates):
             drafts, locks = await run_to_completion(merges.draft, effect.onto, effect.step)
         else:

@@ -1,5 +1,7 @@
 """The Merger's git steps. They build commits in the object store, and touch no worktree and no branch."""
 
+from functools import lru_cache
+
 from plait.adapters.git.conflict_attribution import conflicting_writer
 from plait.adapters.git.merge_tree import BASE, OURS, THEIRS, GitConflict, TreeMerge, merge_trees
 from plait.adapters.git.program import readable
@@ -15,6 +17,7 @@ MAX_DIFF = 100_000  # characters in an event
 class Merges:
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
+        self._replay = lru_cache(maxsize=4096)(self._land)  # blame's trials mostly begin with the same steps
 
     def merge(self, onto: str, step: fx.Step) -> fx.Merged | fx.Conflicted:
         landed = self._land(onto, step)
@@ -24,7 +27,7 @@ class Merges:
 
     def compose(self, base: str, steps: tuple[fx.Step, ...]) -> fx.Built:
         for step in steps:
-            if isinstance(landed := self._land(base, step), TreeMerge):
+            if isinstance(landed := self._replay(base, step), TreeMerge):
                 return fx.Built()
             base = landed
         return fx.Built((base,))
