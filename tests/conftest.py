@@ -23,6 +23,12 @@ def pytest_addoption(parser):
     parser.addoption("--update-pages", action="store_true", help="Write the present output into the docs that show it.")
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since many tests wait for a time limit or another process."""
+    return (yield) + 1
+
+
 @pytest.fixture
 def model():
     """Set its `script`."""
