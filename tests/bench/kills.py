@@ -52,7 +52,7 @@ def last(request):
 def reviewer(request):
     if request.turn:
         return answer("Both are wanted.")
-    path = "app.py" if "the check fails" in request.prompt else "colour.txt"
+    path = "app.py" if "Repair that" in request.prompt else "colour.txt"
     return rewrite(path, EXPECTED[path])
 
 
