@@ -144,7 +144,7 @@ class RealEffects:
         return fx.Committed(commit) if (commit := repository.resolve(HEADS + keep.branch)) else fx.Finished()
 
     def _inspect(self, repository: Repository, effect: fx.Inspect) -> fx.Inspected:
-        worktree = self._workspace.folder_of(effect.holder).path if effect.holder and effect.written else None
+        worktree = self._workspace.root_of(effect.holder) if effect.holder and effect.written else None
         if (inspected := inspect(repository, effect, worktree)).with_old_tests:
             Branches(repository, self._plan.id).pin(inspected.with_old_tests)
         return inspected

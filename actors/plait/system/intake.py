@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from plait.adapters import detect
 from plait.adapters.agents import programs
 from plait.adapters.cluster.scheduler import Unreachable
+from plait.adapters.files import Root
 from plait.adapters.git.branches import Branches
 from plait.adapters.git.program import readable
 from plait.adapters.project import Project
@@ -214,7 +215,7 @@ class Intake:
 
     def _guide(self) -> str:
         root = self.project.root
-        inner = (f"From {path}:\n{text}" for path, text in detect.guides(root, self.project.folder))
+        inner = (f"From {path}:\n{text}" for path, text in detect.guides(Root(root), self.project.folder))
         return "\n\n".join(filter(None, (detect.guide(root), *inner)))
 
     def _paths(self, base: str | None) -> list[str]:

@@ -34,7 +34,7 @@ EVERY_TOOL: dict[str, dict[str, str]] = {
 
 class Tree:
     def __init__(self, root: Path) -> None:
-        self.root = root
+        self.root, self.files = root, files.Root(root)
 
     def put(self, path: str, data: bytes) -> Path:
         file = self.root / path
@@ -45,7 +45,7 @@ class Tree:
     def use(
         self, tool: str, max_chars: int = 20_000, digest: str = "", seen: set[str] | None = None, **arguments: Any
     ) -> ToolAnswered:
-        answer = files.use(self.root, tool, arguments, max_chars=max_chars, digest=digest, seen=seen)
+        answer = files.use(self.files, tool, arguments, max_chars=max_chars, digest=digest, seen=seen)
         assert len(answer.text) <= max_chars
         assert str(self.root).encode() not in answer.text.encode()
         return answer
@@ -157,6 +157,29 @@ def test_an_edit_says_when_git_will_not_commit_it(tree: Tree) -> None:
         assert ("not be committed" in tree.do("write_file", path=path, content="x")) == ignored
 
 
+def test_an_edit_goes_by_the_ignore_rules_as_they_are_now(tree: Tree) -> None:
+    subprocess.run(["git", "init", "-q", tree.root], check=True)
+
+    def is_left_out(path: str) -> bool:
+        return "not be committed" in tree.do("write_file", path=path, content="x")
+
+    assert not is_left_out("src/a.log")
+    for rules in (".gitignore", "src/.gitignore", ".git/info/exclude"):
+        tree.put(rules, b"*.log\n")
+        assert is_left_out("src/a.log"), rules
+        tree.put(rules, b"*.cache\n")
+        assert (is_left_out("src/a.log"), is_left_out("src/a.cache")) == (False, True), rules
+        (tree.root / rules).unlink()
+        assert not is_left_out("src/a.cache"), rules
+
+
+def test_a_root_that_is_reached_through_a_link_works_and_is_not_named(tree: Tree) -> None:
+    (link := tree.root.with_name("link")).symlink_to(tree.root)
+    for spelling in (link, tree.root):
+        assert Tree(link).do("write_file", path=f"{spelling}/src/a", content="x") == "Wrote ./src/a."
+    assert (tree.root / "src/a").read_bytes() == b"x"
+
+
 def test_one_long_line_is_cut_in_the_middle(tree: Tree) -> None:
     tree.put("a", b"start" + b"x" * 5000 + b"end")
     assert re.fullmatch(
@@ -187,7 +210,7 @@ def test_no_tool_leaves_the_root_or_enters_git(tree: Tree, tool: str) -> None:
         "..",
     ]
     for path in (*outside, ".git", ".git/config", "meta/config", "sub/.GIT/config", "mod/.git", "new/.Git/x"):
-        answer = files.use(tree.root, tool, {"path": path, **EVERY_TOOL[tool]}, max_chars=1000)
+        answer = files.use(tree.files, tool, {"path": path, **EVERY_TOOL[tool]}, max_chars=1000)
         assert answer.error and "private" not in answer.text, path
     assert {file.read_bytes() for file in hidden} == {b"private"}
     assert list(hidden[0].parent.iterdir()) == [hidden[0]]
@@ -237,7 +260,7 @@ def test_a_bad_call_is_answered_not_raised(tree: Tree, tool: str, path: str) -> 
     tree.put("file", b"")
     arguments = {"path": path, **EVERY_TOOL.get(tool, {})}
     assert tree.refusal(tool, **arguments)
-    assert files.predict(tree.root, tool, arguments) == ""
+    assert files.predict(tree.files, tool, arguments) == ""
 
 
 @pytest.mark.parametrize(
@@ -330,7 +353,7 @@ def test_a_foreseen_edit_is_made_once_however_often_it_is_asked(
     tree: Tree, tool: str, arguments: dict[str, str], left: list[bytes]
 ) -> None:
     file = tree.put("a", b"x")
-    digest = files.predict(tree.root, tool, {"path": "a", **arguments})
+    digest = files.predict(tree.files, tool, {"path": "a", **arguments})
     assert digest and file.read_bytes() == b"x"
     first = tree.do(tool, path="a", digest=digest, **arguments)
     assert first.startswith(tree.do(tool, path="a", digest=digest, **arguments))

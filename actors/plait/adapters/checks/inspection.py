@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from itertools import chain
-from pathlib import Path
 
 from plait.adapters.checks import changes as git
 from plait.adapters.checks.markers import added_markers
-from plait.adapters.files.access import ToolError, locate
+from plait.adapters.files.access import Root, ToolError
 from plait.adapters.git.program import readable
 from plait.adapters.git.repository import Entry, Repository
 from plait.core import effects as fx
@@ -26,7 +25,7 @@ MAX_OF_A_KIND = 50
 _MAX_REINSPECTED_FILES = 3000  # in all, to tell apart the subtasks that changed one file
 
 
-def inspect(repository: Repository, effect: fx.Inspect, worktree: Path | None = None) -> fx.Inspected:
+def inspect(repository: Repository, effect: fx.Inspect, worktree: Root | None = None) -> fx.Inspected:
     """`worktree` is the holder's. The caller pins `with_old_tests`."""
     inspection = _Inspection(repository, effect)
     changes = git.changes_between(repository, effect.base, effect.commit)
@@ -132,13 +131,13 @@ def _finding(problem: Problem, subtask: str | None, path: str) -> Finding:
     return Finding(problem.kind, subtask, readable(path), " ".join(readable(problem.detail).splitlines()))
 
 
-def _left_out(repository: Repository, effect: fx.Inspect, worktree: Path, changed: set[str]) -> list[str]:
+def _left_out(repository: Repository, effect: fx.Inspect, root: Root, changed: set[str]) -> list[str]:
     """The written files that still exist, and that the commit lacks."""
-    root, existing = worktree.resolve(), set()
+    existing = set()
     for path in effect.written:
         with suppress(ToolError, OSError, ValueError):
-            if os.path.lexists(file := locate(root, path)):
-                existing.add(file.relative_to(root).as_posix())
+            if os.path.lexists(file := root.locate(path)):
+                existing.add(file.relative_to(root.path).as_posix())
     existing -= changed
     return sorted(existing - set(git.neighbours(repository, effect.commit, existing)))
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path, PurePath
 
-from plait.adapters.files.access import ToolError, is_ignored, load, locate
+from plait.adapters.files.access import Root, ToolError
 from plait.adapters.files.text import TextFile, legible
 from plait_protocol.values import Guides
 
@@ -16,30 +16,31 @@ MAX_GUIDES = 8
 
 def guide(root: Path) -> str:
     """AGENTS.md, or else CLAUDE.md, as far as the file tools would let an agent read it."""
-    found = _guide_in(root.resolve(), PurePath())
+    found = _guide_in(Root(root), PurePath())
     return found[1] if found else ""
 
 
-def guides(root: Path, *paths: str | PurePath) -> Guides:
+def guides(root: Root, *paths: str | PurePath) -> Guides:
     """Those of each folder below the root that is one of `paths` or holds one, outermost first."""
-    root = root.resolve()
     folders = {folder for path in paths for folder in _folders_down_to(root, str(path))}
     ordered = sorted(folders, key=lambda folder: (len(folder.parts), folder))
     # An ignored folder, such as node_modules, holds other people's instructions.
-    found = (own for folder in ordered if (own := _guide_in(root, folder)) and not is_ignored(root, root / folder))
+    found = (own for folder in ordered if (own := _guide_in(root, folder)) and not root.ignores(root.path / folder))
     return tuple(islice(found, MAX_GUIDES))
 
 
-def _folders_down_to(root: Path, path: str) -> Iterator[PurePath]:
+def _folders_down_to(root: Root, path: str) -> Iterator[PurePath]:
     with suppress(ToolError, OSError, ValueError):
-        target = locate(root, path).relative_to(root)
-        yield from (folder for folder in (target, *target.parents) if folder.parts and (root / folder).is_dir())
+        target = root.locate(path).relative_to(root.path)
+        yield from (folder for folder in (target, *target.parents) if folder.parts and (root.path / folder).is_dir())
 
 
-def _guide_in(root: Path, folder: PurePath) -> tuple[str, str] | None:
+def _guide_in(root: Root, folder: PurePath) -> tuple[str, str] | None:
     for path in (str(folder / "AGENTS.md"), str(folder / "CLAUDE.md")):
+        if not os.path.lexists(root.path / path):
+            continue
         try:
-            content = TextFile(load(locate(root, path), path)).view.strip() if os.path.lexists(root / path) else ""
+            content = TextFile(root.load(root.locate(path), path)).view.strip()
         except (ToolError, OSError):
             continue
         if len(content) > MAX_CHARS:

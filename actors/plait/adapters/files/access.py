@@ -4,9 +4,14 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
 
 from plait.adapters.git.program import Git
+
+if TYPE_CHECKING:
+    import pygit2
 
 MAX_FILE_BYTES = 10 * 2**20
 _SNIFFED_BYTES = 8000  # as far as git looks for a NUL
@@ -17,68 +22,120 @@ class ToolError(Exception):
     """A call that cannot be carried out. Its message tells the agent what to do instead."""
 
 
+class Root:
+    """The folder that an agent's paths start from. Confined commands change only what is below it.
+
+    So the way down to it is looked at once. Each further system call would hand the interpreter to another thread.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder.resolve()
+        self.spellings = {str(folder.absolute()), str(self.path)}
+
+    def locate(self, path: str, *, follow: bool = True) -> Path:
+        """Where `path` really is. Without `follow`, a link at its end is itself meant."""
+        given = self.path / path
+        real = self._resolve(given) if follow or given.name == ".." else self._resolve(given.parent) / given.name
+        if not real.is_relative_to(self.path) or path.startswith("~/"):
+            raise ToolError(
+                f"{path} is outside the project, or is a link that leads outside it. "
+                "Paths are relative to the project's root, like src/main.py. "
+                "Call list_directory with . to see the root."
+            )
+        named = () if PurePath(path).is_absolute() else PurePath(path).parts
+        if any(map(is_git, (*named, *self._names_down_to(real)))):
+            raise ToolError(
+                f"{path} is git's own data, which the file tools do not touch. Work on the project's files."
+            )
+        return real
+
+    @contextmanager
+    def opened(self, folder: Path, *, create: bool = False) -> Iterator[int]:
+        """A descriptor of a located folder. It follows no link that a background command has put in the path since."""
+        descriptor = os.open(self.path, _FOLDER)
+        try:
+            for name in self._names_down_to(folder):
+                try:
+                    inner = os.open(name, _FOLDER, dir_fd=descriptor)
+                except FileNotFoundError:
+                    if not create:
+                        raise
+                    with suppress(FileExistsError):
+                        os.mkdir(name, dir_fd=descriptor)
+                    inner = os.open(name, _FOLDER, dir_fd=descriptor)
+                os.close(descriptor)
+                descriptor = inner
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def load(self, file: Path, path: str) -> bytes:
+        """The bytes of a located text file. `path` is what the agent called it."""
+        data = self.load_any(file, path)
+        check_text(data, path)
+        return data
+
+    def load_any(self, file: Path, path: str) -> bytes:
+        try:
+            status = file.lstat()
+        except FileNotFoundError:
+            raise missing(path) from None
+        if stat.S_ISDIR(status.st_mode):
+            raise ToolError(f"{path or '.'} is a folder. Name a file; list_directory shows what is in the folder.")
+        if not stat.S_ISREG(status.st_mode):
+            raise ToolError(f"{path} is not a regular file, so the file tools cannot use it.")
+        check_size(status.st_size, path)
+        # The flags keep out a link or a pipe that has taken the file's place since.
+        with self.opened(file.parent) as folder:
+            descriptor = os.open(file.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        with os.fdopen(descriptor, "rb") as stream:
+            return stream.read(MAX_FILE_BYTES)
+
+    def ignores(self, target: Path) -> bool:
+        """Whether git ignores a located path. It is cheap enough to ask at every write, and False when in doubt."""
+        if self._repository is None:
+            return False
+        import pygit2
+
+        path = "/".join(self._names_down_to(target))
+        try:
+            likely = self._repository.path_is_ignored(path)
+        except (pygit2.GitError, OSError, ValueError):
+            return False
+        # libgit2 needs no process, but overlooks that a file is tracked, and some negated patterns.
+        return likely and Git(self.path).maybe("check-ignore", "--", f"./{path}") is not None
+
+    @cached_property
+    def _repository(self) -> "pygit2.Repository | None":
+        """It reads a file of ignore rules again when that has changed."""
+        if (self.path / ".git").exists():
+            import pygit2  # a tenth of a second, which commands that only read a plan are spared
+
+            with suppress(pygit2.GitError, OSError, ValueError):
+                return pygit2.Repository(self.path, pygit2.enums.RepositoryOpenFlag.NO_SEARCH)
+        return None
+
+    def _resolve(self, path: Path) -> Path:
+        if self._leads_straight_to(path):
+            return path
+        real = os.path.realpath(path)
+        # At a loop of links realpath gives up, and leaves the links after it unresolved.
+        if real != str(path) and os.path.realpath(real) != real:
+            raise ToolError("That path leads through a loop of links. Name the file itself.")
+        return Path(real)
+
+    def _leads_straight_to(self, path: Path) -> bool:
+        if ".." in path.parts or not path.is_relative_to(self.path):
+            return False
+        steps = [path, *path.parents][: len(self._names_down_to(path))]
+        return not any(map(os.path.islink, steps))
+
+    def _names_down_to(self, path: Path) -> tuple[str, ...]:
+        return path.relative_to(self.path).parts
+
+
 def is_git(name: str) -> bool:
     return name.casefold().rstrip(". ") == ".git"
-
-
-def locate(root: Path, path: str, *, follow: bool = True) -> Path:
-    """Where `path` really is, under the resolved `root`. Without `follow`, a link at its end is itself meant."""
-    given = root / path
-    real = _resolve(given) if follow or given.name == ".." else _resolve(given.parent) / given.name
-    if not real.is_relative_to(root) or path.startswith("~/"):
-        raise ToolError(
-            f"{path} is outside the project, or is a link that leads outside it. "
-            "Paths are relative to the project's root, like src/main.py. Call list_directory with . to see the root."
-        )
-    named = () if PurePath(path).is_absolute() else PurePath(path).parts
-    if any(map(is_git, (*named, *real.relative_to(root).parts))):
-        raise ToolError(f"{path} is git's own data, which the file tools do not touch. Work on the project's files.")
-    return real
-
-
-@contextmanager
-def opened(folder: Path, *, create: bool = False) -> Iterator[int]:
-    """A descriptor of a located folder. It follows no link that a background command has put in the path since."""
-    descriptor = os.open(folder.anchor, _FOLDER)
-    try:
-        for name in folder.parts[1:]:
-            try:
-                inner = os.open(name, _FOLDER, dir_fd=descriptor)
-            except FileNotFoundError:
-                if not create:
-                    raise
-                with suppress(FileExistsError):
-                    os.mkdir(name, dir_fd=descriptor)
-                inner = os.open(name, _FOLDER, dir_fd=descriptor)
-            os.close(descriptor)
-            descriptor = inner
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-def load(file: Path, path: str) -> bytes:
-    """The bytes of a located text file. `path` is what the agent called it."""
-    data = load_any(file, path)
-    check_text(data, path)
-    return data
-
-
-def load_any(file: Path, path: str) -> bytes:
-    try:
-        status = file.lstat()
-    except FileNotFoundError:
-        raise missing(path) from None
-    if stat.S_ISDIR(status.st_mode):
-        raise ToolError(f"{path or '.'} is a folder. Name a file; list_directory shows what is in the folder.")
-    if not stat.S_ISREG(status.st_mode):
-        raise ToolError(f"{path} is not a regular file, so the file tools cannot use it.")
-    check_size(status.st_size, path)
-    # The flags keep out a link or a pipe that has taken the file's place since.
-    with opened(file.parent) as folder:
-        descriptor = os.open(file.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-    with os.fdopen(descriptor, "rb") as stream:
-        return stream.read(MAX_FILE_BYTES)
 
 
 def check_size(size: int, path: str) -> None:
@@ -95,26 +152,3 @@ def check_text(data: bytes, path: str) -> None:
 
 def missing(path: str) -> ToolError:
     return ToolError(f"{path} does not exist. Find the right path with find_files or search; write_file makes a file.")
-
-
-def _resolve(path: Path) -> Path:
-    real = os.path.realpath(path)
-    # At a loop of links realpath gives up, and leaves the links after it unresolved.
-    if real != str(path) and os.path.realpath(real) != real:
-        raise ToolError("That path leads through a loop of links. Name the file itself.")
-    return Path(real)
-
-
-def is_ignored(root: Path, target: Path) -> bool:
-    """Whether git ignores a located path. It is cheap enough to ask at every write, and False when in doubt."""
-    if not (root / ".git").exists():
-        return False
-    import pygit2  # a tenth of a second, which commands that only read a plan are spared
-
-    path = str(target.relative_to(root))
-    try:
-        likely = pygit2.Repository(root, pygit2.enums.RepositoryOpenFlag.NO_SEARCH).path_is_ignored(path)
-    except (pygit2.GitError, OSError, ValueError):
-        return False
-    # libgit2 needs no process, but overlooks that a file is tracked, and some negated patterns.
-    return likely and Git(root).maybe("check-ignore", "--", f"./{path}") is not None

@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from plait.adapters.atomic_write import write_atomically
-from plait.adapters.files.access import ToolError, check_size, check_text, is_ignored, load, locate, missing, opened
+from plait.adapters.files.access import Root, ToolError, check_size, check_text, missing
 from plait.adapters.files.matching import find_all, find_once
 from plait.adapters.files.text import TextFile, lines, plain
 from plait.core.effects import ToolAnswered
@@ -27,7 +27,7 @@ class _Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Edit:
-    root: Path
+    root: Root
     file: Path
     outcome: Callable[[], _Outcome]
     report: str
@@ -39,29 +39,29 @@ class Edit:
         if digest and digest == self._present_digest():
             return ToolAnswered(self.report)
         content, known, detail = self.outcome()
-        with opened(self.file.parent, create=content is not None) as folder:
+        with self.root.opened(self.file.parent, create=content is not None) as folder:
             if content is None:
                 os.unlink(self.file.name, dir_fd=folder)
                 return ToolAnswered(self.report)
             write_atomically(PurePath(self.file.name), content, folder=folder, redoable=True)
-        if is_ignored(self.root, self.file):
+        if self.root.ignores(self.file):
             detail += " Git ignores this path, so it will not be committed."
         return ToolAnswered(self.report + detail, excerpt=_whole(content) if known else None)
 
     def _present_digest(self) -> str:
         with suppress(ToolError):
-            return _digest(load(self.file, "") if _exists(self.file) else None)
+            return _digest(self.root.load(self.file, "") if _exists(self.file) else None)
         return ""
 
 
-def write_file(root: Path, path: str, content: str, seen: Collection[str] | None) -> Edit:
-    file = locate(root, path)
+def write_file(root: Root, path: str, content: str, seen: Collection[str] | None) -> Edit:
+    file = root.locate(path)
 
     def outcome() -> _Outcome:
         if path.endswith("/"):
             raise ToolError(f"{path} names a folder. Give a file's path; its folders are made as needed.")
         check_size(len(content), path)
-        before = load(file, path) if _exists(file) else b""
+        before = root.load(file, path) if _exists(file) else b""
         after = _checked(TextFile(before).rewritten(content), path)
         if seen is not None and before not in (b"", after) and _digest(before) not in seen:
             raise ToolError(
@@ -73,12 +73,12 @@ def write_file(root: Path, path: str, content: str, seen: Collection[str] | None
     return Edit(root, file, outcome, f"Wrote {path}.")
 
 
-def patch_file(root: Path, path: str, old: str, new: str, replace_all: bool, seen: Collection[str] | None) -> Edit:
-    file = locate(root, path)
+def patch_file(root: Root, path: str, old: str, new: str, replace_all: bool, seen: Collection[str] | None) -> Edit:
+    file = root.locate(path)
     old, new = plain(old), plain(new)
 
     def outcome() -> _Outcome:
-        text = TextFile(before := load(file, path))
+        text = TextFile(before := root.load(file, path))
         starts = find_all(text.view, old, path) if replace_all else [find_once(text.view, old, path)]
         if old == new:
             raise ToolError("`old` and `new` are the same, so nothing changed. Put the changed text in `new`.")
@@ -89,8 +89,8 @@ def patch_file(root: Path, path: str, old: str, new: str, replace_all: bool, see
     return Edit(root, file, outcome, f"Patched {path}.")
 
 
-def delete_file(root: Path, path: str) -> Edit:
-    file = locate(root, path, follow=False)
+def delete_file(root: Root, path: str) -> Edit:
+    file = root.locate(path, follow=False)
 
     def outcome() -> _Outcome:
         if not _exists(file):

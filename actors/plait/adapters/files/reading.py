@@ -8,9 +8,8 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from hashlib import sha256
 from itertools import accumulate
-from pathlib import Path
 
-from plait.adapters.files.access import ToolError, check_text, is_git, load_any, locate, missing, opened
+from plait.adapters.files.access import Root, ToolError, check_text, is_git, missing
 from plait.adapters.files.text import TextFile, lines
 from plait.core.effects import ToolAnswered
 from plait_protocol.values import Excerpt, Image
@@ -26,8 +25,8 @@ _SIGNATURE = re.compile(
 _DIMENSIONS = {"png": struct.Struct(">16xII"), "gif": struct.Struct("<6xHH")}  # the others have no fixed place for them
 
 
-def read_file(root: Path, path: str, start_line: int | None, end_line: int | None, max_chars: int) -> ToolAnswered:
-    data = load_any(locate(root, path), path)
+def read_file(root: Root, path: str, start_line: int | None, end_line: int | None, max_chars: int) -> ToolAnswered:
+    data = root.load_any(root.locate(path), path)
     if image := _as_image(data, path):
         return ToolAnswered(f"[{path} is an image: {image.media_type}, {len(data)} bytes.]", images=(image,))
     check_text(data, path)
@@ -45,13 +44,13 @@ def read_file(root: Path, path: str, start_line: int | None, end_line: int | Non
     return ToolAnswered(text, excerpt=Excerpt(digest, len(every), ranges))
 
 
-def list_directory(root: Path, path: str) -> str:
-    folder = locate(root, path)
+def list_directory(root: Root, path: str) -> str:
+    folder = root.locate(path)
     if not folder.exists():
         raise missing(path)
     if not folder.is_dir():
         raise ToolError(f"{path} is a file, not a folder. Use read_file to see it.")
-    with opened(folder) as parent:
+    with root.opened(folder) as parent:
         descriptor = os.open(".", os.O_RDONLY, dir_fd=parent)
     try:
         with os.scandir(descriptor) as entries:

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path, PurePath
 from typing import IO, NamedTuple
 
-from plait.adapters.files.access import ToolError, is_git, locate, missing
+from plait.adapters.files.access import Root, ToolError, is_git, missing
 
 MAX_MATCHES = 200
 MAX_FILES = 300
@@ -36,7 +36,7 @@ class _Outcome(NamedTuple):
 
 
 def search(
-    root: Path, pattern: str, path: str, glob: str, context: int, ignore_case: bool, sandbox: Sequence[str]
+    root: Root, pattern: str, path: str, glob: str, context: int, ignore_case: bool, sandbox: Sequence[str]
 ) -> str:
     scope = _scope(root, path, glob)
     if not pattern:
@@ -49,24 +49,24 @@ def search(
     return _report(outcome, MAX_MATCHES, "\n`pattern` is a regex: put \\ before any ( [ { * + ? meant as text.")
 
 
-def find_files(root: Path, pattern: str, path: str, sandbox: Sequence[str]) -> str:
+def find_files(root: Root, pattern: str, path: str, sandbox: Sequence[str]) -> str:
     if not pattern:
         raise ToolError("`pattern` is empty. Give a glob, like *.py or src/**/test_*.")
-    if locate(root, path).is_file():
+    if root.locate(path).is_file():
         raise ToolError(f"{path} is a file, not a folder. Give a folder as `path`, or leave it out.")
     # `git ls-files` needs a repository, and stops at submodules. So grep lists the files that lack what none has.
     arguments = ["--files-without-match", "--text", "--fixed-strings", "-e", secrets.token_hex(32)]
     return _report(_grep(root, sandbox, [*arguments, *_scope(root, path, pattern)], _names, MAX_FILES), MAX_FILES)
 
 
-def _scope(root: Path, path: str, glob: str) -> list[str]:
-    target = locate(root, path)
+def _scope(root: Root, path: str, glob: str) -> list[str]:
+    target = root.locate(path)
     if not target.exists():
         raise missing(path)
     # Walking the folder, not the index, finds untracked files and those of submodules, and works without a repository.
     if target.is_dir():
-        return ["--no-index", "--exclude-standard", "--", *pathspecs(target.relative_to(root), glob)]
-    return ["--no-index", "--no-exclude-standard", "--", *pathspecs(target.relative_to(root), "")]
+        return ["--no-index", "--exclude-standard", "--", *pathspecs(target.relative_to(root.path), glob)]
+    return ["--no-index", "--no-exclude-standard", "--", *pathspecs(target.relative_to(root.path), "")]
 
 
 def _report(outcome: _Outcome, limit: int, advice: str = "") -> str:
@@ -87,13 +87,13 @@ def _report(outcome: _Outcome, limit: int, advice: str = "") -> str:
 
 
 def _grep(
-    root: Path, sandbox: Sequence[str], arguments: list[str], read: Callable[[IO[bytes]], Iterator[str]], limit: int
+    root: Root, sandbox: Sequence[str], arguments: list[str], read: Callable[[IO[bytes]], Iterator[str]], limit: int
 ) -> _Outcome:
     with tempfile.TemporaryFile() as errors:
         with subprocess.Popen(
             [*sandbox, *_GREP, *_FORMAT, *arguments],
-            cwd=root,
-            env=_environment(root),
+            cwd=root.path,
+            env=_environment(root.path),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=errors,

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from plait.adapters.files import editing, reading
-from plait.adapters.files.access import ToolError
+from plait.adapters.files.access import Root, ToolError
 from plait.adapters.files.search import find_files, search
 from plait.adapters.files.text import legible
 from plait.core.effects import ToolAnswered
@@ -17,7 +16,7 @@ _FAULTS = (ToolError, OSError, ValueError)
 
 
 def use(
-    root: Path,
+    root: Root,
     tool: str,
     arguments: dict[str, Any],
     *,
@@ -30,18 +29,17 @@ def use(
 
     `sandbox` is the start of a command line that confines the search program.
     """
-    real = root.resolve()
     try:
-        answer = _run(real, tool, _Arguments(arguments), max_chars, digest, seen, sandbox)
+        answer = _run(root, tool, _Arguments(arguments), max_chars, digest, seen, sandbox)
     except _FAULTS as fault:
         answer = ToolAnswered(_explain(fault, arguments.get("path", ".")), error=True)
-    return replace(answer, text=_cut(_without_root(legible(answer.text), root.absolute(), real), max_chars))
+    return replace(answer, text=_cut(_without_root(legible(answer.text), root), max_chars))
 
 
-def predict(root: Path, tool: str, arguments: dict[str, Any]) -> str:
+def predict(root: Root, tool: str, arguments: dict[str, Any]) -> str:
     """The digest of the state that this edit will leave, or "" if it would fail."""
     try:
-        return _edit(root.resolve(), tool, _Arguments(arguments), seen=None).predict()
+        return _edit(root, tool, _Arguments(arguments), seen=None).predict()
     except _FAULTS:
         return ""
 
@@ -52,7 +50,7 @@ class _Arguments(dict[str, Any]):
 
 
 def _run(
-    root: Path,
+    root: Root,
     tool: str,
     arguments: _Arguments,
     max_chars: int,
@@ -76,7 +74,7 @@ def _run(
             return _edit(root, tool, arguments, seen).make(digest)
 
 
-def _edit(root: Path, tool: str, arguments: _Arguments, seen: Collection[str] | None) -> editing.Edit:
+def _edit(root: Root, tool: str, arguments: _Arguments, seen: Collection[str] | None) -> editing.Edit:
     match tool:
         case "write_file":
             return editing.write_file(root, arguments["path"], arguments["content"], seen)
@@ -101,9 +99,9 @@ def _explain(fault: Exception, path: str) -> str:
             return "The call holds a character that cannot be in a path or a pattern. Leave it out."
 
 
-def _without_root(text: str, *spellings: Path) -> str:
+def _without_root(text: str, root: Root) -> str:
     """Where the worktree lies is no business of the agent's, and may change when a plan resumes."""
-    for spelling in sorted(set(map(str, spellings)) - {"/"}, key=len, reverse=True):
+    for spelling in sorted(root.spellings - {"/"}, key=len, reverse=True):
         if spelling in text:
             text = re.sub(rf"(?<![\w.]){re.escape(spelling)}(?![\w-]|\.\w)", ".", text)
     return text

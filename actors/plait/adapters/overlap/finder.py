@@ -4,12 +4,11 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from plait.adapters.files.access import ToolError, locate
+from plait.adapters.files.access import Root, ToolError
 from plait.adapters.files.text import legible
 from plait.adapters.git.repository import Repository
 from plait.adapters.overlap.versions import Commits, Content, as_version, on_disk
@@ -52,24 +51,23 @@ class OverlapFinder:
         self._siblings, self._lock = Siblings(), threading.Lock()
         self._filled: dict[int, _Filled | None] = {}  # by `Work.opened`
 
-    def around(self, effect: UseTool, root: Path, path: str, edit: Callable[[], ToolAnswered]) -> ToolAnswered:
+    def around(self, effect: UseTool, root: Root, path: str, edit: Callable[[], ToolAnswered]) -> ToolAnswered:
         """Makes the edit, and adds any notice. It looks afterwards, so of two edits at once at least one hears."""
         try:
-            root = root.resolve()
-            file = locate(root, path, follow=effect.tool != "delete_file")
-            before = on_disk(file)
+            file = root.locate(path, follow=effect.tool != "delete_file")
+            before = on_disk(root, file)
         except (ToolError, OSError, ValueError):  # the edit explains a bad path
             return edit()
         if (answered := edit()).error:
             return answered
         try:
-            paragraphs = self._paragraphs(effect.holder.id, file, str(file.relative_to(root)), before)
+            paragraphs = self._paragraphs(effect.holder.id, root, str(file.relative_to(root.path)), before)
         except Exception:  # the edit is made, and must be reported as made
             self._log_failure()
             return answered
         return replace(answered, text=answered.text + notice.notice(paragraphs, effect.max_chars - len(answered.text)))
 
-    def _paragraphs(self, id: str, file: Path, path: str, before: Content) -> list[str]:
+    def _paragraphs(self, id: str, root: Root, path: str, before: Content) -> list[str]:
         with self._lock:
             self._catch_up()
             own, siblings = self._siblings.work[id], self._siblings.of(id)
@@ -85,7 +83,7 @@ class OverlapFinder:
                 continue
             if theirs is None or (isinstance(theirs.after, bytes) and theirs.after == theirs.before):
                 continue
-            edit = edit or self._edit(own, file, path, before)
+            edit = edit or self._edit(own, root, path, before)
             hunks = overlaps(edit, self._change(theirs.before, theirs.after))
             texts = (notice.paragraph(sibling.id, legible(path), hunk) for hunk in hunks)
             new = [text for text in texts if not notice.is_told(text, told)]
@@ -93,8 +91,8 @@ class OverlapFinder:
                 found += new
         return found if found and (mine := self._worktree_of(own)) and mine.worktree.is_work(path) else []
 
-    def _edit(self, own: Work, file: Path, path: str, before: Content) -> Change:
-        if (after := on_disk(file)) == before:  # it was made before a kill, and is only now reported
+    def _edit(self, own: Work, root: Root, path: str, before: Content) -> Change:
+        if (after := on_disk(root, root.path / path)) == before:  # it was made before a kill, and is only now reported
             before = self._commits.content(self._commits.entry(own.fork, path))
         return self._change(before, after)
 
@@ -111,7 +109,7 @@ class OverlapFinder:
             commit = filled.commit  # not its fork, if it carries on from a stopped attempt
             tracked = base if commit == sibling.fork else commits.entry(commit, path)
             if _is_touched(filled, path, tracked is not None):
-                content = on_disk(filled.worktree.path / path)
+                content = on_disk(root := Root(filled.worktree.path), root.path / path)
                 with self._lock:
                     self._catch_up()
                     now = self._siblings.work[sibling.id]

@@ -5,7 +5,7 @@ import stat
 from functools import lru_cache
 from pathlib import Path
 
-from plait.adapters.files.access import ToolError, load_any, opened
+from plait.adapters.files.access import Root, ToolError
 from plait.adapters.files.text import TextFile
 from plait.adapters.git.repository import Entry, Repository
 from plait.core.overlap.rule import Opaque, Version
@@ -17,13 +17,13 @@ Content = bytes | Opaque | None
 _FOLDER, _SUBMODULE = "040000", "160000"
 
 
-def on_disk(file: Path) -> Content:
+def on_disk(root: Root, file: Path) -> Content:
     try:
-        with opened(file.parent) as folder:
+        with root.opened(file.parent) as folder:
             status = os.lstat(file.name, dir_fd=folder)
         if stat.S_ISDIR(status.st_mode):
             return None
-        return load_any(file, "") if status.st_size <= MAX_BYTES else Opaque.FILE
+        return root.load_any(file, "") if status.st_size <= MAX_BYTES else Opaque.FILE
     except (FileNotFoundError, NotADirectoryError):  # the second also where a link has replaced a folder
         return None
     except ToolError:

@@ -5,11 +5,13 @@ import os
 import shutil
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from plait.adapters import detect
 from plait.adapters.blocking import run_to_completion
+from plait.adapters.files import Root
 from plait.adapters.project import Project
 from plait.adapters.sandbox import bubblewrap, process
 from plait.adapters.sandbox.background import Background
@@ -71,6 +73,7 @@ class Workspace:
         self._secrets = [secret for secret in secrets if secret]
         self._background: dict[Address, Background] = {}  # by holder
         self._piped: dict[Address, PipedProcess] = {}
+        self._root_at = cache(Root)
         self._cores = asyncio.Semaphore(max(2, os.cpu_count() or 2))
 
     def folder_of(self, holder: Address, *, for_git: bool = True) -> WorkFolder:
@@ -80,6 +83,10 @@ class Workspace:
             raise WorktreeLost("Its worktree was cleaned away. `plait resume --retry` does its work again.")
         worktree.require(registered=for_git)
         return WorkFolder(worktree.path, worktree)
+
+    def root_of(self, holder: Address) -> Root:
+        """Its folder, for the file tools."""
+        return self._root_at(self.folder_of(holder, for_git=False).path)
 
     async def run_throttled(self, step: Callable[..., T], *args: object) -> T:
         """Runs a step that visits every file. More at once than cores would all end late, and starve the agents."""
@@ -191,7 +198,7 @@ class Workspace:
             return []
         return bubblewrap.confine([], replace(confinement, scratch_in_use=True), cwd=folder.path, env=os.environ)
 
-    def guides(self, root: Path, *paths: str) -> Guides:
+    def guides(self, root: Root, *paths: str) -> Guides:
         return tuple((path, self.redacted(text)) for path, text in detect.guides(root, *paths))
 
     def redacted(self, text: str) -> str:
@@ -229,8 +236,8 @@ class Workspace:
         if done and done.code:
             raise SetupFailed(f"The setup command `{setup}` failed:\n{done.output[-4000:]}")
 
-    def _guides_of(self, root: Path, words: list[str]) -> Guides:
-        return self.guides(root, *(word for word in words if os.path.lexists(root / word)))
+    def _guides_of(self, folder: Path, words: list[str]) -> Guides:
+        return self.guides(self._root_at(folder), *(word for word in words if os.path.lexists(folder / word)))
 
     async def _environment(self, folder: WorkFolder, by_user: bool) -> dict[str, str]:
         passed = self.settings.pass_env if by_user else ()
