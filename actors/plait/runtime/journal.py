@@ -147,7 +147,10 @@ class Journal:
             with self._translating_errors(), self._env.begin(write=True) as txn:
                 if int(txn.get(b"format") or 0) < FORMAT:
                     txn.put(b"format", b"%d" % FORMAT)
-                outcomes = [self._put(txn, append.events) for append in group]
+                last, outcomes = self._last(txn), list[list[Event] | Exception]()
+                for append in group:
+                    outcomes.append(stored := self._put(txn, append.events, last + 1))
+                    last += len(stored) if isinstance(stored, list) else 0
         except JournalError as error:
             outcomes = [error] * len(group)
         for append, outcome in zip(group, outcomes, strict=True):
@@ -157,8 +160,8 @@ class Journal:
         for watcher in tuple(self.watchers):
             watcher()
 
-    def _put(self, txn: Any, events: Sequence[Event]) -> list[Event] | Exception:
-        numbered = [msgspec.structs.replace(event, seq=n) for n, event in enumerate(events, self._last(txn) + 1)]
+    def _put(self, txn: Any, events: Sequence[Event], first: int) -> list[Event] | Exception:
+        numbered = [msgspec.structs.replace(event, seq=n) for n, event in enumerate(events, first)]
         try:
             encoded = [msgspec.json.encode(event) for event in numbered]
             for value in encoded:
@@ -225,10 +228,10 @@ class Journal:
         prefix = _prefix(stream) if stream else b""
         cursor = txn.cursor(self._index if stream else self._events)
         if cursor.set_range(prefix + _key(after + 1)):
-            for key, value in cursor:
+            for key in cursor.iternext(values=False):
                 if not key.startswith(prefix):
                     return
-                yield txn.get(key[-8:], db=self._events) if stream else value
+                yield txn.get(key[-8:], db=self._events) if stream else cursor.value()
 
     def _last(self, txn: Any) -> int:
         cursor = txn.cursor(self._events)

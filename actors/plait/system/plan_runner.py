@@ -29,7 +29,9 @@ from plait.runtime import streams
 from plait.runtime.effect_runner import EffectRunner
 from plait.runtime.journal import Journal
 from plait.runtime.logs import logger
+from plait.runtime.observed_log import ObservedLog
 from plait.runtime.plan_lock import Owner, PlanLock
+from plait.runtime.ports import Log
 from plait.runtime.session import PlanSession
 from plait.server.command_socket import CommandServer, private_endpoint
 from plait.system.cleanup import tidy
@@ -104,7 +106,7 @@ class PlanRunner:
         terms = plan.id, plan.base, settings, taken_up.confined, self.models.secrets(settings), plan.folder
         history, record = journal.read(streams.of_plan(plan.id)), partial(_record, journal, plan)
         workspace, checks = self._clusters.runners(self._project, *terms, history, record)
-        file_tools = FileTools(_overlap_finder(plan, workspace, journal))
+        file_tools, log = _file_tools(plan, workspace, journal, history)
         mcp_tools = McpTools(self._mcp_servers, settings.mcp, taken_up.host_tools)
         sources: list[ToolSource] = [file_tools, mcp_tools, *self._tool_sources]
         model = partial(self.models.client_of, settings)
@@ -118,7 +120,7 @@ class PlanRunner:
                 self.failures[plan.id] = error
             self._releases.submit(self._release, plan.id, owned)
 
-        self._dispatcher.open(journal, plan.id, owned.effects, ended)
+        self._dispatcher.open(log, plan.id, owned.effects, ended)
 
     def ask(self, plan_id: str, actor: Address, command: ActorCommand) -> None:
         answers: queue.SimpleQueue[PlaitError | None] = queue.SimpleQueue()
@@ -183,12 +185,14 @@ async def _record(journal: Journal, plan: PlanRecord, event: Event) -> None:
     await run_to_completion(journal.append, [stamped])
 
 
-def _overlap_finder(plan: PlanRecord, workspace: Workspace, journal: Journal) -> OverlapFinder | None:
+def _file_tools(plan: PlanRecord, workspace: Workspace, log: Log, history: list[Event]) -> tuple[FileTools, Log]:
+    """With the log that the plan's actors must write through, for the tools to know of overlaps."""
     if not (workspace.repository and plan.base):  # subtasks take turns in one folder
-        return None
-    return OverlapFinder(
+        return FileTools(), log
+    overlaps = OverlapFinder(
         workspace,
         workspace.repository,
-        partial(journal.read, streams.of_plan(plan.id)),
         lambda: logger(plan.conversation_id, plan.id).exception("looking for overlaps failed"),
     )
+    overlaps.hear(history)
+    return FileTools(overlaps), ObservedLog(log, overlaps.hear)

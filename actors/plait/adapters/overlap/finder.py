@@ -37,19 +37,18 @@ class _Theirs(NamedTuple):
 
 
 class OverlapFinder:
-    """`events_after` reads the plan's events past a seq. `log_failure` is called while an exception is handled."""
+    """`log_failure` is called while an exception is handled."""
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        repository: Repository,
-        events_after: Callable[[int], Iterable[Event]],
-        log_failure: Callable[[], object],
-    ) -> None:
-        self._workspace, self._commits = workspace, Commits(repository)
-        self._events_after, self._log_failure = events_after, log_failure
+    def __init__(self, workspace: Workspace, repository: Repository, log_failure: Callable[[], object]) -> None:
+        self._workspace, self._commits, self._log_failure = workspace, Commits(repository), log_failure
         self._siblings, self._lock = Siblings(), threading.Lock()
         self._filled: dict[int, _Filled | None] = {}  # by `Work.opened`
+
+    def hear(self, events: Iterable[Event]) -> None:
+        """It must hear each of the plan's events before any actor acts on it."""
+        with self._lock:
+            for event in events:
+                self._siblings.apply(event)
 
     def around(self, effect: UseTool, root: Root, path: str, edit: Callable[[], ToolAnswered]) -> ToolAnswered:
         """Makes the edit, and adds any notice. It looks afterwards, so of two edits at once at least one hears."""
@@ -69,7 +68,6 @@ class OverlapFinder:
 
     def _paragraphs(self, id: str, root: Root, path: str, before: Content) -> list[str]:
         with self._lock:
-            self._catch_up()
             own, siblings = self._siblings.work[id], self._siblings.of(id)
             told = self._siblings.notices.get(id, ())
         deadline, edit, found = time.monotonic() + MAX_SECONDS, None, list[str]()
@@ -111,7 +109,6 @@ class OverlapFinder:
             if _is_touched(filled, path, tracked is not None):
                 content = on_disk(root := Root(filled.worktree.path), root.path / path)
                 with self._lock:
-                    self._catch_up()
                     now = self._siblings.work[sibling.id]
                 if now == sibling:
                     return _Theirs(commits.content(base), content, filled.worktree)
@@ -131,10 +128,6 @@ class OverlapFinder:
             except WorktreeLost:
                 self._filled[work.opened] = None
         return self._filled[work.opened]
-
-    def _catch_up(self) -> None:
-        for event in self._events_after(self._siblings.seq):
-            self._siblings.apply(event)
 
 
 def _is_touched(filled: _Filled, path: str, tracked: bool) -> bool:

@@ -23,7 +23,6 @@ class Work(NamedTuple):
 
 class Siblings:
     def __init__(self) -> None:
-        self.seq = 0
         self.work: dict[str, Work] = {}
         self.notices: dict[str, tuple[str, ...]] = {}  # the tool results with one, that each agent still has
         self._landed: frozenset[str] = frozenset()
@@ -37,7 +36,7 @@ class Siblings:
         return [work for work in others if not work.failed and (work.commit or work.opened)]
 
     def apply(self, event: e.Event) -> None:
-        self.seq, id = event.seq, event.subtask_id or ""
+        id = event.subtask_id or ""
         match event:
             case e.AiToolCallCompleted(tool=tool, result=result):
                 if tool in EDITING and HEADING in result:
