@@ -137,7 +137,7 @@ def _left_out(repository: Repository, effect: fx.Inspect, root: Root, changed: s
     for path in effect.written:
         with suppress(ToolError, OSError, ValueError):
             if os.path.lexists(file := root.locate(path)):
-                existing.add(file.relative_to(root.path).as_posix())
+                existing.add("/".join(root.names_down_to(file)))
     existing -= changed
     return sorted(existing - set(git.neighbours(repository, effect.commit, existing)))
 

@@ -31,8 +31,9 @@ def guides(root: Root, *paths: str | PurePath) -> Guides:
 
 def _folders_down_to(root: Root, path: str) -> Iterator[PurePath]:
     with suppress(ToolError, OSError, ValueError):
-        target = root.locate(path).relative_to(root.path)
-        yield from (folder for folder in (target, *target.parents) if folder.parts and (root.path / folder).is_dir())
+        names = root.names_down_to(target := root.locate(path))
+        folders = names if target.is_dir() else names[:-1]
+        yield from (PurePath(*folders[: depth + 1]) for depth in range(len(folders)))
 
 
 def _guide_in(root: Root, folder: PurePath) -> tuple[str, str] | None:

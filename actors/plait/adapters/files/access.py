@@ -5,7 +5,8 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from pathlib import Path, PurePath
+from itertools import accumulate, islice
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from plait.adapters.git.program import Git
@@ -36,25 +37,31 @@ class Root:
         """Where `path` really is. Without `follow`, a link at its end is itself meant."""
         given = self.path / path
         real = self._resolve(given) if follow or given.name == ".." else self._resolve(given.parent) / given.name
-        if not real.is_relative_to(self.path) or path.startswith("~/"):
+        if not self._holds(real) or path.startswith("~/"):
             raise ToolError(
                 f"{path} is outside the project, or is a link that leads outside it. "
                 "Paths are relative to the project's root, like src/main.py. "
                 "Call list_directory with . to see the root."
             )
-        named = () if PurePath(path).is_absolute() else PurePath(path).parts
-        if any(map(is_git, (*named, *self._names_down_to(real)))):
+        named = () if path.startswith("/") else path.split("/")
+        if any(map(is_git, (*named, *self.names_down_to(real)))):
             raise ToolError(
                 f"{path} is git's own data, which the file tools do not touch. Work on the project's files."
             )
         return real
+
+    def names_down_to(self, path: Path) -> tuple[str, ...]:
+        """Of a located path."""
+        if not self._holds(path):
+            raise ValueError(f"{path} is not in {self.path}")
+        return path.parts[len(self.path.parts) :]
 
     @contextmanager
     def opened(self, folder: Path, *, create: bool = False) -> Iterator[int]:
         """A descriptor of a located folder. It follows no link that a background command has put in the path since."""
         descriptor = os.open(self.path, _FOLDER)
         try:
-            for name in self._names_down_to(folder):
+            for name in self.names_down_to(folder):
                 try:
                     inner = os.open(name, _FOLDER, dir_fd=descriptor)
                 except FileNotFoundError:
@@ -97,7 +104,7 @@ class Root:
             return False
         import pygit2
 
-        path = "/".join(self._names_down_to(target))
+        path = "/".join(self.names_down_to(target))
         try:
             likely = self._repository.path_is_ignored(path)
         except (pygit2.GitError, OSError, ValueError):
@@ -125,13 +132,13 @@ class Root:
         return Path(real)
 
     def _leads_straight_to(self, path: Path) -> bool:
-        if ".." in path.parts or not path.is_relative_to(self.path):
+        if ".." in path.parts or not self._holds(path):
             return False
-        steps = [path, *path.parents][: len(self._names_down_to(path))]
-        return not any(map(os.path.islink, steps))
+        steps = accumulate(self.names_down_to(path), "{}/{}".format, initial=str(self.path))
+        return not any(map(os.path.islink, islice(steps, 1, None)))
 
-    def _names_down_to(self, path: Path) -> tuple[str, ...]:
-        return path.relative_to(self.path).parts
+    def _holds(self, path: Path) -> bool:
+        return path.parts[: len(self.path.parts)] == self.path.parts  # `is_relative_to` takes ten times as long
 
 
 def is_git(name: str) -> bool:

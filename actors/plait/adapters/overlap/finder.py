@@ -60,7 +60,7 @@ class OverlapFinder:
         if (answered := edit()).error:
             return answered
         try:
-            paragraphs = self._paragraphs(effect.holder.id, root, str(file.relative_to(root.path)), before)
+            paragraphs = self._paragraphs(effect.holder.id, root, "/".join(root.names_down_to(file)), before)
         except Exception:  # the edit is made, and must be reported as made
             self._log_failure()
             return answered
