@@ -10,7 +10,6 @@ from plait.core.findings.changes import FILE, LINK, Change, Version
 
 MAX_CHANGE_BYTES = 12 << 20
 MAX_BYTES_IN_ALL = 48 << 20
-_MAX_PATHSPECS = 200
 _RAW = ("diff-tree", "-r", "-t", "-z", "--raw", "--no-abbrev")
 _RENAMES = ("-M", "-l1000")
 
@@ -55,10 +54,7 @@ def changes_of_steps(repository: Repository, base: str, commits: Sequence[str]) 
 
 def neighbours(repository: Repository, commit: str, paths: Collection[str]) -> list[str]:
     """At least the files and folders that `commit` has in the folders of `paths`."""
-    folders = sorted({f"{posixpath.dirname(path) or '.'}/" for path in paths})
-    scope = [commit, "--", *folders] if len(folders) <= _MAX_PATHSPECS else ["-r", commit]
-    git = repository.git.with_env(GIT_LITERAL_PATHSPECS="1")
-    return git.fields("ls-tree", "-z", "-t", "--name-only", *scope) if folders else []
+    return repository.objects.list_folders(commit, sorted(set(map(posixpath.dirname, paths)))) if paths else []
 
 
 def marker_sizes(repository: Repository, commit: str, paths: Collection[str]) -> dict[str, int]:
@@ -82,8 +78,7 @@ def _read(repository: Repository, changes: list[Change]) -> list[Change]:
     ids = list({version.id: None for change in changes for version in change if version and _is_blob(version)})
     if not ids:
         return changes
-    rows = repository.git.line("cat-file", "--batch-check=%(objectsize)", input="\n".join(ids).encode()).split("\n")
-    sizes = {id: int(row) for id, row in zip(ids, rows, strict=True) if row.isdigit()}
+    sizes = repository.objects.sizes(ids)
     changes = [Change(*(v and v._replace(size=sizes.get(v.id, 0)) for v in change)) for change in changes]
     budget = MAX_BYTES_IN_ALL
     for index in sorted(range(len(changes)), key=lambda n: (changes[n].old is None, size_of(changes[n]))):

@@ -1,9 +1,10 @@
 """Git's objects. pygit2 reads and writes them with no process; the git program serves what libgit2 cannot open."""
 
 import os
+import posixpath
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -11,6 +12,8 @@ from plait.adapters.git.program import Git, GitError
 
 if TYPE_CHECKING:
     import pygit2
+
+_MAX_PATHSPECS = 200
 
 
 class Commit(NamedTuple):
@@ -32,7 +35,13 @@ class Objects(Protocol):
     def read_tree(self, id: str) -> dict[str, tuple[str, str]]:
         """The mode and id of each name in one folder."""
 
+    def list_folders(self, commit: str, folders: Collection[str]) -> list[str]:
+        """At least the paths of the files and folders in `folders`. The root's name is empty."""
+
     def read_blob(self, id: str) -> bytes: ...
+
+    def sizes(self, ids: Collection[str]) -> dict[str, int]:
+        """In bytes, of those that the repository has. None of them is read."""
 
     def write_blob(self, content: bytes) -> str: ...
 
@@ -71,9 +80,27 @@ class LibraryObjects:
             tree = self._object(id).peel(self._library.Tree)
             return {os.fsdecode(item.raw_name or b""): (f"{item.filemode:06o}", str(item.id)) for item in tree}
 
+    def list_folders(self, commit: str, folders: Collection[str]) -> list[str]:
+        paths: list[str] = []
+        with self._locked():
+            root = self._object(commit).peel(self._library.Tree)
+            for folder in folders:
+                with suppress(KeyError):
+                    if isinstance(tree := root[folder] if folder else root, self._library.Tree):
+                        paths += (posixpath.join(folder, os.fsdecode(item.raw_name or b"")) for item in tree)
+        return paths
+
     def read_blob(self, id: str) -> bytes:
         with self._locked():
             return self._object(id).read_raw()
+
+    def sizes(self, ids: Collection[str]) -> dict[str, int]:
+        found = {}
+        with self._locked():
+            for id in ids:
+                with suppress(KeyError):
+                    found[id] = self._repository.odb.read_header(id)[1]
+        return found
 
     def write_blob(self, content: bytes) -> str:
         with self._locked():
@@ -116,8 +143,17 @@ class ProgramObjects:
         rows = (row.split("\t", 1) for row in self._git.fields("ls-tree", "-z", id))
         return {name: (info.split()[0], info.split()[2]) for info, name in rows}
 
+    def list_folders(self, commit: str, folders: Collection[str]) -> list[str]:
+        pathspecs = [f"{folder or '.'}/" for folder in folders]
+        scope = [commit, "--", *pathspecs] if len(folders) <= _MAX_PATHSPECS else ["-r", commit]
+        return self._git.with_env(GIT_LITERAL_PATHSPECS="1").fields("ls-tree", "-z", "-t", "--name-only", *scope)
+
     def read_blob(self, id: str) -> bytes:
         return self._git.run("cat-file", "blob", id)
+
+    def sizes(self, ids: Collection[str]) -> dict[str, int]:
+        rows = self._git.line("cat-file", "--batch-check=%(objectsize)", input="\n".join(ids).encode()).splitlines()
+        return {id: int(row) for id, row in zip(ids, rows, strict=True) if row.isdigit()}
 
     def write_blob(self, content: bytes) -> str:
         return self._git.line("hash-object", "-w", "--stdin", input=content)

@@ -19,6 +19,7 @@ _FOLDER, _SUBMODULE = "040000", "160000"
 
 def on_disk(root: Root, file: Path) -> Content:
     try:
+        file.lstat()  # most often it is a new file, and this is all
         with root.opened(file.parent) as folder:
             status = os.lstat(file.name, dir_fd=folder)
         if stat.S_ISDIR(status.st_mode):
@@ -44,7 +45,7 @@ class Commits:
         self._repository = repository
         self._tree = lru_cache(maxsize=1024)(repository.tree)
         self._folder = lru_cache(maxsize=1024)(lambda id: repository.objects.read_tree(id))
-        self._size = lru_cache(maxsize=1024)(lambda id: int(repository.git.line("cat-file", "-s", id)))
+        self._size = lru_cache(maxsize=1024)(lambda id: repository.objects.sizes([id]).get(id, 0))
 
     def entry(self, commit: str, path: str) -> Entry | None:
         """What `commit` has at `path`, unless that is nothing or a folder. Inside a submodule, that submodule."""

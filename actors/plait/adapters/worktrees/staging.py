@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path, PurePath
 
 from plait.adapters.detect import without_build_output
@@ -31,12 +32,24 @@ def tree_with_files(git: Git, start: str, setup_output: SetupOutput, paths: Sequ
     return git.line("write-tree")
 
 
-def is_own_name(root: Path, path: str) -> bool:
-    """Whether git would list a file by this path: it leads through no link, and has the case that the disk has."""
-    for name in PurePath(path).parts:
-        if not (root.is_dir() and name in os.listdir(root)) or (root := root / name).is_symlink():  # noqa: PTH208
+def are_own_names(root: Path, paths: Iterable[str]) -> bool:
+    """Whether git would list a file by each path: it leads through no link, and has the case that the disk has."""
+
+    @cache
+    def entries(folder: str) -> dict[str, os.DirEntry[str]]:
+        with os.scandir(folder) as found:
+            return {entry.name: entry for entry in found}
+
+    def is_file(folder: str, names: Sequence[str]) -> bool:
+        if not (names and (entry := entries(folder).get(names[0]))):
             return False
-    return root.is_file() and path.isascii()  # git may normalize other names
+        if names[1:]:
+            return entry.is_dir(follow_symlinks=False) and is_file(entry.path, names[1:])
+        return entry.is_file(follow_symlinks=False)
+
+    return all(
+        path.isascii() and is_file(str(root), PurePath(path).parts) for path in paths
+    )  # git may normalize others
 
 
 def remove(path: Path) -> None:

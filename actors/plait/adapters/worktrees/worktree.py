@@ -17,7 +17,7 @@ from plait.adapters.git.repository import Repository
 from plait.adapters.sandbox.bubblewrap import has_leftovers
 from plait.adapters.worktrees.filter_keys import link_filter_keys
 from plait.adapters.worktrees.setup_output import SetupOutput
-from plait.adapters.worktrees.staging import is_own_name, remove, tree_of_files, tree_with_files
+from plait.adapters.worktrees.staging import are_own_names, remove, tree_of_files, tree_with_files
 from plait.adapters.worktrees.submodules import Submodules
 from plait_protocol.errors import PlaitError
 from plait_protocol.settings import Settings
@@ -133,7 +133,7 @@ class Worktree:
         with self.locked_git() as git:
             self._submodules(git).require_unchanged()
             start, setup_output = self._start.read_text(), self._read_setup_output()
-            if only is not None and all(is_own_name(self.path, path) for path in only):
+            if only is not None and are_own_names(self.path, only):
                 return tree_with_files(git, start, setup_output, only)
             return tree_of_files(git, start, setup_output, self.scratch / "git" / "index")
 
