@@ -1,11 +1,12 @@
 """The plans that this system owns: running one, and letting it go."""
 
 import asyncio
+import importlib
 import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -45,6 +46,7 @@ from plait_protocol.events import AiTextDelta, Event, PlanTakenUp
 from plait_protocol.fold import fold_plan
 from plait_protocol.records import PlanRecord
 from plait_protocol.settings import Settings
+from plait_protocol.values import Api
 
 T = TypeVar("T")
 
@@ -88,9 +90,9 @@ class PlanRunner:
         self._server = CommandServer(router, lambda command, _: handle(command))
 
     def preload(self, taken_up: PlanTakenUp) -> None:
-        """Imports the SDKs beside the git steps that open a plan."""
-        for api in {model.api for model in taken_up.models.values() if model.name}:
-            self._loop.run(asyncio.to_thread(preload, api))
+        """Imports the SDKs beside the git steps that open a plan, and what tools need beside the first model call."""
+        apis = {model.api for model in taken_up.models.values() if model.name}
+        self._loop.run(asyncio.to_thread(_preload, apis))
 
     def list_mcp_tools(self, settings: Settings) -> Listing:
         return self._wait_for(self._mcp_servers.list_tools(settings.mcp))
@@ -177,6 +179,13 @@ class PlanRunner:
                 owned.lock.release()
                 del self.owned[plan_id]
                 owned.gone.set()
+
+
+def _preload(apis: Iterable[Api]) -> None:
+    for api in apis:
+        preload(api)
+    for name in ("jsonschema", "pygit2"):
+        importlib.import_module(name)
 
 
 async def _record(journal: Journal, plan: PlanRecord, event: Event) -> None:
