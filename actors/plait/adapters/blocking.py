@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import ParamSpec, TypeVar
 
 T = TypeVar("T")
@@ -10,7 +11,7 @@ P = ParamSpec("P")
 
 async def run_to_completion(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Runs a blocking step on a thread. A cancellation waits for it, so that nothing else meets it half done."""
-    step = asyncio.ensure_future(asyncio.to_thread(function, *args, **kwargs))
+    step = asyncio.get_running_loop().run_in_executor(None, partial(function, *args, **kwargs))
     try:
         return await asyncio.shield(step)
     except asyncio.CancelledError:
