@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from plait.core.actor_factory import Core, create_core
 from plait.core.addresses import POOL, Address
 from plait.core.budget_pool.core import BudgetPool
-from plait.core.messages import ActorCommand, Ask, CloseAccount, Envelope, EventBatch, Message, Wake
+from plait.core.messages import ActorCommand, Ask, CloseAccount, Envelope, EventBatch, Message, Outcome, Wake
 from plait.core.plan_context import PlanContext
 from plait.runtime.journal import JournalError
 from plait.runtime.ports import ActorRuntime, EffectExecutor, Log
@@ -157,7 +157,8 @@ class Dispatcher:
             asked[1](refusal)
 
     def post(self, envelope: Envelope) -> None:
-        self.host.send(_encode(envelope))
+        carry = self.host.hand_over if isinstance(envelope.message, Outcome) else self.host.send
+        carry(_encode(envelope))
 
     def deliver(self, frame: bytes) -> None:
         self._route(_decode(frame))

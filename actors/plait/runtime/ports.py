@@ -37,4 +37,7 @@ class ActorRuntime(Protocol):
     def send(self, frame: bytes) -> None:
         """Carries an encoded envelope to `Dispatcher.deliver`."""
 
+    def hand_over(self, frame: bytes) -> None:
+        """As `send`, for an effect's outcome. That is no message between actors, so it need not take the bus."""
+
     def spawn(self, receive: Callable[[Envelope], None]) -> Mailbox: ...

@@ -64,11 +64,9 @@ class ThreadHost:
         def carry() -> None:
             with self._pull:
                 while frame := self._pull.recv():
-                    try:
-                        deliver(frame)
-                    except Exception:  # every plan of the process needs this thread
-                        logger().exception("a message could not be delivered")
+                    self.hand_over(frame)
 
+        self._deliver = deliver
         self._carrier = threading.Thread(target=carry, name="plait-bus", daemon=True)
         self._carrier.start()
 
@@ -79,6 +77,12 @@ class ThreadHost:
         with self._push_lock:
             if not self._push.closed:
                 self._push.send(frame)
+
+    def hand_over(self, frame: bytes) -> None:
+        try:
+            self._deliver(frame)
+        except Exception:  # every plan of the process needs this thread
+            logger().exception("a message could not be delivered")
 
     def spawn(self, receive: Callable[[Envelope], None]) -> _Mailbox:
         return _Mailbox(_Thread.start(receive, self._threads))

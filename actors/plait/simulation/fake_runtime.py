@@ -91,6 +91,8 @@ class FakeRuntime:
             self.later(self.jitter() * 20, delivery)
         self.later(30 if self.due_faults and self.injects("late_message") else self.jitter() / 50, delivery)
 
+    hand_over = send
+
     def spawn(self, receive: Callable[[Envelope], None]) -> _Mailbox:
         return _Mailbox(self, receive)
 
