@@ -21,7 +21,7 @@ from plait.core.messages import Done, Granted, Input, OverBudget, Reservation, S
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
-from plait_protocol.values import Guides, Role, ToolCall, ToolSpec
+from plait_protocol.values import ChatMessage, Guides, Role, ToolCall, ToolSpec
 
 MAX_UNUSABLE = 3  # replies of one kind, since the last whole one
 BACKGROUND_WAIT = 3.0  # seconds, for a background command's first output
@@ -90,7 +90,7 @@ class Agent:
             case OverBudget(self.address, state.budget.version, budget, limit):
                 return [e.AgentSuspended("budget", budget, limit, **self.ids)]
             case Done(fx.CallModel(agent), result) if agent == self.address.name:
-                return self.turn.heard(result, now)
+                return [*(ended := self.turn.heard(result, now)), *self._start_first_call(ended)]
             case Done(fx.OpenSession(self.address) | fx.FollowTurn(self.address), result):
                 return self.turn.heard(result, now)
             case Done(fx.Sleep()) if state.retry:
@@ -225,14 +225,26 @@ class Agent:
             case (call, dict(arguments)) if call.name == tools.ASK_USER:
                 asked = self.questions.ask(arguments["question"])
                 return self.answered(call, asked, error=False) if isinstance(asked, str) else asked
-            case (call, dict(arguments)) if call.name in tools.READING:
-                return [e.AiToolCallStarted(call.id, call.name, arguments, allowed_by="read_only", **self.ids)]
-            case (call, dict(arguments)) if call.name in _REPEATABLE_EDITS or digest is not None:
-                return [
-                    e.AiToolCallStarted(
-                        call.id, call.name, arguments, "low", "worktree", False, digest or "", **self.ids
-                    )
-                ]
+            case (call, dict(arguments)):
+                return self._start_file_tool(call, arguments, digest)
+        return []
+
+    def _start_first_call(self, ended: list[e.Event]) -> list[e.Event]:
+        """A file tool is started in one commit with the reply that calls it. That spares a wait for the disk."""
+        match ended:
+            case [e.ModelCallEnded(reply=ChatMessage(calls=[call, *_]), failure=None)] if call.name in _FILE_TOOLS:
+                arguments = tools.checked_arguments(call, self.tools)
+                if self.state.worktree and self.state.budget.has_slot and isinstance(arguments, dict):
+                    return self._start_file_tool(call, arguments)
+        return []
+
+    def _start_file_tool(self, call: ToolCall, arguments: dict[str, Any], digest: str | None = None) -> list[e.Event]:
+        """An edit that cannot be repeated waits for its `digest`."""
+        made = call.id, call.name, arguments
+        if call.name in tools.READING:
+            return [e.AiToolCallStarted(*made, allowed_by="read_only", **self.ids)]
+        if call.name in _REPEATABLE_EDITS or digest is not None:
+            return [e.AiToolCallStarted(*made, "low", "worktree", False, digest or "", **self.ids)]
         return []
 
     def _answer_request(self, asking: e.PermissionRequested) -> list[e.Event]:
