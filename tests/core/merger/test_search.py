@@ -120,6 +120,30 @@ class TestSideBySide:
                 assert [check for check in merger.work_until_checks() if check.parallel] == rest
         assert len(merger.all(e.CheckRoundStarted)) > 1 and merger.last(e.AiConflictDetected).subtask_b == "g"
 
+    def test_no_check_is_stopped_in_whatever_order_they_end(self):
+        for seed in range(30):
+            draw = random.Random(seed)
+            ids = [f"t{n}" for n in range(draw.randint(2, 8))]
+            fails = breaks(*(draw.sample(range(len(ids)), draw.choice((1, 2))) for _ in range(draw.randint(1, 2))))
+            (merger := Merging(*ids, check=CHECK, review="off", check_parallel=draw.randint(2, 6))).land(*ids)
+            merger.hear(e.CheckRequested())
+            while checks := merger.work_until_checks():
+                ended = checks.pop(draw.randrange(len(checks)))
+                merger.receive(Done(ended, FAILED if fails(ended) else PASSED))
+                assert {*checks} <= {*merger.effects}, seed
+            assert merger.last(e.AiConflictDetected), seed
+
+    def test_a_stop_ends_a_spare_check_although_a_review_is_still_closing(self):
+        merger = conflicted("f", check=CHECK, check_parallel=2)
+        merger.answer(fx.BuildCandidates("base+a", step("b")), built("one", "two"))
+        merger.receive(Done(fx.Check("one", CHECK, parallel=True), PASSED))
+        merger.work_until_checks()
+        merger.collide("c")
+        merger.receive(Done(merger.owed(fx.BuildCandidates), built()))
+        assert merger.last(e.ReviewRequested) and merger.owed(fx.Check).commit == "two"
+        merger.hear(e.PlanStopping("cancelled"))
+        assert not (merger.last(e.MergerFinished) or merger.owed(fx.Check))
+
     def test_candidates_that_all_fail_side_by_side_get_a_run_alone(self):
         merger = conflicted("f", check=CHECK, check_parallel=2)
         merger.answer(fx.BuildCandidates("base+a", step("b")), built("one", "two"))

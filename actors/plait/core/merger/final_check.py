@@ -4,7 +4,7 @@ from plait.core import effects as fx
 from plait.core.merger.check_output import file_at_fault
 from plait.core.merger.state import MergeQueueState
 from plait.core.merger.trials import Trials
-from plait.core.merger.workflow import Workflow, built, checked
+from plait.core.merger.workflow import Workflow, built, checked, next_run
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
@@ -23,7 +23,7 @@ def final_check(context: PlanContext, state: MergeQueueState) -> Workflow[e.Merg
     trials = Trials(state, first, at_once)
     may_blame = base is not None and sum(change.is_repair for change in state.changes.values()) < MAX_REPAIRS
     if may_blame and at_once > 1 and not state.checks.result(command, tip, 2):
-        yield (fx.Check(tip, command, 2, parallel=True), *trials.ahead(at_once - 1))
+        yield (next_run(state, command, tip, parallel=True), *trials.ahead(at_once - 1))
     failure = yield from checked(state, command, tip, runs=2)
     output = clip(failure.output, 8000)
     if not may_blame:

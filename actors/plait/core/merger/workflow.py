@@ -46,7 +46,7 @@ def checked(
     """A pass, or the last of that many failures."""
     for run in range(1, runs + 1):
         if not (result := state.checks.result(command, commit, run, parallel=parallel)):
-            yield _next_run(state, command, commit, parallel=parallel)
+            yield next_run(state, command, commit, parallel=parallel)
     assert result, "a workflow ends at its first yield"
     return result
 
@@ -65,10 +65,10 @@ def first_to_pass(state: MergeQueueState, command: str, commits: Sequence[str], 
             passing = commit
             break
     if unknown:
-        yield tuple(_next_run(state, command, commit, parallel=at_once > 1) for commit in unknown[:at_once])
+        yield tuple(next_run(state, command, commit, parallel=at_once > 1) for commit in unknown[:at_once])
     return passing if passing or at_once == 1 else (yield from first_to_pass(state, command, commits, 1))
 
 
-def _next_run(state: MergeQueueState, command: str, commit: str | None, *, parallel: bool) -> fx.Check:
+def next_run(state: MergeQueueState, command: str, commit: str | None, *, parallel: bool) -> fx.Check:
     """A failure side by side counts in its number too, so that the run which confirms it starts alone."""
     return fx.Check(commit, command, state.checks.count(command, commit) + 1, parallel=parallel)
