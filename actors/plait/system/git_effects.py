@@ -1,0 +1,96 @@
+"""Carries out the effects that need a repository: commits, inspections, merges and moves of the plan branch."""
+
+from contextlib import suppress
+
+from plait.adapters.blocking import run_to_completion
+from plait.adapters.checks.inspection import inspect
+from plait.adapters.checks.runner import CheckRunner
+from plait.adapters.git.branches import HEADS, Branches
+from plait.adapters.git.merging import Merges
+from plait.adapters.git.repository import Repository
+from plait.adapters.git.vetting import proposal_faults
+from plait.adapters.worktrees.workspace import SetupFailed, Workspace
+from plait.adapters.worktrees.worktree import WorktreeLost
+from plait.core import effects as fx
+from plait.core.addresses import Address
+
+
+class GitEffects:
+    def __init__(self, plan_id: str, repository: Repository, workspace: Workspace, checks: CheckRunner) -> None:
+        self._repository, self._workspace, self._checks = repository, workspace, checks
+        self._merges, self._branches = Merges(repository), Branches(repository, plan_id)
+
+    async def execute(self, effect: fx.Effect) -> fx.Result:
+        match effect:
+            case fx.BuildCandidates() | fx.BuildResolution():
+                return await self._resolve(effect)
+            case fx.CommitWorktree():
+                return await self._workspace.run_throttled(self._commit_worktree, effect)
+            case fx.Inspect():
+                return await self._workspace.run_throttled(self._inspect, effect)
+        return await run_to_completion(self._step, effect)
+
+    def _commit_worktree(self, effect: fx.CommitWorktree) -> fx.Committed:
+        repository, worktree = self._repository, self._workspace.folder_of(effect.holder).worktree
+        assert worktree
+        tree, commit = worktree.snapshot(effect.only), effect.parent
+        if tree != repository.tree(effect.parent):
+            commit = repository.commit(tree, [effect.parent], effect.message)
+        self._branches.pin(commit)  # the user may delete the subtask's branch
+        if effect.branch:
+            repository.set_ref(HEADS + effect.branch, commit)
+        return fx.Committed(commit, tree)
+
+    def keep_edits(self, holder: Address, keep: fx.KeepEdits) -> fx.Committed | fx.Finished:
+        """The answer comes from the branch, so that it is the same when this is repeated after a kill."""
+        repository = self._repository
+        with suppress(WorktreeLost):  # it may never have had one
+            worktree = self._workspace.folder_of(holder).worktree
+            if worktree and (tree := worktree.snapshot()) != repository.tree(keep.since):
+                repository.set_ref(HEADS + keep.branch, repository.commit(tree, [keep.since], "Edits by hand\n"))
+        return fx.Committed(commit) if (commit := repository.resolve(HEADS + keep.branch)) else fx.Finished()
+
+    def _inspect(self, effect: fx.Inspect) -> fx.Inspected:
+        worktree = self._workspace.root_of(effect.holder) if effect.holder and effect.written else None
+        if (inspected := inspect(self._repository, effect, worktree)).with_old_tests:
+            self._branches.pin(inspected.with_old_tests)
+        return inspected
+
+    def _step(self, effect: fx.Effect) -> fx.Result:
+        merges, branches = self._merges, self._branches
+        match effect:
+            case fx.Merge(onto, step):
+                if isinstance(merged := merges.merge(onto, step), fx.Conflicted):
+                    branches.pin(merged.marked)
+                elif merged.commit not in (onto, step.deltas[-1].commit):  # the plan branch may get deleted
+                    branches.pin(merged.commit)
+                return merged
+            case fx.MoveBranch(commit, known):
+                branches.move(commit, known)
+                return fx.Finished()
+            case fx.ReplaySteps(base, steps):
+                branches.pin(*(composed := merges.compose(base, steps)).commits)
+                return composed
+            case fx.VetProposal():
+                return fx.Built(faults=proposal_faults(self._repository, effect))
+            case fx.DiffCommits(pairs):
+                return merges.compare(pairs)
+        raise NotImplementedError(type(effect).__name__)
+
+    async def _resolve(self, effect: fx.BuildCandidates | fx.BuildResolution) -> fx.Built:
+        repository, merges, faults = self._repository, self._merges, []
+        if isinstance(effect, fx.BuildCandidates):
+            drafts, locks = await run_to_completion(merges.draft, effect.onto, effect.step)
+        else:
+            settled, locks = await run_to_completion(merges.settle, effect.onto, effect.step, dict(effect.picks))
+            drafts = [settled]
+        commits = [] if locks else drafts
+        for draft in drafts if locks else ():
+            try:
+                tree, old = await self._checks.relock(draft, locks), repository.objects.read_commit(draft)
+                commits.append(await run_to_completion(repository.commit, tree, old.parents, old.message))
+            except SetupFailed as failed:
+                faults.append(str(failed))
+        commits = commits or (drafts if isinstance(effect, fx.BuildResolution) else [])
+        await run_to_completion(self._branches.pin, *commits)
+        return fx.Built(tuple(commits), tuple(faults))
