@@ -3,7 +3,6 @@
 import os
 import re
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 from plait.adapters.git.lock_files import lock_command
 from plait.adapters.git.program import GitError
@@ -62,19 +61,13 @@ def merge_trees(repository: Repository, onto: str, delta: Delta) -> TreeMerge:
         # Older gits have no --merge-base. A stand-in whose one parent is the fork makes that the base.
         ours = repository.commit(repository.tree(onto), [delta.fork], "The plan branch\n", at=1)
     git = repository.git.with_config("merge.conflictStyle=diff3", "merge.directoryRenames=true", "merge.renames=true")
-    if _takes_attribute_source(repository):
+    if repository.has_git((2, 43)):  # 2.41 and 2.42 crash if they are told which commit to read attributes from
         git = git.with_env(GIT_ATTR_SOURCE=onto)
     done = git.attempt("merge-tree", "--write-tree", "-z", ours, delta.commit)
     tree, *fields = map(os.fsdecode, done.stdout.split(b"\0"))
     if done.returncode not in (0, 1) or not tree:
         raise GitError(f"git merge-tree failed: {done.stderr.decode(errors='replace').strip()}")
     return TreeMerge(tree, _conflicts(fields) if done.returncode else [], ours, delta.commit)
-
-
-@lru_cache(maxsize=8)
-def _takes_attribute_source(repository: Repository) -> bool:
-    """In git 2.41 and 2.42, `merge-tree` crashes if it is told which commit to read attributes from."""
-    return tuple(map(int, re.findall(r"\d+", repository.git.line("version"))[:2])) >= (2, 43)
 
 
 def _conflicts(fields: list[str]) -> list[GitConflict]:

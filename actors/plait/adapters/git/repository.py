@@ -69,9 +69,15 @@ class Repository:
         return cls(Path(root), Path(git_dir).resolve())
 
     def require_recent_git(self) -> None:
-        version = self.git.line("version")
-        if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
-            raise UsageError(f"Plait needs git {'.'.join(map(str, OLDEST_GIT))} or newer, and found {version}.")
+        if not self.has_git(OLDEST_GIT):
+            raise UsageError(f"Plait needs git {'.'.join(map(str, OLDEST_GIT))} or newer, and found {self._version}.")
+
+    def has_git(self, oldest: tuple[int, int]) -> bool:
+        return tuple(map(int, re.findall(r"\d+", self._version)[:2])) >= oldest
+
+    @cached_property
+    def _version(self) -> str:
+        return self.git.line("version")
 
     @cached_property
     def objects(self) -> Objects:
