@@ -4,7 +4,6 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,6 +31,7 @@ class Root:
     def __init__(self, folder: Path) -> None:
         self.path = folder.resolve()
         self.spellings = {str(folder.absolute()), str(self.path)}
+        self._repository: pygit2.Repository | None = None  # it reads ignore rules again when their file changes
 
     def locate(self, path: str, *, follow: bool = True) -> Path:
         """Where `path` really is. Without `follow`, a link at its end is itself meant."""
@@ -100,27 +100,18 @@ class Root:
 
     def ignores(self, target: Path) -> bool:
         """Whether git ignores a located path. It is cheap enough to ask at every write, and False when in doubt."""
-        if self._repository is None:
+        if not (self._repository or (self.path / ".git").exists()):
             return False
-        import pygit2
+        import pygit2  # a tenth of a second, which commands that only read a plan are spared
 
-        path = "/".join(self.names_down_to(target))
+        path, only_here = "/".join(self.names_down_to(target)), pygit2.enums.RepositoryOpenFlag.NO_SEARCH
         try:
+            self._repository = self._repository or pygit2.Repository(self.path, only_here)
             likely = self._repository.path_is_ignored(path)
         except (pygit2.GitError, OSError, ValueError):
             return False
         # libgit2 needs no process, but overlooks that a file is tracked, and some negated patterns.
         return likely and Git(self.path).maybe("check-ignore", "--", f"./{path}") is not None
-
-    @cached_property
-    def _repository(self) -> "pygit2.Repository | None":
-        """It reads a file of ignore rules again when that has changed."""
-        if (self.path / ".git").exists():
-            import pygit2  # a tenth of a second, which commands that only read a plan are spared
-
-            with suppress(pygit2.GitError, OSError, ValueError):
-                return pygit2.Repository(self.path, pygit2.enums.RepositoryOpenFlag.NO_SEARCH)
-        return None
 
     def _resolve(self, path: Path) -> Path:
         if self._leads_straight_to(path):

@@ -19,7 +19,6 @@ _FOLDER, _SUBMODULE = "040000", "160000"
 
 def on_disk(root: Root, file: Path) -> Content:
     try:
-        file.lstat()  # most often it is a new file, and this is all
         with root.opened(file.parent) as folder:
             status = os.lstat(file.name, dir_fd=folder)
         if stat.S_ISDIR(status.st_mode):
