@@ -1,0 +1,18 @@
+"""Which written paths can be staged by their names alone."""
+
+import pytest
+
+from plait.adapters.worktrees.staging import are_own_names
+
+
+@pytest.mark.parametrize(
+    "path", ["link", "linked/a", "src", "src/A", "src/a/b", "src/../top", "gone", "gone/a", ".", "é", "{root}/top"]
+)
+def test_one_path_that_git_would_list_otherwise_is_enough_to_need_a_full_look(tmp_path, path):
+    (tmp_path / "src").mkdir()
+    for name in ("top", "src/a", "é"):
+        (tmp_path / name).touch()
+    (tmp_path / "link").symlink_to("top")
+    (tmp_path / "linked").symlink_to("src")
+    assert are_own_names(tmp_path, ["top", "src/a", "./src/a"])
+    assert not are_own_names(tmp_path, ["top", "src/a", path.format(root=tmp_path)])
