@@ -1,11 +1,15 @@
 """Times whole processes against a scripted model on loopback, beside two baselines, interleaved.
 
-    bin/bench speed [--rounds N] [WORKLOAD...]
+    bin/bench speed [--rounds N] [--against COMMIT]... [WORKLOAD...]
 
 The limit is the longest chain of model latency and checks. The baselines are not charged for removing their worktrees.
+With --against, an earlier Plait takes their place.
 """
 
 import argparse
+import compileall
+import io
+import random
 import shutil
 import statistics
 import subprocess
@@ -15,6 +19,7 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from bench.scratch import repository, scratch
 from plait import System
@@ -34,6 +39,9 @@ class Workload:
     flags: tuple = ("--parallel", "8")
     large: bool = False
     check: str = ""
+
+    def arguments(self, file):
+        return ["run", "--plan", file, "--check", self.check, "--setup", "", *self.flags]
 
     def script(self):
         def turns(id):
@@ -66,19 +74,33 @@ def django(folder):
     return repository(next((folder / "django").iterdir()), {})
 
 
+@cache
+def plait_at(commit, folder):
+    """The command that runs this repository's Plait as it was at that commit, with a home of its own."""
+    archive = ["git", "-C", Path(__file__).parents[2], "archive", commit, "actors", "protocol"]
+    with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(archive))) as store:
+        store.extractall(source := folder / f"plait-{commit}", filter="data")
+    compileall.compile_dir(source, quiet=1)
+    return ["env", f"PYTHONPATH={source}/actors:{source}/protocol", f"PLAIT_HOME={source}/home", *PLAIT]
+
+
 def timed(command, cwd):
     started = time.perf_counter()
     subprocess.run(command, cwd=cwd, check=True, stdin=subprocess.DEVNULL, capture_output=True)
     return time.perf_counter() - started
 
 
+def project(name, workload, folder):
+    return django(folder) if workload.large else repository(folder / name, {"README.md": "# Small\n"})
+
+
 def measure(name, workload, folder, model, rounds):
-    sample = django(folder) if workload.large else repository(folder / name, {"README.md": "# Small\n"})
+    sample = project(name, workload, folder)
     model.script, file, spare = workload.script(), sample.plan_file(*workload.subtasks), folder / "baselines"
     baselines = () if workload.check else ("bare", "langgraph")  # they run no check
     commands = {
         "import": [sys.executable, "-c", "import openai"],
-        "plait": [*PLAIT, "run", "--plan", file, "--check", workload.check, "--setup", "", *workload.flags],
+        "plait": [*PLAIT, *workload.arguments(file)],
         **{kind: [sys.executable, "-m", "bench.baselines", kind, file, spare] for kind in baselines},
     }
     times = defaultdict(list, {"plait, cold": [timed(commands["plait"], sample.root)]})
@@ -116,17 +138,43 @@ def report(name, workload, times):
             if kind in targets
             else ""
         )
-        print(f"  {kind:15} {median[kind]:6.2f} s  ({min(values):.2f} to {max(values):.2f})  {verdict}", flush=True)
+        print(f"  {kind:15} {spread(values)}  {verdict}", flush=True)
+
+
+def compare(name, workload, folder, model, rounds, commits):
+    """HEAD against earlier commits. The machine's speed drifts, so each ratio is of two runs in one round."""
+    sample = project(name, workload, folder)
+    model.script, arguments = workload.script(), workload.arguments(sample.plan_file(*workload.subtasks))
+    times = {commit: [] for commit in ("HEAD", *commits)}
+    for _ in range(rounds + 1):  # the first fills the pools of worktrees
+        for commit in random.sample([*times], len(times)):
+            times[commit].append(timed([*plait_at(commit, folder), *arguments], sample.root))
+            model.requests.clear()
+            subprocess.run(["sync"], check=True)
+    print(f"\n{name}:")
+    for commit, (_, *seconds) in times.items():
+        ratios = [ours / theirs for ours, theirs in zip(times["HEAD"][1:], seconds, strict=True)]
+        verdict = f"HEAD takes {statistics.median(ratios):.3f} x, and less in {sum(r < 1 for r in ratios)} of {rounds}"
+        print(f"  {commit:10} {spread(seconds)}  {verdict * (commit != 'HEAD')}", flush=True)
+
+
+def spread(seconds):
+    return f"{statistics.median(seconds):6.2f} s  ({min(seconds):.2f} to {max(seconds):.2f})"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--against", metavar="COMMIT", action="append")
     parser.add_argument("names", metavar="WORKLOAD", nargs="*", help=", ".join(workloads()))
     options = parser.parse_args()
     with scratch() as (folder, model):
         for name in options.names or workloads():
-            report(name, workloads()[name], measure(name, workloads()[name], folder, model, options.rounds))
+            trial = name, workloads()[name], folder, model, options.rounds
+            if options.against:
+                compare(*trial, options.against)
+            else:
+                report(name, workloads()[name], measure(*trial))
 
 
 if __name__ == "__main__":
