@@ -58,6 +58,7 @@ class ThreadHost:
         self._push.connect(_ADDRESS)
         self._push_lock = threading.Lock()
         self._threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
+        self._deliver: Callable[[bytes], None]
         self._carrier: threading.Thread | None = None
 
     def start(self, deliver: Callable[[bytes], None]) -> None:
@@ -79,9 +80,10 @@ class ThreadHost:
                 self._push.send(frame)
 
     def hand_over(self, frame: bytes) -> None:
+        """On the caller's thread, which waits for the dispatcher's lock. So no actor's turn may call this."""
         try:
             self._deliver(frame)
-        except Exception:  # every plan of the process needs this thread
+        except Exception:  # every plan of the process needs the bus and the effects' loop
             logger().exception("a message could not be delivered")
 
     def spawn(self, receive: Callable[[Envelope], None]) -> _Mailbox:

@@ -108,9 +108,9 @@ class PlanRunner:
         terms = plan.id, plan.base, settings, taken_up.confined, self.models.secrets(settings), plan.folder
         history, record = journal.read(streams.of_plan(plan.id)), partial(_record, journal, plan)
         workspace, checks = self._clusters.runners(self._project, *terms, history, record)
-        file_tools, log = _file_tools(plan, workspace, journal, history)
+        overlaps = _overlap_finder(plan, workspace, history)
         mcp_tools = McpTools(self._mcp_servers, settings.mcp, taken_up.host_tools)
-        sources: list[ToolSource] = [file_tools, mcp_tools, *self._tool_sources]
+        sources: list[ToolSource] = [FileTools(overlaps), mcp_tools, *self._tool_sources]
         model = partial(self.models.client_of, settings)
         executor = RealEffects(plan, workspace, checks, model, sources, self._on_text)
         lock.announce(Owner(os.getpid(), self.endpoint))
@@ -122,6 +122,7 @@ class PlanRunner:
                 self.failures[plan.id] = error
             self._releases.submit(self._release, plan.id, owned)
 
+        log: Log = ObservedLog(journal, overlaps.hear) if overlaps else journal
         self._dispatcher.open(log, plan.id, owned.effects, ended)
 
     def ask(self, plan_id: str, actor: Address, command: ActorCommand) -> None:
@@ -194,14 +195,13 @@ async def _record(journal: Journal, plan: PlanRecord, event: Event) -> None:
     await run_to_completion(journal.append, [stamped])
 
 
-def _file_tools(plan: PlanRecord, workspace: Workspace, log: Log, history: list[Event]) -> tuple[FileTools, Log]:
-    """With the log that the plan's actors must write through, for the tools to know of overlaps."""
+def _overlap_finder(plan: PlanRecord, workspace: Workspace, history: list[Event]) -> OverlapFinder | None:
     if not (workspace.repository and plan.base):  # subtasks take turns in one folder
-        return FileTools(), log
+        return None
     overlaps = OverlapFinder(
         workspace,
         workspace.repository,
         lambda: logger(plan.conversation_id, plan.id).exception("looking for overlaps failed"),
     )
     overlaps.hear(history)
-    return FileTools(overlaps), ObservedLog(log, overlaps.hear)
+    return overlaps

@@ -180,6 +180,12 @@ def test_a_root_that_is_reached_through_a_link_works_and_is_not_named(tree: Tree
     assert (tree.root / "src/a").read_bytes() == b"x"
 
 
+@pytest.mark.parametrize("name", ["a\0b", "\ud800"], ids=["NUL", "half a character"])
+@pytest.mark.parametrize("tool", EVERY_TOOL)
+def test_a_name_that_no_file_can_have_is_called_that(tree: Tree, tool: str, name: str) -> None:
+    assert "cannot be in a path" in tree.refusal(tool, path=f"new/{name}", **EVERY_TOOL[tool])
+
+
 def test_one_long_line_is_cut_in_the_middle(tree: Tree) -> None:
     tree.put("a", b"start" + b"x" * 5000 + b"end")
     assert re.fullmatch(

@@ -4,7 +4,6 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import accumulate, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,14 +22,15 @@ class ToolError(Exception):
 
 
 class Root:
-    """The folder that an agent's paths start from. Confined commands change only what is below it.
+    """The folder that an agent's paths start from. To *locate* a path is to follow its links, and refuse it if it
+    then lies outside. The other methods take only located paths.
 
-    So the way down to it is looked at once. Each further system call would hand the interpreter to another thread.
+    Confined commands change nothing above the root, so its own path is resolved once, not in every call.
     """
 
     def __init__(self, folder: Path) -> None:
         self.path = folder.resolve()
-        self.spellings = {str(folder.absolute()), str(self.path)}
+        self.spellings = {str(folder.absolute()), str(self.path)}  # as an agent may write it
         self._repository: pygit2.Repository | None = None  # it reads ignore rules again when their file changes
 
     def locate(self, path: str, *, follow: bool = True) -> Path:
@@ -51,7 +51,6 @@ class Root:
         return real
 
     def names_down_to(self, path: Path) -> tuple[str, ...]:
-        """Of a located path."""
         if not self._holds(path):
             raise ValueError(f"{path} is not in {self.path}")
         return path.parts[len(self.path.parts) :]
@@ -125,8 +124,13 @@ class Root:
     def _leads_straight_to(self, path: Path) -> bool:
         if ".." in path.parts or not self._holds(path):
             return False
-        steps = accumulate(self.names_down_to(path), "{}/{}".format, initial=str(self.path))
-        return not any(map(os.path.islink, islice(steps, 1, None)))
+        step = str(self.path)
+        for name in self.names_down_to(path):
+            step += f"/{name}"
+            with suppress(OSError):  # `islink` would also hide that no file can have this name
+                if stat.S_ISLNK(os.lstat(step).st_mode):
+                    return False
+        return True
 
     def _holds(self, path: Path) -> bool:
         return path.parts[: len(self.path.parts)] == self.path.parts  # `is_relative_to` takes ten times as long

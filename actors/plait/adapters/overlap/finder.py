@@ -107,7 +107,7 @@ class OverlapFinder:
             commit = filled.commit  # not its fork, if it carries on from a stopped attempt
             tracked = base if commit == sibling.fork else commits.entry(commit, path)
             if _is_touched(filled, path, tracked is not None):
-                content = on_disk(root := Root(filled.worktree.path), root.path / path)
+                content = on_disk(filled.worktree.root, filled.worktree.root.path / path)
                 with self._lock:
                     now = self._siblings.work[sibling.id]
                 if now == sibling:

@@ -36,12 +36,12 @@ class FileTools:
 
 
 def predict_edit(effect: PredictEdit, workspace: Workspace) -> Predicted:
-    root = workspace.root_of(effect.holder)
+    root = workspace.folder_of(effect.holder, for_git=False).root
     return Predicted(files.predict(root, effect.tool, msgspec.json.decode(effect.arguments)))
 
 
 def _use(effect: UseTool, workspace: Workspace, overlaps: OverlapFinder | None = None) -> ToolAnswered:
-    root = workspace.root_of(effect.holder)
+    root = workspace.folder_of(effect.holder, for_git=False).root
     arguments = msgspec.json.decode(effect.arguments, type=dict[str, Any])
     sandbox = workspace.sandbox_prefix(effect.holder) if effect.tool in ("search", "find_files") else []
     use = partial(

@@ -40,16 +40,17 @@ def are_own_names(root: Path, paths: Iterable[str]) -> bool:
         with os.scandir(folder) as found:
             return {entry.name: entry for entry in found}
 
-    def is_file(folder: str, names: Sequence[str]) -> bool:
-        if not (names and (entry := entries(folder).get(names[0]))):
-            return False
-        if names[1:]:
-            return entry.is_dir(follow_symlinks=False) and is_file(entry.path, names[1:])
-        return entry.is_file(follow_symlinks=False)
+    def is_file(path: str) -> bool:
+        *folders, last = PurePath(path).parts or ("",)
+        place = str(root)
+        for name in folders:
+            if not ((entry := entries(place).get(name)) and entry.is_dir(follow_symlinks=False)):
+                return False
+            place = entry.path
+        return (entry := entries(place).get(last)) is not None and entry.is_file(follow_symlinks=False)
 
-    return all(
-        path.isascii() and is_file(str(root), PurePath(path).parts) for path in paths
-    )  # git may normalize others
+    # Git may normalize a name that is not ASCII.
+    return all(path.isascii() and is_file(path) for path in paths)
 
 
 def remove(path: Path) -> None:

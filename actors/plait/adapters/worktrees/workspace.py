@@ -5,7 +5,6 @@ import os
 import shutil
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -44,6 +43,10 @@ class WorkFolder(NamedTuple):
     path: Path
     worktree: Worktree | None  # None in the project folder
 
+    @property
+    def root(self) -> Root:
+        return self.worktree.root if self.worktree else Root(self.path)
+
 
 class Program(NamedTuple):
     """A command line, and what it needs beyond what any command gets."""
@@ -73,7 +76,6 @@ class Workspace:
         self._secrets = [secret for secret in secrets if secret]
         self._background: dict[Address, Background] = {}  # by holder
         self._piped: dict[Address, PipedProcess] = {}
-        self._root_at = cache(Root)
         self._cores = asyncio.Semaphore(max(2, os.cpu_count() or 2))
 
     def folder_of(self, holder: Address, *, for_git: bool = True) -> WorkFolder:
@@ -83,10 +85,6 @@ class Workspace:
             raise WorktreeLost("Its worktree was cleaned away. `plait resume --retry` does its work again.")
         worktree.require(registered=for_git)
         return WorkFolder(worktree.path, worktree)
-
-    def root_of(self, holder: Address) -> Root:
-        """Its folder, for the file tools."""
-        return self._root_at(self.folder_of(holder, for_git=False).path)
 
     async def run_throttled(self, step: Callable[..., T], *args: object) -> T:
         """Runs a step that visits every file. More at once than cores would all end late, and starve the agents."""
@@ -156,7 +154,7 @@ class Workspace:
                 max_output=effect.max_chars,
                 limits=self._limits,
             )
-        guides = () if effect.by_user else await asyncio.to_thread(self._guides_of, folder.path, _words(command))
+        guides = () if effect.by_user else await asyncio.to_thread(self._guides_of, folder, _words(command))
         return fx.Exited(done.exit_code, self.redacted(done.output), done.timed_out, str(log or ""), guides)
 
     async def run(self, folder: WorkFolder, command: str, time_limit: float) -> fx.Exited:
@@ -236,8 +234,8 @@ class Workspace:
         if done and done.code:
             raise SetupFailed(f"The setup command `{setup}` failed:\n{done.output[-4000:]}")
 
-    def _guides_of(self, folder: Path, words: list[str]) -> Guides:
-        return self.guides(self._root_at(folder), *(word for word in words if os.path.lexists(folder / word)))
+    def _guides_of(self, folder: WorkFolder, words: list[str]) -> Guides:
+        return self.guides(folder.root, *(word for word in words if os.path.lexists(folder.path / word)))
 
     async def _environment(self, folder: WorkFolder, by_user: bool) -> dict[str, str]:
         passed = self.settings.pass_env if by_user else ()

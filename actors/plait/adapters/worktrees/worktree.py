@@ -7,11 +7,13 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
 from plait.adapters.atomic_write import write_atomically
+from plait.adapters.files import Root
 from plait.adapters.git.program import Git
 from plait.adapters.git.repository import Repository
 from plait.adapters.sandbox.bubblewrap import has_leftovers
@@ -42,6 +44,11 @@ class Worktree:
         self.scratch, self.modules = metadata / "scratch", metadata / "modules"
         self._start, self._setup_output = metadata / "start", metadata / "scaffolding"  # `fill` deletes both
         self._checkpoint, self.build_state = metadata / "checkpoint", self.scratch / "build"
+
+    @cached_property
+    def root(self) -> Root:
+        """For the file tools. The pool makes a new `Worktree` for each lease, so what this remembers ends with it."""
+        return Root(self.path)
 
     @property
     def registered(self) -> bool:

@@ -90,7 +90,8 @@ class Agent:
             case OverBudget(self.address, state.budget.version, budget, limit):
                 return [e.AgentSuspended("budget", budget, limit, **self.ids)]
             case Done(fx.CallModel(agent), result) if agent == self.address.name:
-                return [*(ended := self.turn.heard(result, now)), *self._start_first_call(ended)]
+                ended = self.turn.heard(result, now)
+                return ended + self._start_first_call(ended)
             case Done(fx.OpenSession(self.address) | fx.FollowTurn(self.address), result):
                 return self.turn.heard(result, now)
             case Done(fx.Sleep()) if state.retry:
@@ -230,7 +231,10 @@ class Agent:
         return []
 
     def _start_first_call(self, ended: list[e.Event]) -> list[e.Event]:
-        """A file tool is started in one commit with the reply that calls it. That spares a wait for the disk."""
+        """A file tool is started in one commit with the reply that calls it. That spares a wait for the disk.
+
+        It starts only a call that `_start_call` would start on the next tick. Any other is left to that.
+        """
         match ended:
             case [e.ModelCallEnded(reply=ChatMessage(calls=[call, *_]), failure=None)] if call.name in _FILE_TOOLS:
                 arguments = tools.checked_arguments(call, self.tools)
