@@ -51,7 +51,8 @@ class GitEffects:
         return fx.Committed(commit) if (commit := repository.resolve(HEADS + keep.branch)) else fx.Finished()
 
     def _inspect(self, effect: fx.Inspect) -> fx.Inspected:
-        worktree = self._workspace.folder_of(effect.holder).root if effect.holder and effect.written else None
+        holder = effect.holder if effect.written else None
+        worktree = self._workspace.folder_of(holder, for_git=False).root if holder else None
         if (inspected := inspect(self._repository, effect, worktree)).with_old_tests:
             self._branches.pin(inspected.with_old_tests)
         return inspected

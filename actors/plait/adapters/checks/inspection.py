@@ -14,7 +14,7 @@ from plait.adapters.git.program import readable
 from plait.adapters.git.repository import Entry, Repository
 from plait.core import effects as fx
 from plait.core.findings import contents, paths
-from plait.core.findings.changes import FOLDER, Change, Problem
+from plait.core.findings.changes import FILE, FOLDER, Change, Problem
 from plait.core.findings.check_definition import Definition, changed_definition
 from plait.core.findings.collection import Collection
 from plait.core.findings.old_tests import old_tests_of
@@ -32,7 +32,7 @@ def inspect(repository: Repository, effect: fx.Inspect, worktree: Root | None = 
     changed = {v.path for change in changes for v in change if v and not v.mode.startswith(FOLDER)}
     problems = list(inspection.problems(effect.commit, changes))
     if worktree:
-        problems += map(paths.ignored_file, _left_out(repository, effect, worktree, changed))
+        problems += map(paths.ignored_file, _left_out(repository, effect, worktree, changes))
     findings = [inspection.attributed(problem, len(changes)) for problem in _bounded(problems)]
     if not effect.holder:  # whose work is one commit
         findings += inspection.left_in_history(changes, problems)
@@ -131,14 +131,13 @@ def _finding(problem: Problem, subtask: str | None, path: str) -> Finding:
     return Finding(problem.kind, subtask, readable(path), " ".join(readable(problem.detail).splitlines()))
 
 
-def _left_out(repository: Repository, effect: fx.Inspect, root: Root, changed: set[str]) -> list[str]:
+def _left_out(repository: Repository, effect: fx.Inspect, root: Root, changes: Sequence[Change]) -> list[str]:
     """The written files that still exist, and that the commit lacks."""
     existing = set()
-    for path in effect.written:
+    for path in set(effect.written) - {change.path for change in changes if change.becomes(FILE)}:
         with suppress(ToolError, OSError, ValueError):
             if os.path.lexists(file := root.locate(path)):
                 existing.add("/".join(root.names_down_to(file)))
-    existing -= changed
     return sorted(existing - set(git.neighbours(repository, effect.commit, existing)))
 
 
