@@ -1,6 +1,5 @@
 """The real host: a pykka actor for each shell, and one ZeroMQ bus between them all."""
 
-import queue
 import threading
 import time
 import weakref
@@ -22,11 +21,6 @@ class _Thread(pykka.ThreadingActor):
     def __init__(self, receive: Callable[[Envelope], None], threads: "weakref.WeakSet[threading.Thread]") -> None:
         super().__init__()
         self._receive, self._threads = receive, threads
-
-    @staticmethod
-    def _create_actor_inbox() -> "queue.SimpleQueue[Any]":
-        """pykka's hook for a new kind of actor. Its own queue is written in Python, and costs more than most turns."""
-        return queue.SimpleQueue()
 
     def on_start(self) -> None:
         pykka.ActorRegistry.unregister(self.actor_ref)  # the registry is the host's: its stop_all must not reach us
