@@ -41,6 +41,8 @@ class OutsideAgent(Struct, frozen=True, omit_defaults=True, rename="kebab"):
     env: dict[str, str] = {}
     share: tuple[str, ...] = ()
     pass_env: tuple[str, ...] = ()
+    api: Api | None = None  # the one that it calls, so that its calls can go through the gateway
+    network: tuple[str, ...] = ()
 
 
 class McpServer(Struct, frozen=True, omit_defaults=True):
@@ -116,6 +118,7 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     system_subtasks: Count | None = None
     timeout: Seconds = 120
     max_time: Seconds = 1800
+    max_wait: Seconds = 6 * 3600
     max_rounds: Count = 60
     command_timeout: Seconds = 600
     command_memory: str = "75%"  # a size, a share of the memory of the machine that runs the command, or "off"
@@ -138,6 +141,8 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     copy: tuple[str, ...] = ()
     review: Literal["confirm", "auto", "off"] | None = None
     sandbox: Literal["auto", "require", "off"] = "auto"
+    sandbox_backend: Literal["auto", "bubblewrap", "srt"] = "auto"
+    network: tuple[str, ...] = ()
     yes: bool = False
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()

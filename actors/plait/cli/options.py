@@ -34,6 +34,7 @@ _VALUES = {
     "sandbox": ("auto|require|off", "Whether commands are confined."),
     "timeout": ("SECONDS", "How long a model may stay silent."),
     "max-time": ("SECONDS", "How long a subtask may work."),
+    "max-wait": ("SECONDS", "How long to wait for a provider's limit before the plan pauses."),
     "max-rounds": ("N", "How many turns an agent has."),
     "command-timeout": ("SECONDS", "How long an agent's command may run."),
     "command-memory": ("SIZE", "The memory that one command may use, such as 4G or 50%, or off."),

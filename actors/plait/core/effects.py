@@ -8,7 +8,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from plait.core.addresses import Address
-from plait_protocol.values import ChatMessage, Delta, Excerpt, Finding, Guides, Image, Role, ToolSpec, Usage
+from plait_protocol.settings import Price
+from plait_protocol.values import Api, ChatMessage, Delta, Excerpt, Finding, Guides, Image, Role, ToolSpec, Usage
 
 
 class Effect(Struct, frozen=True, tag=True):
@@ -110,12 +111,15 @@ class OpenSession(Effect, frozen=True):
     time_limit: float
     reported: Usage = Usage()  # in that session so far, so that its running totals are not charged again
     reported_cost: float = 0.0
+    model: str = ""  # it takes these two where it offers that value, and otherwise keeps its own
+    effort: str = ""
 
 
 class SessionOpened(Result, frozen=True):
     session_id: str
     continued: bool
     changed: tuple[str, ...] = ()
+    metered: bool = False  # its model calls come to the gateway, so it gives no `UsageSeen`
 
 
 class FollowTurn(Effect, frozen=True):
@@ -164,6 +168,46 @@ class TurnEnded(Result, frozen=True):
     stop_reason: str
     text: str  # what it said after its last call
     error_output: str = ""
+    background: tuple[str, ...] = ()  # the command lines of the jobs that it has left running
+
+
+class LimitReached(Result, frozen=True):
+    """The turn has ended, because the agent's provider takes no more calls for now."""
+
+    detail: str
+    resets_at: float = 0.0  # where it says when
+
+
+class AwaitAgentCall(Effect, frozen=True):
+    """Gives the oldest model call that waits at the gateway for the holder's agent, once there is one.
+
+    It gives the same again until that call is forwarded. `after` tells one wait from the next.
+    """
+
+    holder: Address
+    after: int
+
+
+class AgentCallWaiting(Result, frozen=True):
+    call_id: int
+    api: Api
+    address: str  # of the provider, as in `ModelProfile`
+    model: str
+    prompt_bound: int  # tokens
+    max_output: int  # the limit that the agent set, or else the one that the gateway would set
+    price: Price | None
+
+
+class ForwardAgentCall(Effect, frozen=True):
+    """Sends a waiting call on, with that output limit. The agent gets the provider's answer, an error too.
+
+    Gives `ModelReplied` with an empty message, or `ModelFailed`. Cancelling it cuts the call off.
+    """
+
+    holder: Address
+    call_id: int
+    max_output: int
+    idle_limit: float
 
 
 # Tools

@@ -21,11 +21,11 @@ from plait_protocol.settings import McpServer, OutsideAgent, Persona, Price, Pro
 PROJECT_FILE = "plait.toml"
 _NO_SETTINGS = ("explicit", "attended")
 FIELDS = {field.encode_name: field for field in msgspec.structs.fields(Settings) if field.name not in _NO_SETTINGS}
-LISTS = ("copy", "allow", "deny", "share", "pass-env")
+LISTS = ("copy", "allow", "deny", "share", "pass-env", "network")
 TABLES = {"personas": Persona, "prices": Price, "providers": Provider, "agents": OutsideAgent, "mcp": McpServer}
 
 _DEFAULTS_VARY = ("timeout", "context_window", "check_parallel")  # by the model, or by the cluster
-_USERS_OWN = ("base-url", "providers", "agents", "mcp", "yes", "allow", "share", "pass-env")
+_USERS_OWN = ("base-url", "providers", "agents", "mcp", "yes", "allow", "share", "pass-env", "network")
 _OF_THE_CLUSTER = ("cluster", "cluster-insecure", "cluster-copy")  # a project's file may not even turn these off
 _COMMANDS = ("check", "setup", "verify")
 _STRICTNESS = ("off", "auto", "require")

@@ -12,6 +12,7 @@ from plait.adapters import detect
 from plait.adapters.blocking import run_to_completion
 from plait.adapters.files import Root
 from plait.adapters.project import Project
+from plait.adapters.redaction import Redactor
 from plait.adapters.sandbox import bubblewrap, process
 from plait.adapters.sandbox.background import Background
 from plait.adapters.sandbox.bubblewrap import Confinement
@@ -55,6 +56,9 @@ class Program(NamedTuple):
     env: dict[str, str]
     writable: tuple[Path, ...]
     readable: tuple[Path, ...]
+    home: Path | None = None  # its own, in place of the one that its worktree's commands have
+    network: tuple[str, ...] = ()  # as in the setting, and open to it alone
+    hidden: tuple[Path, ...] = ()  # files of its worktree
 
 
 class Workspace:
@@ -74,6 +78,7 @@ class Workspace:
         self.hidden: tuple[Path, ...] = (project.home,)  # from confined commands
         self._start_folder = folder  # of the project, that the plan was started in
         self._secrets = [secret for secret in secrets if secret]
+        self.redactor = Redactor(secrets)
         self._background: dict[Address, Background] = {}  # by holder
         self._piped: dict[Address, PipedProcess] = {}
         self._cores = asyncio.Semaphore(max(2, os.cpu_count() or 2))
@@ -137,7 +142,7 @@ class Workspace:
         env = await self._environment(folder, effect.by_user)
         confinement = self._confinement(folder, effect.by_user, effect.network)
         if effect.background and effect.holder not in self._background:
-            self._background[effect.holder] = Background(self._scratch(folder) / "logs", self._locks, self._limits)
+            self._background[effect.holder] = Background(self.scratch(folder) / "logs", self._locks, self._limits)
         background = self._background.get(effect.holder)
         if background and effect.background:
             done, log = await background.start(
@@ -176,9 +181,12 @@ class Workspace:
         folder, argv = await self.usable_folder_of(holder), program.argv
         env = await self._environment(folder, by_user=False) | program.env
         if confinement := self._confinement(folder, by_user=False, network=True):
+            home = [program.home] if program.home else []
+            env |= {"HOME": str(program.home)} if home else {}
             confinement = replace(
                 confinement,
-                writable=(*confinement.writable, *program.writable),
+                writable=(*confinement.writable, *program.writable, *home),
+                hidden=(*confinement.hidden, *program.hidden),
                 # A sandbox of the agent's own may look for /tmp at the path that it is mounted from.
                 readable=(*confinement.readable, *program.readable, confinement.scratch / "tmp"),
                 read_only=read_only,
@@ -201,9 +209,7 @@ class Workspace:
 
     def redacted(self, text: str) -> str:
         """A file that an agent reads may hold the key too."""
-        for secret in self._secrets:
-            text = text.replace(secret, "[the API key]") if len(secret) >= 12 else text
-        return text
+        return self.redactor.redacted(text)
 
     def _fill(self, pool: WorktreePool, holder: Address, commit: str, usable: bool) -> Worktree:
         worktree = pool.acquire(WorktreeLease(self._plan_id, holder.name))
@@ -253,7 +259,7 @@ class Workspace:
         inside = (package for package in packages if package.is_relative_to(worktree))
         return list(dict.fromkeys(root for package in inside for root in detect.source_roots(package)))
 
-    def _scratch(self, folder: WorkFolder) -> Path:
+    def scratch(self, folder: WorkFolder) -> Path:
         return folder.worktree.scratch if folder.worktree else self.state / "scratch" / self._plan_id
 
     def _confinement(self, folder: WorkFolder, by_user: bool, network: bool = False) -> Confinement | None:
@@ -266,7 +272,7 @@ class Workspace:
             hidden=self.hidden,
             readable=(self._project.root, *([worktree.modules] if worktree else [])),
             network=network or by_user,
-            scratch=self._scratch(folder),
+            scratch=self.scratch(folder),
         )
 
 

@@ -111,6 +111,8 @@ def reloaded_settings(fold: PlanFold, current: Settings) -> Settings:
         personas=stored.personas | current.personas,
         share=current.share or stored.share,
         pass_env=current.pass_env or stored.pass_env,
+        network=current.network,
+        sandbox_backend=current.sandbox_backend,
         allow=tuple(dict.fromkeys(own_rules + current.allow)),
         deny=tuple(dict.fromkeys(stored.deny + current.deny)),
     )
