@@ -13,7 +13,7 @@ def users_file(project):
 
 
 def test_a_flag_beats_the_environment_which_beats_the_project_which_beats_the_user(project, users_file, monkeypatch):
-    users_file.write_text("budget = 1\nparallel = 1\nmax-rounds = 1\nmax-output = 1\n")
+    users_file.write_text("budget = 9\nparallel = 9\nmax-rounds = 9\nmax-output = 1\n")
     project.write({"plait.toml": "budget = 2\nparallel = 2\nmax-rounds = 2\n"})
     monkeypatch.setenv("PLAIT_BUDGET", "3")
     monkeypatch.setenv("PLAIT_PARALLEL", "3")

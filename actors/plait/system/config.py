@@ -1,4 +1,7 @@
-"""Where settings come from. A flag beats PLAIT_<NAME>, which beats the project's file, which beats the user's."""
+"""Where settings come from. A flag beats PLAIT_<NAME>, which beats the files.
+
+A project's file beats the user's only as far as `tightening` allows.
+"""
 
 import os
 import re
@@ -14,7 +17,7 @@ import platformdirs
 from plait.adapters.atomic_write import write_atomically
 from plait.adapters.sandbox import limits
 from plait.core import presets
-from plait.system import documents
+from plait.system import documents, tightening
 from plait_protocol.errors import UsageError
 from plait_protocol.settings import McpServer, OutsideAgent, Persona, Price, Provider, Settings
 
@@ -24,11 +27,10 @@ FIELDS = {field.encode_name: field for field in msgspec.structs.fields(Settings)
 LISTS = ("copy", "allow", "deny", "share", "pass-env", "network")
 TABLES = {"personas": Persona, "prices": Price, "providers": Provider, "agents": OutsideAgent, "mcp": McpServer}
 
-_DEFAULTS_VARY = ("timeout", "context_window", "check_parallel")  # by the model, or by the cluster
 _USERS_OWN = ("base-url", "providers", "agents", "mcp", "yes", "allow", "share", "pass-env", "network")
-_OF_THE_CLUSTER = ("cluster", "cluster-insecure", "cluster-copy")  # a project's file may not even turn these off
+_USERS_OWN_AT_ANY_VALUE = ("cluster", "cluster-insecure", "cluster-copy", "sandbox-backend")
+_ONLY_IN_A_FILE = (*TABLES, "share", "pass-env", "network", "sandbox-backend")
 _COMMANDS = ("check", "setup", "verify")
-_STRICTNESS = ("off", "auto", "require")
 _COMMAND_LIMITS = {"command-memory": limits.memory_limit, "command-processes": limits.process_limit}
 _SWITCH_WORDS = {"on": True, "yes": True, "off": False, "no": False}
 
@@ -37,20 +39,70 @@ def user_file() -> Path:
     return platformdirs.user_config_path("plait") / "config.toml"
 
 
-def load(root: Path, given: Mapping[str, Any], folder: str = "") -> Settings:
-    """The settings for a project, with `given` in the place of flags. The files on the way down to `folder` count."""
-    settings = Settings()
+def load(root: Path, given: Mapping[str, Any], folder: str = "", later: Mapping[str, Any] | None = None) -> Settings:
+    """The settings for a project, with `given` in the place of flags. The files on the way down to `folder` count.
+
+    `later` are flags that the caller will add. They are not applied, but bind the project as the user's others do.
+    """
+    return _load(root, given, folder, later or {})[0]
+
+
+def warnings(root: Path, given: Mapping[str, Any], folder: str) -> list[str]:
+    """Says what `load` ignores of the project's files."""
+    return _load(root, given, folder, {})[1]
+
+
+def _load(root: Path, given: Mapping[str, Any], folder: str, later: Mapping[str, Any]) -> tuple[Settings, list[str]]:
+    settings, variables, notes = Settings(), _variables(), []
     if (file := user_file()).exists():
         settings = overlay(settings, documents.read(file), str(file))
+
+    def finished(settings: Settings) -> Settings:
+        for name, value in variables.items():
+            settings = overlay(settings, {name: value}, _variable(name))
+        return with_flags(settings, given)
+
+    own, beaten = with_flags(finished(settings), later), {*variables, *dashed(given)}
     for place in (*reversed(PurePosixPath(folder).parents), PurePosixPath(folder)):
         if (file := root / place / PROJECT_FILE).exists():
-            settings = _overlay_project_file(settings, file, place)
+            values = _from_folder(place, _untrusted(documents.read(file), str(file)))
+            kept, ignored = tightening.admitted(values, own, tightening.FOR_PROJECTS)
+            settings = _merged(settings, kept)
+            if names := [name for name in map(_spelled, ignored) if name not in beaten]:
+                notes.append(
+                    f"Ignored in {place / PROJECT_FILE}: {', '.join(names)}. A project cannot loosen your limits, or "
+                    f"choose who gets your code. To allow it, give it as a flag, or put it in {user_file()}."
+                )
+    return finished(settings), notes
+
+
+def from_socket(given: Mapping[str, Any], own: Settings) -> dict[str, Any]:
+    """A command's settings, without the limits that are looser than `own`. Any other overreach is refused."""
+    ignored = tightening.admitted(_untrusted(given, "A command"), own, tightening.FOR_SOCKETS)[1]
+    if name := next((name for name in ignored if name not in tightening.LIMITS), None):
+        raise _not_allowed("A command", _spelled(name))
+    left = {name: raw for name, raw in given.items() if FIELDS[name].name not in ignored}
+    if "personas" in left:  # each keeps the keys that the user gave it
+        kept = tightening.admitted(_untrusted(left, "A command"), own, ())[0]
+        left["personas"] = msgspec.to_builtins(kept["personas"])
+    return left
+
+
+def _variables() -> dict[str, Any]:
+    found: dict[str, Any] = {}
     for name in FIELDS.keys() - TABLES.keys():
-        variable = "PLAIT_" + name.upper().replace("-", "_")
-        if (text := os.environ.get(variable)) or (text is not None and name in _COMMANDS):
-            value = [item.strip() for item in text.split(",") if item.strip()] if name in LISTS else text
-            settings = overlay(settings, {name: value}, variable)
-    return with_flags(settings, given)
+        if (text := os.environ.get(_variable(name))) or (text is not None and name in _COMMANDS):
+            found[name] = [item.strip() for item in text.split(",") if item.strip()] if name in LISTS else text
+    return found
+
+
+def _variable(name: str) -> str:
+    return "PLAIT_" + name.upper().replace("-", "_")
+
+
+def _spelled(name: str) -> str:
+    """As in a file. What follows a dot is the key of a table."""
+    return name if "." in name else name.replace("_", "-")
 
 
 def with_flags(settings: Settings, given: Mapping[str, Any]) -> Settings:
@@ -67,13 +119,11 @@ def with_flags(settings: Settings, given: Mapping[str, Any]) -> Settings:
     return settings
 
 
-def _overlay_project_file(settings: Settings, file: Path, place: PurePosixPath) -> Settings:
+def _from_folder(place: PurePosixPath, values: dict[str, Any]) -> dict[str, Any]:
     """A file's commands and paths start from its own folder."""
-    values = documents.read(file)
-    settings = overlay(settings, values, str(file), trusted=False)
-    commands = {name: in_folder(str(place), getattr(settings, name)) for name in _COMMANDS if values.get(name)}
-    copy = tuple(str(place / pattern) for pattern in settings.copy) if "copy" in values else settings.copy
-    return msgspec.structs.replace(settings, copy=copy, **commands)
+    commands = {name: in_folder(str(place), values[name]) for name in _COMMANDS if values.get(name)}
+    copy = {"copy": tuple(str(place / pattern) for pattern in values["copy"])} if "copy" in values else {}
+    return values | commands | copy
 
 
 def in_folder(folder: str, command: str) -> str:
@@ -88,39 +138,45 @@ def dashed(given: Mapping[str, Any]) -> dict[str, Any]:
     return {name.replace("_", "-"): value for name, value in given.items()}
 
 
-def overlay(settings: Settings, values: Mapping[str, Any], source: str, *, trusted: bool = True) -> Settings:
-    """Lays `values` over `settings`. Rules and tables add up, so no layer can drop another's deny rule."""
+def overlay(settings: Settings, values: Mapping[str, Any], source: str) -> Settings:
+    """Lays the user's own `values` over `settings`."""
+    return _merged(settings, _parsed(values, source))
+
+
+def _merged(settings: Settings, values: Mapping[str, Any]) -> Settings:
+    """Rules and tables add up, so no layer can drop another's deny rule."""
+    changes = dict(values)
+    for name in values.keys() & {"allow", "deny"}:
+        changes[name] = tuple(dict.fromkeys(getattr(settings, name) + values[name]))
+    for name in values.keys() & TABLES.keys():
+        changes[name] = getattr(settings, name) | values[name]
+    explicit = dict.fromkeys((*settings.explicit, *(name for name in tightening.LIMITS if name in values)))
+    return msgspec.structs.replace(settings, explicit=tuple(explicit), **changes)
+
+
+def _parsed(values: Mapping[str, Any], source: str) -> dict[str, Any]:
+    """By the names of the fields of `Settings`."""
     if secret := next((name for name in values if "key" in name.lower()), None):
         raise UsageError(
             f"{source}: {secret!r} is no setting, since a key is never stored. Set OPENAI_API_KEY or "
             "ANTHROPIC_API_KEY, or name another variable with `key-env` under [providers.NAME]."
         )
     documents.refuse_unknown(values, FIELDS, source)
-    changes = {}
-    for name, raw in values.items():
-        value, old = _converted(name, raw, source), getattr(settings, FIELDS[name].name)
-        if not trusted and _is_users_own(name, value):
-            how = "Put" if name in TABLES else "Give it as a flag, or put"
-            raise UsageError(f"{source} may not set {name}. {how} it in {user_file()}.")
-        if not trusted and name == "sandbox":
-            value = max(value, old, key=_STRICTNESS.index)
-        elif not trusted and name == "max-cost" and old is not None:
-            value = old if value is None else min(value, old)
-        elif not trusted and name in _COMMAND_LIMITS:
-            value = min(value, old, key=_COMMAND_LIMITS[name])
-        elif not trusted and name == "prices":
-            value = value | old
-        elif name in ("allow", "deny"):
-            value = tuple(dict.fromkeys(old + value))
-        elif name in TABLES:
-            value = old | value
-        changes[FIELDS[name].name] = value
-    explicit = dict.fromkeys((*settings.explicit, *(name for name in _DEFAULTS_VARY if name in changes)))
-    return msgspec.structs.replace(settings, explicit=tuple(explicit), **changes)
+    return {FIELDS[name].name: _converted(name, raw, source) for name, raw in values.items()}
 
 
-def _is_users_own(name: str, value: Any) -> bool:
-    return bool(name in _USERS_OWN and value) or name in _OF_THE_CLUSTER or (name, value) == ("sandbox", "off")
+def _untrusted(values: Mapping[str, Any], source: str) -> dict[str, Any]:
+    parsed = _parsed(values, source)
+    for name in values:
+        value = parsed[FIELDS[name].name]
+        if (name in _USERS_OWN and value) or name in _USERS_OWN_AT_ANY_VALUE or (name, value) == ("sandbox", "off"):
+            raise _not_allowed(source, name)
+    return parsed
+
+
+def _not_allowed(source: str, name: str) -> UsageError:
+    how = "Put" if name.partition(".")[0] in _ONLY_IN_A_FILE else "Give it as a flag, or put"
+    return UsageError(f"{source} may not set {name}. {how} it in {user_file()}.")
 
 
 def save_rules(kind: str, rules: tuple[str, ...]) -> Path:

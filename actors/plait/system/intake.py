@@ -69,6 +69,7 @@ class Intake:
             if self.project.repository is None or base is None:
                 raise UsageError(f"{self.project.root} is not a git repository, so it has no branches to merge.")
             plan, warnings = plan_of_branches(self.project.repository, command.branches, base)
+        warnings += config.warnings(self.project.root, command.settings, self.project.folder)
         opened = e.PlanOpened(
             request=submit.request.strip() or _request_of(plan),
             user_message_id=submit.user_message_id or new_id(),

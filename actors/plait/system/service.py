@@ -48,8 +48,11 @@ class Service:
 
     def settings(self, given: Mapping[str, Any] | None = None) -> Settings:
         """The settings that a new plan would get."""
-        loaded = config.load(self._project.root, self._flags, self._project.folder)
-        settings = config.with_flags(loaded, given or {})
+        return self._settings(given or {}, given or {})
+
+    def _settings(self, given: Mapping[str, Any], binding: Mapping[str, Any]) -> Settings:
+        loaded = config.load(self._project.root, self._flags, self._project.folder, binding)
+        settings = config.with_flags(loaded, given)
         credentials.withhold(provider.key_env for provider in settings.providers.values())
         return replace(settings, attended=self._attended)
 
@@ -164,11 +167,29 @@ class Service:
             raise UsageError(f"That cannot be used: {error}.") from error
         if isinstance(command, c.Submit | c.MergeBranches | c.Resume):
             given = config.dashed(command.settings)
-            if not trusted:
-                vetted = config.overlay(self.settings(), given, "A command", trusted=False)
-                given |= {"sandbox": vetted.sandbox} if "sandbox" in given else {}
-            return replace(command, settings=given)
+            return replace(command, settings=given if trusted else self._admitted(command, given))
         return command
+
+    def _admitted(self, command: c.Command, given: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(command, c.Resume):
+            return config.from_socket(given, self.settings())
+        # A new budget answers a plan's pause, as an approval does. The rest must suit the host and the plan alike.
+        raised = {name: given.pop(name) for name in ("budget", "max-cost") if name in given}
+        for own in (self.settings(), self.store.fold(command.plan_id).settings) if given else ():
+            given = config.from_socket(given, own)
+        return given | raised
+
+    def _submit(self, command: c.Submit | c.MergeBranches) -> str:
+        """Intake gets every flag, so that it can say what it ignores of the project's files."""
+        settings = self.settings(command.settings)
+        return self.started().submit(replace(command, settings=self._flags | command.settings), settings)
+
+    def _resume(self, command: c.Resume) -> None:
+        """The flags that a plan began with still bind the project's personas and prices, which are read anew."""
+        stored = self.store.fold(command.plan_id).settings
+        chosen = {"agent": stored.agent, "model": stored.model, "max-cost": stored.max_cost}
+        binding = {name: value for name, value in chosen.items() if value not in ("", None)} | command.settings
+        self.started().resume(command, self._settings({}, binding))
 
     def _answer(self, query: c.Query) -> c.Reply:
         store = self.store
@@ -196,10 +217,10 @@ class Service:
         store = self.store
         match command:
             case c.Submit() | c.MergeBranches():
-                return c.Accepted(self.started().submit(command, self.settings(command.settings)))
+                return c.Accepted(self._submit(command))
             case c.Resume():
                 plan_id = store.plan_id(command.plan_id)
-                self.started().resume(replace(command, plan_id=plan_id), self.settings())
+                self._resume(replace(command, plan_id=plan_id))
                 return c.Accepted(plan_id)
             case c.Cancel() | c.Tell() | c.Accept() | c.Revise():
                 plan_id = store.plan_id(command.plan_id)
