@@ -1,10 +1,29 @@
-"""The variables that hold providers' keys. Like the environment itself, the list belongs to the whole process."""
+"""Where credentials are: in the variables that hold providers' keys, in headers, and in URLs.
+
+Like the environment itself, the list of those variables belongs to the whole process.
+"""
 
 import os
 import re
 from collections.abc import Iterable
 
 _SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie|password", re.IGNORECASE)
+# What stands in a text in place of a key, and of any other secret.
+BLANKS = KEY_BLANK, SECRET_BLANK = "[the API key]", "[a secret that Plait hides]"
+
+# People leave a / or an @ in a password unescaped, so only digits after the colon are taken for a port.
+_USER_PART = re.compile(
+    r"""(?P<scheme>https?)?://(?P<user>[^\s/:?#"'<>\[]*)"""
+    r"""(?::(?!\d*[/?#,;])(?P<password>(?:(?!://)[^\s"<>]){0,4000}?))?@(?![^\s/?,;"']*@)""",
+    re.IGNORECASE,
+)
+# With no scheme, as Go's MySQL driver and some proxy variables have it.
+_BARE_USER_PART = re.compile(r"\A[\w.-]++:(?!//)(?P<password>\S+)(?=@(?:tcp\(|unix\(|[\w.-]+:\d))")
+_PARAMETER = re.compile(
+    r"""(?:[?&;][\w-]{0,20}(?:password|passwd|pwd|secret|token|api[_-]?key|accountkey|accesskey|signature)|[?&]sig"""
+    r"""|(?<= )password)=(?P<password>[^\s&;#"']+)""",
+    re.IGNORECASE,
+)
 
 _variables = {"OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"}
 
@@ -25,3 +44,27 @@ def in_headers(headers: Iterable[tuple[str, str]]) -> list[str]:
 def environment() -> dict[str, str]:
     """For the user's own programs, such as git with its hooks and filters, which may need any other credential."""
     return {name: value for name, value in os.environ.items() if name not in _variables}
+
+
+def in_urls(text: str) -> list[str]:
+    """The passwords and tokens of the URLs and connection strings in a text, as they are spelled there."""
+    matches = [match for pattern in (_USER_PART, _BARE_USER_PART, _PARAMETER) for match in pattern.finditer(text)]
+    users = (match["user"] for match in matches if match.re is _USER_PART and _is_token(match["user"]))
+    return list(filter(None, (*users, *(match["password"] for match in matches))))
+
+
+def without_password(text: str) -> str:
+    """Removes the password or token of each URL. Over HTTP the user goes too, since a token may stand for it."""
+
+    def address(match: re.Match[str]) -> str:
+        user = "" if match["scheme"] or _is_token(match["user"]) else match["user"]
+        return f"{match['scheme'] or ''}://{user and user + '@'}"
+
+    text = _USER_PART.sub(address, text)
+    for pattern in (_BARE_USER_PART, _PARAMETER):
+        text = pattern.sub(lambda match: match[0].removesuffix(match["password"]), text)
+    return text
+
+
+def _is_token(user: str) -> bool:
+    return any(not run.isalpha() or len(run) >= 20 for run in re.findall(r"[A-Za-z0-9]{12,}", user))

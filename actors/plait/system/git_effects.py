@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from plait.adapters.blocking import run_to_completion
 from plait.adapters.checks.inspection import inspect
 from plait.adapters.checks.runner import CheckRunner
@@ -59,11 +61,14 @@ class GitEffects:
 
     def _step(self, effect: fx.Effect) -> fx.Result:
         merges, branches = self._merges, self._branches
+        redacted = self._workspace.redacted  # an agent's command may have copied a secret into its work
         match effect:
             case fx.Merge(onto, step):
                 if isinstance(merged := merges.merge(onto, step), fx.Conflicted):
                     branches.pin(merged.marked)
-                elif merged.commit not in (onto, step.deltas[-1].commit):  # the plan branch may get deleted
+                    shown = (replace(c, ours=redacted(c.ours), theirs=redacted(c.theirs)) for c in merged.conflicts)
+                    return replace(merged, conflicts=tuple(shown))
+                if merged.commit not in (onto, step.deltas[-1].commit):  # the plan branch may get deleted
                     branches.pin(merged.commit)
                 return merged
             case fx.MoveBranch(commit, known):
@@ -75,7 +80,7 @@ class GitEffects:
             case fx.VetProposal():
                 return fx.Built(faults=proposal_faults(self._repository, effect))
             case fx.DiffCommits(pairs):
-                return merges.compare(pairs)
+                return fx.Built(diffs=tuple(map(redacted, merges.compare(pairs).diffs)))
         raise NotImplementedError(type(effect).__name__)
 
     async def _resolve(self, effect: fx.BuildCandidates | fx.BuildResolution) -> fx.Built:

@@ -45,7 +45,8 @@ def pull_request(repository: Repository | None, store: RecordStore, report: Repo
     body, env = _body(report, commit, repository.changed_paths(fork, commit), findings), credentials.environment()
     done = subprocess.run(command, cwd=repository.root, env=env, input=body.encode(), capture_output=True)
     if done.returncode:
-        raise PlaitError(f"{plan.branch} is pushed, but gh failed: {done.stderr.decode(errors='replace').strip()}")
+        cause = credentials.without_password(done.stderr.decode(errors="replace").strip())
+        raise PlaitError(f"{plan.branch} is pushed, but gh failed: {cause}")
     return done.stdout.decode(errors="replace").strip()
 
 

@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from plait.adapters.atomic_write import write_atomically
+from plait.adapters.credentials import BLANKS
 from plait.adapters.files.access import Root, ToolError, check_size, check_text, missing
 from plait.adapters.files.matching import find_all, find_once
 from plait.adapters.files.text import TextFile, lines, plain
@@ -62,7 +63,7 @@ def write_file(root: Root, path: str, content: str, seen: Collection[str] | None
             raise ToolError(f"{path} names a folder. Give a file's path; its folders are made as needed.")
         check_size(len(content), path)
         before = root.load(file, path) if _exists(file) else b""
-        after = _checked(TextFile(before).rewritten(content), path)
+        after = _checked(TextFile(before).rewritten(content), before, path)
         if seen is not None and before not in (b"", after) and _digest(before) not in seen:
             raise ToolError(
                 f"{path} exists, and you have not read all of it, or it has changed since you did. "
@@ -84,7 +85,8 @@ def patch_file(root: Root, path: str, old: str, new: str, replace_all: bool, see
             raise ToolError("`old` and `new` are the same, so nothing changed. Put the changed text in `new`.")
         check_size(len(starts) * len(new), path)
         count = f" Replaced {len(starts)} occurrence{'s' * (len(starts) > 1)}." if replace_all else ""
-        return _Outcome(_checked(text.spliced(starts, old, new), path), _digest(before) in (seen or ()), count)
+        after = _checked(text.spliced(starts, old, new), before, path)
+        return _Outcome(after, _digest(before) in (seen or ()), count)
 
     return Edit(root, file, outcome, f"Patched {path}.")
 
@@ -111,8 +113,13 @@ def _exists(file: Path) -> bool:
     return True
 
 
-def _checked(content: bytes, path: str) -> bytes:
-    """No edit leaves a file that the tools could not read back."""
+def _checked(content: bytes, before: bytes, path: str) -> bytes:
+    """No edit leaves a file that the tools could not read back, or a blank where a secret belongs."""
+    if blank := next((each for each in BLANKS if content.count(each.encode()) > before.count(each.encode())), None):
+        raise ToolError(
+            f"Nothing was written: {blank} stands for a value that you were not shown. "
+            "Leave that line as it is, and change the others with patch_file."
+        )
     check_size(len(content), path)
     check_text(content, f"The new content of {path}")
     return content

@@ -23,6 +23,9 @@ _UNATTENDED = (
 class GitError(PlaitError):
     """A git command failed."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(credentials.without_password(message))  # git and its helpers quote a remote's URL
+
 
 @dataclass(frozen=True)
 class Git:
