@@ -92,7 +92,7 @@ class MergeBranches(Command, frozen=True, tag="Merge"):
 
 
 class Resume(Command, frozen=True):
-    """Carries a plan on, with `settings` over its stored ones. A plan at work takes only a new `budget`.
+    """Carries a plan on, with `settings` over its stored ones. A plan at work takes only a new `budget` or `max-cost`.
 
     `retry` reruns the failed subtasks, and with `skip_stopped` not those that a person stopped. `only` names the
     failed or stopped subtasks that run again, and the others stay out.

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from plait_protocol.settings import ModelProfile, Settings
+from plait_protocol.settings import ModelProfile, Price, Settings
 from plait_protocol.values import (
     AllowedBy,
     Api,
@@ -118,12 +118,15 @@ class PlanTakenUp(Event, frozen=True):
     host_tools: tuple[ToolSpec, ...] = ()
     standing_rules: tuple[str, ...] = ()  # the `allow` rules that came from the user's file, and go when they leave it
     models: dict[str, ModelProfile] = {}  # by persona, and under "" the plan's own
+    default_budget: bool = False  # nobody has set `budget`. While that has always been so, cache reads count a tenth
 
 
 class BudgetChanged(Event, frozen=True):
-    """The budget of a live plan is set anew."""
+    """The budget of a live plan is set anew, or its cost limit. A null `max_cost` leaves that limit as it was."""
 
     budget: int
+    max_cost: float | None = None
+    default_budget: bool = False  # as in `PlanTakenUp`
 
 
 class PlanRejected(Event, frozen=True):
@@ -398,11 +401,16 @@ class AgentTold(AgentEvent, frozen=True):
 
 
 class AgentSuspended(AgentEvent, frozen=True):
-    """The agent gives up its permits: to wait for a person, because `budget` is too small, or on a restart."""
+    """The agent gives up its permits: to wait for a person, because `budget` is too small, or on a restart.
 
-    why: Literal["approval", "question", "budget", "restart"]
+    With `limit` as its `why`, its provider's limit lasts past `max-wait`, and it waits for a resume.
+    """
+
+    why: Literal["approval", "question", "budget", "restart", "limit"]
     budget: int | None = None
     limit: Limit = "budget"  # the setting that is too small
+    budget_version: int = 0  # the seq of the `BudgetChanged` that it was refused under, if this owner has had one
+    unpriced: str = ""  # the model or outside agent that `prices` lacks
 
 
 class AgentResumed(AgentEvent, frozen=True):
@@ -442,8 +450,16 @@ class ModelCallEnded(AgentEvent, frozen=True):
     cost: float | None = None
 
 
+class LimitWaitStarted(AgentEvent, frozen=True):
+    """The agent waits for a usage or rate limit of `provider`, which is an address or an outside agent's name."""
+
+    provider: str
+    retry_at: float
+    detail: str = ""
+
+
 class BackoffEnded(AgentEvent, frozen=True):
-    """The wait after a failed model call is over."""
+    """The wait after a failed model call, or for a limit, is over."""
 
 
 class ContextCompressed(AgentEvent, frozen=True):
@@ -464,6 +480,19 @@ class AgentSessionOpened(AgentEvent, frozen=True):
     session_id: str
     continued: bool
     changed: tuple[str, ...] = ()
+    metered: bool = False  # its model calls go through the gateway
+
+
+class AgentCallRequested(AgentEvent, frozen=True):
+    """An outside agent's model call waits at the gateway for its tokens. `ModelCallStarted` sends it on."""
+
+    call_id: int
+    api: Api
+    provider: str  # its address
+    model: str
+    prompt_bound: int
+    max_output: int
+    price: Price | None = None
 
 
 class AgentSpoke(AgentEvent, frozen=True):
@@ -481,7 +510,10 @@ class PermissionRequested(AgentEvent, frozen=True):
 
 
 class AgentUsageReported(AgentEvent, frozen=True):
-    """What an outside agent says that it has spent, since it last said."""
+    """What an outside agent says that it has spent, since it last said.
+
+    One with a `cost` and no tokens may be Plait's own pricing of the reports before it.
+    """
 
     role: Role
     outside_agent: str
@@ -490,11 +522,15 @@ class AgentUsageReported(AgentEvent, frozen=True):
 
 
 class PromptTurnEnded(AgentEvent, frozen=True):
-    """An outside agent's turn is over. `stop_reason` is the protocol's, or `interrupted` if Plait lost or ended it."""
+    """An outside agent's turn is over. `stop_reason` is the protocol's, or `interrupted`.
+
+    It is interrupted if Plait lost or ended it, or if a limit did. `background` are the jobs that it left running.
+    """
 
     stop_reason: str
     reply: ChatMessage | None = None
     failure: str | None = None
+    background: tuple[str, ...] = ()
 
 
 class AiToolCallStarted(AgentEvent, frozen=True):
@@ -802,6 +838,7 @@ class MergerWaiting(Event, frozen=True):
     waiting_for: tuple[Wait, ...]
     seen: int
     budget: int | None = None
+    budget_version: int | None = None  # as in `AgentSuspended`
 
 
 class MergeFailed(Event, frozen=True):

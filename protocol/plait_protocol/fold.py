@@ -12,6 +12,7 @@ from plait_protocol.records import (
     ApprovalRecord,
     ConflictRecord,
     Conversation,
+    LimitWait,
     MessageRecord,
     PlanRecord,
     QuestionRecord,
@@ -71,6 +72,7 @@ class PlanFold:
         if type(event) in e.DECISIONS:
             self._last_decision, self.report.paused = event.seq, False
         self.spending.apply(event)
+        self._limit_event(event)
         if isinstance(event, e.AgentEvent):
             self._agent_event(event)
             return
@@ -92,7 +94,7 @@ class PlanFold:
                 self.taken_up, self.settings, plan.check_command = event, settings, settings.check or ""
                 plan.strict = settings.strict
             case e.BudgetChanged(budget):
-                self.settings = replace(self.settings, budget=budget)
+                self.settings = replace(self.settings, budget=budget, max_cost=self.report.tokens.max_cost)
             case e.AiPlanCreated(why=why) if why:
                 plan.warnings += (why,)
             case e.PlanStopping():
@@ -230,6 +232,16 @@ class PlanFold:
             case e.QuestionAnswered(id, answer):
                 question = next(question for question in self.report.questions if question.id == id)
                 question.status, question.answer = "cancelled" if answer is None else "answered", answer or ""
+
+    def _limit_event(self, event: e.Event) -> None:
+        report = self.report
+        if isinstance(event, e.LimitWaitStarted | e.BackoffEnded | e.AgentFinished):
+            report.limit_waits = [wait for wait in report.limit_waits if wait.agent != event.agent]
+        if isinstance(event, e.LimitWaitStarted):
+            about: dict[str, Any] = {
+                name: getattr(event, name) for name in ("agent", "subtask_id", "provider", "detail")
+            }
+            report.limit_waits.append(LimitWait(until=event.retry_at, **about))
 
     def _finding_event(self, event: e.Event) -> None:
         if self._findings.apply(event):

@@ -139,11 +139,22 @@ class QuestionRecord(Struct, kw_only=True):
     answer: str = ""
 
 
+class LimitWait(Struct, kw_only=True):
+    """An agent that waits for a provider's usage or rate limit."""
+
+    agent: str
+    subtask_id: str | None
+    provider: str
+    until: float
+    detail: str
+
+
 class Tokens(Struct, kw_only=True):
     """`reserved` belongs to calls with no recorded end. `cost` is null unless every model used has a price.
 
     `short_of` is the setting that an agent last found too small. `reported` is the part of `spent` that outside agents
-    reported, by their names; `cost` includes what they say of theirs.
+    reported, by their names; `cost` includes what they say of theirs. `counted` is what `spent` takes of the budget:
+    all of it, unless that is the `default_budget`, against which cache reads count a tenth.
     """
 
     budget: int = 0
@@ -157,6 +168,9 @@ class Tokens(Struct, kw_only=True):
     max_cost: float | None = None
     short_of: Limit | None = None
     reported: dict[str, Usage] = {}
+    counted: int = 0
+    default_budget: bool = False
+    unpriced: str = ""  # where it is short of `prices`: the model or outside agent that has none
 
 
 class Report(Struct, kw_only=True, tag=True):
@@ -168,6 +182,7 @@ class Report(Struct, kw_only=True, tag=True):
     approvals: list[ApprovalRecord] = []
     questions: list[QuestionRecord] = []
     findings: list[Finding] = []
+    limit_waits: list[LimitWait] = []
     tokens: Tokens
     seq: int = 0
     paused: bool = False  # and nothing has been decided since

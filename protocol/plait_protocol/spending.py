@@ -18,6 +18,7 @@ class Spending:
         self._prices: dict[str, Price] = {}
         self._unpriced: dict[str, Usage] = {}  # by model
         self._recorded_cost = 0.0
+        self._was_taken_up = False
         self._has_cost = False  # a model was called, or an outside agent has named a cost
 
     @property
@@ -38,14 +39,28 @@ class Spending:
                 _add(tokens.reported, event.outside_agent, event.usage)
                 self._charge(event)
             case e.AgentSuspended("budget"):
-                tokens.short_of = event.limit
-            case e.BudgetChanged(budget):
-                tokens.budget = budget
+                if tokens.short_of != "prices":  # which lasts until a resume, whatever else is raised
+                    tokens.short_of, tokens.unpriced = event.limit, event.unpriced
+            case e.BudgetChanged(budget, max_cost):
+                tokens.max_cost = tokens.max_cost if max_cost is None else max_cost
+                self._set_budget(budget, event.default_budget)
             case e.PlanTakenUp(settings):
-                tokens.budget, tokens.max_cost, tokens.short_of = settings.budget, settings.max_cost, None
+                tokens.max_cost, tokens.short_of, tokens.unpriced = settings.max_cost, None, ""
+                self._set_budget(
+                    settings.budget, event.default_budget and (tokens.default_budget or not self._was_taken_up)
+                )
+                self._was_taken_up = True
                 known = {model.name: model.price for model in event.models.values() if model.price}
                 self._prices |= known | settings.prices
                 self._update_cost()
+
+    def _set_budget(self, budget: int, is_default: bool) -> None:
+        self._tokens.budget, self._tokens.default_budget = budget, is_default
+        self._update_count()
+
+    def _update_count(self) -> None:
+        tokens = self._tokens
+        tokens.counted = Spend(tokens.spent, cached=tokens.cached).counted(tokens.default_budget)
 
     def _call_ended(self, ended: e.ModelCallEnded) -> None:
         self._tokens.reserved -= self._open_calls.pop(ended.agent, Spend()).tokens
@@ -63,7 +78,8 @@ class Spending:
             _add(tokens.by_subtask, spent.subtask_id, usage)
         self._has_cost |= isinstance(spent, e.ModelCallEnded) or spent.cost is not None
         self._recorded_cost += spent.cost or 0.0
-        self._by_agent[agent] = self._by_agent.get(agent, Spend()) + Spend(usage.total, spent.cost or 0.0)
+        self._by_agent[agent] = self._by_agent.get(agent, Spend()) + Spend.of(usage, spent.cost)
+        self._update_count()
         self._update_cost()
 
     def _update_cost(self) -> None:

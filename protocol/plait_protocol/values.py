@@ -11,13 +11,15 @@ QuestionStatus = Literal["pending", "answered", "cancelled"]
 CheckStatus = Literal["passed", "failed", "not_run"]
 Choice = Literal["a", "b", "merged", "manual"]
 Resolver = Literal["merger", "reviewer", "user"]
-Wait = Literal["conflict", "approval", "budget", "plan", "question"]
+Wait = Literal["conflict", "approval", "budget", "plan", "question", "limit"]
 Risk = Literal["low", "medium", "high"]
 Api = Literal["chat", "responses", "messages"]
 AllowedBy = Literal["read_only", "worktree", "sandbox", "rule", "trust", "yes", "user", "author", "agent"]
-Limit = Literal["budget", "max-cost"]
+Limit = Literal["budget", "max-cost", "prices"]
 Guides = tuple[tuple[str, str], ...]  # the path and text of each folder's instructions, outermost first
 Role = Literal["planner", "replanner", "subtask", "reviewer", "summary", "compress", "host"]
+
+CACHE_DISCOUNT = 0.9  # of tokens that are read from a cache, under the default budget
 
 
 class SubtaskSpec(Struct, frozen=True, omit_defaults=True):
@@ -73,16 +75,25 @@ class Usage(Struct, frozen=True):
 
 
 class Spend(Struct, frozen=True):
-    """What counts against a plan's two limits: tokens, and dollars."""
+    """What counts against a plan's two limits: tokens, and dollars. Of `tokens`, `cached` were read from a cache."""
 
     tokens: int = 0
     cost: float = 0.0
+    cached: int = 0
+
+    @classmethod
+    def of(cls, usage: Usage, cost: float | None) -> "Spend":
+        return cls(usage.total, cost or 0.0, usage.cached)
+
+    def counted(self, discounts_cache: bool) -> int:
+        """The tokens that count against the budget."""
+        return self.tokens - int(CACHE_DISCOUNT * min(self.cached, self.tokens)) * discounts_cache
 
     def __add__(self, other: "Spend") -> "Spend":
-        return Spend(self.tokens + other.tokens, self.cost + other.cost)
+        return Spend(self.tokens + other.tokens, self.cost + other.cost, self.cached + other.cached)
 
     def __sub__(self, other: "Spend") -> "Spend":
-        return Spend(self.tokens - other.tokens, self.cost - other.cost)
+        return Spend(self.tokens - other.tokens, self.cost - other.cost, self.cached - other.cached)
 
 
 class Image(Struct, frozen=True):

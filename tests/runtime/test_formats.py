@@ -18,7 +18,7 @@ from plait_protocol.events import decode_event
 from plait_protocol.fold import fold_plan
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+@pytest.fixture(params=range(1, FORMAT))
 def stored(request, tmp_path):
     with tarfile.open(Path(__file__).parent / f"journals/format-{request.param}.tar.xz") as store:
         for name in ("data.mdb", "reports.json"):

@@ -49,6 +49,7 @@ class OpenAccount(Message, frozen=True):
     limits: Limits
     charged: dict[str, Spend]
     max_cost: float | None = None
+    default_budget: bool = False
 
 
 class CloseAccount(Message, frozen=True):
@@ -61,9 +62,17 @@ class Reservation(Struct, frozen=True):
     prompt: int
     output: int
     floor: int
-    short_at: int | None = None  # a budget already known to be too small
+    short_at: int | None = None  # the version of the terms that are already known to be too small
     price: Price | None = None  # the highest rates that it can be billed at
     endpoint: str = ""  # calls with the same one share a backoff
+
+
+class ProviderLimit(Struct, frozen=True):
+    """An endpoint takes no calls before `until`."""
+
+    endpoint: str
+    until: float
+    detail: str = ""
 
 
 class BudgetRequest(Message, frozen=True):
@@ -79,6 +88,7 @@ class BudgetRequest(Message, frozen=True):
     estimate: int = 0
     reservation: Reservation | None = None
     backoff: str = ""  # the endpoint that has told this holder to wait
+    limit: ProviderLimit | None = None  # the one that it waits for
 
 
 class Granted(Message, frozen=True):
@@ -92,6 +102,18 @@ class OverBudget(Message, frozen=True):
     version: int
     budget: int
     limit: Limit = "budget"
+    budget_version: int = 0
+
+
+class Limited(Message, frozen=True):
+    """Another holder has met a limit at the endpoint that this one wants to call."""
+
+    holder: Address
+    version: int
+    limit: ProviderLimit
+
+
+PoolAnswer = Granted | OverBudget | Limited
 
 
 # From people. These are the protocol's commands, or what the system has made of one.
@@ -114,7 +136,10 @@ class Amend(Struct, frozen=True, tag=True):
 
 
 class SetBudget(Struct, frozen=True, tag=True):
-    budget: int
+    """What is None stays as it is."""
+
+    budget: int | None
+    max_cost: float | None = None
 
 
 class Stop(Struct, frozen=True, tag=True):
@@ -147,14 +172,14 @@ class Envelope(Struct, frozen=True, array_like=True):
 
     account: str
     to: Address
-    message: Wake | EventBatch | Outcome | OpenAccount | CloseAccount | BudgetRequest | Granted | OverBudget | Ask
+    message: Wake | EventBatch | Outcome | OpenAccount | CloseAccount | BudgetRequest | PoolAnswer | Ask
 
 
 class Send(Effect, frozen=True):
     """Sends a message once. Only the BudgetPool names an `account`; other actors write within their own."""
 
     to: Address
-    message: OpenAccount | BudgetRequest | Granted | OverBudget
+    message: OpenAccount | BudgetRequest | PoolAnswer
     account: str = ""
     repeat: int = 0  # raised to send the same message again
 
@@ -185,4 +210,4 @@ class Addressed(Struct, frozen=True):
     message: OpenAccount | CloseAccount | BudgetRequest
 
 
-Input = Started | Tick | Done | Addressed | Granted | OverBudget | ActorCommand
+Input = Started | Tick | Done | Addressed | PoolAnswer | ActorCommand

@@ -32,6 +32,7 @@ class PlanContext(Struct, frozen=True, kw_only=True):
     confined: bool = False
     host_tools: tuple[ToolSpec, ...] = ()
     charged: dict[str, Spend] = {}
+    default_budget: bool = False
 
     @classmethod
     def of(cls, fold: PlanFold) -> "PlanContext":
@@ -56,6 +57,7 @@ class PlanContext(Struct, frozen=True, kw_only=True):
             confined=taken_up.confined,
             host_tools=taken_up.host_tools,
             charged=fold.spending.charged,
+            default_budget=fold.report.tokens.default_budget,
         )
 
     def model(self, persona: str) -> ModelProfile:

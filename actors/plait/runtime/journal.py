@@ -29,7 +29,7 @@ from plait_protocol.events import (
     decode_event,
 )
 
-FORMAT = 2  # format 1 is read as it is, and raised with the first event that this version adds
+FORMAT = 3  # an earlier format is read as it is, and raised with the first event that this version adds
 MAP_SIZE = 1 << 38  # the file is sparse, and growing the map would break other processes' readers
 PAGE_BYTES = 1 << 20
 

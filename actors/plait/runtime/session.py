@@ -80,7 +80,8 @@ def storable(taken_up: e.PlanTakenUp) -> e.PlanTakenUp:
     """Providers, outside agents and MCP servers may hold secrets. The cores need only the names of the last two."""
     settings = taken_up.settings
     agents, servers = dict.fromkeys(settings.agents, OutsideAgent()), dict.fromkeys(settings.mcp, McpServer())
-    return replace(taken_up, settings=replace(settings, providers={}, agents=agents, mcp=servers))
+    stored = replace(settings, providers={}, agents=agents, mcp=servers)
+    return replace(taken_up, settings=stored, default_budget=not settings.gives("budget"))
 
 
 def _unfinished(events: Sequence[e.Event]) -> list[Address]:

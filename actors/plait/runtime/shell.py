@@ -18,6 +18,7 @@ from plait.core.messages import (
     EventBatch,
     Granted,
     Input,
+    Limited,
     OpenAccount,
     Outcome,
     OverBudget,
@@ -82,7 +83,7 @@ class Shell:
                 self._hear(batch)
             case BudgetRequest() | OpenAccount() | CloseAccount() as message:
                 self._step(Addressed(envelope.account, message))
-            case Granted() | OverBudget() as message:
+            case Granted() | OverBudget() | Limited() as message:
                 self._step(message)
             case Ask() as ask:
                 self._handle(ask)

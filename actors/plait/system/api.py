@@ -127,7 +127,7 @@ class System(Sender):
         settings: Flags = None,
         only: Iterable[str] | None = None,
     ) -> str:
-        """Carries a plan on, with `settings` over its stored ones. A plan at work takes only a new `budget`.
+        """Carries a plan on, with `settings` over its stored ones. One at work takes only `budget` or `max-cost`.
 
         `only` names the failed or stopped subtasks that run again.
         """

@@ -149,7 +149,7 @@ def test_a_request_that_comes_before_its_account_waits_for_it_and_holds_up_nobod
 
 def test_a_holder_known_to_be_short_hears_no_more_until_newer_terms_raise_the_budget():
     (pool := Pool(budget=100)).send(
-        "p", BudgetRequest(Address("a"), 1, reservation=Reservation(100, 100, 50, short_at=100))
+        "p", BudgetRequest(Address("a"), 1, reservation=Reservation(100, 100, 50, short_at=0))
     )
     pool.send("p", OpenAccount(0, "talk", 5000, AMPLE, {}))
     assert pool.answers == {}
@@ -159,7 +159,7 @@ def test_a_holder_known_to_be_short_hears_no_more_until_newer_terms_raise_the_bu
 
 def test_a_holder_that_waits_for_more_budget_does_not_hold_up_a_smaller_call():
     (pool := Pool(budget=300)).send(
-        "p", BudgetRequest(Address("large"), 1, reservation=Reservation(900, 100, 50, short_at=300))
+        "p", BudgetRequest(Address("large"), 1, reservation=Reservation(900, 100, 50, short_at=0))
     )
     pool.want("small")
     assert pool.answers == {"small": 100}

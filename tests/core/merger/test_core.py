@@ -176,7 +176,7 @@ class TestWaiting:
         merger.hear(e.AgentSuspended("restart", agent=REVIEWER))
         assert self.said(merger) == []
         merger.hear(e.AgentSuspended("budget", 0, agent=REVIEWER))
-        merger.hear(e.AgentSuspended("budget", 500, agent=REVIEWER))
+        merger.hear(e.AgentSuspended("budget", 500, budget_version=9, agent=REVIEWER))
         merger.hear(e.AgentResumed(agent=REVIEWER))
         assert self.said(merger) == [(("budget",), 0), (("budget",), 500), ((), None)]
 

@@ -90,8 +90,8 @@ def test_each_try_is_reserved_and_a_wait_follows_retry_after():
 def test_an_agent_that_is_short_of_tokens_gives_up_its_slot():
     run = Working()
     run.reads()
-    run.receive(OverBudget(run.address, run.budget_request.version, 500))
-    assert (run.budget_request.slot, run.budget_request.reservation.short_at) == ("wanted", 500)
+    run.receive(OverBudget(run.address, run.budget_request.version, 500, budget_version=7))
+    assert (run.budget_request.slot, run.budget_request.reservation.short_at) == ("wanted", 7)
 
 
 # Clocks

@@ -4,7 +4,7 @@ from typing import Literal
 
 from plait.core.addresses import POOL, Address
 from plait.core.effects import Effect
-from plait.core.messages import BudgetRequest, Reservation, Send
+from plait.core.messages import BudgetRequest, ProviderLimit, Reservation, Send
 from plait_protocol import events as e
 from plait_protocol.values import Spend
 
@@ -22,7 +22,7 @@ class BudgetState:
 
     @property
     def short_at(self) -> int | None:
-        return self.suspension.budget if self.suspension else None
+        return self.suspension.budget_version if self.suspension and self.suspension.budget is not None else None
 
     def apply(self, event: e.Event) -> None:
         if type(event) not in _CHANGE_NO_REQUEST:
@@ -31,9 +31,9 @@ class BudgetState:
             case e.ModelCallStarted():
                 self.call = event
             case e.ModelCallEnded():
-                self.call, self.spent = None, self.spent + Spend(event.usage.total, event.cost or 0.0)
+                self.call, self.spent = None, self.spent + Spend.of(event.usage, event.cost)
             case e.AgentUsageReported():
-                self.spent += Spend(event.usage.total, event.cost or 0.0)
+                self.spent += Spend.of(event.usage, event.cost)
             case e.AgentSuspended():
                 self.has_slot, self.suspension = False, event
             case e.AgentResumed():
@@ -44,14 +44,17 @@ class BudgetState:
                 self.has_slot, self.suspension = False, None
 
     def request(
-        self, reservation: Reservation | None = None, *, slot: bool = False, estimate: int = 0, backoff: str = ""
+        self,
+        reservation: Reservation | None = None,
+        *,
+        slot: bool = False,
+        estimate: int = 0,
+        backoff: str = "",
+        limit: ProviderLimit | None = None,
     ) -> list[Effect]:
         """During a call there is nothing to say: the pool keeps its grant reserved until the next request."""
         if self.call:
             return []
         slot_status: Literal["none", "wanted", "held"] = "none" if not slot else "held" if self.has_slot else "wanted"
-        return [
-            Send(
-                POOL, BudgetRequest(self.holder, self.version, self.spent, slot_status, estimate, reservation, backoff)
-            )
-        ]
+        wants = slot_status, estimate, reservation, backoff, limit
+        return [Send(POOL, BudgetRequest(self.holder, self.version, self.spent, *wants))]

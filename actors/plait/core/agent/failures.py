@@ -19,6 +19,7 @@ _OUTAGES = frozenset({*SHARED, "unavailable"})
 _TRIES = {"server_error": 9, "unreachable": 5, "cut": 4, "timeout": 2, "renegotiated": 12}
 _BRIEF_TRIES = 3
 _LONGEST_BACKOFF, _LONGEST_RETRY_AFTER = 30.0, 600.0
+_LIMIT_BACKOFF = 0.5, 120.0  # the shortest and the longest, where a limit does not say when it ends
 
 
 def backoff(failed: ModelFailed, tries: int, seconds: float, *, patient: bool = True) -> float | None:
@@ -31,9 +32,15 @@ def backoff(failed: ModelFailed, tries: int, seconds: float, *, patient: bool = 
         return None
     if kind in ("renegotiated", "timeout"):
         return 0.0
-    if not patient and tries >= _BRIEF_TRIES:
+    if not patient and (tries >= _BRIEF_TRIES or failed.retry_after > _LONGEST_BACKOFF):
         return None
     return min(max(failed.retry_after, min(0.25 * 2.0 ** min(tries, 10), _LONGEST_BACKOFF)), _LONGEST_RETRY_AFTER)
+
+
+def limit_wait(asked: float, waited: float) -> float:
+    """Seconds to wait for a limit: those that it `asked` for, and at least as long again as it has lasted."""
+    shortest, longest = _LIMIT_BACKOFF
+    return min(max(asked, shortest, min(waited, longest)), 10.0**9)
 
 
 def reason(failure: str) -> str:
@@ -43,10 +50,21 @@ def reason(failure: str) -> str:
     return failure if failure in {*STOPS_THE_PLAN, "context_overflow", "refusal"} else "model_error"
 
 
+def no_price(name: str) -> str:
+    return (
+        f"max-cost needs a price for {name}, and Plait knows none. Give its dollars per million tokens in your "
+        f'settings, as `prompt` and `completion` under [prices."{name}"], and resume.'
+    )
+
+
 INTERRUPTED = "interrupted: Plait stopped while this ran, so it may have done all, some or none of its work."
 CIRCLING = "You have made the same call several times, with the same result. Try another way, or give your answer."
 TOO_LONG = "your reply was cut off by the output limit, so nothing in it was run. Do the work in smaller steps."
 BACKGROUND_LOST = "Your background commands have been ended. Start again any that you still need."
+JOBS_LEFT = (
+    "These jobs of yours are still running, and will be ended once your answer is taken. If your work depends on one, "
+    "wait for it and look at its result. Then give your whole answer again."
+)
 
 ASKS_FIRST = "It asks for permission first."  # the result of a call that was announced too early
 AFTER_DENIAL = "Nobody will reply to a question here. Go on with your task, and give your answer when you are done."

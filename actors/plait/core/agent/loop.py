@@ -12,19 +12,29 @@ from plait.core import cluster
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent import outside_calls, tools
-from plait.core.agent.failures import AFTER_DENIAL, BACKGROUND_LOST, CIRCLING, INTERRUPTED, TOO_LONG, UNUSABLE
+from plait.core.agent.failures import (
+    AFTER_DENIAL,
+    BACKGROUND_LOST,
+    CIRCLING,
+    INTERRUPTED,
+    JOBS_LEFT,
+    TOO_LONG,
+    UNUSABLE,
+    no_price,
+)
 from plait.core.agent.model_turn import ModelTurn
 from plait.core.agent.prompt_turn import PromptTurn
 from plait.core.agent.questions import Questions
 from plait.core.agent.state import AgentIds, AgentState, as_call
-from plait.core.messages import Done, Granted, Input, OverBudget, Reservation, Started, Tick
+from plait.core.messages import Done, Granted, Input, Limited, OverBudget, ProviderLimit, Reservation, Started, Tick
 from plait.core.plan_context import PlanContext
-from plait.core.text import clip
+from plait.core.text import clip, one_line
 from plait_protocol import events as e
-from plait_protocol.values import ChatMessage, Guides, Role, ToolCall, ToolSpec
+from plait_protocol.values import ChatMessage, Finding, Guides, Role, ToolCall, ToolSpec
 
 MAX_UNUSABLE = 3  # replies of one kind, since the last whole one
 BACKGROUND_WAIT = 3.0  # seconds, for a background command's first output
+MAX_JOBS = 10  # that are named, of those that an outside agent has left running
 
 _FILE_TOOLS = frozenset((*tools.READING, *tools.EDITING))
 _REPEATABLE_EDITS = frozenset(tools.EDITING).difference(tools.NOT_REPEATABLE)
@@ -40,10 +50,17 @@ class Turn(Protocol):
     @property
     def backoff(self) -> str: ...
 
+    @property
+    def unpriced(self) -> str:
+        """The model or outside agent that max-cost needs a price for, before the agent can go on."""
+
     def estimate(self, turns: int) -> int:
         """The tokens that so many more turns will take."""
 
     def prepare(self) -> list[e.Event]: ...
+
+    def settle(self) -> list[e.Event]:
+        """Charges what is still to be charged for the last turn."""
 
     def granted(self, output: int) -> list[e.Event]:
         """Starts the turn, if one is due."""
@@ -77,6 +94,10 @@ class Agent:
     def decide(self, message: Input, now: float) -> list[e.Event]:
         state = self.state
         match message:
+            case Tick() if state.at_work and (charges := self.turn.settle()):
+                return charges
+            case Tick() if hold := self._hold:
+                return self._suspend(hold)
             case Tick() if state.at_work and state.pending and self._resumes_by_itself:
                 return [e.AgentResumed(**self.ids)]
             case Tick() if state.at_work and state.session.asking:
@@ -87,29 +108,40 @@ class Agent:
                 return [*([] if state.budget.has_slot else [e.AgentResumed(**self.ids)]), *self.turn.granted(output)]
             case OverBudget(self.address, state.budget.version, _, limit) if self.settings.unattended:
                 return self.stop("budget", f"It ran out of {limit}, and an unattended run does not wait for more.")
-            case OverBudget(self.address, state.budget.version, budget, limit):
-                return [e.AgentSuspended("budget", budget, limit, **self.ids)]
+            case OverBudget(self.address, state.budget.version, budget, limit, version):
+                return [e.AgentSuspended("budget", budget, limit, version, **self.ids)]
+            case Limited(self.address, state.budget.version, ProviderLimit(provider, until, detail)):
+                return [e.LimitWaitStarted(provider, until, detail, **self.ids)]
             case Done(fx.CallModel(agent), result) if agent == self.address.name:
                 ended = self.turn.heard(result, now)
                 return ended + self._start_first_call(ended)
-            case Done(fx.OpenSession(self.address) | fx.FollowTurn(self.address), result):
+            case Done(fx.ForwardAgentCall(self.address), fx.Failed(_, detail)):
+                return self.turn.heard(fx.ModelFailed("cut", detail), now)
+            case Done(
+                fx.OpenSession(self.address)
+                | fx.FollowTurn(self.address)
+                | fx.AwaitAgentCall(self.address)
+                | fx.ForwardAgentCall(self.address),
+                result,
+            ):
                 return self.turn.heard(result, now)
             case Done(fx.Sleep()) if state.retry:
                 return [e.BackoffEnded(**self.ids)]
             case Done(fx.PredictEdit() | fx.UseTool() | fx.RunCommand(), result):
                 return self._tool_result(result, now)
             case Started() if state.at_work:
-                return [e.AgentSuspended("restart", **self.ids), *self._cut_short(keep_file_tool=True)]
+                tries_again = [e.BackoffEnded(**self.ids)] if self._is_past_max_wait else []  # the user may have paid
+                return [*tries_again, e.AgentSuspended("restart", **self.ids), *self._cut_short(keep_file_tool=True)]
         return []
 
     def owed(self) -> list[fx.Effect]:
         state = self.state
-        if not state.at_work:
+        if not state.at_work or self._hold:
             return []
+        if state.retry and not state.budget.call:
+            return [fx.Sleep(state.retry.retry_at)]
         if state.in_turn:
             return self.turn.owed()
-        if state.retry:
-            return [fx.Sleep(state.retry.retry_at)]
         if state.running:
             return [self._tool_effect(state.running)] if state.budget.has_slot else []
         match self.next_call():
@@ -121,14 +153,26 @@ class Agent:
 
     def budget_request(self, *, slot: bool = False, estimate: int = 0) -> list[fx.Effect]:
         """What the BudgetPool must be told for the next call."""
-        return self.state.budget.request(self.turn.reservation, slot=slot, estimate=estimate, backoff=self.turn.backoff)
+        budget, wait = self.state.budget, self.state.limit
+        limit = ProviderLimit(wait.provider, wait.retry_at, wait.detail) if wait else None
+        if self._hold:
+            return budget.request(limit=limit)
+        backoff = limit.endpoint if limit else self.turn.backoff
+        return budget.request(self.turn.reservation, slot=slot, estimate=estimate, backoff=backoff, limit=limit)
+
+    @property
+    def jobs_left(self) -> list[Finding]:
+        """What an outside agent still had running when it gave its answer."""
+        jobs = ", ".join(f"`{job}`" for job in self._jobs)
+        detail = f"Its agent answered while these still ran, and they were ended unfinished: {jobs}."
+        return [Finding("job_left_running", None, None, detail)] if jobs else []
 
     @property
     def request(self) -> tuple[ToolCall, dict[str, Any]] | None:
         """The next call and its arguments, if it is well formed and waits for the owning actor's decision."""
         pending = self.state.pending
         if asking := self.state.session.asking:
-            return as_call(asking), asking.arguments
+            return None if self._hold else (as_call(asking), asking.arguments)
         if pending and pending[0].name not in (*_FILE_TOOLS, tools.ASK_USER):
             match self.next_call():
                 case (call, dict(arguments)):
@@ -168,6 +212,30 @@ class Agent:
     # The loop
 
     @property
+    def _is_past_max_wait(self) -> bool:
+        return bool(self.state.limit) and self.state.limited_for > self.settings.max_wait
+
+    @property
+    def _hold(self) -> e.AgentSuspended | None:
+        """Why it cannot go on before a resume."""
+        if not self.state.at_work or self.state.budget.call:
+            return None
+        if self._is_past_max_wait:
+            return e.AgentSuspended("limit", **self.ids)
+        unpriced = self.turn.unpriced
+        return e.AgentSuspended("budget", limit="prices", unpriced=unpriced, **self.ids) if unpriced else None
+
+    def _suspend(self, hold: e.AgentSuspended) -> list[e.Event]:
+        if hold.unpriced and self.settings.unattended:
+            return self.stop("budget", no_price(hold.unpriced))
+        said = self.state.budget.suspension
+        return [] if said and (said.why, said.limit) == (hold.why, hold.limit) else [hold]
+
+    @property
+    def _jobs(self) -> list[str]:
+        return [one_line(job, 200) for job in self.state.session.background[:MAX_JOBS]]
+
+    @property
     def _resumes_by_itself(self) -> bool:
         """Only a subtask needs a slot for its tools."""
         return self._role != "subtask" and not (self.state.budget.has_slot or self.questions.pending)
@@ -179,6 +247,9 @@ class Agent:
         if denials := state.session.denials:  # it may have stopped there, so what it said is no answer yet
             return [e.AgentTold("\n".join([*denials, AFTER_DENIAL]), **self.ids)]
         if state.answer is not None and not (state.truncated and self.tools):
+            can_go_on = state.round < self.settings.max_rounds and state.busy < self.settings.max_time
+            if self._jobs and can_go_on and not state.session.told_of_jobs:
+                return [e.AgentTold("\n- ".join([JOBS_LEFT, *self._jobs]), **self.ids)]
             return [e.AgentFinished(state.answer, **self.ids)]
         for kind, (_, reason, detail) in UNUSABLE.items():
             if state.failures[kind] >= MAX_UNUSABLE:
@@ -206,7 +277,7 @@ class Agent:
     def next_call(self) -> tuple[ToolCall, dict[str, Any] | str] | None:
         """The call whose turn it is, with its arguments or with what is wrong with it."""
         state = self.state
-        if not (state.at_work and state.pending and state.worktree) or state.running:
+        if not (state.at_work and state.pending and state.worktree) or state.running or state.in_turn or self._hold:
             return None
         call = state.pending[0]
         if state.truncated:

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from plait.core import effects as fx
-from plait.core.agent import failures, tools
+from plait.core.agent import charges, failures, tools
 from plait.core.agent.failures import UNUSABLE
 from plait.core.agent.history import Method, first_bound, weight
 from plait.core.agent.state import AgentIds, AgentState
@@ -14,11 +14,12 @@ from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
 from plait_protocol.values import Role, ToolSpec, Usage
 
-OUTPUT_FLOOR = 1024  # the budget shrinks the output limit no further
-OUTPUT_CEILING = 128_000  # and it grows no further
+OUTPUT_CEILING = 128_000  # the output limit grows no further
 
 
 class ModelTurn:
+    unpriced = ""  # a plan with max-cost does not start without its models' prices
+
     def __init__(
         self, state: AgentState, role: Role, context: PlanContext, ids: AgentIds, offered: tuple[ToolSpec, ...]
     ) -> None:
@@ -49,7 +50,7 @@ class ModelTurn:
         else:
             prompt = state.history.bound(self.tools, trust_count=state.measured_by == self._identity)
         output = max(self.max_output, min(state.output_limit, self._output_ceiling()))
-        floor = min(output, max(OUTPUT_FLOOR, 2 * state.cut_at))
+        floor = min(output, max(charges.OUTPUT_FLOOR, 2 * state.cut_at))
         return Reservation(
             prompt, output, floor, state.budget.short_at, price and price.ceiling(prompt), self._endpoint
         )
@@ -57,7 +58,8 @@ class ModelTurn:
     @property
     def backoff(self) -> str:
         """The endpoint that has told this agent to wait, if that holds for all who call it."""
-        return self._endpoint if self.state.retry and self.state.retry.failure in failures.SHARED else ""
+        retry = self.state.retry
+        return self._endpoint if isinstance(retry, e.ModelCallEnded) and retry.failure in failures.SHARED else ""
 
     def prepare(self) -> list[e.Event]:
         """Makes room in the context."""
@@ -72,6 +74,9 @@ class ModelTurn:
                 return [self._finished("context_overflow", detail)]
         return []
 
+    def settle(self) -> list[e.Event]:
+        return []
+
     def granted(self, output: int) -> list[e.Event]:
         state = self.state
         if (reservation := self.reservation) is None:
@@ -80,9 +85,7 @@ class ModelTurn:
         role: Role = "compress" if self._summarising() else self.role
         if role != "compress" and not state.in_round:
             events.append(e.AiAgentRound(state.round + 1, self.settings.max_rounds, **self.ids))
-        cost = reservation.price.cost(Usage(reservation.prompt, output)) if reservation.price else None
-        call = role, self.model.name, reservation.prompt, output, output < reservation.output, self.model.api, cost
-        return [*events, e.ModelCallStarted(*call, **self.ids)]
+        return [*events, charges.started(role, self.model.api, self.model.name, reservation, output, self.ids)]
 
     def owed(self) -> list[fx.Effect]:
         return [self._effect(call)] if (call := self.state.budget.call) else []
@@ -148,6 +151,12 @@ class ModelTurn:
 
     def _failed(self, call: e.ModelCallStarted, failed: fx.ModelFailed, now: float) -> list[e.Event]:
         state, kind = self.state, failed.failure
+        if kind == "rate_limited" and call.role != "summary":  # which is not worth a long wait
+            limit = state.limit_met(self._endpoint, failed.retry_after, failed.detail, now, self.ids)
+            return [
+                self._ended(call, failed.usage, None, failure=kind, detail=failed.detail, retry_at=limit.retry_at),
+                limit,
+            ]
         seconds = 0.0 if state.failing_since is None else now - state.failing_since
         patient = call.role not in ("compress", "summary")
         wait = failures.backoff(failed, state.failures[kind] + 1, seconds, patient=patient)
@@ -174,20 +183,8 @@ class ModelTurn:
     def _ended(
         self, call: e.ModelCallStarted, reported: Usage | None, output_bound: int | None, **fields: Any
     ) -> e.ModelCallEnded:
-        """Charges what was reported, and a bound for each count that was not. With no bound, such a count is free."""
-        usage = reported or Usage()
-        if output_bound is not None:
-            usage = replace(
-                usage, prompt=usage.prompt or call.prompt_bound, completion=usage.completion or output_bound
-            )
-        measured, price = bool(reported and reported.prompt), self.model.price
-        if call.cost is not None and reported is None and output_bound == call.max_output:
-            cost: float | None = call.cost  # at the price of that time, since a resume may have brought another model
-        elif price and call.model == self.model.name:
-            cost = (price if measured else price.ceiling(usage.prompt)).cost(usage)
-        else:
-            cost = None
-        return e.ModelCallEnded(call.role, call.model, usage, measured, cost=cost, **fields, **self.ids)
+        price = self.model.price if call.model == self.model.name else None
+        return charges.ended(call, reported, output_bound, price, **fields)
 
     def _compression(self) -> tuple[Method, int] | None:
         history = self.state.history
@@ -212,4 +209,4 @@ class ModelTurn:
 
     @property
     def _endpoint(self) -> str:
-        return f"{self.model.address} {self.model.name}"
+        return self.model.address or self.model.provider or self.model.name

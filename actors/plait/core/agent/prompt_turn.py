@@ -2,17 +2,20 @@
 
 from typing import cast
 
+from msgspec.structs import replace
+
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent import text_calls, tools
 from plait.core.agent.failures import ASKS_FIRST, INTERRUPTED
+from plait.core.agent.metering import Metering
 from plait.core.agent.state import AgentIds, AgentState
 from plait.core.messages import Reservation
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip, sections
 from plait_protocol import events as e
 from plait_protocol.settings import Price
-from plait_protocol.values import Role, ToolSpec
+from plait_protocol.values import Role, ToolSpec, Usage
 
 RESTARTED = (
     "You were interrupted, so your last call may have done all, some or none of its work. Your edits so far are in "
@@ -39,6 +42,8 @@ class PromptTurn:
         assert state.started
         self._state, self._role, self._settings, self._ids = state, role, context.settings, ids
         self._started, self._holder = state.started, state.budget.holder
+        self._metering = Metering(state, role, context.settings, ids)
+        self._persona = context.settings.profile(state.started.persona)
         self._mcp_tools = {tool.name: server for tool in offered if (server := context.server_of(tool.name))}
         self._called_in_text = tuple(tool for tool in offered if tool.name not in (*tools.ALL, *self._mcp_tools))
 
@@ -48,45 +53,58 @@ class PromptTurn:
     @property
     def reservation(self) -> Reservation | None:
         state = self._state
-        if not state.at_work or state.pending or state.in_turn:
+        if not state.at_work or state.retry:
             return None
-        return Reservation(1, 0, 0, state.budget.short_at, _ANY_BUDGET)
+        if state.pending or state.in_turn:
+            return self._metering.reservation
+        return Reservation(1, 0, 0, state.budget.short_at, _ANY_BUDGET, self._provider)
+
+    @property
+    def unpriced(self) -> str:
+        """A turn that was cut short may not have come to naming its cost, so only a whole one is held to that."""
+        session = self._state.session
+        if self._settings.max_cost is None:
+            return ""
+        if self._state.in_turn or self._state.in_round:
+            return self._metering.unpriced
+        return self._started.outside_agent if session.uncosted.total and not self._price else ""
 
     def prepare(self) -> list[e.Event]:
         return []
+
+    def settle(self) -> list[e.Event]:
+        return [] if self._state.session.turn else self._priced(self._state.session.uncosted)
 
     def granted(self, output: int) -> list[e.Event]:
         state = self._state
         if self.reservation is None:
             return []
+        if state.session.waiting:
+            return self._metering.granted(output)
         round = [] if state.in_round else [e.AiAgentRound(state.round + 1, self._settings.max_rounds, **self._ids)]
         return [*round, e.PromptTurnStarted(**self._ids)]
 
     def owed(self) -> list[fx.Effect]:
-        state, session, settings = self._state, self._state.session, self._settings
-        if not (session.turn and state.worktree) or session.asking:
-            return []
+        """While the agent waits for Plait it is not followed, so none of its time limits can run out."""
+        state, session = self._state, self._state.session
+        if not (session.turn and state.worktree) or session.asking or session.waiting or state.retry:
+            return self._metering.forwarding()
         if not (session.opened and session.last):
             return [self._open_session(session.turn)]
-        return [
-            fx.FollowTurn(
-                holder=self._holder,
-                turn=session.turn.seq,
-                prompt=self._prompt(session.opened) if session.last is session.opened else "",
-                after=session.last.seq,
-                granted=session.granted,
-                interrupt=bool(state.guidance or (session.denials and session.has_users_reason)),
-                idle_limit=settings.timeout,
-                call_limit=settings.command_timeout,
-                deadline=session.last.at + settings.max_time - state.busy,
-            )
-        ]
+        following = self._follow(session.turn, session.opened, session.last)
+        return [*self._metering.forwarding(), following, *self._metering.listening()]
 
     def heard(self, result: fx.Result, now: float) -> list[e.Event]:
         session, ids = self._state.session, self._ids
         match result:
-            case fx.SessionOpened(id, continued, changed):
-                return [e.AgentSessionOpened(id, continued, changed, **ids)]
+            case fx.SessionOpened(id, continued, changed, metered):
+                return [e.AgentSessionOpened(id, continued, changed, metered, **ids)]
+            case fx.AgentCallWaiting():
+                return [self._metering.requested(result)]
+            case fx.ModelFailed("no_credit" as reason, detail):
+                return [*self._metering.ended(result, now), *self._end_turn(), e.AgentFinished(detail, reason, **ids)]
+            case fx.ModelReplied() | fx.ModelFailed():
+                return self._metering.ended(result, now)
             case fx.Spoke(text):
                 return [e.AgentSpoke(text, **ids)]
             case fx.CallBegan(id, tool, arguments, asks=True):
@@ -96,8 +114,14 @@ class PromptTurn:
                 return [e.AiToolCallStarted(id, tool, arguments, allowed_by="agent", **ids)]
             case fx.CallEnded(id, text, error):
                 return self._complete(id, text, error)
-            case fx.UsageSeen():
-                return [usage_report(self._holder, self._started.outside_agent, result)]
+            case fx.UsageSeen(usage, cost):
+                is_last = not self._state.at_work and cost is None  # so no later turn will price it
+                report = usage_report(self._holder, self._started.outside_agent, result)
+                return [report, *(self._priced(session.uncosted + usage) if is_last else [])]
+            case fx.LimitReached(detail, resets_at):
+                return [*self._end_turn(), self._state.limit_met(self._provider, resets_at - now, detail, now, ids)]
+            case fx.TurnEnded() | fx.Failed() if self._gave_up_waiting(result):
+                return self._end_turn()
             case fx.TurnEnded():
                 return [*self._complete_all("The agent reported no result."), *self._ended(result)]
             case fx.Failed(reason, detail):
@@ -105,9 +129,50 @@ class PromptTurn:
         return []
 
     def interrupted(self) -> list[e.Event]:
+        return [*self._metering.interrupted(), *self._end_turn(), *self._priced(self._state.session.uncosted)]
+
+    def _end_turn(self) -> list[e.Event]:
         if not self._state.session.turn:
             return []
         return [*self._complete_all(INTERRUPTED), e.PromptTurnEnded("interrupted", **self._ids)]
+
+    def _gave_up_waiting(self, ending: fx.TurnEnded | fx.Failed) -> bool:
+        """Some agents give a failed call's error as their answer. One that is in flight may have brought a real one."""
+        return self._state.session.held_up and (isinstance(ending, fx.Failed) or not self._state.budget.call)
+
+    @property
+    def _provider(self) -> str:
+        called = self._state.session.forwarded
+        return called.provider if called else self._started.outside_agent
+
+    @property
+    def _price(self) -> Price | None:
+        prices = self._settings.prices
+        return prices.get(self._started.outside_agent) or prices.get(self._persona.name)
+
+    def _priced(self, usage: Usage) -> list[e.Event]:
+        """These are sums over many calls, which say nothing of one prompt's length, so no higher tier applies."""
+        if not (usage.total and self._price) or self._settings.max_cost is None:
+            return []
+        cost = replace(self._price, above=()).cost(replace(usage, cached=min(usage.cached, usage.prompt)))
+        return [usage_report(self._holder, self._started.outside_agent, fx.UsageSeen(Usage(), max(cost, 0.0)))]
+
+    def _follow(self, turn: e.PromptTurnStarted, opened: e.AgentSessionOpened, last: e.Event) -> fx.FollowTurn:
+        """It is silent while it waits for a model, so its time limits run from the end of its latest call."""
+        state, session, settings = self._state, self._state.session, self._settings
+        excused = session.clock - last.at + (settings.max_time if state.budget.call else 0.0)
+        has_news = state.guidance or (session.denials and session.has_users_reason)
+        return fx.FollowTurn(
+            holder=self._holder,
+            turn=turn.seq,
+            prompt=self._prompt(opened) if last is opened else "",
+            after=last.seq,
+            granted=session.granted,
+            interrupt=bool(has_news and not state.budget.call),  # a call that is cut off is charged in full
+            idle_limit=settings.timeout + excused,
+            call_limit=settings.command_timeout + excused,
+            deadline=session.clock + settings.max_time - state.busy,
+        )
 
     def _open_session(self, turn: e.PromptTurnStarted) -> fx.OpenSession:
         return fx.OpenSession(
@@ -122,6 +187,8 @@ class PromptTurn:
             time_limit=self._settings.timeout,
             reported=self._state.session.reported,
             reported_cost=self._state.session.reported_cost,
+            model=self._persona.name,
+            effort=self._persona.effort,
         )
 
     def _prompt(self, opened: e.AgentSessionOpened) -> str:
@@ -142,10 +209,15 @@ class PromptTurn:
         if stop == "refusal":
             said = "\n".join(filter(None, [clip(ended.text.strip(), 2000), ended.error_output]))
             detail = f"{self._started.outside_agent} refused to go on. {said}".rstrip()
-            return [e.PromptTurnEnded(stop, **ids), e.AgentFinished(detail, "refusal", **ids)]
+            return [
+                *self._metering.interrupted(),
+                e.PromptTurnEnded(stop, **ids),
+                e.AgentFinished(detail, "refusal", **ids),
+            ]
         if stop == "end_turn" and ended.text.strip():
             reply = text_calls.parse(ended.text, [tool.name for tool in self._called_in_text])
-            return [e.PromptTurnEnded(stop, tools.normalised(reply, state.round, state.call_ids), **ids)]
+            reply = tools.normalised(reply, state.round, state.call_ids)
+            return [e.PromptTurnEnded(stop, reply, background=ended.background, **ids)]
         spoke = [e.AgentSpoke(ended.text, **ids)] if ended.text.strip() else []
         has_cause = state.guidance or state.session.denials  # many agents stop at once on a denial
         failure = None if has_cause else "no_answer" if stop == "end_turn" else "cut_short"

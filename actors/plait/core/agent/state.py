@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from plait.core.addresses import Address
 from plait.core.agent.budget import BudgetState
-from plait.core.agent.failures import BACKGROUND_LOST, CIRCLING, UNUSABLE
+from plait.core.agent.failures import BACKGROUND_LOST, CIRCLING, UNUSABLE, limit_wait
 from plait.core.agent.history import History
 from plait.core.agent.repeats import Repeats
 from plait.core.agent.session import SessionState
@@ -64,7 +64,8 @@ class AgentState:
     def _forget_failures(self) -> None:
         self.failures: Counter[str] = Counter()  # by kind, since the last whole reply
         self.failing_since: float | None = None
-        self.retry: e.ModelCallEnded | None = None  # the failure whose backoff is being waited out
+        self.retry: e.ModelCallEnded | e.LimitWaitStarted | None = None  # what is being waited out
+        self.limited_for = 0.0  # seconds for which limits have kept it from its next reply, with all of this wait
 
     @property
     def at_work(self) -> bool:
@@ -75,6 +76,10 @@ class AgentState:
         return bool(self.budget.call or self.session.turn)
 
     @property
+    def limit(self) -> e.LimitWaitStarted | None:
+        return self.retry if isinstance(self.retry, e.LimitWaitStarted) else None
+
+    @property
     def is_outside(self) -> bool:
         return bool(self.started and self.started.outside_agent)
 
@@ -82,6 +87,11 @@ class AgentState:
     def next_guidance(self) -> str | None:
         """What the user has said, if the agent is between two rounds and can be told."""
         return self.guidance[0] if self.guidance and not (self.pending or self.in_turn) else None
+
+    def limit_met(self, provider: str, asked: float, detail: str, now: float, ids: AgentIds) -> e.LimitWaitStarted:
+        """The wait for a limit that has `asked` for so many seconds. It never cuts short one that has begun."""
+        until = max(now + limit_wait(asked, self.limited_for), self.limit.retry_at if self.limit else 0.0)
+        return e.LimitWaitStarted(provider, until, detail, **ids)
 
     def apply(self, event: e.Event) -> None:
         call = self.budget.call
@@ -94,13 +104,14 @@ class AgentState:
             case e.AiToolCallStarted():
                 self.running, self._timed = event, True
             case e.AgentSuspended("restart"):
+                self.limited_for = self.limited_for if self.limit else 0.0
                 self._timed, self.failing_since = False, None  # the gap before a restart is not the agent's time
                 self.background_lost, self.history.tools_counted = self.has_background, False
             case e.AiToolCallCompleted():
                 self._tool_ended(event)
             case e.AiAgentRound(round):
                 self.round, self.in_round = round, True
-            case e.ModelCallEnded() if call:
+            case e.ModelCallEnded() if call and not self.is_outside:
                 self._call_ended(call, event)
             case e.AgentStarted(system, task, shared_chars=(of_system, of_task)):
                 self.started = event
@@ -110,6 +121,9 @@ class AgentState:
                 self._told(event)
             case e.SubtaskTold(text):
                 self.guidance.append(text)
+            case e.LimitWaitStarted(_, until):
+                self.limited_for += until - (self.limit.retry_at if self.limit else event.at)
+                self.retry, self.failing_since = event, None
             case e.BackoffEnded():
                 self.retry = None
             case e.ContextCompressed():
@@ -131,6 +145,8 @@ class AgentState:
         """The history keeps an outside agent's steps too, for a new session and for the replanner."""
         self.busy += self.session.busy_until(event)
         match event:
+            case e.ModelCallEnded(failure=None) | e.AiToolCallStarted() if not self.retry:
+                self.limited_for = 0.0
             case e.AgentSpoke(text):
                 self.history.add(ChatMessage("assistant", text))
             case e.AiToolCallCompleted(id, tool, result, error) if call := self.session.calls.get(id):
@@ -171,7 +187,7 @@ class AgentState:
             self.repeats.warned()
 
     def _call_ended(self, call: e.ModelCallStarted, ended: e.ModelCallEnded) -> None:
-        if ended.failure != "interrupted":
+        if ended.failure not in ("interrupted", "rate_limited"):
             self.busy += max(max(ended.at, ended.retry_at) - call.at, 0.0)
         if ended.measured and ended.role != "compress":
             self._measure((call.api, call.model), ended.usage.prompt)

@@ -17,8 +17,11 @@ from plait.core.messages import (
     CloseAccount,
     Granted,
     Input,
+    Limited,
     OpenAccount,
     OverBudget,
+    PoolAnswer,
+    ProviderLimit,
     Reservation,
     Send,
 )
@@ -33,7 +36,7 @@ Delay = Literal["wait for a turn alone", "wait for refunds", "wait for more budg
 class Allocation:
     request: BudgetRequest
     has_slot: bool
-    answer: Granted | OverBudget | None = None
+    answer: PoolAnswer | None = None
     repeats: int = 0
     probing: bool = False  # its call finds out whether an outage is over
 
@@ -65,8 +68,8 @@ class Account:
             *(terms.charged | self.spent).values(),
             *(allocation.reserved for allocation in self.allocations.values()),
         ]
-        max_cost = math.inf if terms.max_cost is None else terms.max_cost
-        return Spend(terms.budget - sum(spend.tokens for spend in used), max_cost - sum(spend.cost for spend in used))
+        total, max_cost = sum(used, Spend()), math.inf if terms.max_cost is None else terms.max_cost
+        return Spend(terms.budget - total.counted(terms.default_budget), max_cost - total.cost)
 
 
 class BudgetPool:
@@ -91,7 +94,7 @@ class BudgetPool:
             case _:
                 return []
         if self._queue:
-            self._serve()
+            self._serve(now)
         return []
 
     def apply(self, event: Event) -> None:
@@ -112,8 +115,8 @@ class BudgetPool:
                 known.repeats += 1  # the holder may have crashed, and lost the answer
             return
         account.versions[request.holder], account.spent[request.holder.name] = request.version, request.spent
-        if request.backoff:
-            self._down.add(request.backoff)
+        if endpoint := request.limit.endpoint if request.limit else request.backoff:
+            self._down.add(endpoint)
         elif (last := account.allocations.get(request.holder)) and last.probing and last.request.reservation:
             self._down.discard(last.request.reservation.endpoint)
         allocation = account.allocations[request.holder] = Allocation(request, has_slot=request.slot == "held")
@@ -121,10 +124,10 @@ class BudgetPool:
             self._queue.setdefault((name, request.holder))
             return
         self._queue.pop((name, request.holder), None)
-        if not (allocation.has_slot or request.backoff):
+        if not (allocation.has_slot or request.backoff or request.limit):
             del account.allocations[request.holder]
 
-    def _serve(self) -> None:
+    def _serve(self, now: float) -> None:
         """Serves in order. Nobody overtakes a wait for tokens, or small calls could starve a large one."""
         used, closed = Counter(self._permits_in_use()), self._closed_endpoints()
         awaiting_refunds: set[str] = set()
@@ -132,6 +135,10 @@ class BudgetPool:
             account = self.accounts[name]
             allocation, terms = account.allocations[holder], account.terms
             reservation = allocation.request.reservation
+            if reservation and reservation.endpoint in self._down and (limit := self._limit(account, reservation, now)):
+                allocation.answer = Limited(holder, allocation.request.version, limit)
+                del self._queue[name, holder]
+                continue
             if terms is None or (reservation and reservation.endpoint in closed):
                 continue
             permits = _permits(
@@ -153,6 +160,17 @@ class BudgetPool:
                         if reservation and reservation.endpoint in self._down:
                             allocation.probing = True
                             closed.add(reservation.endpoint)
+
+    def _limit(self, own: Account, reservation: Reservation, now: float) -> ProviderLimit | None:
+        """The longest one at that endpoint. A holder that waits for a resume speaks only for its own plan."""
+        known = (
+            limit
+            for account in self.accounts.values()
+            for allocation in account.allocations.values()
+            if (limit := allocation.request.limit) and (account is own or allocation.request.backoff)
+            if limit.endpoint == reservation.endpoint and limit.until > now
+        )
+        return max(known, key=lambda limit: limit.until, default=None)
 
     def _closed_endpoints(self) -> set[str]:
         """In an outage nobody calls while anyone backs off. Then one call goes first, and the rest wait for its end."""
@@ -198,9 +216,9 @@ def _offer(account: Account, terms: OpenAccount, allocation: Allocation) -> Gran
         return "wait for refunds"
     if output >= reservation.floor:
         return Granted(request.holder, request.version, int(output))
-    if reservation.short_at == terms.budget:
+    if reservation.short_at == terms.version:
         return "wait for more budget"
-    return OverBudget(request.holder, request.version, terms.budget, limit)
+    return OverBudget(request.holder, request.version, terms.budget, limit, terms.version)
 
 
 def _affordable_output(reservation: Reservation, left: Spend) -> tuple[float, Limit]:

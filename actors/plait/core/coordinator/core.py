@@ -13,7 +13,19 @@ from plait.core.coordinator.replanning import Replanning
 from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
 from plait.core.coordinator.summary import Summary, quoted
 from plait.core.coordinator.waits import Pause, Waits
-from plait.core.messages import ActorCommand, Amend, Input, OpenAccount, OverBudget, Reopen, Send, SetBudget, Stop, Tick
+from plait.core.messages import (
+    ActorCommand,
+    Amend,
+    Input,
+    Limited,
+    OpenAccount,
+    OverBudget,
+    Reopen,
+    Send,
+    SetBudget,
+    Stop,
+    Tick,
+)
 from plait.core.plan.branches import SubtaskBranches
 from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
@@ -27,7 +39,7 @@ class Coordinator:
         self.context = context
         self.planning = Planning(context)
         self.summariser = Agent(SUMMARY, "summary", context)
-        self.waits = Waits(context.epoch, context.settings.budget)
+        self.waits = Waits(context)
         self.subtasks, self.branches = SubtaskTable(context.base), SubtaskBranches()
         self.summary = Summary(context, self.subtasks)
         self.replanning = Replanning(context, self.subtasks)
@@ -101,14 +113,16 @@ class Coordinator:
                 return []
             case OverBudget(self.summariser.address, self.summariser.state.budget.version):
                 return self.summariser.stop("budget")  # a summary is not worth a pause
+            case Limited(self.summariser.address, self.summariser.state.budget.version):
+                return self.summariser.stop("model_error")  # or a wait
         return (self.summariser if self.summary_begun else self._planner).decide(message, now)
 
     def owed(self) -> list[fx.Effect]:
         if self.completed:
             return []
-        context, settings, waits = self.context, self.context.settings, self.waits
-        terms = context.conversation_id, waits.budget, settings.limits, context.charged, settings.max_cost
-        effects: list[fx.Effect] = [Send(POOL, OpenAccount(waits.budget_version, *terms))]
+        context, terms = self.context, self.waits.terms
+        limits = terms.budget, context.settings.limits, context.charged, terms.max_cost, terms.default_budget
+        effects: list[fx.Effect] = [Send(POOL, OpenAccount(terms.seq, context.conversation_id, *limits))]
         effects += [*self.planning.planner.owed(), *self.replanning.planner.owed()]
         if self.summary_begun:
             effects += [*self.summariser.budget_request(), *self.summariser.owed()]
@@ -227,8 +241,8 @@ class Coordinator:
             case _ if self.completed:
                 way_on = " `plait resume` takes it up again." if self.status == "error" else ""
                 raise PlaitError(f"Plan {self.context.plan_id} has already ended ({self.status}).{way_on}")
-            case SetBudget(budget):
-                return [e.BudgetChanged(budget)]
+            case SetBudget():
+                return [self.waits.changed_terms(command)]
             case Cancel(subtask_id=str(id)):
                 if self._subtask(id).ended:
                     raise PlaitError(f"Subtask {id} has already ended.")

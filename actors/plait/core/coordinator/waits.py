@@ -1,6 +1,8 @@
 """Who waits for a person, as far as the Coordinator has heard, and whether the plan is paused for that."""
 
 from plait.core.addresses import Address
+from plait.core.messages import SetBudget
+from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
 from plait_protocol.values import Wait
 
@@ -8,9 +10,11 @@ from plait_protocol.values import Wait
 class Waits:
     """A wait counts only if it was announced to this owner, and at the present budget: anything older may be over."""
 
-    def __init__(self, epoch: int, budget: int) -> None:
-        self.epoch, self.budget = epoch, budget
-        self.budget_version = 0
+    def __init__(self, context: PlanContext) -> None:
+        self.epoch, settings = context.epoch, context.settings
+        self.terms = e.BudgetChanged(
+            settings.budget, settings.max_cost, context.default_budget
+        )  # its seq is their version
         self._agents: dict[str, e.AgentSuspended] = {}
         self._merger: e.MergerWaiting | None = None
         self._last_merger_input = 0
@@ -19,8 +23,8 @@ class Waits:
         if event.seq < self.epoch:
             return
         match event:
-            case e.BudgetChanged(budget):
-                self.budget, self.budget_version = budget, event.seq
+            case e.BudgetChanged():
+                self.terms = event
             case e.AgentSuspended():
                 self._agents[event.agent] = event
             case e.AgentResumed() | e.AiApprovalResolved() | e.QuestionAnswered() | e.AgentFinished():
@@ -32,17 +36,23 @@ class Waits:
             case e.MergeRequested() | e.CheckRequested() | e.AiConflictResolved() | e.PlanAmended():
                 self._last_merger_input = event.seq
 
+    def changed_terms(self, change: SetBudget) -> e.BudgetChanged:
+        max_cost = self.terms.max_cost if change.max_cost is None else change.max_cost
+        if change.budget is None:
+            return e.BudgetChanged(self.terms.budget, max_cost, self.terms.default_budget)
+        return e.BudgetChanged(change.budget, max_cost)
+
     def of_agent(self, agent: Address) -> Wait | None:
         match self._agents.get(agent.name):
-            case e.AgentSuspended("approval" | "question" as why):
+            case e.AgentSuspended("approval" | "question" | "limit" as why):
                 return why
-            case e.AgentSuspended("budget", self.budget):
+            case e.AgentSuspended("budget", budget_version=self.terms.seq) | e.AgentSuspended(limit="prices"):
                 return "budget"
         return None
 
     def of_merger(self) -> tuple[Wait, ...]:
         said = self._merger
-        if said and said.seen >= self._last_merger_input and said.budget in (None, self.budget):
+        if said and said.seen >= self._last_merger_input and said.budget_version in (None, self.terms.seq):
             return said.waiting_for
         return ()
 

@@ -211,19 +211,23 @@ class Merger:
         waits = [self._wait_of(case) for case in cases]
         stalled = not (actions or self.stopping or self.failure) and all(waits)
         waiting_for = tuple(sorted({wait for wait in waits if wait})) if stalled else ()
-        budgets = [case.reviewing.short.budget or 0 for case in cases if case.reviewing and case.reviewing.short]
-        budget, said = min(budgets, default=None), self.announced
+        said = self.announced
         if not waiting_for:
             return [e.MergerWaiting((), self.seen)] if said and said.waiting_for else []
+        suspensions = (case.reviewing.suspension for case in cases if case.reviewing)
+        refusals = [(each.budget_version, each.budget) for each in suspensions if each and each.budget is not None]
+        version, budget = min(refusals, default=(None, None))
         current = (
             said
             and said.seq > self.context.epoch
-            and (said.waiting_for, said.seen, said.budget) == (waiting_for, self.seen, budget)
+            and (said.waiting_for, said.seen, said.budget_version) == (waiting_for, self.seen, version)
         )
-        return [] if current else [e.MergerWaiting(waiting_for, self.seen, budget)]
+        return [] if current else [e.MergerWaiting(waiting_for, self.seen, budget, version)]
 
     def _wait_of(self, case: Case) -> Wait | None:
         if review := case.reviewing:
-            short = review.short and review.short.seq > self.context.epoch and not review.closed
-            return "budget" if short else None
+            match review.suspension:
+                case e.AgentSuspended("budget" | "limit" as why, seq=seq) if seq > self.context.epoch:
+                    return None if review.closed else why
+            return None
         return "conflict" if case.escalated and case.pending else None

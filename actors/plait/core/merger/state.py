@@ -43,7 +43,7 @@ class Review:
     agent: str
     proposal: e.ReviewProposed | None = None
     rejections: list[e.ReviewRejected] = field(default_factory=list)
-    short: e.AgentSuspended | None = None
+    suspension: e.AgentSuspended | None = None
     closed: bool = False
     ended: e.ReviewEnded | None = None
 
@@ -287,9 +287,9 @@ def _follow(review: Review, event: e.Event) -> None:
             review.proposal = None
             review.rejections.append(event)
         case e.AgentSuspended():
-            review.short = event if event.why == "budget" else None
+            review.suspension = event
         case e.AgentResumed():
-            review.short = None
+            review.suspension = None
         case e.ReviewClosed():
             review.closed = True
         case e.ReviewEnded():

@@ -77,8 +77,8 @@ def command_steps(fold: PlanFold, command: ActorCommand | Change, *, running: bo
 def resume_step(fold: PlanFold, settings: Settings, resume: c.Resume, *, running: bool) -> LifecycleStep:
     """The next step of a resume under `settings`. After `Release` or `FinishStop`, ask again."""
     report = fold.report
-    if running and resume.settings.keys() == {"budget"} and not (resume.retry or resume.only or report.ended):
-        return SendToActor(COORDINATOR, SetBudget(settings.budget))
+    if running and (change := _live_change(fold, settings, resume)):
+        return SendToActor(COORDINATOR, change)
     if running and not (report.paused or report.ended):
         raise PlaitError(f"Plan {report.plan.id} is already running. Follow it with `plait events --follow`.")
     if running:
@@ -90,6 +90,18 @@ def resume_step(fold: PlanFold, settings: Settings, resume: c.Resume, *, running
         return Tidy()
     recheck = (settings.check or "").strip() != (fold.settings.check or "")
     return TakeUp(settings, Reopen(resume.retry, recheck, resume.skip_stopped, resume.only))
+
+
+def _live_change(fold: PlanFold, settings: Settings, resume: c.Resume) -> SetBudget | None:
+    """What a resume asks for, if a running plan can take it. A first cost limit needs prices, and so a new start."""
+    report, given = fold.report, {name.replace("_", "-") for name in resume.settings}
+    if not given or given - {"budget", "max-cost"} or resume.retry or resume.only or report.ended:
+        return None
+    if "max-cost" in given and None in (fold.settings.max_cost, settings.max_cost):
+        return None
+    if report.paused and ("limit" in report.plan.waiting_for or report.tokens.short_of == "prices"):
+        return None  # only a new start ends those waits
+    return SetBudget(settings.budget if "budget" in given else None, settings.max_cost if "max-cost" in given else None)
 
 
 def reloaded_settings(fold: PlanFold, current: Settings) -> Settings:

@@ -84,7 +84,8 @@ class Reviewer:
             case Done(fx.OpenWorktree(), fx.Opened(path)):
                 return [e.WorktreeOpened(path, **self.ids)]
             case Done(fx.CommitWorktree(), fx.Committed(commit)) if outcome:
-                return [e.ReviewProposed(*_verdict(outcome.answer), commit, **self.ids)]
+                jobs = (e.FindingReported(found.kind, None, found.detail) for found in self.agent.jobs_left)
+                return [*jobs, e.ReviewProposed(*_verdict(outcome.answer), commit, **self.ids)]
             case Done(fx.CommitWorktree(), fx.Committed(commit)) if call := self._check_request:
                 # The commit is stored with the call, so that a restart checks the same one.
                 return [e.AiToolCallStarted(call.id, call.name, {}, allowed_by="author", digest=commit, **self.ids)]

@@ -162,7 +162,7 @@ class Subtask:
             return [e.AiSubFlowCancelled(attempt.stop_reason, commit, subtask_id=self.id)]
         elif not reason and isinstance(verdict := self._verification_step(attempt), VerificationResult):
             commit, findings = commit or attempt.start, verdict.findings
-            findings += tuple(attempt.denials.findings(self.context.settings))
+            findings += (*attempt.denials.findings(self.context.settings), *self.agent.jobs_left)
         tokens, last_steps = self.state.budget.spent.tokens, self.state.history.last_steps() if reason else ""
         return [
             *(e.FindingReported(found.kind, found.path, found.detail, subtask_id=self.id) for found in findings),

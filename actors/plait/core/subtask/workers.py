@@ -96,6 +96,8 @@ class AgentWorker:
         ruling = approvals.rule(self._spec(call.name), arguments)
         if ruling.verdict != "ask" and agent.state.in_turn and not budget.has_slot:
             return []  # either answer lets an outside agent go on
+        if ruling.verdict == "ask" and budget.call:
+            return []  # an agent that waits for a person holds no permit, so its model call ends first
         if ruling.verdict == "deny":
             return agent.answered(call, ruling.denial, error=True, risk=ruling.risk)
         if ruling.verdict == "ask":

@@ -1,5 +1,6 @@
 """Tokens and dollars."""
 
+from plait.core.agent.failures import no_price
 from plait_protocol.records import Tokens
 
 
@@ -35,6 +36,8 @@ def in_short(tokens: Tokens) -> str:
 
 def shortage(tokens: Tokens) -> str:
     """Why a plan waits, though it may have spent less than its limit."""
+    if tokens.short_of == "prices":
+        return no_price(tokens.unpriced)
     if tokens.short_of == "max-cost":
         return f"The next model call could take the plan past its cost limit of {dollars(tokens.max_cost or 0)}."
     return f"The next model call could take the plan past its budget of {tokens.budget:,} tokens."

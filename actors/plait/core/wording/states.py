@@ -34,6 +34,7 @@ _WAITS = {
     "budget": "more budget",
     "plan": "you to accept the plan",
     "question": "an answer",
+    "limit": "a provider's limit to end",
 }
 _TONES: dict[str, Tone] = {
     **dict.fromkeys(NO_FAILURES.values(), "stopped"),
