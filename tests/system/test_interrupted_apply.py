@@ -79,10 +79,16 @@ def test_a_signal_while_git_writes_leaves_the_checkout_as_it_was(repo, done, tmp
 
 
 @pytest.mark.parametrize("stage", ["prepared", "committed"])
-def test_a_kill_of_both_while_the_branch_moves_is_settled_by_the_next_command(repo, done, tmp_path, stage):
+def test_a_kill_of_both_while_the_branch_moves_is_settled_by_the_next_command(repo, done, tmp_path, stage, monkeypatch):
     hook = repo.root / ".git/hooks/reference-transaction"
     hook.write_text(f"#!/bin/sh\nif [ $1 = {stage} ]; then {gate(tmp_path)}; fi\n")
     hook.chmod(0o755)
+    # Plait runs no hook, so this git lets the one above stop it in the middle of its transaction.
+    (shim := tmp_path / "bin" / "git").parent.mkdir()
+    unhooked = 'case "$*" in *"plait apply"*) while [ $1 = -c ]; do shift 2; done; esac'
+    shim.write_text(f'#!/bin/sh\n{unhooked}\nexec {shutil.which("git")} "$@"\n')
+    shim.chmod(0o755)
+    monkeypatch.setenv("PATH", str(shim.parent), prepend=":")
     before, process = state(repo), repo.start("apply", "--unchecked")
     git = int((tmp_path / "reached").read_text())
     process.kill()

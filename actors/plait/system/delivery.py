@@ -169,7 +169,7 @@ def _skipped(checkout: Checkout, squash: bool) -> list[Finding]:
     """What the user has set up for their own commits, and Plait's did not go through."""
     found = [
         Finding("hooks_skipped", None, None, f"Your {hook} hook did not run on these commits.")
-        for hook in checkout.commit_hooks()
+        for hook in checkout.hooks()
     ]
     if checkout.signs_commits() and not squash:
         detail = "You sign your commits, and the plan's are unsigned. `plait apply --squash` makes one signed commit."

@@ -8,7 +8,7 @@ from plait.adapters.git.repository import Repository
 from plait_protocol.errors import PlaitError
 
 _IN_PROGRESS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
-_COMMIT_HOOKS = ("pre-commit", "pre-merge-commit", "prepare-commit-msg", "commit-msg", "post-commit")
+_HOOKS = ("pre-commit", "pre-merge-commit", "prepare-commit-msg", "commit-msg", "post-commit", "post-merge")
 
 
 class Checkout:
@@ -29,9 +29,11 @@ class Checkout:
         ref = self.git.maybe("symbolic-ref", "--quiet", "HEAD")
         return ref and ref.removeprefix("refs/heads/")
 
-    def commit_hooks(self) -> list[str]:
+    def hooks(self) -> list[str]:
+        """Those that a commit or a merge of the user's own would run."""
+        configured = (self.git.maybe("config", "--get-regexp", r"^hook\..*\.event$") or "").split()
         folder = self._repository.root / self.git.line("rev-parse", "--git-path", "hooks")
-        return [name for name in _COMMIT_HOOKS if os.access(folder / name, os.X_OK)]
+        return [name for name in _HOOKS if name in configured or os.access(folder / name, os.X_OK)]
 
     def signs_commits(self) -> bool:
         return self.git.maybe("config", "--type=bool", "commit.gpgSign") == "true"

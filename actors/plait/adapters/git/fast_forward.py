@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -19,8 +20,9 @@ import msgspec
 from plait.adapters.atomic_write import write_atomically
 from plait.adapters.git.file_swap import FileSwap, fingerprint
 from plait.adapters.git.index import Index
-from plait.adapters.git.program import Git, readable
+from plait.adapters.git.program import NO_HOOKS, Git, readable
 from plait.adapters.git.repository import Change, Repository
+from plait.adapters.git.user_programs import UserPrograms
 from plait_protocol.errors import PlaitError
 
 LOCK_WAIT = 2  # seconds that a git command of a killed Plait gets to finish
@@ -41,7 +43,14 @@ class FastForward:
         self._repository, self._git_dir = repository, repository.checkout_git_dir
         self._folder = self._git_dir / "plait-apply"
         self._intent_file = self._folder / "intent.json"
-        self._git = Git(repository.root, config=("core.hooksPath=/dev/null", "submodule.recurse=false"))
+
+    @cached_property
+    def _programs(self) -> UserPrograms:
+        return UserPrograms(self._repository.git)
+
+    @cached_property
+    def _git(self) -> Git:
+        return self._programs.without_hooks(Git(self._repository.root, config=(*NO_HOOKS, "submodule.recurse=false")))
 
     def run(self, plan_id: str, head: str, commit: str) -> None:
         """An error, or an interrupt's note, says what state the checkout is in."""
@@ -60,7 +69,6 @@ class FastForward:
                     raise PlaitError(f"{outcome} {readable(str(error))}") from error
             else:
                 self._settle()
-        Git(self._repository.root, config=()).attempt("hook", "run", "--ignore-missing", "post-merge", "--", "0")
 
     def recover(self) -> str:
         """Cleans up after a `run` that was killed, and says what came of it. Empty if there was none."""
@@ -91,11 +99,11 @@ class FastForward:
             intent.ref_locks = self._free_ref_locks(ref)
             self._record(intent)
             files.swap(changes)
-            index.refresh()
+            index.refresh(self._programs.without_filters(index.copy_git))  # their scripts may now be an agent's
             index.install()
         moves = f"update ORIG_HEAD {intent.head}\nupdate HEAD {intent.commit} {intent.head}\n"
-        users_git = replace(self._git, config=(), holding=(lock,))
-        users_git.run("update-ref", "-m", f"plait apply {intent.plan_id}", "--stdin", input=moves.encode())
+        git = replace(self._git, holding=(lock,))
+        git.run("update-ref", "-m", f"plait apply {intent.plan_id}", "--stdin", input=moves.encode())
 
     def _checked_changes(self, intent: Intent, index: Index, files: FileSwap) -> list[Change]:
         """What has to change, unless that would overwrite something of the user's."""
@@ -115,14 +123,8 @@ class FastForward:
 
     def _stage(self, intent: Intent, index: Index, staging: Path) -> None:
         """Given an empty work tree, git writes just the changed files. Filters still run in the checkout."""
-        found = self._git.maybe("config", "-z", "--get-regexp", r"^filter\..*\.(smudge|clean|process)$") or ""
-        filters = dict(row.partition("\n")[::2] for row in found.split("\0") if row)
-        enter = 'cd "$PLAIT_CHECKOUT" && export GIT_WORK_TREE="$PLAIT_CHECKOUT" && '
-        git = index.copy_git.with_config(*(f"{key}={command and enter + command}" for key, command in filters.items()))
-        git = git.with_env(
-            GIT_DIR=str(self._git_dir), GIT_WORK_TREE=str(staging), PLAIT_CHECKOUT=str(self._repository.root)
-        )
-        git = replace(git, folder=staging).with_config("core.fsmonitor=false")
+        git = self._programs.from_checkout(index.copy_git, self._repository.root, self._git_dir, staging.parent)
+        git = replace(git.with_env(GIT_DIR=str(self._git_dir), GIT_WORK_TREE=str(staging)), folder=staging)
         if (done := git.attempt("read-tree", "-m", "-u", intent.head, intent.commit)).returncode:
             cause = done.stderr.decode(errors="replace").strip()[-2000:] or "it was killed"
             raise PlaitError(f"Git could not write the files: {cause}\nFix that, and run `plait apply` again.")
@@ -185,7 +187,7 @@ class FastForward:
             with index.locked():
                 index.copy()
                 index.set(undone, id_length, sparse)
-                index.refresh()
+                index.refresh(index.copy_git)
                 index.install()
 
     def _parts(self, intent: Intent) -> tuple[Index, FileSwap]:

@@ -28,10 +28,10 @@ class Index:
             stale.unlink(missing_ok=True)
         with suppress(FileNotFoundError):
             shutil.copy2(self._file, self._copy)  # git compares the index's own time with its files'
-        self.refresh()
+        self.refresh(self.copy_git)
 
-    def refresh(self) -> None:
-        self.copy_git.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
+    def refresh(self, copy_git: Git) -> None:
+        copy_git.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
 
     def set(self, entries: Mapping[str, Entry | None], id_length: int, sparse: Collection[str]) -> None:
         """`sparse` are the paths that a sparse checkout has no file for."""

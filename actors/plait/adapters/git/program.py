@@ -12,9 +12,14 @@ from plait_protocol.errors import PlaitError
 # Set when Plait is started by a git hook or alias. They would aim every command at the user's index.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
-# Plait's own steps run no hook (an agent may have edited it), start no daemon, and leave the user's state alone.
+# An agent may have edited a hook. One that the config names runs whatever `core.hooksPath` says.
+NO_HOOKS = (
+    *("core.hooksPath=/dev/null", "core.fsmonitor=false"),
+    *(f"hook.{event}.enabled=false" for event in ("post-checkout", "post-index-change", "reference-transaction")),
+)
+# Plait's own steps start no daemon, and leave the user's state alone.
 _UNATTENDED = (
-    *("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"),
+    *(*NO_HOOKS, "gc.auto=0", "maintenance.auto=false"),
     *("submodule.recurse=false", "diff.ignoreSubmodules=dirty", "rerere.enabled=false", "core.quotePath=false"),
     *("core.safecrlf=false", "core.ignoreStat=false", "core.filesRefLockTimeout=2000", "core.packedRefsTimeout=2000"),
 )
@@ -43,6 +48,8 @@ class Git:
     def attempt(self, *args: str, input: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         env = {name: value for name, value in credentials.environment().items() if name not in _INHERITED}
         env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **self.env}
+        if "PATH" in env:  # a relative entry would lead into an agent's files
+            env["PATH"] = os.pathsep.join(filter(os.path.isabs, env["PATH"].split(os.pathsep)))
         command = ["git", *(word for setting in self.config for word in ("-c", setting)), *args]
         try:
             # Its own session keeps a Ctrl-C from cutting a step in half.

@@ -14,7 +14,7 @@ from plait.adapters.worktrees.setup_output import SetupOutput
 
 def tree_of_files(git: Git, start: str, setup_output: SetupOutput, private_index: Path) -> str:
     """The worktree was filled with `start`. `private_index` is the one that confined commands had, if any did."""
-    git.run("add", "--update", "--sparse")
+    _stage_tracked(git)
     _update_index(git, _unstagings(git, start, setup_output), "--index-info")
     forced = [name for name in _added_by_force(git, private_index) if not setup_output.covers(git.folder, name)]
     _update_index(git, _new_files(git, start, setup_output) + forced, "--add", "--replace", "--stdin")
@@ -58,6 +58,15 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def _stage_tracked(git: Git) -> None:
+    """`git add --update` would run `git status` in each nested repository, under a config that an agent wrote."""
+    fields = git.fields("diff-files", "-z", "--name-status", "--ignore-submodules=dirty")
+    changes = dict(zip(fields[1::2], fields[::2], strict=True))
+    _update_index(git, (name for name, status in changes.items() if status == "D"), "--force-remove", "--stdin")
+    edited = (name for name, status in changes.items() if status != "D")
+    _update_index(git, edited, "--add", "--remove", "--replace", "--stdin")
 
 
 def _unstagings(git: Git, start: str, setup_output: SetupOutput) -> Iterable[str]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from plait.adapters.git.program import Git
+from plait.adapters.git.user_programs import UserPrograms
 from plait_protocol.errors import PlaitError
 
 MODE = "160000"
@@ -39,7 +40,7 @@ class Submodules:
             clone = ("clone", "--quiet", "--shared", "--no-checkout", f"--separate-git-dir={git_dir}")
             Git(self._store).run(*clone, "--", str(source), str(folder))
             (git_dir / "plait-folder").write_bytes(os.fsencode(folder))
-            own = _aimed_at(git_dir, folder)
+            own = self._aimed_at(git_dir, folder)
             own.run("checkout", "--quiet", "--force", "--detach", commit)
             Submodules(own, source, self._store).fill()
 
@@ -83,7 +84,12 @@ class Submodules:
         for note in self._store.glob("*/plait-folder"):
             folder = Path(os.fsdecode(note.read_bytes()))
             if (folder / ".git").exists():
-                yield note.parent, _aimed_at(note.parent, folder)
+                yield note.parent, self._aimed_at(note.parent, folder)
+
+    def _aimed_at(self, git_dir: Path, folder: Path) -> Git:
+        git = Git(folder, {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(folder)})
+        source = self._source / folder.relative_to(self._git.folder)
+        return UserPrograms(git).from_checkout(git, source, git_dir, git_dir)
 
 
 def _has(source: Path, commit: str) -> bool:
@@ -91,8 +97,4 @@ def _has(source: Path, commit: str) -> bool:
 
 
 def _status(git: Git) -> bytes:
-    return git.run("status", "--porcelain", "--untracked-files=all")
-
-
-def _aimed_at(git_dir: Path, folder: Path) -> Git:
-    return Git(folder, {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(folder)})
+    return git.run("status", "--porcelain", "--untracked-files=all", "--ignore-submodules=dirty")

@@ -16,6 +16,7 @@ from plait.adapters.atomic_write import write_atomically
 from plait.adapters.files import Root
 from plait.adapters.git.program import Git
 from plait.adapters.git.repository import Repository
+from plait.adapters.git.user_programs import UserPrograms
 from plait.adapters.sandbox.bubblewrap import has_leftovers
 from plait.adapters.worktrees.filter_keys import link_filter_keys
 from plait.adapters.worktrees.setup_output import SetupOutput
@@ -44,6 +45,7 @@ class Worktree:
         self.scratch, self.modules = metadata / "scratch", metadata / "modules"
         self._start, self._setup_output = metadata / "start", metadata / "scaffolding"  # `fill` deletes both
         self._checkpoint, self.build_state = metadata / "checkpoint", self.scratch / "build"
+        self._programs: UserPrograms | None = None
 
     @cached_property
     def root(self) -> Root:
@@ -124,7 +126,7 @@ class Worktree:
             setup_output = SetupOutput(setup_output.added)
         if setup_output.covers(self.path, name):
             return False
-        git = Git(self.path, {"GIT_DIR": str(self._git_dir), "GIT_WORK_TREE": str(self.path)})
+        git = self._git()
         if listed := git.line("--literal-pathspecs", "ls-files", "-t", "--", name):
             return not listed.startswith("S") or os.path.lexists(file)  # a sparse checkout has not deleted it
         return git.attempt("check-ignore", "--quiet", "--", f"./{name}").returncode == 1
@@ -239,7 +241,15 @@ class Worktree:
             if pointer.is_symlink() or not pointer.is_file() or pointer.read_bytes() != expected:
                 remove(pointer)
                 pointer.write_bytes(expected)
-            yield Git(self.path, {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(self.path)}, holding=(lock,))
+            yield replace(self._git(), holding=(lock,))
+
+    def _git(self) -> Git:
+        git, repository = (
+            Git(self.path, {"GIT_DIR": str(self._git_dir), "GIT_WORK_TREE": str(self.path)}),
+            self.repository,
+        )
+        self._programs = self._programs or UserPrograms(git)
+        return self._programs.from_checkout(git, repository.root, repository.checkout_git_dir, self.metadata)
 
     @contextmanager
     def _git_lock(self) -> Iterator[int]:

@@ -1,0 +1,62 @@
+"""The programs that the user's git config names: filters and hooks.
+
+Git starts them in the work tree at hand, with no sandbox. In an agent's worktree `./scripts/clean.sh` or
+`python -m tool` would be the agent's version. So hooks are switched off, and filters start in the user's checkout.
+Merge drivers need nothing, since merges run in the checkout.
+"""
+
+import re
+from pathlib import Path
+
+from plait.adapters.git.program import Git
+
+_KEYS = r"^(filter\..*\.(clean|smudge|process)|hook\..*\.event)$"
+_LFS = re.compile(r"\bgit[- ]lfs\b")
+
+_IN_CHECKOUT = 'cd "$PLAIT_CHECKOUT" || exit; unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE\n'
+# Git LFS takes a file's size from the work tree, and would cut a file short that is smaller in the checkout.
+# With an empty work tree it reads all of its input, and takes .lfsconfig from the checkout's index.
+_IN_EMPTY_FOLDER = (
+    'mkdir -p "$PLAIT_EMPTY" && cd "$PLAIT_EMPTY" || exit; unset GIT_INDEX_FILE\n'
+    'export GIT_DIR="$PLAIT_GIT_DIR" GIT_WORK_TREE="$PLAIT_EMPTY"\n'
+)
+# A filter that ignores its input and opens %f has read the checkout's file. It runs again, on a copy of the input.
+_ON_ITS_INPUT = """\
+tmp=$(mktemp -d) || exit; trap 'rm -rf "$tmp"' EXIT
+name=%f; copy="$tmp/in/${{name##*/}}"; mkdir "$tmp/in" && cat >"$copy" && exec <"$copy" || exit
+({command}
+) >"$tmp/out"; status=$?
+if [ "$(cat | wc -c)" -eq "$(wc -c <"$copy")" ]; then ({on_copy}
+) <"$copy"; else cat "$tmp/out" && exit $status; fi"""
+
+
+class UserPrograms:
+    """Those that `git` would run."""
+
+    def __init__(self, git: Git) -> None:
+        rows = (git.maybe("config", "-z", "--get-regexp", _KEYS) or "").split("\0")
+        found = dict(row.partition("\n")[::2] for row in rows if row)
+        self._filters = {key: command for key, command in found.items() if key.startswith("filter.") and command}
+        # Git 2.54 can switch a hook off only by its name.
+        self._no_hooks = [f"{key.removesuffix('event')}enabled=false" for key in found if key.startswith("hook.")]
+
+    def from_checkout(self, git: Git, checkout: Path, git_dir: Path, scratch: Path) -> Git:
+        """`git`, with its filters started in `checkout`, whose git folder is `git_dir`. `scratch` is Plait's own."""
+        filters = (f"{key}={_moved(key, command)}" for key, command in self._filters.items())
+        places = {"PLAIT_CHECKOUT": checkout, "PLAIT_GIT_DIR": git_dir, "PLAIT_EMPTY": scratch / "empty"}
+        return self.without_hooks(git).with_config(*filters).with_env(**{name: str(at) for name, at in places.items()})
+
+    def without_hooks(self, git: Git) -> Git:
+        return git.with_config(*self._no_hooks)
+
+    def without_filters(self, git: Git) -> Git:
+        optional = (f"{key.rpartition('.')[0]}.required=false" for key in self._filters)
+        return git.with_config(*(f"{key}=" for key in self._filters), *optional)
+
+
+def _moved(key: str, command: str) -> str:
+    if _LFS.search(command):
+        return _IN_EMPTY_FOLDER + command
+    if key.endswith(".clean") and "%f" in command:
+        command = _ON_ITS_INPUT.format(command=command, on_copy=re.sub(r"""(["']?)%f\1""", '"$copy"', command))
+    return _IN_CHECKOUT + command
