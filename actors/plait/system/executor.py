@@ -79,6 +79,10 @@ class RealEffects:
                 return await self._agents.open(effect)
             case fx.FollowTurn(holder):
                 return await self._agents.follow(effect, partial(self._stream, holder.name, holder.subtask_id))
+            case fx.AwaitAgentCall():
+                return await self._agents.next_call(effect)
+            case fx.ForwardAgentCall():
+                return await self._agents.forward(effect)
             case fx.UseTool(tool=name):
                 workspace.note_tool(effect)
                 answered = await self._tools[name].call(effect, workspace)

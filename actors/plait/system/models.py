@@ -78,7 +78,8 @@ class Models:
         hosts_key = self._hosts_client.api_key if self._hosts_client else ""
         servers = (pair for server in settings.mcp.values() for pair in (server.env | server.headers).items())
         agents = [presets.configured(name, settings) for name in presets.names(settings)]
-        passed = ((name, os.environ.get(name, "")) for agent in agents for name in agent.pass_env)
+        variables = (name for agent in agents for name in agent.variables)
+        passed = ((name, os.environ.get(name, "")) for name in variables)
         named = (*headers, *servers, *passed, *(pair for agent in agents for pair in agent.env.items()))
         return [*credentials.values(), *credentials.in_headers(named), hosts_key]
 

@@ -3,25 +3,14 @@
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
-from string import Template
 
+from plait.adapters.agents.access import Access
+from plait.adapters.agents.home import AgentHome
 from plait.adapters.sandbox import bubblewrap
 from plait.adapters.worktrees.workspace import Program
 from plait.core.presets import Preset
 from plait_protocol.errors import UsageError
-
-_USUAL_FOLDERS = {
-    "XDG_CONFIG_HOME": "~/.config",
-    "XDG_DATA_HOME": "~/.local/share",
-    "XDG_STATE_HOME": "~/.local/state",
-    "XDG_CACHE_HOME": "~/.cache",
-    "CLAUDE_CONFIG_DIR": "~/.claude",
-    "CODEX_HOME": "~/.codex",
-    "QWEN_HOME": "~/.qwen",
-    "GEMINI_CLI_HOME": "~",
-}
 
 
 class AgentMissing(UsageError):
@@ -53,32 +42,11 @@ def never_asks(name: str, agent: Preset, confined: bool) -> str:
     )
 
 
-def program_of(name: str, agent: Preset, servers: Iterable[list[str]], state: Path) -> Program:
-    """`servers` are the commands that it starts in turn. Like its own, they must be in sight even under /tmp."""
-    argv = command_of(name, agent)
-    unset = (variable for variable in agent.settings_files if variable not in os.environ)
-    files = {variable: _written(state / "agents" / variable, agent.settings_files[variable]) for variable in unset}
-    env = {variable: os.environ[variable] for variable in agent.pass_env if variable in os.environ}
-    env |= {variable: str(file) for variable, file in files.items()} | agent.env
+def program_of(argv: list[str], servers: Iterable[list[str]], access: Access, home: AgentHome) -> Program:
+    """`servers` are the commands that it starts in turn. Like its own, they must be in sight wherever they are."""
     named = (Path(word) for command in (argv, *servers) for word in command if word.startswith("/"))
-    readable = (*files.values(), *(part for path in named if os.path.lexists(path) for part in _installation(path)))
-    return Program(argv, env, tuple(_shared(text, agent) for text in agent.share), readable)
-
-
-def _written(file: Path, text: str) -> Path:
-    if not file.exists() or file.read_text() != text:  # another agent may be reading it
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(text)
-    return file
-
-
-def _shared(text: str, agent: Preset) -> Path:
-    given = {name: value for name, value in (os.environ | agent.env).items() if value}
-    path = _expanded(Template(text).safe_substitute(_USUAL_FOLDERS | given))
-    if text.endswith("/"):
-        with suppress(OSError):  # it could not make the folder from inside the sandbox
-            path.mkdir(parents=True, exist_ok=True)
-    return path
+    readable = (*access.readable, *(part for path in named if os.path.lexists(path) for part in _installation(path)))
+    return Program(argv, access.env | home.env, home.shared, readable, home.path, access.network)
 
 
 def _expanded(path: str) -> Path:

@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote_plus
 
 import msgspec
 from msgspec.structs import replace
 
 from plait.adapters.agents import programs
+from plait.adapters.agents.setup import AgentSetup
 from plait.adapters.blocking import run_to_completion
 from plait.adapters.git.program import readable
 from plait.adapters.worktrees.workspace import Workspace
@@ -21,6 +23,7 @@ from plait_protocol.values import Usage
 
 if TYPE_CHECKING:
     from plait.adapters.agents.session import Session
+    from plait.adapters.gateway.server import Gateway
 
 MAX_CHANGED = 200  # files that a new session is told of
 
@@ -40,7 +43,7 @@ class OutsideAgents:
     async def open(self, effect: fx.OpenSession) -> fx.Result:
         known = self._sessions.get(effect.holder)
         if known and known.is_idle and (known.name, known.id) == (effect.outside_agent, effect.session_id):
-            return fx.SessionOpened(known.id, continued=True)
+            return fx.SessionOpened(known.id, continued=True, metered=known.gateway is not None)
         await self.end(effect.holder)
         try:
             opened = await self._start(effect)
@@ -53,6 +56,12 @@ class OutsideAgents:
     async def follow(self, effect: fx.FollowTurn, on_text: Callable[[str], None]) -> fx.Result:
         session, tools = self._sessions[effect.holder], self._mcp_tools[effect.holder]
         return self._storable(await session.follow(effect, tools, lambda text: on_text(self._clean(text))))
+
+    async def next_call(self, effect: fx.AwaitAgentCall) -> fx.Result:
+        return await self._gateway(effect.holder).next_call()
+
+    async def forward(self, effect: fx.ForwardAgentCall) -> fx.Result:
+        return await self._gateway(effect.holder).forward(effect)
 
     async def end(self, holder: Address, *, unless_idle: bool = False) -> None:
         if (session := self._sessions.get(holder)) and not (unless_idle and session.is_idle):
@@ -76,21 +85,41 @@ class OutsideAgents:
             cost = total.cost if seen.cost is None else (total.cost or 0.0) + seen.cost
             self._unreported[holder] = session.name, fx.UsageSeen(total.usage + seen.usage, cost)
 
-    async def _start(self, effect: fx.OpenSession) -> fx.SessionOpened | fx.Failed:
+    async def _start(self, effect: fx.OpenSession) -> fx.Result:
         workspace, holder, name = self._workspace, effect.holder, effect.outside_agent
         agent = presets.configured(name, workspace.settings)
         servers = {key: server for key, server in workspace.settings.mcp.items() if key in effect.servers}
         commands = {key: programs.find(each.command, each.env) for key, each in servers.items() if each.command}
         servers |= {key: replace(servers[key], command=tuple(argv)) for key, argv in commands.items() if argv}
-        program = programs.program_of(name, agent, filter(None, commands.values()), workspace.state)
+        argv, folder = programs.command_of(name, agent), workspace.folder_of(holder)
         await run_to_completion(preload)
         is_unnested = await run_to_completion(programs.never_asks, name, agent, workspace.confined)
+        from plait.adapters.agents.failures import not_logged_in
         from plait.adapters.agents.session import Session
 
-        folder = workspace.folder_of(holder).path
-        session = Session(name, agent, await workspace.spawn(holder, program, read_only=effect.read_only), folder)
+        home = workspace.scratch(folder) / "agents" / quote_plus(f"{name} {holder.name}", errors="replace")
+        urls = [server.url for server in servers.values() if server.url]
+        setup = await run_to_completion(AgentSetup, agent, home, workspace, urls)
+        if agent.needs_provider and not setup.access.has_provider:
+            return not_logged_in(name, agent, "With no login, it would send your code to its maker's hosted model.")
+        program = programs.program_of(argv, filter(None, commands.values()), setup.access, setup.home)
+        if setup.access.bypasses_gateway:  # so nothing can blank the secrets that it reads
+            secret_files = await run_to_completion(lambda: workspace.redactor.files)
+            program = program._replace(hidden=tuple(folder.path / file for file in secret_files))
+        try:
+            await setup.start()
+            process = await workspace.spawn(holder, program, read_only=effect.read_only)
+        except BaseException:
+            await setup.close()
+            raise
+        session = Session(name, agent, setup, process, folder.path)
         self._sessions[holder], self._mcp_tools[holder] = session, effect.tools
         return await session.open(effect, servers, agent.unnested_mode if is_unnested else agent.mode)
+
+    def _gateway(self, holder: Address) -> "Gateway":
+        gateway = self._sessions[holder].gateway
+        assert gateway, "only a metered session is asked for its calls"
+        return gateway
 
     def _changed(self, effect: fx.OpenSession) -> tuple[str, ...]:
         worktree, repository = self._workspace.folder_of(effect.holder).worktree, self._workspace.repository

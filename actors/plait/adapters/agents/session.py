@@ -12,44 +12,51 @@ from typing import Any
 import acp
 from acp import schema
 from acp.connection import Connection
+from msgspec.structs import replace
 from pydantic import BaseModel, ValidationError
 
+from plait.adapters.agents import choices, failures
 from plait.adapters.agents.calls import CallContext
+from plait.adapters.agents.jobs import Jobs
+from plait.adapters.agents.setup import AgentSetup
 from plait.adapters.agents.turn import OpenTurn
 from plait.adapters.agents.usage import UsageMeter
+from plait.adapters.gateway.prices import price_of
+from plait.adapters.models.lenient_json import field, objects, string
 from plait.adapters.sandbox.piped import PipedProcess
 from plait.core import effects as fx
 from plait.core.presets import Preset
 from plait.core.text import clip
 from plait_protocol.settings import McpServer
+from plait_protocol.values import Usage
 
 logging.getLogger("acp").addHandler(logging.NullHandler())  # or Python prints its tracebacks on the terminal
 
 GRACE_SECONDS = 2.0  # to end a cancelled turn, and then to save its session and exit
-_AUTH_REQUIRED = acp.RequestError.auth_required().code
-# Many agents pass on their provider's refusal as an error of no special code.
-_KEY_REFUSED = re.compile(r"(?i)(?<![\w:./-])401(?![\w./-])|unauthorized|(invalid|incorrect).api.key|api key not valid")
 _FAILURES = (acp.RequestError, ConnectionError, ValidationError)
 
 
 class Session:
-    def __init__(self, name: str, agent: Preset, process: PipedProcess, worktree: Path) -> None:
+    def __init__(self, name: str, agent: Preset, setup: AgentSetup, process: PipedProcess, worktree: Path) -> None:
         self.name, self._agent, self.process, self._worktree = name, agent, process, worktree
-        self.id = ""
+        self._setup, self.gateway = setup, setup.gateway
+        self.id = self._model = ""
         self.turn: OpenTurn | None = None
         self._meter, self._after = UsageMeter(), 0
+        self._withheld: list[fx.UsageSeen] = []  # what it reports in a turn whose calls the gateway should count
         self._given: fx.Result | None = None
+        self._jobs: Jobs | None = None
+        self._must_restart = False
         self._connection: Connection | None = None
         self._prompting: asyncio.Task[None] | None = None
 
     @property
     def is_idle(self) -> bool:
         """Whether it could take a prompt now."""
-        return bool(self.id) and not self.process.has_ended and (self.turn is None or self.turn.is_over)
+        is_up = bool(self.id) and not (self.process.has_ended or self._must_restart)
+        return is_up and (self.turn is None or self.turn.is_over)
 
-    async def open(
-        self, effect: fx.OpenSession, servers: Mapping[str, McpServer], mode: str
-    ) -> fx.SessionOpened | fx.Failed:
+    async def open(self, effect: fx.OpenSession, servers: Mapping[str, McpServer], mode: str) -> fx.Result:
         """Loads the earlier session, or else makes a new one."""
         time_limit = effect.time_limit
         try:
@@ -84,7 +91,8 @@ class Session:
             setting, limit = (
                 ("command-timeout", effect.call_limit) if turn.runs_a_call else ("timeout", effect.idle_limit)
             )
-            if (patience := turn.heard_at + limit - time.time()) <= 0:
+            waits_for_model = self.gateway and self.gateway.is_busy
+            if (patience := limit if waits_for_model else turn.heard_at + limit - time.time()) <= 0:
                 return self._failed("timeout", f"was silent for {limit:g} seconds, which is its `{setting}`.")
             with suppress(TimeoutError):
                 await asyncio.wait_for(turn.changed.wait(), min(patience, effect.deadline - time.time()))
@@ -107,17 +115,17 @@ class Session:
                     await self._connection.close()
             if self._prompting:
                 self._prompting.cancel()
+            await self._setup.close()
         unread = (result for result, _ in (self.turn.results if self.turn else ()) if result is not self._given)
-        return [result for result in unread if isinstance(result, fx.UsageSeen)]
+        return [*(result for result in unread if isinstance(result, fx.UsageSeen)), *self._uncounted()]
 
     # What Plait asks
 
     async def _open(
         self, effect: fx.OpenSession, servers: Mapping[str, McpServer], mode: str
     ) -> fx.SessionOpened | fx.Failed:
-        hello = schema.InitializeRequest(
-            protocol_version=acp.PROTOCOL_VERSION, client_capabilities=schema.ClientCapabilities()
-        )
+        capabilities = schema.ClientCapabilities(field_meta=self._agent.client_meta or None)
+        hello = schema.InitializeRequest(protocol_version=acp.PROTOCOL_VERSION, client_capabilities=capabilities)
         answer = schema.InitializeResponse.model_validate(
             await self._ask("initialize", hello), context=acp.WIRE_VALIDATION_CONTEXT
         )
@@ -125,38 +133,70 @@ class Session:
             return self._failed(
                 "agent_failed", f"speaks ACP {answer.protocol_version}, and Plait {acp.PROTOCOL_VERSION}."
             )
+        if too_old := self._too_old(answer.agent_info.version if answer.agent_info else ""):
+            return too_old
+        if method := self._setup.access.auth_method:
+            with suppress(acp.RequestError):  # if it needed that, the next step says so
+                await self._ask("authenticate", schema.AuthenticateRequest(method_id=method))
         able = answer.agent_capabilities or schema.AgentCapabilities()
         has_http = bool(able.mcp_capabilities and able.mcp_capabilities.http)
         listed = [_server(name, server) for name, server in servers.items() if has_http or not server.url]
         place: dict[str, Any] = {"cwd": str(self._worktree), "mcp_servers": listed}
         place["field_meta"] = self._agent.session_meta or None
-        id = ""
+        id, made, reported = "", None, (Usage(), 0.0)
         if (earlier := effect.session_id) and able.load_session:
             with suppress(acp.RequestError):
-                await self._ask("session/load", schema.LoadSessionRequest(session_id=earlier, **place))
-                id, self._meter = earlier, UsageMeter(effect.reported, effect.reported_cost)
+                made = await self._ask("session/load", schema.LoadSessionRequest(session_id=earlier, **place))
+                id, reported = earlier, (effect.reported, effect.reported_cost)
         loaded = bool(id)
         if not loaded:
             made = await self._ask("session/new", schema.NewSessionRequest(**place))
             id = schema.NewSessionResponse.model_validate(made, context=acp.WIRE_VALIDATION_CONTEXT).session_id
         if mode:  # if this fails it would act without asking, so that is an error
             await self._ask("session/set_mode", schema.SetSessionModeRequest(session_id=id, mode_id=mode))
+        self._model, made = await self._choose(id, made, "model", effect.model)
+        await self._choose(id, made, "thought_level", effect.effort)
+        self._meter = UsageMeter(*reported, thinking_apart=self._agent.thinking_apart)
+        self._jobs = await asyncio.to_thread(Jobs, self.process._reaper.pid)
         self.id = id
-        return fx.SessionOpened(id, loaded)
+        return fx.SessionOpened(id, loaded, metered=self.gateway is not None)
+
+    async def _choose(self, id: str, session: Any, category: str, wanted: str) -> tuple[str, Any]:
+        """Gives the value that it then has, and what it then offers: each model has its own efforts."""
+        assert self._connection
+        if (choice := choices.choice_of(session, category)) is None:
+            return "", session
+        if wanted and (request := choice.request_for(wanted)):
+            with suppress(acp.RequestError):
+                answer = await self._connection.send_request(choice.method, {"sessionId": id, **request})
+                return request[choice.value_name], answer if field(answer, "configOptions") else session
+        return choice.current, session
 
     async def _prompt(self, turn: OpenTurn, text: str) -> None:
         self._meter.begin_turn()
+        if self.gateway:
+            self.gateway.begin_turn(turn.heard)
         request = schema.PromptRequest(session_id=self.id, prompt=[schema.TextContentBlock(type="text", text=text)])
+        answer = None
         try:
             answer = await self._ask("session/prompt", request)
             stop_reason = schema.PromptResponse.model_validate(answer).stop_reason
+            self._report(turn, self._meter.of_turn(answer.get("usage")))
+            if failed := failures.in_answer(answer):
+                raise failed
         except _FAILURES as error:
             said = turn.take_text()
             turn.add(*[fx.Spoke(said)] if said.strip() else [])
-            turn.end(await self._failure(error))
+            ending = await self._failure(error)
         else:
-            turn.add(*self._meter.of_turn(answer.get("usage")))
-            turn.end(fx.TurnEnded(stop_reason, turn.take_answer(), self.process.error_output))
+            assert self._jobs
+            jobs = await asyncio.to_thread(self._jobs.running, turn.commands)
+            ending = fx.TurnEnded(stop_reason, turn.take_answer(), self.process.error_output, jobs)
+        if self.gateway:
+            await self.gateway.end_turn()
+        self._report(turn, await asyncio.to_thread(self._priced, answer))
+        turn.add(*self._uncounted())
+        turn.end(ending)
 
     async def _cancel(self, turn: OpenTurn) -> None:
         assert self._connection
@@ -197,28 +237,66 @@ class Session:
             case schema.AgentMessageChunk():
                 if isinstance(update.content, schema.TextContentBlock):
                     turn.said(update.content.text)
-                turn.add(*self._meter.of_call((update.field_meta or {}).get("usage")))
+                self._report(turn, self._meter.of_call((update.field_meta or {}).get("usage")))
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 turn.call_changed(update)
                 self._meter.expect_call()
             case schema.UsageUpdate(used=used, cumulative_usage=tokens, cost=cost):
-                turn.add(*() if turn.runs_a_call else self._meter.of_context(used))
-                turn.add(*self._meter.of_session(tokens and _wire(tokens)))
-                turn.add(*self._meter.cost_of_session(cost.amount if cost and cost.currency == "USD" else 0))
+                self._report(turn, [] if turn.runs_a_call else self._meter.of_context(used))
+                self._report(turn, self._meter.of_session(tokens and _wire(tokens)))
+                self._report(turn, self._meter.cost_of_session(cost.amount if cost and cost.currency == "USD" else 0))
+
+    # What it spends
+
+    def _report(self, turn: OpenTurn, seen: list[fx.UsageSeen]) -> None:
+        if self.gateway:
+            self._withheld += seen
+        else:
+            turn.add(*seen)
+
+    def _uncounted(self) -> list[fx.UsageSeen]:
+        """A project's own settings can send an agent's calls past the gateway. Then its reports are all there is."""
+        withheld, self._withheld = self._withheld, []
+        return [] if self.gateway and self.gateway.was_called else withheld
+
+    def _priced(self, answer: Any) -> list[fx.UsageSeen]:
+        """At the dearest of the models that it names. The core applies a price that is set under the agent's name."""
+        usage, settings = self._meter.unpriced, self._setup.settings
+        if not usage.total or self.name in settings.prices or (self.gateway and self.gateway.was_called):
+            return []
+        named = [string(each, "model") for each in objects(field(answer, "_meta", "quota", "model_usage"))]
+        models = filter(None, named or [self._model])
+        prices = (settings.prices.get(model) or price_of(settings, choices.plain(model)) for model in models)
+        costs = [replace(price, above=()).cost(usage) for price in prices if price]  # a sum is no long prompt
+        return [fx.UsageSeen(Usage(), max(*costs, 0.0))] if costs else []
 
     # Failures
 
-    async def _failure(self, error: acp.RequestError | ConnectionError | ValidationError) -> fx.Failed:
+    async def _failure(self, error: acp.RequestError | ConnectionError | ValidationError) -> fx.Result:
         if isinstance(error, ConnectionError):
             return self._failed("agent_failed", f"ended with exit status {await self.process.end(GRACE_SECONDS)}.")
         if isinstance(error, ValidationError):
             faults = "; ".join(" ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors())
             return self._failed("agent_failed", f"sent an answer that is not valid ACP: {clip(faults, 500)}.")
-        said = clip(f"{error} {error.data or ''}".strip(), 1000)
-        if error.code not in (_AUTH_REQUIRED, 401) and not _KEY_REFUSED.search(said):
-            return self._failed("agent_failed", f"failed: {said}")
-        cure = f"Log in with `{self._agent.login}`" if self._agent.login else "Log in to it"
-        return fx.Failed("not_logged_in", f"{self.name} is not logged in. {cure}, and try again. It says: {said}")
+        if limit := failures.limit_in(error):
+            return limit
+        if not failures.is_logged_out(error):
+            return self._failed("agent_failed", f"failed: {failures.said(error)}")
+        if await self._setup.has_newer_login():
+            self._must_restart = True
+            return fx.LimitReached("Its login has just been renewed, so it starts again.")
+        return failures.not_logged_in(self.name, self._agent, f"It says: {failures.said(error)}")
+
+    def _too_old(self, version: str) -> fx.Failed | None:
+        found = re.match(r"(\d{1,9})\.(\d{1,9})", version)
+        if not found or (int(found[1]), int(found[2])) >= self._agent.oldest:
+            return None
+        return fx.Failed(
+            "agent_missing",
+            f"{self.name} is version {found.string[:30]}, which is too old: Plait needs "
+            f"{'.'.join(map(str, self._agent.oldest))} or later. On a Node before 22, npm installs an old one. "
+            f"Upgrade it, on Node 22 or later, with: {self._agent.install}@latest",
+        )
 
     def _failed(self, reason: str, what: str) -> fx.Failed:
         output = self.process.error_output

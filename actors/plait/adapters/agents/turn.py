@@ -25,6 +25,7 @@ class OpenTurn:
         self.changed = asyncio.Event()
         self.heard_at = time.time()
         self.is_over = self.is_cancelled = False
+        self.commands: list[str] = []  # the shell commands that it has begun
         self._text: list[str] = []
         self._before_thinking = ""  # its last words, if it has since only updated its notes
         self._left_running: set[str] = set()  # the calls that it has spoken after, and so does not wait for
@@ -48,6 +49,8 @@ class OpenTurn:
 
     def add(self, *results: fx.Result, answer: Answer | None = None) -> None:
         self.results.extend((result, answer) for result in results)
+        began = (result for result in results if isinstance(result, fx.CallBegan) and result.tool == "run_command")
+        self.commands += [call.arguments["command"] for call in began]
         self.heard()
 
     def said(self, text: str) -> None:

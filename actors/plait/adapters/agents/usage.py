@@ -18,6 +18,7 @@ class _Reported(msgspec.Struct, rename="camel"):
     total_tokens: _Count = None
     input_tokens: _Count = None
     output_tokens: _Count = None
+    thought_tokens: _Count = None
     cached_read_tokens: _Count = None
     cached_write_tokens: _Count = None
 
@@ -25,11 +26,11 @@ class _Reported(msgspec.Struct, rename="camel"):
 class UsageMeter:
     """For one process. Of the ways in which a turn was counted, the largest count is charged, once."""
 
-    def __init__(self, tokens: Usage = _NONE, cost: float = 0.0) -> None:
+    def __init__(self, tokens: Usage = _NONE, cost: float = 0.0, *, thinking_apart: bool = False) -> None:
         """These are what a loaded session has been charged. Its running totals may go on from them, or from zero."""
         self._session, self._cost = tokens, cost  # as it last gave its running totals
         self._gave_tokens = self._gave_cost = False
-        self._context = 0
+        self._context, self._thinking_apart = 0, thinking_apart
         self.begin_turn()
 
     def begin_turn(self) -> None:
@@ -49,14 +50,14 @@ class UsageMeter:
         return self._charge(Usage(self._contexts))
 
     def of_call(self, reported: Any) -> list[UsageSeen]:
-        self._calls += _usage(reported)
+        self._calls += self._usage(reported)
         return self._charge(self._calls)
 
     def of_turn(self, reported: Any) -> list[UsageSeen]:
-        return self._charge(_usage(reported))
+        return self._charge(self._usage(reported))
 
     def of_session(self, reported: Any) -> list[UsageSeen]:
-        if not (tokens := _usage(reported)).total:
+        if not (tokens := self._usage(reported)).total:
             return []
         if not self._gave_tokens and tokens.total < self._session.total:
             self._session = self._before = Usage()
@@ -71,6 +72,11 @@ class UsageMeter:
         more, self._cost, self._gave_cost = dollars - self._cost, dollars, True
         return [UsageSeen(Usage(), more)]
 
+    @property
+    def unpriced(self) -> Usage:
+        """What this turn has been charged, if the agent names no cost."""
+        return _NONE if self._gave_cost else self._charged
+
     def _charge(self, turn: Usage) -> list[UsageSeen]:
         if turn.total <= self._charged.total:
             return []
@@ -78,15 +84,15 @@ class UsageMeter:
         self._charged += more
         return [UsageSeen(more)]
 
-
-def _usage(reported: Any) -> Usage:
-    """Some agents leave the cached tokens out of the input, but not out of the total."""
-    with suppress(msgspec.ValidationError):
-        counts = msgspec.convert(reported, _Reported)
-        output = counts.output_tokens or 0
-        prompt = max((counts.total_tokens or 0) - output, counts.input_tokens or 0)
-        return Usage(prompt, output, counts.cached_read_tokens or 0, counts.cached_write_tokens or 0)
-    return Usage()
+    def _usage(self, reported: Any) -> Usage:
+        """Some agents leave the cached tokens out of the input, but not out of the total."""
+        with suppress(msgspec.ValidationError):
+            counts = msgspec.convert(reported, _Reported)
+            output, thought = counts.output_tokens or 0, counts.thought_tokens or 0
+            output += thought if self._thinking_apart or thought > output else 0
+            prompt = max((counts.total_tokens or 0) - output, counts.input_tokens or 0)
+            return Usage(prompt, output, counts.cached_read_tokens or 0, counts.cached_write_tokens or 0)
+        return Usage()
 
 
 def _minus(larger: Usage, smaller: Usage) -> Usage:

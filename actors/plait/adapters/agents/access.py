@@ -1,0 +1,89 @@
+"""How an agent reaches its models: each address in its settings leads to the gateway, and each key is a stand-in."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from plait.adapters.agents.own_settings import OwnSettings, values_in, with_values
+from plait.adapters.gateway.routes import Routes
+from plait.core.presets import Preset
+
+_NAMES_A_KEY = ("env_key", "envKey")  # fields that name the variable which holds one
+_IN_A_VARIABLE = re.compile(r"\{env:(\w+)\}|\$\{(\w+)\}|\$(\w+)")
+_IN_A_FILE = re.compile(r"\{file:([~/].*)\}")
+
+
+class Access:
+    def __init__(self, agent: Preset, own: OwnSettings, other_urls: list[str]) -> None:
+        """`other_urls` are of the MCP servers that it gets."""
+        self._agent, self._own, self.routes = agent, own, Routes()
+        applying = [each for each in agent.providers if own.mentions(each.when) and not own.mentions(each.unless)]
+        direct = [each for each in applying if each.gateway == "never"]
+        providers, self._is_redirected = direct or applying, not direct
+        for provider in providers:
+            own.variables |= {name: value for name, value in provider.variables.items() if not own.get(name)}
+            for place, defaults in provider.settings.items():
+                own.add_defaults(place, defaults)
+        self.auth_method = next((each.auth_method for each in providers if each.auth_method), "")
+
+        passed = (*agent.env, *agent.pass_env, *(name for each in providers for name in each.pass_env))
+        self._kept = {own.get(name) for each in providers for name in each.pass_env}  # keys that it uses directly
+        self.env = {name: own.variables[name] for name in passed if name in own.variables}
+        texts = [*own.files.values(), *self.env.values()]
+        self._redirect_variables(texts)
+        for text in texts:  # so that every key is known before any text is final
+            self.redirected(text)
+        self.env = {name: self.redirected(value) for name, value in self.env.items()}
+        self.files = {place: self.redirected(text) for place, text in own.files.items() if place in agent.configs}
+
+        hosts = (*agent.network, *(own.filled(host) for each in providers for host in each.network))
+        self.has_provider = bool(hosts) or any(values_in(text, agent.addresses) for text in texts)
+        self.network = (*hosts, *map(_host, other_urls), *([self.routes.host] if self.routes else []))
+        self.bypasses_gateway = not self.routes or any(each.gateway != "always" for each in providers)
+        named = (Path(value) for value in self._kept if value.startswith("/"))
+        self.readable = tuple(path for path in named if path.is_file())  # a login that a variable names
+
+    def redirected(self, text: str) -> str:
+        """The text of a settings file, as the agent may see it."""
+        text = with_values(text, self._agent.addresses, self._address)
+        return self.routes.without_keys(with_values(text, self._agent.keys, self._key))
+
+    def _redirect_variables(self, texts: list[str]) -> None:
+        """Those that the preset names, and those that the settings refer to."""
+        agent, variables = self._agent, self._own.variables
+
+        def named(fields: tuple[str, ...]) -> list[str]:
+            values = (_IN_A_VARIABLE.fullmatch(value) for text in texts for value in values_in(text, fields))
+            return [*fields, *("".join(found.groups("")) for found in values if found)]
+
+        keys = (
+            *named(agent.keys),
+            *(name for text in texts for name in values_in(text, _NAMES_A_KEY) if name.isidentifier()),
+        )
+        self.env |= {name: self._key(variables[name].strip()) for name in keys if name in variables}
+        self.env |= {
+            name: self._address(variables[name].strip()) for name in named(agent.addresses) if name in variables
+        }
+        # Some agents set variables of their own from their files.
+        self._agent = replace(agent, keys=keys, addresses=tuple(named(agent.addresses)))
+
+    def _address(self, value: str) -> str:
+        is_url = value.startswith(("http://", "https://"))
+        return self.routes.address_for(value) if is_url and self._is_redirected else value
+
+    def _key(self, value: str) -> str:
+        if value in self._kept - {""} or _IN_A_VARIABLE.fullmatch(value):
+            return value
+        if found := _IN_A_FILE.fullmatch(value):
+            with suppress(OSError, ValueError, RuntimeError):
+                value = Path(found[1]).expanduser().read_text().strip()
+        return self.routes.stand_in_for(value)
+
+
+def _host(url: str) -> str:
+    parts = urlsplit(url)
+    host = parts.netloc.rpartition("@")[2]
+    return host if parts.port else f"{host}:{443 if parts.scheme == 'https' else 80}"

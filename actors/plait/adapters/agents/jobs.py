@@ -1,0 +1,60 @@
+"""Finds the processes that an agent's commands have left running."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import PurePath
+
+import psutil
+
+from plait.core.text import one_line
+
+_MAX_JOBS = 20
+_ADOPTERS = ("bwrap", "apply-seccomp")  # a sandbox's first process, which adopts orphans as the reaper does
+
+
+class Jobs:
+    """An agent also starts helpers, such as language servers. It stays their parent, and no command names them."""
+
+    def __init__(self, reaper: int) -> None:
+        self._reaper = reaper
+        self._own = set(self._descendants())
+
+    def running(self, commands: Iterable[str]) -> tuple[str, ...]:
+        """Their command lines, without those of the shells that only wait for them."""
+        commands, jobs = list(commands), []
+        for process in self._descendants():
+            with suppress(psutil.Error):
+                if process not in self._own and not process.children() and self._is_job(process, commands):
+                    jobs.append(one_line(shlex.join(process.cmdline()), 300))
+        return tuple(filter(None, dict.fromkeys(jobs)))[:_MAX_JOBS]  # one that has ended has no command line
+
+    def _is_job(self, process: psutil.Process, commands: list[str]) -> bool:
+        if (parent := process.parent()) is None or _is_named(process.cmdline(), commands):
+            return True
+        if parent not in self._own and parent.pid != self._reaper:
+            return self._is_job(parent, commands)
+        return parent.pid == self._reaper or parent.name() in _ADOPTERS
+
+    def _descendants(self) -> list[psutil.Process]:
+        with suppress(psutil.Error):
+            return psutil.Process(self._reaper).children(recursive=True)
+        return []
+
+
+def _is_named(argv: list[str], commands: list[str]) -> bool:
+    """Whether it is the shell of a command, or has taken the place of that shell."""
+    line, named = " ".join(argv), {PurePath(word).name for word in argv[:3]}
+    for command in commands:
+        words = [PurePath(word).name for word in re.findall(r"[\w./-]+", command)]
+        if len(named.intersection(words)) >= min(2, len(words)) > 0 or (
+            " " in command and _plain(command) in _plain(line)
+        ):
+            return True
+    return False
+
+
+def _plain(text: str) -> str:
+    """Without the quoting that an agent adds."""
+    return re.sub(r"""['"\\]""", "", text)

@@ -1,0 +1,154 @@
+"""Which requests are model calls, and where each API has its output limit and its usage."""
+
+import re
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+from plait.adapters.models import output_limit
+from plait.adapters.models.chat.reply import ChatReply
+from plait.adapters.models.endpoints import api_at
+from plait.adapters.models.lenient_json import Json, count, field, objects, string
+from plait.adapters.models.messages.reply import MessagesReply
+from plait.adapters.models.negotiation import UNSUPPORTED
+from plait.adapters.models.reply import Reply, usage_of
+from plait.adapters.models.responses.reply import ResponsesReply
+from plait_protocol.values import Api, ChatMessage
+
+_LEAST_THINKING = 1024  # tokens: Anthropic takes no smaller budget, and none that reaches the output limit
+# Any other request could spend what nobody reserved, as a batch does, or read the account's files.
+_FREE = re.compile(r"(GET|HEAD) .*/models(/[^:]*)?|POST .*(/count_tokens|/input_tokens|:countTokens|/v1internal:\w+)")
+_MODEL_IN_PATH = re.compile(r"/(?:models|deployments)/([^/:]+)")
+
+
+class GeminiReply(Reply):
+    """Only as much of it as says what it cost. With a Google login, each chunk is wrapped."""
+
+    def _take(self, chunk: Any) -> None:
+        for part in objects(chunk if isinstance(chunk, list) else [chunk]):
+            part = part.get("response", part)
+            self.has_output = True
+            if any("finishReason" in each for each in objects(field(part, "candidates"))):
+                self._stop_reason = "stop"
+            if usage := field(part, "usageMetadata"):
+                prompt = count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount")
+                output = count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount")
+                self._usage = usage_of(prompt, output, count(usage, "cachedContentTokenCount"), 0)
+
+    def _message(self) -> ChatMessage:
+        return ChatMessage("assistant")
+
+
+class CompactionReply(ResponsesReply):
+    def _take(self, chunk: Any) -> None:
+        self._end(chunk, "completed")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    api: Api  # the nearest that the journal has a name for
+    reply: Callable[[int, Callable[[str], None]], Reply]
+    limits: tuple[str, ...] = ()  # the names of its output limit, the most widely known first
+    inside: tuple[str, ...] = ()  # the object that holds the limit
+    choices: str = ""  # the field beside it that asks for several replies, each of that length
+
+
+_DIALECTS = {
+    r"/chat/completions": Dialect("chat", ChatReply, ("max_tokens", "max_completion_tokens"), choices="n"),
+    r"/responses": Dialect("responses", ResponsesReply, ("max_output_tokens",)),
+    r"/responses/compact": Dialect("responses", CompactionReply),
+    r"/messages": Dialect("messages", MessagesReply, ("max_tokens",)),
+    r"/v1internal:(streamG|g)enerateContent": Dialect(
+        "chat", GeminiReply, ("maxOutputTokens",), ("request", "generationConfig"), "candidateCount"
+    ),
+    r":(streamG|g)enerateContent": Dialect(
+        "chat", GeminiReply, ("maxOutputTokens",), ("generationConfig",), "candidateCount"
+    ),
+}
+
+
+def dialect_of(method: str, path: str) -> Dialect | None:
+    found = (dialect for end, dialect in _DIALECTS.items() if re.search(f"{end}/?$", path))
+    return next(found, None) if method == "POST" else None
+
+
+def is_free(method: str, path: str) -> bool:
+    return bool(_FREE.fullmatch(f"{method} {path}"))
+
+
+@dataclass(frozen=True)
+class Refusals:
+    """What a server has refused of the things that the gateway adds."""
+
+    fields: frozenset[str] = frozenset()
+    above: int | None = None  # an output limit that is higher
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    dialect: Dialect
+    address: str
+    path: str
+    body: Json
+
+    @property
+    def model(self) -> str:
+        named = _MODEL_IN_PATH.search(self.path)
+        return string(self.body, "model") or (named[1] if named else "")
+
+    @property
+    def streams(self) -> bool:
+        return self.body.get("stream") is True or ":stream" in self.path
+
+    def max_output(self, default: int) -> int:
+        """Of all its replies together."""
+        return max(self._own_limits.values(), default=default) * self._choices
+
+    def limited(self, max_output: int, refusals: Refusals) -> Json:
+        """The body with that output limit, and with a request for usage."""
+        body, limit = deepcopy(self.body), max(max_output // self._choices, 1)
+        holder = body
+        for name in self.dialect.inside:
+            holder[name] = holder[name] if isinstance(holder.get(name), dict) else {}
+            holder = holder[name]
+        holder |= {name: min(own, limit) for name, own in self._own_limits.items()}
+        if name := self._added_limit(refusals):
+            holder[name] = min(limit, refusals.above or limit)
+        if limit < self._own_limits.get("max_tokens", 0) and count(body, "thinking", "budget_tokens") >= limit:
+            thinking = body["thinking"] | {"budget_tokens": max(limit // 2, _LEAST_THINKING)}
+            body["thinking"] = thinking if limit > _LEAST_THINKING else {"type": "disabled"}
+        if self._adds_request_for_usage(refusals):
+            options = body.get("stream_options")
+            body["stream_options"] = (options if isinstance(options, dict) else {}) | {"include_usage": True}
+        return body
+
+    def learn(self, words: str, max_output: int, known: Refusals) -> Refusals | None:
+        """If an error's `words` blame what the gateway added, the agent must not suffer for it."""
+        if self._adds_request_for_usage(known) and re.search("stream_options|include_usage", words):
+            return Refusals(known.fields | {"stream_options"}, known.above)
+        if not (name := self._added_limit(known)):
+            return None
+        sent = min(max_output, known.above or max_output)
+        if (most := output_limit.model_maximum(words) or output_limit.room_in_window(words, sent)) and most < sent:
+            return Refusals(known.fields, most)
+        if name.lower() in words and re.search(UNSUPPORTED, words):
+            return Refusals(known.fields | {name}, known.above)
+        return None
+
+    @property
+    def _own_limits(self) -> dict[str, int]:
+        return {name: own for name in self.dialect.limits if (own := count(self.body, *self.dialect.inside, name))}
+
+    @property
+    def _choices(self) -> int:
+        return count(self.body, *self.dialect.inside, self.dialect.choices) or 1
+
+    def _added_limit(self, refusals: Refusals) -> str:
+        is_openai = api_at(self.address) == "responses"  # whose newer models know only the newer name
+        names = reversed(self.dialect.limits) if is_openai else self.dialect.limits
+        return "" if self._own_limits else next((name for name in names if name not in refusals.fields), "")
+
+    def _adds_request_for_usage(self, refusals: Refusals) -> bool:
+        is_asked = field(self.body, "stream_options", "include_usage") or "stream_options" in refusals.fields
+        return self.dialect.reply is ChatReply and self.streams and not is_asked

@@ -1,0 +1,59 @@
+"""The most tokens that a request's prompt can have, found with no tokenizer.
+
+A token is at least one byte. That alone would reserve four times too much, and an agent sends nearly the same prompt in
+each call. So a prompt is at most what an earlier one was billed, plus the bytes of the parts that it lacked.
+"""
+
+import re
+from collections import Counter, deque
+from collections.abc import Iterator
+from typing import Any
+
+from plait.adapters.models import lenient_json
+from plait.adapters.models.lenient_json import Json
+
+_MARGIN = 1000  # tokens, for what a provider adds, such as its words about tools
+_IMAGE = 50_000  # tokens, which no provider's largest image exceeds
+_REMEMBERED = 8  # calls: an agent's side calls come between those of its main loop
+_IMAGE_DATA = re.compile(rb"(?:iVBORw0KGgo|/9j/|R0lGOD|UklGR)[A-Za-z0-9+/]*")  # PNG, JPEG, GIF and WebP in base64
+_STORED_CONTEXT = ("previous_response_id", "conversation", "cachedContent")
+
+Parts = Counter[tuple[int, int]]  # the hash and the bound of each
+
+
+class PromptBounds:
+    """For the calls of one agent to one model."""
+
+    def __init__(self) -> None:
+        self._billed: deque[tuple[Parts, int]] = deque(maxlen=_REMEMBERED)
+        self._largest = 0
+
+    def bound(self, body: Json) -> int:
+        parts = _parts(body)
+        bounds = (tokens + _size(parts - earlier) for earlier, tokens in [(Parts(), 0), *self._billed])
+        stored = self._largest if any(map(body.get, _STORED_CONTEXT)) else 0
+        return min(bounds) + stored + _MARGIN
+
+    def note(self, body: Json, prompt: int, completion: int) -> None:
+        self._largest = max(self._largest, prompt + completion)
+        if prompt:
+            self._billed.append((_parts(body), prompt))
+
+
+def _parts(body: Json) -> Parts:
+    encoded = map(lenient_json.encode, _items(body))
+    return Counter(
+        (hash(part), len(rest) + _IMAGE * n) for part in encoded for rest, n in [_IMAGE_DATA.subn(b"", part)]
+    )
+
+
+def _items(body: Json) -> Iterator[Any]:
+    for name, value in body.items():
+        if name == "request" and isinstance(value, dict):
+            yield from _items(value)
+        else:
+            yield from value if isinstance(value, list) else [value]
+
+
+def _size(parts: Parts) -> int:
+    return sum(size * times for (_, size), times in parts.items())

@@ -1,0 +1,86 @@
+"""What an agent is given in place of its providers' addresses and keys, and the way back to the real ones."""
+
+import re
+import secrets
+import socket
+from collections.abc import Iterable
+from functools import cached_property
+from urllib.parse import unquote, urlsplit
+
+from plait.adapters.credentials import KEY_BLANK
+
+_SHORTEST_KEY = 8  # a placeholder for a local model is an ordinary word too
+_NOT_FOR_THE_PROVIDER = re.compile(r"(?i)host|accept-encoding|expect|proxy-.*")
+_OF_ONE_HOP = re.compile(r"(?i)connection|keep-alive|te|trailer|transfer-encoding|upgrade|content-(length|encoding)")
+
+Headers = Iterable[tuple[str, str]]
+
+
+class Routes:
+    """Each route's path begins with a random word, so no other program on the machine can use it."""
+
+    def __init__(self) -> None:
+        self._addresses: dict[str, str] = {}  # by that word
+        self._keys: dict[str, str] = {}  # by stand-in
+
+    def __bool__(self) -> bool:
+        return bool(self._addresses)
+
+    @cached_property
+    def listener(self) -> socket.socket:
+        return socket.create_server(("127.0.0.1", 0))
+
+    @property
+    def host(self) -> str:
+        return "{}:{}".format(*self.listener.getsockname())
+
+    def address_for(self, address: str) -> str:
+        """It keeps the path, from which some agents tell the API."""
+        return f"http://{self.host}/{_name_in(self._addresses, address, '')}{urlsplit(address).path}"
+
+    def stand_in_for(self, key: str) -> str:
+        return _name_in(self._keys, key, "sk-plait-")
+
+    def without_keys(self, text: str, blank: str = "") -> str:
+        for stand_in, key in self._keys.items():
+            text = text.replace(key, blank or stand_in) if len(key) >= _SHORTEST_KEY else text
+        return text
+
+    def blanked(self, content: bytes) -> bytes:
+        """A provider's error may quote the key."""
+        return self.without_keys(content.decode("latin-1"), KEY_BLANK).encode("latin-1")
+
+    def provider_of(self, path: str) -> str | None:
+        """The address that a request for `path` is meant for, if it stays below that."""
+        word, slash, rest = path.removeprefix("/").partition("/")
+        address = self._addresses.get(word, "")
+        is_below = f"{slash}{rest}/".startswith(f"{urlsplit(address).path.rstrip('/')}/")
+        return address if address and is_below and ".." not in re.split(r"[/\\]", unquote(rest)) else None
+
+    def url(self, address: str, path: str, query: str) -> str:
+        base = urlsplit(address)
+        query = "&".join(filter(None, [base.query, self._with_keys(query)]))
+        return base._replace(path="/" + path.removeprefix("/").partition("/")[2], query=query).geturl()
+
+    def headers(self, sent: Headers) -> list[tuple[bytes, bytes]]:
+        """A login passes as it is. So that a server with no key gets none, its stand-in's header is dropped."""
+        kept = ((name, value) for name, value in end_to_end(sent) if not _NOT_FOR_THE_PROVIDER.fullmatch(name))
+        for_no_key = [stand_in for stand_in, key in self._keys.items() if not key]
+        keyed = ((name, self._with_keys(value)) for name, value in kept if not any(map(value.endswith, for_no_key)))
+        return [(name.encode(), value.encode(errors="surrogateescape")) for name, value in keyed]
+
+    def _with_keys(self, text: str) -> str:
+        for stand_in, key in self._keys.items():
+            text = text.replace(stand_in, key)
+        return text
+
+
+def end_to_end(headers: Headers) -> list[tuple[str, str]]:
+    """Without those about one connection. The gateway decompresses each body, and so drops those about that too."""
+    return [(name, value) for name, value in headers if not _OF_ONE_HOP.fullmatch(name)]
+
+
+def _name_in(table: dict[str, str], value: str, prefix: str) -> str:
+    name = next((name for name, known in table.items() if known == value), prefix + secrets.token_hex(16))
+    table[name] = value
+    return name

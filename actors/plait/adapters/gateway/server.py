@@ -1,0 +1,270 @@
+"""One agent's gateway: an HTTP server at which each model call waits until the core has reserved its tokens."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+import httpx2
+from aiohttp import web
+from msgspec.structs import replace
+
+from plait.adapters.gateway import apis
+from plait.adapters.gateway.apis import ModelRequest, Refusals
+from plait.adapters.gateway.prices import price_of
+from plait.adapters.gateway.prompt_bound import PromptBounds
+from plait.adapters.gateway.routes import Routes, end_to_end
+from plait.adapters.models import catalog, failures, lenient_json
+from plait.adapters.models.endpoints import Endpoint
+from plait.adapters.models.reply import Reply
+from plait.adapters.models.transport import describe
+from plait.core import effects as fx
+from plait.core.text import one_line
+from plait_protocol.settings import Price, Settings
+from plait_protocol.values import ChatMessage
+
+logging.getLogger("aiohttp").addHandler(logging.NullHandler())  # or Python prints its tracebacks on the terminal
+
+DEFAULT_OUTPUT = 32_000  # tokens, where an agent sets no limit: it cannot raise one that its reasoning outgrows
+_MAX_REQUEST = 64 << 20
+_CONNECT_SECONDS = 15.0
+_NO_MESSAGE = ChatMessage("assistant")
+_NOT_SENT = fx.ModelFailed("refused", "the call was withdrawn before it was sent")
+_NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.LocalProtocolError)
+
+_call_ids = count(1)  # not for each gateway, or a late order for one agent's call could fit its successor's
+
+Outcome = fx.ModelReplied | fx.ModelFailed
+
+
+@dataclass
+class _Call:
+    waiting: fx.AgentCallWaiting
+    task: asyncio.Task[Any]  # it answers the agent, and is cancelled if the agent hangs up
+    order: asyncio.Future[fx.ForwardAgentCall | None] = field(default_factory=asyncio.Future)
+    outcome: Outcome = _NOT_SENT  # so far
+    has_ended: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+@dataclass
+class _Model:
+    price: Price | None
+    bounds: PromptBounds = field(default_factory=PromptBounds)
+    refusals: defaultdict[apis.Dialect, Refusals] = field(default_factory=lambda: defaultdict(Refusals))
+
+
+class Gateway:
+    """It takes model calls only between `begin_turn` and `end_turn`, since no core answers them at other times."""
+
+    def __init__(self, routes: Routes, settings: Settings, redacted: Callable[[str], str]) -> None:
+        self._routes, self._settings, self._redacted = routes, settings, redacted
+        self._default_output = settings.max_output if settings.gives("max_output") else DEFAULT_OUTPUT
+        self._calls: dict[int, _Call] = {}
+        self._models: dict[tuple[str, str], _Model] = {}  # by address and name
+        self._arrived = asyncio.Event()
+        self._on_change: Callable[[], None] | None = None  # during a turn
+        self.was_called = False  # in this turn
+
+    async def start(self) -> None:
+        self._client = await asyncio.to_thread(httpx2.AsyncClient)
+        self._server = web.Server(self._answer, handler_cancellation=True, access_log=None)
+        self._listener = await asyncio.get_running_loop().create_server(self._server, sock=self._routes.listener)
+
+    async def close(self) -> None:
+        self._on_change = None
+        self._listener.close()
+        for connection in self._server.connections:
+            connection.force_close()
+        await self._server.shutdown(1.0)
+        await self._client.aclose()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._calls)
+
+    def begin_turn(self, on_change: Callable[[], None]) -> None:
+        self._on_change, self.was_called = on_change, False
+
+    async def end_turn(self) -> None:
+        """Turns away the calls that wait, and lets those in flight finish, so that what they cost is known."""
+        self._on_change, calls = None, list(self._calls.values())
+        for call in calls:
+            if not call.order.done():
+                call.order.set_result(None)
+        for call in calls:
+            await call.has_ended.wait()
+
+    async def next_call(self) -> fx.AgentCallWaiting:
+        while not (call := next((call for call in self._calls.values() if not call.order.done()), None)):
+            self._arrived.clear()
+            await self._arrived.wait()
+        return call.waiting
+
+    async def forward(self, effect: fx.ForwardAgentCall) -> Outcome:
+        if (call := self._calls.get(effect.call_id)) is None:
+            return _NOT_SENT
+        if not call.order.done():
+            call.order.set_result(effect)
+        try:
+            await call.has_ended.wait()
+        except asyncio.CancelledError:
+            call.task.cancel()
+            raise
+        if isinstance(call.outcome, fx.ModelReplied):
+            return replace(call.outcome, message=_NO_MESSAGE)
+        cause = one_line(self._redacted(self._routes.without_keys(call.outcome.detail)), 500)
+        return replace(call.outcome, detail=lenient_json.valid_unicode(f"{call.waiting.address}: {cause}"))
+
+    async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
+        method, path = request.method, request.rel_url.raw_path
+        if (address := self._routes.provider_of(path)) is None:
+            return _error(404, "there is no such route")
+        if "upgrade" in request.headers.get("Connection", "").lower():
+            return _error(426, "it speaks only HTTP")  # on which Codex stops trying WebSockets
+        dialect = apis.dialect_of(method, request.path)
+        if not (dialect or apis.is_free(method, request.path)):
+            return _error(404, "it cannot count what this request would cost, and so does not pass it on")
+        try:
+            sent = await request.clone(client_max_size=_MAX_REQUEST).read()
+            body = await asyncio.to_thread(lambda: self._blanked(lenient_json.decode(sent or b"null")))
+        except (ValueError, RecursionError, web.RequestPayloadError) as error:
+            return _error(400, f"it cannot read the request as JSON: {one_line(describe(error), 200)}")
+        if dialect is None:
+            return await self._pass_on(request, address, body)
+        if not isinstance(body, dict):
+            return _error(400, "a model call must be a JSON object")
+        return await self._meter(request, ModelRequest(dialect, address, request.path, body))
+
+    async def _pass_on(self, request: web.BaseRequest, address: str, body: Any) -> web.StreamResponse:
+        try:
+            async with self._sent(request, address, body, self._settings.timeout) as answer:
+                return await self._whole(answer)
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            return _error(502, self._routes.without_keys(describe(error)))
+
+    async def _meter(self, request: web.BaseRequest, asked: ModelRequest) -> web.StreamResponse:
+        model, task = await self._model(asked), asyncio.current_task()
+        assert task
+        if self._on_change is None:
+            return _error(400, "it takes no model call between turns")
+        about = asked.dialect.api, Endpoint(asked.dialect.api, asked.address).address, one_line(asked.model, 200)
+        size = model.bounds.bound(asked.body), asked.max_output(self._default_output)
+        call = _Call(fx.AgentCallWaiting(id := next(_call_ids), *about, *size, model.price), task)
+        self._calls[id], self.was_called = call, True
+        self._arrived.set()
+        try:
+            if (order := await call.order) is None:
+                return _error(400, "the turn has ended")
+            return await self._relay(request, asked, model, call, order)
+        finally:
+            self._ended(call, asked, model)
+
+    async def _relay(
+        self, request: web.BaseRequest, asked: ModelRequest, model: _Model, call: _Call, order: fx.ForwardAgentCall
+    ) -> web.StreamResponse:
+        """Whenever this is cancelled, `call.outcome` says what the provider may have billed."""
+        idle_limit = order.idle_limit if asked.streams else max(order.idle_limit, catalog.THINKING_TIMEOUT)
+        while True:
+            call.outcome = fx.ModelFailed("cut", "the call was cut off")
+            known = model.refusals[asked.dialect]
+            try:
+                async with self._sent(
+                    request, asked.address, asked.limited(order.max_output, known), idle_limit
+                ) as got:
+                    if got.is_success:
+                        return await self._stream(request, got, asked.dialect.reply(order.max_output, _ignore), call)
+                    response = await self._whole(got)
+            except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+                call.outcome = _broken(error)
+                return _error(502, self._routes.without_keys(f"{call.waiting.address}: {call.outcome.detail}"))
+            refused = failures.read_response(got.status_code, got.content, got.headers, time.time())
+            call.outcome = failures.from_response(refused, asked.dialect.api)
+            if got.status_code not in (400, 422) or not (
+                learned := asked.learn(refused.words, order.max_output, known)
+            ):
+                return response
+            model.refusals[asked.dialect] = learned
+
+    async def _stream(
+        self, request: web.BaseRequest, answer: httpx2.Response, reply: Reply, call: _Call
+    ) -> web.StreamResponse:
+        response = web.StreamResponse(status=answer.status_code, headers=end_to_end(answer.headers.multi_items()))
+        interruption: fx.ModelFailed | None = fx.ModelFailed("cut", "the agent hung up")
+        try:
+            await response.prepare(request)
+            async for data in answer.aiter_bytes():
+                reply.feed(data)
+                await response.write(data)
+            interruption = None
+        except (httpx2.HTTPError, ConnectionError) as error:
+            interruption = _broken(error)
+            if request.transport:
+                request.transport.close()  # so that the agent does not take the reply for a whole one
+        finally:
+            call.outcome = reply.result(interruption)
+        return response
+
+    async def _whole(self, answer: httpx2.Response) -> web.Response:
+        content, headers = self._routes.blanked(await answer.aread()), end_to_end(answer.headers.multi_items())
+        return web.Response(status=answer.status_code, headers=headers, body=content)
+
+    @asynccontextmanager
+    async def _sent(
+        self, request: web.BaseRequest, address: str, body: Any, idle_limit: float
+    ) -> AsyncIterator[httpx2.Response]:
+        async with self._client.stream(
+            request.method,
+            self._routes.url(address, request.rel_url.raw_path, request.rel_url.raw_query_string),
+            headers=self._routes.headers(request.headers.items()),
+            content=None if body is None else lenient_json.encode(body),
+            timeout=httpx2.Timeout(idle_limit, connect=_CONNECT_SECONDS),
+        ) as answer:
+            yield answer
+
+    def _ended(self, call: _Call, asked: ModelRequest, model: _Model) -> None:
+        if usage := call.outcome.usage:
+            model.bounds.note(asked.body, usage.prompt, usage.completion)
+        del self._calls[call.waiting.call_id]
+        call.has_ended.set()
+        if self._on_change:
+            self._on_change()
+
+    async def _model(self, asked: ModelRequest) -> _Model:
+        if (key := (asked.address, asked.model)) not in self._models:
+            price = await asyncio.to_thread(price_of, self._settings, asked.model, asked.address)
+            self._models.setdefault(key, _Model(price))
+        return self._models[key]
+
+    def _blanked(self, value: Any) -> Any:
+        match value:
+            case str():
+                return self._redacted(value)
+            case dict():
+                return {name: self._blanked(item) for name, item in value.items()}
+            case list():
+                return list(map(self._blanked, value))
+        return value
+
+
+def _broken(error: Exception) -> fx.ModelFailed:
+    if isinstance(error, (*_NEVER_CONNECTED, httpx2.InvalidURL)):
+        return fx.ModelFailed("unreachable", f"no connection: {describe(error)}")
+    if isinstance(error, httpx2.TimeoutException):
+        return fx.ModelFailed("timeout", "the server was silent for too long")
+    return fx.ModelFailed("cut", f"the connection broke: {describe(error)}")
+
+
+def _error(status: int, cause: str) -> web.Response:
+    """In a shape that every API's clients read."""
+    kind = "api_error" if status >= 500 else "invalid_request_error"
+    error = {"type": kind, "code": status, "message": f"Plait's gateway: {cause}."}
+    return web.json_response({"type": "error", "error": error}, status=status)
+
+
+def _ignore(text: str) -> None:
+    """The agent tells its own text."""
