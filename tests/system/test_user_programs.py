@@ -109,3 +109,14 @@ def test_git_crypt_encrypts_what_a_subtask_writes(repo):
     assert result(repo, report)["b.secret"].startswith("\0GITCRYPT")
     repo.system().apply()
     assert (repo.root / "b.secret").read_text() == "one\n" and not repo.git("status", "--porcelain")
+
+
+@pytest.mark.parametrize("edit", ["rm .gitattributes", "echo 'old.rot -filter' >> .gitattributes"])
+def test_an_edit_of_the_attributes_takes_no_file_past_its_filter(repo, edit):
+    for side in ("clean", "smudge"):
+        repo.git("config", f"filter.rot.{side}", "tr a-z n-za-m")
+    repo.commit({".gitattributes": "*.rot filter=rot\n", "old.rot": "one\n"})
+    adding = command("B", "mkdir d; echo '*.new filter=rot' > d/.gitattributes; echo two > d/a.new")
+    report = repo.run(command("A", f"{edit}; echo two >> old.rot"), adding)
+    assert [subtask.status for subtask in report.subtasks] == ["error", "done"]
+    assert "two" not in repo.git("log", "--all", "--patch")

@@ -56,12 +56,12 @@ class Project:
             self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
             state.mkdir(mode=0o700, parents=True, exist_ok=True)
             if _read(state / "location") != str(self._location):
-                write_atomically(state / "location", os.fsencode(str(self._location)))
+                write_atomically(state / "location", os.fsencode(str(self._location)), synced=True)
         except OSError as error:
             raise PlaitError(f"Plait cannot write to {state}: {error}. Free some space, or set PLAIT_HOME.") from error
         if self.repository and _read(self._location / _MARKER) != state.name:
             with suppress(OSError):  # a read-only repository is found by its path alone
-                write_atomically(self._location / _MARKER, os.fsencode(state.name))
+                write_atomically(self._location / _MARKER, os.fsencode(state.name), synced=True)
                 (state / _MARKED).touch()
         return state
 

@@ -1,9 +1,15 @@
-"""Removes the branches and worktrees that plans no longer need. Unmerged work is removed only with `force`."""
+"""Removes what plans no longer need. Unmerged work and snapshots are removed only with `force`."""
 
+import secrets
+import shutil
+from pathlib import Path
+
+from plait.adapters import snapshots
 from plait.adapters.git.branches import Branches
 from plait.adapters.git.repository import Repository
 from plait.adapters.project import Project
 from plait.adapters.worktrees.pool import WorktreePool
+from plait.adapters.worktrees.read_only import make_writable
 from plait.core.addresses import CHECK, PLANNER, REPLANNER, Address
 from plait.core.plan.branches import SubtaskBranches
 from plait.runtime import streams
@@ -30,9 +36,37 @@ def tidy(project: Project, journal: Journal, plan_id: str) -> None:
 
 
 def clean(project: Project, store: RecordStore, force: bool) -> str:
-    if not store.exists or (repository := project.repository) is None:
-        return "There is nothing to clean."
-    state = project.prepare_state()
+    state, lines, kept = project.state, list[str](), list[str]()
+    if store.exists and project.repository:
+        summary, kept = _clean_repository(project.repository, project.prepare_state(), store, force)
+        lines.append(summary)
+    running = {lock.stem for lock in state.glob("owners/*.json") if PlanLock(state, lock.stem).owner()}
+    if (cache := state / "cache").exists() and running:
+        kept.append("the package caches, since a plan is running")
+    elif cache.exists():
+        _remove(cache, state)
+        lines.append("Removed the package caches.")
+    for snapshot in sorted((state / snapshots.FOLDER).glob("*")):
+        if force and snapshot.name not in running:
+            _remove(snapshot, state)
+            lines.append(f"Removed the snapshot of plan {snapshot.name}.")
+        else:
+            kept.append(f"the snapshot of plan {snapshot.name}: {snapshot}")
+    if kept:
+        lines += ["Kept, as in use or unmerged (--force removes what is not in use):", *(f"  {item}" for item in kept)]
+    return "\n".join(lines) or "There is nothing to clean."
+
+
+def _remove(folder: Path, state: Path) -> None:
+    """It is moved away first, so that a plan which starts meanwhile finds all of it or none. No link is followed."""
+    (trash := state / "trash" / secrets.token_hex(8)).mkdir(parents=True)
+    folder.rename(trash / folder.name)
+    make_writable(trash)
+    shutil.rmtree(trash, ignore_errors=True)
+
+
+def _clean_repository(repository: Repository, state: Path, store: RecordStore, force: bool) -> tuple[str, list[str]]:
+    """Says what it has removed, and names what it has kept."""
     pool, known = WorktreePool(repository, state), set(store.plan_ids())
     leases = pool.leases()
     owners = {ref.split("/")[2 if ref.startswith("refs/plait/") else 3] for ref in repository.refs(*_OWN_REFS)}
@@ -60,10 +94,7 @@ def clean(project: Project, store: RecordStore, force: bool) -> str:
                 kept += [f"the branch {name}" for name in found if name not in gone]
         finally:
             lock.release()
-    lines = [f"Removed {pool.trim(keep=0)} idle worktrees and {len(removed)} branches."]
-    if kept:
-        lines += ["Kept, as in use or unmerged (--force removes what is not in use):", *(f"  {item}" for item in kept)]
-    return "\n".join(lines)
+    return f"Removed {pool.trim(keep=0)} idle worktrees and {len(removed)} branches.", kept
 
 
 def _removable(repository: Repository, store: RecordStore, report: Report, found: dict[str, str]) -> dict[str, str]:

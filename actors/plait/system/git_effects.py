@@ -35,9 +35,12 @@ class GitEffects:
     def _commit_worktree(self, effect: fx.CommitWorktree) -> fx.Committed:
         repository, worktree = self._repository, self._workspace.folder_of(effect.holder).worktree
         assert worktree
-        tree, commit = worktree.snapshot(effect.only), effect.parent
+        has_staged, tree, commit = worktree.has_staged, worktree.snapshot(effect.only), effect.parent
         if tree != repository.tree(effect.parent):
+            worktree.programs.require_filters_kept(repository, effect.parent, tree)
             commit = repository.commit(tree, [effect.parent], effect.message)
+            if has_staged:
+                repository.sync_objects([commit], effect.parent)
         self._branches.pin(commit)  # the user may delete the subtask's branch
         if effect.branch:
             repository.set_ref(HEADS + effect.branch, commit)

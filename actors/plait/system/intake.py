@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -16,6 +17,7 @@ from plait.adapters.git.branches import Branches
 from plait.adapters.git.program import readable
 from plait.adapters.project import Project
 from plait.adapters.sandbox import bubblewrap, limits
+from plait.adapters.snapshots import Snapshot
 from plait.adapters.tools.mcp_servers import Listing
 from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
 from plait.core import cluster, presets
@@ -91,14 +93,19 @@ class Intake:
         down = (f"{why}\nAgents go without its tools." for why in listing.failures.values())
         opened = replace(opened, warnings=(*warnings, *down, *_agent_warnings(agents, fold, taken_up)))
         events = self._opening(opened, conversation, taken_up)
-        if self.project.repository and plan:
-            Branches(self.project.repository, opened.plan_id or "").pin(*(s.commit for s in plan.subtasks if s.commit))
+        if (repository := self.project.repository) and base and plan:
+            if commits := [spec.commit for spec in plan.subtasks if spec.commit]:
+                repository.sync_objects(commits, base)
+            Branches(repository, opened.plan_id or "").pin(*commits)
         ids = {"at": opened.at, "conversation_id": opened.conversation_id, "plan_id": opened.plan_id}
         return [replace(event, **ids) for event in events], replace(taken_up, **ids)
 
     def taken_up_event(self, fold: PlanFold, settings: Settings) -> e.PlanTakenUp:
         """Builds the event that records a run's settings, detected commands, models and tools."""
         _required_agents(fold, settings)
+        if fold.opened.base is None:
+            with suppress(UsageError):  # what the agents have built since must not stop their plan
+                Snapshot(self.project, fold.report.plan.id).take()
         return self._taken_up(fold, settings, self._mcp_tools(fold, settings))
 
     def _mcp_tools(self, fold: PlanFold, settings: Settings) -> Listing:
@@ -189,6 +196,9 @@ class Intake:
                 base, obstacle = None, f"No worktree can be made ({readable(str(error))})."
             if base and is_dirty(project.repository.git):
                 warnings.append("Your uncommitted changes are not in the fork, so the agents will not see them.")
+        if base is None and not opened.dry_run:
+            (snapshot := Snapshot(project, opened.plan_id or "")).take()
+            warnings.append(snapshot.advice)
         for name, persona in settings.personas.items():
             meant = get_close_matches(name, (*personas({}), "planner"), n=1, cutoff=0.8)
             if meant and meant != [name] and not persona.prompt:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import msgspec
 
-from plait.adapters.atomic_write import write_atomically
+from plait.adapters.atomic_write import sync, write_atomically
 from plait.adapters.git.file_swap import FileSwap, fingerprint
 from plait.adapters.git.index import Index
 from plait.adapters.git.program import NO_HOOKS, Git, readable
@@ -97,13 +97,16 @@ class FastForward:
             intent.written = [(os.fsencode(path), found) for path, found in prints if found]
             intent.paths = [os.fsencode(change.path) for change in changes]
             intent.ref_locks = self._free_ref_locks(ref)
+            sync(*(files.staging / path for path in map(os.fsdecode, dict(intent.written))))
             self._record(intent)
             files.swap(changes)
             index.refresh(self._programs.without_filters(index.copy_git))  # their scripts may now be an agent's
             index.install()
+            sync(self._git_dir, *{self._repository.root / up for c in changes for up in Path(c.path).parents})
         moves = f"update ORIG_HEAD {intent.head}\nupdate HEAD {intent.commit} {intent.head}\n"
         git = replace(self._git, holding=(lock,))
         git.run("update-ref", "-m", f"plait apply {intent.plan_id}", "--stdin", input=moves.encode())
+        self._repository.sync_ref(ref or "HEAD")
 
     def _checked_changes(self, intent: Intent, index: Index, files: FileSwap) -> list[Change]:
         """What has to change, unless that would overwrite something of the user's."""
@@ -198,6 +201,7 @@ class FastForward:
 
     def _record(self, intent: Intent) -> None:
         write_atomically(self._intent_file, msgspec.json.encode(intent), redoable=True)
+        sync(self._folder)
 
     @contextmanager
     def _exclusive(self) -> Iterator[int | None]:

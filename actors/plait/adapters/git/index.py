@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from plait.adapters.atomic_write import sync
 from plait.adapters.git.program import Git
 from plait.adapters.git.repository import Entry, index_info
 from plait_protocol.errors import PlaitError
@@ -40,6 +41,7 @@ class Index:
             self.copy_git.run("update-index", "-z", "--skip-worktree", "--stdin", input=os.fsencode("\0".join(sparse)))
 
     def install(self) -> None:
+        sync(self._copy)  # git has not, if it had nothing to change in the copy
         self._copy.replace(self._file)
 
     @contextmanager

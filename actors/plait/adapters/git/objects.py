@@ -60,6 +60,8 @@ class LibraryObjects:
     def __init__(self, git_dir: str) -> None:
         import pygit2  # slow to import, and commands that only read never need it
 
+        # The switch is the whole process's, and cannot be read. Turning it off again could weaken a host that wants it.
+        pygit2.settings.enable_fsync_gitdir(True)
         self._library, self._lock = pygit2, threading.Lock()
         with self._locked():
             self._repository = pygit2.Repository(git_dir)

@@ -23,6 +23,8 @@ _UNATTENDED = (
     *("submodule.recurse=false", "diff.ignoreSubmodules=dirty", "rerere.enabled=false", "core.quotePath=false"),
     *("core.safecrlf=false", "core.ignoreStat=false", "core.filesRefLockTimeout=2000", "core.packedRefsTimeout=2000"),
 )
+# By default git syncs no loose object, ref or index, so a power cut leaves them empty. A batch shares one flush.
+_DURABLE = ("core.fsync=objects,reference,index", "core.fsyncMethod=batch")
 
 
 class GitError(PlaitError):
@@ -50,7 +52,7 @@ class Git:
         env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **self.env}
         if "PATH" in env:  # a relative entry would lead into an agent's files
             env["PATH"] = os.pathsep.join(filter(os.path.isabs, env["PATH"].split(os.pathsep)))
-        command = ["git", *(word for setting in self.config for word in ("-c", setting)), *args]
+        command = ["git", *(word for setting in (*_DURABLE, *self.config) for word in ("-c", setting)), *args]
         try:
             # Its own session keeps a Ctrl-C from cutting a step in half.
             return subprocess.run(

@@ -10,7 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from plait.adapters.git.objects import Identity, Objects, open_objects
+from plait.adapters.atomic_write import sync
+from plait.adapters.git.objects import Identity, Objects, ProgramObjects, open_objects
 from plait.adapters.git.program import Git, GitError, readable
 from plait_protocol.errors import UsageError
 
@@ -116,6 +117,14 @@ class Repository:
     def commit(self, tree: str, parents: Sequence[str], message: str, at: int | None = None) -> str:
         return self.objects.write_commit(tree, parents, message, self.identity, at or int(time.time()))
 
+    def sync_objects(self, commits: Iterable[str], since: str) -> None:
+        """For objects that a git other than Plait's has written. Git does not write again one that is there."""
+        ids = self.git.line(
+            "rev-list", "--objects", "--no-object-names", "--missing=allow-any", *commits, f"^{since}", "--"
+        )
+        loose = [file for id in ids.split() if (file := self.git_dir / "objects" / id[:2] / id[2:]).exists()]
+        sync(*loose, *{file.parent for file in loose})
+
     def changed_paths(self, old: str, new: str) -> list[str]:
         return self.git.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
 
@@ -164,6 +173,7 @@ class Repository:
         with tempfile.TemporaryDirectory(prefix="plait-") as scratch:
             git = self.git.with_env(GIT_INDEX_FILE=f"{scratch}/index")
             git = git.with_config("core.splitIndex=false", "core.sparseCheckout=false", "index.sparse=false")
+            git = git.with_config("core.fsync=objects")
             git.run("read-tree", tree)
             git.run("update-index", "-z", "--index-info", input=index_info(changes, len(tree)))
             return git.line("write-tree", "--missing-ok")
@@ -192,6 +202,8 @@ class Repository:
                 GitError, OSError, ValueError, KeyError
             ):  # git waits for a lock, and explains a failure better
                 self.objects.write_ref(ref, commit)
+                if isinstance(self.objects, ProgramObjects):  # libgit2 has synced the folder
+                    self.sync_ref(ref)
                 return
         arguments = ("update-ref", ref, commit) if expected is None else ("update-ref", ref, commit, expected)
         if self.git.attempt(*arguments).returncode:
@@ -199,6 +211,11 @@ class Repository:
             if lock.exists() and time.time() - lock.stat().st_mtime > STALE_LOCK_SECONDS:
                 lock.unlink()
             self.git.run(*arguments)
+        self.sync_ref(ref)
+
+    def sync_ref(self, ref: str) -> None:
+        """Git syncs a ref's file, but not the rename that puts it in place."""
+        sync((self.git_dir / ref).parent, self.git_dir / "reftable")
 
     def delete_refs(self, refs: Mapping[str, str]) -> None:
         """Deletes each ref, provided that it is still at that commit."""

@@ -5,10 +5,15 @@ Git starts them in the work tree at hand, with no sandbox. In an agent's worktre
 Merge drivers need nothing, since merges run in the checkout.
 """
 
+import os
 import re
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
-from plait.adapters.git.program import Git
+from plait.adapters.git.program import Git, readable
+from plait.adapters.git.repository import Repository
+from plait_protocol.errors import PlaitError
 
 _KEYS = r"^(filter\..*\.(clean|smudge|process)|hook\..*\.event)$"
 _LFS = re.compile(r"\bgit[- ]lfs\b")
@@ -52,6 +57,28 @@ class UserPrograms:
     def without_filters(self, git: Git) -> Git:
         optional = (f"{key.rpartition('.')[0]}.required=false" for key in self._filters)
         return git.with_config(*(f"{key}=" for key in self._filters), *optional)
+
+    def require_filters_kept(self, repository: Repository, old: str, new: str) -> None:
+        """An edit of .gitattributes must not take a file past a filter that would have encrypted it."""
+        names = {key.removeprefix("filter.").rpartition(".")[0] for key in self._filters} - {"lfs"}
+        paths = [change.path for change in repository.changes(old, new) if change.has_file] if names else []
+        if not paths or not any(Path(path).name == ".gitattributes" for path in repository.changed_paths(old, new)):
+            return
+        for path, before, after in zip(paths, *(_filters(repository, at, paths) for at in (old, new)), strict=True):
+            if before in names and after != before:
+                raise PlaitError(
+                    f"Its .gitattributes would commit {readable(path)} without your filter {before}. "
+                    "If that is meant, commit that change yourself first."
+                )
+
+
+def _filters(repository: Repository, tree: str, paths: Sequence[str]) -> list[str]:
+    with tempfile.TemporaryDirectory(prefix="plait-") as scratch:  # before 2.40, attributes come only from an index
+        git = repository.git.with_env(GIT_INDEX_FILE=f"{scratch}/index")
+        git = git.with_config("core.splitIndex=false", "core.sparseCheckout=false", "index.sparse=false")
+        git.run("read-tree", tree)
+        rows = git.run("check-attr", "--cached", "--stdin", "-z", "filter", input=os.fsencode("\0".join(paths)))
+    return os.fsdecode(rows).split("\0")[2::3]
 
 
 def _moved(key: str, command: str) -> str:

@@ -52,7 +52,7 @@ class WorktreePool:
             if (worktree := leases.get(lease)) is None:
                 taken = {worktree.name for worktree in leases.values()}
                 name = next(name for n in range(1, len(taken) + 2) if (name := f"w{n}") not in taken)
-                write_atomically(self._leases / f"{name}.json", msgspec.json.encode(lease))
+                write_atomically(self._leases / f"{name}.json", msgspec.json.encode(lease), synced=True)
                 worktree = self._worktree(name)
             worktree.register()
         self._known[lease] = worktree

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from plait.adapters.atomic_write import write_atomically
+from plait.adapters.atomic_write import sync, write_atomically
 from plait.adapters.files import Root
 from plait.adapters.git.program import Git
 from plait.adapters.git.repository import Repository
@@ -45,7 +45,6 @@ class Worktree:
         self.scratch, self.modules = metadata / "scratch", metadata / "modules"
         self._start, self._setup_output = metadata / "start", metadata / "scaffolding"  # `fill` deletes both
         self._checkpoint, self.build_state = metadata / "checkpoint", self.scratch / "build"
-        self._programs: UserPrograms | None = None
 
     @cached_property
     def root(self) -> Root:
@@ -77,6 +76,7 @@ class Worktree:
             self._start.unlink(missing_ok=True)
             self._add()
             saved.write_bytes(sparseness)
+            sync(saved, self.metadata / "name", self.path / ".git", *self._git_dir.iterdir())
 
     def reconnect(self) -> None:
         """Registers its files with the repository again, after either was moved or git's record of them was lost."""
@@ -91,6 +91,14 @@ class Worktree:
             if not (self._git_dir / "index").exists():
                 link_filter_keys(self.repository, self._git_dir)
                 git.run("reset", "--quiet", self._start.read_text(), "--")
+            self._refill_after_power_cut(git)
+
+    def _refill_after_power_cut(self, git: Git) -> None:
+        """Syncing every file of a worktree would be slow. One that a cut has emptied is older than the worktree."""
+        filled_at, listing = self.filling()[1], ("diff-files", "-z", "--name-only", "--diff-filter=M")
+        found = ((name, (self.path / name).lstat()) for name in git.fields(*listing, "--ignore-submodules=all"))
+        if emptied := [name for name, status in found if not status.st_size and status.st_mtime_ns <= filled_at]:
+            git.run("checkout-index", "--force", "-z", "--stdin", input=os.fsencode("\0".join(emptied)))
 
     def discard(self, trash: Path) -> None:
         self._unregister()
@@ -112,11 +120,16 @@ class Worktree:
             if was_filled:
                 git.run("clean", "-ffdxq")
             self._submodules(git).fill()
-            self._start.write_text(commit)
+            write_atomically(self._start, commit.encode(), synced=True)
 
     def filling(self) -> tuple[str, int]:
         """The commit that it was filled with, and when, in nanoseconds by the file system's clock."""
         return self._start.read_text(), self._start.stat().st_mtime_ns
+
+    @property
+    def has_staged(self) -> bool:
+        """Whether some git has written its index since it was filled, and so may have written objects."""
+        return (index := self._git_dir / "index").exists() and index.stat().st_mtime_ns > self.filling()[1]
 
     def is_work(self, name: str) -> bool:
         """Whether a snapshot would take this path as it now is. It only reads, so its holder may be at work."""
@@ -133,7 +146,7 @@ class Worktree:
 
     def record_setup_output(self) -> None:
         with self.locked_git() as git:
-            self._setup_output.write_bytes(msgspec.msgpack.encode(SetupOutput.found_by(git)))
+            write_atomically(self._setup_output, msgspec.msgpack.encode(SetupOutput.found_by(git)), synced=True)
             self._submodules(git).record_setup_output()
 
     def snapshot(self, only: Sequence[str] | None = None) -> str:
@@ -171,7 +184,7 @@ class Worktree:
         """Records its files for `roll_back`. `tree` is its latest snapshot."""
         edited_by_setup = ((name, self.path / os.fsdecode(name)) for name in self._read_setup_output().modified)
         contents = {name: file.read_bytes() for name, file in edited_by_setup if file.is_file()}
-        write_atomically(self._checkpoint, msgspec.msgpack.encode(_Checkpoint(tree, contents)))
+        write_atomically(self._checkpoint, msgspec.msgpack.encode(_Checkpoint(tree, contents)), synced=True)
 
     def roll_back(self) -> None:
         """Undoes every change since the checkpoint, except to ignored files."""
@@ -243,13 +256,16 @@ class Worktree:
                 pointer.write_bytes(expected)
             yield replace(self._git(), holding=(lock,))
 
+    @cached_property
+    def programs(self) -> UserPrograms:
+        return UserPrograms(self._plain_git())
+
     def _git(self) -> Git:
-        git, repository = (
-            Git(self.path, {"GIT_DIR": str(self._git_dir), "GIT_WORK_TREE": str(self.path)}),
-            self.repository,
-        )
-        self._programs = self._programs or UserPrograms(git)
-        return self._programs.from_checkout(git, repository.root, repository.checkout_git_dir, self.metadata)
+        checkout = self.repository
+        return self.programs.from_checkout(self._plain_git(), checkout.root, checkout.checkout_git_dir, self.metadata)
+
+    def _plain_git(self) -> Git:
+        return Git(self.path, {"GIT_DIR": str(self._git_dir), "GIT_WORK_TREE": str(self.path)})
 
     @contextmanager
     def _git_lock(self) -> Iterator[int]:
