@@ -113,7 +113,9 @@ def test_a_fix_is_judged_by_the_check_that_failed_and_only_the_newest_plan_offer
     start(page, server, command("a", "touch a"), check="test -e b")
     button(page, "Ask for a fix…").click()
     page.keyboard.press("End")
-    page.keyboard.type("!\n")
+    page.keyboard.type("!")
+    expect(button(page, "Ask")).to_be_enabled()  # it is busy with the click until the next frame
+    page.keyboard.press("Enter")
     expect(page.locator(".plan")).to_have_count(2)
     expect(button(page, "Ask for a fix…")).to_have_count(0)
     follow_up = system.status().plan
