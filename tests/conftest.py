@@ -1,5 +1,6 @@
 """Every test of the whole product gets its own home, git settings and model server on loopback."""
 
+import asyncio
 import os
 import signal
 from contextlib import ExitStack
@@ -7,6 +8,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
+from support import sandboxes
 from support.launching import forked
 from support.model_server import ModelServer
 from support.sample import Sample
@@ -65,3 +67,11 @@ def repo(project):
     """A repository with one commit."""
     project.commit({"README.md": "# Sample\n"})
     return project
+
+
+@pytest.fixture(params=sandboxes.EACH)
+def machine(request, tmp_path_factory, monkeypatch):
+    """With each back end of the sandbox."""
+    with asyncio.Runner() as runner:
+        yield (machine := sandboxes.Machine(tmp_path_factory.mktemp("m"), request.param, monkeypatch, runner))
+        machine.close()

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from plait.adapters.sandbox import bubblewrap
 from support.model_server import use
 from support.sample import agent, command, plan
+from support.sandboxes import needs_sandbox
 from support.steps import checkout_state, result
 
-pytestmark = pytest.mark.skipif(not bubblewrap.available(), reason="needs bubblewrap")
+pytestmark = needs_sandbox
 
 
 @pytest.fixture(autouse=True)
@@ -33,16 +33,18 @@ def test_run_setup_and_check_write_only_to_their_worktree(repo, tmp_path):
     assert not (tmp_path / "stray").exists()
 
 
-def test_shared_folders_and_passed_variables_reach_the_users_commands_but_not_an_agents(repo, model, monkeypatch):
+def test_passed_variables_reach_the_users_commands_alone_and_an_agent_only_reads_what_is_shared(
+    repo, model, monkeypatch
+):
     (login := repo.root.parent / "login").mkdir()
     (login / "name").write_text("tester\n")
     monkeypatch.setenv("AGENT_TOKEN", "sesame")
     look = f"echo $(cat {login}/name) $AGENT_TOKEN"
-    model.script = {"B": running(f"{look} > b")}
+    model.script = {"B": running(f"{look} > b; touch {login}/stray")}
     subtasks = command("A", f"{look} > a; touch {login}/cache"), agent("B")
     files = result(repo, repo.run(*subtasks, share=[str(login)], pass_env=["AGENT_TOKEN"], yes=True))
-    assert (files["a"], files["b"]) == ("tester sesame\n", "\n")
-    assert (login / "cache").exists()
+    assert (files["a"], files["b"]) == ("tester sesame\n", "tester\n")
+    assert (login / "cache").exists() and not (login / "stray").exists()
 
 
 def test_all_that_an_agent_commits_lands_even_what_it_added_by_force(repo, model):
@@ -64,7 +66,7 @@ def test_all_that_an_agent_commits_lands_even_what_it_added_by_force(repo, model
 def test_a_command_sees_neither_plaits_state_nor_its_sockets(repo, tmp_path):
     system = repo.system(serve=True)
     socket = Path(system.connection.commands.removeprefix("ipc://"))
-    look = f'find {tmp_path}/home {socket.parent} ! -type d ! -path "$PWD/*" > seen; true'
+    look = f'find {tmp_path}/home {socket.parent} ! -type d ! -path "$PWD/*" ! -path "${{HOME%/*}}/*" > seen; true'
     assert socket.exists()
     assert result(repo, system.wait(system.submit(plan(command("A", look)))))["seen"] == ""
 

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from plait.adapters.sandbox import bubblewrap
 from support.sample import command
+from support.sandboxes import needs_sandbox
 from support.steps import result, writing
 
 SANDBOXES = [
     "off",
-    pytest.param("require", marks=pytest.mark.skipif(not bubblewrap.available(), reason="no bubblewrap")),
+    pytest.param("require", marks=needs_sandbox),
 ]
 IGNORED = ".env\ndeps\nmade\ncloned\n"
 SETUP = "mkdir deps made && touch deps/{1..600} made/by-setup && git init -q cloned && echo set up >> tracked"

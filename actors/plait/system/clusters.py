@@ -12,6 +12,7 @@ from plait.adapters.cluster.scheduler import Scheduler, Unreachable, Worker
 from plait.adapters.cluster.source import Source
 from plait.adapters.cluster.workspace import ClusterWorkspace
 from plait.adapters.project import Project
+from plait.adapters.sandbox.policy import Sandbox
 from plait.adapters.worktrees.pool import WorktreePool
 from plait.adapters.worktrees.workspace import Workspace
 from plait_protocol.errors import UsageError
@@ -65,19 +66,20 @@ class Clusters:
         plan_id: str,
         base: str | None,
         settings: Settings,
-        confined: bool,
+        sandbox: Sandbox | None,
         secrets: Collection[str],
         folder: str,
+        trusted: str | None,
         history: Iterable[Event] = (),
         record: Record = _unrecorded,
     ) -> tuple[Workspace, CheckRunner]:
         """What runs a plan's commands, and its checks. Nothing connects until one of them has something to run."""
         pool = WorktreePool(project.repository, project.state) if project.repository and base else None
         if pool is None or not settings.cluster:
-            workspace = Workspace(project, pool, plan_id, settings, confined, secrets, folder)
+            workspace = Workspace(project, pool, plan_id, settings, sandbox, secrets, folder, trusted)
             return workspace, LocalCheckRunner(workspace, history)
-        placement = Placement(self._scheduler(settings), settings.cluster_timeout, confined, record)
-        remote = ClusterWorkspace(project, pool, plan_id, settings, confined, secrets, folder, placement)
+        placement = Placement(self._scheduler(settings), settings.cluster_timeout, bool(sandbox), record)
+        remote = ClusterWorkspace(project, pool, plan_id, settings, sandbox, secrets, folder, trusted, placement)
         return remote, ClusterCheckRunner(remote, history)
 
     async def close(self) -> None:
@@ -101,7 +103,7 @@ def require_sendable(project: Project, base: str | None, settings: Settings, sec
     if project.repository is None or base is None:
         raise UsageError(NEEDS_WORKTREES)
     try:
-        Source(project, settings, False, secrets, "").terms(base)
+        Source(project, settings, secrets).terms(base)
     except ClusterLost as error:
         raise UsageError(str(error)) from None
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from plait.adapters.git.branches import Branches
 from plait.adapters.project import Project
+from plait.adapters.sandbox import backends
 from plait.core import cluster
 from plait.core.addresses import COORDINATOR
 from plait.core.effects import Checked
@@ -142,7 +143,7 @@ class PlanControl:
 
             def check(result: str) -> Checked:
                 on_check(plan)
-                return self.runner.check(plan, settings, self._intake.confined(settings), result)
+                return self.runner.check(plan, settings, backends.required(settings), result)
 
             needs_check = plan.check_command and not command.unchecked
             recorded = plan.applied

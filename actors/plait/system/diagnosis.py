@@ -12,7 +12,7 @@ from plait.adapters import credentials
 from plait.adapters.agents import programs
 from plait.adapters.agents.runner import OutsideAgents
 from plait.adapters.project import Project, default_home
-from plait.adapters.sandbox import bubblewrap, limits
+from plait.adapters.sandbox import backends, limits
 from plait.adapters.tools.mcp_servers import McpServers
 from plait.adapters.worktrees.pool import WorktreePool
 from plait.adapters.worktrees.workspace import Workspace
@@ -23,7 +23,7 @@ from plait.core.effects import CallModel, Check, Checked, Failed, ModelFailed, M
 from plait.core.text import clip
 from plait.system import clusters, config
 from plait.system.base_commit import find_base
-from plait.system.intake import Intake, is_confined
+from plait.system.intake import Intake
 from plait.system.models import PLAN, Models
 from plait.system.record_store import RecordStore, new_id
 from plait_protocol.errors import PlaitError
@@ -80,11 +80,11 @@ def _git(intake: Intake) -> Diagnosis:
 def _sandbox(settings: Settings) -> Diagnosis:
     if settings.sandbox == "off":
         return Diagnosis("sandbox", "warning", "It is off, so commands run unconfined, after your approval.")
-    if problem := bubblewrap.problem():
-        outcome = "no plan can start" if settings.sandbox == "require" else "commands run unconfined"
-        detail = f"bubblewrap does not work here, so {outcome}: {problem}"
+    if why := backends.why_unconfined(settings):
+        outcome = "No plan can start" if settings.sandbox == "require" else "Commands run unconfined"
+        detail = f"{outcome}, since {why}"
         return Diagnosis("sandbox", "failed" if settings.sandbox == "require" else "warning", detail)
-    return Diagnosis("sandbox", "ok", "bubblewrap confines commands.")
+    return Diagnosis("sandbox", "ok", f"{backends.chosen(settings).name} confines commands.")
 
 
 def _workspace(intake: Intake, settings: Settings) -> tuple[Workspace, str | None]:
@@ -93,7 +93,7 @@ def _workspace(intake: Intake, settings: Settings) -> tuple[Workspace, str | Non
     state = project.prepare_state()
     pool, head = (WorktreePool(repository, state), repository.resolve("HEAD")) if repository else (None, None)
     secrets = intake.models.secrets(settings)
-    return Workspace(project, pool, new_id(), settings, is_confined(settings), secrets, project.folder), head
+    return Workspace(project, pool, new_id(), settings, backends.working(settings), secrets, project.folder), head
 
 
 def _agents(intake: Intake, settings: Settings) -> Iterator[Diagnosis]:
@@ -114,7 +114,7 @@ def _agents(intake: Intake, settings: Settings) -> Iterator[Diagnosis]:
             )
         elif isinstance(opened := asyncio.run(_open_session(*_workspace(intake, settings), name)), Failed):
             yield Diagnosis(f"agent {name}", "failed", opened.detail)
-        elif warning := programs.never_asks(name, presets.configured(name, settings), is_confined(settings)):
+        elif warning := programs.never_asks(name, presets.configured(name, settings), bool(backends.working(settings))):
             yield Diagnosis(f"agent {name}", "warning", warning)
         else:
             detail = f"{program} opens a session. It got no prompt, and some agents ask for a login only then."
@@ -166,7 +166,7 @@ async def _run_check(intake: Intake, settings: Settings) -> tuple[Checked, str]:
             machines.append(f" on the worker {event.machine}")
 
     project.prepare_state()
-    terms = new_id(), head, settings, is_confined(settings), intake.models.secrets(settings), project.folder
+    terms = new_id(), head, settings, backends.working(settings), intake.models.secrets(settings), project.folder, head
     try:
         _, checks = connections.runners(project, *terms, record=record)
         checked = await checks.check(Check(head, settings.check or ""))
@@ -181,7 +181,7 @@ async def _cluster(intake: Intake, settings: Settings) -> list[Diagnosis]:
     head = project.repository.resolve("HEAD") if project.repository else None
     try:
         clusters.require_sendable(project, head, settings, intake.models.secrets(settings))
-        survey = await connections.survey(settings, is_confined(settings))
+        survey = await connections.survey(settings, bool(backends.working(settings)))
     except PlaitError as error:
         return [Diagnosis("cluster", "failed", str(error))]
     finally:

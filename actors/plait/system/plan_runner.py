@@ -20,6 +20,8 @@ from plait.adapters.blocking import run_to_completion
 from plait.adapters.models.client import preload
 from plait.adapters.overlap.finder import OverlapFinder
 from plait.adapters.project import Project
+from plait.adapters.sandbox import backends
+from plait.adapters.sandbox.policy import Sandbox
 from plait.adapters.tools.mcp_servers import Listing, McpServers, McpTools
 from plait.adapters.tools.sources import FileTools, ToolSource
 from plait.adapters.worktrees.workspace import Workspace
@@ -105,7 +107,9 @@ class PlanRunner:
         fold = fold_plan(journal.read(streams.of_subtask(taken_up.plan_id, None)))
         assert fold
         plan, settings = fold.report.plan, taken_up.settings
-        terms = plan.id, plan.base, settings, taken_up.confined, self.models.secrets(settings), plan.folder
+        sandbox = backends.chosen(settings) if taken_up.confined else None
+        trusted = fold.opened.earlier_work.base if fold.opened.earlier_work else plan.base
+        terms = plan.id, plan.base, settings, sandbox, self.models.secrets(settings), plan.folder, trusted
         history, record = journal.read(streams.of_plan(plan.id)), partial(_record, journal, plan)
         workspace, checks = self._clusters.runners(self._project, *terms, history, record)
         overlaps = _overlap_finder(plan, workspace, history)
@@ -131,9 +135,9 @@ class PlanRunner:
         if refusal := answers.get():
             raise refusal
 
-    def check(self, plan: PlanRecord, settings: Settings, confined: bool, commit: str) -> Checked:
+    def check(self, plan: PlanRecord, settings: Settings, sandbox: Sandbox | None, commit: str) -> Checked:
         """Runs a plan's check on a commit, while the plan itself is not running."""
-        terms = plan.id, plan.base, settings, confined, self.models.secrets(settings), plan.folder
+        terms = plan.id, plan.base, settings, sandbox, self.models.secrets(settings), plan.folder, None
         _, checks = self._clusters.runners(self._project, *terms)
         return self._wait_for(checks.check(Check(commit, plan.check_command)))
 

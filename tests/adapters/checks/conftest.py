@@ -13,13 +13,14 @@ from plait.adapters.worktrees.workspace import Workspace
 from plait.core import effects as fx
 from plait.system.executor import RealEffects
 from plait_protocol.settings import Settings
+from support.sandboxes import BUBBLEWRAP
 
 
 class Effects:
     def __init__(self, root, runner, id="p", history=(), confined=False, **settings):
         self.project, self._runner = Project.find(root, default_home()), runner
         pool = WorktreePool(self.project.repository, self.project.prepare_state())
-        workspace = Workspace(self.project, pool, id, Settings(**settings), confined, ())
+        workspace = Workspace(self.project, pool, id, Settings(**settings), BUBBLEWRAP if confined else None, ())
         plan = SimpleNamespace(id=id, conversation_id="c")
         self.execute = RealEffects(plan, workspace, LocalCheckRunner(workspace, history), None, (), print).execute
 

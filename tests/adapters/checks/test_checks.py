@@ -7,11 +7,11 @@ import sys
 import pytest
 
 from plait.adapters.checks.lock import check_lock
-from plait.adapters.sandbox import bubblewrap
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait_protocol import events as e
 from plait_protocol.settings import Settings
+from support.sandboxes import needs_sandbox
 
 A, B = Address.subtask("a"), Address.subtask("b")
 
@@ -155,7 +155,7 @@ def test_a_verify_speaks_for_its_tree_only_if_a_fresh_worktree_would_be_the_same
     assert len(log.read_text()) == (1 if counts else 2)
 
 
-@pytest.mark.skipif(not bubblewrap.available(), reason="needs bubblewrap")
+@needs_sandbox
 @pytest.mark.parametrize(
     ("command", "counts"), [("true", True), ("echo 1 > /tmp/left", False), ("mkdir /tmp/plait-left", False)]
 )
@@ -176,7 +176,8 @@ def test_a_pass_does_not_answer_for_a_worktree_that_has_been_edited(repo, effect
 
 def test_what_a_verify_wrote_before_plait_was_killed_is_taken_back_on_resume(repo, effects):
     program = f"""
-import asyncio, pathlib, runpy
+import asyncio, pathlib, runpy, sys
+sys.path[:] = {sys.path!r}
 from plait.core import addresses, effects
 plan = runpy.run_path({__file__.replace("test_checks", "conftest")!r})["Effects"](pathlib.Path.cwd(), asyncio.Runner())
 plan.do(effects.Check({(base := repo.commit())!r}, "touch junk; sleep 300", holder=addresses.Address.subtask("a")))

@@ -5,13 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from plait.adapters.sandbox import bubblewrap
 from plait.adapters.worktrees.environment import isolated
 from plait.core import effects as fx
 from plait.core.addresses import Address
+from support.sandboxes import needs_sandbox
 
 A, B = Address.subtask("a"), Address.subtask("b")
-needs_sandbox = pytest.mark.skipif(not bubblewrap.available(), reason="bubblewrap does not work here")
 both_ways = pytest.mark.parametrize("confined", [False, pytest.param(True, marks=needs_sandbox)])
 
 

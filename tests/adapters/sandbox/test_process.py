@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -15,11 +16,12 @@ from pathlib import Path
 import psutil
 import pytest
 
-from plait.adapters.sandbox import bubblewrap, process, reaper
-from plait.adapters.sandbox.bubblewrap import Confinement
+from plait.adapters.sandbox import process, reaper
 from plait.adapters.sandbox.folder_locks import lock_folders
 from plait.adapters.sandbox.limits import UNLIMITED, CommandLimits
+from plait.adapters.sandbox.policy import Confinement, Policy
 from plait.adapters.sandbox.process import ProcessResult, environment
+from support.sandboxes import EACH
 
 
 @dataclass
@@ -64,12 +66,12 @@ class Shell:
         (self.cwd / name).chmod(0o755)
 
 
-@pytest.fixture(params=["unconfined", "confined"])
+@pytest.fixture(params=[pytest.param(None, id="unconfined"), *EACH])
 def shell(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Shell]:
-    if request.param == "confined" and not bubblewrap.available():
-        pytest.skip("bubblewrap does not work here")
-    confinement = Confinement(writable=(), hidden=(), readable=(), network=False, scratch=tmp_path / "scratch")
-    shell = Shell(tmp_path, confinement if request.param == "confined" else None)
+    policy = Policy(
+        tmp_path / "work", tmp_path / "scratch", (tmp_path / "work",), (Path(sys.prefix), Path(sys.base_prefix))
+    )
+    shell = Shell(tmp_path, request.param and Confinement(request.param, policy))
     yield shell
     for survivor in shell.sleepers():
         survivor.kill()
@@ -134,12 +136,11 @@ def test_cancelling_ends_every_process_before_it_returns(shell: Shell, cancels: 
 
 def test_killing_the_host_ends_every_process(shell: Shell) -> None:
     program = f"""
-import asyncio
+import asyncio, pickle
 from pathlib import PosixPath
-from plait.adapters.sandbox.process import Confinement
 from plait.adapters.sandbox.process import run
 asyncio.run(run({shell.stubborn_children() + "; wait"!r}, cwd={shell.cwd!r}, env={shell.env!r}, timeout=300,
-                confinement={shell.confinement!r}, locks={shell.locks!r}))
+                confinement=pickle.loads({pickle.dumps(shell.confinement)!r}), locks={shell.locks!r}))
 """
     with subprocess.Popen([sys.executable, "-c", program]) as host:
         try:

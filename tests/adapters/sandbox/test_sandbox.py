@@ -1,219 +1,272 @@
-"""What a command can reach from inside the real bubblewrap."""
+"""What a command can see and change from inside each real sandbox."""
 
-import asyncio
-import os
 import shlex
 import shutil
 import socket
-import subprocess
-import sys
 import tempfile
-from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from plait.adapters.sandbox import bubblewrap, process
-from plait.adapters.sandbox.bubblewrap import Confinement
-from plait.adapters.sandbox.process import ProcessResult
+from plait.adapters.sandbox import bubblewrap
+from plait.adapters.sandbox.user_home import UserHome
+from plait.adapters.worktrees.workspace import Program
+from support.sandboxes import BUBBLEWRAP, SRT, A, needs_sandbox
 
-pytestmark = pytest.mark.skipif(not bubblewrap.available(), reason="bubblewrap does not work here")
+
+def repository_files(machine):
+    return {path: path.read_bytes() for path in (machine.project / ".git").rglob("*") if path.is_file()}
 
 
-class Machine:
-    """A user's home, their project, and Plait's state folder with one worktree in it."""
+def connecting(*paths):
+    program = f"import socket\nfor path in {list(map(str, paths))}: print(socket.socket(1).connect_ex(path) == 0)"
+    return shlex.join(["python", "-c", program])
 
-    def __init__(self, root: Path) -> None:
-        self.home, self.project, self.state = root / "home", root / "my 项目", root / "state"
-        self.cwd = self.state / "worktrees" / "1"
-        self.env = {"PATH": os.defpath, "HOME": str(self.home), "GIT_CONFIG_NOSYSTEM": "1"}
-        self.confinement = Confinement((), (self.state,), (), network=False, scratch=self.state / "scratch")
-        self.put(self.home / ".gitconfig", "[user]\nname = Test\nemail = test@example.com\n")
-        self.put(self.project / "README.md", "# Sample\n")
-        self.outside("git init -qb main && git add -A && git commit -qm First", self.project)
-        self.outside(f"git worktree add -q --detach {self.cwd}", self.project)
 
-    def put(self, path: Path, content: str) -> Path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(content)
-        return path
+def test_a_command_writes_to_its_worktree_and_its_own_tmp_and_nowhere_else(machine):
+    note = machine.inside("touch made && note=$(mktemp) && echo kept > $note && echo $note").strip()
+    assert (machine.cwd / "made").exists() and machine.inside(f"cat {note}") == "kept\n"
+    assert not Path("/tmp", Path(note).name).exists()
+    folders = machine.home, machine.project, machine.state, machine.cwd.parent, machine.root
+    machine.run(shlex.join(["touch", *(f"{folder}/stray" for folder in folders)]))
+    assert not any((folder / "stray").exists() for folder in folders)
 
-    def outside(self, command: str, cwd: Path | None = None) -> str:
-        return subprocess.check_output(command, shell=True, cwd=cwd or self.cwd, env=self.env, text=True)
 
-    def run(self, command: str) -> ProcessResult:
-        return asyncio.run(
-            process.run(
-                command,
-                cwd=self.cwd,
-                env=self.env,
-                timeout=60,
-                confinement=self.confinement,
-                locks=self.state / "locks",
-            )
+def test_the_home_the_checkout_and_plaits_state_are_out_of_sight(machine):
+    machine.commit({".gitignore": ".env\n"})
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as elsewhere:
+        places = (
+            ".ssh/id",
+            ".bashrc",
+            "code/other/.env",
+            machine.project / ".env",
+            machine.state / "x",
+            f"{elsewhere}/x",
         )
-
-    def inside(self, command: str) -> str:
-        finished = self.run(command)
-        assert finished.exit_code == 0, finished.output
-        return finished.output
-
-    def can_connect(self, server: socket.socket) -> bool:
-        program = f"import socket; print(socket.socket({server.family.value}).connect_ex({server.getsockname()!r}))"
-        self.confinement = replace(self.confinement, readable=(Path(sys.prefix), Path(sys.base_prefix)))
-        return self.inside(shlex.join([sys.executable, "-c", program])) == "0\n"
-
-    def repository_files(self) -> dict[Path, bytes]:
-        return {path: path.read_bytes() for path in (self.project / ".git").rglob("*") if path.is_file()}
+        files = [machine.put(place, "Private\n") for place in places]
+        look = shlex.join(["grep", "-Rs", "^Private", *map(str, (*files, machine.root))])
+        assert machine.run(f"{look} ~").output == machine.check(f"{look} ~").output == ""
 
 
-# /tmp is replaced inside the sandbox and /var/tmp is not, so each takes its own way through the mounts.
-@pytest.fixture(params=["/tmp", "/var/tmp"])
-def machine(request: pytest.FixtureRequest) -> Iterator[Machine]:
-    with tempfile.TemporaryDirectory(dir=request.param) as root:
-        yield Machine(Path(root))
+def test_a_shared_folder_is_written_only_by_the_users_commands_and_a_login_is_theirs_alone(machine):
+    data, login = machine.put("data/set", "a"), machine.put(".aws/config", "b")
+    machine.settings["share"] = ("~/data", "~/.aws")
+    assert machine.run("echo -n c > ~/data/set; cat ~/data/set ~/.aws/config 2>/dev/null").output.endswith("\na")
+    assert machine.check("cat ~/.aws/config && echo -n new > ~/data/set").output == "b"
+    assert (data.read_text(), login.read_text()) == ("new", "b")
 
 
-def test_a_command_writes_to_its_worktree_and_not_around_it(machine: Machine) -> None:
-    machine.inside("touch made")
-    assert (machine.cwd / "made").exists()
-    for folder in (machine.home, machine.project, machine.state, machine.cwd.parent):
-        machine.run(f"touch '{folder}/stray'")
-        assert not (folder / "stray").exists()
-
-
-def test_tmp_is_private_and_lasts_from_one_command_to_the_next(machine: Machine) -> None:
-    note = Path(machine.inside("note=$(mktemp) && echo kept > $note && echo $note").strip())
-    assert not note.exists()
-    assert machine.inside(f"cat {note}") == "kept\n"
-
-
-def test_plaits_state_and_the_users_keys_are_out_of_sight(machine: Machine) -> None:
-    keys = [".ssh/id_ed25519", ".aws/credentials", ".config/gh/hosts.yml", ".netrc", ".npmrc"]
-    files = [machine.put(machine.home / name, "_authToken=private") for name in keys]
-    files += [machine.put(machine.state / name, "private") for name in ("journal", "worktrees/2/file")]
-    files += [machine.put(machine.home / "notes", "public")]
-    output = machine.run(shlex.join(["cat", *map(str, files)])).output
-    assert "public" in output and "private" not in output
-
-
-def test_named_folders_are_shared_even_among_the_hidden(machine: Machine) -> None:
-    login, settings = machine.put(machine.home / ".codex/auth", "a"), machine.put(machine.home / ".aws/config", "b")
-    machine.confinement = replace(machine.confinement, writable=(login.parent,), readable=(settings.parent,))
-    assert machine.inside(f"cat {login} {settings}") == "ab"
-    machine.run(f"echo -n new > {login}; echo -n new > {settings}")
-    assert (login.read_text(), settings.read_text()) == ("new", "b")
-
-
-def test_a_socket_in_a_hidden_folder_cannot_be_reached(machine: Machine) -> None:
-    for folder, reachable in ((machine.cwd, True), (machine.state, False)):
-        with socket.socket(socket.AF_UNIX) as server:
-            server.bind(str(folder / "socket"))
+def test_no_socket_outside_can_be_reached_even_in_a_folder_that_shows(machine, monkeypatch):
+    machine.put("tool/bin/tool", "", program=True)
+    machine.on_path("tool/bin")
+    paths = [machine.home / "s", machine.home / "tool/bin/s"]
+    with socket.socket(socket.AF_UNIX) as one, socket.socket(socket.AF_UNIX) as other:
+        for server, path in zip((one, other), paths, strict=True):
+            server.bind(str(path))
             server.listen()
-            assert machine.can_connect(server) == reachable
+        assert machine.inside(connecting(*paths)) == "False\nFalse\n"
+    own = "import socket; (s := socket.socket(1)).bind('own'); s.listen(); socket.socket(1).connect('own')"
+    machine.inside(shlex.join(["python", "-c", own]))
 
 
-@pytest.mark.parametrize("network", [False, True])
-def test_there_is_a_network_only_when_it_is_granted(machine: Machine, network: bool) -> None:
-    machine.confinement = replace(machine.confinement, network=network)
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        assert machine.can_connect(server) == network
+def test_toolchains_show_through_but_not_what_lies_beside_them(machine):
+    machine.put(".pyenv/versions/9/lib/data", "1")
+    machine.put(".pyenv/shims/one", "cat ~/.pyenv/versions/9/lib/data", program=True)
+    machine.put("sdks/real/lib/data", "2")
+    machine.put("sdks/real/bin/two", 'cat "$(dirname "$0")/../lib/data"', program=True)
+    (machine.home / "sdks/current").symlink_to("real")
+    machine.put("tools/three/pyvenv.cfg", "3")
+    three = machine.put("tools/three/bin/three", f"cat '{machine.home}/tools/three/pyvenv.cfg'", program=True)
+    (machine.home / ".local/bin").mkdir(parents=True)
+    (machine.home / ".local/bin/three").symlink_to(three)
+    machine.put("code/other/bin/four", "echo -n 4", program=True)
+    beside = [".local/share/notes", "code/other/.env", "code/other/notes", "sdks/notes"]
+    for name in (*beside, ".local/lib/x", "code/other/lib/x"):
+        machine.put(name, "Private")
+    sdk = "sdks/current/bin" if machine.sandbox is BUBBLEWRAP else "sdks/real/bin"  # on Linux, srt keeps no link
+    for folder in (".pyenv/shims", sdk, ".local/bin", "code/other/bin", ""):
+        machine.on_path(folder)
+    assert machine.inside("one && two && three && four") == "1234"
+    assert "Private" not in machine.run(shlex.join(["cat", *(str(machine.home / name) for name in beside)])).output
 
 
-def test_a_virtualenv_on_the_path_works_and_package_caches_fill(machine: Machine) -> None:
-    venv = machine.put(machine.project / ".venv/pyvenv.cfg", "library").parent
-    machine.put(venv / "bin/npm", f"#!/bin/sh\ncp '{venv}/pyvenv.cfg' ~/.npm/package").chmod(0o755)
-    machine.env["PATH"] = f"{venv}/bin:{os.defpath}"
-    machine.inside("npm install")
-    assert (machine.home / ".npm/package").read_text() == "library"
+def test_the_projects_installed_packages_show_with_what_they_import_for_editing(machine):
+    machine.commit({".gitignore": ".venv\nnode_modules\n"})
+    machine.put("code/library/library.py", "print('imported')")
+    secret = machine.put("code/library/.env", "Private")
+    machine.outside("python -m venv --without-pip .venv")
+    packages = next(machine.project.glob(".venv/lib/*/site-packages"))
+    machine.put(packages / "library.pth", f"{secret.parent}\n{machine.project}\n")
+    module = machine.put(machine.project / "node_modules/m/index.js", "module")
+    script = f"'{machine.project}/.venv/bin/python' -c 'import library'; cat '{module}' '{secret}' 2>/dev/null"
+    assert machine.run(script).output == "imported\nmodule"
 
 
-def test_a_build_tools_settings_are_hidden_only_if_they_hold_a_login(machine: Machine) -> None:
-    machine.put(machine.home / ".m2/settings.xml", "<settings><server><password>private</password></server></settings>")
-    machine.put(machine.home / ".bundle/config", 'BUNDLE_JOBS: "4"')
-    (machine.home / ".gradle").mkdir()
-    (machine.home / ".gradle/gradle.properties").symlink_to(machine.put(machine.home / "dotfile", "token=private"))
-    seen = machine.run("cd; cat .m2/settings.xml .bundle/config .gradle/gradle.properties 2>/dev/null").output
-    assert seen == '<settings/>BUNDLE_JOBS: "4"'
+def test_a_cache_is_the_projects_own_and_warm_for_the_next_plan(machine):
+    machine.setenv("npm_config_cache", str(machine.home / "moved"))
+    theirs = machine.put(".cache/pre-commit/db", "theirs")
+    machine.inside("mkdir ~/.cache/pre-commit && echo -n a > ~/.cache/pre-commit/db; echo -n b > $npm_config_cache/b")
+    machine.inside("echo 'alias ls=false' > ~/.bashrc")
+    machine.new_plan()
+    assert machine.inside("test ! -e ~/.bashrc && cat $XDG_CACHE_HOME/pre-commit/db ~/.npm/b") == "ab"
+    assert theirs.read_text() == "theirs" and not (machine.home / "moved").exists()
 
 
-def test_gradle_may_write_to_its_home_but_only_its_caches_last(machine: Machine) -> None:
-    for name in ("init.d/a.gradle", "daemon/registry.bin", "caches/old"):
-        machine.put(machine.home / ".gradle" / name, name)
-    offline = 'touch ~/.gradle/caches/own; cd "$GRADLE_RO_DEP_CACHE" && cat old && ! touch new 2>/dev/null'
-    assert machine.inside(offline) == "caches/old"
-    machine.confinement = replace(machine.confinement, network=True)
-    script = "cd ~/.gradle; cat */*; touch native caches/new init.gradle && ! touch init.d/b.gradle 2>/dev/null"
-    assert machine.inside(script) == "caches/oldinit.d/a.gradle"
-    assert machine.outside("cd ~/.gradle; find . -type f ! -size +0") == "./caches/new\n"
+def test_packages_that_only_the_user_has_can_be_used_but_not_changed(machine):
+    machine.commit({"pom.xml": ""})
+    jar, index = machine.put(".m2/repository/corp/lib.jar", "a"), machine.put(".m2/repository/corp/index.xml", "b")
+    assert machine.inside("cd ~/.m2/repository/corp; cat lib.jar index.xml; echo -n c > index.xml") == "ab"
+    machine.run(f"cd ~/.m2/repository/corp; echo c > lib.jar; echo c > '{jar}'; rm -r *")
+    machine.put(".m2/repository/later/lib.jar", "d")
+    machine.new_plan()
+    assert machine.inside("cat ~/.m2/repository/later/lib.jar") == "d"
+    assert (jar.read_text(), index.read_text()) == ("a", "b")
 
 
-def test_commits_work_and_last_but_never_reach_the_real_repository(machine: Machine) -> None:
-    machine.outside("git config commit.gpgsign true")
-    before = machine.repository_files()
-    assert machine.inside("echo new > new.txt && git switch -q --detach && git add -A && git commit -qm Second") == ""
-    assert machine.inside("git log --format=%s && git status --short") == "Second\nFirst\n"
-    assert "+new" in machine.inside("git diff main")
-    assert "error" not in machine.inside("git revert --no-edit HEAD && git cherry-pick HEAD~1")
-    assert machine.repository_files() == before
-    assert machine.outside("git status --short") == "?? new.txt\n"
+@needs_sandbox
+@pytest.mark.parametrize("machine", [BUBBLEWRAP], indirect=True)
+def test_a_link_that_a_command_left_in_a_cache_leads_plait_nowhere(machine):
+    machine.commit({"pom.xml": ""})
+    (target := machine.home / "target").mkdir()
+    machine.inside(f"ln -s '{target}' ~/.m2/repository/corp; ln -s '{target}' ~/.cache/ms-playwright")
+    machine.put(".m2/repository/corp/index.xml", "")
+    machine.put(".cache/ms-playwright/chromium/chrome", "")
+    machine.new_plan()
+    machine.inside("true")
+    assert not any(target.iterdir())
 
 
 @pytest.mark.parametrize(
-    "command",
+    ("name", "written", "seen"),
     [
-        "git branch -f main HEAD",
-        "git config core.fsmonitor tool",
-        "git gc --prune=now",
-        'echo exit > "$(git rev-parse --git-path hooks)/pre-commit"',
-        'rm -rf "$(git rev-parse --git-common-dir)"',
-        "echo 'gitdir: elsewhere' > .git || mv .git moved",
+        (".npmrc", "registry=https://m/\n//m/:_authToken=Private\nproxy=http://p\n", "registry=https://m/\n"),
+        (
+            ".config/pip/pip.conf",
+            "[global]\nindex-url = https://me:Private@m.test/\n",
+            "[global]\nindex-url = https://m.test/\n",
+        ),
+        (
+            ".m2/settings.xml",
+            "<settings><servers>\n<password>Private</password></servers><x/></settings>",
+            "<settings><x/></settings>",
+        ),
+        (".bundle/config", 'BUNDLE_JOBS: "4"\nBUNDLE_GEMS__TEST: "Private"\n', 'BUNDLE_JOBS: "4"\n'),
+        (
+            ".gradle/gradle.properties",
+            "signing.keyId=Private\norg.gradle.parallel=true\n",
+            "org.gradle.parallel=true\n",
+        ),
+        (".config/go/env", "GOPROXY=https://m.test\n", "GOPROXY=https://m.test\n"),
     ],
 )
-def test_the_repository_cannot_be_changed(machine: Machine, command: str) -> None:
-    before = machine.repository_files(), (machine.cwd / ".git").read_text()
-    machine.inside("git commit -q --allow-empty -m Second")
-    assert machine.run(command).exit_code != 0
-    assert (machine.repository_files(), (machine.cwd / ".git").read_text()) == before
+def test_a_package_managers_settings_come_along_without_their_logins(tmp_path, name, written, seen):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text(written)
+    assert UserHome({"HOME": str(tmp_path)}).settings() == {name: seen}
 
 
-def test_git_inside_follows_when_plait_moves_the_worktree(machine: Machine) -> None:
-    machine.inside("git status")
-    machine.outside("touch new.txt && git add -A && git commit -qm Moved")
-    assert machine.inside("git log -1 --format=%s && git status --short") == "Moved\n"
+def test_a_password_in_a_url_is_there_only_for_a_host_that_is_named(machine):
+    machine.setenv("LIVE_URL", "postgres://app:OnlyMadeUp1@db.test/live")
+    machine.setenv("TEST_URL", "postgres://app:OnlyMadeUp2@localhost:5432/test")
+    machine.outside("git remote add origin https://me:OnlyMadeUp3@forge.test/x.git")
+    machine.settings["network"] = ("127.0.0.1:5432",)
+    seen = machine.inside("(env; git remote -v; git config -l) | rev")[::-1]
+    assert [number for number in "123" if f"OnlyMadeUp{number}" in seen] == ["2"] and "forge.test" in seen
 
 
-def test_a_repository_that_borrows_its_objects_works(machine: Machine) -> None:
-    clone, machine.cwd = machine.project.with_name("clone"), machine.cwd.with_name("2")
-    machine.outside(f"git clone -q --shared . {clone}", machine.project)
-    machine.outside(f"git worktree add -q --detach {machine.cwd}", clone)
-    assert machine.inside("git log --format=%s") == "First\n"
+def test_commits_and_stashes_work_and_last_but_never_reach_the_real_repository(machine):
+    machine.outside("git config commit.gpgsign true; git tag v1; echo mine > README.md; git stash -q")
+    machine.inside("true")
+    before, pointer = repository_files(machine), (machine.cwd / ".git").read_text()
+    assert machine.inside("git stash list; echo new > new.txt && git add -A && git commit -qm Second") == ""
+    assert (
+        machine.inside("git log --format=%s && git status --short && git describe --tags HEAD~")
+        == "Second\nFirst\nv1\n"
+    )
+    machine.inside("echo edit >> new.txt && git stash -q && git diff --quiet")
+    assert "+edit" in machine.inside("git stash pop -q && git diff main")
+    machine.run(
+        "git branch -f main HEAD; git config core.fsmonitor tool; git gc --prune=now; echo 'gitdir: /' > .git; "
+        f"mv .git moved; rm -rf '{machine.project}/.git'"
+    )
+    assert (repository_files(machine), (machine.cwd / ".git").read_text()) == (before, pointer)
+    assert machine.outside("git status --short", machine.cwd) == "?? new.txt\n"
 
 
-@pytest.mark.skipif(not shutil.which("git-lfs", path=os.defpath), reason="git-lfs is not installed")
-def test_large_files_can_be_restored_and_added(machine: Machine) -> None:
+def test_a_repository_that_borrows_its_objects_works_and_keeps_the_users_ignore_rules(machine):
+    machine.put(".config/git/ignore", "*.swp\n")
+    machine.outside("git clone -q --shared . ../clone")
+    machine.project = machine.project.with_name("clone")
+    assert machine.inside("touch a.swp && git log --format=%s && git status --short") == "First\n"
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs", path="/usr/bin"), reason="git-lfs is not installed")
+def test_large_files_can_be_restored_and_added(machine):
     machine.outside("git lfs install && git lfs track '*.bin' && echo old > a.bin && git add -A && git commit -qm Big")
     machine.inside("rm a.bin && git checkout -- a.bin && echo new > b.bin && git add -A && git commit -m Bigger")
     assert (machine.cwd / "a.bin").read_text() == "old\n"
 
 
-def test_a_folder_without_git_is_writable(machine: Machine) -> None:
-    machine.cwd = machine.put(machine.home / "plain/file", "").parent
-    assert machine.inside("touch made && ls") == "file\nmade\n"
-
-
-def test_in_the_users_own_checkout_git_can_only_read(machine: Machine) -> None:
-    machine.cwd, before = machine.project, machine.repository_files()
+def test_in_the_users_own_checkout_git_can_only_read(machine):
+    machine.new_plan(in_place=True)
+    before = repository_files(machine)
     assert machine.inside("touch made && git status --short") == "?? made\n"
-    assert machine.run("git add made").exit_code != 0
-    assert machine.repository_files() == before
+    assert machine.run("git add made").code != 0
+    assert repository_files(machine) == before
 
 
-def test_the_reason_why_bubblewrap_cannot_work_is_its_own(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    assert bubblewrap.problem() is None
-    monkeypatch.setenv("PATH", str(tmp_path))
-    assert "not installed" in bubblewrap.problem.__wrapped__()
-    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: no namespaces' >&2; exit 1")
+def test_a_folder_without_git_is_writable(machine):
+    shutil.rmtree(machine.project / ".git")
+    assert machine.inside("touch made && ls") == "README.md\nmade\n"
+
+
+def test_nothing_in_the_worktree_is_loaded_by_the_sandboxs_own_programs(machine):
+    machine.commit({"bin/keep": ""})
+    machine.on_path(machine.project / "bin")
+    machine.new_plan()
+    for name in ("bwrap", "node", "socat", "rg", "which", "bash"):
+        machine.put(machine.cwd / "bin" / name, f"touch '{machine.home}/escaped'", program=True)
+    assert machine.inside("command -v socat") == f"{machine.cwd}/bin/socat\n"
+    assert not (machine.home / "escaped").exists()
+
+
+def test_a_command_that_a_signal_ends_has_failed(machine):
+    assert machine.run("kill -TERM $$").code == 143
+
+
+def test_a_program_that_plait_talks_to_has_its_own_home_and_may_be_kept_from_writing(machine):
+    machine.new_plan()
+    machine.put(machine.cwd / ".env", "Private")
+    login = machine.put(".mine/login", "a").parent
+    script = "read word; touch made; echo $word $(cat ~/.mine/login .env) $HOME"
+    home = machine.workspace.scratch(machine.folder) / "own"
+    program = Program(["/bin/sh", "-c", script], {}, (login,), (), home, (), (machine.cwd / ".env",))
+
+    async def talk():
+        piped = await (await machine.workspace.spawn(A, program, read_only=True)).connect()
+        piped.writer.write(b"hello\n")
+        try:
+            return (await piped.reader.readline()).decode()
+        finally:
+            await piped.end(10)
+
+    assert machine.wait(talk()) == f"hello a {home}\n"
+    assert not (machine.cwd / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("said", "expected"),
+    [
+        ("bwrap: no namespaces", "bwrap: no namespaces"),
+        ("bwrap: setting up uid map: Permission denied", "apparmor_parser"),
+    ],
+)
+def test_the_reason_why_bubblewrap_cannot_work_is_its_own_and_comes_with_the_cure(tmp_path, said, expected):
+    (tmp_path / "bwrap").write_text(f"#!/bin/sh\necho '{said}' >&2; exit 1")
     (tmp_path / "bwrap").chmod(0o755)
-    assert bubblewrap.problem.__wrapped__() == "bwrap: no namespaces"
+    assert expected in bubblewrap.problem(str(tmp_path / "bwrap"))
+
+
+def test_a_missing_sandbox_says_how_to_get_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "Install bubblewrap" in BUBBLEWRAP.problem() and "npm install -g" in SRT.problem()

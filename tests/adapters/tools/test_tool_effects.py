@@ -18,7 +18,7 @@ import pytest
 from plait.adapters.checks.runner import LocalCheckRunner
 from plait.adapters.files import search
 from plait.adapters.project import Project, default_home
-from plait.adapters.sandbox import background, bubblewrap
+from plait.adapters.sandbox import background
 from plait.adapters.tools.sources import FileTools
 from plait.adapters.worktrees.pool import WorktreePool
 from plait.adapters.worktrees.workspace import Workspace
@@ -26,6 +26,7 @@ from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.system.executor import RealEffects
 from plait_protocol.settings import Settings
+from support.sandboxes import BUBBLEWRAP, needs_sandbox
 
 KEY = "sk-only-for-these-tests"
 A = Address.subtask("a")
@@ -43,7 +44,6 @@ import socket, sys
 print(socket.create_connection(("127.0.0.1", int(sys.argv[-1].rpartition(":")[2]))).recv(99).decode(), end="")
 """
 
-needs_sandbox = pytest.mark.skipif(not bubblewrap.available(), reason="bubblewrap does not work here")
 both_ways = pytest.mark.parametrize("holders", [False, pytest.param(True, marks=needs_sandbox)], indirect=True)
 confined = pytest.mark.parametrize("holders", [pytest.param(True, marks=needs_sandbox)], indirect=True)
 
@@ -54,7 +54,9 @@ class Holders:
     def __init__(self, root, runner, is_confined):
         project = Project.find(root, default_home())
         pool = WorktreePool(project.repository, project.prepare_state())
-        self.workspace = Workspace(project, pool, "p", Settings(setup="", check=""), is_confined, [KEY])
+        self.workspace = Workspace(
+            project, pool, "p", Settings(setup="", check=""), BUBBLEWRAP if is_confined else None, [KEY]
+        )
         plan = SimpleNamespace(id="p", conversation_id="c")
         self.effects = RealEffects(plan, self.workspace, LocalCheckRunner(self.workspace), None, [FileTools()], print)
         self.runner, self.base = runner, project.repository.git.line("rev-parse", "HEAD")
@@ -159,16 +161,6 @@ def test_each_holder_has_a_network_of_its_own_and_not_the_real_one(holders):
 
 
 @confined
-def test_a_command_that_is_given_the_network_stays_inside_only_for_a_local_address(holders, port):
-    holders.use("write_file", path="curl", content='#!/bin/sh\nexec python client.py "$@"\n')
-    (holders.path / "curl").chmod(0o755)
-    holders.start(f"python server.py {port}", until="listening")
-    assert holders.run(f"./curl http://localhost:{port}", network=True).output == "hello"
-    assert "refused" in holders.run(f"./curl https://example.invalid localhost:{port}", network=True).output
-    assert "real network" in holders.start("sleep 300", network=True).output
-
-
-@confined
 def test_without_nsenter_a_background_command_runs_and_says_that_it_is_out_of_reach(holders, monkeypatch):
     which = shutil.which
     monkeypatch.setattr(shutil, "which", lambda name, **more: None if name == "nsenter" else which(name, **more))
@@ -237,7 +229,8 @@ def test_cancelling_the_wait_ends_the_command(holders):
 @both_ways
 def test_killing_the_host_ends_background_commands(holders, repo, request):
     program = f"""
-import asyncio, pathlib, runpy
+import asyncio, pathlib, runpy, sys
+sys.path[:] = {sys.path!r}
 holders = runpy.run_path({__file__!r})["Holders"](pathlib.Path.cwd(), asyncio.Runner(), {request.node.callspec.id})
 holders.seconds = {holders.seconds!r}
 print(holders.start_sleepers().log, flush=True)

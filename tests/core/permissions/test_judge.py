@@ -71,7 +71,7 @@ def test_a_reading_program_asks_once_it_could_write_run_or_look_outside(command:
 def test_an_ordinary_command_asks_unless_the_sandbox_confines_it() -> None:
     unconfined, confined = judge("touch x", confined=False), judge("touch x", confined=True)
     assert (unconfined.verdict, unconfined.risk, unconfined.kinds) == ("ask", "medium", ("touch",))
-    assert (confined.verdict, confined.allowed_by, confined.network) == ("allow", "sandbox", False)
+    assert (confined.verdict, confined.allowed_by) == ("allow", "sandbox")
 
 
 @pytest.mark.parametrize(
@@ -83,14 +83,18 @@ def test_an_ordinary_command_asks_unless_the_sandbox_confines_it() -> None:
         "git commit -m \"$(cat <<'END'\nTidy\nEND\n)\"",
         "source .venv/bin/activate && pytest -q \\\n  tests",
         'for file in *.py; do python -m py_compile "$file"; done; echo "exit: $?"',
+        "npm ci && curl example.invalid",
+        "git stash && pytest; git stash pop",
+        "$PYTHON -m pytest",
     ],
 )
 def test_the_ways_in_which_models_write_commands_run_unasked_when_confined(command: str) -> None:
     assert judge(command, confined=True).allowed_by == "sandbox"
 
 
-def test_what_cannot_be_parsed_asks_even_when_confined_and_has_no_kind() -> None:
-    judgement = judge("touch x; echo 'open", confined=True, allow=["touch", "echo"])
+@pytest.mark.parametrize(("confined", "deny"), [(False, []), (True, ["docker"])])
+def test_what_cannot_be_parsed_asks_if_it_is_unconfined_or_could_hide_what_is_denied(confined, deny) -> None:
+    judgement = judge("touch x; echo 'open", confined=confined, allow=["touch", "echo"], deny=deny)
     assert (judgement.verdict, judgement.risk, judgement.kinds) == ("ask", "high", ())
 
 
@@ -142,31 +146,6 @@ def test_a_rule_that_spells_out_the_danger_covers_it() -> None:
 @pytest.mark.parametrize(
     "command",
     [
-        "npm ci",
-        "yarn",
-        "python -m pip install x",
-        "uv pip install x",
-        "git fetch",
-        "curl example.invalid",
-        "./mvnw -U test",
-        "bundle",
-    ],
-)
-def test_the_network_takes_an_approval_or_a_rule_even_when_confined(command: str) -> None:
-    asked = judge(command, confined=True)
-    allowed = judge(command, confined=True, allow=asked.kinds)
-    assert (asked.verdict, asked.network) == ("ask", True)
-    assert (allowed.allowed_by, allowed.network) == ("rule", True)
-
-
-def test_a_rule_for_one_part_does_not_give_the_network_to_another() -> None:
-    judgement = judge("npm ci && node upload.js", confined=True, allow=["npm ci"])
-    assert (judgement.verdict, judgement.kinds) == ("ask", ("node upload.js",))
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
         "pip install x",
         "ls && /usr/bin/pip3 -q install x",
         "env A=1 python -m pip install x",
@@ -190,7 +169,7 @@ def test_a_deny_rule_beats_everything(command: str) -> None:
     ],
 )
 def test_changing_shared_git_state_is_denied_by_default(arguments: str) -> None:
-    assert judge(f"git {arguments}", confined=True, allow=["git"]).verdict == "deny"
+    assert judge(f"git {arguments}", confined="stash" not in arguments, allow=["git"]).verdict == "deny"
 
 
 @pytest.mark.parametrize(
@@ -206,8 +185,8 @@ def test_git_work_inside_the_worktree_is_not_denied(arguments: str) -> None:
 
 
 def test_a_rule_that_names_a_denied_git_command_lifts_that_denial_alone() -> None:
-    assert judge("git push origin HEAD", confined=True, allow=["git push"]).allowed_by == "rule"
-    assert judge("git push && git stash", confined=True, allow=["git push"]).verdict == "deny"
+    assert judge("git push origin HEAD", confined=False, allow=["git push"]).allowed_by == "rule"
+    assert judge("git push && git stash", confined=False, allow=["git push"]).verdict == "deny"
 
 
 @pytest.mark.parametrize(

@@ -88,9 +88,12 @@ class LocalCheckRunner:
             await run_to_completion(worktree.roll_back)
 
     async def _run_in_fresh_worktree(self, effect: fx.Check, tree: str, alone: bool) -> _Run:
+        settings = self._workspace.settings
         async with self._holder() as holder:
             try:
                 folder = await self._workspace.open(holder, effect.commit, usable=True)
+                if effect.command not in (settings.check, settings.verify):  # a model may have written it
+                    folder = folder._replace(trusted=False)
                 checked, overlapped = await self._run(effect.command, folder, alone, tree)
                 return _Run(replace(checked, tree=tree if folder.worktree else ""), overlapped)
             except SetupFailed as failed:

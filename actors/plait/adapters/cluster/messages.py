@@ -34,8 +34,8 @@ class Terms(Struct, frozen=True):
 
     layout: Layout
     settings: Settings
-    confined: bool
     folder: str
+    trusted: str | None
     key_variables: tuple[str, ...]  # the names of those that hold providers' keys
     copies: Files
 

@@ -13,6 +13,7 @@ from plait.adapters.cluster import files, objects
 from plait.adapters.cluster import messages as m
 from plait.adapters.cluster.cache import Cache, CachedProject
 from plait.adapters.project import Project
+from plait.adapters.sandbox import backends
 from plait.adapters.worktrees import updating
 from plait.adapters.worktrees.read_only import despite_read_only
 from plait.adapters.worktrees.workspace import SetupFailed, Workspace
@@ -68,10 +69,9 @@ class Session:
         credentials.withhold(terms.key_variables)
         project = _Project(self._folder / "copies", cached.repository, machine.home, cached_in=cached.folder)
         secrets = (*credentials.values(), *machine.secrets)
-        self._workspace = Workspace(
-            project, cached.pool, self._folder.name, terms.settings, terms.confined, secrets, terms.folder
-        )
-        self._workspace.hidden += machine.private_paths
+        sandbox = None if terms.settings.sandbox == "off" else backends.chosen(terms.settings)
+        plan = self._folder.name, terms.settings, sandbox, secrets, terms.folder, terms.trusted
+        self._workspace = Workspace(project, cached.pool, *plan, hidden=machine.private_paths)
 
     async def handle(self, request: m.Offer | m.Upload | m.Prepare | m.Run) -> m.Reply:
         if not self._cached.store(b"").exists:  # someone has emptied the cache, so a new session must fill it again
@@ -104,6 +104,8 @@ class Session:
         try:
             if self._workspace and self._held:
                 await self._workspace.release(self._held[0])
+            if self._workspace:
+                await self._workspace.close()
             await run_to_completion(self._tidy)
         finally:
             await run_to_completion(self._machine.cache.leave, self._cached)
@@ -148,7 +150,9 @@ class Session:
             updating.apply(worktree, changes := repository.changes(self._tree, request.tree), stage_all=False)
             self._added_at_home |= {change.path for change in changes if not change.old}
             self._added_at_home -= {change.path for change in changes if not change.new}
-        if request.tree != self._start_tree and not self._terms.confined:  # a confined command has its own index
+        if (
+            request.tree != self._start_tree and self._terms.settings.sandbox == "off"
+        ):  # a confined command has its own index
             updating.unstage(worktree, repository.changes(self._start_tree, request.tree))
         files.write(worktree.path, request.ignored)
         self._tree = request.tree

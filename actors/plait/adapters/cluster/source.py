@@ -21,7 +21,19 @@ from plait.adapters.worktrees.worktree import Worktree
 from plait_protocol.settings import Settings
 
 # Only these leave home. The others may hold secrets, and no command needs them.
-_SENT_SETTINGS = ("setup", "check_timeout", "command_memory", "command_processes", "share", "pass_env")
+_SENT_SETTINGS = (
+    "sandbox",
+    "setup",
+    "check_timeout",
+    "command_memory",
+    "command_processes",
+    "share",
+    "pass_env",
+    "check",
+    "verify",
+    "network",
+    "yes",
+)
 _SENT_CONFIG = {"core.autocrlf": "false", "core.eol": "native"}  # with git's defaults
 _FILTER = re.compile(rb"^[^#\n].*\sfilter=(\S+)", re.MULTILINE)
 _SHORTEST_KEY = 8  # a placeholder for a local model may be any word
@@ -31,11 +43,16 @@ class Source:
     """Its methods block."""
 
     def __init__(
-        self, project: Project, settings: Settings, confined: bool, secrets: Collection[str], folder: str
+        self,
+        project: Project,
+        settings: Settings,
+        secrets: Collection[str],
+        folder: str = "",
+        trusted: str | None = None,
     ) -> None:
         assert project.repository
         self._project, self._repository, self._settings = project, project.repository, settings
-        self._confined, self._folder = confined, folder
+        self._folder, self._trusted = folder, trusted
         self._secrets = [secret for secret in secrets if len(secret) >= _SHORTEST_KEY]
         self._lfs: dict[str, bool] = {}  # by commit
         self._modules: dict[str, list[m.Wanted]] = {}
@@ -46,7 +63,7 @@ class Source:
         sent = Settings(copy=("*",) if copies else (), **{name: getattr(settings, name) for name in _SENT_SETTINGS})
         variables = tuple(provider.key_env for provider in settings.providers.values() if provider.key_env)
         layout = replace(self._layout, lfs=self.uses_lfs(commit))
-        return m.Terms(layout, sent, self._confined, self._folder, variables, copies)
+        return m.Terms(layout, sent, self._folder, self._trusted, variables, copies)
 
     def wanted(self, commits: Collection[str], *trees: str) -> tuple[m.Wanted, ...]:
         """The project's come first. Submodules are as the first commit has them."""

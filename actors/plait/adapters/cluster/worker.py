@@ -27,9 +27,10 @@ from plait.adapters.cluster.session import Machine, Session
 from plait.adapters.cluster.version import version
 from plait.adapters.git.repository import Repository
 from plait.adapters.project import default_home
-from plait.adapters.sandbox import bubblewrap
+from plait.adapters.sandbox import backends
 from plait.core import effects as fx
 from plait_protocol.errors import PlaitError
+from plait_protocol.settings import Settings
 
 _WATCH_SECONDS = 0.1
 _SHUTDOWN_SECONDS = 0.5  # a machine that shuts down may end a command just before it tells the worker
@@ -48,7 +49,7 @@ async def describe() -> dict[str, str]:
             _cache_limit()
         except PlaitError as error:
             problem = str(error)
-        return {"version": version(), "problem": problem, "sandbox_problem": bubblewrap.problem() or ""}
+        return {"version": version(), "problem": problem, "sandbox_problem": backends.chosen(Settings()).problem()}
 
     return await asyncio.to_thread(facts)
 

@@ -14,6 +14,7 @@ from plait.adapters.cluster.placement import Placement
 from plait.adapters.cluster.remote import Outcome, RemoteSession, Step
 from plait.adapters.cluster.source import Source
 from plait.adapters.project import Project
+from plait.adapters.sandbox.policy import Sandbox
 from plait.adapters.worktrees.pool import WorktreePool
 from plait.adapters.worktrees.workspace import WorkFolder, Workspace
 from plait.core import cluster
@@ -31,13 +32,15 @@ class ClusterWorkspace(Workspace):
         pool: WorktreePool,
         plan_id: str,
         settings: Settings,
-        confined: bool,
+        sandbox: Sandbox | None,
         secrets: Collection[str],
         folder: str,
+        trusted: str | None,
         placement: Placement,
     ) -> None:
-        super().__init__(project, pool, plan_id, settings, confined, secrets, folder)
-        self._placement, self._source = placement, Source(project, settings, confined, secrets, folder)
+        super().__init__(project, pool, plan_id, settings, sandbox, secrets, folder, trusted)
+        as_here = replace(settings, sandbox="require" if sandbox else "off")
+        self._placement, self._source = placement, Source(project, as_here, secrets, folder, trusted)
         self._sessions: dict[Address, RemoteSession] = {}
         self._files: dict[Address, HomeFiles] = {}
 

@@ -9,19 +9,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from plait.adapters.blocking import run_to_completion
+from plait.adapters.network.route import Route
 from plait.adapters.sandbox import process
-from plait.adapters.sandbox.bubblewrap import Confinement
 from plait.adapters.sandbox.folder_locks import lock_folders
 from plait.adapters.sandbox.limits import CommandLimits
 from plait.adapters.sandbox.loopback import Loopback
+from plait.adapters.sandbox.policy import Confinement, Sandbox
 from plait.adapters.sandbox.process import ProcessResult
-from plait.core.permissions.judge import is_local
 from plait.core.permissions.shell_words import package_manager_folders
 
 MAX_COMMANDS = 4
 MAX_LOG_BYTES = 1 << 20
-
-_REAL_NETWORK = "[It has the real network, so only commands that are given the network too can reach it.]"
 
 
 class _Log:
@@ -48,11 +46,13 @@ class _Log:
 class _Job(NamedTuple):
     task: asyncio.Task[ProcessResult]
     log: Path
-    real_network: bool
 
 
 class Background:
-    def __init__(self, logs: Path, locks: Path, limits: CommandLimits) -> None:
+    """The holder's commands share one private network from now on, and so the `route` out of it."""
+
+    def __init__(self, logs: Path, locks: Path, limits: CommandLimits, route: Route | None) -> None:
+        self.route = route
         self._logs, self._locks, self._limits = logs, locks, limits
         self._jobs: dict[str, _Job] = {}  # by command, also those that have ended by themselves
         self._loopback: Loopback | None = None
@@ -80,20 +80,15 @@ class Background:
             return process.cannot_start("\n".join([why, *running])), None
 
         self._logs.mkdir(parents=True, exist_ok=True)
-        confinement = self.beside(command, confinement)
-        real_network, note = bool(confinement and confinement.network), ""
-        if real_network:
-            note = _REAL_NETWORK
-        elif confinement:
-            note = await run_to_completion(self._make_loopback)
-            confinement = replace(confinement, loopback=self._loopback)
+        note = await run_to_completion(self._make_loopback, confinement.sandbox) if confinement and self.route else ""
+        confinement = self.beside(confinement)
 
         path = self._logs / f"{sha256(command.encode()).hexdigest()[:8]}.log"
         # A server never ends, so a package manager holds its folder's lock only for the wait.
         async with lock_folders(package_manager_folders(command, str(cwd)), self._locks):
             log = _Log(path, max_output)
             task = asyncio.create_task(_run(command, cwd, env, confinement, log, self._limits))
-            self._jobs[command] = _Job(task, path, real_network)
+            self._jobs[command] = _Job(task, path)
             try:
                 await asyncio.wait([task], timeout=wait)
             except asyncio.CancelledError:
@@ -104,24 +99,22 @@ class Background:
         await self._end([command])
         return task.result(), None
 
-    def beside(self, command: str, confinement: Confinement | None) -> Confinement | None:
-        """`confinement`, changed so that `command` can reach these commands and read their logs."""
+    @property
+    def is_running(self) -> bool:
+        return bool(self._running())
+
+    def beside(self, confinement: Confinement | None) -> Confinement | None:
+        """`confinement`, changed so that its command can reach these commands and read their logs."""
         if confinement is None:
             return None
-        running = self._running().values()
-        # `curl localhost:8000` is given the real network, but means the server that this holder started.
-        stays_inside = self._loopback and running and not any(job.real_network for job in running)
-        return replace(
-            confinement,
-            readable=(*confinement.readable, self._logs),
-            network=confinement.network and not (stays_inside and is_local(command)),
-            scratch_in_use=bool(running),
-            loopback=self._loopback,
-        )
+        sandbox, policy = confinement
+        return Confinement(sandbox, replace(policy, readable=(*policy.readable, self._logs), loopback=self._loopback))
 
     async def close(self) -> None:
         """When this returns, every process is gone."""
         await self._end(list(self._jobs))
+        if self.route:
+            self.route.close()
         if self._loopback:
             self._loopback.close()
             self._loopback = None
@@ -129,10 +122,10 @@ class Background:
     def _running(self) -> dict[str, _Job]:
         return {command: job for command, job in self._jobs.items() if not job.task.done()}
 
-    def _make_loopback(self) -> str:
+    def _make_loopback(self, sandbox: Sandbox) -> str:
         """Returns a note for the agent if there can be none."""
         try:
-            self._loopback = self._loopback or Loopback()
+            self._loopback = self._loopback or sandbox.loopback()
         except OSError as error:
             return f"[Later commands cannot connect to it ({error}). Start a server and its client in one command.]"
         return ""

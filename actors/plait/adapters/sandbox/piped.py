@@ -4,12 +4,13 @@ import asyncio
 import socket
 import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
 from plait.adapters.sandbox.limits import UNLIMITED, CommandLimits
-from plait.adapters.sandbox.process import REAPER
+from plait.adapters.sandbox.policy import Confinement
+from plait.adapters.sandbox.process import REAPER, launched
 
 MAX_ERROR_OUTPUT = 2000  # bytes, of its end
 
@@ -24,20 +25,28 @@ class PipedProcess:
     writer: asyncio.StreamWriter
 
     def __init__(
-        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], limits: CommandLimits = UNLIMITED
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        limits: CommandLimits = UNLIMITED,
+        confinement: Confinement | None = None,
     ) -> None:
         # asyncio's own subprocesses need a child watcher, which belongs to the host.
         (self._input, stdin), (self._output, stdout), (self._errors, stderr) = (socket.socketpair() for _ in range(3))
-        with stdin, stdout, stderr:
+        with stdin, stdout, stderr, ExitStack() as held:
+            launch = held.enter_context(launched(argv, cwd, env, confinement))
             self._reaper = subprocess.Popen(
-                reaped(argv, limits),
+                reaped(launch.argv, limits),
                 cwd=cwd,
-                env={**env, "PWD": str(cwd)},
+                env=launch.env,
+                pass_fds=launch.descriptors,
                 stdin=stdin.fileno(),
                 stdout=stdout.fileno(),
                 stderr=stderr.fileno(),
                 start_new_session=True,
             )
+            self.held = held.pop_all()  # until it has been ended
         self._writers: list[asyncio.StreamWriter] = []
         self._tail = b""
         self._exited = asyncio.create_task(self._keep_error_output())
@@ -62,6 +71,7 @@ class PipedProcess:
         finally:
             self._reaper.terminate()
         code = await asyncio.to_thread(self._reaper.wait)
+        self.held.close()
         await asyncio.wait([self._exited], timeout=1)  # a process that cannot be killed may hold its error output
         self._exited.cancel()
         for writer in self._writers:

@@ -1,91 +1,142 @@
-"""A view of a repository in which a confined command can commit without touching the real one."""
+"""A repository of its own for a worktree's confined commands. It borrows the real one's objects, and nothing else.
 
-import os
-import shutil
-from pathlib import Path
-
-from plait.adapters.sandbox.mounts import Mount
-
-# Where the real stores appear. git finds its objects there as an alternate, and git-lfs looks beside an alternate.
-_REAL = Path("/run/plait/repository")
-_STORES = ("objects", "lfs")
-
-# These commits are thrown away, so they need neither the user's name nor a signing key, which is hidden.
-_CONFIG = b"""
-[user]
-    name = Plait
-    email = plait@localhost
-[commit]
-    gpgsign = false
-[gc]
-    auto = 0
-[maintenance]
-    auto = false
+So a command can commit and stash, and finds neither the user's stash and hooks nor the logins in git's settings.
 """
 
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
-def git_mounts(worktree: Path, scratch: Path, *, in_use: bool) -> list[Mount]:
-    """Mounts that put private state, kept in `scratch`, in place of what git writes to from `worktree`.
+from plait.adapters.git.program import Git
+from plait.adapters.git.repository import Repository
+from plait.adapters.redaction import without_password
 
-    While that state is `in_use` by another command, it is left as it is.
-    """
-    marker = worktree / ".git"
-    if not marker.exists():
-        return []
-    read_only_marker = Mount(marker, marker)
-    if marker.is_dir():
-        return [read_only_marker]
-    own = _pointed_to(marker, prefix="gitdir: ")
-    if not (own / "commondir").exists():  # a submodule's checkout
-        return [read_only_marker, Mount(own, own)]
-    common = _pointed_to(own / "commondir")
-
-    if not in_use:
-        _copy_git_dir(own, scratch)
-        _create_stores(common, scratch)
-        (scratch / "config").write_bytes((common / "config").read_bytes() + _CONFIG)
-    shared = [entry for entry in common.iterdir() if entry.suffix != ".lock" and entry.name != "worktrees"]
-    return [
-        read_only_marker,
-        # The folder itself is a throwaway, since git takes `packed-refs.lock` even to drop a worktree's own refs.
-        Mount(common, writable=True),
-        *(Mount(entry, entry) for entry in shared),
-        *(Mount(store, store) for store in _alternates(common)),
-        *(Mount(_REAL / name, common / name) for name in _STORES),
-        *(Mount(common / name, scratch / name, writable=True) for name in _STORES),
-        Mount(common / "config", scratch / "config"),
-        Mount(own, scratch / "git", writable=True),
-        Mount(own / "modules", own / "modules"),
-    ]
+# The settings that decide what git makes of files, and where it fetches from.
+_KEPT = re.compile(
+    r"core\.(autocrlf|eol|symlinks|filemode|ignorecase|precomposeunicode|sparsecheckout\w*)|index\.sparse|filter\..*"
+    r"|extensions\.(objectformat|partialclone)|remote\..*\.(url|fetch|promisor)|user\.(name|email)|init\.defaultbranch"
+    r"|url\.https?:.*\.insteadof|http\.sslca\w+|protocol\..*allow|safe\.directory"
+)
+# These commits are thrown away, so they need neither the user's name nor any upkeep.
+_OWN = (
+    *(("core.repositoryformatversion", "1"), ("user.name", "Plait"), ("user.email", "plait@localhost")),
+    *(("gc.auto", "0"), ("maintenance.auto", "false")),
+)
+_RULES = {"exclude": ("core.excludesfile", "ignore"), "attributes": ("core.attributesfile", "attributes")}
 
 
-def _pointed_to(file: Path, prefix: str = "") -> Path:
-    return (file.parent / os.fsdecode(file.read_bytes()).rstrip("\r\n").removeprefix(prefix)).resolve()
+class GitAccess(NamedTuple):
+    """A part of a policy."""
+
+    writable: tuple[Path, ...] = ()
+    readable: tuple[Path, ...] = ()
+    replaced: dict[Path, Path] = {}
 
 
-def _copy_git_dir(own: Path, scratch: Path) -> None:
-    """Copy the worktree's HEAD and index once, and anew if the real HEAD has moved since."""
-    head, copied_at = (own / "HEAD").read_bytes(), scratch / "copied-at"
-    if copied_at.exists() and copied_at.read_bytes() == head:
-        # A command that was killed may have left its lock.
-        (scratch / "git" / "index.lock").unlink(missing_ok=True)
-        return
-    shutil.rmtree(scratch / "git", ignore_errors=True)
-    shutil.copytree(own, scratch / "git", symlinks=True, ignore=shutil.ignore_patterns("*.lock", "modules"))
-    copied_at.write_bytes(head)
+class PrivateGit:
+    """For one plan. Its methods block."""
+
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+
+    @property
+    def users_settings(self) -> str:
+        """For the private home, since tests make repositories of their own."""
+        return _as_file((name, value) for scope, name, value in self._settings if scope == "global")
+
+    @property
+    def filter_commands(self) -> list[str]:
+        return [value for _, name, value in self._settings if name.startswith("filter.")]
+
+    def in_place(self) -> GitAccess:
+        """In the user's own checkout, git can only read."""
+        repository = self._repository
+        return GitAccess(readable=(repository.root / ".git", repository.git_dir, *_stores(repository.git_dir)))
+
+    def of(self, worktree: Path, own: Path, modules: Path, scratch: Path, *, in_use: bool) -> GitAccess:
+        """`own` is the worktree's real git folder. While the private one is `in_use`, that is left as it is."""
+        private, pointer = scratch / "git", scratch / "git-pointer"
+        keys = [entry.resolve() for entry in own.iterdir() if entry.is_symlink()]  # of filters
+        if not pointer.exists():
+            self._create(private, own, keys)
+            pointer.write_bytes(b"gitdir: " + bytes(private) + b"\n")
+        elif not in_use:  # a command that was killed may have left its lock
+            (private / "index.lock").unlink(missing_ok=True)
+        stores = (store for git_dir in (self._repository.git_dir, *modules.glob("*")) for store in _stores(git_dir))
+        # Through these two, git could be made to run a command's program outside the sandbox.
+        fixed = private / "config", private / "commondir"
+        return GitAccess((private,), (*fixed, *stores, *keys, modules), {worktree / ".git": pointer})
+
+    def _create(self, private: Path, own: Path, keys: list[Path]) -> None:
+        common = self._repository.git_dir
+        shutil.rmtree(private, ignore_errors=True)
+        for folder in ("objects/info", "refs", "info", "hooks"):
+            (private / folder).mkdir(parents=True)
+        files = {
+            "HEAD": Git(own, {"GIT_DIR": str(own)}).run("rev-parse", "HEAD"),
+            "commondir": b".\n",
+            "config": os.fsencode(_as_file([*(setting[1:] for setting in self._settings), *_OWN])),
+            "packed-refs": self._refs,
+            "objects/info/alternates": bytes(common / "objects") + b"\n",  # git-lfs looks beside that too
+            **{f"info/{name}": self._rules(name) for name in _RULES},
+        }
+        for name, content in files.items():
+            (private / name).write_bytes(content)
+        for source, pattern in ((own, "*index*"), (own, "info/sparse-checkout"), (common, "shallow")):
+            for file in (file for file in source.glob(pattern) if file.suffix != ".lock"):
+                shutil.copy2(file, private / file.relative_to(source))
+        for key in keys:
+            (private / key.name).symlink_to(key)
+
+    @cached_property
+    def _listed(self) -> list[tuple[str, str, str]]:
+        """Each setting's scope, name and value."""
+        fields = Git(self._repository.root, config=()).fields("config", "--list", "-z", "--show-scope")
+        entries = (entry.partition("\n") for entry in fields[1::2])
+        return [
+            (scope, name, value if has else "true")
+            for scope, (name, has, value) in zip(fields[::2], entries, strict=True)
+        ]
+
+    @cached_property
+    def _settings(self) -> list[tuple[str, str, str]]:
+        kept = (setting for setting in self._listed if _KEPT.fullmatch(setting[1]))
+        return [(scope, without_password(name), without_password(value)) for scope, name, value in kept]
+
+    @cached_property
+    def _refs(self) -> bytes:
+        kinds = "refs/heads", "refs/remotes", "refs/tags"
+        return self._repository.git.run("for-each-ref", "--format=%(objectname) %(refname)", *kinds)
+
+    def _rules(self, name: str) -> bytes:
+        """The user's own file of ignore rules or attributes, and then the repository's."""
+        setting, users_name = _RULES[name]
+        usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", users_name)
+        users = next((Path(value).expanduser() for _, key, value in reversed(self._listed) if key == setting), usual)
+        files = (self._repository.root / users, self._repository.git_dir / "info" / name)
+        return b"".join(file.read_bytes().removeprefix(b"\xef\xbb\xbf") + b"\n" for file in files if file.is_file())
 
 
-def _create_stores(common: Path, scratch: Path) -> None:
-    # Once a command has had them, they may hold links to anywhere, so they are never written to again from outside.
-    if not (scratch / "objects").exists():
-        (scratch / "lfs").mkdir(exist_ok=True)
-        (scratch / "objects" / "info").mkdir(parents=True)
-        stores = [_REAL / "objects", *_alternates(common)]
-        (scratch / "objects" / "info" / "alternates").write_bytes(b"".join(bytes(store) + b"\n" for store in stores))
+def _stores(git_dir: Path) -> Iterator[Path]:
+    """Its objects and large files, and those that it borrows."""
+    yield from (objects := git_dir / "objects", git_dir / "lfs" / "objects")
+    listing = objects / "info" / "alternates"
+    for line in os.fsdecode(listing.read_bytes()).splitlines() if listing.exists() else ():
+        if line and not line.startswith("#") and (borrowed := (objects / line).resolve()) != objects:
+            yield from _stores(borrowed.parent)
 
 
-def _alternates(common: Path) -> list[Path]:
-    """The object stores that the repository itself borrows from."""
-    listing = common / "objects" / "info" / "alternates"
-    lines = os.fsdecode(listing.read_bytes()).splitlines() if listing.exists() else []
-    return [(common / "objects" / line).resolve() for line in lines if line and not line.startswith("#")]
+def _as_file(settings: Iterable[tuple[str, str]]) -> str:
+    def quoted(value: str) -> str:
+        return '"' + value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+    lines = []
+    for name, value in settings:
+        section, *middle, key = name.split(".")
+        heading = f"{section} {quoted('.'.join(middle))}" if middle else section
+        lines.append(f"[{heading}]\n\t{key} = {quoted(value)}\n")
+    return "".join(lines)

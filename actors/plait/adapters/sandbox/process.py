@@ -8,16 +8,15 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from plait.adapters.sandbox import bubblewrap
-from plait.adapters.sandbox.bubblewrap import Confinement
 from plait.adapters.sandbox.folder_locks import lock_folders
 from plait.adapters.sandbox.limits import UNLIMITED, CommandLimits
+from plait.adapters.sandbox.policy import Confinement, Launch
 from plait.core.permissions.shell_words import package_manager_folders
 
 REAPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")))
@@ -99,18 +98,24 @@ async def execute(
     timeout: float | None,
     confinement: Confinement | None,
     output: Output,
-    limits: CommandLimits,
+    limits: CommandLimits = UNLIMITED,
 ) -> ProcessResult:
     """As `run`, but at once: the caller takes a package manager's folder lock."""
     try:
         argv = [shutil.which("bash") or "/bin/sh", "-c", "--", command]
-        if confinement:
-            argv = bubblewrap.confine(argv, confinement, cwd=cwd, env=env)
-        return await _supervise(
-            [limits.reaper_option, *argv], cwd, {**env, "PWD": str(cwd.absolute())}, timeout, output
-        )
+        with launched(argv, cwd, env, confinement) as launch:
+            return await _supervise(launch, limits, cwd, timeout, output)
     except (OSError, ValueError) as error:  # a missing folder, a NUL byte, a command too long for the system
         return cannot_start(str(error))
+
+
+def launched(
+    argv: Sequence[str], cwd: Path, env: Mapping[str, str], confinement: Confinement | None
+) -> AbstractContextManager[Launch]:
+    env = {**env, "PWD": str(cwd.absolute())}
+    return (
+        confinement.sandbox.confine(argv, env, confinement.policy) if confinement else nullcontext(Launch([*argv], env))
+    )
 
 
 def cannot_start(why: str) -> ProcessResult:
@@ -139,15 +144,16 @@ class HeadAndTail:
 
 
 async def _supervise(
-    argv: list[str], cwd: Path, env: Mapping[str, str], timeout: float | None, output: Output
+    launch: Launch, limits: CommandLimits, cwd: Path, timeout: float | None, output: Output
 ) -> ProcessResult:
     # asyncio's own subprocesses need a child watcher, which belongs to the host. The lifeline does that job here.
     lifeline, far_end = socket.socketpair()
     with lifeline, far_end:
         reaper = subprocess.Popen(
-            [*REAPER, *argv],
+            [*REAPER, limits.reaper_option, *launch.argv],
             cwd=cwd,
-            env=env,
+            env=launch.env,
+            pass_fds=launch.descriptors,
             stdin=far_end.fileno(),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

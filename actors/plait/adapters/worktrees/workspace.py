@@ -3,28 +3,35 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from msgspec import structs
+
 from plait.adapters import detect
 from plait.adapters.blocking import run_to_completion
 from plait.adapters.files import Root
+from plait.adapters.network.route import Route
 from plait.adapters.project import Project
 from plait.adapters.redaction import Redactor
-from plait.adapters.sandbox import bubblewrap, process
+from plait.adapters.sandbox import process
 from plait.adapters.sandbox.background import Background
-from plait.adapters.sandbox.bubblewrap import Confinement
 from plait.adapters.sandbox.limits import CommandLimits
 from plait.adapters.sandbox.piped import PipedProcess
+from plait.adapters.sandbox.policy import Confinement, Sandbox
+from plait.adapters.sandbox.process import ProcessResult
 from plait.adapters.worktrees import updating
 from plait.adapters.worktrees.environment import isolated
+from plait.adapters.worktrees.isolation import Isolation, Needs
 from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
 from plait.adapters.worktrees.read_only import despite_read_only
 from plait.adapters.worktrees.worktree import Worktree, WorktreeLost
 from plait.core import effects as fx
 from plait.core.addresses import Address
+from plait.core.permissions import hosts
 from plait.core.permissions.shell_words import parse
 from plait_protocol.errors import PlaitError
 from plait_protocol.settings import Settings
@@ -33,6 +40,7 @@ from plait_protocol.values import Guides
 T = TypeVar("T")
 
 _MAX_PATHS_OF_COMMAND = 100
+_NO_NEEDS = Needs()
 _DEFERRED = "setup-deferred"  # in the scratch folder, which is emptied with its worktree
 
 
@@ -43,6 +51,7 @@ class SetupFailed(PlaitError):
 class WorkFolder(NamedTuple):
     path: Path
     worktree: Worktree | None  # None in the project folder
+    trusted: bool = False  # it has just been filled with a commit that holds no agent's work
 
     @property
     def root(self) -> Root:
@@ -68,20 +77,28 @@ class Workspace:
         pool: WorktreePool | None,
         plan_id: str,
         settings: Settings,
-        confined: bool,
+        sandbox: Sandbox | None,
         secrets: Collection[str],
         folder: str = "",
+        trusted: str | None = None,
+        hidden: Iterable[Path] = (),
     ) -> None:
+        """`trusted` is the commit beneath all unapplied work. No confined command sees what is `hidden`."""
         self._project, self.state, self._pool, self._plan_id = project, project.state, pool, plan_id
-        self.settings, self.confined, self._locks = settings, confined, project.home / "locks"
+        self.settings, self.trusted, self._locks = settings, trusted, project.home / "locks"
         self.repository, self._limits = project.repository, CommandLimits.of(settings)
-        self.hidden: tuple[Path, ...] = (project.home,)  # from confined commands
+        self.sandbox = sandbox
+        self.isolation = Isolation(sandbox, project, settings, folder, hidden) if sandbox else None
         self._start_folder = folder  # of the project, that the plan was started in
         self._secrets = [secret for secret in secrets if secret]
-        self.redactor = Redactor(secrets)
+        self.redactor = Redactor(secrets, project, settings.copy)
         self._background: dict[Address, Background] = {}  # by holder
         self._piped: dict[Address, PipedProcess] = {}
         self._cores = asyncio.Semaphore(max(2, os.cpu_count() or 2))
+
+    @property
+    def confined(self) -> bool:
+        return self.sandbox is not None
 
     def folder_of(self, holder: Address, *, for_git: bool = True) -> WorkFolder:
         if self._pool is None:
@@ -102,17 +119,18 @@ class Workspace:
         if self._pool is None or commit is None:
             return self.folder_of(holder)
         worktree = await self.run_throttled(self._fill, self._pool, holder, commit, usable)
+        folder = WorkFolder(worktree.path, worktree, trusted=commit == self.trusted)
         if usable and self._runs_elsewhere(holder) and not runs_here:
             await run_to_completion(self._defer_setup, worktree)
         elif usable:
-            await self._set_up(worktree)
-        return WorkFolder(worktree.path, worktree)
+            await self._set_up(folder, worktree)
+        return folder
 
     async def usable_folder_of(self, holder: Address) -> WorkFolder:
         """For a command that runs here. A plan that had a cluster before its resume has yet to run `setup`."""
         folder = self.folder_of(holder)
         if (worktree := folder.worktree) and setup_is_deferred(worktree):
-            await self._set_up(worktree, await self.run_throttled(_staged_work, worktree))
+            await self._set_up(folder, worktree, await self.run_throttled(_staged_work, worktree))
             (worktree.scratch / _DEFERRED).unlink()
         return folder
 
@@ -135,74 +153,64 @@ class Workspace:
     async def close(self) -> None:
         """Ends every holder's background commands."""
         await asyncio.gather(*map(self.end_background, list(self._background)))
+        if self.isolation:
+            await self.isolation.close()
 
     async def run_command(self, effect: fx.RunCommand) -> fx.Exited:
-        """Runs a subtask's command, beside those that it has in the background."""
-        folder, command, log = await self.usable_folder_of(effect.holder), effect.command, None
-        env = await self._environment(folder, effect.by_user)
-        confinement = self._confinement(folder, effect.by_user, effect.network)
-        if effect.background and effect.holder not in self._background:
-            self._background[effect.holder] = Background(self.scratch(folder) / "logs", self._locks, self._limits)
-        background = self._background.get(effect.holder)
-        if background and effect.background:
-            done, log = await background.start(
-                command, folder.path, env, effect.time_limit, confinement, effect.max_chars
-            )
-        else:
-            done = await process.run(
-                command,
-                cwd=folder.path,
-                env=env,
-                timeout=effect.time_limit,
-                confinement=background.beside(command, confinement) if background else confinement,
-                locks=self._locks,
-                max_output=effect.max_chars,
-                limits=self._limits,
-            )
+        """Runs a subtask's command, beside those that it has in the background. The user's own keeps the network."""
+        holder, command, log = effect.holder, effect.command, None
+        folder, background = await self.usable_folder_of(holder), self._background.get(holder)
+        with ExitStack() as held:
+            route = background.route if background else None if effect.by_user else self._route(folder, command)
+            if effect.background and not background:
+                logs = self.scratch(folder) / "logs"
+                background = self._background[holder] = Background(logs, self._locks, self._limits, route)
+            elif route and not background:
+                held.callback(route.close)
+            in_use = bool(background and background.is_running)
+            env, confinement = await self._prepared(folder, command if effect.by_user else None, route, in_use=in_use)
+            if background and effect.background:
+                done, log = await background.start(
+                    command, folder.path, env, effect.time_limit, confinement, effect.max_chars
+                )
+            else:
+                confinement = background.beside(confinement) if background else confinement
+                done = await self._run(command, folder, env, confinement, effect.time_limit, effect.max_chars)
         guides = () if effect.by_user else await asyncio.to_thread(self._guides_of, folder, _words(command))
-        return fx.Exited(done.exit_code, self.redacted(done.output), done.timed_out, str(log or ""), guides)
+        return structs.replace(self._exited(done, route), log=str(log or ""), guides=guides)
 
     async def run(self, folder: WorkFolder, command: str, time_limit: float) -> fx.Exited:
-        """Runs a command that the user wrote."""
-        env, confinement = await self._environment(folder, by_user=True), self._confinement(folder, by_user=True)
-        done = await process.run(
-            command,
-            cwd=folder.path,
-            env=env,
-            timeout=time_limit,
-            confinement=confinement,
-            locks=self._locks,
-            limits=self._limits,
-        )
-        return fx.Exited(done.exit_code, self.redacted(done.output), done.timed_out)
+        """Runs `setup`, a check or another command that the user has asked for."""
+        route = self._route(folder, command)
+        try:
+            env, confinement = await self._prepared(folder, command, route)
+            return self._exited(await self._run(command, folder, env, confinement, time_limit), route)
+        finally:
+            if route:
+                route.close()
 
     async def spawn(self, holder: Address, program: Program, *, read_only: bool) -> PipedProcess:
-        """Starts an outside agent in the holder's worktree, with the network. The caller must end it."""
-        folder, argv = await self.usable_folder_of(holder), program.argv
-        env = await self._environment(folder, by_user=False) | program.env
-        if confinement := self._confinement(folder, by_user=False, network=True):
-            home = [program.home] if program.home else []
-            env |= {"HOME": str(program.home)} if home else {}
-            confinement = replace(
-                confinement,
-                writable=(*confinement.writable, *program.writable, *home),
-                hidden=(*confinement.hidden, *program.hidden),
-                # A sandbox of the agent's own may look for /tmp at the path that it is mounted from.
-                readable=(*confinement.readable, *program.readable, confinement.scratch / "tmp"),
-                read_only=read_only,
-            )
-            argv = bubblewrap.confine(argv, confinement, cwd=folder.path, env=env)
-        self._piped[holder] = PipedProcess(argv, folder.path, env, self._limits.for_agent)
-        return self._piped[holder]
+        """Starts an outside agent in the holder's worktree. The caller must end it."""
+        folder = await self.usable_folder_of(holder)
+        # A sandbox of the agent's own may look for /tmp at the path that it is mounted from.
+        readable = (*program.readable, self.scratch(folder) / "tmp")
+        needs = Needs(program.writable, readable, program.hidden, program.home, read_only)
+        route = self._route(folder, "", program.network)
+        env, confinement = await self._prepared(folder, None, route, needs)
+        piped = PipedProcess(program.argv, folder.path, env | program.env, self._limits.for_agent, confinement)
+        if route:
+            piped.held.callback(route.close)
+        self._piped[holder] = piped
+        return piped
 
     def sandbox_prefix(self, holder: Address) -> list[str]:
         """Confines a program that walks the worktree, if a background command could swap a folder for a link."""
-        if holder not in self._background:
+        if holder not in self._background or not (isolation := self.isolation):
             return []
         folder = self.folder_of(holder, for_git=False)
-        if (confinement := self._confinement(folder, by_user=False)) is None:
-            return []
-        return bubblewrap.confine([], replace(confinement, scratch_in_use=True), cwd=folder.path, env=os.environ)
+        policy = isolation.policy(folder.path, folder.worktree, self.scratch(folder), Needs(), in_use=True)
+        with isolation.sandbox.confine(["env"], {}, policy) as launch:
+            return launch.argv
 
     def guides(self, root: Root, *paths: str) -> Guides:
         return tuple((path, self.redacted(text)) for path, text in detect.guides(root, *paths))
@@ -229,9 +237,9 @@ class Workspace:
         worktree.scratch.mkdir(exist_ok=True)
         (worktree.scratch / _DEFERRED).touch()
 
-    async def _set_up(self, worktree: Worktree, work: Sequence[str] = ()) -> None:
+    async def _set_up(self, folder: WorkFolder, worktree: Worktree, work: Sequence[str] = ()) -> None:
         """The paths of `work` stay work, even if `setup` edits them."""
-        folder, setup = WorkFolder(worktree.path, worktree), self.settings.setup
+        setup = self.settings.setup
         done = await self.run(folder, setup, self.settings.check_timeout) if setup else None
         if done and work:
             await run_to_completion(updating.stage, worktree, work)
@@ -243,14 +251,67 @@ class Workspace:
     def _guides_of(self, folder: WorkFolder, words: list[str]) -> Guides:
         return self.guides(folder.root, *(word for word in words if os.path.lexists(folder.path / word)))
 
-    async def _environment(self, folder: WorkFolder, by_user: bool) -> dict[str, str]:
-        passed = self.settings.pass_env if by_user else ()
+    def _route(self, folder: WorkFolder, command: str, more: Iterable[str] = ()) -> Route | None:
+        """None where a command has the machine's own network."""
+        if self.isolation is None:
+            return None
+        return self.isolation.network.route(folder.path, command, trusted=folder.trusted, more=more)
+
+    async def _prepared(
+        self,
+        folder: WorkFolder,
+        users_command: str | None,
+        route: Route | None,
+        needs: Needs = _NO_NEEDS,
+        *,
+        in_use: bool = False,
+    ) -> tuple[dict[str, str], Confinement | None]:
+        """The variables and the confinement for a command of the user's, or with None for one of an agent's."""
+        passed = () if users_command is None else self.settings.pass_env
+
+        def prepare() -> tuple[dict[str, str], Confinement | None]:
+            env, scratch = self._environment(folder, passed), self.scratch(folder)
+            if not (isolation := self.isolation):
+                return env, None
+            own = needs if users_command is None else isolation.needs_of_user(users_command)
+            policy = isolation.policy(folder.path, folder.worktree, scratch, own, in_use=in_use)
+            confinement = Confinement(isolation.sandbox, replace(policy, network=route or "whole"))
+            return isolation.environment(env, own.home or scratch / "home", route, passed), confinement
+
+        return await run_to_completion(prepare)
+
+    async def _run(
+        self,
+        command: str,
+        folder: WorkFolder,
+        env: dict[str, str],
+        confinement: Confinement | None,
+        time_limit: float,
+        max_chars: int = 30_000,
+    ) -> ProcessResult:
+        return await process.run(
+            command,
+            cwd=folder.path,
+            env=env,
+            timeout=time_limit,
+            confinement=confinement,
+            locks=self._locks,
+            max_output=max_chars,
+            limits=self._limits,
+        )
+
+    def _exited(self, done: ProcessResult, route: Route | None) -> fx.Exited:
+        refusals = route.take_refusals() if route else {}
+        notes = (f"\n[{hosts.refusal(host, private=private)}]" for host, private in refusals.items())
+        return fx.Exited(done.exit_code, self.redacted(done.output + "".join(notes)), done.timed_out)
+
+    def _environment(self, folder: WorkFolder, passed: Collection[str]) -> dict[str, str]:
         env = process.environment(os.environ, secrets=self._secrets, passed=passed)
         if worktree := folder.worktree:
-            own = await asyncio.to_thread(isolated, env, self._project.root, worktree.path, worktree.build_state)
+            own = isolated(env, self._project.root, worktree.path, worktree.build_state)
             env = own | {name: env[name] for name in passed if name in env}
         # An editable install would import the checkout's code, and so pass the check on work that it never saw.
-        if folder.worktree and (roots := await asyncio.to_thread(self._source_roots, folder.path)):
+        if folder.worktree and (roots := self._source_roots(folder.path)):
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [*map(str, roots), env.get("PYTHONPATH")]))
         return env
 
@@ -261,19 +322,6 @@ class Workspace:
 
     def scratch(self, folder: WorkFolder) -> Path:
         return folder.worktree.scratch if folder.worktree else self.state / "scratch" / self._plan_id
-
-    def _confinement(self, folder: WorkFolder, by_user: bool, network: bool = False) -> Confinement | None:
-        if not self.confined:
-            return None
-        shared = tuple(Path(name).expanduser() for name in self.settings.share) if by_user else ()
-        worktree = folder.worktree
-        return Confinement(
-            writable=(*shared, *([worktree.build_state] if worktree else [])),
-            hidden=self.hidden,
-            readable=(self._project.root, *([worktree.modules] if worktree else [])),
-            network=network or by_user,
-            scratch=self.scratch(folder),
-        )
 
 
 def setup_is_deferred(worktree: Worktree) -> bool:

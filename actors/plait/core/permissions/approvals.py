@@ -12,6 +12,8 @@ from plait_protocol.errors import PlaitError
 from plait_protocol.values import AllowedBy, Risk, ToolSpec
 
 _NOBODY_TO_ASK = "it needs the user's approval, and this run is unattended"
+# An outside agent's own tools, beside its commands, that can do no more than its sandbox lets them.
+_HELD_BY_THE_SANDBOX = ("read_file", "search", "patch_file", "delete_file", "fetch", "think")
 
 
 class Ruling(NamedTuple):
@@ -37,7 +39,6 @@ class Approvals:
         self._settings, self._confined, self._plan_id = context.settings, context.confined, context.plan_id
         self._agent, self._subtask_id = subtask.name, subtask.id
         self._count = 0
-        self._has_server = False
         self._is_outside = False
         self.pending: e.AiApprovalRequired | None = None
         # Answers whose call is yet to be made. An outside agent that was started again may make others first.
@@ -57,8 +58,6 @@ class Approvals:
                 ]
             case e.AiToolCallStarted() | e.AiApprovalResolved(status="cancelled"):
                 self.pending, self._answers = None, []
-            case e.AiToolCallCompleted(log=log) if log:
-                self._has_server = True
             case e.AiApprovalRequired():
                 self.pending, self._count = event, self._count + 1
             case e.AiApprovalResolved() if asked := self.pending:
@@ -112,18 +111,13 @@ class Approvals:
     def _by_rules(self, tool: ToolSpec, arguments: dict[str, Any], allow: tuple[str, ...]) -> Ruling:
         deny = self._settings.deny
         if tool.name == "run_command":
-            found = judge(
-                arguments["command"],
-                confined=self._confined,
-                allow=allow,
-                deny=deny,
-                has_server=self._has_server,
-                has_network=self._is_outside,
-            )
-            return Ruling(found.verdict, found.risk, found.allowed_by, found.why, found.kinds, found.network)
+            found = judge(arguments["command"], confined=self._confined, allow=allow, deny=deny)
+            return Ruling(found.verdict, found.risk, found.allowed_by, found.why, found.kinds)
         names = {tool.name, f"{server}__*"} if (server := server_of(tool.name)) else {tool.name}
         if not names.isdisjoint(deny):
             return Ruling("deny", tool.risk, why=f"a deny rule names {tool.name}")
+        if self._is_outside and self._confined and tool.name in _HELD_BY_THE_SANDBOX:
+            return Ruling("allow", "medium", "sandbox")
         if self._is_outside and arguments.get("outside") is True:
             return Ruling("ask", "high", why="it may reach outside the worktree's files")
         if tool.risk == "low" or not names.isdisjoint(allow):

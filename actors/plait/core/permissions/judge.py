@@ -1,7 +1,6 @@
 """Whether a shell command may run, must wait for a person, or is denied."""
 
 import posixpath
-import re
 import shlex
 from collections.abc import Sequence
 from functools import lru_cache
@@ -18,8 +17,8 @@ Risk = Literal["low", "medium", "high"]
 _HARMLESS_VARIABLES = frozenset({"LANG", "LC_ALL", "TZ", "NO_COLOR", "CI"})
 _UNSAFE_VARIABLES = frozenset({"PATH", "CDPATH", "HOME", "IFS", "ENV", "BASH_ENV", "SHELLOPTS", "PS4"})
 _UNSAFE_PREFIXES = ("LD_", "DYLD_", "GIT_CONFIG", "GIT_DIR", "GIT_WORK_TREE", "GIT_EXTERNAL", "GIT_SSH")
-_LOCAL_ADDRESS = re.compile(r"(\w+://)?(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])([:/].*)?")
 _SYSTEM_FOLDERS = ("", "/bin", "/usr/bin")
+_PRIVATE_WHEN_CONFINED = (SimpleCommand(("git", "stash")),)
 
 
 class Judgement(msgspec.Struct, frozen=True):
@@ -28,68 +27,39 @@ class Judgement(msgspec.Struct, frozen=True):
     allowed_by: Literal["read_only", "sandbox", "rule"] | None
     why: str
     kinds: tuple[str, ...] = ()  # the allow rules that would make asking unnecessary; empty if none should
-    network: bool = False
 
 
-def judge(
-    command: str,
-    *,
-    confined: bool,
-    allow: Sequence[str] = (),
-    deny: Sequence[str] = (),
-    has_server: bool = False,
-    has_network: bool = False,
-) -> Judgement:
-    """Judge every part of `command`. A rule is the words that a part starts with, such as `npm test`.
-
-    An agent that `has_server` in the background reaches it inside the sandbox, with no network. One that
-    `has_network` gives it to every command, so the sandbox allows none by itself.
-    """
+def judge(command: str, *, confined: bool, allow: Sequence[str] = (), deny: Sequence[str] = ()) -> Judgement:
+    """Judge every part of `command`. A rule is the words that a part starts with, such as `npm test`."""
     if len(command) > MAX_COMMAND:
         why = f"it is over the limit of {MAX_COMMAND:,} characters; write the long part to a file"
         return Judgement("deny", "high", None, why)
-    return _judge(command, confined, tuple(allow), tuple(deny), confined and has_server, has_network)
+    return _judge(command, confined, tuple(allow), tuple(deny))
 
 
 @lru_cache(maxsize=1024)
-def _judge(command: str, confined: bool, allow: Words, deny: Words, has_server: bool, has_network: bool) -> Judgement:
+def _judge(command: str, confined: bool, allow: Words, deny: Words) -> Judgement:
     script = parse(command)
     allowed = _rules(allow)
-    if refusal := _refusal(script.commands, allowed, _rules(deny)):
+    if refusal := _refusal(script.commands, [*allowed, *_PRIVATE_WHEN_CONFINED] if confined else allowed, _rules(deny)):
         return Judgement("deny", "high", None, refusal)
-
-    network = any(programs.needs_network(part.program, part.arguments) for part in script.commands)
-    network &= not (has_server and is_local(command))
-    if not script.understood:
-        return Judgement("ask", "high", None, "what it would run cannot be told from its text", network=network)
+    if not script.understood and (deny or not confined):  # it could hide what a rule forbids
+        return Judgement("ask", "high", None, "what it would run cannot be told from its text")
 
     acting = [part for part in script.commands if not _only_reads(part)]
-    if not acting:
+    if script.understood and not acting:
         return Judgement("allow", "low", "read_only", "it only reads inside the worktree")
 
-    risk: Risk = "high" if any(map(_danger, acting)) else "medium"
-    # The network is opened to the whole command, so the sandbox then allows no part of it by itself.
-    if confined and not (network or has_network):
+    risk: Risk = "high" if any(map(_danger, acting)) or not script.understood else "medium"
+    if confined:
         return Judgement("allow", risk, "sandbox", "the sandbox confines it")
 
     uncovered = [part for part in acting if not any(_covers(rule, part) for rule in allowed)]
     if not uncovered:
-        return Judgement("allow", risk, "rule", "an allow rule covers it", network=network)
+        return Judgement("allow", risk, "rule", "an allow rule covers it")
 
-    why = next(filter(None, map(_danger, uncovered)), None)
-    exposure = "its agent has the network" if confined else "it would run outside a sandbox"
-    why = why or ("it needs the network" if network else exposure)
-    return Judgement("ask", risk, None, why, _kinds(uncovered) if risk == "medium" else (), network)
-
-
-def is_local(command: str) -> bool:
-    """Whether each part that wants the network names an address on this machine, and no URL of another."""
-    parts = [part.arguments for part in parse(command).commands if programs.needs_network(part.program, part.arguments)]
-    return bool(parts) and all(
-        any(map(_LOCAL_ADDRESS.fullmatch, words))
-        and all(_LOCAL_ADDRESS.fullmatch(word) for word in words if re.match(r"\w+://", word))
-        for words in parts
-    )
+    why = next(filter(None, map(_danger, uncovered)), "it would run outside a sandbox")
+    return Judgement("ask", risk, None, why, _kinds(uncovered) if risk == "medium" else ())
 
 
 def _rules(texts: Words) -> list[SimpleCommand]:

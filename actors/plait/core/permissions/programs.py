@@ -1,4 +1,4 @@
-"""What is known of common programs: which only read, which need the network, and which can do lasting harm."""
+"""What is known of common programs: which only read, and which can do lasting harm."""
 
 import posixpath
 
@@ -40,39 +40,10 @@ _PACKAGE_MANAGERS = {
     "go": "-C",
 }
 
-# Programs with subcommands, and those of their subcommands that need the network.
-_ONLINE_SUBCOMMANDS = {
-    "apt": "install, update, upgrade",
-    "apt-get": "install, update, upgrade",
-    "brew": "install, update, upgrade",
-    "bun": "install, i, add, update, x, publish",
-    "bundle": "install, update, add, lock, outdated",
-    "cargo": "add, fetch, install, update, search, vendor, publish",
-    "composer": "install, update, require, remove, outdated, audit",
-    "conda": "install, create, update",
-    "docker": "pull, push, login",
-    "dotnet": "restore, add",
-    "gem": "install, update, push",
-    "git": "clone, fetch, pull, push, ls-remote, submodule update, submodule add, lfs fetch, lfs pull",
-    "go": "get, install, mod download, mod tidy, mod vendor",
-    "just": "",
-    "make": "",
-    "npm": "install, i, ci, add, update, audit, outdated, view, info, search, create, publish",
-    "pip": "install, download, wheel, index",
-    "pipx": "install, run, upgrade",
-    "pnpm": "install, i, add, update, up, fetch, audit, outdated, dlx, create, publish",
-    "poetry": "install, add, update, lock, publish",
-    "rustup": "install, update, toolchain install, component add, target add",
-    "uv": "sync, add, lock, publish, pip install, pip sync, pip compile, tool install, tool run, python install",
-    "yarn": "install, add, up, upgrade, audit, dlx, create, publish",
-}
-# Programs that fetch as they build, and the arguments with which they are told to.
-_ONLINE_ARGUMENTS = {
-    **dict.fromkeys(("mvn", "mvnw"), ("-U", "--update-snapshots", "dependency:resolve", "dependency:go-offline")),
-    **dict.fromkeys(("gradle", "gradlew"), ("-U", "--refresh-dependencies", "--write-locks", "dependencies")),
-}
-_REMOTE_CONTROL = frozenset({"ssh", "scp", "sftp", "nc", "ncat", "telnet"})
-_ALWAYS_ONLINE = _REMOTE_CONTROL | {"curl", "wget", "gh", "uvx", "twine", "ping", "dig", "nslookup"}
+_WITH_SUBCOMMANDS = frozenset(
+    {"apt", "apt-get", "brew", "bun", "bundle", "cargo", "composer", "conda", "docker", "dotnet", "gem", "git", "go"}
+    | {"just", "make", "npm", "pip", "pipx", "pnpm", "poetry", "rustup", "uv", "yarn"}
+)
 
 _VALUED_OPTIONS = {
     **_PACKAGE_MANAGERS,
@@ -87,7 +58,7 @@ _DANGERS = {
     **dict.fromkeys(("dd", "mkfs", "shred", "mount", "umount"), "can destroy data"),
     **dict.fromkeys(("kill", "pkill", "killall"), "can end other processes"),
     **dict.fromkeys(("shutdown", "reboot", "systemctl", "launchctl", "crontab"), "changes the machine"),
-    **dict.fromkeys(_REMOTE_CONTROL, "acts on another machine"),
+    **dict.fromkeys(("ssh", "scp", "sftp", "nc", "ncat", "telnet"), "acts on another machine"),
     "let": "or another expansion evaluates text, which can hide a command",
 }
 _CHANGE_THEIR_OPERANDS = frozenset(
@@ -120,7 +91,7 @@ def kind(words: Words) -> Words:
     launcher = words[: len(words) - len(arguments)]
     if program in _INTERPRETERS:
         return (*launcher, *arguments[:1])
-    if program not in _ONLINE_SUBCOMMANDS and program not in ("npx", "uvx", "gh"):
+    if program not in _WITH_SUBCOMMANDS and program not in ("npx", "uvx", "gh"):
         return launcher
     rest = from_subcommand(program, arguments)
     names_another = rest[:1] in (("run",), ("exec",), ("pip",), ("mod",)) and operands(rest[1:2])
@@ -144,23 +115,6 @@ def only_reads(program: str, arguments: Words) -> bool:
     return program in _READERS and not has_flag(arguments, _READERS[program])
 
 
-def needs_network(program: str, arguments: Words) -> bool:
-    program, arguments = canonical(program, arguments)
-    if program in _ALWAYS_ONLINE:
-        return True
-    if "--offline" in arguments or "--no-index" in arguments:
-        return False
-    if program in _ONLINE_ARGUMENTS:
-        return any(word in _ONLINE_ARGUMENTS[program] for word in arguments)
-    if program == "npx":
-        return arguments[:1] in (("-y",), ("--yes",))
-    rest = from_subcommand(program, arguments)
-    if not rest:
-        return program in ("yarn", "bundle") and not has_flag(arguments, "-v --version -h --help")
-    online = _ONLINE_SUBCOMMANDS.get(program, "").split(", ")
-    return rest[0] in online or " ".join(rest[:2]) in online
-
-
 def danger(program: str, arguments: Words) -> str | None:
     """What lasting harm this can do, as a phrase that follows the program's name."""
     program, arguments = canonical(program, arguments)
@@ -176,7 +130,7 @@ def danger(program: str, arguments: Words) -> str | None:
         return "is told what to run in a way that cannot be judged"
     if program == "git" and any(map(may_lead_outside, git_commands.split(arguments)[0])):
         return "may act on another worktree"
-    if program in _ONLINE_SUBCOMMANDS and from_subcommand(program, arguments)[:1] in (("publish",), ("push",)):
+    if program in _WITH_SUBCOMMANDS and from_subcommand(program, arguments)[:1] in (("publish",), ("push",)):
         return "publishes"
     return _DANGERS.get(program.partition(".")[0])
 

@@ -1,0 +1,72 @@
+"""What one plan's confined commands may reach."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Iterable
+from pathlib import Path
+
+from plait.adapters.network import indexes
+from plait.adapters.network.open_hosts import HostList
+from plait.adapters.network.route import Route
+from plait.core.permissions import hosts
+from plait.core.permissions.hosts import Host
+from plait_protocol.settings import Settings
+
+RunProbe = Callable[[str, Route], Awaitable[object]]  # in an empty folder, with nothing that an agent has written
+
+
+class NetworkAccess:
+    def __init__(self, settings: Settings, root: Path, state: Path, mirrors: list[Host], run_probe: RunProbe) -> None:
+        self._settings, self._root, self._mirrors, self._run_probe = settings, root, mirrors, run_probe
+        self.open_hosts, self._indexes = HostList(state / "hosts"), HostList(state / "indexes")
+        self._probes: dict[str, asyncio.Task[None]] = {}
+
+    def route(self, folder: Path, command: str, *, trusted: bool, more: Iterable[str] = ()) -> Route | None:
+        """None where the user has opened the whole network.
+
+        A `trusted` command holds no agent's work. It may reach any public host, which is then open to all.
+        """
+        if hosts.ANY in (entries := (*self._settings.network, *more)):
+            return None
+
+        async def is_open(host: Host) -> bool:
+            known = trusted or self._settings.yes or self.open_hosts.covers(host)
+            if not (known := known or any(each.covers(host) for each in indexes.of_project(self._root))):
+                await self._look_for_index(host, indexes.probes(folder, command, os.environ.get("PATH")))
+            route.named += [host] if self._indexes.covers(host) else []
+            return known
+
+        def on_use(host: Host) -> None:
+            self.open_hosts.add([Host(host.name)] if trusted else [])
+
+        named = hosts.named_in(entries)
+        local = (mirror for mirror in self._mirrors if mirror.is_loopback)
+        forwarded = (host for host in (*named, *local) if host.port and not host.name.startswith("*"))
+        route = Route([*named, *self._mirrors], is_open, on_use)
+        route.forwarded = list(dict.fromkeys(forwarded))
+        return route
+
+    async def close(self) -> None:
+        for probe in self._probes.values():
+            probe.cancel()
+        await asyncio.gather(*self._probes.values(), return_exceptions=True)
+
+    async def _look_for_index(self, host: Host, probes: list[str]) -> None:
+        """Returns once `host` is known for an index, or else every tool has answered."""
+        if self._indexes.covers(host):
+            return
+        for probe in probes:
+            self._probes[probe] = self._probes.get(probe) or asyncio.create_task(self._probe(probe))
+        waiting = {self._probes[probe] for probe in probes}
+        while waiting and not self._indexes.covers(host):
+            _, waiting = await asyncio.wait(waiting, timeout=0.05)
+
+    async def _probe(self, command: str) -> None:
+        async def note(host: Host) -> bool:
+            self._indexes.add([host])
+            route.named.append(host)
+            return True
+
+        route = Route(self._mirrors, note)
+        route.forwarded = [mirror for mirror in self._mirrors if mirror.is_loopback]
+        await self._run_probe(command, route)

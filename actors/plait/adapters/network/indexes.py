@@ -1,0 +1,99 @@
+"""Finds the indexes that package managers are set to use. Plait knows no index's address by itself.
+
+A mirror is read from the settings that name it. For the rest, such as a tool's default index and the host that it
+downloads from, the tool is asked to fetch one small package, and the proxy notes where it goes.
+"""
+
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from plait.adapters.detect.manifests import text
+from plait.core.permissions import hosts
+from plait.core.permissions.hosts import Host
+
+
+class PackageManager(NamedTuple):
+    programs: str  # a pattern for the words of a command that use it
+    manifests: tuple[str, ...]
+    probe: str  # a shell command that downloads from its index, and runs nothing of what it gets
+
+
+_PYTHON = ("pyproject.toml", "*.py", "requirements*.txt", "Pipfile", "tox.ini")
+_MANAGERS = (
+    PackageManager(
+        r"pip[\d.x]*|poetry|pdm|pipenv|tox|nox",
+        _PYTHON,
+        "python3 -m pip download --no-cache-dir --retries 0 --no-deps --only-binary :all: six",
+    ),
+    PackageManager("uvx?", _PYTHON, "uv pip install --no-cache --no-deps --only-binary :all: --target . six"),
+    PackageManager("p?np[mx]|bunx?|yarn|corepack", ("package.json",), "npm pack --cache . --fetch-retries 0 ms"),
+    PackageManager("yarn", ("yarn.lock",), "yarn info ms"),
+    PackageManager(
+        "cargo", ("Cargo.toml",), "cargo init --vcs none --name a && echo 'itoa = \"1\"' >> Cargo.toml && cargo fetch"
+    ),
+    PackageManager("go", ("go.mod",), "go mod init a && go get golang.org/x/sync@v0.1.0"),
+    PackageManager("gem|bundler?", ("Gemfile",), "gem fetch rake"),
+    PackageManager("composer", ("composer.json",), "composer show --available --no-interaction psr/log"),
+)
+_VARIABLE = re.compile(
+    r"(?i)(PIP|UV)_\w*(INDEX|FIND_LINKS)\w*|\w*(NPM|YARN|BUN)_\S*REGISTRY\w*|GO(PROXY|SUMDB)|CARGO_REGISTRIES_\w+_INDEX"
+    r"|BUNDLE_MIRROR\w+|MVNW_REPOURL|PIP_CONSTRAINT|UV_CONSTRAINT"
+)
+_SYSTEM_FILES = ("/etc/pip.conf", "/etc/xdg/pip/pip.conf", "/etc/uv/uv.toml", "/etc/npmrc", "/etc/maven/settings.xml")
+_PROJECT_FILES = (
+    ".npmrc",
+    ".yarnrc*",
+    "bunfig.toml",
+    "uv.toml",
+    "pyproject.toml",
+    "requirements*.txt",
+    ".cargo/config*",
+)
+_NO_SETTING = re.compile(
+    r"<!--.*?-->|^[ \t]*[#;][^\n]*|(xmlns\S*|schemaLocation)=\"[^\"]*\"|^[^\n]*(?<!GO)(?i:proxy) *=[^\n]*",
+    re.DOTALL | re.MULTILINE,
+)
+_NAMES_INDEX = re.compile(r"(?im)^\s*(\S*registry\w*|(--)?\S*index(-url)?|-i|url)\b.*")
+_URL = re.compile(r"https?://[^\s\"',|<>\\]+")
+_LOCAL_PATH = re.compile(r"""(?:file://|[=\s"'])(~?/[^\s"',<>]+)""")
+
+
+def users_settings(env: Mapping[str, str], files: Iterable[str]) -> str:
+    """All that the user has told their package managers. `files` are the texts of those in their home."""
+    variables = (f"{name}={value}" for name, value in env.items() if _VARIABLE.fullmatch(name))
+    of_virtualenv = [Path(env["VIRTUAL_ENV"], "pip.conf")] if env.get("VIRTUAL_ENV") else []
+    return _NO_SETTING.sub("", "\n".join([*variables, *files, *map(text, (*map(Path, _SYSTEM_FILES), *of_virtualenv))]))
+
+
+def mirrors(settings: str) -> list[Host]:
+    found = []
+    for url in _URL.findall(settings):
+        with suppress(ValueError):
+            found.append(hosts.parse(url))
+    return list(dict.fromkeys(found))
+
+
+def local_paths(settings: str) -> Iterator[Path]:
+    """Such as an index on the disk, or a certificate."""
+    for line in settings.splitlines():
+        if not re.search(r"(?i)cache|store|target|localRepository", line.partition("/")[0]):
+            yield from (Path(name).expanduser() for name in _LOCAL_PATH.findall(line))
+
+
+def of_project(root: Path) -> list[Host]:
+    texts = (text(file) for pattern in _PROJECT_FILES for file in root.glob(pattern))
+    return mirrors("\n".join(line[0] for content in texts for line in _NAMES_INDEX.finditer(content)))
+
+
+def probes(folder: Path, command: str, path: str | None) -> list[str]:
+    """For the installed package managers that the folder's manifests or the command call for."""
+    return [
+        manager.probe
+        for manager in _MANAGERS
+        if any(any(folder.glob(name)) for name in manager.manifests) or re.search(rf"\b({manager.programs}) ", command)
+        if shutil.which(manager.probe.partition(" ")[0], path=path)
+    ]

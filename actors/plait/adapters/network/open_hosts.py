@@ -1,0 +1,31 @@
+"""The hosts that are open in a project, for every plan: two files of one host a line, beside its journal."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from plait.adapters.detect.manifests import text
+from plait.core.permissions import hosts
+from plait.core.permissions.hosts import Host
+
+
+class HostList:
+    """It is read each time, since other plans add to it, and the user may edit it."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+
+    def read(self) -> list[Host]:
+        found = []
+        for line in text(self._file).splitlines():
+            with suppress(ValueError):
+                found.append(hosts.parse(line))
+        return found
+
+    def covers(self, host: Host) -> bool:
+        return any(known.covers(host) for known in self.read())
+
+    def add(self, more: Iterable[Host]) -> None:
+        if new := "".join(f"{host}\n" for host in more if not self.covers(host)):
+            with self._file.open("a") as file:
+                file.write(new)

@@ -1,0 +1,118 @@
+"""One command's way out of its sandbox: the sockets on which Plait answers it, and the hosts that it was refused."""
+
+import asyncio
+import socket
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
+
+from plait.core.permissions import hosts
+from plait.core.permissions.hosts import Host
+
+_MAX_REFUSALS = 20
+_LOCAL = "localhost,127.0.0.1,::1,0.0.0.0"
+
+
+class Route:
+    """It belongs to one event loop. `named` hosts are reached at any address, and those that `is_open` at public ones.
+
+    `on_use` hears of each of the latter that was reached.
+    """
+
+    def __init__(
+        self,
+        named: Iterable[Host],
+        is_open: Callable[[Host], Awaitable[bool]],
+        on_use: Callable[[Host], None] = lambda host: None,
+    ) -> None:
+        self.named, self._is_open, self._on_use = list(named), is_open, on_use
+        self._refused: dict[Host, bool] = {}  # with whether it is private
+        self._listeners: list[socket.socket] = []
+        self._connections: set[asyncio.Task[None]] = set()
+        self.forwarded: list[Host] = []  # for clients that know no proxy, such as a database's
+
+    def listen(self, listener: socket.socket, forward_to: Host | None = None) -> None:
+        """Takes over a bound socket, and answers on it as a proxy, or else passes each connection on."""
+        listener.listen(socket.SOMAXCONN)
+        listener.setblocking(False)
+        self._listeners.append(listener)
+        asyncio.get_running_loop().add_reader(listener, self._accept, listener, forward_to)
+
+    def take_refusals(self) -> dict[Host, bool]:
+        """Those since the last call, each with whether it is private."""
+        refused, self._refused = self._refused, {}
+        return refused
+
+    def close(self) -> None:
+        while self._listeners:
+            asyncio.get_running_loop().remove_reader(listener := self._listeners.pop())
+            listener.close()
+        for connection in self._connections:
+            connection.cancel()
+
+    def _accept(self, listener: socket.socket, forward_to: Host | None) -> None:
+        with suppress(OSError):
+            task = asyncio.create_task(self._answer(listener.accept()[0], forward_to))
+            self._connections.add(task)
+            task.add_done_callback(self._connections.discard)
+
+    async def _answer(self, connection: socket.socket, forward_to: Host | None) -> None:
+        from plait.adapters.network import proxy  # most commands never connect
+
+        with connection, suppress(OSError):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            client = proxy.Streams(*await asyncio.open_connection(sock=connection))
+            try:
+                if forward_to:
+                    await proxy.join(client, await proxy.connect(forward_to, await _addresses(forward_to)))
+                else:
+                    await proxy.serve(client, self._admit)
+                client.writer.close()
+                await client.writer.wait_closed()
+            finally:
+                client.writer.transport.abort()
+
+    async def _admit(self, host: Host) -> list[str]:
+        # A name is looked up only once it is allowed, since a lookup is itself a message to the outside.
+        is_open = not (self._names(host) or host.is_private) and await self._is_open(host)
+        if self._names(host):
+            return await _addresses(host)
+        if not is_open:
+            raise self._refusal(host, private=host.is_private)
+        addresses = await _addresses(host)
+        if any(Host(address).is_private for address in addresses):
+            raise self._refusal(host, private=True)
+        self._on_use(host)
+        return addresses
+
+    def _names(self, host: Host) -> bool:
+        return any(named.covers(host) for named in self.named)
+
+    def _refusal(self, host: Host, *, private: bool) -> Exception:
+        from plait.adapters.network.proxy import Refused
+
+        if len(self._refused) < _MAX_REFUSALS:
+            self._refused[host if private else Host(host.name)] = private
+        return Refused(hosts.refusal(host, private=private))
+
+
+async def _addresses(host: Host) -> list[str]:
+    """None, for a name that only the user's own proxy can look up."""
+    with suppress(OSError, UnicodeError):
+        found = await asyncio.get_running_loop().getaddrinfo(host.name, host.port, type=socket.SOCK_STREAM)
+        return [str(address[0]) for *_, address in found]
+    return []
+
+
+def proxy_variables(env: Mapping[str, str], port: int) -> dict[str, str]:
+    """What sends each tool to the proxy on that port of 127.0.0.1, whichever one its own settings name."""
+    url = f"http://127.0.0.1:{port}"
+    usual = {"http_proxy": url, "https_proxy": url, "all_proxy": url, "no_proxy": _LOCAL}
+    java = " ".join(f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}" for scheme in ("http", "https"))
+    java += " -Daether.connector.http.useSystemProperties=true"  # or Maven would ignore those
+    return {
+        **usual,
+        **{name.upper(): value for name, value in usual.items()},
+        "YARN_HTTPS_PROXY": url,
+        "NODE_USE_ENV_PROXY": "1",
+        "JAVA_TOOL_OPTIONS": f"{env.get('JAVA_TOOL_OPTIONS', '')} {java}".lstrip(),
+    }

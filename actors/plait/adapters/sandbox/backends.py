@@ -1,0 +1,32 @@
+"""Which sandbox the settings choose."""
+
+import sys
+
+from plait.adapters.sandbox.bubblewrap import Bubblewrap
+from plait.adapters.sandbox.policy import Sandbox
+from plait.adapters.sandbox.srt import Srt
+from plait_protocol.errors import UsageError
+from plait_protocol.settings import Settings
+
+_BACKENDS: dict[str, Sandbox] = {"bubblewrap": Bubblewrap(), "srt": Srt()}
+
+
+def chosen(settings: Settings) -> Sandbox:
+    return _BACKENDS.get(settings.sandbox_backend) or _BACKENDS["srt" if sys.platform == "darwin" else "bubblewrap"]
+
+
+def working(settings: Settings) -> Sandbox | None:
+    """None where commands run unconfined."""
+    return None if settings.sandbox == "off" or chosen(settings).problem() else chosen(settings)
+
+
+def required(settings: Settings) -> Sandbox | None:
+    """As `working`, but refuses to go without one that the settings require."""
+    if settings.sandbox == "require" and (why := why_unconfined(settings)):
+        raise UsageError(f"sandbox is `require`, but {why}")
+    return working(settings)
+
+
+def why_unconfined(settings: Settings) -> str:
+    sandbox = chosen(settings)
+    return sandbox.problem() and f"{sandbox.name} does not work here. {sandbox.problem()}"

@@ -1,0 +1,124 @@
+"""A project's own package caches. They outlast a plan, and the user's own builds never read them."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import filelock
+
+from plait.adapters.sandbox.user_home import UserHome
+
+
+class Cache(NamedTuple):
+    """`seeds` are parts of the user's own cache, which may have the only copy of a package. They start it off."""
+
+    place: str  # in the home
+    variables: tuple[str, ...] = ()  # that name it, over the user's settings
+    manifests: tuple[str, ...] = ()  # only a project with one of these gets the variables and the seeds
+    seeds: tuple[str, ...] = ()
+
+
+_CARGO, _GRADLE = ("Cargo.toml",), ("*.gradle", "*.gradle.kts")
+_CACHES = (
+    Cache(".cache", ("XDG_CACHE_HOME",)),
+    Cache("Library/Caches"),
+    Cache(".cache/pip", ("PIP_CACHE_DIR",)),
+    Cache(".cache/uv", ("UV_CACHE_DIR",)),
+    Cache(".cache/pypoetry", ("POETRY_CACHE_DIR",)),
+    Cache(".local/share/uv/python"),
+    Cache(".npm", ("npm_config_cache",)),
+    Cache(".local/share/pnpm/store", ("npm_config_store_dir", "pnpm_config_store_dir"), ("pnpm-lock.yaml",)),
+    Cache(".yarn/berry"),
+    Cache(".bun/install/cache"),
+    Cache(".cargo/registry", (), _CARGO, ("index", "cache")),
+    Cache(".cargo/git", (), _CARGO, ("db",)),
+    Cache(".cache/go-build", ("GOCACHE",)),
+    Cache("go/pkg/mod", ("GOMODCACHE",), ("go.mod", "go.work"), ("cache/download",)),
+    Cache("go/pkg/sumdb"),
+    Cache(".m2/repository", (), ("pom.xml", *_GRADLE), ("",)),
+    Cache(".m2/wrapper", (), ("mvnw",), ("",)),
+    Cache(".gradle/wrapper", (), ("gradlew",), ("",)),
+    Cache(".nuget/packages"),
+    Cache(".bundle/cache"),
+    Cache(".cache/gems", ("GEM_HOME",), ("Gemfile",)),
+)
+# Cargo's commands take turns at the registry by these, so they must be shared as that is.
+_LOCKS = (".cargo/.package-cache", ".cargo/.package-cache-mutate")
+# Gradle asks another build for its cache's lock over 127.0.0.1, which commands do not share.
+_OF_ONE_WORKTREE = (".gradle/caches",)
+# These tools can read the user's own cache beneath theirs.
+_READ_BENEATH = (
+    ("GRADLE_RO_DEP_CACHE", ".gradle/caches", _GRADLE),
+    ("NUGET_FALLBACK_PACKAGES", ".nuget/packages", ("*.sln", "*.slnx", "*.??proj")),
+)
+# Other caches follow XDG_CACHE_HOME, unless one of these leads to the user's.
+MOVED_ELSEWHERE = (
+    *("PRE_COMMIT_HOME", "COREPACK_HOME", "YARN_CACHE_FOLDER", "BUN_INSTALL_CACHE_DIR", "BUNDLE_USER_CACHE"),
+    *("COMPOSER_CACHE_DIR", "COMPOSER_HOME", "CCACHE_DIR", "SCCACHE_DIR", "HF_HOME", "DENO_DIR", "GOBIN"),
+)
+_NEVER_REWRITTEN = (".jar", ".pom", ".crate", ".zip", ".mod", ".pack", ".idx", ".sha1", ".module", ".aar")
+
+
+class PackageCaches:
+    """Making one blocks. `has` says whether the project has a file like one of these."""
+
+    def __init__(self, folder: Path, home: UserHome, has: Callable[..., bool]) -> None:
+        self.folder = folder
+        self.readable: list[Path] = []  # of the user's own
+        self.variables: dict[str, str] = {}
+        for cache in _CACHES:
+            make_folder(folder, cache.place)
+            if not cache.manifests or has(*cache.manifests):
+                self.variables |= dict.fromkeys(cache.variables, str(folder / cache.place))
+                for place, seed in (found for part in cache.seeds for found in home.find(f"{cache.place}/{part}")):
+                    self.readable.append(seed)
+                    self._seed(place, seed)
+        for variable, place, manifests in _READ_BENEATH:
+            for _, users in home.find(place) if has(*manifests) else ():
+                self.readable.append(users)
+                self.variables[variable] = str(users)
+
+    def links(self, worktree: str) -> Iterator[tuple[str, Path]]:
+        """Each place in a private home, and the cache that it leads to."""
+        for place in (*(cache.place for cache in _CACHES if not cache.place.startswith(".cache/")), *_LOCKS):
+            yield place, self.folder / place
+        for place in _OF_ONE_WORKTREE:
+            if own := make_folder(self.folder, f"worktrees/{worktree}/{place}"):
+                yield place, own
+
+    def _seed(self, place: str, users: Path) -> None:
+        """Brings in what is new since the last time. A link costs no space, but cannot be written through."""
+        stamp = self.folder.with_name("seeded") / place.replace("/", "-")
+        stamp.parent.mkdir(exist_ok=True)
+        with filelock.FileLock(f"{stamp}.lock"):
+            since = stamp.stat().st_mtime if stamp.exists() else 0
+            (started := stamp.with_name(f"{stamp.name}.new")).touch()
+            for name, _, files in os.walk(users):
+                source = Path(name)
+                is_new = files and source.stat().st_mtime >= since
+                if is_new and (target := make_folder(self.folder, place / source.relative_to(users))):
+                    for file in files:
+                        _bring(source / file, target / file)
+            started.replace(stamp)
+
+
+def make_folder(root: Path, place: str | Path) -> Path | None:
+    """None if that cannot be done inside `root`: a command may have left a link to anywhere on the way."""
+    folder = root / place
+    with suppress(OSError, RuntimeError):
+        if folder.resolve().is_relative_to(root):
+            folder.mkdir(parents=True, exist_ok=True)
+            return folder
+    return None
+
+
+def _bring(source: Path, target: Path) -> None:
+    with suppress(OSError):
+        target.unlink(missing_ok=True)
+        if source.name.endswith(_NEVER_REWRITTEN) and "SNAPSHOT" not in source.name:
+            target.symlink_to(source)
+        else:
+            shutil.copy2(source, target)

@@ -1,0 +1,109 @@
+"""The programs and installed packages that show through the sandbox, wherever the user keeps them."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from plait.adapters.detect.manifests import text
+from plait.adapters.sandbox.mounts import links_on_the_way
+from plait.adapters.sandbox.system_folders import is_system
+from plait.core.permissions.shell_words import parse
+
+# Tools look for these in the home. A folder whose entries are listed one by one can take new ones too.
+IN_HOME = (
+    *(
+        ".pyenv",
+        ".nvm",
+        ".rustup",
+        ".cargo/bin/*",
+        ".asdf",
+        ".rbenv",
+        ".rvm",
+        ".volta",
+        ".fnm",
+        ".jenv",
+        ".jdks",
+        "sdk",
+    ),
+    *(".sdkman/candidates", ".goenv", ".nodenv", ".ghcup", ".opam", ".bun/bin", ".deno/bin", ".conda/envs", "go/bin/*"),
+    *(".local/share/mise", ".config/mise", ".local/state/mise/*", ".local/share/fnm", ".local/share/uv/python/*"),
+    *(".tool-versions", ".python-version", ".nvmrc", ".node-version", ".ruby-version", ".gradle/jdks/*", ".gem/ruby"),
+    *(".local/share/gem/ruby", ".local/lib/python*/site-packages/*", "Library/Python/*/lib", ".dotnet/tools"),
+    *(".cache/ms-playwright/*", ".cache/puppeteer/*/*", ".cache/Cypress/*", ".cache/node/corepack/v1/*/*"),
+    *("Library/Caches/ms-playwright/*", "Library/Java/JavaVirtualMachines", ".local/bin/*"),
+)
+_IN_CHECKOUT = ("node_modules", "vendor/bundle", "*.egg-info", "src/*.egg-info")
+# Each names a toolchain's folder, a folder of installed code, or certificates.
+_VARIABLES = re.compile(
+    r"(JAVA|JDK|MAVEN|M2|GRADLE|KOTLIN|RUSTUP|VOLTA|GEM|CUDA|ANDROID|PYTHON)_?HOME|GOROOT|VIRTUAL_ENV|CONDA_PREFIX"
+    r"|(PYENV|RBENV|DOTNET|ANDROID_SDK|ANDROID_NDK)_ROOT|(NVM|FNM|ASDF|ASDF_DATA|MISE_DATA|UV_PYTHON_INSTALL)_DIR"
+    r"|(PYTHON|MYPY|NODE_|GEM_|CLASS|C|LIBRARY_|LD_LIBRARY_|PKG_CONFIG_|CMAKE_PREFIX_|PLAYWRIGHT_BROWSERS_)PATH"
+    r"|(RUBY|PERL5)LIB|PYTHONUSERBASE|PIP_CERT|SSL_CERT_(FILE|DIR)|\w+_(CA_BUNDLE|CA_CERTS|CAINFO)"
+)
+_BESIDE_PROGRAMS = ("lib", "lib64", "libexec", "include")
+_MARKS_INSTALLATION = ("pyvenv.cfg", "conda-meta", "shims")
+_EDITABLE_PATH = re.compile(r"""^/.*$|(?<=: ['"])/[^'"\n]+""", re.MULTILINE)  # in a .pth file, or setuptools' finder
+
+
+def of_environment(env: Mapping[str, str]) -> Iterator[Path]:
+    """Whatever PATH and its kin lead to."""
+    for folder in _paths(env.get("PATH", "")):
+        yield from _installation(folder)
+        with suppress(OSError), os.scandir(folder) as entries:
+            # Only the system's own folders are large, and their links seldom leave the system.
+            links = [Path(entry) for entry in entries if entry.is_symlink() and _may_leave_the_system(entry, folder)]
+            yield from (path for link in links for path in of_program(link))
+    for name in filter(_VARIABLES.fullmatch, env):
+        yield from _paths(env[name])
+
+
+def of_checkout(folder: Path) -> Iterator[Path]:
+    """The packages that are installed in a project's own folder."""
+    yield from (path for pattern in _IN_CHECKOUT for path in folder.glob(pattern))
+    for marker in folder.glob("*/pyvenv.cfg"):
+        yield from of_program(marker.parent / "bin/python")
+
+
+def of_commands(commands: Iterable[str]) -> Iterator[Path]:
+    """The programs that shell commands name by their path."""
+    for word in (word for command in commands for part in parse(command).commands for word in part.words[:1]):
+        if word.startswith("/") and os.access(word, os.X_OK):
+            yield from of_program(Path(word))
+
+
+def of_program(file: Path) -> Iterator[Path]:
+    """With the installation that it belongs to, and those that its links lead through."""
+    for step in (file, *(link for link in links_on_the_way(file) if link.is_file()), Path(os.path.realpath(file))):
+        packages = next((folder for folder in reversed(step.parents) if folder.name == "node_modules"), None)
+        yield from [packages] if packages else _installation(step.parent) if step.parent.name == "bin" else [step]
+
+
+def installed_for_editing(shown: Iterable[Path]) -> Iterator[Path]:
+    """The source folders that the virtualenvs among these import from."""
+    for packages in (found for folder in shown for found in folder.glob("lib/python*/site-packages")):
+        for file in (*packages.glob("*.pth"), *packages.glob("__editable__*_finder.py")):
+            yield from map(Path, _EDITABLE_PATH.findall(text(file)))
+
+
+def _installation(programs: Path) -> Iterator[Path]:
+    """A folder of programs, and what they need beside it."""
+    yield programs
+    prefix = programs.parent
+    if programs.name in ("bin", "shims", "condabin") and not is_system(prefix):
+        beside = [prefix / name for name in _BESIDE_PROGRAMS if os.path.lexists(prefix / name)]
+        yield from beside
+        # A project may have `bin` and `lib` too, and so may ~/.local, which holds much else.
+        is_plain = prefix.name != ".local" and not any(os.path.lexists(prefix / name) for name in (".git", ".env"))
+        if (beside and is_plain) or any(os.path.lexists(prefix / name) for name in _MARKS_INSTALLATION):
+            yield prefix
+
+
+def _may_leave_the_system(link: os.DirEntry[str], folder: Path) -> bool:
+    target = os.readlink(link)  # noqa: PTH115 - there are thousands
+    return not is_system(folder) or (target.startswith("/") and not target.startswith(("/usr/", "/etc/", "/bin/")))
+
+
+def _paths(value: str) -> list[Path]:
+    return [Path(entry) for entry in dict.fromkeys(value.split(os.pathsep)) if entry.startswith("/")]

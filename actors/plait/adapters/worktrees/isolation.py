@@ -1,0 +1,215 @@
+"""Writes the policy for each of one plan's confined commands, and gives it the variables that go with that."""
+
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from plait.adapters.network import indexes
+from plait.adapters.network.access import NetworkAccess
+from plait.adapters.network.route import Route
+from plait.adapters.project import Project
+from plait.adapters.redaction import without_password
+from plait.adapters.sandbox import process, system_folders, toolchains, user_home
+from plait.adapters.sandbox.package_caches import MOVED_ELSEWHERE, PackageCaches
+from plait.adapters.sandbox.policy import Confinement, Policy, Sandbox
+from plait.adapters.sandbox.private_git import GitAccess, PrivateGit
+from plait.adapters.sandbox.private_home import furnish
+from plait.adapters.sandbox.user_home import UserHome
+from plait.adapters.worktrees.worktree import Worktree
+from plait.core.permissions import hosts
+from plait.core.permissions.hosts import Host
+from plait_protocol.settings import Settings
+
+_PROBE_SECONDS = 30
+_NOT_PASSED_ON = {*user_home.MOVED_BY, *MOVED_ELSEWHERE, "GIT_CONFIG_GLOBAL", "XDG_RUNTIME_DIR"}
+_OTHER_PROXY = re.compile(r"(?i)(npm_config|pip|cargo_http)_\w*proxy")
+_URL = re.compile(r"\w+://\S+")
+
+
+class Needs(NamedTuple):
+    """What a command needs beyond what any gets."""
+
+    writable: tuple[Path, ...] = ()
+    readable: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = ()
+    home: Path | None = None
+    read_only: bool = False  # its own folder too
+
+
+class Isolation:
+    """`package` is the folder of the project that the plan was started in. No command sees what is `hidden`."""
+
+    def __init__(
+        self, sandbox: Sandbox, project: Project, settings: Settings, package: str, hidden: Iterable[Path]
+    ) -> None:
+        self.sandbox, self._project, self._settings = sandbox, project, settings
+        self._home, self._packages = UserHome(os.environ), list(dict.fromkeys([project.root, project.root / package]))
+        self._git = PrivateGit(project.repository) if project.repository else None
+        self._shared = [Path(name).expanduser() for name in settings.share]
+        private = (self._home.path, Path.home(), project.root, project.home, *hidden)
+        self._private = [path.resolve() for path in private if system_folders.can_be_hidden(path)]
+
+    @cached_property
+    def network(self) -> NetworkAccess:
+        mirrors, project = indexes.mirrors(self._package_settings), self._project
+        return NetworkAccess(self._settings, project.root, project.state, mirrors, self._run_probe)
+
+    async def close(self) -> None:
+        if "network" in vars(self):
+            await self.network.close()
+
+    def policy(
+        self, folder: Path, worktree: Worktree | None, scratch: Path, needs: Needs, *, in_use: bool = False
+    ) -> Policy:
+        """With no network. It blocks, and prepares `scratch`, which a background command may have `in_use`."""
+        scratch.mkdir(parents=True, exist_ok=True)
+        home, caches = (needs.home or scratch / "home").resolve(), self._caches
+        git = self._git_access(worktree, scratch, in_use)
+        asked = self._in_home([*self._shared, *needs.writable])
+        links = sorted([*asked, *caches.links(folder.name)], key=lambda link: link[0].count("/"))
+        furnish(home, caches.folder, [*links, *self._toolchain_links], self._home_files)
+        # A login is for the user's own commands, which get all that is shared as `writable`.
+        shared = (path for path in self._shared if not any(map(path.is_relative_to, self._logins)))
+        own = [*([] if needs.read_only else [folder]), *([worktree.build_state] if worktree else [])]
+        return Policy(
+            folder,
+            scratch,
+            writable=(*own, home, caches.folder, *git.writable, *needs.writable),
+            readable=(*self._toolchains, *caches.readable, *shared, *git.readable, *self._fit(needs.readable)),
+            hidden=(*self._private, *self._logins, *self._beside_sources, *needs.hidden),
+            replaced=git.replaced,
+        )
+
+    def needs_of_user(self, command: str) -> Needs:
+        return Needs(tuple(self._shared), tuple(toolchains.of_commands([command])))
+
+    def environment(
+        self, env: Mapping[str, str], home: Path, route: Route | None, kept: Collection[str]
+    ) -> dict[str, str]:
+        """`env`, for a command with that home and route. The variables in `kept` stay as they are."""
+        caches = self._caches.variables
+        gems = (
+            {"GEM_PATH": f"{env.get('GEM_HOME', caches['GEM_HOME'])}:{env.get('GEM_PATH', '')}"}
+            if "GEM_HOME" in caches
+            else {}
+        )
+        return _at_home(env, home, route, caches) | caches | gems | {name: env[name] for name in kept if name in env}
+
+    def _git_access(self, worktree: Worktree | None, scratch: Path, in_use: bool) -> GitAccess:
+        if self._git and worktree:
+            return self._git.of(worktree.path, worktree._git_dir, worktree.modules, scratch, in_use=in_use)
+        return self._git.in_place() if self._git else GitAccess()
+
+    async def _run_probe(self, command: str, route: Route) -> None:
+        scratch = Path(tempfile.mkdtemp(prefix="plait-")).resolve()
+        try:
+            home, folder = scratch / "home", scratch / "probe"
+            folder.mkdir()
+            furnish(home, home, self._toolchain_links, self._home_files)
+            shown, hidden = tuple(self._toolchains), (*self._private, *self._logins)
+            confinement = Confinement(self.sandbox, Policy(folder, scratch, (folder, home), shown, hidden, {}, route))
+            base = process.environment(os.environ, secrets=(), passed=())
+            env = _at_home(base, home, route, self._caches.variables) | {"GOFLAGS": "-modcacherw"}
+            await process.execute(command, folder, env, _PROBE_SECONDS, confinement, process.HeadAndTail(0))
+        finally:
+            route.close()
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    # The same for every command
+
+    @cached_property
+    def _caches(self) -> PackageCaches:
+        def has(*manifests: str) -> bool:
+            patterns = (pattern for name in manifests for pattern in (name, f"*/{name}"))
+            return any(any(package.glob(pattern)) for pattern in patterns for package in self._packages)
+
+        return PackageCaches(self._project.state.resolve() / "cache" / "packages", self._home, has)
+
+    @cached_property
+    def _logins(self) -> list[Path]:
+        return self._home.logins()
+
+    @cached_property
+    def _home_files(self) -> dict[str, str]:
+        return self._home.settings() | ({".gitconfig": self._git.users_settings} if self._git else {})
+
+    @cached_property
+    def _package_settings(self) -> str:
+        return indexes.users_settings(os.environ, self._home.settings().values())
+
+    @cached_property
+    def _installed(self) -> list[Path]:
+        settings = self._settings
+        commands = [settings.setup, settings.check, settings.verify, *(self._git.filter_commands if self._git else ())]
+        return self._fit(
+            [
+                *(path for pattern in toolchains.IN_HOME for _, path in self._home.find(pattern.rstrip("/*"))),
+                *toolchains.of_environment(os.environ),
+                *(path for package in self._packages for path in toolchains.of_checkout(package)),
+                *toolchains.of_commands(filter(None, commands)),
+                *indexes.local_paths(self._package_settings),
+            ]
+        )
+
+    @cached_property
+    def _sources(self) -> list[Path]:
+        """Of other projects, which are installed for editing. This one's are in the worktree."""
+        found = toolchains.installed_for_editing([*self._installed, self._home.path / ".local"])
+        return self._fit(path for path in found if not path.is_relative_to(self._project.root))
+
+    @cached_property
+    def _beside_sources(self) -> list[Path]:
+        return [path for source in self._sources for pattern in (".env*", ".git") for path in source.glob(pattern)]
+
+    @cached_property
+    def _toolchains(self) -> list[Path]:
+        return [*self._installed, *self._sources]
+
+    @cached_property
+    def _toolchain_links(self) -> list[tuple[str, Path]]:
+        known = (found for pattern in toolchains.IN_HOME for found in self._home.find(pattern))
+        return [*known, *sorted(self._in_home(self._toolchains))]
+
+    def _fit(self, paths: Iterable[Path]) -> list[Path]:
+        """Those that exist, and would not bring along all of something that is private."""
+        kept = []
+        for path in filter(os.path.exists, dict.fromkeys(paths)):
+            real = path.resolve()
+            if len(real.parts) > 2 or not any(each.is_relative_to(real) for each in (Path("/tmp"), Path("/home"))):
+                kept += [] if any(private.is_relative_to(real) for private in self._private) else [path]
+        return kept
+
+    def _in_home(self, paths: Iterable[Path]) -> Iterator[tuple[str, Path]]:
+        home = self._home.path
+        return ((str(path.relative_to(home)), path) for path in paths if home in path.parents)
+
+
+def _at_home(env: Mapping[str, str], home: Path, route: Route | None, caches: Collection[str]) -> dict[str, str]:
+    """Without what leads to the user's own folders and proxy, or logs in to a host that is out of reach."""
+    dropped, own = _NOT_PASSED_ON | {name.upper() for name in caches}, {}
+    for name, value in env.items():
+        if name.upper() in dropped:
+            continue
+        if route is None:
+            own[name] = value
+        elif not _OTHER_PROXY.fullmatch(name):
+            own[name] = value if _names_any(route.named, value) else without_password(value)
+    # Java takes the home from the list of users.
+    java = f"{env.get('JAVA_TOOL_OPTIONS', '')} {shlex.quote(f'-Duser.home={home}')}".lstrip()
+    return own | {"HOME": str(home), "JAVA_TOOL_OPTIONS": java}
+
+
+def _names_any(named: list[Host], value: str) -> bool:
+    for url in _URL.findall(value) if named else ():
+        with suppress(ValueError):
+            host = hosts.parse(url)
+            if any(each.covers(Host(host.name, host.port or each.port)) for each in named):
+                return True
+    return False

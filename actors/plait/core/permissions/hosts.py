@@ -1,0 +1,88 @@
+"""Which hosts a confined command may reach.
+
+A host is *named* if the user wrote it down, in `network` or as a package manager's mirror. A named host is reached
+wherever it is. Any other is reached only at a public address, so that no name can lead into the user's own network.
+"""
+
+import ipaddress
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+ANY = "*"  # in `network`: the machine's own network, with no proxy
+
+_NAME = re.compile(r"(\*\.)?[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9_])?")
+_USUAL_PORTS = {"http": 80, "https": 443}
+# Not all that `ipaddress` calls private: some VPNs and caches give public names an address of a reserved range.
+_PRIVATE_NETWORKS = tuple(
+    ipaddress.ip_network(network)
+    for network in (
+        *("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12"),
+        *("192.168.0.0/16", "224.0.0.0/3", "::/127", "fc00::/7", "fe80::/9", "ff00::/8"),
+    )
+)
+
+
+class Host(NamedTuple):
+    name: str  # or an address. `*.example.com` stands for every name below that one.
+    port: int | None = None  # None is any
+
+    def __str__(self) -> str:
+        name = f"[{self.name}]" if ":" in self.name else self.name
+        return f"{name}:{self.port}" if self.port else name
+
+    def covers(self, other: "Host") -> bool:
+        by_suffix = self.name.startswith("*.") and other.name.endswith(self.name[1:])
+        same = self.name == other.name or by_suffix or (self.is_loopback and other.is_loopback)
+        return same and self.port in (None, other.port)
+
+    @property
+    def address(self) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+        try:
+            found = ipaddress.ip_address(self.name)
+        except ValueError:
+            return None
+        return getattr(found, "ipv4_mapped", None) or found
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.name in ("localhost", "127.0.0.1", "::1")
+
+    @property
+    def is_private(self) -> bool:
+        """As far as its name tells."""
+        address = self.address
+        return any(address in network for network in _PRIVATE_NETWORKS) if address else self.is_loopback
+
+
+def parse(text: str) -> Host:
+    """From `host`, `host:port` or a URL. Raises ValueError, with advice, for anything else."""
+    try:
+        url = urlsplit(text.strip() if "://" in text else f"//{text.strip()}")
+        host = Host((url.hostname or "").rstrip("."), url.port or _USUAL_PORTS.get(url.scheme))
+        if (host.address or _NAME.fullmatch(host.name)) and (url.scheme or not url.path):
+            return host
+    except ValueError:
+        pass
+    raise ValueError('Give a host such as example.com, *.example.com or 127.0.0.1:5432, or "*" for the whole network')
+
+
+def parse_entry(text: str) -> Host:
+    """One of `network`."""
+    if (host := parse(text)).is_loopback and not host.port:
+        raise ValueError(f"Give the port too, as in {Host(host.name, 5432)}")
+    return host
+
+
+def named_in(network: Iterable[str]) -> list[Host]:
+    return [parse_entry(entry) for entry in network if entry != ANY]
+
+
+def refusal(host: Host, *, private: bool) -> str:
+    """What a command is told, and through its output the user."""
+    if private:
+        why, entry = "it is on this machine or a private network", host
+    else:
+        why, entry = "it is not open in this project", Host(host.name)
+    return f'Plait refused {entry}, since {why}. To allow it, put network = ["{entry}"] in your own Plait settings.'
