@@ -39,6 +39,15 @@ def detail(cause: str, failure: ModelFailure = "refused", **fields: Any) -> str:
         (429, error("Your project has exceeded its monthly spending cap."), "no_credit"),
         (400, error("Your credit balance is too low to access the Anthropic API."), "no_credit"),
         (400, error("You have reached your specified API usage limits."), "no_credit"),
+        (
+            400,
+            error("You have reached your API usage limits. You will regain access on 2001-10-01 at 00:00 UTC."),
+            "rate_limited",
+        ),
+        (403, error("Usage limit reached for 5 hour. Your limit will reset at 2001-09-09 10:00:00"), "rate_limited"),
+        (402, error("This would exceed your available credits given your current in-flight requests."), "rate_limited"),
+        (402, error("Payment required", metadata={"reason": "in_flight_budget_exhausted"}), "rate_limited"),
+        (402, error("This request requires more credits, or fewer max_tokens."), "no_credit"),
         (403, error("x requires moderation. Your input was flagged."), "refusal"),
         (400, error("The response was filtered.", code="content_filter"), "refusal"),
         (400, error("Failed to call a function.", code="tool_use_failed", failed_generation="x"), "malformed_call"),
@@ -111,6 +120,8 @@ def test_the_wrong_api_is_answered_with_the_right_one(used: Api, status: int, me
         ({"retry-after": formatdate(NOW - 30, usegmt=True)}, 0),
         ({"retry-after": "soon"}, 0),
         ({"retry-after": "inf"}, 0),
+        ({"anthropic-ratelimit-unified-status": "rejected", "anthropic-ratelimit-unified-reset": "1000000900"}, 900),
+        ({"anthropic-ratelimit-unified-status": "allowed", "anthropic-ratelimit-unified-reset": "1000000900"}, 0),
         ({}, 0),
     ],
 )
@@ -118,8 +129,23 @@ def test_retry_after_is_read_in_each_form(headers: dict[str, str], seconds: floa
     assert failed(429, b"", headers=headers).retry_after == seconds
 
 
-def test_geminis_wait_is_read_from_the_body() -> None:
-    assert failed(429, b"[%s]" % error("Quota", details=[{"retryDelay": "34.5s"}])).retry_after == 34.5
+@pytest.mark.parametrize(
+    ("body", "seconds"),
+    [
+        (b"[%s]" % error("Quota", details=[{"retryDelay": "34.5s"}]), 34.5),
+        (error("The usage limit has been reached", type="usage_limit_reached", resets_in_seconds=9000), 9000),
+        (error("The usage limit has been reached", resets_at=1_000_000_700), 700),
+        (error("Rate limit exceeded", metadata={"headers": {"X-RateLimit-Reset": "1000000060000"}}), 60),
+        (error("Rate limit reached. Please try again in 1h6m11.5s."), 3971.5),
+        (error("Please try again in 250ms."), 0.25),
+        (error("You will regain access on 2001-09-09 at 02:00 UTC."), 800),
+        (error("Your limit resets at 2001-09-09T04:00:00+02:00"), 800),
+        (error("Your limit will reset at 2001-09-09 10:00:00"), 0),
+        (error("You will regain access on 2001-19-39 at 02:00 UTC."), 0),
+    ],
+)
+def test_a_wait_is_read_from_the_body(body: bytes, seconds: float) -> None:
+    assert failed(429, body).retry_after == seconds
 
 
 @pytest.mark.parametrize("failure", get_args(ModelFailure))

@@ -1,13 +1,12 @@
 """Says what a server's error means for the caller. Servers agree on little, so their wording counts too."""
 
-import math
 import re
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
-from plait.adapters.models import lenient_json
+from plait.adapters.models import lenient_json, resets
 from plait.adapters.models.lenient_json import field
 from plait.core.effects import ModelFailed, ModelFailure
 from plait_protocol.values import Api
@@ -21,6 +20,8 @@ _NO_CREDIT = re.compile(
     r"|spend(ing)?[_ ](limit|cap)|api usage limits?|used all available credits|budget[_ ](has been )?exceeded"
     r"|key limit exceeded"
 )
+# OpenRouter holds credit back for each call in flight. Anthropic names the day on which a usage limit ends.
+_ENDS_BY_ITSELF = re.compile(r"in[_-]flight[_ ](requests|budget)|regain access on|usage[_ ]limit.{0,200}\bresets?")
 _BAD_KEY = re.compile(r"(invalid|incorrect|valid)[_ ](x-)?api[_ -]key|api[_ ]key[_ ](not valid|invalid|expired)")
 _MODERATION = re.compile(
     r"moderation|flagged|content[_ ](filter|policy|management policy)|(usage|bio)[_ ]polic|policy_violation"
@@ -44,7 +45,6 @@ _API_NAMES: dict[Api, re.Pattern[str]] = {
 }
 _ADVISES = re.compile(r"\b(use|only|try|instead)\b")
 _NOT_SERVED = re.compile(r"not a chat model|operation does not work|not (supported|available) (in|on|with|via) the")
-_RETRY_DELAY = re.compile(r"retrydelay\W+(\d+(?:\.\d+)?)s")
 _STATUS_OF_KIND = {
     "overloaded": 529,
     "rate_limit": 429,
@@ -70,7 +70,7 @@ def read_response(status: int, body: bytes, headers: Mapping[str, str], now: flo
         error = body.decode(errors="replace")
     message, words = _read(error)
     described = f"HTTP {status}: {message}" if message else f"HTTP {status}"
-    return ServerError(status, described, words, _retry_after(headers, now) or _retry_delay(words))
+    return ServerError(status, described, words, resets.in_headers(headers, now) or resets.in_words(words, now))
 
 
 def read_event(error: Any) -> ServerError:
@@ -79,7 +79,7 @@ def read_event(error: Any) -> ServerError:
     status = field(error, "code") or field(error, "status_code")
     if not (isinstance(status, int) and 400 <= status < 600):
         status = next((status for kind, status in _STATUS_OF_KIND.items() if kind in words), 0)
-    return ServerError(status, message, words, _retry_delay(words))
+    return ServerError(status, message, words, resets.in_words(words, time.time()))
 
 
 def from_response(error: ServerError, api: Api) -> ModelFailed:
@@ -119,6 +119,8 @@ def is_too_long(words: str) -> bool:
 def _classify(status: int, words: str) -> ModelFailure:
     if _MALFORMED_CALL.search(words):  # first, because the error quotes whatever the model wrote
         return "malformed_call"
+    if _ENDS_BY_ITSELF.search(words):
+        return "rate_limited"
     if status == 402 or _NO_CREDIT.search(words):
         return "no_credit"
     if status in (0, 400, 403, 422, 451) and _MODERATION.search(words):
@@ -161,28 +163,3 @@ def _words(value: Any, depth: int) -> Iterator[str]:
             yield from _words(inner, depth + 1)
     else:
         yield str(value)
-
-
-def _retry_delay(words: str) -> float:
-    """Gemini gives its wait in the body."""
-    seconds = float(found[1]) if (found := _RETRY_DELAY.search(words)) else 0.0
-    return seconds if math.isfinite(seconds) else 0.0
-
-
-def _retry_after(headers: Mapping[str, str], now: float) -> float:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        value = headers.get(name, "")
-        try:
-            seconds = float(value) * unit
-        except ValueError:
-            seconds = _seconds_until(value, now)
-        if math.isfinite(seconds) and seconds > 0:
-            return seconds
-    return 0.0
-
-
-def _seconds_until(date: str, now: float) -> float:
-    try:
-        return mktime_tz(parsed) - now if (parsed := parsedate_tz(date)) else 0.0
-    except (ValueError, OverflowError):
-        return 0.0
