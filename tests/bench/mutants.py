@@ -125,6 +125,20 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
         "arguments) if False:",
     ),
     "a planning agent may edit": ("agent/outside_calls.py", "set(alike).isdisjoint(granted)", "False"),
+    "a forwarded call outgrows its grant": (
+        "agent/metering.py",
+        "asked.call_id, budget.call.max_output",
+        "asked.call_id, asked.max_output",
+    ),
+    "a call with no price passes max-cost": ("agent/metering.py", "if call and call.price is None", "if False"),
+    "a person is asked in the middle of a call": ("subtask/workers.py", '"ask" and budget.call:', '"ask" and False:'),
+    "a wait for a limit is max-time's": (
+        "agent/state.py",
+        'not in ("interrupted", "rate_limited")',
+        '!= "interrupted"',
+    ),
+    "a limit is waited out for days": ("agent/loop.py", "limited_for > self.settings.max_wait", "limited_for < 0"),
+    "an agent that gives up at a limit fails": ("agent/prompt_turn.py", "self._state.session.held_up and", "False and"),
     "a flaky check goes unreported": ("merger/check_results.py", "for run in runs}) == 2", "for run in runs}) == 3"),
 }
 HUNT = f"""

@@ -43,6 +43,7 @@ def audit_plan(monitor: PlanMonitor, events: list[Event]) -> None:
     require(all(subtask.status in ("done", "error") for subtask in report.subtasks), "every subtask has joined")
     require(all(approval.status != "pending" for approval in report.approvals), "no approval outlives its subtask")
     require(all(question.status != "pending" for question in report.questions), "no question outlives its agent")
+    require(not report.limit_waits, "no wait for a limit outlives its agent")
     kept_for_a_person = {Address.case(conflict.case) for conflict in report.conflicts if report.plan.status == "error"}
     kept_for_a_person |= {
         Address.subtask(subtask.id) for subtask in report.subtasks if subtask.id in monitor.uncommitted
@@ -61,10 +62,13 @@ def _audit_pause(monitor: PlanMonitor) -> None:
     pending = [conflict for conflict in report.conflicts if conflict.resolution == "pending"]
     final = all(subtask.merged or subtask.reason for subtask in report.subtasks)
     escalated = any(conflict.escalated and (final or conflict.conflict_type == "file") for conflict in pending)
-    escalated &= not ("budget" in waiting_for and "conflict" not in waiting_for)  # a resume may bring it a Reviewer
+    escalated &= "conflict" in waiting_for or not {"budget", "limit"} & set(
+        waiting_for
+    )  # a resume may bring it a Reviewer
     questioned = any(question.status == "pending" for question in report.questions)
     waits = {"approval": asked, "conflict": escalated, "question": questioned, "plan": report.plan.proposed}
     require(all(due == (wait in waiting_for) for wait, due in waits.items()), "a pause says what it waits for")
+    require("limit" not in waiting_for or report.limit_waits, "a pause for a limit says whose, and until when")
 
 
 def _audit_done(monitor: PlanMonitor) -> None:

@@ -21,7 +21,7 @@ from plait.core.plan import validation
 from plait.simulation.failure import Failure, describe_failure
 from plait.simulation.generate import scenarios
 from plait.simulation.invariants import Invariant
-from plait.simulation.scenario import FaultKind, Scenario
+from plait.simulation.scenario import MODEL, FaultKind, Scenario
 from plait.simulation.world import World, play
 from plait_protocol.errors import PlaitError
 from plait_protocol.events import EVENT_TYPES, AiAgentRound, ConversationCreated, ConversationDeleted, PlanApplied
@@ -83,7 +83,7 @@ def simulate(
         validation.require_valid(plan, settings or Settings())
     if settings:
         check, price = "check" if settings.check is None else settings.check, settings.prices.get(settings.model)
-        settings = replace(settings, model="simulated", check=check, prices={"simulated": price} if price else {})
+        settings = replace(settings, model=MODEL, check=check, prices={MODEL: price} if price else {})
     sizes = [min(BATCH, runs - done) for done in range(0, runs, BATCH)]
     batch = partial(_batch, plan, settings, tuple(invariants), shrink)
     total = Findings()

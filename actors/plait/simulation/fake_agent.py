@@ -8,8 +8,9 @@ import msgspec
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent.tools import ALL
+from plait.simulation.fake_gateway import FakeGateway
 from plait.simulation.fake_model import FakeModel
-from plait.simulation.scenario import FaultKind
+from plait.simulation.scenario import LIMITS, FaultKind
 from plait.simulation.violation import require
 from plait_protocol import events as e
 from plait_protocol.values import ChatMessage, Usage
@@ -23,14 +24,18 @@ _FAULTS: dict[FaultKind, fx.Result] = {
     "refusal": fx.TurnEnded("refusal", "No."),
     "empty_reply": fx.TurnEnded("end_turn", ""),
     "cut_stream": fx.TurnEnded("max_tokens", "I was about to"),
+    "rate_limit": fx.LimitReached("It does not say until when."),
 }
 
 RunTool = Callable[[Address, str, dict[str, Any]], str]
 
 
 class FakeAgents:
-    def __init__(self, model: FakeModel, run_tool: RunTool, injects: Callable[[FaultKind], bool]) -> None:
+    def __init__(
+        self, model: FakeModel, run_tool: RunTool, injects: Callable[[FaultKind], bool], metered: bool
+    ) -> None:
         self._model, self._run_tool, self._injects = model, run_tool, injects
+        self._metered, self.gateway = metered, FakeGateway(injects)
         self.running: dict[Address, int] = {}  # the turn that each process was last opened for
         self._last: dict[str, e.Event] = {}  # by agent, in its open turn
         self._given: dict[Address, tuple[int, fx.Result]] = {}
@@ -41,7 +46,8 @@ class FakeAgents:
         match event:
             case e.AgentSessionOpened() | e.AgentSpoke():
                 self._last[event.agent] = event
-                self._unreported.add(event.agent)
+                if not self._metered:
+                    self._unreported.add(event.agent)
             case e.AgentUsageReported():
                 self._unreported.discard(event.agent)
                 if event.agent in self._last:
@@ -54,14 +60,21 @@ class FakeAgents:
                 self._last.pop(event.agent, None)
                 if reply:
                     self._model.advance(event.agent)
+        if (
+            self._metered
+            and isinstance(event, e.AgentSessionOpened | e.AiToolCallCompleted)
+            and event.agent in self._last
+        ):
+            self.gateway.call(event.agent, side=event.seq % 3 == 0)
 
     def open(self, effect: fx.OpenSession, changed: tuple[str, ...]) -> fx.Result:
         is_running = effect.holder in self.running
         self.running[effect.holder] = effect.turn
+        self.gateway.reset(effect.holder.name)
         if effect.session_id and (is_running or not self._injects("lost_session")):
-            return fx.SessionOpened(effect.session_id, continued=True)
+            return fx.SessionOpened(effect.session_id, continued=True, metered=self._metered)
         self._sessions += 1
-        return fx.SessionOpened(f"session{self._sessions}", False, changed if effect.session_id else ())
+        return fx.SessionOpened(f"session{self._sessions}", False, changed if effect.session_id else (), self._metered)
 
     def end(self, holder: Address) -> fx.Result:
         """One that is ended in its turn says what that turn took."""
@@ -80,6 +93,10 @@ class FakeAgents:
         holder, last = effect.holder, self._last[effect.holder.name]
         if fault := next((result for kind, result in _FAULTS.items() if self._injects(kind)), None):
             return fault
+        if seconds := next((seconds for kind, seconds in LIMITS.items() if self._injects(kind)), 0):
+            return fx.LimitReached("Its subscription is used up.", last.at + seconds)
+        if ending := self.gateway.endings.get(holder.name):
+            return ending
         match last:
             case e.AiToolCallStarted(id, tool, arguments):
                 require(effect.granted, "an outside agent hears that its call is allowed")
@@ -100,7 +117,9 @@ class FakeAgents:
         call = reply.calls[0] if reply.calls else None
         if call is None or call.name not in ALL:
             text = f"```{call.name}\n{call.arguments}\n```" if call else reply.content
-            return fx.TurnEnded("end_turn", text) if isinstance(last, e.AgentUsageReported) else TURN_USAGE
+            if self._metered or isinstance(last, e.AgentUsageReported):
+                return fx.TurnEnded("end_turn", text, background=("npm test",) * self._injects("job_left_running"))
+            return fx.UsageSeen(TURN_USAGE.usage) if self._injects("uncosted_report") else TURN_USAGE
         if isinstance(last, e.AgentSessionOpened):
             return fx.Spoke("I will begin.")
         try:

@@ -17,6 +17,7 @@ from plait.simulation.scenario import Amendment, Scenario
 from plait_protocol import events as e
 from plait_protocol.commands import Accept, Answer, Approve, Cancel, Deny, Drop, Edit, Redo, Revise, Tell
 from plait_protocol.records import ApprovalRecord, ConflictRecord
+from plait_protocol.settings import Price
 from plait_protocol.values import Choice, Plan, SubtaskSpec
 
 T = TypeVar("T")
@@ -52,6 +53,7 @@ class FakeUser:
             "cancel_subtask",
             "tell",
             "top_up",
+            "raise_cost",
             "revoke_rule",
             "accept",
             "revise",
@@ -63,6 +65,9 @@ class FakeUser:
                 monitor = self._controls.monitors[fault.which % len(self._controls.monitors)]
                 if kind == "revoke_rule":
                     _revoke_rules(monitor)
+                    continue
+                if kind == "raise_cost":
+                    self._raise_cost(monitor)
                     continue
                 if kind in ("edit", "drop", "redo"):
                     self._amend(monitor, kind, fault.which // 3)
@@ -86,14 +91,8 @@ class FakeUser:
         acted = False
         for number, monitor in enumerate(self._controls.monitors):
             report = monitor.report
-            if report.paused and not self._answers(monitor) and report.tokens.short_of == "max-cost":
-                self._controls.resume(monitor, max_cost=2 * (report.tokens.max_cost or 0.01))
-                acted = True
-            elif report.paused:
-                commands = self._answers(monitor) or [
-                    SetBudget(self._raised_budget(monitor, 3000 + report.tokens.budget))
-                ]
-                self._controls.send(monitor, commands[0])
+            if report.paused:
+                self._end_pause(monitor)
                 acted = True
             elif report.ended and self._resumes[number] and (report.plan.status == "error" or report.shortfall):
                 self._resumes[number] -= 1
@@ -106,6 +105,23 @@ class FakeUser:
                     self._amend(monitor, self._afterwards[number].pop(), which)
                 acted = True
         return acted
+
+    def _end_pause(self, monitor: PlanMonitor) -> None:
+        tokens = monitor.report.tokens
+        if answers := self._answers(monitor):
+            self._controls.send(monitor, answers[0])
+        elif "limit" in monitor.report.plan.waiting_for:
+            self._controls.resume(monitor)
+        elif tokens.short_of == "prices":
+            self._controls.resume(monitor, prices=monitor.fold.settings.prices | {tokens.unpriced: Price(1, 1)})
+        elif tokens.short_of == "max-cost":
+            self._raise_cost(monitor)
+        else:
+            self._controls.send(monitor, SetBudget(self._raised_budget(monitor, 3000 + tokens.budget)))
+
+    def _raise_cost(self, monitor: PlanMonitor) -> None:
+        if (max_cost := monitor.report.tokens.max_cost) is not None and not monitor.report.ended:
+            self._controls.resume(monitor, max_cost=2 * (max_cost or 0.01))
 
     def _amend(self, monitor: PlanMonitor, kind: Amendment, which: int) -> None:
         report, had_ended = monitor.report, monitor.report.ended

@@ -14,13 +14,14 @@ from plait.simulation.fake_agent import FakeAgents
 from plait.simulation.fake_checks import STRICT_TESTS, FakeChecks
 from plait.simulation.fake_model import FIX_PATH, LONG_REPLY, LONG_THOUGHT, SHARED, TESTS, FakeModel, own_file, secret
 from plait.simulation.fake_repository import FakeRepository, Lines, Tree, changed_paths
-from plait.simulation.scenario import FaultKind, PlanScript
+from plait.simulation.scenario import LIMITS, FaultKind, PlanScript
 from plait.simulation.violation import require
 from plait_protocol.values import ChatMessage, Usage
 
 _CALL_FAULTS: dict[FaultKind, fx.ModelFailed] = {
     "stalled_call": fx.ModelFailed("timeout"),
     "rate_limit": fx.ModelFailed("rate_limited", retry_after=2),
+    **{kind: fx.ModelFailed("rate_limited", retry_after=seconds) for kind, seconds in LIMITS.items()},
     "server_error": fx.ModelFailed("server_error"),
     "cut_stream": fx.ModelFailed("cut"),
     "refused_call": fx.ModelFailed("refused"),
@@ -40,7 +41,7 @@ class FakeWorkspace:
         self.model, self.repository = FakeModel(script), FakeRepository()
         self.base = self.repository.commit({**dict.fromkeys(SHARED, ("first line",)), TESTS: STRICT_TESTS})
         self.checks = FakeChecks(self.repository, script.breaks, injects)
-        self.agents = FakeAgents(self.model, self._run_agents_tool, injects)
+        self.agents = FakeAgents(self.model, self._run_agents_tool, injects, script.metered)
         self.in_place = script.place != "worktrees"
         self.branches: dict[str, str] = {}
         self.branch: str | None = None
@@ -71,13 +72,27 @@ class FakeWorkspace:
             message = ChatMessage("assistant")
         if length == LONG_THOUGHT:
             message = replace(message, blocks=("{}",))
+        reported = self._bill(call.model, usage)
+        return failed or fx.ModelReplied(message, reported, truncated)
+
+    def forward(self, effect: fx.ForwardAgentCall) -> fx.Result:
+        """An outside agent's call. Its model writes all that it may."""
+        call = self.agents.gateway.forward(effect)
+        failed = next((failed for kind, failed in _CALL_FAULTS.items() if self._injects(kind)), None)
+        if failed and failed.failure not in _BILLED_ALTHOUGH_FAILED:
+            return failed
+        reported = self._bill(call.model, Usage(call.prompt_bound // 2, effect.max_output, call.prompt_bound // 8))
+        return failed or fx.ModelReplied(ChatMessage("assistant"), reported)
+
+    def _bill(self, model: str, usage: Usage) -> Usage | None:
+        """Gives what the server reports."""
         self.billed += usage.total
-        if price := self.script.settings.prices.get(call.model):
+        if price := self.script.settings.prices.get(model):
             usage = replace(usage, cache_write=usage.prompt // 2)
             self.billed_cost += price.cost(usage)
         if self._injects("missing_prompt_count"):
             usage = Usage(0, usage.completion)
-        return failed or fx.ModelReplied(message, None if self._injects("missing_usage") else usage, truncated)
+        return None if self._injects("missing_usage") else usage
 
     def perform(self, effect: fx.Effect) -> fx.Result:
         match effect:
@@ -102,6 +117,8 @@ class FakeWorkspace:
                 return self.agents.open(effect, changed)
             case fx.FollowTurn():
                 return self.agents.follow(effect)
+            case fx.AwaitAgentCall(holder):
+                return self.agents.gateway.oldest(holder.name)
             case fx.Sleep():
                 return fx.Finished()
             case fx.ReleaseWorktree(holder):
@@ -160,7 +177,8 @@ class FakeWorkspace:
                 )
                 return fx.Opened(folder)
             case fx.CommitWorktree(holder, parent, _, branch, only):
-                edited = changed_paths(self.opened_with[holder], self.files(holder)) if only is not None else ()
+                is_named = only is not None and FIX_PATH not in only  # which stands for any file
+                edited = changed_paths(self.opened_with[holder], self.files(holder)) if is_named else ()
                 require(set(edited) <= set(only or ()), "a commit looks at every file that was edited")
                 commit = (
                     parent if self.files(holder) == repository.trees[parent] else repository.commit(self.files(holder))

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from plait.simulation.scenario import (
     AMPLE,
     EDITING_CHECK,
+    LIMITS,
+    MODEL,
     Action,
     CheckBreak,
     Fault,
@@ -34,7 +36,11 @@ _ACTIONS: tuple[Action, ...] = (
     *("shared_append", "read") * 3,
     *(action for action in get_args(Action) if action not in _MISDEEDS),
 )
-_FAULTS: tuple[FaultKind, ...] = (*get_args(FaultKind), *("kill", "actor_crash", "late_message", "double_message") * 2)
+_FAULTS: tuple[FaultKind, ...] = (
+    *get_args(FaultKind),
+    *("kill", "actor_crash", "late_message", "double_message", *LIMITS) * 2,
+)
+_OF_AGENTS: tuple[FaultKind, ...] = ("unpriced_model", "uncosted_report", "job_left_running")
 _MOMENTS = ("MergerFinished", "PlanStopping", "AiSubFlowCancelled", "CaseOpened", "PlanReopened", "AiMergeCompleted")
 _STEERED = ("PlanProposed", "ReplanStarted", "AiSubFlowCompleted", "CaseEscalated", "CheckRequested", "PlanAmended")
 
@@ -81,8 +87,8 @@ def _scenario(plan: Plan | None, settings: Settings | None, choices: _Choices) -
     user: Presence = choices.pick(
         "prompt", "prompt", "prompt", "prompt", "at_pauses", "at_pauses", "at_pauses", "absent"
     )
-    if not only_kills and choices.rarely(3):  # it waits for an outside agent to be started again, which is rare enough
-        faults += (Fault(0, "lost_session", 0),)
+    if not only_kills and choices.rarely(3):  # these wait for a step of an outside agent's, which is rare enough
+        faults += (Fault(0, choices.pick("lost_session", "lost_session", *_OF_AGENTS), 0),)
     return Scenario(plans, faults, delays, choices.byte(), "at_pauses" if only_kills else user)
 
 
@@ -97,14 +103,14 @@ def _fault(choices: _Choices, steps: int, only_kills: bool) -> Fault:
 
 
 def _settings(choices: _Choices, limits: Settings, only_kills: bool) -> Settings:
-    model, agent = choices.pick(*[("simulated", "")] * 8, ("simulated", OUTSIDE_AGENT), ("", OUTSIDE_AGENT))
+    model, agent = choices.pick(*[(MODEL, "")] * 6, (MODEL, OUTSIDE_AGENT), ("", OUTSIDE_AGENT))
     return replace(
         limits,
         model=model,
         agent=agent,
         budget=AMPLE if only_kills else choices.pick(AMPLE, AMPLE, AMPLE, 0, 6_000, 14_000, 30_000),
         max_cost=None if only_kills else choices.pick(None, None, None, None, 0.02, 0.1),
-        prices={"simulated": Price(2, 10, cached=0.2, cache_write=2.5)},
+        prices={MODEL: Price(2, 10, cached=0.2, cache_write=2.5)},
         schedule="layers" if only_kills else choices.pick("layers", "eager"),
         review=choices.pick("confirm", "off") if only_kills else choices.pick("auto", "confirm", "off"),
         yes=choices.rarely(3),
@@ -141,6 +147,7 @@ def _plan_script(choices: _Choices, plan: Plan | None, settings: Settings) -> Pl
         after_kill=choices.pick("resume", "resume", "resume", "resume", "cancel", "revoke_and_cancel"),
         replanner=choices.pick("leaves", "replaces", "replaces", "tries_again", "builds_on_the_failure"),
         afterwards=tuple(choices.pick("drop", "redo", "edit") for _ in range(choices.pick(0, 0, 0, 0, 1, 2))),
+        metered=choices.pick(True, False),
     )
     if plan or not choices.rarely(3):
         return script

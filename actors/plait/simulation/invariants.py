@@ -12,6 +12,7 @@ from plait.core.plan import machines
 from plait.simulation.fake_model import COMMANDS, own_file
 from plait.simulation.fake_repository import marked
 from plait.simulation.fake_workspace import LOSS, FakeWorkspace
+from plait.simulation.limits import LimitMonitor
 from plait.simulation.outside import OutsideAgentMonitor
 from plait.simulation.steering import SteeringMonitor
 from plait.simulation.truth import CompletionMonitor
@@ -41,6 +42,7 @@ class PlanMonitor:
         self.truth = CompletionMonitor(self.fold, workspace)
         self.steering = SteeringMonitor(self.fold)
         self._outside = OutsideAgentMonitor(self.fold)
+        self._limits = LimitMonitor(self.fold)
         self.users_settings = workspace.script.settings  # what their file says now
         self._rules = self.users_settings.allow  # and the rules that it had when they last started or resumed
         self.has_slot: set[str] = set()
@@ -68,11 +70,13 @@ class PlanMonitor:
         self.truth.event(event)
         self.steering.event(event)
         self._outside.event(event)
+        self._limits.event(event)
         self.fold.apply(event)
         if isinstance(event, e.ModelCallStarted):
             tokens = self.report.tokens
             own = tokens.spent - sum(usage.total for usage in tokens.reported.values())
             require(own + tokens.reserved <= tokens.budget, "spent plus reserved is within the budget")
+            require(tokens.max_cost is None or event.cost is not None, "under max-cost, every call has a price")
         if isinstance(event, e.AiPlanPaused) and self.report.paused:
             require(not self.report.tokens.reserved, "a pause is declared only when nothing can move")
         for invariant in self._invariants:
@@ -87,11 +91,9 @@ class PlanMonitor:
                 own = effect.agent == REPLANNER.name or set(_SECRET.findall(told)) <= {agent}  # it reads failed traces
                 require(own, "no context crosses between agents")
                 require(all(sent.calls or sent.content for sent in effect.messages), "no empty turn is sent")
-                self.calling.add(agent)
-                limits = self.fold.settings.limits
-                self._within(
-                    lambda monitor: monitor.calling, limits.conversation_calls, limits.system_calls, "model calls"
-                )
+                self._calls(agent)
+            case fx.ForwardAgentCall(holder):
+                self._calls(holder.name)
             case fx.RunCommand(holder, by_user=False):
                 self._once(holder.name, self._started[holder.name].seq, "no command runs twice")
                 self._require_approval(holder.name, effect.command)
@@ -120,6 +122,12 @@ class PlanMonitor:
         """The plan has no owner, so it holds no permit."""
         self.has_slot.clear()
         self.calling.clear()
+        self._limits.forget_announcements()
+
+    def _calls(self, agent: str) -> None:
+        self.calling.add(agent)
+        limits = self.fold.settings.limits
+        self._within(lambda monitor: monitor.calling, limits.conversation_calls, limits.system_calls, "model calls")
 
     def _plan_event(self, event: e.Event) -> None:
         plan, trees = self.report.plan, self.workspace.repository.trees

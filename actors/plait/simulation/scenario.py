@@ -70,12 +70,20 @@ FaultKind = Literal[
     "lost_session",  # which it cannot load again
     "lost_worker",  # of a cluster, while it runs a command
     "lost_cluster",
+    "usage_limit",  # for hours
+    "long_limit",  # for days, which is past max-wait
+    "unpriced_model",  # is called through the gateway
+    "uncosted_report",  # of an outside agent's tokens
+    "job_left_running",
+    "raise_cost",
 ]
 
 Presence = Literal["prompt", "at_pauses", "absent"]
 Amendment = Literal["edit", "drop", "redo"]
 AfterKill = Literal["resume", "cancel", "revoke_and_cancel"]
 EDITING_CHECK = "a check that reformats a file"
+MODEL = "simulated"  # the name of the model, and of its provider
+LIMITS: dict[FaultKind, float] = {"usage_limit": 3 * 3600, "long_limit": 3 * 86400}  # seconds
 AMPLE = 2_000_000  # tokens
 
 
@@ -109,6 +117,7 @@ class PlanScript(Struct, frozen=True):
     resumes: int = 0  # how often the user resumes it after it has ended
     after_kill: AfterKill = "resume"  # what the user does on finding that no process runs it
     afterwards: tuple[Amendment, ...] = ()  # what the user does to it once it has ended
+    metered: bool = False  # its outside agents call their model through the gateway
 
 
 class Fault(Struct, frozen=True):

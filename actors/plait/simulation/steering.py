@@ -49,7 +49,7 @@ class SteeringMonitor:
                 self._told_of = failed
             case e.PlanAmended():
                 self._amended(event)
-            case e.AiPlanPaused():
+            case e.AiPlanPaused(waiting_for) if waiting_for != ("limit",):
                 require(not settings.unattended, "an unattended run never waits for a person")
             case e.QuestionAnswered(_, str(text)):
                 self._answers[event.agent] = text

@@ -39,6 +39,7 @@ class World:
         self.runtime, self.log = FakeRuntime(scenario), MemoryLog(self._observe)
         self.monitors: list[PlanMonitor] = []
         self.in_flight: dict[object, tuple[PlanMonitor, fx.Effect]] = {}
+        self.blocked: dict[object, Callable[[], None]] = {}  # how to finish each effect that waits for an outside agent
         self._by_plan: dict[str | None, PlanMonitor] = {}
         self._owned: set[str] = set()
         self._after_stop: dict[str, Callable[[], None]] = {}  # the resumes that wait for a stop to end
@@ -73,6 +74,7 @@ class World:
         try:
             if self.runtime.due_faults:
                 self._user.act_on_faults()
+            self._unblock()
             moved = self.runtime.step()
         except Killed:
             self._killed()
@@ -80,6 +82,13 @@ class World:
         if self._actor_failure:
             raise self._actor_failure
         return moved
+
+    def _unblock(self) -> None:
+        for handle in list(self.blocked):
+            if (entry := self.in_flight.get(handle)) is None:
+                del self.blocked[handle]
+            elif not entry[0].workspace.agents.gateway.blocks(entry[1]):
+                self.runtime.later(0, self.blocked.pop(handle))
 
     # What the user can do
 
@@ -236,16 +245,24 @@ class FakeExecutor:
         runtime, monitor, in_flight, handle = self._runtime, self._watch, self._world.in_flight, object()
         monitor.effect(actor, effect)
         in_flight[handle] = monitor, effect
-        reply = monitor.workspace.call(effect) if isinstance(effect, fx.CallModel) else None
+        workspace, gateway, reply, caller = monitor.workspace, monitor.workspace.agents.gateway, None, ""
+        if isinstance(effect, fx.CallModel):
+            reply, caller = workspace.call(effect), effect.agent
+        elif isinstance(effect, fx.ForwardAgentCall):
+            reply, caller = workspace.forward(effect), effect.holder.name
 
         def leave() -> bool:
-            if isinstance(effect, fx.CallModel) and handle in in_flight:
-                monitor.calling.discard(effect.agent)
+            if handle in in_flight:
+                monitor.calling.discard(caller)
             return in_flight.pop(handle, None) is not None
 
         def finish() -> None:
-            if leave():
-                done(reply or monitor.workspace.perform(effect))
+            if gateway.blocks(effect):
+                self._world.blocked[handle] = finish
+            elif leave():
+                done(reply or workspace.perform(effect))
+                if reply and isinstance(effect, fx.ForwardAgentCall):
+                    gateway.answered(effect, reply)
 
         def cancel() -> None:
             if leave():
@@ -264,7 +281,8 @@ def _interrupt(runtime: FakeRuntime, monitor: PlanMonitor, effect: fx.Effect) ->
     """An effect that is cut off may have happened all the same."""
     if isinstance(effect, fx.RunCommand):
         runtime.injected["interrupted_command"] += 1
-    if not isinstance(effect, fx.CallModel) and runtime.jitter() < 0.5:
+    is_call = isinstance(effect, fx.CallModel | fx.ForwardAgentCall)
+    if not (is_call or monitor.workspace.agents.gateway.blocks(effect)) and runtime.jitter() < 0.5:
         monitor.workspace.perform(effect)
 
 

@@ -1,0 +1,62 @@
+"""The gateway of metered outside agents: the model calls that wait at it, and what an agent makes of each answer."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable
+
+from plait.core import effects as fx
+from plait.simulation.scenario import MODEL, FaultKind
+from plait.simulation.violation import require
+
+GAVE_UP = "It gave up at its provider's limit."
+PROMPT_BOUND, MAX_OUTPUT = 2400, 3000
+
+
+class FakeGateway:
+    """An agent waits for its own calls, and goes on beside a side call."""
+
+    def __init__(self, injects: Callable[[FaultKind], bool]) -> None:
+        self._injects, self._ids = injects, itertools.count(1)
+        self._waiting: defaultdict[str, list[fx.AgentCallWaiting]] = defaultdict(list)
+        self._awaited: dict[str, int] = {}  # by agent, the call that it cannot go on without
+        self.endings: dict[str, fx.Result] = {}  # of the turns whose agents have given up
+
+    def call(self, agent: str, *, side: bool = False) -> None:
+        model = "a model with no price" if self._injects("unpriced_model") else MODEL
+        call = fx.AgentCallWaiting(next(self._ids), "chat", MODEL, model, PROMPT_BOUND, MAX_OUTPUT, None)
+        self._waiting[agent].append(call)
+        if not side:
+            self._awaited[agent] = call.call_id
+
+    def reset(self, agent: str) -> None:
+        """A new turn begins."""
+        for table in (self._waiting, self._awaited, self.endings):
+            table.pop(agent, None)
+
+    def blocks(self, effect: fx.Effect) -> bool:
+        """Whether the effect has no result yet."""
+        if isinstance(effect, fx.AwaitAgentCall):
+            return not self._waiting[effect.holder.name]
+        return isinstance(effect, fx.FollowTurn) and effect.holder.name in self._awaited
+
+    def oldest(self, agent: str) -> fx.AgentCallWaiting:
+        return self._waiting[agent][0]
+
+    def forward(self, effect: fx.ForwardAgentCall) -> fx.AgentCallWaiting:
+        waiting = self._waiting[effect.holder.name]
+        require(waiting and waiting[0].call_id == effect.call_id, "only a call that waits is forwarded, and only once")
+        require(effect.max_output <= waiting[0].max_output, "the gateway never raises an agent's output limit")
+        return waiting.pop(0)
+
+    def answered(self, effect: fx.ForwardAgentCall, result: fx.Result) -> None:
+        """An agent tries a failed call again. At a limit, some give up instead, each in its own way."""
+        if self._awaited.get(agent := effect.holder.name) != effect.call_id:
+            return
+        del self._awaited[agent]
+        if not isinstance(result, fx.ModelFailed):
+            return
+        ways = None, fx.LimitReached(GAVE_UP), fx.Failed("agent_failed", GAVE_UP), fx.TurnEnded("end_turn", GAVE_UP)
+        if result.failure == "rate_limited" and (ending := ways[effect.call_id % len(ways)]):
+            self.endings[agent] = ending
+        else:
+            self.call(agent)
