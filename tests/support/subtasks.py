@@ -34,3 +34,19 @@ class Working(Table):
         self.finish(fx.CommitWorktree, fx.Committed("work"))
         self.finish(fx.ReleaseWorktree, fx.Finished())
         return self.events[-1]
+
+
+class Outside(Working):
+    def __init__(self, persona="coder", **settings):
+        super().__init__(agent("a", agent="claude", persona=persona), **settings)
+
+    def opens(self, metered=False):
+        if not self.owed(fx.FollowTurn):
+            self.grant()
+        if opening := self.owed(fx.OpenSession):
+            self.finish(fx.OpenSession, fx.SessionOpened("s", bool(opening.session_id), metered=metered))
+
+    def does(self, *results):
+        """Starts a turn if none is open. Returns the effect that got the first result."""
+        self.opens()
+        return next(iter([self.finish(fx.FollowTurn, result) for result in results]))

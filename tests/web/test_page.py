@@ -304,3 +304,22 @@ def test_a_plan_is_asked_about_revised_edited_and_accepted(page, server, model, 
     expect(lanes).to_have_text(["planner", "kept", "new", "last", "merger", "summary"])
     for kind in ("question", "plan"):
         expect(lanes.first.locator(f"[data-kind={kind}]").first).to_be_visible()
+
+
+def test_a_plan_that_is_paused_for_a_limit_says_so_and_resumes(page, server, model):
+    model.script = {"a": [answer("Done.", faults=(429,), retry_after=400_000)]}
+    start(page, server, agent("a", persona="reviewer"))
+    expect(page.get_by_text(f"Waiting for a limit of {model.url}, until")).to_be_visible()
+    expect(card(page, "a")).to_contain_text("Waiting for a limit")
+    button(page, "Resume").click()
+    expect(heading(page, "Done")).to_be_visible()
+
+
+def test_the_cost_limit_is_raised_while_the_plan_runs(page, server, model):
+    model.script = {"a": [answer("Done.", gate=threading.Event())]}
+    start(page, server, agent("a"), max_cost=1, prices={"scripted": {"prompt": 1, "completion": 1}})
+    button(page, "Raise the cost limit…").click()
+    page.get_by_label("New max-cost").fill("7.5")
+    button(page, "Carry on").click()
+    expect(page.get_by_text("of $7.50")).to_be_visible()
+    assert len(model.asked("a")) == 1

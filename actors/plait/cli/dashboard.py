@@ -10,7 +10,7 @@ from plait.cli.layout import one_line
 from plait.cli.progress import Progress
 from plait.core.addresses import PLANNER, Address
 from plait.core.wording import reasons, states
-from plait.core.wording.spending import short
+from plait.core.wording.spending import short, used
 from plait_protocol.records import Report, SubtaskRecord
 
 # Each state's mark and style, from the one that most needs to be seen.
@@ -18,6 +18,7 @@ _STATES = {
     "asking": ("?", "bold yellow"),
     "running": ("●", "cyan"),
     "setup": ("●", "cyan"),
+    "waiting": ("●", "yellow"),
     "held": ("!", "yellow"),
     "failed": ("✗", "red"),
     "pending": ("○", "dim"),
@@ -52,7 +53,7 @@ def _heading(report: Report, now: float, width: int) -> Text:
     minutes, seconds = divmod(max(0, int((plan.completed_at or now) - plan.created_at)), 60)
     facts = [
         "{}/{} done".format(*states.done_share(report)) if report.subtasks and not plan.proposed else "",
-        f"{short(tokens.spent)}/{short(tokens.budget)} tokens",
+        used(tokens, "/"),
         "paused" if report.paused else plan.status,
         f"{minutes}:{seconds:02}",
     ]

@@ -1,13 +1,14 @@
 """Single events and records as lines for a terminal. The words for their states are in `core/wording/`."""
 
 import json
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from plait.cli.layout import columns, counted, indented, one_line, quoted
 from plait.cli.output import visible
 from plait.core.wording import conflicts, reasons, states
-from plait.core.wording.spending import in_full
+from plait.core.wording.spending import dollars, in_full
 from plait_protocol import events as e
 from plait_protocol.fold import refusal
 from plait_protocol.records import (
@@ -66,7 +67,12 @@ def event(event: e.Event) -> str:
             return f"{who or 'The planner'}: asks question {id}: {one_line(text)}"
         case e.QuestionAnswered(id, answer):
             return f"Question {id} is {'withdrawn.' if answer is None else f'answered: {one_line(answer)}'}"
-        case e.ModelCallEnded(failure=str(failure)) if event.retry_at and failure != "renegotiated":
+        case e.LimitWaitStarted():
+            return f"{who or event.agent}: {limited(event)}: {one_line(event.detail, 600)}".removesuffix(": ")
+        case e.ModelCallEnded(failure=str(failure)) if event.retry_at and failure not in (
+            "renegotiated",
+            "rate_limited",
+        ):
             return f"{who or event.role}: {retrying(event)}: {one_line(event.detail, 600)}"
         case e.AiApprovalRequired():
             return f"{who or 'Plait'}: needs approval {event.approval_id}: {call(event.tool, event.arguments)}"
@@ -109,8 +115,9 @@ def event(event: e.Event) -> str:
             return one_line(states.waiting_for_cluster(why), 600)
         case e.ClusterReady():
             return "The cluster is ready."
-        case e.BudgetChanged(budget):
-            return f"The budget is now {counted(budget, 'token')}."
+        case e.BudgetChanged(budget, max_cost):
+            cap = "" if max_cost is None else f", and the cost limit {dollars(max_cost)}"
+            return f"The budget is now {counted(budget, 'token')}{cap}."
         case e.AiPlanPaused(waiting_for):
             return f"Waiting for {states.waits(waiting_for)}."
         case e.PlanReopened():
@@ -168,6 +175,14 @@ def call(tool: str, arguments: Mapping[str, Any]) -> str:
 
 def retrying(failed: e.ModelCallEnded) -> str:
     return f"the model call failed, and is tried again in {max(round(failed.retry_at - failed.at), 1)} s"
+
+
+def limited(wait: e.LimitWaitStarted) -> str:
+    return one_line(f"waiting for {states.limit(wait.provider, moment(wait.retry_at))}", 600)
+
+
+def moment(at: float) -> str:
+    return time.strftime(states.MOMENT, time.localtime(at))
 
 
 def request(approval: ApprovalRecord) -> str:

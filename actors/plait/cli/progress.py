@@ -112,6 +112,8 @@ def _of_agent(event: e.AgentEvent) -> str | None:
             return describe.call(event.tool, event.arguments)
         case e.ModelCallEnded() if event.retry_at:
             return f"{describe.retrying(event)}: {event.detail}"
+        case e.LimitWaitStarted():
+            return describe.limited(event)
         case e.PromptTurnStarted():
             return "starting its agent"
         case e.AgentSuspended("budget"):

@@ -72,7 +72,7 @@ def open_questions(system: System, progress: Progress) -> Iterator[Question]:
     for conflict in states.open_conflicts(report):
         if conflict.escalated:
             yield _conflict(system, conflict, report)
-    if report.paused and "budget" in report.plan.waiting_for:
+    if report.paused and "budget" in report.plan.waiting_for and report.tokens.short_of != "prices":
         yield (_max_cost if report.tokens.short_of == "max-cost" else _budget)(system, report)
     for subtask in report.subtasks:
         if states.has_failed(subtask) and report.plan.status == "executing":
@@ -168,8 +168,8 @@ def _budget(system: System, report: Report) -> Question:
     tokens, offer = report.tokens, spending.larger_budget(report.tokens)
 
     def raise_to(budget: float) -> None:
-        if budget <= tokens.budget:
-            raise PlaitError(f"Give the new total, which must be above {tokens.budget:,}.")
+        if budget <= (least := max(tokens.budget, tokens.spent)):
+            raise PlaitError(f"Give the new total, which must be above {least:,}.")
         system.resume(report.plan.id, settings={"budget": int(budget)})
 
     body = f"What is left is too little for another model call. Tokens used: {describe.spending(tokens)}."

@@ -7,7 +7,7 @@ from itertools import groupby
 from plait.cli import advice, describe
 from plait.cli.layout import columns, counted, indented, one_line, paragraphs, quoted, wrapped
 from plait.cli.output import harmless
-from plait.core.wording import conflicts, states
+from plait.core.wording import conflicts, spending, states
 from plait_protocol.records import PlanRecord, Report, SubtaskRecord, Tokens
 
 MAX_FILES = 30  # that are listed; --json has them all
@@ -21,7 +21,12 @@ def status(report: Report) -> str:
         _answer(plan) if states.is_answered(plan) else "",
         "" if states.is_proposed(plan) else _subtasks(report),
         plan.cluster_wait and f"Commands wait for the cluster. {one_line(plan.cluster_wait, 300)}",
-        "\n".join(f"{s.id} waits to try again: {s.retrying}" for s in report.subtasks if s.retrying),
+        "\n".join(
+            f"{s.id} waits to try again: {s.retrying}"
+            for s in report.subtasks
+            if s.retrying and not states.is_limited(s, report)
+        ),
+        _limits(report),
         _usage(report.tokens),
         _settled(report),
         _shortfall(report),
@@ -50,7 +55,7 @@ def pause(report: Report) -> str:
     plan = report.plan
     spent = f" It has used {describe.spending(report.tokens)}." if "budget" in plan.waiting_for else ""
     headline = f"Plan {plan.id} is paused, and waits for {states.waits(plan.waiting_for)}.{spent}"
-    return paragraphs(headline, advice.decisions(report))
+    return paragraphs(headline, _limits(report), advice.decisions(report))
 
 
 def listing(plans: Iterable[PlanRecord]) -> str:
@@ -61,6 +66,14 @@ def listing(plans: Iterable[PlanRecord]) -> str:
         return plan.id, started, states.plan_state(plan), check, str(plan.subtask_count), one_line(plan.request, 60)
 
     return columns([("PLAN", "STARTED", "STATUS", "CHECK", "SUBTASKS", "REQUEST"), *map(row, plans)], right=[4])
+
+
+def _limits(report: Report) -> str:
+    """The provider's limits that the plan waits for, and what it is short of where the figures do not say."""
+    tokens, lines = report.tokens, states.limit_waits(report, describe.moment)
+    if "budget" in report.plan.waiting_for and (tokens.unpriced or spending.is_discounted(tokens)):
+        lines.append(spending.shortage(tokens))
+    return wrapped(harmless("\n".join(lines)))
 
 
 def _ownership(report: Report) -> str:

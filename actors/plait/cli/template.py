@@ -24,6 +24,7 @@ _TEMPLATE = """\
 # copy = [".env"]
 
 # Tokens for one plan, prompts and replies together, and subtasks that run at once.
+# A budget that you set counts every token. The default counts cache reads at a tenth.
 # budget = {usual.budget}
 # parallel = {usual.parallel}
 

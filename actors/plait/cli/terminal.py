@@ -175,8 +175,8 @@ class Terminal:
 
 
 def _is_kept(event: e.Event) -> bool:
-    if isinstance(event, e.ModelCallEnded):  # the board has no room for the cause, which matters in a long wait
-        return event.retry_at - event.at >= 8
+    if isinstance(event, e.ModelCallEnded | e.LimitWaitStarted):
+        return event.retry_at - event.at >= 8  # the board has no room for the cause, which matters in a long wait
     return isinstance(event, _KEPT)
 
 

@@ -73,7 +73,8 @@ class Wait(Arguments):
 
     `state` is one of:
     - running: the time limit passed, and the plan goes on. Call `wait` again.
-    - paused: it needs the user, for an approval, a conflict or more budget. Show them the `plait` commands in `next`.
+    - paused: it needs the user, for an approval, a conflict, more budget or a provider's limit. Show them the
+      `plait` commands in `next`.
     - interrupted: no process runs it. The user can carry it on with `plait resume`.
     - done: the work is on `plan.branch`. Report `plan.check`, any `findings` and any subtask that failed. The user
       takes the work with `plait apply`.

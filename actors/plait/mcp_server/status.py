@@ -46,7 +46,8 @@ def progress(report: Report) -> str:
         return f"Waiting for the user: {', '.join(report.plan.waiting_for)}"
     ended = sum(subtask.status in ("done", "error") for subtask in report.subtasks)
     count = f": {ended} of {len(report.subtasks)} subtasks have ended" if report.subtasks else ""
-    return report.plan.status.capitalize() + count
+    providers = ", ".join(dict.fromkeys(wait.provider for wait in report.limit_waits))
+    return report.plan.status.capitalize() + count + (providers and f", and work waits for a limit of {providers}")
 
 
 def _doubts(report: Report) -> list[str]:

@@ -22,7 +22,7 @@ class Activity:
                 self.unread.pop(event.subtask_id, None)
             case e.ModelCallEnded(subtask_id=None) if event.retry_at and event.failure != "renegotiated":
                 self.outages[_role(event)] = event.detail
-            case e.ModelCallEnded() | e.AgentFinished():
+            case e.ModelCallEnded() | e.LimitWaitStarted() | e.AgentFinished():
                 self.outages.pop(_role(event), None)
             case e.PlanStopping() | e.AiCompleted():
                 self.stopping = isinstance(event, e.PlanStopping)

@@ -1,5 +1,6 @@
 """All that the page says of one plan, in the words that the terminal uses. The page only lays it out."""
 
+import time
 from collections.abc import Iterator
 from typing import Literal
 
@@ -7,7 +8,7 @@ from msgspec import Struct
 
 from plait.core.addresses import MERGER, PLANNER, REPLANNER, Address
 from plait.core.wording import conflicts, reasons, spending, states
-from plait.core.wording.next_steps import Step, budget_step, next_steps
+from plait.core.wording.next_steps import Step, budget_step, next_steps, raises
 from plait.core.wording.states import State
 from plait.web import markup
 from plait.web.activity import Activity
@@ -22,7 +23,7 @@ Control = Literal["tell", "stop", "retry", "redo", "drop"]
 class Need(Struct):
     """A decision that waits for a person. `id` is that of its approval, question or conflict."""
 
-    kind: Literal["plan", "approval", "question", "conflict", "budget"]
+    kind: Literal["plan", "approval", "question", "conflict", "budget", "resume"]
     label: str
     id: str = ""
     subtask_id: str | None = None
@@ -61,7 +62,8 @@ class PlanView(Struct, kw_only=True):
     count: str
     share: float
     spending: str
-    budget: Step
+    budget: Step  # for the limit that it is short of
+    raises: list[Step]
     shortage: str
     progress: str
     outages: list[str]
@@ -91,9 +93,10 @@ def plan_view(report: Report, timeline: Timeline, activity: Activity) -> PlanVie
         share=done / (wanted or 1),
         spending=spending.in_short(report.tokens),
         budget=budget_step(report),
+        raises=raises(report),
         shortage=spending.shortage(report.tokens) if "budget" in plan.waiting_for else "",
         progress=progress,
-        outages=list(_outages(report, activity)) if is_live else [],
+        outages=[*states.limit_waits(report, _moment), *(_outages(report, activity) if is_live else ())],
         needs=list(needs(report)),
         subtasks={subtask.id: _subtask(subtask, report, timeline, activity) for subtask in report.subtasks},
         conflicts={conflict.id: _conflict(conflict, report) for conflict in report.conflicts},
@@ -124,7 +127,14 @@ def needs(report: Report) -> Iterator[Need]:
         label = f"Conflict in {conflict.file_path}" if conflict.conflict_type == "file" else "The check fails"
         yield Need("conflict", label, conflict.id)
     if "budget" in report.plan.waiting_for:
-        yield Need("budget", "More budget")
+        yield Need("resume", "A price") if report.tokens.unpriced else Need("budget", "More budget")
+    if "limit" in report.plan.waiting_for:
+        yield Need("resume", "A resume, after the limit")
+
+
+def _moment(at: float) -> str:
+    """With its zone, since the page may be read through a tunnel."""
+    return time.strftime(f"{states.MOMENT} %Z", time.localtime(at))
 
 
 def _outages(report: Report, activity: Activity) -> Iterator[str]:
@@ -166,7 +176,8 @@ def _subtask(subtask: SubtaskRecord, report: Report, timeline: Timeline, activit
         f"on {subtask.machine}" if subtask.machine else "",
     ]
     notes = [f"Its agent will be told at its next turn: {text}" for text in activity.unread.get(subtask.id, ())]
-    notes += [f"Its model call failed, and is tried again. {subtask.retrying}"] if subtask.retrying else []
+    if subtask.retrying and not states.is_limited(subtask, report):
+        notes.append(f"Its model call failed, and is tried again. {subtask.retrying}")
     why = subtask.detail or (subtask.output if states.has_failed(subtask) else "")
     return SubtaskView(
         state=_subtask_state(subtask, report, timeline),

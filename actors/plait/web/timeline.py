@@ -10,7 +10,9 @@ from plait_protocol import events as e
 from plait_protocol.values import Plan
 
 WorkKind = Literal["setup", "model", "tool", "merge", "check"]
-WaitKind = Literal["dependency", "permit", "retry", "approval", "question", "plan", "budget", "landing", "conflict"]
+WaitKind = Literal[
+    "dependency", "permit", "retry", "limit", "approval", "question", "plan", "budget", "landing", "conflict"
+]
 
 SHORTEST_WAIT = 0.05  # seconds; a permit that comes sooner was not waited for
 WAITS_FOR_A_PERSON = ("approval", "question", "plan", "budget", "conflict")
@@ -24,6 +26,7 @@ _WORDS = {
     "dependency": "Waiting to start",
     "permit": "Waiting for a permit",
     "retry": "Waiting to retry",
+    "limit": "Waiting for a limit",
     "landing": "Waiting to merge",
     "approval": "Needs approval",
     "question": "Needs an answer",
@@ -189,6 +192,11 @@ class Timeline:
                 lane.begin_span("permit", event.at)
             case e.ModelCallStarted():
                 lane.begin_span("model", event.at, event.model)
+            case e.ModelCallEnded() if name := self._outside_agents.get(lane.id):
+                if lane.current == "model":  # or else it has begun a tool call already
+                    lane.begin_span("model", event.at, name)
+            case e.LimitWaitStarted():
+                lane.begin_span("limit", event.at, event.provider)
             case e.ModelCallEnded() if event.retry_at:
                 lane.begin_span("retry", event.at, spaced(event.failure or ""))
             case e.ModelCallEnded() if lane.id in self._without_worktree:

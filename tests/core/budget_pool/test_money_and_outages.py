@@ -2,7 +2,7 @@ import pytest
 
 from plait.core.addresses import Address
 from plait.core.budget_pool.core import BudgetPool
-from plait.core.messages import Addressed, BudgetRequest, Granted, OpenAccount, Reservation
+from plait.core.messages import Addressed, BudgetRequest, Granted, OpenAccount, ProviderLimit, Reservation
 from plait_protocol.settings import Limits, Price
 from plait_protocol.values import Spend
 
@@ -99,3 +99,19 @@ def test_a_call_that_comes_while_the_first_after_a_backoff_is_under_way_waits_fo
     pool.want("a")
     pool.want("late")
     assert pool.answers == {"a": 100}
+
+
+def test_all_who_want_an_endpoint_are_told_of_its_limit():
+    pool, limit = Pool(), ProviderLimit("here", until=50)
+    pool.request("a", backoff="here", limit=limit)
+    pool.want("b")
+    pool.want("c", endpoint="elsewhere")
+    assert pool.answers == {"b": limit, "c": 100}
+
+
+@pytest.mark.parametrize(("backoff", "is_told"), [("here", True), ("", False)], ids=["waiting", "paused"])
+def test_a_paused_plan_keeps_no_other_from_trying(backoff, is_told):
+    pool, limit = Pool(), ProviderLimit("here", until=50)
+    pool.core.decide(Addressed("other", BudgetRequest(Address("a"), 1, backoff=backoff, limit=limit)), 0)
+    pool.want("b")
+    assert pool.answers == {"b": limit if is_told else 100}

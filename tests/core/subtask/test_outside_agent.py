@@ -6,26 +6,12 @@ from plait.core import effects as fx
 from plait.core import presets
 from plait_protocol import events as e
 from plait_protocol.commands import Approve, Deny
-from plait_protocol.settings import Persona, Settings
+from plait_protocol.settings import Persona, Price, Settings
 from plait_protocol.values import Usage
-from support.sample import agent
-from support.subtasks import Working
+from support.subtasks import Outside
 from support.table import context
 
 TOUCH = fx.CallBegan("c", "run_command", {"command": "touch a"}, asks=True)
-
-
-class Outside(Working):
-    def __init__(self, persona="coder", **settings):
-        super().__init__(agent("a", agent="claude", persona=persona), **settings)
-
-    def does(self, *results):
-        """Starts a turn if none is open. Returns the effect that got the first result."""
-        if not self.owed(fx.FollowTurn):
-            self.grant()
-        if opening := self.owed(fx.OpenSession):
-            self.finish(fx.OpenSession, fx.SessionOpened("s", continued=bool(opening.session_id)))
-        return next(iter([self.finish(fx.FollowTurn, result) for result in results]))
 
 
 def test_a_wait_for_approval_holds_no_permit_and_is_not_its_time():
@@ -125,3 +111,55 @@ def test_the_nearest_choice_of_agent_wins(own, persona, chosen):
 )
 def test_an_agent_plans_in_place_of_a_model_and_only_where_it_can_change_nothing(settings, planner):
     assert context(agent="claude", **settings).outside_agent("planner") == planner
+
+
+def test_it_is_offered_its_personas_model_and_effort():
+    (run := Outside(effort="high", personas={"coder": Persona(model="large")})).grant()
+    assert (run.owed(fx.OpenSession).model, run.owed(fx.OpenSession).effort) == ("large", "high")
+
+
+@pytest.mark.parametrize(("left", "kinds"), [((), []), (("npm test",), ["job_left_running"])])
+def test_its_jobs_are_named_to_it_once_and_then_to_the_user(left, kinds):
+    run = Outside()
+    run.does(fx.TurnEnded("end_turn", "Done, I think.", background=("npm test",)))
+    assert "- npm test" in run.does(fx.TurnEnded("end_turn", "Done.", background=left)).prompt
+    assert run.leave().output == "Done."
+    assert [found.kind for found in run.all(e.FindingReported) if "`npm test`" in found.detail] == kinds
+
+
+def test_a_job_left_in_its_last_round_costs_it_no_failure():
+    run = Outside(max_rounds=1)
+    run.does(fx.TurnEnded("end_turn", "Done.", background=("npm test",)))
+    assert (run.leave().reason, run.last(e.FindingReported).kind) == (None, "job_left_running")
+
+
+def test_under_max_cost_tokens_with_no_cost_wait_for_a_price():
+    run = Outside(max_cost=5)
+    run.does(fx.UsageSeen(Usage(900, 100)), fx.TurnEnded("end_turn", "Done."))
+    assert (run.last(e.AgentSuspended).unpriced, run.budget_request.slot, run.all(e.AgentFinished)) == (
+        "claude",
+        "none",
+        [],
+    )
+    run.restart(context(max_cost=5, prices={"claude": Price(1000, 2000)}))
+    assert (run.leave().output, run.budget_request.spent.cost) == ("Done.", 1.1)
+
+
+def test_a_turn_that_names_its_cost_needs_no_price():
+    run = Outside(max_cost=5)
+    run.does(
+        fx.UsageSeen(Usage(900)),
+        fx.UsageSeen(Usage(), 0.5),
+        fx.UsageSeen(Usage(0, 9)),
+        fx.TurnEnded("end_turn", "Done."),
+    )
+    assert (run.leave().reason, run.budget_request.spent.cost) == (None, 0.5)
+
+
+def test_the_tokens_of_a_stopped_agent_are_priced_too():
+    run = Outside(max_cost=5, prices={"claude": Price(1000, 1000)})
+    run.does(fx.UsageSeen(Usage(1000)))
+    run.hear(e.SubtaskStopping("cancelled", subtask_id="a"))
+    run.finish(fx.CommitWorktree, fx.Committed("work"))
+    run.finish(fx.ReleaseWorktree, fx.UsageSeen(Usage(500)))
+    assert run.budget_request.spent.cost == 1.5

@@ -7,7 +7,14 @@ from plait_protocol.fold import PlanFold
 from plait_protocol.values import EarlierWork, Finding
 
 EARLIER = "From an earlier plan that this one brings along:"
-_NOT_IN_A_COMMIT = ("nothing_changed", "ignored_file", "flaky_check", "call_denied", "rule_bypassed")
+_NOT_IN_A_COMMIT = (
+    "nothing_changed",
+    "ignored_file",
+    "flaky_check",
+    "call_denied",
+    "rule_bypassed",
+    "job_left_running",
+)
 
 
 def earlier_work(base: str, plans: Sequence[PlanFold]) -> EarlierWork:

@@ -30,21 +30,30 @@ def next_steps(report: Report) -> list[Step]:
 
 
 def budget_step(report: Report) -> Step:
+    """For the limit that an agent last found too small."""
+    if report.tokens.short_of == "prices":
+        return Step("resume", f"plait resume {report.plan.id}", "carry on, once the price is set", "Resume")
+    return raises(report)[-1 if report.tokens.short_of == "max-cost" else 0]
+
+
+def raises(report: Report) -> list[Step]:
+    """For the budget, and for the cost limit if there is one. A running plan takes either."""
     tokens, resume = report.tokens, f"plait resume {report.plan.id}"
-    if tokens.short_of == "max-cost":
-        cost = f"{spending.larger_max_cost(tokens):g}"
-        return Step(
+    budget, cost = str(spending.larger_budget(tokens)), f"{spending.larger_max_cost(tokens):g}"
+    steps = [
+        Step(
+            "setting", f"{resume} --budget {budget}", "carry on with more tokens", "Raise the budget", "budget", budget
+        ),
+        Step(
             "setting",
             f"{resume} --max-cost {cost}",
             "carry on with more money",
             "Raise the cost limit",
             "max-cost",
             cost,
-        )
-    budget = str(spending.larger_budget(tokens))
-    return Step(
-        "setting", f"{resume} --budget {budget}", "carry on with more tokens", "Raise the budget", "budget", budget
-    )
+        ),
+    ]
+    return steps[:1] if tokens.max_cost is None else steps
 
 
 def unchecked_step(plan_id: str) -> Step:
@@ -55,6 +64,8 @@ def _on_the_way(report: Report) -> list[Step]:
     resume = f"plait resume {report.plan.id}"
     if "budget" in report.plan.waiting_for:
         return [budget_step(report)]
+    if "limit" in report.plan.waiting_for:
+        return [Step("resume", resume, "try again now; with a larger --max-wait it waits for the limit", "Resume")]
     if report.owner is not None:
         return []
     if report.paused or report.plan.proposed:

@@ -17,8 +17,9 @@ def short(tokens: int) -> str:
 
 def in_full(tokens: Tokens) -> str:
     reported = sum(usage.total for usage in tokens.reported.values())
+    counted = f", which count as {tokens.counted:,}" if is_discounted(tokens) else ""
     parts = [
-        f"{tokens.spent:,} of {tokens.budget:,}",
+        f"{tokens.spent:,}{counted} of {tokens.budget:,}",
         f"{reported:,} as reported by {', '.join(tokens.reported)}" if tokens.reported else "",
         f"{tokens.cached:,} cached" if tokens.cached else "",
         f"{tokens.reserved:,} more reserved" if tokens.reserved else "",
@@ -29,9 +30,18 @@ def in_full(tokens: Tokens) -> str:
 
 def in_short(tokens: Tokens) -> str:
     reporters = f"with what {', '.join(tokens.reported)} reported" if tokens.reported else ""
-    return ", ".join(
-        filter(None, [f"{short(tokens.spent)} of {short(tokens.budget)} tokens", _cost(tokens), reporters])
-    )
+    return ", ".join(filter(None, [used(tokens, " of "), _cost(tokens), reporters]))
+
+
+def used(tokens: Tokens, of: str) -> str:
+    if is_discounted(tokens):
+        return f"{short(tokens.spent)} tokens, {tokens.counted / tokens.budget:.0%} of the budget"
+    return f"{short(tokens.spent)}{of}{short(tokens.budget)} tokens"
+
+
+def is_discounted(tokens: Tokens) -> bool:
+    """Whether cache reads have taken less of the budget than their number."""
+    return tokens.default_budget and bool(tokens.cached)
 
 
 def shortage(tokens: Tokens) -> str:
@@ -40,11 +50,16 @@ def shortage(tokens: Tokens) -> str:
         return no_price(tokens.unpriced)
     if tokens.short_of == "max-cost":
         return f"The next model call could take the plan past its cost limit of {dollars(tokens.max_cost or 0)}."
-    return f"The next model call could take the plan past its budget of {tokens.budget:,} tokens."
+    words = f"The next model call could take the plan past its budget of {tokens.budget:,} tokens."
+    if is_discounted(tokens):
+        words += (
+            f" That default counts cache reads at a tenth. A budget that you set counts all {tokens.spent:,} so far."
+        )
+    return words
 
 
 def larger_budget(tokens: Tokens) -> int:
-    return max(2 * tokens.budget, tokens.spent + tokens.reserved + 100_000)
+    return max(2 * max(tokens.budget, tokens.spent), tokens.spent + tokens.reserved + 100_000)
 
 
 def larger_max_cost(tokens: Tokens) -> float:

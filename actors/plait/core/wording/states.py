@@ -2,15 +2,17 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
 
-from plait.core.text import clip
+from plait.core.text import clip, one_line
 from plait.core.wording import reasons
 from plait_protocol.records import (
     ApprovalRecord,
     ConflictRecord,
+    LimitWait,
     PlanRecord,
     QuestionRecord,
     Report,
@@ -20,6 +22,8 @@ from plait_protocol.records import (
 from plait_protocol.values import Wait
 
 Tone = Literal["pending", "running", "waiting", "done", "error", "stopped"]
+
+MOMENT = "%a %d %b %H:%M:%S"  # for strftime. A limit may end days from now.
 
 NO_FAILURES = {
     "cancelled": "stopped",
@@ -41,6 +45,7 @@ _TONES: dict[str, Tone] = {
     "pending": "pending",
     "running": "running",
     "asking": "waiting",
+    "waiting": "waiting",
     "held": "waiting",
     "done": "done",
     "merged": "done",
@@ -143,6 +148,23 @@ def waiting_for_cluster(why: str) -> str:
     return f"Waiting for the cluster. {why}"
 
 
+def limit_waits(report: Report, moment: Callable[[float], str]) -> list[str]:
+    """A line for each provider whose limit is waited for. `moment` gives a time as the reader's clock shows it."""
+    by_provider: dict[str, list[LimitWait]] = {}
+    for wait in report.limit_waits:
+        by_provider.setdefault(wait.provider, []).append(wait)
+    lines = []
+    for provider, waiting in by_provider.items():
+        who = one_line(", ".join(wait.subtask_id or f"the {wait.agent.partition('/')[0]}" for wait in waiting), 200)
+        last = max(waiting, key=lambda wait: wait.until)
+        lines.append(f"Waiting for {limit(provider, moment(last.until))}: {who}. {one_line(last.detail, 600)}".strip())
+    return lines
+
+
+def limit(provider: str, until: str) -> str:
+    return f"a limit of {provider}, until {until}"
+
+
 def done_share(report: Report) -> tuple[int, int]:
     """How many subtasks are done, and how many should be. Others do the work of one that was replaced."""
     done = sum(subtask_state(subtask, report) in ("done", "merged") for subtask in report.subtasks)
@@ -162,6 +184,10 @@ def done_count(report: Report) -> str:
 def has_failed(subtask: SubtaskRecord) -> bool:
     """By itself: it was not stopped or replaced, and no dependency let it down."""
     return subtask.status == "error" and subtask.reason not in NO_FAILURES
+
+
+def is_limited(subtask: SubtaskRecord, report: Report) -> bool:
+    return any(wait.subtask_id == subtask.id for wait in report.limit_waits)
 
 
 def has_agent(subtask: SubtaskRecord) -> bool:
@@ -192,7 +218,7 @@ def subtask_state(subtask: SubtaskRecord, report: Report) -> str:
         return "stopped"
     if subtask.status == "running":
         asked = (each.subtask_id for each in open_approvals(report) + open_questions(report))
-        return "asking" if subtask.id in asked else "running"
+        return "asking" if subtask.id in asked else "waiting" if is_limited(subtask, report) else "running"
     if subtask.status == "done" and any(subtask.id in (c.subtask_a, c.subtask_b) for c in open_conflicts(report)):
         return "held"
     return subtask.status

@@ -7,7 +7,7 @@ import { h } from "./dom.js";
 import { editorKey, isEditing } from "./editor.js";
 import { proposalKey } from "./proposal.js";
 import { address, state } from "./state.js";
-import { showSetting } from "./steps.js";
+import { buttonsKey, showSetting } from "./steps.js";
 
 const MOST_SHOWN = 6;
 
@@ -24,6 +24,7 @@ function show(plan, { kind, id, subtask_id }) {
   if (subtask_id) openCard(plan, subtask_id);
   if (kind === "conflict") showConflict(plan, id);
   else if (kind === "budget") showSetting(plan, plan.view.budget);
+  else if (kind === "resume") goTo(buttonsKey(plan));
   else if (kind === "plan") goTo(isEditing(plan) ? editorKey(plan) : proposalKey(plan));
   else goTo(id);
 }

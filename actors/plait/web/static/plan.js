@@ -12,7 +12,7 @@ import { needsView } from "./needs.js";
 import { proposalView } from "./proposal.js";
 import { findingView, result, reviewLink } from "./result.js";
 import { asKnown, chosen, ended, state } from "./state.js";
-import { settingForm, stepButton } from "./steps.js";
+import { buttonsKey, settingForm, stepButton } from "./steps.js";
 import { timeline } from "./timeline.js";
 import { waiting } from "./waiting.js";
 import { duration } from "./words.js";
@@ -60,9 +60,9 @@ function heading(plan) {
       "div.gauges",
       null,
       subtasks.length > 0 && !is_draft && gauge("done", count, share),
-      gauge(isShort ? "waiting" : "running", spending, tokens.spent / tokens.budget),
+      gauge(isShort ? "waiting" : "running", spending, tokens.counted / tokens.budget),
     ),
-    !ended(plan) && h("div.buttons", null, buttons(plan)),
+    !ended(plan) && h("div.buttons", { id: buttonsKey(plan), tabindex: -1 }, buttons(plan)),
   );
 }
 
@@ -72,10 +72,10 @@ function gauge(tone, text, share) {
 }
 
 function buttons(plan) {
-  const { steps, budget } = plan.view;
+  const { steps, raises } = plan.view;
   const stop = () => decide(plan, [{ type: "Cancel", plan_id: plan.id }]);
   return [
-    [...steps.filter(({ kind }) => kind === "resume"), budget].map((step) => stepButton(plan, step)),
+    [...steps.filter(({ kind }) => kind === "resume"), ...raises].map((step) => stepButton(plan, step)),
     action(plan.id, "Stop all", stop, { class: "danger" }),
   ];
 }

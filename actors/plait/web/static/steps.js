@@ -11,6 +11,8 @@ const NUMBERS = { budget: { type: "number", min: 1, step: 1 }, "max-cost": { typ
 
 const UNITS = { budget: ", in tokens", "max-cost": ", in dollars" };
 
+export const buttonsKey = (plan) => `buttons ${plan.id}`;
+
 export const settingKey = (plan, { setting }) => `setting ${plan.id} ${setting}`;
 
 const WORK = {
@@ -46,9 +48,9 @@ export function showSetting(plan, step) {
 
 /** The form of the step that the reader chose. A plan that is short of budget has that one open by itself. */
 export function settingForm(plan) {
-  const { steps, budget, needs } = plan.view;
+  const { steps, budget, raises, needs } = plan.view;
   const asked = chosen(`asking ${plan.id}`, needs.some(({ kind }) => kind === "budget") && budget.setting);
-  const offered = plan.report.plan.completed_at === null ? [budget] : steps;
+  const offered = plan.report.plan.completed_at === null ? raises : steps;
   const step = offered.find(({ setting }) => setting && setting === asked);
   if (!step) return null;
   const [id, { setting, value }] = [settingKey(plan, step), step];
