@@ -61,8 +61,9 @@ def test_a_command_sent_twice_under_one_key_is_done_once(server, system):
 
 
 @pytest.mark.parametrize("commands", [[], [{"type": "Clean"}], [{"type": "Resume", "settings": {"yes": True}}]])
-def test_a_decision_can_do_no_more_than_a_command_could(server, commands):
-    body = json.dumps({"type": "Decide", "plan_id": "p", "commands": commands, "seen": 0})
+def test_a_decision_can_do_no_more_than_a_command_could(server, system, commands):
+    report = system.wait(system.submit(plan(agent("a")), settings={"budget": 0}))
+    body = json.dumps({"type": "Decide", "plan_id": report.plan.id, "commands": commands, "seen": report.seq})
     reason = json.loads(ask(f"{server.url}requests", body, Origin=origin(server))[1])["reason"]
     assert "$.commands" in reason or "may not set yes" in reason
 

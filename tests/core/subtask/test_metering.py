@@ -70,18 +70,26 @@ def test_a_lack_of_credit_stops_it():
     assert run.leave().reason == "no_credit"
 
 
-def test_a_wait_for_the_pool_is_not_its_time_and_a_call_is_not_its_silence():
-    run = Metered(max_time=1000, timeout=20)
+def test_a_wait_for_the_pool_is_not_its_time_and_a_call_is():
+    run = Metered(max_time=1000)
     run.now = 10
     run.asks()
     assert run.owed(fx.FollowTurn) is None
     run.now = 5000
     run.grant()
-    assert run.owed(fx.FollowTurn).idle_limit > run.owed(fx.FollowTurn).deadline == 5990
+    assert (following := run.owed(fx.FollowTurn)).deadline == 5990
     run.now = 5300
     run.finish(fx.ForwardAgentCall, REPLIED)
-    assert (run.owed(fx.FollowTurn).idle_limit, run.owed(fx.FollowTurn).deadline) == (5320, 5990)
-    run.does(fx.Spoke("Now this."))
+    assert run.owed(fx.FollowTurn) == following
+
+
+def test_a_wait_for_a_limit_is_neither_its_time_nor_its_silence():
+    (run := Metered(max_time=1000, timeout=20)).calls()
+    run.finish(fx.ForwardAgentCall, fx.ModelFailed("rate_limited", retry_after=7200))
+    run.now = 7200
+    run.finish(fx.Sleep, fx.Finished())
+    assert (run.owed(fx.FollowTurn).idle_limit, run.owed(fx.FollowTurn).deadline) == (7220, 8200)
+    run.calls()
     assert run.owed(fx.FollowTurn).idle_limit == 20
 
 

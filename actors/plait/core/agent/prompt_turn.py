@@ -158,9 +158,8 @@ class PromptTurn:
         return [usage_report(self._holder, self._started.outside_agent, fx.UsageSeen(Usage(), max(cost, 0.0)))]
 
     def _follow(self, turn: e.PromptTurnStarted, opened: e.AgentSessionOpened, last: e.Event) -> fx.FollowTurn:
-        """It is silent while it waits for a model, so its time limits run from the end of its latest call."""
+        """The adapter does not count a model call as silence. An agent may also sleep through a limit by itself."""
         state, session, settings = self._state, self._state.session, self._settings
-        excused = session.clock - last.at + (settings.max_time if state.budget.call else 0.0)
         has_news = state.guidance or (session.denials and session.has_users_reason)
         return fx.FollowTurn(
             holder=self._holder,
@@ -169,9 +168,9 @@ class PromptTurn:
             after=last.seq,
             granted=session.granted,
             interrupt=bool(has_news and not state.budget.call),  # a call that is cut off is charged in full
-            idle_limit=settings.timeout + excused,
-            call_limit=settings.command_timeout + excused,
-            deadline=session.clock + settings.max_time - state.busy,
+            idle_limit=settings.timeout + session.slept,
+            call_limit=settings.command_timeout + session.slept,
+            deadline=round(session.clock + settings.max_time - state.busy, 3),  # so that it stays the same effect
         )
 
     def _open_session(self, turn: e.PromptTurnStarted) -> fx.OpenSession:

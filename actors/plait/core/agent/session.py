@@ -43,6 +43,7 @@ class SessionState:
         self.granted = False  # the answer to its latest request
         self.clock = 0.0  # the time up to which its work has been counted
         self.held_up = False  # Plait or a limit has kept it waiting, and no call has been answered since
+        self.slept = 0.0  # seconds of its present silence that were a wait for a limit
         self._waits_for_limit = self._has_cost = False
 
     def busy_until(self, event: e.Event) -> float:
@@ -94,7 +95,7 @@ class SessionState:
     def _gateway_event(self, event: e.Event) -> None:
         match event:
             case e.AgentCallRequested():
-                self.waiting = event
+                self.waiting, self.slept = event, 0.0
             case e.ModelCallStarted() if self.waiting:
                 self.held_up |= event.at - self.waiting.at > _CLIENT_PATIENCE
                 self.waiting, self.forwarded = None, self.waiting
@@ -102,11 +103,11 @@ class SessionState:
                 self.held_up = False
             case e.LimitWaitStarted() if self.turn:
                 self.held_up = self._waits_for_limit = True
-            case e.BackoffEnded():
-                self._waits_for_limit = False
+            case e.BackoffEnded() if self.last:
+                self._waits_for_limit, self.slept = False, event.at - self.last.at
 
     def _heard(self, event: e.Event) -> None:
-        self.last = event
+        self.last, self.slept = event, 0.0
         if not isinstance(event, e.AgentSessionOpened):
             self.has_worked, self.unsent = True, []
 
