@@ -15,8 +15,10 @@ import msgspec
 import platformdirs
 
 from plait.adapters.atomic_write import write_atomically
+from plait.adapters.credentials import without_password
 from plait.adapters.sandbox import limits
 from plait.core import presets
+from plait.core.permissions import hosts
 from plait.system import documents, tightening
 from plait_protocol.errors import UsageError
 from plait_protocol.settings import McpServer, OutsideAgent, Persona, Price, Provider, Settings
@@ -211,6 +213,8 @@ def _converted(name: str, raw: Any, source: str) -> Any:
         raise UsageError(f"{source}: copy takes paths inside the project, such as .env.")
     if name == "base-url":
         _check_url(value, source)
+    if name == "network":
+        _check_network(value, source)
     for key, table in value.items() if name in _CHECKS else ():
         _CHECKS[name](key, table, f"{source}, {name}.{key}")
     return value
@@ -247,6 +251,16 @@ def _check_url(url: str, source: str, name: str = "base-url") -> None:
         raise UsageError(f"{source}: {name} must start with http:// or https://, and hold no password.")
 
 
+def _check_network(entries: tuple[str, ...], source: str) -> None:
+    for entry in entries:
+        try:
+            hosts.named_in([entry])
+        except ValueError as advice:
+            raise UsageError(f"{source}: network cannot have {without_password(entry)[:80]!r}. {advice}.") from None
+        if "@" in entry:
+            raise UsageError(f"{source}: network takes only a host and its port, since a password is never stored.")
+
+
 def _check_provider(name: str, provider: Provider, source: str) -> None:
     _check_url(provider.base_url, source)
     if provider.key_env and not re.fullmatch(r"[A-Za-z_]\w{0,63}", provider.key_env, re.ASCII):
@@ -260,6 +274,7 @@ def _check_agent(name: str, agent: OutsideAgent, source: str) -> None:
     if not (agent.command or name in presets.PRESETS):
         raise UsageError(f'{source} needs a command, as in: command = ["my-agent", "--acp"]')
     _check_process(agent.command, agent.env, source)
+    _check_network(agent.network, source)
 
 
 def _check_server(name: str, server: McpServer, source: str) -> None:

@@ -1,10 +1,12 @@
 """Makes the plan for `plait merge`, whose subtasks are existing branches."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from plait.adapters.checks.markers import files_with_added_markers
 from plait.adapters.git.program import Git, readable
 from plait.adapters.git.repository import Repository
+from plait.adapters.git.user_programs import UserPrograms
 from plait_protocol.errors import UsageError
 from plait_protocol.values import Plan, SubtaskSpec
 
@@ -30,13 +32,21 @@ def plan_of_branches(repository: Repository, names: Sequence[str], base: str) ->
     warnings = [
         f"The worktree of {name} ({readable(str(folder))}) has uncommitted work, which is not merged."
         for ref, folder in repository.checked_out().items()
-        if (name := readable(ref.removeprefix("refs/heads/"))) in commits and folder.is_dir() and is_dirty(Git(folder))
+        if (name := readable(ref.removeprefix("refs/heads/"))) in commits
+        and folder.is_dir()
+        and is_dirty(_safe_git(repository, folder))
     ]
     return Plan(request=f"Merge {', '.join(order)}", subtasks=tuple(specs)), warnings
 
 
 def is_dirty(git: Git) -> bool:
     return bool(git.maybe("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=dirty"))
+
+
+def _safe_git(repository: Repository, folder: Path) -> Git:
+    """A branch's worktree may hold its own version of a filter's script."""
+    scratch = repository.git_dir / "plait-scratch"
+    return UserPrograms(Git(folder)).from_checkout(Git(folder), repository.root, repository.checkout_git_dir, scratch)
 
 
 def _subjects(repository: Repository, base: str, commit: str) -> dict[str, str]:

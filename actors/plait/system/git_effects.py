@@ -11,10 +11,14 @@ from plait.adapters.git.branches import HEADS, Branches
 from plait.adapters.git.merging import Merges
 from plait.adapters.git.repository import Repository
 from plait.adapters.git.vetting import proposal_faults
+from plait.adapters.sandbox.leftovers import has_stash
 from plait.adapters.worktrees.workspace import SetupFailed, Workspace
 from plait.adapters.worktrees.worktree import WorktreeLost
 from plait.core import effects as fx
 from plait.core.addresses import Address
+from plait_protocol.values import Finding
+
+_STASHED = Finding("work_stashed", None, None, "Some work is still in `git stash`, and what is there does not land.")
 
 
 class GitEffects:
@@ -60,6 +64,11 @@ class GitEffects:
         worktree = self._workspace.folder_of(holder, for_git=False).root if holder else None
         if (inspected := inspect(self._repository, effect, worktree)).with_old_tests:
             self._branches.pin(inspected.with_old_tests)
+        with suppress(WorktreeLost):
+            if effect.holder and has_stash(
+                self._workspace.scratch(self._workspace.folder_of(effect.holder, for_git=False))
+            ):
+                return replace(inspected, findings=(*inspected.findings, _STASHED))
         return inspected
 
     def _step(self, effect: fx.Effect) -> fx.Result:

@@ -16,7 +16,7 @@ from plait.adapters.files import Root
 from plait.adapters.git.branches import Branches
 from plait.adapters.git.program import readable
 from plait.adapters.project import Project
-from plait.adapters.sandbox import bubblewrap, limits
+from plait.adapters.sandbox import backends, limits
 from plait.adapters.snapshots import Snapshot
 from plait.adapters.tools.mcp_servers import Listing
 from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
@@ -41,7 +41,6 @@ from plait_protocol.records import Conversation
 from plait_protocol.settings import Settings
 from plait_protocol.values import ChatMessage, Plan, ToolSpec
 
-UNCONFINED = "Commands run unconfined, since bubblewrap is missing or cannot work here."
 NO_GIT = "This folder is not a git repository, so subtasks run one by one, and edit it in place."
 
 
@@ -113,7 +112,7 @@ class Intake:
         return self.list_mcp_tools(settings) if agents_work(fold) != [] or fold.taken_up.host_tools else Listing()
 
     def _taken_up(self, fold: PlanFold, settings: Settings, listing: Listing) -> e.PlanTakenUp:
-        models, confined = self.models.profiles(settings, personas_needed(fold, settings)), self.confined(settings)
+        models, confined = self.models.profiles(settings, personas_needed(fold, settings)), _is_confined(fold, settings)
         user_rules = config.load(self.project.root, {}).allow
         # A server that is down now keeps the tools that its agents know, and each call tries it again.
         known = (tool for tool in fold.taken_up.host_tools if server_of(tool.name) in listing.failures)
@@ -159,12 +158,6 @@ class Intake:
         finally:
             pool.release(lease)
 
-    def confined(self, settings: Settings) -> bool:
-        confined = is_confined(settings)
-        if settings.sandbox == "require" and not confined:
-            raise UsageError("sandbox is `require`, but bubblewrap is missing or cannot work here. Install it.")
-        return confined
-
     def validate(self, plan: Plan, settings: Settings, listing: Listing | None = None) -> None:
         listing = listing or self.list_mcp_tools(settings)
         try:
@@ -204,7 +197,7 @@ class Intake:
             if meant and meant != [name] and not persona.prompt:
                 warnings.append(f"Nothing uses [personas.{name}] unless a plan names it. Did you mean {meant[0]!r}?")
         if settings.sandbox == "auto" and not taken_up.confined:
-            warnings.append(UNCONFINED)
+            warnings.append(f"Commands run unconfined, since {backends.why_unconfined(settings)}")
         if uncopied := clusters.copy_warning(settings):
             warnings.append(uncopied)
         window = min(model.context_window for model in taken_up.models.values())
@@ -235,8 +228,12 @@ class Intake:
         return list(map(readable, repository.git.fields("ls-tree", "-r", "-z", "--name-only", base or "HEAD")))
 
 
-def is_confined(settings: Settings) -> bool:
-    return settings.sandbox != "off" and bubblewrap.available()
+def _is_confined(fold: PlanFold, settings: Settings) -> bool:
+    confined = backends.required(settings) is not None
+    if fold.taken_up.confined and not confined and settings.sandbox != "off":  # a check may be the very next step
+        why = backends.why_unconfined(settings)
+        raise UsageError(f"This plan began in a sandbox, but {why}\nTo go on without one, give --sandbox off.")
+    return confined
 
 
 def _required_agents(fold: PlanFold, settings: Settings) -> list[str]:

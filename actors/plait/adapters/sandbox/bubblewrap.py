@@ -1,6 +1,5 @@
 """The sandbox on Linux."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -15,7 +14,6 @@ from plait.adapters.sandbox import listeners
 from plait.adapters.sandbox.loopback import Loopback
 from plait.adapters.sandbox.mounts import Layers, Mount, links_on_the_way
 from plait.adapters.sandbox.policy import Launch, Policy, split_environment
-from plait.adapters.sandbox.private_home import has_new_files
 
 _TMP, _VAR_TMP, _HOSTS, _RESOLVER = map(Path, ("/tmp", "/var/tmp", "/etc/hosts", "/etc/resolv.conf"))
 _ISOLATION = (
@@ -91,18 +89,6 @@ def nests() -> bool:
     """Root's cannot, nor can any under some policies."""
     inner = ("bwrap", "--unshare-user", "--unshare-pid", "--unshare-net", "--ro-bind", "/", "/", "true")
     return not subprocess.run(["bwrap", *_ISOLATION, *inner], stdin=subprocess.DEVNULL, capture_output=True).returncode
-
-
-def has_leftovers(scratch: Path) -> bool:
-    """Whether a command has left anything for the next one to see, in /tmp, its home or its private git."""
-
-    def is_mount_point(path: Path) -> bool:
-        if path.is_symlink() or not os.path.lexists(_TMP / path.name) or not os.access(path, os.R_OK):
-            return False
-        return not any(path.iterdir()) if path.is_dir() else (_TMP / path.name).is_file() and not path.stat().st_size
-
-    has_objects, in_tmp = any(scratch.glob("git/objects/??")), scratch.glob("tmp/*")
-    return has_objects or not all(map(is_mount_point, in_tmp)) or has_new_files(scratch / "home")
 
 
 def _file_system(policy: Policy) -> list[str]:

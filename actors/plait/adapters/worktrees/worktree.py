@@ -17,7 +17,7 @@ from plait.adapters.files import Root
 from plait.adapters.git.program import Git
 from plait.adapters.git.repository import Repository
 from plait.adapters.git.user_programs import UserPrograms
-from plait.adapters.sandbox.bubblewrap import has_leftovers
+from plait.adapters.sandbox.leftovers import has_leftovers
 from plait.adapters.worktrees.filter_keys import link_filter_keys
 from plait.adapters.worktrees.setup_output import SetupOutput
 from plait.adapters.worktrees.staging import are_own_names, remove, tree_of_files, tree_with_files
@@ -113,6 +113,7 @@ class Worktree:
                 shutil.rmtree(leftover, ignore_errors=True)
             for note in (self._start, self._setup_output, self._checkpoint):
                 note.unlink(missing_ok=True)
+            self._point_to_git()
             link_filter_keys(self.repository, self._git_dir)
             self._submodules(git).empty()
             was_filled = len(list(self.path.iterdir())) > 1
@@ -247,14 +248,18 @@ class Worktree:
     def locked_git(self) -> Iterator[Git]:
         """Git, aimed at this worktree by name: one that has lost its `.git` would act on a repository above it."""
         with self._git_lock() as lock:
-            git_dir, pointer = self._git_dir, self.path / ".git"
             for stale in ("index.lock", "HEAD.lock"):
-                (git_dir / stale).unlink(missing_ok=True)
-            expected = os.fsencode(f"gitdir: {git_dir}\n")
-            if pointer.is_symlink() or not pointer.is_file() or pointer.read_bytes() != expected:
-                remove(pointer)
-                pointer.write_bytes(expected)
+                (self._git_dir / stale).unlink(missing_ok=True)
+            self._point_to_git()
             yield replace(self._git(), holding=(lock,))
+
+    def _point_to_git(self) -> None:
+        """A sandbox that has no mounts points it at the private git instead, for as long as an outside agent lives."""
+        pointer, expected = self.path / ".git", os.fsencode(f"gitdir: {self._git_dir}\n")
+        private = (file.read_bytes() for file in self.scratch.glob("git-pointer"))
+        if pointer.is_symlink() or not pointer.is_file() or pointer.read_bytes() not in (expected, *private):
+            remove(pointer)
+            pointer.write_bytes(expected)
 
     @cached_property
     def programs(self) -> UserPrograms:
