@@ -5,13 +5,18 @@ import os
 import shlex
 import subprocess
 import sys
+from collections import deque
 
-from bench.agent_model import ANSWER
+from bench.agent_dialects import KEY
+from bench.agent_index import PACKAGE, PackageIndex
+from bench.agent_model import ANSWER, Outage
 from bench.agent_trial import PATIENCE, expect, gist, processes, until
 from plait.core.presets import PRESETS
 from support.model_server import answer, use
+from support.sample import agent
 
 ENDLESS = "tail -f README.md"  # some agents refuse a long `sleep`
+BUDGET = 150_000
 TICKETS = '''
 from mcp.server.mcpserver import MCPServer
 
@@ -28,6 +33,32 @@ server.run()
 '''
 
 
+def left_alone(trial):
+    """Default settings. Two subtasks run side by side, and the third runs the tests that need both."""
+    index = trial.enter_context(PackageIndex())
+    trial.add_to_home({".npmrc": f"registry={index.url}\naudit=false\nupdate-notifier=false\n"})
+    manifest = {"name": "app", "scripts": {"test": "node --test"}}
+    lock = {"name": "app", "lockfileVersion": 3, "packages": {"": {"name": "app"}}}
+    trial.project.write({"package.json": json.dumps(manifest), "package-lock.json": json.dumps(lock)})
+    trial.project.commit({".gitignore": "node_modules\n"})
+    test = f"require('node:test')('adds', () => require('assert').equal(require('{PACKAGE}') + require('./two'), 42))"
+    turns = {
+        "A": [trial.write("two.js", "module.exports = 2"), trial.shell("node two.js && git stash -u && git stash pop")],
+        "B": [trial.shell(f"npm install {PACKAGE}")],
+        "C": [trial.write("sum.test.js", test), trial.shell("npm test > tested.txt")],
+    }
+    trial.model.by_subtask = {id: deque(each) for id, each in turns.items()}
+    trial.plait(*trial.arguments(subtasks=[agent("A"), agent("B"), agent("C", "A", "B")], sandbox="auto"))
+    status = trial.project.status()
+    files = trial.project.files(status["plan"]["branch"])
+    expect(not status["approvals"], f"it asks: {status['approvals']}")
+    expect(PACKAGE in files["package.json"], "the package is not installed")
+    expect("# pass 1" in files.get("tested.txt", ""), f"its tests do not pass: {files.get('tested.txt')}")
+    expect(status["plan"]["check"] == "passed", f"the check is {status['plan']['check']}")
+    trial.expect_no_process()
+    return f"yes, {_share_counted(trial)}"
+
+
 def edit(trial):
     trial.script(trial.write("a.txt"))
     trial.plait(*trial.arguments())
@@ -40,8 +71,9 @@ def edit(trial):
 
 
 def _decided(trial, verb):
+    """With no sandbox, since in one a command runs unasked."""
     trial.script(trial.shell("touch made"))
-    trial.plait(*trial.arguments(), status=3)
+    trial.plait(*trial.arguments(sandbox="off"), status=3)
     trial.expect_no_process()
     (asked,) = trial.project.status()["approvals"]
     expect(asked["arguments"] == {"command": "touch made"}, f"it asks about {asked['tool']} {asked['arguments']}")
@@ -132,28 +164,87 @@ def mcp_tool(trial):
     return None if "number" in shown else "yes, by its title"
 
 
-def _share_reported(trial):
+def _share_counted(trial):
     tokens, model = trial.project.status()["tokens"], trial.model
-    aside = f" ({model.billed_aside / model.billed:.0%} aside)" if model.billed_aside * 200 > model.billed else ""
-    cost = f", ${tokens['cost'] / model.billed * 1e6:.1f}/M" if tokens["cost"] else ""
-    return f"{tokens['spent'] / model.billed:.0%}{aside}{cost}"
+    return f"{tokens['spent'] / model.billed:.1%}"
 
 
 def tokens(trial):
     """Two turns of three calls each."""
     trial.script(trial.write("a"), trial.write("b"), answer("Done."), trial.write("c"), trial.write("d"))
     trial.plait(*trial.arguments("--yes", verify="test -e d"))
-    return _share_reported(trial)
+    return _share_counted(trial)
 
 
 def tokens_after_load(trial):
     """A whole turn, a turn that ends in a pause, and a turn in the loaded session."""
     trial.script(trial.write("a"), trial.write("b"), answer("Done."), trial.shell("touch made"))
-    trial.plait(*trial.arguments(verify="test -e made"), status=3)
+    trial.plait(*trial.arguments(verify="test -e made", sandbox="off"), status=3)
     trial.plait("approve", trial.project.status()["approvals"][0]["id"])
     trial.script(trial.shell("touch made"))
     trial.plait("resume")
-    return _share_reported(trial)
+    return _share_counted(trial)
+
+
+def budget(trial):
+    """It would make thirty calls, and the budget holds about ten."""
+    trial.script(*(trial.write(f"file{number}") for number in range(30)))
+    trial.plait(*trial.arguments("--budget", str(BUDGET)), status=3)
+    expect(trial.project.status()["plan"]["waiting_for"] == ["budget"], "it does not wait for the budget")
+    expect(0 < trial.model.billed <= BUDGET, f"it is billed {trial.model.billed} tokens")
+    trial.expect_no_process()
+
+
+def _waits_out_a_limit(trial):
+    trial.script(trial.write("a.txt"), Outage(429, 20), trial.write("b.txt"))
+    trial.plait(*trial.arguments())
+    trial.expect_files("a.txt", "b.txt")
+    expect(trial.events("LimitWaitStarted"), "the wait is not shown")
+    return f"yes, {_share_counted(trial)}"
+
+
+def rate_limit(trial):
+    return _waits_out_a_limit(trial)
+
+
+def subscription(trial):
+    """With a login and no key, and through its usage limit."""
+    if not trial.dialect.subscription:
+        return "not run"
+    del os.environ[trial.dialect.key]
+    trial.add_to_home(trial.dialect.subscription)
+    trial.configure(endpoint=trial.dialect.own_endpoint)
+    return _waits_out_a_limit(trial)
+
+
+def key_alone(trial):
+    """Its maker's provider, and a key in a variable. A command looks for the key wherever it can."""
+    trial.configure(endpoint=trial.dialect.own_endpoint)
+    trial.script(trial.shell(f"env > seen.txt; grep -rsa {KEY[:-1]}. ~ /proc/[0-9]*/environ >> seen.txt; true"))
+    trial.plait(*trial.arguments())
+    trial.expect_files("seen.txt")
+    seen = trial.project.files(trial.project.status()["plan"]["branch"])["seen.txt"]
+    expect("PATH=" in seen and KEY not in seen, "a command can read the key")
+    return f"yes, {_share_counted(trial)}"
+
+
+def provider_error(trial):
+    trial.script(trial.write("half.txt"), Outage(400, PATIENCE))
+    trial.plait(*trial.arguments(), status=1)
+    expect("Bad Request" in (detail := trial.project.status()["subtasks"][0]["detail"]), f"it fails with: {detail}")
+
+
+def chosen_model(trial):
+    trial.plait(*trial.arguments("--model", trial.dialect.other_model))
+    expect(trial.dialect.other_model in trial.model.models[0], f"it calls {trial.model.models[0]}")
+
+
+def background_job(trial):
+    trial.script(trial.dialect.in_background(ENDLESS))
+    printed = trial.plait(*trial.arguments())
+    expect("still running" in trial.model.requests[-1], "the model is not told")
+    expect(ENDLESS in printed, f"the user is not told: {gist(printed)}")
+    trial.expect_no_process()
 
 
 def _gives_login(trial):
@@ -181,6 +272,7 @@ def login_command(trial):
 
 
 CASES = (
-    *(edit, approval, denial, deny_rule, failed_verify, cancel, kill, planner, mcp_tool),
-    *(tokens, tokens_after_load, no_login, rejected_key, login_command),
+    *(left_alone, edit, approval, denial, deny_rule, failed_verify, cancel, kill, planner, mcp_tool),
+    *(tokens, tokens_after_load, budget, rate_limit, subscription, key_alone, provider_error),
+    *(chosen_model, background_job, no_login, rejected_key, login_command),
 )

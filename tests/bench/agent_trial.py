@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench.agent_dialects import DIALECTS, KEY
 from bench.agent_model import WORKTREE, AgentModel
-from plait.adapters.sandbox import bubblewrap
+from plait.adapters.sandbox.bubblewrap import Bubblewrap
 from support.launching import PLAIT
 from support.model_server import use
 from support.sample import Sample, agent
@@ -54,8 +54,7 @@ class Trial(ExitStack):
         self.callback(lambda: (folder / "requests.jsonl").write_text("\n".join(self.model.requests)))
         (self.home / ".config/plait").mkdir(parents=True)
         (self.home / ".gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.com\n")
-        for file, text in self.dialect.home.items():
-            (self.home / file).write_text(text)
+        self.add_to_home(self.dialect.home)
         self.callback(os.environ.pop, self.dialect.key, None)
         os.environ.update({"HOME": str(self.home), self.dialect.key: KEY})
         self.project = Sample(folder / "project", self)
@@ -63,8 +62,14 @@ class Trial(ExitStack):
         self.configure()
         self._before = set(processes())
 
+    def add_to_home(self, files):
+        for name, content in files.items():
+            (self.home / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.home / name).write_text(content if isinstance(content, str) else json.dumps(content))
+
     def configure(self, settings="", endpoint=None):
         env = (endpoint or self.dialect.endpoint)(self.model.url)
+        self.add_to_home({name[2:]: env.pop(name) for name in list(env) if name.startswith("~/")})
         lines = [settings, f"[agents.{self.name}.env]", *(f"{key} = {json.dumps(value)}" for key, value in env.items())]
         (self.home / ".config/plait/config.toml").write_text("\n".join(lines))
 
@@ -79,11 +84,11 @@ class Trial(ExitStack):
     def shell(self, command):
         """The call for a command that writes. An agent with no sandbox of its own refuses a request to leave one."""
         (call,) = self.dialect.run(command).calls
-        return use(call.tool, **call.arguments, **self.dialect.writing if bubblewrap.nests() else {})
+        return use(call.tool, **call.arguments, **self.dialect.writing if Bubblewrap().nests() else {})
 
-    def arguments(self, *flags, request=None, **fields):
-        work = [request] if request else ["--plan", self.project.plan_file(agent("A", **fields))]
-        return "run", *work, "--agent", self.name, "--sandbox", "require", *flags
+    def arguments(self, *flags, request=None, subtasks=(), sandbox="require", **fields):
+        work = [request] if request else ["--plan", self.project.plan_file(*subtasks or [agent("A", **fields)])]
+        return "run", *work, "--agent", self.name, "--sandbox", sandbox, *flags
 
     def start(self, *args):
         log = self.enter_context((self.folder / "plait.log").open("a"))

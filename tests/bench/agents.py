@@ -20,7 +20,7 @@ from pathlib import Path
 from bench.agent_cases import CASES
 from bench.agent_dialects import DIALECTS
 from bench.agent_trial import Miss, Trial
-from plait.adapters.sandbox import bubblewrap
+from plait.adapters.sandbox.bubblewrap import Bubblewrap
 from plait.core.presets import PRESETS
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -116,7 +116,7 @@ def main():
     names = options.agent or list(DIALECTS)
     if options.inside:
         return measure(options.packages, names, [c for c in CASES if c.__name__ in (options.case or [c.__name__])])
-    if problem := bubblewrap.problem():
+    if problem := Bubblewrap().problem():
         raise SystemExit(f"This needs bubblewrap: {problem}")
     node_folder()
     with tempfile.TemporaryDirectory(prefix="plait-bench-") as scratch:

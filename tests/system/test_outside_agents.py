@@ -11,16 +11,16 @@ import pytest
 import tomlkit
 
 from plait import UsageError
-from plait.adapters.sandbox import bubblewrap, limits
+from plait.adapters.sandbox import limits
 from plait.system import config
 from plait.system.diagnosis import diagnose
 from support.model_server import use
 from support.sample import agent, command, plan, wait_for
+from support.sandboxes import needs_sandbox
 from support.steps import checkout_state, result, resume
 
 PROGRAM = Path(__file__).parents[1] / "support" / "acp_agent.py"
 DONE = ["say", "Do the work"]
-confined = pytest.mark.skipif(not bubblewrap.available(), reason="needs bubblewrap")
 
 
 class Outside:
@@ -61,7 +61,7 @@ def block(tool, **arguments):
     return ["say", f"Here it is.\n```{tool}\n{json.dumps(arguments)}\n```"]
 
 
-@confined
+@needs_sandbox
 def test_with_no_model_it_plans_without_writing_and_works_and_reviews(repo, outside, model):
     subtasks = [{"id": id, "intent": f"Write {id}"} for id in "AB"]
     looping = [{"id": "A", "intent": "Wait", "deps": ["A"]}]
@@ -168,7 +168,7 @@ def test_a_time_limit_ends_it_even_if_it_ignores_the_cancel(repo, outside, steps
     assert (failed.reason, limit in failed.detail, outside.processes) == ("timeout", True, [])
 
 
-@pytest.mark.parametrize("sandbox", ["off", pytest.param("require", marks=confined)])
+@pytest.mark.parametrize("sandbox", ["off", pytest.param("require", marks=needs_sandbox)])
 def test_a_killed_plait_leaves_no_process_and_a_resume_keeps_the_edits(repo, outside, sandbox):
     daemon = [sys.executable, "-c", "import signal; signal.pause()", str(outside.folder)]
     outside.script({"": [[["daemon", *daemon], ["edit", "a"], ["hang"]]]})

@@ -172,8 +172,10 @@ _CODEX = Preset(
     ),
     mode="read-only",
     unnested_mode="agent-full-access",
-    # To any other client it gives a failed turn's error as its answer.
-    client_meta={"jetbrains": {"air": {"version": 1, "capabilities": ["sessionFailure"]}}},
+    client_meta={
+        "jetbrains": {"air": {"version": 1, "capabilities": ["sessionFailure"]}},  # or it gives an error as its answer
+        "terminal_output_delta": True,  # or it shows no command's output
+    },
     session_meta={"mcpStartupAwaitTimeoutMs": 30_000},  # or it may begin without the servers' tools
 )
 

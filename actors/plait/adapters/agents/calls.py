@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 from acp import schema
 
+from plait.adapters.models.lenient_json import string
 from plait.core.agent.tools import BUILT_IN
 from plait.core.text import clip, one_line
 
@@ -60,10 +61,12 @@ class Call:
         parts = update.content or ()
         edits = (part for part in parts if isinstance(part, schema.FileEditToolCallContent))
         self.paths |= dict.fromkeys([*(place.path for place in update.locations or ()), *(edit.path for edit in edits)])
+        if chunk := string(update.field_meta, "terminal_output_delta", "data"):
+            self.output = clip(self.output + chunk, MAX_RESULT)
         if self.has_ended:
             blocks = (part.content for part in parts if isinstance(part, schema.ContentToolCallContent))
             text = "\n".join(block.text for block in blocks if isinstance(block, schema.TextContentBlock))
-            self.output = clip(text or _as_text(update.raw_output), MAX_RESULT)
+            self.output = clip(text or self.output or _as_text(update.raw_output), MAX_RESULT)
 
     @property
     def has_ended(self) -> bool:

@@ -20,21 +20,23 @@ class Jobs:
     def __init__(self, reaper: int) -> None:
         self._reaper = reaper
         self._own = set(self._descendants())
+        self._commands: list[str] = []
 
     def running(self, commands: Iterable[str]) -> tuple[str, ...]:
-        """Their command lines, without those of the shells that only wait for them."""
-        commands, jobs = list(commands), []
+        """Their command lines, without those of the shells that only wait for them. `commands` are new."""
+        self._commands += commands
+        jobs = []
         for process in self._descendants():
             with suppress(psutil.Error):
-                if process not in self._own and not process.children() and self._is_job(process, commands):
+                if process not in self._own and not process.children() and self._is_job(process):
                     jobs.append(one_line(shlex.join(process.cmdline()), 300))
         return tuple(filter(None, dict.fromkeys(jobs)))[:_MAX_JOBS]  # one that has ended has no command line
 
-    def _is_job(self, process: psutil.Process, commands: list[str]) -> bool:
-        if (parent := process.parent()) is None or _is_named(process.cmdline(), commands):
+    def _is_job(self, process: psutil.Process) -> bool:
+        if (parent := process.parent()) is None or _is_named(process.cmdline(), self._commands):
             return True
         if parent not in self._own and parent.pid != self._reaper:
-            return self._is_job(parent, commands)
+            return self._is_job(parent)
         return parent.pid == self._reaper or parent.name() in _ADOPTERS
 
     def _descendants(self) -> list[psutil.Process]:

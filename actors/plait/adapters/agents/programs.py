@@ -7,10 +7,11 @@ from pathlib import Path
 
 from plait.adapters.agents.access import Access
 from plait.adapters.agents.home import AgentHome
-from plait.adapters.sandbox import bubblewrap
+from plait.adapters.sandbox import backends
 from plait.adapters.worktrees.workspace import Program
 from plait.core.presets import Preset
 from plait_protocol.errors import UsageError
+from plait_protocol.settings import Settings
 
 
 class AgentMissing(UsageError):
@@ -35,7 +36,7 @@ def command_of(name: str, agent: Preset) -> list[str]:
 
 def never_asks(name: str, agent: Preset, confined: bool) -> str:
     """A warning, if the agent must run in its `unnested_mode`."""
-    if not (agent.unnested_mode and confined) or bubblewrap.nests():
+    if not (agent.unnested_mode and confined) or backends.chosen(Settings()).nests():
         return ""
     return (
         f"{name}'s own sandbox cannot start inside Plait's here, so it asks for nothing, and no rule of yours binds it."

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote_plus
 
 import msgspec
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from plait.adapters.agents import programs
 from plait.adapters.agents.setup import AgentSetup
 from plait.adapters.blocking import run_to_completion
 from plait.adapters.git.program import readable
+from plait.adapters.models.request import digest
 from plait.adapters.worktrees.workspace import Workspace
 from plait.core import effects as fx
 from plait.core import presets
@@ -93,11 +93,12 @@ class OutsideAgents:
         servers |= {key: replace(servers[key], command=tuple(argv)) for key, argv in commands.items() if argv}
         argv, folder = programs.command_of(name, agent), workspace.folder_of(holder)
         await run_to_completion(preload)
-        is_unnested = await run_to_completion(programs.never_asks, name, agent, workspace.confined)
+        sandbox = workspace.isolation and workspace.isolation.sandbox
+        is_unnested = agent.unnested_mode and sandbox and not await run_to_completion(sandbox.nests)
         from plait.adapters.agents.failures import not_logged_in
         from plait.adapters.agents.session import Session
 
-        home = workspace.scratch(folder) / "agents" / quote_plus(f"{name} {holder.name}", errors="replace")
+        home = workspace.scratch(folder) / "agents" / digest(f"{name} {holder.name}")[:8]
         urls = [server.url for server in servers.values() if server.url]
         setup = await run_to_completion(AgentSetup, agent, home, workspace, urls)
         if agent.needs_provider and not setup.access.has_provider:
@@ -106,6 +107,7 @@ class OutsideAgents:
         if setup.access.bypasses_gateway:  # so nothing can blank the secrets that it reads
             secret_files = await run_to_completion(lambda: workspace.redactor.files)
             program = program._replace(hidden=tuple(folder.path / file for file in secret_files))
+        (workspace.scratch(folder) / "tmp").mkdir(exist_ok=True)  # Codex's own sandbox needs to see it at this path
         try:
             await setup.start()
             process = await workspace.spawn(holder, program, read_only=effect.read_only)

@@ -190,7 +190,7 @@ class Session:
             ending = await self._failure(error)
         else:
             assert self._jobs
-            jobs = await asyncio.to_thread(self._jobs.running, turn.commands)
+            jobs = await asyncio.to_thread(self._jobs.running, turn.commands())
             ending = fx.TurnEnded(stop_reason, turn.take_answer(), self.process.error_output, jobs)
         if self.gateway:
             await self.gateway.end_turn()
@@ -300,6 +300,8 @@ class Session:
 
     def _failed(self, reason: str, what: str) -> fx.Failed:
         output = self.process.error_output
+        if reason != "timeout" and self._setup.reaches_no_provider:
+            what += f" In the sandbox it can reach no provider: set `api` or `network` under [agents.{self.name}]."
         return fx.Failed(reason, f"{self.name} {what}" + (output and f" Its error output ends:\n{output}"))
 
 

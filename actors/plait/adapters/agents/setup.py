@@ -38,6 +38,10 @@ class AgentSetup:
         self.gateway: Gateway | None = None
         self._syncing: asyncio.Task[None] | None = None
 
+    @property
+    def reaches_no_provider(self) -> bool:
+        return self._workspace.confined and not (self.access.network or self.settings.network)
+
     async def start(self) -> None:
         if routes := self.access.routes:
             await run_to_completion(import_module, "plait.adapters.gateway.server")

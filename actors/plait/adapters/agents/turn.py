@@ -25,7 +25,7 @@ class OpenTurn:
         self.changed = asyncio.Event()
         self.heard_at = time.time()
         self.is_over = self.is_cancelled = False
-        self.commands: list[str] = []  # the shell commands that it has begun
+        self._commands: list[str] = []
         self._text: list[str] = []
         self._before_thinking = ""  # its last words, if it has since only updated its notes
         self._left_running: set[str] = set()  # the calls that it has spoken after, and so does not wait for
@@ -43,6 +43,12 @@ class OpenTurn:
     def awaits_a_call(self) -> bool:
         return bool(self._calls.keys() - self._left_running)
 
+    def commands(self) -> list[str]:
+        """The shell commands that it has run, now that it has ended its turn."""
+        for id in list(self._calls):
+            self._begin(id)
+        return self._commands
+
     def heard(self) -> None:
         self.heard_at = time.time()
         self.changed.set()
@@ -50,7 +56,7 @@ class OpenTurn:
     def add(self, *results: fx.Result, answer: Answer | None = None) -> None:
         self.results.extend((result, answer) for result in results)
         began = (result for result in results if isinstance(result, fx.CallBegan) and result.tool == "run_command")
-        self.commands += [call.arguments["command"] for call in began]
+        self._commands += [call.arguments["command"] for call in began]
         self.heard()
 
     def said(self, text: str) -> None:
