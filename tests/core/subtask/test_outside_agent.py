@@ -15,12 +15,12 @@ TOUCH = fx.CallBegan("c", "run_command", {"command": "touch a"}, asks=True)
 
 
 def test_a_wait_for_approval_holds_no_permit_and_is_not_its_time():
-    run = Outside(max_time=100, confined=True)
+    run = Outside(max_time=100)
     run.does(fx.Spoke("First this."))
     run.now = 30
     run.does(TOUCH)
     asked = run.last(e.AiApprovalRequired)
-    assert (asked.why, run.budget_request.slot, run.owed(fx.FollowTurn)) == ("its agent has the network", "none", None)
+    assert (run.budget_request.slot, run.owed(fx.FollowTurn)) == ("none", None)
     run.now = 5000
     run.receive(Approve(asked.approval_id))
     run.grant()

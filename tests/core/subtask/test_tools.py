@@ -90,12 +90,12 @@ def test_writing_the_same_file_again_is_no_change():
     assert run.leave().reason == "stuck"
 
 
-@pytest.mark.parametrize(("url", "asks"), [("http://127.0.0.1:8000/", False), ("https://example.invalid", True)])
-def test_a_confined_agent_reaches_its_own_server_unasked_and_with_no_network(url, asks):
+@pytest.mark.parametrize("url", ["http://127.0.0.1:8000/", "https://example.invalid"])
+def test_a_confined_command_runs_unasked_and_with_no_network(url):
     run = Working(confined=True)
     use(run, calls(("run_command", {"command": "./serve", "background": True})), fx.Exited(0, "", log="/log"))
     run.reply(shell(f"curl -s {url}"))
-    assert bool(run.all(e.AiApprovalRequired)) == asks and not run.last(e.AiToolCallStarted).network
+    assert not run.all(e.AiApprovalRequired) and not run.last(e.AiToolCallStarted).network
 
 
 @pytest.mark.parametrize(
