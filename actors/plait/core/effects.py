@@ -201,7 +201,8 @@ class AgentCallWaiting(Result, frozen=True):
 class ForwardAgentCall(Effect, frozen=True):
     """Sends a waiting call on, with that output limit. The agent gets the provider's answer, an error too.
 
-    Gives `ModelReplied` with an empty message, or `ModelFailed`. Cancelling it cuts the call off.
+    Gives `ModelReplied` with an empty message, or `ModelFailed`. Cancelling it cuts the call off. Its result comes
+    before that of a turn which the answer made the agent end, so that the core knows why it did.
     """
 
     holder: Address

@@ -56,6 +56,8 @@ class FakeAgents:
                 self._last[event.agent] = event
                 if isinstance(event, e.AiToolCallCompleted) and event.call_id != _DETOUR and not _was_cut(event):
                     self._model.advance(event.agent)
+            case e.ModelCallEnded(failure=failure):
+                self.gateway.answered(event.agent, failure)
             case e.PromptTurnEnded(reply=reply):
                 self._last.pop(event.agent, None)
                 if reply:

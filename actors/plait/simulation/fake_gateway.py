@@ -19,6 +19,7 @@ class FakeGateway:
         self._injects, self._ids = injects, itertools.count(1)
         self._waiting: defaultdict[str, list[fx.AgentCallWaiting]] = defaultdict(list)
         self._awaited: dict[str, int] = {}  # by agent, the call that it cannot go on without
+        self._forwarded: dict[str, int] = {}
         self.endings: dict[str, fx.Result] = {}  # of the turns whose agents have given up
 
     def call(self, agent: str, *, side: bool = False) -> None:
@@ -46,17 +47,18 @@ class FakeGateway:
         waiting = self._waiting[effect.holder.name]
         require(waiting and waiting[0].call_id == effect.call_id, "only a call that waits is forwarded, and only once")
         require(effect.max_output <= waiting[0].max_output, "the gateway never raises an agent's output limit")
+        self._forwarded[effect.holder.name] = effect.call_id
         return waiting.pop(0)
 
-    def answered(self, effect: fx.ForwardAgentCall, result: fx.Result) -> None:
+    def answered(self, agent: str, failure: str | None) -> None:
         """An agent tries a failed call again. At a limit, some give up instead, each in its own way."""
-        if self._awaited.get(agent := effect.holder.name) != effect.call_id:
+        if (call_id := self._forwarded.pop(agent, 0)) != self._awaited.get(agent):
             return
         del self._awaited[agent]
-        if not isinstance(result, fx.ModelFailed):
+        if failure is None:
             return
         ways = None, fx.LimitReached(GAVE_UP), fx.Failed("agent_failed", GAVE_UP), fx.TurnEnded("end_turn", GAVE_UP)
-        if result.failure == "rate_limited" and (ending := ways[effect.call_id % len(ways)]):
+        if failure == "rate_limited" and (ending := ways[call_id % len(ways)]):
             self.endings[agent] = ending
         else:
             self.call(agent)

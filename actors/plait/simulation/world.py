@@ -261,8 +261,6 @@ class FakeExecutor:
                 self._world.blocked[handle] = finish
             elif leave():
                 done(reply or workspace.perform(effect))
-                if reply and isinstance(effect, fx.ForwardAgentCall):
-                    gateway.answered(effect, reply)
 
         def cancel() -> None:
             if leave():
