@@ -4,10 +4,12 @@ import shlex
 import shutil
 import socket
 import tempfile
+import zipfile
 from pathlib import Path
 
 import pytest
 
+from plait.adapters.network import indexes
 from plait.adapters.sandbox import bubblewrap
 from plait.adapters.sandbox.user_home import UserHome
 from plait.adapters.worktrees.workspace import Program
@@ -56,6 +58,15 @@ def test_a_shared_folder_is_written_only_by_the_users_commands_and_a_login_is_th
     assert (data.read_text(), login.read_text()) == ("new", "b")
 
 
+def test_shared_settings_have_their_login_for_the_users_commands_and_their_mirror_for_all(machine):
+    users = machine.put(".npmrc", content := "registry=https://m.test/\n//m.test/:_auth=abc\n")
+    machine.settings["share"] = ("~/.npmrc",)
+    for _ in range(2):
+        assert machine.check("cat ~/.npmrc").output == content
+        assert machine.run(f"cat ~/.npmrc '{users}' 2>/dev/null").output == "registry=https://m.test/\n"
+    assert users.read_text() == content
+
+
 def test_no_socket_outside_can_be_reached_even_in_a_folder_that_shows(machine, monkeypatch):
     machine.put("tool/bin/tool", "", program=True)
     machine.on_path("tool/bin")
@@ -102,6 +113,39 @@ def test_the_projects_installed_packages_show_with_what_they_import_for_editing(
     assert machine.run(script).output == "imported\nmodule"
 
 
+def test_a_folder_that_a_variable_leads_to_shows_without_its_secrets(machine):
+    machine.commit({".gitignore": "local.py\n", "src/a.py": ""})
+    machine.put("tool/run", "echo -n ran", program=True)
+    machine.put("env/bin/python", "")
+    places = ("tool/.env.local", "tool/.git/config", "env/conda-meta/state", machine.project / "src/local.py")
+    files = [*(machine.put(place, "Private") for place in places), machine.put("env/etc/npmrc", "_auth=Private")]
+    machine.on_path("tool")
+    machine.on_path("env/bin")
+    machine.setenv("PYTHONPATH", str(machine.project / "src"))
+    machine.setenv("DIRENV_DIFF", "Private")
+    assert machine.run(f"run; echo -n $DIRENV_DIFF; cat {shlex.join(map(str, files))} 2>/dev/null").output == "ran"
+
+
+def test_what_is_installed_into_an_activated_virtualenv_stays_in_the_worktree(machine):
+    machine.commit({".gitignore": ".venv\n"})
+    with zipfile.ZipFile(machine.project / "new-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("new.py", "print('imported')")
+        wheel.writestr("new-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: new\nVersion: 1\n")
+        wheel.writestr("new-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("new-1.dist-info/RECORD", "")
+    machine.commit({})
+    machine.outside("python -m venv --without-pip .venv")
+    users = machine.project / ".venv"
+    machine.put(next(users.glob("lib/*/site-packages")) / "old.py", "")
+    machine.on_path(users / "bin")
+    machine.setenv("VIRTUAL_ENV", str(users))
+    machine.inside("uv pip install --offline *.whl")
+    both = f"python -c 'import old, new' && '{users}/bin/python' -c 'import old, new'"
+    assert machine.inside(both) == "imported\nimported\n"
+    machine.new_plan()
+    assert "No module named 'new'" in machine.run(both).output
+
+
 def test_a_cache_is_the_projects_own_and_warm_for_the_next_plan(machine):
     machine.setenv("npm_config_cache", str(machine.home / "moved"))
     theirs = machine.put(".cache/pre-commit/db", "theirs")
@@ -116,11 +160,20 @@ def test_packages_that_only_the_user_has_can_be_used_but_not_changed(machine):
     machine.commit({"pom.xml": ""})
     jar, index = machine.put(".m2/repository/corp/lib.jar", "a"), machine.put(".m2/repository/corp/index.xml", "b")
     assert machine.inside("cd ~/.m2/repository/corp; cat lib.jar index.xml; echo -n c > index.xml") == "ab"
-    machine.run(f"cd ~/.m2/repository/corp; echo c > lib.jar; echo c > '{jar}'; rm -r *")
+    machine.run(f"cd ~/.m2/repository/corp; echo c > lib.jar; echo c > '{jar}'; rm -r ../corp")
     machine.put(".m2/repository/later/lib.jar", "d")
     machine.new_plan()
-    assert machine.inside("cat ~/.m2/repository/later/lib.jar") == "d"
+    assert machine.inside("cd ~/.m2/repository; cat later/lib.jar corp/lib.jar") == "da"
     assert (jar.read_text(), index.read_text()) == ("a", "b")
+
+
+def test_a_crate_that_the_user_has_cleaned_away_leaves_no_broken_link(machine):
+    machine.commit({"Cargo.toml": ""})
+    crate = machine.put(".cargo/registry/cache/index/a.crate", "a")
+    assert machine.inside("cat ~/.cargo/registry/cache/index/a.crate") == "a"
+    crate.unlink()
+    machine.new_plan()
+    assert machine.inside("ls ~/.cargo/registry/cache/index") == ""
 
 
 @needs_sandbox
@@ -156,13 +209,32 @@ def test_a_link_that_a_command_left_in_a_cache_leads_plait_nowhere(machine):
             "signing.keyId=Private\norg.gradle.parallel=true\n",
             "org.gradle.parallel=true\n",
         ),
-        (".config/go/env", "GOPROXY=https://m.test\n", "GOPROXY=https://m.test\n"),
+        (
+            ".m2/settings.xml",
+            "<a><localRepository>/r</localRepository><sonar.login>Private</sonar.login><url>//proxy.test:81/</url></a>",
+            "<a><url>//proxy.test:81/</url></a>",
+        ),
+        (".gradle/gradle.properties", "nexusPass=Private\nGITHUB_PAT = Private\ncompat=1\n", "compat=1\n"),
+        (".gradle/init.gradle", "credentials {\n  password 'Private'\n}\n", "credentials {\n}\n"),
+        (".yarnrc", '"//m/:_authToken" "Private"\nregistry "//auth.test:81/"\n', 'registry "//auth.test:81/"\n'),
+        (".nuget/NuGet/NuGet.Config", '<add key="m" /><add key="proxy.password" value="Private" />', '<add key="m" />'),
+        (".config/mise/config.toml", '[env]\nGH_TOKEN = "Private"\n', "[env]\n"),
+        (".config/go/env", "GOPROXY=https://m.test\nGOPATH=/go\n", "GOPROXY=https://m.test\n"),
     ],
 )
 def test_a_package_managers_settings_come_along_without_their_logins(tmp_path, name, written, seen):
     (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / name).write_text(written)
     assert UserHome({"HOME": str(tmp_path)}).settings() == {name: seen}
+
+
+def test_settings_open_only_the_hosts_and_paths_that_packages_come_from():
+    pip = "find-links = /wheels\nextra-index-url =\n  http://localhost:81/\nlog = /notes\n"
+    maven = "<url>http://0.0.0.0/</url>\n<url>https://m.test/</url>\n<jdkHome>/jdk</jdkHome>"
+    gradle = "sonar.host.url=http://localhost:9000\nserviceAccount=/account.json"
+    settings = indexes.users_settings({"PATH": ""}, [pip, maven, gradle])
+    assert list(map(str, indexes.mirrors(settings)))[:2] == ["localhost:81", "m.test:443"] and "9000" not in settings
+    assert list(map(str, indexes.local_paths(settings)))[:2] == ["/wheels", "/jdk"] and "account" not in settings
 
 
 def test_a_password_in_a_url_is_there_only_for_a_host_that_is_named(machine):
@@ -215,9 +287,10 @@ def test_in_the_users_own_checkout_git_can_only_read(machine):
     assert repository_files(machine) == before
 
 
-def test_a_folder_without_git_is_writable(machine):
+def test_a_folder_without_git_is_writable_even_where_a_variable_leads_into_it(machine):
     shutil.rmtree(machine.project / ".git")
-    assert machine.inside("touch made && ls") == "README.md\nmade\n"
+    machine.setenv("PYTHONPATH", str(machine.put(machine.project / "src/a.py", "").parent))
+    assert machine.inside("touch made src/made && ls") == "README.md\nmade\nsrc\n"
 
 
 def test_nothing_in_the_worktree_is_loaded_by_the_sandboxs_own_programs(machine):

@@ -4,6 +4,7 @@ A mirror is read from the settings that name it. For the rest, such as a tool's 
 downloads from, the tool is asked to fetch one small package, and the proxy notes where it goes.
 """
 
+import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
@@ -43,7 +44,8 @@ _VARIABLE = re.compile(
     r"(?i)(PIP|UV)_\w*(INDEX|FIND_LINKS)\w*|\w*(NPM|YARN|BUN)_\S*REGISTRY\w*|GO(PROXY|SUMDB)|CARGO_REGISTRIES_\w+_INDEX"
     r"|BUNDLE_MIRROR\w+|MVNW_REPOURL|PIP_CONSTRAINT|UV_CONSTRAINT"
 )
-_SYSTEM_FILES = ("/etc/pip.conf", "/etc/xdg/pip/pip.conf", "/etc/uv/uv.toml", "/etc/npmrc", "/etc/maven/settings.xml")
+_SYSTEM_FILES = ("/etc/pip.conf", "/etc/xdg/pip/pip.conf", "/etc/uv/uv.toml", "/etc/npmrc")
+_BESIDE_PROGRAMS = {"mvn": "conf/settings.xml", "node": "etc/npmrc", "python3": "pip.conf"}
 _PROJECT_FILES = (
     ".npmrc",
     ".yarnrc*",
@@ -58,15 +60,25 @@ _NO_SETTING = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _NAMES_INDEX = re.compile(r"(?im)^\s*(\S*registry\w*|(--)?\S*index(-url)?|-i|url)\b.*")
+# The start of a line, up to a URL or a path that a build needs. With no name, the line goes on with a list.
+_NEEDED = re.compile(
+    r"(?i)index|link|constraint|registr|repo|mirror|source|channel|nexus|artifactory|maven|go(proxy|sumdb)"
+    r"|cert|ca(file|info)|(java.|jdk)(home|inst)|prefix|director|wrapper|(?<![\w.])(url|path)|<add "
+    r"|^\W*((http|file)s?:)?$"
+)
 _URL = re.compile(r"https?://[^\s\"',|<>\\]+")
-_LOCAL_PATH = re.compile(r"""(?:file://|[=\s"'])(~?/[^\s"',<>]+)""")
+_LOCAL_PATH = re.compile(r"""(?:file://|[=>\s"'])(~?/[^\s"',<>]+)""")
 
 
 def users_settings(env: Mapping[str, str], files: Iterable[str]) -> str:
-    """All that the user has told their package managers. `files` are the texts of those in their home."""
+    """The lines that tell the user's package managers where to fetch from. `files` are the texts in their home."""
     variables = (f"{name}={value}" for name, value in env.items() if _VARIABLE.fullmatch(name))
-    of_virtualenv = [Path(env["VIRTUAL_ENV"], "pip.conf")] if env.get("VIRTUAL_ENV") else []
-    return _NO_SETTING.sub("", "\n".join([*variables, *files, *map(text, (*map(Path, _SYSTEM_FILES), *of_virtualenv))]))
+    installed = [*map(Path, _SYSTEM_FILES), *([Path(env["VIRTUAL_ENV"], "pip.conf")] if env.get("VIRTUAL_ENV") else [])]
+    for name, file in _BESIDE_PROGRAMS.items():
+        if program := shutil.which(name, path=env.get("PATH")):
+            installed.append(Path(program).resolve().parent.parent / file)
+    lines = _NO_SETTING.sub("", "\n".join([*variables, *files, *map(text, installed)])).splitlines()
+    return "\n".join(line for line in lines if "<url>" in line or _NEEDED.search(line.partition("/")[0]))
 
 
 def mirrors(settings: str) -> list[Host]:
@@ -74,14 +86,13 @@ def mirrors(settings: str) -> list[Host]:
     for url in _URL.findall(settings):
         with suppress(ValueError):
             found.append(hosts.parse(url))
-    return list(dict.fromkeys(found))
+    # Maven blocks plain HTTP with a mirror at this address, which would lead to the machine itself.
+    return [host for host in dict.fromkeys(found) if host != Host("0.0.0.0", 80)]
 
 
 def local_paths(settings: str) -> Iterator[Path]:
     """Such as an index on the disk, or a certificate."""
-    for line in settings.splitlines():
-        if not re.search(r"(?i)cache|store|target|localRepository", line.partition("/")[0]):
-            yield from (Path(name).expanduser() for name in _LOCAL_PATH.findall(line))
+    return (Path(os.path.expanduser(name)) for name in _LOCAL_PATH.findall(settings))  # noqa: PTH111 (never raises)
 
 
 def of_project(root: Path) -> list[Host]:

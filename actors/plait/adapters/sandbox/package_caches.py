@@ -1,7 +1,10 @@
 """A project's own package caches. They outlast a plan, and the user's own builds never read them."""
 
+# ruff: noqa: PTH102, PTH108, PTH116, PTH211
+
 import os
 import shutil
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -76,6 +79,10 @@ class PackageCaches:
                 for place, seed in (found for part in cache.seeds for found in home.find(f"{cache.place}/{part}")):
                     self.readable.append(seed)
                     self._seed(place, seed)
+        # Cargo cleans the user's cache by itself, and would then fail at a link to what is gone.
+        for crate in folder.glob(".cargo/registry/cache/*/*.crate"):
+            if not crate.exists():
+                crate.unlink(missing_ok=True)
         for variable, place, manifests in _READ_BENEATH:
             for _, users in home.find(place) if has(*manifests) else ():
                 self.readable.append(users)
@@ -96,12 +103,8 @@ class PackageCaches:
         with filelock.FileLock(f"{stamp}.lock"):
             since = stamp.stat().st_mtime if stamp.exists() else 0
             (started := stamp.with_name(f"{stamp.name}.new")).touch()
-            for name, _, files in os.walk(users):
-                source = Path(name)
-                is_new = files and source.stat().st_mtime >= since
-                if is_new and (target := make_folder(self.folder, place / source.relative_to(users))):
-                    for file in files:
-                        _bring(source / file, target / file)
+            if own := make_folder(self.folder, place):
+                _bring_folder(str(users), str(own), since)
             started.replace(stamp)
 
 
@@ -115,10 +118,28 @@ def make_folder(root: Path, place: str | Path) -> Path | None:
     return None
 
 
-def _bring(source: Path, target: Path) -> None:
+def _bring_folder(source: str, target: str, since: float) -> None:
+    """With strings for paths, since a user's cache may have some 100,000 files."""
     with suppress(OSError):
-        target.unlink(missing_ok=True)
-        if source.name.endswith(_NEVER_REWRITTEN) and "SNAPSHOT" not in source.name:
-            target.symlink_to(source)
+        try:
+            if not stat.S_ISDIR(os.lstat(target).st_mode):  # a command may have left a link to anywhere
+                return
+        except FileNotFoundError:
+            os.mkdir(target)
+            since = 0
+        is_new = os.stat(source).st_mtime >= since
+        for entry in list(os.scandir(source)):
+            if entry.is_dir(follow_symlinks=False):
+                _bring_folder(entry.path, f"{target}/{entry.name}", since)
+            elif is_new:
+                _bring(entry, f"{target}/{entry.name}")
+
+
+def _bring(source: os.DirEntry[str], target: str) -> None:
+    with suppress(OSError):
+        os.unlink(target)
+    with suppress(OSError):
+        if source.is_dir() or (source.name.endswith(_NEVER_REWRITTEN) and "SNAPSHOT" not in source.name):
+            os.symlink(source, target)
         else:
             shutil.copy2(source, target)

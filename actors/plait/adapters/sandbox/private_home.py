@@ -22,7 +22,15 @@ def furnish(home: Path, root: Path, links: Iterable[tuple[str, Path]], files: Ma
         if path := _free(home, root, place):
             with suppress(OSError), path.open("x", errors="surrogateescape") as file:
                 file.write(content)
+                os.fchmod(file.fileno(), 0o700 if content.startswith("#!") else 0o600)
             os.utime(path, (_FURNISHED, _FURNISHED), follow_symlinks=False)
+
+
+def remove(home: Path, place: str) -> None:
+    """So that it is furnished anew. Nothing is removed through a link."""
+    if folder := make_folder(home, Path(place).parent):
+        with suppress(OSError):
+            (folder / Path(place).name).unlink()
 
 
 def has_new_files(home: Path) -> bool:

@@ -9,26 +9,14 @@ from pathlib import Path
 from plait.adapters.detect.manifests import text
 from plait.adapters.sandbox.mounts import links_on_the_way
 from plait.adapters.sandbox.system_folders import is_system
+from plait.adapters.sandbox.user_home import has_login
 from plait.core.permissions.shell_words import parse
 
 # Tools look for these in the home. A folder whose entries are listed one by one can take new ones too.
 IN_HOME = (
-    *(
-        ".pyenv",
-        ".nvm",
-        ".rustup",
-        ".cargo/bin/*",
-        ".asdf",
-        ".rbenv",
-        ".rvm",
-        ".volta",
-        ".fnm",
-        ".jenv",
-        ".jdks",
-        "sdk",
-    ),
+    *(".pyenv", ".nvm", ".rustup", ".cargo/bin/*", ".asdf", ".rbenv", ".rvm", ".volta", ".fnm", ".jenv", ".jdks"),
     *(".sdkman/candidates", ".goenv", ".nodenv", ".ghcup", ".opam", ".bun/bin", ".deno/bin", ".conda/envs", "go/bin/*"),
-    *(".local/share/mise", ".config/mise", ".local/state/mise/*", ".local/share/fnm", ".local/share/uv/python/*"),
+    *("sdk/go1*", ".local/share/mise", ".local/share/fnm", ".local/share/uv/python/*"),
     *(".tool-versions", ".python-version", ".nvmrc", ".node-version", ".ruby-version", ".gradle/jdks/*", ".gem/ruby"),
     *(".local/share/gem/ruby", ".local/lib/python*/site-packages/*", "Library/Python/*/lib", ".dotnet/tools"),
     *(".cache/ms-playwright/*", ".cache/puppeteer/*/*", ".cache/Cypress/*", ".cache/node/corepack/v1/*/*"),
@@ -42,6 +30,9 @@ _VARIABLES = re.compile(
     r"|(PYTHON|MYPY|NODE_|GEM_|CLASS|C|LIBRARY_|LD_LIBRARY_|PKG_CONFIG_|CMAKE_PREFIX_|PLAYWRIGHT_BROWSERS_)PATH"
     r"|(RUBY|PERL5)LIB|PYTHONUSERBASE|PIP_CERT|SSL_CERT_(FILE|DIR)|\w+_(CA_BUNDLE|CA_CERTS|CAINFO)"
 )
+# A folder on PATH may be another project's, and an environment may set variables of its own.
+_PRIVATE = (".git", "conda-meta/state", "bin/postactivate")
+_SETTINGS = ("pip.conf", "etc/npmrc", ".condarc")
 _BESIDE_PROGRAMS = ("lib", "lib64", "libexec", "include")
 _MARKS_INSTALLATION = ("pyvenv.cfg", "conda-meta", "shims")
 _EDITABLE_PATH = re.compile(r"""^/.*$|(?<=: ['"])/[^'"\n]+""", re.MULTILINE)  # in a .pth file, or setuptools' finder
@@ -50,10 +41,10 @@ _EDITABLE_PATH = re.compile(r"""^/.*$|(?<=: ['"])/[^'"\n]+""", re.MULTILINE)  # 
 def of_environment(env: Mapping[str, str]) -> Iterator[Path]:
     """Whatever PATH and its kin lead to."""
     for folder in _paths(env.get("PATH", "")):
-        yield from _installation(folder)
+        yield from (installation := list(_installation(folder)))
+        own = tuple(f"{path}/" for path in installation)
         with suppress(OSError), os.scandir(folder) as entries:
-            # Only the system's own folders are large, and their links seldom leave the system.
-            links = [Path(entry) for entry in entries if entry.is_symlink() and _may_leave_the_system(entry, folder)]
+            links = [Path(entry) for entry in entries if entry.is_symlink() and _may_lead_elsewhere(entry, folder, own)]
             yield from (path for link in links for path in of_program(link))
     for name in filter(_VARIABLES.fullmatch, env):
         yield from _paths(env[name])
@@ -77,7 +68,8 @@ def of_program(file: Path) -> Iterator[Path]:
     """With the installation that it belongs to, and those that its links lead through."""
     for step in (file, *(link for link in links_on_the_way(file) if link.is_file()), Path(os.path.realpath(file))):
         packages = next((folder for folder in reversed(step.parents) if folder.name == "node_modules"), None)
-        yield from [packages] if packages else _installation(step.parent) if step.parent.name == "bin" else [step]
+        yield from [packages] if packages else _installation(step.parent) if step.parent.name == "bin" else []
+        yield step
 
 
 def installed_for_editing(shown: Iterable[Path]) -> Iterator[Path]:
@@ -85,6 +77,24 @@ def installed_for_editing(shown: Iterable[Path]) -> Iterator[Path]:
     for packages in (found for folder in shown for found in folder.glob("lib/python*/site-packages")):
         for file in (*packages.glob("*.pth"), *packages.glob("__editable__*_finder.py")):
             yield from map(Path, _EDITABLE_PATH.findall(text(file)))
+
+
+def private_in(folder: Path) -> Iterator[Path]:
+    """What must stay hidden in a folder that shows through."""
+    if not is_system(folder):
+        yield from filter(Path.is_file, folder.glob(".env*"))
+        yield from (folder / name for name in _PRIVATE if os.path.exists(folder / name))  # noqa: PTH110 (never raises)
+        yield from (folder / name for name in _SETTINGS if has_login(folder / name))
+
+
+def outermost(paths: Iterable[Path]) -> list[Path]:
+    """Without those that another one brings along, since each costs time at every command."""
+    real = {path: path.resolve() for path in paths}
+    return [
+        path
+        for path in real
+        if not any(real[path].is_relative_to(real[parent]) for parent in path.parents if parent in real)
+    ]
 
 
 def _installation(programs: Path) -> Iterator[Path]:
@@ -100,9 +110,12 @@ def _installation(programs: Path) -> Iterator[Path]:
             yield prefix
 
 
-def _may_leave_the_system(link: os.DirEntry[str], folder: Path) -> bool:
-    target = os.readlink(link)  # noqa: PTH115 - there are thousands
-    return not is_system(folder) or (target.startswith("/") and not target.startswith(("/usr/", "/etc/", "/bin/")))
+def _may_lead_elsewhere(link: os.DirEntry[str], folder: Path, installation: tuple[str, ...]) -> bool:
+    """A quick test, since there are thousands."""
+    if not is_system(folder):
+        return not os.path.realpath(link).startswith(installation)
+    target = os.readlink(link)  # noqa: PTH115
+    return target.startswith("/") and not target.startswith(("/usr/", "/etc/", "/bin/"))
 
 
 def _paths(value: str) -> list[Path]:

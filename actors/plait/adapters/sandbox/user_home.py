@@ -21,13 +21,23 @@ _SETTINGS = (
     *(".config/go/env", ".m2/settings.xml", ".m2/toolchains.xml", ".gradle/gradle.properties", ".gradle/init.gradle"),
     *(".gradle/init.gradle.kts", ".gradle/init.d/*", ".nuget/NuGet/NuGet.Config", ".bundle/config", ".gemrc"),
     *(".config/composer/config.json", "Library/Application Support/pip/pip.conf", "Library/Application Support/go/env"),
+    *(".config/mise/config.toml", ".config/mise/conf.d/*.toml"),
 )
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s@]*@")
-_XML_LOGIN = re.compile(r"<(servers|proxies|packageSourceCredentials|apikeys)\b[^>]*(?<!/)>.*?</\1>", re.DOTALL)
-# A line that gives a login, or a proxy other than Plait's. Bundler spells a host's name with __ for each dot.
+_SENSITIVE = (
+    r"(?i:passw|passphrase|secret|token|auth|credential|key|client.cert|(?<!go)(?<!gono)proxy)[\w.-]*"
+    r"|(?i:pass|pwd|login|(?<=[._-])pat)|(?<=[a-z])(?:Pat|PAT)"
+)
+_UNFIT_ELEMENT = re.compile(
+    rf"<(servers|proxies|localRepository|[\w.-]*(?:{_SENSITIVE}))(?:\s[^>]*)?(?<!/)>.*?</\1>"
+    rf'|<add key="[^"]*(?:{_SENSITIVE})"[^>]*>',
+    re.DOTALL,
+)
+# It gives a login, a proxy other than Plait's, or a folder of the user's to write to.
 _UNFIT_LINE = re.compile(
-    r"""^[^\n=]*?((?i:passw|passphrase|secret|token|auth|credential|key|(?<!go)proxy)[\w.-]*["']?\s*[=:>]"""
-    r"|BUNDLE_(?!MIRROR|BUILD|GEM__|LOCAL__)\S*__).*\n?",
+    rf"""^(?:[^\n=<]*?(?:{_SENSITIVE})["']?(?:[ \t]*(?:=|:(?!\d+[/"'\n]))|[ \t]+["'])"""  # but not a host's port
+    r"|[^\n=]*?BUNDLE_(?!MIRROR|BUILD|GEM__|LOCAL__)\S*__"  # Bundler spells a host's name with __ for each dot
+    r"|GO(?:PATH|BIN)=).*\n?",
     re.MULTILINE,
 )
 # If `share` names one of these, it is for the user's own commands alone.
@@ -60,13 +70,17 @@ class UserHome:
     def settings(self) -> dict[str, str]:
         """The text of each package manager's settings, without logins, by its usual path."""
         found = (pair for pattern in _SETTINGS for pair in self.find(pattern))
-        return {name: _without_logins(text(file)) for name, file in found}
+        return {name: without_logins(text(file)) for name, file in found}
 
     def logins(self) -> list[Path]:
         files = (file for pattern in _SETTINGS for _, file in self.find(pattern))
         known = (path for place in _LOGINS for _, path in self.find(place))
-        return [*known, *(file for file in files if _without_logins(content := text(file)) != content)]
+        return [*known, *filter(has_login, files)]
 
 
-def _without_logins(settings: str) -> str:
-    return _UNFIT_LINE.sub("", _URL_LOGIN.sub("", _XML_LOGIN.sub("", settings)))
+def without_logins(settings: str) -> str:
+    return _UNFIT_LINE.sub("", _URL_LOGIN.sub("", _UNFIT_ELEMENT.sub("", settings)))
+
+
+def has_login(file: Path) -> bool:
+    return without_logins(content := text(file)) != content

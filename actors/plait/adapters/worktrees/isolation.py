@@ -16,19 +16,26 @@ from plait.adapters.network.access import NetworkAccess
 from plait.adapters.network.route import Route
 from plait.adapters.project import Project
 from plait.adapters.redaction import without_password
-from plait.adapters.sandbox import process, system_folders, toolchains, user_home
+from plait.adapters.sandbox import private_home, process, system_folders, toolchains, user_home
 from plait.adapters.sandbox.package_caches import MOVED_ELSEWHERE, PackageCaches
 from plait.adapters.sandbox.policy import Confinement, Policy, Sandbox
 from plait.adapters.sandbox.private_git import GitAccess, PrivateGit
-from plait.adapters.sandbox.private_home import furnish
 from plait.adapters.sandbox.user_home import UserHome
+from plait.adapters.sandbox.virtualenv_layer import VirtualenvLayer
 from plait.adapters.worktrees.worktree import Worktree
 from plait.core.permissions import hosts
 from plait.core.permissions.hosts import Host
 from plait_protocol.settings import Settings
 
 _PROBE_SECONDS = 30
-_NOT_PASSED_ON = {*user_home.MOVED_BY, *MOVED_ELSEWHERE, "GIT_CONFIG_GLOBAL", "XDG_RUNTIME_DIR"}
+_NOT_PASSED_ON = {
+    *(*user_home.MOVED_BY, *MOVED_ELSEWHERE, "GIT_CONFIG_GLOBAL", "XDG_RUNTIME_DIR"),
+    *("DIRENV_DIFF", "__MISE_DIFF", "__MISE_SESSION"),  # they hold other variables, encoded, and secrets among them
+}
+_WHEN_CONFINED = {
+    "MISE_TRUSTED_CONFIG_PATHS": "/",  # mise knows the checkout's settings, but not a worktree's
+    "UV_LINK_MODE": "copy",  # no hard link can cross from the cache's mount, and uv would warn of it each time
+}
 _OTHER_PROXY = re.compile(r"(?i)(npm_config|pip|cargo_http)_\w*proxy")
 _URL = re.compile(r"\w+://\S+")
 
@@ -72,18 +79,19 @@ class Isolation:
         scratch.mkdir(parents=True, exist_ok=True)
         home, caches = (needs.home or scratch / "home").resolve(), self._caches
         git = self._git_access(worktree, scratch, in_use)
-        asked = self._in_home([*self._shared, *needs.writable])
-        links = sorted([*asked, *caches.links(folder.name)], key=lambda link: link[0].count("/"))
-        furnish(home, caches.folder, [*links, *self._toolchain_links], self._home_files)
         # A login is for the user's own commands, which get all that is shared as `writable`.
-        shared = (path for path in self._shared if not any(map(path.is_relative_to, self._logins)))
+        shared = [path for path in self._shared if not any(map(path.is_relative_to, self._logins))]
+        self._furnish(home, folder, [*shared, *needs.writable])
+        # In place, the project's own folder is not to be made read-only or hidden in parts.
+        tools = (path for path in self._toolchains if not path.is_relative_to(folder))
+        secrets = (path for path in self._private_in_toolchains if not path.is_relative_to(folder))
         own = [*([] if needs.read_only else [folder]), *([worktree.build_state] if worktree else [])]
         return Policy(
             folder,
             scratch,
             writable=(*own, home, caches.folder, *git.writable, *needs.writable),
-            readable=(*self._toolchains, *caches.readable, *shared, *git.readable, *self._fit(needs.readable)),
-            hidden=(*self._private, *self._logins, *self._beside_sources, *needs.hidden),
+            readable=(*tools, *caches.readable, *shared, *git.readable, *self._fit(needs.readable)),
+            hidden=(*self._private, *self._logins, *secrets, *needs.hidden),
             replaced=git.replaced,
         )
 
@@ -95,12 +103,22 @@ class Isolation:
     ) -> dict[str, str]:
         """`env`, for a command with that home and route. The variables in `kept` stay as they are."""
         caches = self._caches.variables
-        gems = (
-            {"GEM_PATH": f"{env.get('GEM_HOME', caches['GEM_HOME'])}:{env.get('GEM_PATH', '')}"}
-            if "GEM_HOME" in caches
-            else {}
-        )
-        return _at_home(env, home, route, caches) | caches | gems | {name: env[name] for name in kept if name in env}
+        own = _at_home(env, home, route, caches) | caches
+        if "GEM_HOME" in caches:
+            own["GEM_PATH"] = f"{env.get('GEM_HOME', caches['GEM_HOME'])}:{env.get('GEM_PATH', '')}"
+        if self._virtualenv:
+            own = self._virtualenv.activated(own, home)
+        return own | {name: env[name] for name in kept if name in env}
+
+    def _furnish(self, home: Path, folder: Path, asked: list[Path]) -> None:
+        # The user's commands and an agent's take turns in one home, and only the former get these with their logins.
+        for place, _ in self._in_home(self._shared):
+            if place in self._home_files:
+                private_home.remove(home, place)
+        links = sorted([*self._in_home(asked), *self._caches.links(folder.name)], key=lambda link: link[0].count("/"))
+        private_home.furnish(home, self._caches.folder, [*links, *self._toolchain_links], self._home_files)
+        if layer := self._virtualenv:
+            private_home.furnish(home, home, layer.links, layer.files)
 
     def _git_access(self, worktree: Worktree | None, scratch: Path, in_use: bool) -> GitAccess:
         if self._git and worktree:
@@ -112,8 +130,8 @@ class Isolation:
         try:
             home, folder = scratch / "home", scratch / "probe"
             folder.mkdir()
-            furnish(home, home, self._toolchain_links, self._home_files)
-            shown, hidden = tuple(self._toolchains), (*self._private, *self._logins)
+            private_home.furnish(home, home, self._toolchain_links, self._home_files)
+            shown, hidden = tuple(self._toolchains), (*self._private, *self._logins, *self._private_in_toolchains)
             confinement = Confinement(self.sandbox, Policy(folder, scratch, (folder, home), shown, hidden, {}, route))
             base = process.environment(os.environ, secrets=(), passed=())
             env = _at_home(base, home, route, self._caches.variables) | {"GOFLAGS": "-modcacherw"}
@@ -137,6 +155,10 @@ class Isolation:
         return self._home.logins()
 
     @cached_property
+    def _virtualenv(self) -> VirtualenvLayer | None:
+        return VirtualenvLayer.over_activated(os.environ)
+
+    @cached_property
     def _home_files(self) -> dict[str, str]:
         return self._home.settings() | ({".gitconfig": self._git.users_settings} if self._git else {})
 
@@ -148,15 +170,16 @@ class Isolation:
     def _installed(self) -> list[Path]:
         settings = self._settings
         commands = [settings.setup, settings.check, settings.verify, *(self._git.filter_commands if self._git else ())]
-        return self._fit(
+        found = self._fit(
             [
-                *(path for pattern in toolchains.IN_HOME for _, path in self._home.find(pattern.rstrip("/*"))),
+                *(path for pattern in toolchains.IN_HOME for _, path in self._home.find(pattern.partition("/*")[0])),
                 *toolchains.of_environment(os.environ),
                 *(path for package in self._packages for path in toolchains.of_checkout(package)),
                 *toolchains.of_commands(filter(None, commands)),
                 *indexes.local_paths(self._package_settings),
             ]
         )
+        return [path for path in found if not self._is_tracked_folder(path)]
 
     @cached_property
     def _sources(self) -> list[Path]:
@@ -165,17 +188,25 @@ class Isolation:
         return self._fit(path for path in found if not path.is_relative_to(self._project.root))
 
     @cached_property
-    def _beside_sources(self) -> list[Path]:
-        return [path for source in self._sources for pattern in (".env*", ".git") for path in source.glob(pattern)]
+    def _toolchains(self) -> list[Path]:
+        return toolchains.outermost([*self._installed, *self._sources])
 
     @cached_property
-    def _toolchains(self) -> list[Path]:
-        return [*self._installed, *self._sources]
+    def _private_in_toolchains(self) -> list[Path]:
+        folders = filter(Path.is_dir, (*self._installed, *self._sources))
+        return [path for folder in folders for path in toolchains.private_in(folder)]
 
     @cached_property
     def _toolchain_links(self) -> list[tuple[str, Path]]:
         known = (found for pattern in toolchains.IN_HOME for found in self._home.find(pattern))
         return [*known, *sorted(self._in_home(self._toolchains))]
+
+    def _is_tracked_folder(self, path: Path) -> bool:
+        """A worktree has its own of such a folder, and the checkout's may hold ignored files."""
+        real, repository = path.resolve(), self._project.repository
+        if not (repository and real.is_relative_to(repository.root) and real.is_dir()):
+            return False
+        return bool(repository.git.run("ls-files", "--", f":(literal){real.relative_to(repository.root)}"))
 
     def _fit(self, paths: Iterable[Path]) -> list[Path]:
         """Those that exist, and would not bring along all of something that is private."""
@@ -203,7 +234,9 @@ def _at_home(env: Mapping[str, str], home: Path, route: Route | None, caches: Co
             own[name] = value if _names_any(route.named, value) else without_password(value)
     # Java takes the home from the list of users.
     java = f"{env.get('JAVA_TOOL_OPTIONS', '')} {shlex.quote(f'-Duser.home={home}')}".lstrip()
-    return own | {"HOME": str(home), "JAVA_TOOL_OPTIONS": java}
+    # In the cache, what one agent installs would still be there for a later check.
+    poetry = str(home / ".virtualenvs")
+    return own | _WHEN_CONFINED | {"HOME": str(home), "JAVA_TOOL_OPTIONS": java, "POETRY_VIRTUALENVS_PATH": poetry}
 
 
 def _names_any(named: list[Host], value: str) -> bool:
