@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -235,8 +236,10 @@ def provider_error(trial):
 
 
 def chosen_model(trial):
-    trial.plait(*trial.arguments("--model", trial.dialect.other_model))
+    trial.plait(*trial.arguments("--model", trial.dialect.other_model, "--effort", "low"))
     expect(trial.dialect.other_model in trial.model.models[0], f"it calls {trial.model.models[0]}")
+    has_effort = re.search(r'(?i)(effort|thinkingLevel)": ?"low"', trial.model.requests[0])
+    return "both" if has_effort else "the model"
 
 
 def background_job(trial):

@@ -134,6 +134,6 @@ DIALECTS = {
         lambda command: use("run_shell_command", command=command, is_background=True),
         lambda path, text: use("write_file", file_path=path, content=f"{text}\n"),
         "mcp_tickets_get",
-        "gemini-3.5-flash",
+        "gemini-3.5-flash-lite",
     ),
 }

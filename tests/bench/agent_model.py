@@ -8,6 +8,7 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from support.model_apis import Output, as_events, stream_chat, stream_messages, stream_responses
 from support.model_server import BYTES_PER_TOKEN, answer
@@ -70,7 +71,7 @@ class AgentModel(ThreadingHTTPServer):
 
 
 def _placed(arguments, request):
-    folder = re.search(r"/tmp/[\w/.-]+?/worktrees/\w+", request)
+    folder = re.search(rf"{re.escape(str(Path.cwd()))}/[\w/.-]+?/worktrees/\w+", request)
     return json.dumps(arguments).replace(WORKTREE, folder[0] if folder else ".")
 
 

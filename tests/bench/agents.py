@@ -25,7 +25,6 @@ from plait.core.presets import PRESETS
 
 ROOT = Path(__file__).resolve().parents[2]
 NODE_NEEDED = 22
-RUNS = Path("/tmp/runs")  # inside the namespace
 
 
 def node_folder():
@@ -64,7 +63,7 @@ def isolated(packages, programs, runs, user):
         *("--ro-bind", "/", "/", "--dev", "/dev", "--bind", "/proc", "/proc", "--tmpfs", "/tmp", "--tmpfs", "/run"),
         *("--tmpfs", Path.home()),
         *(word for path in readable for word in ("--ro-bind", path, path)),
-        *("--bind", packages, packages, "--bind", runs, RUNS, "--chdir", RUNS, "--clearenv"),
+        *("--bind", packages, packages, "--bind", runs, runs, "--chdir", runs, "--clearenv"),
         *(word for pair in env.items() for word in ("--setenv", *pair)),
     ]
 
@@ -75,12 +74,12 @@ def link_programs(packages, names, runs):
     (runs / "bin").mkdir()
     for program in (PRESETS[name].command[0] for name in names):
         (runs / "bin" / program).symlink_to((packages / "node_modules/.bin" / program).resolve())
-    return RUNS / "bin"
+    return runs / "bin"
 
 
 def outcome(name, case):
     """The table's cell, and the cause of a miss."""
-    shutil.rmtree(folder := RUNS / f"{name}-{case.__name__}", ignore_errors=True)
+    shutil.rmtree(folder := Path.cwd() / f"{name}-{case.__name__}", ignore_errors=True)
     try:
         with Trial(name, folder) as trial:
             return case(trial) or "yes", ""
@@ -119,7 +118,7 @@ def main():
     if problem := Bubblewrap().problem():
         raise SystemExit(f"This needs bubblewrap: {problem}")
     node_folder()
-    with tempfile.TemporaryDirectory(prefix="plait-bench-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="plait-bench-", dir="/var/tmp") as scratch:
         packages = (options.packages or Path(scratch, "packages")).resolve()
         (runs := (options.keep or Path(scratch, "runs")).resolve()).mkdir(parents=True, exist_ok=True)
         install(packages, names)

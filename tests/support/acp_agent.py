@@ -9,6 +9,8 @@ import os
 import signal
 import subprocess
 import sys
+import urllib.error
+import urllib.request
 import uuid
 from pathlib import Path
 
@@ -31,7 +33,23 @@ def receive():
     return json.loads(sys.stdin.readline() or sys.exit())
 
 
+def call_model(text):
+    body = json.dumps({"model": "scripted", "stream": True, "messages": [{"role": "user", "content": text}]}).encode()
+    headers = {"Authorization": f"Bearer {os.environ['OPENAI_API_KEY']}"}
+    request = urllib.request.Request(f"{os.environ['OPENAI_BASE_URL']}/chat/completions", body, headers)
+    try:
+        with urllib.request.urlopen(request) as response:
+            response.read()
+    except urllib.error.HTTPError as error:
+        return error.code
+    return 200
+
+
 class Stop(Exception):
+    pass
+
+
+class Answer(Exception):
     pass
 
 
@@ -46,8 +64,10 @@ class Turn:
                 getattr(self, verb)(*arguments)
         except Stop as stop:
             self.spend(SCRIPT["cancelled_at"], 0)
-            return str(stop)
-        return "end_turn"
+            return {"result": {"stopReason": str(stop)}}
+        except Answer as answer:
+            return answer.args[0]
+        return {"result": {"stopReason": "end_turn"}}
 
     def _steps(self, prompt):
         """A turn counts once it has begun, so a new process takes the next."""
@@ -109,6 +129,14 @@ class Turn:
         totals = {"cumulativeUsage": {"totalTokens": tokens}, "cost": {"amount": dollars, "currency": "USD"}}
         self._update("usage_update", used=1, size=2, **totals)
 
+    def think(self, text="Think."):
+        """One model call. A failed one ends the turn."""
+        if (status := call_model(text)) != 200:
+            self.answer({"error": {"code": -32603, "message": f"The model answered {status}"}})
+
+    def answer(self, message):
+        raise Answer(message)
+
     def daemon(self, *command):
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, start_new_session=True)
 
@@ -133,14 +161,21 @@ while True:
     id, params = message.get("id"), message.get("params", {})
     match message.get("method"):
         case "initialize":
-            send(id=id, result={"protocolVersion": 1, "agentCapabilities": {"loadSession": SCRIPT["loads"]}})
+            note(capabilities=params["clientCapabilities"])
+            about = {"agentInfo": {"name": "scripted", "version": SCRIPT["version"]}}
+            send(id=id, result={"protocolVersion": 1, "agentCapabilities": {"loadSession": SCRIPT["loads"]}, **about})
+        case "authenticate" | "session/set_mode" | "session/set_config_option" | "session/set_model" as method:
+            note(**{method: {name: value for name, value in params.items() if name != "sessionId"}})
+            send(id=id, result={})
         case "session/new" if not SCRIPT["logged_in"]:
             send(id=id, error={"code": -32000, "message": "Authentication required"})
         case "session/new":
             note(servers=params["mcpServers"], env=dict(os.environ))
-            send(id=id, result={"sessionId": uuid.uuid4().hex})
+            if SCRIPT["thinks_first"]:
+                note(first_call=call_model("Hello."))
+            send(id=id, result={"sessionId": uuid.uuid4().hex, **SCRIPT["offers"]})
         case "session/load":
             Turn(params["sessionId"]).say("Replayed from before.")
             send(id=id, result={})
         case "session/prompt":
-            send(id=id, result={"stopReason": Turn(params["sessionId"]).take(params["prompt"][0]["text"])})
+            send(id=id, **Turn(params["sessionId"]).take(params["prompt"][0]["text"]))

@@ -1,8 +1,10 @@
 """Whole plans with an outside agent: a real process that speaks ACP, and follows a script."""
 
 import json
+import os
 import shutil
 import sys
+import time
 import uuid
 from pathlib import Path
 
@@ -12,15 +14,18 @@ import tomlkit
 
 from plait import UsageError
 from plait.adapters.sandbox import limits
+from plait.core.presets import PRESETS
 from plait.system import config
 from plait.system.diagnosis import diagnose
-from support.model_server import use
+from support.model_server import answer, use
 from support.sample import agent, command, plan, wait_for
 from support.sandboxes import needs_sandbox
 from support.steps import checkout_state, result, resume
 
 PROGRAM = Path(__file__).parents[1] / "support" / "acp_agent.py"
 DONE = ["say", "Do the work"]
+HABITS = {"loads": True, "logged_in": True, "cancelled_at": 0, "version": "9.0.0", "offers": {}, "thinks_first": False}
+METERED = {"api": "chat"}
 
 
 class Outside:
@@ -28,16 +33,11 @@ class Outside:
         self.folder = folder
         folder.mkdir()
 
-    def script(self, turns, *, name="mine", loads=True, logged_in=True, cancelled_at=0, env=(), **settings):
-        """`turns` are by a text of the first prompt."""
-        (self.folder / "script.json").write_text(
-            json.dumps({"turns": turns, "loads": loads, "logged_in": logged_in, "cancelled_at": cancelled_at})
-        )
-        own = {
-            "command": [sys.executable, str(PROGRAM), str(self.folder)],
-            "share": [str(self.folder)],
-            "env": dict(env),
-        }
+    def script(self, turns, *, name="mine", own=(), **settings):
+        """`turns` are by a text of the first prompt. `own` is for its table, and `settings` may hold its `HABITS`."""
+        habits = {habit: settings.pop(habit, usual) for habit, usual in HABITS.items()}
+        (self.folder / "script.json").write_text(json.dumps({"turns": turns, **habits}))
+        own = {"command": [sys.executable, str(PROGRAM), str(self.folder)], "share": [str(self.folder)], **dict(own)}
         config.user_file().parent.mkdir(parents=True, exist_ok=True)
         config.user_file().write_text(tomlkit.dumps({"agent": name, **settings, "agents": {name: own}}))
 
@@ -54,6 +54,12 @@ class Outside:
 @pytest.fixture
 def outside(repo, tmp_path, monkeypatch):
     monkeypatch.delenv("PLAIT_MODEL")
+    (tmp_path / "user").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    for preset in PRESETS.values():
+        for name in (*preset.variables, *preset.folders):
+            if name not in ("OPENAI_API_KEY", "XDG_CONFIG_HOME"):
+                monkeypatch.delenv(name, raising=False)
     return Outside(tmp_path / "agent")
 
 
@@ -204,7 +210,7 @@ def test_it_gets_its_own_variables_and_the_mcp_servers_but_no_secret_is_stored(r
     secrets = own, servers = uuid.uuid4().hex, uuid.uuid4().hex
     server = {"command": [sys.executable, str(PROGRAM.with_name("mcp_tools.py"))], "env": {"TOKEN": servers}}
     steps = [["other", "mcp__tickets__read"], ["run", "echo $MY_KEY", False], ["other", "mcp__tickets__die"]]
-    outside.script({"": [steps]}, env={"MY_KEY": own}, mcp={"tickets": server}, allow=["tickets__read"])
+    outside.script({"": [steps]}, own={"env": {"MY_KEY": own}}, mcp={"tickets": server}, allow=["tickets__read"])
     assert [approval.tool for approval in repo.run(agent("A")).approvals] == ["tickets__die"]
     (env,), ((given,),) = outside.heard("env"), outside.heard("servers")
     assert (env["MY_KEY"], "OPENAI_API_KEY" in env, given["env"][0]["value"]) == (own, False, servers)
@@ -263,3 +269,168 @@ def test_an_agent_shares_the_limits_with_its_commands_and_too_many_agents_are_wa
     assert any("2 at once may not fit in this machine's 1.5 GB" in warning for warning in report.plan.warnings)
     memory = next(found for found in diagnose(repo.root, {}) if found.subject == "memory")
     assert memory.status == "warning" and "3 at once" in memory.detail
+
+
+# The gateway
+
+
+@pytest.mark.parametrize("sandbox", ["off", pytest.param("require", marks=needs_sandbox)])
+def test_each_call_is_charged_as_billed_and_the_agent_never_holds_the_key(repo, outside, model, sandbox):
+    outside.script(
+        {"": [[["think"], ["spend", 9000, 0], ["think"], ["edit", "a"], DONE]]}, own=METERED, thinks_first=True
+    )
+    report, key = repo.run(agent("A"), sandbox=sandbox), os.environ["OPENAI_API_KEY"]
+    assert (report.plan.status, report.tokens.spent) == ("done", model.billed)
+    assert [request.headers["Authorization"] for request in model.requests] == [f"Bearer {key}"] * 2
+    assert key not in str(outside.heard("env")) and outside.heard("first_call") == [400]
+
+
+def test_a_wait_for_the_model_is_not_silence(repo, outside, model):
+    outside.script({"": [[["think"], ["edit", "a"], DONE]]}, own=METERED)
+    model.script = {"": [answer("Hm.", faults=(429,), retry_after=3)]}
+    report = repo.run(agent("A"), timeout=2)
+    assert report.plan.status == "done" and len(model.requests) == 1
+
+
+def test_agents_side_by_side_stay_within_the_budget(repo, outside, model):
+    outside.script({f"Your subtask: {id}": [[["think"]] * 30] for id in "AB"}, own=METERED)
+    model.script = {"": [answer("Hm.", tokens=3000)]}
+    report = repo.run(agent("A"), agent("B"), budget=20_000)
+    assert report.plan.waiting_for == ("budget",) and 10_000 < model.billed <= 20_000 and not outside.processes
+
+
+def test_its_reports_count_if_no_call_comes_to_the_gateway(repo, outside):
+    outside.script({"": [[["spend", 700, 0], ["edit", "a"], DONE]]}, own=METERED)
+    assert repo.run(agent("A")).tokens.spent == 700
+
+
+@needs_sandbox
+@pytest.mark.parametrize("own", [METERED, {}], ids=["blanked", "hidden"])
+def test_the_secret_of_a_copied_file_reaches_no_model(repo, outside, model, own):
+    repo.commit({".gitignore": ".env\n"})
+    repo.write({".env": f"DB_PASSWORD={(secret := uuid.uuid4().hex)}\n"})
+    thinks = [["think", f"It is {secret}."]] if own else []
+    outside.script({"": [[["run", "wc -c < .env > size"], *thinks, DONE]]}, own=own)
+    size = result(repo, repo.run(agent("A"), sandbox="require", copy=[".env"]))["size"]
+    assert (int(size) > 0, [request.prompt for request in model.requests]) == (
+        (True, ["It is [a secret that Plait hides]."]) if own else (False, [])
+    )
+
+
+def test_what_it_only_reports_is_priced_by_its_model_with_its_thinking(repo, outside):
+    ending = {"stopReason": "end_turn", "usage": {"inputTokens": 1000, "outputTokens": 100, "thoughtTokens": 50}}
+    ending["usage"]["totalTokens"] = 1100
+    offers = {"models": {"currentModelId": "gemini-2.5-pro", "availableModels": [{"modelId": "auto", "name": "Auto"}]}}
+    outside.script({"": [[["edit", "a"], DONE, ["answer", {"result": ending}]]]}, name="gemini", offers=offers)
+    tokens = repo.run(agent("A"), max_cost=1, prices={"gemini-2.5-pro": {"prompt": 1.25, "completion": 10}}).tokens
+    assert (tokens.spent, tokens.cost) == (1150, pytest.approx((1000 * 1.25 + 150 * 10) / 1e6))
+
+
+# Limits and failures
+
+
+def codex_failure(category, *actions):
+    failure = {"category": category, "severity": "error", "title": "It went wrong", "actions": actions}
+    return {"result": {"stopReason": "end_turn", "_meta": {"jetbrains": {"air": {"sessionFailure": failure}}}}}
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        {"error": {"code": -32003, "message": "Quota exceeded", "data": {"resetsAt": "2001-01-01T00:00:00Z"}}},
+        {"error": {"code": 429, "message": "Try again later."}},
+        codex_failure("limit", "retry"),
+    ],
+)
+def test_a_usage_limit_is_waited_out_in_the_same_session(repo, outside, ending):
+    outside.script({"": [[["edit", "before"], ["answer", ending]], [["edit", "after"], DONE]]})
+    assert result(repo, repo.run(agent("A"))).keys() == {"README.md", "before", "after"}
+    assert len(outside.heard("servers")) == 1
+
+
+def test_a_limit_that_ends_after_max_wait_pauses_the_plan(repo, outside):
+    limit = {"code": -32003, "message": "Quota exceeded", "data": {"resetsAt": time.time() + 400_000}}
+    outside.script({"": [[["answer", {"error": limit}]]]})
+    assert repo.run(agent("A")).plan.waiting_for == ("limit",) and not outside.processes
+
+
+def test_codex_is_logged_in_with_its_key_and_its_failed_turn_is_not_merged(repo, outside):
+    outside.script({"": [[["edit", "half"], DONE, ["answer", codex_failure("limit", "new_session")]]]}, name="codex")
+    (failed,) = repo.run(agent("A")).subtasks
+    assert (failed.reason, failed.detail) == ("agent_failed", "codex failed: It went wrong")
+    assert outside.heard("authenticate") == [{"methodId": "api-key"}]
+    assert "sessionFailure" in str(outside.heard("capabilities"))
+
+
+def test_an_old_adapter_is_named_with_its_cure(repo, outside):
+    outside.script({"": []}, name="claude", version="0.49.0")
+    (failed,) = repo.run(agent("A")).subtasks
+    assert "0.49.0, which is too old" in failed.detail and "claude-agent-acp@latest" in failed.detail
+
+
+def test_opencode_with_no_login_is_not_started(repo, outside, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    outside.script({"": []}, name="opencode")
+    (failed,) = repo.run(agent("A")).subtasks
+    assert failed.reason == "not_logged_in" and not (outside.folder / "heard").exists()
+
+
+def test_it_takes_the_model_and_the_effort_only_where_it_offers_them(repo, outside):
+    def option(id, category, *values):
+        options = [{"value": value, "name": value} for value in values]
+        return {
+            "id": id,
+            "name": id,
+            "type": "select",
+            "category": category,
+            "currentValue": values[0],
+            "options": options,
+        }
+
+    offers = {
+        "configOptions": [option("m", "model", "a/small", "a/large"), option("e", "thought_level", "low", "high")]
+    }
+    outside.script({"": [[["edit", "a"], DONE]]}, offers=offers)
+    assert repo.run(agent("A"), model="large", effort="extreme").plan.status == "done"
+    assert outside.heard("session/set_config_option") == [{"configId": "m", "value": "a/large"}]
+
+
+@pytest.mark.parametrize("sandbox", ["off", pytest.param("require", marks=needs_sandbox)])
+def test_a_job_that_it_leaves_running_is_named_to_it_and_to_the_user_and_its_own_helper_is_not(repo, outside, sandbox):
+    steps = [["daemon", "tail", "-f", "/dev/null"], ["run", "sleep 601 > /dev/null 2>&1 &", False], ["edit", "a"], DONE]
+    outside.script({"": [steps]})
+    (finding,) = repo.run(agent("A"), sandbox=sandbox).findings
+    for text in (outside.heard("prompt")[1], finding.detail):
+        assert "sleep 601" in text and "tail" not in text
+
+
+# Its home
+
+
+@needs_sandbox
+def test_it_has_copies_of_its_settings_and_only_a_renewed_login_comes_back(repo, outside):
+    login = {"claudeAiOauth": {"accessToken": "the-first-token", "subscriptionType": "max"}}
+    files = {"settings.json": "{}", "skills/a/SKILL.md": "a skill", "projects/b/1.jsonl": "elsewhere"}
+    for name, text in (files | {".credentials.json": json.dumps(login)}).items():
+        (file := Path.home() / ".claude" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+    changes = "sed -i 's/first/second/; s/max/team/' .credentials.json; echo > settings.json; rm -r skills"
+    steps = [["run", "grep -rh . ~/.claude | tee seen"], ["run", f"cd ~/.claude; {changes}"], DONE]
+    outside.script({"": [steps]}, name="claude")
+    seen = result(repo, repo.run(agent("A"), sandbox="require"))["seen"]
+    assert "a skill" in seen and "the-first-token" in seen and "elsewhere" not in seen
+    assert {name: (Path.home() / ".claude" / name).read_text() for name in files} == files
+    assert json.loads(file.read_text())["claudeAiOauth"] == {
+        "accessToken": "the-second-token",
+        "subscriptionType": "max",
+    }
+    assert "the-first-token" not in repo.plait("events", "--json").stdout
+
+
+def test_it_starts_again_if_another_agent_has_just_renewed_its_login(repo, outside):
+    (login := Path.home() / ".claude" / ".credentials.json").parent.mkdir()
+    login.write_text('{"accessToken": "first"}')
+    refused = ["answer", {"error": {"code": -32000, "message": "Authentication required"}}]
+    reads = ["run", "cp $CLAUDE_CONFIG_DIR/.credentials.json seen", False]
+    outside.script({"": [[["run", f"sed -i s/first/second/ {login}", False], refused], [reads, DONE]]}, name="claude")
+    assert "second" in result(repo, repo.run(agent("A")))["seen"]

@@ -46,7 +46,7 @@ class Preset(Struct, frozen=True, kw_only=True):
     oldest: tuple[int, ...] = ()  # version. On an old Node, npm installs an older one and says nothing.
 
     # What its private home gets
-    folders: dict[str, str] = {}  # the variables that move its folders, and where each is without them
+    folders: dict[str, str] = {}  # the variables that move its files, and each one's usual place in a home
     configs: tuple[str, ...] = ()  # files that may hold addresses and keys
     logins: tuple[str, ...] = ()  # the same, and it renews the tokens in them
     extras: tuple[str, ...] = ()  # files and folders that are copied as they are
@@ -199,6 +199,7 @@ _OPENCODE = Preset(
         # It names an MCP tool SERVER_TOOL.
         "OPENCODE_PERMISSION": '{"edit":"ask","bash":"ask","webfetch":"ask","websearch":"ask","*_*":"ask"}',
         "OPENCODE_DISABLE_MODELS_FETCH": "1",
+        "OPENCODE_MODELS_PATH": "~/.cache/opencode/models.json",  # so it gets a copy of the list that the user has
         "OPENCODE_DISABLE_AUTOUPDATE": "1",
     },
     pass_env=("OPENCODE_CONFIG_CONTENT", "OPENCODE_AUTH_CONTENT"),
@@ -206,14 +207,14 @@ _OPENCODE = Preset(
     login="opencode auth login",
     folders={
         **{"XDG_CONFIG_HOME": "~/.config", "XDG_DATA_HOME": "~/.local/share"},
-        **{"XDG_STATE_HOME": "~/.local/state", "XDG_CACHE_HOME": "~/.cache"},
+        **{"XDG_STATE_HOME": "~/.local/state", "OPENCODE_MODELS_PATH": "~/.opencode-models.json"},
     },
     configs=(_OPENCODE_CONFIG, *_under("$XDG_CONFIG_HOME/opencode", "opencode.json opencode.jsonc")),
     logins=("$XDG_DATA_HOME/opencode/auth.json",),
     extras=(
         *_under("$XDG_CONFIG_HOME/opencode", "AGENTS.md agent agents command commands skill skills tool tools"),
         *_under("$XDG_CONFIG_HOME/opencode", "plugin plugins package.json package-lock.json node_modules"),
-        *("$XDG_STATE_HOME/opencode/model.json", "$XDG_CACHE_HOME/opencode/models.json"),
+        *("$XDG_STATE_HOME/opencode/model.json", "$OPENCODE_MODELS_PATH"),
         *("~/.agents/skills", "~/.claude/skills", "~/.claude/CLAUDE.md"),
     ),
     addresses=("baseURL", "OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"),

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from plait.adapters.agents.home import AgentHome
-from plait.adapters.agents.own_settings import OwnSettings
+from plait.adapters.agents.own_settings import OwnSettings, values_in
 from plait.adapters.atomic_write import write_atomically
 from plait.adapters.models import lenient_json
 from plait.core.presets import AccountCheck
@@ -25,6 +25,7 @@ from plait.core.presets import AccountCheck
 _RENEWED = re.compile(r"(?i).*token|access|refresh|.*(expir|last_refresh).*")
 _IDENTITY = re.compile(r"(?i).*(account|email|organization|user).*")
 _TOKEN = re.compile(r"[!-~]{1,20000}")
+_SECRET_FIELDS, _SHORTEST_TOKEN = (r"\w*[tT]oken", "access", "refresh"), 12
 _CHECK_SECONDS = 10.0
 
 
@@ -45,12 +46,14 @@ class Login:
         self._users: str | None = None  # the text that the copy was last made from
         self._judged: str | None = None  # the copy, as it was last looked at
         self._lock = threading.Lock()
+        self.tokens: frozenset[str] = frozenset()  # all that it has had
         self.has_changed = False  # since the agent started
 
     def give(self) -> None:
         self._users = self._own.read(self._place)
         if self._users is None:
             return self._given.unlink(missing_ok=True)
+        self.tokens |= {each for each in values_in(self._users, _SECRET_FIELDS) if len(each) >= _SHORTEST_TOKEN}
         self._home.write(self._place, given := self._redirected(self._users))
         return write_atomically(self._given, given.encode(errors="surrogateescape"), private=True)
 

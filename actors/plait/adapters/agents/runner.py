@@ -18,6 +18,7 @@ from plait.core import effects as fx
 from plait.core import presets
 from plait.core.addresses import Address
 from plait.core.agent.prompt_turn import usage_report
+from plait_protocol.errors import UsageError
 from plait_protocol.events import Event
 from plait_protocol.values import Usage
 
@@ -49,13 +50,16 @@ class OutsideAgents:
             opened = await self._start(effect)
         except programs.AgentMissing as missing:
             return fx.Failed("agent_missing", str(missing))
+        except UsageError as error:
+            return fx.Failed("agent_failed", str(error))
         if isinstance(opened, fx.SessionOpened) and not opened.continued:
             opened = replace(opened, changed=await self._workspace.run_throttled(self._changed, effect))
-        return self._storable(opened)
+        return _storable(opened, self._workspace.redacted)
 
     async def follow(self, effect: fx.FollowTurn, on_text: Callable[[str], None]) -> fx.Result:
         session, tools = self._sessions[effect.holder], self._mcp_tools[effect.holder]
-        return self._storable(await session.follow(effect, tools, lambda text: on_text(self._clean(text))))
+        redacted = session.setup.redacted
+        return _storable(await session.follow(effect, tools, lambda text: on_text(_clean(text, redacted))), redacted)
 
     async def next_call(self, effect: fx.AwaitAgentCall) -> fx.Result:
         return await self._gateway(effect.holder).next_call()
@@ -129,18 +133,20 @@ class OutsideAgents:
             return ()
         return tuple(map(readable, repository.changed_paths(effect.fork, worktree.snapshot())[:MAX_CHANGED]))
 
-    def _storable(self, result: fx.Result) -> fx.Result:
-        return replace(result, **self._clean(msgspec.structs.asdict(result)))
 
-    def _clean(self, value: Any) -> Any:
-        """With no secret, and none of what JSON allows but the journal cannot hold."""
-        match value:
-            case str():
-                return self._workspace.redacted(value.encode(errors="replace").decode())
-            case dict():
-                return {self._clean(key): self._clean(item) for key, item in value.items()}
-            case list():
-                return list(map(self._clean, value))
-            case int() if abs(value) >= 1 << 63:
-                return str(value)
-        return value
+def _storable(result: fx.Result, redacted: Callable[[str], str]) -> fx.Result:
+    return replace(result, **_clean(msgspec.structs.asdict(result), redacted))
+
+
+def _clean(value: Any, redacted: Callable[[str], str]) -> Any:
+    """With no secret, and none of what JSON allows but the journal cannot hold."""
+    match value:
+        case str():
+            return redacted(value.encode(errors="replace").decode())
+        case dict():
+            return {_clean(key, redacted): _clean(item, redacted) for key, item in value.items()}
+        case list() | tuple():
+            return type(value)(_clean(item, redacted) for item in value)
+        case int() if abs(value) >= 1 << 63:
+            return str(value)
+    return value

@@ -39,7 +39,7 @@ _FAILURES = (acp.RequestError, ConnectionError, ValidationError)
 class Session:
     def __init__(self, name: str, agent: Preset, setup: AgentSetup, process: PipedProcess, worktree: Path) -> None:
         self.name, self._agent, self.process, self._worktree = name, agent, process, worktree
-        self._setup, self.gateway = setup, setup.gateway
+        self.setup, self.gateway = setup, setup.gateway
         self.id = self._model = ""
         self.turn: OpenTurn | None = None
         self._meter, self._after = UsageMeter(), 0
@@ -95,7 +95,8 @@ class Session:
             if (patience := limit if waits_for_model else turn.heard_at + limit - time.time()) <= 0:
                 return self._failed("timeout", f"was silent for {limit:g} seconds, which is its `{setting}`.")
             with suppress(TimeoutError):
-                await asyncio.wait_for(turn.changed.wait(), min(patience, effect.deadline - time.time()))
+                async with asyncio.timeout(min(patience, effect.deadline - time.time())):
+                    await turn.changed.wait()
         return self._failed("timeout", "used up max-time.")
 
     async def close(self) -> list[fx.UsageSeen]:
@@ -115,7 +116,7 @@ class Session:
                     await self._connection.close()
             if self._prompting:
                 self._prompting.cancel()
-            await self._setup.close()
+            await self.setup.close()
         unread = (result for result, _ in (self.turn.results if self.turn else ()) if result is not self._given)
         return [*(result for result in unread if isinstance(result, fx.UsageSeen)), *self._uncounted()]
 
@@ -135,7 +136,7 @@ class Session:
             )
         if too_old := self._too_old(answer.agent_info.version if answer.agent_info else ""):
             return too_old
-        if method := self._setup.access.auth_method:
+        if method := self.setup.access.auth_method:
             with suppress(acp.RequestError):  # if it needed that, the next step says so
                 await self._ask("authenticate", schema.AuthenticateRequest(method_id=method))
         able = answer.agent_capabilities or schema.AgentCapabilities()
@@ -202,8 +203,8 @@ class Session:
         assert self._connection
         turn.cancel()
         with suppress(ConnectionError, TimeoutError):
-            sending = self._connection.send_notification("session/cancel", {"sessionId": self.id})
-            await asyncio.wait_for(sending, GRACE_SECONDS)
+            async with asyncio.timeout(GRACE_SECONDS):
+                await self._connection.send_notification("session/cancel", {"sessionId": self.id})
 
     async def _ask(self, method: str, request: BaseModel) -> Any:
         assert self._connection
@@ -261,7 +262,7 @@ class Session:
 
     def _priced(self, answer: Any) -> list[fx.UsageSeen]:
         """At the dearest of the models that it names. The core applies a price that is set under the agent's name."""
-        usage, settings = self._meter.unpriced, self._setup.settings
+        usage, settings = self._meter.unpriced, self.setup.settings
         if not usage.total or self.name in settings.prices or (self.gateway and self.gateway.was_called):
             return []
         named = [string(each, "model") for each in objects(field(answer, "_meta", "quota", "model_usage"))]
@@ -282,7 +283,7 @@ class Session:
             return limit
         if not failures.is_logged_out(error):
             return self._failed("agent_failed", f"failed: {failures.said(error)}")
-        if await self._setup.has_newer_login():
+        if await self.setup.has_newer_login():
             self._must_restart = True
             return fx.LimitReached("Its login has just been renewed, so it starts again.")
         return failures.not_logged_in(self.name, self._agent, f"It says: {failures.said(error)}")
@@ -300,7 +301,7 @@ class Session:
 
     def _failed(self, reason: str, what: str) -> fx.Failed:
         output = self.process.error_output
-        if reason != "timeout" and self._setup.reaches_no_provider:
+        if reason != "timeout" and self.setup.reaches_no_provider:
             what += f" In the sandbox it can reach no provider: set `api` or `network` under [agents.{self.name}]."
         return fx.Failed(reason, f"{self.name} {what}" + (output and f" Its error output ends:\n{output}"))
 

@@ -10,6 +10,7 @@ from plait.adapters.agents.home import AgentHome
 from plait.adapters.agents.logins import Login
 from plait.adapters.agents.own_settings import OwnSettings
 from plait.adapters.blocking import run_to_completion
+from plait.adapters.credentials import SECRET_BLANK
 from plait.adapters.worktrees.workspace import Workspace
 from plait.core.presets import Preset
 
@@ -47,7 +48,7 @@ class AgentSetup:
             await run_to_completion(import_module, "plait.adapters.gateway.server")
             from plait.adapters.gateway.server import Gateway
 
-            await (gateway := Gateway(routes, self.settings, self._workspace.redacted)).start()
+            await (gateway := Gateway(routes, self.settings, self.redacted)).start()
             self.gateway = gateway
         if self._has_login:
             self._syncing = asyncio.create_task(self._keep_in_step())
@@ -58,7 +59,13 @@ class AgentSetup:
             await self.gateway.close()
         if self._syncing:
             self._syncing.cancel()
-            await run_to_completion(self._sync)
+            await run_to_completion(self.sync)
+
+    def redacted(self, text: str) -> str:
+        """Its commands can read its login, which need go neither into a prompt nor into the journal."""
+        for token in (token for login in self._logins for token in login.tokens):
+            text = text.replace(token, SECRET_BLANK)
+        return self._workspace.redacted(text)
 
     async def has_newer_login(self) -> bool:
         """Of two agents that renew one token at the same moment, one is refused, and must start again."""
@@ -69,8 +76,8 @@ class AgentSetup:
     async def _keep_in_step(self) -> None:
         while True:
             await asyncio.sleep(SYNC_SECONDS)
-            await asyncio.to_thread(self._sync)
+            await asyncio.to_thread(self.sync)
 
-    def _sync(self) -> None:
+    def sync(self) -> None:
         for login in self._logins:
             login.sync()
