@@ -13,7 +13,6 @@ from plait.adapters.atomic_write import write_atomically
 from plait.adapters.files.access import Root, ToolError
 from plait.core.presets import Preset
 
-_LOOPBACK = "127.0.0.1"
 _XDG_FOLDERS = {
     **{"XDG_CONFIG_HOME": "~/.config", "XDG_DATA_HOME": "~/.local/share"},
     **{"XDG_STATE_HOME": "~/.local/state", "XDG_CACHE_HOME": "~/.cache"},
@@ -29,9 +28,6 @@ class AgentHome:
         self.path = self._root.path
         moved = (name for name in agent.folders if name in own.variables or not confined)
         self.env = {name: str(located(agent.folders[name], {}, {}, self.path)) for name in moved}
-        if not confined:
-            bypassed = own.variables.get("no_proxy") or own.variables.get("NO_PROXY", "")
-            self.env |= dict.fromkeys(("no_proxy", "NO_PROXY"), f"{bypassed},{_LOOPBACK}".lstrip(","))
         self.shared = tuple(map(self._shared, agent.share))
 
     def fill(self, files: dict[str, str]) -> None:

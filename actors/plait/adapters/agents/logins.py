@@ -75,7 +75,8 @@ class Login:
             with _locked(self._file.parent):
                 users = json.loads(self._file.read_bytes())
                 if (merged := renewed(given, now, users)) != users:
-                    write_atomically(self._file, json.dumps(merged, indent=2).encode(), redoable=True, private=True)
+                    text = copy if merged == now else json.dumps(merged, indent=2)
+                    write_atomically(self._file, text.encode(), redoable=True, private=True)
 
     def _is_the_users(self, copy: str) -> bool:
         """An agent cannot put the provider out of reach, so that alone is no reason to lose a login."""

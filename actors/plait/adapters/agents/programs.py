@@ -5,8 +5,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from plait.adapters.agents.access import Access
-from plait.adapters.agents.home import AgentHome
+from plait.adapters.agents.setup import AgentSetup
 from plait.adapters.sandbox import backends
 from plait.adapters.worktrees.workspace import Program
 from plait.core.presets import Preset
@@ -43,11 +42,14 @@ def never_asks(name: str, agent: Preset, confined: bool) -> str:
     )
 
 
-def program_of(argv: list[str], servers: Iterable[list[str]], access: Access, home: AgentHome) -> Program:
+def program_of(argv: list[str], servers: Iterable[list[str]], setup: AgentSetup) -> Program:
     """`servers` are the commands that it starts in turn. Like its own, they must be in sight wherever they are."""
     named = (Path(word) for command in (argv, *servers) for word in command if word.startswith("/"))
-    readable = (*access.readable, *(part for path in named if os.path.lexists(path) for part in _installation(path)))
-    return Program(argv, access.env | home.env, home.shared, readable, home.path, access.network)
+    readable = (
+        *setup.access.readable,
+        *(part for path in named if os.path.lexists(path) for part in _installation(path)),
+    )
+    return Program(argv, setup.env, setup.home.shared, readable, setup.home.path, setup.access.network)
 
 
 def _expanded(path: str) -> Path:

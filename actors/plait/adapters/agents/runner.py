@@ -107,7 +107,7 @@ class OutsideAgents:
         setup = await run_to_completion(AgentSetup, agent, home, workspace, urls)
         if agent.needs_provider and not setup.access.has_provider:
             return not_logged_in(name, agent, "With no login, it would send your code to its maker's hosted model.")
-        program = programs.program_of(argv, filter(None, commands.values()), setup.access, setup.home)
+        program = programs.program_of(argv, filter(None, commands.values()), setup)
         if setup.access.bypasses_gateway:  # so nothing can blank the secrets that it reads
             secret_files = await run_to_completion(lambda: workspace.redactor.files)
             program = program._replace(hidden=tuple(folder.path / file for file in secret_files))

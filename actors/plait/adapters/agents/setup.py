@@ -12,6 +12,7 @@ from plait.adapters.agents.own_settings import OwnSettings
 from plait.adapters.blocking import run_to_completion
 from plait.adapters.credentials import SECRET_BLANK
 from plait.adapters.worktrees.workspace import Workspace
+from plait.core.permissions import hosts
 from plait.core.presets import Preset
 
 if TYPE_CHECKING:
@@ -36,6 +37,11 @@ class AgentSetup:
         self.home.fill(self.access.files)
         for login in self._logins:
             login.give()
+        self.env = self.access.env | self.home.env
+        if not workspace.confined or hosts.ANY in (*self.settings.network, *agent.network):
+            # It has the user's own proxy, which could not reach the gateway.
+            bypassed = own.variables.get("no_proxy") or own.variables.get("NO_PROXY", "")
+            self.env |= dict.fromkeys(("no_proxy", "NO_PROXY"), f"{bypassed},127.0.0.1".lstrip(","))
         self.gateway: Gateway | None = None
         self._syncing: asyncio.Task[None] | None = None
 
