@@ -146,6 +146,12 @@ def test_what_is_installed_into_an_activated_virtualenv_stays_in_the_worktree(ma
     assert "No module named 'new'" in machine.run(both).output
 
 
+def test_a_tool_that_a_command_installs_in_its_home_is_found(machine):
+    machine.put("go/bin/old", "echo -n old", program=True)
+    assert machine.inside("cp ~/go/bin/old ~/go/bin/new && new") == "old"
+    assert not (machine.home / "go/bin/new").exists()
+
+
 def test_a_cache_is_the_projects_own_and_warm_for_the_next_plan(machine):
     machine.setenv("npm_config_cache", str(machine.home / "moved"))
     theirs = machine.put(".cache/pre-commit/db", "theirs")
@@ -165,6 +171,12 @@ def test_packages_that_only_the_user_has_can_be_used_but_not_changed(machine):
     machine.new_plan()
     assert machine.inside("cd ~/.m2/repository; cat later/lib.jar corp/lib.jar") == "da"
     assert (jar.read_text(), index.read_text()) == ("a", "b")
+
+
+def test_a_git_dependency_that_only_the_user_has_can_be_cloned(machine):
+    machine.commit({"Cargo.toml": ""})
+    machine.outside("git clone -q --bare --no-local . ~/.cargo/git/db/own")
+    assert machine.inside("git clone -q ~/.cargo/git/db/own && ls own") == "Cargo.toml\nREADME.md\n"
 
 
 def test_a_crate_that_the_user_has_cleaned_away_leaves_no_broken_link(machine):
@@ -263,6 +275,12 @@ def test_commits_and_stashes_work_and_last_but_never_reach_the_real_repository(m
     )
     assert (repository_files(machine), (machine.cwd / ".git").read_text()) == (before, pointer)
     assert machine.outside("git status --short", machine.cwd) == "?? new.txt\n"
+
+
+def test_submodules_count_as_set_up(machine):
+    machine.outside("git clone -q . ../library && git -c protocol.file.allow=always submodule -q add ../library")
+    machine.commit({})
+    assert machine.inside("git submodule update --init --recursive && git submodule status").startswith(" ")
 
 
 def test_a_repository_that_borrows_its_objects_works_and_keeps_the_users_ignore_rules(machine):

@@ -23,10 +23,10 @@ class PackageManager(NamedTuple):
     probe: str  # a shell command that downloads from its index, and runs nothing of what it gets
 
 
-_PYTHON = ("pyproject.toml", "*.py", "requirements*.txt", "Pipfile", "tox.ini")
+_PYTHON = ("pyproject.toml", "*.py", "requirements*.txt", "Pipfile", "tox.ini", ".pre-commit-config.yaml")
 _MANAGERS = (
     PackageManager(
-        r"pip[\d.x]*|poetry|pdm|pipenv|tox|nox",
+        r"pip[\d.x]*|poetry|pdm|pipenv|tox|nox|hatch|pre-commit",
         _PYTHON,
         "python3 -m pip download --no-cache-dir --retries 0 --no-deps --only-binary :all: six",
     ),
@@ -105,6 +105,7 @@ def probes(folder: Path, command: str, path: str | None) -> list[str]:
     return [
         manager.probe
         for manager in _MANAGERS
-        if any(any(folder.glob(name)) for name in manager.manifests) or re.search(rf"\b({manager.programs}) ", command)
+        if any(any(folder.glob(name)) for name in manager.manifests)
+        or re.search(rf"\b({manager.programs})(\s|$)", command)
         if shutil.which(manager.probe.partition(" ")[0], path=path)
     ]

@@ -1,6 +1,6 @@
 """A project's own package caches. They outlast a plan, and the user's own builds never read them."""
 
-# ruff: noqa: PTH102, PTH108, PTH116, PTH211
+# ruff: noqa: PTH102, PTH108, PTH113, PTH116, PTH211
 
 import os
 import shutil
@@ -62,7 +62,7 @@ MOVED_ELSEWHERE = (
     *("PRE_COMMIT_HOME", "COREPACK_HOME", "YARN_CACHE_FOLDER", "BUN_INSTALL_CACHE_DIR", "BUNDLE_USER_CACHE"),
     *("COMPOSER_CACHE_DIR", "COMPOSER_HOME", "CCACHE_DIR", "SCCACHE_DIR", "HF_HOME", "DENO_DIR", "GOBIN"),
 )
-_NEVER_REWRITTEN = (".jar", ".pom", ".crate", ".zip", ".mod", ".pack", ".idx", ".sha1", ".module", ".aar")
+_NEVER_REWRITTEN = (".jar", ".pom", ".crate", ".zip", ".mod", ".sha1", ".module", ".aar")
 
 
 class PackageCaches:
@@ -129,10 +129,20 @@ def _bring_folder(source: str, target: str, since: float) -> None:
             since = 0
         is_new = os.stat(source).st_mtime >= since
         for entry in list(os.scandir(source)):
-            if entry.is_dir(follow_symlinks=False):
+            if entry.name == "objects" and os.path.isfile(f"{source}/HEAD"):
+                _borrow_objects(entry.path, Path(target, entry.name))
+            elif entry.is_dir(follow_symlinks=False):
                 _bring_folder(entry.path, f"{target}/{entry.name}", since)
             elif is_new:
                 _bring(entry, f"{target}/{entry.name}")
+
+
+def _borrow_objects(source: str, target: Path) -> None:
+    """Cargo clones its git dependencies from the cache, and would leave out a pack that is a link."""
+    with suppress(FileExistsError):
+        for folder in (target, target / "info", target / "pack"):
+            folder.mkdir()
+        (target / "info/alternates").write_bytes(os.fsencode(source) + b"\n")
 
 
 def _bring(source: os.DirEntry[str], target: str) -> None:

@@ -19,7 +19,7 @@ from plait.adapters.redaction import without_password
 _KEPT = re.compile(
     r"core\.(autocrlf|eol|symlinks|filemode|ignorecase|precomposeunicode|sparsecheckout\w*)|index\.sparse|filter\..*"
     r"|extensions\.(objectformat|partialclone)|remote\..*\.(url|fetch|promisor)|user\.(name|email)|init\.defaultbranch"
-    r"|url\.https?:.*\.insteadof|http\.sslca\w+|protocol\..*allow|safe\.directory"
+    r"|url\.https?:.*\.insteadof|http\.sslca\w+|protocol\..*allow|safe\.directory|submodule\.(.*\.)?(url|active)"
 )
 # These commits are thrown away, so they need neither the user's name nor any upkeep.
 _OWN = (

@@ -31,7 +31,7 @@ _VARIABLES = re.compile(
     r"|(RUBY|PERL5)LIB|PYTHONUSERBASE|PIP_CERT|SSL_CERT_(FILE|DIR)|\w+_(CA_BUNDLE|CA_CERTS|CAINFO)"
 )
 # A folder on PATH may be another project's, and an environment may set variables of its own.
-_PRIVATE = (".git", "conda-meta/state", "bin/postactivate")
+_PRIVATE = (".git", "conda-meta/state", "etc/conda/activate.d/env_vars.sh", "bin/postactivate")
 _SETTINGS = ("pip.conf", "etc/npmrc", ".condarc")
 _BESIDE_PROGRAMS = ("lib", "lib64", "libexec", "include")
 _MARKS_INSTALLATION = ("pyvenv.cfg", "conda-meta", "shims")

@@ -36,6 +36,7 @@ _WHEN_CONFINED = {
     "MISE_TRUSTED_CONFIG_PATHS": "/",  # mise knows the checkout's settings, but not a worktree's
     "UV_LINK_MODE": "copy",  # no hard link can cross from the cache's mount, and uv would warn of it each time
 }
+_INSTALLED_TO = (".local/bin", ".cargo/bin", "go/bin")  # by `go install` and its kin, in the private home
 _OTHER_PROXY = re.compile(r"(?i)(npm_config|pip|cargo_http)_\w*proxy")
 _URL = re.compile(r"\w+://\S+")
 
@@ -106,6 +107,7 @@ class Isolation:
         own = _at_home(env, home, route, caches) | caches
         if "GEM_HOME" in caches:
             own["GEM_PATH"] = f"{env.get('GEM_HOME', caches['GEM_HOME'])}:{env.get('GEM_PATH', '')}"
+        own["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), *(str(home / name) for name in _INSTALLED_TO)])
         if self._virtualenv:
             own = self._virtualenv.activated(own, home)
         return own | {name: env[name] for name in kept if name in env}
