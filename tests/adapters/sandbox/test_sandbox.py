@@ -15,6 +15,8 @@ from plait.adapters.sandbox.user_home import UserHome
 from plait.adapters.worktrees.workspace import Program
 from support.sandboxes import BUBBLEWRAP, SRT, A, needs_sandbox
 
+PYENV = shutil.which("pyenv")
+
 
 def repository_files(machine):
     return {path: path.read_bytes() for path in (machine.project / ".git").rglob("*") if path.is_file()}
@@ -150,6 +152,14 @@ def test_a_tool_that_a_command_installs_in_its_home_is_found(machine):
     machine.put("go/bin/old", "echo -n old", program=True)
     assert machine.inside("cp ~/go/bin/old ~/go/bin/new && new") == "old"
     assert not (machine.home / "go/bin/new").exists()
+
+
+@pytest.mark.skipif(not PYENV, reason="pyenv is not installed")
+def test_pyenv_does_not_fail_an_install_over_its_shims(machine):
+    machine.put(".pyenv/versions/9/bin/pip", "echo -n installed", program=True)
+    (machine.home / ".pyenv/shims").mkdir()
+    machine.on_path(Path(PYENV).parent)
+    assert machine.inside("PYENV_VERSION=9 pyenv exec pip install a") == "installed"
 
 
 def test_a_cache_is_the_projects_own_and_warm_for_the_next_plan(machine):

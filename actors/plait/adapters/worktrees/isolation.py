@@ -1,12 +1,9 @@
 """Writes the policy for each of one plan's confined commands, and gives it the variables that go with that."""
 
 import os
-import re
-import shlex
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -15,30 +12,16 @@ from plait.adapters.network import indexes
 from plait.adapters.network.access import NetworkAccess
 from plait.adapters.network.route import Route
 from plait.adapters.project import Project
-from plait.adapters.redaction import without_password
-from plait.adapters.sandbox import private_home, process, system_folders, toolchains, user_home
-from plait.adapters.sandbox.package_caches import MOVED_ELSEWHERE, PackageCaches
+from plait.adapters.sandbox import private_home, process, system_folders, toolchains, variables
+from plait.adapters.sandbox.package_caches import PackageCaches
 from plait.adapters.sandbox.policy import Confinement, Policy, Sandbox
 from plait.adapters.sandbox.private_git import GitAccess, PrivateGit
 from plait.adapters.sandbox.user_home import UserHome
 from plait.adapters.sandbox.virtualenv_layer import VirtualenvLayer
 from plait.adapters.worktrees.worktree import Worktree
-from plait.core.permissions import hosts
-from plait.core.permissions.hosts import Host
 from plait_protocol.settings import Settings
 
 _PROBE_SECONDS = 30
-_NOT_PASSED_ON = {
-    *(*user_home.MOVED_BY, *MOVED_ELSEWHERE, "GIT_CONFIG_GLOBAL", "XDG_RUNTIME_DIR"),
-    *("DIRENV_DIFF", "__MISE_DIFF", "__MISE_SESSION"),  # they hold other variables, encoded, and secrets among them
-}
-_WHEN_CONFINED = {
-    "MISE_TRUSTED_CONFIG_PATHS": "/",  # mise knows the checkout's settings, but not a worktree's
-    "UV_LINK_MODE": "copy",  # no hard link can cross from the cache's mount, and uv would warn of it each time
-}
-_INSTALLED_TO = (".local/bin", ".cargo/bin", "go/bin")  # by `go install` and its kin, in the private home
-_OTHER_PROXY = re.compile(r"(?i)(npm_config|pip|cargo_http)_\w*proxy")
-_URL = re.compile(r"\w+://\S+")
 
 
 class Needs(NamedTuple):
@@ -104,10 +87,9 @@ class Isolation:
     ) -> dict[str, str]:
         """`env`, for a command with that home and route. The variables in `kept` stay as they are."""
         caches = self._caches.variables
-        own = _at_home(env, home, route, caches) | caches
+        own = variables.at_home(env, home, route, caches) | caches
         if "GEM_HOME" in caches:
             own["GEM_PATH"] = f"{env.get('GEM_HOME', caches['GEM_HOME'])}:{env.get('GEM_PATH', '')}"
-        own["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), *(str(home / name) for name in _INSTALLED_TO)])
         if self._virtualenv:
             own = self._virtualenv.activated(own, home)
         return own | {name: env[name] for name in kept if name in env}
@@ -136,7 +118,7 @@ class Isolation:
             shown, hidden = tuple(self._toolchains), (*self._private, *self._logins, *self._private_in_toolchains)
             confinement = Confinement(self.sandbox, Policy(folder, scratch, (folder, home), shown, hidden, {}, route))
             base = process.environment(os.environ, secrets=(), passed=())
-            env = _at_home(base, home, route, self._caches.variables) | {"GOFLAGS": "-modcacherw"}
+            env = variables.at_home(base, home, route, self._caches.variables) | {"GOFLAGS": "-modcacherw"}
             await process.execute(command, folder, env, _PROBE_SECONDS, confinement, process.HeadAndTail(0))
         finally:
             route.close()
@@ -162,7 +144,8 @@ class Isolation:
 
     @cached_property
     def _home_files(self) -> dict[str, str]:
-        return self._home.settings() | ({".gitconfig": self._git.users_settings} if self._git else {})
+        git = {".gitconfig": self._git.users_settings} if self._git else {}
+        return self._home.settings() | git | variables.HOME_FILES
 
     @cached_property
     def _package_settings(self) -> str:
@@ -222,29 +205,3 @@ class Isolation:
     def _in_home(self, paths: Iterable[Path]) -> Iterator[tuple[str, Path]]:
         home = self._home.path
         return ((str(path.relative_to(home)), path) for path in paths if home in path.parents)
-
-
-def _at_home(env: Mapping[str, str], home: Path, route: Route | None, caches: Collection[str]) -> dict[str, str]:
-    """Without what leads to the user's own folders and proxy, or logs in to a host that is out of reach."""
-    dropped, own = _NOT_PASSED_ON | {name.upper() for name in caches}, {}
-    for name, value in env.items():
-        if name.upper() in dropped:
-            continue
-        if route is None:
-            own[name] = value
-        elif not _OTHER_PROXY.fullmatch(name):
-            own[name] = value if _names_any(route.named, value) else without_password(value)
-    # Java takes the home from the list of users.
-    java = f"{env.get('JAVA_TOOL_OPTIONS', '')} {shlex.quote(f'-Duser.home={home}')}".lstrip()
-    # In the cache, what one agent installs would still be there for a later check.
-    poetry = str(home / ".virtualenvs")
-    return own | _WHEN_CONFINED | {"HOME": str(home), "JAVA_TOOL_OPTIONS": java, "POETRY_VIRTUALENVS_PATH": poetry}
-
-
-def _names_any(named: list[Host], value: str) -> bool:
-    for url in _URL.findall(value) if named else ():
-        with suppress(ValueError):
-            host = hosts.parse(url)
-            if any(each.covers(Host(host.name, host.port or each.port)) for each in named):
-                return True
-    return False
