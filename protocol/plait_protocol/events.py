@@ -404,9 +404,10 @@ class AgentSuspended(AgentEvent, frozen=True):
     """The agent gives up its permits: to wait for a person, because `budget` is too small, or on a restart.
 
     With `limit` as its `why`, its provider's limit lasts past `max-wait`, and it waits for a resume.
+    With `hosts`, it waits for `HostsDecided`.
     """
 
-    why: Literal["approval", "question", "budget", "restart", "limit"]
+    why: Literal["approval", "question", "budget", "restart", "limit", "hosts"]
     budget: int | None = None
     limit: Limit = "budget"  # the setting that is too small
     budget_version: int = 0  # the seq of the `BudgetChanged` that it was refused under, if this owner has had one
@@ -605,6 +606,35 @@ class QuestionAnswered(AgentEvent, frozen=True):
 
     question_id: str
     text: str | None
+
+
+# The network
+
+
+class HostsRefused(Event, frozen=True):
+    """`command` was refused these hosts, and its subtask waits to hear about them. With no subtask, the Merger does.
+
+    With a `call_id`, it was an agent's own command.
+    """
+
+    hosts: tuple[str, ...]
+    command: str
+    call_id: str = ""
+
+
+class HostsOpened(Event, frozen=True):
+    """These hosts are open in the project: the user has approved, or it uses these of the `tried` by itself."""
+
+    hosts: tuple[str, ...]
+    tried: tuple[str, ...] = ()
+
+
+class HostsDecided(Event, frozen=True):
+    """The answer to the `HostsRefused` whose seq is `request`. Its hosts are open now, but for those `denied`."""
+
+    request: int
+    denied: tuple[str, ...] = ()
+    reason: str = ""
 
 
 # The cluster

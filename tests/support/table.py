@@ -23,7 +23,7 @@ def context(plan=None, base="base", confined=False, history=(), guide="", **sett
         guide=guide,
         history=history,
         confined=confined,
-        settings=Settings(**{"model": "m", "check": "", **settings}),
+        settings=Settings(**{"model": "m", "check": "", "sandbox": "auto" if confined else "off", **settings}),
     )
 
 

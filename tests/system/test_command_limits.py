@@ -16,8 +16,8 @@ HOG = "perl -e 'vec($held, 60 << 20, 8) = 1; sleep 60'"
 CROWD = "for n in $(seq 30); do sleep 60 & done; wait"
 
 
-def limits_of(values, settings=None, **options):
-    return CommandLimits.of(config.overlay(settings or Settings(), values, "A file", **options))
+def limits_of(values):
+    return CommandLimits.of(config.overlay(Settings(), values, "A file"))
 
 
 @pytest.mark.parametrize(
@@ -35,11 +35,16 @@ def test_what_is_no_limit_is_refused_with_advice(name, written):
         limits_of({name: written})
 
 
-def test_a_project_can_lower_the_limits_but_not_raise_them():
-    users = Settings(command_memory="1G", command_processes="100")
-    assert limits_of({"command-memory": "900M", "command-processes": 20}, users, trusted=False) == (900 << 20, 20)
-    assert limits_of({"command-memory": "off", "command-processes": 900}, users, trusted=False) == (1 << 30, 100)
-    assert limits_of({"command-memory": "99%"}, trusted=False).memory == limits.machine_memory() * 0.75
+def test_a_project_can_lower_the_limits_but_not_raise_them(project):
+    def of_project(text):
+        project.write({"plait.toml": text})
+        return CommandLimits.of(config.load(project.root, {}))
+
+    assert of_project('command-memory = "99%"').memory == limits.machine_memory() * 0.75
+    config.user_file().parent.mkdir(parents=True)
+    config.user_file().write_text('command-memory = "1G"\ncommand-processes = 100')
+    assert of_project('command-memory = "900M"\ncommand-processes = 20') == (900 << 20, 20)
+    assert of_project('command-memory = "off"\ncommand-processes = 900') == (1 << 30, 100)
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,8 @@ def cause(report: Report) -> str:
     """Why a plan ended in an error."""
     plan = report.plan
     detail = harmless(states.cause_in_detail(report)).strip()
+    if plan.reason == "all_subtasks_failed":  # the report has the rest, for each of them
+        detail = detail.partition("\n")[0].removesuffix(":")
     return paragraphs(f"Plan {plan.id} is not done: {states.cause(report)}.", detail and quoted(detail))
 
 
@@ -60,7 +62,7 @@ def _question(asked: QuestionRecord) -> str:
 
 def _approval(approval: ApprovalRecord) -> str:
     steps = [
-        (f"plait approve {approval.id}", "allow it once"),
+        (f"plait approve {approval.id}", states.scope_of(approval)),
         (f"plait deny {approval.id}", "refuse it; --reason TEXT tells its agent why"),
     ]
     if approval.kinds:

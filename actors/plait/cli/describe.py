@@ -190,6 +190,10 @@ def request(approval: ApprovalRecord) -> str:
     match approval.tool, approval.arguments:
         case "work_in_place", _:
             wish = "work without a worktree."
+        case "run_unconfined", _:
+            wish = "run this plan's code outside a sandbox."
+        case "reach_host", {"host": str(host)}:
+            wish = f"open {host} in this project."
         case "run_command", {"command": str(command)}:
             lines = command.count("\n") + 1
             wish = f"run{f' these {lines} lines' if lines > 1 else ''}:\n{quoted(visible(command))}"

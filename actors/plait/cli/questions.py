@@ -117,7 +117,7 @@ def _approval(system: System, approval: ApprovalRecord) -> Question:
         system.approve(id, always=True) if rule == "allow" else system.deny(id)
         return f"From the next run on, {file} will {rule} {kinds}."
 
-    answers = [Answer("y", "yes", "allow it once", partial(system.approve, id))]
+    answers = [Answer("y", "yes", states.scope_of(approval), partial(system.approve, id))]
     if approval.subtask_id:
         meaning = f"allow {kinds or 'this very call'} for this subtask"
         answers.append(Answer("a", "always", meaning, partial(system.approve, id, always=True)))

@@ -7,6 +7,7 @@ from itertools import groupby
 from plait.cli import advice, describe
 from plait.cli.layout import columns, counted, indented, one_line, paragraphs, quoted, wrapped
 from plait.cli.output import harmless
+from plait.core.text import clip
 from plait.core.wording import conflicts, spending, states
 from plait_protocol.records import PlanRecord, Report, SubtaskRecord, Tokens
 
@@ -30,8 +31,10 @@ def status(report: Report) -> str:
         _usage(report.tokens),
         _settled(report),
         _shortfall(report),
+        _failure_output(report),
         _changed_files(plan),
         _findings(report),
+        _work_in_place(plan),
         advice.cause(report) if plan.status == "error" else "",
         advice.decisions(report),
         advice.next_steps(report),
@@ -48,7 +51,15 @@ def outcome(report: Report) -> str:
     headline = f"Plan {plan.id} is done{', but not in full' if report.shortfall else ''}."
     facts = f"{headline if plan.status == 'done' else f'Plan {plan.id}'}\n{indented(columns(_facts(report)))}"
     summary = wrapped(harmless(plan.summary))
-    return paragraphs(summary, facts, _shortfall(report), _changed_files(plan), _findings(report))
+    return paragraphs(
+        summary,
+        facts,
+        _shortfall(report),
+        _failure_output(report),
+        _changed_files(plan),
+        _findings(report),
+        _work_in_place(plan),
+    )
 
 
 def pause(report: Report) -> str:
@@ -149,6 +160,20 @@ def _changed_files(plan: PlanRecord) -> str:
         *([f"… and {len(files) - MAX_FILES:,} more"] if files[MAX_FILES:] else []),
     ]
     return f"{counted(len(files), 'file')} changed:\n" + indented("\n".join(lines)) if files else ""
+
+
+def _work_in_place(plan: PlanRecord) -> str:
+    """These say how to get back what an agent has deleted."""
+    return "\n".join(map(harmless, plan.warnings)) if plan.base is None else ""
+
+
+def _failure_output(report: Report) -> str:
+    """What each failed subtask printed, where that is more than a line. Those that failed alike are told once."""
+    alike: dict[str, list[str]] = {}
+    for subtask in filter(states.has_failed, report.subtasks):
+        if "\n" in (detail := harmless(clip(subtask.detail, 1000)).strip()):
+            alike.setdefault(detail, []).append(subtask.id)
+    return paragraphs(*(f"{one_line(', '.join(ids))} failed:\n{quoted(detail)}" for detail, ids in alike.items()))
 
 
 def _findings(report: Report) -> str:

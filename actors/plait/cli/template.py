@@ -8,13 +8,10 @@ from plait_protocol.settings import Settings
 
 _TEMPLATE = """\
 # Plait's settings for this project. A flag or a PLAIT_<NAME> variable beats them.
-# Endpoints and keys do not belong here: set OPENAI_API_KEY or ANTHROPIC_API_KEY, or add providers to your own file.
+# This file can only tighten your own limits and prices. Agents, endpoints and keys belong in your own settings.
 
 # The model that plans and works, by your provider's name for it.
 # model = "NAME"
-
-# Or a coding agent that you already have: claude, codex, opencode, qwen or gemini.
-# agent = "claude"
 
 # What must pass on the merged tree before a plan is done. With "", results are UNCHECKED.
 {check}

@@ -27,6 +27,7 @@ class Finished(Result, frozen=True):
 class Failed(Result, frozen=True):
     reason: str
     detail: str
+    refused: tuple[str, ...] = ()  # as in `Exited`, to `setup`
 
 
 class Sleep(Effect, frozen=True):
@@ -157,6 +158,7 @@ class CallEnded(Result, frozen=True):
     call_id: str
     result: str
     error: bool = False
+    refused: tuple[str, ...] = ()  # all the public hosts that the agent has been refused, for whatever purpose
 
 
 class UsageSeen(Result, frozen=True):
@@ -261,7 +263,6 @@ class RunCommand(Effect, frozen=True):
     command: str
     max_chars: int
     time_limit: float
-    network: bool = False
     by_user: bool = False
     background: bool = False
 
@@ -273,6 +274,32 @@ class Exited(Result, frozen=True):
     log: str = ""  # set while it still runs in the background: where later commands find its output
     guides: Guides = ()
     waited: float = 0.0  # seconds before it began, for a worker and its `setup`
+    refused: tuple[str, ...] = ()  # the public hosts that it was refused, and seems to have needed
+
+
+# The network
+
+
+class TryHosts(Effect, frozen=True):
+    """Finds out which of these hosts the project uses by itself, and so are open.
+
+    It asks the package managers of the project and of `command`. `with_check`, it also runs `setup` and the check on
+    the commit beneath all unapplied work.
+    """
+
+    hosts: tuple[str, ...]
+    command: str
+    with_check: bool
+
+
+class HostsOpen(Result, frozen=True):
+    hosts: tuple[str, ...]
+
+
+class OpenHost(Effect, frozen=True):
+    """Opens it in the project, for every plan."""
+
+    host: str
 
 
 # Worktrees
@@ -428,6 +455,7 @@ class Checked(Result, frozen=True):
     files: tuple[str, ...] = ()  # of the commit, that a failure's output names
     tree: str = ""  # the commit's, if the worktree held nothing else but what `copy` and `setup` made
     changed: tuple[str, ...] = ()  # the tracked files that the command edited
+    refused: tuple[str, ...] = ()  # as in `Exited`, if it failed
 
 
 class Inspect(Effect, frozen=True):

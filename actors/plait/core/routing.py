@@ -5,12 +5,12 @@ from functools import lru_cache
 from plait.core.addresses import COORDINATOR, MERGER, Address
 from plait_protocol import events as e
 
-_OWN = Address("subtask")  # stands for the actor of the event's subtask
+_OWN = Address("subtask")  # stands for the actor of the event's subtask, or with none for the Merger
 
 _ROUTES: dict[tuple[Address, ...], tuple[type[e.Event], ...]] = {
     (COORDINATOR,): (
         *(e.BudgetChanged, e.PlanRejected, e.PlanStatusChanged, e.AiPlanPaused, e.AiPlanResumed, e.AiCompleted),
-        *(e.AiSubTaskStatusChanged, e.AiMergeCompleted, e.RevisionRequested, e.ReplanStarted),
+        *(e.AiSubTaskStatusChanged, e.AiMergeCompleted, e.RevisionRequested, e.ReplanStarted, e.HostsOpened),
     ),
     (COORDINATOR, MERGER): (
         *(e.AiPlanCreated, e.PlanStopping, e.PlanReopened, e.MergeRequested, e.WorkLanded, e.CheckRequested),
@@ -19,7 +19,7 @@ _ROUTES: dict[tuple[Address, ...], tuple[type[e.Event], ...]] = {
     ),
     (COORDINATOR, _OWN): (
         *(e.SubtaskAssigned, e.SubtaskStopping, e.AiSubFlowStarted, e.AiSubFlowCompleted, e.AiSubFlowCancelled),
-        e.SubtaskTold,
+        *(e.SubtaskTold, e.HostsRefused, e.HostsDecided),
     ),
     (MERGER,): (
         *(e.BranchMoved, e.TreeBuilt, e.CheckFinished, e.CaseOpened, e.AiConflictRecommended, e.CaseEscalated),
@@ -44,7 +44,8 @@ def recipients(event: e.Event) -> tuple[Address, ...]:
 @lru_cache(maxsize=4096)
 def _recipients(kind: type[e.Event], agent: str, subtask_id: str | None) -> tuple[Address, ...]:
     if not agent:
-        return tuple(Address.subtask(subtask_id) if actor == _OWN else actor for actor in _ROUTE_OF.get(kind, ()))
+        own = MERGER if subtask_id is None else Address.subtask(subtask_id)
+        return tuple(own if actor == _OWN else actor for actor in _ROUTE_OF.get(kind, ()))
     own = Address.parse(agent).actor
     if kind in _REPORTED and own not in (COORDINATOR, MERGER):
         return MERGER if own.kind == "reviewer" else COORDINATOR, own

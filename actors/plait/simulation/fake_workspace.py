@@ -14,6 +14,7 @@ from plait.simulation.fake_agent import FakeAgents
 from plait.simulation.fake_checks import STRICT_TESTS, FakeChecks
 from plait.simulation.fake_model import FIX_PATH, LONG_REPLY, LONG_THOUGHT, SHARED, TESTS, FakeModel, own_file, secret
 from plait.simulation.fake_repository import FakeRepository, Lines, Tree, changed_paths
+from plait.simulation.hosts import FakeProxy
 from plait.simulation.scenario import LIMITS, FaultKind, PlanScript
 from plait.simulation.violation import require
 from plait_protocol.values import ChatMessage, Usage
@@ -42,6 +43,7 @@ class FakeWorkspace:
         self.base = self.repository.commit({**dict.fromkeys(SHARED, ("first line",)), TESTS: STRICT_TESTS})
         self.checks = FakeChecks(self.repository, script.breaks, injects)
         self.agents = FakeAgents(self.model, self._run_agents_tool, injects, script.metered)
+        self._proxy = FakeProxy(injects if script.sandbox == "works" else lambda kind: False)
         self.in_place = script.place != "worktrees"
         self.branches: dict[str, str] = {}
         self.branch: str | None = None
@@ -94,8 +96,13 @@ class FakeWorkspace:
             usage = Usage(0, usage.completion)
         return None if self._injects("missing_usage") else usage
 
+    def perform_for(self, actor: Address, effect: fx.Effect) -> fx.Result:
+        return self._proxy.filtered(actor, effect, self.perform)
+
     def perform(self, effect: fx.Effect) -> fx.Result:
         match effect:
+            case fx.TryHosts() | fx.OpenHost():
+                return self._proxy.perform(effect)
             case fx.UseTool() | fx.PredictEdit():
                 return self._use(effect)
             case fx.RunCommand() if not self.in_place and self._injects("lost_worker"):

@@ -89,6 +89,8 @@ def _scenario(plan: Plan | None, settings: Settings | None, choices: _Choices) -
     )
     if not only_kills and choices.rarely(3):  # these wait for a step of an outside agent's, which is rare enough
         faults += (Fault(0, choices.pick("lost_session", "lost_session", *_OF_AGENTS), 0),)
+    if not only_kills and any(script.sandbox == "works" for script in plans):
+        faults += tuple(Fault(choices.byte() % steps, "new_host") for _ in range(choices.pick(0, 2, 4)))
     return Scenario(plans, faults, delays, choices.byte(), "at_pauses" if only_kills else user)
 
 
@@ -143,6 +145,7 @@ def _plan_script(choices: _Choices, plan: Plan | None, settings: Settings) -> Pl
         reviewer=choices.pick("able", "able", "able", "second_try", "boasts", "keeps_a", "gives_up"),
         place=choices.pick("no_git", "no_worktree") if choices.rarely(12) else "worktrees",
         breaks=tuple(breaks),
+        sandbox=choices.pick("off", "off", "off", "off", "off", "works", "works", "missing"),
         resumes=choices.pick(0, 1, 2),
         after_kill=choices.pick("resume", "resume", "resume", "resume", "cancel", "revoke_and_cancel"),
         replanner=choices.pick("leaves", "replaces", "replaces", "tries_again", "builds_on_the_failure"),

@@ -12,6 +12,7 @@ from plait.core.plan import machines
 from plait.simulation.fake_model import COMMANDS, own_file
 from plait.simulation.fake_repository import marked
 from plait.simulation.fake_workspace import LOSS, FakeWorkspace
+from plait.simulation.hosts import ConsentMonitor
 from plait.simulation.limits import LimitMonitor
 from plait.simulation.outside import OutsideAgentMonitor
 from plait.simulation.steering import SteeringMonitor
@@ -43,6 +44,7 @@ class PlanMonitor:
         self.steering = SteeringMonitor(self.fold)
         self._outside = OutsideAgentMonitor(self.fold)
         self._limits = LimitMonitor(self.fold)
+        self._consent = ConsentMonitor(self.fold)
         self.users_settings = workspace.script.settings  # what their file says now
         self._rules = self.users_settings.allow  # and the rules that it had when they last started or resumed
         self.has_slot: set[str] = set()
@@ -71,6 +73,7 @@ class PlanMonitor:
         self.steering.event(event)
         self._outside.event(event)
         self._limits.event(event)
+        self._consent.event(event)
         self.fold.apply(event)
         if isinstance(event, e.ModelCallStarted):
             tokens = self.report.tokens
@@ -84,6 +87,7 @@ class PlanMonitor:
 
     def effect(self, actor: Address, effect: fx.Effect) -> None:
         self._outside.effect(effect, self.has_slot)
+        self._consent.effect(effect)
         match effect:
             case fx.CallModel(agent):
                 self._once(agent, effect.number, "no model call is made twice")
@@ -238,7 +242,7 @@ class PlanMonitor:
 
     def _require_approval(self, agent: str, command: str) -> None:
         settings = self.fold.settings
-        ruled = any(command.startswith(rule) for rule in self._rules)
+        ruled = self.fold.taken_up.confined or any(command.startswith(rule) for rule in self._rules)
         require(command != COMMANDS["forbidden_command"] or ruled, "a denied command never runs")
         needs_none = command == COMMANDS["safe_command"] or settings.yes or ruled
         allowed = needs_none or agent in self._approved or (agent, command) in self._trusted

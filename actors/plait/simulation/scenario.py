@@ -70,6 +70,7 @@ FaultKind = Literal[
     "lost_session",  # which it cannot load again
     "lost_worker",  # of a cluster, while it runs a command
     "lost_cluster",
+    "new_host",  # is refused to a confined command
     "usage_limit",  # for hours
     "long_limit",  # for days, which is past max-wait
     "unpriced_model",  # is called through the gateway
@@ -118,6 +119,7 @@ class PlanScript(Struct, frozen=True):
     after_kill: AfterKill = "resume"  # what the user does on finding that no process runs it
     afterwards: tuple[Amendment, ...] = ()  # what the user does to it once it has ended
     metered: bool = False  # its outside agents call their model through the gateway
+    sandbox: Literal["off", "works", "missing"] = "off"
 
 
 class Fault(Struct, frozen=True):

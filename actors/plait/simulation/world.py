@@ -160,7 +160,9 @@ class World:
         self._take_up(monitor, e.PlanTakenUp(script.settings, standing_rules=script.settings.allow), None)
 
     def _take_up(self, monitor: PlanMonitor, taken_up: e.PlanTakenUp, reopen: Reopen | None) -> None:
-        plan_id = monitor.report.plan.id
+        plan_id, sandbox = monitor.report.plan.id, monitor.workspace.script.sandbox
+        settings = replace(taken_up.settings, sandbox="off" if sandbox == "off" else "auto")
+        taken_up = replace(taken_up, settings=settings, confined=sandbox == "works")
         with monitor.reopening():
             goes_on = PlanSession(self.log, plan_id).take_up(taken_up, reopen, self.runtime.time)
         if goes_on:
@@ -260,7 +262,7 @@ class FakeExecutor:
             if gateway.blocks(effect):
                 self._world.blocked[handle] = finish
             elif leave():
-                done(reply or workspace.perform(effect))
+                done(reply or workspace.perform_for(actor, effect))
 
         def cancel() -> None:
             if leave():

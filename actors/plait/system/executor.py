@@ -19,11 +19,13 @@ from plait.adapters.worktrees.worktree import WorktreeLost
 from plait.core import cluster
 from plait.core import effects as fx
 from plait.runtime.logs import logger
+from plait.system import host_effects
 from plait.system.git_effects import GitEffects
 from plait_protocol.errors import PlaitError
 from plait_protocol.events import AiTextDelta, Event
 from plait_protocol.records import PlanRecord
 
+_LONGEST_SLEEP = 60.0
 _REASONS: dict[type, str] = {
     WorktreeLost: "worktree_lost",
     SetupFailed: "setup_failed",
@@ -53,7 +55,8 @@ class RealEffects:
             return await self._execute(effect)
         except (PlaitError, OSError) as error:
             detail = str(error).encode(errors="backslashreplace").decode()
-            return fx.Failed(_REASONS.get(type(error), "workspace_error"), self._workspace.redacted(detail))
+            refused = error.refused if isinstance(error, SetupFailed) else ()
+            return fx.Failed(_REASONS.get(type(error), "workspace_error"), self._workspace.redacted(detail), refused)
         except Exception as error:  # every effect must end in a result, or its actor would wait for ever
             logger(self._plan.conversation_id, self._plan.id).exception("effect failed", effect=type(effect).__name__)
             return fx.Failed("internal_error", self._workspace.redacted(ascii(error)))
@@ -78,7 +81,10 @@ class RealEffects:
             case fx.OpenSession():
                 return await self._agents.open(effect)
             case fx.FollowTurn(holder):
-                return await self._agents.follow(effect, partial(self._stream, holder.name, holder.subtask_id))
+                heard = await self._agents.follow(effect, partial(self._stream, holder.name, holder.subtask_id))
+                return (
+                    replace(heard, refused=workspace.refused_to(holder)) if isinstance(heard, fx.CallEnded) else heard
+                )
             case fx.AwaitAgentCall():
                 return await self._agents.next_call(effect)
             case fx.ForwardAgentCall():
@@ -94,8 +100,13 @@ class RealEffects:
             case fx.RunCommand():
                 return await workspace.run_command(effect)
             case fx.Sleep(until):
-                await asyncio.sleep(until - time.time())
+                while (left := until - time.time()) > 0:  # asyncio's clock stops while a laptop sleeps
+                    await asyncio.sleep(min(left, _LONGEST_SLEEP))
                 return fx.Finished()
+            case fx.TryHosts():
+                return await host_effects.try_hosts(effect, workspace, self._checks)
+            case fx.OpenHost():
+                return await run_to_completion(host_effects.open_host, effect, workspace)
             case fx.OpenWorktree(holder, commit, usable, runs_here):
                 await self._agents.end(holder)
                 return fx.Opened(str((await workspace.open(holder, commit, usable=usable, runs_here=runs_here)).path))

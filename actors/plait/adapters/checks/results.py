@@ -42,6 +42,6 @@ class CheckResults:
                 return latest
             if known := self.known(tree, effect):
                 return known
-            if (checked := await run()).tree:
+            if (checked := await run()).tree and not checked.refused:  # its hosts may yet be opened
                 self._latest[key] = checked
             return checked

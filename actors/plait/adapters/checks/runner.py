@@ -97,7 +97,7 @@ class LocalCheckRunner:
                 checked, overlapped = await self._run(effect.command, folder, alone, tree)
                 return _Run(replace(checked, tree=tree if folder.worktree else ""), overlapped)
             except SetupFailed as failed:
-                return _Run(fx.Checked(False, str(failed)), overlapped=False)
+                return _Run(fx.Checked(False, str(failed), refused=failed.refused), overlapped=False)
 
     @asynccontextmanager
     async def _holder(self) -> AsyncIterator[Address]:
@@ -121,8 +121,8 @@ class LocalCheckRunner:
         output += f"\n[The check ran past check-timeout, {limit:g} seconds.]" if done.timed_out else ""
         named = _files_named(output, folder.path) if done.code else ()
         edited = await workspace.run_throttled(folder.worktree.edited_since, files) if folder.worktree else []
-        changed = tuple(map(readable, edited[:_MAX_CHANGED]))
-        return _Run(fx.Checked(done.code == 0, output, named, changed=changed), overlapped)
+        changed, refused = tuple(map(readable, edited[:_MAX_CHANGED])), done.refused if done.code else ()
+        return _Run(fx.Checked(done.code == 0, output, named, changed=changed, refused=refused), overlapped)
 
     async def relock(self, commit: str, locks: list[str]) -> str:
         async with self._holder() as holder:
@@ -141,7 +141,7 @@ async def _confirmed(effect: fx.Check, run: Callable[[bool], Awaitable[_Run]]) -
     if effect.parallel:
         return (await run(False)).checked
     checked, overlapped = await run(effect.run > 1)  # a repeat follows a failure, and so starts alone
-    return (await run(True)).checked if overlapped and not checked.passed else checked
+    return (await run(True)).checked if overlapped and not (checked.passed or checked.refused) else checked
 
 
 def _with_files_of(worktree: Worktree, commit: str, paths: list[str]) -> str:

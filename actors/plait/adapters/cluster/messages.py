@@ -119,12 +119,14 @@ class Ran(Reply, frozen=True):
     result: fx.Exited | fx.Checked
     changes: Changes | None = None
     refusal: str = ""  # why its changes cannot be taken
+    hosts: tuple[str, ...] = ()  # that are open on the worker, after a check of the trusted commit
 
 
 class Unusable(Reply, frozen=True):
     """The `setup` command failed."""
 
     detail: str
+    refused: tuple[str, ...] = ()
 
 
 class Gone(Reply, frozen=True):
@@ -143,6 +145,7 @@ class Envelope(Struct, frozen=True):
     reservation: str
     session: str
     request: Offer | Upload | Prepare | Run | End
+    hosts: tuple[str, ...] = ()  # that are open in the project
 
 
 encode = msgspec.msgpack.encode

@@ -19,6 +19,7 @@ from plait.adapters.cluster.source import Source
 from plait.adapters.worktrees.workspace import SetupFailed
 from plait.core import cluster
 from plait.core import effects as fx
+from plait.core.permissions.hosts import parse
 from plait.core.text import clip
 from plait_protocol import events as e
 
@@ -144,6 +145,7 @@ class RemoteSession:
         await self._placement.record(e.CommandPlaced(*placed, subtask_id=step.subtask_id))
         waited, self._has_begun = time.monotonic() - started, True
         ran = await self._call(slot, m.Run(effect, self._keep), m.Ran)
+        self._source.open_hosts.add(map(parse, ran.hosts))
         if path:
             ran = replace(ran, result=replace(ran.result, output=ran.result.output.replace(path, step.home_path)))
         self.has_background |= isinstance(ran.result, fx.Exited) and bool(ran.result.log)
@@ -181,9 +183,9 @@ class RemoteSession:
 
     async def _call(self, slot: Slot, request: m.Offer | m.Upload | m.Prepare | m.Run | m.End, expected: type[R]) -> R:
         assert self._first
-        envelope = m.Envelope(slot.reservation.key, self._first.reservation.key, request)
+        envelope = m.Envelope(slot.reservation.key, self._first.reservation.key, request, self._source.open_hosts.names)
         if isinstance(reply := await self._placement.call(slot.worker, envelope), m.Unusable):
-            raise SetupFailed(reply.detail)
+            raise SetupFailed(reply.detail, reply.refused)
         assert isinstance(reply, expected)
         return reply
 

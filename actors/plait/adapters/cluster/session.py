@@ -12,6 +12,7 @@ from plait.adapters.checks.runner import LocalCheckRunner
 from plait.adapters.cluster import files, objects
 from plait.adapters.cluster import messages as m
 from plait.adapters.cluster.cache import Cache, CachedProject
+from plait.adapters.network.open_hosts import open_hosts
 from plait.adapters.project import Project
 from plait.adapters.sandbox import backends
 from plait.adapters.worktrees import updating
@@ -20,6 +21,7 @@ from plait.adapters.worktrees.workspace import SetupFailed, Workspace
 from plait.adapters.worktrees.worktree import Worktree, WorktreeLost
 from plait.core import effects as fx
 from plait.core.addresses import Address
+from plait.core.permissions.hosts import parse
 from plait_protocol.errors import PlaitError
 
 _MIN_FREE_BYTES = 16 << 20
@@ -52,6 +54,7 @@ class Session:
         """It blocks. Whoever makes one must `close` it, even if `begin` fails."""
         self._machine, self._terms = machine, terms
         self._cached: CachedProject = machine.cache.enter(terms.layout.key, id_length)
+        self._open_hosts = open_hosts(self._cached.folder)
         self._workspace: Workspace | None = None
         self._folder: Path | None = None
         self._held: tuple[Address, Worktree] | None = None
@@ -73,10 +76,11 @@ class Session:
         plan = self._folder.name, terms.settings, sandbox, secrets, terms.folder, terms.trusted
         self._workspace = Workspace(project, cached.pool, *plan, hidden=machine.private_paths)
 
-    async def handle(self, request: m.Offer | m.Upload | m.Prepare | m.Run) -> m.Reply:
+    async def handle(self, request: m.Offer | m.Upload | m.Prepare | m.Run, hosts: tuple[str, ...]) -> m.Reply:
         if not self._cached.store(b"").exists:  # someone has emptied the cache, so a new session must fill it again
             return m.Gone()
         try:
+            self._open_hosts.add(map(parse, hosts))
             match request:
                 case m.Offer(wanted):
                     return await run_to_completion(self._lacking, wanted)
@@ -92,7 +96,7 @@ class Session:
             raise AssertionError(request)
         except SetupFailed as failed:
             self._require_space()
-            return m.Unusable(str(failed))
+            return m.Unusable(str(failed), failed.refused)
         except WorktreeLost:
             return m.Gone()
 
@@ -165,8 +169,8 @@ class Session:
         if not checked.passed:
             self._require_space()
         if not (checked.tree or effect.holder):  # a fresh worktree fails to show its tree only if `setup` does
-            raise SetupFailed(checked.output)
-        return m.Ran(checked)
+            raise SetupFailed(checked.output, checked.refused)
+        return m.Ran(checked, hosts=self._open_hosts.names if effect.commit == self._terms.trusted else ())
 
     async def _run(self, effect: fx.RunCommand) -> m.Ran:
         assert self._workspace and self._held

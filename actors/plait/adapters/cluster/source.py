@@ -15,6 +15,7 @@ from plait.adapters.cluster import messages as m
 from plait.adapters.cluster.placement import ClusterLost
 from plait.adapters.git.program import readable
 from plait.adapters.git.repository import Repository
+from plait.adapters.network.open_hosts import open_hosts
 from plait.adapters.project import Project
 from plait.adapters.worktrees import submodules, updating
 from plait.adapters.worktrees.worktree import Worktree
@@ -53,6 +54,7 @@ class Source:
         assert project.repository
         self._project, self._repository, self._settings = project, project.repository, settings
         self._folder, self._trusted = folder, trusted
+        self.open_hosts = open_hosts(project.state)
         self._secrets = [secret for secret in secrets if len(secret) >= _SHORTEST_KEY]
         self._lfs: dict[str, bool] = {}  # by commit
         self._modules: dict[str, list[m.Wanted]] = {}

@@ -112,7 +112,7 @@ class _Sessions:
         own, first = self.reservations.get(envelope.reservation), self.reservations.get(envelope.session)
         if own is None or first is None or own.ending or first.ending:
             return m.Gone()
-        task = asyncio.create_task(self._answer(first, request))
+        task = asyncio.create_task(self._answer(first, request, envelope.hosts))
         for reservation in (own, first):
             reservation.working.add(task)
             task.add_done_callback(reservation.working.discard)
@@ -134,11 +134,13 @@ class _Sessions:
         if self._machine:
             self._machine.cache.close()
 
-    async def _answer(self, first: _Reservation, request: m.Offer | m.Upload | m.Prepare | m.Run) -> m.Reply:
+    async def _answer(
+        self, first: _Reservation, request: m.Offer | m.Upload | m.Prepare | m.Run, hosts: tuple[str, ...]
+    ) -> m.Reply:
         try:
             if isinstance(request, m.Offer) and request.terms:
                 await run_to_completion(self._begin, first, request.terms, len(request.wanted[0].trees[0]))
-            reply = await first.session.handle(request) if first.session else m.Gone()
+            reply = await first.session.handle(request, hosts) if first.session else m.Gone()
         except Exception as error:  # home must hear of it, and Dask would log the request with the files in it
             if first.session:
                 first.session.mark_damaged()

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
 from plait.adapters.network import indexes
-from plait.adapters.network.open_hosts import HostList
+from plait.adapters.network.open_hosts import HostList, open_hosts
 from plait.adapters.network.route import Route
 from plait.core.permissions import hosts
 from plait.core.permissions.hosts import Host
@@ -18,7 +18,7 @@ RunProbe = Callable[[str, Route], Awaitable[object]]  # in an empty folder, with
 class NetworkAccess:
     def __init__(self, settings: Settings, root: Path, state: Path, mirrors: list[Host], run_probe: RunProbe) -> None:
         self._settings, self._root, self._mirrors, self._run_probe = settings, root, mirrors, run_probe
-        self.open_hosts, self._indexes = HostList(state / "hosts"), HostList(state / "indexes")
+        self.open_hosts, self._indexes = open_hosts(state), HostList(state / "indexes")
         self._probes: dict[str, asyncio.Task[None]] = {}
 
     def route(self, folder: Path, command: str, *, trusted: bool, more: Iterable[str] = ()) -> Route | None:
@@ -46,19 +46,25 @@ class NetworkAccess:
         route.forwarded = list(dict.fromkeys(forwarded))
         return route
 
+    async def which_are_open(self, names: Iterable[str], command: str) -> tuple[str, ...]:
+        """Of hosts that `command` was refused, once its package managers and the project's have been asked."""
+        await self._look_for_index(None, indexes.probes(self._root, command, os.environ.get("PATH")))
+        known = [Host(host.name) for host in (*self.open_hosts.read(), *self._indexes.read())]
+        return tuple(name for name in names if any(host.covers(Host(name)) for host in known))
+
     async def close(self) -> None:
         for probe in self._probes.values():
             probe.cancel()
         await asyncio.gather(*self._probes.values(), return_exceptions=True)
 
-    async def _look_for_index(self, host: Host, probes: list[str]) -> None:
+    async def _look_for_index(self, host: Host | None, probes: list[str]) -> None:
         """Returns once `host` is known for an index, or else every tool has answered."""
-        if self._indexes.covers(host):
+        if host and self._indexes.covers(host):
             return
         for probe in probes:
             self._probes[probe] = self._probes.get(probe) or asyncio.create_task(self._probe(probe))
         waiting = {self._probes[probe] for probe in probes}
-        while waiting and not self._indexes.covers(host):
+        while waiting and not (host and self._indexes.covers(host)):
             _, waiting = await asyncio.wait(waiting, timeout=0.05)
 
     async def _probe(self, command: str) -> None:

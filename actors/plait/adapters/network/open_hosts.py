@@ -22,6 +22,10 @@ class HostList:
                 found.append(hosts.parse(line))
         return found
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(map(str, self.read()))
+
     def covers(self, host: Host) -> bool:
         return any(known.covers(host) for known in self.read())
 
@@ -29,3 +33,8 @@ class HostList:
         if new := "".join(f"{host}\n" for host in more if not self.covers(host)):
             with self._file.open("a") as file:
                 file.write(new)
+
+
+def open_hosts(state: Path) -> HostList:
+    """The public ones, which a trusted command has used or the user has approved."""
+    return HostList(state / "hosts")

@@ -8,7 +8,7 @@ from contextlib import suppress
 from plait.core.permissions import hosts
 from plait.core.permissions.hosts import Host
 
-_MAX_REFUSALS = 20
+_MAX_REFUSALS = 200
 _LOCAL = "localhost,127.0.0.1,::1,0.0.0.0"
 
 
@@ -25,7 +25,7 @@ class Route:
         on_use: Callable[[Host], None] = lambda host: None,
     ) -> None:
         self.named, self._is_open, self._on_use = list(named), is_open, on_use
-        self._refused: dict[Host, bool] = {}  # with whether it is private
+        self.refused: dict[Host, bool] = {}  # each with whether it is private
         self._listeners: list[socket.socket] = []
         self._connections: set[asyncio.Task[None]] = set()
         self.forwarded: list[Host] = []  # for clients that know no proxy, such as a database's
@@ -37,10 +37,10 @@ class Route:
         self._listeners.append(listener)
         asyncio.get_running_loop().add_reader(listener, self._accept, listener, forward_to)
 
-    def take_refusals(self) -> dict[Host, bool]:
-        """Those since the last call, each with whether it is private."""
-        refused, self._refused = self._refused, {}
-        return refused
+    @property
+    def refused_public(self) -> tuple[str, ...]:
+        """Only these can be opened by an approval."""
+        return tuple(host.name for host, is_private in self.refused.items() if not is_private)
 
     def close(self) -> None:
         while self._listeners:
@@ -90,8 +90,8 @@ class Route:
     def _refusal(self, host: Host, *, private: bool) -> Exception:
         from plait.adapters.network.proxy import Refused
 
-        if len(self._refused) < _MAX_REFUSALS:
-            self._refused[host if private else Host(host.name)] = private
+        if len(self.refused) < _MAX_REFUSALS:
+            self.refused[host if private else Host(host.name)] = private
         return Refused(hosts.refusal(host, private=private))
 
 

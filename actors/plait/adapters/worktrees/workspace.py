@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack
@@ -41,11 +42,19 @@ T = TypeVar("T")
 
 _MAX_PATHS_OF_COMMAND = 100
 _NO_NEEDS = Needs()
+_MAX_NOTES = 10
+_CANNOT_CONNECT = re.compile(
+    r"(?i)connection ?refused|ECONNREFUSED|network is unreachable|failure in name resolution|EAI_AGAIN"
+)
 _DEFERRED = "setup-deferred"  # in the scratch folder, which is emptied with its worktree
 
 
 class SetupFailed(PlaitError):
-    """A worktree could not be made usable."""
+    """A worktree could not be made usable. `refused` are the public hosts that its command could not reach."""
+
+    def __init__(self, message: str, refused: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.refused = refused
 
 
 class WorkFolder(NamedTuple):
@@ -94,6 +103,7 @@ class Workspace:
         self.redactor = Redactor(secrets, project, settings.copy)
         self._background: dict[Address, Background] = {}  # by holder
         self._piped: dict[Address, PipedProcess] = {}
+        self._routes: dict[Address, Route] = {}  # of outside agents
         self._cores = asyncio.Semaphore(max(2, os.cpu_count() or 2))
 
     @property
@@ -177,14 +187,14 @@ class Workspace:
                 confinement = background.beside(confinement) if background else confinement
                 done = await self._run(command, folder, env, confinement, effect.time_limit, effect.max_chars)
         guides = () if effect.by_user else await asyncio.to_thread(self._guides_of, folder, _words(command))
-        return structs.replace(self._exited(done, route), log=str(log or ""), guides=guides)
+        return structs.replace(self._exited(command, done, route), log=str(log or ""), guides=guides)
 
     async def run(self, folder: WorkFolder, command: str, time_limit: float) -> fx.Exited:
         """Runs `setup`, a check or another command that the user has asked for."""
         route = self._route(folder, command)
         try:
             env, confinement = await self._prepared(folder, command, route)
-            return self._exited(await self._run(command, folder, env, confinement, time_limit), route)
+            return self._exited(command, await self._run(command, folder, env, confinement, time_limit), route)
         finally:
             if route:
                 route.close()
@@ -199,9 +209,14 @@ class Workspace:
         env, confinement = await self._prepared(folder, None, route, needs)
         piped = PipedProcess(program.argv, folder.path, env | program.env, self._limits.for_agent, confinement)
         if route:
+            self._routes[holder] = route
             piped.held.callback(route.close)
         self._piped[holder] = piped
         return piped
+
+    def refused_to(self, holder: Address) -> tuple[str, ...]:
+        """The public hosts that its outside agent has been refused."""
+        return self._routes[holder].refused_public if holder in self._routes else ()
 
     def sandbox_prefix(self, holder: Address) -> list[str]:
         """Confines a program that walks the worktree, if a background command could swap a folder for a link."""
@@ -246,7 +261,7 @@ class Workspace:
         if setup or self.settings.copy:
             await run_to_completion(worktree.record_setup_output)
         if done and done.code:
-            raise SetupFailed(f"The setup command `{setup}` failed:\n{done.output[-4000:]}")
+            raise SetupFailed(f"The setup command `{setup}` failed:\n{done.output[-4000:]}", done.refused)
 
     def _guides_of(self, folder: WorkFolder, words: list[str]) -> Guides:
         return self.guides(folder.root, *(word for word in words if os.path.lexists(folder.path / word)))
@@ -300,10 +315,15 @@ class Workspace:
             limits=self._limits,
         )
 
-    def _exited(self, done: ProcessResult, route: Route | None) -> fx.Exited:
-        refusals = route.take_refusals() if route else {}
-        notes = (f"\n[{hosts.refusal(host, private=private)}]" for host, private in refusals.items())
-        return fx.Exited(done.exit_code, self.redacted(done.output + "".join(notes)), done.timed_out)
+    def _exited(self, command: str, done: ProcessResult, route: Route | None) -> fx.Exited:
+        output, refused = done.output, route.refused_public if route else ()
+        if route:
+            notes = [hosts.refusal(host, private=private) for host, private in route.refused.items()]
+            notes += [hosts.NO_DIRECT_CONNECTION] if done.exit_code and _CANNOT_CONNECT.search(output) else []
+            output += "".join(f"\n[{note}]" for note in notes[:_MAX_NOTES])
+            route.refused.clear()
+        needed = refused if done.exit_code else hosts.needed(refused, command, done.output)
+        return fx.Exited(done.exit_code, self.redacted(output), done.timed_out, refused=needed)
 
     def _environment(self, folder: WorkFolder, passed: Collection[str]) -> dict[str, str]:
         env = process.environment(os.environ, secrets=self._secrets, passed=passed)

@@ -343,9 +343,7 @@ class Agent:
             command, background = call.arguments["command"], bool(call.arguments.get("background"))
             asked = max(call.arguments.get("timeout", 0), 0) or (BACKGROUND_WAIT if background else time_limit)
             time_limit = min(time_limit, asked)
-            return fx.RunCommand(
-                self.address, call.call_id, command, max_chars, time_limit, call.network, False, background
-            )
+            return fx.RunCommand(self.address, call.call_id, command, max_chars, time_limit, background=background)
         arguments = msgspec.json.encode(call.arguments).decode()
         seen = state.seen.files if state.started and state.started.must_read else None
         return fx.UseTool(self.address, call.call_id, call.tool, arguments, max_chars, time_limit, call.digest, seen)

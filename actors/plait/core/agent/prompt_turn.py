@@ -90,7 +90,7 @@ class PromptTurn:
         if not (session.turn and state.worktree) or session.asking or session.waiting or state.retry:
             return self._metering.forwarding()
         if not (session.opened and session.last):
-            return [self._open_session(session.turn)]
+            return [self._open_session(session.turn)] if state.budget.has_slot else []
         following = self._follow(session.turn, session.opened, session.last)
         return [*self._metering.forwarding(), following, *self._metering.listening()]
 

@@ -105,7 +105,8 @@ BUILT_IN = {
         _tool(
             "run_command",
             "Run a command in a fresh bash in the project's root: no `cd` or variable carries over. It has no input "
-            "or terminal, and in the sandbox no network unless that is approved. Long output loses its middle. "
+            "or terminal, and in the sandbox it reaches only package indexes and the hosts that the user has opened. "
+            "Long output loses its middle. "
             "Every process that it starts ends with it, unless `background` is set. Write programs' names out: one "
             "that comes from a variable waits for the user's approval.",
             _object(

@@ -5,8 +5,9 @@ from msgspec.structs import replace
 from plait.core import effects as fx
 from plait.core.addresses import PLANNER, POOL, REPLANNER, SUMMARY, Address
 from plait.core.agent.loop import Agent
-from plait.core.coordinator import amendments, schedule
-from plait.core.coordinator.in_place import InPlaceApproval
+from plait.core.coordinator import amendments, consent, schedule
+from plait.core.coordinator.approvals import PlanApprovals
+from plait.core.coordinator.hosts import HostDecisions
 from plait.core.coordinator.planner import Planner
 from plait.core.coordinator.planning import Planning
 from plait.core.coordinator.replanning import Replanning
@@ -16,6 +17,7 @@ from plait.core.coordinator.waits import Pause, Waits
 from plait.core.messages import (
     ActorCommand,
     Amend,
+    Done,
     Input,
     Limited,
     OpenAccount,
@@ -45,7 +47,8 @@ class Coordinator:
         self.replanning = Replanning(context, self.subtasks)
         self.status: PlanStatus = "planning"
         self.last_live_status: PlanStatus = "planning"
-        self.pause, self.in_place = Pause(), InPlaceApproval(context)
+        self.pause, self.approvals = Pause(), PlanApprovals(context)
+        self.hosts = HostDecisions(context, self.approvals)
         self.conflicts: dict[str, e.ConflictItem] = {}  # the open ones
         self.completions = 0
         self.completed: e.AiCompleted | None = None
@@ -71,7 +74,7 @@ class Coordinator:
     def apply(self, event: e.Event) -> None:
         self.subtasks.apply(event, self.stopping)
         self.replanning.apply(event, self.stopping)
-        for part in (self.waits, self.pause, self.in_place, self.branches, self.summary, self.planning):
+        for part in (self.waits, self.pause, self.approvals, self.hosts, self.branches, self.summary, self.planning):
             part.apply(event)
         match event:
             case e.AgentEvent(agent="summary"):
@@ -111,6 +114,8 @@ class Coordinator:
                 return self._handle(message)
             case _ if self.completed:
                 return []
+            case Done(fx.TryHosts() | fx.OpenHost() as effect, result):
+                return self.hosts.heard(effect, result)
             case OverBudget(self.summariser.address, self.summariser.state.budget.version):
                 return self.summariser.stop("budget")  # a summary is not worth a pause
             case Limited(self.summariser.address, self.summariser.state.budget.version):
@@ -124,6 +129,7 @@ class Coordinator:
         limits = terms.budget, context.settings.limits, context.charged, terms.max_cost, terms.default_budget
         effects: list[fx.Effect] = [Send(POOL, OpenAccount(terms.seq, context.conversation_id, *limits))]
         effects += [*self.planning.planner.owed(), *self.replanning.planner.owed()]
+        effects += [] if self.stopping else self.hosts.owed()
         if self.summary_begun:
             effects += [*self.summariser.budget_request(), *self.summariser.owed()]
         return effects
@@ -134,17 +140,28 @@ class Coordinator:
         context, subtasks = self.context, self.subtasks
         if failure := self.merge_failure:
             return [e.PlanStopping(failure.reason, failure.detail)]
-        if self.in_place.needed:
-            return self.in_place.advance()
+        lacking = self._lacking_consent()
+        if events := self.approvals.cancel(*(each.subject for each in lacking), *self.hosts.subjects):
+            return events
+        if events := self.hosts.advance() or (self.approvals.ask(*lacking[0]) if lacking else []):
+            return events
         if self.status == "planning":
-            return self.planning.advance(now) or self._leave_planning()
+            return [] if lacking else self.planning.advance(now) or self._leave_planning()
         undecided = self.replanning.undecided
         if events := schedule.statuses(subtasks, False, undecided) or self.replanning.advance(now):
             return events
+        if lacking:
+            return []
         starts = [] if undecided else schedule.starts(subtasks, context, self.waits)
         if events := schedule.merges(subtasks, context) + starts:
             return events
         return self._conclude(now) if self._all_have_ended else []
+
+    def _lacking_consent(self) -> list[consent.Consent]:
+        specs = () if self.status == "planning" or self.check_requested else (each.spec for each in self.subtasks)
+        return [
+            each for each in consent.needed(self.context, specs) if self.approvals.status(each.subject) != "approved"
+        ]
 
     @property
     def _all_have_ended(self) -> bool:
@@ -183,7 +200,7 @@ class Coordinator:
     def _wind_down(self, stopping: e.PlanStopping) -> list[e.Event]:
         reason, subtasks = stopping.reason, self.subtasks
         events = self._planner.agent.stop(reason) + self.summariser.stop(reason) + self.pause.end()
-        events += self.in_place.cancel() + schedule.statuses(subtasks, stopping=True)
+        events += self.approvals.cancel() + schedule.statuses(subtasks, stopping=True)
         if events := events or [event for subtask in subtasks for event in schedule.stop(subtask, reason)]:
             return events
         return self._complete(self.verdict, stopping) if self.verdict and self._all_have_ended else []
@@ -204,19 +221,25 @@ class Coordinator:
 
     def _stalled_on(self) -> tuple[Wait, ...]:
         """What the plan waits for, or nothing if any part of it can still move."""
-        if self.in_place.pending:
-            return ("approval",)
+        if self.hosts.owed():
+            return ()
         parts: list[Wait | None]
-        if self.status == "planning":
+        if self.status == "planning" and self.approvals.pending:
+            parts = []
+        elif self.status == "planning":
             parts = ["plan" if self.planning.waits_to_be_accepted else self.waits.of_agent(PLANNER)]
         else:
             active = [subtask for subtask in self.subtasks if subtask.active]
-            parts = [None if s.stopping else self.waits.of_agent(Address.subtask(s.spec.id)) for s in active]
+            parts = [None if subtask.stopping else self._wait_of(subtask.spec.id) for subtask in active]
             parts += [] if self._planner.released else [self.waits.of_agent(REPLANNER)]
             unlanded = any(subtask.merge_requested and not subtask.settled for subtask in self.subtasks)
             if unlanded or (self.check_requested and not self.verdict):
                 parts += self.waits.of_merger() or [None]
+        parts += ["approval"] if self.approvals.pending else []
         return tuple(sorted({part for part in parts if part})) if all(parts) else ()
+
+    def _wait_of(self, subtask_id: str) -> Wait | None:
+        return self.waits.of_agent(Address.subtask(subtask_id), lacks_hosts=subtask_id in self.hosts.waiting)
 
     # Commands
 
@@ -258,7 +281,7 @@ class Coordinator:
             case Stop(reason):
                 return [e.PlanStopping(reason)]
             case Approve() | Deny():
-                return self.in_place.resolve(command)
+                return self.approvals.resolve(command)
         raise AssertionError(f"{type(command).__name__} is not for the Coordinator")
 
     def _reopen(self, reopen: Reopen) -> list[e.Event]:

@@ -35,6 +35,8 @@ class Waits:
                 self._merger = event
             case e.MergeRequested() | e.CheckRequested() | e.AiConflictResolved() | e.PlanAmended():
                 self._last_merger_input = event.seq
+            case e.HostsDecided(subtask_id=None):
+                self._last_merger_input = event.seq
 
     def changed_terms(self, change: SetBudget) -> e.BudgetChanged:
         max_cost = self.terms.max_cost if change.max_cost is None else change.max_cost
@@ -42,8 +44,10 @@ class Waits:
             return e.BudgetChanged(self.terms.budget, max_cost, self.terms.default_budget)
         return e.BudgetChanged(change.budget, max_cost)
 
-    def of_agent(self, agent: Address) -> Wait | None:
+    def of_agent(self, agent: Address, *, lacks_hosts: bool = False) -> Wait | None:
         match self._agents.get(agent.name):
+            case e.AgentSuspended("hosts") if lacks_hosts:
+                return "approval"
             case e.AgentSuspended("approval" | "question" | "limit" as why):
                 return why
             case e.AgentSuspended("budget", budget_version=self.terms.seq) | e.AgentSuspended(limit="prices"):

@@ -13,6 +13,7 @@ from plait.core.merger.outdated import current_step
 from plait.core.merger.state import Case, MergeQueueState, overlap
 from plait.core.merger.workflow import Action, Build, Workflow, key
 from plait.core.messages import Done, Input, ResolveConflict, Tick
+from plait.core.permissions.host_requests import HostRequests
 from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
@@ -24,6 +25,7 @@ class Merger:
         self.context = context
         self.state = MergeQueueState(context.base)
         self._rounds = CheckRounds(context.epoch)
+        self._hosts = HostRequests()
         self._has_reviewer = context.has("reviewer")
         self.check_requested = False
         self.published_at = 0
@@ -37,8 +39,9 @@ class Merger:
     def apply(self, event: e.Event) -> None:
         self.state.apply(event)
         self._rounds.apply(event)
+        self._hosts.apply(event)
         match event:
-            case e.MergeRequested() | e.CheckRequested() | e.AiConflictResolved() | e.PlanAmended():
+            case e.MergeRequested() | e.CheckRequested() | e.AiConflictResolved() | e.PlanAmended() | e.HostsDecided():
                 self.seen = event.seq
                 self.check_requested |= isinstance(event, e.CheckRequested)
             case e.BranchMoved():
@@ -55,7 +58,7 @@ class Merger:
                 self.finished = True
             case e.PlanReopened(crashed=False):
                 self.check_requested = self.stopping = self.finished = False
-                self.failure = None
+                self.failure, self._hosts = None, HostRequests()
                 self.state.reopen()
 
     def decide(self, message: Input, now: float) -> list[e.Event]:
@@ -67,6 +70,10 @@ class Merger:
             case Tick():
                 actions = self._actions()
                 return next((action for action in actions if isinstance(action, list)), None) or self._announce(actions)
+            case Done(fx.Check(_, command, parallel=False), fx.Checked(refused=refused)) if asked := self._hosts.ask(
+                refused, command
+            ):
+                return asked  # it runs again after the answer
             case Done(effect, result):
                 return self._record(effect, result)
         return []
@@ -82,7 +89,9 @@ class Merger:
             resolutions = (self._resolution(case).workflow() for case in self._live_cases())
             landing = chain(self._land(), self._publish())  # so the branch moves once for a run of merges
             workflows = [landing, *resolutions, self._finish()]
-        reached = (action for workflow in workflows if (action := next(workflow, None)))
+        reached = [action for workflow in workflows if (action := next(workflow, None))]
+        if self._hosts.waiting:
+            reached = [action for action in reached if not isinstance(action, fx.Check) or action.parallel]
         return [*self._rounds.running, *chain.from_iterable(map(self._rounds.admitted, reached))]
 
     def _resolution(self, case: Case) -> ConflictResolution:
@@ -209,6 +218,11 @@ class Merger:
         """Tells the Coordinator when all that is left waits for a person, and when that is no longer so."""
         cases = self._live_cases()
         waits = [self._wait_of(case) for case in cases]
+        if self._hosts.waiting:  # a case that has no wait of its own waits for its check, unless a Reviewer is at work
+            waits = [
+                "approval",
+                *(wait for wait, case in zip(waits, cases, strict=True) if wait or self._is_reviewed(case)),
+            ]
         stalled = not (actions or self.stopping or self.failure) and all(waits)
         waiting_for = tuple(sorted({wait for wait in waits if wait})) if stalled else ()
         said = self.announced
@@ -223,6 +237,10 @@ class Merger:
             and (said.waiting_for, said.seen, said.budget_version) == (waiting_for, self.seen, version)
         )
         return [] if current else [e.MergerWaiting(waiting_for, self.seen, budget, version)]
+
+    def _is_reviewed(self, case: Case) -> bool:
+        review = case.reviewing
+        return bool(review and (review.proposal is None or review.closed))
 
     def _wait_of(self, case: Case) -> Wait | None:
         if review := case.reviewing:

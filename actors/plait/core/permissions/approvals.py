@@ -22,7 +22,6 @@ class Ruling(NamedTuple):
     allowed_by: AllowedBy | None = None
     why: str = ""
     kinds: tuple[str, ...] = ()
-    network: bool = False
 
     @property
     def denial(self) -> str:

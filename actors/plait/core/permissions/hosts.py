@@ -11,6 +11,10 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 ANY = "*"  # in `network`: the machine's own network, with no proxy
+NO_DIRECT_CONNECTION = (
+    "In Plait's sandbox, a command reaches a service of the user's only if their own settings name it, as in "
+    'network = ["127.0.0.1:5432"].'
+)
 
 _NAME = re.compile(r"(\*\.)?[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9_])?")
 _USUAL_PORTS = {"http": 80, "https": 443}
@@ -77,6 +81,11 @@ def parse_entry(text: str) -> Host:
 
 def named_in(network: Iterable[str]) -> list[Host]:
     return [parse_entry(entry) for entry in network if entry != ANY]
+
+
+def needed(refused: Iterable[str], *texts: str) -> tuple[str, ...]:
+    """The hosts that a command or its output names. Tools also call home for news, and nobody is asked about that."""
+    return tuple(host for host in refused if any(host in text.lower() for text in texts))
 
 
 def refusal(host: Host, *, private: bool) -> str:

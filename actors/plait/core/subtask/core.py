@@ -5,7 +5,9 @@ from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent.loop import Agent
 from plait.core.messages import Done, Granted, Input, Started, Tick
+from plait.core.permissions import hosts
 from plait.core.permissions.approvals import Approvals
+from plait.core.permissions.host_requests import HostRequests
 from plait.core.plan.commit_messages import subtask_message
 from plait.core.plan_context import PlanContext
 from plait.core.subtask.attempt import Attempt
@@ -23,6 +25,7 @@ class Subtask:
         self.agent = Agent(address, "subtask", context)
         self.state, self.ids = self.agent.state, self.agent.ids
         self.approvals = Approvals(context, address)
+        self.hosts = HostRequests(self.id)
         self.attempt: Attempt | None = None
         self.edited: tuple[str, ...] | None = None
 
@@ -33,9 +36,10 @@ class Subtask:
     def apply(self, event: e.Event) -> None:
         self.agent.apply(event)
         self.approvals.apply(event)
+        self.hosts.apply(event)
         self.edited = edited_paths(self.edited, event)
         if isinstance(event, e.SubtaskAssigned):
-            self.attempt = Attempt(event, self.attempt)
+            self.attempt, self.hosts = Attempt(event, self.attempt), HostRequests(self.id)
             self.worker = create_worker(event.spec, self.agent, self.approvals, self.context)
             self.verification = Verification(event, self.address, self.context.settings)
             if not self.attempt.succeeded:
@@ -57,25 +61,32 @@ class Subtask:
         match message:
             case Tick() if attempt.committed and attempt.committed.error:  # uncommitted work keeps its worktree
                 return self._final_events(attempt, attempt.outcome or e.AgentFinished("", **self.ids))
+            case Tick() if self._waits_for_hosts(attempt):
+                said = self.state.budget.suspension
+                return [] if said and said.why == "hosts" else [e.AgentSuspended("hosts", **self.ids)]
             case Tick() if attempt.succeeded:
                 return self._after_success(attempt)
             case Tick() if attempt.outcome or attempt.uncommitted:
                 return []
             case Tick() if attempt.stop_reason:
                 return self.worker.stop(attempt.stop_reason)
+            case Tick() if self.hosts.untold and self._can_hear_of_hosts:
+                return [e.AgentTold(self.hosts.untold, **self.ids)]
             case Started() if attempt.succeeded:
                 return [e.AgentSuspended("restart", **self.ids)]
             case Granted(_, self.state.budget.version) if not attempt.has_started:
                 return [self._started(attempt), *self.worker.decide(attempt, message, now)]
             case Done(fx.OpenWorktree() | fx.CommitWorktree() | fx.Inspect() | fx.Check() as effect, result):
-                return self._record(effect, result)
+                return self._ask_for_hosts(effect, result) or self._record(effect, result)
+            case Done(fx.RunCommand() | fx.FollowTurn() as effect, result):
+                return [*self.worker.decide(attempt, message, now), *self._ask_for_hosts(effect, result)]
             case Done(fx.ReleaseWorktree(), result) if attempt.outcome:
                 return [*self.agent.released(result), *self._final_events(attempt, attempt.outcome)]
         return self.worker.decide(attempt, message, now)
 
     def owed(self) -> list[fx.Effect]:
         attempt, budget = self.attempt, self.state.budget
-        if attempt is None or attempt.over:
+        if attempt is None or attempt.over or self._waits_for_hosts(attempt):
             return budget.request()
         if attempt.uncommitted:
             return [*budget.request(), self._commit(attempt.uncommitted)]
@@ -117,7 +128,7 @@ class Subtask:
         return e.AiSubFlowStarted(attempt.assigned.spec.goal, subtask_id=self.id)
 
     def _opening(self, attempt: Attempt) -> list[fx.Effect]:
-        needed = attempt.has_started and not self.state.worktree
+        needed = attempt.has_started and not self.state.worktree and (attempt.stop_reason or not self.hosts.waiting)
         return [fx.OpenWorktree(self.address, attempt.start, True, self.state.is_outside)] if needed else []
 
     def _must_commit(self, attempt: Attempt) -> bool:
@@ -127,6 +138,34 @@ class Subtask:
         message = subtask_message(self.context.plan_id, assigned.spec, answer)
         only = self.edited if assigned.spec.needs_model and not self.state.is_outside else None
         return fx.CommitWorktree(self.address, assigned.fork or "", message, assigned.branch, only)
+
+    # Hosts that a command was refused
+
+    def _ask_for_hosts(self, effect: fx.Effect, result: fx.Result) -> list[e.Event]:
+        """`setup` and a verify run again after the answer. An agent is told of it."""
+        match effect, result:
+            case fx.OpenWorktree(), fx.Failed(refused=refused):
+                return self.hosts.ask(refused, self.context.settings.setup or "")
+            case fx.Check(_, command), fx.Checked(refused=refused):
+                return self.hosts.ask(refused, command)
+            case fx.RunCommand(_, call_id, command), fx.Exited(refused=refused):
+                return self.hosts.ask(refused, command, call_id)
+            case _, fx.CallEnded(call_id, output, refused=refused) if call := self.state.session.calls.get(call_id):
+                command = str(call.arguments.get("command") or call.arguments.get("url") or call.tool)
+                return self.hosts.ask(hosts.needed(refused, command, output), command, call_id)
+        return []
+
+    def _waits_for_hosts(self, attempt: Attempt) -> bool:
+        """An agent first finishes what it has begun."""
+        state, is_ending = self.state, attempt.stop_reason or (attempt.outcome and attempt.outcome.reason)
+        is_busy = state.budget.call or (state.worktree and (state.pending or state.in_turn or state.running))
+        return bool(self.hosts.waiting) and not (is_ending or is_busy)
+
+    @property
+    def _can_hear_of_hosts(self) -> bool:
+        """An outside agent may have answered meanwhile, and then that must not cost it its last round."""
+        state = self.state
+        return not (state.pending or state.in_turn) and (state.answer is None or self.worker.can_go_on)
 
     # After the worker has said that it is done
 
@@ -162,7 +201,7 @@ class Subtask:
             return [e.AiSubFlowCancelled(attempt.stop_reason, commit, subtask_id=self.id)]
         elif not reason and isinstance(verdict := self._verification_step(attempt), VerificationResult):
             commit, findings = commit or attempt.start, verdict.findings
-            findings += (*attempt.denials.findings(self.context.settings), *self.agent.jobs_left)
+            findings += (*attempt.denials.findings(self.context), *self.agent.jobs_left)
         tokens, last_steps = self.state.budget.spent.tokens, self.state.history.last_steps() if reason else ""
         return [
             *(e.FindingReported(found.kind, found.path, found.detail, subtask_id=self.id) for found in findings),

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from plait.core.agent.failures import ASKS_FIRST
 from plait.core.permissions.judge import judge
+from plait.core.plan_context import PlanContext
 from plait.core.text import one_line
 from plait_protocol import events as e
-from plait_protocol.settings import Settings
 from plait_protocol.values import Finding
 
 _NAMED = 5
@@ -22,20 +22,24 @@ class Denials:
         match event:
             case e.AiToolCallStarted(id, allowed_by=None | "agent"):
                 self._open[id] = event
+            case e.HostsDecided(_, denied):
+                self._denied += denied
             case e.AiToolCallCompleted(id, tool, result, error) if call := self._open.pop(id, None):
                 if call.allowed_by is None and result.startswith("denied"):
                     self._denied.append(str(call.arguments.get("command", tool)))
                 elif call.allowed_by and tool == "run_command" and not error and result != ASKS_FIRST:
                     self._unasked.append(call.arguments["command"])
 
-    def findings(self, settings: Settings) -> Iterator[Finding]:
+    def findings(self, context: PlanContext) -> Iterator[Finding]:
+        settings = context.settings
         if settings.unattended and self._denied:
             detail = (
                 f"This run is unattended, and denied {_named(self._denied)}. Whatever its agent says, that did not run."
             )
             yield Finding("call_denied", None, None, detail)
         rulings = (
-            (each, judge(each, confined=False, allow=settings.allow, deny=settings.deny)) for each in self._unasked
+            (each, judge(each, confined=context.confined, allow=settings.allow, deny=settings.deny))
+            for each in self._unasked
         )
         if forbidden := [command for command, ruling in rulings if ruling.verdict == "deny"]:
             detail = f"Its agent ran {_named(forbidden)} without asking, and Plait would have denied that."

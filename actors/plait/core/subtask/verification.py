@@ -16,7 +16,7 @@ _MAX_OUTPUT = 8000
 
 BLOCKING = "conflict_markers"  # work with this finding never lands
 # Only the subtask can see these. The Merger finds the others again in the plan's result, and reports them there.
-_OWN_KINDS = ("nothing_changed", "ignored_file")
+_OWN_KINDS = ("nothing_changed", "ignored_file", "work_stashed")
 _NO_CHANGE = "The subtask was expected to change files, and changed none."
 
 

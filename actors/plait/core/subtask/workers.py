@@ -102,7 +102,7 @@ class AgentWorker:
             return agent.answered(call, ruling.denial, error=True, risk=ruling.risk)
         if ruling.verdict == "ask":
             return [approvals.ask(attempt.assigned.number, call.name, arguments, ruling, agent.state.worktree or "")]
-        allowed = ruling.risk, ruling.allowed_by, ruling.network
+        allowed = ruling.risk, ruling.allowed_by
         return [e.AiToolCallStarted(call.id, call.name, arguments, *allowed, **agent.ids)] if budget.has_slot else []
 
     def _spec(self, tool: str) -> ToolSpec:
@@ -142,7 +142,7 @@ class CommandWorker:
         effects = self._state.budget.request(slot=True)
         if running := self._state.running:
             command = self._agent.address, running.call_id, attempt.assigned.spec.run
-            effects.append(fx.RunCommand(*command, 30_000, self._context.settings.max_time, network=True, by_user=True))
+            effects.append(fx.RunCommand(*command, 30_000, self._context.settings.max_time, by_user=True))
         return effects
 
     def stop(self, reason: str, detail: str = "") -> list[e.Event]:

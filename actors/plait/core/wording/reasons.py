@@ -33,6 +33,7 @@ _PHRASES = {
     "worktree_lost": "its worktree was deleted",
     "workspace_error": "a step in the worktree failed",
     "no_worktree": "no worktree could be made",
+    "no_sandbox": "no sandbox works, and its code may not run without one",
     "branch_taken": "Plait cannot move its branch while that has your commits, or is checked out",
     "internal_error": "Plait met a bug of its own",
     "cluster_lost": "the cluster could not run its commands",

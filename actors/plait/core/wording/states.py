@@ -60,6 +60,13 @@ class State(Struct, frozen=True):
     text: str
 
 
+def scope_of(approval: ApprovalRecord) -> str:
+    """What an approval allows."""
+    if approval.subtask_id:
+        return "allow it once"
+    return "allow it for every plan of this project" if "host" in approval.arguments else "allow it for this plan"
+
+
 def open_approvals(report: Report) -> list[ApprovalRecord]:
     return [approval for approval in report.approvals if approval.status == "pending"]
 

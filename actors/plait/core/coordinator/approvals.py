@@ -1,0 +1,74 @@
+"""The approvals that hold for a whole plan, and so are the Coordinator's: each is asked once, whoever needs it."""
+
+from typing import NamedTuple
+
+from plait.core.addresses import COORDINATOR
+from plait.core.plan_context import PlanContext
+from plait_protocol import events as e
+from plait_protocol.commands import Approve, Deny
+from plait_protocol.errors import PlaitError
+from plait_protocol.values import ApprovalStatus, Risk
+
+IN_PLACE, UNCONFINED, REACH_HOST = "work_in_place", "run_unconfined", "reach_host"  # as an approval's `tool`
+
+# The plan cannot go on without these, and stops with this reason.
+_REASONS = {IN_PLACE: "no_worktree", UNCONFINED: "no_sandbox"}
+
+
+class Subject(NamedTuple):
+    tool: str
+    host: str = ""
+
+
+class PlanApprovals:
+    def __init__(self, context: PlanContext) -> None:
+        self._context, self._count = context, 0
+        self.pending: dict[Subject, e.AiApprovalRequired] = {}
+        self.answers: dict[Subject, e.AiApprovalResolved] = {}
+
+    def apply(self, event: e.Event) -> None:
+        match event:
+            case e.AiApprovalRequired(_, tool, arguments, agent=COORDINATOR.name):
+                self.pending[Subject(tool, arguments.get("host", ""))] = event
+                self._count += 1
+            case e.AiApprovalResolved(id, status, agent=COORDINATOR.name) if subject := self._subject_of(id):
+                del self.pending[subject]
+                self.answers |= {} if status == "cancelled" else {subject: event}
+            case e.PlanReopened(crashed=False):  # the user may think better of a denial
+                self.answers = {subject: each for subject, each in self.answers.items() if each.status == "approved"}
+
+    def status(self, subject: Subject) -> ApprovalStatus | None:
+        return (
+            "pending" if subject in self.pending else self.answers[subject].status if subject in self.answers else None
+        )
+
+    def ask(self, subject: Subject, risk: Risk, why: str, where: str) -> list[e.Event]:
+        """Asks, unless that has been done. `yes` and `unattended` answer at once."""
+        settings = self._context.settings
+        if self.status(subject) is None:
+            id, arguments = (
+                f"{self._context.plan_id}-a0.{self._count + 1}",
+                {"host": subject.host} if subject.host else {},
+            )
+            return [e.AiApprovalRequired(id, subject.tool, arguments, risk, why, where, agent=COORDINATOR.name)]
+        answer = Approve if settings.yes else Deny if settings.unattended else None
+        return self.resolve(answer(self.pending[subject].approval_id)) if answer and subject in self.pending else []
+
+    def resolve(self, answer: Approve | Deny) -> list[e.Event]:
+        if (subject := self._subject_of(answer.approval_id)) is None:
+            raise PlaitError("That approval is no longer pending, so nothing was run.")
+        if isinstance(answer, Approve):
+            return [e.AiApprovalResolved(answer.approval_id, "approved", agent=COORDINATOR.name)]
+        denied = e.AiApprovalResolved(
+            answer.approval_id, "denied", reason=answer.reason.strip(), agent=COORDINATOR.name
+        )
+        reason = _REASONS.get(subject.tool)
+        return [denied, e.PlanStopping(reason, self.pending[subject].why)] if reason else [denied]
+
+    def cancel(self, *kept: Subject) -> list[e.Event]:
+        """Withdraws each that is pending, but for those `kept`."""
+        ids = (asked.approval_id for subject, asked in self.pending.items() if subject not in kept)
+        return [e.AiApprovalResolved(id, "cancelled", agent=COORDINATOR.name) for id in ids]
+
+    def _subject_of(self, approval_id: str) -> Subject | None:
+        return next((subject for subject, asked in self.pending.items() if asked.approval_id == approval_id), None)

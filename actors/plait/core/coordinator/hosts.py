@@ -1,0 +1,87 @@
+"""Decides about the hosts that a plan's commands were refused.
+
+Nobody is asked about a host that the project is seen to use by itself, so that is tried first. Any other is asked about
+once, however many wait for it. An approved host is opened for the project before its commands run again.
+"""
+
+from plait.core import effects as fx
+from plait.core.coordinator.approvals import REACH_HOST, PlanApprovals, Subject
+from plait.core.permissions import hosts
+from plait.core.plan_context import PlanContext
+from plait.core.text import one_line
+from plait_protocol import events as e
+
+
+class HostDecisions:
+    def __init__(self, context: PlanContext, approvals: PlanApprovals) -> None:
+        self._context, self._approvals = context, approvals
+        self.waiting: dict[str | None, e.HostsRefused] = {}  # by subtask, and under None the Merger's
+        self._tried: set[str] = set()
+        self._open: set[str] = set()
+
+    def apply(self, event: e.Event) -> None:
+        match event:
+            case e.HostsRefused():
+                self.waiting[event.subtask_id] = event
+            case e.HostsOpened(opened, tried):
+                self._open.update(opened)
+                self._tried.update(tried)
+            case e.PlanReopened(crashed=False):  # the Merger begins anew
+                self.waiting.pop(None, None)
+            case e.HostsDecided() | e.AiSubFlowCompleted() | e.AiSubFlowCancelled() | e.MergerFinished():
+                self.waiting.pop(event.subtask_id, None)
+
+    @property
+    def subjects(self) -> list[Subject]:
+        """Those that someone waits for."""
+        return [Subject(REACH_HOST, host) for asked in self.waiting.values() for host in self._undecided(asked)]
+
+    def advance(self) -> list[e.Event]:
+        for asked in self.waiting.values():
+            if not (undecided := self._undecided(asked)):
+                return [self._decided(asked)]
+            why = f"`{one_line(asked.command, 200)}` was refused it"
+            where = f"the subtask {asked.subtask_id}" if asked.subtask_id else "the check"
+            for host in filter(self._tried.__contains__, undecided):
+                if events := self._approvals.ask(Subject(REACH_HOST, host), "medium", why, where):
+                    return events
+        return []
+
+    def owed(self) -> list[fx.Effect]:
+        effects: list[fx.Effect] = []
+        for asked in self.waiting.values():
+            undecided = self._undecided(asked)
+            if untried := tuple(host for host in undecided if host not in self._tried):
+                # The check can hardly speak for a host that an agent has typed.
+                is_typed = asked.call_id and hosts.needed(untried, asked.command) == untried
+                effects.append(fx.TryHosts(untried, asked.command, not is_typed))
+            effects += (fx.OpenHost(host) for host in undecided if self._status(host) == "approved")
+        return effects
+
+    def heard(self, effect: fx.TryHosts | fx.OpenHost, result: fx.Result) -> list[e.Event]:
+        match effect, result:
+            case fx.TryHosts(tried), _:
+                return [e.HostsOpened(result.hosts if isinstance(result, fx.HostsOpen) else (), tried)]
+            case _, fx.Failed(reason, detail):
+                return [e.PlanStopping(reason, detail)]
+            case fx.OpenHost(host), _:
+                return [e.HostsOpened((host,))]
+        return []
+
+    def _decided(self, asked: e.HostsRefused) -> e.HostsDecided:
+        denied = tuple(host for host in asked.hosts if not self._is_open(host))
+        reasons = dict.fromkeys(self._approvals.answers[Subject(REACH_HOST, host)].reason for host in denied)
+        return e.HostsDecided(asked.seq, denied, " ".join(reasons).strip(), subtask_id=asked.subtask_id)
+
+    def _undecided(self, asked: e.HostsRefused) -> list[str]:
+        return [host for host in asked.hosts if not self._is_open(host) and self._status(host) != "denied"]
+
+    def _status(self, host: str) -> str | None:
+        return self._approvals.status(Subject(REACH_HOST, host))
+
+    def _is_open(self, host: str) -> bool:
+        """A resume may have brought settings that open it."""
+        settings = self._context.settings
+        named = (each._replace(port=None) for each in hosts.named_in(settings.network))
+        is_all_open = settings.yes or hosts.ANY in settings.network or not self._context.confined
+        return is_all_open or host in self._open or any(each.covers(hosts.Host(host)) for each in named)

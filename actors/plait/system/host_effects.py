@@ -1,0 +1,24 @@
+"""Carries out the effects that open hosts in a project."""
+
+from plait.adapters.checks.runner import CheckRunner
+from plait.adapters.network.open_hosts import open_hosts
+from plait.adapters.worktrees.workspace import Workspace
+from plait.core import effects as fx
+from plait.core.permissions.hosts import Host
+
+
+async def try_hosts(effect: fx.TryHosts, workspace: Workspace, checks: CheckRunner) -> fx.HostsOpen:
+    """The quick way first. A trusted check opens each host that it uses, whether or not it passes."""
+    assert workspace.isolation, "only a confined command is refused a host"
+    network, settings = workspace.isolation.network, workspace.settings
+    found = await network.which_are_open(effect.hosts, effect.command)
+    if effect.with_check and workspace.trusted and found != effect.hosts:
+        command = effect.command if effect.command == settings.verify else settings.check
+        await checks.check(fx.Check(workspace.trusted, command or "true", reuse_failure=True))
+        found = await network.which_are_open(effect.hosts, effect.command)
+    return fx.HostsOpen(found)
+
+
+def open_host(effect: fx.OpenHost, workspace: Workspace) -> fx.Finished:
+    open_hosts(workspace.state).add([Host(effect.host)])
+    return fx.Finished()
