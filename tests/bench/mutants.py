@@ -105,7 +105,18 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
     "work goes back without end": ("subtask/verification.py", "MAX_VERIFY_ROUNDS = 3", "MAX_VERIFY_ROUNDS = 30"),
     "an agent answers for a red fork": ("subtask/verification.py", "result if at_fork.passed else None", "result"),
     "a subtask's own conflict markers land": ("subtask/verification.py", '= "conflict_markers"', '= "none"'),
-    "an idle subtask goes unreported": ("subtask/verification.py", '("nothing_changed", "ignored_file")', "()"),
+    "an idle subtask goes unreported": ("subtask/verification.py", '("nothing_changed", ', "("),
+    "a host is asked about untried": (
+        "coordinator/hosts.py",
+        "filter(self._tried.__contains__, undecided)",
+        "undecided",
+    ),
+    "a host is opened unasked": (
+        "coordinator/hosts.py",
+        'self._status(host) == "approved"',
+        'self._status(host) == "pending"',
+    ),
+    "the check runs unconfined unasked": ("coordinator/core.py", "        if lacking:\n", "        if False:\n"),
     "blame is not proven": ("merger/blame.py", "if (yield from self._proven(suspects)):", "if len(suspects) < 3:"),
     "a conflict outlives its tip": ("merger/outdated.py", "if onto == tip or not (tip and step):", "if True:"),
     "the base's tests are not run": (

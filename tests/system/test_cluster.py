@@ -300,7 +300,17 @@ def test_an_outside_agent_and_its_setup_stay_at_home_and_its_verify_does_not(rep
     (folder := tmp_path / "agent").mkdir()
     turns = {"Work on a": [[["edit", "a.txt"], ["say", "Done"]]]}
     (folder / "script.json").write_text(
-        json.dumps({"turns": turns, "loads": True, "logged_in": True, "cancelled_at": 0})
+        json.dumps(
+            {
+                "turns": turns,
+                "loads": True,
+                "logged_in": True,
+                "cancelled_at": 0,
+                "version": "1",
+                "thinks_first": False,
+                "offers": {},
+            }
+        )
     )
     program = [sys.executable, str(Path(__file__).parents[1] / "support" / "acp_agent.py"), str(folder)]
     config.user_file().parent.mkdir(parents=True)

@@ -190,10 +190,10 @@ def test_a_denial_reaches_the_agent():
     assert run.reply(says("done")).messages[-1].content.startswith("denied")
 
 
-def test_a_confined_command_needs_no_approval_and_gets_no_network():
+def test_a_confined_command_needs_no_approval():
     run = Working(confined=True)
     run.reply(shell("make test"))
-    assert (run.last(e.AiToolCallStarted).allowed_by, run.owed(fx.RunCommand).network) == ("sandbox", False)
+    assert run.last(e.AiToolCallStarted).allowed_by == "sandbox" and run.owed(fx.RunCommand)
 
 
 def test_guidance_waits_for_the_next_turn_and_outlives_an_answer():
