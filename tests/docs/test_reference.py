@@ -10,7 +10,6 @@ from plait.core.plan import machines
 from plait.system import config
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def first_column(page):
@@ -34,16 +33,6 @@ def test_a_diagram_is_its_state_machine(name, usual, on_resume):
     arrows = {"-->": usual, "-.->": on_resume}
     lines = [f"{one} {arrow} {' & '.join(to)}" for arrow, table in arrows.items() for one, to in table.items() if to]
     assert "\n    ".join([f"subgraph {name}", *lines, "end"]) in (ROOT / "docs/architecture.md").read_text()
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_link_leads_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize("page", ["architecture.md", "contributing.md"])

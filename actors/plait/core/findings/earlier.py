@@ -14,6 +14,7 @@ _NOT_IN_A_COMMIT = (
     "call_denied",
     "rule_bypassed",
     "job_left_running",
+    "work_stashed",
 )
 
 
