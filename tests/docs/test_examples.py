@@ -64,7 +64,7 @@ def test_each_link_leads_to_a_file_and_a_heading(page):
 
 
 def test_the_readme_lists_every_page():
-    assert {page.name for page in PAGES[1:]} <= set(re.findall(r"\(docs/([\w.-]+)\)", PAGES[0].read_text()))
+    assert {page.name for page in PAGES[1:]} <= set(re.findall(r"\((?:docs/)?([\w.-]+)\)", PAGES[0].read_text()))
 
 
 def test_the_merge_queue_script_lands_what_passes_and_names_the_rest(repo, monkeypatch):
