@@ -12,6 +12,7 @@ from plait.adapters.cluster.scheduler import Scheduler, Unreachable, Worker
 from plait.adapters.cluster.source import Source
 from plait.adapters.cluster.workspace import ClusterWorkspace
 from plait.adapters.project import Project
+from plait.adapters.sandbox import backends
 from plait.adapters.sandbox.policy import Sandbox
 from plait.adapters.worktrees.pool import WorktreePool
 from plait.adapters.worktrees.workspace import Workspace
@@ -47,12 +48,13 @@ class Clusters:
         self._hosts = Scheduler(address_of(client), client) if client else None
         self._own: dict[tuple[str, bool], Scheduler] = {}
 
-    async def survey(self, settings: Settings, confined: bool) -> Survey:
+    async def survey(self, settings: Settings) -> Survey:
         scheduler, accepted, refused = self._scheduler(settings), [], []
+        sandbox = await asyncio.to_thread(backends.working, settings)
 
         async def judge(worker: Worker) -> None:
             with suppress(Unreachable):  # it is asked again if it is ever given a command
-                if why := (await scheduler.describe(worker.address)).refusal(confined=confined):
+                if why := (await scheduler.describe(worker.address)).refusal(sandbox):
                     refused.append((worker, why))
                 else:
                     accepted.append(worker)
@@ -78,7 +80,7 @@ class Clusters:
         if pool is None or not settings.cluster:
             workspace = Workspace(project, pool, plan_id, settings, sandbox, secrets, folder, trusted)
             return workspace, LocalCheckRunner(workspace, history)
-        placement = Placement(self._scheduler(settings), settings.cluster_timeout, bool(sandbox), record)
+        placement = Placement(self._scheduler(settings), settings.cluster_timeout, sandbox, record)
         remote = ClusterWorkspace(project, pool, plan_id, settings, sandbox, secrets, folder, trusted, placement)
         return remote, ClusterCheckRunner(remote, history)
 

@@ -181,7 +181,7 @@ async def _cluster(intake: Intake, settings: Settings) -> list[Diagnosis]:
     head = project.repository.resolve("HEAD") if project.repository else None
     try:
         clusters.require_sendable(project, head, settings, intake.models.secrets(settings))
-        survey = await connections.survey(settings, bool(backends.working(settings)))
+        survey = await connections.survey(settings)
     except PlaitError as error:
         return [Diagnosis("cluster", "failed", str(error))]
     finally:

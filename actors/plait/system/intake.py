@@ -51,7 +51,7 @@ class Intake:
     tools: tuple[ToolSpec, ...]  # beside the built-in ones
     models: Models
     list_mcp_tools: Callable[[Settings], Listing] = lambda settings: Listing()
-    survey_cluster: Callable[[Settings, bool], Survey] = lambda settings, confined: Survey()
+    survey_cluster: Callable[[Settings], Survey] = lambda settings: Survey()
 
     def open(
         self,
@@ -117,16 +117,16 @@ class Intake:
         # A server that is down now keeps the tools that its agents know, and each call tries it again.
         known = (tool for tool in fold.taken_up.host_tools if server_of(tool.name) in listing.failures)
         tools = (*self.tools, *listing.specs, *known)
-        settings = cluster.with_capacity(settings, self._cluster_threads(fold.opened, settings, confined))
+        settings = cluster.with_capacity(settings, self._cluster_threads(fold.opened, settings))
         return e.PlanTakenUp(self.with_detected(settings, fold.opened.base), confined, tools, user_rules, models)
 
-    def _cluster_threads(self, opened: e.PlanOpened, settings: Settings, confined: bool) -> int:
+    def _cluster_threads(self, opened: e.PlanOpened, settings: Settings) -> int:
         """A cluster with no worker yet may be scaling up, so that is not refused."""
         if opened.dry_run or not settings.cluster:
             return 0
         clusters.require_sendable(self.project, opened.base, settings, self.models.secrets(settings))
         try:
-            survey = self.survey_cluster(settings, confined)
+            survey = self.survey_cluster(settings)
         except Unreachable as error:
             raise PlaitError(f'{error} Start it, or work without a cluster: --cluster "".') from None
         if survey.refused and not survey.accepted:

@@ -99,8 +99,8 @@ class PlanRunner:
     def list_mcp_tools(self, settings: Settings) -> Listing:
         return self._wait_for(self._mcp_servers.list_tools(settings.mcp))
 
-    def survey_cluster(self, settings: Settings, confined: bool) -> Survey:
-        return self._wait_for(self._clusters.survey(settings, confined))
+    def survey_cluster(self, settings: Settings) -> Survey:
+        return self._wait_for(self._clusters.survey(settings))
 
     def run(self, journal: Journal, taken_up: PlanTakenUp, lock: PlanLock) -> None:
         """Runs a plan whose lock is held. `taken_up` is stored already, and here still has its secrets."""

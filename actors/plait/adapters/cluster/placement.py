@@ -11,6 +11,7 @@ import msgspec
 
 from plait.adapters.cluster import messages as m
 from plait.adapters.cluster.scheduler import Reservation, Scheduler, Unreachable, Worker
+from plait.adapters.sandbox.policy import Sandbox
 from plait.core import cluster
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError, UsageError
@@ -36,8 +37,8 @@ class Slot(NamedTuple):
 
 
 class Placement:
-    def __init__(self, scheduler: Scheduler, patience: float, confined: bool, record: Record) -> None:
-        self._scheduler, self._confined, self.record = scheduler, confined, record
+    def __init__(self, scheduler: Scheduler, patience: float, sandbox: Sandbox | None, record: Record) -> None:
+        self._scheduler, self._sandbox, self.record = scheduler, sandbox, record
         self._refusals: dict[str, str] = {}  # by address
         self._outage = cluster.Outage(patience)
         self.transfers: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # so that nothing is sent twice
@@ -115,7 +116,7 @@ class Placement:
     async def _allowed(self, workers: dict[str, Worker], on: Worker | None, avoid: Collection[str]) -> set[str] | None:
         """None is any. A task that names no worker can go to one that joins later, and makes a cluster scale up."""
         for address, description in list(self._scheduler.descriptions.items()):
-            if address in workers and (why := description.refusal(confined=self._confined)):
+            if address in workers and (why := description.refusal(self._sandbox)):
                 await self.refuse(workers[address], why)
         usable = self._usable(workers)
         if on and on.address not in usable:
@@ -141,7 +142,7 @@ class Placement:
             )
         except Unreachable:
             return False
-        if why := description.refusal(confined=self._confined):
+        if why := description.refusal(self._sandbox):
             await self.refuse(worker, why)
         return not self.has_refused(worker)
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from plait.adapters.cluster.address import require_safe
 from plait.adapters.cluster.version import version
 from plait.adapters.host_loop import on_loop
+from plait.adapters.sandbox.policy import Sandbox
 from plait.core.text import one_line
 from plait_protocol.errors import PlaitError, UsageError
 
@@ -48,12 +49,12 @@ class Description(NamedTuple):
     problem: str = ""
     sandbox_problem: str = ""
 
-    def refusal(self, *, confined: bool) -> str:
+    def refusal(self, sandbox: Sandbox | None) -> str:
         if self.version != version():
             has = f"Plait {self.version}" if self.version else "no Plait"
             return f"It has {has}, and this machine has Plait {version()}. Install the same one there."
-        if confined and self.sandbox_problem:
-            return f"It cannot confine commands, as this machine does: {self.sandbox_problem}. See `sandbox`."
+        if sandbox and self.sandbox_problem:
+            return f"It cannot confine commands, as this machine does: {self.sandbox_problem}"
         return self.problem
 
 
