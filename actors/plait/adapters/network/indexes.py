@@ -37,6 +37,7 @@ _MANAGERS = (
         "cargo", ("Cargo.toml",), "cargo init --vcs none --name a && echo 'itoa = \"1\"' >> Cargo.toml && cargo fetch"
     ),
     PackageManager("go", ("go.mod",), "go mod init a && go get golang.org/x/sync@v0.1.0"),
+    PackageManager("mvnw?", ("pom.xml",), "mvn -B -q org.apache:apache:23:none"),  # a POM, and no plugin
     PackageManager("gem|bundler?", ("Gemfile",), "gem fetch rake"),
     PackageManager("composer", ("composer.json",), "composer show --available --no-interaction psr/log"),
 )

@@ -62,7 +62,8 @@ MOVED_ELSEWHERE = (
     *("PRE_COMMIT_HOME", "COREPACK_HOME", "YARN_CACHE_FOLDER", "BUN_INSTALL_CACHE_DIR", "BUNDLE_USER_CACHE"),
     *("COMPOSER_CACHE_DIR", "COMPOSER_HOME", "CCACHE_DIR", "SCCACHE_DIR", "HF_HOME", "DENO_DIR", "GOBIN"),
 )
-_NEVER_REWRITTEN = (".jar", ".pom", ".crate", ".zip", ".mod", ".sha1", ".module", ".aar")
+_NEVER_REWRITTEN = (".jar", ".pom", ".crate", ".zip", ".mod", ".module", ".aar")
+_NEVER_READ = (".sha1", ".md5")  # Maven checks these only as it downloads
 
 
 class PackageCaches:
@@ -133,7 +134,7 @@ def _bring_folder(source: str, target: str, since: float) -> None:
                 _borrow_objects(entry.path, Path(target, entry.name))
             elif entry.is_dir(follow_symlinks=False):
                 _bring_folder(entry.path, f"{target}/{entry.name}", since)
-            elif is_new:
+            elif is_new and not entry.name.endswith(_NEVER_READ):
                 _bring(entry, f"{target}/{entry.name}")
 
 
