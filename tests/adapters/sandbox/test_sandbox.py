@@ -3,6 +3,7 @@
 import shlex
 import shutil
 import socket
+import sys
 import tempfile
 import zipfile
 from pathlib import Path
@@ -128,6 +129,7 @@ def test_a_folder_that_a_variable_leads_to_shows_without_its_secrets(machine):
     assert machine.run(f"run; echo -n $DIRENV_DIFF; cat {shlex.join(map(str, files))} 2>/dev/null").output == "ran"
 
 
+@pytest.mark.skipif(not Path(sys.executable).with_name("uv").exists(), reason="uv is not installed")
 def test_what_is_installed_into_an_activated_virtualenv_stays_in_the_worktree(machine):
     machine.commit({".gitignore": ".venv\n"})
     with zipfile.ZipFile(machine.project / "new-1-py3-none-any.whl", "w") as wheel:
