@@ -180,6 +180,10 @@ class PlanFold:
                 subtask.stopping = True
             case e.CommandPlaced(machine):
                 subtask.machine = machine
+            case e.HostsRefused(hosts):
+                subtask.awaited_hosts = hosts
+            case e.HostsDecided():
+                subtask.awaited_hosts = ()
             case e.AiSubTaskStatusChanged(reason="dropped"):
                 subtask.reason, subtask.detail, subtask.merged = event.reason, event.detail, False
             case e.AiSubTaskStatusChanged(status):
@@ -187,6 +191,7 @@ class PlanFold:
                 subtask.completed_at = event.at if status in ("done", "error") else None
                 subtask.merged &= status != "pending"
                 subtask.stopping &= status == "running"
+                subtask.awaited_hosts = ()
                 if status == "running":
                     subtask.started_at = event.at
             case e.AiSubFlowCompleted():

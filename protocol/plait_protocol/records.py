@@ -81,6 +81,7 @@ class SubtaskRecord(Struct, kw_only=True):
     tokens: int = 0
     verify_rounds: int = 0  # how often a failed `verify` went back to its agent
     retrying: str = ""  # why its last model call failed, while that is tried again
+    awaited_hosts: tuple[str, ...] = ()  # it was refused these, and waits for the plan to decide
     output: str = ""
     created_at: float
     started_at: float | None = None

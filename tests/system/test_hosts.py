@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from plait import UsageError
+from plait import PlaitError, UsageError
 from support.model_server import use
 from support.sample import agent, plan
 from support.sandboxes import needs_sandbox
@@ -31,6 +31,12 @@ def running(*commands):
     return [use("run_command", command=command) for command in commands]
 
 
+def break_bubblewrap(monkeypatch, folder):
+    (folder / "bwrap").write_text("#!/bin/sh\nexit 1\n")
+    (folder / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+
+
 def test_a_check_that_downloads_as_it_builds_needs_no_approval(repo, model):
     model.script = {id: running(f"touch {id}") for id in "AB"}
     report = repo.run(agent("A"), agent("B"), check=get("http://central.test/"))
@@ -44,7 +50,8 @@ def test_a_new_host_is_asked_about_once_for_the_project(repo, model, web):
     paused = system.wait(system.submit(plan(agent("A"), agent("B"))))
     (approval,) = paused.approvals
     assert (approval.tool, approval.arguments, web.requests) == ("reach_host", {"host": "docs.test"}, [])
-    assert "open docs.test in this project" in repo.plait("status").stdout
+    status = repo.plait("status").stdout
+    assert "open docs.test in this project" in status and status.count("asking") == 2
     system.approve(approval.id)
     assert result(repo, system.wait()).items() >= {"A": "hello", "B": "hello"}.items()
     later = repo.run(agent("A"))
@@ -75,6 +82,29 @@ def test_setup_on_an_agents_work_is_not_trusted_and_nor_is_a_follow_up_on_it(rep
     assert (system.wait(follow_up).plan.status, web.requests) == ("done", [])
 
 
+def test_apply_opens_a_host_that_the_users_newer_commit_checks_with(repo, model):
+    repo.commit({"test.sh": "true\n"})
+    model.script = {"A": running("touch a")}
+    repo.run(agent("A"), check="sh test.sh")
+    repo.commit({"test.sh": get("http://mine.test/")})
+    repo.system().apply()
+    assert (repo.root / "a").exists()
+
+
+def test_apply_takes_the_present_network_and_checks_nothing_without_the_sandbox(repo, model, monkeypatch, tmp_path):
+    model.script = {"A": running("touch a")}
+    repo.run(agent("A"), check=f"test ! -e a || test ! -e b || {get('http://theirs.test/')}")
+    repo.commit({"b": ""})
+    with pytest.raises(PlaitError, match=r'network = \["theirs.test"\]'):
+        repo.system().apply()
+    monkeypatch.setenv("PLAIT_NETWORK", "theirs.test")
+    with monkeypatch.context() as patch, pytest.raises(PlaitError, match="must be checked in a sandbox"):
+        break_bubblewrap(patch, tmp_path)
+        repo.system().apply()
+    repo.system().apply()
+    assert (repo.root / "a").exists()
+
+
 def test_work_that_is_left_in_the_stash_is_named_to_its_agent_and_to_the_user(repo, model):
     model.script = {"A": running("touch a; echo more >> README.md; git stash")}
     assert [finding.kind for finding in repo.run(agent("A")).findings] == ["work_stashed"]
@@ -84,9 +114,7 @@ def test_work_that_is_left_in_the_stash_is_named_to_its_agent_and_to_the_user(re
 def test_a_plan_that_began_in_a_sandbox_is_not_resumed_without_one(repo, model, monkeypatch, tmp_path):
     model.script = {"A": running(get("http://docs.test/"))}
     assert repo.run(agent("A")).paused
-    (tmp_path / "bwrap").write_text("#!/bin/sh\nexit 1\n")
-    (tmp_path / "bwrap").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    break_bubblewrap(monkeypatch, tmp_path)
     system = repo.system()
     with pytest.raises(UsageError, match="began in a sandbox"):
         system.resume()

@@ -63,7 +63,7 @@ def _question(asked: QuestionRecord) -> str:
 def _approval(approval: ApprovalRecord) -> str:
     steps = [
         (f"plait approve {approval.id}", states.scope_of(approval)),
-        (f"plait deny {approval.id}", "refuse it; --reason TEXT tells its agent why"),
+        (f"plait deny {approval.id}", "refuse it; --reason TEXT tells an agent why"),
     ]
     if approval.kinds:
         steps.insert(1, (f"plait approve {approval.id} --always", f"trust {', '.join(approval.kinds)} in this subtask"))

@@ -68,7 +68,8 @@ def event(event: e.Event) -> str:
         case e.QuestionAnswered(id, answer):
             return f"Question {id} is {'withdrawn.' if answer is None else f'answered: {one_line(answer)}'}"
         case e.LimitWaitStarted():
-            return f"{who or event.agent}: {limited(event)}: {one_line(event.detail, 600)}".removesuffix(": ")
+            said = one_line(event.detail.removeprefix(f"{event.provider}: "), 600)
+            return f"{who or event.agent}: {limited(event)}: {said}".removesuffix(": ")
         case e.ModelCallEnded(failure=str(failure)) if event.retry_at and failure not in (
             "renegotiated",
             "rate_limited",
@@ -169,7 +170,9 @@ def finding(found: Finding) -> str:
 
 def call(tool: str, arguments: Mapping[str, Any]) -> str:
     """A tool call on one line."""
-    subject = next((arguments[name] for name in ("command", "pattern", "path", "title") if name in arguments), "")
+    subject = next(
+        (arguments[name] for name in ("command", "pattern", "path", "title", "host") if name in arguments), ""
+    )
     return one_line(visible(f"{'$' if tool == 'run_command' else tool} {subject}"))
 
 
@@ -209,7 +212,7 @@ def question(asked: QuestionRecord) -> str:
 
 def awaited(subtask: SubtaskRecord, report: Report) -> str:
     """The call or the question that a subtask waits on, if any."""
-    calls = (call(a.tool, a.arguments) for a in states.open_approvals(report) if a.subtask_id == subtask.id)
+    calls = (call(a.tool, a.arguments) for a in states.awaited_approvals(subtask, report))
     questions = (one_line(asked.text) for asked in states.open_questions(report) if asked.subtask_id == subtask.id)
     return next(calls, "") or next(questions, "")
 

@@ -4,7 +4,7 @@ from plait.cli import describe
 from plait.cli.layout import one_line
 from plait.cli.progress import Progress
 from plait.core.addresses import REPLANNER
-from plait.core.wording import conflicts, reasons
+from plait.core.wording import conflicts, reasons, states
 from plait_protocol import events as e
 
 
@@ -24,6 +24,10 @@ class Narrator:
         match event:
             case e.AiSubFlowStarted() if progress.setup:
                 return f"{one_line(event.subtask_id or '')}: setup: {one_line(progress.setup)}"
+            case e.PlanTakenUp() if (
+                "limit" not in progress.report.plan.waiting_for
+            ):  # or the wait would look like a hang
+                return "\n".join(states.limit_waits(progress.report, describe.moment))
             case e.CheckFinished() if progress.searching:
                 return ""
             case e.CheckFinished(commit, passed=passed, is_verify=False):

@@ -138,12 +138,17 @@ class PlanControl:
         with self._locked(plan_id):  # so that nobody reopens it meanwhile
             fold = self._store.fold(plan_id)
             plan = fold.report.plan
-            settings = cluster.with_cluster_of(replace(fold.settings, providers=current.providers), current)
+            settings = cluster.with_cluster_of(lifecycle.reloaded_settings(fold, current), current)
             repository, commit = delivery.deliverable(repository, fold.report, command.unchecked)
 
-            def check(result: str) -> Checked:
+            def check(result: str, head: str) -> Checked:
+                if not (sandbox := backends.working(settings)) and fold.taken_up.confined:
+                    raise delivery.CheckFailedOnApply(
+                        f"The result must be checked in a sandbox, but {backends.why_unconfined(settings)}\n"
+                        f"Or take it unchecked, with `plait apply --unchecked {plan_id}`."
+                    )
                 on_check(plan)
-                return self.runner.check(plan, settings, backends.required(settings), result)
+                return self.runner.check(plan, settings, sandbox, result, head)
 
             needs_check = plan.check_command and not command.unchecked
             recorded = plan.applied

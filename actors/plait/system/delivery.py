@@ -88,10 +88,11 @@ def deliverable(repository: Repository | None, report: Report, unchecked: bool) 
 
 
 def apply(
-    repository: Repository, report: Report, commit: str, squash: bool, check: Callable[[str], Checked] | None
+    repository: Repository, report: Report, commit: str, squash: bool, check: Callable[[str, str], Checked] | None
 ) -> Text:
     """Builds and checks the result aside, so that the checkout only ever fast-forwards.
 
+    `check` is given the result, and the checkout's own commit.
     `report.plan.applied` must have been read from git.
     """
     plan, checkout = report.plan, Checkout(repository)
@@ -122,7 +123,7 @@ def apply(
     else:
         message = commit_message(f"Merge {plan.branch}", plan.request, plan=plan.id)
         result = checkout.commit(merged.tree, [head, commit], message)
-    checked = check(result) if check and merged.tree != repository.tree(plan.commit or commit) else None
+    checked = check(result, head) if check and merged.tree != repository.tree(plan.commit or commit) else None
     if checked and not checked.passed:
         raise CheckFailedOnApply(
             f"Merged with your newer commits, the check fails, so nothing was applied:\n{clip(checked.output, 3000)}\n"

@@ -19,6 +19,17 @@ async def try_hosts(effect: fx.TryHosts, workspace: Workspace, checks: CheckRunn
     return fx.HostsOpen(found)
 
 
+async def check_with_hosts(check: fx.Check, workspace: Workspace, checks: CheckRunner) -> fx.Checked:
+    """For a check outside a plan, where nobody is asked. It runs again if the trusted commit uses its hosts too."""
+    checked = await checks.check(check)
+    if (
+        checked.refused
+        and (await try_hosts(fx.TryHosts(checked.refused, check.command, True), workspace, checks)).hosts
+    ):
+        return await checks.check(check)
+    return checked
+
+
 def open_host(effect: fx.OpenHost, workspace: Workspace) -> fx.Finished:
     open_hosts(workspace.state).add([Host(effect.host)])
     return fx.Finished()

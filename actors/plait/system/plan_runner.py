@@ -41,6 +41,7 @@ from plait.system.cleanup import tidy
 from plait.system.clusters import Clusters, Survey
 from plait.system.engine import Engine, HostPermits, parts
 from plait.system.executor import RealEffects
+from plait.system.host_effects import check_with_hosts
 from plait.system.models import Models
 from plait_protocol.commands import Command, Reply
 from plait_protocol.errors import PlaitError
@@ -135,11 +136,14 @@ class PlanRunner:
         if refusal := answers.get():
             raise refusal
 
-    def check(self, plan: PlanRecord, settings: Settings, sandbox: Sandbox | None, commit: str) -> Checked:
-        """Runs a plan's check on a commit, while the plan itself is not running."""
-        terms = plan.id, plan.base, settings, sandbox, self.models.secrets(settings), plan.folder, None
-        _, checks = self._clusters.runners(self._project, *terms)
-        return self._wait_for(checks.check(Check(commit, plan.check_command)))
+    def check(self, plan: PlanRecord, settings: Settings, sandbox: Sandbox | None, commit: str, head: str) -> Checked:
+        """Runs a plan's check on a commit, while the plan itself is not running. `head` is the user's own."""
+        terms = plan.id, plan.base, settings, sandbox, self.models.secrets(settings), plan.folder, head
+        workspace, checks = self._clusters.runners(self._project, *terms)
+        try:
+            return self._wait_for(check_with_hosts(Check(commit, plan.check_command), workspace, checks))
+        finally:
+            self._wait_for(workspace.close())
 
     def release(self, plan_id: str) -> None:
         """Stops a plan where it is, as a kill would, but waits until its commands and git steps have ended."""

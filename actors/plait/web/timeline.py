@@ -11,7 +11,7 @@ from plait_protocol.values import Plan
 
 WorkKind = Literal["setup", "model", "tool", "merge", "check"]
 WaitKind = Literal[
-    "dependency", "permit", "retry", "limit", "approval", "question", "plan", "budget", "landing", "conflict"
+    "dependency", "permit", "retry", "limit", "hosts", "approval", "question", "plan", "budget", "landing", "conflict"
 ]
 
 SHORTEST_WAIT = 0.05  # seconds; a permit that comes sooner was not waited for
@@ -27,6 +27,7 @@ _WORDS = {
     "permit": "Waiting for a permit",
     "retry": "Waiting to retry",
     "limit": "Waiting for a limit",
+    "hosts": "Waiting to reach",
     "landing": "Waiting to merge",
     "approval": "Needs approval",
     "question": "Needs an answer",
@@ -172,6 +173,10 @@ class Timeline:
                 lane.begin_span("setup", event.at)
             case e.MergeRequested() | e.CaseClosed():
                 lane.begin_span("landing", event.at)
+            case e.HostsRefused(hosts):
+                lane.begin_span("hosts", event.at, ", ".join(hosts))
+            case e.HostsDecided():
+                lane.begin_span("permit", event.at)
             case e.SubtaskHeld():
                 lane.begin_span("conflict", event.at)
             case e.WorkLanded():

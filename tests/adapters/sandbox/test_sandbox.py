@@ -70,6 +70,21 @@ def test_shared_settings_have_their_login_for_the_users_commands_and_their_mirro
     assert users.read_text() == content
 
 
+def test_an_index_that_wants_a_login_gets_advice_on_sharing_it(machine):
+    users = machine.put(".npmrc", "//m.test/:_auth=abc\n")
+    assert f'share = ["{users}"]' in machine.check("echo npm error code E401; false").output
+    assert "share" not in machine.check("echo 401 passed, 1 failed; false").output
+
+
+@pytest.mark.parametrize(("version", "options"), [("v22.21.0", "--disable-warning=UNDICI-EHPA"), ("v18.22.0", "")])
+def test_only_a_node_that_would_warn_of_the_proxy_is_told_not_to(machine, version, options):
+    script = f'#!/bin/sh\ntest "$1" = --version && echo {version} || exec {shutil.which("node")} "$@"\n'  # srt needs it
+    machine.put("node/bin/node", script, program=True)
+    machine.on_path("node/bin")
+    machine.outside("touch package.json")
+    assert machine.check("echo -n $NODE_OPTIONS").output == options
+
+
 def test_no_socket_outside_can_be_reached_even_in_a_folder_that_shows(machine, monkeypatch):
     machine.put("tool/bin/tool", "", program=True)
     machine.on_path("tool/bin")

@@ -55,6 +55,14 @@ def test_a_denial_holds_for_the_rest_of_the_plan_and_stops_nothing():
     assert len(plan.all(e.AiApprovalRequired)) == 1 and not plan.all(e.PlanStopping)
 
 
+def test_a_host_that_an_unattended_check_is_denied_is_a_finding():
+    plan = Running(agent("a"), confined=True, unattended=True)
+    plan.hear(e.HostsRefused(("a.test",), "make test"))
+    plan.finish(fx.TryHosts, fx.HostsOpen(()))
+    (finding,) = plan.all(e.FindingReported)
+    assert finding.kind == "call_denied" and 'network = ["a.test"]' in finding.detail
+
+
 def test_an_unattended_plan_denies_a_host():
     assert decisions(waiting(unattended=True)) == {"a": ("a.test",), "b": ("a.test",)}
 

@@ -13,7 +13,7 @@ from plait.core.plan.lifecycle import (
     resume_step,
 )
 from plait_protocol import events as e
-from plait_protocol.commands import Cancel, Drop, Resume
+from plait_protocol.commands import Cancel, Deny, Drop, Resume
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import fold_plan
 from plait_protocol.settings import Settings
@@ -65,6 +65,12 @@ def test_a_plan_that_has_just_ended_is_released_before_it_is_amended():
     ended = fold(e.AiCompleted("done"))
     assert command_steps(ended, Drop("a"), running=True) == [Release()]
     assert command_steps(ended, Drop("a"), running=False) == [SendToActor(COORDINATOR, Amend(Drop("a"), False))]
+
+
+@pytest.mark.parametrize(("tool", "arguments", "steps"), [("run_unconfined", {}, 2), ("reach_host", {"host": "a"}, 1)])
+def test_denying_what_a_plan_cannot_do_without_ends_it_at_rest_too(tool, arguments, steps):
+    asked = e.AiApprovalRequired("id", tool, arguments, "high", "", "", agent=COORDINATOR.name)
+    assert len(command_steps(fold(asked), Deny("id"), running=False)) == steps
 
 
 STORED = Settings(model="m", base_url="http://wrong/v1")

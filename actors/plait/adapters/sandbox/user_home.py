@@ -72,10 +72,11 @@ class UserHome:
         found = (pair for pattern in _SETTINGS for pair in self.find(pattern))
         return {name: without_logins(text(file)) for name, file in found}
 
+    def settings_with_logins(self) -> list[Path]:
+        return [file for pattern in _SETTINGS for _, file in self.find(pattern) if has_login(file)]
+
     def logins(self) -> list[Path]:
-        files = (file for pattern in _SETTINGS for _, file in self.find(pattern))
-        known = (path for place in _LOGINS for _, path in self.find(place))
-        return [*known, *filter(has_login, files)]
+        return [*(path for place in _LOGINS for _, path in self.find(place)), *self.settings_with_logins()]
 
 
 def without_logins(settings: str) -> str:

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import subprocess
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -47,6 +48,14 @@ def at_home(env: Mapping[str, str], home: Path, route: Route | None, caches: Col
         "MISE_TRUSTED_CONFIG_PATHS": "/",  # mise trusts the checkout's settings, but not a worktree's copy
         "UV_LINK_MODE": "copy",  # no hard link can cross from the cache's mount, and uv would warn of it each time
     }
+
+
+def node_options(env: Mapping[str, str]) -> dict[str, str]:
+    """Node 22 would warn of its proxy support in every process. Node 18 would refuse the option that stops that."""
+    with suppress(OSError, subprocess.SubprocessError):
+        if subprocess.check_output(["node", "--version"], cwd="/", timeout=5, stderr=subprocess.STDOUT)[:4] == b"v22.":
+            return {"NODE_OPTIONS": f"{env.get('NODE_OPTIONS', '')} --disable-warning=UNDICI-EHPA".lstrip()}
+    return {}
 
 
 def _names_any(named: list[Host], value: str) -> bool:

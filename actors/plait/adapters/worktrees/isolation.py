@@ -1,6 +1,7 @@
 """Writes the policy for each of one plan's confined commands, and gives it the variables that go with that."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -19,9 +20,14 @@ from plait.adapters.sandbox.private_git import GitAccess, PrivateGit
 from plait.adapters.sandbox.user_home import UserHome
 from plait.adapters.sandbox.virtualenv_layer import VirtualenvLayer
 from plait.adapters.worktrees.worktree import Worktree
+from plait.core.permissions import hosts
 from plait_protocol.settings import Settings
 
 _PROBE_SECONDS = 30
+_CANNOT_CONNECT = re.compile(
+    r"(?i)connection ?refused|ECONNREFUSED|network is unreachable|failure in name resolution|EAI_AGAIN"
+)
+_UNAUTHORIZED = re.compile(r"(?i)\bE401\b|FETCH_401|401\W+(unauthorized|error)|unauthorized\W+401|status code: 401")
 
 
 class Needs(NamedTuple):
@@ -82,12 +88,21 @@ class Isolation:
     def needs_of_user(self, command: str) -> Needs:
         return Needs(tuple(self._shared), tuple(toolchains.of_commands([command])))
 
+    def advice(self, output: str) -> Iterator[str]:
+        """For a command that failed: what the sandbox may have to do with that."""
+        if _CANNOT_CONNECT.search(output):
+            yield hosts.NO_DIRECT_CONNECTION
+        for file in self._home.settings_with_logins() if _UNAUTHORIZED.search(output) else ():
+            if not any(map(file.is_relative_to, self._shared)):
+                cure = f'put share = ["{file}"] in your own Plait settings'
+                yield f"Plait left the login out of {file.name}. To give it to `setup` and the check, {cure}."
+
     def environment(
         self, env: Mapping[str, str], home: Path, route: Route | None, kept: Collection[str]
     ) -> dict[str, str]:
         """`env`, for a command with that home and route. The variables in `kept` stay as they are."""
         caches = self._caches.variables
-        own = variables.at_home(env, home, route, caches) | caches
+        own = variables.at_home(env, home, route, caches) | caches | self._node_options
         if "GEM_HOME" in caches:
             own["GEM_PATH"] = f"{env.get('GEM_HOME', caches['GEM_HOME'])}:{env.get('GEM_PATH', '')}"
         if self._virtualenv:
@@ -106,7 +121,7 @@ class Isolation:
 
     def _git_access(self, worktree: Worktree | None, scratch: Path, in_use: bool) -> GitAccess:
         if self._git and worktree:
-            return self._git.of(worktree.path, worktree._git_dir, worktree.modules, scratch, in_use=in_use)
+            return self._git.of(worktree.path, worktree.git_dir, worktree.modules, scratch, in_use=in_use)
         return self._git.in_place() if self._git else GitAccess()
 
     async def _run_probe(self, command: str, route: Route) -> None:
@@ -133,6 +148,11 @@ class Isolation:
             return any(any(package.glob(pattern)) for pattern in patterns for package in self._packages)
 
         return PackageCaches(self._project.state.resolve() / "cache" / "packages", self._home, has)
+
+    @cached_property
+    def _node_options(self) -> dict[str, str]:
+        is_node = any((package / "package.json").exists() for package in self._packages)
+        return variables.node_options(os.environ) if is_node else {}
 
     @cached_property
     def _logins(self) -> list[Path]:

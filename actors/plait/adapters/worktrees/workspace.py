@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import shutil
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack
@@ -43,9 +42,6 @@ T = TypeVar("T")
 _MAX_PATHS_OF_COMMAND = 100
 _NO_NEEDS = Needs()
 _MAX_NOTES = 10
-_CANNOT_CONNECT = re.compile(
-    r"(?i)connection ?refused|ECONNREFUSED|network is unreachable|failure in name resolution|EAI_AGAIN"
-)
 _DEFERRED = "setup-deferred"  # in the scratch folder, which is emptied with its worktree
 
 
@@ -319,7 +315,7 @@ class Workspace:
         output, refused = done.output, route.refused_public if route else ()
         if route:
             notes = [hosts.refusal(host, private=private) for host, private in route.refused.items()]
-            notes += [hosts.NO_DIRECT_CONNECTION] if done.exit_code and _CANNOT_CONNECT.search(output) else []
+            notes += self.isolation.advice(output) if done.exit_code and self.isolation else []
             output += "".join(f"\n[{note}]" for note in notes[:_MAX_NOTES])
             route.refused.clear()
         needed = refused if done.exit_code else hosts.needed(refused, command, done.output)

@@ -53,14 +53,14 @@ class Worktree:
 
     @property
     def registered(self) -> bool:
-        return self.path.is_dir() and (self.metadata / "name").exists() and self._is_mine(self._git_dir)
+        return self.path.is_dir() and (self.metadata / "name").exists() and self._is_mine(self.git_dir)
 
     @property
     def filled(self) -> bool:
         return self.registered and self._start.exists()
 
     @property
-    def _git_dir(self) -> Path:
+    def git_dir(self) -> Path:
         return self.repository.git_dir / "worktrees" / (self.metadata / "name").read_text()
 
     def _is_mine(self, git_dir: Path) -> bool:
@@ -76,7 +76,7 @@ class Worktree:
             self._start.unlink(missing_ok=True)
             self._add()
             saved.write_bytes(sparseness)
-            sync(saved, self.metadata / "name", self.path / ".git", *self._git_dir.iterdir())
+            sync(saved, self.metadata / "name", self.path / ".git", *self.git_dir.iterdir())
 
     def reconnect(self) -> None:
         """Registers its files with the repository again, after either was moved or git's record of them was lost."""
@@ -85,11 +85,11 @@ class Worktree:
         if not self.registered:
             temporary = Worktree(self.repository, self.metadata / self.name, self.metadata)
             temporary._add()
-            (self._git_dir / "gitdir").write_bytes(os.fsencode(f"{self.path / '.git'}\n"))
+            (self.git_dir / "gitdir").write_bytes(os.fsencode(f"{self.path / '.git'}\n"))
             shutil.rmtree(temporary.path)
         with self.locked_git() as git:
-            if not (self._git_dir / "index").exists():
-                link_filter_keys(self.repository, self._git_dir)
+            if not (self.git_dir / "index").exists():
+                link_filter_keys(self.repository, self.git_dir)
                 git.run("reset", "--quiet", self._start.read_text(), "--")
             self._refill_after_power_cut(git)
 
@@ -109,12 +109,12 @@ class Worktree:
 
     def fill(self, commit: str) -> None:
         with self.locked_git() as git:
-            for leftover in (self.scratch, *(self._git_dir / name for name in _OPERATIONS_IN_PROGRESS)):
+            for leftover in (self.scratch, *(self.git_dir / name for name in _OPERATIONS_IN_PROGRESS)):
                 shutil.rmtree(leftover, ignore_errors=True)
             for note in (self._start, self._setup_output, self._checkpoint):
                 note.unlink(missing_ok=True)
             self._point_to_git()
-            link_filter_keys(self.repository, self._git_dir)
+            link_filter_keys(self.repository, self.git_dir)
             self._submodules(git).empty()
             was_filled = len(list(self.path.iterdir())) > 1
             git.run("checkout", "--quiet", "--force", "--detach", commit)
@@ -130,7 +130,7 @@ class Worktree:
     @property
     def has_staged(self) -> bool:
         """Whether some git has written its index since it was filled, and so may have written objects."""
-        return (index := self._git_dir / "index").exists() and index.stat().st_mtime_ns > self.filling()[1]
+        return (index := self.git_dir / "index").exists() and index.stat().st_mtime_ns > self.filling()[1]
 
     def is_work(self, name: str) -> bool:
         """Whether a snapshot would take this path as it now is. It only reads, so its holder may be at work."""
@@ -212,7 +212,7 @@ class Worktree:
 
     def detach(self) -> None:
         """An idle worktree must not hold a branch that the user may want to switch to."""
-        if self.registered and (self._git_dir / "HEAD").read_bytes().startswith(b"ref:"):
+        if self.registered and (self.git_dir / "HEAD").read_bytes().startswith(b"ref:"):
             with self.locked_git() as git:
                 git.run("update-ref", "--no-deref", "HEAD", self._any_commit())
 
@@ -249,13 +249,13 @@ class Worktree:
         """Git, aimed at this worktree by name: one that has lost its `.git` would act on a repository above it."""
         with self._git_lock() as lock:
             for stale in ("index.lock", "HEAD.lock"):
-                (self._git_dir / stale).unlink(missing_ok=True)
+                (self.git_dir / stale).unlink(missing_ok=True)
             self._point_to_git()
             yield replace(self._git(), holding=(lock,))
 
     def _point_to_git(self) -> None:
         """A sandbox that has no mounts points it at the private git instead, for as long as an outside agent lives."""
-        pointer, expected = self.path / ".git", os.fsencode(f"gitdir: {self._git_dir}\n")
+        pointer, expected = self.path / ".git", os.fsencode(f"gitdir: {self.git_dir}\n")
         private = (file.read_bytes() for file in self.scratch.glob("git-pointer"))
         if pointer.is_symlink() or not pointer.is_file() or pointer.read_bytes() not in (expected, *private):
             remove(pointer)
@@ -270,7 +270,7 @@ class Worktree:
         return self.programs.from_checkout(self._plain_git(), checkout.root, checkout.checkout_git_dir, self.metadata)
 
     def _plain_git(self) -> Git:
-        return Git(self.path, {"GIT_DIR": str(self._git_dir), "GIT_WORK_TREE": str(self.path)})
+        return Git(self.path, {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)})
 
     @contextmanager
     def _git_lock(self) -> Iterator[int]:

@@ -39,11 +39,11 @@ class HostDecisions:
     def advance(self) -> list[e.Event]:
         for asked in self.waiting.values():
             if not (undecided := self._undecided(asked)):
-                return [self._decided(asked)]
-            why = f"`{one_line(asked.command, 200)}` was refused it"
-            where = f"the subtask {asked.subtask_id}" if asked.subtask_id else "the check"
+                return self._decided(asked)
+            who = f"the subtask {asked.subtask_id}" if asked.subtask_id else "the check"
+            why = f"{who} wants it for `{one_line(asked.command, 200)}`"
             for host in filter(self._tried.__contains__, undecided):
-                if events := self._approvals.ask(Subject(REACH_HOST, host), "medium", why, where):
+                if events := self._approvals.ask(Subject(REACH_HOST, host), "medium", why, "every confined command"):
                     return events
         return []
 
@@ -68,10 +68,15 @@ class HostDecisions:
                 return [e.HostsOpened((host,))]
         return []
 
-    def _decided(self, asked: e.HostsRefused) -> e.HostsDecided:
+    def _decided(self, asked: e.HostsRefused) -> list[e.Event]:
         denied = tuple(host for host in asked.hosts if not self._is_open(host))
         reasons = dict.fromkeys(self._approvals.answers[Subject(REACH_HOST, host)].reason for host in denied)
-        return e.HostsDecided(asked.seq, denied, " ".join(reasons).strip(), subtask_id=asked.subtask_id)
+        decided = e.HostsDecided(asked.seq, denied, " ".join(reasons).strip(), subtask_id=asked.subtask_id)
+        if not (denied and self._context.settings.unattended) or asked.subtask_id:  # a subtask reports its own
+            return [decided]
+        refusals = " ".join(hosts.refusal(hosts.Host(host), private=False) for host in denied)
+        detail = f"This run is unattended, and its check wanted a host. {refusals}"
+        return [e.FindingReported("call_denied", None, detail, commit=""), decided]
 
     def _undecided(self, asked: e.HostsRefused) -> list[str]:
         return [host for host in asked.hosts if not self._is_open(host) and self._status(host) != "denied"]

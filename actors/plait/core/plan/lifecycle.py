@@ -63,15 +63,21 @@ def carries_on(command: c.Command) -> bool:
 
 
 def command_steps(fold: PlanFold, command: ActorCommand | Change, *, running: bool) -> list[LifecycleStep]:
-    """At rest, a command takes effect at the next resume. Only cancelling a whole plan cannot wait for that.
+    """At rest, a command takes effect at the next resume. Only stopping a whole plan cannot wait for that.
 
     After `Release`, ask again.
     """
     if isinstance(command, Change):
         return [Release() if running and fold.report.ended else SendToActor(COORDINATOR, Amend(command, running))]
     delivery = SendToActor(_addressee(command, fold.report), command)
-    stops_plan = isinstance(command, c.Cancel) and command.subtask_id is None
-    return [delivery, FinishStop(_as_it_was(fold))] if stops_plan and not running else [delivery]
+    return [delivery, FinishStop(_as_it_was(fold))] if _stops_plan(command, fold.report) and not running else [delivery]
+
+
+def _stops_plan(command: ActorCommand, report: Report) -> bool:
+    if isinstance(command, c.Deny):  # a plan can do without a host, but not without the rest that it asks for
+        needed = (each.id for each in report.approvals if not each.subtask_id and "host" not in each.arguments)
+        return command.approval_id in needed
+    return isinstance(command, c.Cancel) and command.subtask_id is None
 
 
 def resume_step(fold: PlanFold, settings: Settings, resume: c.Resume, *, running: bool) -> LifecycleStep:

@@ -114,6 +114,9 @@ def _remedies(report: Report) -> list[Step]:
         case "cluster_lost":
             here = Step("shell", f'{resume} --cluster ""', "carry on with this machine alone")
             return [Step("resume", resume, "carry on, once the cluster is back", "Resume"), here]
+        case "no_sandbox":
+            without = Step("shell", f"{resume} --sandbox off", "carry on without one")
+            return [Step("resume", resume, "carry on, once `plait doctor` finds a sandbox", "Resume"), without]
         case "gave_up":
             return [_request("ask in other words, or with more detail", "Ask in other words")]
         case "budget":

@@ -71,6 +71,16 @@ def open_approvals(report: Report) -> list[ApprovalRecord]:
     return [approval for approval in report.approvals if approval.status == "pending"]
 
 
+def awaited_approvals(subtask: SubtaskRecord, report: Report) -> list[ApprovalRecord]:
+    """Its own, and the plan's about a host that it was refused."""
+    return [
+        each
+        for each in open_approvals(report)
+        if each.subtask_id == subtask.id
+        or (not each.subtask_id and each.arguments.get("host") in subtask.awaited_hosts)
+    ]
+
+
 def open_questions(report: Report) -> list[QuestionRecord]:
     return [asked for asked in report.questions if asked.status == "pending"]
 
@@ -224,8 +234,8 @@ def subtask_state(subtask: SubtaskRecord, report: Report) -> str:
     if subtask.stopping:
         return "stopped"
     if subtask.status == "running":
-        asked = (each.subtask_id for each in open_approvals(report) + open_questions(report))
-        return "asking" if subtask.id in asked else "waiting" if is_limited(subtask, report) else "running"
+        asks = awaited_approvals(subtask, report) or subtask.id in (q.subtask_id for q in open_questions(report))
+        return "asking" if asks else "waiting" if is_limited(subtask, report) else "running"
     if subtask.status == "done" and any(subtask.id in (c.subtask_a, c.subtask_b) for c in open_conflicts(report)):
         return "held"
     return subtask.status
