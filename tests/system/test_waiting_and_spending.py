@@ -29,6 +29,8 @@ def test_a_wait_is_shown_and_holds_back_all_who_call_that_provider(repo, model):
     ]
     assert f"Waiting for a limit of {model.url}, until" in repo.plait("status").stdout
     assert len(model.requests) == 2
+    system.close()
+    assert f"Waiting for a limit of {model.url}, until" in repo.start("resume").stdout.readline()
 
 
 def test_a_limit_of_days_pauses_even_an_unattended_plan_and_a_resume_goes_on(repo, model):

@@ -64,7 +64,8 @@ def outcome(report: Report) -> str:
 
 def pause(report: Report) -> str:
     plan = report.plan
-    spent = f" It has used {describe.spending(report.tokens)}." if "budget" in plan.waiting_for else ""
+    is_spent = "budget" in plan.waiting_for and report.tokens.short_of != "prices"
+    spent = f" It has used {describe.spending(report.tokens)}." if is_spent else ""
     headline = f"Plan {plan.id} is paused, and waits for {states.waits(plan.waiting_for)}.{spent}"
     return paragraphs(headline, _limits(report), advice.decisions(report))
 

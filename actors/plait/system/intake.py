@@ -252,10 +252,11 @@ def _required_agents(fold: PlanFold, settings: Settings) -> list[str]:
 def _agent_warnings(names: list[str], fold: PlanFold, taken_up: e.PlanTakenUp) -> Iterator[str]:
     settings = taken_up.settings
     for name in names:
-        if warning := programs.never_asks(name, presets.configured(name, settings), taken_up.confined):
+        agent = presets.configured(name, settings)
+        if warning := programs.never_asks(name, agent, taken_up.confined):
             yield warning
-    if names and settings.max_cost is not None:
-        yield "An outside agent counts toward max-cost only if it reports a cost, and may overshoot it."
+        if settings.max_cost is not None and not agent.addresses:
+            yield f"The agent {name} has no `api`, so it is counted by its reports, and may overshoot max-cost."
     at_once = settings.parallel if settings.planning else 1
     if (specs := agents_work(fold)) is not None:
         at_once = min(settings.parallel, sum(bool(presets.of_persona(settings, s.persona, s.agent)) for s in specs))
