@@ -37,6 +37,10 @@ def refusal(machine: str, why: str) -> str:
     return f"The worker {machine} is refused: {why}"
 
 
+def _conditions(settings: Settings) -> tuple[object, ...]:
+    return settings.network, settings.share, settings.pass_env, settings.sandbox, settings.yes
+
+
 class PlanFold:
     """Keeps one plan's report up to date."""
 
@@ -59,6 +63,7 @@ class PlanFold:
         self.graph, self._findings = PlanGraph(), Findings()
         self.taken_up = e.PlanTakenUp(Settings())  # the latest
         self.settings = Settings()  # with the budget as it now is
+        self.conditions_since = 0  # the seq of the latest resume that changed what a check may see or reach
         self.stopping = False  # a stop has begun, and has not reached its end
         self.spending = Spending(self.report.tokens)
         self._last_decision = 0
@@ -91,6 +96,8 @@ class PlanFold:
         plan = self.report.plan
         match event:
             case e.PlanTakenUp(settings=settings):
+                if self.taken_up.seq and _conditions(settings) != _conditions(self.settings):
+                    self.conditions_since = event.seq
                 self.taken_up, self.settings, plan.check_command = event, settings, settings.check or ""
                 plan.strict = settings.strict
             case e.BudgetChanged(budget):

@@ -73,6 +73,26 @@ def test_a_merged_branchs_check_reaches_a_new_host_only_once_that_is_approved(re
     assert lands or 'network = ["theirs.test"]' in report.conflicts[0].output
 
 
+def test_a_check_that_was_denied_a_host_runs_again_once_network_names_it(repo, monkeypatch):
+    repo.commit({"test.sh": "true\n"})
+    repo.git("switch", "-qc", "theirs")
+    repo.commit({"test.sh": get("http://theirs.test/")})
+    repo.git("switch", "-q", "main")
+    with repo.system() as system:
+        system.deny(system.wait(system.merge(["theirs"], settings={"check": "sh test.sh"})).approvals[0].id)
+        assert system.wait().plan.waiting_for == ("conflict",)
+    monkeypatch.setenv("PLAIT_NETWORK", "theirs.test")
+    report = (system := repo.system()).wait(system.resume())
+    assert (report.plan.check, [each.kind for each in report.findings]) == ("passed", ["tests_changed"])
+
+
+def test_an_agent_whose_pipe_hides_a_refusal_is_told_how_to_ask(repo, model):
+    repo.commit({"need.sh": get("http://docs.test/")})
+    model.script = {"A": running("sh need.sh 2>&1 | wc -l > a")}
+    assert repo.run(agent("A")).approvals == []
+    assert "a command that names it" in model.requests[1].prompt
+
+
 def test_setup_on_an_agents_work_is_not_trusted_and_nor_is_a_follow_up_on_it(repo, model, web):
     repo.commit({"setup.sh": "true\n"})
     model.script = {"A": running(f"echo '{get('http://theirs.test/')} || true' > setup.sh"), "B": running("touch b")}

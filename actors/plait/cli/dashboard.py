@@ -108,6 +108,9 @@ def _doing(subtask: SubtaskRecord, state: str, progress: Progress) -> str:
             return reasons.phrase(subtask.reason)
         case "asking":
             return describe.awaited(subtask, progress.report)
+        case "waiting":
+            wait = next(wait for wait in progress.report.limit_waits if wait.subtask_id == subtask.id)
+            return f"until {describe.moment(wait.until)}, for a limit of {wait.provider}"
         case "setup":
             return f"$ {progress.setup}"
     return (subtask.status == "running" and progress.activity.get(Address.subtask(subtask.id).name)) or subtask.intent

@@ -191,12 +191,8 @@ def moment(at: float) -> str:
 def request(approval: ApprovalRecord) -> str:
     """Who asks, what for and where. Nothing of the call is cut or dropped."""
     match approval.tool, approval.arguments:
-        case "work_in_place", _:
-            wish = "work without a worktree."
-        case "run_unconfined", _:
-            wish = "run this plan's code outside a sandbox."
-        case "reach_host", {"host": str(host)}:
-            wish = f"open {host} in this project."
+        case _ if of_plan := states.plans_wish(approval):
+            wish = f"{of_plan}."
         case "run_command", {"command": str(command)}:
             lines = command.count("\n") + 1
             wish = f"run{f' these {lines} lines' if lines > 1 else ''}:\n{quoted(visible(command))}"

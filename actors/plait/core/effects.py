@@ -283,13 +283,12 @@ class Exited(Result, frozen=True):
 class TryHosts(Effect, frozen=True):
     """Finds out which of these hosts the project uses by itself, and so are open.
 
-    It asks the package managers of the project and of `command`. `with_check`, it also runs `setup` and the check on
-    the commit beneath all unapplied work.
+    It asks the package managers of the project and of `command`, and then runs `setup` and the check on the commit
+    beneath all unapplied work.
     """
 
     hosts: tuple[str, ...]
     command: str
-    with_check: bool
 
 
 class HostsOpen(Result, frozen=True):

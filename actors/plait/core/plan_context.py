@@ -30,6 +30,7 @@ class PlanContext(Struct, frozen=True, kw_only=True):
     settings: Settings
     models: dict[str, ModelProfile] = {}
     confined: bool = False
+    conditions_since: int = 0  # a check that failed before this seq could see or reach other things
     host_tools: tuple[ToolSpec, ...] = ()
     charged: dict[str, Spend] = {}
     default_budget: bool = False
@@ -55,6 +56,7 @@ class PlanContext(Struct, frozen=True, kw_only=True):
             settings=fold.settings,
             models=taken_up.models,
             confined=taken_up.confined,
+            conditions_since=fold.conditions_since,
             host_tools=taken_up.host_tools,
             charged=fold.spending.charged,
             default_budget=fold.report.tokens.default_budget,

@@ -28,7 +28,7 @@ class FakeProxy:
         if isinstance(effect, fx.OpenHost):
             self._open.add(effect.host)
             return fx.Finished()
-        self._open |= {_USED_BY_THE_BASE} if effect.with_check else set()
+        self._open.add(_USED_BY_THE_BASE)
         return fx.HostsOpen(tuple(host for host in effect.hosts if host in self._open))
 
     def filtered(self, actor: Address, effect: fx.Effect, perform: Callable[[fx.Effect], fx.Result]) -> fx.Result:

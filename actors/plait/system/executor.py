@@ -82,9 +82,7 @@ class RealEffects:
                 return await self._agents.open(effect)
             case fx.FollowTurn(holder):
                 heard = await self._agents.follow(effect, partial(self._stream, holder.name, holder.subtask_id))
-                return (
-                    replace(heard, refused=workspace.refused_to(holder)) if isinstance(heard, fx.CallEnded) else heard
-                )
+                return host_effects.with_refusals(heard, workspace.refused_to(holder))
             case fx.AwaitAgentCall():
                 return await self._agents.next_call(effect)
             case fx.ForwardAgentCall():

@@ -29,12 +29,8 @@ def decisions(plan):
 
 def test_nobody_is_asked_about_a_host_that_the_base_uses_and_the_trial_is_no_pause():
     plan = refused(Running(agent("a"), confined=True), "a")
-    assert plan.finish(fx.TryHosts, fx.HostsOpen(("a.test",))).with_check
+    plan.finish(fx.TryHosts, fx.HostsOpen(("a.test",)))
     assert decisions(plan) == {"a": ()} and not plan.all(e.AiApprovalRequired | e.AiPlanPaused)
-
-
-def test_the_check_is_not_run_for_a_host_that_an_agent_has_typed():
-    assert not refused(Running(agent("a"), confined=True), "a", command="curl a.test").owed(fx.TryHosts).with_check
 
 
 def test_a_host_is_asked_about_once_and_is_opened_before_anyone_goes_on():
@@ -90,6 +86,10 @@ def test_with_no_sandbox_nothing_starts_until_the_check_may_run_unconfined():
     assert asked.tool == "run_unconfined" and not plan.forks
     plan.receive(Approve(asked.approval_id))
     assert plan.forks.keys() == {"a", "b"} and len(plan.all(e.AiApprovalRequired)) == 1
+
+
+def test_with_no_sandbox_a_command_that_follows_an_agents_work_needs_that_approval_too():
+    assert Running(agent("a"), command("b", "sh a.sh", "a"), sandbox="auto").all(e.AiApprovalRequired)
 
 
 def test_with_no_sandbox_an_unattended_plan_stops_and_says_why():

@@ -3,6 +3,7 @@
 from itertools import count
 
 import pytest
+from msgspec.structs import replace
 
 from plait import PlaitError
 from plait.core import effects as fx
@@ -309,6 +310,15 @@ class TestAFailureThatIsOutOfDate:
         assert merger.latest(e.AiConflictResolved) == e.AiConflictResolved("p-c1", "manual", "merger", TIP)
         merger.finish(fx.ReleaseWorktree, fx.Finished())
         assert merger.effects == [fx.Check(TIP, "make other")]
+
+    def test_another_network_closes_the_case_and_a_pass_is_then_no_sign_of_a_flaky_check(self):
+        merger = broken("a", "b", red=together("a", "b"), review="off")
+        merger.context = replace(merger.context, conditions_since=len(merger.events) + 1)
+        merger.resume()
+        merger.finish(fx.ReleaseWorktree, fx.Finished())
+        assert merger.effects == [fx.Check(TIP, CHECK)]
+        merger.work(lambda commit: False)
+        assert merger.latest(e.MergerFinished).check == "passed" and not merger.all(e.FindingReported)
 
     def test_the_case_rests_while_a_retry_brings_new_work_and_then_the_new_commit_is_checked(self):
         (merger := Merging(*"abcd", check=CHECK, review="off")).land("a", "b")

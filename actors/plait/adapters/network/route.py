@@ -9,7 +9,7 @@ from plait.core.permissions import hosts
 from plait.core.permissions.hosts import Host
 
 _MAX_REFUSALS = 200
-_LOCAL = "localhost,127.0.0.1,::1,0.0.0.0"
+_LOCAL = f"localhost,127.0.0.1,::1,0.0.0.0,{socket.gethostname()},127.0.0.0/8"
 
 
 class Route:

@@ -24,7 +24,8 @@ _CANNOT_START = 126  # as a shell reports it
 _PIPE_BYTES = 1 << 20  # the most that a pipe holds
 
 _CREDENTIAL_NAME = re.compile(
-    r"SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|(TOKEN|APIKEY)(_|$)|(^|_)(KEYS?|AUTH|PASS|PAT|COOKIE|DSN)(_|$)|_PWD$",
+    r"SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|WEBHOOK|(TOKEN|APIKEY)(_|$)"
+    r"|(^|_)(KEYS?|AUTH|PASS|PAT|COOKIE|DSN)(_|$)|_PWD$",
     re.IGNORECASE,
 )
 # Set when Plait is started by a git hook or alias. They would point a worktree's commands at the user's checkout.

@@ -313,12 +313,13 @@ class Workspace:
 
     def _exited(self, command: str, done: ProcessResult, route: Route | None) -> fx.Exited:
         output, refused = done.output, route.refused_public if route else ()
+        needed = refused if done.exit_code else hosts.needed(refused, command, done.output)
         if route:
             notes = [hosts.refusal(host, private=private) for host, private in route.refused.items()]
             notes += self.isolation.advice(output) if done.exit_code and self.isolation else []
-            output += "".join(f"\n[{note}]" for note in notes[:_MAX_NOTES])
+            unasked = [hosts.HOW_TO_ASK] if needed != refused else []  # a pipe may have hidden the failure
+            output += "".join(f"\n[{note}]" for note in (*notes[:_MAX_NOTES], *unasked))
             route.refused.clear()
-        needed = refused if done.exit_code else hosts.needed(refused, command, done.output)
         return fx.Exited(done.exit_code, self.redacted(output), done.timed_out, refused=needed)
 
     def _environment(self, folder: WorkFolder, passed: Collection[str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from plait.core.plan_context import PlanContext
 from plait_protocol.values import Risk, SubtaskSpec
 
 _NO_SANDBOX = (
-    "No sandbox works here, so setup and the check would run code that nobody has read, with your files and your "
+    "No sandbox works here, so your own commands would run code that nobody has read, with your files and your "
     "network. `plait doctor` says how to get a sandbox. To go without, give --sandbox off."
 )
 
@@ -22,11 +22,17 @@ class Consent(NamedTuple):
 
 def needed(context: PlanContext, specs: Iterable[SubtaskSpec]) -> Iterator[Consent]:
     """`specs` are the subtasks, once the plan is accepted."""
-    settings = context.settings
     if context.obstacle:
         why = f"{context.obstacle} Subtasks would edit the project folder itself, one by one."
         yield Consent(Subject(IN_PLACE), "high", why, "the project folder")
-    if not context.confined and settings.sandbox != "off":
-        runs_code = settings.check or settings.verify or settings.setup
-        if any((runs_code or spec.verify) and (not spec.run or context.earlier_work) for spec in specs):
-            yield Consent(Subject(UNCONFINED), "high", _NO_SANDBOX, "this machine")
+    if not context.confined and context.settings.sandbox != "off" and _runs_unread_code(context, list(specs)):
+        yield Consent(Subject(UNCONFINED), "high", _NO_SANDBOX, "this machine")
+
+
+def _runs_unread_code(context: PlanContext, specs: list[SubtaskSpec]) -> bool:
+    """Whether a command of the user's runs on the work of an agent, of a merged branch or of an earlier plan."""
+    settings, earlier = context.settings, context.earlier_work
+    if not (specs and (earlier or any(not spec.run for spec in specs))):
+        return False
+    follows_work = any(spec.verify or (spec.run and (spec.deps or earlier)) for spec in specs)
+    return bool(settings.check or settings.verify or settings.setup or follows_work)

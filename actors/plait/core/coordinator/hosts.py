@@ -52,9 +52,7 @@ class HostDecisions:
         for asked in self.waiting.values():
             undecided = self._undecided(asked)
             if untried := tuple(host for host in undecided if host not in self._tried):
-                # The check can hardly speak for a host that an agent has typed.
-                is_typed = asked.call_id and hosts.needed(untried, asked.command) == untried
-                effects.append(fx.TryHosts(untried, asked.command, not is_typed))
+                effects.append(fx.TryHosts(untried, asked.command))
             effects += (fx.OpenHost(host) for host in undecided if self._status(host) == "approved")
         return effects
 
@@ -74,8 +72,7 @@ class HostDecisions:
         decided = e.HostsDecided(asked.seq, denied, " ".join(reasons).strip(), subtask_id=asked.subtask_id)
         if not (denied and self._context.settings.unattended) or asked.subtask_id:  # a subtask reports its own
             return [decided]
-        refusals = " ".join(hosts.refusal(hosts.Host(host), private=False) for host in denied)
-        detail = f"This run is unattended, and its check wanted a host. {refusals}"
+        detail = f"This run is unattended, and its check wanted a host. {hosts.refusals(denied)}"
         return [e.FindingReported("call_denied", None, detail, commit=""), decided]
 
     def _undecided(self, asked: e.HostsRefused) -> list[str]:

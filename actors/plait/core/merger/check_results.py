@@ -8,16 +8,19 @@ Run = e.CheckFinished | e.VerifyFinished
 
 
 class CheckResults:
-    def __init__(self) -> None:
+    def __init__(self, failures_since: int = 0) -> None:
+        self._failures_since = failures_since
         self._by_commit: dict[tuple[str, str | None], list[e.CheckFinished]] = {}
         self._by_tree: dict[tuple[str, str], list[Run]] = {}
         self._verifies: dict[str | None, list[e.VerifyFinished]] = {}  # by subtask
 
     def add(self, run: Run) -> None:
+        if isinstance(run, e.VerifyFinished):
+            self._verifies.setdefault(run.subtask_id, []).append(run)
+        if not run.passed and run.seq < self._failures_since:
+            return
         if isinstance(run, e.CheckFinished):
             self._by_commit.setdefault((run.command, run.commit), []).append(run)
-        else:
-            self._verifies.setdefault(run.subtask_id, []).append(run)
         if run.tree:
             self._by_tree.setdefault((run.command, run.tree), []).append(run)
 

@@ -47,7 +47,7 @@ class ConflictResolution:
             return
         if self.change:
             yield from self._try_candidates(self.change.step)
-        elif (case.opened.command, self.onto) != (self.check, self.state.tip):  # what failed is no longer there
+        elif not self._is_about_this_check():
             yield [e.AiConflictResolved(id, "manual", "merger", self.onto) for id in case.pending]
         if case.recommended and mode == "auto":
             yield [_accepted(case.recommended[id]) for id in case.pending]
@@ -58,6 +58,14 @@ class ConflictResolution:
         if self.context.settings.unattended:
             yield [e.AiConflictResolved(id, _earlier_side(case.conflicts[id]), "merger") for id in case.pending]
         yield from self._escalate()
+
+    def _is_about_this_check(self) -> bool:
+        """Whether the same command would run on the same commit, and see and reach the same things."""
+        opened = self.case.opened
+        return (opened.command, self.onto) == (
+            self.check,
+            self.state.tip,
+        ) and opened.seq >= self.context.conditions_since
 
     def _escalate(self) -> Workflow[None]:
         case = self.case

@@ -23,7 +23,7 @@ from plait_protocol.values import Wait
 class Merger:
     def __init__(self, address: Address, context: PlanContext) -> None:
         self.context = context
-        self.state = MergeQueueState(context.base)
+        self.state = MergeQueueState(context.base, context.conditions_since)
         self._rounds = CheckRounds(context.epoch)
         self._hosts = HostRequests()
         self._has_reviewer = context.has("reviewer")

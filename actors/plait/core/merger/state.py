@@ -97,7 +97,7 @@ class Case:
 
 
 class MergeQueueState:
-    def __init__(self, base: str | None) -> None:
+    def __init__(self, base: str | None, conditions_since: int) -> None:
         self.base = base
         self.graph = PlanGraph()
         self.changes: dict[str, Change] = {}
@@ -108,7 +108,7 @@ class MergeQueueState:
         self.cases: dict[int, Case] = {}
         self.case_count = self.conflict_count = self.review_count = 0
         self.built: dict[str, e.TreeBuilt] = {}
-        self.checks, self.findings = CheckResults(), Findings()
+        self.checks, self.findings = CheckResults(conditions_since), Findings()
         self.inspected: dict[str | None, e.ResultInspected] = {}  # by `since`
         self.trial: str | None = None  # the commit that blame last announced
 

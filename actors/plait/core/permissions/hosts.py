@@ -11,6 +11,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 ANY = "*"  # in `network`: the machine's own network, with no proxy
+HOW_TO_ASK = "An agent that needs such a host asks for it with a command that names it, such as `curl -I https://HOST`."
 NO_DIRECT_CONNECTION = (
     "In Plait's sandbox, a command reaches a service of the user's only if their own settings name it, as in "
     'network = ["127.0.0.1:5432"].'
@@ -86,6 +87,10 @@ def named_in(network: Iterable[str]) -> list[Host]:
 def needed(refused: Iterable[str], *texts: str) -> tuple[str, ...]:
     """The hosts that a command or its output names. Tools also call home for news, and nobody is asked about that."""
     return tuple(host for host in refused if any(host in text.lower() for text in texts))
+
+
+def refusals(names: Iterable[str]) -> str:
+    return " ".join(refusal(Host(name), private=False) for name in names)
 
 
 def refusal(host: Host, *, private: bool) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from plait.core.agent.failures import ASKS_FIRST
+from plait.core.permissions import hosts
 from plait.core.permissions.judge import judge
 from plait.core.plan_context import PlanContext
 from plait.core.text import one_line
@@ -16,6 +17,7 @@ class Denials:
     def __init__(self) -> None:
         self._open: dict[str, e.AiToolCallStarted] = {}
         self._denied: list[str] = []
+        self._hosts: list[str] = []
         self._unasked: list[str] = []  # an outside agent's commands
 
     def apply(self, event: e.Event) -> None:
@@ -23,7 +25,7 @@ class Denials:
             case e.AiToolCallStarted(id, allowed_by=None | "agent"):
                 self._open[id] = event
             case e.HostsDecided(_, denied):
-                self._denied += denied
+                self._hosts += denied
             case e.AiToolCallCompleted(id, tool, result, error) if call := self._open.pop(id, None):
                 if call.allowed_by is None and result.startswith("denied"):
                     self._denied.append(str(call.arguments.get("command", tool)))
@@ -32,11 +34,10 @@ class Denials:
 
     def findings(self, context: PlanContext) -> Iterator[Finding]:
         settings = context.settings
-        if settings.unattended and self._denied:
-            detail = (
-                f"This run is unattended, and denied {_named(self._denied)}. Whatever its agent says, that did not run."
-            )
-            yield Finding("call_denied", None, None, detail)
+        if settings.unattended and (self._denied or self._hosts):
+            calls = self._denied and f", and denied {_named(self._denied)}. Whatever its agent says, that did not run"
+            detail = f"This run is unattended{calls or ''}. {hosts.refusals(self._hosts[:_NAMED])}"
+            yield Finding("call_denied", None, None, detail.strip())
         rulings = (
             (each, judge(each, confined=context.confined, allow=settings.allow, deny=settings.deny))
             for each in self._unasked

@@ -60,6 +60,16 @@ class State(Struct, frozen=True):
     text: str
 
 
+def plans_wish(approval: ApprovalRecord) -> str:
+    """What a whole plan asks to do. Empty for a subtask's call."""
+    wishes = {
+        "work_in_place": "work without a worktree",
+        "run_unconfined": "run this plan's code outside a sandbox",
+        "reach_host": f"open {approval.arguments.get('host')} in this project",
+    }
+    return "" if approval.subtask_id else wishes.get(approval.tool, "")
+
+
 def scope_of(approval: ApprovalRecord) -> str:
     """What an approval allows."""
     if approval.subtask_id:

@@ -18,17 +18,20 @@ export function approvalView(plan, { id, subtask_id, tool, arguments: given, ris
     h(
       "p.facts",
       null,
-      h("strong", null, "Allow ", h("code", null, tool), "?"),
+      subtask_id
+        ? h("strong", null, "Allow ", h("code", null, tool), "?")
+        : h("strong", null, plan.view.needs.find((need) => need.id === id)?.label),
       h("span.risk", { class: risk }, `${risk} risk`),
       why,
     ),
-    fields(Object.entries(given)),
+    subtask_id && fields(Object.entries(given)),
+    "host" in given && !subtask_id && h("p", null, "It then stays open for later plans."),
     h(
       "form.steering",
       submitting(id, deny),
       approve("Approve", false, { class: "primary" }),
       kinds.length > 0 && approve(`Always allow ${kinds.join(", ")} in this subtask`, true),
-      subtask_id && h("input", { ...field, ...typed(key) }), // only an agent can be told a reason
+      (subtask_id || "host" in given) && h("input", { ...field, ...typed(key) }), // only an agent can be told a reason
       submit(id, "Deny", { class: "danger" }),
     ),
   );
