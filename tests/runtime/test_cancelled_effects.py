@@ -3,7 +3,6 @@
 import asyncio
 import queue
 import threading
-from contextlib import closing, suppress
 
 import pytest
 
@@ -41,26 +40,6 @@ def test_an_actors_next_effect_waits_for_its_cancelled_one_and_no_other_actors_d
         loop.run(effects.settled()).result(PATIENCE)
         loop.close()
     assert list(story.queue) == ["unwound", "following", fx.Finished()]
-
-
-def test_a_turn_that_misses_its_cancellation_holds_up_nothing():
-    story, following = queue.Queue(), fx.FollowTurn("one", 1, "", 1, False, False, 1, 1, 1)
-
-    async def execute(effect):
-        if effect == following:
-            story.put("following")
-            with suppress(asyncio.CancelledError):
-                await asyncio.Future()
-            await asyncio.Future()
-        return fx.Finished()
-
-    effects = EffectRunner(loop := Loop(), execute)
-    with closing(loop):
-        cancel = effects.start("one", following, story.put)
-        assert story.get(timeout=PATIENCE) == "following"
-        cancel()
-        effects.start("one", fx.Sleep(0), story.put)
-        assert story.get(timeout=PATIENCE) == fx.Finished()
 
 
 @pytest.mark.parametrize("fails", [False, True])

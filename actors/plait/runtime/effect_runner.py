@@ -7,11 +7,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from plait.core.addresses import Address
-from plait.core.effects import Effect, FollowTurn, Result
+from plait.core.effects import Effect, Result
 
 T = TypeVar("T")
-
-_CANCEL_AGAIN = 0.05  # seconds
 
 
 class Loop:
@@ -47,7 +45,7 @@ class EffectRunner:
     def start(self, actor: Address, effect: Effect, done: Callable[[Result], None]) -> Callable[[], None]:
         handle = object()
         self._loop.soon(self._begin, handle, actor, effect, done)
-        return lambda: self._loop.soon(self._cancel, handle, actor, effect)
+        return lambda: self._loop.soon(self._cancel, handle, actor)
 
     async def settled(self) -> None:
         if self._tasks:
@@ -64,11 +62,7 @@ class EffectRunner:
         self._tasks[handle] = task = asyncio.create_task(run_effect())
         task.add_done_callback(lambda _: (self._tasks.pop(handle), self._unwinding.pop(task, None)))
 
-    def _cancel(self, handle: object, actor: Address, effect: Effect) -> None:
+    def _cancel(self, handle: object, actor: Address) -> None:
         if task := self._tasks.get(handle):
             self._unwinding[task] = actor
             task.cancel()
-            # Python 3.11's `wait_for` loses a cancellation that comes with its result, and a turn may never end by
-            # itself. It has nothing to unwind, so it can be cancelled again.
-            if isinstance(effect, FollowTurn):
-                asyncio.get_running_loop().call_later(_CANCEL_AGAIN, self._cancel, handle, actor, effect)

@@ -114,7 +114,7 @@ def _agents(intake: Intake, settings: Settings) -> Iterator[Diagnosis]:
             )
         elif isinstance(opened := asyncio.run(_open_session(*_workspace(intake, settings), name)), Failed):
             yield Diagnosis(f"agent {name}", "failed", opened.detail)
-        elif warning := programs.never_asks(name, presets.configured(name, settings), bool(backends.working(settings))):
+        elif warning := programs.never_asks(name, presets.configured(name, settings), backends.working(settings)):
             yield Diagnosis(f"agent {name}", "warning", warning)
         else:
             detail = f"{program} opens a session. It got no prompt, and some agents ask for a login only then."

@@ -253,7 +253,7 @@ def _agent_warnings(names: list[str], fold: PlanFold, taken_up: e.PlanTakenUp) -
     settings = taken_up.settings
     for name in names:
         agent = presets.configured(name, settings)
-        if warning := programs.never_asks(name, agent, taken_up.confined):
+        if warning := programs.never_asks(name, agent, backends.working(settings)):
             yield warning
         if settings.max_cost is not None and not agent.addresses:
             yield f"The agent {name} has no `api`, so it is counted by its reports, and may overshoot max-cost."

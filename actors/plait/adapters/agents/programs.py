@@ -2,15 +2,15 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from plait.adapters.agents.setup import AgentSetup
-from plait.adapters.sandbox import backends
+from plait.adapters.sandbox import toolchains
+from plait.adapters.sandbox.policy import Sandbox
 from plait.adapters.worktrees.workspace import Program
 from plait.core.presets import Preset
 from plait_protocol.errors import UsageError
-from plait_protocol.settings import Settings
 
 
 class AgentMissing(UsageError):
@@ -33,9 +33,9 @@ def command_of(name: str, agent: Preset) -> list[str]:
     return argv
 
 
-def never_asks(name: str, agent: Preset, confined: bool) -> str:
+def never_asks(name: str, agent: Preset, sandbox: Sandbox | None) -> str:
     """A warning, if the agent must run in its `unnested_mode`."""
-    if not (agent.unnested_mode and confined) or backends.chosen(Settings()).nests():
+    if not (agent.unnested_mode and sandbox) or sandbox.nests():
         return ""
     return (
         f"{name}'s own sandbox cannot start inside Plait's here, so it asks for nothing, and no rule of yours binds it."
@@ -47,20 +47,10 @@ def program_of(argv: list[str], servers: Iterable[list[str]], setup: AgentSetup)
     named = (Path(word) for command in (argv, *servers) for word in command if word.startswith("/"))
     readable = (
         *setup.access.readable,
-        *(part for path in named if os.path.lexists(path) for part in _installation(path)),
+        *(part for path in named if os.path.lexists(path) for part in toolchains.of_program(path)),
     )
     return Program(argv, setup.env, setup.home.shared, readable, setup.home.path, setup.access.network)
 
 
 def _expanded(path: str) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib raises for an unknown user
-
-
-def _installation(file: Path) -> Iterator[Path]:
-    """A Node program needs the packages beside it, a virtualenv's program the whole of that, and a link its folder."""
-    real = file.resolve()
-    yield next((folder for folder in reversed(real.parents) if folder.name == "node_modules"), real)
-    if (file.parent.parent / "pyvenv.cfg").exists():
-        yield file.parent.parent
-    elif file.is_symlink():
-        yield file.parent

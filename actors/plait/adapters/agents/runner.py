@@ -111,7 +111,6 @@ class OutsideAgents:
         if setup.access.bypasses_gateway:  # so nothing can blank the secrets that it reads
             secret_files = await run_to_completion(lambda: workspace.redactor.files)
             program = program._replace(hidden=tuple(folder.path / file for file in secret_files))
-        (workspace.scratch(folder) / "tmp").mkdir(exist_ok=True)  # Codex's own sandbox needs to see it at this path
         try:
             await setup.start()
             process = await workspace.spawn(holder, program, read_only=effect.read_only)

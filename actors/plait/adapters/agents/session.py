@@ -158,7 +158,7 @@ class Session:
         self._model, made = await self._choose(id, made, "model", effect.model)
         await self._choose(id, made, "thought_level", effect.effort)
         self._meter = UsageMeter(*reported, thinking_apart=self._agent.thinking_apart)
-        self._jobs = await asyncio.to_thread(Jobs, self.process._reaper.pid)
+        self._jobs = await asyncio.to_thread(Jobs, self.process.pid)
         self.id = id
         return fx.SessionOpened(id, loaded, metered=self.gateway is not None)
 

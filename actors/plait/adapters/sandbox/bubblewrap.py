@@ -80,10 +80,6 @@ def problem(program: str | None) -> str:
     return f"{said.rstrip('.')}. {_APPARMOR_CURE}" if is_apparmor else said
 
 
-def available() -> bool:
-    return not Bubblewrap().problem()
-
-
 @cache
 def nests() -> bool:
     """Root's cannot, nor can any under some policies."""

@@ -47,6 +47,7 @@ class PipedProcess:
                 start_new_session=True,
             )
             self.held = held.pop_all()  # until it has been ended
+        self.pid = self._reaper.pid  # every process of the program descends from it
         self._writers: list[asyncio.StreamWriter] = []
         self._tail = b""
         self._exited = asyncio.create_task(self._keep_error_output())

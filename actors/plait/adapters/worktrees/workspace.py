@@ -199,8 +199,8 @@ class Workspace:
         """Starts an outside agent in the holder's worktree. The caller must end it."""
         folder = await self.usable_folder_of(holder)
         # A sandbox of the agent's own may look for /tmp at the path that it is mounted from.
-        readable = (*program.readable, self.scratch(folder) / "tmp")
-        needs = Needs(program.writable, readable, program.hidden, program.home, read_only)
+        (tmp := self.scratch(folder) / "tmp").mkdir(parents=True, exist_ok=True)
+        needs = Needs(program.writable, (*program.readable, tmp), program.hidden, program.home, read_only)
         route = self._route(folder, "", program.network)
         env, confinement = await self._prepared(folder, None, route, needs)
         piped = PipedProcess(program.argv, folder.path, env | program.env, self._limits.for_agent, confinement)
