@@ -44,6 +44,13 @@ def test_a_check_that_downloads_as_it_builds_needs_no_approval(repo, model):
     assert not any(subtask.verify_rounds for subtask in report.subtasks)
 
 
+def test_a_check_that_skips_its_tests_when_offline_is_run_with_its_host(repo, model):
+    model.script = {"A": running("touch a")}
+    report = repo.run(agent("A"), check=f"if {get('http://api.test/')}; then test ! -e a; fi", review="off", verify="")
+    assert (report.plan.check, report.approvals) == ("failed", [])
+    assert "api.test" in repo.plait("doctor", "--check", "true").stdout
+
+
 def test_a_new_host_is_asked_about_once_for_the_project(repo, model, web):
     model.script = {id: running(*[f"{get('http://docs.test/')} > {id}"] * 2) for id in "AB"}
     system = repo.system()

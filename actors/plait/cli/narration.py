@@ -24,9 +24,10 @@ class Narrator:
         match event:
             case e.AiSubFlowStarted() if progress.setup:
                 return f"{one_line(event.subtask_id or '')}: setup: {one_line(progress.setup)}"
-            case e.PlanTakenUp() if (
-                "limit" not in progress.report.plan.waiting_for
-            ):  # or the wait would look like a hang
+            case e.PlanTakenUp(settings) if all(
+                w.until - event.at < settings.max_wait for w in progress.report.limit_waits
+            ):
+                # A wait that goes on would otherwise look like a hang.
                 return "\n".join(states.limit_waits(progress.report, describe.moment))
             case e.CheckFinished() if progress.searching:
                 return ""

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from plait.adapters import credentials
 from plait.adapters.agents import programs
 from plait.adapters.agents.runner import OutsideAgents
+from plait.adapters.network.open_hosts import open_hosts
 from plait.adapters.project import Project, default_home
 from plait.adapters.sandbox import backends, limits
 from plait.adapters.tools.mcp_servers import McpServers
@@ -53,7 +54,7 @@ def diagnose(folder: Path, flags: Mapping[str, Any]) -> Iterator[Diagnosis]:
     )
     credentials.withhold(provider.key_env for provider in settings.providers.values())
     yield (git := _git(intake))
-    yield _sandbox(settings)
+    yield _sandbox(intake.project, settings)
     yield from _models(intake.models, settings)
     yield from (_mcp_server(project, name, server) for name, server in settings.mcp.items())
     if git.status != "failed":
@@ -77,14 +78,16 @@ def _git(intake: Intake) -> Diagnosis:
     return Diagnosis("git", "ok", f"{project.repository.git.line('version')}, and worktrees can be made.")
 
 
-def _sandbox(settings: Settings) -> Diagnosis:
+def _sandbox(project: Project, settings: Settings) -> Diagnosis:
     if settings.sandbox == "off":
         return Diagnosis("sandbox", "warning", "It is off, so commands run unconfined, after your approval.")
     if why := backends.why_unconfined(settings):
         outcome = "No plan can start" if settings.sandbox == "require" else "Commands run unconfined"
         detail = f"{outcome}, since {why}"
         return Diagnosis("sandbox", "failed" if settings.sandbox == "require" else "warning", detail)
-    return Diagnosis("sandbox", "ok", f"{backends.chosen(settings).name} confines commands.")
+    hosts = open_hosts(project.state)
+    opened = f" These hosts are open, by the file {hosts.file}: {', '.join(hosts.names)}." if hosts.names else ""
+    return Diagnosis("sandbox", "ok", f"{backends.chosen(settings).name} confines commands.{opened}")
 
 
 def _workspace(intake: Intake, settings: Settings) -> tuple[Workspace, str | None]:

@@ -121,8 +121,8 @@ class LocalCheckRunner:
         output += f"\n[The check ran past check-timeout, {limit:g} seconds.]" if done.timed_out else ""
         named = _files_named(output, folder.path) if done.code else ()
         edited = await workspace.run_throttled(folder.worktree.edited_since, files) if folder.worktree else []
-        changed, refused = tuple(map(readable, edited[:_MAX_CHANGED])), done.refused if done.code else ()
-        return _Run(fx.Checked(done.code == 0, output, named, changed=changed, refused=refused), overlapped)
+        changed = tuple(map(readable, edited[:_MAX_CHANGED]))
+        return _Run(fx.Checked(done.code == 0, output, named, changed=changed, refused=done.refused), overlapped)
 
     async def relock(self, commit: str, locks: list[str]) -> str:
         async with self._holder() as holder:

@@ -13,11 +13,11 @@ class HostList:
     """It is read each time, since other plans add to it, and the user may edit it."""
 
     def __init__(self, file: Path) -> None:
-        self._file = file
+        self.file = file
 
     def read(self) -> list[Host]:
         found = []
-        for line in text(self._file).splitlines():
+        for line in text(self.file).splitlines():
             with suppress(ValueError):
                 found.append(hosts.parse(line))
         return found
@@ -31,7 +31,7 @@ class HostList:
 
     def add(self, more: Iterable[Host]) -> None:
         if new := "".join(f"{host}\n" for host in more if not self.covers(host)):
-            with self._file.open("a") as file:
+            with self.file.open("a") as file:
                 file.write(new)
 
 

@@ -183,14 +183,18 @@ class Workspace:
                 confinement = background.beside(confinement) if background else confinement
                 done = await self._run(command, folder, env, confinement, effect.time_limit, effect.max_chars)
         guides = () if effect.by_user else await asyncio.to_thread(self._guides_of, folder, _words(command))
-        return structs.replace(self._exited(command, done, route), log=str(log or ""), guides=guides)
+        refused = route.refused_public if route else ()
+        needed = refused if done.exit_code else hosts.needed(refused, command, done.output)
+        return structs.replace(self._exited(done, route, needed), log=str(log or ""), guides=guides)
 
     async def run(self, folder: WorkFolder, command: str, time_limit: float) -> fx.Exited:
         """Runs `setup`, a check or another command that the user has asked for."""
         route = self._route(folder, command)
         try:
             env, confinement = await self._prepared(folder, command, route)
-            return self._exited(command, await self._run(command, folder, env, confinement, time_limit), route)
+            done = await self._run(command, folder, env, confinement, time_limit)
+            # Every refusal counts, since a check may pass by skipping the tests that need the host.
+            return self._exited(done, route, route.refused_public if route else ())
         finally:
             if route:
                 route.close()
@@ -311,13 +315,12 @@ class Workspace:
             limits=self._limits,
         )
 
-    def _exited(self, command: str, done: ProcessResult, route: Route | None) -> fx.Exited:
-        output, refused = done.output, route.refused_public if route else ()
-        needed = refused if done.exit_code else hosts.needed(refused, command, done.output)
+    def _exited(self, done: ProcessResult, route: Route | None, needed: tuple[str, ...]) -> fx.Exited:
+        output = done.output
         if route:
             notes = [hosts.refusal(host, private=private) for host, private in route.refused.items()]
             notes += self.isolation.advice(output) if done.exit_code and self.isolation else []
-            unasked = [hosts.HOW_TO_ASK] if needed != refused else []  # a pipe may have hidden the failure
+            unasked = [hosts.HOW_TO_ASK] if needed != route.refused_public else []  # a pipe may have hidden the failure
             output += "".join(f"\n[{note}]" for note in (*notes[:_MAX_NOTES], *unasked))
             route.refused.clear()
         return fx.Exited(done.exit_code, self.redacted(output), done.timed_out, refused=needed)
