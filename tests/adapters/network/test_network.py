@@ -156,6 +156,15 @@ def test_a_projects_index_is_open_only_at_a_public_address(machine, web, service
     assert machine.run(f"curl -fsS --noproxy '' {service.url} || {direct(service.url)}").code and not service.requests
 
 
+def test_the_gradle_that_a_wrapper_has_downloaded_is_asked_for_its_index(machine, web):
+    machine.commit({"build.gradle": "", "gradlew": ""})
+    machine.put("jdk/bin/java", "", program=True)
+    machine.on_path("jdk/bin")
+    machine.put(".gradle/wrapper/dists/9-bin/hash/gradle-9/bin/gradle", get("http://index.test/"), program=True)
+    assert machine.inside(get("http://index.test/")) == "hello"
+    assert machine.run(get("http://other.test/")).code
+
+
 def test_the_tool_is_asked_where_its_index_downloads_from(machine, web):
     web.as_index("http://index.test/simple", "http://files.test", "wanted", "six")
     machine.setenv("PIP_INDEX_URL", "http://index.test/simple")

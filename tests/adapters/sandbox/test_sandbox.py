@@ -171,6 +171,12 @@ def test_a_tool_that_a_command_installs_in_its_home_is_found(machine):
     assert not (machine.home / "go/bin/new").exists()
 
 
+def test_dotnet_can_keep_its_state_in_the_folder_that_it_is_installed_in(machine):
+    machine.put(".dotnet/dotnet", "touch ~/.dotnet/sentinel && echo -n ran", program=True)
+    machine.on_path(".dotnet")
+    assert machine.inside("dotnet") == "ran" and not (machine.home / ".dotnet/sentinel").exists()
+
+
 @pytest.mark.skipif(not PYENV, reason="pyenv is not installed")
 def test_pyenv_does_not_fail_an_install_over_its_shims(machine):
     machine.put(".pyenv/versions/9/bin/pip", "echo -n installed", program=True)
@@ -206,13 +212,17 @@ def test_a_git_dependency_that_only_the_user_has_can_be_cloned(machine):
     assert machine.inside("git clone -q ~/.cargo/git/db/own && ls own") == "Cargo.toml\nREADME.md\n"
 
 
-def test_a_crate_that_the_user_has_cleaned_away_leaves_no_broken_link(machine):
-    machine.commit({"Cargo.toml": ""})
-    crate = machine.put(".cargo/registry/cache/index/a.crate", "a")
-    assert machine.inside("cat ~/.cargo/registry/cache/index/a.crate") == "a"
-    crate.unlink()
+@pytest.mark.parametrize(
+    ("manifest", "place"),
+    [("Cargo.toml", ".cargo/registry/cache/index/a.crate"), ("composer.json", ".cache/composer/files/a/b/c.zip")],
+)
+def test_a_package_that_the_user_has_cleaned_away_leaves_no_broken_link(machine, manifest, place):
+    machine.commit({manifest: ""})
+    package = machine.put(place, "a")
+    assert machine.inside(f"cat ~/{place}") == "a"
+    package.unlink()
     machine.new_plan()
-    assert machine.inside("ls ~/.cargo/registry/cache/index") == ""
+    assert machine.inside(f"ls ~/{Path(place).parent}") == ""
 
 
 @needs_sandbox
@@ -258,6 +268,12 @@ def test_a_link_that_a_command_left_in_a_cache_leads_plait_nowhere(machine):
         (".yarnrc", '"//m/:_authToken" "Private"\nregistry "//auth.test:81/"\n', 'registry "//auth.test:81/"\n'),
         (".nuget/NuGet/NuGet.Config", '<add key="m" /><add key="proxy.password" value="Private" />', '<add key="m" />'),
         (".config/mise/config.toml", '[env]\nGH_TOKEN = "Private"\n', "[env]\n"),
+        (".bundle/config", 'BUNDLE_PATH: "/gems"\nBUNDLE_PATH: "vendor"\n', 'BUNDLE_PATH: "vendor"\n'),
+        (
+            ".composer/config.json",
+            '{"config": {\n"lock": true,\n"github-oauth": {\n"m.test": "Private"\n}}}',
+            '{\n"config": {\n"lock": true\n}\n}',
+        ),
         (".config/go/env", "GOPROXY=https://m.test\nGOPATH=/go\n", "GOPROXY=https://m.test\n"),
     ],
 )

@@ -21,9 +21,15 @@ class PackageManager(NamedTuple):
     programs: str  # a pattern for the words of a command that use it
     manifests: tuple[str, ...]
     probe: str  # a shell command that downloads from its index, and runs nothing of what it gets
+    needs: str = ""  # the program that must be installed, if that is not the probe's first word
 
 
 _PYTHON = ("pyproject.toml", "*.py", "requirements*.txt", "Pipfile", "tox.ini", ".pre-commit-config.yaml")
+# Most users of Gradle have only what a wrapper has downloaded. The plugin is looked for in both repositories.
+_GRADLE_PROBE = """for bin in ~/.gradle/wrapper/dists/*/*/*/bin; do PATH=$bin:$PATH; done
+echo 'repositories { mavenCentral(); gradlePluginPortal() }; configurations { a }
+dependencies { a "org.gradle.hello-world:org.gradle.hello-world.gradle.plugin:0.2" }' > build.gradle
+touch settings.gradle && gradle --no-daemon dependencies"""
 _MANAGERS = (
     PackageManager(
         r"pip[\d.x]*|poetry|pdm|pipenv|tox|nox|hatch|pre-commit",
@@ -38,8 +44,9 @@ _MANAGERS = (
     ),
     PackageManager("go", ("go.mod",), "go mod init a && go get golang.org/x/sync@v0.1.0"),
     PackageManager("mvnw?", ("pom.xml",), "mvn -B -q org.apache:apache:23:none"),  # a POM, and no plugin
-    PackageManager("gem|bundler?", ("Gemfile",), "gem fetch rake"),
-    PackageManager("composer", ("composer.json",), "composer show --available --no-interaction psr/log"),
+    PackageManager("gradlew?", ("*.gradle", "*.gradle.kts"), _GRADLE_PROBE, needs="java"),
+    PackageManager("gem|bundler?", ("Gemfile",), "gem fetch rake; bundle init && bundle add rake --skip-install"),
+    PackageManager("composer", ("composer.json",), "composer require --no-plugins --no-scripts psr/log"),
 )
 _VARIABLE = re.compile(
     r"(?i)(PIP|UV)_\w*(INDEX|FIND_LINKS)\w*|\w*(NPM|YARN|BUN)_\S*REGISTRY\w*|GO(PROXY|SUMDB)|CARGO_REGISTRIES_\w+_INDEX"
@@ -108,5 +115,5 @@ def probes(folder: Path, command: str, path: str | None) -> list[str]:
         for manager in _MANAGERS
         if any(any(folder.glob(name)) for name in manager.manifests)
         or re.search(rf"\b({manager.programs})(\s|$)", command)
-        if shutil.which(manager.probe.partition(" ")[0], path=path)
+        if shutil.which(manager.needs or manager.probe.partition(" ")[0], path=path)
     ]

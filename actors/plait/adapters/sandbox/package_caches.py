@@ -45,6 +45,8 @@ _CACHES = (
     Cache(".m2/wrapper", (), ("mvnw",), ("",)),
     Cache(".gradle/wrapper", (), ("gradlew",), ("",)),
     Cache(".nuget/packages"),
+    Cache(".cache/nuget-scratch", ("NUGET_SCRATCH",)),  # has the locks on those packages, and is otherwise in /tmp
+    Cache(".cache/composer", (), ("composer.json",), ("files",)),
     Cache(".bundle/cache"),
     Cache(".cache/gems", ("GEM_HOME",), ("Gemfile",)),
 )
@@ -60,8 +62,11 @@ _READ_BENEATH = (
 # Other caches follow XDG_CACHE_HOME, unless one of these leads to the user's.
 MOVED_ELSEWHERE = (
     *("PRE_COMMIT_HOME", "COREPACK_HOME", "YARN_CACHE_FOLDER", "BUN_INSTALL_CACHE_DIR", "BUNDLE_USER_CACHE"),
-    *("COMPOSER_CACHE_DIR", "COMPOSER_HOME", "CCACHE_DIR", "SCCACHE_DIR", "HF_HOME", "DENO_DIR", "GOBIN"),
+    *("CCACHE_DIR", "SCCACHE_DIR", "HF_HOME", "DENO_DIR", "GOBIN", "BUNDLE_PATH", "DOTNET_CLI_HOME"),
+    "NUGET_HTTP_CACHE_PATH",
 )
+# These tools clean the user's cache by themselves, and would then fail at a link to what is gone.
+_CLEANED = (".cargo/registry/cache/*/*.crate", ".cache/composer/files/*/*/*.zip")
 _NEVER_REWRITTEN = (".jar", ".pom", ".crate", ".zip", ".mod", ".module", ".aar")
 _NEVER_READ = (".sha1", ".md5")  # Maven checks these only as it downloads
 
@@ -80,10 +85,9 @@ class PackageCaches:
                 for place, seed in (found for part in cache.seeds for found in home.find(f"{cache.place}/{part}")):
                     self.readable.append(seed)
                     self._seed(place, seed)
-        # Cargo cleans the user's cache by itself, and would then fail at a link to what is gone.
-        for crate in folder.glob(".cargo/registry/cache/*/*.crate"):
-            if not crate.exists():
-                crate.unlink(missing_ok=True)
+        for package in (found for pattern in _CLEANED for found in folder.glob(pattern)):
+            if not package.exists():
+                package.unlink(missing_ok=True)
         for variable, place, manifests in _READ_BENEATH:
             for _, users in home.find(place) if has(*manifests) else ():
                 self.readable.append(users)

@@ -21,6 +21,7 @@ IN_HOME = (
     *(".local/share/gem/ruby", ".local/lib/python*/site-packages/*", "Library/Python/*/lib", ".dotnet/tools"),
     *(".cache/ms-playwright/*", ".cache/puppeteer/*/*", ".cache/Cypress/*", ".cache/node/corepack/v1/*/*"),
     *("Library/Caches/ms-playwright/*", "Library/Java/JavaVirtualMachines", ".local/bin/*"),
+    *(".gradle/wrapper/dists/*/*/*/bin", ".dotnet/dotnet"),
 )
 _IN_CHECKOUT = ("node_modules", "vendor/bundle", "*.egg-info", "src/*.egg-info")
 # Each names a toolchain's folder, a folder of installed code, or certificates.

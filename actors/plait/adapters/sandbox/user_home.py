@@ -1,8 +1,10 @@
 """Where things are in the user's real home, and which of them a command must not get."""
 
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from plait.adapters.detect.manifests import text
@@ -13,6 +15,7 @@ MOVED_BY = {
     **{"XDG_STATE_HOME": ".local/state", "CARGO_HOME": ".cargo", "GRADLE_USER_HOME": ".gradle", "GOPATH": "go"},
     **{"GOMODCACHE": "go/pkg/mod", "NUGET_PACKAGES": ".nuget/packages", "NPM_CONFIG_USERCONFIG": ".npmrc"},
     **{"PIP_CONFIG_FILE": ".pip/pip.conf", "UV_CONFIG_FILE": ".config/uv/uv.toml", "GOENV": ".config/go/env"},
+    **{"COMPOSER_HOME": ".config/composer", "COMPOSER_CACHE_DIR": ".cache/composer"},
 }
 # Package managers' settings. Builds need the mirrors and options in them.
 _SETTINGS = (
@@ -21,7 +24,7 @@ _SETTINGS = (
     *(".config/go/env", ".m2/settings.xml", ".m2/toolchains.xml", ".gradle/gradle.properties", ".gradle/init.gradle"),
     *(".gradle/init.gradle.kts", ".gradle/init.d/*", ".nuget/NuGet/NuGet.Config", ".bundle/config", ".gemrc"),
     *(".config/composer/config.json", "Library/Application Support/pip/pip.conf", "Library/Application Support/go/env"),
-    *(".config/mise/config.toml", ".config/mise/conf.d/*.toml"),
+    *(".config/mise/config.toml", ".config/mise/conf.d/*.toml", ".composer/config.json"),
 )
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s@]*@")
 _SENSITIVE = (
@@ -37,9 +40,10 @@ _UNFIT_ELEMENT = re.compile(
 _UNFIT_LINE = re.compile(
     rf"""^(?:[^\n=<]*?(?:{_SENSITIVE})["']?(?:[ \t]*(?:=|:(?!\d+[/"'\n]))|[ \t]+["'])"""  # but not a host's port
     r"|[^\n=]*?BUNDLE_(?!MIRROR|BUILD|GEM__|LOCAL__)\S*__"  # Bundler spells a host's name with __ for each dot
-    r"|GO(?:PATH|BIN)=).*\n?",
+    r'|GO(?:PATH|BIN)=|BUNDLE_PATH: "?[/~]).*\n?',
     re.MULTILINE,
 )
+_UNFIT_KEY = re.compile(rf"(?:{_SENSITIVE}|http-basic|bearer|cache-dir)$")
 # If `share` names one of these, it is for the user's own commands alone.
 _LOGINS = (
     *(".ssh", ".gnupg", ".netrc", ".git-credentials", ".password-store", ".vault-token", ".pki", ".1password"),
@@ -80,7 +84,11 @@ class UserHome:
 
 
 def without_logins(settings: str) -> str:
-    return _UNFIT_LINE.sub("", _URL_LOGIN.sub("", _UNFIT_ELEMENT.sub("", settings)))
+    settings = _URL_LOGIN.sub("", _UNFIT_ELEMENT.sub("", settings))
+    with suppress(ValueError):  # JSON with a line left out would be no JSON
+        kept = json.loads(settings, object_hook=lambda keys: {k: keys[k] for k in keys if not _UNFIT_KEY.search(k)})
+        return settings if kept == json.loads(settings) else json.dumps(kept, indent=0)
+    return _UNFIT_LINE.sub("", settings)
 
 
 def has_login(file: Path) -> bool:

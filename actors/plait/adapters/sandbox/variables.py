@@ -22,7 +22,7 @@ _NOT_PASSED_ON = {
     *(*MOVED_BY, *MOVED_ELSEWHERE, "GIT_CONFIG_GLOBAL", "XDG_RUNTIME_DIR"),
     *("DIRENV_DIFF", "__MISE_DIFF", "__MISE_SESSION"),  # they hold other variables, encoded, and secrets among them
 }
-_INSTALLED_TO = (".local/bin", ".cargo/bin", "go/bin")  # by `go install` and its kin
+_INSTALLED_TO = (".local/bin", ".cargo/bin", "go/bin", ".cache/gems/bin")  # by `go install` and its kin
 _OTHER_PROXY = re.compile(r"(?i)(npm_config|pip|cargo_http)_\w*proxy")
 _URL = re.compile(r"\w+://\S+")
 
@@ -47,6 +47,8 @@ def at_home(env: Mapping[str, str], home: Path, route: Route | None, caches: Col
         "PYENV_HOOK_PATH": str(home / ".pyenv-hooks"),
         "MISE_TRUSTED_CONFIG_PATHS": "/",  # mise trusts the checkout's settings, but not a worktree's copy
         "UV_LINK_MODE": "copy",  # no hard link can cross from the cache's mount, and uv would warn of it each time
+        # In each new home, .NET would greet the user and make a certificate. Its reports would count as a host in use.
+        **{"DOTNET_NOLOGO": "1", "DOTNET_GENERATE_ASPNET_CERTIFICATE": "false", "DOTNET_CLI_TELEMETRY_OPTOUT": "1"},
     }
 
 
