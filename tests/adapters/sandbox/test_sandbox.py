@@ -404,3 +404,11 @@ def test_the_reason_why_bubblewrap_cannot_work_is_its_own_and_comes_with_the_cur
 def test_a_missing_sandbox_says_how_to_get_it(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "Install bubblewrap" in BUBBLEWRAP.problem() and "npm install -g" in SRT.problem()
+
+
+def test_an_old_srt_is_refused_by_its_version(tmp_path, monkeypatch):
+    (tmp_path / "dist").mkdir()
+    (tmp_path / "dist/srt").touch(0o755)
+    (tmp_path / "package.json").write_text('{"version": "0.0.78"}')
+    monkeypatch.setenv("PATH", str(tmp_path / "dist"))
+    assert "0.0.78 is too old" in SRT.problem()

@@ -6,6 +6,7 @@ runs, and the proxy listens on the machine's own loopback.
 
 import json
 import os
+import re
 import shlex
 import shutil
 import socket
@@ -20,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from plait.adapters.atomic_write import write_atomically
+from plait.adapters.detect.manifests import text
 from plait.adapters.network.route import Route, proxy_variables
 from plait.adapters.sandbox.mounts import Layers
 from plait.adapters.sandbox.policy import Launch, Policy, split_environment
@@ -27,6 +29,8 @@ from plait.adapters.sandbox.policy import Launch, Policy, split_environment
 _SCRIPT = Path(__file__).with_name("srt.mjs")
 _HAS_PRIVATE_LOOPBACK = sys.platform == "linux"
 _RELAY_PORT = 3128  # where srt passes connections on to the proxy, inside a private loopback
+_OLDEST = (0, 0, 84)  # on an old Node, npm installs an older one and says nothing
+_INSTALL = "npm install -g @anthropic-ai/sandbox-runtime@latest"
 _NEEDS = "It needs Node 22, and on Linux also bubblewrap, socat and ripgrep."
 
 
@@ -34,13 +38,13 @@ class Srt:
     name = "srt"
 
     def __init__(self) -> None:
-        self._problems: dict[Path | None, str] = {None: "Install it: npm install -g @anthropic-ai/sandbox-runtime"}
+        self._problems: dict[Path | None, str] = {None: f"Install it: {_INSTALL}"}
         self._users: Counter[Path] = Counter()  # of each replaced file
         self._originals: dict[Path, bytes] = {}
 
     def problem(self) -> str:
         if (library := _library()) not in self._problems:
-            self._problems[library] = self._try()
+            self._problems[library] = _too_old(library) or self._try()
         return self._problems[library]
 
     def nests(self) -> bool:
@@ -111,6 +115,13 @@ class Srt:
 def _library() -> Path | None:
     program = shutil.which("srt")
     return Path(program).resolve().with_name("index.js") if program else None
+
+
+def _too_old(library: Path | None) -> str:
+    found = library and re.search(r'"version": *"(\d+)\.(\d+)\.(\d+)', text(library.parent.parent / "package.json"))
+    if found and tuple(map(int, found.groups())) < _OLDEST:
+        return f"Version {'.'.join(found.groups())} is too old. On Node 22, type: {_INSTALL}"
+    return ""
 
 
 def _file_rules(policy: Policy, private_tmp: Path) -> dict[str, Any]:

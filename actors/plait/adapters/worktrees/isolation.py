@@ -23,7 +23,7 @@ from plait.adapters.worktrees.worktree import Worktree
 from plait.core.permissions import hosts
 from plait_protocol.settings import Settings
 
-_PROBE_SECONDS = 30
+_PROBE_SECONDS = 60
 _CANNOT_CONNECT = re.compile(
     r"(?i)connection ?refused|ECONNREFUSED|network is unreachable|failure in name resolution|EAI_AGAIN"
 )
