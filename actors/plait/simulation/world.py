@@ -313,6 +313,8 @@ def _depends_on_timing(world: World) -> bool:
         match event:
             case e.AiConflictResolved(_, "manual", "merger") | e.PlanAmended():
                 return True
+            case e.PlanStopping("no_sandbox" | "no_worktree"):  # a resume ends that stop, and then asks again
+                return True
     return False
 
 
