@@ -2,9 +2,11 @@
 
 import shlex
 import socket
+import threading
 
 import pytest
 
+from plait.adapters.network.route import Route
 from plait.adapters.sandbox.listeners import PROXY_PORT
 from support.sandboxes import BUBBLEWRAP, needs_sandbox
 from support.web_hosts import Web, get
@@ -171,3 +173,17 @@ def test_the_tool_is_asked_where_its_index_downloads_from(machine, web):
     machine.setenv("PIP_TRUSTED_HOST", "index.test files.test")
     assert (installed := machine.run(INSTALL)).code == 0, installed.output
     assert machine.run(get("http://other.test/")).code
+
+
+@on_bubblewrap
+def test_what_a_command_sends_just_before_it_ends_arrives(machine, monkeypatch):
+    ended, real = threading.Event(), socket.getaddrinfo
+    drain = Route.drain
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *a, **k: ended.wait(10) and real(*a, **k))
+    monkeypatch.setattr(Route, "drain", lambda route: ended.set() or drain(route))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        machine.settings["network"] = (f"127.0.0.1:{server.getsockname()[1]}",)
+        machine.inside(f"echo last > /dev/tcp/127.0.0.1/{server.getsockname()[1]}")
+        server.settimeout(10)
+        with server.accept()[0] as client:
+            assert client.recv(9) == b"last\n"

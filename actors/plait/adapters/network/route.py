@@ -9,6 +9,7 @@ from plait.core.permissions import hosts
 from plait.core.permissions.hosts import Host
 
 _MAX_REFUSALS = 200
+_DRAIN_SECONDS = 1
 _LOCAL = f"localhost,127.0.0.1,::1,0.0.0.0,{socket.gethostname()},127.0.0.0/8"
 
 
@@ -26,15 +27,15 @@ class Route:
     ) -> None:
         self.named, self._is_open, self._on_use = list(named), is_open, on_use
         self.refused: dict[Host, bool] = {}  # each with whether it is private
-        self._listeners: list[socket.socket] = []
-        self._connections: set[asyncio.Task[None]] = set()
+        self._listeners: dict[socket.socket, Host | None] = {}  # each with the host that it forwards to
+        self._connections: dict[asyncio.Task[None], Host | None] = {}
         self.forwarded: list[Host] = []  # for clients that know no proxy, such as a database's
 
     def listen(self, listener: socket.socket, forward_to: Host | None = None) -> None:
         """Takes over a bound socket, and answers on it as a proxy, or else passes each connection on."""
         listener.listen(socket.SOMAXCONN)
         listener.setblocking(False)
-        self._listeners.append(listener)
+        self._listeners[listener] = forward_to
         asyncio.get_running_loop().add_reader(listener, self._accept, listener, forward_to)
 
     @property
@@ -42,18 +43,28 @@ class Route:
         """Only these can be opened by an approval."""
         return tuple(host.name for host, is_private in self.refused.items() if not is_private)
 
+    async def drain(self) -> None:
+        """Passes on what a command sent to a forwarded host just before it ended."""
+        for listener, forward_to in self._listeners.items():
+            while forward_to and self._accept(listener, forward_to):
+                pass
+        if forwarding := [task for task, forward_to in self._connections.items() if forward_to]:
+            await asyncio.wait(forwarding, timeout=_DRAIN_SECONDS)
+
     def close(self) -> None:
         while self._listeners:
-            asyncio.get_running_loop().remove_reader(listener := self._listeners.pop())
+            asyncio.get_running_loop().remove_reader(listener := self._listeners.popitem()[0])
             listener.close()
         for connection in self._connections:
             connection.cancel()
 
-    def _accept(self, listener: socket.socket, forward_to: Host | None) -> None:
+    def _accept(self, listener: socket.socket, forward_to: Host | None) -> bool:
         with suppress(OSError):
             task = asyncio.create_task(self._answer(listener.accept()[0], forward_to))
-            self._connections.add(task)
-            task.add_done_callback(self._connections.discard)
+            self._connections[task] = forward_to
+            task.add_done_callback(self._connections.pop)
+            return True
+        return False
 
     async def _answer(self, connection: socket.socket, forward_to: Host | None) -> None:
         from plait.adapters.network import proxy  # most commands never connect

@@ -182,6 +182,8 @@ class Workspace:
             else:
                 confinement = background.beside(confinement) if background else confinement
                 done = await self._run(command, folder, env, confinement, effect.time_limit, effect.max_chars)
+            if route and not background:
+                await route.drain()
         guides = () if effect.by_user else await asyncio.to_thread(self._guides_of, folder, _words(command))
         refused = route.refused_public if route else ()
         needed = refused if done.exit_code else hosts.needed(refused, command, done.output)
@@ -193,6 +195,8 @@ class Workspace:
         try:
             env, confinement = await self._prepared(folder, command, route)
             done = await self._run(command, folder, env, confinement, time_limit)
+            if route:
+                await route.drain()
             # Every refusal counts, since a check may pass by skipping the tests that need the host.
             return self._exited(done, route, route.refused_public if route else ())
         finally:
