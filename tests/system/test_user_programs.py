@@ -5,7 +5,9 @@ import subprocess
 
 import pytest
 
-from support.sample import command
+from plait.adapters.git.program import Git
+from plait.adapters.git.user_programs import UserPrograms
+from support.sample import command, plan
 from support.steps import result
 
 ROT = "#!/bin/sh\ntr a-z n-za-m\n"
@@ -120,3 +122,28 @@ def test_an_edit_of_the_attributes_takes_no_file_past_its_filter(repo, edit):
     report = repo.run(command("A", f"{edit}; echo two >> old.rot"), adding)
     assert [subtask.status for subtask in report.subtasks] == ["error", "done"]
     assert "two" not in repo.git("log", "--all", "--patch")
+
+
+def test_a_partial_clone_fetches_with_the_checkouts_ssh_command(repo, marker, tmp_path):
+    script(repo, "ssh", '#!/bin/sh\ntest "$1" = -G || { for last; do :; done; exec sh -c "$last"; }\n')
+    for content in ("old\n", "new\n"):
+        repo.commit({"file": content})
+    repo.git("config", "uploadpack.allowFilter", "true")
+    origin = repo.root.rename(tmp_path / "origin")
+    subprocess.run(["git", "clone", "-q", "--filter=blob:none", origin.as_uri(), repo.root], check=True)
+    repo.git("config", "remote.origin.url", f"forge.test:{origin}")
+    repo.git("config", "core.sshCommand", "./ssh")
+    repo.run(command("A", f"printf '#!/bin/sh\\ntouch {marker}\\n' > ssh"))
+    system = repo.system()
+    report = system.wait(system.submit(plan(command("B", "cp file copy")), base="HEAD~1"))
+    assert result(repo, report)["copy"] == "old\n"
+
+
+def test_a_credential_helper_is_the_checkouts(repo, marker, tmp_path):
+    script(repo, "helper", "#!/bin/sh\necho username=me; echo password=made-up\n")
+    repo.git("config", "credential.https://forge.test.helper", "!./helper")
+    repo.commit({})
+    repo.git("worktree", "add", "-q", "--detach", str(worktree := tmp_path / "worktree"))
+    subprocess.run(rewrites("helper", marker), shell=True, cwd=worktree, check=True)
+    git = UserPrograms(Git(worktree)).from_checkout(Git(worktree), repo.root, repo.root / ".git", tmp_path)
+    assert b"password=made-up" in git.run("credential", "fill", input=b"url=https://forge.test\n")

@@ -1,7 +1,7 @@
-"""The programs that the user's git config names: filters and hooks.
+"""The programs that the user's git config names: filters, hooks, and those with which a partial clone fetches.
 
 Git starts them in the work tree at hand, with no sandbox. In an agent's worktree `./scripts/clean.sh` or
-`python -m tool` would be the agent's version. So hooks are switched off, and filters start in the user's checkout.
+`python -m tool` would be the agent's version. So hooks are switched off, and the rest start in the user's checkout.
 Merge drivers need nothing, since merges run in the checkout.
 """
 
@@ -15,7 +15,7 @@ from plait.adapters.git.program import Git, readable
 from plait.adapters.git.repository import Repository
 from plait_protocol.errors import PlaitError
 
-_KEYS = r"^(filter\..*\.(clean|smudge|process)|hook\..*\.event)$"
+_KEYS = r"^(filter\..*\.(clean|smudge|process)|hook\..*\.event|core\.sshcommand|credential\.(.*\.)?helper)$"
 _LFS = re.compile(r"\bgit[- ]lfs\b")
 
 _IN_CHECKOUT = 'cd "$PLAIT_CHECKOUT" || exit; unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE\n'
@@ -40,16 +40,30 @@ class UserPrograms:
 
     def __init__(self, git: Git) -> None:
         rows = (git.maybe("config", "-z", "--get-regexp", _KEYS) or "").split("\0")
-        found = dict(row.partition("\n")[::2] for row in rows if row)
+        found = dict(pairs := [row.partition("\n")[::2] for row in rows if row])
+        self._ssh = os.environ.get("GIT_SSH_COMMAND") or found.get("core.sshcommand")
+        self._helpers = [(key, helper) for key, helper in pairs if key.startswith("credential.")]
         self._filters = {key: command for key, command in found.items() if key.startswith("filter.") and command}
         # Git 2.54 can switch a hook off only by its name.
         self._no_hooks = [f"{key.removesuffix('event')}enabled=false" for key in found if key.startswith("hook.")]
 
     def from_checkout(self, git: Git, checkout: Path, git_dir: Path, scratch: Path) -> Git:
-        """`git`, with its filters started in `checkout`, whose git folder is `git_dir`. `scratch` is Plait's own."""
+        """`git`, with its programs started in `checkout`, whose git folder is `git_dir`. `scratch` is Plait's own."""
         filters = (f"{key}={_moved(key, command)}" for key, command in self._filters.items())
         places = {"PLAIT_CHECKOUT": checkout, "PLAIT_GIT_DIR": git_dir, "PLAIT_EMPTY": scratch / "empty"}
-        return self.without_hooks(git).with_config(*filters).with_env(**{name: str(at) for name, at in places.items()})
+        git = self.without_hooks(git).with_config(*filters).with_env(**{name: str(at) for name, at in places.items()})
+        return git.with_env(**self._for_fetching())
+
+    def _for_fetching(self) -> dict[str, str]:
+        """As variables, since a credential helper may hold a password, which a command line would show."""
+        env = {"GIT_SSH_COMMAND": _IN_CHECKOUT + self._ssh} if self._ssh else {}
+        if any(helper.startswith("!") for _, helper in self._helpers):
+            count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+            for key, helper in (("credential.helper", ""), *self._helpers):  # an empty one clears the list
+                moved = f"!{_IN_CHECKOUT}{helper[1:]}" if helper.startswith("!") else helper
+                env |= {f"GIT_CONFIG_KEY_{count}": key, f"GIT_CONFIG_VALUE_{count}": moved}
+                env["GIT_CONFIG_COUNT"] = str(count := count + 1)
+        return env
 
     def without_hooks(self, git: Git) -> Git:
         return git.with_config(*self._no_hooks)
