@@ -50,10 +50,11 @@ export function editorView(plan) {
   const add = () => {
     const spec = { id: "", intent: "", run: "", deps: [], persona: "coder", files: [] };
     const entry = { key: crypto.randomUUID(), spec, isNew: true };
-    choose(key, { ...draft, entries: [...draft.entries, entry] });
+    choose(key, { ...chosen(key), entries: [...chosen(key).entries, entry] });
     goTo(`${key} ${entry.key} id`, "nearest");
   };
   const save = () => {
+    const draft = chosen(key);
     const ids = new Map(draft.entries.map((entry) => [entry.key, entry.spec.id]));
     const subtasks = draft.entries.map(({ spec }) => ({
       ...spec,
@@ -66,7 +67,7 @@ export function editorView(plan) {
   const notes = {
     rows: 2,
     value: draft.notes,
-    oninput: ({ target }) => choose(key, { ...draft, notes: target.value }),
+    oninput: ({ target }) => choose(key, { ...chosen(key), notes: target.value }),
   };
   return h(
     "form.editor",
@@ -88,9 +89,12 @@ function entryView(editor, entry) {
   const draft = chosen(editor);
   const heading = [h("strong", null, spec.id || "New subtask"), h("span.clip.quiet", null, spec.intent || spec.run)];
   if (isFixed) return h("p.line.fixed", { key }, heading, h("small.quiet", null, "has started"));
-  const replace = (...others) =>
-    choose(editor, { ...draft, entries: draft.entries.flatMap((each) => (each === entry ? others : each)) });
-  const change = (changes) => replace({ ...entry, spec: { ...spec, ...changes } });
+  // The draft is read anew, since two fields can change before the page is drawn again.
+  const replace = (others) => {
+    const now = chosen(editor);
+    choose(editor, { ...now, entries: now.entries.flatMap((each) => (each.key === key ? others(each) : each)) });
+  };
+  const change = (changes) => replace((each) => ({ ...each, spec: { ...each.spec, ...changes } }));
   const field = (tag, label, name, value = spec[name], parse = (text) => text) => {
     const oninput = ({ target }) => change({ [name]: parse(target.value) });
     return h("label", null, label, h(tag, { id: `${editor} ${key} ${name}`, value, oninput }));
@@ -108,7 +112,7 @@ function entryView(editor, entry) {
     field("input", "Persona", "persona"),
     field("textarea", "Files that it writes, one a line", "files", spec.files.join("\n"), (text) => text.split("\n")),
     h("fieldset", null, h("legend", null, "After"), draft.entries.filter((other) => other !== entry).map(dependency)),
-    !hasStarted && h("button.danger", { type: "button", onclick: () => replace() }, "Take it out of the plan"),
+    !hasStarted && h("button.danger", { type: "button", onclick: () => replace(() => []) }, "Take it out of the plan"),
   ];
   return fold(`${editor} ${key}`, heading, content, { open: Boolean(isNew) });
 }
