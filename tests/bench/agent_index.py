@@ -3,28 +3,21 @@
 import io
 import json
 import tarfile
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from bench.loopback_server import LoopbackServer
 
 PACKAGE = "forty"
 MANIFEST = {"name": PACKAGE, "version": "1.0.0"}
 
 
-class PackageIndex(ThreadingHTTPServer):
+class PackageIndex(LoopbackServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Connection)
+        super().__init__(_Connection)
         self.url = f"http://127.0.0.1:{self.server_port}/"
         version = MANIFEST | {"dist": {"tarball": f"{self.url}{PACKAGE}.tgz"}}
         listing = {"name": PACKAGE, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
         self.files = {f"/{PACKAGE}": json.dumps(listing).encode(), f"/{PACKAGE}.tgz": _tarball()}
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
 
 def _tarball():

@@ -7,9 +7,10 @@ import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
+from bench.loopback_server import LoopbackServer
 from support.model_apis import Output, as_events, stream_chat, stream_messages, stream_responses
 from support.model_server import BYTES_PER_TOKEN, answer
 
@@ -26,11 +27,11 @@ class Outage:
     until: float = 0.0
 
 
-class AgentModel(ThreadingHTTPServer):
+class AgentModel(LoopbackServer):
     """Gives `turns` in order to the requests that `is_main` picks, and a short text to the rest, such as for titles."""
 
     def __init__(self, is_main, key):
-        super().__init__(("127.0.0.1", 0), _Connection)
+        super().__init__(_Connection)
         self.url, self._is_main = f"http://127.0.0.1:{self.server_port}", is_main
         self.turns, self.requests = deque(), []  # the main requests, as text
         self.by_subtask, self.models = {}, []  # turns for agents that run side by side, and each main request's model
@@ -39,14 +40,6 @@ class AgentModel(ThreadingHTTPServer):
         self.key = key  # it turns away a request without this
         self.on_request = lambda: None
         self._lock, self._count = threading.Lock(), 0
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def reply(self, path, request):
         """None in an outage."""
