@@ -130,6 +130,11 @@ class ApprovalRecord(Struct, kw_only=True):
     kinds: tuple[str, ...]
     status: ApprovalStatus = "pending"
 
+    @property
+    def host(self) -> str:
+        """The one that the whole plan asks to open. Empty for any other approval."""
+        return "" if self.subtask_id else str(self.arguments.get("host", ""))
+
 
 class QuestionRecord(Struct, kw_only=True):
     id: str

@@ -122,7 +122,7 @@ def _approval(system: System, approval: ApprovalRecord) -> Question:
         meaning = f"allow {kinds or 'this very call'} for this subtask"
         answers.append(Answer("a", "always", meaning, partial(system.approve, id, always=True)))
     answers.append(Answer("n", "no", "deny it", partial(system.deny, id)))
-    if approval.subtask_id or "host" in approval.arguments:
+    if approval.subtask_id or approval.host:
         reason = Reply("Why not", lambda text: system.deny(id, reason=text))
         answers.append(Answer("r", "reason", "deny it, and tell its agent why", lambda: reason))
     if kinds:

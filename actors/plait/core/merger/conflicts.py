@@ -62,10 +62,8 @@ class ConflictResolution:
     def _is_about_this_check(self) -> bool:
         """Whether the same command would run on the same commit, and see and reach the same things."""
         opened = self.case.opened
-        return (opened.command, self.onto) == (
-            self.check,
-            self.state.tip,
-        ) and opened.seq >= self.context.conditions_since
+        is_same_run = opened.command == self.check and self.onto == self.state.tip
+        return is_same_run and opened.seq >= self.context.conditions_since
 
     def _escalate(self) -> Workflow[None]:
         case = self.case

@@ -75,7 +75,7 @@ def command_steps(fold: PlanFold, command: ActorCommand | Change, *, running: bo
 
 def _stops_plan(command: ActorCommand, report: Report) -> bool:
     if isinstance(command, c.Deny):  # a plan can do without a host, but not without the rest that it asks for
-        needed = (each.id for each in report.approvals if not each.subtask_id and "host" not in each.arguments)
+        needed = (each.id for each in report.approvals if not (each.subtask_id or each.host))
         return command.approval_id in needed
     return isinstance(command, c.Cancel) and command.subtask_id is None
 

@@ -65,7 +65,7 @@ def plans_wish(approval: ApprovalRecord) -> str:
     wishes = {
         "work_in_place": "work without a worktree",
         "run_unconfined": "run this plan's code outside a sandbox",
-        "reach_host": f"open {approval.arguments.get('host')} in this project",
+        "reach_host": f"open {approval.host} in this project",
     }
     return "" if approval.subtask_id else wishes.get(approval.tool, "")
 
@@ -74,7 +74,7 @@ def scope_of(approval: ApprovalRecord) -> str:
     """What an approval allows."""
     if approval.subtask_id:
         return "allow it once"
-    return "allow it for every plan of this project" if "host" in approval.arguments else "allow it for this plan"
+    return "allow it for every plan of this project" if approval.host else "allow it for this plan"
 
 
 def open_approvals(report: Report) -> list[ApprovalRecord]:
@@ -83,12 +83,7 @@ def open_approvals(report: Report) -> list[ApprovalRecord]:
 
 def awaited_approvals(subtask: SubtaskRecord, report: Report) -> list[ApprovalRecord]:
     """Its own, and the plan's about a host that it was refused."""
-    return [
-        each
-        for each in open_approvals(report)
-        if each.subtask_id == subtask.id
-        or (not each.subtask_id and each.arguments.get("host") in subtask.awaited_hosts)
-    ]
+    return [a for a in open_approvals(report) if a.subtask_id == subtask.id or a.host in subtask.awaited_hosts]
 
 
 def open_questions(report: Report) -> list[QuestionRecord]:
