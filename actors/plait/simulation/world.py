@@ -12,7 +12,7 @@ from plait.core.addresses import POOL, Address
 from plait.core.agent.prompt_turn import usage_report
 from plait.core.budget_pool.core import BudgetPool
 from plait.core.messages import ActorCommand, Amend, Reopen
-from plait.core.plan import lifecycle
+from plait.core.plan import lifecycle, resume_settings
 from plait.core.plan.lifecycle import Change, FinishStop, LifecycleStep, Release, SendToActor, TakeUp
 from plait.core.plan_context import PlanContext
 from plait.runtime import streams
@@ -106,7 +106,7 @@ class World:
         """`flags` override the plan's settings."""
         plan_id, fold = monitor.report.plan.id, monitor.fold
         self.runtime.notes.append((self.runtime.time, f"USER resumes {plan_id}{' with --retry' * retry} {flags or ''}"))
-        settings = replace(lifecycle.reloaded_settings(fold, monitor.users_settings), **flags)
+        settings = replace(resume_settings.reloaded_settings(fold, monitor.users_settings), **flags)
         with suppress(PlaitError):  # it is running already
             step = lifecycle.resume_step(
                 fold, settings, Resume(plan_id, retry, flags, skip_stopped), running=plan_id in self._owned

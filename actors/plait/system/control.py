@@ -16,7 +16,7 @@ from plait.core import cluster
 from plait.core.addresses import COORDINATOR
 from plait.core.effects import Checked
 from plait.core.messages import Reopen, Stop
-from plait.core.plan import lifecycle
+from plait.core.plan import lifecycle, resume_settings
 from plait.core.plan.lifecycle import FinishStop, LifecycleStep, Release, SendToActor, TakeUp, Tidy
 from plait.core.wording import reasons
 from plait.runtime import streams
@@ -99,7 +99,7 @@ class PlanControl:
         """`current` are the settings that a new plan would get."""
 
         def steps(fold: PlanFold, running: bool) -> list[LifecycleStep]:
-            settings = config.with_flags(lifecycle.reloaded_settings(fold, current), command.settings)
+            settings = config.with_flags(resume_settings.reloaded_settings(fold, current), command.settings)
             return [lifecycle.resume_step(fold, settings, command, running=running)]
 
         while isinstance(step := self._reach(command.plan_id or "", command, steps), Release | FinishStop):
@@ -138,7 +138,7 @@ class PlanControl:
         with self._locked(plan_id):  # so that nobody reopens it meanwhile
             fold = self._store.fold(plan_id)
             plan = fold.report.plan
-            settings = cluster.with_cluster_of(lifecycle.reloaded_settings(fold, current), current)
+            settings = cluster.with_cluster_of(resume_settings.reloaded_settings(fold, current), current)
             repository, commit = delivery.deliverable(repository, fold.report, command.unchecked)
 
             def check(result: str, head: str) -> Checked:

@@ -25,7 +25,7 @@ from plait.core.addresses import CHECK
 from plait.core.agent.personas import personas
 from plait.core.mcp_names import server_of
 from plait.core.plan import validation
-from plait.core.plan.lifecycle import agents_needed, agents_work, personas_needed
+from plait.core.plan.resume_settings import agents_needed, agents_work, personas_needed
 from plait.core.text import clip, one_line
 from plait.system import clusters, config
 from plait.system.base_commit import find_base, find_changed_earlier, find_earlier_work

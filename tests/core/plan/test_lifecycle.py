@@ -9,9 +9,9 @@ from plait.core.plan.lifecycle import (
     TakeUp,
     Tidy,
     command_steps,
-    reloaded_settings,
     resume_step,
 )
+from plait.core.plan.resume_settings import reloaded_settings
 from plait_protocol import events as e
 from plait_protocol.commands import Cancel, Deny, Drop, Resume
 from plait_protocol.errors import PlaitError
