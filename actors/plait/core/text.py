@@ -15,6 +15,15 @@ def one_line(text: str, width: int) -> str:
     return line if len(line) <= width else line[: width - 1].rstrip() + "…"
 
 
+def valid_unicode(text: str) -> str:
+    """`text` with no surrogates, which UTF-8 cannot encode and so no event can hold.
+
+    Surrogates come from JSON escapes and from file names that are not UTF-8. A pair becomes its character, and a lone
+    surrogate becomes U+FFFD.
+    """
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def sections(*titled: tuple[str, str]) -> str:
     """Joins the sections that have any text."""
     return "\n\n".join(f"## {title}\n{text}" for title, text in titled if text)

@@ -18,6 +18,7 @@ from plait.adapters.worktrees.workspace import SetupFailed, Workspace
 from plait.adapters.worktrees.worktree import WorktreeLost
 from plait.core import cluster
 from plait.core import effects as fx
+from plait.core.text import valid_unicode
 from plait.runtime.logs import logger
 from plait.system import host_effects
 from plait.system.git_effects import GitEffects
@@ -54,7 +55,7 @@ class RealEffects:
         try:
             return await self._execute(effect)
         except (PlaitError, OSError) as error:
-            detail = str(error).encode(errors="backslashreplace").decode()
+            detail = valid_unicode(str(error))
             refused = error.refused if isinstance(error, SetupFailed) else ()
             return fx.Failed(_REASONS.get(type(error), "workspace_error"), self._workspace.redacted(detail), refused)
         except Exception as error:  # every effect must end in a result, or its actor would wait for ever

@@ -29,6 +29,7 @@ from plait.adapters.git.repository import Repository
 from plait.adapters.project import default_home
 from plait.adapters.sandbox import backends
 from plait.core import effects as fx
+from plait.core.text import valid_unicode
 from plait_protocol.errors import PlaitError
 from plait_protocol.settings import Settings
 
@@ -145,7 +146,7 @@ class _Sessions:
             if first.session:
                 first.session.mark_damaged()
             detail = str(error) if isinstance(error, PlaitError | OSError) else repr(error)
-            reply = m.Trouble(detail.encode(errors="backslashreplace").decode())
+            reply = m.Trouble(valid_unicode(detail))
         if _may_be_from_shutdown(reply):
             await asyncio.sleep(_SHUTDOWN_SECONDS)
         return reply

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from plait.adapters.models.endpoints import Endpoint
 from plait.adapters.models.failures import suggested_api
-from plait.adapters.models.lenient_json import valid_unicode
 from plait.core.effects import ModelFailed, ModelFailure
+from plait.core.text import valid_unicode
 
 _MAX_CAUSE_CHARS = 500
 _SECRET_NAME = re.compile(r"auth|key|token|secret|cookie|password|credential|sig", re.IGNORECASE)

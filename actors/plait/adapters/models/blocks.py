@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from plait.adapters.models import lenient_json
-from plait.adapters.models.lenient_json import Json, valid_unicode
+from plait.adapters.models.lenient_json import Json
+from plait.core.text import valid_unicode
 from plait_protocol.values import ChatMessage, ToolCall
 
 TEXT_SEPARATOR = "\n\n"

@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+from plait.core.text import valid_unicode as valid_unicode
+
 Json = dict[str, Any]
 
 
@@ -24,11 +26,6 @@ def encode(value: object) -> bytes:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:
         return valid_unicode(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
-
-
-def valid_unicode(text: str) -> str:
-    """Joins surrogate pairs that arrived in halves, and replaces the halves left over."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def field(value: Any, *path: str) -> Any:

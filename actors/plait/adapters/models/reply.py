@@ -11,6 +11,7 @@ from plait.adapters.models.blocks import TEXT_SEPARATOR
 from plait.adapters.models.chunks import ChunkReader
 from plait.adapters.models.failures import ServerError
 from plait.core.effects import ModelFailed, ModelFailure, ModelReplied
+from plait.core.text import valid_unicode
 from plait_protocol.values import ChatMessage, Usage
 
 # One table for all APIs, since gateways pass on the stop reason of whichever model they serve.
@@ -89,7 +90,7 @@ class Reply(ABC):
     def _show(self, text: str) -> None:
         if text:
             self._text.append(text)
-            self._on_text(lenient_json.valid_unicode(text))
+            self._on_text(valid_unicode(text))
 
     def _start_text_block(self) -> None:
         if self._text:

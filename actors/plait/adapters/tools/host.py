@@ -14,7 +14,7 @@ import msgspec
 from plait.adapters.host_loop import on_loop
 from plait.core.agent.tools import BUILT_IN
 from plait.core.effects import ToolAnswered, UseTool
-from plait.core.text import clip
+from plait.core.text import clip, valid_unicode
 from plait_protocol.errors import UsageError
 from plait_protocol.values import Risk, ToolSpec
 
@@ -78,7 +78,7 @@ class Tool:
             )
         except (Exception, SystemExit) as error:  # the host's bug is the agent's to hear of, not the plan's end
             text, failed = f"Error: {type(error).__name__}: {error}", True
-        return ToolAnswered(clip(text, effect.max_chars).encode(errors="replace").decode(), failed)
+        return ToolAnswered(valid_unicode(clip(text, effect.max_chars)), failed)
 
 
 class HostTools:

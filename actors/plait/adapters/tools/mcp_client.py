@@ -18,7 +18,7 @@ from mcp.client.streamable_http import streamable_http_client
 from plait.adapters.agents.programs import find
 from plait.adapters.sandbox.piped import MAX_ERROR_OUTPUT, reaped
 from plait.core.effects import ToolAnswered, UseTool
-from plait.core.text import clip
+from plait.core.text import clip, valid_unicode
 from plait_protocol.errors import PlaitError
 from plait_protocol.settings import McpServer
 from plait_protocol.values import Image, ToolSpec
@@ -170,7 +170,7 @@ def _answer(result: types.CallToolResult, max_chars: int) -> ToolAnswered:
     if not texts and result.structured_content is not None:
         texts.append(msgspec.json.encode(result.structured_content).decode())
     text = clip("\n".join(texts) or ("[An image]" if images else "[No output]"), max_chars)
-    return ToolAnswered(text.encode(errors="replace").decode(), result.is_error, tuple(images))
+    return ToolAnswered(valid_unicode(text), result.is_error, tuple(images))
 
 
 def _can_be_shown(image: types.ImageContent) -> bool:

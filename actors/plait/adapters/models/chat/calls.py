@@ -4,7 +4,8 @@ from typing import Any
 
 from plait.adapters.models import lenient_json
 from plait.adapters.models.chat.extras import Extras
-from plait.adapters.models.lenient_json import field, valid_unicode
+from plait.adapters.models.lenient_json import field
+from plait.core.text import valid_unicode
 from plait_protocol.values import ToolCall
 
 _STANDARD = frozenset({"index", "id", "type", "function"})

@@ -6,8 +6,9 @@ from typing import Any
 from plait.adapters.models import failures
 from plait.adapters.models.chat.calls import Calls
 from plait.adapters.models.chat.extras import Extras
-from plait.adapters.models.lenient_json import Json, count, field, objects, string, valid_unicode
+from plait.adapters.models.lenient_json import Json, count, field, objects, string
 from plait.adapters.models.reply import Reply, usage_of
+from plait.core.text import valid_unicode
 from plait_protocol.values import ChatMessage, Usage
 
 _STANDARD = frozenset({"role", "content", "refusal", "tool_calls", "function_call", "annotations", "audio", "index"})
