@@ -11,6 +11,7 @@ from plait.adapters.agents.runner import OutsideAgents
 from plait.adapters.blocking import run_to_completion
 from plait.adapters.checks.runner import CheckRunner
 from plait.adapters.cluster.placement import ClusterLost, WorkerLost
+from plait.adapters.commands.local import LocalCommandRunner
 from plait.adapters.git.branches import BranchTaken
 from plait.adapters.models.client import ModelClient
 from plait.adapters.tools.sources import ToolSource, predict_edit
@@ -48,7 +49,7 @@ class RealEffects:
     ) -> None:
         """`model` gives the client of a provider, by its name."""
         self._plan, self._workspace, self._checks = plan, workspace, checks
-        self._model, self._on_text, self._agents = model, on_text, OutsideAgents(workspace)
+        self._model, self._on_text, self._agents = model, on_text, OutsideAgents(LocalCommandRunner(workspace))
         self._tools = {spec.name: source for source in tool_sources for spec in source.specs}
 
     async def execute(self, effect: fx.Effect) -> fx.Result:
