@@ -1,6 +1,7 @@
 """Everything that can happen. Events are the only thing stored, and every one of them is public.
 
-A stored event must stay readable: add fields with defaults, and never rename or remove one.
+A stored event must stay readable. Give a new field a default, and where that would be wrong for an event that is
+already stored, fill the field in with `upgrades`.
 """
 
 from collections.abc import Callable
@@ -12,7 +13,9 @@ import msgspec
 from msgspec import Struct
 
 from plait_protocol.settings import ModelProfile, Price, Settings
+from plait_protocol.upgrades import UPGRADES
 from plait_protocol.values import (
+    Abort,
     AllowedBy,
     Api,
     ChatMessage,
@@ -25,6 +28,7 @@ from plait_protocol.values import (
     Guides,
     Image,
     Limit,
+    Notice,
     Plan,
     PlanStatus,
     Recommendation,
@@ -258,6 +262,16 @@ class FindingReported(Event, frozen=True):
     path: str | None
     detail: str
     commit: str | None = None
+    only_in_history: bool = False
+    from_earlier_plan: bool = False
+
+    @classmethod
+    def of(cls, finding: Finding, commit: str | None = None) -> "FindingReported":
+        return cls(**msgspec.structs.asdict(finding), commit=commit)
+
+    @property
+    def finding(self) -> Finding:
+        return Finding(**{name: getattr(self, name) for name in Finding.__struct_fields__})
 
 
 # Subtasks
@@ -398,6 +412,7 @@ class AgentTold(AgentEvent, frozen=True):
     text: str
     source: Literal["user", "plait"] = "plait"
     guide: str = ""
+    about: Notice | None = None  # set where Plait must remember that it has said this
 
 
 class AgentSuspended(AgentEvent, frozen=True):
@@ -564,6 +579,8 @@ class AiToolCallCompleted(AgentEvent, frozen=True):
     excerpt: Excerpt | None = None
     guides: Guides = ()  # which the agent is told next
     waited: float = 0.0
+    aborted: Abort | None = None  # why the call did not run to its end
+    overlaps: tuple[str, ...] = ()  # the paragraphs of `result` that describe siblings' changes
 
 
 class AgentFinished(AgentEvent, frozen=True):
@@ -916,4 +933,13 @@ def union(kinds: tuple[type, ...]) -> Any:
     return reduce(or_, kinds)
 
 
-decode_event: Callable[[bytes], Event] = msgspec.json.Decoder(union(EVENT_TYPES)).decode
+_decode: Callable[[bytes], Event] = msgspec.json.Decoder(union(EVENT_TYPES)).decode
+
+
+def decode_event(stored: bytes | msgspec.Raw) -> Event:
+    """Decodes an event's JSON, whichever release wrote it."""
+    event = _decode(stored := bytes(stored))
+    if (upgrade := UPGRADES.get(event.type)) is None or upgrade.field in stored:
+        return event
+    upgrade.fill_in(fields := msgspec.json.decode(stored))
+    return msgspec.convert(fields, type(event))

@@ -13,7 +13,7 @@ class Findings:
         self._standing: dict[tuple[str, str | None, str | None], e.FindingReported] = {}
 
     def __iter__(self) -> Iterator[Finding]:
-        return (Finding(found.kind, found.subtask_id, found.path, found.detail) for found in self._standing.values())
+        return (reported.finding for reported in self._standing.values())
 
     def __contains__(self, finding: Finding) -> bool:
         return (finding.kind, finding.subtask_id, finding.path) in self._standing

@@ -330,6 +330,7 @@ def fold_trace(events: Iterable[e.Event]) -> Trace:
             case e.AiToolCallCompleted():
                 execution = running.pop((event.plan_id, event.agent, event.call_id))
                 execution.result, execution.error, execution.completed_at = event.result, event.error, event.at
+                execution.exit_code, execution.aborted = event.exit_code, event.aborted
     return trace
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from plait_protocol.values import (
+    Abort,
     ApprovalStatus,
     CheckStatus,
     Choice,
@@ -235,6 +236,8 @@ class ToolExecution(Struct, kw_only=True):
     allowed_by: str | None
     result: str | None = None
     error: bool = False
+    exit_code: int | None = None
+    aborted: Abort | None = None
     seq: int
     created_at: float
     completed_at: float | None = None

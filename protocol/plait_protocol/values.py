@@ -16,6 +16,9 @@ Risk = Literal["low", "medium", "high"]
 Api = Literal["chat", "responses", "messages"]
 AllowedBy = Literal["read_only", "worktree", "sandbox", "rule", "trust", "yes", "user", "author", "agent"]
 Limit = Literal["budget", "max-cost", "prices"]
+# `asks_first` closes an outside agent's call that it announced, and then asked permission for.
+Abort = Literal["denied", "interrupted", "timed_out", "worker_lost", "asks_first"]
+Notice = Literal["repeats", "background_lost", "jobs_left", "denials"]
 Guides = tuple[tuple[str, str], ...]  # the path and text of each folder's instructions, outermost first
 Role = Literal["planner", "replanner", "subtask", "reviewer", "summary", "compress", "host"]
 
@@ -163,6 +166,8 @@ class Finding(Struct, frozen=True):
     subtask_id: str | None
     path: str | None
     detail: str
+    only_in_history: bool = False  # a commit has the problem and the result does not, so a squash leaves it out
+    from_earlier_plan: bool = False  # it is about an unapplied plan that this plan builds on
 
 
 class EarlierWork(Struct, frozen=True):

@@ -159,7 +159,9 @@ def run(source, *arguments):
     """Takes one step in a process of its own, on the Plait in `source`."""
     path = [str(source / "actors"), str(source / "protocol"), str(ROOT / "tests")]
     script = "import sys; sys.path[:0] = {}; from bench.folds import *; {}(Path({!r}), *{})"
-    subprocess.run([sys.executable, "-c", script.format(path, arguments[0], str(arguments[1]), arguments[2:])], check=True)
+    subprocess.run(
+        [sys.executable, "-c", script.format(path, arguments[0], str(arguments[1]), arguments[2:])], check=True
+    )
 
 
 def main():
@@ -171,7 +173,8 @@ def main():
     with tempfile.TemporaryDirectory(prefix="plait-folds-") as scratch:
         folder = Path(scratch)
         archive = subprocess.check_output(["git", "archive", options.commit, "actors", "protocol"], cwd=ROOT)
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="tar")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as source:
+            source.extractall(folder, filter="data")
         for source, logs, observed in ((folder, "logs", "old"), (ROOT, "new logs", "new")):
             run(source, "play", folder, logs, options.plans, options.seed)
             run(source, "observe", folder, observed)

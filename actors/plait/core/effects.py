@@ -250,6 +250,7 @@ class ToolAnswered(Result, frozen=True):
     images: tuple[Image, ...] = ()
     excerpt: Excerpt | None = None  # what the agent now knows of the file that it read or edited
     guides: Guides = ()  # of the folders that the call touched, short of the root
+    overlaps: tuple[str, ...] = ()  # the paragraphs of `text` that describe siblings' changes
 
 
 class RunCommand(Effect, frozen=True):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from plait.core.effects import ToolAnswered
 from plait.core.overlap import notice, rule
 from plait.core.overlap.rule import Change, Opaque, Overlap, overlaps
 
@@ -64,12 +65,11 @@ def test_a_comparison_that_takes_too_long_is_given_up(monkeypatch):
 @pytest.mark.parametrize("room", [0, 1000, 30_000])
 def test_a_notice_keeps_to_its_room(room):
     hunks = [Overlap("changed", 1, ("x" * 10**5,), ("y",) * 10**5), *[Overlap("changed", 2, ("a",), ("b",))] * 500]
-    said = notice.notice([notice.paragraph("A", "f", hunk) for hunk in hunks], room)
-    assert len(said) <= min(room, notice.MAX_CHARS) and said.endswith("left out.]") == bool(room)
+    said = notice.with_notice(ToolAnswered(""), [notice.paragraph("A", "f", hunk) for hunk in hunks], room)
+    assert len(said.text) <= min(room, notice.MAX_CHARS) and said.text.endswith("left out.]") == bool(room)
+    assert len(said.overlaps) == said.text.count("Subtask A changed f")
 
 
-def test_a_hunk_that_has_changed_is_not_the_one_that_was_told():
-    told, shorter = (notice.paragraph("A", "f", Overlap("changed", 1, ("a",), new)) for new in (("b", "c"), ("b",)))
-    results = ["Patched f." + notice.notice([told], 1000)]
+def test_a_paragraph_is_the_hunk_and_who_wrote_it():
+    told = notice.paragraph("A", "f", Overlap("changed", 1, ("a",), ("b", "c")))
     assert told == "Subtask A changed f at line 1:\n-a\n+b\n+c"
-    assert notice.is_told(told, results) and not notice.is_told(shorter, results)

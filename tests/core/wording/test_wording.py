@@ -110,20 +110,20 @@ def test_a_repair_by_hand_counts_only_once_the_check_passes(afterwards, words):
 
 
 @pytest.mark.parametrize(
-    ("allowed_by", "result", "error", "words"),
+    ("ending", "words"),
     [
-        (None, "denied: the user does not allow this call.", True, "denied"),
-        ("user", "denied by the server", True, "failed"),
-        ("user", "interrupted: Plait stopped", True, "interrupted"),
-        ("user", "interrupted.txt\n[exit status 0]", False, "done"),
-        ("user", "no\n[exit status 2]", False, "exit status 2"),
+        ({"error": True, "aborted": "denied"}, "denied"),
+        ({"error": True}, "failed"),
+        ({"aborted": "interrupted"}, "interrupted"),
+        ({"exit_code": 143, "aborted": "timed_out"}, "timed out"),
+        ({"exit_code": 0}, "done"),
+        ({"exit_code": 2}, "exit status 2"),
     ],
 )
-def test_a_denied_call_has_not_failed(allowed_by, result, error, words):
+def test_a_calls_state_comes_from_its_fields_and_not_from_its_text(ending, words):
     ids = dict.fromkeys(("id", "conversation_id", "plan_id", "subtask_id", "agent"), "") | {"tool": "run_command"}
-    call = ToolExecution(
-        **ids, arguments={}, risk="low", allowed_by=allowed_by, result=result, error=error, seq=1, created_at=0
-    )
+    result = "denied: interrupted\n[exit status 1]"
+    call = ToolExecution(**ids, arguments={}, risk="low", allowed_by=None, result=result, seq=1, created_at=0, **ending)
     assert states.call_state(call).text == words
 
 

@@ -128,7 +128,8 @@ class _Inspection:
 
 
 def _finding(problem: Problem, subtask: str | None, path: str) -> Finding:
-    return Finding(problem.kind, subtask, readable(path), " ".join(readable(problem.detail).splitlines()))
+    detail = " ".join(readable(problem.detail).splitlines())
+    return Finding(problem.kind, subtask, readable(path), detail, problem.only_in_history)
 
 
 def _left_out(repository: Repository, effect: fx.Inspect, root: Root, changes: Sequence[Change]) -> list[str]:

@@ -6,8 +6,6 @@ import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from plait.adapters.files.access import Root, ToolError
 from plait.adapters.files.text import legible
 from plait.adapters.git.repository import Repository
@@ -64,12 +62,12 @@ class OverlapFinder:
         except Exception:  # the edit is made, and must be reported as made
             self._log_failure()
             return answered
-        return replace(answered, text=answered.text + notice.notice(paragraphs, effect.max_chars - len(answered.text)))
+        return notice.with_notice(answered, paragraphs, effect.max_chars)
 
     def _paragraphs(self, id: str, root: Root, path: str, before: Content) -> list[str]:
         with self._lock:
             own, siblings = self._siblings.work[id], self._siblings.of(id)
-            told = self._siblings.notices.get(id, ())
+            told = self._siblings.told.get(id, ())
         deadline, edit, found = time.monotonic() + MAX_SECONDS, None, list[str]()
         for sibling in siblings:
             if time.monotonic() > deadline or sum(map(len, found)) > notice.MAX_CHARS:
@@ -84,7 +82,7 @@ class OverlapFinder:
             edit = edit or self._edit(own, root, path, before)
             hunks = overlaps(edit, self._change(theirs.before, theirs.after))
             texts = (notice.paragraph(sibling.id, legible(path), hunk) for hunk in hunks)
-            new = [text for text in texts if not notice.is_told(text, told)]
+            new = [text for text in texts if text not in told]
             if new and (theirs.worktree is None or theirs.worktree.is_work(path)):
                 found += new
         return found if found and (mine := self._worktree_of(own)) and mine.worktree.is_work(path) else []

@@ -27,10 +27,11 @@ from plait.core.agent.prompt_turn import PromptTurn
 from plait.core.agent.questions import Questions
 from plait.core.agent.state import AgentIds, AgentState, as_call
 from plait.core.messages import Done, Granted, Input, Limited, OverBudget, ProviderLimit, Reservation, Started, Tick
+from plait.core.permissions.approvals import Ruling
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip, one_line
 from plait_protocol import events as e
-from plait_protocol.values import ChatMessage, Finding, Guides, Role, ToolCall, ToolSpec
+from plait_protocol.values import Abort, ChatMessage, Finding, Guides, Risk, Role, ToolCall, ToolSpec
 
 MAX_UNUSABLE = 3  # replies of one kind, since the last whole one
 BACKGROUND_WAIT = 3.0  # seconds, for a background command's first output
@@ -179,13 +180,27 @@ class Agent:
                     return call, arguments
         return None
 
-    def answered(self, call: ToolCall, result: str, *, error: bool, **verdict: Any) -> list[e.Event]:
+    def answered(
+        self, call: ToolCall, result: str, *, error: bool, aborted: Abort | None = None, risk: Risk = "low"
+    ) -> list[e.Event]:
         """Answers a call on the spot, with nothing run."""
         arguments = msgspec.json.decode(call.arguments, type=dict[str, Any])
         return [
-            e.AiToolCallStarted(call.id, call.name, arguments, **verdict, **self.ids),
-            e.AiToolCallCompleted(call.id, call.name, result, error, **self.ids),
+            e.AiToolCallStarted(call.id, call.name, arguments, risk, **self.ids),
+            e.AiToolCallCompleted(call.id, call.name, result, error, aborted=aborted, **self.ids),
         ]
+
+    def denied(self, call: ToolCall, ruling: Ruling) -> list[e.Event]:
+        return self.answered(call, ruling.denial, error=True, aborted="denied", risk=ruling.risk)
+
+    def call_ended(self, result: str, **fields: Any) -> list[e.Event]:
+        """Completes the call that is running, if there is one."""
+        running = self.state.running
+        return [e.AiToolCallCompleted(running.call_id, running.tool, result, **fields, **self.ids)] if running else []
+
+    def command_ended(self, exited: fx.Exited, **fields: Any) -> list[e.Event]:
+        code, aborted = None if exited.log else exited.code, "timed_out" if exited.timed_out else None
+        return self.call_ended(report(exited), exit_code=code, log=exited.log, aborted=aborted, **fields)
 
     def finish(self, answer: str, reason: str | None = None) -> list[e.Event]:
         """Ends the agent on the call whose turn it is. The calls after it in that reply are not run."""
@@ -206,7 +221,7 @@ class Agent:
             return []
         events = self.questions.cancel() + self._cut_short(keep_file_tool=False, waited=waited)
         for call in self.state.pending[1 if self.state.running else 0 :]:
-            events += self.answered(call, "interrupted: this call was not run.", error=True)
+            events += self.answered(call, "interrupted: this call was not run.", error=True, aborted="interrupted")
         return [*events, e.AgentFinished(detail, reason, **self.ids)]
 
     # The loop
@@ -245,11 +260,11 @@ class Agent:
         if state.in_turn or state.retry:
             return []
         if denials := state.session.denials:  # it may have stopped there, so what it said is no answer yet
-            return [e.AgentTold("\n".join([*denials, AFTER_DENIAL]), **self.ids)]
+            return [e.AgentTold("\n".join([*denials, AFTER_DENIAL]), about="denials", **self.ids)]
         if state.answer is not None and not (state.truncated and self.tools):
             can_go_on = state.round < self.settings.max_rounds and state.busy < self.settings.max_time
             if self._jobs and can_go_on and not state.session.told_of_jobs:
-                return [e.AgentTold("\n- ".join([JOBS_LEFT, *self._jobs]), **self.ids)]
+                return [e.AgentTold("\n- ".join([JOBS_LEFT, *self._jobs]), about="jobs_left", **self.ids)]
             return [e.AgentFinished(state.answer, **self.ids)]
         for kind, (_, reason, detail) in UNUSABLE.items():
             if state.failures[kind] >= MAX_UNUSABLE:
@@ -268,11 +283,11 @@ class Agent:
         if kind := "output_limit" if state.truncated else state.unusable:
             return [e.AgentTold(UNUSABLE[kind].notice, **self.ids)]
         if state.background_lost:
-            return [e.AgentTold(BACKGROUND_LOST, **self.ids)]
+            return [e.AgentTold(BACKGROUND_LOST, about="background_lost", **self.ids)]
         for path, text in state.seen.guides_due.items():
             heading = f"{path} has the project's instructions for that folder:"
             return [e.AgentTold(f"{heading}\n{clip(text, self.max_chars)}", guide=path, **self.ids)]
-        return [e.AgentTold(CIRCLING, **self.ids)] if state.repeats.circling else []
+        return [e.AgentTold(CIRCLING, about="repeats", **self.ids)] if state.repeats.circling else []
 
     def next_call(self) -> tuple[ToolCall, dict[str, Any] | str] | None:
         """The call whose turn it is, with its arguments or with what is wrong with it."""
@@ -326,7 +341,7 @@ class Agent:
         """Decides an outside agent's call, unless it may need a person: only a subtask can wait for one."""
         ruling = outside_calls.rule(asking, self.tools, self._context, may_ask=self._role == "subtask")
         if ruling.verdict == "deny":
-            return self.answered(as_call(asking), ruling.denial, error=True, risk=ruling.risk)
+            return self.denied(as_call(asking), ruling)
         call = asking.call_id, asking.tool, asking.arguments, ruling.risk, ruling.allowed_by
         return [e.AiToolCallStarted(*call, **self.ids)] if ruling.verdict == "allow" else []
 
@@ -353,16 +368,13 @@ class Agent:
         match result:
             case fx.Predicted(digest):
                 return self._start_call(digest)
-            case fx.ToolAnswered(text, error, images, excerpt, guides) if running:
-                shown: dict[str, Any] = {"images": images, "excerpt": excerpt, "guides": self._untold(guides)}
-                return [e.AiToolCallCompleted(running.call_id, running.tool, text, error, **shown, **self.ids)]
-            case fx.Exited(code, log=log, guides=guides) if running:
-                shown = {"exit_code": None if log else code, "log": log, "guides": self._untold(guides)}
-                ended = running.call_id, running.tool, report(result)
-                return [e.AiToolCallCompleted(*ended, **shown, waited=result.waited, **self.ids)]
+            case fx.ToolAnswered(text, error, images, excerpt, guides, overlaps):
+                shown = {"images": images, "excerpt": excerpt, "guides": self._untold(guides), "overlaps": overlaps}
+                return self.call_ended(text, error=error, **shown)
+            case fx.Exited(guides=guides, waited=waited):
+                return self.command_ended(result, guides=self._untold(guides), waited=waited)
             case fx.Failed(cluster.WORKER_LOST) if running:  # it may have acted outside the worktree, so is not rerun
-                ended = running.call_id, running.tool, cluster.INTERRUPTED_BY_LOSS
-                return [e.AiToolCallCompleted(*ended, waited=now - running.at, **self.ids)]
+                return self.call_ended(cluster.INTERRUPTED_BY_LOSS, aborted="worker_lost", waited=now - running.at)
             case fx.Failed(cluster.CLUSTER_LOST as reason, detail) if running:
                 return self.stop(reason, detail, waited=now - running.at)
             case fx.Failed(reason, detail):
@@ -378,7 +390,7 @@ class Agent:
         """Closes what was in flight. A file tool may run again: it can tell whether its edit has happened."""
         running = self.state.running
         if running and not (keep_file_tool and running.tool in (*_FILE_TOOLS, "run_check")):
-            return [e.AiToolCallCompleted(running.call_id, running.tool, INTERRUPTED, waited=waited, **self.ids)]
+            return self.call_ended(INTERRUPTED, aborted="interrupted", waited=waited)
         return self.turn.interrupted()
 
 

@@ -15,7 +15,7 @@ from plait.core.plan_context import PlanContext
 from plait.core.text import clip, sections
 from plait_protocol import events as e
 from plait_protocol.settings import Price
-from plait_protocol.values import Role, ToolSpec, Usage
+from plait_protocol.values import Abort, Role, ToolSpec, Usage
 
 RESTARTED = (
     "You were interrupted, so your last call may have done all, some or none of its work. Your edits so far are in "
@@ -108,7 +108,7 @@ class PromptTurn:
             case fx.Spoke(text):
                 return [e.AgentSpoke(text, **ids)]
             case fx.CallBegan(id, tool, arguments, asks=True):
-                begun = self._complete(id, ASKS_FIRST) if id in session.calls else []
+                begun = self._complete(id, ASKS_FIRST, aborted="asks_first") if id in session.calls else []
                 return [*begun, e.PermissionRequested(id, tool, arguments, **ids)]
             case fx.CallBegan(id, tool, arguments):
                 return [e.AiToolCallStarted(id, tool, arguments, allowed_by="agent", **ids)]
@@ -134,7 +134,7 @@ class PromptTurn:
     def _end_turn(self) -> list[e.Event]:
         if not self._state.session.turn:
             return []
-        return [*self._complete_all(INTERRUPTED), e.PromptTurnEnded("interrupted", **self._ids)]
+        return [*self._complete_all(INTERRUPTED, "interrupted"), e.PromptTurnEnded("interrupted", **self._ids)]
 
     def _gave_up_waiting(self, ending: fx.TurnEnded | fx.Failed) -> bool:
         """Some agents give a failed call's error as their answer. One that is in flight may have brought a real one."""
@@ -222,8 +222,9 @@ class PromptTurn:
         failure = None if has_cause else "no_answer" if stop == "end_turn" else "cut_short"
         return [*spoke, e.PromptTurnEnded(stop, failure=failure, **ids)]
 
-    def _complete(self, call_id: str, result: str, error: bool = False) -> list[e.Event]:
-        return [e.AiToolCallCompleted(call_id, self._state.session.calls[call_id].tool, result, error, **self._ids)]
+    def _complete(self, id: str, result: str, error: bool = False, aborted: Abort | None = None) -> list[e.Event]:
+        tool = self._state.session.calls[id].tool
+        return [e.AiToolCallCompleted(id, tool, result, error, aborted=aborted, **self._ids)]
 
-    def _complete_all(self, result: str) -> list[e.Event]:
-        return [event for call_id in self._state.session.calls for event in self._complete(call_id, result)]
+    def _complete_all(self, result: str, aborted: Abort | None = None) -> list[e.Event]:
+        return [event for id in self._state.session.calls for event in self._complete(id, result, aborted=aborted)]

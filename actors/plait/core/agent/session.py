@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from plait.core.agent.failures import JOBS_LEFT
 from plait.core.permissions.approvals import why_denied
 from plait.core.text import clip
 from plait_protocol import events as e
@@ -88,8 +87,8 @@ class SessionState:
                 self._close_turn()
             case e.AgentTold(text):
                 self.unsent.append(text)
-                self.told_of_jobs |= text.startswith(JOBS_LEFT)
-                if self.denials and text.startswith(self.denials[0]):
+                self.told_of_jobs |= event.about == "jobs_left"
+                if event.about == "denials":
                     self.denials, self.has_users_reason = [], False
 
     def _gateway_event(self, event: e.Event) -> None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from plait.core.addresses import Address
 from plait.core.agent.budget import BudgetState
-from plait.core.agent.failures import BACKGROUND_LOST, CIRCLING, UNUSABLE, limit_wait
+from plait.core.agent.failures import UNUSABLE, limit_wait
 from plait.core.agent.history import History
 from plait.core.agent.repeats import Repeats
 from plait.core.agent.session import SessionState
@@ -181,9 +181,9 @@ class AgentState:
         elif told.source == "user":
             self.guidance_heard.append(self.guidance.pop(0))
             self.repeats = Repeats()
-        elif told.text == BACKGROUND_LOST:
+        elif told.about == "background_lost":
             self.has_background = self.background_lost = False
-        elif told.text == CIRCLING:
+        elif told.about == "repeats":
             self.repeats.warned()
 
     def _call_ended(self, call: e.ModelCallStarted, ended: e.ModelCallEnded) -> None:

@@ -62,6 +62,7 @@ class Problem(NamedTuple):
     kind: str
     paths: tuple[str, ...]
     detail: str
+    only_in_history: bool = False
 
 
 def listed(names: Iterable[str]) -> str:

@@ -81,11 +81,12 @@ def only_in_history(change: Change, commit: str) -> Iterator[Problem]:
     found = [(problem, "a likely secret, which you should revoke if it is real") for problem in likely_secret(change)]
     found += [(problem, f"{change.new.size / 1e6:.1f} MB") for problem in large_file(change) if change.new]
     for problem, what in found:
-        yield problem._replace(detail=f"In commit {commit[:10]}, {change.path} holds {what}. {_IN_HISTORY}")
+        detail = f"In commit {commit[:10]}, {change.path} holds {what}. {_IN_HISTORY}"
+        yield problem._replace(detail=detail, only_in_history=True)
 
 
 def is_only_in_history(finding: Finding) -> bool:
-    return finding.detail.endswith(_IN_HISTORY)
+    return finding.only_in_history
 
 
 def _markers(path: str, text: bytes, size: int) -> Counter[bytes]:

@@ -6,7 +6,6 @@ from plait.core.findings.runs import VERIFY_FAILED
 from plait_protocol.fold import PlanFold
 from plait_protocol.values import EarlierWork, Finding
 
-EARLIER = "From an earlier plan that this one brings along:"
 _NOT_IN_A_COMMIT = (
     "nothing_changed",
     "ignored_file",
@@ -25,7 +24,7 @@ def earlier_work(base: str, plans: Sequence[PlanFold]) -> EarlierWork:
         for found in fold.report.findings:
             if found.kind == VERIFY_FAILED and found.subtask_id:
                 verifies[(fold.graph.specs[found.subtask_id].verify or fold.settings.verify or "").strip()] = None
-            elif found.kind in _NOT_IN_A_COMMIT and not found.detail.startswith(EARLIER):
+            elif found.kind in _NOT_IN_A_COMMIT and not found.from_earlier_plan:
                 where = ", subtask ".join(filter(None, (fold.report.plan.id, found.subtask_id)))
                 findings.append(Finding(found.kind, None, found.path, f"{found.detail} (Plan {where}.)"))
     return EarlierWork(base, tuple(findings), tuple(filter(None, verifies)))

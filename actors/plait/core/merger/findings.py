@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from plait.core import effects as fx
-from plait.core.findings.earlier import EARLIER
 from plait.core.findings.runs import check_changed_files, verify_failed
 from plait.core.merger.check_output import files_named
 from plait.core.merger.state import MergeQueueState
@@ -35,8 +34,7 @@ def final_findings(context: PlanContext, state: MergeQueueState) -> Workflow[lis
     new: dict[tuple[str, str | None, str | None], e.Event] = {}
     for each in found:
         if each not in state.findings:
-            event = e.FindingReported(each.kind, each.path, each.detail, state.tip or "", subtask_id=each.subtask_id)
-            new.setdefault((each.kind, each.subtask_id, each.path), event)
+            new.setdefault((each.kind, each.subtask_id, each.path), e.FindingReported.of(each, state.tip or ""))
     return list(new.values())
 
 
@@ -89,7 +87,12 @@ def _in_earlier_work(state: MergeQueueState, command: str, earlier: EarlierWork)
         if not (run := (yield from checked(state, verify, state.tip))).passed:
             carried.append(verify_failed(None, verify, run.output))
     found += _joined(carried)
-    return [each if each.subtask_id else replace(each, detail=f"{EARLIER} {each.detail}") for each in found]
+    return [each if each.subtask_id else _from_earlier_plan(each) for each in found]
+
+
+def _from_earlier_plan(finding: Finding) -> Finding:
+    detail = f"From an earlier plan that this one brings along: {finding.detail}"
+    return replace(finding, detail=detail, from_earlier_plan=True)
 
 
 def _joined(findings: Iterable[Finding]) -> list[Finding]:

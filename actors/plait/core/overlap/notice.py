@@ -1,7 +1,10 @@
 """The words in which an agent hears of overlaps, at the end of its edit's result."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
+from msgspec.structs import replace
+
+from plait.core.effects import ToolAnswered
 from plait.core.overlap.rule import Overlap
 from plait.core.text import clip
 
@@ -16,7 +19,7 @@ _MORE = "\n\n[Other overlaps are left out.]"
 
 
 def paragraph(sibling: str, path: str, overlap: Overlap) -> str:
-    """It stays the same while the hunk does, whatever else the sibling edits, so `is_told` can find it again."""
+    """Describes one hunk. The text depends on nothing else that the sibling edits, so an agent hears it only once."""
     match overlap.kind:
         case "deleted":
             return f"Subtask {sibling} deleted or moved {path}."
@@ -27,20 +30,18 @@ def paragraph(sibling: str, path: str, overlap: Overlap) -> str:
     return "\n".join([f"Subtask {sibling} {what}:", *filter(None, sides)])
 
 
-def is_told(text: str, results: Iterable[str]) -> bool:
-    """Whether one of an agent's earlier tool results has this paragraph."""
-    return any(f"\n\n{text}\n\n" in f"{result}\n\n" for result in results)
-
-
-def notice(paragraphs: Sequence[str], room: int) -> str:
-    """What to add to the result: as many whole paragraphs as fit in `room` characters."""
+def with_notice(answered: ToolAnswered, paragraphs: Sequence[str], max_chars: int) -> ToolAnswered:
+    """Adds to an edit's result as many whole paragraphs as keep it within `max_chars`."""
     heading, shown = f"\n\n{HEADING}", []
-    room = min(room, MAX_CHARS) - len(heading) - len(_MORE)
+    room = min(max_chars - len(answered.text), MAX_CHARS) - len(heading) - len(_MORE)
     for text in paragraphs:
         if len(text) + 2 <= room:
-            shown.append(f"\n\n{text}")
-            room -= len(shown[-1])
-    return "".join([heading, *shown, _MORE * (len(shown) < len(paragraphs))]) if shown else ""
+            shown.append(text)
+            room -= len(text) + 2
+    if not shown:
+        return answered
+    notice = "\n\n".join([heading, *shown]) + _MORE * (len(shown) < len(paragraphs))
+    return replace(answered, text=answered.text + notice, overlaps=tuple(shown))
 
 
 def _side(sign: str, lines: Sequence[str], limit: int) -> str:

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from plait.core.agent.tools import EDITING
-from plait.core.overlap.notice import HEADING
 from plait_protocol import events as e
 
 
@@ -24,7 +22,7 @@ class Work(NamedTuple):
 class Siblings:
     def __init__(self) -> None:
         self.work: dict[str, Work] = {}
-        self.notices: dict[str, tuple[str, ...]] = {}  # the tool results with one, that each agent still has
+        self.told: dict[str, tuple[str, ...]] = {}  # the overlaps that are still in each agent's context
         self._landed: frozenset[str] = frozenset()
         self._landed_in: dict[str, frozenset[str]] = {}  # by tip
 
@@ -38,11 +36,10 @@ class Siblings:
     def apply(self, event: e.Event) -> None:
         id = event.subtask_id or ""
         match event:
-            case e.AiToolCallCompleted(tool=tool, result=result):
-                if tool in EDITING and HEADING in result:
-                    self.notices[id] = (*self.notices.get(id, ()), result)
+            case e.AiToolCallCompleted(overlaps=overlaps):
+                self.told[id] = (*self.told.get(id, ()), *overlaps)
             case e.AgentStarted() | e.ContextCompressed():
-                self.notices.pop(id, None)
+                self.told.pop(id, None)
             case e.SubtaskAssigned(fork=str(fork)):
                 earlier = self.work.get(id) if event.carry_on else None
                 self.work[id] = Work(id, fork, earlier.commit if earlier else None)

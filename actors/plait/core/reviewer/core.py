@@ -84,7 +84,7 @@ class Reviewer:
             case Done(fx.OpenWorktree(), fx.Opened(path)):
                 return [e.WorktreeOpened(path, **self.ids)]
             case Done(fx.CommitWorktree(), fx.Committed(commit)) if outcome:
-                jobs = (e.FindingReported(found.kind, None, found.detail) for found in self.agent.jobs_left)
+                jobs = map(e.FindingReported.of, self.agent.jobs_left)
                 return [*jobs, e.ReviewProposed(*_verdict(outcome.answer), commit, **self.ids)]
             case Done(fx.CommitWorktree(), fx.Committed(commit)) if call := self._check_request:
                 # The commit is stored with the call, so that a restart checks the same one.

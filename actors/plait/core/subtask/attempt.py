@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from plait.core.cluster import INTERRUPTED_BY_LOSS
 from plait.core.subtask.denials import Denials
 from plait_protocol import events as e
 
@@ -64,8 +63,8 @@ class Attempt:
                 self.is_briefed = True
             case e.WorkReturned():
                 self.start, self.outcome, self.committed = self.commit or self.start, None, None
-            case e.AiToolCallCompleted(result=result):
-                self.lost_workers += result == INTERRUPTED_BY_LOSS
+            case e.AiToolCallCompleted(aborted="worker_lost"):
+                self.lost_workers += 1
             case e.AiSubFlowStarted():
                 self.has_started = True
             case e.AgentFinished():

@@ -1,5 +1,7 @@
 """One subtask: get a slot and a worktree, have a worker do the work, and put whatever changed on its branch."""
 
+from msgspec.structs import replace
+
 from plait.core import cluster
 from plait.core import effects as fx
 from plait.core.addresses import Address
@@ -204,6 +206,6 @@ class Subtask:
             findings += (*attempt.denials.findings(self.context), *self.agent.jobs_left)
         tokens, last_steps = self.state.budget.spent.tokens, self.state.history.last_steps() if reason else ""
         return [
-            *(e.FindingReported(found.kind, found.path, found.detail, subtask_id=self.id) for found in findings),
+            *(e.FindingReported.of(replace(found, subtask_id=self.id)) for found in findings),
             e.AiSubFlowCompleted(output, tokens, commit, reason, last_steps, subtask_id=self.id),
         ]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-from plait.core.agent.failures import ASKS_FIRST
 from plait.core.permissions import hosts
 from plait.core.permissions.judge import judge
 from plait.core.plan_context import PlanContext
@@ -26,10 +25,10 @@ class Denials:
                 self._open[id] = event
             case e.HostsDecided(_, denied):
                 self._hosts += denied
-            case e.AiToolCallCompleted(id, tool, result, error) if call := self._open.pop(id, None):
-                if call.allowed_by is None and result.startswith("denied"):
+            case e.AiToolCallCompleted(id, tool, error=error, aborted=aborted) if call := self._open.pop(id, None):
+                if call.allowed_by is None and aborted == "denied":
                     self._denied.append(str(call.arguments.get("command", tool)))
-                elif call.allowed_by and tool == "run_command" and not error and result != ASKS_FIRST:
+                elif call.allowed_by and tool == "run_command" and not error and aborted != "asks_first":
                     self._unasked.append(call.arguments["command"])
 
     def findings(self, context: PlanContext) -> Iterator[Finding]:

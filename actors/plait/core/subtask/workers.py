@@ -13,7 +13,7 @@ from plait.core.subtask.attempt import Attempt
 from plait.core.subtask.briefing import opening
 from plait_protocol import events as e
 from plait_protocol.commands import Approve, Deny
-from plait_protocol.values import SubtaskSpec, ToolSpec
+from plait_protocol.values import Abort, SubtaskSpec, ToolSpec
 
 ESTIMATED_TURNS = 8
 TURNS_TO_MEND = 2  # one to edit, and one to answer
@@ -99,7 +99,7 @@ class AgentWorker:
         if ruling.verdict == "ask" and budget.call:
             return []  # an agent that waits for a person holds no permit, so its model call ends first
         if ruling.verdict == "deny":
-            return agent.answered(call, ruling.denial, error=True, risk=ruling.risk)
+            return agent.denied(call, ruling)
         if ruling.verdict == "ask":
             return [approvals.ask(attempt.assigned.number, call.name, arguments, ruling, agent.state.worktree or "")]
         allowed = ruling.risk, ruling.allowed_by
@@ -127,15 +127,15 @@ class CommandWorker:
             case Done(fx.RunCommand(), fx.Exited(code, output, timed_out) as exited):
                 reason = "timeout" if timed_out else "command_failed" if code else None
                 answer = report(exited) if reason else output.strip()
-                return [*self._result(report(exited)), e.AgentFinished(answer, reason, **self._ids)]
+                return [*self._agent.command_ended(exited), e.AgentFinished(answer, reason, **self._ids)]
             case Done(fx.RunCommand(), fx.Failed(cluster.WORKER_LOST)):
                 if why := cluster.too_many_losses(attempt.lost_workers + 1):
                     return self.stop(cluster.CLUSTER_LOST, why)
-                return self._start_again(cluster.INTERRUPTED_BY_LOSS)
+                return self._start_again(cluster.INTERRUPTED_BY_LOSS, "worker_lost")
             case Done(fx.RunCommand(), fx.Failed(reason, detail)):
                 return self.stop(reason, detail)
             case Started() if attempt.has_started and not attempt.outcome:
-                return self._start_again(INTERRUPTED)
+                return self._start_again(INTERRUPTED, "interrupted")
         return self._agent.decide(message, now)
 
     def owed(self, attempt: Attempt) -> list[fx.Effect]:
@@ -146,13 +146,11 @@ class CommandWorker:
         return effects
 
     def stop(self, reason: str, detail: str = "") -> list[e.Event]:
-        return [*self._result(INTERRUPTED), e.AgentFinished(detail, reason, **self._ids)]
+        interrupted = self._agent.call_ended(INTERRUPTED, aborted="interrupted")
+        return [*interrupted, e.AgentFinished(detail, reason, **self._ids)]
 
-    def _start_again(self, why: str) -> list[e.Event]:
+    def _start_again(self, result: str, aborted: Abort) -> list[e.Event]:
         """An interrupted command has left its worktree in an unknown state, so it starts again from the fork."""
-        again = [*self._result(why), e.WorktreeReleased(**self._ids)] if self._state.running else []
+        ended = self._agent.call_ended(result, aborted=aborted)
+        again = [*ended, e.WorktreeReleased(**self._ids)] if ended else []
         return [e.AgentSuspended("restart", **self._ids), *again]
-
-    def _result(self, text: str) -> list[e.Event]:
-        running = self._state.running
-        return [e.AiToolCallCompleted(running.call_id, running.tool, text, **self._ids)] if running else []

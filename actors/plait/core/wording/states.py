@@ -1,6 +1,5 @@
 """Where a plan, a subtask or a tool call stands."""
 
-import re
 from collections import Counter
 from collections.abc import Callable
 from typing import Literal
@@ -19,7 +18,7 @@ from plait_protocol.records import (
     SubtaskRecord,
     ToolExecution,
 )
-from plait_protocol.values import Wait
+from plait_protocol.values import Abort, Wait
 
 Tone = Literal["pending", "running", "waiting", "done", "error", "stopped"]
 
@@ -254,16 +253,19 @@ def subtask_headline(subtask: SubtaskRecord, report: Report) -> State:
 
 # Tool calls
 
+_ABORTS: dict[Abort | None, State] = {
+    "denied": State("stopped", "denied"),
+    "interrupted": State("stopped", "interrupted"),
+    "worker_lost": State("stopped", "interrupted"),
+    "timed_out": State("error", "timed out"),
+}
+
 
 def call_state(call: ToolExecution) -> State:
     if call.result is None:
         return State("running", "running")
-    if call.allowed_by is None and call.result.startswith("denied"):
-        return State("stopped", "denied")
-    if call.tool == "run_command" and (
-        exited := re.search(r"^\[(exit status -?[1-9]\d*)\]\Z", call.result, re.MULTILINE)
-    ):
-        return State("error", exited[1])
-    if not call.error:
-        return State("done", "done")
-    return State("stopped", "interrupted") if call.result.startswith("interrupted") else State("error", "failed")
+    if call.aborted in _ABORTS:
+        return _ABORTS[call.aborted]
+    if call.tool == "run_command" and call.exit_code:
+        return State("error", f"exit status {call.exit_code}")
+    return State("error", "failed") if call.error else State("done", "done")
