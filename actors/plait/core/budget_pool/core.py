@@ -1,6 +1,12 @@
 """Grants tokens, money and permits together, first come first served.
 
-The pool has no events. All that it knows comes from the holders' requests, and those are folds of the journal.
+Agents run at once, and must not overshoot a plan's budget between them. So an agent (a *holder*) reserves the most that
+a model call can cost before it calls, and the pool grants only what fits beside the plan's spend and its other
+reservations. The permits come in the same grant, so no holder sits on a call permit while it waits for tokens.
+
+The pool stores nothing. Each `BudgetRequest` carries the holder's whole state, folded from the journal, and replaces
+that holder's earlier requests. So a late or repeated request is harmless, and a restarted pool is rebuilt from the
+requests. Anything new that the pool must remember has to travel in a request too.
 """
 
 import math
@@ -28,17 +34,19 @@ from plait.core.messages import (
 from plait_protocol.events import Event
 from plait_protocol.values import Limit, Spend, Usage
 
-Permit = tuple[Literal["slot", "call"], str]  # of a conversation, or of the system under ""
+Permit = tuple[Literal["slot", "call"], str]  # the second item is a conversation id, or "" for the whole system
 Delay = Literal["wait for a turn alone", "wait for refunds", "wait for more budget"]
 
 
 @dataclass
 class Allocation:
+    """A holder's latest request, and the pool's answer to it."""
+
     request: BudgetRequest
     has_slot: bool
     answer: PoolAnswer | None = None
     repeats: int = 0
-    probing: bool = False  # its call finds out whether an outage is over
+    probing: bool = False  # this holder's call tests whether an outage is over
 
     @property
     def waiting(self) -> bool:
@@ -63,7 +71,7 @@ class Account:
     allocations: dict[Address, Allocation] = field(default_factory=dict)  # only of holders that hold or want something
 
     def left(self, terms: OpenAccount) -> Spend:
-        """Until a holder has sent a request, it counts for what the journal said of it."""
+        """The budget that is neither spent nor reserved. `terms.charged` covers holders that have sent no request."""
         used = [
             *(terms.charged | self.spent).values(),
             *(allocation.reserved for allocation in self.allocations.values()),
@@ -78,7 +86,7 @@ class BudgetPool:
     def __init__(self) -> None:
         self.accounts: dict[str, Account] = {}
         self._queue: dict[tuple[str, Address], None] = {}  # an ordered set
-        self._down: set[str] = set()  # the endpoints that have not answered since they told someone to wait
+        self._down: set[str] = set()  # endpoints that told a holder to wait, and have not answered a call since
 
     def decide(self, message: Input, now: float) -> list[Event]:
         match message:
@@ -128,7 +136,11 @@ class BudgetPool:
             del account.allocations[request.holder]
 
     def _serve(self, now: float) -> None:
-        """Serves in order. Nobody overtakes a wait for tokens, or small calls could starve a large one."""
+        """Answers the waiting requests in order.
+
+        Once a call waits for refunds, the plan's later calls wait behind it. Otherwise small calls could starve a large
+        one.
+        """
         used, closed = Counter(self._permits_in_use()), self._closed_endpoints()
         awaiting_refunds: set[str] = set()
         for name, holder in list(self._queue):
@@ -162,7 +174,11 @@ class BudgetPool:
                             closed.add(reservation.endpoint)
 
     def _limit(self, own: Account, reservation: Reservation, now: float) -> ProviderLimit | None:
-        """The longest one at that endpoint. A holder that waits for a resume speaks only for its own plan."""
+        """The provider limit that lasts longest at the reservation's endpoint, if there is one.
+
+        A limit applies across plans only while its holder is backing off. If the holder waits for a resume instead, the
+        limit applies to its own plan alone.
+        """
         known = (
             limit
             for account in self.accounts.values()
@@ -173,7 +189,11 @@ class BudgetPool:
         return max(known, key=lambda limit: limit.until, default=None)
 
     def _closed_endpoints(self) -> set[str]:
-        """In an outage nobody calls while anyone backs off. Then one call goes first, and the rest wait for its end."""
+        """The endpoints that are down and that no holder may call now.
+
+        An endpoint is closed while any holder backs off from it. Then one call probes the endpoint, which stays closed
+        to the others until that call ends.
+        """
         closed = set()
         for account in self.accounts.values() if self._down else ():
             for allocation in account.allocations.values():
@@ -202,6 +222,7 @@ def _permits(terms: OpenAccount, *, slot: bool, call: bool) -> dict[Permit, int]
 
 
 def _offer(account: Account, terms: OpenAccount, allocation: Allocation) -> Granted | OverBudget | Delay:
+    """Decides what the budget allows a request: a grant, perhaps with less output, a reason to wait, or a refusal."""
     request, reservation = allocation.request, allocation.request.reservation
     if reservation is None:
         return Granted(request.holder, request.version, 0)
@@ -222,7 +243,7 @@ def _offer(account: Account, terms: OpenAccount, allocation: Allocation) -> Gran
 
 
 def _affordable_output(reservation: Reservation, left: Spend) -> tuple[float, Limit]:
-    """The tokens of output that fit beside the prompt, and the limit that decides it."""
+    """How many output tokens fit beside the prompt, and which limit decides that number."""
     rest = left - _price_of(reservation, 0)
     if reservation.price and reservation.price.completion:
         by_cost = rest.cost * 1_000_000 / reservation.price.completion

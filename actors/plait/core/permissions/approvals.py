@@ -12,7 +12,7 @@ from plait_protocol.errors import PlaitError
 from plait_protocol.values import AllowedBy, Risk, ToolSpec
 
 _NOBODY_TO_ASK = "it needs the user's approval, and this run is unattended"
-# An outside agent's own tools, beside its commands, that can do no more than its sandbox lets them.
+# The tools of an outside agent, other than its shell, that the sandbox fully confines.
 _HELD_BY_THE_SANDBOX = ("read_file", "search", "patch_file", "delete_file", "fetch", "think")
 
 
@@ -25,7 +25,7 @@ class Ruling(NamedTuple):
 
     @property
     def denial(self) -> str:
-        """What its agent is told."""
+        """The tool result that tells the agent why its call was denied."""
         return f"denied: {self.why}. Find another way."
 
 
@@ -34,13 +34,15 @@ def why_denied(answer: e.AiApprovalResolved) -> str:
 
 
 class Approvals:
+    """A fold of one subtask's pending approval, the user's answers, and what the user has chosen to trust."""
+
     def __init__(self, context: PlanContext, subtask: Address) -> None:
         self._settings, self._confined, self._plan_id = context.settings, context.confined, context.plan_id
         self._agent, self._subtask_id = subtask.name, subtask.id
         self._count = 0
         self._is_outside = False
         self.pending: e.AiApprovalRequired | None = None
-        # Answers whose call is yet to be made. An outside agent that was started again may make others first.
+        # Answered approvals whose call has not run yet. A restarted outside agent may make other calls first.
         self._answers: list[tuple[e.AiApprovalRequired, e.AiApprovalResolved]] = []
         self._trusted_kinds: tuple[str, ...] = ()
         self._trusted_calls: list[tuple[str, dict[str, Any]]] = []
@@ -50,7 +52,7 @@ class Approvals:
             case e.AgentStarted():
                 self._is_outside, self._answers = bool(event.outside_agent), []
             case e.AiToolCallStarted(allowed_by="agent"):
-                pass  # it may yet ask about this call
+                pass  # the outside agent only announced this call, and may still ask for approval
             case e.AiToolCallStarted(_, tool, arguments) if self._is_outside:
                 self._answers = [
                     each for each in self._answers if (each[0].tool, each[0].arguments) != (tool, arguments)
@@ -67,7 +69,7 @@ class Approvals:
                     self._trusted_calls.append((asked.tool, asked.arguments))
 
     def rule(self, tool: ToolSpec, arguments: dict[str, Any]) -> Ruling:
-        """Whether the next call may run: by the rules, then by the user's answer, by earlier trust, and by --yes."""
+        """Decides whether a call may run. Consults the rules, the user's answer, earlier trust, then --yes."""
         allow, ruling = self._settings.allow, self._by_rules(tool, arguments, self._settings.allow)
         answer = next(
             (it for asked, it in self._answers if (asked.tool, asked.arguments) == (tool.name, arguments)), None

@@ -1,4 +1,4 @@
-"""Reading a program's arguments: its flags, its operands, and the words that only the shell can fill in."""
+"""Reads a program's arguments: flags, operands, and words whose value only the shell knows."""
 
 from collections.abc import Collection
 
@@ -6,7 +6,7 @@ Words = tuple[str, ...]
 
 
 class Computed(str):
-    """A word whose value is known only when it runs, such as `$name` or `$(date)`. It holds its source text."""
+    """A word whose value is known only at run time, such as `$name` or `$(date)`. The string is its source text."""
 
 
 class Glob(str):

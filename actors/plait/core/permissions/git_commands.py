@@ -12,7 +12,7 @@ _READERS = frozenset(
 )
 _READERS_UNSAFE_FLAGS = "--output --ext-diff -O --open-files-in-pager --help"
 
-# Subcommands that change shared state, but for the verbs given.
+# Subcommands that change shared state, except with the verbs listed.
 _SHARED_BUT_FOR = {
     "stash": ("list", "show"),
     "worktree": ("list",),
@@ -35,7 +35,7 @@ _ADVICE = {
 
 
 def split(arguments: Words) -> tuple[Words, str, Words]:
-    """Git's own options, the subcommand, and the subcommand's arguments."""
+    """Splits the arguments into git's own options, the subcommand, and the subcommand's arguments."""
     rest = after_options(arguments, VALUED_OPTIONS.split())
     return arguments[: len(arguments) - len(rest)], rest[0] if rest else "", rest[1:]
 
@@ -51,7 +51,7 @@ def only_reads(arguments: Words) -> bool:
 
 
 def hides_its_effect(arguments: Words) -> bool:
-    """Whether the subcommand is computed, or a setting given with it could make it run anything."""
+    """Whether the subcommand is computed at run time, or a `-c` setting could make git run another program."""
     options, subcommand, _ = split(arguments)
     settings = [option for option in options if "=" in option or not is_literal(option)]
     plain = ("user.", "color.", "advice.", "commit.gpgsign=", "core.quotepath=")
@@ -59,7 +59,7 @@ def hides_its_effect(arguments: Words) -> bool:
 
 
 def why_shared(arguments: Words) -> str | None:
-    """Why this command reaches outside its worktree, if it does."""
+    """Why the command is refused, with advice, if it changes git state that all worktrees share. Otherwise None."""
     _, subcommand, rest = split(arguments)
     if not _changes_shared_state(subcommand, rest):
         return None
@@ -102,7 +102,7 @@ def _changes_shared_state(subcommand: str, arguments: Words) -> bool:
 
 
 def _checks_out_a_branch(arguments: Words) -> bool:
-    """A lone name may be a file's or a branch's. Only the repository knows, so it counts as a branch."""
+    """Whether `git checkout` may switch branches. A lone name that could be a file or a branch counts as a branch."""
     if has_flag(arguments, "-b -B -t --orphan --track"):
         return True
     if "--" in arguments[:-1] or has_flag(arguments, "-d --detach -p --patch --ours --theirs"):

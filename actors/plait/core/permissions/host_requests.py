@@ -1,4 +1,4 @@
-"""A Subtask's or the Merger's wait for hosts that one of its commands was refused. The Coordinator decides."""
+"""Tracks a Subtask's or the Merger's requests for hosts that the proxy refused. The Coordinator answers them."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ class HostRequests:
     def __init__(self, subtask_id: str | None = None) -> None:
         self._subtask_id = subtask_id
         self.waiting: e.HostsRefused | None = None
-        self.untold: str = ""  # what an agent is yet to hear of the answer
+        self.untold: str = ""  # the Coordinator's answer, until the agent has been told
         self._asked: list[e.HostsRefused] = []
 
     def apply(self, event: e.Event) -> None:
@@ -27,7 +27,7 @@ class HostRequests:
                 self.untold = ""
 
     def ask(self, refused: Iterable[str], command: str, call_id: str = "") -> list[e.Event]:
-        """Nothing, if all of these have had their answer. Then the failure of the command stands."""
+        """Requests the refused hosts that were not requested before. If it returns no event, the command just fails."""
         known = {host for asked in self._asked for host in asked.hosts}
         new = tuple(host for host in refused if host not in known)[:MAX_HOSTS]
         if not new or self.waiting or len(self._asked) >= MAX_REQUESTS:

@@ -1,7 +1,7 @@
 """Which hosts a confined command may reach.
 
-A host is *named* if the user wrote it down, in `network` or as a package manager's mirror. A named host is reached
-wherever it is. Any other is reached only at a public address, so that no name can lead into the user's own network.
+A host is *named* if the user wrote it down, in `network` or as a package manager's mirror. A named host may have any
+address. Every other host must have a public address, so that a DNS name cannot lead into the user's own network.
 """
 
 import ipaddress
@@ -19,7 +19,7 @@ NO_DIRECT_CONNECTION = (
 
 _NAME = re.compile(r"(\*\.)?[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9_])?")
 _USUAL_PORTS = {"http": 80, "https": 443}
-# Not all that `ipaddress` calls private: some VPNs and caches give public names an address of a reserved range.
+# Narrower than `ipaddress`'s `is_private`, because some VPNs and caches map public names into reserved ranges.
 _PRIVATE_NETWORKS = tuple(
     ipaddress.ip_network(network)
     for network in (
@@ -30,8 +30,8 @@ _PRIVATE_NETWORKS = tuple(
 
 
 class Host(NamedTuple):
-    name: str  # or an address. `*.example.com` stands for every name below that one.
-    port: int | None = None  # None is any
+    name: str  # or an IP address. `*.example.com` matches every subdomain.
+    port: int | None = None  # None matches any port
 
     def __str__(self) -> str:
         name = f"[{self.name}]" if ":" in self.name else self.name
@@ -56,13 +56,13 @@ class Host(NamedTuple):
 
     @property
     def is_private(self) -> bool:
-        """As far as its name tells."""
+        """Whether this is a private IP address or `localhost`. No name is resolved."""
         address = self.address
         return any(address in network for network in _PRIVATE_NETWORKS) if address else self.is_loopback
 
 
 def parse(text: str) -> Host:
-    """From `host`, `host:port` or a URL. Raises ValueError, with advice, for anything else."""
+    """Parses `host`, `host:port` or a URL. Raises ValueError, with advice, for anything else."""
     try:
         url = urlsplit(text.strip() if "://" in text else f"//{text.strip()}")
         host = Host((url.hostname or "").rstrip("."), url.port or _USUAL_PORTS.get(url.scheme))
@@ -74,7 +74,7 @@ def parse(text: str) -> Host:
 
 
 def parse_entry(text: str) -> Host:
-    """One of `network`."""
+    """Parses one entry of the `network` setting. A loopback host must have a port."""
     if (host := parse(text)).is_loopback and not host.port:
         raise ValueError(f"Give the port too, as in {Host(host.name, 5432)}")
     return host
@@ -85,7 +85,7 @@ def named_in(network: Iterable[str]) -> list[Host]:
 
 
 def needed(refused: Iterable[str], *texts: str) -> tuple[str, ...]:
-    """The hosts that a command or its output names. Tools also call home for news, and nobody is asked about that."""
+    """The refused hosts that the command or its output mentions. This leaves out telemetry and update checks."""
     return tuple(host for host in refused if any(host in text.lower() for text in texts))
 
 
@@ -94,7 +94,7 @@ def refusals(names: Iterable[str]) -> str:
 
 
 def refusal(host: Host, *, private: bool) -> str:
-    """What a command is told, and through its output the user."""
+    """The proxy's message to a command that it refuses. The user sees it in the command's output."""
     if private:
         why, entry = "it is on this machine or a private network", host
     else:

@@ -1,4 +1,13 @@
-"""Whether a shell command may run, must wait for a person, or is denied."""
+"""Decides whether a shell command may run, must wait for a person, or is denied.
+
+`shell_words.parse` breaks the command into *parts*: every simple command that it would run, also inside substitutions
+and wrappers such as `sudo`. One part is enough to deny the whole command, by matching a deny rule or by changing git
+state that all worktrees share. Otherwise the command runs if every part only reads, if a sandbox confines it, or if
+allow rules cover each part that does more than read. In all other cases a person is asked.
+
+Doubt must lead to asking, never to running unconfined. So deny rules match loosely and allow rules strictly, and a
+command that the parser did not fully understand runs unasked only in a sandbox, and only if there is no deny rule.
+"""
 
 import posixpath
 import shlex
@@ -26,11 +35,11 @@ class Judgement(msgspec.Struct, frozen=True):
     risk: Risk
     allowed_by: Literal["read_only", "sandbox", "rule"] | None
     why: str
-    kinds: tuple[str, ...] = ()  # the allow rules that would make asking unnecessary; empty if none should
+    kinds: tuple[str, ...] = ()  # the allow rules that `--always` would add; empty if none is safe to add
 
 
 def judge(command: str, *, confined: bool, allow: Sequence[str] = (), deny: Sequence[str] = ()) -> Judgement:
-    """Judge every part of `command`. A rule is the words that a part starts with, such as `npm test`."""
+    """Judges every part of `command`. A rule is the words that a part starts with, such as `npm test`."""
     if len(command) > MAX_COMMAND:
         why = f"it is over the limit of {MAX_COMMAND:,} characters; write the long part to a file"
         return Judgement("deny", "high", None, why)
@@ -43,7 +52,7 @@ def _judge(command: str, confined: bool, allow: Words, deny: Words) -> Judgement
     allowed = _rules(allow)
     if refusal := _refusal(script.commands, [*allowed, *_PRIVATE_WHEN_CONFINED] if confined else allowed, _rules(deny)):
         return Judgement("deny", "high", None, refusal)
-    if not script.understood and (deny or not confined):  # it could hide what a rule forbids
+    if not script.understood and (deny or not confined):  # the command could hide something that a rule forbids
         return Judgement("ask", "high", None, "what it would run cannot be told from its text")
 
     acting = [part for part in script.commands if not _only_reads(part)]
@@ -78,7 +87,7 @@ def _refusal(parts: Sequence[SimpleCommand], allow: list[SimpleCommand], deny: l
         for rule in deny:
             if _forbids(rule, part):
                 return f"the deny rule `{shlex.join(rule.words)}` forbids it"
-        # Only a rule that itself names the shared state lifts this: `git push` does, `git` does not.
+        # Only an allow rule that names the shared change lifts this refusal: `git push` does, `git` does not.
         if (why := _why_shared(part)) and not any(_why_shared(rule) and _starts(rule, part) for rule in allow):
             return why
     return None
@@ -89,7 +98,7 @@ def _why_shared(part: SimpleCommand) -> str | None:
 
 
 def _forbids(rule: SimpleCommand, part: SimpleCommand) -> bool:
-    """A deny rule matches whatever path or launcher starts the program."""
+    """Whether a deny rule matches `part`, whatever path or launcher starts the program."""
     ruled, prefix = programs.canonical(rule.program, rule.arguments)
     program, arguments = programs.canonical(part.program, part.arguments)
     as_written = rule.program == part.program and part.arguments[: len(rule.arguments)] == rule.arguments
@@ -97,7 +106,7 @@ def _forbids(rule: SimpleCommand, part: SimpleCommand) -> bool:
 
 
 def _starts(rule: SimpleCommand, part: SimpleCommand) -> bool:
-    """An allow rule matches the program only as it is written: `./npm` is not `npm`."""
+    """Whether `part` starts with an allow rule. The program must be spelled the same: `./npm` is not `npm`."""
     return rule.words[:1] == part.words[:1] and _begins_with(rule.arguments, part.program, part.arguments)
 
 
@@ -106,12 +115,12 @@ def _begins_with(prefix: Words, program: str, arguments: Words) -> bool:
 
 
 def _covers(rule: SimpleCommand, part: SimpleCommand) -> bool:
-    """A rule covers a danger only if it spells that danger out: trusting `rm` is not trusting `rm -rf`."""
+    """Whether an allow rule permits `part`. The rule must name any danger: trusting `rm` is not trusting `rm -rf`."""
     return _starts(rule, part) and _danger(part) in (None, _danger(rule))
 
 
 def _kinds(parts: Sequence[SimpleCommand]) -> tuple[str, ...]:
-    """The rules that cover `parts`, unless one of them would open more than it seems to."""
+    """The allow rules that would cover `parts`. Empty if any such rule would allow more than it seems to."""
     rules = [SimpleCommand(programs.kind(part.words) if part.words else ()) for part in parts]
     for rule, part in zip(rules, parts, strict=True):
         if not rule.words or not all(map(is_literal, rule.words)) or _danger(rule) or not _starts(rule, part):

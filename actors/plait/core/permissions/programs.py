@@ -68,7 +68,7 @@ _INTERPRETERS = SHELLS | {"python", "node", "perl", "ruby"}
 
 
 def canonical(program: str, arguments: Words) -> tuple[str, Words]:
-    """One name for a program however it is started: `pip3.11` and `python3 -m pip` are both `pip`."""
+    """Normalizes how a program is started: `pip3.11` and `python3 -m pip` both become `pip`."""
     family = program.rstrip("0123456789.")
     if family == "python" and (start := _module_position(arguments)):
         return arguments[start], arguments[start + 1 :]
@@ -99,7 +99,7 @@ def kind(words: Words) -> Words:
 
 
 def only_reads(program: str, arguments: Words) -> bool:
-    """Whether this only reads, and only below the current folder."""
+    """Whether the command only reads, and only below the current folder."""
     if program in _TAKE_NO_PATHS:
         return not has_flag(arguments, _READERS[program]) and all(map(is_literal, arguments))
     if any(map(may_lead_outside, arguments)):
@@ -116,7 +116,7 @@ def only_reads(program: str, arguments: Words) -> bool:
 
 
 def danger(program: str, arguments: Words) -> str | None:
-    """What lasting harm this can do, as a phrase that follows the program's name."""
+    """What lasting harm the command can do, as a phrase that follows the program's name. None if none is known."""
     program, arguments = canonical(program, arguments)
     if program == "rm" and has_flag(arguments, "-r -R --recursive"):
         return "deletes whole folders"

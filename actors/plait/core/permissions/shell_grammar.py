@@ -1,4 +1,4 @@
-"""The bash grammar: a syntax tree, the value of a word in it, and the places where bash would read it otherwise."""
+"""Parses bash with tree-sitter, gives the value of a word, and detects where bash would read the text differently."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def _piece_value(node: Node) -> str | None:
 
 
 def evaluates_text(node: Node) -> bool:
-    """Whether bash treats a variable's value as code here, as it does in arithmetic and in `${name@P}`."""
+    """Whether bash treats a variable's value as code in this node, as it does in arithmetic and in `${name@P}`."""
     if node.type == "expansion":
         return not _operators(node) <= _PLAIN_EXPANSION
     return node.type in ("arithmetic_expansion", "subscript", "array") or "((" in _operators(node)

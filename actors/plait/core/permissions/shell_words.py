@@ -1,4 +1,9 @@
-"""A shell command, parsed into every simple command that it would run."""
+"""Parses a shell command into every simple command that it would run.
+
+The judge can rule only on the commands that it is shown. So the reader flattens pipelines, substitutions, wrappers such
+as `xargs`, and scripts given to `sh -c` into one list. Shell syntax that acts by itself, such as an assignment or
+arithmetic, is listed as a command too. Wherever the list might be incomplete, `Script.understood` must be False.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +32,7 @@ class SimpleCommand:
     """One program and its arguments. A bare assignment or redirection has no words."""
 
     words: Words = ()
-    folder: str | None = "."  # absolute, or relative to where the script starts; None when it cannot be told
+    folder: str | None = "."  # absolute, or relative to where the script starts; None if unknown
     variables: Words = ()  # the names that it sets
     reads: Words = ()  # files, by redirection
     writes: Words = ()
@@ -45,7 +50,7 @@ class SimpleCommand:
 @dataclass(frozen=True, slots=True)
 class Script:
     commands: tuple[SimpleCommand, ...]
-    understood: bool  # if not, it may run more than `commands`
+    understood: bool  # if False, the script may run more than `commands`
 
 
 @lru_cache(maxsize=1024)
@@ -66,7 +71,7 @@ def package_manager_folders(command: str, cwd: str) -> list[str]:
     for part in parse(command).commands:
         folder = programs.package_folder(part.program, part.arguments)
         if folder is not None:
-            # A folder that cannot be told is most likely the one that the command starts in.
+            # An unknown folder is most likely the one that the command starts in.
             folders.append(posixpath.normpath(posixpath.join(cwd, _entered(part.folder, folder) or ".")))
     return list(dict.fromkeys(folders))
 
@@ -120,7 +125,7 @@ class _Reader:
             self._visit(node)
 
     def _construct(self, node: Node) -> None:
-        """Note what the shell's own syntax does, then the commands inside it."""
+        """Records what the shell's own syntax does in `node`, and then visits the commands inside."""
         folder = self.folder
         match node.type:
             case "variable_assignment" | "for_statement":
@@ -198,7 +203,7 @@ def _test_words(nodes: list[Node]) -> Iterable[str]:
 
 
 def _redirected(command: SimpleCommand, redirect: Node) -> SimpleCommand:
-    """`command` with the file that `redirect` opens, and with its own arguments that follow the redirection."""
+    """Adds to `command` the file that `redirect` opens, and any arguments that follow the redirection."""
     targets = tuple(map(word_value, redirect.children_by_field_name("destination")))
     later = tuple(map(word_value, redirect.children_by_field_name("argument")))
     operator = next((child.type for child in redirect.children if not child.is_named), "")

@@ -23,7 +23,7 @@ _WRAPPERS = {
     "xargs": "-a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs",
 }
 
-# The only options with which a wrapper does nothing of its own. Any other may write a file or change what runs.
+# The options with which a wrapper only runs its command. Any other option may write a file or change what runs.
 _PLAIN_OPTIONS = {
     "builtin": "",
     "command": "",
@@ -43,7 +43,7 @@ _FIND_ACTIONS = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
 
 
 def wrapped_commands(program: str, arguments: Words) -> list[Words]:
-    """The commands that `program` runs. Those of `env` and `sudo` may start with `NAME=value` words."""
+    """The commands that `program` runs. Under `env` and `sudo`, a command may start with `NAME=value` words."""
     if program == "find":
         starts = [index + 1 for index, word in enumerate(arguments) if word in _FIND_ACTIONS]
         actions = [takewhile(lambda word: word not in (";", "+"), arguments[start:]) for start in starts]
@@ -61,7 +61,7 @@ def wrapped_commands(program: str, arguments: Words) -> list[Words]:
 
 
 def _with_placeholders(command: Words, options: Words) -> Words:
-    """Mark the words in which `xargs -I` puts its input."""
+    """Marks as `Computed` the words in which `xargs -I` puts its input."""
     for option, following in zip(options, (*options[1:], ""), strict=False):
         if option.startswith(("-I", "-i")):
             placeholder = option[2:] or (following if option == "-I" else "{}")
