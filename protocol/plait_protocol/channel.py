@@ -26,7 +26,7 @@ def new_socket(
 
 
 class CommandChannel:
-    """A query whose connection breaks is sent again. Any other command might be obeyed twice, so it is not."""
+    """If the connection breaks, a query is sent again. Any other command is not, since it might be obeyed twice."""
 
     def __init__(self, context: "zmq.Context[zmq.Socket[bytes]]", connection: Connection, key: Key | None) -> None:
         self._socket = new_socket(context, zmq.DEALER, connection, key)
@@ -37,13 +37,13 @@ class CommandChannel:
         self.pending: Command | None = None
 
     def send(self, command: Command) -> None:
-        """The server echoes the frames before the empty one, which tells this reply from an earlier one."""
+        """Sends `command` behind a serial number. The server echoes the number, so a stale reply can be dropped."""
         self.pending, self._number = command, self._number + 1
         with suppress(zmq.Again):  # ZeroMQ has given up on this server, and the monitor says why
             self._socket.send_multipart([b"%d" % self._number, b"", msgspec.json.encode(command)], zmq.NOBLOCK)
 
     def reply(self) -> Reply | None:
-        """The pending command's reply, if it has come. A refusal is raised."""
+        """The pending command's reply, or None if it has not arrived. Raises if the server rejected the command."""
         while self._socket.poll(0):
             number, *_, frame = self._socket.recv_multipart()
             if number == b"%d" % self._number:

@@ -1,4 +1,4 @@
-"""A subscription from outside: the live socket for speed, and replays for whatever it drops."""
+"""A subscription from another process: the live socket for speed, and replays for the events that the socket drops."""
 
 import threading
 import time
@@ -15,14 +15,14 @@ from plait_protocol.fold import Records
 from plait_protocol.sequence import Sequencer
 
 QUIET_SECONDS = 1.0  # a dropped last event leaves no gap to notice, so silence is checked too
-_POLL_SECONDS = 0.1  # how soon another thread's `close` is felt
+_POLL_SECONDS = 0.1  # how soon `get` notices a `close` from another thread
 _BATCH = 1000
 
 
 class Feed:
-    """Every stored event once and in order, and live text while it keeps up. It outlasts the server's restarts.
+    """Yields every stored event once and in order, and live text while it keeps up. It survives server restarts.
 
-    `records` is the fold of the events given so far. To go on later, subscribe after `seq`.
+    `records` is the fold of the events yielded so far. To continue later, subscribe after `seq`.
     """
 
     def __init__(self, connection: Connection, key: Key | None, after: int, timeout: float) -> None:
@@ -36,7 +36,7 @@ class Feed:
 
     @property
     def seq(self) -> int:
-        """The last stored event that was given, or skipped because its type is unknown."""
+        """The seq of the last stored event that was yielded, or skipped because its type is unknown."""
         return self._given if self._sequencer.ready else self._sequencer.seq
 
     def get(self, timeout: float | None = None) -> Event | AiTextDelta | None:
@@ -60,7 +60,7 @@ class Feed:
         return iter(self.get, None)
 
     def close(self) -> None:
-        """Any thread may call it."""
+        """Closes the feed. Safe to call from any thread."""
         self.closed = True
         with self._lock:
             if not self._context.closed:
@@ -104,6 +104,6 @@ class Feed:
             sequencer.replayed(page.events)
         if page or sequencer.seq > before:
             self._checked = time.monotonic()
-        elif line.pending and time.monotonic() > self._asked + self._timeout:  # a connection can die without a word
+        elif line.pending and time.monotonic() > self._asked + self._timeout:  # a connection can die silently
             self._disconnect()
             self._connect()

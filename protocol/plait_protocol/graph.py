@@ -12,7 +12,7 @@ _GIVE_A_PLAN = (e.AiPlanCreated, e.PlanAmended)
 
 
 class PlanGraph(Struct, frozen=True):
-    """An event that changes the graph gives a new one, so whoever keeps state by subtask can tell when to update it."""
+    """`after` returns a new object only when an event sets the plan, so a fold can detect a change by identity."""
 
     specs: dict[str, SubtaskSpec] = {}  # in plan order, so a subtask comes after its dependencies
     layers: dict[str, int] = {}
@@ -34,7 +34,7 @@ class PlanGraph(Struct, frozen=True):
         return list(self.specs).index(id)
 
     def with_dependents(self, id: str) -> list[str]:
-        """`id`, and all that builds on it, in plan order."""
+        """`id` and every subtask that depends on it, directly or not, in plan order."""
         found = {id: None}
         for spec in self:
             if any(dep in found for dep in spec.deps):
@@ -43,7 +43,7 @@ class PlanGraph(Struct, frozen=True):
 
 
 def layers(subtasks: Sequence[SubtaskSpec]) -> list[list[SubtaskSpec]]:
-    """Kahn's algorithm, keeping the given order within a layer. What can never start is left out."""
+    """Groups subtasks into layers by Kahn's algorithm, keeping their order. Omits any that can never start."""
     unmet = [set(spec.deps) for spec in subtasks]
     dependents: defaultdict[str, list[int]] = defaultdict(list)
     for index, deps in enumerate(unmet):

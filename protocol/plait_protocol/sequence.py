@@ -20,13 +20,16 @@ _header, _delta = msgspec.json.Decoder(_Header).decode, msgspec.json.Decoder(AiT
 
 
 class Sequencer:
-    """`ready` gets each stored event once, in order. While it is `behind`, ask for the page after `seq`."""
+    """Appends each stored event to `ready` once, in order.
+
+    While `behind` is set, the caller must request the page after `seq` and pass it to `replayed`.
+    """
 
     def __init__(self, after: int) -> None:
         self.seq = after
         self.behind = True
         self.ready: deque[Event | AiTextDelta] = deque()
-        self._replayed_until = 0.0  # text from before this time has been overtaken
+        self._replayed_until = 0.0  # a delta older than this is dropped, since a replay has passed its place
 
     def hear(self, frame: bytes) -> None:
         header = _header(frame)
@@ -50,6 +53,6 @@ class Sequencer:
         if header.type in _KNOWN:
             try:
                 self.ready.append(decode_event(frame))
-            except msgspec.ValidationError as error:  # to skip it would make the records wrong
+            except msgspec.ValidationError as error:  # skipping the event would make the records wrong
                 raise PlaitError(f"Event {header.seq} cannot be read ({error}). Upgrade this client.") from error
         self.seq = header.seq

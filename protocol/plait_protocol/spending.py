@@ -9,7 +9,7 @@ from plait_protocol.values import Spend, Usage
 
 
 class Spending:
-    """A call costs what its event says. One that had no price then is priced by the latest settings, if they can."""
+    """A call costs what its event records. A call with no recorded cost is priced by the latest known prices."""
 
     def __init__(self, tokens: Tokens) -> None:
         self._tokens = tokens
@@ -23,7 +23,7 @@ class Spending:
 
     @property
     def charged(self) -> dict[str, Spend]:
-        """By agent, with open calls in full. What has been priced since its call is under ""."""
+        """Each agent's spend, with open calls counted in full. The key "" holds the cost of calls priced later."""
         open_calls = {agent: self._by_agent.get(agent, Spend()) + call for agent, call in self._open_calls.items()}
         return self._by_agent | open_calls | {"": Spend(0, self._late_cost())}
 
@@ -39,7 +39,7 @@ class Spending:
                 _add(tokens.reported, event.outside_agent, event.usage)
                 self._charge(event)
             case e.AgentSuspended("budget"):
-                if tokens.short_of != "prices":  # which lasts until a resume, whatever else is raised
+                if tokens.short_of != "prices":  # missing prices stay the cause until a resume, whatever else runs out
                     tokens.short_of, tokens.unpriced = event.limit, event.unpriced
             case e.BudgetChanged(budget, max_cost):
                 tokens.max_cost = tokens.max_cost if max_cost is None else max_cost
@@ -87,7 +87,10 @@ class Spending:
         self._tokens.cost = self._recorded_cost + self._late_cost() if priced else None
 
     def _late_cost(self) -> float:
-        """These are sums over many calls, which say nothing of one prompt's length, so no higher tier applies."""
+        """The cost of the calls that had no price when they ended, at the prices known now.
+
+        Only their sums are kept, not each prompt's length, so the higher rates for long prompts do not apply.
+        """
         priced = ((self._prices.get(model), usage) for model, usage in self._unpriced.items())
         return sum(replace(price, above=()).cost(usage) for price, usage in priced if price)
 

@@ -1,4 +1,4 @@
-"""Effects in flight: an asyncio loop on its own thread, since only async calls can be cancelled at once."""
+"""Runs effects on an asyncio loop in its own thread, because only async calls can be cancelled at once."""
 
 import asyncio
 import threading
@@ -35,7 +35,10 @@ class Loop:
 
 
 class EffectRunner:
-    """One plan's effects. Its tables are touched only on the loop."""
+    """Runs one plan's effects. An actor's new effect waits until its cancelled ones have finished unwinding.
+
+    Only the loop's thread touches `_tasks` and `_unwinding`, so they need no lock.
+    """
 
     def __init__(self, loop: Loop, execute: Callable[[Effect], Awaitable[Result]]) -> None:
         self._loop, self._execute = loop, execute
@@ -43,6 +46,7 @@ class EffectRunner:
         self._unwinding: dict[asyncio.Task[None], Address] = {}
 
     def start(self, actor: Address, effect: Effect, done: Callable[[Result], None]) -> Callable[[], None]:
+        """Starts `effect`, and returns a function that cancels it. `done` is called with the result."""
         handle = object()
         self._loop.soon(self._begin, handle, actor, effect, done)
         return lambda: self._loop.soon(self._cancel, handle, actor)

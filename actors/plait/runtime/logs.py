@@ -1,4 +1,4 @@
-"""Plait's log. It goes to the standard library's `plait` logger, whose handlers are the host's business."""
+"""Plait's log. It goes to the standard library's `plait` logger, and the host decides on the handlers."""
 
 import logging
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ def logger(conversation: str | None = None, plan: str | None = None, subtask: st
 
 
 def log_events(events: Sequence[Event]) -> None:
-    """A line for each stored event, without its text: that is the journal's to keep."""
+    """Logs the type and seq of each stored event. The event's text stays in the journal only."""
     if _target.isEnabledFor(logging.DEBUG):
         for event in events:
             logger(event.conversation_id, event.plan_id, event.subtask_id).debug(event.type, seq=event.seq)

@@ -1,4 +1,4 @@
-"""A log that also tells an observer of what is stored through it, so that the observer need not read it back."""
+"""Wraps a log so that an observer gets the events that are appended, and need not read them back."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from plait_protocol.events import Event
 
 @dataclass(frozen=True)
 class ObservedLog:
-    """`observe` is called in the log's order, before `append` returns. Other writers wait for it."""
+    """`observe` is called in the log's order, before `append` returns. Other writers wait until it is done."""
 
     log: Log
     observe: Callable[[list[Event]], None]

@@ -1,4 +1,4 @@
-"""One live owner for each plan: a file lock, which dies with its process, and a note of where the owner listens."""
+"""Gives each plan one live owner: a file lock that dies with its process, and a file with the owner's endpoint."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,7 +39,7 @@ class PlanLock:
 
     @contextmanager
     def released_unless_running(self) -> Iterator[None]:
-        """Releases the lock afterwards, unless its plan has begun to run."""
+        """Releases the lock on exit, unless `announce` was called because the plan has begun to run."""
         try:
             yield
         finally:
@@ -51,7 +51,7 @@ class PlanLock:
         self._lock.release()
 
     def owner(self) -> Owner | None:
-        """The live owner, if it is running the plan. Call it only while this lock is not held."""
+        """The live process that runs the plan, if there is one. Call this only while not holding the lock."""
         if self._recorded_owner() and self.acquire():
             self.release()
         return self._recorded_owner()

@@ -1,10 +1,11 @@
-"""The journal's indexes, by name. They are part of its format."""
+"""The names of the journal's indexes. The names are part of the journal's format."""
 
 from plait_protocol import events as e
 
 PLANS, CONVERSATIONS = "plans", "conversations"
 
-_OF_CONVERSATIONS: dict[type[e.Event], tuple[str, ...]] = {  # and the lists that each is also on
+# The event types in a conversation's stream, each with the other streams that it is in.
+_OF_CONVERSATIONS: dict[type[e.Event], tuple[str, ...]] = {
     e.ConversationCreated: (CONVERSATIONS,),
     e.ConversationDeleted: (CONVERSATIONS,),
     e.MessageAdded: (),
@@ -17,7 +18,7 @@ def of_plan(plan_id: str | None) -> str:
 
 
 def of_subtask(plan_id: str | None, subtask_id: str | None) -> str:
-    """With no subtask, the events of the plan that belong to none."""
+    """The stream of one subtask. With no `subtask_id`, the stream of the plan's events that belong to no subtask."""
     return f"plan/{plan_id}/{subtask_id or ''}"
 
 

@@ -1,4 +1,9 @@
-"""Following the journal. A subscriber pulls at its own pace, so a slow one holds nothing up and misses nothing."""
+"""Subscriptions to the journal, for code in this process.
+
+A subscription is a cursor: the subscriber reads stored events from the journal at its own pace, so a slow subscriber
+delays no writer and misses no event. Streamed text (`AiTextDelta`) is not stored. Each delta is queued with the seq of
+the event that it follows, and is merged in at that place.
+"""
 
 import asyncio
 import threading
@@ -13,13 +18,16 @@ from plait.runtime.journal import Journal
 from plait.runtime.logs import logger
 from plait_protocol.events import AiTextDelta, Event
 
-POLL_SECONDS = 0.05  # for other processes' commits; this process's own are felt at once
+POLL_SECONDS = 0.05  # to notice other processes' commits; a commit in this process wakes subscribers at once
 GRACE_SECONDS = 1.0
-MAX_DELTAS = 10_000  # live text that a stalled subscriber has not taken is dropped
+MAX_DELTAS = 10_000  # a stalled subscriber loses the oldest deltas beyond this many
 
 
 class Subscription:
-    """The stored events after `after`, then the live ones. One plan's end when it does. Close it when done."""
+    """Yields the stored events after `after`, then the live ones. Close it when done.
+
+    With a `plan_id`, iteration stops when that plan has ended.
+    """
 
     def __init__(self, journal: Journal, plan_id: str | None, after: int, subscribers: "Subscribers") -> None:
         self._journal, self._plan_id, self._subscribers = journal, plan_id, subscribers
@@ -116,7 +124,7 @@ class Subscription:
 
 
 class Subscribers:
-    """All who follow one system. They read under one lock, so that live text has the same place in every stream."""
+    """All subscriptions to one system. They read under one lock, so a delta has the same place in each of them."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
@@ -124,7 +132,7 @@ class Subscribers:
         self._relays: dict[threading.Thread, Subscription] = {}
 
     def offer(self, delta: AiTextDelta, after: int | None = None) -> None:
-        """Hands live text to those who follow its plan, to be given after the event `after`, or those stored by now."""
+        """Queues `delta` for its plan's subscribers, to follow the event `after` or else the last one stored."""
         with self.lock:
             takers = [taker for taker in self.subscriptions if taker._plan_id in (None, delta.plan_id)]
             for taker in takers:
@@ -148,7 +156,11 @@ class Subscribers:
             thread.start()
 
     def close(self) -> None:
-        """Listeners get a moment to hear what is stored, and another to return. One that is stuck is the host's."""
+        """Closes all subscriptions.
+
+        Listeners get a grace period to receive the stored events, and another to return. A listener that is still stuck
+        is left running.
+        """
         for subscription in self._relays.values():
             subscription.finish()
         self._join_relays()
