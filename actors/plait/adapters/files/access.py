@@ -22,19 +22,22 @@ class ToolError(Exception):
 
 
 class Root:
-    """The folder that an agent's paths start from. To *locate* a path is to follow its links, and refuse it if it
-    then lies outside. The other methods take only located paths.
+    """The folder that an agent's paths are relative to.
 
-    Confined commands change nothing above the root, so its own path is resolved once, not in every call.
+    An agent controls its paths and the links in its worktree, and its background commands can change a link at any
+    time. So access takes two steps. `locate` resolves the links, and refuses a path that ends up outside the root or in
+    `.git`. The other methods take only located paths, and open them one folder at a time without following any link.
+
+    A confined command can change nothing above the root, so the root's own path is resolved only once.
     """
 
     def __init__(self, folder: Path) -> None:
         self.path = folder.resolve()
-        self.spellings = {str(folder.absolute()), str(self.path)}  # as an agent may write it
-        self._repository: pygit2.Repository | None = None  # it reads ignore rules again when their file changes
+        self.spellings = {str(folder.absolute()), str(self.path)}  # the ways that an agent may write the root
+        self._repository: pygit2.Repository | None = None  # safe to keep: libgit2 rereads changed ignore files
 
     def locate(self, path: str, *, follow: bool = True) -> Path:
-        """Where `path` really is. Without `follow`, a link at its end is itself meant."""
+        """Resolves `path`, or raises if the tools may not touch it. Without `follow`, a final link is not resolved."""
         given = self.path / path
         real = self._resolve(given) if follow or given.name == ".." else self._resolve(given.parent) / given.name
         if not self._holds(real) or path.startswith("~/"):
@@ -57,7 +60,7 @@ class Root:
 
     @contextmanager
     def opened(self, folder: Path, *, create: bool = False) -> Iterator[int]:
-        """A descriptor of a located folder. It follows no link that a background command has put in the path since."""
+        """Opens a located folder. Fails if a background command has since put a link into its path."""
         descriptor = os.open(self.path, _FOLDER)
         try:
             for name in self.names_down_to(folder):
@@ -98,10 +101,10 @@ class Root:
             return stream.read(MAX_FILE_BYTES)
 
     def ignores(self, target: Path) -> bool:
-        """Whether git ignores a located path. It is cheap enough to ask at every write, and False when in doubt."""
+        """Whether git ignores a located path. Cheap enough to call on every write, and False when in doubt."""
         if not (self._repository or (self.path / ".git").exists()):
             return False
-        import pygit2  # a tenth of a second, which commands that only read a plan are spared
+        import pygit2  # takes a tenth of a second, and commands that only read a plan never need it
 
         path, only_here = "/".join(self.names_down_to(target)), pygit2.enums.RepositoryOpenFlag.NO_SEARCH
         try:
@@ -122,6 +125,7 @@ class Root:
         return Path(real)
 
     def _leads_straight_to(self, path: Path) -> bool:
+        """Whether `path` is inside the root, with no `..` and no link on the way."""
         if ".." in path.parts or not self._holds(path):
             return False
         step = str(self.path)

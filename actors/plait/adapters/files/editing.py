@@ -1,4 +1,9 @@
-"""The tools that change a file, each in one step that a kill cannot leave half done."""
+"""The tools that change a file, each in one step that a kill cannot leave half done.
+
+After a kill, the journal may not say whether an edit happened, and patching twice would be wrong. So `Edit.predict`
+first gives the digest that the file will have, and the agent's core stores it. `Edit.make` does nothing if the file
+already has that digest.
+"""
 
 import os
 import stat
@@ -22,7 +27,7 @@ _ABSENT = "absent"
 
 class _Outcome(NamedTuple):
     content: bytes | None  # None for no file
-    known: bool = False  # the agent knows all of it
+    known: bool = False  # the agent has seen the whole of this content
     detail: str = ""
 
 
@@ -105,7 +110,7 @@ def delete_file(root: Root, path: str) -> Edit:
 
 
 def _exists(file: Path) -> bool:
-    """Raises where the path could not name a file at all."""
+    """Whether the file exists. Unlike `Path.exists`, raises if the path could not name a file at all."""
     try:
         file.lstat()
     except FileNotFoundError:
@@ -114,7 +119,7 @@ def _exists(file: Path) -> bool:
 
 
 def _checked(content: bytes, before: bytes, path: str) -> bytes:
-    """No edit leaves a file that the tools could not read back, or a blank where a secret belongs."""
+    """Returns `content`. Raises if the tools could not read it back, or if it adds a placeholder for a secret."""
     if blank := next((each for each in BLANKS if content.count(each.encode()) > before.count(each.encode())), None):
         raise ToolError(
             f"Nothing was written: {blank} stands for a value that you were not shown. "

@@ -1,4 +1,4 @@
-"""Finds the places that a patch means, or shows the agent why there are none."""
+"""Finds where a patch's `old` text is in a file, or shows the agent the nearest match."""
 
 import re
 from collections import Counter
@@ -43,7 +43,7 @@ def _find_first(text: str, old: str, path: str) -> int:
     if (offset := text.find(old)) >= 0:
         return offset
     wanted = lines(old)
-    # A copy often starts after the first line's number. A table's rows may really start with one.
+    # Agents often copy read_file's line numbers, except the first. But a table's rows may really start with numbers.
     if all(map(_LINE_NUMBER.match, wanted[1:] or wanted)) and not _LINE_NUMBER.match(text.partition("\n")[2]):
         advice = "It holds read_file's line numbers, which are not in the file. Leave them out of `old` and `new`."
     else:
@@ -71,7 +71,7 @@ def _nearest(present: list[str], wanted: list[str]) -> str:
 
 
 def _by_words(present: list[str], wanted: list[str]) -> int | None:
-    """Each shared word votes for the line where the match would start, and a rare word counts for more."""
+    """The index of the line where `wanted` most likely starts. Each shared word votes, and a rare word counts more."""
     offsets = {word: offset for offset, line in reversed(list(enumerate(wanted))) for word in _WORD.findall(line)}
     seen = [(word, n) for n, line in enumerate(present) for word in sorted(offsets.keys() & _WORD.findall(line))]
     frequency = Counter(word for word, _ in seen)

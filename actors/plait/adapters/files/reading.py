@@ -22,7 +22,7 @@ MAX_PIXELS = 8000  # on either side
 _SIGNATURE = re.compile(
     rb"(?P<png>\x89PNG\r\n\x1a\n.{16})|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a.{4})|(?P<webp>RIFF.{4}WEBP)", re.DOTALL
 )
-_DIMENSIONS = {"png": struct.Struct(">16xII"), "gif": struct.Struct("<6xHH")}  # the others have no fixed place for them
+_DIMENSIONS = {"png": struct.Struct(">16xII"), "gif": struct.Struct("<6xHH")}  # JPEG and WebP have no fixed offset
 
 
 def read_file(root: Root, path: str, start_line: int | None, end_line: int | None, max_chars: int) -> ToolAnswered:
@@ -65,7 +65,10 @@ def _mark(entry: os.DirEntry[str]) -> str:
 
 
 def _shown(wanted: list[str], first: int, max_chars: int) -> tuple[str, tuple[tuple[int, int], ...]]:
-    """Lines from both ends, mostly the front, so that reading on takes few calls; and the ranges that are whole."""
+    """Fits numbered lines into `max_chars`. Returns the text, and the ranges of the lines that are shown whole.
+
+    What does not fit is cut from the middle. Most of the room goes to the front, so that reading on takes few calls.
+    """
     last = first + len(wanted) - 1
     if sum(map(len, wanted)) <= max_chars:
         return "".join(wanted), ((first, last),)

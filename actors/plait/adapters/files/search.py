@@ -23,7 +23,7 @@ _MAX_RECORD_BYTES = 8192
 # Each option overrides something that the user's git configuration could change.
 _GREP = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false", "grep")
 _FORMAT = ("--no-color", "--no-full-name", "--no-recurse-submodules")
-_LINES = ("-I", "--null", "--line-number", "--column")  # only a match has a column, which tells it from its context
+_LINES = ("-I", "--null", "--line-number", "--column")  # only a match has a column, so context lines can be told apart
 
 _MAX_ALTERNATIVES = 100
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
@@ -54,7 +54,7 @@ def find_files(root: Root, pattern: str, path: str, sandbox: Sequence[str]) -> s
         raise ToolError("`pattern` is empty. Give a glob, like *.py or src/**/test_*.")
     if root.locate(path).is_file():
         raise ToolError(f"{path} is a file, not a folder. Give a folder as `path`, or leave it out.")
-    # `git ls-files` needs a repository, and stops at submodules. So grep lists the files that lack what none has.
+    # `git ls-files` needs a repository, and stops at submodules. So grep lists the files that lack a random string.
     arguments = ["--files-without-match", "--text", "--fixed-strings", "-e", secrets.token_hex(32)]
     return _report(_grep(root, sandbox, [*arguments, *_scope(root, path, pattern)], _names, MAX_FILES), MAX_FILES)
 
@@ -113,7 +113,7 @@ def _grep(
 
 
 def _matches(output: IO[bytes]) -> Iterator[str]:
-    """Each match with the context that leads up to it, as grep prints them. The last has what follows it too."""
+    """Yields each match with the context before it, in grep's format. The last match also gets the context after."""
     pending: list[str] = []
     previous = ""
     for record in _records(output):
@@ -151,14 +151,14 @@ def _clipped(line: str) -> str:
 
 
 def _environment(root: Path) -> dict[str, str]:
-    """Neither an inherited variable nor a repository above the root has a say in what is searched."""
+    """Git's environment, set so that no inherited variable and no repository above `root` affects the search."""
     kept = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
     inherited = {name: value for name, value in os.environ.items() if name in kept or not name.startswith("GIT_")}
     return inherited | {"GIT_CEILING_DIRECTORIES": str(root.parent), "LC_ALL": "C.UTF-8"}
 
 
 def pathspecs(target: PurePath, glob: str) -> list[str]:
-    """What `glob` matches under the relative path `target`, or with no glob all that is there."""
+    """Git pathspecs for what `glob` matches under the relative path `target`. With no glob, for all of `target`."""
     if not glob:
         return [f":(literal){target}"]
     prefix = "".join(re.sub(r"[\\*?[]", r"\\\g<0>", part) + "/" for part in target.parts)
@@ -173,7 +173,7 @@ def _anchored(glob: str) -> str:
 
 
 def _alternatives(glob: str) -> list[str]:
-    """Git leaves `{a,b}` to the shell."""
+    """Expands each `{a,b}` in `glob`, which git does not do itself."""
     pending, expanded = [glob], []
     while pending:
         if braces := _BRACES.search(next_glob := pending.pop()):

@@ -1,4 +1,9 @@
-"""A file's text as an agent sees it, and the way back to the file's own bytes."""
+"""Converts between a file's bytes and the text that an agent sees.
+
+Models write UTF-8 with LF line ends, but a file may have a byte-order mark, CRLF or mixed line ends, or invalid bytes.
+So the agent reads and patches a normalized *view*, and each edit is mapped back onto the original. Bytes that a patch
+does not change must stay exactly as they were.
+"""
 
 import re
 from bisect import bisect_left
@@ -13,7 +18,7 @@ _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
 def legible(text: str) -> str:
-    """One replacement character for each byte that is not UTF-8, so that positions stay as they are."""
+    """Replaces each byte that is not UTF-8 with one replacement character, so that positions do not shift."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
@@ -22,7 +27,7 @@ def plain(text: str) -> str:
 
 
 def lines(text: str) -> list[str]:
-    """With their ends. Unlike `str.splitlines`, this counts lines as git and editors do."""
+    """Splits `text` into lines, keeping their ends. Unlike `str.splitlines`, splits only where git does."""
     return _LINE.findall(text)
 
 
@@ -39,19 +44,20 @@ class TextFile:
         self.view = plain(self._raw)
 
     def rewritten(self, content: str) -> bytes:
+        """The bytes to write when `content` replaces the whole file, with the file's byte-order mark and line ends."""
         content = legible(content)
         if self._bom:
             content = content.removeprefix(_BOM)
-        if "\r\n" in content:  # line ends that are spelled out are meant
+        if "\r\n" in content:  # the agent wrote these line ends on purpose
             return (self._bom + content).encode()
         return self._encode(self._respell(content, like=self._raw))
 
     def spliced(self, starts: Iterable[int], old: str, new: str) -> bytes:
-        """The file with `new` in place of the `old` that the view has at each of `starts`, which ascend."""
+        """The file's bytes, with `new` in place of `old` at each of `starts`: ascending offsets into the view."""
         head = _shared_length(old, new)
         tail = _shared_length(old[head:][::-1], new[head:][::-1])
         middle = cache(lambda like: self._respell(new[head : len(new) - tail], like))
-        # Where the view has a `\n` that stands for two characters.
+        # The offsets in the view of each `\n` that stands for `\r\n`.
         shortened = [found.start() - before for before, found in enumerate(re.finditer("\r\n", self._raw))]
         pieces, done = [], 0
         for start in starts:
@@ -61,7 +67,7 @@ class TextFile:
         return self._encode("".join([*pieces, self._raw[done:]]))
 
     def _respell(self, text: str, like: str) -> str:
-        """Lines that `like` also has keep its bytes. New ones get the file's usual line end."""
+        """Converts view text to raw text. A line that `like` has keeps its bytes; others get the usual line end."""
         known: defaultdict[str, deque[str]] = defaultdict(deque)
         for line in lines(like):
             known[plain(line)].append(line)

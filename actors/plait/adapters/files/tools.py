@@ -1,4 +1,4 @@
-"""Runs a file tool by name, and makes an answer of whatever comes of it."""
+"""Runs a file tool by name, and turns its result or its error into an answer for the agent."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -25,9 +25,9 @@ def use(
     seen: Collection[str] | None = None,
     sandbox: Sequence[str] = (),
 ) -> ToolAnswered:
-    """A bad call is answered, never raised. `digest` and `seen` are those of `UseTool`.
+    """Runs `tool`. A bad call gives an answer with `error` set, and never raises.
 
-    `sandbox` is the start of a command line that confines the search program.
+    `digest` and `seen` are the fields of `UseTool`. `sandbox` is a command prefix that confines the search program.
     """
     try:
         answer = _run(root, tool, _Arguments(arguments), max_chars, digest, seen, sandbox)
@@ -37,7 +37,7 @@ def use(
 
 
 def predict(root: Root, tool: str, arguments: dict[str, Any]) -> str:
-    """The digest of the state that this edit will leave, or "" if it would fail."""
+    """The digest that the file will have after this edit, or "" if the edit would fail."""
     try:
         return _edit(root, tool, _Arguments(arguments), seen=None).predict()
     except _FAULTS:
@@ -100,7 +100,7 @@ def _explain(fault: Exception, path: str) -> str:
 
 
 def _without_root(text: str, root: Root) -> str:
-    """Where the worktree lies is no business of the agent's, and may change when a plan resumes."""
+    """Replaces the worktree's absolute path with `.`, since that path may change when a plan resumes."""
     for spelling in sorted(root.spellings - {"/"}, key=len, reverse=True):
         if spelling in text:
             text = re.sub(rf"(?<![\w.]){re.escape(spelling)}(?![\w-]|\.\w)", ".", text)

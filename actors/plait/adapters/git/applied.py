@@ -1,4 +1,10 @@
-"""Whether the checkout's history holds a plan's work. Git is asked, since the user can merge or reset without Plait."""
+"""Finds out whether the checkout's history holds a plan's work.
+
+The journal cannot say, because the user can merge, squash, rebase, revert or reset without Plait. So this module asks
+git. A plan is applied if its tip is an ancestor of HEAD, if a `Plait-Squashed` trailer covers the tip, or if merging
+the tip into one of a few likely commits would change nothing. A plan is also applied if an applied follow-up was built
+on it. The commit that holds the work is the *holder*. `reverts.py` then checks that the work was not undone later.
+"""
 
 import re
 from collections.abc import Sequence
@@ -36,9 +42,9 @@ class History:
         return self.plan_branches.get(f"{HEADS}{plan.branch}") or plan.commit
 
     def applied(self, plans: Sequence[PlanRecord]) -> dict[str, str | None]:
-        """For each plan's id, the commit that holds its work. `plans` are newest first."""
+        """Maps each plan's id to the commit that holds its work, or to None. `plans` must be newest first."""
         found: dict[str, str | None] = {}
-        carried: dict[str | None, str] = {}  # by the base of each applied plan
+        carried: dict[str | None, str] = {}  # the holder of each applied plan, by that plan's base
         for plan in plans:
             has_work = plan.completed_at is not None and self.tip(plan) != plan.base
             carrier = carried.get(self.tip(plan)) if has_work else None
@@ -49,11 +55,11 @@ class History:
         return found
 
     def undoing(self, plan: PlanRecord) -> Undoing | None:
-        """How the plan was taken back, if the checkout's history holds it all the same."""
+        """How the plan's work was undone, if the checkout's history holds the work and a later commit undid it."""
         return self._undoing(plan, self._applied(plan), is_carried=False)
 
     def plans_beneath(self, commit: str) -> list[str]:
-        """The ids of the plans that made the commits up to `commit` which the user's branch lacks, newest first."""
+        """The ids of the plans behind the commits that `commit` has and the user's branch lacks, newest first."""
         on_own = _OWN_BRANCH.fullmatch(self.ref)
         if self.head is None or (commit == self.head and not on_own):
             return []
@@ -62,7 +68,7 @@ class History:
         return list(dict.fromkeys(self._repository.git.line(*log, commit, "--not", *have, "--").split()))
 
     def squashed(self, plan: PlanRecord) -> list[str]:
-        """The commits on the way to the plan's tip whose work the checkout has, though not as ancestors."""
+        """The commits in `HEAD..tip` whose work the checkout already has through a squash or a rebase."""
         repository, head, tip = self._repository, self.head or "", self.tip(plan) or ""
         if (fork := repository.merge_base(head, tip)) in (None, head, tip):
             return []
@@ -89,10 +95,11 @@ class History:
         if not (holder and head and base and tip) or head in (holder, tip) or _OWN_BRANCH.fullmatch(self.ref):
             return None
         found = undoing(self._repository, base, tip, holder, head) if tip != base else None
-        # A follow-up that takes its earlier plan's work out again is applied as a whole.
+        # If an applied follow-up removed this plan's work, both plans still count as applied.
         return None if found and is_carried and not found.reverts else found
 
     def _holder(self, tip: str, head: str) -> str | None:
+        """The commit in `head`'s history that holds the work of `tip`: `tip` itself, or a squash or rebase of it."""
         repository = self._repository
         if (fork := repository.merge_base(head, tip)) == tip:
             return tip
@@ -104,21 +111,25 @@ class History:
         return next((c for c in self._candidates(fork, tip, head) if self._adds_nothing(tip, c)), None)
 
     def _squashes_since(self, fork: str) -> list[tuple[str, str]]:
-        """Each commit that `apply --squash` made, with the commit that it stands for."""
+        """Each commit that `apply --squash` made since `fork`, paired with the commit that was squashed."""
         if fork not in self._squashes:
             log = ("log", "--no-show-signature", "--grep=^Plait-Squashed: ", _SQUASHES, f"{fork}..{self.head}", "--")
             self._squashes[fork] = re.findall(r"(?m)^(\w+) ([0-9a-f]{40,64})$", self._repository.git.line(*log))
         return self._squashes[fork]
 
     def _candidates(self, fork: str, tip: str, head: str) -> list[str]:
-        """Where a squash or a rebase by hand could have ended: the commits by which all of the paths were touched."""
+        """The commits in `fork..head` where a manual squash or rebase of `tip` may have ended.
+
+        A commit qualifies once every path that `tip` changed has been touched. Only the first few and the last are
+        returned.
+        """
         if not (paths := self._repository.changed_paths(fork, tip)[:_PATHS_SEARCHED]):
             return []
         git = self._repository.git.with_env(GIT_LITERAL_PATHSPECS="1").with_config("log.follow=false")
         options = ("-z", "--first-parent", "--reverse", "--no-renames", "--no-show-signature", "--name-only")
         untouched, commits, commit = set(paths), dict[str, None](), ""
         for field in git.fields("log", *options, "--format=/%H", f"{fork}..{head}", "--", *paths):
-            if field.startswith("/"):  # which no path does
+            if field.startswith("/"):  # a commit's line, since no path starts with a slash
                 commit = field[1:]
             else:
                 untouched.discard(field.removeprefix("\n"))

@@ -14,7 +14,7 @@ class BranchTaken(PlaitError):
 
 
 def require_free_names(repository: Repository) -> None:
-    """Git cannot have both `plan` and `plan/1`."""
+    """Raises if the user has a branch named `plan` or `subtask`, since git cannot have both `plan` and `plan/1`."""
     names = ("plan", "subtask")
     found = repository.refs(*(HEADS + name for name in names))
     for name in names:
@@ -36,7 +36,7 @@ class Branches:
             self._repository.set_ref(HEADS + self.name, commit, now or "")
 
     def require_movable(self, known: Collection[str]) -> None:
-        """`known` are the commits that Plait has moved the plan branch to."""
+        """Raises BranchTaken if the plan branch is checked out, or is at none of Plait's own commits, `known`."""
         self._refuse_if_taken(self._repository.resolve(HEADS + self.name), known, "try again")
 
     def _refuse_if_taken(self, now: str | None, known: Collection[str], then: str) -> None:
@@ -57,7 +57,7 @@ class Branches:
         return {ref.removeprefix(HEADS): commit for ref, commit in found.items()}
 
     def remove(self, branches: Mapping[str, str], *, pins: bool) -> list[str]:
-        """Deletes the branches that are still at those commits, and that nobody has checked out."""
+        """Deletes each of `branches` that is still at its given commit and not checked out. Returns their names."""
         repository = self._repository
         found = repository.refs(self._pins, self._subtasks, HEADS + self.name)
         in_use = repository.checked_out() if branches else {}

@@ -1,4 +1,4 @@
-"""The user's checkout, which only `apply` changes. Git runs here as it does for them, hooks and all."""
+"""The user's checkout, which only `apply` changes. Git runs here with the user's own settings, hooks included."""
 
 import os
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ class Checkout:
         self._repository, self.git = repository, Git(repository.root, config=())
 
     def settled_head(self) -> str:
+        """HEAD's commit. Raises if there is none, or if a merge, rebase, cherry-pick or revert is in progress."""
         paths = self.git.line("rev-parse", *(word for name in _IN_PROGRESS for word in ("--git-path", name)))
         if any((self._repository.root / path).exists() for path in paths.splitlines()):
             raise PlaitError(
@@ -30,7 +31,7 @@ class Checkout:
         return ref and ref.removeprefix("refs/heads/")
 
     def hooks(self) -> list[str]:
-        """Those that a commit or a merge of the user's own would run."""
+        """The names of the hooks that would run if the user committed or merged."""
         configured = (self.git.maybe("config", "--get-regexp", r"^hook\..*\.event$") or "").split()
         folder = self._repository.root / self.git.line("rev-parse", "--git-path", "hooks")
         return [name for name in _HOOKS if name in configured or os.access(folder / name, os.X_OK)]
@@ -39,7 +40,7 @@ class Checkout:
         return self.git.maybe("config", "--type=bool", "commit.gpgSign") == "true"
 
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
-        """A commit for the user's own branch, so it is signed if theirs are."""
+        """Makes a commit for the user's own branch, signed if the user's commits are."""
         if not self.signs_commits():
             return self._repository.commit(tree, parents, message)
         flags = [word for parent in parents for word in ("-p", parent)]

@@ -13,7 +13,7 @@ _OUR_LINES = re.compile(rb"^<{7,} [^\n]*\n(.*?)^\|{7,} ", re.DOTALL | re.MULTILI
 
 
 def conflicting_writer(repository: Repository, writers: Sequence[str], delta: Delta, conflict: GitConflict) -> str:
-    """The newest of `writers`, which come newest first, to have changed the lines that conflict."""
+    """The newest of `writers` that changed the conflicting lines. `writers` must be newest first."""
     if len(writers) < 2 or not conflict.versions:
         return writers[0] if writers else ""
 

@@ -1,7 +1,13 @@
 """Moves the checkout to a later commit, all or nothing.
 
-Git writes the new files into a scratch folder, so a failed filter or a full disk touches nothing. Renames put them in
-place, the index follows, and the branch moves last. Until it has, `recover` undoes the rest from the recorded intent.
+Git's own fast-forward can stop halfway, on a failed filter, a full disk or a kill, and leave the user's files mixed. So
+git writes the new files into a scratch folder, where a failure touches nothing. Then renames put the files in place,
+the index is replaced, and the branch moves last.
+
+Moving the branch is the commit point. Before the checkout changes, an `Intent` on disk records what will change. After
+a failure or a kill, the cleanup reads the `Intent`: if the branch has moved, the apply is complete, and otherwise
+everything is rolled back, except files that the user has changed since. A new step must be recorded in the `Intent`
+before it runs, and its undo must be safe to repeat.
 """
 
 import fcntl
@@ -32,7 +38,7 @@ class Intent(msgspec.Struct):
     plan_id: str
     head: str
     commit: str
-    scratch: str  # a folder's name that is new each time, since a killed Plait's git may still write to the last
+    scratch: str  # a new folder name each time, since a killed Plait's git may still write to the old folder
     ref_locks: list[bytes] = []
     paths: list[bytes] = []  # empty until the checkout is about to change
     written: list[tuple[bytes, str]] = []  # each new file's fingerprint
@@ -53,7 +59,10 @@ class FastForward:
         return self._programs.without_hooks(Git(self._repository.root, config=(*NO_HOOKS, "submodule.recurse=false")))
 
     def run(self, plan_id: str, head: str, commit: str) -> None:
-        """An error, or an interrupt's note, says what state the checkout is in."""
+        """Moves the checkout from `head` to `commit`.
+
+        On failure, the error's message, or a note on the interrupt, says what state the checkout is in.
+        """
         with self._exclusive() as lock:
             if lock is None:
                 raise PlaitError("Another `plait apply` is changing this checkout. Try again when it is done.")
@@ -71,7 +80,7 @@ class FastForward:
                 self._settle()
 
     def recover(self) -> str:
-        """Cleans up after a `run` that was killed, and says what came of it. Empty if there was none."""
+        """Cleans up after a `run` that was killed, and returns a message about the outcome. Empty if none was."""
         if not self._folder.exists():
             return ""
         with self._exclusive() as lock:
@@ -87,7 +96,7 @@ class FastForward:
         self._checked_changes(intent, index, files)
         self._stage(intent, index, files.staging)
         with index.locked():
-            # The user may have worked on while the filters ran.
+            # Check again, since the user may have changed files while the filters ran.
             changes = self._checked_changes(intent, index, files)
             if (self._repository.resolve("HEAD"), self._git.maybe("symbolic-ref", "-q", "HEAD")) != (intent.head, ref):
                 raise PlaitError("Your checkout has moved meanwhile. Run `plait apply` again.")
@@ -100,7 +109,7 @@ class FastForward:
             sync(*(files.staging / path for path in map(os.fsdecode, dict(intent.written))))
             self._record(intent)
             files.swap(changes)
-            index.refresh(self._programs.without_filters(index.copy_git))  # their scripts may now be an agent's
+            index.refresh(self._programs.without_filters(index.copy_git))  # an agent may have edited the filters
             index.install()
             sync(self._git_dir, *{self._repository.root / up for c in changes for up in Path(c.path).parents})
         moves = f"update ORIG_HEAD {intent.head}\nupdate HEAD {intent.commit} {intent.head}\n"
@@ -109,7 +118,7 @@ class FastForward:
         self._repository.sync_ref(ref or "HEAD")
 
     def _checked_changes(self, intent: Intent, index: Index, files: FileSwap) -> list[Change]:
-        """What has to change, unless that would overwrite something of the user's."""
+        """The changes that the checkout needs. Raises if one of them would overwrite the user's own work."""
         staged, deleted = index.entries(), set(self._git.fields("ls-files", "-z", "--deleted"))
         changes = [c for c in self._repository.changes(intent.head, intent.commit) if staged.get(c.path) != c.new]
         if path := next((change.path for change in changes if change.new and change.path in deleted), None):
@@ -125,7 +134,7 @@ class FastForward:
         return changes
 
     def _stage(self, intent: Intent, index: Index, staging: Path) -> None:
-        """Given an empty work tree, git writes just the changed files. Filters still run in the checkout."""
+        """Has git write the changed files into `staging`, as an empty work tree. Filters still run in the checkout."""
         git = self._programs.from_checkout(index.copy_git, self._repository.root, self._git_dir, staging.parent)
         git = replace(git.with_env(GIT_DIR=str(self._git_dir), GIT_WORK_TREE=str(staging)), folder=staging)
         if (done := git.attempt("read-tree", "-m", "-u", intent.head, intent.commit)).returncode:
@@ -133,7 +142,7 @@ class FastForward:
             raise PlaitError(f"Git could not write the files: {cause}\nFix that, and run `plait apply` again.")
 
     def _free_ref_locks(self, ref: str | None) -> list[bytes]:
-        """The lock files that moving the branch will take."""
+        """The lock files that moving the branch will take. Raises if one of them is already held."""
         locks = [self._git_dir / "HEAD.lock", self._git_dir / "ORIG_HEAD.lock"]
         locks += [self._repository.git_dir / f"{ref}.lock"] if ref else []
         if held := next((lock for lock in locks if lock.exists()), None):
@@ -141,7 +150,7 @@ class FastForward:
         return list(map(os.fsencode, locks))
 
     def _settle(self) -> str:
-        """Completes the fast-forward or rolls it back, and says which."""
+        """Completes or rolls back the recorded fast-forward, and returns a message that says which."""
         outcome = ""
         if self._intent_file.exists():
             intent = msgspec.json.decode(self._intent_file.read_bytes(), type=Intent)
@@ -194,7 +203,11 @@ class FastForward:
                 index.install()
 
     def _parts(self, intent: Intent) -> tuple[Index, FileSwap]:
-        """A rename cannot cross file systems, and a linked worktree may be on another than its git folder."""
+        """The index editor and the file swap for `intent`.
+
+        A rename cannot cross file systems. So the new files are staged inside the checkout if its git folder is on
+        another file system, as a linked worktree's may be.
+        """
         root, scratch = self._repository.root, self._folder / intent.scratch
         beside = root.stat().st_dev == self._git_dir.stat().st_dev
         return Index(self._git, self._git_dir, scratch), FileSwap(root, scratch if beside else root / intent.scratch)
@@ -205,7 +218,10 @@ class FastForward:
 
     @contextmanager
     def _exclusive(self) -> Iterator[int | None]:
-        """Locks the git folder itself, which needs no space. Git inherits the descriptor, which filelock hides."""
+        """Locks the git folder itself, which works on a full disk. Yields the descriptor, or None on a timeout.
+
+        Git must inherit the descriptor, and the filelock library does not expose it.
+        """
         descriptor, deadline = os.open(self._git_dir, os.O_RDONLY), time.monotonic() + LOCK_WAIT
         try:
             while not (locked := _try_lock(descriptor)) and time.monotonic() < deadline:

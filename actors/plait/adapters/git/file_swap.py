@@ -1,4 +1,4 @@
-"""Replaces files of the checkout by renames alone, so that each is whole at any moment, and undoing needs no space."""
+"""Replaces the checkout's files by renames alone, so no file is ever half written, and an undo needs no disk space."""
 
 import hashlib
 import os
@@ -17,11 +17,11 @@ class FileSwap(NamedTuple):
 
     @property
     def staging(self) -> Path:
-        """Where git writes the new files. One that is still here has not been put in place."""
+        """Where git writes the new files. A file that is still here has not been put in place."""
         return self.scratch / "new"
 
     def obstacle(self, changes: Sequence[Change], ignore_case: bool) -> str | None:
-        """A file of the user's, be it ignored, that stands where a new file or its folder must go."""
+        """The path of a user's file, even an ignored one, that stands where a new file or its folder must go."""
         key = str.casefold if ignore_case else str
         leaving = {key(change.path) for change in changes if change.had_file}
         for path in (change.path for change in changes if change.has_file):
@@ -45,7 +45,10 @@ class FileSwap(NamedTuple):
                 (self.root / change.path).mkdir(parents=True, exist_ok=True)
 
     def undo(self, changes: Sequence[Change], written: Collection[tuple[str, str]]) -> list[str]:
-        """`written` has each new file's path and fingerprint. Returns the paths that the user has edited since."""
+        """Reverses `swap`, however far it got. Returns the paths that are left alone since the user has edited them.
+
+        `written` has each new file's path and fingerprint.
+        """
         new_paths = {path for path, _ in written}
         for change in changes:
             file, staged = self.root / change.path, self.staging / change.path
@@ -84,7 +87,7 @@ class FileSwap(NamedTuple):
 
 
 def fingerprint(file: Path) -> str:
-    """Differs whenever git would see a change. Empty where there is no file."""
+    """A hash that differs whenever git would see a change in the file. Empty if there is no file."""
     if not _is_file(file):
         return ""
     if file.is_symlink():

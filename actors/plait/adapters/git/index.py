@@ -1,4 +1,4 @@
-"""Edits the checkout's index through a copy, under a lock that Plait can later tell from one of git's."""
+"""Edits the checkout's index through a copy. Plait signs its `index.lock`, to tell a stale one from git's own."""
 
 import os
 import shutil
@@ -28,20 +28,20 @@ class Index:
         for stale in (self._copy, self._copy.with_suffix(".lock")):
             stale.unlink(missing_ok=True)
         with suppress(FileNotFoundError):
-            shutil.copy2(self._file, self._copy)  # git compares the index's own time with its files'
+            shutil.copy2(self._file, self._copy)  # keeps the mtime, which git compares with each file's
         self.refresh(self.copy_git)
 
     def refresh(self, copy_git: Git) -> None:
         copy_git.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
 
     def set(self, entries: Mapping[str, Entry | None], id_length: int, sparse: Collection[str]) -> None:
-        """`sparse` are the paths that a sparse checkout has no file for."""
+        """Sets or removes entries in the copy. `sparse` are the paths that a sparse checkout has no file for."""
         self.copy_git.run("update-index", "-z", "--index-info", input=index_info(entries, id_length))
         if sparse:
             self.copy_git.run("update-index", "-z", "--skip-worktree", "--stdin", input=os.fsencode("\0".join(sparse)))
 
     def install(self) -> None:
-        sync(self._copy)  # git has not, if it had nothing to change in the copy
+        sync(self._copy)  # git has not synced the copy if it had nothing to change there
         self._copy.replace(self._file)
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""The commands that write a lock file anew from its manifests, changing as few versions as they can."""
+"""The commands that regenerate a lock file from its manifests, changing as few versions as they can."""
 
 from pathlib import PurePosixPath
 
@@ -31,5 +31,5 @@ _COMMANDS = {
 
 
 def lock_command(path: str) -> str | None:
-    """The command to run in the folder of the lock file at `path`, or None if that is no lock file."""
+    """The command to run in the folder of the lock file at `path`, or None if `path` is not a lock file."""
     return _COMMANDS.get(PurePosixPath(path).name)

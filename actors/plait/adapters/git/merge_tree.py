@@ -1,4 +1,4 @@
-"""One three-way merge by `git merge-tree`, and its conflicts: each a set of paths that must be decided together."""
+"""Runs one three-way merge with `git merge-tree`, and parses its conflicts."""
 
 import os
 import re
@@ -15,25 +15,31 @@ _ASIDE = re.compile(r"(.+)~[0-9a-f]{40,64}(_\d+)?", re.DOTALL)
 
 
 def moved_aside_from(path: str) -> str | None:
-    """Git moves a file to `name~commit` where the other side has a folder or a link of that name."""
+    """The original name of a file that git moved to `name~commit`, or None if `path` is not such a file.
+
+    Git moves a file aside when the other side has a folder or a link of the same name.
+    """
     return match[1] if (match := _ASIDE.fullmatch(path)) else None
 
 
 @dataclass
 class GitConflict:
+    """Paths that must be decided together, such as all the names in a rename, with each path's index stages."""
+
     paths: list[str]
     kinds: list[str]
     stages: dict[str, dict[int, Entry]] = field(default_factory=dict)
 
     @property
     def path(self) -> str:
+        """The path that stands for the conflict: preferably one that ours or theirs still has."""
         plain = [moved_aside_from(path) or path for path in self.paths]
         two_sided = [path for path in plain if self.stages.get(path, {}).keys() & {OURS, THEIRS}]
         return (two_sided or plain)[0]
 
     @property
     def versions(self) -> dict[int, Entry] | None:
-        """The stages, if this is no more than two sides' edits of one file's text."""
+        """The stages, if the conflict is only that both sides edited one file's text. Otherwise None."""
         return self._two_files("contents", "add/add")
 
     @property
@@ -51,14 +57,14 @@ class GitConflict:
 class TreeMerge:
     tree: str
     conflicts: list[GitConflict]
-    ours: str  # the commits as git was given them, and so as it labels its markers
+    ours: str  # the commits that were passed to git, which labels its conflict markers with them
     theirs: str
 
 
 def merge_trees(repository: Repository, onto: str, delta: Delta) -> TreeMerge:
     ours = onto
     if delta.fork:
-        # Older gits have no --merge-base. A stand-in whose one parent is the fork makes that the base.
+        # Older gits have no --merge-base. A stand-in commit with the fork as its only parent makes the fork the base.
         ours = repository.commit(repository.tree(onto), [delta.fork], "The plan branch\n", at=1)
     git = repository.git.with_config("merge.conflictStyle=diff3", "merge.directoryRenames=true", "merge.renames=true")
     if repository.has_git((2, 43)):  # 2.41 and 2.42 crash if they are told which commit to read attributes from

@@ -26,6 +26,7 @@ class Merges:
         return fx.Merged(landed, tuple(map(readable, self._repository.changed_paths(onto, landed))))
 
     def compose(self, base: str, steps: tuple[fx.Step, ...]) -> fx.Built:
+        """Lands `steps` on `base` in order. The result has no commit if a step conflicts."""
         for step in steps:
             if isinstance(landed := self._replay(base, step), TreeMerge):
                 return fx.Built()
@@ -36,7 +37,11 @@ class Merges:
         return fx.Built(diffs=tuple(clip(self._repository.diff(old, new), MAX_DIFF) for old, new in pairs))
 
     def draft(self, onto: str, step: fx.Step) -> tuple[list[str], list[str]]:
-        """The candidate commits, and the lock files that each still needs regenerated."""
+        """Tries to resolve the step's conflicts without a model.
+
+        Returns the candidate commits, and the lock files to regenerate in each. Both lists are empty if any conflict
+        has no candidate.
+        """
         repository, merge = self._repository, merge_trees(self._repository, onto, step.deltas[-1])
         locks, options = [], {}
         for conflict in merge.conflicts:
@@ -55,7 +60,10 @@ class Merges:
         return [self._commit(repository.edited(merge.tree, choice), onto, step) for choice in choices], locks
 
     def settle(self, onto: str, step: fx.Step, picks: dict[str, str]) -> tuple[str, list[str]]:
-        """The commit, and the lock files that it still needs regenerated, whoever chose or edited them."""
+        """Resolves each conflict by its pick: "ours", "theirs", or a commit that holds the edited files.
+
+        Returns the commit, and the conflicted lock files, which are regenerated whatever was picked for them.
+        """
         repository, merge = self._repository, merge_trees(self._repository, onto, step.deltas[-1])
         tree = merge.tree
         for edited in dict.fromkeys(source for source in picks.values() if source not in ("ours", "theirs")):
@@ -71,7 +79,10 @@ class Merges:
         return self._commit(repository.edited(tree, changes), onto, step), locks
 
     def _land(self, onto: str, step: fx.Step) -> str | TreeMerge:
-        """The step's commit on `onto`, or the attempt of its last delta."""
+        """Lands the first of the step's deltas that merges cleanly, and returns the resulting commit.
+
+        A delta that forks at `onto` is tried first. If every delta conflicts, returns the last one's merge.
+        """
         repository = self._repository
         for delta in sorted(step.deltas, key=lambda delta: delta.fork != onto):
             if delta.commit == delta.fork or (delta.joins and repository.is_ancestor(delta.joins, onto)):
@@ -111,7 +122,10 @@ class Merges:
         )
 
     def _for_editing(self, merge: TreeMerge, conflict: GitConflict, labels: dict[str, str]) -> Changes:
-        """Markers that name the sides in words; and none in a lock file, which its tool must be able to read."""
+        """Prepares a conflicted file for editing, by labelling its markers with words instead of commit ids.
+
+        A lock file gets our version with no markers, because its package manager must be able to read it.
+        """
         if versions := conflict.lock_versions:
             return {conflict.path: versions[OURS]}
         if not (conflict.versions and (text := self._repository.read(merge.tree, conflict.path))):

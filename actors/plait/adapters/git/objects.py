@@ -1,4 +1,4 @@
-"""Git's objects. pygit2 reads and writes them with no process; the git program serves what libgit2 cannot open."""
+"""Reads and writes git objects: with pygit2, which starts no process, or with git where libgit2 cannot open them."""
 
 import os
 import posixpath
@@ -41,7 +41,7 @@ class Objects(Protocol):
     def read_blob(self, id: str) -> bytes: ...
 
     def sizes(self, ids: Collection[str]) -> dict[str, int]:
-        """In bytes, of those that the repository has. None of them is read."""
+        """The size in bytes of each of `ids` that the repository has, without reading the content."""
 
     def write_blob(self, content: bytes) -> str: ...
 
@@ -60,7 +60,7 @@ class LibraryObjects:
     def __init__(self, git_dir: str) -> None:
         import pygit2  # slow to import, and commands that only read never need it
 
-        # The switch is the whole process's, and cannot be read. Turning it off again could weaken a host that wants it.
+        # This setting is process-wide and cannot be read back. It stays on, since a host may rely on it too.
         pygit2.settings.enable_fsync_gitdir(True)
         self._library, self._lock = pygit2, threading.Lock()
         with self._locked():

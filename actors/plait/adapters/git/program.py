@@ -12,7 +12,7 @@ from plait_protocol.errors import PlaitError
 # Set when Plait is started by a git hook or alias. They would aim every command at the user's index.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
-# An agent may have edited a hook. One that the config names runs whatever `core.hooksPath` says.
+# An agent may have edited a hook. A hook that the config names ignores `core.hooksPath`, so it is disabled by event.
 NO_HOOKS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false"),
     *(f"hook.{event}.enabled=false" for event in ("post-checkout", "post-index-change", "reference-transaction")),
@@ -54,7 +54,7 @@ class Git:
             env["PATH"] = os.pathsep.join(filter(os.path.isabs, env["PATH"].split(os.pathsep)))
         command = ["git", *(word for setting in (*_DURABLE, *self.config) for word in ("-c", setting)), *args]
         try:
-            # Its own session keeps a Ctrl-C from cutting a step in half.
+            # Git gets its own session, so that Ctrl-C cannot cut a step in half.
             return subprocess.run(
                 command, cwd=self.folder, env=env, input=input, capture_output=True,
                 start_new_session=True, pass_fds=self.holding,
@@ -72,14 +72,15 @@ class Git:
         return os.fsdecode(self.run(*args, input=input)).removesuffix("\n")
 
     def fields(self, *args: str) -> list[str]:
-        """The output of a command that was given `-z`."""
+        """Runs a command that was given `-z`, and splits its output at the NULs."""
         return [os.fsdecode(part) for part in self.run(*args).split(b"\0") if part]
 
     def maybe(self, *args: str) -> str | None:
+        """The command's output, or None if it fails."""
         done = self.attempt(*args)
         return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
 
 def readable(path: str) -> str:
-    """A path as text that an event can hold, whatever bytes its name has."""
+    """Escapes the bytes of a path that are not UTF-8, so that an event can hold it."""
     return os.fsencode(path).decode(errors="backslashreplace")

@@ -55,7 +55,7 @@ def index_info(entries: Mapping[str, Entry | None], id_length: int) -> bytes:
 
 class Repository:
     def __init__(self, root: Path, git_dir: Path) -> None:
-        self.root, self.git_dir = root, git_dir  # the second is the one that all worktrees share
+        self.root, self.git_dir = root, git_dir  # `git_dir` is the folder that all worktrees share
         self.git = Git(root)
 
     @classmethod
@@ -118,7 +118,10 @@ class Repository:
         return self.objects.write_commit(tree, parents, message, self.identity, at or int(time.time()))
 
     def sync_objects(self, commits: Iterable[str], since: str) -> None:
-        """For objects that a git other than Plait's has written. Git does not write again one that is there."""
+        """Flushes to disk the loose objects that `commits` have added after `since`.
+
+        An agent's or the user's git may have written them without a sync, and git never rewrites an object that exists.
+        """
         ids = self.git.line(
             "rev-list", "--objects", "--no-object-names", "--missing=allow-any", *commits, f"^{since}", "--"
         )
@@ -138,12 +141,12 @@ class Repository:
         return found
 
     def renames(self, old: str, new: str) -> dict[str, str]:
-        """The earlier name of each file that has a new one."""
+        """Maps each renamed file's new path to its old path."""
         fields = self.git.fields("diff-tree", "-r", "-z", "-M", "--name-status", "--diff-filter=R", old, new)
         return dict(zip(fields[2::3], fields[1::3], strict=True))
 
     def writers(self, old: str, new: str, paths: Iterable[str]) -> list[str]:
-        """The commits on the way from `old` to `new` that changed those paths, newest first."""
+        """The commits on the way from `old` to `new` that changed any of `paths`, newest first."""
         git = self.git.with_env(GIT_LITERAL_PATHSPECS="1")
         return git.line("rev-list", "--first-parent", f"{old}..{new}", "--", *paths).split()
 
@@ -155,7 +158,7 @@ class Repository:
     # Trees
 
     def entry(self, tree: str, path: str) -> Entry | None:
-        """What `tree` has at `path`, unless that is nothing or a folder."""
+        """The entry at `path` in `tree`, or None if there is nothing or a folder."""
         rows = self.git.with_env(GIT_LITERAL_PATHSPECS="1").fields("ls-tree", "-z", tree, "--", path)
         mode, kind, id = rows[0].partition("\t")[0].split() if rows else ("", "tree", "")
         return None if kind == "tree" else Entry(mode, id)
@@ -185,7 +188,7 @@ class Repository:
         return dict(row.split(" ") for row in rows if row)
 
     def checked_out(self) -> dict[str, Path]:
-        """The branches that some worktree has checked out."""
+        """Maps each branch that is checked out to the folder of its worktree."""
         found, folder = {}, Path()
         for line in self.git.fields("worktree", "list", "--porcelain", "-z"):
             key, _, value = line.partition(" ")
@@ -196,7 +199,10 @@ class Repository:
         return found
 
     def set_ref(self, ref: str, commit: str, expected: str | None = None) -> None:
-        """Sets one of Plait's own refs. Nothing else writes those, so a lock that outlives git's wait is stale."""
+        """Sets one of Plait's own refs. With `expected`, fails unless the ref is at that commit ("" for absent).
+
+        Only Plait writes these refs, so a lock file that outlasts git's wait is stale, and is removed.
+        """
         if expected is None:
             with suppress(
                 GitError, OSError, ValueError, KeyError
@@ -214,10 +220,10 @@ class Repository:
         self.sync_ref(ref)
 
     def sync_ref(self, ref: str) -> None:
-        """Git syncs a ref's file, but not the rename that puts it in place."""
+        """Syncs the folder that holds `ref`. Git syncs the ref's file, but not the rename that puts it in place."""
         sync((self.git_dir / ref).parent, self.git_dir / "reftable")
 
     def delete_refs(self, refs: Mapping[str, str]) -> None:
-        """Deletes each ref, provided that it is still at that commit."""
+        """Deletes the refs. Fails if one of them is no longer at its given commit."""
         if refs:
             self.git.run("update-ref", "--stdin", input="".join(f"delete {r} {c}\n" for r, c in refs.items()).encode())

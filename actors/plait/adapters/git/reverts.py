@@ -1,4 +1,4 @@
-"""Whether work that a history holds has been taken back by a later commit."""
+"""Finds out whether a later commit has undone a plan's work: by `git revert`, or by restoring the files."""
 
 import re
 from functools import lru_cache
@@ -14,12 +14,12 @@ _PATHS_SEARCHED = 50
 
 
 class Undoing(NamedTuple):
-    reverts: tuple[str, ...]  # newest first, and none if it was done by hand
+    reverts: tuple[str, ...]  # the revert commits, newest first; empty if the files were restored by hand
 
 
 @lru_cache(maxsize=1024)  # a live view asks again and again
 def undoing(repository: Repository, base: str, tip: str, holder: str, head: str) -> Undoing | None:
-    """How `base..tip`, which `holder` brought in, was taken back. One reverted commit of it is enough."""
+    """How the work `base..tip`, which `holder` brought in, was undone. Reverting one of its commits is enough."""
     if not repository.resolve(tip):  # a squashed plan's commits may be gone
         return None
     reverts = tuple(_standing_reverts(repository, base, tip, holder, head))
@@ -27,11 +27,12 @@ def undoing(repository: Repository, base: str, tip: str, holder: str, head: str)
 
 
 def _standing_reverts(repository: Repository, base: str, tip: str, holder: str, head: str) -> list[str]:
+    """The commits that revert the work, and that were not reverted in turn. Empty if the work was added again."""
     log = ("log", "-z", "--topo-order", "--no-show-signature", "--grep=^This reverts commit ", "--format=%H%n%B")
     if not (rows := repository.git.fields(*log, f"{tip}..{head}", "--")):
         return []
     own = [holder, *repository.git.line("rev-list", f"{base}..{tip}", "--").split()]
-    # The merge that brought it in has it beneath its second parent alone.
+    # A revert may also name the merge that brought the work in. That merge's first parent does not hold the work.
     since = repository.git.line("rev-list", "--ancestry-path", "--parents", f"{tip}..{head}", "--").splitlines()
     holding = {tip, *(row.split()[0] for row in since)}
     own += [commit for commit, first, *_ in map(str.split, since) if first not in holding]
@@ -53,7 +54,7 @@ def _has_no_trace(repository: Repository, base: str, tip: str, head: str) -> boo
 
 
 def _came_back(repository: Repository, work: Delta, revert: str, head: str) -> bool:
-    """As by a cherry-pick."""
+    """Whether `work` was added again after `revert`, for example by a cherry-pick."""
     paths = repository.changed_paths(work.fork or "", work.commit)[:_PATHS_SEARCHED]
     for commit in dict.fromkeys([head, *repository.writers(revert, head, paths)[-_COMMITS_TRIED:]]):
         merged = merge_trees(repository, commit, work)

@@ -32,7 +32,10 @@ def take_side(repository: Repository, merge: TreeMerge, conflict: GitConflict, s
 
 
 def edits_beside(repository: Repository, merge: TreeMerge, tree: str, edited: str) -> str:
-    """`tree` with what the commit `edited` changed outside the conflicted files. Where both changed a line, it wins."""
+    """Adds to `tree` what the commit `edited` changed outside the conflicted files.
+
+    Where both changed a line, `edited` wins.
+    """
     if tree == merge.tree:
         return repository.tree(edited)
     conflicted = {path for conflict in merge.conflicts for path in conflict.paths}
@@ -55,7 +58,7 @@ def merged_file(repository: Repository, merge: TreeMerge, path: str, text: bytes
 
 
 def _favouring(repository: Repository, side: int, versions: Mapping[int, Entry | None]) -> bytes | None:
-    """The three-way merge in which `side` wins every conflict, if these are all text."""
+    """The three-way merge in which `side` wins every conflict, or None unless all versions are text files."""
     if not all(entry and entry.is_file for entry in versions.values()):
         return None
     with tempfile.TemporaryDirectory(prefix="plait-") as scratch:

@@ -1,8 +1,8 @@
-"""The programs that the user's git config names: filters, hooks, and those with which a partial clone fetches.
+"""Keeps git from running an agent's code through the user's filters, hooks, ssh command and credential helpers.
 
-Git starts them in the work tree at hand, with no sandbox. In an agent's worktree `./scripts/clean.sh` or
-`python -m tool` would be the agent's version. So hooks are switched off, and the rest start in the user's checkout.
-Merge drivers need nothing, since merges run in the checkout.
+Git starts these programs in the current work tree, with no sandbox. In an agent's worktree, `./scripts/clean.sh` or
+`python -m tool` would be the agent's version. So hooks are switched off, and the other programs are rewritten to start
+in the user's checkout. Merge drivers need no rewriting, since merges run in the checkout.
 """
 
 import os
@@ -19,13 +19,14 @@ _KEYS = r"^(filter\..*\.(clean|smudge|process)|hook\..*\.event|core\.sshcommand|
 _LFS = re.compile(r"\bgit[- ]lfs\b")
 
 _IN_CHECKOUT = 'cd "$PLAIT_CHECKOUT" || exit; unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE\n'
-# Git LFS takes a file's size from the work tree, and would cut a file short that is smaller in the checkout.
-# With an empty work tree it reads all of its input, and takes .lfsconfig from the checkout's index.
+# Git LFS takes a file's size from the work tree, and would truncate a file that is smaller in the checkout. With an
+# empty work tree, LFS reads all of its input, and takes .lfsconfig from the checkout's index.
 _IN_EMPTY_FOLDER = (
     'mkdir -p "$PLAIT_EMPTY" && cd "$PLAIT_EMPTY" || exit; unset GIT_INDEX_FILE\n'
     'export GIT_DIR="$PLAIT_GIT_DIR" GIT_WORK_TREE="$PLAIT_EMPTY"\n'
 )
-# A filter that ignores its input and opens %f has read the checkout's file. It runs again, on a copy of the input.
+# A filter that ignores its input and opens %f would read the checkout's file, not the agent's. If the filter leaves its
+# input unread, this script runs it again with %f naming a copy of the input.
 _ON_ITS_INPUT = """\
 tmp=$(mktemp -d) || exit; trap 'rm -rf "$tmp"' EXIT
 name=%f; copy="$tmp/in/${{name##*/}}"; mkdir "$tmp/in" && cat >"$copy" && exec <"$copy" || exit
@@ -36,7 +37,7 @@ if [ "$(cat | wc -c)" -eq "$(wc -c <"$copy")" ]; then ({on_copy}
 
 
 class UserPrograms:
-    """Those that `git` would run."""
+    """The programs that the config of `git` names."""
 
     def __init__(self, git: Git) -> None:
         rows = (git.maybe("config", "-z", "--get-regexp", _KEYS) or "").split("\0")
@@ -48,14 +49,20 @@ class UserPrograms:
         self._no_hooks = [f"{key.removesuffix('event')}enabled=false" for key in found if key.startswith("hook.")]
 
     def from_checkout(self, git: Git, checkout: Path, git_dir: Path, scratch: Path) -> Git:
-        """`git`, with its programs started in `checkout`, whose git folder is `git_dir`. `scratch` is Plait's own."""
+        """Returns `git` with its programs set to start in `checkout`, whose git folder is `git_dir`.
+
+        `scratch` is a folder of Plait's own.
+        """
         filters = (f"{key}={_moved(key, command)}" for key, command in self._filters.items())
         places = {"PLAIT_CHECKOUT": checkout, "PLAIT_GIT_DIR": git_dir, "PLAIT_EMPTY": scratch / "empty"}
         git = self.without_hooks(git).with_config(*filters).with_env(**{name: str(at) for name, at in places.items()})
         return git.with_env(**self._for_fetching())
 
     def _for_fetching(self) -> dict[str, str]:
-        """As variables, since a credential helper may hold a password, which a command line would show."""
+        """Variables that start the ssh command and the credential helpers in the checkout.
+
+        They are not `-c` options, because a helper may contain a password, which a command line would show.
+        """
         env = {"GIT_SSH_COMMAND": _IN_CHECKOUT + self._ssh} if self._ssh else {}
         if any(helper.startswith("!") for _, helper in self._helpers):
             count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
@@ -73,7 +80,7 @@ class UserPrograms:
         return git.with_config(*(f"{key}=" for key in self._filters), *optional)
 
     def require_filters_kept(self, repository: Repository, old: str, new: str) -> None:
-        """An edit of .gitattributes must not take a file past a filter that would have encrypted it."""
+        """Raises if an edit of .gitattributes takes a changed file out of a filter, which might have encrypted it."""
         names = {key.removeprefix("filter.").rpartition(".")[0] for key in self._filters} - {"lfs"}
         paths = [change.path for change in repository.changes(old, new) if change.has_file] if names else []
         if not paths or not any(Path(path).name == ".gitattributes" for path in repository.changed_paths(old, new)):

@@ -1,4 +1,4 @@
-"""The faults of a resolution that the Reviewer or a person has made in a worktree."""
+"""Finds the faults in a resolution that the Reviewer or a person has made in a worktree."""
 
 from collections.abc import Sequence
 
@@ -28,13 +28,14 @@ def proposal_faults(repository: Repository, vet: fx.VetProposal) -> tuple[str, .
 
 
 def unfinished(repository: Repository, sides: Sequence[str], edited: str) -> tuple[str, ...]:
-    """The files of `edited` that git had moved aside, or that have markers which none of `sides` has there."""
+    """The files of `edited` that are still moved aside, or that have conflict markers which none of `sides` has."""
     found = []
     for path in sorted(set.intersection(*(set(repository.changed_paths(side, edited)) for side in sides))):
         if moved_aside_from(path) and repository.entry(edited, path):
             found.append(path)
         elif markers := set(marker_lines(repository.read(edited, path) or b"")):
-            shown = (marker_lines(repository.read(side, path) or b"") for side in sides)  # as a guide to git does
+            # a guide to git may show markers
+            shown = (marker_lines(repository.read(side, path) or b"") for side in sides)
             found += [path] if markers.difference(*shown) else []
     return tuple(map(readable, found))
 
@@ -53,7 +54,7 @@ def _conflict_faults(repository: Repository, merge: TreeMerge, conflict: GitConf
     for path, entry in proposed.items():
         if entry and (name := moved_aside_from(path)):
             faults.append(f"{path} is one side's {name}, which git moved aside. Put it where it belongs.")
-        elif entry or len(proposed) == 1:  # of a rename, one name rightly goes
+        elif entry or len(proposed) == 1:  # in a rename, one of the names is meant to disappear
             ours, theirs = (repository.read(side, path) for side in (merge.ours, merge.theirs))
             faults += textmerge.vet_resolution(path, None, ours, theirs, repository.content(entry))
     return faults
