@@ -1,4 +1,10 @@
-"""How an agent reaches its models: each address in its settings leads to the gateway, and each key is a stand-in."""
+"""Rewrites an outside agent's settings so that its model calls go through Plait's gateway.
+
+The budget holds only if Plait sees every call, and a key is safe only if the agent's commands cannot read it. So in the
+agent's copy of the user's variables and settings files, each provider's address becomes a gateway URL, and each key
+becomes a stand-in that only the gateway can exchange. The preset says which fields are addresses and keys. Where a
+provider's calls may not go through the gateway, `bypasses_gateway` is set.
+"""
 
 import re
 from contextlib import suppress
@@ -11,14 +17,14 @@ from plait.adapters.agents.own_settings import OwnSettings, values_in, with_valu
 from plait.adapters.gateway.routes import Routes
 from plait.core.presets import Preset
 
-_NAMES_A_KEY = ("env_key", "envKey")  # fields that name the variable which holds one
+_NAMES_A_KEY = ("env_key", "envKey")  # fields whose value is the name of a variable that holds a key
 _IN_A_VARIABLE = re.compile(r"\{env:(\w+)\}|\$\{(\w+)\}|\$(\w+)")
 _IN_A_FILE = re.compile(r"\{file:([~/].*)\}")
 
 
 class Access:
     def __init__(self, agent: Preset, own: OwnSettings, other_urls: list[str]) -> None:
-        """`other_urls` are of the MCP servers that it gets."""
+        """`other_urls` are the URLs of the agent's MCP servers, which the agent must be able to reach."""
         self._agent, self._own, self.routes = agent, own, Routes()
         applying = [each for each in agent.providers if own.mentions(each.when) and not own.mentions(each.unless)]
         direct = [each for each in applying if each.gateway == "never"]
@@ -30,11 +36,12 @@ class Access:
         self.auth_method = next((each.auth_method for each in providers if each.auth_method), "")
 
         passed = (*agent.env, *agent.pass_env, *(name for each in providers for name in each.pass_env))
-        self._kept = {own.get(name) for each in providers for name in each.pass_env}  # keys that it uses directly
+        # keys that the agent gets unchanged
+        self._kept = {own.get(name) for each in providers for name in each.pass_env}
         self.env = {name: own.variables[name] for name in passed if name in own.variables}
         texts = [*own.files.values(), *self.env.values()]
         self._redirect_variables(texts)
-        for text in texts:  # so that every key is known before any text is final
+        for text in texts:  # a first pass registers every key, so that the second can replace each one everywhere
             self.redirected(text)
         self.env = {name: self.redirected(value) for name, value in self.env.items()}
         self.files = {place: self.redirected(text) for place, text in own.files.items() if place in agent.configs}
@@ -44,15 +51,15 @@ class Access:
         self.network = (*hosts, *map(_host, other_urls), *([self.routes.host] if self.routes else []))
         self.bypasses_gateway = not self.routes or any(each.gateway != "always" for each in providers)
         named = (Path(value) for value in self._kept if value.startswith("/"))
-        self.readable = tuple(path for path in named if path.is_file())  # a login that a variable names
+        self.readable = tuple(path for path in named if path.is_file())  # login files that a variable names
 
     def redirected(self, text: str) -> str:
-        """The text of a settings file, as the agent may see it."""
+        """Rewrites the text of a settings file, with gateway URLs for addresses and stand-ins for keys."""
         text = with_values(text, self._agent.addresses, self._address)
         return self.routes.without_keys(with_values(text, self._agent.keys, self._key))
 
     def _redirect_variables(self, texts: list[str]) -> None:
-        """Those that the preset names, and those that the settings refer to."""
+        """Rewrites the variables that hold a key or an address: the preset's, and any that `texts` refer to."""
         agent, variables = self._agent, self._own.variables
 
         def named(fields: tuple[str, ...]) -> list[str]:
@@ -67,7 +74,7 @@ class Access:
         self.env |= {
             name: self._address(variables[name].strip()) for name in named(agent.addresses) if name in variables
         }
-        # Some agents set variables of their own from their files.
+        # Some agents also set these variables from their settings files, so rewrite the same names there.
         self._agent = replace(agent, keys=keys, addresses=tuple(named(agent.addresses)))
 
     def _address(self, value: str) -> str:

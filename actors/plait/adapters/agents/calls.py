@@ -1,4 +1,4 @@
-"""An outside agent's tool call, gathered from its updates and put as the nearest of Plait's tools."""
+"""Assembles an outside agent's tool call from its ACP updates, and maps it to the closest of Plait's tools."""
 
 import os
 import re
@@ -26,8 +26,8 @@ _FILE_TOOLS = {
     "delete": "delete_file",
 }
 _PATH_KEY = re.compile(r"(?i)(.*paths?|files?|directory|source|destination)")
-_ROOTED_GLOB = re.compile(r"(~|\.\.)/|/\S*/\*")  # and not a search for a text such as /api/users
-_FOLDER_KEYS = ("workdir", "directory", "dir_path", "cwd")  # of a command
+_ROOTED_GLOB = re.compile(r"(~|\.\.)/|/\S*/\*")  # does not match a search for text such as /api/users
+_FOLDER_KEYS = ("workdir", "directory", "dir_path", "cwd")  # the keys that may give a command's working folder
 
 Update = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
 
@@ -40,12 +40,12 @@ class CallContext(NamedTuple):
 
 @dataclass
 class Call:
-    """An update holds only the fields that have changed."""
+    """A tool call's state so far. Each update carries only the fields that have changed."""
 
     kind: str = "other"
     title: str = ""
-    names: list[str] = field(default_factory=list)  # all that it has been called
-    mcp_name: str = ""  # which outranks them
+    names: list[str] = field(default_factory=list)  # every name and title that the agent has given the call
+    mcp_name: str = ""  # from `_meta`; takes priority over `names`
     status: str = "pending"
     input: dict[str, Any] = field(default_factory=dict)
     paths: dict[str, None] = field(default_factory=dict)
@@ -73,7 +73,10 @@ class Call:
         return self.status in ("completed", "failed")
 
     def as_tool(self, context: CallContext) -> tuple[str, dict[str, Any]]:
-        """The arguments of a file tool have `outside`, unless all its paths are known to be the worktree's files."""
+        """The name and arguments of the closest Plait tool.
+
+        A file tool's arguments include `outside: True`, unless all its paths are known to be files of the worktree.
+        """
         worktree, mcp_tools = context.worktree, context.mcp_tools
         names = [self.mcp_name] if self.mcp_name else self.names
         command = self.input.get("command", self.title if context.title_is_command or not self.input else None)
@@ -81,7 +84,7 @@ class Call:
         if self.kind == "execute" and isinstance(command, str | list) and command and not is_mcp:
             return "run_command", {"command": self._from_root(command, worktree)}
         if tool := next((tool for tool in mcp_tools if any(_is_name_of(name, tool) for name in names)), None):
-            if self.mcp_name and not self.input:  # its title is then all that shows the arguments
+            if self.mcp_name and not self.input:  # only the title shows the arguments
                 return tool, {"title": self.title}
             is_wrapped = {"server", "tool"} <= self.input.keys() and isinstance(self.input.get("arguments"), dict)
             return tool, self.input["arguments"] if is_wrapped else self.input
@@ -91,7 +94,7 @@ class Call:
         return "other" if name in BUILT_IN else name, {"title": self.title} | self.input
 
     def _from_root(self, command: str | list[Any], worktree: Path) -> str:
-        """The judge takes a command to start at the worktree's root, so any other folder is spelled out."""
+        """Prefixes `cd FOLDER &&` if the command runs elsewhere, since the judge assumes the worktree's root."""
         text = command if isinstance(command, str) else shlex.join(map(str, command))
         named = (path for key in _FOLDER_KEYS if isinstance(path := self.input.get(key), str) and path)
         folder = _relative(next(named, "."), worktree)
@@ -117,20 +120,20 @@ def _texts(value: Any) -> list[str]:
 
 
 def _relative(path: str, worktree: Path) -> str:
-    """From the worktree's root if it leads there, links followed. Otherwise absolute."""
+    """Resolves `path`, following links. The result is relative if it is inside the worktree, and else absolute."""
     expanded = os.path.expanduser(path.replace("\0", ""))  # noqa: PTH111 - pathlib raises for an unknown user
     real, root = Path(os.path.realpath(worktree / expanded)), worktree.resolve()
     return str(real.relative_to(root) if real.is_relative_to(root) else real)
 
 
 def _is_name_of(name: str, tool: str) -> bool:
-    """Agents join a server's name and its tool's in their own ways, as in `mcp__tickets__get` or `get (tickets …)`."""
+    """Whether `name` is an agent's spelling of the MCP tool `tool`, as in `mcp__tickets__get` or `get (tickets …)`."""
     server, _, own = (re.escape(_plain(part)) for part in tool.partition("__"))
     return bool(re.fullmatch(rf"(tool_)?(mcp_)?{server}_{own}|{own}_{server}_mcp_server(_.*)?", _plain(name)))
 
 
 def _mcp_name(meta: Any) -> str:
-    """Of the server and tool that a call's `_meta` names, under whichever keys of its vendor's."""
+    """The `server__tool` that a call's `_meta` names, under any vendor's key. Empty if there is none."""
     match meta:
         case {"server_name": str(server), "tool_name": str(tool)}:
             return f"{server}__{tool}"

@@ -10,13 +10,16 @@ _PROVIDER = re.compile(r"^[\w.-]+/|[(\[].*[)\]]$")  # as in anthropic/claude-opu
 
 class Choice(NamedTuple):
     method: str
-    params: dict[str, str]  # all but the value
+    params: dict[str, str]  # the request's parameters, except for the value
     value_name: str
     current: str
-    offered: dict[str, str]  # the name of each value
+    offered: dict[str, str]  # each value's display name
 
     def request_for(self, wanted: str) -> dict[str, str] | None:
-        """None if it has that value, or offers none of that name. It never guesses between two providers."""
+        """The parameters of a request that selects `wanted`.
+
+        None if `wanted` is already selected, is not offered, or matches several values, as when two providers offer it.
+        """
         for spellings in (lambda value: (value,), lambda value: (self.offered[value], plain(value))):
             values = [value for value in self.offered if wanted.lower() in map(str.lower, spellings(value))]
             if self.current in values:
@@ -27,11 +30,12 @@ class Choice(NamedTuple):
 
 
 def choice_of(session: Any, category: str) -> Choice | None:
-    """From an agent's answer about a session. Gemini still offers its models in the older way."""
+    """Reads what the agent offers for `category` from its answer about a session. Gemini uses the older `models`."""
     for option in objects(field(session, "configOptions")):
         if option.get("category") == category or option.get("id") == category:
             listed = objects(option.get("options"))
-            values = (value for each in listed for value in objects(each.get("options")) or [each])  # in groups, or not
+            # options may be grouped
+            values = (value for each in listed for value in objects(each.get("options")) or [each])
             offered = {string(value, "value"): string(value, "name") for value in values}
             params = {"configId": string(option, "id")}
             return Choice("session/set_config_option", params, "value", string(option, "currentValue"), offered)

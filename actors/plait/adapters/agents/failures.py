@@ -1,4 +1,4 @@
-"""What it means when an agent says that it has failed."""
+"""Classifies an outside agent's errors: a missing login, a usage limit, or any other failure."""
 
 import re
 from contextlib import suppress
@@ -15,7 +15,7 @@ from plait.core.text import clip
 _AUTH_REQUIRED = acp.RequestError.auth_required().code
 _QUOTA_EXCEEDED = -32003
 _OTHER = -32603
-# Many agents pass on their provider's refusal as an error of no special code.
+# Many agents pass on their provider's refusal with a generic error code, so the text is matched too.
 _KEY_REFUSED = re.compile(r"(?i)(?<![\w:./-])401(?![\w./-])|unauthorized|(invalid|incorrect).api.key|api key not valid")
 _LIMIT = re.compile(
     r"(?i)(?<![\w:./-])429(?![\w./-])|rate.?limit|usage limit|too many requests|resource_exhausted"
@@ -43,18 +43,18 @@ def limit_in(error: acp.RequestError) -> fx.LimitReached | None:
 
 
 def in_answer(answer: Any) -> acp.RequestError | None:
-    """Codex ends a failed turn like any other, and tells of the failure only in `_meta`."""
+    """The failure that a prompt's answer reports, if any. Codex ends a failed turn normally, and says so in `_meta`."""
     failure = field(answer, "_meta", "jetbrains", "air", "sessionFailure")
     if not isinstance(failure, dict) or failure.get("severity", "error") != "error":
         return None
     category = string(failure, "category")
-    is_full = "new_session" in str(failure.get("actions"))  # its context, which is a limit that no wait cures
+    is_full = "new_session" in str(failure.get("actions"))  # the context is full, and waiting will not help
     code = _AUTH_REQUIRED if category == "access" else 429 if category == "limit" and not is_full else _OTHER
     return acp.RequestError(code, string(failure, "title") or "The turn failed.")
 
 
 def _time(value: Any) -> float:
-    """From RFC 3339, or from seconds or milliseconds since 1970."""
+    """Converts RFC 3339, or seconds or milliseconds since 1970, to a timestamp. 0 if `value` is none of these."""
     if isinstance(value, int | float) and 0 < value < 10**14:
         return value / 1000 if value > 10**11 else float(value)
     with suppress(TypeError, ValueError, OverflowError):

@@ -1,6 +1,7 @@
-"""An agent's private home. It gets copies, so it can neither read the user's sessions nor change the user's settings.
+"""An outside agent's private home folder, filled with copies of the user's settings.
 
-The agent can write here, and so can plant links. Plait follows none of them.
+With copies, the agent can neither read the user's sessions nor change the user's settings. The agent can write here, so
+it could plant links. Plait must never follow a link inside this folder.
 """
 
 import os
@@ -20,7 +21,7 @@ _XDG_FOLDERS = {
 
 
 class AgentHome:
-    """With no sandbox, HOME stays the user's, since the agent's commands need it. Variables lead the agent here."""
+    """With no sandbox, HOME stays the user's, since the agent's commands need it. Other variables point here."""
 
     def __init__(self, path: Path, agent: Preset, own: OwnSettings, *, confined: bool) -> None:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -31,7 +32,10 @@ class AgentHome:
         self.shared = tuple(map(self._shared, agent.share))
 
     def fill(self, files: dict[str, str]) -> None:
-        """Before each start. Its sessions stay, and what it has changed of its settings does not."""
+        """Copies the settings in before each start.
+
+        The agent's sessions are kept, and its changes to settings are not.
+        """
         agent = self._agent
         for place in (*agent.extras, *agent.configs, *agent.logins):
             target = self._cleared(self._path(place))
@@ -51,7 +55,10 @@ class AgentHome:
         return None
 
     def write(self, place: str, text: str) -> None:
-        """A path of the user's to something that was copied comes to lead to the copy."""
+        """Writes a settings file.
+
+        A path in `text` to one of the user's copied `extras` is changed to the copy's path.
+        """
         for extra in self._agent.extras:
             text = text.replace(str(self._own.path(extra)), str(self._path(extra)))
         file = self._path(place)
@@ -62,7 +69,7 @@ class AgentHome:
         return located(place, self.env, self._agent.folders, self.path)
 
     def _cleared(self, target: Path) -> Path:
-        """With real folders above it, and nothing in its place. No process of the agent's runs meanwhile."""
+        """Removes `target`, and makes its parents real folders. The agent must not be running."""
         for folder in reversed([folder for folder in target.parents if self.path in folder.parents]):
             if folder.is_symlink() or not folder.is_dir():
                 folder.unlink(missing_ok=True)
@@ -74,7 +81,7 @@ class AgentHome:
         return target
 
     def _link_other_programs(self, variable: str) -> None:
-        """The agent's commands get its variables too, and must still find their own files."""
+        """Links other programs' files into a moved XDG folder, since the agent's commands inherit the variable too."""
         with suppress(OSError):
             for entry in self._own.path(f"${variable}").iterdir():
                 if not os.path.lexists(link := self._path(f"${variable}") / entry.name):
@@ -83,16 +90,16 @@ class AgentHome:
     def _shared(self, text: str) -> Path:
         path = located(text, self._own.variables, _XDG_FOLDERS | self._agent.folders, Path.home())
         if text.endswith("/"):
-            with suppress(OSError):  # it could not make the folder from inside the sandbox
+            with suppress(OSError):  # the agent could not make this folder from inside the sandbox
                 path.mkdir(parents=True, exist_ok=True)
         return path
 
 
 def _copy(source: Path, target: Path) -> None:
-    """Links are followed, since many people keep such files in a repository elsewhere."""
-    with suppress(OSError):  # there is none, or a part of it cannot be read
+    """Copies a file or a folder, following links, since many people keep their dotfiles in a repository elsewhere."""
+    with suppress(OSError):  # the source is missing, or partly unreadable
         if os.path.lexists(target):
-            return  # the agent has made it hard to remove, and there may be links in it
+            return  # `_cleared` could not remove it, and it may hold links that the agent planted
         if source.is_dir():
             shutil.copytree(source, target, ignore=shutil.ignore_patterns(".git"), copy_function=shutil.copy)
         else:

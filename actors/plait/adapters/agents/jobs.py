@@ -15,7 +15,10 @@ _ADOPTERS = ("bwrap", "apply-seccomp")  # a sandbox's first process, which adopt
 
 
 class Jobs:
-    """An agent also starts helpers, such as language servers. It stays their parent, and no command names them."""
+    """Tells the jobs that an agent's commands left running from the agent's own helpers, such as language servers.
+
+    A process is a job if it or an ancestor was orphaned, or matches one of the agent's commands.
+    """
 
     def __init__(self, reaper: int) -> None:
         self._reaper = reaper
@@ -23,14 +26,17 @@ class Jobs:
         self._commands: list[str] = []
 
     def running(self, commands: Iterable[str]) -> tuple[str, ...]:
-        """Their command lines, without those of the shells that only wait for them. `commands` are new."""
+        """The command lines of the running jobs, without the shells that only wait for them.
+
+        `commands` are the shell commands that the agent has run since the last call.
+        """
         self._commands += commands
         jobs = []
         for process in self._descendants():
             with suppress(psutil.Error):
                 if process not in self._own and not process.children() and self._is_job(process):
                     jobs.append(one_line(shlex.join(process.cmdline()), 300))
-        return tuple(filter(None, dict.fromkeys(jobs)))[:_MAX_JOBS]  # one that has ended has no command line
+        return tuple(filter(None, dict.fromkeys(jobs)))[:_MAX_JOBS]  # a zombie has no command line
 
     def _is_job(self, process: psutil.Process) -> bool:
         if (parent := process.parent()) is None or _is_named(process.cmdline(), self._commands):
@@ -46,7 +52,7 @@ class Jobs:
 
 
 def _is_named(argv: list[str], commands: list[str]) -> bool:
-    """Whether it is the shell of a command, or has taken the place of that shell."""
+    """Whether `argv` looks like the shell that runs one of `commands`, or like the program that the shell exec'd."""
     line, named = " ".join(argv), {PurePath(word).name for word in argv[:3]}
     for command in commands:
         words = [PurePath(word).name for word in re.findall(r"[\w./-]+", command)]
@@ -58,5 +64,5 @@ def _is_named(argv: list[str], commands: list[str]) -> bool:
 
 
 def _plain(text: str) -> str:
-    """Without the quoting that an agent adds."""
+    """Strips quotes and backslashes, which an agent adds when it wraps a command."""
     return re.sub(r"""['"\\]""", "", text)

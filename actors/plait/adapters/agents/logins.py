@@ -1,8 +1,9 @@
-"""Keeps the user's login and an agent's copy of it in step.
+"""Keeps the user's login file and an agent's copy of it in sync.
 
-A provider may honour each refresh token only once. So tokens that one agent has renewed must soon reach the user's own
-file, and from there every other agent. But the copy is the agent's to write. So only new tokens come back from it: in
-fields that the user's file has, in place of the very tokens that the agent was given, and for the same account.
+A provider may honour each refresh token only once. So when one agent renews its tokens, they must soon reach the user's
+file, and from there every other agent. But the agent can write anything into its copy. So only renewed tokens are
+copied back, and only if they are for the same account, fill fields that the user's file has, and replace the very
+tokens that the agent was given.
 """
 
 import base64
@@ -30,7 +31,7 @@ _CHECK_SECONDS = 10.0
 
 
 class Login:
-    """One file. What the agent was given is kept beside its home, so that a start after a kill can compare."""
+    """One login file. What the agent was given is saved beside its home, to compare with even after a kill."""
 
     def __init__(
         self,
@@ -43,13 +44,14 @@ class Login:
         self._place, self._own, self._home, self._redirected, self._check = place, own, home, redirected, check
         self._file = own.path(place).resolve()
         self._given = home.path.with_name(f"{home.path.name}-{Path(place).name}")
-        self._users: str | None = None  # the text that the copy was last made from
-        self._judged: str | None = None  # the copy, as it was last looked at
+        self._users: str | None = None  # the user's file, when the copy was last made from it
+        self._judged: str | None = None  # the copy, when `take_back` last read it
         self._lock = threading.Lock()
-        self.tokens: frozenset[str] = frozenset()  # all that it has had
+        self.tokens: frozenset[str] = frozenset()  # every token that the agent was given, for redaction
         self.has_changed = False  # since the agent started
 
     def give(self) -> None:
+        """Copies the user's login into the agent's home."""
         self._users = self._own.read(self._place)
         if self._users is None:
             return self._given.unlink(missing_ok=True)
@@ -65,6 +67,7 @@ class Login:
                 self.has_changed = True
 
     def take_back(self) -> None:
+        """Writes any tokens that the agent has renewed into the user's file."""
         if (copy := self._home.read(self._place)) is None or copy == self._judged:
             return
         self._judged = copy
@@ -79,7 +82,10 @@ class Login:
                     write_atomically(self._file, text.encode(), redoable=True, private=True)
 
     def _is_the_users(self, copy: str) -> bool:
-        """An agent cannot put the provider out of reach, so that alone is no reason to lose a login."""
+        """Asks the provider whether the token in `copy` is for the user's account.
+
+        An unreachable provider counts as yes: an agent cannot cause that, and a no would lose the renewed login.
+        """
         if not (self._check and (account := self._own.get(self._check.id))):
             return True
         import httpx2
@@ -96,7 +102,10 @@ class Login:
 
 
 def renewed(given: Any, now: Any, users: Any) -> Any:
-    """The user's login, with the tokens that were renewed in a copy. Raises ValueError if they are no renewal."""
+    """Returns the user's login, `users`, with the tokens that were renewed between `given` and `now`.
+
+    Raises ValueError if `now` is for another account, or does not look like a login.
+    """
     if not (isinstance(given, dict) and isinstance(now, dict) and isinstance(users, dict)):
         return users
     tokens = [name for name, old in given.items() if _RENEWED.fullmatch(name) and isinstance(old, str | int | float)]
@@ -116,7 +125,7 @@ def _may_replace(old: str | float, new: Any) -> bool:
 
 
 def _subject(token: str) -> str:
-    """Whose it is, if it is a JSON Web Token."""
+    """The `sub` claim of a JSON Web Token, or "" for any other token."""
     with suppress(ValueError, IndexError, KeyError, TypeError):
         return str(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["sub"])
     return ""
@@ -124,7 +133,7 @@ def _subject(token: str) -> str:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """Against every other Plait, and with no file left in the user's folder."""
+    """Locks `folder` against other Plait processes, without leaving a lock file among the user's files."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -1,7 +1,7 @@
-"""The variables and files that an agent would have if the user ran it.
+"""The variables and settings files that an outside agent would have if the user ran it.
 
-They come as JSON, JSON with comments, TOML and .env files, and one variable may hold a whole document. In all of
-those a field is a name and then a value. So fields are found by pattern, and the text around them stays as it is.
+The files are JSON, JSON with comments, TOML or .env, and one variable may hold a whole document. In every one of these
+formats, a field is a name followed by a value. So fields are found by pattern, and the text around them is unchanged.
 """
 
 import json
@@ -32,7 +32,7 @@ class OwnSettings:
         return located(place, self.variables, self._agent.folders, Path.home())
 
     def read(self, place: str) -> str | None:
-        """Without what the preset omits. None if there is no such file."""
+        """The file's text, without the fields that the preset omits. None if there is no such file."""
         try:
             text = self.path(place).read_text(encoding="utf-8-sig", errors="surrogateescape")
         except OSError:
@@ -47,7 +47,7 @@ class OwnSettings:
         return any(re.search(pattern, text) for text in (*lines, *self.files.values()))
 
     def get(self, name: str) -> str:
-        """A variable, or else a field of that name in a file."""
+        """The value of the variable `name`, or else of a field of that name in a settings file."""
         fields = (value for text in self.files.values() for value in values_in(text, [name]))
         return self.variables.get(name) or next(fields, "")
 
@@ -70,7 +70,7 @@ class OwnSettings:
 
 
 def located(place: str, variables: Mapping[str, str], usual: Mapping[str, str], home: Path) -> Path:
-    """Where a preset's path leads, for a program that has those variables and that home."""
+    """Expands the variables and `~` in a preset's path. `usual` has the defaults for variables that are not set."""
 
     def value(found: re.Match[str]) -> str:
         name = found[1] or found[3]

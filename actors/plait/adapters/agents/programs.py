@@ -1,4 +1,4 @@
-"""From an outside agent's settings to the program that is started."""
+"""Builds the program to start from an outside agent's settings."""
 
 import os
 import shutil
@@ -18,7 +18,7 @@ class AgentMissing(UsageError):
 
 
 def find(command: Iterable[str], env: dict[str, str]) -> list[str] | None:
-    """`command`, with its program as a path. `env` is what the user's settings add."""
+    """`command` with its program as an absolute path, or None if that is not found. `env` may give the PATH."""
     program, *arguments = command
     path = shutil.which(_expanded(program), path=env.get("PATH"))
     return [str(Path(path).absolute()), *arguments] if path else None
@@ -43,7 +43,7 @@ def never_asks(name: str, agent: Preset, sandbox: Sandbox | None) -> str:
 
 
 def program_of(argv: list[str], servers: Iterable[list[str]], setup: AgentSetup) -> Program:
-    """`servers` are the commands that it starts in turn. Like its own, they must be in sight wherever they are."""
+    """The program that runs `argv`. The sandbox must show its files, and those of the MCP commands `servers`."""
     named = (Path(word) for command in (argv, *servers) for word in command if word.startswith("/"))
     readable = (
         *setup.access.readable,

@@ -1,4 +1,4 @@
-"""The outside agents of one plan, each in its holder's worktree."""
+"""Runs the outside agents of one plan, each in its holder's worktree."""
 
 import asyncio
 from collections.abc import Callable
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from plait.adapters.agents.session import Session
     from plait.adapters.gateway.server import Gateway
 
-MAX_CHANGED = 200  # files that a new session is told of
+MAX_CHANGED = 200  # the most changed files that a new session is told about
 
 
 def preload() -> None:
@@ -39,7 +39,8 @@ class OutsideAgents:
         self._sessions: dict[Address, Session] = {}
         self._mcp_tools: dict[Address, tuple[str, ...]] = {}
         self._ending: dict[Address, asyncio.Task[None]] = {}
-        self._unreported: dict[Address, tuple[str, fx.UsageSeen]] = {}  # what an agent said as it was ended
+        # usage that an agent reported while it was being ended
+        self._unreported: dict[Address, tuple[str, fx.UsageSeen]] = {}
 
     async def open(self, effect: fx.OpenSession) -> fx.Result:
         known = self._sessions.get(effect.holder)
@@ -71,7 +72,8 @@ class OutsideAgents:
         if (session := self._sessions.get(holder)) and not (unless_idle and session.is_idle):
             self._ending[holder] = asyncio.create_task(self._close(holder, self._sessions.pop(holder)))
         if ending := self._ending.get(holder):
-            await asyncio.shield(ending)  # whoever comes next waits for it, even if this effect is cancelled
+            # if this effect is cancelled, the session still closes, and the next caller waits for that
+            await asyncio.shield(ending)
             self._ending.pop(holder, None)
 
     async def release(self, holder: Address) -> fx.UsageSeen | fx.Finished:
@@ -79,7 +81,7 @@ class OutsideAgents:
         return self._unreported.pop(holder)[1] if holder in self._unreported else fx.Finished()
 
     async def close(self) -> list[Event]:
-        """Ends them all. The events are for what they reported only then."""
+        """Ends every session. Returns events for the usage that the agents reported while they were being ended."""
         await asyncio.gather(*map(self.end, {*self._sessions, *self._ending}))
         return [usage_report(holder, *report) for holder, report in self._unreported.items()]
 
@@ -108,7 +110,7 @@ class OutsideAgents:
         if agent.needs_provider and not setup.access.has_provider:
             return not_logged_in(name, agent, "With no login, it would send your code to its maker's hosted model.")
         program = programs.program_of(argv, filter(None, commands.values()), setup)
-        if setup.access.bypasses_gateway:  # so nothing can blank the secrets that it reads
+        if setup.access.bypasses_gateway:  # the gateway cannot redact its prompts, so hide the secret files
             secret_files = await run_to_completion(lambda: workspace.redactor.files)
             program = program._replace(hidden=tuple(folder.path / file for file in secret_files))
         try:
@@ -138,7 +140,7 @@ def _storable(result: fx.Result, redacted: Callable[[str], str]) -> fx.Result:
 
 
 def _clean(value: Any, redacted: Callable[[str], str]) -> Any:
-    """With no secret, and none of what JSON allows but the journal cannot hold."""
+    """Redacts secrets in `value`, and replaces what the journal cannot hold: lone surrogates and huge integers."""
     match value:
         case str():
             return redacted(value.encode(errors="replace").decode())

@@ -1,4 +1,11 @@
-"""One outside agent's process, and the Agent Client Protocol session that Plait has with it."""
+"""One outside agent's process, and Plait's Agent Client Protocol session with it.
+
+An effect has one result, but a prompt turn has many: text, tool calls, permission requests, usage. So the prompt runs
+as a background task that queues its results in an `OpenTurn`, and the core reads them with one `FollowTurn` after
+another. `follow` keeps returning the first queued result until `FollowTurn.after` changes, which shows that the core
+has stored that result. So a cancelled or repeated effect loses nothing, and an agent that asks for permission gets its
+answer only after the decision is in the journal.
+"""
 
 import asyncio
 import logging
@@ -43,7 +50,8 @@ class Session:
         self.id = self._model = ""
         self.turn: OpenTurn | None = None
         self._meter, self._after = UsageMeter(), 0
-        self._withheld: list[fx.UsageSeen] = []  # what it reports in a turn whose calls the gateway should count
+        # The usage that the agent reports in a metered turn. It is charged only if the gateway saw no call.
+        self._withheld: list[fx.UsageSeen] = []
         self._given: fx.Result | None = None
         self._jobs: Jobs | None = None
         self._must_restart = False
@@ -52,17 +60,17 @@ class Session:
 
     @property
     def is_idle(self) -> bool:
-        """Whether it could take a prompt now."""
+        """Whether the agent could take a prompt now."""
         is_up = bool(self.id) and not (self.process.has_ended or self._must_restart)
         return is_up and (self.turn is None or self.turn.is_over)
 
     async def open(self, effect: fx.OpenSession, servers: Mapping[str, McpServer], mode: str) -> fx.Result:
-        """Loads the earlier session, or else makes a new one."""
+        """Connects to the agent, and loads the earlier session or else makes a new one."""
         time_limit = effect.time_limit
         try:
             async with asyncio.timeout(time_limit):
                 await self.process.connect()
-                # The SDK's typed client logs a traceback for each method of a vendor's own.
+                # Not the SDK's typed client, which logs a traceback for each vendor-specific method.
                 self._connection = Connection(self._handle, self.process.writer, self.process.reader)
                 return await self._open(effect, servers, mode)
         except TimeoutError:
@@ -73,6 +81,7 @@ class Session:
     async def follow(
         self, effect: fx.FollowTurn, mcp_tools: Collection[str], on_text: Callable[[str], None]
     ) -> fx.Result:
+        """Returns the turn's next result, first sending the prompt if this is a new turn."""
         if self.turn is None or self.turn.number != effect.turn:
             self.turn = OpenTurn(
                 effect.turn, CallContext(self._worktree, mcp_tools, self._agent.title_is_command), on_text
@@ -100,7 +109,7 @@ class Session:
         return self._failed("timeout", "used up max-time.")
 
     async def close(self) -> list[fx.UsageSeen]:
-        """When this returns, every process that it started is gone. It gives the usage that no effect has given."""
+        """Ends the agent and every process that it started. Returns the usage that no effect has returned yet."""
         grace = 0.0
         try:
             if self.turn and self._prompting and not self.turn.is_over:
@@ -137,7 +146,7 @@ class Session:
         if too_old := self._too_old(answer.agent_info.version if answer.agent_info else ""):
             return too_old
         if method := self.setup.access.auth_method:
-            with suppress(acp.RequestError):  # if it needed that, the next step says so
+            with suppress(acp.RequestError):  # if authentication was needed, the next request fails and says so
                 await self._ask("authenticate", schema.AuthenticateRequest(method_id=method))
         able = answer.agent_capabilities or schema.AgentCapabilities()
         has_http = bool(able.mcp_capabilities and able.mcp_capabilities.http)
@@ -153,7 +162,7 @@ class Session:
         if not loaded:
             made = await self._ask("session/new", schema.NewSessionRequest(**place))
             id = schema.NewSessionResponse.model_validate(made, context=acp.WIRE_VALIDATION_CONTEXT).session_id
-        if mode:  # if this fails it would act without asking, so that is an error
+        if mode:  # a failure must be fatal, since in another mode the agent might act without asking
             await self._ask("session/set_mode", schema.SetSessionModeRequest(session_id=id, mode_id=mode))
         self._model, made = await self._choose(id, made, "model", effect.model)
         await self._choose(id, made, "thought_level", effect.effort)
@@ -163,7 +172,10 @@ class Session:
         return fx.SessionOpened(id, loaded, metered=self.gateway is not None)
 
     async def _choose(self, id: str, session: Any, category: str, wanted: str) -> tuple[str, Any]:
-        """Gives the value that it then has, and what it then offers: each model has its own efforts."""
+        """Selects `wanted`, if the agent offers it. Returns the value now in force, and the session's options.
+
+        The options may have changed, since each model has its own efforts.
+        """
         assert self._connection
         if (choice := choices.choice_of(session, category)) is None:
             return "", session
@@ -213,7 +225,7 @@ class Session:
     # What the agent sends
 
     async def _handle(self, method: str, params: Any, is_notification: bool) -> Any:
-        """Outside a turn, an update only replays a loaded session."""
+        """Handles a message from the agent. Updates outside a turn are ignored: they only replay a loaded session."""
         turn = self.turn if self.turn and not self.turn.is_over else None
         if turn:
             turn.heard()
@@ -247,7 +259,7 @@ class Session:
                 self._report(turn, self._meter.of_session(tokens and _wire(tokens)))
                 self._report(turn, self._meter.cost_of_session(cost.amount if cost and cost.currency == "USD" else 0))
 
-    # What it spends
+    # What the agent spends
 
     def _report(self, turn: OpenTurn, seen: list[fx.UsageSeen]) -> None:
         if self.gateway:
@@ -256,19 +268,26 @@ class Session:
             turn.add(*seen)
 
     def _uncounted(self) -> list[fx.UsageSeen]:
-        """A project's own settings can send an agent's calls past the gateway. Then its reports are all there is."""
+        """Takes the withheld usage, and returns it if the gateway saw no call in this turn.
+
+        A project's own settings can send an agent's calls around the gateway. Then only the agent's reports show the
+        cost.
+        """
         withheld, self._withheld = self._withheld, []
         return [] if self.gateway and self.gateway.was_called else withheld
 
     def _priced(self, answer: Any) -> list[fx.UsageSeen]:
-        """At the dearest of the models that it names. The core applies a price that is set under the agent's name."""
+        """Estimates the turn's cost if the agent reported none, at the price of the most expensive model that it names.
+
+        Returns nothing if a price is set under the agent's name, because the core applies that price.
+        """
         usage, settings = self._meter.unpriced, self.setup.settings
         if not usage.total or self.name in settings.prices or (self.gateway and self.gateway.was_called):
             return []
         named = [string(each, "model") for each in objects(field(answer, "_meta", "quota", "model_usage"))]
         models = filter(None, named or [self._model])
         prices = (settings.prices.get(model) or price_of(settings, choices.plain(model)) for model in models)
-        costs = [replace(price, above=()).cost(usage) for price in prices if price]  # a sum is no long prompt
+        costs = [replace(price, above=()).cost(usage) for price in prices if price]  # no long-prompt rates for a sum
         return [fx.UsageSeen(Usage(), max(*costs, 0.0))] if costs else []
 
     # Failures
@@ -307,7 +326,7 @@ class Session:
 
 
 def _outcome(granted: bool | None, options: list[schema.PermissionOption]) -> dict[str, Any]:
-    """Never `always`, after which the agent would stop asking."""
+    """The answer to a permission request. It never picks `allow_always`, after which the agent would stop asking."""
     kind = None if granted is None else "allow_once" if granted else "reject_once"
     chosen = next((option.option_id for option in options if option.kind == kind), None)
     return {"outcome": {"outcome": "cancelled"} if chosen is None else {"outcome": "selected", "optionId": chosen}}

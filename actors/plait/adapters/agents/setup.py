@@ -1,4 +1,4 @@
-"""All that Plait keeps up around one agent's process: its home, its logins and its gateway."""
+"""What Plait maintains around one outside agent's process: its home, its logins and its gateway."""
 
 import asyncio
 from importlib import import_module
@@ -24,7 +24,7 @@ _RENEWAL_SECONDS = 2.0  # for tokens that another agent has just renewed to reac
 
 class AgentSetup:
     def __init__(self, agent: Preset, home: Path, workspace: Workspace, mcp_urls: list[str]) -> None:
-        """It reads and writes files, so make it on a thread."""
+        """Reads and writes files, so call it on a thread, off the event loop."""
         own, self._workspace, self.settings = OwnSettings(agent), workspace, workspace.settings
         self.home = AgentHome(home, agent, own, confined=workspace.confined)
         self.access = Access(agent, own, mcp_urls)
@@ -33,13 +33,13 @@ class AgentSetup:
         ]
         self._has_login = any(place in own.files for place in agent.logins)
         for login in self._logins:
-            login.take_back()  # what a kill has left
+            login.take_back()  # recovers tokens that were renewed just before a kill
         self.home.fill(self.access.files)
         for login in self._logins:
             login.give()
         self.env = self.access.env | self.home.env
         if not workspace.confined or hosts.ANY in (*self.settings.network, *agent.network):
-            # It has the user's own proxy, which could not reach the gateway.
+            # The agent gets the user's own proxy settings, and that proxy could not reach the gateway.
             bypassed = own.variables.get("no_proxy") or own.variables.get("NO_PROXY", "")
             self.env |= dict.fromkeys(("no_proxy", "NO_PROXY"), f"{bypassed},127.0.0.1".lstrip(","))
         self.gateway: Gateway | None = None
@@ -60,7 +60,7 @@ class AgentSetup:
             self._syncing = asyncio.create_task(self._keep_in_step())
 
     async def close(self) -> None:
-        """Once the process has ended."""
+        """Closes the gateway, and syncs the logins one last time. Call it after the agent's process has ended."""
         if self.gateway:
             await self.gateway.close()
         if self._syncing:
@@ -68,13 +68,16 @@ class AgentSetup:
             await run_to_completion(self.sync)
 
     def redacted(self, text: str) -> str:
-        """Its commands can read its login, which need go neither into a prompt nor into the journal."""
+        """Blanks the workspace's secrets, and the agent's login tokens, which its commands can read."""
         for token in (token for login in self._logins for token in login.tokens):
             text = text.replace(token, SECRET_BLANK)
         return self._workspace.redacted(text)
 
     async def has_newer_login(self) -> bool:
-        """Of two agents that renew one token at the same moment, one is refused, and must start again."""
+        """Whether the login was renewed since the agent started. Waits briefly for a renewal to arrive.
+
+        If two agents renew one token at the same moment, one of them is refused, and must restart with the new token.
+        """
         if self._has_login:
             await asyncio.sleep(_RENEWAL_SECONDS)
         return any(login.has_changed for login in self._logins)

@@ -1,4 +1,10 @@
-"""One prompt turn of an outside agent, as the results that its core reads one by one."""
+"""Turns the updates of an outside agent's prompt turn into a queue of results, which the core reads one by one.
+
+Agents report a tool call in pieces, and not in a fixed order: a call may be announced as running before its permission
+request, and a request may arrive before the call's arguments. The core needs a `CallBegan` with the whole arguments
+before the `CallEnded`. So a call is reported when the agent asks permission, when the call ends, or after
+`SETTLE_SECONDS` with no update.
+"""
 
 import asyncio
 import time
@@ -27,9 +33,10 @@ class OpenTurn:
         self.is_over = self.is_cancelled = False
         self._commands: list[str] = []
         self._text: list[str] = []
-        self._before_thinking = ""  # its last words, if it has since only updated its notes
-        self._left_running: set[str] = set()  # the calls that it has spoken after, and so does not wait for
-        self._calls: dict[str, Call] = {}  # those that have not ended
+        self._before_thinking = ""  # the agent's last text, if only `think` calls have followed
+        # open calls that the agent has spoken after, so it is not waiting for them
+        self._left_running: set[str] = set()
+        self._calls: dict[str, Call] = {}  # the calls that have not ended
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._has_input: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
         self._begun: set[str] = set()  # the calls that the core knows of
@@ -44,7 +51,7 @@ class OpenTurn:
         return bool(self._calls.keys() - self._left_running)
 
     def commands(self) -> list[str]:
-        """The shell commands that it has run, now that it has ended its turn."""
+        """The shell commands that the agent ran in this turn. Call it at the end, since it reports every open call."""
         for id in list(self._calls):
             self._begin(id)
         return self._commands
@@ -76,6 +83,7 @@ class OpenTurn:
             self._timers[id] = asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._begin, id)
 
     async def permits(self, update: Update) -> bool | None:
+        """Queues a permission request, and waits for the core's answer. None if the turn is cancelled or over."""
         if not (update.raw_input or update.locations or update.kind == "execute"):
             await self._input_known(update.tool_call_id)
         if self.is_cancelled or self.is_over:
@@ -88,7 +96,7 @@ class OpenTurn:
         return granted
 
     def answer(self, granted: bool) -> None:
-        """Moves on from the first result, which the core has recorded."""
+        """Drops the first result, which the core has stored. If it was a permission request, `granted` answers it."""
         result, answer = self.results.popleft()
         if answer and not answer.done():
             answer.set_result(granted)
@@ -115,7 +123,7 @@ class OpenTurn:
         return text
 
     async def _input_known(self, id: str) -> None:
-        """A request may overtake the update that has the call's arguments, which the user must see."""
+        """Waits briefly for the call's arguments, which the user must see. They may arrive after the request."""
         with suppress(TimeoutError):
             async with asyncio.timeout(SETTLE_SECONDS):
                 await self._has_input[id].wait()

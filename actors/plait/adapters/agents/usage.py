@@ -1,4 +1,9 @@
-"""What an outside agent says that it spends. Agents say it in several ways, and some in more than one."""
+"""Counts the tokens and dollars that an outside agent reports.
+
+Agents report usage for each call, for each turn, as running totals for the session, or only as the size of the context.
+Some do several of these, and any one of them may miss calls. So each way gives its own count of the turn, and the meter
+charges the largest. Each method returns only the increase over what has been charged, so nothing counts twice.
+"""
 
 from contextlib import suppress
 from typing import Annotated, Any
@@ -24,11 +29,14 @@ class _Reported(msgspec.Struct, rename="camel"):
 
 
 class UsageMeter:
-    """For one process. Of the ways in which a turn was counted, the largest count is charged, once."""
+    """Meters one process of an agent."""
 
     def __init__(self, tokens: Usage = _NONE, cost: float = 0.0, *, thinking_apart: bool = False) -> None:
-        """These are what a loaded session has been charged. Its running totals may go on from them, or from zero."""
-        self._session, self._cost = tokens, cost  # as it last gave its running totals
+        """`tokens` and `cost` are what a loaded session has already been charged.
+
+        The agent's running totals may continue from these, or start again from zero.
+        """
+        self._session, self._cost = tokens, cost  # the agent's latest running totals
         self._gave_tokens = self._gave_cost = False
         self._context, self._thinking_apart = 0, thinking_apart
         self.begin_turn()
@@ -38,11 +46,14 @@ class UsageMeter:
         self._contexts, self._expects_call = 0, True
 
     def expect_call(self) -> None:
-        """A tool has been used, so its result will go to the model."""
+        """Notes that a tool was used, so a model call will follow with its result."""
         self._expects_call = True
 
     def of_context(self, used: int) -> list[UsageSeen]:
-        """Each model call sends at least the context of the one before. A turn that is cut off has no other count."""
+        """Estimates usage from the context's size: each model call sends at least the context of the call before.
+
+        This is the only count for a turn that is cut off.
+        """
         before, self._context = self._context, used if 0 <= used <= _MOST else 0
         if used == before or not self._expects_call:
             return []
@@ -74,7 +85,7 @@ class UsageMeter:
 
     @property
     def unpriced(self) -> Usage:
-        """What this turn has been charged, if the agent names no cost."""
+        """The tokens charged in this turn, or none if the agent reports its own cost."""
         return _NONE if self._gave_cost else self._charged
 
     def _charge(self, turn: Usage) -> list[UsageSeen]:
@@ -85,7 +96,10 @@ class UsageMeter:
         return [UsageSeen(more)]
 
     def _usage(self, reported: Any) -> Usage:
-        """Some agents leave the cached tokens out of the input, but not out of the total."""
+        """Converts an agent's token counts.
+
+        Some agents leave cached tokens out of the input, but not out of the total.
+        """
         with suppress(msgspec.ValidationError):
             counts = msgspec.convert(reported, _Reported)
             output, thought = counts.output_tokens or 0, counts.thought_tokens or 0

@@ -1,4 +1,4 @@
-"""The commands that set up and check a project, in every ecosystem that its root shows."""
+"""The commands that set up and check a project, for every ecosystem that is found in its root."""
 
 import shutil
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ def check_command(root: Path) -> str:
 
 def setup_command(root: Path) -> str:
     """The command that installs the project's dependencies, or "" if it needs none."""
-    # A failed setup stops every subtask, even those that need nothing installed.
+    # Leave out tools that are not installed: a failed setup stops every subtask, even one that needs no dependencies.
     return " && ".join(setup for _, setup in _detected(root) if setup and shutil.which(setup.split()[0]))
 
 

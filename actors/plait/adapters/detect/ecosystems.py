@@ -7,11 +7,11 @@ from plait.adapters.detect.rules import Rule, when, when_keys, wrapped
 
 
 class Ecosystem(NamedTuple):
-    """Of `checks` and of `setups`, the first rule that fits decides. `role` says when the row counts:
+    """In `checks` and in `setups`, the first rule that fits gives the command. `role` says when the row is used:
 
     - main: always.
-    - beside: as main, but it joins an earlier row only if it has a check, and an earlier check only if `program` is
-      installed. Its manifest is often there for a side task, as a Gemfile is for a project's website.
+    - beside: with a check, if `program` is installed or no earlier row has a check; with only a setup, if no earlier
+      row was used. Such a manifest is often there for a side task, as a Gemfile is for a project's website.
     - fallback: if no earlier row has a check. Such a tool often just calls the others.
     """
 
@@ -21,7 +21,7 @@ class Ecosystem(NamedTuple):
     setups: tuple[Rule, ...] = ()
     program: str = ""
     unless: tuple[str, ...] = ()  # manifests that describe the same code to another tool
-    outputs: tuple[tuple[str, str], ...] = ()  # a build folder's name, and a file from there that shows it to be one
+    outputs: tuple[tuple[str, str], ...] = ()  # a build folder's name, and a file inside that proves it is one
 
 
 _GRADLE = ("settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts")
@@ -33,7 +33,7 @@ _LOAD_MINITESTS = """ruby -Ilib -Itest -e 'Dir["./test/**/{*_test,test_*}.rb"].s
 _PHPUNIT = ("phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml")
 _CMAKE_BUILD = "cmake -S . -B build && cmake --build build"
 _CMAKE_TESTS = r"(?i)^\s*(enable_testing\s*\(|include\s*\(\s*CTest\s*\))"
-_JUST_TEST = r"^(@?test( +([*]\S+|\$?[\w-]+=\S+))* *:(?!=)|alias +test *:=)"  # with no argument that it must be given
+_JUST_TEST = r"^(@?test( +([*]\S+|\$?[\w-]+=\S+))* *:(?!=)|alias +test *:=)"  # with no required argument
 _MAKE_TEST = r"^([\w./-]+ +)*test( +[\w./-]+)* *::?(?![:=])"
 
 ECOSYSTEMS = (

@@ -1,4 +1,4 @@
-"""A picture of a project's files that fits a given size, for the planner."""
+"""An outline of a project's files that fits a given size, for the planner."""
 
 import os
 from collections import Counter, defaultdict, deque
@@ -11,14 +11,14 @@ _INSTALLED = ("node_modules", "venv", "__pycache__", "target")
 
 
 def files_in(root: Path) -> Iterator[str]:
-    """For a folder with no git to say which files are the project's."""
+    """Lists a project's files where there is no git to ask. Skips hidden folders and installed dependencies."""
     for _, (folder, subfolders, names) in zip(range(_MOST_FOLDERS), os.walk(root), strict=False):
         subfolders[:] = sorted(name for name in subfolders if not (name.startswith(".") or name in _INSTALLED))
         yield from (Path(folder, name).relative_to(root).as_posix() for name in names)
 
 
 def file_map(paths: Iterable[str], max_chars: int, first: str = "") -> str:
-    """A line for each folder. `first` and what is in it come before the rest, and shallow folders before deep ones."""
+    """One line for each folder that fits. `first` and its subfolders get room first, then shallow before deep."""
     files: defaultdict[str, list[str]] = defaultdict(list)
     subfolders: defaultdict[str, set[str]] = defaultdict(set)
     sizes: Counter[str] = Counter()

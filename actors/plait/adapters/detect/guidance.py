@@ -15,13 +15,13 @@ MAX_GUIDES = 8
 
 
 def guide(root: Path) -> str:
-    """AGENTS.md, or else CLAUDE.md, as far as the file tools would let an agent read it."""
+    """The text of the root's AGENTS.md, or else of its CLAUDE.md, if the file tools would let an agent read it."""
     found = _guide_in(Root(root), PurePath())
     return found[1] if found else ""
 
 
 def guides(root: Root, *paths: str | PurePath) -> Guides:
-    """Those of each folder below the root that is one of `paths` or holds one, outermost first."""
+    """The guides of the folders from below the root down to each of `paths`, outermost first."""
     folders = {folder for path in paths for folder in _folders_down_to(root, str(path))}
     ordered = sorted(folders, key=lambda folder: (len(folder.parts), folder))
     # An ignored folder, such as node_modules, holds other people's instructions.

@@ -1,4 +1,4 @@
-"""Reads a project's manifests. One that is missing or malformed reads as empty."""
+"""Reads a project's manifests. A missing or malformed manifest reads as empty."""
 
 import configparser
 import json

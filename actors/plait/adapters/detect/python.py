@@ -40,7 +40,7 @@ def setup(root: Path) -> str:
 
 def check(root: Path) -> str:
     tests = list(islice(_test_files(root), _SAMPLED_TESTS)) if is_project(root) else []
-    if not tests:  # pytest fails where it finds none
+    if not tests:  # pytest fails if it finds no tests
         return ""
     sources = [text(test) for test in tests]
     if _names_pytest(root) or any(map(_PYTEST_STYLE.search, sources)):
@@ -61,13 +61,13 @@ def _interpreter(root: Path) -> str:
         return "uv run --frozen python" if manager == "uv" else "poetry run python"
     for environment in (".venv", "venv"):
         if has(root, program := f"{environment}/bin/python"):
-            # Absolute, as no worktree has it. Not resolved, as the link is what selects the environment.
+            # Absolute, since worktrees have no virtualenv. Not resolved, since the link is what selects the virtualenv.
             return shlex.quote(str(root.absolute() / program))
     return "python" if shutil.which("python") and not shutil.which("python3") else "python3"
 
 
 def _uv_selection(project: dict[str, Any]) -> list[str]:
-    """The options that bring pytest in, where uv would not install it unasked."""
+    """The `uv sync` options that install pytest, if it is in a group or an extra that uv skips by default."""
     choices = [
         (option, name)
         for option, path in (("--group", ["dependency-groups"]), ("--extra", ["project", "optional-dependencies"]))
@@ -84,7 +84,10 @@ def _names_pytest(root: Path) -> bool:
 
 
 def _discovery(root: Path, test: Path) -> list[str]:
-    """unittest looks only inside packages, so it has to start below the last folder that is none."""
+    """The arguments with which `unittest discover` finds `test`.
+
+    Discovery descends only into packages, so it must start at the nearest folder above `test` that is not a package.
+    """
     start = test.parent
     while start != root and has(start, "__init__.py"):
         start = start.parent
@@ -93,7 +96,7 @@ def _discovery(root: Path, test: Path) -> list[str]:
 
 
 def _test_files(root: Path) -> Iterator[Path]:
-    """Shallow ones first, and only as far as is cheap."""
+    """Yields test files from a bounded number of folders: test folders first, then shallow before deep."""
     folders = deque([root])
     for _ in range(_MAX_FOLDERS):
         if not folders:

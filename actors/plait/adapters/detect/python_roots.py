@@ -53,7 +53,8 @@ def _named_roots(project: Path) -> Iterator[str]:
     yield from _SETUP_CFG_ROOT.findall("".join(strings(config, "options", "package_dir")))
     yield from "".join(strings(config, "options.packages.find", "where")).split()
     yield from _SETUP_PY_ROOT.findall(text(project / "setup.py"))
-    if not has(project, "src/__init__.py"):  # a package's modules would hide the standard library's
+    # if `src` is itself a package, its modules could shadow the standard library's
+    if not has(project, "src/__init__.py"):
         yield "src"
     yield "."
 

@@ -1,4 +1,4 @@
-"""The forms that a row of the table of ecosystems gives its commands in."""
+"""The kinds of rule with which the table of ecosystems gives its commands."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from plait.adapters.detect.manifests import from_json, from_toml, has, table, text
 
-Rule = Callable[[Path], str]  # a project's command, or "" if this rule does not fit it
+Rule = Callable[[Path], str]  # gives the command for a project's root, or "" if the rule does not fit
 
 
 def matching(folder: Path, *patterns: str) -> Iterator[Path]:
@@ -19,7 +19,7 @@ def matching(folder: Path, *patterns: str) -> Iterator[Path]:
 
 
 def when(command: str, *patterns: str, contains: str = "") -> Rule:
-    """Fits if a pattern names a file, in which `contains` is found. `{file}` in the command stands for its name."""
+    """A rule that fits if a pattern names a file that matches `contains`. `{file}` in `command` is the file's name."""
 
     def rule(root: Path) -> str:
         files = matching(root, *patterns)
@@ -30,7 +30,7 @@ def when(command: str, *patterns: str, contains: str = "") -> Rule:
 
 
 def when_keys(command: str, manifest: str, *keys: str) -> Rule:
-    """Fits if a JSON or TOML manifest has all these keys. A dot leads into a table."""
+    """A rule that fits if a JSON or TOML manifest has all of `keys`. A dot in a key leads into a table."""
 
     def rule(root: Path) -> str:
         content = (from_json if manifest.endswith(".json") else from_toml)(root / manifest)
@@ -41,7 +41,7 @@ def when_keys(command: str, manifest: str, *keys: str) -> Rule:
 
 
 def wrapped(program: str, wrapper: str, arguments: str) -> Rule:
-    """The project's wrapper script if it has one, since that picks the program's version."""
+    """A rule that runs the project's wrapper script, which picks the program's version, or else `program`."""
 
     def rule(root: Path) -> str:
         if not has(root, wrapper):

@@ -1,1 +1,1 @@
-"""Stands between an outside agent and its providers. HTTP libraries are slow to import, so only `server` loads them."""
+"""The gateway between an outside agent and its providers. Only `server` may import the slow HTTP libraries."""

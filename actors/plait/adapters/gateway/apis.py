@@ -16,14 +16,15 @@ from plait.adapters.models.reply import Reply, usage_of
 from plait.adapters.models.responses.reply import ResponsesReply
 from plait_protocol.values import Api, ChatMessage
 
-_LEAST_THINKING = 1024  # tokens: Anthropic takes no smaller budget, and none that reaches the output limit
-# Any other request could spend what nobody reserved, as a batch does, or read the account's files.
+_LEAST_THINKING = 1024  # tokens; Anthropic needs a thinking budget of at least this, and below the output limit
+# Requests that cost nothing. Any other is refused unless it is a model call: it could spend what nobody reserved, as a
+# batch does, or read the account's files.
 _FREE = re.compile(r"(GET|HEAD) .*/models(/[^:]*)?|POST .*(/count_tokens|/input_tokens|:countTokens|/v1internal:\w+)")
 _MODEL_IN_PATH = re.compile(r"/(?:models|deployments)/([^/:]+)")
 
 
 class GeminiReply(Reply):
-    """Only as much of it as says what it cost. With a Google login, each chunk is wrapped."""
+    """Reads only the usage and the end of a Gemini reply. With a Google login, each chunk is inside `response`."""
 
     def _take(self, chunk: Any) -> None:
         for part in objects(chunk if isinstance(chunk, list) else [chunk]):
@@ -47,11 +48,11 @@ class CompactionReply(ResponsesReply):
 
 @dataclass(frozen=True)
 class Dialect:
-    api: Api  # the nearest that the journal has a name for
+    api: Api  # the closest API that the journal has a name for
     reply: Callable[[int, Callable[[str], None]], Reply]
-    limits: tuple[str, ...] = ()  # the names of its output limit, the most widely known first
-    inside: tuple[str, ...] = ()  # the object that holds the limit
-    choices: str = ""  # the field beside it that asks for several replies, each of that length
+    limits: tuple[str, ...] = ()  # the names of the output limit's field, the most widely known first
+    inside: tuple[str, ...] = ()  # the path to the object that holds the limit
+    choices: str = ""  # the field in that object which asks for several replies, each up to the limit
 
 
 _DIALECTS = {
@@ -79,10 +80,10 @@ def is_free(method: str, path: str) -> bool:
 
 @dataclass(frozen=True)
 class Refusals:
-    """What a server has refused of the things that the gateway adds."""
+    """What a server has rejected among the fields that the gateway adds to a request."""
 
     fields: frozenset[str] = frozenset()
-    above: int | None = None  # an output limit that is higher
+    above: int | None = None  # the server rejects an output limit above this
 
 
 @dataclass(frozen=True)
@@ -102,11 +103,11 @@ class ModelRequest:
         return self.body.get("stream") is True or ":stream" in self.path
 
     def max_output(self, default: int) -> int:
-        """Of all its replies together."""
+        """The most output tokens that the request asks for, over all its replies together."""
         return max(self._own_limits.values(), default=default) * self._choices
 
     def limited(self, max_output: int, refusals: Refusals) -> Json:
-        """The body with that output limit, and with a request for usage."""
+        """A copy of the body with its output capped at `max_output`, and with a request for usage where needed."""
         body, limit = deepcopy(self.body), max(max_output // self._choices, 1)
         holder = body
         for name in self.dialect.inside:
@@ -124,7 +125,10 @@ class ModelRequest:
         return body
 
     def learn(self, words: str, max_output: int, known: Refusals) -> Refusals | None:
-        """If an error's `words` blame what the gateway added, the agent must not suffer for it."""
+        """The refusals to retry with, if the error text `words` blames a field that the gateway added.
+
+        Otherwise None.
+        """
         if self._adds_request_for_usage(known) and re.search("stream_options|include_usage", words):
             return Refusals(known.fields | {"stream_options"}, known.above)
         if not (name := self._added_limit(known)):
@@ -145,7 +149,7 @@ class ModelRequest:
         return count(self.body, *self.dialect.inside, self.dialect.choices) or 1
 
     def _added_limit(self, refusals: Refusals) -> str:
-        is_openai = api_at(self.address) == "responses"  # whose newer models know only the newer name
+        is_openai = api_at(self.address) == "responses"  # OpenAI's newer models know only the newer name
         names = reversed(self.dialect.limits) if is_openai else self.dialect.limits
         return "" if self._own_limits else next((name for name in names if name not in refusals.fields), "")
 

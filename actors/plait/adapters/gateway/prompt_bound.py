@@ -1,7 +1,7 @@
-"""The most tokens that a request's prompt can have, found with no tokenizer.
+"""An upper bound on the tokens in a request's prompt, found with no tokenizer.
 
-A token is at least one byte. That alone would reserve four times too much, and an agent sends nearly the same prompt in
-each call. So a prompt is at most what an earlier one was billed, plus the bytes of the parts that it lacked.
+A token is at least one byte. That bound alone would reserve four times too much, but an agent sends nearly the same
+prompt in each call. So a prompt is at most the tokens billed for an earlier prompt, plus the bytes of the new parts.
 """
 
 import re
@@ -12,17 +12,17 @@ from typing import Any
 from plait.adapters.models import lenient_json
 from plait.adapters.models.lenient_json import Json
 
-_MARGIN = 1000  # tokens, for what a provider adds, such as its words about tools
+_MARGIN = 1000  # tokens, for what a provider adds, such as its instructions about tools
 _IMAGE = 50_000  # tokens, which no provider's largest image exceeds
 _REMEMBERED = 8  # calls: an agent's side calls come between those of its main loop
 _IMAGE_DATA = re.compile(rb"(?:iVBORw0KGgo|/9j/|R0lGOD|UklGR)[A-Za-z0-9+/]*")  # PNG, JPEG, GIF and WebP in base64
 _STORED_CONTEXT = ("previous_response_id", "conversation", "cachedContent")
 
-Parts = Counter[tuple[int, int]]  # the hash and the bound of each
+Parts = Counter[tuple[int, int]]  # each part of a prompt, as its hash and its bound in tokens
 
 
 class PromptBounds:
-    """For the calls of one agent to one model."""
+    """Bounds the prompts that one agent sends to one model."""
 
     def __init__(self) -> None:
         self._billed: deque[tuple[Parts, int]] = deque(maxlen=_REMEMBERED)

@@ -1,4 +1,4 @@
-"""What an agent is given in place of its providers' addresses and keys, and the way back to the real ones."""
+"""The gateway URLs and stand-in keys that an agent is given, and their mapping back to the real ones."""
 
 import re
 import secrets
@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from plait.adapters.credentials import KEY_BLANK
 
-_SHORTEST_KEY = 8  # a placeholder for a local model is an ordinary word too
+_SHORTEST_KEY = 8  # a shorter key is not replaced in text: a local model's placeholder may be an ordinary word
 _NOT_FOR_THE_PROVIDER = re.compile(r"(?i)host|accept-encoding|expect|proxy-.*")
 _OF_ONE_HOP = re.compile(r"(?i)connection|keep-alive|te|trailer|transfer-encoding|upgrade|content-(length|encoding)")
 
@@ -20,7 +20,7 @@ class Routes:
     """Each route's path begins with a random word, so no other program on the machine can use it."""
 
     def __init__(self) -> None:
-        self._addresses: dict[str, str] = {}  # by that word
+        self._addresses: dict[str, str] = {}  # by the route's random word
         self._keys: dict[str, str] = {}  # by stand-in
 
     def __bool__(self) -> bool:
@@ -35,7 +35,7 @@ class Routes:
         return "{}:{}".format(*self.listener.getsockname())
 
     def address_for(self, address: str) -> str:
-        """It keeps the path, from which some agents tell the API."""
+        """The gateway URL for a provider's address. It keeps the path, from which some agents infer the API."""
         return f"http://{self.host}/{_name_in(self._addresses, address, '')}{urlsplit(address).path}"
 
     def stand_in_for(self, key: str) -> str:
@@ -47,11 +47,11 @@ class Routes:
         return text
 
     def blanked(self, content: bytes) -> bytes:
-        """A provider's error may quote the key."""
+        """Blanks the real keys in a response's body, since a provider's error may quote the key."""
         return self.without_keys(content.decode("latin-1"), KEY_BLANK).encode("latin-1")
 
     def provider_of(self, path: str) -> str | None:
-        """The address that a request for `path` is meant for, if it stays below that."""
+        """The provider's address for a request to `path`. None for an unknown route, or a path outside the address."""
         word, slash, rest = path.removeprefix("/").partition("/")
         address = self._addresses.get(word, "")
         is_below = f"{slash}{rest}/".startswith(f"{urlsplit(address).path.rstrip('/')}/")
@@ -63,7 +63,10 @@ class Routes:
         return base._replace(path="/" + path.removeprefix("/").partition("/")[2], query=query).geturl()
 
     def headers(self, sent: Headers) -> list[tuple[bytes, bytes]]:
-        """A login passes as it is. So that a server with no key gets none, its stand-in's header is dropped."""
+        """The headers to send to the provider, with real keys for stand-ins. A login token passes unchanged.
+
+        If a stand-in is for an empty key, its header is dropped, so that a server with no key gets none.
+        """
         kept = ((name, value) for name, value in end_to_end(sent) if not _NOT_FOR_THE_PROVIDER.fullmatch(name))
         for_no_key = [stand_in for stand_in, key in self._keys.items() if not key]
         keyed = ((name, self._with_keys(value)) for name, value in kept if not any(map(value.endswith, for_no_key)))
@@ -76,7 +79,7 @@ class Routes:
 
 
 def end_to_end(headers: Headers) -> list[tuple[str, str]]:
-    """Without those about one connection. The gateway decompresses each body, and so drops those about that too."""
+    """Drops the hop-by-hop headers, and the body's length and encoding, since the gateway decompresses each body."""
     return [(name, value) for name, value in headers if not _OF_ONE_HOP.fullmatch(name)]
 
 

@@ -1,4 +1,12 @@
-"""One agent's gateway: an HTTP server at which each model call waits until the core has reserved its tokens."""
+"""One outside agent's gateway: an HTTP server that holds each model call until the core has reserved its tokens.
+
+An outside agent calls its model by itself, yet the budget must hold. So each call waits here. `next_call` tells the
+core the call's largest possible size, the core reserves that, and `forward` lets the call go with its output capped to
+the grant. The reply streams back to the agent unchanged, while the gateway reads the usage from it.
+
+Nothing that can cost money may be sent before `forward`. And either side may hang up at any moment, so `_Call.outcome`
+must always say what the provider may have billed so far.
+"""
 
 import asyncio
 import logging
@@ -30,14 +38,15 @@ from plait_protocol.values import ChatMessage
 
 logging.getLogger("aiohttp").addHandler(logging.NullHandler())  # or Python prints its tracebacks on the terminal
 
-DEFAULT_OUTPUT = 32_000  # tokens, where an agent sets no limit: it cannot raise one that its reasoning outgrows
+# tokens, if the agent sets no limit; high, since the agent cannot raise ours for long reasoning
+DEFAULT_OUTPUT = 32_000
 _MAX_REQUEST = 64 << 20
 _CONNECT_SECONDS = 15.0
 _NO_MESSAGE = ChatMessage("assistant")
 _NOT_SENT = fx.ModelFailed("refused", "the call was withdrawn before it was sent")
 _NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.LocalProtocolError)
 
-_call_ids = count(1)  # not for each gateway, or a late order for one agent's call could fit its successor's
+_call_ids = count(1)  # shared by all gateways, so that a late `forward` cannot match a restarted agent's call
 
 Outcome = fx.ModelReplied | fx.ModelFailed
 
@@ -45,7 +54,7 @@ Outcome = fx.ModelReplied | fx.ModelFailed
 @dataclass
 class _Call:
     waiting: fx.AgentCallWaiting
-    task: asyncio.Task[Any]  # it answers the agent, and is cancelled if the agent hangs up
+    task: asyncio.Task[Any]  # the request's handler, which is cancelled if the agent hangs up
     order: asyncio.Future[fx.ForwardAgentCall | None] = field(default_factory=asyncio.Future)
     outcome: Outcome = _NOT_SENT  # so far
     has_ended: asyncio.Event = field(default_factory=asyncio.Event)
@@ -59,7 +68,7 @@ class _Model:
 
 
 class Gateway:
-    """It takes model calls only between `begin_turn` and `end_turn`, since no core answers them at other times."""
+    """Accepts model calls only between `begin_turn` and `end_turn`, since the core answers none at other times."""
 
     def __init__(self, routes: Routes, settings: Settings, redacted: Callable[[str], str]) -> None:
         self._routes, self._settings, self._redacted = routes, settings, redacted
@@ -67,7 +76,7 @@ class Gateway:
         self._calls: dict[int, _Call] = {}
         self._models: dict[tuple[str, str], _Model] = {}  # by address and name
         self._arrived = asyncio.Event()
-        self._on_change: Callable[[], None] | None = None  # during a turn
+        self._on_change: Callable[[], None] | None = None  # set only during a turn
         self.was_called = False  # in this turn
 
     async def start(self) -> None:
@@ -91,7 +100,7 @@ class Gateway:
         self._on_change, self.was_called = on_change, False
 
     async def end_turn(self) -> None:
-        """Turns away the calls that wait, and lets those in flight finish, so that what they cost is known."""
+        """Rejects the waiting calls, and lets the calls in flight finish, so that their cost is known."""
         self._on_change, calls = None, list(self._calls.values())
         for call in calls:
             if not call.order.done():
@@ -125,7 +134,7 @@ class Gateway:
         if (address := self._routes.provider_of(path)) is None:
             return _error(404, "there is no such route")
         if "upgrade" in request.headers.get("Connection", "").lower():
-            return _error(426, "it speaks only HTTP")  # on which Codex stops trying WebSockets
+            return _error(426, "it speaks only HTTP")  # on a 426, Codex stops trying WebSockets
         dialect = apis.dialect_of(method, request.path)
         if not (dialect or apis.is_free(method, request.path)):
             return _error(404, "it cannot count what this request would cost, and so does not pass it on")
@@ -167,7 +176,10 @@ class Gateway:
     async def _relay(
         self, request: web.BaseRequest, asked: ModelRequest, model: _Model, call: _Call, order: fx.ForwardAgentCall
     ) -> web.StreamResponse:
-        """Whenever this is cancelled, `call.outcome` says what the provider may have billed."""
+        """Sends the call to the provider and relays the reply. Retries if the provider rejects a field that we added.
+
+        Wherever this is cancelled, `call.outcome` says what the provider may have billed.
+        """
         idle_limit = order.idle_limit if asked.streams else max(order.idle_limit, catalog.THINKING_TIMEOUT)
         while True:
             call.outcome = fx.ModelFailed("cut", "the call was cut off")
@@ -260,11 +272,11 @@ def _broken(error: Exception) -> fx.ModelFailed:
 
 
 def _error(status: int, cause: str) -> web.Response:
-    """In a shape that every API's clients read."""
+    """An error response, in a shape that the clients of every API can read."""
     kind = "api_error" if status >= 500 else "invalid_request_error"
     error = {"type": kind, "code": status, "message": f"Plait's gateway: {cause}."}
     return web.json_response({"type": "error", "error": error}, status=status)
 
 
 def _ignore(text: str) -> None:
-    """The agent tells its own text."""
+    """Drops the reply's streamed text, which the agent reports itself over ACP."""

@@ -1,4 +1,10 @@
-"""What one plan's confined commands may reach."""
+"""Decides which hosts one plan's confined commands may reach.
+
+Ordinary installs must work with no approval, yet an agent must not reach any host that it likes. So a host is open if
+the user named or approved it, if a trusted command has used it, or if it is a package index. Plait has no list of
+indexes. It learns them by running a *probe*: a fixed command that makes a package manager download one small package.
+Whatever a probe reaches becomes open, so a probe must never run among files that an agent wrote.
+"""
 
 import asyncio
 import os
@@ -12,7 +18,7 @@ from plait.core.permissions import hosts
 from plait.core.permissions.hosts import Host
 from plait_protocol.settings import Settings
 
-RunProbe = Callable[[str, Route], Awaitable[object]]  # in an empty folder, with nothing that an agent has written
+RunProbe = Callable[[str, Route], Awaitable[object]]  # runs a probe in an empty folder, away from any agent's files
 
 
 class NetworkAccess:
@@ -22,9 +28,9 @@ class NetworkAccess:
         self._probes: dict[str, asyncio.Task[None]] = {}
 
     def route(self, folder: Path, command: str, *, trusted: bool, more: Iterable[str] = ()) -> Route | None:
-        """None where the user has opened the whole network.
+        """The route for one command, or None if the user has opened the whole network.
 
-        A `trusted` command holds no agent's work. It may reach any public host, which is then open to all.
+        A `trusted` command runs none of an agent's work. It may reach any public host, which then becomes open to all.
         """
         if hosts.ANY in (entries := (*self._settings.network, *more)):
             return None
@@ -47,7 +53,7 @@ class NetworkAccess:
         return route
 
     async def which_are_open(self, names: Iterable[str], command: str) -> tuple[str, ...]:
-        """Of hosts that `command` was refused, once its package managers and the project's have been asked."""
+        """Those of `names` that are open, after probing the package managers of the project and of `command`."""
         await self._look_for_index(None, indexes.probes(self._root, command, os.environ.get("PATH")))
         known = [Host(host.name) for host in (*self.open_hosts.read(), *self._indexes.read())]
         return tuple(name for name in names if any(host.covers(Host(name)) for host in known))
@@ -58,7 +64,7 @@ class NetworkAccess:
         await asyncio.gather(*self._probes.values(), return_exceptions=True)
 
     async def _look_for_index(self, host: Host | None, probes: list[str]) -> None:
-        """Returns once `host` is known for an index, or else every tool has answered."""
+        """Runs the probes, and returns once `host` is known to be an index or every probe has ended."""
         if host and self._indexes.covers(host):
             return
         for probe in probes:

@@ -1,7 +1,7 @@
-"""Finds the indexes that package managers are set to use. Plait knows no index's address by itself.
+"""Finds the indexes that the package managers are configured to use. Plait hard-codes no index's address.
 
-A mirror is read from the settings that name it. For the rest, such as a tool's default index and the host that it
-downloads from, the tool is asked to fetch one small package, and the proxy notes where it goes.
+A mirror is read from the settings that name it. To find the other hosts, such as a tool's default index and its
+download host, Plait has the tool fetch one small package, and the proxy notes where the tool connects.
 """
 
 import os
@@ -18,9 +18,9 @@ from plait.core.permissions.hosts import Host
 
 
 class PackageManager(NamedTuple):
-    programs: str  # a pattern for the words of a command that use it
+    programs: str  # a regex for the program names that run this package manager
     manifests: tuple[str, ...]
-    probe: str  # a shell command that downloads from its index, and runs nothing of what it gets
+    probe: str  # a shell command that downloads from the index, and runs nothing that it downloads
     needs: str = ""  # the program that must be installed, if that is not the probe's first word
 
 
@@ -68,7 +68,8 @@ _NO_SETTING = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _NAMES_INDEX = re.compile(r"(?im)^\s*(\S*registry\w*|(--)?\S*index(-url)?|-i|url)\b.*")
-# The start of a line, up to a URL or a path that a build needs. With no name, the line goes on with a list.
+# Matches the text before a line's first slash, if the line gives a URL or a path that a build needs. A line with no
+# name there continues a list.
 _NEEDED = re.compile(
     r"(?i)index|link|constraint|registr|repo|mirror|source|channel|nexus|artifactory|maven|go(proxy|sumdb)"
     r"|cert|ca(file|info)|(java.|jdk)(home|inst)|prefix|director|wrapper|(?<![\w.])(url|path)|<add "
@@ -79,7 +80,10 @@ _LOCAL_PATH = re.compile(r"""(?:file://|[=>\s"'])(~?/[^\s"',<>]+)""")
 
 
 def users_settings(env: Mapping[str, str], files: Iterable[str]) -> str:
-    """The lines that tell the user's package managers where to fetch from. `files` are the texts in their home."""
+    """The lines of the user's settings that tell package managers where to fetch from.
+
+    `files` are the texts of the settings files in the user's home.
+    """
     variables = (f"{name}={value}" for name, value in env.items() if _VARIABLE.fullmatch(name))
     installed = [*map(Path, _SYSTEM_FILES), *([Path(env["VIRTUAL_ENV"], "pip.conf")] if env.get("VIRTUAL_ENV") else [])]
     for name, file in _BESIDE_PROGRAMS.items():
@@ -99,7 +103,7 @@ def mirrors(settings: str) -> list[Host]:
 
 
 def local_paths(settings: str) -> Iterator[Path]:
-    """Such as an index on the disk, or a certificate."""
+    """The local paths that `settings` names, such as an index on disk or a certificate."""
     return (Path(os.path.expanduser(name)) for name in _LOCAL_PATH.findall(settings))  # noqa: PTH111 (never raises)
 
 
@@ -109,7 +113,7 @@ def of_project(root: Path) -> list[Host]:
 
 
 def probes(folder: Path, command: str, path: str | None) -> list[str]:
-    """For the installed package managers that the folder's manifests or the command call for."""
+    """The probes of the installed package managers that the folder's manifests or the command call for."""
     return [
         manager.probe
         for manager in _MANAGERS

@@ -1,4 +1,4 @@
-"""The hosts that are open in a project, for every plan: two files of one host a line, beside its journal."""
+"""The hosts that are open to all plans of a project. Each list is a file beside the journal, with one host a line."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,7 +10,7 @@ from plait.core.permissions.hosts import Host
 
 
 class HostList:
-    """It is read each time, since other plans add to it, and the user may edit it."""
+    """The file is read on every use, since other plans add to it and the user may edit it."""
 
     def __init__(self, file: Path) -> None:
         self.file = file
@@ -36,5 +36,5 @@ class HostList:
 
 
 def open_hosts(state: Path) -> HostList:
-    """The public ones, which a trusted command has used or the user has approved."""
+    """The public hosts that a trusted command has used, or that the user has approved."""
     return HostList(state / "hosts")

@@ -1,4 +1,4 @@
-"""Speaks HTTP proxy on one connection, and opens connections through the user's own proxy."""
+"""An HTTP proxy for one connection. It connects through the user's own proxy, if one is set."""
 
 import asyncio
 import base64
@@ -28,15 +28,16 @@ class Streams(NamedTuple):
 
 
 class Refused(Exception):
-    """Its message names the host, and how to allow it."""
+    """The host is not allowed. The message names the host, and says how to allow it."""
 
 
-# Raises Refused, or gives the addresses to connect to. They were looked up once, so a name cannot change in between.
+# Raises Refused, or returns the addresses to connect to. The proxy must not look the name up again, since a second
+# lookup could give an address that was not judged.
 Admit = Callable[[Host], Awaitable[list[str]]]
 
 
 async def serve(client: Streams, admit: Admit) -> None:
-    """One request, since the next on the same connection could name another host."""
+    """Serves one request and no more, since a second request on the connection could name another host."""
     parser = h11.Connection(h11.SERVER)
     try:
         if not isinstance(request := await _next_event(parser, client.reader), h11.Request):
@@ -75,7 +76,7 @@ async def connect(host: Host, addresses: list[str]) -> Streams:
 
 
 async def join(client: Streams, server: Streams) -> None:
-    """Carries bytes both ways, until the server has no more to say."""
+    """Copies bytes both ways, until the server closes its side."""
     await _exchange(client, server, _copy(client.reader, server.writer))
 
 

@@ -1,4 +1,4 @@
-"""One command's way out of its sandbox: the sockets on which Plait answers it, and the hosts that it was refused."""
+"""One command's way out of its sandbox: the sockets that Plait serves for it, and the hosts that it was refused."""
 
 import asyncio
 import socket
@@ -14,9 +14,10 @@ _LOCAL = f"localhost,127.0.0.1,::1,0.0.0.0,{socket.gethostname()},127.0.0.0/8"
 
 
 class Route:
-    """It belongs to one event loop. `named` hosts are reached at any address, and those that `is_open` at public ones.
+    """Decides on each connection that a command makes. Use it from one event loop only.
 
-    `on_use` hears of each of the latter that was reached.
+    A host in `named` may have any address. Any other host must pass `is_open` and have only public addresses, and
+    `on_use` is then called with it.
     """
 
     def __init__(
@@ -26,13 +27,15 @@ class Route:
         on_use: Callable[[Host], None] = lambda host: None,
     ) -> None:
         self.named, self._is_open, self._on_use = list(named), is_open, on_use
-        self.refused: dict[Host, bool] = {}  # each with whether it is private
-        self._listeners: dict[socket.socket, Host | None] = {}  # each with the host that it forwards to
+        self.refused: dict[Host, bool] = {}  # whether each refused host is private
+        # the host that each socket forwards to, or None for the proxy
+        self._listeners: dict[socket.socket, Host | None] = {}
         self._connections: dict[asyncio.Task[None], Host | None] = {}
-        self.forwarded: list[Host] = []  # for clients that know no proxy, such as a database's
+        # hosts to forward directly, for clients that cannot use a proxy, such as a database's
+        self.forwarded: list[Host] = []
 
     def listen(self, listener: socket.socket, forward_to: Host | None = None) -> None:
-        """Takes over a bound socket, and answers on it as a proxy, or else passes each connection on."""
+        """Takes over a bound socket. Forwards its connections to `forward_to`, or else serves them as a proxy."""
         listener.listen(socket.SOMAXCONN)
         listener.setblocking(False)
         self._listeners[listener] = forward_to
@@ -40,7 +43,7 @@ class Route:
 
     @property
     def refused_public(self) -> tuple[str, ...]:
-        """Only these can be opened by an approval."""
+        """The refused hosts that are not private. Only these can be opened by an approval."""
         return tuple(host.name for host, is_private in self.refused.items() if not is_private)
 
     async def drain(self) -> None:
@@ -83,7 +86,7 @@ class Route:
                 client.writer.transport.abort()
 
     async def _admit(self, host: Host) -> list[str]:
-        # A name is looked up only once it is allowed, since a lookup is itself a message to the outside.
+        # Look a name up only once it is allowed, since a DNS query can itself carry data out.
         is_open = not (self._names(host) or host.is_private) and await self._is_open(host)
         if self._names(host):
             return await _addresses(host)
@@ -107,7 +110,7 @@ class Route:
 
 
 async def _addresses(host: Host) -> list[str]:
-    """None, for a name that only the user's own proxy can look up."""
+    """The host's addresses. Empty if the lookup fails, as for a name that only the user's own proxy can resolve."""
     with suppress(OSError, UnicodeError):
         found = await asyncio.get_running_loop().getaddrinfo(host.name, host.port, type=socket.SOCK_STREAM)
         return [str(address[0]) for *_, address in found]
@@ -115,11 +118,11 @@ async def _addresses(host: Host) -> list[str]:
 
 
 def proxy_variables(env: Mapping[str, str], port: int) -> dict[str, str]:
-    """What sends each tool to the proxy on that port of 127.0.0.1, whichever one its own settings name."""
+    """The variables that send each tool to the proxy at 127.0.0.1:`port`, whatever proxy its own settings name."""
     url = f"http://127.0.0.1:{port}"
     usual = {"http_proxy": url, "https_proxy": url, "all_proxy": url, "no_proxy": _LOCAL}
     java = " ".join(f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}" for scheme in ("http", "https"))
-    java += " -Daether.connector.http.useSystemProperties=true"  # or Maven would ignore those
+    java += " -Daether.connector.http.useSystemProperties=true"  # or Maven would ignore these properties
     return {
         **usual,
         **{name.upper(): value for name, value in usual.items()},
