@@ -10,13 +10,13 @@ from plait.core.textmerge.indentation import Line, level
 from plait.core.textmerge.three_way import Unmergeable, is_one_sided, merge_sequences, pick
 from plait.core.textmerge.tokens import are_list_items, tokens, words
 
-# A line owns the break before it, so a last line with no newline is like any other.
+# A line includes the break before it, so a last line with no newline needs no special case.
 LINE = re.compile(rb"(?:\r?\n|\A(?=[^\n]))(?:[^\r\n]+|\r(?!\n))*+")
 
 
 @dataclass(frozen=True)
 class LineMerge:
-    """Where both sides add in one place, `ours_first` says which goes first."""
+    """Where both sides insert in one place, `ours_first` says which insertion goes first."""
 
     ours_first: bool
     prose: bool
@@ -32,6 +32,7 @@ class LineMerge:
         return b"".join(merge_sequences(base, ours, theirs, self._settle_lines))
 
     def _settle_lines(self, base: list[bytes], ours: list[bytes], theirs: list[bytes]) -> list[bytes]:
+        """Merges a stretch of lines that both sides edited."""
         if not ours or not theirs:
             return _without(base, ours or theirs)
         head = shared_head(ours, theirs)
@@ -39,7 +40,7 @@ class LineMerge:
         before, after = ours[:head], ours[len(ours) - tail :]
         only_ours, only_theirs = ours[head : len(ours) - tail], theirs[head : len(theirs) - tail]
         if base:
-            # If what the sides agree on accounts for the old lines, the rest is two insertions.
+            # If the lines that both sides share hold all of the base's words, the rest is two insertions.
             agreed = bool(head or tail) and words(b"".join(base)) <= words(b"".join(before + after))
             if not agreed:
                 old, mine, yours = (tokens(b"".join(lines)) for lines in (base, ours, theirs))
@@ -48,7 +49,7 @@ class LineMerge:
             # Two entries can share a new heading.
             agreed = not (only_ours and only_theirs) or any(line.strip() for line in before)
         else:
-            # One insertion may hold the other, unless what it has besides makes a second body for one function.
+            # One insertion may contain the other, unless its extra lines would give one function a second body.
             agreed = not (only_ours and only_theirs) and _depth(only_ours or only_theirs) <= _depth(ours)
         return before + self._both(only_ours, only_theirs) + after if agreed else self._both(ours, theirs)
 
@@ -65,7 +66,10 @@ class LineMerge:
 
 
 def _without(deleted: list[bytes], lines: list[bytes]) -> list[bytes]:
-    """Keeps what was inserted around deleted lines, unless it decorates them or continues their block."""
+    """Applies one side's deletion to the other side's `lines`, and keeps what that side inserted around it.
+
+    Raises `Unmergeable` if an insertion decorates the deleted lines, or continues their block.
+    """
     filled = [i for i, line in enumerate(deleted) if line.strip()]
     if not filled:
         return lines

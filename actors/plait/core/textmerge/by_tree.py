@@ -1,4 +1,10 @@
-"""Merges by syntax tree, which sees two new arguments where lines see one rewritten call."""
+"""Merges by syntax tree, which sees two new arguments where a line merge sees one call rewritten twice.
+
+The merge recurses over three versions of a node. If only one side changed the node, that side wins. Otherwise
+`identify` gives each child a key that is the same in all three versions, the lists of keys are merged like lines, and
+each surviving child is merged in turn. If that fails, the node's text is merged by line. No edit of either side may be
+dropped silently: where both cannot be kept, `Unmergeable` is raised.
+"""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -19,13 +25,13 @@ from plait.core.textmerge.three_way import Unmergeable, is_one_sided, merge_sequ
 Keys = list[Hashable]
 Children = dict[Hashable, Piece]
 
-# A side that put brackets around a list means them to hold the other side's items too.
+# If one side put brackets around a list, they must enclose the other side's new items too.
 BRACKETS = {"(": -1, ")": 1}
 
 
 @dataclass(frozen=True)
 class TreeMerge:
-    """Where both sides add in one place, which goes first: among the items of a list, and among lines."""
+    """Where both sides insert in one place, the fields say which goes first: among list items, and among lines."""
 
     our_items_first: bool
     our_lines_first: bool
@@ -45,6 +51,7 @@ class TreeMerge:
             return both_wordings(base, ours, theirs, ours_first=self.our_lines_first)
 
     def _unite(self, ours: Piece, theirs: Piece) -> bytes:
+        """Merges a piece that both sides added. Apart from equal pieces, only mappings and their wrappers can merge."""
         if ours.body == theirs.body:
             return ours.text
         if ours.kind != theirs.kind or not (ours.children and theirs.children):
@@ -117,7 +124,7 @@ def _after_deletions(base: Keys, ours: Keys, theirs: Keys) -> Keys:
 
 
 def _interleave(parent: Piece, pieces: Children, first: Keys, second: Keys) -> Keys:
-    """Two insertions in one place, with what they have in common written once."""
+    """Combines two insertions in one place. Their common start, and whatever is needed only once, is not repeated."""
     head = shared_head(first, second)
     shared = [(i, j) for i, j in matches(first, second) if i < head or _is_needed_once(parent, pieces[first[i]])]
     keys: Keys = []
@@ -130,7 +137,7 @@ def _interleave(parent: Piece, pieces: Children, first: Keys, second: Keys) -> K
 
 
 def _is_needed_once(parent: Piece, piece: Piece) -> bool:
-    """Two equal calls both have work to do. Two equal imports, definitions or returns do not."""
+    """Whether one copy is enough if both sides add `piece`: yes for an import or a definition, no for a call."""
     if is_preamble(piece.node):
         return b"\n" in piece.lead  # a comment at the end of a line belongs to that line
     is_once = parent.is_list or bool(piece.name) or piece.is_import or piece.kind in piece.language.exits

@@ -1,4 +1,4 @@
-"""What changed between two sequences, by patience diff, and a bound on the work spent on one file.
+"""Finds what two sequences share, by patience diff, and bounds the work spent on one file.
 
 The bound counts steps, not seconds, so that a busy machine finds the same merges.
 """

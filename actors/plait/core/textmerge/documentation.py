@@ -1,4 +1,4 @@
-"""Merges a comment or a docstring that both sides reworded. It does not run, so both wordings can stand."""
+"""Merges a comment or a docstring that both sides reworded. Such text does not run, so both wordings can be kept."""
 
 import re
 
@@ -8,12 +8,12 @@ from plait.core.textmerge.three_way import Unmergeable, merge_sequences, pick
 from plait.core.textmerge.tokens import words
 
 DELIMITED = re.compile(rb'(?s)([rRuU]?"{3}|/\*+)(.*?)(\s*(?:"{3}|\*/))')
-# A tool reads such a comment, as it does `# type: int` or `//go:build`, so it has one value.
+# A comment that a tool reads, such as `# type: int` or `//go:build`. It can have only one value.
 DIRECTIVE = re.compile(rb"#!|\W*[\w.-]+(?::| ?=)")
 
 
 def both_wordings(base: Piece, ours: Piece, theirs: Piece, *, ours_first: bool) -> bytes:
-    """Raises `Unmergeable` unless all three are documentation, on lines of their own."""
+    """Keeps both sides' wordings. Raises `Unmergeable` unless all three are documentation on lines of their own."""
     versions = (base, ours, theirs)
     if not all(_is_documentation(piece) and b"\n" in piece.lead for piece in versions):
         raise Unmergeable

@@ -1,4 +1,4 @@
-"""Orders two runs of statements that both sides put in one place, so that neither's `return` cuts the other off."""
+"""Orders two runs of statements that both sides inserted in one place, so that no `return` cuts the other run off."""
 
 from typing import TYPE_CHECKING
 
@@ -18,12 +18,15 @@ def may_return(run: list[Piece]) -> bool:
 
 
 def goes_last(run: list[Piece]) -> bool:
-    """Whether what follows it may not run, or may use what it has freed."""
+    """Whether `run` should go last, because it may return, or frees something that later code may use."""
     return may_return(run) or any(RELEASE.match(piece.body) for piece in run)
 
 
 def hands_over(run: list[Piece], other: list[Piece]) -> bool:
-    """Whether `run` does its work and returns a variable as it is, while `other` returns something made from it."""
+    """Whether `run` ends by returning a plain variable, and `other` ends by returning a value built from it.
+
+    Then `run` can drop its `return`, and `other` can follow.
+    """
     if len([piece for piece in run if not is_preamble(piece.node)]) < 2 or not other or may_return(run[:-1]):
         return False
     plain, further = _returned(run[-1]), _returned(other[-1])

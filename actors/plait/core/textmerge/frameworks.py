@@ -9,14 +9,14 @@ _FOLDER = r"(^|/)(tests?|specs?|__tests__|__snapshots__|testdata)/"
 
 @dataclass(frozen=True)
 class Framework:
-    files: str  # the paths that a runner takes
+    files: str  # the paths that the runner collects tests from
     skip: bytes
-    functions: tuple[str, ...] = ()  # these are tests by the start of their `name`, or by a `mark` before it
+    functions: tuple[str, ...] = ()  # node kinds that are tests if their name starts with `name`, or they have a `mark`
     name: bytes = NEVER
     mark: bytes = NEVER
-    calls: tuple[str, ...] = ()  # these are tests by their `callee`, and are named by their first argument
+    calls: tuple[str, ...] = ()  # node kinds that are tests if they call `callee`; the first argument is the name
     callee: bytes = NEVER
-    macro: bytes = NEVER  # a function or call that starts so is a test, named by the first group
+    macro: bytes = NEVER  # a function or call that starts with this is a test, named by group 1
     focus: bytes = NEVER  # a callee that switches all other tests off
     inline: bytes = NEVER  # the tests that share a file with their code
     class_is_named_as_file: bool = False

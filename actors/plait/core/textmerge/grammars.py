@@ -55,14 +55,14 @@ def child(node: "Node", part: str) -> "Node | None":
 
 
 def is_preamble(node: "Node") -> bool:
-    """Whether this belongs to the sibling after it, as a comment or a Rust attribute does."""
+    """Whether `node` belongs to the sibling after it, as a comment or a Rust attribute does."""
     return node.type == "attribute_item" or "comment" in node.type
 
 
 class Syntax:
-    """Holds a new version of a file to the parsers that accept its earlier versions.
+    """Checks a new version of a file with each parser that accepts the file's earlier versions.
 
-    A parser that rejects one of those is out of date or meets a dialect, so its word counts for nothing.
+    A parser that rejects an earlier version is out of date or does not know the dialect, so it is ignored.
     """
 
     def __init__(self, path: str, *earlier: bytes) -> None:
@@ -84,7 +84,7 @@ class Syntax:
         return f"syntax error at line {line}"
 
     def _own_parser_error(self, text: bytes) -> str | None:
-        """Tree-sitter forgives what the language does not, such as bad indentation or a misplaced argument."""
+        """Asks the language's own parser, since tree-sitter accepts bad indentation or a misplaced argument."""
         load = self._language.own_parser if self._language else None
         if load is None or len(text) > MAX_PARSED_BYTES:
             return None

@@ -1,4 +1,8 @@
-"""Gives all three versions the indentation that one side changed, as when it wrapped a block in `with`."""
+"""Applies one side's change of indentation to all three versions of a text.
+
+If one side wraps a block in `with`, every line of the block changes, and conflicts with any edit of the other side.
+Once the base and the other side are shifted in the same way, only the real edits differ.
+"""
 
 from typing import NamedTuple
 
@@ -24,7 +28,10 @@ class Line(NamedTuple):
 
 
 def level(base: list[bytes], ours: list[bytes], theirs: list[bytes]) -> list[list[bytes]]:
-    """The three versions, each with every shift that either side made."""
+    """The three versions, each with both sides' shifts.
+
+    Raises `Unmergeable` if the sides shifted a line differently.
+    """
     old, mine, yours = ([Line.of(line) for line in lines] for lines in (base, ours, theirs))
     (my_anchors, my_shifts), (your_anchors, your_shifts) = _trace(old, mine), _trace(old, yours)
     if not all(is_one_sided(0, *shifts) for shifts in zip(my_shifts, your_shifts, strict=True)):
@@ -45,7 +52,7 @@ def level(base: list[bytes], ours: list[bytes], theirs: list[bytes]) -> list[lis
 
 
 def _trace(base: list[Line], side: list[Line]) -> tuple[list[int | None], list[int]]:
-    """For each line of the side, the base line that it moves with; for each base line, how far the side moved it."""
+    """Returns the base line that each line of `side` shifts with, and how far the side shifted each base line."""
     same = matches([line.text for line in base], [line.text for line in side])
     same = [(i, j) for i, j in same if base[i].text]
     moved = {i: len(side[j].indent) - len(base[i].indent) for i, j in same}
@@ -58,7 +65,7 @@ def _trace(base: list[Line], side: list[Line]) -> tuple[list[int | None], list[i
 
 
 def _inherit(lines: list[Line], known: dict[int, int]) -> list[int | None]:
-    """A line of which nothing is known takes after the nearest line above it that is indented no further."""
+    """A value for each line: its own in `known`, or else that of the nearest line above that is indented no further."""
     values: list[int | None] = []
     above: list[int] = []
     for i, line in enumerate(lines):

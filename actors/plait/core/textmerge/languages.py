@@ -18,7 +18,7 @@ PROSE_SUFFIXES = ("", ".md", ".markdown", ".rst", ".txt", ".adoc")
 
 
 def kinds(*words: str) -> Kinds:
-    """Kinds of node, apart by spaces. In `kind:part`, the part is what names it, as `names.py` reads it."""
+    """Parses node kinds separated by spaces. In `kind:part`, the part says where `names.py` finds the node's name."""
     return {kind: part for kind, _, part in (word.partition(":") for word in " ".join(words).split())}
 
 
@@ -27,45 +27,45 @@ class Language:
     suffixes: tuple[str, ...]
     grammar: str  # a function in the wheel tree_sitter_*
     own_parser: Callable[[bytes], object] | None = None  # stricter than the grammar
-    outer_names: Callable[[bytes], set[str] | None] | None = None  # those that its functions use and do not bind
+    outer_names: Callable[[bytes], set[str] | None] | None = None  # the globals that a file's functions use
     is_always_valid: bool = False
     has_cells: bool = False
     too_deep: bytes = NEVER  # nesting that would overrun the grammar's fixed buffer, and crash the process
     max_bytes: int = MAX_BYTES
     tests: Framework | None = None
 
-    # Commas separate their children. In a flat list, one item may be several nodes.
+    # Nodes whose children are separated by commas. In a flat list, one item may be several nodes.
     lists: Kinds = field(default_factory=kinds)
     flat_lists: Kinds = field(default_factory=kinds)
-    # They hold any number of statements, members, entries or clauses.
+    # Nodes that hold any number of statements, members, entries or clauses.
     blocks: Kinds = field(default_factory=kinds)
-    # When both sides add one of these under one name, it takes the entries of both. Anything else has two values.
+    # If both sides add such a node under one name, the merge has the entries of both. Any other kind conflicts.
     mappings: Kinds = field(default_factory=kinds)
-    # They have fixed parts, one of which may be a mapping.
+    # Nodes with a fixed number of parts, one of which may be a mapping.
     wrappers: Kinds = field(default_factory=kinds)
-    # One value, however many parts it has: `30 * 5` and `60 * 10` must not make `30 * 10`.
+    # Nodes that are one value, however many parts they have: `30 * 5` and `60 * 10` must not make `30 * 10`.
     values: Kinds = field(default_factory=lambda: kinds("binary_expression unary_expression"))
-    # Merged as text, as strings and comments are.
+    # Nodes that are merged as text, as strings and comments are.
     prose: Kinds = field(default_factory=kinds)
-    # Nothing after one of these runs.
+    # Statements after which nothing in their block runs.
     exits: Kinds = field(default_factory=lambda: kinds(_EXITS))
     imports: Kinds = field(default_factory=kinds)
-    # The text of a part names these.
+    # Nodes whose name is the text of the given part.
     keyed: Kinds = field(default_factory=kinds)
-    # These have the name that a part defines.
+    # Nodes that take the name which the given part defines.
     named_after: Kinds = field(default_factory=kinds)
-    # The types in a part tell these from their namesakes.
+    # Functions that may share a name, and differ by the types in the given part.
     overloaded: Kinds = field(default_factory=kinds)
     assignments: Kinds = field(default_factory=lambda: kinds("assignment assignment_expression"))
-    # Parameters that a caller may leave out and cannot pass by name, unless they have the part.
+    # Optional parameters that cannot be passed by name. A node that has the given part is not one.
     positional: Kinds = field(default_factory=kinds)
-    # Each of their rows is as wide as the first.
+    # Tables in which every row must be as wide as the first.
     grids: Kinds = field(default_factory=kinds)
-    # The grammar reads two of these as one if the separator between them is missing.
+    # Nodes that the grammar reads as one if the separator between them is missing.
     run_together: Kinds = field(default_factory=kinds)
-    governors: bytes = NEVER  # the kind and text of a node that bears on all after it, such as `private`
-    declaring_call: bytes = NEVER  # how a call begins that gives one name its value
-    identifiers: tuple[str, ...] = ("identifier",)  # how the kinds of names end
+    governors: bytes = NEVER  # matches "KIND TEXT" of a node that affects all after it, such as `private`
+    declaring_call: bytes = NEVER  # the start of a call that declares one name, such as `gem "rails"`
+    identifiers: tuple[str, ...] = ("identifier",)  # the suffixes of the node kinds that are identifiers
 
 
 def _compile_python(text: bytes) -> object:

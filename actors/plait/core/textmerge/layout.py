@@ -7,7 +7,7 @@ from plait.core.textmerge.three_way import Unmergeable, pick
 
 
 class Merged(NamedTuple):
-    """A child's merged text, and a piece that it came from."""
+    """A child's merged text, and one of the pieces that it came from."""
 
     origin: Piece
     text: bytes
@@ -19,14 +19,14 @@ def join(children: list[Merged]) -> bytes:
     in_comment = False
     for origin, text, separator in children:
         if in_comment and not text.lstrip(b" \t").startswith((b"\r", b"\n")):
-            raise Unmergeable  # the comment before it would swallow it
+            raise Unmergeable  # the line comment before this child would swallow it
         in_comment = "comment" in origin.kind and not origin.body.startswith(b"/*")
         parts.append(text + separator)
     return b"".join(parts)
 
 
 def join_block(children: list[Merged], ours: Piece, theirs: Piece) -> bytes:
-    """A side's first child has the block's own white space before it, which is wrong further down."""
+    """Joins a block's children. A side's first child that is no longer first gets the spacing of a later child."""
     laid_out = children.copy()
     for i, (origin, text, separator) in enumerate(children[1:], 1):
         for first, *rest in (ours.children, theirs.children):

@@ -19,7 +19,7 @@ def marker_lines(text: bytes) -> list[bytes]:
 
 
 def dividers(text: bytes) -> int:
-    """How many lines could be what parts the two sides of a conflict."""
+    """Counts the lines that look like the `=======` between the two sides of a conflict."""
     return text.splitlines().count(DIVIDER)
 
 

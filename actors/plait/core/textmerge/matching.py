@@ -1,4 +1,9 @@
-"""Tells which children of two sides' nodes are one and the same thing."""
+"""Matches the children of a side's node with the children of the base's node.
+
+Syntax nodes have no identity across versions, so a match is inferred: first by a unique name, then by equal text, and
+last by similar words among the children that are left. A matched child is keyed by its position in the base. A new
+child is keyed by its content, so that the same addition on both sides gets the same key.
+"""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -13,7 +18,7 @@ MAX_COMPARISONS = 2_500
 
 
 def identify(base: list[Piece], parent: Piece) -> dict[Hashable, Piece]:
-    """Keys each child by its position in `base`, or if it is new, by what it is and what it follows."""
+    """Keys each child of `parent` by its position in `base`. A new child is keyed by what it is and what it follows."""
     side = parent.children
     spend(20 * len(side))
     known = _ancestors(base, side)
@@ -34,7 +39,7 @@ def identify(base: list[Piece], parent: Piece) -> dict[Hashable, Piece]:
 
 
 def _labels(pieces: list[Piece]) -> list[Hashable]:
-    """A comment or an attribute is told from its twins, such as other `#[test]`s, by what it stands over."""
+    """A label to compare each piece by. A comment or an attribute, such as `#[test]`, includes the piece after it."""
     labels: list[Hashable] = []
     owner = b""
     for piece in reversed(pieces):
@@ -69,7 +74,7 @@ def _uniquely_named(pieces: list[Piece]) -> dict[bytes, int]:
 
 
 def _alike(base: list[Piece], side: list[Piece], olds: list[int], news: list[int]) -> list[Match]:
-    """Pairs the most alike first, and never across an earlier pair."""
+    """Pairs old and new children by likeness, best first. No pair may cross an earlier pair."""
     if len(olds) == len(news) == 1:
         return [(olds[0], news[0])]
     spend(8 * len(olds) * len(news))
@@ -85,7 +90,7 @@ def _likeness(old: Piece, new: Piece) -> float:
     if old.normalised == new.normalised:
         return 1
     if old.kind != new.kind and any(child.is_block for child in new.children):
-        return 0  # it may have been wrapped around the old one, but is no version of it
+        return 0  # the new block may wrap the old piece, but is not a version of it
     shared = len(old.words & new.words)
     # Code mostly grows, so how much of the old survives counts for more than how much is new.
     overlap = (2 * shared / max(len(old.words), 1) + shared / max(len(new.words), 1)) / 3

@@ -8,7 +8,7 @@ from plait.core.textmerge.languages import Language
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-# Every grammar calls its definitions so, and keeps their names in a field.
+# In every grammar, the kinds of definitions end in one of these, and the name is in a field.
 DEFINING_SUFFIXES = ("_definition", "_declaration", "_item", "_declarator", "_signature", "_spec", "_parameter")
 
 
@@ -33,9 +33,10 @@ def name_of(language: Language, node: "Node") -> bytes | None:
 
 
 def _part(node: "Node", part: str) -> "Node | None":
-    """A field or a kind of child, or the first child if none is given.
+    """The node that `part` selects: a field, a kind of child, or the first child if `part` is empty.
 
-    `.` is the node itself, `<` is the one before it, and an operator such as `=>` stands for what precedes it.
+    `.` is the node itself, and `<` is its previous sibling. An operator such as `=>` selects the first child, if the
+    node has that operator.
     """
     if part == ".":
         return node
@@ -49,7 +50,7 @@ def _part(node: "Node", part: str) -> "Node | None":
 
 
 def _assigned(node: "Node") -> bytes | None:
-    """`x = f(x)` and `x += 1` build on the value before them, so they define nothing anew."""
+    """The name that an assignment defines. None for `x = f(x)` or `x += 1`, which build on the earlier value."""
     target = field_text(node, "left") or field_text(node, "pattern")
     value = node.child_by_field_name("right") or node.child_by_field_name("value")
     if target == b"_" or target.endswith(b"[]") or field_text(node, "operator") not in (b"", b"="):
@@ -60,7 +61,7 @@ def _assigned(node: "Node") -> bytes | None:
 
 
 def _signature(function: "Node", parameters: "Node | None") -> bytes:
-    """Go tells methods of one name apart by their receivers, and others by the types of their parameters."""
+    """A function's name with the types in `parameters`, which tell overloads apart. In Go, that is the receiver."""
     listed = [each for each in parameters.named_children if "parameter" in each.type] if parameters else []
     types = [field_text(each, "type") or text_of(each).rpartition(b":")[2].strip() for each in listed]
     return b"%b(%b)" % (field_text(function, "name") or field_text(function, "declarator"), b", ".join(types))

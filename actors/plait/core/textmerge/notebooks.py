@@ -1,4 +1,4 @@
-"""Merges a Jupyter notebook by cell. It is JSON, and keeps its own bytes wherever nothing had to be merged."""
+"""Merges a Jupyter notebook cell by cell. The JSON keeps its own bytes wherever nothing had to be merged."""
 
 import json
 import re
@@ -12,10 +12,10 @@ from plait.core.textmerge.soundness import Soundness
 from plait.core.textmerge.three_way import Unmergeable, is_one_sided, pick
 from plait.core.textmerge.tokens import WORD
 
-# What a cell that was never run has.
+# The fields of a cell that was never run.
 NOT_RUN = {b"outputs": b"[]", b"execution_count": b"null"}
 
-# Jupyter and its relatives write these by themselves, so two values are no disagreement.
+# Jupyter and similar tools write these keys automatically, so differing values are not a conflict.
 AUTOMATIC = {
     *(b"id", b"language_info", b"display_name", b"interpreter", b"widgets"),
     *(b"execution", b"ExecuteTime", b"executionInfo", b"outputId", b"colab", b"collapsed", b"scrolled"),
@@ -23,7 +23,7 @@ AUTOMATIC = {
 
 
 class NotebookPiece(Piece):
-    """A cell is known by its id, or else by its source, whatever its outputs are."""
+    """A cell is matched by its id, or else by its source. Its outputs are ignored."""
 
     @cached_property
     def name(self) -> bytes | None:
@@ -54,7 +54,7 @@ class NotebookMerge(TreeMerge):
             *sides, code = map(_code, (base.text if base else b'{"cells": []}', ours.text, theirs.text, merged))
             if len(set(ids)) == len(ids) and Soundness(f"cells{suffix}", *sides).holds_for(code):
                 return merged
-        except (ValueError, TypeError, AttributeError, KeyError) as error:  # it is no notebook
+        except (ValueError, TypeError, AttributeError, KeyError) as error:  # the JSON is not a notebook
             raise Unmergeable from error
         raise Unmergeable
 
@@ -84,7 +84,7 @@ class NotebookMerge(TreeMerge):
         last_run: Piece | None
         if is_one_sided(old, mine, yours):
             last_run = ours if pick(old, mine, yours) == mine else theirs
-        else:  # both ran it, and only a run of the merged source still holds
+        else:  # both sides ran the cell; keep outputs only if they came from the merged source
             last_run = next((side for side in (ours, theirs) if _source(side) == source), None)
         settled |= {key: (last_run and _value(last_run, key)) or empty for key, empty in NOT_RUN.items()}
         return _CellMerge(self.our_items_first, self.our_lines_first, self, settled).merge(base, ours, theirs)
@@ -101,7 +101,7 @@ class NotebookMerge(TreeMerge):
 
 @dataclass(frozen=True)
 class _CellMerge(TreeMerge):
-    """Merges the fields of one cell, of which some are `settled` already."""
+    """Merges the fields of one cell. `settled` has the fields whose merged value is already known."""
 
     notebook: NotebookMerge
     settled: dict[bytes, bytes]
@@ -115,7 +115,7 @@ class _CellMerge(TreeMerge):
 
 
 def _code(notebook: bytes) -> bytes:
-    """Its code cells as one program, with IPython's own commands turned into comments."""
+    """The notebook's code cells as one program, with IPython's `%` and `!` lines turned into comments."""
     sources = ("".join(cell["source"]) for cell in json.loads(notebook)["cells"] if cell["cell_type"] == "code")
     return re.sub(r"(?m)^(?=[%!])", "# ", "\n".join(sources)).encode()
 
@@ -137,7 +137,7 @@ def _source(cell: Piece) -> bytes:
 
 
 def _written(source: bytes, ours: Piece, theirs: Piece) -> bytes:
-    """The source as JSON, in the layout of the sides and with their escapes."""
+    """Encodes a cell's source as JSON, with the same layout and escapes as the sides."""
     fields = [field for side in (ours, theirs) if (field := _field(side, b"source"))]
     for side in (ours, theirs):
         if _source(side) == source:

@@ -1,4 +1,4 @@
-"""Finds where one part of a file silences another: a name defined twice, say, or code after a `return`."""
+"""Finds where one part of a file overrides another, such as a name defined twice, or code after a `return`."""
 
 import re
 from collections import Counter
@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 
 MAX_SCOPE_BYTES = 200
 
-# These run even after an exit, as `#else` and `rescue` do, or a label that is jumped to.
+# Node kinds that can still run after an exit: `#else`, `rescue`, or a label that is jumped to.
 STILL_REACHED = ("preproc_", "labeled_", "rescue", "ensure", "else", "function_declaration")
 
-# A second call of one of these on the same thing is an error.
+# Calls that release a resource. Making the same call twice is an error.
 RELEASE = re.compile(rb"(?i)[\w.>$:-]*(?:free|close|release|unlock|dispose|destroy)\w*\(|delete ")
 
 # What looks like a definition in a file with no grammar.
@@ -36,7 +36,7 @@ PLAIN_DEFINITION = re.compile(
 
 
 def overrides(path: str, text: bytes) -> Counter[bytes]:
-    """How often each name is defined again within one scope."""
+    """Counts each name that is defined again within one scope, and each repeated or unreachable statement."""
     language, root = language_of(path), parse(path, text)
     if language is None or root is None:
         return Counter(_repeats(list(_plain_definitions(text))))
@@ -48,7 +48,7 @@ def _silenced(language: Language, parent: "Node") -> Iterator[bytes]:
     children = [child for child in parent.named_children if not is_preamble(child)]
     imported = [name for child in children for name in names_bound_by(child)]
     yield from _repeats([*imported, *filter(None, (name_of(language, child) for child in children))])
-    if parent.type in language.blocks and parent.type != "if_statement":  # whose children are alternatives
+    if parent.type in language.blocks and parent.type != "if_statement":  # an `if`'s children are alternatives
         after_exits = (after for child, after in pairwise(children) if _is_exit(language, child))
         yield from (text_of(after) for after in after_exits if not after.type.startswith(STILL_REACHED))
         texts = [text_of(child) for child in children]
@@ -66,7 +66,7 @@ def _is_exit(language: Language, node: "Node") -> bool:
 
 
 def _plain_definitions(text: bytes) -> Iterator[bytes]:
-    """Each name with its scope, which is the last `[section]` and the nearest line that is indented less."""
+    """Yields each defined name with its scope: the last `[section]`, and the nearest line that is indented less."""
     section = b""
     outer: list[tuple[int, bytes]] = []
     for line in filter(bytes.strip, text.splitlines()):

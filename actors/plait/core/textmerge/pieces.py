@@ -1,4 +1,9 @@
-"""A syntax tree cut into pieces that join back into the very same bytes."""
+"""A syntax tree cut into pieces that join back into exactly the same bytes.
+
+A tree-sitter node leaves out the white space around it, but a merge must keep each side's layout. So every byte of a
+piece belongs to exactly one of its children, as text or as separator. A piece that cannot be cut up in that way has no
+children, and is merged as text.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -63,13 +68,13 @@ class Piece:
 
     @property
     def margin(self) -> bytes:
-        """The last line break before it, and its indentation."""
+        """The last line break before the piece, with the piece's indentation."""
         above, _, indent = self.lead.rpartition(b"\n")
         return (b"\r\n" if above.endswith(b"\r") else b"\n") + indent
 
     @cached_property
     def normalised(self) -> bytes:
-        """The text with its layout taken out."""
+        """The text with each run of white space collapsed to one space."""
         return b" ".join(self.text.split())
 
     @cached_property
@@ -88,7 +93,7 @@ class Piece:
 
     @cached_property
     def children(self) -> list["Piece"]:
-        """Empty for what can only be merged as text."""
+        """The pieces that this one consists of. Empty if it can only be merged as text."""
         if self.is_text or self.kind in self.language.values or self.node.is_error:
             return []
         pieces: list[Piece] = []
@@ -109,7 +114,7 @@ class Piece:
         return pieces if done == self.stop else []
 
     def _continues(self, item: "Piece", node: "Node") -> bool:
-        """Whether the node is more of that item, as the default value of a parameter is in Kotlin."""
+        """Whether `node` is a further part of `item`, as a parameter's default value is in Kotlin."""
         if self.kind not in self.language.flat_lists or item.separator or not item.node.is_named:
             return False
         return node.next_sibling is not None and not is_preamble(node) and not is_preamble(item.node)

@@ -1,4 +1,4 @@
-"""Where a side's new text stands, if that gives it its meaning: after `private`, under a heading, or in a macro."""
+"""Checks that new text stays in the context that gives it meaning: after `private`, under a heading, or in a macro."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from plait.core.textmerge.names import name_of
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-Place = tuple[bytes, bytes]  # a thing, and what governs it
+Place = tuple[bytes, bytes]  # a name or a text, and the context that governs it
 
 
 def places(path: str, text: bytes) -> set[Place]:
@@ -25,7 +25,10 @@ def places(path: str, text: bytes) -> set[Place]:
 
 
 def is_misplaced(wanted: set[Place], actual: set[Place]) -> bool:
-    """A thing that is gone as such was merged with the other side's edit, and is not judged here."""
+    """Whether something in `wanted` is in `actual` under another context.
+
+    What is missing from `actual` altogether was merged with the other side's edit, and is not judged here.
+    """
     present = {thing for thing, _ in actual}
     return any(thing in present for thing, _ in wanted - actual)
 

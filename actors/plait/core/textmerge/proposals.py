@@ -1,4 +1,10 @@
-"""Proposes whole-file merges for a file that git could not merge, and drops those not worth checking."""
+"""Proposes whole-file merges for a file that git could not merge, and drops those that are not worth checking.
+
+No rule about text can tell whether a merge is right; only the project's check can. So this package makes a few
+*candidates* that each keep all of both sides' work, by syntax tree and by line, with the insertions in either order.
+`Soundness` drops the candidates that are visibly broken, and the Merger checks the rest. It is always safe to give no
+candidate, and never safe to give one that loses an edit.
+"""
 
 import re
 from codecs import BOM_UTF8
@@ -20,7 +26,7 @@ MAX_STEPS = 4_000_000
 
 
 class Frame(NamedTuple):
-    """A file with its edges set apart, so that the first and the last line merge like any other."""
+    """A file split into byte-order mark, body and final newlines, so that its first and last lines merge as usual."""
 
     bom: bytes
     body: bytes
@@ -30,8 +36,8 @@ class Frame(NamedTuple):
 def candidates(path: str, base: bytes, ours: bytes, theirs: bytes) -> list[bytes]:
     """Up to six distinct merges that keep both sides' work, likeliest first. `base` is empty if both added the file.
 
-    Our additions precede theirs in the first and follow them in the second, in every file alike.
-    There are none for a binary file, or for one past its language's limit of size.
+    In every file, the first candidate puts our additions before theirs and the second puts them after, so the same
+    index makes the same choice across files. A binary file, or one above its language's size limit, has no candidates.
     """
     language = language_of(path)
     limit = language.max_bytes if language else MAX_BYTES
@@ -42,11 +48,11 @@ def candidates(path: str, base: bytes, ours: bytes, theirs: bytes) -> list[bytes
     merges = []
     has_cells = language is not None and language.has_cells
     for method in [_by_cell(path, *bodies)] if has_cells else [_by_tree(path, *bodies), _by_line(path, *bodies)]:
-        # What cannot be merged in one order cannot be in any.
+        # If one order fails, the others would too, so the first failure ends the method.
         with at_most(MAX_STEPS), suppress(Unmergeable, RecursionError):
             for body in method:
                 merges.append(pick(*boms) + re.sub(rb"\A\r?\n", b"", body) + pick(*tails))
-    if has_cells or not merges:  # a notebook's code was judged already
+    if has_cells or not merges:  # `NotebookMerge` has already checked a notebook's soundness
         return list(dict.fromkeys(merges))
     return list(filter(Soundness(path, base, ours, theirs).holds_for, dict.fromkeys(merges)))
 
@@ -77,6 +83,6 @@ def _by_line(path: str, base: bytes, ours: bytes, theirs: bytes) -> Iterator[byt
 
 
 def _whole(path: str, text: bytes, piece: type[Piece] = Piece) -> Piece | None:
-    """A part that the grammar cannot read, such as a macro in C, merges as text."""
+    """The whole file as one piece, or None if it is empty or cannot be parsed. Syntax errors inside merge as text."""
     language, root = language_of(path), parse(path, text + b"\n")
     return piece(language, root, text, 0, len(text.rstrip())) if text and language and root else None

@@ -1,4 +1,9 @@
-"""Drops the merges that break a side's work in ways that a weak check could miss."""
+"""Rejects merges that break a side's work in ways that a weak check could miss.
+
+A merge can parse, and keep every line, and still be wrong: a name is defined twice, a call follows a `return`, or one
+side uses an import that the other removed. Each test here compares the merge with the two sides, so that it rejects
+only the harm that merging did, and never a flaw that a side already had.
+"""
 
 from collections import Counter
 
@@ -11,7 +16,7 @@ from plait.core.textmerge.tokens import words
 
 
 class Soundness:
-    """Judges merges of one file against what its two sides were."""
+    """Judges merges of one file against its base and its two sides."""
 
     def __init__(self, path: str, base: bytes, ours: bytes, theirs: bytes) -> None:
         self._path, self._base, self._language = path, base, language_of(path)
@@ -42,7 +47,7 @@ class Soundness:
         )
 
     def _handles_twice(self, merged: bytes) -> bool:
-        """Whether both sides brought in one new name, such as an option, and each now acts on it in the same block."""
+        """Whether both sides added the same new name, such as an option, and the merge tests it twice in one block."""
         if not (self._new_to_both and (repeated := self._repeated_conditions(merged))):
             return False
         return bool(repeated - self._repeated_conditions(self._ours) - self._repeated_conditions(self._theirs))
@@ -55,7 +60,8 @@ class Soundness:
         return Counter(condition for condition in repeated if self._new_to_both & words(condition).keys())
 
     def _lost_a_local(self, merged: bytes) -> bool:
-        """A name that only the merge looks up outside its function was a local one, until a side renamed it."""
+        """Whether the merge uses a global that neither side uses, as when a side renamed a local that the other reads.
+        """
         mine, yours = self._sides_outer_names
         return mine is not None and yours is not None and not (self._outer_names(merged) or set()) <= mine | yours
 
@@ -77,14 +83,17 @@ class Soundness:
         return self._language.outer_names(text) if self._language and self._language.outer_names else None
 
     def _entries(self, text: bytes) -> Counter[bytes | None]:
-        """The names of the nodes that a lost separator would join to the one before."""
+        """Counts the names of the `run_together` nodes. If a separator is lost, one of these names disappears."""
         language = self._language
         if not (language and language.run_together and (root := parse(self._path, text))):
             return Counter()
         return Counter(name_of(language, node) for node in walk(root) if node.type in language.run_together)
 
     def _positions(self, text: bytes) -> Counter[tuple[int, bytes | None]]:
-        """Where each optional parameter stands. If a new one moves, its side's callers silently fill another."""
+        """The position of each optional parameter.
+
+        If a new one moves, its side's callers would fill another parameter.
+        """
         language = self._language
         if not (language and language.positional and (root := parse(self._path, text))):
             return Counter()

@@ -25,7 +25,7 @@ class FoundTest(NamedTuple):
 
 @dataclass(frozen=True)
 class Census:
-    """How often each test is defined, and how many skips bear on each."""
+    """How often each test is defined, and how many skips apply to each."""
 
     tests: Counter[str] = field(default_factory=Counter)
     skips: Counter[str] = field(default_factory=Counter)
@@ -60,13 +60,13 @@ def census(path: str, text: bytes | None) -> Census:
 
 
 def _is_focused(framework: Framework, test: "Node") -> bool:
-    """Whether it, or its suite, switches all the others off."""
+    """Whether `test`, or its suite, switches all other tests off, as `it.only` does."""
     calls = (node for node in _outwards(test) if node.type in framework.calls)
     return any(re.match(framework.focus, _callee(call)) for call in calls)
 
 
 def _affected(skip: "Node", tests: list[FoundTest]) -> list[str]:
-    """A skip bears on the test that it is in, or else on the tests of the nearest thing around it that has any."""
+    """The tests that `skip` applies to: the test that holds it, or else those of the nearest scope that has any."""
     if around := [test.name for test in tests if test.holds(skip.start_byte)]:
         return around[-1:]
     for scope in map(_marked_by, _outwards(skip)):
@@ -82,7 +82,7 @@ def _outwards(node: "Node | None") -> Iterator["Node"]:
 
 
 def _marked_by(node: "Node") -> "Node":
-    """A Rust attribute stands beside what it marks. A comment that skips is about its whole file."""
+    """The node that `node` applies to. That is the next item for a Rust attribute, and otherwise `node` itself."""
     if "comment" not in node.type:
         while is_preamble(node) and (following := node.next_named_sibling):
             node = following
@@ -105,7 +105,7 @@ def _test_name(framework: Framework, node: "Node") -> bytes | None:
 
 
 def _preamble(node: "Node") -> Iterator[bytes]:
-    """Its attributes, and the comment that documents it."""
+    """The attributes and doc comments before `node`."""
     before = node.prev_named_sibling
     while before and is_preamble(before):
         if "comment" not in before.type or text_of(before).startswith(b"/**"):
@@ -118,7 +118,7 @@ def _callee(call: "Node") -> bytes:
 
 
 def _body(test: "Node") -> "Node | None":
-    """What a function holds, or the block or function that a call is given, or the block after a macro."""
+    """A test's body: the function's own, the block or function passed to a call, or the block after a macro."""
     given = child(test, "arguments") if "call" in test.type else None
     last = given.named_children[-1:] if given else []
     for holder in (test, *filter(None, [child(test, "block")]), *(node for each in last for node in walk(each))):

@@ -1,4 +1,9 @@
-"""The three-way merge of any sequences: lines, tokens or the children of a syntax node."""
+"""The three-way merge of any sequences: lines, tokens or the children of a syntax node.
+
+Each side is diffed against the base, which gives edits to ranges of the base. Edits that overlap, or that compete for
+one place, form a group. If only one side changed a group, or both changed it alike, the result is clear. For any other
+group, the caller's `settle` decides.
+"""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -26,7 +31,7 @@ class Edit(Generic[T]):
     ours: bool
 
     def competes_with(self, later: "Edit[T]") -> bool:
-        """Whether both insert in one place, or one inserts beside what the other deletes and may be part of it."""
+        """Whether both edits insert in one place, or one inserts next to a deletion that it may belong to."""
         inserts = [edit.start == edit.stop for edit in (self, later)]
         return self.stop == later.start and (all(inserts) or (any(inserts) and not (self.items and later.items)))
 
@@ -49,7 +54,7 @@ def is_one_sided(base: object, ours: object, theirs: object) -> bool:
 
 
 def merge_sequences(base: Sequence[T], ours: Sequence[T], theirs: Sequence[T], settle: Settle[T]) -> list[T]:
-    """Applies both sides' edits. Unlike git, it needs no `settle` for edits that merely touch."""
+    """Applies both sides' edits. Unlike in git, edits that are merely adjacent do not conflict."""
     edits = sorted([*_edits(base, ours, True), *_edits(base, theirs, False)], key=lambda edit: (edit.start, edit.stop))
     merged: list[T] = []
     done = 0

@@ -23,6 +23,6 @@ def tokens(text: bytes) -> list[bytes]:
 
 
 def are_list_items(*insertions: list[bytes]) -> bool:
-    """Whether the insertions can follow one another, because each brings its own separator at the same end."""
+    """Whether the insertions can follow one another, because each has its own separator at the same end."""
     edges = [[token for token in insertion if token.strip(b" \t")] for insertion in insertions]
     return any(all(re.match(rb"\s*\n|%b\Z" % JOINER, edge[end]) for edge in edges) for end in (0, -1))

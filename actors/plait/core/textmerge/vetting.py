@@ -15,7 +15,7 @@ def vet_resolution(
 ) -> list[str]:
     """The faults of `proposed` as a resolution of `marked`, which is None if git wrote no markers.
 
-    Any other None is a file that does not exist.
+    For the other arguments, None means that the file does not exist.
     """
     sides = [side for side in (ours, theirs) if side is not None]
     faults = list(_breakage(path, sides, proposed, conflicted=marked is not None))
