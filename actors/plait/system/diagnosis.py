@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from plait.adapters import credentials
 from plait.adapters.agents import programs
 from plait.adapters.agents.runner import OutsideAgents
+from plait.adapters.commands.local import LocalCommandRunner
 from plait.adapters.network.open_hosts import open_hosts
 from plait.adapters.project import Project, default_home
 from plait.adapters.sandbox import backends, limits
@@ -26,7 +27,8 @@ from plait.system import clusters, config
 from plait.system.base_commit import find_base
 from plait.system.intake import Intake
 from plait.system.models import PLAN, Models
-from plait.system.record_store import RecordStore, new_id
+from plait.system.record_store import RecordStore
+from plait.system.runners import runners_of, workspace_of
 from plait_protocol.errors import PlaitError
 from plait_protocol.events import CommandPlaced, Event
 from plait_protocol.settings import McpServer, ModelProfile, Settings
@@ -90,13 +92,12 @@ def _sandbox(project: Project, settings: Settings) -> Diagnosis:
     return Diagnosis("sandbox", "ok", f"{backends.chosen(settings).name} confines commands.{opened}")
 
 
-def _workspace(intake: Intake, settings: Settings) -> tuple[Workspace, str | None]:
-    """With the commit to fill its worktrees from, if there is git."""
-    project, repository = intake.project, intake.project.repository
-    state = project.prepare_state()
-    pool, head = (WorktreePool(repository, state), repository.resolve("HEAD")) if repository else (None, None)
-    secrets = intake.models.secrets(settings)
-    return Workspace(project, pool, new_id(), settings, backends.working(settings), secrets, project.folder), head
+def _workspace(intake: Intake, settings: Settings) -> Workspace:
+    """Its trusted commit is HEAD, if there is git."""
+    project = intake.project
+    project.prepare_state()
+    head = project.repository.resolve("HEAD") if project.repository else None
+    return workspace_of(project, intake.models, settings, backends.working(settings), head)
 
 
 def _agents(intake: Intake, settings: Settings) -> Iterator[Diagnosis]:
@@ -115,7 +116,7 @@ def _agents(intake: Intake, settings: Settings) -> Iterator[Diagnosis]:
             yield Diagnosis(
                 f"agent {name}", "unused", f"{program} is there. Try it with `plait doctor --agent {name}`."
             )
-        elif isinstance(opened := asyncio.run(_open_session(*_workspace(intake, settings), name)), Failed):
+        elif isinstance(opened := asyncio.run(_open_session(_workspace(intake, settings), name)), Failed):
             yield Diagnosis(f"agent {name}", "failed", opened.detail)
         elif warning := programs.never_asks(name, presets.configured(name, settings), backends.working(settings)):
             yield Diagnosis(f"agent {name}", "warning", warning)
@@ -124,14 +125,15 @@ def _agents(intake: Intake, settings: Settings) -> Iterator[Diagnosis]:
             yield Diagnosis(f"agent {name}", "ok", detail)
 
 
-async def _open_session(workspace: Workspace, head: str | None, name: str) -> Result:
-    agents = OutsideAgents(workspace)
+async def _open_session(workspace: Workspace, name: str) -> Result:
+    runner = LocalCommandRunner(workspace)
+    agents = OutsideAgents(runner)
     try:
-        await workspace.open(HOST, head, usable=False)
+        await runner.open(HOST, workspace.trusted, usable=False)
         return await agents.open(OpenSession(HOST, 0, name, "", None, (), (), True, workspace.settings.timeout))
     finally:
         await agents.close()
-        await workspace.release(HOST)
+        await runner.release(HOST)
 
 
 def _mcp_server(project: Project, name: str, server: McpServer) -> Diagnosis:
@@ -161,18 +163,15 @@ def _check(intake: Intake, settings: Settings) -> Diagnosis:
 
 async def _run_check(intake: Intake, settings: Settings) -> tuple[Checked, str]:
     """With where it ran."""
-    project, connections, machines = intake.project, clusters.Clusters(), []
-    head = project.repository.resolve("HEAD") if project.repository else None
+    workspace, connections, machines = _workspace(intake, settings), clusters.Clusters(), []
+    head = workspace.trusted
 
     async def record(event: Event) -> None:
         if isinstance(event, CommandPlaced):
             machines.append(f" on the worker {event.machine}")
 
-    project.prepare_state()
-    terms = new_id(), head, settings, backends.working(settings), intake.models.secrets(settings), project.folder, head
     try:
-        _, checks = connections.runners(project, *terms, record=record)
-        checked = await checks.check(Check(head, settings.check or ""))
+        checked = await runners_of(workspace, connections, record).checks.check(Check(head, settings.check or ""))
     finally:
         await connections.close()
     return checked, (" in a fresh worktree of HEAD" if head else "") + "".join(machines[-1:])
