@@ -60,8 +60,7 @@ class Soundness:
         return Counter(condition for condition in repeated if self._new_to_both & words(condition).keys())
 
     def _lost_a_local(self, merged: bytes) -> bool:
-        """Whether the merge uses a global that neither side uses, as when a side renamed a local that the other reads.
-        """
+        """Whether the merge uses a global that neither side uses. That name was a local until one side renamed it."""
         mine, yours = self._sides_outer_names
         return mine is not None and yours is not None and not (self._outer_names(merged) or set()) <= mine | yours
 
