@@ -16,6 +16,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.shortcuts import CompleteStyle
 
 from plait.cli.keyboard import discard_typed_ahead
+from plait.core.text import valid_unicode
 
 PROMPT = "plait> "
 
@@ -24,7 +25,7 @@ class _PrivateHistory(FileHistory):
     def store_string(self, string: str) -> None:
         with suppress(OSError):  # a full disk must not cost the request
             os.close(os.open(self.filename, os.O_CREAT | os.O_WRONLY, 0o600))
-            super().store_string(_valid(string))
+            super().store_string(valid_unicode(string))
 
 
 class RequestPrompt:
@@ -46,7 +47,7 @@ class RequestPrompt:
         """`completions` are first words, and what may follow each. Ctrl-C and Ctrl-D raise as they do in `input`."""
         clear_typeahead(self._session.input)
         discard_typed_ahead()
-        return _valid(self._session.prompt(completer=NestedCompleter.from_nested_dict(completions))).strip()
+        return valid_unicode(self._session.prompt(completer=NestedCompleter.from_nested_dict(completions))).strip()
 
 
 def _keys() -> KeyBindings:
@@ -66,8 +67,3 @@ def _keys() -> KeyBindings:
         event.current_buffer.insert_text("\n")
 
     return keys
-
-
-def _valid(text: str) -> str:
-    """Bytes that were no UTF-8 come as surrogates, which nothing could store."""
-    return text.encode(errors="replace").decode()

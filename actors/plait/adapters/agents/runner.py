@@ -18,6 +18,7 @@ from plait.core import effects as fx
 from plait.core import presets
 from plait.core.addresses import Address
 from plait.core.agent.prompt_turn import usage_report
+from plait.core.text import valid_unicode
 from plait_protocol.errors import UsageError
 from plait_protocol.events import Event
 from plait_protocol.values import Usage
@@ -143,7 +144,7 @@ def _clean(value: Any, redacted: Callable[[str], str]) -> Any:
     """Redacts secrets in `value`, and replaces what the journal cannot hold: lone surrogates and huge integers."""
     match value:
         case str():
-            return redacted(value.encode(errors="replace").decode())
+            return redacted(valid_unicode(value))
         case dict():
             return {_clean(key, redacted): _clean(item, redacted) for key, item in value.items()}
         case list() | tuple():

@@ -32,7 +32,7 @@ from plait.adapters.models.endpoints import Endpoint
 from plait.adapters.models.reply import Reply
 from plait.adapters.models.transport import describe
 from plait.core import effects as fx
-from plait.core.text import one_line
+from plait.core.text import one_line, valid_unicode
 from plait_protocol.settings import Price, Settings
 from plait_protocol.values import ChatMessage
 
@@ -127,7 +127,7 @@ class Gateway:
         if isinstance(call.outcome, fx.ModelReplied):
             return replace(call.outcome, message=_NO_MESSAGE)
         cause = one_line(self._redacted(self._routes.without_keys(call.outcome.detail)), 500)
-        return replace(call.outcome, detail=lenient_json.valid_unicode(f"{call.waiting.address}: {cause}"))
+        return replace(call.outcome, detail=valid_unicode(f"{call.waiting.address}: {cause}"))
 
     async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
         method, path = request.method, request.rel_url.raw_path
