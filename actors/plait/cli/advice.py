@@ -1,4 +1,4 @@
-"""What a plan needs from its user, with the very commands that give it."""
+"""Tells the user what a plan needs from them, with the exact commands to type."""
 
 import re
 
@@ -17,7 +17,7 @@ def cause(report: Report) -> str:
     """Why a plan ended in an error."""
     plan = report.plan
     detail = harmless(states.cause_in_detail(report)).strip()
-    if plan.reason == "all_subtasks_failed":  # the report has the rest, for each of them
+    if plan.reason == "all_subtasks_failed":  # the report already shows each subtask's failure
         detail = detail.partition("\n")[0].removesuffix(":")
     return paragraphs(f"Plan {plan.id} is not done: {states.cause(report)}.", detail and quoted(detail))
 
@@ -38,7 +38,7 @@ def next_steps(report: Report, *, in_conversation: bool = False) -> str:
         for step in steps_for(report)
         if not (in_conversation and step.kind in ("request", "fix"))
     ]
-    if in_conversation:  # where the plan goes without saying, and so does the next request
+    if in_conversation:  # a conversation's commands start with a slash, and need no plan id
         plan = re.compile(f"( --plan)? {report.plan.id}")
         steps = [(re.sub("^plait ", "/", plan.sub("", command, 1)), meaning) for command, meaning in steps]
     return f"Next:\n{_listed(steps)}" if steps else ""
@@ -88,5 +88,5 @@ def _conflict(conflict: ConflictRecord, report: Report) -> str:
 
 
 def _listed(steps: list[Suggestion]) -> str:
-    """Each line can be pasted into a shell as it is."""
+    """Formats the commands so that each line can be pasted into a shell."""
     return indented(columns((command, f"# {meaning}") for command, meaning in steps))

@@ -1,4 +1,4 @@
-"""The live picture of a plan: a heading, a row for each subtask that there is room for, and the Merger."""
+"""The live dashboard of a plan: a heading, a row for each subtask that fits, and what the planner or Merger does."""
 
 from collections import Counter
 
@@ -13,7 +13,7 @@ from plait.core.wording import reasons, states
 from plait.core.wording.spending import short, used
 from plait_protocol.records import Report, SubtaskRecord
 
-# Each state's mark and style, from the one that most needs to be seen.
+# Each state's mark and style, most urgent first. When rows do not fit, the most urgent are shown.
 _STATES = {
     "asking": ("?", "bold yellow"),
     "running": ("●", "cyan"),
@@ -33,7 +33,7 @@ _NARROW = 60  # columns; below this, the layer's label is a bare number
 
 
 def dashboard(progress: Progress, now: float, width: int, height: int) -> list[Text]:
-    """At most `height` lines. The caller crops them to `width`."""
+    """The dashboard as at most `height` lines. The caller crops them to `width`."""
     report, footer = progress.report, []
     if report.plan.status == "planning" and not (report.plan.proposed or report.paused):
         usual = "revising the plan" if report.subtasks else "reading the request"
@@ -44,7 +44,8 @@ def dashboard(progress: Progress, now: float, width: int, height: int) -> list[T
         footer.append(_aside("Cluster", report.plan.cluster_wait))
     if progress.merger and not report.ended:
         footer.append(_aside("Merger", progress.merger))
-    rows = [] if report.plan.proposed else _rows(progress, width, room=height - 1 - len(footer))  # the draft is above
+    # the proposal is printed above
+    rows = [] if report.plan.proposed else _rows(progress, width, room=height - 1 - len(footer))
     return [_heading(report, now, width), *rows, *footer][:height]
 
 

@@ -1,4 +1,4 @@
-"""Which plan a command about finished work means, when it names none."""
+"""Picks the plan for a command about finished work, when the user names none."""
 
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ ABOUT_WORK = ("diff", "apply", "pr", "drop", "redo")
 
 
 def plan_with_work(system: "System", newest_id: str | None = None) -> str:
-    """The newest plan. If that never ran, as with a question, the last one of its conversation that did."""
+    """The newest plan's id. If that plan never ran, as for a question, the last one in its conversation that did."""
     from plait.core.plan.follow_up import never_ran
 
     newest = system.status(newest_id)

@@ -1,4 +1,4 @@
-"""Single events and records as lines for a terminal. The words for their states are in `core/wording/`."""
+"""Describes single events and records as lines for a terminal. The words for their states are in `core/wording/`."""
 
 import json
 import time
@@ -24,7 +24,7 @@ from plait_protocol.values import Finding
 
 
 def event(event: e.Event) -> str:
-    """Empty for an event that only Plait itself cares about."""
+    """The text that describes `event`, or "" for an event that users need not see."""
     who = one_line(event.subtask_id or "")
     match event:
         case e.PlanOpened():
@@ -135,7 +135,7 @@ def event(event: e.Event) -> str:
 
 
 def amendment(amended: e.PlanAmended, added: Sequence[str] = (), changed: Sequence[str] = ()) -> str:
-    """The event does not say what was `added` or `changed`, since it holds only the new plan."""
+    """Describes an amendment. The caller supplies `added` and `changed`, since the event holds only the new plan."""
     parts = {
         "replaced": amended.replaced,
         "added": added,
@@ -189,7 +189,7 @@ def moment(at: float) -> str:
 
 
 def request(approval: ApprovalRecord) -> str:
-    """Who asks, what for and where. Nothing of the call is cut or dropped."""
+    """Describes an approval: who asks, for what, and where. The call is shown in full, since the user must judge it."""
     match approval.tool, approval.arguments:
         case _ if of_plan := states.plans_wish(approval):
             wish = f"{of_plan}."

@@ -1,4 +1,4 @@
-"""How each way that a command can end becomes a message and an exit status."""
+"""Turns each way that a command can end into a message and an exit status."""
 
 import logging
 import traceback

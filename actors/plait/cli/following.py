@@ -1,4 +1,4 @@
-"""Following a plan to its end or its pause: Ctrl-C, the last words and the exit status."""
+"""Follows a plan until it ends or pauses, and handles Ctrl-C, the closing report and the exit status."""
 
 import os
 import signal
@@ -50,14 +50,14 @@ def exit_status(report: "Report", *, strict: bool = False) -> int:
 
 
 def _conclude(invoked: Invocation, report: "Report") -> None:
-    """Tells what came of a run, and what to type next."""
+    """Prints the outcome of a run, and what to type next."""
     from msgspec.structs import replace
 
     from plait.cli import advice, reports
     from plait.cli.layout import paragraphs
 
     tell = warn if invoked.json else say
-    at_rest = replace(report, owner=None)  # this process is about to let it go
+    at_rest = replace(report, owner=None)  # this process is about to release the plan
     steps = advice.next_steps(at_rest, in_conversation=invoked.conversation is not None)
     if report.plan.status == "error":
         with suppress(ReaderGone):

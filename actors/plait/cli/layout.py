@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from plait.cli.output import harmless, is_terminal, visible
 
 _QUOTE_MARGIN = re.compile(r" *[│>] ")
-_HANGING = " " * 6  # deeper than any line of Plait's begins
+_HANGING = " " * 6  # deeper than any of Plait's own lines is indented
 
 
 def one_line(text: str, limit: int = 200) -> str:
@@ -22,14 +22,15 @@ def indented(text: str, margin: str = "  ") -> str:
 
 
 def quoted(text: str, indent: str = "  ") -> str:
-    """A model's or a command's words, behind a margin that none of Plait's own lines has."""
+    """Quotes a model's or a command's text, behind a margin that none of Plait's own lines has."""
     return wrapped(indented(visible(text.replace("\r\n", "\n")), f"{indent}│ "))
 
 
 def wrapped(text: str) -> str:
-    """A terminal would wrap a long line into the first column, where a model's words could pass for Plait's.
+    """Wraps long lines for a terminal, keeping each continuation out of the first column.
 
-    A quote goes on behind ┆, so that a wrap is not taken for a new line of a command.
+    Text in the first column could pass for Plait's own. A wrapped quote continues behind ┆, so that the continuation is
+    not mistaken for a new line of a command.
     """
     if not is_terminal(sys.stdout):
         return text
@@ -62,7 +63,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def columns(rows: Iterable[Sequence[str]], right: Sequence[int] = ()) -> str:
-    """Aligns rows of equal length. The columns numbered in `right` hold figures; an empty one takes no room."""
+    """Aligns rows of equal length. The columns numbered in `right` are right-aligned. Empty columns are dropped."""
     table = [[one_line(cell, 1000) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
 
@@ -74,7 +75,7 @@ def columns(rows: Iterable[Sequence[str]], right: Sequence[int] = ()) -> str:
 
 
 def _rows(line: str, width: int) -> Iterator[str]:
-    """Breaks after a space where it can, and drops nothing."""
+    """Splits `line` into rows of at most `width` cells, after a space where possible. No character is dropped."""
     row, used = "", 0
     for word in re.findall(r"[^ ]+ ?| ", line):
         for piece in [word] if _width(word) <= width else word:

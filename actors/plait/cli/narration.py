@@ -1,4 +1,4 @@
-"""A running plan in sentences. It adds to `describe` what only the earlier events can tell."""
+"""Narrates a running plan. It adds to `describe` the context that only earlier events can give."""
 
 from plait.cli import describe
 from plait.cli.layout import one_line
@@ -9,17 +9,17 @@ from plait_protocol import events as e
 
 
 class Narrator:
-    """It is asked about each event in turn, just after `progress` has applied it."""
+    """Call `line` for every event in order, just after `progress` has applied that event."""
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._replanning = False
-        self._failed_on: str | None = ""  # the commit of the last check, if that failed
+        self._failed_on: str | None = ""  # the last check's commit, if that check failed
         self._with_old_tests: str | None = None
-        self._outline = ""  # of a new plan; it is kept back until it is clear that the plan is not proposed in full
+        self._outline = ""  # a new plan's outline, held back since a proposal would show the plan in full
 
     def line(self, event: e.Event) -> str:
-        """Empty for an event that needs no telling."""
+        """The text to print for `event`, or "" if there is none."""
         progress = self._progress
         match event:
             case e.AiSubFlowStarted() if progress.setup:
@@ -27,7 +27,7 @@ class Narrator:
             case e.PlanTakenUp(settings) if all(
                 w.until - event.at < settings.max_wait for w in progress.report.limit_waits
             ):
-                # A wait that goes on would otherwise look like a hang.
+                # Mention the limit waits that continue after a resume, which would otherwise look like a hang.
                 return "\n".join(states.limit_waits(progress.report, describe.moment))
             case e.CheckFinished() if progress.searching:
                 return ""

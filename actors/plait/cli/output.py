@@ -1,4 +1,4 @@
-"""Writing to the terminal. All text from a user, a model or a command passes through `harmless` or `visible`."""
+"""Writes to the terminal. All text from a user, a model or a command must pass through `harmless` or `visible`."""
 
 import os
 import re
@@ -20,20 +20,21 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 class ReaderGone(Exception):
-    """The output is a pipe that nobody reads any more, as after `| head`."""
+    """The output is a pipe whose reader has exited, as after `| head`."""
 
 
 def harmless(text: str) -> str:
+    """Removes the escape sequences and control characters that a terminal would act on."""
     return _HARMFUL.sub("", text)
 
 
 def visible(text: str) -> str:
-    """For text that someone must judge, where dropping a character would hide a part of it."""
+    """Shows control characters as escapes. Use it for text that the user must judge, where nothing may be hidden."""
     return re.sub(_CONTROL, lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def escaped(document: str) -> str:
-    """JSON or TOML that means the same, without the characters that its writer left for a terminal to act on."""
+    """Escapes the control characters that a JSON or TOML writer leaves raw. The document means the same."""
     return _UNSAFE_IN_STRINGS.sub(lambda found: f"\\u{ord(found[0]):04x}", document)
 
 
@@ -55,7 +56,7 @@ def say(text: str) -> None:
 
 
 def say_diff(diff: str) -> None:
-    """Line ends stay as they are, so that `git apply` can take it."""
+    """Prints a diff with its line ends unchanged, so that `git apply` accepts the output."""
     coloured = is_terminal(sys.stdout) and not os.environ.get("NO_COLOR")
     with _flushed(sys.stdout):
         for line, end in re.findall(r"([^\n]*?)(\r?\n)", diff):
@@ -69,7 +70,7 @@ def warn(text: str) -> None:
 
 
 def emit(value: object) -> None:
-    """One line of JSON, in UTF-8 whatever the locale."""
+    """Prints `value` as one line of JSON, in UTF-8 whatever the locale."""
     line = escaped(msgspec.json.encode(value).decode())
     with _flushed(sys.stdout):
         sys.stdout.buffer.write(line.encode() + b"\n")
@@ -82,5 +83,5 @@ def _flushed(stream: TextIO) -> Iterator[None]:
         stream.flush()
     except BrokenPipeError:
         with Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), stream.fileno())  # so that what is still buffered fails no later write
+            os.dup2(nowhere.fileno(), stream.fileno())  # so that flushing the buffer cannot fail again
         raise ReaderGone from None

@@ -16,8 +16,8 @@ class Progress:
         self.merger = ""
         self.opening: set[str | None] = set()  # the subtasks whose worktrees are not ready yet
         self.replanning: tuple[str, ...] = ()  # the failed subtasks that the planner is looking at
-        self.searching = False  # for what broke the check
-        self.earlier_specs: dict[str, SubtaskSpec] = {}  # as they were before the last amendment
+        self.searching = False  # the Merger is searching for what broke the check
+        self.earlier_specs: dict[str, SubtaskSpec] = {}  # the specs before the last amendment
         self.draft_seq = 0  # the last event that proposed or changed the plan
 
     @property
@@ -31,7 +31,7 @@ class Progress:
 
     @property
     def setup(self) -> str:
-        """The command that prepares each worktree here. On a cluster, the workers run it."""
+        """The command that prepares each worktree on this machine. Empty on a cluster, whose workers run it."""
         if self._fold is None or not self.report.plan.branch or self.report.plan.cluster:
             return ""
         return self._fold.settings.setup or ""

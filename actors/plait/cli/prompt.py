@@ -1,4 +1,4 @@
-"""One question on a terminal, from its showing to its answer: what each typed line does, and the prompt's own lines."""
+"""The prompt for one question on a terminal: it draws the choices, and acts on each line that is typed."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -12,7 +12,7 @@ from plait.cli.layout import columns, one_line
 from plait.cli.questions import Question, Reply
 from plait_protocol.errors import PlaitError
 
-MAX_TYPED_ROWS = 6  # a longer text shows its end
+MAX_TYPED_ROWS = 6  # of a longer text, only the end is shown
 _LEAVE = ("l", "leave")
 
 
@@ -23,9 +23,9 @@ class Prompt:
         self, question: Question, keyboard: Keyboard, hand_over: Callable[[], AbstractContextManager[None]]
     ) -> None:
         self.question, self._keyboard, self._hand_over = question, keyboard, hand_over
-        self._reply = question.reply  # the text that is being typed, if it is not a choice
+        self._reply = question.reply  # set while the user types free text instead of a choice
         self._error = ""
-        self.left = False  # for later
+        self.left = False  # the user has left the question for later
 
     @property
     def in_use(self) -> bool:
@@ -33,7 +33,7 @@ class Prompt:
         return bool(self._keyboard.typed or self._reply) and self._keyboard.is_listening
 
     def read(self, timeout: float) -> str:
-        """Takes what is typed, and acts on it. Returns anything that there is to tell."""
+        """Reads what is typed, and acts on it. Returns any message to show."""
         question = self.question
         single = question.single_keys and not self._reply
         line = self._keyboard.line(timeout, (*(a.key for a in question.answers), _LEAVE[0]) if single else ())

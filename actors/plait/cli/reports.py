@@ -11,7 +11,7 @@ from plait.core.text import clip
 from plait.core.wording import conflicts, spending, states
 from plait_protocol.records import PlanRecord, Report, SubtaskRecord, Tokens
 
-MAX_FILES = 30  # that are listed; --json has them all
+MAX_FILES = 30  # the most changed files to list; --json has them all
 
 
 def status(report: Report) -> str:
@@ -81,7 +81,7 @@ def listing(plans: Iterable[PlanRecord]) -> str:
 
 
 def _limits(report: Report) -> str:
-    """The provider's limits that the plan waits for, and what it is short of where the figures do not say."""
+    """The provider limits that the plan waits for, and why its budget is short if the token counts do not show that."""
     tokens, lines = report.tokens, states.limit_waits(report, describe.moment)
     if "budget" in report.plan.waiting_for and (tokens.unpriced or spending.is_discounted(tokens)):
         lines.append(spending.shortage(tokens))
@@ -155,7 +155,7 @@ def _settled(report: Report) -> str:
 
 
 def _changed_files(plan: PlanRecord) -> str:
-    files = () if plan.completed_at is None else plan.changed_files  # a reopened plan still has its old result's
+    files = () if plan.completed_at is None else plan.changed_files  # a reopened plan's list is out of date
     lines = [
         *map(one_line, files[:MAX_FILES]),
         *([f"… and {len(files) - MAX_FILES:,} more"] if files[MAX_FILES:] else []),
@@ -164,12 +164,12 @@ def _changed_files(plan: PlanRecord) -> str:
 
 
 def _work_in_place(plan: PlanRecord) -> str:
-    """These say how to get back what an agent has deleted."""
+    """The warnings of a plan that works in the project folder. They say how to restore what an agent deleted."""
     return "\n".join(map(harmless, plan.warnings)) if plan.base is None else ""
 
 
 def _failure_output(report: Report) -> str:
-    """What each failed subtask printed, where that is more than a line. Those that failed alike are told once."""
+    """The output of each failed subtask that printed more than a line. Identical outputs are shown once."""
     alike: dict[str, list[str]] = {}
     for subtask in filter(states.has_failed, report.subtasks):
         if "\n" in (detail := harmless(clip(subtask.detail, 1000)).strip()):

@@ -23,7 +23,7 @@ PROMPT = "plait> "
 
 class _PrivateHistory(FileHistory):
     def store_string(self, string: str) -> None:
-        with suppress(OSError):  # a full disk must not cost the request
+        with suppress(OSError):  # the request must not be lost to a full disk
             os.close(os.open(self.filename, os.O_CREAT | os.O_WRONLY, 0o600))
             super().store_string(valid_unicode(string))
 
@@ -31,7 +31,7 @@ class _PrivateHistory(FileHistory):
 class RequestPrompt:
     def __init__(self, history: Path) -> None:
         output = Vt100_Output.from_pty(sys.stdout, os.environ.get("TERM"))
-        output.enable_cpr = False  # the terminal's report of its cursor could come late, and be read as keys
+        output.enable_cpr = False  # a cursor position report could arrive late, and be read as keys
         self._session = PromptSession[str](
             [("bold", PROMPT)],
             multiline=True,
@@ -44,7 +44,10 @@ class RequestPrompt:
         )
 
     def read(self, completions: Mapping[str, set[str]]) -> str:
-        """`completions` are first words, and what may follow each. Ctrl-C and Ctrl-D raise as they do in `input`."""
+        """Reads one request. Ctrl-C and Ctrl-D raise, as they do in `input`.
+
+        `completions` maps each first word to the words that may follow it.
+        """
         clear_typeahead(self._session.input)
         discard_typed_ahead()
         return valid_unicode(self._session.prompt(completer=NestedCompleter.from_nested_dict(completions))).strip()

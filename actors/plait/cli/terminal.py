@@ -1,6 +1,9 @@
-"""A plan on a terminal: a live board at the bottom, what is worth keeping above it, and one question at a time.
+"""Shows a plan on a terminal: a live dashboard at the bottom, lasting news above it, and one question at a time.
 
-One thread draws, reads keys and answers, so nothing tears. The plan goes on in the engine's threads meanwhile.
+One thread draws, reads keys and sends answers, so the screen never tears. The plan runs on in the engine's threads.
+
+A key must never answer a question that the user has not seen. So a question appears only once the keyboard has been
+quiet, keys typed before it was drawn are discarded, and news is held back while it would scroll the question away.
 """
 
 import sys
@@ -26,10 +29,10 @@ from plait.cli.prompt import Prompt
 from plait.cli.questions import Question, open_questions
 from plait_protocol import events as e
 
-FRAME = 0.125  # seconds between looks at the journal; a key cuts the wait short
-QUIET = 0.5  # seconds without a key before a question is put, so that it does not catch the rest of a sentence
+FRAME = 0.125  # seconds between polls of the journal; a key press ends the wait early
+QUIET = 0.5  # seconds with no key press before a question appears, so that stray typing cannot answer it
 
-# What the board does not show, or shows only in passing.
+# Events that are printed above the dashboard, which shows them briefly or not at all.
 _KEPT = (
     *(e.PlanOpened, e.PlanRejected, e.BudgetChanged, e.AiApprovalResolved, e.WorkReturned),
     *(e.AiConflictDetected, e.AiConflictRecommended, e.AiConflictResolved),
@@ -39,7 +42,7 @@ _KEPT = (
 
 
 class Terminal:
-    patience = 0.0  # it waits on the keyboard instead
+    patience = 0.0  # `refresh` waits on the keyboard instead
 
     def __init__(self, system: System, progress: Progress) -> None:
         self._system, self._progress, self._narrator = system, progress, Narrator(progress)
@@ -49,12 +52,12 @@ class Terminal:
         )
         self._keyboard = Keyboard(sys.stdin.fileno()) if is_terminal(sys.stdin) else None
         self._questions: dict[str, Question] = {}
-        self._questions_seq = 0  # the event up to which they are known
+        self._questions_seq = 0  # the seq at which `_questions` was computed
         self._prompt: Prompt | None = None
         self._asked: set[str] = set()
         self._left: set[str] = set()
-        self._gap: list[RenderableType] = []  # between a question and the news after it
-        self._unprinted: list[RenderableType] = []  # held back while it would push a question out of sight
+        self._gap: list[RenderableType] = []  # a blank line between a question and the news after it
+        self._unprinted: list[RenderableType] = []  # news, held back while it would push a question out of sight
         self._drawn: object = None
         self._cleanup = ExitStack()
 
@@ -64,7 +67,8 @@ class Terminal:
             if self._keyboard:
                 cleanup.enter_context(self._keyboard)
             cleanup.enter_context(self._live)
-            self._console.show_cursor()  # it marks the prompt, and a stopped or killed process could not bring it back
+            # The cursor marks the prompt. Also, a stopped or killed process could not restore a hidden one.
+            self._console.show_cursor()
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -83,7 +87,7 @@ class Terminal:
         if self._progress.report.ended and not prompt:
             return False
         self._draw()
-        was_in_use = prompt is not None and prompt.in_use  # what it then does may take up a plan that has ended
+        was_in_use = prompt is not None and prompt.in_use  # its answer may reopen a plan that has ended
         if prompt:
             self._read(prompt)
         elif self._keyboard:
@@ -104,7 +108,11 @@ class Terminal:
         return {id: question for id, question in self._questions.items() if id not in self._left}
 
     def _next_question(self, waiting: dict[str, Question]) -> None:
-        """A question stays until it is answered, here or elsewhere, or left. An unused optional one gives way."""
+        """Picks the question to show.
+
+        A question stays until it is answered, here or elsewhere, or left for later. An optional question gives way to
+        another, unless the user has begun to answer it.
+        """
         prompt, first = self._prompt, next(iter(waiting.values()), None)
         if prompt and not prompt.question.optional and prompt.question.id in waiting:
             return
@@ -118,12 +126,12 @@ class Terminal:
 
     def _ask(self, question: Question, keyboard: Keyboard) -> None:
         self._prompt = Prompt(question, keyboard, self._handed_over)
-        if not (question.optional and question.id in self._asked):  # it comes back after every other question
+        if not (question.optional and question.id in self._asked):  # an optional one returns often, so print it once
             self._asked.add(question.id)
             self._unprinted, self._gap = _question_lines(question), []
             self._print_unprinted()
             self._gap = [Text()]
-        with self._console:  # holds the frame back, so that no key from before it is left unforgotten
+        with self._console:  # buffers the frame, so that every key typed before it appears is discarded
             self._draw()
             keyboard.forget()
 
@@ -147,7 +155,7 @@ class Terminal:
             self._keyboard.forget()
 
     def _draw(self) -> None:
-        """Only when something has changed, since drawing takes the interpreter away from the engine."""
+        """Redraws, but only if something has changed, since drawing holds the GIL and slows the engine."""
         (width, height), now = self._console.size, time.time()
         prompt = self._prompt.lines(width) if self._prompt else []
         scene = self._progress.report.seq, int(now), width, height, prompt
@@ -163,7 +171,7 @@ class Terminal:
     def _print_unprinted(self) -> None:
         if self._unprinted:
             news, self._unprinted, self._gap = [*self._gap, *self._unprinted], [], []
-            self._live.update("")  # or printing would draw the frame before once more
+            self._live.update("")  # or printing would redraw the previous frame
             self._drawn = None
             self._console.print(Group(*news))
 
@@ -176,7 +184,7 @@ class Terminal:
 
 def _is_kept(event: e.Event) -> bool:
     if isinstance(event, e.ModelCallEnded | e.LimitWaitStarted):
-        return event.retry_at - event.at >= 8  # the board has no room for the cause, which matters in a long wait
+        return event.retry_at - event.at >= 8  # the cause of a long wait matters, and the dashboard has no room for it
     return isinstance(event, _KEPT)
 
 

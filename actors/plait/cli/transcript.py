@@ -1,4 +1,4 @@
-"""The past as a person reads it: a trace of messages and tool executions, or the log of events."""
+"""Formats a trace of messages and tool executions, or the event log, for a person to read."""
 
 import json
 import time

@@ -1,4 +1,4 @@
-"""What the page says of a plan that neither its records nor its timeline hold."""
+"""Folds the facts that the page shows about a plan, and that neither its records nor its timeline hold."""
 
 from collections import defaultdict
 
@@ -7,9 +7,9 @@ from plait_protocol import events as e
 
 class Activity:
     def __init__(self) -> None:
-        self.unread = defaultdict[str | None, list[str]](list)  # guidance, by subtask
-        self.outages: dict[str, str] = {}  # why a model call is tried again, by the role of an agent of no subtask
-        self.epoch = 0  # the last event that took the plan up, or reopened it
+        self.unread = defaultdict[str | None, list[str]](list)  # by subtask, guidance not yet delivered
+        self.outages: dict[str, str] = {}  # why a model call is being retried, by role, for agents outside any subtask
+        self.epoch = 0  # the seq of the last event that took the plan up, or reopened it
         self.stopping = False
 
     def apply(self, event: e.Event) -> None:

@@ -1,4 +1,9 @@
-"""What one page is sent: its whole conversation, and then whatever changes. All folding is done here."""
+"""The updates that one page is sent: first its whole conversation, then whatever changes.
+
+The page folds no events. The server folds them here, and sends finished views, so that the page and the terminal share
+one set of rules. Each connection starts with a complete update, so a page can reconnect at any time with no cursor. Two
+facts leave no event, and are polled: an owner that was killed, and a plan that was applied or reset by hand.
+"""
 
 import threading
 import time
@@ -26,8 +31,8 @@ from plait_protocol.fold import PlanFold
 from plait_protocol.records import Conversation, PlanRecord, Report
 
 BATCH_SECONDS = 0.1  # changes within this time go out as one update
-LOOK_SECONDS = 0.5  # between looks at what leaves no event: an owner that is killed
-IDLE_SECONDS = 2.0  # after this long, the page is sent a sign of life
+LOOK_SECONDS = 0.5  # between polls for an owner that was killed, which leaves no event
+IDLE_SECONDS = 2.0  # after this long with no update, the page is sent a heartbeat
 
 _CHANGES_CONVERSATION = (e.ConversationCreated, e.ConversationDeleted, e.PlanOpened, e.MessageAdded)
 
@@ -43,7 +48,7 @@ class Shared:
 
 
 class PlanUpdate(Struct, omit_defaults=True):
-    """`lanes` are only those that changed. `report` and `view` are left out where they did not."""
+    """`lanes` has only the lanes that changed. `report` and `view` are omitted if they did not change."""
 
     id: str
     streaming: dict[str, str]
@@ -67,7 +72,7 @@ class ConversationView(Struct):
 
 
 class Update(Struct):
-    """What is unset has not changed. `conversation` is null if there is none by that id."""
+    """An unset field has not changed. `conversation` is null if no conversation has the page's id."""
 
     now: float
     plans: list[PlanUpdate]
@@ -134,7 +139,7 @@ class PageUpdates:
         self._listing: tuple[list[Listing], int] | None = None
 
     def updates(self, until: threading.Event) -> Generator[Update, None, None]:
-        """The first is complete in itself, so a page that reconnects needs no place in the log."""
+        """Yields a complete update, and then the changes, until `until` is set."""
         with self._system.events(after=self._system.last_seq()) as events:
             first = self._update()
             first.project = self._system.root.name
@@ -182,7 +187,7 @@ class PageUpdates:
 
 
 def _conversation_view(conversation: Conversation) -> ConversationView:
-    """A plan's own summary is shown as its result, so only its request counts as a message."""
+    """The conversation's messages, without the plans' summaries, which the page shows as each plan's result."""
     messages = [
         Message(
             said.seq,

@@ -13,7 +13,7 @@ class Forbidden(Exception):
 
 
 class Guard:
-    """The token is the first segment of every path. A cookie would also be sent to every other port of loopback."""
+    """The token is the first segment of every path. It is not a cookie, which would go to every port on loopback."""
 
     def __init__(self, port: int) -> None:
         self.token = secrets.token_urlsafe(24)
@@ -22,7 +22,7 @@ class Guard:
         self._hosts = {f"127.0.0.1:{port}", f"localhost:{port}"}
 
     def check_source(self, method: str, headers: Message) -> None:
-        """Host gives away a rebound DNS name, and Origin another site's page. A browser sends Origin with any POST."""
+        """Refuses DNS rebinding by the Host header, and other sites' pages by Origin, which every browser POST has."""
         host, origin = headers.get("Host"), headers.get("Origin")
         if host not in self._hosts:
             raise Forbidden(HTTPStatus.FORBIDDEN, "Plait answers only to 127.0.0.1 and localhost, at its own port.")
@@ -34,7 +34,10 @@ class Guard:
             raise Forbidden(HTTPStatus.FORBIDDEN, "The token is not valid. Open the address that `plait web` printed.")
 
     def redeem(self, given: str) -> bool:
-        """The ticket stands in for the token, once."""
+        """Whether `given` is the ticket, and this is its first use.
+
+        The ticket can be exchanged for the token only once.
+        """
         return _same(given, self.ticket) and self._redeemed.acquire(blocking=False)
 
 

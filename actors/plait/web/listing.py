@@ -1,4 +1,4 @@
-"""The list of conversations, each with the state of its plans. One is kept for all pages."""
+"""The list of conversations, each with the state of its plans. All pages share one list."""
 
 import threading
 import time
@@ -18,13 +18,13 @@ from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold
 from plait_protocol.records import Conversation
 
-ANNOUNCE_SECONDS = 2.0  # within this time of taking a plan up, its owner may not have announced itself
+ANNOUNCE_SECONDS = 2.0  # for this long after a plan is taken up, its owner may not have announced itself yet
 
 _URGENCY = ("waiting", "running", "stopped")
 
 
 class Listing(Struct):
-    """`state` is that of its most urgent unfinished plan, or else of its last."""
+    """`state` is that of the conversation's most urgent unfinished plan, or else of its last plan."""
 
     id: str
     title: str
@@ -34,7 +34,7 @@ class Listing(Struct):
 
 
 class ConversationList:
-    """It folds the unfinished plans as they go, and a finished one only when its conversation is shown."""
+    """Keeps a live fold of each unfinished plan. A finished plan is folded only when its conversation is listed."""
 
     def __init__(self, system: System) -> None:
         self._service, self._lock = service_of(system), threading.Lock()
@@ -43,7 +43,7 @@ class ConversationList:
         self._last_plans: dict[str, str] = {}  # by conversation
         self._unfinished: dict[str, PlanFold] = {}
         self._endings: dict[str, State] = {}
-        self._changed: set[str] | None = None  # the plans that have news; None until the journal has been read
+        self._changed: set[str] | None = None  # the plans with new events; None until the journal is first read
 
     def hear(self, event: e.Event | e.AiTextDelta) -> None:
         if isinstance(event, e.Event):
@@ -56,7 +56,7 @@ class ConversationList:
                     self._changed.add(event.plan_id)
 
     def newest(self, count: int) -> tuple[list[Listing], int]:
-        """The newest conversations, and any older one with an unfinished plan. Also how many are left out."""
+        """The newest `count` conversations and any older one with an unfinished plan, and how many are left out."""
         with self._lock:
             self._catch_up()
             if self._conversations is None:
@@ -95,18 +95,18 @@ class ConversationList:
         if state is None and (last := self._last_plans.get(conversation.id)):
             if last not in self._endings:
                 report = self._store.fold(last).report
-                report.plan.applied = None  # only git knows whether that is still so
+                report.plan.applied = None  # only git knows whether the plan is still applied
                 self._endings[last] = states.plan_headline(report)
             state = self._endings[last]
         return Listing(conversation.id, conversation.title, conversation.created_at, state, needs_you)
 
 
 def owner_of(service: Service, fold: PlanFold) -> int | None:
-    """The id of the process that runs a plan. It is 0 for one that has only just taken it up."""
+    """The pid of the process that runs a plan, or None. It is 0 while a new owner has yet to announce itself."""
     if fold.report.ended:
         return None
     try:
         owner = service.owner(fold.report.plan.id)
-    except PlaitError:  # it ran here, and its journal could not record its end
+    except PlaitError:  # the plan ran in this process, and the journal could not record its end
         return None
     return 0 if owner is None and time.time() - fold.taken_up.at < ANNOUNCE_SECONDS else owner

@@ -1,4 +1,4 @@
-"""Markdown and a command's coloured output as trees of elements. The page is never sent HTML, so text stays text."""
+"""Converts Markdown and coloured output to trees of elements. The page is never sent HTML, so text stays text."""
 
 import re
 from functools import lru_cache
@@ -12,12 +12,12 @@ from rich.text import Text
 
 from plait.web.syntax import coloured
 
-MAX_DEPTH = 20  # of elements; what lies deeper keeps only its text
+MAX_DEPTH = 20  # of nested elements; anything deeper keeps only its text
 
-_parser = MarkdownIt("js-default")  # it has tables, and takes raw HTML for text
+_parser = MarkdownIt("js-default")  # this preset has tables, and treats raw HTML as text
 _TAGS = {"p", "blockquote", "ul", "ol", "li", "em", "strong", "s", "table", "thead", "tbody", "tr", "th", "td"}
 _WEB = ("http://", "https://")
-# Rich takes these for text: titles and links that end with a bell, and the choice of a character set (`tput sgr0`).
+# Escapes that Rich mistakes for text: titles and links that end with BEL, and character set selection (`tput sgr0`).
 _UNKNOWN_TO_RICH = re.compile(r"\x1b\][^\x07\x1b\n]*\x07|\x1b[()][0-9A-Z]")
 _ANSI_COLOURS = {1: "red", 2: "green", 3: "amber", 4: "blue", 5: "violet", 6: "teal"}
 
@@ -48,7 +48,7 @@ def markdown(text: str) -> list[Node]:
 
 @lru_cache(maxsize=256)
 def output(text: str) -> list[Node]:
-    """What a terminal would show. Of its styles, the eight colours and bold are kept."""
+    """A command's output as a terminal would show it. Only bold and six basic colours are kept."""
     if "\x1b" not in text and "\r" not in text:
         return [text] if text else []
     decoded = Text.from_ansi(_UNKNOWN_TO_RICH.sub("", text.replace("\r\n", "\n")))
@@ -65,7 +65,7 @@ def _flattened(token: Token) -> list[Token]:
 
 
 def _opened(token: Token) -> Element | None:
-    if token.type == "heading_open":  # the page's own headings stand above any of a model's
+    if token.type == "heading_open":  # the page's own headings rank above a model's
         return Element("h4", {}, [])
     if token.type == "link_open" and (address := str(token.attrs["href"])).lower().startswith(_WEB):
         return Element("a", {"href": address, "title": address, "target": "_blank", "rel": "noopener noreferrer"}, [])

@@ -1,4 +1,4 @@
-"""All that the page says of one plan, in the words that the terminal uses. The page only lays it out."""
+"""Builds everything that the page says about one plan, in the terminal's words. The page only lays it out."""
 
 import time
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ class SubtaskView(Struct):
     has_agent: bool
     controls: list[Control]
     notes: list[str]
-    why: list[Node]  # it ended as it did
+    why: list[Node]  # why the subtask ended as it did
 
 
 class ConflictView(Struct):
@@ -45,7 +45,7 @@ class ConflictView(Struct):
     outcome: str
     sides: dict[Choice, str]
     output: list[Node]
-    reason: list[Node]  # for the recommendation
+    reason: list[Node]  # the reason for the recommendation
 
 
 class FindingView(Struct):
@@ -62,7 +62,7 @@ class PlanView(Struct, kw_only=True):
     count: str
     share: float
     spending: str
-    budget: Step  # for the limit that it is short of
+    budget: Step  # raises the limit that the plan has run into
     raises: list[Step]
     shortage: str
     progress: str
@@ -80,7 +80,7 @@ class PlanView(Struct, kw_only=True):
 
 
 def plan_view(report: Report, timeline: Timeline, activity: Activity) -> PlanView:
-    """`report.owner` and `report.plan.applied` must be filled in."""
+    """Builds the view. The caller must have filled in `report.owner` and `report.plan.applied`."""
     plan, (done, wanted) = report.plan, states.done_share(report)
     is_live, has_failed = report.owner is not None, plan.status == "error" and not states.was_stopped(report)
     state, progress = _doing(report, timeline, activity) or (states.plan_headline(report), "")
@@ -138,7 +138,7 @@ def needs(report: Report) -> Iterator[Need]:
 
 
 def _moment(at: float) -> str:
-    """With its zone, since the page may be read through a tunnel."""
+    """Formats a time with its zone, since the page may be open on another machine, through a tunnel."""
     return time.strftime(f"{states.MOMENT} %Z", time.localtime(at))
 
 
@@ -154,7 +154,7 @@ def _within(subtask_id: str | None) -> str:
 
 
 def _doing(report: Report, timeline: Timeline, activity: Activity) -> tuple[State, str] | None:
-    """What a running plan is busy with outside its subtasks: its headline, and a line about it."""
+    """The headline and progress line of a running plan that is busy outside its subtasks. Otherwise None."""
     if (state := states.plan_headline(report)).tone != "running":
         return None
     if activity.stopping:
@@ -196,7 +196,7 @@ def _subtask(subtask: SubtaskRecord, report: Report, timeline: Timeline, activit
 
 
 def _subtask_state(subtask: SubtaskRecord, report: Report, timeline: Timeline) -> State:
-    """The timeline knows more than the record, for as long as the subtask has something before it."""
+    """The subtask's state. Until the subtask has ended, the timeline gives more detail than the record."""
     state = states.subtask_headline(subtask, report)
     if subtask.reason or subtask.merged or subtask.stopping:
         return state

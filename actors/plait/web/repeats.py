@@ -1,4 +1,4 @@
-"""Makes any request safe to send twice. One whose reply was lost is sent again under the same `Idempotency-Key`."""
+"""Makes any request safe to send twice. If a reply is lost, the page resends with the same `Idempotency-Key`."""
 
 import threading
 from collections.abc import Callable
@@ -19,7 +19,7 @@ class Replies:
         self._lock = threading.Lock()
 
     def once(self, key: str | None, work: Callable[[], bytes]) -> bytes:
-        """A repeat gets the first one's reply, and waits for it if need be."""
+        """Runs `work` once for each key. A repeat gets the first request's reply, and waits for it if necessary."""
         if not key:
             return work()
         with self._lock:

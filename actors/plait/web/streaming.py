@@ -1,4 +1,4 @@
-"""The text of replies that are still streaming. The log does not hold it, and a page may open late."""
+"""Keeps the text of replies that are still streaming, for a page that opens late. The journal does not store it."""
 
 import threading
 
@@ -23,6 +23,6 @@ class StreamingReplies:
                     self._texts = {key: text for key, text in self._texts.items() if key[0] != event.plan_id}
 
     def of(self, plan_id: str) -> dict[str, str]:
-        """By agent."""
+        """Each agent's streamed text so far."""
         with self._lock:
             return {agent: text for (plan, agent), (_, text) in self._texts.items() if plan == plan_id and text}

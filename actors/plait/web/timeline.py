@@ -1,4 +1,10 @@
-"""From a plan's events to its timeline: what each agent, and the Merger, was doing or waiting for at each moment."""
+"""Folds a plan's events into its timeline: what each agent and the Merger did, or waited for, at each moment.
+
+Each has a *lane* of spans that never overlap, so beginning a span ends the one before. Events mark only some of the
+changes, and the rest is inferred: an agent that is between steps is taken to be waiting for a permit, and such a wait
+is dropped if it proves very short. The Merger's events mark only the ends of its steps, so its spans are added
+afterwards.
+"""
 
 from typing import Literal
 
@@ -14,7 +20,7 @@ WaitKind = Literal[
     "dependency", "permit", "retry", "limit", "hosts", "approval", "question", "plan", "budget", "landing", "conflict"
 ]
 
-SHORTEST_WAIT = 0.05  # seconds; a permit that comes sooner was not waited for
+SHORTEST_WAIT = 0.05  # seconds; a shorter wait for a permit or a dependency is not shown
 WAITS_FOR_A_PERSON = ("approval", "question", "plan", "budget", "conflict")
 
 _WORDS = {
@@ -52,7 +58,7 @@ class Span(Struct):
 
 
 class Lane(Struct):
-    """One agent's spans, which never overlap. `seq` is that of the last event that concerned it."""
+    """One agent's spans, which never overlap. `seq` is that of the last event that concerned the lane."""
 
     id: str
     seq: int = 0
@@ -77,18 +83,18 @@ class Timeline:
     def __init__(self) -> None:
         self.lanes: dict[str, Lane] = {}
         self._deps: dict[str | None, tuple[str, ...]] = {}
-        self._is_draft = False  # so its subtasks do not wait for each other yet
+        self._is_draft = False  # a draft's subtasks do not wait for each other yet
         self._trial: e.BlameTrialStarted | None = None
         self._last_landed: str | None = None
         self._without_worktree: set[str] = set()
         self._outside_agents: dict[str, str] = {}  # by lane
-        # The Merger logs only where a step ends. It began when the one before ended, or else when its work arrived.
+        # A step of the Merger began when the previous step ended, or when its work arrived if that was later.
         self._merger_free = self._work_arrived = 0.0
         self._last_at = 0.0
 
     @property
     def blame(self) -> str:
-        """Where the search for who broke the check stands, while there is one."""
+        """The progress of the search for what broke the check, or "" if there is no search."""
         return f"trying {self._trial.tried} of {self._trial.total} subtasks" if self._trial else ""
 
     def spans_of(self, lane_id: str) -> list[Span]:
@@ -137,7 +143,7 @@ class Timeline:
     def _follow(self, plan: Plan, event: e.Event) -> None:
         known, self._deps = self._deps, {spec.id: spec.deps for spec in plan.subtasks}
         for id in known.keys() - self._deps.keys():
-            self._subtask_lane(id, event).spans.clear()  # the lane stays, so that a page hears that it is empty
+            self._subtask_lane(id, event).spans.clear()  # keep the lane, so that the page learns it is empty
         for id, deps in self._deps.items():
             if id not in known or (deps != known[id] and self._subtask_lane(id, event).current == "dependency"):
                 self._wait_for_deps(id, event)
@@ -198,7 +204,7 @@ class Timeline:
             case e.ModelCallStarted():
                 lane.begin_span("model", event.at, event.model)
             case e.ModelCallEnded() if name := self._outside_agents.get(lane.id):
-                if lane.current == "model":  # or else it has begun a tool call already
+                if lane.current == "model":  # otherwise the agent has already begun a tool call
                     lane.begin_span("model", event.at, name)
             case e.LimitWaitStarted():
                 lane.begin_span("limit", event.at, event.provider)
@@ -253,7 +259,7 @@ class Timeline:
     def _merger_did(self, kind: WorkKind, label: str, event: e.Event) -> None:
         lane = self._lane(MERGER.name, event)
         if lane.current:
-            lane.spans.pop()  # the check that was announced is the step that now ends
+            lane.spans.pop()  # replace the open span with the finished step
         start = self._merger_free if kind == "check" else max(self._merger_free, self._work_arrived)
         lane.spans.append(Span(kind, label, min(start, event.at), event.at))
         self._merger_free = event.at

@@ -25,7 +25,7 @@ class Call(Struct, tag=True):
 
 
 def entries(trace: Trace) -> list[Speech | Call]:
-    """Its briefing is left out, since the card has its intent."""
+    """The subtask's messages and calls in order. The system prompt is left out, since the card shows the intent."""
     briefings = {message.seq for message in trace.messages if message.role == "system"}
     found: list[Speech | Call] = []
     for said in (message for message in trace.messages if message.seq not in briefings):

@@ -1,4 +1,4 @@
-"""A chat-completions server on loopback that thinks nothing, and recites a script."""
+"""A chat-completions server on loopback that replays a script."""
 
 import json
 import threading

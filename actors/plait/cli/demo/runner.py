@@ -1,4 +1,4 @@
-"""Setting the demo up apart from all that is the user's, running it, and showing what it left."""
+"""Sets up the demo in isolation from the user's settings and files, runs it, and shows the result."""
 
 import os
 import shlex
@@ -55,13 +55,14 @@ def run_demo(as_json: bool) -> int:
 
 
 def _isolate(folder: Path) -> None:
-    """This process does nothing after the demo, so it need not put its environment back."""
+    """Hides the user's settings, keys and proxies. The process exits after the demo, so nothing is restored."""
     for name in list(os.environ):
         if name.startswith(_USERS_VARIABLES) or name.lower().endswith("_proxy"):
             del os.environ[name]
     os.environ.update(
-        HOME=str(folder),  # where the user's settings, and git's, are looked for
-        PATH=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),  # which the sandbox shows
+        HOME=str(folder),  # Plait and git look for the user's settings here
+        # The sandbox exposes the folders on PATH, and the check needs this Python.
+        PATH=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
         NO_PROXY="*",
         GIT_CONFIG_NOSYSTEM="1",
     )

@@ -1,8 +1,8 @@
-"""The sample project, and the lines that each agent is given.
+"""The sample project, and each agent's scripted turns.
 
-`discount` and `tax` add to the end of one file, which git cannot merge. `rename` renames a function that `receipt`
-begins to call, which git merges without a word, and which only the check can notice. `tax` gets
-its sum wrong at first, fails its own test, and mends it.
+`discount` and `tax` both append to one file, which git cannot merge. `rename` renames a function that `receipt` begins
+to call: git merges that cleanly, and only the check notices. `tax` gets its sum wrong at first, fails its own test, and
+fixes it.
 """
 
 from typing import Any, NamedTuple
