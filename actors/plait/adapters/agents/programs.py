@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from plait.adapters.agents.setup import AgentSetup
+from plait.adapters.commands.local import Program
 from plait.adapters.sandbox import toolchains
 from plait.adapters.sandbox.policy import Sandbox
-from plait.adapters.worktrees.workspace import Program
 from plait.core.presets import Preset
 from plait_protocol.errors import UsageError
 

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from plait.adapters.agents import programs
 from plait.adapters.agents.setup import AgentSetup
 from plait.adapters.blocking import run_to_completion
+from plait.adapters.commands.local import LocalCommandRunner
 from plait.adapters.git.program import readable
 from plait.adapters.models.request import digest
-from plait.adapters.worktrees.workspace import Workspace
 from plait.core import effects as fx
 from plait.core import presets
 from plait.core.addresses import Address
@@ -35,8 +35,8 @@ def preload() -> None:
 
 
 class OutsideAgents:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, runner: LocalCommandRunner) -> None:
+        self._runner, self._workspace = runner, runner.workspace
         self._sessions: dict[Address, Session] = {}
         self._mcp_tools: dict[Address, tuple[str, ...]] = {}
         self._ending: dict[Address, asyncio.Task[None]] = {}
@@ -100,7 +100,7 @@ class OutsideAgents:
         servers |= {key: replace(servers[key], command=tuple(argv)) for key, argv in commands.items() if argv}
         argv, folder = programs.command_of(name, agent), workspace.folder_of(holder)
         await run_to_completion(preload)
-        sandbox = workspace.isolation and workspace.isolation.sandbox
+        sandbox = workspace.sandbox
         is_unnested = agent.unnested_mode and sandbox and not await run_to_completion(sandbox.nests)
         from plait.adapters.agents.failures import not_logged_in
         from plait.adapters.agents.session import Session
@@ -116,7 +116,7 @@ class OutsideAgents:
             program = program._replace(hidden=tuple(folder.path / file for file in secret_files))
         try:
             await setup.start()
-            process = await workspace.spawn(holder, program, read_only=effect.read_only)
+            process = await self._runner.spawn(holder, program, read_only=effect.read_only)
         except BaseException:
             await setup.close()
             raise
