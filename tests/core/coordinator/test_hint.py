@@ -1,106 +1,71 @@
-"""What the wording of a request gives away."""
+"""The facts that a request gives the planner."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
+from plait.adapters.detect import file_map
 from plait.core.coordinator.hint import hint
 
-
-@pytest.mark.parametrize(
-    ("request_text", "kind"),
-    [
-        ("Add CSV export and test it", "feature"),
-        ("Add docs and implement export", "feature"),
-        ("Fix the crash after login", "fix"),
-        ("Why does login fail? Fix it.", "fix"),
-        ("Rename getUser to fetchUser in api.ts", "refactor"),
-        ("Add tests for parse_date", "test"),
-        ("Write docs for the API", "docs"),
-        ("Update a.py and README.md", "other"),
-        ("Do part A", "other"),
-        ("", "other"),
-        ("添加导出功能，然后补测试", "feature"),
-        ("修复登录bug", "fix"),
-        ("重构缓存模块", "refactor"),
-        ("为解析器编写测试", "test"),
-        ("更新文档", "docs"),
-    ],
-)
-def test_the_kind_of_work_comes_from_the_wording(request_text: str, kind: str) -> None:
-    assert hint(request_text).kind == kind
+FILES = ["README.md", "Makefile", "bin/test", "shop/orders.py", "shop/api/orders.py", "shop/users.py", "my notes.md"]
+MAP = file_map([*FILES, "文档/说明.md"], 12_000)
 
 
 @pytest.mark.parametrize(
-    "request_text",
+    ("request_text", "items"),
     [
-        "Explain how the planner and the merger interact. Don't change anything.",
-        "What does the build script do?",
-        "Please summarise cache.py and store.py",
-        "Explain the fix in parse_date, without modifying any files",
-        "解释一下缓存是如何实现的",
-        "分析这个项目的结构，不要修改代码",
+        ("Add export, and then test it", []),
+        ("Do these:\r\n1. login\r\n   - with a cookie\r\n2) logout\r\n", ["1. login", "2) logout"]),
+        ("  * a\n  • b\n* * *\n**Bold**\n-v is a flag\n1.5 is a number", ["* a", "• b"]),
+        ("1、登录\n2.退出\n（3）测试", ["1、登录", "2.退出", "（3）测试"]),
+        ("````\n```\n- code\n````\n- a\n~~~\n- never closed", ["- a"]),
+        ("```inline``` code\n- a", ["- a"]),
     ],
 )
-def test_a_plain_question_is_research(request_text: str) -> None:
-    assert hint(request_text).kind == "research"
+def test_the_outermost_list_items_are_given_as_written(request_text, items):
+    assert list(hint(request_text, MAP).items) == items
 
 
 @pytest.mark.parametrize(
-    "request_text",
+    ("request_text", "files", "unmapped"),
     [
-        "Explain the parser and speed it up",
-        "Review a.py and address findings",
-        "Read the ticket and do what it says",
-        "Investigate the leak. Plug it.",
-        "Describe the API in README.md",
-        "How about a dark mode?",
-        "Is it possible to have a dark mode?",
-        "Explain the cache. " * 1000 + "Then delete it.",
-        "分析性能瓶颈并优化",
-        "看看日志，把问题处理掉",
+        ("Change users.py and ./README.md.", ["shop/users.py", "README.md"], []),
+        ("Change orders.py", ["shop/orders.py", "shop/api/orders.py"], []),
+        ("Change api/orders.py, and add shop/größe.py", ["shop/api/orders.py"], ["shop/größe.py"]),
+        ("Add docs/README.md", [], ["docs/README.md"]),
+        ("Test the shop, e.g. on Node.js 3.11: test https://a.test/users.py", [], []),
+        ("See the Makefile, shop/api and my notes.md", ["Makefile", "shop/api/", "my notes.md"], []),
+        ("修改users.py和说明.md，新建export.py", ["shop/users.py", "文档/说明.md"], ["export.py"]),
+        ('```\nFile "/home/me/app/shop/orders.py"\nFile "/usr/lib/json/users.py"\n```', ["shop/orders.py"], []),
     ],
-    ids=lambda text: text[:40],
 )
-def test_any_sign_of_a_change_is_no_research(request_text: str) -> None:
-    assert hint(request_text).kind != "research"
+def test_files_are_found_in_the_map(request_text, files, unmapped):
+    found = hint(request_text, MAP)
+    assert (list(found.files), list(found.unmapped_files)) == (files, unmapped)
 
 
 @pytest.mark.parametrize(
-    ("request_text", "stages"),
+    ("request_text", "definitions"),
     [
-        ("Update a.py, b.py and c.py, then README.md", [["a.py", "b.py", "c.py"], ["README.md"]]),
-        ("Do these:\n1. add login\n2. add logout\n- fix `quit`", [["add login", "add logout", "quit"]]),
-        ("Add CSV export and test it", [["Add CSV export"], ["test it"]]),
-        ("Write the docs after adding export_csv()", [["export_csv"], ["Write the docs"]]),
-        ("After fixing parse_date, test format_date", [["parse_date"], ["format_date"]]),
-        ("Before you change a.py, test b.py", [["b.py"], ["a.py"]]),
-        ("Add b.py, but first fix a.py", [["a.py"], ["b.py"]]),
-        ("Add a.py and b.py. Next wire main.py", [["a.py", "b.py"], ["main.py"]]),
-        ("Fix the crash after login", [["Fix the crash after login"]]),
-        ("Add load(path, mode) to io.py and document io.py", [["io.py"]]),
-        ("Fix a.py:\n```\nopen(b.py), then c.py\n```", [["a.py"]]),
-        ("先修改 a.py 和 b.py，再更新文档", [["a.py", "b.py"], ["更新文档"]]),
-        ("修复登录之后更新README.md", [["修复登录"], ["README.md"]]),
-        ("添加导入、导出，然后补测试", [["添加导入", "导出"], ["补测试"]]),
+        ("Rename getUser to fetch_user in new_users.py", ["getUser", "fetch_user"]),
+        ("Have `Cart` call os.path.join() on its file(s)", ["Cart", "os.path.join"]),
+        ("给parse_date补测试\n```\nquoted_code()\n```", ["parse_date"]),
     ],
 )
-def test_parts_are_staged_by_the_words_that_order_them(request_text: str, stages: list[list[str]]) -> None:
-    assert [list(stage) for stage in hint(request_text).stages] == stages
+def test_definitions_are_the_names_that_are_spelled_as_code(request_text, definitions):
+    assert list(hint(request_text, MAP).definitions) == definitions
 
 
-def test_the_advice_names_the_parts_in_order() -> None:
-    assert "(1) a.py; b.py (2) c.py" in hint("Fix a.py and b.py, then c.py").advice()
-    assert "one subtask" in hint("Fix a.py").advice()
+def test_the_advice_has_a_line_for_each_kind_of_fact():
+    assert hint("- Fix `total` in users.py\n- Add cart.py", MAP).advice().splitlines() == [
+        "Its list items:",
+        "- Fix `total` in users.py",
+        "- Add cart.py",
+        "It names these of the project's files: shop/users.py",
+        "It names these files too, which are new or were left out above: cart.py",
+        "It spells these names as code: total",
+    ]
+    assert hint("Add export and test it", MAP).advice() == "It has no list, and names no file or definition."
 
 
-@pytest.mark.parametrize("piece", ["a", " ", "(", "a.", "first ", "after ", "在", "`", "f1.py, "])
-def test_a_huge_request_gets_short_advice(piece: str) -> None:
-    assert len(hint(piece * 2_000_000).advice()) < 3000
-
-
-@given(st.lists(st.sampled_from(["then", "after", "first", "and", ",", ".", "a.py", "先", "再", "it"]) | st.text()))
-def test_every_part_is_in_exactly_one_stage(words: list[str]) -> None:
-    guess = hint(" ".join(words))
-    assert [part for stage in guess.stages for part in stage] == list(dict.fromkeys(guess.parts))
-    assert all(guess.stages) and all(guess.parts)
+@pytest.mark.parametrize("piece", ["a_", " ", "`", "/a", "- item {}\n", "f{}.py ", "f{}() "])
+def test_a_huge_request_gets_short_advice(piece):
+    assert len(hint("".join(piece.format(number) for number in range(20_000)), MAP).advice()) < 1000
