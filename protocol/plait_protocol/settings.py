@@ -1,20 +1,27 @@
-"""A plan's settings, as they are stored with it. The API key is not one of them."""
+"""A plan's settings, each with all that Plait knows about it. The API key is not one of them."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import fields, replace
 
+from plait_protocol.about import About, Setting, always
 from plait_protocol.values import Api, Usage
 
 Count = Annotated[int, Meta(ge=1, le=1_000_000_000)]
 Tokens = Annotated[int, Meta(ge=0, le=10**15)]
 Seconds = Annotated[float, Meta(gt=0, le=10**9)]
 Money = Annotated[float, Meta(ge=0, le=10**9)]
+Trees = Annotated[int, Meta(ge=1, le=1000)]
+Replans = Annotated[int, Meta(ge=0, le=100)]
+Names = tuple[str, ...]
 Switch = Literal["auto", "on", "off"]
+Review = Literal["confirm", "auto", "off"]
+ApiChoice = Literal["auto", "chat", "responses", "messages"]
 
 
 class Persona(Struct, frozen=True, omit_defaults=True):
-    """A kind of agent. What is left out comes from the built-in persona of that name, or else from `coder`."""
+    """A kind of agent. A field that is left out comes from the built-in persona of that name, or else from `coder`."""
 
     prompt: str = ""
     tools: tuple[str, ...] | None = None
@@ -27,7 +34,7 @@ class Persona(Struct, frozen=True, omit_defaults=True):
 class Provider(Struct, frozen=True, omit_defaults=True, rename="kebab"):
     """A place where models are served. It is never stored with a plan, since its headers may hold secrets."""
 
-    api: Literal["auto", "chat", "responses", "messages"] = "auto"
+    api: ApiChoice = "auto"
     base_url: str = ""
     key_env: str = ""
     headers: dict[str, str] = {}
@@ -41,7 +48,7 @@ class OutsideAgent(Struct, frozen=True, omit_defaults=True, rename="kebab"):
     env: dict[str, str] = {}
     share: tuple[str, ...] = ()
     pass_env: tuple[str, ...] = ()
-    api: Api | None = None  # the one that it calls, so that its calls can go through the gateway
+    api: Api | None = None  # the API that the agent calls, so that the gateway can meter it
     network: tuple[str, ...] = ()
 
 
@@ -104,59 +111,191 @@ class Limits(Struct, frozen=True):
 
 
 class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
-    model: str = ""
-    agent: str = ""
-    provider: str = ""
-    effort: str = ""
-    api: Literal["auto", "chat", "responses", "messages"] = "auto"
-    base_url: str = ""
-    budget: Tokens = 2_000_000
-    max_cost: Money | None = None
-    parallel: Count = 3
-    conversation_calls: Count | None = None
-    system_calls: Count | None = None
-    system_subtasks: Count | None = None
-    timeout: Seconds = 120
-    max_time: Seconds = 1800
-    max_wait: Seconds = 6 * 3600
-    max_rounds: Count = 60
-    command_timeout: Seconds = 600
-    command_memory: str = "75%"  # a size, a share of the memory of the machine that runs the command, or "off"
-    command_processes: str = "4096"  # a count, or "off"
-    check_timeout: Seconds = 1800
-    check_parallel: Annotated[int, Meta(ge=1, le=1000)] | None = None  # None is 1, or what a cluster can hold
-    max_output: Count = 8192
-    context_window: Count = 128_000
-    plan_hint: bool = True
-    planning: bool = True
-    confirm_plan: Switch = "auto"
-    questions: Switch = "auto"
-    replans: Annotated[int, Meta(ge=0, le=100)] | None = None  # None is 1 for a model's plan, and otherwise 0
-    unattended: bool = False
-    schedule: Literal["layers", "eager"] = "layers"
-    check: str | None = None  # None is detected when a plan opens
-    verify: str | None = None  # None is the check
-    strict: bool = False
-    setup: str | None = None
-    copy: tuple[str, ...] = ()
-    review: Literal["confirm", "auto", "off"] | None = None
-    sandbox: Literal["auto", "require", "off"] = "auto"
-    sandbox_backend: Literal["auto", "bubblewrap", "srt"] = "auto"
-    network: tuple[str, ...] = ()
-    yes: bool = False
-    allow: tuple[str, ...] = ()
-    deny: tuple[str, ...] = ()
-    share: tuple[str, ...] = ()
-    pass_env: tuple[str, ...] = ()
-    cluster: str = ""  # the address of a Dask scheduler
-    cluster_insecure: bool = False
-    cluster_copy: bool = False
-    cluster_timeout: Seconds = 60
-    personas: dict[str, Persona] = {}
-    prices: dict[str, Price] = {}
-    providers: dict[str, Provider] = {}
-    agents: dict[str, OutsideAgent] = {}
-    mcp: dict[str, McpServer] = {}
+    # fmt: off
+    model: Annotated[str, About(
+        "model", "The model to call.", "NAME", project="vetted", resume="correct", example='model = "NAME"',
+    )] = ""
+    agent: Annotated[str, About(
+        "model", "Your own coding agent, to do the work: claude, codex, opencode, qwen, gemini.", "NAME",
+        resume="own_rule",
+    )] = ""
+    provider: Annotated[str, About("model", "One of the [providers] in your settings.", "NAME", resume="correct")] = ""
+    effort: Annotated[str, About(
+        "model", "How hard the model thinks, such as low or high.", "LEVEL", project="choose",
+    )] = ""
+    api: Annotated[ApiChoice, About("model", "The API to speak.", project="vetted", resume="correct")] = "auto"
+    base_url: Annotated[str, About("model", "The endpoint.", "URL", refuses=bool, resume="correct")] = ""
+    max_output: Annotated[Count, About(
+        "model", "The output limit, until a reply outgrows it.", "TOKENS", project="limit",
+    )] = 8192
+    context_window: Annotated[Count, About("model", "The model's window.", "TOKENS", project="limit")] = 128_000
+
+    budget: Annotated[Tokens, About(
+        "spending", "Tokens for the whole plan.", "TOKENS",
+        project="tighten", socket="limit", example="budget = 2000000",
+        detail="A budget that you set counts every token. The default counts cache reads at a tenth.",
+    )] = 2_000_000
+    max_cost: Annotated[Money | None, About(
+        "spending", "Money for the whole plan.", "DOLLARS", project="limit", example="max-cost = 5  # dollars",
+    )] = None
+
+    parallel: Annotated[Count, About(
+        "concurrency", "Subtasks that run at once.", "N", project="limit", example="parallel = 3",
+    )] = 3
+    conversation_calls: Annotated[Count | None, About(
+        "concurrency", "Model calls at once in a conversation.", "N", project="limit",
+    )] = None
+    system_calls: Annotated[Count | None, About(
+        "concurrency", "Model calls at once in this process.", "N", project="limit",
+    )] = None
+    system_subtasks: Annotated[Count | None, About(
+        "concurrency", "Subtasks at once in this process.", "N", project="limit",
+    )] = None
+    check_parallel: Annotated[Trees | None, About(
+        "concurrency", "Trees that blame and the Merger may check at once.", "N", project="limit", resume="own_rule",
+    )] = None  # None is 1, or what a cluster can hold
+
+    timeout: Annotated[Seconds, About("limits", "How long a model may stay silent.", "SECONDS", project="limit")] = 120
+    max_time: Annotated[Seconds, About("limits", "How long a subtask may work.", "SECONDS", project="limit")] = 1800
+    max_wait: Annotated[Seconds, About(
+        "limits", "How long to wait for a provider's limit before the plan pauses.", "SECONDS", project="limit",
+    )] = 21_600
+    max_rounds: Annotated[Count, About("limits", "How many turns an agent has.", "N", project="limit")] = 60
+    command_timeout: Annotated[Seconds, About(
+        "limits", "How long an agent's command may run.", "SECONDS", project="limit",
+    )] = 600
+    command_memory: Annotated[str, About(
+        "limits", "The memory that one command may use, such as 4G or 50%, or off.", "SIZE", project="tighten",
+    )] = "75%"
+    command_processes: Annotated[str, About(
+        "limits", "The processes that one command may have at once, or off.", "N", project="tighten",
+    )] = "4096"
+    check_timeout: Annotated[Seconds, About(
+        "limits", "How long the check or the setup may run.", "SECONDS", project="limit",
+    )] = 1800
+
+    planning: Annotated[bool, About("planning", "Without it, one agent does the request.", project="choose")] = True
+    plan_hint: Annotated[bool, About(
+        "planning", "Whether the request's wording advises the planner.", project="choose",
+    )] = True
+    confirm_plan: Annotated[Switch, About(
+        "planning", "Whether the plan waits to be accepted; auto is a model's plan, at a terminal.",
+        project="tighten", socket="limit", tightest_first=("on", "auto", "off"),
+    )] = "auto"
+    questions: Annotated[Switch, About(
+        "planning", "Whether agents may ask you; auto is at a terminal.",
+        project="limit", tightest_first=("on", "auto", "off"),
+    )] = "auto"
+    replans: Annotated[Replans | None, About(
+        "planning", "How often the planner may replace what failed.", "N", project="limit",
+    )] = None  # None is 1 for a model's plan, and otherwise 0
+    unattended: Annotated[bool, About(
+        "planning", "Never wait for a person: deny what would ask, and set aside what cannot be merged.",
+        project="tighten", socket="limit", tightest_first=(False, True),
+    )] = False
+    schedule: Annotated[Literal["layers", "eager"], About(
+        "planning", "When a subtask may start.",
+        project="choose", example='schedule = "layers"',
+        detail='"layers" starts a layer once the one before is merged or held; '
+        '"eager" starts a subtask once its own dependencies are merged.',
+    )] = "layers"
+
+    check: Annotated[str | None, About(
+        "checks", 'What must pass on the merged tree; "" for nothing.', "COMMAND",
+        is_command=True, project="choose", example='check = "make test"',
+        detail="With no check, results are UNCHECKED.",
+    )] = None  # None is detected when a plan opens
+    verify: Annotated[str | None, About(
+        "checks", 'What runs when an agent says that it is done; the check by default, "" for nothing.', "COMMAND",
+        is_command=True, project="choose",
+    )] = None
+    setup: Annotated[str | None, About(
+        "checks", "What makes a fresh worktree usable.", "COMMAND",
+        is_command=True, project="choose", example='setup = "make install"',
+    )] = None
+    copy: Annotated[Names, About(
+        "checks", "An ignored file that each worktree gets.", "PATH", project="choose", example='copy = [".env"]',
+    )] = ()
+    review: Annotated[Review | None, About(
+        "checks", "What the Reviewer may do with a conflict.",
+        project="limit", tightest_first=("off", "confirm", None, "auto"), example='review = "confirm"',
+        detail='"confirm" recommends and waits, "auto" applies what passes vetting, '
+        'and "off" leaves every conflict to you.',
+    )] = None
+    strict: Annotated[bool, About(
+        "checks", "Exit 5, not 0, if there is a finding.", project="limit", tightest_first=(True, False),
+    )] = False
+
+    sandbox: Annotated[Literal["auto", "require", "off"], About(
+        "safety", "Whether commands are confined.",
+        project="tighten", refuses=lambda mode: mode == "off", tightest_first=("require", "auto", "off"),
+        affects_checks=True,
+    )] = "auto"
+    sandbox_backend: Annotated[Literal["auto", "bubblewrap", "srt"], About(
+        "safety", "The program that confines commands.", flag=False, refuses=always, resume="reload",
+    )] = "auto"
+    yes: Annotated[bool, About(
+        "safety", "Approve every call that would ask.",
+        short_flag="-y", project="choose", refuses=bool, affects_checks=True,
+    )] = False
+    allow: Annotated[Names, About(
+        "safety", "A command that needs no approval.", "WORDS",
+        adds_up=True, project="choose", refuses=bool, resume="merge",
+    )] = ()
+    deny: Annotated[Names, About(
+        "safety", "A command that never runs.", "WORDS",
+        adds_up=True, project="choose", resume="merge", example='deny = ["npm publish"]',
+        detail="A rule matches the words that a command starts with.",
+    )] = ()
+    network: Annotated[Names, About(
+        "safety", "Further hosts that confined commands may reach.",
+        flag=False, project="choose", refuses=bool, resume="reload", affects_checks=True,
+    )] = ()
+    share: Annotated[Names, About(
+        "safety", "Further files for confined commands.",
+        flag=False, project="choose", refuses=bool, resume="reload_if_set", affects_checks=True,
+    )] = ()
+    pass_env: Annotated[Names, About(
+        "safety", "Further variables for confined commands.",
+        flag=False, project="choose", refuses=bool, resume="reload_if_set", affects_checks=True,
+    )] = ()
+
+    cluster: Annotated[str, About(
+        "cluster", 'The Dask scheduler whose workers run the commands; "" for this machine.', "ADDRESS",
+        refuses=always, resume="own_rule",
+    )] = ""
+    cluster_insecure: Annotated[bool, About(
+        "cluster", "Use a cluster on another machine without TLS.", refuses=always, resume="own_rule",
+    )] = False
+    cluster_copy: Annotated[bool, About(
+        "cluster", "Send the --copy files to the cluster's workers.", refuses=always, resume="own_rule",
+    )] = False
+    cluster_timeout: Annotated[Seconds, About(
+        "cluster", "How long to wait for a lost scheduler, or for a first worker.", "SECONDS",
+        project="limit", resume="own_rule",
+    )] = 60
+
+    personas: Annotated[dict[str, Persona], About(
+        "tables", "Kinds of agent that plans can name, and changes to the built-in ones.",
+        project="vetted", resume="merge",
+        example='[personas.writer]\nprompt = "You write short, exact documentation."\n'
+        '[personas.planner]\nmodel = "NAME"\neffort = "high"',
+    )] = {}
+    prices: Annotated[dict[str, Price], About(
+        "tables", "Dollars per million tokens, for a model whose price Plait does not know.",
+        project="vetted", resume="merge", example="[prices.NAME]\nprompt = 1.0\ncompletion = 4.0",
+    )] = {}
+    providers: Annotated[dict[str, Provider], About(
+        "tables", "Places where models are served.", project="choose", refuses=bool, resume="reload", stored="never",
+    )] = {}
+    agents: Annotated[dict[str, OutsideAgent], About(
+        "tables", "How to start each outside agent.", project="choose", refuses=bool, resume="reload", stored="names",
+    )] = {}
+    mcp: Annotated[dict[str, McpServer], About(
+        "tables", "MCP servers whose tools agents get.",
+        project="choose", refuses=bool, resume="reload", stored="names",
+    )] = {}
+    # fmt: on
     # No setting: which of those that default to the model's or the cluster's were given, and `cluster` if by a flag.
     explicit: tuple[str, ...] = ()
     attended: bool = False  # no setting: the host says that a person is there
@@ -181,7 +320,7 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
         )
 
     @property
-    def review_mode(self) -> Literal["confirm", "auto", "off"]:
+    def review_mode(self) -> Review:
         return self.review or ("auto" if self.yes or self.unattended else "confirm")
 
     def turns_on(self, switch: Switch) -> bool:
@@ -189,7 +328,7 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
         return self.may_keep(switch) and (switch == "on" or self.attended)
 
     def may_keep(self, switch: Switch) -> bool:
-        """Whether a wait that it began goes on. A person who has left may come back, so only a setting ends it."""
+        """Whether a plan that waits for a person keeps waiting after a resume. A person who has left may come back."""
         return not self.unattended and (switch == "on" or (switch == "auto" and not self.yes))
 
     @property
@@ -200,3 +339,31 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
             system_subtasks=self.system_subtasks or max(8, self.parallel),
             system_calls=self.system_calls or max(8, self.parallel + 3),
         )
+
+    @property
+    def check_conditions(self) -> list[object]:
+        """The values that decide what a check may see or reach."""
+        return [getattr(self, setting.name) for setting in SETTINGS.values() if setting.about.affects_checks]
+
+    def without_secrets(self) -> "Settings":
+        """These settings as the journal stores them."""
+        tables = {}
+        for setting in SETTINGS.values():
+            if setting.about.stored != "value":
+                names = getattr(self, setting.name) if setting.about.stored == "names" else ()
+                tables[setting.name] = dict.fromkeys(names, setting.entry_type())
+        return replace(self, **tables)
+
+
+def _described() -> dict[str, Setting]:
+    found, defaults = {}, Settings()
+    for each in fields(Settings):
+        if each.name in ("explicit", "attended"):
+            continue
+        kind, *bounds, about = get_args(each.type)
+        kind = Annotated[kind, *bounds] if bounds else kind
+        found[each.name] = Setting(each.name, each.encode_name, kind, getattr(defaults, each.name), about)
+    return found
+
+
+SETTINGS = _described()  # by the field's name

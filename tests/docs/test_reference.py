@@ -7,7 +7,6 @@ import pytest
 
 from plait.cli.program import plait
 from plait.core.plan import machines
-from plait.system import config
 
 ROOT = Path(__file__).parents[2]
 
@@ -15,10 +14,6 @@ ROOT = Path(__file__).parents[2]
 def first_column(page):
     cells = re.findall(r"^\| (.*?) \|", (ROOT / "docs" / page).read_text(), re.MULTILINE)
     return {word for cell in cells for word in re.findall(r"`([a-z-]+)", cell)}
-
-
-def test_every_setting_and_no_other_is_on_its_page():
-    assert first_column("settings.md") == set(config.FIELDS)
 
 
 def test_every_command_is_on_its_page():

@@ -1,10 +1,10 @@
 import pytest
 
 from plait import UsageError
-from plait.system import config, tightening
+from plait.system import config
 from plait.system.api import untrusted
 from plait_protocol import commands as c
-from plait_protocol.settings import Persona, Settings
+from plait_protocol.settings import SETTINGS, Persona, Settings
 from support.sample import command, plan
 
 
@@ -106,14 +106,11 @@ def test_a_budget_is_known_to_be_set_even_at_the_defaults_number(load):
     assert (before.gives("budget"), after.gives("budget")) == (False, True)
 
 
-def test_every_setting_has_been_judged():
-    """A new setting is the project's to choose only once someone has said so here."""
-    free = {"effort", "plan-hint", "planning", "schedule", "check", "verify", "setup", "copy", "deny"}
-    ruled = {"agent", "provider", "api", "model", "personas", "prices"}
-    users = {*config._USERS_OWN, *config._USERS_OWN_AT_ANY_VALUE}
-    assert {
-        name for name, field in config.FIELDS.items() if field.name not in tightening.LIMITS
-    } == free | ruled | users
+@pytest.mark.parametrize("setting", SETTINGS.values(), ids=lambda setting: setting.key)
+def test_every_value_of_a_limit_can_be_compared(setting):
+    order, values = setting.about.tightest_first, (False, True) if setting.type is bool else setting.choices
+    is_limit = not {setting.trust("project"), setting.trust("socket")}.isdisjoint(("limit", "tighten"))
+    assert set(order) == ({*values, setting.default} if is_limit and values else set())
 
 
 def test_a_command_over_a_socket_is_bound_by_the_host(repo):

@@ -28,7 +28,7 @@ def init(invoked: Invocation) -> None:
     file, check, setup = root / PROJECT_FILE, detect.check_command(root), detect.setup_command(root)
     try:
         with file.open("x", encoding="utf-8") as opened:
-            opened.write(project_file(root, check, setup))
+            opened.write(project_file(root, {"check": check, "setup": setup}))
     except FileExistsError:
         raise PlaitError(f"{file} exists already. Edit it, or remove it and run `plait init` again.") from None
     if invoked.json:

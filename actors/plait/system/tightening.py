@@ -1,84 +1,79 @@
 """What a project's file, or a command over a socket, may change of the user's own settings.
 
 Whoever wrote a project is a stranger. They may tighten a limit but not loosen it, and may not change who gets the
-code. Each rule answers one question: given the user's own settings, what is left of this value?
+code. Each setting's `About` says which kind of rule applies. This module applies those rules, and holds the rules of
+the "vetted" settings, which need to know providers' addresses and models' prices. Every rule compares a value with
+the user's own settings, and never with another project file's, so nested files cannot loosen a limit step by step.
 """
 
+import math
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import astuple, replace
 
 from plait.adapters.models import catalog, endpoints
-from plait.adapters.sandbox import limits
 from plait.core import presets
+from plait.system.setting_values import QUANTITIES
+from plait_protocol.about import Setting, Trust
 from plait_protocol.errors import UsageError
-from plait_protocol.settings import Persona, Price, Settings
+from plait_protocol.settings import SETTINGS, Persona, Price, Settings
 from plait_protocol.values import Usage
 
 
-def _amount(value: float | None) -> float:
-    return float("inf") if value is None else value
-
-
-# How loose each value of a limit is.
-LIMITS: dict[str, Callable[[Any], float]] = {
-    **dict.fromkeys(("budget", "max_cost", "max_time", "max_wait", "max_rounds", "max_output", "replans"), _amount),
-    **dict.fromkeys(("parallel", "conversation_calls", "system_calls", "system_subtasks", "check_parallel"), _amount),
-    **dict.fromkeys(("timeout", "command_timeout", "check_timeout", "cluster_timeout", "context_window"), _amount),
-    "command_memory": limits.memory_limit,
-    "command_processes": limits.process_limit,
-    "sandbox": ("require", "auto", "off").index,
-    "confirm_plan": ("on", "auto", "off").index,
-    "questions": ("on", "auto", "off").index,
-    "review": ("off", "confirm", None, "auto").index,
-    "strict": (True, False).index,
-    "unattended": (False, True).index,
-}
-# A limit binds once the user has set it. These bind at their defaults too.
-FOR_SOCKETS = ("sandbox", "command_memory", "command_processes")
-FOR_PROJECTS = (*FOR_SOCKETS, "budget", "confirm_plan", "unattended")
-
-
-def admitted(values: Mapping[str, Any], own: Settings, binding: tuple[str, ...]) -> tuple[dict[str, Any], list[str]]:
-    """What is left of `values`, and the name of each that lost something. All names are those of `Settings`."""
+def admitted(
+    values: Mapping[str, Any], own: Settings, source: Literal["project", "socket"]
+) -> tuple[dict[str, Any], list[str]]:
+    """The part of `values` that may be used, and the key of each setting or table entry that lost something."""
     kept, ignored = {}, []
     for name, value in values.items():
-        if name in _TABLES:
-            kept[name] = {key: left for key, item in value.items() if (left := _TABLES[name](own, key, item))}
-            ignored += [f"{name}.{key}" for key, item in value.items() if not _covers(kept[name].get(key), item)]
-        elif value == getattr(own, name) or _allows(own, name, value, binding):
+        setting = SETTINGS[name]
+        if vet := _VETTED_TABLES.get(name):
+            kept[name] = {key: left for key, entry in value.items() if (left := vet(own, key, entry))}
+            ignored += [f"{name}.{key}" for key, entry in value.items() if not _covers(kept[name].get(key), entry)]
+        elif value == getattr(own, name) or _allows(own, setting, value, setting.trust(source)):
             kept[name] = value
         else:
-            ignored.append(name)
+            ignored.append(setting.key)
     return kept, ignored
 
 
-def _allows(own: Settings, name: str, value: Any, binding: tuple[str, ...]) -> bool:
-    if looseness := LIMITS.get(name):
-        waits = name == "unattended" and (own.confirm_plan == "on" or own.review == "confirm")
-        return not (name in binding or own.gives(name) or waits) or looseness(value) <= looseness(getattr(own, name))
-    match name:
-        case "agent" | "provider" | "base_url":
-            return False
-        case "api":
-            return _address(replace(own, api=value)) == _address(own)
-        case "model":
-            return _may_swap_model(own, "", value)
-    return True
+def _allows(own: Settings, setting: Setting, value: Any, trust: Trust) -> bool:
+    match trust:
+        case "limit" if not _user_has_set(own, setting.name):
+            return True
+        case "limit" | "tighten":
+            return _looseness(setting, value) <= _looseness(setting, getattr(own, setting.name))
+        case "vetted":
+            return _VETTED[setting.name](own, value)
+    return trust == "choose"
+
+
+def _user_has_set(own: Settings, name: str) -> bool:
+    """A user who asked to confirm plans or resolutions has ruled out `unattended`, which would skip both."""
+    return own.gives(name) or (name == "unattended" and (own.confirm_plan == "on" or own.review == "confirm"))
+
+
+def _looseness(setting: Setting, value: Any) -> float:
+    if order := setting.about.tightest_first:
+        return order.index(value)
+    return math.inf if value is None else QUANTITIES.get(setting.name, float)(value)
 
 
 def _address(settings: Settings) -> str:
-    """With keys for both, `api` chooses between OpenAI and Anthropic."""
+    """Where the plan's model is called. If the user has keys for OpenAI and Anthropic, `api` chooses between them."""
     if provider := settings.providers.get(settings.provider):
         settings = replace(settings, providers={settings.provider: replace(provider, api=settings.api)})
     return endpoints.resolve(settings, settings.provider if provider else "", os.environ).base_url
 
 
 def _may_swap_model(own: Settings, persona: str, model: str) -> bool:
-    """Beside an outside agent, a model sends code to Plait's own provider. At a router, its name picks the host."""
+    """Whether `model` sends the code to the same place as the user's model does, and under the same cost limit.
+
+    A model in place of an outside agent calls Plait's own provider. At a router, the `maker/` prefix picks the host.
+    """
     usual = own.model_of(persona)
     return not (
         presets.of_persona(own, persona)
@@ -89,7 +84,7 @@ def _may_swap_model(own: Settings, persona: str, model: str) -> bool:
 
 
 def _persona(own: Settings, name: str, theirs: Persona) -> Persona:
-    """Key by key, or a project could drop the user's provider by leaving it out."""
+    """Merges the personas key by key, or a project could drop the user's provider by leaving it out."""
     mine = own.personas.get(name, Persona())
     tools = mine.tools if theirs.tools is None else theirs.tools
     return replace(
@@ -114,7 +109,7 @@ def _price(own: Settings, model: str, theirs: Price) -> Price | None:
 
 
 def _is_no_lower(price: Price, known: Price) -> bool:
-    """For each kind of token, in each tier of either."""
+    """Compares the prices for each kind of token, in each tier that either price has."""
     starts = (start + 1 for each in (price, known) for start, _ in each.above)
     for prompt in (1, *(start for start in starts if start > 0)):
         calls = [Usage(prompt=prompt, cached=prompt), Usage(prompt=prompt, cache_write=prompt), Usage(prompt=prompt)]
@@ -129,4 +124,8 @@ def _covers(kept: Persona | Price | None, wanted: Persona | Price) -> bool:
     )
 
 
-_TABLES: dict[str, Callable[[Settings, str, Any], Any]] = {"personas": _persona, "prices": _price}
+_VETTED: dict[str, Callable[[Settings, Any], bool]] = {
+    "api": lambda own, api: _address(replace(own, api=api)) == _address(own),
+    "model": lambda own, model: _may_swap_model(own, "", model),
+}
+_VETTED_TABLES: dict[str, Callable[[Settings, str, Any], Any]] = {"personas": _persona, "prices": _price}

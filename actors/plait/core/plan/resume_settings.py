@@ -1,45 +1,48 @@
 """The settings that a resumed plan runs under, and the models and agents that it still needs."""
 
+from typing import Any
+
 from msgspec.structs import replace
 
 from plait.core import cluster, presets
+from plait_protocol.about import Setting
 from plait_protocol.fold import PlanFold
-from plait_protocol.settings import Settings
+from plait_protocol.settings import SETTINGS, Settings
 from plait_protocol.values import SubtaskSpec
 
 _FAILED_CALLS = {"model_error", "timeout", "bad_key", "no_credit"}
 
 
 def reloaded_settings(fold: PlanFold, current: Settings) -> Settings:
-    """On resume, reload rules, personas and the other tables. Keep the model and its address, unless they failed.
-
-    `current` are the settings that a new plan would get.
-    """
+    """Applies each setting's `About.resume`. `current` are the settings that a new plan would get."""
     stored = cluster.on_resume(fold.settings, current)
     stored = replace(stored, **{name: getattr(current, name) for name in _corrected(fold, current)})
-    own_rules = tuple(rule for rule in stored.allow if rule not in fold.taken_up.standing_rules)
-    return replace(
+    stored = replace(
         stored,
         attended=current.attended,
         agent=stored.agent or ("" if stored.model else current.agent),
-        providers=current.providers,
-        agents=current.agents,
-        mcp=current.mcp,
-        prices=stored.prices | current.prices,
-        personas=stored.personas | current.personas,
-        share=current.share or stored.share,
-        pass_env=current.pass_env or stored.pass_env,
-        network=current.network,
-        sandbox_backend=current.sandbox_backend,
-        allow=tuple(dict.fromkeys(own_rules + current.allow)),
-        deny=tuple(dict.fromkeys(stored.deny + current.deny)),
+        # A rule that came from the user's file must go when it leaves that file.
+        allow=tuple(rule for rule in stored.allow if rule not in fold.taken_up.standing_rules),
     )
+    values = {name: _resumed(each, getattr(stored, name), getattr(current, name)) for name, each in SETTINGS.items()}
+    return replace(stored, **values)
+
+
+def _resumed(setting: Setting, stored: Any, current: Any) -> Any:
+    match setting.about.resume:
+        case "reload":
+            return current
+        case "reload_if_set":
+            return current or stored
+        case "merge":
+            return setting.merged(stored, current)
+    return stored
 
 
 def _corrected(fold: PlanFold, current: Settings) -> list[str]:
     """The settings of the model to take from `current`. An outage alone never moves a plan to another provider."""
     stored, report = fold.settings, fold.report
-    given = [name for name in ("model", "base_url", "api", "provider") if current.gives(name)]
+    given = [name for name, setting in SETTINGS.items() if setting.about.resume == "correct" and current.gives(name)]
     if not stored.model or report.plan.reason in ("bad_model", "wrong_api"):
         return given
     never_answered = not report.tokens.spent
@@ -50,7 +53,7 @@ def _corrected(fold: PlanFold, current: Settings) -> list[str]:
 
 
 def personas_needed(fold: PlanFold, settings: Settings) -> set[str]:
-    """Those whose model the rest of the plan cannot do without. "" stands for the plan's own model."""
+    """The personas whose models the rest of the plan needs. "" stands for the plan's own model."""
     if (specs := agents_work(fold)) is not None:
         return {spec.persona for spec in specs if not presets.of_persona(settings, spec.persona, spec.agent)}
     needed = set() if presets.of_persona(settings, "coder") else {"" if settings.planning else "coder"}
@@ -58,7 +61,7 @@ def personas_needed(fold: PlanFold, settings: Settings) -> set[str]:
 
 
 def agents_needed(fold: PlanFold, settings: Settings) -> set[str]:
-    """The outside agents that the rest of the plan cannot do without."""
+    """The outside agents that the rest of the plan needs."""
     if (specs := agents_work(fold)) is None:
         specs = [SubtaskSpec("", persona=persona) for persona in ("coder", "planner")[: 1 + settings.planning]]
     return {presets.of_persona(settings, spec.persona, spec.agent) for spec in specs} - {""}
