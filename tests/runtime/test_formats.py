@@ -5,7 +5,6 @@ An archive holds a journal's `data.mdb`, and `reports.json`: what that version's
 
 import json
 import tarfile
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -16,24 +15,16 @@ from plait.runtime.journal import FORMAT, Journal
 from plait.runtime.session import PlanSession
 from plait_protocol.events import decode_event
 from plait_protocol.fold import fold_plan
+from support.stored_projects import JOURNALS, keeps
 
 
 @pytest.fixture(params=range(1, FORMAT))
 def stored(request, tmp_path):
-    with tarfile.open(Path(__file__).parent / f"journals/format-{request.param}.tar.xz") as store:
+    with tarfile.open(JOURNALS / f"format-{request.param}.tar.xz") as store:
         for name in ("data.mdb", "reports.json"):
             (tmp_path / name).write_bytes(store.extractfile(name).read())
     yield (journal := Journal.open(tmp_path)), json.loads((tmp_path / "reports.json").read_text())
     journal.close()
-
-
-def keeps(new, old):
-    """Whether `new` has all that `old` had. It may have gained fields."""
-    if isinstance(old, dict):
-        return all(key in new and keeps(new[key], value) for key, value in old.items())
-    if isinstance(old, list):
-        return len(new) == len(old) and all(map(keeps, new, old))
-    return new == old
 
 
 def as_json(value):

@@ -12,44 +12,22 @@ a stored `BuildCandidates`, `BuildResolution` and `VetProposal` (killed-in-vetti
 (stopped-in-a-review) and `ReplaySteps` (killed-in-blame), and with them `Step` and `Delta`.
 """
 
-import json
-import os
-import re
-import tarfile
 from pathlib import Path
 
 import pytest
 
 from support.model_server import answer, rewrite, use
 from support.steps import decide, install, pending, result, resume
+from support.stored_projects import StoredProject
 
-MADE_IN = re.compile(rb"/tmp/plait-(release|0)")  # the second held the killed owner's socket
 BOTH = "import os\nimport a, b\n"
 
 
-class Released:
+class Released(StoredProject):
     def __init__(self, name, repo, folder):
-        self.repo, self._checks = repo, folder / "checks"
-        with tarfile.open(Path(__file__).parent / f"journals/format-1/{name}.tar.xz") as store:
-            for member in store:
-                if member.isdir():
-                    (folder / member.name).mkdir(member.mode)
-                    continue
-                content = store.extractfile(member).read()
-                if b"\0" not in content:  # the files by which git and Plait find their folders, but never the journal
-                    content = MADE_IN.sub(lambda _: os.fsencode(folder), content)
-                (folder / member.name).write_bytes(content)
+        super().__init__(f"format-1/{name}", repo, folder)
+        self._checks = folder / "checks"
         self._checks.touch()
-        repo.root = folder / "project"
-        with repo.system() as system:
-            self.report, self.stored = system.status(), system.last_seq()
-
-    def events(self, kind, *, new=True):
-        found = []
-        with self.repo.system() as system:
-            while page := system.replay(found[-1]["seq"] if found else 0):
-                found += map(json.loads, page)
-        return [event for event in found if event["type"] == kind and (event["seq"] > self.stored) == new]
 
     def work(self):
         """How many checks have run, and how many trial merges were built, since it was unpacked."""
