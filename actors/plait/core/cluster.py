@@ -9,8 +9,8 @@ from plait_protocol.settings import Settings
 WORKER_LOST = "worker_lost"  # the command had begun, and none of its changes came back
 CLUSTER_LOST = "cluster_lost"  # no command can run, so the plan stops, and can be resumed
 
-MAX_LOST_WORKERS = 4  # by one command, which may well be what ends them
-_MAX_CHECKS = 1000  # the most that the setting takes
+MAX_LOST_WORKERS = 4  # for one command, which may be what kills the workers
+_MAX_CHECKS = 1000  # the largest `check-parallel`
 
 INTERRUPTED_BY_LOSS = (
     "interrupted: the machine that ran this was lost. Your files are as they were before it, but whatever else it does "
@@ -24,21 +24,21 @@ BRIEFING = (
 
 
 def too_many_losses(lost: int) -> str:
-    """Why a command that is safe to repeat is not started again, or nothing if it is."""
+    """Why a repeatable command is given up after `lost` workers, or "" if it may start again."""
     if lost < MAX_LOST_WORKERS:
         return ""
     return f"{lost} workers were lost while they ran one command. See their logs: it may be what ends them."
 
 
 class Outage:
-    """The time for which a cluster can run no command. All of a plan's commands share one wait."""
+    """A period in which the cluster can run no command. All of a plan's commands share one wait."""
 
     def __init__(self, patience: float) -> None:
         self._patience = patience
         self._waiting: e.ClusterWaiting | None = None
 
     def observe(self, why: str, now: float) -> list[e.Event]:
-        """`why` no command can run now, or nothing if one can. A new reason does not lengthen the wait."""
+        """`why` says why no command can run now, and is "" if one can. A new reason does not lengthen the wait."""
         earlier = self._waiting
         if why == (earlier.why if earlier else ""):
             return []
@@ -46,7 +46,7 @@ class Outage:
         return [self._waiting or e.ClusterReady()]
 
     def verdict(self, now: float) -> str:
-        """Why the plan must stop, once the wait is over."""
+        """Why the plan must stop, or "" until the wait is over."""
         if self._waiting is None or now < self._waiting.until:
             return ""
         return f"{self._waiting.why} Plait waited for cluster-timeout, {self._patience:g} seconds."

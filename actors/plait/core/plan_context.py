@@ -11,7 +11,7 @@ from plait_protocol.values import ChatMessage, EarlierWork, Plan, Spend, ToolSpe
 
 
 class PlanContext(Struct, frozen=True, kw_only=True):
-    """It is fixed while one owner has the plan."""
+    """The context is fixed while one owner has the plan. A resume builds a new one."""
 
     plan_id: str
     conversation_id: str
@@ -30,7 +30,7 @@ class PlanContext(Struct, frozen=True, kw_only=True):
     settings: Settings
     models: dict[str, ModelProfile] = {}
     confined: bool = False
-    conditions_since: int = 0  # a check that failed before this seq could see or reach other things
+    conditions_since: int = 0  # a check that failed before this seq ran under other `check_conditions`
     host_tools: tuple[ToolSpec, ...] = ()
     charged: dict[str, Spend] = {}
     default_budget: bool = False
@@ -66,10 +66,10 @@ class PlanContext(Struct, frozen=True, kw_only=True):
         return self.models.get(persona) or self.models.get("") or self.settings.profile(persona)
 
     def outside_agent(self, role: Literal["planner", "reviewer"]) -> str:
-        """The one that plans or reviews: its persona's own, or the one that does the subtasks if no model can."""
+        """The outside agent for a role: its persona's agent, or the subtasks' agent if the role has no model."""
         settings = self.settings
         if role == "planner" and not (self.base or self.confined):
-            return ""  # nothing could keep it from editing the project folder
+            return ""  # nothing could keep the agent from editing the project folder
         if settings.personas.get(role, Persona()).agent:
             return presets.of_persona(settings, role)
         of_subtasks = (

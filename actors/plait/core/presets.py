@@ -1,4 +1,9 @@
-"""The outside agents that Plait knows how to start, and how a user's own `[agents.NAME]` combines with them."""
+"""The outside agents that Plait knows how to start, and how a user's own `[agents.NAME]` combines with them.
+
+Everything that is particular to one agent is data in its `Preset`: the command, the files that its private home needs,
+where it finds its provider's address and key, and how it differs from plain ACP. The adapters read these fields and
+never test for an agent's name.
+"""
 
 from typing import Any, Literal, NamedTuple
 
@@ -11,25 +16,25 @@ OWN_LOOP = "plait"  # as an agent's name: Plait's own loop on a model
 
 
 class Provider(Struct, frozen=True, kw_only=True):
-    """One way in which an agent reaches a model. The two patterns are looked for in its variables and its settings."""
+    """One way to reach a model. It applies if the agent's variables or settings match `when`, and not `unless`."""
 
     when: str = ""
     unless: str = "(?!)"
-    # Its usual address, spelled out so that it can be redirected. What the user has set wins.
+    # The provider's usual address, spelled out so that Plait can redirect it. The user's own values win.
     variables: dict[str, str] = {}
     settings: dict[str, dict[str, Any]] = {}  # by file
     gateway: Literal["always", "for others", "never"] = "always"  # which of the agent's calls can go through it
-    network: tuple[str, ...] = ()  # the hosts that it needs beside the gateway
+    network: tuple[str, ...] = ()  # the hosts that the agent needs beside the gateway
     pass_env: tuple[str, ...] = ()
-    auth_method: str = ""  # of ACP, without which it does not use its key
+    auth_method: str = ""  # the ACP method that must be called before the agent uses its key
 
 
 class AccountCheck(NamedTuple):
-    """How to learn whose a token is, where the token does not say."""
+    """How to ask a provider which account a token belongs to."""
 
     url: str  # answers with the account's id
     headers: dict[str, str]
-    token: tuple[str, ...]  # the path in the login of what is sent there
+    token: tuple[str, ...]  # where the login file has the token to send
     id: str  # the field of the agent's settings that holds the id
 
 
@@ -43,34 +48,34 @@ class Preset(Struct, frozen=True, kw_only=True):
     network: tuple[str, ...] = ()
     install: str = ""
     login: str = ""
-    oldest: tuple[int, ...] = ()  # version. On an old Node, npm installs an older one and says nothing.
+    oldest: tuple[int, ...] = ()  # the oldest version that works. On an old Node, npm silently installs an older one.
 
-    # What its private home gets
-    folders: dict[str, str] = {}  # the variables that move its files, and each one's usual place in a home
+    # What the agent's private home gets
+    folders: dict[str, str] = {}  # each variable that names a folder of the agent's, with its default
     configs: tuple[str, ...] = ()  # files that may hold addresses and keys
-    logins: tuple[str, ...] = ()  # the same, and it renews the tokens in them
+    logins: tuple[str, ...] = ()  # like `configs`, but the agent renews the tokens in these
     extras: tuple[str, ...] = ()  # files and folders that are copied as they are
-    omitted: tuple[str, ...] = ()  # the fields of its JSON files that are about other projects, or a part of a key
+    omitted: tuple[str, ...] = ()  # JSON fields that are not copied: other projects' data, or parts of a key
     account_check: AccountCheck | None = None
     settings_files: dict[str, str] = {}  # a variable that names a file, and the text that Plait puts in that file
 
-    # Its model calls. An address or a key is named by its variable, or by a pattern of its field in a file.
+    # The agent's model calls. An address or a key is named by its variable, or by a pattern of its field in a file.
     addresses: tuple[str, ...] = ()
     keys: tuple[str, ...] = ()
     providers: tuple[Provider, ...] = ()
-    needs_provider: bool = False  # with none, it would choose a hosted model by itself
+    needs_provider: bool = False  # with no provider, the agent would choose a hosted model by itself
 
-    # Its ways in ACP
-    mode: str = ""  # the session mode in which it asks for permission
-    unnested_mode: str = ""  # in its place, where its own sandbox cannot start inside Plait's
+    # How the agent speaks ACP
+    mode: str = ""  # the session mode in which the agent asks for permission
+    unnested_mode: str = ""  # replaces `mode` where the agent's own sandbox cannot start inside Plait's
     client_meta: dict[str, Any] = {}  # the `_meta` of the capabilities that Plait declares
     session_meta: dict[str, Any] = {}  # the `_meta` of a request for a session
-    title_is_command: bool = False  # it gives a shell command only as the title of the call
-    thinking_apart: bool = False  # it leaves its thinking out of its other counts
+    title_is_command: bool = False  # a shell command comes only as the title of its call
+    thinking_apart: bool = False  # the agent's other token counts leave out thinking
 
     @property
     def variables(self) -> tuple[str, ...]:
-        """All of the user's that it may be given beyond what any command gets."""
+        """The user's variables that the agent may get, beyond those that every command gets."""
         return *self.pass_env, *self.keys, *(name for provider in self.providers for name in provider.pass_env)
 
 
@@ -98,7 +103,7 @@ _GOOGLE_HOSTS = tuple(f"{service}.googleapis.com" for service in ("aiplatform", 
 _CLAUDE = Preset(
     command=("claude-agent-acp",),
     env={
-        "CLAUDE_CODE_MAX_RETRIES": "7",  # it retries in silence, and should say why before `timeout` ends it
+        "CLAUDE_CODE_MAX_RETRIES": "7",  # Claude retries in silence, and should say why before `timeout` ends it
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     },
     install="npm install -g @agentclientprotocol/claude-agent-acp",
@@ -176,7 +181,7 @@ _CODEX = Preset(
         "jetbrains": {"air": {"version": 1, "capabilities": ["sessionFailure"]}},  # or it gives an error as its answer
         "terminal_output_delta": True,  # or it shows no command's output
     },
-    session_meta={"mcpStartupAwaitTimeoutMs": 30_000},  # or it may begin without the servers' tools
+    session_meta={"mcpStartupAwaitTimeoutMs": 30_000},  # or Qwen may begin without the servers' tools
 )
 
 _OPENCODE_PROVIDERS = {
@@ -191,15 +196,15 @@ _OPENCODE_PROVIDERS = {
     "cerebras": ("https://api.cerebras.ai/v1", "CEREBRAS_API_KEY"),
     "moonshotai": ("https://api.moonshot.ai/v1", "MOONSHOT_API_KEY"),
 }
-_OPENCODE_CONFIG = "$XDG_CONFIG_HOME/opencode/config.json"  # the one that all its others override
+_OPENCODE_CONFIG = "$XDG_CONFIG_HOME/opencode/config.json"  # the file with the lowest priority
 _OPENCODE_LOGIN = _is_set("OPENCODE_API_KEY") + r'|"opencode(-go)?"\s*:\s*\{[^{}]*"(key|access)"'
 _OPENCODE = Preset(
     command=("opencode", "acp"),
     env={
-        # It names an MCP tool SERVER_TOOL.
+        # OpenCode names an MCP tool SERVER_TOOL.
         "OPENCODE_PERMISSION": '{"edit":"ask","bash":"ask","webfetch":"ask","websearch":"ask","*_*":"ask"}',
         "OPENCODE_DISABLE_MODELS_FETCH": "1",
-        "OPENCODE_MODELS_PATH": "~/.cache/opencode/models.json",  # so it gets a copy of the list that the user has
+        "OPENCODE_MODELS_PATH": "~/.cache/opencode/models.json",  # a copy of the user's list of models
         "OPENCODE_DISABLE_AUTOUPDATE": "1",
     },
     pass_env=("OPENCODE_CONFIG_CONTENT", "OPENCODE_AUTH_CONTENT"),
@@ -230,7 +235,7 @@ _OPENCODE = Preset(
             )
             for name, (address, *keys) in _OPENCODE_PROVIDERS.items()
         ),
-        # Its maker's service has an address for each model, and serves some with no login.
+        # OpenCode's own service has an address for each model, and serves some with no login.
         Provider(when=_OPENCODE_LOGIN, gateway="for others", network=("opencode.ai",), pass_env=("OPENCODE_API_KEY",)),
         Provider(unless=_OPENCODE_LOGIN, settings={_OPENCODE_CONFIG: {"provider": {"opencode": {"whitelist": []}}}}),
         Provider(when=r'"openai"[^}]*"oauth"', gateway="for others", network=("chatgpt.com", "auth.openai.com")),
@@ -241,7 +246,7 @@ _OPENCODE = Preset(
 
 _QWEN = Preset(
     command=("qwen", "--acp", "--approval-mode", "default"),
-    env={"QWEN_CODE_LEGACY_MCP_BLOCKING": "1"},  # or it may begin without the servers' tools
+    env={"QWEN_CODE_LEGACY_MCP_BLOCKING": "1"},  # or Qwen may begin without the servers' tools
     install="npm install -g @qwen-code/qwen-code",
     login="qwen",
     oldest=(0, 24),
@@ -273,7 +278,7 @@ _QWEN = Preset(
 
 _GEMINI_CLI = Preset(
     command=("gemini", "--acp", "--approval-mode", "default"),
-    env={"GEMINI_CLI_TRUST_WORKSPACE": "true"},  # it starts no MCP server in a folder that is new to it
+    env={"GEMINI_CLI_TRUST_WORKSPACE": "true"},  # or Gemini starts no MCP server in a new folder
     install="npm install -g @google/gemini-cli",
     login="gemini",
     folders={"GEMINI_CLI_HOME": "~"},
@@ -309,7 +314,7 @@ PRESETS = {"claude": _CLAUDE, "codex": _CODEX, "opencode": _OPENCODE, "qwen": _Q
 
 
 def _calling(address: str, usual: str, *keys: str) -> Preset:
-    """What `api` adds. Many programs do not start with no key, even for a server that needs none."""
+    """The preset that `api` adds. Many programs do not start without a key, even for a server that needs none."""
     with_a_key = Provider(unless=_is_set(*keys), variables={keys[0]: ""})
     return Preset(addresses=(address,), keys=keys, providers=(Provider(variables={address: usual}), with_a_key))
 
@@ -323,12 +328,12 @@ _BY_API = {
 
 
 def names(settings: Settings) -> tuple[str, ...]:
-    """All that `agent` may be set to."""
+    """The values that `agent` may have."""
     return tuple(dict.fromkeys((OWN_LOOP, *PRESETS, *settings.agents)))
 
 
 def configured(name: str, settings: Settings) -> Preset:
-    """The user's `command` replaces the preset's. The rest adds to it."""
+    """The user's `command` replaces the preset's. The user's other keys add to the preset."""
     preset, own = PRESETS.get(name, Preset()), settings.agents.get(name, OutsideAgent())
     by_api = _BY_API[None if name in PRESETS else own.api]  # a preset says more than `api` can
     return replace(

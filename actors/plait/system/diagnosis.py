@@ -35,7 +35,7 @@ from plait_protocol.settings import McpServer, ModelProfile, Settings
 from plait_protocol.values import ChatMessage, ToolSpec
 
 _QUESTION = (ChatMessage("user", "Reply with the word OK."),)
-# With a tool, since some models take a plain question on an API where they refuse tools.
+# The question comes with a tool, since some models take a plain question on an API where they refuse tools.
 _TOOL = ToolSpec("nothing", "Does nothing. Do not call it.", '{"type": "object", "properties": {}}')
 _MAX_OUTPUT = 16
 _SECONDS = 120.0
@@ -48,7 +48,7 @@ class Diagnosis(Struct, frozen=True):
 
 
 def diagnose(folder: Path, flags: Mapping[str, Any]) -> Iterator[Diagnosis]:
-    """One at a time, and the slow ones last."""
+    """Yields each diagnosis as it is made, the slow ones last."""
     project = Project.find(folder, default_home())
     intake, settings = (
         Intake(project, RecordStore(project), (), Models()),
@@ -93,7 +93,7 @@ def _sandbox(project: Project, settings: Settings) -> Diagnosis:
 
 
 def _workspace(intake: Intake, settings: Settings) -> Workspace:
-    """Its trusted commit is HEAD, if there is git."""
+    """The workspace's trusted commit is HEAD, if there is git."""
     project = intake.project
     project.prepare_state()
     head = project.repository.resolve("HEAD") if project.repository else None
@@ -101,7 +101,7 @@ def _workspace(intake: Intake, settings: Settings) -> Workspace:
 
 
 def _agents(intake: Intake, settings: Settings) -> Iterator[Diagnosis]:
-    """Only those that the settings name are started."""
+    """Starts only the agents that the settings name."""
     chosen = {settings.agent, *settings.agents, *(persona.agent for persona in settings.personas.values())}
     chosen -= {"", presets.OWN_LOOP}
     if chosen and (crowded := limits.too_many_agents(settings.parallel)):
@@ -157,12 +157,12 @@ def _check(intake: Intake, settings: Settings) -> Diagnosis:
         return Diagnosis("check", "failed", f"`{settings.check}` could not be run. {error}")
     if checked.passed:
         return Diagnosis("check", "ok", f"`{settings.check}` passes{where}.")
-    advice = "Mend it, or set `check`. If it lacks dependencies or ignored files, set `setup` or `copy`."
+    advice = "Fix it, or set `check`. If it lacks dependencies or ignored files, set `setup` or `copy`."
     return Diagnosis("check", "failed", f"`{settings.check}` fails{where}. {advice}\n{clip(checked.output, 2000)}")
 
 
 async def _run_check(intake: Intake, settings: Settings) -> tuple[Checked, str]:
-    """With where it ran."""
+    """The result, and a phrase that says where the check ran."""
     workspace, connections, machines = _workspace(intake, settings), clusters.Clusters(), []
     head = workspace.trusted
 
@@ -203,7 +203,7 @@ async def _cluster(intake: Intake, settings: Settings) -> list[Diagnosis]:
 
 
 def _models(models: Models, settings: Settings) -> Iterator[Diagnosis]:
-    """Each model that some persona would call, once. Then the other providers, with the plan's model."""
+    """Tries each model that some persona would call, once, and then each other provider with the plan's model."""
     chosen = {(model.provider, model.name): p for p in (PLAN, *settings.personas) if (model := settings.profile(p))}
     for (provider, name), persona in chosen.items():
         subject = " ".join(filter(None, ("model", name, provider and f"at {provider}")))

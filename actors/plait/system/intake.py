@@ -121,7 +121,7 @@ class Intake:
         return e.PlanTakenUp(self.with_detected(settings, fold.opened.base), confined, tools, user_rules, models)
 
     def _cluster_threads(self, opened: e.PlanOpened, settings: Settings) -> int:
-        """A cluster with no worker yet may be scaling up, so that is not refused."""
+        """How many commands the cluster can run at once. One with no worker is accepted: it may be scaling up."""
         if opened.dry_run or not settings.cluster:
             return 0
         clusters.require_sendable(self.project, opened.base, settings, self.models.secrets(settings))
@@ -237,7 +237,7 @@ def _is_confined(fold: PlanFold, settings: Settings) -> bool:
 
 
 def _required_agents(fold: PlanFold, settings: Settings) -> list[str]:
-    """The outside agents that the plan needs. One that is unknown or not installed is refused."""
+    """The outside agents that the plan needs. Raises an error if one is unknown or not installed."""
     known = presets.names(settings)
     for name in filter(None, (settings.agent, *(persona.agent for persona in settings.personas.values()))):
         if name not in known:

@@ -1,4 +1,4 @@
-"""Which model each persona of a plan calls. A plan that could not call the ones it needs is refused here."""
+"""Which model each persona of a plan calls. A plan that cannot call a model that it needs is refused."""
 
 import asyncio
 import os
@@ -33,7 +33,7 @@ class Models:
         self._clients: list[tuple[Endpoint, ModelClient]] = []
 
     def client_of(self, settings: Settings, provider: str) -> ModelClient:
-        """One for each endpoint, so that plans share its connections and what it has learned of the server."""
+        """There is one client an endpoint, so that plans share connections and what is known of the server."""
         endpoint = self.endpoint(settings, provider)
         if found := next((client for known, client in self._clients if known == endpoint), None):
             return found
@@ -58,7 +58,7 @@ class Models:
         return Endpoint(("responses" if is_new else "chat") if settings.api == "auto" else settings.api, url)
 
     def profiles(self, settings: Settings, needed: Collection[str]) -> dict[str, ModelProfile]:
-        """By persona. One that the plan can do without, and that cannot be called, gets no name."""
+        """Each persona's model. A model that cannot be called is an error if it is needed, and else gets no name."""
         found = {}
         for persona in dict.fromkeys((PLAN, *settings.personas)):
             model = settings.profile(persona)

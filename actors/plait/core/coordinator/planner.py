@@ -1,4 +1,4 @@
-"""The agent that writes plans, at the start or after a failure: its worktree, and the reading of what it submits."""
+"""The agent that writes plans, at the start or after a failure. It looks at a worktree, and submits a plan."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, Final
@@ -35,9 +35,9 @@ class Planner:
     def __init__(self, address: Address, role: Role, context: PlanContext) -> None:
         self.context, self.agent = context, Agent(address, role, context)
         self.state, self.ids = self.agent.state, self.agent.ids
-        self.commit = context.base  # whose files it sees
+        self.commit = context.base  # the commit whose files the planner sees
         self.rejected_rounds: set[int] = set()  # one reply may hold several plans, written before any feedback
-        self.released = True  # it holds no worktree
+        self.released = True  # the planner holds no worktree
 
     def apply(self, event: e.Event) -> None:
         match event:
@@ -83,7 +83,7 @@ class Planner:
         offered = (*tools.READING, "submit_plan", *own_tools, tools.GIVE_UP, *[tools.ASK_USER] * context.may_ask)
         return e.AgentStarted(system, text, offered, PERSONA, outside_agent=context.outside_agent(PERSONA), **self.ids)
 
-    # Its `submit_plan` call
+    # The `submit_plan` call
 
     def read(self, arguments: dict[str, Any] | str, known: Mapping[str, SubtaskSpec]) -> Plan | list[str]:
         """The submitted plan, not yet validated, or what is wrong with its form. `known` are the present subtasks."""
@@ -103,7 +103,7 @@ class Planner:
         return [*self.agent.answered(call, "Accepted.", error=False), *self.agent.finish("")]
 
     def reject(self, call: ToolCall, faults: list[str]) -> list[e.Event]:
-        """Sends it back to work, or ends it with the reason `invalid_plan` if it has had its tries."""
+        """Sends the planner back to work, or ends it with `invalid_plan` after `MAX_REJECTIONS` rounds."""
         feedback = "\n".join(["The plan has these faults. Fix them, and call submit_plan again.", *faults])
         events = [*self.agent.answered(call, feedback, error=True), e.PlanRejected(tuple(faults))]
         if len(self.rejected_rounds - {self.state.round}) < MAX_REJECTIONS:
@@ -133,7 +133,7 @@ class _SubmittedSubtask(msgspec.Struct):
     tools: tuple[str, ...] | None = None
 
     def spec(self, known: SubtaskSpec | None) -> SubtaskSpec:
-        """It keeps the commands and agent of the subtask that had its id. One with a new intent is an agent's."""
+        """Keeps the commands and agent of `known`, which had this id. But a new intent replaces a `run` command."""
         deps, persona, files = tuple(map(str, self.deps or ())), self.persona or "coder", self.files or ()
         if known and not known.needs_model and self.intent == known.goal:
             return replace(known, deps=deps)
