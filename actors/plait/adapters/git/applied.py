@@ -3,7 +3,7 @@
 The journal cannot say, because the user can merge, squash, rebase, revert or reset without Plait. So this module asks
 git. A plan is applied if its tip is an ancestor of HEAD, if a `Plait-Squashed` trailer covers the tip, or if merging
 the tip into one of a few likely commits would change nothing. A plan is also applied if an applied follow-up was built
-on it. The commit that holds the work is the *holder*. `reverts.py` then checks that the work was not undone later.
+on it. In each case, `reverts.py` then checks that the work was not undone later.
 """
 
 import re
@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from plait.adapters.git.branches import HEADS
-from plait.adapters.git.merge_tree import merge_trees
+from plait.adapters.git.merge_tree import adds_nothing
 from plait.adapters.git.repository import Repository
 from plait.adapters.git.reverts import Undoing, undoing
 from plait_protocol.records import PlanRecord
@@ -44,14 +44,14 @@ class History:
     def applied(self, plans: Sequence[PlanRecord]) -> dict[str, str | None]:
         """Maps each plan's id to the commit that holds its work, or to None. `plans` must be newest first."""
         found: dict[str, str | None] = {}
-        carried: dict[str | None, str] = {}  # the holder of each applied plan, by that plan's base
+        carried: dict[str | None, str] = {}  # the commit at which each plan was applied, by that plan's base
         for plan in plans:
             has_work = plan.completed_at is not None and self.tip(plan) != plan.base
             carrier = carried.get(self.tip(plan)) if has_work else None
-            holder = self._applied(plan) or carrier
-            found[plan.id] = None if self._undoing(plan, holder, is_carried=bool(carrier)) else holder
-            if found[plan.id] and holder and plan.base:
-                carried[plan.base] = holder
+            applied_at = self._applied(plan) or carrier
+            found[plan.id] = None if self._undoing(plan, applied_at, is_carried=bool(carrier)) else applied_at
+            if found[plan.id] and applied_at and plan.base:
+                carried[plan.base] = applied_at
         return found
 
     def undoing(self, plan: PlanRecord) -> Undoing | None:
@@ -74,7 +74,7 @@ class History:
             return []
         own = set(repository.git.line("rev-list", f"{head}..{tip}").split())
         found = {commit for _, commit in self._squashes_since(fork or "")}
-        found |= {c for c in (plan.base, plan.commit) if c and c in own - found and self._holder(c, head)}
+        found |= {c for c in (plan.base, plan.commit) if c and c in own - found and self._commit_with(c, head)}
         return sorted(found & own)
 
     def _applied(self, plan: PlanRecord) -> str | None:
@@ -86,19 +86,19 @@ class History:
         if tip == plan.base or (recorded and tip == plan.commit):
             return recorded
         if _OWN_BRANCH.fullmatch(self.ref):  # looking at a plan's branch applies nothing
-            holders = repository.git.maybe("for-each-ref", "--format=%(refname)", "--contains", tip, HEADS) or ""
-            return tip if any(not _OWN_BRANCH.fullmatch(ref) for ref in holders.split("\n") if ref) else None
-        return None if head == plan.base and tip == plan.commit else self._holder(tip, head)
+            branches = repository.git.maybe("for-each-ref", "--format=%(refname)", "--contains", tip, HEADS) or ""
+            return tip if any(not _OWN_BRANCH.fullmatch(ref) for ref in branches.split("\n") if ref) else None
+        return None if head == plan.base and tip == plan.commit else self._commit_with(tip, head)
 
-    def _undoing(self, plan: PlanRecord, holder: str | None, *, is_carried: bool) -> Undoing | None:
+    def _undoing(self, plan: PlanRecord, applied_at: str | None, *, is_carried: bool) -> Undoing | None:
         head, base, tip = self.head, plan.base, self.tip(plan)
-        if not (holder and head and base and tip) or head in (holder, tip) or _OWN_BRANCH.fullmatch(self.ref):
+        if not (applied_at and head and base and tip) or head in (applied_at, tip) or _OWN_BRANCH.fullmatch(self.ref):
             return None
-        found = undoing(self._repository, base, tip, holder, head) if tip != base else None
+        found = undoing(self._repository, base, tip, applied_at, head) if tip != base else None
         # If an applied follow-up removed this plan's work, both plans still count as applied.
         return None if found and is_carried and not found.reverts else found
 
-    def _holder(self, tip: str, head: str) -> str | None:
+    def _commit_with(self, tip: str, head: str) -> str | None:
         """The commit in `head`'s history that holds the work of `tip`: `tip` itself, or a squash or rebase of it."""
         repository = self._repository
         if (fork := repository.merge_base(head, tip)) == tip:
@@ -108,7 +108,7 @@ class History:
         for squash, squashed in self._squashes_since(fork):
             if repository.is_ancestor(tip, squashed):
                 return squash
-        return next((c for c in self._candidates(fork, tip, head) if self._adds_nothing(tip, c)), None)
+        return next((c for c in self._candidates(fork, tip, head) if adds_nothing(repository, c, Delta(tip))), None)
 
     def _squashes_since(self, fork: str) -> list[tuple[str, str]]:
         """Each commit that `apply --squash` made since `fork`, paired with the commit that was squashed."""
@@ -136,7 +136,3 @@ class History:
                 commits |= {} if untouched else {commit: None}
         found = list(commits)
         return found[:_COMMITS_TRIED] + found[_COMMITS_TRIED:][-1:]
-
-    def _adds_nothing(self, tip: str, commit: str) -> bool:
-        merged = merge_trees(self._repository, commit, Delta(tip))
-        return not merged.conflicts and merged.tree == self._repository.git.line("rev-parse", f"{commit}^{{tree}}")

@@ -26,7 +26,7 @@ import msgspec
 from plait.adapters.atomic_write import sync, write_atomically
 from plait.adapters.git.file_swap import FileSwap, fingerprint
 from plait.adapters.git.index import Index
-from plait.adapters.git.program import NO_HOOKS, Git, readable
+from plait.adapters.git.program import NO_HOOKS, Git, error_output, readable
 from plait.adapters.git.repository import Change, Repository
 from plait.adapters.git.user_programs import UserPrograms
 from plait_protocol.errors import PlaitError
@@ -66,29 +66,29 @@ class FastForward:
         with self._exclusive() as lock:
             if lock is None:
                 raise PlaitError("Another `plait apply` is changing this checkout. Try again when it is done.")
-            self._settle()
+            self._clean_up()
             try:
                 self._write(Intent(plan_id, head, commit, f".plait-apply-{secrets.token_hex(4)}"), lock)
             except BaseException as error:
-                outcome = self._settle() or "Nothing was applied."
+                outcome = self._clean_up() or "Nothing was applied."
                 if not isinstance(error, PlaitError | OSError):
                     error.add_note(outcome)
                     raise
                 if not self._repository.is_ancestor(commit, "HEAD"):
                     raise PlaitError(f"{outcome} {readable(str(error))}") from error
             else:
-                self._settle()
+                self._clean_up()
 
     def recover(self) -> str:
-        """Cleans up after a `run` that was killed, and returns a message about the outcome. Empty if none was."""
+        """Cleans up after a killed `run`, and returns a message about the outcome. Empty if no `run` was killed."""
         if not self._folder.exists():
             return ""
         with self._exclusive() as lock:
-            outcome = "" if lock is None else self._settle()
+            outcome = "" if lock is None else self._clean_up()
         return outcome and f"An earlier `plait apply` was interrupted. {outcome}"
 
     def _write(self, intent: Intent, lock: int) -> None:
-        index, files = self._parts(intent)
+        index, files = self._index_and_files(intent)
         (self._folder / intent.scratch).mkdir(parents=True)
         self._record(intent)
         files.staging.mkdir(parents=True)
@@ -129,7 +129,7 @@ class FastForward:
         if (trial := index.copy_git.attempt("read-tree", "-n", "-m", "-u", intent.head, intent.commit)).returncode:
             raise PlaitError(
                 "If you have uncommitted changes to the plan's files, commit or stash them, and run `plait apply` "
-                f"again. Git says: {trial.stderr.decode(errors='replace').strip()[-2000:]}"
+                f"again. Git says: {error_output(trial)}"
             )
         return changes
 
@@ -138,7 +138,7 @@ class FastForward:
         git = self._programs.from_checkout(index.copy_git, self._repository.root, self._git_dir, staging.parent)
         git = replace(git.with_env(GIT_DIR=str(self._git_dir), GIT_WORK_TREE=str(staging)), folder=staging)
         if (done := git.attempt("read-tree", "-m", "-u", intent.head, intent.commit)).returncode:
-            cause = done.stderr.decode(errors="replace").strip()[-2000:] or "it was killed"
+            cause = error_output(done) or "it was killed"
             raise PlaitError(f"Git could not write the files: {cause}\nFix that, and run `plait apply` again.")
 
     def _free_ref_locks(self, ref: str | None) -> list[bytes]:
@@ -149,7 +149,7 @@ class FastForward:
             raise PlaitError(f"Another git command holds {held}. If none is running, remove that.")
         return list(map(os.fsencode, locks))
 
-    def _settle(self) -> str:
+    def _clean_up(self) -> str:
         """Completes or rolls back the recorded fast-forward, and returns a message that says which."""
         outcome = ""
         if self._intent_file.exists():
@@ -161,14 +161,14 @@ class FastForward:
                     f"Plan {intent.plan_id} is partly applied, and that cannot be undone yet: {readable(str(error))}\n"
                     "Fix that, and `plait status` will undo it."
                 ) from error
-            scratch = self._parts(intent)[1].scratch
+            scratch = self._index_and_files(intent)[1].scratch
             self._intent_file.unlink()
             shutil.rmtree(scratch, ignore_errors=True)
         shutil.rmtree(self._folder, ignore_errors=True)
         return outcome
 
     def _finish_or_undo(self, intent: Intent) -> str:
-        repository, (index, files) = self._repository, self._parts(intent)
+        repository, (index, files) = self._repository, self._index_and_files(intent)
         index.remove_stale_lock()
         for lock in (Path(os.fsdecode(name)) for name in intent.ref_locks):
             with suppress(FileNotFoundError):
@@ -202,7 +202,7 @@ class FastForward:
                 index.refresh(index.copy_git)
                 index.install()
 
-    def _parts(self, intent: Intent) -> tuple[Index, FileSwap]:
+    def _index_and_files(self, intent: Intent) -> tuple[Index, FileSwap]:
         """The index editor and the file swap for `intent`.
 
         A rename cannot cross file systems. So the new files are staged inside the checkout if its git folder is on

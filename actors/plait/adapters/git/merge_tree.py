@@ -76,6 +76,12 @@ def merge_trees(repository: Repository, onto: str, delta: Delta) -> TreeMerge:
     return TreeMerge(tree, _conflicts(fields) if done.returncode else [], ours, delta.commit)
 
 
+def adds_nothing(repository: Repository, onto: str, delta: Delta) -> bool:
+    """Whether `onto` already has all of `delta`, so that merging it would change nothing."""
+    merged = merge_trees(repository, onto, delta)
+    return not merged.conflicts and merged.tree == repository.git.line("rev-parse", f"{onto}^{{tree}}")
+
+
 def _conflicts(fields: list[str]) -> list[GitConflict]:
     stages: dict[str, dict[int, Entry]] = {}
     blank = fields.index("")

@@ -65,7 +65,7 @@ class Git:
     def run(self, *args: str, input: bytes = b"", ok: Collection[int] = (0,)) -> bytes:
         done = self.attempt(*args, input=input)
         if done.returncode not in ok:
-            raise GitError(f"git {args[0]} failed: {done.stderr.decode(errors='replace').strip()[-2000:]}")
+            raise GitError(f"git {args[0]} failed: {error_output(done)}")
         return done.stdout
 
     def line(self, *args: str, input: bytes = b"") -> str:
@@ -79,6 +79,10 @@ class Git:
         """The command's output, or None if it fails."""
         done = self.attempt(*args)
         return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def error_output(done: subprocess.CompletedProcess[bytes]) -> str:
+    return done.stderr.decode(errors="replace").strip()[-2000:]
 
 
 def readable(path: str) -> str:

@@ -4,8 +4,8 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -173,13 +173,18 @@ class Repository:
         """`tree` with some paths replaced or removed. A file replaces a folder of its name."""
         if not changes:
             return tree
-        with tempfile.TemporaryDirectory(prefix="plait-") as scratch:
-            git = self.git.with_env(GIT_INDEX_FILE=f"{scratch}/index")
-            git = git.with_config("core.splitIndex=false", "core.sparseCheckout=false", "index.sparse=false")
-            git = git.with_config("core.fsync=objects")
-            git.run("read-tree", tree)
+        with self.scratch_index(tree) as git:
             git.run("update-index", "-z", "--index-info", input=index_info(changes, len(tree)))
             return git.line("write-tree", "--missing-ok")
+
+    @contextmanager
+    def scratch_index(self, tree: str) -> Iterator[Git]:
+        """Yields a `Git` with a temporary index that holds all of `tree`."""
+        with tempfile.TemporaryDirectory(prefix="plait-") as scratch:
+            git = self.git.with_env(GIT_INDEX_FILE=f"{scratch}/index").with_config("core.fsync=objects")
+            git = git.with_config("core.splitIndex=false", "core.sparseCheckout=false", "index.sparse=false")
+            git.run("read-tree", tree)
+            yield git
 
     # Refs
 
@@ -204,9 +209,8 @@ class Repository:
         Only Plait writes these refs, so a lock file that outlasts git's wait is stale, and is removed.
         """
         if expected is None:
-            with suppress(
-                GitError, OSError, ValueError, KeyError
-            ):  # git waits for a lock, and explains a failure better
+            # If this fails, the git program tries below. It waits for a lock, and explains a failure better.
+            with suppress(GitError, OSError, ValueError, KeyError):
                 self.objects.write_ref(ref, commit)
                 if isinstance(self.objects, ProgramObjects):  # libgit2 has synced the folder
                     self.sync_ref(ref)

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from plait.adapters.git.merge_tree import merge_trees
+from plait.adapters.git.merge_tree import adds_nothing
 from plait.adapters.git.repository import Repository
 from plait_protocol.values import Delta
 
@@ -18,20 +18,20 @@ class Undoing(NamedTuple):
 
 
 @lru_cache(maxsize=1024)  # a live view asks again and again
-def undoing(repository: Repository, base: str, tip: str, holder: str, head: str) -> Undoing | None:
-    """How the work `base..tip`, which `holder` brought in, was undone. Reverting one of its commits is enough."""
+def undoing(repository: Repository, base: str, tip: str, applied_at: str, head: str) -> Undoing | None:
+    """How the work `base..tip`, which `applied_at` brought in, was undone. Reverting one of its commits is enough."""
     if not repository.resolve(tip):  # a squashed plan's commits may be gone
         return None
-    reverts = tuple(_standing_reverts(repository, base, tip, holder, head))
+    reverts = tuple(_reverts_in_force(repository, base, tip, applied_at, head))
     return Undoing(reverts) if reverts or _has_no_trace(repository, base, tip, head) else None
 
 
-def _standing_reverts(repository: Repository, base: str, tip: str, holder: str, head: str) -> list[str]:
+def _reverts_in_force(repository: Repository, base: str, tip: str, applied_at: str, head: str) -> list[str]:
     """The commits that revert the work, and that were not reverted in turn. Empty if the work was added again."""
     log = ("log", "-z", "--topo-order", "--no-show-signature", "--grep=^This reverts commit ", "--format=%H%n%B")
     if not (rows := repository.git.fields(*log, f"{tip}..{head}", "--")):
         return []
-    own = [holder, *repository.git.line("rev-list", f"{base}..{tip}", "--").split()]
+    own = [applied_at, *repository.git.line("rev-list", f"{base}..{tip}", "--").split()]
     # A revert may also name the merge that brought the work in. That merge's first parent does not hold the work.
     since = repository.git.line("rev-list", "--ancestry-path", "--parents", f"{tip}..{head}", "--").splitlines()
     holding = {tip, *(row.split()[0] for row in since)}
@@ -56,8 +56,5 @@ def _has_no_trace(repository: Repository, base: str, tip: str, head: str) -> boo
 def _came_back(repository: Repository, work: Delta, revert: str, head: str) -> bool:
     """Whether `work` was added again after `revert`, for example by a cherry-pick."""
     paths = repository.changed_paths(work.fork or "", work.commit)[:_PATHS_SEARCHED]
-    for commit in dict.fromkeys([head, *repository.writers(revert, head, paths)[-_COMMITS_TRIED:]]):
-        merged = merge_trees(repository, commit, work)
-        if not merged.conflicts and merged.tree == repository.tree(commit):
-            return True
-    return False
+    commits = dict.fromkeys([head, *repository.writers(revert, head, paths)[-_COMMITS_TRIED:]])
+    return any(adds_nothing(repository, commit, work) for commit in commits)

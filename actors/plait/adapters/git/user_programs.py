@@ -7,7 +7,6 @@ in the user's checkout. Merge drivers need no rewriting, since merges run in the
 
 import os
 import re
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -53,7 +52,7 @@ class UserPrograms:
 
         `scratch` is a folder of Plait's own.
         """
-        filters = (f"{key}={_moved(key, command)}" for key, command in self._filters.items())
+        filters = (f"{key}={_started_in_checkout(key, command)}" for key, command in self._filters.items())
         places = {"PLAIT_CHECKOUT": checkout, "PLAIT_GIT_DIR": git_dir, "PLAIT_EMPTY": scratch / "empty"}
         git = self.without_hooks(git).with_config(*filters).with_env(**{name: str(at) for name, at in places.items()})
         return git.with_env(**self._for_fetching())
@@ -94,15 +93,12 @@ class UserPrograms:
 
 
 def _filters(repository: Repository, tree: str, paths: Sequence[str]) -> list[str]:
-    with tempfile.TemporaryDirectory(prefix="plait-") as scratch:  # before 2.40, attributes come only from an index
-        git = repository.git.with_env(GIT_INDEX_FILE=f"{scratch}/index")
-        git = git.with_config("core.splitIndex=false", "core.sparseCheckout=false", "index.sparse=false")
-        git.run("read-tree", tree)
+    with repository.scratch_index(tree) as git:  # before git 2.40, attributes come only from an index
         rows = git.run("check-attr", "--cached", "--stdin", "-z", "filter", input=os.fsencode("\0".join(paths)))
     return os.fsdecode(rows).split("\0")[2::3]
 
 
-def _moved(key: str, command: str) -> str:
+def _started_in_checkout(key: str, command: str) -> str:
     if _LFS.search(command):
         return _IN_EMPTY_FOLDER + command
     if key.endswith(".clean") and "%f" in command:
