@@ -6,7 +6,6 @@ import time
 from plait.cli import describe
 from plait.cli.layout import abridged, indented, one_line, paragraphs
 from plait.cli.output import visible
-from plait.core.wording import states
 from plait_protocol import events as e
 from plait_protocol.records import MessageRecord, ToolExecution, Trace
 
@@ -32,7 +31,7 @@ def _message(message: MessageRecord) -> str:
 
 
 def _execution(execution: ToolExecution) -> str:
-    refusal = "denied" if states.call_state(execution).text == "denied" else "not run"
+    refusal = "denied" if execution.aborted == "denied" else "not run"
     permission = f"allowed by {execution.allowed_by}" if execution.allowed_by else refusal
     verdict = "run without asking" if execution.allowed_by == "agent" else f"{execution.risk} risk, {permission}"
     lines = [f"[{execution.agent}: {execution.tool}] {verdict}"]
