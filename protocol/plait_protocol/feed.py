@@ -28,7 +28,7 @@ class Feed:
     def __init__(self, connection: Connection, key: Key | None, after: int, timeout: float) -> None:
         self._connection, self._key, self._timeout = connection, key, timeout
         self.records, self.closed = Records(), False
-        self._sequencer, self._given = Sequencer(after), after
+        self._sequencer, self._last_yielded = Sequencer(after), after
         self._lock = threading.Lock()
         self._asked = self._checked = time.monotonic()
         self._context = zmq.Context()
@@ -37,7 +37,7 @@ class Feed:
     @property
     def seq(self) -> int:
         """The seq of the last stored event that was yielded, or skipped because its type is unknown."""
-        return self._given if self._sequencer.ready else self._sequencer.seq
+        return self._last_yielded if self._sequencer.ready else self._sequencer.seq
 
     def get(self, timeout: float | None = None) -> Event | AiTextDelta | None:
         """The next event, or None if there is none in time or the feed is closed."""
@@ -52,7 +52,7 @@ class Feed:
         if self.closed or not ready:
             return None
         if isinstance(event := ready.popleft(), Event):
-            self._given = event.seq
+            self._last_yielded = event.seq
             self.records.apply(event)
         return event
 
@@ -78,21 +78,21 @@ class Feed:
         self._live = new_socket(self._context, zmq.SUB, connection, key)
         self._live.subscribe(b"")
         self._live.connect(connection.events)
-        self._line = CommandChannel(self._context, connection, key)
+        self._channel = CommandChannel(self._context, connection, key)
         self._poller = zmq.Poller()
-        for socket in (self._live, *self._line.sockets):
+        for socket in (self._live, *self._channel.sockets):
             self._poller.register(socket, zmq.POLLIN)
 
     def _disconnect(self) -> None:
-        self._line.close()
+        self._channel.close()
         self._live.close()
 
-    def _receive(self, patience: float) -> None:
-        sequencer, line = self._sequencer, self._line
-        if not line.pending and (sequencer.behind or time.monotonic() > self._checked + QUIET_SECONDS):
-            line.send(Replay(sequencer.seq))
+    def _receive(self, seconds: float) -> None:
+        sequencer, channel = self._sequencer, self._channel
+        if not channel.pending and (sequencer.behind or time.monotonic() > self._checked + QUIET_SECONDS):
+            channel.send(Replay(sequencer.seq))
             self._asked = time.monotonic()
-        self._poller.poll(int(patience * 1000))
+        self._poller.poll(int(seconds * 1000))
         before = sequencer.seq
         for _ in range(_BATCH):  # live frames first, or a page would overtake the text between its events
             try:
@@ -100,10 +100,10 @@ class Feed:
             except zmq.Again:
                 break
             sequencer.hear(frame)
-        if isinstance(page := line.reply(), Events):
+        if isinstance(page := channel.reply(), Events):
             sequencer.replayed(page.events)
         if page or sequencer.seq > before:
             self._checked = time.monotonic()
-        elif line.pending and time.monotonic() > self._asked + self._timeout:  # a connection can die silently
+        elif channel.pending and time.monotonic() > self._asked + self._timeout:  # a connection can die silently
             self._disconnect()
             self._connect()

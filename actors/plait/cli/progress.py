@@ -47,10 +47,10 @@ class Progress:
             self._fold = PlanFold(event)
         elif self._fold:
             self._fold.apply(event)
-        if isinstance(event, e.AgentEvent) and (activity := _of_agent(event)) is not None:
+        if isinstance(event, e.AgentEvent) and (activity := _agent_activity(event)) is not None:
             self.activity[event.agent] = activity
         self._note(event)
-        if (merger := self._of_merger(event)) is not None:
+        if (merger := self._merger_activity(event)) is not None:
             self.merger = merger
 
     def _note(self, event: e.Event) -> None:
@@ -74,7 +74,7 @@ class Progress:
             case e.CaseOpened() | e.MergerFinished() | e.WorkLanded() | e.PlanReopened():
                 self.searching = False
 
-    def _of_merger(self, event: e.Event) -> str | None:
+    def _merger_activity(self, event: e.Event) -> str | None:
         match event:
             case e.MergeRequested():
                 return f"merging {event.subtask_id}"
@@ -106,7 +106,7 @@ class Progress:
         return f"running the check: {plan.check_command}" if plan.status == "merging" and plan.check_command else ""
 
 
-def _of_agent(event: e.AgentEvent) -> str | None:
+def _agent_activity(event: e.AgentEvent) -> str | None:
     match event:
         case e.AiToolCallStarted():
             return describe.call(event.tool, event.arguments)

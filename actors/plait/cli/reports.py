@@ -119,10 +119,8 @@ def _subtasks(report: Report) -> str:
         state = states.subtask_state(subtask, report)
         doing = describe.awaited(subtask, report) or subtask.intent
         who = states.worker(subtask)
-        state += (
-            subtask.machine
-            and f"{' on' if subtask.status == 'running' else ', ran on'} {one_line(subtask.machine, 60)}"
-        )
+        if subtask.machine:
+            state += f"{' on' if subtask.status == 'running' else ', ran on'} {one_line(subtask.machine, 60)}"
         return subtask.id, who, state, rounds, one_line(doing, 60)
 
     rows = [

@@ -31,7 +31,7 @@ from plait_protocol.fold import PlanFold
 from plait_protocol.records import Conversation, PlanRecord, Report
 
 BATCH_SECONDS = 0.1  # changes within this time go out as one update
-LOOK_SECONDS = 0.5  # between polls for an owner that was killed, which leaves no event
+POLL_SECONDS = 0.5  # between polls for an owner that was killed, which leaves no event
 IDLE_SECONDS = 2.0  # after this long with no update, the page is sent a heartbeat
 
 _CHANGES_CONVERSATION = (e.ConversationCreated, e.ConversationDeleted, e.PlanOpened, e.MessageAdded)
@@ -90,7 +90,7 @@ class WatchedPlan:
         events = service.store.journal.read(streams.of_plan(plan_id))
         opened = next(event for event in events if isinstance(event, e.PlanOpened))
         self._fold, self._timeline, self._activity = PlanFold(opened), Timeline(), Activity()
-        self._next_look, self._sent_seq = 0.0, 0
+        self._next_owner_poll, self._sent_seq = 0.0, 0
         self._sent: tuple[object, object] = None, None
         for event in events:
             self.apply(event)
@@ -100,7 +100,7 @@ class WatchedPlan:
             for fold in (self._fold, self._timeline, self._activity):
                 fold.apply(event)
             if isinstance(event, e.PlanTakenUp | e.AiCompleted):
-                self._next_look = 0.0
+                self._next_owner_poll = 0.0
 
     @property
     def record(self) -> PlanRecord:
@@ -108,8 +108,8 @@ class WatchedPlan:
 
     def next_update(self, shared: Shared, applied: str | None) -> PlanUpdate | None:
         report = self._fold.report
-        if time.monotonic() >= self._next_look:
-            report.owner, self._next_look = owner_of(self._service, self._fold), time.monotonic() + LOOK_SECONDS
+        if time.monotonic() >= self._next_owner_poll:
+            report.owner, self._next_owner_poll = owner_of(self._service, self._fold), time.monotonic() + POLL_SECONDS
         stored = report.seq, report.owner, applied
         live = (
             {} if report.owner is None else shared.streaming.of(self._id),
@@ -135,7 +135,7 @@ class PageUpdates:
         self._plans: dict[str | None, WatchedPlan] = {}
         self._reread = True
         self._applied: dict[str, str | None] = {}
-        self._next_git_look = self._next_listing = 0.0
+        self._next_git_poll = self._next_listing = 0.0
         self._listing: tuple[list[Listing], int] | None = None
 
     def updates(self, until: threading.Event) -> Generator[Update, None, None]:
@@ -156,7 +156,7 @@ class PageUpdates:
 
     def _apply(self, event: e.Event) -> None:
         if isinstance(event, e.PlanApplied | e.PlanReopened):
-            self._next_git_look = 0.0
+            self._next_git_poll = 0.0
         self._reread |= isinstance(event, _CHANGES_CONVERSATION) and event.conversation_id == self._id
         if plan := self._plans.get(event.plan_id):
             plan.apply(event)
@@ -168,15 +168,15 @@ class PageUpdates:
             plan_ids = conversation.plan_ids if conversation else []
             self._plans = {id: self._plans.get(id) or WatchedPlan(service, id) for id in plan_ids}
             update.conversation = _conversation_view(conversation) if conversation else None
-        if time.monotonic() >= self._next_git_look:  # a reset by hand leaves no event
+        if time.monotonic() >= self._next_git_poll:  # a reset by hand leaves no event
             self._applied = applied(self._system, [plan.record for plan in reversed(self._plans.values())])
-            self._next_git_look = time.monotonic() + IDLE_SECONDS
+            self._next_git_poll = time.monotonic() + IDLE_SECONDS
         changes = (plan.next_update(self._shared, self._applied.get(plan.record.id)) for plan in self._plans.values())
         update.plans = list(filter(None, changes))
         if time.monotonic() >= self._next_listing:
             if (listing := self._shared.conversations.newest(self._listed)) != self._listing:
                 update.conversations, update.older = self._listing = listing
-            self._next_listing = time.monotonic() + LOOK_SECONDS
+            self._next_listing = time.monotonic() + POLL_SECONDS
         return update
 
     def _conversation(self) -> Conversation | None:

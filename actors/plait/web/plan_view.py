@@ -120,11 +120,8 @@ def needs(report: Report) -> Iterator[Need]:
     if states.is_proposed(report.plan):
         yield Need("plan", "A plan to accept")
     for approval in states.open_approvals(report):
-        label = (
-            f"Approval to {wish}"
-            if (wish := states.plans_wish(approval))
-            else f"Approval{_within(approval.subtask_id)}"
-        )
+        wish = states.plans_wish(approval)
+        label = f"Approval to {wish}" if wish else f"Approval{_within(approval.subtask_id)}"
         yield Need("approval", label, approval.id, approval.subtask_id)
     for asked in states.open_questions(report):
         yield Need("question", f"Question{_within(asked.subtask_id)}", asked.id, asked.subtask_id)

@@ -124,7 +124,7 @@ class Timeline:
     def _planning_event(self, event: e.Event) -> None:
         match event:
             case e.AiPlanCreated(plan=plan) | e.PlanAmended(plan=Plan() as plan):
-                self._follow(plan, event)
+                self._set_plan(plan, event)
             case e.PlanProposed():
                 self._is_draft = True
                 self._lane(PLANNER.name, event).begin_span("plan", event.at)
@@ -140,7 +140,7 @@ class Timeline:
             case e.ReplanStarted():
                 self._lane(REPLANNER.name, event).begin_span("permit", event.at)
 
-    def _follow(self, plan: Plan, event: e.Event) -> None:
+    def _set_plan(self, plan: Plan, event: e.Event) -> None:
         known, self._deps = self._deps, {spec.id: spec.deps for spec in plan.subtasks}
         for id in known.keys() - self._deps.keys():
             self._subtask_lane(id, event).spans.clear()  # keep the lane, so that the page learns it is empty

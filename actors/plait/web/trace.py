@@ -25,16 +25,16 @@ class Call(Struct, tag=True):
 
 
 def entries(trace: Trace) -> list[Speech | Call]:
-    """The subtask's messages and calls in order. The system prompt is left out, since the card shows the intent."""
-    briefings = {message.seq for message in trace.messages if message.role == "system"}
+    """The subtask's messages and calls in order, without the briefing, since the card already shows the intent."""
     found: list[Speech | Call] = []
+    # A briefing is the system prompt and the task. Both come from one event, and so share a seq.
+    briefings = {message.seq for message in trace.messages if message.role == "system"}
     for said in (message for message in trace.messages if message.seq not in briefings):
         by_agent = said.role == "assistant"
         found.append(Speech(said.seq, by_agent, (markup.markdown if by_agent else markup.output)(said.content)))
     for call in trace.tool_executions:
         seconds, result = call.completed_at and call.completed_at - call.created_at, call.result or ""
-        shown: list[markup.Node] = (
-            markup.output(result) if call.tool == "run_command" else [result]
-        )  # a file is shown as it is
+        # Only a command's output is read for colours. A file is shown as it is.
+        shown: list[markup.Node] = markup.output(result) if call.tool == "run_command" else [result]
         found.append(Call(call.seq, call.tool, call.arguments, call_state(call), seconds, shown))
     return sorted(found, key=lambda entry: entry.seq)

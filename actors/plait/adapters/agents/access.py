@@ -2,8 +2,8 @@
 
 The budget holds only if Plait sees every call, and a key is safe only if the agent's commands cannot read it. So in the
 agent's copy of the user's variables and settings files, each provider's address becomes a gateway URL, and each key
-becomes a stand-in that only the gateway can exchange. The preset says which fields are addresses and keys. Where a
-provider's calls may not go through the gateway, `bypasses_gateway` is set.
+becomes a stand-in that only the gateway can exchange. The preset says which fields are addresses and keys. Some
+providers cannot be redirected: then the agent keeps the keys in their `pass_env`, and `bypasses_gateway` is set.
 """
 
 import re

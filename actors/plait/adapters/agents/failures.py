@@ -32,14 +32,14 @@ def is_logged_out(error: acp.RequestError) -> bool:
 
 
 def not_logged_in(name: str, agent: Preset, evidence: str) -> fx.Failed:
-    cure = f"Log in with `{agent.login}`" if agent.login else "Log in to it"
-    return fx.Failed("not_logged_in", f"{name} is not logged in. {cure}, and try again. {evidence}")
+    advice = f"Log in with `{agent.login}`" if agent.login else "Log in to it"
+    return fx.Failed("not_logged_in", f"{name} is not logged in. {advice}, and try again. {evidence}")
 
 
 def limit_in(error: acp.RequestError) -> fx.LimitReached | None:
     if error.code not in (_QUOTA_EXCEEDED, 429) and (is_logged_out(error) or not _LIMIT.search(said(error))):
         return None
-    return fx.LimitReached(clip(str(error), 300), _time(field(error.data, "resetsAt")))
+    return fx.LimitReached(clip(str(error), 300), _timestamp(field(error.data, "resetsAt")))
 
 
 def in_answer(answer: Any) -> acp.RequestError | None:
@@ -53,7 +53,7 @@ def in_answer(answer: Any) -> acp.RequestError | None:
     return acp.RequestError(code, string(failure, "title") or "The turn failed.")
 
 
-def _time(value: Any) -> float:
+def _timestamp(value: Any) -> float:
     """Converts RFC 3339, or seconds or milliseconds since 1970, to a timestamp. 0 if `value` is none of these."""
     if isinstance(value, int | float) and 0 < value < 10**14:
         return value / 1000 if value > 10**11 else float(value)

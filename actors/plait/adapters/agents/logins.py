@@ -44,33 +44,33 @@ class Login:
         self._place, self._own, self._home, self._redirected, self._check = place, own, home, redirected, check
         self._file = own.path(place).resolve()
         self._given = home.path.with_name(f"{home.path.name}-{Path(place).name}")
-        self._users: str | None = None  # the user's file, when the copy was last made from it
-        self._judged: str | None = None  # the copy, when `take_back` last read it
+        self._users_text: str | None = None  # the user's file, when the copy was last made from it
+        self._last_copy: str | None = None  # the copy, when `take_back` last read it
         self._lock = threading.Lock()
         self.tokens: frozenset[str] = frozenset()  # every token that the agent was given, for redaction
         self.has_changed = False  # since the agent started
 
     def give(self) -> None:
         """Copies the user's login into the agent's home."""
-        self._users = self._own.read(self._place)
-        if self._users is None:
+        self._users_text = self._own.read(self._place)
+        if self._users_text is None:
             return self._given.unlink(missing_ok=True)
-        self.tokens |= {each for each in values_in(self._users, _SECRET_FIELDS) if len(each) >= _SHORTEST_TOKEN}
-        self._home.write(self._place, given := self._redirected(self._users))
+        self.tokens |= {each for each in values_in(self._users_text, _SECRET_FIELDS) if len(each) >= _SHORTEST_TOKEN}
+        self._home.write(self._place, given := self._redirected(self._users_text))
         return write_atomically(self._given, given.encode(errors="surrogateescape"), private=True)
 
     def sync(self) -> None:
         with self._lock, suppress(OSError):
             self.take_back()
-            if self._own.read(self._place) != self._users:
+            if self._own.read(self._place) != self._users_text:
                 self.give()
                 self.has_changed = True
 
     def take_back(self) -> None:
         """Writes any tokens that the agent has renewed into the user's file."""
-        if (copy := self._home.read(self._place)) is None or copy == self._judged:
+        if (copy := self._home.read(self._place)) is None or copy == self._last_copy:
             return
-        self._judged = copy
+        self._last_copy = copy
         with suppress(OSError, ValueError, RecursionError):
             given, now = json.loads(self._given.read_bytes()), json.loads(copy)
             if now == given or not self._is_the_users(copy):

@@ -20,7 +20,8 @@ class AgentMissing(UsageError):
 def find(command: Iterable[str], env: dict[str, str]) -> list[str] | None:
     """`command` with its program as an absolute path, or None if that is not found. `env` may give the PATH."""
     program, *arguments = command
-    path = shutil.which(_expanded(program), path=env.get("PATH"))
+    expanded = Path(os.path.expanduser(program))  # noqa: PTH111 - pathlib raises for an unknown user
+    path = shutil.which(expanded, path=env.get("PATH"))
     return [str(Path(path).absolute()), *arguments] if path else None
 
 
@@ -28,8 +29,8 @@ def command_of(name: str, agent: Preset) -> list[str]:
     if not agent.command:
         raise AgentMissing(f"The agent {name} has no command. Give it one under [agents.{name}], in your own settings.")
     if (argv := find(agent.command, agent.env)) is None:
-        cure = f"Install it with: {agent.install}" if agent.install else f"Correct `command` under [agents.{name}]."
-        raise AgentMissing(f"The agent {name} needs the program {agent.command[0]}, which is not found. {cure}")
+        advice = f"Install it with: {agent.install}" if agent.install else f"Correct `command` under [agents.{name}]."
+        raise AgentMissing(f"The agent {name} needs the program {agent.command[0]}, which is not found. {advice}")
     return argv
 
 
@@ -50,7 +51,3 @@ def program_of(argv: list[str], servers: Iterable[list[str]], setup: AgentSetup)
         *(part for path in named if os.path.lexists(path) for part in toolchains.of_program(path)),
     )
     return Program(argv, setup.env, setup.home.shared, readable, setup.home.path, setup.access.network)
-
-
-def _expanded(path: str) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib raises for an unknown user

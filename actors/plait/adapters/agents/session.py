@@ -51,8 +51,8 @@ class Session:
         self.turn: OpenTurn | None = None
         self._meter, self._after = UsageMeter(), 0
         # The usage that the agent reports in a metered turn. It is charged only if the gateway saw no call.
-        self._withheld: list[fx.UsageSeen] = []
-        self._given: fx.Result | None = None
+        self._withheld_usage: list[fx.UsageSeen] = []
+        self._last_returned: fx.Result | None = None
         self._jobs: Jobs | None = None
         self._must_restart = False
         self._connection: Connection | None = None
@@ -93,18 +93,18 @@ class Session:
         while time.time() < effect.deadline or turn.is_over:
             turn.changed.clear()
             if turn.results:
-                self._given = turn.results[0][0]
-                return self._given
+                self._last_returned = turn.results[0][0]
+                return self._last_returned
             if effect.interrupt and not (turn.awaits_a_call or turn.is_cancelled):
                 await self._cancel(turn)
             setting, limit = (
                 ("command-timeout", effect.call_limit) if turn.runs_a_call else ("timeout", effect.idle_limit)
             )
             waits_for_model = self.gateway and self.gateway.is_busy
-            if (patience := limit if waits_for_model else turn.heard_at + limit - time.time()) <= 0:
+            if (time_left := limit if waits_for_model else turn.heard_at + limit - time.time()) <= 0:
                 return self._failed("timeout", f"was silent for {limit:g} seconds, which is its `{setting}`.")
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(patience, effect.deadline - time.time())):
+                async with asyncio.timeout(min(time_left, effect.deadline - time.time())):
                     await turn.changed.wait()
         return self._failed("timeout", "used up max-time.")
 
@@ -126,7 +126,7 @@ class Session:
             if self._prompting:
                 self._prompting.cancel()
             await self.setup.close()
-        unread = (result for result, _ in (self.turn.results if self.turn else ()) if result is not self._given)
+        unread = (result for result, _ in (self.turn.results if self.turn else ()) if result is not self._last_returned)
         return [*(result for result in unread if isinstance(result, fx.UsageSeen)), *self._uncounted()]
 
     # What Plait asks
@@ -137,7 +137,7 @@ class Session:
         capabilities = schema.ClientCapabilities(field_meta=self._agent.client_meta or None)
         hello = schema.InitializeRequest(protocol_version=acp.PROTOCOL_VERSION, client_capabilities=capabilities)
         answer = schema.InitializeResponse.model_validate(
-            await self._ask("initialize", hello), context=acp.WIRE_VALIDATION_CONTEXT
+            await self._request("initialize", hello), context=acp.WIRE_VALIDATION_CONTEXT
         )
         if answer.protocol_version != acp.PROTOCOL_VERSION:
             return self._failed(
@@ -147,23 +147,23 @@ class Session:
             return too_old
         if method := self.setup.access.auth_method:
             with suppress(acp.RequestError):  # if authentication was needed, the next request fails and says so
-                await self._ask("authenticate", schema.AuthenticateRequest(method_id=method))
-        able = answer.agent_capabilities or schema.AgentCapabilities()
-        has_http = bool(able.mcp_capabilities and able.mcp_capabilities.http)
+                await self._request("authenticate", schema.AuthenticateRequest(method_id=method))
+        offered = answer.agent_capabilities or schema.AgentCapabilities()
+        has_http = bool(offered.mcp_capabilities and offered.mcp_capabilities.http)
         listed = [_server(name, server) for name, server in servers.items() if has_http or not server.url]
         place: dict[str, Any] = {"cwd": str(self._worktree), "mcp_servers": listed}
         place["field_meta"] = self._agent.session_meta or None
         id, made, reported = "", None, (Usage(), 0.0)
-        if (earlier := effect.session_id) and able.load_session:
+        if (earlier := effect.session_id) and offered.load_session:
             with suppress(acp.RequestError):
-                made = await self._ask("session/load", schema.LoadSessionRequest(session_id=earlier, **place))
+                made = await self._request("session/load", schema.LoadSessionRequest(session_id=earlier, **place))
                 id, reported = earlier, (effect.reported, effect.reported_cost)
         loaded = bool(id)
         if not loaded:
-            made = await self._ask("session/new", schema.NewSessionRequest(**place))
+            made = await self._request("session/new", schema.NewSessionRequest(**place))
             id = schema.NewSessionResponse.model_validate(made, context=acp.WIRE_VALIDATION_CONTEXT).session_id
         if mode:  # a failure must be fatal, since in another mode the agent might act without asking
-            await self._ask("session/set_mode", schema.SetSessionModeRequest(session_id=id, mode_id=mode))
+            await self._request("session/set_mode", schema.SetSessionModeRequest(session_id=id, mode_id=mode))
         self._model, made = await self._choose(id, made, "model", effect.model)
         await self._choose(id, made, "thought_level", effect.effort)
         self._meter = UsageMeter(*reported, thinking_apart=self._agent.thinking_apart)
@@ -192,7 +192,7 @@ class Session:
         request = schema.PromptRequest(session_id=self.id, prompt=[schema.TextContentBlock(type="text", text=text)])
         answer = None
         try:
-            answer = await self._ask("session/prompt", request)
+            answer = await self._request("session/prompt", request)
             stop_reason = schema.PromptResponse.model_validate(answer).stop_reason
             self._report(turn, self._meter.of_turn(answer.get("usage")))
             if failed := failures.in_answer(answer):
@@ -218,7 +218,7 @@ class Session:
             async with asyncio.timeout(GRACE_SECONDS):
                 await self._connection.send_notification("session/cancel", {"sessionId": self.id})
 
-    async def _ask(self, method: str, request: BaseModel) -> Any:
+    async def _request(self, method: str, request: BaseModel) -> Any:
         assert self._connection
         return await self._connection.send_request(method, _wire(request))
 
@@ -263,7 +263,7 @@ class Session:
 
     def _report(self, turn: OpenTurn, seen: list[fx.UsageSeen]) -> None:
         if self.gateway:
-            self._withheld += seen
+            self._withheld_usage += seen
         else:
             turn.add(*seen)
 
@@ -273,7 +273,7 @@ class Session:
         A project's own settings can send an agent's calls around the gateway. Then only the agent's reports show the
         cost.
         """
-        withheld, self._withheld = self._withheld, []
+        withheld, self._withheld_usage = self._withheld_usage, []
         return [] if self.gateway and self.gateway.was_called else withheld
 
     def _priced(self, answer: Any) -> list[fx.UsageSeen]:

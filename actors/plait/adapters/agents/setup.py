@@ -57,7 +57,7 @@ class AgentSetup:
             await (gateway := Gateway(routes, self.settings, self.redacted)).start()
             self.gateway = gateway
         if self._has_login:
-            self._syncing = asyncio.create_task(self._keep_in_step())
+            self._syncing = asyncio.create_task(self._sync_forever())
 
     async def close(self) -> None:
         """Closes the gateway, and syncs the logins one last time. Call it after the agent's process has ended."""
@@ -82,7 +82,7 @@ class AgentSetup:
             await asyncio.sleep(_RENEWAL_SECONDS)
         return any(login.has_changed for login in self._logins)
 
-    async def _keep_in_step(self) -> None:
+    async def _sync_forever(self) -> None:
         while True:
             await asyncio.sleep(SYNC_SECONDS)
             await asyncio.to_thread(self.sync)

@@ -13,10 +13,10 @@ import msgspec
 from plait.core.effects import UsageSeen
 from plait_protocol.values import Usage
 
-_MOST = 10**12
+_MAX_TOKENS = 10**12
 _ROUNDING = 1e-9  # dollars, by which a sum of differences may exceed the total
 _NONE = Usage()
-_Count = Annotated[int, msgspec.Meta(ge=0, le=_MOST)] | None
+_Count = Annotated[int, msgspec.Meta(ge=0, le=_MAX_TOKENS)] | None
 
 
 class _Reported(msgspec.Struct, rename="camel"):
@@ -54,7 +54,7 @@ class UsageMeter:
 
         This is the only count for a turn that is cut off.
         """
-        before, self._context = self._context, used if 0 <= used <= _MOST else 0
+        before, self._context = self._context, used if 0 <= used <= _MAX_TOKENS else 0
         if used == before or not self._expects_call:
             return []
         self._contexts, self._expects_call = self._contexts + min(before, self._context), False

@@ -5,14 +5,14 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
-_MOST_NAMES = 40  # in one folder's line
-_MOST_FOLDERS = 2000
+_MAX_NAMES = 40  # in one folder's line
+_MAX_FOLDERS = 2000
 _INSTALLED = ("node_modules", "venv", "__pycache__", "target")
 
 
 def files_in(root: Path) -> Iterator[str]:
     """Lists a project's files where there is no git to ask. Skips hidden folders and installed dependencies."""
-    for _, (folder, subfolders, names) in zip(range(_MOST_FOLDERS), os.walk(root), strict=False):
+    for _, (folder, subfolders, names) in zip(range(_MAX_FOLDERS), os.walk(root), strict=False):
         subfolders[:] = sorted(name for name in subfolders if not (name.startswith(".") or name in _INSTALLED))
         yield from (Path(folder, name).relative_to(root).as_posix() for name in names)
 
@@ -32,7 +32,7 @@ def file_map(paths: Iterable[str], max_chars: int, first: str = "") -> str:
 
     def line(folder: str) -> str:
         inside = [f"{PurePosixPath(sub).name}/ ({sizes[sub]})" for sub in sorted(subfolders[folder])]
-        return f"{folder or '.'}/: {', '.join([*_some(inside), *_some(sorted(files[folder]))])}"
+        return f"{folder or '.'}/: {', '.join([*_shortened(inside), *_shortened(sorted(files[folder]))])}"
 
     lines: dict[str, str] = {}
     for start in dict.fromkeys((first, "")):
@@ -44,5 +44,5 @@ def file_map(paths: Iterable[str], max_chars: int, first: str = "") -> str:
     return "\n".join(lines[folder] for folder in sorted(lines)) if sizes or files[""] else ""
 
 
-def _some(names: list[str]) -> list[str]:
-    return names if len(names) <= _MOST_NAMES else [*names[:_MOST_NAMES], f"… {len(names) - _MOST_NAMES} more"]
+def _shortened(names: list[str]) -> list[str]:
+    return names if len(names) <= _MAX_NAMES else [*names[:_MAX_NAMES], f"… {len(names) - _MAX_NAMES} more"]

@@ -34,12 +34,11 @@ def setup(root: Path) -> str:
 def check(root: Path) -> str:
     package, name = from_json(root / "package.json"), _manager(root)
     scripts = table(package, "scripts")
+    dependencies = table(package, "devDependencies") | table(package, "dependencies")
     steps = []
     if strings(scripts, "typecheck"):
         steps.append(f"{name} run typecheck")
-    elif has(root, "tsconfig.json") and "typescript" in table(package, "devDependencies") | table(
-        package, "dependencies"
-    ):
+    elif has(root, "tsconfig.json") and "typescript" in dependencies:
         steps.append(f"{_MANAGERS[name].execute} tsc --noEmit")
     if any(script.strip() and _PLACEHOLDER not in script for script in strings(scripts, "test")):
         steps.append(_MANAGERS[name].test)

@@ -32,7 +32,7 @@ _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 class _Outcome(NamedTuple):
     found: list[str]
     status: int
-    complaint: str
+    stderr: str
 
 
 def search(
@@ -44,7 +44,7 @@ def search(
     options = [*_LINES, f"--context={min(max(context, 0), _MAX_CONTEXT)}", *(["--ignore-case"] if ignore_case else [])]
     for_any_line_end = f"(*ANYCRLF){pattern}" if "$" in pattern else pattern
     outcome = _grep(root, sandbox, [*options, "--perl-regexp", "-e", for_any_line_end, *scope], _matches, MAX_MATCHES)
-    if "USE_LIBPCRE" in outcome.complaint:  # this git was built without it
+    if "USE_LIBPCRE" in outcome.stderr:  # this git was built without it
         outcome = _grep(root, sandbox, [*options, "--extended-regexp", "-e", pattern, *scope], _matches, MAX_MATCHES)
     return _report(outcome, MAX_MATCHES, "\n`pattern` is a regex: put \\ before any ( [ { * + ? meant as text.")
 
@@ -70,7 +70,7 @@ def _scope(root: Root, path: str, glob: str) -> list[str]:
 
 
 def _report(outcome: _Outcome, limit: int, advice: str = "") -> str:
-    found, status, complaint = outcome
+    found, status, stderr = outcome
     if len(found) > limit:
         return "\n".join(
             [*found[:limit], f"[Only the first {limit} matches are shown. Narrow the pattern or the path.]"]
@@ -80,7 +80,7 @@ def _report(outcome: _Outcome, limit: int, advice: str = "") -> str:
     if status < 0:
         why = f"The search was stopped after {MAX_SECONDS:g} s. Use a simpler pattern, or give a path."
     else:
-        why = f"The search failed: {complaint}{advice}"
+        why = f"The search failed: {stderr}{advice}"
     if not found:
         raise ToolError(why)
     return "\n".join([*found, f"[{why}]"])

@@ -83,7 +83,7 @@ class Refusals:
     """What a server has rejected among the fields that the gateway adds to a request."""
 
     fields: frozenset[str] = frozenset()
-    above: int | None = None  # the server rejects an output limit above this
+    max_output: int | None = None  # the highest output limit that the server accepts
 
 
 @dataclass(frozen=True)
@@ -109,13 +109,13 @@ class ModelRequest:
     def limited(self, max_output: int, refusals: Refusals) -> Json:
         """A copy of the body with its output capped at `max_output`, and with a request for usage where needed."""
         body, limit = deepcopy(self.body), max(max_output // self._choices, 1)
-        holder = body
+        section = body
         for name in self.dialect.inside:
-            holder[name] = holder[name] if isinstance(holder.get(name), dict) else {}
-            holder = holder[name]
-        holder |= {name: min(own, limit) for name, own in self._own_limits.items()}
+            section[name] = section[name] if isinstance(section.get(name), dict) else {}
+            section = section[name]
+        section |= {name: min(own, limit) for name, own in self._own_limits.items()}
         if name := self._added_limit(refusals):
-            holder[name] = min(limit, refusals.above or limit)
+            section[name] = min(limit, refusals.max_output or limit)
         if limit < self._own_limits.get("max_tokens", 0) and count(body, "thinking", "budget_tokens") >= limit:
             thinking = body["thinking"] | {"budget_tokens": max(limit // 2, _LEAST_THINKING)}
             body["thinking"] = thinking if limit > _LEAST_THINKING else {"type": "disabled"}
@@ -130,14 +130,14 @@ class ModelRequest:
         Otherwise None.
         """
         if self._adds_request_for_usage(known) and re.search("stream_options|include_usage", words):
-            return Refusals(known.fields | {"stream_options"}, known.above)
+            return Refusals(known.fields | {"stream_options"}, known.max_output)
         if not (name := self._added_limit(known)):
             return None
-        sent = min(max_output, known.above or max_output)
+        sent = min(max_output, known.max_output or max_output)
         if (most := output_limit.model_maximum(words) or output_limit.room_in_window(words, sent)) and most < sent:
             return Refusals(known.fields, most)
         if name.lower() in words and re.search(UNSUPPORTED, words):
-            return Refusals(known.fields | {name}, known.above)
+            return Refusals(known.fields | {name}, known.max_output)
         return None
 
     @property

@@ -55,7 +55,7 @@ Outcome = fx.ModelReplied | fx.ModelFailed
 class _Call:
     waiting: fx.AgentCallWaiting
     task: asyncio.Task[Any]  # the request's handler, which is cancelled if the agent hangs up
-    order: asyncio.Future[fx.ForwardAgentCall | None] = field(default_factory=asyncio.Future)
+    grant: asyncio.Future[fx.ForwardAgentCall | None] = field(default_factory=asyncio.Future)
     outcome: Outcome = _NOT_SENT  # so far
     has_ended: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -103,13 +103,13 @@ class Gateway:
         """Rejects the waiting calls, and lets the calls in flight finish, so that their cost is known."""
         self._on_change, calls = None, list(self._calls.values())
         for call in calls:
-            if not call.order.done():
-                call.order.set_result(None)
+            if not call.grant.done():
+                call.grant.set_result(None)
         for call in calls:
             await call.has_ended.wait()
 
     async def next_call(self) -> fx.AgentCallWaiting:
-        while not (call := next((call for call in self._calls.values() if not call.order.done()), None)):
+        while not (call := next((call for call in self._calls.values() if not call.grant.done()), None)):
             self._arrived.clear()
             await self._arrived.wait()
         return call.waiting
@@ -117,8 +117,8 @@ class Gateway:
     async def forward(self, effect: fx.ForwardAgentCall) -> Outcome:
         if (call := self._calls.get(effect.call_id)) is None:
             return _NOT_SENT
-        if not call.order.done():
-            call.order.set_result(effect)
+        if not call.grant.done():
+            call.grant.set_result(effect)
         try:
             await call.has_ended.wait()
         except asyncio.CancelledError:
@@ -151,8 +151,8 @@ class Gateway:
 
     async def _pass_on(self, request: web.BaseRequest, address: str, body: Any) -> web.StreamResponse:
         try:
-            async with self._sent(request, address, body, self._settings.timeout) as answer:
-                return await self._whole(answer)
+            async with self._send(request, address, body, self._settings.timeout) as answer:
+                return await self._buffered(answer)
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             return _error(502, self._routes.without_keys(describe(error)))
 
@@ -167,38 +167,36 @@ class Gateway:
         self._calls[id], self.was_called = call, True
         self._arrived.set()
         try:
-            if (order := await call.order) is None:
+            if (grant := await call.grant) is None:
                 return _error(400, "the turn has ended")
-            return await self._relay(request, asked, model, call, order)
+            return await self._relay(request, asked, model, call, grant)
         finally:
             self._ended(call, asked, model)
 
     async def _relay(
-        self, request: web.BaseRequest, asked: ModelRequest, model: _Model, call: _Call, order: fx.ForwardAgentCall
+        self, request: web.BaseRequest, asked: ModelRequest, model: _Model, call: _Call, grant: fx.ForwardAgentCall
     ) -> web.StreamResponse:
         """Sends the call to the provider and relays the reply. Retries if the provider rejects a field that we added.
 
         Wherever this is cancelled, `call.outcome` says what the provider may have billed.
         """
-        idle_limit = order.idle_limit if asked.streams else max(order.idle_limit, catalog.THINKING_TIMEOUT)
+        idle_limit = grant.idle_limit if asked.streams else max(grant.idle_limit, catalog.THINKING_TIMEOUT)
         while True:
             call.outcome = fx.ModelFailed("cut", "the call was cut off")
             known = model.refusals[asked.dialect]
+            body = asked.limited(grant.max_output, known)
             try:
-                async with self._sent(
-                    request, asked.address, asked.limited(order.max_output, known), idle_limit
-                ) as got:
+                async with self._send(request, asked.address, body, idle_limit) as got:
                     if got.is_success:
-                        return await self._stream(request, got, asked.dialect.reply(order.max_output, _ignore), call)
-                    response = await self._whole(got)
+                        return await self._stream(request, got, asked.dialect.reply(grant.max_output, _ignore), call)
+                    response = await self._buffered(got)
             except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-                call.outcome = _broken(error)
+                call.outcome = _as_failure(error)
                 return _error(502, self._routes.without_keys(f"{call.waiting.address}: {call.outcome.detail}"))
             refused = failures.read_response(got.status_code, got.content, got.headers, time.time())
             call.outcome = failures.from_response(refused, asked.dialect.api)
-            if got.status_code not in (400, 422) or not (
-                learned := asked.learn(refused.words, order.max_output, known)
-            ):
+            learned = asked.learn(refused.words, grant.max_output, known) if got.status_code in (400, 422) else None
+            if not learned:
                 return response
             model.refusals[asked.dialect] = learned
 
@@ -214,19 +212,19 @@ class Gateway:
                 await response.write(data)
             interruption = None
         except (httpx2.HTTPError, ConnectionError) as error:
-            interruption = _broken(error)
+            interruption = _as_failure(error)
             if request.transport:
                 request.transport.close()  # so that the agent does not take the reply for a whole one
         finally:
             call.outcome = reply.result(interruption)
         return response
 
-    async def _whole(self, answer: httpx2.Response) -> web.Response:
+    async def _buffered(self, answer: httpx2.Response) -> web.Response:
         content, headers = self._routes.blanked(await answer.aread()), end_to_end(answer.headers.multi_items())
         return web.Response(status=answer.status_code, headers=headers, body=content)
 
     @asynccontextmanager
-    async def _sent(
+    async def _send(
         self, request: web.BaseRequest, address: str, body: Any, idle_limit: float
     ) -> AsyncIterator[httpx2.Response]:
         async with self._client.stream(
@@ -263,7 +261,7 @@ class Gateway:
         return value
 
 
-def _broken(error: Exception) -> fx.ModelFailed:
+def _as_failure(error: Exception) -> fx.ModelFailed:
     if isinstance(error, (*_NEVER_CONNECTED, httpx2.InvalidURL)):
         return fx.ModelFailed("unreachable", f"no connection: {describe(error)}")
     if isinstance(error, httpx2.TimeoutException):

@@ -13,7 +13,7 @@ from plait_protocol.values import AllowedBy, Risk, ToolSpec
 
 _NOBODY_TO_ASK = "it needs the user's approval, and this run is unattended"
 # The tools of an outside agent, other than its shell, that the sandbox fully confines.
-_HELD_BY_THE_SANDBOX = ("read_file", "search", "patch_file", "delete_file", "fetch", "think")
+_CONFINED_TOOLS = ("read_file", "search", "patch_file", "delete_file", "fetch", "think")
 
 
 class Ruling(NamedTuple):
@@ -117,7 +117,7 @@ class Approvals:
         names = {tool.name, f"{server}__*"} if (server := server_of(tool.name)) else {tool.name}
         if not names.isdisjoint(deny):
             return Ruling("deny", tool.risk, why=f"a deny rule names {tool.name}")
-        if self._is_outside and self._confined and tool.name in _HELD_BY_THE_SANDBOX:
+        if self._is_outside and self._confined and tool.name in _CONFINED_TOOLS:
             return Ruling("allow", "medium", "sandbox")
         if self._is_outside and arguments.get("outside") is True:
             return Ruling("ask", "high", why="it may reach outside the worktree's files")

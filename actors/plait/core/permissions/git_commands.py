@@ -13,7 +13,7 @@ _READERS = frozenset(
 _READERS_UNSAFE_FLAGS = "--output --ext-diff -O --open-files-in-pager --help"
 
 # Subcommands that change shared state, except with the verbs listed.
-_SHARED_BUT_FOR = {
+_SHARED_EXCEPT = {
     "stash": ("list", "show"),
     "worktree": ("list",),
     "notes": ("list", "show"),
@@ -96,8 +96,8 @@ def _changes_shared_state(subcommand: str, arguments: Words) -> bool:
             return verb in ("expire", "delete", "drop")
         case "lfs":
             return verb in ("install", "uninstall", "push", "prune", "migrate")
-    if subcommand in _SHARED_BUT_FOR:
-        return not arguments or arguments[0] not in _SHARED_BUT_FOR[subcommand]
+    if subcommand in _SHARED_EXCEPT:
+        return not arguments or arguments[0] not in _SHARED_EXCEPT[subcommand]
     return subcommand in _ALWAYS_SHARED
 
 

@@ -72,11 +72,11 @@ def package_manager_folders(command: str, cwd: str) -> list[str]:
         folder = programs.package_folder(part.program, part.arguments)
         if folder is not None:
             # An unknown folder is most likely the one that the command starts in.
-            folders.append(posixpath.normpath(posixpath.join(cwd, _entered(part.folder, folder) or ".")))
+            folders.append(posixpath.normpath(posixpath.join(cwd, _folder_after_cd(part.folder, folder) or ".")))
     return list(dict.fromkeys(folders))
 
 
-def _entered(folder: str | None, target: str) -> str | None:
+def _folder_after_cd(folder: str | None, target: str) -> str | None:
     if not is_literal(target) or (folder is None and not target.startswith("/")):
         return None
     return posixpath.normpath(posixpath.join(folder or "/", target))
@@ -105,7 +105,7 @@ class _Reader:
                 self._visit(body, (*(child for child in children if child != body), *redirects))
             case "list" | "negated_command" | "pipeline":
                 # The grammar hangs a final redirection on the whole list; bash gives it to the last command.
-                visit = self._visit_apart if node.type == "pipeline" else self._visit
+                visit = self._visit_in_subshell if node.type == "pipeline" else self._visit
                 for child in children:
                     visit(child, redirects if child == children[-1] else ())
             case "file_redirect" | "heredoc_redirect":
@@ -115,7 +115,7 @@ class _Reader:
                     self._run(SimpleCommand(), redirects)
                 self._construct(node)
 
-    def _visit_apart(self, node: Node, redirects: tuple[Node, ...]) -> None:
+    def _visit_in_subshell(self, node: Node, redirects: tuple[Node, ...]) -> None:
         folder = self.folder
         self._visit(node, redirects)
         self.folder = folder
@@ -178,7 +178,7 @@ class _Reader:
             assignments = tuple(takewhile(lambda word: "=" in word, words))
             names = tuple(assignment.partition("=")[0] for assignment in assignments)
             own = arguments[: -len(words)] if program == "env" else ()
-            folder = _entered(command.folder, flag_value(own, ("-C", "--chdir")) or ".")
+            folder = _folder_after_cd(command.folder, flag_value(own, ("-C", "--chdir")) or ".")
             self._add(SimpleCommand(words[len(names) :], folder, (*command.variables, *names)))
         if script is not None:
             before, self.folder = self.folder, command.folder
@@ -186,7 +186,7 @@ class _Reader:
             if program != "eval":
                 self.folder = before
         if program in ("cd", "pushd", "popd"):
-            self.folder = _entered(self.folder, next(iter(operands(arguments)), Computed("~")))
+            self.folder = _folder_after_cd(self.folder, next(iter(operands(arguments)), Computed("~")))
 
 
 def _assigned_name(node: Node) -> str:

@@ -36,8 +36,8 @@ class Frame(NamedTuple):
 def candidates(path: str, base: bytes, ours: bytes, theirs: bytes) -> list[bytes]:
     """Up to six distinct merges that keep both sides' work, likeliest first. `base` is empty if both added the file.
 
-    In every file, the first candidate puts our additions before theirs and the second puts them after, so the same
-    index makes the same choice across files. A binary file, or one above its language's size limit, has no candidates.
+    In every file alike, the first merge tried puts our additions before theirs, and the second puts them after. A
+    binary file, or one above its language's size limit, has no candidates.
     """
     language = language_of(path)
     limit = language.max_bytes if language else MAX_BYTES
