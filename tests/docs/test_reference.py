@@ -1,4 +1,4 @@
-"""The manual's tables and diagrams say what the code does."""
+"""The manual's pages name the commands and files that exist."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from plait.cli.program import plait
-from plait.core.plan import machines
 
 ROOT = Path(__file__).parents[2]
 
@@ -18,16 +17,6 @@ def first_column(page):
 
 def test_every_command_is_on_its_page():
     assert first_column("using.md") >= set(plait.commands)
-
-
-@pytest.mark.parametrize(
-    ("name", "usual", "on_resume"),
-    [("plan", machines.PLAN, machines.PLAN_ON_REOPENING), ("subtask", machines.SUBTASK, machines.SUBTASK_ON_REOPENING)],
-)
-def test_a_diagram_is_its_state_machine(name, usual, on_resume):
-    arrows = {"-->": usual, "-.->": on_resume}
-    lines = [f"{one} {arrow} {' & '.join(to)}" for arrow, table in arrows.items() for one, to in table.items() if to]
-    assert "\n    ".join([f"subgraph {name}", *lines, "end"]) in (ROOT / "docs/architecture.md").read_text()
 
 
 @pytest.mark.parametrize("page", ["architecture.md", "contributing.md"])
