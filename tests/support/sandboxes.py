@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from plait.adapters.commands.local import LocalCommandRunner
 from plait.adapters.project import Project
 from plait.adapters.sandbox import backends
 from plait.adapters.worktrees.pool import WorktreePool
@@ -40,7 +41,7 @@ class Machine:
         self.put(".gitconfig", "[user]\nname = Test\nemail = test@example.com\n")
         self.put(self.project / "README.md", "# Sample\n")
         self.outside("git init -qb main && git add -A && git commit -qm First")
-        self.settings, self.workspace = {}, None
+        self.settings, self.commands = {}, None
 
     def put(self, path, content, *, program=False) -> Path:
         (path := self.home / path).parent.mkdir(parents=True, exist_ok=True)
@@ -65,8 +66,9 @@ class Machine:
         state, head = project.prepare_state(), project.repository and project.repository.resolve("HEAD")
         pool = None if in_place or not head else WorktreePool(project.repository, state)
         settings = Settings(**self.settings)
-        self.workspace = Workspace(project, pool, "p", settings, self.sandbox, (), trusted=head if trusted else None)
-        self.folder = self.wait(self.workspace.open(A, head, usable=True))
+        workspace = Workspace(project, pool, "p", settings, self.sandbox, (), trusted=head if trusted else None)
+        self.commands = LocalCommandRunner(workspace)
+        self.folder = self.wait(self.commands.open(A, head, usable=True))
         self.cwd = self.folder.path
 
     def wait(self, work):
@@ -74,14 +76,14 @@ class Machine:
 
     def run(self, command, seconds=60, **options) -> fx.Exited:
         """As an agent's, or with `by_user` as a `run` subtask."""
-        if self.workspace is None:
+        if self.commands is None:
             self.new_plan()
-        return self.wait(self.workspace.run_command(fx.RunCommand(A, "call", command, 30_000, seconds, **options)))
+        return self.wait(self.commands.run_command(fx.RunCommand(A, "call", command, 30_000, seconds, **options)))
 
     def check(self, command) -> fx.Exited:
-        if self.workspace is None:
+        if self.commands is None:
             self.new_plan()
-        return self.wait(self.workspace.run(self.folder, command, 60))
+        return self.wait(self.commands.run_for_user(self.folder, command, 60))
 
     def inside(self, command, **options) -> str:
         exited = self.run(command, **options)
@@ -89,6 +91,6 @@ class Machine:
         return exited.output
 
     def close(self):
-        if self.workspace:
-            self.wait(self.workspace.release(A))
-            self.wait(self.workspace.close())
+        if self.commands:
+            self.wait(self.commands.release(A))
+            self.wait(self.commands.close())

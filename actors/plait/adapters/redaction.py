@@ -12,6 +12,7 @@ from plait.adapters.credentials import KEY_BLANK, SECRET_BLANK, without_password
 from plait.adapters.git.program import Git
 from plait.adapters.project import Project
 from plait.adapters.secret_values import Secret
+from plait_protocol.values import Guides
 
 __all__ = ["Redactor", "without_password"]
 
@@ -48,6 +49,9 @@ class Redactor:
             for at in range(1, len(pieces), 2):
                 pieces[at - 1], pieces[at + 1] = self._around_cut(pieces[at - 1], pieces[at + 1])
         return "".join(pieces)
+
+    def redacted_guides(self, guides: Iterable[tuple[str, str]]) -> Guides:
+        return tuple((path, self.redacted(text)) for path, text in guides)
 
     def _around_cut(self, before: str, after: str) -> tuple[str, str]:
         for secret, blank in self._blanks.items():

@@ -1,23 +1,16 @@
-"""A system's connections to clusters, and the choice of where a plan's commands run."""
+"""A system's connections to clusters, and the checks that come before a plan may use one."""
 
 import asyncio
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from plait.adapters.checks.runner import CheckRunner, LocalCheckRunner
-from plait.adapters.cluster.checks import ClusterCheckRunner
-from plait.adapters.cluster.placement import ClusterLost, Placement, Record
+from plait.adapters.cluster.placement import ClusterLost
 from plait.adapters.cluster.scheduler import Scheduler, Unreachable, Worker
 from plait.adapters.cluster.source import Source
-from plait.adapters.cluster.workspace import ClusterWorkspace
 from plait.adapters.project import Project
 from plait.adapters.sandbox import backends
-from plait.adapters.sandbox.policy import Sandbox
-from plait.adapters.worktrees.pool import WorktreePool
-from plait.adapters.worktrees.workspace import Workspace
 from plait_protocol.errors import UsageError
-from plait_protocol.events import Event
 from plait_protocol.settings import Settings
 
 if TYPE_CHECKING:
@@ -37,23 +30,19 @@ class Survey(NamedTuple):
         return sum(worker.threads for worker in self.accepted)
 
 
-async def _unrecorded(event: Event) -> None:
-    pass
-
-
 class Clusters:
-    """It is used on one event loop."""
+    """One connection for each scheduler. `client` is the host's own, if it gave one. Use it on one event loop."""
 
     def __init__(self, client: "distributed.Client | None" = None) -> None:
         self._hosts = Scheduler(address_of(client), client) if client else None
         self._own: dict[tuple[str, bool], Scheduler] = {}
 
     async def survey(self, settings: Settings) -> Survey:
-        scheduler, accepted, refused = self._scheduler(settings), [], []
+        scheduler, accepted, refused = self.scheduler(settings), [], []
         sandbox = await asyncio.to_thread(backends.working, settings)
 
         async def judge(worker: Worker) -> None:
-            with suppress(Unreachable):  # it is asked again if it is ever given a command
+            with suppress(Unreachable):  # the worker is asked again before it gets a command
                 if why := (await scheduler.describe(worker.address)).refusal(sandbox):
                     refused.append((worker, why))
                 else:
@@ -62,32 +51,10 @@ class Clusters:
         await asyncio.gather(*map(judge, (await scheduler.workers()).values()))
         return Survey(tuple(sorted(accepted)), tuple(sorted(refused)))
 
-    def runners(
-        self,
-        project: Project,
-        plan_id: str,
-        base: str | None,
-        settings: Settings,
-        sandbox: Sandbox | None,
-        secrets: Collection[str],
-        folder: str,
-        trusted: str | None,
-        history: Iterable[Event] = (),
-        record: Record = _unrecorded,
-    ) -> tuple[Workspace, CheckRunner]:
-        """What runs a plan's commands, and its checks. Nothing connects until one of them has something to run."""
-        pool = WorktreePool(project.repository, project.state) if project.repository and base else None
-        if pool is None or not settings.cluster:
-            workspace = Workspace(project, pool, plan_id, settings, sandbox, secrets, folder, trusted)
-            return workspace, LocalCheckRunner(workspace, history)
-        placement = Placement(self._scheduler(settings), settings.cluster_timeout, sandbox, record)
-        remote = ClusterWorkspace(project, pool, plan_id, settings, sandbox, secrets, folder, trusted, placement)
-        return remote, ClusterCheckRunner(remote, history)
-
     async def close(self) -> None:
         await asyncio.gather(*(scheduler.close() for scheduler in (self._hosts, *self._own.values()) if scheduler))
 
-    def _scheduler(self, settings: Settings) -> Scheduler:
+    def scheduler(self, settings: Settings) -> Scheduler:
         address, insecure = settings.cluster, settings.cluster_insecure
         if self._hosts and self._hosts.address == address:
             return self._hosts

@@ -9,13 +9,11 @@ from msgspec.structs import replace
 
 from plait.adapters.agents.runner import OutsideAgents
 from plait.adapters.blocking import run_to_completion
-from plait.adapters.checks.runner import CheckRunner
 from plait.adapters.cluster.placement import ClusterLost, WorkerLost
-from plait.adapters.commands.local import LocalCommandRunner
 from plait.adapters.git.branches import BranchTaken
 from plait.adapters.models.client import ModelClient
 from plait.adapters.tools.sources import ToolSource, predict_edit
-from plait.adapters.worktrees.workspace import SetupFailed, Workspace
+from plait.adapters.worktrees.setup import SetupFailed
 from plait.adapters.worktrees.worktree import WorktreeLost
 from plait.core import cluster
 from plait.core import effects as fx
@@ -23,6 +21,7 @@ from plait.core.text import valid_unicode
 from plait.runtime.logs import logger
 from plait.system import host_effects
 from plait.system.git_effects import GitEffects
+from plait.system.runners import Runners
 from plait_protocol.errors import PlaitError
 from plait_protocol.events import AiTextDelta, Event
 from plait_protocol.records import PlanRecord
@@ -41,15 +40,14 @@ class RealEffects:
     def __init__(
         self,
         plan: PlanRecord,
-        workspace: Workspace,
-        checks: CheckRunner,
+        runners: Runners,
         model: Callable[[str], ModelClient],
         tool_sources: Iterable[ToolSource],
         on_text: Callable[[AiTextDelta], None],
     ) -> None:
         """`model` gives the client of a provider, by its name."""
-        self._plan, self._workspace, self._checks = plan, workspace, checks
-        self._model, self._on_text, self._agents = model, on_text, OutsideAgents(LocalCommandRunner(workspace))
+        self._plan, self._runners, self._workspace = plan, runners, runners.local.workspace
+        self._model, self._on_text, self._agents = model, on_text, OutsideAgents(runners.local)
         self._tools = {spec.name: source for source in tool_sources for spec in source.specs}
 
     async def execute(self, effect: fx.Effect) -> fx.Result:
@@ -65,16 +63,16 @@ class RealEffects:
 
     async def close(self) -> list[Event]:
         """Ends the processes that outlast an effect. The events are the last reports of outside agents."""
-        reports, _ = await asyncio.gather(self._agents.close(), self._workspace.close())
+        reports, _ = await asyncio.gather(self._agents.close(), self._runners.commands.close())
         return reports
 
     @cached_property
     def _git(self) -> GitEffects:
         assert self._workspace.repository, "only a plan with a base asks for git"
-        return GitEffects(self._plan.id, self._workspace.repository, self._workspace, self._checks)
+        return GitEffects(self._plan.id, self._workspace.repository, self._workspace, self._runners.checks)
 
     async def _execute(self, effect: fx.Effect) -> fx.Result:
-        workspace = self._workspace
+        workspace, (local, commands, checks) = self._workspace, self._runners
         match effect:
             case fx.CallModel(role="compress"):
                 return await self._model(effect.provider).call(effect, lambda text: None)
@@ -84,13 +82,13 @@ class RealEffects:
                 return await self._agents.open(effect)
             case fx.FollowTurn(holder):
                 heard = await self._agents.follow(effect, partial(self._stream, holder.name, holder.subtask_id))
-                return host_effects.with_refusals(heard, workspace.refused_to(holder))
+                return host_effects.with_refusals(heard, local.refused_to(holder))
             case fx.AwaitAgentCall():
                 return await self._agents.next_call(effect)
             case fx.ForwardAgentCall():
                 return await self._agents.forward(effect)
             case fx.UseTool(tool=name):
-                workspace.note_tool(effect)
+                commands.note_tool(effect)
                 answered = await self._tools[name].call(effect, workspace)
                 if (text := workspace.redacted(answered.text)) == answered.text:
                     return answered
@@ -98,31 +96,31 @@ class RealEffects:
             case fx.PredictEdit():
                 return await run_to_completion(predict_edit, effect, workspace)
             case fx.RunCommand():
-                return await workspace.run_command(effect)
+                return await commands.run_command(effect)
             case fx.Sleep(until):
                 while (left := until - time.time()) > 0:  # asyncio's clock stops while a laptop sleeps
                     await asyncio.sleep(min(left, _LONGEST_SLEEP))
                 return fx.Finished()
             case fx.TryHosts():
-                return await host_effects.try_hosts(effect, workspace, self._checks)
+                return await host_effects.try_hosts(effect, self._runners)
             case fx.OpenHost():
                 return await run_to_completion(host_effects.open_host, effect, workspace)
             case fx.OpenWorktree(holder, commit, usable, runs_here):
                 await self._agents.end(holder)
-                return fx.Opened(str((await workspace.open(holder, commit, usable=usable, runs_here=runs_here)).path))
+                return fx.Opened(str((await commands.open(holder, commit, usable=usable, runs_here=runs_here)).path))
             case fx.ReleaseWorktree(holder, fx.KeepEdits() as keep):
                 kept = await workspace.run_throttled(self._git.keep_edits, holder, keep)
-                await workspace.release(holder)
+                await commands.release(holder)
                 return kept
             case fx.ReleaseWorktree(holder):
                 last_report = await self._agents.release(holder)
-                await workspace.release(holder)
+                await commands.release(holder)
                 return last_report
             case fx.Check():
-                return await self._checks.check(effect)
+                return await checks.check(effect)
             case fx.CommitWorktree(holder):
                 await self._agents.end(holder, unless_idle=True)
-                await workspace.end_background(holder)
+                await commands.end_background(holder)
         return await self._git.execute(effect)
 
     def _stream(self, agent: str, subtask_id: str | None, text: str) -> None:

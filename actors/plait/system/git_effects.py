@@ -12,7 +12,8 @@ from plait.adapters.git.merging import Merges
 from plait.adapters.git.repository import Repository
 from plait.adapters.git.vetting import proposal_faults
 from plait.adapters.sandbox.leftovers import has_stash
-from plait.adapters.worktrees.workspace import SetupFailed, Workspace
+from plait.adapters.worktrees.setup import SetupFailed
+from plait.adapters.worktrees.workspace import Workspace
 from plait.adapters.worktrees.worktree import WorktreeLost
 from plait.core import effects as fx
 from plait.core.addresses import Address

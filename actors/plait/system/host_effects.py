@@ -2,30 +2,33 @@
 
 from msgspec.structs import replace
 
-from plait.adapters.checks.runner import CheckRunner
 from plait.adapters.network.open_hosts import open_hosts
 from plait.adapters.worktrees.workspace import Workspace
 from plait.core import effects as fx
 from plait.core.permissions import hosts
+from plait.system.runners import Runners
 
 
-async def try_hosts(effect: fx.TryHosts, workspace: Workspace, checks: CheckRunner) -> fx.HostsOpen:
-    """The quick way first. A trusted check opens each host that it uses, whether or not it passes."""
-    assert workspace.isolation, "only a confined command is refused a host"
-    network, settings = workspace.isolation.network, workspace.settings
+async def try_hosts(effect: fx.TryHosts, runners: Runners) -> fx.HostsOpen:
+    """Asks the package managers first, which is quick.
+
+    If that leaves a host closed, runs the check on the trusted commit, which opens each host that the check uses.
+    """
+    assert runners.local.isolation, "only a confined command is refused a host"
+    network, workspace = runners.local.isolation.network, runners.local.workspace
     found = await network.which_are_open(effect.hosts, effect.command)
     if workspace.trusted and found != effect.hosts:
-        command = effect.command if effect.command == settings.verify else settings.check
-        await checks.check(fx.Check(workspace.trusted, command or "true", reuse_failure=True))
+        command = effect.command if effect.command == workspace.settings.verify else workspace.settings.check
+        await runners.checks.check(fx.Check(workspace.trusted, command or "true", reuse_failure=True))
         found = await network.which_are_open(effect.hosts, effect.command)
     return fx.HostsOpen(found)
 
 
-async def check_with_hosts(check: fx.Check, workspace: Workspace, checks: CheckRunner) -> fx.Checked:
-    """For a check outside a plan, where nobody is asked. It runs again if the trusted commit uses its hosts too."""
-    checked = await checks.check(check)
-    if checked.refused and (await try_hosts(fx.TryHosts(checked.refused, check.command), workspace, checks)).hosts:
-        return await checks.check(check)
+async def check_with_hosts(check: fx.Check, runners: Runners) -> fx.Checked:
+    """Runs a check where no user can be asked, and again if the trusted commit uses the hosts that were refused."""
+    checked = await runners.checks.check(check)
+    if checked.refused and (await try_hosts(fx.TryHosts(checked.refused, check.command), runners)).hosts:
+        return await runners.checks.check(check)
     return checked
 
 

@@ -43,6 +43,7 @@ from plait.system.engine import Engine, HostPermits, parts
 from plait.system.executor import RealEffects
 from plait.system.host_effects import check_with_hosts
 from plait.system.models import Models
+from plait.system.runners import runners_of, workspace_of
 from plait_protocol.commands import Command, Reply
 from plait_protocol.errors import PlaitError
 from plait_protocol.events import AiTextDelta, Event, PlanTakenUp
@@ -110,14 +111,14 @@ class PlanRunner:
         plan, settings = fold.report.plan, taken_up.settings
         sandbox = backends.chosen(settings) if taken_up.confined else None
         trusted = fold.opened.earlier_work.base if fold.opened.earlier_work else plan.base
-        terms = plan.id, plan.base, settings, sandbox, self.models.secrets(settings), plan.folder, trusted
-        history, record = journal.read(streams.of_plan(plan.id)), partial(_record, journal, plan)
-        workspace, checks = self._clusters.runners(self._project, *terms, history, record)
+        workspace = workspace_of(self._project, self.models, settings, sandbox, trusted, plan)
+        history = journal.read(streams.of_plan(plan.id))
+        runners = runners_of(workspace, self._clusters, partial(_record, journal, plan), history)
         overlaps = _overlap_finder(plan, workspace, history)
         mcp_tools = McpTools(self._mcp_servers, settings.mcp, taken_up.host_tools)
-        sources: list[ToolSource] = [FileTools(overlaps), mcp_tools, *self._tool_sources]
+        sources: list[ToolSource] = [FileTools(runners.local.sandbox_prefix, overlaps), mcp_tools, *self._tool_sources]
         model = partial(self.models.client_of, settings)
-        executor = RealEffects(plan, workspace, checks, model, sources, self._on_text)
+        executor = RealEffects(plan, runners, model, sources, self._on_text)
         lock.announce(Owner(os.getpid(), self.endpoint))
         self.failures.pop(plan.id, None)
         self.owned[plan.id] = owned = OwnedPlan(lock, journal, EffectRunner(self._loop, executor.execute), executor)
@@ -138,12 +139,11 @@ class PlanRunner:
 
     def check(self, plan: PlanRecord, settings: Settings, sandbox: Sandbox | None, commit: str, head: str) -> Checked:
         """Runs a plan's check on a commit, while the plan itself is not running. `head` is the user's own."""
-        terms = plan.id, plan.base, settings, sandbox, self.models.secrets(settings), plan.folder, head
-        workspace, checks = self._clusters.runners(self._project, *terms)
+        runners = runners_of(workspace_of(self._project, self.models, settings, sandbox, head, plan), self._clusters)
         try:
-            return self._wait_for(check_with_hosts(Check(commit, plan.check_command), workspace, checks))
+            return self._wait_for(check_with_hosts(Check(commit, plan.check_command), runners))
         finally:
-            self._wait_for(workspace.close())
+            self._wait_for(runners.commands.close())
 
     def release(self, plan_id: str) -> None:
         """Stops a plan where it is, as a kill would, but waits until its commands and git steps have ended."""

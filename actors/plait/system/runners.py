@@ -1,9 +1,14 @@
 """Chooses where a plan's shell commands and checks run: on this machine, or on a cluster."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from plait.adapters.checks.runner import CheckRunner
-from plait.adapters.cluster.placement import Record
+from plait.adapters.checks.runner import CheckRunner, LocalCheckRunner
+from plait.adapters.cluster.checks import ClusterCheckRunner
+from plait.adapters.cluster.placement import Placement, Record
+from plait.adapters.cluster.runner import ClusterCommandRunner
+from plait.adapters.commands.local import LocalCommandRunner
+from plait.adapters.commands.port import CommandRunner
 from plait.adapters.project import Project
 from plait.adapters.sandbox.policy import Sandbox
 from plait.adapters.worktrees.pool import WorktreePool
@@ -11,11 +16,14 @@ from plait.adapters.worktrees.workspace import Workspace
 from plait.system.clusters import Clusters
 from plait.system.models import Models
 from plait.system.record_store import new_id
+from plait_protocol.events import Event
 from plait_protocol.records import PlanRecord
 from plait_protocol.settings import Settings
 
 
 class Runners(NamedTuple):
+    local: LocalCommandRunner  # for what always runs on this machine, such as outside agents
+    commands: CommandRunner
     checks: CheckRunner
 
 
@@ -33,7 +41,20 @@ def workspace_of(
     return Workspace(project, pool, plan_id, settings, sandbox, models.secrets(settings), folder, trusted)
 
 
-def runners_of(workspace: Workspace, clusters: Clusters, record: Record) -> Runners:
-    w = workspace
-    terms = w._plan_id, w.trusted, w.settings, w.sandbox, w._secrets, w._start_folder, w.trusted
-    return Runners(clusters.runners(w._project, *terms, record=record)[1])
+async def _unrecorded(event: Event) -> None:
+    pass
+
+
+def runners_of(
+    workspace: Workspace, clusters: Clusters, record: Record = _unrecorded, history: Iterable[Event] = ()
+) -> Runners:
+    """Nothing connects until there is something to run.
+
+    `record` stores the cluster's events. `history` is the plan's stored events, whose passed checks still count.
+    """
+    local, settings = LocalCommandRunner(workspace), workspace.settings
+    if not (settings.cluster and workspace.has_worktrees):
+        return Runners(local, local, LocalCheckRunner(local, history))
+    placement = Placement(clusters.scheduler(settings), settings.cluster_timeout, workspace.sandbox, record)
+    remote = ClusterCommandRunner(local, placement)
+    return Runners(local, remote, ClusterCheckRunner(remote, history))

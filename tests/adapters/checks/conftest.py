@@ -6,12 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from plait.adapters.checks.runner import LocalCheckRunner
 from plait.adapters.project import Project, default_home
 from plait.adapters.worktrees.pool import WorktreePool
 from plait.adapters.worktrees.workspace import Workspace
 from plait.core import effects as fx
+from plait.system.clusters import Clusters
 from plait.system.executor import RealEffects
+from plait.system.runners import runners_of
 from plait_protocol.settings import Settings
 from support.sandboxes import BUBBLEWRAP
 
@@ -22,7 +23,7 @@ class Effects:
         pool = WorktreePool(self.project.repository, self.project.prepare_state())
         workspace = Workspace(self.project, pool, id, Settings(**settings), BUBBLEWRAP if confined else None, ())
         plan = SimpleNamespace(id=id, conversation_id="c")
-        self.execute = RealEffects(plan, workspace, LocalCheckRunner(workspace, history), None, (), print).execute
+        self.execute = RealEffects(plan, runners_of(workspace, Clusters(), history=history), None, (), print).execute
 
     def do(self, effect):
         result = self._runner.run(self.execute(effect))

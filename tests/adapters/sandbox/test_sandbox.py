@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from plait.adapters.commands.local import Program
 from plait.adapters.network import indexes
 from plait.adapters.sandbox import bubblewrap
 from plait.adapters.sandbox.user_home import UserHome
-from plait.adapters.worktrees.workspace import Program
 from support.sandboxes import BUBBLEWRAP, SRT, A, needs_sandbox
 
 PYENV = shutil.which("pyenv")
@@ -373,11 +373,11 @@ def test_a_program_that_plait_talks_to_has_its_own_home_and_may_be_kept_from_wri
     machine.put(machine.cwd / ".env", "Private")
     login = machine.put(".mine/login", "a").parent
     script = "read word; touch made; echo $word $(cat ~/.mine/login .env) $HOME"
-    home = machine.workspace.scratch(machine.folder) / "own"
+    home = machine.commands.workspace.scratch(machine.folder) / "own"
     program = Program(["/bin/sh", "-c", script], {}, (login,), (), home, (), (machine.cwd / ".env",))
 
     async def talk():
-        piped = await (await machine.workspace.spawn(A, program, read_only=True)).connect()
+        piped = await (await machine.commands.spawn(A, program, read_only=True)).connect()
         piped.writer.write(b"hello\n")
         try:
             return (await piped.reader.readline()).decode()

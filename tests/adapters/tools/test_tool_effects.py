@@ -15,7 +15,6 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from plait.adapters.checks.runner import LocalCheckRunner
 from plait.adapters.files import search
 from plait.adapters.project import Project, default_home
 from plait.adapters.sandbox import background
@@ -24,7 +23,9 @@ from plait.adapters.worktrees.pool import WorktreePool
 from plait.adapters.worktrees.workspace import Workspace
 from plait.core import effects as fx
 from plait.core.addresses import Address
+from plait.system.clusters import Clusters
 from plait.system.executor import RealEffects
+from plait.system.runners import runners_of
 from plait_protocol.settings import Settings
 from support.sandboxes import BUBBLEWRAP, needs_sandbox
 
@@ -54,11 +55,12 @@ class Holders:
     def __init__(self, root, runner, is_confined):
         project = Project.find(root, default_home())
         pool = WorktreePool(project.repository, project.prepare_state())
-        self.workspace = Workspace(
+        workspace = Workspace(
             project, pool, "p", Settings(setup="", check=""), BUBBLEWRAP if is_confined else None, [KEY]
         )
+        runners = runners_of(workspace, Clusters())
         plan = SimpleNamespace(id="p", conversation_id="c")
-        self.effects = RealEffects(plan, self.workspace, LocalCheckRunner(self.workspace), None, [FileTools()], print)
+        self.effects = RealEffects(plan, runners, None, [FileTools(runners.local.sandbox_prefix)], print)
         self.runner, self.base = runner, project.repository.git.line("rev-parse", "HEAD")
         self.seconds = f"300.{uuid.uuid4().int % 10**9}"  # a sleep that can be told from every other process
         self.path = self.open("a")
@@ -99,7 +101,7 @@ def holders(request, repo, monkeypatch):
     repo.commit({"server.py": SERVER, "client.py": CLIENT, "greeting": "hello", ".gitignore": "vendor/\n"})
     with asyncio.Runner() as runner:
         yield (holders := Holders(repo.root, runner, getattr(request, "param", False)))
-        runner.run(holders.workspace.close())
+        runner.run(holders.effects.close())
 
 
 @pytest.fixture
@@ -204,7 +206,7 @@ def test_background_commands_end_with_the_holders_work_and_leave_nothing(holders
     log = holders.start_sleepers().log
     assert holders.sleepers()
     if ending == "close":
-        holders.runner.run(holders.workspace.close())
+        holders.runner.run(holders.effects.close())
     elif ending == "open":
         holders.open("a")
     else:

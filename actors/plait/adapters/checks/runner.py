@@ -15,9 +15,11 @@ from msgspec.structs import replace
 from plait.adapters.blocking import run_to_completion
 from plait.adapters.checks.lock import check_lock, check_slot
 from plait.adapters.checks.results import CheckResults
+from plait.adapters.commands.local import LocalCommandRunner
 from plait.adapters.git.lock_files import lock_command
 from plait.adapters.git.program import readable
-from plait.adapters.worktrees.workspace import SetupFailed, WorkFolder, Workspace
+from plait.adapters.worktrees.setup import SetupFailed
+from plait.adapters.worktrees.workspace import WorkFolder
 from plait.adapters.worktrees.worktree import Worktree
 from plait.core import effects as fx
 from plait.core.addresses import Address
@@ -41,13 +43,13 @@ class CheckRunner(Protocol):
 
 
 class LocalCheckRunner:
-    def __init__(self, workspace: Workspace, history: Iterable[Event] = (), locks: Path | None = None) -> None:
+    def __init__(self, runner: LocalCommandRunner, history: Iterable[Event] = (), locks: Path | None = None) -> None:
         """`history` is the plan's stored events, whose passes still count. Checks that share ports share `locks`."""
-        self._locks = locks or workspace.state / "checks"
-        self._workspace, self._time_limit = workspace, workspace.settings.check_timeout
+        self._runner, self._workspace = runner, runner.workspace
+        self._locks, self._settings = locks or runner.workspace.state / "checks", runner.workspace.settings
         self._results = CheckResults(history)
         self._idle = asyncio.LifoQueue[Address]()  # the holders of worktrees, for the checks that bring none
-        for number in reversed(range(workspace.settings.check_parallel or 1)):
+        for number in reversed(range(self._settings.check_parallel or 1)):
             self._idle.put_nowait(Address.check(number))
 
     async def check(self, effect: fx.Check) -> fx.Checked:
@@ -55,7 +57,7 @@ class LocalCheckRunner:
         if repository and effect.commit:
             tree = await run_to_completion(repository.tree, effect.commit)
         if effect.holder:
-            return await self._check_as_it_is(effect, await self._workspace.usable_folder_of(effect.holder), tree)
+            return await self._check_as_it_is(effect, await self._runner.usable_folder_of(effect.holder), tree)
         run = partial(_confirmed, effect, partial(self._run_in_fresh_worktree, effect, tree))
         return await (self._results.known_or_run(tree, effect, run) if tree else run())
 
@@ -67,14 +69,14 @@ class LocalCheckRunner:
             await workspace.run_throttled(worktree.roll_back_interrupted, tree)
         files = await workspace.run_throttled(worktree.snapshot)
         run = partial(_confirmed, effect, partial(self._run_and_roll_back, effect.command, worktree, files))
-        if files != tree or (effect.holder and workspace.has_background(effect.holder)):  # a server may answer it
+        if files != tree or (effect.holder and self._runner.has_background(effect.holder)):  # a server may answer it
             return await run()
 
         async def run_as_tree() -> fx.Checked:
             return replace(await run(), tree=tree)
 
         checked = self._results.known(tree, effect)
-        if not checked and await workspace.run_throttled(worktree.is_as_if_fresh, tree, workspace.settings):
+        if not checked and await workspace.run_throttled(worktree.is_as_if_fresh, tree, self._settings):
             checked = await self._results.known_or_run(tree, effect, run_as_tree)
         checked = checked or await run()
         # `VerifyFinished` has no `changed`, so with a tree this would pass for a clean result after a resume.
@@ -88,11 +90,10 @@ class LocalCheckRunner:
             await run_to_completion(worktree.roll_back)
 
     async def _run_in_fresh_worktree(self, effect: fx.Check, tree: str, alone: bool) -> _Run:
-        settings = self._workspace.settings
         async with self._holder() as holder:
             try:
-                folder = await self._workspace.open(holder, effect.commit, usable=True)
-                if effect.command not in (settings.check, settings.verify):  # a model may have written it
+                folder = await self._runner.open(holder, effect.commit, usable=True)
+                if effect.command not in (self._settings.check, self._settings.verify):  # a model may have written it
                     folder = folder._replace(trusted=False)
                 checked, overlapped = await self._run(effect.command, folder, alone, tree)
                 return _Run(replace(checked, tree=tree if folder.worktree else ""), overlapped)
@@ -106,16 +107,16 @@ class LocalCheckRunner:
             yield holder
         finally:
             try:
-                await self._workspace.release(holder)
+                await self._runner.release(holder)
             finally:
                 self._idle.put_nowait(holder)
 
     async def _run(self, command: str, folder: WorkFolder, alone: bool, files: str = "") -> _Run:
         """`files` is the tree that the folder holds, if it is a worktree."""
-        workspace, limit, locks = self._workspace, self._time_limit, self._locks
+        workspace, limit, locks = self._workspace, self._settings.check_timeout, self._locks
         async with check_lock(locks, alone=alone) as has_overlapped:
             with check_slot(locks) as slot:
-                done = await workspace.run(folder, f"export PLAIT_SLOT={slot}; {command}", limit)
+                done = await self._runner.run_for_user(folder, f"export PLAIT_SLOT={slot}; {command}", limit)
             overlapped = has_overlapped()
         output = done.output.replace(f"{folder.path}/", "")
         output += f"\n[The check ran past check-timeout, {limit:g} seconds.]" if done.timed_out else ""
@@ -126,11 +127,11 @@ class LocalCheckRunner:
 
     async def relock(self, commit: str, locks: list[str]) -> str:
         async with self._holder() as holder:
-            folder = await self._workspace.open(holder, commit, usable=False)
+            folder = await self._runner.open(holder, commit, usable=False)
             assert folder.worktree
             for lock in locks:
                 command = f"cd ./{shlex.quote(str(Path(lock).parent))} && {lock_command(lock)}"
-                done = await self._workspace.run(folder, command, self._time_limit)
+                done = await self._runner.run_for_user(folder, command, self._settings.check_timeout)
                 if done.code:
                     raise SetupFailed(f"{readable(lock)} could not be regenerated:\n{done.output[-2000:]}")
             return await run_to_completion(_with_files_of, folder.worktree, commit, locks)

@@ -10,29 +10,28 @@ from plait.adapters.checks.results import CheckResults
 from plait.adapters.checks.runner import LocalCheckRunner
 from plait.adapters.cluster import messages as m
 from plait.adapters.cluster.remote import Outcome
-from plait.adapters.cluster.workspace import ClusterWorkspace
-from plait.adapters.worktrees.workspace import SetupFailed
+from plait.adapters.cluster.runner import ClusterCommandRunner
+from plait.adapters.worktrees.setup import SetupFailed
 from plait.core import cluster
 from plait.core import effects as fx
 from plait_protocol.events import Event
 
 
 class ClusterCheckRunner:
-    def __init__(self, workspace: ClusterWorkspace, history: Iterable[Event] = ()) -> None:
+    def __init__(self, runner: ClusterCommandRunner, history: Iterable[Event] = ()) -> None:
         """`history` is the plan's stored events, whose passes still count."""
-        self._workspace, self._results = workspace, CheckResults(history)
+        self._runner, self._workspace, self._results = runner, runner.local.workspace, CheckResults(history)
         self._failed_on: dict[tuple[str, str], str] = {}  # the worker's address, by tree and command
-        self._at_home = LocalCheckRunner(workspace)
+        self._at_home = LocalCheckRunner(runner.local)
 
     async def check(self, effect: fx.Check) -> fx.Checked:
-        workspace = self._workspace
-        assert workspace.repository and effect.commit
-        tree = await run_to_completion(workspace.repository.tree, effect.commit)
+        assert self._workspace.repository and effect.commit
+        tree = await run_to_completion(self._workspace.repository.tree, effect.commit)
         if effect.holder is None:
             return await self._results.known_or_run(tree, effect, partial(self._run_afresh, effect, tree))
-        prepare = await workspace.describe(effect.holder, thorough=True)
+        prepare = await self._runner.describe(effect.holder, thorough=True)
         run = partial(self._run_as_it_is, effect, prepare)
-        if prepare.tree != tree or workspace.has_background(effect.holder):
+        if prepare.tree != tree or self._runner.has_background(effect.holder):
             return replace(await run(), tree="")
         checked = await self._results.known_or_run(tree, effect, run)
         return replace(checked, tree="") if checked.changed else checked  # `VerifyFinished` has no `changed`
@@ -42,13 +41,13 @@ class ClusterCheckRunner:
         return await self._at_home.relock(commit, locks)
 
     async def _run_as_it_is(self, effect: fx.Check, prepare: m.Prepare) -> fx.Checked:
-        return self._checked(await self._workspace.run_step(effect, prepare))
+        return self._checked(await self._runner.run_step(effect, prepare))
 
     async def _run_afresh(self, effect: fx.Check, tree: str) -> fx.Checked:
         """A failure is tried again on another worker, since the fault may have been the first one's."""
         key = tree, effect.command
         try:
-            outcome = await self._workspace.run_in_fresh_worktree(effect, (self._failed_on.get(key, ""),))
+            outcome = await self._runner.run_in_fresh_worktree(effect, (self._failed_on.get(key, ""),))
         except SetupFailed as failed:
             return fx.Checked(False, self._workspace.redacted(str(failed)), refused=failed.refused)
         if not (checked := self._checked(outcome)).passed:

@@ -7,8 +7,7 @@ from plait.adapters.cluster import messages as m
 from plait.adapters.cluster import objects
 from plait.adapters.cluster.source import Source
 from plait.adapters.git.repository import Change
-from plait.adapters.worktrees import updating
-from plait.adapters.worktrees.workspace import setup_is_deferred
+from plait.adapters.worktrees import setup, updating
 from plait.adapters.worktrees.worktree import Worktree
 from plait.core import effects as fx
 from plait.core.addresses import Address
@@ -47,7 +46,7 @@ class HomeFiles:
         if known is None or thorough or len(edited) > _MAX_FOLLOWED or not all(map(self._is_plain_file, edited)):
             self.untrack_ignored()
             # Once commands have run here, ignored files are mostly theirs, and made for this machine.
-            ignored = self._source.ignored_files(worktree) if setup_is_deferred(worktree) else {}
+            ignored = self._source.ignored_files(worktree) if setup.is_deferred(worktree) else {}
             known = m.Prepare(self._holder, worktree.filling()[0], worktree.snapshot(), ignored)
         elif edited:
             known = replace(known, tree=updating.stage(worktree, edited))
@@ -75,7 +74,7 @@ class HomeFiles:
         """New files are staged to travel. That must not get them committed once .gitignore lists them."""
         worktree = self.worktree
         worktree.require(registered=True)
-        if not setup_is_deferred(worktree):  # commands have run here, and may have staged anything
+        if not setup.is_deferred(worktree):  # commands have run here, and may have staged anything
             return
         ignored = updating.staged_though_ignored(worktree)
         if self._forced is None:

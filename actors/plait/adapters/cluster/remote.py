@@ -16,7 +16,7 @@ from plait.adapters.cluster import objects
 from plait.adapters.cluster.placement import ClusterLost, Placement, Slot, WorkerLost
 from plait.adapters.cluster.scheduler import Worker
 from plait.adapters.cluster.source import Source
-from plait.adapters.worktrees.workspace import SetupFailed
+from plait.adapters.worktrees.setup import SetupFailed
 from plait.core import cluster
 from plait.core import effects as fx
 from plait.core.permissions.hosts import parse

@@ -12,12 +12,14 @@ from plait.adapters.checks.runner import LocalCheckRunner
 from plait.adapters.cluster import files, objects
 from plait.adapters.cluster import messages as m
 from plait.adapters.cluster.cache import Cache, CachedProject
+from plait.adapters.commands.local import LocalCommandRunner
 from plait.adapters.network.open_hosts import open_hosts
 from plait.adapters.project import Project
 from plait.adapters.sandbox import backends
 from plait.adapters.worktrees import updating
 from plait.adapters.worktrees.read_only import despite_read_only
-from plait.adapters.worktrees.workspace import SetupFailed, Workspace
+from plait.adapters.worktrees.setup import SetupFailed
+from plait.adapters.worktrees.workspace import Workspace
 from plait.adapters.worktrees.worktree import Worktree, WorktreeLost
 from plait.core import effects as fx
 from plait.core.addresses import Address
@@ -55,7 +57,7 @@ class Session:
         self._machine, self._terms = machine, terms
         self._cached: CachedProject = machine.cache.enter(terms.layout.key, id_length)
         self._open_hosts = open_hosts(self._cached.folder)
-        self._workspace: Workspace | None = None
+        self._runner: LocalCommandRunner | None = None
         self._folder: Path | None = None
         self._held: tuple[Address, Worktree] | None = None
         self._start_tree = self._tree = ""  # the second is what home believes the worktree to hold
@@ -74,7 +76,7 @@ class Session:
         secrets = (*credentials.values(), *machine.secrets)
         sandbox = None if terms.settings.sandbox == "off" else backends.chosen(terms.settings)
         plan = self._folder.name, terms.settings, sandbox, secrets, terms.folder, terms.trusted
-        self._workspace = Workspace(project, cached.pool, *plan, hidden=machine.private_paths)
+        self._runner = LocalCommandRunner(Workspace(project, cached.pool, *plan, hidden=machine.private_paths))
 
     async def handle(self, request: m.Offer | m.Upload | m.Prepare | m.Run, hosts: tuple[str, ...]) -> m.Reply:
         if not self._cached.store(b"").exists:  # someone has emptied the cache, so a new session must fill it again
@@ -106,10 +108,10 @@ class Session:
 
     async def close(self) -> None:
         try:
-            if self._workspace and self._held:
-                await self._workspace.release(self._held[0])
-            if self._workspace:
-                await self._workspace.close()
+            if self._runner and self._held:
+                await self._runner.release(self._held[0])
+            if self._runner:
+                await self._runner.close()
             await run_to_completion(self._tidy)
         finally:
             await run_to_completion(self._machine.cache.leave, self._cached)
@@ -132,12 +134,12 @@ class Session:
             store.add(wanted, pack)
 
     async def _prepare(self, request: m.Prepare) -> m.Ready:
-        assert self._workspace
+        assert self._runner
         if self._held is None:
             try:
-                worktree = (await self._workspace.open(request.holder, request.start, usable=True)).worktree
+                worktree = (await self._runner.open(request.holder, request.start, usable=True)).worktree
             except BaseException:
-                await self._workspace.release(request.holder)
+                await self._runner.release(request.holder)
                 raise
             assert worktree
             self._held = request.holder, worktree
@@ -162,10 +164,10 @@ class Session:
         self._tree = request.tree
 
     async def _check(self, effect: fx.Check) -> m.Ran:
-        assert self._workspace
+        assert self._runner
         locks = self._machine.check_locks / self._terms.layout.key
         locks.mkdir(parents=True, exist_ok=True)
-        checked = await LocalCheckRunner(self._workspace, locks=locks).check(effect)
+        checked = await LocalCheckRunner(self._runner, locks=locks).check(effect)
         if not checked.passed:
             self._require_space()
         if not (checked.tree or effect.holder):  # a fresh worktree fails to show its tree only if `setup` does
@@ -173,8 +175,8 @@ class Session:
         return m.Ran(checked, hosts=self._open_hosts.names if effect.commit == self._terms.trusted else ())
 
     async def _run(self, effect: fx.RunCommand) -> m.Ran:
-        assert self._workspace and self._held
-        exited = await self._workspace.run_command(effect)
+        assert self._runner and self._held
+        exited = await self._runner.run_command(effect)
         if exited.code:
             self._require_space()
         try:

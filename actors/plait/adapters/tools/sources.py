@@ -1,15 +1,17 @@
 """The port for a source of tools, and the built-in source: the file tools."""
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
 import msgspec
 
-from plait.adapters import files
+from plait.adapters import detect, files
 from plait.adapters.blocking import run_to_completion
 from plait.adapters.overlap.finder import OverlapFinder
 from plait.adapters.worktrees.workspace import Workspace
+from plait.core.addresses import Address
 from plait.core.agent.tools import BUILT_IN, EDITING, READING
 from plait.core.effects import Predicted, PredictEdit, ToolAnswered, UseTool
 from plait_protocol.values import ToolSpec
@@ -26,34 +28,34 @@ class ToolSource(Protocol):
 class FileTools:
     specs = tuple(BUILT_IN[name] for name in (*READING, *EDITING))
 
-    def __init__(self, overlaps: OverlapFinder | None = None) -> None:
-        self._overlaps = overlaps
+    def __init__(self, sandbox_prefix: Callable[[Address], list[str]], overlaps: OverlapFinder | None = None) -> None:
+        """`sandbox_prefix` gives the start of the command line with which a holder's searches must run."""
+        self._sandbox_prefix, self._overlaps = sandbox_prefix, overlaps
 
     async def call(self, effect: UseTool, workspace: Workspace) -> ToolAnswered:
         if effect.tool in READING:  # it changes nothing, so a cancel need not wait for it
-            return await asyncio.to_thread(_use, effect, workspace)
-        return await run_to_completion(_use, effect, workspace, self._overlaps)
+            return await asyncio.to_thread(self._use, effect, workspace, None)
+        return await run_to_completion(self._use, effect, workspace, self._overlaps)
+
+    def _use(self, effect: UseTool, workspace: Workspace, overlaps: OverlapFinder | None) -> ToolAnswered:
+        root = workspace.folder_of(effect.holder, for_git=False).root
+        arguments = msgspec.json.decode(effect.arguments, type=dict[str, Any])
+        sandbox = self._sandbox_prefix(effect.holder) if effect.tool in ("search", "find_files") else []
+        use = partial(
+            files.use,
+            root,
+            effect.tool,
+            arguments,
+            max_chars=effect.max_chars,
+            digest=effect.digest,
+            seen=effect.seen,
+            sandbox=sandbox,
+        )
+        path = arguments.get("path") or "."
+        answered = overlaps.around(effect, root, path, use) if overlaps and effect.holder.kind == "subtask" else use()
+        return msgspec.structs.replace(answered, guides=workspace.redactor.redacted_guides(detect.guides(root, path)))
 
 
 def predict_edit(effect: PredictEdit, workspace: Workspace) -> Predicted:
     root = workspace.folder_of(effect.holder, for_git=False).root
     return Predicted(files.predict(root, effect.tool, msgspec.json.decode(effect.arguments)))
-
-
-def _use(effect: UseTool, workspace: Workspace, overlaps: OverlapFinder | None = None) -> ToolAnswered:
-    root = workspace.folder_of(effect.holder, for_git=False).root
-    arguments = msgspec.json.decode(effect.arguments, type=dict[str, Any])
-    sandbox = workspace.sandbox_prefix(effect.holder) if effect.tool in ("search", "find_files") else []
-    use = partial(
-        files.use,
-        root,
-        effect.tool,
-        arguments,
-        max_chars=effect.max_chars,
-        digest=effect.digest,
-        seen=effect.seen,
-        sandbox=sandbox,
-    )
-    path = arguments.get("path") or "."
-    answered = overlaps.around(effect, root, path, use) if overlaps and effect.holder.kind == "subtask" else use()
-    return msgspec.structs.replace(answered, guides=workspace.guides(root, path))

@@ -1,23 +1,31 @@
-"""Rewrites the variables through which a worktree's commands would see another worktree's build, or the checkout."""
+"""The environment variables of a command.
+
+A command inherits Plait's own variables, without the credentials. In a worktree that is not enough: a variable may lead
+to the user's checkout or to a shared build folder, and the check would then pass on code that the worktree does not
+hold. So each such variable is pointed at the worktree. `isolation.py` adds the variables that the sandbox needs.
+"""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from plait.adapters import detect
 from plait.adapters.detect.manifests import from_toml, strings
+from plait.adapters.sandbox import process
+from plait.adapters.worktrees.workspace import WorkFolder, Workspace
 
-# Their tools judge freshness by a file's time, so that one worktree's build would pass for another's.
+# The tools that read these judge freshness by a file's time, so one worktree's build would pass for another's.
 _BUILD_FOLDERS = (
     *("CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR", "MIX_BUILD_PATH", "MIX_BUILD_ROOT"),
     *("PYTHONPYCACHEPREFIX", "MYPY_CACHE_DIR", "NUMBA_CACHE_DIR", "UV_PROJECT_ENVIRONMENT", "TOX_WORK_DIR"),
     *("KBUILD_OUTPUT", "MAKEOBJDIR", "ZIG_LOCAL_CACHE_DIR", "DUNE_BUILD_DIR"),
 )
-# These lead to the project's own code. They follow the worktree even where it lacks the file, or has yet to build it.
+# These lead to the project's own code, so they point into the worktree even if the path does not exist there yet.
 _CODE_PATHS = (
     *("PYTHONPATH", "MYPYPATH", "NODE_PATH", "RUBYLIB", "PERL5LIB", "CLASSPATH", "CPATH", "LIBRARY_PATH"),
     *("LD_LIBRARY_PATH", "GOWORK", "BUNDLE_GEMFILE", "UV_PROJECT", "PATH"),
 )
-# A build server would take on other worktrees' builds, and be ended in the middle of them with its own command.
+# A build server would take other worktrees' builds, and die in the middle of them when its own command ends.
 _NO_BUILD_SERVERS = {
     "MSBUILDDISABLENODEREUSE": "1",
     "DOTNET_CLI_USE_MSBUILD_SERVER": "0",
@@ -26,8 +34,20 @@ _NO_BUILD_SERVERS = {
 _INSTALLED = {"node_modules", "site-packages"}
 
 
+def environment(workspace: Workspace, folder: WorkFolder, passed: Collection[str]) -> dict[str, str]:
+    """The variables for a command in `folder`. The ones named in `passed` are neither withheld nor redirected."""
+    env = process.environment(os.environ, secrets=workspace.secrets, passed=passed)
+    if worktree := folder.worktree:
+        own = isolated(env, workspace.project.root, worktree.path, worktree.build_state)
+        env = own | {name: env[name] for name in passed if name in env}
+        # An editable install would import the checkout's code, and so pass the check on work that it never saw.
+        if roots := _source_roots(worktree.path, worktree.path / workspace.start_folder):
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [*map(str, roots), env.get("PYTHONPATH")]))
+    return env
+
+
 def isolated(env: Mapping[str, str], checkout: Path, worktree: Path, build_state: Path) -> dict[str, str]:
-    """`env` for a command in `worktree`. `build_state` is a folder of its own, which is emptied with it."""
+    """`env` for a command in `worktree`. Build folders go under `build_state`, which is emptied with the worktree."""
     own = dict(env)
     if not Path(env.get("HOME") or "/").resolve().is_relative_to(checkout):  # or every setting would lead into it
         for name, value in env.items():
@@ -46,6 +66,12 @@ def isolated(env: Mapping[str, str], checkout: Path, worktree: Path, build_state
     return own
 
 
+def _source_roots(worktree: Path, start: Path) -> list[Path]:
+    """The Python source roots of the folder `start`, and of each folder above it in the worktree."""
+    packages = (package for package in (start, *start.parents) if package.is_relative_to(worktree))
+    return list(dict.fromkeys(root for package in packages for root in detect.source_roots(package)))
+
+
 def _moved(name: str, entry: str, checkout: Path, worktree: Path) -> list[str]:
     """What replaces one entry of a variable."""
     if (relative := _inside(entry, checkout)) is None:
@@ -59,7 +85,7 @@ def _moved(name: str, entry: str, checkout: Path, worktree: Path) -> list[str]:
 
 
 def _inside(entry: str, checkout: Path) -> Path | None:
-    """`entry` from the checkout's root, if it is an absolute path inside it."""
+    """`entry` relative to the checkout, if `entry` is an absolute path inside the checkout."""
     if not entry.startswith("/"):
         return None
     for path in (Path(os.path.normpath(entry)), Path(os.path.realpath(entry))):

@@ -1,10 +1,17 @@
-"""Writes the policy for each of one plan's confined commands, and gives it the variables that go with that."""
+"""Decides what each confined command of a plan may read, write and reach.
+
+A command may write to its own folder, a private home, the project's package caches and a private git. The user's home,
+the checkout and Plait's state are hidden. Toolchains often live in those places, so each toolchain that is found is
+shown again read-only, without the logins inside it. Most of this is the same for every command, and is worked out on
+first use. The result is a `Policy`, which a back end in `adapters/sandbox/` turns into a command line.
+"""
 
 import os
 import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -12,16 +19,15 @@ from typing import NamedTuple
 from plait.adapters.network import indexes
 from plait.adapters.network.access import NetworkAccess
 from plait.adapters.network.route import Route
-from plait.adapters.project import Project
 from plait.adapters.sandbox import private_home, process, system_folders, toolchains, variables
 from plait.adapters.sandbox.package_caches import PackageCaches
 from plait.adapters.sandbox.policy import Confinement, Policy, Sandbox
 from plait.adapters.sandbox.private_git import GitAccess, PrivateGit
 from plait.adapters.sandbox.user_home import UserHome
 from plait.adapters.sandbox.virtualenv_layer import VirtualenvLayer
+from plait.adapters.worktrees.workspace import WorkFolder, Workspace
 from plait.adapters.worktrees.worktree import Worktree
 from plait.core.permissions import hosts
-from plait_protocol.settings import Settings
 
 _PROBE_SECONDS = 60
 _CANNOT_CONNECT = re.compile(
@@ -31,26 +37,27 @@ _UNAUTHORIZED = re.compile(r"(?i)\bE401\b|FETCH_401|401\W+(unauthorized|error)|u
 
 
 class Needs(NamedTuple):
-    """What a command needs beyond what any gets."""
+    """What one command needs beyond what every command gets."""
 
     writable: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()
     home: Path | None = None
-    read_only: bool = False  # its own folder too
+    read_only: bool = False  # the command may not write to its own folder
+
+
+NO_NEEDS = Needs()
 
 
 class Isolation:
-    """`package` is the folder of the project that the plan was started in. No command sees what is `hidden`."""
-
-    def __init__(
-        self, sandbox: Sandbox, project: Project, settings: Settings, package: str, hidden: Iterable[Path]
-    ) -> None:
-        self.sandbox, self._project, self._settings = sandbox, project, settings
-        self._home, self._packages = UserHome(os.environ), list(dict.fromkeys([project.root, project.root / package]))
+    def __init__(self, sandbox: Sandbox, workspace: Workspace) -> None:
+        project, settings = workspace.project, workspace.settings
+        self._sandbox, self._workspace, self._project, self._settings = sandbox, workspace, project, settings
+        self._home = UserHome(os.environ)
+        self._packages = list(dict.fromkeys([project.root, project.root / workspace.start_folder]))
         self._git = PrivateGit(project.repository) if project.repository else None
         self._shared = [Path(name).expanduser() for name in settings.share]
-        private = (self._home.path, Path.home(), project.root, project.home, *hidden)
+        private = (self._home.path, Path.home(), project.root, project.home, *workspace.hidden)
         self._private = [path.resolve() for path in private if system_folders.can_be_hidden(path)]
 
     @cached_property
@@ -62,17 +69,51 @@ class Isolation:
         if "network" in vars(self):
             await self.network.close()
 
-    def policy(
-        self, folder: Path, worktree: Worktree | None, scratch: Path, needs: Needs, *, in_use: bool = False
-    ) -> Policy:
-        """With no network. It blocks, and prepares `scratch`, which a background command may have `in_use`."""
+    def confine(
+        self,
+        folder: WorkFolder,
+        env: Mapping[str, str],
+        kept: Collection[str],
+        route: Route | None,
+        needs: Needs,
+        *,
+        in_use: bool,
+    ) -> tuple[dict[str, str], Confinement]:
+        """A command's variables inside the sandbox, and its confinement. With no `route` it has the whole network.
+
+        The variables in `kept` stay as they are. This blocks while it prepares the folder's scratch folder, which
+        a background command may have `in_use`.
+        """
+        policy = replace(self._policy(folder, needs, in_use), network=route or "whole")
+        inside = self._environment(env, needs.home or policy.scratch / "home", route)
+        return inside | {name: env[name] for name in kept if name in env}, Confinement(self._sandbox, policy)
+
+    def prefix(self, folder: WorkFolder) -> list[str]:
+        """The start of a command line that confines a program with no network, beside background commands."""
+        with self._sandbox.confine(["env"], {}, self._policy(folder, NO_NEEDS, in_use=True)) as launch:
+            return launch.argv
+
+    def needs_of_user(self, command: str) -> Needs:
+        return Needs(tuple(self._shared), tuple(toolchains.of_commands([command])))
+
+    def advice(self, output: str) -> Iterator[str]:
+        """Notes on how the sandbox may have caused the failure that `output` shows."""
+        if _CANNOT_CONNECT.search(output):
+            yield hosts.NO_DIRECT_CONNECTION
+        for file in self._home.settings_with_logins() if _UNAUTHORIZED.search(output) else ():
+            if not any(map(file.is_relative_to, self._shared)):
+                cure = f'put share = ["{file}"] in your own Plait settings'
+                yield f"Plait left the login out of {file.name}. To give it to `setup` and the check, {cure}."
+
+    def _policy(self, work: WorkFolder, needs: Needs, in_use: bool) -> Policy:
+        folder, worktree, scratch = work.path, work.worktree, self._workspace.scratch(work)
         scratch.mkdir(parents=True, exist_ok=True)
         home, caches = (needs.home or scratch / "home").resolve(), self._caches
         git = self._git_access(worktree, scratch, in_use)
-        # A login is for the user's own commands, which get all that is shared as `writable`.
+        # Shared logins are left out here. Only the user's own commands get them, through `needs.writable`.
         shared = [path for path in self._shared if not any(map(path.is_relative_to, self._logins))]
         self._furnish(home, folder, [*shared, *needs.writable])
-        # In place, the project's own folder is not to be made read-only or hidden in parts.
+        # When commands run in the project folder, no part of that folder may become read-only or hidden.
         tools = (path for path in self._toolchains if not path.is_relative_to(folder))
         secrets = (path for path in self._private_in_toolchains if not path.is_relative_to(folder))
         own = [*([] if needs.read_only else [folder]), *([worktree.build_state] if worktree else [])]
@@ -85,32 +126,16 @@ class Isolation:
             replaced=git.replaced,
         )
 
-    def needs_of_user(self, command: str) -> Needs:
-        return Needs(tuple(self._shared), tuple(toolchains.of_commands([command])))
-
-    def advice(self, output: str) -> Iterator[str]:
-        """For a command that failed: what the sandbox may have to do with that."""
-        if _CANNOT_CONNECT.search(output):
-            yield hosts.NO_DIRECT_CONNECTION
-        for file in self._home.settings_with_logins() if _UNAUTHORIZED.search(output) else ():
-            if not any(map(file.is_relative_to, self._shared)):
-                cure = f'put share = ["{file}"] in your own Plait settings'
-                yield f"Plait left the login out of {file.name}. To give it to `setup` and the check, {cure}."
-
-    def environment(
-        self, env: Mapping[str, str], home: Path, route: Route | None, kept: Collection[str]
-    ) -> dict[str, str]:
-        """`env`, for a command with that home and route. The variables in `kept` stay as they are."""
+    def _environment(self, env: Mapping[str, str], home: Path, route: Route | None) -> dict[str, str]:
         caches = self._caches.variables
         own = variables.at_home(env, home, route, caches) | caches | self._node_options
         if "GEM_HOME" in caches:
             own["GEM_PATH"] = f"{env.get('GEM_HOME', caches['GEM_HOME'])}:{env.get('GEM_PATH', '')}"
-        if self._virtualenv:
-            own = self._virtualenv.activated(own, home)
-        return own | {name: env[name] for name in kept if name in env}
+        return self._virtualenv.activated(own, home) if self._virtualenv else own
 
     def _furnish(self, home: Path, folder: Path, asked: list[Path]) -> None:
-        # The user's commands and an agent's take turns in one home, and only the former get these with their logins.
+        # The user's commands and an agent's share one home. Only the user's get a shared file with its login, so
+        # remove what the last command had.
         for place, _ in self._in_home(self._shared):
             if place in self._home_files:
                 private_home.remove(home, place)
@@ -131,7 +156,7 @@ class Isolation:
             folder.mkdir()
             private_home.furnish(home, home, self._toolchain_links, self._home_files)
             shown, hidden = tuple(self._toolchains), (*self._private, *self._logins, *self._private_in_toolchains)
-            confinement = Confinement(self.sandbox, Policy(folder, scratch, (folder, home), shown, hidden, {}, route))
+            confinement = Confinement(self._sandbox, Policy(folder, scratch, (folder, home), shown, hidden, {}, route))
             base = process.environment(os.environ, secrets=(), passed=())
             env = variables.at_home(base, home, route, self._caches.variables) | {"GOFLAGS": "-modcacherw"}
             await process.execute(command, folder, env, _PROBE_SECONDS, confinement, process.HeadAndTail(0))
@@ -188,7 +213,7 @@ class Isolation:
 
     @cached_property
     def _sources(self) -> list[Path]:
-        """Of other projects, which are installed for editing. This one's are in the worktree."""
+        """The source folders of other projects that have an editable install."""
         found = toolchains.installed_for_editing([*self._installed, self._home.path / ".local"])
         return self._fit(path for path in found if not path.is_relative_to(self._project.root))
 
@@ -207,14 +232,14 @@ class Isolation:
         return [*known, *sorted(self._in_home(self._toolchains))]
 
     def _is_tracked_folder(self, path: Path) -> bool:
-        """A worktree has its own of such a folder, and the checkout's may hold ignored files."""
+        """A worktree has its own copy of a tracked folder, and the checkout's copy may hold ignored secrets."""
         real, repository = path.resolve(), self._project.repository
         if not (repository and real.is_relative_to(repository.root) and real.is_dir()):
             return False
         return bool(repository.git.run("ls-files", "--", f":(literal){real.relative_to(repository.root)}"))
 
     def _fit(self, paths: Iterable[Path]) -> list[Path]:
-        """Those that exist, and would not bring along all of something that is private."""
+        """The paths that are safe to show: each exists, and contains no private folder."""
         kept = []
         for path in filter(os.path.exists, dict.fromkeys(paths)):
             real = path.resolve()

@@ -1,0 +1,101 @@
+"""Makes a freshly filled worktree usable: brings in the `copy` files, and runs the `setup` command.
+
+The worktree then records what both left, so that none of it is taken for an agent's work. With a cluster, a subtask's
+commands run on a worker, so `setup` is deferred at home. It runs there only if a command does after all, as when the
+plan is resumed without its cluster.
+"""
+
+import shutil
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+
+from plait.adapters.blocking import run_to_completion
+from plait.adapters.worktrees import updating
+from plait.adapters.worktrees.workspace import WorkFolder, Workspace
+from plait.adapters.worktrees.worktree import Worktree
+from plait.core.effects import Exited
+from plait_protocol.errors import PlaitError
+
+_DEFERRED = "setup-deferred"  # a file in the scratch folder, which is emptied with its worktree
+
+
+class SetupFailed(PlaitError):
+    """A worktree could not be made usable. `refused` are the public hosts that the command could not reach."""
+
+    def __init__(self, message: str, refused: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.refused = refused
+
+
+class Setup:
+    """`run` runs a command of the user's in a folder, with a time limit. The project folder is never set up."""
+
+    def __init__(self, workspace: Workspace, run: Callable[[WorkFolder, str, float], Awaitable[Exited]]) -> None:
+        self._workspace, self._settings, self._run = workspace, workspace.settings, run
+
+    async def run(self, folder: WorkFolder) -> None:
+        if folder.worktree:
+            await self._copy(folder.worktree)
+            await self._run_command(folder, folder.worktree)
+
+    async def defer(self, worktree: Worktree) -> None:
+        """Brings in the `copy` files, and leaves the command to `run_if_deferred`."""
+        await self._copy(worktree)
+        await run_to_completion(self._mark_deferred, worktree)
+
+    async def run_if_deferred(self, folder: WorkFolder) -> None:
+        if (worktree := folder.worktree) and is_deferred(worktree):
+            await self._run_command(folder, worktree, await self._workspace.run_throttled(_stage_work, worktree))
+            (worktree.scratch / _DEFERRED).unlink()
+
+    async def _copy(self, worktree: Worktree) -> None:
+        root = self._workspace.project.root
+
+        def copy() -> None:
+            for source in (found for pattern in self._settings.copy for found in root.glob(pattern)):
+                _copy_untracked(source, worktree.path / source.relative_to(root), worktree.path)
+
+        if self._settings.copy:
+            await self._workspace.run_throttled(copy)
+
+    async def _run_command(self, folder: WorkFolder, worktree: Worktree, work: Sequence[str] = ()) -> None:
+        """`work` are the paths that an agent has changed already. They stay its work, even if `setup` edits them."""
+        setup = self._settings.setup
+        done = await self._run(folder, setup, self._settings.check_timeout) if setup else None
+        if done and work:
+            await run_to_completion(updating.stage, worktree, work)
+        if setup or self._settings.copy:
+            await run_to_completion(worktree.record_setup_output)
+        if done and done.code:
+            raise SetupFailed(f"The setup command `{setup}` failed:\n{done.output[-4000:]}", done.refused)
+
+    def _mark_deferred(self, worktree: Worktree) -> None:
+        if self._settings.copy:
+            worktree.record_setup_output()
+        worktree.scratch.mkdir(exist_ok=True)
+        (worktree.scratch / _DEFERRED).touch()
+
+
+def is_deferred(worktree: Worktree) -> bool:
+    """Whether `setup` has yet to run in the worktree. If so, no other command has run there either."""
+    return (worktree.scratch / _DEFERRED).exists()
+
+
+def _stage_work(worktree: Worktree) -> list[str]:
+    """Stages the changed paths, and returns them. A staged file is not taken for the output of `setup`."""
+    return worktree.repository.changed_paths(worktree.filling()[0], worktree.snapshot())
+
+
+def _copy_untracked(source: Path, target: Path, worktree: Path) -> None:
+    """A tracked file stays as its commit has it. Links inside a copied folder stay links."""
+
+    def tracked(folder: str, names: list[str]) -> list[str]:
+        paths = (target / Path(folder).relative_to(source) / name for name in names)
+        return [path.name for path in paths if path.is_symlink() or path.is_file()]
+
+    if source.exists() and target.resolve().is_relative_to(worktree) and not target.is_file():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_dir():
+            shutil.copytree(source, target, symlinks=True, ignore=tracked, dirs_exist_ok=True)
+        else:
+            shutil.copy2(source, target)
