@@ -3,6 +3,7 @@
 import msgspec
 import pytest
 
+from plait.core.text import clip
 from plait.web import diffs, markup, review
 from plait.web.syntax import coloured
 from support.sample import command, plan
@@ -86,6 +87,14 @@ def test_a_real_diff_says_in_words_what_happened_to_each_file(repo):
         "é mpty": ("new empty file", 0, 0),
     }
     assert [(row.old, row.new) for row in files["sql"].rows[1:]] == [(1, 0), (2, 1), (0, 2)]
+
+
+def test_a_diff_that_was_cut_in_the_middle_keeps_both_ends(repo):
+    base = repo.commit({"a": ""})
+    diff = repo.git("diff", base, repo.commit({"a": "".join(f"line {n}\n" for n in range(500)), "z": "last\n"}))
+    first, last = diffs.parse(clip(diff, 600))
+    assert (first.rows[1].text, first.rows[-1].text, last.rows[-1].text) == ("line 0", "line 499", "last")
+    assert ["characters cut" in row.text for row in first.rows].count(True) == 1
 
 
 def test_a_very_long_change_comes_in_parts_with_the_short_files_whole(repo, system, monkeypatch):

@@ -1,4 +1,9 @@
-"""Reads git's diff into files and numbered rows. A conflict's diff may be cut in the middle, so nothing is refused."""
+"""Reads git's diff into files and numbered rows.
+
+A reviewer must see every file, so this parser refuses nothing, which no library offers. pygit2's `Diff.parse_diff`
+refuses an empty new file, and a renamed or binary file with a space in its name. unidiff refuses any path that holds
+" b/". Both refuse a conflict's long diff, which the journal stores with its middle cut out.
+"""
 
 import codecs
 import re
@@ -16,7 +21,7 @@ _SPECIAL = {"120000": "link", "160000": "submodule"}
 
 
 class Row(Struct, omit_defaults=True):
-    """`old` and `new` are its line numbers on each side. `by` is its subtask, where the file has several."""
+    """`old` and `new` are line numbers. `by` is the subtask that wrote the row, where several wrote the file."""
 
     kind: Literal["added", "removed", "same", "hunk", "note"]
     pieces: list[Piece]
@@ -30,7 +35,7 @@ class Row(Struct, omit_defaults=True):
 
 
 class FileDiff(Struct):
-    """`note` says in words what the rows cannot: that it is new, renamed or binary."""
+    """`note` says in words what the rows cannot: that the file is new, renamed or binary."""
 
     path: str
     old_path: str
@@ -60,7 +65,7 @@ def with_colour(path: str, rows: Sequence[Row]) -> list[Row]:
 def _file(part: str) -> FileDiff:
     heading, mark, body = part.removesuffix("\n").partition("\n@@ ")
     names, facts = heading.partition("\n")[0], dict(_FACT.findall(heading))
-    # Unless it was renamed, the line names one file twice, and that name may hold spaces.
+    # Without a rename, the first line has the same name twice. A name may hold spaces, so take the second half.
     path = _unquoted(facts["rename to"]) if "rename to" in facts else _unquoted(names[len(names) // 2 + 1 :])[2:]
     old_path = _unquoted(facts["rename from"]) if "rename from" in facts else path
     rows = list(_rows(f"@@ {body}".split("\n"))) if mark else []

@@ -1,31 +1,31 @@
-"""JSON to and from servers that send broken Unicode: fast where the text is sound, forgiving where it is not."""
+"""JSON to and from servers that send broken Unicode, or fields of the wrong shape.
+
+A server may split a surrogate pair between two chunks. msgspec refuses half a pair, so this uses the standard library.
+"""
 
 import json
 from typing import Any
 
-import msgspec
+from msgspec import to_builtins
 
-from plait.core.text import valid_unicode as valid_unicode
+from plait.core.text import valid_unicode
 
 Json = dict[str, Any]
 
+_decode = json.JSONDecoder(parse_constant=lambda _: None).decode  # no server would take NaN back
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=to_builtins).encode  # TOML has dates
+
 
 def decode(data: bytes | str) -> Any:
-    """Raises ValueError if `data` is no JSON. Strings may hold half a surrogate pair: see `valid_unicode`."""
+    """Raises ValueError if `data` is not JSON. A string may hold half a surrogate pair: see `valid_unicode`."""
     try:
-        return msgspec.json.decode(data)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        try:
-            return json.loads(data.decode(errors="replace") if isinstance(data, bytes) else data)
-        except RecursionError as error:
-            raise ValueError("JSON nested too deeply") from error
+        return _decode(data.decode(errors="replace") if isinstance(data, bytes) else data)
+    except RecursionError as error:
+        raise ValueError("JSON nested too deeply") from error
 
 
 def encode(value: object) -> bytes:
-    try:
-        return msgspec.json.encode(value)
-    except UnicodeEncodeError:
-        return valid_unicode(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
+    return valid_unicode(_encode(value)).encode()
 
 
 def field(value: Any, *path: str) -> Any:
