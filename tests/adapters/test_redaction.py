@@ -3,11 +3,11 @@ from urllib.parse import quote
 
 import pytest
 
-from plait.adapters.credentials import SECRET_BLANK
+from plait.adapters.credentials import SECRET_BLANK, without_password
 from plait.adapters.files import Root
 from plait.adapters.files.tools import use
 from plait.adapters.project import Project, default_home
-from plait.adapters.redaction import Redactor, without_password
+from plait.adapters.redaction import Redactor
 from plait.core.text import clip
 
 WORDS = "correct-horse-battery"  # only its name or its place can show that this is a secret

@@ -8,13 +8,11 @@ from functools import cached_property
 from urllib.parse import quote, quote_plus, unquote
 
 from plait.adapters import credentials, secret_values
-from plait.adapters.credentials import KEY_BLANK, SECRET_BLANK, without_password
+from plait.adapters.credentials import KEY_BLANK, SECRET_BLANK
 from plait.adapters.git.program import Git
 from plait.adapters.project import Project
 from plait.adapters.secret_values import Secret
 from plait_protocol.values import Guides
-
-__all__ = ["Redactor", "without_password"]
 
 _SHORTEST_KEY = 12  # a placeholder for a local model, such as "ollama", is an ordinary word too
 _SHORTEST_PART = 6  # of a secret that a cut went through
@@ -30,7 +28,7 @@ class Redactor:
     It reads nothing until it is first used.
     """
 
-    def __init__(self, keys: Collection[str], project: Project | None = None, copy: Iterable[str] = ()) -> None:
+    def __init__(self, keys: Collection[str], project: Project, copy: Iterable[str]) -> None:
         self._keys = [key for key in keys if len(key) >= _SHORTEST_KEY]
         self._project, self._copy = project, tuple(copy)
 
@@ -83,8 +81,7 @@ class Redactor:
     @cached_property
     def _secrets(self) -> dict[str, set[Secret]]:
         """By the file that holds them. Those of variables and of git's config are under ""."""
-        if (project := self._project) is None:
-            return {"": _in_settings(os.environ.values())}
+        project = self._project
         git = project.repository.git if project.repository else None
         config = (git.maybe("config", "--list") or "").splitlines() if git else []
         found = {"": _in_settings([*os.environ.values(), *config])}

@@ -1,8 +1,8 @@
 """Which schedulers Plait connects to. Dask runs any code for whoever reaches it, and trusts whatever answers."""
 
-import ipaddress
 from urllib.parse import urlsplit
 
+from plait.adapters.models.endpoints import is_loopback
 from plait_protocol.errors import UsageError
 
 
@@ -15,15 +15,8 @@ def require_safe(address: str, *, insecure: bool) -> None:
         is_plain = False
     if not (is_plain and address.isprintable() and url.hostname):
         raise UsageError("cluster must be a Dask scheduler's address, such as tls://HOST:8786 or tcp://127.0.0.1:8786.")
-    if url.scheme == "tcp" and not (insecure or _is_loopback(url.hostname)):
+    if url.scheme == "tcp" and not (insecure or is_loopback(url.geturl())):
         raise UsageError(
             f"The cluster at {address} is not on this machine, and Dask trusts whoever reaches it. Use a tls:// "
             "address with Dask's TLS settings, or give --cluster-insecure if you trust the whole network."
         )
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

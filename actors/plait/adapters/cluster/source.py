@@ -17,6 +17,7 @@ from plait.adapters.git.program import readable
 from plait.adapters.git.repository import Repository
 from plait.adapters.network.open_hosts import open_hosts
 from plait.adapters.project import Project
+from plait.adapters.sandbox.private_git import PrivateGit
 from plait.adapters.worktrees import submodules, updating
 from plait.adapters.worktrees.worktree import Worktree
 from plait_protocol.settings import Settings
@@ -127,15 +128,8 @@ class Source:
         git = self._repository.git
         key = hashlib.sha256(os.fsencode(f"{socket.gethostname()}:{self._project.state}")).hexdigest()[:12]
         config = {name: git.maybe("config", name) or default for name, default in _SENT_CONFIG.items()}
-        exclude = self._rules("core.excludesFile", "ignore", "exclude")
-        return m.Layout(key, config, exclude, self._rules("core.attributesFile", "attributes", "attributes"), lfs=False)
-
-    def _rules(self, setting: str, users_name: str, own_name: str) -> bytes:
-        """The user's own file of ignore rules or attributes, and then the repository's."""
-        repository, config = self._repository, Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-        users = repository.root / (repository.git.maybe("config", "--path", setting) or config / "git" / users_name)
-        found = (file for file in (users, repository.git_dir / "info" / own_name) if file.is_file())
-        return b"".join(file.read_bytes().removeprefix(b"\xef\xbb\xbf") + b"\n" for file in found)
+        rules = PrivateGit(self._repository).rules
+        return m.Layout(key, config, rules("exclude"), rules("attributes"), lfs=False)
 
 
 def _modules(repository: Repository, path: Path, commit: str) -> Iterator[m.Wanted]:

@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from plait.adapters.credentials import without_password
 from plait.adapters.git.program import Git
 from plait.adapters.git.repository import Repository
-from plait.adapters.redaction import without_password
 
 # The settings that decide what git makes of files, and where it fetches from.
 _KEPT = re.compile(
@@ -71,6 +71,14 @@ class PrivateGit:
         fixed = private / "config", private / "commondir"
         return GitAccess((private,), (*fixed, *stores, *keys, modules), {worktree / ".git": pointer})
 
+    def rules(self, name: str) -> bytes:
+        """The content for `info/exclude` or `info/attributes`: the user's global file, and then the repository's."""
+        setting, users_name = _RULES[name]
+        usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", users_name)
+        users = next((Path(value).expanduser() for _, key, value in reversed(self._listed) if key == setting), usual)
+        files = (self._repository.root / users, self._repository.git_dir / "info" / name)
+        return b"".join(file.read_bytes().removeprefix(b"\xef\xbb\xbf") + b"\n" for file in files if file.is_file())
+
     def _create(self, private: Path, own: Path, keys: list[Path]) -> None:
         common = self._repository.git_dir
         shutil.rmtree(private, ignore_errors=True)
@@ -82,7 +90,7 @@ class PrivateGit:
             "config": os.fsencode(_as_file([*(setting[1:] for setting in self._settings), *_OWN])),
             "packed-refs": self._refs,
             "objects/info/alternates": bytes(common / "objects") + b"\n",  # git-lfs looks beside that too
-            **{f"info/{name}": self._rules(name) for name in _RULES},
+            **{f"info/{name}": self.rules(name) for name in _RULES},
         }
         for name, content in files.items():
             (private / name).write_bytes(content)
@@ -111,14 +119,6 @@ class PrivateGit:
     def _refs(self) -> bytes:
         kinds = "refs/heads", "refs/remotes", "refs/tags"
         return self._repository.git.run("for-each-ref", "--format=%(objectname) %(refname)", *kinds)
-
-    def _rules(self, name: str) -> bytes:
-        """The user's own file of ignore rules or attributes, and then the repository's."""
-        setting, users_name = _RULES[name]
-        usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", users_name)
-        users = next((Path(value).expanduser() for _, key, value in reversed(self._listed) if key == setting), usual)
-        files = (self._repository.root / users, self._repository.git_dir / "info" / name)
-        return b"".join(file.read_bytes().removeprefix(b"\xef\xbb\xbf") + b"\n" for file in files if file.is_file())
 
 
 def _stores(git_dir: Path) -> Iterator[Path]:

@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from plait.adapters.credentials import without_password
 from plait.adapters.network.route import Route
-from plait.adapters.redaction import without_password
 from plait.adapters.sandbox.package_caches import MOVED_ELSEWHERE
 from plait.adapters.sandbox.user_home import MOVED_BY
 from plait.core.permissions import hosts
