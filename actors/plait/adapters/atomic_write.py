@@ -57,7 +57,7 @@ def sync(*paths: PurePath) -> None:
 def _sync(path: PurePath) -> None:
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    except OSError:  # it is a link, which its folder holds, or it is gone
+    except OSError:  # the path is gone, or is a link, which is synced with its folder
         return
     try:
         os.fsync(descriptor)

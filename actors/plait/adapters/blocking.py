@@ -1,4 +1,4 @@
-"""Blocking steps among cancellable ones."""
+"""Runs blocking steps from async code that may be cancelled."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,7 +10,7 @@ P = ParamSpec("P")
 
 
 async def run_to_completion(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Runs a blocking step on a thread. A cancellation waits for it, so that nothing else meets it half done."""
+    """Runs a blocking step on a thread. A cancellation waits for the step, so nothing finds it half done."""
     step = asyncio.get_running_loop().run_in_executor(None, partial(function, *args, **kwargs))
     try:
         return await asyncio.shield(step)

@@ -1,4 +1,4 @@
-"""What a host lends to Plait runs on the host's own event loop, if it has one."""
+"""Runs a host's own client and async tools on the host's event loop, if the host has one."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 async def on_loop(loop: asyncio.AbstractEventLoop | None, work: Coroutine[Any, Any, T]) -> T:
-    """Awaits `work` on another thread's loop, or with none on this one. A cancellation reaches it."""
+    """Awaits `work` on another thread's `loop`, or on this loop if that is None. Cancelling this cancels `work`."""
     return await (asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop)) if loop else work)
 
 

@@ -14,7 +14,7 @@ from plait.adapters.git.repository import Repository
 from plait_protocol.errors import PlaitError, UsageError
 
 _MARKER = "plait-project"  # in the git folder, so that a project that is moved finds its plans
-_MARKED = "marked"  # in the state folder, so that another repository in its old place does not
+_MARKED = "marked"  # in the state folder, so that a new repository at a moved project's path does not get them
 _GUIDES = ("AGENTS.md", "CLAUDE.md")
 _SETTINGS = "plait.toml"
 
@@ -28,8 +28,8 @@ class Project:
     root: Path
     repository: Repository | None
     home: Path
-    # Where Plait was started inside a larger repository: the nearest folder with settings, a manifest or instructions,
-    # and the nearest with one of the first two. A folder such as `tests` must not get a narrower check than the whole.
+    # Where Plait was started inside a larger repository. `folder` is the nearest with settings, a manifest or
+    # instructions. `package` does not count instructions, or a folder such as `tests` would get a narrower check.
     folder: str = ""
     package: str = ""
 
@@ -70,7 +70,7 @@ class Project:
         return self.repository.git_dir if self.repository else self.root
 
     def _key(self) -> str:
-        """The marker's key, unless this is a copy of a project that still uses it; or else one made from the path."""
+        """The state folder's name. It is the marker's, unless this is a copy of a project that still uses that name."""
         here, projects = self._location, self.home / "projects"
         if (marked := _read(here / _MARKER)).isalnum():
             before = _read(projects / marked / "location")
@@ -84,7 +84,7 @@ class Project:
     def _is_anothers(self, state: Path) -> bool:
         if _read(state / "location") not in ("", str(self._location)):
             return True
-        # The marker is read again, and last, since another process may be settling this very project.
+        # The marker is read again, and last, since another process may be preparing this very project.
         return (state / _MARKED).exists() and _read(self._location / _MARKER) != state.name
 
     def _ignores(self, path: Path) -> bool:

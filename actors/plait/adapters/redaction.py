@@ -1,4 +1,10 @@
-"""Blanks secrets in text that a model or the journal would get."""
+"""Blanks secrets in text that a model or the journal would get.
+
+The secrets are found once, and then replaced as plain strings, in each spelling that a program may print: as they are,
+JSON-escaped and URL-encoded. Three cases need more. A value that HEAD holds is public, and is left alone. A value that
+looks like an ordinary word is blanked only after its name or in a URL. And where Plait has cut a long text, the part of
+a secret on either side of the cut is blanked too.
+"""
 
 import json
 import os
@@ -25,7 +31,7 @@ _CUT = re.compile(r"(\n?\[(?:…|\.\.\.) [^\]\n]{1,200}\]\n?|…)")  # as Plait 
 class Redactor:
     """Knows the `keys`, the passwords in the URLs of variables and of git's config, and the secrets of `copy` files.
 
-    It reads nothing until it is first used.
+    Nothing is read until the first use.
     """
 
     def __init__(self, keys: Collection[str], project: Project, copy: Iterable[str]) -> None:
@@ -80,7 +86,7 @@ class Redactor:
 
     @cached_property
     def _secrets(self) -> dict[str, set[Secret]]:
-        """By the file that holds them. Those of variables and of git's config are under ""."""
+        """The secrets, by the file that holds them. Secrets in variables and in git's config are under the key ""."""
         project = self._project
         git = project.repository.git if project.repository else None
         config = (git.maybe("config", "--list") or "").splitlines() if git else []
@@ -114,7 +120,7 @@ def _evidence(secret: Secret) -> str:
 
 
 def _committed(git: Git, texts: set[str]) -> set[str]:
-    """Those that HEAD holds. The checkout is searched first, which fetches nothing in a partial clone."""
+    """The `texts` that HEAD holds. The checkout is searched first, which fetches nothing in a partial clone."""
     if not texts:
         return set()
     patterns = "\n".join(texts).encode(errors="replace")

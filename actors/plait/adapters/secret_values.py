@@ -17,7 +17,7 @@ from plait.adapters import credentials
 
 MAX_BYTES = 1 << 20
 KEY_STORES = (".p12", ".pfx", ".jks", ".keystore", ".der", ".key", ".kdbx", ".gpg")  # secret, even if not as text
-_FEW_FILES, _MAX_FILES = 100, 20_000  # in a copied folder. Of more than a few, only the likely names are read.
+_FEW_FILES, _MAX_FILES = 100, 20_000  # in a copied folder. Beyond a few, only likely names are read.
 _LIKELY_NAME = re.compile(r"\.env|secret|credential|token|passw|^id_|\.(pem|key|npmrc|netrc|pgpass)$", re.IGNORECASE)
 _INSTALLED = {"node_modules", "site-packages", ".git"}
 
@@ -80,7 +80,7 @@ def in_text(text: str) -> set[Secret]:
 
 
 def _is_random(token: str) -> bool:
-    """Unlike `eu-west-1-backups` or `Production2024`, it keeps changing between letters and digits, or cases."""
+    """Unlike `eu-west-1-backups` or `Production2024`, a random token keeps switching case, or to digits."""
     runs = _RUN.findall(token)
     return any(len(re.findall(r"\d+", run)) >= 2 or len(re.findall("[a-z][A-Z]", run)) >= 5 for run in runs)
 

@@ -36,7 +36,7 @@ class Snapshot:
         )
 
     def take(self) -> None:
-        """Adds what it lacks, so that on a resume it keeps the first version of each file."""
+        """Adds only the files that the snapshot lacks, so that a resume keeps the first version of each."""
         entries, is_new = self._entries(), not self.path.exists()
         earlier = [each for each in self.path.parent.glob("*") if each != self.path]
         last = max(earlier, key=lambda each: each.stat().st_ctime_ns, default=None)
@@ -54,7 +54,7 @@ class Snapshot:
             raise
 
     def _add(self, name: Path, status: os.stat_result, last: Path | None) -> bool:
-        """Returns whether it has written anything that must be synced."""
+        """Copies or links one entry, and returns whether the entry must be synced."""
         source, target = self._project.root / name, self.path / name
         # Since the snapshot was begun, an agent may have put a folder in the place of a link or a file.
         if os.path.lexists(target) or not target.parent.is_dir() or target.parent.resolve() != target.parent:
@@ -101,7 +101,7 @@ class Snapshot:
                 yield path, status
 
     def _can_be_made_again(self, folder: Path) -> bool:
-        """Or is not the project's at all: the sandbox guards git's folder, and hides Plait's."""
+        """Whether to leave a folder out: a tool makes it again, or it is git's or Plait's, which the sandbox guards."""
         repository = self._project.repository
         return (
             folder.name in _MADE_BY_TOOLS

@@ -62,7 +62,7 @@ class RealEffects:
             return fx.Failed("internal_error", self._workspace.redacted(ascii(error)))
 
     async def close(self) -> list[Event]:
-        """Ends the processes that outlast an effect. The events are the last reports of outside agents."""
+        """Ends the processes that outlast an effect. Returns the outside agents' last usage reports."""
         reports, _ = await asyncio.gather(self._agents.close(), self._runners.commands.close())
         return reports
 

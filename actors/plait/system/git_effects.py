@@ -52,9 +52,9 @@ class GitEffects:
         return fx.Committed(commit, tree)
 
     def keep_edits(self, holder: Address, keep: fx.KeepEdits) -> fx.Committed | fx.Finished:
-        """The answer comes from the branch, so that it is the same when this is repeated after a kill."""
+        """Commits hand edits to a branch. The result is read from that branch, so a repeat gives the same."""
         repository = self._repository
-        with suppress(WorktreeLost):  # it may never have had one
+        with suppress(WorktreeLost):  # the holder may never have had a worktree
             worktree = self._workspace.folder_of(holder).worktree
             if worktree and (tree := worktree.snapshot()) != repository.tree(keep.since):
                 repository.set_ref(HEADS + keep.branch, repository.commit(tree, [keep.since], "Edits by hand\n"))

@@ -1,4 +1,9 @@
-"""The plans that this system owns: running one, and letting it go."""
+"""Runs the plans that this system owns, and releases each one when it ends or pauses.
+
+`run` wires a plan's adapters to the engine's dispatcher. Releasing goes in a fixed order: stop the actors, wait for the
+effects in flight, end the processes that remain, tidy, and only then unlock. So the next owner of a plan never meets a
+command or a git step of the last owner.
+"""
 
 import asyncio
 import importlib
@@ -94,7 +99,7 @@ class PlanRunner:
         self._server = CommandServer(router, lambda command, _: handle(command))
 
     def preload(self, taken_up: PlanTakenUp) -> None:
-        """Imports the SDKs beside the git steps that open a plan, and what tools need beside the first model call."""
+        """Imports the SDKs beside the git steps that open a plan, and the tools' libraries beside the first call."""
         apis = {model.api for model in taken_up.models.values() if model.name}
         self._loop.run(asyncio.to_thread(_preload, apis))
 
@@ -105,7 +110,7 @@ class PlanRunner:
         return self._wait_for(self._clusters.survey(settings))
 
     def run(self, journal: Journal, taken_up: PlanTakenUp, lock: PlanLock) -> None:
-        """Runs a plan whose lock is held. `taken_up` is stored already, and here still has its secrets."""
+        """Runs a plan whose lock is held. The journal has `taken_up` already, but only this copy has its secrets."""
         fold = fold_plan(journal.read(streams.of_subtask(taken_up.plan_id, None)))
         assert fold
         plan, settings = fold.report.plan, taken_up.settings
@@ -138,7 +143,7 @@ class PlanRunner:
             raise refusal
 
     def check(self, plan: PlanRecord, settings: Settings, sandbox: Sandbox | None, commit: str, head: str) -> Checked:
-        """Runs a plan's check on a commit, while the plan itself is not running. `head` is the user's own."""
+        """Runs a plan's check on a commit, while the plan itself is not running. `head` is the user's HEAD."""
         runners = runners_of(workspace_of(self._project, self.models, settings, sandbox, head, plan), self._clusters)
         try:
             return self._wait_for(check_with_hosts(Check(commit, plan.check_command), runners))

@@ -21,7 +21,7 @@ MORE_ROWS = 5_000
 
 
 class ReviewedFile(Struct):
-    """`diff.rows` are the first of its `length` rows."""
+    """`diff.rows` holds only the first rows of the file's diff, and `length` counts them all."""
 
     diff: FileDiff
     length: int
@@ -79,7 +79,7 @@ def _read(system: System, plan_id: str, subtask_id: str | None) -> tuple[list[Fi
 
 
 def _paths_written(system: System, plan_id: str) -> dict[str, set[str]]:
-    """By each subtask whose work is in the result, in the order in which they landed."""
+    """The paths that each subtask in the result wrote, in the order in which the subtasks landed."""
     merged = {subtask.id for subtask in system.status(plan_id).subtasks if subtask.merged}
     events = service_of(system).store.journal.read(streams.of_plan(plan_id))
     landings = (event for event in events if isinstance(event, e.WorkLanded))

@@ -15,7 +15,7 @@ _RENAMES = ("-M", "-l1000")
 
 
 def changes_between(repository: Repository, base: str, commit: str) -> list[Change]:
-    """Every changed file and folder. Where not all contents fit, those of edited and of small files come first."""
+    """Every changed file and folder. If not all contents fit in memory, edited and small files come first."""
     fields = iter(repository.git.fields(*_RAW, *_RENAMES, base, commit))
     return _read(repository, [_change(row, fields) for row in fields])
 
@@ -61,9 +61,8 @@ def marker_sizes(repository: Repository, commit: str, paths: Collection[str]) ->
     """The `conflict-marker-size` of the paths that have one in `commit`."""
     if not paths:
         return {}
-    with tempfile.TemporaryDirectory(
-        prefix="plait-"
-    ) as scratch:  # before 2.40, git takes attributes only from an index
+    # Before 2.40, git takes attributes only from an index.
+    with tempfile.TemporaryDirectory(prefix="plait-") as scratch:
         git = repository.git.with_env(GIT_INDEX_FILE=f"{scratch}/index")
         git = git.with_config("core.splitIndex=false", "core.sparseCheckout=false", "index.sparse=false")
         git.run("read-tree", commit)
@@ -74,7 +73,7 @@ def marker_sizes(repository: Repository, commit: str, paths: Collection[str]) ->
 
 
 def _read(repository: Repository, changes: list[Change]) -> list[Change]:
-    """With their sizes, and as many contents as fit."""
+    """The changes with their sizes, and with as many contents as fit."""
     ids = list({version.id: None for change in changes for version in change if version and _is_blob(version)})
     if not ids:
         return changes
@@ -85,7 +84,7 @@ def _read(repository: Repository, changes: list[Change]) -> list[Change]:
         size = size_of(changes[index])
         if size <= min(budget, MAX_CHANGE_BYTES):
             changes[index] = with_contents(repository, changes[index])
-            budget -= max(size, 1024)  # which bounds their number too
+            budget -= max(size, 1024)  # the minimum bounds the number of files too
     return changes
 
 

@@ -1,7 +1,7 @@
-"""Lets a project's checks run side by side or alone, across processes, and tells each whether it had company.
+"""Lets a project's checks run side by side or alone, across processes, and tells each whether another ran beside it.
 
-Every running check holds `running`, shared or exclusively. To take that, it must hold `gate`. So a check that waits to
-run alone keeps new ones out, and cannot starve. The kernel drops both locks when their process dies.
+Every running check holds `running`, shared or exclusively. To take `running`, it must hold `gate`. So a check that
+waits to run alone keeps new checks out, and cannot starve. The kernel drops both locks when their process dies.
 """
 
 import asyncio

@@ -27,7 +27,7 @@ def added_markers(repository: Repository, commit: str, changes: Sequence[Change]
 
 
 def files_with_added_markers(repository: Repository, base: str, commit: str) -> list[str]:
-    """Of a branch. Markers that the base has gained too since they parted are not the branch's."""
+    """The files to which a branch adds markers, apart from markers that the base has gained too since the fork."""
 
     def marked_since(older: str) -> set[str]:
         changes = git.changes_between(repository, older, commit)

@@ -9,7 +9,7 @@ from plait_protocol import events as e
 
 
 class CheckResults:
-    """Of each tree and command, only the latest result counts."""
+    """Only the latest result for each tree and command counts."""
 
     def __init__(self, history: Iterable[e.Event] = ()) -> None:
         """`history` is the plan's events, up to the `PlanTakenUp` of this run. Only its passes are kept."""
@@ -34,7 +34,7 @@ class CheckResults:
         return found if found and effect.run == 1 and (found.passed or effect.reuse_failure) else None
 
     async def known_or_run(self, tree: str, effect: Check, run: Callable[[], Awaitable[Checked]]) -> Checked:
-        """A first run that is asked for while the tree is being checked shares that result, even a failure."""
+        """Calls `run` unless the result is known. A first run that waited for the same check shares even a failure."""
         key = tree, effect.command
         earlier = self._latest.get(key)
         async with self._running[key]:
@@ -42,6 +42,6 @@ class CheckResults:
                 return latest
             if known := self.known(tree, effect):
                 return known
-            if (checked := await run()).tree and not checked.refused:  # its hosts may yet be opened
+            if (checked := await run()).tree and not checked.refused:  # a refused host may be opened later
                 self._latest[key] = checked
             return checked

@@ -1,5 +1,7 @@
-"""Running commands on the workers of a Dask cluster. Only `scheduler` and `worker` import Dask.
+"""Runs commands on the workers of a Dask cluster.
 
-Home is the machine that owns the plan. Its side is `runner` and `checks`, then `remote`, `placement` and
-`scheduler`. A worker's side is `worker`, `session` and `cache`. Both use `messages`, `objects` and `version`.
+"Home" is the machine that owns the plan. There, `runner` and `checks` implement the ports, `remote` talks to one worker
+for one holder, `placement` picks that worker, and `scheduler` wraps Dask's client. On a worker, `worker` is what Dask
+calls, `session` runs the commands, and `cache` keeps the project's objects. Both sides use `messages`, `objects` and
+`version`. Only `scheduler` and `worker` import Dask.
 """

@@ -1,4 +1,4 @@
-"""A worker's copies of projects: their objects, and a pool of worktrees for each. They outlast the worker."""
+"""A worker's copies of projects: their objects, and a pool of worktrees for each. The copies survive a restart."""
 
 import fcntl
 import itertools
@@ -87,7 +87,7 @@ class CachedProject:
         self.pool = WorktreePool(self.repository, folder)
 
     def store(self, module: bytes) -> Store:
-        """A submodule's is where a checkout would have it, since worktrees clone it from there."""
+        """A submodule's store is at the submodule's path, since worktrees clone it from there."""
         with self._lock:
             if module not in self._stores:
                 self._stores[module] = Store(self.folder / "repository" / os.fsdecode(module), self._id_length)
@@ -109,7 +109,7 @@ class CachedProject:
 
 
 class Cache:
-    """Each worker process of a machine takes a folder of its own, and one that starts again takes over a free one."""
+    """Each worker process on a machine locks a cache folder of its own. A restarted worker reuses a free folder."""
 
     def __init__(self, parent: Path, limit: int) -> None:
         self._limit, self._lock = limit, threading.Lock()
@@ -123,7 +123,7 @@ class Cache:
             self._claim.close()
 
     def enter(self, key: str, id_length: int) -> CachedProject:
-        """The project is kept until as many calls of `leave`."""
+        """The project is safe from `trim` until the matching `leave`."""
         with self._lock:
             folder = self._folder / "projects" / key
             if folder not in self._projects or not self._projects[folder].store(b"").exists:

@@ -37,14 +37,14 @@ class ClusterCheckRunner:
         return replace(checked, tree="") if checked.changed else checked  # `VerifyFinished` has no `changed`
 
     async def relock(self, commit: str, locks: list[str]) -> str:
-        """This stays at home, with the user's own access to package registries."""
+        """Lock files are regenerated at home, which has the user's access to package registries."""
         return await self._at_home.relock(commit, locks)
 
     async def _run_as_it_is(self, effect: fx.Check, prepare: m.Prepare) -> fx.Checked:
         return self._checked(await self._runner.run_step(effect, prepare))
 
     async def _run_afresh(self, effect: fx.Check, tree: str) -> fx.Checked:
-        """A failure is tried again on another worker, since the fault may have been the first one's."""
+        """A check that failed before goes to another worker, since the first worker may have been at fault."""
         key = tree, effect.command
         try:
             outcome = await self._runner.run_in_fresh_worktree(effect, (self._failed_on.get(key, ""),))
@@ -57,5 +57,5 @@ class ClusterCheckRunner:
     def _checked(self, outcome: Outcome) -> fx.Checked:
         checked = outcome.ran.result
         assert isinstance(checked, fx.Checked)
-        note = f"\n{cluster.MOVED}" if outcome.moved and not checked.passed else ""  # which may be why it fails
+        note = f"\n{cluster.MOVED}" if outcome.moved and not checked.passed else ""  # the move may be the cause
         return replace(checked, output=self._workspace.redacted(checked.output) + note)

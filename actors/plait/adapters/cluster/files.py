@@ -10,7 +10,7 @@ from plait.adapters.worktrees.staging import remove
 
 
 def read(root: Path, paths: Iterable[Path], *, follow: bool) -> Files:
-    """Folders are read whole. With `follow`, one of `paths` that is a link stands for what it leads to."""
+    """Folders are read whole. With `follow`, a link among `paths` is read as its target."""
     files: Files = {}
     for path in paths:
         name = bytes(path.relative_to(root))
@@ -24,7 +24,7 @@ def read(root: Path, paths: Iterable[Path], *, follow: bool) -> Files:
 
 
 def holding(files: Files, secrets: Collection[str]) -> list[bytes]:
-    """The paths of those that hold one of `secrets`."""
+    """The paths of the files that hold one of `secrets`."""
     keys = [os.fsencode(secret) for secret in secrets]
     return [name for name, file in files.items() if file and any(key in file.content for key in keys)]
 

@@ -1,4 +1,9 @@
-"""What one subtask's worktree at home holds. A snapshot visits every file, so edits are followed where they can be."""
+"""Tracks which files a subtask's worktree at home holds, so that its worker can be given the same.
+
+A snapshot visits every file, which is too slow to do before each command. So `HomeFiles` remembers the last tree, and
+stages only the paths that the file tools have edited since. Anything that it cannot follow, such as a host's tool or a
+changed .gitignore, makes it forget that tree and take a snapshot.
+"""
 
 import msgspec
 from msgspec.structs import replace
@@ -17,17 +22,17 @@ _MAX_FOLLOWED = 8  # paths, beyond which a snapshot is quicker
 
 
 class HomeFiles:
-    """Its methods block, except `note`."""
+    """Every method but `note` blocks."""
 
     def __init__(self, holder: Address, worktree: Worktree, source: Source) -> None:
         self._holder, self.worktree, self._source = holder, worktree, source
-        self._known: m.Prepare | None = None  # its files, but for the `_edited` paths
+        self._known: m.Prepare | None = None  # the worktree's files, apart from the `_edited` paths
         self._edited: set[str] = set()
-        self._on_worker = ""  # the tree that its worker had after the last step
+        self._on_worker = ""  # the tree that the worker had after the last step
         self._forced: set[str] | None = None  # staged although git ignored them; None after a resume, until looked up
 
     def note_fresh(self) -> None:
-        """It has just been filled, and nothing has run in it."""
+        """Call this when the worktree has just been filled."""
         start, _ = self.worktree.filling()
         self._known = m.Prepare(self._holder, start, self.worktree.repository.tree(start), {})
         self._forced = set()
@@ -40,12 +45,12 @@ class HomeFiles:
             self._known = None
 
     def describe(self, *, thorough: bool = False) -> m.Prepare:
-        """For the next step. Only a `thorough` look finds what a person or an outside agent has done there."""
+        """The files for the next step. Only `thorough` finds the edits of a person or an outside agent."""
         worktree, known, edited = self.worktree, self._known, self._edited
         self._known, self._edited = None, set()
         if known is None or thorough or len(edited) > _MAX_FOLLOWED or not all(map(self._is_plain_file, edited)):
             self.untrack_ignored()
-            # Once commands have run here, ignored files are mostly theirs, and made for this machine.
+            # Once commands have run here, most ignored files are their output, built for this machine.
             ignored = self._source.ignored_files(worktree) if setup.is_deferred(worktree) else {}
             known = m.Prepare(self._holder, worktree.filling()[0], worktree.snapshot(), ignored)
         elif edited:
@@ -54,7 +59,7 @@ class HomeFiles:
         return known
 
     def take(self, changes: m.Changes) -> None:
-        """Those of the command that it was last described for."""
+        """Applies the changes of the command that followed the last `describe`."""
         known, self._known = self._known, None
         assert known
         paths = objects.import_changes(self.worktree.repository, known.tree, changes)
@@ -64,14 +69,14 @@ class HomeFiles:
             self._known = replace(known, tree=changes.tree)
 
     def add(self, changes: m.Changes) -> None:
-        """Those of background commands. Where the agent has edited a file since its last command, its edit stands."""
+        """Applies background commands' changes, except to files that the agent has edited since its last command."""
         repository, old, self._known = self.worktree.repository, self._on_worker, None
         paths = objects.import_changes(repository, old, changes)
         edited = set(repository.changed_paths(old, self.worktree.snapshot()))
         self._apply([change for change in paths if change.path not in edited])
 
     def untrack_ignored(self) -> None:
-        """New files are staged to travel. That must not get them committed once .gitignore lists them."""
+        """Unstages new files that .gitignore has come to list. They were staged only to be sent to the worker."""
         worktree = self.worktree
         worktree.require(registered=True)
         if not setup.is_deferred(worktree):  # commands have run here, and may have staged anything

@@ -10,7 +10,7 @@ from plait_protocol.settings import Settings
 
 
 class File(Struct, frozen=True):
-    """One that git does not hold. A link's `content` is its target."""
+    """A file that travels outside git. A link's `content` is its target."""
 
     mode: int
     content: bytes
@@ -36,7 +36,7 @@ class Terms(Struct, frozen=True):
     settings: Settings
     folder: str
     trusted: str | None
-    key_variables: tuple[str, ...]  # the names of those that hold providers' keys
+    key_variables: tuple[str, ...]  # the names of the variables that hold providers' keys
     copies: Files
 
 
@@ -79,20 +79,20 @@ class Offer(Request, frozen=True):
 
 
 class Lacking(Reply, frozen=True):
-    """Each comes with trees that the worker has in full."""
+    """What the worker lacks of each repository, with trees that it has in full, for home to pack against."""
 
     wanted: tuple[tuple[Wanted, tuple[str, ...]], ...]
 
 
 class Upload(Request, frozen=True):
-    """The last one of a transfer says what it `completes`."""
+    """A batch of parts. The last batch of a transfer names what it `completes`."""
 
     parts: tuple[Part, ...]
     completes: Wanted | None
 
 
 class Prepare(Request, frozen=True):
-    """Has the holder's worktree filled from `start` and set up, if it is not yet, and then gives it these files."""
+    """Brings the holder's worktree to `tree` and `ignored`. The first one also checks out `start` and runs `setup`."""
 
     holder: Address
     start: str
@@ -101,14 +101,14 @@ class Prepare(Request, frozen=True):
 
 
 class Run(Request, frozen=True):
-    """With `keep`, the session goes on after it."""
+    """Runs a command or a check. With `keep`, the session stays open afterwards."""
 
     effect: fx.RunCommand | fx.Check
     keep: bool
 
 
 class End(Request, frozen=True):
-    """Is answered once every process of the session is gone."""
+    """Ends the session. The answer comes once all of its processes are gone."""
 
 
 class Ready(Reply, frozen=True):
@@ -118,7 +118,7 @@ class Ready(Reply, frozen=True):
 class Ran(Reply, frozen=True):
     result: fx.Exited | fx.Checked
     changes: Changes | None = None
-    refusal: str = ""  # why its changes cannot be taken
+    refusal: str = ""  # why the command's changes cannot come home
     hosts: tuple[str, ...] = ()  # that are open on the worker, after a check of the trusted commit
 
 
@@ -140,7 +140,7 @@ class Trouble(Reply, frozen=True):
 
 
 class Envelope(Struct, frozen=True):
-    """Both are keys of Dask tasks: of the one that holds a thread for this request, and of the session's first."""
+    """`reservation` is the key of the Dask task that holds this request's thread. `session` is its first task's key."""
 
     reservation: str
     session: str

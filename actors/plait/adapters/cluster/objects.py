@@ -92,13 +92,13 @@ def _pack(repository: Repository, wanted: Wanted, known: Iterable[str]) -> bytes
 
 
 def _present(repository: Repository, trees: Sequence[str]) -> list[str]:
-    """Those that this repository has too. Unlike `cat-file`, this does not make a partial clone fetch the others."""
+    """The `trees` that this repository has. Unlike `cat-file`, this does not make a partial clone fetch the others."""
     options = ("--objects", "--no-object-names", "--filter=tree:0", "--ignore-missing", "--missing=allow-any")
     return repository.git.line("rev-list", *options, *trees).split() if trees else []
 
 
 def _lfs_files(repository: Repository, trees: Iterable[str], known: Iterable[str]) -> list[Path]:
-    """Those that `trees` point to and the `known` trees do not, as far as this repository has them."""
+    """The LFS files in this repository that `trees` point to and the `known` trees do not."""
     options = ("--objects", "--no-object-names", f"--filter=blob:limit={_MAX_POINTER_BYTES}")
     small = repository.git.run("rev-list", *options, *trees, *(f"^{tree}" for tree in known))
     oids = dict.fromkeys(_LFS_POINTER.findall(repository.git.run("cat-file", "--batch", input=small)))

@@ -1,4 +1,9 @@
-"""One plan's use of a cluster: which workers it accepts, and how long it waits while there is none."""
+"""Finds a worker's thread for each of one plan's commands.
+
+Dask chooses the worker, among those that `Placement` allows. A worker is examined when it is first chosen, and one that
+is unfit is refused for the rest of the plan. The list of workers is polled during every wait, since Dask does not
+report a frozen machine. While no worker is usable, `core.cluster.Outage` decides how long the plan waits.
+"""
 
 import asyncio
 import time
@@ -24,7 +29,7 @@ _MAX_FIRST_TRANSFERS = 4  # each holds a pack of the whole project in memory
 
 
 class WorkerLost(PlaitError):
-    """A worker cannot finish what it was asked."""
+    """A worker cannot finish a request."""
 
 
 class ClusterLost(PlaitError):
@@ -45,7 +50,7 @@ class Placement:
         self.first_transfers = asyncio.Semaphore(_MAX_FIRST_TRANSFERS)
 
     async def reserve(self, on: Worker | None = None, avoid: Collection[str] = ()) -> Slot:
-        """Waits for a free thread: `on` that worker, or else if possible on one that is not to `avoid`."""
+        """Waits for a free thread on the worker `on`, or else on any worker, preferring those not in `avoid`."""
         reservation, failures = None, 0
         try:
             while True:
@@ -69,7 +74,7 @@ class Placement:
                 except Unreachable as error:
                     await self._wait(str(error))
                     await asyncio.sleep(_POLL_SECONDS)
-                except UsageError as error:  # no wait would mend it
+                except UsageError as error:  # no wait would fix it
                     raise ClusterLost(str(error)) from error
         except BaseException:
             if reservation:
@@ -114,7 +119,7 @@ class Placement:
         return {address for address, worker in workers.items() if worker.takes_tasks} - self._refusals.keys()
 
     async def _allowed(self, workers: dict[str, Worker], on: Worker | None, avoid: Collection[str]) -> set[str] | None:
-        """None is any. A task that names no worker can go to one that joins later, and makes a cluster scale up."""
+        """The addresses that a task may go to. None allows workers that join later, and lets a cluster scale up."""
         for address, description in list(self._scheduler.descriptions.items()):
             if address in workers and (why := description.refusal(self._sandbox)):
                 await self.refuse(workers[address], why)
@@ -131,7 +136,7 @@ class Placement:
 
     async def _accepted(self, address: str) -> Worker | None:
         if not (worker := (await self._scheduler.workers()).get(address)):
-            await asyncio.sleep(_POLL_SECONDS)  # it has only just joined, or has gone
+            await asyncio.sleep(_POLL_SECONDS)  # the worker has only just joined, or has gone
             worker = (await self._scheduler.workers()).get(address)
         return worker if worker and await self._is_fit(worker) else None
 
@@ -153,7 +158,7 @@ class Placement:
         return len(self._refusals) > before
 
     async def _wait(self, why: str) -> None:
-        """`why` no command can run now, or nothing if one can."""
+        """Records an outage, and raises once it has lasted too long. `why` is empty if a command can run now."""
         for event in self._outage.observe(why, now := time.time()):
             await self.record(event)
         if verdict := self._outage.verdict(now):

@@ -1,4 +1,11 @@
-"""Home's side of one holder's stay on a worker: getting a thread there, sending what it lacks, and running a step."""
+"""Runs one holder's commands on a Dask worker, from the machine that owns the plan.
+
+A step is one command or check. For each step, a session reserves a thread on a worker, asks which git objects the
+worker lacks, uploads them, has the worktree brought up to date, and runs the step. The worker keeps the session's
+worktree for as long as the first reservation is held, so later steps ask for the same worker. If the worker is lost,
+the step starts again on another, unless it is a command that had begun: that may have had effects, so the core decides
+what follows.
+"""
 
 import asyncio
 import os
@@ -25,15 +32,15 @@ from plait_protocol import events as e
 
 R = TypeVar("R", bound=m.Reply)
 
-_END_SECONDS = 5  # after which the worker learns of it from the scheduler
+_END_SECONDS = 5  # to confirm the end of a session; after that, the scheduler tells the worker
 _MAX_RECORDED = 500  # characters of a command
 
 
 class Step(NamedTuple):
     effect: fx.RunCommand | fx.Check
-    commits: tuple[str, ...]  # the first is the one that its worktree is filled from
-    worktree: m.Prepare | None = None  # a check with none gets a fresh one
-    home_path: str = ""  # of that worktree
+    commits: tuple[str, ...]  # the worktree is filled from the first
+    worktree: m.Prepare | None = None  # None for a check in a fresh worktree
+    home_path: str = ""  # of the holder's worktree
 
     @property
     def subtask_id(self) -> str | None:
@@ -48,17 +55,17 @@ class Outcome(NamedTuple):
     ran: m.Ran
     worker: Worker
     waited: float
-    moved: bool  # what the holder's earlier commands left on their worker is gone
+    moved: bool  # the step ran in a new worktree, without what the holder's earlier commands left
 
 
 class RemoteSession:
-    """It takes one step at a time. With `keep`, its steps stay on one worker and share a worktree there."""
+    """Runs one step at a time. With `keep`, the steps stay on one worker and share a worktree there."""
 
     def __init__(self, placement: Placement, source: Source, *, keep: bool) -> None:
         self._placement, self._source, self._keep = placement, source, keep
         self._first: Slot | None = None  # the worker keeps the session for as long as this is reserved
-        self._ignored: m.Files = {}  # as they were last sent
-        self._has_begun = False  # the command of the step at hand
+        self._ignored: m.Files = {}  # the ignored files, as they were last sent
+        self._has_begun = False  # whether the current step's command has started
         self._has_left_files = self._moved = self.has_background = False
 
     async def run(self, step: Step, avoid: Collection[str] = ()) -> Outcome:
@@ -85,7 +92,7 @@ class RemoteSession:
                     lost += 1
                     await self._placement.record(e.WorkerLost(slot.worker.name, subtask_id=step.subtask_id))
                 if self._has_begun and isinstance(step.effect, fx.RunCommand):
-                    self._moved = False  # its agent is told so with the interruption
+                    self._moved = False  # the note about the interruption tells the agent already
                     raise
                 if why := cluster.too_many_losses(lost):
                     raise ClusterLost(why) from None
@@ -97,7 +104,7 @@ class RemoteSession:
                     slot.reservation.release()
 
     async def end_background(self, effect: fx.RunCommand) -> m.Ran | None:
-        """`effect` ends them. It needs no thread, and if the worker is lost they have ended anyway."""
+        """Sends `effect`, which ends the background commands, without waiting for a thread. None if they are gone."""
         self.has_background = False
         with suppress(WorkerLost):
             return await self._call(self._first, m.Run(effect, keep=True), m.Ran) if self._first else None
@@ -105,7 +112,7 @@ class RemoteSession:
         return None
 
     async def close(self, *, wait: bool = False) -> None:
-        """If it has background commands, or with `wait`, its processes are gone when this returns."""
+        """With background commands, or with `wait`, this waits until the worker has ended the session's processes."""
         try:
             if self._first and (wait or self.has_background):
                 with suppress(WorkerLost, TimeoutError):
@@ -138,7 +145,7 @@ class RemoteSession:
             sent += _size(changed)
             path = (await self._call(slot, replace(worktree, ignored=deleted | changed), m.Ready)).path
             self._ignored = worktree.ignored
-        # An agent knows its worktree by the path at home. One that needs quotes could change what the command means.
+        # An agent knows its worktree by the path at home. A path that needs quotes could change the command's meaning.
         if path and shlex.quote(path) == path:
             effect = replace(effect, command=effect.command.replace(step.home_path, path))
         placed = slot.worker.name, step.kind, clip(step.effect.command, _MAX_RECORDED), sent
@@ -150,13 +157,13 @@ class RemoteSession:
             ran = replace(ran, result=replace(ran.result, output=ran.result.output.replace(path, step.home_path)))
         self.has_background |= isinstance(ran.result, fx.Exited) and bool(ran.result.log)
         moved, self._has_left_files = self._moved, True
-        self._moved &= step.kind == "verify"  # its agent may never see that output
+        self._moved &= step.kind == "verify"  # the agent may never see a verify's output, so tell it again
         if not self._keep:
             self._forget()
         return Outcome(ran, slot.worker, waited, moved)
 
     async def _send_objects(self, slot: Slot, step: Step) -> int:
-        """Returns how many bytes that took."""
+        """Uploads what the worker lacks for the step, and returns the number of bytes."""
         source, terms, sent = self._source, None, 0
         if self._first is None:
             self._first = slot

@@ -1,4 +1,4 @@
-"""Home's connection to one Dask scheduler: who its workers are, a thread on one of them, and a call to that one."""
+"""Wraps Dask's client for one scheduler: lists the workers, reserves a thread on one, and calls that worker."""
 
 import asyncio
 import logging
@@ -39,7 +39,7 @@ class Worker(NamedTuple):
     address: str
     name: str
     threads: int
-    takes_tasks: bool  # Dask pauses one that is short of memory, and retires one that is no longer needed
+    takes_tasks: bool  # Dask pauses a worker that is short of memory, and retires a spare one
 
 
 class Description(NamedTuple):
@@ -83,7 +83,7 @@ class Reservation:
 
 
 class Scheduler:
-    """Dask's client lives on a loop of its own. Everything here is called on one other loop."""
+    """Dask's client runs on an event loop of its own. Call every method here on one other loop."""
 
     def __init__(self, address: str, client: "Client | None" = None, *, insecure: bool = False) -> None:
         """A host's own `client` is neither closed nor replaced, and its security is the host's choice."""
@@ -95,7 +95,7 @@ class Scheduler:
         self._listed_at = 0.0
 
     async def workers(self) -> dict[str, Worker]:
-        """By address, and connects if it must. All who ask at about the same time share one answer."""
+        """The workers by address. Connects first if needed. Callers at about the same time share one answer."""
         if not self._listing or (self._listing.done() and time.monotonic() - self._listed_at > _FRESH_SECONDS):
             self._listing = asyncio.create_task(self._list_workers())
             self._listing.add_done_callback(self._listed)
@@ -105,7 +105,7 @@ class Scheduler:
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
                 facts = await self._run_on(address, import_module(_WORKER_MODULE).describe)
-                if isinstance(facts, Exception):  # it has no Plait, or one that knows no cluster
+                if isinstance(facts, Exception):  # the worker has no Plait, or one too old for clusters
                     number = await self._run_on(address, metadata.version, "plait")
                     facts = {"version": number if isinstance(number, str) else "", "problem": repr(facts)}
         except TimeoutError:
@@ -123,7 +123,7 @@ class Scheduler:
 
             # By name, since a worker that cannot unpickle a task dies of it, and so that the scheduler needs no Plait.
             hold = Task(None, pkgutil.resolve_name, f"{_WORKER_MODULE}:hold")
-            # Each time, since the scheduler forgets it when the client connects anew.
+            # Subscribe each time, since the scheduler forgets the subscription when the client reconnects.
             client.subscribe_topic(self._topic, lambda event: loop.call_soon_threadsafe(self._placed, *event[1]))
             return client.submit(operator.call, hold, key, self._topic, key=key, workers=allowed and sorted(allowed))
 
@@ -180,11 +180,11 @@ class Scheduler:
     def _listed(self, listing: asyncio.Task[dict[str, Worker]]) -> None:
         self._listed_at = time.monotonic()
         if not listing.cancelled():
-            listing.exception()  # or asyncio complains, where all who asked have been cancelled
+            listing.exception()  # or asyncio logs the error, if every caller has been cancelled
 
     def _placed(self, key: str, address: str) -> None:
         if reservation := self._reservations.get(key):
-            if reservation.placed.done():  # Dask has lost its worker, and started it again on another
+            if reservation.placed.done():  # Dask has lost the worker, and started the task again on another
                 reservation.release()
             else:
                 reservation.placed.set_result(address)
@@ -225,7 +225,7 @@ def _connect(address: str) -> "Client":
         from distributed import Client
     except ImportError as error:
         raise UsageError(f"A cluster needs Dask ({error}). Install it with: pip install 'plait[cluster]'") from None
-    if is_first_use:  # it would print a traceback for each lost connection, which events report
+    if is_first_use:  # Dask would print a traceback for each lost connection, which events report already
         for name in ("distributed", "distributed.client", "tornado.application"):
             logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     options: Any = {"timeout": _CONNECT_SECONDS, "set_as_default": False, "connection_limit": _MAX_CONNECTIONS}

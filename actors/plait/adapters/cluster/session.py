@@ -1,4 +1,9 @@
-"""One holder's stay on a worker. Its commands and checks are run by the same adapters as at home."""
+"""Runs one holder's commands and checks on a worker, with the same adapters as at home.
+
+A session leases one worktree from the worker's cache. Home and the session both remember the tree that this worktree
+last held, so each side sends only the difference: `Prepare` brings home's edits, and `Ran` carries a command's changes
+back. A full disk or a damaged cache is reported as the worker's fault, and never as a failure of the work.
+"""
 
 import shutil
 import tempfile
@@ -42,7 +47,7 @@ class Machine(NamedTuple):
 
 @dataclass
 class _Project(Project):
-    """Its `root` holds only the `copy` files."""
+    """A project as a worker has it: `root` holds only the `copy` files, and the state folder is in the cache."""
 
     cached_in: Path = Path()
 
@@ -53,14 +58,14 @@ class _Project(Project):
 
 class Session:
     def __init__(self, machine: Machine, terms: m.Terms, id_length: int) -> None:
-        """It blocks. Whoever makes one must `close` it, even if `begin` fails."""
+        """This blocks. The caller must `close` the session, even if `begin` fails."""
         self._machine, self._terms = machine, terms
         self._cached: CachedProject = machine.cache.enter(terms.layout.key, id_length)
         self._open_hosts = open_hosts(self._cached.folder)
         self._runner: LocalCommandRunner | None = None
         self._folder: Path | None = None
         self._held: tuple[Address, Worktree] | None = None
-        self._start_tree = self._tree = ""  # the second is what home believes the worktree to hold
+        self._start_tree = self._tree = ""  # `_tree` is what home believes that the worktree holds
         self._added_at_home: set[str] = set()
 
     def begin(self) -> None:
@@ -103,7 +108,7 @@ class Session:
             return m.Gone()
 
     def mark_damaged(self) -> None:
-        """The project is deleted once it is idle, since the trouble may lie in its files."""
+        """Has the cached project deleted once it is idle, since its files may have caused the error."""
         self._cached.is_damaged = True
 
     async def close(self) -> None:
@@ -170,7 +175,7 @@ class Session:
         checked = await LocalCheckRunner(self._runner, locks=locks).check(effect)
         if not checked.passed:
             self._require_space()
-        if not (checked.tree or effect.holder):  # a fresh worktree fails to show its tree only if `setup` does
+        if not (checked.tree or effect.holder):  # in a fresh worktree, only a failed `setup` gives no tree
             raise SetupFailed(checked.output, checked.refused)
         return m.Ran(checked, hosts=self._open_hosts.names if effect.commit == self._terms.trusted else ())
 
@@ -181,7 +186,7 @@ class Session:
             self._require_space()
         try:
             return m.Ran(exited, await run_to_completion(self._changes, self._held[1]))
-        except PlaitError as error:  # the same would have kept its files from being committed at home
+        except PlaitError as error:  # at home, the same error would have stopped the commit
             self._require_space()
             return m.Ran(exited, refusal=str(error).partition(" Its work stays in ")[0])
 
@@ -194,7 +199,7 @@ class Session:
         return changes
 
     def _snapshot(self, worktree: Worktree) -> str:
-        """An agent cannot see what `setup` made here. A file of that name which it writes is work all the same."""
+        """A file that the agent wrote at home counts as work, even if `setup` made one of the same name here."""
         if (tree := worktree.snapshot()) == self._tree or not self._added_at_home:
             return tree
         gone = {change.path for change in self._cached.repository.changes(self._tree, tree) if not change.new}

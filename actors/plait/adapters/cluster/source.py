@@ -42,7 +42,7 @@ _SHORTEST_KEY = 8  # a placeholder for a local model may be any word
 
 
 class Source:
-    """Its methods block."""
+    """Every method blocks."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class Source:
         self._modules: dict[str, list[m.Wanted]] = {}
 
     def terms(self, commit: str) -> m.Terms:
-        """Raises for what no worker may be given, or could work with."""
+        """Raises `ClusterLost` if a `copy` file holds a key, or the project needs a filter that workers lack."""
         settings, copies = self._settings, self._copies()
         sent = Settings(copy=("*",) if copies else (), **{name: getattr(settings, name) for name in _SENT_SETTINGS})
         variables = tuple(provider.key_env for provider in settings.providers.values() if provider.key_env)
@@ -69,7 +69,7 @@ class Source:
         return m.Terms(layout, sent, self._folder, self._trusted, variables, copies)
 
     def wanted(self, commits: Collection[str], *trees: str) -> tuple[m.Wanted, ...]:
-        """The project's come first. Submodules are as the first commit has them."""
+        """The objects that a step needs: first the project's, then those of the first commit's submodules."""
         first = next(iter(commits))
         if first not in self._modules:
             self._modules[first] = list(_modules(self._repository, Path(), first))
@@ -82,7 +82,7 @@ class Source:
         return found
 
     def ignored_files(self, worktree: Worktree) -> m.Files:
-        """Those that were written at home. `copy` files are not among them, and nor is any that holds a key."""
+        """The ignored files that were written at home, without the `copy` files and any file that holds a key."""
         copied = {path for pattern in self._settings.copy for path in worktree.path.glob(pattern)}
         paths = (worktree.path / name for name in updating.ignored_files(worktree))
         found = files.read(worktree.path, (p for p in paths if copied.isdisjoint((p, *p.parents))), follow=False)
@@ -90,7 +90,7 @@ class Source:
         return {name: file for name, file in found.items() if name not in withheld}
 
     def uses_lfs(self, commit: str) -> bool:
-        """Any other filter is a program of this machine, and may need a key."""
+        """Raises for any other git filter, which is a program on this machine and may need a key."""
         if commit not in self._lfs:
             used = self._filters_in(commit) & self._filters if self._filters else set()
             if others := sorted(used - {"lfs"}):
@@ -118,7 +118,7 @@ class Source:
 
     @cached_property
     def _filters(self) -> set[str]:
-        """Git ignores one that its settings do not define."""
+        """The filters that git's settings define. Git ignores any other that .gitattributes names."""
         pattern = r"^filter\..*\.(clean|smudge|process)$"
         names = self._repository.git.maybe("config", "--name-only", "--get-regexp", pattern) or ""
         return {name.removeprefix("filter.").rpartition(".")[0] for name in names.splitlines()}

@@ -41,7 +41,7 @@ _DEFAULT_CACHE = "20GB"
 
 
 async def describe() -> dict[str, str]:
-    """Home reads this before it knows the worker's version, so its name and its keys must stay."""
+    """Home calls this before it knows the worker's version, so the function's name and keys must never change."""
 
     def facts() -> dict[str, str]:
         problem = ""
@@ -56,10 +56,10 @@ async def describe() -> dict[str, str]:
 
 
 def hold(key: str, topic: str) -> None:
-    """The task. It tells home where it runs, and ends whatever was started under it once home lets go of it.
+    """The Dask task. It tells home which worker it is on. When home releases the task, its processes are ended.
 
-    The scheduler lets go for a home that has died. A session's first task outlasts its command, but gives the thread
-    back.
+    If home dies, the scheduler releases the task. A session's first task lasts as long as the session, but gives its
+    thread back after the first command.
     """
     worker, reservation = get_worker(), _Reservation()
     loop = worker.loop.asyncio_loop  # type: ignore[attr-defined]
@@ -89,7 +89,7 @@ async def handle(payload: bytes, dask_worker: Worker) -> bytes:
 class _Reservation:
     is_used: threading.Event = field(default_factory=threading.Event)
     keeps_session: bool = False
-    session: Session | None = None  # the one that began under it
+    session: Session | None = None  # the session that began under this reservation
     working: set["asyncio.Task[m.Reply]"] = field(default_factory=set)
     ending: "asyncio.Task[None] | None" = None
 
@@ -142,7 +142,7 @@ class _Sessions:
             if isinstance(request, m.Offer) and request.terms:
                 await run_to_completion(self._begin, first, request.terms, len(request.wanted[0].trees[0]))
             reply = await first.session.handle(request, hosts) if first.session else m.Gone()
-        except Exception as error:  # home must hear of it, and Dask would log the request with the files in it
+        except Exception as error:  # home must hear of the error, and Dask would log the request with its files
             if first.session:
                 first.session.mark_damaged()
             detail = str(error) if isinstance(error, PlaitError | OSError) else repr(error)

@@ -1,7 +1,7 @@
 """Stores a reply's reasoning with the order of its text and calls, and gives all three back in that order.
 
-Of text and calls, `ChatMessage.blocks` holds only the places. The message itself holds them, and the core may change
-or drop its calls.
+`ChatMessage.blocks` holds the reasoning, and only a placeholder for each text and call. The text and calls are
+in the message's own fields, where the core may change or drop a call.
 """
 
 from collections.abc import Sequence

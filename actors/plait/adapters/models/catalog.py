@@ -20,7 +20,7 @@ _RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")  #
 
 
 def describe(settings: Settings, persona: str, endpoint: Endpoint) -> ModelProfile:
-    """A persona's model. What the user has set beats what is known of it."""
+    """The profile of a persona's model. The user's settings override the catalog."""
     model = replace(settings.profile(persona), api=endpoint.api, address=endpoint.address)
     if not settings.gives("timeout") and (model.api != "chat" or model.effort or _THINKS.search(model.name)):
         model = replace(model, timeout=THINKING_TIMEOUT)
@@ -31,7 +31,7 @@ def describe(settings: Settings, persona: str, endpoint: Endpoint) -> ModelProfi
 
 
 def _look_up(name: str, endpoint: Endpoint) -> "ModelInfo | None":
-    """In the data that comes with genai-prices: at that provider, or else, as for a gateway, at the model's maker."""
+    """Finds the model in the data of genai-prices: at the endpoint's provider, or else at the model's maker."""
     from genai_prices.data_snapshot import get_snapshot
 
     is_local_build = ":" in name  # Ollama's tags

@@ -172,7 +172,7 @@ class ModelClient:
 
 
 def _credentials_fault(endpoint: Endpoint) -> ModelFailed | None:
-    """Any other server that the default endpoint points to may well need no key, so that one is asked."""
+    """What is wrong before any call. A missing key counts only where one is surely needed: many servers need none."""
     if endpoint.lacks_key and (endpoint.provider or urlsplit(endpoint.base_url).hostname in _HOSTS_THAT_NEED_A_KEY):
         return ModelFailed("bad_key", "there is no API key")
     if not (endpoint.key.isascii() and endpoint.key.isprintable()):

@@ -57,9 +57,9 @@ _STATUS_OF_KIND = {
 
 @dataclass(frozen=True)
 class ServerError:
-    status: int  # of an error within a stream, the status that it would have had, or 0 if it gives no hint
+    status: int  # for an error within a stream, the HTTP status that it implies, or else 0
     message: str  # for people
-    words: str  # all of it in lower case, codes included
+    words: str  # the whole error in lower case, codes included
     retry_after: float = 0.0
 
 
@@ -74,7 +74,7 @@ def read_response(status: int, body: bytes, headers: Mapping[str, str], now: flo
 
 
 def read_event(error: Any) -> ServerError:
-    """For an error that came after the status line had said that all was well."""
+    """Reads an error that came inside a stream, after a status of 200."""
     message, words = _read(error)
     status = field(error, "code") or field(error, "status_code")
     if not (isinstance(status, int) and 400 <= status < 600):
@@ -89,7 +89,7 @@ def from_response(error: ServerError, api: Api) -> ModelFailed:
     elif failure == "refused" and error.status in (404, 405, 501) and api != "chat":
         failure = "wrong_api"  # most servers have only chat completions
     elif failure == "refused" and (error.status < 400 or error.status in (404, 405)):
-        failure = "bad_model"  # there is none at that address, and every other call would fail alike
+        failure = "bad_model"  # there is no model at that address, and every other call would fail alike
     return ModelFailed(failure, error.message, error.retry_after)
 
 

@@ -1,4 +1,9 @@
-"""Learns from a server's errors what a model does not take, and leaves that out of later requests."""
+"""Learns from a server's errors what a model does not take, and leaves that out of later requests.
+
+Compatible servers refuse different optional parts of a request, and say so only in the words of an error. `learn` turns
+such an error into `Restrictions`, and the call fails as "renegotiated", so that the core reserves tokens and calls
+again. A restriction counts only if it changes the request, and restrictions only grow, so the tries come to an end.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -12,7 +17,7 @@ from plait.adapters.models.request import Request
 from plait.core.effects import CallModel
 from plait_protocol.values import ChatMessage
 
-# An API's optional parts, under a pattern for the errors that refuse them. Of several, one goes at each try.
+# An API's optional parts, by a pattern for the errors that refuse them. Each try drops one more of a pattern's parts.
 Fallbacks = Mapping[str, tuple[str, ...]]
 
 UNSUPPORTED = (
@@ -41,7 +46,7 @@ class Restrictions:
     """What one model is known not to take."""
 
     parts: frozenset[str] = frozenset()
-    # The hashes of reasoning and of images that it rejected. That says nothing against other agents' or later ones.
+    # The hashes of the reasoning and images that the model rejected. Other reasoning and images are still sent.
     content: frozenset[int] = frozenset()
     max_output: int | None = None
     room: Mapping[int, int] = field(default_factory=dict)  # what the window leaves, by the hash of one prompt
@@ -89,10 +94,7 @@ def learn(
     fallbacks: Fallbacks,
     build_request: Callable[[Restrictions], Request],
 ) -> Restrictions | None:
-    """What an error teaches about the request that was built with `known`.
-
-    Only what changes that request counts, and restrictions only grow, so the tries come to an end.
-    """
+    """What an error teaches about the request that was built with `known`. None if the request would not change."""
     if _WEB_PAGE.search(error.words) or (error.status >= 500 and not _REQUEST_AT_FAULT.search(error.words)):
         return None  # an outage, whatever words it happens to use
     # The model's name may hold "thinking" or "vision".

@@ -31,7 +31,7 @@ _FAILED_STOPS: tuple[tuple[ModelFailure, str, tuple[str, ...]], ...] = (
 
 
 class Reply(ABC):
-    """Each API's subclass takes that API's chunks, and notes here what they say."""
+    """Each API's subclass reads that API's chunks in `_take`, and sets the fields of this class."""
 
     def __init__(self, max_output: int, on_text: Callable[[str], None]) -> None:
         self.error: ServerError | None = None  # sent in place of the reply, or in the middle of it

@@ -1,4 +1,4 @@
-"""Reads how long a server wants its caller to wait. Each gives seconds from `now`, or 0 if the server does not say."""
+"""Reads how long a server wants its caller to wait. The result is in seconds from `now`, or 0 for no hint."""
 
 import math
 import re
@@ -22,7 +22,7 @@ def in_headers(headers: Mapping[str, str], now: float) -> float:
 
 
 def in_words(words: str, now: float) -> float:
-    """`words` are an error's, in lower case. A time with no zone could be hours out, so it is not read."""
+    """`words` are an error's text in lower case. A time with no zone could be hours out, so it is not read."""
     return _first(_of_words(words, now))
 
 

@@ -21,7 +21,7 @@ def working(settings: Settings) -> Sandbox | None:
 
 
 def required(settings: Settings) -> Sandbox | None:
-    """As `working`, but refuses to go without one that the settings require."""
+    """Like `working`, but raises if the settings require a sandbox and none works."""
     if settings.sandbox == "require" and (why := why_unconfined(settings)):
         raise UsageError(f"sandbox is `require`, but {why}")
     return working(settings)

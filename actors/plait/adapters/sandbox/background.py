@@ -49,7 +49,7 @@ class _Job(NamedTuple):
 
 
 class Background:
-    """The holder's commands share one private network from now on, and so the `route` out of it."""
+    """Once a holder has a `Background`, all of its commands share one private network, and the `route` out of it."""
 
     def __init__(self, logs: Path, locks: Path, limits: CommandLimits, route: Route | None) -> None:
         self.route = route
@@ -66,9 +66,9 @@ class Background:
         confinement: Confinement | None,
         max_output: int,
     ) -> tuple[ProcessResult, Path | None]:
-        """Its result; or, if it still runs after `wait`, its output so far and its log.
+        """The command's result. If it still runs after `wait` seconds, its output so far and the path of its log.
 
-        It replaces an earlier run of the same command. An empty command only ends all the others.
+        An earlier run of the same command is ended first. An empty command only ends all the others.
         """
         if not (command := command.strip()):
             running = self._running()
@@ -123,7 +123,7 @@ class Background:
         return {command: job for command, job in self._jobs.items() if not job.task.done()}
 
     def _make_loopback(self, sandbox: Sandbox) -> str:
-        """Returns a note for the agent if there can be none."""
+        """Returns a note for the agent if no shared loopback can be made."""
         try:
             self._loopback = self._loopback or sandbox.loopback()
         except OSError as error:

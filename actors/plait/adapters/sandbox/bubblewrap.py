@@ -82,7 +82,7 @@ def problem(program: str | None) -> str:
 
 @cache
 def nests() -> bool:
-    """Root's cannot, nor can any under some policies."""
+    """Whether bubblewrap starts inside bubblewrap. It does not for root, nor under some security policies."""
     inner = ("bwrap", "--unshare-user", "--unshare-pid", "--unshare-net", "--ro-bind", "/", "/", "true")
     return not subprocess.run(["bwrap", *_ISOLATION, *inner], stdin=subprocess.DEVNULL, capture_output=True).returncode
 
@@ -121,8 +121,8 @@ def _replaced(policy: Policy) -> Mapping[Path, Path]:
 def _tmp_covers(targets: list[Path], private_tmp: Path) -> Iterator[Mount]:
     """Empty folders to hold the mount points under /tmp.
 
-    Were those made in the lasting /tmp, a background command could swap a folder above them for a link while
-    bubblewrap starts. It cannot swap these, since they are mount points in its own sandbox too.
+    If the mount points were made in the worktree's own /tmp, a background command could swap a folder above them for
+    a link while bubblewrap starts. The command cannot swap these covers, which are mount points in its sandbox too.
     """
     for name in {target.parts[2] for target in targets if _TMP in target.parents}:
         if (left := private_tmp / name).is_symlink():  # by an earlier command, and bubblewrap would follow it

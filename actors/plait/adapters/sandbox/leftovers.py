@@ -7,7 +7,7 @@ from plait.adapters.sandbox.private_home import has_new_files
 
 
 def has_leftovers(scratch: Path) -> bool:
-    """In their /tmp, their home or their git."""
+    """Whether commands have left anything in the private /tmp, home or git."""
     has_objects, in_tmp = any(scratch.glob("git/objects/??")), scratch.glob("tmp/*")
     return has_objects or not all(map(_is_mount_point, in_tmp)) or has_new_files(scratch / "home")
 

@@ -43,7 +43,7 @@ UNLIMITED = CommandLimits()
 
 
 def memory_limit(text: str) -> float:
-    """In bytes. Raises ValueError, with advice, for what is no size."""
+    """In bytes. Raises ValueError, with advice, if `text` is not a size."""
     if (text := text.strip().lower()) == OFF:
         return math.inf
     if (size := _SIZE.fullmatch(text)) and (number := float(size["number"])):
@@ -55,7 +55,7 @@ def memory_limit(text: str) -> float:
 
 
 def process_limit(text: str) -> float:
-    """Raises ValueError, with advice, for what is no count."""
+    """Raises ValueError, with advice, if `text` is not a count."""
     if (text := text.strip().lower()) == OFF:
         return math.inf
     if re.fullmatch(r"[1-9][0-9]{0,8}", text):

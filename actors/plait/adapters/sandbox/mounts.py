@@ -13,7 +13,7 @@ _MAX_LINKS = 40
 
 @dataclass(frozen=True, slots=True)
 class Mount:
-    """What a command finds at `target`: `source`, or without one nothing. A `target` has no link on its way."""
+    """A command finds `source` at `target`. With no `source`, `target` is hidden. `target` is a resolved path."""
 
     target: Path
     source: Path | None = None

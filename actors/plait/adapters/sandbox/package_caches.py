@@ -16,10 +16,10 @@ from plait.adapters.sandbox.user_home import UserHome
 
 
 class Cache(NamedTuple):
-    """`seeds` are parts of the user's own cache, which may have the only copy of a package. They start it off."""
+    """A cache starts with its `seeds`: parts of the user's own cache, which may have the only copy of a package."""
 
     place: str  # in the home
-    variables: tuple[str, ...] = ()  # that name it, over the user's settings
+    variables: tuple[str, ...] = ()  # that point a tool at the cache, overriding the user's settings
     manifests: tuple[str, ...] = ()  # only a project with one of these gets the variables and the seeds
     seeds: tuple[str, ...] = ()
 
@@ -50,11 +50,11 @@ _CACHES = (
     Cache(".bundle/cache"),
     Cache(".cache/gems", ("GEM_HOME",), ("Gemfile",)),
 )
-# Cargo's commands take turns at the registry by these, so they must be shared as that is.
+# Cargo locks its registry with these files, so commands that share the registry must share them too.
 _LOCKS = (".cargo/.package-cache", ".cargo/.package-cache-mutate")
 # Gradle asks another build for its cache's lock over 127.0.0.1, which commands do not share.
 _OF_ONE_WORKTREE = (".gradle/caches",)
-# These tools can read the user's own cache beneath theirs.
+# These tools can use the user's own cache as a read-only fallback.
 _READ_BENEATH = (
     ("GRADLE_RO_DEP_CACHE", ".gradle/caches", _GRADLE),
     ("NUGET_FALLBACK_PACKAGES", ".nuget/packages", ("*.sln", "*.slnx", "*.??proj")),
@@ -72,11 +72,11 @@ _NEVER_READ = (".sha1", ".md5")  # Maven checks these only as it downloads
 
 
 class PackageCaches:
-    """Making one blocks. `has` says whether the project has a file like one of these."""
+    """The constructor blocks. `has` says whether the project has a file that matches any of the given patterns."""
 
     def __init__(self, folder: Path, home: UserHome, has: Callable[..., bool]) -> None:
         self.folder = folder
-        self.readable: list[Path] = []  # of the user's own
+        self.readable: list[Path] = []  # parts of the user's own caches
         self.variables: dict[str, str] = {}
         for cache in _CACHES:
             make_folder(folder, cache.place)
@@ -114,7 +114,7 @@ class PackageCaches:
 
 
 def make_folder(root: Path, place: str | Path) -> Path | None:
-    """None if that cannot be done inside `root`: a command may have left a link to anywhere on the way."""
+    """Makes a folder inside `root`, or returns None: a command may have left a link to anywhere on the way."""
     folder = root / place
     with suppress(OSError, RuntimeError):
         if folder.resolve().is_relative_to(root):
@@ -124,7 +124,7 @@ def make_folder(root: Path, place: str | Path) -> Path | None:
 
 
 def _bring_folder(source: str, target: str, since: float) -> None:
-    """With strings for paths, since a user's cache may have some 100,000 files."""
+    """Paths are strings here for speed, since a user's cache may have some 100,000 files."""
     with suppress(OSError):
         try:
             if not stat.S_ISDIR(os.lstat(target).st_mode):  # a command may have left a link to anywhere

@@ -16,7 +16,7 @@ MAX_ERROR_OUTPUT = 2000  # bytes, of its end
 
 
 def reaped(argv: Sequence[str], limits: CommandLimits = UNLIMITED) -> list[str]:
-    """The command line that runs `argv` so. Its program must be a path."""
+    """The command line that runs `argv` under the reaper. `argv[0]` must be a path."""
     return [*REAPER, "--piped", limits.reaper_option, *argv]
 
 
@@ -46,7 +46,7 @@ class PipedProcess:
                 stderr=stderr.fileno(),
                 start_new_session=True,
             )
-            self.held = held.pop_all()  # until it has been ended
+            self.held = held.pop_all()  # closed by `end`
         self.pid = self._reaper.pid  # every process of the program descends from it
         self._writers: list[asyncio.StreamWriter] = []
         self._tail = b""
@@ -66,7 +66,7 @@ class PipedProcess:
         return self._tail.decode(errors="replace").strip()
 
     async def end(self, grace: float = 0.0) -> int:
-        """Gives it `grace` seconds to end by itself. Returns its exit code, once every process is gone."""
+        """Gives the program `grace` seconds to exit. Returns its exit code, once every process is gone."""
         try:
             await asyncio.wait([self._exited], timeout=grace)
         finally:

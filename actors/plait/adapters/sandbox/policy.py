@@ -19,12 +19,14 @@ _LOADS_CODE = re.compile(r"PATH|HOME|(LD|DYLD|NODE)_\w+|BASH_ENV|ENV|GCONV_PATH"
 class Policy:
     """What a command may touch beside the system's own folders. Where two paths nest, the inner one decides."""
 
-    folder: Path  # where it starts, which it may write to only if that is in `writable`
-    scratch: Path  # keeps its temporary files from one command to the next
+    folder: Path  # where the command starts; it is read-only unless it is in `writable`
+    scratch: Path  # keeps temporary files from one command to the next
     writable: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()
-    replaced: Mapping[Path, Path] = field(default_factory=dict)  # files, each with the one that it finds there
+    replaced: Mapping[Path, Path] = field(
+        default_factory=dict
+    )  # each file, with the file that the command sees in its place
     network: Route | Literal["whole"] | None = None
     loopback: Loopback | None = None  # to share with other commands, in place of one of its own
 
@@ -32,23 +34,23 @@ class Policy:
 class Launch(NamedTuple):
     argv: list[str]
     env: Mapping[str, str]
-    descriptors: tuple[int, ...] = ()  # that it must inherit
+    descriptors: tuple[int, ...] = ()  # that the process must inherit
 
 
 class Sandbox(Protocol):
     name: str
 
     def problem(self) -> str:
-        """Why it does not work here, with the cure. Empty if it does."""
+        """Why this sandbox does not work here, and how to fix that. Empty if it works."""
 
     def nests(self) -> bool:
         """Whether a confined program can start a sandbox of its own."""
 
     def loopback(self) -> Loopback | None:
-        """One for several commands, or None where all share the machine's. Raises OSError if there can be none."""
+        """A loopback for several commands to share, or None if all use the machine's. Raises OSError if it fails."""
 
     def confine(self, argv: Sequence[str], env: Mapping[str, str], policy: Policy) -> AbstractContextManager[Launch]:
-        """The command must end within the block. One with a route needs a running event loop."""
+        """The command must end within the `with` block. A policy with a route needs a running event loop."""
 
 
 class Confinement(NamedTuple):

@@ -38,14 +38,14 @@ class GitAccess(NamedTuple):
 
 
 class PrivateGit:
-    """For one plan. Its methods block."""
+    """Makes the private repositories of one plan. Every method blocks."""
 
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
 
     @property
     def users_settings(self) -> str:
-        """For the private home, since tests make repositories of their own."""
+        """A `.gitconfig` for the private home, since tests make repositories of their own."""
         return _as_file((name, value) for scope, name, value in self._settings if scope == "global")
 
     @property
@@ -58,7 +58,7 @@ class PrivateGit:
         return GitAccess(readable=(repository.root / ".git", repository.git_dir, *_stores(repository.git_dir)))
 
     def of(self, worktree: Path, own: Path, modules: Path, scratch: Path, *, in_use: bool) -> GitAccess:
-        """`own` is the worktree's real git folder. While the private one is `in_use`, that is left as it is."""
+        """`own` is the worktree's real git folder. A private repository that is `in_use` keeps its index lock."""
         private, pointer = scratch / "git", scratch / "git-pointer"
         keys = [entry.resolve() for entry in own.iterdir() if entry.is_symlink()]  # of filters
         if not pointer.exists():
@@ -122,7 +122,7 @@ class PrivateGit:
 
 
 def _stores(git_dir: Path) -> Iterator[Path]:
-    """Its objects and large files, and those that it borrows."""
+    """A repository's folders of objects and LFS files, and those of each repository that it borrows from."""
     yield from (objects := git_dir / "objects", git_dir / "lfs" / "objects")
     listing = objects / "info" / "alternates"
     for line in os.fsdecode(listing.read_bytes()).splitlines() if listing.exists() else ():

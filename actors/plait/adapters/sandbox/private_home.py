@@ -8,7 +8,7 @@ from pathlib import Path
 
 from plait.adapters.sandbox.package_caches import make_folder
 
-_FURNISHED = 1_000_000_000  # the time that Plait's own files there have
+_FURNISHED = 1_000_000_000  # the modification time of Plait's own files, which tells them from a command's
 
 
 def furnish(home: Path, root: Path, links: Iterable[tuple[str, Path]], files: Mapping[str, str]) -> None:
@@ -27,14 +27,14 @@ def furnish(home: Path, root: Path, links: Iterable[tuple[str, Path]], files: Ma
 
 
 def remove(home: Path, place: str) -> None:
-    """So that it is furnished anew. Nothing is removed through a link."""
+    """Removes a file so that `furnish` writes it again. Nothing is removed through a link."""
     if folder := make_folder(home, Path(place).parent):
         with suppress(OSError):
             (folder / Path(place).name).unlink()
 
 
 def has_new_files(home: Path) -> bool:
-    """Whether a command has written anything there, beside its caches."""
+    """Whether a command has written any file in `home`, apart from the caches."""
     files = (Path(folder, name).lstat() for folder, _, names in os.walk(home) for name in names)
     return any(stat.S_ISREG(file.st_mode) and file.st_mtime != _FURNISHED for file in files)
 

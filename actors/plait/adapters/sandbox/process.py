@@ -101,7 +101,7 @@ async def execute(
     output: Output,
     limits: CommandLimits = UNLIMITED,
 ) -> ProcessResult:
-    """As `run`, but at once: the caller takes a package manager's folder lock."""
+    """Like `run`, but the caller takes the package manager's folder lock."""
     try:
         argv = [shutil.which("bash") or "/bin/sh", "-c", "--", command]
         with launched(argv, cwd, env, confinement) as launch:

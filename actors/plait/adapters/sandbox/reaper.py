@@ -30,7 +30,7 @@ class Tree:
     def __init__(self, argv: list[str], piped: bool) -> None:
         self.adopts_orphans = become_subreaper()
         self.members: set[int] = set()
-        self.older: set[int] = set()  # than this process, and so none of its descendants
+        self.older: set[int] = set()  # processes that are older than this one, and so not its descendants
         self.exit_code: int | None = None
         self.root = os.posix_spawn(
             argv[0],
@@ -152,7 +152,7 @@ def proc_exceeds(pids: set[int], memory: float) -> bool:
         return False
     # That counts a page once for each fork that shares it. The exact figure is slower to get.
     exact = {pid: total(pid, "smaps_rollup", b"Pss_Anon:", b"Pss_Shmem:", b"SwapPss:") for pid in pids}
-    # Where there is none, the rough one is read again, since the process may have ended meanwhile.
+    # Where there is no exact figure, the rough one is read again, since the process may have ended meanwhile.
     return sum(size or total(pid, "status", b"RssAnon:") or 0 for pid, size in exact.items()) > memory
 
 

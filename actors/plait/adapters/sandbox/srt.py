@@ -62,7 +62,7 @@ class Srt:
         outside, inside = split_environment(env)
         inside["TMPDIR"] = str(private_tmp)
         network: dict[str, Any] = {"deniedDomains": [], "allowLocalBinding": True}
-        # On Linux the choice is all or none, and the others are out of sight.
+        # On Linux, srt allows all unix sockets or none. The mounts hide those of other programs.
         own_sockets = [str(private_tmp), str(policy.folder)]
         network |= {"allowAllUnixSockets": True} if _HAS_PRIVATE_LOOPBACK else {"allowUnixSockets": own_sockets}
         network |= {} if policy.network == "whole" else {"allowedDomains": []}

@@ -1,4 +1,4 @@
-"""The folders that every command may read, and so all that it may not: the rest of the disk."""
+"""The system's folders, which every command may read. The rest of the disk is hidden."""
 
 import os
 import re
@@ -40,7 +40,7 @@ def _beside_the_system(folder: Path) -> Iterator[Path]:
 
 
 def sockets() -> list[Path]:
-    """Those that programs listen on. On Linux one can be connected to even where it cannot be written."""
+    """The unix sockets that programs listen on. On Linux, a read-only mount does not stop a connection to one."""
     with suppress(OSError):
         bound = set(_BOUND_PATH.findall(Path("/proc/net/unix").read_bytes()))
         return [Path(os.fsdecode(name)) for name in bound if not name.startswith((b"/run/", b"/tmp/.X11"))]

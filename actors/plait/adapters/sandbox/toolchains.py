@@ -12,7 +12,7 @@ from plait.adapters.sandbox.system_folders import is_system
 from plait.adapters.sandbox.user_home import has_login
 from plait.core.permissions.shell_words import parse
 
-# Tools look for these in the home. A folder whose entries are listed one by one can take new ones too.
+# Tools look for these in the home. With `*`, each entry is linked, so a command can still add entries.
 IN_HOME = (
     *(".pyenv", ".nvm", ".rustup", ".cargo/bin/*", ".asdf", ".rbenv", ".rvm", ".volta", ".fnm", ".jenv", ".jdks"),
     *(".sdkman/candidates", ".goenv", ".nodenv", ".ghcup", ".opam", ".bun/bin", ".deno/bin", ".conda/envs", "go/bin/*"),
@@ -40,7 +40,7 @@ _EDITABLE_PATH = re.compile(r"""^/.*$|(?<=: ['"])/[^'"\n]+""", re.MULTILINE)  # 
 
 
 def of_environment(env: Mapping[str, str]) -> Iterator[Path]:
-    """Whatever PATH and its kin lead to."""
+    """The folders and programs that PATH, JAVA_HOME and similar variables lead to."""
     for folder in _paths(env.get("PATH", "")):
         yield from (installation := list(_installation(folder)))
         own = tuple(f"{path}/" for path in installation)
@@ -66,7 +66,7 @@ def of_commands(commands: Iterable[str]) -> Iterator[Path]:
 
 
 def of_program(file: Path) -> Iterator[Path]:
-    """With the installation that it belongs to, and those that its links lead through."""
+    """A program, the links that lead to it, and the installation that each of these belongs to."""
     for step in (file, *(link for link in links_on_the_way(file) if link.is_file()), Path(os.path.realpath(file))):
         packages = next((folder for folder in reversed(step.parents) if folder.name == "node_modules"), None)
         yield from [packages] if packages else _installation(step.parent) if step.parent.name == "bin" else []
@@ -74,7 +74,7 @@ def of_program(file: Path) -> Iterator[Path]:
 
 
 def installed_for_editing(shown: Iterable[Path]) -> Iterator[Path]:
-    """The source folders that the virtualenvs among these import from."""
+    """The source folders that the virtualenvs among `shown` import from."""
     for packages in (found for folder in shown for found in folder.glob("lib/python*/site-packages")):
         for file in (*packages.glob("*.pth"), *packages.glob("__editable__*_finder.py")):
             yield from map(Path, _EDITABLE_PATH.findall(text(file)))
@@ -89,7 +89,7 @@ def private_in(folder: Path) -> Iterator[Path]:
 
 
 def outermost(paths: Iterable[Path]) -> list[Path]:
-    """Without those that another one brings along, since each costs time at every command."""
+    """The paths that lie inside no other, since each mount costs time at every command."""
     real = {path: path.resolve() for path in paths}
     return [
         path

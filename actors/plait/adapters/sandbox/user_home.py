@@ -36,7 +36,7 @@ _UNFIT_ELEMENT = re.compile(
     rf'|<add key="[^"]*(?:{_SENSITIVE})"[^>]*>',
     re.DOTALL,
 )
-# It gives a login, a proxy other than Plait's, or a folder of the user's to write to.
+# A line that gives a login, a proxy other than Plait's, or a folder of the user's to write to.
 _UNFIT_LINE = re.compile(
     rf"""^(?:[^\n=<]*?(?:{_SENSITIVE})["']?(?:[ \t]*(?:=|:(?!\d+[/"'\n]))|[ \t]+["'])"""  # but not a host's port
     r"|[^\n=]*?BUNDLE_(?!MIRROR|BUILD|GEM__|LOCAL__)\S*__"  # Bundler spells a host's name with __ for each dot
@@ -65,7 +65,7 @@ class UserHome:
         return [self.path, *self._moved.values()]
 
     def find(self, pattern: str) -> Iterator[tuple[str, Path]]:
-        """What is there of a place in the home: each with its usual path from the home, and where it really is."""
+        """Each match, as its usual path from the home and its real path, which a variable may have moved."""
         place = max((place for place in self._moved if f"{pattern}/".startswith(f"{place}/")), key=len, default="")
         root, rest = self._moved.get(place, self.path), pattern.removeprefix(place).lstrip("/")
         for found in sorted(root.glob(rest)) if "*" in rest else filter(os.path.exists, [root / rest]):
@@ -85,7 +85,7 @@ class UserHome:
 
 def without_logins(settings: str) -> str:
     settings = _URL_LOGIN.sub("", _UNFIT_ELEMENT.sub("", settings))
-    with suppress(ValueError):  # JSON with a line left out would be no JSON
+    with suppress(ValueError):  # leaving a line out would break JSON
         kept = json.loads(settings, object_hook=lambda keys: {k: keys[k] for k in keys if not _UNFIT_KEY.search(k)})
         return settings if kept == json.loads(settings) else json.dumps(kept, indent=0)
     return _UNFIT_LINE.sub("", settings)

@@ -22,13 +22,13 @@ _NOT_PASSED_ON = {
     *(*MOVED_BY, *MOVED_ELSEWHERE, "GIT_CONFIG_GLOBAL", "XDG_RUNTIME_DIR"),
     *("DIRENV_DIFF", "__MISE_DIFF", "__MISE_SESSION"),  # they hold other variables, encoded, and secrets among them
 }
-_INSTALLED_TO = (".local/bin", ".cargo/bin", "go/bin", ".cache/gems/bin")  # by `go install` and its kin
+_INSTALLED_TO = (".local/bin", ".cargo/bin", "go/bin", ".cache/gems/bin")  # by `go install` and the like
 _OTHER_PROXY = re.compile(r"(?i)(npm_config|pip|cargo_http)_\w*proxy")
 _URL = re.compile(r"\w+://\S+")
 
 
 def at_home(env: Mapping[str, str], home: Path, route: Route | None, caches: Collection[str]) -> dict[str, str]:
-    """Without the variables of the `caches`, the user's proxy, or a login to a host that is out of reach."""
+    """`env` with a private `home`. It loses the `caches` variables, the user's proxy, and logins to unnamed hosts."""
     dropped, own = _NOT_PASSED_ON | {name.upper() for name in caches}, {}
     for name, value in env.items():
         if name.upper() in dropped:

@@ -38,5 +38,5 @@ class VirtualenvLayer:
             own["PATH"] = os.pathsep.join(path)
             # The user's `pytest` starts the user's Python, and so may the check.
             own["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(home / self._packages)]))
-            own.pop("VIRTUAL_ENV", None)  # Poetry and its kin then make their own
+            own.pop("VIRTUAL_ENV", None)  # Poetry and the like then make their own
         return own

@@ -76,7 +76,7 @@ class Tool:
                 result if isinstance(result, str) else msgspec.json.encode(result, enc_hook=str).decode(),
                 False,
             )
-        except (Exception, SystemExit) as error:  # the host's bug is the agent's to hear of, not the plan's end
+        except (Exception, SystemExit) as error:  # a bug in the host's tool goes to the agent, and the plan goes on
             text, failed = f"Error: {type(error).__name__}: {error}", True
         return ToolAnswered(valid_unicode(clip(text, effect.max_chars)), failed)
 

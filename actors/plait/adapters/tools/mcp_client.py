@@ -1,4 +1,4 @@
-"""The connection to one MCP server. One that has died is started again by the next call."""
+"""The connection to one MCP server. If the server dies, the next call starts it again."""
 
 import asyncio
 import base64
@@ -119,7 +119,7 @@ class McpClient:
             yield client
 
     async def _list(self, client: mcp.Client) -> dict[str, types.Tool]:
-        """Providers allow fewer names than MCP does."""
+        """The server's tools, under names that providers accept, since MCP allows more characters."""
         tools: list[types.Tool] = []
         cursor = None
         while client.server_capabilities.tools and len(tools) < MAX_TOOLS:

@@ -1,7 +1,7 @@
 """Lets a git filter find its key from a worktree.
 
-git-crypt keeps its key in the git folder, and looks for it in that of the worktree at hand. Git shares only its own
-files between worktrees, so Plait links the others.
+git-crypt keeps its key in the checkout's git folder, but looks for it in the current worktree's git folder. Git shares
+only its own files between worktrees, so Plait links the other files.
 """
 
 import os

@@ -34,7 +34,7 @@ class WorktreePool:
                 found[msgspec.json.decode(file.read_bytes(), type=WorktreeLease)] = self._worktree(file.stem)
             except FileNotFoundError:  # released just now
                 continue
-            except msgspec.DecodeError:  # it may guard somebody's work all the same
+            except msgspec.DecodeError:  # a damaged lease may still guard somebody's work
                 found[WorktreeLease("unknown", file.stem)] = self._worktree(file.stem)
         return found
 

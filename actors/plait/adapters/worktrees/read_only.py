@@ -10,7 +10,7 @@ from plait.adapters.git.program import GitError
 
 
 def make_writable(root: Path) -> bool:
-    """Returns whether any folder below `root` needed it. It follows no link."""
+    """Makes each folder below `root` writable, following no link. Returns whether any was read-only."""
     was_needed = False
     for parent, names, _ in os.walk(root):
         for folder in (Path(parent, name) for name in names):
@@ -22,7 +22,7 @@ def make_writable(root: Path) -> bool:
 
 
 def despite_read_only(root: Path, step: Callable[[], None]) -> None:
-    """Runs a step that is safe to repeat. The folders are visited only if it fails."""
+    """Runs a step that is safe to repeat. If the step fails, makes the folders writable and runs it again."""
     try:
         step()
     except (GitError, PermissionError):

@@ -12,12 +12,12 @@ import msgspec
 
 from plait.adapters.git.program import Git
 
-MAX_FILES = 500  # a new folder with more is taken whole, along with whatever is put there later
+MAX_FILES = 500  # a new folder with more files counts as output as a whole, even what is added later
 
 
 class SetupOutput(msgspec.Struct, frozen=True):
     added: frozenset[bytes] = frozenset()  # files, and whole folders
-    modified: dict[bytes, str] = {}  # with the digest that they were left with
+    modified: dict[bytes, str] = {}  # tracked files, each with its digest after `setup`
 
     @classmethod
     def found_by(cls, git: Git) -> Self:
@@ -30,7 +30,7 @@ class SetupOutput(msgspec.Struct, frozen=True):
         return cls(frozenset(map(bytes, added)), {os.fsencode(name): _digest(git.folder / name) for name in modified})
 
     def is_all_in(self, git: Git, written_ns: int) -> bool:
-        """Whether the worktree holds this and nothing else beside its index, with no file written after that time."""
+        """Whether the worktree differs from its index by exactly this output, none of it written after `written_ns`."""
         root = git.folder
         others = git.fields("ls-files", "-z", "--others", "--directory")
         if (others or self.added or self.modified) and self.found_by(git) != self:

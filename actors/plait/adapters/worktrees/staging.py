@@ -22,7 +22,7 @@ def tree_of_files(git: Git, start: str, setup_output: SetupOutput, private_index
 
 
 def tree_with_files(git: Git, start: str, setup_output: SetupOutput, paths: Sequence[str]) -> str:
-    """As `tree_of_files`, where only these files were written. It takes no time for the rest."""
+    """Like `tree_of_files` when only `paths` were written. It visits no other file."""
     if paths:
         literal = git.with_env(GIT_LITERAL_PATHSPECS="1")
         tracked = [
@@ -33,7 +33,7 @@ def tree_with_files(git: Git, start: str, setup_output: SetupOutput, paths: Sequ
 
 
 def are_own_names(root: Path, paths: Iterable[str]) -> bool:
-    """Whether git would list a file by each path: it leads through no link, and has the case that the disk has."""
+    """Whether each path is the name that git would list for a file: through no link, and in the disk's own case."""
 
     @cache
     def entries(folder: str) -> dict[str, os.DirEntry[str]]:
@@ -70,7 +70,7 @@ def _stage_tracked(git: Git) -> None:
 
 
 def _unstagings(git: Git, start: str, setup_output: SetupOutput) -> Iterable[str]:
-    """Index rows that take back staged setup output, and pointers to repositories that are no submodules."""
+    """Index rows that unstage the output of `setup`, and nested repositories that are not declared submodules."""
     fields = git.fields("diff-index", "--cached", "-z", "--ignore-submodules=none", start)
     for change, name in zip(fields[::2], fields[1::2], strict=True):
         old_mode, mode, old_id, _, _ = change.removeprefix(":").split()
@@ -81,7 +81,7 @@ def _unstagings(git: Git, start: str, setup_output: SetupOutput) -> Iterable[str
 
 
 def _new_files(git: Git, start: str, setup_output: SetupOutput, paths: Sequence[str] = ()) -> list[str]:
-    """Git would record a repository that an agent made as a pointer to nothing, so it becomes a plain folder."""
+    """The untracked files that are work. A nested repository loses its `.git`, or git would store a dead pointer."""
 
     def is_tracked(folder: str) -> bool:
         return bool(git.line("--literal-pathspecs", "ls-tree", start, "--", folder))

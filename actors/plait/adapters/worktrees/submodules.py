@@ -21,7 +21,7 @@ def declared(git: Git) -> list[str]:
 
 
 class Submodules:
-    """Those of the worktree that `git` is aimed at. `source` is the user's checkout; `store` holds the git folders."""
+    """The submodules of `git`'s worktree. `source` is the user's checkout, and `store` holds the git folders."""
 
     def __init__(self, git: Git, source: Path, store: Path) -> None:
         self._git, self._source, self._store = git, source, store
@@ -72,7 +72,7 @@ class Submodules:
                 yield folder
 
     def _recorded(self) -> Iterator[tuple[str, str]]:
-        """The path and the commit of each that lies inside the worktree, with no link on the way."""
+        """The path and the commit of each submodule that lies inside the worktree, with no link on the way."""
         root = self._git.folder
         for row in self._git.fields("ls-files", "-z", "--stage") if (root / ".gitmodules").exists() else ():
             info, _, path = row.partition("\t")

@@ -12,7 +12,7 @@ from plait.adapters.worktrees.worktree import Worktree
 
 
 def apply(worktree: Worktree, changes: Sequence[Change], *, stage_all: bool) -> None:
-    """Unlike a checkout, it visits only these paths. What a snapshot could miss, such as an ignored file, is staged."""
+    """Writes `changes`, visiting only their paths. Stages what a snapshot could miss, such as an ignored file."""
     if not changes:
         return
     id_length = len(worktree.filling()[0])
@@ -36,7 +36,7 @@ def unstage(worktree: Worktree, changes: Iterable[Change]) -> None:
 
 
 def stage(worktree: Worktree, paths: Iterable[str]) -> str:
-    """Returns the tree of all that is then staged."""
+    """Stages `paths`, and returns the tree of the whole index."""
     names = os.fsencode("".join(f"{path}\0" for path in paths))
     with worktree.locked_git() as git:
         git.run("update-index", "-z", "--add", "--remove", "--replace", "--stdin", input=names)
@@ -49,13 +49,13 @@ def staged_though_ignored(worktree: Worktree) -> set[str]:
 
 
 def untrack(worktree: Worktree, paths: Iterable[str]) -> None:
-    """Takes them out of the index, and leaves the files."""
+    """Takes `paths` out of the index, and leaves the files."""
     with worktree.locked_git() as git:
         _set_entries(git, dict.fromkeys(paths), len(worktree.filling()[0]))
 
 
 def has_file(root: Path, name: str) -> bool:
-    """Whether it is a file or a link, with no link on the way to it."""
+    """Whether `name` is a file or a link, with no link on the way to it."""
     return (file := root / name).parent.resolve() == file.parent and (file.is_symlink() or file.is_file())
 
 
@@ -70,7 +70,7 @@ def _set_entries(git: Git, entries: Mapping[str, Entry | None], id_length: int) 
 
 
 def _delete(root: Path, name: str) -> None:
-    """With the folders that this leaves empty, and never through a link."""
+    """Deletes a file and the folders that this leaves empty, but never through a link."""
     if has_file(root, name):
         (root / name).unlink()
         with suppress(OSError):

@@ -1,4 +1,10 @@
-"""One pooled worktree: filling it with a commit, and turning its files back into one. It is always detached."""
+"""One pooled worktree: filling it with a commit, and turning its files back into a tree.
+
+An agent can change anything in its worktree, including `.git`, and Plait may be killed at any point. So what Plait
+knows is kept in a `metadata` folder outside the worktree, git is always pointed at the worktree explicitly, and every
+git step holds a lock. The `start` file is written last by `fill`, and so says that the files are complete. HEAD is
+always detached, so that no worktree holds a branch.
+"""
 
 import fcntl
 import os
@@ -34,12 +40,10 @@ class WorktreeLost(PlaitError):
 
 class _Checkpoint(msgspec.Struct):
     tree: str
-    edited_by_setup: dict[bytes, bytes]  # the contents of those tracked files, which no snapshot has
+    edited_by_setup: dict[bytes, bytes]  # the contents of tracked files that `setup` edited; no snapshot has them
 
 
 class Worktree:
-    """`metadata` is a folder beside it, out of an agent's reach, for what Plait knows of it."""
-
     def __init__(self, repository: Repository, path: Path, metadata: Path) -> None:
         self.repository, self.path, self.metadata, self.name = repository, path, metadata, path.name
         self.scratch, self.modules = metadata / "scratch", metadata / "modules"
@@ -48,7 +52,7 @@ class Worktree:
 
     @cached_property
     def root(self) -> Root:
-        """For the file tools. The pool makes a new `Worktree` for each lease, so what this remembers ends with it."""
+        """For the file tools. The pool makes a new `Worktree` for each lease, and so a new `Root`."""
         return Root(self.path)
 
     @property
@@ -70,7 +74,7 @@ class Worktree:
         )
 
     def register(self) -> None:
-        """Makes it ready to be filled. Git copies the checkout's sparse patterns only into a new worktree."""
+        """Adds the worktree to git if needed, and again if the checkout's sparse patterns have changed."""
         saved, sparseness = self.metadata / "sparseness", self.repository.sparseness()
         if not (self.registered and saved.exists() and saved.read_bytes() == sparseness):
             self._start.unlink(missing_ok=True)
@@ -79,7 +83,7 @@ class Worktree:
             sync(saved, self.metadata / "name", self.path / ".git", *self.git_dir.iterdir())
 
     def reconnect(self) -> None:
-        """Registers its files with the repository again, after either was moved or git's record of them was lost."""
+        """Registers the worktree again, keeping its files, after a move or after git lost its record of it."""
         if not ((self.path / ".git").is_file() and self._start.exists()):
             return
         if not self.registered:
@@ -94,7 +98,7 @@ class Worktree:
             self._refill_after_power_cut(git)
 
     def _refill_after_power_cut(self, git: Git) -> None:
-        """Syncing every file of a worktree would be slow. One that a cut has emptied is older than the worktree."""
+        """Restores the files that a power cut emptied: `fill` syncs none, for speed. They are older than `start`."""
         filled_at, listing = self.filling()[1], ("diff-files", "-z", "--name-only", "--diff-filter=M")
         found = ((name, (self.path / name).lstat()) for name in git.fields(*listing, "--ignore-submodules=all"))
         if emptied := [name for name, status in found if not status.st_size and status.st_mtime_ns <= filled_at]:
@@ -124,16 +128,16 @@ class Worktree:
             write_atomically(self._start, commit.encode(), synced=True)
 
     def filling(self) -> tuple[str, int]:
-        """The commit that it was filled with, and when, in nanoseconds by the file system's clock."""
+        """The commit that the worktree was filled with, and when, in nanoseconds by the file system's clock."""
         return self._start.read_text(), self._start.stat().st_mtime_ns
 
     @property
     def has_staged(self) -> bool:
-        """Whether some git has written its index since it was filled, and so may have written objects."""
+        """Whether git has written the index since `fill`, and so may have written objects."""
         return (index := self.git_dir / "index").exists() and index.stat().st_mtime_ns > self.filling()[1]
 
     def is_work(self, name: str) -> bool:
-        """Whether a snapshot would take this path as it now is. It only reads, so its holder may be at work."""
+        """Whether a snapshot would include this path now. This only reads, so it is safe while the holder works."""
         file = self.path / name
         setup_output = self._read_setup_output()
         if file.resolve() != file:  # `covers` would read through the link
@@ -151,7 +155,7 @@ class Worktree:
             self._submodules(git).record_setup_output()
 
     def snapshot(self, only: Sequence[str] | None = None) -> str:
-        """The tree of its files as they are. `only` says that no other path was written since it was filled."""
+        """The tree of the files as they are. `only` promises that no other path was written since `fill`."""
         self.require(registered=True)
         with self.locked_git() as git:
             self._submodules(git).require_unchanged()
@@ -169,7 +173,7 @@ class Worktree:
         return [name for name in names if not setup_output.covers(self.path, name)]
 
     def is_as_if_fresh(self, tree: str, settings: Settings) -> bool:
-        """Whether a new worktree of `tree`, which is its latest snapshot, would show a command the same as this."""
+        """Whether a command would see the same files in a fresh worktree of `tree`, which is the latest snapshot."""
         if has_leftovers(self.scratch):
             return False
         recorded = self._setup_output.exists()
@@ -182,7 +186,7 @@ class Worktree:
             return self._read_setup_output().is_all_in(git, self._setup_output.stat().st_mtime_ns if recorded else 0)
 
     def save_checkpoint(self, tree: str) -> None:
-        """Records its files for `roll_back`. `tree` is its latest snapshot."""
+        """Records the files for `roll_back`. `tree` is the latest snapshot."""
         edited_by_setup = ((name, self.path / os.fsdecode(name)) for name in self._read_setup_output().modified)
         contents = {name: file.read_bytes() for name, file in edited_by_setup if file.is_file()}
         write_atomically(self._checkpoint, msgspec.msgpack.encode(_Checkpoint(tree, contents)), synced=True)
@@ -206,7 +210,7 @@ class Worktree:
             self.roll_back()
 
     def require(self, *, registered: bool) -> None:
-        """Raises unless its files exist. With `registered`, git must have its record of the worktree too."""
+        """Raises unless the files exist. With `registered`, git must have its record of the worktree too."""
         if not (self.path.is_dir() and self._start.exists() and (not registered or self.registered)):
             raise WorktreeLost(f"The worktree {self.path} was deleted. `plait resume --retry` does its work again.")
 
@@ -246,7 +250,7 @@ class Worktree:
 
     @contextmanager
     def locked_git(self) -> Iterator[Git]:
-        """Git, aimed at this worktree by name: one that has lost its `.git` would act on a repository above it."""
+        """Git with explicit paths: in a worktree that has lost its `.git`, git would act on a repository above."""
         with self._git_lock() as lock:
             for stale in ("index.lock", "HEAD.lock"):
                 (self.git_dir / stale).unlink(missing_ok=True)
@@ -254,7 +258,7 @@ class Worktree:
             yield replace(self._git(), holding=(lock,))
 
     def _point_to_git(self) -> None:
-        """A sandbox that has no mounts points it at the private git instead, for as long as an outside agent lives."""
+        """Repairs the `.git` file, unless srt has pointed it at the private git for a running outside agent."""
         pointer, expected = self.path / ".git", os.fsencode(f"gitdir: {self.git_dir}\n")
         private = (file.read_bytes() for file in self.scratch.glob("git-pointer"))
         if pointer.is_symlink() or not pointer.is_file() or pointer.read_bytes() not in (expected, *private):

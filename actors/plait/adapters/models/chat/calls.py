@@ -26,7 +26,7 @@ class _PartialCall:
 
     @property
     def is_empty(self) -> bool:
-        """It holds nothing, or is only a closing fragment that named the last call once more."""
+        """Whether this call is empty, or is only a closing fragment that repeated the last call's name."""
         last = self.follows
         is_echo = last is not None and self.name == last.name and self.id in ("", last.id)
         return not self.arguments and (is_echo or not self.name)
