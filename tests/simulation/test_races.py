@@ -126,6 +126,27 @@ def test_a_rule_revoked_before_a_cancel_at_rest_is_gone_after_the_resume(played)
     assert of(world, e.AiApprovalRequired)
 
 
+@pytest.mark.parametrize("worker", ["", "claude"])
+def test_an_agent_that_fixes_its_work_names_each_file_that_it_writes(played, worker):
+    idle = SubtaskScript(agent("b", "a", agent=worker), when_returned="fixes")
+    marking = SubtaskScript(agent("c", agent=worker), ("own_markers",), when_returned="fixes")
+    world = played(script(subtask("a", "own_edit"), idle, marking, breaks=(CheckBreak(("a",)),), verify=""))
+    landed = {event.subtask_id: set(event.paths) for event in of(world, e.WorkLanded)}
+    assert landed == {"a": {"own/a.txt"}, "b": {"repairs/a"}, "c": {"helpers/subtask/c", "notes/c.txt"}}
+    for id, paths in landed.items():
+        calls = (call for call in of(world, e.AiToolCallStarted) if call.subtask_id == id and call.tool != "read_file")
+        assert {call.arguments["path"] for call in calls} == paths
+
+
+def test_a_fix_is_committed_when_the_worktree_opens_only_after_the_work_came_back(played):
+    """Plait then looks only at the paths that the agent's tools named."""
+    idle = SubtaskScript(agent("b", "a"), when_returned="fixes")
+    plan = script(subtask("a", "own_edit"), idle, breaks=(CheckBreak(("a",)),), verify="")
+    world = played(plan, faults=(Fault(0, "slow_git", after="WorkLanded"),) * 2)
+    assert of(world, e.WorkReturned)[0].seq < of(world, e.WorktreeOpened)[1].seq
+    assert of(world, e.WorkLanded)[1].paths == ("repairs/a",)
+
+
 def test_a_kill_at_any_step_changes_nothing(played):
     subtasks = (
         subtask("a", "own_edit", "shared_append"),

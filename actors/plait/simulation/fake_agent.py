@@ -1,5 +1,6 @@
 """An outside agent that follows the fake model's script. Its next step depends only on its logged ones."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -40,10 +41,14 @@ class FakeAgents:
         self._last: dict[str, e.Event] = {}  # by agent, in its open turn
         self._given: dict[Address, tuple[int, fx.Result]] = {}
         self._unreported: set[str] = set()  # the agents that have worked since they last said what they spent
+        self._calls_due: dict[str, int] = {}  # by agent, how many calls its present reply has
+        self._calls_made: Counter[str] = Counter()  # and how many of those it has made, one after another
         self._sessions = 0
 
     def observe(self, event: e.Event) -> None:
         match event:
+            case e.AgentStarted():
+                self._calls_made[event.agent] = 0
             case e.AgentSessionOpened() | e.AgentSpoke():
                 self._last[event.agent] = event
                 if not self._metered:
@@ -55,13 +60,15 @@ class FakeAgents:
             case e.AiToolCallStarted() | e.AiToolCallCompleted() if event.agent in self._last:
                 self._last[event.agent] = event
                 if isinstance(event, e.AiToolCallCompleted) and event.call_id != _DETOUR and not _was_cut(event):
-                    self._model.advance(event.agent)
+                    self._calls_made[event.agent] += 1
+                    if self._calls_made[event.agent] >= self._calls_due[event.agent]:
+                        self._advance(event.agent)
             case e.ModelCallEnded(failure=failure):
                 self.gateway.answered(event.agent, failure)
             case e.PromptTurnEnded(reply=reply):
                 self._last.pop(event.agent, None)
                 if reply:
-                    self._model.advance(event.agent)
+                    self._advance(event.agent)
         if (
             self._metered
             and isinstance(event, e.AgentSessionOpened | e.AiToolCallCompleted)
@@ -91,6 +98,10 @@ class FakeAgents:
             self._given[effect.holder] = effect.after, self._next(effect)
         return self._given[effect.holder][1]
 
+    def _advance(self, agent: str) -> None:
+        self._calls_made[agent] = 0
+        self._model.advance(agent)
+
     def _next(self, effect: fx.FollowTurn) -> fx.Result:
         holder, last = effect.holder, self._last[effect.holder.name]
         if fault := next((result for kind, result in _FAULTS.items() if self._injects(kind)), None):
@@ -103,7 +114,7 @@ class FakeAgents:
             case e.AiToolCallStarted(id, tool, arguments):
                 require(effect.granted, "an outside agent hears that its call is allowed")
                 return fx.CallEnded(id, self._run_tool(holder, tool, arguments))
-            case e.AiToolCallCompleted(result=result) if result.startswith("denied"):
+            case e.AiToolCallCompleted(aborted="denied"):
                 require(not effect.granted, "an outside agent hears that its call is denied")
             case e.AgentSessionOpened() if effect.turn % 3 == 0:
                 # Also after a restart, so that a decision must outlast another call. A planner must be refused.
@@ -113,10 +124,11 @@ class FakeAgents:
             return fx.TurnEnded("cancelled", "")
         if (replied := self._model.reply(holder)) is None:
             return _FAULTS["agent_crash"]
-        return self._step(replied[0], last)
+        return self._step(holder.name, replied[0], last)
 
-    def _step(self, reply: ChatMessage, last: e.Event) -> fx.Result:
-        call = reply.calls[0] if reply.calls else None
+    def _step(self, agent: str, reply: ChatMessage, last: e.Event) -> fx.Result:
+        self._calls_due[agent] = len(reply.calls)
+        call = reply.calls[self._calls_made[agent] % len(reply.calls)] if reply.calls else None
         if call is None or call.name not in ALL:
             text = f"```{call.name}\n{call.arguments}\n```" if call else reply.content
             if self._metered or isinstance(last, e.AgentUsageReported):
@@ -134,4 +146,4 @@ class FakeAgents:
 
 
 def _was_cut(ended: e.AiToolCallCompleted) -> bool:
-    return ended.result.startswith(("interrupted", "The agent reported no result"))
+    return ended.aborted == "interrupted" or ended.result.startswith("The agent reported no result")

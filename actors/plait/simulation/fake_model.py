@@ -1,13 +1,13 @@
 """A model that follows a script. A reply depends only on the logged replies, so a resume gets the same one."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import msgspec
 
 from plait.core.addresses import Address
 from plait.simulation.fake_planner import FakePlanner
-from plait.simulation.fake_repository import MARKER
+from plait.simulation.fake_repository import MARKER, Tree
 from plait.simulation.scenario import Action, PlanScript, SubtaskScript
 from plait_protocol import events as e
 from plait_protocol.values import ChatMessage, ToolCall
@@ -21,7 +21,6 @@ COMMANDS: dict[Action, str] = {
 SHARED = ("shared/one.txt", "shared/two.txt")
 TESTS = "tests/suite.txt"
 SKIPPED = "skipped"
-FIX_PATH = "whatever is wrong"  # the fake tools know what a capable agent would write there
 LONG_REPLY = 1300  # tokens, which is over the floor of the output limit
 LONG_THOUGHT = 5000
 _LENGTHS: dict[Action, int] = {"long_reply": LONG_REPLY, "long_thought": LONG_THOUGHT}
@@ -38,8 +37,11 @@ def secret(agent: str) -> str:
 
 
 class FakeModel:
-    def __init__(self, script: PlanScript) -> None:
-        self._script, self._planner = script, FakePlanner(script)
+    """`fixes(commit, agent)` gives the files that a capable agent would write to put a commit right."""
+
+    def __init__(self, script: PlanScript, fixes: Callable[[str | None, str], Tree]) -> None:
+        self._script, self._planner, self._fixes = script, FakePlanner(script), fixes
+        self._commits: dict[str, str | None] = {}  # by agent, the last commit of its files
         self.subtasks = {subtask.spec.id: subtask for subtask in script.subtasks}
         self._replies: Counter[str] = Counter()
         self._returned: set[str] = set()  # the agents that have yet to reply to getting their work back
@@ -55,7 +57,12 @@ class FakeModel:
             case e.AgentStarted():
                 self._returned.discard(event.agent)
                 self._replies[event.agent] = 0
-            case e.SubtaskAssigned(spec, carry_on=False):
+            case e.WorkSealed(str(commit)):
+                self._commits[Address.subtask(event.subtask_id).name] = commit
+            case e.ReviewRequested(start=start):
+                self._commits[event.agent] = start
+            case e.SubtaskAssigned(spec, fork=fork, carry_on=False):
+                self._commits[Address.subtask(spec.id).name] = fork
                 self.subtasks.setdefault(spec.id, SubtaskScript(spec, ("own_edit", "read")))  # it joined the plan later
                 self.attempts[event.subtask_id] += 1
 
@@ -72,8 +79,10 @@ class FakeModel:
         match "compress" if compressing else agent.kind:
             case "subtask":
                 subtask = self.subtasks[agent.id]
-                if agent.name in self._returned and subtask.when_returned != "insists":
-                    return _fix() if subtask.when_returned == "fixes" else _subtask_reply(subtask, "own_edit", turn), 30
+                if agent.name in self._returned and subtask.when_returned == "fixes":
+                    return self._fix(agent), 30
+                if agent.name in self._returned and subtask.when_returned == "edits_in_vain":
+                    return _subtask_reply(subtask, "own_edit", turn), 30
                 if turn >= len(subtask.turns):
                     return None if self.fails(agent.id) else (_text_reply(f"{agent.id} is done."), 10)
                 action = subtask.turns[turn]
@@ -82,24 +91,26 @@ class FakeModel:
                 planned = self._planner.plan(turn) if agent.kind == "planner" else self._planner.replan()
                 return _text_reply(planned) if isinstance(planned, str) else _tool_calls(planned), 30
             case "reviewer":
-                return self._reviewer_reply(turn), 30
+                return self._reviewer_reply(agent, turn), 30
             case "summary" if self._script.reviewer == "boasts":
                 return _tool_calls(("read_file", {"path": "a tool that it was not offered"})), 20
         return _text_reply("In short, work was done."), 20
 
-    def _reviewer_reply(self, turn: int) -> ChatMessage:
+    def _reviewer_reply(self, agent: Address, turn: int) -> ChatMessage:
         reviewer = self._script.reviewer
         if reviewer == "keeps_a":
             return _text_reply("KEEP A\nThe two cannot both hold.")
         if (reviewer, turn) in (("able", 0), ("second_try", 1)):
-            return _fix()
+            return self._fix(agent)
         if (reviewer, turn) == ("second_try", 2):
             return _tool_calls(("run_check", {}))
         return _GIVE_UP if reviewer == "gives_up" else _text_reply("All is resolved.")
 
-
-def _fix() -> ChatMessage:
-    return _tool_calls(("write_file", {"path": FIX_PATH, "content": ""}))
+    def _fix(self, agent: Address) -> ChatMessage:
+        """An agent that finds nothing to fix only reads."""
+        files = self._fixes(self._commits[agent.name], agent.name)
+        writes = [("write_file", {"path": path, "content": "\n".join(lines)}) for path, lines in files.items()]
+        return _tool_calls(*writes or [("read_file", {"path": "read"})])
 
 
 def _subtask_reply(subtask: SubtaskScript, action: Action, turn: int) -> ChatMessage:

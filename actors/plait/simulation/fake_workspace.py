@@ -12,7 +12,7 @@ from plait.core.addresses import Address
 from plait.core.agent.history import weight
 from plait.simulation.fake_agent import FakeAgents
 from plait.simulation.fake_checks import STRICT_TESTS, FakeChecks
-from plait.simulation.fake_model import FIX_PATH, LONG_REPLY, LONG_THOUGHT, SHARED, TESTS, FakeModel, own_file, secret
+from plait.simulation.fake_model import LONG_REPLY, LONG_THOUGHT, SHARED, TESTS, FakeModel, own_file, secret
 from plait.simulation.fake_repository import FakeRepository, Lines, Tree, changed_paths
 from plait.simulation.hosts import FakeProxy
 from plait.simulation.scenario import LIMITS, FaultKind, PlanScript
@@ -39,7 +39,7 @@ LOSS = "A machine does not answer."
 class FakeWorkspace:
     def __init__(self, script: PlanScript, injects: Callable[[FaultKind], bool]) -> None:
         self.script, self._injects = script, injects
-        self.model, self.repository = FakeModel(script), FakeRepository()
+        self.model, self.repository = FakeModel(script, self._fixes), FakeRepository()
         self.base = self.repository.commit({**dict.fromkeys(SHARED, ("first line",)), TESTS: STRICT_TESTS})
         self.checks = FakeChecks(self.repository, script.breaks, injects)
         self.agents = FakeAgents(self.model, self._run_agents_tool, injects, script.metered)
@@ -53,7 +53,6 @@ class FakeWorkspace:
         self.opened_with: dict[Address, Tree] = {}
         self.billed, self.billed_cost = 0, 0.0
         self._outage = 0  # calls that the server has yet to reject
-        self._fixed: set[Address] = set()
 
     def call(self, call: fx.CallModel) -> fx.Result:
         """A server bills as soon as it is asked, whether or not the answer arrives."""
@@ -134,14 +133,21 @@ class FakeWorkspace:
             case _ if self._injects("failing_git"):
                 return fx.Failed("workspace_error", "The disk is full.")
             case fx.Check(commit):
-                tree = self.repository.trees[commit] if commit else self.folders[PROJECT_FOLDER]
-                return self.checks.check(effect, tree)
+                return self.checks.check(effect, self._tree(commit))
             case fx.Inspect():
                 return self.checks.inspect(effect)
         return self._git(effect)
 
     def files(self, holder: Address) -> dict[str, Lines]:
         return self.folders[self.leases[holder]]
+
+    def _fixes(self, commit: str | None, agent: str) -> Tree:
+        before = self._tree(commit)
+        self.checks.fix(after := dict(before), agent)
+        return {path: after[path] for path in changed_paths(before, after)}
+
+    def _tree(self, commit: str | None) -> Tree:
+        return self.repository.trees[commit] if commit else self.folders[PROJECT_FOLDER]
 
     def _run_agents_tool(self, holder: Address, tool: str, arguments: dict[str, Any]) -> str:
         """An outside agent looks before it edits, so it repeats no edit that a kill had hidden from it."""
@@ -159,12 +165,8 @@ class FakeWorkspace:
                 files[path] = (*old, arguments["new"])
         elif may_fail and self._injects("failing_tool"):
             return fx.ToolAnswered("Error: no such file.", error=True)
-        elif path == FIX_PATH:
-            if effect.holder not in self._fixed:  # like any write_file, it may be run twice
-                self._fixed.add(effect.holder)
-                self.checks.fix(files, effect.holder.name)
         elif effect.tool == "write_file":
-            files[path] = (arguments["content"],)
+            files[path] = tuple(arguments["content"].split("\n"))
         return fx.ToolAnswered(
             secret(effect.holder.name) + " text" * (min(1200, effect.max_chars) if path == "long_read" else 1)
         )
@@ -184,8 +186,7 @@ class FakeWorkspace:
                 )
                 return fx.Opened(folder)
             case fx.CommitWorktree(holder, parent, _, branch, only):
-                is_named = only is not None and FIX_PATH not in only  # which stands for any file
-                edited = changed_paths(self.opened_with[holder], self.files(holder)) if is_named else ()
+                edited = () if only is None else changed_paths(self.opened_with[holder], self.files(holder))
                 require(set(edited) <= set(only or ()), "a commit looks at every file that was edited")
                 commit = (
                     parent if self.files(holder) == repository.trees[parent] else repository.commit(self.files(holder))
