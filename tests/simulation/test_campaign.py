@@ -7,7 +7,6 @@ import pytest
 from bench.mutants import MUTANTS, mutated
 from plait import UsageError
 from plait.simulation import replay, simulate
-from plait.simulation.scenario import Scenario
 from plait_protocol.settings import Settings
 from support.sample import agent, command, plan
 
@@ -35,18 +34,10 @@ def test_a_users_invariant_fails_shrinks_and_replays():
     assert replay(failure.token)[1] is None
 
 
-def test_a_token_with_the_released_field_names_is_still_read():
-    job = {
-        "works": [{"spec": {"id": id, "intent": "Write it"}, "turns": ["own_edit"]} for id in "ab"],
-        "settings": {"model": "simulated"},
-        "breaks": [{"between": ["a"], "mended_by": "b"}],
-    }
-    released = {"jobs": [job], "faults": [{"step": 9, "kind": "kill", "which": 1}], "whims": 5}
-    token = base64.urlsafe_b64encode(zlib.compress(json.dumps(released).encode())).decode()
-    scenario = Scenario.from_token(token)
-    assert (scenario.user_seed, scenario.plans[0].breaks[0].fixed_by) == (5, "b")
-    timeline, violation = replay(token)
-    assert violation is None and "FAULT: kill" in timeline
+def test_a_token_of_another_version_is_refused_as_that():
+    token = base64.urlsafe_b64encode(zlib.compress(b'{"jobs": [], "whims": 5}')).decode()
+    with pytest.raises(UsageError, match=r"another version of Plait .*`plans`"):
+        replay(token)
 
 
 def test_a_users_own_plan_and_settings_are_what_is_simulated():

@@ -5,7 +5,7 @@ import zlib
 from typing import Literal
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 
 from plait_protocol.errors import UsageError
 from plait_protocol.settings import Settings
@@ -101,13 +101,13 @@ class CheckBreak(Struct, frozen=True):
     """The check fails on a tree that has the work of all `between`, unless it has `fixed_by`'s or a repair too."""
 
     between: tuple[str, ...]
-    fixed_by: str | None = field(default=None, name="mended_by")
+    fixed_by: str | None = None
 
 
 class PlanScript(Struct, frozen=True):
     """One plan, and how its model, its check and its user behave."""
 
-    subtasks: tuple[SubtaskScript, ...] = field(name="works")
+    subtasks: tuple[SubtaskScript, ...]
     settings: Settings
     conversation: int = 0
     planner: Literal["none", "right", "wrong_once", "always_wrong", "silent", "answers"] = "none"
@@ -132,12 +132,12 @@ class Fault(Struct, frozen=True):
 
 
 class Scenario(Struct, frozen=True):
-    """Its JSON is the replay token, so released field names stay, and a new field needs a default."""
+    """A replay token is a scenario's JSON, compressed. A token belongs to the version that printed it."""
 
-    plans: tuple[PlanScript, ...] = field(name="jobs")
+    plans: tuple[PlanScript, ...]
     faults: tuple[Fault, ...] = ()
     delays: bytes = b""  # one for each delivery, cycled; with none, messages arrive in order
-    user_seed: int = field(default=0, name="whims")  # seeds what the user answers
+    user_seed: int = 0  # seeds what the user answers
     user: Presence = "prompt"
 
     @property
@@ -155,5 +155,10 @@ class Scenario(Struct, frozen=True):
     def from_token(cls, token: str) -> "Scenario":
         try:
             return msgspec.json.decode(zlib.decompress(base64.urlsafe_b64decode(token)), type=cls)
+        except msgspec.ValidationError as error:
+            raise UsageError(
+                f"That replay token is from another version of Plait ({error}). "
+                "Replay it with that version, or run `plait simulate` for a new one."
+            ) from error
         except (ValueError, zlib.error, msgspec.DecodeError) as error:
             raise UsageError("That is not a replay token. Copy all of it from the failure's report.") from error
