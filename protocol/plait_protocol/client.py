@@ -3,6 +3,7 @@
 import time
 from contextlib import closing
 from pathlib import Path
+from typing import cast
 
 import msgspec
 import zmq
@@ -12,12 +13,11 @@ from plait_protocol.channel import CommandChannel
 from plait_protocol.connection import Connection, Key
 from plait_protocol.errors import UsageError
 from plait_protocol.feed import Feed
-from plait_protocol.sender import Sender
 
 _KEY_LENGTH = 40
 
 
-class Client(Sender):
+class Client:
     """Takes a connection and a key, or the files that hold them. It keeps nothing open, and any thread may call it."""
 
     def __init__(
@@ -42,8 +42,8 @@ class Client(Sender):
         """The project's stored events after `after`, then the live ones. Close it when done."""
         return Feed(self._connection, self._key, after, self._timeout)
 
-    def _send(self, command: c.Command) -> c.Reply:
-        """After `TimeoutError` or `ConnectionError`, the command may have taken effect."""
+    def send(self, command: c.Command[c.R]) -> c.R:
+        """A refusal raises `PlaitError`. After `TimeoutError` or `ConnectionError`, the outcome is unknown."""
         deadline = time.monotonic() + self._timeout
         with zmq.Context() as context, closing(CommandChannel(context, self._connection, self._key)) as line:
             line.send(command)
@@ -54,4 +54,4 @@ class Client(Sender):
                         "Is `plait serve` running there, with this server key?"
                     )
                 zmq.select(list(line.sockets), [], [], left)
-            return reply
+            return cast(c.R, reply)

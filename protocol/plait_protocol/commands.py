@@ -1,9 +1,15 @@
-"""What can be asked of Plait, in its process or over a socket, and the replies. `plan_id` defaults to the newest."""
+"""The table of commands: what can be asked of Plait, in its process or over a socket, and the replies.
 
-from typing import Annotated, Any, Literal
+Each command is declared once, here. Its base class and its traits say what reply it gets, how its plan is found, who
+decides it, and whether the plan goes on afterwards. The hosts and the simulator read those traits, and keep no list of
+their own. A `plan_id` of None means the newest plan.
+"""
+
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Literal
 
 from msgspec import Meta, Raw, Struct
 
+from plait_protocol.errors import PlaitError
 from plait_protocol.records import Conversation, PlanRecord, Report, Trace
 from plait_protocol.values import Choice, Finding, Plan
 
@@ -14,221 +20,7 @@ Id = Annotated[str, Meta(min_length=1, max_length=200)]
 Seq = Annotated[int, Meta(ge=0, le=2**62)]
 
 
-class Command(Struct, frozen=True, tag=True, omit_defaults=True, forbid_unknown_fields=True):
-    pass
-
-
-class Query(Command, frozen=True):
-    """A command that changes nothing, and so is open to a read-only key."""
-
-
-class Replay(Query, frozen=True):
-    """A page of the stored events after `after`: the project's, or one plan's. Gives `Events`."""
-
-    after: Seq = 0
-    plan_id: Id | None = None
-
-
-class Status(Query, frozen=True):
-    """Gives a plan's `Report`."""
-
-    plan_id: Id | None = None
-
-
-class Show(Query, frozen=True):
-    """Gives the `Trace` of one subtask, or of the plan outside its subtasks."""
-
-    plan_id: Id | None = None
-    subtask_id: Id | None = None
-
-
-class Diff(Query, frozen=True):
-    """Gives, as `Text`, what `Apply` would bring, or what one subtask changed. `paths` start at the root."""
-
-    plan_id: Id | None = None
-    subtask_id: Id | None = None
-    stat: bool = False
-    paths: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
-
-
-class ListPlans(Query, frozen=True, tag="List"):
-    """Gives the newest `Plans`, newest first."""
-
-    limit: Annotated[int, Meta(ge=1, le=10_000)] = 20
-
-
-class ListConversations(Query, frozen=True):
-    """Gives the newest `Conversations`, newest first, without their messages."""
-
-    limit: Annotated[int, Meta(ge=1, le=10_000)] = 100
-
-
-class ShowConversation(Query, frozen=True):
-    """Gives one `Conversation`."""
-
-    conversation_id: Id
-
-
-class Submit(Command, frozen=True):
-    """Starts a plan from a request, or runs `plan`. With no `base`, it builds on its conversation's unapplied work.
-
-    Sent again with the same `user_message_id`, it gives the same plan, unless that has ended in an error.
-    """
-
-    request: str = ""
-    plan: Plan | None = None
-    conversation_id: Id | None = None
-    user_message_id: Id | None = None
-    base: Id | None = None
-    settings: dict[str, Any] = {}
-
-
-class MergeBranches(Command, frozen=True, tag="Merge"):
-    """Starts a plan whose subtasks are existing branches."""
-
-    branches: tuple[Annotated[str, Meta(min_length=1)], ...]
-    base: Id | None = None
-    settings: dict[str, Any] = {}
-
-
-class Resume(Command, frozen=True):
-    """Carries a plan on, with `settings` over its stored ones. A plan at work takes only a new `budget` or `max-cost`.
-
-    `retry` reruns the failed subtasks, and with `skip_stopped` not those that a person stopped. `only` names the
-    failed or stopped subtasks that run again, and the others stay out.
-    """
-
-    plan_id: Id | None = None
-    retry: bool = False
-    settings: dict[str, Any] = {}
-    skip_stopped: bool = False
-    only: tuple[Id, ...] | None = None
-
-
-class Accept(Command, frozen=True):
-    """Lets a proposed plan start. With `seen`, it is refused if the plan has changed since the event of that seq."""
-
-    plan_id: Id | None = None
-    seen: Seq | None = None
-
-
-class Revise(Command, frozen=True):
-    """Sends a proposed plan back to the planner, with what to change."""
-
-    text: Words
-    plan_id: Id | None = None
-
-
-class Edit(Command, frozen=True):
-    """Replaces a plan's subtasks and notes with those of `plan`. What has started must be as it was."""
-
-    plan: Plan
-    plan_id: Id | None = None
-
-
-class Drop(Command, frozen=True):
-    """Takes a subtask and its dependents out of a plan that is neither running nor applied."""
-
-    subtask_id: Id
-    plan_id: Id | None = None
-
-
-class Redo(Command, frozen=True):
-    """Has a subtask and its dependents done again, with `text` as guidance. A plan may be running if it had failed."""
-
-    subtask_id: Id
-    text: Words = ""
-    plan_id: Id | None = None
-
-
-class Answer(Command, frozen=True):
-    """Replies to an agent's question."""
-
-    question_id: Id
-    text: Words
-
-
-class Cancel(Command, frozen=True):
-    """Stops a plan, or one of its subtasks."""
-
-    plan_id: Id | None = None
-    subtask_id: Id | None = None
-
-
-class Tell(Command, frozen=True):
-    """Gives a subtask a word of guidance."""
-
-    subtask_id: Id
-    text: str
-    plan_id: Id | None = None
-
-
-class Approve(Command, frozen=True):
-    """Lets a call run. With `always`, that subtask may make calls of its kind without asking."""
-
-    approval_id: Id
-    always: bool = False
-
-
-class Deny(Command, frozen=True):
-    """Refuses a call. Its agent is told the `reason`."""
-
-    approval_id: Id
-    reason: Words = ""
-
-
-class Resolve(Command, frozen=True):
-    """Decides a conflict."""
-
-    conflict_id: Id
-    resolution: Choice
-
-
-class Apply(Command, frozen=True):
-    """Merges a plan into the checkout. Gives `Text`."""
-
-    plan_id: Id | None = None
-    squash: bool = False
-    unchecked: bool = False
-
-
-class PullRequest(Command, frozen=True):
-    """Pushes the plan branch and opens a pull request. Gives its address as `Text`."""
-
-    plan_id: Id | None = None
-    remote: Id = "origin"
-    draft: bool = False
-
-
-class Clean(Command, frozen=True):
-    """Frees disk. Only with `force` does it remove unmerged work. Gives `Text`."""
-
-    force: bool = False
-
-
-class CreateConversation(Command, frozen=True):
-    """Gives the new `Conversation`."""
-
-    conversation_id: Id | None = None
-    title: str = ""
-
-
-class AddMessage(Command, frozen=True):
-    """Adds a message that later plans of the conversation will see. Gives the `Conversation`."""
-
-    conversation_id: Id
-    role: Literal["user", "assistant"]
-    content: str
-    message_id: Id | None = None
-
-
-class DeleteConversation(Command, frozen=True):
-    """Stops a conversation's plans, and takes it off the list."""
-
-    conversation_id: Id
-
-
-COMMAND_TYPES = tuple(kind for kind in (*Query.__subclasses__(), *Command.__subclasses__()) if kind is not Query)
+# Replies
 
 
 class Accepted(Struct, frozen=True, tag=True):
@@ -259,13 +51,326 @@ class Conversations(Struct, frozen=True, tag=True):
 
 
 class Text(Struct, frozen=True, tag=True, omit_defaults=True):
-    """`note` is a remark on `text`, for a person. The other fields say what `Apply` did."""
+    """`note` is a remark on `text`, for a person."""
 
     text: str
     note: str = ""
-    branch: str | None = None
+
+
+class Applied(Struct, frozen=True, tag=True):
+    """The checkout is now at `commit`, on `branch` unless its HEAD is detached. `note` says so to a person."""
+
+    commit: str
+    note: str
+    branch: str | None
     changed_files: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
 
 
-Reply = Accepted | Rejected | Events | Plans | Conversations | Text | Report | Trace | Conversation
+Reply = Accepted | Rejected | Events | Plans | Conversations | Text | Applied | Report | Trace | Conversation
+
+if TYPE_CHECKING:  # Python 3.13 is the first whose own TypeVar takes a default
+    from typing_extensions import TypeVar
+
+    R = TypeVar("R", bound=Reply, default=Reply, covariant=True)
+else:
+    from typing import TypeVar
+
+    R = TypeVar("R", covariant=True)
+
+
+# Kinds of command
+
+
+class Command(Struct, Generic[R], frozen=True, tag=True, omit_defaults=True, forbid_unknown_fields=True):
+    """`R` is the type of the reply."""
+
+
+class Query(Command[R], frozen=True):
+    """A command that changes nothing, and so is open to a read-only key."""
+
+
+class Decision(Command[R], frozen=True, kw_only=True):
+    """A choice about one plan. `seen` is the seq of the last event that its sender had seen."""
+
+    seen: Seq | None = None
+
+    # What the sender chose by. The decision is stale if that has changed since `seen`.
+    rests_on: ClassVar[Literal["graph", "run", "result"] | None] = "run"
+    # Whether a person who sends it to a plan at rest means the plan to go on.
+    carries_on: ClassVar[bool] = False
+
+
+class Steering(Decision[Accepted], frozen=True):
+    """A decision that one of the plan's actors takes: the Coordinator, unless it is a `Response`."""
+
+
+class Amendment(Steering, frozen=True):
+    """A change to the plan's subtasks, which can reopen a plan that has ended."""
+
+    carries_on = True
+
+
+class Response(Steering, frozen=True):
+    """Settles one approval, question or conflict, and goes to the actor that asked. The id begins with its plan's."""
+
+    settles: ClassVar[Literal["approval", "question", "conflict"]]
+    rests_on = None  # an id is used once, and what it names can be settled only once
+    carries_on = True
+
+    @property
+    def settled_id(self) -> str:
+        return str(getattr(self, f"{self.settles}_id"))
+
+    def unknown(self) -> PlaitError:
+        return PlaitError(f"There is no {self.settles} {self.settled_id!r}. `plait status` lists them.")
+
+
+def subtask_of(decision: Decision) -> str | None:
+    """The id of the subtask that a decision names, if it names one."""
+    return getattr(decision, "subtask_id", None)
+
+
+# Queries
+
+
+class Replay(Query[Events], frozen=True):
+    """A page of the stored events after `after`: the project's, or one plan's."""
+
+    after: Seq = 0
+    plan_id: Id | None = None
+
+
+class Status(Query[Report], frozen=True):
+    """A plan's report."""
+
+    plan_id: Id | None = None
+
+
+class Show(Query[Trace], frozen=True):
+    """The trace of one subtask, or of the plan outside its subtasks."""
+
+    plan_id: Id | None = None
+    subtask_id: Id | None = None
+
+
+class Diff(Query[Text], frozen=True):
+    """What `Apply` would bring, or what one subtask changed. `paths` start at the root."""
+
+    plan_id: Id | None = None
+    subtask_id: Id | None = None
+    stat: bool = False
+    paths: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
+
+
+class ListPlans(Query[Plans], frozen=True, tag="List"):
+    """The newest plans, newest first."""
+
+    limit: Annotated[int, Meta(ge=1, le=10_000)] = 20
+
+
+class ListConversations(Query[Conversations], frozen=True):
+    """The newest conversations, newest first, without their messages."""
+
+    limit: Annotated[int, Meta(ge=1, le=10_000)] = 100
+
+
+class ShowConversation(Query[Conversation], frozen=True):
+    """One conversation, with its messages and the ids of its plans."""
+
+    conversation_id: Id
+
+
+# Starting a plan
+
+
+class Submit(Command[Accepted], frozen=True):
+    """Starts a plan from a request, or runs `plan`. With no `base`, it builds on its conversation's unapplied work.
+
+    Sent again with the same `user_message_id`, it gives the same plan, unless that has ended in an error.
+    """
+
+    request: str = ""
+    plan: Plan | None = None
+    conversation_id: Id | None = None
+    user_message_id: Id | None = None
+    base: Id | None = None
+    settings: dict[str, Any] = {}
+
+
+class MergeBranches(Command[Accepted], frozen=True, tag="Merge"):
+    """Starts a plan whose subtasks are existing branches."""
+
+    branches: tuple[Annotated[str, Meta(min_length=1)], ...]
+    base: Id | None = None
+    settings: dict[str, Any] = {}
+
+
+# Decisions
+
+
+class Resume(Decision[Accepted], frozen=True):
+    """Carries a plan on, with `settings` over its stored ones. A plan at work takes only a new `budget` or `max-cost`.
+
+    `retry` reruns the failed subtasks, and with `skip_stopped` not those that a person stopped. `only` names the
+    failed or stopped subtasks that run again, and the others stay out.
+    """
+
+    plan_id: Id | None = None
+    retry: bool = False
+    settings: dict[str, Any] = {}
+    skip_stopped: bool = False
+    only: tuple[Id, ...] | None = None
+
+
+class Accept(Steering, frozen=True):
+    """Lets a proposed plan start."""
+
+    plan_id: Id | None = None
+
+    rests_on = "graph"
+    carries_on = True
+
+
+class Revise(Steering, frozen=True):
+    """Sends a proposed plan back to the planner, with what to change."""
+
+    text: Words
+    plan_id: Id | None = None
+
+    rests_on = "graph"
+    carries_on = True
+
+
+class Cancel(Steering, frozen=True):
+    """Stops a plan, or one of its subtasks."""
+
+    plan_id: Id | None = None
+    subtask_id: Id | None = None
+
+
+class Tell(Steering, frozen=True):
+    """Gives a subtask guidance."""
+
+    subtask_id: Id
+    text: str
+    plan_id: Id | None = None
+
+
+class Edit(Amendment, frozen=True):
+    """Replaces a plan's subtasks and notes with those of `plan`. What has started must be as it was."""
+
+    plan: Plan
+    plan_id: Id | None = None
+
+    rests_on = "graph"
+
+
+class Drop(Amendment, frozen=True):
+    """Takes a subtask and its dependents out of a plan that is neither running nor applied."""
+
+    subtask_id: Id
+    plan_id: Id | None = None
+
+
+class Redo(Amendment, frozen=True):
+    """Has a subtask and its dependents done again, with `text` as guidance. Only a failed one's plan may be running."""
+
+    subtask_id: Id
+    text: Words = ""
+    plan_id: Id | None = None
+
+
+class Answer(Response, frozen=True):
+    """Replies to an agent's question."""
+
+    question_id: Id
+    text: Words
+
+    settles = "question"
+
+
+class Approve(Response, frozen=True):
+    """Lets a call run. With `always`, that subtask may make calls of its kind without asking."""
+
+    approval_id: Id
+    always: bool = False
+
+    settles = "approval"
+
+
+class Deny(Response, frozen=True):
+    """Refuses a call. Its agent is told the `reason`."""
+
+    approval_id: Id
+    reason: Words = ""
+
+    settles = "approval"
+
+
+class Resolve(Response, frozen=True):
+    """Decides a conflict."""
+
+    conflict_id: Id
+    resolution: Choice
+
+    settles = "conflict"
+
+
+class Apply(Decision[Applied], frozen=True):
+    """Merges a plan into the checkout."""
+
+    plan_id: Id | None = None
+    squash: bool = False
+    unchecked: bool = False
+
+    rests_on = "result"
+
+
+class PullRequest(Decision[Text], frozen=True):
+    """Pushes the plan branch, opens a pull request, and gives its address."""
+
+    plan_id: Id | None = None
+    remote: Id = "origin"
+    draft: bool = False
+
+    rests_on = "result"
+
+
+# The project and its conversations
+
+
+class Clean(Command[Text], frozen=True):
+    """Frees disk. Only with `force` does it remove unmerged work."""
+
+    force: bool = False
+
+
+class CreateConversation(Command[Conversation], frozen=True):
+    """Starts an empty conversation."""
+
+    conversation_id: Id | None = None
+    title: str = ""
+
+
+class AddMessage(Command[Conversation], frozen=True):
+    """Adds a message that later plans of the conversation will see."""
+
+    conversation_id: Id
+    role: Literal["user", "assistant"]
+    content: str
+    message_id: Id | None = None
+
+
+class DeleteConversation(Command[Accepted], frozen=True):
+    """Stops a conversation's plans, and takes it off the list."""
+
+    conversation_id: Id
+
+
+def types_of(kind: type[Command]) -> tuple[type[Command], ...]:
+    """The commands of one kind, such as `Decision`."""
+    return tuple(each for subclass in kind.__subclasses__() for each in types_of(subclass)) or (kind,)
+
+
+COMMAND_TYPES = types_of(Command)

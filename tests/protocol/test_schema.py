@@ -3,12 +3,12 @@
 import json
 import re
 from pathlib import Path
-from typing import get_args, get_overloads, get_type_hints
+from typing import get_args
 
 import msgspec
 
-from plait_protocol import Client, Connection
-from plait_protocol.commands import COMMAND_TYPES, Command, Query, Reply
+from plait_protocol import Connection
+from plait_protocol.commands import COMMAND_TYPES, Query, Reply
 from plait_protocol.events import EVENT_TYPES, AiTextDelta, union
 from plait_protocol.schema import document
 
@@ -17,7 +17,7 @@ PAGE = (DOCS / "protocol.md").read_text()
 
 
 def table(heading):
-    section = PAGE.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    section = PAGE.partition(f"\n## {heading}\n")[2].partition("\n#")[0]
     rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in section.splitlines() if line.startswith("| `"))
     return {name.strip("`"): cells for name, *cells in rows}
 
@@ -28,13 +28,10 @@ def test_the_published_schema_is_the_generated_one():
 
 
 def test_the_page_gives_every_command_with_its_fields_and_its_reply():
-    signatures = [get_type_hints(signature) for signature in get_overloads(Client.send)]
-    replies = {kind: s["return"] for s in signatures for kind in get_args(s["command"]) or [s["command"]]}
-    del replies[Command]
-
     def row(kind):
         fields = (f"`{f.name}`" if f.required else f"[`{f.name}`]" for f in msgspec.structs.fields(kind))
-        return ", ".join(fields), f"`{replies[kind].__name__}`", issubclass(kind, Query)
+        [reply] = get_args(kind.__orig_bases__[0])
+        return ", ".join(fields), f"`{reply.__name__}`", issubclass(kind, Query)
 
     rows = {
         name: (fields, reply, does.startswith("Query.")) for name, (fields, reply, does) in table("Commands").items()

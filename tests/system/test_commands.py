@@ -6,7 +6,6 @@ import pytest
 from plait import PlaitError, UsageError
 from plait.runtime import streams
 from plait.runtime.journal import Journal
-from plait_protocol import commands as c
 from plait_protocol import events as e
 from support.model_server import use
 from support.sample import agent, command, plan
@@ -18,13 +17,12 @@ def paused(system):
     return system.wait(system.submit(plan(agent("A"))))
 
 
-def test_a_flag_of_none_is_false_and_a_command_of_the_wrong_type_is_refused(repo, model):
+def test_an_argument_of_the_wrong_type_is_refused(repo, model):
     model.script, system = ASKS, repo.system()
     (approval,) = paused(system).approvals
     with pytest.raises(UsageError, match="always"):
-        system.send(c.Approve(approval.id, None))
-    system.approve(approval.id, always=None)
-    assert system.wait().approvals[0].status == "approved"
+        system.approve(approval.id, always=None)
+    assert system.wait().approvals[0].status == "pending"
 
 
 def test_an_event_that_could_not_be_read_back_is_not_stored(tmp_path):

@@ -14,7 +14,8 @@ from functools import partial
 import click
 
 from plait.adapters.project import Project, default_home
-from plait.cli.default_plan import ABOUT_WORK, plan_with_work
+from plait.cli import reading, steering
+from plait.cli.default_plan import plan_with_work
 from plait.cli.endings import status_of
 from plait.cli.following import INTERRUPTED, follow_to_the_end
 from plait.cli.layout import columns, indented, one_line
@@ -35,24 +36,24 @@ _USUAL = {
     "new": ("", "begin another conversation, from your checkout"),
     "quit": ("", "leave; so does Ctrl-D"),
 }
-_OTHERS = ("show", "list", "pr", "edit", "accept", "revise", "answer", "approve", "deny", "resolve", "tell")
+_DECISIONS = [str(command.name) for command in (*steering.ANSWERS, *steering.CHANGES)]
+_OTHERS = ("show", "list", "pr", *(name for name in _DECISIONS if name not in _USUAL))
 _NAMES = (*_USUAL, *_OTHERS, "help", "exit")
-_WORDS_BEFORE_TEXT = {"redo": 1, "tell": 1, "answer": 1, "revise": 0}  # the text is prose, and needs no quoting
 _COMMAND = re.compile(rf"(?:/([\w-]+)|plait +({'|'.join(_NAMES)})|(exit|quit|help)\Z)(?:\s+(.*))?", re.DOTALL)
 
 
 class Conversation:
     def __init__(self, program: click.Group, invoked: Invocation, continued: bool) -> None:
         self._program, self._invoked, self._continued = program, invoked, continued
-        self._id: str | None = None  # until its first request
-        self._plan_id: str | None = None  # what commands mean by default: its newest plan that is no mere answer
-        self._work_id: str | None = None  # and what those about finished work mean
+        self._id: str | None = None  # None until the conversation's first request
+        self._plan_id: str | None = None  # the default plan: the newest that was not just a question
+        self._work_id: str | None = None  # the default plan for commands about finished work
         self._subtask_ids: set[str] = set()
 
     def hold(self) -> None:
         with self._turn():
             system = self._invoked.system()
-            system.settings()  # a faulty settings file is better said before a request is typed
+            system.settings()  # report a faulty settings file before a request is typed
             newest = system.plans(1) if self._continued else []
         if self._continued and not newest:
             raise UsageError("There is no conversation to continue. Leave --continue out.")
@@ -102,8 +103,9 @@ class Conversation:
     def _run(self, name: str, rest: str, *, as_in_a_shell: bool) -> int | None:
         if name not in _NAMES:
             raise UsageError(f"There is no command /{name}. /help lists them.")
-        command, arguments = self._program.commands[name], _split(rest) if as_in_a_shell else _arguments(name, rest)
-        plan_id = self._work_id if name in ABOUT_WORK else self._plan_id
+        command = self._program.commands[name]
+        arguments = _split(rest) if as_in_a_shell else _arguments(command, rest)
+        plan_id = self._work_id if command in (reading.diff, *steering.ABOUT_WORK) else self._plan_id
         defaults = {"plan": plan_id} if plan_id else {}
         parent = click.get_current_context()
         with command.make_context(name, arguments, parent, obj=self._invoked, default_map=defaults) as context:
@@ -124,17 +126,23 @@ class Conversation:
                 self._subtask_ids = {one_line(s.id) for s in system.status(self._work_id).subtasks}
 
     def _completions(self) -> dict[str, set[str]]:
-        return {f"/{name}": self._subtask_ids if name in ("drop", "redo", "tell") else set() for name in _NAMES}
+        of_subtasks = [command.name for command in steering.CHANGES if "id" in _argument_names(command)]
+        return {f"/{name}": self._subtask_ids if name in of_subtasks else set() for name in _NAMES}
 
     def _turn(self) -> click.Context:
-        """A `System` that is opened in it is closed with it."""
+        """A context for one line. A `System` that is opened inside the context closes with it."""
         return click.Context(self._program, parent=click.get_current_context())
 
 
-def _arguments(name: str, rest: str) -> list[str]:
-    if name not in _WORDS_BEFORE_TEXT or rest.startswith(("-", "'", '"')):
+def _argument_names(command: click.Command) -> list[str | None]:
+    return [parameter.name for parameter in command.params if isinstance(parameter, click.Argument)]
+
+
+def _arguments(command: click.Command, rest: str) -> list[str]:
+    """An argument named `text` is prose, and needs no quoting."""
+    if "text" not in (names := _argument_names(command)) or rest.startswith(("-", "'", '"')):
         return _split(rest)
-    return ["--", *rest.split(maxsplit=_WORDS_BEFORE_TEXT[name])]
+    return ["--", *rest.split(maxsplit=names.index("text"))]
 
 
 def _split(words: str) -> list[str]:

@@ -12,6 +12,7 @@ from plait.cli.keyboard import discard_typed_ahead
 from plait.cli.layout import quoted
 from plait.cli.output import escaped, say
 from plait.system.documents import dump_plan, load_plan
+from plait_protocol.commands import Edit
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
 from plait_protocol.values import Plan
@@ -33,39 +34,39 @@ def plan_text(plan: Plan) -> str:
     return escaped(dump_plan(plan))
 
 
-def edit_plan(system: System, plan_id: str) -> bool:
-    """Says whether the plan was changed. Text that the plan does not take stays in its file."""
+def edit_plan(system: System, plan_id: str) -> Edit | None:
+    """Returns the edit that was made, if any. The file of a refused edit is kept."""
     text = (_HEADER + plan_text(current_plan(system.status(plan_id)))).encode()
     descriptor, name = tempfile.mkstemp(prefix=f"plait-{plan_id}-", suffix=".toml")
     os.close(descriptor)
     (file := Path(name)).write_bytes(text)
-    taken = False
+    taken = None
     try:
         taken = _edit_until_taken(system, plan_id, file, text)
     finally:
         if taken or _is_unchanged(file, text):
             file.unlink(missing_ok=True)
         else:
-            say(f"Your text is kept. Once it is mended: plait edit {plan_id} --plan {shlex.quote(name)}")
+            say(f"Your text is kept. Once it is fixed: plait edit {plan_id} --plan {shlex.quote(name)}")
     return taken
 
 
-def _edit_until_taken(system: System, plan_id: str, file: Path, original: bytes) -> bool:
+def _edit_until_taken(system: System, plan_id: str, file: Path, original: bytes) -> Edit | None:
     while True:
         try:
             click.edit(filename=str(file))
         except click.ClickException as error:
             raise PlaitError(f"{error.message}. The plan is as it was; $VISUAL or $EDITOR names your editor.") from None
         if _is_unchanged(file, original):
-            return False
+            return None
         try:
-            system.edit(load_plan(file), plan_id=plan_id)
-            return True
+            system.send(edit := Edit(load_plan(file), plan_id))
+            return edit
         except PlaitError as refusal:
             say(f"The plan is as it was, because:\n{quoted(str(refusal))}")
         discard_typed_ahead()
         if not click.confirm("Edit your text again?", default=True):
-            return False
+            return None
 
 
 def _is_unchanged(file: Path, original: bytes) -> bool:

@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -17,13 +18,18 @@ from plait.cli.endings import status_of
 from plait.cli.options import Invocation, take_settings, with_settings
 from plait.cli.output import person_is_there
 
+
+def _names(commands: Iterable[click.Command]) -> tuple[str, ...]:
+    return tuple(str(command.name) for command in commands)
+
+
 _PURPOSES = {
     "Get started": ("demo", "init", "doctor", "completion"),
     "Run a plan": ("run", "merge", "resume"),
     "See what happens": ("status", "list", "show", "diff", "events", "web"),
-    "Answer what waits for you": ("accept", "revise", "answer", "approve", "deny", "resolve"),
-    "Change a plan": ("tell", "cancel", "edit", "redo", "drop"),
-    "Take the result": ("apply", "pr", "clean"),
+    "Answer what waits for you": _names(steering.ANSWERS),
+    "Change a plan": _names(steering.CHANGES),
+    "Take the result": _names(steering.DELIVERIES),
 }
 
 

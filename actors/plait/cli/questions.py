@@ -14,7 +14,8 @@ from plait.cli.output import harmless, visible
 from plait.cli.progress import Progress
 from plait.cli.proposal import proposal, size
 from plait.core.wording import conflicts, spending, states
-from plait.system import config
+from plait.system import config, hosting
+from plait_protocol.commands import Redo
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import ApprovalRecord, ConflictRecord, Report, SubtaskRecord
 
@@ -35,7 +36,7 @@ class Answer(NamedTuple):
     word: str
     meaning: str
     act: Callable[[], object]
-    needs_terminal: bool = False  # it runs a program of the user's
+    needs_terminal: bool = False  # the answer starts a program, such as the user's editor
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,11 @@ class Question:
     body: str
     answers: tuple[Answer, ...]
     diff: str = ""
-    verdict: str = ""  # follows the diff, so that it stays in sight
+    verdict: str = ""  # shown after the diff, so that it does not scroll away
     with_number: Callable[[float], object] | None = None
     reply: Reply | None = None  # in place of `answers`
     single_keys: bool = False  # an answer's key needs no Enter
-    optional: bool = False  # the plan does not wait for it
+    optional: bool = False  # the plan does not wait for the answer
 
     def answer(self, typed: str) -> Answer | None:
         if self.with_number and re.fullmatch(r"\d{1,18}(\.\d+)?", digits := re.sub("[$,_]", "", typed)):
@@ -58,7 +59,7 @@ class Question:
 
 
 def open_questions(system: System, progress: Progress) -> Iterator[Question]:
-    """The optional ones come last."""
+    """The optional questions come last."""
     report = progress.report
     if report.ended or progress.stopping:
         return
@@ -96,9 +97,8 @@ def _failure(system: System, subtask: SubtaskRecord) -> Question:
     name = one_line(subtask.id)
 
     def redo(guidance: str = "") -> None:
-        system.redo(subtask.id, guidance, plan_id=subtask.plan_id)
-        if system.status(subtask.plan_id).owner is None:  # the plan ended while the guidance was typed
-            system.resume(subtask.plan_id)
+        system.send(decision := Redo(subtask.id, guidance, subtask.plan_id))
+        hosting.resume_after(system, subtask.plan_id, [decision])  # the plan may have ended while guidance was typed
 
     answers = [Answer("r", "retry", "run it again", redo)]
     if not subtask.run:

@@ -54,7 +54,7 @@ def show(invoked: Invocation, plan: str | None, subtask: str | None, as_file: bo
         current = current_plan(invoked.system().status(plan))
         emit(current) if invoked.json else say(plan_text(current).rstrip())
         return
-    trace = invoked.system().show(plan, subtask_id=subtask)
+    trace = invoked.system().show(plan, subtask_id=subtask or None)
     emit(trace) if invoked.json else say(transcript(trace) or "It has no messages and has called no tool.")
 
 

@@ -63,8 +63,10 @@ def run(
 @common
 def merge(invoked: Invocation, branches: tuple[str, ...], base: str | None) -> int:
     """Merge existing branches into one checked branch. They stay as they are."""
+    from plait.adapters.git.program import readable
+
     system = invoked.system()
-    return follow_to_the_end(invoked, system, system.merge(branches, base=base))
+    return follow_to_the_end(invoked, system, system.merge(map(readable, branches), base=base or None))
 
 
 @click.command()

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from plait.cli.completion import (
     approval_ids,
@@ -34,8 +35,7 @@ if TYPE_CHECKING:
 @common
 def approve(invoked: Invocation, id: str, always: bool) -> None:
     """Let a waiting call run."""
-    (system := invoked.system()).send(commands.Approve(id, always))
-    _decided(invoked, system, id.partition("-")[0], f"Approved {id}.")
+    _decide(invoked, commands.Approve(id, always), f"Approved {id}.")
 
 
 @click.command()
@@ -44,8 +44,7 @@ def approve(invoked: Invocation, id: str, always: bool) -> None:
 @common
 def deny(invoked: Invocation, id: str, reason: str) -> None:
     """Refuse a waiting call."""
-    (system := invoked.system()).send(commands.Deny(id, reason))
-    _decided(invoked, system, id.partition("-")[0], f"Denied {id}.")
+    _decide(invoked, commands.Deny(id, reason), f"Denied {id}.")
 
 
 @click.command()
@@ -54,8 +53,7 @@ def deny(invoked: Invocation, id: str, reason: str) -> None:
 @common
 def answer(invoked: Invocation, id: str, text: tuple[str, ...]) -> None:
     """Reply to an agent's question."""
-    (system := invoked.system()).answer(id, " ".join(text))
-    _decided(invoked, system, id.partition("-")[0], f"Answered {id}.")
+    _decide(invoked, commands.Answer(id, " ".join(text)), f"Answered {id}.")
 
 
 @click.command()
@@ -63,9 +61,7 @@ def answer(invoked: Invocation, id: str, text: tuple[str, ...]) -> None:
 @common
 def accept(invoked: Invocation, plan: str | None) -> None:
     """Let a proposed plan start."""
-    system = invoked.system()
-    system.accept(plan_id := system.status(plan).plan.id)
-    _decided(invoked, system, plan_id, "Accepted.")
+    _decide(invoked, commands.Accept(plan), "Accepted.")
 
 
 @click.command()
@@ -74,9 +70,7 @@ def accept(invoked: Invocation, plan: str | None) -> None:
 @common
 def revise(invoked: Invocation, text: tuple[str, ...], plan: str | None) -> None:
     """Send a proposed plan back to the planner, with what to change."""
-    system = invoked.system()
-    system.revise(" ".join(text), plan_id=(plan_id := system.status(plan).plan.id))
-    _decided(invoked, system, plan_id, "The planner will revise it.")
+    _decide(invoked, commands.Revise(" ".join(text), plan), "The planner will revise it.")
 
 
 @click.command()
@@ -84,7 +78,7 @@ def revise(invoked: Invocation, text: tuple[str, ...], plan: str | None) -> None
 @click.option("--plan", "file", metavar="FILE", type=click.Path(path_type=Path), help="The whole new plan.")
 @common
 def edit(invoked: Invocation, plan: str | None, file: Path | None) -> None:
-    """Add, change or remove the subtasks that have not started, or mend a failed one: in your editor, or by file."""
+    """Add, change or remove the subtasks that have not started, or fix a failed one: in your editor, or by file."""
     from plait.cli.editing import edit_plan
     from plait.system.documents import load_plan
 
@@ -93,10 +87,12 @@ def edit(invoked: Invocation, plan: str | None, file: Path | None) -> None:
     system = invoked.system()
     plan_id = system.status(plan).plan.id
     if file:
-        system.edit(load_plan(file), plan_id=plan_id)
-    elif not edit_plan(system, plan_id):
+        system.send(decision := commands.Edit(load_plan(file), plan_id))
+    elif edited := edit_plan(system, plan_id):
+        decision = edited
+    else:
         raise PlaitError("The plan is not changed.")
-    _decided(invoked, system, plan_id, "Edited.")
+    _decided(invoked, system, plan_id, decision, "Edited.")
 
 
 @click.command()
@@ -105,9 +101,7 @@ def edit(invoked: Invocation, plan: str | None, file: Path | None) -> None:
 @common
 def drop(invoked: Invocation, id: str, plan: str | None) -> None:
     """Take a subtask and its dependents out of a finished plan."""
-    system = invoked.system()
-    dropped = system.drop(id, plan_id=(plan_id := system.status(plan or plan_with_work(system)).plan.id))
-    _decided(invoked, system, plan_id, f"Dropped {', '.join(dropped)}.")
+    _amend(invoked, commands.Drop(id, plan), "Dropped {}.")
 
 
 @click.command()
@@ -117,10 +111,7 @@ def drop(invoked: Invocation, id: str, plan: str | None) -> None:
 @common
 def redo(invoked: Invocation, id: str, text: tuple[str, ...], plan: str | None) -> None:
     """Have a subtask done again, with TEXT as guidance, and its dependents after it."""
-    system = invoked.system()
-    plan_id = system.status(plan or plan_with_work(system)).plan.id
-    again = system.redo(id, " ".join(text), plan_id=plan_id)
-    _decided(invoked, system, plan_id, f"{', '.join(again)} will run again.")
+    _amend(invoked, commands.Redo(id, " ".join(text), plan), "{} will run again.")
 
 
 @click.command()
@@ -132,11 +123,13 @@ def resolve(invoked: Invocation, id: str, resolution: "Choice") -> None:
     from plait.core.plan.consequences import dropped_by
     from plait.system.hosting import service_of
 
-    system, plan_id, choice = invoked.system(), id.partition("-")[0], commands.Resolve(id, resolution)
-    before = system.status(plan_id) if service_of(system).store.has_plan(plan_id) else None
+    system, choice = invoked.system(), commands.Resolve(id, resolution)
+    before = system.status(service_of(system).plan_of(choice))
     system.send(choice)
-    dropped = ", ".join(dropped_by(choice, before) if before else ())
-    _decided(invoked, system, plan_id, f"Decided {id}: {resolution}.{dropped and f' That drops {dropped}.'}")
+    dropped = ", ".join(dropped_by(choice, before))
+    _decided(
+        invoked, system, before.plan.id, choice, f"Decided {id}: {resolution}.{dropped and f' That drops {dropped}.'}"
+    )
 
 
 @click.command()
@@ -156,12 +149,10 @@ def tell(invoked: Invocation, id: str, text: tuple[str, ...], plan: str | None) 
 @common
 def cancel(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
     """Stop a plan, or one subtask. The work so far stays on its branch."""
-    system = invoked.system()
-    plan_id = system.status(plan).plan.id
-    system.send(commands.Cancel(plan_id, subtask))
-    if subtask:
-        _decided(invoked, system, plan_id, f"Stopped {subtask}.", carries_on=False)
+    if subtask is not None:
+        _decide(invoked, commands.Cancel(plan, subtask), f"Stopped {subtask}.")
     else:
+        plan_id = invoked.system().send(commands.Cancel(plan)).plan_id
         text = (
             f"Cancelled plan {plan_id}. The work so far is kept, and `plait resume {plan_id}` would take it up again."
         )
@@ -195,7 +186,7 @@ def apply(invoked: Invocation, plan: str | None, squash: bool, unchecked: bool) 
     for title, rows in (("Changed files:", list(map(named, reply.changed_files))), ("Findings:", findings)):
         lines += ["", title, *("  " + visible(row).replace("\n", "\n    ") for row in rows)] if rows else []
     facts = {"branch": reply.branch, "changed_files": reply.changed_files, "findings": reply.findings}
-    _report(invoked, reply.note if invoked.json else "\n".join(lines), commit=reply.text, **facts)
+    _report(invoked, reply.note if invoked.json else "\n".join(lines), commit=reply.commit, **facts)
 
 
 @click.command()
@@ -218,13 +209,32 @@ def clean(invoked: Invocation, force: bool) -> None:
     _report(invoked, invoked.system().send(commands.Clean(force)).text)
 
 
-def _decided(invoked: Invocation, system: "System", plan_id: str, text: str, *, carries_on: bool = True) -> None:
-    from plait.core.wording import states
+def _decide(invoked: Invocation, decision: commands.Steering, text: str) -> None:
+    system = invoked.system()
+    plan_id = system.send(decision).plan_id
+    _decided(invoked, system, plan_id, decision, text)
 
-    report = system.status(plan_id)
-    if carries_on and invoked.conversation and not (report.ended or report.owner):  # a person need not ask for it
+
+def _amend(invoked: Invocation, amendment: commands.Amendment, text: str) -> None:
+    """The ids of the subtasks that the amendment reaches go in place of the `{}` in `text`."""
+    from plait.system import hosting
+
+    system = invoked.system()
+    plan_id = getattr(amendment, "plan_id", None) or plan_with_work(system)
+    ids = hosting.amend(system, replace(amendment, plan_id=plan_id))
+    _decided(invoked, system, plan_id, amendment, text.format(", ".join(ids)))
+
+
+def _decided(invoked: Invocation, system: "System", plan: str | None, decision: commands.Decision, text: str) -> None:
+    """Says what comes next. In a conversation the plan goes on by itself, and in a shell it waits for `resume`."""
+    from plait.core.wording import states
+    from plait.system import hosting
+
+    report = system.status(plan)
+    plan_id = report.plan.id
+    if invoked.conversation and hosting.resume_after(system, plan_id, [decision]):
         say(text)
-        follow_to_the_end(invoked, system, system.resume(plan_id), report.seq)
+        follow_to_the_end(invoked, system, plan_id, report.seq)
         return
     gone = {subtask.id for subtask in report.subtasks if subtask.reason or subtask.status == "pending"}
     conflicts = [c for c in states.open_conflicts(report) if gone.isdisjoint((c.subtask_a, c.subtask_b))]
@@ -249,4 +259,9 @@ def _report(invoked: Invocation, text: str, **fields: object) -> None:
         say(text)
 
 
-COMMANDS = (accept, revise, edit, drop, redo, answer, approve, deny, resolve, tell, cancel, apply, pr, clean)
+# `plait --help` lists these groups, and the conversation offers what is in them.
+ANSWERS = (accept, revise, answer, approve, deny, resolve)
+CHANGES = (tell, cancel, edit, redo, drop)
+DELIVERIES = (apply, pr, clean)
+COMMANDS = (*ANSWERS, *CHANGES, *DELIVERIES)
+ABOUT_WORK = (redo, drop, apply, pr)  # by default, these mean the last plan that ran

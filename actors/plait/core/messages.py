@@ -7,16 +7,20 @@ from msgspec import Struct
 from plait.core.addresses import Address
 from plait.core.effects import Effect, Result
 from plait_protocol import events as e
-from plait_protocol.commands import Accept, Answer, Approve, Cancel, Deny, Drop, Edit, Redo, Revise, Tell
+from plait_protocol.commands import Amendment, Steering, types_of
 from plait_protocol.settings import Limits, Price
 from plait_protocol.values import Choice, Limit, Spend
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # msgspec decodes a union of structs, and not their base class
     AnyEvent = e.Event
     AnyResult = Result
+    AnySteering = Steering
+    AnyAmendment = Amendment
 else:
     AnyEvent = e.union(e.EVENT_TYPES)
     AnyResult = e.union(tuple(Result.__subclasses__()))
+    AnySteering = e.union(types_of(Steering))
+    AnyAmendment = e.union(types_of(Amendment))
 
 
 class Message(Struct, frozen=True, tag=True):
@@ -28,7 +32,7 @@ class Wake(Message, frozen=True):
 
 
 class EventBatch(Message, frozen=True):
-    """Stored events that concern the receiver. `after` is the seq of the last one before them that did."""
+    """Stored events that concern the receiver. `after` is the seq of the previous event that concerned it."""
 
     after: int
     events: tuple[AnyEvent, ...]
@@ -88,7 +92,7 @@ class BudgetRequest(Message, frozen=True):
     estimate: int = 0
     reservation: Reservation | None = None
     backoff: str = ""  # the endpoint that has told this holder to wait
-    limit: ProviderLimit | None = None  # the one that it waits for
+    limit: ProviderLimit | None = None  # the limit that this holder waits for
 
 
 class Granted(Message, frozen=True):
@@ -131,12 +135,12 @@ class Reopen(Struct, frozen=True, tag=True):
 class Amend(Struct, frozen=True, tag=True):
     """A change to the plan. Some changes cannot be made while it is `running`."""
 
-    change: Edit | Drop | Redo
+    change: AnyAmendment
     running: bool
 
 
 class SetBudget(Struct, frozen=True, tag=True):
-    """What is None stays as it is."""
+    """A field that is None leaves that limit unchanged."""
 
     budget: int | None
     max_cost: float | None = None
@@ -154,12 +158,10 @@ class ResolveConflict(Struct, frozen=True, tag=True):
     commit: str | None = None
     marked: tuple[str, ...] = ()
     edited: tuple[str, ...] | None = None  # the paths that the user changed, where that is known
-    worktree: str = ""  # made just now for these edits, so nothing is decided yet
+    worktree: str = ""  # set if the worktree was only just made, so there are no edits to take yet
 
 
-ActorCommand = (
-    Approve | Deny | Answer | Accept | Revise | Cancel | Tell | Amend | Reopen | SetBudget | Stop | ResolveConflict
-)
+ActorCommand = AnySteering | Amend | Reopen | SetBudget | Stop | ResolveConflict
 
 
 class Ask(Message, frozen=True):
@@ -191,7 +193,7 @@ class Send(Effect, frozen=True):
 
 
 class Started(Struct, frozen=True):
-    """This incarnation's first turn: whatever the last one had in flight is lost."""
+    """This incarnation's first turn: whatever the previous incarnation had in flight is lost."""
 
 
 class Tick(Struct, frozen=True):

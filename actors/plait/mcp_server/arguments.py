@@ -14,6 +14,9 @@ _COMMAND_FIELDS = ("run", "verify", "check", "setup")
 
 PlanId = Annotated[str, Meta(min_length=1, description="As `run` or `merge` gave it.")]
 Base = Annotated[str, Meta(description="The branch or commit to start from. By default, HEAD.")]
+Seen = Annotated[
+    int, Meta(ge=0, description="The `seq` of the status that you read. If that is out of date, the call is refused.")
+]
 Offset = Annotated[int, Meta(ge=0, description="The `next_offset` of the page before.")]
 
 
@@ -118,6 +121,7 @@ class Tell(Arguments):
     plan_id: PlanId
     subtask_id: Annotated[str, Meta(min_length=1, description="Its `id` in the status record.")]
     text: Annotated[str, Meta(min_length=1, description="What its agent should know, or do differently.")]
+    seen: Seen | UnsetType = UNSET
 
 
 class Cancel(Arguments):
@@ -125,6 +129,7 @@ class Cancel(Arguments):
 
     plan_id: PlanId
     subtask_id: Annotated[str, Meta(min_length=1, description="Only this subtask.")] | UnsetType = UNSET
+    seen: Seen | UnsetType = UNSET
 
 
 def parse(given: dict[str, Any], kind: type[A]) -> A:

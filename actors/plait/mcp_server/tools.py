@@ -42,7 +42,7 @@ class ToolCall:
         return await self._started(plan_id)
 
     async def merge(self, given: arguments.Merge) -> Json:
-        return await self._started(await self.system.merge(given.branches, base=given.base))
+        return await self._started(await self.system.merge(given.branches, base=given.base or None))
 
     async def wait(self, given: arguments.Wait) -> Json:
         unfinished = ("running", "paused") if given.through_pause else ("running",)
@@ -66,12 +66,16 @@ class ToolCall:
         return limits.page("diff", reply.text, given.offset) | {"note": reply.note}
 
     async def tell(self, given: arguments.Tell) -> Json:
-        await self.system.tell(given.subtask_id, given.text, plan_id=given.plan_id)
+        await self._steer(c.Tell, given)
         return {"plan_id": given.plan_id, "next": "Its agent reads that when it next runs. Call `wait`."}
 
     async def cancel(self, given: arguments.Cancel) -> Json:
-        await self.system.cancel(given.plan_id, subtask_id=given.subtask_id or None)
+        await self._steer(c.Cancel, given)
         return {"plan_id": given.plan_id, "next": "It is being stopped. Call `wait` to see how the plan ends."}
+
+    async def _steer(self, kind: type[c.Steering], given: arguments.Arguments) -> None:
+        """The tool's arguments have the names of the command's fields."""
+        await self.system.send(kind(**msgspec.to_builtins(given)))
 
     async def _started(self, plan_id: str) -> Json:
         warnings = (await self.system.status(plan_id)).plan.warnings
@@ -79,7 +83,7 @@ class ToolCall:
 
     async def _report(self, plan_id: str | None) -> Report:
         report = await self.system.status(plan_id)
-        if state(report) == "interrupted":  # or it ended between the reads of its events and of its owner
+        if state(report) == "interrupted":  # or the plan ended between the reads of its events and of its owner
             return await self.system.status(report.plan.id)
         return report
 

@@ -1,4 +1,10 @@
-"""One incarnation of an actor. Each of its turns is: decide, commit, fold, act."""
+"""One incarnation of an actor. Each of its turns is: decide, commit, fold, act.
+
+The core's state is the fold of the stored events that the actor hears, so the shell folds an event only after the log
+has numbered it. `cursor` is the last seq folded. If a batch does not follow the cursor, the shell reads the log,
+which makes late, repeated and lost batches harmless. After each turn the shell compares the effects that the core owes
+with those in flight: it starts the new ones, and cancels those that are no longer owed.
+"""
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
@@ -10,6 +16,7 @@ from plait.core.addresses import Address
 from plait.core.effects import Effect, Result
 from plait.core.messages import (
     Addressed,
+    Amend,
     Ask,
     BudgetRequest,
     CloseAccount,
@@ -26,7 +33,9 @@ from plait.core.messages import (
     Started,
     Tick,
 )
+from plait.core.plan.staleness import refuse_if_stale
 from plait.runtime.ports import EffectExecutor
+from plait_protocol.commands import Decision
 from plait_protocol.errors import PlaitError
 from plait_protocol.events import Event
 
@@ -69,7 +78,7 @@ class Shell:
         return self.core.finished and not self._in_flight
 
     def receive(self, envelope: Envelope) -> None:
-        if not self._begun:  # recovery is no more than this
+        if not self._begun:  # recovery needs nothing more than the first turn's catching up
             self._begun = True
             self._catch_up()
             self._step(Started())
@@ -100,7 +109,10 @@ class Shell:
         self._catch_up()  # the person may have seen events that are still on their way here
         self._settle()
         now = self._context.now()
+        decision = ask.command.change if isinstance(ask.command, Amend) else ask.command
         try:
+            if isinstance(decision, Decision):  # it may have gone stale on its way here
+                refuse_if_stale(decision, partial(self._context.heard_by, self.address))
             events = self.core.decide(ask.command, now)
         except PlaitError as refusal:
             self._context.answer(ask.ticket, refusal)

@@ -15,6 +15,7 @@ import msgspec
 import zmq
 
 from plait.core.plan.validation import drop_nulls
+from plait.core.text import valid_unicode
 from plait.runtime.logs import logger
 from plait.runtime.plan_lock import Owner, PlanLock
 from plait_protocol.commands import COMMAND_TYPES, Accepted, Command, Rejected, Reply
@@ -66,7 +67,7 @@ def answer(frame: bytes, handle: Callable[[Command], Reply]) -> bytes:
             raise UsageError(f"That is not a command: {error}") from error
         return msgspec.json.encode(handle(command))
     except PlaitError as error:
-        reply = Rejected(str(error).encode(errors="replace").decode(), isinstance(error, UsageError))
+        reply = Rejected(valid_unicode(str(error)), isinstance(error, UsageError))
     except Exception as error:  # the server must live
         logger().exception("command failed")
         reply = Rejected(f"Plait failed: {error!a}")

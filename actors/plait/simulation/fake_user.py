@@ -7,16 +7,15 @@ from typing import Any, Protocol, TypeVar
 from msgspec.structs import replace
 
 from plait.core.addresses import Address
-from plait.core.messages import ActorCommand, ResolveConflict, SetBudget
-from plait.core.plan.lifecycle import Change
+from plait.core.messages import ResolveConflict
 from plait.core.plan_context import PlanContext
 from plait.simulation.fake_repository import marked
 from plait.simulation.fake_runtime import FakeRuntime
 from plait.simulation.invariants import PlanMonitor
-from plait.simulation.scenario import Amendment, Scenario
+from plait.simulation.scenario import FaultKind, Scenario
+from plait_protocol import commands as c
 from plait_protocol import events as e
-from plait_protocol.commands import Accept, Answer, Approve, Cancel, Deny, Drop, Edit, Redo, Revise, Tell
-from plait_protocol.records import ApprovalRecord, ConflictRecord
+from plait_protocol.records import ApprovalRecord, ConflictRecord, Report
 from plait_protocol.settings import Price
 from plait_protocol.values import Choice, Plan, SubtaskSpec
 
@@ -24,6 +23,10 @@ T = TypeVar("T")
 
 ANSWER = "That way."
 _ASKING = (e.AiApprovalRequired, e.CaseEscalated, e.QuestionAsked, e.PlanProposed)
+_USER_FAULTS: tuple[FaultKind, ...] = (
+    *("cancel_plan", "cancel_subtask", "tell", "top_up", "raise_cost", "revoke_rule"),
+    *("accept", "revise", "edit", "drop", "redo"),
+)
 
 
 class Controls(Protocol):
@@ -31,9 +34,9 @@ class Controls(Protocol):
 
     monitors: list[PlanMonitor]
 
-    def send(self, monitor: PlanMonitor, command: ActorCommand | Change) -> None: ...
+    def send(self, monitor: PlanMonitor, decision: c.Steering | c.Resume) -> None: ...
 
-    def resume(self, monitor: PlanMonitor, retry: bool = False, skip_stopped: bool = False, **flags: Any) -> None: ...
+    def set_budget(self, monitor: PlanMonitor, budget: int) -> None: ...
 
 
 class FakeUser:
@@ -42,47 +45,27 @@ class FakeUser:
         self._resumes = [script.resumes for script in scenario.plans]
         self._afterwards = [list(script.afterwards) for script in scenario.plans]
         self._budgets: dict[str, int] = {}  # the highest ever asked for, since a top-up may arrive late
+        self._hand_edits: dict[str, ResolveConflict] = {}  # by conflict
 
     def observe(self, monitor: PlanMonitor, event: e.Event) -> None:
         if self._scenario.user == "prompt" and isinstance(event, _ASKING):
             self._runtime.later(self._runtime.jitter() * 3, partial(self._answer_all, monitor), outside=True)
 
     def act_on_faults(self) -> None:
-        for kind in (
-            "cancel_plan",
-            "cancel_subtask",
-            "tell",
-            "top_up",
-            "raise_cost",
-            "revoke_rule",
-            "accept",
-            "revise",
-            "edit",
-            "drop",
-            "redo",
-        ):
+        for kind in _USER_FAULTS:
             if kind in self._runtime.due_faults and (fault := self._runtime.take(kind)):
                 monitor = self._controls.monitors[fault.which % len(self._controls.monitors)]
-                if kind == "revoke_rule":
-                    _revoke_rules(monitor)
-                    continue
-                if kind == "raise_cost":
-                    self._raise_cost(monitor)
-                    continue
-                if kind in ("edit", "drop", "redo"):
-                    self._amend(monitor, kind, fault.which // 3)
-                    continue
-                ids = [subtask.id for subtask in monitor.report.subtasks] or ["nobody"]
-                id = ids[fault.which // 3 % len(ids)]
-                commands: dict[str, ActorCommand] = {
-                    "cancel_plan": Cancel(),
-                    "cancel_subtask": Cancel(subtask_id=id),
-                    "tell": Tell(id, "Mind the edge cases."),
-                    "accept": Accept(),
-                    "revise": Revise("Add one more."),
-                    "top_up": SetBudget(self._raised_budget(monitor, 40 * fault.which)),
-                }
-                self._controls.send(monitor, commands[kind])
+                match kind:
+                    case "revoke_rule":
+                        _revoke_rules(monitor)
+                    case "raise_cost":
+                        self._raise_cost(monitor)
+                    case "top_up":
+                        self._controls.set_budget(monitor, self._raised_budget(monitor, 40 * fault.which))
+                    case _:
+                        if kind not in ("edit", "drop", "redo"):
+                            self._raised_budget(monitor, 40 * fault.which)
+                        self._steer(monitor, kind, fault.which // 3)
 
     def act_at_rest(self) -> bool:
         """When nothing moves: does one thing for each plan that needs it, and says whether there was any."""
@@ -97,12 +80,12 @@ class FakeUser:
             elif report.ended and self._resumes[number] and (report.plan.status == "error" or report.shortfall):
                 self._resumes[number] -= 1
                 retry = self._choose(f"retry {self._resumes[number]}", True, True, False)
-                self._controls.resume(monitor, retry, skip_stopped=self._choose("skip", False, True))
+                self._resume(monitor, retry, skip_stopped=self._choose("skip", False, True))
                 acted = True
             elif report.ended and self._afterwards[number]:
                 while self._afterwards[number]:  # one after the other, and then one resume
                     which = self._choose(f"afterwards {len(self._afterwards[number])}", *range(60))
-                    self._amend(monitor, self._afterwards[number].pop(), which)
+                    self._steer(monitor, self._afterwards[number].pop(), which)
                 acted = True
         return acted
 
@@ -111,43 +94,38 @@ class FakeUser:
         if answers := self._answers(monitor):
             self._controls.send(monitor, answers[0])
         elif "limit" in monitor.report.plan.waiting_for:
-            self._controls.resume(monitor)
+            self._resume(monitor)
         elif tokens.short_of == "prices":
-            self._controls.resume(monitor, prices=monitor.fold.settings.prices | {tokens.unpriced: Price(1, 1)})
+            self._resume(monitor, prices=monitor.fold.settings.prices | {tokens.unpriced: Price(1, 1)})
         elif tokens.short_of == "max-cost":
             self._raise_cost(monitor)
         else:
-            self._controls.send(monitor, SetBudget(self._raised_budget(monitor, 3000 + tokens.budget)))
+            self._controls.set_budget(monitor, self._raised_budget(monitor, 3000 + tokens.budget))
 
     def _raise_cost(self, monitor: PlanMonitor) -> None:
         if (max_cost := monitor.report.tokens.max_cost) is not None and not monitor.report.ended:
-            self._controls.resume(monitor, max_cost=2 * (max_cost or 0.01))
+            self._resume(monitor, max_cost=2 * (max_cost or 0.01))
 
-    def _amend(self, monitor: PlanMonitor, kind: Amendment, which: int) -> None:
-        report, had_ended = monitor.report, monitor.report.ended
-        failed = [subtask.id for subtask in report.subtasks if subtask.reason] if which % 3 else []
-        ids = (failed if kind == "redo" else []) or [subtask.id for subtask in report.subtasks] or ["nobody"]
-        id = ids[which % len(ids)]
-        changes: dict[Amendment, Change] = {
-            "edit": Edit(_edited(report.as_plan(), id, which // 5)),
-            "drop": Drop(id),
-            "redo": Redo(id, "Do it better." if which % 2 else ""),
-        }
-        self._controls.send(monitor, changes[kind])
-        if had_ended and not report.ended:
-            self._runtime.later(0, partial(self._controls.resume, monitor), outside=True)
+    def _steer(self, monitor: PlanMonitor, kind: FaultKind, which: int) -> None:
+        had_ended = monitor.report.ended
+        self._controls.send(monitor, _decision(monitor.report, kind, which))
+        if had_ended and not monitor.report.ended:
+            self._runtime.later(0, partial(self._resume, monitor), outside=True)
+
+    def _resume(self, monitor: PlanMonitor, retry: bool = False, skip_stopped: bool = False, **settings: Any) -> None:
+        self._controls.send(monitor, c.Resume(monitor.report.plan.id, retry, settings, skip_stopped))
 
     def act_after_kill(self, monitor: PlanMonitor) -> None:
         if monitor.report.ended:
             return
         action = monitor.workspace.script.after_kill
         if action == "resume":
-            self._controls.resume(monitor, **self._resume_flags(monitor))
+            self._resume(monitor, **self._resume_flags(monitor))
             return
         if action == "revoke_and_cancel":
             _revoke_rules(monitor)
         self._runtime.injected["cancel_at_rest"] += 1
-        self._controls.send(monitor, Cancel())
+        self._controls.send(monitor, c.Cancel())
 
     def _raised_budget(self, monitor: PlanMonitor, by: int) -> int:
         plan_id = monitor.report.plan.id
@@ -174,7 +152,7 @@ class FakeUser:
         for command in self._answers(monitor):
             self._controls.send(monitor, command)
 
-    def _answers(self, monitor: PlanMonitor) -> list[ActorCommand]:
+    def _answers(self, monitor: PlanMonitor) -> list[c.Steering]:
         report = monitor.report
         approvals = sorted((a for a in report.approvals if a.status == "pending"), key=lambda approval: approval.id)
         conflicts = [
@@ -184,40 +162,62 @@ class FakeUser:
             *map(self._approve_or_deny, approvals),
             *(self._resolve(monitor, conflict) for conflict in conflicts),
         ]
-        answers += [Answer(question.id, ANSWER) for question in report.questions if question.status == "pending"]
+        answers += [c.Answer(question.id, ANSWER) for question in report.questions if question.status == "pending"]
         if report.plan.proposed:
             revises = monitor.steering.revisions < self._choose("revisions", 0, 0, 1, 2)
             revises &= PlanContext.of(monitor.fold).has("planner")
-            answers.append(Revise("Add one more.") if revises else Accept())
+            answers.append(c.Revise("Add one more.") if revises else c.Accept())
         return answers
 
-    def _approve_or_deny(self, approval: ApprovalRecord) -> ActorCommand:
+    def _approve_or_deny(self, approval: ApprovalRecord) -> c.Steering:
         id = approval.id
-        answers: list[ActorCommand] = [Approve(id), Approve(id), Approve(id, always=True), Deny(id, "Not that.")]
+        answers: list[c.Steering] = [c.Approve(id), c.Approve(id), c.Approve(id, always=True), c.Deny(id, "Not that.")]
         return self._choose(id, *answers)
 
-    def _resolve(self, monitor: PlanMonitor, conflict: ConflictRecord) -> ActorCommand:
+    def _resolve(self, monitor: PlanMonitor, conflict: ConflictRecord) -> c.Steering:
         workspace, holder = monitor.workspace, Address.case(conflict.case)
         choices: list[Choice] = ["b", "a"] if conflict.subtask_b else ["b"]
         if conflict.recommendation:
             choices += ["merged", "merged"]
         if conflict.worktree and holder in workspace.leases:
             choices += ["manual"]
-        if (choice := self._choose(conflict.id, *choices)) != "manual":
-            return ResolveConflict(conflict.id, choice)
-        files = dict(workspace.repository.trees[conflict.start])
-        workspace.checks.fix(files, f"by hand in case {conflict.case}")
-        unchanged = files == workspace.repository.trees[conflict.start]
-        return ResolveConflict(
-            conflict.id, "manual", conflict.start if unchanged else workspace.repository.commit(files), marked(files)
-        )
+        if (choice := self._choose(conflict.id, *choices)) == "manual":
+            files = dict(workspace.repository.trees[conflict.start])
+            workspace.checks.fix(files, f"by hand in case {conflict.case}")
+            unchanged = files == workspace.repository.trees[conflict.start]
+            commit = conflict.start if unchanged else workspace.repository.commit(files)
+            self._hand_edits[conflict.id] = ResolveConflict(conflict.id, "manual", commit, marked(files))
+        return c.Resolve(conflict.id, choice)
+
+    def resolution(self, resolve: c.Resolve) -> ResolveConflict:
+        """What the system makes of a `Resolve`, by reading the conflict's worktree."""
+        id = resolve.conflict_id
+        return self._hand_edits[id] if resolve.resolution == "manual" else ResolveConflict(id, resolve.resolution)
 
     def _choose(self, about: str, *options: T) -> T:
         return options[zlib.crc32(f"{self._scenario.user_seed} {about}".encode()) // 7 % len(options)]
 
 
+def _decision(report: Report, kind: FaultKind, which: int) -> c.Steering:
+    """The decision that a fault stands for. `which` picks the subtask, and one of several decisions of that kind."""
+    failed = [subtask.id for subtask in report.subtasks if subtask.reason] if kind == "redo" and which % 3 else []
+    ids = failed or [subtask.id for subtask in report.subtasks] or ["nobody"]
+    id = ids[which % len(ids)]
+    decisions: dict[FaultKind, list[c.Steering]] = {
+        "cancel_plan": [c.Cancel()],
+        "cancel_subtask": [c.Cancel(subtask_id=id)],
+        "tell": [c.Tell(id, "Mind the edge cases.")],
+        "accept": [c.Accept()],
+        "revise": [c.Revise("Add one more.")],
+        "edit": [c.Edit(_edited(report.as_plan(), id, which // 5))],
+        "drop": [c.Drop(id)],
+        "redo": [c.Redo(id), c.Redo(id, "Do it better.")],
+    }
+    return decisions[kind][which % len(decisions[kind])]
+
+
 def _edited(plan: Plan, id: str, which: int) -> Plan:
-    """Adds a subtask after that one, or changes it, or takes it out."""
+    """Adds a subtask after the subtask `id`, or changes `id`, or takes `id` out."""
     specs = plan.subtasks
     if which % 3 == 0:
         specs += (SubtaskSpec(f"added{len(specs)}", "Update it", deps=(id,) if which % 2 else ()),)

@@ -54,7 +54,7 @@ class SteeringMonitor:
             case e.QuestionAnswered(_, str(text)):
                 self._answers[event.agent] = text
             case e.AiToolCallCompleted(result=result) if answer := self._answers.pop(event.agent, None):
-                require(answer in result or result.startswith("interrupted"), "an answer reaches the agent that asked")
+                require(answer in result or event.aborted == "interrupted", "an answer reaches the agent that asked")
 
     def _amended(self, amended: e.PlanAmended) -> None:
         self.amendment, before = amended, self._fold.graph

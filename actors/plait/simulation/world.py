@@ -3,20 +3,20 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from msgspec.structs import replace
 
 from plait.core import effects as fx
-from plait.core.addresses import POOL, Address
+from plait.core.addresses import COORDINATOR, POOL, Address
 from plait.core.agent.prompt_turn import usage_report
 from plait.core.budget_pool.core import BudgetPool
-from plait.core.messages import ActorCommand, Amend, Reopen
-from plait.core.plan import lifecycle, resume_settings
-from plait.core.plan.lifecycle import Change, FinishStop, LifecycleStep, Release, SendToActor, TakeUp
+from plait.core.messages import ActorCommand, ResolveConflict, SetBudget
+from plait.core.plan import resume_settings
+from plait.core.plan.lifecycle import TakeUp
 from plait.core.plan_context import PlanContext
-from plait.runtime import streams
+from plait.runtime import steering, streams
 from plait.runtime.dispatcher import Dispatcher
+from plait.runtime.ports import Log
 from plait.runtime.session import PlanSession
 from plait.simulation.audit import audit_actors, audit_plan
 from plait.simulation.fake_runtime import Crash, FakeRuntime, Killed, MemoryLog
@@ -26,8 +26,10 @@ from plait.simulation.invariants import Invariant, PlanMonitor
 from plait.simulation.scenario import PlanScript, Scenario
 from plait.simulation.violation import Violation, require
 from plait_protocol import events as e
-from plait_protocol.commands import Resume
+from plait_protocol.commands import Amendment, Resolve, Resume, Steering
 from plait_protocol.errors import PlaitError
+from plait_protocol.fold import PlanFold
+from plait_protocol.settings import Settings
 from plait_protocol.values import Plan
 
 STEPS_PER_SUBTASK = 1500  # far beyond any run that ends
@@ -41,11 +43,11 @@ class World:
         self.in_flight: dict[object, tuple[PlanMonitor, fx.Effect]] = {}
         self.blocked: dict[object, Callable[[], None]] = {}  # how to finish each effect that waits for an outside agent
         self._by_plan: dict[str | None, PlanMonitor] = {}
-        self._owned: set[str] = set()
-        self._after_stop: dict[str, Callable[[], None]] = {}  # the resumes that wait for a stop to end
+        self.owned: set[str] = set()
+        self.after_end: dict[str, Callable[[], None]] = {}  # by plan: what waits for its stop to finish
         self._last_seq = 0
         self._actor_failure: BaseException | None = None
-        self._user = FakeUser(scenario, self.runtime, self)
+        self.user = FakeUser(scenario, self.runtime, self)
         self._boot()
 
     def play(self) -> None:
@@ -60,10 +62,10 @@ class World:
     def finish(self) -> None:
         """Runs until every plan is at rest, and audits them."""
         limit = self.runtime.steps + STEPS_PER_SUBTASK * sum(len(plan.subtasks) + 1 for plan in self.scenario.plans)
-        while self.step() or self._user.act_at_rest():
+        while self.step() or self.user.act_at_rest():
             require(self.runtime.steps < limit, "every plan comes to rest")
         require(not self.in_flight, "no effect is left in flight")
-        for running in self._dispatcher.plans.values():
+        for running in self.dispatcher.plans.values():
             audit_actors(running)
         for monitor in self.monitors:
             audit_plan(monitor, self.log.read(streams.of_plan(monitor.report.plan.id)))
@@ -73,7 +75,7 @@ class World:
         """Says whether anything happened."""
         try:
             if self.runtime.due_faults:
-                self._user.act_on_faults()
+                self.user.act_on_faults()
             self._unblock()
             moved = self.runtime.step()
         except Killed:
@@ -92,54 +94,27 @@ class World:
 
     # What the user can do
 
-    def send(self, monitor: PlanMonitor, command: ActorCommand | Change) -> None:
+    def send(self, monitor: PlanMonitor, decision: Steering | Resume) -> None:
         plan_id = monitor.report.plan.id
-        self.runtime.notes.append((self.runtime.time, f"USER to {plan_id}: {command}"))
-        self.runtime.injected[f"user_{type(command).__name__.lower()}"] += 1
-        with suppress(PlaitError):  # a refusal is a fine answer to a late or silly command
-            for step in lifecycle.command_steps(monitor.fold, command, running=plan_id in self._owned):
-                self._take(monitor, step)
-                if isinstance(step, Release):
-                    self.send(monitor, command)
+        self.runtime.notes.append((self.runtime.time, f"USER to {plan_id}: {decision}"))
+        self.runtime.injected[f"user_{type(decision).__name__.lower()}"] += 1
+        # A refusal is a fine answer to a late or silly decision.
+        with suppress(PlaitError), monitor.reopening(isinstance(decision, Amendment | Resume)):
+            step = steering.carry_out(decision, SimulatedPlan(self, monitor))
+            if isinstance(decision, Resume) and isinstance(step, TakeUp):
+                monitor.resumed(decision.retry, decision.skip_stopped)
 
-    def resume(self, monitor: PlanMonitor, retry: bool = False, skip_stopped: bool = False, **flags: Any) -> None:
-        """`flags` override the plan's settings."""
-        plan_id, fold = monitor.report.plan.id, monitor.fold
-        self.runtime.notes.append((self.runtime.time, f"USER resumes {plan_id}{' with --retry' * retry} {flags or ''}"))
-        settings = replace(resume_settings.reloaded_settings(fold, monitor.users_settings), **flags)
-        with suppress(PlaitError):  # it is running already
-            step = lifecycle.resume_step(
-                fold, settings, Resume(plan_id, retry, flags, skip_stopped), running=plan_id in self._owned
-            )
-            self._take(monitor, step)
-            if isinstance(step, Release):
-                self.resume(monitor, retry, skip_stopped, **flags)
-            elif isinstance(step, FinishStop):
-                self._after_stop[plan_id] = partial(self.resume, monitor, retry, skip_stopped, **flags)
-            elif isinstance(step, TakeUp):
-                monitor.resumed(retry, skip_stopped)
-
-    def _take(self, monitor: PlanMonitor, step: LifecycleStep) -> None:
-        plan_id, now = monitor.report.plan.id, self.runtime.time
-        match step:
-            case SendToActor(to, command) if plan_id in self._owned:
-                self._dispatcher.ask(plan_id, to, command, lambda refusal: None)
-            case SendToActor(to, command):
-                with monitor.reopening(isinstance(command, Amend)):
-                    PlanSession(self.log, plan_id).decide_at_rest(to, command, now)
-            case Release():
-                monitor.drop_permits()
-                self._release(monitor)
-            case TakeUp(settings, reopen):
-                self._take_up(monitor, e.PlanTakenUp(settings, standing_rules=monitor.users_settings.allow), reopen)
-            case FinishStop(taken_up, reopen):
-                self._take_up(monitor, taken_up, reopen)
+    def set_budget(self, monitor: PlanMonitor, budget: int) -> None:
+        if (plan := SimulatedPlan(self, monitor)).running:
+            plan.ask(COORDINATOR, SetBudget(budget))
+        elif not monitor.report.ended:
+            PlanSession(self.log, plan.plan_id).decide_at_rest(COORDINATOR, SetBudget(budget), plan.now())
 
     # The process
 
     def _boot(self) -> None:
-        self._dispatcher = Dispatcher(self.runtime, self._on_crash)
-        self.runtime.deliver = self._dispatcher.deliver
+        self.dispatcher = Dispatcher(self.runtime, self._on_crash)
+        self.runtime.deliver = self.dispatcher.deliver
 
     def _submit(self, plan_id: str, script: PlanScript) -> None:
         workspace = FakeWorkspace(script, self.runtime.injects)
@@ -157,52 +132,47 @@ class World:
         self._by_plan[plan_id] = monitor = PlanMonitor(opened, workspace, self.monitors, self._invariants)
         self.monitors.append(monitor)
         self.log.append([opened])
-        self._take_up(monitor, e.PlanTakenUp(script.settings, standing_rules=script.settings.allow), None)
+        plan = SimulatedPlan(self, monitor)
+        steering.take_up(plan, plan.taken_up_event(monitor.fold, script.settings), None)
 
-    def _take_up(self, monitor: PlanMonitor, taken_up: e.PlanTakenUp, reopen: Reopen | None) -> None:
-        plan_id, sandbox = monitor.report.plan.id, monitor.workspace.script.sandbox
-        settings = replace(taken_up.settings, sandbox="off" if sandbox == "off" else "auto")
-        taken_up = replace(taken_up, settings=settings, confined=sandbox == "works")
-        with monitor.reopening():
-            goes_on = PlanSession(self.log, plan_id).take_up(taken_up, reopen, self.runtime.time)
-        if goes_on:
-            self._owned.add(plan_id)
-            monitor.workspace.agents.running.clear()
-            self._dispatcher.open(self.log, plan_id, FakeExecutor(self, monitor), partial(self._ended, monitor))
+    def run(self, monitor: PlanMonitor) -> None:
+        self.owned.add(plan_id := monitor.report.plan.id)
+        monitor.workspace.agents.running.clear()
+        self.dispatcher.open(self.log, plan_id, FakeExecutor(self, monitor), partial(self._ended, monitor))
 
-    def _release(self, monitor: PlanMonitor) -> None:
-        for running in self._dispatcher.plans.values():
+    def release(self, monitor: PlanMonitor) -> None:
+        for running in self.dispatcher.plans.values():
             if running.session.context.plan_id == monitor.report.plan.id:
                 audit_actors(running)
-        self._dispatcher.close(monitor.report.plan.id)
-        self._owned.discard(monitor.report.plan.id)
+        self.dispatcher.close(monitor.report.plan.id)
+        self.owned.discard(monitor.report.plan.id)
         for holder in list((agents := monitor.workspace.agents).running):
             if isinstance(seen := agents.end(holder), fx.UsageSeen):
                 report = usage_report(holder, "an outside agent", seen)
                 PlanSession(self.log, monitor.report.plan.id).commit([report], self.runtime.time)
 
     def _ended(self, monitor: PlanMonitor, _: PlaitError | None) -> None:
-        def release() -> None:
+        def release_if_ended() -> None:
             if monitor.report.ended:  # and was not taken up again meanwhile
-                self._release(monitor)
-                if (resume := self._after_stop.pop(monitor.report.plan.id, None)) and not monitor.fold.stopping:
-                    resume()
+                self.release(monitor)
+                if then := self.after_end.pop(monitor.report.plan.id, None):
+                    then()
 
         monitor.drop_permits()
-        self.runtime.later(0, release)
+        self.runtime.later(0, release_if_ended)
 
     def _killed(self) -> None:
         for monitor, effect in self.in_flight.values():
             _interrupt(self.runtime, monitor, effect)
         self.in_flight.clear()
         self.runtime.kill_process()
-        self._owned.clear()
-        self._after_stop.clear()
+        self.owned.clear()
+        self.after_end.clear()
         self._boot()
         for monitor in self.monitors:
             monitor.drop_permits()
             if not monitor.report.ended:
-                self.runtime.later(self.runtime.jitter() * 2, partial(self._user.act_after_kill, monitor), outside=True)
+                self.runtime.later(self.runtime.jitter() * 2, partial(self.user.act_after_kill, monitor), outside=True)
 
     def _on_crash(self, actor: Address, context: PlanContext | None, error: BaseException) -> None:
         if actor == POOL:
@@ -221,13 +191,13 @@ class World:
         monitor.workspace.agents.observe(event)
         monitor.event(event)
         self.runtime.observe(event)
-        self._user.observe(monitor, event)
+        self.user.observe(monitor, event)
 
     def _audit_pool(self) -> None:
-        if actor := self._dispatcher.pool.actors.get(POOL):
+        if actor := self.dispatcher.pool.actors.get(POOL):
             pool = actor.shell.core
             assert isinstance(pool, BudgetPool)
-            require(pool.accounts.keys() <= self._dispatcher.plans.keys(), "an ended plan keeps no account")
+            require(pool.accounts.keys() <= self.dispatcher.plans.keys(), "an ended plan keeps no account")
             allocations = [
                 allocation for account in pool.accounts.values() for allocation in account.allocations.values()
             ]
@@ -237,14 +207,60 @@ class World:
             )
 
 
+class SimulatedPlan:
+    """The simulator's `PlanHandle`. Nothing here can block, so an answer or an ending comes in a later step."""
+
+    def __init__(self, world: World, monitor: PlanMonitor) -> None:
+        self._world, self._monitor = world, monitor
+        self.plan_id = monitor.report.plan.id
+        self.running = self.plan_id in world.owned
+        self.log: Log = world.log
+
+    def now(self) -> float:
+        return self._world.runtime.time
+
+    def fold(self) -> PlanFold:
+        return self._monitor.fold
+
+    def prepare(self, fold: PlanFold, decision: Steering) -> Steering | ResolveConflict:
+        return self._world.user.resolution(decision) if isinstance(decision, Resolve) else decision
+
+    def resume_settings(self, fold: PlanFold, resume: Resume) -> Settings:
+        return replace(resume_settings.reloaded_settings(fold, self._monitor.users_settings), **resume.settings)
+
+    def taken_up_event(self, fold: PlanFold, settings: Settings) -> e.PlanTakenUp:
+        sandbox, rules = self._monitor.workspace.script.sandbox, self._monitor.users_settings.allow
+        settings = replace(settings, sandbox="off" if sandbox == "off" else "auto")
+        return e.PlanTakenUp(settings, confined=sandbox == "works", standing_rules=rules)
+
+    def ask(self, actor: Address, command: ActorCommand) -> None:
+        self._world.dispatcher.ask(self.plan_id, actor, command, lambda refusal: None)
+
+    def run(self, taken_up: e.PlanTakenUp) -> None:
+        self._world.run(self._monitor)
+
+    def release(self) -> None:
+        self._monitor.drop_permits()
+        self._world.release(self._monitor)
+
+    def tidy(self) -> None:
+        """The fake workspace keeps nothing that a done plan would have to remove."""
+
+    def after_end(self, then: Callable[[], None]) -> None:
+        self._world.after_end[self.plan_id] = then
+
+    def send_again(self, decision: Steering | Resume) -> None:
+        self._world.send(self._monitor, decision)
+
+
 class FakeExecutor:
     """Runs one plan's effects on its fake workspace, each after a delay."""
 
     def __init__(self, world: World, monitor: PlanMonitor) -> None:
-        self._world, self._watch, self._runtime = world, monitor, world.runtime
+        self._world, self._monitor, self._runtime = world, monitor, world.runtime
 
     def start(self, actor: Address, effect: fx.Effect, done: Callable[[fx.Result], None]) -> Callable[[], None]:
-        runtime, monitor, in_flight, handle = self._runtime, self._watch, self._world.in_flight, object()
+        runtime, monitor, in_flight, handle = self._runtime, self._monitor, self._world.in_flight, object()
         monitor.effect(actor, effect)
         in_flight[handle] = monitor, effect
         workspace, gateway, reply, caller = monitor.workspace, monitor.workspace.agents.gateway, None, ""

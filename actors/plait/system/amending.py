@@ -2,15 +2,14 @@
 
 from plait.adapters.git.branches import HEADS, Branches
 from plait.adapters.git.repository import Repository
-from plait.core.plan.lifecycle import Change
 from plait.system.record_store import RecordStore
 from plait.system.withdrawn_work import require_no_follow_up
-from plait_protocol.commands import Edit
+from plait_protocol.commands import Amendment, subtask_of
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
 
 
-def prepare(repository: Repository, store: RecordStore, report: Report, change: Change) -> None:
+def prepare(repository: Repository, store: RecordStore, report: Report, change: Amendment) -> None:
     store.read_applied(plan := report.plan)
     if plan.applied and plan.commit != plan.base:
         raise PlaitError(
@@ -18,9 +17,9 @@ def prepare(repository: Repository, store: RecordStore, report: Report, change: 
             "`plait run --continue`."
         )
     Branches(repository, plan.id).require_movable(store.landings(plan.id).tips)
-    if isinstance(change, Edit):
+    if (subtask_id := subtask_of(change)) is None:  # an edit takes no work out
         return
-    require_no_follow_up(repository, store, plan.id, change.subtask_id)
+    require_no_follow_up(repository, store, plan.id, subtask_id)
     merged = [subtask for subtask in report.subtasks if subtask.merged and subtask.commit]
     if lost := [subtask.id for subtask in merged if not repository.resolve(subtask.commit or "")]:
         raise PlaitError(f"Git no longer has the commit of {lost[0]}, so plan {plan.id} cannot be put together anew.")

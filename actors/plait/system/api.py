@@ -6,21 +6,20 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
-from plait.adapters.git.program import readable
 from plait.adapters.project import Project, default_home
 from plait.runtime import streams
 from plait.runtime.subscriptions import Subscription
 from plait.system.service import Service
+from plait.system.verbs import SteeringVerbs
 from plait_protocol import commands as c
 from plait_protocol import events as e
 from plait_protocol.connection import Connection
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import Conversation, PlanRecord, Report, Trace
-from plait_protocol.sender import Sender
 from plait_protocol.settings import Settings
-from plait_protocol.values import Choice, Plan
+from plait_protocol.values import Plan
 
 if TYPE_CHECKING:  # the modules that run plans are imported on first use, so that reading stays quick
     import distributed
@@ -35,7 +34,7 @@ if TYPE_CHECKING:  # the modules that run plans are imported on first use, so th
 Flags = Mapping[str, Any] | None
 
 
-class System(Sender):
+class System(SteeringVerbs[None, list[str]]):
     """Plait in the project that holds `folder`. Any thread may call it. A refusal raises `PlaitError`.
 
     `settings` take the place of flags, here and in each method that takes them. A `plan_id` of None is the newest.
@@ -68,7 +67,7 @@ class System(Sender):
             client = borrow(client, loop)
         self._project = Project.find(Path(folder), Path(home).resolve() if home else default_home())
         start = partial(self._start, engine, client, [tool.on(loop) for tool in tools], loop, cluster)
-        self._service = Service(self._project, settings or {}, bool(attended), start)
+        self._service = Service(self._project, settings or {}, attended, start)
         self._server: Server | None = None
         if serve:
             try:
@@ -85,8 +84,9 @@ class System(Sender):
         """The settings that a new plan would get."""
         return self._service.settings(given)
 
-    def _send(self, command: c.Command) -> c.Reply:
-        return self._service.handle(command, trusted=True)
+    def send(self, command: c.Command[c.R]) -> c.R:
+        """Has any of the protocol's commands handled, and returns its reply."""
+        return cast(c.R, self._service.handle(command, trusted=True))
 
     # Starting plans
 
@@ -115,8 +115,7 @@ class System(Sender):
 
     def merge(self, branches: Iterable[str], *, base: str | None = None, settings: Flags = None) -> str:
         """Starts a plan whose subtasks are existing branches, and returns its id."""
-        names = tuple(readable(name) if isinstance(name, str) else name for name in branches)
-        return self.send(c.MergeBranches(names, base or None, dict(settings or {}))).plan_id or ""
+        return self.send(c.MergeBranches(tuple(branches), base, dict(settings or {}))).plan_id or ""
 
     def resume(
         self,
@@ -126,58 +125,20 @@ class System(Sender):
         skip_stopped: bool = False,
         settings: Flags = None,
         only: Iterable[str] | None = None,
+        seen: int | None = None,
     ) -> str:
-        """Carries a plan on, with `settings` over its stored ones. One at work takes only `budget` or `max-cost`.
+        """Carries a plan on, with `settings` over its stored ones. A plan at work takes only `budget` or `max-cost`.
 
         `only` names the failed or stopped subtasks that run again.
         """
-        chosen = None if only is None else (only,) if isinstance(only, str) else tuple(only)
-        return self.send(c.Resume(plan_id, bool(retry), dict(settings or {}), bool(skip_stopped), chosen)).plan_id or ""
+        chosen = None if only is None else tuple(only)
+        return self.send(c.Resume(plan_id, retry, dict(settings or {}), skip_stopped, chosen, seen=seen)).plan_id or ""
 
     def resume_all(self) -> list[str]:
         """Resumes each unfinished plan that has no live owner, oldest first, and returns their ids."""
         store = self._service.store
         unfinished = [id for id in store.plan_ids() if store.outline(id).status not in ("done", "error")]
         return [self.resume(id) for id in reversed(unfinished) if self.status(id).owner is None]
-
-    # Steering
-
-    def accept(self, plan_id: str | None = None, *, seen: int | None = None) -> None:
-        """`seen` is the `seq` of the report that was shown. A plan that has changed since is then not accepted."""
-        self.send(c.Accept(plan_id, seen))
-
-    def revise(self, text: str, *, plan_id: str | None = None) -> None:
-        self.send(c.Revise(text, plan_id))
-
-    def edit(self, plan: Plan, *, plan_id: str | None = None) -> None:
-        """Gives the whole new plan. `status().as_plan()` is the present one."""
-        self.send(c.Edit(plan, plan_id))
-
-    def drop(self, subtask_id: str, *, plan_id: str | None = None) -> list[str]:
-        """Takes a subtask and its dependents out of the result, and returns their ids. `resume` checks the rest."""
-        return list(self._amended_by(c.Drop(subtask_id, self._service.store.plan_id(plan_id))).dropped)
-
-    def redo(self, subtask_id: str, text: str = "", *, plan_id: str | None = None) -> list[str]:
-        """Has a subtask and its dependents done again, and returns their ids."""
-        return list(self._amended_by(c.Redo(subtask_id, text, self._service.store.plan_id(plan_id))).restarted)
-
-    def answer(self, question_id: str, text: str) -> None:
-        self.send(c.Answer(question_id, text))
-
-    def approve(self, approval_id: str, *, always: bool = False) -> None:
-        self.send(c.Approve(approval_id, bool(always)))
-
-    def deny(self, approval_id: str, *, reason: str = "") -> None:
-        self.send(c.Deny(approval_id, reason))
-
-    def resolve(self, conflict_id: str, resolution: Choice) -> None:
-        self.send(c.Resolve(conflict_id, resolution))
-
-    def tell(self, subtask_id: str, text: str, *, plan_id: str | None = None) -> None:
-        self.send(c.Tell(subtask_id, text, plan_id))
-
-    def cancel(self, plan_id: str | None = None, *, subtask_id: str | None = None) -> None:
-        self.send(c.Cancel(plan_id, subtask_id))
 
     # Following
 
@@ -204,7 +165,7 @@ class System(Sender):
         return self.send(c.ListPlans(limit)).plans
 
     def show(self, plan_id: str | None = None, *, subtask_id: str | None = None) -> Trace:
-        return self.send(c.Show(plan_id, subtask_id or None))
+        return self.send(c.Show(plan_id, subtask_id))
 
     def diff(
         self,
@@ -215,11 +176,11 @@ class System(Sender):
         paths: Iterable[str] = (),
     ) -> str:
         """What `apply` would bring, or what one subtask changed. `paths` start at the repository's root."""
-        return self.send(c.Diff(plan_id, subtask_id, bool(stat), tuple(paths))).text
+        return self.send(c.Diff(plan_id, subtask_id, stat, tuple(paths))).text
 
     def replay(self, after: int = 0, *, plan_id: str | None = None) -> list[bytes]:
         """A page of stored events, each as its JSON. It is empty at the end of the log."""
-        return list(map(bytes, self.send(c.Replay(max(after, 0), plan_id or None)).events))
+        return list(map(bytes, self.send(c.Replay(after, plan_id)).events))
 
     def last_seq(self) -> int:
         store = self._service.store
@@ -227,21 +188,25 @@ class System(Sender):
 
     # Getting the work out
 
-    def apply(self, plan_id: str | None = None, *, squash: bool = False, unchecked: bool = False) -> str:
+    def apply(
+        self, plan_id: str | None = None, *, squash: bool = False, unchecked: bool = False, seen: int | None = None
+    ) -> str:
         """Merges a done plan into the checkout, and returns the checkout's new commit."""
-        return self.send(c.Apply(plan_id, bool(squash), bool(unchecked))).text
+        return self.send(c.Apply(plan_id, squash, unchecked, seen=seen)).commit
 
     def recover(self) -> str:
         """Finishes or undoes an `apply` that was killed, and says which. Empty if there was none."""
         return self._service.recover()
 
-    def pull_request(self, plan_id: str | None = None, *, remote: str = "origin", draft: bool = False) -> str:
+    def pull_request(
+        self, plan_id: str | None = None, *, remote: str = "origin", draft: bool = False, seen: int | None = None
+    ) -> str:
         """Pushes a done plan's branch, opens a pull request with `gh`, and returns its address."""
-        return self.send(c.PullRequest(plan_id, remote, bool(draft))).text
+        return self.send(c.PullRequest(plan_id, remote, draft, seen=seen)).text
 
     def clean(self, *, force: bool = False) -> str:
         """Frees disk, and says what it did. Only with `force` does it remove unmerged work."""
-        return self.send(c.Clean(bool(force))).text
+        return self.send(c.Clean(force)).text
 
     # Conversations
 
@@ -262,7 +227,7 @@ class System(Sender):
         return self.send(c.AddMessage(conversation_id, role, content, message_id))
 
     def delete_conversation(self, conversation_id: str) -> None:
-        """Stops its plans, which end as errors, and takes it off the list. Its events stay in the log."""
+        """Stops the conversation's plans, which end as errors, and unlists it. Its events stay in the log."""
         self.send(c.DeleteConversation(conversation_id))
 
     # Hosting
@@ -314,12 +279,15 @@ class System(Sender):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _amended_by(self, change: c.Drop | c.Redo) -> e.PlanAmended:
+    def _steer(self, decision: c.Steering) -> None:
+        self.send(decision)
+
+    def _amend(self, amendment: c.Amendment) -> list[str]:
         before = self.last_seq()
-        self.send(change)
-        events = self._service.store.journal.read(streams.of_plan(change.plan_id), before)
-        amendments = (event for event in events if isinstance(event, e.PlanAmended))
-        return next(each for each in amendments if change.subtask_id in (*each.dropped, *each.restarted))
+        plan_id = self.send(amendment).plan_id
+        events = self._service.store.journal.read(streams.of_plan(plan_id), before)
+        reached = ([*event.dropped, *event.restarted] for event in events if isinstance(event, e.PlanAmended))
+        return next(ids for ids in reached if c.subtask_of(amendment) in ids)
 
     def _events_from_now(self) -> Subscription:
         return self.events(after=self.last_seq())
@@ -343,7 +311,7 @@ class System(Sender):
 
         service, sources = self._service, [HostTools(tools)]
         models, on_text = Models(client, loop), service.subscribers.offer
-        runner = PlanRunner(self._project, engine, models, sources, self._send, on_text, Clusters(cluster))
+        runner = PlanRunner(self._project, engine, models, sources, self.send, on_text, Clusters(cluster))
         return PlanControl(self._project, service.store, runner)
 
 

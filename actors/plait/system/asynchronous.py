@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from plait.runtime.subscriptions import Subscription
 from plait.system.api import System
+from plait.system.verbs import SteeringVerbs
+from plait_protocol import commands as c
 from plait_protocol.errors import CLOSED, PlaitError
 from plait_protocol.records import Report
 
@@ -37,7 +39,7 @@ def _threaded(
     return call
 
 
-class AsyncSystem:
+class AsyncSystem(SteeringVerbs[Coroutine[Any, Any, None], Coroutine[Any, Any, list[str]]]):
     """Make it on your event loop: `client` and async tools run there. `sync` is the `System` beneath.
 
     Cancelling `wait` or `permit` leaves nothing behind. Any other call, once begun, is carried out all the same.
@@ -73,23 +75,11 @@ class AsyncSystem:
         self._closing: asyncio.Task[None] | None = None
 
     settings = _threaded(System.settings)
-    send = _threaded(System.send)
     submit = _threaded(System.submit)
     draft = _threaded(System.draft)
     merge = _threaded(System.merge)
     resume = _threaded(System.resume)
     resume_all = _threaded(System.resume_all)
-    accept = _threaded(System.accept)
-    revise = _threaded(System.revise)
-    edit = _threaded(System.edit)
-    drop = _threaded(System.drop)
-    redo = _threaded(System.redo)
-    answer = _threaded(System.answer)
-    approve = _threaded(System.approve)
-    deny = _threaded(System.deny)
-    resolve = _threaded(System.resolve)
-    tell = _threaded(System.tell)
-    cancel = _threaded(System.cancel)
     status = _threaded(System.status)
     plans = _threaded(System.plans)
     show = _threaded(System.show)
@@ -106,6 +96,10 @@ class AsyncSystem:
     add_message = _threaded(System.add_message)
     delete_conversation = _threaded(System.delete_conversation)
     serve = _threaded(System.serve)
+
+    async def send(self, command: c.Command[c.R]) -> c.R:
+        """Has any of the protocol's commands handled, and returns its reply."""
+        return await self._run(partial(self.sync.send, command))
 
     def events(self, plan_id: str | None = None, *, after: int = 0) -> Subscription:
         """One plan's events until it ends; with no plan, the whole project's. Use `async for`."""
@@ -128,7 +122,7 @@ class AsyncSystem:
             yield
 
     async def close(self) -> None:
-        """Stops every plan where it is, to be resumed. It goes on to its end even if it is cancelled."""
+        """Stops every plan where it is, to be resumed. Closing finishes even if this call is cancelled."""
         self._closing = self._closing or asyncio.create_task(self._close())
         await asyncio.shield(self._closing)
 
@@ -137,6 +131,12 @@ class AsyncSystem:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    async def _steer(self, decision: c.Steering) -> None:
+        await self.send(decision)
+
+    async def _amend(self, amendment: c.Amendment) -> list[str]:
+        return await self._run(partial(self.sync._amend, amendment))
 
     async def _close(self) -> None:
         try:

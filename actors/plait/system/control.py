@@ -3,7 +3,7 @@
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,22 +13,21 @@ from plait.adapters.git.branches import Branches
 from plait.adapters.project import Project
 from plait.adapters.sandbox import backends
 from plait.core import cluster
-from plait.core.addresses import COORDINATOR
+from plait.core.addresses import COORDINATOR, Address
 from plait.core.effects import Checked
-from plait.core.messages import Reopen, Stop
+from plait.core.messages import ActorCommand, ResolveConflict
 from plait.core.plan import lifecycle, resume_settings
-from plait.core.plan.lifecycle import FinishStop, LifecycleStep, Release, SendToActor, TakeUp, Tidy
 from plait.core.wording import reasons
-from plait.runtime import streams
+from plait.runtime import steering, streams
 from plait.runtime.dispatcher import NotRunning
 from plait.runtime.journal import Journal, JournalError
 from plait.runtime.plan_lock import PlanLock
+from plait.runtime.ports import Log
 from plait.runtime.session import PlanSession, storable
 from plait.server.command_socket import forward
-from plait.system import amending, config, delivery
+from plait.system import amending, config, delivery, manual_resolution
 from plait.system.cleanup import tidy
 from plait.system.intake import Intake, refuse_unusable
-from plait.system.manual_resolution import resolution_steps
 from plait.system.plan_runner import PlanRunner
 from plait.system.record_store import RecordStore
 from plait.system.withdrawn_work import refuse_withdrawn
@@ -42,14 +41,11 @@ from plait_protocol.values import Plan
 
 PATIENCE = 30  # seconds to wait for a plan that another process holds without running it
 
-Decision = c.Accept | c.Revise | c.Answer | c.Approve | c.Deny | c.Resolve | c.Tell | c.Cancel
-Steps = Callable[[PlanFold, bool], Iterable[LifecycleStep]]  # from the plan's fold, and whether it is running here
-
 
 class PlanControl:
     def __init__(self, project: Project, store: RecordStore, runner: PlanRunner) -> None:
-        self._project, self._store, self.runner = project, store, runner
-        self._intake = Intake(
+        self.project, self.store, self.runner = project, store, runner
+        self.intake = Intake(
             project, store, runner.extra_tools, runner.models, runner.list_mcp_tools, runner.survey_cluster
         )
         self._closing = False
@@ -63,10 +59,10 @@ class PlanControl:
     def submit(self, command: c.Submit | c.MergeBranches, settings: Settings, journal: Journal | None = None) -> str:
         """With a `journal` of its own, the plan is a dry run."""
         with self._opening:
-            if isinstance(command, c.Submit) and not journal and (known := self._store.plan_of(command)):
+            if isinstance(command, c.Submit) and not journal and (known := self.store.plan_of(command)):
                 return known
-            events, taken_up = self._intake.open(command, settings, self.runner.preload, dry_run=journal is not None)
-            plan_id, journal = taken_up.plan_id or "", journal or self._store.journal
+            events, taken_up = self.intake.open(command, settings, self.runner.preload, dry_run=journal is not None)
+            plan_id, journal = taken_up.plan_id or "", journal or self.store.journal
             with self._locked(plan_id) as lock:
                 journal.append([*events, storable(taken_up)])
                 self.runner.run(journal, taken_up, lock)
@@ -75,7 +71,7 @@ class PlanControl:
     def draft(self, submit: c.Submit, settings: Settings) -> tuple[Plan, int]:
         """The plan that a request would get, and the tokens that planning it took. The journal keeps none of it."""
         if submit.plan:
-            self._intake.validate(submit.plan, settings)
+            self.intake.validate(submit.plan, settings)
             return submit.plan, 0
         with tempfile.TemporaryDirectory(prefix="plait-") as scratch:
             journal, plan_id = Journal.open(Path(scratch)), ""
@@ -95,54 +91,30 @@ class PlanControl:
         )
         return next(event.plan for event in events if isinstance(event, e.AiPlanCreated)), tokens
 
-    def resume(self, command: c.Resume, current: Settings) -> None:
-        """`current` are the settings that a new plan would get."""
-
-        def steps(fold: PlanFold, running: bool) -> list[LifecycleStep]:
-            settings = config.with_flags(resume_settings.reloaded_settings(fold, current), command.settings)
-            return [lifecycle.resume_step(fold, settings, command, running=running)]
-
-        while isinstance(step := self._reach(command.plan_id or "", command, steps), Release | FinishStop):
-            if isinstance(step, FinishStop) and self._store.fold(command.plan_id).stopping:
-                return  # it crashed again, or this system is closing
-
-    def steer(self, plan_id: str, command: Decision) -> None:
-        def steps(fold: PlanFold, running: bool) -> Iterable[LifecycleStep]:
-            if isinstance(command, c.Resolve):
-                return resolution_steps(self._project, fold, command, running=running)
-            return lifecycle.command_steps(fold, command, running=running)
-
-        self._reach(plan_id, command, steps)
-
-    def amend(self, plan_id: str, change: lifecycle.Change) -> None:
-        repository = self._project.repository
-        if isinstance(change, c.Edit):
-            refuse_unusable(change.plan)
-
-        def steps(fold: PlanFold, running: bool) -> list[LifecycleStep]:
-            if repository and not running:
-                amending.prepare(repository, self._store, fold.report, change)
-            return lifecycle.command_steps(fold, change, running=running)
-
-        while isinstance(self._reach(plan_id, change, steps), Release):
-            continue
-        if repository:
-            amending.restore_branches(repository, self._store.fold(plan_id).report)
+    def steer(self, plan_id: str, decision: c.Steering | c.Resume, current: Settings | None = None) -> None:
+        """A `Resume` needs `current`: the settings that a new plan would get."""
+        if isinstance(decision, c.Edit):
+            refuse_unusable(decision.plan)
+        self._reach(plan_id, decision, current)
+        if isinstance(decision, c.Amendment) and (repository := self.project.repository):
+            amending.restore_branches(repository, self.store.fold(plan_id).report)
 
     def apply(
         self, plan_id: str, command: c.Apply, current: Settings, on_check: Callable[[PlanRecord], None]
-    ) -> c.Text:
-        repository = self._project.repository
-        delivery.deliverable(repository, self._store.fold(plan_id).report, command.unchecked)
+    ) -> c.Applied:
+        repository = self.project.repository
+        delivery.deliverable(repository, self.store.fold(plan_id).report, command.unchecked)
         self.runner.wait_until_gone(plan_id)
         with self._locked(plan_id):  # so that nobody reopens it meanwhile
-            fold = self._store.fold(plan_id)
+            steering.require_fresh(command, self.store.journal, plan_id)
+            fold = self.store.fold(plan_id)
             plan = fold.report.plan
             settings = cluster.with_cluster_of(resume_settings.reloaded_settings(fold, current), current)
             repository, commit = delivery.deliverable(repository, fold.report, command.unchecked)
 
             def check(result: str, head: str) -> Checked:
-                if not (sandbox := backends.working(settings)) and fold.taken_up.confined:
+                sandbox = backends.working(settings)
+                if lifecycle.has_lost_its_sandbox(fold, settings, confined=sandbox is not None):
                     raise delivery.CheckFailedOnApply(
                         f"The result must be checked in a sandbox, but {backends.why_unconfined(settings)}\n"
                         f"Or take it unchecked, with `plait apply --unchecked {plan_id}`."
@@ -152,76 +124,107 @@ class PlanControl:
 
             needs_check = plan.check_command and not command.unchecked
             recorded = plan.applied
-            self._store.read_applied(plan)
+            self.store.read_applied(plan)
             if not command.unchecked:
-                refuse_withdrawn(repository, self._store, plan)
+                refuse_withdrawn(repository, self.store, plan)
             reply = delivery.apply(repository, fold.report, commit, command.squash, check if needs_check else None)
             Branches(repository, plan_id).remove({}, pins=plan.status == "done" and not fold.report.shortfall)
             if not (recorded and plan.applied):
-                with suppress(JournalError):  # git has it, so a full disk must not make this look like a failure
-                    PlanSession(self._store.journal, plan_id).commit([e.PlanApplied(reply.text)], time.time())
+                with suppress(JournalError):  # the work is applied, so a full disk must not look like a failure
+                    PlanSession(self.store.journal, plan_id).commit([e.PlanApplied(reply.commit)], time.time())
         return reply
 
-    def _reach(self, plan_id: str, command: c.Command, steps: Steps) -> LifecycleStep | None:
-        """Takes the steps here, and returns the last. Or has the plan's owner in another process handle `command`."""
+    def _reach(self, plan_id: str, decision: c.Steering | c.Resume, current: Settings | None) -> None:
+        """Carries out the decision here, or forwards it to the process that owns the plan."""
         runner, deadline = self.runner, time.monotonic() + PATIENCE
         while time.monotonic() < deadline:
-            lock = PlanLock(self._project.state, plan_id)
+            lock = PlanLock(self.project.state, plan_id)
             if plan_id in runner.owned:
-                try:
-                    return self._take(steps, plan_id, None)
-                except NotRunning:
-                    time.sleep(0.01)  # it is just being taken up, or let go
+                with suppress(NotRunning):
+                    steering.carry_out(decision, _StoredPlan(self, plan_id, None, current))
+                    return
+                time.sleep(0.01)  # the plan is just being taken up, or released
             elif lock.acquire(0.05):
                 with lock.released_unless_running():
-                    return self._take(steps, plan_id, lock)
-            elif (owner := lock.owner()) and owner.endpoint != runner.endpoint and forward(owner, lock, command):
-                return None
+                    steering.carry_out(decision, _StoredPlan(self, plan_id, lock, current))
+                    return
+            elif (owner := lock.owner()) and owner.endpoint != runner.endpoint and forward(owner, lock, decision):
+                return
         raise PlaitError(
             f"Plan {plan_id} is held by another process, which does not answer. Try again when it is done."
         )
 
-    def _take(self, steps: Steps, plan_id: str, lock: PlanLock | None) -> LifecycleStep:
-        """With its `lock` in hand, the plan is at rest. Without, it is running here."""
-        fold, journal = self._store.fold(plan_id), self._store.journal
-        for step in steps(fold, lock is None):
-            match step:
-                case SendToActor(to, command) if lock:
-                    PlanSession(journal, plan_id).decide_at_rest(to, command, time.time())
-                case SendToActor(to, command):
-                    self.runner.ask(plan_id, to, command)
-                case Release():
-                    self.runner.release(plan_id)
-                case TakeUp(settings, reopen) if lock:
-                    self._take_up(plan_id, self._intake.taken_up_event(fold, settings), reopen, lock)
-                case FinishStop(taken_up, reopen) if lock:
-                    self._take_up(plan_id, taken_up, reopen, lock)
-                    self.runner.wait_until_gone(plan_id)
-                case Tidy():
-                    tidy(self._project, journal, plan_id)
-        return step
-
-    def _take_up(self, plan_id: str, taken_up: e.PlanTakenUp, reopen: Reopen | None, lock: PlanLock) -> None:
-        if PlanSession(journal := self._store.journal, plan_id).take_up(taken_up, reopen, time.time()):
-            self.runner.run(journal, replace(taken_up, plan_id=plan_id), lock)
-
     def _wait_for_draft(self, journal: Journal, plan_id: str) -> e.AiCompleted:
-        changed = threading.Event()
+        """Nobody can answer a dry run, so one that pauses is cancelled."""
+        changed, awaited = threading.Event(), ""
         journal.watchers.add(changed.set)
         while not isinstance(last := next(journal.newest(streams.of_plan(plan_id))), e.AiCompleted):
             if isinstance(last, e.AiPlanPaused):
-                self.runner.ask(plan_id, COORDINATOR, Stop(f"it would wait for {last.waiting_for[0]}"))
+                awaited = last.waiting_for[0]
+                self.runner.ask(plan_id, COORDINATOR, c.Cancel())
             if self._closing:
                 raise PlaitError("This system was closed before the plan was drafted.")
             if changed.wait(0.2):
                 changed.clear()
             elif failure := self.runner.failures.get(plan_id):
                 raise failure
+        if awaited:
+            raise PlaitError(f"Planning failed: it would wait for {awaited}.")
         return last
 
     @contextmanager
     def _locked(self, plan_id: str) -> Iterator[PlanLock]:
-        if not (lock := PlanLock(self._project.state, plan_id)).acquire(5):
+        if not (lock := PlanLock(self.project.state, plan_id)).acquire(5):
             raise PlaitError(f"Plan {plan_id} is in use by another process. Try again when that is done.")
         with lock.released_unless_running():
             yield lock
+
+
+class _StoredPlan:
+    """The real `PlanHandle`. With its `lock` in hand, the plan is at rest. Without, it is running here."""
+
+    def __init__(self, control: PlanControl, plan_id: str, lock: PlanLock | None, current: Settings | None) -> None:
+        self._control, self._lock, self._current = control, lock, current
+        self._project, self._store, self._runner = control.project, control.store, control.runner
+        self.plan_id, self.running = plan_id, lock is None
+        self.log: Log = control.store.journal
+
+    def now(self) -> float:
+        return time.time()
+
+    def fold(self) -> PlanFold:
+        return self._store.fold(self.plan_id)
+
+    def prepare(self, fold: PlanFold, decision: c.Steering) -> c.Steering | ResolveConflict:
+        if isinstance(decision, c.Resolve):
+            return manual_resolution.resolution(self._project, fold.report, decision)
+        if isinstance(decision, c.Amendment) and self._project.repository and not self.running:
+            amending.prepare(self._project.repository, self._store, fold.report, decision)
+        return decision
+
+    def resume_settings(self, fold: PlanFold, resume: c.Resume) -> Settings:
+        assert self._current
+        return config.with_flags(resume_settings.reloaded_settings(fold, self._current), resume.settings)
+
+    def taken_up_event(self, fold: PlanFold, settings: Settings) -> e.PlanTakenUp:
+        return self._control.intake.taken_up_event(fold, settings)
+
+    def ask(self, actor: Address, command: ActorCommand) -> None:
+        self._runner.ask(self.plan_id, actor, command)
+
+    def run(self, taken_up: e.PlanTakenUp) -> None:
+        assert self._lock
+        self._runner.run(self._store.journal, replace(taken_up, plan_id=self.plan_id), self._lock)
+
+    def release(self) -> None:
+        self._runner.release(self.plan_id)
+
+    def tidy(self) -> None:
+        tidy(self._project, self._store.journal, self.plan_id)
+
+    def after_end(self, then: Callable[[], None]) -> None:
+        self._runner.wait_until_gone(self.plan_id)
+        then()
+
+    def send_again(self, decision: c.Steering | c.Resume) -> None:
+        self._control.steer(self.plan_id, decision, self._current)

@@ -12,14 +12,14 @@ from plait.adapters.git.program import readable
 from plait.adapters.git.repository import Repository
 from plait.adapters.git.reverts import Undoing
 from plait.core.effects import Checked, Inspect
-from plait.core.findings.contents import KEPT_BY_HISTORY, is_only_in_history
+from plait.core.findings.contents import KEPT_BY_HISTORY
 from plait.core.findings.runs import check_changed_files
 from plait.core.plan.commit_messages import commit_message
 from plait.core.text import clip, one_line
 from plait.core.wording import reasons, states
 from plait.system.record_store import RecordStore
 from plait.system.withdrawn_work import withdrawn_beneath
-from plait_protocol.commands import Diff, Text
+from plait_protocol.commands import Applied, Diff, Text
 from plait_protocol.errors import PlaitError, UsageError
 from plait_protocol.records import PlanRecord, Report
 from plait_protocol.values import Delta, Finding
@@ -52,7 +52,7 @@ def diff(repository: Repository | None, store: RecordStore, report: Report, quer
 
 
 def _to_be_applied(repository: Repository, plan: PlanRecord, base: str) -> tuple[str, str, str]:
-    """The two trees to compare, and what to say of them."""
+    """The two trees to compare, and a note for the reader."""
     history = History(repository)
     head, tip = history.head, _tip(repository, plan)
     if plan.applied:
@@ -89,7 +89,7 @@ def deliverable(repository: Repository | None, report: Report, unchecked: bool) 
 
 def apply(
     repository: Repository, report: Report, commit: str, squash: bool, check: Callable[[str, str], Checked] | None
-) -> Text:
+) -> Applied:
     """Builds and checks the result aside, so that the checkout only ever fast-forwards.
 
     `check` is given the result, and the checkout's own commit.
@@ -107,7 +107,7 @@ def apply(
             f"You are on {name}, which is Plait's own branch. Switch to the one that should get the work "
             f"(`git switch -`), then run `plait apply {plan.id}`."
         )
-    unchanged = Text(head, f"{name or 'Your checkout'} has all of plan {plan.id} already, so nothing changed.", name)
+    unchanged = Applied(head, f"{name or 'Your checkout'} has all of plan {plan.id} already, so nothing changed.", name)
     if plan.applied or repository.is_ancestor(commit, head):
         return unchanged
     merged, have = _merge(repository, history, plan, head, commit)
@@ -131,14 +131,14 @@ def apply(
         )
     findings = findings_to_deliver(repository, report, commit, have)
     findings += _new_to(findings, check_changed_files(checked.changed if checked else ()))
-    findings = [each for each in findings if not (squash and is_only_in_history(each))] + _skipped(checkout, squash)
+    findings = [each for each in findings if not (squash and each.only_in_history)] + _skipped(checkout, squash)
     FastForward(repository).run(plan.id, head, result)
     note = f"Applied plan {plan.id} to {name or 'your detached HEAD'}, which is now at {result[:10]}."
-    return Text(result, note, name, tuple(map(readable, repository.changed_paths(head, result))), tuple(findings))
+    return Applied(result, note, name, tuple(map(readable, repository.changed_paths(head, result))), tuple(findings))
 
 
 def findings_to_deliver(repository: Repository, report: Report, commit: str, have: Sequence[str]) -> list[Finding]:
-    """The plan's, and those of the commits that come with it uninspected: the user's, beneath it or on its branch."""
+    """The plan's findings, and the findings in the user's own commits that come along, beneath the plan or on top."""
     findings, others = list(report.findings), _other_commits(repository, report.plan, have)
     if (others or commit != report.plan.commit) and (fork := repository.git.maybe("merge-base", commit, *have)):
         inspected = inspect(repository, Inspect(fork, commit, ""))
@@ -147,8 +147,8 @@ def findings_to_deliver(repository: Repository, report: Report, commit: str, hav
 
 
 def _new_to(known: Sequence[Finding], more: Sequence[Finding]) -> list[Finding]:
-    places = {(each.kind, each.path, is_only_in_history(each)) for each in known}
-    return [each for each in more if (each.kind, each.path, is_only_in_history(each)) not in places]
+    places = {(each.kind, each.path, each.only_in_history) for each in known}
+    return [each for each in more if (each.kind, each.path, each.only_in_history) not in places]
 
 
 def _other_commits(repository: Repository, plan: PlanRecord, have: Sequence[str]) -> list[Finding]:
@@ -167,7 +167,7 @@ def _other_commits(repository: Repository, plan: PlanRecord, have: Sequence[str]
 
 
 def _skipped(checkout: Checkout, squash: bool) -> list[Finding]:
-    """What the user has set up for their own commits, and Plait's did not go through."""
+    """The hooks and the signing that the user's own commits go through, and Plait's commits did not."""
     found = [
         Finding("hooks_skipped", None, None, f"Your {hook} hook did not run on these commits.")
         for hook in checkout.hooks()
@@ -181,7 +181,7 @@ def _skipped(checkout: Checkout, squash: bool) -> list[Finding]:
 def _merge(
     repository: Repository, history: History, plan: PlanRecord, head: str, tip: str
 ) -> tuple[TreeMerge, list[str]]:
-    """Also gives the commits whose work the checkout has. Git must be told of the squashed ones, or they conflict."""
+    """Merges `tip` into `head`, and lists the commits whose work `head` has. Squashed work would otherwise conflict."""
     have = [head, *history.squashed(plan)]
     ours = repository.commit(repository.tree(head), have, "The checkout\n", at=1) if have[1:] else head
     return merge_trees(repository, ours, Delta(tip)), have

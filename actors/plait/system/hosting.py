@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from plait.core.plan import lifecycle
 from plait.core.plan.consequences import Consequences
 from plait.system.api import System
 from plait.system.service import Service
-from plait_protocol.commands import Command
+from plait_protocol.commands import Amendment, Decision
+from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
 
 
@@ -13,7 +15,25 @@ def service_of(system: System) -> Service:
     return system._service
 
 
-def consequences(system: System, report: Report, commands: Sequence[Command]) -> Consequences:
+def amend(system: System, amendment: Amendment) -> list[str]:
+    """Sends an amendment that names a subtask, and returns the subtasks that it drops or restarts."""
+    return system._amend(amendment)
+
+
+def resume_after(system: System, plan_id: str, decisions: Sequence[Decision]) -> bool:
+    """Resumes a plan at rest if a person's decisions, which are stored already, carry it on. Says whether they do."""
+    report = system.status(plan_id)
+    if not lifecycle.resumes_after(decisions, running=report.owner is not None, ended=report.ended):
+        return False
+    try:
+        system.resume(plan_id)
+    except PlaitError as refusal:
+        if system.status(plan_id).owner is None:  # or else another process or tab was quicker
+            raise PlaitError(f"That is recorded, but the plan could not be resumed. {refusal}") from refusal
+    return True
+
+
+def consequences(system: System, report: Report, commands: Sequence[Decision]) -> Consequences:
     """What these commands would do to the plan of `report`. Nothing is stored."""
     from plait.core.addresses import COORDINATOR
     from plait.core.coordinator.core import Coordinator

@@ -1,7 +1,5 @@
 """Turns a person's choice into what the Merger needs. For `manual`, that is a commit of the conflict's worktree."""
 
-from collections.abc import Iterator
-
 from plait.adapters.git.branches import Branches
 from plait.adapters.git.lock_files import lock_command
 from plait.adapters.git.merge_tree import moved_aside_from
@@ -11,25 +9,15 @@ from plait.adapters.project import Project
 from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
 from plait.core.addresses import Address
 from plait.core.messages import ResolveConflict
-from plait.core.plan.lifecycle import LifecycleStep, command_steps
 from plait_protocol.commands import Resolve
 from plait_protocol.errors import PlaitError
-from plait_protocol.fold import PlanFold
 from plait_protocol.records import ConflictRecord, Report
 
 
-def resolution_steps(project: Project, fold: PlanFold, resolve: Resolve, *, running: bool) -> Iterator[LifecycleStep]:
-    """If there was no worktree to take edits from, the steps record a new one, and then the choice is refused."""
-    choice = _choice(project, fold.report, resolve)
-    yield from command_steps(fold, choice, running=running)
-    if choice.worktree:
-        raise PlaitError(f"The conflict had no worktree, and has one now. Edit {choice.worktree}, and resolve again.")
-
-
-def _choice(project: Project, report: Report, resolve: Resolve) -> ResolveConflict:
+def resolution(project: Project, report: Report, resolve: Resolve) -> ResolveConflict:
     conflict = next((conflict for conflict in report.conflicts if conflict.id == resolve.conflict_id), None)
     if conflict is None:
-        raise PlaitError(f"There is no conflict {resolve.conflict_id}. `plait status` lists them.")
+        raise resolve.unknown()
     if resolve.resolution != "manual" or conflict.resolution != "pending":
         return ResolveConflict(conflict.id, resolve.resolution)
     return _edited(project, conflict)
@@ -56,7 +44,9 @@ def _edited(project: Project, conflict: ConflictRecord) -> ResolveConflict:
     if aside := next((path for path in left if moved_aside_from(path) == conflict.file_path), None):
         raise PlaitError(f"Git moved one side's file to {aside}. Rename or delete that, and resolve again.")
     edited = [readable(moved_aside_from(path) or path) for path in repository.changed_paths(start, commit)]
-    if lock_command(conflict.file_path) and "delete" not in conflict.kind:  # its tool writes it anew
+    if (
+        lock_command(conflict.file_path) and "delete" not in conflict.kind
+    ):  # its package manager regenerates a lock file
         edited.append(conflict.file_path)
     marked = tuple(path for path in left if not moved_aside_from(path))
     return ResolveConflict(conflict.id, "manual", commit, marked, tuple(edited))

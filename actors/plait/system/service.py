@@ -143,7 +143,7 @@ class Service:
                 self._lock.notify_all()
 
     def close(self) -> bool:
-        """Refuses further commands, and waits for those under way. Says whether it was still open."""
+        """Refuses further commands, and waits for those under way. Says whether the service was open."""
         with self._lock:
             if self.closed:
                 return False
@@ -160,7 +160,7 @@ class Service:
     def _validated(self, command: C, trusted: bool) -> C:
         """Checks a Python caller's field types as the socket's decoder would, and limits untrusted settings."""
         if trusted and isinstance(command, c.ListPlans | c.ListConversations):
-            return command  # only a socket's frame limits how many are listed
+            return command  # the cap on `limit` is only there to keep a socket's reply small
         try:
             command = msgspec.json.decode(msgspec.json.encode(command, enc_hook=dict), type=type(command))
         except (ValueError, TypeError, RecursionError) as error:
@@ -173,23 +173,23 @@ class Service:
     def _admitted(self, command: c.Command, given: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(command, c.Resume):
             return config.from_socket(given, self.settings())
-        # A new budget answers a plan's pause, as an approval does. The rest must suit the host and the plan alike.
+        # A new budget answers a plan's pause, as an approval does. Other settings must suit both host and plan.
         raised = {name: given.pop(name) for name in ("budget", "max-cost") if name in given}
         for own in (self.settings(), self.store.fold(command.plan_id).settings) if given else ():
             given = config.from_socket(given, own)
         return given | raised
 
     def _submit(self, command: c.Submit | c.MergeBranches) -> str:
-        """Intake gets every flag, so that it can say what it ignores of the project's files."""
+        """Intake gets every flag, so that it can warn of the project's settings that it ignores."""
         settings = self.settings(command.settings)
         return self.started().submit(replace(command, settings=self._flags | command.settings), settings)
 
-    def _resume(self, command: c.Resume) -> None:
-        """The flags that a plan began with still bind the project's personas and prices, which are read anew."""
+    def _settings_for_resume(self, command: c.Resume) -> Settings:
+        """A resume reads the project's personas and prices again. The plan's own model and cost limit bind them."""
         stored = self.store.fold(command.plan_id).settings
         chosen = {"agent": stored.agent, "model": stored.model, "max-cost": stored.max_cost}
         binding = {name: value for name, value in chosen.items() if value not in ("", None)} | command.settings
-        self.started().resume(command, self._settings({}, binding))
+        return self._settings({}, binding)
 
     def _answer(self, query: c.Query) -> c.Reply:
         store = self.store
@@ -214,55 +214,53 @@ class Service:
         raise UsageError(f"That is not a command: {type(query).__name__}.")
 
     def _execute(self, command: c.Command) -> c.Reply:
-        store = self.store
         match command:
             case c.Submit() | c.MergeBranches():
                 return c.Accepted(self._submit(command))
-            case c.Resume():
-                plan_id = store.plan_id(command.plan_id)
-                self._resume(replace(command, plan_id=plan_id))
-                return c.Accepted(plan_id)
-            case c.Cancel() | c.Tell() | c.Accept() | c.Revise():
-                plan_id = store.plan_id(command.plan_id)
-                self.started().steer(plan_id, replace(command, plan_id=plan_id))
-            case c.Edit() | c.Drop() | c.Redo():
-                plan_id = store.plan_id(command.plan_id)
-                self.started().amend(plan_id, replace(command, plan_id=plan_id))
-            case c.Answer(id):
-                self.started().steer(self._plan_of("question", id), command)
-            case c.Approve(id) | c.Deny(id):
-                self.started().steer(self._plan_of("approval", id), command)
-            case c.Resolve(id):
-                self.started().steer(self._plan_of("conflict", id), command)
-            case c.Apply():
-                return self.started().apply(
-                    store.plan_id(command.plan_id), command, self.settings(), self.on_apply_check
-                )
-            case c.PullRequest():
-                from plait.system.pull_requests import pull_request
-
-                self.settings()  # names the keys that git and gh must not get
-                return c.Text(
-                    pull_request(self._project.repository, store, store.fold(command.plan_id).report, command)
-                )
+            case c.Decision():
+                return self._decide(command)
             case c.Clean(force):
                 from plait.system.cleanup import clean
 
-                return c.Text(clean(self._project, store, force))
+                return c.Text(clean(self._project, self.store, force))
             case c.CreateConversation():
                 return self._create_conversation(command.conversation_id or new_id(), command.title)
             case c.AddMessage():
                 return self._add_message(command)
             case c.DeleteConversation(conversation_id):
                 self._delete_conversation(conversation_id)
-            case _:
-                raise UsageError(f"That is not a command: {type(command).__name__}.")
-        return c.Accepted()
+                return c.Accepted()
+        raise UsageError(f"That is not a command: {type(command).__name__}.")
 
-    def _plan_of(self, kind: str, id: str) -> str:
-        """The id of an approval, a question or a conflict begins with its plan's."""
-        if not self.store.has_plan(plan_id := id.partition("-")[0]):
-            raise PlaitError(f"There is no {kind} {id!r}. `plait status` lists them.")
+    def _decide(self, decision: c.Decision) -> c.Reply:
+        plan_id = self.plan_of(decision)
+        if not isinstance(decision, c.Response):  # the owner in another process may know a newer plan
+            decision = replace(decision, plan_id=plan_id)
+        match decision:
+            case c.Steering():
+                self.started().steer(plan_id, decision)
+            case c.Resume():
+                self.started().steer(plan_id, decision, self._settings_for_resume(decision))
+            case c.Apply():
+                return self.started().apply(plan_id, decision, self.settings(), self.on_apply_check)
+            case c.PullRequest():
+                from plait.runtime.steering import require_fresh
+                from plait.system.pull_requests import pull_request
+
+                self.settings()  # names the keys that git and gh must not get
+                report = self.store.fold(plan_id).report
+                require_fresh(decision, self.store.journal, plan_id)
+                return c.Text(pull_request(self._project.repository, self.store, report, decision))
+            case _:
+                raise UsageError(f"That is not a command: {type(decision).__name__}.")
+        return c.Accepted(plan_id)
+
+    def plan_of(self, decision: c.Decision) -> str:
+        """The id of the plan that a decision is about."""
+        if not isinstance(decision, c.Response):
+            return self.store.plan_id(getattr(decision, "plan_id", None))
+        if not self.store.has_plan(plan_id := decision.settled_id.partition("-")[0]):
+            raise decision.unknown()
         return plan_id
 
     # Conversations

@@ -1,22 +1,26 @@
 """What the page asks for beyond the protocol's commands, and how each is answered."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from plait.core.plan.consequences import Consequences
+from plait.core.text import valid_unicode
 from plait.runtime.logs import logger
 from plait.system.api import System
 from plait.web import review, trace
 from plait.web.decisions import Decisions
 from plait_protocol import commands as c
 from plait_protocol.errors import PlaitError
+from plait_protocol.events import union
 
 Index = Annotated[int, Meta(ge=0)]
-Decision = (c.Accept | c.Revise | c.Edit | c.Drop | c.Redo | c.Answer | c.Approve | c.Deny | c.Resolve) | (
-    c.Tell | c.Cancel | c.Resume | c.Apply
-)
+
+if TYPE_CHECKING:  # msgspec decodes a union of structs, and not their base class
+    Decision = c.Decision
+else:
+    Decision = union(c.types_of(c.Decision))
 
 
 class Request(Struct, tag=True, forbid_unknown_fields=True):
@@ -65,7 +69,7 @@ def answer_request(body: bytes, system: System, decisions: Decisions) -> bytes:
     try:
         return msgspec.json.encode(_handle(_decode(body), system, decisions))
     except (PlaitError, msgspec.DecodeError) as refusal:
-        reason = str(refusal).encode(errors="replace").decode()
+        reason = valid_unicode(str(refusal))
     except Exception as error:  # the server must live
         logger().exception("a page's request failed")
         reason = f"Plait failed: {error!a}"

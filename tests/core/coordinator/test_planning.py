@@ -131,15 +131,6 @@ class TestThePlannersQuestion:
         assert "ask_user" not in Running().last(e.AgentStarted).tools
 
 
-def test_a_plan_that_has_changed_since_it_was_shown_is_not_accepted():
-    seen = (run := proposed()).events[-1].seq
-    run.amend(Edit(plan(agent("c"))))
-    with pytest.raises(PlaitError, match="has changed"):
-        run.receive(Accept(seen=seen))
-    run.receive(Accept(seen=run.events[-1].seq))
-    assert set(run.forks) == {"c"}
-
-
 def test_a_subtask_of_a_proposed_plan_is_not_stopped_or_redone_but_edited():
     run = proposed()
     with pytest.raises(PlaitError, match="plait edit"):

@@ -42,8 +42,8 @@ class Planning:
         self.stage: Literal["drafting", "proposed", "revising", "accepted", "answered"] = "drafting"
         self.source: Source | None = None
         self.answer = ""
-        self._starts_afresh = False  # as whichever agent or model the resume has chosen
-        self._graph, self._changed_at = PlanGraph(), 0
+        self._starts_afresh = False  # the planner starts over, with the agent or model that the resume chose
+        self._graph = PlanGraph()
         self._usable: Plan | None = None  # a valid plan that an earlier release sent back for a shared file
 
     @property
@@ -57,8 +57,7 @@ class Planning:
 
     def apply(self, event: e.Event) -> None:
         self.planner.apply(event)
-        if (graph := self._graph.after(event)) is not self._graph:
-            self._graph, self._changed_at = graph, event.seq
+        self._graph = self._graph.after(event)
         match event:
             case e.PlanRejected():
                 self._usable = self._usable or event.usable
@@ -104,8 +103,6 @@ class Planning:
             state = states.get(self.stage, "is past that. Change it with `plait edit`")
             raise PlaitError(f"Plan {plan_id} does not wait to be accepted: it {state}.")
         if isinstance(command, Accept):
-            if command.seen is not None and command.seen < self._changed_at:
-                raise PlaitError("The plan has changed, so it was not accepted. Read it again.")
             return [e.PlanAccepted()]
         if not command.text.strip():
             raise UsageError('Say what to change, as in: plait revise "Leave the docs out"')
@@ -114,7 +111,7 @@ class Planning:
         return [e.RevisionRequested(command.text)]
 
     def carry_on(self) -> list[e.Event]:
-        """After a stop that cut the planner short."""
+        """Tells the planner to go on, if a stop cut it short."""
         outcome = self.state.outcome
         was_stopped = (
             outcome and outcome.reason and self.stage in ("drafting", "revising") and not self._agent_was_unusable
@@ -140,7 +137,7 @@ class Planning:
         return agent.decide(Tick(), now)
 
     def _ended(self, outcome: e.AgentFinished) -> list[e.Event]:
-        """The planner has stopped with no new plan."""
+        """What follows when the planner finishes without submitting a new plan."""
         reason, said = outcome.reason, outcome.answer
         if reason and reason in (*failures.STOPS_THE_PLAN, *failures.AGENT_UNUSABLE, "budget"):
             return [e.PlanStopping(reason, said)]

@@ -11,24 +11,28 @@ from plait_protocol import events as e
 from plait_protocol.records import Report
 
 
-def preview(coordinator: Coordinator, report: Report, commands: Sequence[c.Command], *, running: bool) -> Consequences:
-    """It changes `coordinator`, and raises the refusal that a command would get."""
+def preview(coordinator: Coordinator, report: Report, commands: Sequence[c.Decision], *, running: bool) -> Consequences:
+    """Changes `coordinator`, and raises the refusal that a command would get."""
     subtasks, events = coordinator.subtasks, list[e.Event]()
     had_ended = {subtask.spec.id for subtask in subtasks if subtask.ended}
-    messages = [message for command in commands if (message := _message(command, running))]
-    if not running and any(map(lifecycle.carries_on, commands)):
-        messages.append(Reopen(retry=False))
-    for message in messages:
+
+    def decide(message: ActorCommand) -> None:
         for event in coordinator.decide(message, 0.0):
             coordinator.apply(event)
             events.append(event)
+
+    for command in commands:
+        if message := _message(command, running):
+            decide(message)
+    if resumes := lifecycle.resumes_after(commands, running=running, ended=coordinator.finished):
+        decide(Reopen(retry=False))
+    resumes |= not running and any(isinstance(command, c.Resume) for command in commands)
     amendments = [event for event in events if isinstance(event, e.PlanAmended)]
     dropped = [id for amended in amendments for id in amended.dropped]
     dropped += [id for command in commands if isinstance(command, c.Resolve) for id in dropped_by(command, report)]
     stopped = [command.subtask_id for command in commands if isinstance(command, c.Cancel) and command.subtask_id]
     doomed = {id for lost in (*dropped, *stopped) for id in subtasks.graph.with_dependents(lost)}
     to_run = [s.spec.id for s in subtasks if not (s.ended or s.stopping) and s.spec.id not in stopped]
-    resumes = not running and any(isinstance(message, Reopen) for message in messages)
     return Consequences(
         dropped=tuple(dropped),
         removed=tuple(id for amended in amendments for id in amended.removed),
@@ -38,9 +42,9 @@ def preview(coordinator: Coordinator, report: Report, commands: Sequence[c.Comma
     )
 
 
-def _message(command: c.Command, running: bool) -> ActorCommand | None:
+def _message(command: c.Decision, running: bool) -> ActorCommand | None:
     match command:
-        case c.Edit() | c.Drop() | c.Redo():
+        case c.Amendment():
             return Amend(command, running)
         case c.Resume():
             return Reopen(command.retry, skip_stopped=command.skip_stopped, only=command.only)

@@ -1,5 +1,11 @@
-"""What a command means for a plan, by whether an owner is running it. The system and the simulator take these steps."""
+"""What a decision means for a plan: the steps to take, which depend on whether an owner is running the plan.
 
+A running plan has live actors, so a decision goes to one of them. A plan at rest has only its log, so the actor is
+rebuilt from the log, decides, and leaves its effects for the next resume. Settings are fixed while one owner runs a
+plan, so most resumes of a running plan first release it. `runtime/steering.py` takes these steps.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -24,7 +30,7 @@ class SendToActor:
 
 @dataclass(frozen=True)
 class Release:
-    """Stop the plan where it is, so that it can be taken up under other settings."""
+    """Stop the plan where it is, and then send the decision again, to the plan at rest."""
 
 
 @dataclass(frozen=True)
@@ -45,39 +51,50 @@ class FinishStop:
 
 @dataclass(frozen=True)
 class Tidy:
-    """Remove what a done plan still holds, in case a kill came first."""
+    """Remove the worktrees and branches that a done plan still holds, in case a kill prevented that."""
 
 
-LifecycleStep = SendToActor | Release | TakeUp | FinishStop | Tidy
+@dataclass(frozen=True)
+class Refuse:
+    """Tell the sender that the decision was not taken, although the steps before this one were."""
 
-Change = c.Edit | c.Drop | c.Redo
-
-
-def carries_on(command: c.Command) -> bool:
-    """Whether a person who gives this command to a plan at rest means the plan to go on. To stop a part is not to."""
-    return isinstance(command, Change | c.Accept | c.Revise | c.Answer | c.Approve | c.Deny | c.Resolve)
+    reason: str
 
 
-def command_steps(fold: PlanFold, command: ActorCommand | Change, *, running: bool) -> list[LifecycleStep]:
-    """At rest, a command takes effect at the next resume. Only stopping a whole plan cannot wait for that.
+LifecycleStep = SendToActor | Release | TakeUp | FinishStop | Tidy | Refuse
 
-    After `Release`, ask again.
-    """
-    if isinstance(command, Change):
+
+def resumes_after(decisions: Iterable[c.Decision], *, running: bool, ended: bool) -> bool:
+    """Whether a host with a person in front of it resumes the plan, as the plan is after these decisions."""
+    return not (running or ended) and any(decision.carries_on for decision in decisions)
+
+
+def has_lost_its_sandbox(fold: PlanFold, settings: Settings, *, confined: bool) -> bool:
+    """A plan that began in a sandbox runs nothing without one, unless the user turns the sandbox off."""
+    return fold.taken_up.confined and not confined and settings.sandbox != "off"
+
+
+def command_steps(fold: PlanFold, command: c.Steering | ResolveConflict, *, running: bool) -> list[LifecycleStep]:
+    """At rest, a command takes effect at the next resume. Only stopping a whole plan cannot wait for that."""
+    if isinstance(command, c.Amendment):
         return [Release() if running and fold.report.ended else SendToActor(COORDINATOR, Amend(command, running))]
-    delivery = SendToActor(_addressee(command, fold.report), command)
-    return [delivery, FinishStop(_as_it_was(fold))] if _stops_plan(command, fold.report) and not running else [delivery]
+    steps: list[LifecycleStep] = [SendToActor(_addressee(command, fold.report), command)]
+    if isinstance(command, ResolveConflict) and (worktree := command.worktree):
+        steps.append(Refuse(f"The conflict had no worktree, and has one now. Edit {worktree}, and resolve again."))
+    if _stops_plan(command, fold.report) and not running:
+        steps.append(FinishStop(_as_it_was(fold)))
+    return steps
 
 
 def _stops_plan(command: ActorCommand, report: Report) -> bool:
-    if isinstance(command, c.Deny):  # a plan can do without a host, but not without the rest that it asks for
+    if isinstance(command, c.Deny):  # a plan can do without a host, but not without its other approvals
         needed = (each.id for each in report.approvals if not (each.subtask_id or each.host))
         return command.approval_id in needed
     return isinstance(command, c.Cancel) and command.subtask_id is None
 
 
 def resume_step(fold: PlanFold, settings: Settings, resume: c.Resume, *, running: bool) -> LifecycleStep:
-    """The next step of a resume under `settings`. After `Release` or `FinishStop`, ask again."""
+    """The next step of a resume under `settings`."""
     report = fold.report
     if running and (change := _live_change(fold, settings, resume)):
         return SendToActor(COORDINATOR, change)
@@ -95,7 +112,7 @@ def resume_step(fold: PlanFold, settings: Settings, resume: c.Resume, *, running
 
 
 def _live_change(fold: PlanFold, settings: Settings, resume: c.Resume) -> SetBudget | None:
-    """What a resume asks for, if a running plan can take it. A first cost limit needs prices, and so a new start."""
+    """The new limits, if a running plan can take this resume. A first cost limit needs prices, and so a new start."""
     report, given = fold.report, {name.replace("_", "-") for name in resume.settings}
     if not given or given - {"budget", "max-cost"} or resume.retry or resume.only or report.ended:
         return None
@@ -111,15 +128,12 @@ def _as_it_was(fold: PlanFold) -> e.PlanTakenUp:
     return replace(fold.taken_up, settings=fold.settings)
 
 
-def _addressee(command: ActorCommand, report: Report) -> Address:
-    if isinstance(command, c.Approve | c.Deny):
-        asked = next((approval for approval in report.approvals if approval.id == command.approval_id), None)
-        if asked is None:
-            raise PlaitError(f"There is no approval {command.approval_id}. `plait status` lists them.")
-        return COORDINATOR if asked.subtask_id is None else Address.subtask(asked.subtask_id)
-    if isinstance(command, c.Answer):
-        question = next((question for question in report.questions if question.id == command.question_id), None)
-        if question is None:
-            raise PlaitError(f"There is no question {command.question_id}. `plait status` lists them.")
-        return COORDINATOR if question.subtask_id is None else Address.subtask(question.subtask_id)
-    return MERGER if isinstance(command, ResolveConflict) else COORDINATOR
+def _addressee(command: c.Steering | ResolveConflict, report: Report) -> Address:
+    if isinstance(command, ResolveConflict):
+        return MERGER
+    if not isinstance(command, c.Response):
+        return COORDINATOR
+    for asked in report.approvals if command.settles == "approval" else report.questions:
+        if asked.id == command.settled_id:
+            return COORDINATOR if asked.subtask_id is None else Address.subtask(asked.subtask_id)
+    raise command.unknown()

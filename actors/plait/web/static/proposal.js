@@ -58,9 +58,9 @@ function terms({ plan, subtasks }) {
 function choices(plan) {
   const key = proposalKey(plan);
   const seen = plan.report.seq;
-  const accept = () => decide(plan, [{ type: "Accept", plan_id: plan.id, seen }]);
+  const accept = () => decide(plan, [{ type: "Accept", plan_id: plan.id }], { seen });
   const revise = async () => {
-    await decide(plan, [{ type: "Revise", plan_id: plan.id, text: chosen(key, "") }]);
+    await decide(plan, [{ type: "Revise", plan_id: plan.id, text: chosen(key, "") }], { seen });
     choose(key, undefined);
   };
   const field = { "aria-label": "What to change", placeholder: "Or say what to change", required: true };
