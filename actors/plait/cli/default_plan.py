@@ -8,8 +8,6 @@ from plait_protocol.errors import PlaitError
 if TYPE_CHECKING:
     from plait import System
 
-ABOUT_WORK = ("diff", "apply", "pr", "drop", "redo")
-
 
 def plan_with_work(system: "System", newest_id: str | None = None) -> str:
     """The newest plan's id. If that plan never ran, as for a question, the last one in its conversation that did."""
