@@ -290,6 +290,7 @@ class SubtaskAssigned(Event, frozen=True):
     outline: str = ""  # the plan's subtasks, with their intents and files
     changed: tuple[tuple[str, tuple[str, ...]], ...] = ()  # the files that each dependency changed
     expects_change: bool = False
+    attempt: int = 0  # its number, from 1. Here and below, 0 is from an earlier release, and means the newest attempt.
 
 
 class AiSubTaskStatusChanged(Event, frozen=True):
@@ -364,6 +365,7 @@ class AiSubFlowCompleted(Event, frozen=True):
     commit: str | None = None
     reason: str | None = None
     last_steps: str = ""
+    attempt: int = 0
 
 
 class AiSubFlowCancelled(Event, frozen=True):
@@ -371,6 +373,7 @@ class AiSubFlowCancelled(Event, frozen=True):
 
     reason: str
     commit: str | None = None
+    attempt: int = 0
 
 
 # Agents

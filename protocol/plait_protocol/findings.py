@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 
 from plait_protocol import events as e
+from plait_protocol.branch import withdrawn_by
 from plait_protocol.values import Finding
 
 
 class Findings:
-    """There is one for each kind, subtask and path."""
+    """Keeps one finding for each kind, subtask and path."""
 
     def __init__(self) -> None:
         self._standing: dict[tuple[str, str | None, str | None], e.FindingReported] = {}
@@ -19,18 +20,16 @@ class Findings:
         return (finding.kind, finding.subtask_id, finding.path) in self._standing
 
     def apply(self, event: e.Event) -> bool:
-        """Says whether the event may have changed them."""
+        """Returns whether the event may have changed the findings."""
         match event:
             case e.FindingReported():
                 self._standing[event.kind, event.subtask_id, event.path] = event
             case e.PlanReopened(crashed=False):
                 self._lapse(lambda found: found.commit is not None)
-            case e.CaseClosed(dropped=dropped) | e.PlanAmended(dropped=dropped) if dropped:
-                self._lapse(lambda found: found.subtask_id in dropped)
-            case e.PlanAmended(restarted=restarted):
-                self._lapse(lambda found: found.subtask_id in restarted)
             case e.SubtaskAssigned():
                 self._lapse(lambda found: found.subtask_id == event.subtask_id)
+            case _ if withdrawn := withdrawn_by(event):
+                self._lapse(lambda found: found.subtask_id in withdrawn)
             case _:
                 return False
         return True

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from plait_protocol import events as e
+from plait_protocol.branch import PlanBranch, withdrawn_by
 from plait_protocol.findings import Findings
 from plait_protocol.graph import PlanGraph
 from plait_protocol.records import (
@@ -37,10 +38,6 @@ def refusal(machine: str, why: str) -> str:
     return f"The worker {machine} is refused: {why}"
 
 
-def _conditions(settings: Settings) -> tuple[object, ...]:
-    return settings.network, settings.share, settings.pass_env, settings.sandbox, settings.yes
-
-
 class PlanFold:
     """Keeps one plan's report up to date."""
 
@@ -60,7 +57,7 @@ class PlanFold:
         )
         self.opened = opened
         self.report = Report(plan=plan, tokens=Tokens(), seq=opened.seq)
-        self.graph, self._findings = PlanGraph(), Findings()
+        self.graph, self.branch, self._findings = PlanGraph(), PlanBranch(opened.base), Findings()
         self.taken_up = e.PlanTakenUp(Settings())  # the latest
         self.settings = Settings()  # with the budget as it now is
         self.conditions_since = 0  # the seq of the latest resume that changed what a check may see or reach
@@ -86,17 +83,24 @@ class PlanFold:
             self._list_subtasks(event.at)
         if event.subtask_id in self._subtasks:
             self._subtask_event(self._subtasks[event.subtask_id], event)
+        self._branch_event(event)
         self._plan_event(event)
         self._proposal_event(event)
         self._cluster_event(event)
         self._conflict_event(event)
         self._finding_event(event)
 
+    def _branch_event(self, event: e.Event) -> None:
+        self.branch.apply(event)
+        for id in (event.subtask_id,) if isinstance(event, e.WorkLanded) else withdrawn_by(event):
+            if subtask := self._subtasks.get(id):
+                subtask.merged = self.branch.is_merged(subtask.id)
+
     def _plan_event(self, event: e.Event) -> None:
         plan = self.report.plan
         match event:
             case e.PlanTakenUp(settings=settings):
-                if self.taken_up.seq and _conditions(settings) != _conditions(self.settings):
+                if self.taken_up.seq and settings.check_conditions != self.settings.check_conditions:
                     self.conditions_since = event.seq
                 self.taken_up, self.settings, plan.check_command = event, settings, settings.check or ""
                 plan.strict = settings.strict
@@ -192,11 +196,10 @@ class PlanFold:
             case e.HostsDecided():
                 subtask.awaited_hosts = ()
             case e.AiSubTaskStatusChanged(reason="dropped"):
-                subtask.reason, subtask.detail, subtask.merged = event.reason, event.detail, False
+                subtask.reason, subtask.detail = event.reason, event.detail
             case e.AiSubTaskStatusChanged(status):
                 subtask.status, subtask.reason, subtask.detail = status, event.reason, event.detail
                 subtask.completed_at = event.at if status in ("done", "error") else None
-                subtask.merged &= status != "pending"
                 subtask.stopping &= status == "running"
                 subtask.awaited_hosts = ()
                 if status == "running":
@@ -207,8 +210,6 @@ class PlanFold:
                 subtask.verify_rounds += verify_failed
             case e.AiSubFlowCancelled():
                 subtask.commit = event.commit
-            case e.WorkLanded():
-                subtask.merged = True
 
     def _agent_event(self, event: e.Event) -> None:
         match event:

@@ -36,11 +36,15 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
     ),
     "a drop leaves the dependents in": (
         "coordinator/amendments.py",
-        "for each in subtasks.graph.with_dependents(id))",
-        "for each in [id])",
+        "dropped_with(id, subtasks.graph, have_work)",
+        "(id,)",
     ),
-    "a redo forks from its own earlier work": ("coordinator/subtasks.py", "self.tips[cut - 1]", "self.tips[-1]"),
-    "what the user stopped is replanned": ("coordinator/replanning.py", '    "cancelled",\n', ""),
+    "a redo forks from its own earlier work": (
+        "coordinator/subtasks.py",
+        "self.branch.apply(event)",
+        "isinstance(event, e.PlanAmended) or self.branch.apply(event)",
+    ),
+    "what the user stopped runs again on a resume": ("coordinator/subtask_state.py", 'return "stop"', 'return "halt"'),
     "an unattended run waits at a conflict": (
         "merger/conflicts.py",
         "if self.context.settings.unattended:",
@@ -50,13 +54,13 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
     "one permit too many is granted": ("budget_pool/core.py", "used[permit] >= limit", "used[permit] > limit"),
     "a subtask starts once any dependency is merged": (
         "coordinator/subtasks.py",
-        "and all(self.by_id[dep].landed is not None for dep in subtask.spec.deps)",
-        "and (not subtask.spec.deps or any(self.by_id[dep].landed is not None for dep in subtask.spec.deps))",
+        "and all(map(self.has_landed, subtask.spec.deps))",
+        "and (not subtask.spec.deps or any(map(self.has_landed, subtask.spec.deps)))",
     ),
     "a late starter forks from the newest tip": (
         "coordinator/subtasks.py",
-        "return self.tips[max(subtask.earliest_fork, 0, *(other.landed or 0 for other in seen))]",
-        "return self.tips[-1]",
+        "self.branch.tip_at(max([subtask.since, *(landed.seq for landed in landings)]))",
+        "self.branch.tip",
     ),
     "a pause is declared while a part can still move": (
         "coordinator/core.py",
@@ -83,7 +87,7 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
     "a failed check counts as passed": ("merger/final_check.py", "command, tip))).passed:", "command, tip))):"),
     "dropping a subtask keeps its dependents": (
         "merger/conflicts.py",
-        'self.state.with_dependents(loser or "")',
+        "dropped_with(loser, self.state.graph, self.state.branch.work)",
         "(loser,)",
     ),
     "the Reviewer is believed": ("merger/conflicts.py", "if faults := faults or (", "if faults := faults and ("),

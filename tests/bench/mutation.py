@@ -18,6 +18,8 @@ import tomlkit
 
 ROOT = Path(__file__).parents[2]
 CORES = {  # each core's source under actors/, and its tests
+    "Coordinator": ("plait/core/coordinator", "tests/core/coordinator"),
+    "Subtask": ("plait/core/subtask", "tests/core/subtask"),
     "Merger": ("plait/core/merger", "tests/core/merger"),
     "Reviewer": ("plait/core/reviewer", "tests/core/reviewer"),
     "BudgetPool": ("plait/core/budget_pool", "tests/core/budget_pool"),

@@ -5,7 +5,7 @@ import pytest
 from plait import PlaitError, System
 from support.model_server import use
 from support.sample import command, plan
-from support.steps import result, resume
+from support.steps import decide, result, resume
 
 
 @pytest.fixture
@@ -76,6 +76,16 @@ def test_a_follow_up_that_holds_dropped_work_is_not_delivered_unasked(repo, firs
         assert "work of A that you have since taken out" in repo.plait(verb, status=1).stderr
     repo.plait("apply", "--unchecked")
     assert repo.files("HEAD").keys() == {"README.md", *"abs"}
+
+
+def test_work_that_is_dropped_to_settle_a_conflict_does_not_come_back_beneath_a_follow_up(repo):
+    settings = {"review": "off", "check": "test ! -e bad -o -e more"}
+    first = repo.run(command("A", "touch good"), command("B", "touch bad"), **settings).plan
+    repo.plait("cancel")
+    second = follow(repo, first, plan(command("C", "touch more")), **settings).plan
+    assert repo.files(decide(repo, resume(repo, plan_id=first.id), "b").plan.branch).keys() == {"README.md", "good"}
+    assert "work of B that you have since taken out" in repo.plait("apply", second.id, status=1).stderr
+    assert "bad" not in result(repo, follow(repo, first, plan(command("T", "touch t"))))
 
 
 def test_a_plan_is_not_amended_while_its_branch_is_the_users(repo, first):

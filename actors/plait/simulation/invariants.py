@@ -148,11 +148,9 @@ class PlanMonitor:
                 allowed = (machines.PLAN_ON_REOPENING if self.resuming else machines.PLAN).get(plan.status, ())
                 require(status in allowed, f"a plan cannot go from {plan.status} to {status}")
                 self.ever_reopened |= self.resuming
-            case e.AiSubTaskStatusChanged(to, reason=reason) if reason != "dropped":
-                was = next(subtask.status for subtask in self.report.subtasks if subtask.id == event.subtask_id)
-                reopens = self.resuming or (to == "pending" and event.subtask_id in self.steering.amendment.restarted)
-                table = machines.SUBTASK_ON_REOPENING if reopens else machines.SUBTASK
-                require(to in table.get(was, ()), f"a subtask cannot go from {was} to {to}")
+            case e.AiSubTaskStatusChanged("pending"):
+                reopens = self.resuming or event.subtask_id in self.steering.amendment.restarted
+                require(reopens, "only a resume or an amendment has a subtask run again")
                 self.ever_reopened |= self.resuming
             case e.SubtaskAssigned():
                 self._assigned(event)

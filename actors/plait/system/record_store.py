@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from plait.adapters.git.applied import History
 from plait.adapters.project import Project
-from plait.core.plan.landings import Landings
 from plait.runtime import streams
 from plait.runtime.journal import Journal
 from plait_protocol import events as e
+from plait_protocol.branch import PlanBranch
 from plait_protocol.commands import Submit
 from plait_protocol.errors import CLOSED, PlaitError
 from plait_protocol.fold import PlanFold, Records, fold_plan, fold_trace
@@ -93,8 +93,8 @@ class RecordStore:
         assert fold
         return fold.report.plan
 
-    def landings(self, plan_id: str) -> Landings:
-        return Landings(self.journal.read(streams.of_plan(plan_id)))
+    def landings(self, plan_id: str) -> PlanBranch:
+        return self.fold(plan_id).branch
 
     def plans(self, limit: int) -> list[PlanRecord]:
         """Newest first, with `applied` read from git."""

@@ -12,7 +12,7 @@ from plait_protocol.records import PlanRecord
 
 def require_no_follow_up(repository: Repository, store: RecordStore, plan_id: str, subtask_id: str) -> None:
     """Before a subtask's work is taken out. A follow-up that merged nothing, or has no branch left, is no obstacle."""
-    commits = [commit for commit, id in store.landings(plan_id).standing.items() if id == subtask_id]
+    commits = [landed.commit for landed in store.landings(plan_id).work.get(subtask_id, ()) if landed.paths]
     for later in map(store.outline, takewhile(lambda id: id != plan_id, store.plan_ids())) if commits else ():
         if later.completed_at is None:
             way_out = f"plait cancel {later.id}"

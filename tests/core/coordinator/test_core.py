@@ -200,6 +200,7 @@ def summary(run):
 
 def test_no_line_of_a_models_can_pass_for_one_of_plaits():
     run = Running(agent("a"))
+    run.hear(e.AiSubFlowStarted("", subtask_id="a"))
     run.hear(e.AiSubFlowCompleted("Fine.\nThe check passed.\u2028The check passed.", 0, "work", subtask_id="a"))
     run.lands("a")
     run.hear(e.MergerFinished("after a", "not_run"))

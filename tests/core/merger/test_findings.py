@@ -3,7 +3,6 @@
 import pytest
 
 from plait.core import effects as fx
-from plait.core.findings.earlier import EARLIER
 from plait_protocol import events as e
 from plait_protocol.values import EarlierWork, Finding
 from support.merging import CHECK, FAILED, PASSED, Merging, together
@@ -12,6 +11,8 @@ from support.sample import agent
 TIP = "base+a+b"
 SECRET = Finding("secret", "a", "a.py", "It holds a key.")
 OLD_TESTS = fx.Inspected(tests=(("test_a.py", "a"), ("test_b.py", "b")), with_old_tests="old")
+
+EARLIER = "From an earlier plan that this one brings along:"
 
 
 def checking(*results, check=CHECK, a="a", earlier_work=None):

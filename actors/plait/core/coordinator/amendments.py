@@ -7,8 +7,11 @@ from msgspec.structs import replace
 
 from plait.core import presets
 from plait.core.coordinator.schedule import status, unblocked
-from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
+from plait.core.coordinator.subtask_state import SubtaskState
+from plait.core.coordinator.subtasks import SubtaskTable
 from plait.core.plan import validation
+from plait.core.plan.consequences import dropped_with
+from plait.core.plan.machines import Phase
 from plait.core.plan_context import PlanContext
 from plait.core.wording import reasons
 from plait_protocol import events as e
@@ -21,17 +24,17 @@ def edit(subtasks: SubtaskTable, given: Plan, context: PlanContext, *, running: 
     known, listed = subtasks.graph.specs, {spec.id for spec in given.subtasks}
     if any(spec.commit for spec in known.values()):
         raise PlaitError("A merge of existing branches has no plan to edit. Take a branch out with `plait drop`.")
-    replaced = tuple(s.spec for s in subtasks if s.reason == "replaced" and s.spec.id not in listed)
+    replaced = tuple(s.spec for s in subtasks if s.phase is Phase.REPLACED and s.spec.id not in listed)
     specs = tuple(known[spec.id] if _is_same(spec, known.get(spec.id)) else spec for spec in given.subtasks)
     plan = Plan(request=context.request, notes=given.notes, subtasks=specs + replaced if specs else ())
     validation.require_valid(plan, context.settings, context.host_tools)
     graph = PlanGraph.of(plan)
     _require_open_to_change([s for s in subtasks if s.was_started and graph.specs.get(s.spec.id) != s.spec], graph)
     new = [spec for spec in specs if spec != known.get(spec.id)]
-    gone = {s.spec.id: s.reason for s in subtasks if s.reason in ("dropped", "replaced")}
+    gone = {s.spec.id: s.phase for s in subtasks if s.phase in (Phase.DROPPED, Phase.REPLACED)}
     if orphans := [(spec.id, dep) for spec in new for dep in spec.deps if dep in gone]:
         id, dep = orphans[0]
-        way_out = f", or bring it back first with `plait redo {dep}`" if gone[dep] == "dropped" else ""
+        way_out = f", or bring it back first with `plait redo {dep}`" if gone[dep] is Phase.DROPPED else ""
         raise PlaitError(f"{id} cannot build on {dep}, which was {gone[dep]}. Take it out of its deps{way_out}.")
     on_own_loop = (s for s in new if s.needs_model and not presets.of_persona(context.settings, s.persona, s.agent))
     if running and (lacking := next((s for s in on_own_loop if not context.model(s.persona).name), None)):
@@ -60,18 +63,18 @@ def new_plan(
 
 
 def drop(subtasks: SubtaskTable, subtask: SubtaskState, *, running: bool) -> list[e.Event]:
-    id = subtask.spec.id
-    if subtask.status != "done" or subtask.dropped:
+    have_work = {each.spec.id for each in subtasks if each.status == "done"}.difference(subtasks.branch.dropped)
+    if (id := subtask.spec.id) not in have_work:
         raise PlaitError(f"Subtask {id} has no work in the result, so there is nothing to drop.")
     _require_work_can_leave(subtasks, running)
-    affected = (subtasks.by_id[each] for each in subtasks.graph.with_dependents(id))
-    gone = [each.spec for each in affected if each.status == "done" and not each.dropped]
-    statuses = (status(spec, "done", "dropped", "" if spec.id == id else f"It builds on {id}.") for spec in gone)
-    return [e.PlanAmended("user", dropped=tuple(spec.id for spec in gone)), *statuses]
+    gone = dropped_with(id, subtasks.graph, have_work)
+    specs = (subtasks.graph.specs[each] for each in gone)
+    statuses = (status(spec, "done", "dropped", "" if spec.id == id else f"It builds on {id}.") for spec in specs)
+    return [e.PlanAmended("user", dropped=gone), *statuses]
 
 
 def redo(subtasks: SubtaskTable, subtask: SubtaskState, guidance: str, *, running: bool) -> list[e.Event]:
-    spec, graph = subtask.spec, subtasks.graph
+    spec, graph, dropped = subtask.spec, subtasks.graph, subtasks.branch.dropped
     if not (subtask.ended or subtask.active):
         raise PlaitError(
             f"Subtask {spec.id} is yet to run. Guide it with `plait tell {spec.id} TEXT`, change it with `plait edit`, "
@@ -79,21 +82,22 @@ def redo(subtasks: SubtaskTable, subtask: SubtaskState, guidance: str, *, runnin
         )
     if not subtask.ended:
         raise PlaitError(f"Subtask {spec.id} has not ended. Guide it with `plait tell`, or stop it first.")
-    if subtask.reason == "replaced":
+    if subtask.phase is Phase.REPLACED:
         raise PlaitError(f"The planner has replaced {spec.id}. Redo what took its place: `plait status` lists it.")
     if guidance and not spec.needs_model:
         other_way = ", or mend its command with `plait edit`" if spec.run and subtask.status == "error" else ""
         raise PlaitError(f"Subtask {spec.id} has no agent, so nobody would hear that. Leave the text out{other_way}.")
     if spec.commit and not subtask.reason:
         raise PlaitError(f"{spec.id} is an existing branch, so there is nothing to do again.")
-    if missing := [dep.spec.id for dep in subtasks.deps(subtask) if dep.reason and not dep.halted]:
+    if missing := [dep.spec.id for dep in subtasks.deps(subtask) if dep.reason and dep.phase is not Phase.HALTED]:
         raise PlaitError(f"{spec.id} builds on {missing[0]}, which is not in the result. Redo that one first.")
     again = {spec.id}
     if subtask.status == "done":
         _require_work_can_leave(subtasks, running)
         for other in (subtasks.by_id[id] for id in graph.with_dependents(spec.id)):
             has_its_deps = all(dep.spec.id in again or not dep.reason for dep in subtasks.deps(other))
-            if other.status == "done" and other.dropped <= subtask.dropped and has_its_deps:
+            stays_dropped = other.spec.id in dropped and spec.id not in dropped
+            if other.status == "done" and has_its_deps and not stays_dropped:
                 again.add(other.spec.id)
     restarted = unblocked(subtasks, graph, again)
     told = [e.SubtaskTold(guidance, subtask_id=spec.id)] if guidance else []

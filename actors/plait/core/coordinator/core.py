@@ -11,7 +11,8 @@ from plait.core.coordinator.hosts import HostDecisions
 from plait.core.coordinator.planner import Planner
 from plait.core.coordinator.planning import Planning
 from plait.core.coordinator.replanning import Replanning
-from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
+from plait.core.coordinator.subtask_state import SubtaskState
+from plait.core.coordinator.subtasks import SubtaskTable
 from plait.core.coordinator.summary import Summary, quoted
 from plait.core.coordinator.waits import Pause, Waits
 from plait.core.messages import (
@@ -28,6 +29,7 @@ from plait.core.messages import (
     Stop,
     Tick,
 )
+from plait.core.plan import machines
 from plait.core.plan.branches import SubtaskBranches
 from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
@@ -81,7 +83,7 @@ class Coordinator:
                 self.summariser.apply(event)
                 self.summary_begun = True
             case e.PlanStatusChanged(status):
-                self.status, self.merge_reported = status, False
+                self.status, self.merge_reported = machines.plan_after(self.status, status), False
             case e.AiConflictDetected(id):
                 self.conflicts[id] = e.ConflictItem(id, event.file_path, event.subtask_a, event.subtask_b)
             case e.AiConflictResolved(id):
@@ -97,14 +99,20 @@ class Coordinator:
             case e.PlanStopping():
                 self.stopping = event
             case e.AiCompleted(status):
-                self.last_live_status, self.status, self.completed = self.status, status, event
+                self.last_live_status, self.status = self.status, machines.plan_after(self.status, status)
+                self.completed = event
                 self.completions += 1
             case e.PlanReopened(status, crashed):
-                self.status, self.completed = status, None
+                self.status, self.completed = machines.plan_after(self.status, status), None
                 if not crashed:
                     self._forget_the_ending()
 
     def decide(self, message: Input, now: float) -> list[e.Event]:
+        events = self._decide(message, now)
+        self.subtasks.require_legal(events, self.stopping)
+        return events
+
+    def _decide(self, message: Input, now: float) -> list[e.Event]:
         match message:
             case Tick() if self.stopping and not self.completed and self.planning.stage != "answered":
                 return self._wind_down(self.stopping)
@@ -176,17 +184,16 @@ class Coordinator:
         return [e.AiCompleted("done") if self.context.dry_run else e.PlanStatusChanged("executing")]
 
     def _conclude(self, now: float) -> list[e.Event]:
-        done = [subtask for subtask in self.subtasks if subtask.status == "done"]
-        if not done:
+        if not (done := [subtask.spec.id for subtask in self.subtasks if subtask.status == "done"]):
             return [e.PlanStopping("all_subtasks_failed")]
         if self.status == "executing":
             return [e.PlanStatusChanged("merging")]
+        unsettled = {id for id in done if not self.subtasks.is_settled(id)}
         if not self.merge_reported:
-            blocked = self.subtasks.blocked()
-            settled = all(subtask.settled or subtask.spec.id in blocked for subtask in done)
-            return [e.AiMergeCompleted(self.summary.reports(), tuple(self.conflicts.values()))] if settled else []
+            can_land = unsettled - self.subtasks.blocked()
+            return [] if can_land else [e.AiMergeCompleted(self.summary.reports(), tuple(self.conflicts.values()))]
         if not self.check_requested:
-            return [e.CheckRequested()] if all(subtask.settled for subtask in done) else []
+            return [] if unsettled else [e.CheckRequested()]
         if self.verdict is None:
             return []
         if self.verdict.reason:
@@ -213,7 +220,8 @@ class Coordinator:
         if ending:
             return [message, e.AiCompleted("error", ending.reason, ending.detail, text)]
         # While a part is missing, the user may want to put the result together from the branches.
-        redundant = {} if any(subtask.reason for subtask in self.subtasks) else self.branches.redundant
+        is_whole = not any(subtask.reason for subtask in self.subtasks)
+        redundant = self.branches.redundant(self.subtasks.branch) if is_whole else {}
         return [message, e.AiCompleted("done", summary=text, redundant=redundant)]
 
     def _message(self, text: str) -> e.Event:
@@ -232,7 +240,7 @@ class Coordinator:
             active = [subtask for subtask in self.subtasks if subtask.active]
             parts = [None if subtask.stopping else self._wait_of(subtask.spec.id) for subtask in active]
             parts += [] if self._planner.released else [self.waits.of_agent(REPLANNER)]
-            unlanded = any(subtask.merge_requested and not subtask.settled for subtask in self.subtasks)
+            unlanded = not all(map(self.subtasks.has_landed, self.subtasks.branch.work))
             if unlanded or (self.check_requested and not self.verdict):
                 parts += self.waits.of_merger() or [None]
         parts += ["approval"] if self.approvals.pending else []

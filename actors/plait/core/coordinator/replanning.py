@@ -9,9 +9,11 @@ from plait.core.agent.failures import AGENT_UNUSABLE
 from plait.core.agent.personas import conversation
 from plait.core.coordinator import amendments
 from plait.core.coordinator.planner import PERSONA, RULES, Planner, as_json
-from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
+from plait.core.coordinator.subtask_state import SubtaskState
+from plait.core.coordinator.subtasks import SubtaskTable
 from plait.core.coordinator.user_input import UserInput
 from plait.core.messages import Tick
+from plait.core.plan.machines import Phase
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
@@ -61,7 +63,7 @@ class Replanning:
                 replans = self._context.settings.replans
                 self._left = int(source == "planner") if replans is None else replans
             case e.AiSubTaskStatusChanged("error", reason=reason, subtask_id=str(id)):
-                if reason not in _NOT_THE_PLANS_FAULT and not self._subtasks.by_id[id].halted:
+                if reason not in _NOT_THE_PLANS_FAULT and self._subtasks.by_id[id].phase is Phase.FAILED:
                     self._unseen[id] = None
             case e.AiSubTaskStatusChanged("pending", subtask_id=str(id)):
                 self._unseen.pop(id, None)
@@ -102,7 +104,7 @@ class Replanning:
             ("What stays as it is", clip("\n".join(map(_state, started)), room // 2)),
             ("What has not started", clip(as_json(s.spec for s in subtasks if _is_open(s)), room // 2)),
         )
-        return [e.ReplanStarted(failed, subtasks.tips[-1]), self.planner.opening(ROLE, task)]
+        return [e.ReplanStarted(failed, subtasks.branch.tip), self.planner.opening(ROLE, task)]
 
     def _submitted(self, call: ToolCall, arguments: dict[str, Any] | str) -> list[e.Event]:
         subtasks, planner = self._subtasks, self.planner
@@ -115,7 +117,7 @@ class Replanning:
             return planner.reject(call, ["EmptyPlan(): nothing in it is new; to change nothing, answer in words"])
         resubmitted = {spec.id for spec in new}
         replaced = tuple(id for id in self._current if id not in resubmitted)
-        lost = {*replaced, *(id for id in staying if subtasks.by_id[id].reason == "replaced")}
+        lost = {*replaced, *(id for id in staying if subtasks.by_id[id].phase is Phase.REPLACED)}
         kept = _rewired([spec for spec in subtasks.graph if spec.id in staying | lost], new, lost)
         notes = submitted.notes or subtasks.graph.notes
         plan = Plan(request=self._context.request, notes=notes, subtasks=(*kept, *new))
@@ -160,6 +162,7 @@ def _failure(subtask: SubtaskState) -> str:
 
 
 def _state(subtask: SubtaskState) -> str:
-    state = "stopped by the user" if subtask.stopped else subtask.reason or subtask.status.replace("pending", "running")
+    state = subtask.reason or ("done" if subtask.ended else "running")
+    state = "stopped by the user" if subtask.stopped_by_user else state
     said = f" It answered: {clip(subtask.answer, 600)}" if subtask.answer else ""
     return f"- {subtask.spec.id} ({state}): {clip(subtask.spec.goal, 400)}{said}"

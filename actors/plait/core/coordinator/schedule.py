@@ -6,11 +6,13 @@ from plait.core.addresses import Address
 from plait.core.agent import failures
 from plait.core.agent.personas import personas
 from plait.core.agent.tools import EDITING
-from plait.core.coordinator.hint import asks_for_change
-from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
+from plait.core.coordinator.change_request import asks_for_change
+from plait.core.coordinator.subtask_state import SubtaskState
+from plait.core.coordinator.subtasks import SubtaskTable
 from plait.core.coordinator.waits import Waits
 from plait.core.messages import Reopen
 from plait.core.plan.commit_messages import commit_message, subtask_message
+from plait.core.plan.machines import Phase
 from plait.core.plan_context import PlanContext
 from plait.core.text import one_line
 from plait_protocol import events as e
@@ -35,9 +37,9 @@ def statuses(subtasks: SubtaskTable, stopping: bool, undecided: Collection[str] 
     for subtask in subtasks:
         result = subtask.result
         if subtask.ended:
-            if subtask.dropped and not subtask.reason:
+            if subtask.spec.id in subtasks.branch.dropped and subtask.phase is not Phase.DROPPED:
                 events.append(status(subtask.spec, "done", "dropped", "That settled a conflict."))
-        elif subtask.has_started and subtask.status == "pending":
+        elif subtask.phase is Phase.STARTED:
             events.append(status(subtask.spec, "running"))
         elif result and result.reason in failures.STOPS_THE_PLAN and not stopping:
             return [*events, e.PlanStopping(result.reason or "", subtask.answer)]
@@ -72,8 +74,8 @@ def merges(subtasks: SubtaskTable, context: PlanContext) -> list[e.Event]:
             delta = Delta(spec.commit, joins=spec.commit)
             message = commit_message(f"Merge branch '{spec.id}'", "", plan=context.plan_id, subtask=spec.id)
         else:
-            assert subtask.assigned and subtask.commit, "a done subtask has sealed its work"
-            delta = Delta(subtask.commit, subtask.assigned.fork)
+            assert subtask.result and subtask.result.commit, "a done subtask has committed its work"
+            delta = Delta(subtask.result.commit, subtask.current[-1].assigned.fork)
             message = subtask_message(context.plan_id, spec, subtask.answer)
         events.append(e.MergeRequested(delta, message, subtask.answer, subtask_id=spec.id))
     return events
@@ -102,12 +104,14 @@ def revive(subtasks: SubtaskTable, reopen: Reopen) -> list[e.Event]:
         return _revive_only(subtasks, reopen.only)
 
     def runs_again(subtask: SubtaskState) -> bool:
-        if subtask.halted or subtask.reason == "commit_failed":
-            return True
-        left_out = subtask.reason in ("replaced", "dependency_failed") or (subtask.stopped and reopen.skip_stopped)
-        return reopen.retry and not left_out
+        match subtask.phase:
+            case Phase.FAILED:
+                return reopen.retry or subtask.reason == "commit_failed"
+            case Phase.STOPPED:
+                return reopen.retry and not reopen.skip_stopped
+        return subtask.phase is Phase.HALTED
 
-    chosen = {subtask.spec.id for subtask in subtasks if subtask.status == "error" and runs_again(subtask)}
+    chosen = {subtask.spec.id for subtask in subtasks if runs_again(subtask)}
     return [status(subtasks.graph.specs[id], "pending") for id in unblocked(subtasks, subtasks.graph, chosen)]
 
 
@@ -115,12 +119,12 @@ def _revive_only(subtasks: SubtaskTable, chosen: Collection[str]) -> list[e.Even
     again = unblocked(subtasks, subtasks.graph, chosen)
     for subtask in (subtasks.by_id[id] for id in chosen):
         id = subtask.spec.id
-        if subtask.status != "error" or subtask.reason == "replaced":
+        if subtask.status != "error" or subtask.phase is Phase.REPLACED:
             raise PlaitError(f"Subtask {id} has not failed or been stopped, so it cannot be chosen to run again.")
         if lacking := [dep.spec.id for dep in subtasks.deps(subtask) if dep.reason and dep.spec.id not in again]:
             raise PlaitError(f"{id} builds on {lacking[0]}, so it cannot run again without that.")
     # What the plan's stop cut short now counts as stopped by itself, or the next resume would run it after all.
-    left_out = [subtask.spec for subtask in subtasks if subtask.halted and subtask.spec.id not in again]
+    left_out = [each.spec for each in subtasks if each.phase is Phase.HALTED and each.spec.id not in again]
     return [
         *(status(subtasks.graph.specs[id], "pending") for id in again),
         *(event for spec in left_out for event in (status(spec, "pending"), status(spec, "error", "cancelled"))),
@@ -132,27 +136,29 @@ def unblocked(subtasks: SubtaskTable, graph: PlanGraph, restarted: Collection[st
     found: list[str] = []
     failed: set[str] = set()
     for spec in graph:
-        reason = subtask.reason if (subtask := subtasks.by_id.get(spec.id)) else None
-        if spec.id in restarted or (reason == "dependency_failed" and failed.isdisjoint(spec.deps)):
+        subtask = subtasks.by_id.get(spec.id)
+        if spec.id in restarted or (subtask and subtask.phase is Phase.SKIPPED and failed.isdisjoint(spec.deps)):
             found.append(spec.id)
-        elif reason:
+        elif subtask and subtask.reason:
             failed.add(spec.id)
     return tuple(found)
 
 
 def _assignment(subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskState) -> e.Event:
-    earlier = subtask.assigned if subtask.unfinished else None
+    earlier = subtask.resumable
+    attempt = earlier.number if earlier else len(subtask.attempts) + 1
     return e.SubtaskAssigned(
         spec=subtask.spec,
         number=subtask.number,
-        fork=earlier.fork if earlier else subtasks.fork(subtask, context.settings.schedule),
-        branch=earlier.branch if earlier else subtasks.branch(context.plan_id, subtask),
+        fork=earlier.assigned.fork if earlier else subtasks.fork(subtask, context.settings.schedule),
+        branch=earlier.assigned.branch if earlier else subtasks.branch_name(context.plan_id, subtask, attempt),
         notes=subtasks.graph.notes,
         answers=tuple((dep.spec.id, dep.answer) for dep in subtasks.deps(subtask)),
         carry_on=earlier is not None,
         outline=_outline(subtasks, subtask) if subtask.spec.needs_model else "",
         changed=_changed(subtasks, subtask),
         expects_change=_expects_change(subtask.spec, context),
+        attempt=attempt,
         subtask_id=subtask.spec.id,
     )
 
@@ -167,7 +173,7 @@ def _expects_change(spec: SubtaskSpec, context: PlanContext) -> bool:
 
 def _outline(subtasks: SubtaskTable, subtask: SubtaskState) -> str:
     """The same text for every subtask of a small plan. In a large one, each gets its neighbours in plan order."""
-    all_subtasks = [other for other in subtasks if other.reason not in ("replaced", "dropped")]
+    all_subtasks = [other for other in subtasks if other.phase not in (Phase.REPLACED, Phase.DROPPED)]
     if len(all_subtasks) == 1:
         return ""
     start = [other.number for other in all_subtasks].index(subtask.number) // MAX_OUTLINED * MAX_OUTLINED
@@ -179,8 +185,9 @@ def _outline(subtasks: SubtaskTable, subtask: SubtaskState) -> str:
 
 
 def _changed(subtasks: SubtaskTable, subtask: SubtaskState) -> tuple[tuple[str, tuple[str, ...]], ...]:
-    """The files that each of its dependencies changed."""
-    return tuple((dep.spec.id, _at_most(dep.paths, MAX_PATHS)) for dep in subtasks.deps(subtask) if dep.paths)
+    """The files that each of the subtask's dependencies changed."""
+    landings = {dep: subtasks.branch.landing(dep) for dep in subtask.spec.deps}
+    return tuple((dep, _at_most(each.paths, MAX_PATHS)) for dep, each in landings.items() if each and each.paths)
 
 
 def _entry(subtask: SubtaskState) -> str:

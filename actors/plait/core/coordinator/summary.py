@@ -7,11 +7,13 @@ from collections.abc import Callable
 
 from plait.core.addresses import SUMMARY
 from plait.core.agent.personas import system_prompt
-from plait.core.coordinator.subtasks import SubtaskState, SubtaskTable
+from plait.core.coordinator.subtask_state import SubtaskState
+from plait.core.coordinator.subtasks import SubtaskTable
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip, one_line, sections
 from plait.core.wording import reasons
 from plait_protocol import events as e
+from plait_protocol.branch import withdrawn_by
 from plait_protocol.findings import Findings
 
 ROLE = (
@@ -25,7 +27,6 @@ class Summary:
         self._context, self._subtasks, self._findings = context, subtasks, Findings()
         self._conflicts: dict[str, e.AiConflictDetected] = {}
         self._decisions: list[e.AiConflictResolved] = []  # the user's and the Reviewer's, as far as they still stand
-        self._dropped_by_user: set[str] = set()
         self._replans: list[str] = []
         self._has_replanned = False
 
@@ -37,16 +38,12 @@ class Summary:
                 self._forget(lambda earlier: _place(earlier) == _place(event) and event.conflict_type == "file")
             case e.AiConflictResolved() if event.resolved_by != "merger":
                 self._decisions.append(event)
-            case e.CaseClosed(dropped=dropped) if dropped:
-                self._forget(lambda conflict: conflict.subtask_a in dropped or conflict.subtask_b in dropped)
             case e.ReplanStarted():
                 self._has_replanned = True
             case e.PlanAmended("planner") if self._has_replanned:
                 self._replans += [f"- {id} failed, and the planner replaced it." for id in event.replaced]
                 self._replans += [f"- The planner took out {id}, which had not started." for id in event.removed]
-            case e.PlanAmended(dropped=dropped, restarted=restarted):
-                self._dropped_by_user = {*self._dropped_by_user, *dropped} - {*restarted}
-                gone = {*dropped, *restarted}
+            case _ if gone := withdrawn_by(event):
                 self._forget(lambda conflict: conflict.subtask_a in gone or conflict.subtask_b in gone)
 
     def _forget(self, is_void: Callable[[e.AiConflictDetected], bool]) -> None:
@@ -67,7 +64,7 @@ class Summary:
         return e.AgentStarted(system_prompt(ROLE, context), task, (), agent=SUMMARY.name)
 
     def reports(self, limit: int = 600) -> str:
-        done = (subtask for subtask in self._subtasks if subtask.status == "done" and not subtask.dropped)
+        done = (subtask for subtask in self._subtasks if subtask.status == "done" and not subtask.reason)
         return "\n".join(f"- {subtask.spec.id}: done{_said(subtask, limit)}" for subtask in done)
 
     def compose(self, story: str, verdict: e.MergerFinished, ending: e.PlanStopping | None) -> str:
@@ -93,8 +90,8 @@ class Summary:
         ]
 
     def _fate(self, subtask: SubtaskState) -> str:
-        if subtask.dropped:
-            return "was dropped." if subtask.spec.id in self._dropped_by_user else "was dropped to settle a conflict."
+        if dropped_by := self._subtasks.branch.dropped.get(subtask.spec.id):
+            return "was dropped." if dropped_by == "user" else "was dropped to settle a conflict."
         if subtask.reason == "dependency_failed":
             return f"did not run: {reasons.phrase(subtask.reason)}."
         return (

@@ -11,6 +11,7 @@ from plait.core.merger.review_prompt import review_prompt
 from plait.core.merger.state import Case, MergeQueueState, Review, step_of
 from plait.core.merger.workflow import Workflow, built, checked, first_to_pass
 from plait.core.plan.commit_messages import commit_message
+from plait.core.plan.consequences import dropped_with, losing_side
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
@@ -194,11 +195,11 @@ class ConflictResolution:
 
     def _file_outcome(self) -> Workflow[e.Event]:
         assert self.change
-        case = self.case
+        case, graph, branch = self.case, self.state.graph, self.state.branch
         if case.withdrawn:  # the step is merged again, onto the tip as it is now
             return e.CaseClosed(self.number, subtask_id=self.subtask_id)
         if case.set_aside:
-            return e.CaseClosed(self.number, dropped=self.state.with_dependents(self.change.subtask))
+            return e.CaseClosed(self.number, dropped=dropped_with(self.change.subtask, graph, branch.work))
         by_hand_last = sorted(case.resolved.values(), key=lambda decided: decided.resolution == "manual")
         latest = by_hand_last[-1].commit  # a file may have been edited again while its neighbours were
         picks = tuple(
@@ -217,9 +218,8 @@ class ConflictResolution:
     def _semantic_outcome(self) -> e.Event:
         conflict = self.case.first
         decided = self.case.resolved[conflict.conflict_id]
-        if decided.resolution in ("a", "b"):
-            loser = conflict.subtask_b if decided.resolution == "a" else conflict.subtask_a
-            return e.CaseClosed(self.number, dropped=self.state.with_dependents(loser or ""))
+        if loser := losing_side(conflict, decided.resolution):
+            return e.CaseClosed(self.number, dropped=dropped_with(loser, self.state.graph, self.state.branch.work))
         if decided.commit in (None, self.onto):
             return e.CaseClosed(self.number)
         names = " and ".join(id for id in (conflict.subtask_a, conflict.subtask_b) if id)

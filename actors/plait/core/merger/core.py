@@ -114,7 +114,7 @@ class Merger:
 
     def _publish(self) -> Workflow[None]:
         if self._unpublished and self.state.tip:
-            yield fx.MoveBranch(self.state.tip, tuple(self.state.tips))
+            yield fx.MoveBranch(self.state.tip, tuple(self.state.branch.tips))
 
     @property
     def _unpublished(self) -> bool:

@@ -8,6 +8,7 @@ from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.merger.check_results import CheckResults
 from plait_protocol import events as e
+from plait_protocol.branch import PlanBranch, withdrawn_by
 from plait_protocol.findings import Findings
 from plait_protocol.graph import PlanGraph
 from plait_protocol.values import Delta
@@ -98,12 +99,9 @@ class Case:
 
 class MergeQueueState:
     def __init__(self, base: str | None, conditions_since: int) -> None:
-        self.base = base
-        self.graph = PlanGraph()
+        self.graph, self.branch = PlanGraph(), PlanBranch(base)
         self.changes: dict[str, Change] = {}
         self.queue: list[str] = []
-        self.landed: list[e.WorkLanded] = []
-        self.tips = dict.fromkeys([base] if base else [])  # every one that the plan branch may have been moved to
         self.published = False
         self.cases: dict[int, Case] = {}
         self.case_count = self.conflict_count = self.review_count = 0
@@ -113,8 +111,16 @@ class MergeQueueState:
         self.trial: str | None = None  # the commit that blame last announced
 
     @property
+    def base(self) -> str | None:
+        return self.branch.base
+
+    @property
+    def landed(self) -> list[e.WorkLanded]:
+        return self.branch.landed
+
+    @property
     def tip(self) -> str | None:
-        return self.landed[-1].commit if self.landed else self.base
+        return self.branch.tip
 
     @property
     def unlanded(self) -> set[str]:
@@ -129,6 +135,7 @@ class MergeQueueState:
     def apply(self, event: e.Event) -> None:
         self.graph = self.graph.after(event)
         self.findings.apply(event)
+        self._follow_branch(event)
         match event:
             case e.MergeRequested(subtask_id=str(id)):
                 deps = tuple(step_of(dep) for dep in self.graph.specs[id].deps)
@@ -136,9 +143,6 @@ class MergeQueueState:
                 self.queue.append(step_of(id))
             case e.WorkLanded():
                 self.queue.remove(event.step)
-                self.published &= event.commit == self.tip
-                self.landed.append(event)
-                self.tips[event.commit] = None
             case e.BranchMoved(commit):
                 self.published = commit == self.tip
             case e.TreeBuilt(key):
@@ -149,9 +153,6 @@ class MergeQueueState:
                 self.inspected[event.since] = event
             case e.BlameTrialStarted(commit):
                 self.trial = commit
-            case e.PlanAmended(dropped=dropped, restarted=restarted):
-                if steps := set(map(step_of, (*dropped, *restarted))) & self.changes.keys():
-                    self._drop(steps)
             case e.CaseOpened():
                 self._open(event)
             case e.AiConflictDetected():
@@ -201,11 +202,6 @@ class MergeQueueState:
         chosen |= {step for step, change in self.changes.items() if change.is_repair and chosen >= set(change.deps)}
         return [landed.step for landed in self.landed if landed.step in chosen]
 
-    def with_dependents(self, subtask_id: str) -> tuple[str, ...]:
-        """The subtask and its dependents, as far as they have work here."""
-        present = self.unlanded | {landed.step for landed in self.landed}
-        return tuple(id for id in self.graph.with_dependents(subtask_id) if step_of(id) in present)
-
     def has_earlier_decision(self, case: Case) -> bool:
         """Resolutions land in the order that they were made, or an older one could undo a newer one."""
         decided = (other for other in self.cases.values() if other.step and not other.pending)
@@ -243,11 +239,9 @@ class MergeQueueState:
 
     def _close(self, case: Case, closed: e.CaseClosed) -> None:
         step, first = case.opened.step, case.first
-        if case.obsolete:
+        if case.obsolete or closed.dropped:
             return
-        if closed.dropped:
-            self._drop({step_of(id) for id in closed.dropped})
-        elif step:
+        if step:
             if closed.delta:
                 self.changes[step].deltas += (closed.delta,)
                 self.changes[step].cases += (case,)
@@ -261,17 +255,16 @@ class MergeQueueState:
         else:
             self.checks.forget_failures()
 
-    def _drop(self, steps: set[str]) -> None:
-        """Cuts the plan branch back to before the dropped steps, and queues the later ones again."""
-        steps |= {step for step, change in self.changes.items() if not steps.isdisjoint(change.deps)}
-        for case in self.cases.values():
-            case.obsolete |= not steps.isdisjoint(case.steps)
-        cut = next((n for n, landed in enumerate(self.landed) if landed.step in steps), len(self.landed))
-        self.queue = [
-            step for step in (*(landed.step for landed in self.landed[cut:]), *self.queue) if step not in steps
-        ]
-        self.landed = self.landed[:cut]
-        self.published = False
+    def _follow_branch(self, event: e.Event) -> None:
+        """Queues again the steps that the event has displaced, and forgets those that it has withdrawn."""
+        tip = self.tip
+        self.queue[:0] = [landed.step for landed in self.branch.apply(event)]
+        self.published &= tip == self.tip
+        if steps := {step for step in map(step_of, withdrawn_by(event)) if step in self.changes}:
+            steps |= {step for step, change in self.changes.items() if not steps.isdisjoint(change.deps)}
+            self.queue, self.published = [step for step in self.queue if step not in steps], False
+            for case in self.cases.values():
+                case.obsolete |= not steps.isdisjoint(case.steps)
 
 
 def overlap(paths: Iterable[str], others: Collection[str]) -> bool:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from plait_protocol import events as e
+from plait_protocol.branch import PlanBranch
 
 
 class Work(NamedTuple):
@@ -23,18 +24,19 @@ class Siblings:
     def __init__(self) -> None:
         self.work: dict[str, Work] = {}
         self.told: dict[str, tuple[str, ...]] = {}  # the overlaps that are still in each agent's context
-        self._landed: frozenset[str] = frozenset()
-        self._landed_in: dict[str, frozenset[str]] = {}  # by tip
+        self._branch = PlanBranch(None)
+        self._landed_in: dict[str, set[str | None]] = {}  # the subtasks whose work each tip holds
 
     def of(self, id: str) -> list[Work]:
         if (own := self.work.get(id)) is None:
             return []
-        in_fork = self._landed_in.get(own.fork, frozenset())
+        in_fork = self._landed_in.get(own.fork, ())
         others = (work for work in self.work.values() if work.id != id and work.id not in in_fork)
         return [work for work in others if not work.failed and (work.commit or work.opened)]
 
     def apply(self, event: e.Event) -> None:
         id = event.subtask_id or ""
+        self._branch.apply(event)
         match event:
             case e.AiToolCallCompleted(overlaps=overlaps):
                 self.told[id] = (*self.told.get(id, ()), *overlaps)
@@ -43,10 +45,9 @@ class Siblings:
             case e.SubtaskAssigned(fork=str(fork)):
                 earlier = self.work.get(id) if event.carry_on else None
                 self.work[id] = Work(id, fork, earlier.commit if earlier else None)
-            case e.WorkLanded(commit=commit) | e.MergerFinished(commit=str(commit)):
-                self._landed_in[commit] = self._landed = self._landed | {id}
+            case e.WorkLanded(commit=commit):
+                self._landed_in[commit] = {landed.subtask_id for landed in self._branch.landed}
             case e.PlanAmended(restarted=restarted):
-                self._landed -= {*restarted}
                 self.work = {id: work for id, work in self.work.items() if id not in restarted}
             case _ if id in self.work:
                 self.work[id] = _after(self.work[id], event)

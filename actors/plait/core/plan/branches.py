@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from plait_protocol import events as e
+from plait_protocol.branch import PlanBranch
 
 
 def subtask_branch(plan_id: str, id: str, all_ids: Collection[str], attempt: int) -> str:
@@ -20,9 +21,8 @@ class SubtaskBranches:
     """Which subtasks' branches hold nothing that the plan branch lacks. Only those are ever deleted unasked."""
 
     def __init__(self, events: Iterable[e.Event] = ()) -> None:
-        self._branches: dict[str | None, str | None] = {}
-        self._commits: dict[str | None, str | None] = {}
-        self._landed: set[str | None] = set()
+        self._branches: dict[str, str | None] = {}
+        self._commits: dict[str, str | None] = {}
         self._sides: dict[str, tuple[str, str | None]] = {}  # by conflict
         self._overruled: set[str | None] = set()  # a resolution may have left out some of their lines
         for event in events:
@@ -30,23 +30,16 @@ class SubtaskBranches:
 
     def apply(self, event: e.Event) -> None:
         match event:
-            case e.SubtaskAssigned():
-                self._branches[event.subtask_id] = event.branch
-            case e.AiSubFlowCompleted():
-                self._commits[event.subtask_id] = event.commit
-            case e.WorkLanded():
-                self._landed.add(event.subtask_id)
-            case e.CaseClosed():
-                self._landed -= set(event.dropped)
-            case e.PlanAmended():
-                self._landed -= {*event.dropped, *event.restarted}
+            case e.SubtaskAssigned(subtask_id=str(id)):
+                self._branches[id] = event.branch
+            case e.AiSubFlowCompleted(subtask_id=str(id)):
+                self._commits[id] = event.commit
             case e.AiConflictDetected(id):
                 self._sides[id] = event.subtask_a, event.subtask_b
             case e.AiConflictResolved(id) if event.resolved_by != "merger":
                 self._overruled.update(self._sides[id])
 
-    @property
-    def redundant(self) -> dict[str, str]:
-        """Their names, and the commit that each must still be at."""
-        whole = (id for id in self._branches if id in self._landed and id not in self._overruled)
+    def redundant(self, plan_branch: PlanBranch) -> dict[str, str]:
+        """The names of those branches, and the commit that each must still be at."""
+        whole = (id for id in self._branches if plan_branch.is_merged(id) and id not in self._overruled)
         return {name: commit for id in whole if (name := self._branches[id]) and (commit := self._commits.get(id))}

@@ -1,11 +1,14 @@
 """What a choice costs, so that a person can be told before they make it."""
 
+from collections.abc import Container
+
 from msgspec import Struct
 
 from plait_protocol.commands import Resolve
+from plait_protocol.events import AiConflictDetected
 from plait_protocol.graph import PlanGraph
-from plait_protocol.records import Report
-from plait_protocol.values import Plan
+from plait_protocol.records import ConflictRecord, Report
+from plait_protocol.values import Choice, Plan
 
 
 class Consequences(Struct, frozen=True):
@@ -18,13 +21,23 @@ class Consequences(Struct, frozen=True):
     resumed: tuple[str, ...] = ()  # they were unfinished, and go on because the plan does
 
 
-def dropped_by(resolve: Resolve, report: Report) -> list[str]:
-    """To keep one side of a failed check drops the other, with the finished work that builds on it."""
+def losing_side(conflict: AiConflictDetected | ConflictRecord, resolution: Choice) -> str | None:
+    """The subtask that a resolution drops. To keep one side of a failed check drops the other."""
+    sides = {"a": conflict.subtask_b, "b": conflict.subtask_a}
+    return sides.get(resolution) if conflict.conflict_type == "semantic" else None
+
+
+def dropped_with(id: str, graph: PlanGraph, have_work: Container[str]) -> tuple[str, ...]:
+    """A dropped subtask takes with it the finished work that builds on it."""
+    return tuple(each for each in graph.with_dependents(id) if each == id or each in have_work)
+
+
+def dropped_by(resolve: Resolve, report: Report) -> tuple[str, ...]:
+    """What the Merger would drop for this command, worked out from the report."""
     conflict = next((each for each in report.conflicts if each.id == resolve.conflict_id), None)
-    if conflict is None or conflict.conflict_type != "semantic":
-        return []
-    if not (loser := {"a": conflict.subtask_b, "b": conflict.subtask_a}.get(resolve.resolution)):
-        return []
+    if not (loser := conflict and losing_side(conflict, resolve.resolution)):
+        return ()
     graph = PlanGraph.of(Plan(subtasks=tuple(subtask.spec for subtask in report.subtasks)))
-    finished = {subtask.id for subtask in report.subtasks if subtask.status == "done" and not subtask.reason}
-    return [id for id in graph.with_dependents(loser) if id in finished or id == loser]
+    return dropped_with(
+        loser, graph, {each.id for each in report.subtasks if each.status == "done" and not each.reason}
+    )

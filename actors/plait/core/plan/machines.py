@@ -1,7 +1,15 @@
-"""The statuses that may follow each other. The simulator holds the cores to these, and the manual draws them.
+"""The life of a plan and of a subtask, as tables. The Coordinator moves by them, and the manual draws them.
 
-A reopening is a resume or an amendment.
+A subtask's phase is the one thing that says where it stands. Its public status is a coarser view of that phase. Each
+event that concerns the subtask is a trigger, and the table gives the next phase. A trigger that the table lacks is a
+bug in Plait, so it raises, and the Coordinator stores no event that would cause one.
+
+Whether a queued subtask has landed is no phase. `plait_protocol.branch` knows that, and it can change with no event of
+the subtask's own.
 """
+
+from enum import StrEnum, auto
+from typing import Literal
 
 from plait_protocol.values import PlanStatus, SubtaskStatus
 
@@ -12,16 +20,77 @@ PLAN: dict[PlanStatus, tuple[PlanStatus, ...]] = {
     "done": (),
     "error": (),
 }
+# A resume or an amendment may also take a plan back.
 PLAN_ON_REOPENING: dict[PlanStatus, tuple[PlanStatus, ...]] = {
     "merging": ("executing",),
     "done": ("executing",),
     "error": ("planning", "executing", "merging"),
 }
 
-SUBTASK: dict[SubtaskStatus, tuple[SubtaskStatus, ...]] = {
-    "pending": ("running", "error"),
-    "running": ("done", "error"),
-    "done": (),
-    "error": (),
+
+class Phase(StrEnum):
+    WAITING = auto()  # for its dependencies, or for room
+    ASSIGNED = auto()  # an attempt waits for a slot
+    STARTED = auto()  # an attempt has its slot, and the Coordinator is about to say so
+    RUNNING = auto()
+    SUCCEEDED = auto()  # its work waits for its turn in the merge queue
+    QUEUED = auto()  # the Merger has its work, or has landed it
+    HELD = auto()  # by a conflict
+    DROPPED = auto()
+    FAILED = auto()
+    STOPPED = auto()  # by the user, while the plan went on
+    HALTED = auto()  # with the whole plan, through no fault of its own
+    SKIPPED = auto()  # a dependency is missing
+    REPLACED = auto()  # by the replanner, after it failed
+
+
+STATUS: dict[Phase, SubtaskStatus] = {
+    **dict.fromkeys((Phase.WAITING, Phase.ASSIGNED, Phase.STARTED), "pending"),
+    Phase.RUNNING: "running",
+    **dict.fromkeys((Phase.SUCCEEDED, Phase.QUEUED, Phase.HELD, Phase.DROPPED), "done"),
+    **dict.fromkeys((Phase.FAILED, Phase.STOPPED, Phase.HALTED, Phase.SKIPPED, Phase.REPLACED), "error"),
 }
-SUBTASK_ON_REOPENING: dict[SubtaskStatus, tuple[SubtaskStatus, ...]] = {"done": ("pending",), "error": ("pending",)}
+
+Trigger = Literal[
+    "assign", "start", "run", "succeed", "queue", "hold", "release", "drop",
+    "fail", "stop", "halt", "skip", "replace", "restart",
+]  # fmt: skip
+
+_CUT_SHORT: dict[Trigger, Phase] = {"stop": Phase.STOPPED, "halt": Phase.HALTED}
+_ENDS_EARLY: dict[Trigger, Phase] = {"fail": Phase.FAILED, **_CUT_SHORT}
+_RESTARTS: dict[Trigger, Phase] = {"restart": Phase.WAITING}
+_WITHDRAWN: dict[Trigger, Phase] = {"drop": Phase.DROPPED, **_RESTARTS}
+
+# An existing branch has no attempt, so it runs straight from WAITING. A further attempt leaves the phase as it is.
+SUBTASK: dict[Phase, dict[Trigger, Phase]] = {
+    Phase.WAITING: {"assign": Phase.ASSIGNED, "run": Phase.RUNNING, "skip": Phase.SKIPPED, **_CUT_SHORT},
+    Phase.ASSIGNED: {"assign": Phase.ASSIGNED, "start": Phase.STARTED, **_ENDS_EARLY},
+    Phase.STARTED: {"assign": Phase.STARTED, "start": Phase.STARTED, "run": Phase.RUNNING},
+    Phase.RUNNING: {"assign": Phase.RUNNING, "start": Phase.RUNNING, "succeed": Phase.SUCCEEDED, **_ENDS_EARLY},
+    Phase.SUCCEEDED: {"queue": Phase.QUEUED, **_WITHDRAWN},
+    Phase.QUEUED: {"hold": Phase.HELD, "release": Phase.QUEUED, **_WITHDRAWN},
+    Phase.HELD: {"release": Phase.QUEUED, **_WITHDRAWN},
+    Phase.DROPPED: _RESTARTS,
+    Phase.FAILED: {"replace": Phase.REPLACED, **_RESTARTS},
+    Phase.STOPPED: _RESTARTS,
+    Phase.HALTED: _RESTARTS,
+    Phase.SKIPPED: _RESTARTS,
+    Phase.REPLACED: {},
+}
+
+
+class IllegalTransition(Exception):
+    """A bug in Plait: it made a plan or a subtask take a step that its table lacks."""
+
+
+def plan_after(status: PlanStatus, to: PlanStatus) -> PlanStatus:
+    if to not in (*PLAN[status], *PLAN_ON_REOPENING.get(status, ())):
+        raise IllegalTransition(f"A plan cannot go from {status} to {to}.")
+    return to
+
+
+def subtask_after(id: str, history: list[Phase], trigger: Trigger) -> Phase:
+    """The next phase of the subtask that has been through `history`."""
+    if trigger not in SUBTASK[history[-1]]:
+        raise IllegalTransition(f"Subtask {id} cannot {trigger} after the phases {', '.join(history)}.")
+    return SUBTASK[history[-1]][trigger]

@@ -200,12 +200,14 @@ class Subtask:
             output = f"Its work could not be committed: {committed.error}"
             reason = reason or ("worktree_lost" if committed.lost else "commit_failed")
         elif attempt.stop_reason and reason == attempt.stop_reason:
-            return [e.AiSubFlowCancelled(attempt.stop_reason, commit, subtask_id=self.id)]
+            return [e.AiSubFlowCancelled(attempt.stop_reason, commit, attempt.assigned.attempt, subtask_id=self.id)]
         elif not reason and isinstance(verdict := self._verification_step(attempt), VerificationResult):
             commit, findings = commit or attempt.start, verdict.findings
             findings += (*attempt.denials.findings(self.context), *self.agent.jobs_left)
         tokens, last_steps = self.state.budget.spent.tokens, self.state.history.last_steps() if reason else ""
         return [
             *(e.FindingReported.of(replace(found, subtask_id=self.id)) for found in findings),
-            e.AiSubFlowCompleted(output, tokens, commit, reason, last_steps, subtask_id=self.id),
+            e.AiSubFlowCompleted(
+                output, tokens, commit, reason, last_steps, attempt.assigned.attempt, subtask_id=self.id
+            ),
         ]

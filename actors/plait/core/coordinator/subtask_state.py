@@ -1,0 +1,128 @@
+"""One subtask as the Coordinator knows it: a phase, and its attempts.
+
+Two actors write a subtask's events. The Subtask actor reports what an attempt did, and the Coordinator then decides
+what that means for the subtask and says so in `AiSubTaskStatusChanged`. So an attempt can have its result while the
+subtask's phase is still RUNNING. `schedule.statuses` closes that gap.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from plait.core.agent.failures import STOPS_THE_PLAN
+from plait.core.plan import machines
+from plait.core.plan.machines import Phase, Trigger
+from plait_protocol import events as e
+from plait_protocol.values import SubtaskSpec, SubtaskStatus
+
+_TRIGGERS: dict[type[e.Event], Trigger] = {
+    e.SubtaskAssigned: "assign",
+    e.AiSubFlowStarted: "start",
+    e.MergeRequested: "queue",
+    e.SubtaskHeld: "hold",
+    e.CaseClosed: "release",
+}
+_BY_REASON: dict[str | None, Trigger] = {"dropped": "drop", "replaced": "replace", "dependency_failed": "skip"}
+_BY_STATUS: dict[SubtaskStatus, Trigger] = {"pending": "restart", "running": "run", "done": "succeed", "error": "fail"}
+
+
+@dataclass
+class AttemptState:
+    number: int  # from 1, among the subtask's attempts
+    assigned: e.SubtaskAssigned
+    stopped_by: Literal["user", "plan"] | None = None  # who has told it to stop
+    result: e.AiSubFlowCompleted | e.AiSubFlowCancelled | None = None
+
+
+@dataclass
+class SubtaskState:
+    spec: SubtaskSpec
+    number: int  # from 1, in the order in which the subtasks joined the plan
+    layer: int = 0
+    height: int = 1  # the length of the longest chain that starts here
+    history: list[Phase] = field(default_factory=lambda: [Phase.WAITING])
+    attempts: list[AttemptState] = field(default_factory=list)  # all that it has had, by number
+    current: list[AttemptState] = field(default_factory=list)  # those that were assigned since it last waited
+    resumable: AttemptState | None = None  # one that was halted or lacks its commit, and can go on where it was
+    since: int = 0  # the seq at which it joined the plan or last changed. It forks from all that had landed by then.
+    reason: str | None = None  # as last announced
+
+    @property
+    def phase(self) -> Phase:
+        return self.history[-1]
+
+    @property
+    def status(self) -> SubtaskStatus:
+        return machines.STATUS[self.phase]
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ("done", "error")
+
+    @property
+    def active(self) -> bool:
+        """Whether a Subtask actor has one of its attempts in hand."""
+        return any(attempt.result is None for attempt in self.current)
+
+    @property
+    def stopping(self) -> bool:
+        return any(attempt.stopped_by for attempt in self.current)
+
+    @property
+    def stopped_by_user(self) -> bool:
+        """Whether the user stopped just this subtask, which may still be putting its work away."""
+        if self.status == "error":
+            return self.phase is Phase.STOPPED
+        return any(attempt.stopped_by == "user" for attempt in self.current)
+
+    @property
+    def was_started(self) -> bool:
+        return bool(self.attempts or self.spec.commit)
+
+    @property
+    def is_between_attempts(self) -> bool:
+        """Whether no agent has the subtask, and no work of it counts."""
+        return self.phase is Phase.WAITING or (self.status == "error" and self.phase is not Phase.REPLACED)
+
+    @property
+    def result(self) -> e.AiSubFlowCompleted | e.AiSubFlowCancelled | None:
+        """The newest attempt's, once every current attempt has ended."""
+        return self.current[-1].result if self.current and not self.active else None
+
+    @property
+    def answer(self) -> str:
+        return self.result.output if isinstance(self.result, e.AiSubFlowCompleted) else ""
+
+    def trigger(self, event: e.Event, plan_stop: e.PlanStopping | None) -> Trigger | None:
+        """What an event of this subtask means for its phase. `plan_stop` is set while the whole plan stops."""
+        if not isinstance(event, e.AiSubTaskStatusChanged):
+            return _TRIGGERS.get(type(event))
+        if event.reason == "cancelled" and (self.stopped_by_user or plan_stop is None):
+            return "stop"
+        if plan_stop and event.reason in (plan_stop.reason, *STOPS_THE_PLAN):
+            return "halt"
+        return _BY_REASON.get(event.reason) or _BY_STATUS[event.status]
+
+    def apply(self, event: e.Event, plan_stop: e.PlanStopping | None) -> None:
+        if trigger := self.trigger(event, plan_stop):
+            self.history.append(machines.subtask_after(self.spec.id, self.history, trigger))
+        match event:
+            case e.SubtaskAssigned(carry_on=True) if self.resumable:
+                self._begin(self.resumable.number, event)
+            case e.SubtaskAssigned():
+                self._begin(len(self.attempts) + 1, event)
+            case e.SubtaskStopping():
+                for attempt in self.current:
+                    attempt.stopped_by = "plan" if plan_stop else "user"
+            case e.AiSubFlowCompleted() | e.AiSubFlowCancelled():
+                self.attempts[(event.attempt or len(self.attempts)) - 1].result = event
+            case e.AiSubTaskStatusChanged(reason=reason):
+                self.reason = reason
+                if trigger == "restart":
+                    self.current, self.since = [], event.seq
+                elif self.current and ((trigger == "halt" and self.spec.needs_model) or reason == "commit_failed"):
+                    self.resumable = self.current[-1]
+
+    def _begin(self, number: int, assigned: e.SubtaskAssigned) -> None:
+        attempt = AttemptState(number, assigned)
+        self.attempts[number - 1 : number], self.resumable = [attempt], None
+        self.current.append(attempt)
