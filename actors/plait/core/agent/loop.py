@@ -31,7 +31,7 @@ from plait.core.permissions.approvals import Ruling
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip, one_line
 from plait_protocol import events as e
-from plait_protocol.values import Abort, ChatMessage, Finding, Guides, Risk, Role, ToolCall, ToolSpec
+from plait_protocol.values import Abort, Finding, Guides, Risk, Role, ToolCall, ToolSpec
 
 MAX_UNUSABLE = 3  # replies of one kind, since the last whole one
 BACKGROUND_WAIT = 3.0  # seconds, for a background command's first output
@@ -114,8 +114,7 @@ class Agent:
             case Limited(self.address, state.budget.version, ProviderLimit(provider, until, detail)):
                 return [e.LimitWaitStarted(provider, until, detail, **self.ids)]
             case Done(fx.CallModel(agent), result) if agent == self.address.name:
-                ended = self.turn.heard(result, now)
-                return ended + self._start_first_call(ended)
+                return self.turn.heard(result, now)
             case Done(fx.ForwardAgentCall(self.address), fx.Failed(_, detail)):
                 return self.turn.heard(fx.ModelFailed("cut", detail), now)
             case Done(
@@ -304,6 +303,7 @@ class Agent:
         )
 
     def _start_call(self, digest: str | None = None) -> list[e.Event]:
+        """An edit that cannot be repeated starts only once its `digest` has been predicted."""
         match self.next_call():
             case (call, str(fault)):
                 return self.answered(call, f"Error: {fault}", error=True)
@@ -312,29 +312,11 @@ class Agent:
             case (call, dict(arguments)) if call.name == tools.ASK_USER:
                 asked = self.questions.ask(arguments["question"])
                 return self.answered(call, asked, error=False) if isinstance(asked, str) else asked
-            case (call, dict(arguments)):
-                return self._start_file_tool(call, arguments, digest)
-        return []
-
-    def _start_first_call(self, ended: list[e.Event]) -> list[e.Event]:
-        """A file tool is started in one commit with the reply that calls it. That spares a wait for the disk.
-
-        It starts only a call that `_start_call` would start on the next tick. Any other is left to that.
-        """
-        match ended:
-            case [e.ModelCallEnded(reply=ChatMessage(calls=[call, *_]), failure=None)] if call.name in _FILE_TOOLS:
-                arguments = tools.checked_arguments(call, self.tools)
-                if self.state.worktree and self.state.budget.has_slot and isinstance(arguments, dict):
-                    return self._start_file_tool(call, arguments)
-        return []
-
-    def _start_file_tool(self, call: ToolCall, arguments: dict[str, Any], digest: str | None = None) -> list[e.Event]:
-        """An edit that cannot be repeated waits for its `digest`."""
-        made = call.id, call.name, arguments
-        if call.name in tools.READING:
-            return [e.AiToolCallStarted(*made, allowed_by="read_only", **self.ids)]
-        if call.name in _REPEATABLE_EDITS or digest is not None:
-            return [e.AiToolCallStarted(*made, "low", "worktree", False, digest or "", **self.ids)]
+            case (call, dict(arguments)) if call.name in tools.READING:
+                return [e.AiToolCallStarted(call.id, call.name, arguments, allowed_by="read_only", **self.ids)]
+            case (call, dict(arguments)) if call.name in _REPEATABLE_EDITS or digest is not None:
+                made = call.id, call.name, arguments
+                return [e.AiToolCallStarted(*made, allowed_by="worktree", digest=digest or "", **self.ids)]
         return []
 
     def _answer_request(self, asking: e.PermissionRequested) -> list[e.Event]:
