@@ -11,14 +11,12 @@ def blame(deps, red):
     """The verdict, and how often each set was run. All the steps together had failed twice before."""
     runs = Counter()
 
-    def run(steps, confirm):
-        yield from ()
+    def run(trial):
+        steps, confirm = trial
         runs[frozenset(steps)] = 2 if confirm else max(runs[frozenset(steps)], 1)
         return not red(set(steps))
 
-    with pytest.raises(StopIteration) as done:
-        next(Blame(list(deps), deps, run).verdict())
-    return done.value.value, runs
+    return Blame(list(deps), deps).advance(run), runs
 
 
 def named(deps, red):
@@ -69,15 +67,15 @@ def test_a_red_base_convicts_nobody_after_one_trial():
     assert (verdict, runs.total()) == (((), ()), 2)
 
 
-@pytest.mark.parametrize("mender_deps", [("r",), ()], ids=["its dependent", "a sibling"])
+@pytest.mark.parametrize("fixer_deps", [("r",), ()], ids=["its dependent", "a sibling"])
 @pytest.mark.parametrize("culprits", [{"x"}, {"x", "y"}], ids=["one", "a pair"])
-def test_a_break_that_a_later_subtask_mended_is_never_named(mender_deps, culprits):
+def test_a_break_that_a_later_subtask_fixed_is_never_named(fixer_deps, culprits):
     for order in (order for order in permutations("rmxyz") if order.index("r") < order.index("m")):
-        deps = {id: mender_deps if id == "m" else () for id in order}
+        deps = {id: fixer_deps if id == "m" else () for id in order}
         assert named(deps, lambda steps: ("r" in steps and "m" not in steps) or culprits <= steps) == culprits, order
 
 
-def test_a_culprit_that_builds_on_a_mended_layer_is_named_and_the_layer_is_not():
+def test_a_culprit_that_builds_on_a_fixed_layer_is_named_and_the_layer_is_not():
     deps = {"r": (), "m": ("r",), "x": ("r",), "z": ()}
     assert named(deps, lambda steps: ("r" in steps and "m" not in steps) or "x" in steps) == {"x"}
 

@@ -1,46 +1,76 @@
-"""Finds the one step, or the pair, that fails the check, and proves it.
+"""Finds the one step, or the pair of steps, that fails the check, and proves it.
 
-It tries only sets closed under deps. Each trial is a generator, which yields whatever must be run to know its result.
+A trial runs the check on a set of steps, and that set always includes its steps' deps. The search bisects the landing
+order for the first step that makes the check fail. If that suspect passes with only its deps, the search keeps it in
+every trial and bisects again for its partner.
+
+Bisection alone would convict bystanders: a check can fail by chance, a later step can fix an earlier step's break, and
+there may be several breaks. So the suspects must also be proven. Together they must fail twice, each part of them must
+pass, and no larger set may have passed. If the proof fails, the search starts again within the smallest set that it saw
+fail. When that set stops shrinking, nobody is named.
+
+The search runs no check and keeps nothing between turns. It yields each trial and is sent the result, and `advance`
+replays it from the start over the results on record. So a resume goes on at the very trial that was cut short.
 """
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
-Need = TypeVar("Need")
-Steps = frozenset[str]
+MAX_TRIALS = 60  # after so many, the search only bisects. One break among n independent steps takes at most 2 log n + 3
+MAX_SUSPECTS = 4  # more than two suspects convict nobody, but they make the failing set in the report smaller
 
-MAX_TRIALS = 60  # after these it only bisects. One break among n independent steps takes at most 2 log n + 3
-MAX_SUSPECTS = 4  # more than two convict nobody, but make the failing set that it reports smaller
-_BASE: Steps = frozenset()
+
+class Trial(NamedTuple):
+    """A run of the check on these steps. With `confirm`, a failure counts only after one more run, which runs alone."""
+
+    steps: tuple[str, ...]
+    confirm: bool = False
 
 
 class BlameResult(NamedTuple):
-    """`failing` is the culprits with their deps. With no culprits, it is the smallest set that was seen to fail."""
+    """`failing` is the culprits with their deps. With no culprits, `failing` is the smallest set that was seen to fail.
+
+    If the base fails by itself, both are empty.
+    """
 
     culprits: tuple[str, ...]
     failing: tuple[str, ...]
 
 
-@dataclass
-class Blame(Generic[Need]):
-    """All of `order` together has failed.
+T = TypeVar("T")
+Steps = frozenset[str]
+Passed = bool | None  # None if the trial's steps do not merge without the other steps
+Search = Generator[Trial, Passed, T]
+OnRecord = Callable[[Trial], Passed | Trial]  # gives the trial back if its result is not on record
 
-    `run(steps, confirm)` says whether those steps pass, or None if they do not merge without the others. With
-    `confirm`, it believes a failure only after one more run. The steps in `likely` are looked at first.
-    """
+_BASE: Steps = frozenset()
+
+
+@dataclass
+class Blame:
+    """The steps of `order` have failed the check together. The search looks at the `likely` steps first."""
 
     order: Sequence[str]
     deps: Mapping[str, Sequence[str]]
-    run: Callable[[tuple[str, ...], bool], Generator[Need, None, bool | None]]
     likely: Steps = frozenset()
-    _tried: dict[Steps, bool | None] = field(default_factory=dict)
+    _tried: dict[Steps, Passed] = field(default_factory=dict)
 
-    def verdict(self) -> Generator[Need, None, BlameResult]:
-        """If the base fails by itself, `failing` is empty."""
+    def advance(self, on_record: OnRecord) -> Trial | BlameResult:
+        """The first trial whose result is not on record, or else the verdict."""
+        search = self._verdict()
+        try:
+            trial = next(search)
+            while not isinstance(passed := on_record(trial), Trial):
+                trial = search.send(passed)
+        except StopIteration as ended:
+            return cast(BlameResult, ended.value)
+        return trial
+
+    def _verdict(self) -> Search[BlameResult]:
         steps = frozenset(self.order)
         self._tried = {steps: False}
-        # A red base would fail this trial too, so a pass here saves a run on the base.
+        # A failing base would fail this trial too, so a pass here saves a run on the base.
         if not (yield from self._passes(self._unlikely(steps) or frozenset(self.order[: len(steps) // 2]))):
             yield from self._passes(_BASE)
         while self._tried.get(_BASE) is not False:
@@ -53,8 +83,8 @@ class Blame(Generic[Need]):
             steps = smallest
         return BlameResult((), ())
 
-    def _suspects(self, steps: Steps) -> Generator[Need, None, list[str]]:
-        """Picks steps from the failing `steps`, one by one, until those picked fail with just their deps."""
+    def _suspects(self, steps: Steps) -> Search[list[str]]:
+        """Picks suspects from the failing `steps`, one by one, until the suspects fail with only their deps."""
         suspects: list[str] = []
         given = _BASE
         while steps - given and len(suspects) < MAX_SUSPECTS:
@@ -64,11 +94,11 @@ class Blame(Generic[Need]):
                 break
         return suspects
 
-    def _cause(self, given: Steps, steps: Steps) -> Generator[Need, None, tuple[str, Steps]]:
+    def _cause(self, given: Steps, steps: Steps) -> Search[tuple[str, Steps]]:
         """A step that makes `given` and `steps` fail, and the steps among which to look for its partner.
 
-        The first step to fail may have been mended by a later one. So it counts only if leaving it out helps. If that
-        does not help, there is another break, and the search goes on without it.
+        A later step may have fixed the first step that fails. So that step is a suspect only if the check passes
+        without it and its dependents. Otherwise there is another break, and the search goes on among the other steps.
         """
         while True:
             unlikely = self._unlikely(steps)
@@ -88,11 +118,11 @@ class Blame(Generic[Need]):
         return first, rest
 
     def _unlikely(self, steps: Steps) -> Steps:
-        """`steps` without the likely ones and their dependents, if that leaves most of them but not all."""
+        """`steps` without the likely steps and their dependents. Empty if that takes out none, or over half."""
         rest = steps - self._with_dependents(*self.likely & steps)
         return rest if len(steps) / 2 <= len(rest) < len(steps) else _BASE
 
-    def _first_to_fail(self, given: Steps, steps: Sequence[str]) -> Generator[Need, None, str]:
+    def _first_to_fail(self, given: Steps, steps: Sequence[str]) -> Search[str]:
         """Bisects for a step that makes `given` and the steps before it fail."""
         known = [self._tried.get(given.union(steps[:n])) for n in range(len(steps))]
         bad = next((n for n in range(1, len(steps)) if known[n] is False), len(steps))
@@ -105,7 +135,8 @@ class Blame(Generic[Need]):
                 good = middle
         return steps[bad - 1]
 
-    def _proven(self, suspects: Sequence[str]) -> Generator[Need, None, bool]:
+    def _proven(self, suspects: Sequence[str]) -> Search[bool]:
+        """Whether one or two suspects fail with their deps, and every part of that set passes."""
         whole = self._with_deps(suspects)
         if not 1 <= len(suspects) <= 2 or (yield from self._passes(whole)) is not False or self._passed_with(whole):
             return False
@@ -114,14 +145,14 @@ class Blame(Generic[Need]):
                 if (yield from self._passes(self._with_deps([suspect]))) is False:
                     return False
         elif not (yield from self._passes(deps := whole - {*suspects})):
-            # Its deps may be a red layer that another step mends. Then it must also fail beside that step.
-            mended = self._passed_with(deps) if deps else None
-            if not mended or (yield from self._passes(mended | whole)) is not False:
+            # The deps may fail until another step fixes them. Then the suspect must also fail beside that step.
+            fixed = self._passed_with(deps) if deps else None
+            if not fixed or (yield from self._passes(fixed | whole)) is not False:
                 return False
         return (yield from self._passes(whole, confirm=True)) is False
 
-    def _smallest_failing(self) -> Generator[Need, None, Steps]:
-        """Of the sets whose failure repeats, and that no larger set was seen to mend."""
+    def _smallest_failing(self) -> Search[Steps]:
+        """The smallest set that fails twice, and is not part of a set that passed."""
         if self._tried.get(_BASE) is False:
             return _BASE
         for steps in sorted((steps for steps, passed in self._tried.items() if passed is False), key=len):
@@ -137,9 +168,9 @@ class Blame(Generic[Need]):
     def _may_go_on(self) -> bool:
         return len(self._tried) < MAX_TRIALS
 
-    def _passes(self, steps: Steps, *, confirm: bool = False) -> Generator[Need, None, bool | None]:
+    def _passes(self, steps: Steps, *, confirm: bool = False) -> Search[Passed]:
         if confirm or steps not in self._tried:
-            self._tried[steps] = yield from self.run(self._sorted(steps), confirm)
+            self._tried[steps] = yield Trial(self._sorted(steps), confirm)
         return self._tried[steps]
 
     def _sorted(self, steps: Iterable[str]) -> tuple[str, ...]:

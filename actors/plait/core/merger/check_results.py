@@ -1,4 +1,9 @@
-"""Every run of a check that the Merger knows of. A pass on a tree outweighs any failure on it."""
+"""Every run of a check that the Merger knows of, and which of those runs to believe.
+
+A check can fail by chance, but is not expected to pass by chance. So one pass settles the matter for every commit with
+the same tree, even if the pass came from a subtask's `verify`. A failure counts only for its own commit, and callers
+say how many failures convince them. A failure beside other checks may be their fault, so it is weaker still.
+"""
 
 from collections.abc import Sequence
 
@@ -8,6 +13,8 @@ Run = e.CheckFinished | e.VerifyFinished
 
 
 class CheckResults:
+    """Failures before the seq `failures_since` are ignored, since the check then ran under other conditions."""
+
     def __init__(self, failures_since: int = 0) -> None:
         self._failures_since = failures_since
         self._by_commit: dict[tuple[str, str | None], list[e.CheckFinished]] = {}
@@ -25,9 +32,9 @@ class CheckResults:
             self._by_tree.setdefault((run.command, run.tree), []).append(run)
 
     def result(self, command: str, commit: str | None, run: int, *, parallel: bool = False) -> e.CheckFinished | None:
-        """A pass if there was any, or else a failure, if there have been `run` of them.
+        """A pass, if any run passed. Otherwise a failure, once the commit has failed `run` times. Otherwise None.
 
-        Unless the caller accepts `parallel` ones, one of those failures must be from a run that had no company.
+        Without `parallel`, the failure must come from a run that had no other check beside it.
         """
         runs = self._by_commit.get((command, commit), [])
         same_tree = (other for own in runs for other in self._by_tree.get((command, own.tree), ()))
@@ -43,11 +50,11 @@ class CheckResults:
         return len(self._by_commit.get((command, commit), ()))
 
     def last_verify(self, subtask_id: str, fork: str | None) -> e.VerifyFinished | None:
-        """On the subtask's own work."""
+        """The last `verify` of the subtask's own work, and not of its fork."""
         return next((run for run in reversed(self._verifies.get(subtask_id, ())) if run.commit != fork), None)
 
     def chance_failure(self, command: str) -> Run | None:
-        """A run that failed on files on which another passed."""
+        """A run that failed on a commit or a tree on which another run passed."""
         groups: list[Sequence[Run]] = [*self._by_commit.values(), *self._by_tree.values()]
         for runs in groups:
             if runs[0].command == command and len({run.passed for run in runs}) == 2:
@@ -55,5 +62,5 @@ class CheckResults:
         return None
 
     def forget_failures(self) -> None:
-        """Lets what failed run again, and the project folder too, which may have changed."""
+        """Lets failed checks run again. Any result for the project folder goes too, since its files may change."""
         self._by_commit = {key: runs for key, runs in self._by_commit.items() if runs[-1].passed and key[1]}

@@ -1,7 +1,9 @@
-"""Checks that run side by side start together, and each runs to its end.
+"""Starts the checks that run side by side as one round, and keeps each of them running to its end.
 
-The Merger may turn out not to need one. It is not stopped for that, since it may have a database or a container to
-take down.
+A shell cancels any effect that its core no longer owes, and the Merger often stops needing a check: the first result of
+a round can make the other trials pointless. But a check that is killed may leave a database or a container behind. So
+a round is stored as `CheckRoundStarted`, and the Merger owes each check of the round until that check has finished.
+The next round waits until then, so no more than `check-parallel` checks run at once.
 """
 
 from plait.core import effects as fx
@@ -10,7 +12,7 @@ from plait_protocol import events as e
 
 
 class CheckRounds:
-    """A round of an earlier `epoch` ended with its process."""
+    """The checks of the present round. A round from before `epoch` died with its process, and is ignored."""
 
     def __init__(self, epoch: int) -> None:
         self._epoch = epoch
@@ -26,7 +28,10 @@ class CheckRounds:
                 self.running = []
 
     def admitted(self, action: Action) -> list[Action]:
-        """What a workflow's action comes to now. A round waits for the last one, and for all of its own commits."""
+        """The part of a workflow's action that may start now.
+
+        Side-by-side checks start as a round, once the last round has ended and all of their commits are built.
+        """
         wanted: list[Action] = list(action) if isinstance(action, tuple) else [action]
         checks = [each for each in wanted if isinstance(each, fx.Check) and each.parallel]
         others = [each for each in wanted if each not in checks]

@@ -1,47 +1,35 @@
-"""Finds the trials that blame may need next, so that they can run beside the one that it needs now.
+"""Finds the trials that blame may need next, so that they can run beside the trial that blame needs now.
 
-Blame's course is a function of its trials' results. So the search is run again with each outcome assumed, and what it
-asks for then is worth starting. Only real results decide, so the verdict is the one that a serial search reaches.
+Blame's course depends only on the results of its trials. So the lookahead runs the search again with a pass assumed for
+the missing trial, and again with a failure assumed, and notes which trial each run asks for. It walks this tree of
+futures breadth first. Blame itself sees only real results, so its verdict is the verdict of a serial search.
+
+A k-way split would speed up only the bisections. Blame's other trials rule out the base and prove the suspects guilty,
+and the lookahead overlaps those too, with no knowledge of the search. `bin/bench blame` compares the two.
 """
 
 from collections import deque
-from collections.abc import Callable, Generator
-from typing import NamedTuple
+from functools import partial
 
-from plait.core.merger.blame import BlameResult
+from plait.core.merger.blame import Blame, OnRecord, Trial
 
-MAX_LOOKAHEAD = 31  # five results ahead. Each further one would double the work for one more
-
-
-class Trial(NamedTuple):
-    steps: tuple[str, ...]
-    confirm: bool
+MAX_LOOKAHEAD = 31  # trials, which is five results ahead. One more result would take twice as many
 
 
-Run = Callable[[tuple[str, ...], bool], Generator[Trial, None, bool | None]]
-Search = Callable[[Run], Generator[Trial, None, BlameResult]]
+def next_trials(blame: Blame, on_record: OnRecord, count: int) -> list[Trial]:
+    """Up to `count` trials, the nearest first. A trial that confirms a failure must run alone, so it ends a future."""
 
+    def assuming(assumed: dict[Trial, bool], trial: Trial) -> bool | Trial | None:
+        return assumed[trial] if trial in assumed else on_record(trial)
 
-def next_trials(search: Search, on_record: Run, count: int) -> list[Trial]:
-    """Up to `count`, the nearest first. `on_record` yields a trial whose result it does not have.
-
-    A trial that confirms a failure runs alone, so it is never looked ahead to, or beyond.
-    """
     count = min(count, MAX_LOOKAHEAD)
     trials: dict[Trial, None] = {}
-    futures = deque[dict[tuple[str, ...], bool]]([{}])
+    futures = deque[dict[Trial, bool]]([{}])
     for _ in range(4 * count):  # many futures lead to the same trials
         if not futures or len(trials) >= count:
             break
         assumed = futures.popleft()
-        if (trial := next(search(_assuming(assumed, on_record)), None)) and not trial.confirm:
+        if isinstance(trial := blame.advance(partial(assuming, assumed)), Trial) and not trial.confirm:
             trials[trial] = None
-            futures += (assumed | {trial.steps: passed} for passed in (True, False))
+            futures += (assumed | {trial: passed} for passed in (True, False))
     return list(trials)
-
-
-def _assuming(assumed: dict[tuple[str, ...], bool], on_record: Run) -> Run:
-    def run(steps: tuple[str, ...], confirm: bool) -> Generator[Trial, None, bool | None]:
-        return assumed[steps] if steps in assumed and not confirm else (yield from on_record(steps, confirm))
-
-    return run

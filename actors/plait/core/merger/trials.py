@@ -1,19 +1,26 @@
-"""Runs blame on the plan branch: each trial is some of its steps, replayed on the base and checked."""
+"""Runs blame on the plan branch: turns each trial that the search asks for into the Merger's effects.
 
-from collections.abc import Generator
+A trial takes two effects. `ReplaySteps` builds a commit with only the trial's steps on the base, and `Check` runs on
+that commit. Both results go on record, and every turn replays the search over that record until it needs a new result.
+
+Under `check-parallel`, the trials that `lookahead` finds run beside the needed trial. Checks that run side by side can
+fail because they share a port or a database. So a failure that convicts is confirmed by a run alone, and a search that
+convicts nobody is repeated one check at a time.
+"""
+
 from functools import cache, cached_property
 
 from plait.core import effects as fx
-from plait.core.merger.blame import Blame, BlameResult
+from plait.core.merger.blame import Blame, BlameResult, Passed, Trial
 from plait.core.merger.check_output import files_suspected
-from plait.core.merger.lookahead import Run, Trial, next_trials
+from plait.core.merger.lookahead import next_trials
 from plait.core.merger.state import MergeQueueState
-from plait.core.merger.workflow import Action, Workflow, built, checked, outcome
+from plait.core.merger.workflow import Workflow, built, checked, outcome
 from plait_protocol import events as e
 
 
 class Trials:
-    """It lasts for one turn. `failure` is the check's first on the tip."""
+    """Made anew for each turn of the Merger. `failure` is the first failure of the check on the tip."""
 
     def __init__(self, state: MergeQueueState, failure: e.CheckFinished, at_once: int) -> None:
         self._state, self._failure, self._command, self._at_once = state, failure, failure.command, at_once
@@ -22,19 +29,19 @@ class Trials:
         self._on_record = cache(lambda trial: outcome(self._result(trial), otherwise=trial))
 
     def verdict(self) -> Workflow[BlameResult]:
-        verdict = yield from Blame[Action](self._order, self._deps, self._run, self._likely).verdict()
-        if verdict.culprits or self._at_once == 1:
-            return verdict
-        # The trials may have failed only because they ran side by side. A serial search believes none of those.
+        while isinstance(reached := self._blame.advance(self._on_record), Trial):
+            yield from self._start(reached)
+        if reached.culprits or self._at_once == 1:
+            return reached
         return (yield from Trials(self._state, self._failure, at_once=1).verdict())
 
     def ahead(self, count: int) -> tuple[fx.Effect, ...]:
-        """What the next `count` trials need."""
-        needs = (next(self._result(trial), None) for trial in next_trials(self._search, self._recorded, count))
+        """The effects that the next `count` trials need."""
+        needs = (next(self._result(trial), None) for trial in next_trials(self._blame, self._on_record, count))
         return tuple(need for need in needs if isinstance(need, fx.Effect))
 
     def replayed(self, subtask_steps: tuple[str, ...]) -> Workflow[str | None]:
-        """The commit of just these steps and their repairs, or None if they do not merge without the others."""
+        """The commit of just these steps and their repairs, or None if they do not merge without the other steps."""
         state = self._state
         steps = state.with_repairs(subtask_steps)
         kept = next((n for n, step in enumerate(steps) if step != state.landed[n].step), len(steps))
@@ -44,8 +51,11 @@ class Trials:
         return commit
 
     @cached_property
+    def _blame(self) -> Blame:
+        return Blame(self._order, self._deps, self._likely())
+
     def _likely(self) -> frozenset[str]:
-        """The steps that failed alone in an earlier search, or else those that wrote a file which the failure names."""
+        """The steps that failed alone in an earlier search, or else the steps that wrote a file in the failure."""
         if failed_alone := frozenset(filter(self._failed_alone_before, self._order)):
             return failed_alone
         landed = [each for each in self._state.landed if each.step in self._deps]
@@ -53,7 +63,7 @@ class Trials:
         return frozenset(each.step for each in landed if not named.isdisjoint(each.paths))
 
     def _failed_alone_before(self, step: str) -> bool:
-        """Later results do not count, or the search would change its course as they came in."""
+        """Only results from before this search count, or each new result could change the course of the search."""
         commit = self._commit_on_record((step,))
         result = self._state.checks.result(self._command, commit, 1, parallel=True) if commit else None
         return bool(result and not result.passed and result.seq < self._failure.seq)
@@ -61,26 +71,16 @@ class Trials:
     def _commit_on_record(self, steps: tuple[str, ...]) -> str | None:
         return outcome(self.replayed(steps), otherwise=None)
 
-    def _run(self, steps: tuple[str, ...], confirm: bool) -> Workflow[bool | None]:
-        if not isinstance(trial := self._on_record(Trial(steps, confirm)), Trial):
-            return trial
-        if (commit := self._commit_on_record(steps)) and commit != self._state.trial:
-            yield [e.BlameTrialStarted(commit, len(steps), len(self._order))]
-        if self._at_once > 1 and not confirm:
+    def _start(self, trial: Trial) -> Workflow[None]:
+        if (commit := self._commit_on_record(trial.steps)) and commit != self._state.trial:
+            yield [e.BlameTrialStarted(commit, len(trial.steps), len(self._order))]
+        if self._at_once > 1 and not trial.confirm:
             yield self.ahead(self._at_once)
-        return (yield from self._result(trial))
+        yield from self._result(trial)
 
-    def _result(self, trial: Trial) -> Workflow[bool | None]:
+    def _result(self, trial: Trial) -> Workflow[Passed]:
         if (commit := (yield from self.replayed(trial.steps))) is None:
             return None
-        runs = 1 if not trial.confirm else 3 if commit == self._state.tip else 2
+        runs = 1 if not trial.confirm else 3 if commit == self._state.tip else 2  # the tip has already failed twice
         parallel = self._at_once > 1 and not trial.confirm
         return (yield from checked(self._state, self._command, commit, runs, parallel=parallel)).passed
-
-    def _recorded(self, steps: tuple[str, ...], confirm: bool) -> Generator[Trial, None, bool | None]:
-        while isinstance(result := self._on_record(Trial(steps, confirm)), Trial):
-            yield result
-        return result
-
-    def _search(self, run: Run) -> Generator[Trial, None, BlameResult]:
-        return Blame[Trial](self._order, self._deps, run, self._likely).verdict()

@@ -1,7 +1,11 @@
 """Lets the Merger's rules be written as plain sequential code, over the results on record.
 
-A workflow is a generator that runs from its top on every turn, and is dropped at its first yield: an effect whose
-result is not on record yet, a tuple of those, or the events that it has reached. So it keeps no state of its own.
+A workflow is a generator. On every turn the Merger starts it from the top, and drops it at its first yield. A workflow
+yields what it cannot go on without: an effect whose result is not on record, a tuple of such effects, or a list of
+events to store. By a later turn that result or those events are on record, so the workflow gets past that line.
+
+A workflow therefore keeps no state, and a resume needs no code of its own. In return, a workflow must take the same
+path whenever the record is the same, and the code after a yield never runs in the same turn.
 """
 
 import hashlib
@@ -22,11 +26,12 @@ Build = fx.BuildCandidates | fx.BuildResolution | fx.ReplaySteps | fx.VetProposa
 
 
 def key(effect: Build) -> str:
+    """The name under which the effect's result is stored, so it is part of the journal's format."""
     return hashlib.blake2b(msgspec.json.encode(effect), digest_size=10).hexdigest()
 
 
 def outcome(workflow: Workflow[T], *, otherwise: U) -> T | U:
-    """What it returns, if all that it needs is on record."""
+    """The workflow's return value, or `otherwise` if the workflow needs something that is not on record."""
     try:
         next(workflow)
     except StopIteration as ended:
@@ -43,7 +48,7 @@ def built(state: MergeQueueState, effect: Build) -> Workflow[e.TreeBuilt]:
 def checked(
     state: MergeQueueState, command: str, commit: str | None, runs: int = 1, *, parallel: bool = False
 ) -> Workflow[e.CheckFinished]:
-    """A pass, or the last of that many failures."""
+    """Runs the check until it passes or has failed `runs` times. Returns the pass, or the last failure."""
     for run in range(1, runs + 1):
         if not (result := state.checks.result(command, commit, run, parallel=parallel)):
             yield next_run(state, command, commit, parallel=parallel)
@@ -52,9 +57,9 @@ def checked(
 
 
 def first_to_pass(state: MergeQueueState, command: str, commits: Sequence[str], at_once: int) -> Workflow[str | None]:
-    """Later commits are checked meanwhile. One that passes sooner still waits for those before it.
+    """The first of `commits` that passes. Up to `at_once` are checked at a time, but their order still decides.
 
-    If all fail side by side, they may have got in each other's way, so each gets a run alone.
+    If all of them fail side by side, the checks may have disturbed each other, so each commit is checked again alone.
     """
     unknown: list[str] = []
     passing = None
@@ -70,5 +75,8 @@ def first_to_pass(state: MergeQueueState, command: str, commits: Sequence[str], 
 
 
 def next_run(state: MergeQueueState, command: str, commit: str | None, *, parallel: bool) -> fx.Check:
-    """A failure side by side counts in its number too, so that the run which confirms it starts alone."""
+    """The next run of the check on `commit`.
+
+    Its number also counts the runs that failed side by side. The runner starts any run after the first alone.
+    """
     return fx.Check(commit, command, state.checks.count(command, commit) + 1, parallel=parallel)
