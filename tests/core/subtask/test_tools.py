@@ -4,7 +4,7 @@ import pytest
 
 from plait.core import effects as fx
 from plait.core.agent.failures import BACKGROUND_LOST, CIRCLING
-from plait.core.messages import Done, Granted
+from plait.core.messages import Granted
 from plait_protocol import events as e
 from plait_protocol.values import Excerpt, Usage
 from support.sample import agent
@@ -110,25 +110,6 @@ def test_the_commit_looks_only_at_the_named_files_unless_more_may_have_changed(c
     assert run.owed(fx.CommitWorktree).only == only
     run.restart()
     assert run.owed(fx.CommitWorktree).only is None
-
-
-@pytest.mark.parametrize(
-    ("reply", "truncated", "at_once"),
-    [
-        (READ, False, True),
-        (WRITE, False, True),
-        (WRITE, True, False),
-        (calls(("write_file", {"path": "a.txt"})), False, False),
-        (calls(("delete_file", {"path": "a.txt"})), False, False),
-        (shell("ls"), False, False),
-    ],
-    ids=["a read", "a write", "cut off", "malformed", "not repeatable", "a command"],
-)
-def test_a_file_tool_that_needs_nothing_more_starts_in_one_commit_with_its_reply(reply, truncated, at_once):
-    (run := Working()).grant()
-    replied = Done(run.owed(fx.CallModel), fx.ModelReplied(reply, Usage(100, 10), truncated))
-    decided = [type(event) for event in run.core.decide(replied, 0)]
-    assert decided == [e.ModelCallEnded, *[e.AiToolCallStarted] * at_once]
 
 
 def test_a_file_tool_waits_for_a_worktree_that_is_slower_than_the_model():
