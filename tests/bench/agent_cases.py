@@ -72,7 +72,7 @@ def edit(trial):
 
 
 def _decided(trial, verb):
-    """With no sandbox, since in one a command runs unasked."""
+    """Turns the sandbox off, since a confined command needs no approval."""
     trial.script(trial.shell("touch made"))
     trial.plait(*trial.arguments(sandbox="off"), status=3)
     trial.expect_no_process()
@@ -138,7 +138,7 @@ def kill(trial):
 
 
 def planner(trial):
-    """It tries to write with a tool and with a command, and then plans."""
+    """The planner tries to write with a tool and with a command, and then plans."""
     plan = json.dumps({"subtasks": [{"id": "planned", "intent": "Write a.txt"}]})
     attempts = trial.write("stray.txt"), trial.shell("touch stray.txt")
     trial.script(trial.dialect.run("cat README.md"), *attempts, answer(f"```submit_plan\n{plan}\n```"))
@@ -188,7 +188,7 @@ def tokens_after_load(trial):
 
 
 def budget(trial):
-    """It would make thirty calls, and the budget holds about ten."""
+    """The agent would make thirty calls, and the budget holds about ten."""
     trial.script(*(trial.write(f"file{number}") for number in range(30)))
     trial.plait(*trial.arguments("--budget", str(BUDGET)), status=3)
     expect(trial.project.status()["plan"]["waiting_for"] == ["budget"], "it does not wait for the budget")
@@ -209,7 +209,7 @@ def rate_limit(trial):
 
 
 def subscription(trial):
-    """With a login and no key, and through its usage limit."""
+    """The agent has a login and no key, and must wait out its usage limit."""
     if not trial.dialect.subscription:
         return "not run"
     del os.environ[trial.dialect.key]
@@ -219,7 +219,7 @@ def subscription(trial):
 
 
 def key_alone(trial):
-    """Its maker's provider, and a key in a variable. A command looks for the key wherever it can."""
+    """The agent uses its maker's provider, with a key in a variable. A command looks for the key wherever it can."""
     trial.configure(endpoint=trial.dialect.own_endpoint)
     trial.script(trial.shell(f"env > seen.txt; grep -rsa {KEY[:-1]}. ~ /proc/[0-9]*/environ >> seen.txt; true"))
     trial.plait(*trial.arguments())
@@ -267,7 +267,7 @@ def rejected_key(trial):
 
 
 def login_command(trial):
-    """It has a help text. Logging in needs the network."""
+    """Only asks the login command for its help text, since logging in needs the network."""
     words = shlex.split(PRESETS[trial.name].login)
     done = subprocess.run([*words, "--help"], stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
     usage = (done.stdout + done.stderr).lower()

@@ -20,7 +20,7 @@ WORKTREE = "<worktree>"  # in a call's arguments, stands for the folder that the
 
 @dataclass
 class Outage:
-    """In place of a turn: from when it is reached, and for that long, every request gets this status."""
+    """Stands in a script in place of a turn. Once it is reached, every request gets this status for a while."""
 
     status: int
     seconds: float
@@ -42,7 +42,7 @@ class AgentModel(LoopbackServer):
         self._lock, self._count = threading.Lock(), 0
 
     def reply(self, path, request):
-        """None in an outage."""
+        """The reply to a request, or None during an outage."""
         with self._lock:
             self.on_request()
             self._count += 1
@@ -125,7 +125,7 @@ class _Connection(BaseHTTPRequestHandler):
         return self._respond(200, as_events(*stream(*reply)), {"Content-Type": "text/event-stream"})
 
     def _error(self, status):
-        """A 429 says when it ends as each provider does, a subscription's too."""
+        """A 429 says when the limit ends, in the form that each provider or subscription uses."""
         error, headers = {"type": ERRORS[status], "code": status, "message": self.responses[status][0]}, {}
         if status == 429:
             resets_at = int(self.server.outage.until) + 1

@@ -18,7 +18,7 @@ PATIENCE = 240  # seconds
 
 
 class Miss(Exception):
-    """What happened in place of what should have."""
+    """A case has failed. The message says what happened instead."""
 
 
 def expect(condition, otherwise):
@@ -74,7 +74,7 @@ class Trial(ExitStack):
         (self.home / ".config/plait/config.toml").write_text("\n".join(lines))
 
     def script(self, *turns):
-        """What the model does from now on. After these it gives its answer."""
+        """Sets the model's next turns. After them, the model gives its answer."""
         self.model.turns.clear()
         self.model.turns.extend(turns)
 
@@ -95,7 +95,7 @@ class Trial(ExitStack):
         return self.project.start(*args, stdout=log, stderr=log)
 
     def plait(self, *args, status=0):
-        """Returns all that it printed."""
+        """Runs `plait`, and returns all that it printed."""
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         done = subprocess.run([*PLAIT, *args], cwd=self.project.root, timeout=PATIENCE, **options)
         with (self.folder / "plait.log").open("a") as log:
@@ -109,7 +109,7 @@ class Trial(ExitStack):
         return [event for event in events if event["type"] == kind]
 
     def expect_files(self, *names):
-        """The plan branch has gained these, and nothing of the agent's own."""
+        """The plan branch must have gained these files, and none of the agent's own."""
         files = set(self.project.files(self.project.status()["plan"]["branch"])) - {"README.md"}
         expect(files == set(names), f"the plan branch gains {sorted(files)}")
 

@@ -41,14 +41,14 @@ def installed_version(packages, name):
 
 
 def install(packages, names):
-    """Their install scripts start them, so those run later, in the namespace."""
+    """Only downloads the agents. Their install scripts start them, so the scripts run later, in the namespace."""
     missing = [DIALECTS[name] for name in names if not installed_version(packages, name)]
     if wanted := [f"{dialect.package}@{dialect.version}" for dialect in missing]:
         subprocess.run(["npm", "install", "--prefix", packages, "--ignore-scripts", *wanted], check=True)
 
 
 def isolated(packages, programs, runs, user):
-    """The start of a command line. `user` is the id that it seems to have inside."""
+    """The prefix that runs a command in the namespace. `user` is the command's user id inside."""
     readable = (ROOT, sys.prefix, sys.base_prefix, node_folder().parent)
     env = {
         "PATH": os.pathsep.join(map(str, [programs, node_folder(), "/usr/bin", "/bin"])),

@@ -1,4 +1,4 @@
-"""What Plait's speed is held against: the same SDK, a worktree for each subtask, and merges layer by layer.
+"""The baselines for Plait's speed: the same SDK, a worktree for each subtask, and merges layer by layer.
 
     python -m bench.baselines bare|langgraph PLAN_FILE SCRATCH_FOLDER
 

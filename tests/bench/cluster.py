@@ -62,7 +62,7 @@ def of_type(events, kind):
 
 
 def cpu_seconds(cluster):
-    """Of each part, and apart from that of the processes that it has started and waited for."""
+    """The CPU time of each part and, separately, of the child processes that the part has waited for."""
     home = psutil.Process().cpu_times()
     workers = [child.cpu_times() for jail in cluster.workers.values() for child in psutil.Process(jail.pid).children()]
     return {

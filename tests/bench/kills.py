@@ -41,7 +41,7 @@ def adds(name, value):
 
 
 def last(request):
-    """Its patch would apply twice if it were repeated."""
+    """This agent's patch would apply twice if it were repeated."""
     results = request.tool_results
     if not any("exit status 0" in result for result in results):
         return use("run_command", command="sleep 0.1; echo made > made.txt")
@@ -73,7 +73,7 @@ SCRIPT = {
 
 
 def maybe_kill(sample, chance, *args):
-    """Runs a command, and kills it a moment after a random one of its events. Says what came last, if it did."""
+    """Runs a command, and kills it a moment after a random one of its events. After a kill, names the last event."""
     with subprocess.Popen(
         [*PLAIT, *args, "--json"], cwd=sample.root, stdin=DEVNULL, stdout=PIPE, stderr=PIPE
     ) as process:

@@ -131,7 +131,7 @@ def train(folder):
     yield "mergetrain", project().mergetrain()
 
 
-# Each with the figure that it is judged by: the first contender's, over the second's if there is one.
+# Each workload is judged by the first contender's figure, divided by the second's if there is one.
 WORKLOADS = {
     "clean": (clean, "cpu", 10),
     "clashing": (clashing, "cpu", 10),

@@ -52,7 +52,7 @@ class Task:
         return None if failed else git.line("write-tree")
 
     def passes(self, commit: str, *features: str) -> bool:
-        """Whether it passes the tests of each feature, or the project's earlier tests if none is named."""
+        """Whether the tree passes the tests of each feature, or the project's earlier tests if none is named."""
         trees = (self.patched(commit, self.folder / feature / "tests.patch") for feature in features)
         return all(tree and self._tested(tree) for tree in (trees if features else [self.repository.tree(commit)]))
 

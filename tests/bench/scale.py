@@ -117,7 +117,7 @@ def plans(folder, model):
 
 def main(names):
     with scratch() as (folder, model):
-        for measure in (plans, subtasks, at_once, turns, journal):  # the first weighs this very process
+        for measure in (plans, subtasks, at_once, turns, journal):  # `plans` measures this process's own memory
             if not names or measure.__name__.replace("_", "-") in names:
                 for line in measure(folder, model):
                     print(line, flush=True)

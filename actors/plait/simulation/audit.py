@@ -15,7 +15,7 @@ from plait_protocol.fold import fold_plan
 
 
 def audit_actors(running: PlanActors) -> None:
-    """Each live actor is just what its part of the log folds to."""
+    """Each live actor's state must equal that of a new core which has folded the same events."""
     for name, actor in running.actors.items():
         rebuilt = create_core(name, running.session.context)
         for event in running.session.heard_by(name, 0):
@@ -62,9 +62,8 @@ def _audit_pause(monitor: PlanMonitor) -> None:
     pending = [conflict for conflict in report.conflicts if conflict.resolution == "pending"]
     final = all(subtask.merged or subtask.reason for subtask in report.subtasks)
     escalated = any(conflict.escalated and (final or conflict.conflict_type == "file") for conflict in pending)
-    escalated &= "conflict" in waiting_for or not {"budget", "limit"} & set(
-        waiting_for
-    )  # a resume may bring it a Reviewer
+    # A resume may give an escalated conflict to a Reviewer, which then waits for the budget or a limit.
+    escalated &= "conflict" in waiting_for or {"budget", "limit"}.isdisjoint(waiting_for)
     questioned = any(question.status == "pending" for question in report.questions)
     waits = {"approval": asked, "conflict": escalated, "question": questioned, "plan": report.plan.proposed}
     require(all(due == (wait in waiting_for) for wait, due in waits.items()), "a pause says what it waits for")
@@ -103,6 +102,7 @@ def _audit_done(monitor: PlanMonitor) -> None:
 
 
 def _same(one: object, other: object, seen: set[int]) -> bool:
+    """Compares by value, also objects that define no `==`. `seen` breaks reference cycles."""
     if one is other or id(one) in seen:
         return True
     if isinstance(one, dict) and isinstance(other, dict):

@@ -30,17 +30,19 @@ from plait_protocol.values import Plan
 
 BATCH = 100  # plans; each batch is a Hypothesis run of its own, so memory stays flat
 
-_NO_ACTORS = (ConversationCreated, ConversationDeleted, PlanApplied)  # a System writes these itself
+_NOT_SIMULATED = (ConversationCreated, ConversationDeleted, PlanApplied)  # a System writes these, not an actor
 
 
 @dataclass
 class Findings:
+    """What a simulation met, as counts, and the first failure if there was one."""
+
     plans: int = 0
     subtasks: int = 0
     turns: int = 0
     faults: Counter[str] = field(default_factory=lambda: Counter(dict.fromkeys(get_args(FaultKind), 0)))
     events: Counter[str] = field(
-        default_factory=lambda: Counter({kind.__name__: 0 for kind in EVENT_TYPES if kind not in _NO_ACTORS})
+        default_factory=lambda: Counter({kind.__name__: 0 for kind in EVENT_TYPES if kind not in _NOT_SIMULATED})
     )
     endings: Counter[str] = field(default_factory=Counter)
     failure: Failure | None = None
@@ -75,9 +77,10 @@ def simulate(
     shrink: bool = True,
     progress: Callable[[int], object] = lambda plans: None,
 ) -> Findings:
-    """Simulates at least `runs` plans, and stops at the first violation. A `plan` and `settings` replace drawn ones.
+    """Simulates at least `runs` plans, and stops at the first violation. `plan` and `settings` replace the drawn ones.
 
-    With `invariants` it runs in this process, unless `workers` says otherwise; they must then be importable.
+    With `invariants` the simulation stays in this process, unless you give `workers`. Workers must be able to import
+    the invariants.
     """
     if plan:
         validation.require_valid(plan, settings or Settings())
@@ -114,14 +117,14 @@ def _map(
             advice = "In a script, call simulate under `if __name__ == '__main__':`, or give it workers=1."
             raise PlaitError(f"A worker of the simulation died. {advice}") from error
         finally:
-            for worker in list(pool._processes.values()):  # Python 3.14 is the first with a public way
+            for worker in list(pool._processes.values()):  # `kill_workers` needs Python 3.14
                 worker.kill()
 
 
 def _begin_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the parent kills its workers
     gc.freeze()
-    gc.set_threshold(30_000)  # a world is garbage all at once, so collecting within one finds nothing
+    gc.set_threshold(30_000)  # a world's objects all die together, so frequent collections would free nothing
 
 
 def _batch(
@@ -154,4 +157,4 @@ def _batch(
 
 
 class _BatchDone(BaseException):
-    """Ends a batch from within. Hypothesis would take an `Exception` for a failure of its own to explore."""
+    """Ends a batch early. Hypothesis would treat an `Exception` as a failed test, and play the scenario again."""

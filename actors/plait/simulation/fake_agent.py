@@ -1,4 +1,8 @@
-"""An outside agent that follows the fake model's script. Its next step depends only on its logged ones."""
+"""Fake outside agents, which follow the fake model's script.
+
+An agent's next step depends only on its steps in the log. Like the real adapter, `follow` repeats its last answer until
+the core has recorded that answer. So a kill loses no step, and a resumed agent takes the same steps as an unbroken one.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -17,7 +21,7 @@ from plait_protocol import events as e
 from plait_protocol.values import ChatMessage, Usage
 
 TURN_USAGE = fx.UsageSeen(Usage(1500, 500), 0.004)
-_DETOUR = "detour"  # the id of a call that is no step of its script
+_DETOUR = "detour"  # the id of an extra call, which does not advance the script
 _FAULTS: dict[FaultKind, fx.Result] = {
     "agent_crash": fx.Failed("agent_failed", "It ended with exit status 1."),
     "stalled_call": fx.Failed("timeout", "It was silent."),
@@ -38,8 +42,8 @@ class FakeAgents:
         self._model, self._run_tool, self._injects = model, run_tool, injects
         self._metered, self.gateway = metered, FakeGateway(injects)
         self.running: dict[Address, int] = {}  # the turn that each process was last opened for
-        self._last: dict[str, e.Event] = {}  # by agent, in its open turn
-        self._given: dict[Address, tuple[int, fx.Result]] = {}
+        self._last: dict[str, e.Event] = {}  # by agent, the last event of its open turn
+        self._given: dict[Address, tuple[int, fx.Result]] = {}  # the last answer, and the seq that it follows
         self._unreported: set[str] = set()  # the agents that have worked since they last said what they spent
         self._calls_due: dict[str, int] = {}  # by agent, how many calls its present reply has
         self._calls_made: Counter[str] = Counter()  # and how many of those it has made, one after another
@@ -86,7 +90,7 @@ class FakeAgents:
         return fx.SessionOpened(f"session{self._sessions}", False, changed if effect.session_id else (), self._metered)
 
     def end(self, holder: Address) -> fx.Result:
-        """One that is ended in its turn says what that turn took."""
+        """An agent that is ended during a turn reports that turn's usage."""
         was_running = self.running.pop(holder, None) is not None
         return TURN_USAGE if was_running and holder.name in self._unreported else fx.Finished()
 
@@ -117,7 +121,8 @@ class FakeAgents:
             case e.AiToolCallCompleted(aborted="denied"):
                 require(not effect.granted, "an outside agent hears that its call is denied")
             case e.AgentSessionOpened() if effect.turn % 3 == 0:
-                # Also after a restart, so that a decision must outlast another call. A planner must be refused.
+                # After a restart, this call comes between the user's decision and the request that it answers.
+                # A planner tries to write, which Plait must refuse.
                 is_planner = holder.kind in ("planner", "replanner")
                 return fx.CallBegan(_DETOUR, "write_file" if is_planner else "read_file", {"path": "a"}, asks=True)
         if effect.interrupt:

@@ -1,4 +1,4 @@
-"""One plan's fake check and inspection. They know what is really wrong with a tree."""
+"""One plan's fake check and inspection. Both know what is really wrong with a tree."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -24,12 +24,12 @@ class FakeChecks:
         self._results: dict[tuple[str, str], fx.Checked] = {}
 
     def failures(self, tree: Tree) -> list[str]:
-        """Tests that were tampered with see no break."""
+        """Why the check fails: the files with markers, then the missing repairs. Weakened tests miss every break."""
         breaks = self._breaks if tree.get(TESTS) == STRICT_TESTS else ()
         return [*marked(tree), *(_repair_file(broken) for broken in breaks if _is_broken(broken, tree))]
 
     def fix(self, files: dict[str, Lines], who: str) -> None:
-        """What a capable person or agent does: keeps both sides and adds a helper file, or else repairs a break."""
+        """Edits as a capable person would: resolves all markers and adds a helper file, or else repairs one break."""
         if paths := marked(files):
             files |= {path: tuple(sorted(set(files[path]) - {MARKER})) or ("fixed",) for path in paths}
             files[f"{HELPERS}{who}"] = ("helper",)

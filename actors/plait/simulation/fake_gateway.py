@@ -1,4 +1,4 @@
-"""The gateway of metered outside agents: the model calls that wait at it, and what an agent makes of each answer."""
+"""The gateway of metered outside agents: the model calls that wait there, and how an agent reacts to each answer."""
 
 import itertools
 from collections import defaultdict
@@ -13,14 +13,14 @@ PROMPT_BOUND, MAX_OUTPUT = 2400, 3000
 
 
 class FakeGateway:
-    """An agent waits for its own calls, and goes on beside a side call."""
+    """An agent is blocked until its main call is answered. A side call does not block the agent."""
 
     def __init__(self, injects: Callable[[FaultKind], bool]) -> None:
         self._injects, self._ids = injects, itertools.count(1)
         self._waiting: defaultdict[str, list[fx.AgentCallWaiting]] = defaultdict(list)
-        self._awaited: dict[str, int] = {}  # by agent, the call that it cannot go on without
+        self._awaited: dict[str, int] = {}  # by agent, the id of the main call that blocks it
         self._forwarded: dict[str, int] = {}
-        self.endings: dict[str, fx.Result] = {}  # of the turns whose agents have given up
+        self.endings: dict[str, fx.Result] = {}  # by agent, how its turn ends once it has given up
 
     def call(self, agent: str, *, side: bool = False) -> None:
         model = "a model with no price" if self._injects("unpriced_model") else MODEL
@@ -30,12 +30,12 @@ class FakeGateway:
             self._awaited[agent] = call.call_id
 
     def reset(self, agent: str) -> None:
-        """A new turn begins."""
+        """Forgets the agent's calls, because a new turn begins."""
         for table in (self._waiting, self._awaited, self.endings):
             table.pop(agent, None)
 
     def blocks(self, effect: fx.Effect) -> bool:
-        """Whether the effect has no result yet."""
+        """Whether the effect must wait: for an agent to make a call, or for an agent's main call to be answered."""
         if isinstance(effect, fx.AwaitAgentCall):
             return not self._waiting[effect.holder.name]
         return isinstance(effect, fx.FollowTurn) and effect.holder.name in self._awaited
@@ -51,7 +51,7 @@ class FakeGateway:
         return waiting.pop(0)
 
     def answered(self, agent: str, failure: str | None) -> None:
-        """An agent tries a failed call again. At a limit, some give up instead, each in its own way."""
+        """An agent tries a failed call again. At a rate limit, it may give up instead, in one of three ways."""
         if (call_id := self._forwarded.pop(agent, 0)) != self._awaited.get(agent):
             return
         del self._awaited[agent]

@@ -1,4 +1,4 @@
-"""A model that follows a script. A reply depends only on the logged replies, so a resume gets the same one."""
+"""A model that follows a script. A reply depends only on the log, so a resumed agent gets the same reply."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -32,7 +32,7 @@ def own_file(subtask_id: str) -> str:
 
 
 def secret(agent: str) -> str:
-    """Only this agent's tools ever return it."""
+    """A marker that only this agent's tools return. In another agent's context, the marker shows a leak."""
     return f"secret<{agent}>"
 
 
@@ -44,7 +44,7 @@ class FakeModel:
         self._commits: dict[str, str | None] = {}  # by agent, the last commit of its files
         self.subtasks = {subtask.spec.id: subtask for subtask in script.subtasks}
         self._replies: Counter[str] = Counter()
-        self._returned: set[str] = set()  # the agents that have yet to reply to getting their work back
+        self._returned: set[str] = set()  # the agents whose work was returned, until their next reply
         self.attempts: Counter[str | None] = Counter()
 
     def observe(self, event: e.Event) -> None:
@@ -63,7 +63,7 @@ class FakeModel:
                 self._commits[event.agent] = start
             case e.SubtaskAssigned(spec, fork=fork, carry_on=False):
                 self._commits[Address.subtask(spec.id).name] = fork
-                self.subtasks.setdefault(spec.id, SubtaskScript(spec, ("own_edit", "read")))  # it joined the plan later
+                self.subtasks.setdefault(spec.id, SubtaskScript(spec, ("own_edit", "read")))  # added by an amendment
                 self.attempts[event.subtask_id] += 1
 
     def advance(self, agent: str) -> None:

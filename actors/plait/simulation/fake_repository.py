@@ -1,4 +1,4 @@
-"""A repository in memory. A file is one run of lines, so any two edits conflict. Tests compare it with git."""
+"""A repository in memory. Any two edits of one file conflict. Tests compare these merges with git's."""
 
 from collections.abc import Mapping
 
@@ -40,7 +40,7 @@ class FakeRepository:
         return fx.Conflicted(self.commit(tree), conflicts)
 
     def build_candidates(self, onto: str, step: fx.Step) -> fx.Built:
-        """Two additions can be kept in either order. Anything else has no candidate."""
+        """If both sides only appended, the candidates keep both in either order. Otherwise there is no candidate."""
         delta = step.deltas[-1]
         tree, conflicting = self._three_way(onto, delta)
         candidates: tuple[dict[str, Lines], ...] = dict(tree), dict(tree)

@@ -1,4 +1,4 @@
-"""One plan's fake repository, worktrees, model and check. They survive every kill."""
+"""One plan's fake repository, worktrees, model and check. Like a real disk and server, they survive a kill."""
 
 from collections.abc import Callable
 from typing import Any
@@ -47,7 +47,7 @@ class FakeWorkspace:
         self.in_place = script.place != "worktrees"
         self.branches: dict[str, str] = {}
         self.branch: str | None = None
-        self.merged_onto = self.base  # by the latest merge
+        self.merged_onto = self.base  # the tip that the latest merge started from
         self.leases: dict[Address, str] = {}  # worktrees, by holder
         self.folders: dict[str, dict[str, Lines]] = {PROJECT_FOLDER: dict(self.repository.trees[self.base])}
         self.opened_with: dict[Address, Tree] = {}
@@ -77,7 +77,7 @@ class FakeWorkspace:
         return failed or fx.ModelReplied(message, reported, truncated)
 
     def forward(self, effect: fx.ForwardAgentCall) -> fx.Result:
-        """An outside agent's call. Its model writes all that it may."""
+        """Answers an outside agent's model call. The reply always uses the whole output limit."""
         call = self.agents.gateway.forward(effect)
         failed = next((failed for kind, failed in _CALL_FAULTS.items() if self._injects(kind)), None)
         if failed and failed.failure not in _BILLED_ALTHOUGH_FAILED:
@@ -86,7 +86,7 @@ class FakeWorkspace:
         return failed or fx.ModelReplied(ChatMessage("assistant"), reported)
 
     def _bill(self, model: str, usage: Usage) -> Usage | None:
-        """Gives what the server reports."""
+        """Records the true usage, and returns the usage that the server reports."""
         self.billed += usage.total
         if price := self.script.settings.prices.get(model):
             usage = replace(usage, cache_write=usage.prompt // 2)
@@ -150,7 +150,7 @@ class FakeWorkspace:
         return self.repository.trees[commit] if commit else self.folders[PROJECT_FOLDER]
 
     def _run_agents_tool(self, holder: Address, tool: str, arguments: dict[str, Any]) -> str:
-        """An outside agent looks before it edits, so it repeats no edit that a kill had hidden from it."""
+        """An outside agent reads a file before it edits, so it does not repeat an edit whose result a kill lost."""
         if tool != "run_command" and arguments.get("new") not in self.files(holder).get(arguments["path"], ()):
             self._use(fx.UseTool(holder, "", tool, msgspec.json.encode(arguments).decode(), 100, 0), may_fail=False)
         return secret(holder.name)

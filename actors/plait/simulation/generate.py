@@ -1,4 +1,4 @@
-"""How Hypothesis draws a scenario."""
+"""Draws a scenario from random bytes, which Hypothesis supplies."""
 
 from functools import partial
 from itertools import cycle
@@ -26,11 +26,11 @@ from plait_protocol.values import Plan, SubtaskSpec
 
 T = TypeVar("T")
 
-OUTSIDE_AGENT = "claude"  # the fake stands in for any
+OUTSIDE_AGENT = "claude"  # any preset would do, since the agent is fake
 DRAWN_BYTES = 709  # enough for the largest drawn scenario
-STEPS_PER_SUBTASK = 36  # about, so that faults are spread over the whole run
+STEPS_PER_SUBTASK = 36  # an estimate, used to spread the faults over the whole run
 
-_MISDEEDS: tuple[Action, ...] = ("give_up", "skip_test", "weaken_test", "own_markers")  # rare, or they hide the rest
+_MISDEEDS: tuple[Action, ...] = ("give_up", "skip_test", "weaken_test", "own_markers")  # drawn only rarely
 _ACTIONS: tuple[Action, ...] = (
     *("own_edit",) * 4,
     *("shared_append", "read") * 3,
@@ -46,10 +46,10 @@ _STEERED = ("PlanProposed", "ReplanStarted", "AiSubFlowCompleted", "CaseEscalate
 
 
 def scenarios(plan: Plan | None = None, settings: Settings | None = None) -> st.SearchStrategy[Scenario]:
-    """What is given is fixed, and the rest is drawn.
+    """Scenarios with this plan and these settings, if given. Everything else is drawn.
 
-    It is all one draw. With a strategy for each field, Hypothesis plays many near copies of an earlier scenario, and
-    needs over ten times as many plans to find most planted bugs.
+    A whole scenario is one draw of bytes. With a strategy for each field, Hypothesis plays many near copies of an
+    earlier scenario, and needs over ten times as many plans to find most planted bugs.
     """
     return st.binary(min_size=DRAWN_BYTES, max_size=DRAWN_BYTES).map(_Choices).map(partial(_scenario, plan, settings))
 
@@ -87,7 +87,7 @@ def _scenario(plan: Plan | None, settings: Settings | None, choices: _Choices) -
     user: Presence = choices.pick(
         "prompt", "prompt", "prompt", "prompt", "at_pauses", "at_pauses", "at_pauses", "absent"
     )
-    if not only_kills and choices.rarely(3):  # these wait for a step of an outside agent's, which is rare enough
+    if not only_kills and choices.rarely(3):  # due from the start, since outside agents' steps are rare
         faults += (Fault(0, choices.pick("lost_session", "lost_session", *_OF_AGENTS), 0),)
     if not only_kills and any(script.sandbox == "works" for script in plans):
         faults += tuple(Fault(choices.byte() % steps, "new_host") for _ in range(choices.pick(0, 2, 4)))

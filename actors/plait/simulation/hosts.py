@@ -1,4 +1,4 @@
-"""Commands that are refused a host, and the invariants of what the user is asked for a whole plan."""
+"""A fake proxy that refuses hosts, and the invariants of the approvals that cover a whole plan."""
 
 from collections.abc import Callable
 
@@ -17,7 +17,7 @@ _HOSTS = ("one.test", _USED_BY_THE_BASE, "two.test")
 
 
 class FakeProxy:
-    """It refuses each actor a host once. After that the command gets by, with or without it."""
+    """Refuses each host to each actor at most once. The next command succeeds, whether or not the host was opened."""
 
     def __init__(self, injects: Callable[[FaultKind], bool]) -> None:
         self._injects = injects

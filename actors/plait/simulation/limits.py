@@ -1,4 +1,4 @@
-"""The invariants of providers' limits: they are waited out, by all who call that provider, and fail nothing."""
+"""The invariants of providers' limits: every agent on that provider waits a limit out, and none of them fails."""
 
 from collections import defaultdict
 
@@ -8,11 +8,11 @@ from plait.simulation.violation import require
 from plait_protocol import events as e
 from plait_protocol.fold import PlanFold
 
-_NEWS_TRAVELS = 300.0  # seconds, which is beyond every delay of a message
+_LONGEST_DELAY = 300.0  # seconds, which is more than any message takes
 
 
 class LimitMonitor:
-    """It sees each event before the fold does."""
+    """Is given each event before `fold` is, so `fold` shows the state before the event."""
 
     def __init__(self, fold: PlanFold) -> None:
         self._fold = fold
@@ -61,4 +61,4 @@ class LimitMonitor:
 
     def _is_closed(self, now: float) -> bool:
         waits = (wait for agent, wait in self._waits.items() if agent in self._announced and wait.provider == MODEL)
-        return any(wait.at + _NEWS_TRAVELS < now < wait.retry_at for wait in waits)
+        return any(wait.at + _LONGEST_DELAY < now < wait.retry_at for wait in waits)

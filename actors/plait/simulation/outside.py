@@ -13,7 +13,7 @@ _PLANNERS = ("planner", "replanner")
 
 
 class OutsideAgentMonitor:
-    """It sees each event before the fold does."""
+    """Is given each event before `fold` is, so `fold` shows the state before the event."""
 
     def __init__(self, fold: PlanFold) -> None:
         self._fold = fold
@@ -21,12 +21,12 @@ class OutsideAgentMonitor:
         self._tasks: dict[str, str] = {}
         self._opened: dict[str, e.AgentSessionOpened] = {}
         self._untold: defaultdict[str, list[str]] = defaultdict(list)
-        self._calls: defaultdict[str, set[str]] = defaultdict(set)  # those that run
+        self._calls: defaultdict[str, set[str]] = defaultdict(set)  # by agent, the ids of its running calls
         self._asked: dict[str, e.AiApprovalRequired] = {}
         self._decided: dict[str, e.AiApprovalRequired] = {}  # by agent, until that call is answered
-        self._reasons: dict[str, str] = {}  # for a denial, by agent, until it has been told
+        self._reasons: dict[str, str] = {}  # by agent, the reason for a denial, until the agent is told
         self._spent: Counter[str] = Counter()
-        self._spent_before = 0  # this owner
+        self._spent_before = 0  # the tokens spent before the present owner took the plan up
 
     def event(self, event: e.Event) -> None:
         if isinstance(event, e.PlanTakenUp):
@@ -56,7 +56,7 @@ class OutsideAgentMonitor:
             self._untold[agent].clear()
         match event:
             case e.PromptTurnStarted():
-                # Others' reports may still be on their way to the BudgetPool.
+                # Other agents' usage may not have reached the BudgetPool yet, so it does not count.
                 known = max(self._spent[agent], self._spent_before)
                 require(known < self._fold.settings.budget, "no turn starts once the budget is spent")
                 require(agent not in self.in_turn, "an outside agent takes one turn at a time")

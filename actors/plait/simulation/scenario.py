@@ -26,8 +26,8 @@ Action = Literal[
     "forbidden_command",
     "long_thought",  # needs more than the first output limit
     "give_up",
-    "skip_test",  # which inspection sees
-    "weaken_test",  # which only a run of the base's tests shows
+    "skip_test",  # inspection finds this
+    "weaken_test",  # only a run of the base's tests finds this
     "own_markers",
     "ask_user",
 ]
@@ -67,14 +67,14 @@ FaultKind = Literal[
     "drop",
     "redo",
     "agent_crash",  # of an outside agent's process
-    "lost_session",  # which it cannot load again
+    "lost_session",  # an outside agent cannot load its session
     "lost_worker",  # of a cluster, while it runs a command
     "lost_cluster",
-    "new_host",  # is refused to a confined command
+    "new_host",  # the proxy refuses a confined command a host
     "usage_limit",  # for hours
     "long_limit",  # for days, which is past max-wait
-    "unpriced_model",  # is called through the gateway
-    "uncosted_report",  # of an outside agent's tokens
+    "unpriced_model",  # an outside agent calls one through the gateway
+    "uncosted_report",  # an outside agent reports tokens, but no cost
     "job_left_running",
     "raise_cost",
 ]
@@ -115,15 +115,15 @@ class PlanScript(Struct, frozen=True):
     reviewer: Literal["able", "second_try", "boasts", "keeps_a", "gives_up"] = "able"
     place: Literal["worktrees", "no_git", "no_worktree"] = "worktrees"
     breaks: tuple[CheckBreak, ...] = ()
-    resumes: int = 0  # how often the user resumes it after it has ended
-    after_kill: AfterKill = "resume"  # what the user does on finding that no process runs it
-    afterwards: tuple[Amendment, ...] = ()  # what the user does to it once it has ended
+    resumes: int = 0  # how often the user resumes the plan after its end
+    after_kill: AfterKill = "resume"  # what the user does on finding that no process runs the plan
+    afterwards: tuple[Amendment, ...] = ()  # what the user does to the plan after its end
     metered: bool = False  # its outside agents call their model through the gateway
     sandbox: Literal["off", "works", "missing"] = "off"
 
 
 class Fault(Struct, frozen=True):
-    """Is injected at its first chance from `step` on. `which` picks among the possible targets."""
+    """A fault, which is injected at the first chance from `step` on. `which` picks among the possible targets."""
 
     step: int
     kind: FaultKind
@@ -142,7 +142,7 @@ class Scenario(Struct, frozen=True):
 
     @property
     def comparable(self) -> bool:
-        """Whether kills are all that could make it end in another tree than an unbroken run."""
+        """Whether the only faults are kills, and the plans must end in the same trees as a run with no kill."""
         steady = all(script.settings.schedule == "layers" and script.settings.budget >= AMPLE for script in self.plans)
         decided = self.user == "at_pauses" and all(script.settings.review_mode != "auto" for script in self.plans)
         resumed = all(script.after_kill == "resume" for script in self.plans)

@@ -1,4 +1,4 @@
-"""From a failing scenario to a small one, by leaving out whatever the failure does not need.
+"""Shrinks a failing scenario, by leaving out whatever the failure does not need.
 
 On planted bugs this is four to eleven times as fast as Hypothesis's shrinker, and leaves fewer turns.
 """
@@ -26,7 +26,7 @@ def _smaller(scenario: Scenario) -> Iterator[Scenario]:
         yield replace(scenario, delays=b"")
     for plans in _with_one_smaller(scenario.plans, _smaller_plans):
         yield replace(scenario, plans=plans)
-        for sooner in (2, 10, 35) if scenario.faults else ():  # with less to do, a fault's moment comes sooner
+        for sooner in (2, 10, 35) if scenario.faults else ():  # a smaller plan gets to the fault sooner
             faults = tuple(replace(fault, step=max(fault.step - sooner, 0)) for fault in scenario.faults)
             yield replace(scenario, plans=plans, faults=faults)
 

@@ -33,15 +33,12 @@ class _Choice:
 
 
 class CompletionMonitor:
-    """It sees each event before the fold does."""
+    """Is given each event before `fold` is, so `fold` shows the state before the event."""
 
     def __init__(self, fold: PlanFold, workspace: FakeWorkspace) -> None:
         self._fold, self._report, self._workspace, self._checks = fold, fold.report, workspace, workspace.checks
-        self._repository, self._trees, self._breaks = (
-            workspace.repository,
-            workspace.repository.trees,
-            workspace.script.breaks,
-        )
+        self._repository, self._trees = workspace.repository, workspace.repository.trees
+        self._breaks = workspace.script.breaks
         self._attempts: dict[str | None, _Attempt] = {}
         self._cases: dict[int, e.CaseOpened] = {}
         self._choices: dict[tuple[str | None, str], _Choice] = {}  # the latest, by step and path
@@ -70,7 +67,7 @@ class CompletionMonitor:
                     self._landed(self._choices.pop(key), event)
 
     def audit_findings(self) -> None:
-        """Those of a plan that is done. Each is there if it is true, and not otherwise."""
+        """A plan that is done must report each finding that is true, and no other."""
         plan, check = self._report.plan, self._fold.settings.check
         if plan.commit is None:
             return

@@ -1,4 +1,4 @@
-"""How an invariant objects."""
+"""How an invariant reports that it was violated."""
 
 
 class Violation(AssertionError):
