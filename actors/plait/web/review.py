@@ -6,12 +6,10 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from plait.runtime import streams
 from plait.system.api import System
 from plait.system.hosting import service_of
 from plait.web import diffs
 from plait.web.diffs import FileDiff, Row
-from plait_protocol import events as e
 from plait_protocol.commands import Diff
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
@@ -80,10 +78,8 @@ def _read(system: System, plan_id: str, subtask_id: str | None) -> tuple[list[Fi
 
 def _paths_written(system: System, plan_id: str) -> dict[str, set[str]]:
     """The paths that each subtask in the result wrote, in the order in which the subtasks landed."""
-    merged = {subtask.id for subtask in system.status(plan_id).subtasks if subtask.merged}
-    events = service_of(system).store.journal.read(streams.of_plan(plan_id))
-    landings = (event for event in events if isinstance(event, e.WorkLanded))
-    return {event.subtask_id: set(event.paths) for event in landings if event.subtask_id in merged and event.subtask_id}
+    work = service_of(system).store.fold(plan_id).branch.work
+    return {id: set(work[id][-1].paths) for id in sorted(filter(work.get, work), key=lambda id: work[id][0].seq)}
 
 
 def _own_diff(system: System, plan_id: str, subtask_id: str) -> list[FileDiff]:
