@@ -10,6 +10,7 @@ import asyncio
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,7 +37,6 @@ from plait_protocol.values import Guides
 
 _MAX_PATHS_OF_COMMAND = 100
 _MAX_NOTES = 10
-_MAX_USERS_OUTPUT = 30_000  # bytes, of `setup` and the check
 
 
 class Program(NamedTuple):
@@ -56,6 +56,7 @@ class LocalCommandRunner:
         self.workspace, self.setup = workspace, Setup(workspace, self.run_for_user)
         self.isolation = Isolation(workspace.sandbox, workspace) if workspace.sandbox else None
         self._locks, self._limits = workspace.project.home / "locks", CommandLimits.of(workspace.settings)
+        self._run = partial(process.run, locks=self._locks, limits=self._limits)
         self._background: dict[Address, Background] = {}
         self._agents: dict[Address, PipedProcess] = {}
         self._agent_routes: dict[Address, Route] = {}
@@ -87,7 +88,7 @@ class LocalCommandRunner:
                 )
             else:
                 confinement = background.beside(confinement) if background else confinement
-                done = await self._run(command, folder, env, confinement, effect.time_limit, effect.max_chars)
+                done = await self._run(command, folder.path, env, effect.time_limit, confinement, effect.max_chars)
             if route and not background:
                 await route.drain()
         guides = () if effect.by_user else await asyncio.to_thread(self._guides, folder, _paths_in(command))
@@ -123,7 +124,7 @@ class LocalCommandRunner:
         route = self._route(folder, command)
         try:
             env, confinement = await self._prepare(folder, command, route)
-            done = await self._run(command, folder, env, confinement, time_limit, _MAX_USERS_OUTPUT)
+            done = await self._run(command, folder.path, env, time_limit, confinement)
             if route:
                 await route.drain()
             # Every refusal counts, since a check may pass by skipping the tests that need the host.
@@ -186,26 +187,6 @@ class LocalCommandRunner:
             return self.isolation.confine(folder, env, passed, route, own, in_use=in_use)
 
         return await run_to_completion(prepare)
-
-    async def _run(
-        self,
-        command: str,
-        folder: WorkFolder,
-        env: dict[str, str],
-        confinement: Confinement | None,
-        time_limit: float,
-        max_output: int,
-    ) -> ProcessResult:
-        return await process.run(
-            command,
-            cwd=folder.path,
-            env=env,
-            timeout=time_limit,
-            confinement=confinement,
-            locks=self._locks,
-            max_output=max_output,
-            limits=self._limits,
-        )
 
     def _exited(self, done: ProcessResult, route: Route | None, needed: tuple[str, ...]) -> fx.Exited:
         """Adds notes on what the sandbox refused to the output, and blanks its secrets."""

@@ -75,13 +75,13 @@ def environment(base: Mapping[str, str], *, secrets: Collection[str], passed: Co
 
 async def run(
     command: str,
-    *,
     cwd: Path,
     env: Mapping[str, str],
     timeout: float,
     confinement: Confinement | None,
-    locks: Path,
     max_output: int = 30000,
+    *,
+    locks: Path,
     limits: CommandLimits = UNLIMITED,
 ) -> ProcessResult:
     """Run `command` to its end. When this returns or is cancelled, every process that it started is gone.
