@@ -14,7 +14,6 @@ from plait.runtime import streams
 from plait.runtime.ports import Log
 from plait_protocol import events as e
 from plait_protocol.fold import fold_plan
-from plait_protocol.settings import McpServer, OutsideAgent
 
 
 class PlanSession:
@@ -77,11 +76,9 @@ class PlanSession:
 
 
 def storable(taken_up: e.PlanTakenUp) -> e.PlanTakenUp:
-    """Providers, outside agents and MCP servers may hold secrets. The cores need only the names of the last two."""
+    """Leaves out the settings that may hold secrets."""
     settings = taken_up.settings
-    agents, servers = dict.fromkeys(settings.agents, OutsideAgent()), dict.fromkeys(settings.mcp, McpServer())
-    stored = replace(settings, providers={}, agents=agents, mcp=servers)
-    return replace(taken_up, settings=stored, default_budget=not settings.gives("budget"))
+    return replace(taken_up, settings=settings.without_secrets(), default_budget=not settings.gives("budget"))
 
 
 def _unfinished(events: Sequence[e.Event]) -> list[Address]:

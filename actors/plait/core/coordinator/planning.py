@@ -156,7 +156,10 @@ class Planning:
         task = (
             conversation(context),
             ("Files that this conversation's earlier plans changed", "\n".join(context.changed_earlier)),
-            ("A hint from the request's wording", hint(context.request).advice() if context.settings.plan_hint else ""),
+            (
+                "A hint from the request's wording",
+                hint(context.request, context.file_map).advice() if context.settings.plan_hint else "",
+            ),
             ("The request to plan", context.request),
         )
         return self.planner.opening(ROLE, task, "answer")
