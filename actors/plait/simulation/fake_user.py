@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from plait.core.addresses import Address
 from plait.core.messages import ResolveConflict
+from plait.core.plan.lifecycle import resumes_after
 from plait.core.plan_context import PlanContext
 from plait.simulation.fake_repository import marked
 from plait.simulation.fake_runtime import FakeRuntime
@@ -33,10 +34,9 @@ class Controls(Protocol):
     """What a user can see of the system, and do to it."""
 
     monitors: list[PlanMonitor]
+    owned: set[str]  # the plans that are running
 
     def send(self, monitor: PlanMonitor, decision: c.Steering | c.Resume) -> None: ...
-
-    def set_budget(self, monitor: PlanMonitor, budget: int) -> None: ...
 
 
 class FakeUser:
@@ -61,11 +61,9 @@ class FakeUser:
                     case "raise_cost":
                         self._raise_cost(monitor)
                     case "top_up":
-                        self._controls.set_budget(monitor, self._raised_budget(monitor, 40 * fault.which))
+                        self._raise_budget(monitor, 40 * fault.which)
                     case _:
-                        if kind not in ("edit", "drop", "redo"):
-                            self._raised_budget(monitor, 40 * fault.which)
-                        self._steer(monitor, kind, fault.which // 3)
+                        self._steer(monitor, kind, fault.which // 3, lag=self._choose(f"lag {fault}", 0, 0, 0, 10, 60))
 
     def act_at_rest(self) -> bool:
         """When nothing moves: does one thing for each plan that needs it, and says whether there was any."""
@@ -92,7 +90,7 @@ class FakeUser:
     def _end_pause(self, monitor: PlanMonitor) -> None:
         tokens = monitor.report.tokens
         if answers := self._answers(monitor):
-            self._controls.send(monitor, answers[0])
+            self._send(monitor, answers[0])
         elif "limit" in monitor.report.plan.waiting_for:
             self._resume(monitor)
         elif tokens.short_of == "prices":
@@ -100,20 +98,24 @@ class FakeUser:
         elif tokens.short_of == "max-cost":
             self._raise_cost(monitor)
         else:
-            self._controls.set_budget(monitor, self._raised_budget(monitor, 3000 + tokens.budget))
+            self._raise_budget(monitor, 3000 + tokens.budget)
 
     def _raise_cost(self, monitor: PlanMonitor) -> None:
         if (max_cost := monitor.report.tokens.max_cost) is not None and not monitor.report.ended:
             self._resume(monitor, max_cost=2 * (max_cost or 0.01))
 
-    def _steer(self, monitor: PlanMonitor, kind: FaultKind, which: int) -> None:
-        had_ended = monitor.report.ended
-        self._controls.send(monitor, _decision(monitor.report, kind, which))
-        if had_ended and not monitor.report.ended:
+    def _steer(self, monitor: PlanMonitor, kind: FaultKind, which: int, lag: int = 0) -> None:
+        """The user has not seen the last `lag` events. As on the page, a decision may resume a plan at rest."""
+        report = monitor.report
+        self._send(monitor, decision := _decision(report, kind, which), max(report.seq - lag, 0))
+        if resumes_after([decision], running=report.plan.id in self._controls.owned, ended=report.ended):
             self._runtime.later(0, partial(self._resume, monitor), outside=True)
 
+    def _send(self, monitor: PlanMonitor, decision: c.Steering | c.Resume, seen: int | None = None) -> None:
+        self._controls.send(monitor, replace(decision, seen=monitor.report.seq if seen is None else seen))
+
     def _resume(self, monitor: PlanMonitor, retry: bool = False, skip_stopped: bool = False, **settings: Any) -> None:
-        self._controls.send(monitor, c.Resume(monitor.report.plan.id, retry, settings, skip_stopped))
+        self._send(monitor, c.Resume(monitor.report.plan.id, retry, settings, skip_stopped))
 
     def act_after_kill(self, monitor: PlanMonitor) -> None:
         if monitor.report.ended:
@@ -127,10 +129,10 @@ class FakeUser:
         self._runtime.injected["cancel_at_rest"] += 1
         self._controls.send(monitor, c.Cancel())
 
-    def _raised_budget(self, monitor: PlanMonitor, by: int) -> int:
+    def _raise_budget(self, monitor: PlanMonitor, by: int) -> None:
         plan_id = monitor.report.plan.id
         self._budgets[plan_id] = max(self._budgets.get(plan_id, 0), monitor.report.tokens.budget) + by
-        return self._budgets[plan_id]
+        self._resume(monitor, budget=self._budgets[plan_id])
 
     def _resume_flags(self, monitor: PlanMonitor) -> dict[str, Any]:
         if self._scenario.comparable:
@@ -150,7 +152,7 @@ class FakeUser:
 
     def _answer_all(self, monitor: PlanMonitor) -> None:
         for command in self._answers(monitor):
-            self._controls.send(monitor, command)
+            self._send(monitor, command)
 
     def _answers(self, monitor: PlanMonitor) -> list[c.Steering]:
         report = monitor.report

@@ -1,13 +1,16 @@
-"""The invariants of steering: nothing starts unaccepted, and an amendment changes only what it may."""
+"""The invariants of steering: nothing starts unaccepted, an amendment changes only what it may, and `seen` holds."""
 
+from plait.core.plan.staleness import StaleDecision
 from plait.simulation.violation import require
+from plait_protocol import commands as c
 from plait_protocol import events as e
+from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold
 from plait_protocol.graph import PlanGraph
 
 
 class SteeringMonitor:
-    """It sees each event before the fold does."""
+    """The monitor sees each event before the fold does."""
 
     def __init__(self, fold: PlanFold) -> None:
         self._fold, self._report = fold, fold.report
@@ -16,16 +19,20 @@ class SteeringMonitor:
         self._accepted = True
         self._replans = 0
         self._started: set[str] = set()
-        self._idle: set[str] = set()  # of those, the ones that have failed or wait to run again
+        self._idle: set[str] = set()  # the started subtasks that have failed, or wait to run again
         self._stopped: set[str] = set()  # by the user, one by one
         self._replaced: set[str] = set()
         self._told_of: tuple[str, ...] = ()  # the failures that the replanner knows
-        self._answers: dict[str, str] = {}  # by agent, until it has been told
+        self._answers: dict[str, str] = {}  # by agent, until the agent has been told
+        self._changes: list[tuple[int, str | type]] = []  # by seq: a subtask that runs again, or a type of event
 
     def event(self, event: e.Event) -> None:
         settings, id = self._fold.settings, event.subtask_id or ""
         if isinstance(event, e.AiSubTaskStatusChanged) and event.status in ("error", "pending"):
             self._idle.add(id)
+            self._changes += [(event.seq, id)] if event.status == "pending" else []
+        if isinstance(event, e.AiPlanCreated | e.PlanAmended | e.PlanReopened):
+            self._changes.append((event.seq, type(event)))
         match event:
             case e.AiPlanCreated() if settings.confirm_plan == "on" and not settings.unattended:
                 self._accepted = False
@@ -55,6 +62,17 @@ class SteeringMonitor:
                 self._answers[event.agent] = text
             case e.AiToolCallCompleted(result=result) if answer := self._answers.pop(event.agent, None):
                 require(answer in result or event.aborted == "interrupted", "an answer reaches the agent that asked")
+
+    def answered(self, decision: c.Decision, refusal: PlaitError | None) -> None:
+        """An amendment that was taken is itself one of the changes since `seen`."""
+        unseen = [what for seq, what in self._changes if decision.seen is not None and seq > decision.seen]
+        if isinstance(refusal, StaleDecision):
+            require(bool(unseen), "progress alone makes no decision stale")
+        elif refusal is None:
+            whole_plan = isinstance(decision, c.Accept | c.Revise | c.Edit)
+            about = (e.AiPlanCreated, e.PlanAmended) if whole_plan else (c.subtask_of(decision),)
+            own = isinstance(decision, c.Amendment)
+            require(sum(what in about for what in unseen) <= own, "no decision hits what its sender had not seen")
 
     def _amended(self, amended: e.PlanAmended) -> None:
         self.amendment, before = amended, self._fold.graph

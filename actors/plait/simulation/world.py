@@ -1,21 +1,27 @@
-"""Plays one scenario on the real cores, dispatch, supervision and recovery."""
+"""Plays one scenario on the real cores, dispatch, supervision and recovery.
+
+`World` stands where `System` does, on one thread and a virtual clock. It owns the plans, gives the real dispatcher a
+`FakeExecutor` for their effects, and gives the real `carry_out` a `SimulatedPlan` for the user's decisions. A kill
+throws away all that a process holds, and leaves the log and the fake workspaces. Every stored event goes through
+`_observe`, so an invariant fails at the very event that breaks it.
+"""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
 
 from plait.core import effects as fx
-from plait.core.addresses import COORDINATOR, POOL, Address
+from plait.core.addresses import POOL, Address
 from plait.core.agent.prompt_turn import usage_report
 from plait.core.budget_pool.core import BudgetPool
-from plait.core.messages import ActorCommand, ResolveConflict, SetBudget
+from plait.core.messages import ActorCommand, ResolveConflict
 from plait.core.plan import resume_settings
 from plait.core.plan.lifecycle import TakeUp
+from plait.core.plan.staleness import StaleDecision
 from plait.core.plan_context import PlanContext
 from plait.runtime import steering, streams
-from plait.runtime.dispatcher import Dispatcher
+from plait.runtime.dispatcher import Answer, Dispatcher
 from plait.runtime.ports import Log
 from plait.runtime.session import PlanSession
 from plait.simulation.audit import audit_actors, audit_plan
@@ -98,17 +104,18 @@ class World:
         plan_id = monitor.report.plan.id
         self.runtime.notes.append((self.runtime.time, f"USER to {plan_id}: {decision}"))
         self.runtime.injected[f"user_{type(decision).__name__.lower()}"] += 1
-        # A refusal is a fine answer to a late or silly decision.
-        with suppress(PlaitError), monitor.reopening(isinstance(decision, Amendment | Resume)):
-            step = steering.carry_out(decision, SimulatedPlan(self, monitor))
-            if isinstance(decision, Resume) and isinstance(step, TakeUp):
-                monitor.resumed(decision.retry, decision.skip_stopped)
-
-    def set_budget(self, monitor: PlanMonitor, budget: int) -> None:
-        if (plan := SimulatedPlan(self, monitor)).running:
-            plan.ask(COORDINATOR, SetBudget(budget))
-        elif not monitor.report.ended:
-            PlanSession(self.log, plan.plan_id).decide_at_rest(COORDINATOR, SetBudget(budget), plan.now())
+        plan = SimulatedPlan(self, monitor, answered := partial(monitor.steering.answered, decision))
+        try:
+            with monitor.reopening(isinstance(decision, Amendment | Resume)):
+                step = steering.carry_out(decision, plan)
+        except PlaitError as refusal:  # a fine answer to a late or silly decision
+            self.runtime.injected["stale_decision"] += isinstance(refusal, StaleDecision)
+            answered(refusal)
+            return
+        if isinstance(decision, Resume) and isinstance(step, TakeUp):
+            monitor.resumed(decision.retry, decision.skip_stopped)
+        if not plan.running:
+            answered(None)
 
     # The process
 
@@ -210,8 +217,8 @@ class World:
 class SimulatedPlan:
     """The simulator's `PlanHandle`. Nothing here can block, so an answer or an ending comes in a later step."""
 
-    def __init__(self, world: World, monitor: PlanMonitor) -> None:
-        self._world, self._monitor = world, monitor
+    def __init__(self, world: World, monitor: PlanMonitor, answered: Answer = lambda refusal: None) -> None:
+        self._world, self._monitor, self._answered = world, monitor, answered
         self.plan_id = monitor.report.plan.id
         self.running = self.plan_id in world.owned
         self.log: Log = world.log
@@ -234,7 +241,7 @@ class SimulatedPlan:
         return e.PlanTakenUp(settings, confined=sandbox == "works", standing_rules=rules)
 
     def ask(self, actor: Address, command: ActorCommand) -> None:
-        self._world.dispatcher.ask(self.plan_id, actor, command, lambda refusal: None)
+        self._world.dispatcher.ask(self.plan_id, actor, command, self._answered)
 
     def run(self, taken_up: e.PlanTakenUp) -> None:
         self._world.run(self._monitor)
@@ -294,7 +301,7 @@ class FakeExecutor:
 
 
 def _interrupt(runtime: FakeRuntime, monitor: PlanMonitor, effect: fx.Effect) -> None:
-    """An effect that is cut off may have happened all the same."""
+    """An effect that is cancelled or killed may still have happened."""
     if isinstance(effect, fx.RunCommand):
         runtime.injected["interrupted_command"] += 1
     is_call = isinstance(effect, fx.CallModel | fx.ForwardAgentCall)
