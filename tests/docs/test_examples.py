@@ -6,19 +6,25 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from typing import get_args
 
 import click
+import msgspec
 import pytest
 
-from plait import load_plan
+from plait import System, load_plan
 from plait.cli.options import take_settings
 from plait.cli.program import plait
 from plait.system import config
+from plait_protocol import Connection
+from plait_protocol.commands import COMMAND_TYPES, Reply
+from plait_protocol.events import EVENT_TYPES, union
 from plait_protocol.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+RELEASED = ROOT / "tests/docs/released.md"
+each_page = pytest.mark.parametrize("page", [*PAGES, RELEASED], ids=lambda page: page.name)
 
 
 def blocks(page, language):
@@ -61,6 +67,26 @@ def test_each_link_leads_to_a_file_and_a_heading(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
+
+
+def test_each_released_command_still_takes_its_fields_and_gives_its_reply():
+    kinds = {kind.__struct_config__.tag: kind for kind in COMMAND_TYPES}
+    rows = re.findall(r"^\| `(\w+)` \|(.*)\| `(\w+)` \|$", RELEASED.read_text(), re.MULTILINE)
+    assert len(rows) == 27
+    for name, cell, reply in rows:
+        fields = msgspec.structs.fields(kinds[name])
+        assert set(re.findall(r"`(\w+)`", cell)) <= {field.name for field in fields}, name
+        assert set(re.findall(r"(?<!\[)`(\w+)`", cell)) >= {field.name for field in fields if field.required}, name
+        assert get_args(kinds[name].__orig_bases__[0])[0].__name__ == reply
+
+
+def test_the_released_frames_still_decode_and_the_released_methods_are_still_there():
+    for line in "".join(blocks(RELEASED, "json")).splitlines():
+        msgspec.json.decode(
+            line, type=union((*EVENT_TYPES, *COMMAND_TYPES)) | Reply if '"type"' in line else Connection
+        )
+    table = RELEASED.read_text().partition("| To | Call |")[2].partition("\n\n")[0]
+    assert {"submit", "close"} <= set(re.findall(r"`(\w+)`", table)) <= set(dir(System))
 
 
 def test_the_readme_lists_every_page():

@@ -1,4 +1,4 @@
-"""Each Python example in the README and the docs runs by itself, in a sample project, against a scripted model."""
+"""Each Python example in today's manual and in the released one runs in a sample project, against a scripted model."""
 
 import re
 import shutil
@@ -26,11 +26,14 @@ SCRIPT = {
 
 
 def examples():
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))):
+    known = set()
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "tests/docs/released.md"):
         text = page.read_text()
         for block in re.finditer(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
             above = text.count("\n", 0, block.start(1))  # so that a traceback names the page's own line
-            yield pytest.param(page, "\n" * above + block[1], id=f"{page.name}:{above}")
+            if block[1] not in known:
+                known.add(block[1])
+                yield pytest.param(page, "\n" * above + block[1], id=f"{page.name}:{above}")
 
 
 @pytest.mark.parametrize(("page", "source"), list(examples()))
