@@ -170,3 +170,15 @@ async def test_a_caller_cancels_a_subtask_and_then_a_follow_up(repo, model):
         ended = await call("wait", plan_id=plan_id)
         assert (ended["state"], ended["plan"]["base"]) == ("error", first["plan"]["commit"])
         assert "it was stopped." in ended["next"]
+
+
+@on_a_loop
+async def test_a_caller_that_says_what_it_saw_cannot_steer_a_later_run(repo, model):
+    model.script = {"A": [answer("Never.", gate=threading.Event())]}
+    async with connected(repo) as call:
+        plan_id = (await call("run", plan=plan_of("A")))["plan_id"]
+        await call("cancel", plan_id=plan_id, seen=(await call("status"))["seq"])
+        seen = (await call("wait", plan_id=plan_id))["seq"]
+        repo.system().resume(plan_id)
+        for tool, arguments in (("cancel", {}), ("tell", {"subtask_id": "A", "text": "Hurry"})):
+            assert "has changed" in await call.refusal(tool, plan_id=plan_id, seen=seen, **arguments)

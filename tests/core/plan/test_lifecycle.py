@@ -9,7 +9,9 @@ from plait.core.plan.lifecycle import (
     TakeUp,
     Tidy,
     command_steps,
+    has_lost_its_sandbox,
     resume_step,
+    resumes_after,
 )
 from plait.core.plan.resume_settings import reloaded_settings
 from plait_protocol import events as e
@@ -92,3 +94,31 @@ CORRECTED = Settings(model="other", base_url="http://right/v1")
 def test_a_corrected_address_replaces_one_that_failed(events, current, expected):
     settings = reloaded_settings(fold(e.PlanTakenUp(STORED), PLANNED, *events), current)
     assert (settings.model, settings.base_url, settings.provider) == (*expected, "")
+
+
+@pytest.mark.parametrize(
+    ("decision", "running", "ended", "expected"),
+    [
+        (Deny("id"), False, False, True),
+        (Drop("a"), False, False, True),
+        (Drop("a"), True, False, False),
+        (Drop("a"), False, True, False),
+        (Cancel(subtask_id="a"), False, False, False),
+    ],
+)
+def test_a_decision_resumes_only_an_unfinished_plan_at_rest_and_a_stop_never_does(decision, running, ended, expected):
+    assert resumes_after([decision], running=running, ended=ended) == expected
+
+
+@pytest.mark.parametrize(
+    ("began_confined", "confined", "sandbox", "lost"),
+    [
+        (True, False, "auto", True),
+        (True, False, "off", False),
+        (True, True, "auto", False),
+        (False, False, "auto", False),
+    ],
+)
+def test_a_plan_that_began_in_a_sandbox_needs_one_until_it_is_turned_off(began_confined, confined, sandbox, lost):
+    began = fold(e.PlanTakenUp(SETTINGS, confined=began_confined))
+    assert has_lost_its_sandbox(began, Settings(sandbox=sandbox), confined=confined) == lost
