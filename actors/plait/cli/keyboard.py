@@ -1,4 +1,4 @@
-"""Reading a line from the terminal without blocking and without echo, so that the display stays in one hand."""
+"""Reading a line from the terminal without blocking and without echo, so that only the dashboard draws."""
 
 import codecs
 import os
@@ -22,13 +22,13 @@ _HALF_A_KEY = re.compile(r"\x1b\[[0-?]*\Z")
 
 
 def discard_typed_ahead() -> None:
-    """For a prompt that reads the terminal by itself."""
+    """Drops pending keys, before a prompt that reads the terminal by itself."""
     with suppress(termios.error):
         termios.tcflush(sys.stdin.fileno(), termios.TCIFLUSH)
 
 
 class Keyboard:
-    """Ctrl-C and Ctrl-Z keep their meaning. In the background it leaves the terminal alone."""
+    """Ctrl-C and Ctrl-Z keep their meaning. A background job leaves the terminal alone."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -137,7 +137,7 @@ class Keyboard:
             return False
 
     def _take_over(self) -> None:
-        """Again and again, since a shell sets its own mode whenever the job is stopped."""
+        """Called at each read, since a shell sets its own mode whenever the job is stopped."""
         mode, cooked = termios.tcgetattr(self._descriptor), termios.ICANON | termios.ECHO
         if mode[3] & cooked:
             self._usual = self._usual or termios.tcgetattr(self._descriptor)

@@ -1,4 +1,4 @@
-"""A proposed plan, with all that a person needs to judge it. Nothing of it is cut."""
+"""A proposed plan, with all that a person needs to judge it. No text is shortened."""
 
 from itertools import groupby
 

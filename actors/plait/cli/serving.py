@@ -77,7 +77,7 @@ def web(invoked: Invocation, port: int, no_open: bool) -> None:
     from plait.web import WebServer
 
     system = invoked.system(attended=True)
-    system.settings()  # a fault in a settings file is better said here than at the first request
+    system.settings()  # report a faulty settings file now, and not at the first request
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     server = click.get_current_context().with_resource(WebServer(system, port))
     with suppress(KeyboardInterrupt):

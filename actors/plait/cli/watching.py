@@ -14,7 +14,7 @@ from plait.cli.progress import Progress
 from plait_protocol import events as e
 from plait_protocol.records import Report
 
-BATCH_SECONDS = 0.02  # seconds in which events gather: waking for each would take the interpreter from the agents
+BATCH_SECONDS = 0.02  # events gather this long, since waking for each would take the GIL from the agents
 OWNER_CHECK_SECONDS = 3.0  # seconds between looks at whether the plan still has an owner
 
 
@@ -24,11 +24,11 @@ class View(Protocol):
     def show(self, event: e.Event | e.AiTextDelta) -> None: ...
 
     def refresh(self) -> bool:
-        """Brings the display up to date. Says whether to go on for a person's sake, should the plan stand still."""
+        """Brings the display up to date. Says whether to keep watching a paused plan, since a person can answer."""
 
 
 class Lines:
-    """For a pipe or a file. The plan does not need a reader, so it outlives one."""
+    """For a pipe or a file. The plan goes on if the reader closes the pipe."""
 
     patience = 1.0
 
@@ -83,7 +83,7 @@ def _view(system: System, progress: Progress, as_json: bool) -> AbstractContextM
 
 
 def _arrivals(events: Subscription, patience: float) -> Iterator[e.Event | e.AiTextDelta]:
-    """The next event, if it comes in time, and all that are there behind it."""
+    """The next event, if it comes in time, and every event that is already waiting."""
     event = events.get(patience)
     while event:
         yield event

@@ -1,4 +1,4 @@
-"""A plan's report as a calling agent needs it: whether the plan still runs, and what to do next."""
+"""A plan's report as the calling agent needs it: whether the plan still runs, and what to do next."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -1,4 +1,10 @@
-"""Delivers envelopes, and supervises: an actor lives while it has work, and is rebuilt from the log if it crashes."""
+"""Delivers envelopes, and supervises: an actor lives while it has work, and is rebuilt from the log if it crashes.
+
+An envelope names an account, which is one plan under one owner. The dispatcher drops an envelope whose account is not
+open, so nothing from an earlier owner reaches a new one. An actor is created by its first envelope, and removed once it
+is idle. A crash removes it too, and a `Wake` brings it back from the log. The BudgetPool has no log, so after it
+crashes every plan is taken up again under a new account, and its agents tell the new pool what they hold.
+"""
 
 import itertools
 import threading
@@ -103,13 +109,15 @@ class Actor:
 
 
 class Dispatcher:
-    """Its lock is taken before an actor's turn lock, never after."""
+    """The dispatcher's lock is taken before an actor's turn lock, never after."""
 
     def __init__(self, host: ActorRuntime, on_crash: OnCrash) -> None:
         self.host, self._on_crash = host, on_crash
         self.plans: dict[str, PlanActors] = {}  # by account
         self.pool = PoolActors(self)
-        self.guests: dict[str, Callable[[Envelope], None]] = {}  # accounts of no plan, for a host's own calls
+        self.guests: dict[
+            str, Callable[[Envelope], None]
+        ] = {}  # accounts that belong to no plan, for a host's own model calls
         self._lock = threading.RLock()
         self._asks: dict[int, tuple[str, Answer]] = {}
         self._tickets = itertools.count(1)
@@ -117,7 +125,7 @@ class Dispatcher:
     def open(
         self, log: Log, plan_id: str, executor: EffectExecutor, ended: Callable[[PlaitError | None], None]
     ) -> None:
-        """Runs a plan that has just been taken up. `ended` must not block, and must see to it that it is closed."""
+        """Runs a plan that has just been taken up. `ended` must not block, and must get `close` called later."""
         plan = PlanActors(self, PlanSession(log, plan_id), executor, ended)
         with self._lock:
             self.plans[plan.account] = plan
@@ -195,7 +203,7 @@ class Dispatcher:
         with self._lock:
             actor.unread -= 1
             if stopped:
-                self.post(envelope)  # to its next incarnation, if there is to be one
+                self.post(envelope)  # to the actor's next incarnation, if its plan is still open
             elif actor.group.actors.get(envelope.to) is actor and (crash or (actor.shell.idle and not actor.unread)):
                 del actor.group.actors[envelope.to]
                 actor.stop()

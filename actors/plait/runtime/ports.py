@@ -14,12 +14,12 @@ class Log(Protocol):
         """Numbers and stores the events, and calls `then` with them. Those calls come in the log's order."""
 
     def read(self, stream: str, after: int = 0) -> list[Event]:
-        """The events of one of `streams`."""
+        """The events of one stream, as `runtime/streams.py` names them."""
 
 
 class EffectExecutor(Protocol):
     def start(self, actor: Address, effect: Effect, done: Callable[[Result], None]) -> Callable[[], None]:
-        """Starts an effect, after the actor's cancelled ones have unwound. Returns what cancels it."""
+        """Starts an effect, after the actor's cancelled ones have unwound. Returns a function that cancels it."""
 
 
 class Mailbox(Protocol):
@@ -38,6 +38,6 @@ class ActorRuntime(Protocol):
         """Carries an encoded envelope to `Dispatcher.deliver`."""
 
     def hand_over(self, frame: bytes) -> None:
-        """As `send`, for an effect's outcome. That is no message between actors, so it need not take the bus."""
+        """Like `send`, for an effect's outcome. An outcome stays within one actor, so it can skip the bus."""
 
     def spawn(self, receive: Callable[[Envelope], None]) -> Mailbox: ...

@@ -35,10 +35,10 @@ class PlanSession:
         return not self.has_ended
 
     def decide_at_rest(self, actor: Address, command: ActorCommand, now: float) -> None:
-        """Has an actor of a plan that is not running decide a command. Its effects wait for a resume."""
+        """Has an actor of a plan that is not running decide a command. The effects wait for a resume."""
         self.commit(events := self.rebuild(actor).decide(command, now), now)
         for stopped in (event.subtask_id for event in events if isinstance(event, e.SubtaskStopping)):
-            self.commit(self.rebuild(Address.subtask(stopped)).decide(Tick(), now), now)  # cancels its approval at once
+            self.commit(self.rebuild(Address.subtask(stopped)).decide(Tick(), now), now)  # cancels its pending approval
 
     def rebuild(self, actor: Address) -> Core:
         core = create_core(actor, self.context)
@@ -63,7 +63,7 @@ class PlanSession:
         return [event for event in self.log.read(stream, after) if actor in recipients(event)]
 
     def _route(self, batches: dict[Address, EventBatch], events: list[e.Event]) -> None:
-        """The log calls this in its own order, so each batch names the event that its actor heard before it."""
+        """The log calls this in the order of seqs, so each batch can name the previous event that its actor heard."""
         heard: dict[Address, list[e.Event]] = {}
         for event in events:
             if isinstance(event, e.AiCompleted | e.PlanReopened):
@@ -82,7 +82,7 @@ def storable(taken_up: e.PlanTakenUp) -> e.PlanTakenUp:
 
 
 def _unfinished(events: Sequence[e.Event]) -> list[Address]:
-    """The actors that have work in hand."""
+    """The actors that have unfinished work, and so must be woken."""
     actors = dict.fromkeys((COORDINATOR, MERGER))
     for event in events:
         match event:

@@ -74,7 +74,7 @@ class ThreadHost:
                 self._push.send(frame)
 
     def hand_over(self, frame: bytes) -> None:
-        """On the caller's thread, which waits for the dispatcher's lock. So no actor's turn may call this."""
+        """Delivers on the caller's thread, and takes the dispatcher's lock, so no actor's turn may call this."""
         try:
             self._deliver(frame)
         except Exception:  # every plan of the process needs the bus and the effects' loop
@@ -91,7 +91,7 @@ class ThreadHost:
             self._push.close(linger=0)
 
     def close(self) -> None:
-        """Call it once every mailbox is closed."""
+        """Call this after every mailbox is closed."""
         for thread in list(self._threads):
             thread.join()
         self.context.term()

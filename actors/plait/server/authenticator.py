@@ -12,7 +12,7 @@ from plait_protocol.errors import PlaitError
 
 
 class Authenticator:
-    """Authenticates the clients of one context. It ends when that context is terminated."""
+    """Authenticates the clients of one context. Its thread ends when the context is terminated."""
 
     def __init__(self, context: "zmq.Context[zmq.Socket[bytes]]", keyring: Keyring) -> None:
         self._keyring, self._key = keyring, keyring.server_key()
@@ -24,7 +24,7 @@ class Authenticator:
         self._thread.start()
 
     def protect(self, socket: "zmq.Socket[bytes]") -> None:
-        """Call it before the socket binds."""
+        """Turns CURVE on for a socket that is not bound yet."""
         socket.curve_secretkey, socket.curve_server = self._key.secret.encode(), True
         socket.zap_domain, socket.zap_enforce_domain = b"plait", True  # with no handler, admit nobody
 

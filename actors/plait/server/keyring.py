@@ -25,13 +25,13 @@ class _KeyFile(msgspec.Struct):
 
 
 class Keyring:
-    """It is read anew for each connection and command, so a change needs no restart."""
+    """The keys are read again for each connection and command, so a change needs no restart."""
 
     def __init__(self, state: Path) -> None:
         self._file = state / "keys.json"
 
     def add(self, name: str, *, read_only: bool = False) -> Key:
-        """Makes a key for a client, and allows it. Its secret is kept nowhere."""
+        """Makes a key for a client, and admits it. Plait does not store the secret half."""
         if not (name.strip() and name.isprintable()):
             raise UsageError("A key needs a name, such as phone.")
         with self._editing() as keys:

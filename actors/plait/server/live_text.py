@@ -17,7 +17,7 @@ from plait.server import endpoints
 from plait.server.command_socket import private_endpoint
 from plait_protocol.events import AiTextDelta
 
-LOOK_SECONDS = 0.25  # between a sender's looks for new followers
+LOOK_SECONDS = 0.25  # how often a sender looks for new followers
 
 _decode = msgspec.json.Decoder(tuple[int, AiTextDelta]).decode
 
@@ -52,7 +52,7 @@ class TextReceiver:
 
 
 class TextSender:
-    """It never blocks: a follower that has no room misses that text."""
+    """Sending never blocks: a follower that has no room misses that text."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._context, self._lock = folder, zmq.Context(), threading.Lock()
@@ -82,6 +82,6 @@ class TextSender:
             if endpoints.is_listening(endpoint := private_endpoint(name)):
                 self._sockets[name] = self._context.socket(zmq.PUSH)
                 self._sockets[name].connect(endpoint)
-            else:  # its process was killed
+            else:  # the follower's process was killed
                 endpoints.remove(endpoint)
                 (self._folder / name).unlink(missing_ok=True)

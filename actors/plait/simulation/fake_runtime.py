@@ -77,7 +77,7 @@ class FakeRuntime:
     # What the runtime sees
 
     def now(self) -> float:
-        """Each step of a turn reads the clock, so this is where a kill or a crash gets between two of them."""
+        """Each step of a turn reads the clock, so a kill or a crash is injected here, between two steps."""
         if self._interruption:
             steps, error = self._interruption
             self._interruption = (steps - 1, error) if steps else None

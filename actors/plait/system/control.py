@@ -1,4 +1,9 @@
-"""Starts plans, and gets a command to one wherever it is: running here, running in another process, or at rest."""
+"""Starts plans, and gets a decision to a plan wherever it is: running here, running in another process, or at rest.
+
+A file lock gives each plan one owner. If this process is the owner, the decision goes to the live actors. If the lock
+is free, the plan is at rest, and the decision is carried out while the lock is held. Otherwise the decision is
+forwarded to the owner's private socket. The owner can change at any moment, so `_reach` tries the three in a loop.
+"""
 
 import tempfile
 import threading

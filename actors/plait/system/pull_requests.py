@@ -51,7 +51,7 @@ def pull_request(repository: Repository | None, store: RecordStore, report: Repo
 
 
 def _target_remote(git: Git, remotes: Sequence[str], pushed_to: str) -> str:
-    """The remote that gh opens pull requests on: its default, or else the first of the names that it prefers."""
+    """The remote that gh opens pull requests on: the one set as default, or else the first name that gh prefers."""
     chosen = [name for name in remotes if git.maybe("config", f"remote.{name}.gh-resolved")]
     return next((name for name in (*chosen, "upstream", "github", "origin") if name in remotes), pushed_to)
 
@@ -82,10 +82,10 @@ def _body(report: Report, commit: str, changed: Sequence[str], findings: Sequenc
 
 
 def _named(*names: str | None) -> str:
-    """On one line, though a file's name may hold a line break."""
+    """Keeps a row on one line, though a file's name may hold a line break."""
     return "\\n".join(" ".join(filter(None, names)).splitlines())
 
 
 def _quoted(*rows: str) -> str:
-    """As a code block, so that a model's words cannot mention people, close tickets or load images."""
+    """Makes a code block, so that a model's words cannot mention people, close tickets or load images."""
     return "\n".join(f"    {line}" for line in clip("\n".join(rows), _SECTION).splitlines())

@@ -19,7 +19,7 @@ class ProjectSubscribers(Subscribers):
         self._sender: TextSender | None = None
 
     def offer(self, delta: AiTextDelta, after: int | None = None) -> None:
-        """For the text of this system's own plans, which goes to the other processes too."""
+        """Gives text from this system's own plans to its subscribers, and to the other processes."""
         from plait.server.live_text import TextSender
 
         with self.lock:

@@ -11,7 +11,7 @@ import { counted } from "./words.js";
 
 const FILTERS = { All: null, Running: "running", Waiting: "waiting", Failed: "error" };
 const FILTER_FROM = 12; // subtasks
-const MOST_ERRORS = 10; // that open by themselves: when all fail, they fail alike
+const MOST_ERRORS = 10; // how many failed cards open by themselves; when all fail, they fail alike
 
 export const cardKey = (plan, id) => `card ${plan.id} ${id}`;
 export const stateOf = (plan, { id }) => asKnown(plan.view.subtasks[id].state);

@@ -113,7 +113,7 @@ export function commentsBar(plan) {
       .filter(({ subtask }) => subtask === id)
       .map(asGuidance)
       .join("\n");
-  // The last first: to redo a subtask also restarts those that build on it, and they could then take no redo.
+  // Dependents go first: a redo also restarts a subtask's dependents, which would then refuse a redo of their own.
   const commands = ids
     .toReversed()
     .map((id) => ({ type: "Redo", plan_id: plan.id, subtask_id: id, text: guidance(id) }));

@@ -73,7 +73,7 @@ export function fold(key, heading, content, { open: byDefault = false, class: ki
   );
 }
 
-/** One of several, of which `key` remembers the chosen. */
+/** A choice among several options. `key` remembers the chosen one. */
 export function switcher(key, label, options, current) {
   const option = (name) =>
     h("button", { type: "button", "aria-pressed": name === current, onclick: () => choose(key, name) }, name);
@@ -85,7 +85,7 @@ export function block(label, ...content) {
   return h("pre.block", { tabindex: 0, role: "group", "aria-label": label }, content);
 }
 
-/** Takes the reader to an element that a choice has just brought into being. */
+/** Takes the reader to an element that a choice has just created. */
 export function goTo(id, block = "start") {
   paintNow();
   const element = document.getElementById(id);

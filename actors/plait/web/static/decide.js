@@ -4,7 +4,7 @@ import { action } from "./controls.js";
 import { closeDialog, openDialog, sentences } from "./dialog.js";
 import { read, Refusal, send } from "./server.js";
 
-/** `told` are the consequences that the reader was shown, and `seen` is the last event that they were. */
+/** `told` are the consequences that the reader was shown. `seen` is the seq of the last event that the page showed. */
 export async function decide(plan, commands, { told = null, seen = plan.report.seq } = {}) {
   const request = { type: "Decide", plan_id: plan.id, commands, seen, read: told };
   await send("requests", request, [commands, plan.view.epoch]);
@@ -23,7 +23,7 @@ export async function decideOrAsk(plan, commands, { done = () => {}, seen = plan
     try {
       await carryOut();
     } catch (error) {
-      if (error instanceof Refusal) closeDialog(); // it hides the plan, which the reader must now look at again
+      if (error instanceof Refusal) closeDialog(); // the dialog hides the plan, which the reader must now look at again
       throw error;
     }
     closeDialog();

@@ -44,7 +44,7 @@ export function patch(parent, children) {
   }
 }
 
-/** A child is known by its key, or else by its place, which the absent ones keep. */
+/** A child is identified by its key, or else by its index. Absent children count towards the index. */
 function identified(children, path = "", found = new Map()) {
   children.forEach((child, index) => {
     if (Array.isArray(child)) identified(child, `${path}${index}.`, found);

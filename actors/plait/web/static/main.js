@@ -17,7 +17,7 @@ function paint() {
   const homes = landmarksAround(focused);
   patch(app, page());
   document.title = title();
-  // A button that has done its job disappears. The keyboard then carries on from what held it.
+  // A button that has done its job disappears. The focus then moves to the part of the page that contained it.
   const home = homes.find((each) => each.isConnected) ?? document.getElementById("thread");
   if (focused && !focused.isConnected) home.focus({ preventScroll: true });
   const dialog = app.querySelector("dialog");

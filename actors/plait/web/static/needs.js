@@ -34,11 +34,11 @@ function seekIn(conversationId) {
   location.hash = address(conversationId);
 }
 
-/** Ends the way that `seekIn` began, once its conversation is on the page. */
+/** Finishes the jump that `seekIn` began, once that conversation is on the page. */
 export function showSoughtNeed() {
   if (state.sought !== state.conversationId || state.reviewId || !state.conversation) return;
   state.sought = null;
-  if (allNeeds().length > 0) queueMicrotask(showNextNeed); // it paints, so it must wait for this paint to end
+  if (allNeeds().length > 0) queueMicrotask(showNextNeed); // showNextNeed paints, so it must wait for this paint to end
 }
 
 export function waitingElsewhere() {

@@ -90,7 +90,7 @@ function progress({ view, streaming }) {
 function charts(plan) {
   const key = `chart ${plan.id}`;
   const current = chosen(key, "Graph");
-  const { branch, proposed } = plan.report.plan; // one that was stopped before it was accepted has no branch either
+  const { branch, proposed } = plan.report.plan; // a plan that was stopped before it was accepted has no branch either
   return h(
     "section.charts",
     null,

@@ -7,7 +7,7 @@ import { h } from "./dom.js";
 import { query } from "./server.js";
 import { repaint } from "./state.js";
 
-/** At first, all is chosen but what the reader stopped singly. */
+/** At first every subtask is ticked, except those that the reader stopped one by one. */
 export async function chooseWhatRunsAgain(plan) {
   const resume = { type: "Resume", plan_id: plan.id };
   const usual = await preview(plan, [{ ...resume, retry: true, skip_stopped: true }]);

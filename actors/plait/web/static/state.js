@@ -14,7 +14,7 @@ export const state = {
   now: 0,
   online: true,
   menu: false,
-  dialog: null, // a function that describes it
+  dialog: null, // a function that describes the open dialog
   busy: new Set(),
   notices: new Map(), // by conversation
 };

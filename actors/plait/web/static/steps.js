@@ -46,7 +46,7 @@ export function showSetting(plan, step) {
   goTo(settingKey(plan, step));
 }
 
-/** The form of the step that the reader chose. A plan that is short of budget has that one open by itself. */
+/** The form of the step that the reader chose. The budget's form opens by itself when a plan is short of budget. */
 export function settingForm(plan) {
   const { steps, budget, raises, needs } = plan.view;
   const asked = chosen(`asking ${plan.id}`, needs.some(({ kind }) => kind === "budget") && budget.setting);
