@@ -1,16 +1,16 @@
+"""The agent's loop in a Subtask: its tokens, its clocks, restarts and long contexts."""
+
 from itertools import pairwise
 
 import pytest
 
 from plait.core import effects as fx
 from plait.core.agent.history import PRUNED
-from plait.core.messages import Granted, OverBudget
+from plait.core.messages import OverBudget
 from plait_protocol import events as e
-from plait_protocol.commands import Approve, Deny
-from plait_protocol.errors import PlaitError
 from plait_protocol.settings import Persona
 from plait_protocol.values import Usage
-from support.sample import agent, command
+from support.sample import agent
 from support.subtasks import READ, Working, shell
 from support.table import calls, says
 
@@ -29,27 +29,12 @@ def test_the_calls_of_one_reply_run_in_order():
     assert ["1" in run.finish(fx.UseTool, fx.ToolAnswered("")).arguments for _ in range(2)] == [True, False]
 
 
-def test_a_subtask_that_got_only_errors_has_failed_whatever_it_says():
-    run = Working()
-    run.reply(calls(("no_such_tool", {})))
-    run.reply(says("All done!"))
-    assert (run.leave().reason, run.events[-1].commit) == ("tool_errors", "work")
-
-
 def test_a_commands_non_zero_exit_is_a_result_and_no_error():
     run = Working(yes=True)
     run.reply(shell("make"))
     run.finish(fx.RunCommand, fx.Exited(2, "no rule"))
     assert "[exit status 2]" in run.reply(says("done")).messages[-1].content
     assert run.leave().reason is None
-
-
-def test_a_subtask_that_answers_before_its_worktree_is_ready_is_done():
-    run = Working()
-    run.receive(Granted(run.address, run.budget_request.version, 100))
-    run.reply(says("Nothing to do."))
-    run.finish(fx.ReleaseWorktree, fx.Finished())
-    assert (run.events[-1].reason, run.events[-1].commit) == (None, "fork")
 
 
 # Tokens
@@ -115,95 +100,6 @@ def test_an_agent_that_goes_round_in_circles_is_told_so_and_max_rounds_ends_it()
     assert run.leave().reason == "max_rounds"
 
 
-# Approvals
-
-
-def test_an_agent_that_waits_for_a_person_holds_no_permit_and_asks_once_across_a_restart():
-    run = Working()
-    run.reply(shell("touch x"))
-    run.restart()
-    assert (run.budget_request.slot, run.budget_request.reservation, len(run.all(e.AiApprovalRequired))) == (
-        "none",
-        None,
-        1,
-    )
-
-
-def test_an_approval_against_a_stop_runs_nothing():
-    run = Working()
-    run.reply(shell("touch x"))
-    run.hear(e.SubtaskStopping("cancelled"))
-    assert run.last(e.AiApprovalResolved).status == "cancelled"
-    with pytest.raises(PlaitError, match="no longer pending"):
-        run.receive(Approve(run.last(e.AiApprovalRequired).approval_id))
-    assert not run.owed(fx.RunCommand) and isinstance(run.leave(), e.AiSubFlowCancelled)
-
-
-def test_a_stop_just_after_an_approval_runs_nothing_either():
-    run = Working()
-    run.reply(shell("touch x"))
-    run.receive(Approve(run.last(e.AiApprovalRequired).approval_id))
-    run.hear(e.SubtaskStopping("cancelled"))
-    assert [call.allowed_by for call in run.all(e.AiToolCallStarted)] == [None]
-
-
-def test_always_covers_that_program_and_subcommand_and_no_other():
-    run = Working()
-    run.reply(shell("npm test"))
-    run.approve(always=True)
-    run.reply(shell("npm test -- --watch=false"))
-    run.finish(fx.RunCommand, fx.Exited(0, ""))
-    run.reply(shell("npm publish"))
-    assert [call.allowed_by for call in run.all(e.AiToolCallStarted)] == ["user", "trust"]
-    assert len(run.all(e.AiApprovalRequired)) == 2
-
-
-def test_approving_a_high_risk_call_approves_no_repeat_of_it():
-    run = Working()
-    run.reply(shell("rm -rf build"))
-    run.approve()
-    run.reply(shell("rm -rf build"))
-    assert len(run.all(e.AiApprovalRequired)) == 2 and not run.owed(fx.RunCommand)
-
-
-def test_a_high_risk_call_that_is_approved_for_always_is_remembered_exactly():
-    run = Working()
-    run.reply(shell("rm -rf build"))
-    run.approve(always=True)
-    run.reply(shell("rm -rf build"))
-    run.finish(fx.RunCommand, fx.Exited(0, ""))
-    run.reply(shell("rm -rf src"))
-    assert [asked.arguments["command"] for asked in run.all(e.AiApprovalRequired)] == ["rm -rf build", "rm -rf src"]
-
-
-@pytest.mark.parametrize("text", ["make deploy", "git stash"])
-def test_deny_beats_yes(text):
-    run = Working(yes=True, deny=("make deploy",))
-    run.reply(shell(text))
-    assert run.last(e.AiToolCallCompleted).result.startswith("denied")
-
-
-def test_a_denial_reaches_the_agent():
-    run = Working()
-    run.reply(shell("touch x"))
-    run.receive(Deny(run.last(e.AiApprovalRequired).approval_id))
-    assert run.reply(says("done")).messages[-1].content.startswith("denied")
-
-
-def test_a_confined_command_needs_no_approval():
-    run = Working(confined=True)
-    run.reply(shell("make test"))
-    assert run.last(e.AiToolCallStarted).allowed_by == "sandbox" and run.owed(fx.RunCommand)
-
-
-def test_guidance_waits_for_the_next_turn_and_outlives_an_answer():
-    run = Working()
-    run.grant()
-    run.hear(e.SubtaskTold("Use tabs."))
-    run.reply(says("done"))
-    assert "Use tabs." in run.reply(says("now done")).messages[-1].content
-
-
 # Restarts
 
 
@@ -232,25 +128,6 @@ def test_an_interrupted_edit_goes_on_with_the_hash_that_it_foresaw():
     assert run.owed(fx.UseTool).digest == "digest"
 
 
-def test_an_interrupted_run_subtask_starts_again_from_its_fork():
-    run = Working(command("a", "codemod"))
-    run.grant()
-    run.restart()
-    assert (run.owed(fx.OpenWorktree).commit, run.owed(fx.RunCommand)) == ("fork", None)
-
-
-def test_work_that_could_not_be_committed_is_committed_before_its_worktree_is_reused():
-    run = Working()
-    run.reads()
-    run.reply(says("done"))
-    run.finish(fx.CommitWorktree, fx.Failed("workspace_error", "The disk is full."))
-    assert run.events[-1].reason == "commit_failed"
-    run.hear(e.SubtaskAssigned(agent("a"), 1, "later fork", "branch.2"))
-    assert not run.owed(fx.OpenWorktree)
-    assert run.finish(fx.CommitWorktree, fx.Committed("rescued")).branch == "branch"
-    assert run.budget_request.reservation
-
-
 # Long contexts
 
 
@@ -274,7 +151,7 @@ def test_old_tool_output_goes_first_and_the_prefix_is_stable_in_between():
 )
 def test_then_a_summary_takes_the_place_of_old_turns_or_if_it_fails_they_are_cut(reply, recap):
     run = Working(context_window=6000)
-    run.hear(e.SubtaskTold("Use tabs."))
+    run.tell("Use tabs.")
     while True:
         run.grant()
         if run.owed(fx.CallModel).role == "compress":

@@ -26,6 +26,8 @@ def test_a_run_subtask_starts_again_from_its_fork():
     run = Working(command("a", "make"))
     run.grant()
     run.finish(fx.RunCommand, WORKER_LOST)
+    ended = run.last(e.AiToolCallCompleted)
+    assert (ended.result, ended.aborted) == (cluster.INTERRUPTED_BY_LOSS, "worker_lost")
     assert run.owed(fx.OpenWorktree).commit == "fork"
     run.grant()
     run.finish(fx.RunCommand, fx.Exited(0, "made"))

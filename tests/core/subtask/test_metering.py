@@ -57,7 +57,7 @@ def test_a_call_with_no_known_end_is_charged_in_full_and_the_agent_goes_on(resul
     assert run.budget_request.spent.tokens == tokens and run.owed(fx.FollowTurn)
 
 
-@pytest.mark.parametrize("cut", [Metered.restart, lambda run: run.hear(e.SubtaskStopping("cancelled", subtask_id="a"))])
+@pytest.mark.parametrize("cut", [Metered.restart, Metered.stop])
 def test_so_is_one_that_a_kill_or_a_stop_cuts_off(cut):
     (run := Metered()).calls()
     cut(run)
@@ -103,7 +103,7 @@ def test_an_answer_is_taken_only_once_the_call_in_flight_is_charged():
 
 def test_a_person_is_asked_and_guidance_interrupts_only_between_calls():
     (run := Metered()).calls()
-    run.hear(e.SubtaskTold("Be brief.", subtask_id="a"))
+    run.tell("Be brief.")
     assert not run.does(fx.CallBegan("c", "run_command", {"command": "touch a"}, asks=True)).interrupt
     assert not run.all(e.AiApprovalRequired)
     run.finish(fx.ForwardAgentCall, REPLIED)

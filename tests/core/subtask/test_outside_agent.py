@@ -38,18 +38,10 @@ def test_a_resume_does_not_start_it_while_its_approval_waits():
     assert (run.owed(fx.FollowTurn).granted, run.owed(fx.FollowTurn).interrupt) == (False, False)
 
 
-def test_a_forbidden_command_that_it_ran_without_asking_is_a_finding():
-    run = Outside(deny=("touch",))
-    unasked = fx.CallBegan("c", "run_command", {"command": "touch a"})
-    run.does(unasked, fx.CallEnded("c", ""), fx.TurnEnded("end_turn", "Add a"))
-    run.leave()
-    assert [found.kind for found in run.all(e.FindingReported)] == ["rule_bypassed"]
-
-
 def test_what_it_reports_as_it_is_stopped_is_charged():
     run = Outside()
     run.does(fx.Spoke("Working."))
-    run.hear(e.SubtaskStopping("cancelled", subtask_id="a"))
+    run.stop()
     run.finish(fx.CommitWorktree, fx.Committed("work"))
     run.finish(fx.ReleaseWorktree, fx.UsageSeen(Usage(900, 100)))
     assert run.budget_request.spent.tokens == 1000
@@ -159,7 +151,7 @@ def test_a_turn_that_names_its_cost_needs_no_price():
 def test_the_tokens_of_a_stopped_agent_are_priced_too():
     run = Outside(max_cost=5, prices={"claude": Price(1000, 1000)})
     run.does(fx.UsageSeen(Usage(1000)))
-    run.hear(e.SubtaskStopping("cancelled", subtask_id="a"))
+    run.stop()
     run.finish(fx.CommitWorktree, fx.Committed("work"))
     run.finish(fx.ReleaseWorktree, fx.UsageSeen(Usage(500)))
     assert run.budget_request.spent.cost == 1.5

@@ -4,7 +4,6 @@ import pytest
 
 from plait.core import effects as fx
 from plait.core.agent.failures import BACKGROUND_LOST, CIRCLING
-from plait.core.messages import Granted
 from plait_protocol import events as e
 from plait_protocol.values import Excerpt, Usage
 from support.sample import agent
@@ -98,23 +97,9 @@ def test_a_confined_command_runs_unasked_and_with_no_network(url):
     assert not run.all(e.AiApprovalRequired) and not run.last(e.AiToolCallStarted).network
 
 
-@pytest.mark.parametrize(
-    ("call", "result", "only"),
-    [(READ, fx.ToolAnswered(""), ("a.txt",)), (shell("ls"), fx.Exited(0, ""), None)],
-    ids=["a read", "a command"],
-)
-def test_the_commit_looks_only_at_the_named_files_unless_more_may_have_changed(call, result, only):
-    use(run := Working(), WRITE, fx.ToolAnswered(""))
-    use(run, call, result)
-    run.reply(says("done"))
-    assert run.owed(fx.CommitWorktree).only == only
-    run.restart()
-    assert run.owed(fx.CommitWorktree).only is None
-
-
 def test_a_file_tool_waits_for_a_worktree_that_is_slower_than_the_model():
     run = Working()
-    run.receive(Granted(run.address, run.budget_request.version, 100))
+    run.grant_without_worktree()
     run.reply(WRITE)
     assert not run.last(e.AiToolCallStarted)
     run.finish(fx.OpenWorktree, fx.Opened("/worktree"))

@@ -1,38 +1,15 @@
 """An agent answers for its work: it may give up, and what it calls done is inspected and verified first."""
 
 import pytest
-from msgspec.structs import replace
 
 from plait.core import effects as fx
 from plait_protocol import events as e
 from plait_protocol.values import Finding
-from support.sample import agent, command
-from support.subtasks import Working, shell
-from support.table import calls, says
+from support.sample import agent
+from support.subtasks import FAILED, IDS, PASSED, Verified
+from support.table import calls, context
 
-PASSED, FAILED = fx.Checked(True, ""), fx.Checked(False, "1 failed: test_total")
 SKIPPED = Finding("tests_changed", None, "test_a.py", "test_total is now skipped.")
-MARKERS = Finding("conflict_markers", None, "a.py", "It holds conflict markers.")
-IGNORED = Finding("ignored_file", None, "dist/a.js", "git ignores it.")
-
-
-class Verified(Working):
-    def __init__(self, spec=None, **settings):
-        super().__init__(spec, **{"check": "make test", **settings})
-
-    def answers(self, tree, *findings):
-        """The agent says that it is done, with that tree in its worktree. Returns what it was last told."""
-        asked = self.reply(says("Done."))
-        self.finish(fx.CommitWorktree, fx.Committed(f"commit-{tree}", tree))
-        self.finish(fx.Inspect, fx.Inspected(findings=findings))
-        return asked.messages[-1].content
-
-    def checks(self, *results):
-        return [self.finish(fx.Check, result) for result in results]
-
-    def ends(self):
-        self.finish(fx.ReleaseWorktree, fx.Finished())
-        return self.events[-1]
 
 
 def test_an_agent_that_gives_up_fails_with_its_reason_and_keeps_its_work_unverified():
@@ -132,7 +109,7 @@ def test_an_agent_with_no_round_left_is_not_sent_back():
 def test_a_stop_during_verify_cancels_the_subtask_and_keeps_its_commit():
     run = Verified()
     run.answers("t1")
-    run.hear(e.SubtaskStopping("cancelled"))
+    run.stop()
     assert not run.owed(fx.Check) and isinstance(run.ends(), e.AiSubFlowCancelled)
     assert run.events[-1].commit == "commit-t1"
 
@@ -147,80 +124,109 @@ def test_a_restart_repeats_no_recorded_verify_and_waits_for_a_slot_before_the_ne
     assert run.owed(fx.Check).commit == "fork"
 
 
-# Findings
+@pytest.mark.parametrize(
+    ("result", "recorded"),
+    [
+        (fx.Checked(True, "3 passed", tree="t1"), (True, "3 passed", "t1", False)),
+        (fx.Checked(False, "1 failed"), (False, "1 failed", "", False)),
+        (fx.Failed("sandbox", "It did not start."), (False, "It did not start.", "", True)),
+    ],
+)
+def test_the_merger_hears_each_result_with_its_tree_so_that_it_need_not_run_the_check_again(result, recorded):
+    run = Verified()
+    run.answers("t1")
+    run.checks(result)
+    assert run.recorded(e.VerifyFinished) == [e.VerifyFinished("commit-t1", "make test", *recorded, subtask_id="a")]
 
 
-def test_an_agent_is_told_of_a_finding_once():
-    run = Verified(check="")
-    run.answers("t1", SKIPPED, IGNORED)
-    told = run.answers("t1", SKIPPED, IGNORED)
-    assert "test_a.py: test_total is now skipped." in told and "dist/a.js" in told
-    assert run.ends().reason is None and len(run.all(e.WorkReturned)) == 1
-    assert [found.path for found in run.all(e.FindingReported)] == ["dist/a.js"]  # the Merger reports the other
+def test_a_verify_whose_setup_fails_fails_the_subtask_and_keeps_its_commit():
+    run = Verified()
+    run.answers("t1")
+    run.checks(fx.Failed("setup_failed", "npm ci failed."))
+    ended = run.ends()
+    assert (ended.reason, ended.output, ended.commit) == ("setup_failed", "npm ci failed.", "commit-t1")
 
 
-def test_a_finding_that_was_mended_is_not_reported():
-    run = Verified(check="")
-    run.answers("t1", IGNORED)
-    run.answers("t2")
-    assert run.ends().reason is None and not run.all(e.FindingReported)
-
-
-@pytest.mark.parametrize(("left", "reason"), [((MARKERS,), "conflict_markers"), ((), None)])
-def test_work_with_conflict_markers_fails_unless_its_agent_removes_them(left, reason):
-    run = Verified(check="")
-    run.answers("t1", MARKERS)
-    run.answers("t2", *left)
-    assert run.ends().reason == reason
-
-
-def test_a_command_that_writes_conflict_markers_fails_at_once():
-    run = Verified(command("a", "git merge"))
+def test_a_resume_with_another_check_does_not_count_the_old_ones_result():
+    run = Verified()
+    run.answers("t1")
+    run.checks(PASSED)
+    run.restart(context(check="make all"))
+    assert run.budget_request.slot == "wanted"
     run.grant()
-    run.finish(fx.RunCommand, fx.Exited(0, ""))
-    run.finish(fx.CommitWorktree, fx.Committed("work", "t1"))
-    run.finish(fx.Inspect, fx.Inspected(findings=(MARKERS,)))
-    assert (run.ends().reason, run.events[-1].output) == ("conflict_markers", "a.py: It holds conflict markers.")
+    assert run.owed(fx.Check) == fx.Check("commit-t1", "make all", holder=run.address)
 
 
-@pytest.mark.parametrize("expects_change", [True, False])
-def test_no_change_is_a_finding_only_where_one_was_expected(expects_change):
+def test_a_restart_during_verify_gives_up_the_slot():
     run = Verified()
-    run.hear(replace(run.assigned, expects_change=expects_change))
-    for _ in range(1 + expects_change):
-        run.reply(says("All done!"))
-        run.finish(fx.CommitWorktree, fx.Committed("fork", "t0"))
-    assert run.ends().reason is None and not run.all(e.VerifyFinished)
-    assert [found.kind for found in run.all(e.FindingReported)] == ["nothing_changed"] * expects_change
+    run.answers("t1")
+    run.restart()
+    assert run.recorded(e.AgentSuspended) == [e.AgentSuspended("restart", **IDS)]
 
 
-# A commit that fails
+@pytest.mark.parametrize(("max_rounds", "goes_back"), [(2, False), (3, True)])
+def test_work_goes_back_only_with_a_round_left_to_edit_and_another_to_answer(max_rounds, goes_back):
+    run = Verified(max_rounds=max_rounds, check="")
+    run.answers("t1", SKIPPED)
+    assert bool(run.all(e.WorkReturned)) == goes_back
 
 
-def test_a_failed_commit_is_tried_again_without_another_model_call():
-    run = Verified(check="")
-    run.reply(says("Done."))
-    run.finish(fx.CommitWorktree, fx.Failed("git", "No space left on device"))
-    assert run.events[-1].reason == "commit_failed"
-    run.hear(replace(run.assigned, number=2, carry_on=True))
-    run.finish(fx.CommitWorktree, fx.Committed("work", "t1"))
-    run.finish(fx.Inspect, fx.Inspected())
-    assert (run.ends().output, run.events[-1].reason, len(run.all(e.ModelCallStarted))) == ("Done.", None, 1)
+@pytest.mark.parametrize(("seconds", "goes_back"), [(99, True), (100, False)])
+def test_work_goes_back_only_with_time_left(seconds, goes_back):
+    (run := Verified(max_time=100, check="")).grant()
+    run.now = seconds
+    run.answers("t1", SKIPPED)
+    assert bool(run.all(e.WorkReturned)) == goes_back
 
 
-def test_work_whose_worktree_is_gone_says_so():
-    run = Verified()
-    run.reply(says("Done."))
-    run.finish(fx.CommitWorktree, fx.Failed("worktree_lost", "Its folder is gone."))
-    assert run.events[-1].reason == "worktree_lost"
+@pytest.mark.parametrize(("own", "at_fork"), [(None, PASSED), ("make own", FAILED)])
+def test_the_agent_gets_8000_characters_of_a_long_failure(own, at_fork):
+    run = Verified(agent("a", verify=own))
+    run.answers("t1")
+    run.checks(fx.Checked(False, "§" * 20_000), at_fork)
+    assert run.answers("t2").count("§") == 8000
 
 
-def test_what_an_unattended_run_denied_is_a_finding():
-    run = Verified(unattended=True, check="")
-    run.reads()
-    run.reply(shell("touch x"))
+def test_an_own_verify_that_failed_at_the_fork_too_is_named_as_still_failing():
+    run = Verified(agent("a", verify="make own"))
+    run.answers("t1")
+    run.checks(FAILED, FAILED)
+    finding = Finding(
+        "verify_failed", None, None, f"The verify `make own` still fails. It fails with:\n{FAILED.output}"
+    )
+    assert run.recorded(e.WorkReturned) == [e.WorkReturned(False, (finding,), subtask_id="a")]
+
+
+@pytest.mark.parametrize(
+    ("own", "setting", "results"),
+    [
+        ("make own", None, [PASSED]),
+        ("make own", None, [fx.Failed("sandbox", "It did not start.")]),
+        ("make test", None, [FAILED, FAILED]),
+        (None, "make quick", [FAILED, FAILED]),
+    ],
+    ids=["it passes", "it could not run", "it is only the check", "it is the plan's"],
+)
+def test_no_other_verify_is_held_against_the_agent(own, setting, results):
+    run = Verified(agent("a", verify=own), verify=setting)
+    run.answers("t1")
+    run.checks(*results)
+    assert run.ends().reason is None and not run.all(e.WorkReturned)
+
+
+def test_an_own_verify_that_the_agent_broke_is_not_told_again_as_a_finding():
+    run = Verified(agent("a", verify="make own"))
+    run.answers("t1")
+    run.checks(FAILED, PASSED)
     run.answers("t1")
     assert run.ends().reason is None
-    assert [(found.kind, "`touch x`" in found.detail) for found in run.all(e.FindingReported)] == [
-        ("call_denied", True)
-    ]
+    assert run.recorded(e.WorkReturned) == [e.WorkReturned(True, subtask_id="a")]
+
+
+def test_work_that_went_back_is_committed_again_with_whatever_the_verify_left_in_the_worktree():
+    run = Verified()
+    run.answers("t1")
+    run.checks(FAILED, PASSED)
+    run.stop()
+    assert run.owed(fx.CommitWorktree).only is None
+    assert run.leave().commit == "work"
