@@ -12,6 +12,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from plait_protocol.codes import FindingKind, Reason
 from plait_protocol.settings import ModelProfile, Price, Settings
 from plait_protocol.upgrades import UPGRADES
 from plait_protocol.values import (
@@ -222,7 +223,7 @@ class AiPlanResumed(Event, frozen=True):
 class PlanStopping(Event, frozen=True):
     """The plan is cancelled or cannot go on. It ends once its actors have put their work away."""
 
-    reason: str
+    reason: Reason
     detail: str = ""
 
 
@@ -240,7 +241,7 @@ class AiCompleted(Event, frozen=True):
     """The plan has ended. `redundant` maps the subtask branches that the plan branch now holds to their commits."""
 
     status: Literal["done", "error"]
-    reason: str | None = None
+    reason: Reason | None = None
     detail: str = ""
     summary: str = ""
     redundant: dict[str, str] = {}
@@ -258,7 +259,7 @@ class FindingReported(Event, frozen=True):
     One that is about the plan's final `commit` lapses when the plan is reopened.
     """
 
-    kind: str
+    kind: FindingKind
     path: str | None
     detail: str
     commit: str | None = None
@@ -298,7 +299,7 @@ class AiSubTaskStatusChanged(Event, frozen=True):
 
     status: SubtaskStatus
     persona_id: str
-    reason: str | None = None
+    reason: Reason | None = None
     detail: str = ""
 
 
@@ -317,7 +318,7 @@ class SubtaskTold(Event, frozen=True):
 class SubtaskStopping(Event, frozen=True):
     """A subtask is told to stop, and to put its work on its branch."""
 
-    reason: str
+    reason: Reason
 
 
 class WorkSealed(Event, frozen=True):
@@ -363,7 +364,7 @@ class AiSubFlowCompleted(Event, frozen=True):
     output: str
     tokens: int
     commit: str | None = None
-    reason: str | None = None
+    reason: Reason | None = None
     last_steps: str = ""
     attempt: int = 0
 
@@ -371,7 +372,7 @@ class AiSubFlowCompleted(Event, frozen=True):
 class AiSubFlowCancelled(Event, frozen=True):
     """A subtask has stopped, as it was told."""
 
-    reason: str
+    reason: Reason
     commit: str | None = None
     attempt: int = 0
 
@@ -590,7 +591,7 @@ class AgentFinished(AgentEvent, frozen=True):
     """The agent has answered. With a `reason` it has failed, and `answer` says how."""
 
     answer: str
-    reason: str | None = None
+    reason: Reason | None = None
 
 
 class AiApprovalRequired(AgentEvent, frozen=True):
@@ -840,7 +841,7 @@ class ReviewClosed(AgentEvent, frozen=True):
 class ReviewEnded(AgentEvent, frozen=True):
     """The Reviewer has left. With a `failure` it gave up."""
 
-    failure: str | None = None
+    failure: Reason | None = None
     detail: str = ""
 
 
@@ -894,7 +895,7 @@ class MergerWaiting(Event, frozen=True):
 class MergeFailed(Event, frozen=True):
     """A step of the Merger's could not be carried out, so the plan must stop."""
 
-    reason: str
+    reason: Reason
     detail: str
 
 
@@ -903,7 +904,7 @@ class MergerFinished(Event, frozen=True):
 
     commit: str | None
     check: CheckStatus
-    reason: str | None = None
+    reason: Reason | None = None
     detail: str = ""
 
 

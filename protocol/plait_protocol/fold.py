@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from plait_protocol import events as e
 from plait_protocol.branch import PlanBranch, withdrawn_by
+from plait_protocol.codes import Reason
 from plait_protocol.findings import Findings
 from plait_protocol.graph import PlanGraph
 from plait_protocol.records import (
@@ -128,7 +129,7 @@ class PlanFold:
             case e.AiCompleted():
                 plan.status, plan.reason, plan.detail = event.status, event.reason, event.detail
                 plan.summary, plan.waiting_for, plan.completed_at = event.summary, (), event.at
-                self.report.paused, self.stopping = False, self.stopping and event.reason == "crashed"
+                self.report.paused, self.stopping = False, self.stopping and event.reason == Reason.CRASHED
             case e.ResultInspected(since=None):
                 plan.changed_files = event.changed_files
             case e.PlanApplied(commit):
@@ -195,7 +196,7 @@ class PlanFold:
                 subtask.awaited_hosts = hosts
             case e.HostsDecided():
                 subtask.awaited_hosts = ()
-            case e.AiSubTaskStatusChanged(reason="dropped"):
+            case e.AiSubTaskStatusChanged(reason=Reason.DROPPED):
                 subtask.reason, subtask.detail = event.reason, event.detail
             case e.AiSubTaskStatusChanged(status):
                 subtask.status, subtask.reason, subtask.detail = status, event.reason, event.detail

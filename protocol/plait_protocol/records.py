@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from plait_protocol.codes import Reason
 from plait_protocol.values import (
     Abort,
     ApprovalStatus,
@@ -30,7 +31,7 @@ class PlanRecord(Struct, kw_only=True):
     user_message_id: str
     request: str
     status: PlanStatus = "planning"
-    reason: str | None = None
+    reason: Reason | None = None
     detail: str = ""
     waiting_for: tuple[Wait, ...] = ()
     check: CheckStatus = "not_run"
@@ -61,7 +62,7 @@ class SubtaskRecord(Struct, kw_only=True):
     persona_id: str
     intent: str
     status: SubtaskStatus = "pending"
-    reason: str | None = None
+    reason: Reason | None = None
     detail: str = ""
     layer: int
     deps: tuple[str, ...]
@@ -202,11 +203,11 @@ class Report(Struct, kw_only=True, tag=True):
     @property
     def shortfall(self) -> list[SubtaskRecord]:
         """The subtasks that failed, or were dropped from the result. One that was replaced does not count."""
-        return [subtask for subtask in self.subtasks if subtask.reason not in (None, "replaced")]
+        return [subtask for subtask in self.subtasks if subtask.reason not in (None, Reason.REPLACED)]
 
     def as_plan(self) -> Plan:
         """The plan as it now is, to be changed and given to `edit`."""
-        specs = (subtask.spec for subtask in self.subtasks if subtask.reason != "replaced")
+        specs = (subtask.spec for subtask in self.subtasks if subtask.reason != Reason.REPLACED)
         return Plan(request=self.plan.request, notes=self.plan.notes, subtasks=tuple(specs))
 
 

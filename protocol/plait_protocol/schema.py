@@ -14,6 +14,8 @@ def schema() -> dict[str, Any]:
     roots = {"Event": union((*EVENT_TYPES, AiTextDelta)), "Command": union(COMMAND_TYPES), "Reply": Reply}
     (*unions, _), definitions = msgspec.json.schema_components([*roots.values(), Connection])
     definitions["Events"]["properties"]["events"]["items"] = {"$ref": "#/$defs/Event"}  # Python passes them on unread
+    for codes in (definitions["Reason"], definitions["FindingKind"]):  # a newer Plait may have more
+        codes |= {"type": "string", "examples": codes.pop("enum")}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "Plait protocol",

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from plait_protocol.codes import FindingKind
+
 PlanStatus = Literal["planning", "executing", "merging", "done", "error"]
 SubtaskStatus = Literal["pending", "running", "done", "error"]
 ApprovalStatus = Literal["pending", "approved", "denied", "cancelled"]
@@ -162,7 +164,7 @@ class Delta(Struct, frozen=True):
 class Finding(Struct, frozen=True):
     """Something that makes a plan's "done" doubtful, or that its user would want to know before applying it."""
 
-    kind: str
+    kind: FindingKind
     subtask_id: str | None
     path: str | None
     detail: str

@@ -108,8 +108,8 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
     ),
     "work goes back without end": ("subtask/verification.py", "MAX_VERIFY_ROUNDS = 3", "MAX_VERIFY_ROUNDS = 30"),
     "an agent answers for a red fork": ("subtask/verification.py", "result if at_fork.passed else None", "result"),
-    "a subtask's own conflict markers land": ("subtask/verification.py", '= "conflict_markers"', '= "none"'),
-    "an idle subtask goes unreported": ("subtask/verification.py", '= ("nothing_changed", ', "= ("),
+    "a subtask's own conflict markers land": ("subtask/verification.py", "if finding.kind.blocks", "if False"),
+    "an idle subtask goes unreported": ("subtask/verification.py", "if not finding.kind.is_in_a_commit", "if False"),
     "a host is asked about untried": (
         "coordinator/hosts.py",
         "filter(self._tried.__contains__, undecided)",

@@ -1,6 +1,6 @@
 """One core on a table: feed it messages, and look at its events and at what it owes. No thread, no I/O."""
 
-from msgspec.json import encode
+from msgspec.json import decode, encode
 from msgspec.structs import replace
 
 from plait.core import effects as fx
@@ -35,6 +35,11 @@ def says(text):
     return ChatMessage("assistant", text)
 
 
+def as_sent(struct):
+    """Actors get everything encoded, so a test may write a reason as its string."""
+    return decode(encode(struct), type=type(struct))
+
+
 class Table:
     def __init__(self, name, context):
         self.address, self.context = Address.parse(name), context
@@ -46,11 +51,13 @@ class Table:
         """Folds the events, and then whatever the core decides from them."""
         while events := events or self.core.decide(Tick(), self.now):
             for event in events:
-                self.events.append(replace(event, seq=len(self.events) + 1, at=self.now))
+                self.events.append(as_sent(replace(event, seq=len(self.events) + 1, at=self.now)))
                 self.core.apply(self.events[-1])
             events = ()
 
     def receive(self, message):
+        if isinstance(message, Done):
+            message = replace(message, result=as_sent(message.result))
         self.hear(*self.core.decide(message, self.now))
 
     def restart(self, context=None):

@@ -8,6 +8,7 @@ from plait.cli.output import harmless
 from plait.cli.proposal import proposal, size
 from plait.core.wording import conflicts, states
 from plait.core.wording.next_steps import next_steps as steps_for
+from plait_protocol.codes import Reason
 from plait_protocol.records import ApprovalRecord, ConflictRecord, QuestionRecord, Report
 
 Suggestion = tuple[str, str]  # a command, and what it does
@@ -17,7 +18,7 @@ def cause(report: Report) -> str:
     """Why a plan ended in an error."""
     plan = report.plan
     detail = harmless(states.cause_in_detail(report)).strip()
-    if plan.reason == "all_subtasks_failed":  # the report already shows each subtask's failure
+    if plan.reason == Reason.ALL_SUBTASKS_FAILED:  # the report already shows each subtask's failure
         detail = detail.partition("\n")[0].removesuffix(":")
     return paragraphs(f"Plan {plan.id} is not done: {states.cause(report)}.", detail and quoted(detail))
 

@@ -10,6 +10,7 @@ from plait.cli.output import visible
 from plait.core.wording import conflicts, reasons, states
 from plait.core.wording.spending import dollars, in_full
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.fold import refusal
 from plait_protocol.records import (
     ApprovalRecord,
@@ -57,7 +58,7 @@ def event(event: e.Event) -> str:
             return amendment(event)
         case e.AiSubTaskStatusChanged(status, reason=None):
             return f"{who}: {status}"
-        case e.AiSubTaskStatusChanged(reason="dependency_failed" as reason):
+        case e.AiSubTaskStatusChanged(reason=Reason.DEPENDENCY_FAILED as reason):
             return f"{who}: not run ({reasons.phrase(reason)})"
         case e.AiSubTaskStatusChanged(reason=str(reason)):
             return f"{who}: {states.ending(reason)}"
@@ -123,9 +124,9 @@ def event(event: e.Event) -> str:
             return f"Waiting for {states.waits(waiting_for)}."
         case e.PlanReopened():
             return f"Plan {event.plan_id} is reopened."
-        case e.PlanStopping("all_subtasks_failed"):
+        case e.PlanStopping(Reason.ALL_SUBTASKS_FAILED):
             return "Stopping, since no subtask is done."
-        case e.PlanStopping("cancelled"):
+        case e.PlanStopping(Reason.CANCELLED):
             return "Stopping."
         case e.PlanStopping(reason):
             return f"Stopping: {reasons.phrase(reason)}."

@@ -6,6 +6,7 @@ from plait.cli.progress import Progress
 from plait.core.addresses import REPLANNER
 from plait.core.wording import conflicts, reasons, states
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 
 
 class Narrator:
@@ -77,7 +78,7 @@ class Narrator:
         return describe.amendment(amended, added, changed)
 
 
-def _no_new_plan(said: str, reason: str | None) -> str:
+def _no_new_plan(said: str, reason: Reason | None) -> str:
     if reason == "overtaken":
         return ""
     why = f" ({reasons.phrase(reason)})" if reason else ""

@@ -5,10 +5,6 @@ from msgspec.structs import replace
 from plait_protocol import events as e
 from plait_protocol.settings import Settings
 
-# The reasons of `Failed`. Neither is ever a subtask's own failure, nor a failed check.
-WORKER_LOST = "worker_lost"  # the command had begun, and none of its changes came back
-CLUSTER_LOST = "cluster_lost"  # no command can run, so the plan stops, and can be resumed
-
 MAX_LOST_WORKERS = 4  # for one command, which may be what kills the workers
 _MAX_CHECKS = 1000  # the largest `check-parallel`
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from plait.core.addresses import Address
+from plait_protocol.codes import Reason
 from plait_protocol.settings import Price
 from plait_protocol.values import Api, ChatMessage, Delta, Excerpt, Finding, Guides, Image, Role, ToolSpec, Usage
 
@@ -25,7 +26,7 @@ class Finished(Result, frozen=True):
 
 
 class Failed(Result, frozen=True):
-    reason: str
+    reason: Reason
     detail: str
     refused: tuple[str, ...] = ()  # as in `Exited`, to `setup`
 

@@ -146,10 +146,6 @@ class SetBudget(Struct, frozen=True, tag=True):
     max_cost: float | None = None
 
 
-class Stop(Struct, frozen=True, tag=True):
-    reason: str
-
-
 class ResolveConflict(Struct, frozen=True, tag=True):
     """A `Resolve`. For `manual`, `commit` holds the edited files and `marked` names those with markers left."""
 
@@ -161,7 +157,7 @@ class ResolveConflict(Struct, frozen=True, tag=True):
     worktree: str = ""  # set if the worktree was only just made, so there are no edits to take yet
 
 
-ActorCommand = AnySteering | Amend | Reopen | SetBudget | Stop | ResolveConflict
+ActorCommand = AnySteering | Amend | Reopen | SetBudget | ResolveConflict
 
 
 class Ask(Message, frozen=True):

@@ -25,6 +25,7 @@ from plait.runtime.ports import ActorRuntime, EffectExecutor, Log
 from plait.runtime.session import PlanSession
 from plait.runtime.shell import Shell
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.errors import PlaitError
 
 MAX_CRASHES = 3  # of one actor, under one owner
@@ -244,7 +245,7 @@ class Dispatcher:
     def _fail(self, plan: PlanActors, detail: str) -> None:
         self.close(plan.session.context.plan_id)
         if not plan.session.has_ended:
-            plan.session.commit([e.AiCompleted("error", "crashed", detail)], self.host.now())
+            plan.session.commit([e.AiCompleted("error", Reason.CRASHED, detail)], self.host.now())
         plan.ended(None)
 
     def _take_up_again(self, plan: PlanActors) -> None:

@@ -10,6 +10,7 @@ from plait.runtime.dispatcher import PlanActors
 from plait.simulation.fake_model import own_file
 from plait.simulation.invariants import PlanMonitor
 from plait.simulation.violation import require
+from plait_protocol.codes import Reason
 from plait_protocol.events import Event, decode_event
 from plait_protocol.fold import fold_plan
 
@@ -33,7 +34,7 @@ def audit_plan(monitor: PlanMonitor, events: list[Event]) -> None:
     )
     require(workspace.billed <= report.tokens.budget, "the budget holds")
     require(report.tokens.max_cost is None or workspace.billed_cost <= report.tokens.max_cost, "max-cost holds")
-    if report.plan.reason == "crashed":
+    if report.plan.reason == Reason.CRASHED:
         return
     require(report.tokens.reserved == 0, "no reservation is left open")
     if not report.ended:

@@ -18,14 +18,15 @@ from plait.simulation.fake_model import FakeModel
 from plait.simulation.scenario import LIMITS, FaultKind
 from plait.simulation.violation import require
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.values import ChatMessage, Usage
 
 TURN_USAGE = fx.UsageSeen(Usage(1500, 500), 0.004)
 _DETOUR = "detour"  # the id of an extra call, which does not advance the script
 _FAULTS: dict[FaultKind, fx.Result] = {
-    "agent_crash": fx.Failed("agent_failed", "It ended with exit status 1."),
-    "stalled_call": fx.Failed("timeout", "It was silent."),
-    "bad_key": fx.Failed("not_logged_in", "Log in."),
+    "agent_crash": fx.Failed(Reason.AGENT_FAILED, "It ended with exit status 1."),
+    "stalled_call": fx.Failed(Reason.TIMEOUT, "It was silent."),
+    "bad_key": fx.Failed(Reason.NOT_LOGGED_IN, "Log in."),
     "refusal": fx.TurnEnded("refusal", "No."),
     "empty_reply": fx.TurnEnded("end_turn", ""),
     "cut_stream": fx.TurnEnded("max_tokens", "I was about to"),

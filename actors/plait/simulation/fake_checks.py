@@ -7,6 +7,7 @@ from plait.core import effects as fx
 from plait.simulation.fake_model import SHARED, SKIPPED, TESTS, own_file
 from plait.simulation.fake_repository import MARKER, FakeRepository, Lines, Tree, changed_paths, marked
 from plait.simulation.scenario import EDITING_CHECK, CheckBreak, FaultKind
+from plait_protocol.codes import FindingKind
 from plait_protocol.values import Finding
 
 STRICT_TESTS = ("strict",)
@@ -49,10 +50,10 @@ class FakeChecks:
 
     def inspect(self, effect: fx.Inspect) -> fx.Inspected:
         base, tree = self._repository.trees[effect.base], self._repository.trees[effect.commit]
-        findings = [Finding("conflict_markers", None, path, "It has markers.") for path in marked(tree)]
+        findings = [Finding(FindingKind.CONFLICT_MARKERS, None, path, "It has markers.") for path in marked(tree)]
         changed = changed_paths(base, tree)
         if TESTS in changed and SKIPPED in tree[TESTS]:
-            findings.append(Finding("tests_changed", None, TESTS, "A test is skipped."))
+            findings.append(Finding(FindingKind.TESTS_CHANGED, None, TESTS, "A test is skipped."))
         if effect.holder or TESTS not in changed:
             return fx.Inspected(changed, tuple(findings))
         with_old_tests = self._repository.commit({**tree, TESTS: base[TESTS]})

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from plait.core import effects as fx
 from plait.simulation.scenario import MODEL, FaultKind
 from plait.simulation.violation import require
+from plait_protocol.codes import Reason
 
 GAVE_UP = "It gave up at its provider's limit."
 PROMPT_BOUND, MAX_OUTPUT = 2400, 3000
@@ -57,7 +58,12 @@ class FakeGateway:
         del self._awaited[agent]
         if failure is None:
             return
-        ways = None, fx.LimitReached(GAVE_UP), fx.Failed("agent_failed", GAVE_UP), fx.TurnEnded("end_turn", GAVE_UP)
+        ways = (
+            None,
+            fx.LimitReached(GAVE_UP),
+            fx.Failed(Reason.AGENT_FAILED, GAVE_UP),
+            fx.TurnEnded("end_turn", GAVE_UP),
+        )
         if failure == "rate_limited" and (ending := ways[call_id % len(ways)]):
             self.endings[agent] = ending
         else:

@@ -6,7 +6,6 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from plait.core import cluster
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent.history import weight
@@ -17,6 +16,7 @@ from plait.simulation.fake_repository import FakeRepository, Lines, Tree, change
 from plait.simulation.hosts import FakeProxy
 from plait.simulation.scenario import LIMITS, FaultKind, PlanScript
 from plait.simulation.violation import require
+from plait_protocol.codes import Reason
 from plait_protocol.values import ChatMessage, Usage
 
 _CALL_FAULTS: dict[FaultKind, fx.ModelFailed] = {
@@ -105,9 +105,9 @@ class FakeWorkspace:
             case fx.UseTool() | fx.PredictEdit():
                 return self._use(effect)
             case fx.RunCommand() if not self.in_place and self._injects("lost_worker"):
-                return fx.Failed(cluster.WORKER_LOST, LOSS)
+                return fx.Failed(Reason.WORKER_LOST, LOSS)
             case fx.RunCommand() | fx.Check() if not self.in_place and self._injects("lost_cluster"):
-                return fx.Failed(cluster.CLUSTER_LOST, LOSS)
+                return fx.Failed(Reason.CLUSTER_LOST, LOSS)
             case fx.RunCommand(holder, by_user=True):
                 id = holder.id
                 self.files(holder)[own_file(id)] = (
@@ -131,7 +131,7 @@ class FakeWorkspace:
                 self.leases.pop(holder, None)
                 return self.agents.end(holder)
             case _ if self._injects("failing_git"):
-                return fx.Failed("workspace_error", "The disk is full.")
+                return fx.Failed(Reason.WORKSPACE_ERROR, "The disk is full.")
             case fx.Check(commit):
                 return self.checks.check(effect, self._tree(commit))
             case fx.Inspect():
@@ -195,7 +195,7 @@ class FakeWorkspace:
                 return fx.Committed(commit, repository.tree_id(commit))
             case fx.MoveBranch(commit, known):
                 if self.branch not in (None, commit, *known):
-                    return fx.Failed("branch_taken", f"The branch is at {self.branch}.")
+                    return fx.Failed(Reason.BRANCH_TAKEN, f"The branch is at {self.branch}.")
                 self.branch = commit
                 return fx.Finished()
             case fx.Merge(onto, step):

@@ -6,10 +6,11 @@ from msgspec.structs import replace
 
 from plait.core import effects as fx
 from plait.core.addresses import Address
-from plait.core.coordinator.approvals import REACH_HOST, UNCONFINED
+from plait.core.plan.requests import REACH_HOST, UNCONFINED
 from plait.simulation.scenario import FaultKind
 from plait.simulation.violation import require
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.fold import PlanFold
 
 _USED_BY_THE_BASE = "index.test"
@@ -36,7 +37,7 @@ class FakeProxy:
             case fx.Check(parallel=False) if actor.kind != "reviewer" and (refused := self._refusal(actor)):
                 return fx.Checked(False, "It could not download.", refused=refused)
             case fx.OpenWorktree(usable=True) if actor.kind == "subtask" and (refused := self._refusal(actor)):
-                return fx.Failed("setup_failed", "It could not download.", refused)
+                return fx.Failed(Reason.SETUP_FAILED, "It could not download.", refused)
         match result := perform(effect):
             case fx.Exited() if isinstance(effect, fx.RunCommand) and not effect.by_user:
                 return replace(result, refused=self._refusal(actor))

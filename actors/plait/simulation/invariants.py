@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from plait.core import cluster
 from plait.core import effects as fx
 from plait.core.addresses import REPLANNER, Address
 from plait.core.plan import machines
@@ -19,6 +18,7 @@ from plait.simulation.steering import SteeringMonitor
 from plait.simulation.truth import CompletionMonitor
 from plait.simulation.violation import require
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.fold import PlanFold
 from plait_protocol.records import Report
 
@@ -111,7 +111,7 @@ class PlanMonitor:
             require(set(self.fold.settings.allow) == set(self._rules), "a resume takes its rules from the user's file")
         require(not self.fold.stopping, "a resume leaves no stop behind")
         left = {subtask.id: subtask.reason for subtask in self.report.shortfall if subtask.status == "error"}
-        excused = {"dependency_failed", *(["cancelled"] if skip_stopped else [])}
+        excused = {Reason.DEPENDENCY_FAILED, *([Reason.CANCELLED] if skip_stopped else [])}
         require(not retry or set(left.values()) <= excused, "--retry puts back what failed")
 
     @contextmanager
@@ -142,7 +142,7 @@ class PlanMonitor:
                 self.ever_reopened, self._amendment_due = True, False
             case _ if self._amendment_due:
                 require(False, "only an amendment takes a running plan back from merging")
-            case e.AiSubTaskStatusChanged(reason="replaced"):
+            case e.AiSubTaskStatusChanged(reason=Reason.REPLACED):
                 require(event.subtask_id in self.steering.amendment.replaced, "only an amendment replaces a subtask")
             case e.PlanStatusChanged(status) | e.AiCompleted(status) | e.PlanReopened(status):
                 allowed = (machines.PLAN_ON_REOPENING if self.resuming else machines.PLAN).get(plan.status, ())
@@ -172,8 +172,8 @@ class PlanMonitor:
 
     def _require_no_blame_for_loss(self, event: e.Event) -> None:
         match event:
-            case e.AiSubTaskStatusChanged(reason=cluster.WORKER_LOST | cluster.CLUSTER_LOST as reason):
-                require(reason == cluster.CLUSTER_LOST and self.fold.stopping, "no subtask fails for a lost machine")
+            case e.AiSubTaskStatusChanged(reason=Reason.WORKER_LOST | Reason.CLUSTER_LOST as reason):
+                require(reason == Reason.CLUSTER_LOST and self.fold.stopping, "no subtask fails for a lost machine")
             case e.CheckFinished(output=text) | e.VerifyFinished(output=text) | e.AiToolCallCompleted(result=text):
                 require(LOSS not in text, "a lost machine is never taken for a command's result")
 

@@ -6,6 +6,7 @@ from plait.simulation.fake_gateway import GAVE_UP
 from plait.simulation.scenario import MODEL
 from plait.simulation.violation import require
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.fold import PlanFold
 
 _LONGEST_DELAY = 300.0  # seconds, which is more than any message takes
@@ -55,7 +56,7 @@ class LimitMonitor:
             case e.AgentFinished(answer, reason):
                 self._waits.pop(agent, None)
                 worked = event.at - self._started_at.get(agent, 0.0) - self._waited[agent]
-                is_out_of_time = reason == "timeout" and "max-time" in answer
+                is_out_of_time = reason == Reason.TIMEOUT and "max-time" in answer
                 require(not is_out_of_time or worked >= settings.max_time / 2, "a wait for a limit is not max-time's")
                 require(GAVE_UP not in answer, "a limit fails nothing, and is no answer")
 

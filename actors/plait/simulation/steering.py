@@ -4,6 +4,7 @@ from plait.core.plan.staleness import StaleDecision
 from plait.simulation.violation import require
 from plait_protocol import commands as c
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold
 from plait_protocol.graph import PlanGraph
@@ -47,7 +48,7 @@ class SteeringMonitor:
                 require(self._accepted, "nothing starts before the plan is accepted")
                 self._started.add(id)
                 self._idle.discard(id)
-            case e.AiSubTaskStatusChanged("error", reason="cancelled") if not self._fold.stopping:
+            case e.AiSubTaskStatusChanged("error", reason=Reason.CANCELLED) if not self._fold.stopping:
                 self._stopped.add(id)
             case e.AiSubTaskStatusChanged("pending"):
                 self._stopped.discard(id)

@@ -10,6 +10,7 @@ from plait.simulation.fake_workspace import FakeWorkspace
 from plait.simulation.scenario import EDITING_CHECK
 from plait.simulation.violation import require
 from plait_protocol import events as e
+from plait_protocol.codes import FindingKind
 from plait_protocol.fold import PlanFold
 from plait_protocol.values import ChatMessage
 
@@ -83,7 +84,9 @@ class CompletionMonitor:
         idle = {
             id for id, run in self._attempts.items() if run.assigned.expects_change and run.commit == run.assigned.fork
         }
-        reported = {finding.subtask_id for finding in self._report.findings if finding.kind == "nothing_changed"}
+        reported = {
+            finding.subtask_id for finding in self._report.findings if finding.kind == FindingKind.NOTHING_CHANGED
+        }
         kept = {subtask.id for subtask in self._report.subtasks if not subtask.reason}
         require(reported == idle & kept, "a subtask is reported if it should have changed something, and did not")
 

@@ -32,6 +32,7 @@ from plait.simulation.invariants import Invariant, PlanMonitor
 from plait.simulation.scenario import PlanScript, Scenario
 from plait.simulation.violation import Violation, require
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.commands import Amendment, Resolve, Resume, Steering
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold
@@ -336,7 +337,7 @@ def _depends_on_timing(world: World) -> bool:
         match event:
             case e.AiConflictResolved(_, "manual", "merger") | e.PlanAmended():
                 return True
-            case e.PlanStopping("no_sandbox" | "no_worktree"):  # a resume ends that stop, and then asks again
+            case e.PlanStopping(Reason.NO_SANDBOX | Reason.NO_WORKTREE):  # a resume ends that stop, and then asks again
                 return True
     return False
 

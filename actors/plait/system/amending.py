@@ -4,6 +4,7 @@ from plait.adapters.git.branches import HEADS, Branches
 from plait.adapters.git.repository import Repository
 from plait.system.record_store import RecordStore
 from plait.system.withdrawn_work import require_no_follow_up
+from plait_protocol.codes import Reason
 from plait_protocol.commands import Amendment, subtask_of
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
@@ -29,6 +30,6 @@ def prepare(repository: Repository, store: RecordStore, report: Report, change: 
 def restore_branches(repository: Repository, report: Report) -> None:
     """A done plan has deleted its subtasks' branches. Work that has left its result gets its branch back."""
     for subtask in report.subtasks:
-        has_left = subtask.reason == "dropped" or subtask.status == "pending"
+        has_left = subtask.reason == Reason.DROPPED or subtask.status == "pending"
         if has_left and subtask.fork and subtask.commit and not repository.resolve(f"{HEADS}{subtask.branch}"):
             repository.set_ref(f"{HEADS}{subtask.branch}", subtask.commit)

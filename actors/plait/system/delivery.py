@@ -12,13 +12,13 @@ from plait.adapters.git.program import readable
 from plait.adapters.git.repository import Repository
 from plait.adapters.git.reverts import Undoing
 from plait.core.effects import Checked, Inspect
-from plait.core.findings.contents import KEPT_BY_HISTORY
 from plait.core.findings.runs import check_changed_files
 from plait.core.plan.commit_messages import commit_message
 from plait.core.text import clip, one_line
 from plait.core.wording import reasons, states
 from plait.system.record_store import RecordStore
 from plait.system.withdrawn_work import withdrawn_beneath
+from plait_protocol.codes import FindingKind
 from plait_protocol.commands import Applied, Diff, Text
 from plait_protocol.errors import PlaitError, UsageError
 from plait_protocol.records import PlanRecord, Report
@@ -142,7 +142,7 @@ def findings_to_deliver(repository: Repository, report: Report, commit: str, hav
     findings, others = list(report.findings), _other_commits(repository, report.plan, have)
     if (others or commit != report.plan.commit) and (fork := repository.git.maybe("merge-base", commit, *have)):
         inspected = inspect(repository, Inspect(fork, commit, ""))
-        findings += _new_to(findings, [each for each in inspected.findings if each.kind in KEPT_BY_HISTORY])
+        findings += _new_to(findings, [each for each in inspected.findings if each.kind.is_kept_by_history])
     return findings + others
 
 
@@ -163,18 +163,18 @@ def _other_commits(repository: Repository, plan: PlanRecord, have: Sequence[str]
     named = "; ".join(one_line(commit, 80) for commit in commits[:_COMMITS_NAMED])
     more = f"; and {len(commits) - _COMMITS_NAMED} more" if len(commits) > _COMMITS_NAMED else ""
     detail = f"The plan forked from commits{source} that the branch it goes to lacks, and brings them: {named}{more}."
-    return [Finding("other_commits", None, None, detail)]
+    return [Finding(FindingKind.OTHER_COMMITS, None, None, detail)]
 
 
 def _skipped(checkout: Checkout, squash: bool) -> list[Finding]:
     """The hooks and the signing that the user's own commits go through, and Plait's commits did not."""
     found = [
-        Finding("hooks_skipped", None, None, f"Your {hook} hook did not run on these commits.")
+        Finding(FindingKind.HOOKS_SKIPPED, None, None, f"Your {hook} hook did not run on these commits.")
         for hook in checkout.hooks()
     ]
     if checkout.signs_commits() and not squash:
         detail = "You sign your commits, and the plan's are unsigned. `plait apply --squash` makes one signed commit."
-        found.append(Finding("unsigned_commits", None, None, detail))
+        found.append(Finding(FindingKind.UNSIGNED_COMMITS, None, None, detail))
     return found
 
 

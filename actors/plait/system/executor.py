@@ -15,24 +15,24 @@ from plait.adapters.models.client import ModelClient
 from plait.adapters.tools.sources import ToolSource, predict_edit
 from plait.adapters.worktrees.setup import SetupFailed
 from plait.adapters.worktrees.worktree import WorktreeLost
-from plait.core import cluster
 from plait.core import effects as fx
 from plait.core.text import valid_unicode
 from plait.runtime.logs import logger
 from plait.system import host_effects
 from plait.system.git_effects import GitEffects
 from plait.system.runners import Runners
+from plait_protocol.codes import Reason
 from plait_protocol.errors import PlaitError
 from plait_protocol.events import AiTextDelta, Event
 from plait_protocol.records import PlanRecord
 
 _LONGEST_SLEEP = 60.0
-_REASONS: dict[type, str] = {
-    WorktreeLost: "worktree_lost",
-    SetupFailed: "setup_failed",
-    BranchTaken: "branch_taken",
-    WorkerLost: cluster.WORKER_LOST,
-    ClusterLost: cluster.CLUSTER_LOST,
+_REASONS: dict[type, Reason] = {
+    WorktreeLost: Reason.WORKTREE_LOST,
+    SetupFailed: Reason.SETUP_FAILED,
+    BranchTaken: Reason.BRANCH_TAKEN,
+    WorkerLost: Reason.WORKER_LOST,
+    ClusterLost: Reason.CLUSTER_LOST,
 }
 
 
@@ -56,10 +56,12 @@ class RealEffects:
         except (PlaitError, OSError) as error:
             detail = valid_unicode(str(error))
             refused = error.refused if isinstance(error, SetupFailed) else ()
-            return fx.Failed(_REASONS.get(type(error), "workspace_error"), self._workspace.redacted(detail), refused)
+            return fx.Failed(
+                _REASONS.get(type(error), Reason.WORKSPACE_ERROR), self._workspace.redacted(detail), refused
+            )
         except Exception as error:  # every effect must end in a result, or its actor would wait for ever
             logger(self._plan.conversation_id, self._plan.id).exception("effect failed", effect=type(effect).__name__)
-            return fx.Failed("internal_error", self._workspace.redacted(ascii(error)))
+            return fx.Failed(Reason.INTERNAL_ERROR, self._workspace.redacted(ascii(error)))
 
     async def close(self) -> list[Event]:
         """Ends the processes that outlast an effect. Returns the outside agents' last usage reports."""

@@ -17,9 +17,12 @@ from plait.adapters.worktrees.workspace import Workspace
 from plait.adapters.worktrees.worktree import WorktreeLost
 from plait.core import effects as fx
 from plait.core.addresses import Address
+from plait_protocol.codes import FindingKind
 from plait_protocol.values import Finding
 
-_STASHED = Finding("work_stashed", None, None, "Some work is still in `git stash`, and what is there does not land.")
+_STASHED = Finding(
+    FindingKind.WORK_STASHED, None, None, "Some work is still in `git stash`, and what is there does not land."
+)
 
 
 class GitEffects:

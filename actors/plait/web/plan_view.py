@@ -14,6 +14,7 @@ from plait.web import markup
 from plait.web.activity import Activity
 from plait.web.markup import Node
 from plait.web.timeline import WAITS_FOR_A_PERSON, Timeline
+from plait_protocol.codes import Reason
 from plait_protocol.records import ConflictRecord, Report, SubtaskRecord
 from plait_protocol.values import Choice, Finding
 
@@ -208,7 +209,7 @@ def _subtask_state(subtask: SubtaskRecord, report: Report, timeline: Timeline) -
 def _controls(subtask: SubtaskRecord, report: Report) -> list[Control]:
     plan = report.plan
     is_draft = plan.proposed or plan.status == "planning"
-    if plan.applied or is_draft or subtask.reason in ("replaced", "dependency_failed"):
+    if plan.applied or is_draft or subtask.reason in (Reason.REPLACED, Reason.DEPENDENCY_FAILED):
         return []
     if subtask.status == "error":
         return ["retry"]

@@ -13,6 +13,7 @@ from msgspec import Struct
 from plait.core.addresses import MERGER, PLANNER, REPLANNER, Address
 from plait.core.wording.reasons import spaced
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.values import Plan
 
 WorkKind = Literal["setup", "model", "tool", "merge", "check"]
@@ -188,7 +189,7 @@ class Timeline:
             case e.WorkLanded():
                 self._last_landed = event.subtask_id
                 lane.end_span(event.at)
-            case e.AiSubTaskStatusChanged("error") | e.AiSubTaskStatusChanged(reason="dropped"):
+            case e.AiSubTaskStatusChanged("error") | e.AiSubTaskStatusChanged(reason=Reason.DROPPED):
                 lane.end_span(event.at)
 
     def _agent_event(self, lane: Lane, event: e.AgentEvent) -> None:

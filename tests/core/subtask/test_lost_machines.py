@@ -5,12 +5,13 @@ import pytest
 from plait.core import cluster
 from plait.core import effects as fx
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from support.sample import command
 from support.subtasks import Working, shell
 from support.table import says
 
-WORKER_LOST = fx.Failed(cluster.WORKER_LOST, "one has gone.")
-CLUSTER_LOST = fx.Failed(cluster.CLUSTER_LOST, "The scheduler does not answer.")
+WORKER_LOST = fx.Failed(Reason.WORKER_LOST, "one has gone.")
+CLUSTER_LOST = fx.Failed(Reason.CLUSTER_LOST, "The scheduler does not answer.")
 
 
 def test_an_agent_is_told_that_its_command_was_interrupted_and_it_is_not_run_again():
@@ -39,7 +40,7 @@ def test_a_command_that_every_worker_dies_of_stops_the_plan():
     for _ in range(cluster.MAX_LOST_WORKERS):
         run.grant()
         run.finish(fx.RunCommand, WORKER_LOST)
-    assert run.leave().reason == cluster.CLUSTER_LOST and "4 workers were lost" in run.events[-1].output
+    assert run.leave().reason == Reason.CLUSTER_LOST and "4 workers were lost" in run.events[-1].output
 
 
 def test_work_that_cannot_be_verified_for_want_of_a_cluster_is_kept_and_does_not_land():
@@ -49,7 +50,7 @@ def test_work_that_cannot_be_verified_for_want_of_a_cluster_is_kept_and_does_not
     run.finish(fx.Inspect, fx.Inspected())
     run.finish(fx.Check, CLUSTER_LOST)
     run.finish(fx.ReleaseWorktree, fx.Finished())
-    assert (run.events[-1].reason, run.events[-1].commit) == (cluster.CLUSTER_LOST, "work")
+    assert (run.events[-1].reason, run.events[-1].commit) == (Reason.CLUSTER_LOST, "work")
     assert not run.all(e.VerifyFinished)
 
 

@@ -8,10 +8,12 @@ import pytest
 from plait.core.wording import conflicts, reasons, states
 from plait.core.wording.next_steps import next_steps
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.fold import fold_plan
 from plait_protocol.records import ToolExecution
 from plait_protocol.settings import Settings
 from support.sample import agent, plan
+from support.table import as_sent
 
 SUBTASKS = agent("rename"), agent("caller"), agent("docs", "caller"), agent("tests", "docs")
 DELETED, ADDED, CHANGED = (
@@ -24,7 +26,7 @@ DELETED, ADDED, CHANGED = (
 def report(*events):
     opening = e.PlanOpened("Do it", "m", "base", plan_id="p"), e.PlanTakenUp(Settings(check="test"))
     done = (status(spec.id, "done") for spec in SUBTASKS)
-    return fold_plan([*opening, e.AiPlanCreated((), plan(*SUBTASKS), "given"), *done, *events]).report
+    return fold_plan(map(as_sent, [*opening, e.AiPlanCreated((), plan(*SUBTASKS), "given"), *done, *events])).report
 
 
 def status(id, to, reason=None):
@@ -40,7 +42,7 @@ def renamed(name):
     return f"diff\nrename from f\nrename to {name}\n"
 
 
-@pytest.mark.parametrize("reason", [None, *reasons._PHRASES, "a_new_reason"])
+@pytest.mark.parametrize("reason", [None, *Reason, "a_new_reason"])
 @pytest.mark.parametrize("applied", [False, True])
 def test_every_ending_has_words_and_a_step_for_the_page(reason, applied):
     failure = [status("tests", "error", "timeout")] if reason == "all_subtasks_failed" else []
@@ -55,7 +57,7 @@ def test_each_reason_in_the_manual_has_words_of_its_own():
         (Path(__file__).parents[3] / "docs/agents.md").read_text().partition("| Reason | When |")[2].split("\n\n")[0]
     )
     codes = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (.*?) \|", table, re.MULTILINE)))
-    assert codes and [code for code in codes if reasons.phrase(code) == reasons.spaced(code)] == []
+    assert codes and [code for code in codes if Reason(code).phrase == reasons.spaced(code)] == []
 
 
 def test_what_was_dropped_is_not_counted_as_done():

@@ -11,6 +11,7 @@ from plait.adapters.models.lenient_json import field, string
 from plait.core import effects as fx
 from plait.core.presets import Preset
 from plait.core.text import clip
+from plait_protocol.codes import Reason
 
 _AUTH_REQUIRED = acp.RequestError.auth_required().code
 _QUOTA_EXCEEDED = -32003
@@ -33,7 +34,7 @@ def is_logged_out(error: acp.RequestError) -> bool:
 
 def not_logged_in(name: str, agent: Preset, evidence: str) -> fx.Failed:
     advice = f"Log in with `{agent.login}`" if agent.login else "Log in to it"
-    return fx.Failed("not_logged_in", f"{name} is not logged in. {advice}, and try again. {evidence}")
+    return fx.Failed(Reason.NOT_LOGGED_IN, f"{name} is not logged in. {advice}, and try again. {evidence}")
 
 
 def limit_in(error: acp.RequestError) -> fx.LimitReached | None:

@@ -19,6 +19,7 @@ from plait.core import presets
 from plait.core.addresses import Address
 from plait.core.agent.prompt_turn import usage_report
 from plait.core.text import valid_unicode
+from plait_protocol.codes import Reason
 from plait_protocol.errors import UsageError
 from plait_protocol.events import Event
 from plait_protocol.values import Usage
@@ -51,9 +52,9 @@ class OutsideAgents:
         try:
             opened = await self._start(effect)
         except programs.AgentMissing as missing:
-            return fx.Failed("agent_missing", str(missing))
+            return fx.Failed(Reason.AGENT_MISSING, str(missing))
         except UsageError as error:
-            return fx.Failed("agent_failed", str(error))
+            return fx.Failed(Reason.AGENT_FAILED, str(error))
         if isinstance(opened, fx.SessionOpened) and not opened.continued:
             opened = replace(opened, changed=await self._workspace.run_throttled(self._changed, effect))
         return _storable(opened, self._workspace.redacted)

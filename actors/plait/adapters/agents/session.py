@@ -34,6 +34,7 @@ from plait.adapters.sandbox.piped import PipedProcess
 from plait.core import effects as fx
 from plait.core.presets import Preset
 from plait.core.text import clip
+from plait_protocol.codes import Reason
 from plait_protocol.settings import McpServer
 from plait_protocol.values import Usage
 
@@ -74,7 +75,9 @@ class Session:
                 self._connection = Connection(self._handle, self.process.writer, self.process.reader)
                 return await self._open(effect, servers, mode)
         except TimeoutError:
-            return self._failed("timeout", f"did not answer within {time_limit:g} seconds. Does its command speak ACP?")
+            return self._failed(
+                Reason.TIMEOUT, f"did not answer within {time_limit:g} seconds. Does its command speak ACP?"
+            )
         except _FAILURES as error:
             return await self._failure(error)
 
@@ -102,11 +105,11 @@ class Session:
             )
             waits_for_model = self.gateway and self.gateway.is_busy
             if (time_left := limit if waits_for_model else turn.heard_at + limit - time.time()) <= 0:
-                return self._failed("timeout", f"was silent for {limit:g} seconds, which is its `{setting}`.")
+                return self._failed(Reason.TIMEOUT, f"was silent for {limit:g} seconds, which is its `{setting}`.")
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(time_left, effect.deadline - time.time())):
                     await turn.changed.wait()
-        return self._failed("timeout", "used up max-time.")
+        return self._failed(Reason.TIMEOUT, "used up max-time.")
 
     async def close(self) -> list[fx.UsageSeen]:
         """Ends the agent and every process that it started. Returns the usage that no effect has returned yet."""
@@ -141,7 +144,7 @@ class Session:
         )
         if answer.protocol_version != acp.PROTOCOL_VERSION:
             return self._failed(
-                "agent_failed", f"speaks ACP {answer.protocol_version}, and Plait {acp.PROTOCOL_VERSION}."
+                Reason.AGENT_FAILED, f"speaks ACP {answer.protocol_version}, and Plait {acp.PROTOCOL_VERSION}."
             )
         if too_old := self._too_old(answer.agent_info.version if answer.agent_info else ""):
             return too_old
@@ -233,7 +236,7 @@ class Session:
             request = schema.RequestPermissionRequest.model_validate(params, context=acp.WIRE_VALIDATION_CONTEXT)
             if turn and all(option.kind != "allow_once" for option in request.options):
                 turn.add(
-                    self._failed("agent_failed", "offers no way to allow just one call, and Plait grants no more.")
+                    self._failed(Reason.AGENT_FAILED, "offers no way to allow just one call, and Plait grants no more.")
                 )
             return _outcome(await turn.permits(request.tool_call) if turn else None, request.options)
         if not is_notification:
@@ -294,14 +297,14 @@ class Session:
 
     async def _failure(self, error: acp.RequestError | ConnectionError | ValidationError) -> fx.Result:
         if isinstance(error, ConnectionError):
-            return self._failed("agent_failed", f"ended with exit status {await self.process.end(GRACE_SECONDS)}.")
+            return self._failed(Reason.AGENT_FAILED, f"ended with exit status {await self.process.end(GRACE_SECONDS)}.")
         if isinstance(error, ValidationError):
             faults = "; ".join(" ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors())
-            return self._failed("agent_failed", f"sent an answer that is not valid ACP: {clip(faults, 500)}.")
+            return self._failed(Reason.AGENT_FAILED, f"sent an answer that is not valid ACP: {clip(faults, 500)}.")
         if limit := failures.limit_in(error):
             return limit
         if not failures.is_logged_out(error):
-            return self._failed("agent_failed", f"failed: {failures.said(error)}")
+            return self._failed(Reason.AGENT_FAILED, f"failed: {failures.said(error)}")
         if await self.setup.has_newer_login():
             self._must_restart = True
             return fx.LimitReached("Its login has just been renewed, so it starts again.")
@@ -312,15 +315,15 @@ class Session:
         if not found or (int(found[1]), int(found[2])) >= self._agent.oldest:
             return None
         return fx.Failed(
-            "agent_missing",
+            Reason.AGENT_MISSING,
             f"{self.name} is version {found.string[:30]}, which is too old: Plait needs "
             f"{'.'.join(map(str, self._agent.oldest))} or later. On a Node before 22, npm installs an old one. "
             f"Upgrade it, on Node 22 or later, with: {self._agent.install}@latest",
         )
 
-    def _failed(self, reason: str, what: str) -> fx.Failed:
+    def _failed(self, reason: Reason, what: str) -> fx.Failed:
         output = self.process.error_output
-        if reason != "timeout" and self.setup.reaches_no_provider:
+        if reason != Reason.TIMEOUT and self.setup.reaches_no_provider:
             what += f" In the sandbox it can reach no provider: set `api` or `network` under [agents.{self.name}]."
         return fx.Failed(reason, f"{self.name} {what}" + (output and f" Its error output ends:\n{output}"))
 

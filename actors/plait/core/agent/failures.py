@@ -2,15 +2,11 @@
 
 from typing import NamedTuple
 
-from plait.core.cluster import CLUSTER_LOST
-from plait.core.effects import ModelFailed
+from plait.core.effects import ModelFailed, ModelFailure
+from plait_protocol.codes import Reason
 
 # The server may have generated something, and does not say how much. It turned every other failed call away.
 CHARGED_IN_FULL = frozenset({"server_error", "cut", "timeout", "max_time", "malformed_call"})
-# Every other call or command would fail alike, until the user acts.
-STOPS_THE_PLAN = frozenset({"bad_key", "no_credit", "bad_model", "wrong_api", CLUSTER_LOST})
-# An outside agent cannot work until the user acts.
-AGENT_UNUSABLE = frozenset({"agent_missing", "not_logged_in"})
 # These concern the endpoint and not one call, so all who use it wait.
 SHARED = frozenset({"rate_limited", "overloaded"})
 
@@ -43,11 +39,12 @@ def limit_wait(asked: float, waited: float) -> float:
     return min(max(asked, shortest, min(waited, longest)), 10.0**9)
 
 
-def reason(failure: str) -> str:
-    """The reason that an agent fails with."""
+def reason(failure: ModelFailure) -> Reason:
+    """The reason that an agent fails with, once it has stopped trying."""
     if failure in ("timeout", "max_time"):
-        return "timeout"
-    return failure if failure in {*STOPS_THE_PLAN, "context_overflow", "refusal"} else "model_error"
+        return Reason.TIMEOUT
+    same_code = Reason(failure)
+    return same_code if same_code.stops_the_plan or failure in ("context_overflow", "refusal") else Reason.MODEL_ERROR
 
 
 def no_price(name: str) -> str:
@@ -74,34 +71,34 @@ class Unusable(NamedTuple):
     """A kind of reply that is no use: what the agent is told, and how it fails if that does not help."""
 
     notice: str
-    reason: str
+    reason: Reason
     detail: str
 
 
 UNUSABLE = {
     "empty": Unusable(
         "Your reply was empty. Go on with a tool call, or give your answer if you are done.",
-        "empty_reply",
+        Reason.EMPTY_REPLY,
         "The model kept replying with no text and no tool call. Try another model or effort.",
     ),
     "malformed_call": Unusable(
         "Your tool call could not be read, so it was not run. Make it again, with valid JSON as its arguments.",
-        "model_error",
+        Reason.MODEL_ERROR,
         "The server could not read the model's tool calls. Try another model.",
     ),
     "no_answer": Unusable(
         "Your turn ended with no answer. Go on, or if you are done, give your answer as your last message.",
-        "empty_reply",
+        Reason.EMPTY_REPLY,
         "The agent kept ending its turn with no text after its last call.",
     ),
     "cut_short": Unusable(
         "Your turn ended early. Go on from where you were, and give your answer when you are done.",
-        "agent_failed",
+        Reason.AGENT_FAILED,
         "The agent kept ending its turn early, as it does at a limit of its own.",
     ),
     "output_limit": Unusable(
         TOO_LONG.capitalize(),
-        "output_limit",
+        Reason.OUTPUT_LIMIT,
         "Its replies kept running into the largest output limit that the model allows. Try a lower effort.",
     ),
 }

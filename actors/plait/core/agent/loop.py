@@ -31,6 +31,7 @@ from plait.core.permissions.approvals import Ruling
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip, one_line
 from plait_protocol import events as e
+from plait_protocol.codes import FindingKind, Reason
 from plait_protocol.values import Abort, Finding, Guides, Risk, Role, ToolCall, ToolSpec
 
 MAX_UNUSABLE = 3  # replies of one kind, since the last whole one
@@ -108,7 +109,7 @@ class Agent:
             case Granted(self.address, state.budget.version, output):
                 return [*([] if state.budget.has_slot else [e.AgentResumed(**self.ids)]), *self.turn.granted(output)]
             case OverBudget(self.address, state.budget.version, _, limit) if self.settings.unattended:
-                return self.stop("budget", f"It ran out of {limit}, and an unattended run does not wait for more.")
+                return self.stop(Reason.BUDGET, f"It ran out of {limit}, and an unattended run does not wait for more.")
             case OverBudget(self.address, state.budget.version, budget, limit, version):
                 return [e.AgentSuspended("budget", budget, limit, version, **self.ids)]
             case Limited(self.address, state.budget.version, ProviderLimit(provider, until, detail)):
@@ -165,7 +166,7 @@ class Agent:
         """What an outside agent still had running when it gave its answer."""
         jobs = ", ".join(f"`{job}`" for job in self._jobs)
         detail = f"Its agent answered while these still ran, and they were ended unfinished: {jobs}."
-        return [Finding("job_left_running", None, None, detail)] if jobs else []
+        return [Finding(FindingKind.JOB_LEFT_RUNNING, None, None, detail)] if jobs else []
 
     @property
     def request(self) -> tuple[ToolCall, dict[str, Any]] | None:
@@ -201,7 +202,7 @@ class Agent:
         code, aborted = None if exited.log else exited.code, "timed_out" if exited.timed_out else None
         return self.call_ended(report(exited), exit_code=code, log=exited.log, aborted=aborted, **fields)
 
-    def finish(self, answer: str, reason: str | None = None) -> list[e.Event]:
+    def finish(self, answer: str, reason: Reason | None = None) -> list[e.Event]:
         """Ends the agent on the call whose turn it is. The calls after it in that reply are not run."""
         unrun = (
             self.answered(call, "Your work had ended, so this was not run.", error=True)
@@ -214,7 +215,7 @@ class Agent:
         last_report = self.turn.heard(result, 0) if isinstance(result, fx.UsageSeen) else []
         return [*last_report, e.WorktreeReleased(**self.ids)]
 
-    def stop(self, reason: str, detail: str = "", *, waited: float = 0.0) -> list[e.Event]:
+    def stop(self, reason: Reason, detail: str = "", *, waited: float = 0.0) -> list[e.Event]:
         """Ends the agent now, and leaves a history from which it could go on. `waited` is of the call in flight."""
         if not self.state.at_work:
             return []
@@ -241,7 +242,7 @@ class Agent:
 
     def _suspend(self, hold: e.AgentSuspended) -> list[e.Event]:
         if hold.unpriced and self.settings.unattended:
-            return self.stop("budget", no_price(hold.unpriced))
+            return self.stop(Reason.BUDGET, no_price(hold.unpriced))
         said = self.state.budget.suspension
         return [] if said and (said.why, said.limit) == (hold.why, hold.limit) else [hold]
 
@@ -269,11 +270,13 @@ class Agent:
             if state.failures[kind] >= MAX_UNUSABLE:
                 return self.stop(reason, detail)
         if call := state.repeats.stuck_on:
-            return self.stop("stuck", f"It kept making one call that fails, though warned: {clip(' '.join(call), 300)}")
+            return self.stop(
+                Reason.STUCK, f"It kept making one call that fails, though warned: {clip(' '.join(call), 300)}"
+            )
         if state.busy >= self.settings.max_time:
-            return self.stop("timeout", f"It used up max-time, {self.settings.max_time:g} seconds.")
+            return self.stop(Reason.TIMEOUT, f"It used up max-time, {self.settings.max_time:g} seconds.")
         if not state.in_round and state.round >= self.settings.max_rounds:
-            return self.stop("max_rounds", f"It had no answer after max-rounds, {state.round} turns.")
+            return self.stop(Reason.MAX_ROUNDS, f"It had no answer after max-rounds, {state.round} turns.")
         return self._notice() or self.turn.prepare()
 
     def _notice(self) -> list[e.Event]:
@@ -308,7 +311,7 @@ class Agent:
             case (call, str(fault)):
                 return self.answered(call, f"Error: {fault}", error=True)
             case (call, dict(arguments)) if call.name == tools.GIVE_UP:
-                return self.answered(call, "Noted.", error=False) + self.finish(arguments["reason"], "gave_up")
+                return self.answered(call, "Noted.", error=False) + self.finish(arguments["reason"], Reason.GAVE_UP)
             case (call, dict(arguments)) if call.name == tools.ASK_USER:
                 asked = self.questions.ask(arguments["question"])
                 return self.answered(call, asked, error=False) if isinstance(asked, str) else asked
@@ -355,9 +358,9 @@ class Agent:
                 return self.call_ended(text, error=error, **shown)
             case fx.Exited(guides=guides, waited=waited):
                 return self.command_ended(result, guides=self._untold(guides), waited=waited)
-            case fx.Failed(cluster.WORKER_LOST) if running:  # it may have acted outside the worktree, so is not rerun
+            case fx.Failed(Reason.WORKER_LOST) if running:  # it may have acted outside the worktree, so is not rerun
                 return self.call_ended(cluster.INTERRUPTED_BY_LOSS, aborted="worker_lost", waited=now - running.at)
-            case fx.Failed(cluster.CLUSTER_LOST as reason, detail) if running:
+            case fx.Failed(Reason.CLUSTER_LOST as reason, detail) if running:
                 return self.stop(reason, detail, waited=now - running.at)
             case fx.Failed(reason, detail):
                 return self.stop(reason, detail)

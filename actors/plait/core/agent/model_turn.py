@@ -12,6 +12,7 @@ from plait.core.agent.state import AgentIds, AgentState
 from plait.core.messages import Reservation
 from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.values import Role, ToolSpec, Usage
 
 OUTPUT_CEILING = 128_000  # the output limit grows no further
@@ -71,7 +72,7 @@ class ModelTurn:
                     f"Its task alone does not fit the context window of {self.model.name}. "
                     "Shorten the request, or choose a model with a larger window."
                 )
-                return [self._finished("context_overflow", detail)]
+                return [self._finished(Reason.CONTEXT_OVERFLOW, detail)]
         return []
 
     def settle(self) -> list[e.Event]:
@@ -166,12 +167,13 @@ class ModelTurn:
         ended = self._ended(call, failed.usage, call.max_output if kind in failures.CHARGED_IN_FULL else None, **about)
         if wait is not None:
             return [ended]
-        if call.role == "compress" and kind not in failures.STOPS_THE_PLAN:
+        reason = failures.reason(failed.failure)
+        if call.role == "compress" and not reason.stops_the_plan:
             return [ended, self._compressed("")]
         if kind == "context_overflow" or kind in UNUSABLE:
             return [ended]
-        detail = (failed.detail or failed.failure) + (self._whose_model() if kind in failures.STOPS_THE_PLAN else "")
-        return [ended, self._finished(failures.reason(failed.failure), detail)]
+        detail = (failed.detail or failed.failure) + (self._whose_model() if reason.stops_the_plan else "")
+        return [ended, self._finished(reason, detail)]
 
     def _whose_model(self) -> str:
         persona = self.state.started.persona if self.state.started else ""
@@ -200,7 +202,7 @@ class ModelTurn:
         upto, summary = self._summarising(), summary.strip()
         return e.ContextCompressed("summarised" if summary else "cut", upto, summary, **self.ids)
 
-    def _finished(self, reason: str, detail: str) -> e.Event:
+    def _finished(self, reason: Reason, detail: str) -> e.Event:
         return e.AgentFinished(detail, reason, **self.ids)
 
     @property

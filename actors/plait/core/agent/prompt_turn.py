@@ -14,6 +14,7 @@ from plait.core.messages import Reservation
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip, sections
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.settings import Price
 from plait_protocol.values import Abort, Role, ToolSpec, Usage
 
@@ -101,8 +102,9 @@ class PromptTurn:
                 return [e.AgentSessionOpened(id, continued, changed, metered, **ids)]
             case fx.AgentCallWaiting():
                 return [self._metering.requested(result)]
-            case fx.ModelFailed("no_credit" as reason, detail):
-                return [*self._metering.ended(result, now), *self._end_turn(), e.AgentFinished(detail, reason, **ids)]
+            case fx.ModelFailed("no_credit", detail):
+                finished = e.AgentFinished(detail, Reason.NO_CREDIT, **ids)
+                return [*self._metering.ended(result, now), *self._end_turn(), finished]
             case fx.ModelReplied() | fx.ModelFailed():
                 return self._metering.ended(result, now)
             case fx.Spoke(text):
@@ -211,7 +213,7 @@ class PromptTurn:
             return [
                 *self._metering.interrupted(),
                 e.PromptTurnEnded(stop, **ids),
-                e.AgentFinished(detail, "refusal", **ids),
+                e.AgentFinished(detail, Reason.REFUSAL, **ids),
             ]
         if stop == "end_turn" and ended.text.strip():
             reply = text_calls.parse(ended.text, [tool.name for tool in self._called_in_text])

@@ -15,6 +15,7 @@ from plait.core.plan.machines import Phase
 from plait.core.plan_context import PlanContext
 from plait.core.wording import reasons
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.errors import PlaitError
 from plait_protocol.graph import PlanGraph
 from plait_protocol.values import Plan, SubtaskSpec
@@ -57,7 +58,7 @@ def new_plan(
     again = unblocked(subtasks, graph, restarted)
     return [
         e.PlanAmended(by, plan, removed, replaced, restarted=again),
-        *(status(graph.specs[id], "error", "replaced", _failure(subtasks.by_id[id])) for id in replaced),
+        *(status(graph.specs[id], "error", Reason.REPLACED, _failure(subtasks.by_id[id])) for id in replaced),
         *(status(graph.specs[id], "pending") for id in again),
     ]
 
@@ -69,7 +70,7 @@ def drop(subtasks: SubtaskTable, subtask: SubtaskState, *, running: bool) -> lis
     _require_work_can_leave(subtasks, running)
     gone = dropped_with(id, subtasks.graph, have_work)
     specs = (subtasks.graph.specs[each] for each in gone)
-    statuses = (status(spec, "done", "dropped", "" if spec.id == id else f"It builds on {id}.") for spec in specs)
+    statuses = (status(spec, "done", Reason.DROPPED, "" if spec.id == id else f"It builds on {id}.") for spec in specs)
     return [e.PlanAmended("user", dropped=gone), *statuses]
 
 

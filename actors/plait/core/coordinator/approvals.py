@@ -3,16 +3,12 @@
 from typing import NamedTuple
 
 from plait.core.addresses import COORDINATOR
+from plait.core.plan.requests import PLAN_REQUESTS
 from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
 from plait_protocol.commands import Approve, Deny
 from plait_protocol.errors import PlaitError
 from plait_protocol.values import ApprovalStatus, Risk
-
-IN_PLACE, UNCONFINED, REACH_HOST = "work_in_place", "run_unconfined", "reach_host"  # as an approval's `tool`
-
-# The plan cannot go on without these, and stops with this reason.
-_REASONS = {IN_PLACE: "no_worktree", UNCONFINED: "no_sandbox"}
 
 
 class Subject(NamedTuple):
@@ -62,7 +58,7 @@ class PlanApprovals:
         denied = e.AiApprovalResolved(
             answer.approval_id, "denied", reason=answer.reason.strip(), agent=COORDINATOR.name
         )
-        reason = _REASONS.get(subject.tool)
+        reason = PLAN_REQUESTS[subject.tool].stops_with
         return [denied, e.PlanStopping(reason, self.pending[subject].why)] if reason else [denied]
 
     def cancel(self, *kept: Subject) -> list[e.Event]:

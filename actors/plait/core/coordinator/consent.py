@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from plait.core.coordinator.approvals import IN_PLACE, UNCONFINED, Subject
+from plait.core.coordinator.approvals import Subject
+from plait.core.plan.requests import IN_PLACE, UNCONFINED
 from plait.core.plan_context import PlanContext
 from plait_protocol.values import Risk, SubtaskSpec
 

@@ -26,13 +26,13 @@ from plait.core.messages import (
     Reopen,
     Send,
     SetBudget,
-    Stop,
     Tick,
 )
 from plait.core.plan import machines
 from plait.core.plan.branches import SubtaskBranches
 from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.commands import Accept, Answer, Approve, Cancel, Deny, Drop, Edit, Redo, Revise, Tell
 from plait_protocol.errors import PlaitError, UsageError
 from plait_protocol.values import PlanStatus, Wait
@@ -125,9 +125,9 @@ class Coordinator:
             case Done(fx.TryHosts() | fx.OpenHost() as effect, result):
                 return self.hosts.heard(effect, result)
             case OverBudget(self.summariser.address, self.summariser.state.budget.version):
-                return self.summariser.stop("budget")  # a summary is not worth a pause
+                return self.summariser.stop(Reason.BUDGET)  # a summary is not worth a pause
             case Limited(self.summariser.address, self.summariser.state.budget.version):
-                return self.summariser.stop("model_error")  # or a wait
+                return self.summariser.stop(Reason.MODEL_ERROR)  # or a wait
         return (self.summariser if self.summary_begun else self._planner).decide(message, now)
 
     def owed(self) -> list[fx.Effect]:
@@ -185,7 +185,7 @@ class Coordinator:
 
     def _conclude(self, now: float) -> list[e.Event]:
         if not (done := [subtask.spec.id for subtask in self.subtasks if subtask.status == "done"]):
-            return [e.PlanStopping("all_subtasks_failed")]
+            return [e.PlanStopping(Reason.ALL_SUBTASKS_FAILED)]
         if self.status == "executing":
             return [e.PlanStatusChanged("merging")]
         unsettled = {id for id in done if not self.subtasks.is_settled(id)}
@@ -278,16 +278,14 @@ class Coordinator:
                 if self._subtask(id).ended:
                     raise PlaitError(f"Subtask {id} has already ended.")
                 self._refuse_if_unaccepted()
-                return schedule.stop(self._subtask(id), "cancelled")
-            case Cancel() | Stop() if self.stopping:
+                return schedule.stop(self._subtask(id), Reason.CANCELLED)
+            case Cancel() if self.stopping:
                 return []
             case Cancel():
-                return [e.PlanStopping("cancelled")]
+                return [e.PlanStopping(Reason.CANCELLED)]
             case Accept() | Revise():
                 self._refuse_if_stopping()
                 return self.planning.handle(command)
-            case Stop(reason):
-                return [e.PlanStopping(reason)]
             case Approve() | Deny():
                 return self.approvals.resolve(command)
         raise AssertionError(f"{type(command).__name__} is not for the Coordinator")
@@ -300,10 +298,10 @@ class Coordinator:
         completed, revived = self.completed, schedule.revive(self.subtasks, reopen)
         if completed is None:
             return self._carry_on(self.status, revived, reopen.recheck)
-        if completed.reason == "crashed":
+        if completed.reason == Reason.CRASHED:
             status = self.last_live_status
             return [e.PlanReopened(status, crashed=True), *self._carry_on(status, revived, reopen.recheck)]
-        if not revived and (completed.status == "done" or completed.reason == "all_subtasks_failed"):
+        if not revived and (completed.status == "done" or completed.reason == Reason.ALL_SUBTASKS_FAILED):
             return []
         return [*self._reopened(), *revived]
 
@@ -311,7 +309,7 @@ class Coordinator:
         """Takes the plan back from its end, or from merging, while no actor of it is running."""
         if self.planning.stage != "accepted":
             return [e.PlanReopened("planning"), *self.planning.carry_on()]
-        return [*self.pause.end(), *self.summariser.stop("cancelled"), e.PlanReopened("executing")]
+        return [*self.pause.end(), *self.summariser.stop(Reason.CANCELLED), e.PlanReopened("executing")]
 
     def _carry_on(self, status: PlanStatus, revived: list[e.Event], recheck: bool) -> list[e.Event]:
         """A plan that was interrupted goes on where it was, unless new work or a new check takes it back a step."""
@@ -323,7 +321,7 @@ class Coordinator:
 
     def _amend(self, amend: Amend) -> list[e.Event]:
         plan_id, subtasks, running = self.context.plan_id, self.subtasks, amend.running
-        if self.completed and self.completed.reason == "crashed":
+        if self.completed and self.completed.reason == Reason.CRASHED:
             raise PlaitError(f"Plan {plan_id} has crashed. Carry on with `plait resume {plan_id}` first.")
         if not self.completed:
             self._refuse_if_stopping()

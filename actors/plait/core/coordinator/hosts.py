@@ -5,11 +5,13 @@ once, however many wait for it. An approved host is opened for the project befor
 """
 
 from plait.core import effects as fx
-from plait.core.coordinator.approvals import REACH_HOST, PlanApprovals, Subject
+from plait.core.coordinator.approvals import PlanApprovals, Subject
 from plait.core.permissions import hosts
+from plait.core.plan.requests import REACH_HOST
 from plait.core.plan_context import PlanContext
 from plait.core.text import one_line
 from plait_protocol import events as e
+from plait_protocol.codes import FindingKind
 
 
 class HostDecisions:
@@ -73,7 +75,7 @@ class HostDecisions:
         if not (denied and self._context.settings.unattended) or asked.subtask_id:  # a subtask reports its own
             return [decided]
         detail = f"This run is unattended, and its check wanted a host. {hosts.refusals(denied)}"
-        return [e.FindingReported("call_denied", None, detail, commit=""), decided]
+        return [e.FindingReported(FindingKind.CALL_DENIED, None, detail, commit=""), decided]
 
     def _undecided(self, asked: e.HostsRefused) -> list[str]:
         return [host for host in asked.hosts if not self._is_open(host) and self._status(host) != "denied"]

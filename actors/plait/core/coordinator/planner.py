@@ -16,6 +16,7 @@ from plait.core.plan import validation
 from plait.core.plan_context import PlanContext
 from plait.core.text import one_line, sections
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.settings import Persona
 from plait_protocol.values import Plan, Role, SubtaskSpec, ToolCall
 
@@ -108,7 +109,7 @@ class Planner:
         events = [*self.agent.answered(call, feedback, error=True), e.PlanRejected(tuple(faults))]
         if len(self.rejected_rounds - {self.state.round}) < MAX_REJECTIONS:
             return events
-        return [*events, *self.agent.finish("its plans were not valid", "invalid_plan")]
+        return [*events, *self.agent.finish("its plans were not valid", Reason.INVALID_PLAN)]
 
 
 def as_json(specs: Iterable[SubtaskSpec]) -> str:

@@ -3,7 +3,6 @@
 from typing import Any, Literal
 
 from plait.core.addresses import PLANNER
-from plait.core.agent import failures
 from plait.core.agent.personas import conversation
 from plait.core.coordinator.hint import hint
 from plait.core.coordinator.planner import PERSONA, RULES, Planner, as_json
@@ -12,6 +11,7 @@ from plait.core.plan_context import PlanContext
 from plait.core.text import sections
 from plait.core.wording import reasons
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.commands import Accept, Revise
 from plait_protocol.errors import PlaitError, UsageError
 from plait_protocol.graph import PlanGraph, layers
@@ -53,7 +53,7 @@ class Planning:
     @property
     def _agent_was_unusable(self) -> bool:
         outcome = self.state.outcome
-        return self.stage == "drafting" and outcome is not None and outcome.reason in failures.AGENT_UNUSABLE
+        return self.stage == "drafting" and bool(outcome and outcome.reason and outcome.reason.agent_is_unusable)
 
     def apply(self, event: e.Event) -> None:
         self.planner.apply(event)
@@ -139,16 +139,20 @@ class Planning:
     def _ended(self, outcome: e.AgentFinished) -> list[e.Event]:
         """What follows when the planner finishes without submitting a new plan."""
         reason, said = outcome.reason, outcome.answer
-        if reason and reason in (*failures.STOPS_THE_PLAN, *failures.AGENT_UNUSABLE, "budget"):
+        if reason and (reason.stops_the_plan or reason.agent_is_unusable or reason == Reason.BUDGET):
             return [e.PlanStopping(reason, said)]
         if self.stage == "revising":
             return [e.PlanProposed(f"The planner failed ({reasons.phrase(reason)}): {said}" if reason else said)]
-        if reason == "gave_up":
+        if reason == Reason.GAVE_UP:
             return [e.PlanStopping(reason, said)]
         if not (reason or self.planner.rejected_rounds):
             return [e.PlanRejected((f"NoPlan(): {NO_PLAN}",)), e.AgentTold(NO_PLAN, **self.ids)]
         return self._fallback(
-            said if reason == "invalid_plan" else f"{reasons.phrase(reason)}: {said}" if reason else "it gave no plan"
+            said
+            if reason == Reason.INVALID_PLAN
+            else f"{reasons.phrase(reason)}: {said}"
+            if reason
+            else "it gave no plan"
         )
 
     def _opening(self) -> e.Event:

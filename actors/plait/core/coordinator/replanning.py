@@ -5,7 +5,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from plait.core.addresses import REPLANNER
-from plait.core.agent.failures import AGENT_UNUSABLE
 from plait.core.agent.personas import conversation
 from plait.core.coordinator import amendments
 from plait.core.coordinator.planner import PERSONA, RULES, Planner, as_json
@@ -17,18 +16,8 @@ from plait.core.plan.machines import Phase
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.values import Plan, SubtaskSpec, ToolCall
-
-# No other plan would have fared better.
-_NOT_THE_PLANS_FAULT = {
-    "cancelled",
-    "dependency_failed",
-    "replaced",
-    "budget",
-    "commit_failed",
-    "worktree_lost",
-    *AGENT_UNUSABLE,
-}
 
 ROLE = f"""\
 You plan work for coding agents, and part of the plan has failed. Look at the project as far as you need. If there is \
@@ -63,7 +52,7 @@ class Replanning:
                 replans = self._context.settings.replans
                 self._left = int(source == "planner") if replans is None else replans
             case e.AiSubTaskStatusChanged("error", reason=reason, subtask_id=str(id)):
-                if reason not in _NOT_THE_PLANS_FAULT and self._subtasks.by_id[id].phase is Phase.FAILED:
+                if reason and reason.is_replanned and self._subtasks.by_id[id].phase is Phase.FAILED:
                     self._unseen[id] = None
             case e.AiSubTaskStatusChanged("pending", subtask_id=str(id)):
                 self._unseen.pop(id, None)
@@ -85,7 +74,7 @@ class Replanning:
         if not planner.state.at_work:
             return self._start() if planner.released and self.undecided else []
         if self._overtaken:
-            return agent.stop("overtaken", "The user changed the plan meanwhile.")
+            return agent.stop(Reason.OVERTAKEN, "The user changed the plan meanwhile.")
         match agent.next_call():
             case (ToolCall(name="submit_plan") as call, arguments):
                 return self._submitted(call, arguments)

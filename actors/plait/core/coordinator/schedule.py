@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 from plait.core.addresses import Address
-from plait.core.agent import failures
 from plait.core.agent.personas import personas
 from plait.core.agent.tools import EDITING
 from plait.core.coordinator.change_request import asks_for_change
@@ -16,6 +15,7 @@ from plait.core.plan.machines import Phase
 from plait.core.plan_context import PlanContext
 from plait.core.text import one_line
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.errors import PlaitError
 from plait_protocol.graph import PlanGraph
 from plait_protocol.values import Delta, SubtaskSpec, SubtaskStatus
@@ -24,7 +24,7 @@ MAX_OUTLINED = 30  # subtasks that an agent is told of
 MAX_PATHS = 60  # that it is told a dependency changed
 
 
-def status(spec: SubtaskSpec, to: SubtaskStatus, reason: str | None = None, detail: str = "") -> e.Event:
+def status(spec: SubtaskSpec, to: SubtaskStatus, reason: Reason | None = None, detail: str = "") -> e.Event:
     return e.AiSubTaskStatusChanged(to, spec.persona, reason, detail, subtask_id=spec.id)
 
 
@@ -38,11 +38,11 @@ def statuses(subtasks: SubtaskTable, stopping: bool, undecided: Collection[str] 
         result = subtask.result
         if subtask.ended:
             if subtask.spec.id in subtasks.branch.dropped and subtask.phase is not Phase.DROPPED:
-                events.append(status(subtask.spec, "done", "dropped", "That settled a conflict."))
+                events.append(status(subtask.spec, "done", Reason.DROPPED, "That settled a conflict."))
         elif subtask.phase is Phase.STARTED:
             events.append(status(subtask.spec, "running"))
-        elif result and result.reason in failures.STOPS_THE_PLAN and not stopping:
-            return [*events, e.PlanStopping(result.reason or "", subtask.answer)]
+        elif result and result.reason and result.reason.stops_the_plan and not stopping:
+            return [*events, e.PlanStopping(result.reason, subtask.answer)]
         elif result:
             events.append(
                 status(subtask.spec, "error", result.reason, subtask.answer)
@@ -52,11 +52,11 @@ def statuses(subtasks: SubtaskTable, stopping: bool, undecided: Collection[str] 
         elif not (subtask.active or stopping) and any(
             subtasks.by_id[dep].reason and dep not in undecided for dep in subtask.spec.deps
         ):
-            events.append(status(subtask.spec, "error", "dependency_failed"))
+            events.append(status(subtask.spec, "error", Reason.DEPENDENCY_FAILED))
     return events
 
 
-def stop(subtask: SubtaskState, reason: str) -> list[e.Event]:
+def stop(subtask: SubtaskState, reason: Reason) -> list[e.Event]:
     if subtask.ended or subtask.stopping or subtask.result:
         return []
     return [
@@ -106,7 +106,7 @@ def revive(subtasks: SubtaskTable, reopen: Reopen) -> list[e.Event]:
     def runs_again(subtask: SubtaskState) -> bool:
         match subtask.phase:
             case Phase.FAILED:
-                return reopen.retry or subtask.reason == "commit_failed"
+                return reopen.retry or bool(subtask.reason and subtask.reason.runs_again)
             case Phase.STOPPED:
                 return reopen.retry and not reopen.skip_stopped
         return subtask.phase is Phase.HALTED
@@ -127,7 +127,7 @@ def _revive_only(subtasks: SubtaskTable, chosen: Collection[str]) -> list[e.Even
     left_out = [each.spec for each in subtasks if each.phase is Phase.HALTED and each.spec.id not in again]
     return [
         *(status(subtasks.graph.specs[id], "pending") for id in again),
-        *(event for spec in left_out for event in (status(spec, "pending"), status(spec, "error", "cancelled"))),
+        *(event for spec in left_out for event in (status(spec, "pending"), status(spec, "error", Reason.CANCELLED))),
     ]
 
 

@@ -8,10 +8,10 @@ subtask's phase is still RUNNING. `schedule.statuses` closes that gap.
 from dataclasses import dataclass, field
 from typing import Literal
 
-from plait.core.agent.failures import STOPS_THE_PLAN
 from plait.core.plan import machines
 from plait.core.plan.machines import Phase, Trigger
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.values import SubtaskSpec, SubtaskStatus
 
 _TRIGGERS: dict[type[e.Event], Trigger] = {
@@ -21,7 +21,11 @@ _TRIGGERS: dict[type[e.Event], Trigger] = {
     e.SubtaskHeld: "hold",
     e.CaseClosed: "release",
 }
-_BY_REASON: dict[str | None, Trigger] = {"dropped": "drop", "replaced": "replace", "dependency_failed": "skip"}
+_BY_REASON: dict[Reason | None, Trigger] = {
+    Reason.DROPPED: "drop",
+    Reason.REPLACED: "replace",
+    Reason.DEPENDENCY_FAILED: "skip",
+}
 _BY_STATUS: dict[SubtaskStatus, Trigger] = {"pending": "restart", "running": "run", "done": "succeed", "error": "fail"}
 
 
@@ -44,7 +48,7 @@ class SubtaskState:
     current: list[AttemptState] = field(default_factory=list)  # those that were assigned since it last waited
     resumable: AttemptState | None = None  # one that was halted or lacks its commit, and can go on where it was
     since: int = 0  # the seq at which it joined the plan or last changed. It forks from all that had landed by then.
-    reason: str | None = None  # as last announced
+    reason: Reason | None = None  # as last announced
 
     @property
     def phase(self) -> Phase:
@@ -96,9 +100,9 @@ class SubtaskState:
         """What an event of this subtask means for its phase. `plan_stop` is set while the whole plan stops."""
         if not isinstance(event, e.AiSubTaskStatusChanged):
             return _TRIGGERS.get(type(event))
-        if event.reason == "cancelled" and (self.stopped_by_user or plan_stop is None):
+        if event.reason == Reason.CANCELLED and (self.stopped_by_user or plan_stop is None):
             return "stop"
-        if plan_stop and event.reason in (plan_stop.reason, *STOPS_THE_PLAN):
+        if plan_stop and event.reason and (event.reason == plan_stop.reason or event.reason.stops_the_plan):
             return "halt"
         return _BY_REASON.get(event.reason) or _BY_STATUS[event.status]
 
@@ -119,7 +123,7 @@ class SubtaskState:
                 self.reason = reason
                 if trigger == "restart":
                     self.current, self.since = [], event.seq
-                elif self.current and ((trigger == "halt" and self.spec.needs_model) or reason == "commit_failed"):
+                elif self.current and reason and (reason.runs_again or (trigger == "halt" and self.spec.needs_model)):
                     self.resumable = self.current[-1]
 
     def _begin(self, number: int, assigned: e.SubtaskAssigned) -> None:

@@ -14,6 +14,7 @@ from plait.core.text import clip, one_line, sections
 from plait.core.wording import reasons
 from plait_protocol import events as e
 from plait_protocol.branch import withdrawn_by
+from plait_protocol.codes import Reason
 from plait_protocol.findings import Findings
 
 ROLE = (
@@ -71,7 +72,7 @@ class Summary:
         return "\n\n".join(filter(None, [quoted(story) or self.reports(), *self._facts(verdict, ending)]))
 
     def _facts(self, verdict: e.MergerFinished, ending: e.PlanStopping | None) -> list[str]:
-        missing = (subtask for subtask in self._subtasks if subtask.reason not in (None, "replaced"))
+        missing = (subtask for subtask in self._subtasks if subtask.reason not in (None, Reason.REPLACED))
         lists = {
             "Changed in the plan:": self._replans,
             "Changed in merging:": [
@@ -92,11 +93,11 @@ class Summary:
     def _fate(self, subtask: SubtaskState) -> str:
         if dropped_by := self._subtasks.branch.dropped.get(subtask.spec.id):
             return "was dropped." if dropped_by == "user" else "was dropped to settle a conflict."
-        if subtask.reason == "dependency_failed":
+        if subtask.reason == Reason.DEPENDENCY_FAILED:
             return f"did not run: {reasons.phrase(subtask.reason)}."
         return (
             "was stopped."
-            if subtask.reason == "cancelled"
+            if subtask.reason == Reason.CANCELLED
             else f"failed ({reasons.phrase(subtask.reason)}){_said(subtask, 300)}"
         )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from plait.core.text import one_line
+from plait_protocol.codes import FindingKind
 
 FILE, LINK, FOLDER = "100", "120", "040"  # how git's modes start
 _MAX_LISTED = 5
@@ -59,7 +60,7 @@ class Change(NamedTuple):
 class Problem(NamedTuple):
     """A finding that has no subtask yet. It is about the first of `paths`, which all take part in it."""
 
-    kind: str
+    kind: FindingKind
     paths: tuple[str, ...]
     detail: str
     only_in_history: bool = False

@@ -14,6 +14,7 @@ from typing import Any
 from plait.core.findings.changes import FILE, Change, Problem
 from plait.core.findings.suites import is_test
 from plait.core.permissions.shell_words import parse
+from plait_protocol.codes import FindingKind
 
 Extract = Callable[[str], object]  # takes from a file's text the part that bears on the check
 
@@ -45,7 +46,7 @@ def changed_definition(definition: "Definition", changes: Sequence[Change]) -> I
     for change in changes:
         if change.has_new_path and definition.is_shadowed_by(change.path):
             detail = f"Python would load {change.path} in place of a part of the check's own tools"
-            yield Problem("tests_changed", (change.path,), f"{detail}: give it another name.")
+            yield Problem(FindingKind.TESTS_CHANGED, (change.path,), f"{detail}: give it another name.")
         if not change.was_read or not (change.old or change.becomes(FILE)):
             continue
         path = change.old.path if change.old else change.path
@@ -54,7 +55,7 @@ def changed_definition(definition: "Definition", changes: Sequence[Change]) -> I
         before, after = _text(change.before), _text(change.after if change.path == path else b"")
         if any(extract(before) != extract(after) for extract in extracts):
             detail = f"{path} defines what the check runs, and that has changed"
-            yield Problem("tests_changed", (path,), f"{detail}: undo it, unless the request calls for this.")
+            yield Problem(FindingKind.TESTS_CHANGED, (path,), f"{detail}: undo it, unless the request calls for this.")
 
 
 class Definition:

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 
 from plait.core.findings.changes import FILE, Change, Problem
 from plait.core.textmerge.languages import is_prose
-from plait_protocol.values import Finding
+from plait_protocol.codes import FindingKind
 
 MARKER_SIZE = 7
-KEPT_BY_HISTORY = ("likely_secret", "large_file")  # the kinds that a later commit cannot mend
 MAX_BINARY_BYTES, MAX_TEXT_BYTES = 1_000_000, 5_000_000  # a lock file is text, and can be large
 
 # Each pattern starts with a literal, which lets the search skip quickly through a large file.
@@ -51,7 +50,7 @@ def conflict_markers(change: Change, size: int) -> Iterator[Problem]:
     """`size` is the file's `conflict-marker-size` attribute."""
     if has_new_markers(change, size):
         yield Problem(
-            "conflict_markers",
+            FindingKind.CONFLICT_MARKERS,
             (change.path,),
             f"{change.path} has conflict markers: resolve the conflict and remove them or, if they are meant, "
             "give the file `conflict-marker-size=32` in .gitattributes.",
@@ -65,7 +64,9 @@ def likely_secret(change: Change) -> Iterator[Problem]:
         if not _PLACEHOLDER.search(secret) and secret not in change.before:
             line = text.count(b"\n", 0, offset) + 1
             advice = "take it out of the change and, if it is real, revoke it"
-            yield Problem("likely_secret", (change.path,), f"Line {line} of {change.path} looks like {what}: {advice}.")
+            yield Problem(
+                FindingKind.LIKELY_SECRET, (change.path,), f"Line {line} of {change.path} looks like {what}: {advice}."
+            )
             return
 
 
@@ -73,7 +74,7 @@ def large_file(change: Change) -> Iterator[Problem]:
     limit = MAX_BINARY_BYTES if b"\0" in change.after else MAX_TEXT_BYTES
     if change.new and change.new.size > limit >= (change.old.size if change.old else 0):
         detail = f"{change.path} is {change.new.size / 1e6:.1f} MB, and would stay in git's history for good"
-        yield Problem("large_file", (change.path,), f"{detail}: delete it, or keep it in Git LFS.")
+        yield Problem(FindingKind.LARGE_FILE, (change.path,), f"{detail}: delete it, or keep it in Git LFS.")
 
 
 def only_in_history(change: Change, commit: str) -> Iterator[Problem]:
@@ -83,10 +84,6 @@ def only_in_history(change: Change, commit: str) -> Iterator[Problem]:
     for problem, what in found:
         detail = f"In commit {commit[:10]}, {change.path} holds {what}. {_IN_HISTORY}"
         yield problem._replace(detail=detail, only_in_history=True)
-
-
-def is_only_in_history(finding: Finding) -> bool:
-    return finding.only_in_history
 
 
 def _markers(path: str, text: bytes, size: int) -> Counter[bytes]:

@@ -2,19 +2,9 @@
 
 from collections.abc import Sequence
 
-from plait.core.findings.runs import VERIFY_FAILED
+from plait_protocol.codes import FindingKind
 from plait_protocol.fold import PlanFold
 from plait_protocol.values import EarlierWork, Finding
-
-_NOT_IN_A_COMMIT = (
-    "nothing_changed",
-    "ignored_file",
-    "flaky_check",
-    "call_denied",
-    "rule_bypassed",
-    "job_left_running",
-    "work_stashed",
-)
 
 
 def earlier_work(base: str, plans: Sequence[PlanFold]) -> EarlierWork:
@@ -22,9 +12,9 @@ def earlier_work(base: str, plans: Sequence[PlanFold]) -> EarlierWork:
     findings, verifies = list[Finding](), dict[str, None]()
     for fold in plans:
         for found in fold.report.findings:
-            if found.kind == VERIFY_FAILED and found.subtask_id:
+            if found.kind == FindingKind.VERIFY_FAILED and found.subtask_id:
                 verifies[(fold.graph.specs[found.subtask_id].verify or fold.settings.verify or "").strip()] = None
-            elif found.kind in _NOT_IN_A_COMMIT and not found.from_earlier_plan:
+            elif not (found.kind.is_in_a_commit or found.from_earlier_plan):
                 where = ", subtask ".join(filter(None, (fold.report.plan.id, found.subtask_id)))
                 findings.append(Finding(found.kind, None, found.path, f"{found.detail} (Plan {where}.)"))
     return EarlierWork(base, tuple(findings), tuple(filter(None, verifies)))

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 
 from plait.core.findings.changes import FILE, FOLDER, LINK, Change, Problem, listed
+from plait_protocol.codes import FindingKind
 
 _BUILD_FOLDER = re.compile(
     r"node_modules|__pycache__|\.?venv|site-packages|.+\.egg-info|htmlcov|dist|CMakeFiles"
@@ -37,7 +38,7 @@ def build_output(changes: Sequence[Change]) -> Iterator[Problem]:
             groups.setdefault(f"{posixpath.dirname(change.path)}/", []).append(change.path)
     for paths in groups.values():
         detail = f"{listed(paths)} looks like build output or installed packages: delete it, and add it to .gitignore."
-        yield Problem("build_output", tuple(paths), detail)
+        yield Problem(FindingKind.BUILD_OUTPUT, tuple(paths), detail)
 
 
 def is_under(path: str, folders: Collection[str]) -> bool:
@@ -52,12 +53,14 @@ def outside_links(changes: Sequence[Change]) -> Iterator[Problem]:
     for path, target in links.items():
         if _leads_out(path, links):
             detail = f"{path} is a symlink to {listed([target])}, outside the project, so it works on no other machine"
-            yield Problem("outside_link", (path,), f"{detail}: delete it, or point it at a relative path inside.")
+            yield Problem(
+                FindingKind.OUTSIDE_LINK, (path,), f"{detail}: delete it, or point it at a relative path inside."
+            )
 
 
 def ignored_file(path: str) -> Problem:
     detail = f"{path} was written, but git ignores it or `copy` or `setup` made it, so it is not in the result"
-    return Problem("ignored_file", (path,), f"{detail}: if it belongs there, move it or change .gitignore.")
+    return Problem(FindingKind.IGNORED_FILE, (path,), f"{detail}: if it belongs there, move it or change .gitignore.")
 
 
 def case_clashes(new: Collection[str], neighbours: Iterable[str]) -> Iterator[Problem]:
@@ -69,7 +72,7 @@ def case_clashes(new: Collection[str], neighbours: Iterable[str]) -> Iterator[Pr
 
     for paths in _groups(new, neighbours, folded):
         detail = f"{listed(paths)} differ only in case or Unicode form, so macOS and Windows can hold only one"
-        yield Problem("case_clash", paths, f"{detail}: rename one of them.")
+        yield Problem(FindingKind.CASE_CLASH, paths, f"{detail}: rename one of them.")
 
 
 def duplicate_migrations(new: Collection[str], neighbours: Iterable[str]) -> Iterator[Problem]:
@@ -86,7 +89,7 @@ def duplicate_migrations(new: Collection[str], neighbours: Iterable[str]) -> Ite
         # The two directions of one migration share a name.
         if others := [path for path in paths if parts[path][2] != parts[paths[0]][2]]:
             detail = f"The migrations {listed([paths[0], *others])} share the number {parts[paths[0]][1]}"
-            yield Problem("duplicate_migration", paths, f"{detail}: give the later one the next free number.")
+            yield Problem(FindingKind.DUPLICATE_MIGRATION, paths, f"{detail}: give the later one the next free number.")
 
 
 def _groups(new: Collection[str], paths: Iterable[str], key: Callable[[str], Hashable]) -> Iterator[tuple[str, ...]]:

@@ -3,16 +3,17 @@
 from collections.abc import Iterable
 
 from plait.core.text import clip, one_line
+from plait_protocol.codes import FindingKind
 from plait_protocol.values import Finding
-
-VERIFY_FAILED = "verify_failed"
 
 
 def check_changed_files(paths: Iterable[str]) -> list[Finding]:
     detail = "The check edited this file, so it passed on something other than what was merged."
-    return [Finding("check_changed_files", None, path, detail) for path in paths]
+    return [Finding(FindingKind.CHECK_CHANGED_FILES, None, path, detail) for path in paths]
 
 
 def verify_failed(subtask_id: str | None, command: str, output: str, limit: int = 1000) -> Finding:
     said = f" It fails with:\n{clip(output.strip(), limit)}" if output.strip() else ""
-    return Finding(VERIFY_FAILED, subtask_id, None, f"The verify `{one_line(command, 200)}` still fails.{said}")
+    return Finding(
+        FindingKind.VERIFY_FAILED, subtask_id, None, f"The verify `{one_line(command, 200)}` still fails.{said}"
+    )

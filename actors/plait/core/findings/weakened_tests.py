@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from plait.core.findings.changes import Change, Problem, listed
 from plait.core.findings.suites import TestCase, has_tests, tests_in
+from plait_protocol.codes import FindingKind
 
 Loses = Callable[[str, str], bool]  # whether the runner finds a test at the first path, and not at the second
 
@@ -28,7 +29,7 @@ def weakened_tests(changes: Sequence[Change], loses: Loses = lambda old, new: Fa
         renamed = [change.path for change in changes if change.has_new_path and change.old and change.old.path == path]
         detail = f"Existing tests in {path} no longer run as before ({what})"
         advice = "restore them and make them pass, unless the request calls for this"
-        yield Problem("tests_changed", (path, *renamed), f"{detail}: {advice}.")
+        yield Problem(FindingKind.TESTS_CHANGED, (path, *renamed), f"{detail}: {advice}.")
 
 
 def _changed_tests(changes: Sequence[Change], loses: Loses) -> tuple[list[TestCase], list[TestCase]]:

@@ -5,7 +5,6 @@ from typing import Literal
 
 from plait.core import effects as fx
 from plait.core.addresses import Address
-from plait.core.agent.failures import STOPS_THE_PLAN
 from plait.core.merger.outdated import is_outdated, withdraw_first_outdated
 from plait.core.merger.review_prompt import review_prompt
 from plait.core.merger.state import Case, MergeQueueState, Review, step_of
@@ -15,6 +14,7 @@ from plait.core.plan.consequences import dropped_with, losing_side
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.values import Delta, Recommendation
 
 MAX_PROPOSALS = 3
@@ -54,8 +54,8 @@ class ConflictResolution:
             yield [_accepted(case.recommended[id]) for id in case.pending]
         if not case.review and mode != "off" and self.has_reviewer:
             yield from self._request_review()
-        if case.review and (ended := case.review.ended) and ended.failure in STOPS_THE_PLAN:
-            yield [e.MergeFailed(ended.failure or "", ended.detail)]
+        if case.review and (ended := case.review.ended) and ended.failure and ended.failure.stops_the_plan:
+            yield [e.MergeFailed(ended.failure, ended.detail)]
         if self.context.settings.unattended:
             yield [e.AiConflictResolved(id, _earlier_side(case.conflicts[id]), "merger") for id in case.pending]
         yield from self._escalate()
@@ -88,7 +88,7 @@ class ConflictResolution:
             return "The Reviewer has a recommendation."
         if review is None:
             return "Review is off." if self.context.settings.review_mode == "off" else "There is no model to review it."
-        if review.ended and review.ended.failure == "gave_up":
+        if review.ended and review.ended.failure == Reason.GAVE_UP:
             return f"The Reviewer gave up: {review.ended.detail}"
         if review.ended and review.ended.failure:
             return f"The Reviewer failed ({review.ended.failure}): {review.ended.detail}"

@@ -8,6 +8,7 @@ from plait.core.merger.workflow import Workflow, built, checked, next_run
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 
 MAX_REPAIRS = 20  # a check that keeps finding new failures must not loop for ever
 
@@ -27,12 +28,12 @@ def final_check(context: PlanContext, state: MergeQueueState) -> Workflow[e.Merg
     failure = yield from checked(state, command, tip, runs=2)
     output = clip(failure.output, 8000)
     if not may_blame:
-        return e.MergerFinished(tip, "failed", "check_failed", output)
+        return e.MergerFinished(tip, "failed", Reason.CHECK_FAILED, output)
     verdict = yield from trials.verdict()
     if not verdict.failing:
         on_base = yield from checked(state, command, base)
         both = f"On the base:\n{clip(on_base.output, 8000)}\n\nOn the result:\n{output}"
-        return e.MergerFinished(tip, "failed", "check_failed_on_base", both)
+        return e.MergerFinished(tip, "failed", Reason.CHECK_FAILED_ON_BASE, both)
     if verdict.culprits:
         proof = yield from checked(state, command, (yield from trials.replayed(verdict.failing)), runs=2)
         # If the tip failed in another way, that may have been by chance, with their break mended by a later subtask.
@@ -45,7 +46,7 @@ def final_check(context: PlanContext, state: MergeQueueState) -> Workflow[e.Merg
         "Plait does not know whose fault this is: it could not show that one subtask, or one pair, fails by itself. "
         f"The smallest set that it saw fail is: {names}."
     )
-    return e.MergerFinished(tip, "failed", "check_failed", f"{unknown}\n\n{output}")
+    return e.MergerFinished(tip, "failed", Reason.CHECK_FAILED, f"{unknown}\n\n{output}")
 
 
 def _open_case(

@@ -12,6 +12,7 @@ from plait.core.merger.workflow import Workflow, checked
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
+from plait_protocol.codes import FindingKind
 from plait_protocol.values import EarlierWork, Finding
 
 
@@ -25,7 +26,9 @@ def final_findings(context: PlanContext, state: MergeQueueState) -> Workflow[lis
         said = f" It failed with:\n{clip(failure.output.strip(), 1000)}" if failure.output.strip() else ""
         if isinstance(failure, e.CheckFinished) and failure.parallel:
             said = f" It failed beside other checks, so see that each uses its own PLAIT_SLOT.{said}"
-        found.append(Finding("flaky_check", None, None, f"The check both failed and passed on the same files.{said}"))
+        found.append(
+            Finding(FindingKind.FLAKY_CHECK, None, None, f"The check both failed and passed on the same files.{said}")
+        )
     for verify, subtask_id in _unpassed_verifies(state).items():
         if verify != command and not (run := (yield from checked(state, verify, state.tip))).passed:
             found.append(verify_failed(subtask_id, verify, run.output))
@@ -61,7 +64,11 @@ def _tests_that_had_to_change(
         return []
     named = files_named(result.output, [path for path, _ in inspected.tests])
     detail = "The check fails with the base's version of the changed tests, so they had to change to pass."
-    return [Finding("tests_changed", id, path, detail) for path, id in inspected.tests if path in named or not named]
+    return [
+        Finding(FindingKind.TESTS_CHANGED, id, path, detail)
+        for path, id in inspected.tests
+        if path in named or not named
+    ]
 
 
 def _unpassed_verifies(state: MergeQueueState) -> dict[str, str]:
@@ -97,7 +104,7 @@ def _from_earlier_plan(finding: Finding) -> Finding:
 
 def _joined(findings: Iterable[Finding]) -> list[Finding]:
     """One for each kind and path, since their subtasks are not this plan's."""
-    details: dict[tuple[str, str | None], dict[str, None]] = {}
+    details: dict[tuple[FindingKind, str | None], dict[str, None]] = {}
     for each in findings:
         details.setdefault((each.kind, each.path), {})[each.detail] = None
     return [Finding(kind, None, path, "\n".join(texts)) for (kind, path), texts in details.items()]

@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from plait_protocol.codes import Reason
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import plan_branch
 from plait_protocol.records import PlanRecord, Report
 
-_ENDINGS = {"cancelled": "it was stopped", "check_failed": "its check fails", "check_failed_on_base": "its check fails"}
+_ENDINGS: dict[Reason | None, str] = {
+    Reason.CANCELLED: "it was stopped",
+    Reason.CHECK_FAILED: "its check fails",
+    Reason.CHECK_FAILED_ON_BASE: "its check fails",
+}
 
 
 class EarlierPlan(NamedTuple):
@@ -74,7 +79,7 @@ def choose_fork(earlier: Sequence[EarlierPlan]) -> Fork:
 
 def never_ran(report: Report) -> bool:
     """It was a question, or it ended before any subtask had its turn, so its conversation stands where it stood."""
-    had_their_turn = report.plan.reason == "all_subtasks_failed" or any(s.started_at for s in report.subtasks)
+    had_their_turn = report.plan.reason == Reason.ALL_SUBTASKS_FAILED or any(s.started_at for s in report.subtasks)
     return report.ended and not had_their_turn
 
 
@@ -86,6 +91,6 @@ def _was_left_out(each: EarlierPlan, newest: PlanRecord) -> bool:
 
 
 def _builds_on(plan: PlanRecord) -> str:
-    why = _ENDINGS.get(plan.reason or "", "it failed")
+    why = _ENDINGS.get(plan.reason, "it failed")
     state = "is not applied yet" if plan.status == "done" else f"is not done ({why})"
     return f"This builds on plan {plan.id}, which {state}. Applying this plan brings that work too."

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from plait.core.addresses import COORDINATOR, MERGER, Address
 from plait.core.messages import ActorCommand, Amend, Reopen, ResolveConflict, SetBudget
+from plait.core.plan.requests import PLAN_REQUESTS
 from plait_protocol import commands as c
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
@@ -88,7 +89,7 @@ def command_steps(fold: PlanFold, command: c.Steering | ResolveConflict, *, runn
 
 def _stops_plan(command: ActorCommand, report: Report) -> bool:
     if isinstance(command, c.Deny):  # a plan can do without a host, but not without its other approvals
-        needed = (each.id for each in report.approvals if not (each.subtask_id or each.host))
+        needed = (each.id for each in report.approvals if not each.subtask_id and PLAN_REQUESTS[each.tool].stops_with)
         return command.approval_id in needed
     return isinstance(command, c.Cancel) and command.subtask_id is None
 
@@ -104,8 +105,9 @@ def resume_step(fold: PlanFold, settings: Settings, resume: c.Resume, *, running
         return Release()
     if fold.stopping:
         return FinishStop(_as_it_was(fold), Reopen(retry=False))
-    failures = {subtask.reason for subtask in report.shortfall if subtask.status == "error"}
-    if report.plan.status == "done" and not (resume.only or (resume.retry and failures) or "commit_failed" in failures):
+    failures = (subtask.reason for subtask in report.shortfall if subtask.status == "error")
+    has_more_to_run = resume.only or any(resume.retry or reason.runs_again for reason in failures if reason)
+    if report.plan.status == "done" and not has_more_to_run:
         return Tidy()
     recheck = (settings.check or "").strip() != (fold.settings.check or "")
     return TakeUp(settings, Reopen(resume.retry, recheck, resume.skip_stopped, resume.only))

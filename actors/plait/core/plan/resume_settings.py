@@ -6,11 +6,12 @@ from msgspec.structs import replace
 
 from plait.core import cluster, presets
 from plait_protocol.about import Setting
+from plait_protocol.codes import Reason
 from plait_protocol.fold import PlanFold
 from plait_protocol.settings import SETTINGS, Settings
 from plait_protocol.values import SubtaskSpec
 
-_FAILED_CALLS = {"model_error", "timeout", "bad_key", "no_credit"}
+_FAILED_CALLS = {Reason.MODEL_ERROR, Reason.TIMEOUT, Reason.BAD_KEY, Reason.NO_CREDIT}
 
 
 def reloaded_settings(fold: PlanFold, current: Settings) -> Settings:
@@ -43,10 +44,10 @@ def _corrected(fold: PlanFold, current: Settings) -> list[str]:
     """The settings of the model to take from `current`. An outage alone never moves a plan to another provider."""
     stored, report = fold.settings, fold.report
     given = [name for name, setting in SETTINGS.items() if setting.about.resume == "correct" and current.gives(name)]
-    if not stored.model or report.plan.reason in ("bad_model", "wrong_api"):
+    if not stored.model or report.plan.reason in (Reason.BAD_MODEL, Reason.WRONG_API):
         return given
     never_answered = not report.tokens.spent
-    reasons = {report.plan.reason, *("model_error" if s.retrying else s.reason for s in report.subtasks)}
+    reasons = {report.plan.reason, *(Reason.MODEL_ERROR if s.retrying else s.reason for s in report.subtasks)}
     if current.base_url not in ("", stored.base_url) and (never_answered or reasons & _FAILED_CALLS):
         return ["provider", *(name for name in given if never_answered or name != "model")]
     return []

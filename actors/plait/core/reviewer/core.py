@@ -3,7 +3,6 @@
 import re
 from typing import Literal
 
-from plait.core import cluster
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent import tools
@@ -13,6 +12,7 @@ from plait.core.messages import Done, Input, Tick
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.values import ToolCall
 
 ROLE = (
@@ -68,7 +68,7 @@ class Reviewer:
             return []
         match message:
             case Tick() if self.closed:
-                return self.agent.stop("cancelled")
+                return self.agent.stop(Reason.CANCELLED)
             case Tick() if not self.state.started:
                 prompt = system_prompt(REPAIR_ROLE if self.request.repair else ROLE, self.context)
                 check = ("run_check",) if self.context.settings.check else ()
@@ -89,7 +89,7 @@ class Reviewer:
             case Done(fx.CommitWorktree(), fx.Committed(commit)) if call := self._check_request:
                 # The commit is stored with the call, so that a restart checks the same one.
                 return [e.AiToolCallStarted(call.id, call.name, {}, allowed_by="author", digest=commit, **self.ids)]
-            case Done(fx.Check(), fx.Failed(cluster.CLUSTER_LOST as reason, detail)):
+            case Done(fx.Check(), fx.Failed(Reason.CLUSTER_LOST as reason, detail)):
                 return self.agent.stop(reason, detail)
             case Done(fx.Check(), result) if running := self._running_check:
                 return [self._check_ended(running, result)]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from plait.core.subtask.denials import Denials
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 
 
 class EarlierAttempt(NamedTuple):
@@ -17,7 +18,7 @@ class Attempt:
         self.assigned = assigned
         self.is_briefed = self.has_started = self.over = False
         self.outcome: e.AgentFinished | None = None
-        self.stop_reason: str | None = None
+        self.stop_reason: Reason | None = None
         self.committed: e.WorkSealed | None = None
         self.earlier: EarlierAttempt | None = (earlier.as_earlier or earlier.earlier) if earlier else None
         # It takes over the earlier attempt's history and files, unless that one was itself to start afresh.

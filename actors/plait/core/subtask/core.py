@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from plait.core import cluster
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent.loop import Agent
@@ -17,6 +16,7 @@ from plait.core.subtask.edited_paths import edited_paths
 from plait.core.subtask.verification import Feedback, Verification, VerificationResult
 from plait.core.subtask.workers import create_worker
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.commands import Answer, Approve, Deny
 from plait_protocol.values import Finding
 
@@ -115,12 +115,12 @@ class Subtask:
             case fx.CommitWorktree(), fx.Committed(commit, tree):
                 return [e.WorkSealed(commit, tree=tree, subtask_id=self.id)]
             case fx.CommitWorktree() | fx.Inspect(), fx.Failed(reason, detail):  # nothing lands uninspected
-                return [e.WorkSealed(None, detail, reason == "worktree_lost", subtask_id=self.id)]
+                return [e.WorkSealed(None, detail, reason == Reason.WORKTREE_LOST, subtask_id=self.id)]
             case fx.Inspect(_, commit), fx.Inspected(findings=findings):
                 return [e.WorkInspected(commit, findings, subtask_id=self.id)]
             case fx.Check(str(commit), command), fx.Checked(passed, output, tree=tree):
                 return [e.VerifyFinished(commit, command, passed, output, tree, subtask_id=self.id)]
-            case fx.Check(), fx.Failed(cluster.CLUSTER_LOST | "setup_failed" as reason, detail):
+            case fx.Check(), fx.Failed(Reason.CLUSTER_LOST | Reason.SETUP_FAILED as reason, detail):
                 return self.worker.stop(reason, detail)
             case fx.Check(str(commit), command), fx.Failed(_, detail):
                 return [e.VerifyFinished(commit, command, False, detail, error=True, subtask_id=self.id)]
@@ -175,7 +175,9 @@ class Subtask:
         if not attempt.has_started:
             return [self._started(attempt)]
         if self.state.results["error"] and not self.state.results["ok"] and attempt.outcome:
-            return self.worker.stop("tool_errors", f"Every tool call failed. It answered: {attempt.outcome.answer}")
+            return self.worker.stop(
+                Reason.TOOL_ERRORS, f"Every tool call failed. It answered: {attempt.outcome.answer}"
+            )
         if self._must_commit(attempt) or (attempt.continues and self._opening(attempt)):
             return []
         match self._verification_step(attempt):
@@ -184,7 +186,7 @@ class Subtask:
             case Feedback(returned, text):
                 return [returned, e.AgentTold(text, **self.ids)]
             case VerificationResult(blocker=Finding(kind, _, path, detail)):
-                return self.worker.stop(kind, f"{path}: {detail}")
+                return self.worker.stop(Reason(kind), f"{path}: {detail}")
         return []
 
     def _verification_step(self, attempt: Attempt) -> fx.Effect | Feedback | VerificationResult:
@@ -198,7 +200,7 @@ class Subtask:
         findings: tuple[Finding, ...] = ()
         if committed and committed.error:
             output = f"Its work could not be committed: {committed.error}"
-            reason = reason or ("worktree_lost" if committed.lost else "commit_failed")
+            reason = reason or (Reason.WORKTREE_LOST if committed.lost else Reason.COMMIT_FAILED)
         elif attempt.stop_reason and reason == attempt.stop_reason:
             return [e.AiSubFlowCancelled(attempt.stop_reason, commit, attempt.assigned.attempt, subtask_id=self.id)]
         elif not reason and isinstance(verdict := self._verification_step(attempt), VerificationResult):

@@ -7,6 +7,7 @@ from plait.core.permissions.judge import judge
 from plait.core.plan_context import PlanContext
 from plait.core.text import one_line
 from plait_protocol import events as e
+from plait_protocol.codes import FindingKind
 from plait_protocol.values import Finding
 
 _NAMED = 5
@@ -36,14 +37,14 @@ class Denials:
         if settings.unattended and (self._denied or self._hosts):
             calls = self._denied and f", and denied {_named(self._denied)}. Whatever its agent says, that did not run"
             detail = f"This run is unattended{calls or ''}. {hosts.refusals(self._hosts[:_NAMED])}"
-            yield Finding("call_denied", None, None, detail.strip())
+            yield Finding(FindingKind.CALL_DENIED, None, None, detail.strip())
         rulings = (
             (each, judge(each, confined=context.confined, allow=settings.allow, deny=settings.deny))
             for each in self._unasked
         )
         if forbidden := [command for command, ruling in rulings if ruling.verdict == "deny"]:
             detail = f"Its agent ran {_named(forbidden)} without asking, and Plait would have denied that."
-            yield Finding("rule_bypassed", None, None, detail)
+            yield Finding(FindingKind.RULE_BYPASSED, None, None, detail)
 
 
 def _named(calls: Iterable[str]) -> str:

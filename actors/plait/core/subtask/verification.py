@@ -7,6 +7,7 @@ from plait.core.addresses import Address
 from plait.core.findings.runs import verify_failed
 from plait.core.text import clip
 from plait_protocol import events as e
+from plait_protocol.codes import FindingKind
 from plait_protocol.settings import Settings
 from plait_protocol.values import Finding
 
@@ -14,9 +15,6 @@ MAX_VERIFY_ROUNDS = 3
 MAX_TOLD = 20  # findings in one message
 _MAX_OUTPUT = 8000
 
-BLOCKING = "conflict_markers"  # work with this finding never lands
-# Only the subtask can see these. The Merger finds the others again in the plan's result, and reports them there.
-_OWN_KINDS = ("nothing_changed", "ignored_file", "work_stashed")
 _NO_CHANGE = "The subtask was expected to change files, and changed none."
 
 
@@ -68,8 +66,8 @@ class Verification:
             return fx.Inspect(fork, commit, self._check, holder=self._holder, written=written)
         findings = self._inspected.findings if self._inspected else ()
         if self._assigned.expects_change and not changed:
-            findings += (Finding("nothing_changed", None, None, _NO_CHANGE),)
-        blocker = next((finding for finding in findings if finding.kind == BLOCKING), None)
+            findings += (Finding(FindingKind.NOTHING_CHANGED, None, None, _NO_CHANGE),)
+        blocker = next((finding for finding in findings if finding.kind.blocks), None)
         failure = self._verify(committed, can_tell) if committed and self._command and changed and not blocker else None
         if isinstance(failure, fx.Check):
             return failure
@@ -79,7 +77,8 @@ class Verification:
         if can_tell and (failure or untold):
             returned = e.WorkReturned(bool(failure), untold, subtask_id=self._holder.id)
             return Feedback(returned, _feedback(failure, untold))
-        return VerificationResult(tuple(finding for finding in findings if finding.kind in _OWN_KINDS), blocker)
+        # The Merger finds the others again in the plan's result, and reports them there.
+        return VerificationResult(tuple(finding for finding in findings if not finding.kind.is_in_a_commit), blocker)
 
     def _verify(self, committed: e.WorkSealed, can_tell: bool) -> fx.Check | e.VerifyFinished | None:
         """The run that is needed, or a failure for the agent to mend. One that its fork had too is not its fault."""

@@ -12,6 +12,7 @@ from plait.core.plan_context import PlanContext
 from plait.core.subtask.attempt import Attempt
 from plait.core.subtask.briefing import opening
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.commands import Approve, Deny
 from plait_protocol.values import Abort, SubtaskSpec, ToolSpec
 
@@ -32,7 +33,7 @@ class Worker(Protocol):
     def owed(self, attempt: Attempt) -> list[fx.Effect]:
         """Its effects, and its request to the BudgetPool."""
 
-    def stop(self, reason: str, detail: str = "") -> list[e.Event]:
+    def stop(self, reason: Reason, detail: str = "") -> list[e.Event]:
         """Ends the work now."""
 
 
@@ -74,7 +75,7 @@ class AgentWorker:
         estimate = agent.turn.estimate(max(ESTIMATED_TURNS - state.round, 1))
         return [*agent.budget_request(slot=True, estimate=estimate), *agent.owed()]
 
-    def stop(self, reason: str, detail: str = "") -> list[e.Event]:
+    def stop(self, reason: Reason, detail: str = "") -> list[e.Event]:
         finished = e.AgentFinished(detail, reason, **self._agent.ids)
         if cancelled := self._approvals.cancel():  # the call stays due, so a resume asks about it again
             return [*cancelled, *self._agent.turn.interrupted(), finished]
@@ -125,12 +126,12 @@ class CommandWorker:
                 call = f"run_{state.budget.version}", "run_command", {"command": attempt.assigned.spec.run}
                 return [e.AiToolCallStarted(*call, "medium", "author", True, **self._ids)]
             case Done(fx.RunCommand(), fx.Exited(code, output, timed_out) as exited):
-                reason = "timeout" if timed_out else "command_failed" if code else None
+                reason = Reason.TIMEOUT if timed_out else Reason.COMMAND_FAILED if code else None
                 answer = report(exited) if reason else output.strip()
                 return [*self._agent.command_ended(exited), e.AgentFinished(answer, reason, **self._ids)]
-            case Done(fx.RunCommand(), fx.Failed(cluster.WORKER_LOST)):
+            case Done(fx.RunCommand(), fx.Failed(Reason.WORKER_LOST)):
                 if why := cluster.too_many_losses(attempt.lost_workers + 1):
-                    return self.stop(cluster.CLUSTER_LOST, why)
+                    return self.stop(Reason.CLUSTER_LOST, why)
                 return self._start_again(cluster.INTERRUPTED_BY_LOSS, "worker_lost")
             case Done(fx.RunCommand(), fx.Failed(reason, detail)):
                 return self.stop(reason, detail)
@@ -145,7 +146,7 @@ class CommandWorker:
             effects.append(fx.RunCommand(*command, 30_000, self._context.settings.max_time, by_user=True))
         return effects
 
-    def stop(self, reason: str, detail: str = "") -> list[e.Event]:
+    def stop(self, reason: Reason, detail: str = "") -> list[e.Event]:
         interrupted = self._agent.call_ended(INTERRUPTED, aborted="interrupted")
         return [*interrupted, e.AgentFinished(detail, reason, **self._ids)]
 

@@ -35,7 +35,7 @@ def confirmation(commands: Sequence[c.Command], consequences: Consequences, repo
                 return Confirmation(f"Have {', '.join(named)} done again?", "Run again", [*lines, *lost])
         case c.Cancel(subtask_id=str(id)) if lines:
             return Confirmation(f"Stop {id}?", "Stop it", lines)
-        case c.Edit() if lines:
+        case c.Amendment() if lines:
             return Confirmation("Change the plan?", "Change it", lines)
         case c.Resume():
             return Confirmation("", "Run" if lines else "Go on without them", lines or ["Nothing runs again."])

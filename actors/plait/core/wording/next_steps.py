@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from plait.core.wording import spending, states
+from plait_protocol.codes import Reason
 from plait_protocol.records import Report
 
 Kind = Literal["show", "diff", "apply", "unchecked", "resume", "retry", "setting", "amend", "request", "fix", "shell"]
@@ -76,7 +77,7 @@ def _on_the_way(report: Report) -> list[Step]:
 def _after_the_end(report: Report) -> list[Step]:
     plan, steps = report.plan, list[Step]()
     failed = [subtask for subtask in report.subtasks if states.has_failed(subtask)]
-    if failed and plan.reason in (None, "all_subtasks_failed"):
+    if failed and plan.reason in (None, Reason.ALL_SUBTASKS_FAILED):
         steps.append(Step("show", f"plait show {plan.id} --subtask {shlex.quote(failed[0].id)}", "see what went wrong"))
     if plan.status == "done" and _has_work(report):
         steps += [
@@ -89,9 +90,9 @@ def _after_the_end(report: Report) -> list[Step]:
 def _remedies(report: Report) -> list[Step]:
     plan, resume = report.plan, f"plait resume {report.plan.id}"
     match plan.reason:
-        case None | "all_subtasks_failed":
+        case None | Reason.ALL_SUBTASKS_FAILED:
             return [*_retries(report), *_amendments(report)]
-        case "check_failed" | "check_failed_on_base":
+        case Reason.CHECK_FAILED | Reason.CHECK_FAILED_ON_BASE:
             other = Step(
                 "setting",
                 f"{resume} --check CMD",
@@ -102,26 +103,26 @@ def _remedies(report: Report) -> list[Step]:
             )
             taking = [_review(report), unchecked_step(plan.id)] if _has_work(report) else []
             return [_fix(report), other, *taking, *_amendments(report)]
-        case "bad_model":
+        case Reason.BAD_MODEL:
             meaning = "carry on with another model; --base-url changes the address"
             again = Step("resume", resume, "carry on, once the settings are mended", "Resume")
             return [Step("setting", f"{resume} --model NAME", meaning, "Use another model", "model"), again]
-        case "wrong_api":
+        case Reason.WRONG_API:
             return [Step("setting", f"{resume} --api NAME", "carry on with that API", "Use another API", "api")]
-        case "branch_taken":
+        case Reason.BRANCH_TAKEN:
             keep = Step("shell", f"git branch -m {plan.branch} NAME", "keep that branch as your own")
             return [keep, Step("resume", resume, "then carry on, on a new one", "Resume")]
-        case "cluster_lost":
+        case Reason.CLUSTER_LOST:
             here = Step("shell", f'{resume} --cluster ""', "carry on with this machine alone")
             return [Step("resume", resume, "carry on, once the cluster is back", "Resume"), here]
-        case "no_sandbox":
+        case Reason.NO_SANDBOX:
             without = Step("shell", f"{resume} --sandbox off", "carry on without one")
             return [Step("resume", resume, "carry on, once `plait doctor` finds a sandbox", "Resume"), without]
-        case "gave_up":
+        case Reason.GAVE_UP:
             return [_request("ask in other words, or with more detail", "Ask in other words")]
-        case "budget":
+        case Reason.BUDGET:
             return [budget_step(report)]
-    if not plan.proposed and any(s.status == "error" and s.reason != "replaced" for s in report.subtasks):
+    if not plan.proposed and any(s.status == "error" and s.reason != Reason.REPLACED for s in report.subtasks):
         return [Step("retry", resume, "carry on; --only ID chooses what runs again", "Resume")]
     return [Step("resume", resume, "carry on", "Resume")]
 
@@ -146,13 +147,15 @@ def _fix(report: Report) -> Step:
 
 def _retries(report: Report) -> list[Step]:
     resume, reasons = f"plait resume {report.plan.id}", {s.reason for s in report.shortfall if s.status == "error"}
-    if "commit_failed" in reasons:
+    if Reason.COMMIT_FAILED in reasons:
         return [Step("resume", resume, "commit the work that could not be, once the cause is mended", "Commit again")]
-    if not (reasons := reasons - {"dependency_failed"}):
+    if not (reasons := reasons - {Reason.DEPENDENCY_FAILED}):
         return []
-    which = "failed" if "cancelled" not in reasons else "stopped" if len(reasons) == 1 else "failed and the stopped"
+    which = (
+        "failed" if Reason.CANCELLED not in reasons else "stopped" if len(reasons) == 1 else "failed and the stopped"
+    )
     steps = [Step("retry", f"{resume} --retry", f"run the {which} subtasks again", "Run again")]
-    if "cancelled" in reasons and len(reasons) > 1:
+    if Reason.CANCELLED in reasons and len(reasons) > 1:
         steps.append(Step("retry", f"{resume} --retry --skip-stopped", "run only the failed ones again"))
     return steps
 
@@ -162,7 +165,7 @@ def _amendments(report: Report) -> list[Step]:
     if plan.applied and plan.commit != plan.base:
         return []
     merged = [subtask for subtask in report.subtasks if subtask.merged]
-    missing = [subtask for subtask in report.shortfall if subtask.reason != "dependency_failed"]
+    missing = [subtask for subtask in report.shortfall if subtask.reason != Reason.DEPENDENCY_FAILED]
     steps = []
     if missing:
         guided = bool(missing[0].started_at) and states.has_agent(missing[0])

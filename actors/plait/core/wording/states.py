@@ -6,8 +6,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from plait.core.plan.requests import PLAN_REQUESTS
 from plait.core.text import clip, one_line
 from plait.core.wording import reasons
+from plait_protocol.codes import Reason
 from plait_protocol.records import (
     ApprovalRecord,
     ConflictRecord,
@@ -24,13 +26,7 @@ Tone = Literal["pending", "running", "waiting", "done", "error", "stopped"]
 
 MOMENT = "%a %d %b %H:%M:%S"  # for strftime. A limit may end days from now.
 
-NO_FAILURES = {
-    "cancelled": "stopped",
-    "cluster_lost": "stopped",
-    "dropped": "dropped",
-    "replaced": "replaced",
-    "dependency_failed": "not run",
-}
+_ENDINGS = {Reason.DROPPED: "dropped", Reason.REPLACED: "replaced", Reason.DEPENDENCY_FAILED: "not run"}
 _WAITS = {
     "approval": "an approval",
     "conflict": "a decision on a conflict",
@@ -40,7 +36,7 @@ _WAITS = {
     "limit": "a provider's limit to end",
 }
 _TONES: dict[str, Tone] = {
-    **dict.fromkeys(NO_FAILURES.values(), "stopped"),
+    **dict.fromkeys(("stopped", "dropped", "replaced", "not run"), "stopped"),
     "pending": "pending",
     "running": "running",
     "asking": "waiting",
@@ -61,12 +57,8 @@ class State(Struct, frozen=True):
 
 def plans_wish(approval: ApprovalRecord) -> str:
     """What a whole plan asks to do. Empty for a subtask's call."""
-    wishes = {
-        "work_in_place": "work without a worktree",
-        "run_unconfined": "run this plan's code outside a sandbox",
-        "reach_host": f"open {approval.host} in this project",
-    }
-    return "" if approval.subtask_id else wishes.get(approval.tool, "")
+    request = None if approval.subtask_id else PLAN_REQUESTS.get(approval.tool)
+    return request.words.format(host=approval.host) if request else ""
 
 
 def scope_of(approval: ApprovalRecord) -> str:
@@ -112,7 +104,9 @@ def is_answered(plan: PlanRecord) -> bool:
 def was_stopped(report: Report) -> bool:
     """The user stopped the plan, or all that it had to do."""
     reason = report.plan.reason
-    return reason == "cancelled" or (reason == "all_subtasks_failed" and not any(map(has_failed, report.subtasks)))
+    return reason == Reason.CANCELLED or (
+        reason == Reason.ALL_SUBTASKS_FAILED and not any(map(has_failed, report.subtasks))
+    )
 
 
 def plan_state(plan: PlanRecord) -> str:
@@ -120,7 +114,7 @@ def plan_state(plan: PlanRecord) -> str:
     if plan.status == "done":
         return "answered" if is_answered(plan) else "applied" if plan.applied else "done"
     if plan.status == "error":
-        return "stopped" if plan.reason == "cancelled" else "check failed" if plan.check == "failed" else "failed"
+        return "stopped" if plan.reason == Reason.CANCELLED else "check failed" if plan.check == "failed" else "failed"
     return f"waits for {waits(plan.waiting_for)}" if plan.waiting_for else plan.status
 
 
@@ -142,14 +136,14 @@ def plan_headline(report: Report) -> State:
 
 def cause(report: Report) -> str:
     """Why a plan ended in an error."""
-    if was_stopped(report) and report.plan.reason != "cancelled":
+    if was_stopped(report) and report.plan.reason != Reason.CANCELLED:
         return "you stopped its subtasks"
     return reasons.phrase(report.plan.reason)
 
 
 def cause_in_detail(report: Report) -> str:
     """Where every subtask failed, they mostly did so alike, so the first one speaks for all."""
-    if report.plan.reason == "all_subtasks_failed" and (first := next(filter(has_failed, report.subtasks), None)):
+    if report.plan.reason == Reason.ALL_SUBTASKS_FAILED and (first := next(filter(has_failed, report.subtasks), None)):
         return f"{first.id} {ending(first.reason)}: {clip(first.detail, 1000)}".rstrip(": ")
     return report.plan.detail
 
@@ -189,12 +183,12 @@ def limit(provider: str, until: str) -> str:
 def done_share(report: Report) -> tuple[int, int]:
     """How many subtasks are done, and how many should be. Others do the work of one that was replaced."""
     done = sum(subtask_state(subtask, report) in ("done", "merged") for subtask in report.subtasks)
-    return done, sum(subtask.reason != "replaced" for subtask in report.subtasks)
+    return done, sum(subtask.reason != Reason.REPLACED for subtask in report.subtasks)
 
 
 def done_count(report: Report) -> str:
     done, wanted = done_share(report)
-    missing = Counter(NO_FAILURES.get(subtask.reason or "", "failed") for subtask in report.shortfall)
+    missing = Counter(subtask_state(subtask, report) for subtask in report.shortfall)
     missing["held by a conflict"] = sum(subtask_state(subtask, report) == "held" for subtask in report.subtasks)
     return ", ".join([f"{done} of {wanted} done", *(f"{count} {word}" for word, count in missing.items() if count)])
 
@@ -204,7 +198,7 @@ def done_count(report: Report) -> str:
 
 def has_failed(subtask: SubtaskRecord) -> bool:
     """By itself: it was not stopped or replaced, and no dependency let it down."""
-    return subtask.status == "error" and subtask.reason not in NO_FAILURES
+    return subtask.reason is not None and subtask.reason.is_failure
 
 
 def is_limited(subtask: SubtaskRecord, report: Report) -> bool:
@@ -224,15 +218,17 @@ def worker(subtask: SubtaskRecord) -> str:
     return subtask.persona_id + (agent and f" ({agent})")
 
 
-def ending(reason: str | None) -> str:
+def ending(reason: Reason | None) -> str:
     """How a subtask with this reason ended."""
-    return NO_FAILURES.get(reason or "") or f"failed ({reasons.phrase(reason)})"
+    if reason is None or reason.is_failure:
+        return f"failed ({reasons.phrase(reason)})"
+    return _ENDINGS.get(reason, "stopped")
 
 
 def subtask_state(subtask: SubtaskRecord, report: Report) -> str:
     """One word, or two."""
     if subtask.reason:
-        return NO_FAILURES.get(subtask.reason, "failed")
+        return "failed" if subtask.reason.is_failure else ending(subtask.reason)
     if subtask.merged:
         return "merged"
     if subtask.stopping:
