@@ -52,6 +52,7 @@ class About(Struct, frozen=True):
     refuses: Callable[[Any], bool] | None = None  # the values that are an error in a project's file or over a socket
     tightest_first: tuple[object, ...] = ()  # for a limit that is no number. Of two numbers, the smaller is tighter.
 
+    answers_pause: bool = False  # a plan pauses when it reaches this limit, so a resume over a socket may raise it
     resume: OnResume = "keep"
     stored: Literal["value", "names", "never"] = "value"  # how much of a table the journal holds
     affects_checks: bool = False  # it changes what a check may see or reach, so an earlier failure may not repeat

@@ -124,6 +124,9 @@ class PlanTakenUp(Event, frozen=True):
     standing_rules: tuple[str, ...] = ()  # the `allow` rules that came from the user's file, and go when they leave it
     models: dict[str, ModelProfile] = {}  # by persona, and under "" the plan's own
     default_budget: bool = False  # nobody has set `budget`. While that has always been so, cache reads count a tenth
+    given: tuple[str, ...] = ()  # the settings that a file, a variable or a flag set, even if to the default
+    flags: tuple[str, ...] = ()  # the settings that a flag set
+    attended: bool = False  # the host says that a person is there
 
 
 class BudgetChanged(Event, frozen=True):

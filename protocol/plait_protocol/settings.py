@@ -132,11 +132,12 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
 
     budget: Annotated[Tokens, About(
         "spending", "Tokens for the whole plan.", "TOKENS",
-        project="tighten", socket="limit", example="budget = 2000000",
+        project="tighten", socket="limit", answers_pause=True, example="budget = 2000000",
         detail="A budget that you set counts every token. The default counts cache reads at a tenth.",
     )] = 2_000_000
     max_cost: Annotated[Money | None, About(
-        "spending", "Money for the whole plan.", "DOLLARS", project="limit", example="max-cost = 5  # dollars",
+        "spending", "Money for the whole plan.", "DOLLARS",
+        project="limit", answers_pause=True, example="max-cost = 5  # dollars",
     )] = None
 
     parallel: Annotated[Count, About(
@@ -296,16 +297,9 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
         project="choose", refuses=bool, resume="reload", stored="names",
     )] = {}
     # fmt: on
-    # No setting: which of those that default to the model's or the cluster's were given, and `cluster` if by a flag.
-    explicit: tuple[str, ...] = ()
-    attended: bool = False  # no setting: the host says that a person is there
 
     def model_of(self, persona: str) -> str:
         return (self.personas[persona].model if persona in self.personas else "") or self.model
-
-    def gives(self, name: str) -> bool:
-        """Whether someone chose this setting's value, so that a model's own default must not replace it."""
-        return name in self.explicit or getattr(self, name) != getattr(Settings(), name)
 
     def profile(self, persona: str) -> ModelProfile:
         """A persona's model as these settings alone describe it. The persona "" stands for the plan."""
@@ -322,10 +316,6 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     @property
     def review_mode(self) -> Review:
         return self.review or ("auto" if self.yes or self.unattended else "confirm")
-
-    def turns_on(self, switch: Switch) -> bool:
-        """Whether a setting that would wait for a person, such as `questions`, is in effect."""
-        return self.may_keep(switch) and (switch == "on" or self.attended)
 
     def may_keep(self, switch: Switch) -> bool:
         """Whether a plan that waits for a person keeps waiting after a resume. A person who has left may come back."""
@@ -358,8 +348,6 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
 def _described() -> dict[str, Setting]:
     found, defaults = {}, Settings()
     for each in fields(Settings):
-        if each.name in ("explicit", "attended"):
-            continue
         kind, *bounds, about = get_args(each.type)
         kind = Annotated[kind, *bounds] if bounds else kind
         found[each.name] = Setting(each.name, each.encode_name, kind, getattr(defaults, each.name), about)

@@ -61,7 +61,16 @@ def _findings(event: Fields) -> None:
         _finding(finding)
 
 
+def _plan_taken_up(event: Fields) -> None:
+    """`explicit` named the limits that were given, and `cluster` only if it was a flag."""
+    settings = event["settings"]
+    event.setdefault("given", given := settings.get("explicit", []))
+    event.setdefault("flags", [name for name in given if name == "cluster"])
+    event.setdefault("attended", settings.get("attended", False))
+
+
 UPGRADES = {
+    "PlanTakenUp": Upgrade(b'"flags":[', _plan_taken_up),
     "AiToolCallCompleted": Upgrade(b'"aborted":', _tool_call_completed),
     "AgentTold": Upgrade(b'"about":', _agent_told),
     "FindingReported": Upgrade(b'"only_in_history":', _finding),

@@ -35,6 +35,7 @@ from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold, fold_plan, fold_trace
 
 ROOT = Path(__file__).parents[2]
+MOVED = ("explicit", "attended")  # from the settings to PlanTakenUp
 SHOWN = 3  # differences of each kind
 
 
@@ -124,7 +125,7 @@ def read_logs(path):
 def difference(new, old, path=""):
     """The first place where `new` lacks what `old` had. It may have gained fields."""
     if isinstance(old, dict) and isinstance(new, dict):
-        found = (difference(new.get(key, "nothing"), old[key], f"{path}.{key}") for key in old)
+        found = (difference(new.get(key, "nothing"), old[key], f"{path}.{key}") for key in old if key not in MOVED)
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         found = (difference(*pair, path) for pair in zip(new, old, strict=True))
     else:

@@ -15,6 +15,7 @@ import pytest
 from plait import System, load_plan
 from plait.cli.options import take_settings
 from plait.cli.program import plait
+from plait.core.configuration import Configuration
 from plait.system import config
 from plait_protocol import Connection
 from plait_protocol.commands import COMMAND_TYPES, Reply
@@ -45,7 +46,7 @@ def test_each_command_has_flags_and_values_that_plait_takes(page):
     for name, *arguments in plait_commands(page):
         parser = plait.commands[name].make_parser(click.Context(plait.commands[name]))
         flags, _, _ = parser.parse_args(arguments)
-        config.with_flags(Settings(), take_settings({k: v for k, v in flags.items() if isinstance(v, str | list)}))
+        config.with_flags(Configuration(), take_settings({k: v for k, v in flags.items() if isinstance(v, str | list)}))
 
 
 @each_page
@@ -55,7 +56,7 @@ def test_each_toml_block_is_a_plan_or_settings(page, tmp_path):
             (tmp_path / "plan.toml").write_text(text)
             assert load_plan(tmp_path / "plan.toml").subtasks
         else:
-            assert config.overlay(Settings(), values, page.name) != Settings()
+            assert config.overlay(Configuration(), values, page.name).settings != Settings()
 
 
 @each_page

@@ -77,3 +77,9 @@ def test_no_text_is_read_from_an_event_of_today():
 def test_an_old_text_that_quotes_a_new_field_is_still_upgraded():
     result = '{"aborted": null}\n[exit status 1]'
     assert stored("AiToolCallCompleted", agent="planner", call_id="1", tool="run_command", result=result).exit_code == 1
+
+
+def test_what_was_given_and_who_was_there_move_out_of_the_settings():
+    event = stored("PlanTakenUp", settings={"parallel": 5, "explicit": ["timeout", "cluster"], "attended": True})
+    assert (event.given, event.flags, event.attended) == (("timeout", "cluster"), ("cluster",), True)
+    assert stored("PlanTakenUp", settings={"parallel": 5}) == e.PlanTakenUp(event.settings)

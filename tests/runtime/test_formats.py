@@ -31,12 +31,22 @@ def as_json(value):
     return json.loads(msgspec.json.encode(value))
 
 
+def with_fields_moved(event):
+    """`PlanTakenUp` has two fields that used to be among its settings."""
+    for old, new in (("explicit", "given"), ("attended", "attended")):
+        if old in event.get("settings", ()):
+            event[new] = event["settings"].pop(old)
+    return event
+
+
 def test_every_event_is_read_with_all_its_fields(stored):
     journal, raw = stored[0], []
     while page := journal.page(None, len(raw)):
         raw += page
     assert len(raw) == journal.last_seq() > 0
-    assert [event for event in raw if not keeps(as_json(decode_event(event)), json.loads(event))] == []
+    assert [
+        event for event in raw if not keeps(as_json(decode_event(event)), with_fields_moved(json.loads(event)))
+    ] == []
 
 
 def test_every_plan_has_the_report_that_it_had(stored):

@@ -31,7 +31,7 @@ class SteeredPlan(RuleBasedStateMachine):
         user_seed=st.integers(0, 255),
     )
     def start(self, replanner, delays, user_seed, **drawn):
-        own = Settings(model="m", check="check", attended=True, **drawn)
+        own = Settings(model="m", check="check", confirm_plan="on", questions="on", **drawn)
         breaks = (CheckBreak(("a", "e")),)
         script = PlanScript(SUBTASKS, own, planner="right", replanner=replanner, breaks=breaks, resumes=1)
         self.world = World(Scenario((script,), delays=delays, user_seed=user_seed))

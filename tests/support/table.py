@@ -6,13 +6,15 @@ from msgspec.structs import replace
 from plait.core import effects as fx
 from plait.core.actor_factory import create_core
 from plait.core.addresses import Address
+from plait.core.configuration import Configuration
 from plait.core.messages import BudgetRequest, Done, Granted, Send, Started, Tick
 from plait.core.plan_context import PlanContext
 from plait_protocol.settings import Settings
 from plait_protocol.values import ChatMessage, ToolCall, Usage
 
 
-def context(plan=None, base="base", confined=False, history=(), guide="", **settings):
+def context(plan=None, base="base", confined=False, history=(), guide="", attended=False, **given):
+    settings = Settings(**{"model": "m", "check": "", "sandbox": "auto" if confined else "off", **given})
     return PlanContext(
         plan_id="p",
         conversation_id="talk",
@@ -23,7 +25,9 @@ def context(plan=None, base="base", confined=False, history=(), guide="", **sett
         guide=guide,
         history=history,
         confined=confined,
-        settings=Settings(**{"model": "m", "check": "", "sandbox": "auto" if confined else "off", **settings}),
+        settings=settings,
+        chosen=Configuration(settings).chosen,
+        attended=attended,
     )
 
 

@@ -7,8 +7,8 @@ import pytest
 from plait import UsageError
 from plait.adapters.sandbox import limits
 from plait.adapters.sandbox.limits import CommandLimits
+from plait.core.configuration import Configuration
 from plait.system import config
-from plait_protocol.settings import Settings
 from support.model_server import use
 from support.sample import agent, command
 
@@ -17,7 +17,7 @@ CROWD = "for n in $(seq 30); do sleep 60 & done; wait"
 
 
 def limits_of(values):
-    return CommandLimits.of(config.overlay(Settings(), values, "A file"))
+    return CommandLimits.of(config.overlay(Configuration(), values, "A file").settings)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_what_is_no_limit_is_refused_with_advice(name, written):
 def test_a_project_can_lower_the_limits_but_not_raise_them(project):
     def of_project(text):
         project.write({"plait.toml": text})
-        return CommandLimits.of(config.load(project.root, {}))
+        return CommandLimits.of(config.load(project.root, {}).settings)
 
     assert of_project('command-memory = "99%"').memory == limits.machine_memory() * 0.75
     config.user_file().parent.mkdir(parents=True)

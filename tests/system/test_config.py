@@ -17,7 +17,7 @@ def test_a_flag_beats_the_environment_which_beats_the_project_which_beats_the_us
     project.write({"plait.toml": "budget = 2\nparallel = 2\nmax-rounds = 2\n"})
     monkeypatch.setenv("PLAIT_BUDGET", "3")
     monkeypatch.setenv("PLAIT_PARALLEL", "3")
-    settings = config.load(project.root, {"budget": 4})
+    settings = config.load(project.root, {"budget": 4}).settings
     assert (settings.budget, settings.parallel, settings.max_rounds, settings.max_output) == (4, 3, 2, 1)
 
 
@@ -35,7 +35,7 @@ def test_a_projects_file_keeps_the_users_sandbox_and_deny_rules(project, users_f
     monkeypatch.delenv("PLAIT_SANDBOX")
     users_file.write_text('sandbox = "require"\ndeny = ["curl"]\n')
     project.write({"plait.toml": 'sandbox = "auto"\ndeny = ["make deploy"]\n'})
-    settings = config.load(project.root, {})
+    settings = config.load(project.root, {}).settings
     assert (settings.sandbox, settings.deny) == ("require", ("curl", "make deploy"))
 
 
@@ -60,7 +60,7 @@ def test_a_bad_setting_is_refused_with_its_cause(project, line, complaint):
 
 
 def test_raising_parallel_raises_the_limits_above_it(project):
-    limits = config.load(project.root, {"parallel": 20, "system_calls": 5}).limits
+    limits = config.load(project.root, {"parallel": 20, "system_calls": 5}).settings.limits
     assert (limits.system_subtasks, limits.system_calls) == (20, 5) and limits.conversation_calls >= 20
 
 
@@ -68,7 +68,7 @@ def test_a_saved_rule_joins_the_users_file_and_keeps_its_comments(project, users
     users_file.write_text('# mine\nallow = ["ls"]\n\n[personas.poet]\nprompt = "Rhyme."\n')
     config.save_rules("allow", ("npm test",))
     config.save_rules("deny", ("curl",))
-    settings = config.load(project.root, {})
+    settings = config.load(project.root, {}).settings
     assert (settings.allow, settings.deny) == (("ls", "npm test"), ("curl",)) and "# mine" in users_file.read_text()
 
 

@@ -20,7 +20,8 @@ def load(project, monkeypatch):
         project.write({"plait.toml": "", "app/plait.toml": ""})
         before = config.load(project.root, flags, "app")
         project.write({"app/plait.toml": theirs})
-        return before, config.load(project.root, flags, "app"), config.warnings(project.root, flags, "app")
+        after = config.load(project.root, flags, "app")
+        return before.settings, after.settings, list(after.warnings)
 
     return load
 
@@ -71,7 +72,6 @@ def test_what_would_loosen_a_limit_or_move_the_code_is_ignored_with_a_warning(lo
     ("own", "theirs"),
     [
         ("budget = 100", "budget = 99"),
-        ("", "budget = 2000000"),
         ("", "check-timeout = 7200\nparallel = 8"),
         ("", "confirm-plan = 'on'"),
         ("model = 'gpt-4o'", "model = 'gpt-4o-mini'"),
@@ -101,9 +101,11 @@ def test_a_projects_persona_keeps_the_users_provider(load):
     assert after.personas == {"coder": Persona("Rhyme.", provider="local")}
 
 
-def test_a_budget_is_known_to_be_set_even_at_the_defaults_number(load):
-    before, after, _ = load("", f"budget = {Settings().budget}")
-    assert (before.gives("budget"), after.gives("budget")) == (False, True)
+def test_a_budget_is_known_to_be_set_even_at_the_defaults_number(project, monkeypatch):
+    monkeypatch.delenv("PLAIT_BUDGET", raising=False)
+    assert config.load(project.root, {}).taken_up().default_budget
+    project.write({"plait.toml": f"budget = {Settings().budget}"})
+    assert not config.load(project.root, {}).taken_up().default_budget
 
 
 @pytest.mark.parametrize("setting", SETTINGS.values(), ids=lambda setting: setting.key)

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from plait.core.configuration import Configuration
 from plait_protocol import events as e
 from plait_protocol.settings import Settings
 
@@ -53,22 +54,24 @@ def with_capacity(settings: Settings, threads: int) -> Settings:
     return replace(settings, check_parallel=settings.check_parallel or min(threads, _MAX_CHECKS) or None)
 
 
-def on_resume(stored: Settings, current: Settings) -> Settings:
-    """A cluster that was a flag stays with its plan. One from a file or a variable is read anew."""
-    if stored.cluster and "check_parallel" not in stored.explicit:
-        stored = replace(stored, check_parallel=None)
-    if "cluster" in stored.explicit and "cluster" not in current.explicit:
-        return stored
-    return with_cluster_of(stored, current)
+def on_resume(stored: Configuration, current: Configuration) -> Settings:
+    """A cluster that was a flag stays with its plan. A cluster from a file or a variable is read again."""
+    settings = stored.settings
+    if settings.cluster and "check_parallel" not in stored.given:
+        settings = replace(settings, check_parallel=None)
+    if "cluster" in stored.flags and "cluster" not in current.flags:
+        return settings
+    return with_cluster_of(settings, current)
 
 
-def with_cluster_of(stored: Settings, current: Settings) -> Settings:
+def with_cluster_of(stored: Settings, current: Configuration) -> Settings:
     """What the user allowed for one cluster does not pass to another."""
-    same = stored.cluster == current.cluster
+    now = current.settings
+    same = stored.cluster == now.cluster
     return replace(
         stored,
-        cluster=current.cluster,
-        cluster_insecure=current.cluster_insecure or (same and stored.cluster_insecure),
-        cluster_copy=current.cluster_copy or (same and stored.cluster_copy),
-        cluster_timeout=(current if current.gives("cluster_timeout") else stored).cluster_timeout,
+        cluster=now.cluster,
+        cluster_insecure=now.cluster_insecure or (same and stored.cluster_insecure),
+        cluster_copy=now.cluster_copy or (same and stored.cluster_copy),
+        cluster_timeout=(now if "cluster_timeout" in current.chosen else stored).cluster_timeout,
     )

@@ -115,6 +115,7 @@ class OpenSession(Effect, frozen=True):
     reported_cost: float = 0.0
     model: str = ""  # it takes these two where it offers that value, and otherwise keeps its own
     effort: str = ""
+    default_output: int | None = None  # the user's `max-output`, for a call through the gateway that sets no limit
 
 
 class SessionOpened(Result, frozen=True):

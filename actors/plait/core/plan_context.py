@@ -5,8 +5,9 @@ from typing import Literal
 from msgspec import Struct
 
 from plait.core import mcp_names, presets
+from plait.core.configuration import Configuration
 from plait_protocol.fold import PlanFold
-from plait_protocol.settings import ModelProfile, Persona, Settings
+from plait_protocol.settings import ModelProfile, Persona, Settings, Switch
 from plait_protocol.values import ChatMessage, EarlierWork, Plan, Spend, ToolSpec
 
 
@@ -28,6 +29,8 @@ class PlanContext(Struct, frozen=True, kw_only=True):
     changed_earlier: tuple[str, ...] = ()
     earlier_work: EarlierWork | None = None
     settings: Settings
+    chosen: frozenset[str] = frozenset()  # as in `Configuration`
+    attended: bool = False
     models: dict[str, ModelProfile] = {}
     confined: bool = False
     conditions_since: int = 0  # a check that failed before this seq ran under other `check_conditions`
@@ -54,6 +57,8 @@ class PlanContext(Struct, frozen=True, kw_only=True):
             changed_earlier=opened.changed_earlier,
             earlier_work=opened.earlier_work,
             settings=fold.settings,
+            chosen=Configuration.of(fold).chosen,
+            attended=taken_up.attended,
             models=taken_up.models,
             confined=taken_up.confined,
             conditions_since=fold.conditions_since,
@@ -89,10 +94,14 @@ class PlanContext(Struct, frozen=True, kw_only=True):
         """The MCP server that has the tool, if any."""
         return server if (server := mcp_names.server_of(tool)) in self.settings.mcp else ""
 
+    def turns_on(self, switch: Switch) -> bool:
+        """Whether a setting that would wait for a person, such as `questions`, is in effect."""
+        return self.settings.may_keep(switch) and (switch == "on" or self.attended)
+
     @property
     def may_ask(self) -> bool:
         """Whether an agent may put a question to the user."""
-        return self.settings.turns_on(self.settings.questions) and not self.dry_run
+        return self.turns_on(self.settings.questions) and not self.dry_run
 
     @property
     def account(self) -> str:

@@ -77,8 +77,7 @@ class PlanSession:
 
 def storable(taken_up: e.PlanTakenUp) -> e.PlanTakenUp:
     """Leaves out the settings that may hold secrets."""
-    settings = taken_up.settings
-    return replace(taken_up, settings=settings.without_secrets(), default_budget=not settings.gives("budget"))
+    return replace(taken_up, settings=taken_up.settings.without_secrets())
 
 
 def _unfinished(events: Sequence[e.Event]) -> list[Address]:

@@ -12,6 +12,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from plait.core.addresses import Address
+from plait.core.configuration import Configuration
 from plait.core.messages import ActorCommand, Reopen, ResolveConflict
 from plait.core.plan import lifecycle
 from plait.core.plan.lifecycle import FinishStop, LifecycleStep, Refuse, Release, SendToActor, TakeUp, Tidy
@@ -23,7 +24,6 @@ from plait_protocol.commands import Decision, Resume, Steering
 from plait_protocol.errors import PlaitError
 from plait_protocol.events import PlanTakenUp
 from plait_protocol.fold import PlanFold
-from plait_protocol.settings import Settings
 
 
 class PlanHandle(Protocol):
@@ -40,9 +40,9 @@ class PlanHandle(Protocol):
     def prepare(self, fold: PlanFold, decision: Steering) -> Steering | ResolveConflict:
         """Does what the decision needs from the repository, and returns the decision as an actor takes it."""
 
-    def resume_settings(self, fold: PlanFold, resume: Resume) -> Settings: ...
+    def resume_settings(self, fold: PlanFold, resume: Resume) -> Configuration: ...
 
-    def taken_up_event(self, fold: PlanFold, settings: Settings) -> PlanTakenUp: ...
+    def taken_up_event(self, fold: PlanFold, configuration: Configuration) -> PlanTakenUp: ...
 
     def ask(self, actor: Address, command: ActorCommand) -> None:
         """Has an actor of the running plan decide a command."""
@@ -76,8 +76,8 @@ def carry_out(decision: Steering | Resume, plan: PlanHandle) -> LifecycleStep:
             case Release():
                 plan.release()
                 plan.send_again(decision)
-            case TakeUp(settings, reopen):
-                take_up(plan, plan.taken_up_event(fold, settings), reopen)
+            case TakeUp(configuration, reopen):
+                take_up(plan, plan.taken_up_event(fold, configuration), reopen)
             case FinishStop(taken_up, reopen):
                 if take_up(plan, taken_up, reopen):
                     plan.after_end(partial(_after_stop, decision, plan))

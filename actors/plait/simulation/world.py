@@ -15,6 +15,7 @@ from plait.core import effects as fx
 from plait.core.addresses import POOL, Address
 from plait.core.agent.prompt_turn import usage_report
 from plait.core.budget_pool.core import BudgetPool
+from plait.core.configuration import Configuration
 from plait.core.messages import ActorCommand, ResolveConflict
 from plait.core.plan import resume_settings
 from plait.core.plan.lifecycle import TakeUp
@@ -36,7 +37,6 @@ from plait_protocol.codes import Reason
 from plait_protocol.commands import Amendment, Resolve, Resume, Steering
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold
-from plait_protocol.settings import Settings
 from plait_protocol.values import Plan
 
 STEPS_PER_SUBTASK = 1500  # far beyond any run that ends
@@ -141,7 +141,7 @@ class World:
         self.monitors.append(monitor)
         self.log.append([opened])
         plan = SimulatedPlan(self, monitor)
-        steering.take_up(plan, plan.taken_up_event(monitor.fold, script.settings), None)
+        steering.take_up(plan, plan.taken_up_event(monitor.fold, Configuration(script.settings)), None)
 
     def run(self, monitor: PlanMonitor) -> None:
         self.owned.add(plan_id := monitor.report.plan.id)
@@ -233,13 +233,14 @@ class SimulatedPlan:
     def prepare(self, fold: PlanFold, decision: Steering) -> Steering | ResolveConflict:
         return self._world.user.resolution(decision) if isinstance(decision, Resolve) else decision
 
-    def resume_settings(self, fold: PlanFold, resume: Resume) -> Settings:
-        return replace(resume_settings.reloaded_settings(fold, self._monitor.users_settings), **resume.settings)
+    def resume_settings(self, fold: PlanFold, resume: Resume) -> Configuration:
+        reloaded = resume_settings.reloaded_settings(fold, Configuration(self._monitor.users_settings))
+        return replace(reloaded, settings=replace(reloaded.settings, **resume.settings))
 
-    def taken_up_event(self, fold: PlanFold, settings: Settings) -> e.PlanTakenUp:
+    def taken_up_event(self, fold: PlanFold, configuration: Configuration) -> e.PlanTakenUp:
         sandbox, rules = self._monitor.workspace.script.sandbox, self._monitor.users_settings.allow
-        settings = replace(settings, sandbox="off" if sandbox == "off" else "auto")
-        return e.PlanTakenUp(settings, confined=sandbox == "works", standing_rules=rules)
+        settings = replace(configuration.settings, sandbox="off" if sandbox == "off" else "auto")
+        return replace(configuration.taken_up(), settings=settings, confined=sandbox == "works", standing_rules=rules)
 
     def ask(self, actor: Address, command: ActorCommand) -> None:
         self._world.dispatcher.ask(self.plan_id, actor, command, self._answered)

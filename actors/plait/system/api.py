@@ -82,7 +82,7 @@ class System(SteeringVerbs[None, list[str]]):
 
     def settings(self, given: Flags = None) -> Settings:
         """The settings that a new plan would get."""
-        return self._service.settings(given)
+        return self._service.configuration(given).settings
 
     def send(self, command: c.Command[c.R]) -> c.R:
         """Has any of the protocol's commands handled, and returns its reply."""

@@ -1,6 +1,8 @@
-"""Where settings come from. A flag beats PLAIT_<NAME>, which beats the files.
+"""Loads a plan's settings. A flag beats PLAIT_<NAME>, which beats a project's files, which beat the user's file.
 
-A project's file beats the user's only as far as `tightening` allows.
+The user's file, variables and flags are all the user's own, so they are first combined without the project's files.
+Each project file, from the root down to the current folder, is then held to that result by `tightening`, and only the
+values that pass are laid over the user's file. Variables and flags go on top last.
 """
 
 import os
@@ -11,12 +13,14 @@ from typing import Any
 
 import msgspec
 import platformdirs
+from msgspec.structs import replace
 
 from plait.adapters.atomic_write import write_atomically
+from plait.core.configuration import Configuration
 from plait.system import documents, tightening
 from plait.system.setting_values import BY_KEY, parsed
 from plait_protocol.errors import UsageError
-from plait_protocol.settings import SETTINGS, Settings
+from plait_protocol.settings import SETTINGS
 
 PROJECT_FILE = "plait.toml"
 
@@ -25,44 +29,35 @@ def user_file() -> Path:
     return platformdirs.user_config_path("plait") / "config.toml"
 
 
-def load(root: Path, given: Mapping[str, Any], folder: str = "", later: Mapping[str, Any] | None = None) -> Settings:
-    """The settings for a project, with `given` in the place of flags. The files on the way down to `folder` count.
-
-    `later` are flags that the caller will add. They are not applied, but bind the project as the user's others do.
-    """
-    return _load(root, given, folder, later or {})[0]
-
-
-def warnings(root: Path, given: Mapping[str, Any], folder: str) -> list[str]:
-    """Says what `load` ignores of the project's files."""
-    return _load(root, given, folder, {})[1]
-
-
-def _load(root: Path, given: Mapping[str, Any], folder: str, later: Mapping[str, Any]) -> tuple[Settings, list[str]]:
-    settings, variables, notes = Settings(), _variables(), []
+def load(
+    root: Path, flags: Mapping[str, Any], folder: str = "", later: Mapping[str, Any] | None = None
+) -> Configuration:
+    """`later` are flags that the caller will add. They are not applied, but they bind the project's files too."""
+    loaded, variables, later = Configuration(), _variables(), later or {}
     if (file := user_file()).exists():
-        settings = overlay(settings, documents.read(file), str(file))
+        loaded = overlay(loaded, documents.read(file), str(file))
 
-    def finished(settings: Settings) -> Settings:
+    def finished(loaded: Configuration) -> Configuration:
         for key, value in variables.items():
-            settings = overlay(settings, {key: value}, BY_KEY[key].variable)
-        return with_flags(settings, given)
+            loaded = overlay(loaded, {key: value}, BY_KEY[key].variable)
+        return with_flags(replace(loaded, standing_rules=loaded.settings.allow), flags)
 
-    own, beaten = with_flags(finished(settings), later), {*variables, *dashed(given)}
+    own, beaten = with_flags(finished(loaded), later), {*variables, *dashed(flags), *dashed(later)}
     for place in (*reversed(PurePosixPath(folder).parents), PurePosixPath(folder)):
         if (file := root / place / PROJECT_FILE).exists():
             values = _from_folder(place, _untrusted(documents.read(file), str(file)))
             kept, ignored = tightening.admitted(values, own, "project")
-            settings = _merged(settings, kept)
-            if names := [key for key in ignored if key not in beaten]:
-                notes.append(
-                    f"Ignored in {place / PROJECT_FILE}: {', '.join(names)}. A project cannot loosen your limits, or "
+            loaded = _merged(loaded, kept)
+            if keys := [key for key in ignored if key not in beaten]:
+                warning = (
+                    f"Ignored in {place / PROJECT_FILE}: {', '.join(keys)}. A project cannot loosen your limits, or "
                     f"choose who gets your code. To allow it, give it as a flag, or put it in {user_file()}."
                 )
-    return finished(settings), notes
+                loaded = replace(loaded, warnings=(*loaded.warnings, warning))
+    return finished(loaded)
 
 
-def from_socket(given: Mapping[str, Any], own: Settings) -> dict[str, Any]:
+def from_socket(given: Mapping[str, Any], own: Configuration) -> dict[str, Any]:
     """A command's settings, without the limits that are looser than `own`. Any other overreach is refused."""
     kept, ignored = tightening.admitted(_untrusted(given, "A command"), own, "socket")
     for key in ignored:
@@ -83,18 +78,16 @@ def _variables() -> dict[str, Any]:
     return found
 
 
-def with_flags(settings: Settings, given: Mapping[str, Any]) -> Settings:
-    """A flag beats a file, so `base-url` sets the plan's provider aside, and `api` changes that provider's."""
-    given = dashed(given)
-    settings = overlay(settings, given, "Settings")
-    if "cluster" in given and "cluster" not in settings.explicit:
-        settings = msgspec.structs.replace(settings, explicit=(*settings.explicit, "cluster"))
-    if given.get("base-url") and "provider" not in given:
-        return msgspec.structs.replace(settings, provider="")
-    if "api" in given and (provider := settings.providers.get(settings.provider)):
-        changed = {settings.provider: msgspec.structs.replace(provider, api=settings.api)}
-        return msgspec.structs.replace(settings, providers=settings.providers | changed)
-    return settings
+def with_flags(loaded: Configuration, flags: Mapping[str, Any]) -> Configuration:
+    """A flag beats a file, so `base-url` sets the plan's provider aside, and `api` changes that provider's API."""
+    values = parsed(dashed(flags), "Settings")
+    settings = (loaded := _merged(loaded, values)).settings
+    if values.get("base_url") and "provider" not in values:
+        settings = replace(settings, provider="")
+    elif "api" in values and (provider := settings.providers.get(settings.provider)):
+        changed = {settings.provider: replace(provider, api=settings.api)}
+        settings = replace(settings, providers=settings.providers | changed)
+    return replace(loaded, settings=settings, flags=tuple(sorted({*loaded.flags, *values})))
 
 
 def _from_folder(place: PurePosixPath, values: dict[str, Any]) -> dict[str, Any]:
@@ -118,18 +111,17 @@ def dashed(given: Mapping[str, Any]) -> dict[str, Any]:
     return {name.replace("_", "-"): value for name, value in given.items()}
 
 
-def overlay(settings: Settings, values: Mapping[str, Any], source: str) -> Settings:
-    """Lays the user's own `values` over `settings`."""
-    return _merged(settings, parsed(values, source))
+def overlay(loaded: Configuration, values: Mapping[str, Any], source: str) -> Configuration:
+    """Lays the user's own `values` over what is loaded so far."""
+    return _merged(loaded, parsed(values, source))
 
 
-def _merged(settings: Settings, values: Mapping[str, Any]) -> Settings:
+def _merged(loaded: Configuration, values: Mapping[str, Any]) -> Configuration:
     changes = {
-        name: SETTINGS[name].merged(getattr(settings, name), value) if SETTINGS[name].adds_up else value
+        name: SETTINGS[name].merged(getattr(loaded.settings, name), value) if SETTINGS[name].adds_up else value
         for name, value in values.items()
     }
-    limits = (name for name in values if SETTINGS[name].about.project in ("limit", "tighten"))
-    return msgspec.structs.replace(settings, explicit=tuple(dict.fromkeys((*settings.explicit, *limits))), **changes)
+    return replace(loaded, settings=replace(loaded.settings, **changes), given=tuple(sorted({*loaded.given, *values})))
 
 
 def _untrusted(values: Mapping[str, Any], source: str) -> dict[str, Any]:

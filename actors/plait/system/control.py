@@ -19,6 +19,7 @@ from plait.adapters.project import Project
 from plait.adapters.sandbox import backends
 from plait.core import cluster
 from plait.core.addresses import COORDINATOR, Address
+from plait.core.configuration import Configuration
 from plait.core.effects import Checked
 from plait.core.messages import ActorCommand, ResolveConflict
 from plait.core.plan import lifecycle, resume_settings
@@ -41,7 +42,6 @@ from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold
 from plait_protocol.records import PlanRecord
-from plait_protocol.settings import Settings
 from plait_protocol.values import Plan
 
 PATIENCE = 30  # seconds to wait for a plan that another process holds without running it
@@ -61,27 +61,31 @@ class PlanControl:
         self.runner.permits.close()
         self._closing = True
 
-    def submit(self, command: c.Submit | c.MergeBranches, settings: Settings, journal: Journal | None = None) -> str:
+    def submit(
+        self, command: c.Submit | c.MergeBranches, configuration: Configuration, journal: Journal | None = None
+    ) -> str:
         """With a `journal` of its own, the plan is a dry run."""
         with self._opening:
             if isinstance(command, c.Submit) and not journal and (known := self.store.plan_of(command)):
                 return known
-            events, taken_up = self.intake.open(command, settings, self.runner.preload, dry_run=journal is not None)
+            events, taken_up = self.intake.open(
+                command, configuration, self.runner.preload, dry_run=journal is not None
+            )
             plan_id, journal = taken_up.plan_id or "", journal or self.store.journal
             with self._locked(plan_id) as lock:
                 journal.append([*events, storable(taken_up)])
                 self.runner.run(journal, taken_up, lock)
         return plan_id
 
-    def draft(self, submit: c.Submit, settings: Settings) -> tuple[Plan, int]:
+    def draft(self, submit: c.Submit, configuration: Configuration) -> tuple[Plan, int]:
         """The plan that a request would get, and the tokens that planning it took. The journal keeps none of it."""
         if submit.plan:
-            self.intake.validate(submit.plan, settings)
+            self.intake.validate(submit.plan, configuration.settings)
             return submit.plan, 0
         with tempfile.TemporaryDirectory(prefix="plait-") as scratch:
             journal, plan_id = Journal.open(Path(scratch)), ""
             try:
-                plan_id = self.submit(submit, settings, journal)
+                plan_id = self.submit(submit, configuration, journal)
                 ending = self._wait_for_draft(journal, plan_id)
                 events = journal.read(streams.of_plan(plan_id))
             finally:
@@ -96,7 +100,7 @@ class PlanControl:
         )
         return next(event.plan for event in events if isinstance(event, e.AiPlanCreated)), tokens
 
-    def steer(self, plan_id: str, decision: c.Steering | c.Resume, current: Settings | None = None) -> None:
+    def steer(self, plan_id: str, decision: c.Steering | c.Resume, current: Configuration | None = None) -> None:
         """A `Resume` needs `current`: the settings that a new plan would get."""
         if isinstance(decision, c.Edit):
             refuse_unusable(decision.plan)
@@ -105,7 +109,7 @@ class PlanControl:
             amending.restore_branches(repository, self.store.fold(plan_id).report)
 
     def apply(
-        self, plan_id: str, command: c.Apply, current: Settings, on_check: Callable[[PlanRecord], None]
+        self, plan_id: str, command: c.Apply, current: Configuration, on_check: Callable[[PlanRecord], None]
     ) -> c.Applied:
         repository = self.project.repository
         delivery.deliverable(repository, self.store.fold(plan_id).report, command.unchecked)
@@ -114,7 +118,7 @@ class PlanControl:
             steering.require_fresh(command, self.store.journal, plan_id)
             fold = self.store.fold(plan_id)
             plan = fold.report.plan
-            settings = cluster.with_cluster_of(resume_settings.reloaded_settings(fold, current), current)
+            settings = cluster.with_cluster_of(resume_settings.reloaded_settings(fold, current).settings, current)
             repository, commit = delivery.deliverable(repository, fold.report, command.unchecked)
 
             def check(result: str, head: str) -> Checked:
@@ -139,7 +143,7 @@ class PlanControl:
                     PlanSession(self.store.journal, plan_id).commit([e.PlanApplied(reply.commit)], time.time())
         return reply
 
-    def _reach(self, plan_id: str, decision: c.Steering | c.Resume, current: Settings | None) -> None:
+    def _reach(self, plan_id: str, decision: c.Steering | c.Resume, current: Configuration | None) -> None:
         """Carries out the decision here, or forwards it to the process that owns the plan."""
         runner, deadline = self.runner, time.monotonic() + PATIENCE
         while time.monotonic() < deadline:
@@ -188,7 +192,9 @@ class PlanControl:
 class _StoredPlan:
     """The real `PlanHandle`. With its `lock` in hand, the plan is at rest. Without, it is running here."""
 
-    def __init__(self, control: PlanControl, plan_id: str, lock: PlanLock | None, current: Settings | None) -> None:
+    def __init__(
+        self, control: PlanControl, plan_id: str, lock: PlanLock | None, current: Configuration | None
+    ) -> None:
         self._control, self._lock, self._current = control, lock, current
         self._project, self._store, self._runner = control.project, control.store, control.runner
         self.plan_id, self.running = plan_id, lock is None
@@ -207,12 +213,12 @@ class _StoredPlan:
             amending.prepare(self._project.repository, self._store, fold.report, decision)
         return decision
 
-    def resume_settings(self, fold: PlanFold, resume: c.Resume) -> Settings:
+    def resume_settings(self, fold: PlanFold, resume: c.Resume) -> Configuration:
         assert self._current
         return config.with_flags(resume_settings.reloaded_settings(fold, self._current), resume.settings)
 
-    def taken_up_event(self, fold: PlanFold, settings: Settings) -> e.PlanTakenUp:
-        return self._control.intake.taken_up_event(fold, settings)
+    def taken_up_event(self, fold: PlanFold, configuration: Configuration) -> e.PlanTakenUp:
+        return self._control.intake.taken_up_event(fold, configuration)
 
     def ask(self, actor: Address, command: ActorCommand) -> None:
         self._runner.ask(self.plan_id, actor, command)

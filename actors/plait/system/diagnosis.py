@@ -21,6 +21,7 @@ from plait.adapters.worktrees.workspace import Workspace
 from plait.core import presets
 from plait.core.addresses import HOST
 from plait.core.agent import failures
+from plait.core.configuration import Configuration
 from plait.core.effects import CallModel, Check, Checked, Failed, ModelFailed, ModelReplied, OpenSession, Result
 from plait.core.text import clip
 from plait.system import clusters, config
@@ -50,14 +51,15 @@ class Diagnosis(Struct, frozen=True):
 def diagnose(folder: Path, flags: Mapping[str, Any]) -> Iterator[Diagnosis]:
     """Yields each diagnosis as it is made, the slow ones last."""
     project = Project.find(folder, default_home())
-    intake, settings = (
+    intake, loaded = (
         Intake(project, RecordStore(project), (), Models()),
         config.load(project.root, flags, project.folder),
     )
+    settings = loaded.settings
     credentials.withhold(provider.key_env for provider in settings.providers.values())
     yield (git := _git(intake))
     yield _sandbox(intake.project, settings)
-    yield from _models(intake.models, settings)
+    yield from _models(intake.models, loaded)
     yield from (_mcp_server(project, name, server) for name, server in settings.mcp.items())
     if git.status != "failed":
         yield from _agents(intake, settings)
@@ -202,22 +204,24 @@ async def _cluster(intake: Intake, settings: Settings) -> list[Diagnosis]:
     return [Diagnosis("cluster", "warning" if uncopied else "ok", f"{detail} {uncopied}".strip()), *workers]
 
 
-def _models(models: Models, settings: Settings) -> Iterator[Diagnosis]:
+def _models(models: Models, loaded: Configuration) -> Iterator[Diagnosis]:
     """Tries each model that some persona would call, once, and then each other provider with the plan's model."""
+    settings = loaded.settings
     chosen = {(model.provider, model.name): p for p in (PLAN, *settings.personas) if (model := settings.profile(p))}
     for (provider, name), persona in chosen.items():
         subject = " ".join(filter(None, ("model", name, provider and f"at {provider}")))
         if name or not presets.of_persona(settings, persona):
-            yield _try(models, settings, persona, subject, in_use=bool(name))
+            yield _try(models, loaded, persona, subject, in_use=bool(name))
     for provider in settings.providers:
         if all(provider != used for used, _ in chosen):
             trial = replace(settings, provider=provider, model=settings.model or "none", personas={}, max_cost=None)
-            yield _try(models, trial, PLAN, f"provider {provider}", in_use=False)
+            yield _try(models, replace(loaded, settings=trial), PLAN, f"provider {provider}", in_use=False)
 
 
-def _try(models: Models, settings: Settings, persona: str, subject: str, *, in_use: bool) -> Diagnosis:
+def _try(models: Models, loaded: Configuration, persona: str, subject: str, *, in_use: bool) -> Diagnosis:
+    settings = loaded.settings
     try:
-        model = models.profiles(settings, [persona])[persona]
+        model = models.profiles(settings, [persona], loaded.chosen)[persona]
     except PlaitError as error:
         return Diagnosis(subject, "failed" if settings.model_of(persona) else "warning", str(error))
     result = asyncio.run(_call(models, settings, model))

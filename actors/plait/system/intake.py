@@ -23,8 +23,10 @@ from plait.adapters.worktrees.pool import WorktreeLease, WorktreePool
 from plait.core import cluster, presets
 from plait.core.addresses import CHECK
 from plait.core.agent.personas import personas
+from plait.core.configuration import Configuration
 from plait.core.mcp_names import server_of
 from plait.core.plan import validation
+from plait.core.plan.lifecycle import has_lost_its_sandbox
 from plait.core.plan.resume_settings import agents_needed, agents_work, personas_needed
 from plait.core.text import clip, one_line
 from plait.system import clusters, config
@@ -56,7 +58,7 @@ class Intake:
     def open(
         self,
         command: c.Submit | c.MergeBranches,
-        settings: Settings,
+        configuration: Configuration,
         prepare: Callable[[e.PlanTakenUp], None],
         *,
         dry_run: bool,
@@ -65,12 +67,12 @@ class Intake:
         submit = _validated(command) if isinstance(command, c.Submit) else c.Submit(base=command.base)
         conversation = self.store.conversation(submit.conversation_id) if submit.conversation_id else None
         base, warnings = find_base(self.project, self.store, submit.base, conversation)
-        plan = submit.plan
+        plan, settings = submit.plan, configuration.settings
         if isinstance(command, c.MergeBranches):
             if self.project.repository is None or base is None:
                 raise UsageError(f"{self.project.root} is not a git repository, so it has no branches to merge.")
             plan, warnings = plan_of_branches(self.project.repository, command.branches, base)
-        warnings += config.warnings(self.project.root, command.settings, self.project.folder)
+        warnings += configuration.warnings
         opened = e.PlanOpened(
             request=submit.request.strip() or _request_of(plan),
             user_message_id=submit.user_message_id or new_id(),
@@ -86,7 +88,7 @@ class Intake:
         listing = self._mcp_tools(fold := PlanFold(opened), settings)
         if plan:
             self.validate(plan, settings, listing)
-        agents, taken_up = _required_agents(fold, settings), self._taken_up(fold, settings, listing)
+        agents, taken_up = _required_agents(fold, settings), self._taken_up(fold, configuration, listing)
         if agents_work(fold) != []:
             prepare(taken_up)
         down = (f"{why}\nAgents go without its tools." for why in listing.failures.values())
@@ -99,26 +101,28 @@ class Intake:
         ids = {"at": opened.at, "conversation_id": opened.conversation_id, "plan_id": opened.plan_id}
         return [replace(event, **ids) for event in events], replace(taken_up, **ids)
 
-    def taken_up_event(self, fold: PlanFold, settings: Settings) -> e.PlanTakenUp:
+    def taken_up_event(self, fold: PlanFold, configuration: Configuration) -> e.PlanTakenUp:
         """Builds the event that records a run's settings, detected commands, models and tools."""
-        _required_agents(fold, settings)
+        _required_agents(fold, settings := configuration.settings)
         if fold.opened.base is None:
             with suppress(UsageError):  # what the agents have built since must not stop their plan
                 Snapshot(self.project, fold.report.plan.id).take()
-        return self._taken_up(fold, settings, self._mcp_tools(fold, settings))
+        return self._taken_up(fold, configuration, self._mcp_tools(fold, settings))
 
     def _mcp_tools(self, fold: PlanFold, settings: Settings) -> Listing:
         """No server is started for a plan in which no agent could call it."""
         return self.list_mcp_tools(settings) if agents_work(fold) != [] or fold.taken_up.host_tools else Listing()
 
-    def _taken_up(self, fold: PlanFold, settings: Settings, listing: Listing) -> e.PlanTakenUp:
-        models, confined = self.models.profiles(settings, personas_needed(fold, settings)), _is_confined(fold, settings)
-        user_rules = config.load(self.project.root, {}).allow
+    def _taken_up(self, fold: PlanFold, configuration: Configuration, listing: Listing) -> e.PlanTakenUp:
+        settings = configuration.settings
+        models = self.models.profiles(settings, personas_needed(fold, settings), configuration.chosen)
+        confined = _is_confined(fold, settings)
         # A server that is down now keeps the tools that its agents know, and each call tries it again.
         known = (tool for tool in fold.taken_up.host_tools if server_of(tool.name) in listing.failures)
         tools = (*self.tools, *listing.specs, *known)
         settings = cluster.with_capacity(settings, self._cluster_threads(fold.opened, settings))
-        return e.PlanTakenUp(self.with_detected(settings, fold.opened.base), confined, tools, user_rules, models)
+        settings = self.with_detected(settings, fold.opened.base)
+        return replace(configuration.taken_up(), settings=settings, confined=confined, host_tools=tools, models=models)
 
     def _cluster_threads(self, opened: e.PlanOpened, settings: Settings) -> int:
         """How many commands the cluster can run at once. One with no worker is accepted: it may be scaling up."""
@@ -230,7 +234,7 @@ class Intake:
 
 def _is_confined(fold: PlanFold, settings: Settings) -> bool:
     confined = backends.required(settings) is not None
-    if fold.taken_up.confined and not confined and settings.sandbox != "off":  # a check may be the very next step
+    if has_lost_its_sandbox(fold, settings, confined=confined):  # a check may be the very next step
         why = backends.why_unconfined(settings)
         raise UsageError(f"This plan began in a sandbox, but {why}\nTo go on without one, give --sandbox off.")
     return confined

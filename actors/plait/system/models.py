@@ -57,14 +57,14 @@ class Models:
         is_new = endpoints.api_at(url) == "responses" and "api-version" not in client.default_query
         return Endpoint(("responses" if is_new else "chat") if settings.api == "auto" else settings.api, url)
 
-    def profiles(self, settings: Settings, needed: Collection[str]) -> dict[str, ModelProfile]:
+    def profiles(self, settings: Settings, needed: Collection[str], chosen: Collection[str]) -> dict[str, ModelProfile]:
         """Each persona's model. A model that cannot be called is an error if it is needed, and else gets no name."""
         found = {}
         for persona in dict.fromkeys((PLAN, *settings.personas)):
             model = settings.profile(persona)
             users = {persona} if persona else set(needed) - settings.personas.keys()
             try:
-                found[persona] = self._callable(settings, persona, model)
+                found[persona] = catalog.describe(settings, persona, self._callable(settings, persona, model), chosen)
             except UsageError:
                 if not users.isdisjoint(needed):
                     raise
@@ -83,7 +83,8 @@ class Models:
         named = (*headers, *servers, *passed, *(pair for agent in agents for pair in agent.env.items()))
         return [*credentials.values(), *credentials.in_headers(named), hosts_key]
 
-    def _callable(self, settings: Settings, persona: str, model: ModelProfile) -> ModelProfile:
+    def _callable(self, settings: Settings, persona: str, model: ModelProfile) -> Endpoint:
+        """The model's endpoint. Raises UsageError if the model cannot be called there."""
         if not model.name:
             raise UsageError(
                 f"No model is set. Give --model NAME, set PLAIT_MODEL, or put `model` in {config.PROJECT_FILE}. "
@@ -99,7 +100,7 @@ class Models:
             is_unchosen = not (model.provider or settings.base_url) and settings.api == "auto"
             other = f", or set {endpoints.ANTHROPIC_KEY} to use Anthropic" if is_unchosen else ""
             raise UsageError(f"{endpoint.key_env} is not set. Set it to your key for {endpoint.address}{other}.")
-        return catalog.describe(settings, persona, endpoint)
+        return endpoint
 
 
 def _require_prices(settings: Settings, models: dict[str, ModelProfile], needed: Collection[str]) -> None:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from plait.adapters import credentials
 from plait.adapters.git.fast_forward import FastForward
 from plait.adapters.project import Project
+from plait.core.configuration import Configuration
 from plait.runtime import streams
 from plait.runtime.logs import logger
 from plait.runtime.subscriptions import Subscription
@@ -22,7 +23,7 @@ from plait_protocol import commands as c
 from plait_protocol import events as e
 from plait_protocol.errors import CLOSED, PlaitError, UsageError
 from plait_protocol.records import Conversation, PlanRecord, Report
-from plait_protocol.settings import Settings
+from plait_protocol.settings import SETTINGS
 from plait_protocol.values import Plan
 
 if TYPE_CHECKING:  # the modules that run plans are imported on first use, so that reading stays quick
@@ -44,17 +45,16 @@ class Service:
         self.control: PlanControl | None = None
         self.closed = False
         self._lock, self._calls = threading.Condition(), 0
-        config.overlay(Settings(), self._flags, "Settings")
+        config.with_flags(Configuration(), self._flags)
 
-    def settings(self, given: Mapping[str, Any] | None = None) -> Settings:
-        """The settings that a new plan would get."""
-        return self._settings(given or {}, given or {})
+    def configuration(self, given: Mapping[str, Any] | None = None) -> Configuration:
+        """What a new plan would get, if its command had these settings."""
+        return self._load(given or {}, given or {})
 
-    def _settings(self, given: Mapping[str, Any], binding: Mapping[str, Any]) -> Settings:
-        loaded = config.load(self._project.root, self._flags, self._project.folder, binding)
-        settings = config.with_flags(loaded, given)
-        credentials.withhold(provider.key_env for provider in settings.providers.values())
-        return replace(settings, attended=self._attended)
+    def _load(self, given: Mapping[str, Any], binding: Mapping[str, Any]) -> Configuration:
+        loaded = config.with_flags(config.load(self._project.root, self._flags, self._project.folder, binding), given)
+        credentials.withhold(provider.key_env for provider in loaded.settings.providers.values())
+        return replace(loaded, attended=self._attended)
 
     def handle(self, command: c.Command, *, trusted: bool) -> c.Reply:
         """Unless it is `trusted`, a command may carry only the settings that a project's file may set."""
@@ -73,7 +73,7 @@ class Service:
     def draft(self, submit: c.Submit) -> tuple[Plan, int]:
         submit = self._validated(submit, trusted=True)
         with self.kept_open():
-            return self.started().draft(submit, self.settings(submit.settings))
+            return self.started().draft(submit, self.configuration(submit.settings))
 
     def status(self, plan_id: str | None) -> Report:
         report = self.store.fold(plan_id).report
@@ -172,24 +172,19 @@ class Service:
 
     def _admitted(self, command: c.Command, given: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(command, c.Resume):
-            return config.from_socket(given, self.settings())
+            return config.from_socket(given, self.configuration())
         # A new budget answers a plan's pause, as an approval does. Other settings must suit both host and plan.
-        raised = {name: given.pop(name) for name in ("budget", "max-cost") if name in given}
-        for own in (self.settings(), self.store.fold(command.plan_id).settings) if given else ():
+        raised = {s.key: given.pop(s.key) for s in SETTINGS.values() if s.about.answers_pause and s.key in given}
+        for own in (self.configuration(), Configuration.of(self.store.fold(command.plan_id))) if given else ():
             given = config.from_socket(given, own)
         return given | raised
 
-    def _submit(self, command: c.Submit | c.MergeBranches) -> str:
-        """Intake gets every flag, so that it can warn of the project's settings that it ignores."""
-        settings = self.settings(command.settings)
-        return self.started().submit(replace(command, settings=self._flags | command.settings), settings)
-
-    def _settings_for_resume(self, command: c.Resume) -> Settings:
+    def _settings_for_resume(self, command: c.Resume) -> Configuration:
         """A resume reads the project's personas and prices again. The plan's own model and cost limit bind them."""
         stored = self.store.fold(command.plan_id).settings
         chosen = {"agent": stored.agent, "model": stored.model, "max-cost": stored.max_cost}
         binding = {name: value for name, value in chosen.items() if value not in ("", None)} | command.settings
-        return self._settings({}, binding)
+        return self._load({}, binding)
 
     def _answer(self, query: c.Query) -> c.Reply:
         store = self.store
@@ -216,7 +211,8 @@ class Service:
     def _execute(self, command: c.Command) -> c.Reply:
         match command:
             case c.Submit() | c.MergeBranches():
-                return c.Accepted(self._submit(command))
+                configuration = self.configuration(command.settings)  # a bad setting starts nothing
+                return c.Accepted(self.started().submit(command, configuration))
             case c.Decision():
                 return self._decide(command)
             case c.Clean(force):
@@ -242,12 +238,12 @@ class Service:
             case c.Resume():
                 self.started().steer(plan_id, decision, self._settings_for_resume(decision))
             case c.Apply():
-                return self.started().apply(plan_id, decision, self.settings(), self.on_apply_check)
+                return self.started().apply(plan_id, decision, self.configuration(), self.on_apply_check)
             case c.PullRequest():
                 from plait.runtime.steering import require_fresh
                 from plait.system.pull_requests import pull_request
 
-                self.settings()  # names the keys that git and gh must not get
+                self.configuration()  # names the keys that git and gh must not get
                 report = self.store.fold(plan_id).report
                 require_fresh(decision, self.store.journal, plan_id)
                 return c.Text(pull_request(self._project.repository, self.store, report, decision))

@@ -16,6 +16,7 @@ from msgspec.structs import astuple, replace
 
 from plait.adapters.models import catalog, endpoints
 from plait.core import presets
+from plait.core.configuration import Configuration
 from plait.system.setting_values import QUANTITIES
 from plait_protocol.about import Setting, Trust
 from plait_protocol.errors import UsageError
@@ -24,36 +25,37 @@ from plait_protocol.values import Usage
 
 
 def admitted(
-    values: Mapping[str, Any], own: Settings, source: Literal["project", "socket"]
+    values: Mapping[str, Any], own: Configuration, source: Literal["project", "socket"]
 ) -> tuple[dict[str, Any], list[str]]:
     """The part of `values` that may be used, and the key of each setting or table entry that lost something."""
     kept, ignored = {}, []
     for name, value in values.items():
         setting = SETTINGS[name]
         if vet := _VETTED_TABLES.get(name):
-            kept[name] = {key: left for key, entry in value.items() if (left := vet(own, key, entry))}
+            kept[name] = {key: left for key, entry in value.items() if (left := vet(own.settings, key, entry))}
             ignored += [f"{name}.{key}" for key, entry in value.items() if not _covers(kept[name].get(key), entry)]
-        elif value == getattr(own, name) or _allows(own, setting, value, setting.trust(source)):
+        elif value == getattr(own.settings, name) or _allows(own, setting, value, setting.trust(source)):
             kept[name] = value
         else:
             ignored.append(setting.key)
     return kept, ignored
 
 
-def _allows(own: Settings, setting: Setting, value: Any, trust: Trust) -> bool:
+def _allows(own: Configuration, setting: Setting, value: Any, trust: Trust) -> bool:
     match trust:
         case "limit" if not _user_has_set(own, setting.name):
             return True
         case "limit" | "tighten":
-            return _looseness(setting, value) <= _looseness(setting, getattr(own, setting.name))
+            return _looseness(setting, value) <= _looseness(setting, getattr(own.settings, setting.name))
         case "vetted":
-            return _VETTED[setting.name](own, value)
+            return _VETTED[setting.name](own.settings, value)
     return trust == "choose"
 
 
-def _user_has_set(own: Settings, name: str) -> bool:
+def _user_has_set(own: Configuration, name: str) -> bool:
     """A user who asked to confirm plans or resolutions has ruled out `unattended`, which would skip both."""
-    return own.gives(name) or (name == "unattended" and (own.confirm_plan == "on" or own.review == "confirm"))
+    confirms = own.settings.confirm_plan == "on" or own.settings.review == "confirm"
+    return name in own.chosen or (name == "unattended" and confirms)
 
 
 def _looseness(setting: Setting, value: Any) -> float:

@@ -47,8 +47,8 @@ def test_an_unknown_provider_is_refused_with_the_known_ones():
         resolve(Settings(providers={"other": Provider()}), "othr", {})
 
 
-def profile(api="chat", url="https://gateway.example/v1", **settings):
-    return describe(Settings(**settings), "", Endpoint(api, url))
+def profile(api="chat", url="https://gateway.example/v1", chosen=(), **settings):
+    return describe(Settings(**settings), "", Endpoint(api, url), chosen)
 
 
 def test_a_known_model_brings_its_window_and_its_prices_with_their_tiers():
@@ -60,7 +60,7 @@ def test_a_known_model_brings_its_window_and_its_prices_with_their_tiers():
 
 
 def test_what_the_user_sets_beats_what_is_known():
-    own = {"prices": {"gpt-5": Price(1, 2)}, "explicit": ("timeout", "context_window")}
+    own = {"prices": {"gpt-5": Price(1, 2)}, "chosen": ("timeout", "context_window")}
     model = profile("responses", model="gpt-5", **own)
     assert (model.price, model.context_window, model.timeout) == (Price(1, 2), 128_000, 120)
 

@@ -1,6 +1,7 @@
 import pytest
 
 from plait.core.addresses import COORDINATOR
+from plait.core.configuration import Configuration
 from plait.core.messages import Amend, Reopen, SetBudget
 from plait.core.plan.lifecycle import (
     FinishStop,
@@ -32,20 +33,26 @@ def fold(*events):
 
 
 def resume(*events, settings=SETTINGS, retry=False, flags=(), running=False):
-    return resume_step(fold(*events), settings, Resume("p", retry, dict(flags)), running=running)
+    return resume_step(fold(*events), Configuration(settings), Resume("p", retry, dict(flags)), running=running)
 
 
 @pytest.mark.parametrize(
     ("step", "expected"),
     [
-        (resume(), TakeUp(SETTINGS, Reopen(False))),
+        (resume(), TakeUp(Configuration(SETTINGS), Reopen(False))),
         (resume(PAUSED, running=True), Release()),
         (resume(running=True, flags={"budget": 5}), SendToActor(COORDINATOR, SetBudget(SETTINGS.budget))),
         (resume(STOPPING, retry=True), FinishStop(TAKEN_UP, Reopen(False))),
         (resume(STOPPING, e.AiCompleted("error", "crashed")), FinishStop(TAKEN_UP, Reopen(False))),
-        (resume(STOPPING, e.AiCompleted("error", "cancelled"), retry=True), TakeUp(SETTINGS, Reopen(True))),
+        (
+            resume(STOPPING, e.AiCompleted("error", "cancelled"), retry=True),
+            TakeUp(Configuration(SETTINGS), Reopen(True)),
+        ),
         (resume(e.AiCompleted("done"), retry=True), Tidy()),
-        (resume(settings=Settings(check="other")), TakeUp(Settings(check="other"), Reopen(False, recheck=True))),
+        (
+            resume(settings=Settings(check="other")),
+            TakeUp(Configuration(Settings(check="other")), Reopen(False, recheck=True)),
+        ),
     ],
 )
 def test_what_a_resume_does_next(step, expected):
@@ -92,7 +99,7 @@ CORRECTED = Settings(model="other", base_url="http://right/v1")
     ],
 )
 def test_a_corrected_address_replaces_one_that_failed(events, current, expected):
-    settings = reloaded_settings(fold(e.PlanTakenUp(STORED), PLANNED, *events), current)
+    settings = reloaded_settings(fold(e.PlanTakenUp(STORED), PLANNED, *events), Configuration(current)).settings
     assert (settings.model, settings.base_url, settings.provider) == (*expected, "")
 
 

@@ -150,3 +150,9 @@ def test_an_unattended_run_fails_it_and_says_what_to_set():
 def test_what_it_reports_is_charged_if_no_call_came_to_the_gateway():
     (run := Metered()).does(fx.UsageSeen(Usage(900, 100)), ANSWER)
     assert run.leave().tokens == 1000
+
+
+@pytest.mark.parametrize(("settings", "default_output"), [({}, None), ({"max_output": 500}, 500)])
+def test_the_gateway_gets_max_output_only_if_somebody_chose_it(settings, default_output):
+    (run := Outside(**settings)).grant()
+    assert run.owed(fx.OpenSession).default_output == default_output

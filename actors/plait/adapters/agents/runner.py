@@ -116,7 +116,7 @@ class OutsideAgents:
             secret_files = await run_to_completion(lambda: workspace.redactor.files)
             program = program._replace(hidden=tuple(folder.path / file for file in secret_files))
         try:
-            await setup.start()
+            await setup.start(effect.default_output)
             process = await self._runner.spawn(holder, program, read_only=effect.read_only)
         except BaseException:
             await setup.close()

@@ -70,9 +70,11 @@ class _Model:
 class Gateway:
     """Accepts model calls only between `begin_turn` and `end_turn`, since the core answers none at other times."""
 
-    def __init__(self, routes: Routes, settings: Settings, redacted: Callable[[str], str]) -> None:
+    def __init__(
+        self, routes: Routes, settings: Settings, redacted: Callable[[str], str], default_output: int | None = None
+    ) -> None:
         self._routes, self._settings, self._redacted = routes, settings, redacted
-        self._default_output = settings.max_output if settings.gives("max_output") else DEFAULT_OUTPUT
+        self._default_output = default_output or DEFAULT_OUTPUT
         self._calls: dict[int, _Call] = {}
         self._models: dict[tuple[str, str], _Model] = {}  # by address and name
         self._arrived = asyncio.Event()

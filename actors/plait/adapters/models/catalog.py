@@ -1,6 +1,7 @@
 """What is known of a model before it is called: its prices, its window, and how long it may stay silent."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
@@ -19,14 +20,14 @@ _THINKS = re.compile(r"\b(o\d|gpt-[5-9]|gemini-(2\.5|[3-9])|grok-[4-9])|think|re
 _RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")  # in the order of Price's fields
 
 
-def describe(settings: Settings, persona: str, endpoint: Endpoint) -> ModelProfile:
-    """The profile of a persona's model. The user's settings override the catalog."""
+def describe(settings: Settings, persona: str, endpoint: Endpoint, chosen: Collection[str] = ()) -> ModelProfile:
+    """A persona's model. The settings in `chosen`, and the user's prices, beat what is known of the model."""
     model = replace(settings.profile(persona), api=endpoint.api, address=endpoint.address)
-    if not settings.gives("timeout") and (model.api != "chat" or model.effort or _THINKS.search(model.name)):
+    if "timeout" not in chosen and (model.api != "chat" or model.effort or _THINKS.search(model.name)):
         model = replace(model, timeout=THINKING_TIMEOUT)
     if (known := _look_up(model.name, endpoint)) is None:
         return model
-    window = None if settings.gives("context_window") else known.context_window
+    window = None if "context_window" in chosen else known.context_window
     return replace(model, context_window=window or model.context_window, price=model.price or _price(known, endpoint))
 
 

@@ -8,16 +8,17 @@ from plait.core import effects as fx
 from plait.core.agent import charges, failures
 from plait.core.agent.state import AgentIds, AgentState
 from plait.core.messages import Reservation
+from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
-from plait_protocol.settings import Settings
 from plait_protocol.values import Role
 
 IDLE_LIMIT = 600.0  # seconds, unless `timeout` is set. The model may think first, or not stream at all.
 
 
 class Metering:
-    def __init__(self, state: AgentState, role: Role, settings: Settings, ids: AgentIds) -> None:
-        self._state, self._role, self._settings, self._ids = state, role, settings, ids
+    def __init__(self, state: AgentState, role: Role, context: PlanContext, ids: AgentIds) -> None:
+        self._state, self._role, self._settings, self._ids = state, role, context.settings, ids
+        self._idle_limit = context.settings.timeout if "timeout" in context.chosen else IDLE_LIMIT
 
     @property
     def reservation(self) -> Reservation | None:
@@ -41,8 +42,7 @@ class Metering:
         budget, asked = self._state.budget, self._state.session.forwarded
         if not (budget.call and asked):
             return []
-        idle_limit = self._settings.timeout if self._settings.gives("timeout") else IDLE_LIMIT
-        return [fx.ForwardAgentCall(budget.holder, asked.call_id, budget.call.max_output, idle_limit)]
+        return [fx.ForwardAgentCall(budget.holder, asked.call_id, budget.call.max_output, self._idle_limit)]
 
     def requested(self, call: fx.AgentCallWaiting) -> e.Event:
         price = self._settings.prices.get(call.model, call.price)

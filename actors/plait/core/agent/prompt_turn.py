@@ -43,7 +43,8 @@ class PromptTurn:
         assert state.started
         self._state, self._role, self._settings, self._ids = state, role, context.settings, ids
         self._started, self._holder = state.started, state.budget.holder
-        self._metering = Metering(state, role, context.settings, ids)
+        self._metering = Metering(state, role, context, ids)
+        self._default_output = context.settings.max_output if "max_output" in context.chosen else None
         self._persona = context.settings.profile(state.started.persona)
         self._mcp_tools = {tool.name: server for tool in offered if (server := context.server_of(tool.name))}
         self._called_in_text = tuple(tool for tool in offered if tool.name not in (*tools.ALL, *self._mcp_tools))
@@ -190,6 +191,7 @@ class PromptTurn:
             reported_cost=self._state.session.reported_cost,
             model=self._persona.name,
             effort=self._persona.effort,
+            default_output=self._default_output,
         )
 
     def _prompt(self, opened: e.AgentSessionOpened) -> str:

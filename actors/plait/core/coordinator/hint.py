@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-from plait.core.coordinator.change_request import asks_for_change as asks_for_change
 from plait.core.text import one_line
 
 _MOST = 24  # of each kind of fact
@@ -44,7 +43,7 @@ class Hint(Struct, frozen=True):
         return "\n".join(lines) or "It has no list, and names no file or definition."
 
 
-def hint(request: str, file_map: str = "") -> Hint:
+def hint(request: str, file_map: str) -> Hint:
     """Only a file of the project counts inside a code block, as in a pasted traceback."""
     request, paths = _URL.sub(" ", request), list(_paths(file_map))
     lines = list(_outside_code_blocks(request.splitlines()))

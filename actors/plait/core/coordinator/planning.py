@@ -204,6 +204,8 @@ class Planning:
             tuple(e.LayerItem(spec.id, spec.persona, spec.goal) for spec in layer) for layer in layers(plan.subtasks)
         )
         why = why and f"The planner failed ({why.rstrip('.')}), so one agent does it all."
-        confirms = settings.turns_on(settings.confirm_plan) and (source == "planner" or settings.confirm_plan == "on")
+        confirms = self.context.turns_on(settings.confirm_plan) and (
+            source == "planner" or settings.confirm_plan == "on"
+        )
         proposed = [e.PlanProposed()] if confirms and not self.context.dry_run else []
         return [e.AiPlanCreated(items, plan, source, why), *proposed]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from plait.core.addresses import COORDINATOR, MERGER, Address
+from plait.core.configuration import Configuration
 from plait.core.messages import ActorCommand, Amend, Reopen, ResolveConflict, SetBudget
 from plait.core.plan.requests import PLAN_REQUESTS
 from plait_protocol import commands as c
@@ -36,9 +37,9 @@ class Release:
 
 @dataclass(frozen=True)
 class TakeUp:
-    """Have the Coordinator decide `reopen`. Unless the plan stays ended, run it under `settings`."""
+    """Have the Coordinator decide `reopen`. Unless the plan stays ended, run it under `configuration`."""
 
-    settings: Settings
+    configuration: Configuration
     reopen: Reopen
 
 
@@ -94,9 +95,9 @@ def _stops_plan(command: ActorCommand, report: Report) -> bool:
     return isinstance(command, c.Cancel) and command.subtask_id is None
 
 
-def resume_step(fold: PlanFold, settings: Settings, resume: c.Resume, *, running: bool) -> LifecycleStep:
-    """The next step of a resume under `settings`."""
-    report = fold.report
+def resume_step(fold: PlanFold, configuration: Configuration, resume: c.Resume, *, running: bool) -> LifecycleStep:
+    """The next step of a resume under `configuration`."""
+    report, settings = fold.report, configuration.settings
     if running and (change := _live_change(fold, settings, resume)):
         return SendToActor(COORDINATOR, change)
     if running and not (report.paused or report.ended):
@@ -110,7 +111,7 @@ def resume_step(fold: PlanFold, settings: Settings, resume: c.Resume, *, running
     if report.plan.status == "done" and not has_more_to_run:
         return Tidy()
     recheck = (settings.check or "").strip() != (fold.settings.check or "")
-    return TakeUp(settings, Reopen(resume.retry, recheck, resume.skip_stopped, resume.only))
+    return TakeUp(configuration, Reopen(resume.retry, recheck, resume.skip_stopped, resume.only))
 
 
 def _live_change(fold: PlanFold, settings: Settings, resume: c.Resume) -> SetBudget | None:

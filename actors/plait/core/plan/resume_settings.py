@@ -5,6 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from plait.core import cluster, presets
+from plait.core.configuration import Configuration
 from plait_protocol.about import Setting
 from plait_protocol.codes import Reason
 from plait_protocol.fold import PlanFold
@@ -14,19 +15,21 @@ from plait_protocol.values import SubtaskSpec
 _FAILED_CALLS = {Reason.MODEL_ERROR, Reason.TIMEOUT, Reason.BAD_KEY, Reason.NO_CREDIT}
 
 
-def reloaded_settings(fold: PlanFold, current: Settings) -> Settings:
-    """Applies each setting's `About.resume`. `current` are the settings that a new plan would get."""
-    stored = cluster.on_resume(fold.settings, current)
-    stored = replace(stored, **{name: getattr(current, name) for name in _corrected(fold, current)})
-    stored = replace(
-        stored,
-        attended=current.attended,
-        agent=stored.agent or ("" if stored.model else current.agent),
+def reloaded_settings(fold: PlanFold, current: Configuration) -> Configuration:
+    """Applies each setting's `About.resume`. `current` is what a new plan would get."""
+    stored, now = Configuration.of(fold), current.settings
+    settings = cluster.on_resume(stored, current)
+    settings = replace(settings, **{name: getattr(now, name) for name in _corrected(fold, now)})
+    settings = replace(
+        settings,
+        agent=settings.agent or ("" if settings.model else now.agent),
         # A rule that came from the user's file must go when it leaves that file.
-        allow=tuple(rule for rule in stored.allow if rule not in fold.taken_up.standing_rules),
+        allow=tuple(rule for rule in settings.allow if rule not in stored.standing_rules),
     )
-    values = {name: _resumed(each, getattr(stored, name), getattr(current, name)) for name, each in SETTINGS.items()}
-    return replace(stored, **values)
+    values = {name: _resumed(each, getattr(settings, name), getattr(now, name)) for name, each in SETTINGS.items()}
+    return replace(
+        stored, settings=Settings(**values), standing_rules=current.standing_rules, attended=current.attended
+    )
 
 
 def _resumed(setting: Setting, stored: Any, current: Any) -> Any:
@@ -43,7 +46,8 @@ def _resumed(setting: Setting, stored: Any, current: Any) -> Any:
 def _corrected(fold: PlanFold, current: Settings) -> list[str]:
     """The settings of the model to take from `current`. An outage alone never moves a plan to another provider."""
     stored, report = fold.settings, fold.report
-    given = [name for name, setting in SETTINGS.items() if setting.about.resume == "correct" and current.gives(name)]
+    of_model = (setting for setting in SETTINGS.values() if setting.about.resume == "correct")
+    given = [setting.name for setting in of_model if getattr(current, setting.name) != setting.default]
     if not stored.model or report.plan.reason in (Reason.BAD_MODEL, Reason.WRONG_API):
         return given
     never_answered = not report.tokens.spent
