@@ -43,7 +43,7 @@ class CompletionMonitor:
         self._attempts: dict[str | None, _Attempt] = {}
         self._cases: dict[int, e.CaseOpened] = {}
         self._choices: dict[tuple[str | None, str], _Choice] = {}  # the latest, by step and path
-        self._outcomes: dict[tuple[str, str], set[bool]] = {}  # by command and tree
+        self._outcomes: dict[tuple[str, str], dict[bool, int]] = {}  # by command and tree, each outcome's last seq
 
     def event(self, event: e.Event) -> None:
         if isinstance(event, e.SubtaskAssigned):
@@ -52,7 +52,7 @@ class CompletionMonitor:
             self._attempt_event(attempt, event)
         match event:
             case e.CheckFinished() | e.VerifyFinished() if event.tree:
-                self._outcomes.setdefault((event.command, event.tree), set()).add(event.passed)
+                self._outcomes.setdefault((event.command, event.tree), {})[event.passed] = event.seq
             case e.CaseOpened(number):
                 self._cases[number] = event
             case e.AiConflictDetected(conflict_type="semantic"):
@@ -78,8 +78,10 @@ class CompletionMonitor:
             require("tests_changed" in kinds, "a test that was skipped, or changed to pass, is reported")
         elif not self._checks.chance_failures:
             require("tests_changed" not in kinds, "sound tests are not reported")
-        flaked = any(command == check and len(seen) == 2 for (command, _), seen in self._outcomes.items())
-        require(("flaky_check" in kinds) == flaked, "a check is reported if it both failed and passed on one tree")
+        flakes = [seen[False] for (command, _), seen in self._outcomes.items() if command == check and len(seen) == 2]
+        require(flakes or "flaky_check" not in kinds, "a steady check is not reported")
+        if any(seq > self._fold.conditions_since for seq in flakes):  # a resume's new settings may explain older ones
+            require("flaky_check" in kinds, "a check is reported if it both failed and passed on one tree")
         require(("check_changed_files" in kinds) == (check == EDITING_CHECK), "a check is reported if it edits files")
         idle = {
             id for id, run in self._attempts.items() if run.assigned.expects_change and run.commit == run.assigned.fork
