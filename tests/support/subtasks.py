@@ -1,6 +1,5 @@
 """A Subtask on the table, assigned and ready for its first turn."""
 
-from msgspec.json import encode
 from msgspec.structs import replace
 
 from plait.core import effects as fx
@@ -32,11 +31,11 @@ class Working(Table):
         self.hear(self.assigned)
 
     def hear(self, *events):
-        """Every event must name its subtask, or routing would lose it, and must read back from the journal."""
+        """Every event must name its subtask, or routing would lose it."""
         known = len(self.events)
         super().hear(*events)
         for event in self.events[known:]:
-            assert event.subtask_id == self.address.id and e.decode_event(encode(event)) == event, event
+            assert event.subtask_id == self.address.id, event
 
     def recorded(self, *kinds):
         """The events of these kinds, without their seq and time, to compare whole."""

@@ -217,4 +217,5 @@ def test_finished_work_that_is_committed_late_can_still_be_sent_back_to_its_agen
     run.commits("t1")
     run.grant()
     run.checks(FAILED, PASSED)
+    assert len(run.all(e.ModelCallStarted)) == 1
     assert FAILED.output in run.answers("t2")

@@ -113,3 +113,10 @@ def test_nor_is_a_forbidden_command_that_the_agent_announced_and_then_asked_abou
     run, call = Outside(deny=("touch",)), ("c", "run_command", {"command": "touch a"})
     run.does(fx.CallBegan(*call), fx.CallBegan(*call, asks=True), DONE)
     assert findings(run) == []
+
+
+@pytest.mark.parametrize(
+    ("command", "settings"), [("git push", {"allow": ("git push",)}), ("git stash", {"confined": True})]
+)
+def test_nor_is_a_change_to_shared_git_state_that_a_rule_or_the_sandbox_permits(command, settings):
+    assert ran_unasked(command) and not ran_unasked(command, **settings)

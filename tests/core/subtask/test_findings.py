@@ -7,7 +7,7 @@ from plait.core import effects as fx
 from plait.core.subtask.verification import MAX_TOLD
 from plait_protocol import events as e
 from plait_protocol.values import Finding
-from support.sample import command
+from support.sample import agent, command
 from support.subtasks import FAILED, PASSED, Verified, write
 from support.table import says
 
@@ -148,3 +148,18 @@ def test_a_subtask_that_failed_reports_no_findings():
     run = Verified(max_rounds=1)
     run.answers("t1", IGNORED, MARKERS)
     assert run.ends().reason == "conflict_markers" and not run.all(e.FindingReported)
+
+
+def test_work_that_went_back_for_a_finding_can_still_go_back_for_its_own_verify():
+    run = Verified(agent("a", verify="make own"))
+    run.answers("t1", MARKERS)
+    run.answers("t2")
+    run.checks(FAILED, FAILED)
+    assert "`make own` still fails" in run.answers("t3")
+
+
+def test_an_agent_that_is_sent_back_before_its_worktree_is_ready_gets_one_at_its_fork():
+    run = Verified(assigned={"expects_change": True})
+    run.grant_without_worktree()
+    run.reply(says("Nothing to do."))
+    assert (run.last(e.WorkReturned).findings[0].kind, run.owed(fx.OpenWorktree).commit) == ("nothing_changed", "fork")
