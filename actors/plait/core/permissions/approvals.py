@@ -1,32 +1,20 @@
 """Decides whether one subtask's call may run. An `--always` approval applies only to this subtask."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from plait.core.addresses import Address
 from plait.core.mcp_names import server_of
+from plait.core.permissions.judge import Ruling as Ruling
 from plait.core.permissions.judge import judge
 from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
 from plait_protocol.commands import Approve, Deny
 from plait_protocol.errors import PlaitError
-from plait_protocol.values import AllowedBy, Risk, ToolSpec
+from plait_protocol.values import ToolSpec
 
 _NOBODY_TO_ASK = "it needs the user's approval, and this run is unattended"
 # The tools of an outside agent, other than its shell, that the sandbox fully confines.
 _CONFINED_TOOLS = ("read_file", "search", "patch_file", "delete_file", "fetch", "think")
-
-
-class Ruling(NamedTuple):
-    verdict: Literal["allow", "ask", "deny"]
-    risk: Risk
-    allowed_by: AllowedBy | None = None
-    why: str = ""
-    kinds: tuple[str, ...] = ()
-
-    @property
-    def denial(self) -> str:
-        """The tool result that tells the agent why its call was denied."""
-        return f"denied: {self.why}. Find another way."
 
 
 def why_denied(answer: e.AiApprovalResolved) -> str:
@@ -71,9 +59,8 @@ class Approvals:
     def rule(self, tool: ToolSpec, arguments: dict[str, Any]) -> Ruling:
         """Decides whether a call may run. Consults the rules, the user's answer, earlier trust, then --yes."""
         allow, ruling = self._settings.allow, self._by_rules(tool, arguments, self._settings.allow)
-        answer = next(
-            (it for asked, it in self._answers if (asked.tool, asked.arguments) == (tool.name, arguments)), None
-        )
+        call = tool.name, arguments
+        answer = next((answer for asked, answer in self._answers if (asked.tool, asked.arguments) == call), None)
         if answer and answer.status != "approved" and ruling.verdict != "deny":
             return ruling._replace(verdict="deny", why=why_denied(answer))
         if ruling.verdict != "ask":
@@ -81,9 +68,7 @@ class Approvals:
         if answer:
             return ruling._replace(verdict="allow", allowed_by="yes" if self._settings.yes else "user")
         kinds = self._trusted_kinds
-        if (tool.name, arguments) in self._trusted_calls or (
-            kinds and self._by_rules(tool, arguments, allow + kinds).verdict == "allow"
-        ):
+        if call in self._trusted_calls or (kinds and self._by_rules(tool, arguments, allow + kinds).verdict == "allow"):
             return ruling._replace(verdict="allow", allowed_by="trust")
         if self._settings.yes:
             return ruling._replace(verdict="allow", allowed_by="yes")
@@ -112,8 +97,7 @@ class Approvals:
     def _by_rules(self, tool: ToolSpec, arguments: dict[str, Any], allow: tuple[str, ...]) -> Ruling:
         deny = self._settings.deny
         if tool.name == "run_command":
-            found = judge(arguments["command"], confined=self._confined, allow=allow, deny=deny)
-            return Ruling(found.verdict, found.risk, found.allowed_by, found.why, found.kinds)
+            return judge(arguments["command"], confined=self._confined, allow=allow, deny=deny)
         names = {tool.name, f"{server}__*"} if (server := server_of(tool.name)) else {tool.name}
         if not names.isdisjoint(deny):
             return Ruling("deny", tool.risk, why=f"a deny rule names {tool.name}")

@@ -12,16 +12,12 @@ command that the parser did not fully understand runs unasked only in a sandbox,
 import posixpath
 import shlex
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Literal
-
-import msgspec
+from typing import Literal, NamedTuple
 
 from plait.core.permissions import git_commands, programs, wrappers
 from plait.core.permissions.arguments import Words, is_literal, may_lead_outside
 from plait.core.permissions.shell_words import MAX_COMMAND, SimpleCommand, parse
-
-Risk = Literal["low", "medium", "high"]
+from plait_protocol.values import AllowedBy, Risk
 
 _HARMLESS_VARIABLES = frozenset({"LANG", "LC_ALL", "TZ", "NO_COLOR", "CI"})
 _UNSAFE_VARIABLES = frozenset({"PATH", "CDPATH", "HOME", "IFS", "ENV", "BASH_ENV", "SHELLOPTS", "PS4"})
@@ -30,48 +26,48 @@ _SYSTEM_FOLDERS = ("", "/bin", "/usr/bin")
 _PRIVATE_WHEN_CONFINED = (SimpleCommand(("git", "stash")),)
 
 
-class Judgement(msgspec.Struct, frozen=True):
+class Ruling(NamedTuple):
     verdict: Literal["allow", "ask", "deny"]
     risk: Risk
-    allowed_by: Literal["read_only", "sandbox", "rule"] | None
-    why: str
+    allowed_by: AllowedBy | None = None
+    why: str = ""
     kinds: tuple[str, ...] = ()  # the allow rules that `--always` would add; empty if none is safe to add
 
+    @property
+    def denial(self) -> str:
+        """The tool result that tells the agent why its call was denied."""
+        return f"denied: {self.why}. Find another way."
 
-def judge(command: str, *, confined: bool, allow: Sequence[str] = (), deny: Sequence[str] = ()) -> Judgement:
+
+def judge(command: str, *, confined: bool, allow: Sequence[str] = (), deny: Sequence[str] = ()) -> Ruling:
     """Judges every part of `command`. A rule is the words that a part starts with, such as `npm test`."""
     if len(command) > MAX_COMMAND:
         why = f"it is over the limit of {MAX_COMMAND:,} characters; write the long part to a file"
-        return Judgement("deny", "high", None, why)
-    return _judge(command, confined, tuple(allow), tuple(deny))
-
-
-@lru_cache(maxsize=1024)
-def _judge(command: str, confined: bool, allow: Words, deny: Words) -> Judgement:
+        return Ruling("deny", "high", None, why)
     script = parse(command)
     allowed = _rules(allow)
     if refusal := _refusal(script.commands, [*allowed, *_PRIVATE_WHEN_CONFINED] if confined else allowed, _rules(deny)):
-        return Judgement("deny", "high", None, refusal)
+        return Ruling("deny", "high", None, refusal)
     if not script.understood and (deny or not confined):  # the command could hide something that a rule forbids
-        return Judgement("ask", "high", None, "what it would run cannot be told from its text")
+        return Ruling("ask", "high", None, "what it would run cannot be told from its text")
 
     acting = [part for part in script.commands if not _only_reads(part)]
     if script.understood and not acting:
-        return Judgement("allow", "low", "read_only", "it only reads inside the worktree")
+        return Ruling("allow", "low", "read_only", "it only reads inside the worktree")
 
     risk: Risk = "high" if any(map(_danger, acting)) or not script.understood else "medium"
     if confined:
-        return Judgement("allow", risk, "sandbox", "the sandbox confines it")
+        return Ruling("allow", risk, "sandbox", "the sandbox confines it")
 
     uncovered = [part for part in acting if not any(_covers(rule, part) for rule in allowed)]
     if not uncovered:
-        return Judgement("allow", risk, "rule", "an allow rule covers it")
+        return Ruling("allow", risk, "rule", "an allow rule covers it")
 
     why = next(filter(None, map(_danger, uncovered)), "it would run outside a sandbox")
-    return Judgement("ask", risk, None, why, _kinds(uncovered) if risk == "medium" else ())
+    return Ruling("ask", risk, None, why, _kinds(uncovered) if risk == "medium" else ())
 
 
-def _rules(texts: Words) -> list[SimpleCommand]:
+def _rules(texts: Sequence[str]) -> list[SimpleCommand]:
     return [SimpleCommand(words) for words in map(_rule_words, texts) if words]
 
 
