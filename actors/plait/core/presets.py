@@ -181,7 +181,7 @@ _CODEX = Preset(
         "jetbrains": {"air": {"version": 1, "capabilities": ["sessionFailure"]}},  # or it gives an error as its answer
         "terminal_output_delta": True,  # or it shows no command's output
     },
-    session_meta={"mcpStartupAwaitTimeoutMs": 30_000},  # or Qwen may begin without the servers' tools
+    session_meta={"mcpStartupAwaitTimeoutMs": 30_000},  # or Codex may begin without the servers' tools
 )
 
 _OPENCODE_PROVIDERS = {

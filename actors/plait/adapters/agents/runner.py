@@ -31,15 +31,10 @@ if TYPE_CHECKING:
 MAX_CHANGED = 200  # the most changed files that a new session is told about
 
 
-def preload() -> None:
-    import_module("plait.adapters.agents.session")
-
-
 class OutsideAgents:
     def __init__(self, runner: LocalCommandRunner) -> None:
         self._runner, self._workspace = runner, runner.workspace
         self._sessions: dict[Address, Session] = {}
-        self._mcp_tools: dict[Address, tuple[str, ...]] = {}
         self._ending: dict[Address, asyncio.Task[None]] = {}
         # usage that an agent reported while it was being ended
         self._unreported: dict[Address, tuple[str, fx.UsageSeen]] = {}
@@ -60,9 +55,9 @@ class OutsideAgents:
         return _storable(opened, self._workspace.redacted)
 
     async def follow(self, effect: fx.FollowTurn, on_text: Callable[[str], None]) -> fx.Result:
-        session, tools = self._sessions[effect.holder], self._mcp_tools[effect.holder]
+        session = self._sessions[effect.holder]
         redacted = session.setup.redacted
-        return _storable(await session.follow(effect, tools, lambda text: on_text(_clean(text, redacted))), redacted)
+        return _storable(await session.follow(effect, lambda text: on_text(_clean(text, redacted))), redacted)
 
     async def next_call(self, effect: fx.AwaitAgentCall) -> fx.Result:
         return await self._gateway(effect.holder).next_call()
@@ -100,9 +95,10 @@ class OutsideAgents:
         commands = {key: programs.find(each.command, each.env) for key, each in servers.items() if each.command}
         servers |= {key: replace(servers[key], command=tuple(argv)) for key, argv in commands.items() if argv}
         argv, folder = programs.command_of(name, agent), workspace.folder_of(holder)
-        await run_to_completion(preload)
+        await run_to_completion(import_module, "plait.adapters.agents.session")
         sandbox = workspace.sandbox
         is_unnested = agent.unnested_mode and sandbox and not await run_to_completion(sandbox.nests)
+        from plait.adapters.agents.calls import CallContext
         from plait.adapters.agents.failures import not_logged_in
         from plait.adapters.agents.session import Session
 
@@ -121,8 +117,8 @@ class OutsideAgents:
         except BaseException:
             await setup.close()
             raise
-        session = Session(name, agent, setup, process, folder.path)
-        self._sessions[holder], self._mcp_tools[holder] = session, effect.tools
+        context = CallContext(folder.path, effect.tools, agent.title_is_command)
+        session = self._sessions[holder] = Session(name, agent, setup, process, context)
         return await session.open(effect, servers, agent.unnested_mode if is_unnested else agent.mode)
 
     def _gateway(self, holder: Address) -> "Gateway":

@@ -11,10 +11,9 @@ import asyncio
 import logging
 import re
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import acp
 from acp import schema
@@ -28,7 +27,7 @@ from plait.adapters.agents.jobs import Jobs
 from plait.adapters.agents.setup import AgentSetup
 from plait.adapters.agents.turn import OpenTurn
 from plait.adapters.agents.usage import UsageMeter
-from plait.adapters.gateway.prices import price_of
+from plait.adapters.models.catalog import price_of
 from plait.adapters.models.lenient_json import field, objects, string
 from plait.adapters.sandbox.piped import PipedProcess
 from plait.core import effects as fx
@@ -43,10 +42,14 @@ logging.getLogger("acp").addHandler(logging.NullHandler())  # or Python prints i
 GRACE_SECONDS = 2.0  # to end a cancelled turn, and then to save its session and exit
 _FAILURES = (acp.RequestError, ConnectionError, ValidationError)
 
+Message = TypeVar("Message", bound=BaseModel)
+
 
 class Session:
-    def __init__(self, name: str, agent: Preset, setup: AgentSetup, process: PipedProcess, worktree: Path) -> None:
-        self.name, self._agent, self.process, self._worktree = name, agent, process, worktree
+    def __init__(
+        self, name: str, agent: Preset, setup: AgentSetup, process: PipedProcess, context: CallContext
+    ) -> None:
+        self.name, self._agent, self.process, self._context = name, agent, process, context
         self.setup, self.gateway = setup, setup.gateway
         self.id = self._model = ""
         self.turn: OpenTurn | None = None
@@ -67,28 +70,23 @@ class Session:
 
     async def open(self, effect: fx.OpenSession, servers: Mapping[str, McpServer], mode: str) -> fx.Result:
         """Connects to the agent, and loads the earlier session or else makes a new one."""
-        time_limit = effect.time_limit
         try:
-            async with asyncio.timeout(time_limit):
+            async with asyncio.timeout(effect.time_limit):
                 await self.process.connect()
                 # Not the SDK's typed client, which logs a traceback for each vendor-specific method.
                 self._connection = Connection(self._handle, self.process.writer, self.process.reader)
                 return await self._open(effect, servers, mode)
         except TimeoutError:
             return self._failed(
-                Reason.TIMEOUT, f"did not answer within {time_limit:g} seconds. Does its command speak ACP?"
+                f"did not answer within {effect.time_limit:g} seconds. Does its command speak ACP?", Reason.TIMEOUT
             )
         except _FAILURES as error:
             return await self._failure(error)
 
-    async def follow(
-        self, effect: fx.FollowTurn, mcp_tools: Collection[str], on_text: Callable[[str], None]
-    ) -> fx.Result:
+    async def follow(self, effect: fx.FollowTurn, on_text: Callable[[str], None]) -> fx.Result:
         """Returns the turn's next result, first sending the prompt if this is a new turn."""
         if self.turn is None or self.turn.number != effect.turn:
-            self.turn = OpenTurn(
-                effect.turn, CallContext(self._worktree, mcp_tools, self._agent.title_is_command), on_text
-            )
+            self.turn = OpenTurn(effect.turn, self._context, on_text)
             self._prompting = asyncio.create_task(self._prompt(self.turn, effect.prompt))
         elif effect.after != self._after:
             self.turn.answer(effect.granted)
@@ -105,11 +103,11 @@ class Session:
             )
             waits_for_model = self.gateway and self.gateway.is_busy
             if (time_left := limit if waits_for_model else turn.heard_at + limit - time.time()) <= 0:
-                return self._failed(Reason.TIMEOUT, f"was silent for {limit:g} seconds, which is its `{setting}`.")
+                return self._failed(f"was silent for {limit:g} seconds, which is its `{setting}`.", Reason.TIMEOUT)
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(time_left, effect.deadline - time.time())):
                     await turn.changed.wait()
-        return self._failed(Reason.TIMEOUT, "used up max-time.")
+        return self._failed("used up max-time.", Reason.TIMEOUT)
 
     async def close(self) -> list[fx.UsageSeen]:
         """Ends the agent and every process that it started. Returns the usage that no effect has returned yet."""
@@ -139,13 +137,9 @@ class Session:
     ) -> fx.SessionOpened | fx.Failed:
         capabilities = schema.ClientCapabilities(field_meta=self._agent.client_meta or None)
         hello = schema.InitializeRequest(protocol_version=acp.PROTOCOL_VERSION, client_capabilities=capabilities)
-        answer = schema.InitializeResponse.model_validate(
-            await self._request("initialize", hello), context=acp.WIRE_VALIDATION_CONTEXT
-        )
+        answer = _read(schema.InitializeResponse, await self._request("initialize", hello))
         if answer.protocol_version != acp.PROTOCOL_VERSION:
-            return self._failed(
-                Reason.AGENT_FAILED, f"speaks ACP {answer.protocol_version}, and Plait {acp.PROTOCOL_VERSION}."
-            )
+            return self._failed(f"speaks ACP {answer.protocol_version}, and Plait {acp.PROTOCOL_VERSION}.")
         if too_old := self._too_old(answer.agent_info.version if answer.agent_info else ""):
             return too_old
         if method := self.setup.access.auth_method:
@@ -154,7 +148,7 @@ class Session:
         offered = answer.agent_capabilities or schema.AgentCapabilities()
         has_http = bool(offered.mcp_capabilities and offered.mcp_capabilities.http)
         listed = [_server(name, server) for name, server in servers.items() if has_http or not server.url]
-        place: dict[str, Any] = {"cwd": str(self._worktree), "mcp_servers": listed}
+        place: dict[str, Any] = {"cwd": str(self._context.worktree), "mcp_servers": listed}
         place["field_meta"] = self._agent.session_meta or None
         id, made, reported = "", None, (Usage(), 0.0)
         if (earlier := effect.session_id) and offered.load_session:
@@ -164,7 +158,7 @@ class Session:
         loaded = bool(id)
         if not loaded:
             made = await self._request("session/new", schema.NewSessionRequest(**place))
-            id = schema.NewSessionResponse.model_validate(made, context=acp.WIRE_VALIDATION_CONTEXT).session_id
+            id = _read(schema.NewSessionResponse, made).session_id
         if mode:  # a failure must be fatal, since in another mode the agent might act without asking
             await self._request("session/set_mode", schema.SetSessionModeRequest(session_id=id, mode_id=mode))
         self._model, made = await self._choose(id, made, "model", effect.model)
@@ -201,8 +195,8 @@ class Session:
             if failed := failures.in_answer(answer):
                 raise failed
         except _FAILURES as error:
-            said = turn.take_text()
-            turn.add(*[fx.Spoke(said)] if said.strip() else [])
+            if (said := turn.take_text()).strip():
+                turn.add(fx.Spoke(said))
             ending = await self._failure(error)
         else:
             assert self._jobs
@@ -233,19 +227,15 @@ class Session:
         if turn:
             turn.heard()
         if method == "session/request_permission":
-            request = schema.RequestPermissionRequest.model_validate(params, context=acp.WIRE_VALIDATION_CONTEXT)
+            request = _read(schema.RequestPermissionRequest, params)
             if turn and all(option.kind != "allow_once" for option in request.options):
-                turn.add(
-                    self._failed(Reason.AGENT_FAILED, "offers no way to allow just one call, and Plait grants no more.")
-                )
+                turn.add(self._failed("offers no way to allow just one call, and Plait grants no more."))
             return _outcome(await turn.permits(request.tool_call) if turn else None, request.options)
         if not is_notification:
             raise acp.RequestError.method_not_found(method)
         if method == "session/update" and turn:
             with suppress(ValidationError):  # a kind of update that is newer than the SDK
-                self._update(
-                    turn, schema.SessionNotification.model_validate(params, context=acp.WIRE_VALIDATION_CONTEXT)
-                )
+                self._update(turn, _read(schema.SessionNotification, params))
         return None
 
     def _update(self, turn: OpenTurn, notification: schema.SessionNotification) -> None:
@@ -297,14 +287,14 @@ class Session:
 
     async def _failure(self, error: acp.RequestError | ConnectionError | ValidationError) -> fx.Result:
         if isinstance(error, ConnectionError):
-            return self._failed(Reason.AGENT_FAILED, f"ended with exit status {await self.process.end(GRACE_SECONDS)}.")
+            return self._failed(f"ended with exit status {await self.process.end(GRACE_SECONDS)}.")
         if isinstance(error, ValidationError):
             faults = "; ".join(" ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors())
-            return self._failed(Reason.AGENT_FAILED, f"sent an answer that is not valid ACP: {clip(faults, 500)}.")
+            return self._failed(f"sent an answer that is not valid ACP: {clip(faults, 500)}.")
         if limit := failures.limit_in(error):
             return limit
         if not failures.is_logged_out(error):
-            return self._failed(Reason.AGENT_FAILED, f"failed: {failures.said(error)}")
+            return self._failed(f"failed: {failures.said(error)}")
         if await self.setup.has_newer_login():
             self._must_restart = True
             return fx.LimitReached("Its login has just been renewed, so it starts again.")
@@ -321,7 +311,7 @@ class Session:
             f"Upgrade it, on Node 22 or later, with: {self._agent.install}@latest",
         )
 
-    def _failed(self, reason: Reason, what: str) -> fx.Failed:
+    def _failed(self, what: str, reason: Reason = Reason.AGENT_FAILED) -> fx.Failed:
         output = self.process.error_output
         if reason != Reason.TIMEOUT and self.setup.reaches_no_provider:
             what += f" In the sandbox it can reach no provider: set `api` or `network` under [agents.{self.name}]."
@@ -341,6 +331,10 @@ def _server(name: str, server: McpServer) -> schema.HttpMcpServer | schema.McpSe
         return schema.HttpMcpServer(type="http", name=name, url=server.url, headers=headers)
     env = [schema.EnvVariable(name=key, value=value) for key, value in server.env.items()]
     return schema.McpServerStdio(name=name, command=server.command[0], args=list(server.command[1:]), env=env)
+
+
+def _read(kind: type[Message], received: Any) -> Message:
+    return kind.model_validate(received, context=acp.WIRE_VALIDATION_CONTEXT)
 
 
 def _wire(message: BaseModel) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Which requests are model calls, and where each API has its output limit and its usage."""
 
 import re
-from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ from plait.adapters.models.chat.reply import ChatReply
 from plait.adapters.models.endpoints import api_at
 from plait.adapters.models.lenient_json import Json, count, field, objects, string
 from plait.adapters.models.messages.reply import MessagesReply
-from plait.adapters.models.negotiation import UNSUPPORTED
+from plait.adapters.models.negotiation import UNSUPPORTED, Restrictions
 from plait.adapters.models.reply import Reply, usage_of
 from plait.adapters.models.responses.reply import ResponsesReply
 from plait_protocol.values import Api, ChatMessage
@@ -49,7 +48,7 @@ class CompactionReply(ResponsesReply):
 @dataclass(frozen=True)
 class Dialect:
     api: Api  # the closest API that the journal has a name for
-    reply: Callable[[int, Callable[[str], None]], Reply]
+    reply: type[Reply]
     limits: tuple[str, ...] = ()  # the names of the output limit's field, the most widely known first
     inside: tuple[str, ...] = ()  # the path to the object that holds the limit
     choices: str = ""  # the field in that object which asks for several replies, each up to the limit
@@ -79,14 +78,6 @@ def is_free(method: str, path: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Refusals:
-    """What a server has rejected among the fields that the gateway adds to a request."""
-
-    fields: frozenset[str] = frozenset()
-    max_output: int | None = None  # the highest output limit that the server accepts
-
-
-@dataclass(frozen=True)
 class ModelRequest:
     dialect: Dialect
     address: str
@@ -106,7 +97,7 @@ class ModelRequest:
         """The most output tokens that the request asks for, over all its replies together."""
         return max(self._own_limits.values(), default=default) * self._choices
 
-    def limited(self, max_output: int, refusals: Refusals) -> Json:
+    def limited(self, max_output: int, known: Restrictions) -> Json:
         """A copy of the body with its output capped at `max_output`, and with a request for usage where needed."""
         body, limit = deepcopy(self.body), max(max_output // self._choices, 1)
         section = body
@@ -114,30 +105,27 @@ class ModelRequest:
             section[name] = section[name] if isinstance(section.get(name), dict) else {}
             section = section[name]
         section |= {name: min(own, limit) for name, own in self._own_limits.items()}
-        if name := self._added_limit(refusals):
-            section[name] = min(limit, refusals.max_output or limit)
+        if name := self._added_limit(known):
+            section[name] = min(limit, known.max_output or limit)
         if limit < self._own_limits.get("max_tokens", 0) and count(body, "thinking", "budget_tokens") >= limit:
             thinking = body["thinking"] | {"budget_tokens": max(limit // 2, _LEAST_THINKING)}
             body["thinking"] = thinking if limit > _LEAST_THINKING else {"type": "disabled"}
-        if self._adds_request_for_usage(refusals):
+        if self._adds_request_for_usage(known):
             options = body.get("stream_options")
             body["stream_options"] = (options if isinstance(options, dict) else {}) | {"include_usage": True}
         return body
 
-    def learn(self, words: str, max_output: int, known: Refusals) -> Refusals | None:
-        """The refusals to retry with, if the error text `words` blames a field that the gateway added.
-
-        Otherwise None.
-        """
+    def learn(self, words: str, max_output: int, known: Restrictions) -> Restrictions | None:
+        """The restrictions to retry with. None unless the error's `words` blame a field that the gateway added."""
         if self._adds_request_for_usage(known) and re.search("stream_options|include_usage", words):
-            return Refusals(known.fields | {"stream_options"}, known.max_output)
+            return known | Restrictions(frozenset({"stream_options"}))
         if not (name := self._added_limit(known)):
             return None
         sent = min(max_output, known.max_output or max_output)
         if (most := output_limit.model_maximum(words) or output_limit.room_in_window(words, sent)) and most < sent:
-            return Refusals(known.fields, most)
+            return known | Restrictions(max_output=most)
         if name.lower() in words and re.search(UNSUPPORTED, words):
-            return Refusals(known.fields | {name}, known.max_output)
+            return known | Restrictions(frozenset({name}))
         return None
 
     @property
@@ -148,11 +136,11 @@ class ModelRequest:
     def _choices(self) -> int:
         return count(self.body, *self.dialect.inside, self.dialect.choices) or 1
 
-    def _added_limit(self, refusals: Refusals) -> str:
+    def _added_limit(self, known: Restrictions) -> str:
         is_openai = api_at(self.address) == "responses"  # OpenAI's newer models know only the newer name
         names = reversed(self.dialect.limits) if is_openai else self.dialect.limits
-        return "" if self._own_limits else next((name for name in names if name not in refusals.fields), "")
+        return "" if self._own_limits else next((name for name in names if name not in known.parts), "")
 
-    def _adds_request_for_usage(self, refusals: Refusals) -> bool:
-        is_asked = field(self.body, "stream_options", "include_usage") or "stream_options" in refusals.fields
+    def _adds_request_for_usage(self, known: Restrictions) -> bool:
+        is_asked = field(self.body, "stream_options", "include_usage") or "stream_options" in known.parts
         return self.dialect.reply is ChatReply and self.streams and not is_asked

@@ -11,9 +11,8 @@ must always say what the provider may have billed so far.
 import asyncio
 import logging
 import time
-from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -23,12 +22,12 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from plait.adapters.gateway import apis
-from plait.adapters.gateway.apis import ModelRequest, Refusals
-from plait.adapters.gateway.prices import price_of
+from plait.adapters.gateway.apis import ModelRequest
 from plait.adapters.gateway.prompt_bound import PromptBounds
 from plait.adapters.gateway.routes import Routes, end_to_end
 from plait.adapters.models import catalog, failures, lenient_json
 from plait.adapters.models.endpoints import Endpoint
+from plait.adapters.models.negotiation import Restrictions
 from plait.adapters.models.reply import Reply
 from plait.adapters.models.transport import describe
 from plait.core import effects as fx
@@ -64,7 +63,7 @@ class _Call:
 class _Model:
     price: Price | None
     bounds: PromptBounds = field(default_factory=PromptBounds)
-    refusals: defaultdict[apis.Dialect, Refusals] = field(default_factory=lambda: defaultdict(Refusals))
+    restrictions: dict[apis.Dialect, Restrictions] = field(default_factory=dict)
 
 
 class Gateway:
@@ -185,12 +184,13 @@ class Gateway:
         idle_limit = grant.idle_limit if asked.streams else max(grant.idle_limit, catalog.THINKING_TIMEOUT)
         while True:
             call.outcome = fx.ModelFailed("cut", "the call was cut off")
-            known = model.refusals[asked.dialect]
+            known = model.restrictions.get(asked.dialect, Restrictions())
             body = asked.limited(grant.max_output, known)
             try:
                 async with self._send(request, asked.address, body, idle_limit) as got:
                     if got.is_success:
-                        return await self._stream(request, got, asked.dialect.reply(grant.max_output, _ignore), call)
+                        reply = asked.dialect.reply(grant.max_output, lambda text: None)  # the agent reports its text
+                        return await self._stream(request, got, reply, call)
                     response = await self._buffered(got)
             except (httpx2.HTTPError, httpx2.InvalidURL) as error:
                 call.outcome = _as_failure(error)
@@ -200,7 +200,7 @@ class Gateway:
             learned = asked.learn(refused.words, grant.max_output, known) if got.status_code in (400, 422) else None
             if not learned:
                 return response
-            model.refusals[asked.dialect] = learned
+            model.restrictions[asked.dialect] = learned
 
     async def _stream(
         self, request: web.BaseRequest, answer: httpx2.Response, reply: Reply, call: _Call
@@ -225,18 +225,16 @@ class Gateway:
         content, headers = self._routes.blanked(await answer.aread()), end_to_end(answer.headers.multi_items())
         return web.Response(status=answer.status_code, headers=headers, body=content)
 
-    @asynccontextmanager
-    async def _send(
+    def _send(
         self, request: web.BaseRequest, address: str, body: Any, idle_limit: float
-    ) -> AsyncIterator[httpx2.Response]:
-        async with self._client.stream(
+    ) -> AbstractAsyncContextManager[httpx2.Response]:
+        return self._client.stream(
             request.method,
             self._routes.url(address, request.rel_url.raw_path, request.rel_url.raw_query_string),
             headers=self._routes.headers(request.headers.items()),
             content=None if body is None else lenient_json.encode(body),
             timeout=httpx2.Timeout(idle_limit, connect=_CONNECT_SECONDS),
-        ) as answer:
-            yield answer
+        )
 
     def _ended(self, call: _Call, asked: ModelRequest, model: _Model) -> None:
         if usage := call.outcome.usage:
@@ -248,7 +246,7 @@ class Gateway:
 
     async def _model(self, asked: ModelRequest) -> _Model:
         if (key := (asked.address, asked.model)) not in self._models:
-            price = await asyncio.to_thread(price_of, self._settings, asked.model, asked.address)
+            price = await asyncio.to_thread(catalog.price_of, self._settings, asked.model, asked.address)
             self._models.setdefault(key, _Model(price))
         return self._models[key]
 
@@ -276,7 +274,3 @@ def _error(status: int, cause: str) -> web.Response:
     kind = "api_error" if status >= 500 else "invalid_request_error"
     error = {"type": kind, "code": status, "message": f"Plait's gateway: {cause}."}
     return web.json_response({"type": "error", "error": error}, status=status)
-
-
-def _ignore(text: str) -> None:
-    """Drops the reply's streamed text, which the agent reports itself over ACP."""

@@ -31,6 +31,11 @@ def describe(settings: Settings, persona: str, endpoint: Endpoint, chosen: Colle
     return replace(model, context_window=window or model.context_window, price=model.price or _price(known, endpoint))
 
 
+def price_of(settings: Settings, model: str, address: str = "") -> Price | None:
+    """The price of a model that an outside agent has chosen."""
+    return describe(replace(settings, model=model, personas={}), "", Endpoint("chat", address)).price
+
+
 def _look_up(name: str, endpoint: Endpoint) -> "ModelInfo | None":
     """Finds the model in the data of genai-prices: at the endpoint's provider, or else at the model's maker."""
     from genai_prices.data_snapshot import get_snapshot

@@ -104,7 +104,7 @@ class ModelClient:
     async def close(self) -> None:
         transport, self._transport = self._transport, None
         if transport and self._hosts_client is None:
-            await transport.close()
+            await transport.client.close()
 
     def _connect(self) -> Transport:
         if fault := _credentials_fault(self._endpoint):

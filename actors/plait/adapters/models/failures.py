@@ -70,7 +70,7 @@ def read_response(status: int, body: bytes, headers: Mapping[str, str], now: flo
         error = body.decode(errors="replace")
     message, words = _read(error)
     described = f"HTTP {status}: {message}" if message else f"HTTP {status}"
-    return ServerError(status, described, words, resets.in_headers(headers, now) or resets.in_words(words, now))
+    return ServerError(status, described, words, resets.seconds_to_wait(headers, words, now))
 
 
 def read_event(error: Any) -> ServerError:
@@ -79,7 +79,7 @@ def read_event(error: Any) -> ServerError:
     status = field(error, "code") or field(error, "status_code")
     if not (isinstance(status, int) and 400 <= status < 600):
         status = next((status for kind, status in _STATUS_OF_KIND.items() if kind in words), 0)
-    return ServerError(status, message, words, resets.in_words(words, time.time()))
+    return ServerError(status, message, words, resets.seconds_to_wait({}, words, time.time()))
 
 
 def from_response(error: ServerError, api: Api) -> ModelFailed:

@@ -1,11 +1,12 @@
-"""Reads how long a server wants its caller to wait. The result is in seconds from `now`, or 0 for no hint."""
+"""Reads how long a server wants its caller to wait."""
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from email.utils import mktime_tz, parsedate_tz
+from itertools import chain
 
 _NUMBER = r"\d+(?:\.\d+)?"
 _DELAY = re.compile(rf"(?:retrydelay|resets_in_seconds)\W+({_NUMBER})")  # Gemini, and ChatGPT's subscriptions
@@ -17,13 +18,10 @@ _DURATION = re.compile(rf"(?:try again|retry) in ((?:{_NUMBER}(?:ms|[hms]))+)\b"
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
-def in_headers(headers: Mapping[str, str], now: float) -> float:
-    return _first(_of_headers(headers, now))
-
-
-def in_words(words: str, now: float) -> float:
-    """`words` are an error's text in lower case. A time with no zone could be hours out, so it is not read."""
-    return _first(_of_words(words, now))
+def seconds_to_wait(headers: Mapping[str, str], words: str, now: float) -> float:
+    """The first usable hint in the headers, or else in `words`, the error's text in lower case. 0 if there is none."""
+    hints = chain(_of_headers(headers, now), _of_words(words, now))
+    return next((seconds for seconds in hints if math.isfinite(seconds) and seconds > 0), 0.0)
 
 
 def _of_headers(headers: Mapping[str, str], now: float) -> Iterator[float]:
@@ -39,6 +37,7 @@ def _of_headers(headers: Mapping[str, str], now: float) -> Iterator[float]:
 
 
 def _of_words(words: str, now: float) -> Iterator[float]:
+    """A time with no zone could be hours out, so it is not read."""
     if found := _DELAY.search(words):
         yield float(found[1])
     if found := _MOMENT.search(words):
@@ -49,7 +48,3 @@ def _of_words(words: str, now: float) -> Iterator[float]:
             yield datetime.fromisoformat(f"{found[1]}T{found[2]}{zone}").timestamp() - now
     if found := _DURATION.search(words):
         yield sum(float(count) * _UNITS[unit] for count, unit in re.findall(rf"({_NUMBER})(ms|[hms])", found[1]))
-
-
-def _first(waits: Iterable[float]) -> float:
-    return next((seconds for seconds in waits if math.isfinite(seconds) and seconds > 0), 0.0)

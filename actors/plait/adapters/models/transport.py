@@ -78,9 +78,6 @@ class Transport:
         except Exception as error:  # the SDK wraps what fails in sending, but nothing that fails in reading
             raise ConnectionFailed(self._explain(error)) from None
 
-    async def close(self) -> None:
-        await self.client.close()
-
     def _explain(self, error: Exception) -> ModelFailed:
         cause = (error.__cause__ if isinstance(error, self.sdk.APIConnectionError) else None) or error
         if type(cause).__name__ not in _NOTHING_SENT:
