@@ -51,10 +51,8 @@ class Diagnosis(Struct, frozen=True):
 def diagnose(folder: Path, flags: Mapping[str, Any]) -> Iterator[Diagnosis]:
     """Yields each diagnosis as it is made, the slow ones last."""
     project = Project.find(folder, default_home())
-    intake, loaded = (
-        Intake(project, RecordStore(project), (), Models()),
-        config.load(project.root, flags, project.folder),
-    )
+    intake = Intake(project, RecordStore(project), (), Models())
+    loaded = config.load(project.root, flags, project.folder)
     settings = loaded.settings
     credentials.withhold(provider.key_env for provider in settings.providers.values())
     yield (git := _git(intake))
@@ -109,22 +107,23 @@ def _agents(intake: Intake, settings: Settings) -> Iterator[Diagnosis]:
     if chosen and (crowded := limits.too_many_agents(settings.parallel)):
         yield Diagnosis("memory", "warning", crowded)
     for name in dict.fromkeys((*presets.PRESETS, *sorted(chosen))):
-        try:
-            program, *_ = programs.command_of(name, presets.configured(name, settings))
-        except PlaitError as error:
-            yield Diagnosis(f"agent {name}", "failed" if name in chosen else "unused", str(error))
-            continue
-        if name not in chosen:
-            yield Diagnosis(
-                f"agent {name}", "unused", f"{program} is there. Try it with `plait doctor --agent {name}`."
-            )
-        elif isinstance(opened := asyncio.run(_open_session(_workspace(intake, settings), name)), Failed):
-            yield Diagnosis(f"agent {name}", "failed", opened.detail)
-        elif warning := programs.never_asks(name, presets.configured(name, settings), backends.working(settings)):
-            yield Diagnosis(f"agent {name}", "warning", warning)
-        else:
-            detail = f"{program} opens a session. It got no prompt, and some agents ask for a login only then."
-            yield Diagnosis(f"agent {name}", "ok", detail)
+        yield _agent(intake, settings, name, in_use=name in chosen)
+
+
+def _agent(intake: Intake, settings: Settings, name: str, *, in_use: bool) -> Diagnosis:
+    subject, agent = f"agent {name}", presets.configured(name, settings)
+    try:
+        program, *_ = programs.command_of(name, agent)
+    except PlaitError as error:
+        return Diagnosis(subject, "failed" if in_use else "unused", str(error))
+    if not in_use:
+        return Diagnosis(subject, "unused", f"{program} is there. Try it with `plait doctor --agent {name}`.")
+    if isinstance(opened := asyncio.run(_open_session(_workspace(intake, settings), name)), Failed):
+        return Diagnosis(subject, "failed", opened.detail)
+    if warning := programs.never_asks(name, agent, backends.working(settings)):
+        return Diagnosis(subject, "warning", warning)
+    detail = f"{program} opens a session. It got no prompt, and some agents ask for a login only then."
+    return Diagnosis(subject, "ok", detail)
 
 
 async def _open_session(workspace: Workspace, name: str) -> Result:

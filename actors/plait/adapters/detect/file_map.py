@@ -3,6 +3,7 @@
 import os
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 _MAX_NAMES = 40  # in one folder's line
@@ -12,7 +13,7 @@ _INSTALLED = ("node_modules", "venv", "__pycache__", "target")
 
 def files_in(root: Path) -> Iterator[str]:
     """Lists a project's files where there is no git to ask. Skips hidden folders and installed dependencies."""
-    for _, (folder, subfolders, names) in zip(range(_MAX_FOLDERS), os.walk(root), strict=False):
+    for folder, subfolders, names in islice(os.walk(root), _MAX_FOLDERS):
         subfolders[:] = sorted(name for name in subfolders if not (name.startswith(".") or name in _INSTALLED))
         yield from (Path(folder, name).relative_to(root).as_posix() for name in names)
 

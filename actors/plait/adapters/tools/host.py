@@ -34,10 +34,8 @@ class Tool:
             raise UsageError(f"{name!r} cannot name a tool: it is taken, or no plain function name.")
         if risk not in typing.get_args(Risk):
             raise UsageError(f"The risk of {name} must be low, medium or high.")
-        parameters, hints = (
-            dict(inspect.signature(function).parameters),
-            typing.get_type_hints(function, include_extras=True),
-        )
+        parameters = dict(inspect.signature(function).parameters)
+        hints = typing.get_type_hints(function, include_extras=True)
         self._function, self._wants_worktree = function, parameters.pop("worktree", None) is not None
         if untyped := [parameter for parameter in parameters if parameter not in hints]:
             raise UsageError(f"Give a type to each parameter of {name}: {', '.join(untyped)}.")
@@ -58,24 +56,23 @@ class Tool:
         bound._loop = loop if inspect.iscoroutinefunction(self._function) else None
         return bound
 
-    async def call(self, effect: UseTool, worktree: Path) -> ToolAnswered:
-        return await on_loop(self._loop, self._answer(effect, worktree))
+    async def call(self, effect: UseTool, worktree: Path, host_loop: asyncio.AbstractEventLoop | None) -> ToolAnswered:
+        """An async function runs on the host's loop, if the host has one."""
+        is_async = inspect.iscoroutinefunction(self._function)
+        return await on_loop((host_loop or self._loop) if is_async else None, self._answer(effect, worktree))
 
     async def _answer(self, effect: UseTool, worktree: Path) -> ToolAnswered:
         try:
-            arguments = msgspec.structs.asdict(
-                msgspec.json.decode(effect.arguments, type=self._arguments, strict=False)
-            )
+            given = msgspec.json.decode(effect.arguments, type=self._arguments, strict=False)
+            arguments = msgspec.structs.asdict(given)
             arguments |= {"worktree": worktree} if self._wants_worktree else {}
             async with asyncio.timeout(effect.time_limit):
                 if inspect.iscoroutinefunction(self._function):
                     result = await self._function(**arguments)
                 else:
                     result = await asyncio.to_thread(self._function, **arguments)
-            text, failed = (
-                result if isinstance(result, str) else msgspec.json.encode(result, enc_hook=str).decode(),
-                False,
-            )
+            text = result if isinstance(result, str) else msgspec.json.encode(result, enc_hook=str).decode()
+            failed = False
         except (Exception, SystemExit) as error:  # a bug in the host's tool goes to the agent, and the plan goes on
             text, failed = f"Error: {type(error).__name__}: {error}", True
         return ToolAnswered(valid_unicode(clip(text, effect.max_chars)), failed)
@@ -84,9 +81,9 @@ class Tool:
 class HostTools:
     """The `ToolSource` of the tools that a host gave."""
 
-    def __init__(self, tools: Iterable[Tool]) -> None:
-        self._tools = {tool.spec.name: tool for tool in tools}
+    def __init__(self, tools: Iterable[Tool], loop: asyncio.AbstractEventLoop | None = None) -> None:
+        self._tools, self._loop = {tool.spec.name: tool for tool in tools}, loop
         self.specs = tuple(tool.spec for tool in self._tools.values())
 
     async def call(self, effect: UseTool, workspace: "Workspace") -> ToolAnswered:
-        return await self._tools[effect.tool].call(effect, workspace.folder_of(effect.holder).path)
+        return await self._tools[effect.tool].call(effect, workspace.folder_of(effect.holder).path, self._loop)
