@@ -21,7 +21,7 @@ class Address(Struct, frozen=True, array_like=True, cache_hash=True):
 
     @property
     def actor(self) -> "Address":
-        """The actor that it belongs to."""
+        """The actor that this agent, case or check belongs to. An actor's address gives itself."""
         if self.kind in ("planner", "replanner", "summary"):
             return COORDINATOR
         return MERGER if self.kind in ("case", "check") else self
@@ -42,12 +42,12 @@ class Address(Struct, frozen=True, array_like=True, cache_hash=True):
 
     @staticmethod
     def check(number: int) -> "Address":
-        """It holds one of the worktrees in which the check runs. They count from 0."""
+        """The holder of one of the worktrees in which checks run. The numbers start at 0."""
         return Address("check", str(number or ""))
 
     @staticmethod
     def case(number: int) -> "Address":
-        """It holds the worktree in which a person edits that case."""
+        """The holder of the worktree in which the user edits a case's files."""
         return Address("case", str(number))
 
 

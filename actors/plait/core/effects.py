@@ -1,6 +1,6 @@
-"""What a core can ask to have done, and what comes back. Any effect may also end in `Failed`.
+"""The effects that a core can ask for, and their results. Any effect may also end in `Failed`.
 
-A worktree is named by its `holder`, so no effect depends on a path of the machine that carries it out.
+An effect names a worktree by its `holder`, so no effect depends on a path of the machine that carries it out.
 """
 
 from typing import Any, Literal
@@ -28,7 +28,7 @@ class Finished(Result, frozen=True):
 class Failed(Result, frozen=True):
     reason: Reason
     detail: str
-    refused: tuple[str, ...] = ()  # as in `Exited`, to `setup`
+    refused: tuple[str, ...] = ()  # the hosts that `setup` was refused, as in `Exited`
 
 
 class Sleep(Effect, frozen=True):
@@ -42,7 +42,7 @@ class CallModel(Effect, frozen=True):
     agent: str
     role: Role
     subtask_id: str | None
-    number: int  # tells a second try from the first
+    number: int  # the seq of `ModelCallStarted`, so that a retry is a different effect
     model: str
     messages: tuple[ChatMessage, ...]
     tools: tuple[ToolSpec, ...]
@@ -65,9 +65,9 @@ ModelFailure = Literal[
     # Waiting may cure these.
     "rate_limited",
     "overloaded",  # the provider turns everyone away for now, and generated nothing
-    "unavailable",  # it failed this call before it generated anything, or has gone away since it last answered
+    "unavailable",  # the provider failed before it generated anything, or has gone away since its last answer
     "unreachable",  # no connection has ever been made, so the address may be wrong
-    "server_error",  # it failed, and may have billed the call
+    "server_error",  # the provider failed, and may have billed the call
     "cut",  # the stream or the connection ended early
     "timeout",  # not one byte came for `idle_limit`
     # The next try must differ.
@@ -96,24 +96,24 @@ class ModelFailed(Result, frozen=True):
 
 
 class OpenSession(Effect, frozen=True):
-    """Has `outside_agent` ready for a prompt in the holder's worktree: in the session `session_id` if it can be.
+    """Gets `outside_agent` ready for a prompt in the holder's worktree, continuing `session_id` if it can.
 
-    It keeps running between turns. It is ended before the worktree is opened again or released, before a commit if it
-    is in a turn, and when the plan leaves its owner.
+    The agent's process keeps running between turns. Plait ends the process before the worktree is opened again or
+    released, before a commit in the middle of a turn, and when the owner gives up the plan.
     """
 
     holder: Address
     turn: int
     outside_agent: str
     session_id: str
-    fork: str | None  # to tell a new session what has changed since
-    servers: tuple[str, ...]  # the MCP servers that it gets
-    tools: tuple[str, ...]  # and their tools, by Plait's names
+    fork: str | None  # a new session is told which files have changed since this commit
+    servers: tuple[str, ...]  # the MCP servers that the agent gets
+    tools: tuple[str, ...]  # the tools of those servers, by Plait's names
     read_only: bool
     time_limit: float
-    reported: Usage = Usage()  # in that session so far, so that its running totals are not charged again
+    reported: Usage = Usage()  # the session's usage so far, so that the agent's running totals are not charged again
     reported_cost: float = 0.0
-    model: str = ""  # it takes these two where it offers that value, and otherwise keeps its own
+    model: str = ""  # the agent keeps its own model or effort unless it offers the one named here
     effort: str = ""
     default_output: int | None = None  # the user's `max-output`, for a call through the gateway that sets no limit
 
@@ -122,14 +122,14 @@ class SessionOpened(Result, frozen=True):
     session_id: str
     continued: bool
     changed: tuple[str, ...] = ()
-    metered: bool = False  # its model calls come to the gateway, so it gives no `UsageSeen`
+    metered: bool = False  # the agent's model calls go through the gateway, so no `UsageSeen` follows
 
 
 class FollowTurn(Effect, frozen=True):
-    """Gives the next thing that the agent does in `turn`, which begins with `prompt`.
+    """Waits for the next thing that an outside agent does in `turn`, which begins with `prompt`.
 
-    Until `after` changes it gives the same again, so a lost result loses nothing. `granted` answers the last one, if
-    that asked for permission. With `interrupt`, the turn is cancelled as soon as no call runs.
+    The adapter repeats its last result until `after` changes, so a lost result loses nothing. If that result asked for
+    permission, `granted` is the answer. With `interrupt`, the turn is cancelled as soon as no tool call is running.
     """
 
     holder: Address
@@ -148,12 +148,12 @@ class Spoke(Result, frozen=True):
 
 
 class CallBegan(Result, frozen=True):
-    """An outside agent's call, as the nearest of Plait's tools. A path inside the worktree is relative."""
+    """An outside agent's tool call, mapped to the nearest of Plait's tools. A path inside the worktree is relative."""
 
     call_id: str
     tool: str
     arguments: dict[str, Any]
-    asks: bool = False  # for permission, and so waits
+    asks: bool = False  # the agent asks for permission, and waits for the answer
 
 
 class CallEnded(Result, frozen=True):
@@ -170,22 +170,22 @@ class UsageSeen(Result, frozen=True):
 
 class TurnEnded(Result, frozen=True):
     stop_reason: str
-    text: str  # what it said after its last call
+    text: str  # what the agent said after its last tool call
     error_output: str = ""
-    background: tuple[str, ...] = ()  # the command lines of the jobs that it has left running
+    background: tuple[str, ...] = ()  # the command lines of the jobs that the agent left running
 
 
 class LimitReached(Result, frozen=True):
     """The turn has ended, because the agent's provider takes no more calls for now."""
 
     detail: str
-    resets_at: float = 0.0  # where it says when
+    resets_at: float = 0.0  # when the limit ends, or 0 if the agent did not say
 
 
 class AwaitAgentCall(Effect, frozen=True):
-    """Gives the oldest model call that waits at the gateway for the holder's agent, once there is one.
+    """Waits until the holder's agent has a model call at the gateway, and gives the oldest such call.
 
-    It gives the same again until that call is forwarded. `after` tells one wait from the next.
+    The gateway gives the same call again until it is forwarded. `after` makes each wait a different effect.
     """
 
     holder: Address
@@ -203,10 +203,10 @@ class AgentCallWaiting(Result, frozen=True):
 
 
 class ForwardAgentCall(Effect, frozen=True):
-    """Sends a waiting call on, with that output limit. The agent gets the provider's answer, an error too.
+    """Sends a waiting call to the provider, with `max_output` as its limit. The agent gets the answer, even an error.
 
-    Gives `ModelReplied` with an empty message, or `ModelFailed`. Cancelling it cuts the call off. Its result comes
-    before that of a turn which the answer made the agent end, so that the core knows why it did.
+    Gives `ModelReplied` with an empty message, or `ModelFailed`. Cancelling the effect cuts the call off. If the answer
+    makes the agent end its turn, this result arrives before the turn's, so that the core knows the cause.
     """
 
     holder: Address
@@ -230,10 +230,10 @@ class Predicted(Result, frozen=True):
 
 
 class UseTool(Effect, frozen=True):
-    """A file tool or a host's. An edit whose file already has `digest` has happened, and is not made again.
+    """Runs a file tool or a host's tool. An edit whose file already has `digest` has happened, and is not repeated.
 
-    `seen` are the digests of the files that the agent has seen whole. Unless it is None, `write_file` replaces
-    no other.
+    `seen` are the digests of the files that the agent has seen whole. Unless `seen` is None, `write_file` refuses to
+    replace any other file.
     """
 
     holder: Address
@@ -256,9 +256,10 @@ class ToolAnswered(Result, frozen=True):
 
 
 class RunCommand(Effect, frozen=True):
-    """With `background`, a command that is still running after `time_limit` is left to run.
+    """Runs a shell command. With `background`, a command that is still running after `time_limit` is left to run.
 
-    It is ended before its holder's worktree is committed, opened again or released, and when the plan leaves its owner.
+    Plait ends a background command before the holder's worktree is committed, opened again or released, and when the
+    owner gives up the plan.
     """
 
     holder: Address
@@ -274,20 +275,20 @@ class Exited(Result, frozen=True):
     code: int
     output: str
     timed_out: bool = False
-    log: str = ""  # set while it still runs in the background: where later commands find its output
+    log: str = ""  # if the command still runs in the background, the file that collects its output
     guides: Guides = ()
-    waited: float = 0.0  # seconds before it began, for a worker and its `setup`
-    refused: tuple[str, ...] = ()  # the public hosts that it was refused, and seems to have needed
+    waited: float = 0.0  # seconds that the command waited for a Dask worker and its `setup`
+    refused: tuple[str, ...] = ()  # the public hosts that the command was refused, and seems to have needed
 
 
 # The network
 
 
 class TryHosts(Effect, frozen=True):
-    """Finds out which of these hosts the project uses by itself, and so are open.
+    """Finds out which of `hosts` the project itself uses. Those hosts are open without an approval.
 
-    It asks the package managers of the project and of `command`, and then runs `setup` and the check on the commit
-    beneath all unapplied work.
+    The adapter asks the package managers of the project and of `command`, and then runs `setup` and the check on the
+    commit beneath all unapplied work.
     """
 
     hosts: tuple[str, ...]
@@ -299,7 +300,7 @@ class HostsOpen(Result, frozen=True):
 
 
 class OpenHost(Effect, frozen=True):
-    """Opens it in the project, for every plan."""
+    """Allows `host` for every plan of the project."""
 
     host: str
 
@@ -308,12 +309,12 @@ class OpenHost(Effect, frozen=True):
 
 
 class OpenWorktree(Effect, frozen=True):
-    """Gives the holder a worktree at `commit`, whatever it had. With no commit that is the project folder."""
+    """Gives the holder a worktree at `commit`, in place of any that it had. No commit means the project folder."""
 
     holder: Address
     commit: str | None
     usable: bool  # run `copy` and `setup`
-    runs_here: bool = False  # it is for an outside agent, which needs `setup` here even where there is a cluster
+    runs_here: bool = False  # the worktree is an outside agent's, so `setup` runs here even if there is a cluster
 
 
 class Opened(Result, frozen=True):
@@ -321,7 +322,7 @@ class Opened(Result, frozen=True):
 
 
 class CommitWorktree(Effect, frozen=True):
-    """Commits the holder's files on `parent`, and points `branch` there. If nothing changed, that is `parent`."""
+    """Commits the holder's files on `parent`, and points `branch` there. Gives `parent` itself if nothing changed."""
 
     holder: Address
     parent: str
@@ -341,9 +342,9 @@ class KeepEdits(Struct, frozen=True):
 
 
 class ReleaseWorktree(Effect, frozen=True):
-    """Gives `UsageSeen` if the holder's outside agent reported more as it was ended.
+    """Gives up the holder's worktree. Gives `UsageSeen` if the holder's outside agent reported more usage as it ended.
 
-    With `keep`, any edits are first put on that branch, and it then gives `Committed`.
+    With `keep`, any edits are first committed to `keep.branch`, and the result is then `Committed`.
     """
 
     holder: Address
@@ -378,8 +379,8 @@ class FileConflict(Struct, frozen=True):
     kind: str
     ours: str  # each side's diff against the base
     theirs: str
-    aliases: tuple[str, ...] = ()  # other paths that the clash involves, as in a rename
-    written_by: str = ""  # the commit that wrote our side of it, where that is known
+    aliases: tuple[str, ...] = ()  # other paths that the conflict involves, as in a rename
+    written_by: str = ""  # the commit that wrote our side of the conflict, if known
 
 
 class Conflicted(Result, frozen=True):
@@ -398,14 +399,14 @@ class Built(Result, frozen=True):
 
 
 class BuildCandidates(Effect, frozen=True, tag="Draft"):
-    """Builds the commits that might settle a clashing merge with no model, likeliest first."""
+    """Builds the commits that might resolve a merge conflict with no model, likeliest first."""
 
     onto: str
     step: Step
 
 
 class BuildResolution(Effect, frozen=True, tag="Settle"):
-    """Builds a clashing merge's commit. Each path is taken from `ours`, from `theirs` or from a commit."""
+    """Builds the commit that resolves a merge conflict. `picks` takes each path from `ours`, `theirs` or a commit."""
 
     onto: str
     step: Step
@@ -413,14 +414,14 @@ class BuildResolution(Effect, frozen=True, tag="Settle"):
 
 
 class ReplaySteps(Effect, frozen=True, tag="Compose"):
-    """Builds the commit of `steps` replayed on `base`, or none if they clash."""
+    """Builds the commit of `steps` replayed on `base`, or none if they conflict."""
 
     base: str
     steps: tuple[Step, ...]
 
 
 class VetProposal(Effect, frozen=True, tag="Vet"):
-    """Finds the faults of `proposed`, as a resolution of the step's clash with `onto` or else as a repair of `onto`."""
+    """Finds the faults of `proposed`, which resolves `step`'s conflict with `onto`, or with no step repairs `onto`."""
 
     proposed: str
     onto: str
@@ -436,11 +437,11 @@ class DiffCommits(Effect, frozen=True, tag="Compare"):
 
 
 class Check(Effect, frozen=True):
-    """Runs `command` on `commit`. A failure is reported only from a run with no other check of the project beside it.
+    """Runs `command` on `commit`. A failure counts only if no other check of the project ran at the same time.
 
-    The first `run` may be answered with an earlier pass on the same tree, and with `reuse_failure` by a failure too.
-    With a `holder`, it runs in that worktree as it is, and takes back what it changed there.
-    One that is `parallel` is among several that `check-parallel` allows at once, and its failure is reported as it is.
+    For the first `run`, the runner may reuse an earlier pass on the same tree, and with `reuse_failure` a failure too.
+    With a `holder`, the command runs in that worktree as it is, and the runner then undoes the command's changes. A
+    `parallel` check is one of several that `check-parallel` allows at once, so its failure is reported as it is.
     """
 
     commit: str | None
@@ -454,16 +455,16 @@ class Check(Effect, frozen=True):
 class Checked(Result, frozen=True):
     passed: bool
     output: str
-    files: tuple[str, ...] = ()  # of the commit, that a failure's output names
-    tree: str = ""  # the commit's, if the worktree held nothing else but what `copy` and `setup` made
+    files: tuple[str, ...] = ()  # the files of the commit that a failure's output names
+    tree: str = ""  # the commit's tree, unless the worktree held more than that and what `copy` and `setup` made
     changed: tuple[str, ...] = ()  # the tracked files that the command edited
-    refused: tuple[str, ...] = ()  # as in `Exited`, if it failed
+    refused: tuple[str, ...] = ()  # the hosts that a failed check was refused, as in `Exited`
 
 
 class Inspect(Effect, frozen=True):
-    """Looks over the change from `base` to `commit`, for findings.
+    """Looks for findings in the change from `base` to `commit`.
 
-    `steps` are the commits in between, oldest first, each with its subtask: a finding names the one that brought it in.
+    `steps` are the commits in between, oldest first, each with its subtask, so that a finding can name its subtask.
     `written` are paths that an agent wrote in `holder`'s worktree, which git may have ignored.
     """
 
@@ -476,7 +477,7 @@ class Inspect(Effect, frozen=True):
 
 
 class Inspected(Result, frozen=True):
-    """Its fields are those of `ResultInspected`. With a `holder`, there is no commit `with_old_tests`."""
+    """The fields of `ResultInspected`. `with_old_tests` is None if the `Inspect` had a `holder`."""
 
     changed_files: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()

@@ -1,11 +1,11 @@
-"""Which actors hear each event. An actor's state is the fold of just those, its own among them."""
+"""Which actors receive each event. An actor's state is the fold of the events that it receives, its own included."""
 
 from functools import lru_cache
 
 from plait.core.addresses import COORDINATOR, MERGER, Address
 from plait_protocol import events as e
 
-_OWN = Address("subtask")  # stands for the actor of the event's subtask, or with none for the Merger
+_OWN = Address("subtask")  # stands for the event's subtask, or for the Merger if the event has no subtask
 
 _ROUTES: dict[tuple[Address, ...], tuple[type[e.Event], ...]] = {
     (COORDINATOR,): (
@@ -30,7 +30,7 @@ _ROUTES: dict[tuple[Address, ...], tuple[type[e.Event], ...]] = {
 }
 _ROUTE_OF = {kind: recipients for recipients, kinds in _ROUTES.items() for kind in kinds}
 
-# An agent's events stay with its actor, but for these, which also go to the actor that gave it its work.
+# An agent's events go to its own actor. These also go to the actor that assigned the agent's work.
 _REPORTED = (
     *(e.AgentSuspended, e.AgentResumed, e.AiApprovalResolved, e.QuestionAsked, e.QuestionAnswered),
     *(e.ReviewRequested, e.ReviewProposed, e.ReviewRejected, e.ReviewClosed, e.ReviewEnded),
