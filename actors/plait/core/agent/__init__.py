@@ -1,1 +1,1 @@
-"""The one ReAct loop, pure, and what an agent is made of: context, personas, tools and their risks."""
+"""The one ReAct loop, with no I/O, and the parts of an agent: its history, budget, persona and tools."""

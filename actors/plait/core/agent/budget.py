@@ -1,4 +1,9 @@
-"""An agent's spend and slot. Each request carries all of it, because the BudgetPool stores nothing."""
+"""An agent's spend and slot. Each request carries all of it, because the BudgetPool stores nothing.
+
+The pool's answer can arrive after the agent has moved on. So each `BudgetRequest` has a `version`: the seq of the
+agent's latest event that could change the request. The agent ignores an answer to any other version, and the pool takes
+only the first request of each version. So `_CHANGE_NO_REQUEST` must hold no event that changes the request.
+"""
 
 from typing import Literal
 
@@ -22,6 +27,7 @@ class BudgetState:
 
     @property
     def short_at(self) -> int | None:
+        """The version of the budget terms under which the pool refused this agent, while the agent waits for more."""
         return self.suspension.budget_version if self.suspension and self.suspension.budget is not None else None
 
     def apply(self, event: e.Event) -> None:
@@ -38,7 +44,7 @@ class BudgetState:
                 self.has_slot, self.suspension = False, event
             case e.AgentResumed():
                 self.has_slot, self.suspension = True, None
-            case e.AgentFinished():  # if it is sent back to work, it must say again that it waits
+            case e.AgentFinished():  # an agent that is sent back to work must announce its wait again
                 self.suspension = None
             case e.SubtaskAssigned() | e.AgentStarted() | e.AiApprovalResolved() | e.QuestionAnswered():
                 self.has_slot, self.suspension = False, None
@@ -52,7 +58,7 @@ class BudgetState:
         backoff: str = "",
         limit: ProviderLimit | None = None,
     ) -> list[Effect]:
-        """During a call there is nothing to say: the pool keeps its grant reserved until the next request."""
+        """The request for the pool. There is none during a model call, so the pool keeps that call's grant reserved."""
         if self.call:
             return []
         slot_status: Literal["none", "wanted", "held"] = "none" if not slot else "held" if self.has_slot else "wanted"

@@ -21,13 +21,16 @@ def started(role: Role, api: Api, model: str, wanted: Reservation, output: int, 
 def ended(
     call: e.ModelCallStarted, reported: Usage | None, output_bound: int | None, price: Price | None, **fields: Any
 ) -> e.ModelCallEnded:
-    """Charges what was reported, and a bound for each count that was not. With no bound, such a count is free."""
+    """Charges the usage that the provider reported, and an upper bound for each count that it left out.
+
+    If `output_bound` is None, the provider generated nothing, and a missing count is free.
+    """
     usage = reported or Usage()
     if output_bound is not None:
         usage = replace(usage, prompt=usage.prompt or call.prompt_bound, completion=usage.completion or output_bound)
     measured = bool(reported and reported.prompt)
     if call.cost is not None and reported is None and output_bound == call.max_output:
-        cost: float | None = call.cost  # at the price of that time, since a resume may have brought another model
+        cost: float | None = call.cost  # the reserved cost, since a resume may have changed the model and its price
     else:
         cost = (price if measured else price.ceiling(usage.prompt)).cost(usage) if price else None
     ids = AgentIds(agent=call.agent, subtask_id=call.subtask_id)

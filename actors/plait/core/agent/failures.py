@@ -1,13 +1,13 @@
-"""How the loop meets failure: what a failed call costs, when it is tried again, and what the agent is told."""
+"""How the loop handles failure: what a failed call costs, when it is tried again, and what the agent is told."""
 
 from typing import NamedTuple
 
 from plait.core.effects import ModelFailed, ModelFailure
 from plait_protocol.codes import Reason
 
-# The server may have generated something, and does not say how much. It turned every other failed call away.
+# After these failures the server may have generated tokens, and does not say how many. Other failed calls are free.
 CHARGED_IN_FULL = frozenset({"server_error", "cut", "timeout", "max_time", "malformed_call"})
-# These concern the endpoint and not one call, so all who use it wait.
+# These failures concern the endpoint and not one call, so every agent that uses the endpoint waits.
 SHARED = frozenset({"rate_limited", "overloaded"})
 
 PATIENCE = 600.0  # seconds for which an outage is waited out
@@ -21,7 +21,8 @@ _LIMIT_BACKOFF = 0.5, 120.0  # the shortest and the longest, where a limit does 
 def backoff(failed: ModelFailed, tries: int, seconds: float, *, patient: bool = True) -> float | None:
     """Seconds to wait before the next try, or None to give up.
 
-    Calls have failed for `seconds`, and `tries` times in this way. One that Plait can do without is not `patient`.
+    The agent's calls have been failing for `seconds`, and `tries` times with this kind of failure. A call that Plait
+    can do without, such as the summary's, is not `patient`, and gives up sooner.
     """
     kind = failed.failure
     if seconds >= PATIENCE if kind in _OUTAGES else tries >= _TRIES.get(kind, 0):
@@ -34,7 +35,7 @@ def backoff(failed: ModelFailed, tries: int, seconds: float, *, patient: bool = 
 
 
 def limit_wait(asked: float, waited: float) -> float:
-    """Seconds to wait for a limit: those that it `asked` for, and at least as long again as it has lasted."""
+    """Seconds to wait for a rate limit: what the provider `asked` for, or more the longer the agent has `waited`."""
     shortest, longest = _LIMIT_BACKOFF
     return min(max(asked, shortest, min(waited, longest)), 10.0**9)
 
@@ -68,7 +69,7 @@ AFTER_DENIAL = "Nobody will reply to a question here. Go on with your task, and 
 
 
 class Unusable(NamedTuple):
-    """A kind of reply that is no use: what the agent is told, and how it fails if that does not help."""
+    """A kind of useless reply: what the agent is told, and how the agent fails if it keeps giving such replies."""
 
     notice: str
     reason: Reason

@@ -1,4 +1,12 @@
-"""An agent's messages, what they can cost at most, and how they are compressed."""
+"""An agent's messages, the most that they can cost, and how they are compressed.
+
+The budget is reserved before each call, but Plait has no tokenizer. So a history keeps two figures. `bound` is what is
+reserved, and must never be below the bill: it is the provider's last count, plus a token for each byte added since.
+`estimate` is a realistic guess, which decides when to compress.
+
+Between compressions, messages are only appended, so that the provider's prefix cache hits. A compression keeps the
+system prompt and the task, and never separates a tool call from its result, because providers refuse such a prompt.
+"""
 
 from functools import lru_cache
 from typing import Literal
@@ -19,13 +27,13 @@ SUMMARISER = (
 
 _SHORTEST_CLIP = 400  # characters
 _MESSAGE_MARGIN, _PROMPT_MARGIN = 16, 256  # tokens that a chat template may add
-_IMAGE_WEIGHT, _IMAGE_BOUND = 6_000, 50_000  # an image is usually a third of the first, and never more than the second
+_IMAGE_WEIGHT, _IMAGE_BOUND = 6_000, 50_000  # an image's weight, and the most tokens that it can be billed
 
 Method = Literal["pruned", "summarised", "cut", "clipped"]
 
 
 def weight(*messages: ChatMessage) -> int:
-    """No tokenizer makes more tokens than this, since a token is at least a byte. Images have a bound of their own."""
+    """The messages' size in bytes, with margins. A token is at least a byte, so this bounds their text's tokens."""
     total = 0
     for message in messages:
         calls = "".join([call.id + call.name + call.arguments + call.extra for call in message.calls])
@@ -36,19 +44,18 @@ def weight(*messages: ChatMessage) -> int:
 
 
 def first_bound(*messages: ChatMessage) -> int:
+    """The most tokens that a prompt of these text messages can be billed, with no earlier count to go by."""
     return weight(*messages) + _PROMPT_MARGIN
 
 
 class History:
-    """Only ever appended to between compressions, so that a provider's prefix cache hits."""
-
     def __init__(self, *opening: ChatMessage) -> None:
         self.messages = list(opening)
-        self.pinned: list[str] = []  # what the user said, and folders' instructions: these outlast a summary
+        self.pinned: list[str] = []  # the user's messages and folders' instructions, which survive a summary
         self._weight = weight(*self.messages)
         self._measured: tuple[int, int] | None = None  # the tokens last reported, and the weight that they were for
-        self._new_images = 0  # since then
-        self.tools_counted = True  # a restart may bring tools that have changed since then
+        self._new_images = 0  # images added since that count
+        self.tools_counted = True  # false after a restart, which may have changed the tools since the last count
         self._pruned_upto = OPENING
 
     def add(self, message: ChatMessage) -> None:
@@ -57,7 +64,7 @@ class History:
         self._new_images += len(message.images)
 
     def measure(self, prompt_tokens: int) -> None:
-        """The context has only grown, so a smaller count than the last is no count of all of it."""
+        """Records the provider's count. One below the last count is ignored, since the context has only grown."""
         if prompt_tokens and prompt_tokens >= (self._measured[0] if self._measured else 0):
             self._measured, self._new_images = (prompt_tokens, self._weight), 0
             self.tools_counted = True
@@ -66,7 +73,7 @@ class History:
         self._measured = None
 
     def for_model(self, api: Api, model: str) -> tuple[ChatMessage, ...]:
-        """The messages to send: with no reasoning of another model's, and no empty turn."""
+        """The messages to send to `model`, without other models' reasoning and without empty replies."""
         return tuple(
             message if message.api is None or (message.api, message.model) == (api, model) else _plain(message)
             for message in self.messages
@@ -74,7 +81,7 @@ class History:
         )
 
     def bound(self, tools: tuple[ToolSpec, ...], *, trust_count: bool) -> int:
-        """The most tokens that the next prompt can be billed. Another model's count says nothing of that."""
+        """The most tokens that the next prompt can be billed. Pass `trust_count` if the last count is this model's."""
         if self._measured and trust_count:
             tokens, then = self._measured
             uncounted = _IMAGE_BOUND * self._new_images + (0 if self.tools_counted else _tools_weight(tools))
@@ -90,7 +97,7 @@ class History:
         return (self._weight + _PROMPT_MARGIN + _tools_weight(tools)) // 3
 
     def compression(self, room: int) -> tuple[Method, int] | None:
-        """The gentlest step that is left, and the index that it reaches. It never parts a call from its result."""
+        """The gentlest compression that is still possible, and the index of the first message that it leaves alone."""
         turns = [index for index, message in enumerate(self.messages) if message.role == "assistant"]
         for upto in turns[-2:]:
             prunable = [message for message in self.messages[self._pruned_upto : upto] if message.role == "tool"]

@@ -1,7 +1,13 @@
-"""The ReAct loop: ask the model, run its calls in order, and end when it answers with none.
+"""The ReAct loop: ask the model, run its tool calls in order, and end when it replies with no call.
 
-File tools it runs by itself. Any other call is for the actor that owns the agent to decide: see `request`.
-An outside agent can take the model's place. It runs its own tools within its turn, and may ask for permission.
+An agent must survive a kill at any point, so the loop is no `while` statement. On each `Tick`, `decide` looks at
+`AgentState` and takes the one step that is due: start the next pending call, tell the agent something, or finish. A
+model call or a tool call is stored as started before `owed` lists its effect. A restart therefore knows what was in
+flight, and closes it: a file tool runs again, and a shell command is reported to the agent as interrupted. Every tool
+call must get exactly one result before the next model call, because providers refuse any other history.
+
+The loop runs file tools by itself. The actor that owns the agent decides every other call: see `Agent.request`. An
+outside agent can take the model's place, behind `Turn`. It runs its own tools, and may ask for permission.
 """
 
 from typing import Any, Protocol
@@ -34,9 +40,9 @@ from plait_protocol import events as e
 from plait_protocol.codes import FindingKind, Reason
 from plait_protocol.values import Abort, Finding, Guides, Risk, Role, ToolCall, ToolSpec
 
-MAX_UNUSABLE = 3  # replies of one kind, since the last whole one
+MAX_UNUSABLE = 3  # useless replies of one kind since the last good reply, before the agent fails
 BACKGROUND_WAIT = 3.0  # seconds, for a background command's first output
-MAX_JOBS = 10  # that are named, of those that an outside agent has left running
+MAX_JOBS = 10  # how many of an outside agent's leftover jobs a message names
 
 _FILE_TOOLS = frozenset((*tools.READING, *tools.EDITING))
 _REPEATABLE_EDITS = frozenset(tools.EDITING).difference(tools.NOT_REPEATABLE)
@@ -57,7 +63,7 @@ class Turn(Protocol):
         """The model or outside agent that max-cost needs a price for, before the agent can go on."""
 
     def estimate(self, turns: int) -> int:
-        """The tokens that so many more turns will take."""
+        """About how many tokens `turns` more turns will take."""
 
     def prepare(self) -> list[e.Event]: ...
 
@@ -163,7 +169,7 @@ class Agent:
 
     @property
     def jobs_left(self) -> list[Finding]:
-        """What an outside agent still had running when it gave its answer."""
+        """A finding that names the jobs which an outside agent still had running when it answered, if any."""
         jobs = ", ".join(f"`{job}`" for job in self._jobs)
         detail = f"Its agent answered while these still ran, and they were ended unfinished: {jobs}."
         return [Finding(FindingKind.JOB_LEFT_RUNNING, None, None, detail)] if jobs else []
@@ -183,7 +189,7 @@ class Agent:
     def answered(
         self, call: ToolCall, result: str, *, error: bool, aborted: Abort | None = None, risk: Risk = "low"
     ) -> list[e.Event]:
-        """Answers a call on the spot, with nothing run."""
+        """The events that give a call its result at once, without running anything."""
         arguments = msgspec.json.decode(call.arguments, type=dict[str, Any])
         return [
             e.AiToolCallStarted(call.id, call.name, arguments, risk, **self.ids),
@@ -203,7 +209,7 @@ class Agent:
         return self.call_ended(report(exited), exit_code=code, log=exited.log, aborted=aborted, **fields)
 
     def finish(self, answer: str, reason: Reason | None = None) -> list[e.Event]:
-        """Ends the agent on the call whose turn it is. The calls after it in that reply are not run."""
+        """Ends the agent at its current tool call. The later calls of the same reply are answered as not run."""
         unrun = (
             self.answered(call, "Your work had ended, so this was not run.", error=True)
             for call in self.state.pending[1:]
@@ -211,12 +217,15 @@ class Agent:
         return [*(event for pair in unrun for event in pair), e.AgentFinished(answer, reason, **self.ids)]
 
     def released(self, result: fx.Result) -> list[e.Event]:
-        """Its worktree is given up, and with it an outside agent's process."""
+        """Records that the worktree is released. That ends an outside agent's process, which may report last usage."""
         last_report = self.turn.heard(result, 0) if isinstance(result, fx.UsageSeen) else []
         return [*last_report, e.WorktreeReleased(**self.ids)]
 
     def stop(self, reason: Reason, detail: str = "", *, waited: float = 0.0) -> list[e.Event]:
-        """Ends the agent now, and leaves a history from which it could go on. `waited` is of the call in flight."""
+        """Ends the agent now, and gives each pending call a result, so that the agent could go on later.
+
+        `waited` is the seconds that the running call spent waiting for a Dask worker.
+        """
         if not self.state.at_work:
             return []
         events = self.questions.cancel() + self._cut_short(keep_file_tool=False, waited=waited)
@@ -232,7 +241,7 @@ class Agent:
 
     @property
     def _hold(self) -> e.AgentSuspended | None:
-        """Why it cannot go on before a resume."""
+        """The suspension that only a resume can end: a limit that lasts past max-wait, or a missing price."""
         if not self.state.at_work or self.state.budget.call:
             return None
         if self._is_past_max_wait:
@@ -252,14 +261,14 @@ class Agent:
 
     @property
     def _resumes_by_itself(self) -> bool:
-        """Only a subtask needs a slot for its tools."""
+        """Whether a suspended agent can go on without the pool. Only a subtask's tools need a slot."""
         return self._role != "subtask" and not (self.state.budget.has_slot or self.questions.pending)
 
     def _between_turns(self) -> list[e.Event]:
         state = self.state
         if state.in_turn or state.retry:
             return []
-        if denials := state.session.denials:  # it may have stopped there, so what it said is no answer yet
+        if denials := state.session.denials:  # the agent may have stopped at the denial, so its reply is no answer
             return [e.AgentTold("\n".join([*denials, AFTER_DENIAL]), about="denials", **self.ids)]
         if state.answer is not None and not (state.truncated and self.tools):
             can_go_on = state.round < self.settings.max_rounds and state.busy < self.settings.max_time
@@ -292,7 +301,7 @@ class Agent:
         return [e.AgentTold(CIRCLING, about="repeats", **self.ids)] if state.repeats.circling else []
 
     def next_call(self) -> tuple[ToolCall, dict[str, Any] | str] | None:
-        """The call whose turn it is, with its arguments or with what is wrong with it."""
+        """The tool call that can start now, with its arguments, or with a text that says why the call is invalid."""
         state = self.state
         if not (state.at_work and state.pending and state.worktree) or state.running or state.in_turn or self._hold:
             return None
@@ -306,7 +315,7 @@ class Agent:
         )
 
     def _start_call(self, digest: str | None = None) -> list[e.Event]:
-        """An edit that cannot be repeated starts only once its `digest` has been predicted."""
+        """Starts or answers the next call. An edit that cannot be repeated waits until its `digest` is predicted."""
         match self.next_call():
             case (call, str(fault)):
                 return self.answered(call, f"Error: {fault}", error=True)
@@ -323,7 +332,7 @@ class Agent:
         return []
 
     def _answer_request(self, asking: e.PermissionRequested) -> list[e.Event]:
-        """Decides an outside agent's call, unless it may need a person: only a subtask can wait for one."""
+        """Allows or denies an outside agent's call. A call that may need the user's approval is left to the Subtask."""
         ruling = outside_calls.rule(asking, self.tools, self._context, may_ask=self._role == "subtask")
         if ruling.verdict == "deny":
             return self.denied(as_call(asking), ruling)
@@ -332,7 +341,7 @@ class Agent:
 
     @property
     def max_chars(self) -> int:
-        """Of one tool's result."""
+        """The most characters that one tool result may have."""
         started = self.state.started
         return min(30_000, self._context.model(started.persona if started else "").context_window // 2)
 
@@ -358,7 +367,7 @@ class Agent:
                 return self.call_ended(text, error=error, **shown)
             case fx.Exited(guides=guides, waited=waited):
                 return self.command_ended(result, guides=self._untold(guides), waited=waited)
-            case fx.Failed(Reason.WORKER_LOST) if running:  # it may have acted outside the worktree, so is not rerun
+            case fx.Failed(Reason.WORKER_LOST) if running:  # never rerun: it may have acted outside the worktree
                 return self.call_ended(cluster.INTERRUPTED_BY_LOSS, aborted="worker_lost", waited=now - running.at)
             case fx.Failed(Reason.CLUSTER_LOST as reason, detail) if running:
                 return self.stop(reason, detail, waited=now - running.at)
@@ -367,12 +376,12 @@ class Agent:
         return []
 
     def _untold(self, guides: Guides) -> Guides:
-        """The system prompt has those of the folder that Plait was started in."""
+        """The guides that the agent has not seen yet, in a message or in its system prompt."""
         told, in_prompt = self.state.seen.guides, self._context.guide
         return tuple((path, text) for path, text in guides if path not in told and text not in in_prompt)
 
     def _cut_short(self, *, keep_file_tool: bool, waited: float = 0.0) -> list[e.Event]:
-        """Closes what was in flight. A file tool may run again: it can tell whether its edit has happened."""
+        """Closes the tool call or turn in flight. With `keep_file_tool`, a call that is safe to repeat stays open."""
         running = self.state.running
         if running and not (keep_file_tool and running.tool in (*_FILE_TOOLS, "run_check")):
             return self.call_ended(INTERRUPTED, aborted="interrupted", waited=waited)

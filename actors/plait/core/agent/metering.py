@@ -1,7 +1,7 @@
 """The model calls that an outside agent makes through the gateway: each is reserved, forwarded and charged in turn.
 
-The agent gets every answer, an error too, and decides for itself what to try again. Plait holds its next call back
-only for the budget, and for a limit.
+The agent gets every answer, even an error, and decides for itself what to retry. Plait delays the agent's next call
+only for the budget, or for a rate limit.
 """
 
 from plait.core import effects as fx
@@ -58,7 +58,7 @@ class Metering:
         if not (call and asked):
             return []
         if isinstance(result, fx.ModelReplied):
-            is_whole = result.usage and result.usage.prompt  # so a count of no output is the provider's own
+            is_whole = result.usage and result.usage.prompt  # if so, zero output tokens is the provider's real count
             return [charges.ended(call, result.usage, 0 if is_whole else call.max_output, asked.price)]
         bound = call.max_output if result.failure in failures.CHARGED_IN_FULL else None
         ended = charges.ended(call, result.usage, bound, asked.price, failure=result.failure, detail=result.detail)

@@ -1,4 +1,4 @@
-"""One model call of an agent: the tokens that it wants, what is sent, and what it is charged."""
+"""One model call of an agent: the tokens that it reserves, what is sent, and what is charged."""
 
 from typing import Any
 
@@ -33,12 +33,12 @@ class ModelTurn:
     @property
     def max_output(self) -> int:
         """The output limit, until a reply outgrows it."""
-        least = 16 if self.model.api == "responses" else 1  # which that API refuses to go below
+        least = 16 if self.model.api == "responses" else 1  # the Responses API refuses a limit below 16
         return max(min(self.settings.max_output, self.model.context_window // 3), least)
 
     @property
     def room(self) -> int:
-        """The tokens of context beyond which it is compressed."""
+        """The size in tokens above which the context is compressed."""
         return (self.model.context_window - self.max_output) * 9 // 10
 
     @property
@@ -58,12 +58,12 @@ class ModelTurn:
 
     @property
     def backoff(self) -> str:
-        """The endpoint that has told this agent to wait, if that holds for all who call it."""
+        """The endpoint that has told this agent to wait, if every other caller of that endpoint must wait too."""
         retry = self.state.retry
         return self._endpoint if isinstance(retry, e.ModelCallEnded) and retry.failure in failures.SHARED else ""
 
     def prepare(self) -> list[e.Event]:
-        """Makes room in the context."""
+        """Prunes or clips a context that is too large, or fails the agent if nothing is left to compress."""
         match self._compression():
             case ("pruned" | "clipped" as method, upto):
                 return [e.ContextCompressed(method, upto, **self.ids)]
@@ -125,7 +125,7 @@ class ModelTurn:
         message = replied.message if self.tools else replace(replied.message, calls=())
         is_empty = not (message.calls or message.content.strip())
         if is_empty and replied.usage and not replied.truncated:
-            received = 0  # here a count of none is plausible
+            received = 0  # an empty reply may really have no output tokens
         elif replied.truncated or message.blocks:
             received = call.max_output
         else:
@@ -143,7 +143,7 @@ class ModelTurn:
         return [replace(ended, reply=reply, failure="truncated" if replied.truncated else None)]
 
     def _may_grow(self, call: e.ModelCallStarted, usage: Usage) -> bool:
-        """A reply that was cut well short of its limit has met the model's own, which no larger one lifts."""
+        """Whether a larger output limit could help. A reply cut well short of its limit has hit the model's own."""
         return call.shrunk or call.max_output * 0.9 <= min(usage.completion, self._output_ceiling() * 0.8)
 
     def _output_ceiling(self) -> int:
@@ -152,7 +152,7 @@ class ModelTurn:
 
     def _failed(self, call: e.ModelCallStarted, failed: fx.ModelFailed, now: float) -> list[e.Event]:
         state, kind = self.state, failed.failure
-        if kind == "rate_limited" and call.role != "summary":  # which is not worth a long wait
+        if kind == "rate_limited" and call.role != "summary":  # the summary is not worth a long wait
             limit = state.limit_met(self._endpoint, failed.retry_after, failed.detail, now, self.ids)
             return [
                 self._ended(call, failed.usage, None, failure=kind, detail=failed.detail, retry_at=limit.retry_at),

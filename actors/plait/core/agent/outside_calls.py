@@ -10,7 +10,7 @@ from plait_protocol.events import PermissionRequested
 
 
 def rule(call: PermissionRequested, granted: Collection[str], context: PlanContext, *, may_ask: bool) -> Ruling:
-    """`granted` are its persona's tools. The verdict `ask` leaves the call to the subtask's rules and approvals."""
+    """Rules on a call, given the tools `granted` to the agent. `ask` leaves it to the subtask's rules and approvals."""
     tool, stays_inside = call.tool, not call.arguments.get("outside")
     if tool == "run_command":  # some agents read files in no other way
         found = judge(call.arguments["command"], confined=False, deny=context.settings.deny)

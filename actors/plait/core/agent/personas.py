@@ -8,7 +8,7 @@ from plait.core.agent import tools
 from plait.core.plan_context import PlanContext
 from plait_protocol.settings import Persona
 
-# Fixed, so that a persona which lists all tools still has all once Plait gains another.
+# Not `tools.ALL`: a persona that lists every tool today must still count as having all once Plait gains another.
 _CORE_TOOLS = {"read_file", "list_directory", "search", "write_file", "patch_file", "delete_file", "run_command"}
 
 BUILT_IN = {
@@ -40,7 +40,7 @@ BUILT_IN = {
 
 
 def personas(own: Mapping[str, Persona]) -> dict[str, Persona]:
-    """The built-in personas, with the user's own beside or over them."""
+    """The built-in personas, extended or overridden by the user's `own`."""
     known = dict(BUILT_IN)
     for name, persona in own.items():
         usual = BUILT_IN.get(name, BUILT_IN["coder"])
@@ -50,7 +50,7 @@ def personas(own: Mapping[str, Persona]) -> dict[str, Persona]:
 
 
 def has_all_tools(persona: Persona) -> bool:
-    """Such a persona gets the host's tools too."""
+    """Whether the persona has every core tool. A subtask with that persona is also offered the host's tools."""
     return _CORE_TOOLS.issubset(persona.tools or ())
 
 

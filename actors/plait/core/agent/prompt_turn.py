@@ -1,4 +1,12 @@
-"""One turn of an outside agent: the prompt that it gets, and what its updates and its reply mean."""
+"""One turn of an outside agent: the prompt that it gets, and what its updates and its reply mean.
+
+An effect has one result, but a turn has many updates. So the core owes one `FollowTurn` after another, each naming the
+last event that was recorded, and each giving the next update. The shell cancels an effect that changes, so every field
+of `FollowTurn` comes from stored events and stays equal until something happens.
+
+The adapter enforces the turn's time limits only during a `FollowTurn`. While the agent waits for an approval, for the
+budget or for a rate limit, the core owes no `FollowTurn`, so the agent cannot time out through Plait's doing.
+"""
 
 from typing import cast
 
@@ -24,12 +32,12 @@ RESTARTED = (
 )
 GO_ON = "Go on with your task, and give your answer when you are done."
 
-# Its spend cannot be known beforehand, so a turn only needs something to be left of each limit.
+# A turn's spend is unknown beforehand, so a turn reserves one token at this price: it starts if any budget is left.
 _ANY_BUDGET = Price(prompt=1, completion=0)
 
 
 def usage_report(holder: Address, outside_agent: str, seen: fx.UsageSeen) -> e.Event:
-    """A plan's owner also stores one as it leaves, for what an agent said as its turn was cancelled."""
+    """The event for an outside agent's usage. An owner that gives up a plan also stores one, for a cancelled turn."""
     role, subtask_id = cast(Role, holder.kind), holder.subtask_id
     return e.AgentUsageReported(role, outside_agent, seen.usage, seen.cost, agent=holder.name, subtask_id=subtask_id)
 
@@ -63,7 +71,7 @@ class PromptTurn:
 
     @property
     def unpriced(self) -> str:
-        """A turn that was cut short may not have come to naming its cost, so only a whole one is held to that."""
+        """The model or agent that max-cost lacks a price for. An unfinished turn may yet report its own cost."""
         session = self._state.session
         if self._settings.max_cost is None:
             return ""
@@ -87,7 +95,6 @@ class PromptTurn:
         return [*round, e.PromptTurnStarted(**self._ids)]
 
     def owed(self) -> list[fx.Effect]:
-        """While the agent waits for Plait it is not followed, so none of its time limits can run out."""
         state, session = self._state, self._state.session
         if not (session.turn and state.worktree) or session.asking or session.waiting or state.retry:
             return self._metering.forwarding()
@@ -118,7 +125,7 @@ class PromptTurn:
             case fx.CallEnded(id, text, error):
                 return self._complete(id, text, error)
             case fx.UsageSeen(usage, cost):
-                is_last = not self._state.at_work and cost is None  # so no later turn will price it
+                is_last = not self._state.at_work and cost is None  # no later turn will price this usage
                 report = usage_report(self._holder, self._started.outside_agent, result)
                 return [report, *(self._priced(session.uncosted + usage) if is_last else [])]
             case fx.LimitReached(detail, resets_at):
@@ -140,7 +147,10 @@ class PromptTurn:
         return [*self._complete_all(INTERRUPTED, "interrupted"), e.PromptTurnEnded("interrupted", **self._ids)]
 
     def _gave_up_waiting(self, ending: fx.TurnEnded | fx.Failed) -> bool:
-        """Some agents give a failed call's error as their answer. One that is in flight may have brought a real one."""
+        """Whether the turn ended because Plait or a rate limit kept the agent waiting. If so, it is prompted again.
+
+        Some agents give a failed call's error as their answer. But if a call is in flight, the answer may be real.
+        """
         return self._state.session.held_up and (isinstance(ending, fx.Failed) or not self._state.budget.call)
 
     @property
@@ -154,14 +164,14 @@ class PromptTurn:
         return prices.get(self._started.outside_agent) or prices.get(self._persona.name)
 
     def _priced(self, usage: Usage) -> list[e.Event]:
-        """These are sums over many calls, which say nothing of one prompt's length, so no higher tier applies."""
+        """Charges `usage` at the user's price. `usage` sums many calls, so the rates for long prompts do not apply."""
         if not (usage.total and self._price) or self._settings.max_cost is None:
             return []
         cost = replace(self._price, above=()).cost(replace(usage, cached=min(usage.cached, usage.prompt)))
         return [usage_report(self._holder, self._started.outside_agent, fx.UsageSeen(Usage(), max(cost, 0.0)))]
 
     def _follow(self, turn: e.PromptTurnStarted, opened: e.AgentSessionOpened, last: e.Event) -> fx.FollowTurn:
-        """The adapter does not count a model call as silence. An agent may also sleep through a limit by itself."""
+        """The effect for the turn's next update. Its limits grow by the time that the agent slept through a limit."""
         state, session, settings = self._state, self._state.session, self._settings
         has_news = state.guidance or (session.denials and session.has_users_reason)
         return fx.FollowTurn(
@@ -173,7 +183,7 @@ class PromptTurn:
             interrupt=bool(has_news and not state.budget.call),  # a call that is cut off is charged in full
             idle_limit=settings.timeout + session.slept,
             call_limit=settings.command_timeout + session.slept,
-            deadline=round(session.clock + settings.max_time - state.busy, 3),  # so that it stays the same effect
+            deadline=round(session.clock + settings.max_time - state.busy, 3),  # rounded, so the effect stays equal
         )
 
     def _open_session(self, turn: e.PromptTurnStarted) -> fx.OpenSession:

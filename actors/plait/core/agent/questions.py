@@ -1,4 +1,4 @@
-"""An agent's `ask_user` call: it is put to the user, and the agent waits for the answer with no permit."""
+"""An agent's `ask_user` call. The question goes to the user, and the agent holds no permit while it waits."""
 
 from plait.core.agent.state import AgentIds, AgentState
 from plait.core.plan_context import PlanContext
@@ -25,12 +25,12 @@ class Questions:
                 self._answered = None
 
     def ask(self, text: str) -> list[e.Event] | str:
-        """The next events of the call, or its result."""
+        """The next events of the `ask_user` call, or the call's result once there is nothing to wait for."""
         context, budget = self._context, self._state.budget
         if self._answered:
             return f"The user answers: {self._answered.text}" if self._answered.text else NOBODY_THERE
         if not self.pending:
-            id = f"{context.plan_id}-q{budget.version}"  # the seq of an event of this agent's, so no other has it
+            id = f"{context.plan_id}-q{budget.version}"  # the seq of one of this agent's events, so it is unique
             return [e.QuestionAsked(id, text, **self._ids)] if context.may_ask else NOBODY_THERE
         if not context.settings.may_keep(context.settings.questions):
             return self.cancel()

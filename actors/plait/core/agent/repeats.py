@@ -18,7 +18,7 @@ class Repeats:
         self._recent: deque[tuple[Call, str]] = deque(maxlen=2 * REPEATS)
         self._failures: Counter[Call] = Counter()
         self._warnings: Counter[Call] = Counter()
-        self._succeeded: set[Call] = set()  # making one of these again changes nothing
+        self._succeeded: set[Call] = set()  # repeating one of these calls is not progress
 
     @property
     def circling(self) -> bool:

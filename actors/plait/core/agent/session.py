@@ -1,4 +1,13 @@
-"""An outside agent's session and its open turn: the fold of their events."""
+"""An outside agent's session and its open turn: the fold of their events.
+
+The agent's process can die at any time, and Plait can speak to it only in a prompt. So whatever the agent must be told
+waits in `unsent`, and is cleared only when the agent does something, which shows that the prompt arrived. The protocol
+cannot give a reason with a denial, so the reasons wait in `denials` for the next prompt.
+
+The session also measures the agent's working time, for max-time. `clock` moves with each event of the turn, and
+`busy_until` counts the gap unless the agent was waiting for Plait or for a rate limit. The gap between a kill and a
+resume must never count, so an interrupted turn or model call does not move the clock.
+"""
 
 from typing import Any
 
@@ -18,35 +27,35 @@ _CLIENT_PATIENCE = 30.0  # seconds, after which an agent may have given up on a 
 class SessionState:
     def __init__(self) -> None:
         self.id = ""
-        self.has_worked = False  # it has been heard from, so a new session needs to be told of that
-        self.unsent: list[str] = []  # what it is yet to be told
-        self.denials: list[str] = []  # the protocol cannot say why, so that is told after the turn
-        self.has_users_reason = False  # for one of them
+        self.has_worked = False  # the agent has done something, so a new session must be told its earlier steps
+        self.unsent: list[str] = []  # the texts for the agent's next prompt
+        self.denials: list[str] = []  # why calls were denied, which the agent is told after the turn
+        self.has_users_reason = False  # the user gave a reason for one of `denials`
         self.was_interrupted = False
         self.reported, self.reported_cost = Usage(), 0.0
-        self.uncosted = Usage()  # what it has reported, and no cost covers yet
-        self.background: tuple[str, ...] = ()  # the jobs that its last turn left running
+        self.uncosted = Usage()  # reported usage that has no cost yet
+        self.background: tuple[str, ...] = ()  # the jobs that the last turn left running
         self.told_of_jobs = False
-        self.waiting: e.AgentCallRequested | None = None  # its model call that waits at the gateway
-        self.forwarded: e.AgentCallRequested | None = None  # its latest that was sent on, which may outlast the turn
+        self.waiting: e.AgentCallRequested | None = None  # the model call that waits at the gateway
+        self.forwarded: e.AgentCallRequested | None = None  # the last call sent on, which may outlast the turn
         self._asked: e.AiApprovalRequired | None = None
-        self._denied: list[tuple[str, dict[str, Any]]] = []  # the calls that it is told of no more
+        self._denied: list[tuple[str, dict[str, Any]]] = []  # denied calls, so that each is explained only once
         self._close_turn()
 
     def _close_turn(self) -> None:
         self.turn: e.PromptTurnStarted | None = None
         self.opened: e.AgentSessionOpened | None = None
-        self.last: e.Event | None = None  # of this turn's events
-        self.calls: dict[str, e.AiToolCallStarted] = {}  # those that run, by id
+        self.last: e.Event | None = None  # the agent's latest event in this turn
+        self.calls: dict[str, e.AiToolCallStarted] = {}  # the running tool calls, by id
         self.asking: e.PermissionRequested | None = None
-        self.granted = False  # the answer to its latest request
-        self.clock = 0.0  # the time up to which its work has been counted
-        self.held_up = False  # Plait or a limit has kept it waiting, and no call has been answered since
-        self.slept = 0.0  # seconds of its present silence that were a wait for a limit
+        self.granted = False  # the answer to the agent's latest request for permission
+        self.clock = 0.0  # the time up to which the agent's work has been counted
+        self.held_up = False  # Plait or a limit kept the agent waiting, and no model call has succeeded since
+        self.slept = 0.0  # seconds of the agent's current silence that were spent waiting for a limit
         self._waits_for_limit = self._has_cost = False
 
     def busy_until(self, event: e.Event) -> float:
-        """The seconds that it has worked since the event before. A wait for Plait or a limit is not its time."""
+        """The seconds that the agent worked between `clock` and `event`. Waiting for Plait or a limit is not work."""
         works = self.last and not (self.asking or self.waiting or self._waits_for_limit)
         return max(event.at - self.clock, 0.0) if works and _moves_its_clock(event) else 0.0
 
@@ -70,9 +79,9 @@ class SessionState:
             case e.PermissionRequested():
                 self.asking = event
             case e.AiApprovalRequired():
-                self._asked = event if self.asking else None  # a call in its reply gets its own result
+                self._asked = event if self.asking else None  # a call written in a reply gets a result instead
             case e.AiApprovalResolved(status="denied") if self._asked:
-                # At once, since an agent that is started again may never repeat its request.
+                # Note the denial now, since an agent that is restarted may never repeat its request.
                 self._deny(self._asked, f"denied: {why_denied(event)}.")
                 self.has_users_reason |= bool(event.reason)
             case e.AiToolCallStarted(id) if self.turn:
@@ -121,13 +130,13 @@ class SessionState:
 
 
 def _moves_its_clock(event: e.Event) -> bool:
-    """A call that a kill cut off ends only on the resume, and that gap is not the agent's time."""
+    """Whether the event moves `clock`. A model call that a kill cut off does not, since it ends only on the resume."""
     was_cut_off = isinstance(event, e.ModelCallEnded) and event.failure == "interrupted"
     return _is_its_own(event) or (isinstance(event, _OF_THE_GATEWAY) and not was_cut_off)
 
 
 def _is_its_own(event: e.Event) -> bool:
-    """Whether the agent's process caused the event, or Plait's answer to it."""
+    """Whether the event records something that the agent's process did, or Plait's answer to that."""
     return isinstance(event, _OF_A_TURN) or (
         isinstance(event, e.PromptTurnEnded) and event.stop_reason != "interrupted"
     )

@@ -17,7 +17,7 @@ from plait_protocol import events as e
 from plait_protocol.events import AiToolCallCompleted
 from plait_protocol.values import Api, ChatMessage, Excerpt, ToolCall
 
-GROWTH = 4  # of the output limit, each time that a reply hits it
+GROWTH = 4  # the output limit is multiplied by this each time that a reply hits it
 
 
 class AgentIds(TypedDict):
@@ -31,10 +31,10 @@ class AgentState:
     def __init__(self, address: Address) -> None:
         self.budget = BudgetState(address)
         self.worktree: str | None = None
-        self.fork: str | None = None  # the commit that its work starts from
+        self.fork: str | None = None  # the commit that the agent's work starts from
         self.started: e.AgentStarted | None = None
-        self.guidance: list[str] = []  # from the user, and not yet passed on
-        self.guidance_heard: list[str] = []  # in any of its attempts
+        self.guidance: list[str] = []  # what the user has said, and the agent has not been told yet
+        self.guidance_heard: list[str] = []  # the guidance that the agent was told, in any attempt
         self._reset(History())
 
     def _reset(self, history: History) -> None:
@@ -50,12 +50,12 @@ class AgentState:
         self._timed = False
         self.call_ids: set[str] = set()
         self.results = {"ok": 0, "error": 0}
-        self.written: dict[str, None] = {}  # the paths that it gave to write_file
-        self.has_background = False  # it has left a command running
-        self.background_lost = False  # and is yet to be told that a restart ended it
-        self.measured_by: tuple[Api, str] | None = None  # the model whose count of the context is on record
-        self.output_limit = 0  # the one that it has grown to
-        self.cut_at = 0  # the output limit that the next reply has outgrown
+        self.written: dict[str, None] = {}  # the paths that the agent wrote with write_file
+        self.has_background = False  # the agent has left a command running
+        self.background_lost = False  # those commands have been ended, and the agent has not been told yet
+        self.measured_by: tuple[Api, str] | None = None  # the model that last counted the context's tokens
+        self.output_limit = 0  # the raised output limit, once a reply has outgrown the usual one
+        self.cut_at = 0  # the output limit that cut off the last try at the next reply
         self.truncated = False  # the last reply was cut off, and is kept so that its calls can be refused
         self.unusable: str | None = None  # why the last reply was no use
         self.overflowed = False
@@ -65,7 +65,7 @@ class AgentState:
         self.failures: Counter[str] = Counter()  # by kind, since the last whole reply
         self.failing_since: float | None = None
         self.retry: e.ModelCallEnded | e.LimitWaitStarted | None = None  # what is being waited out
-        self.limited_for = 0.0  # seconds for which limits have kept it from its next reply, with all of this wait
+        self.limited_for = 0.0  # seconds of waiting for limits since the last reply, with all of the current wait
 
     @property
     def at_work(self) -> bool:
@@ -85,11 +85,11 @@ class AgentState:
 
     @property
     def next_guidance(self) -> str | None:
-        """What the user has said, if the agent is between two rounds and can be told."""
+        """The user's next guidance, if the agent is between two rounds and so can be told."""
         return self.guidance[0] if self.guidance and not (self.pending or self.in_turn) else None
 
     def limit_met(self, provider: str, asked: float, detail: str, now: float, ids: AgentIds) -> e.LimitWaitStarted:
-        """The wait for a limit that has `asked` for so many seconds. It never cuts short one that has begun."""
+        """Starts a wait for a rate limit that `asked` for so many seconds. It never ends before the current wait."""
         until = max(now + limit_wait(asked, self.limited_for), self.limit.retry_at if self.limit else 0.0)
         return e.LimitWaitStarted(provider, until, detail, **ids)
 
@@ -142,7 +142,7 @@ class AgentState:
                 self.worktree = None
 
     def _outside_event(self, event: e.Event) -> None:
-        """The history keeps an outside agent's steps too, for a new session and for the replanner."""
+        """Folds an outside agent's event. Its steps go into the history too, for a new session and the replanner."""
         self.busy += self.session.busy_until(event)
         match event:
             case e.ModelCallEnded(failure=None) | e.AiToolCallStarted() if not self.retry:
@@ -152,7 +152,7 @@ class AgentState:
             case e.AiToolCallCompleted(id, tool, result, error) if call := self.session.calls.get(id):
                 self.history.add(ChatMessage("assistant", calls=(as_call(call),)))
                 self.history.add(ChatMessage("tool", result, call_id=id, error=error))
-                self.results["ok"] += 1  # it need not report every call, so its errors prove nothing
+                self.results["ok"] += 1  # an outside agent may not report every call, so errors prove nothing
                 if tool == "patch_file" and not (error or call.arguments.get("outside")) and "path" in call.arguments:
                     self.written[call.arguments["path"]] = None
             case e.PromptTurnEnded(stop_reason, reply, failure):
@@ -238,9 +238,9 @@ def as_call(made: e.PermissionRequested | e.AiToolCallStarted) -> ToolCall:
 
 class Seen:
     def __init__(self) -> None:
-        self.files: frozenset[str] = frozenset()  # the digests of those that it has seen whole
-        self.guides: set[str] = set()  # their paths
-        self.guides_due: dict[str, str] = {}  # the text, by path, of those that it is yet to be told
+        self.files: frozenset[str] = frozenset()  # the digests of the files that the agent has seen whole
+        self.guides: set[str] = set()  # the paths of the guides that its tool calls have come across
+        self.guides_due: dict[str, str] = {}  # by path, the text of each guide that the agent is yet to be told
         self._ranges: dict[str, list[tuple[int, int]]] = {}
 
     def record(self, ended: AiToolCallCompleted) -> None:

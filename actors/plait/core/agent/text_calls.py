@@ -9,7 +9,7 @@ from plait.core.text import sections
 from plait_protocol.values import ChatMessage, ToolCall, ToolSpec
 
 _BLOCK = re.compile(r"``` *(\w*) *\r?\n(.*?)^ {0,3}```+\s*?$", re.MULTILINE | re.DOTALL)
-_ONE_TEXT = {"give_up": "reason", "ask_user": "question", "answer": "text"}  # for these, plain words will do
+_ONE_TEXT = {"give_up": "reason", "ask_user": "question", "answer": "text"}  # these also accept plain text
 
 _HOW = """\
 Work with your own tools. Those below are not among them: to call one, end your reply with a fenced block that is \
@@ -26,10 +26,10 @@ def instructions(tools: Sequence[ToolSpec]) -> str:
 
 
 def parse(text: str, offered: Collection[str]) -> ChatMessage:
-    """The reply, with its last block that names an offered tool as its call."""
+    """Parses a reply. The last fenced block that is labelled with an offered tool becomes the reply's tool call."""
     for block in reversed(list(_BLOCK.finditer(text))):
         label, body = block.groups()
-        if label in ("", "json") and '"subtasks"' in body:  # models tend to label any JSON so
+        if label in ("", "json") and '"subtasks"' in body:  # models often label any JSON as "json"
             label = "submit_plan"
         if label in offered:
             if label in _ONE_TEXT and not body.lstrip().startswith("{"):

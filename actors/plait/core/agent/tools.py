@@ -150,7 +150,7 @@ BUILT_IN = {
 
 
 def normalised(reply: ChatMessage, turn: int, used_ids: set[str]) -> ChatMessage:
-    """The reply as any provider will take it back: unique call ids, and arguments that are a JSON object."""
+    """The reply in a form that every provider accepts as history: unique call ids, and JSON objects as arguments."""
     calls: list[ToolCall] = []
     for index, call in enumerate(reply.calls):
         taken = not call.id or call.id in used_ids or any(call.id == earlier.id for earlier in calls)
@@ -164,7 +164,7 @@ def normalised(reply: ChatMessage, turn: int, used_ids: set[str]) -> ChatMessage
 
 
 def checked_arguments(call: ToolCall, offered: Mapping[str, ToolSpec]) -> dict[str, Any] | str:
-    """The call's arguments, or what is wrong with it."""
+    """The call's arguments, or a text that says what is wrong with the call."""
     if call.name not in offered:
         return f"there is no tool {call.name!r}. You have: {', '.join(offered)}."
     if call.malformed:
@@ -187,7 +187,7 @@ def _checked(tool: str, text: str, parameters: str) -> Mapping[str, Any] | str:
 
 
 def _coerced(value: Any, schema: Any) -> Any:
-    """Mends what models often get slightly wrong: null for an argument left out, and numbers as text or the reverse."""
+    """Fixes what models often get slightly wrong: null for an argument left out, and numbers as text or the reverse."""
     kind = schema.get("type") if isinstance(schema, dict) else None
     match value:
         case dict() if kind == "object" and (properties := schema.get("properties")):
@@ -210,4 +210,4 @@ def _validator(parameters: str) -> "Validator":
     from jsonschema import Draft202012Validator  # slow to import, and a plan of commands never needs it
     from referencing import Registry
 
-    return Draft202012Validator(msgspec.json.decode(parameters), registry=Registry())  # which fetches no $ref
+    return Draft202012Validator(msgspec.json.decode(parameters), registry=Registry())  # an empty one fetches no $ref
