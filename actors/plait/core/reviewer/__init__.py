@@ -1,1 +1,1 @@
-"""The Reviewer: one per subtask held by conflicts. It owns a scratch worktree and a recommendation."""
+"""The Reviewer: one per case under review. It owns a scratch worktree and a proposal."""

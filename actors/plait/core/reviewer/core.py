@@ -1,4 +1,4 @@
-"""One review: edit a scratch worktree until the Merger's vetting accepts the result, or has had enough."""
+"""One review: an agent edits a scratch worktree and proposes the result, until the Merger closes the review."""
 
 import re
 from typing import Literal
@@ -27,7 +27,7 @@ REPAIR_ROLE = (
     "what each subtask set out to do still holds. Never delete, skip or weaken a test. Your edits are vetted and "
     "checked for you. When you are done, answer with no tool call, and give your reason in a sentence or two."
 )
-_NO_CHECK = "echo The project no longer has a check, so nothing was run."  # a resume took it away
+_NO_CHECK = "echo The project no longer has a check, so nothing was run."  # a resume removed the check
 _KEEP = re.compile(r"\W*KEEP ([AB])\b\W*")
 
 

@@ -1,4 +1,11 @@
-"""One run of a subtask, from its assignment to its final event."""
+"""One run of a subtask, from its assignment to its final event.
+
+A retry starts from the fork with a new history, and is told how the earlier attempt ended. An attempt that `continues`,
+as after a resume, takes over the earlier attempt's history and starts from its commit.
+
+Opening a worktree resets its files, so work must be committed first. If the earlier attempt's commit failed, its work
+is still in the worktree, and `uncommitted` stays set until that work is committed or known to be lost.
+"""
 
 from typing import NamedTuple
 
@@ -21,15 +28,15 @@ class Attempt:
         self.stop_reason: Reason | None = None
         self.committed: e.WorkSealed | None = None
         self.earlier: EarlierAttempt | None = (earlier.as_earlier or earlier.earlier) if earlier else None
-        # It takes over the earlier attempt's history and files, unless that one was itself to start afresh.
+        # If the earlier attempt was a retry that never got past `uncommitted`, its history and files belong to the
+        # attempt before it, so there is nothing to continue.
         was_afresh = earlier is not None and earlier.uncommitted is not None and not earlier.continues
         self.continues: bool = assigned.carry_on and not was_afresh
         self.start = (earlier.commit if earlier and self.continues else None) or assigned.fork
         self.denials: Denials = earlier.denials if earlier and self.continues else Denials()
-        self.answers: list[tuple[str, str]] = list(earlier.answers) if earlier else []  # the user's, with each question
+        self.answers: list[tuple[str, str]] = list(earlier.answers) if earlier else []  # (question, user's answer)
         self._question = ""
         self.lost_workers = 0
-        # Work that could not be committed is still in the worktree, and must be before that is used again.
         self.uncommitted: e.SubtaskAssigned | None = None
         if earlier and earlier.committed and earlier.committed.error:
             if self.continues and earlier.succeeded and not earlier.committed.lost:
@@ -39,12 +46,12 @@ class Attempt:
 
     @property
     def succeeded(self) -> bool:
-        """Its worker has said that it is done."""
+        """Whether the worker has finished without failing. The work may still have to be committed and verified."""
         return self.outcome is not None and not self.outcome.reason
 
     @property
     def commit(self) -> str | None:
-        """What its branch holds."""
+        """The commit on the attempt's branch, or None if there is none yet or committing failed."""
         if self.committed:
             return self.committed.commit
         return self.start if self.start != self.assigned.fork else None

@@ -1,4 +1,4 @@
-"""What a subtask's agent is told. What its siblings get too comes first, so that they share a provider's cache."""
+"""What a subtask's agent is told. The text that all subtasks share comes first, so that a provider's cache hits."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ what you changed and why, and anything that you left undone. If you cannot do th
 
 
 def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids: AgentIds) -> AgentStarted:
-    """`guidance` is what the user told its earlier attempts."""
+    """Starts the agent with its system prompt, task and tools. `guidance` is what the user told earlier attempts."""
     assigned, spec = attempt.assigned, attempt.assigned.spec
     persona = personas(context.settings.personas).get(spec.persona) or personas({})["coder"]
     window, changed = context.model(spec.persona).context_window, dict(assigned.changed)
@@ -64,7 +64,7 @@ def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids
 
 
 def _request(context: PlanContext, spec: SubtaskSpec) -> str:
-    """Nothing where it only repeats the intents, as for a plan file that gives none."""
+    """The user's request, or "" if it would only repeat the intents, as for a plan file that gives no request."""
     repeats = context.request == spec.intent or (context.plan is not None and not context.plan.request)
     return "" if repeats else context.request
 

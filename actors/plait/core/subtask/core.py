@@ -1,4 +1,13 @@
-"""One subtask: get a slot and a worktree, have a worker do the work, and put whatever changed on its branch."""
+"""One subtask: get a slot and a worktree, have a worker do the work, and put whatever changed on its branch.
+
+An attempt takes the same steps whichever worker does the work: get a slot, open the worktree, work until
+`AgentFinished`, commit, verify, release the worktree, and report to the Coordinator. Only successful work is verified,
+and verification may send the agent back to work. No field holds the current step: `owed` derives the step from what the
+attempt has recorded, so a resume picks up at the same step.
+
+Work must never be lost. An attempt that fails or is stopped is committed like any other, and the worktree is released
+only after the commit. If the commit fails, the attempt ends and keeps its worktree.
+"""
 
 from msgspec.structs import replace
 
@@ -96,7 +105,7 @@ class Subtask:
             return [*self.worker.owed(attempt), *self._opening(attempt)]
         effects = budget.request(slot=budget.has_slot)
         if attempt.succeeded and attempt.continues and (opening := self._opening(attempt)):
-            return [*effects, *opening]  # it answered at once, and its earlier work is yet to be verified
+            return [*effects, *opening]  # the agent answered at once, and its earlier work is yet to be verified
         if self._must_commit(attempt):
             return [*effects, self._commit(attempt.assigned, "" if outcome.reason else outcome.answer)]
         match self._verification_step(attempt):
@@ -144,7 +153,10 @@ class Subtask:
     # Hosts that a command was refused
 
     def _ask_for_hosts(self, effect: fx.Effect, result: fx.Result) -> list[e.Event]:
-        """`setup` and a verify run again after the answer. An agent is told of it."""
+        """Asks for the hosts that a command was refused. After the answer, `setup` or a verify runs again.
+
+        An agent's own command does not run again: the agent is told the answer.
+        """
         match effect, result:
             case fx.OpenWorktree(), fx.Failed(refused=refused):
                 return self.hosts.ask(refused, self.context.settings.setup or "")
@@ -158,18 +170,18 @@ class Subtask:
         return []
 
     def _waits_for_hosts(self, attempt: Attempt) -> bool:
-        """An agent first finishes what it has begun."""
+        """Whether the attempt is suspended until hosts are decided. An agent first finishes the calls that it began."""
         state, is_ending = self.state, attempt.stop_reason or (attempt.outcome and attempt.outcome.reason)
         is_busy = state.budget.call or (state.worktree and (state.pending or state.in_turn or state.running))
         return bool(self.hosts.waiting) and not (is_ending or is_busy)
 
     @property
     def _can_hear_of_hosts(self) -> bool:
-        """An outside agent may have answered meanwhile, and then that must not cost it its last round."""
+        """Whether the agent can be told the decision on hosts now. If it has answered, it needs rounds left to act."""
         state = self.state
         return not (state.pending or state.in_turn) and (state.answer is None or self.worker.can_go_on)
 
-    # After the worker has said that it is done
+    # After the worker has succeeded
 
     def _after_success(self, attempt: Attempt) -> list[e.Event]:
         if not attempt.has_started:

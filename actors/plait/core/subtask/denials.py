@@ -1,4 +1,4 @@
-"""The calls of one attempt that were denied, or should have been, where nobody would otherwise hear of them."""
+"""Reports, as findings, an attempt's calls that were denied in an unattended run, or that bypassed a deny rule."""
 
 from collections.abc import Iterable, Iterator
 
@@ -18,7 +18,7 @@ class Denials:
         self._open: dict[str, e.AiToolCallStarted] = {}
         self._denied: list[str] = []
         self._hosts: list[str] = []
-        self._unasked: list[str] = []  # an outside agent's commands
+        self._unasked: list[str] = []  # the commands that an outside agent ran without asking
 
     def apply(self, event: e.Event) -> None:
         match event:

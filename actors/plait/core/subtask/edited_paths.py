@@ -1,4 +1,4 @@
-"""Knows when a worktree can differ from its commit only in the files that the agent's tools named."""
+"""Tracks which paths an agent's file tools wrote, so that a commit need not scan the whole worktree."""
 
 from plait.core.agent.tools import READING
 from plait_protocol import events as e
@@ -8,7 +8,7 @@ _WRITING = ("write_file", "patch_file")  # not `delete_file`: it may remove a li
 
 
 def edited_paths(known: tuple[str, ...] | None, event: e.Event) -> tuple[str, ...] | None:
-    """The fold. It is None where anything may have changed, and the whole worktree must be looked through."""
+    """The paths written since the worktree was opened, after `event`. None means that any file may have changed."""
     match event:
         case e.WorktreeOpened():
             return ()

@@ -1,4 +1,12 @@
-"""What happens between a worker's "done" and the merge: its commit is inspected, verified, and maybe sent back."""
+"""What happens between a worker's answer and the merge: its commit is inspected, verified, and maybe sent back.
+
+The agent that made a mistake can fix it most cheaply, while it still has its context. So findings and a failed verify
+go back to the agent, unless the verify fails at the fork too and is not the subtask's own. Only a finding that `blocks`
+fails the subtask. All other work goes on to the Merger, whose check has the last word.
+
+The exchange must end. Each finding is told once, and a failed verify is sent back once for each tree, at most
+`MAX_VERIFY_ROUNDS` times. Results are kept by tree, so an agent that changes nothing causes no further run.
+"""
 
 from typing import NamedTuple
 
@@ -29,15 +37,13 @@ class VerificationResult(NamedTuple):
 
 
 class Verification:
-    """One attempt's. A result counts for its tree, so an agent that changes nothing causes no further run."""
-
     def __init__(self, assigned: e.SubtaskAssigned, holder: Address, settings: Settings) -> None:
         self._assigned, self._holder, self._check = assigned, holder, settings.check or ""
         chosen = (command for command in (assigned.spec.verify, settings.verify, self._check) if command is not None)
         self._command = next(chosen).strip() if assigned.spec.needs_model else ""
         self._committed: e.WorkSealed | None = None
         self._inspected: e.WorkInspected | None = None
-        self._results: dict[str | None, e.VerifyFinished] = {}  # by tree, and under None the fork's
+        self._results: dict[str | None, e.VerifyFinished] = {}  # by tree; the fork's result is under None
         self._returned_trees: list[str] = []
         self._told: set[tuple[str, str | None]] = set()
 
@@ -57,7 +63,11 @@ class Verification:
     def next_step(
         self, commit: str | None, written: tuple[str, ...], *, can_tell: bool
     ) -> fx.Inspect | fx.Check | Feedback | VerificationResult:
-        """`commit` holds the work, and `written` are the paths that the agent wrote."""
+        """The effect to run next, the feedback for the agent, or the final result.
+
+        `commit` holds the work, `written` are the paths that the agent wrote, and `can_tell` says whether the agent
+        could still act on feedback.
+        """
         committed, fork = self._committed, self._assigned.fork
         if not (fork and commit) or (committed and not committed.tree):  # no git, or an earlier release's commit
             return VerificationResult()
@@ -77,11 +87,11 @@ class Verification:
         if can_tell and (failure or untold):
             returned = e.WorkReturned(bool(failure), untold, subtask_id=self._holder.id)
             return Feedback(returned, _feedback(failure, untold))
-        # The Merger finds the others again in the plan's result, and reports them there.
+        # The Merger finds whatever is in the commit again in the plan's result, and reports it there.
         return VerificationResult(tuple(finding for finding in findings if not finding.kind.is_in_a_commit), blocker)
 
     def _verify(self, committed: e.WorkSealed, can_tell: bool) -> fx.Check | e.VerifyFinished | None:
-        """The run that is needed, or a failure for the agent to mend. One that its fork had too is not its fault."""
+        """The run that is needed next, or a failure for the agent to fix, or None if there is nothing to send back."""
         if (result := self._results.get(committed.tree)) is None:
             return fx.Check(committed.commit, self._command, holder=self._holder)
         has_tries = len(self._returned_trees) < MAX_VERIFY_ROUNDS and committed.tree not in self._returned_trees
@@ -92,7 +102,7 @@ class Verification:
         return result if at_fork.passed else None
 
     def _own_verify_failure(self) -> tuple[Finding, ...]:
-        """A verify that was written for this subtask is meant to fail at its fork, so that is no excuse."""
+        """A finding if the subtask's own `verify` fails and was never sent back. It is meant to fail at the fork."""
         result = self._results.get(self._committed.tree) if self._committed else None
         is_own = self._assigned.spec.verify is not None and self._command != self._check
         if not (is_own and result) or result.passed or result.error or self._returned_trees:

@@ -1,4 +1,4 @@
-"""What does a subtask's work, in the worktree that the Subtask provides and commits."""
+"""The two workers that can do a subtask's work, an agent and a shell command, in the Subtask's worktree."""
 
 from typing import Protocol
 
@@ -22,16 +22,16 @@ CARRY_ON = "The plan was stopped and is now resumed. Your edits so far are in pl
 
 
 class Worker(Protocol):
-    """It ends an attempt's work with `AgentFinished`. What it must remember is in the agent's state."""
+    """Does an attempt's work, and ends it with `AgentFinished`. A worker keeps no state outside `AgentState`."""
 
     @property
     def can_go_on(self) -> bool:
-        """Whether it could be told something, once it is done, and act on that."""
+        """Whether the worker, once it has answered, could still act on feedback."""
 
     def decide(self, attempt: Attempt, message: Input, now: float) -> list[e.Event]: ...
 
     def owed(self, attempt: Attempt) -> list[fx.Effect]:
-        """Its effects, and its request to the BudgetPool."""
+        """The worker's effects, and its request to the BudgetPool."""
 
     def stop(self, reason: Reason, detail: str = "") -> list[e.Event]:
         """Ends the work now."""
@@ -107,7 +107,7 @@ class AgentWorker:
         return [e.AiToolCallStarted(call.id, call.name, arguments, *allowed, **agent.ids)] if budget.has_slot else []
 
     def _spec(self, tool: str) -> ToolSpec:
-        """An outside agent has tools that Plait knows nothing of."""
+        """The tool's spec. An outside agent's tool that Plait does not know counts as a medium risk."""
         return self._agent.tools.get(tool) or ToolSpec(tool, "", "{}", "medium")
 
 
@@ -151,7 +151,7 @@ class CommandWorker:
         return [*interrupted, e.AgentFinished(detail, reason, **self._ids)]
 
     def _start_again(self, result: str, aborted: Abort) -> list[e.Event]:
-        """An interrupted command has left its worktree in an unknown state, so it starts again from the fork."""
+        """Has an interrupted command start again from the fork, since it left its worktree in an unknown state."""
         ended = self._agent.call_ended(result, aborted=aborted)
         again = [*ended, e.WorktreeReleased(**self._ids)] if ended else []
         return [e.AgentSuspended("restart", **self._ids), *again]
