@@ -1,4 +1,13 @@
-"""The changes that can be made to a plan. Each gives one `PlanAmended`, and the statuses that follow from it."""
+"""The changes that can be made to a plan. Each gives one `PlanAmended`, and the statuses that follow from it.
+
+A plan can change while other actors work from it, so each change is checked against what has already happened. A
+subtask that has not started can be changed or removed. One that failed or was stopped can be changed but not removed,
+and then runs again. Finished work cannot be edited, only dropped or redone.
+
+Dropping or redoing finished work cuts the plan branch back. That is allowed only at rest, when no merge is under way
+and no subtask runs on the old tip. The finished subtasks that build on the work are dropped or redone with it, so the
+result never holds a subtask without its dependencies. A refused change raises, and stores nothing.
+"""
 
 from collections.abc import Collection
 from typing import Literal
@@ -22,6 +31,7 @@ from plait_protocol.values import Plan, SubtaskSpec
 
 
 def edit(subtasks: SubtaskTable, given: Plan, context: PlanContext, *, running: bool) -> list[e.Event]:
+    """Replaces the plan with the user's version. Returns no events if nothing has changed."""
     known, listed = subtasks.graph.specs, {spec.id for spec in given.subtasks}
     if any(spec.commit for spec in known.values()):
         raise PlaitError("A merge of existing branches has no plan to edit. Take a branch out with `plait drop`.")
@@ -52,7 +62,7 @@ def new_plan(
     restarted: Collection[str],
     replaced: tuple[str, ...] = (),
 ) -> list[e.Event]:
-    """`restarted` have ended, and run again as `plan` has them."""
+    """The events that make `plan` the current plan. The subtasks in `restarted` have ended, and run again."""
     graph = PlanGraph.of(plan)
     removed = tuple(id for id in subtasks.by_id if id not in graph.specs)
     again = unblocked(subtasks, graph, restarted)
@@ -110,7 +120,7 @@ def redo(subtasks: SubtaskTable, subtask: SubtaskState, guidance: str, *, runnin
 
 
 def _require_open_to_change(started: list[SubtaskState], graph: PlanGraph) -> None:
-    """Of what has started, only a subtask that failed, was stopped or waits to run again may change. None may go."""
+    """Refuses to remove a subtask that has started, or to change one unless it is between attempts."""
     may_change = {s.spec.id for s in started if s.is_between_attempts}
     if refused := [s for s in started if s.spec.id not in may_change or s.spec.id not in graph.specs]:
         ids, advice = ", ".join(s.spec.id for s in refused), " ".join(dict.fromkeys(map(_instead_of_editing, refused)))
@@ -128,7 +138,7 @@ def _instead_of_editing(subtask: SubtaskState) -> str:
 
 
 def _require_work_can_leave(subtasks: SubtaskTable, running: bool) -> None:
-    """The plan branch is cut back, which must not happen under a merge or under a subtask that forked from it."""
+    """Refuses to cut the plan branch back while a merge or a subtask may be using it, or if there is no branch."""
     if subtasks.in_place:
         raise PlaitError("This plan worked in the project folder itself, so Plait cannot take work out of it.")
     if running or any(subtask.active for subtask in subtasks):

@@ -1,4 +1,4 @@
-"""The approvals that hold for a whole plan, and so are the Coordinator's: each is asked once, whoever needs it."""
+"""The Coordinator's approvals, which hold for the whole plan. Each is asked once, however many subtasks need it."""
 
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ class PlanApprovals:
             case e.AiApprovalResolved(id, status, agent=COORDINATOR.name) if subject := self._subject_of(id):
                 del self.pending[subject]
                 self.answers |= {} if status == "cancelled" else {subject: event}
-            case e.PlanReopened(crashed=False):  # the user may think better of a denial
+            case e.PlanReopened(crashed=False):  # a resume asks again about what was denied
                 self.answers = {subject: each for subject, each in self.answers.items() if each.status == "approved"}
 
     def status(self, subject: Subject) -> ApprovalStatus | None:
@@ -39,7 +39,7 @@ class PlanApprovals:
         )
 
     def ask(self, subject: Subject, risk: Risk, why: str, where: str) -> list[e.Event]:
-        """Asks, unless that has been done. `yes` and `unattended` answer at once."""
+        """Asks the user about `subject`, once. Under `yes` or `unattended`, the next call answers for the user."""
         settings = self._context.settings
         if self.status(subject) is None:
             id, arguments = (
@@ -62,7 +62,7 @@ class PlanApprovals:
         return [denied, e.PlanStopping(reason, self.pending[subject].why)] if reason else [denied]
 
     def cancel(self, *kept: Subject) -> list[e.Event]:
-        """Withdraws each that is pending, but for those `kept`."""
+        """Cancels every pending approval, except those for the `kept` subjects."""
         ids = (asked.approval_id for subject, asked in self.pending.items() if subject not in kept)
         return [e.AiApprovalResolved(id, "cancelled", agent=COORDINATOR.name) for id in ids]
 

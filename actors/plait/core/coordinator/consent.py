@@ -1,4 +1,4 @@
-"""What a plan may do only with the user's word: edit the project folder itself, and run agents' code unconfined."""
+"""What a plan may do only if the user approves: edit the project folder itself, or run agents' code unconfined."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Consent(NamedTuple):
 
 
 def needed(context: PlanContext, specs: Iterable[SubtaskSpec]) -> Iterator[Consent]:
-    """`specs` are the subtasks, once the plan is accepted."""
+    """The approvals that the plan needs. `specs` are its subtasks, or empty while there are none to run."""
     if context.obstacle:
         why = f"{context.obstacle} Subtasks would edit the project folder itself, one by one."
         yield Consent(Subject(IN_PLACE), "high", why, "the project folder")
@@ -31,7 +31,7 @@ def needed(context: PlanContext, specs: Iterable[SubtaskSpec]) -> Iterator[Conse
 
 
 def _runs_unread_code(context: PlanContext, specs: list[SubtaskSpec]) -> bool:
-    """Whether a command of the user's runs on the work of an agent, of a merged branch or of an earlier plan."""
+    """Whether one of the user's commands would run on the work of an agent, a merged branch or an earlier plan."""
     settings, earlier = context.settings, context.earlier_work
     if not (specs and (earlier or any(not spec.run for spec in specs))):
         return False

@@ -1,4 +1,15 @@
-"""One plan from its request to its summary."""
+"""The Coordinator takes one plan from its request to its summary.
+
+The Coordinator calls no other actor. It stores an event, such as `SubtaskAssigned` or `MergeRequested`, and later folds
+the events that the Subtask or the Merger stores in reply. On each `Tick`, `_advance` tries the rules in a fixed order
+and returns the events of the first that has any: approvals, planning, statuses, replanning, merges and starts, and then
+the ending. The shell ticks again after each commit, so every rule sees a state that the earlier rules have settled.
+When no rule has anything to do, `_stalled_on` says whether the plan is paused.
+
+A cancel or a fatal failure stores `PlanStopping`, after which `_wind_down` replaces `_advance`. Either way, the
+Coordinator completes a plan that has run subtasks only when all of them have ended and the Merger has finished. So no
+actor is still working after that `AiCompleted`, and a resume or an amendment can safely reopen the plan.
+"""
 
 from msgspec.structs import replace
 
@@ -70,7 +81,7 @@ class Coordinator:
 
     @property
     def _planner(self) -> Planner:
-        """The one that can be at work now."""
+        """The planner that can be working now: the first planner until it is released, and then the replanner."""
         return (self.replanning if self.planning.planner.released else self.planning).planner
 
     def apply(self, event: e.Event) -> None:
@@ -127,7 +138,7 @@ class Coordinator:
             case OverBudget(self.summariser.address, self.summariser.state.budget.version):
                 return self.summariser.stop(Reason.BUDGET)  # a summary is not worth a pause
             case Limited(self.summariser.address, self.summariser.state.budget.version):
-                return self.summariser.stop(Reason.MODEL_ERROR)  # or a wait
+                return self.summariser.stop(Reason.MODEL_ERROR)  # nor a wait for a limit
         return (self.summariser if self.summary_begun else self._planner).decide(message, now)
 
     def owed(self) -> list[fx.Effect]:
@@ -219,7 +230,7 @@ class Coordinator:
         message = self._message(text)
         if ending:
             return [message, e.AiCompleted("error", ending.reason, ending.detail, text)]
-        # While a part is missing, the user may want to put the result together from the branches.
+        # If any subtask is missing from the result, keep every branch: the user may want to combine them by hand.
         is_whole = not any(subtask.reason for subtask in self.subtasks)
         redundant = self.branches.redundant(self.subtasks.branch) if is_whole else {}
         return [message, e.AiCompleted("done", summary=text, redundant=redundant)]
@@ -292,8 +303,8 @@ class Coordinator:
 
     def _reopen(self, reopen: Reopen) -> list[e.Event]:
         for id in reopen.only or ():
-            self._subtask(id)  # refuses an unknown one
-        if self.planning.stage != "accepted":  # a draft comes back whole, to be accepted or edited
+            self._subtask(id)  # raises for an unknown id
+        if self.planning.stage != "accepted":  # a draft is always reopened whole, to be accepted or edited
             reopen = replace(reopen, only=None)
         completed, revived = self.completed, schedule.revive(self.subtasks, reopen)
         if completed is None:
@@ -306,13 +317,13 @@ class Coordinator:
         return [*self._reopened(), *revived]
 
     def _reopened(self) -> list[e.Event]:
-        """Takes the plan back from its end, or from merging, while no actor of it is running."""
+        """The events that take the plan back from its end, or from merging. None of its actors may be running."""
         if self.planning.stage != "accepted":
             return [e.PlanReopened("planning"), *self.planning.carry_on()]
         return [*self.pause.end(), *self.summariser.stop(Reason.CANCELLED), e.PlanReopened("executing")]
 
     def _carry_on(self, status: PlanStatus, revived: list[e.Event], recheck: bool) -> list[e.Event]:
-        """A plan that was interrupted goes on where it was, unless new work or a new check takes it back a step."""
+        """Resumes an interrupted plan where it was. New work or a changed check takes it back from merging."""
         if self.stopping:
             return []  # the stop must reach its end first
         if status == "merging" and (revived or (recheck and self.verdict)):

@@ -1,7 +1,8 @@
-"""Decides about the hosts that a plan's commands were refused.
+"""Decides whether to open the hosts that a plan's commands were refused.
 
-Nobody is asked about a host that the project is seen to use by itself, so that is tried first. Any other is asked about
-once, however many wait for it. An approved host is opened for the project before its commands run again.
+`TryHosts` first finds the hosts that the project itself uses, which need no approval. The user is asked about each
+other host once, however many subtasks wait for it. An approved host is opened for the project before the commands that
+wanted it run again.
 """
 
 from plait.core import effects as fx
@@ -17,7 +18,7 @@ from plait_protocol.codes import FindingKind
 class HostDecisions:
     def __init__(self, context: PlanContext, approvals: PlanApprovals) -> None:
         self._context, self._approvals = context, approvals
-        self.waiting: dict[str | None, e.HostsRefused] = {}  # by subtask, and under None the Merger's
+        self.waiting: dict[str | None, e.HostsRefused] = {}  # by subtask; the Merger's request is under None
         self._tried: set[str] = set()
         self._open: set[str] = set()
 
@@ -35,7 +36,7 @@ class HostDecisions:
 
     @property
     def subjects(self) -> list[Subject]:
-        """Those that someone waits for."""
+        """The approvals for the hosts that a subtask or the Merger still waits for."""
         return [Subject(REACH_HOST, host) for asked in self.waiting.values() for host in self._undecided(asked)]
 
     def advance(self) -> list[e.Event]:
@@ -72,7 +73,7 @@ class HostDecisions:
         denied = tuple(host for host in asked.hosts if not self._is_open(host))
         reasons = dict.fromkeys(self._approvals.answers[Subject(REACH_HOST, host)].reason for host in denied)
         decided = e.HostsDecided(asked.seq, denied, " ".join(reasons).strip(), subtask_id=asked.subtask_id)
-        if not (denied and self._context.settings.unattended) or asked.subtask_id:  # a subtask reports its own
+        if not (denied and self._context.settings.unattended) or asked.subtask_id:  # a subtask reports its own finding
             return [decided]
         detail = f"This run is unattended, and its check wanted a host. {hosts.refusals(denied)}"
         return [e.FindingReported(FindingKind.CALL_DENIED, None, detail, commit=""), decided]
@@ -84,7 +85,7 @@ class HostDecisions:
         return self._approvals.status(Subject(REACH_HOST, host))
 
     def _is_open(self, host: str) -> bool:
-        """A resume may have brought settings that open it."""
+        """Whether the host is reachable now: it was opened, there is no sandbox, or the current settings allow it."""
         settings = self._context.settings
         named = (each._replace(port=None) for each in hosts.named_in(settings.network))
         is_all_open = settings.yes or hosts.ANY in settings.network or not self._context.confined

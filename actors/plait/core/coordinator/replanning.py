@@ -1,4 +1,12 @@
-"""After a subtask fails, the planner may replace what failed or has not started."""
+"""After a subtask fails, the planner may replace what failed or has not started.
+
+The replanner takes a while, and plans from a snapshot. So while any failure is `undecided`, no subtask starts, and the
+dependents of that failure wait instead of failing. Subtasks that are already running go on. If the user edits the plan
+or retries the failed subtask meanwhile, the snapshot is stale, and the replanner is stopped as overtaken.
+
+A failure is first in `_unseen`, and moves to `_current` when a replanner is told of it. Each replan uses up one of
+`_left`, so replanning ends. If the plan stops in the middle, the failures and the replan are put back for the resume.
+"""
 
 from typing import Any
 
@@ -34,14 +42,14 @@ class Replanning:
     def __init__(self, context: PlanContext, subtasks: SubtaskTable) -> None:
         self._context, self._subtasks, self.planner = context, subtasks, Planner(REPLANNER, "replanner", context)
         self._user_input = UserInput()
-        self._left = 0  # replans
+        self._left = 0  # how many more replans are allowed
         self._unseen: dict[str, None] = {}  # the failures that no replanner has been told of
-        self._current: tuple[str, ...] = ()  # and those that the present one has
-        self._overtaken = False  # the user has changed the plan, or retried, since it was told
+        self._current: tuple[str, ...] = ()  # the failures that the running replanner was told of
+        self._overtaken = False  # the user has edited the plan or retried since the replanner started
 
     @property
     def undecided(self) -> tuple[str, ...]:
-        """The failed subtasks that may yet be replaced. Nothing starts meanwhile, and their dependents do not fail."""
+        """The failed subtasks that may yet be replaced."""
         return (*self._current, *(self._unseen if self._left > 0 else ()))
 
     def apply(self, event: e.Event, stopping: e.PlanStopping | None) -> None:
@@ -64,9 +72,9 @@ class Replanning:
                 self.planner.commit = commit
                 self.planner.rejected_rounds.clear()
             case e.AgentFinished(agent=REPLANNER.name):
-                if stopping and not self._overtaken:  # it starts again on a resume
+                if stopping and not self._overtaken:  # the replan starts again on a resume
                     self._left, self._unseen = self._left + 1, dict.fromkeys(self._current) | self._unseen
-            case e.WorktreeReleased(agent=REPLANNER.name):  # without git, that is the folder which a subtask needs
+            case e.WorktreeReleased(agent=REPLANNER.name):  # not sooner: without git, subtasks need that same folder
                 self._current = ()
 
     def advance(self, now: float) -> list[e.Event]:
@@ -123,11 +131,11 @@ class Replanning:
 
 
 def _rewired(kept: list[SubtaskSpec], new: list[SubtaskSpec], replaced: set[str]) -> list[SubtaskSpec]:
-    """A subtask that stays, such as a stopped one, builds on the new work in place of what is replaced or removed."""
+    """`kept`, where a subtask that depended on a replaced or removed subtask depends on the `new` ones instead."""
     specs = (*kept, *new)
     usable = {spec.id for spec in specs} - replaced
     orphans = {spec.id for spec in kept if spec.id in usable and not usable.issuperset(spec.deps)}
-    downstream = set(orphans)  # to build on one of these would close a cycle
+    downstream = set(orphans)  # depending on one of these would close a cycle
     while more := {spec.id for spec in specs if not downstream.isdisjoint(spec.deps)} - downstream:
         downstream |= more
     instead = [spec.id for spec in new if spec.id not in downstream]
@@ -140,7 +148,7 @@ def _rewired(kept: list[SubtaskSpec], new: list[SubtaskSpec], replaced: set[str]
 
 
 def _is_open(subtask: SubtaskState) -> bool:
-    """Whether the planner may change it."""
+    """Whether the replanner may change or remove the subtask."""
     return subtask.status == "pending" and not subtask.was_started
 
 

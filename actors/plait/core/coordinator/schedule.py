@@ -1,4 +1,10 @@
-"""The Coordinator's rules for subtasks: their statuses, their starts and their merges."""
+"""The Coordinator's rules for subtasks: their statuses, their starts and their merges.
+
+There is no queue of work. Each rule compares the `SubtaskTable` with what should be true, and returns the events that
+close the gap. The Coordinator applies the rules again after every commit, so a failure reaches its dependents a step at
+a time, and a resume schedules as any other turn does. A rule must therefore return nothing once its own events have
+been folded, or the Coordinator never stops ticking.
+"""
 
 from collections.abc import Collection
 
@@ -20,8 +26,8 @@ from plait_protocol.errors import PlaitError
 from plait_protocol.graph import PlanGraph
 from plait_protocol.values import Delta, SubtaskSpec, SubtaskStatus
 
-MAX_OUTLINED = 30  # subtasks that an agent is told of
-MAX_PATHS = 60  # that it is told a dependency changed
+MAX_OUTLINED = 30  # the most subtasks that an agent's outline of the plan lists
+MAX_PATHS = 60  # the most changed files that an agent is told of, for each dependency
 
 
 def status(spec: SubtaskSpec, to: SubtaskStatus, reason: Reason | None = None, detail: str = "") -> e.Event:
@@ -82,7 +88,10 @@ def merges(subtasks: SubtaskTable, context: PlanContext) -> list[e.Event]:
 
 
 def starts(subtasks: SubtaskTable, context: PlanContext, waits: Waits) -> list[e.Event]:
-    """Assigns what is ready, while there is room. Once the budget is short, new agents would only add to the queue."""
+    """Assigns ready subtasks while there is room. No agent starts while another waits for more budget.
+
+    A subtask that waits for the user does not count against `parallel`. Without git, only one subtask runs at a time.
+    """
     schedule = context.settings.schedule
     active = [waits.of_agent(Address.subtask(subtask.spec.id)) for subtask in subtasks if subtask.active]
     room = 1 - len(active) if subtasks.in_place else context.settings.parallel - active.count(None)
@@ -99,7 +108,7 @@ def starts(subtasks: SubtaskTable, context: PlanContext, waits: Waits) -> list[e
 
 
 def revive(subtasks: SubtaskTable, reopen: Reopen) -> list[e.Event]:
-    """Puts back what the plan's stop cut short, and what only lacks its commit. On a retry, also what failed."""
+    """Restarts subtasks on a resume: those halted with the plan or lacking a commit, and with `retry` failed ones."""
     if reopen.only is not None:
         return _revive_only(subtasks, reopen.only)
 
@@ -123,7 +132,7 @@ def _revive_only(subtasks: SubtaskTable, chosen: Collection[str]) -> list[e.Even
             raise PlaitError(f"Subtask {id} has not failed or been stopped, so it cannot be chosen to run again.")
         if lacking := [dep.spec.id for dep in subtasks.deps(subtask) if dep.reason and dep.spec.id not in again]:
             raise PlaitError(f"{id} builds on {lacking[0]}, so it cannot run again without that.")
-    # What the plan's stop cut short now counts as stopped by itself, or the next resume would run it after all.
+    # Mark the other halted subtasks as stopped by the user, or the next resume would run them after all.
     left_out = [each.spec for each in subtasks if each.phase is Phase.HALTED and each.spec.id not in again]
     return [
         *(status(subtasks.graph.specs[id], "pending") for id in again),
@@ -132,7 +141,7 @@ def _revive_only(subtasks: SubtaskTable, chosen: Collection[str]) -> list[e.Even
 
 
 def unblocked(subtasks: SubtaskTable, graph: PlanGraph, restarted: Collection[str]) -> tuple[str, ...]:
-    """`restarted`, and the subtasks that had failed for a dependency which no longer stands in their way."""
+    """`restarted`, plus the skipped subtasks whose dependencies are no longer failed, in plan order."""
     found: list[str] = []
     failed: set[str] = set()
     for spec in graph:
@@ -172,7 +181,7 @@ def _expects_change(spec: SubtaskSpec, context: PlanContext) -> bool:
 
 
 def _outline(subtasks: SubtaskTable, subtask: SubtaskState) -> str:
-    """The same text for every subtask of a small plan. In a large one, each gets its neighbours in plan order."""
+    """The list of subtasks that an agent is shown: all of a small plan, or its own part of a large one."""
     all_subtasks = [other for other in subtasks if other.phase not in (Phase.REPLACED, Phase.DROPPED)]
     if len(all_subtasks) == 1:
         return ""

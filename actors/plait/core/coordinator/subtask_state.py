@@ -33,7 +33,7 @@ _BY_STATUS: dict[SubtaskStatus, Trigger] = {"pending": "restart", "running": "ru
 class AttemptState:
     number: int  # from 1, among the subtask's attempts
     assigned: e.SubtaskAssigned
-    stopped_by: Literal["user", "plan"] | None = None  # who has told it to stop
+    stopped_by: Literal["user", "plan"] | None = None  # who told the attempt to stop
     result: e.AiSubFlowCompleted | e.AiSubFlowCancelled | None = None
 
 
@@ -44,10 +44,10 @@ class SubtaskState:
     layer: int = 0
     height: int = 1  # the length of the longest chain that starts here
     history: list[Phase] = field(default_factory=lambda: [Phase.WAITING])
-    attempts: list[AttemptState] = field(default_factory=list)  # all that it has had, by number
-    current: list[AttemptState] = field(default_factory=list)  # those that were assigned since it last waited
-    resumable: AttemptState | None = None  # one that was halted or lacks its commit, and can go on where it was
-    since: int = 0  # the seq at which it joined the plan or last changed. It forks from all that had landed by then.
+    attempts: list[AttemptState] = field(default_factory=list)  # every attempt so far, by number
+    current: list[AttemptState] = field(default_factory=list)  # the attempts since the last restart
+    resumable: AttemptState | None = None  # an attempt that was halted or lacks its commit, and can go on
+    since: int = 0  # the seq at which it was added, changed or restarted. Its fork has all that had landed by then.
     reason: Reason | None = None  # as last announced
 
     @property
@@ -64,7 +64,7 @@ class SubtaskState:
 
     @property
     def active(self) -> bool:
-        """Whether a Subtask actor has one of its attempts in hand."""
+        """Whether one of the subtask's attempts is assigned and has no result yet."""
         return any(attempt.result is None for attempt in self.current)
 
     @property
@@ -73,7 +73,7 @@ class SubtaskState:
 
     @property
     def stopped_by_user(self) -> bool:
-        """Whether the user stopped just this subtask, which may still be putting its work away."""
+        """Whether the user stopped just this subtask. It may still be committing its work."""
         if self.status == "error":
             return self.phase is Phase.STOPPED
         return any(attempt.stopped_by == "user" for attempt in self.current)
@@ -84,12 +84,12 @@ class SubtaskState:
 
     @property
     def is_between_attempts(self) -> bool:
-        """Whether no agent has the subtask, and no work of it counts."""
+        """Whether the subtask is waiting, or ended in an error and was not replaced. If so, it can be edited."""
         return self.phase is Phase.WAITING or (self.status == "error" and self.phase is not Phase.REPLACED)
 
     @property
     def result(self) -> e.AiSubFlowCompleted | e.AiSubFlowCancelled | None:
-        """The newest attempt's, once every current attempt has ended."""
+        """The newest attempt's result, once every current attempt has ended."""
         return self.current[-1].result if self.current and not self.active else None
 
     @property

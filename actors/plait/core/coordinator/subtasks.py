@@ -30,7 +30,7 @@ class SubtaskTable:
             self._follow(graph, event.seq)
         for withdrawn in (id for id in withdrawn_by(event) if self.by_id[id].status == "done"):
             for id in self.graph.with_dependents(withdrawn):
-                self.by_id[id].resumable = None  # its files hold the work that is gone
+                self.by_id[id].resumable = None  # the attempt's files contain the withdrawn work
         if subtask := self.by_id.get(event.subtask_id or ""):
             subtask.apply(event, plan_stop)
 
@@ -45,7 +45,7 @@ class SubtaskTable:
                 history.append(machines.subtask_after(id, history, trigger))
 
     def _follow(self, graph: PlanGraph, seq: int) -> None:
-        """A subtask that is new or changed starts afresh, from all that has landed."""
+        """Updates the table to a new graph. A new or changed subtask starts afresh, from all that has landed."""
         self.graph, known, self.by_id = graph, self.by_id, {}
         for spec in graph:
             if (subtask := known.get(spec.id)) is None:
@@ -60,7 +60,7 @@ class SubtaskTable:
                 dep.height = max(dep.height, subtask.height + 1)
 
     def has_landed(self, id: str) -> bool:
-        """Without a branch, work is in the project folder as soon as it is done."""
+        """Whether the subtask's work is on the plan branch. Without git, work has landed as soon as it is done."""
         return self.by_id[id].status == "done" if self.in_place else self.branch.landing(id) is not None
 
     def is_settled(self, id: str) -> bool:
@@ -77,7 +77,7 @@ class SubtaskTable:
         return blocked
 
     def ready(self, schedule: str) -> list[SubtaskState]:
-        """What may start now, the longest chain first."""
+        """The subtasks that may start now. With git, those that head the longest chains come first."""
         blocked = self.blocked()
         unsettled = [
             subtask
@@ -94,7 +94,7 @@ class SubtaskTable:
         return ready if self.in_place else sorted(ready, key=lambda subtask: -subtask.height)
 
     def mergeable(self, schedule: str) -> list[SubtaskState]:
-        """What may join the merge queue now. Under `layers` nothing overtakes a subtask that is still to come."""
+        """The subtasks that may join the merge queue now. Under `layers`, none overtakes an unfinished earlier one."""
         blocked, found = self.blocked(), []
         for subtask in () if self.in_place else (each for id, each in self.by_id.items() if id not in blocked):
             if subtask.phase is Phase.SUCCEEDED:
@@ -104,7 +104,7 @@ class SubtaskTable:
         return found
 
     def fork(self, subtask: SubtaskState, schedule: str) -> str | None:
-        """The earliest tip that has all that the subtask should see, so that it sees no sibling's work."""
+        """The commit to start from: the earliest tip with all that the subtask needs, so no sibling's work shows."""
         earlier = [other for other in self if other.layer < subtask.layer and Phase.HELD not in other.history]
         seen = self.deps(subtask) + (earlier if schedule == "layers" else [])
         landings = filter(None, (self.branch.landing(other.spec.id) for other in seen))

@@ -1,6 +1,6 @@
 """The one message that a plan leaves in the conversation. A model may tell the story; the facts are Plait's.
 
-Every line of a model's or a command's is quoted, so that none can pass for one of Plait's.
+Every line that a model or a command wrote is quoted, so that it cannot pass for one of Plait's facts.
 """
 
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class Summary:
     def __init__(self, context: PlanContext, subtasks: SubtaskTable) -> None:
         self._context, self._subtasks, self._findings = context, subtasks, Findings()
         self._conflicts: dict[str, e.AiConflictDetected] = {}
-        self._decisions: list[e.AiConflictResolved] = []  # the user's and the Reviewer's, as far as they still stand
+        self._decisions: list[e.AiConflictResolved] = []  # by the user or the Reviewer, and still in force
         self._replans: list[str] = []
         self._has_replanned = False
 
@@ -103,7 +103,7 @@ class Summary:
 
 
 def _place(conflict: e.AiConflictDetected) -> tuple[str | None, str]:
-    """A new conflict in the same place is that subtask's merge done again, without the earlier decision."""
+    """The incoming subtask and the file. A new conflict in the same place voids the earlier decision there."""
     return conflict.subtask_a if conflict.incoming == "a" else conflict.subtask_b, conflict.file_path
 
 

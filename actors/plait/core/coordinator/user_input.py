@@ -1,4 +1,4 @@
-"""What the user has said about a plan since its request. A replanner starts afresh, and must keep to it too."""
+"""What the user has said about a plan since the request. A replanner has no history, so it is told all of this."""
 
 from plait.core.text import clip
 from plait_protocol import events as e

@@ -1,4 +1,11 @@
-"""Who waits for a person, as far as the Coordinator has heard, and whether the plan is paused for that."""
+"""Who waits for the user, as far as the Coordinator has heard, and whether the plan is paused for that.
+
+A plan is paused only when no part of it can move, and a host may then exit. So a false pause would cut work off. The
+Coordinator cannot look inside other actors; it has only the waits that they announced, and an announcement may be
+stale. `Waits` therefore counts one only if nothing since could have ended it: it was made in this owner's epoch, under
+the current budget, and for the Merger after its latest input. When in doubt, an actor counts as working. In return, an
+actor that still waits after such a change must announce its wait again.
+"""
 
 from plait.core.addresses import Address
 from plait.core.messages import SetBudget
@@ -8,8 +15,6 @@ from plait_protocol.values import Wait
 
 
 class Waits:
-    """A wait counts only if it was announced to this owner, and at the present budget: anything older may be over."""
-
     def __init__(self, context: PlanContext) -> None:
         self.epoch, settings = context.epoch, context.settings
         self.terms = e.BudgetChanged(
@@ -45,6 +50,7 @@ class Waits:
         return e.BudgetChanged(change.budget, max_cost)
 
     def of_agent(self, agent: Address, *, lacks_hosts: bool = False) -> Wait | None:
+        """What the agent waits for, or None if it may be working. `lacks_hosts` says that its hosts are undecided."""
         match self._agents.get(agent.name):
             case e.AgentSuspended("hosts") if lacks_hosts:
                 return "approval"
@@ -55,6 +61,7 @@ class Waits:
         return None
 
     def of_merger(self) -> tuple[Wait, ...]:
+        """What the Merger waits for, or nothing if it may be working."""
         said = self._merger
         if said and said.seen >= self._last_merger_input and said.budget_version in (None, self.terms.seq):
             return said.waiting_for
@@ -76,7 +83,7 @@ class Pause:
                 self._waiting_for = ()
 
     def update(self, waiting_for: tuple[Wait, ...]) -> list[e.Event]:
-        """Any decision ends a pause, so that whoever decided sees a new one if the plan must wait on."""
+        """Starts or ends the pause. Any decision ends it, so that the user sees a new pause if the plan still waits."""
         if self._waiting_for:
             return self.end() if waiting_for != self._waiting_for or self._last_decision > self._seen else []
         return [e.AiPlanPaused(waiting_for, self._last_decision)] if waiting_for else []
