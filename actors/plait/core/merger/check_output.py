@@ -13,7 +13,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def files_named(output: str, paths: Sequence[str]) -> list[str]:
-    """Those of `paths` that it names in an error or with a line number, or else anywhere but in a routine line."""
+    """The `paths` that the output names in an error line or, failing that, in any line that is not routine."""
     lines = _telling_lines(output)
     for text in ("\n".join(filter(_FAILURE.search, lines)), "\n".join(lines)):
         if named := [path for path in paths if path in text and re.search(_whole(path), text)]:
@@ -22,7 +22,7 @@ def files_named(output: str, paths: Sequence[str]) -> list[str]:
 
 
 def files_suspected(output: str, changed: Sequence[str]) -> list[str]:
-    """Those of the `changed` files that a failure names or hints at."""
+    """The `changed` files that a failure's output names or hints at."""
     return [*files_named(output, changed), *_hinted_at(output, changed)]
 
 

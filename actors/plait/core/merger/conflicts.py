@@ -1,4 +1,13 @@
-"""Resolves one case: the Merger tries its own candidates, then asks the Reviewer, then asks the user."""
+"""Resolves one case: the Merger tries its own candidates, then asks the Reviewer, then asks the user.
+
+A case is either a step that would not merge, or a failed check with the subtasks to blame; `change` is None for a
+failed check. Each resolver costs more than the one before it, and is trusted more. The Merger's candidates must pass
+the check, the Reviewer's proposal must pass vetting, and the user's edits need only be free of markers.
+
+`workflow` reads from top to bottom in that order, but it is restarted on every turn and dropped at its first yield (see
+`merger.workflow`). So each `yield` acts as a `return`, and the next turn must get past it once its events or its result
+are stored. Resolved files never go straight to the plan branch: they join the merge queue as a delta.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -34,7 +43,7 @@ class ConflictResolution:
         self.subtask_id = self.change.subtask if self.change and not self.change.is_repair else None
 
     def workflow(self) -> Workflow[None]:
-        """This runs from the top on every turn, so a resume with a check, a model or another review mode tries anew."""
+        """The case's next step. A resume that brings a check, a model or another review mode takes effect here."""
         case, mode = self.case, self.context.settings.review_mode
         if not case.pending:
             yield from self._close()
@@ -61,7 +70,7 @@ class ConflictResolution:
         yield from self._escalate()
 
     def _is_about_this_check(self) -> bool:
-        """Whether the same command would run on the same commit, and see and reach the same things."""
+        """Whether the failure still counts: the command, the tip and what a check may see or reach are unchanged."""
         opened = self.case.opened
         is_same_run = opened.command == self.check and self.onto == self.state.tip
         return is_same_run and opened.seq >= self.context.conditions_since
@@ -70,7 +79,7 @@ class ConflictResolution:
         case = self.case
         if case.escalated and not case.awaits_worktree:
             return
-        if self.state.is_due_a_worktree(case):  # it gets no setup if it has markers, which may break that
+        if self.state.is_due_a_worktree(case):  # no setup for a file conflict, whose markers may break it
             yield fx.OpenWorktree(Address.case(self.number), case.opened.start, usable=not self.change)
         if not case.escalated:
             yield [e.CaseEscalated(self.number, None, self.why_escalated())]
@@ -96,7 +105,7 @@ class ConflictResolution:
         return f"The Reviewer's proposals failed vetting: {clip(' '.join(faults), 500)}"
 
     def _try_candidates(self, step: fx.Step) -> Workflow[None]:
-        """The Merger's own candidates land only if they pass the check."""
+        """Resolves the case with the first mechanical merge that passes the check, or else holds the subtask."""
         if self.check and self.context.settings.review_mode != "off" and not self.case.resolved:
             candidates = (yield from built(self.state, fx.BuildCandidates(self.onto, step))).commits
             at_once = self.context.settings.check_parallel or 1
@@ -146,7 +155,7 @@ class ConflictResolution:
         result = yield from checked(self.state, self.check, commit)
         if result.passed:
             return ()
-        if self.change:  # a middle layer may be red already
+        if self.change:  # the proposal is not at fault if either side fails the check already
             for side in (self.onto, self.change.deltas[-1].commit):
                 if not (yield from checked(self.state, self.check, side)).passed:
                     return ()
@@ -155,7 +164,7 @@ class ConflictResolution:
         return (f"The check fails:\n{clip(result.output, 6000)}",)
 
     def _mends_its_break(self, repair: str) -> Workflow[bool]:
-        """The check may fail for several reasons, so a repair is also tried on just its subtasks and their deps."""
+        """Whether the repair fixes just the blamed subtasks and their deps. The tip may fail for other reasons too."""
         state, first = self.state, self.case.first
         needed = {step_of(id) for id in (first.subtask_a, first.subtask_b) if id}
         for landed in reversed(state.landed):
@@ -182,7 +191,7 @@ class ConflictResolution:
         yield [closed]
 
     def _edits_to_keep(self) -> fx.KeepEdits | None:
-        """The user may have begun to edit a case that was then closed without them."""
+        """Where to save the worktree's edits, if the user may have been editing a case that was closed for them."""
         case = self.case
         if not case.escalated or all(each.resolved_by == "user" for each in case.resolved.values()):
             return None
@@ -201,7 +210,7 @@ class ConflictResolution:
         if case.set_aside:
             return e.CaseClosed(self.number, dropped=dropped_with(self.change.subtask, graph, branch.work))
         by_hand_last = sorted(case.resolved.values(), key=lambda decided: decided.resolution == "manual")
-        latest = by_hand_last[-1].commit  # a file may have been edited again while its neighbours were
+        latest = by_hand_last[-1].commit  # the user may have edited a file again while resolving the others
         picks = tuple(
             (c.file_path, _source(c, d.resolution, latest if d.resolution == "manual" else d.commit))
             for c, d in ((case.conflicts[decided.conflict_id], decided) for decided in by_hand_last)
@@ -237,7 +246,7 @@ def _accepted(recommended: e.AiConflictRecommended) -> e.Event:
 
 
 def _earlier_side(conflict: e.AiConflictDetected) -> Literal["a", "b"]:
-    """The one that came first, and so stays. Where a subtask fails the check alone, `b` drops it."""
+    """The side to keep in an unattended run: the earlier one. If a subtask fails the check alone, `b` drops it."""
     return "b" if conflict.subtask_b is None or conflict.incoming == "a" else "a"
 
 

@@ -1,4 +1,13 @@
-"""The Merger lands each step on the plan branch in turn, holds those that conflict, and checks the result."""
+"""The Merger lands each step on the plan branch in turn, holds those that conflict, and checks the result.
+
+Several things go on at once: landing the next step, resolving each open case, and the final check. Each is a workflow
+(see `merger.workflow`). `_actions` runs every workflow up to its first yield; `decide` stores the first events among
+those actions, and `owed` lists the effects. `_record` turns each result into the event that lets its workflow go
+further.
+
+A kill can come between any git step and its event. So git steps only build commits in the object store, which is safe
+to repeat. The journal alone says what has landed, and `_publish` moves the branch afterwards to match.
+"""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -34,7 +43,7 @@ class Merger:
         self.failure: e.MergeFailed | None = None
         self.finished = False
         self.announced: e.MergerWaiting | None = None
-        self.seen = 0  # the seq of the last request or decision that it has been given
+        self.seen = 0  # the seq of the last request or decision that the Merger has received
 
     def apply(self, event: e.Event) -> None:
         self.state.apply(event)
@@ -73,7 +82,7 @@ class Merger:
             case Done(fx.Check(_, command, parallel=False), fx.Checked(refused=refused)) if asked := self._hosts.ask(
                 refused, command
             ):
-                return asked  # it runs again after the answer
+                return asked  # the check runs again once the hosts are decided
             case Done(effect, result):
                 return self._record(effect, result)
         return []
@@ -98,7 +107,7 @@ class Merger:
         return ConflictResolution(self.context, self.state, case, self._has_reviewer)
 
     def _live_cases(self) -> list[Case]:
-        """The case of a failed check waits while a retry brings new work, since that may mend it or depend on it."""
+        """The cases to work on now. A failed check's case waits for new work to land, which may fix the failure."""
         state = self.state
         cases = list(state.cases.values())
         settled = self.check_requested and not state.queue and not any(case.opened.step for case in cases)
@@ -107,7 +116,7 @@ class Merger:
     # The workflows
 
     def _land(self) -> Workflow[None]:
-        """A step that conflicts stays at the head of the queue while the Merger tries its own candidates."""
+        """Merges the next step. One that conflicts stays at the head of the queue while the Merger tries candidates."""
         state, step = self.state, self.state.next_step
         if step and state.tip and not any(case.opened.step == step for case in state.cases.values()):
             yield fx.Merge(state.tip, (yield from current_step(state, state.changes[step])))
@@ -119,7 +128,7 @@ class Merger:
     @property
     def _unpublished(self) -> bool:
         state = self.state
-        published = state.published and self.published_at > self.context.epoch  # it may have been deleted since
+        published = state.published and self.published_at > self.context.epoch  # the branch may be gone by now
         needs_branch = bool(state.base and state.graph.specs) and not (self.context.dry_run or self.proposed)
         return needs_branch and not (published or self.failure)
 
@@ -215,10 +224,10 @@ class Merger:
     # Waiting
 
     def _announce(self, actions: list[Action]) -> list[e.Event]:
-        """Tells the Coordinator when all that is left waits for a person, and when that is no longer so."""
+        """Tells the Coordinator when all of the Merger's remaining work waits for the user, and when that ends."""
         cases = self._live_cases()
         waits = [self._wait_of(case) for case in cases]
-        if self._hosts.waiting:  # a case that has no wait of its own waits for its check, unless a Reviewer is at work
+        if self._hosts.waiting:  # a case with no wait and no working Reviewer waits for its check, and so for hosts
             waits = [
                 "approval",
                 *(wait for wait, case in zip(waits, cases, strict=True) if wait or self._is_reviewed(case)),

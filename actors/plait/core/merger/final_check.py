@@ -1,4 +1,4 @@
-"""The check of the final commit and, if it fails, whose fault that is."""
+"""Checks the final commit and, if the check fails, finds out whose fault that is."""
 
 from plait.core import effects as fx
 from plait.core.merger.check_output import file_at_fault
@@ -14,7 +14,10 @@ MAX_REPAIRS = 20  # a check that keeps finding new failures must not loop for ev
 
 
 def final_check(context: PlanContext, state: MergeQueueState) -> Workflow[e.MergerFinished]:
-    """A failure is run again in case the check is flaky. If any run passes, the next turn ends at the top."""
+    """Returns the Merger's verdict on the tip, or opens a case against the subtasks that broke the check.
+
+    A failure is run again in case the check is flaky. If any run passes, the next turn returns at the first `checked`.
+    """
     command, tip, base = context.settings.check, state.tip, state.base
     if not command:
         return e.MergerFinished(tip, "not_run")
@@ -36,7 +39,7 @@ def final_check(context: PlanContext, state: MergeQueueState) -> Workflow[e.Merg
         return e.MergerFinished(tip, "failed", Reason.CHECK_FAILED_ON_BASE, both)
     if verdict.culprits:
         proof = yield from checked(state, command, (yield from trials.replayed(verdict.failing)), runs=2)
-        # If the tip failed in another way, that may have been by chance, with their break mended by a later subtask.
+        # If the tip's failure differs, it may be flaky, and a later subtask may have fixed the culprits' failure.
         if proof.output != failure.output:
             yield from checked(state, command, tip, runs=3)
         yield from _open_case(context, state, verdict.culprits, proof)

@@ -1,4 +1,4 @@
-"""The findings about a plan's final commit, which holds its earlier work too."""
+"""The findings about a plan's final commit, including the earlier plans' work that the commit brings along."""
 
 from collections.abc import Iterable
 
@@ -17,7 +17,7 @@ from plait_protocol.values import EarlierWork, Finding
 
 
 def final_findings(context: PlanContext, state: MergeQueueState) -> Workflow[list[e.Event]]:
-    """Those that are not reported yet. The check, if there is one, has had its last run on the tip."""
+    """The findings that are not reported yet. Call it once the check, if there is one, has had its last run."""
     command = context.settings.check or ""
     found = yield from _in_change(state, command, since=None)
     if (result := state.checks.result(command, state.tip, 1)) and result.passed:
@@ -42,7 +42,7 @@ def final_findings(context: PlanContext, state: MergeQueueState) -> Workflow[lis
 
 
 def _in_change(state: MergeQueueState, command: str, since: str | None) -> Workflow[list[Finding]]:
-    """From the plan's base to its tip, or from `since`, which lies before the base."""
+    """The findings in the change up to the tip: from the plan's base, or from `since`, which lies before the base."""
     if not (state.base and state.tip) or state.tip == (since or state.base):
         return []
     if since not in state.inspected or state.inspected[since].commit != state.tip:
@@ -72,7 +72,7 @@ def _tests_that_had_to_change(
 
 
 def _unpassed_verifies(state: MergeQueueState) -> dict[str, str]:
-    """Each command that a landed subtask's work has not passed, with the first such. A later one may have mended it."""
+    """Each verify command that a landed subtask has not passed, with the first such subtask. The tip may pass it."""
     found: dict[str, str] = {}
     for landed in state.landed:
         if (id := landed.subtask_id) is None:
@@ -80,13 +80,13 @@ def _unpassed_verifies(state: MergeQueueState) -> dict[str, str]:
         spec, run = state.graph.specs[id], state.checks.last_verify(id, state.changes[landed.step].deltas[0].fork)
         if run and not run.passed:
             found.setdefault(run.command, id)
-        elif not run and spec.needs_model and (own := (spec.verify or "").strip()):  # it changed nothing
+        elif not run and spec.needs_model and (own := (spec.verify or "").strip()):  # no change, so no run
             found.setdefault(own, id)
     return found
 
 
 def _in_earlier_work(state: MergeQueueState, command: str, earlier: EarlierWork) -> Workflow[list[Finding]]:
-    """It takes an inspection of its own, since only the plan's base has the tests that the earlier work added."""
+    """The findings in earlier plans' work. That needs its own inspection, from the base of the first such plan."""
     found = yield from _in_change(state, command, since=earlier.base)
     changed = {path for inspected in state.inspected.values() for path in inspected.changed_files}
     carried = [each for each in earlier.findings if each.path not in changed]
@@ -103,7 +103,7 @@ def _from_earlier_plan(finding: Finding) -> Finding:
 
 
 def _joined(findings: Iterable[Finding]) -> list[Finding]:
-    """One for each kind and path, since their subtasks are not this plan's."""
+    """Joins the findings into one for each kind and path, since their subtasks belong to other plans."""
     details: dict[tuple[FindingKind, str | None], dict[str, None]] = {}
     for each in findings:
         details.setdefault((each.kind, each.path), {})[each.detail] = None

@@ -1,4 +1,12 @@
-"""Tells whether a file conflict is still about the tip, or whether the lines that conflict have changed there since."""
+"""Tells whether a file conflict is still about the tip, or whether the lines that conflict have changed there since.
+
+A case is opened against the tip of that moment, and other steps keep landing while it waits. If one of them changes the
+lines that conflict, a decision on the case is about text that is gone. Git alone would not notice: "keep our side" is
+an empty change to those lines, so it merges cleanly onto anything.
+
+So the test is whether the conflict itself still applies to the tip. An outdated open case is withdrawn, an outdated
+resolution is discarded, and the step is merged again. No decision may land on lines that its maker never saw.
+"""
 
 from plait.core import effects as fx
 from plait.core.merger.state import Case, Change, MergeQueueState, overlap
@@ -19,7 +27,7 @@ def is_outdated(state: MergeQueueState, case: Case) -> Workflow[bool]:
             return False
         if any(kind not in _TEXT for conflict in touched for kind in conflict.kind.split(", ")):
             return True
-    # Git can tell: the markers surround those lines and the incoming side replaces them, so both must still apply.
+    # Ask git. Both the markers and the incoming side change the lines that conflict, so both must still apply.
     if not (yield from _applies(state, tip, Delta(case.opened.start, onto))):
         return True
     picks = tuple((conflict.file_path, "theirs") for conflict in case.conflicts.values())
@@ -28,14 +36,14 @@ def is_outdated(state: MergeQueueState, case: Case) -> Workflow[bool]:
 
 
 def withdraw_first_outdated(state: MergeQueueState) -> Workflow[None]:
-    """Cases are withdrawn in the order that they were opened, so that their steps are merged again in that order."""
+    """Withdraws the oldest outdated case, so that the steps are merged again in the order in which they conflicted."""
     for case in state.cases.values():
         if case.pending and (yield from is_outdated(state, case)):
             yield [e.AiConflictResolved(id, "manual", "merger") for id in case.pending]
 
 
 def current_step(state: MergeQueueState, change: Change) -> Workflow[fx.Step]:
-    """The change without its outdated resolutions. One that kept the old tip's lines would merge, and keep nothing."""
+    """The step to merge for `change`, without its first outdated resolution or any later one."""
     if change.cases and change.cases[-1].opened.onto != state.tip:
         for number, case in enumerate(change.cases, 1):
             if (yield from is_outdated(state, case)):

@@ -1,4 +1,12 @@
-"""The Merger's state: the steps of the plan branch, the open cases, and every result on record."""
+"""The Merger's state: the steps of the plan branch, the open cases, and every result on record.
+
+A step is a subtask's work or a repair. Until it is withdrawn, each step is in one place: in `queue`, held by an open
+case, or landed. A drop or a redo cuts the branch back, and the later steps return to the front of the queue. So a step
+may be merged more than once, and its `Change` keeps every delta: the original, then each resolution. The merge takes
+the first delta that applies, so a resolution is used only while its conflict is still there.
+
+`built`, `checks` and `inspected` are the results that workflows look up. Forgetting one has its effect run again.
+"""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -26,13 +34,13 @@ def step_of(subtask_id: str) -> str:
 class Change:
     """One step: a subtask's change, or the repair of a failed check."""
 
-    subtask: str  # for a repair, the subtask that it mends
+    subtask: str  # for a repair, the last of the subtasks that it fixes
     deps: tuple[str, ...]
     message: str
     answer: str
-    deltas: tuple[Delta, ...]  # as first made, then as each resolution left it
+    deltas: tuple[Delta, ...]  # the original, and then the result of each resolution
     is_repair: bool = False
-    cases: tuple["Case", ...] = ()  # that gave each delta after the first
+    cases: tuple["Case", ...] = ()  # the case behind each delta after the first
 
     @property
     def step(self) -> fx.Step:
@@ -52,16 +60,16 @@ class Review:
 @dataclass
 class Case:
     opened: e.CaseOpened
-    step: fx.Step | None  # as it was when it would not merge
+    step: fx.Step | None  # the step as it was when it failed to merge; None for a failed check
     conflicts: dict[str, e.AiConflictDetected] = field(default_factory=dict)
-    discarded: tuple[e.AiConflictResolved, ...] = ()  # earlier decisions on its step, made against an older tip
+    discarded: tuple[e.AiConflictResolved, ...] = ()  # earlier decisions on the step, made against an older tip
     held: bool = False
     review: Review | None = None
     recommended: dict[str, e.AiConflictRecommended] = field(default_factory=dict)
     escalated: bool = False
-    awaits_worktree: bool = False  # it was escalated while too many other cases had one
-    released: bool = False  # its worktree, if it had one
-    obsolete: bool = False  # the user has dropped or restarted its subtask
+    awaits_worktree: bool = False  # escalated while too many other cases had a worktree
+    released: bool = False  # the case's worktree, if it had one, is released
+    obsolete: bool = False  # one of the case's steps has been withdrawn
     resolved: dict[str, e.AiConflictResolved] = field(default_factory=dict)
 
     @property
@@ -78,17 +86,17 @@ class Case:
 
     @property
     def withdrawn(self) -> bool:
-        """The Merger took it back, since it was no longer about the tip."""
+        """Whether the Merger withdrew the case, because it no longer applied to the tip."""
         return any((each.resolution, each.resolved_by) == ("manual", "merger") for each in self.resolved.values())
 
     @property
     def set_aside(self) -> bool:
-        """The Merger gave up one of its subtasks, since nobody could be asked."""
+        """Whether the Merger chose a side by itself, because the run is unattended."""
         return any(each.resolution in ("a", "b") for each in self.resolved.values() if each.resolved_by == "merger")
 
     @property
     def steps(self) -> set[str]:
-        """The one that would not merge, or those that fail the check."""
+        """The step that failed to merge, or the steps that are blamed for the failed check."""
         blamed = (step_of(id) for id in (self.first.subtask_a, self.first.subtask_b) if id)
         return {self.opened.step} if self.opened.step else set(blamed)
 
@@ -128,7 +136,7 @@ class MergeQueueState:
 
     @property
     def next_step(self) -> str | None:
-        """The first in the queue that waits for no other. After a drop, a step's deps may have to land again."""
+        """The first queued step whose deps have all landed. After a drop, a step's deps may have to land again."""
         unlanded = self.unlanded
         return next((step for step in self.queue if unlanded.isdisjoint(self.changes[step].deps)), None)
 
@@ -203,12 +211,12 @@ class MergeQueueState:
         return [landed.step for landed in self.landed if landed.step in chosen]
 
     def has_earlier_decision(self, case: Case) -> bool:
-        """Resolutions land in the order that they were made, or an older one could undo a newer one."""
+        """Whether a case that was decided earlier must close first, so that no old resolution undoes a newer one."""
         decided = (other for other in self.cases.values() if other.step and not other.pending)
         return any(other.decided_at < case.decided_at for other in decided)
 
     def is_due_a_worktree(self, case: Case) -> bool:
-        """A worktree is a whole copy of the project, so only the cases that a person will come to first get one."""
+        """Whether the case is one of the first few undecided. Only those get a worktree, since each is a full copy."""
         undecided = (other for other in self.cases.values() if other.pending)
         return any(case is other for other in islice(undecided, MAX_WORKTREES))
 
@@ -221,9 +229,9 @@ class MergeQueueState:
         return case
 
     def reopen(self) -> None:
-        """Failed checks and reviews are tried again, since the cause may have been the environment."""
+        """Forgets failed checks and reviews, so that they run again. Their cause may have been the environment."""
         self.checks.forget_failures()
-        self.inspected = {}  # the check may be another
+        self.inspected = {}  # the check command may have changed
         for case in self.cases.values():
             if case.review and case.review.ended and not case.recommended:
                 case.review = None
