@@ -9,7 +9,7 @@ from plait_protocol.branch import PlanBranch
 
 
 def subtask_branch(plan_id: str, id: str, all_ids: Collection[str], attempt: int) -> str:
-    """A retry gets a branch of its own, so that the failed attempt is kept."""
+    """The branch name for an attempt. A retry gets a branch of its own, so that the failed attempt is kept."""
     safe = re.sub(r"[^\w-]+", "-", id).strip("-")[:40]
     has_twin = any(other != id and other.casefold() == id.casefold() for other in all_ids)
     if safe != id or has_twin:  # some file systems ignore case
@@ -18,13 +18,13 @@ def subtask_branch(plan_id: str, id: str, all_ids: Collection[str], attempt: int
 
 
 class SubtaskBranches:
-    """Which subtasks' branches hold nothing that the plan branch lacks. Only those are ever deleted unasked."""
+    """Finds the subtask branches whose work is all on the plan branch. Plait deletes no other branch unasked."""
 
     def __init__(self, events: Iterable[e.Event] = ()) -> None:
         self._branches: dict[str, str | None] = {}
         self._commits: dict[str, str | None] = {}
         self._sides: dict[str, tuple[str, str | None]] = {}  # by conflict
-        self._overruled: set[str | None] = set()  # a resolution may have left out some of their lines
+        self._overruled: set[str | None] = set()  # subtasks whose lines a resolution may have left out
         for event in events:
             self.apply(event)
 
@@ -40,6 +40,6 @@ class SubtaskBranches:
                 self._overruled.update(self._sides[id])
 
     def redundant(self, plan_branch: PlanBranch) -> dict[str, str]:
-        """The names of those branches, and the commit that each must still be at."""
+        """The branches that can be deleted, each with the commit that it must still be at."""
         whole = (id for id in self._branches if plan_branch.is_merged(id) and id not in self._overruled)
         return {name: commit for id in whole if (name := self._branches[id]) and (commit := self._commits.get(id))}

@@ -25,7 +25,7 @@ def commit_message(title: str, body: str, **trailers: str) -> str:
 
 
 def subtask_message(plan_id: str, spec: SubtaskSpec, answer: str = "") -> str:
-    """An agent's answer is its commit message. Where that has no subject, the intent gives one."""
+    """A subtask's commit message: its agent's answer. If the answer has no subject line, the intent gives one."""
     answer = answer.strip() if spec.needs_model else ""
     if answer.startswith("```") and answer.endswith("```"):
         answer = answer.partition("\n")[2].removesuffix("```").strip()
@@ -41,7 +41,7 @@ def subtask_message(plan_id: str, spec: SubtaskSpec, answer: str = "") -> str:
 
 
 def _subject_from_intent(spec: SubtaskSpec) -> str:
-    """As many whole clauses of its first sentence as fit."""
+    """As many whole clauses of the intent's first sentence as fit in a subject."""
     sentence = _SENTENCE_END.split(spec.intent.strip().partition("\n")[0])[0] or f"Run {spec.run}"
     ends = [*(end.start() for end in _CLAUSE_END.finditer(sentence[: SUBJECT_WIDTH + 5])), len(sentence)]
     fitting = [end for end in ends if 10 < end <= SUBJECT_WIDTH or end == len(sentence) <= SUBJECT_WIDTH]
@@ -54,7 +54,7 @@ def _is_subject(line: str) -> bool:
 
 
 def _wrapped(body: str) -> str:
-    """Keeps the lines and lists, breaks long lines, and lets none pass for a trailer."""
+    """Wraps the body's long lines, keeps its lists, and quotes any line that would pass for a trailer."""
     lines = []
     for line in (body if len(body) <= MAX_BODY else body[:MAX_BODY] + "…").expandtabs(4).splitlines():
         line = _TRAILER.sub("> ", "".join(char if char.isprintable() else " " for char in line).rstrip())

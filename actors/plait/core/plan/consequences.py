@@ -22,13 +22,13 @@ class Consequences(Struct, frozen=True):
 
 
 def losing_side(conflict: AiConflictDetected | ConflictRecord, resolution: Choice) -> str | None:
-    """The subtask that a resolution drops. To keep one side of a failed check drops the other."""
+    """The subtask that a resolution drops, if any. Keeping one side of a failed check drops the other."""
     sides = {"a": conflict.subtask_b, "b": conflict.subtask_a}
     return sides.get(resolution) if conflict.conflict_type == "semantic" else None
 
 
 def dropped_with(id: str, graph: PlanGraph, have_work: Container[str]) -> tuple[str, ...]:
-    """A dropped subtask takes with it the finished work that builds on it."""
+    """The subtasks that are dropped when `id` is: itself, and those that build on it and have finished work."""
     return tuple(each for each in graph.with_dependents(id) if each == id or each in have_work)
 
 

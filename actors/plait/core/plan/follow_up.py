@@ -17,12 +17,12 @@ _ENDINGS: dict[Reason | None, str] = {
 
 class EarlierPlan(NamedTuple):
     plan: PlanRecord
-    tip: str | None = None  # its work, unless it has none, or the checkout or another plan's tip holds it
-    unmerged: tuple[str, ...] = ()  # subtasks that finished, and had not landed when it stopped
+    tip: str | None = None  # None if the plan has no work, or the checkout or another plan's tip holds that work
+    unmerged: tuple[str, ...] = ()  # subtasks that had finished but not landed when the plan stopped
     failed: tuple[str, ...] = ()  # subtasks that failed or were dropped
-    behind: tuple[str, ...] = ()  # the conversation's applied plans whose work its tip lacks
-    beneath_newest: bool = False  # the conversation's newest plan forked from its work
-    outdated: bool = False  # it builds on work that the user has since taken out, so it has no `tip`
+    behind: tuple[str, ...] = ()  # the conversation's applied plans whose work `tip` lacks
+    beneath_newest: bool = False  # the conversation's newest plan forked from this plan's work
+    outdated: bool = False  # the plan builds on work that the user has since taken out, so it has no `tip`
 
 
 class Fork(NamedTuple):
@@ -31,7 +31,7 @@ class Fork(NamedTuple):
 
 
 def choose_fork(earlier: Sequence[EarlierPlan]) -> Fork:
-    """`earlier` are the conversation's plans, oldest first."""
+    """Chooses a follow-up's base from the conversation's plans, oldest first. Raises if any base would lack work."""
     for each in earlier:
         if each.plan.completed_at is None:
             id = each.plan.id
@@ -78,13 +78,16 @@ def choose_fork(earlier: Sequence[EarlierPlan]) -> Fork:
 
 
 def never_ran(report: Report) -> bool:
-    """It was a question, or it ended before any subtask had its turn, so its conversation stands where it stood."""
+    """Whether the plan ended before any subtask ran, as a question does. Its conversation is then as it was."""
     had_their_turn = report.plan.reason == Reason.ALL_SUBTASKS_FAILED or any(s.started_at for s in report.subtasks)
     return report.ended and not had_their_turn
 
 
 def _was_left_out(each: EarlierPlan, newest: PlanRecord) -> bool:
-    """By an explicit base. A newest plan that merged nothing leaves the work that it forked from as the latest."""
+    """Whether `each` ended before the newest plan began, so the newest plan has its work or left it out on purpose.
+
+    The exception is the plan that the newest forked from, if the newest merged nothing. Its work is still the latest.
+    """
     if each.tip and each.beneath_newest and newest.commit == newest.base:
         return False
     return (each.plan.completed_at or 0) <= newest.created_at

@@ -34,7 +34,7 @@ class Phase(StrEnum):
     STARTED = auto()  # an attempt has its slot, and the Coordinator is about to say so
     RUNNING = auto()
     SUCCEEDED = auto()  # its work waits for its turn in the merge queue
-    QUEUED = auto()  # the Merger has its work, or has landed it
+    QUEUED = auto()  # the Merger has the work, or has landed it
     HELD = auto()  # by a conflict
     DROPPED = auto()
     FAILED = auto()

@@ -8,8 +8,8 @@ IN_PLACE, UNCONFINED, REACH_HOST = "work_in_place", "run_unconfined", "reach_hos
 
 
 class PlanRequest(NamedTuple):
-    words: str  # they follow "Approval to"
-    stops_with: Reason | None = None  # if it is denied, and the plan cannot do without it
+    words: str  # the words that follow "Approval to"
+    stops_with: Reason | None = None  # the reason that the plan stops with, if a denial must stop it
 
 
 PLAN_REQUESTS = {

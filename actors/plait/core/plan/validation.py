@@ -27,7 +27,7 @@ class Fault(NamedTuple):
 
 
 def drop_nulls(plan: dict[str, Any]) -> None:
-    """Programs that write a plan as JSON give null for what they leave out. Call it before types are checked."""
+    """Deletes a plan's null fields, which programs write for what they leave out. Call it before types are checked."""
     subtasks = plan.get("subtasks")
     for table in (plan, *(subtasks if isinstance(subtasks, list) else ())):
         if isinstance(table, dict):
@@ -112,7 +112,7 @@ def _stuck(subtasks: Sequence[SubtaskSpec], ids: Collection[str]) -> list[Fault]
 
 
 def _upstream(subtasks: Sequence[SubtaskSpec]) -> dict[str, set[str]]:
-    """For each id, all that it waits for among `subtasks`, cycles or not."""
+    """For each id, every one of `subtasks` that it waits for, directly or not. Cycles are allowed."""
     deps: dict[str, set[str]] = {spec.id: set() for spec in subtasks}
     for spec in subtasks:
         deps[spec.id].update(dep for dep in spec.deps if dep in deps)

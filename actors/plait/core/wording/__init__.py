@@ -1,1 +1,1 @@
-"""Records in plain words. The terminal and the web view both take theirs from here."""
+"""Puts records into plain words, for both the terminal and the web view."""

@@ -20,7 +20,7 @@ class Confirmation(Struct, frozen=True):
 
 
 def confirmation(commands: Sequence[c.Command], consequences: Consequences, report: Report) -> Confirmation:
-    """The commands are one, or several of one kind."""
+    """What to ask before `commands` are sent. They are one command, or several of the same kind."""
     lines, dropped = _lines(consequences), len(consequences.dropped)
     dropping = f"Drop {dropped} subtask{'s' * (dropped != 1)}"
     match commands[0]:

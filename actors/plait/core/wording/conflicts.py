@@ -40,7 +40,7 @@ def story(conflict: ConflictRecord | AiConflictDetected) -> str:
 
 
 def sides(conflict: ConflictRecord, report: Report) -> dict[Choice, str]:
-    """The sides that can be kept, and all that keeping each would mean."""
+    """The sides that can be kept, each with what keeping it would mean."""
     a, b = conflict.subtask_a, conflict.subtask_b
 
     def drop(side: Choice) -> str:
@@ -93,7 +93,7 @@ def set_aside(conflict: ConflictRecord) -> str:
 
 
 def _deed(diff: str) -> tuple[str, str]:
-    """What one side did to the file, as a verb and the file's new name."""
+    """What one side did to the file: a verb, and the new name if the file was renamed."""
     heading = diff.partition("\n@@")[0]
     if renamed := re.search(r"^rename to (.*)", heading, re.MULTILINE):
         return "renamed", renamed[1]

@@ -15,30 +15,30 @@ FOLLOW_UP = "plait run --continue REQUEST"
 
 
 class Step(Struct, frozen=True):
-    """`typed` does it in a shell. The web view has a control with this `label`, if there is one, for its `kind`."""
+    """A next step. `typed` is its shell command. If it has a `label`, the web view shows a control for its `kind`."""
 
     kind: Kind
     typed: str
     meaning: str
     label: str = ""
-    setting: str = ""  # the one that the step asks for
-    value: str = ""  # what it suggests for that
+    setting: str = ""  # the setting that the step asks for
+    value: str = ""  # the suggested value of that setting, or the text of a `fix` request
 
 
 def next_steps(report: Report) -> list[Step]:
-    """`report.owner` must be filled in."""
+    """What the user can do next about the plan. `report.owner` must be filled in."""
     return _after_the_end(report) if report.ended else _on_the_way(report)
 
 
 def budget_step(report: Report) -> Step:
-    """For the limit that an agent last found too small."""
+    """The step that lifts the limit which an agent last found too small."""
     if report.tokens.short_of == "prices":
         return Step("resume", f"plait resume {report.plan.id}", "carry on, once the price is set", "Resume")
     return raises(report)[-1 if report.tokens.short_of == "max-cost" else 0]
 
 
 def raises(report: Report) -> list[Step]:
-    """For the budget, and for the cost limit if there is one. A running plan takes either."""
+    """The steps that raise the budget and, if there is one, the cost limit. Both work on a running plan."""
     tokens, resume = report.tokens, f"plait resume {report.plan.id}"
     budget, cost = str(spending.larger_budget(tokens)), f"{spending.larger_max_cost(tokens):g}"
     steps = [

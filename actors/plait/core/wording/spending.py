@@ -1,4 +1,4 @@
-"""Tokens and dollars."""
+"""Puts tokens and dollars into words."""
 
 from plait.core.agent.failures import no_price
 from plait_protocol.records import Tokens
@@ -40,7 +40,7 @@ def used(tokens: Tokens, of: str) -> str:
 
 
 def is_discounted(tokens: Tokens) -> bool:
-    """Whether cache reads have taken less of the budget than their number."""
+    """Whether the plan has cache reads, and they count against the budget at a discount."""
     return tokens.default_budget and bool(tokens.cached)
 
 

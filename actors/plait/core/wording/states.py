@@ -1,4 +1,4 @@
-"""Where a plan, a subtask or a tool call stands."""
+"""Puts the state of a plan, a subtask or a tool call into words."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -49,7 +49,7 @@ _TONES: dict[str, Tone] = {
 
 
 class State(Struct, frozen=True):
-    """A few words, and what kind of news they are."""
+    """A state in a few words, and the tone in which to show them."""
 
     tone: Tone
     text: str
@@ -73,7 +73,7 @@ def open_approvals(report: Report) -> list[ApprovalRecord]:
 
 
 def awaited_approvals(subtask: SubtaskRecord, report: Report) -> list[ApprovalRecord]:
-    """Its own, and the plan's about a host that it was refused."""
+    """The open approvals that the subtask waits for: its own, and the plan's for hosts that it was refused."""
     return [a for a in open_approvals(report) if a.subtask_id == subtask.id or a.host in subtask.awaited_hosts]
 
 
@@ -102,7 +102,7 @@ def is_answered(plan: PlanRecord) -> bool:
 
 
 def was_stopped(report: Report) -> bool:
-    """The user stopped the plan, or all that it had to do."""
+    """Whether the user stopped the plan, or stopped its subtasks so that none succeeded or failed."""
     reason = report.plan.reason
     return reason == Reason.CANCELLED or (
         reason == Reason.ALL_SUBTASKS_FAILED and not any(map(has_failed, report.subtasks))
@@ -110,7 +110,7 @@ def was_stopped(report: Report) -> bool:
 
 
 def plan_state(plan: PlanRecord) -> str:
-    """From the plan's own record, which does not say whether a process runs it."""
+    """The plan's state in a few words. The record does not say whether a process is running the plan."""
     if plan.status == "done":
         return "answered" if is_answered(plan) else "applied" if plan.applied else "done"
     if plan.status == "error":
@@ -119,7 +119,7 @@ def plan_state(plan: PlanRecord) -> str:
 
 
 def plan_headline(report: Report) -> State:
-    """`report.owner` must be filled in."""
+    """The plan's state, for a heading. `report.owner` must be filled in."""
     plan = report.plan
     if was_stopped(report):
         return State("stopped", "Stopped")
@@ -142,7 +142,7 @@ def cause(report: Report) -> str:
 
 
 def cause_in_detail(report: Report) -> str:
-    """Where every subtask failed, they mostly did so alike, so the first one speaks for all."""
+    """The detail of a plan's error. If every subtask failed, it is the first one's, since they mostly fail alike."""
     if report.plan.reason == Reason.ALL_SUBTASKS_FAILED and (first := next(filter(has_failed, report.subtasks), None)):
         return f"{first.id} {ending(first.reason)}: {clip(first.detail, 1000)}".rstrip(": ")
     return report.plan.detail
@@ -164,7 +164,7 @@ def waiting_for_cluster(why: str) -> str:
 
 
 def limit_waits(report: Report, moment: Callable[[float], str]) -> list[str]:
-    """A line for each provider whose limit is waited for. `moment` gives a time as the reader's clock shows it."""
+    """One line for each provider whose limit agents wait for. `moment` formats a time for the reader."""
     by_provider: dict[str, list[LimitWait]] = {}
     for wait in report.limit_waits:
         by_provider.setdefault(wait.provider, []).append(wait)
@@ -181,7 +181,7 @@ def limit(provider: str, until: str) -> str:
 
 
 def done_share(report: Report) -> tuple[int, int]:
-    """How many subtasks are done, and how many should be. Others do the work of one that was replaced."""
+    """How many subtasks are done, and how many should be. A replaced subtask does not count."""
     done = sum(subtask_state(subtask, report) in ("done", "merged") for subtask in report.subtasks)
     return done, sum(subtask.reason != Reason.REPLACED for subtask in report.subtasks)
 
@@ -197,7 +197,7 @@ def done_count(report: Report) -> str:
 
 
 def has_failed(subtask: SubtaskRecord) -> bool:
-    """By itself: it was not stopped or replaced, and no dependency let it down."""
+    """Whether the subtask itself failed, as opposed to being stopped, dropped, replaced or skipped."""
     return subtask.reason is not None and subtask.reason.is_failure
 
 
@@ -211,7 +211,7 @@ def has_agent(subtask: SubtaskRecord) -> bool:
 
 
 def worker(subtask: SubtaskRecord) -> str:
-    """Who does it: a persona, with its outside agent if it has one."""
+    """Who does the subtask: "command", "branch", or a persona with its outside agent if it has one."""
     if not has_agent(subtask):
         return "command" if subtask.run else "branch"
     agent = subtask.outside_agent or subtask.agent
@@ -226,7 +226,7 @@ def ending(reason: Reason | None) -> str:
 
 
 def subtask_state(subtask: SubtaskRecord, report: Report) -> str:
-    """One word, or two."""
+    """The subtask's state in a word or two, as a key of `_TONES`."""
     if subtask.reason:
         return "failed" if subtask.reason.is_failure else ending(subtask.reason)
     if subtask.merged:
