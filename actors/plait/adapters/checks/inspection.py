@@ -26,7 +26,7 @@ _MAX_REINSPECTED_FILES = 3000  # in all, to tell apart the subtasks that changed
 
 
 def inspect(repository: Repository, effect: fx.Inspect, worktree: Root | None = None) -> fx.Inspected:
-    """`worktree` is the holder's. The caller pins `with_old_tests`."""
+    """Carries out the effect. `worktree` is that of `effect.holder`. The caller must pin `with_old_tests`."""
     inspection = _Inspection(repository, effect)
     changes = git.changes_between(repository, effect.base, effect.commit)
     changed = {v.path for change in changes for v in change if v and not v.mode.startswith(FOLDER)}
@@ -34,7 +34,7 @@ def inspect(repository: Repository, effect: fx.Inspect, worktree: Root | None = 
     if worktree:
         problems += map(paths.ignored_file, _left_out(repository, effect, worktree, changes))
     findings = [inspection.attributed(problem, len(changes)) for problem in _bounded(problems)]
-    if not effect.holder:  # whose work is one commit
+    if not effect.holder:  # a holder's work is one commit, so it has no history
         findings += inspection.left_in_history(changes, problems)
     old_tests = old_tests_of(changes)
     commit = None
@@ -71,7 +71,7 @@ class _Inspection:
         yield from paths.duplicate_migrations(new, neighbours)
 
     def attributed(self, problem: Problem, size: int) -> Finding:
-        """It names the step since which the problem has stood. `size` is the number of changes."""
+        """The problem as a finding, naming the subtask that introduced it. `size` is the number of changed paths."""
         steps = self._steps_that_changed(problem.paths)
         while len({subtask for _, subtask in steps}) > 1 and self._stood_at(steps[-2][0], problem, size):
             steps.pop()
@@ -83,7 +83,7 @@ class _Inspection:
         return _finding(problem, subtask, path)
 
     def left_in_history(self, changes: Sequence[Change], standing: Sequence[Problem]) -> list[Finding]:
-        """What one commit wrote and a later one took out, unless the result has that problem anyway."""
+        """Findings for what one commit wrote and a later one took out, unless the result has that problem anyway."""
         repository, effect = self._repository, self._effect
         known = {(problem.kind, problem.paths[0]) for problem in standing}
         commits = {
@@ -143,7 +143,7 @@ def _left_out(repository: Repository, effect: fx.Inspect, root: Root, changes: S
 
 
 def _bounded(problems: list[Problem]) -> Iterator[Problem]:
-    """One for each kind and path, and only so many of a kind."""
+    """At most one problem for each kind and path, and at most `MAX_OF_A_KIND` of each kind."""
     counts: Counter[str] = Counter()
     for problem in {(problem.kind, problem.paths[0]): problem for problem in problems}.values():
         counts[problem.kind] += 1

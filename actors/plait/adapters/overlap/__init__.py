@@ -1,1 +1,1 @@
-"""Looking at what a subtask's siblings have made of a file that it edits."""
+"""Reads what a subtask's siblings have done to a file that the subtask edits."""

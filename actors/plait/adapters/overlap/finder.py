@@ -19,7 +19,7 @@ from plait.core.overlap.rule import Change, overlaps
 from plait.core.overlap.siblings import Siblings, Work
 from plait_protocol.events import Event
 
-MAX_SECONDS = 2.0  # after which no further sibling is looked at
+MAX_SECONDS = 2.0  # after this long, the remaining siblings are skipped
 
 
 class _Filled(NamedTuple):
@@ -31,11 +31,11 @@ class _Filled(NamedTuple):
 class _Theirs(NamedTuple):
     before: Content
     after: Content
-    worktree: Worktree | None = None  # that `after` was read from
+    worktree: Worktree | None = None  # the worktree that `after` was read from, if any
 
 
 class OverlapFinder:
-    """`log_failure` is called while an exception is handled."""
+    """Adds notices to one plan's edits. It calls `log_failure` inside an `except` block, for errors that it ignores."""
 
     def __init__(self, workspace: Workspace, repository: Repository, log_failure: Callable[[], object]) -> None:
         self._workspace, self._commits, self._log_failure = workspace, Commits(repository), log_failure
@@ -43,13 +43,13 @@ class OverlapFinder:
         self._filled: dict[int, _Filled | None] = {}  # by `Work.opened`
 
     def hear(self, events: Iterable[Event]) -> None:
-        """It must hear each of the plan's events before any actor acts on it."""
+        """Folds the plan's events. Call it with each event before any actor acts on that event."""
         with self._lock:
             for event in events:
                 self._siblings.apply(event)
 
     def around(self, effect: UseTool, root: Root, path: str, edit: Callable[[], ToolAnswered]) -> ToolAnswered:
-        """Makes the edit, and adds any notice. It looks afterwards, so of two edits at once at least one hears."""
+        """Makes the edit, and only then looks for overlaps, so that of two edits at once at least one is told."""
         try:
             file = root.locate(path, follow=effect.tool != "delete_file")
             before = on_disk(root, file)
@@ -88,21 +88,21 @@ class OverlapFinder:
         return found if found and (mine := self._worktree_of(own)) and mine.worktree.is_work(path) else []
 
     def _edit(self, own: Work, root: Root, path: str, before: Content) -> Change:
-        if (after := on_disk(root, root.path / path)) == before:  # it was made before a kill, and is only now reported
+        if (after := on_disk(root, root.path / path)) == before:  # edited before a kill, and only now reported
             before = self._commits.content(self._commits.entry(own.fork, path))
         return self._change(before, after)
 
     def _change(self, *contents: Content) -> Change:
-        """Keys are blanked first, since a hunk may be cut in the middle of one."""
+        """The change between two contents. Secrets are redacted first, since clipping a hunk may cut one in half."""
         versions = map(as_version, contents)
         return Change(*(self._workspace.redacted(text) if isinstance(text, str) else text for text in versions))
 
     def _version_of(self, sibling: Work, path: str) -> _Theirs | None:
-        """None if the sibling has left the file alone."""
+        """The file before and after the sibling's work, or None if the sibling has left the file alone."""
         commits, commit = self._commits, sibling.commit
         base = commits.entry(sibling.fork, path)
         if sibling.in_worktree and (filled := self._worktree_of(sibling)):
-            commit = filled.commit  # not its fork, if it carries on from a stopped attempt
+            commit = filled.commit  # differs from the fork if the sibling continues a stopped attempt
             tracked = base if commit == sibling.fork else commits.entry(commit, path)
             if _is_touched(filled, path, tracked is not None):
                 content = on_disk(filled.worktree.root, filled.worktree.root.path / path)
@@ -110,7 +110,7 @@ class OverlapFinder:
                     now = self._siblings.work[sibling.id]
                 if now == sibling:
                     return _Theirs(commits.content(base), content, filled.worktree)
-                commit = None if now.failed or now.fork != sibling.fork else now.commit  # it may have passed it on
+                commit = None if now.failed or now.fork != sibling.fork else now.commit  # worktree may be reused
         if commit is None or commit == sibling.fork:
             return None
         entry = commits.entry(commit, path)
@@ -129,7 +129,10 @@ class OverlapFinder:
 
 
 def _is_touched(filled: _Filled, path: str, tracked: bool) -> bool:
-    """By its ctime, which no command can set back. A worktree that is gone has deleted nothing."""
+    """Whether the file may have changed since the worktree was filled, by its ctime, which no command can set back.
+
+    A missing file counts as deleted only if the worktree itself still exists.
+    """
     try:
         changed_ns = os.lstat(f"{filled.worktree.path}/{path}").st_ctime_ns
     except (FileNotFoundError, NotADirectoryError):

@@ -1,4 +1,4 @@
-"""Reads one path from a worktree or a commit, within a bound on its size and through no link."""
+"""Reads one path from a worktree or a commit, up to a size limit and without following links."""
 
 import os
 import stat
@@ -24,21 +24,21 @@ def on_disk(root: Root, file: Path) -> Content:
         if stat.S_ISDIR(status.st_mode):
             return None
         return root.load_any(file, "") if status.st_size <= MAX_BYTES else Opaque.FILE
-    except (FileNotFoundError, NotADirectoryError):  # the second also where a link has replaced a folder
+    except (FileNotFoundError, NotADirectoryError):  # the latter also if a link has replaced a folder
         return None
     except ToolError:
         return Opaque.FILE
 
 
 def as_version(content: Content) -> Version:
-    """Line ends are left out of it, since git may convert them between a commit and a worktree."""
+    """The content as text to compare, with line ends normalised, since git may convert them on checkout."""
     if not isinstance(content, bytes):
         return content
     return Opaque.FILE if b"\0" in content else TextFile(content).view
 
 
 class Commits:
-    """Folders are cached by id, so even where only the git program can read them, an edit seldom starts it."""
+    """Reads paths from commits. Trees are cached, so an edit seldom starts git even where pygit2 cannot be used."""
 
     def __init__(self, repository: Repository) -> None:
         self._repository = repository

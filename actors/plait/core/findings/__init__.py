@@ -1,1 +1,1 @@
-"""The rules that find, in a change, what makes a passed check doubtful or what its user would not want to apply."""
+"""The rules that inspect a change for findings: whatever casts doubt on a passed check, or should not be applied."""

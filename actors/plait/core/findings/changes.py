@@ -18,7 +18,7 @@ class Version(NamedTuple):
     mode: str
     id: str = ""
     size: int = 0
-    content: bytes | None = None  # None if it is too large to read
+    content: bytes | None = None  # None if the file is too large to read
 
 
 class Change(NamedTuple):
@@ -58,7 +58,7 @@ class Change(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """A finding that has no subtask yet. It is about the first of `paths`, which all take part in it."""
+    """A finding that has no subtask yet. `paths` are all the paths involved, and the finding names the first."""
 
     kind: FindingKind
     paths: tuple[str, ...]

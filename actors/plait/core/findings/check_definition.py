@@ -32,7 +32,7 @@ _MAX_COMMANDS = 50
 RUNNER = re.compile(r"\b(py\.?test|unittest|jest|vitest|mocha|ava|tape|rspec)\b")
 _NAMED_AS_CHECK = re.compile(r"(?i)(?<![a-z])(run)?(checks?|verify|tests?|specs?|lint|validate|smoke|e2e|ci)(?![a-z])")
 _ASSERTS = re.compile(r"(?m)^\s*assert\b")
-# A module that a check's tools load under another name than their own, and those tools.
+# Modules that a tool loads under a name other than the tool's own, each with a pattern for that tool.
 _LOADED_BY = {
     **dict.fromkeys(("_pytest", "pluggy", "iniconfig"), "pytest"),
     **dict.fromkeys(("sitecustomize", "usercustomize"), r"python[\d.]*|pytest"),
@@ -62,10 +62,10 @@ class Definition:
     """The files and commands that a check leads to in the base, through scripts, package.json and Makefiles."""
 
     def __init__(self, check: str, read: Callable[[str], bytes | None]) -> None:
-        """`read` gives a file of the base, or None."""
+        """`read` returns a file's content in the base, or None if there is no such file."""
         self._read = read
         self.files: dict[str, list[Extract]] = {}
-        self.programs: list[tuple[str, Sequence[str]]] = []  # the folder and the words of each
+        self.programs: list[tuple[str, Sequence[str]]] = []  # each command's folder and words
         self._commands: list[str] = []
         self._follow(check, ".")
 
@@ -73,7 +73,7 @@ class Definition:
         return any(re.search(pattern, command) for command in self._commands)
 
     def is_shadowed_by(self, path: str) -> bool:
-        """Python looks in the folder that it runs in, and in the project's sources, before its own packages."""
+        """Whether Python would import `path` in place of one of the check's tools. It looks in the project first."""
         if not (found := _PYTHON_TOOL.fullmatch(path)):
             return False
         folders = {posixpath.normpath(folder) for folder, _ in self.programs} | {"."}
@@ -81,7 +81,7 @@ class Definition:
         return posixpath.normpath(found["folder"] or ".") in folders and self.mentions(rf"\b({tool})\b")
 
     def pytest_options(self, folder: str) -> dict[str, list[str]]:
-        """From the first file in that folder that has any."""
+        """The pytest options from the first configuration file in `folder` that has any."""
         for name, extract in _PYTEST_OPTIONS:
             if options := extract(self._file(posixpath.join(folder, name)) or ""):
                 lists = {
@@ -128,11 +128,11 @@ class Definition:
 
     def _script(self, command: str, folder: str, word: str, *, in_script: bool, is_module: bool = False) -> None:
         name = word.replace(".", "/") + ".py" if is_module else word
-        # Tests may be added to a test, which has rules of its own.
+        # A test file is not watched here: it may gain tests, and `weakened_tests` covers the rest.
         if is_test(name) or (text := self._file(posixpath.join(folder, name))) is None:
             return
         is_shell = name.endswith(".sh") or re.match(r"#!.*sh\b", text)
-        # The program that is being tested has its output read, or is run by a script and asserts nothing itself.
+        # Tell the program under test from the check: its output is read, or a script runs it and it asserts nothing.
         is_tested = _has_output_read(word, command) or (in_script and not is_shell and not _ASSERTS.search(text))
         if is_tested and not (_NAMED_AS_CHECK.search(name) or RUNNER.search(text)):
             return
@@ -156,7 +156,7 @@ class Definition:
         names = [file] if file else ["GNUmakefile", "makefile", "Makefile"]
         for index, name in enumerate(names):
             if (text := self._add(folder, name, extract)) is not None:
-                for preferred in names[:index]:  # make would take a new one of these in its place
+                for preferred in names[:index]:  # make would prefer a new file of one of these names
                     self._watch(folder, preferred, _code)
                 self._follow("\n".join(line.lstrip("@-+") for line in extract(text)).replace("$(MAKE)", "make"), folder)
                 return
@@ -169,7 +169,7 @@ def _has_output_read(word: str, command: str) -> bool:
 
 
 def _make_lines(targets: list[str], text: str) -> list[str]:
-    """The recipes of the targets and of those that they lead to, and the variables in them. File targets only build."""
+    """The recipes that `targets` lead to, and the variables that those use. File targets only build, so are skipped."""
     text = text.replace("\r\n", "\n").replace("\\\n", " ")
     rules = [(names.split(), needs, recipe) for names, needs, recipe in _MAKE_RULE.findall(text)]
     known = [name for names, _, _ in rules for name in names if not re.search(r"[./%$]", name)]
@@ -192,7 +192,7 @@ def _text(content: bytes) -> str:
 
 
 def _code(text: str) -> list[str]:
-    """Its lines, without comments and spacing."""
+    """The text's lines, without comments, blank lines or extra spaces."""
     lines = (" ".join(line.split()) for line in text.splitlines())
     return [line for line in lines if line and not line.startswith(("#", "//"))]
 
@@ -230,7 +230,7 @@ _PYTEST_OPTIONS = (
     ("tox.ini", partial(_keys, _ini, ("pytest",), _PYTEST_KEYS)),
     ("setup.cfg", partial(_keys, _ini, ("tool:pytest",), _PYTEST_KEYS)),
 )
-# A test runner, the files that configure it, and the part of them that does.
+# Each row: a test runner, the files that configure it, and how to extract the part that matters.
 _CONFIGURATION: tuple[tuple[str, str, Extract], ...] = (
     *((_PYTEST, rf"(^|/){re.escape(name)}$", extract) for name, extract in _PYTEST_OPTIONS),
     (_PYTEST, r"(^|/)conftest\.py$", _pytest_hooks),

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from plait.core.findings.check_definition import RUNNER, Definition
 
-Condition = Callable[[str], object]  # that a runner sets on a test's path
+Condition = Callable[[str], object]  # what a runner requires of a test's path
 
 _SKIPPED_FOLDERS = (".*", "node_modules", "build", "dist", "venv", "*.egg", "_darcs", "CVS", "{arch}", "__pycache__")
 _SKIPPED_BY_GO = re.compile(r"(^|/)(testdata/|vendor/|[_.])")
@@ -18,7 +18,7 @@ _EXCLUDING = ("--ignore", "--ignore-glob", "--exclude", "--deselect")
 
 
 class Collection:
-    """Only a condition that a test's old path met is held against its new one, so a wrong guess raises no alarm."""
+    """Guesses a runner's conditions. A new path need only meet those that the old path met, so bad guesses are safe."""
 
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
@@ -28,7 +28,7 @@ class Collection:
 
     @cached_property
     def _conditions(self) -> list[Condition]:
-        """They take several files to find, and few changes move a test."""
+        """Found only on demand, since that reads several files and few changes move a test."""
         return list(_conditions_of(self._definition))
 
 
@@ -36,7 +36,7 @@ def _conditions_of(definition: Definition) -> Iterator[Condition]:
     names: list[str] = []
     skipped: list[str] = []
     roots: list[str] = []
-    runs = list(_runs(definition)) or [(".", ())]  # a runner that is out of sight starts in the root
+    runs = list(_runs(definition)) or [(".", ())]  # if no runner is found, assume one in the root
     for folder, arguments in runs:
         options = definition.pytest_options(folder)
         names += options.get("python_files", [])
@@ -66,7 +66,7 @@ def _runs(definition: Definition) -> Iterator[tuple[str, Sequence[str]]]:
 
 
 def _paths(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The words that may name where to look, and those that name where not to."""
+    """The arguments that may name where the runner looks for tests, and the arguments that exclude a path."""
     words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("-") else [word])]
     excluded = [word for option, word in pairwise(words) if option in _EXCLUDING]
     return [word.removesuffix("...") for word in words if not word.startswith("-") and word not in excluded], excluded

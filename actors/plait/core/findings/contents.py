@@ -34,7 +34,7 @@ _IN_HISTORY = "The result no longer does, but git's history would keep it: `plai
 
 
 def may_have_markers(change: Change) -> bool:
-    """Whether its `conflict-marker-size` is worth looking up. Three `>` are only Python's prompt."""
+    """A quick test, before `conflict-marker-size` is looked up. `>>>` is Python's prompt, so it takes four `>`."""
     is_text = change.becomes(FILE) and b"\0" not in change.after
     return is_text and any(row in change.after for row in (b"<<<", b">>>>", b"||||"))
 
@@ -78,7 +78,7 @@ def large_file(change: Change) -> Iterator[Problem]:
 
 
 def only_in_history(change: Change, commit: str) -> Iterator[Problem]:
-    """`change` is that of `commit`, and the result no longer has what it wrote."""
+    """The secrets and large files in `change`, which `commit` made and a later commit overwrote."""
     found = [(problem, "a likely secret, which you should revoke if it is real") for problem in likely_secret(change)]
     found += [(problem, f"{change.new.size / 1e6:.1f} MB") for problem in large_file(change) if change.new]
     for problem, what in found:
@@ -87,9 +87,9 @@ def only_in_history(change: Change, commit: str) -> Iterator[Problem]:
 
 
 def _markers(path: str, text: bytes, size: int) -> Counter[bytes]:
-    """By their character. A row of `=` alone is no marker, since it also underlines a heading."""
+    """Counts the markers by their character. A row of `=` alone is no marker, since it also underlines a heading."""
     rows = re.findall(rb"(?m)^(?:\xef\xbb\xbf)?([<>|=])\1{%d}( +\S| *\r?$)" % (size - 1), text)
-    # In prose, so does any other row that has no label, unless it is part of a whole conflict.
+    # In prose, any row with no label may be an underline, unless it is part of a whole conflict.
     bare_counts = not is_prose(path) or re.search(rb"<\|?=+>", b"".join(sign for sign, _ in rows))
     return Counter(sign for sign, label in rows if sign != b"=" and (label.strip() or (bare_counts and sign != b"|")))
 

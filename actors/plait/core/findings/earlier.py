@@ -8,7 +8,7 @@ from plait_protocol.values import EarlierWork, Finding
 
 
 def earlier_work(base: str, plans: Sequence[PlanFold]) -> EarlierWork:
-    """`base` is where the first of `plans` forked from."""
+    """The findings and failed verifies to carry over from `plans`, the first of which forked from `base`."""
     findings, verifies = list[Finding](), dict[str, None]()
     for fold in plans:
         for found in fold.report.findings:

@@ -10,7 +10,7 @@ from plait.core.findings.suites import belongs_to_tests, is_test
 from plait.core.textmerge.languages import is_prose
 from plait.core.textmerge.testcases import framework_of
 
-# A line that has to change when its file moves: an import, a package's name, or a path from the file's own.
+# A line that has to change when its file moves: an import, a package's name, or a relative path.
 _LOCATION = re.compile(
     rb"""\s*(?:(?:import|from|package|namespace|using|\#include|use|mod|require\w*|source|sys\.path)\b"""
     rb"""|\} from |(?:\w+ )?"[\w./-]+"\s*$)"""
@@ -20,7 +20,7 @@ _MAX_COMPARED_LINES = 5000
 
 
 def old_tests_of(changes: Sequence[Change]) -> dict[str, Version]:
-    """What to write over the result, by path."""
+    """The old test files to write over the result, by path."""
     return {change.path: old for change in _with_moves_paired(changes) if (old := with_old_tests(change))}
 
 
@@ -46,14 +46,14 @@ def with_old_tests(change: Change) -> Version | None:
 
 
 def _with_moves_paired(changes: Sequence[Change]) -> Iterator[Change]:
-    """Git sees no rename in a file that changed much on its way, but a test that keeps its name has moved."""
+    """Pairs a deleted test with an added one of the same file name. Git sees no rename if the file changed much."""
     added = {change.name: change.new for change in changes if not change.old and is_test(change.path)}
     for change in changes:
         yield change if change.new else Change(change.old, added.pop(change.name, None))
 
 
 def _moved(change: Change, old: Version, new: Version) -> Version | None:
-    """The old file as it has to be in its new place, unless the new file is just that."""
+    """The old test file, adapted to its new path. None if the new file is exactly that."""
     text = change.before
     if (framework := framework_of(new.path)) and framework.class_is_named_as_file:
         was, now = (posixpath.basename(each.path).rpartition(".")[0].encode(errors="replace") for each in (old, new))
@@ -67,7 +67,7 @@ def _moved(change: Change, old: Version, new: Version) -> Version | None:
 
 
 def _relocated(before: list[bytes], after: list[bytes]) -> list[bytes]:
-    """One hunk's old lines, but for those that say where things are."""
+    """One hunk's old lines, with the new version of each line that matches `_LOCATION`."""
     if all(_LOCATION.match(line) or not line.strip() for line in (*before, *after)):
         return after
     locations = (line for line in after if _LOCATION.match(line))

@@ -1,4 +1,4 @@
-"""Finds what is wrong with new paths: build output, links that lead out, and names or numbers that clash."""
+"""Finds what is wrong with new paths: build output, links that lead out, and names or numbers that collide."""
 
 import posixpath
 import re
@@ -13,7 +13,7 @@ _BUILD_FOLDER = re.compile(
     r"node_modules|__pycache__|\.?venv|site-packages|.+\.egg-info|htmlcov|dist|CMakeFiles"
     r"|\.(pytest_cache|mypy_cache|ruff_cache|tox|nox|next|nuxt|gradle|nyc_output|parcel-cache|turbo|terraform)"
 )
-# People give these names to source folders too, so it takes a tool's own file inside.
+# People give these names to source folders too, so one counts only with a tool's own file inside.
 _TOOLS_OWN = re.compile(
     r"(?:^|/)(?:target(?=/(?:debug|release|classes)/)|build(?=/(?:lib|classes|bdist[^/]*)/|/CMakeCache)"
     r"|coverage(?=/lcov)|[^/]+(?=/pyvenv\.cfg$|/CACHEDIR\.TAG$))"
@@ -26,7 +26,7 @@ _MAX_LINK_HOPS = 40
 
 
 def build_output(changes: Sequence[Change]) -> Iterator[Problem]:
-    """One for each new folder of build output, and one for each folder's compiled files outside those."""
+    """One problem for each new folder of build output, and one for the compiled files of each other folder."""
     new = [change for change in changes if change.has_new_path and not _FIXTURES.search(change.path)]
     folders = {change.path: change.name for change in new if change.becomes(FOLDER)}
     built = {path for path, name in folders.items() if _BUILD_FOLDER.fullmatch(name)}
@@ -64,7 +64,7 @@ def ignored_file(path: str) -> Problem:
 
 
 def case_clashes(new: Collection[str], neighbours: Iterable[str]) -> Iterator[Problem]:
-    """`neighbours` is all that lies in the folders of the `new` paths, those included."""
+    """Finds paths that differ only in case. `neighbours` is everything in the folders of `new`, including `new`."""
 
     def folded(path: str) -> Hashable:
         folder, name = posixpath.split(path)
@@ -93,7 +93,7 @@ def duplicate_migrations(new: Collection[str], neighbours: Iterable[str]) -> Ite
 
 
 def _groups(new: Collection[str], paths: Iterable[str], key: Callable[[str], Hashable]) -> Iterator[tuple[str, ...]]:
-    """The paths that share a key with a new one, which comes first."""
+    """Each group of paths that share a key and include a new path. The new paths come first."""
     groups = defaultdict(list)
     for path in paths:
         groups[key(path)].append(path)

@@ -33,7 +33,7 @@ class TestCase(NamedTuple):
     path: str
     name: str
     source: bytes
-    lines: tuple[bytes, ...]  # of its body, with no comments
+    lines: tuple[bytes, ...]  # the lines of the test's body, without comments
     words: Counter[bytes]
     calls: frozenset[bytes]
     asserts: bool
@@ -46,7 +46,7 @@ def is_test(path: str) -> bool:
 
 
 def belongs_to_tests(path: str) -> bool:
-    """Whether it is a test, or one of their helpers or fixtures."""
+    """Whether the file is a test, or a helper or fixture for tests."""
     return bool(_TEST_FILE.search(path))
 
 
@@ -70,14 +70,14 @@ def tests_in(version: Version | None) -> list[TestCase]:
 
 
 def _with_marks_spelled_out(text: bytes) -> bytes:
-    """A pytest skip that is kept in a variable bears only on the tests that use it."""
+    """Inlines each pytest skip that is kept in a variable, so that it counts only for the tests that use it."""
     for name in _NAMED_SKIP.findall(text):
         text = re.sub(rb"(@|marks=|pytestmark = )%s\b" % name, rb"\1pytest.mark.skip", text)
     return _NAMED_SKIP.sub(rb"\1 = unused", text)
 
 
 def _is_collected(test: "Node") -> bool:
-    """Python's runners pass over a function inside another, and a class that is not named or derived as tests are."""
+    """Whether a runner finds the test. In Python it skips nested functions, and classes that are not test classes."""
     outer = test.parent if test.type == "function_definition" else None
     while outer and outer.type not in ("function_definition", "class_definition"):
         outer = outer.parent
@@ -89,7 +89,7 @@ def _is_collected(test: "Node") -> bool:
 
 
 def _describe(path: str, test: FoundTest, skips: int) -> TestCase:
-    body = test.body or test.node.children[-1]  # a call may be given its function by name
+    body = test.body or test.node.children[-1]  # a test call may pass its function by name
     code = bytearray()
     for statement in _statements(body):
         if text_of(statement).rstrip(b";") == b"return":

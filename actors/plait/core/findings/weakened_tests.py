@@ -15,7 +15,7 @@ _SIMILAR, _MOST = 0.6, 0.8
 
 
 def weakened_tests(changes: Sequence[Change], loses: Loses = lambda old, new: False) -> Iterator[Problem]:
-    """A test that was moved, renamed, split or joined with another is compared with what it became."""
+    """One problem for each file with weakened tests. A test that was only moved, renamed, split or joined is fine."""
     old, new = _changed_tests(changes, loses)
     gained = Counter(line for test in new if not test.skips for line in test.lines)
     successors = _successors(old, new)
@@ -33,7 +33,7 @@ def weakened_tests(changes: Sequence[Change], loses: Loses = lambda old, new: Fa
 
 
 def _changed_tests(changes: Sequence[Change], loses: Loses) -> tuple[list[TestCase], list[TestCase]]:
-    """The tests that only the base has as they were, and those that only the new commit has."""
+    """The old versions of the tests that were changed or deleted, and the new versions of those changed or added."""
     old: list[TestCase] = []
     new: list[TestCase] = []
     budget = _MAX_PARSED_IN_ALL

@@ -1,1 +1,1 @@
-"""Telling an agent that a sibling has changed the lines which it edits."""
+"""Tells an agent when a sibling subtask has changed the lines that the agent edits."""

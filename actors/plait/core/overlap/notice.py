@@ -1,4 +1,4 @@
-"""The words in which an agent hears of overlaps, at the end of its edit's result."""
+"""The notice about overlaps that an agent gets at the end of an edit's result."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ _MORE = "\n\n[Other overlaps are left out.]"
 
 
 def paragraph(sibling: str, path: str, overlap: Overlap) -> str:
-    """Describes one hunk. The text depends on nothing else that the sibling edits, so an agent hears it only once."""
+    """Describes one hunk. The text stays the same while the hunk does, so that an agent is told of it only once."""
     match overlap.kind:
         case "deleted":
             return f"Subtask {sibling} deleted or moved {path}."

@@ -34,7 +34,7 @@ class Overlap(NamedTuple):
 
 
 def overlaps(edit: Change, sibling: Change) -> list[Overlap]:
-    """`sibling` starts at its own fork, which need not be the editor's. So the edit is placed in that version."""
+    """The sibling's hunks that the edit overlaps. The forks may differ, so both are diffed with `sibling.before`."""
     base, theirs = sibling
     if theirs is not Opaque.FILE and theirs in (base, edit.after):
         return []
@@ -56,9 +56,9 @@ def overlaps(edit: Change, sibling: Change) -> list[Overlap]:
 
 
 def _compete(one: Edit[str], other: Edit[str]) -> bool:
-    """Changes to neighbouring lines do not: git stops at them, but the merge by line keeps both as they are.
+    """Whether two different hunks change the same lines, or add lines in one place and so may define a name twice.
 
-    Additions in one place do, since they may define one name twice.
+    Changes to neighbouring lines do not compete: git stops at them, but Plait's merge by line keeps both.
     """
     if (one.start, one.stop, one.items) == (other.start, other.stop, other.items):
         return False
@@ -76,7 +76,7 @@ def _hunks_of_edit(base: list[str], before: list[str], after: list[str]) -> Iter
 
 
 def _meet(one: range, other: range) -> bool:
-    """An empty range is where lines were removed, and meets the lines on both sides."""
+    """Whether two ranges overlap. An empty range is where lines were removed, and meets the lines on both sides."""
     start, stop = max(one.start, other.start), min(one.stop, other.stop)
     return start < stop if one and other else start <= stop
 

@@ -1,4 +1,4 @@
-"""Whose work a subtask will be merged with but cannot see, and where that work is now: a fold of the plan's events."""
+"""Folds the plan's events into each subtask's siblings: the work that it will be merged with, but cannot see."""
 
 from typing import NamedTuple
 
@@ -11,8 +11,8 @@ class Work(NamedTuple):
 
     id: str
     fork: str
-    commit: str | None = None  # which has them, unless they are in the worktree
-    opened: int = 0  # the seq at which it got the worktree that it still holds
+    commit: str | None = None  # the commit with the changes, or None while they are in the worktree
+    opened: int = 0  # the seq at which the subtask opened its worktree, or 0 if it holds none
     failed: bool = False
 
     @property
@@ -54,7 +54,7 @@ class Siblings:
 
 
 def _after(work: Work, event: e.Event) -> Work:
-    """A worktree is released only after `WorkSealed`, so none is looked at once it may be somebody else's."""
+    """`work` after an event. `WorkSealed` precedes a release, so a worktree is never read once it may be reused."""
     match event:
         case e.WorktreeOpened():
             return work._replace(commit=None, opened=event.seq)
@@ -64,6 +64,6 @@ def _after(work: Work, event: e.Event) -> Work:
             return work._replace(commit=commit)
         case e.WorkReturned():
             return work._replace(commit=None)
-        case e.AgentFinished(reason=str()) | e.AiSubTaskStatusChanged(reason=str()):  # also one that was dropped
+        case e.AgentFinished(reason=str()) | e.AiSubTaskStatusChanged(reason=str()):  # or it was dropped
             return work._replace(failed=True)
     return work
