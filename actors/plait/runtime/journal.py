@@ -1,4 +1,13 @@
-"""A project's one log, in LMDB. Any number of threads and processes append to it, and each event gets the next seq."""
+"""A project's one log, in LMDB. Any number of threads and processes append to it, and each event gets the next seq.
+
+LMDB allows one write transaction at a time, across processes. A writer reads the last seq and stores its events and
+their index entries in that one transaction. So the log has one order and no gaps, and an `append` is stored whole or
+not at all. Each commit waits for the disk, so the threads that queue up meanwhile share the next commit.
+
+Events are never changed or deleted, so one that cannot be decoded would make its plan unreadable for good. `_put`
+therefore decodes each event before storing it. `then` is called under the writer lock, so a process's callbacks run in
+the log's order, and a callback must not append.
+"""
 
 import hashlib
 import resource
@@ -29,7 +38,7 @@ from plait_protocol.events import (
     decode_event,
 )
 
-FORMAT = 3  # an earlier format is read as it is, and raised with the first event that this version adds
+FORMAT = 3  # an older journal is read as it is, and takes this format with the first event that is added
 MAP_SIZE = 1 << 38  # the file is sparse, and growing the map would break other processes' readers
 PAGE_BYTES = 1 << 20
 
@@ -62,7 +71,7 @@ class _Append:
 
 
 class Journal:
-    """Get one from `open`: LMDB allows a process to open a folder only once."""
+    """One project's log. Get it from `open`, since LMDB allows a process to open a folder only once."""
 
     _opened: ClassVar[dict[Path, "Journal"]] = {}
     _registry_lock: ClassVar = threading.Lock()
@@ -111,7 +120,11 @@ class Journal:
             self._events, self._index = env.open_db(b"events", txn=txn), env.open_db(b"index", txn=txn)
 
     def _is_truncated(self) -> bool:
-        """Reading past the file's end is a SIGBUS. A short file may lack only free pages, so a child process tries."""
+        """Whether the data file has lost pages that are in use.
+
+        A short file may lack only free pages. Reading past its end is a SIGBUS, so a child process tries reading them
+        all.
+        """
         needed = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
         if (self.folder / "data.mdb").stat().st_size >= needed:
             return False
@@ -128,7 +141,7 @@ class Journal:
     # Writing
 
     def append(self, events: Sequence[Event], then: Callable[[list[Event]], None] | None = None) -> list[Event]:
-        """Group commit: the thread that gets the writer lock also writes the events of the threads that wait."""
+        """Stores the events, and returns them with their seqs. `then` gets them first, maybe on another thread."""
         mine = _Append(events, then)
         with self._queue_lock:
             self._waiting.append(mine)
@@ -207,7 +220,7 @@ class Journal:
         return page
 
     def newest(self, stream: str) -> Iterator[Event]:
-        """A stream backwards. No transaction stays open between two events."""
+        """A stream's events, newest first. No transaction stays open between two events."""
         prefix, before = _prefix(stream), b"\xff" * 8
         while True:
             with self._translating_errors(), self._env.begin() as txn:
@@ -220,7 +233,7 @@ class Journal:
             yield event
 
     def ending(self, plan_id: str) -> AiCompleted | None:
-        """How the plan ended, unless it has not, or has been reopened since."""
+        """The plan's `AiCompleted`, or None if the plan has not ended or has been reopened since."""
         events = (event for event in self.newest(of_plan(plan_id)) if not isinstance(event, _MAY_FOLLOW_THE_END))
         return last if isinstance(last := next(events, None), AiCompleted) else None
 
@@ -259,7 +272,7 @@ class Journal:
 
 
 def _map_size(folder: Path) -> int:
-    """Under `ulimit -v` the map counts in full, so it is the file's size and a small share of the limit."""
+    """The size of LMDB's map. The map counts against `ulimit -v`, so under a limit it is only a share of that."""
     if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) == resource.RLIM_INFINITY:
         return MAP_SIZE
     used = file.stat().st_size if (file := folder / "data.mdb").exists() else 0
@@ -272,5 +285,5 @@ def _key(seq: int) -> bytes:
 
 @lru_cache(maxsize=1024)
 def _prefix(stream: str) -> bytes:
-    """A digest, since ids may be longer than an LMDB key."""
+    """The start of a stream's index keys. It is a digest, since ids may be longer than an LMDB key."""
     return hashlib.blake2b(stream.encode(errors="replace"), digest_size=12).digest()

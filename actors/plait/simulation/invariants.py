@@ -1,4 +1,4 @@
-"""What must hold after every step. It judges by events and effects alone, never by a core's own state."""
+"""What must hold after every step. The monitor sees only events and effects, never a core's own state."""
 
 import re
 from collections import Counter
@@ -45,8 +45,8 @@ class PlanMonitor:
         self._outside = OutsideAgentMonitor(self.fold)
         self._limits = LimitMonitor(self.fold)
         self._consent = ConsentMonitor(self.fold)
-        self.users_settings = workspace.script.settings  # what their file says now
-        self._rules = self.users_settings.allow  # and the rules that it had when they last started or resumed
+        self.users_settings = workspace.script.settings  # what the user's settings file says now
+        self._rules = self.users_settings.allow  # the file's rules at the last start or resume
         self.has_slot: set[str] = set()
         self.calling: set[str] = set()
         self.resuming = False  # set while a resume, or an amendment at rest, is being decided
@@ -55,7 +55,7 @@ class PlanMonitor:
         self.passed: set[tuple[str, str]] = set()  # commands and trees
         self.edits: dict[str | None, list[str]] = {}  # each subtask's completed edits of its own file
         self._amendment_due = False
-        self._worktrees: set[str] = set()  # their holders
+        self._worktrees: set[str] = set()  # the holders of open worktrees
         self._started: dict[str, e.AiToolCallStarted] = {}
         self._asked: dict[str, e.AiApprovalRequired] = {}
         self._approved: set[str] = set()  # the agents whose next command a person has allowed
@@ -92,7 +92,8 @@ class PlanMonitor:
             case fx.CallModel(agent):
                 self._once(agent, effect.number, "no model call is made twice")
                 told = "\n".join([message.content for message in effect.messages])
-                own = effect.agent == REPLANNER.name or set(_SECRET.findall(told)) <= {agent}  # it reads failed traces
+                # The replanner is shown the last steps of failed subtasks.
+                own = effect.agent == REPLANNER.name or set(_SECRET.findall(told)) <= {agent}
                 require(own, "no context crosses between agents")
                 require(all(sent.calls or sent.content for sent in effect.messages), "no empty turn is sent")
                 self._calls(agent)
@@ -123,7 +124,7 @@ class PlanMonitor:
             self.resuming = False
 
     def drop_permits(self) -> None:
-        """The plan has no owner, so it holds no permit."""
+        """Forgets the plan's permits, since its owner has gone."""
         self.has_slot.clear()
         self.calling.clear()
         self._limits.forget_announcements()

@@ -11,13 +11,13 @@ from plait_protocol.errors import UsageError
 from plait_protocol.records import Conversation, PlanRecord
 from plait_protocol.values import EarlierWork
 
-MAX_EARLIER_PLANS, MAX_EARLIER_FILES = 10, 200  # that a planner is told of
+MAX_EARLIER_PLANS, MAX_EARLIER_FILES = 10, 200  # the most that a planner is told of
 
 
 def find_base(
     project: Project, store: RecordStore, revision: str | None, conversation: Conversation | None
 ) -> tuple[str | None, list[str]]:
-    """The commit, which is None without git, and the warnings about it."""
+    """The commit to fork from, which is None without git, and any warnings about that choice."""
     if (repository := project.repository) is None:
         if revision:
             raise UsageError(f"{project.root} is not a git repository, so it has no {revision!r} to fork from.")
@@ -44,7 +44,7 @@ def find_earlier_work(project: Project, store: RecordStore, base: str | None) ->
     if not (folds := [fold for fold in reversed(folds) if not applied[fold.report.plan.id]]):
         return None
     start, fork = folds[0].report.plan.base, repository.merge_base(history.head or base, base)
-    if fork and fork != base and not (start and repository.is_ancestor(fork, start)):  # their branch was rebased
+    if fork and fork != base and not (start and repository.is_ancestor(fork, start)):  # the plans were rebased
         start = fork
     return earlier_work(start, folds) if start and start != base and repository.is_ancestor(start, base) else None
 
@@ -52,7 +52,7 @@ def find_earlier_work(project: Project, store: RecordStore, base: str | None) ->
 def find_changed_earlier(
     project: Project, store: RecordStore, conversation: Conversation | None, base: str | None
 ) -> tuple[str, ...]:
-    """The files that the conversation's plans changed, as far as `base` has their work. The newest plan's are first."""
+    """The files changed by the conversation's plans whose work `base` holds. The newest plan's files come first."""
     if (repository := project.repository) is None or conversation is None or base is None:
         return ()
     plans = [store.outline(id) for id in reversed(conversation.plan_ids[-MAX_EARLIER_PLANS:])]

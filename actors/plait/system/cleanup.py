@@ -28,7 +28,7 @@ def tidy(project: Project, journal: Journal, plan_id: str) -> None:
         return
     pool = WorktreePool(project.repository, project.state)
     if ending.status == "done":
-        Branches(project.repository, plan_id).remove(ending.redundant, pins=False)  # a drop would need the commits
+        Branches(project.repository, plan_id).remove(ending.redundant, pins=False)  # a later drop needs the pins
         for lease in pool.leases():
             if lease.plan_id == plan_id and Address.parse(lease.holder).kind != "subtask":
                 pool.release(lease)
@@ -58,7 +58,7 @@ def clean(project: Project, store: RecordStore, force: bool) -> str:
 
 
 def _remove(folder: Path, state: Path) -> None:
-    """It is moved away first, so that a plan which starts meanwhile finds all of it or none. No link is followed."""
+    """Deletes a folder without following links. It is renamed first, so that a new plan sees all of it or none."""
     (trash := state / "trash" / secrets.token_hex(8)).mkdir(parents=True)
     folder.rename(trash / folder.name)
     make_writable(trash)
@@ -66,7 +66,7 @@ def _remove(folder: Path, state: Path) -> None:
 
 
 def _clean_repository(repository: Repository, state: Path, store: RecordStore, force: bool) -> tuple[str, list[str]]:
-    """Says what it has removed, and names what it has kept."""
+    """Removes worktrees and branches. Returns a sentence about what was removed, and a line for each that was kept."""
     pool, known = WorktreePool(repository, state), set(store.plan_ids())
     leases = pool.leases()
     owners = {ref.split("/")[2 if ref.startswith("refs/plait/") else 3] for ref in repository.refs(*_OWN_REFS)}
@@ -98,7 +98,7 @@ def _clean_repository(repository: Repository, state: Path, store: RecordStore, f
 
 
 def _removable(repository: Repository, store: RecordStore, report: Report, found: dict[str, str]) -> dict[str, str]:
-    """Of a done plan's branches, those whose work git still has in the checkout or on the plan branch."""
+    """The branches of a done plan whose work is also in the checkout or on the plan branch."""
     plan = report.plan
     store.read_applied(plan)
     applied = plan.applied is not None

@@ -44,13 +44,13 @@ def is_dirty(git: Git) -> bool:
 
 
 def _safe_git(repository: Repository, folder: Path) -> Git:
-    """A branch's worktree may hold its own version of a filter's script."""
+    """Git for another branch's worktree, with the checkout's filter scripts in place of that branch's own."""
     scratch = repository.git_dir / "plait-scratch"
     return UserPrograms(Git(folder)).from_checkout(Git(folder), repository.root, repository.checkout_git_dir, scratch)
 
 
 def _subjects(repository: Repository, base: str, commit: str) -> dict[str, str]:
-    """Of each commit that the base lacks, newest first."""
+    """The subject of each commit that `commit` has and `base` lacks, newest first."""
     rows = repository.git.fields("log", "-z", "--format=%H %s", "--no-show-signature", f"{base}..{commit}", "--")
     return {id: readable(subject) for id, _, subject in (row.partition(" ") for row in rows)}
 
@@ -73,6 +73,6 @@ def _commit_of(repository: Repository, name: str, base: str) -> str:
 
 
 def _escaped(repository: Repository, name: str) -> str | None:
-    """A name that is not UTF-8 comes with backslash escapes, which git allows in no name of its own."""
+    """Resolves a branch whose name is not UTF-8, and so is given with backslash escapes. Git allows no backslash."""
     refs = repository.refs("refs/heads/", "refs/remotes/")
     return next((commit for ref, commit in refs.items() if readable(ref).split("/", 2)[2] == name), None)

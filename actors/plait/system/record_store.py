@@ -18,7 +18,7 @@ from plait_protocol.errors import CLOSED, PlaitError
 from plait_protocol.fold import PlanFold, Records, fold_plan, fold_trace
 from plait_protocol.records import Conversation, PlanRecord, Trace
 
-_SEARCHED_FOR_A_REPEAT = 200  # events
+_SEARCHED_FOR_A_REPEAT = 200  # the most events that `plan_of` looks through
 
 
 def new_id() -> str:
@@ -52,7 +52,7 @@ class RecordStore:
             journal.close()
 
     def plan_ids(self) -> Iterator[str]:
-        """Newest first."""
+        """The ids of the project's plans, newest first."""
         return (opened.plan_id or "" for opened in self._newest(streams.PLANS))
 
     def has_plan(self, plan_id: str) -> bool:
@@ -69,7 +69,7 @@ class RecordStore:
         return given
 
     def plan_of(self, submit: Submit) -> str | None:
-        """The plan that this very submission has started already, unless that has ended in an error."""
+        """The plan that this same submission has already started, unless that plan ended in an error."""
         if submit.user_message_id is None:
             return None
         stream = streams.of_conversation(submit.conversation_id) if submit.conversation_id else streams.PLANS
@@ -97,7 +97,7 @@ class RecordStore:
         return self.fold(plan_id).branch
 
     def plans(self, limit: int) -> list[PlanRecord]:
-        """Newest first, with `applied` read from git."""
+        """The newest `limit` plans, newest first, with `applied` read from git."""
         plans = [self.outline(plan_id) for plan_id in islice(self.plan_ids(), limit)]
         applied = self.applied(plans)
         return [replace(plan, applied=applied[plan.id]) for plan in plans]

@@ -11,7 +11,10 @@ from plait_protocol.records import PlanRecord
 
 
 def require_no_follow_up(repository: Repository, store: RecordStore, plan_id: str, subtask_id: str) -> None:
-    """Before a subtask's work is taken out. A follow-up that merged nothing, or has no branch left, is no obstacle."""
+    """Refuses to take out a subtask's work if a later plan builds on it.
+
+    A later plan that has ended is no obstacle if it merged nothing, or if its branch is gone.
+    """
     commits = [landed.commit for landed in store.landings(plan_id).work.get(subtask_id, ()) if landed.paths]
     for later in map(store.outline, takewhile(lambda id: id != plan_id, store.plan_ids())) if commits else ():
         if later.completed_at is None:
@@ -28,7 +31,7 @@ def require_no_follow_up(repository: Repository, store: RecordStore, plan_id: st
 
 
 def withdrawn_beneath(repository: Repository | None, store: RecordStore, plan: PlanRecord) -> str:
-    """Says which withdrawn work of earlier plans this one would bring, if any."""
+    """A message that names the earlier plans' withdrawn work which `plan` would bring along, or "" if there is none."""
     if repository is None or plan.base is None or plan.applied:
         return ""
     history = History(repository)
