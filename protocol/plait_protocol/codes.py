@@ -16,7 +16,7 @@ class Trait(Flag):
     STOPS_THE_PLAN = auto()  # every other call or command would fail alike, until the user acts
     RUNS_AGAIN = auto()  # the attempt goes on where it was at the next resume, with no `retry`
     AGENT_UNUSABLE = auto()  # an outside agent cannot work until the user acts
-    NOT_REPLANNED = auto()  # a failure that another plan would have met too
+    NOT_REPLANNED = auto()  # a different plan would have failed in the same way
 
     # Of a kind of finding
     BLOCKS = auto()  # work that has it never lands
@@ -102,9 +102,9 @@ class Reason(_Code):
     CRASHED = "crashed", "a part of Plait kept crashing"
 
     # Neither a subtask nor a plan ends with these
-    INVALID_PLAN = "invalid_plan"  # a planner's
-    OVERTAKEN = "overtaken"  # a replanner's, when the user has changed the plan meanwhile
-    WORKER_LOST = "worker_lost"  # a command's, which had begun and brought no change back
+    INVALID_PLAN = "invalid_plan"  # a planner could not make a valid plan
+    OVERTAKEN = "overtaken"  # the user changed the plan while the replanner worked
+    WORKER_LOST = "worker_lost"  # a Dask worker was lost during a command, and no change came back
 
 
 class FindingKind(_Code):

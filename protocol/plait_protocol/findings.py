@@ -1,4 +1,4 @@
-"""The part of a plan's fold that keeps the findings which still stand."""
+"""The part of a plan's fold that keeps the findings that still apply."""
 
 from collections.abc import Callable, Iterator
 

@@ -1,4 +1,4 @@
-"""From events to records, one event at a time. Plait and its subscribers fold alike."""
+"""Folds events into records, one event at a time. Plait and its subscribers use the same fold."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -120,11 +120,11 @@ class PlanFold:
             case e.PlanReopened(status, crashed):
                 plan.status, plan.reason, plan.detail, plan.summary = status, None, "", ""
                 plan.applied, plan.completed_at = None, None
-                if not crashed:  # or the Merger's verdict stands, and no check will run again
+                if not crashed:  # after a crash the Merger's verdict stands, and no check runs again
                     plan.check = "not_run"
             case e.MergerFinished():
                 plan.commit, plan.check = event.commit, event.check
-                if plan.commit == plan.base:  # all was dropped, and such a result is not inspected
+                if plan.commit == plan.base:  # everything was dropped, and an empty result is not inspected
                     plan.changed_files = ()
             case e.AiCompleted():
                 plan.status, plan.reason, plan.detail = event.status, event.reason, event.detail
@@ -136,7 +136,7 @@ class PlanFold:
                 plan.applied = commit
             case e.WorkLanded():
                 plan.commit, plan.check = event.commit, "not_run"
-            case e.BranchMoved(commit):  # after a drop, that may be backwards
+            case e.BranchMoved(commit):  # after a drop, the branch may move backwards
                 plan.commit = commit
 
     def _proposal_event(self, event: e.Event) -> None:
@@ -148,7 +148,7 @@ class PlanFold:
                 plan.proposed, plan.answer = False, ""
                 plan.waiting_for = tuple(wait for wait in plan.waiting_for if wait != "plan")
             case e.PlanAmended():
-                plan.answer = ""  # it was about the plan as it stood
+                plan.answer = ""  # the planner's note was about the plan before the amendment
             case e.RequestAnswered(text):
                 plan.answer, plan.branch = text, None
 
@@ -174,7 +174,7 @@ class PlanFold:
         self.report.plan.subtask_count, self.report.plan.notes = len(self._subtasks), self.graph.notes
 
     def _subtask_record(self, spec: SubtaskSpec, at: float) -> SubtaskRecord:
-        """The record that it has, with what an amendment may have changed, or else a new one."""
+        """The subtask's existing record, updated to match `spec`, or else a new record."""
         planned: dict[str, Any] = {name: getattr(spec, name) for name in _AS_PLANNED}
         planned |= {"persona_id": spec.persona, "intent": spec.goal, "layer": self.graph.layers[spec.id]}
         if known := self._subtasks.get(spec.id):
@@ -297,7 +297,7 @@ class PlanFold:
 
 
 def fold_plan(events: Iterable[e.Event]) -> PlanFold | None:
-    """Folds the events of one plan, if they hold its opening."""
+    """Folds the events of one plan. Returns None if they lack its `PlanOpened`."""
     fold = None
     for event in events:
         if isinstance(event, e.PlanOpened):

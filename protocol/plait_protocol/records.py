@@ -39,18 +39,18 @@ class PlanRecord(Struct, kw_only=True):
     base: str | None
     branch: str | None
     commit: str | None
-    applied: str | None = None  # the checkout's commit that took it in
+    applied: str | None = None  # the commit of the user's checkout that merged the plan
     summary: str = ""
     warnings: tuple[str, ...] = ()
-    folder: str = ""  # the part of the repository that it was started in, if that is a project of its own
-    changed_files: tuple[str, ...] = ()  # between `base` and `commit`, once that has been checked
+    folder: str = ""  # the part of the repository that Plait was started in, if that is a project of its own
+    changed_files: tuple[str, ...] = ()  # between `base` and `commit`, once `commit` has been checked
     strict: bool = False
     notes: str = ""
-    proposed: bool = False  # it waits to be accepted
-    answer: str = ""  # the planner's: to a request that was only a question, or in place of a revision
-    cluster: str = ""  # the address of the scheduler that its commands go to
-    cluster_wait: str = ""  # why they wait, while the cluster cannot take any
-    check_machine: str = ""  # the worker that began the latest check
+    proposed: bool = False  # the plan waits to be accepted
+    answer: str = ""  # the planner's reply to a request that was only a question, or in place of a revision
+    cluster: str = ""  # the address of the scheduler that the plan's commands go to
+    cluster_wait: str = ""  # why commands are waiting, while the cluster cannot take any
+    check_machine: str = ""  # the Dask worker that began the latest check
     subtask_count: int = 0
     created_at: float
     completed_at: float | None = None
@@ -71,19 +71,19 @@ class SubtaskRecord(Struct, kw_only=True):
     tools: tuple[str, ...] | None = None
     verify: str | None = None
     agent: str = ""
-    outside_agent: str = ""  # the one that works on it, wherever that was chosen
-    machine: str = ""  # the worker that began its latest command; empty at home
+    outside_agent: str = ""  # the outside agent that does the work, whichever setting chose it
+    machine: str = ""  # the Dask worker that began the latest command; empty if that ran locally
     branch: str | None = None
     fork: str | None = None
     commit: str | None = None
     merged: bool = False
-    stopping: bool = False  # it was told to stop, and has yet to put its work on its branch
+    stopping: bool = False  # the subtask was told to stop, and has not committed its work yet
     round: int = 0
     max_rounds: int = 0
     tokens: int = 0
     verify_rounds: int = 0  # how often a failed `verify` went back to its agent
-    retrying: str = ""  # why its last model call failed, while that is tried again
-    awaited_hosts: tuple[str, ...] = ()  # it was refused these, and waits for the plan to decide
+    retrying: str = ""  # why the last model call failed, while the call is being retried
+    awaited_hosts: tuple[str, ...] = ()  # the hosts that a command was refused, while the subtask waits for a decision
     output: str = ""
     created_at: float
     started_at: float | None = None
@@ -112,7 +112,7 @@ class ConflictRecord(Struct, kw_only=True):
     resolution: Choice | Literal["pending"] = "pending"
     resolved_by: Resolver | None = None
     recommendation: Recommendation | None = None
-    escalated: bool = False  # it is a person's turn
+    escalated: bool = False  # the conflict was handed to the user
     why: str = ""
     start: str  # the commit that `worktree` starts from
     worktree: str | None = None
@@ -134,7 +134,7 @@ class ApprovalRecord(Struct, kw_only=True):
 
     @property
     def host(self) -> str:
-        """The one that the whole plan asks to open. Empty for any other approval."""
+        """The host that the plan asks to open. Empty for any other approval."""
         return "" if self.subtask_id else str(self.arguments.get("host", ""))
 
 
@@ -158,11 +158,12 @@ class LimitWait(Struct, kw_only=True):
 
 
 class Tokens(Struct, kw_only=True):
-    """`reserved` belongs to calls with no recorded end. `cost` is null unless every model used has a price.
+    """A plan's budget and spend.
 
-    `short_of` is the setting that an agent last found too small. `reported` is the part of `spent` that outside agents
-    reported, by their names; `cost` includes what they say of theirs. `counted` is what `spent` takes of the budget:
-    all of it, unless that is the `default_budget`, against which cache reads count a tenth.
+    `reserved` belongs to calls with no recorded end. `cost` is null unless every model used has a price. `short_of` is
+    the setting that an agent last found too small. `reported` is the part of `spent` that outside agents reported, by
+    agent, and `cost` includes the costs that they reported. `counted` is how much of `spent` counts against the budget:
+    all of it, except that under the `default_budget` cache reads count a tenth.
     """
 
     budget: int = 0
@@ -178,7 +179,7 @@ class Tokens(Struct, kw_only=True):
     reported: dict[str, Usage] = {}
     counted: int = 0
     default_budget: bool = False
-    unpriced: str = ""  # where it is short of `prices`: the model or outside agent that has none
+    unpriced: str = ""  # if `short_of` is `prices`, the model or outside agent that has no price
 
 
 class Report(Struct, kw_only=True, tag=True):
@@ -193,7 +194,7 @@ class Report(Struct, kw_only=True, tag=True):
     limit_waits: list[LimitWait] = []
     tokens: Tokens
     seq: int = 0
-    paused: bool = False  # and nothing has been decided since
+    paused: bool = False  # the plan has paused, and the user has decided nothing since
     owner: int | None = None
 
     @property

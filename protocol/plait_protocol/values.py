@@ -24,7 +24,7 @@ Notice = Literal["repeats", "background_lost", "jobs_left", "denials"]
 Guides = tuple[tuple[str, str], ...]  # the path and text of each folder's instructions, outermost first
 Role = Literal["planner", "replanner", "subtask", "reviewer", "summary", "compress", "host"]
 
-CACHE_DISCOUNT = 0.9  # of tokens that are read from a cache, under the default budget
+CACHE_DISCOUNT = 0.9  # the share of cache reads that the default budget does not count
 
 
 class SubtaskSpec(Struct, frozen=True, omit_defaults=True):
@@ -38,8 +38,8 @@ class SubtaskSpec(Struct, frozen=True, omit_defaults=True):
     files: tuple[str, ...] = ()
     tools: tuple[str, ...] | None = None
     commit: str = ""
-    verify: str | None = None  # in place of the plan's
-    agent: str = ""  # in place of its persona's, or the plan's
+    verify: str | None = None  # overrides the plan's `verify`
+    agent: str = ""  # overrides the persona's or the plan's outside agent
 
     @property
     def goal(self) -> str:
@@ -119,7 +119,7 @@ class ToolCall(Struct, frozen=True, omit_defaults=True):
     name: str
     arguments: str
     extra: str = ""  # the provider's other fields, as a JSON object, to be sent back unchanged
-    malformed: str = ""  # what the model wrote, where that was no JSON object
+    malformed: str = ""  # what the model wrote as arguments, if that was not a JSON object
 
 
 class ChatMessage(Struct, frozen=True, omit_defaults=True, cache_hash=True):
@@ -176,8 +176,8 @@ class EarlierWork(Struct, frozen=True):
     """The unapplied plans that a plan builds on, and so brings along. The first of them forked from `base`."""
 
     base: str
-    findings: tuple[Finding, ...] = ()  # those that no inspection of a commit would find again
-    failed_verifies: tuple[str, ...] = ()  # the commands
+    findings: tuple[Finding, ...] = ()  # their findings that no inspection of a commit would find again
+    failed_verifies: tuple[str, ...] = ()  # the verify commands that failed in those plans
 
 
 class Recommendation(Struct, frozen=True):
