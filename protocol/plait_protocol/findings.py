@@ -11,19 +11,19 @@ class Findings:
     """Keeps one finding for each kind, subtask and path."""
 
     def __init__(self) -> None:
-        self._standing: dict[tuple[str, str | None, str | None], e.FindingReported] = {}
+        self._current: dict[tuple[str, str | None, str | None], e.FindingReported] = {}
 
     def __iter__(self) -> Iterator[Finding]:
-        return (reported.finding for reported in self._standing.values())
+        return (reported.finding for reported in self._current.values())
 
     def __contains__(self, finding: Finding) -> bool:
-        return (finding.kind, finding.subtask_id, finding.path) in self._standing
+        return (finding.kind, finding.subtask_id, finding.path) in self._current
 
     def apply(self, event: e.Event) -> bool:
         """Returns whether the event may have changed the findings."""
         match event:
             case e.FindingReported():
-                self._standing[event.kind, event.subtask_id, event.path] = event
+                self._current[event.kind, event.subtask_id, event.path] = event
             case e.PlanReopened(crashed=False):
                 self._lapse(lambda found: found.commit is not None)
             case e.SubtaskAssigned():
@@ -35,4 +35,4 @@ class Findings:
         return True
 
     def _lapse(self, lapses: Callable[[e.FindingReported], bool]) -> None:
-        self._standing = {key: found for key, found in self._standing.items() if not lapses(found)}
+        self._current = {key: found for key, found in self._current.items() if not lapses(found)}

@@ -19,7 +19,7 @@ from plait.system.record_store import RecordStore
 from plait_protocol.records import Report
 
 _OWN_REFS = ("refs/plait/", "refs/heads/plan/", "refs/heads/subtask/")
-_HOLD_NO_WORK = (CHECK.kind, PLANNER.kind, REPLANNER.kind)
+_HOLDERS_WITHOUT_WORK = (CHECK.kind, PLANNER.kind, REPLANNER.kind)
 
 
 def tidy(project: Project, journal: Journal, plan_id: str) -> None:
@@ -80,7 +80,7 @@ def _clean_repository(repository: Repository, state: Path, store: RecordStore, f
             report = store.fold(plan_id).report if plan_id in known else None
             done = report is not None and report.plan.status == "done"
             for lease, worktree in leases.items():
-                if lease.plan_id == plan_id and (force or Address.parse(lease.holder).kind in _HOLD_NO_WORK):
+                if lease.plan_id == plan_id and (force or Address.parse(lease.holder).kind in _HOLDERS_WITHOUT_WORK):
                     pool.release(lease)
                 elif lease.plan_id == plan_id:
                     kept.append(f"the worktree of {lease.holder} in plan {plan_id}: {worktree.path}")

@@ -73,7 +73,7 @@ class _Inspection:
     def attributed(self, problem: Problem, size: int) -> Finding:
         """The problem as a finding, naming the subtask that introduced it. `size` is the number of changed paths."""
         steps = self._steps_that_changed(problem.paths)
-        while len({subtask for _, subtask in steps}) > 1 and self._stood_at(steps[-2][0], problem, size):
+        while len({subtask for _, subtask in steps}) > 1 and self._existed_at(steps[-2][0], problem, size):
             steps.pop()
         path, subtask = problem.paths[0], steps[-1][1] if steps else None
         if steps:
@@ -119,7 +119,7 @@ class _Inspection:
         holding = (subtask for step, subtask in steps if self._repository.is_ancestor(commit, step))
         return next(chain((subtask for step, subtask in steps if step == commit), holding), None)
 
-    def _stood_at(self, commit: str, problem: Problem, size: int) -> bool:
+    def _existed_at(self, commit: str, problem: Problem, size: int) -> bool:
         if commit not in self._problems_at and (len(self._problems_at) + 1) * size <= _MAX_REINSPECTED_FILES:
             changes = git.changes_between(self._repository, self._effect.base, commit)
             self._problems_at[commit] = list(self.problems(commit, changes))

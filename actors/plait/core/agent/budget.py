@@ -2,7 +2,7 @@
 
 The pool's answer can arrive after the agent has moved on. So each `BudgetRequest` has a `version`: the seq of the
 agent's latest event that could change the request. The agent ignores an answer to any other version, and the pool takes
-only the first request of each version. So `_CHANGE_NO_REQUEST` must hold no event that changes the request.
+only the first request of each version. So no event in `_KEEP_THE_VERSION` may change the request.
 """
 
 from typing import Literal
@@ -13,7 +13,7 @@ from plait.core.messages import BudgetRequest, ProviderLimit, Reservation, Send
 from plait_protocol import events as e
 from plait_protocol.values import Spend
 
-_CHANGE_NO_REQUEST = {e.AiToolCallStarted, e.WorktreeOpened, e.WorktreeReleased, e.SubtaskTold}
+_KEEP_THE_VERSION = {e.AiToolCallStarted, e.WorktreeOpened, e.WorktreeReleased, e.SubtaskTold}
 
 
 class BudgetState:
@@ -31,7 +31,7 @@ class BudgetState:
         return self.suspension.budget_version if self.suspension and self.suspension.budget is not None else None
 
     def apply(self, event: e.Event) -> None:
-        if type(event) not in _CHANGE_NO_REQUEST:
+        if type(event) not in _KEEP_THE_VERSION:
             self.version = event.seq
         match event:
             case e.ModelCallStarted():

@@ -75,7 +75,9 @@ class History:
     def for_model(self, api: Api, model: str) -> tuple[ChatMessage, ...]:
         """The messages to send to `model`, without other models' reasoning and without empty replies."""
         return tuple(
-            message if message.api is None or (message.api, message.model) == (api, model) else _plain(message)
+            message
+            if message.api is None or (message.api, message.model) == (api, model)
+            else _without_reasoning(message)
             for message in self.messages
             if message.role != "assistant" or message.calls or message.content.strip()
         )
@@ -131,7 +133,7 @@ class History:
         self.forget_measure()
 
 
-def _plain(reply: ChatMessage) -> ChatMessage:
+def _without_reasoning(reply: ChatMessage) -> ChatMessage:
     return ChatMessage("assistant", reply.content, tuple(replace(call, extra="") for call in reply.calls))
 
 

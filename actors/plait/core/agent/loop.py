@@ -104,9 +104,9 @@ class Agent:
         match message:
             case Tick() if state.at_work and (charges := self.turn.settle()):
                 return charges
-            case Tick() if hold := self._hold:
-                return self._suspend(hold)
-            case Tick() if state.at_work and state.pending and self._resumes_by_itself:
+            case Tick() if blocker := self._blocker:
+                return self._suspend(blocker)
+            case Tick() if state.at_work and state.pending and self._resumes_without_slot:
                 return [e.AgentResumed(**self.ids)]
             case Tick() if state.at_work and state.session.asking:
                 return self._answer_request(state.session.asking)
@@ -138,12 +138,12 @@ class Agent:
                 return self._tool_result(result, now)
             case Started() if state.at_work:
                 tries_again = [e.BackoffEnded(**self.ids)] if self._is_past_max_wait else []  # the user may have paid
-                return [*tries_again, e.AgentSuspended("restart", **self.ids), *self._cut_short(keep_file_tool=True)]
+                return [*tries_again, e.AgentSuspended("restart", **self.ids), *self._interrupt(keep_file_tool=True)]
         return []
 
     def owed(self) -> list[fx.Effect]:
         state = self.state
-        if not state.at_work or self._hold:
+        if not state.at_work or self._blocker:
             return []
         if state.retry and not state.budget.call:
             return [fx.Sleep(state.retry.retry_at)]
@@ -162,7 +162,7 @@ class Agent:
         """What the BudgetPool must be told for the next call."""
         budget, wait = self.state.budget, self.state.limit
         limit = ProviderLimit(wait.provider, wait.retry_at, wait.detail) if wait else None
-        if self._hold:
+        if self._blocker:
             return budget.request(limit=limit)
         backoff = limit.endpoint if limit else self.turn.backoff
         return budget.request(self.turn.reservation, slot=slot, estimate=estimate, backoff=backoff, limit=limit)
@@ -179,7 +179,7 @@ class Agent:
         """The next call and its arguments, if it is well formed and waits for the owning actor's decision."""
         pending = self.state.pending
         if asking := self.state.session.asking:
-            return None if self._hold else (as_call(asking), asking.arguments)
+            return None if self._blocker else (as_call(asking), asking.arguments)
         if pending and pending[0].name not in (*_FILE_TOOLS, tools.ASK_USER):
             match self.next_call():
                 case (call, dict(arguments)):
@@ -228,7 +228,7 @@ class Agent:
         """
         if not self.state.at_work:
             return []
-        events = self.questions.cancel() + self._cut_short(keep_file_tool=False, waited=waited)
+        events = self.questions.cancel() + self._interrupt(keep_file_tool=False, waited=waited)
         for call in self.state.pending[1 if self.state.running else 0 :]:
             events += self.answered(call, "interrupted: this call was not run.", error=True, aborted="interrupted")
         return [*events, e.AgentFinished(detail, reason, **self.ids)]
@@ -240,7 +240,7 @@ class Agent:
         return bool(self.state.limit) and self.state.limited_for > self.settings.max_wait
 
     @property
-    def _hold(self) -> e.AgentSuspended | None:
+    def _blocker(self) -> e.AgentSuspended | None:
         """The suspension that only a resume can end: a limit that lasts past max-wait, or a missing price."""
         if not self.state.at_work or self.state.budget.call:
             return None
@@ -249,18 +249,18 @@ class Agent:
         unpriced = self.turn.unpriced
         return e.AgentSuspended("budget", limit="prices", unpriced=unpriced, **self.ids) if unpriced else None
 
-    def _suspend(self, hold: e.AgentSuspended) -> list[e.Event]:
-        if hold.unpriced and self.settings.unattended:
-            return self.stop(Reason.BUDGET, no_price(hold.unpriced))
+    def _suspend(self, blocker: e.AgentSuspended) -> list[e.Event]:
+        if blocker.unpriced and self.settings.unattended:
+            return self.stop(Reason.BUDGET, no_price(blocker.unpriced))
         said = self.state.budget.suspension
-        return [] if said and (said.why, said.limit) == (hold.why, hold.limit) else [hold]
+        return [] if said and (said.why, said.limit) == (blocker.why, blocker.limit) else [blocker]
 
     @property
     def _jobs(self) -> list[str]:
         return [one_line(job, 200) for job in self.state.session.background[:MAX_JOBS]]
 
     @property
-    def _resumes_by_itself(self) -> bool:
+    def _resumes_without_slot(self) -> bool:
         """Whether a suspended agent can go on without the pool. Only a subtask's tools need a slot."""
         return self._role != "subtask" and not (self.state.budget.has_slot or self.questions.pending)
 
@@ -303,7 +303,7 @@ class Agent:
     def next_call(self) -> tuple[ToolCall, dict[str, Any] | str] | None:
         """The tool call that can start now, with its arguments, or with a text that says why the call is invalid."""
         state = self.state
-        if not (state.at_work and state.pending and state.worktree) or state.running or state.in_turn or self._hold:
+        if not (state.at_work and state.pending and state.worktree) or state.running or state.in_turn or self._blocker:
             return None
         call = state.pending[0]
         if state.truncated:
@@ -363,10 +363,10 @@ class Agent:
             case fx.Predicted(digest):
                 return self._start_call(digest)
             case fx.ToolAnswered(text, error, images, excerpt, guides, overlaps):
-                shown = {"images": images, "excerpt": excerpt, "guides": self._untold(guides), "overlaps": overlaps}
+                shown = {"images": images, "excerpt": excerpt, "guides": self._new_guides(guides), "overlaps": overlaps}
                 return self.call_ended(text, error=error, **shown)
             case fx.Exited(guides=guides, waited=waited):
-                return self.command_ended(result, guides=self._untold(guides), waited=waited)
+                return self.command_ended(result, guides=self._new_guides(guides), waited=waited)
             case fx.Failed(Reason.WORKER_LOST) if running:  # never rerun: it may have acted outside the worktree
                 return self.call_ended(cluster.INTERRUPTED_BY_LOSS, aborted="worker_lost", waited=now - running.at)
             case fx.Failed(Reason.CLUSTER_LOST as reason, detail) if running:
@@ -375,12 +375,12 @@ class Agent:
                 return self.stop(reason, detail)
         return []
 
-    def _untold(self, guides: Guides) -> Guides:
+    def _new_guides(self, guides: Guides) -> Guides:
         """The guides that the agent has not seen yet, in a message or in its system prompt."""
         told, in_prompt = self.state.seen.guides, self._context.guide
         return tuple((path, text) for path, text in guides if path not in told and text not in in_prompt)
 
-    def _cut_short(self, *, keep_file_tool: bool, waited: float = 0.0) -> list[e.Event]:
+    def _interrupt(self, *, keep_file_tool: bool, waited: float = 0.0) -> list[e.Event]:
         """Closes the tool call or turn in flight. With `keep_file_tool`, a call that is safe to repeat stays open."""
         running = self.state.running
         if running and not (keep_file_tool and running.tool in (*_FILE_TOOLS, "run_check")):

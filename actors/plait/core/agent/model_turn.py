@@ -172,10 +172,10 @@ class ModelTurn:
             return [ended, self._compressed("")]
         if kind == "context_overflow" or kind in UNUSABLE:
             return [ended]
-        detail = (failed.detail or failed.failure) + (self._whose_model() if reason.stops_the_plan else "")
+        detail = (failed.detail or failed.failure) + (self._persona_advice() if reason.stops_the_plan else "")
         return [ended, self._finished(reason, detail)]
 
-    def _whose_model(self) -> str:
+    def _persona_advice(self) -> str:
         persona = self.state.started.persona if self.state.started else ""
         own = self.settings.personas.get(persona)
         if own and (own.model or own.provider):

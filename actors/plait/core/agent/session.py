@@ -16,11 +16,11 @@ from plait.core.text import clip
 from plait_protocol import events as e
 from plait_protocol.values import Usage
 
-_OF_A_TURN = (
+_TURN_EVENTS = (
     *(e.AgentSessionOpened, e.AgentSpoke, e.PermissionRequested, e.AgentUsageReported),
     *(e.AiToolCallStarted, e.AiToolCallCompleted),
 )
-_OF_THE_GATEWAY = (e.AgentCallRequested, e.ModelCallStarted, e.ModelCallEnded, e.LimitWaitStarted, e.BackoffEnded)
+_GATEWAY_EVENTS = (e.AgentCallRequested, e.ModelCallStarted, e.ModelCallEnded, e.LimitWaitStarted, e.BackoffEnded)
 _CLIENT_PATIENCE = 30.0  # seconds, after which an agent may have given up on a call that waits at the gateway
 
 
@@ -38,7 +38,7 @@ class SessionState:
         self.told_of_jobs = False
         self.waiting: e.AgentCallRequested | None = None  # the model call that waits at the gateway
         self.forwarded: e.AgentCallRequested | None = None  # the last call sent on, which may outlast the turn
-        self._asked: e.AiApprovalRequired | None = None
+        self._approval: e.AiApprovalRequired | None = None
         self._denied: list[tuple[str, dict[str, Any]]] = []  # denied calls, so that each is explained only once
         self._close_turn()
 
@@ -57,12 +57,12 @@ class SessionState:
     def busy_until(self, event: e.Event) -> float:
         """The seconds that the agent worked between `clock` and `event`. Waiting for Plait or a limit is not work."""
         works = self.last and not (self.asking or self.waiting or self._waits_for_limit)
-        return max(event.at - self.clock, 0.0) if works and _moves_its_clock(event) else 0.0
+        return max(event.at - self.clock, 0.0) if works and _moves_clock(event) else 0.0
 
     def apply(self, event: e.Event) -> None:
-        if (self.opened and _is_its_own(event)) or isinstance(event, e.AgentSessionOpened):
-            self._heard(event)
-        if self.last and _moves_its_clock(event):
+        if (self.opened and _is_from_agent(event)) or isinstance(event, e.AgentSessionOpened):
+            self._agent_acted(event)
+        if self.last and _moves_clock(event):
             self.clock = event.at
         self._gateway_event(event)
         match event:
@@ -79,10 +79,10 @@ class SessionState:
             case e.PermissionRequested():
                 self.asking = event
             case e.AiApprovalRequired():
-                self._asked = event if self.asking else None  # a call written in a reply gets a result instead
-            case e.AiApprovalResolved(status="denied") if self._asked:
+                self._approval = event if self.asking else None  # a call written in a reply gets a result instead
+            case e.AiApprovalResolved(status="denied") if self._approval:
                 # Note the denial now, since an agent that is restarted may never repeat its request.
-                self._deny(self._asked, f"denied: {why_denied(event)}.")
+                self._deny(self._approval, f"denied: {why_denied(event)}.")
                 self.has_users_reason |= bool(event.reason)
             case e.AiToolCallStarted(id) if self.turn:
                 self.calls[id], self.asking, self.granted = event, None, event.allowed_by is not None
@@ -114,7 +114,7 @@ class SessionState:
             case e.BackoffEnded() if self.last:
                 self._waits_for_limit, self.slept = False, event.at - self.last.at
 
-    def _heard(self, event: e.Event) -> None:
+    def _agent_acted(self, event: e.Event) -> None:
         self.last, self.slept = event, 0.0
         if not isinstance(event, e.AgentSessionOpened):
             self.has_worked, self.unsent = True, []
@@ -129,14 +129,14 @@ class SessionState:
         self.denials.append(f"Your call `{clip(str(subject), 300)}` was {result}")
 
 
-def _moves_its_clock(event: e.Event) -> bool:
+def _moves_clock(event: e.Event) -> bool:
     """Whether the event moves `clock`. A model call that a kill cut off does not, since it ends only on the resume."""
     was_cut_off = isinstance(event, e.ModelCallEnded) and event.failure == "interrupted"
-    return _is_its_own(event) or (isinstance(event, _OF_THE_GATEWAY) and not was_cut_off)
+    return _is_from_agent(event) or (isinstance(event, _GATEWAY_EVENTS) and not was_cut_off)
 
 
-def _is_its_own(event: e.Event) -> bool:
+def _is_from_agent(event: e.Event) -> bool:
     """Whether the event records something that the agent's process did, or Plait's answer to that."""
-    return isinstance(event, _OF_A_TURN) or (
+    return isinstance(event, _TURN_EVENTS) or (
         isinstance(event, e.PromptTurnEnded) and event.stop_reason != "interrupted"
     )

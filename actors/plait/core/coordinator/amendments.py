@@ -40,7 +40,7 @@ def edit(subtasks: SubtaskTable, given: Plan, context: PlanContext, *, running: 
     plan = Plan(request=context.request, notes=given.notes, subtasks=specs + replaced if specs else ())
     validation.require_valid(plan, context.settings, context.host_tools)
     graph = PlanGraph.of(plan)
-    _require_open_to_change([s for s in subtasks if s.was_started and graph.specs.get(s.spec.id) != s.spec], graph)
+    _require_editable([s for s in subtasks if s.was_started and graph.specs.get(s.spec.id) != s.spec], graph)
     new = [spec for spec in specs if spec != known.get(spec.id)]
     gone = {s.spec.id: s.phase for s in subtasks if s.phase in (Phase.DROPPED, Phase.REPLACED)}
     if orphans := [(spec.id, dep) for spec in new for dep in spec.deps if dep in gone]:
@@ -77,7 +77,7 @@ def drop(subtasks: SubtaskTable, subtask: SubtaskState, *, running: bool) -> lis
     have_work = {each.spec.id for each in subtasks if each.status == "done"}.difference(subtasks.branch.dropped)
     if (id := subtask.spec.id) not in have_work:
         raise PlaitError(f"Subtask {id} has no work in the result, so there is nothing to drop.")
-    _require_work_can_leave(subtasks, running)
+    _require_withdrawable(subtasks, running)
     gone = dropped_with(id, subtasks.graph, have_work)
     specs = (subtasks.graph.specs[each] for each in gone)
     statuses = (status(spec, "done", Reason.DROPPED, "" if spec.id == id else f"It builds on {id}.") for spec in specs)
@@ -104,7 +104,7 @@ def redo(subtasks: SubtaskTable, subtask: SubtaskState, guidance: str, *, runnin
         raise PlaitError(f"{spec.id} builds on {missing[0]}, which is not in the result. Redo that one first.")
     again = {spec.id}
     if subtask.status == "done":
-        _require_work_can_leave(subtasks, running)
+        _require_withdrawable(subtasks, running)
         for other in (subtasks.by_id[id] for id in graph.with_dependents(spec.id)):
             has_its_deps = all(dep.spec.id in again or not dep.reason for dep in subtasks.deps(other))
             stays_dropped = other.spec.id in dropped and spec.id not in dropped
@@ -119,15 +119,15 @@ def redo(subtasks: SubtaskTable, subtask: SubtaskState, guidance: str, *, runnin
     ]
 
 
-def _require_open_to_change(started: list[SubtaskState], graph: PlanGraph) -> None:
+def _require_editable(started: list[SubtaskState], graph: PlanGraph) -> None:
     """Refuses to remove a subtask that has started, or to change one unless it is between attempts."""
     may_change = {s.spec.id for s in started if s.is_between_attempts}
     if refused := [s for s in started if s.spec.id not in may_change or s.spec.id not in graph.specs]:
-        ids, advice = ", ".join(s.spec.id for s in refused), " ".join(dict.fromkeys(map(_instead_of_editing, refused)))
+        ids, advice = ", ".join(s.spec.id for s in refused), " ".join(dict.fromkeys(map(_advice_for, refused)))
         raise PlaitError(f"What has started cannot be changed or removed: {ids}. {advice}")
 
 
-def _instead_of_editing(subtask: SubtaskState) -> str:
+def _advice_for(subtask: SubtaskState) -> str:
     if subtask.is_between_attempts:
         return "One that failed or was stopped can be changed, but must stay in the plan."
     if subtask.reason:
@@ -137,7 +137,7 @@ def _instead_of_editing(subtask: SubtaskState) -> str:
     return "Guide one that is running with `plait tell`, or stop it with `plait cancel --subtask` and edit again."
 
 
-def _require_work_can_leave(subtasks: SubtaskTable, running: bool) -> None:
+def _require_withdrawable(subtasks: SubtaskTable, running: bool) -> None:
     """Refuses to cut the plan branch back while a merge or a subtask may be using it, or if there is no branch."""
     if subtasks.in_place:
         raise PlaitError("This plan worked in the project folder itself, so Plait cannot take work out of it.")

@@ -65,9 +65,9 @@ class Coordinator:
         self.conflicts: dict[str, e.ConflictItem] = {}  # the open ones
         self.completions = 0
         self.completed: e.AiCompleted | None = None
-        self._forget_the_ending()
+        self._reset_ending()
 
-    def _forget_the_ending(self) -> None:
+    def _reset_ending(self) -> None:
         self.stopping: e.PlanStopping | None = None
         self.merge_reported = False
         self.check_requested = False
@@ -116,7 +116,7 @@ class Coordinator:
             case e.PlanReopened(status, crashed):
                 self.status, self.completed = machines.plan_after(self.status, status), None
                 if not crashed:
-                    self._forget_the_ending()
+                    self._reset_ending()
 
     def decide(self, message: Input, now: float) -> list[e.Event]:
         events = self._decide(message, now)
@@ -159,7 +159,7 @@ class Coordinator:
         context, subtasks = self.context, self.subtasks
         if failure := self.merge_failure:
             return [e.PlanStopping(failure.reason, failure.detail)]
-        lacking = self._lacking_consent()
+        lacking = self._missing_consent()
         if events := self.approvals.cancel(*(each.subject for each in lacking), *self.hosts.subjects):
             return events
         if events := self.hosts.advance() or (self.approvals.ask(*lacking[0]) if lacking else []):
@@ -176,7 +176,7 @@ class Coordinator:
             return events
         return self._conclude(now) if self._all_have_ended else []
 
-    def _lacking_consent(self) -> list[consent.Consent]:
+    def _missing_consent(self) -> list[consent.Consent]:
         specs = () if self.status == "planning" or self.check_requested else (each.spec for each in self.subtasks)
         return [
             each for each in consent.needed(self.context, specs) if self.approvals.status(each.subject) != "approved"

@@ -5,7 +5,7 @@ dependents of that failure wait instead of failing. Subtasks that are already ru
 or retries the failed subtask meanwhile, the snapshot is stale, and the replanner is stopped as overtaken.
 
 A failure is first in `_unseen`, and moves to `_current` when a replanner is told of it. Each replan uses up one of
-`_left`, so replanning ends. If the plan stops in the middle, the failures and the replan are put back for the resume.
+`_remaining`, so replanning ends. If the plan stops meanwhile, the failures and the replan are put back for the resume.
 """
 
 from typing import Any
@@ -42,7 +42,7 @@ class Replanning:
     def __init__(self, context: PlanContext, subtasks: SubtaskTable) -> None:
         self._context, self._subtasks, self.planner = context, subtasks, Planner(REPLANNER, "replanner", context)
         self._user_input = UserInput()
-        self._left = 0  # how many more replans are allowed
+        self._remaining = 0  # how many more replans are allowed
         self._unseen: dict[str, None] = {}  # the failures that no replanner has been told of
         self._current: tuple[str, ...] = ()  # the failures that the running replanner was told of
         self._overtaken = False  # the user has edited the plan or retried since the replanner started
@@ -50,7 +50,7 @@ class Replanning:
     @property
     def undecided(self) -> tuple[str, ...]:
         """The failed subtasks that may yet be replaced."""
-        return (*self._current, *(self._unseen if self._left > 0 else ()))
+        return (*self._current, *(self._unseen if self._remaining > 0 else ()))
 
     def apply(self, event: e.Event, stopping: e.PlanStopping | None) -> None:
         self.planner.apply(event)
@@ -58,7 +58,7 @@ class Replanning:
         match event:
             case e.AiPlanCreated(source=source) if self._context.has(PERSONA):
                 replans = self._context.settings.replans
-                self._left = int(source == "planner") if replans is None else replans
+                self._remaining = int(source == "planner") if replans is None else replans
             case e.AiSubTaskStatusChanged("error", reason=reason, subtask_id=str(id)):
                 if reason and reason.is_replanned and self._subtasks.by_id[id].phase is Phase.FAILED:
                     self._unseen[id] = None
@@ -68,12 +68,12 @@ class Replanning:
             case e.PlanAmended("user", Plan()) | e.PlanStatusChanged("merging"):
                 self._unseen, self._overtaken = {}, True
             case e.ReplanStarted(failed, commit):
-                self._left, self._unseen, self._current, self._overtaken = self._left - 1, {}, failed, False
+                self._remaining, self._unseen, self._current, self._overtaken = self._remaining - 1, {}, failed, False
                 self.planner.commit = commit
                 self.planner.rejected_rounds.clear()
             case e.AgentFinished(agent=REPLANNER.name):
                 if stopping and not self._overtaken:  # the replan starts again on a resume
-                    self._left, self._unseen = self._left + 1, dict.fromkeys(self._current) | self._unseen
+                    self._remaining, self._unseen = self._remaining + 1, dict.fromkeys(self._current) | self._unseen
             case e.WorktreeReleased(agent=REPLANNER.name):  # not sooner: without git, subtasks need that same folder
                 self._current = ()
 
@@ -91,7 +91,7 @@ class Replanning:
     def _start(self) -> list[e.Event]:
         subtasks, failed = self._subtasks, tuple(self._unseen)
         room = self._context.model(PERSONA).context_window // 2
-        started = [subtask for subtask in subtasks if subtask.spec.id not in failed and not _is_open(subtask)]
+        started = [subtask for subtask in subtasks if subtask.spec.id not in failed and not _is_unstarted(subtask)]
         task = (
             conversation(self._context),
             ("The user's request", self._context.request),
@@ -99,7 +99,7 @@ class Replanning:
             ("What all subtasks have agreed on", subtasks.graph.notes),
             ("What failed", "\n\n".join(clip(_failure(subtasks.by_id[id]), room // len(failed)) for id in failed)),
             ("What stays as it is", clip("\n".join(map(_state, started)), room // 2)),
-            ("What has not started", clip(as_json(s.spec for s in subtasks if _is_open(s)), room // 2)),
+            ("What has not started", clip(as_json(s.spec for s in subtasks if _is_unstarted(s)), room // 2)),
         )
         return [e.ReplanStarted(failed, subtasks.branch.tip), self.planner.opening(ROLE, task)]
 
@@ -108,7 +108,7 @@ class Replanning:
         submitted = planner.read(arguments, subtasks.graph.specs)
         if isinstance(submitted, list):
             return planner.reject(call, submitted)
-        staying = {s.spec.id for s in subtasks if s.spec.id not in self._current and not _is_open(s)}
+        staying = {s.spec.id for s in subtasks if s.spec.id not in self._current and not _is_unstarted(s)}
         new = [spec for spec in submitted.subtasks if spec.id not in staying]  # a model may repeat what is done
         if not new:
             return planner.reject(call, ["EmptyPlan(): nothing in it is new; to change nothing, answer in words"])
@@ -147,8 +147,8 @@ def _rewired(kept: list[SubtaskSpec], new: list[SubtaskSpec], replaced: set[str]
     ]
 
 
-def _is_open(subtask: SubtaskState) -> bool:
-    """Whether the replanner may change or remove the subtask."""
+def _is_unstarted(subtask: SubtaskState) -> bool:
+    """Whether the subtask is pending and has never started. Only then may the replanner change or remove it."""
     return subtask.status == "pending" and not subtask.was_started
 
 

@@ -66,7 +66,7 @@ class Summary:
 
     def reports(self, limit: int = 600) -> str:
         done = (subtask for subtask in self._subtasks if subtask.status == "done" and not subtask.reason)
-        return "\n".join(f"- {subtask.spec.id}: done{_said(subtask, limit)}" for subtask in done)
+        return "\n".join(f"- {subtask.spec.id}: done{_quoted_answer(subtask, limit)}" for subtask in done)
 
     def compose(self, story: str, verdict: e.MergerFinished, ending: e.PlanStopping | None) -> str:
         return "\n\n".join(filter(None, [quoted(story) or self.reports(), *self._facts(verdict, ending)]))
@@ -76,9 +76,9 @@ class Summary:
         lists = {
             "Changed in the plan:": self._replans,
             "Changed in merging:": [
-                line for d in self._decisions for line in _overruling(self._conflicts[d.conflict_id], d)
+                line for d in self._decisions for line in _describe_decision(self._conflicts[d.conflict_id], d)
             ],
-            "Not in the result:": [f"- {subtask.spec.id} {self._fate(subtask)}" for subtask in missing],
+            "Not in the result:": [f"- {subtask.spec.id} {self._why_missing(subtask)}" for subtask in missing],
         }
         parts = ["\n".join([title, *lines]) for title, lines in lists.items() if lines]
         if ending:
@@ -90,7 +90,7 @@ class Summary:
             ("The check passed" if verdict.check == "passed" else "UNCHECKED: the project has no check") + doubt,
         ]
 
-    def _fate(self, subtask: SubtaskState) -> str:
+    def _why_missing(self, subtask: SubtaskState) -> str:
         if dropped_by := self._subtasks.branch.dropped.get(subtask.spec.id):
             return "was dropped." if dropped_by == "user" else "was dropped to settle a conflict."
         if subtask.reason == Reason.DEPENDENCY_FAILED:
@@ -98,7 +98,7 @@ class Summary:
         return (
             "was stopped."
             if subtask.reason == Reason.CANCELLED
-            else f"failed ({reasons.phrase(subtask.reason)}){_said(subtask, 300)}"
+            else f"failed ({reasons.phrase(subtask.reason)}){_quoted_answer(subtask, 300)}"
         )
 
 
@@ -107,7 +107,7 @@ def _place(conflict: e.AiConflictDetected) -> tuple[str | None, str]:
     return conflict.subtask_a if conflict.incoming == "a" else conflict.subtask_b, conflict.file_path
 
 
-def _overruling(conflict: e.AiConflictDetected, resolved: e.AiConflictResolved) -> list[str]:
+def _describe_decision(conflict: e.AiConflictDetected, resolved: e.AiConflictResolved) -> list[str]:
     a, b, by_hand = conflict.subtask_a, conflict.subtask_b, resolved.resolution == "manual"
     who, names = "The user" if by_hand else "The Reviewer", f"{a} and {b}" if b else a
     if conflict.conflict_type == "semantic":  # keeping a side drops the other, which is listed as missing
@@ -123,7 +123,7 @@ def _overruling(conflict: e.AiConflictDetected, resolved: e.AiConflictResolved) 
     return [f"- {who} settled a conflict of {names} in {path}."]
 
 
-def _said(subtask: SubtaskState, limit: int) -> str:
+def _quoted_answer(subtask: SubtaskState, limit: int) -> str:
     answer = quoted(clip(subtask.answer.strip(), limit), "  ")
     return f"\n{answer}" if answer else ""
 

@@ -14,7 +14,7 @@ _BUILD_FOLDER = re.compile(
     r"|\.(pytest_cache|mypy_cache|ruff_cache|tox|nox|next|nuxt|gradle|nyc_output|parcel-cache|turbo|terraform)"
 )
 # People give these names to source folders too, so one counts only with a tool's own file inside.
-_TOOLS_OWN = re.compile(
+_BUILD_FOLDER_BY_CONTENT = re.compile(
     r"(?:^|/)(?:target(?=/(?:debug|release|classes)/)|build(?=/(?:lib|classes|bdist[^/]*)/|/CMakeCache)"
     r"|coverage(?=/lcov)|[^/]+(?=/pyvenv\.cfg$|/CACHEDIR\.TAG$))"
 )
@@ -30,7 +30,9 @@ def build_output(changes: Sequence[Change]) -> Iterator[Problem]:
     new = [change for change in changes if change.has_new_path and not _FIXTURES.search(change.path)]
     folders = {change.path: change.name for change in new if change.becomes(FOLDER)}
     built = {path for path, name in folders.items() if _BUILD_FOLDER.fullmatch(name)}
-    built |= {change.path[: found.end()] for change in new if (found := _TOOLS_OWN.search(change.path))} & set(folders)
+    built |= {
+        change.path[: found.end()] for change in new if (found := _BUILD_FOLDER_BY_CONTENT.search(change.path))
+    } & set(folders)
     groups = {path: [path] for path in sorted(built) if not is_under(path, built)}
     for change in new:
         compiled = _BUILD_FILE.fullmatch(change.name) or change.after.startswith(b"\x7fELF")

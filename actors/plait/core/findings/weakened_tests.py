@@ -22,7 +22,7 @@ def weakened_tests(changes: Sequence[Change], loses: Loses = lambda old, new: Fa
     gained -= Counter(line for test, now in zip(old, successors, strict=True) if now for line in test.lines)
     faults: dict[str, dict[str, list[str]]] = {}
     for test, successor in zip(old, successors, strict=True):
-        if (successor or not _lives_on(test, gained)) and (fault := _fault(test, successor, loses)):
+        if (successor or not _is_absorbed(test, gained)) and (fault := _fault(test, successor, loses)):
             faults.setdefault(test.path, {}).setdefault(fault, []).append(test.name)
     for path, names in faults.items():
         what = "; ".join(f"{fault}: {listed(dict.fromkeys(tests))}" for fault, tests in names.items())
@@ -79,7 +79,7 @@ def _similarity(one: TestCase, other: TestCase) -> float:
     return 2 * (one.words & other.words).total() / (one.words.total() + other.words.total() or 1)
 
 
-def _lives_on(test: TestCase, gained: Counter[bytes]) -> bool:
+def _is_absorbed(test: TestCase, gained: Counter[bytes]) -> bool:
     """Whether other tests have gained nearly all of its lines."""
     return sum(len(line) for line in test.lines if line in gained) > _MOST * sum(map(len, test.lines))
 

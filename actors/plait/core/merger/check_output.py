@@ -14,9 +14,9 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 def files_named(output: str, paths: Sequence[str]) -> list[str]:
     """The `paths` that the output names in an error line or, failing that, in any line that is not routine."""
-    lines = _telling_lines(output)
+    lines = _relevant_lines(output)
     for text in ("\n".join(filter(_FAILURE.search, lines)), "\n".join(lines)):
-        if named := [path for path in paths if path in text and re.search(_whole(path), text)]:
+        if named := [path for path in paths if path in text and re.search(_whole_path_pattern(path), text)]:
             return named
     return []
 
@@ -35,15 +35,15 @@ def file_at_fault(output: str, changed: Sequence[str]) -> str:
 
 
 def _hinted_at(output: str, paths: Sequence[str]) -> list[str]:
-    errors = "\n".join(filter(_FAILURE.search, _telling_lines(output)))
+    errors = "\n".join(filter(_FAILURE.search, _relevant_lines(output)))
     words = set(re.findall(r"[^\W_]+", errors))  # so `test_keys.py` and `from keys import` both point at keys.py
     return [path for path in paths if path.rpartition("/")[2].partition(".")[0] in words]
 
 
-def _telling_lines(output: str) -> list[str]:
+def _relevant_lines(output: str) -> list[str]:
     lines = (line[:1000] for line in _COLOUR.sub("", output).splitlines())
     return [line for line in lines if not _ROUTINE.search(line)]
 
 
-def _whole(path: str) -> str:
+def _whole_path_pattern(path: str) -> str:
     return rf"(?<![\w./-])(?:\./)?{re.escape(path)}(?![\w/-]|\.\w)"

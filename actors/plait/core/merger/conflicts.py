@@ -57,7 +57,7 @@ class ConflictResolution:
             return
         if self.change:
             yield from self._try_candidates(self.change.step)
-        elif not self._is_about_this_check():
+        elif not self._failure_is_current():
             yield [e.AiConflictResolved(id, "manual", "merger", self.onto) for id in case.pending]
         if case.recommended and mode == "auto":
             yield [_accepted(case.recommended[id]) for id in case.pending]
@@ -69,7 +69,7 @@ class ConflictResolution:
             yield [e.AiConflictResolved(id, _earlier_side(case.conflicts[id]), "merger") for id in case.pending]
         yield from self._escalate()
 
-    def _is_about_this_check(self) -> bool:
+    def _failure_is_current(self) -> bool:
         """Whether the failure still counts: the command, the tip and what a check may see or reach are unchanged."""
         opened = self.case.opened
         is_same_run = opened.command == self.check and self.onto == self.state.tip
@@ -86,12 +86,12 @@ class ConflictResolution:
 
     def why_escalated(self) -> str:
         if not (choices := [each for each in self.case.discarded if each.resolved_by == "user"]):
-            return self._why_unsettled()
+            return self._why_unresolved()
         edits = f" Your edits are in commit {choices[-1].commit}." if choices[-1].resolution == "manual" else ""
         changed = f"These lines changed on the plan branch after you decided {choices[-1].conflict_id}"
-        return f"{changed}, so that decision was not used.{edits} {self._why_unsettled()}"
+        return f"{changed}, so that decision was not used.{edits} {self._why_unresolved()}"
 
-    def _why_unsettled(self) -> str:
+    def _why_unresolved(self) -> str:
         review = self.case.review
         if self.case.recommended:
             return "The Reviewer has a recommendation."
@@ -159,11 +159,11 @@ class ConflictResolution:
             for side in (self.onto, self.change.deltas[-1].commit):
                 if not (yield from checked(self.state, self.check, side)).passed:
                     return ()
-        elif (yield from self._mends_its_break(commit)):
+        elif (yield from self._fixes_blamed_subtasks(commit)):
             return ()
         return (f"The check fails:\n{clip(result.output, 6000)}",)
 
-    def _mends_its_break(self, repair: str) -> Workflow[bool]:
+    def _fixes_blamed_subtasks(self, repair: str) -> Workflow[bool]:
         """Whether the repair fixes just the blamed subtasks and their deps. The tip may fail for other reasons too."""
         state, first = self.state, self.case.first
         needed = {step_of(id) for id in (first.subtask_a, first.subtask_b) if id}
@@ -171,8 +171,8 @@ class ConflictResolution:
             if landed.step in needed:
                 needed.update(state.changes[landed.step].deps)
         steps = tuple(state.changes[step].step for step in state.with_repairs(needed))
-        mended = (*steps, fx.Step((Delta(repair, self.onto),), "Repair\n"))
-        for trial, should_pass in ((steps, False), (mended, True)):
+        repaired = (*steps, fx.Step((Delta(repair, self.onto),), "Repair\n"))
+        for trial, should_pass in ((steps, False), (repaired, True)):
             commits = (yield from built(state, fx.ReplaySteps(state.base or "", trial))).commits
             if not commits or (yield from checked(state, self.check, commits[0])).passed != should_pass:
                 return False

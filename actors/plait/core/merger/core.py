@@ -73,7 +73,7 @@ class Merger:
     def decide(self, message: Input, now: float) -> list[e.Event]:
         match message:
             case ResolveConflict():
-                return self._decided(message)
+                return self._resolve(message)
             case _ if self.finished:
                 return []
             case Tick():
@@ -193,7 +193,7 @@ class Merger:
                 events.append(e.AiConflictDetected(*about, "file", *sides, file.kind, "a", file.aliases))
         return events
 
-    def _decided(self, command: ResolveConflict) -> list[e.Event]:
+    def _resolve(self, command: ResolveConflict) -> list[e.Event]:
         id, case = command.conflict_id, self.state.case_of(command.conflict_id)
         if case is None or id not in case.pending:
             raise PlaitError(f"Conflict {id} is already resolved.")
@@ -230,7 +230,7 @@ class Merger:
         if self._hosts.waiting:  # a case with no wait and no working Reviewer waits for its check, and so for hosts
             waits = [
                 "approval",
-                *(wait for wait, case in zip(waits, cases, strict=True) if wait or self._is_reviewed(case)),
+                *(wait for wait, case in zip(waits, cases, strict=True) if wait or self._reviewer_is_working(case)),
             ]
         stalled = not (actions or self.stopping or self.failure) and all(waits)
         waiting_for = tuple(sorted({wait for wait in waits if wait})) if stalled else ()
@@ -247,7 +247,7 @@ class Merger:
         )
         return [] if current else [e.MergerWaiting(waiting_for, self.seen, budget, version)]
 
-    def _is_reviewed(self, case: Case) -> bool:
+    def _reviewer_is_working(self, case: Case) -> bool:
         review = case.reviewing
         return bool(review and (review.proposal is None or review.closed))
 

@@ -14,7 +14,7 @@ from plait.core.merger.workflow import Workflow, built
 from plait_protocol import events as e
 from plait_protocol.values import Delta
 
-_TEXT = ("contents", "add/add")
+_TEXT_CONFLICTS = ("contents", "add/add")
 
 
 def is_outdated(state: MergeQueueState, case: Case) -> Workflow[bool]:
@@ -25,7 +25,7 @@ def is_outdated(state: MergeQueueState, case: Case) -> Workflow[bool]:
         touched = [c for c in case.conflicts.values() if overlap((c.file_path, *c.aliases), written)]
         if not touched:
             return False
-        if any(kind not in _TEXT for conflict in touched for kind in conflict.kind.split(", ")):
+        if any(kind not in _TEXT_CONFLICTS for conflict in touched for kind in conflict.kind.split(", ")):
             return True
     # Ask git. Both the markers and the incoming side change the lines that conflict, so both must still apply.
     if not (yield from _applies(state, tip, Delta(case.opened.start, onto))):

@@ -186,7 +186,7 @@ class MergeQueueState:
             case e.AgentEvent():
                 for case in self.cases.values():
                     if case.review and case.review.agent == event.agent:
-                        _follow(case.review, event)
+                        _apply_to_review(case.review, event)
 
     def other_side(self, conflict: fx.FileConflict, incoming: str) -> str:
         """The subtask that the incoming one conflicts with. For an existing branch, that may be the base."""
@@ -280,7 +280,7 @@ def overlap(paths: Iterable[str], others: Collection[str]) -> bool:
     return any(f"{one}/".startswith(f"{other}/") or other.startswith(f"{one}/") for one in paths for other in others)
 
 
-def _follow(review: Review, event: e.Event) -> None:
+def _apply_to_review(review: Review, event: e.Event) -> None:
     match event:
         case e.ReviewProposed():
             review.proposal = event

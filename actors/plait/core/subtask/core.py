@@ -81,7 +81,7 @@ class Subtask:
                 return []
             case Tick() if attempt.stop_reason:
                 return self.worker.stop(attempt.stop_reason)
-            case Tick() if self.hosts.untold and self._can_hear_of_hosts:
+            case Tick() if self.hosts.untold and self._can_tell_of_hosts:
                 return [e.AgentTold(self.hosts.untold, **self.ids)]
             case Started() if attempt.succeeded:
                 return [e.AgentSuspended("restart", **self.ids)]
@@ -102,9 +102,9 @@ class Subtask:
         if attempt.uncommitted:
             return [*budget.request(), self._commit(attempt.uncommitted)]
         if (outcome := attempt.outcome) is None:
-            return [*self.worker.owed(attempt), *self._opening(attempt)]
+            return [*self.worker.owed(attempt), *self._open_worktree(attempt)]
         effects = budget.request(slot=budget.has_slot)
-        if attempt.succeeded and attempt.continues and (opening := self._opening(attempt)):
+        if attempt.succeeded and attempt.continues and (opening := self._open_worktree(attempt)):
             return [*effects, *opening]  # the agent answered at once, and its earlier work is yet to be verified
         if self._must_commit(attempt):
             return [*effects, self._commit(attempt.assigned, "" if outcome.reason else outcome.answer)]
@@ -138,7 +138,7 @@ class Subtask:
     def _started(self, attempt: Attempt) -> e.Event:
         return e.AiSubFlowStarted(attempt.assigned.spec.goal, subtask_id=self.id)
 
-    def _opening(self, attempt: Attempt) -> list[fx.Effect]:
+    def _open_worktree(self, attempt: Attempt) -> list[fx.Effect]:
         needed = attempt.has_started and not self.state.worktree and (attempt.stop_reason or not self.hosts.waiting)
         return [fx.OpenWorktree(self.address, attempt.start, True, self.state.is_outside)] if needed else []
 
@@ -176,7 +176,7 @@ class Subtask:
         return bool(self.hosts.waiting) and not (is_ending or is_busy)
 
     @property
-    def _can_hear_of_hosts(self) -> bool:
+    def _can_tell_of_hosts(self) -> bool:
         """Whether the agent can be told the decision on hosts now. If it has answered, it needs rounds left to act."""
         state = self.state
         return not (state.pending or state.in_turn) and (state.answer is None or self.worker.can_go_on)
@@ -190,7 +190,7 @@ class Subtask:
             return self.worker.stop(
                 Reason.TOOL_ERRORS, f"Every tool call failed. It answered: {attempt.outcome.answer}"
             )
-        if self._must_commit(attempt) or (attempt.continues and self._opening(attempt)):
+        if self._must_commit(attempt) or (attempt.continues and self._open_worktree(attempt)):
             return []
         match self._verification_step(attempt):
             case fx.Check() | Feedback() if attempt.stop_reason:

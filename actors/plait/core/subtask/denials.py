@@ -10,7 +10,7 @@ from plait_protocol import events as e
 from plait_protocol.codes import FindingKind
 from plait_protocol.values import Finding
 
-_NAMED = 5
+_MAX_NAMED = 5
 
 
 class Denials:
@@ -36,7 +36,7 @@ class Denials:
         settings = context.settings
         if settings.unattended and (self._denied or self._hosts):
             calls = self._denied and f", and denied {_named(self._denied)}. Whatever its agent says, that did not run"
-            detail = f"This run is unattended{calls or ''}. {hosts.refusals(self._hosts[:_NAMED])}"
+            detail = f"This run is unattended{calls or ''}. {hosts.refusals(self._hosts[:_MAX_NAMED])}"
             yield Finding(FindingKind.CALL_DENIED, None, None, detail.strip())
         rulings = (
             (each, judge(each, confined=context.confined, allow=settings.allow, deny=settings.deny))
@@ -49,4 +49,4 @@ class Denials:
 
 def _named(calls: Iterable[str]) -> str:
     names = list(dict.fromkeys(f"`{one_line(call, 80)}`" for call in calls))
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if names[_NAMED:] else "")
+    return ", ".join(names[:_MAX_NAMED]) + (f" and {len(names) - _MAX_NAMED} more" if names[_MAX_NAMED:] else "")

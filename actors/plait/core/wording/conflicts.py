@@ -31,12 +31,12 @@ def story(conflict: ConflictRecord | AiConflictDetected) -> str:
         return f"{a} and {b} fail the check together{where}." if b else f"{a} fails the check alone{where}."
     if how := next((words for kind, words in _BY_KIND.items() if kind in conflict.kind), None):
         return f"{a} and {b} clash over {file}: {how}."
-    did_a, did_b = _deed(conflict.diff_a), _deed(conflict.diff_b)
+    did_a, did_b = _file_action(conflict.diff_a), _file_action(conflict.diff_b)
     if renamed := re.search(r"^rename from (.*)", f"{conflict.diff_a}\n{conflict.diff_b}", re.MULTILINE):
         file = renamed[1]
     if did_a == did_b:
-        return f"{a} and {b} both {_about(did_a, file)}."
-    return f"{a} {_about(did_a, file)}, and {b} {_about(did_b, 'it')}."
+        return f"{a} and {b} both {_describe_action(did_a, file)}."
+    return f"{a} {_describe_action(did_a, file)}, and {b} {_describe_action(did_b, 'it')}."
 
 
 def sides(conflict: ConflictRecord, report: Report) -> dict[Choice, str]:
@@ -92,7 +92,7 @@ def set_aside(conflict: ConflictRecord) -> str:
     return losers.get(conflict.resolution, "") if conflict.resolved_by == "merger" else ""
 
 
-def _deed(diff: str) -> tuple[str, str]:
+def _file_action(diff: str) -> tuple[str, str]:
     """What one side did to the file: a verb, and the new name if the file was renamed."""
     heading = diff.partition("\n@@")[0]
     if renamed := re.search(r"^rename to (.*)", heading, re.MULTILINE):
@@ -100,13 +100,13 @@ def _deed(diff: str) -> tuple[str, str]:
     return "deleted" if "\ndeleted file" in heading else "added" if "\nnew file" in heading else "changed", ""
 
 
-def _about(deed: tuple[str, str], file: str) -> str:
-    verb, new_name = deed
+def _describe_action(action: tuple[str, str], file: str) -> str:
+    verb, new_name = action
     return f"{verb} {file}{new_name and f' to {new_name}'}"
 
 
 def _keeping(conflict: ConflictRecord, kept: str, diff: str, other: str) -> str:
-    verb, new_name = _deed(diff)
+    verb, new_name = _file_action(diff)
     if verb == "deleted":
         return f"delete the file as {kept} did, and lose what {other} did to it"
     if "delete" in conflict.kind:

@@ -27,7 +27,7 @@ class Step(Struct, frozen=True):
 
 def next_steps(report: Report) -> list[Step]:
     """What the user can do next about the plan. `report.owner` must be filled in."""
-    return _after_the_end(report) if report.ended else _on_the_way(report)
+    return _after_the_end(report) if report.ended else _before_the_end(report)
 
 
 def budget_step(report: Report) -> Step:
@@ -61,7 +61,7 @@ def unchecked_step(plan_id: str) -> Step:
     return Step("unchecked", f"plait apply {plan_id} --unchecked", "take it as it is", "Apply unchecked")
 
 
-def _on_the_way(report: Report) -> list[Step]:
+def _before_the_end(report: Report) -> list[Step]:
     resume = f"plait resume {report.plan.id}"
     if "budget" in report.plan.waiting_for:
         return [budget_step(report)]
