@@ -89,7 +89,8 @@ class PlanFold:
         self._proposal_event(event)
         self._cluster_event(event)
         self._conflict_event(event)
-        self._finding_event(event)
+        if self._findings.apply(event):
+            self.report.findings = list(self._findings)
 
     def _branch_event(self, event: e.Event) -> None:
         self.branch.apply(event)
@@ -256,10 +257,6 @@ class PlanFold:
                 name: getattr(event, name) for name in ("agent", "subtask_id", "provider", "detail")
             }
             report.limit_waits.append(LimitWait(until=event.retry_at, **about))
-
-    def _finding_event(self, event: e.Event) -> None:
-        if self._findings.apply(event):
-            self.report.findings = list(self._findings)
 
     def _conflict_event(self, event: e.Event) -> None:
         match event:

@@ -14,7 +14,6 @@ from plait.core.agent.repeats import Repeats
 from plait.core.agent.session import SessionState
 from plait.core.agent.tools import READING
 from plait_protocol import events as e
-from plait_protocol.events import AiToolCallCompleted
 from plait_protocol.values import Api, ChatMessage, Excerpt, ToolCall
 
 GROWTH = 4  # the output limit is multiplied by this each time that a reply hits it
@@ -243,7 +242,7 @@ class Seen:
         self.guides_due: dict[str, str] = {}  # by path, the text of each guide that the agent is yet to be told
         self._ranges: dict[str, list[tuple[int, int]]] = {}
 
-    def record(self, ended: AiToolCallCompleted) -> None:
+    def record(self, ended: e.AiToolCallCompleted) -> None:
         if ended.excerpt and self._completes_its_file(ended.excerpt):
             self.files |= {ended.excerpt.digest}
         self.guides.update(path for path, _ in ended.guides)

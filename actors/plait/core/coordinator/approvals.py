@@ -42,10 +42,8 @@ class PlanApprovals:
         """Asks the user about `subject`, once. Under `yes` or `unattended`, the next call answers for the user."""
         settings = self._context.settings
         if self.status(subject) is None:
-            id, arguments = (
-                f"{self._context.plan_id}-a0.{self._count + 1}",
-                {"host": subject.host} if subject.host else {},
-            )
+            id = f"{self._context.plan_id}-a0.{self._count + 1}"
+            arguments = {"host": subject.host} if subject.host else {}
             return [e.AiApprovalRequired(id, subject.tool, arguments, risk, why, where, agent=COORDINATOR.name)]
         answer = Approve if settings.yes else Deny if settings.unattended else None
         return self.resolve(answer(self.pending[subject].approval_id)) if answer and subject in self.pending else []

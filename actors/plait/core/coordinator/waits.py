@@ -17,9 +17,8 @@ from plait_protocol.values import Wait
 class Waits:
     def __init__(self, context: PlanContext) -> None:
         self.epoch, settings = context.epoch, context.settings
-        self.terms = e.BudgetChanged(
-            settings.budget, settings.max_cost, context.default_budget
-        )  # its seq is their version
+        # The plan's budget and cost limit. The event's seq is their version.
+        self.terms = e.BudgetChanged(settings.budget, settings.max_cost, context.default_budget)
         self._agents: dict[str, e.AgentSuspended] = {}
         self._merger: e.MergerWaiting | None = None
         self._last_merger_input = 0

@@ -16,7 +16,7 @@ from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.merger.outdated import is_outdated, withdraw_first_outdated
 from plait.core.merger.review_prompt import review_prompt
-from plait.core.merger.state import Case, MergeQueueState, Review, step_of
+from plait.core.merger.state import Case, MergeQueueState, Review
 from plait.core.merger.workflow import Workflow, built, checked, first_to_pass
 from plait.core.plan.commit_messages import commit_message
 from plait.core.plan.consequences import dropped_with, losing_side
@@ -49,7 +49,7 @@ class ConflictResolution:
             yield from self._close()
             return
         if case.obsolete:
-            yield [e.AiConflictResolved(id, "manual", "merger") for id in case.pending]
+            yield case.withdrawal()
         if (yield from is_outdated(self.state, case)):
             yield from withdraw_first_outdated(self.state)
         if review := case.reviewing:
@@ -58,7 +58,7 @@ class ConflictResolution:
         if self.change:
             yield from self._try_candidates(self.change.step)
         elif not self._failure_is_current():
-            yield [e.AiConflictResolved(id, "manual", "merger", self.onto) for id in case.pending]
+            yield case.withdrawal(self.onto)
         if case.recommended and mode == "auto":
             yield [_accepted(case.recommended[id]) for id in case.pending]
         if not case.review and mode != "off" and self.has_reviewer:
@@ -165,8 +165,7 @@ class ConflictResolution:
 
     def _fixes_blamed_subtasks(self, repair: str) -> Workflow[bool]:
         """Whether the repair fixes just the blamed subtasks and their deps. The tip may fail for other reasons too."""
-        state, first = self.state, self.case.first
-        needed = {step_of(id) for id in (first.subtask_a, first.subtask_b) if id}
+        state, needed = self.state, self.case.steps
         for landed in reversed(state.landed):
             if landed.step in needed:
                 needed.update(state.changes[landed.step].deps)
@@ -231,7 +230,7 @@ class ConflictResolution:
             return e.CaseClosed(self.number, dropped=dropped_with(loser, self.state.graph, self.state.branch.work))
         if decided.commit in (None, self.onto):
             return e.CaseClosed(self.number)
-        names = " and ".join(id for id in (conflict.subtask_a, conflict.subtask_b) if id)
+        names = " and ".join(self.case.subtasks)
         recommended = self.case.recommended.get(conflict.conflict_id)
         reason = recommended.recommendation.reason if recommended and decided.resolution == "merged" else ""
         message = commit_message(

@@ -11,7 +11,6 @@ resolution is discarded, and the step is merged again. No decision may land on l
 from plait.core import effects as fx
 from plait.core.merger.state import Case, Change, MergeQueueState, overlap
 from plait.core.merger.workflow import Workflow, built
-from plait_protocol import events as e
 from plait_protocol.values import Delta
 
 _TEXT_CONFLICTS = ("contents", "add/add")
@@ -39,7 +38,7 @@ def withdraw_first_outdated(state: MergeQueueState) -> Workflow[None]:
     """Withdraws the oldest outdated case, so that the steps are merged again in the order in which they conflicted."""
     for case in state.cases.values():
         if case.pending and (yield from is_outdated(state, case)):
-            yield [e.AiConflictResolved(id, "manual", "merger") for id in case.pending]
+            yield case.withdrawal()
 
 
 def current_step(state: MergeQueueState, change: Change) -> Workflow[fx.Step]:

@@ -8,8 +8,7 @@ from plait.core.text import clip, sections
 def review_prompt(context: PlanContext, state: MergeQueueState, case: Case, hint: str) -> str:
     share = min(20_000, context.model("reviewer").context_window // (2 * len(case.conflicts) + 2))
     parts = [("The user's request", clip(context.request, share))]
-    involved = (id for conflict in case.conflicts.values() for id in (conflict.subtask_a, conflict.subtask_b) if id)
-    for id in dict.fromkeys(id for id in involved if id in state.graph.specs):
+    for id in (id for id in case.subtasks if id in state.graph.specs):
         answer = clip(state.changes[step_of(id)].answer, share // 4) if step_of(id) in state.changes else ""
         parts.append(
             (f"Subtask {id}", f"Intent: {clip(state.graph.specs[id].goal, share)}\nIts report: {answer or 'none'}")

@@ -84,6 +84,10 @@ class Case:
     def decided_at(self) -> int:
         return max(each.seq for each in self.resolved.values())
 
+    def withdrawal(self, commit: str | None = None) -> list[e.Event]:
+        """The events with which the Merger withdraws the case's pending conflicts."""
+        return [e.AiConflictResolved(id, "manual", "merger", commit) for id in self.pending]
+
     @property
     def withdrawn(self) -> bool:
         """Whether the Merger withdrew the case, because it no longer applied to the tip."""
@@ -95,10 +99,15 @@ class Case:
         return any(each.resolution in ("a", "b") for each in self.resolved.values() if each.resolved_by == "merger")
 
     @property
+    def subtasks(self) -> list[str]:
+        """The subtasks that the case's conflicts name. For a failed check, they are the ones to blame."""
+        sides = (id for conflict in self.conflicts.values() for id in (conflict.subtask_a, conflict.subtask_b) if id)
+        return list(dict.fromkeys(sides))
+
+    @property
     def steps(self) -> set[str]:
         """The step that failed to merge, or the steps that are blamed for the failed check."""
-        blamed = (step_of(id) for id in (self.first.subtask_a, self.first.subtask_b) if id)
-        return {self.opened.step} if self.opened.step else set(blamed)
+        return {self.opened.step} if self.opened.step else set(map(step_of, self.subtasks))
 
     @property
     def reviewing(self) -> Review | None:
@@ -246,19 +255,17 @@ class MergeQueueState:
         self.case_count = opened.case
 
     def _close(self, case: Case, closed: e.CaseClosed) -> None:
-        step, first = case.opened.step, case.first
         if case.obsolete or closed.dropped:
             return
-        if step:
+        if step := case.opened.step:
             if closed.delta:
                 self.changes[step].deltas += (closed.delta,)
                 self.changes[step].cases += (case,)
             if case.held:
                 self.queue.append(step)
         elif closed.delta:
-            mended = [id for id in (first.subtask_a, first.subtask_b) if id]
-            step, deps = f"repair/{closed.case}", tuple(step_of(id) for id in mended)
-            self.changes[step] = Change(mended[-1], deps, closed.message, "", (closed.delta,), is_repair=True)
+            step, deps = f"repair/{closed.case}", tuple(map(step_of, case.subtasks))
+            self.changes[step] = Change(case.subtasks[-1], deps, closed.message, "", (closed.delta,), is_repair=True)
             self.queue.append(step)
         else:
             self.checks.forget_failures()

@@ -73,10 +73,8 @@ class Reviewer:
                 prompt = system_prompt(REPAIR_ROLE if self.request.repair else ROLE, self.context)
                 check = ("run_check",) if self.context.settings.check else ()
                 offered = (*tools.READING, *tools.EDITING, *check, tools.GIVE_UP)
-                opening, outside = (
-                    (prompt, self.request.task, offered, "reviewer"),
-                    self.context.outside_agent("reviewer"),
-                )
+                opening = prompt, self.request.task, offered, "reviewer"
+                outside = self.context.outside_agent("reviewer")
                 return [e.AgentStarted(*opening, must_read=True, outside_agent=outside, **self.ids)]
             case Tick() if self.faults:
                 faults = "\n".join(f"- {fault}" for fault in self.faults)
