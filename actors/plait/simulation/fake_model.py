@@ -45,6 +45,7 @@ class FakeModel:
         self.subtasks = {subtask.spec.id: subtask for subtask in script.subtasks}
         self._replies: Counter[str] = Counter()
         self._returned: set[str] = set()  # the agents whose work was returned, until their next reply
+        self._returns: Counter[str] = Counter()
         self.attempts: Counter[str | None] = Counter()
 
     def observe(self, event: e.Event) -> None:
@@ -53,10 +54,11 @@ class FakeModel:
             case e.ModelCallEnded(reply=ChatMessage()):
                 self.advance(event.agent)
             case e.WorkReturned():
-                self._returned.add(Address.subtask(event.subtask_id).name)
+                self._returned.add(agent := Address.subtask(event.subtask_id).name)
+                self._returns[agent] += 1
             case e.AgentStarted():
                 self._returned.discard(event.agent)
-                self._replies[event.agent] = 0
+                self._replies[event.agent] = self._returns[event.agent] = 0
             case e.WorkSealed(str(commit)):
                 self._commits[Address.subtask(event.subtask_id).name] = commit
             case e.ReviewRequested(start=start):
@@ -82,7 +84,8 @@ class FakeModel:
                 if agent.name in self._returned and subtask.when_returned == "fixes":
                     return self._fix(agent), 30
                 if agent.name in self._returned and subtask.when_returned == "edits_in_vain":
-                    return _subtask_reply(subtask, "own_edit", turn), 30
+                    # Not `turn`: how often an outside agent has answered by now depends on timing.
+                    return _subtask_reply(subtask, "own_edit", len(subtask.turns) + self._returns[agent.name]), 30
                 if turn >= len(subtask.turns):
                     return None if self.fails(agent.id) else (_text_reply(f"{agent.id} is done."), 10)
                 action = subtask.turns[turn]
