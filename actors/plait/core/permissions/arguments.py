@@ -43,14 +43,14 @@ def operands(arguments: Words) -> Words:
     return tuple(word for word in arguments if not word.startswith("-"))
 
 
-def after_options(arguments: Words, valued: Collection[str] = ()) -> Words:
-    """The arguments from the first operand on. The options in `valued` take the next word as their value."""
+def split_options(arguments: Words, valued: Collection[str] = ()) -> tuple[Words, Words]:
+    """The leading options, and the arguments from the first operand on. An option in `valued` takes the next word."""
     index = 0
     while index < len(arguments) and arguments[index].startswith(("-", "+")):
         if arguments[index] == "--":
-            return arguments[index + 1 :]
+            return arguments[: index + 1], arguments[index + 1 :]
         index += 2 if arguments[index] in valued else 1
-    return arguments[index:]
+    return arguments[:index], arguments[index:]
 
 
 def may_lead_outside(word: str) -> bool:

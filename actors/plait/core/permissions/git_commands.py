@@ -2,7 +2,7 @@
 
 import string
 
-from plait.core.permissions.arguments import Words, after_options, has_flag, is_literal, operands
+from plait.core.permissions.arguments import Words, has_flag, is_literal, operands, split_options
 
 VALUED_OPTIONS = "-C -c --git-dir --work-tree --namespace --config-env"
 
@@ -36,8 +36,8 @@ _ADVICE = {
 
 def split(arguments: Words) -> tuple[Words, str, Words]:
     """Splits the arguments into git's own options, the subcommand, and the subcommand's arguments."""
-    rest = after_options(arguments, VALUED_OPTIONS.split())
-    return arguments[: len(arguments) - len(rest)], rest[0] if rest else "", rest[1:]
+    options, rest = split_options(arguments, VALUED_OPTIONS.split())
+    return options, rest[0] if rest else "", rest[1:]
 
 
 def only_reads(arguments: Words) -> bool:
@@ -84,7 +84,7 @@ def _changes_shared_state(subcommand: str, arguments: Words) -> bool:
         case "checkout":
             return _checks_out_a_branch(arguments)
         case "rebase":
-            upstream_and_branch = after_options(arguments, ("--onto", "-x", "--exec", "-s", "-X"))
+            _, upstream_and_branch = split_options(arguments, ("--onto", "-x", "--exec", "-s", "-X"))
             return has_flag(arguments, "--update-refs") or len(operands(upstream_and_branch)) > 1
         case "fetch" | "pull":
             return any(":" in refspec for refspec in named[1:])

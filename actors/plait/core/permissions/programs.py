@@ -6,12 +6,12 @@ from plait.core.permissions import git_commands
 from plait.core.permissions.arguments import (
     Glob,
     Words,
-    after_options,
     flag_value,
     has_flag,
     is_literal,
     may_lead_outside,
     operands,
+    split_options,
 )
 from plait.core.permissions.wrappers import SHELLS
 
@@ -70,19 +70,15 @@ _INTERPRETERS = SHELLS | {"python", "node", "perl", "ruby"}
 def canonical(program: str, arguments: Words) -> tuple[str, Words]:
     """Normalizes how a program is started: `pip3.11` and `python3 -m pip` both become `pip`."""
     family = program.rstrip("0123456789.")
-    if family == "python" and (start := _module_position(arguments)):
-        return arguments[start], arguments[start + 1 :]
+    options, rest = split_options(arguments, ("-W", "-X"))
+    if family == "python" and options[-1:] == ("-m",) and rest:
+        return rest[0], rest[1:]
     return (family if family in ("python", "pip") else program), arguments
-
-
-def _module_position(arguments: Words) -> int:
-    options = arguments[: len(arguments) - len(after_options(arguments, ("-W", "-X")))]
-    return len(options) if options[-1:] == ("-m",) and len(options) < len(arguments) else 0
 
 
 def from_subcommand(program: str, arguments: Words) -> Words:
     """The arguments without the options that come before the subcommand."""
-    return after_options(arguments, _VALUED_OPTIONS.get(program, "").split())
+    return split_options(arguments, _VALUED_OPTIONS.get(program, "").split())[1]
 
 
 def kind(words: Words) -> Words:

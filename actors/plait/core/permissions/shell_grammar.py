@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from plait.core.permissions.arguments import Computed, Glob
 
 if TYPE_CHECKING:
-    from tree_sitter import Language, Node
+    from tree_sitter import Node
 
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _ESCAPE_IN_QUOTES = re.compile(r'\\(?:([$`"\\])|\n)')
@@ -19,19 +18,12 @@ _CONTINUATION = re.compile(rb"(?<=[ \t])\\\n|\\\n(?=[ \t])")
 _PLAIN_EXPANSION = frozenset({"${", "}", "-", ":-", "+", ":+", "?", ":?", "#", "##", "%", "%%", "/", "//"})
 
 
-@cache
-def _language() -> Language:
+def syntax_tree(source: bytes) -> Node:
     import tree_sitter
     import tree_sitter_bash
 
-    return tree_sitter.Language(tree_sitter_bash.language())
-
-
-def syntax_tree(source: bytes) -> Node:
-    import tree_sitter
-
     # A parser cannot be shared between threads, and a new one costs next to nothing.
-    return tree_sitter.Parser(_language()).parse(source).root_node
+    return tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language())).parse(source).root_node
 
 
 def text(node: Node) -> str:

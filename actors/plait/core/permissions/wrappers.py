@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from plait.core.permissions.arguments import Computed, Words, after_options, has_flag, is_literal
+from plait.core.permissions.arguments import Computed, Words, has_flag, is_literal, split_options
 
 SHELLS = frozenset({"sh", "bash", "dash", "ksh", "zsh"})
 
@@ -50,13 +50,13 @@ def wrapped_commands(program: str, arguments: Words) -> list[Words]:
         return [tuple(Computed(word) if "{}" in word else word for word in action) for action in actions]
     if program not in _WRAPPERS or (program == "command" and arguments[:1] in (("-v",), ("-V",))):
         return []
-    inner = after_options(arguments, _WRAPPERS[program].split())
-    if program == "env" and has_flag(arguments[: len(arguments) - len(inner)], "-S --split-string"):
+    options, inner = split_options(arguments, _WRAPPERS[program].split())
+    if program == "env" and has_flag(options, "-S --split-string"):
         return [(Computed(" ".join(arguments)),)]
     if program == "timeout":
         inner = inner[1:]
     if program == "xargs" and inner:
-        inner = (*_with_placeholders(inner, arguments[: -len(inner)]), Computed("<input>"))
+        inner = (*_with_placeholders(inner, options), Computed("<input>"))
     return [inner] if inner else []
 
 
@@ -73,8 +73,7 @@ def wrapped_script(program: str, arguments: Words) -> str | None:
     """The shell text that `sh -c`, `eval` or `trap` runs."""
     if program == "eval":
         return " ".join(arguments) if all(map(is_literal, arguments)) else Computed(" ".join(arguments))
-    rest = after_options(arguments, ("-o", "-O", "-eo", "-euo", "-euxo"))
-    options = arguments[: len(arguments) - len(rest)]
+    options, rest = split_options(arguments, ("-o", "-O", "-eo", "-euo", "-euxo"))
     if rest and (program == "trap" or (program in SHELLS and has_flag(options, "-c"))):
         return rest[0]
     return None
@@ -84,7 +83,7 @@ def only_wraps(program: str, arguments: Words) -> bool:
     """Whether a program that runs another command does nothing else, so that only that command needs judging."""
     if program not in _PLAIN_OPTIONS:
         return False
-    rest = after_options(arguments, _WRAPPERS.get(program, "").split())
-    own = arguments[: len(arguments) - len(rest) + (program == "timeout")]
+    options, rest = split_options(arguments, _WRAPPERS.get(program, "").split())
+    own = (*options, *rest[:1]) if program == "timeout" else options
     plain = _PLAIN_OPTIONS[program].split()
     return all(is_literal(word) and (word in plain or not word.startswith("-")) for word in own)
