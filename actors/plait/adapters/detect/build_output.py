@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from plait.adapters.detect.ecosystems import ECOSYSTEMS
-from plait.adapters.detect.rules import matching
+from plait.adapters.detect.manifests import has
 
 _OUTPUTS = [output for ecosystem in ECOSYSTEMS for output in ecosystem.outputs]
 
@@ -18,4 +18,4 @@ def without_build_output(root: Path, new_files: list[str], is_tracked: Callable[
 
 
 def _is_built(folder: Path) -> bool:
-    return any(fnmatchcase(folder.name, name) and any(matching(folder, sign)) for name, sign in _OUTPUTS)
+    return any(fnmatchcase(folder.name, name) and has(folder, sign) for name, sign in _OUTPUTS)

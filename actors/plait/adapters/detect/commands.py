@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from plait.adapters.detect.ecosystems import ECOSYSTEMS, Ecosystem
+from plait.adapters.detect.ecosystems import ECOSYSTEMS
 from plait.adapters.detect.manifests import has
-from plait.adapters.detect.rules import Rule, matching
+from plait.adapters.detect.rules import Rule
 
 _MAIN_MANIFESTS = (
     *("pyproject.toml", "setup.py"),
@@ -35,9 +35,9 @@ def is_package(folder: Path, root: Path) -> bool:
     """Whether a folder of the repository at `root` can be checked by itself. One module of a larger build cannot."""
     above = [parent for parent in folder.parents if parent.is_relative_to(root)]
     return has(folder, *_MAIN_MANIFESTS) or any(
-        _has_manifest(folder, ecosystem)
+        has(folder, *ecosystem.manifests)
         and _first(ecosystem.checks, folder)
-        and not any(_has_manifest(parent, ecosystem) for parent in above)
+        and not any(has(parent, *ecosystem.manifests) for parent in above)
         for ecosystem in ECOSYSTEMS
     )
 
@@ -45,7 +45,7 @@ def is_package(folder: Path, root: Path) -> bool:
 def _detected(root: Path) -> list[_Commands]:
     found: list[_Commands] = []
     for ecosystem in ECOSYSTEMS:
-        if (ecosystem.manifests and not _has_manifest(root, ecosystem)) or has(root, *ecosystem.unless):
+        if (ecosystem.manifests and not has(root, *ecosystem.manifests)) or has(root, *ecosystem.unless):
             continue
         own = _Commands(_first(ecosystem.checks, root), _first(ecosystem.setups, root))
         is_checked = any(earlier.check for earlier in found)
@@ -57,10 +57,6 @@ def _detected(root: Path) -> list[_Commands]:
         if any(own) and counts[ecosystem.role]:
             found.append(own)
     return found
-
-
-def _has_manifest(folder: Path, ecosystem: Ecosystem) -> bool:
-    return any(matching(folder, *ecosystem.manifests))
 
 
 def _first(rules: Iterable[Rule], root: Path) -> str:

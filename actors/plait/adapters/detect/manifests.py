@@ -4,16 +4,22 @@ import configparser
 import json
 import os
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 _MAX_CHARS = 2**20
 
 
-def has(folder: Path, *names: str) -> bool:
-    """Whether any of these is a regular file in the folder."""
-    return any(os.path.isfile(folder / name) for name in names)  # noqa: PTH113 (Path.is_file can raise)
+def matching(folder: Path, *patterns: str) -> Iterator[Path]:
+    """The regular files that the names or glob patterns give."""
+    for pattern in patterns:
+        files = sorted(folder.glob(pattern)) if "*" in pattern else [folder / pattern]
+        yield from filter(os.path.isfile, files)  # Path.is_file can raise
+
+
+def has(folder: Path, *patterns: str) -> bool:
+    return any(matching(folder, *patterns))
 
 
 def text(file: Path, limit: int = _MAX_CHARS) -> str:

@@ -3,19 +3,12 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
-from plait.adapters.detect.manifests import from_json, from_toml, has, table, text
+from plait.adapters.detect.manifests import from_json, from_toml, has, matching, table, text
 
 Rule = Callable[[Path], str]  # gives the command for a project's root, or "" if the rule does not fit
-
-
-def matching(folder: Path, *patterns: str) -> Iterator[Path]:
-    """The regular files that the glob patterns name."""
-    for pattern in patterns:
-        files = sorted(folder.glob(pattern)) if "*" in pattern else [folder / pattern]
-        yield from (file for file in files if has(file.parent, file.name))
 
 
 def when(command: str, *patterns: str, contains: str = "") -> Rule:

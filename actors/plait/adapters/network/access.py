@@ -7,7 +7,6 @@ Whatever a probe reaches becomes open, so a probe must never run among files tha
 """
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
@@ -38,7 +37,7 @@ class NetworkAccess:
         async def is_open(host: Host) -> bool:
             known = trusted or self._settings.yes or self.open_hosts.covers(host)
             if not (known := known or any(each.covers(host) for each in indexes.of_project(self._root))):
-                await self._look_for_index(host, indexes.probes(folder, command, os.environ.get("PATH")))
+                await self._look_for_index(host, indexes.probes(folder, command))
             route.named += [host] if self._indexes.covers(host) else []
             return known
 
@@ -54,7 +53,7 @@ class NetworkAccess:
 
     async def which_are_open(self, names: Iterable[str], command: str) -> tuple[str, ...]:
         """Those of `names` that are open, after probing the package managers of the project and of `command`."""
-        await self._look_for_index(None, indexes.probes(self._root, command, os.environ.get("PATH")))
+        await self._look_for_index(None, indexes.probes(self._root, command))
         known = [Host(host.name) for host in (*self.open_hosts.read(), *self._indexes.read())]
         return tuple(name for name in names if any(host.covers(Host(name)) for host in known))
 

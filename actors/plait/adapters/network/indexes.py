@@ -112,12 +112,12 @@ def of_project(root: Path) -> list[Host]:
     return mirrors("\n".join(line[0] for content in texts for line in _NAMES_INDEX.finditer(content)))
 
 
-def probes(folder: Path, command: str, path: str | None) -> list[str]:
+def probes(folder: Path, command: str) -> list[str]:
     """The probes of the installed package managers that the folder's manifests or the command call for."""
     return [
         manager.probe
         for manager in _MANAGERS
         if any(any(folder.glob(name)) for name in manager.manifests)
         or re.search(rf"\b({manager.programs})(\s|$)", command)
-        if shutil.which(manager.needs or manager.probe.partition(" ")[0], path=path)
+        if shutil.which(manager.needs or manager.probe.partition(" ")[0])
     ]
