@@ -116,9 +116,7 @@ class Dispatcher:
         self.host, self._on_crash = host, on_crash
         self.plans: dict[str, PlanActors] = {}  # by account
         self.pool = PoolActors(self)
-        self.guests: dict[
-            str, Callable[[Envelope], None]
-        ] = {}  # accounts that belong to no plan, for a host's own model calls
+        self.guests: dict[str, Callable[[Envelope], None]] = {}  # accounts for a host's own model calls
         self._lock = threading.RLock()
         self._asks: dict[int, tuple[str, Answer]] = {}
         self._tickets = itertools.count(1)
