@@ -72,3 +72,8 @@ def test_one_resume_carries_on_after_a_kill_during_a_cancel(repo, model):
     ids = {"conversation_id": stopped.conversation_id, "plan_id": stopped.id}
     system._service.store.journal.append([e.PlanStopping("cancelled", **ids)])  # all that the killed cancel stored
     assert system.wait(system.resume(settings={"yes": True})).plan.status == "done"
+
+
+def test_a_draft_that_would_pause_says_what_for(repo):
+    with pytest.raises(PlaitError, match="Planning failed: it would wait for budget"):
+        repo.system().draft("Add tax", settings={"budget": 0})
