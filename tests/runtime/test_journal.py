@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import lmdb
@@ -76,3 +77,22 @@ def test_an_older_format_is_raised_by_the_first_write_and_not_by_reading(tmp_pat
         txn.put(b"format", b"1")
     assert format_after(Journal.last_seq) == 1
     assert format_after(lambda journal: journal.append([told("new")])) == FORMAT
+
+
+def test_a_writer_whose_group_was_cut_short_is_told_so(journal):
+    class Arrivals(list):
+        def append(self, waiting):
+            super().append(waiting)
+            arrived.release()
+
+    def fail(events):
+        raise KeyboardInterrupt
+
+    arrived, journal._waiting = threading.Semaphore(0), Arrivals()
+    with ThreadPoolExecutor() as pool:
+        with journal._writer_lock:  # so that both wait for one commit
+            writes = []
+            for then in (fail, None):
+                writes.append(pool.submit(journal.append, [told("a")], then))
+                arrived.acquire()
+        assert writes[1].exception() is not None

@@ -149,6 +149,8 @@ class Journal:
             if mine.outcome is None:
                 with self._queue_lock:
                     group, self._waiting = self._waiting, []
+                for each in group:  # if this thread raises on the way, no other writer may take that for success
+                    each.outcome = RuntimeError("The thread that wrote these events was interrupted.")
                 self._commit(group)
         if isinstance(mine.outcome, Exception):
             raise mine.outcome
