@@ -163,3 +163,11 @@ def test_an_agent_that_is_sent_back_before_its_worktree_is_ready_gets_one_at_its
     run.grant_without_worktree()
     run.reply(says("Nothing to do."))
     assert (run.last(e.WorkReturned).findings[0].kind, run.owed(fx.OpenWorktree).commit) == ("nothing_changed", "fork")
+
+
+def test_a_finding_that_did_not_fit_in_one_message_is_told_in_the_next():
+    marked = [Finding("conflict_markers", None, f"{n}.py", "It holds markers.") for n in range(MAX_TOLD + 1)]
+    run = Verified(check="")
+    run.answers("t1", *marked)
+    run.answers("t2", marked[-1])  # the agent fixed all that it was told of
+    assert run.last(e.AgentFinished).reason is None and marked[-1].path in run.last(e.AgentTold).text

@@ -83,7 +83,7 @@ class Verification:
             return failure
         if not failure:
             findings += self._own_verify_failure()
-        untold = tuple(finding for finding in findings if (finding.kind, finding.path) not in self._told)
+        untold = tuple(finding for finding in findings if (finding.kind, finding.path) not in self._told)[:MAX_TOLD]
         if can_tell and (failure or untold):
             returned = e.WorkReturned(bool(failure), untold, subtask_id=self._holder.id)
             return Feedback(returned, _feedback(failure, untold))
@@ -119,7 +119,7 @@ def _feedback(failure: e.VerifyFinished | None, findings: tuple[Finding, ...]) -
             + clip(failure.output, _MAX_OUTPUT)
         )
     if findings:
-        listed = (f"- {f'{finding.path}: ' if finding.path else ''}{finding.detail}" for finding in findings[:MAX_TOLD])
+        listed = (f"- {f'{finding.path}: ' if finding.path else ''}{finding.detail}" for finding in findings)
         parts.append("\n".join(["Mend these, or leave them and say why. The user is shown what remains.", *listed]))
     parts.append(
         "If you cannot do the subtask, call give_up. Otherwise answer again when you are done, with the commit message "
