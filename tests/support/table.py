@@ -54,6 +54,7 @@ class Table:
     def hear(self, *events):
         """Folds the events, and then whatever the core decides from them."""
         while events := events or self.core.decide(Tick(), self.now):
+            assert len(self.events) < 10_000, "the core never comes to rest"
             for event in events:
                 self.events.append(as_sent(replace(event, seq=len(self.events) + 1, at=self.now)))
                 self.core.apply(self.events[-1])

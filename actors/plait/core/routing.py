@@ -37,6 +37,12 @@ _REPORTED = (
 )
 
 
+def is_merger_input(event: e.Event) -> bool:
+    """Whether the event is a request or a decision that may give a waiting Merger something to do."""
+    is_its_hosts = isinstance(event, e.HostsDecided) and event.subtask_id is None
+    return is_its_hosts or isinstance(event, e.MergeRequested | e.CheckRequested | e.AiConflictResolved | e.PlanAmended)
+
+
 def recipients(event: e.Event) -> tuple[Address, ...]:
     return _recipients(type(event), getattr(event, "agent", ""), event.subtask_id)
 

@@ -3,8 +3,7 @@
 from collections.abc import Collection
 
 from plait.core.agent.tools import ALL, EDITING, READING
-from plait.core.permissions.approvals import Ruling
-from plait.core.permissions.judge import judge
+from plait.core.permissions.judge import Ruling, judge
 from plait.core.plan_context import PlanContext
 from plait_protocol.events import PermissionRequested
 

@@ -9,6 +9,7 @@ from plait.core.addresses import SUMMARY
 from plait.core.agent.personas import system_prompt
 from plait.core.coordinator.subtask_state import SubtaskState
 from plait.core.coordinator.subtasks import SubtaskTable
+from plait.core.plan.consequences import losing_side
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip, one_line, sections
 from plait.core.wording import reasons
@@ -117,9 +118,8 @@ def _describe_decision(conflict: e.AiConflictDetected, resolved: e.AiConflictRes
             else [f"- {who} edited the result, since {names} had broken the check."]
         )
     path = one_line(conflict.file_path, 200)
-    if resolved.resolution in ("a", "b"):
-        kept, lost = (a, b) if resolved.resolution == "a" else (b, a)
-        return [f"- In {path}, the lines of {lost} that conflicted with {kept} were left out."]
+    if lost := losing_side(conflict, resolved.resolution):
+        return [f"- In {path}, the lines of {lost} that conflicted with {b if lost == a else a} were left out."]
     return [f"- {who} settled a conflict of {names} in {path}."]
 
 

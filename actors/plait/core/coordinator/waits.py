@@ -10,6 +10,7 @@ actor that still waits after such a change must announce its wait again.
 from plait.core.addresses import Address
 from plait.core.messages import SetBudget
 from plait.core.plan_context import PlanContext
+from plait.core.routing import is_merger_input
 from plait_protocol import events as e
 from plait_protocol.values import Wait
 
@@ -37,9 +38,7 @@ class Waits:
                 self._agents.pop(Address.subtask(event.subtask_id).name, None)
             case e.MergerWaiting():
                 self._merger = event
-            case e.MergeRequested() | e.CheckRequested() | e.AiConflictResolved() | e.PlanAmended():
-                self._last_merger_input = event.seq
-            case e.HostsDecided(subtask_id=None):
+            case _ if is_merger_input(event):
                 self._last_merger_input = event.seq
 
     def changed_terms(self, change: SetBudget) -> e.BudgetChanged:

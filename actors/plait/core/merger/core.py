@@ -24,6 +24,7 @@ from plait.core.merger.workflow import Action, Build, Workflow, key
 from plait.core.messages import Done, Input, ResolveConflict, Tick
 from plait.core.permissions.host_requests import HostRequests
 from plait.core.plan_context import PlanContext
+from plait.core.routing import is_merger_input
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
 from plait_protocol.values import Wait
@@ -50,7 +51,7 @@ class Merger:
         self._rounds.apply(event)
         self._hosts.apply(event)
         match event:
-            case e.MergeRequested() | e.CheckRequested() | e.AiConflictResolved() | e.PlanAmended() | e.HostsDecided():
+            case _ if is_merger_input(event):
                 self.seen = event.seq
                 self.check_requested |= isinstance(event, e.CheckRequested)
             case e.BranchMoved():

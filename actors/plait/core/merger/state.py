@@ -15,6 +15,7 @@ from itertools import islice
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.merger.check_results import CheckResults
+from plait.core.plan.consequences import is_withdrawal
 from plait_protocol import events as e
 from plait_protocol.branch import PlanBranch, withdrawn_by
 from plait_protocol.findings import Findings
@@ -91,7 +92,7 @@ class Case:
     @property
     def withdrawn(self) -> bool:
         """Whether the Merger withdrew the case, because it no longer applied to the tip."""
-        return any((each.resolution, each.resolved_by) == ("manual", "merger") for each in self.resolved.values())
+        return any(map(is_withdrawal, self.resolved.values()))
 
     @property
     def set_aside(self) -> bool:

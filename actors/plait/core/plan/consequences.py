@@ -5,10 +5,10 @@ from collections.abc import Container
 from msgspec import Struct
 
 from plait_protocol.commands import Resolve
-from plait_protocol.events import AiConflictDetected
+from plait_protocol.events import AiConflictDetected, AiConflictResolved
 from plait_protocol.graph import PlanGraph
 from plait_protocol.records import ConflictRecord, Report
-from plait_protocol.values import Choice, Plan
+from plait_protocol.values import Plan
 
 
 class Consequences(Struct, frozen=True):
@@ -21,10 +21,14 @@ class Consequences(Struct, frozen=True):
     resumed: tuple[str, ...] = ()  # they were unfinished, and go on because the plan does
 
 
-def losing_side(conflict: AiConflictDetected | ConflictRecord, resolution: Choice) -> str | None:
-    """The subtask that a resolution drops, if any. Keeping one side of a failed check drops the other."""
-    sides = {"a": conflict.subtask_b, "b": conflict.subtask_a}
-    return sides.get(resolution) if conflict.conflict_type == "semantic" else None
+def is_withdrawal(decided: AiConflictResolved | ConflictRecord) -> bool:
+    """Whether the Merger took the conflict back, because it no longer applied to the tip."""
+    return (decided.resolution, decided.resolved_by) == ("manual", "merger")
+
+
+def losing_side(conflict: AiConflictDetected | ConflictRecord, resolution: str) -> str | None:
+    """The side that a resolution does not keep, if it keeps one. After a failed check, that subtask is dropped."""
+    return {"a": conflict.subtask_b, "b": conflict.subtask_a}.get(resolution)
 
 
 def dropped_with(id: str, graph: PlanGraph, have_work: Container[str]) -> tuple[str, ...]:
@@ -34,10 +38,11 @@ def dropped_with(id: str, graph: PlanGraph, have_work: Container[str]) -> tuple[
 
 def dropped_by(resolve: Resolve, report: Report) -> tuple[str, ...]:
     """What the Merger would drop for this command, worked out from the report."""
-    conflict = next((each for each in report.conflicts if each.id == resolve.conflict_id), None)
+    conflict = next(
+        (c for c in report.conflicts if c.id == resolve.conflict_id and c.conflict_type == "semantic"), None
+    )
     if not (loser := conflict and losing_side(conflict, resolve.resolution)):
         return ()
     graph = PlanGraph.of(Plan(subtasks=tuple(subtask.spec for subtask in report.subtasks)))
-    return dropped_with(
-        loser, graph, {each.id for each in report.subtasks if each.status == "done" and not each.reason}
-    )
+    have_work = {each.id for each in report.subtasks if each.status == "done" and not each.reason}
+    return dropped_with(loser, graph, have_work)

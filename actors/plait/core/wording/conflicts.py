@@ -2,7 +2,7 @@
 
 import re
 
-from plait.core.plan.consequences import dropped_by
+from plait.core.plan.consequences import dropped_by, is_withdrawal, losing_side
 from plait.core.wording.states import State
 from plait_protocol.commands import Resolve
 from plait_protocol.events import AiConflictDetected
@@ -59,7 +59,7 @@ def state(conflict: ConflictRecord, report: Report) -> State:
         if report.ended:
             return State("stopped", "unresolved")
         return State("waiting", "your call") if conflict.escalated else State("running", "in review")
-    if (conflict.resolution, conflict.resolved_by) == ("manual", "merger"):
+    if is_withdrawal(conflict):
         return State("stopped", "withdrawn")
     if conflict.conflict_type == "file" or conflict.resolution in ("a", "b"):
         return State("done", "resolved")
@@ -77,7 +77,7 @@ def settlement(conflict: ConflictRecord, report: Report) -> str:
 
 
 def _decision(conflict: ConflictRecord) -> str:
-    if (conflict.resolution, conflict.resolved_by) == ("manual", "merger"):
+    if is_withdrawal(conflict):
         return f"withdrawn: {WITHDRAWN}"
     if id := set_aside(conflict):
         return f"{id} was set aside"
@@ -88,8 +88,7 @@ def _decision(conflict: ConflictRecord) -> str:
 
 def set_aside(conflict: ConflictRecord) -> str:
     """The subtask that an unattended run left out because of this conflict, if any."""
-    losers = {"a": conflict.subtask_b or "", "b": conflict.subtask_a}
-    return losers.get(conflict.resolution, "") if conflict.resolved_by == "merger" else ""
+    return losing_side(conflict, conflict.resolution) or "" if conflict.resolved_by == "merger" else ""
 
 
 def _file_action(diff: str) -> tuple[str, str]:
