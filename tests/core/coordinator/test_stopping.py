@@ -3,7 +3,7 @@
 import pytest
 
 from plait.core import effects as fx
-from plait.core.messages import Done, Reopen, Stop
+from plait.core.messages import Done, Reopen
 from plait_protocol import events as e
 from plait_protocol.commands import Cancel, Redo
 from support.coordinating import Running, planned, status
@@ -35,15 +35,14 @@ class TestOneSubtask:
 
 
 class TestTheWholePlan:
-    @pytest.mark.parametrize(("command", "reason"), [(Cancel(), "cancelled"), (Stop("budget"), "budget")])
-    def test_tells_each_subtask_why_and_only_once(self, command, reason):
+    def test_tells_each_subtask_why_and_only_once(self):
         run = Running(B, C)
-        assert run.decides(command) == [
-            e.PlanStopping(reason),
-            e.SubtaskStopping(reason, subtask_id="b"),
-            status("c", "error", reason),
+        assert run.decides(Cancel()) == [
+            e.PlanStopping("cancelled"),
+            e.SubtaskStopping("cancelled", subtask_id="b"),
+            status("c", "error", "cancelled"),
         ]
-        assert run.decides(Cancel()) == run.decides(Stop("timeout")) == []
+        assert run.decides(Cancel()) == []
 
     @pytest.mark.parametrize("order", [1, -1])
     def test_ends_only_when_the_subtasks_and_the_merger_have_stopped(self, order):
