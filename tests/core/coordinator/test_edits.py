@@ -110,6 +110,12 @@ def test_a_redo_passes_on_its_guidance_before_the_subtask_starts():
     ]
 
 
+def test_a_redo_with_no_guidance_tells_the_agent_nothing():
+    (run := Running(A, B)).ends("a", "gave_up")
+    run.amend(Redo("a", " "))
+    assert not run.all(e.SubtaskTold)
+
+
 def test_a_redo_brings_back_a_dropped_branch():
     run = Running(A, SubtaskSpec("topic", "Its work", commit="abc"))
     run.ends("a")

@@ -71,6 +71,17 @@ def test_the_merge_is_reported_with_its_open_conflicts_and_the_check_waits_for_t
     assert len(run.all(e.CheckRequested)) == len(run.all(e.AiMergeCompleted)) == 1
 
 
+def test_a_conflict_that_is_settled_in_time_is_not_reported_as_open():
+    (run := Running(A, B, C)).ends("a")
+    run.ends("b")
+    run.lands("a")
+    holds(run, "b")
+    run.hear(e.AiConflictResolved("c1", "b", "user"), e.CaseClosed(1, subtask_id="b"))
+    run.lands("b")
+    run.completes("c")
+    assert run.last(e.AiMergeCompleted).conflicts == ()
+
+
 def test_what_builds_on_a_held_subtask_holds_up_neither_later_merges_nor_later_layers():
     run = Running(A, B, agent("needs b", "b"), agent("needs a", "a"), agent("last", "needs a"))
     run.ends("a")
@@ -112,8 +123,8 @@ def test_a_merge_that_cannot_be_carried_out_stops_the_plan():
     assert run.stored(e.PlanStopping) == [e.PlanStopping("branch_taken", "It is checked out.")]
 
 
-@pytest.mark.parametrize("options", [{}, {"confirm_plan": "on"}])
-def test_a_dry_run_ends_with_its_plan_and_starts_nothing(options):
-    run = Running(A, dry_run=True, **options)
+@pytest.mark.parametrize("confirm_plan", ["off", "on"])
+def test_a_dry_run_ends_with_its_plan_and_starts_nothing(confirm_plan):
+    run = Running(A, dry_run=True, confirm_plan=confirm_plan)
     assert [event.type for event in run.events] == ["AiPlanCreated", "AiCompleted"]
     assert run.stored(e.AiCompleted) == [e.AiCompleted("done")]

@@ -74,6 +74,19 @@ class TestWhatItIsTold:
         ]
 
 
+def test_a_call_that_meets_an_outage_is_tried_again_when_the_provider_says():
+    run = Running()
+    run.now = 1000.0
+    run.reply(fx.ModelFailed("unavailable", retry_after=20))
+    assert run.owed(fx.Sleep) == fx.Sleep(1020.0)
+
+
+def test_the_planner_may_have_an_outside_agent_of_its_own_and_then_the_plan_needs_no_model():
+    run = Running(command("a", "make"), model="", confirm_plan="on", personas={"planner": Persona(agent="claude")})
+    run.receive(Revise("Add docs"))
+    assert run.last(e.AgentStarted).outside_agent == "claude"
+
+
 class TestItsWorktree:
     def test_is_at_the_base_with_no_setup_and_is_opened_once(self):
         run = Running()

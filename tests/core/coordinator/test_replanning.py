@@ -1,7 +1,6 @@
 """After a failure: when the replanner is called, what it is told, and what its plan may change."""
 
 import pytest
-from msgspec.structs import replace
 
 from plait.core import effects as fx
 from plait.core.addresses import REPLANNER
@@ -12,7 +11,7 @@ from plait_protocol.settings import ModelProfile
 from plait_protocol.values import ChatMessage
 from support.coordinating import Running, planned, status
 from support.sample import agent, command, plan
-from support.table import calls, says
+from support.table import calls, context, says
 
 A, B, C = agent("a"), agent("b"), agent("c", "b")
 
@@ -79,6 +78,17 @@ class TestWhenItIsCalled:
         assert run.stored(e.AgentFinished) == [ended]
         run.release_planner()
         assert replans(run) == [("b",)] and "x" in run.forks
+
+    def test_no_longer_once_a_retry_has_put_its_failure_back_among_others(self):
+        (run := failed(B, A)).ends("a", "timeout")
+        run.receive(Reopen(retry=True))
+        assert run.last(e.AgentFinished).reason == "overtaken"
+
+    def test_not_for_a_failure_that_the_plan_has_already_ended_with(self):
+        (run := failed(A, B, replans=0)).completes("a")
+        run.restart(context(plan(A, B), replans=1))
+        run.resume_after(Redo("a"))
+        assert replans(run) == []
 
     def test_a_stop_does_not_use_up_a_replan_or_add_one(self):
         (run := failed(A, B)).cancel("a")
@@ -237,8 +247,7 @@ class TestItsPlan:
 
     def test_does_not_remove_a_subtask_that_has_run_and_waits_to_run_again(self):
         (run := Running(B, A, replans=1, parallel=2)).cancel("a", "b")
-        run.context = replace(run.context, settings=replace(run.context.settings, parallel=1))
-        run.restart()
+        run.restart(context(plan(B, A), replans=1, parallel=1))
         run.receive(Reopen(retry=False))
         run.ends("b", "gave_up")
         run.submit({"id": "b2"})

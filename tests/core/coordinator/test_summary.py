@@ -63,15 +63,18 @@ def test_each_missing_subtask_is_listed_with_its_fate():
 
 
 def test_what_the_replanner_changed_is_listed_and_is_not_missing():
-    (run := Running(A, agent("c", "a"), replans=1)).ends("a", "gave_up")
-    run.submit({"id": "a2"})
-    run.release_planner()
-    landed(run, "a2").hear(PASSED)
+    run = Running(A, agent("c", "a"), replans=2)
+    for failure, replacement in (("a", "a2"), ("a2", "a3")):
+        run.ends(failure, "gave_up")
+        run.submit({"id": replacement})
+        run.release_planner()
+    landed(run, "a3").hear(PASSED)
     assert run.last(e.AiCompleted).summary == (
-        "- a2: done\n\n"
+        "- a3: done\n\n"
         "Changed in the plan:\n"
         "- a failed, and the planner replaced it.\n"
-        "- The planner took out c, which had not started.\n\n"
+        "- The planner took out c, which had not started.\n"
+        "- a2 failed, and the planner replaced it.\n\n"
         "The check passed."
     )
 
