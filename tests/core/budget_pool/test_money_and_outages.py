@@ -115,3 +115,13 @@ def test_a_paused_plan_keeps_no_other_from_trying(backoff, is_told):
     pool.core.decide(Addressed("other", BudgetRequest(Address("a"), 1, backoff=backoff, limit=limit)), 0)
     pool.want("b")
     assert pool.answers == {"b": limit if is_told else 100}
+
+
+def test_a_probe_that_succeeds_does_not_lift_a_limit_that_began_meanwhile():
+    pool, limit = Pool(), ProviderLimit("here", until=50)
+    pool.request("probe", backoff="here")
+    pool.want("probe")
+    pool.request("a", backoff="here", limit=limit)
+    pool.request("probe")
+    pool.want("b")
+    assert pool.answers == {"b": limit}

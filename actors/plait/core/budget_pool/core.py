@@ -142,12 +142,13 @@ class BudgetPool:
         one.
         """
         used, closed = Counter(self._permits_in_use()), self._closed_endpoints()
+        any_limit = any(a.request.limit for account in self.accounts.values() for a in account.allocations.values())
         awaiting_refunds: set[str] = set()
         for name, holder in list(self._queue):
             account = self.accounts[name]
             allocation, terms = account.allocations[holder], account.terms
             reservation = allocation.request.reservation
-            if reservation and reservation.endpoint in self._down and (limit := self._limit(account, reservation, now)):
+            if reservation and any_limit and (limit := self._limit(account, reservation, now)):
                 allocation.answer = Limited(holder, allocation.request.version, limit)
                 del self._queue[name, holder]
                 continue
