@@ -4,8 +4,7 @@ from typing import Any, Literal
 
 from plait.core.addresses import Address
 from plait.core.mcp_names import server_of
-from plait.core.permissions.judge import Ruling as Ruling
-from plait.core.permissions.judge import judge
+from plait.core.permissions.judge import Ruling, judge
 from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
 from plait_protocol.commands import Approve, Deny
