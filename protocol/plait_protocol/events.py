@@ -1,4 +1,4 @@
-"""Everything that can happen. Events are the only thing stored, and every one of them is public.
+"""Everything that can happen. A plan's state is stored only as events, and every event is public.
 
 A stored event must stay readable. Give a new field a default, and where that would be wrong for an event that is
 already stored, fill the field in with `upgrades`.
@@ -98,7 +98,10 @@ class MessageAdded(Event, frozen=True):
 
 
 class PlanOpened(Event, frozen=True):
-    """A request is accepted. With no `base` it runs in the project folder; `obstacle` says why, if git is there."""
+    """A request is accepted. With no `base`, the plan works in the project folder.
+
+    In a git repository, `obstacle` then says why no worktree can be made.
+    """
 
     request: str
     user_message_id: str
@@ -121,16 +124,16 @@ class PlanTakenUp(Event, frozen=True):
     settings: Settings
     confined: bool = False
     host_tools: tuple[ToolSpec, ...] = ()
-    standing_rules: tuple[str, ...] = ()  # the `allow` rules that came from the user's file, and go when they leave it
+    standing_rules: tuple[str, ...] = ()  # the `allow` rules from the user's file, which a resume reloads
     models: dict[str, ModelProfile] = {}  # by persona, and under "" the plan's own
-    default_budget: bool = False  # nobody has set `budget`. While that has always been so, cache reads count a tenth
+    default_budget: bool = False  # nobody has set `budget`. Until someone does, cache reads count a tenth
     given: tuple[str, ...] = ()  # the settings that a file, a variable or a flag set, even if to the default
     flags: tuple[str, ...] = ()  # the settings that a flag set
     attended: bool = False  # the host says that a person is there
 
 
 class BudgetChanged(Event, frozen=True):
-    """The budget of a live plan is set anew, or its cost limit. A null `max_cost` leaves that limit as it was."""
+    """A running plan gets a new budget or cost limit. A null `max_cost` leaves the cost limit as it was."""
 
     budget: int
     max_cost: float | None = None
@@ -138,7 +141,7 @@ class BudgetChanged(Event, frozen=True):
 
 
 class PlanRejected(Event, frozen=True):
-    """The planner is sent back to work. `usable` is its plan, if that was valid and only risked conflicts."""
+    """The planner is sent back to work. Only earlier releases set `usable`: a valid plan that risked conflicts."""
 
     faults: tuple[str, ...]
     usable: Plan | None = None
@@ -167,7 +170,7 @@ class RequestAnswered(Event, frozen=True):
 
 
 class PlanProposed(Event, frozen=True):
-    """The plan waits for a person to accept it. `note` is what the planner said, if it left its draft as it was."""
+    """The plan waits for a person to accept it. `note` is the planner's reply to a revision that it did not make."""
 
     note: str = ""
 
@@ -183,17 +186,17 @@ class PlanAccepted(Event, frozen=True):
 
 
 class ReplanStarted(Event, frozen=True):
-    """The planner is asked what to do about the `failed` subtasks. It sees the files of `commit`."""
+    """The planner is asked what to do about the `failed` subtasks. The planner sees the files of `commit`."""
 
     failed: tuple[str, ...]
     commit: str | None
 
 
 class PlanAmended(Event, frozen=True):
-    """The plan changes. `plan` is all of it as it now is, or null if its graph stays.
+    """The plan changes. `plan` is the whole new plan, or null if the graph stays as it is.
 
     `removed` had not started, and are gone. `replaced` had failed, and no longer count. The work of `dropped` and
-    `restarted` leaves the plan branch, and the latter run again.
+    `restarted` leaves the plan branch, and `restarted` run again.
     """
 
     by: Literal["user", "planner"]
@@ -205,26 +208,26 @@ class PlanAmended(Event, frozen=True):
 
 
 class PlanStatusChanged(Event, frozen=True):
-    """The plan moves on, short of its end, or new work takes it back from merging."""
+    """The plan starts executing or merging. New work can take a plan back from merging to executing."""
 
     status: PlanStatus
 
 
 class AiPlanPaused(Event, frozen=True):
-    """Nothing can move until a person decides. A decision with a seq above `seen` has already overtaken the pause."""
+    """Nothing can move until a person decides. Ignore this pause if the user decided something after `seen`."""
 
     waiting_for: tuple[Wait, ...]
     seen: int = 0
 
 
 class AiPlanResumed(Event, frozen=True):
-    """The pause is over. `waiting_for` is what it had waited for."""
+    """The pause is over. `waiting_for` is what the plan had waited for."""
 
     waiting_for: tuple[Wait, ...] = ()
 
 
 class PlanStopping(Event, frozen=True):
-    """The plan is cancelled or cannot go on. It ends once its actors have put their work away."""
+    """The plan is cancelled or cannot go on. It ends once its subtasks have committed their work."""
 
     reason: Reason
     detail: str = ""
@@ -233,7 +236,7 @@ class PlanStopping(Event, frozen=True):
 class PlanReopened(Event, frozen=True):
     """A resume or an amendment takes the plan back from its end, or from merging.
 
-    If it had `crashed`, it goes on where it was.
+    A plan that had `crashed` goes on where it was.
     """
 
     status: PlanStatus
@@ -257,9 +260,9 @@ class PlanApplied(Event, frozen=True):
 
 
 class FindingReported(Event, frozen=True):
-    """A finding. It lapses if its subtask is dropped or runs again.
+    """A finding is reported. It no longer counts once its subtask is dropped or runs again.
 
-    One that is about the plan's final `commit` lapses when the plan is reopened.
+    A finding about the plan's final `commit` no longer counts once the plan is reopened.
     """
 
     kind: FindingKind
@@ -294,7 +297,7 @@ class SubtaskAssigned(Event, frozen=True):
     outline: str = ""  # the plan's subtasks, with their intents and files
     changed: tuple[tuple[str, tuple[str, ...]], ...] = ()  # the files that each dependency changed
     expects_change: bool = False
-    attempt: int = 0  # its number, from 1. Here and below, 0 is from an earlier release, and means the newest attempt.
+    attempt: int = 0  # numbered from 1. Earlier releases stored no number, so 0 means the newest attempt
 
 
 class AiSubTaskStatusChanged(Event, frozen=True):
@@ -313,7 +316,7 @@ class AiSubFlowStarted(Event, frozen=True):
 
 
 class SubtaskTold(Event, frozen=True):
-    """A person gives a subtask a word of guidance, for its next turn."""
+    """A person gives a subtask guidance for its next turn."""
 
     text: str
 
@@ -325,7 +328,7 @@ class SubtaskStopping(Event, frozen=True):
 
 
 class WorkSealed(Event, frozen=True):
-    """What a subtask changed is committed to its branch. With `error` it could not be, and stays in the worktree."""
+    """A subtask's work is committed to its branch. With `error` the commit failed, and the work is in the worktree."""
 
     commit: str | None
     error: str = ""
@@ -334,7 +337,7 @@ class WorkSealed(Event, frozen=True):
 
 
 class WorkInspected(Event, frozen=True):
-    """A subtask's commit was looked over. Its agent may yet mend these `findings`."""
+    """A subtask's commit was inspected. Its agent may still fix these `findings`."""
 
     commit: str
     findings: tuple[Finding, ...] = ()
@@ -343,7 +346,7 @@ class WorkInspected(Event, frozen=True):
 class VerifyFinished(Event, frozen=True):
     """A subtask's `verify` command ran on its commit, or on its fork. `tree` is as in `CheckFinished`.
 
-    With `error` it could not be run.
+    With `error`, the command could not be run.
     """
 
     commit: str
@@ -362,7 +365,7 @@ class WorkReturned(Event, frozen=True):
 
 
 class AiSubFlowCompleted(Event, frozen=True):
-    """A subtask has run to its end. It failed if there is a `reason`, and then `last_steps` ends its trace."""
+    """A subtask has run to its end. With a `reason` it failed, and `last_steps` is the end of its trace."""
 
     output: str
     tokens: int
@@ -396,21 +399,21 @@ class WorktreeOpened(AgentEvent, frozen=True):
 
 
 class WorktreeReleased(AgentEvent, frozen=True):
-    """The agent's worktree is given up. `edits_branch` keeps a person's edits in it that were not used."""
+    """The agent's worktree is given up. `edits_branch` keeps any unused edits that a person made there."""
 
     edits_branch: str = ""
 
 
 class AgentStarted(AgentEvent, frozen=True):
-    """An agent gets a fresh context. With `must_read`, it may replace only a file that it has seen whole."""
+    """An agent gets a fresh context. With `must_read`, the agent may overwrite only files that it has read whole."""
 
     system: str
     task: str
     tools: tuple[str, ...]
     persona: str = ""
-    shared_chars: tuple[int, int] = (0, 0)  # how much of `system`, and of `task`, its siblings get too
+    shared_chars: tuple[int, int] = (0, 0)  # the lengths of the prefixes of `system` and `task` that siblings share
     must_read: bool = False
-    outside_agent: str = ""  # the one that does the work, in place of Plait's own loop
+    outside_agent: str = ""  # the outside agent that does the work in place of Plait's own loop
 
 
 class AgentTold(AgentEvent, frozen=True):
@@ -432,7 +435,7 @@ class AgentSuspended(AgentEvent, frozen=True):
     why: Literal["approval", "question", "budget", "restart", "limit", "hosts"]
     budget: int | None = None
     limit: Limit = "budget"  # the setting that is too small
-    budget_version: int = 0  # the seq of the `BudgetChanged` that it was refused under, if this owner has had one
+    budget_version: int = 0  # the seq of the `BudgetChanged` in force at the refusal, or 0 if this owner has none
     unpriced: str = ""  # the model or outside agent that `prices` lacks
 
 
@@ -460,7 +463,7 @@ class ModelCallStarted(AgentEvent, frozen=True):
 
 
 class ModelCallEnded(AgentEvent, frozen=True):
-    """A call is charged `usage`, which is a bound unless `measured`. It has a `reply` to keep or a `failure`."""
+    """A model call ends with a `reply` or a `failure`. It is charged `usage`, an upper bound unless `measured`."""
 
     role: Role
     model: str
@@ -511,7 +514,7 @@ class AgentCallRequested(AgentEvent, frozen=True):
 
     call_id: int
     api: Api
-    provider: str  # its address
+    provider: str  # the provider's address
     model: str
     prompt_bound: int
     max_output: int
@@ -533,9 +536,9 @@ class PermissionRequested(AgentEvent, frozen=True):
 
 
 class AgentUsageReported(AgentEvent, frozen=True):
-    """What an outside agent says that it has spent, since it last said.
+    """An outside agent reports what it has spent since its last report.
 
-    One with a `cost` and no tokens may be Plait's own pricing of the reports before it.
+    A report with a `cost` and no tokens may be Plait's own pricing of the earlier reports.
     """
 
     role: Role
@@ -547,7 +550,7 @@ class AgentUsageReported(AgentEvent, frozen=True):
 class PromptTurnEnded(AgentEvent, frozen=True):
     """An outside agent's turn is over. `stop_reason` is the protocol's, or `interrupted`.
 
-    It is interrupted if Plait lost or ended it, or if a limit did. `background` are the jobs that it left running.
+    A turn is interrupted by a kill, a stop or a provider's limit. `background` lists the jobs that still run.
     """
 
     stop_reason: str
@@ -571,9 +574,8 @@ class AiToolCallStarted(AgentEvent, frozen=True):
 class AiToolCallCompleted(AgentEvent, frozen=True):
     """A tool call has its result. A command's non-zero exit is no `error`.
 
-    `exit_code` is null unless a command ran to its end; `log` is set if one goes on in the background. `waited` are
-    the seconds before it began, spent on waiting for a worker and on that worker's `setup`. If its worker or the
-    cluster was lost, they are all of its time.
+    `exit_code` is null unless a command has exited. `log` is set if the command goes on in the background. `waited` is
+    the time that the command waited for a Dask worker and its `setup`, or all of its time if the worker was lost.
     """
 
     call_id: str
@@ -584,7 +586,7 @@ class AiToolCallCompleted(AgentEvent, frozen=True):
     log: str = ""
     images: tuple[Image, ...] = ()
     excerpt: Excerpt | None = None
-    guides: Guides = ()  # which the agent is told next
+    guides: Guides = ()  # folders' instructions, which the agent is told next
     waited: float = 0.0
     aborted: Abort | None = None  # why the call did not run to its end
     overlaps: tuple[str, ...] = ()  # the paragraphs of `result` that describe siblings' changes
@@ -636,9 +638,9 @@ class QuestionAnswered(AgentEvent, frozen=True):
 
 
 class HostsRefused(Event, frozen=True):
-    """`command` was refused these hosts, and its subtask waits to hear about them. With no subtask, the Merger does.
+    """`command` was refused these hosts. Its subtask, or with no subtask the Merger, waits for `HostsDecided`.
 
-    With a `call_id`, it was an agent's own command.
+    `call_id` is set if an agent ran the command.
     """
 
     hosts: tuple[str, ...]
@@ -647,14 +649,14 @@ class HostsRefused(Event, frozen=True):
 
 
 class HostsOpened(Event, frozen=True):
-    """These hosts are open in the project: the user has approved, or it uses these of the `tried` by itself."""
+    """`hosts` are now open in the project: the user approved them, or they were `tried` and the project uses them."""
 
     hosts: tuple[str, ...]
     tried: tuple[str, ...] = ()
 
 
 class HostsDecided(Event, frozen=True):
-    """The answer to the `HostsRefused` whose seq is `request`. Its hosts are open now, but for those `denied`."""
+    """The answer to the `HostsRefused` whose seq is `request`. Its hosts are open now, except the `denied`."""
 
     request: int
     denied: tuple[str, ...] = ()
@@ -738,9 +740,9 @@ class CheckRequested(Event, frozen=True):
 
 
 class CheckFinished(Event, frozen=True):
-    """The check ran on `commit`, or in the project folder. `files` are those of the commit that its output names.
+    """The check ran on `commit`, or in the project folder. `files` are the files that its output names.
 
-    `tree` is the commit's, if the check saw nothing but that. `changed` are the tracked files that the check edited.
+    `tree` is the commit's tree, if the check saw no other files. `changed` are the tracked files that the check edited.
     """
 
     commit: str | None
@@ -751,7 +753,7 @@ class CheckFinished(Event, frozen=True):
     tree: str = ""
     changed: tuple[str, ...] = ()
     is_verify: bool = False  # the command is a subtask's `verify`, tried again on the plan's result
-    parallel: bool = False  # it ran beside others under `check-parallel`, so a failure may be their doing
+    parallel: bool = False  # it ran beside other checks under `check-parallel`, which may have made it fail
 
 
 class BlameTrialStarted(Event, frozen=True):
@@ -763,21 +765,21 @@ class BlameTrialStarted(Event, frozen=True):
 
 
 class CheckRoundStarted(Event, frozen=True):
-    """Checks start side by side. `runs` has each one's commit, and the number of this run on it."""
+    """Checks start side by side. `runs` has each check's commit, and which run on that commit it is."""
 
     command: str
     runs: tuple[tuple[str | None, int], ...]
 
 
 class ResultInspected(Event, frozen=True):
-    """The plan's final commit was looked over. `with_old_tests` is that commit with the base's version of `tests`."""
+    """The plan's final commit was inspected. `with_old_tests` is that commit with the base's version of `tests`."""
 
     commit: str
     changed_files: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     tests: tuple[tuple[str, str | None], ...] = ()  # each changed test file, and the subtask that changed it
     with_old_tests: str | None = None
-    since: str | None = None  # the base of the plan's earlier work, if it was compared with that and not its own
+    since: str | None = None  # set if the commit was compared with the base of the plan's earlier work
 
 
 class CaseOpened(Event, frozen=True):
@@ -838,11 +840,11 @@ class ReviewRejected(AgentEvent, frozen=True):
 
 
 class ReviewClosed(AgentEvent, frozen=True):
-    """The Reviewer is needed no longer."""
+    """The Reviewer is no longer needed."""
 
 
 class ReviewEnded(AgentEvent, frozen=True):
-    """The Reviewer has left. With a `failure` it gave up."""
+    """The Reviewer has ended. With a `failure`, it ended before its work was done."""
 
     failure: Reason | None = None
     detail: str = ""
@@ -887,7 +889,7 @@ class CaseClosed(Event, frozen=True):
 
 
 class MergerWaiting(Event, frozen=True):
-    """What the Merger waits for, having read the log up to `seen`. It is at work again if that is nothing."""
+    """What the Merger waits for, having read the log up to `seen`. An empty `waiting_for` means it is at work."""
 
     waiting_for: tuple[Wait, ...]
     seen: int
@@ -903,7 +905,7 @@ class MergeFailed(Event, frozen=True):
 
 
 class MergerFinished(Event, frozen=True):
-    """The Merger's last word on `commit`. With a `reason` the plan cannot be done."""
+    """The Merger's verdict on `commit`. With a `reason`, the plan ends in an error."""
 
     commit: str | None
     check: CheckStatus
