@@ -8,7 +8,7 @@ from plait.adapters.blocking import run_to_completion
 from plait.adapters.checks.inspection import inspect
 from plait.adapters.checks.runner import CheckRunner
 from plait.adapters.git.branches import HEADS, Branches
-from plait.adapters.git.merging import Merges
+from plait.adapters.git.merging import MAX_DIFF, Merges
 from plait.adapters.git.repository import Repository
 from plait.adapters.git.vetting import proposal_faults
 from plait.adapters.sandbox.leftovers import has_stash
@@ -17,6 +17,7 @@ from plait.adapters.worktrees.workspace import Workspace
 from plait.adapters.worktrees.worktree import WorktreeLost
 from plait.core import effects as fx
 from plait.core.addresses import Address
+from plait.core.text import clip
 from plait_protocol.codes import FindingKind
 from plait_protocol.values import Finding
 
@@ -96,7 +97,8 @@ class GitEffects:
             case fx.VetProposal():
                 return fx.Built(faults=proposal_faults(self._repository, effect))
             case fx.DiffCommits(pairs):
-                return fx.Built(diffs=tuple(map(redacted, merges.compare(pairs).diffs)))
+                diffs = (clip(self._repository.diff(old, new), MAX_DIFF) for old, new in pairs)
+                return fx.Built(diffs=tuple(map(redacted, diffs)))
         raise NotImplementedError(type(effect).__name__)
 
     async def _resolve(self, effect: fx.BuildCandidates | fx.BuildResolution) -> fx.Built:

@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import tempfile
 from collections.abc import Collection, Iterator, Sequence
 
 from plait.adapters.git.repository import Repository
@@ -55,21 +54,6 @@ def changes_of_steps(repository: Repository, base: str, commits: Sequence[str]) 
 def neighbours(repository: Repository, commit: str, paths: Collection[str]) -> list[str]:
     """At least the files and folders that `commit` has in the folders of `paths`."""
     return repository.objects.list_folders(commit, sorted(set(map(posixpath.dirname, paths)))) if paths else []
-
-
-def marker_sizes(repository: Repository, commit: str, paths: Collection[str]) -> dict[str, int]:
-    """The `conflict-marker-size` of the paths that have one in `commit`."""
-    if not paths:
-        return {}
-    # Before 2.40, git takes attributes only from an index.
-    with tempfile.TemporaryDirectory(prefix="plait-") as scratch:
-        git = repository.git.with_env(GIT_INDEX_FILE=f"{scratch}/index")
-        git = git.with_config("core.splitIndex=false", "core.sparseCheckout=false", "index.sparse=false")
-        git.run("read-tree", commit)
-        query = ("check-attr", "--cached", "--stdin", "-z", "conflict-marker-size")
-        fields = git.run(*query, input=os.fsencode("\0".join(paths))).split(b"\0")
-    rows = zip(fields[::3], fields[2::3], strict=False)
-    return {os.fsdecode(path): int(size) for path, size in rows if size.isdigit() and len(size) < 5 and int(size)}
 
 
 def _read(repository: Repository, changes: list[Change]) -> list[Change]:

@@ -1,5 +1,6 @@
 """Finds the conflict markers that a subtask or an existing branch adds by itself."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from plait.adapters.checks import changes as git
@@ -21,9 +22,11 @@ def added_markers(repository: Repository, commit: str, changes: Sequence[Change]
         if change.becomes(FILE) and (size := git.size_of(change)) <= min(budget, _MAX_STREAMED_FILE):
             budget -= size
             suspects += [change] if contents.may_have_markers(read(change)) else []
-    sizes = git.marker_sizes(repository, commit, [change.path for change in suspects])
+    paths = [change.path for change in suspects]
+    sizes = repository.attribute("conflict-marker-size", commit, paths) if paths else {}
     for change in suspects:
-        yield from contents.conflict_markers(read(change), sizes.get(change.path, contents.MARKER_SIZE))
+        given = re.fullmatch(r"[0-9]{1,4}", sizes[change.path]) and int(sizes[change.path])
+        yield from contents.conflict_markers(read(change), given or contents.MARKER_SIZE)
 
 
 def files_with_added_markers(repository: Repository, base: str, commit: str) -> list[str]:

@@ -33,7 +33,7 @@ class HomeFiles:
 
     def note_fresh(self) -> None:
         """Call this when the worktree has just been filled."""
-        start, _ = self.worktree.filling()
+        start = self.worktree.start
         self._known = m.Prepare(self._holder, start, self.worktree.repository.tree(start), {})
         self._forced = set()
 
@@ -52,7 +52,7 @@ class HomeFiles:
             self.untrack_ignored()
             # Once commands have run here, most ignored files are their output, built for this machine.
             ignored = self._source.ignored_files(worktree) if setup.is_deferred(worktree) else {}
-            known = m.Prepare(self._holder, worktree.filling()[0], worktree.snapshot(), ignored)
+            known = m.Prepare(self._holder, worktree.start, worktree.snapshot(), ignored)
         elif edited:
             known = replace(known, tree=updating.stage(worktree, edited))
         self._known, self._on_worker = known, known.tree
@@ -85,13 +85,9 @@ class HomeFiles:
         if self._forced is None:
             self._forced = ignored
         elif unforced := ignored - self._forced:
-            start = worktree.repository.tree(worktree.filling()[0])
-            new = {
-                change.path
-                for change in worktree.repository.changes(start, updating.stage(worktree, ()))
-                if not change.old
-            }
-            updating.untrack(worktree, unforced & new)
+            staged = worktree.repository.changes(worktree.start, updating.stage(worktree, ()))
+            new = {change.path for change in staged if not change.old}
+            updating.set_staged(worktree, dict.fromkeys(unforced & new))
             self._forced |= unforced - new
             self._known = None
 

@@ -161,10 +161,10 @@ class Session:
             updating.apply(worktree, changes := repository.changes(self._tree, request.tree), stage_all=False)
             self._added_at_home |= {change.path for change in changes if not change.old}
             self._added_at_home -= {change.path for change in changes if not change.new}
-        if (
-            request.tree != self._start_tree and self._terms.settings.sandbox == "off"
-        ):  # a confined command has its own index
-            updating.unstage(worktree, repository.changes(self._start_tree, request.tree))
+        # Unstage the edits, so that `git diff` shows them. A confined command has an index of its own.
+        if request.tree != self._start_tree and self._terms.settings.sandbox == "off":
+            changes = repository.changes(self._start_tree, request.tree)
+            updating.set_staged(worktree, {c.path: c.old for c in changes if c.had_file and c.has_file})
         files.write(worktree.path, request.ignored)
         self._tree = request.tree
 

@@ -14,11 +14,12 @@ from plait.adapters.cluster import files
 from plait.adapters.cluster import messages as m
 from plait.adapters.cluster.placement import ClusterLost
 from plait.adapters.git.program import readable
-from plait.adapters.git.repository import Repository
+from plait.adapters.git.repository import Entry, Repository
+from plait.adapters.git.user_programs import UserPrograms
 from plait.adapters.network.open_hosts import open_hosts
 from plait.adapters.project import Project
 from plait.adapters.sandbox.private_git import PrivateGit
-from plait.adapters.worktrees import submodules, updating
+from plait.adapters.worktrees import updating
 from plait.adapters.worktrees.worktree import Worktree
 from plait_protocol.settings import Settings
 
@@ -119,9 +120,7 @@ class Source:
     @cached_property
     def _filters(self) -> set[str]:
         """The filters that git's settings define. Git ignores any other that .gitattributes names."""
-        pattern = r"^filter\..*\.(clean|smudge|process)$"
-        names = self._repository.git.maybe("config", "--name-only", "--get-regexp", pattern) or ""
-        return {name.removeprefix("filter.").rpartition(".")[0] for name in names.splitlines()}
+        return UserPrograms(self._repository.git).filter_names
 
     @cached_property
     def _layout(self) -> m.Layout:
@@ -139,7 +138,7 @@ def _modules(repository: Repository, path: Path, commit: str) -> Iterator[m.Want
     for row in repository.git.fields("ls-tree", "-r", "-z", commit):
         info, _, name = row.partition("\t")
         mode, _, id = info.split()
-        is_there = mode == submodules.MODE and (repository.root / name / ".git").exists()
+        is_there = Entry(mode, id).is_submodule and (repository.root / name / ".git").exists()
         if is_there and (module := Repository.find(repository.root / name)) and module.resolve(id):
             yield m.Wanted(bytes(path / name), (id,), (module.tree(id),))
             yield from _modules(module, path / name, id)

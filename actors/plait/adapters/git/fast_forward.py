@@ -27,7 +27,7 @@ from plait.adapters.atomic_write import sync, write_atomically
 from plait.adapters.git.file_swap import FileSwap, fingerprint
 from plait.adapters.git.index import Index
 from plait.adapters.git.program import NO_HOOKS, Git, error_output, readable
-from plait.adapters.git.repository import Change, Repository
+from plait.adapters.git.repository import Change, Repository, staged_entries
 from plait.adapters.git.user_programs import UserPrograms
 from plait_protocol.errors import PlaitError
 
@@ -119,7 +119,7 @@ class FastForward:
 
     def _checked_changes(self, intent: Intent, index: Index, files: FileSwap) -> list[Change]:
         """The changes that the checkout needs. Raises if one of them would overwrite the user's own work."""
-        staged, deleted = index.entries(), set(self._git.fields("ls-files", "-z", "--deleted"))
+        staged, deleted = staged_entries(self._git), set(self._git.fields("ls-files", "-z", "--deleted"))
         changes = [c for c in self._repository.changes(intent.head, intent.commit) if staged.get(c.path) != c.new]
         if path := next((change.path for change in changes if change.new and change.path in deleted), None):
             raise PlaitError(f"You have deleted {path}, which the plan changes. Commit or restore it.")
@@ -192,7 +192,7 @@ class FastForward:
         return "Nothing was applied."
 
     def _undo_index(self, index: Index, changes: Sequence[Change], id_length: int) -> None:
-        staged, root = index.entries(), self._repository.root
+        staged, root = staged_entries(self._git), self._repository.root
         if undone := {change.path: change.old for change in changes if staged.get(change.path) == change.new}:
             skipped = {row[2:] for row in self._git.fields("ls-files", "-z", "-t") if row[0] == "S"}
             sparse = [path for path, old in undone.items() if old and path in skipped and not (root / path).exists()]

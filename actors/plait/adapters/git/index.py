@@ -1,6 +1,5 @@
 """Edits the checkout's index through a copy. Plait signs its `index.lock`, to tell a stale one from git's own."""
 
-import os
 import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from plait.adapters.atomic_write import sync
 from plait.adapters.git.program import Git
-from plait.adapters.git.repository import Entry, index_info
+from plait.adapters.git.repository import Entry, set_entries
 from plait_protocol.errors import PlaitError
 
 _SIGNATURE = b"Held by `plait apply`. If that was killed, `plait status` cleans up.\n"
@@ -17,12 +16,7 @@ _SIGNATURE = b"Held by `plait apply`. If that was killed, `plait status` cleans 
 class Index:
     def __init__(self, git: Git, git_dir: Path, scratch: Path) -> None:
         self._file, self._lock, self._copy = git_dir / "index", git_dir / "index.lock", scratch / "index"
-        self._git = git
         self.copy_git = git.with_env(GIT_INDEX_FILE=str(self._copy)).with_config("core.splitIndex=false")
-
-    def entries(self) -> dict[str, Entry]:
-        rows = (row.partition("\t") for row in self._git.fields("ls-files", "-z", "--stage"))
-        return {path: Entry(*info.split()[:2]) for info, _, path in rows}
 
     def copy(self) -> None:
         for stale in (self._copy, self._copy.with_suffix(".lock")):
@@ -36,9 +30,8 @@ class Index:
 
     def set(self, entries: Mapping[str, Entry | None], id_length: int, sparse: Collection[str]) -> None:
         """Sets or removes entries in the copy. `sparse` are the paths that a sparse checkout has no file for."""
-        self.copy_git.run("update-index", "-z", "--index-info", input=index_info(entries, id_length))
-        if sparse:
-            self.copy_git.run("update-index", "-z", "--skip-worktree", "--stdin", input=os.fsencode("\0".join(sparse)))
+        set_entries(self.copy_git, entries, id_length)
+        self.copy_git.update_index(sparse, "--skip-worktree", "--stdin")
 
     def install(self) -> None:
         sync(self._copy)  # git has not synced the copy if it had nothing to change there

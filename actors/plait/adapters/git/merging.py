@@ -33,9 +33,6 @@ class Merges:
             base = landed
         return fx.Built((base,))
 
-    def compare(self, pairs: tuple[tuple[str, str], ...]) -> fx.Built:
-        return fx.Built(diffs=tuple(clip(self._repository.diff(old, new), MAX_DIFF) for old, new in pairs))
-
     def draft(self, onto: str, step: fx.Step) -> tuple[list[str], list[str]]:
         """Tries to resolve the step's conflicts without a model.
 

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -79,6 +79,11 @@ class Git:
         """The command's output, or None if it fails."""
         done = self.attempt(*args)
         return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+
+    def update_index(self, rows: Iterable[str], *options: str) -> None:
+        """Gives `rows` to `git update-index` as its input. With no rows, no process is started."""
+        if text := "".join(f"{row}\0" for row in rows):
+            self.run("update-index", "-z", *options, input=os.fsencode(text))
 
 
 def error_output(done: subprocess.CompletedProcess[bytes]) -> str:

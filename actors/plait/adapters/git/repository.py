@@ -18,7 +18,6 @@ from plait_protocol.errors import UsageError
 OLDEST_GIT = (2, 38)  # has `merge-tree --write-tree`
 STALE_LOCK_SECONDS = 2
 ANONYMOUS = Identity("Plait", "plait@localhost")
-_SUBMODULE = "160000"
 
 
 class Entry(NamedTuple):
@@ -28,6 +27,10 @@ class Entry(NamedTuple):
     @property
     def is_file(self) -> bool:
         return self.mode.startswith("100")
+
+    @property
+    def is_submodule(self) -> bool:
+        return self.mode == "160000"
 
 
 class Change(NamedTuple):
@@ -39,18 +42,31 @@ class Change(NamedTuple):
 
     @property
     def had_file(self) -> bool:
-        return self.old is not None and self.old.mode != _SUBMODULE
+        return self.old is not None and not self.old.is_submodule
 
     @property
     def has_file(self) -> bool:
-        return self.new is not None and self.new.mode != _SUBMODULE
+        return self.new is not None and not self.new.is_submodule
 
 
-def index_info(entries: Mapping[str, Entry | None], id_length: int) -> bytes:
-    """The input of `update-index -z --index-info`. Removals come first, so that a file can replace a folder."""
+def parse_changes(fields: Sequence[str]) -> Iterator[Change]:
+    """`fields` are the raw output of `diff-tree -z` or `diff-index -z`, with no renames."""
+    for row, path in zip(fields[::2], fields[1::2], strict=True):
+        old_mode, new_mode, old_id, new_id, status = row.removeprefix(":").split()
+        old, new = Entry(old_mode, old_id), Entry(new_mode, new_id)
+        yield Change(path, None if status == "A" else old, None if status == "D" else new)
+
+
+def staged_entries(git: Git) -> dict[str, Entry]:
+    rows = (row.partition("\t") for row in git.fields("ls-files", "-z", "--stage"))
+    return {path: Entry(*info.split()[:2]) for info, _, path in rows}
+
+
+def set_entries(git: Git, entries: Mapping[str, Entry | None], id_length: int) -> None:
+    """Sets or removes entries in the index. Removals come first, so that a file can replace a folder."""
     absent = Entry("0", "0" * id_length)
     ordered = sorted(entries.items(), key=lambda item: item[1] is not None)
-    return os.fsencode("".join(f"{' '.join(entry or absent)}\t{path}\0" for path, entry in ordered))
+    git.update_index((f"{' '.join(entry or absent)}\t{path}" for path, entry in ordered), "--index-info")
 
 
 class Repository:
@@ -133,12 +149,7 @@ class Repository:
 
     def changes(self, old: str, new: str) -> list[Change]:
         fields = self.git.fields("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
-        found = []
-        for row, path in zip(fields[::2], fields[1::2], strict=True):
-            old_mode, new_mode, old_id, new_id, status = row.removeprefix(":").split()
-            before, after = Entry(old_mode, old_id), Entry(new_mode, new_id)
-            found.append(Change(path, None if status == "A" else before, None if status == "D" else after))
-        return found
+        return list(parse_changes(fields))
 
     def renames(self, old: str, new: str) -> dict[str, str]:
         """Maps each renamed file's new path to its old path."""
@@ -173,12 +184,18 @@ class Repository:
         """`tree` with some paths replaced or removed. A file replaces a folder of its name."""
         if not changes:
             return tree
-        with self.scratch_index(tree) as git:
-            git.run("update-index", "-z", "--index-info", input=index_info(changes, len(tree)))
+        with self._scratch_index(tree) as git:
+            set_entries(git, changes, len(tree))
             return git.line("write-tree", "--missing-ok")
 
+    def attribute(self, name: str, tree: str, paths: Sequence[str]) -> dict[str, str]:
+        """The value that the .gitattributes in `tree` give the attribute `name`, for each of `paths`."""
+        with self._scratch_index(tree) as git:  # before git 2.40, attributes come only from an index
+            rows = git.run("check-attr", "--cached", "--stdin", "-z", name, input=os.fsencode("\0".join(paths)))
+        return dict(zip(paths, os.fsdecode(rows).split("\0")[2::3], strict=True))
+
     @contextmanager
-    def scratch_index(self, tree: str) -> Iterator[Git]:
+    def _scratch_index(self, tree: str) -> Iterator[Git]:
         """Yields a `Git` with a temporary index that holds all of `tree`."""
         with tempfile.TemporaryDirectory(prefix="plait-") as scratch:
             git = self.git.with_env(GIT_INDEX_FILE=f"{scratch}/index").with_config("core.fsync=objects")

@@ -7,7 +7,6 @@ in the user's checkout. Merge drivers need no rewriting, since merges run in the
 
 import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 from plait.adapters.git.program import Git, readable
@@ -44,6 +43,7 @@ class UserPrograms:
         self._ssh = os.environ.get("GIT_SSH_COMMAND") or found.get("core.sshcommand")
         self._helpers = [(key, helper) for key, helper in pairs if key.startswith("credential.")]
         self._filters = {key: command for key, command in found.items() if key.startswith("filter.") and command}
+        self.filter_names = {key.removeprefix("filter.").rpartition(".")[0] for key in self._filters}
         # Git 2.54 can switch a hook off only by its name.
         self._no_hooks = [f"{key.removesuffix('event')}enabled=false" for key in found if key.startswith("hook.")]
 
@@ -75,27 +75,22 @@ class UserPrograms:
         return git.with_config(*self._no_hooks)
 
     def without_filters(self, git: Git) -> Git:
-        optional = (f"{key.rpartition('.')[0]}.required=false" for key in self._filters)
+        optional = (f"filter.{name}.required=false" for name in self.filter_names)
         return git.with_config(*(f"{key}=" for key in self._filters), *optional)
 
     def require_filters_kept(self, repository: Repository, old: str, new: str) -> None:
         """Raises if an edit of .gitattributes takes a changed file out of a filter, which might have encrypted it."""
-        names = {key.removeprefix("filter.").rpartition(".")[0] for key in self._filters} - {"lfs"}
+        names = self.filter_names - {"lfs"}
         paths = [change.path for change in repository.changes(old, new) if change.has_file] if names else []
         if not paths or not any(Path(path).name == ".gitattributes" for path in repository.changed_paths(old, new)):
             return
-        for path, before, after in zip(paths, *(_filters(repository, at, paths) for at in (old, new)), strict=True):
-            if before in names and after != before:
+        before, after = (repository.attribute("filter", tree, paths) for tree in (old, new))
+        for path in paths:
+            if before[path] in names and after[path] != before[path]:
                 raise PlaitError(
-                    f"Its .gitattributes would commit {readable(path)} without your filter {before}. "
+                    f"Its .gitattributes would commit {readable(path)} without your filter {before[path]}. "
                     "If that is meant, commit that change yourself first."
                 )
-
-
-def _filters(repository: Repository, tree: str, paths: Sequence[str]) -> list[str]:
-    with repository.scratch_index(tree) as git:  # before git 2.40, attributes come only from an index
-        rows = git.run("check-attr", "--cached", "--stdin", "-z", "filter", input=os.fsencode("\0".join(paths)))
-    return os.fsdecode(rows).split("\0")[2::3]
 
 
 def _started_in_checkout(key: str, command: str) -> str:

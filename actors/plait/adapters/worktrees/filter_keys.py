@@ -9,6 +9,7 @@ import re
 from pathlib import Path
 
 from plait.adapters.git.repository import Repository
+from plait.adapters.git.user_programs import UserPrograms
 
 _GITS_OWN = re.compile(
     r"[A-Z_]+|.*\.lock|(config|index|sharedindex|gc|fsmonitor|next-index|rebase|plait|packed-refs)\b.*"
@@ -19,16 +20,9 @@ _GITS_OWN = re.compile(
 
 def link_filter_keys(repository: Repository, git_dir: Path) -> None:
     """`git_dir` is the worktree's own git folder."""
-    sources = [repository.git_dir]
-    if repository.git_dir != repository.root / ".git":  # the checkout may itself be a linked worktree
-        sources.insert(0, Path(repository.git.line("rev-parse", "--absolute-git-dir")))
+    sources = dict.fromkeys([repository.checkout_git_dir, repository.git_dir])  # the checkout may be a linked worktree
     foreign = [entry for source in sources for entry in source.iterdir() if not _GITS_OWN.fullmatch(entry.name)]
-    if foreign and _has_filter(repository):
+    if foreign and UserPrograms(repository.git).filter_names - {"lfs"}:
         for entry in foreign:
             if not os.path.lexists(link := git_dir / entry.name):
                 link.symlink_to(os.path.relpath(entry, git_dir))  # relative, since the project may be moved
-
-
-def _has_filter(repository: Repository) -> bool:
-    names = repository.git.maybe("config", "--name-only", "--get-regexp", r"^filter\.") or ""
-    return any(not name.startswith("filter.lfs.") for name in names.splitlines())

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Collection
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,12 +49,9 @@ class WorktreePool:
     def acquire(self, lease: WorktreeLease) -> Worktree:
         """The lease's worktree, or an idle one, or a new one. It is registered with git, but not yet filled."""
         with self._lock():
-            leases = self.leases()
-            if (worktree := leases.get(lease)) is None:
-                taken = {worktree.name for worktree in leases.values()}
-                name = next(name for n in range(1, len(taken) + 2) if (name := f"w{n}") not in taken)
-                write_atomically(self._leases / f"{name}.json", msgspec.json.encode(lease), synced=True)
-                worktree = self._worktree(name)
+            if (worktree := self.leases().get(lease)) is None:
+                worktree = self._first_free()
+                write_atomically(self._leases / f"{worktree.name}.json", msgspec.json.encode(lease), synced=True)
             worktree.register()
         self._known[lease] = worktree
         return worktree
@@ -68,19 +66,23 @@ class WorktreePool:
         """Raises unless a worktree can be had."""
         with self._lock():
             if not any(self._worktree(name).registered for name in self._names()):
-                taken = {worktree.name for worktree in self.leases().values()}
-                self._worktree(next(f"w{n}" for n in range(1, len(taken) + 2) if f"w{n}" not in taken)).register()
+                self._first_free().register()
 
     def trim(self, keep: int = MAX_IDLE) -> int:
         """Removes the idle worktrees beyond `keep`. Each is only renamed under the lock, since deleting is slow."""
         trash = self._state / "trash"
         with self._lock():
-            taken = {worktree.name for worktree in self.leases().values()}
-            surplus = [name for name in self._names() if name not in taken][keep:]
+            surplus = [name for name in self._names() if not self._is_leased(name)][keep:]
             for name in surplus:
                 self._worktree(name).discard(trash)
         shutil.rmtree(trash, ignore_errors=True)
         return len(surplus)
+
+    def _is_leased(self, name: str) -> bool:
+        return (self._leases / f"{name}.json").exists()
+
+    def _first_free(self) -> Worktree:
+        return self._worktree(next(f"w{n}" for n in count(1) if not self._is_leased(f"w{n}")))
 
     def _names(self) -> Collection[str]:
         folder = self._state / "slots"

@@ -83,7 +83,7 @@ def is_deferred(worktree: Worktree) -> bool:
 
 def _stage_work(worktree: Worktree) -> list[str]:
     """Stages the changed paths, and returns them. A staged file is not taken for the output of `setup`."""
-    return worktree.repository.changed_paths(worktree.filling()[0], worktree.snapshot())
+    return worktree.repository.changed_paths(worktree.start, worktree.snapshot())
 
 
 def _copy_untracked(source: Path, target: Path, worktree: Path) -> None:

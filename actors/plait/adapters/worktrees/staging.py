@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 
 from plait.adapters.detect import without_build_output
 from plait.adapters.git.program import Git
+from plait.adapters.git.repository import Entry, parse_changes, set_entries
 from plait.adapters.worktrees import submodules
 from plait.adapters.worktrees.setup_output import SetupOutput
 
@@ -15,9 +16,9 @@ from plait.adapters.worktrees.setup_output import SetupOutput
 def tree_of_files(git: Git, start: str, setup_output: SetupOutput, private_index: Path) -> str:
     """The worktree was filled with `start`. `private_index` is the one that confined commands had, if any did."""
     _stage_tracked(git)
-    _update_index(git, _unstagings(git, start, setup_output), "--index-info")
+    set_entries(git, dict(_unstagings(git, start, setup_output)), len(start))
     forced = [name for name in _added_by_force(git, private_index) if not setup_output.covers(git.folder, name)]
-    _update_index(git, _new_files(git, start, setup_output) + forced, "--add", "--replace", "--stdin")
+    git.update_index(_new_files(git, start, setup_output) + forced, "--add", "--replace", "--stdin")
     return git.line("write-tree")
 
 
@@ -28,7 +29,7 @@ def tree_with_files(git: Git, start: str, setup_output: SetupOutput, paths: Sequ
         tracked = [
             name for name in literal.fields("ls-files", "-z", "--", *paths) if not setup_output.covers(git.folder, name)
         ]
-        _update_index(git, tracked + _new_files(literal, start, setup_output, paths), "--add", "--replace", "--stdin")
+        git.update_index(tracked + _new_files(literal, start, setup_output, paths), "--add", "--replace", "--stdin")
     return git.line("write-tree")
 
 
@@ -64,20 +65,18 @@ def _stage_tracked(git: Git) -> None:
     """`git add --update` would run `git status` in each nested repository, under a config that an agent wrote."""
     fields = git.fields("diff-files", "-z", "--name-status", "--ignore-submodules=dirty")
     changes = dict(zip(fields[1::2], fields[::2], strict=True))
-    _update_index(git, (name for name, status in changes.items() if status == "D"), "--force-remove", "--stdin")
+    git.update_index((name for name, status in changes.items() if status == "D"), "--force-remove", "--stdin")
     edited = (name for name, status in changes.items() if status != "D")
-    _update_index(git, edited, "--add", "--remove", "--replace", "--stdin")
+    git.update_index(edited, "--add", "--remove", "--replace", "--stdin")
 
 
-def _unstagings(git: Git, start: str, setup_output: SetupOutput) -> Iterable[str]:
-    """Index rows that unstage the output of `setup`, and nested repositories that are not declared submodules."""
-    fields = git.fields("diff-index", "--cached", "-z", "--ignore-submodules=none", start)
-    for change, name in zip(fields[::2], fields[1::2], strict=True):
-        old_mode, mode, old_id, _, _ = change.removeprefix(":").split()
-        if setup_output.covers(git.folder, name):
-            yield f"{old_mode} {old_id}\t{name}"
-        elif mode == submodules.MODE != old_mode and name not in submodules.declared(git):
-            yield f"0 {old_id}\t{name}"
+def _unstagings(git: Git, start: str, setup_output: SetupOutput) -> Iterable[tuple[str, Entry | None]]:
+    """Index entries that unstage the output of `setup`, and nested repositories that are not declared submodules."""
+    for path, old, new in parse_changes(git.fields("diff-index", "--cached", "-z", "--ignore-submodules=none", start)):
+        if setup_output.covers(git.folder, path):
+            yield path, old
+        elif new and new.is_submodule and not (old and old.is_submodule) and path not in submodules.declared(git):
+            yield path, None
 
 
 def _new_files(git: Git, start: str, setup_output: SetupOutput, paths: Sequence[str] = ()) -> list[str]:
@@ -102,8 +101,3 @@ def _added_by_force(git: Git, index: Path) -> list[str]:
     listing = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
     names = (git.with_env(GIT_INDEX_FILE=str(index)).maybe(*listing) or "").split("\0")
     return [name for name in names if (git.folder / name).is_file()]
-
-
-def _update_index(git: Git, rows: Iterable[str], *options: str) -> None:
-    if text := "".join(f"{row}\0" for row in rows):
-        git.run("update-index", "-z", *options, input=os.fsencode(text))

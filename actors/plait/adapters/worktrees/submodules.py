@@ -9,10 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from plait.adapters.git.program import Git
+from plait.adapters.git.repository import staged_entries
 from plait.adapters.git.user_programs import UserPrograms
 from plait_protocol.errors import PlaitError
-
-MODE = "160000"
 
 
 def declared(git: Git) -> list[str]:
@@ -74,11 +73,9 @@ class Submodules:
     def _recorded(self) -> Iterator[tuple[str, str]]:
         """The path and the commit of each submodule that lies inside the worktree, with no link on the way."""
         root = self._git.folder
-        for row in self._git.fields("ls-files", "-z", "--stage") if (root / ".gitmodules").exists() else ():
-            info, _, path = row.partition("\t")
-            mode, commit, _ = info.split()
-            if mode == MODE and (root / path).resolve() == root.resolve() / path:
-                yield path, commit
+        for path, entry in staged_entries(self._git).items() if (root / ".gitmodules").exists() else ():
+            if entry.is_submodule and (root / path).resolve() == root.resolve() / path:
+                yield path, entry.id
 
     def _clones(self) -> Iterator[tuple[Path, Git]]:
         for note in self._store.glob("*/plait-folder"):

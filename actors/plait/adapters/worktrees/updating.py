@@ -1,13 +1,11 @@
 """Changing some files of a filled worktree, which leaves its ignored files and its setup as they are."""
 
-import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from plait.adapters.git.program import Git
-from plait.adapters.git.repository import Change, Entry, index_info
+from plait.adapters.git.repository import Change, Entry, set_entries
 from plait.adapters.worktrees.worktree import Worktree
 
 
@@ -15,7 +13,7 @@ def apply(worktree: Worktree, changes: Sequence[Change], *, stage_all: bool) -> 
     """Writes `changes`, visiting only their paths. Stages what a snapshot could miss, such as an ignored file."""
     if not changes:
         return
-    id_length = len(worktree.filling()[0])
+    id_length = len(worktree.start)
     with worktree.locked_git() as git, tempfile.TemporaryDirectory(prefix="plait-") as scratch:
         for change in changes:
             if change.had_file and not change.has_file:
@@ -23,35 +21,27 @@ def apply(worktree: Worktree, changes: Sequence[Change], *, stage_all: bool) -> 
         if written := {change.path: change.new for change in changes if change.has_file}:
             # Git runs its filters, writes through no link, and refuses a path that would leave the worktree.
             only_these = git.with_env(GIT_INDEX_FILE=f"{scratch}/index").with_config("core.splitIndex=false")
-            _set_entries(only_these, written, id_length)
+            set_entries(only_these, written, id_length)
             only_these.run("checkout-index", "--all", "--force")
-        _set_entries(git, {c.path: c.new for c in changes if stage_all or not (c.had_file and c.has_file)}, id_length)
+        set_entries(git, {c.path: c.new for c in changes if stage_all or not (c.had_file and c.has_file)}, id_length)
 
 
-def unstage(worktree: Worktree, changes: Iterable[Change]) -> None:
-    """Has `git diff` show the edits among `changes`, until the next snapshot stages them again."""
-    entries = {change.path: change.old for change in changes if change.had_file and change.has_file}
+def set_staged(worktree: Worktree, entries: Mapping[str, Entry | None]) -> None:
+    """Sets or removes entries in the index, and leaves the files."""
     with worktree.locked_git() as git:
-        _set_entries(git, entries, len(worktree.filling()[0]))
+        set_entries(git, entries, len(worktree.start))
 
 
 def stage(worktree: Worktree, paths: Iterable[str]) -> str:
     """Stages `paths`, and returns the tree of the whole index."""
-    names = os.fsencode("".join(f"{path}\0" for path in paths))
     with worktree.locked_git() as git:
-        git.run("update-index", "-z", "--add", "--remove", "--replace", "--stdin", input=names)
+        git.update_index(paths, "--add", "--remove", "--replace", "--stdin")
         return git.line("write-tree")
 
 
 def staged_though_ignored(worktree: Worktree) -> set[str]:
     with worktree.locked_git() as git:
         return set(git.fields("ls-files", "-z", "--cached", "--ignored", "--exclude-standard"))
-
-
-def untrack(worktree: Worktree, paths: Iterable[str]) -> None:
-    """Takes `paths` out of the index, and leaves the files."""
-    with worktree.locked_git() as git:
-        _set_entries(git, dict.fromkeys(paths), len(worktree.filling()[0]))
 
 
 def has_file(root: Path, name: str) -> bool:
@@ -62,11 +52,6 @@ def has_file(root: Path, name: str) -> bool:
 def ignored_files(worktree: Worktree) -> list[str]:
     with worktree.locked_git() as git:
         return git.fields("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
-
-
-def _set_entries(git: Git, entries: Mapping[str, Entry | None], id_length: int) -> None:
-    if entries:
-        git.run("update-index", "-z", "--index-info", input=index_info(entries, id_length))
 
 
 def _delete(root: Path, name: str) -> None:

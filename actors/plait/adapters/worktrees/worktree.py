@@ -94,7 +94,7 @@ class Worktree:
         with self.locked_git() as git:
             if not (self.git_dir / "index").exists():
                 link_filter_keys(self.repository, self.git_dir)
-                git.run("reset", "--quiet", self._start.read_text(), "--")
+                git.run("reset", "--quiet", self.start, "--")
             self._refill_after_power_cut(git)
 
     def _refill_after_power_cut(self, git: Git) -> None:
@@ -127,9 +127,13 @@ class Worktree:
             self._submodules(git).fill()
             write_atomically(self._start, commit.encode(), synced=True)
 
+    @property
+    def start(self) -> str:
+        return self._start.read_text()
+
     def filling(self) -> tuple[str, int]:
         """The commit that the worktree was filled with, and when, in nanoseconds by the file system's clock."""
-        return self._start.read_text(), self._start.stat().st_mtime_ns
+        return self.start, self._start.stat().st_mtime_ns
 
     @property
     def has_staged(self) -> bool:
@@ -159,7 +163,7 @@ class Worktree:
         self.require(registered=True)
         with self.locked_git() as git:
             self._submodules(git).require_unchanged()
-            start, setup_output = self._start.read_text(), self._read_setup_output()
+            start, setup_output = self.start, self._read_setup_output()
             if only is not None and are_own_names(self.path, only):
                 return tree_with_files(git, start, setup_output, only)
             return tree_of_files(git, start, setup_output, self.scratch / "git" / "index")
@@ -180,7 +184,7 @@ class Worktree:
         if recorded != bool(settings.setup or settings.copy) or any(self.build_state.glob("*/*")):
             return False
         # `setup` may install or generate code from the very files that have changed since it ran.
-        if settings.setup and tree != self.repository.tree(self._start.read_text()):
+        if settings.setup and tree != self.repository.tree(self.start):
             return False
         with self.locked_git() as git:
             return self._read_setup_output().is_all_in(git, self._setup_output.stat().st_mtime_ns if recorded else 0)
