@@ -20,7 +20,8 @@ from plait.adapters.sandbox import process, reaper
 from plait.adapters.sandbox.folder_locks import lock_folders
 from plait.adapters.sandbox.limits import UNLIMITED, CommandLimits
 from plait.adapters.sandbox.policy import Confinement, Policy
-from plait.adapters.sandbox.process import ProcessResult, environment
+from plait.adapters.sandbox.process import environment
+from plait.core.effects import Exited
 from support.sandboxes import EACH
 
 
@@ -37,7 +38,7 @@ class Shell:
         # A sleep that can be told from every other process.
         self.seconds = f"300.{uuid.uuid4().int % 10**9}"
 
-    def start(self, command: str, timeout: float = 60, max_output: int = 30000) -> Coroutine[None, None, ProcessResult]:
+    def start(self, command: str, timeout: float = 60, max_output: int = 30000) -> Coroutine[None, None, Exited]:
         return process.run(
             command,
             cwd=self.cwd,
@@ -49,7 +50,7 @@ class Shell:
             limits=self.limits,
         )
 
-    def run(self, command: str, timeout: float = 60, max_output: int = 30000) -> ProcessResult:
+    def run(self, command: str, timeout: float = 60, max_output: int = 30000) -> Exited:
         return asyncio.run(self.start(command, timeout, max_output))
 
     def stubborn_children(self) -> str:
@@ -86,7 +87,7 @@ async def until(condition: Callable[[], object]) -> None:
 
 def test_a_command_gives_its_exit_code_and_both_streams_in_order(shell: Shell) -> None:
     finished = shell.run("pwd; echo 错误 >&2; printf '\\377'; exit 3")
-    assert finished == ProcessResult(3, f"{shell.cwd}\n错误\n\ufffd", timed_out=False)
+    assert finished == Exited(3, f"{shell.cwd}\n错误\n\ufffd", timed_out=False)
 
 
 def test_a_command_has_no_input_and_no_descriptor_of_ours(shell: Shell) -> None:
@@ -94,7 +95,7 @@ def test_a_command_has_no_input_and_no_descriptor_of_ours(shell: Shell) -> None:
 
 
 def test_signals_work_as_in_any_shell(shell: Shell) -> None:
-    assert shell.run("yes | head -n 1; kill -TERM $$") == ProcessResult(143, "y\n", timed_out=False)
+    assert shell.run("yes | head -n 1; kill -TERM $$") == Exited(143, "y\n", timed_out=False)
 
 
 def test_long_output_keeps_its_head_and_tail_and_says_how_much_is_missing(shell: Shell) -> None:
@@ -105,17 +106,17 @@ def test_long_output_keeps_its_head_and_tail_and_says_how_much_is_missing(shell:
 @pytest.mark.parametrize("command", ["echo \0", "echo " + "x" * 3_000_000], ids=["nul", "huge"])
 def test_a_command_that_cannot_start_says_so(shell: Shell, command: str) -> None:
     finished = shell.run(command)
-    assert finished.exit_code == 126 and "cannot start" in finished.output
+    assert finished.code == 126 and "cannot start" in finished.output
 
 
 def test_detached_children_end_with_the_command(shell: Shell) -> None:
-    assert shell.run(shell.stubborn_children()) == ProcessResult(0, "", timed_out=False)
+    assert shell.run(shell.stubborn_children()) == Exited(0, "", timed_out=False)
     assert not shell.sleepers()
 
 
 def test_a_command_that_runs_too_long_is_ended_and_has_failed(shell: Shell) -> None:
     finished = shell.run(f"trap 'exit 0' TERM; {shell.stubborn_children()}; yes", timeout=1)
-    assert finished.timed_out and finished.exit_code != 0
+    assert finished.timed_out and finished.code != 0
     assert not shell.sleepers()
 
 
@@ -160,7 +161,7 @@ sys.platform = "darwin"
 exec(open({reaper.__file__!r}).read())
 """
     command = f"(sleep {shell.seconds} &); setsid sleep {shell.seconds} & wait"
-    argv = [sys.executable, "-c", program, "/bin/sh", "-c", command]
+    argv = [sys.executable, "-c", program, "inf", "inf", "/bin/sh", "-c", command]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL):
         asyncio.run(until(lambda: len(shell.sleepers()) == 2))
     assert not shell.sleepers()
@@ -170,14 +171,14 @@ def test_memory_is_summed_over_the_whole_tree_and_the_note_outlasts_a_cut(shell:
     shell.limits = CommandLimits(memory=50 << 20)
     hog = "perl -e 'vec($held, 30 << 20, 8) = 1; sleep 60'"
     finished = shell.run(f"seq 1000; (setsid {hog} &); {hog} & sleep {shell.seconds}", max_output=400)
-    assert (finished.exit_code, finished.timed_out) == (137, False) and not shell.sleepers()
+    assert (finished.code, finished.timed_out) == (137, False) and not shell.sleepers()
     assert finished.output.endswith("more than 50M of memory. The setting command-memory raises that limit.]\n")
 
 
 def test_too_many_processes_are_all_ended(shell: Shell) -> None:
     shell.limits = CommandLimits(processes=10)
     finished = shell.run(f"for n in $(seq 12); do (setsid sleep {shell.seconds} &); done; sleep {shell.seconds}")
-    assert finished.exit_code == 137 and "more than 10 processes" in finished.output and not shell.sleepers()
+    assert finished.code == 137 and "more than 10 processes" in finished.output and not shell.sleepers()
 
 
 def test_shared_pages_reserved_space_and_threads_do_not_count(tmp_path: Path) -> None:
@@ -192,13 +193,13 @@ for _ in range(5):
 """
     )
     finished = shell.run(f"{sys.executable} -S modest.py; cat /proc/self/oom_score_adj")
-    assert finished == ProcessResult(0, "500\n", timed_out=False)
+    assert finished == Exited(0, "500\n", timed_out=False)
 
 
 def test_without_proc_as_on_macos_memory_is_still_limited() -> None:
     program = f"import sys; sys.platform = 'darwin'; exec(open({reaper.__file__!r}).read())"
     hog = ["/usr/bin/perl", "-e", "vec($held, 30 << 20, 8) = 1; sleep 60"]
-    argv = [sys.executable, "-c", program, "--piped", CommandLimits(memory=20 << 20).reaper_option, *hog]
+    argv = [sys.executable, "-c", program, "--piped", str(20 << 20), "inf", *hog]
     finished = subprocess.run(argv, capture_output=True, text=True)
     assert finished.returncode == 137 and "command-memory" in finished.stderr
 
@@ -209,7 +210,7 @@ def test_a_run_on_another_thread_leaves_no_thread_descriptor_or_child(shell: She
 
     async def scenario() -> None:
         before = holdings()
-        assert (await shell.start("npm install")).exit_code == 0
+        assert (await shell.start("npm install")).code == 0
         assert all(now <= then for now, then in zip(holdings()[:2], before[:2], strict=True))
         assert set(holdings()[2]) <= set(before[2])
 
@@ -231,8 +232,8 @@ def test_only_that_folders_package_managers_wait_and_no_timeout_ends_the_wait(sh
     async def scenario() -> None:
         async with lock_folders([str(shell.cwd)], shell.locks):
             waiting = asyncio.create_task(shell.start("npm install", timeout=0))
-            assert (await shell.start("mkdir web && cd web && npm install")).exit_code == 0
-            assert (await shell.start("true")).exit_code == 0
+            assert (await shell.start("mkdir web && cd web && npm install")).code == 0
+            assert (await shell.start("true")).code == 0
             assert not waiting.done()
         await waiting
 

@@ -24,7 +24,6 @@ from plait.adapters.sandbox.background import Background
 from plait.adapters.sandbox.limits import CommandLimits
 from plait.adapters.sandbox.piped import PipedProcess
 from plait.adapters.sandbox.policy import Confinement
-from plait.adapters.sandbox.process import ProcessResult
 from plait.adapters.worktrees.environment import environment
 from plait.adapters.worktrees.isolation import NO_NEEDS, Isolation, Needs
 from plait.adapters.worktrees.setup import Setup
@@ -71,7 +70,7 @@ class LocalCommandRunner:
         return folder
 
     async def run_command(self, effect: fx.RunCommand) -> fx.Exited:
-        holder, command, log = effect.holder, effect.command, None
+        holder, command, time_limit = effect.holder, effect.command, effect.time_limit
         folder, background = await self.usable_folder_of(holder), self._background.get(holder)
         with ExitStack() as held:
             route = background.route if background else None if effect.by_user else self._route(folder, command)
@@ -83,18 +82,16 @@ class LocalCommandRunner:
             in_use = bool(background and background.is_running)
             env, confinement = await self._prepare(folder, command if effect.by_user else None, route, in_use=in_use)
             if background and effect.background:
-                done, log = await background.start(
-                    command, folder.path, env, effect.time_limit, confinement, effect.max_chars
-                )
+                done = await background.start(command, folder.path, env, time_limit, confinement, effect.max_chars)
             else:
                 confinement = background.beside(confinement) if background else confinement
-                done = await self._run(command, folder.path, env, effect.time_limit, confinement, effect.max_chars)
+                done = await self._run(command, folder.path, env, time_limit, confinement, effect.max_chars)
             if route and not background:
                 await route.drain()
         guides = () if effect.by_user else await asyncio.to_thread(self._guides, folder, _paths_in(command))
         refused = route.refused_public if route else ()
-        needed = refused if done.exit_code else hosts.needed(refused, command, done.output)
-        return replace(self._exited(done, route, needed), log=str(log or ""), guides=guides)
+        needed = refused if done.code else hosts.needed(refused, command, done.output)
+        return replace(self._exited(done, route, needed), guides=guides)
 
     def note_tool(self, effect: fx.UseTool) -> None:
         """Tools and commands use the same files here, so there is nothing to send."""
@@ -188,16 +185,16 @@ class LocalCommandRunner:
 
         return await run_to_completion(prepare)
 
-    def _exited(self, done: ProcessResult, route: Route | None, needed: tuple[str, ...]) -> fx.Exited:
+    def _exited(self, done: fx.Exited, route: Route | None, needed: tuple[str, ...]) -> fx.Exited:
         """Adds notes on what the sandbox refused to the output, and blanks its secrets."""
         output = done.output
         if route:
             notes = [hosts.refusal(host, private=private) for host, private in route.refused.items()]
-            notes += self.isolation.advice(output) if done.exit_code and self.isolation else []
+            notes += self.isolation.advice(output) if done.code and self.isolation else []
             unasked = [hosts.HOW_TO_ASK] if needed != route.refused_public else []  # a pipe may have hidden the failure
             output += "".join(f"\n[{note}]" for note in (*notes[:_MAX_NOTES], *unasked))
             route.refused.clear()
-        return fx.Exited(done.exit_code, self.workspace.redacted(output), done.timed_out, refused=needed)
+        return replace(done, output=self.workspace.redacted(output), refused=needed)
 
     def _guides(self, folder: WorkFolder, paths: list[str]) -> Guides:
         existing = (path for path in paths if os.path.lexists(folder.path / path))

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
 
 from plait.adapters.blocking import run_to_completion
 from plait.adapters.network.route import Route
@@ -15,22 +14,23 @@ from plait.adapters.sandbox.folder_locks import lock_folders
 from plait.adapters.sandbox.limits import CommandLimits
 from plait.adapters.sandbox.loopback import Loopback
 from plait.adapters.sandbox.policy import Confinement, Sandbox
-from plait.adapters.sandbox.process import ProcessResult
+from plait.core.effects import Exited
 from plait.core.permissions.shell_words import package_manager_folders
 
 MAX_COMMANDS = 4
 MAX_LOG_BYTES = 1 << 20
 
 
-class _Log:
+class _Log(process.HeadAndTail):
     """Keeps a command's latest output in a file, beside the head and tail that its agent is answered with."""
 
     def __init__(self, path: Path, max_output: int) -> None:
-        self._answer, self._path = process.HeadAndTail(max_output), path
+        super().__init__(max_output)
+        self._path = path
         path.write_bytes(b"")
 
     def add(self, chunk: bytes) -> None:
-        self._answer.add(chunk)
+        super().add(chunk)
         with suppress(OSError), self._path.open("a+b") as file:  # a full disk is no reason to stop a server
             file.write(chunk)
             if (size := file.tell()) > MAX_LOG_BYTES:
@@ -39,14 +39,6 @@ class _Log:
                 file.truncate(0)
                 file.write(b"[... earlier output cut ...]\n" + latest)
 
-    def text(self) -> str:
-        return self._answer.text()
-
-
-class _Job(NamedTuple):
-    task: asyncio.Task[ProcessResult]
-    log: Path
-
 
 class Background:
     """Once a holder has a `Background`, all of its commands share one private network, and the `route` out of it."""
@@ -54,7 +46,7 @@ class Background:
     def __init__(self, logs: Path, locks: Path, limits: CommandLimits, route: Route | None) -> None:
         self.route = route
         self._logs, self._locks, self._limits = logs, locks, limits
-        self._jobs: dict[str, _Job] = {}  # by command, also those that have ended by themselves
+        self._jobs: dict[str, asyncio.Task[Exited]] = {}  # by command, also those that have ended by themselves
         self._loopback: Loopback | None = None
 
     async def start(
@@ -65,39 +57,38 @@ class Background:
         wait: float,
         confinement: Confinement | None,
         max_output: int,
-    ) -> tuple[ProcessResult, Path | None]:
-        """The command's result. If it still runs after `wait` seconds, its output so far and the path of its log.
+    ) -> Exited:
+        """The command's result. If it still runs after `wait` seconds, its output so far and the path of its `log`.
 
         An earlier run of the same command is ended first. An empty command only ends all the others.
         """
         if not (command := command.strip()):
             running = self._running()
             await self._end(list(self._jobs))
-            return ProcessResult(0, "\n".join(f"Stopped: {name}" for name in running), timed_out=False), None
+            return Exited(0, "\n".join(f"Stopped: {name}" for name in running))
         await self._end([command])
         if len(running := self._running()) >= MAX_COMMANDS:
             why = f"{MAX_COMMANDS} already run in the background. An empty background command stops them all:"
-            return process.cannot_start("\n".join([why, *running])), None
+            return process.cannot_start("\n".join([why, *running]))
 
         self._logs.mkdir(parents=True, exist_ok=True)
         note = await run_to_completion(self._make_loopback, confinement.sandbox) if confinement and self.route else ""
         confinement = self.beside(confinement)
 
-        path = self._logs / f"{sha256(command.encode()).hexdigest()[:8]}.log"
+        path = self._log_file(command)
         # A server never ends, so a package manager holds its folder's lock only for the wait.
         async with lock_folders(package_manager_folders(command, str(cwd)), self._locks):
             log = _Log(path, max_output)
-            task = asyncio.create_task(_run(command, cwd, env, confinement, log, self._limits))
-            self._jobs[command] = _Job(task, path)
+            task = self._jobs[command] = asyncio.create_task(_run(command, cwd, env, confinement, log, self._limits))
             try:
                 await asyncio.wait([task], timeout=wait)
             except asyncio.CancelledError:
                 await self._end([command])
                 raise
         if not task.done():
-            return ProcessResult(0, "\n".join(filter(None, [log.text(), note])), timed_out=False), path
+            return Exited(0, "\n".join(filter(None, [log.text(), note])), log=str(path))
         await self._end([command])
-        return task.result(), None
+        return task.result()
 
     @property
     def is_running(self) -> bool:
@@ -119,8 +110,11 @@ class Background:
             self._loopback.close()
             self._loopback = None
 
-    def _running(self) -> dict[str, _Job]:
-        return {command: job for command, job in self._jobs.items() if not job.task.done()}
+    def _running(self) -> list[str]:
+        return [command for command, task in self._jobs.items() if not task.done()]
+
+    def _log_file(self, command: str) -> Path:
+        return self._logs / f"{sha256(command.encode()).hexdigest()[:8]}.log"
 
     def _make_loopback(self, sandbox: Sandbox) -> str:
         """Returns a note for the agent if no shared loopback can be made."""
@@ -131,20 +125,20 @@ class Background:
         return ""
 
     async def _end(self, commands: Collection[str]) -> None:
-        jobs = {command: self._jobs[command] for command in commands if command in self._jobs}
-        for job in jobs.values():
-            job.task.cancel()
-        await asyncio.gather(*(job.task for job in jobs.values()), return_exceptions=True)
-        for command, job in jobs.items():
+        tasks = {command: self._jobs[command] for command in commands if command in self._jobs}
+        for task in tasks.values():
+            task.cancel()
+        await asyncio.gather(*tasks.values(), return_exceptions=True)
+        for command in tasks:
             self._jobs.pop(command, None)
             with suppress(OSError):
-                job.log.unlink()
+                self._log_file(command).unlink()
 
 
 async def _run(
     command: str, cwd: Path, env: Mapping[str, str], confinement: Confinement | None, log: _Log, limits: CommandLimits
-) -> ProcessResult:
+) -> Exited:
     # With a trailing `&` the shell would exit at once, and so end the server.
     done = await process.execute(f"trap wait EXIT; {command}", cwd, env, None, confinement, log, limits)
-    log.add(f"\n[exit status {done.exit_code}]\n".encode())
+    log.add(f"\n[exit status {done.code}]\n".encode())
     return done

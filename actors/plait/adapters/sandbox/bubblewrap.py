@@ -35,8 +35,14 @@ class Bubblewrap:
     def problem(self) -> str:
         return problem(shutil.which("bwrap"))
 
-    def nests(self) -> bool:
-        return nests()
+    @staticmethod
+    @cache
+    def nests() -> bool:
+        """Whether bubblewrap starts inside bubblewrap. It does not for root, nor under some security policies."""
+        inner = ("bwrap", "--unshare-user", "--unshare-pid", "--unshare-net", "--ro-bind", "/", "/", "true")
+        return not subprocess.run(
+            ["bwrap", *_ISOLATION, *inner], stdin=subprocess.DEVNULL, capture_output=True
+        ).returncode
 
     def loopback(self) -> Loopback:
         return Loopback()
@@ -78,13 +84,6 @@ def problem(program: str | None) -> str:
     with suppress(OSError):
         is_apparmor |= _APPARMOR_SWITCH.read_text().strip() == "1"
     return f"{said.rstrip('.')}. {_APPARMOR_CURE}" if is_apparmor else said
-
-
-@cache
-def nests() -> bool:
-    """Whether bubblewrap starts inside bubblewrap. It does not for root, nor under some security policies."""
-    inner = ("bwrap", "--unshare-user", "--unshare-pid", "--unshare-net", "--ro-bind", "/", "/", "true")
-    return not subprocess.run(["bwrap", *_ISOLATION, *inner], stdin=subprocess.DEVNULL, capture_output=True).returncode
 
 
 def _file_system(policy: Policy) -> list[str]:

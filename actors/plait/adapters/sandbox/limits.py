@@ -34,10 +34,6 @@ class CommandLimits(NamedTuple):
         """For an outside agent together with the commands that it runs."""
         return self._replace(memory=self.memory + AGENT_MEMORY)
 
-    @property
-    def reaper_option(self) -> str:
-        return f"--limits={self.memory},{self.processes}"
-
 
 UNLIMITED = CommandLimits()
 

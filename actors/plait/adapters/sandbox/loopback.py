@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 # bubblewrap makes the network and brings it up. The shell stays until its namespaces have been opened.
 _MAKE = ("bwrap", "--unshare-user", "--unshare-net", "--ro-bind", "/", "/", "sh", "-c", "echo $$; read line")
+_ENTER = ("bwrap", "--unshare-all", "--share-net", "--ro-bind", "/", "/", "true")  # a trial of what each command does
 
 
 class Loopback:
@@ -27,14 +28,10 @@ class Loopback:
                 descriptor = os.open(f"/proc/{pid}/ns/{kind}", os.O_RDONLY)
                 held.callback(os.close, descriptor)
                 self.prefix.append(f"--{kind}=/proc/{os.getpid()}/fd/{descriptor}")
-            self._try()
+            trial = subprocess.run([*self.prefix, *_ENTER], stdin=subprocess.DEVNULL, capture_output=True)
+            if trial.returncode:
+                raise OSError(trial.stderr.decode(errors="replace").strip())
             self._held = held.pop_all()
 
     def close(self) -> None:
         self._held.close()
-
-    def _try(self) -> None:
-        nested = [*self.prefix, "bwrap", "--unshare-all", "--share-net", "--ro-bind", "/", "/", "true"]
-        trial = subprocess.run(nested, stdin=subprocess.DEVNULL, capture_output=True)
-        if trial.returncode:
-            raise OSError(trial.stderr.decode(errors="replace").strip())

@@ -17,7 +17,7 @@ MAX_ERROR_OUTPUT = 2000  # bytes, of its end
 
 def reaped(argv: Sequence[str], limits: CommandLimits = UNLIMITED) -> list[str]:
     """The command line that runs `argv` under the reaper. `argv[0]` must be a path."""
-    return [*REAPER, "--piped", limits.reaper_option, *argv]
+    return [*REAPER, "--piped", *map(str, limits), *argv]
 
 
 class PipedProcess:
@@ -29,8 +29,8 @@ class PipedProcess:
         argv: Sequence[str],
         cwd: Path,
         env: Mapping[str, str],
-        limits: CommandLimits = UNLIMITED,
-        confinement: Confinement | None = None,
+        limits: CommandLimits,
+        confinement: Confinement | None,
     ) -> None:
         # asyncio's own subprocesses need a child watcher, which belongs to the host.
         (self._input, stdin), (self._output, stdout), (self._errors, stderr) = (socket.socketpair() for _ in range(3))

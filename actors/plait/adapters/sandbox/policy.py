@@ -24,9 +24,7 @@ class Policy:
     writable: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()
-    replaced: Mapping[Path, Path] = field(
-        default_factory=dict
-    )  # each file, with the file that the command sees in its place
+    replaced: Mapping[Path, Path] = field(default_factory=dict)  # the command sees each value in place of its key
     network: Route | Literal["whole"] | None = None
     loopback: Loopback | None = None  # to share with other commands, in place of one of its own
 

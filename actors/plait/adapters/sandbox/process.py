@@ -10,13 +10,12 @@ import subprocess
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from plait.adapters.sandbox.folder_locks import lock_folders
 from plait.adapters.sandbox.limits import UNLIMITED, CommandLimits
 from plait.adapters.sandbox.policy import Confinement, Launch
+from plait.core.effects import Exited
 from plait.core.permissions.shell_words import package_manager_folders
 
 REAPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")))
@@ -48,17 +47,25 @@ _NON_INTERACTIVE = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class ProcessResult:
-    exit_code: int  # 128 + N if signal N ended it; never 0 after a timeout
-    output: str
-    timed_out: bool
+class HeadAndTail:
+    """The first and the last bytes of a stream."""
 
+    def __init__(self, limit: int) -> None:
+        self._head_limit, self._tail_limit = limit // 2, limit - limit // 2
+        self._head, self._tail = bytearray(), bytearray()
+        self._cut = 0
 
-class Output(Protocol):
-    def add(self, chunk: bytes) -> None: ...
+    def add(self, chunk: bytes) -> None:
+        room = self._head_limit - len(self._head)
+        self._head += chunk[:room]
+        self._tail += chunk[room:]
+        excess = max(0, len(self._tail) - self._tail_limit)
+        del self._tail[:excess]
+        self._cut += excess
 
-    def text(self) -> str: ...
+    def text(self) -> str:
+        note = f"\n[... {self._cut} bytes cut ...]\n" if self._cut else ""
+        return (self._head + note.encode() + self._tail).decode(errors="replace")
 
 
 def environment(base: Mapping[str, str], *, secrets: Collection[str], passed: Collection[str]) -> dict[str, str]:
@@ -83,10 +90,11 @@ async def run(
     *,
     locks: Path,
     limits: CommandLimits = UNLIMITED,
-) -> ProcessResult:
+) -> Exited:
     """Run `command` to its end. When this returns or is cancelled, every process that it started is gone.
 
-    A package manager first waits for its folder's lock, and `timeout` starts after that.
+    A package manager first waits for its folder's lock, and `timeout` starts after that. The exit code is 128 + N if
+    signal N ended the command, and never 0 after a timeout.
     """
     async with lock_folders(package_manager_folders(command, str(cwd)), locks):
         return await execute(command, cwd, env, timeout, confinement, HeadAndTail(max_output), limits)
@@ -98,9 +106,9 @@ async def execute(
     env: Mapping[str, str],
     timeout: float | None,
     confinement: Confinement | None,
-    output: Output,
+    output: HeadAndTail,
     limits: CommandLimits = UNLIMITED,
-) -> ProcessResult:
+) -> Exited:
     """Like `run`, but the caller takes the package manager's folder lock."""
     try:
         argv = [shutil.which("bash") or "/bin/sh", "-c", "--", command]
@@ -114,44 +122,23 @@ def launched(
     argv: Sequence[str], cwd: Path, env: Mapping[str, str], confinement: Confinement | None
 ) -> AbstractContextManager[Launch]:
     env = {**env, "PWD": str(cwd.absolute())}
-    return (
-        confinement.sandbox.confine(argv, env, confinement.policy) if confinement else nullcontext(Launch([*argv], env))
-    )
+    if confinement is None:
+        return nullcontext(Launch([*argv], env))
+    return confinement.sandbox.confine(argv, env, confinement.policy)
 
 
-def cannot_start(why: str) -> ProcessResult:
-    return ProcessResult(_CANNOT_START, f"cannot start the command: {why}", timed_out=False)
-
-
-class HeadAndTail:
-    """The first and the last bytes of a stream."""
-
-    def __init__(self, limit: int) -> None:
-        self._head_limit, self._tail_limit = limit // 2, limit - limit // 2
-        self._head, self._tail = bytearray(), bytearray()
-        self._cut = 0
-
-    def add(self, chunk: bytes) -> None:
-        room = self._head_limit - len(self._head)
-        self._head += chunk[:room]
-        self._tail += chunk[room:]
-        excess = max(0, len(self._tail) - self._tail_limit)
-        del self._tail[:excess]
-        self._cut += excess
-
-    def text(self) -> str:
-        note = f"\n[... {self._cut} bytes cut ...]\n" if self._cut else ""
-        return (self._head + note.encode() + self._tail).decode(errors="replace")
+def cannot_start(why: str) -> Exited:
+    return Exited(_CANNOT_START, f"cannot start the command: {why}")
 
 
 async def _supervise(
-    launch: Launch, limits: CommandLimits, cwd: Path, timeout: float | None, output: Output
-) -> ProcessResult:
+    launch: Launch, limits: CommandLimits, cwd: Path, timeout: float | None, output: HeadAndTail
+) -> Exited:
     # asyncio's own subprocesses need a child watcher, which belongs to the host. The lifeline does that job here.
     lifeline, far_end = socket.socketpair()
     with lifeline, far_end:
         reaper = subprocess.Popen(
-            [*REAPER, limits.reaper_option, *launch.argv],
+            [*REAPER, *map(str, limits), *launch.argv],
             cwd=cwd,
             env=launch.env,
             pass_fds=launch.descriptors,
@@ -166,10 +153,10 @@ async def _supervise(
             timed_out = await _follow(lifeline, reaper.stdout.fileno(), timeout, output)
             reported = lifeline.recv(1)
     exit_code = reported[0] if reported else 128 + signal.SIGKILL
-    return ProcessResult(exit_code or (128 + signal.SIGTERM if timed_out else 0), output.text(), timed_out)
+    return Exited(exit_code or (128 + signal.SIGTERM if timed_out else 0), output.text(), timed_out)
 
 
-async def _follow(lifeline: socket.socket, pipe: int, timeout: float | None, output: Output) -> bool:
+async def _follow(lifeline: socket.socket, pipe: int, timeout: float | None, output: HeadAndTail) -> bool:
     """Collect output until the reaper is done, and say whether time ran out first."""
     loop, done = asyncio.get_running_loop(), asyncio.Event()
 
@@ -186,10 +173,9 @@ async def _follow(lifeline: socket.socket, pipe: int, timeout: float | None, out
     try:
         async with asyncio.timeout(timeout):
             await done.wait()
+        return False
     except TimeoutError:
         return True
-    else:
-        return False
     finally:
         with suppress(OSError):  # macOS objects if the reaper has already gone
             lifeline.shutdown(socket.SHUT_WR)

@@ -1,8 +1,10 @@
 """A script that runs a program and outlives it just long enough to end every process that it started.
 
+Usage: reaper.py [--piped] MAX_BYTES MAX_PROCESSES PROGRAM [ARGUMENT...]
+
 Standard input is a socket to Plait. When that closes, because Plait asks or because it died, the program is ended.
-The program's exit code goes back the same way. After `--piped`, standard input is the program's own instead, and
-SIGTERM or Plait's death ends it. After `--limits=BYTES,PROCESSES`, it is also ended once its tree is past either.
+The program's exit code goes back the same way. With `--piped`, standard input is the program's own instead, and
+SIGTERM or Plait's death ends the program. So does a process tree that passes either limit, which may be `inf`.
 Only the standard library is at hand: this runs under `python -I -S`.
 """
 
@@ -200,10 +202,9 @@ def watch(tree: Tree, signals: int, parent: int, lifelines: list[int], limits: l
     return ""
 
 
-def main(argv: list[str], piped: bool) -> int:
-    parent, signals, limits = os.getppid(), signal_pipe(), [UNLIMITED, UNLIMITED]
-    if argv[0].startswith("--limits="):
-        limits = [float(number) for number in argv.pop(0).partition("=")[2].split(",")]
+def main(arguments: list[str], piped: bool) -> int:
+    parent, signals = os.getppid(), signal_pipe()
+    limits, argv = [float(number) for number in arguments[:2]], arguments[2:]
     if limits[0] < UNLIMITED:
         offer_to_oom_killer()
     try:

@@ -60,10 +60,6 @@ class UserHome:
         given = ((place, env.get(name) or env.get(name.lower(), "")) for name, place in MOVED_BY.items())
         self._moved = {place: Path(value.partition(os.pathsep)[0]) for place, value in given if value.startswith("/")}
 
-    @property
-    def roots(self) -> list[Path]:
-        return [self.path, *self._moved.values()]
-
     def find(self, pattern: str) -> Iterator[tuple[str, Path]]:
         """Each match, as its usual path from the home and its real path, which a variable may have moved."""
         place = max((place for place in self._moved if f"{pattern}/".startswith(f"{place}/")), key=len, default="")
