@@ -54,11 +54,9 @@ class RealEffects:
         try:
             return await self._execute(effect)
         except (PlaitError, OSError) as error:
-            detail = valid_unicode(str(error))
+            reason = _REASONS.get(type(error), Reason.WORKSPACE_ERROR)
             refused = error.refused if isinstance(error, SetupFailed) else ()
-            return fx.Failed(
-                _REASONS.get(type(error), Reason.WORKSPACE_ERROR), self._workspace.redacted(detail), refused
-            )
+            return fx.Failed(reason, self._workspace.redacted(valid_unicode(str(error))), refused)
         except Exception as error:  # every effect must end in a result, or its actor would wait for ever
             logger(self._plan.conversation_id, self._plan.id).exception("effect failed", effect=type(effect).__name__)
             return fx.Failed(Reason.INTERNAL_ERROR, self._workspace.redacted(ascii(error)))
@@ -70,8 +68,7 @@ class RealEffects:
 
     @cached_property
     def _git(self) -> GitEffects:
-        assert self._workspace.repository, "only a plan with a base asks for git"
-        return GitEffects(self._plan.id, self._workspace.repository, self._workspace, self._runners.checks)
+        return GitEffects(self._workspace, self._runners.checks)
 
     async def _execute(self, effect: fx.Effect) -> fx.Result:
         workspace, (local, commands, checks) = self._workspace, self._runners

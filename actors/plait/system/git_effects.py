@@ -9,7 +9,6 @@ from plait.adapters.checks.inspection import inspect
 from plait.adapters.checks.runner import CheckRunner
 from plait.adapters.git.branches import HEADS, Branches
 from plait.adapters.git.merging import MAX_DIFF, Merges
-from plait.adapters.git.repository import Repository
 from plait.adapters.git.vetting import proposal_faults
 from plait.adapters.sandbox.leftovers import has_stash
 from plait.adapters.worktrees.setup import SetupFailed
@@ -27,9 +26,10 @@ _STASHED = Finding(
 
 
 class GitEffects:
-    def __init__(self, plan_id: str, repository: Repository, workspace: Workspace, checks: CheckRunner) -> None:
-        self._repository, self._workspace, self._checks = repository, workspace, checks
-        self._merges, self._branches = Merges(repository), Branches(repository, plan_id)
+    def __init__(self, workspace: Workspace, checks: CheckRunner) -> None:
+        assert workspace.repository, "only a plan with a base asks for git"
+        self._repository, self._workspace, self._checks = workspace.repository, workspace, checks
+        self._merges, self._branches = Merges(self._repository), Branches(self._repository, workspace.plan_id)
 
     async def execute(self, effect: fx.Effect) -> fx.Result:
         match effect:
@@ -65,14 +65,12 @@ class GitEffects:
         return fx.Committed(commit) if (commit := repository.resolve(HEADS + keep.branch)) else fx.Finished()
 
     def _inspect(self, effect: fx.Inspect) -> fx.Inspected:
-        holder = effect.holder if effect.written else None
-        worktree = self._workspace.folder_of(holder, for_git=False).root if holder else None
+        workspace, holder = self._workspace, effect.holder
+        worktree = workspace.folder_of(holder, for_git=False).root if holder and effect.written else None
         if (inspected := inspect(self._repository, effect, worktree)).with_old_tests:
             self._branches.pin(inspected.with_old_tests)
         with suppress(WorktreeLost):
-            if effect.holder and has_stash(
-                self._workspace.scratch(self._workspace.folder_of(effect.holder, for_git=False))
-            ):
+            if holder and has_stash(workspace.scratch(workspace.folder_of(holder, for_git=False))):
                 return replace(inspected, findings=(*inspected.findings, _STASHED))
         return inspected
 

@@ -53,7 +53,7 @@ def runners_of(
     `record` stores the cluster's events. `history` is the plan's stored events, whose passed checks still count.
     """
     local, settings = LocalCommandRunner(workspace), workspace.settings
-    if not (settings.cluster and workspace.has_worktrees):
+    if not (settings.cluster and workspace.pool):
         return Runners(local, local, LocalCheckRunner(local, history))
     placement = Placement(clusters.scheduler(settings), settings.cluster_timeout, workspace.sandbox, record)
     remote = ClusterCommandRunner(local, placement)

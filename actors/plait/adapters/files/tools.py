@@ -25,12 +25,25 @@ def use(
     seen: Collection[str] | None = None,
     sandbox: Sequence[str] = (),
 ) -> ToolAnswered:
-    """Runs `tool`. A bad call gives an answer with `error` set, and never raises.
+    """Runs `tool`, whose `arguments` the core has checked against its schema. A bad call is answered with `error` set.
 
     `digest` and `seen` are the fields of `UseTool`. `sandbox` is a command prefix that confines the search program.
     """
+    path = arguments.get("path") or "."
     try:
-        answer = _run(root, tool, _Arguments(arguments), max_chars, digest, seen, sandbox)
+        match tool:
+            case "read_file":
+                lines = arguments.get("start_line"), arguments.get("end_line")
+                answer = reading.read_file(root, arguments["path"], *lines, max_chars)
+            case "list_directory":
+                answer = ToolAnswered(reading.list_directory(root, path))
+            case "find_files":
+                answer = ToolAnswered(find_files(root, arguments["pattern"], path, sandbox))
+            case "search":
+                options = arguments.get("glob", ""), arguments.get("context", 0), arguments.get("ignore_case", False)
+                answer = ToolAnswered(search(root, arguments["pattern"], path, *options, sandbox))
+            case _:
+                answer = _edit(root, tool, arguments, seen).make(digest)
     except _FAULTS as fault:
         answer = ToolAnswered(_explain(fault, arguments.get("path", ".")), error=True)
     return replace(answer, text=_cut(_without_root(legible(answer.text), root), max_chars))
@@ -39,42 +52,12 @@ def use(
 def predict(root: Root, tool: str, arguments: dict[str, Any]) -> str:
     """The digest that the file will have after this edit, or "" if the edit would fail."""
     try:
-        return _edit(root, tool, _Arguments(arguments), seen=None).predict()
+        return _edit(root, tool, arguments, seen=None).predict()
     except _FAULTS:
         return ""
 
 
-class _Arguments(dict[str, Any]):
-    def __missing__(self, name: str) -> Any:
-        raise ToolError(f"The argument `{name}` is missing. Call the tool again with it.")
-
-
-def _run(
-    root: Root,
-    tool: str,
-    arguments: _Arguments,
-    max_chars: int,
-    digest: str,
-    seen: Collection[str] | None,
-    sandbox: Sequence[str],
-) -> ToolAnswered:
-    path = arguments.get("path") or "."
-    match tool:
-        case "read_file":
-            lines = arguments.get("start_line"), arguments.get("end_line")
-            return reading.read_file(root, arguments["path"], *lines, max_chars)
-        case "list_directory":
-            return ToolAnswered(reading.list_directory(root, path))
-        case "find_files":
-            return ToolAnswered(find_files(root, arguments["pattern"], path, sandbox))
-        case "search":
-            options = arguments.get("glob", ""), arguments.get("context", 0), arguments.get("ignore_case", False)
-            return ToolAnswered(search(root, arguments["pattern"], path, *options, sandbox))
-        case _:
-            return _edit(root, tool, arguments, seen).make(digest)
-
-
-def _edit(root: Root, tool: str, arguments: _Arguments, seen: Collection[str] | None) -> editing.Edit:
+def _edit(root: Root, tool: str, arguments: dict[str, Any], seen: Collection[str] | None) -> editing.Edit:
     match tool:
         case "write_file":
             return editing.write_file(root, arguments["path"], arguments["content"], seen)

@@ -9,7 +9,8 @@ A plan that can have no worktrees has no pool, and all of its holders get the pr
 
 import asyncio
 import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -37,26 +38,21 @@ class WorkFolder(NamedTuple):
         return self.worktree.root if self.worktree else Root(self.path)
 
 
+@dataclass(repr=False)  # it holds secrets
 class Workspace:
-    def __init__(
-        self,
-        project: Project,
-        pool: WorktreePool | None,
-        plan_id: str,
-        settings: Settings,
-        sandbox: Sandbox | None,
-        secrets: Collection[str],
-        start_folder: str = "",
-        trusted: str | None = None,
-        hidden: Iterable[Path] = (),
-    ) -> None:
-        self._pool, self._plan_id = pool, plan_id
-        self.project, self.repository, self.state = project, project.repository, project.state
-        self.settings, self.sandbox, self.secrets = settings, sandbox, secrets
-        self.start_folder = start_folder  # where in the project the user started the plan
-        self.trusted = trusted  # the commit beneath all unapplied work
-        self.hidden = tuple(hidden)  # from every confined command
-        self.redactor = Redactor(secrets, project, settings.copy)
+    project: Project
+    pool: WorktreePool | None
+    plan_id: str
+    settings: Settings
+    sandbox: Sandbox | None
+    secrets: Collection[str]
+    start_folder: str = ""  # where in the project the user started the plan
+    trusted: str | None = None  # the commit beneath all unapplied work
+    hidden: tuple[Path, ...] = ()  # from every confined command
+
+    def __post_init__(self) -> None:
+        self.repository, self.state = self.project.repository, self.project.state
+        self.redactor = Redactor(self.secrets, self.project, self.settings.copy)
         self.redacted = self.redactor.redacted
         self._cores = asyncio.Semaphore(max(2, os.cpu_count() or 2))
 
@@ -64,13 +60,9 @@ class Workspace:
     def confined(self) -> bool:
         return self.sandbox is not None
 
-    @property
-    def has_worktrees(self) -> bool:
-        return self._pool is not None
-
     async def acquire(self, holder: Address, commit: str | None) -> WorkFolder:
         """Gives the holder a worktree that holds only `commit`. With no commit, the holder keeps what it has."""
-        if (pool := self._pool) is None or commit is None:
+        if (pool := self.pool) is None or commit is None:
             return self.folder_of(holder)
 
         def fill() -> Worktree:
@@ -83,20 +75,20 @@ class Workspace:
 
     def folder_of(self, holder: Address, *, for_git: bool = True) -> WorkFolder:
         """Raises `WorktreeLost` if the holder's files are gone, or with `for_git` if git's record of them is."""
-        if self._pool is None:
+        if self.pool is None:
             return WorkFolder(self.project.root, None)
-        if (worktree := self._pool.held(self._lease(holder))) is None:
+        if (worktree := self.pool.held(self._lease(holder))) is None:
             raise WorktreeLost("Its worktree was cleaned away. `plait resume --retry` does its work again.")
         worktree.require(registered=for_git)
         return WorkFolder(worktree.path, worktree)
 
     async def release(self, holder: Address) -> None:
-        if self._pool:
-            await run_to_completion(self._pool.release, self._lease(holder))
+        if self.pool:
+            await run_to_completion(self.pool.release, self._lease(holder))
 
     def scratch(self, folder: WorkFolder) -> Path:
         """Where the folder's commands have their home, logs and temporary files."""
-        return folder.worktree.scratch if folder.worktree else self.state / "scratch" / self._plan_id
+        return folder.worktree.scratch if folder.worktree else self.state / "scratch" / self.plan_id
 
     async def run_throttled(self, step: Callable[..., T], *args: object) -> T:
         """Runs a step that visits every file. More such steps than cores would all end late, and starve the agents."""
@@ -104,4 +96,4 @@ class Workspace:
             return await run_to_completion(step, *args)
 
     def _lease(self, holder: Address) -> WorktreeLease:
-        return WorktreeLease(self._plan_id, holder.name)
+        return WorktreeLease(self.plan_id, holder.name)
