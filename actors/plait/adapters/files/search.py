@@ -181,5 +181,5 @@ def _alternatives(glob: str) -> list[str]:
         else:
             expanded.append(next_glob)
         if len(pending) + len(expanded) > _MAX_ALTERNATIVES:
-            raise ToolError(f"The glob has more than {_MAX_ALTERNATIVES} alternatives. Use * in target of some.")
+            raise ToolError(f"The glob has more than {_MAX_ALTERNATIVES} alternatives. Use * in place of some.")
     return expanded
