@@ -154,6 +154,11 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
     ),
     "a limit is waited out for days": ("agent/loop.py", "limited_for > self.settings.max_wait", "limited_for < 0"),
     "an agent that gives up at a limit fails": ("agent/prompt_turn.py", "self._state.session.held_up and", "False and"),
+    "a decision is not checked for staleness in its actor's turn": (
+        "../runtime/shell.py",
+        "if isinstance(decision, Decision):",
+        "if False:",
+    ),
     "a flaky check goes unreported": ("merger/check_results.py", "for run in runs}) == 2", "for run in runs}) == 3"),
 }
 HUNT = f"""
