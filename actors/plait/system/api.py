@@ -66,7 +66,7 @@ class System(SteeringVerbs[None, list[str]]):
 
             client = borrow(client, loop)
         self._project = Project.find(Path(folder), Path(home).resolve() if home else default_home())
-        start = partial(self._start, engine, client, [tool.on(loop) for tool in tools], loop, cluster)
+        start = partial(self._start, engine, client, list(tools), loop, cluster)
         self._service = Service(self._project, settings or {}, attended, start)
         self._server: Server | None = None
         if serve:
@@ -309,7 +309,7 @@ class System(SteeringVerbs[None, list[str]]):
         from plait.system.models import Models
         from plait.system.plan_runner import PlanRunner
 
-        service, sources = self._service, [HostTools(tools)]
+        service, sources = self._service, [HostTools(tools, loop)]
         models, on_text = Models(client, loop), service.subscribers.offer
         runner = PlanRunner(self._project, engine, models, sources, self.send, on_text, Clusters(cluster))
         return PlanControl(self._project, service.store, runner)

@@ -93,7 +93,7 @@ class RecordStore:
         assert fold
         return fold.report.plan
 
-    def landings(self, plan_id: str) -> PlanBranch:
+    def branch(self, plan_id: str) -> PlanBranch:
         return self.fold(plan_id).branch
 
     def plans(self, limit: int) -> list[PlanRecord]:
