@@ -1,13 +1,12 @@
 """A host's own tools: a typed function and a risk."""
 
 import asyncio
-import copy
 import inspect
 import re
 import typing
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -48,18 +47,11 @@ class Tool:
         own, others = schema["$defs"].pop(name), schema["$defs"]
         encoded = msgspec.json.encode(own | ({"$defs": others} if others else {})).decode()
         self.spec = ToolSpec(name, inspect.getdoc(function) or name, encoded, risk)
-        self._loop: asyncio.AbstractEventLoop | None = None
-
-    def on(self, loop: asyncio.AbstractEventLoop | None) -> Self:
-        """This tool, to be run on the host's loop if it is async."""
-        bound = copy.copy(self)
-        bound._loop = loop if inspect.iscoroutinefunction(self._function) else None
-        return bound
 
     async def call(self, effect: UseTool, worktree: Path, host_loop: asyncio.AbstractEventLoop | None) -> ToolAnswered:
         """An async function runs on the host's loop, if the host has one."""
         is_async = inspect.iscoroutinefunction(self._function)
-        return await on_loop((host_loop or self._loop) if is_async else None, self._answer(effect, worktree))
+        return await on_loop(host_loop if is_async else None, self._answer(effect, worktree))
 
     async def _answer(self, effect: UseTool, worktree: Path) -> ToolAnswered:
         try:
@@ -81,7 +73,7 @@ class Tool:
 class HostTools:
     """The `ToolSource` of the tools that a host gave."""
 
-    def __init__(self, tools: Iterable[Tool], loop: asyncio.AbstractEventLoop | None = None) -> None:
+    def __init__(self, tools: Iterable[Tool], loop: asyncio.AbstractEventLoop | None) -> None:
         self._tools, self._loop = {tool.spec.name: tool for tool in tools}, loop
         self.specs = tuple(tool.spec for tool in self._tools.values())
 
