@@ -28,15 +28,9 @@ def find(command: Iterable[str], env: dict[str, str]) -> list[str] | None:
 def command_of(name: str, agent: Preset) -> list[str]:
     if not agent.command:
         raise AgentMissing(f"The agent {name} has no command. Give it one under [agents.{name}], in your own settings.")
-    if "/" in (program := agent.command[0]) and not program.startswith(("/", "~")):
-        # The user's settings serve every project, so this would start whatever the current project has at that path.
-        raise AgentMissing(
-            f"The agent {name} has the relative path {program} as its program, so any project could supply that. "
-            f"Give its full path in `command` under [agents.{name}]."
-        )
     if (argv := find(agent.command, agent.env)) is None:
         advice = f"Install it with: {agent.install}" if agent.install else f"Correct `command` under [agents.{name}]."
-        raise AgentMissing(f"The agent {name} needs the program {program}, which is not found. {advice}")
+        raise AgentMissing(f"The agent {name} needs the program {agent.command[0]}, which is not found. {advice}")
     return argv
 
 
