@@ -129,7 +129,7 @@ def difference(new, old, path=""):
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         found = (difference(*pair, path) for pair in zip(new, old, strict=True))
     else:
-        return None if new == old else (path, f"{str(old)[:400]} became {str(new)[:400]}")
+        return None if new == old else (path, f"{old!r:.400} became {new!r:.400}")
     return next(filter(None, found), None)
 
 
