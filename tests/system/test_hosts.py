@@ -135,7 +135,7 @@ def test_apply_takes_the_present_network_and_checks_nothing_without_the_sandbox(
 def test_work_that_is_left_in_the_stash_is_named_to_its_agent_and_to_the_user(repo, model):
     model.script = {"A": running("touch a; echo more >> README.md; git stash")}
     assert [finding.kind for finding in repo.run(agent("A")).findings] == ["work_stashed"]
-    assert "git stash" in model.requests[-1].prompt.rpartition("Mend these")[2]
+    assert "git stash" in model.requests[-1].prompt.rpartition("Fix these")[2]
 
 
 def test_a_plan_that_began_in_a_sandbox_is_not_resumed_without_one(repo, model, monkeypatch, tmp_path):

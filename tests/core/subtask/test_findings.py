@@ -52,10 +52,10 @@ def test_a_failed_verify_and_the_findings_go_back_in_one_message():
     run.checks(FAILED, PASSED)
     assert run.recorded(e.WorkReturned) == [e.WorkReturned(True, (SKIPPED, STASHED), subtask_id="a")]
     assert run.answers("t2").split("\n\n") == [
-        "`make test` passed before your change, and fails now. Mend the cause, and never weaken a test to pass it. "
+        "`make test` passed before your change, and fails now. Fix the cause, and never weaken a test to pass it. "
         "If it can pass only once another subtask has done its part, say so.\n"
         "1 failed: test_total",
-        "Mend these, or leave them and say why. The user is shown what remains.\n"
+        "Fix these, or leave them and say why. The user is shown what remains.\n"
         "- test_a.py: test_total is now skipped.\n"
         "- Some work is in a stash.",
         "If you cannot do the subtask, call give_up. Otherwise answer again when you are done, with the commit message "

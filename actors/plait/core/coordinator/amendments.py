@@ -96,7 +96,7 @@ def redo(subtasks: SubtaskTable, subtask: SubtaskState, guidance: str, *, runnin
     if subtask.phase is Phase.REPLACED:
         raise PlaitError(f"The planner has replaced {spec.id}. Redo what took its place: `plait status` lists it.")
     if guidance and not spec.needs_model:
-        other_way = ", or mend its command with `plait edit`" if spec.run and subtask.status == "error" else ""
+        other_way = ", or fix its command with `plait edit`" if spec.run and subtask.status == "error" else ""
         raise PlaitError(f"Subtask {spec.id} has no agent, so nobody would hear that. Leave the text out{other_way}.")
     if spec.commit and not subtask.reason:
         raise PlaitError(f"{spec.id} is an existing branch, so there is nothing to do again.")

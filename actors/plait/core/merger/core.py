@@ -208,7 +208,7 @@ class Merger:
             recommended = case.recommended[id]
             return [e.AiConflictResolved(id, recommended.recommendation.resolution, "user", recommended.commit)]
         if command.resolution == "a" and conflict.subtask_b is None:
-            raise PlaitError(f"{conflict.subtask_a} fails the check alone. Choose b to drop it, or manual to mend it.")
+            raise PlaitError(f"{conflict.subtask_a} fails the check alone. Choose b to drop it, or manual to fix it.")
         if command.resolution == "manual":
             by_hand = {id, *(done.conflict_id for done in case.resolved.values() if done.resolution == "manual")}
             others = {other.file_path for other in case.conflicts.values() if other.conflict_id not in by_hand}

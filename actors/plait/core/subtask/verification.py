@@ -114,13 +114,13 @@ def _feedback(failure: e.VerifyFinished | None, findings: tuple[Finding, ...]) -
     parts = []
     if failure:
         parts.append(
-            f"`{failure.command}` passed before your change, and fails now. Mend the cause, and never weaken a test to "
+            f"`{failure.command}` passed before your change, and fails now. Fix the cause, and never weaken a test to "
             "pass it. If it can pass only once another subtask has done its part, say so.\n"
             + clip(failure.output, _MAX_OUTPUT)
         )
     if findings:
         listed = (f"- {f'{finding.path}: ' if finding.path else ''}{finding.detail}" for finding in findings)
-        parts.append("\n".join(["Mend these, or leave them and say why. The user is shown what remains.", *listed]))
+        parts.append("\n".join(["Fix these, or leave them and say why. The user is shown what remains.", *listed]))
     parts.append(
         "If you cannot do the subtask, call give_up. Otherwise answer again when you are done, with the commit message "
         "for all of your work."

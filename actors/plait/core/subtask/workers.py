@@ -17,7 +17,7 @@ from plait_protocol.commands import Approve, Deny
 from plait_protocol.values import Abort, SubtaskSpec, ToolSpec
 
 ESTIMATED_TURNS = 8
-TURNS_TO_MEND = 2  # one to edit, and one to answer
+TURNS_TO_FIX = 2  # one to edit, and one to answer
 CARRY_ON = "The plan was stopped and is now resumed. Your edits so far are in place. Go on."
 
 
@@ -50,7 +50,7 @@ class AgentWorker:
     @property
     def can_go_on(self) -> bool:
         state, settings = self._agent.state, self._context.settings
-        return state.round + TURNS_TO_MEND <= settings.max_rounds and state.busy < settings.max_time
+        return state.round + TURNS_TO_FIX <= settings.max_rounds and state.busy < settings.max_time
 
     def decide(self, attempt: Attempt, message: Input, now: float) -> list[e.Event]:
         agent, state = self._agent, self._agent.state
