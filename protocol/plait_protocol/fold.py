@@ -293,14 +293,12 @@ class PlanFold:
                 conflict.resolved_at, conflict.worktree = event.at, None
 
 
-def fold_plan(events: Iterable[e.Event]) -> PlanFold | None:
-    """Folds the events of one plan. Returns None if they lack its `PlanOpened`."""
-    fold = None
-    for event in events:
-        if isinstance(event, e.PlanOpened):
-            fold = PlanFold(event)
-        elif fold:
-            fold.apply(event)
+def fold_plan(events: Iterable[e.Event]) -> PlanFold:
+    """Folds the events of one plan, from its `PlanOpened` on."""
+    remaining = iter(events)
+    fold = PlanFold(next(event for event in remaining if isinstance(event, e.PlanOpened)))
+    for event in remaining:
+        fold.apply(event)
     return fold
 
 

@@ -29,7 +29,7 @@ def text(at):
 
 
 def flood(system, count):
-    system._service.store.journal.append([ConversationCreated("x" * 200, conversation_id=str(n)) for n in range(count)])
+    system.service.store.journal.append([ConversationCreated("x" * 200, conversation_id=str(n)) for n in range(count)])
 
 
 def take(feed, until):

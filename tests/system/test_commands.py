@@ -70,7 +70,7 @@ def test_one_resume_carries_on_after_a_kill_during_a_cancel(repo, model):
     stopped = repo.run(agent("A")).plan
     system = repo.system()
     ids = {"conversation_id": stopped.conversation_id, "plan_id": stopped.id}
-    system._service.store.journal.append([e.PlanStopping("cancelled", **ids)])  # all that the killed cancel stored
+    system.service.store.journal.append([e.PlanStopping("cancelled", **ids)])  # all that the killed cancel stored
     assert system.wait(system.resume(settings={"yes": True})).plan.status == "done"
 
 

@@ -2,7 +2,6 @@ import pytest
 
 from plait import UsageError
 from plait.system import config
-from plait.system.api import untrusted
 from plait_protocol import commands as c
 from plait_protocol.settings import SETTINGS, Persona, Settings
 from support.sample import command, plan
@@ -117,12 +116,12 @@ def test_every_value_of_a_limit_can_be_compared(setting):
 
 def test_a_command_over_a_socket_is_bound_by_the_host(repo):
     system = repo.system(settings={"model": "gpt-4o", "max_cost": 1, "confirm_plan": "on", "command_memory": "1G"})
-    handle, work = untrusted(system), plan(command("a", "true"))
+    handle, work = system.service.handle, plan(command("a", "true"))
     looser = {"max_cost": 9, "confirm-plan": "off", "unattended": True, "command-memory": "off", "max-rounds": 99}
     plan_id = handle(c.Submit(plan=work, settings=looser)).plan_id
     assert system.wait(plan_id).plan.proposed
     handle(c.Resume(plan_id, settings=looser | {"max_cost": 1}))
-    stored = system._service.store.fold(plan_id).settings
+    stored = system.service.store.fold(plan_id).settings
     assert (stored.max_cost, stored.command_memory, stored.unattended, stored.max_rounds) == (1, "1G", False, 99)
     with pytest.raises(UsageError, match="may not set agent"):
         handle(c.Submit(plan=work, settings={"agent": "opencode"}))

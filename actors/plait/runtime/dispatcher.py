@@ -22,7 +22,7 @@ from plait.core.messages import ActorCommand, Ask, CloseAccount, Envelope, Event
 from plait.core.plan_context import PlanContext
 from plait.runtime.journal import JournalError
 from plait.runtime.ports import ActorRuntime, EffectExecutor, Log
-from plait.runtime.session import PlanSession
+from plait.runtime.session import Observer, PlanSession
 from plait.runtime.shell import Shell
 from plait_protocol import events as e
 from plait_protocol.codes import Reason
@@ -47,17 +47,8 @@ class PoolActors:
     executor: EffectExecutor
 
     def __init__(self, dispatcher: "Dispatcher") -> None:
-        self._dispatcher = dispatcher
+        self.now, self.post, self.answer = dispatcher.host.now, dispatcher.post, dispatcher.answer
         self.actors: dict[Address, Actor] = {}
-
-    def now(self) -> float:
-        return self._dispatcher.host.now()
-
-    def post(self, envelope: Envelope) -> None:
-        self._dispatcher.post(envelope)
-
-    def answer(self, ticket: int, refusal: PlaitError | None) -> None:
-        self._dispatcher.answer(ticket, refusal)
 
     def commit(self, actor: Address, events: Sequence[e.Event], now: float) -> EventBatch | None:
         raise AssertionError("the BudgetPool stores nothing")
@@ -69,13 +60,7 @@ class PoolActors:
 class PlanActors(PoolActors):
     """The `ActorContext` that a plan's actors share."""
 
-    def __init__(
-        self,
-        dispatcher: "Dispatcher",
-        session: PlanSession,
-        executor: EffectExecutor,
-        ended: Callable[[PlaitError | None], None],
-    ) -> None:
+    def __init__(self, dispatcher: "Dispatcher", session: PlanSession, executor: EffectExecutor, ended: Answer) -> None:
         super().__init__(dispatcher)
         self.session, self.executor, self.ended = session, executor, ended
         self.account = session.context.account
@@ -122,10 +107,10 @@ class Dispatcher:
         self._tickets = itertools.count(1)
 
     def open(
-        self, log: Log, plan_id: str, executor: EffectExecutor, ended: Callable[[PlaitError | None], None]
+        self, log: Log, plan_id: str, executor: EffectExecutor, ended: Answer, observe: Observer | None = None
     ) -> None:
         """Runs a plan that has just been taken up. `ended` must not block, and must get `close` called later."""
-        plan = PlanActors(self, PlanSession(log, plan_id), executor, ended)
+        plan = PlanActors(self, PlanSession(log, plan_id, observe), executor, ended)
         with self._lock:
             self.plans[plan.account] = plan
         for actor in plan.session.unfinished:
@@ -168,9 +153,7 @@ class Dispatcher:
         carry(_encode(envelope))
 
     def deliver(self, frame: bytes) -> None:
-        self._route(_decode(frame))
-
-    def _route(self, envelope: Envelope) -> None:
+        envelope = _decode(frame)
         with self._lock:
             plan, message = self.plans.get(envelope.account), envelope.message
             if envelope.to == POOL and (plan or envelope.account in self.guests or isinstance(message, CloseAccount)):
@@ -190,10 +173,8 @@ class Dispatcher:
     def run_turn(self, actor: Actor, envelope: Envelope) -> None:
         crash = None
         with actor.turn:
-            stopped, repeat = (
-                actor.stopped,
-                isinstance(envelope.message, Ask) and envelope.message.ticket not in self._asks,
-            )
+            stopped = actor.stopped
+            repeat = isinstance(envelope.message, Ask) and envelope.message.ticket not in self._asks
             if not (stopped or repeat):
                 try:
                     actor.shell.receive(envelope)
@@ -250,9 +231,9 @@ class Dispatcher:
         """A new pool knows nothing, so the plan starts a new account, from the log."""
         plan_id, log = plan.session.context.plan_id, plan.session.log
         self.close(plan_id)
-        session = PlanSession(log, plan_id)
+        session = PlanSession(log, plan_id, plan.session.observe)
         if session.take_up(replace(session.taken_up, settings=session.context.settings), None, self.host.now()):
-            self.open(log, plan_id, plan.executor, plan.ended)
+            self.open(log, plan_id, plan.executor, plan.ended, session.observe)
             if reopened := self._find(plan_id):
                 reopened.crashes = plan.crashes
 

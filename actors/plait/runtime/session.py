@@ -1,6 +1,6 @@
 """One plan under one owner: how it is taken up, and how its actors write to and read from the log."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -15,14 +15,17 @@ from plait.runtime.ports import Log
 from plait_protocol import events as e
 from plait_protocol.fold import fold_plan
 
+Observer = Callable[[list[e.Event]], None]
+
 
 class PlanSession:
-    def __init__(self, log: Log, plan_id: str) -> None:
+    """`observe` gets the events that are committed, in the log's order. Other writers wait until it returns."""
+
+    def __init__(self, log: Log, plan_id: str, observe: Observer | None = None) -> None:
         events = log.read(streams.of_plan(plan_id))
         fold = fold_plan(events)
-        assert fold, "a plan is opened before it is taken up"
         self.log, self.context, self.taken_up = log, PlanContext.of(fold), fold.taken_up
-        self.has_ended = fold.report.ended
+        self.has_ended, self.observe = fold.report.ended, observe
         self.unfinished = _unfinished(events)
         self._last_heard = {actor: event.seq for event in events for actor in recipients(event)}
 
@@ -64,6 +67,8 @@ class PlanSession:
 
     def _route(self, batches: dict[Address, EventBatch], events: list[e.Event]) -> None:
         """The log calls this in the order of seqs, so each batch can name the previous event that its actor heard."""
+        if self.observe:
+            self.observe(events)
         heard: dict[Address, list[e.Event]] = {}
         for event in events:
             if isinstance(event, e.AiCompleted | e.PlanReopened):

@@ -131,14 +131,13 @@ class Subscribers:
         self.subscriptions: set[Subscription] = set()
         self._relays: dict[threading.Thread, Subscription] = {}
 
-    def offer(self, delta: AiTextDelta, after: int | None = None) -> None:
-        """Queues `delta` for its plan's subscribers, to follow the event `after` or else the last one stored."""
+    def queue(self, delta: AiTextDelta, after: int) -> None:
+        """Queues `delta` for its plan's subscribers, to follow the event `after`."""
         with self.lock:
-            takers = [taker for taker in self.subscriptions if taker._plan_id in (None, delta.plan_id)]
-            for taker in takers:
-                after = taker._journal.last_seq() if after is None else after
-                taker._deltas.append((after, delta))
-                taker._notify()
+            for subscription in self.subscriptions:
+                if subscription._plan_id in (None, delta.plan_id):
+                    subscription._deltas.append((after, delta))
+                    subscription._notify()
 
     def relay(self, subscription: Subscription, listener: Callable[[Event | AiTextDelta], object]) -> None:
         """Calls `listener` with each event, on a thread of its own."""

@@ -44,6 +44,8 @@ class _Mailbox:
 class ThreadHost:
     """Senders share one PUSH socket. One thread owns the PULL socket, and hands each frame to `deliver`."""
 
+    deliver: Callable[[bytes], None]  # set before the first frame is sent
+
     def __init__(self) -> None:
         self.context = zmq.Context()
         self._pull, self._push = self.context.socket(zmq.PULL), self.context.socket(zmq.PUSH)
@@ -52,18 +54,13 @@ class ThreadHost:
         self._push.connect(_ADDRESS)
         self._push_lock = threading.Lock()
         self._threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
-        self._deliver: Callable[[bytes], None]
-        self._carrier: threading.Thread | None = None
-
-    def start(self, deliver: Callable[[bytes], None]) -> None:
-        def carry() -> None:
-            with self._pull:
-                while frame := self._pull.recv():
-                    self.hand_over(frame)
-
-        self._deliver = deliver
-        self._carrier = threading.Thread(target=carry, name="plait-bus", daemon=True)
+        self._carrier = threading.Thread(target=self._carry, name="plait-bus", daemon=True)
         self._carrier.start()
+
+    def _carry(self) -> None:
+        with self._pull:
+            while frame := self._pull.recv():
+                self.hand_over(frame)
 
     def now(self) -> float:
         return time.time()
@@ -76,7 +73,7 @@ class ThreadHost:
     def hand_over(self, frame: bytes) -> None:
         """Delivers on the caller's thread, and takes the dispatcher's lock, so no actor's turn may call this."""
         try:
-            self._deliver(frame)
+            self.deliver(frame)
         except Exception:  # every plan of the process needs the bus and the effects' loop
             logger().exception("a message could not be delivered")
 
@@ -85,8 +82,7 @@ class ThreadHost:
 
     def stop_carrying(self) -> None:
         self.send(b"")
-        if self._carrier:
-            self._carrier.join()
+        self._carrier.join()
         with self._push_lock:
             self._push.close(linger=0)
 

@@ -17,7 +17,7 @@ def prepare(repository: Repository, store: RecordStore, report: Report, change: 
             f"Plan {plan.id} is applied, so it can no longer change. Undo that first, or ask for the change with "
             "`plait run --continue`."
         )
-    Branches(repository, plan.id).require_movable(store.branch(plan.id).tips)
+    Branches(repository, plan.id).require_movable(store.fold(plan.id).branch.tips)
     if (subtask_id := subtask_of(change)) is None:  # an edit takes no work out
         return
     require_no_follow_up(repository, store, plan.id, subtask_id)

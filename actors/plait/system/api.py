@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
@@ -66,8 +65,20 @@ class System(SteeringVerbs[None, list[str]]):
 
             client = borrow(client, loop)
         self._project = Project.find(Path(folder), Path(home).resolve() if home else default_home())
-        start = partial(self._start, engine, client, list(tools), loop, cluster)
-        self._service = Service(self._project, settings or {}, attended, start)
+        host_tools = list(tools)
+
+        def start() -> "PlanControl":
+            from plait.adapters.tools.host import HostTools
+            from plait.system.clusters import Clusters
+            from plait.system.control import PlanControl
+            from plait.system.models import Models
+            from plait.system.plan_runner import PlanRunner
+
+            models, source, on_text = Models(client, loop), HostTools(host_tools, loop), self.service.subscribers.offer
+            runner = PlanRunner(self._project, engine, models, source, self.send, on_text, Clusters(cluster))
+            return PlanControl(self._project, self.service.store, runner)
+
+        self.service = Service(self._project, settings or {}, attended, start)  # internal: for Plait's own hosts
         self._server: Server | None = None
         if serve:
             try:
@@ -82,11 +93,11 @@ class System(SteeringVerbs[None, list[str]]):
 
     def settings(self, given: Flags = None) -> Settings:
         """The settings that a new plan would get."""
-        return self._service.configuration(given).settings
+        return self.service.configuration(given).settings
 
     def send(self, command: c.Command[c.R]) -> c.R:
         """Has any of the protocol's commands handled, and returns its reply."""
-        return cast(c.R, self._service.handle(command, trusted=True))
+        return cast(c.R, self.service.handle(command, trusted=True))
 
     # Starting plans
 
@@ -111,7 +122,7 @@ class System(SteeringVerbs[None, list[str]]):
         settings: Flags = None,
     ) -> tuple[Plan, int]:
         """Plans a request and runs nothing. Returns the plan, and the tokens that it took."""
-        return self._service.draft(_submission(request, conversation_id, None, base, settings))
+        return self.service.draft(_submission(request, conversation_id, None, base, settings))
 
     def merge(self, branches: Iterable[str], *, base: str | None = None, settings: Flags = None) -> str:
         """Starts a plan whose subtasks are existing branches, and returns its id."""
@@ -136,7 +147,7 @@ class System(SteeringVerbs[None, list[str]]):
 
     def resume_all(self) -> list[str]:
         """Resumes each unfinished plan that has no live owner, oldest first, and returns their ids."""
-        store = self._service.store
+        store = self.service.store
         unfinished = [id for id in store.plan_ids() if store.outline(id).status not in ("done", "error")]
         return [self.resume(id) for id in reversed(unfinished) if self.status(id).owner is None]
 
@@ -144,16 +155,16 @@ class System(SteeringVerbs[None, list[str]]):
 
     def events(self, plan_id: str | None = None, *, after: int = 0) -> Subscription:
         """One plan's events until it ends; with no plan, the whole project's. Use `for`, `async for` or `get`."""
-        return self._service.subscribe(plan_id, after)
+        return self.service.subscribe(plan_id, after)
 
     def listen(self, listener: Callable[[e.Event | e.AiTextDelta], object]) -> Subscription:
         """Calls `listener` with each event from now on, on a thread of its own, until the subscription is closed."""
-        self._service.subscribers.relay(subscription := self._events_from_now(), listener)
+        self.service.subscribers.relay(subscription := self._events_from_now(), listener)
         return subscription
 
     def wait(self, plan_id: str | None = None, *, timeout: float | None = None) -> Report:
         """The plan's report once it has ended, waits for a person, or has no owner. Or else raises `TimeoutError`."""
-        return self._service.wait(plan_id, timeout)
+        return self.service.wait(plan_id, timeout)
 
     # Records
 
@@ -183,8 +194,7 @@ class System(SteeringVerbs[None, list[str]]):
         return list(map(bytes, self.send(c.Replay(after, plan_id)).events))
 
     def last_seq(self) -> int:
-        store = self._service.store
-        return store.journal.last_seq() if store.exists else 0
+        return self.service.store.last_seq()
 
     # Getting the work out
 
@@ -196,7 +206,7 @@ class System(SteeringVerbs[None, list[str]]):
 
     def recover(self) -> str:
         """Finishes or undoes an `apply` that was killed, and says which. Empty if there was none."""
-        return self._service.recover()
+        return self.service.recover()
 
     def pull_request(
         self, plan_id: str | None = None, *, remote: str = "origin", draft: bool = False, seen: int | None = None
@@ -243,9 +253,9 @@ class System(SteeringVerbs[None, list[str]]):
         """Opens the sockets until the system is closed: private ipc ones by default. `tcp://` needs `keyring` keys."""
         from plait.server.server import Server
 
-        with self._service.kept_open():
+        with self.service.kept_open():
             state = self._project.prepare_state()
-            self._server = Server(untrusted(self), self._events_from_now, state, events, commands)
+            self._server = Server(self.service.handle, self._events_from_now, state, events, commands)
             return self._server.connection
 
     @property
@@ -264,7 +274,7 @@ class System(SteeringVerbs[None, list[str]]):
 
     def close(self) -> None:
         """Stops every plan where it is, to be resumed, and leaves no thread, socket or process."""
-        service = self._service
+        service = self.service
         if service.close():
             if self._server:
                 self._server.close()
@@ -285,7 +295,7 @@ class System(SteeringVerbs[None, list[str]]):
     def _amend(self, amendment: c.Amendment) -> list[str]:
         before = self.last_seq()
         plan_id = self.send(amendment).plan_id
-        events = self._service.store.journal.read(streams.of_plan(plan_id), before)
+        events = self.service.store.journal.read(streams.of_plan(plan_id), before)
         reached = ([*event.dropped, *event.restarted] for event in events if isinstance(event, e.PlanAmended))
         return next(ids for ids in reached if c.subtask_of(amendment) in ids)
 
@@ -293,36 +303,17 @@ class System(SteeringVerbs[None, list[str]]):
         return self.events(after=self.last_seq())
 
     def _prepare_permit(self, conversation_id: str) -> AbstractContextManager[Future[None]]:
-        return self._service.started().runner.permits.request(conversation_id, self.settings().limits)
-
-    def _start(
-        self,
-        engine: "Engine | None",
-        client: "openai.AsyncOpenAI | None",
-        tools: list["Tool"],
-        loop: asyncio.AbstractEventLoop | None,
-        cluster: "distributed.Client | None",
-    ) -> "PlanControl":
-        from plait.adapters.tools.host import HostTools
-        from plait.system.clusters import Clusters
-        from plait.system.control import PlanControl
-        from plait.system.models import Models
-        from plait.system.plan_runner import PlanRunner
-
-        service, sources = self._service, [HostTools(tools, loop)]
-        models, on_text = Models(client, loop), service.subscribers.offer
-        runner = PlanRunner(self._project, engine, models, sources, self.send, on_text, Clusters(cluster))
-        return PlanControl(self._project, service.store, runner)
+        return self.service.started().runner.permits.request(conversation_id, self.settings().limits)
 
 
 def untrusted(system: System) -> Callable[[c.Command], c.Reply]:
     """The handler for commands from a socket or a page."""
-    return partial(system._service.handle, trusted=False)
+    return system.service.handle
 
 
 def applied(system: System, plans: Sequence[PlanRecord]) -> dict[str, str | None]:
     """Reads `applied` from git, for a host that folds its own records. `plans` are newest first."""
-    return system._service.store.applied(plans)
+    return system.service.store.applied(plans)
 
 
 def _submission(

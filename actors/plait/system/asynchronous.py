@@ -2,26 +2,17 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial, wraps
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from plait.runtime.subscriptions import Subscription
 from plait.system.api import System
 from plait.system.verbs import SteeringVerbs
-from plait_protocol import commands as c
 from plait_protocol.errors import CLOSED, PlaitError
 from plait_protocol.records import Report
-
-if TYPE_CHECKING:
-    import distributed
-    import openai
-
-    from plait.adapters.tools.host import Tool
-    from plait.system.engine import Engine
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -39,38 +30,21 @@ def _threaded(
     return call
 
 
+def _with_arguments_of(source: Callable[P, object]) -> Callable[[Any], Callable[Concatenate[Any, P], None]]:
+    """Tells type checkers that a method takes the arguments of `source`."""
+    return lambda method: method
+
+
 class AsyncSystem(SteeringVerbs[Coroutine[Any, Any, None], Coroutine[Any, Any, list[str]]]):
-    """Make it on your event loop: `client` and async tools run there. `sync` is the `System` beneath.
+    """Takes the arguments of `System`, and is made on your event loop. `sync` is the `System` beneath.
 
     Cancelling `wait` or `permit` leaves nothing behind. Any other call, once begun, is carried out all the same.
     """
 
-    def __init__(
-        self,
-        folder: Path | str = ".",
-        *,
-        home: Path | str | None = None,
-        settings: Mapping[str, Any] | None = None,
-        tools: Iterable["Tool"] = (),
-        client: "openai.AsyncOpenAI | None" = None,
-        engine: "Engine | None" = None,
-        serve: bool = False,
-        attended: bool = False,
-        cluster: "distributed.Client | None" = None,
-    ) -> None:
-        loop = asyncio.get_running_loop()
-        self.sync = System(
-            folder,
-            home=home,
-            settings=settings,
-            tools=tools,
-            client=client,
-            engine=engine,
-            serve=serve,
-            loop=loop,
-            attended=attended,
-            cluster=cluster,
-        )
+    @_with_arguments_of(System)
+    def __init__(self, *args: Any, **options: Any) -> None:
+        options.setdefault("loop", asyncio.get_running_loop())
+        self.sync = System(*args, **options)
         self._threads = ThreadPoolExecutor(_MAX_CALLS, thread_name_prefix="plait-call")
         self._closing: asyncio.Task[None] | None = None
 
@@ -96,10 +70,9 @@ class AsyncSystem(SteeringVerbs[Coroutine[Any, Any, None], Coroutine[Any, Any, l
     add_message = _threaded(System.add_message)
     delete_conversation = _threaded(System.delete_conversation)
     serve = _threaded(System.serve)
-
-    async def send(self, command: c.Command[c.R]) -> c.R:
-        """Has any of the protocol's commands handled, and returns its reply."""
-        return await self._run(partial(self.sync.send, command))
+    send = _threaded(System.send)
+    _steer = _threaded(System._steer)
+    _amend = _threaded(System._amend)
 
     def events(self, plan_id: str | None = None, *, after: int = 0) -> Subscription:
         """One plan's events until it ends; with no plan, the whole project's. Use `async for`."""
@@ -109,7 +82,7 @@ class AsyncSystem(SteeringVerbs[Coroutine[Any, Any, None], Coroutine[Any, Any, l
         """The plan's report once it has ended, waits for a person, or has no owner. Or else raises `TimeoutError`."""
         abandoned = threading.Event()
         try:
-            return await self._run(partial(self.sync._service.wait, plan_id, timeout, abandoned))
+            return await self._run(partial(self.sync.service.wait, plan_id, timeout, abandoned))
         finally:
             abandoned.set()
 
@@ -131,12 +104,6 @@ class AsyncSystem(SteeringVerbs[Coroutine[Any, Any, None], Coroutine[Any, Any, l
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
-
-    async def _steer(self, decision: c.Steering) -> None:
-        await self.send(decision)
-
-    async def _amend(self, amendment: c.Amendment) -> list[str]:
-        return await self._run(partial(self.sync._amend, amendment))
 
     async def _close(self) -> None:
         try:

@@ -64,7 +64,7 @@ def find_changed_earlier(
 def _earlier(repository: Repository, store: RecordStore, plans: list[PlanRecord], head: str) -> list[EarlierPlan]:
     history, tips = History(repository), dict[str, str]()
     applied = history.applied(plans[::-1])
-    withdrawn = [c for p in plans for c in store.branch(p.id).withdrawn if not repository.is_ancestor(c, head)]
+    withdrawn = [c for p in plans for c in store.fold(p.id).branch.withdrawn if not repository.is_ancestor(c, head)]
     outdated = set[str]()
     for plan in plans:
         tip = history.tip(plan)

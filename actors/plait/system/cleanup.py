@@ -104,7 +104,7 @@ def _removable(repository: Repository, store: RecordStore, report: Report, found
     applied = plan.applied is not None
     removable = {}
     if applied or any(repository.is_ancestor(plan.commit or "", home) for home in (plan.branch or "", "HEAD")):
-        removable = SubtaskBranches(store.journal.read(streams.of_plan(plan.id))).redundant(store.branch(plan.id))
+        removable = SubtaskBranches(store.journal.read(streams.of_plan(plan.id))).redundant(store.fold(plan.id).branch)
     tip = found.get(plan.branch or "")
     if tip and (applied or (tip == plan.base and repository.is_ancestor(tip, "HEAD"))):
         removable[plan.branch or ""] = tip

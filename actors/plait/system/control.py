@@ -40,7 +40,7 @@ from plait.system.withdrawn_work import refuse_withdrawn
 from plait_protocol import commands as c
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
-from plait_protocol.fold import PlanFold
+from plait_protocol.fold import PlanFold, fold_plan
 from plait_protocol.records import PlanRecord
 from plait_protocol.values import Plan
 
@@ -50,9 +50,8 @@ PATIENCE = 30  # seconds to wait for a plan that another process holds without r
 class PlanControl:
     def __init__(self, project: Project, store: RecordStore, runner: PlanRunner) -> None:
         self.project, self.store, self.runner = project, store, runner
-        self.intake = Intake(
-            project, store, runner.extra_tools, runner.models, runner.list_mcp_tools, runner.survey_cluster
-        )
+        host_tools = tuple(runner.host_tools.specs)
+        self.intake = Intake(project, store, host_tools, runner.models, runner.list_mcp_tools, runner.survey_cluster)
         self._closing = False
         self._opening = threading.Lock()  # so that two submissions do not both create one conversation, or one plan
 
@@ -95,9 +94,7 @@ class PlanControl:
             raise PlaitError(f"That is only a question, so there is no plan. The planner answers:\n{ending.summary}")
         if ending.status == "error":
             raise PlaitError(f"Planning failed: {reasons.phrase(ending.reason)}. {ending.detail}".strip())
-        tokens = sum(
-            event.usage.total for event in events if isinstance(event, e.ModelCallEnded | e.AgentUsageReported)
-        )
+        tokens = fold_plan(events).report.tokens.spent
         return next(event.plan for event in events if isinstance(event, e.AiPlanCreated)), tokens
 
     def steer(self, plan_id: str, decision: c.Steering | c.Resume, current: Configuration | None = None) -> None:

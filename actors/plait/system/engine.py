@@ -21,18 +21,18 @@ class Engine:
     """Give one to several systems, and close it after them."""
 
     def __init__(self) -> None:
-        self._host, self._loop = ThreadHost(), Loop()
-        self._dispatcher = Dispatcher(self._host, log_crash)
-        self._host.start(self._dispatcher.deliver)
+        self._host, self.loop = ThreadHost(), Loop()
+        self.dispatcher = Dispatcher(self._host, log_crash)
+        self._host.deliver = self.dispatcher.deliver
         self._closed = False
 
     def close(self) -> None:
         if not self._closed:
             self._closed = True
             self._host.stop_carrying()
-            self._dispatcher.shut_down()
+            self.dispatcher.shut_down()
             self._host.close()
-            self._loop.close()
+            self.loop.close()
 
     def __enter__(self) -> Self:
         return self
@@ -41,15 +41,11 @@ class Engine:
         self.close()
 
 
-def parts(engine: Engine) -> tuple[Dispatcher, Loop]:
-    return engine._dispatcher, engine._loop
-
-
 class HostPermits:
     """The permits for a host's own model calls, which queue with the agents' calls."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._dispatcher, self._lock = engine._dispatcher, threading.Lock()
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher, self._lock = dispatcher, threading.Lock()
         self._open: set[Future[None]] = set()
         self._closed = False
 

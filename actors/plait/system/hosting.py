@@ -12,7 +12,7 @@ from plait_protocol.records import Report
 
 
 def service_of(system: System) -> Service:
-    return system._service
+    return system.service
 
 
 def amend(system: System, amendment: Amendment) -> list[str]:

@@ -11,11 +11,10 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import zmq
@@ -37,14 +36,13 @@ from plait.runtime import streams
 from plait.runtime.effect_runner import EffectRunner
 from plait.runtime.journal import Journal
 from plait.runtime.logs import logger
-from plait.runtime.observed_log import ObservedLog
 from plait.runtime.plan_lock import Owner, PlanLock
-from plait.runtime.ports import Log
 from plait.runtime.session import PlanSession
+from plait.server import endpoints
 from plait.server.command_socket import CommandServer, private_endpoint
 from plait.system.cleanup import tidy
 from plait.system.clusters import Clusters, Survey
-from plait.system.engine import Engine, HostPermits, parts
+from plait.system.engine import Engine, HostPermits
 from plait.system.executor import RealEffects
 from plait.system.host_effects import check_with_hosts
 from plait.system.models import Models
@@ -78,19 +76,18 @@ class PlanRunner:
         project: Project,
         engine: Engine | None,
         models: Models,
-        tool_sources: Sequence[ToolSource],
+        host_tools: ToolSource,
         handle: Callable[[Command], Reply],
         on_text: Callable[[AiTextDelta], None],
         clusters: Clusters,
     ) -> None:
         self._engine, self._owns_engine = engine or Engine(), engine is None
-        self._project, self.models, self._tool_sources, self._on_text = project, models, tool_sources, on_text
-        self.extra_tools = tuple(spec for source in tool_sources for spec in source.specs)
+        self._project, self.models, self.host_tools, self._on_text = project, models, host_tools, on_text
         self._mcp_servers, self._clusters = McpServers(project.root), clusters
-        self.permits = HostPermits(self._engine)
+        self._dispatcher, self._loop = self._engine.dispatcher, self._engine.loop
+        self.permits = HostPermits(self._dispatcher)
         self.owned: dict[str, OwnedPlan] = {}
         self.failures: dict[str, PlaitError] = {}  # of plans whose journal could not record their end
-        self._dispatcher, self._loop = parts(self._engine)
         self._releases = ThreadPoolExecutor(max_workers=4, thread_name_prefix="plait-release")
         self.endpoint = private_endpoint()
         self._context = zmq.Context()
@@ -112,7 +109,6 @@ class PlanRunner:
     def run(self, journal: Journal, taken_up: PlanTakenUp, lock: PlanLock) -> None:
         """Runs a plan whose lock is held. The journal has `taken_up` already, but only this copy has its secrets."""
         fold = fold_plan(journal.read(streams.of_subtask(taken_up.plan_id, None)))
-        assert fold
         plan, settings = fold.report.plan, taken_up.settings
         sandbox = backends.chosen(settings) if taken_up.confined else None
         trusted = fold.opened.earlier_work.base if fold.opened.earlier_work else plan.base
@@ -121,7 +117,7 @@ class PlanRunner:
         runners = runners_of(workspace, self._clusters, partial(_record, journal, plan), history)
         overlaps = _overlap_finder(plan, workspace, history)
         mcp_tools = McpTools(self._mcp_servers, settings.mcp, taken_up.host_tools)
-        sources: list[ToolSource] = [FileTools(runners.local.sandbox_prefix, overlaps), mcp_tools, *self._tool_sources]
+        sources: list[ToolSource] = [FileTools(runners.local.sandbox_prefix, overlaps), mcp_tools, self.host_tools]
         model = partial(self.models.client_of, settings)
         executor = RealEffects(plan, runners, model, sources, self._on_text)
         lock.announce(Owner(os.getpid(), self.endpoint))
@@ -133,8 +129,7 @@ class PlanRunner:
                 self.failures[plan.id] = error
             self._releases.submit(self._release, plan.id, owned)
 
-        log: Log = ObservedLog(journal, overlaps.hear) if overlaps else journal
-        self._dispatcher.open(log, plan.id, owned.effects, ended)
+        self._dispatcher.open(journal, plan.id, owned.effects, ended, overlaps.hear if overlaps else None)
 
     def ask(self, plan_id: str, actor: Address, command: ActorCommand) -> None:
         answers: queue.SimpleQueue[PlaitError | None] = queue.SimpleQueue()
@@ -167,7 +162,7 @@ class PlanRunner:
         self._releases.shutdown()
         self._server.close()
         self._context.term()
-        Path(self.endpoint.removeprefix("ipc://")).unlink(missing_ok=True)
+        endpoints.remove(self.endpoint)
         self._wait_for(self.models.close())
         self._wait_for(self._mcp_servers.close())
         self._wait_for(self._clusters.close())

@@ -12,7 +12,6 @@ from plait.adapters.project import Project
 from plait.runtime import streams
 from plait.runtime.journal import Journal
 from plait_protocol import events as e
-from plait_protocol.branch import PlanBranch
 from plait_protocol.commands import Submit
 from plait_protocol.errors import CLOSED, PlaitError
 from plait_protocol.fold import PlanFold, Records, fold_plan, fold_trace
@@ -51,6 +50,9 @@ class RecordStore:
         if journal:
             journal.close()
 
+    def last_seq(self) -> int:
+        return self.journal.last_seq() if self.exists else 0
+
     def plan_ids(self) -> Iterator[str]:
         """The ids of the project's plans, newest first."""
         return (opened.plan_id or "" for opened in self._newest(streams.PLANS))
@@ -82,19 +84,11 @@ class RecordStore:
         return None
 
     def fold(self, plan_id: str | None) -> PlanFold:
-        plan_id = self.plan_id(plan_id)
-        fold = fold_plan(self.journal.read(streams.of_plan(plan_id)))
-        assert fold
-        return fold
+        return fold_plan(self.journal.read(streams.of_plan(self.plan_id(plan_id))))
 
     def outline(self, plan_id: str) -> PlanRecord:
         """The plan's own record, read without its subtasks' events."""
-        fold = fold_plan(self.journal.read(streams.of_subtask(plan_id, None)))
-        assert fold
-        return fold.report.plan
-
-    def branch(self, plan_id: str) -> PlanBranch:
-        return self.fold(plan_id).branch
+        return fold_plan(self.journal.read(streams.of_subtask(plan_id, None))).report.plan
 
     def plans(self, limit: int) -> list[PlanRecord]:
         """The newest `limit` plans, newest first, with `applied` read from git."""

@@ -56,7 +56,7 @@ class Service:
         credentials.withhold(provider.key_env for provider in loaded.settings.providers.values())
         return replace(loaded, attended=self._attended)
 
-    def handle(self, command: c.Command, *, trusted: bool) -> c.Reply:
+    def handle(self, command: c.Command, *, trusted: bool = False) -> c.Reply:
         """Unless it is `trusted`, a command may carry only the settings that a project's file may set."""
         command = self._validated(command, trusted)
         if isinstance(command, c.Query):

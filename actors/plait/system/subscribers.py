@@ -18,14 +18,13 @@ class ProjectSubscribers(Subscribers):
         self._receiver: TextReceiver | None = None
         self._sender: TextSender | None = None
 
-    def offer(self, delta: AiTextDelta, after: int | None = None) -> None:
+    def offer(self, delta: AiTextDelta) -> None:
         """Gives text from this system's own plans to its subscribers, and to the other processes."""
         from plait.server.live_text import TextSender
 
         with self.lock:
-            if after is None:  # a dry run streams text too, and must not create the journal
-                after = self._store.journal.last_seq() if self._store.exists else 0
-            super().offer(delta, after)
+            after = self._store.last_seq()
+            self.queue(delta, after)
             self._sender = self._sender or TextSender(self._project.state / "followers")
             self._sender.send(delta, after, except_to=self._receiver.name if self._receiver else None)
 
@@ -33,7 +32,7 @@ class ProjectSubscribers(Subscribers):
         from plait.server.live_text import TextReceiver
 
         with self.lock:
-            self._receiver = self._receiver or TextReceiver(self._project.state / "followers", super().offer)
+            self._receiver = self._receiver or TextReceiver(self._project.state / "followers", self.queue)
 
     def close(self) -> None:
         for end in (self._receiver, self._sender):

@@ -15,7 +15,7 @@ def require_no_follow_up(repository: Repository, store: RecordStore, plan_id: st
 
     A later plan that has ended is no obstacle if it merged nothing, or if its branch is gone.
     """
-    commits = [landed.commit for landed in store.branch(plan_id).work.get(subtask_id, ()) if landed.paths]
+    commits = [landed.commit for landed in store.fold(plan_id).branch.work.get(subtask_id, ()) if landed.paths]
     for later in map(store.outline, takewhile(lambda id: id != plan_id, store.plan_ids())) if commits else ():
         if later.completed_at is None:
             way_out = f"plait cancel {later.id}"
@@ -38,7 +38,7 @@ def withdrawn_beneath(repository: Repository | None, store: RecordStore, plan: P
     for earlier in filter(store.has_plan, history.plans_beneath(plan.base)):
         ids = {
             id
-            for commit, id in store.branch(earlier).withdrawn.items()
+            for commit, id in store.fold(earlier).branch.withdrawn.items()
             if repository.is_ancestor(commit, plan.base) and not repository.is_ancestor(commit, history.head or "")
         }
         if ids:
