@@ -15,7 +15,7 @@ from plait.adapters.atomic_write import write_atomically
 from plait.runtime.logs import logger
 from plait.runtime.subscriptions import Subscription
 from plait.server import endpoints
-from plait.server.authenticator import Authenticator
+from plait.server.authenticator import authenticating
 from plait.server.command_socket import CommandServer, private_endpoint
 from plait.server.keyring import Keyring
 from plait_protocol.commands import Command, Query, Reply
@@ -39,10 +39,8 @@ class Server:
         self._handle, self._subscribe = handle, subscribe
         self._keyring, self._file = Keyring(state), state / "connection.json"
         name = hashlib.sha256(os.fsencode(state)).hexdigest()[:16]
-        events, commands = (
-            events or private_endpoint(f"{name}-events"),
-            commands or private_endpoint(f"{name}-commands"),
-        )
+        events = events or private_endpoint(f"{name}-events")
+        commands = commands or private_endpoint(f"{name}-commands")
         self._undo = ExitStack()
         try:
             self._lock(FileLock(state / "serve.lock", thread_local=False))
@@ -66,20 +64,16 @@ class Server:
 
     def _open(self, events: str, commands: str) -> None:
         undo, last = self._undo, self._last_connection()
-        self._authenticator: Authenticator | None = None
         context = zmq.Context()
-        undo.callback(self._terminate, context)
+        undo.callback(context.term)
         publisher = undo.enter_context(context.socket(zmq.PUB))
         publisher.maxmsgsize, publisher.linger = _MAX_SUBSCRIPTION, 200
         router = undo.enter_context(CommandServer.router(context))
+        server_key = None
         if endpoints.is_tcp(events) or endpoints.is_tcp(commands):
-            self._authenticator = Authenticator(context, self._keyring)
-            for socket in (publisher, router):
-                self._authenticator.protect(socket)
-                socket.tcp_keepalive = 1
+            server_key = undo.enter_context(authenticating(context, (publisher, router), self._keyring))
         undo.callback(endpoints.remove, events := endpoints.bind(publisher, events, last.events))
         undo.callback(endpoints.remove, commands := endpoints.bind(router, commands, last.commands))
-        server_key = self._authenticator.server_key if self._authenticator else None
         self.connection = Connection(
             events=events, commands=commands, server_key=server_key, pid=os.getpid(), file=str(self._file)
         )
@@ -92,13 +86,8 @@ class Server:
         undo.callback(subscription.finish)
         undo.callback(CommandServer(router, self._authorise).close)
 
-    def _terminate(self, context: "zmq.Context[zmq.Socket[bytes]]") -> None:
-        context.term()
-        if self._authenticator:
-            self._authenticator.join()
-
     def _authorise(self, command: Command, public_key: str) -> Reply:
-        if self._authenticator:
+        if self.connection.server_key:
             if (key := self._keyring.find(public_key)) is None:
                 raise PlaitError("This key is no longer allowed.")
             if key.read_only and not isinstance(command, Query):
