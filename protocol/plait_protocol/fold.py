@@ -1,9 +1,10 @@
 """Folds events into records, one event at a time. Plait and its subscribers use the same fold."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from msgspec.structs import replace
+from msgspec import convert
+from msgspec.structs import asdict, replace
 
 from plait_protocol import events as e
 from plait_protocol.branch import PlanBranch, withdrawn_by
@@ -28,6 +29,8 @@ from plait_protocol.settings import Settings
 from plait_protocol.spending import Spending
 from plait_protocol.values import SubtaskSpec
 
+R = TypeVar("R")
+
 _AS_PLANNED = ("deps", "files", "run", "tools", "verify", "agent")
 
 
@@ -39,23 +42,18 @@ def refusal(machine: str, why: str) -> str:
     return f"The worker {machine} is refused: {why}"
 
 
+def _record(kind: type[R], event: e.Event, **others: Any) -> R:
+    """A new record, created at the event's time. It takes each field that the event has under the same name."""
+    return convert(asdict(event) | {"created_at": event.at} | others, kind)
+
+
 class PlanFold:
     """Keeps one plan's report up to date."""
 
     def __init__(self, opened: e.PlanOpened) -> None:
         plan_id = opened.plan_id or ""
-        plan = PlanRecord(
-            id=plan_id,
-            conversation_id=opened.conversation_id,
-            user_message_id=opened.user_message_id,
-            request=opened.request,
-            base=opened.base,
-            branch=plan_branch(plan_id) if opened.base else None,
-            commit=opened.base,
-            warnings=opened.warnings,
-            folder=opened.folder,
-            created_at=opened.at,
-        )
+        branch = plan_branch(plan_id) if opened.base else None
+        plan = _record(PlanRecord, opened, id=plan_id, branch=branch, commit=opened.base)
         self.opened = opened
         self.report = Report(plan=plan, tokens=Tokens(), seq=opened.seq)
         self.graph, self.branch, self._findings = PlanGraph(), PlanBranch(opened.base), Findings()
@@ -227,17 +225,8 @@ class PlanFold:
             case e.AiAgentRound() if subtask := self._subtasks.get(event.subtask_id):
                 subtask.round, subtask.max_rounds = event.round, event.max_rounds
             case e.AiApprovalRequired():
-                self._approvals[event.approval_id] = approval = ApprovalRecord(
-                    id=event.approval_id,
-                    plan_id=self.report.plan.id,
-                    subtask_id=event.subtask_id,
-                    tool=event.tool,
-                    arguments=event.arguments,
-                    risk=event.risk,
-                    why=event.why,
-                    where=event.where,
-                    kinds=event.kinds,
-                )
+                approval = _record(ApprovalRecord, event, id=event.approval_id, plan_id=self.report.plan.id)
+                self._approvals[approval.id] = approval
                 self.report.approvals.append(approval)
             case e.AiApprovalResolved():
                 self._approvals[event.approval_id].status = event.status
@@ -253,10 +242,7 @@ class PlanFold:
         if isinstance(event, e.LimitWaitStarted | e.BackoffEnded | e.AgentFinished):
             report.limit_waits = [wait for wait in report.limit_waits if wait.agent != event.agent]
         if isinstance(event, e.LimitWaitStarted):
-            about: dict[str, Any] = {
-                name: getattr(event, name) for name in ("agent", "subtask_id", "provider", "detail")
-            }
-            report.limit_waits.append(LimitWait(until=event.retry_at, **about))
+            report.limit_waits.append(_record(LimitWait, event, until=event.retry_at))
 
     def _conflict_event(self, event: e.Event) -> None:
         match event:
@@ -265,21 +251,9 @@ class PlanFold:
                 if event.step is None:
                     self.report.plan.check = "failed"
             case e.AiConflictDetected():
-                self._conflicts[event.conflict_id] = conflict = ConflictRecord(
-                    id=event.conflict_id,
-                    plan_id=self.report.plan.id,
-                    case=event.case,
-                    file_path=event.file_path,
-                    conflict_type=event.conflict_type,
-                    kind=event.kind,
-                    subtask_a=event.subtask_a,
-                    subtask_b=event.subtask_b,
-                    diff_a=event.diff_a,
-                    diff_b=event.diff_b,
-                    output=self._cases[event.case].output,
-                    start=self._cases[event.case].start,
-                    created_at=event.at,
-                )
+                case, ids = self._cases[event.case], {"id": event.conflict_id, "plan_id": self.report.plan.id}
+                conflict = _record(ConflictRecord, event, output=case.output, start=case.start, **ids)
+                self._conflicts[conflict.id] = conflict
                 self.report.conflicts.append(conflict)
             case e.AiConflictRecommended():
                 self._conflicts[event.conflict_id].recommendation = event.recommendation
@@ -310,19 +284,8 @@ def fold_trace(events: Iterable[e.Event]) -> Trace:
         trace.messages += _messages(event)
         match event:
             case e.AiToolCallStarted():
-                running[event.plan_id, event.agent, event.call_id] = execution = ToolExecution(
-                    id=f"t{event.seq}",
-                    conversation_id=event.conversation_id,
-                    plan_id=event.plan_id,
-                    subtask_id=event.subtask_id,
-                    agent=event.agent,
-                    tool=event.tool,
-                    arguments=event.arguments,
-                    risk=event.risk,
-                    allowed_by=event.allowed_by,
-                    seq=event.seq,
-                    created_at=event.at,
-                )
+                execution = _record(ToolExecution, event, id=f"t{event.seq}")
+                running[event.plan_id, event.agent, event.call_id] = execution
                 trace.tool_executions.append(execution)
             case e.AiToolCallCompleted():
                 execution = running.pop((event.plan_id, event.agent, event.call_id))
@@ -333,17 +296,7 @@ def fold_trace(events: Iterable[e.Event]) -> Trace:
 
 def _messages(event: e.Event) -> list[MessageRecord]:
     def message(id: str, role: Literal["system", "user", "assistant"], content: str) -> MessageRecord:
-        return MessageRecord(
-            id=id,
-            conversation_id=event.conversation_id,
-            plan_id=event.plan_id,
-            subtask_id=event.subtask_id,
-            agent=event.agent if isinstance(event, e.AgentEvent) else None,
-            role=role,
-            content=content,
-            seq=event.seq,
-            created_at=event.at,
-        )
+        return _record(MessageRecord, event, id=id, role=role, content=content)
 
     match event:
         case e.MessageAdded():

@@ -43,24 +43,19 @@ class Spending:
                     tokens.short_of, tokens.unpriced = event.limit, event.unpriced
             case e.BudgetChanged(budget, max_cost):
                 tokens.max_cost = tokens.max_cost if max_cost is None else max_cost
-                self._set_budget(budget, event.default_budget)
+                tokens.budget, tokens.default_budget = budget, event.default_budget
             case e.PlanTakenUp(settings):
                 tokens.max_cost, tokens.short_of, tokens.unpriced = settings.max_cost, None, ""
-                self._set_budget(
-                    settings.budget, event.default_budget and (tokens.default_budget or not self._was_taken_up)
-                )
+                tokens.budget = settings.budget
+                tokens.default_budget = event.default_budget and (tokens.default_budget or not self._was_taken_up)
                 self._was_taken_up = True
                 known = {model.name: model.price for model in event.models.values() if model.price}
                 self._prices |= known | settings.prices
-                self._update_cost()
-
-    def _set_budget(self, budget: int, is_default: bool) -> None:
-        self._tokens.budget, self._tokens.default_budget = budget, is_default
-        self._update_count()
-
-    def _update_count(self) -> None:
-        tokens = self._tokens
+            case _:
+                return
         tokens.counted = Spend(tokens.spent, cached=tokens.cached).counted(tokens.default_budget)
+        priced = self._has_cost and all(m in self._prices for m, usage in self._unpriced.items() if usage.total)
+        tokens.cost = self._recorded_cost + self._late_cost() if priced else None
 
     def _call_ended(self, ended: e.ModelCallEnded) -> None:
         self._tokens.reserved -= self._open_calls.pop(ended.agent, Spend()).tokens
@@ -79,12 +74,6 @@ class Spending:
         self._has_cost |= isinstance(spent, e.ModelCallEnded) or spent.cost is not None
         self._recorded_cost += spent.cost or 0.0
         self._by_agent[agent] = self._by_agent.get(agent, Spend()) + Spend.of(usage, spent.cost)
-        self._update_count()
-        self._update_cost()
-
-    def _update_cost(self) -> None:
-        priced = self._has_cost and all(m in self._prices for m, usage in self._unpriced.items() if usage.total)
-        self._tokens.cost = self._recorded_cost + self._late_cost() if priced else None
 
     def _late_cost(self) -> float:
         """The cost of the calls that had no price when they ended, at the prices known now.

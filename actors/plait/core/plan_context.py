@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, convert
+from msgspec.structs import asdict
 
 from plait.core import mcp_names, presets
 from plait.core.configuration import Configuration
@@ -40,32 +41,17 @@ class PlanContext(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, fold: PlanFold) -> "PlanContext":
-        opened, taken_up = fold.opened, fold.taken_up
-        return cls(
-            plan_id=fold.report.plan.id,
-            conversation_id=opened.conversation_id,
-            epoch=taken_up.seq,
-            request=opened.request,
-            base=opened.base,
-            plan=opened.plan,
-            guide=opened.guide,
-            history=opened.history,
-            obstacle=opened.obstacle,
-            dry_run=opened.dry_run,
-            folder=opened.folder,
-            file_map=opened.file_map,
-            changed_earlier=opened.changed_earlier,
-            earlier_work=opened.earlier_work,
-            settings=fold.settings,
-            chosen=Configuration.of(fold).chosen,
-            attended=taken_up.attended,
-            models=taken_up.models,
-            confined=taken_up.confined,
-            conditions_since=fold.conditions_since,
-            host_tools=taken_up.host_tools,
-            charged=fold.spending.charged,
-            default_budget=fold.report.tokens.default_budget,
-        )
+        """Each field comes from the field of that name in `PlanOpened` or `PlanTakenUp`, unless it is given here."""
+        derived = {
+            "plan_id": fold.report.plan.id,
+            "epoch": fold.taken_up.seq,
+            "settings": fold.settings,
+            "chosen": Configuration.of(fold).chosen,
+            "conditions_since": fold.conditions_since,
+            "charged": fold.spending.charged,
+            "default_budget": fold.report.tokens.default_budget,
+        }
+        return convert(asdict(fold.taken_up) | asdict(fold.opened) | derived, cls)
 
     def model(self, persona: str) -> ModelProfile:
         return self.models.get(persona) or self.models.get("") or self.settings.profile(persona)
@@ -77,14 +63,10 @@ class PlanContext(Struct, frozen=True, kw_only=True):
             return ""  # nothing could keep the agent from editing the project folder
         if settings.personas.get(role, Persona()).agent:
             return presets.of_persona(settings, role)
-        of_subtasks = (
-            presets.of_persona(settings, s.persona, s.agent) for s in (self.plan.subtasks if self.plan else ())
-        )
-        return (
-            ""
-            if self.model(role).name
-            else presets.of_persona(settings, "coder") or next(filter(None, of_subtasks), "")
-        )
+        if self.model(role).name:
+            return ""
+        named = (presets.of_persona(settings, s.persona, s.agent) for s in (self.plan.subtasks if self.plan else ()))
+        return presets.of_persona(settings, "coder") or next(filter(None, named), "")
 
     def has(self, role: Literal["planner", "reviewer"]) -> bool:
         """Whether a model or an outside agent can take that role."""
