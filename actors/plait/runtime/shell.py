@@ -159,20 +159,16 @@ class Shell:
             ticket, cancel = self._in_flight.pop(effect)
             del self._tickets[ticket]
             cancel()
-        sent: set[Effect] = set()
         for effect in owed:
             if isinstance(effect, Send):
-                sent.add(effect)
                 if effect not in self._sent:
                     context.post(Envelope(effect.account or context.account, effect.to, effect.message))
             elif effect not in self._in_flight:
                 ticket = next(_tickets)
                 self._tickets[ticket] = effect
-                self._in_flight[effect] = (
-                    ticket,
-                    context.executor.start(self.address, effect, partial(self._report, ticket)),
-                )
-        self._sent = sent
+                cancel = context.executor.start(self.address, effect, partial(self._report, ticket))
+                self._in_flight[effect] = ticket, cancel
+        self._sent = {effect for effect in owed if isinstance(effect, Send)}
 
     def _report(self, ticket: int, result: Result) -> None:
         self._context.post(Envelope(self._context.account, self.address, Outcome(ticket, result)))

@@ -28,10 +28,8 @@ def _edited(project: Project, conflict: ConflictRecord) -> ResolveConflict:
     assert repository, "a conflict needs git"
     if not conflict.escalated:
         raise PlaitError(f"Conflict {conflict.id} has no worktree yet. It gets one when the Reviewer is done with it.")
-    pool, lease = (
-        WorktreePool(repository, project.state),
-        WorktreeLease(conflict.plan_id, Address.case(conflict.case).name),
-    )
+    pool = WorktreePool(repository, project.state)
+    lease = WorktreeLease(conflict.plan_id, Address.case(conflict.case).name)
     if (worktree := pool.held(lease)) is None or not worktree.filled:
         (worktree := pool.acquire(lease)).fill(start)
         return ResolveConflict(conflict.id, "manual", worktree=str(worktree.path))
@@ -44,9 +42,7 @@ def _edited(project: Project, conflict: ConflictRecord) -> ResolveConflict:
     if aside := next((path for path in left if moved_aside_from(path) == conflict.file_path), None):
         raise PlaitError(f"Git moved one side's file to {aside}. Rename or delete that, and resolve again.")
     edited = [readable(moved_aside_from(path) or path) for path in repository.changed_paths(start, commit)]
-    if (
-        lock_command(conflict.file_path) and "delete" not in conflict.kind
-    ):  # its package manager regenerates a lock file
-        edited.append(conflict.file_path)
+    if lock_command(conflict.file_path) and "delete" not in conflict.kind:
+        edited.append(conflict.file_path)  # its package manager regenerates a lock file
     marked = tuple(path for path in left if not moved_aside_from(path))
     return ResolveConflict(conflict.id, "manual", commit, marked, tuple(edited))

@@ -30,9 +30,9 @@ def require_no_follow_up(repository: Repository, store: RecordStore, plan_id: st
             )
 
 
-def withdrawn_beneath(repository: Repository | None, store: RecordStore, plan: PlanRecord) -> str:
+def withdrawn_beneath(repository: Repository, store: RecordStore, plan: PlanRecord) -> str:
     """A message that names the earlier plans' withdrawn work which `plan` would bring along, or "" if there is none."""
-    if repository is None or plan.base is None or plan.applied:
+    if plan.base is None or plan.applied:
         return ""
     history = History(repository)
     for earlier in filter(store.has_plan, history.plans_beneath(plan.base)):
@@ -50,6 +50,6 @@ def withdrawn_beneath(repository: Repository | None, store: RecordStore, plan: P
     return ""
 
 
-def refuse_withdrawn(repository: Repository | None, store: RecordStore, plan: PlanRecord) -> None:
+def refuse_withdrawn(repository: Repository, store: RecordStore, plan: PlanRecord) -> None:
     if why := withdrawn_beneath(repository, store, plan):
         raise PlaitError(why)
