@@ -1,6 +1,7 @@
-"""A plan's settings, together with what is known of where they came from and of who is there."""
+"""A plan's settings, with where each value came from, and whether a person is attending."""
 
-from msgspec import Struct
+from msgspec import Struct, convert
+from msgspec.structs import asdict
 
 from plait_protocol import events as e
 from plait_protocol.fold import PlanFold
@@ -19,8 +20,7 @@ class Configuration(Struct, frozen=True):
 
     @classmethod
     def of(cls, fold: PlanFold) -> "Configuration":
-        stored = fold.taken_up
-        return cls(fold.settings, stored.given, stored.flags, stored.standing_rules, stored.attended)
+        return convert(asdict(fold.taken_up) | {"settings": fold.settings}, cls)
 
     @property
     def chosen(self) -> frozenset[str]:
@@ -29,11 +29,4 @@ class Configuration(Struct, frozen=True):
         return frozenset((*self.given, *changed))
 
     def taken_up(self) -> e.PlanTakenUp:
-        return e.PlanTakenUp(
-            self.settings,
-            given=self.given,
-            flags=self.flags,
-            standing_rules=self.standing_rules,
-            attended=self.attended,
-            default_budget="budget" not in self.chosen,
-        )
+        return convert(asdict(self) | {"default_budget": "budget" not in self.chosen}, e.PlanTakenUp)

@@ -100,6 +100,6 @@ def take_up(plan: PlanHandle, taken_up: PlanTakenUp, reopen: Reopen | None) -> b
 
 
 def _after_stop(decision: Steering | Resume, plan: PlanHandle) -> None:
-    """A plan that is still stopping has crashed again, or its system is closing."""
+    """Goes on with a resume, unless the plan is still stopping: it crashed again, or its system is closing."""
     if isinstance(decision, Resume) and not plan.fold().stopping:
         plan.send_again(replace(decision, seen=None))  # finishing the stop may itself have reopened the plan

@@ -26,7 +26,7 @@ _MAX_SUBSCRIPTION = 4096  # bytes; a subscriber has nothing to send but its hand
 
 
 class Server:
-    """A project has one at a time. By default it listens at the same place each time, so clients find it again."""
+    """A project has one server at a time. The default endpoints never change, so clients find a restarted server."""
 
     def __init__(
         self,

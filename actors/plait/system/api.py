@@ -96,7 +96,7 @@ class System(SteeringVerbs[None, list[str]]):
         return self.service.configuration(given).settings
 
     def send(self, command: c.Command[c.R]) -> c.R:
-        """Has any of the protocol's commands handled, and returns its reply."""
+        """Sends any of the protocol's commands, and returns its reply."""
         return cast(c.R, self.service.handle(command, trusted=True))
 
     # Starting plans

@@ -18,7 +18,7 @@ from plait_protocol.settings import Limits
 
 
 class Engine:
-    """Give one to several systems, and close it after them."""
+    """Several systems can share one engine. Close the systems first, and then the engine."""
 
     def __init__(self) -> None:
         self._host, self.loop = ThreadHost(), Loop()

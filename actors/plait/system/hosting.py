@@ -21,7 +21,7 @@ def amend(system: System, amendment: Amendment) -> list[str]:
 
 
 def resume_after(system: System, plan_id: str, decisions: Sequence[Decision]) -> bool:
-    """Resumes a plan at rest if a person's decisions, which are stored already, carry it on. Says whether they do."""
+    """Resumes a plan at rest if one of these stored decisions `carries_on`. Returns whether the plan goes on."""
     report = system.status(plan_id)
     if not lifecycle.resumes_after(decisions, running=report.owner is not None, ended=report.ended):
         return False

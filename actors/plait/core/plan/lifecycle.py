@@ -67,7 +67,7 @@ LifecycleStep = SendToActor | Release | TakeUp | FinishStop | Tidy | Refuse
 
 
 def resumes_after(decisions: Iterable[c.Decision], *, running: bool, ended: bool) -> bool:
-    """Whether a host with a person in front of it resumes the plan, as the plan is after these decisions."""
+    """Whether an attended host resumes the plan. `running` and `ended` describe the plan after the decisions."""
     return not (running or ended) and any(decision.carries_on for decision in decisions)
 
 
