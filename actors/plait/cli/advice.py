@@ -15,8 +15,9 @@ Suggestion = tuple[str, str]  # a command, and what it does
 
 
 def cause(report: Report) -> str:
-    """Why a plan ended in an error."""
-    plan = report.plan
+    """Why a plan ended in an error. Empty for any other plan."""
+    if (plan := report.plan).status != "error":
+        return ""
     detail = harmless(states.cause_in_detail(report)).strip()
     if plan.reason == Reason.ALL_SUBTASKS_FAILED:  # the report already shows each subtask's failure
         detail = detail.partition("\n")[0].removesuffix(":")

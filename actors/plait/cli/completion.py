@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from plait.cli.options import Invocation, common
+from plait.cli.options import Invocation, command
 from plait.cli.output import emit, harmless, say
+from plait.core.wording import states
 from plait_protocol.errors import PlaitError
+from plait_protocol.records import Report
 
 if TYPE_CHECKING:
     from plait import System
@@ -16,61 +18,40 @@ if TYPE_CHECKING:
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 
 
-def _completer(ids: Callable[["System", str | None], Iterable[str]]) -> Completer:
+def _completer(records: Callable[["System", str | None], Iterable[Any]]) -> Completer:
+    """Offers the ids of `records`, which is called with the system and the plan that the command line names."""
+
     def complete(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
         from plait import System
 
         folder = context.params.get("folder") or context.find_root().params.get("folder") or Path()
         try:
             with System(folder) as system:
-                return [harmless(id) for id in ids(system, context.params.get("plan")) if id.startswith(begun)]
+                found = records(system, context.params.get("plan"))
+                return [harmless(record.id) for record in found if record.id.startswith(begun)]
         except (PlaitError, OSError):  # the middle of a command line is no place for a message
             return []
 
     return complete
 
 
-@_completer
-def plan_ids(system: "System", _: str | None) -> Iterable[str]:
-    return (plan.id for plan in system.plans())
+def _from_report(records: Callable[[Report], Iterable[Any]]) -> Completer:
+    return _completer(lambda system, plan: records(system.status(plan)))
 
 
-@_completer
-def subtask_ids(system: "System", plan: str | None) -> Iterable[str]:
-    return (subtask.id for subtask in system.status(plan).subtasks)
-
-
-@_completer
-def approval_ids(system: "System", plan: str | None) -> Iterable[str]:
-    return (approval.id for approval in system.status(plan).approvals if approval.status == "pending")
-
-
-@_completer
-def question_ids(system: "System", plan: str | None) -> Iterable[str]:
-    return (question.id for question in system.status(plan).questions if question.status == "pending")
-
-
-@_completer
-def merged_ids(system: "System", plan: str | None) -> Iterable[str]:
-    return (subtask.id for subtask in system.status(plan).subtasks if subtask.merged)
-
-
-@_completer
-def ended_ids(system: "System", plan: str | None) -> Iterable[str]:
-    return (subtask.id for subtask in system.status(plan).subtasks if subtask.status in ("done", "error"))
-
-
-@_completer
-def conflict_ids(system: "System", plan: str | None) -> Iterable[str]:
-    return (conflict.id for conflict in system.status(plan).conflicts if conflict.resolution == "pending")
-
+plan_ids = _completer(lambda system, _: system.plans())
+subtask_ids = _from_report(lambda report: report.subtasks)
+merged_ids = _from_report(lambda report: (subtask for subtask in report.subtasks if subtask.merged))
+ended_ids = _from_report(lambda report: (subtask for subtask in report.subtasks if subtask.status in ("done", "error")))
+approval_ids = _from_report(states.open_approvals)
+question_ids = _from_report(states.open_questions)
+conflict_ids = _from_report(states.open_conflicts)
 
 plan_argument = click.argument("plan", required=False, shell_complete=plan_ids)
 
 
-@click.command()
+@command
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
-@common
 def completion(invoked: Invocation, shell: str) -> None:
     """Print the completion script for your shell.
 
@@ -84,6 +65,3 @@ def completion(invoked: Invocation, shell: str) -> None:
     writer = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}[shell]
     script = writer(click.get_current_context().find_root().command, {}, "plait", "_PLAIT_COMPLETE").source()
     emit({"script": script}) if invoked.json else say(script)
-
-
-COMMANDS = (completion,)

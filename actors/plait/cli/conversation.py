@@ -15,7 +15,7 @@ import click
 
 from plait.adapters.project import Project, default_home
 from plait.cli import reading, steering
-from plait.cli.default_plan import plan_with_work
+from plait.cli.default_plan import plan_to_continue, plan_with_work
 from plait.cli.endings import status_of
 from plait.cli.following import INTERRUPTED, follow_to_the_end
 from plait.cli.layout import columns, indented, one_line
@@ -54,12 +54,10 @@ class Conversation:
         with self._turn():
             system = self._invoked.system()
             system.settings()  # report a faulty settings file before a request is typed
-            newest = system.plans(1) if self._continued else []
-        if self._continued and not newest:
-            raise UsageError("There is no conversation to continue. Leave --continue out.")
-        if newest:
-            self._id = newest[0].conversation_id
-            say(f"This follows plan {newest[0].id}: {one_line(newest[0].request)}")
+            if self._continued:
+                newest = plan_to_continue(system)
+                self._id = newest.conversation_id
+                say(f"This follows plan {newest.id}: {one_line(newest.request)}")
         prompt = RequestPrompt(Project.find(self._invoked.folder, default_home()).prepare_state() / "history")
         say("Say what you want done, or ask about the project. /help lists the commands, and Ctrl-D leaves.")
         while True:

@@ -1,12 +1,19 @@
-"""Picks the plan for a command about finished work, when the user names none."""
+"""Picks the plan that a command means, when the user names none."""
 
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from plait_protocol.errors import PlaitError
+from plait_protocol.errors import PlaitError, UsageError
+from plait_protocol.records import PlanRecord
 
 if TYPE_CHECKING:
     from plait import System
+
+
+def plan_to_continue(system: "System") -> PlanRecord:
+    if not (newest := system.plans(1)):
+        raise UsageError("There is no conversation to continue. Leave --continue out.")
+    return newest[0]
 
 
 def plan_with_work(system: "System", newest_id: str | None = None) -> str:

@@ -6,13 +6,17 @@ import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
+from plait.cli import advice, reports
+from plait.cli.layout import paragraphs
 from plait.cli.options import Invocation
 from plait.cli.output import ReaderGone, say, warn
 from plait_protocol.errors import PlaitError
+from plait_protocol.records import Report
 
 if TYPE_CHECKING:
     from plait import System
-    from plait_protocol.records import Report
 
 INTERRUPTED = 130
 GRACE = 1.5  # seconds that Ctrl-C waits for a clean stop; the journal makes an abrupt one safe too
@@ -43,19 +47,14 @@ def follow_to_the_end(invoked: Invocation, system: "System", plan_id: str, after
     return exit_status(report, strict=report.plan.strict or system.settings().strict)
 
 
-def exit_status(report: "Report", *, strict: bool = False) -> int:
+def exit_status(report: Report, *, strict: bool = False) -> int:
     if report.plan.status == "done":
         return 4 if report.shortfall else 5 if strict and report.findings else 0
     return 1 if report.ended else 3
 
 
-def _conclude(invoked: Invocation, report: "Report") -> None:
+def _conclude(invoked: Invocation, report: Report) -> None:
     """Prints the outcome of a run, and what to type next."""
-    from msgspec.structs import replace
-
-    from plait.cli import advice, reports
-    from plait.cli.layout import paragraphs
-
     tell = warn if invoked.json else say
     at_rest = replace(report, owner=None)  # this process is about to release the plan
     steps = advice.next_steps(at_rest, in_conversation=invoked.conversation is not None)

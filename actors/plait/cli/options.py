@@ -40,19 +40,23 @@ class Invocation:
         return system
 
 
-def common(callback: Callback) -> Callback:
-    """Gives a command `-C` and `--json`, which may also stand before its name, and passes it an `Invocation`."""
+folder_option = click.option(
+    "-C", "folder", metavar="DIR", type=click.Path(path_type=Path), help="Work in this project."
+)
+json_option = click.option("--json", is_flag=True, help="Print JSON.")
 
-    @click.option("-C", "folder", metavar="DIR", type=click.Path(path_type=Path), help="Work in this project.")
-    @click.option("--json", is_flag=True, help="Print JSON.")
+
+def command(callback: Callback) -> click.Command:
+    """Makes a command, and passes it an `Invocation`. It takes `-C` and `--json`, before or after its name."""
+
     @functools.wraps(callback)
-    def command(folder: Path | None, json: bool, **arguments: Any) -> Any:
+    def invoke(folder: Path | None, json: bool, **arguments: Any) -> Any:
         context, settings = click.get_current_context(), take_settings(arguments)
         before = context.find_root().params
         folder, json = folder or before.get("folder") or Path(), json or bool(before.get("json"))
         return callback(Invocation(folder, json, settings, context.obj), **arguments)
 
-    return command
+    return json_option(folder_option(click.command(invoke)))
 
 
 def take_settings(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,6 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -15,42 +14,37 @@ import click
 
 from plait.cli import completion, reading, running, serving, simulating, starting, steering
 from plait.cli.endings import status_of
-from plait.cli.options import Invocation, take_settings, with_settings
+from plait.cli.options import Invocation, folder_option, json_option, take_settings, with_settings
 from plait.cli.output import person_is_there
 
-
-def _names(commands: Iterable[click.Command]) -> tuple[str, ...]:
-    return tuple(str(command.name) for command in commands)
-
-
-_PURPOSES = {
-    "Get started": ("demo", "init", "doctor", "completion"),
-    "Run a plan": ("run", "merge", "resume"),
-    "See what happens": ("status", "list", "show", "diff", "events", "web"),
-    "Answer what waits for you": _names(steering.ANSWERS),
-    "Change a plan": _names(steering.CHANGES),
-    "Take the result": _names(steering.DELIVERIES),
+_BY_PURPOSE = {
+    "Get started": (starting.demo, starting.init, starting.doctor, completion.completion),
+    "Run a plan": (running.run, running.merge, running.resume),
+    "See what happens": (reading.status, reading.list_command, reading.show, reading.diff, reading.events, serving.web),
+    "Answer what waits for you": steering.ANSWERS,
+    "Change a plan": steering.CHANGES,
+    "Take the result": (steering.apply, steering.pr, steering.clean),
+    "Work with other programs": (serving.serve, serving.keys, serving.mcp, simulating.simulate),
 }
 
 
 class _Program(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        listed = {name for names in _PURPOSES.values() for name in names}
-        others = tuple(name for name, command in self.commands.items() if not (name in listed or command.hidden))
         width = max(map(len, self.commands))
-        for purpose, names in (_PURPOSES | {"Work with other programs": others}).items():
+        for purpose, commands in _BY_PURPOSE.items():
             with formatter.section(purpose):
-                formatter.write_dl([(name.ljust(width), self.commands[name].get_short_help_str(200)) for name in names])
+                formatter.write_dl([(f"{each.name:{width}}", each.get_short_help_str(200)) for each in commands])
 
 
 @click.group(
     cls=_Program,
+    commands=[command for commands in _BY_PURPOSE.values() for command in commands],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="plait")
-@click.option("-C", "folder", metavar="DIR", type=click.Path(path_type=Path), help="Work in this project.")
-@click.option("--json", is_flag=True, help="Print JSON.")
+@folder_option
+@json_option
 @click.option("--continue", "continued", is_flag=True, help="With no command, take up the last conversation.")
 @partial(with_settings, hidden=True)
 def plait(folder: Path | None, json: bool, continued: bool, **flags: Any) -> None:
@@ -68,11 +62,6 @@ def plait(folder: Path | None, json: bool, continued: bool, **flags: Any) -> Non
         from plait.cli.conversation import Conversation
 
         Conversation(plait, Invocation(folder or Path(), False, settings), continued).hold()
-
-
-for _module in (running, reading, steering, serving, simulating, starting, completion):
-    for _command in _module.COMMANDS:
-        plait.add_command(_command)
 
 
 def main() -> NoReturn:

@@ -4,32 +4,29 @@ import os
 
 import click
 
+from plait.cli import reports
 from plait.cli.completion import plan_argument, subtask_ids
 from plait.cli.default_plan import plan_with_work
-from plait.cli.options import Invocation, common
+from plait.cli.options import Invocation, command
 from plait.cli.output import emit, say, say_diff, warn
+from plait.cli.transcript import log_entry, transcript
 from plait_protocol import commands
 from plait_protocol.errors import PlaitError, UsageError
+from plait_protocol.events import Event
 
 
-@click.command()
+@command
 @plan_argument
-@common
 def status(invoked: Invocation, plan: str | None) -> None:
     """Show where a plan stands, and what it waits for."""
-    from plait.cli import reports
-
     report = invoked.system().status(plan)
     emit(report) if invoked.json else say(reports.status(report))
 
 
-@click.command("list")
+@command
 @click.option("--limit", "-n", type=click.IntRange(1, 10**9), metavar="N", default=20, help="How many; 20 by default.")
-@common
-def list_plans(invoked: Invocation, limit: int) -> None:
+def list_command(invoked: Invocation, limit: int) -> None:
     """List the project's plans, newest first."""
-    from plait.cli import reports
-
     plans = invoked.system().plans(limit)
     if invoked.json:
         emit(plans)
@@ -37,15 +34,12 @@ def list_plans(invoked: Invocation, limit: int) -> None:
         say(reports.listing(plans) if plans else "This project has no plan yet. Start one with `plait run`.")
 
 
-@click.command()
+@command
 @plan_argument
 @click.option("--subtask", metavar="ID", shell_complete=subtask_ids, help="Show this subtask's own trace.")
 @click.option("--plan", "as_file", is_flag=True, help="Print the plan as it now is, as a plan file.")
-@common
 def show(invoked: Invocation, plan: str | None, subtask: str | None, as_file: bool) -> None:
     """Print the messages and tool executions of a plan, or of one subtask."""
-    from plait.cli.transcript import transcript
-
     if as_file and subtask:
         raise UsageError("A plan file has every subtask. Give --plan or --subtask, not both.")
     if as_file:
@@ -58,12 +52,11 @@ def show(invoked: Invocation, plan: str | None, subtask: str | None, as_file: bo
     emit(trace) if invoked.json else say(transcript(trace) or "It has no messages and has called no tool.")
 
 
-@click.command()
+@command
 @plan_argument
 @click.argument("paths", nargs=-1, type=click.Path())
 @click.option("--subtask", metavar="ID", shell_complete=subtask_ids, help="Show only this subtask's change.")
 @click.option("--stat", is_flag=True, help="Show only the files, and how much each changes.")
-@common
 def diff(invoked: Invocation, plan: str | None, paths: tuple[str, ...], subtask: str | None, stat: bool) -> None:
     """Print what `plait apply` would bring, or what one subtask changed."""
     system, here = invoked.system(), invoked.folder.resolve()
@@ -88,15 +81,11 @@ def diff(invoked: Invocation, plan: str | None, paths: tuple[str, ...], subtask:
             warn(reply.note)
 
 
-@click.command()
+@command
 @plan_argument
 @click.option("--follow", "-f", is_flag=True, help="Go on until the plan ends.")
-@common
 def events(invoked: Invocation, plan: str | None, follow: bool) -> None:
     """Print a plan's events."""
-    from plait.cli.transcript import log_entry
-    from plait_protocol.events import Event
-
     system = invoked.system()
     report = system.status(plan)
     if follow and not (report.ended or report.owner):
@@ -105,6 +94,3 @@ def events(invoked: Invocation, plan: str | None, follow: bool) -> None:
         for event in subscription if follow else iter(lambda: subscription.get(0), None):
             if isinstance(event, Event):
                 emit(event) if invoked.json else say(log_entry(event))
-
-
-COMMANDS = (status, list_plans, show, diff, events)

@@ -35,7 +35,7 @@ def status(report: Report) -> str:
         _changed_files(plan),
         _findings(report),
         _work_in_place(plan),
-        advice.cause(report) if plan.status == "error" else "",
+        advice.cause(report),
         advice.decisions(report),
         advice.next_steps(report),
     )

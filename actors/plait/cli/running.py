@@ -4,23 +4,23 @@ import sys
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from plait.cli.completion import ended_ids, plan_argument
+from plait.cli.default_plan import plan_to_continue
 from plait.cli.following import follow_to_the_end
-from plait.cli.options import Invocation, common, with_settings
+from plait.cli.options import Invocation, command, with_settings
 from plait.cli.output import emit, say, warn
 from plait_protocol.commands import Resume
-from plait_protocol.errors import UsageError
 
 
-@click.command()
+@command
 @click.argument("request", nargs=-1)
 @click.option("--plan", "plan_file", metavar="FILE", type=click.Path(path_type=Path), help="Run this plan file.")
 @click.option("--dry-run", is_flag=True, help="Print the plan as a plan file, and stop.")
 @click.option("--base", metavar="REF", help="Fork from there, not from HEAD.")
 @click.option("--continue", "continued", is_flag=True, help="Stay in the last conversation, and build on its work.")
 @with_settings
-@common
 def run(
     invoked: Invocation,
     request: tuple[str, ...],
@@ -33,8 +33,6 @@ def run(
 
     A REQUEST of - is read from standard input.
     """
-    from msgspec.structs import replace
-
     from plait.cli.editing import plan_text
     from plait.system.documents import load_plan, read_text
 
@@ -42,11 +40,7 @@ def run(
     plan = load_plan(plan_file) if plan_file else None
     work = replace(plan, request=text or plan.request) if plan else text
     system = invoked.system(attended=False if dry_run else None)
-    conversation_id = None
-    if continued:
-        if not (newest := system.plans(1)):
-            raise UsageError("There is no conversation to continue. Leave --continue out.")
-        conversation_id = newest[0].conversation_id
+    conversation_id = plan_to_continue(system).conversation_id if continued else None
     if dry_run:
         drafted, tokens = system.draft(work, conversation_id=conversation_id, base=base)
         emit(drafted) if invoked.json else say(plan_text(drafted).rstrip())
@@ -56,11 +50,10 @@ def run(
     return follow_to_the_end(invoked, system, system.submit(work, conversation_id=conversation_id, base=base))
 
 
-@click.command()
+@command
 @click.argument("branches", metavar="BRANCH...", nargs=-1, required=True)
 @click.option("--base", metavar="REF", help="Merge onto this, not onto HEAD.")
 @with_settings
-@common
 def merge(invoked: Invocation, branches: tuple[str, ...], base: str | None) -> int:
     """Merge existing branches into one checked branch. They stay as they are."""
     from plait.adapters.git.program import readable
@@ -69,7 +62,7 @@ def merge(invoked: Invocation, branches: tuple[str, ...], base: str | None) -> i
     return follow_to_the_end(invoked, system, system.merge(map(readable, branches), base=base or None))
 
 
-@click.command()
+@command
 @plan_argument
 @click.option("--retry", is_flag=True, help="Also run the failed and stopped subtasks again.")
 @click.option("--skip-stopped", is_flag=True, help="With --retry, leave out the subtasks that you stopped.")
@@ -81,21 +74,14 @@ def merge(invoked: Invocation, branches: tuple[str, ...], base: str | None) -> i
     help="Of the failed and stopped subtasks, run this one again. Repeat it for more.",
 )
 @with_settings
-@common
 def resume(invoked: Invocation, plan: str | None, retry: bool, skip_stopped: bool, only: tuple[str, ...]) -> int:
     """Carry on after a crash, a pause or a decision."""
     system = invoked.system()
     before = system.status(plan)
     system.send(Resume(plan_id := before.plan.id, retry, dict(invoked.settings), skip_stopped, only or None))
-    if (
-        before.plan.status == "done"
-        and invoked.settings.keys() - {"strict", "yes"}
-        and system.status(plan_id).seq == before.seq
-    ):
+    has_flags = invoked.settings.keys() - {"strict", "yes"}
+    if before.plan.status == "done" and has_flags and system.status(plan_id).seq == before.seq:
         warn(f"Plan {plan_id} is done, so those flags change nothing.")
     if before.owner and system.status(plan_id).owner == before.owner:
         warn(f"Plan {plan_id} goes on in process {before.owner}. This one only follows it.")
     return follow_to_the_end(invoked, system, plan_id, before.seq)
-
-
-COMMANDS = (run, merge, resume)

@@ -3,29 +3,28 @@
 import signal
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import click
 import msgspec
 
 from plait.cli import advice
 from plait.cli.layout import paragraphs
-from plait.cli.options import Invocation, common, with_settings
+from plait.cli.options import Invocation, command, with_settings
 from plait.cli.output import emit, person_is_there, say, warn
 from plait_protocol.errors import UsageError
 from plait_protocol.records import Report
 
 
-@click.command()
+@command
 @click.option("--events", metavar="ENDPOINT", help="Publish there: ipc://PATH or tcp://HOST:PORT.")
 @click.option("--commands", metavar="ENDPOINT", help="Take commands there.")
 @click.option("--resume", is_flag=True, help="Also carry on the unfinished plans.")
 @with_settings
-@common
 def serve(invoked: Invocation, events: str | None, commands: str | None, resume: bool) -> None:
     """Let other programs follow and steer this project over ZeroMQ."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
+    with _until_stopped():
         system = invoked.system(attended=False)
         system.settings()  # a faulty settings file should stop the server, not each of its clients
         connection = system.serve(events=events, commands=commands)
@@ -36,17 +35,12 @@ def serve(invoked: Invocation, events: str | None, commands: str | None, resume:
             say(f"Connection file: {connection.file}")
         for plan_id in system.resume_all() if resume else ():
             warn(f"Resumed plan {plan_id}.")
-        while True:
-            time.sleep(1)  # unlike a pause, this also notices a signal that another thread took
-    for second_signal in (signal.SIGINT, signal.SIGTERM):  # ends it at once, which the journal makes safe
-        signal.signal(second_signal, signal.SIG_DFL)
 
 
-@click.command()
+@command
 @click.argument("name", required=False)
 @click.option("--read-only", is_flag=True, help="The new key can follow and query, but change nothing.")
 @click.option("--remove", is_flag=True, help="Stop admitting this key.")
-@common
 def keys(invoked: Invocation, name: str | None, read_only: bool, remove: bool) -> None:
     """Make a key for a tcp:// client and print it, or with no NAME list the keys."""
     keyring = invoked.system().keyring
@@ -65,11 +59,10 @@ def keys(invoked: Invocation, name: str | None, read_only: bool, remove: bool) -
         say("\n".join(rows) or "There are no keys. Make one with `plait keys NAME`.")
 
 
-@click.command()
+@command
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="By default, any free port.")
 @click.option("--no-open", is_flag=True, help="Only print the address.")
 @with_settings
-@common
 def web(invoked: Invocation, port: int, no_open: bool) -> None:
     """Follow and steer this project's plans in a browser."""
     import webbrowser
@@ -78,9 +71,8 @@ def web(invoked: Invocation, port: int, no_open: bool) -> None:
 
     system = invoked.system(attended=True)
     system.settings()  # report a faulty settings file now, and not at the first request
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    server = click.get_current_context().with_resource(WebServer(system, port))
-    with suppress(KeyboardInterrupt):
+    with _until_stopped():
+        server = click.get_current_context().with_resource(WebServer(system, port))
         if invoked.json:
             emit({"url": server.url})
         else:
@@ -88,26 +80,30 @@ def web(invoked: Invocation, port: int, no_open: bool) -> None:
             warn("Whoever has this address can run commands as you. Ctrl-C stops; unfinished plans can be resumed.")
         if not no_open:  # on a thread, since opening waits for some browsers to exit
             threading.Thread(target=webbrowser.open, args=(server.one_time_url,), daemon=True).start()
-        while True:
-            time.sleep(1)
-    for second_signal in (signal.SIGINT, signal.SIGTERM):  # ends it at once, which the journal makes safe
-        signal.signal(second_signal, signal.SIG_DFL)
 
 
-@click.command()
+@command
 @with_settings
-@common
 def mcp(invoked: Invocation) -> None:
     """Let your own agent hand Plait work, over MCP on standard input and output."""
     from plait import mcp_server
 
     def advise(report: Report) -> str:
-        cause = advice.cause(report) if report.plan.status == "error" else ""
-        return paragraphs(cause, "" if report.ended else advice.decisions(report), advice.next_steps(report))
+        decisions = "" if report.ended else advice.decisions(report)
+        return paragraphs(advice.cause(report), decisions, advice.next_steps(report))
 
     if person_is_there():
         warn("This waits for an MCP client. Give your agent the command `plait mcp` as a server. Ctrl-C stops.")
     mcp_server.serve(invoked.folder, invoked.settings, advise)
 
 
-COMMANDS = (serve, keys, web, mcp)
+@contextmanager
+def _until_stopped() -> Iterator[None]:
+    """Runs the block, which starts a server, and then waits for Ctrl-C or SIGTERM."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        yield
+        while True:
+            time.sleep(1)  # unlike a pause, this also notices a signal that another thread took
+    for second_signal in (signal.SIGINT, signal.SIGTERM):  # ends the process at once, which the journal makes safe
+        signal.signal(second_signal, signal.SIG_DFL)

@@ -8,21 +8,20 @@ from typing import TYPE_CHECKING
 
 import click
 
-from plait.cli.options import Invocation, common, with_settings
+from plait.cli.options import Invocation, command, with_settings
 from plait.cli.output import emit, say, warn
 
 if TYPE_CHECKING:
     from plait.simulation import Findings
 
 
-@click.command()
+@command
 @click.option("--runs", type=click.IntRange(1, 10**9), default=1000, show_default=True, help="Plans to simulate.")
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same runs.")
 @click.option("--plan", "plan_file", metavar="FILE", type=click.Path(path_type=Path), help="Simulate this plan.")
 @click.option("--workers", type=click.IntRange(1, 1024), help="Processes; one for each core by default.")
 @click.option("--replay", "token", metavar="TOKEN", help="Play a reported failure again.")
 @with_settings
-@common
 def simulate(
     invoked: Invocation, runs: int, seed: int, plan_file: Path | None, workers: int | None, token: str | None
 ) -> int:
@@ -88,6 +87,3 @@ def _describe(findings: "Findings", seconds: float) -> str:
 def _table(title: str, counts: Counter[str]) -> str:
     rows = (f"{count:>12,}  {name}{'' if count else '  (never)'}" for name, count in counts.most_common())
     return "\n".join([title, *rows])
-
-
-COMMANDS = (simulate,)

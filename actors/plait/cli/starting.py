@@ -1,14 +1,12 @@
 """The commands for a first day with Plait: `demo`, `init` and `doctor`."""
 
-import click
-
-from plait.cli.options import Invocation, common, with_settings
+from plait.cli.layout import indented
+from plait.cli.options import Invocation, command, with_settings
 from plait.cli.output import emit, say
 from plait_protocol.errors import PlaitError
 
 
-@click.command()
-@common
+@command
 def demo(invoked: Invocation) -> int:
     """Watch Plait work on a sample project, with a scripted model. It needs no key."""
     from plait.cli.demo.runner import run_demo
@@ -16,8 +14,7 @@ def demo(invoked: Invocation) -> int:
     return run_demo(invoked.json)
 
 
-@click.command()
-@common
+@command
 def init(invoked: Invocation) -> None:
     """Write a commented plait.toml for this project."""
     from plait.adapters import detect
@@ -39,12 +36,10 @@ def init(invoked: Invocation) -> None:
         say('Name your model in it, set an API key, and try: plait run "Add CSV export"')
 
 
-@click.command()
+@command
 @with_settings
-@common
 def doctor(invoked: Invocation) -> int:
     """Check git, the sandbox, providers, agents, MCP servers and the check. Each model gets one tiny call."""
-    from plait.cli.layout import indented
     from plait.system.diagnosis import diagnose
 
     found = []
@@ -55,6 +50,3 @@ def doctor(invoked: Invocation) -> int:
     if invoked.json:
         emit(found)
     return int(any(diagnosis.status == "failed" for diagnosis in found))
-
-
-COMMANDS = (demo, init, doctor)

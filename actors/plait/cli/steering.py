@@ -19,64 +19,60 @@ from plait.cli.completion import (
 )
 from plait.cli.default_plan import plan_with_work
 from plait.cli.following import follow_to_the_end
-from plait.cli.options import Invocation, common
+from plait.cli.options import Invocation, command
 from plait.cli.output import emit, person_is_there, say, visible, warn
+from plait.core.plan.consequences import dropped_by
+from plait.core.wording import reasons, states
 from plait_protocol import commands
 from plait_protocol.errors import PlaitError, UsageError
+from plait_protocol.values import Choice
 
 if TYPE_CHECKING:
     from plait import System
-    from plait_protocol.values import Choice
 
 
-@click.command()
+@command
 @click.argument("id", shell_complete=approval_ids)
 @click.option("--always", is_flag=True, help="Trust this kind of call, for this subtask.")
-@common
 def approve(invoked: Invocation, id: str, always: bool) -> None:
     """Let a waiting call run."""
     _decide(invoked, commands.Approve(id, always), f"Approved {id}.")
 
 
-@click.command()
+@command
 @click.argument("id", shell_complete=approval_ids)
 @click.option("--reason", metavar="TEXT", default="", help="What its agent is told.")
-@common
 def deny(invoked: Invocation, id: str, reason: str) -> None:
     """Refuse a waiting call."""
     _decide(invoked, commands.Deny(id, reason), f"Denied {id}.")
 
 
-@click.command()
+@command
 @click.argument("id", shell_complete=question_ids)
 @click.argument("text", nargs=-1, required=True)
-@common
 def answer(invoked: Invocation, id: str, text: tuple[str, ...]) -> None:
     """Reply to an agent's question."""
     _decide(invoked, commands.Answer(id, " ".join(text)), f"Answered {id}.")
 
 
-@click.command()
+@command
 @plan_argument
-@common
 def accept(invoked: Invocation, plan: str | None) -> None:
     """Let a proposed plan start."""
     _decide(invoked, commands.Accept(plan), "Accepted.")
 
 
-@click.command()
+@command
 @click.argument("text", nargs=-1, required=True)
 @click.option("--plan", metavar="PLAN", shell_complete=plan_ids, help="The plan, if it is not the newest.")
-@common
 def revise(invoked: Invocation, text: tuple[str, ...], plan: str | None) -> None:
     """Send a proposed plan back to the planner, with what to change."""
     _decide(invoked, commands.Revise(" ".join(text), plan), "The planner will revise it.")
 
 
-@click.command()
+@command
 @plan_argument
 @click.option("--plan", "file", metavar="FILE", type=click.Path(path_type=Path), help="The whole new plan.")
-@common
 def edit(invoked: Invocation, plan: str | None, file: Path | None) -> None:
     """Add, change or remove the subtasks that have not started, or fix a failed one: in your editor, or by file."""
     from plait.cli.editing import edit_plan
@@ -95,78 +91,67 @@ def edit(invoked: Invocation, plan: str | None, file: Path | None) -> None:
     _decided(invoked, system, plan_id, decision, "Edited.")
 
 
-@click.command()
+@command
 @click.argument("id", shell_complete=merged_ids)
 @click.option("--plan", metavar="PLAN", shell_complete=plan_ids, help="The subtask's plan, if it is not the newest.")
-@common
 def drop(invoked: Invocation, id: str, plan: str | None) -> None:
     """Take a subtask and its dependents out of a finished plan."""
     _amend(invoked, commands.Drop(id, plan), "Dropped {}.")
 
 
-@click.command()
+@command
 @click.argument("id", shell_complete=ended_ids)
 @click.argument("text", nargs=-1)
 @click.option("--plan", metavar="PLAN", shell_complete=plan_ids, help="The subtask's plan, if it is not the newest.")
-@common
 def redo(invoked: Invocation, id: str, text: tuple[str, ...], plan: str | None) -> None:
     """Have a subtask done again, with TEXT as guidance, and its dependents after it."""
     _amend(invoked, commands.Redo(id, " ".join(text), plan), "{} will run again.")
 
 
-@click.command()
+@command
 @click.argument("id", shell_complete=conflict_ids)
 @click.argument("resolution", type=click.Choice(["a", "b", "merged", "manual"]))
-@common
-def resolve(invoked: Invocation, id: str, resolution: "Choice") -> None:
+def resolve(invoked: Invocation, id: str, resolution: Choice) -> None:
     """Decide a conflict: keep a side, accept the recommendation (merged), or take your edits (manual)."""
-    from plait.core.plan.consequences import dropped_by
     from plait.system.hosting import service_of
 
     system, choice = invoked.system(), commands.Resolve(id, resolution)
     before = system.status(service_of(system).plan_of(choice))
     system.send(choice)
     dropped = ", ".join(dropped_by(choice, before))
-    _decided(
-        invoked, system, before.plan.id, choice, f"Decided {id}: {resolution}.{dropped and f' That drops {dropped}.'}"
-    )
+    text = f"Decided {id}: {resolution}." + (dropped and f" That drops {dropped}.")
+    _decided(invoked, system, before.plan.id, choice, text)
 
 
-@click.command()
+@command
 @click.argument("id", shell_complete=subtask_ids)
 @click.argument("text", nargs=-1, required=True)
 @click.option("--plan", metavar="PLAN", shell_complete=plan_ids, help="The subtask's plan, if it is not the newest.")
-@common
 def tell(invoked: Invocation, id: str, text: tuple[str, ...], plan: str | None) -> None:
     """Give a subtask a word of guidance, for its next turn or its retry."""
     invoked.system().send(commands.Tell(id, " ".join(text), plan))
     _report(invoked, f"{id} will hear it at its next turn.")
 
 
-@click.command()
+@command
 @plan_argument
 @click.option("--subtask", metavar="ID", shell_complete=subtask_ids, help="Stop only this subtask.")
-@common
 def cancel(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
     """Stop a plan, or one subtask. The work so far stays on its branch."""
     if subtask is not None:
         _decide(invoked, commands.Cancel(plan, subtask), f"Stopped {subtask}.")
     else:
         plan_id = invoked.system().send(commands.Cancel(plan)).plan_id
-        text = (
-            f"Cancelled plan {plan_id}. The work so far is kept, and `plait resume {plan_id}` would take it up again."
-        )
-        _report(invoked, text, plan_id=plan_id)
+        kept = f"The work so far is kept, and `plait resume {plan_id}` would take it up again."
+        _report(invoked, f"Cancelled plan {plan_id}. {kept}", plan_id=plan_id)
 
 
-@click.command()
+@command
 @plan_argument
 @click.option("--squash", is_flag=True, help="Make one commit of it.")
 @click.option("--unchecked", is_flag=True, help="Apply it although the check fails.")
-@common
 def apply(invoked: Invocation, plan: str | None, squash: bool, unchecked: bool) -> None:
     """Merge a plan's branch into your checkout."""
-    from plait.core.wording import reasons, states
     from plait.system.hosting import service_of
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -189,11 +174,10 @@ def apply(invoked: Invocation, plan: str | None, squash: bool, unchecked: bool) 
     _report(invoked, reply.note if invoked.json else "\n".join(lines), commit=reply.commit, **facts)
 
 
-@click.command()
+@command
 @plan_argument
 @click.option("--remote", default="origin", show_default=True, help="Where to push.")
 @click.option("--draft", is_flag=True, help="Open it as a draft.")
-@common
 def pr(invoked: Invocation, plan: str | None, remote: str, draft: bool) -> None:
     """Push a plan's branch, and open a pull request with gh."""
     system = invoked.system()
@@ -201,9 +185,8 @@ def pr(invoked: Invocation, plan: str | None, remote: str, draft: bool) -> None:
     _report(invoked, url, url=url)
 
 
-@click.command()
+@command
 @click.option("--force", is_flag=True, help="Also remove unmerged branches, and the worktrees of stopped plans.")
-@common
 def clean(invoked: Invocation, force: bool) -> None:
     """Free disk: idle worktrees, and the branches of applied plans."""
     _report(invoked, invoked.system().send(commands.Clean(force)).text)
@@ -211,8 +194,7 @@ def clean(invoked: Invocation, force: bool) -> None:
 
 def _decide(invoked: Invocation, decision: commands.Steering, text: str) -> None:
     system = invoked.system()
-    plan_id = system.send(decision).plan_id
-    _decided(invoked, system, plan_id, decision, text)
+    _decided(invoked, system, system.send(decision).plan_id, decision, text)
 
 
 def _amend(invoked: Invocation, amendment: commands.Amendment, text: str) -> None:
@@ -227,7 +209,6 @@ def _amend(invoked: Invocation, amendment: commands.Amendment, text: str) -> Non
 
 def _decided(invoked: Invocation, system: "System", plan: str | None, decision: commands.Decision, text: str) -> None:
     """Says what comes next. In a conversation the plan goes on by itself, and in a shell it waits for `resume`."""
-    from plait.core.wording import states
     from plait.system import hosting
 
     report = system.status(plan)
@@ -253,15 +234,10 @@ def _decided(invoked: Invocation, system: "System", plan: str | None, decision: 
 
 
 def _report(invoked: Invocation, text: str, **fields: object) -> None:
-    if invoked.json:
-        emit({"text": text, **fields})
-    else:
-        say(text)
+    emit({"text": text, **fields}) if invoked.json else say(text)
 
 
-# `plait --help` lists these groups, and the conversation offers what is in them.
+# `plait --help` lists these two groups, and the conversation offers their commands.
 ANSWERS = (accept, revise, answer, approve, deny, resolve)
 CHANGES = (tell, cancel, edit, redo, drop)
-DELIVERIES = (apply, pr, clean)
-COMMANDS = (*ANSWERS, *CHANGES, *DELIVERIES)
 ABOUT_WORK = (redo, drop, apply, pr)  # by default, these mean the last plan that ran
