@@ -120,7 +120,7 @@ def test_a_subtask_names_its_agent_its_machine_and_its_verify_rounds():
     events = e.PlanOpened("Do it", "m", "base"), e.AiPlanCreated((), plan(agent("a", agent="claude")), "given")
     report = fold_plan([*events, e.WorkReturned(True, subtask_id="a")]).report
     report.subtasks[0].machine, report.tokens.cost = "builder-2", 1.5
-    view = plan_view(report, Timeline(), Activity())
+    view = plan_view(report, Timeline(), Activity(), stopping=False)
     assert (view.subtasks["a"].who, view.subtasks["a"].effort) == ("coder (claude)", ["1 verify round", "on builder-2"])
     assert "$1.50" in view.spending
 

@@ -5,9 +5,11 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from plait.cli.layout import columns, counted, indented, one_line, quoted
+from plait.cli.layout import one_line, quoted
 from plait.cli.output import visible
+from plait.core.plan.consequences import is_withdrawal
 from plait.core.wording import conflicts, reasons, states
+from plait.core.wording.reasons import counted
 from plait.core.wording.spending import dollars, in_full
 from plait_protocol import events as e
 from plait_protocol.codes import Reason
@@ -23,9 +25,12 @@ from plait_protocol.records import (
 )
 from plait_protocol.values import Finding
 
+_QUIET_RETRIES = ("renegotiated", "rate_limited")  # nothing went wrong, or `LimitWaitStarted` says what did
+_SUBJECTS = ("command", "pattern", "path", "title", "host")  # the arguments that say what a tool call is about
+
 
 def event(event: e.Event) -> str:
-    """The text that describes `event`, or "" for an event that users need not see."""
+    """The line that describes `event`, or "" for an event that users need not see."""
     who = one_line(event.subtask_id or "")
     match event:
         case e.PlanOpened():
@@ -34,16 +39,8 @@ def event(event: e.Event) -> str:
             return "The planner gave no plan, and is asked again."
         case e.PlanRejected(faults):
             return f"The planner is sent back to work: {one_line(' '.join(faults))}"
-        case e.AiPlanCreated(layers, plan):
-            who_does = {
-                spec.id: "branch" if spec.commit else "command" if spec.run else spec.persona for spec in plan.subtasks
-            }
-            rows = [
-                ("" if index else f"layer {number}", item.id, who_does[item.id], one_line(item.intent, 80))
-                for number, layer in enumerate(layers, 1)
-                for index, item in enumerate(layer)
-            ]
-            return f"{counted(len(rows), 'subtask')} in {counted(len(layers), 'layer')}:\n{indented(columns(rows))}"
+        case e.AiPlanCreated(layers):
+            return f"{counted(sum(map(len, layers)), 'subtask')} in {counted(len(layers), 'layer')}"
         case e.RequestAnswered():
             return "The request is a question, and the planner answers it."
         case e.PlanProposed():
@@ -71,10 +68,7 @@ def event(event: e.Event) -> str:
         case e.LimitWaitStarted():
             said = one_line(event.detail.removeprefix(f"{event.provider}: "), 600)
             return f"{who or event.agent}: {limited(event)}: {said}".removesuffix(": ")
-        case e.ModelCallEnded(failure=str(failure)) if event.retry_at and failure not in (
-            "renegotiated",
-            "rate_limited",
-        ):
+        case e.ModelCallEnded(failure=str(failure)) if event.retry_at and failure not in _QUIET_RETRIES:
             return f"{who or event.role}: {retrying(event)}: {one_line(event.detail, 600)}"
         case e.AiApprovalRequired():
             return f"{who or 'Plait'}: needs approval {event.approval_id}: {call(event.tool, event.arguments)}"
@@ -82,12 +76,11 @@ def event(event: e.Event) -> str:
             why = f": {one_line(event.reason)}" if event.reason else ""
             return f"{who or 'Plait'}: approval {event.approval_id} is {event.status}{why}"
         case e.WorkReturned(verify_failed, findings):
-            causes = ["verify failed"] * verify_failed + list(
-                dict.fromkeys(reasons.spaced(found.kind) for found in findings)
-            )
+            kinds = dict.fromkeys(reasons.spaced(found.kind) for found in findings)
+            causes = ["verify failed", *kinds] if verify_failed else kinds
             return f"{who}: sent back to its agent ({', '.join(causes)})"
-        case e.FindingReported(kind, path, detail):
-            return f"Finding: {finding(Finding(kind, event.subtask_id, path, detail))}"
+        case e.FindingReported():
+            return f"Finding: {finding(event.finding)}"
         case e.WorkLanded():
             return f"{who}: merged" if who else "The repair is merged."
         case e.AiConflictDetected():
@@ -96,7 +89,7 @@ def event(event: e.Event) -> str:
             return f"Conflict {id}: the Reviewer recommends {advice.resolution}: {one_line(advice.reason)}"
         case e.WorktreeReleased(edits_branch=branch) if branch:
             return f"Your edits in that conflict's worktree were not used. They are kept on the branch {branch}."
-        case e.AiConflictResolved(id, "manual", "merger"):
+        case e.AiConflictResolved(id) if is_withdrawal(event):
             return f"Conflict {id} is withdrawn: {conflicts.WITHDRAWN}."
         case e.AiConflictResolved(id, "a" | "b", "merger"):
             return f"Conflict {id} cannot be settled without a person, so a subtask is set aside."
@@ -106,7 +99,7 @@ def event(event: e.Event) -> str:
             where = event.commit[:10] if event.commit else "the project folder"
             return f"The check {'passed' if event.passed else 'failed'} on {where}."
         case e.BlameTrialStarted():
-            return f"Looking for what broke the check: {trial(event)}."
+            return f"Looking for what broke the check: {states.trial(event)}."
         case e.CommandPlaced(machine, step):
             return one_line(f"{who}: {step} on {machine}" if who else f"The check runs on {machine}.")
         case e.WorkerLost(machine):
@@ -153,12 +146,6 @@ def names(ids: Sequence[str]) -> str:
     return one_line(", ".join(ids), 600)
 
 
-def trial(started: e.BlameTrialStarted) -> str:
-    if not started.tried:
-        return "trying the base, with no subtask"
-    return f"trying {started.tried} of {counted(started.total, 'subtask')}"
-
-
 def warnings(event: e.Event | e.AiTextDelta) -> tuple[str, ...]:
     if isinstance(event, e.AiPlanCreated) and event.why:
         return (event.why,)
@@ -171,9 +158,7 @@ def finding(found: Finding) -> str:
 
 def call(tool: str, arguments: Mapping[str, Any]) -> str:
     """A tool call on one line."""
-    subject = next(
-        (arguments[name] for name in ("command", "pattern", "path", "title", "host") if name in arguments), ""
-    )
+    subject = next((arguments[name] for name in _SUBJECTS if name in arguments), "")
     return one_line(visible(f"{'$' if tool == 'run_command' else tool} {subject}"))
 
 

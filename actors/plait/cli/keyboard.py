@@ -9,7 +9,7 @@ import termios
 import time
 from collections.abc import Container
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any
 
 from plait.cli.output import harmless
 
@@ -39,12 +39,6 @@ class Keyboard:
         self._last_key = float("-inf")
         self.typed = ""
         self.closed = False
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.release()
 
     def release(self) -> None:
         """Gives the terminal back as it was, until the next read."""

@@ -58,10 +58,6 @@ def paragraphs(*texts: str) -> str:
     return "\n\n".join(filter(None, texts))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def columns(rows: Iterable[Sequence[str]], right: Sequence[int] = ()) -> str:
     """Aligns rows of equal length. The columns numbered in `right` are right-aligned. Empty columns are dropped."""
     table = [[one_line(cell, 1000) for cell in row] for row in rows]

@@ -1,7 +1,7 @@
 """Narrates a running plan. It adds to `describe` the context that only earlier events can give."""
 
 from plait.cli import describe
-from plait.cli.layout import one_line
+from plait.cli.layout import columns, indented, one_line
 from plait.cli.progress import Progress
 from plait.core.addresses import REPLANNER
 from plait.core.wording import conflicts, reasons, states
@@ -25,11 +25,9 @@ class Narrator:
         match event:
             case e.AiSubFlowStarted() if progress.setup:
                 return f"{one_line(event.subtask_id or '')}: setup: {one_line(progress.setup)}"
-            case e.PlanTakenUp(settings) if all(
-                w.until - event.at < settings.max_wait for w in progress.report.limit_waits
-            ):
-                # Mention the limit waits that continue after a resume, which would otherwise look like a hang.
-                return "\n".join(states.limit_waits(progress.report, describe.moment))
+            case e.PlanTakenUp(settings):  # a limit wait that goes on after a resume would otherwise look like a hang
+                if all(wait.until - event.at < settings.max_wait for wait in progress.report.limit_waits):
+                    return "\n".join(states.limit_waits(progress.report, describe.moment))
             case e.CheckFinished() if progress.searching:
                 return ""
             case e.CheckFinished(commit, passed=passed, is_verify=False):
@@ -38,7 +36,7 @@ class Narrator:
             case e.ResultInspected():
                 self._with_old_tests = event.with_old_tests
             case e.AiPlanCreated():
-                self._outline = describe.event(event)
+                self._outline = f"{describe.event(event)}:\n{_layers(event)}"
                 return ""
             case e.PlanProposed():
                 self._outline = ""
@@ -52,7 +50,7 @@ class Narrator:
             case e.PlanAmended(by):
                 self._replanning &= by == "user"
                 return self._amendment(event)
-            case e.AgentFinished(said, reason, agent=REPLANNER.name) if self._replanning and not progress.stopping:
+            case e.AgentFinished(said, reason, agent=REPLANNER.name) if self._replanning and not progress.fold.stopping:
                 self._replanning = False
                 return _no_new_plan(said, reason)
             case e.AiConflictResolved(id):
@@ -78,8 +76,19 @@ class Narrator:
         return describe.amendment(amended, added, changed)
 
 
+def _layers(created: e.AiPlanCreated) -> str:
+    specs = created.plan.subtasks
+    who_does = {spec.id: "branch" if spec.commit else "command" if spec.run else spec.persona for spec in specs}
+    rows = [
+        ("" if index else f"layer {number}", item.id, who_does[item.id], one_line(item.intent, 80))
+        for number, layer in enumerate(created.layers, 1)
+        for index, item in enumerate(layer)
+    ]
+    return indented(columns(rows))
+
+
 def _no_new_plan(said: str, reason: Reason | None) -> str:
-    if reason == "overtaken":
+    if reason == Reason.OVERTAKEN:
         return ""
     why = f" ({reasons.phrase(reason)})" if reason else ""
     return f"The planner leaves the plan as it is{why}: {one_line(said)}".removesuffix(": ")

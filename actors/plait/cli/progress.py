@@ -5,13 +5,13 @@ from plait.core.addresses import REPLANNER, Address
 from plait.core.wording import states
 from plait_protocol import events as e
 from plait_protocol.fold import PlanFold
-from plait_protocol.records import Report
 from plait_protocol.values import SubtaskSpec
 
 
 class Progress:
-    def __init__(self) -> None:
-        self._fold: PlanFold | None = None
+    def __init__(self, opened: e.PlanOpened) -> None:
+        self.fold = PlanFold(opened)
+        self.report = self.fold.report
         self.activity: dict[str, str] = {}  # by agent
         self.merger = ""
         self.opening: set[str | None] = set()  # the subtasks whose worktrees are not ready yet
@@ -21,32 +21,16 @@ class Progress:
         self.draft_seq = 0  # the last event that proposed or changed the plan
 
     @property
-    def has_subtasks(self) -> bool:
-        return self._fold is not None and bool(self.report.subtasks)
-
-    @property
-    def report(self) -> Report:
-        assert self._fold, "a plan's opening is stored before anyone can follow it"
-        return self._fold.report
-
-    @property
     def setup(self) -> str:
         """The command that prepares each worktree on this machine. Empty on a cluster, whose workers run it."""
-        if self._fold is None or not self.report.plan.branch or self.report.plan.cluster:
-            return ""
-        return self._fold.settings.setup or ""
-
-    @property
-    def stopping(self) -> bool:
-        return self._fold is not None and self._fold.stopping
+        plan = self.report.plan
+        return (self.fold.settings.setup or "") if plan.branch and not plan.cluster else ""
 
     def apply(self, event: e.Event) -> None:
         if isinstance(event, e.PlanAmended):
             self.earlier_specs = {subtask.id: subtask.spec for subtask in self.report.subtasks}
-        if isinstance(event, e.PlanOpened):
-            self._fold = PlanFold(event)
-        elif self._fold:
-            self._fold.apply(event)
+        if event.seq > self.report.seq:
+            self.fold.apply(event)
         if isinstance(event, e.AgentEvent) and (activity := _agent_activity(event)) is not None:
             self.activity[event.agent] = activity
         self._note(event)
@@ -62,7 +46,7 @@ class Progress:
             case e.WorkInspected():
                 self.activity[Address.subtask(event.subtask_id).name] = "verifying"
             case e.WorkReturned():
-                self.activity[Address.subtask(event.subtask_id).name] = "mending its work"
+                self.activity[Address.subtask(event.subtask_id).name] = "fixing its work"
             case e.PlanProposed() | e.PlanAmended():
                 self.draft_seq = event.seq
             case e.ReplanStarted(failed):
@@ -89,7 +73,7 @@ class Progress:
             case e.CheckFinished(passed=False, is_verify=False) if self.is_final(event.commit) and not self.searching:
                 return "the check failed; running it again, in case it is flaky"
             case e.BlameTrialStarted():
-                return f"looking for what broke the check: {describe.trial(event)}"
+                return f"looking for what broke the check: {states.trial(event)}"
             case e.WorkLanded() | e.CaseClosed() | e.CheckRequested():
                 return self._after_a_merge()
             case e.MergerFinished():

@@ -2,8 +2,9 @@
 
 from itertools import groupby
 
-from plait.cli.layout import counted, one_line, paragraphs, quoted
+from plait.cli.layout import one_line, paragraphs, quoted
 from plait.cli.output import visible
+from plait.core.wording.reasons import counted
 from plait_protocol.records import Report, SubtaskRecord
 
 

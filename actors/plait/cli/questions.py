@@ -9,11 +9,12 @@ from typing import Literal, NamedTuple
 from plait import System
 from plait.cli import describe
 from plait.cli.editing import edit_plan
-from plait.cli.layout import abridged, counted, one_line, quoted
+from plait.cli.layout import abridged, one_line, quoted
 from plait.cli.output import harmless, visible
 from plait.cli.progress import Progress
 from plait.cli.proposal import proposal, size
 from plait.core.wording import conflicts, spending, states
+from plait.core.wording.reasons import counted
 from plait.system import config, hosting
 from plait_protocol.commands import Redo
 from plait_protocol.errors import PlaitError
@@ -61,7 +62,7 @@ class Question:
 def open_questions(system: System, progress: Progress) -> Iterator[Question]:
     """The optional questions come last."""
     report = progress.report
-    if report.ended or progress.stopping:
+    if report.ended or progress.fold.stopping:
         return
     if states.is_proposed(report.plan):
         yield _proposal(system, report, progress.draft_seq)

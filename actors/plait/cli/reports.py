@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from plait.cli import advice, describe
-from plait.cli.layout import columns, counted, indented, one_line, paragraphs, quoted, wrapped
+from plait.cli.layout import columns, indented, one_line, paragraphs, quoted, wrapped
 from plait.cli.output import harmless
 from plait.core.text import clip
-from plait.core.wording import conflicts, spending, states
+from plait.core.wording import conflicts, reasons, spending, states
+from plait.core.wording.reasons import counted
 from plait_protocol.records import PlanRecord, Report, SubtaskRecord, Tokens
 
 MAX_FILES = 30  # the most changed files to list; --json has them all
@@ -30,11 +31,7 @@ def status(report: Report) -> str:
         _limits(report),
         _usage(report.tokens),
         _settled(report),
-        _shortfall(report),
-        _failure_output(report),
-        _changed_files(plan),
-        _findings(report),
-        _work_in_place(plan),
+        _results(report),
         advice.cause(report),
         advice.decisions(report),
         advice.next_steps(report),
@@ -50,16 +47,7 @@ def outcome(report: Report) -> str:
         return "The plan was not accepted, so nothing has run."
     headline = f"Plan {plan.id} is done{', but not in full' if report.shortfall else ''}."
     facts = f"{headline if plan.status == 'done' else f'Plan {plan.id}'}\n{indented(columns(_facts(report)))}"
-    summary = wrapped(harmless(plan.summary))
-    return paragraphs(
-        summary,
-        facts,
-        _shortfall(report),
-        _failure_output(report),
-        _changed_files(plan),
-        _findings(report),
-        _work_in_place(plan),
-    )
+    return paragraphs(wrapped(harmless(plan.summary)), facts, _results(report))
 
 
 def pause(report: Report) -> str:
@@ -73,11 +61,18 @@ def pause(report: Report) -> str:
 def listing(plans: Iterable[PlanRecord]) -> str:
     def row(plan: PlanRecord) -> tuple[str, ...]:
         started = time.strftime("%Y-%m-%d %H:%M", time.localtime(plan.created_at))
-        check = plan.check.replace("_", " ") if plan.check_command else "UNCHECKED"
+        check = reasons.spaced(plan.check) if plan.check_command else "UNCHECKED"
         check = "" if states.is_answered(plan) else check
         return plan.id, started, states.plan_state(plan), check, str(plan.subtask_count), one_line(plan.request, 60)
 
     return columns([("PLAN", "STARTED", "STATUS", "CHECK", "SUBTASKS", "REQUEST"), *map(row, plans)], right=[4])
+
+
+def _results(report: Report) -> str:
+    plan = report.plan
+    return paragraphs(
+        _shortfall(report), _failure_output(report), _changed_files(plan), _findings(report), _work_in_place(plan)
+    )
 
 
 def _limits(report: Report) -> str:
@@ -154,10 +149,9 @@ def _settled(report: Report) -> str:
 
 def _changed_files(plan: PlanRecord) -> str:
     files = () if plan.completed_at is None else plan.changed_files  # a reopened plan's list is out of date
-    lines = [
-        *map(one_line, files[:MAX_FILES]),
-        *([f"… and {len(files) - MAX_FILES:,} more"] if files[MAX_FILES:] else []),
-    ]
+    lines = [one_line(file) for file in files[:MAX_FILES]]
+    if len(files) > MAX_FILES:
+        lines.append(f"… and {len(files) - MAX_FILES:,} more")
     return f"{counted(len(files), 'file')} changed:\n" + indented("\n".join(lines)) if files else ""
 
 

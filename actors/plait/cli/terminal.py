@@ -9,7 +9,7 @@ quiet, keys typed before it was drawn are discarded, and news is held back while
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Self
 
 from rich.console import Console, Group, RenderableType
@@ -59,21 +59,18 @@ class Terminal:
         self._gap: list[RenderableType] = []  # a blank line between a question and the news after it
         self._unprinted: list[RenderableType] = []  # news, held back while it would push a question out of sight
         self._drawn: object = None
-        self._cleanup = ExitStack()
 
-    def __enter__(self) -> Self:
-        with ExitStack() as cleanup:
-            cleanup.callback(self._print_final_dashboard)
+    @contextmanager
+    def on_screen(self) -> Iterator[Self]:
+        try:
+            with self._live:
+                # The cursor marks the prompt. Also, a stopped or killed process could not restore a hidden one.
+                self._console.show_cursor()
+                yield self
+        finally:
             if self._keyboard:
-                cleanup.enter_context(self._keyboard)
-            cleanup.enter_context(self._live)
-            # The cursor marks the prompt. Also, a stopped or killed process could not restore a hidden one.
-            self._console.show_cursor()
-            self._cleanup = cleanup.pop_all()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
+                self._keyboard.release()
+            self._print_final_dashboard()
 
     def show(self, event: e.Event | e.AiTextDelta) -> None:
         if isinstance(event, e.Event) and (line := self._narrator.line(event)) and _is_kept(event):
@@ -94,9 +91,8 @@ class Terminal:
             self._keyboard.line(FRAME)
         else:
             time.sleep(FRAME)
-        return (
-            any(not question.optional for question in waiting.values()) or was_in_use or bool(prompt and prompt.in_use)
-        )
+        is_awaited = any(not question.optional for question in waiting.values())
+        return is_awaited or was_in_use or bool(prompt and prompt.in_use)
 
     def _waiting(self) -> dict[str, Question]:
         keyboard, report = self._keyboard, self._progress.report
@@ -177,7 +173,7 @@ class Terminal:
 
     def _print_final_dashboard(self) -> None:
         self._print_unprinted()
-        if self._progress.has_subtasks and not self._progress.report.plan.proposed:
+        if self._progress.report.subtasks and not self._progress.report.plan.proposed:
             lines = dashboard(self._progress, time.time(), self._console.width, height=sys.maxsize)
             self._console.print(_cropped([Text(), *lines]), no_wrap=True, overflow="ellipsis")
 

@@ -21,7 +21,7 @@ def transcript(trace: Trace) -> str:
 def log_entry(event: e.Event) -> str:
     who = event.subtask_id or (event.agent if isinstance(event, e.AgentEvent) else "")
     call = describe.call(event.tool, event.arguments) if isinstance(event, e.AiToolCallStarted) else ""
-    words = one_line(describe.event(event).partition(":\n")[0] or f"{who} {call}")
+    words = one_line(describe.event(event) or f"{who} {call}")
     return f"{event.seq:>6}  {time.strftime('%H:%M:%S', time.localtime(event.at))}  {event.type:<22}  {words}".rstrip()
 
 

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Protocol
 
@@ -50,27 +50,29 @@ class Lines:
 
 def watch(system: System, plan_id: str, after: int, as_json: bool) -> Report:
     """Shows the plan's events after `after`, until it ends or waits for a person who is not there."""
-    progress = Progress()
-    with system.events(plan_id) as events, _view(system, progress, as_json) as view:
+    with system.events(plan_id) as events:
+        stored = list(_arrivals(events, 0))
+        progress = Progress(next(event for event in stored if isinstance(event, e.PlanOpened)))
+        with _view(system, progress, as_json) as view:
 
-        def catch_up(patience: float) -> None:
-            for event in _arrivals(events, patience):
-                if isinstance(event, e.Event):
-                    progress.apply(event)
-                if not isinstance(event, e.Event) or event.seq > after:
-                    view.show(event)
+            def catch_up(arrivals: Iterable[e.Event | e.AiTextDelta]) -> None:
+                for event in arrivals:
+                    if isinstance(event, e.Event):
+                        progress.apply(event)
+                    if not isinstance(event, e.Event) or event.seq > after:
+                        view.show(event)
 
-        catch_up(0)
-        report, next_owner_check, last_heard = progress.report, time.monotonic() + OWNER_CHECK_SECONDS, 0
-        while view.refresh() or not (report.ended or report.paused):
-            time.sleep(BATCH_SECONDS)
-            catch_up(view.patience)
-            if time.monotonic() >= next_owner_check and not report.ended:
-                if report.seq == last_heard and system.status(plan_id).owner is None:
-                    break
-                next_owner_check, last_heard = time.monotonic() + OWNER_CHECK_SECONDS, report.seq
-        report = system.wait(plan_id)
-        catch_up(0)
+            catch_up(stored)
+            report, next_owner_check, last_heard = progress.report, time.monotonic() + OWNER_CHECK_SECONDS, 0
+            while view.refresh() or not (report.ended or report.paused):
+                time.sleep(BATCH_SECONDS)
+                catch_up(_arrivals(events, view.patience))
+                if time.monotonic() >= next_owner_check and not report.ended:
+                    if report.seq == last_heard and system.status(plan_id).owner is None:
+                        break
+                    next_owner_check, last_heard = time.monotonic() + OWNER_CHECK_SECONDS, report.seq
+            report = system.wait(plan_id)
+            catch_up(_arrivals(events, 0))
     return report
 
 
@@ -79,7 +81,7 @@ def _view(system: System, progress: Progress, as_json: bool) -> AbstractContextM
         return nullcontext(Lines(progress, as_json))
     from plait.cli.terminal import Terminal
 
-    return Terminal(system, progress)
+    return Terminal(system, progress).on_screen()
 
 
 def _arrivals(events: Subscription, patience: float) -> Iterator[e.Event | e.AiTextDelta]:

@@ -10,22 +10,19 @@ class Activity:
         self.unread = defaultdict[str | None, list[str]](list)  # by subtask, guidance not yet delivered
         self.outages: dict[str, str] = {}  # why a model call is being retried, by role, for agents outside any subtask
         self.epoch = 0  # the seq of the last event that took the plan up, or reopened it
-        self.stopping = False
 
     def apply(self, event: e.Event) -> None:
         match event:
             case e.SubtaskTold(text):
                 self.unread[event.subtask_id].append(text)
-            case e.AgentTold(text, "user"):
-                self.unread[event.subtask_id] = [each for each in self.unread[event.subtask_id] if each not in text]
+            case e.AgentTold(source="user"):  # an agent is told its guidance one at a time, oldest first
+                del self.unread[event.subtask_id][:1]
             case e.AiSubTaskStatusChanged("done"):
                 self.unread.pop(event.subtask_id, None)
             case e.ModelCallEnded(subtask_id=None) if event.retry_at and event.failure != "renegotiated":
                 self.outages[_role(event)] = event.detail
             case e.ModelCallEnded() | e.LimitWaitStarted() | e.AgentFinished():
                 self.outages.pop(_role(event), None)
-            case e.PlanStopping() | e.AiCompleted():
-                self.stopping = isinstance(event, e.PlanStopping)
             case e.PlanTakenUp() | e.PlanReopened():
                 self.epoch = event.seq
 

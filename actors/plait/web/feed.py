@@ -111,18 +111,15 @@ class WatchedPlan:
         if time.monotonic() >= self._next_owner_poll:
             report.owner, self._next_owner_poll = owner_of(self._service, self._fold), time.monotonic() + POLL_SECONDS
         stored = report.seq, report.owner, applied
-        live = (
-            {} if report.owner is None else shared.streaming.of(self._id),
-            shared.decisions.applications.get(self._id),
-        )
+        streaming = {} if report.owner is None else shared.streaming.of(self._id)
+        live = streaming, shared.decisions.applications.get(self._id)
         if (stored, live) == self._sent:
             return None
-        update = PlanUpdate(
-            self._id, *live, [lane for lane in self._timeline.lanes.values() if lane.seq > self._sent_seq]
-        )
+        lanes = [lane for lane in self._timeline.lanes.values() if lane.seq > self._sent_seq]
+        update = PlanUpdate(self._id, *live, lanes)
         if stored != self._sent[0]:
             update.report = replace(report, plan=replace(report.plan, applied=applied))
-            update.view = plan_view(update.report, self._timeline, self._activity)
+            update.view = plan_view(update.report, self._timeline, self._activity, self._fold.stopping)
         self._sent_seq, self._sent = report.seq, (stored, live)
         return update
 

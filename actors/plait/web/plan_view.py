@@ -80,11 +80,11 @@ class PlanView(Struct, kw_only=True):
     steps: list[Step]
 
 
-def plan_view(report: Report, timeline: Timeline, activity: Activity) -> PlanView:
+def plan_view(report: Report, timeline: Timeline, activity: Activity, stopping: bool) -> PlanView:
     """Builds the view. The caller must have filled in `report.owner` and `report.plan.applied`."""
     plan, (done, wanted) = report.plan, states.done_share(report)
     is_live, has_failed = report.owner is not None, plan.status == "error" and not states.was_stopped(report)
-    state, progress = _doing(report, timeline, activity) or (states.plan_headline(report), "")
+    state, progress = _doing(report, timeline, stopping) or (states.plan_headline(report), "")
     return PlanView(
         epoch=activity.epoch,
         state=state,
@@ -151,11 +151,11 @@ def _within(subtask_id: str | None) -> str:
     return f" in {subtask_id}" if subtask_id else ""
 
 
-def _doing(report: Report, timeline: Timeline, activity: Activity) -> tuple[State, str] | None:
+def _doing(report: Report, timeline: Timeline, stopping: bool) -> tuple[State, str] | None:
     """The headline and progress line of a running plan that is busy outside its subtasks. Otherwise None."""
     if (state := states.plan_headline(report)).tone != "running":
         return None
-    if activity.stopping:
+    if stopping:
         return State("running", "Stopping"), ""
     if not report.subtasks:
         tools = [span.label for span in timeline.spans_of(PLANNER.name) if span.kind == "tool"]
@@ -174,7 +174,7 @@ def _doing(report: Report, timeline: Timeline, activity: Activity) -> tuple[Stat
 def _subtask(subtask: SubtaskRecord, report: Report, timeline: Timeline, activity: Activity) -> SubtaskView:
     effort = [
         f"round {subtask.round} of {subtask.max_rounds}" if subtask.round else "",
-        f"{subtask.verify_rounds} verify round{'s' * (subtask.verify_rounds > 1)}" if subtask.verify_rounds else "",
+        reasons.counted(subtask.verify_rounds, "verify round") if subtask.verify_rounds else "",
         f"{spending.short(subtask.tokens)} tokens" if subtask.tokens else "",
         f"on {subtask.machine}" if subtask.machine else "",
     ]

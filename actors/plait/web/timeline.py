@@ -11,6 +11,7 @@ from typing import Literal
 from msgspec import Struct
 
 from plait.core.addresses import MERGER, PLANNER, REPLANNER, Address
+from plait.core.wording import states
 from plait.core.wording.reasons import spaced
 from plait_protocol import events as e
 from plait_protocol.codes import Reason
@@ -96,7 +97,7 @@ class Timeline:
     @property
     def blame(self) -> str:
         """The progress of the search for what broke the check, or "" if there is no search."""
-        return f"trying {self._trial.tried} of {self._trial.total} subtasks" if self._trial else ""
+        return states.trial(self._trial) if self._trial else ""
 
     def spans_of(self, lane_id: str) -> list[Span]:
         return self.lanes[lane_id].spans if lane_id in self.lanes else []
@@ -200,7 +201,7 @@ class Timeline:
                 lane.begin_span("setup", event.at, self._outside_agents[lane.id])
             case e.AgentSessionOpened() | e.AiToolCallCompleted() if name := self._outside_agents.get(lane.id):
                 lane.begin_span("model", event.at, name)
-            case e.PromptTurnEnded():
+            case e.PromptTurnEnded() | e.QuestionAnswered():
                 lane.begin_span("permit", event.at)
             case e.ModelCallStarted():
                 lane.begin_span("model", event.at, event.model)
@@ -224,8 +225,6 @@ class Timeline:
                 lane.begin_span("approval", event.at)
             case e.QuestionAsked():
                 lane.begin_span("question", event.at)
-            case e.QuestionAnswered():
-                lane.begin_span("permit", event.at)
             case e.AgentSuspended("budget"):
                 lane.begin_span("budget", event.at)
             case e.AiApprovalResolved() if event.subtask_id is None:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from plait.core.plan.consequences import Consequences
 from plait.core.wording import conflicts
-from plait.core.wording.reasons import capitalised
+from plait.core.wording.reasons import capitalised, counted
 from plait_protocol import commands as c
 from plait_protocol.records import Report
 
@@ -22,7 +22,7 @@ class Confirmation(Struct, frozen=True):
 def confirmation(commands: Sequence[c.Command], consequences: Consequences, report: Report) -> Confirmation:
     """What to ask before `commands` are sent. They are one command, or several of the same kind."""
     lines, dropped = _lines(consequences), len(consequences.dropped)
-    dropping = f"Drop {dropped} subtask{'s' * (dropped != 1)}"
+    dropping = f"Drop {counted(dropped, 'subtask')}"
     match commands[0]:
         case c.Drop(id):
             return Confirmation(f"Take {id} out of the result?", dropping, lines)

@@ -33,26 +33,17 @@ def next_steps(report: Report) -> list[Step]:
 def budget_step(report: Report) -> Step:
     """The step that lifts the limit which an agent last found too small."""
     if report.tokens.short_of == "prices":
-        return Step("resume", f"plait resume {report.plan.id}", "carry on, once the price is set", "Resume")
+        return _resume(report, "carry on, once the price is set")
     return raises(report)[-1 if report.tokens.short_of == "max-cost" else 0]
 
 
 def raises(report: Report) -> list[Step]:
     """The steps that raise the budget and, if there is one, the cost limit. Both work on a running plan."""
-    tokens, resume = report.tokens, f"plait resume {report.plan.id}"
+    tokens = report.tokens
     budget, cost = str(spending.larger_budget(tokens)), f"{spending.larger_max_cost(tokens):g}"
     steps = [
-        Step(
-            "setting", f"{resume} --budget {budget}", "carry on with more tokens", "Raise the budget", "budget", budget
-        ),
-        Step(
-            "setting",
-            f"{resume} --max-cost {cost}",
-            "carry on with more money",
-            "Raise the cost limit",
-            "max-cost",
-            cost,
-        ),
+        _setting(report, "budget", "carry on with more tokens", "Raise the budget", budget),
+        _setting(report, "max-cost", "carry on with more money", "Raise the cost limit", cost),
     ]
     return steps[:1] if tokens.max_cost is None else steps
 
@@ -62,16 +53,15 @@ def unchecked_step(plan_id: str) -> Step:
 
 
 def _before_the_end(report: Report) -> list[Step]:
-    resume = f"plait resume {report.plan.id}"
     if "budget" in report.plan.waiting_for:
         return [budget_step(report)]
     if "limit" in report.plan.waiting_for:
-        return [Step("resume", resume, "try again now; with a larger --max-wait it waits for the limit", "Resume")]
+        return [_resume(report, "try again now; with a larger --max-wait it waits for the limit")]
     if report.owner is not None:
         return []
     if report.paused or report.plan.proposed:
-        return [Step("resume", resume, "carry on, once you have decided")]
-    return [Step("resume", resume, "carry on", "Resume")]
+        return [_resume(report, "carry on, once you have decided", label="")]
+    return [_resume(report, "carry on")]
 
 
 def _after_the_end(report: Report) -> list[Step]:
@@ -93,43 +83,46 @@ def _remedies(report: Report) -> list[Step]:
         case None | Reason.ALL_SUBTASKS_FAILED:
             return [*_retries(report), *_amendments(report)]
         case Reason.CHECK_FAILED | Reason.CHECK_FAILED_ON_BASE:
-            other = Step(
-                "setting",
-                f"{resume} --check CMD",
-                "judge it by another check",
-                "Use another check",
-                "check",
-                plan.check_command,
-            )
+            check = plan.check_command
+            other = _setting(report, "check", "judge it by another check", "Use another check", check, "CMD")
             taking = [_review(report), unchecked_step(plan.id)] if _has_work(report) else []
             return [_fix(report), other, *taking, *_amendments(report)]
         case Reason.BAD_MODEL:
             meaning = "carry on with another model; --base-url changes the address"
-            again = Step("resume", resume, "carry on, once the settings are mended", "Resume")
-            return [Step("setting", f"{resume} --model NAME", meaning, "Use another model", "model"), again]
+            other = _setting(report, "model", meaning, "Use another model", metavar="NAME")
+            return [other, _resume(report, "carry on, once the settings are fixed")]
         case Reason.WRONG_API:
-            return [Step("setting", f"{resume} --api NAME", "carry on with that API", "Use another API", "api")]
+            return [_setting(report, "api", "carry on with that API", "Use another API", metavar="NAME")]
         case Reason.BRANCH_TAKEN:
             keep = Step("shell", f"git branch -m {plan.branch} NAME", "keep that branch as your own")
-            return [keep, Step("resume", resume, "then carry on, on a new one", "Resume")]
+            return [keep, _resume(report, "then carry on, on a new one")]
         case Reason.CLUSTER_LOST:
             here = Step("shell", f'{resume} --cluster ""', "carry on with this machine alone")
-            return [Step("resume", resume, "carry on, once the cluster is back", "Resume"), here]
+            return [_resume(report, "carry on, once the cluster is back"), here]
         case Reason.NO_SANDBOX:
             without = Step("shell", f"{resume} --sandbox off", "carry on without one")
-            return [Step("resume", resume, "carry on, once `plait doctor` finds a sandbox", "Resume"), without]
+            return [_resume(report, "carry on, once `plait doctor` finds a sandbox"), without]
         case Reason.GAVE_UP:
             return [_request("ask in other words, or with more detail", "Ask in other words")]
         case Reason.BUDGET:
             return [budget_step(report)]
     if not plan.proposed and any(s.status == "error" and s.reason != Reason.REPLACED for s in report.subtasks):
         return [Step("retry", resume, "carry on; --only ID chooses what runs again", "Resume")]
-    return [Step("resume", resume, "carry on", "Resume")]
+    return [_resume(report, "carry on")]
 
 
 def _has_work(report: Report) -> bool:
     plan = report.plan
     return bool(plan.branch) and plan.commit != plan.base and not plan.applied
+
+
+def _resume(report: Report, meaning: str, label: str = "Resume") -> Step:
+    return Step("resume", f"plait resume {report.plan.id}", meaning, label)
+
+
+def _setting(report: Report, name: str, meaning: str, label: str, value: str = "", metavar: str = "") -> Step:
+    """A resume with a new setting. The web view suggests `value`. The shell command shows `metavar`, or `value`."""
+    return Step("setting", f"plait resume {report.plan.id} --{name} {metavar or value}", meaning, label, name, value)
 
 
 def _review(report: Report) -> Step:
@@ -148,14 +141,13 @@ def _fix(report: Report) -> Step:
 def _retries(report: Report) -> list[Step]:
     resume, reasons = f"plait resume {report.plan.id}", {s.reason for s in report.shortfall if s.status == "error"}
     if Reason.COMMIT_FAILED in reasons:
-        return [Step("resume", resume, "commit the work that could not be, once the cause is mended", "Commit again")]
+        return [_resume(report, "commit the work that could not be, once the cause is fixed", "Commit again")]
     if not (reasons := reasons - {Reason.DEPENDENCY_FAILED}):
         return []
-    which = (
-        "failed" if Reason.CANCELLED not in reasons else "stopped" if len(reasons) == 1 else "failed and the stopped"
-    )
+    any_stopped, any_failed = Reason.CANCELLED in reasons, reasons != {Reason.CANCELLED}
+    which = "failed and the stopped" if any_failed and any_stopped else "failed" if any_failed else "stopped"
     steps = [Step("retry", f"{resume} --retry", f"run the {which} subtasks again", "Run again")]
-    if Reason.CANCELLED in reasons and len(reasons) > 1:
+    if any_failed and any_stopped:
         steps.append(Step("retry", f"{resume} --retry --skip-stopped", "run only the failed ones again"))
     return steps
 

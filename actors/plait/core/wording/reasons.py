@@ -16,6 +16,10 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def finding_heading(found: Finding) -> str:
     where = ", ".join(filter(None, (found.subtask_id, found.path)))
     return capitalised(spaced(found.kind)) + (where and f" ({where})")

@@ -10,6 +10,7 @@ from plait.core.plan.requests import PLAN_REQUESTS
 from plait.core.text import clip, one_line
 from plait.core.wording import reasons
 from plait_protocol.codes import Reason
+from plait_protocol.events import BlameTrialStarted
 from plait_protocol.records import (
     ApprovalRecord,
     ConflictRecord,
@@ -159,6 +160,13 @@ def checking_again(plan: PlanRecord) -> str:
     return f"The result is not what was checked, so the check runs again before it is applied: {plan.check_command}"
 
 
+def trial(started: BlameTrialStarted) -> str:
+    """How far the search for what broke the check has come."""
+    if not started.tried:
+        return "trying the base, with no subtask"
+    return f"trying {started.tried} of {reasons.counted(started.total, 'subtask')}"
+
+
 def waiting_for_cluster(why: str) -> str:
     return f"Waiting for the cluster. {why}"
 
@@ -182,14 +190,14 @@ def limit(provider: str, until: str) -> str:
 
 def done_share(report: Report) -> tuple[int, int]:
     """How many subtasks are done, and how many should be. A replaced subtask does not count."""
-    done = sum(subtask_state(subtask, report) in ("done", "merged") for subtask in report.subtasks)
+    done = sum(s.status == "done" and not (s.reason or _is_held(s, report)) for s in report.subtasks)
     return done, sum(subtask.reason != Reason.REPLACED for subtask in report.subtasks)
 
 
 def done_count(report: Report) -> str:
     done, wanted = done_share(report)
     missing = Counter(subtask_state(subtask, report) for subtask in report.shortfall)
-    missing["held by a conflict"] = sum(subtask_state(subtask, report) == "held" for subtask in report.subtasks)
+    missing["held by a conflict"] = sum(_is_held(subtask, report) for subtask in report.subtasks)
     return ", ".join([f"{done} of {wanted} done", *(f"{count} {word}" for word, count in missing.items() if count)])
 
 
@@ -236,14 +244,18 @@ def subtask_state(subtask: SubtaskRecord, report: Report) -> str:
     if subtask.status == "running":
         asks = awaited_approvals(subtask, report) or subtask.id in (q.subtask_id for q in open_questions(report))
         return "asking" if asks else "waiting" if is_limited(subtask, report) else "running"
-    if subtask.status == "done" and any(subtask.id in (c.subtask_a, c.subtask_b) for c in open_conflicts(report)):
-        return "held"
-    return subtask.status
+    return "held" if _is_held(subtask, report) else subtask.status
+
+
+def _is_held(subtask: SubtaskRecord, report: Report) -> bool:
+    """Whether an open conflict keeps the subtask's finished work off the plan branch."""
+    is_unmerged = subtask.status == "done" and not (subtask.reason or subtask.merged)
+    return is_unmerged and any(subtask.id in (c.subtask_a, c.subtask_b) for c in open_conflicts(report))
 
 
 def subtask_headline(subtask: SubtaskRecord, report: Report) -> State:
     word = subtask_state(subtask, report)
-    text = f"failed: {reasons.phrase(subtask.reason)}" if word == "failed" else word
+    text = f"failed: {reasons.phrase(subtask.reason)}" if has_failed(subtask) else word
     return State(_TONES[word], reasons.capitalised(text))
 
 
