@@ -1,11 +1,12 @@
 """Serves the tools over standard input and output, until the client leaves or a signal comes."""
 
 import asyncio
+import inspect
 import signal
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from mcp import types
 from mcp.server.context import ServerRequestContext
@@ -14,12 +15,12 @@ from mcp.server.stdio import stdio_server
 
 from plait.core.text import clip
 from plait.mcp_server import arguments
-from plait.mcp_server.limits import MAX_CHARACTERS, Json, encoded
+from plait.mcp_server.limits import MAX_CHARACTERS, encoded
 from plait.mcp_server.status import Advice
-from plait.mcp_server.tools import ToolCall
+from plait.mcp_server.tools import TOOLS, Host, Tool
 from plait.runtime.logs import logger
 from plait.system.asynchronous import AsyncSystem
-from plait_protocol.errors import PlaitError, UsageError
+from plait_protocol.errors import PlaitError
 
 INSTRUCTIONS = """\
 Plait runs coding agents in parallel on the project in {root}, each in its own git worktree, and merges their work \
@@ -30,26 +31,6 @@ approves a command, resolves a conflict, raises the budget, resumes a plan or ap
 `next` in a result has the exact `plait` commands for that. Show them to the user, and never run them yourself."""
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_READS = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
-_ADDS = types.ToolAnnotations(read_only_hint=False, destructive_hint=False)
-_STOPS = types.ToolAnnotations(read_only_hint=False, destructive_hint=True, open_world_hint=False)
-
-
-class _Tool(NamedTuple):
-    takes: type[arguments.Arguments]
-    does: Callable[[ToolCall, Any], Awaitable[Json]]
-    hints: types.ToolAnnotations
-
-
-_TOOLS = {
-    "run": _Tool(arguments.Run, ToolCall.run, _ADDS),
-    "merge": _Tool(arguments.Merge, ToolCall.merge, _ADDS),
-    "wait": _Tool(arguments.Wait, ToolCall.wait, _READS),
-    "status": _Tool(arguments.Status, ToolCall.status, _READS),
-    "diff": _Tool(arguments.Diff, ToolCall.diff, _READS),
-    "tell": _Tool(arguments.Tell, ToolCall.tell, _ADDS),
-    "cancel": _Tool(arguments.Cancel, ToolCall.cancel, _STOPS),
-}
 
 
 def serve(folder: Path, settings: Mapping[str, Any], advice: Advice) -> None:
@@ -92,16 +73,16 @@ async def _serve_stdio(server: Server[Any], stopped: asyncio.Event) -> None:
 
 def _server(system: AsyncSystem, advice: Advice) -> Server[Any]:
     async def list_tools(*_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_described(name, tool) for name, tool in _TOOLS.items()])
+        return types.ListToolsResult(tools=[_described(name, tool) for name, tool in TOOLS.items()])
 
     async def call_tool(context: ServerRequestContext[Any], call: types.CallToolRequestParams) -> types.CallToolResult:
         async def notify(progress: float, message: str) -> None:
             await context.session.report_progress(progress, message=message)
 
+        if (tool := TOOLS.get(name := call.name)) is None:
+            return _failure(f"There is no tool {name!r}, only {', '.join(TOOLS)}. The user does the rest with `plait`.")
         try:
-            tool = _tool(call.name)
-            given = arguments.parse(call.arguments or {}, tool.takes)
-            result = await tool.does(ToolCall(system, advice, notify), given)
+            result = await arguments.parse(call.arguments or {}, tool).call(Host(system, advice, notify))
         except (PlaitError, OSError) as error:
             return _failure(str(error))
         except Exception as error:
@@ -118,15 +99,9 @@ def _server(system: AsyncSystem, advice: Advice) -> Server[Any]:
     )
 
 
-def _tool(name: str) -> _Tool:
-    if name not in _TOOLS:
-        raise UsageError(f"There is no tool {name!r}, only {', '.join(_TOOLS)}. The user does the rest with `plait`.")
-    return _TOOLS[name]
-
-
-def _described(name: str, tool: _Tool) -> types.Tool:
-    description, schema = arguments.description(tool.takes), arguments.schema(tool.takes)
-    return types.Tool(name=name, description=description, input_schema=schema, annotations=tool.hints)
+def _described(name: str, tool: type[Tool]) -> types.Tool:
+    description = inspect.getdoc(tool)
+    return types.Tool(name=name, description=description, input_schema=arguments.schema(tool), annotations=tool.hints)
 
 
 def _failure(cause: str) -> types.CallToolResult:

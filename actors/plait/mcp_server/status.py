@@ -6,7 +6,9 @@ from typing import Literal
 
 import msgspec
 
+from plait.core.wording import states
 from plait.mcp_server.limits import Json
+from plait.system.asynchronous import AsyncSystem
 from plait_protocol.records import Report
 
 State = Literal["running", "paused", "interrupted", "done", "error"]
@@ -31,6 +33,13 @@ def state(report: Report) -> State:
     return "paused" if report.paused else "running"
 
 
+async def read_report(system: AsyncSystem, plan_id: str | None) -> Report:
+    report = await system.status(plan_id)
+    if state(report) == "interrupted":  # or the plan ended between the reads of its events and of its owner
+        return await system.status(report.plan.id)
+    return report
+
+
 def status_record(report: Report, root: Path, advice: Advice) -> Json:
     """What `plait status --json` prints, after `state` and `next`."""
     now = state(report)
@@ -53,7 +62,7 @@ def progress(report: Report) -> str:
 def _doubts(report: Report) -> list[str]:
     """What a caller must not leave out when it tells the user that the plan is done."""
     plan = report.plan
-    if plan.answer and not plan.subtask_count:
+    if states.is_answered(plan):
         return ["The request was only a question, and `plan.answer` has the answer."]
     doubts = {
         "It is UNCHECKED: the project has no check.": not plan.check_command,
