@@ -17,6 +17,7 @@ from plait.web.syntax import Piece, coloured
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@ ?(.*)")
 _FACT = re.compile(r"^(rename from|rename to|new file mode|deleted file mode|old mode|new mode) (.*)", re.MULTILINE)
+_KINDS: dict[str, Literal["added", "removed", "same"]] = {"+": "added", "-": "removed", " ": "same"}
 _SPECIAL = {"120000": "link", "160000": "submodule"}
 
 
@@ -78,9 +79,8 @@ def _note(facts: dict[str, str], is_binary: bool, rows: Sequence[Row]) -> str:
     noun = _SPECIAL.get(mode) or ("binary file" if is_binary else "file" if rows else "empty file")
     parts = []
     if "rename from" in facts:
-        parts.append(
-            f"renamed from {_unquoted(facts['rename from'])}{'' if rows or is_binary else ', with the same content'}"
-        )
+        unchanged = "" if rows or is_binary else ", with the same content"
+        parts.append(f"renamed from {_unquoted(facts['rename from'])}{unchanged}")
     if mode:
         parts.append(f"{'new' if 'new file mode' in facts else 'deleted'} {noun}")
     elif is_binary:
@@ -108,11 +108,9 @@ def _rows(lines: list[str]) -> Iterator[Row]:
         if hunk := _HUNK.match(line):
             old, new = int(hunk[1]), int(hunk[2])
             yield Row("hunk", [("", hunk[3])])
-        elif mark in ("+", "-", " "):
-            has_old, has_new = mark != "+", mark != "-"
-            yield Row(
-                "added" if not has_old else "same" if has_new else "removed", pieces, old * has_old, new * has_new
-            )
+        elif kind := _KINDS.get(mark):
+            has_old, has_new = kind != "added", kind != "removed"
+            yield Row(kind, pieces, old * has_old, new * has_new)
             old, new = old + has_old, new + has_new
         else:
             yield Row("note", [("", line.removeprefix("\\ "))])

@@ -28,7 +28,7 @@ from plait.web.timeline import Lane, Timeline
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold
-from plait_protocol.records import Conversation, PlanRecord, Report
+from plait_protocol.records import Conversation, MessageRecord, PlanRecord, Report
 
 BATCH_SECONDS = 0.1  # changes within this time go out as one update
 POLL_SECONDS = 0.5  # between polls for an owner that was killed, which leaves no event
@@ -185,14 +185,10 @@ class PageUpdates:
 
 def _conversation_view(conversation: Conversation) -> ConversationView:
     """The conversation's messages, without the plans' summaries, which the page shows as each plan's result."""
-    messages = [
-        Message(
-            said.seq,
-            said.created_at,
-            said.role,
-            [said.content] if said.role == "user" else markup.markdown(said.content),
-        )
-        for said in conversation.messages
-        if said.role == "user" or not said.plan_id
-    ]
+    messages = [_message(said) for said in conversation.messages if said.role == "user" or not said.plan_id]
     return ConversationView(conversation.title, messages, conversation.plan_ids)
+
+
+def _message(said: MessageRecord) -> Message:
+    content: list[markup.Node] = [said.content] if said.role == "user" else markup.markdown(said.content)
+    return Message(said.seq, said.created_at, said.role, content)

@@ -34,10 +34,7 @@ class Guard:
             raise Forbidden(HTTPStatus.FORBIDDEN, "The token is not valid. Open the address that `plait web` printed.")
 
     def redeem(self, given: str) -> bool:
-        """Whether `given` is the ticket, and this is its first use.
-
-        The ticket can be exchanged for the token only once.
-        """
+        """Whether `given` is the ticket, and this is its first use. The ticket gives the token only once."""
         return _same(given, self.ticket) and self._redeemed.acquire(blocking=False)
 
 

@@ -77,9 +77,8 @@ def _opened(token: Token) -> Element | None:
 def _leaf(token: Token) -> Node:
     match token.type:
         case "fence" | "code_block":
-            lines = coloured(
-                token.content.removesuffix("\n").split("\n"), language=token.info.strip().partition(" ")[0]
-            )
+            language = token.info.strip().partition(" ")[0]
+            lines = coloured(token.content.removesuffix("\n").split("\n"), language=language)
             pieces = [piece for line in lines for piece in (*line, ("", "\n"))][:-1]
             code: list[Node] = [Element("span", {"class": kind}, [text]) if kind else text for kind, text in pieces]
             return Element("pre", {"class": "block", "tabindex": "0"}, code)

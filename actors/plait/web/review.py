@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from plait.system.api import System
 from plait.system.hosting import service_of
@@ -32,15 +31,13 @@ class Review(Struct):
 
 
 def of_plan(system: System, plan_id: str, subtask_id: str | None) -> Review:
-    files, authors, note = _read(system, plan_id, subtask_id)
-    return _first_rows(files, authors, note)
+    return _first_rows(_whole_change(system, plan_id, subtask_id))
 
 
 def more_rows(system: System, plan_id: str, subtask_id: str | None, index: int, start: int) -> list[Row]:
-    files = _read(system, plan_id, subtask_id)[0]
-    return [
-        row for file in files[index : index + 1] for row in diffs.with_colour(file.path, file.rows[start:][:MORE_ROWS])
-    ]
+    if index >= len(files := _whole_change(system, plan_id, subtask_id).files):
+        return []
+    return diffs.with_colour(files[index].diff.path, files[index].diff.rows[start:][:MORE_ROWS])
 
 
 def of_conflict(report: Report, conflict_id: str, side: str) -> Review:
@@ -49,31 +46,32 @@ def of_conflict(report: Report, conflict_id: str, side: str) -> Review:
         raise PlaitError(f"There is no conflict {conflict_id}.")
     recommended = conflict.recommendation.diff if conflict.recommendation else ""
     files = diffs.parse({"a": conflict.diff_a, "b": conflict.diff_b}.get(side, recommended))
-    return _first_rows(files, [[] for _ in files], "")
+    return _first_rows(Review([ReviewedFile(file, len(file.rows), []) for file in files]))
 
 
-def _first_rows(files: Sequence[FileDiff], authors: Sequence[list[str]], note: str) -> Review:
-    """The shortest files get their rows first, so that one lock file does not hide the rest."""
-    room, shown = FIRST_ROWS, {}
-    for index, file in sorted(enumerate(files), key=lambda each: len(each[1].rows)):
-        rows = diffs.with_colour(file.path, file.rows[:room])
-        shown[index] = ReviewedFile(replace(file, rows=rows), len(file.rows), authors[index])
-        room -= len(rows)
-    return Review([shown[index] for index in sorted(shown)], note)
+def _first_rows(review: Review) -> Review:
+    """Cuts and colours the rows. The shortest files get theirs first, so that one lock file does not hide the rest."""
+    room = FIRST_ROWS
+    for file in sorted(review.files, key=lambda file: file.length):
+        file.diff.rows = diffs.with_colour(file.diff.path, file.diff.rows[:room])
+        room -= len(file.diff.rows)
+    return review
 
 
-def _read(system: System, plan_id: str, subtask_id: str | None) -> tuple[list[FileDiff], list[list[str]], str]:
-    """The files, the subtasks that wrote each, and the diff's note."""
+def _whole_change(system: System, plan_id: str, subtask_id: str | None) -> Review:
     reply = system.send(Diff(plan_id, subtask_id))
-    files = diffs.parse(reply.text)
-    if subtask_id:
-        return files, [[subtask_id] for _ in files], reply.note
-    written = _paths_written(system, plan_id)
-    authors = [[id for id, paths in written.items() if {file.path, file.old_path} & paths] for file in files]
-    shared = [file for file, ids in zip(files, authors, strict=True) if len(ids) > 1]
-    sharers = {id for ids in authors if len(ids) > 1 for id in ids}
-    _attribute(shared, {id: _own_diff(system, plan_id, id) for id in sharers})
-    return files, authors, reply.note
+    written = {} if subtask_id else _paths_written(system, plan_id)
+
+    def authors(file: FileDiff) -> list[str]:
+        if subtask_id:
+            return [subtask_id]
+        return [id for id, paths in written.items() if {file.path, file.old_path} & paths]
+
+    files = [ReviewedFile(file, len(file.rows), authors(file)) for file in diffs.parse(reply.text)]
+    shared = [file for file in files if len(file.authors) > 1]
+    sharers = {id for file in shared for id in file.authors}
+    _attribute([file.diff for file in shared], {id: _own_diff(system, plan_id, id) for id in sharers})
+    return Review(files, reply.note)
 
 
 def _paths_written(system: System, plan_id: str) -> dict[str, set[str]]:
@@ -97,8 +95,6 @@ def _attribute(files: Sequence[FileDiff], own_diffs: Mapping[str, Sequence[FileD
             writers[key].add(id)
     for file in files:
         for row in file.rows:
-            if (
-                row.kind in ("added", "removed")
-                and len(ids := writers.get((file.path, row.kind, row.text), set())) == 1
-            ):
+            ids = writers.get((file.path, row.kind, row.text), set())
+            if row.kind in ("added", "removed") and len(ids) == 1:
                 [row.by] = ids

@@ -127,7 +127,7 @@ class _Request(BaseHTTPRequestHandler):
     do_POST = do_GET
 
     def _route(self) -> None:
-        guard = self.server.guard
+        guard, shared = self.server.guard, self.server.shared
         guard.check_source(self.command, self.headers)
         path, _, query = self.path.partition("?")
         token, slash, name = path.removeprefix("/").partition("/")
@@ -136,11 +136,9 @@ class _Request(BaseHTTPRequestHandler):
         guard.check_token(token)
         match self.command, name or "index.html":
             case "POST", "commands":
-                return self._reply(partial(answer, self._body(), untrusted(self.server.system)))
+                return self._reply(partial(answer, self._body(), untrusted(shared.system)))
             case "POST", "requests":
-                return self._reply(
-                    partial(answer_request, self._body(), self.server.system, self.server.shared.decisions)
-                )
+                return self._reply(partial(answer_request, self._body(), shared.system, shared.decisions))
             case "GET", "events":
                 return self._stream(dict(parse_qsl(query)))
             case "GET", _ if not slash:
@@ -158,9 +156,8 @@ class _Request(BaseHTTPRequestHandler):
         return self.rfile.read(int(length))
 
     def _reply(self, work: Callable[[], bytes]) -> None:
-        self._respond(
-            HTTPStatus.OK, "application/json", self.server.replies.once(self.headers["Idempotency-Key"], work)
-        )
+        reply = self.server.replies.once(self.headers["Idempotency-Key"], work)
+        self._respond(HTTPStatus.OK, "application/json", reply)
 
     def _stream(self, query: dict[str, str]) -> None:
         listed = int(given) if (given := query.get("listed", "")[:9]).isdecimal() else _LISTED
