@@ -125,6 +125,20 @@ def test_a_subtask_names_its_agent_its_machine_and_its_verify_rounds():
     assert "$1.50" in view.spending
 
 
+def test_guidance_stays_unread_when_earlier_guidance_contains_it():
+    activity = Activity()
+    for text in ("Use tabs, not spaces", "Use tabs"):
+        activity.apply(e.SubtaskTold(text, subtask_id="a"))
+    activity.apply(e.AgentTold("A word from the user: Use tabs, not spaces", "user", agent="subtask/a", subtask_id="a"))
+    assert activity.unread["a"] == ["Use tabs"]
+
+
+def test_a_trial_of_the_base_is_called_so():
+    timeline = Timeline()
+    timeline.apply(e.BlameTrialStarted("base", tried=0, total=3))
+    assert timeline.blame == "trying the base, with no subtask"
+
+
 def test_a_replaced_subtask_is_no_failure_and_the_timeline_follows_the_new_plan(server, system, model):
     gate = threading.Event()
     model.script = {"replanner": [use("submit_plan", subtasks=[{"id": "other", "intent": "Look"}]).but(gate=gate)]}

@@ -61,7 +61,7 @@ class Conversation:
         prompt = RequestPrompt(Project.find(self._invoked.folder, default_home()).prepare_state() / "history")
         say("Say what you want done, or ask about the project. /help lists the commands, and Ctrl-D leaves.")
         while True:
-            signal.signal(signal.SIGINT, signal.default_int_handler)  # a command may have set these as it ended
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # the last command may have changed both handlers
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(INTERRUPTED))
             try:
                 status_of(self._find_plan)
@@ -74,7 +74,7 @@ class Conversation:
                 return
 
     def _take(self, line: str) -> bool:
-        """Says whether to go on."""
+        """Acts on one line. Returns False if the user wants to leave."""
         command = _COMMAND.fullmatch(line)
         name = command and (command[1] or command[2] or command[3])
         if name in ("quit", "exit"):

@@ -17,7 +17,6 @@ from plait_protocol.fold import refusal
 from plait_protocol.records import (
     ApprovalRecord,
     ConflictRecord,
-    PlanRecord,
     QuestionRecord,
     Report,
     SubtaskRecord,
@@ -201,10 +200,6 @@ def awaited(subtask: SubtaskRecord, report: Report) -> str:
 
 def conflict_line(conflict: ConflictRecord | e.AiConflictDetected) -> str:
     return one_line(conflicts.story(conflict), 1000)
-
-
-def check(plan: PlanRecord) -> str:
-    return states.verdict(plan).text + (plan.check_command and f": {plan.check_command}")
 
 
 def spending(tokens: Tokens) -> str:

@@ -35,7 +35,7 @@ def plan_text(plan: Plan) -> str:
 
 
 def edit_plan(system: System, plan_id: str) -> Edit | None:
-    """Returns the edit that was made, if any. The file of a refused edit is kept."""
+    """Opens the plan in the user's editor, and returns the `Edit` that was sent. A refused edit's file is kept."""
     text = (_HEADER + plan_text(current_plan(system.status(plan_id)))).encode()
     descriptor, name = tempfile.mkstemp(prefix=f"plait-{plan_id}-", suffix=".toml")
     os.close(descriptor)

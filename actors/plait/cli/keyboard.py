@@ -34,14 +34,14 @@ class Keyboard:
         self._descriptor = descriptor
         self._usual: list[Any] | None = None
         self._decoder = codecs.getincrementaldecoder("utf-8")("ignore")
-        self._unread = ""  # the start of a key whose rest has not come
+        self._unread = ""  # the first part of an escape sequence that is still arriving
         self._pasting = False
         self._last_key = float("-inf")
         self.typed = ""
         self.closed = False
 
     def release(self) -> None:
-        """Gives the terminal back as it was, until the next read."""
+        """Restores the terminal's usual mode, until the next read."""
         self._pasting = False  # the end of a paste may be among the keys that this drops
         if self._usual and self.in_foreground:
             with suppress(termios.error, OSError):  # the terminal is gone
@@ -65,9 +65,9 @@ class Keyboard:
         return time.monotonic() - self._last_key
 
     def line(self, timeout: float, single_keys: Container[str] = ()) -> str | None:
-        """Waits for keys. Returns the line that they finish, if they do; whatever was typed after it is dropped.
+        """Waits for keys. Returns the line, if the user finishes one, and drops what is typed after that line.
 
-        `ESCAPE` is a line by itself, and so is one of `single_keys` on an empty line. A paste never finishes one.
+        `ESCAPE` is a line by itself, and so is one of `single_keys` on an empty line. A paste never ends a line.
         """
         line = None
         for key in self._keys(timeout):
@@ -79,7 +79,7 @@ class Keyboard:
         return line
 
     def forget(self) -> None:
-        """Keys that were pressed before a prompt was shown are no answer to it."""
+        """Discards the keys pressed so far, so that they cannot answer a prompt that appears after them."""
         while self._is_ready(0):
             self.line(0)
         self.typed = ""
@@ -131,7 +131,7 @@ class Keyboard:
             return False
 
     def _take_over(self) -> None:
-        """Called at each read, since a shell sets its own mode whenever the job is stopped."""
+        """Turns off echo and line buffering. Each read does this, since a shell resets the mode on Ctrl-Z."""
         mode, cooked = termios.tcgetattr(self._descriptor), termios.ICANON | termios.ECHO
         if mode[3] & cooked:
             self._usual = self._usual or termios.tcgetattr(self._descriptor)

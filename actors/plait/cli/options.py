@@ -25,7 +25,7 @@ class Invocation:
     folder: Path
     json: bool
     settings: dict[str, Any] = field(default_factory=dict)
-    conversation: "Invocation | None" = None  # the conversation's own, if the command was typed in one
+    conversation: "Invocation | None" = None  # that of `plait` itself, if this command was typed in a conversation
 
     def system(self, *, attended: bool | None = None) -> "System":
         """The system closes when the command ends. `attended` defaults to whether there is a terminal to ask on."""
@@ -73,7 +73,7 @@ def with_settings(callback: Callback, *, hidden: bool = False) -> Callback:
 
 
 def _options(setting: Setting, hidden: bool) -> Iterator[Callable[[Callback], Callback]]:
-    """Values stay text. They are checked with the files' values, so that a mistake gets the same message in both."""
+    """Values stay text. `config` checks flags and files together, so a mistake gets the same message in both."""
     about, flag, option = setting.about, f"--{setting.key}", functools.partial(click.option, hidden=hidden)
     choices = ("on", "off") if setting.default is True else setting.choices
     if setting.default is False:

@@ -12,8 +12,8 @@ class Progress:
     def __init__(self, opened: e.PlanOpened) -> None:
         self.fold = PlanFold(opened)
         self.report = self.fold.report
-        self.activity: dict[str, str] = {}  # by agent
-        self.merger = ""
+        self.activity: dict[str, str] = {}  # what each agent is doing, by the agent's name
+        self.merger = ""  # what the Merger is doing
         self.opening: set[str | None] = set()  # the subtasks whose worktrees are not ready yet
         self.replanning: tuple[str, ...] = ()  # the failed subtasks that the planner is looking at
         self.searching = False  # the Merger is searching for what broke the check

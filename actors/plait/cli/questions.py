@@ -24,7 +24,7 @@ MAX_DIFF_LINES = 120
 
 
 class Reply(NamedTuple):
-    """Text is asked for under `label`, and given to `act`."""
+    """The prompt asks for text under `label`, and passes that text to `act`."""
 
     label: str
     act: Callable[[str], object]
@@ -48,8 +48,8 @@ class Question:
     answers: tuple[Answer, ...]
     diff: str = ""
     verdict: str = ""  # shown after the diff, so that it does not scroll away
-    with_number: Callable[[float], object] | None = None
-    reply: Reply | None = None  # in place of `answers`
+    with_number: Callable[[float], object] | None = None  # called if the user types a number
+    reply: Reply | None = None  # set if the question takes free text, and has no `answers`
     single_keys: bool = False  # an answer's key needs no Enter
     optional: bool = False  # the plan does not wait for the answer
 
@@ -60,7 +60,7 @@ class Question:
 
 
 def open_questions(system: System, progress: Progress) -> Iterator[Question]:
-    """The optional questions come last."""
+    """What the plan asks of the user now. The optional questions come last."""
     report = progress.report
     if report.ended or progress.fold.stopping:
         return

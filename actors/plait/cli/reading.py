@@ -69,7 +69,7 @@ def diff(invoked: Invocation, plan: str | None, paths: tuple[str, ...], subtask:
         reply = ask(plan, *paths)
     except PlaitError:
         # The first argument may be a path, and not a plan.
-        usual = (click.get_current_context().default_map or {}).get("plan")  # a conversation has its own
+        usual = (click.get_current_context().default_map or {}).get("plan")  # set in a conversation
         if not plan or not (os.path.lexists(here / plan) or ask(usual, plan).text):
             raise
         reply = ask(usual, plan, *paths)

@@ -105,7 +105,8 @@ def _facts(report: Report) -> list[tuple[str, str]]:
         branch = "none: it works in the project folder itself"
     checked_on = f", last on {one_line(plan.check_machine)}" if plan.check_machine and plan.cluster else ""
     cluster = [("Cluster", one_line(plan.cluster))] if plan.cluster else []
-    return [("Branch", branch), ("Check", describe.check(plan) + checked_on), *cluster, tokens]
+    check = states.verdict(plan).text + (plan.check_command and f": {plan.check_command}") + checked_on
+    return [("Branch", branch), ("Check", check), *cluster, tokens]
 
 
 def _subtasks(report: Report) -> str:

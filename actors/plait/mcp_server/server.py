@@ -44,7 +44,7 @@ async def _serve_until_stopped(folder: Path, settings: Mapping[str, Any], advice
 
     def on_signal() -> None:
         stopped.set()
-        for second_signal in _SIGNALS:  # ends it at once, which the journal makes safe
+        for second_signal in _SIGNALS:  # ends the process at once, which the journal makes safe
             signal.signal(second_signal, signal.SIG_DFL)
 
     for number in _SIGNALS:

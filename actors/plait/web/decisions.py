@@ -1,4 +1,4 @@
-"""Carries out what a reader decided, and only as they read it."""
+"""Carries out the decisions that a page sends. A decision is refused if the plan changed after the page showed it."""
 
 import threading
 import time
@@ -32,11 +32,11 @@ class Application(Struct, frozen=True):
     """An `Apply` that a page asked for. It is kept here, so that a reload or another tab sees it too."""
 
     started_at: float
-    progress: str = ""  # empty once it is over
+    progress: str = ""  # empty once the `Apply` has ended
     note: str = ""
     findings: Sequence[FindingView] = ()
     refusal: Sequence[markup.Node] = ()
-    steps: Sequence[Step] = ()  # the ways past the refusal
+    steps: Sequence[Step] = ()  # what the user can do about the refusal
 
 
 class Decisions:
@@ -62,7 +62,7 @@ class Decisions:
         hosting.resume_after(self._system, plan_id, commands)
 
     def make_worktree(self, plan_id: str, conflict_id: str) -> None:
-        """A `manual` resolution makes the missing worktree, and is refused. With a worktree, it would decide."""
+        """Sends `manual`, which makes the worktree and is refused. If there is a worktree, `manual` would decide."""
         if self._has_worktree(plan_id, conflict_id):
             return
         try:
@@ -75,7 +75,7 @@ class Decisions:
         return any(each.id == conflict_id and each.worktree for each in self._system.status(plan_id).conflicts)
 
     def _apply(self, plan_id: str, command: c.Apply) -> None:
-        """A refusal is shown with the plan, where the reader will look for it even after a reload."""
+        """Applies the plan. A refusal is kept in `applications`, so that the page still shows it after a reload."""
         with self._starting:
             if (known := self.applications.get(plan_id)) and known.progress:
                 return

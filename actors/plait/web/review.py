@@ -1,4 +1,4 @@
-"""A change as the page shows it: its files, who wrote each, and as many rows as a browser takes in good time."""
+"""A change as the page shows it: its files, who wrote each, and as many rows as a browser can draw quickly."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from plait_protocol.commands import Diff
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
 
-FIRST_ROWS = 10_000  # of all files together; the page asks for the rest of a file when the reader does
+FIRST_ROWS = 10_000  # of all files together; the page fetches the rest of a file on request
 MORE_ROWS = 5_000
 
 
@@ -88,7 +88,7 @@ def _own_diff(system: System, plan_id: str, subtask_id: str) -> list[FileDiff]:
 
 
 def _attribute(files: Sequence[FileDiff], own_diffs: Mapping[str, Sequence[FileDiff]]) -> None:
-    """A changed row is a subtask's if its own diff has that row, and no other subtask's has."""
+    """Sets `by` on each changed row that is in the diff of exactly one subtask."""
     writers = defaultdict[tuple[str, str, str], set[str]](set)
     for id, own in own_diffs.items():
         for key in ((file.path, row.kind, row.text) for file in own for row in file.rows):

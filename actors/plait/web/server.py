@@ -47,7 +47,7 @@ _HEADERS = {
 class WebServer(ThreadingHTTPServer):
     """Serves `system` on loopback for as long as its `with` block lasts. Port 0 is any free one."""
 
-    daemon_threads = False  # so that closing waits for them
+    daemon_threads = False  # so that `server_close` waits for the requests' threads
     request_queue_size = 128
 
     def __init__(self, system: System, port: int = 0) -> None:
@@ -91,7 +91,7 @@ class WebServer(ThreadingHTTPServer):
         self.shared.conversations.hear(event)
 
     def server_bind(self) -> None:
-        TCPServer.server_bind(self)  # HTTPServer's would look this machine's name up
+        TCPServer.server_bind(self)  # `HTTPServer.server_bind` would look this machine's name up
 
     def get_request(self) -> tuple[socket.socket, Any]:
         connection, address = super().get_request()

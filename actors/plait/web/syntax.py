@@ -11,7 +11,7 @@ from pygments.util import ClassNotFound
 
 MAX_LINE = 1000  # characters; some lexers are very slow on minified code
 
-Piece = tuple[str, str]  # a class of the page's, and text
+Piece = tuple[str, str]  # a CSS class, and text
 
 _CLASSES = {
     Comment: "comment",

@@ -1,4 +1,4 @@
-"""Puts reasons and findings into words. The codes are for programs, and a person is never shown one."""
+"""Puts reasons, findings and counts into words. The codes are for programs, and a person is never shown one."""
 
 from plait_protocol.codes import Reason
 from plait_protocol.values import Finding

@@ -143,7 +143,7 @@ def cause(report: Report) -> str:
 
 
 def cause_in_detail(report: Report) -> str:
-    """The detail of a plan's error. If every subtask failed, it is the first one's, since they mostly fail alike."""
+    """The detail of a plan's error. If every subtask failed, this is the first failure, since most are alike."""
     if report.plan.reason == Reason.ALL_SUBTASKS_FAILED and (first := next(filter(has_failed, report.subtasks), None)):
         return f"{first.id} {ending(first.reason)}: {clip(first.detail, 1000)}".rstrip(": ")
     return report.plan.detail
