@@ -6,7 +6,7 @@ from plait.core.messages import Reopen
 from plait_protocol import events as e
 from plait_protocol.commands import Edit, Redo
 from plait_protocol.settings import Persona
-from plait_protocol.values import SubtaskSpec
+from plait_protocol.values import Delta, SubtaskSpec
 from support.coordinating import Running, status
 from support.sample import agent, command, plan
 
@@ -182,6 +182,8 @@ class TestAttempts:
         run.cancel("a")
         run.receive(Reopen(retry=False))
         assert self.last(run) == (1, True, "base", "subtask/p/a")
+        run.ends("a")
+        assert run.last(e.MergeRequested).delta == Delta("work of a", "base")
 
     def test_a_command_that_was_cut_short_starts_afresh(self):
         (run := Running(command("a", "make"))).cancel("a")
