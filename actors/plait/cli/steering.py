@@ -113,10 +113,9 @@ def redo(invoked: Invocation, id: str, text: tuple[str, ...], plan: str | None) 
 @click.argument("resolution", type=click.Choice(["a", "b", "merged", "manual"]))
 def resolve(invoked: Invocation, id: str, resolution: Choice) -> None:
     """Decide a conflict: keep a side, accept the recommendation (merged), or take your edits (manual)."""
-    from plait.system.hosting import service_of
 
     system, choice = invoked.system(), commands.Resolve(id, resolution)
-    before = system.status(service_of(system).plan_of(choice))
+    before = system.status(system.service.plan_of(choice))
     system.send(choice)
     dropped = ", ".join(dropped_by(choice, before))
     text = f"Decided {id}: {resolution}." + (dropped and f" That drops {dropped}.")
@@ -152,12 +151,11 @@ def cancel(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
 @click.option("--unchecked", is_flag=True, help="Apply it although the check fails.")
 def apply(invoked: Invocation, plan: str | None, squash: bool, unchecked: bool) -> None:
     """Merge a plan's branch into your checkout."""
-    from plait.system.hosting import service_of
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         system = invoked.system()
-        service_of(system).on_apply_check = lambda plan: warn(states.checking_again(plan))
+        system.service.on_apply_check = lambda plan: warn(states.checking_again(plan))
         reply = system.send(commands.Apply(plan or plan_with_work(system), squash, unchecked))
     except KeyboardInterrupt as interrupt:
         warn(" ".join(["\nInterrupted.", *getattr(interrupt, "__notes__", ["`plait status` says if it is applied."])]))

@@ -14,7 +14,7 @@ from plait.core.wording.confirmations import Confirmation, confirmation
 from plait.core.wording.next_steps import Step, unchecked_step
 from plait.runtime.steering import require_fresh
 from plait.system import hosting
-from plait.system.api import System, untrusted
+from plait.system.api import System
 from plait.system.delivery import CheckFailedOnApply
 from plait.web import markup
 from plait.web.plan_view import FindingView, finding_view
@@ -41,7 +41,7 @@ class Application(Struct, frozen=True):
 
 class Decisions:
     def __init__(self, system: System) -> None:
-        self._system, self._service, self._handle = system, hosting.service_of(system), untrusted(system)
+        self._system, self._service = system, system.service
         self.applications: dict[str, Application] = {}
         self._starting = threading.Lock()
         self._service.on_apply_check = self._checks_again
@@ -58,7 +58,7 @@ class Decisions:
         if read is not None and self.preview(plan_id, commands).consequences != read:
             raise PlaitError(CHANGED)
         for command in (replace(commands[0], seen=seen), *commands[1:]):
-            self._apply(plan_id, command) if isinstance(command, c.Apply) else self._handle(command)
+            self._apply(plan_id, command) if isinstance(command, c.Apply) else self._service.handle(command)
         hosting.resume_after(self._system, plan_id, commands)
 
     def make_worktree(self, plan_id: str, conflict_id: str) -> None:
@@ -66,7 +66,7 @@ class Decisions:
         if self._has_worktree(plan_id, conflict_id):
             return
         try:
-            self._handle(c.Resolve(conflict_id, "manual"))
+            self._service.handle(c.Resolve(conflict_id, "manual"))
         except PlaitError:
             if not self._has_worktree(plan_id, conflict_id):
                 raise

@@ -15,8 +15,7 @@ from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from plait.runtime import streams
-from plait.system.api import System, applied
-from plait.system.hosting import service_of
+from plait.system.api import System
 from plait.system.service import Service
 from plait.web import markup
 from plait.web.activity import Activity
@@ -161,12 +160,13 @@ class PageUpdates:
     def _update(self) -> Update:
         update = Update(time.time(), [])
         if self._reread:
-            conversation, service, self._reread = self._conversation(), service_of(self._system), False
+            conversation, service, self._reread = self._conversation(), self._system.service, False
             plan_ids = conversation.plan_ids if conversation else []
             self._plans = {id: self._plans.get(id) or WatchedPlan(service, id) for id in plan_ids}
             update.conversation = _conversation_view(conversation) if conversation else None
         if time.monotonic() >= self._next_git_poll:  # a reset by hand leaves no event
-            self._applied = applied(self._system, [plan.record for plan in reversed(self._plans.values())])
+            newest_first = [plan.record for plan in reversed(self._plans.values())]
+            self._applied = self._system.service.store.applied(newest_first)
             self._next_git_poll = time.monotonic() + IDLE_SECONDS
         changes = (plan.next_update(self._shared, self._applied.get(plan.record.id)) for plan in self._plans.values())
         update.plans = list(filter(None, changes))

@@ -10,7 +10,6 @@ from plait.core.wording import states
 from plait.core.wording.states import State
 from plait.runtime import streams
 from plait.system.api import System
-from plait.system.hosting import service_of
 from plait.system.service import Service
 from plait.web.plan_view import needs
 from plait_protocol import events as e
@@ -37,7 +36,7 @@ class ConversationList:
     """Keeps a live fold of each unfinished plan. A finished plan is folded only when its conversation is listed."""
 
     def __init__(self, system: System) -> None:
-        self._service, self._lock = service_of(system), threading.Lock()
+        self._service, self._lock = system.service, threading.Lock()
         self._store = self._service.store
         self._conversations: list[Conversation] | None = None
         self._last_plans: dict[str, str] = {}  # by conversation

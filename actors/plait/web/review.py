@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from plait.system.api import System
-from plait.system.hosting import service_of
 from plait.web import diffs
 from plait.web.diffs import FileDiff, Row
 from plait_protocol.commands import Diff
@@ -76,7 +75,7 @@ def _whole_change(system: System, plan_id: str, subtask_id: str | None) -> Revie
 
 def _paths_written(system: System, plan_id: str) -> dict[str, set[str]]:
     """The paths that each subtask in the result wrote, in the order in which the subtasks landed."""
-    work = service_of(system).store.fold(plan_id).branch.work
+    work = system.service.store.fold(plan_id).branch.work
     return {id: set(work[id][-1].paths) for id in sorted(filter(work.get, work), key=lambda id: work[id][0].seq)}
 
 

@@ -17,7 +17,7 @@ import msgspec
 
 from plait.runtime.logs import logger
 from plait.server.command_socket import MAX_FRAME, answer
-from plait.system.api import System, untrusted
+from plait.system.api import System
 from plait.web.decisions import Decisions
 from plait.web.feed import PageUpdates, Shared
 from plait.web.guard import Forbidden, Guard
@@ -136,7 +136,7 @@ class _Request(BaseHTTPRequestHandler):
         guard.check_token(token)
         match self.command, name or "index.html":
             case "POST", "commands":
-                return self._reply(partial(answer, self._body(), untrusted(shared.system)))
+                return self._reply(partial(answer, self._body(), shared.system.service.handle))
             case "POST", "requests":
                 return self._reply(partial(answer_request, self._body(), shared.system, shared.decisions))
             case "GET", "events":
