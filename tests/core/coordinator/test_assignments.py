@@ -2,6 +2,7 @@
 
 import pytest
 
+from plait.core import effects as fx
 from plait.core.messages import Reopen
 from plait_protocol import events as e
 from plait_protocol.commands import Edit, Redo
@@ -57,6 +58,13 @@ def test_ids_that_differ_only_in_case_get_branches_that_differ_on_any_file_syste
 
 
 class TestRoom:
+    def test_a_subtask_that_waits_for_a_host_gives_its_place_to_the_next(self):
+        run = Running(A, B, parallel=1, confined=True)
+        run.hear(e.HostsRefused(("a.test",), "npm ci", subtask_id="a"))
+        run.suspends("a", "hosts")
+        run.finish(fx.TryHosts, fx.HostsOpen(()))
+        assert list(run.forks) == ["a", "b"]
+
     def test_no_more_than_parallel_subtasks_are_under_way(self):
         run = Running(A, B, C, agent("d"), parallel=2)
         assert list(run.forks) == ["a", "b"]

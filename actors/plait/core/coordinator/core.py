@@ -171,7 +171,7 @@ class Coordinator:
             return events
         if lacking:
             return []
-        starts = [] if undecided else schedule.starts(subtasks, context, self.waits)
+        starts = [] if undecided else schedule.starts(subtasks, context, self._wait_of)
         if events := schedule.merges(subtasks, context) + starts:
             return events
         return self._conclude(now) if self._all_have_ended else []

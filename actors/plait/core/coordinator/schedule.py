@@ -6,15 +6,13 @@ a time, and a resume schedules as any other turn does. A rule must therefore ret
 been folded, or the Coordinator never stops ticking.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
-from plait.core.addresses import Address
 from plait.core.agent.personas import personas
 from plait.core.agent.tools import EDITING
 from plait.core.coordinator.change_request import asks_for_change
 from plait.core.coordinator.subtask_state import SubtaskState
 from plait.core.coordinator.subtasks import SubtaskTable
-from plait.core.coordinator.waits import Waits
 from plait.core.messages import Reopen
 from plait.core.plan.commit_messages import commit_message, subtask_message
 from plait.core.plan.machines import Phase
@@ -24,7 +22,7 @@ from plait_protocol import events as e
 from plait_protocol.codes import Reason
 from plait_protocol.errors import PlaitError
 from plait_protocol.graph import PlanGraph
-from plait_protocol.values import Delta, SubtaskSpec, SubtaskStatus
+from plait_protocol.values import Delta, SubtaskSpec, SubtaskStatus, Wait
 
 MAX_OUTLINED = 30  # the most subtasks that an agent's outline of the plan lists
 MAX_PATHS = 60  # the most changed files that an agent is told of, for each dependency
@@ -87,13 +85,13 @@ def merges(subtasks: SubtaskTable, context: PlanContext) -> list[e.Event]:
     return events
 
 
-def starts(subtasks: SubtaskTable, context: PlanContext, waits: Waits) -> list[e.Event]:
+def starts(subtasks: SubtaskTable, context: PlanContext, wait_of: Callable[[str], Wait | None]) -> list[e.Event]:
     """Assigns ready subtasks while there is room. No agent starts while another waits for more budget.
 
     A subtask that waits for the user does not count against `parallel`. Without git, only one subtask runs at a time.
     """
     schedule = context.settings.schedule
-    active = [waits.of_agent(Address.subtask(subtask.spec.id)) for subtask in subtasks if subtask.active]
+    active = [wait_of(subtask.spec.id) for subtask in subtasks if subtask.active]
     room = 1 - len(active) if subtasks.in_place else context.settings.parallel - active.count(None)
     if room <= 0:
         return []
