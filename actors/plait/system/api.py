@@ -1,7 +1,7 @@
 """`System`: Plait in one project, for a host to embed. Each of its methods builds a command for the service."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -304,16 +304,6 @@ class System(SteeringVerbs[None, list[str]]):
 
     def _prepare_permit(self, conversation_id: str) -> AbstractContextManager[Future[None]]:
         return self.service.started().runner.permits.request(conversation_id, self.settings().limits)
-
-
-def untrusted(system: System) -> Callable[[c.Command], c.Reply]:
-    """The handler for commands from a socket or a page."""
-    return system.service.handle
-
-
-def applied(system: System, plans: Sequence[PlanRecord]) -> dict[str, str | None]:
-    """Reads `applied` from git, for a host that folds its own records. `plans` are newest first."""
-    return system.service.store.applied(plans)
 
 
 def _submission(

@@ -5,14 +5,9 @@ from collections.abc import Sequence
 from plait.core.plan import lifecycle
 from plait.core.plan.consequences import Consequences
 from plait.system.api import System
-from plait.system.service import Service
 from plait_protocol.commands import Amendment, Decision
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
-
-
-def service_of(system: System) -> Service:
-    return system.service
 
 
 def amend(system: System, amendment: Amendment) -> list[str]:
@@ -40,6 +35,6 @@ def consequences(system: System, report: Report, commands: Sequence[Decision]) -
     from plait.core.coordinator.preview import preview
     from plait.runtime.session import PlanSession
 
-    coordinator = PlanSession(service_of(system).store.journal, report.plan.id).rebuild(COORDINATOR)
+    coordinator = PlanSession(system.service.store.journal, report.plan.id).rebuild(COORDINATOR)
     assert isinstance(coordinator, Coordinator)
     return preview(coordinator, report, commands, running=report.owner is not None)
