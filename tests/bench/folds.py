@@ -4,8 +4,8 @@
 
 COMMIT's simulator plays the plans, and the stored journals of tests/runtime/journals/ are added to their logs. Each
 version then folds every log, and is asked after each event for the report, for what each actor would decide and owes,
-and for the Coordinator's answer to each resume, drop and redo. Today's code may have gained fields, and nothing else
-may differ. Last, today's simulator plays the same seed, and must write the same logs.
+and for the Coordinator's answer to each resume, stop, drop and redo. Today's code may have gained fields, and nothing
+else may differ. Last, today's simulator plays the same seed, and must write the same logs.
 """
 
 import argparse
@@ -101,6 +101,7 @@ def observations(events):
         if context and COORDINATOR in changed:
             ids = list(fold.graph.specs)[:6]
             probes = [Reopen(False), Reopen(True), Reopen(True, skip_stopped=True), Reopen(False, only=(*ids[:1],))]
+            probes += [c.Cancel(subtask_id=id) for id in ids]
             probes += [Amend(change(id), False) for id in ids for change in (c.Drop, c.Redo)]
             yield event, "commands", [answer(cores[COORDINATOR].decide, probe, event.at) for probe in probes]
         changed = {}

@@ -120,7 +120,10 @@ class FakeUser:
     def act_after_kill(self, monitor: PlanMonitor) -> None:
         if monitor.report.ended:
             return
-        action = monitor.workspace.script.after_kill
+        action, seq = monitor.workspace.script.after_kill, monitor.report.seq
+        steps: tuple[FaultKind | None, ...] = ("cancel_subtask", "cancel_subtask", "edit", "redo", None, None, None)
+        if not self._scenario.comparable and (kind := self._choose(f"after kill {seq}", *steps)):
+            self._steer(monitor, kind, seq)  # a kill can leave the plan between any two commits
         if action == "resume":
             self._resume(monitor, **self._resume_flags(monitor))
             return

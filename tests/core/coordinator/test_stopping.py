@@ -5,6 +5,7 @@ import pytest
 from plait.core import effects as fx
 from plait.core.messages import Done, Reopen
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.commands import Cancel, Redo
 from support.coordinating import Running, planned, status
 from support.sample import agent
@@ -26,6 +27,14 @@ class TestOneSubtask:
 
     def test_that_has_not_started_ends_at_once(self):
         assert Running(A, B, C).decides(Cancel(subtask_id="c")) == [status("c", "error", "cancelled")]
+
+    def test_can_be_stopped_after_a_kill_that_came_as_the_plan_stopped_for_another_reason(self):
+        run = Running(B, C)
+        run.core.apply(e.PlanStopping(Reason.BAD_KEY))  # the Coordinator had no turn after this
+        run.receive(Cancel(subtask_id="c"))
+        run.hear(e.AiSubFlowCancelled("bad_key", subtask_id="b"), e.MergerFinished("base", "not_run"))
+        run.receive(Reopen(retry=False))
+        assert run.statuses == {"b": "pending", "c": "cancelled"}
 
     def test_stays_stopped_at_a_resume_even_if_the_plan_was_stopped_while_it_put_its_work_away(self):
         (run := Running(A, B)).receive(Cancel(subtask_id="b"))

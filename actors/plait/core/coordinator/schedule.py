@@ -41,7 +41,7 @@ def statuses(subtasks: SubtaskTable, stopping: bool, undecided: Collection[str] 
     for subtask in subtasks:
         result = subtask.result
         if subtask.ended:
-            if subtask.spec.id in subtasks.branch.dropped and subtask.phase is not Phase.DROPPED:
+            if subtask.spec.id in subtasks.branch.dropped and not subtask.reason:
                 events.append(status(subtask.spec, "done", Reason.DROPPED, "That settled a conflict."))
         elif subtask.phase is Phase.STARTED:
             events.append(status(subtask.spec, "running"))

@@ -100,9 +100,12 @@ class SubtaskState:
         """What an event of this subtask means for its phase. `plan_stop` is set while the whole plan stops."""
         if not isinstance(event, e.AiSubTaskStatusChanged):
             return _TRIGGERS.get(type(event))
-        if event.reason == Reason.CANCELLED and (self.stopped_by_user or plan_stop is None):
+        is_plans_doing = (
+            plan_stop and event.reason and (event.reason == plan_stop.reason or event.reason.stops_the_plan)
+        )
+        if event.reason == Reason.CANCELLED and (self.stopped_by_user or not is_plans_doing):
             return "stop"
-        if plan_stop and event.reason and (event.reason == plan_stop.reason or event.reason.stops_the_plan):
+        if is_plans_doing:
             return "halt"
         return _BY_REASON.get(event.reason) or _BY_STATUS[event.status]
 
