@@ -132,6 +132,8 @@ class FakeWorkspace:
                 return self.agents.end(holder)
             case _ if self._injects("failing_git"):
                 return fx.Failed(Reason.WORKSPACE_ERROR, "The disk is full.")
+            case fx.Check(holder=Address() as holder) if holder not in self.leases:  # released just before a kill
+                return fx.Failed(Reason.WORKTREE_LOST, "Its worktree was cleaned away.")
             case fx.Check(commit):
                 return self.checks.check(effect, self._tree(commit))
             case fx.Inspect():
@@ -139,6 +141,7 @@ class FakeWorkspace:
         return self._git(effect)
 
     def files(self, holder: Address) -> dict[str, Lines]:
+        require(holder in self.leases, "nobody uses a worktree that they have released")
         return self.folders[self.leases[holder]]
 
     def _fixes(self, commit: str | None, agent: str) -> Tree:
