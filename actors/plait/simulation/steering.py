@@ -32,7 +32,7 @@ class SteeringMonitor:
         if isinstance(event, e.AiSubTaskStatusChanged) and event.status in ("error", "pending"):
             self._idle.add(id)
             self._changes += [(event.seq, id)] if event.status == "pending" else []
-        if isinstance(event, e.AiPlanCreated | e.PlanAmended | e.PlanReopened):
+        if isinstance(event, e.PlanOpened | e.AiPlanCreated | e.PlanAmended | e.PlanReopened):
             self._changes.append((event.seq, type(event)))
         match event:
             case e.AiPlanCreated() if settings.confirm_plan == "on" and not settings.unattended:

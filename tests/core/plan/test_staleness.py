@@ -12,6 +12,7 @@ def status(id, to):
 
 
 EVENTS = {
+    "opened": e.PlanOpened("Go", "m", "base"),
     "drafted": e.AiPlanCreated((), plan(agent("a")), "planner"),
     "amended": e.PlanAmended("user"),
     "reopened": e.PlanReopened("executing"),
@@ -24,13 +25,13 @@ EVENTS = {
     "ended": e.AiCompleted("done"),
 }
 STALE_AFTER = [
-    *((each, ["drafted", "amended"]) for each in (c.Accept(), c.Revise("Less"), c.Edit(plan(agent("a"))))),
-    *((each, ["reopened"]) for each in (c.Resume(), c.Cancel())),
+    *((each, ["opened", "drafted", "amended"]) for each in (c.Accept(), c.Revise("Less"), c.Edit(plan(agent("a"))))),
+    *((each, ["opened", "reopened"]) for each in (c.Resume(), c.Cancel())),
     *(
-        (each, ["reopened", "a runs again"])
-        for each in (c.Cancel(None, "a"), c.Tell("a", "Go"), c.Drop("a"), c.Redo("a"))
+        (each, ["opened", "reopened", "a runs again"])
+        for each in (c.Cancel(None, "a"), c.Tell("a", "Go"), c.Drop("a"), c.Redo("a"), c.Resume(only=("c", "a")))
     ),
-    *((each, ["reopened", "landed"]) for each in (c.Apply(), c.PullRequest())),
+    *((each, ["opened", "reopened", "landed"]) for each in (c.Apply(), c.PullRequest())),
     *((each, []) for each in (c.Approve("id"), c.Deny("id"), c.Answer("id", "Yes"), c.Resolve("id", "a"))),
 ]
 

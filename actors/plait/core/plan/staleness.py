@@ -31,12 +31,15 @@ def refuse_if_stale(decision: c.Decision, events_after: Callable[[int], Iterable
 
 def _overtakes(event: e.Event, decision: c.Decision) -> bool:
     match decision.rests_on, event:
+        case str(), e.PlanOpened():  # with no `plan_id`, the decision has reached a newer plan than was meant
+            return True
         case "graph", e.AiPlanCreated() | e.PlanAmended():
             return True
         case "run", e.PlanReopened():
             return True
         case "run", e.AiSubTaskStatusChanged("pending"):
-            return event.subtask_id == c.subtask_of(decision)
+            named = decision.only or () if isinstance(decision, c.Resume) else (c.subtask_of(decision),)
+            return event.subtask_id in named
         case "result", e.PlanReopened() | e.WorkLanded():
             return True
     return False
