@@ -3,7 +3,7 @@
 import pytest
 
 from plait.adapters.detect import file_map
-from plait.core.coordinator.hint import hint
+from plait.core.coordinator.hint import Hint, hint
 
 FILES = ["README.md", "Makefile", "bin/test", "shop/orders.py", "shop/api/orders.py", "shop/users.py", "my notes.md"]
 MAP = file_map([*FILES, "文档/说明.md"], 12_000)
@@ -54,16 +54,22 @@ def test_definitions_are_the_names_that_are_spelled_as_code(request_text, defini
     assert list(hint(request_text, MAP).definitions) == definitions
 
 
+def test_a_pasted_diff_or_traceback_gives_only_the_projects_files():
+    diff = "diff --git a/shop/users.py b/shop/users.py\n--- a/shop/users.py\n+++ b/shop/users.py\n@@ -1 +1 @@\n"
+    found = hint(f"{diff}- return old(x)\n+ return new(x)\n\nin /usr/lib/json/tool.py\n- Undo it", MAP)
+    assert found == Hint(("- Undo it",), ("shop/users.py",), (), ())
+
+
 def test_the_advice_has_a_line_for_each_kind_of_fact():
     assert hint("- Fix `total` in users.py\n- Add cart.py", MAP).advice().splitlines() == [
-        "Its list items:",
+        "The first line of each of its list items:",
         "- Fix `total` in users.py",
         "- Add cart.py",
         "It names these of the project's files: shop/users.py",
-        "It names these files too, which are new or were left out above: cart.py",
+        "These names look like files too, but are not shown above: cart.py",
         "It spells these names as code: total",
     ]
-    assert hint("Add export and test it", MAP).advice() == "It has no list, and names no file or definition."
+    assert hint("Add export and test it", MAP).advice() == "No list, file or definition was found in it."
 
 
 @pytest.mark.parametrize("piece", ["a_", " ", "`", "/a", "- item {}\n", "f{}.py ", "f{}() "])

@@ -10,7 +10,7 @@ MAP = "./: a.py, b.py, … 7 more"
 def test_several_facts_of_a_kind_share_a_line():
     assert hint("Have `f` and `g` use a.py and b.py in c.py and d.test.py.", MAP).advice().splitlines() == [
         "It names these of the project's files: a.py, b.py",
-        "It names these files too, which are new or were left out above: c.py, d.test.py",
+        "These names look like files too, but are not shown above: c.py, d.test.py",
         "It spells these names as code: f, g",
     ]
 

@@ -20,6 +20,8 @@ _DEEPEST = 20  # folders in a path
 _FENCE = re.compile(r"\s*+(?:[-*+] |\d{1,3}[.)] )?(`{3,}+|~{3,}+)([^`]*+)$")
 _ITEM = re.compile(r"(\s*+)(?:[-*+] |•|\d{1,3}(?:[.)](?:\s|(?=[^\x00-\x7f]))|[、．）])|[(（]\d{1,3}[)）])(?=.*\w)")
 _URL = re.compile(r"://[!-~]*+")
+_HUNK = re.compile(r"^@@ -\d.*+(?:\n[-+ ].*+)*+", re.MULTILINE)  # of a diff that was pasted with no fence
+_DIFF_SIDE = re.compile(r"^(?:diff --git .*+|--- a/|\+\+\+ b/)", re.MULTILINE)
 _WORD = re.compile(r"(?:[^\W\u2e80-\U0010ffff]|[./-])++")  # Chinese has no spaces, so it ends a word
 _PLAIN_WORD = re.compile("[a-z]*")
 _NAME = re.compile(r"(`?)([A-Za-z_]\w*+(?:(?:\.|::)[A-Za-z_]\w*+)*+)(`|\((?!e?s\))|)", re.ASCII)
@@ -34,24 +36,25 @@ class Hint(Struct, frozen=True):
 
     def advice(self) -> str:
         facts = (
-            ("Its list items:\n", "\n", self.items),
+            ("The first line of each of its list items:\n", "\n", self.items),
             ("It names these of the project's files: ", ", ", self.files),
-            ("It names these files too, which are new or were left out above: ", ", ", self.unmapped_files),
+            ("These names look like files too, but are not shown above: ", ", ", self.unmapped_files),
             ("It spells these names as code: ", ", ", self.definitions),
         )
         lines = [title + gap.join(_some(found)) for title, gap, found in facts if found]
-        return "\n".join(lines) or "It has no list, and names no file or definition."
+        return "\n".join(lines) or "No list, file or definition was found in it."
 
 
 def hint(request: str, file_map: str) -> Hint:
     """Only a file of the project counts inside a code block, as in a pasted traceback."""
-    request, paths = _URL.sub(" ", request), list(_paths(file_map))
-    lines = list(_outside_code_blocks(request.splitlines()))
+    request, paths = _DIFF_SIDE.sub("", _URL.sub(" ", request)), list(_paths(file_map))
+    lines = list(_outside_code_blocks(_HUNK.sub("", request).splitlines()))
     prose = "\n".join(lines)
     files = _files_named(request, paths)
     extensions = {_extension(path) for path in paths} - {""}
     mapped = {word for name in files for word in _words(name)}
     unmapped = [word for word in _words(prose) if word not in mapped and _extension(word) in extensions]
+    unmapped = [word for word in unmapped if not word.startswith("/")]  # those lie outside the project
     not_code = {*mapped, *unmapped}
     code = _WORD.sub(lambda word: " " if word[0].rstrip(".") in not_code else word[0], prose)
     return Hint(
