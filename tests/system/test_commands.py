@@ -77,3 +77,10 @@ def test_one_resume_carries_on_after_a_kill_during_a_cancel(repo, model):
 def test_a_draft_that_would_pause_says_what_for(repo):
     with pytest.raises(PlaitError, match="Planning failed: it would wait for budget"):
         repo.system().draft("Add tax", settings={"budget": 0})
+
+
+def test_one_string_is_not_taken_for_a_list_of_its_letters(repo):
+    system = repo.system()
+    for call in (lambda: system.resume(only="12"), lambda: system.merge("main"), lambda: system.diff(paths="a.txt")):
+        with pytest.raises(UsageError, match="Give a list"):
+            call()

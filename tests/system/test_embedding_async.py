@@ -1,12 +1,14 @@
 """`AsyncSystem`, on a host's own event loop."""
 
 import asyncio
+import inspect
 import threading
 
 import openai
 import pytest
 
 from plait import AsyncSystem, PlaitError, System, Tool, UsageError
+from plait.system.verbs import SteeringVerbs
 from support.model_server import answer, use
 from support.sample import agent, plan
 
@@ -97,3 +99,8 @@ def test_a_cancelled_host_still_closes_its_system_and_leaves_no_task_or_thread(r
 
     asyncio.run(host())
     assert repo.system().status().owner is None
+
+
+def test_every_method_that_is_awaited_is_a_coroutine_function():
+    verbs = [name for name in vars(SteeringVerbs) if not name.startswith("_")]
+    assert "approve" in verbs and all(inspect.iscoroutinefunction(getattr(AsyncSystem, name)) for name in verbs)

@@ -15,7 +15,7 @@ from plait.system.verbs import SteeringVerbs
 from plait_protocol import commands as c
 from plait_protocol import events as e
 from plait_protocol.connection import Connection
-from plait_protocol.errors import PlaitError
+from plait_protocol.errors import PlaitError, UsageError
 from plait_protocol.records import Conversation, PlanRecord, Report, Trace
 from plait_protocol.settings import Settings
 from plait_protocol.values import Plan
@@ -126,7 +126,7 @@ class System(SteeringVerbs[None, list[str]]):
 
     def merge(self, branches: Iterable[str], *, base: str | None = None, settings: Flags = None) -> str:
         """Starts a plan whose subtasks are existing branches, and returns its id."""
-        return self.send(c.MergeBranches(tuple(branches), base, dict(settings or {}))).plan_id or ""
+        return self.send(c.MergeBranches(_several(branches), base, dict(settings or {}))).plan_id or ""
 
     def resume(
         self,
@@ -142,7 +142,7 @@ class System(SteeringVerbs[None, list[str]]):
 
         `only` names the failed or stopped subtasks that run again.
         """
-        chosen = None if only is None else tuple(only)
+        chosen = None if only is None else _several(only)
         return self.send(c.Resume(plan_id, retry, dict(settings or {}), skip_stopped, chosen, seen=seen)).plan_id or ""
 
     def resume_all(self) -> list[str]:
@@ -187,7 +187,7 @@ class System(SteeringVerbs[None, list[str]]):
         paths: Iterable[str] = (),
     ) -> str:
         """What `apply` would bring, or what one subtask changed. `paths` start at the repository's root."""
-        return self.send(c.Diff(plan_id, subtask_id, stat, tuple(paths))).text
+        return self.send(c.Diff(plan_id, subtask_id, stat, _several(paths))).text
 
     def replay(self, after: int = 0, *, plan_id: str | None = None) -> list[bytes]:
         """A page of stored events, each as its JSON. It is empty at the end of the log."""
@@ -311,3 +311,10 @@ def _submission(
 ) -> c.Submit:
     text, plan = ("", request) if isinstance(request, Plan) else (request, None)
     return c.Submit(text, plan, conversation_id, message_id, base, dict(settings or {}))
+
+
+def _several(names: Iterable[str]) -> tuple[str, ...]:
+    """Refuses one string, whose letters would each be taken for a name."""
+    if isinstance(names, str):
+        raise UsageError(f"Give a list, such as [{names!r}], and not one string.")
+    return tuple(names)

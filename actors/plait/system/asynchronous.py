@@ -115,3 +115,8 @@ class AsyncSystem(SteeringVerbs[Coroutine[Any, Any, None], Coroutine[Any, Any, l
         if self._closing:
             raise PlaitError(CLOSED)
         return await asyncio.wrap_future(self._threads.submit(call))
+
+
+# `SteeringVerbs` gives these their types. They must also be coroutine functions, so that their mocks can be awaited.
+for _verb in (name for name in vars(SteeringVerbs) if not name.startswith("_")):
+    setattr(AsyncSystem, _verb, _threaded(getattr(System, _verb)))
