@@ -88,6 +88,21 @@ def test_work_that_is_dropped_to_settle_a_conflict_does_not_come_back_beneath_a_
     assert "bad" not in result(repo, follow(repo, first, plan(command("T", "touch t"))))
 
 
+def test_a_follow_up_does_not_leave_out_work_that_a_drop_displaced(repo, first):
+    repo.system().drop("A")
+    repo.plait("cancel")
+    with pytest.raises(PlaitError, match="stopped before it merged B"):
+        follow(repo, first, plan(command("S", "touch s")))
+
+
+def test_withdrawn_work_is_named_before_the_advice_to_apply_unchecked(repo, first):
+    second, system = turned_down(repo, first), repo.system()
+    system.drop("A", plan_id=first.id)
+    failed = resume(repo, plan_id=second.id, settings={"confirm-plan": "off", "check": "false"})
+    assert failed.plan.check == "failed"
+    assert "work of A that you have since taken out" in repo.plait("apply", status=1).stderr
+
+
 def test_a_plan_is_not_amended_while_its_branch_is_the_users(repo, first):
     repo.git("switch", "--quiet", first.branch)
     with pytest.raises(PlaitError, match="is checked out"):

@@ -88,10 +88,11 @@ def _earlier(repository: Repository, store: RecordStore, plans: list[PlanRecord]
             found = found._replace(behind=behind(tip), beneath_newest=beneath_newest)
         if plan.branch is None or applied[plan.id] or (plan.status == "done" and plan is not plans[-1]):
             return found
-        if never_ran(report := store.fold(plan.id).report):
+        fold = store.fold(plan.id)
+        if never_ran(report := fold.report):
             return found
         finished = (s for s in report.subtasks if s.status == "done" and not s.reason and s.commit != s.fork)
-        unmerged = tuple(s.id for s in finished if not s.merged and plan.status != "done")
+        unmerged = tuple(s.id for s in finished if not fold.branch.landing(s.id) and plan.status != "done")
         return found._replace(unmerged=unmerged, failed=tuple(s.id for s in report.shortfall))
 
     return list(map(describe, plans))

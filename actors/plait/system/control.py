@@ -15,6 +15,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from plait.adapters.git.branches import Branches
+from plait.adapters.git.repository import Repository
 from plait.adapters.project import Project
 from plait.adapters.sandbox import backends
 from plait.core import cluster
@@ -41,7 +42,7 @@ from plait_protocol import commands as c
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold, fold_plan
-from plait_protocol.records import PlanRecord
+from plait_protocol.records import PlanRecord, Report
 from plait_protocol.values import Plan
 
 PATIENCE = 30  # seconds to wait for a plan that another process holds without running it
@@ -108,15 +109,15 @@ class PlanControl:
     def apply(
         self, plan_id: str, command: c.Apply, current: Configuration, on_check: Callable[[PlanRecord], None]
     ) -> c.Applied:
-        repository = self.project.repository
-        delivery.deliverable(repository, self.store.fold(plan_id).report, command.unchecked)
+        self._deliverable(self.store.fold(plan_id).report, command)
         self.runner.wait_until_gone(plan_id)
         with self._locked(plan_id):  # so that nobody reopens it meanwhile
             steering.require_fresh(command, self.store.journal, plan_id)
             fold = self.store.fold(plan_id)
             plan = fold.report.plan
             settings = cluster.with_cluster_of(resume_settings.reloaded_settings(fold, current).settings, current)
-            repository, commit = delivery.deliverable(repository, fold.report, command.unchecked)
+            recorded = plan.applied
+            repository, commit = self._deliverable(fold.report, command)
 
             def check(result: str, head: str) -> Checked:
                 sandbox = backends.working(settings)
@@ -129,16 +130,19 @@ class PlanControl:
                 return self.runner.check(plan, settings, sandbox, result, head)
 
             needs_check = plan.check_command and not command.unchecked
-            recorded = plan.applied
-            self.store.read_applied(plan)
-            if not command.unchecked:
-                refuse_withdrawn(repository, self.store, plan)
             reply = delivery.apply(repository, fold.report, commit, command.squash, check if needs_check else None)
             Branches(repository, plan_id).remove({}, pins=plan.status == "done" and not fold.report.shortfall)
             if not (recorded and plan.applied):
                 with suppress(JournalError):  # the work is applied, so a full disk must not look like a failure
                     PlanSession(self.store.journal, plan_id).commit([e.PlanApplied(reply.commit)], time.time())
         return reply
+
+    def _deliverable(self, report: Report, command: c.Apply) -> tuple[Repository, str]:
+        """Withdrawn work is named before a failed check, whose advice of `--unchecked` would bring that work too."""
+        self.store.read_applied(report.plan)
+        if (repository := self.project.repository) and not command.unchecked:
+            refuse_withdrawn(repository, self.store, report.plan)
+        return delivery.deliverable(repository, report, command.unchecked)
 
     def _reach(self, plan_id: str, decision: c.Steering | c.Resume, current: Configuration | None) -> None:
         """Carries out the decision here, or forwards it to the process that owns the plan."""
