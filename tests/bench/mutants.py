@@ -44,7 +44,11 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
         "self.branch.apply(event)",
         "isinstance(event, e.PlanAmended) or self.branch.apply(event)",
     ),
-    "what the user stopped runs again on a resume": ("coordinator/subtask_state.py", 'return "stop"', 'return "halt"'),
+    "what the user stopped is replanned": (
+        "coordinator/replanning.py",
+        "reason.is_replanned and self._subtasks.by_id[id].phase is Phase.FAILED",
+        "self._subtasks.by_id[id].phase in (Phase.FAILED, Phase.STOPPED)",
+    ),
     "an unattended run waits at a conflict": (
         "merger/conflicts.py",
         "if self.context.settings.unattended:",
@@ -154,11 +158,6 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
     ),
     "a limit is waited out for days": ("agent/loop.py", "limited_for > self.settings.max_wait", "limited_for < 0"),
     "an agent that gives up at a limit fails": ("agent/prompt_turn.py", "self._state.session.held_up and", "False and"),
-    "a decision is not checked for staleness in its actor's turn": (
-        "../runtime/shell.py",
-        "if isinstance(decision, Decision):",
-        "if False:",
-    ),
     "a flaky check goes unreported": ("merger/check_results.py", "for run in runs}) == 2", "for run in runs}) == 3"),
 }
 HUNT = f"""

@@ -6,10 +6,11 @@ import pytest
 from msgspec.structs import replace
 
 from plait.simulation.scenario import CheckBreak, Fault, PlanScript, Scenario, SubtaskScript
-from plait.simulation.world import play
+from plait.simulation.world import World, play
 from plait_protocol import events as e
+from plait_protocol.commands import Edit
 from plait_protocol.settings import Settings
-from support.sample import agent
+from support.sample import agent, plan
 
 
 def subtask(id, *turns, deps=(), fails=False):
@@ -157,3 +158,14 @@ def test_a_kill_at_any_step_changes_nothing(played):
     for step in range(1, played(tangled, user="at_pauses").runtime.steps - 3, 7):
         world = played(tangled, faults=(Fault(step, "kill", step),), user="at_pauses")
         assert world.runtime.injected["compared_with_unbroken"] == 1
+
+
+def test_of_two_edits_made_from_one_report_only_the_first_is_taken():
+    (world := World(Scenario((script(subtask("a", "own_edit", "own_edit")),)))).start()
+    while not of(world, e.AiSubFlowStarted):
+        world.step()
+    (monitor,) = world.monitors
+    for added in ("b", "c"):  # both are on their way before the Coordinator has had a turn
+        world.send(monitor, Edit(plan(agent("a"), agent(added)), seen=monitor.report.seq))
+    world.finish()
+    assert [each.id for each in monitor.report.subtasks] == ["a", "b"]

@@ -63,6 +63,8 @@ class CompletionMonitor:
                 for choice in self._choices.values():
                     if choice.detected.conflict_id == id:
                         choice.files = self._chosen(choice, event)
+            case e.MergeRequested(subtask_id=id):  # a redo brings new work, which no earlier choice was about
+                self._choices = {key: each for key, each in self._choices.items() if key[0] != f"subtask/{id}"}
             case e.WorkLanded(step):
                 for key in [key for key in self._choices if key[0] == step]:
                     self._landed(self._choices.pop(key), event)
