@@ -166,6 +166,6 @@ def test_of_two_edits_made_from_one_report_only_the_first_is_taken():
         world.step()
     (monitor,) = world.monitors
     for added in ("b", "c"):  # both are on their way before the Coordinator has had a turn
-        world.send(monitor, Edit(plan(agent("a"), agent(added)), seen=monitor.report.seq))
+        world.send(monitor, Edit(plan(agent("a"), agent(added, "a")), seen=monitor.report.seq))
     world.finish()
     assert [each.id for each in monitor.report.subtasks] == ["a", "b"]
