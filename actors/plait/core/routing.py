@@ -33,7 +33,7 @@ _ROUTE_OF = {kind: recipients for recipients, kinds in _ROUTES.items() for kind 
 # An agent's events go to its own actor. These also go to the actor that assigned the agent's work.
 _REPORTED = (
     *(e.AgentSuspended, e.AgentResumed, e.AiApprovalResolved, e.QuestionAsked, e.QuestionAnswered),
-    *(e.ReviewRequested, e.ReviewProposed, e.ReviewRejected, e.ReviewClosed, e.ReviewEnded),
+    *(e.ReviewProposed, e.ReviewRejected, e.ReviewClosed),
 )
 
 
@@ -53,6 +53,8 @@ def _recipients(kind: type[e.Event], agent: str, subtask_id: str | None) -> tupl
         own = MERGER if subtask_id is None else Address.subtask(subtask_id)
         return tuple(own if actor == _OWN else actor for actor in _ROUTE_OF.get(kind, ()))
     own = Address.parse(agent).actor
+    if kind in (e.ReviewRequested, e.ReviewEnded):  # the Coordinator must not pause a plan while a Reviewer works
+        return MERGER, own, COORDINATOR
     if kind in _REPORTED and own not in (COORDINATOR, MERGER):
         return MERGER if own.kind == "reviewer" else COORDINATOR, own
     return (own,)

@@ -24,6 +24,15 @@ def merger_waits(run, *waiting_for, **fields):
     run.hear(e.MergerWaiting(waiting_for, len(run.events), **fields))
 
 
+@pytest.mark.parametrize("then", ["ends", "waits"])
+def test_a_plan_is_not_paused_while_a_reviewer_still_works_on_a_failed_check(then):
+    (run := Running(A)).hear(e.ReviewRequested(1, "tip", "Repair it", repair=True, agent="reviewer/1"))
+    run.suspends("a", "approval")
+    assert not run.all(e.AiPlanPaused)
+    run.hear(e.ReviewEnded(agent="reviewer/1")) if then == "ends" else merger_waits(run, "budget")
+    assert run.last(e.AiPlanPaused).waiting_for == (("approval",) if then == "ends" else ("approval", "budget"))
+
+
 class TestASubtask:
     @pytest.mark.parametrize("why", ["approval", "question", "limit", "budget"])
     def test_that_waits_pauses_the_plan_until_it_goes_on(self, why):

@@ -252,7 +252,7 @@ class Coordinator:
             parts = [None if subtask.stopping else self._wait_of(subtask.spec.id) for subtask in active]
             parts += [] if self._planner.released else [self.waits.of_agent(REPLANNER)]
             unlanded = not all(map(self.subtasks.has_landed, self.subtasks.branch.work))
-            if unlanded or (self.check_requested and not self.verdict):
+            if unlanded or self.waits.reviewers or (self.check_requested and not self.verdict):
                 parts += self.waits.of_merger() or [None]
         parts += ["approval"] if self.approvals.pending else []
         return tuple(sorted({part for part in parts if part})) if all(parts) else ()

@@ -23,11 +23,16 @@ class Waits:
         self._agents: dict[str, e.AgentSuspended] = {}
         self._merger: e.MergerWaiting | None = None
         self._last_merger_input = 0
+        self.reviewers: set[str] = set()  # those that have not ended. The Merger announces their waits.
 
     def apply(self, event: e.Event) -> None:
-        if event.seq < self.epoch:
-            return
         match event:
+            case e.ReviewRequested():
+                self.reviewers.add(event.agent)
+            case e.ReviewEnded():
+                self.reviewers.discard(event.agent)
+            case _ if event.seq < self.epoch:
+                pass
             case e.BudgetChanged():
                 self.terms = event
             case e.AgentSuspended():
