@@ -40,7 +40,7 @@ class LimitMonitor:
                 self._waits[agent] = event
                 self._refused.discard(agent)
                 self._announced.add(agent)
-            case e.AiApprovalRequired():
+            case e.AiApprovalRequired() | e.AgentSuspended("hosts"):  # a wait for a person names no limit
                 self._announced.discard(agent)
             case e.BackoffEnded() if wait:
                 is_long = wait.retry_at - wait.at > settings.max_wait
