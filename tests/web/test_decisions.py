@@ -36,7 +36,7 @@ def test_stopping_a_subtask_of_a_plan_at_rest_starts_no_other(repo, server, mode
         plan_id = other.submit(plan(agent("a"), agent("b")), conversation_id="talk")
         for id in "ab":
             wait_for(other, plan_id, "WorktreeOpened", subtask_id=id)
-    server.shared.decisions.decide(plan_id, [c.Cancel(plan_id, "a")], 0, None)
+    server.shared.decisions.decide(plan_id, [c.Cancel(plan_id, "a")], server.system.status(plan_id).seq, None)
     assert server.system.status(plan_id).owner is None
     assert shown(server).plans[0].view.subtasks["a"].state.text == "Stopped"
 
@@ -102,7 +102,9 @@ def test_a_retry_uses_the_corrected_address_and_the_error_named_the_wrong_one(re
             plan_id = wrong.wait(wrong.submit(plan(agent("a")), conversation_id="talk")).plan.id
     with WebServer(repo.system(settings={"base-url": model.url})) as server:
         assert address in shown(server).plans[0].view.detail[0]
-        server.shared.decisions.decide(plan_id, [c.Resume(plan_id, only=("a",))], 0, None)
+        server.shared.decisions.decide(
+            plan_id, [c.Resume(plan_id, only=("a",))], server.system.status(plan_id).seq, None
+        )
         assert server.system.wait(plan_id).plan.status == "done" and model.asked("a")
 
 
