@@ -7,21 +7,22 @@ from plait.system.withdrawn_work import require_no_follow_up
 from plait_protocol.codes import Reason
 from plait_protocol.commands import Amendment, subtask_of
 from plait_protocol.errors import PlaitError
+from plait_protocol.fold import PlanFold
 from plait_protocol.records import Report
 
 
-def prepare(repository: Repository, store: RecordStore, report: Report, change: Amendment) -> None:
-    store.read_applied(plan := report.plan)
+def prepare(repository: Repository, store: RecordStore, fold: PlanFold, change: Amendment) -> None:
+    store.read_applied(plan := fold.report.plan)
     if plan.applied and plan.commit != plan.base:
         raise PlaitError(
             f"Plan {plan.id} is applied, so it can no longer change. Undo that first, or ask for the change with "
             "`plait run --continue`."
         )
-    Branches(repository, plan.id).require_movable(store.fold(plan.id).branch.tips)
+    Branches(repository, plan.id).require_movable(fold.branch.tips)
     if (subtask_id := subtask_of(change)) is None:  # an edit takes no work out
         return
-    require_no_follow_up(repository, store, plan.id, subtask_id)
-    merged = [subtask for subtask in report.subtasks if subtask.merged and subtask.commit]
+    require_no_follow_up(repository, store, fold, subtask_id)
+    merged = [subtask for subtask in fold.report.subtasks if subtask.merged and subtask.commit]
     if lost := [subtask.id for subtask in merged if not repository.resolve(subtask.commit or "")]:
         raise PlaitError(f"Git no longer has the commit of {lost[0]}, so plan {plan.id} cannot be put together anew.")
     Branches(repository, plan.id).pin(*(subtask.commit or "" for subtask in merged))

@@ -64,7 +64,8 @@ def find_changed_earlier(
 def _earlier(repository: Repository, store: RecordStore, plans: list[PlanRecord], head: str) -> list[EarlierPlan]:
     history, tips = History(repository), dict[str, str]()
     applied = history.applied(plans[::-1])
-    withdrawn = [c for p in plans for c in store.fold(p.id).branch.withdrawn if not repository.is_ancestor(c, head)]
+    folds = {plan.id: store.fold(plan.id) for plan in plans}
+    withdrawn = [c for fold in folds.values() for c in fold.branch.withdrawn if not repository.is_ancestor(c, head)]
     outdated = set[str]()
     for plan in plans:
         tip = history.tip(plan)
@@ -88,7 +89,7 @@ def _earlier(repository: Repository, store: RecordStore, plans: list[PlanRecord]
             found = found._replace(behind=behind(tip), beneath_newest=beneath_newest)
         if plan.branch is None or applied[plan.id] or (plan.status == "done" and plan is not plans[-1]):
             return found
-        fold = store.fold(plan.id)
+        fold = folds[plan.id]
         if never_ran(report := fold.report):
             return found
         finished = (s for s in report.subtasks if s.status == "done" and not s.reason and s.commit != s.fork)

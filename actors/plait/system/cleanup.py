@@ -16,6 +16,7 @@ from plait.runtime import streams
 from plait.runtime.journal import Journal
 from plait.runtime.plan_lock import PlanLock
 from plait.system.record_store import RecordStore
+from plait_protocol.branch import PlanBranch
 from plait_protocol.records import Report
 
 _OWN_REFS = ("refs/plait/", "refs/heads/plan/", "refs/heads/subtask/")
@@ -104,7 +105,8 @@ def _removable(repository: Repository, store: RecordStore, report: Report, found
     applied = plan.applied is not None
     removable = {}
     if applied or any(repository.is_ancestor(plan.commit or "", home) for home in (plan.branch or "", "HEAD")):
-        removable = SubtaskBranches(store.journal.read(streams.of_plan(plan.id))).redundant(store.fold(plan.id).branch)
+        events = store.journal.read(streams.of_plan(plan.id))
+        removable = SubtaskBranches(events).redundant(PlanBranch(plan.base, events))
     tip = found.get(plan.branch or "")
     if tip and (applied or (tip == plan.base and repository.is_ancestor(tip, "HEAD"))):
         removable[plan.branch or ""] = tip

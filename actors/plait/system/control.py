@@ -211,7 +211,7 @@ class _StoredPlan:
         if isinstance(decision, c.Resolve):
             return manual_resolution.resolution(self._project, fold.report, decision)
         if isinstance(decision, c.Amendment) and self._project.repository and not self.running:
-            amending.prepare(self._project.repository, self._store, fold.report, decision)
+            amending.prepare(self._project.repository, self._store, fold, decision)
         return decision
 
     def resume_settings(self, fold: PlanFold, resume: c.Resume) -> Configuration:

@@ -7,15 +7,17 @@ from plait.adapters.git.branches import HEADS
 from plait.adapters.git.repository import Repository
 from plait.system.record_store import RecordStore
 from plait_protocol.errors import PlaitError
+from plait_protocol.fold import PlanFold
 from plait_protocol.records import PlanRecord
 
 
-def require_no_follow_up(repository: Repository, store: RecordStore, plan_id: str, subtask_id: str) -> None:
+def require_no_follow_up(repository: Repository, store: RecordStore, fold: PlanFold, subtask_id: str) -> None:
     """Refuses to take out a subtask's work if a later plan builds on it.
 
     A later plan that has ended is no obstacle if it merged nothing, or if its branch is gone.
     """
-    commits = [landed.commit for landed in store.fold(plan_id).branch.work.get(subtask_id, ()) if landed.paths]
+    plan_id = fold.report.plan.id
+    commits = [landed.commit for landed in fold.branch.work.get(subtask_id, ()) if landed.paths]
     for later in map(store.outline, takewhile(lambda id: id != plan_id, store.plan_ids())) if commits else ():
         if later.completed_at is None:
             way_out = f"plait cancel {later.id}"
