@@ -271,6 +271,7 @@ class FindingReported(Event, frozen=True):
     commit: str | None = None
     only_in_history: bool = False
     from_earlier_plan: bool = False
+    blocks: bool = False
 
     @classmethod
     def of(cls, finding: Finding, commit: str | None = None) -> "FindingReported":

@@ -170,6 +170,7 @@ class Finding(Struct, frozen=True):
     detail: str
     only_in_history: bool = False  # a commit has the problem and the result does not, so a squash leaves it out
     from_earlier_plan: bool = False  # it is about an unapplied plan that this plan builds on
+    blocks: bool = False  # the work is not delivered without the user's word
 
 
 class EarlierWork(Struct, frozen=True):
