@@ -124,6 +124,50 @@ def test_edits_made_after_the_kill_are_kept_and_named(repo, done):
     assert [(repo.root / name).read_text() for name in ("a", "gone")] == ["new\nand mine\n", "mine\n"]
 
 
+@pytest.mark.parametrize("rename", [4, 8])
+def test_files_that_the_user_restored_after_the_kill_are_not_named(repo, done, rename):
+    killed_at(repo, rename)
+    (repo.root / ".git/index.lock").unlink()
+    repo.git("reset", "--hard")
+    assert "Nothing was applied" in repo.plait("status").stderr
+    assert repo.git("status", "--porcelain") == "?? untracked"
+
+
+# Sends the signal at each rename from the eighth on, so also in the middle of the rollback.
+_SIGNALLED = """
+import itertools, os, pathlib, signal, sys
+from plait.cli import main
+
+sent, renames, rename = getattr(signal, sys.argv.pop(1)), itertools.count(1), pathlib.Path.rename
+signal.signal(sent, getattr(signal, sys.argv.pop(1)))
+
+def signalled(*paths):
+    if next(renames) >= 8:
+        signal.raise_signal(sent)
+    return rename(*paths)
+
+pathlib.Path.rename = signalled
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("sent", "inherited"),
+    [("SIGHUP", "SIG_DFL"), ("SIGQUIT", "SIG_DFL"), ("SIGTERM", "SIG_DFL"), ("SIGHUP", "SIG_IGN")],
+)
+def test_signals_from_a_closed_terminal_roll_back_except_under_nohup(repo, done, sent, inherited):
+    window, terminal = os.openpty()
+    os.close(window)  # each write now fails
+    before, script = state(repo), [sys.executable, "-c", _SIGNALLED, sent, inherited, "apply"]
+    status = subprocess.run(script, cwd=repo.root, stdout=terminal, stderr=terminal).returncode
+    os.close(terminal)
+    if inherited == "SIG_IGN":
+        assert status == 0
+        assert_applied(repo, done)
+    else:
+        assert (status, state(repo)) == (130, before)
+
+
 def test_an_edit_made_while_a_filter_runs_is_not_overwritten(repo, done):
     repo.git("config", "filter.gate.smudge", "echo mine > a; cat")
     with pytest.raises(PlaitError, match="Nothing was applied"):

@@ -1,5 +1,6 @@
 """Writes to the terminal. All text from a user, a model or a command must pass through `harmless` or `visible`."""
 
+import errno
 import os
 import re
 import sys
@@ -20,7 +21,7 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 class ReaderGone(Exception):
-    """The output is a pipe whose reader has exited, as after `| head`."""
+    """The output is a pipe whose reader has exited, as after `| head`, or a terminal that has closed."""
 
 
 def harmless(text: str) -> str:
@@ -81,7 +82,9 @@ def _flushed(stream: TextIO) -> Iterator[None]:
     try:
         yield
         stream.flush()
-    except BrokenPipeError:
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EIO):
+            raise
         with Path(os.devnull).open("wb") as nowhere:
             os.dup2(nowhere.fileno(), stream.fileno())  # so that flushing the buffer cannot fail again
         raise ReaderGone from None

@@ -1,6 +1,5 @@
 """The commands that decide something about a plan, or deliver it."""
 
-import signal
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +20,7 @@ from plait.cli.default_plan import plan_with_work
 from plait.cli.following import follow_to_the_end
 from plait.cli.options import Invocation, command
 from plait.cli.output import emit, person_is_there, say, visible, warn
+from plait.cli.signals import deferred_stop
 from plait.core.plan.consequences import dropped_by
 from plait.core.wording import reasons, states
 from plait_protocol import commands
@@ -151,12 +151,11 @@ def cancel(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
 @click.option("--unchecked", is_flag=True, help="Apply it although the check fails.")
 def apply(invoked: Invocation, plan: str | None, squash: bool, unchecked: bool) -> None:
     """Merge a plan's branch into your checkout."""
-
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        system = invoked.system()
-        system.service.on_apply_check = lambda plan: warn(states.checking_again(plan))
-        reply = system.send(commands.Apply(plan or plan_with_work(system), squash, unchecked))
+        with deferred_stop(pass_on=invoked.conversation is not None):
+            system = invoked.system()
+            system.service.on_apply_check = lambda plan: warn(states.checking_again(plan))
+            reply = system.send(commands.Apply(plan or plan_with_work(system), squash, unchecked))
     except KeyboardInterrupt as interrupt:
         warn(" ".join(["\nInterrupted.", *getattr(interrupt, "__notes__", ["`plait status` says if it is applied."])]))
         raise

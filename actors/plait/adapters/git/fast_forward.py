@@ -32,6 +32,7 @@ from plait.adapters.git.user_programs import UserPrograms
 from plait_protocol.errors import PlaitError
 
 LOCK_WAIT = 2  # seconds that a git command of a killed Plait gets to finish
+_REFTABLE_LOCK = "tables.list.lock"
 
 
 class Intent(msgspec.Struct):
@@ -145,6 +146,8 @@ class FastForward:
         """The lock files that moving the branch will take. Raises if one of them is already held."""
         locks = [self._git_dir / "HEAD.lock", self._git_dir / "ORIG_HEAD.lock"]
         locks += [self._repository.git_dir / f"{ref}.lock"] if ref else []
+        if (self._repository.git_dir / "reftable").is_dir():  # one lock stands for all the refs of a git folder
+            locks = [folder / "reftable" / _REFTABLE_LOCK for folder in (self._git_dir, self._repository.git_dir)]
         if held := next((lock for lock in locks if lock.exists()), None):
             raise PlaitError(f"Another git command holds {held}. If none is running, remove that.")
         return list(map(os.fsencode, locks))
@@ -171,8 +174,9 @@ class FastForward:
         repository, (index, files) = self._repository, self._index_and_files(intent)
         index.remove_stale_lock()
         for lock in (Path(os.fsdecode(name)) for name in intent.ref_locks):
-            with suppress(FileNotFoundError):
-                if lock.read_bytes().strip() in (b"", intent.head.encode(), intent.commit.encode()):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                content = lock.read_bytes().strip()
+                if content in (b"", intent.head.encode(), intent.commit.encode()) or lock.name == _REFTABLE_LOCK:
                     lock.unlink()
         if repository.is_ancestor(intent.commit, "HEAD"):
             return f"Plan {intent.plan_id} is applied in full."
@@ -184,12 +188,20 @@ class FastForward:
         changes = [change for change in repository.changes(intent.head, intent.commit) if change.path in paths]
         edited = files.undo(changes, {(os.fsdecode(path), found) for path, found in intent.written})
         self._undo_index(index, changes, len(intent.head))
-        if kept := sorted({*edited, *committed}):
+        if kept := sorted({*edited, *committed} - self._restored(intent.head, edited)):
             return (
                 f"Plan {intent.plan_id} was taken back out, except from the files that you have changed since, "
                 f"which may hold a part of it: {', '.join(map(readable, kept))}."
             )
         return "Nothing was applied."
+
+    def _restored(self, head: str, paths: Sequence[str]) -> set[str]:
+        """Those of `paths` that the user has put back as `head` has them, for example with `git reset --hard`."""
+        if not paths:
+            return set()
+        git = self._git.with_config("diff.autoRefreshIndex=true")  # so that it compares contents, and not times
+        differing = git.fields("diff", "-z", "--name-only", "--no-renames", "--no-relative", head, "--")
+        return set(paths).intersection(git.fields("ls-tree", "-r", "-z", "--name-only", head)).difference(differing)
 
     def _undo_index(self, index: Index, changes: Sequence[Change], id_length: int) -> None:
         staged, root = staged_entries(self._git), self._repository.root
