@@ -13,11 +13,12 @@ if TYPE_CHECKING:
     from plait.system.asynchronous import AsyncSystem
     from plait.system.documents import load_plan
     from plait.system.engine import Engine
-    from plait_protocol.errors import PlaitError, UsageError
+    from plait_protocol.errors import Blocked, PlaitError, UsageError
     from plait_protocol.values import Plan, SubtaskSpec
 
 __all__ = [
     "AsyncSystem",
+    "Blocked",
     "Engine",
     "PlaitError",
     "Plan",
@@ -36,7 +37,7 @@ _HOMES = {
     "plait.system.engine": ("Engine",),
     "plait.runtime.subscriptions": ("Subscription",),
     "plait.adapters.tools.host": ("Tool",),
-    "plait_protocol.errors": ("PlaitError", "UsageError"),
+    "plait_protocol.errors": ("Blocked", "PlaitError", "UsageError"),
     "plait_protocol.values": ("Plan", "SubtaskSpec"),
 }
 

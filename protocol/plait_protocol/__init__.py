@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from plait_protocol.client import Client
     from plait_protocol.connection import Connection, Key
-    from plait_protocol.errors import PlaitError, UsageError
+    from plait_protocol.errors import Blocked, PlaitError, UsageError
     from plait_protocol.feed import Feed
     from plait_protocol.fold import Records
 
-__all__ = ["Client", "Connection", "Feed", "Key", "PlaitError", "Records", "UsageError"]
+__all__ = ["Blocked", "Client", "Connection", "Feed", "Key", "PlaitError", "Records", "UsageError"]
 
 _HOMES = {
+    "Blocked": "errors",
     "Client": "client",
     "Connection": "connection",
     "Feed": "feed",

@@ -8,7 +8,7 @@ import zmq
 
 from plait_protocol.commands import Command, Query, Rejected, Reply
 from plait_protocol.connection import Connection, Key
-from plait_protocol.errors import PlaitError, UsageError
+from plait_protocol.errors import PlaitError
 
 _decode = msgspec.json.Decoder(Reply).decode
 
@@ -50,7 +50,7 @@ class CommandChannel:
                 self.pending = None
                 reply: Reply = _decode(frame)
                 if isinstance(reply, Rejected):
-                    raise (UsageError if reply.usage else PlaitError)(reply.reason)
+                    raise reply.error()
                 return reply
         while self._monitor.poll(0):
             if int.from_bytes(self._monitor.recv_multipart()[0][:2], sys.byteorder) != zmq.EVENT_DISCONNECTED:

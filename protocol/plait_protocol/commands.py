@@ -7,9 +7,9 @@ their own. A `plan_id` of None means the newest plan.
 
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Literal
 
-from msgspec import Meta, Raw, Struct
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
-from plait_protocol.errors import PlaitError
+from plait_protocol.errors import Blocked, PlaitError, UsageError
 from plait_protocol.records import Conversation, PlanRecord, Report, Trace
 from plait_protocol.values import Choice, Finding, Plan
 
@@ -30,10 +30,26 @@ class Accepted(Struct, frozen=True, tag=True):
 
 
 class Rejected(Struct, frozen=True, tag=True):
-    """Nothing was done. `usage` says that the command itself was wrong, whatever the state of things."""
+    """Nothing was done. `usage` says that the command itself was wrong, whatever the state of things.
+
+    If `findings` block an `Apply` or a `PullRequest`, that command's `allow` takes this code to overrule them.
+    """
 
     reason: str
     usage: bool = False
+    findings: tuple[Finding, ...] | UnsetType = UNSET
+    allow: str | UnsetType = UNSET
+
+    @classmethod
+    def of(cls, error: PlaitError, reason: str) -> "Rejected":
+        if isinstance(error, Blocked):
+            return cls(reason, findings=error.findings, allow=error.allow)
+        return cls(reason, isinstance(error, UsageError))
+
+    def error(self) -> PlaitError:
+        if self.findings and self.allow:
+            return Blocked(self.reason, self.findings, self.allow)
+        return (UsageError if self.usage else PlaitError)(self.reason)
 
 
 class Events(Struct, frozen=True, tag=True):

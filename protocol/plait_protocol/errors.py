@@ -1,5 +1,7 @@
 """The errors that Plait raises on purpose. Each message names the cause, and what to do."""
 
+from plait_protocol.values import Finding
+
 CLOSED = "This system is closed."
 
 
@@ -9,3 +11,14 @@ class PlaitError(Exception):
 
 class UsageError(PlaitError):
     """The caller's input is wrong: a flag, a setting, a plan or a command."""
+
+
+class Blocked(PlaitError):
+    """Work is not delivered, since `findings` block it. Send the command again with `allow` to take it all the same.
+
+    `allow` is a code that stands for just these findings, in just this work.
+    """
+
+    def __init__(self, message: str, findings: tuple[Finding, ...] = (), allow: str = "") -> None:
+        super().__init__(message)
+        self.findings, self.allow = findings, allow

@@ -45,6 +45,11 @@ def test_an_unrelated_or_unknown_branch_is_refused_before_anything_exists(repo):
     assert system.plans() == []
 
 
+def test_too_many_branches_are_refused_before_any_is_looked_up(repo):
+    with pytest.raises(UsageError, match="1,001 branches, and the limit is 1,000"):
+        repo.system().merge([f"b{n}" for n in range(1001)])
+
+
 def test_uncommitted_work_in_a_branchs_worktree_gets_a_warning(repo, tmp_path):
     branch(repo, "one", {"f": ""})
     repo.git("worktree", "add", "--quiet", str(tmp_path / "theirs"), "one")

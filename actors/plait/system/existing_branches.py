@@ -7,14 +7,27 @@ from plait.adapters.checks.markers import files_with_added_markers
 from plait.adapters.git.program import Git, readable
 from plait.adapters.git.repository import Repository
 from plait.adapters.git.user_programs import UserPrograms
+from plait.core.plan.validation import MAX_SUBTASKS
+from plait.system.record_store import RecordStore
+from plait_protocol.commands import MergeBranches
 from plait_protocol.errors import UsageError
 from plait_protocol.values import Plan, SubtaskSpec
 
 _MAX_SUBJECTS = 20
 
 
+def plan_for_merge(
+    repository: Repository, store: RecordStore, command: MergeBranches, base: str
+) -> tuple[Plan, str, list[str]]:
+    """The plan, the commit that it starts from, and the warnings about its branches."""
+    plan, warnings = plan_of_branches(repository, command.branches, base)
+    return plan, base, warnings
+
+
 def plan_of_branches(repository: Repository, names: Sequence[str], base: str) -> tuple[Plan, list[str]]:
     """The plan, with each branch pinned to its commit, and the warnings about them."""
+    if len(names := list(dict.fromkeys(names))) > MAX_SUBTASKS:
+        raise UsageError(f"That is {len(names):,} branches, and the limit is {MAX_SUBTASKS:,}. Merge them in parts.")
     commits = {name: _commit_of(repository, name, base) for name in names}
     order = list(commits)
 

@@ -238,7 +238,9 @@ class Service:
             case c.Resume():
                 self.started().steer(plan_id, decision, self._settings_for_resume(decision))
             case c.Apply():
-                return self.started().apply(plan_id, decision, self.configuration(), self.on_apply_check)
+                from plait.system.applying import apply
+
+                return apply(self.started(), plan_id, decision, self.configuration(), self.on_apply_check)
             case c.PullRequest():
                 from plait.runtime.steering import require_fresh
                 from plait.system.pull_requests import pull_request
