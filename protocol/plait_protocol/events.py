@@ -24,6 +24,7 @@ from plait_protocol.values import (
     Choice,
     Delta,
     EarlierWork,
+    Evidence,
     Excerpt,
     Finding,
     Guides,
@@ -400,9 +401,10 @@ class WorktreeOpened(AgentEvent, frozen=True):
 
 
 class WorktreeReleased(AgentEvent, frozen=True):
-    """The agent's worktree is given up. `edits_branch` keeps any unused edits that a person made there."""
+    """The agent's worktree is given up. `edits_branch` keeps any edits that a person made there."""
 
     edits_branch: str = ""
+    edits_used: bool = False  # all of those edits are in the case's resolution
 
 
 class AgentStarted(AgentEvent, frozen=True):
@@ -719,6 +721,7 @@ class WorkLanded(Event, frozen=True):
     step: str
     commit: str
     paths: tuple[str, ...] = ()
+    resolutions: int | None = None  # if the step has had conflicts, how many of their resolutions were used
 
 
 class BranchMoved(Event, frozen=True):
@@ -734,6 +737,8 @@ class TreeBuilt(Event, frozen=True):
     commits: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()
     diffs: tuple[str, ...] = ()
+    dependent: tuple[str, ...] = ()  # the conflicted files whose two changes are not independent
+    regenerated: tuple[str, ...] = ()  # the lock files that were written anew in `commits`
 
 
 class CheckRequested(Event, frozen=True):
@@ -755,6 +760,7 @@ class CheckFinished(Event, frozen=True):
     changed: tuple[str, ...] = ()
     is_verify: bool = False  # the command is a subtask's `verify`, tried again on the plan's result
     parallel: bool = False  # it ran beside other checks under `check-parallel`, which may have made it fail
+    error: bool = False  # it gave no verdict: `setup` failed, a host was refused, or it timed out or was killed
 
 
 class BlameTrialStarted(Event, frozen=True):
@@ -824,6 +830,7 @@ class ReviewRequested(AgentEvent, frozen=True):
     start: str
     task: str
     repair: bool = False  # the case is a failed check, so there is no side to keep
+    candidate: str = ""  # the Merger's own merge, if `task` shows all of it, so that the Reviewer may accept it
 
 
 class ReviewProposed(AgentEvent, frozen=True):
@@ -852,7 +859,7 @@ class ReviewEnded(AgentEvent, frozen=True):
 
 
 class AiConflictRecommended(Event, frozen=True):
-    """A proposal has passed vetting."""
+    """The Reviewer's proposal has passed vetting, or the Merger has a candidate that it may not land by itself."""
 
     conflict_id: str
     recommendation: Recommendation
@@ -860,7 +867,7 @@ class AiConflictRecommended(Event, frozen=True):
 
 
 class CaseEscalated(Event, frozen=True):
-    """A case waits for a person, who may edit it in `worktree`."""
+    """A case waits for a person, who may edit it in `worktree`. It is stored again whenever `why` changes."""
 
     case: int
     worktree: str | None
@@ -878,6 +885,7 @@ class AiConflictResolved(Event, frozen=True):
     resolution: Choice
     resolved_by: Resolver
     commit: str | None = None
+    evidence: Evidence | None = None  # for one of the Merger's candidates. Earlier releases asked only the check
 
 
 class CaseClosed(Event, frozen=True):
@@ -887,6 +895,7 @@ class CaseClosed(Event, frozen=True):
     delta: Delta | None = None
     message: str = ""
     dropped: tuple[str, ...] = ()
+    regenerated: tuple[str, ...] = ()  # the lock files that were written anew in `delta`
 
 
 class MergerWaiting(Event, frozen=True):

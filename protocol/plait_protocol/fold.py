@@ -9,11 +9,11 @@ from msgspec.structs import asdict, replace
 from plait_protocol import events as e
 from plait_protocol.branch import PlanBranch, withdrawn_by
 from plait_protocol.codes import Reason
+from plait_protocol.conflicts import ConflictFold
 from plait_protocol.findings import Findings
 from plait_protocol.graph import PlanGraph
 from plait_protocol.records import (
     ApprovalRecord,
-    ConflictRecord,
     Conversation,
     LimitWait,
     MessageRecord,
@@ -55,7 +55,8 @@ class PlanFold:
         branch = plan_branch(plan_id) if opened.base else None
         plan = _record(PlanRecord, opened, id=plan_id, branch=branch, commit=opened.base)
         self.opened = opened
-        self.report = Report(plan=plan, tokens=Tokens(), seq=opened.seq)
+        settled = opened.earlier_work.settled if opened.earlier_work else ()
+        self.report = Report(plan=plan, settled_earlier=settled, tokens=Tokens(), seq=opened.seq)
         self.graph, self.branch, self._findings = PlanGraph(), PlanBranch(opened.base), Findings()
         self.taken_up = e.PlanTakenUp(Settings())  # the latest
         self.settings = Settings()  # with the budget as it now is
@@ -64,9 +65,8 @@ class PlanFold:
         self.spending = Spending(self.report.tokens)
         self._last_decision = 0
         self._subtasks: dict[str | None, SubtaskRecord] = {}
-        self._conflicts: dict[str, ConflictRecord] = {}
+        self._conflicts = ConflictFold(self.report.conflicts)
         self._approvals: dict[str, ApprovalRecord] = {}
-        self._cases: dict[int, e.CaseOpened] = {}
 
     def apply(self, event: e.Event) -> None:
         self.report.seq = event.seq
@@ -74,6 +74,7 @@ class PlanFold:
             self._last_decision, self.report.paused = event.seq, False
         self.spending.apply(event)
         self._limit_event(event)
+        self._conflicts.apply(event)
         if isinstance(event, e.AgentEvent):
             self._agent_event(event)
             return
@@ -86,7 +87,6 @@ class PlanFold:
         self._plan_event(event)
         self._proposal_event(event)
         self._cluster_event(event)
-        self._conflict_event(event)
         if self._findings.apply(event):
             self.report.findings = list(self._findings)
 
@@ -129,6 +129,8 @@ class PlanFold:
                 plan.status, plan.reason, plan.detail = event.status, event.reason, event.detail
                 plan.summary, plan.waiting_for, plan.completed_at = event.summary, (), event.at
                 self.report.paused, self.stopping = False, self.stopping and event.reason == Reason.CRASHED
+            case e.CaseOpened(step=None):
+                plan.check = "failed"
             case e.ResultInspected(since=None):
                 plan.changed_files = event.changed_files
             case e.PlanApplied(commit):
@@ -243,28 +245,6 @@ class PlanFold:
             report.limit_waits = [wait for wait in report.limit_waits if wait.agent != event.agent]
         if isinstance(event, e.LimitWaitStarted):
             report.limit_waits.append(_record(LimitWait, event, until=event.retry_at))
-
-    def _conflict_event(self, event: e.Event) -> None:
-        match event:
-            case e.CaseOpened():
-                self._cases[event.case] = event
-                if event.step is None:
-                    self.report.plan.check = "failed"
-            case e.AiConflictDetected():
-                case, ids = self._cases[event.case], {"id": event.conflict_id, "plan_id": self.report.plan.id}
-                conflict = _record(ConflictRecord, event, output=case.output, start=case.start, **ids)
-                self._conflicts[conflict.id] = conflict
-                self.report.conflicts.append(conflict)
-            case e.AiConflictRecommended():
-                self._conflicts[event.conflict_id].recommendation = event.recommendation
-            case e.CaseEscalated():
-                for conflict in self.report.conflicts:
-                    if conflict.case == event.case:
-                        conflict.escalated, conflict.worktree, conflict.why = True, event.worktree, event.why
-            case e.AiConflictResolved():
-                conflict = self._conflicts[event.conflict_id]
-                conflict.resolution, conflict.resolved_by = event.resolution, event.resolved_by
-                conflict.resolved_at, conflict.worktree = event.at, None
 
 
 def fold_plan(events: Iterable[e.Event]) -> PlanFold:

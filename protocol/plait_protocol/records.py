@@ -10,6 +10,7 @@ from plait_protocol.values import (
     ApprovalStatus,
     CheckStatus,
     Choice,
+    Evidence,
     Finding,
     Limit,
     Plan,
@@ -111,6 +112,11 @@ class ConflictRecord(Struct, kw_only=True):
     output: str = ""  # of the failed check
     resolution: Choice | Literal["pending"] = "pending"
     resolved_by: Resolver | None = None
+    evidence: Evidence | None = None  # if one of the Merger's candidates landed with no person asked
+    regenerated: bool = False  # it is a lock file, which its package manager wrote anew
+    in_result: bool | None = None  # null until the decision takes effect; false once it has been undone, or never can
+    edits_branch: str = ""  # keeps what a person edited in the case's worktree
+    edits_used: bool = False  # all of those edits are in the case's resolution
     recommendation: Recommendation | None = None
     escalated: bool = False  # the conflict was handed to the user
     why: str = ""
@@ -188,6 +194,7 @@ class Report(Struct, kw_only=True, tag=True):
     plan: PlanRecord
     subtasks: list[SubtaskRecord] = []
     conflicts: list[ConflictRecord] = []
+    settled_earlier: tuple[str, ...] = ()  # `EarlierWork.settled`, of the unapplied plans beneath this one
     approvals: list[ApprovalRecord] = []
     questions: list[QuestionRecord] = []
     findings: list[Finding] = []

@@ -13,6 +13,9 @@ QuestionStatus = Literal["pending", "answered", "cancelled"]
 CheckStatus = Literal["passed", "failed", "not_run"]
 Choice = Literal["a", "b", "merged", "manual"]
 Resolver = Literal["merger", "reviewer", "user"]
+# Why a candidate that passed the check may land: its two changes are independent, the check fails without either, or
+# the Reviewer has read it.
+Evidence = Literal["independent", "tested", "reviewed"]
 Wait = Literal["conflict", "approval", "budget", "plan", "question", "limit"]
 Risk = Literal["low", "medium", "high"]
 Api = Literal["chat", "responses", "messages"]
@@ -179,9 +182,11 @@ class EarlierWork(Struct, frozen=True):
     base: str
     findings: tuple[Finding, ...] = ()  # their findings that no inspection of a commit would find again
     failed_verifies: tuple[str, ...] = ()  # the verify commands that failed in those plans
+    settled: tuple[str, ...] = ()  # a line for each conflict whose decision is in their work
 
 
 class Recommendation(Struct, frozen=True):
     resolution: Literal["a", "b", "merged"]
     reason: str
     diff: str
+    by: Literal["merger", "reviewer"] = "reviewer"

@@ -337,14 +337,22 @@ class Committed(Result, frozen=True):
 
 
 class KeepEdits(Struct, frozen=True):
-    since: str  # a commit
+    """`since` is the commit that the worktree was filled with."""
+
+    since: str
     branch: str
+    taken: str | None = None  # the edits as they were when the user last chose `manual`
+    resolution: str | None = None  # the commit that resolves the case
+
+
+class EditsKept(Result, frozen=True):
+    used: bool  # all of the edits are in `KeepEdits.resolution`
 
 
 class ReleaseWorktree(Effect, frozen=True):
     """Gives up the holder's worktree. Gives `UsageSeen` if the holder's outside agent reported more usage as it ended.
 
-    With `keep`, any edits are first committed to `keep.branch`, and the result is then `Committed`.
+    With `keep`, any edits are first committed to `keep.branch`, and the result is then `EditsKept`.
     """
 
     holder: Address
@@ -372,6 +380,7 @@ class Merge(Effect, frozen=True):
 class Merged(Result, frozen=True):
     commit: str
     paths: tuple[str, ...]
+    delta: int | None = None  # the index of the step's delta that was taken
 
 
 class FileConflict(Struct, frozen=True):
@@ -391,18 +400,32 @@ class Conflicted(Result, frozen=True):
 
 
 class Built(Result, frozen=True):
-    """The result of the five effects that follow."""
+    """The result of the effects that follow, up to `Check`. It has the fields of `TreeBuilt`."""
 
     commits: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()
     diffs: tuple[str, ...] = ()
+    dependent: tuple[str, ...] = ()
+    regenerated: tuple[str, ...] = ()
 
 
-class BuildCandidates(Effect, frozen=True, tag="Draft"):
-    """Builds the commits that might resolve a merge conflict with no model, likeliest first."""
+class BuildCandidates(Effect, frozen=True):
+    """Builds the commits that might resolve a merge conflict with no model, likeliest first.
+
+    Earlier releases stored these under another tag, with no `dependent`, so their candidates are built again.
+    """
 
     onto: str
     step: Step
+
+
+class TakeOutEachSide(Effect, frozen=True):
+    """Builds two commits for each of `paths`: `candidate` without our part in that file, and without theirs."""
+
+    onto: str
+    step: Step
+    candidate: str
+    paths: tuple[str, ...]
 
 
 class BuildResolution(Effect, frozen=True, tag="Settle"):
@@ -459,6 +482,7 @@ class Checked(Result, frozen=True):
     tree: str = ""  # the commit's tree, unless the worktree held more than that and what `copy` and `setup` made
     changed: tuple[str, ...] = ()  # the tracked files that the command edited
     refused: tuple[str, ...] = ()  # the hosts that a failed check was refused, as in `Exited`
+    error: bool = False  # it gave no verdict: `setup` failed, or the command timed out or was killed
 
 
 class Inspect(Effect, frozen=True):

@@ -16,13 +16,14 @@ _ROUTES: dict[tuple[Address, ...], tuple[type[e.Event], ...]] = {
         *(e.AiPlanCreated, e.PlanStopping, e.PlanReopened, e.MergeRequested, e.WorkLanded, e.CheckRequested),
         *(e.AiConflictDetected, e.AiConflictResolved, e.SubtaskHeld, e.CaseClosed, e.MergerWaiting, e.MergerFinished),
         *(e.MergeFailed, e.FindingReported, e.PlanAmended, e.PlanProposed, e.PlanAccepted, e.RequestAnswered),
+        *(e.CaseOpened, e.AiConflictRecommended),
     ),
     (COORDINATOR, _OWN): (
         *(e.SubtaskAssigned, e.SubtaskStopping, e.AiSubFlowStarted, e.AiSubFlowCompleted, e.AiSubFlowCancelled),
         *(e.SubtaskTold, e.HostsRefused, e.HostsDecided),
     ),
     (MERGER,): (
-        *(e.BranchMoved, e.TreeBuilt, e.CheckFinished, e.CaseOpened, e.AiConflictRecommended, e.CaseEscalated),
+        *(e.BranchMoved, e.TreeBuilt, e.CheckFinished, e.CaseEscalated),
         *(e.ResultInspected, e.BlameTrialStarted, e.CheckRoundStarted),
     ),
     (_OWN,): (e.WorkSealed, e.WorkInspected, e.WorkReturned),
@@ -55,6 +56,8 @@ def _recipients(kind: type[e.Event], agent: str, subtask_id: str | None) -> tupl
     own = Address.parse(agent).actor
     if kind in (e.ReviewRequested, e.ReviewEnded):  # the Coordinator must not pause a plan while a Reviewer works
         return MERGER, own, COORDINATOR
+    if kind is e.WorktreeReleased and own == MERGER:  # the summary says where a person's edits are kept
+        return MERGER, COORDINATOR
     if kind in _REPORTED and own not in (COORDINATOR, MERGER):
         return MERGER if own.kind == "reviewer" else COORDINATOR, own
     return (own,)
