@@ -477,6 +477,7 @@ class ModelCallEnded(AgentEvent, frozen=True):
     detail: str = ""
     retry_at: float = 0.0
     cost: float | None = None
+    warnings: tuple[str, ...] = ()  # what the call showed of the model, such as tools that it does not take
 
 
 class LimitWaitStarted(AgentEvent, frozen=True):

@@ -214,6 +214,8 @@ class PlanFold:
                 subtask.commit = event.commit
 
     def _agent_event(self, event: e.Event) -> None:
+        if isinstance(event, e.ModelCallEnded) and event.warnings:
+            self.report.plan.warnings = tuple(dict.fromkeys((*self.report.plan.warnings, *event.warnings)))
         match event:
             case e.ModelCallEnded() if subtask := self._subtasks.get(event.subtask_id):
                 subtask.tokens += event.usage.total

@@ -151,6 +151,7 @@ class ToolSpec(Struct, frozen=True):
     description: str
     parameters: str  # a JSON Schema
     risk: Risk = "low"
+    full_name: str = ""  # SERVER__TOOL as an MCP server spells it, where `name` had to be rewritten or cut
 
 
 class Delta(Struct, frozen=True):

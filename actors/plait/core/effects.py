@@ -59,6 +59,7 @@ class ModelReplied(Result, frozen=True):
     message: ChatMessage
     usage: Usage | None  # None where the server reported none, or all zero
     truncated: bool = False  # by the output limit, or by the model's own if that is lower
+    refused_tools: tuple[tuple[str, str], ...] = ()  # the name of each tool that was left out, and why
 
 
 ModelFailure = Literal[

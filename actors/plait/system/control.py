@@ -80,7 +80,7 @@ class PlanControl:
     def draft(self, submit: c.Submit, configuration: Configuration) -> tuple[Plan, int]:
         """The plan that a request would get, and the tokens that planning it took. The journal keeps none of it."""
         if submit.plan:
-            self.intake.validate(submit.plan, configuration.settings)
+            self.intake.open(submit, configuration, lambda taken_up: None, dry_run=True)
             return submit.plan, 0
         with tempfile.TemporaryDirectory(prefix="plait-") as scratch:
             journal, plan_id = Journal.open(Path(scratch)), ""
