@@ -13,6 +13,7 @@ from plait.cli import advice
 from plait.cli.layout import paragraphs
 from plait.cli.options import Invocation, command, with_settings
 from plait.cli.output import emit, person_is_there, say, warn
+from plait.cli.signals import interrupt_once
 from plait_protocol.errors import UsageError
 from plait_protocol.records import Report
 
@@ -99,8 +100,8 @@ def mcp(invoked: Invocation) -> None:
 
 @contextmanager
 def _until_stopped() -> Iterator[None]:
-    """Runs the block, which starts a server, and then waits for Ctrl-C or SIGTERM."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """Runs the block, which starts a server, and then waits for Ctrl-C or another signal to stop."""
+    interrupt_once()  # an `Apply` that is under way gets to finish
     with suppress(KeyboardInterrupt):
         yield
         while True:

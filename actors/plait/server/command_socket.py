@@ -67,7 +67,7 @@ def answer(frame: bytes, handle: Callable[[Command], Reply]) -> bytes:
             raise UsageError(f"That is not a command: {error}") from error
         return msgspec.json.encode(handle(command))
     except PlaitError as error:
-        reply = Rejected(valid_unicode(str(error)), isinstance(error, UsageError))
+        reply = Rejected.of(error, valid_unicode(str(error)))
     except Exception as error:  # the server must live
         logger().exception("command failed")
         reply = Rejected(f"Plait failed: {error!a}")

@@ -14,35 +14,28 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from plait.adapters.git.branches import Branches
-from plait.adapters.git.repository import Repository
 from plait.adapters.project import Project
-from plait.adapters.sandbox import backends
-from plait.core import cluster
 from plait.core.addresses import COORDINATOR, Address
 from plait.core.configuration import Configuration
-from plait.core.effects import Checked
 from plait.core.messages import ActorCommand, ResolveConflict
-from plait.core.plan import lifecycle, resume_settings
+from plait.core.plan import resume_settings
 from plait.core.wording import reasons
 from plait.runtime import steering, streams
 from plait.runtime.dispatcher import NotRunning
-from plait.runtime.journal import Journal, JournalError
+from plait.runtime.journal import Journal
 from plait.runtime.plan_lock import PlanLock
 from plait.runtime.ports import Log
-from plait.runtime.session import PlanSession, storable
+from plait.runtime.session import storable
 from plait.server.command_socket import forward
-from plait.system import amending, config, delivery, manual_resolution
+from plait.system import amending, config, manual_resolution
 from plait.system.cleanup import tidy
 from plait.system.intake import Intake, refuse_unusable
 from plait.system.plan_runner import PlanRunner
 from plait.system.record_store import RecordStore
-from plait.system.withdrawn_work import refuse_withdrawn
 from plait_protocol import commands as c
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold, fold_plan
-from plait_protocol.records import PlanRecord, Report
 from plait_protocol.values import Plan
 
 PATIENCE = 30  # seconds to wait for a plan that another process holds without running it
@@ -72,7 +65,7 @@ class PlanControl:
                 command, configuration, self.runner.preload, dry_run=journal is not None
             )
             plan_id, journal = taken_up.plan_id or "", journal or self.store.journal
-            with self._locked(plan_id) as lock:
+            with self.locked(plan_id) as lock:
                 journal.append([*events, storable(taken_up)])
                 self.runner.run(journal, taken_up, lock)
         return plan_id
@@ -105,44 +98,6 @@ class PlanControl:
         self._reach(plan_id, decision, current)
         if isinstance(decision, c.Amendment) and (repository := self.project.repository):
             amending.restore_branches(repository, self.store.fold(plan_id).report)
-
-    def apply(
-        self, plan_id: str, command: c.Apply, current: Configuration, on_check: Callable[[PlanRecord], None]
-    ) -> c.Applied:
-        self._deliverable(self.store.fold(plan_id).report, command)
-        self.runner.wait_until_gone(plan_id)
-        with self._locked(plan_id):  # so that nobody reopens it meanwhile
-            steering.require_fresh(command, self.store.journal, plan_id)
-            fold = self.store.fold(plan_id)
-            plan = fold.report.plan
-            settings = cluster.with_cluster_of(resume_settings.reloaded_settings(fold, current).settings, current)
-            recorded = plan.applied
-            repository, commit = self._deliverable(fold.report, command)
-
-            def check(result: str, head: str) -> Checked:
-                sandbox = backends.working(settings)
-                if lifecycle.has_lost_its_sandbox(fold, settings, confined=sandbox is not None):
-                    raise delivery.CheckFailedOnApply(
-                        f"The result must be checked in a sandbox, but {backends.why_unconfined(settings)}\n"
-                        f"Or take it unchecked, with `plait apply --unchecked {plan_id}`."
-                    )
-                on_check(plan)
-                return self.runner.check(plan, settings, sandbox, result, head)
-
-            needs_check = plan.check_command and not command.unchecked
-            reply = delivery.apply(repository, fold.report, commit, command.squash, check if needs_check else None)
-            Branches(repository, plan_id).remove({}, pins=plan.status == "done" and not fold.report.shortfall)
-            if not (recorded and plan.applied):
-                with suppress(JournalError):  # the work is applied, so a full disk must not look like a failure
-                    PlanSession(self.store.journal, plan_id).commit([e.PlanApplied(reply.commit)], time.time())
-        return reply
-
-    def _deliverable(self, report: Report, command: c.Apply) -> tuple[Repository, str]:
-        """Withdrawn work is named before a failed check, whose advice of `--unchecked` would bring that work too."""
-        self.store.read_applied(report.plan)
-        if (repository := self.project.repository) and not command.unchecked:
-            refuse_withdrawn(repository, self.store, report.plan)
-        return delivery.deliverable(repository, report, command.unchecked)
 
     def _reach(self, plan_id: str, decision: c.Steering | c.Resume, current: Configuration | None) -> None:
         """Carries out the decision here, or forwards it to the process that owns the plan."""
@@ -183,7 +138,7 @@ class PlanControl:
         return last
 
     @contextmanager
-    def _locked(self, plan_id: str) -> Iterator[PlanLock]:
+    def locked(self, plan_id: str) -> Iterator[PlanLock]:
         if not (lock := PlanLock(self.project.state, plan_id)).acquire(5):
             raise PlaitError(f"Plan {plan_id} is in use by another process. Try again when that is done.")
         with lock.released_unless_running():
