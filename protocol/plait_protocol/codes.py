@@ -118,6 +118,8 @@ class FindingKind(_Code):
     TESTS_CHANGED = "tests_changed"
     VERIFY_FAILED = "verify_failed"
     CHECK_CHANGED_FILES = "check_changed_files"
+    SYNTAX_ERROR = "syntax_error"
+    TESTS_NOT_RUN = "tests_not_run"
     OUTSIDE_LINK = "outside_link"
     BUILD_OUTPUT = "build_output"
     CASE_CLASH = "case_clash"
@@ -126,6 +128,10 @@ class FindingKind(_Code):
     LIKELY_SECRET = "likely_secret", Trait.KEPT_BY_HISTORY
     LARGE_FILE = "large_file", Trait.KEPT_BY_HISTORY
     NOTHING_CHANGED = "nothing_changed", Trait.NOT_IN_A_COMMIT
+    REQUEST_UNMET = "request_unmet", Trait.NOT_IN_A_COMMIT
+    TESTS_PROVE_NOTHING = "tests_prove_nothing", Trait.NOT_IN_A_COMMIT
+    HOOK_REFUSED = "hook_refused", Trait.NOT_IN_A_COMMIT
+    GUIDANCE_LOST = "guidance_lost", Trait.NOT_IN_A_COMMIT
     IGNORED_FILE = "ignored_file", Trait.NOT_IN_A_COMMIT
     WORK_STASHED = "work_stashed", Trait.NOT_IN_A_COMMIT
     FLAKY_CHECK = "flaky_check", Trait.NOT_IN_A_COMMIT

@@ -88,3 +88,29 @@ def test_what_only_the_history_holds_is_found_and_names_its_author(repo, effects
     inspected = effects().do(fx.Inspect(base, second, "", ((first, "a"), (second, "b"))))
     squashable = {found.path: "--squash" in found.detail for found in inspected.findings if found.subtask_id == "a"}
     assert squashable == {"token": True, "big": True, "kept": False} and len(inspected.findings) == 3
+
+
+@pytest.mark.parametrize(
+    ("files", "blocks"),
+    [
+        ({"test_a.py": TESTS.replace("def test_two", "@skip\ndef test_two")}, True),
+        ({"test_a.py": TESTS.replace("assert f(1) == 1", "f(1)")}, True),
+        ({"test_a.py": TESTS.partition("\n\n")[0]}, False),
+        ({"a.json": "{"}, True),
+        ({"a.py": f"KEY = 'ghp_{'a1' * 18}'\n"}, True),
+        ({"a.pyc": "x"}, False),
+    ],
+    ids=["skipped", "gutted", "deleted", "no longer parses", "secret", "build output"],
+)
+def test_which_findings_block(repo, effects, files, blocks):
+    base = repo.commit({"test_a.py": TESTS, "a.json": "{}"})
+    assert [found.blocks for found in effects().do(fx.Inspect(base, repo.commit(files), "")).findings] == [blocks]
+
+
+@pytest.mark.parametrize(("first", "named"), [("@skip\ndef test_one", {"a", "b"}), ("def one", {"b"})])
+def test_a_subtask_that_skips_a_test_cannot_hide_behind_another_that_changed_the_file(repo, effects, first, named):
+    base, text = repo.commit({"test_a.py": TESTS}), TESTS.replace("def test_one", first)
+    work = {"a": text, "b": text.replace("def test_two", "@skip\ndef test_two")}
+    steps = tuple((repo.commit({"test_a.py": text}), id) for id, text in work.items())
+    findings = effects().do(fx.Inspect(base, steps[-1][0], "", steps)).findings
+    assert {found.subtask_id for found in findings if found.blocks} == named

@@ -4,7 +4,8 @@ import pytest
 
 from plait.core import effects as fx
 from plait_protocol import events as e
-from plait_protocol.values import EarlierWork, Finding
+from plait_protocol.codes import FindingKind
+from plait_protocol.values import EarlierWork, Finding, SubtaskSpec
 from support.merging import CHECK, FAILED, PASSED, Merging, together
 from support.sample import agent
 
@@ -151,7 +152,10 @@ class TestEarlierWork:
         return [event.detail for event in merger.all(e.FindingReported)]
 
     def test_it_is_inspected_too_and_only_what_it_brought_in_is_said_to_be_earlier(self):
-        old, new = Finding("secret", None, "old.py", "It holds a token."), Finding("secret", "b", "b.py", "So does it.")
+        old, new = (
+            Finding(FindingKind("secret"), None, "old.py", "It holds a token."),
+            Finding("secret", "b", "b.py", "So does it."),
+        )
         merger = self.inspected(fx.Inspected(findings=(SECRET,)), fx.Inspected(findings=(old, new)))
         assert found(merger) == [("secret", "a", "a.py"), ("secret", None, "old.py"), ("secret", "b", "b.py")]
         assert self.details(merger) == [SECRET.detail, f"{EARLIER} {old.detail}", new.detail]
@@ -161,13 +165,15 @@ class TestEarlierWork:
         assert merger.effects == [fx.Inspect("first base", "base", "", (("base", None),))]
 
     def test_a_finding_that_no_commit_shows_is_carried_over_until_its_file_is_in_the_result(self):
-        ignored = tuple(Finding("ignored_file", None, path, "Git ignores it.") for path in ("added.env", "left.env"))
+        ignored = tuple(
+            Finding(FindingKind("ignored_file"), None, path, "Git ignores it.") for path in ("added.env", "left.env")
+        )
         merger = self.inspected(fx.Inspected(changed_files=("added.env",)), findings=ignored)
         assert found(merger) == [("ignored_file", None, "left.env")]
 
     def test_findings_of_one_kind_and_file_become_one_that_says_each_thing_once(self):
-        denied = (Finding("call_denied", None, None, text) for text in ("No curl.", "No rm.", "No curl."))
-        merger = self.inspected(findings=(*denied, Finding("flaky_check", None, None, "It wavered.")))
+        denied = (Finding(FindingKind("call_denied"), None, None, text) for text in ("No curl.", "No rm.", "No curl."))
+        merger = self.inspected(findings=(*denied, Finding(FindingKind("flaky_check"), None, None, "It wavered.")))
         assert found(merger) == [("call_denied", None, None), ("flaky_check", None, None)]
         assert self.details(merger) == [f"{EARLIER} No curl.\nNo rm.", f"{EARLIER} It wavered."]
 
@@ -178,3 +184,42 @@ class TestEarlierWork:
         assert found(merger) == [("verify_failed", None, None)]
         [detail] = self.details(merger)
         assert "make broken" in detail and "it broke" in detail and "make mended" not in detail
+
+
+def blocking(merger):
+    merger.work()
+    return [(event.kind, event.path) for event in merger.all(e.FindingReported) if event.blocks]
+
+
+AUTHORS = pytest.mark.parametrize(
+    ("author", "is_agent"),
+    [(agent("a"), True), (SubtaskSpec("a", run="make"), False), (SubtaskSpec("a", commit="theirs"), False)],
+)
+
+
+@AUTHORS
+def test_a_secret_blocks_in_any_work_and_the_rest_only_in_an_agents(author, is_agent):
+    kinds = ("likely_secret", "tests_changed", "syntax_error")
+    findings = tuple(Finding(kind, "a", "a.py", "Look.", blocks=True) for kind in kinds)
+    (merger := checking(PASSED, a=author)).finish(fx.Inspect, fx.Inspected(findings=findings))
+    assert blocking(merger) == [(kind, "a.py") for kind in (kinds if is_agent else kinds[:1])]
+
+
+@AUTHORS
+def test_an_edit_by_the_check_blocks_if_an_agent_caused_it_and_the_base_is_spared_it(author, is_agent):
+    merger = checking(fx.Checked(True, "", changed=("a.py", "stamp")), a=author)
+    merger.finish(fx.Inspect, fx.Inspected())
+    merger.answer(fx.Check("base", CHECK), fx.Checked(True, "", changed=("stamp",)))
+    assert blocking(merger) == [("check_changed_files", "a.py")] * is_agent
+
+
+def test_what_blocked_an_earlier_plan_blocks_its_follow_up_while_it_is_there():
+    skipped, fixed, users = (
+        Finding(FindingKind("tests_changed"), None, path, "Skipped.", blocks=True) for path in "xyz"
+    )
+    refused = Finding(FindingKind("hook_refused"), None, None, "No.", blocks=True)
+    merger = checking(PASSED, earlier_work=EarlierWork("first", (skipped, fixed, refused)))
+    merger.finish(fx.Inspect, fx.Inspected())
+    merger.finish(fx.Inspect, fx.Inspected(findings=(skipped, users)))
+    assert blocking(merger) == [("tests_changed", "x"), ("hook_refused", None)]
+    assert len(found(merger)) == 3

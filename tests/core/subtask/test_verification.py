@@ -192,7 +192,7 @@ def test_an_own_verify_that_failed_at_the_fork_too_is_named_as_still_failing():
     run.answers("t1")
     run.checks(FAILED, FAILED)
     finding = Finding(
-        "verify_failed", None, None, f"The verify `make own` still fails. It fails with:\n{FAILED.output}"
+        "verify_failed", None, None, f"The verify `make own` still fails. It fails with:\n{FAILED.output}", blocks=True
     )
     assert run.recorded(e.WorkReturned) == [e.WorkReturned(False, (finding,), subtask_id="a")]
 

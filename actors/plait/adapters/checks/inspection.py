@@ -18,6 +18,7 @@ from plait.core.findings.changes import FILE, FOLDER, Change, Problem
 from plait.core.findings.check_definition import Definition, changed_definition
 from plait.core.findings.collection import Collection
 from plait.core.findings.old_tests import old_tests_of
+from plait.core.findings.syntax import syntax_errors
 from plait.core.findings.weakened_tests import weakened_tests
 from plait_protocol.values import Finding
 
@@ -33,7 +34,7 @@ def inspect(repository: Repository, effect: fx.Inspect, worktree: Root | None = 
     problems = list(inspection.problems(effect.commit, changes))
     if worktree:
         problems += map(paths.ignored_file, _left_out(repository, effect, worktree, changes))
-    findings = [inspection.attributed(problem, len(changes)) for problem in _bounded(problems)]
+    findings = [found for problem in _bounded(problems) for found in inspection.attributed(problem, len(changes))]
     if not effect.holder:  # a holder's work is one commit, so it has no history
         findings += inspection.left_in_history(changes, problems)
     old_tests = old_tests_of(changes)
@@ -61,6 +62,7 @@ class _Inspection:
         changes = [change for change in changes if not paths.is_under(change.path, reported)]
         yield from weakened_tests(changes, self._collection.loses)
         yield from changed_definition(self._definition, changes)
+        yield from syntax_errors(changes)
         yield from paths.outside_links(changes)
         for change in changes:
             yield from contents.likely_secret(change)
@@ -70,17 +72,23 @@ class _Inspection:
         yield from paths.case_clashes(new, neighbours)
         yield from paths.duplicate_migrations(new, neighbours)
 
-    def attributed(self, problem: Problem, size: int) -> Finding:
-        """The problem as a finding, naming the subtask that introduced it. `size` is the number of changed paths."""
-        steps = self._steps_that_changed(problem.paths)
-        while len({subtask for _, subtask in steps}) > 1 and self._existed_at(steps[-2][0], problem, size):
-            steps.pop()
-        path, subtask = problem.paths[0], steps[-1][1] if steps else None
-        if steps:
-            path = next(path for path in problem.paths if path in self._steps[steps[-1][0]])
-        elif (holder := self._effect.holder) and holder.kind == "subtask":
-            subtask = holder.id
-        return _finding(problem, subtask, path)
+    def attributed(self, problem: Problem, size: int) -> Iterator[Finding]:
+        """A finding for the subtask that introduced the problem, or for each one that added a cause that blocks.
+
+        `size` is the number of changed paths.
+        """
+        steps, holder = self._steps_that_changed(problem.paths), self._effect.holder
+        if not steps:
+            yield _finding(problem, holder.subtask_id if holder else None, problem.paths[0])
+            return
+        authors = {}
+        for cause in sorted(problem.blocking) or [""]:
+            left = list(steps)
+            while len({subtask for _, subtask in left}) > 1 and self._existed_at(left[-2][0], problem, cause, size):
+                left.pop()
+            authors[left[-1][1]] = left[-1][0]
+        for subtask, commit in authors.items():
+            yield _finding(problem, subtask, next(path for path in problem.paths if path in self._steps[commit]))
 
     def left_in_history(self, changes: Sequence[Change], standing: Sequence[Problem]) -> list[Finding]:
         """Findings for what one commit wrote and a later one took out, unless the result has that problem anyway."""
@@ -119,17 +127,19 @@ class _Inspection:
         holding = (subtask for step, subtask in steps if self._repository.is_ancestor(commit, step))
         return next(chain((subtask for step, subtask in steps if step == commit), holding), None)
 
-    def _existed_at(self, commit: str, problem: Problem, size: int) -> bool:
+    def _existed_at(self, commit: str, problem: Problem, cause: str, size: int) -> bool:
         if commit not in self._problems_at and (len(self._problems_at) + 1) * size <= _MAX_REINSPECTED_FILES:
             changes = git.changes_between(self._repository, self._effect.base, commit)
             self._problems_at[commit] = list(self.problems(commit, changes))
-        earlier = self._problems_at.get(commit, [])
+        earlier = (other for other in self._problems_at.get(commit, []) if not cause or cause in other.blocking)
         return any(other.kind == problem.kind and other.paths[0] in problem.paths for other in earlier)
 
 
 def _finding(problem: Problem, subtask: str | None, path: str) -> Finding:
     detail = " ".join(readable(problem.detail).splitlines())
-    return Finding(problem.kind, subtask, readable(path), detail, problem.only_in_history)
+    return Finding(
+        problem.kind, subtask, readable(path), detail, problem.only_in_history, blocks=bool(problem.blocking)
+    )
 
 
 def _left_out(repository: Repository, effect: fx.Inspect, root: Root, changes: Sequence[Change]) -> list[str]:
@@ -143,9 +153,13 @@ def _left_out(repository: Repository, effect: fx.Inspect, root: Root, changes: S
 
 
 def _bounded(problems: list[Problem]) -> Iterator[Problem]:
-    """At most one problem for each kind and path, and at most `MAX_OF_A_KIND` of each kind."""
-    counts: Counter[str] = Counter()
-    for problem in {(problem.kind, problem.paths[0]): problem for problem in problems}.values():
-        counts[problem.kind] += 1
-        if counts[problem.kind] <= MAX_OF_A_KIND:
+    """At most one problem for each kind and path, and at most `MAX_OF_A_KIND` of each kind.
+
+    One that blocks is never left out for one that does not.
+    """
+    counts: Counter[tuple[str, bool]] = Counter()
+    blocking = [problem for problem in problems if problem.blocking]
+    for problem in {(problem.kind, problem.paths[0]): problem for problem in (*problems, *blocking)}.values():
+        counts[key := (problem.kind, bool(problem.blocking))] += 1
+        if counts[key] <= MAX_OF_A_KIND:
             yield problem

@@ -64,6 +64,7 @@ class Problem(NamedTuple):
     paths: tuple[str, ...]
     detail: str
     only_in_history: bool = False
+    blocking: frozenset[str] = frozenset()  # names each cause for which the finding blocks, such as a skipped test
 
 
 def listed(names: Iterable[str]) -> str:

@@ -64,9 +64,8 @@ def likely_secret(change: Change) -> Iterator[Problem]:
         if not _PLACEHOLDER.search(secret) and secret not in change.before:
             line = text.count(b"\n", 0, offset) + 1
             advice = "take it out of the change and, if it is real, revoke it"
-            yield Problem(
-                FindingKind.LIKELY_SECRET, (change.path,), f"Line {line} of {change.path} looks like {what}: {advice}."
-            )
+            detail = f"Line {line} of {change.path} looks like {what}: {advice}."
+            yield Problem(FindingKind.LIKELY_SECRET, (change.path,), detail, blocking=frozenset([change.path]))
             return
 
 

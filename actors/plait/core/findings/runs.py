@@ -1,4 +1,4 @@
-"""The findings that come from running a command, and not from reading a change."""
+"""The findings that come from what happened in a run, and not from reading a change."""
 
 from collections.abc import Iterable
 
@@ -14,6 +14,11 @@ def check_changed_files(paths: Iterable[str]) -> list[Finding]:
 
 def verify_failed(subtask_id: str | None, command: str, output: str, limit: int = 1000) -> Finding:
     said = f" It fails with:\n{clip(output.strip(), limit)}" if output.strip() else ""
-    return Finding(
-        FindingKind.VERIFY_FAILED, subtask_id, None, f"The verify `{one_line(command, 200)}` still fails.{said}"
-    )
+    detail = f"The verify `{one_line(command, 200)}` still fails.{said}"
+    return Finding(FindingKind.VERIFY_FAILED, subtask_id, None, detail, blocks=True)
+
+
+def guidance_lost(subtask_id: str, texts: Iterable[str]) -> Finding:
+    said = "; ".join(f'"{one_line(text, 300)}"' for text in texts)
+    detail = f"Its agent had finished, and never heard {said}. `plait redo {subtask_id} TEXT` has it done again."
+    return Finding(FindingKind.GUIDANCE_LOST, subtask_id, None, detail)

@@ -12,6 +12,7 @@ Loses = Callable[[str, str], bool]  # whether the runner finds a test at the fir
 _MAX_PARSED_FILE, _MAX_PARSED_IN_ALL = 1_000_000, 4_000_000
 _MAX_COMPARISONS = 200_000
 _SIMILAR, _MOST = 0.6, 0.8
+_DELETED = "deleted"
 
 
 def weakened_tests(changes: Sequence[Change], loses: Loses = lambda old, new: False) -> Iterator[Problem]:
@@ -29,7 +30,9 @@ def weakened_tests(changes: Sequence[Change], loses: Loses = lambda old, new: Fa
         renamed = [change.path for change in changes if change.has_new_path and change.old and change.old.path == path]
         detail = f"Existing tests in {path} no longer run as before ({what})"
         advice = "restore them and make them pass, unless the request calls for this"
-        yield Problem(FindingKind.TESTS_CHANGED, (path, *renamed), f"{detail}: {advice}.")
+        # A test is often deleted with its feature. One that stays, and proves nothing, only looks like a test.
+        blocking = frozenset(name for fault, tests in names.items() if fault != _DELETED for name in tests)
+        yield Problem(FindingKind.TESTS_CHANGED, (path, *renamed), f"{detail}: {advice}.", blocking=blocking)
 
 
 def _changed_tests(changes: Sequence[Change], loses: Loses) -> tuple[list[TestCase], list[TestCase]]:
@@ -95,7 +98,7 @@ def _without(tests: list[TestCase], others: list[TestCase]) -> list[TestCase]:
 
 def _fault(before: TestCase, after: TestCase | None, loses: Loses) -> str | None:
     if after is None:
-        return "deleted" if before.calls or before.asserts else None
+        return _DELETED if before.calls or before.asserts else None
     if loses(before.path, after.path):
         return "moved to where the check does not look"
     if after.skips > before.skips:

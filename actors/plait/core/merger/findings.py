@@ -19,9 +19,8 @@ from plait_protocol.values import EarlierWork, Finding
 def final_findings(context: PlanContext, state: MergeQueueState) -> Workflow[list[e.Event]]:
     """The findings that are not reported yet. Call it once the check, if there is one, has had its last run."""
     command = context.settings.check or ""
-    found = yield from _in_change(state, command, since=None)
-    if (result := state.checks.result(command, state.tip, 1)) and result.passed:
-        found += check_changed_files(result.changed)
+    found = yield from _in_change(state, command, earlier=None)
+    found += yield from _edits_of_check(state, command, context.earlier_work)
     if failure := state.checks.chance_failure(command):
         said = f" It failed with:\n{clip(failure.output.strip(), 1000)}" if failure.output.strip() else ""
         if isinstance(failure, e.CheckFinished) and failure.parallel:
@@ -41,8 +40,9 @@ def final_findings(context: PlanContext, state: MergeQueueState) -> Workflow[lis
     return list(new.values())
 
 
-def _in_change(state: MergeQueueState, command: str, since: str | None) -> Workflow[list[Finding]]:
-    """The findings in the change up to the tip: from the plan's base, or from `since`, which lies before the base."""
+def _in_change(state: MergeQueueState, command: str, earlier: EarlierWork | None) -> Workflow[list[Finding]]:
+    """The findings in the change up to the tip: from the plan's base, or from the base of the `earlier` work."""
+    since = earlier.base if earlier else None
     if not (state.base and state.tip) or state.tip == (since or state.base):
         return []
     if since not in state.inspected or state.inspected[since].commit != state.tip:
@@ -52,7 +52,34 @@ def _in_change(state: MergeQueueState, command: str, since: str | None) -> Workf
                 steps.setdefault(landed.commit, landed.subtask_id)
         yield fx.Inspect(since or state.base, state.tip, command, tuple(steps.items()))
     inspected = state.inspected[since]
-    return [*inspected.findings, *(yield from _tests_that_had_to_change(state, command, inspected))]
+    found = []
+    for each in inspected.findings:  # what the user wrote, the user meant; but nobody means to publish a secret
+        by_agent = _is_agent(state, each.subtask_id) or _blocked_earlier(each, earlier)
+        found.append(each if by_agent or each.kind == FindingKind.LIKELY_SECRET else replace(each, blocks=False))
+    return [*found, *(yield from _tests_that_had_to_change(state, command, inspected))]
+
+
+def _is_agent(state: MergeQueueState, subtask_id: str | None) -> bool:
+    return subtask_id is not None and state.graph.specs[subtask_id].needs_model
+
+
+def _edits_of_check(state: MergeQueueState, command: str, earlier: EarlierWork | None) -> Workflow[list[Finding]]:
+    """The files that the check edited. One blocks if an agent's work made the check edit it, here or beneath."""
+    if not ((result := state.checks.result(command, state.tip, 1)) and result.passed):
+        return []
+    found = []
+    for each in check_changed_files(result.changed):
+        # If nobody wrote the file, the check generates it from other files, and any step may be the cause.
+        writers = [landed for landed in state.landed if each.path in landed.paths] or state.landed
+        by_agent = any(landed.paths and _is_agent(state, landed.subtask_id) for landed in writers)
+        is_new = by_agent and each.path not in (yield from checked(state, command, state.base)).changed
+        found.append(replace(each, blocks=is_new or _blocked_earlier(each, earlier)))
+    return found
+
+
+def _blocked_earlier(finding: Finding, earlier: EarlierWork | None) -> bool:
+    place = finding.kind, finding.path
+    return earlier is not None and any(each.blocks and (each.kind, each.path) == place for each in earlier.findings)
 
 
 def _tests_that_had_to_change(
@@ -87,9 +114,10 @@ def _unpassed_verifies(state: MergeQueueState) -> dict[str, str]:
 
 def _in_earlier_work(state: MergeQueueState, command: str, earlier: EarlierWork) -> Workflow[list[Finding]]:
     """The findings in earlier plans' work. That needs its own inspection, from the base of the first such plan."""
-    found = yield from _in_change(state, command, since=earlier.base)
+    found = yield from _in_change(state, command, earlier)
     changed = {path for inspected in state.inspected.values() for path in inspected.changed_files}
-    carried = [each for each in earlier.findings if each.path not in changed]
+    carried = [each for each in earlier.findings if not each.kind.is_in_a_commit]
+    carried = [each for each in carried if not (each.kind == FindingKind.IGNORED_FILE and each.path in changed)]
     for verify in earlier.failed_verifies:
         if not (run := (yield from checked(state, verify, state.tip))).passed:
             carried.append(verify_failed(None, verify, run.output))
@@ -104,7 +132,14 @@ def _from_earlier_plan(finding: Finding) -> Finding:
 
 def _joined(findings: Iterable[Finding]) -> list[Finding]:
     """Joins the findings into one for each kind and path, since their subtasks belong to other plans."""
-    details: dict[tuple[FindingKind, str | None], dict[str, None]] = {}
+    groups: dict[tuple[FindingKind, str | None], list[Finding]] = {}
     for each in findings:
-        details.setdefault((each.kind, each.path), {})[each.detail] = None
-    return [Finding(kind, None, path, "\n".join(texts)) for (kind, path), texts in details.items()]
+        groups.setdefault((each.kind, each.path), []).append(each)
+    return [
+        replace(max(group, key=_weight), detail="\n".join(dict.fromkeys(each.detail for each in group)))
+        for group in groups.values()
+    ]
+
+
+def _weight(finding: Finding) -> tuple[bool, bool]:
+    return finding.blocks, not finding.only_in_history

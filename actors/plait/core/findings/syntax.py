@@ -1,0 +1,114 @@
+"""Finds a file that parsed before a change, and no longer does.
+
+The finding blocks, so a parser's word is taken only where the parser is known to be right. Plait's own Python may be
+older than the project's. A grammar may lag its language, and knows no macros. Many JSON files are really JSONC. And a
+template or a fixture need not parse at all.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from posixpath import splitext
+from typing import TYPE_CHECKING
+
+from plait.core.findings.changes import FILE, Change, Problem
+from plait.core.textmerge.grammars import is_binary, parse
+from plait.core.textmerge.languages import language_of
+from plait_protocol.codes import FindingKind
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_MAX_PARSED_FILE, _MAX_PARSED_IN_ALL = 1_000_000, 4_000_000
+_NEED_NOT_PARSE = re.compile(
+    r"(?i)(^|/)(_*(fixtures?|snapshots?|templates?)_*|test[-_]?data|\{\{[^/]*)/|[._-](template|tmpl|tpl)\."
+    r"|(^|/)(tests?|specs?)/(.*/)?((cases|data|resources|ui)/|([^/]*[._-])?(bad|broken|invalid|malformed)[._/-])"
+)
+_TEMPLATE = re.compile(rb"\{%[- ]|<%[-= ]")
+_IN_DATA_TEMPLATE = re.compile(rb"(?<!\$)\{\{.*\}\}|(?:[:=] *)(?:\$\{?\w|@\w+@)")
+_JSONC = re.compile(
+    r"(?i)\.jsonc$|(^|/)(\.(vscode|devcontainer|zed)/|(\.[^/]*|[tj]sconfig[^/]*|appsettings[^/]*)\.json$"
+    r"|(devcontainer|deno|turbo|biome|nx|rush|renovate|tslint|typedoc|pyrightconfig|launchSettings)\.json$)"
+)
+_JSONC_EXTRAS = re.compile(rb'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*(?s:.*?)\*/')
+_SETTLED = (
+    ".js",
+    ".jsx",
+    ".mjs",
+    ".cjs",
+    ".go",
+    ".rb",
+    ".php",
+    ".yaml",
+    ".yml",
+)  # their grammars know the whole language
+# What Python says of syntax that a later version may have added. Its other complaints hold for every version.
+_MAY_BE_NEWER = re.compile(r"invalid syntax|f-string|expected '\('|must be parenthesized|unterminated|unpacking")
+
+
+def syntax_errors(changes: Sequence[Change]) -> Iterator[Problem]:
+    budget = _MAX_PARSED_IN_ALL
+    for change in changes:
+        if not (change.old and change.old.mode.startswith(FILE) and change.becomes(FILE) and change.was_read):
+            continue
+        old, path, size = change.old.path, change.path, len(change.after)
+        if not (language_of(old) and language_of(path)) or _NEED_NOT_PARSE.search(path):
+            continue
+        if change.before == change.after or size > min(budget, _MAX_PARSED_FILE) or is_binary(change.after):
+            continue
+        budget -= size
+        if (error := _error(path, change.after)) and not (_is_template(change) or _error(old, change.before)):
+            detail = f"{path} parsed before, and no longer does ({error}): fix its syntax."
+            yield Problem(FindingKind.SYNTAX_ERROR, (path,), detail, blocking=frozenset([path]))
+
+
+def _is_template(change: Change) -> bool:
+    is_data = splitext(change.path)[1] in (".json", ".toml", ".yaml", ".yml")
+    patterns = (_TEMPLATE, _IN_DATA_TEMPLATE) if is_data else (_TEMPLATE,)
+    return any(len(each.findall(change.after)) > len(each.findall(change.before)) for each in patterns)
+
+
+def _error(path: str, text: bytes) -> str | None:
+    language = language_of(path)
+    if language is None or language.is_always_valid:
+        return None
+    if language.own_parser is None:
+        return _grammar_error(path, text, is_settled=path.endswith(_SETTLED))
+    try:
+        language.own_parser(_plain_json(text) if _JSONC.search(path) else text)
+    except SyntaxError as error:
+        is_sure = not _MAY_BE_NEWER.search(error.msg) or _grammar_error(path, text, is_settled=True)
+        return f"{error.msg} at line {error.lineno}" if is_sure else None
+    except ValueError as error:
+        return str(error)
+    except (RecursionError, MemoryError):
+        pass
+    return None
+
+
+def _plain_json(text: bytes) -> bytes:
+    """JSONC without its comments and trailing commas. Its lines keep their numbers."""
+    bare = _JSONC_EXTRAS.sub(lambda found: found[1] or b"\n" * found[0].count(b"\n"), text)
+    return re.sub(rb",(?=\s*[\]}])", b"", bare) if bare.strip() else b"{}"
+
+
+def _grammar_error(path: str, text: bytes, *, is_settled: bool) -> str | None:
+    """Unless the grammar `is_settled`, only unpaired brackets count: no new syntax has those."""
+    node = parse(path, text)
+    if node is None or not node.has_error or not (is_settled or _has_unpaired_brackets(node, text)):
+        return None
+    while not node.is_error and (broken := [each for each in node.children if each.has_error]):
+        node = broken[0]
+    line = text.count(b"\n", 0, node.start_byte) + 1
+    return f"syntax error at line {line}"
+
+
+def _has_unpaired_brackets(root: "Node", text: bytes) -> bool:
+    """Both counts must agree: the text's includes strings and comments, and a confused grammar misreads tokens."""
+    tokens, stack = Counter[int](), [root]
+    while stack:
+        stack += (node := stack.pop()).children
+        if not (node.child_count or node.is_named or node.is_missing):
+            tokens.update(node.type.encode())
+    pairs = (b"()", b"[]", b"{}")
+    return any(0 != tokens[a] - tokens[b] == text.count(a) - text.count(b) for a, b in pairs)
