@@ -148,12 +148,26 @@ def test_the_projects_merge_drivers_decide_and_leave_nothing_in_the_checkout(rep
     )
     assert [clash.path for clash in clashing.result.conflicts] == ["whole"]
     assert clashing.settled("theirs") == rules | {"news": "0\nA\nB\n", "set": "m\nn\nz\n", "whole": poem(n12="B")}
-    assert clashing.merges.draft(clashing.onto, clashing.step) == ([], [])
+    assert clashing.merges.candidates(clashing.onto, clashing.step) == ([], [], [])
     assert not repo.git("status", "--porcelain")
 
 
 def test_a_candidate_keeps_windows_line_ends_and_the_mode(repo):
     base, a, b = "import os\n", "import os\nimport re\n", "import os\nimport sys\n"
     clashing = Clashing(repo, *({"f.py": Executable(crlf(text))} for text in (base, a, b)))
-    commits, _ = clashing.merges.draft(clashing.onto, clashing.step)
+    commits, _, _ = clashing.merges.candidates(clashing.onto, clashing.step)
     assert contents(repo, commits[0]) == {"f.py": Executable(crlf("import os\nimport re\nimport sys\n"))}
+
+
+def test_a_dependent_file_is_named_and_either_side_can_be_taken_out_of_it(repo):
+    def tree(step, module):
+        return {"price.py": f"x = 1\n{step}", "uses.py": f"import os\n{module}"}
+
+    ours, theirs = tree("x += 5\n", "import re\n"), tree("x *= 2\n", "import sys\n")
+    clashing = Clashing(repo, tree("", ""), ours, theirs)
+    commits, _, dependent = clashing.merges.candidates(clashing.onto, clashing.step)
+    assert dependent == ["price.py"]
+    without = clashing.merges.without_each_side(clashing.onto, clashing.step, commits[0], "price.py")
+    assert [contents(repo, commit) for commit in without] == [
+        tree(step, "import re\nimport sys\n") for step in ("x *= 2\n", "x += 5\n")
+    ]

@@ -1,6 +1,7 @@
 """The Merger's git steps. They build commits in the object store, and touch no worktree and no branch."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 from plait.adapters.git.conflict_attribution import conflicting_writer
 from plait.adapters.git.merge_tree import BASE, OURS, THEIRS, GitConflict, TreeMerge, merge_trees
@@ -14,33 +15,38 @@ from plait.core.text import clip
 MAX_DIFF = 100_000  # characters in an event
 
 
+class Candidates(NamedTuple):
+    commits: list[str]  # likeliest first
+    locks: list[str]  # the lock files to regenerate in each
+    dependent: list[str]  # the files whose two changes are not independent, so that a passing check is not enough
+
+
 class Merges:
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         self._replay = lru_cache(maxsize=4096)(self._land)  # blame's trials mostly begin with the same steps
 
     def merge(self, onto: str, step: fx.Step) -> fx.Merged | fx.Conflicted:
-        landed = self._land(onto, step)
+        taken, landed = self._land(onto, step)
         if isinstance(landed, TreeMerge):
             return self._conflicted(onto, step, landed)
-        return fx.Merged(landed, tuple(map(readable, self._repository.changed_paths(onto, landed))))
+        return fx.Merged(landed, tuple(map(readable, self._repository.changed_paths(onto, landed))), taken)
 
     def compose(self, base: str, steps: tuple[fx.Step, ...]) -> fx.Built:
         """Lands `steps` on `base` in order. The result has no commit if a step conflicts."""
         for step in steps:
-            if isinstance(landed := self._replay(base, step), TreeMerge):
+            if isinstance(landed := self._replay(base, step)[1], TreeMerge):
                 return fx.Built()
             base = landed
         return fx.Built((base,))
 
     def draft(self, onto: str, step: fx.Step) -> tuple[list[str], list[str]]:
-        """Tries to resolve the step's conflicts without a model.
+        return self.candidates(onto, step)[:2]
 
-        Returns the candidate commits, and the lock files to regenerate in each. Both lists are empty if any conflict
-        has no candidate.
-        """
+    def candidates(self, onto: str, step: fx.Step) -> Candidates:
+        """Tries to resolve the step's conflicts without a model. There is no candidate unless each conflict has one."""
         repository, merge = self._repository, merge_trees(self._repository, onto, step.deltas[-1])
-        locks, options = [], {}
+        locks, dependent, options = [], [], {}
         for conflict in merge.conflicts:
             texts = []
             if versions := conflict.lock_versions:
@@ -49,12 +55,27 @@ class Merges:
             elif versions := conflict.versions:
                 base, ours, theirs = (repository.content(versions.get(stage)) or b"" for stage in (BASE, OURS, THEIRS))
                 texts = textmerge.candidates(conflict.path, base, ours, theirs)
+                if texts and not textmerge.are_independent(conflict.path, base, ours, theirs):
+                    dependent.append(readable(conflict.path))
             if not texts:
-                return [], []
+                return Candidates([], [], [])
             options[conflict.path] = [merged_file(repository, merge, conflict.path, text) for text in texts]
         count = max(map(len, options.values()), default=0)
         choices = ({path: files[min(k, len(files) - 1)] for path, files in options.items()} for k in range(count))
-        return [self._commit(repository.edited(merge.tree, choice), onto, step) for choice in choices], locks
+        commits = [self._commit(repository.edited(merge.tree, choice), onto, step) for choice in choices]
+        return Candidates(commits, locks, dependent)
+
+    def without_each_side(self, onto: str, step: fx.Step, candidate: str, path: str) -> tuple[str, str]:
+        """`candidate` without our part in the conflicted file `path`, and `candidate` without their part in it."""
+        repository, merge = self._repository, merge_trees(self._repository, onto, step.deltas[-1])
+        (conflict,) = (conflict for conflict in merge.conflicts if readable(conflict.path) == path)
+
+        def keeping(side: int) -> str:
+            text = repository.content(conflict.stages[conflict.path][side]) or b""
+            file = merged_file(repository, merge, conflict.path, text)
+            return self._commit(repository.edited(repository.tree(candidate), {conflict.path: file}), onto, step)
+
+        return keeping(THEIRS), keeping(OURS)
 
     def settle(self, onto: str, step: fx.Step, picks: dict[str, str]) -> tuple[str, list[str]]:
         """Resolves each conflict by its pick: "ours", "theirs", or a commit that holds the edited files.
@@ -75,22 +96,23 @@ class Merges:
         locks = [conflict.path for conflict in merge.conflicts if conflict.lock_versions and changes[conflict.path]]
         return self._commit(repository.edited(tree, changes), onto, step), locks
 
-    def _land(self, onto: str, step: fx.Step) -> str | TreeMerge:
-        """Lands the first of the step's deltas that merges cleanly, and returns the resulting commit.
+    def _land(self, onto: str, step: fx.Step) -> tuple[int, str | TreeMerge]:
+        """Lands the first of the step's deltas that merges cleanly, and returns its index and the resulting commit.
 
         A delta that forks at `onto` is tried first. If every delta conflicts, returns the last one's merge.
         """
         repository = self._repository
-        for delta in sorted(step.deltas, key=lambda delta: delta.fork != onto):
+        for index, delta in sorted(enumerate(step.deltas), key=lambda each: each[1].fork != onto):
             if delta.commit == delta.fork or (delta.joins and repository.is_ancestor(delta.joins, onto)):
-                return onto
+                return index, onto
             if delta.fork == onto:
                 commit = repository.objects.read_commit(delta.commit)
-                return delta.commit if commit.message == step.message else self._commit(commit.tree, onto, step)
+                is_ready = commit.message == step.message
+                return index, delta.commit if is_ready else self._commit(commit.tree, onto, step)
             if not (merge := merge_trees(repository, onto, delta)).conflicts:
                 redundant = merge.tree == repository.tree(onto) and not delta.joins
-                return onto if redundant else self._commit(merge.tree, onto, step)
-        return merge
+                return index, onto if redundant else self._commit(merge.tree, onto, step)
+        return index, merge
 
     def _commit(self, tree: str, onto: str, step: fx.Step) -> str:
         joins = step.deltas[-1].joins

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 
 MAX_PARSED_BYTES = 2_000_000
 
+_SCOPE = re.compile(
+    r"func|method|lambda|closure|constructor|do_block|class|struct|enum|interface|impl|trait|mod|namesp"
+)
+
 
 def is_binary(text: bytes) -> bool:
     return b"\0" in text
@@ -57,6 +61,11 @@ def child(node: "Node", part: str) -> "Node | None":
 def is_preamble(node: "Node") -> bool:
     """Whether `node` belongs to the sibling after it, as a comment or a Rust attribute does."""
     return node.type == "attribute_item" or "comment" in node.type
+
+
+def is_scope(node: "Node") -> bool:
+    """Whether `node` is a function, a class or the like: its body does not run as a part of the code around it."""
+    return bool(_SCOPE.search(node.type) and (child(node, "body") or child(node, "function_body")))
 
 
 class Syntax:

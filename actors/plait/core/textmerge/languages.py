@@ -1,12 +1,13 @@
 """The languages, one row each: their files, their grammar, and what its kinds of node mean for a merge."""
 
 import json
+import re
 import symtable
 import tomllib
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from posixpath import splitext
+from posixpath import basename, splitext
 
 from plait.core.textmerge import frameworks
 from plait.core.textmerge.frameworks import NEVER, Framework
@@ -14,7 +15,10 @@ from plait.core.textmerge.frameworks import NEVER, Framework
 Kinds = Mapping[str, str]
 
 MAX_BYTES = 400_000  # of a file that is merged
+MAX_STEPS = 4_000_000  # of work on one file; see `diff.at_most`
+
 PROSE_SUFFIXES = ("", ".md", ".markdown", ".rst", ".txt", ".adoc")
+NOT_PROSE = re.compile(r"\..*|\w+file|.*(?:requirements|constraints).*\.txt|CMakeLists\.txt|CODEOWNERS|BUILD|WORKSPACE")
 
 
 def kinds(*words: str) -> Kinds:
@@ -30,6 +34,7 @@ class Language:
     outer_names: Callable[[bytes], set[str] | None] | None = None  # the globals that a file's functions use
     is_always_valid: bool = False
     has_cells: bool = False
+    cascades: bool = False  # a later rule overrides an earlier one, even under another name
     too_deep: bytes = NEVER  # nesting that would overrun the grammar's fixed buffer, and crash the process
     max_bytes: int = MAX_BYTES
     tests: Framework | None = None
@@ -270,6 +275,7 @@ KOTLIN = Language(
 CSS = Language(
     (".css",),
     "css.language",
+    cascades=True,
     lists=kinds("selectors"),
     blocks=kinds("stylesheet block keyframe_block_list"),
     mappings=kinds("stylesheet block"),
@@ -345,4 +351,4 @@ def language_of(path: str) -> Language | None:
 
 
 def is_prose(path: str) -> bool:
-    return splitext(path)[1].lower() in PROSE_SUFFIXES
+    return splitext(path)[1].lower() in PROSE_SUFFIXES and not NOT_PROSE.fullmatch(basename(path))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from posixpath import splitext
 
 from plait.core.textmerge.by_tree import TreeMerge
 from plait.core.textmerge.pieces import Piece
@@ -47,12 +48,10 @@ class NotebookMerge(TreeMerge):
 
     def notebook(self, base: Piece | None, ours: Piece, theirs: Piece) -> bytes:
         try:
-            _, mine, _ = (json.loads(side.text) for side in (base or ours, ours, theirs))
-            suffix = mine.get("metadata", {}).get("language_info", {}).get("file_extension", self.suffix)
-            merged = replace(self, suffix=suffix).merge(base, ours, theirs)
+            path, *sides = programs(base.text if base else b"", ours.text, theirs.text)
+            merged = replace(self, suffix=splitext(path)[1]).merge(base, ours, theirs)
             ids = [cell["id"] for cell in json.loads(merged)["cells"] if "id" in cell]
-            *sides, code = map(_code, (base.text if base else b'{"cells": []}', ours.text, theirs.text, merged))
-            if len(set(ids)) == len(ids) and Soundness(f"cells{suffix}", *sides).holds_for(code):
+            if len(set(ids)) == len(ids) and Soundness(path, *sides).holds_for(_code(merged)):
                 return merged
         except (ValueError, TypeError, AttributeError, KeyError) as error:  # the JSON is not a notebook
             raise Unmergeable from error
@@ -112,6 +111,12 @@ class _CellMerge(TreeMerge):
         if ours.name in self.settled:
             return ours.text.removesuffix(ours.children[-1].body) + self.settled[ours.name]
         return self.notebook.merge(base, ours, theirs)
+
+
+def programs(base: bytes, ours: bytes, theirs: bytes) -> tuple[str, bytes, bytes, bytes]:
+    """A file name for the notebook's language, and the code of each version."""
+    suffix = json.loads(ours).get("metadata", {}).get("language_info", {}).get("file_extension", ".py")
+    return f"cells{suffix}", base and _code(base), _code(ours), _code(theirs)
 
 
 def _code(notebook: bytes) -> bytes:

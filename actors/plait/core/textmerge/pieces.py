@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from plait.core.textmerge.grammars import is_preamble
-from plait.core.textmerge.languages import Language
+from plait.core.textmerge.grammars import is_preamble, parse
+from plait.core.textmerge.languages import Language, language_of
 from plait.core.textmerge.names import name_of, source_of
 from plait.core.textmerge.tokens import WORD
 
@@ -118,3 +118,9 @@ class Piece:
         if self.kind not in self.language.flat_lists or item.separator or not item.node.is_named:
             return False
         return node.next_sibling is not None and not is_preamble(node) and not is_preamble(item.node)
+
+
+def whole(path: str, text: bytes, piece: type[Piece] = Piece) -> Piece | None:
+    """The whole file as one piece, or None if it is empty or cannot be parsed. Syntax errors inside merge as text."""
+    language, root = language_of(path), parse(path, text + b"\n")
+    return piece(language, root, text, 0, len(text.rstrip())) if text and language and root else None

@@ -15,14 +15,12 @@ from typing import NamedTuple
 from plait.core.textmerge.by_line import LineMerge
 from plait.core.textmerge.by_tree import TreeMerge
 from plait.core.textmerge.diff import at_most
-from plait.core.textmerge.grammars import is_binary, parse
-from plait.core.textmerge.languages import MAX_BYTES, is_prose, language_of
+from plait.core.textmerge.grammars import is_binary
+from plait.core.textmerge.languages import MAX_BYTES, MAX_STEPS, is_prose, language_of
 from plait.core.textmerge.notebooks import NotebookMerge, NotebookPiece
-from plait.core.textmerge.pieces import Piece
+from plait.core.textmerge.pieces import whole
 from plait.core.textmerge.soundness import Soundness
 from plait.core.textmerge.three_way import Unmergeable, pick
-
-MAX_STEPS = 4_000_000
 
 
 class Frame(NamedTuple):
@@ -64,14 +62,14 @@ def _frame(text: bytes, newline: bytes) -> Frame:
 
 
 def _by_tree(path: str, base: bytes, ours: bytes, theirs: bytes) -> Iterator[bytes]:
-    old, mine, yours = (_whole(path, text) for text in (base, ours, theirs))
+    old, mine, yours = (whole(path, text) for text in (base, ours, theirs))
     if mine and yours and (old or not base):
         for items, lines in ((True, True), (False, False), (False, True), (True, False)):
             yield TreeMerge(our_items_first=items, our_lines_first=lines).merge(old, mine, yours)
 
 
 def _by_cell(path: str, base: bytes, ours: bytes, theirs: bytes) -> Iterator[bytes]:
-    old, mine, yours = (_whole(path, text, NotebookPiece) for text in (base, ours, theirs))
+    old, mine, yours = (whole(path, text, NotebookPiece) for text in (base, ours, theirs))
     if mine and yours and (old or not base):
         for ours_first in (True, False):
             yield NotebookMerge(ours_first, ours_first, candidates).notebook(old, mine, yours)
@@ -80,9 +78,3 @@ def _by_cell(path: str, base: bytes, ours: bytes, theirs: bytes) -> Iterator[byt
 def _by_line(path: str, base: bytes, ours: bytes, theirs: bytes) -> Iterator[bytes]:
     for ours_first in (True, False):
         yield LineMerge(ours_first, is_prose(path)).merge(base, ours, theirs)
-
-
-def _whole(path: str, text: bytes, piece: type[Piece] = Piece) -> Piece | None:
-    """The whole file as one piece, or None if it is empty or cannot be parsed. Syntax errors inside merge as text."""
-    language, root = language_of(path), parse(path, text + b"\n")
-    return piece(language, root, text, 0, len(text.rstrip())) if text and language and root else None
