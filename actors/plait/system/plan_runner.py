@@ -46,7 +46,7 @@ from plait.system.engine import Engine, HostPermits
 from plait.system.executor import RealEffects
 from plait.system.host_effects import check_with_hosts
 from plait.system.models import Models
-from plait.system.runners import runners_of, workspace_of
+from plait.system.runners import Runners, runners_of, workspace_of
 from plait_protocol.commands import Command, Reply
 from plait_protocol.errors import PlaitError
 from plait_protocol.events import AiTextDelta, Event, PlanTakenUp
@@ -138,10 +138,20 @@ class PlanRunner:
             raise refusal
 
     def check(self, plan: PlanRecord, settings: Settings, sandbox: Sandbox | None, commit: str, head: str) -> Checked:
-        """Runs a plan's check on a commit, while the plan itself is not running. `head` is the user's HEAD."""
+        return self.at_rest(plan, settings, sandbox, head, partial(check_with_hosts, Check(commit, plan.check_command)))
+
+    def at_rest(
+        self,
+        plan: PlanRecord,
+        settings: Settings,
+        sandbox: Sandbox | None,
+        head: str,
+        work: Callable[[Runners], Coroutine[Any, Any, T]],
+    ) -> T:
+        """Runs a check or hooks in a plan's workspace, while the plan itself is not running. `head` is the user's."""
         runners = runners_of(workspace_of(self._project, self.models, settings, sandbox, head, plan), self._clusters)
         try:
-            return self._wait_for(check_with_hosts(Check(commit, plan.check_command), runners))
+            return self._wait_for(work(runners))
         finally:
             self._wait_for(runners.commands.close())
 
