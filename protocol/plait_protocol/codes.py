@@ -19,7 +19,7 @@ class Trait(Flag):
     NOT_REPLANNED = auto()  # a different plan would have failed in the same way
 
     # Of a kind of finding
-    BLOCKS = auto()  # work that has it never lands
+    FAILS_THE_SUBTASK = auto()  # work that has it never lands
     KEPT_BY_HISTORY = auto()  # a later commit cannot fix it
     NOT_IN_A_COMMIT = auto()  # no inspection of a commit would find it again
 
@@ -111,7 +111,7 @@ class FindingKind(_Code):
     """What a finding is about."""
 
     def __init__(self, code: str, traits: Trait = Trait.NONE) -> None:
-        self.blocks = Trait.BLOCKS in traits
+        self.fails_the_subtask = Trait.FAILS_THE_SUBTASK in traits
         self.is_kept_by_history = Trait.KEPT_BY_HISTORY in traits
         self.is_in_a_commit = Trait.NOT_IN_A_COMMIT not in traits
 
@@ -124,7 +124,7 @@ class FindingKind(_Code):
     BUILD_OUTPUT = "build_output"
     CASE_CLASH = "case_clash"
     DUPLICATE_MIGRATION = "duplicate_migration"
-    CONFLICT_MARKERS = "conflict_markers", Trait.BLOCKS
+    CONFLICT_MARKERS = "conflict_markers", Trait.FAILS_THE_SUBTASK
     LIKELY_SECRET = "likely_secret", Trait.KEPT_BY_HISTORY
     LARGE_FILE = "large_file", Trait.KEPT_BY_HISTORY
     NOTHING_CHANGED = "nothing_changed", Trait.NOT_IN_A_COMMIT

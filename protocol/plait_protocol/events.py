@@ -28,8 +28,10 @@ from plait_protocol.values import (
     Excerpt,
     Finding,
     Guides,
+    HookResult,
     Image,
     Limit,
+    NewTests,
     Notice,
     Plan,
     PlanStatus,
@@ -343,6 +345,8 @@ class WorkInspected(Event, frozen=True):
 
     commit: str
     findings: tuple[Finding, ...] = ()
+    new_tests: NewTests | None = None
+    has_hooks: bool = False  # the user has commit hooks
 
 
 class VerifyFinished(Event, frozen=True):
@@ -357,6 +361,26 @@ class VerifyFinished(Event, frozen=True):
     output: str
     tree: str = ""
     error: bool = False
+    changed: tuple[str, ...] = ()  # the tracked files that the command edited
+
+
+class NewTestsRan(Event, frozen=True):
+    """`command` ran on one of the commits of a subtask's `NewTests`, where it should fail.
+
+    `named` says that the output of a failure names one of the tests. A command that could not be run has not `passed`.
+    """
+
+    commit: str
+    command: str
+    passed: bool
+    named: bool = False
+
+
+class HooksFinished(Event, frozen=True):
+    """The user's commit hooks ran on a subtask's commit."""
+
+    commit: str
+    results: tuple[HookResult, ...]
 
 
 class WorkReturned(Event, frozen=True):
@@ -375,6 +399,7 @@ class AiSubFlowCompleted(Event, frozen=True):
     reason: Reason | None = None
     last_steps: str = ""
     attempt: int = 0
+    heard: int | None = None  # the seq of the last `SubtaskTold` that its agent heard, or 0; null in earlier releases
 
 
 class AiSubFlowCancelled(Event, frozen=True):

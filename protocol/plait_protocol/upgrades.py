@@ -52,8 +52,9 @@ def _agent_told(event: Fields) -> None:
 
 
 def _finding(finding: Fields) -> None:
-    finding["only_in_history"] = finding["detail"].endswith("`plait apply --squash` leaves it out.")
-    finding["from_earlier_plan"] = finding["detail"].startswith("From an earlier plan that this one brings along:")
+    detail, finding["blocks"] = finding["detail"], finding["kind"] == "likely_secret"
+    finding.setdefault("only_in_history", detail.endswith("`plait apply --squash` leaves it out."))
+    finding.setdefault("from_earlier_plan", detail.startswith("From an earlier plan that this one brings along:"))
 
 
 def _findings(event: Fields) -> None:
@@ -73,6 +74,6 @@ UPGRADES = {
     "PlanTakenUp": Upgrade(b'"flags":[', _plan_taken_up),
     "AiToolCallCompleted": Upgrade(b'"aborted":', _tool_call_completed),
     "AgentTold": Upgrade(b'"about":', _agent_told),
-    "FindingReported": Upgrade(b'"only_in_history":', _finding),
-    **dict.fromkeys(("WorkInspected", "WorkReturned", "ResultInspected"), Upgrade(b'"only_in_history":', _findings)),
+    "FindingReported": Upgrade(b'"blocks":', _finding),
+    **dict.fromkeys(("WorkInspected", "WorkReturned", "ResultInspected"), Upgrade(b'"blocks":', _findings)),
 }

@@ -186,6 +186,22 @@ class EarlierWork(Struct, frozen=True):
     settled: tuple[str, ...] = ()  # a line for each conflict whose decision is in their work
 
 
+class NewTests(Struct, frozen=True):
+    """The tests that a subtask added along with its code, and the commits that show whether they prove anything."""
+
+    tests: tuple[tuple[str, str], ...]  # the path and name of each new or changed test that asserts something
+    without_code: str  # the fork, with those tests
+    made_to_fail: str | None = None  # the work, with those tests made to fail; null if they are sure to be run
+
+
+class HookResult(Struct, frozen=True):
+    """What a commit hook of the user's made of a commit. One that `rewrote` files passed, and `output` is its diff."""
+
+    hook: str
+    outcome: Literal["passed", "refused", "rewrote", "not_run"]
+    output: str = ""
+
+
 class Recommendation(Struct, frozen=True):
     resolution: Literal["a", "b", "merged"]
     reason: str

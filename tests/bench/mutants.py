@@ -112,7 +112,11 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
     ),
     "work goes back without end": ("subtask/verification.py", "MAX_VERIFY_ROUNDS = 3", "MAX_VERIFY_ROUNDS = 30"),
     "an agent answers for a red fork": ("subtask/verification.py", "result if at_fork.passed else None", "result"),
-    "a subtask's own conflict markers land": ("subtask/verification.py", "if finding.kind.blocks", "if False"),
+    "a subtask's own conflict markers land": (
+        "subtask/verification.py",
+        "if finding.kind.fails_the_subtask",
+        "if False",
+    ),
     "an idle subtask goes unreported": ("subtask/verification.py", "if not finding.kind.is_in_a_commit", "if False"),
     "a host is asked about untried": (
         "coordinator/hosts.py",

@@ -26,7 +26,7 @@ def test_a_reason_of_a_newer_plait_decodes_as_an_ordinary_failure_and_is_passed_
 
 def test_a_finding_of_a_newer_plait_decodes_and_blocks_nothing():
     found = e.decode_event(b'{"type": "FindingReported", "kind": "omen", "path": null, "detail": ""}').finding
-    assert found.kind == "omen" and not found.kind.blocks
+    assert found.kind == "omen" and not found.kind.fails_the_subtask
 
 
 def test_the_manual_names_every_kind_of_finding():

@@ -83,3 +83,10 @@ def test_what_was_given_and_who_was_there_move_out_of_the_settings():
     event = stored("PlanTakenUp", settings={"parallel": 5, "explicit": ["timeout", "cluster"], "attended": True})
     assert (event.given, event.flags, event.attended) == (("timeout", "cluster"), ("cluster",), True)
     assert stored("PlanTakenUp", settings={"parallel": 5}) == e.PlanTakenUp(event.settings)
+
+
+@pytest.mark.parametrize("known", [{}, {"only_in_history": True, "from_earlier_plan": False}])
+@pytest.mark.parametrize(("kind", "blocks"), [("likely_secret", True), ("large_file", False)])
+def test_a_secret_that_an_earlier_release_found_blocks(kind, blocks, known):
+    found = stored("FindingReported", kind=kind, path="k", detail="Look.", **known)
+    assert (found.blocks, found.only_in_history) == (blocks, bool(known))

@@ -10,7 +10,20 @@ from msgspec import Struct
 from plait.core.addresses import Address
 from plait_protocol.codes import Reason
 from plait_protocol.settings import Price
-from plait_protocol.values import Api, ChatMessage, Delta, Excerpt, Finding, Guides, Image, Role, ToolSpec, Usage
+from plait_protocol.values import (
+    Api,
+    ChatMessage,
+    Delta,
+    Excerpt,
+    Finding,
+    Guides,
+    HookResult,
+    Image,
+    NewTests,
+    Role,
+    ToolSpec,
+    Usage,
+)
 
 
 class Effect(Struct, frozen=True, tag=True):
@@ -490,7 +503,8 @@ class Inspect(Effect, frozen=True):
     """Looks for findings in the change from `base` to `commit`.
 
     `steps` are the commits in between, oldest first, each with its subtask, so that a finding can name its subtask.
-    `written` are paths that an agent wrote in `holder`'s worktree, which git may have ignored.
+    `written` are paths that an agent wrote in `holder`'s worktree, which git may have ignored. `intent` is what that
+    agent was asked to do, or empty if the work is no agent's.
     """
 
     base: str
@@ -499,15 +513,33 @@ class Inspect(Effect, frozen=True):
     steps: tuple[tuple[str, str | None], ...] = ()
     holder: Address | None = None
     written: tuple[str, ...] = ()
+    intent: str = ""
 
 
 class Inspected(Result, frozen=True):
-    """The fields of `ResultInspected`. `with_old_tests` is None if the `Inspect` had a `holder`."""
+    """The fields of `ResultInspected`. With a `holder`, those of `WorkInspected` in place of `with_old_tests`."""
 
     changed_files: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     tests: tuple[tuple[str, str | None], ...] = ()
     with_old_tests: str | None = None
+    new_tests: NewTests | None = None
+    has_hooks: bool = False
+
+
+class RunHooks(Effect, frozen=True):
+    """Runs the user's pre-commit and commit-msg hooks in a fresh worktree, as if `commit` were being made on `parent`.
+
+    With `unconfined`, the user has agreed that the work's code may run with no sandbox.
+    """
+
+    parent: str
+    commit: str
+    unconfined: bool = False
+
+
+class HooksRan(Result, frozen=True):
+    results: tuple[HookResult, ...]
 
 
 class MoveBranch(Effect, frozen=True):

@@ -26,7 +26,7 @@ _ROUTES: dict[tuple[Address, ...], tuple[type[e.Event], ...]] = {
         *(e.BranchMoved, e.TreeBuilt, e.CheckFinished, e.CaseEscalated),
         *(e.ResultInspected, e.BlameTrialStarted, e.CheckRoundStarted),
     ),
-    (_OWN,): (e.WorkSealed, e.WorkInspected, e.WorkReturned),
+    (_OWN,): (e.WorkSealed, e.WorkInspected, e.NewTestsRan, e.HooksFinished, e.WorkReturned),
     (MERGER, _OWN): (e.VerifyFinished,),
 }
 _ROUTE_OF = {kind: recipients for recipients, kinds in _ROUTES.items() for kind in kinds}

@@ -13,6 +13,7 @@ from plait.core.agent.tools import EDITING
 from plait.core.coordinator.change_request import asks_for_change
 from plait.core.coordinator.subtask_state import SubtaskState
 from plait.core.coordinator.subtasks import SubtaskTable
+from plait.core.findings.runs import guidance_lost
 from plait.core.messages import Reopen
 from plait.core.plan.commit_messages import commit_message, subtask_message
 from plait.core.plan.machines import Phase
@@ -47,17 +48,22 @@ def statuses(subtasks: SubtaskTable, stopping: bool, undecided: Collection[str] 
             events.append(status(subtask.spec, "running"))
         elif result and result.reason and result.reason.stops_the_plan and not stopping:
             return [*events, e.PlanStopping(result.reason, subtask.answer)]
+        elif result and result.reason:
+            events.append(status(subtask.spec, "error", result.reason, subtask.answer))
         elif result:
-            events.append(
-                status(subtask.spec, "error", result.reason, subtask.answer)
-                if result.reason
-                else status(subtask.spec, "done")
-            )
+            events += [*_lost_guidance(subtask), status(subtask.spec, "done")]
         elif not (subtask.active or stopping) and any(
             subtasks.by_id[dep].reason and dep not in undecided for dep in subtask.spec.deps
         ):
             events.append(status(subtask.spec, "error", Reason.DEPENDENCY_FAILED))
     return events
+
+
+def _lost_guidance(subtask: SubtaskState) -> list[e.Event]:
+    """Reports guidance that came too late for the agent. A `tell` may cross the result, so no Subtask can."""
+    heard = subtask.result.heard if isinstance(subtask.result, e.AiSubFlowCompleted) else None
+    lost = [told.text for told in subtask.guidance if heard is not None and told.seq > heard]
+    return [e.FindingReported.of(guidance_lost(subtask.spec.id, lost))] if lost else []
 
 
 def stop(subtask: SubtaskState, reason: Reason) -> list[e.Event]:

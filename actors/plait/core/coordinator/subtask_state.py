@@ -49,6 +49,7 @@ class SubtaskState:
     resumable: AttemptState | None = None  # an attempt that was halted or lacks its commit, and can go on
     since: int = 0  # the seq at which it was added, changed or restarted. Its fork has all that had landed by then.
     reason: Reason | None = None  # as last announced
+    guidance: list[e.SubtaskTold] = field(default_factory=list)
 
     @property
     def phase(self) -> Phase:
@@ -117,6 +118,8 @@ class SubtaskState:
                 self._begin(self.resumable.number, event)
             case e.SubtaskAssigned():
                 self._begin(len(self.attempts) + 1, event)
+            case e.SubtaskTold():
+                self.guidance.append(event)
             case e.SubtaskStopping():
                 for attempt in self.current:
                     attempt.stopped_by = "plan" if plan_stop else "user"

@@ -197,7 +197,7 @@ class Subtask:
                 return self.worker.stop(attempt.stop_reason)
             case Feedback(returned, text):
                 return [returned, e.AgentTold(text, **self.ids)]
-            case VerificationResult(blocker=Finding(kind, _, path, detail)):
+            case VerificationResult(fatal=Finding(kind, _, path, detail)):
                 return self.worker.stop(Reason(kind), f"{path}: {detail}")
         return []
 

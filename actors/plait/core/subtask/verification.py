@@ -1,8 +1,8 @@
 """What happens between a worker's answer and the merge: its commit is inspected, verified, and maybe sent back.
 
 The agent that made a mistake can fix it most cheaply, while it still has its context. So findings and a failed verify
-go back to the agent, unless the verify fails at the fork too and is not the subtask's own. Only a finding that `blocks`
-fails the subtask. All other work goes on to the Merger, whose check has the last word.
+go back to the agent, unless the verify fails at the fork too and is not the subtask's own. Only conflict markers
+fail the subtask. All other work goes on to the Merger, whose check has the last word.
 
 The exchange must end. Each finding is told once, and a failed verify is sent back once for each tree, at most
 `MAX_VERIFY_ROUNDS` times. Results are kept by tree, so an agent that changes nothing causes no further run.
@@ -33,7 +33,7 @@ class Feedback(NamedTuple):
 
 class VerificationResult(NamedTuple):
     findings: tuple[Finding, ...] = ()
-    blocker: Finding | None = None
+    fatal: Finding | None = None
 
 
 class Verification:
@@ -77,8 +77,8 @@ class Verification:
         findings = self._inspected.findings if self._inspected else ()
         if self._assigned.expects_change and not changed:
             findings += (Finding(FindingKind.NOTHING_CHANGED, None, None, _NO_CHANGE),)
-        blocker = next((finding for finding in findings if finding.kind.blocks), None)
-        failure = self._verify(committed, can_tell) if committed and self._command and changed and not blocker else None
+        fatal = next((finding for finding in findings if finding.kind.fails_the_subtask), None)
+        failure = self._verify(committed, can_tell) if committed and self._command and changed and not fatal else None
         if isinstance(failure, fx.Check):
             return failure
         if not failure:
@@ -88,7 +88,7 @@ class Verification:
             returned = e.WorkReturned(bool(failure), untold, subtask_id=self._holder.id)
             return Feedback(returned, _feedback(failure, untold))
         # The Merger finds whatever is in the commit again in the plan's result, and reports it there.
-        return VerificationResult(tuple(finding for finding in findings if not finding.kind.is_in_a_commit), blocker)
+        return VerificationResult(tuple(finding for finding in findings if not finding.kind.is_in_a_commit), fatal)
 
     def _verify(self, committed: e.WorkSealed, can_tell: bool) -> fx.Check | e.VerifyFinished | None:
         """The run that is needed next, or a failure for the agent to fix, or None if there is nothing to send back."""
