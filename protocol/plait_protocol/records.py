@@ -115,6 +115,7 @@ class ConflictRecord(Struct, kw_only=True):
     evidence: Evidence | None = None  # if one of the Merger's candidates landed with no person asked
     regenerated: bool = False  # it is a lock file, which its package manager wrote anew
     in_result: bool | None = None  # null until the decision takes effect; false once it has been undone, or never can
+    edits_commit: str | None = None  # the edits that the user chose `manual` for
     edits_branch: str = ""  # keeps what a person edited in the case's worktree
     edits_used: bool = False  # all of those edits are in the case's resolution
     recommendation: Recommendation | None = None
