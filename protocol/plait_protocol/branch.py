@@ -1,9 +1,9 @@
 """What is on the plan branch, and what has left it.
 
-The branch is the base and then one commit for each step that has landed. A step is a subtask's work, or the repair of a
-failed check. Work is withdrawn when its subtask is dropped or restarted. Git cannot take one commit out of the middle,
-so the branch is then cut back to before that work. The later steps are displaced: they still count, and the Merger
-lands them again.
+The branch is the base and then one commit for each step that has landed. A step is a subtask's work, or a repair of
+work that has landed. Work is withdrawn when its subtask is dropped or restarted. Git cannot take one commit out of the
+middle, so the branch is then cut back to before that work. The later steps are displaced: they still count, and the
+Merger lands them again.
 
 The report, the Coordinator, the Merger and the others each hold an instance of this fold, so all agree once they have
 read the same events.
@@ -58,7 +58,7 @@ class PlanBranch:
     def apply(self, event: e.Event) -> list[e.WorkLanded]:
         """Returns the steps that the event has cut off the branch."""
         match event:
-            case e.MergeRequested(subtask_id=str(id)):
+            case e.MergeRequested(repair="", subtask_id=str(id)):
                 self.work[id] = []
             case e.WorkLanded(_, commit, paths, subtask_id=id):
                 self.landed.append(event)

@@ -289,7 +289,11 @@ class FindingReported(Event, frozen=True):
 
 
 class SubtaskAssigned(Event, frozen=True):
-    """A subtask may start from `fork`, once it has a slot. With `carry_on` it continues its stopped attempt."""
+    """A subtask may start from `fork`, once it has a slot. With `carry_on` its agent keeps its history.
+
+    That continues a stopped attempt, unless the subtask's work has landed and is `sent_back` with that message. The
+    agent then adds to its work, in a new attempt whose fork has everything that has landed.
+    """
 
     spec: SubtaskSpec
     number: int
@@ -302,6 +306,7 @@ class SubtaskAssigned(Event, frozen=True):
     changed: tuple[tuple[str, tuple[str, ...]], ...] = ()  # the files that each dependency changed
     expects_change: bool = False
     attempt: int = 0  # numbered from 1. Earlier releases stored no number, so 0 means the newest attempt
+    sent_back: str = ""
 
 
 class AiSubTaskStatusChanged(Event, frozen=True):
@@ -408,6 +413,16 @@ class AiSubFlowCancelled(Event, frozen=True):
     reason: Reason
     commit: str | None = None
     attempt: int = 0
+
+
+class WorkRestored(Event, frozen=True):
+    """The subtask's work is again that of an earlier `attempt`, since a later attempt has not replaced that work."""
+
+    attempt: int
+    branch: str | None
+    fork: str | None
+    commit: str | None
+    output: str
 
 
 # Agents
@@ -734,15 +749,16 @@ class ClusterReady(Event, frozen=True):
 
 
 class MergeRequested(Event, frozen=True):
-    """A done subtask joins the queue for the plan branch."""
+    """A done subtask joins the queue for the plan branch. With `repair`, that step adds to its work that has landed."""
 
     delta: Delta
     message: str
     answer: str = ""
+    repair: str = ""
 
 
 class WorkLanded(Event, frozen=True):
-    """A step is merged, and `commit` is the plan's new tip. A step is `subtask/<id>` or `repair/<case>`."""
+    """A step is merged, and `commit` is the plan's new tip. A step is `subtask/<id>` or `repair/<name>`."""
 
     step: str
     commit: str

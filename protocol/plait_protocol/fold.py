@@ -64,6 +64,7 @@ class PlanFold:
         self.stopping = False  # a stop has begun, and has not reached its end
         self.spending = Spending(self.report.tokens)
         self._last_decision = 0
+        self._unaccepted = False  # the latest proposal is not accepted, though a plan that has ended may not show it
         self._subtasks: dict[str | None, SubtaskRecord] = {}
         self._conflicts = ConflictFold(self.report.conflicts)
         self._approvals: dict[str, ApprovalRecord] = {}
@@ -92,6 +93,9 @@ class PlanFold:
 
     def _branch_event(self, event: e.Event) -> None:
         self.branch.apply(event)
+        if isinstance(event, e.AiCompleted) and event.reason != Reason.CRASHED:  # displaced work has not landed again
+            for each in self.report.subtasks:
+                each.merged = self.branch.landing(each.id) is not None
         for id in (event.subtask_id,) if isinstance(event, e.WorkLanded) else withdrawn_by(event):
             if subtask := self._subtasks.get(id):
                 subtask.merged = self.branch.is_merged(subtask.id)
@@ -144,9 +148,13 @@ class PlanFold:
         plan = self.report.plan
         match event:
             case e.PlanProposed(note):
-                plan.proposed, plan.answer = True, note
+                plan.proposed, plan.answer, self._unaccepted = True, note, True
+            case e.AiCompleted() if any(subtask.started_at for subtask in self.report.subtasks):
+                plan.proposed = False  # of a plan that has ended, it would say that nothing has run
+            case e.PlanReopened():
+                plan.proposed = self._unaccepted
             case e.PlanAccepted() | e.RevisionRequested():
-                plan.proposed, plan.answer = False, ""
+                plan.proposed, plan.answer, self._unaccepted = False, "", False
                 plan.waiting_for = tuple(wait for wait in plan.waiting_for if wait != "plan")
             case e.PlanAmended():
                 plan.answer = ""  # the planner's note was about the plan before the amendment
@@ -208,6 +216,8 @@ class PlanFold:
                     subtask.started_at = event.at
             case e.AiSubFlowCompleted():
                 subtask.output, subtask.commit = event.output, event.commit
+            case e.WorkRestored(_, branch, fork, commit, output):
+                subtask.branch, subtask.fork, subtask.commit, subtask.output = branch, fork, commit, output
             case e.WorkReturned(verify_failed):
                 subtask.verify_rounds += verify_failed
             case e.AiSubFlowCancelled():

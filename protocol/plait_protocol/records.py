@@ -211,8 +211,13 @@ class Report(Struct, kw_only=True, tag=True):
 
     @property
     def shortfall(self) -> list[SubtaskRecord]:
-        """The subtasks that failed, or were dropped from the result. One that was replaced does not count."""
-        return [subtask for subtask in self.subtasks if subtask.reason not in (None, Reason.REPLACED)]
+        """The subtasks that failed, were dropped, or were done and not yet merged when the plan stopped.
+
+        One that was replaced does not count.
+        """
+        is_final = self.ended and self.plan.branch
+        missing = (s for s in self.subtasks if s.reason or (is_final and s.status == "done" and not s.merged))
+        return [subtask for subtask in missing if subtask.reason != Reason.REPLACED]
 
     def as_plan(self) -> Plan:
         """The plan as it now is, to be changed and given to `edit`."""

@@ -20,7 +20,7 @@ _ROUTES: dict[tuple[Address, ...], tuple[type[e.Event], ...]] = {
     ),
     (COORDINATOR, _OWN): (
         *(e.SubtaskAssigned, e.SubtaskStopping, e.AiSubFlowStarted, e.AiSubFlowCompleted, e.AiSubFlowCancelled),
-        *(e.SubtaskTold, e.HostsRefused, e.HostsDecided),
+        *(e.SubtaskTold, e.HostsRefused, e.HostsDecided, e.WorkRestored),
     ),
     (MERGER,): (
         *(e.BranchMoved, e.TreeBuilt, e.CheckFinished, e.CaseEscalated),
