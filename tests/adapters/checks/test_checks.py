@@ -198,3 +198,12 @@ def test_a_commit_outlives_its_branch_and_gits_collector(repo, effects):
     repo.git("reflog", "expire", "--expire=now", "--all")
     repo.git("gc", "--quiet", "--prune=now")
     assert repo.git("rev-parse", f"{work.commit}^{{tree}}") == work.tree
+
+
+@pytest.mark.parametrize(
+    ("command", "setup", "error"),
+    [("false", "", False), ("no-such-program", "", True), ("kill -9 $$", "", True), ("true", "false", True)],
+)
+def test_a_check_that_gave_no_verdict_says_so(repo, effects, command, setup, error):
+    checked = effects(setup=setup).do(fx.Check(repo.commit({"a": "a"}), command))
+    assert (checked.passed, checked.error) == (False, error)

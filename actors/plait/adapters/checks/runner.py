@@ -32,6 +32,7 @@ from plait_protocol.events import Event
 
 _PATH_LIKE = re.compile(r"[\w./@+-]{1,300}\.\w{1,10}")
 _MAX_CHANGED = 200
+_CANNOT_RUN = 126  # from this status up, the shell could not start a program, or a signal ended it
 
 
 class _Run(NamedTuple):
@@ -103,7 +104,7 @@ class LocalCheckRunner:
                 checked, overlapped = await self._run(effect.command, folder, alone, tree)
                 return _Run(replace(checked, tree=tree if folder.worktree else ""), overlapped)
             except SetupFailed as failed:
-                return _Run(fx.Checked(False, str(failed), refused=failed.refused), overlapped=False)
+                return _Run(fx.Checked(False, str(failed), refused=failed.refused, error=True), overlapped=False)
 
     @asynccontextmanager
     async def _holder(self) -> AsyncIterator[Address]:
@@ -128,7 +129,9 @@ class LocalCheckRunner:
         named = _files_named(output, folder.path) if done.code else ()
         edited = await workspace.run_throttled(folder.worktree.edited_since, files) if folder.worktree else []
         changed = tuple(map(readable, edited[:_MAX_CHANGED]))
-        return _Run(fx.Checked(done.code == 0, output, named, changed=changed, refused=done.refused), overlapped)
+        error = done.timed_out or not 0 <= done.code < _CANNOT_RUN
+        checked = fx.Checked(done.code == 0, output, named, changed=changed, refused=done.refused, error=error)
+        return _Run(checked, overlapped)
 
     async def relock(self, commit: str, locks: list[str]) -> str:
         async with self._holder() as holder:
