@@ -1,6 +1,7 @@
 """Where a confined command can connect to. Every server here is the test's own, on loopback."""
 
 import shlex
+import shutil
 import socket
 import threading
 
@@ -8,7 +9,7 @@ import pytest
 
 from plait.adapters.network.route import Route
 from plait.adapters.sandbox.listeners import PROXY_PORT
-from support.sandboxes import BUBBLEWRAP, needs_sandbox
+from support.sandboxes import BUBBLEWRAP, SRT, needs_sandbox, needs_srt
 from support.web_hosts import Web, get
 
 on_bubblewrap = pytest.mark.parametrize("machine", [pytest.param(BUBBLEWRAP, marks=needs_sandbox)], indirect=True)
@@ -187,3 +188,11 @@ def test_what_a_command_sends_just_before_it_ends_arrives(machine, monkeypatch):
         server.settimeout(10)
         with server.accept()[0] as client:
             assert client.recv(9) == b"last\n"
+
+
+@pytest.mark.parametrize("machine", [pytest.param(SRT, marks=needs_srt)], indirect=True)
+@pytest.mark.parametrize("slow", ["TCP?-LISTEN*) sleep 1", 'UNIX-LISTEN*) mkdir "$0.once" && sleep 2'])
+def test_a_command_waits_for_srts_relays_to_the_proxy(machine, service, slow):
+    machine.put("slow/socat", f'case $1 in {slow};; esac\nexec {shutil.which("socat")} "$@"', program=True)
+    machine.on_path("slow")
+    assert "403" in machine.run(f"curl -fsS --noproxy '' {service.url}").output

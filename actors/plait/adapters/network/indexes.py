@@ -34,7 +34,7 @@ _MANAGERS = (
     PackageManager(
         r"pip[\d.x]*|poetry|pdm|pipenv|tox|nox|hatch|pre-commit",
         _PYTHON,
-        "python3 -m pip download --no-cache-dir --retries 2 --no-deps --only-binary :all: six",
+        "python3 -m pip download --no-cache-dir --retries 0 --no-deps --only-binary :all: six",
     ),
     PackageManager("uvx?", _PYTHON, "uv pip install --no-cache --no-deps --only-binary :all: --target . six"),
     PackageManager("p?np[mx]|bunx?|yarn|corepack", ("package.json",), "npm pack --cache . --fetch-retries 0 ms"),

@@ -7,7 +7,15 @@ import { pathToFileURL } from "node:url";
 const [library, settings, start, ...words] = process.argv.slice(2);
 const command = [start, ...words.map((word) => `'${word.replaceAll("'", "'\\''")}'`)].join(" ");
 const { SandboxManager } = await import(pathToFileURL(library));
-await SandboxManager.initialize(JSON.parse(settings));
+// srt gives its bridge to the proxy 0.6 s to start, which a busy machine outlasts.
+for (let triesLeft = 5; ; triesLeft--) {
+  try {
+    await SandboxManager.initialize(JSON.parse(settings));
+    break;
+  } catch (error) {
+    if (!triesLeft || !error.message.includes("bridge sockets")) throw error;
+  }
+}
 const child = spawn(await SandboxManager.wrapWithSandbox(command), { shell: true, stdio: "inherit" });
 child.on("exit", (code, signal) => {
   SandboxManager.cleanupAfterCommand();

@@ -72,7 +72,7 @@ class Srt:
                 route.listen(listener := socket.create_server(("127.0.0.1", 0)))
                 network["httpProxyPort"] = network["socksProxyPort"] = port = listener.getsockname()[1]
                 inside |= proxy_variables(env, _RELAY_PORT if _HAS_PRIVATE_LOOPBACK else port)
-                steps += _forwarders(route) if _HAS_PRIVATE_LOOPBACK else []
+                steps += _relays(route) if _HAS_PRIVATE_LOOPBACK else []
                 outside["TMPDIR"] = relay = held.enter_context(tempfile.TemporaryDirectory(prefix="plait-"))
                 policy = replace(policy, readable=(*policy.readable, Path(relay)))  # for srt's socket to the proxy
             for file, substitute in policy.replaced.items():
@@ -140,9 +140,16 @@ def _file_rules(policy: Policy, private_tmp: Path) -> dict[str, Any]:
     }
 
 
-def _forwarders(route: Route) -> Iterator[str]:
-    """Shell commands that bring each port that the user named on loopback into the private one, through the proxy."""
+def _relays(route: Route) -> Iterator[str]:
+    """Shell commands that wait for srt's relay to the proxy, and bring each port that the user named on loopback in."""
+    # srt itself waits only 0.3 s, which a busy machine outlasts. This waits for at least 30 s.
+    yield _until_listening(_RELAY_PORT, unless='[ "$((tries += 1))" -gt 3000 ]')
     for port in {host.port for host in route.forwarded if host.is_loopback}:
         listen, through = f"TCP4-LISTEN:{port},fork,reuseaddr", f"PROXY:127.0.0.1:localhost:{port}"
         yield f"socat {listen} {through},proxyport={_RELAY_PORT} </dev/null >/dev/null 2>&1 &"
-        yield f"until grep -q ':{port:04X} 0*:0000 0A' /proc/net/tcp || ! kill -0 $!; do sleep 0.01; done"
+        yield _until_listening(port or 0, unless="! kill -0 $!")
+
+
+def _until_listening(port: int, *, unless: str) -> str:
+    listens = f"grep -qs ':{port:04X} 0*:0000 0A' /proc/net/tcp /proc/net/tcp6"
+    return f"until {listens} || {unless}; do sleep 0.01; done"
