@@ -103,7 +103,7 @@ def test_long_output_keeps_its_head_and_tail_and_says_how_much_is_missing(shell:
     assert finished.output == "first\n\n[... 5000000 bytes cut ...]\nfinal\n"
 
 
-@pytest.mark.parametrize("command", ["echo \0", "echo " + "x" * 3_000_000], ids=["nul", "huge"])
+@pytest.mark.parametrize("command", ["echo \0", "echo \0" + "x" * 3_000_000], ids=["nul", "long"])
 def test_a_command_that_cannot_start_says_so(shell: Shell, command: str) -> None:
     finished = shell.run(command)
     assert finished.code == 126 and "cannot start" in finished.output

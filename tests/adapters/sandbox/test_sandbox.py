@@ -412,3 +412,11 @@ def test_an_old_srt_is_refused_by_its_version(tmp_path, monkeypatch):
     (tmp_path / "package.json").write_text('{"version": "0.0.78"}')
     monkeypatch.setenv("PATH", str(tmp_path / "dist"))
     assert "0.0.78 is too old" in SRT.problem()
+
+
+@pytest.mark.parametrize("filler", ["x", "'", "😀"])
+def test_a_command_may_be_longer_than_the_system_takes_in_one_argument(machine, filler):
+    command = f"wc -m <<'END'\n{filler * 199_900}\nEND\nexit 3"
+    machine.setenv("LC_ALL", "C.UTF-8")
+    exited = machine.run(command, by_user=True)
+    assert (exited.code, exited.output) == (3, "199901\n")

@@ -3,13 +3,16 @@
 import asyncio
 import os
 import re
+import shlex
 import shutil
 import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+import tempfile
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from plait.adapters.sandbox.folder_locks import lock_folders
@@ -20,6 +23,8 @@ from plait.core.permissions.shell_words import package_manager_folders
 
 REAPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")))
 _CANNOT_START = 126  # as a shell reports it
+# Linux takes 128 KiB in one argument, and srt's layers of quoting can make a command a hundred times as long.
+_MAX_ARGUMENT = 1024
 _PIPE_BYTES = 1 << 20  # the most that a pipe holds
 
 _CREDENTIAL_NAME = re.compile(
@@ -111,11 +116,27 @@ async def execute(
 ) -> Exited:
     """Like `run`, but the caller takes the package manager's folder lock."""
     try:
-        argv = [shutil.which("bash") or "/bin/sh", "-c", "--", command]
-        with launched(argv, cwd, env, confinement) as launch:
+        with ExitStack() as held:
+            if len(os.fsencode(command)) > _MAX_ARGUMENT and "\0" not in command:
+                command, confinement = held.enter_context(_in_a_file(command, confinement))
+            argv = [shutil.which("bash") or "/bin/sh", "-c", "--", command]
+            launch = held.enter_context(launched(argv, cwd, env, confinement))
             return await _supervise(launch, limits, cwd, timeout, output)
-    except (OSError, ValueError) as error:  # a missing folder, a NUL byte, a command too long for the system
+    except (OSError, ValueError) as error:  # a missing folder, or a NUL byte
         return cannot_start(str(error))
+
+
+@contextmanager
+def _in_a_file(command: str, confinement: Confinement | None) -> Iterator[tuple[str, Confinement | None]]:
+    """A short command that runs `command` from a file, and a confinement in which that file can be read."""
+    if scratch := confinement and confinement.policy.scratch:
+        scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="plait-", dir=scratch) as folder:
+        (script := Path(folder, "command").resolve()).write_bytes(os.fsencode(command))
+        if confinement:
+            readable = (*confinement.policy.readable, script.parent)
+            confinement = confinement._replace(policy=replace(confinement.policy, readable=readable))
+        yield f". {shlex.quote(str(script))}", confinement
 
 
 def launched(

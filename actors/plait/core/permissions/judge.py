@@ -16,8 +16,10 @@ from typing import Literal, NamedTuple
 
 from plait.core.permissions import git_commands, programs, wrappers
 from plait.core.permissions.arguments import Words, is_literal, may_lead_outside
-from plait.core.permissions.shell_words import MAX_COMMAND, SimpleCommand, parse
+from plait.core.permissions.shell_words import SimpleCommand, parse
 from plait_protocol.values import AllowedBy, Risk
+
+MAX_COMMAND = 100_000  # characters, in an agent's command
 
 _HARMLESS_VARIABLES = frozenset({"LANG", "LC_ALL", "TZ", "NO_COLOR", "CI"})
 _UNSAFE_VARIABLES = frozenset({"PATH", "CDPATH", "HOME", "IFS", "ENV", "BASH_ENV", "SHELLOPTS", "PS4"})

@@ -17,11 +17,12 @@ from typing import TYPE_CHECKING
 from plait.core.permissions import programs, wrappers
 from plait.core.permissions.arguments import Computed, Words, flag_value, is_literal, operands
 from plait.core.permissions.shell_grammar import evaluates_text, is_faithful, syntax_tree, text, word_value
+from plait_protocol.commands import MAX_TEXT
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-MAX_COMMAND = 100_000  # characters; Linux passes a shell little more than this
+_MAX_PARSED = 2 * MAX_TEXT  # characters: the longest command, with room for what Plait puts around it
 
 _OWN_PROCESS = frozenset({"subshell", "command_substitution", "process_substitution"})
 _HARMLESS_TARGETS = frozenset({"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"})
@@ -55,7 +56,7 @@ class Script:
 
 @lru_cache(maxsize=1024)
 def parse(command: str) -> Script:
-    if len(command) > MAX_COMMAND:
+    if len(command) > _MAX_PARSED:
         return Script((), understood=False)
     reader = _Reader()
     try:
