@@ -4,7 +4,6 @@ import fcntl
 import itertools
 import os
 import secrets
-import shutil
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +14,7 @@ from plait.adapters.cluster.messages import Layout, Wanted
 from plait.adapters.git.program import Git
 from plait.adapters.git.repository import Repository
 from plait.adapters.worktrees.pool import WorktreePool
-from plait.adapters.worktrees.read_only import make_writable
+from plait.adapters.worktrees.read_only import delete, make_writable
 from plait_protocol.errors import PlaitError
 
 _MAX_OFFERED = 32  # trees that home is told this worker has
@@ -82,7 +81,7 @@ class CachedProject:
         self.sessions = 0
         self.is_damaged = False
         for leftover in ("claims", "sessions"):  # of a worker that was killed
-            shutil.rmtree(folder / leftover, ignore_errors=True)
+            delete(folder / leftover)
         self.repository = self.store(b"").repository
         self.pool = WorktreePool(self.repository, folder)
 
@@ -158,7 +157,7 @@ class Cache:
                 trash.mkdir(exist_ok=True)
                 folder.rename(trash / secrets.token_hex(8))
         make_writable(trash)
-        shutil.rmtree(trash, ignore_errors=True)
+        delete(trash)
         return True
 
 

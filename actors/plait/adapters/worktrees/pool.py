@@ -1,6 +1,5 @@
 """The project's worktrees, shared by all its plans and processes. A lease is a file, so it outlives a killed owner."""
 
-import shutil
 from collections.abc import Collection
 from itertools import count
 from pathlib import Path
@@ -11,6 +10,7 @@ from filelock import FileLock
 
 from plait.adapters.atomic_write import write_atomically
 from plait.adapters.git.repository import Repository
+from plait.adapters.worktrees.read_only import delete
 from plait.adapters.worktrees.worktree import Worktree
 
 MAX_IDLE = 16
@@ -75,7 +75,7 @@ class WorktreePool:
             surplus = [name for name in self._names() if not self._is_leased(name)][keep:]
             for name in surplus:
                 self._worktree(name).discard(trash)
-        shutil.rmtree(trash, ignore_errors=True)
+        delete(trash)
         return len(surplus)
 
     def _is_leased(self, name: str) -> bool:

@@ -1,6 +1,7 @@
 """Folders that a command has left read-only, as Go's and Bazel's caches are. Git can change nothing in them."""
 
 import os
+import shutil
 import stat
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,6 +20,13 @@ def make_writable(root: Path) -> bool:
                     folder.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
                     was_needed = True
     return was_needed
+
+
+def delete(folder: Path) -> None:
+    """Deletes a folder, if it is there, with the read-only folders in it."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if not folder.is_symlink() and make_writable(folder):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def despite_read_only(root: Path, step: Callable[[], None]) -> None:
