@@ -37,7 +37,7 @@ class Snapshot:
 
     def take(self) -> None:
         """Adds only the files that the snapshot lacks, so that a resume keeps the first version of each."""
-        entries, is_new = self._entries(), not self.path.exists()
+        entries, is_new = self.entries(), not self.path.exists()
         earlier = [each for each in self.path.parent.glob("*") if each != self.path]
         last = max(earlier, key=lambda each: each.stat().st_ctime_ns, default=None)
         try:
@@ -72,7 +72,8 @@ class Snapshot:
             return stat.S_ISREG(status.st_mode)
         return False
 
-    def _entries(self) -> list[tuple[Path, os.stat_result]]:
+    def entries(self) -> list[tuple[Path, os.stat_result]]:
+        """What a snapshot would hold. Raises UsageError if that is too much."""
         found, size, root = [], 0, self._project.root
         for path, status in self._walk(root):
             found.append((path.relative_to(root), status))

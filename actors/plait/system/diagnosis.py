@@ -113,7 +113,7 @@ def _agents(intake: Intake, settings: Settings) -> Iterator[Diagnosis]:
 def _agent(intake: Intake, settings: Settings, name: str, *, in_use: bool) -> Diagnosis:
     subject, agent = f"agent {name}", presets.configured(name, settings)
     try:
-        program, *_ = programs.command_of(name, agent)
+        program, *_ = programs.command_of(name, agent, intake.project.root)
     except PlaitError as error:
         return Diagnosis(subject, "failed" if in_use else "unused", str(error))
     if not in_use:

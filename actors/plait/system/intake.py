@@ -88,7 +88,8 @@ class Intake:
         listing = self._mcp_tools(fold := PlanFold(opened), settings)
         if plan:
             self.validate(plan, settings, listing)
-        agents, taken_up = _required_agents(fold, settings), self._taken_up(fold, configuration, listing)
+        agents = _required_agents(fold, settings, self.project.root)
+        taken_up = self._taken_up(fold, configuration, listing)
         if agents_work(fold) != []:
             prepare(taken_up)
         down = (f"{why}\nAgents go without its tools." for why in listing.failures.values())
@@ -103,7 +104,7 @@ class Intake:
 
     def taken_up_event(self, fold: PlanFold, configuration: Configuration) -> e.PlanTakenUp:
         """Builds the event that records a run's settings, detected commands, models and tools."""
-        _required_agents(fold, settings := configuration.settings)
+        _required_agents(fold, settings := configuration.settings, self.project.root)
         if fold.opened.base is None:
             with suppress(UsageError):  # what the agents have built since must not stop their plan
                 Snapshot(self.project, fold.report.plan.id).take()
@@ -126,7 +127,7 @@ class Intake:
 
     def _cluster_threads(self, opened: e.PlanOpened, settings: Settings) -> int:
         """How many commands the cluster can run at once. One with no worker is accepted: it may be scaling up."""
-        if opened.dry_run or not settings.cluster:
+        if not settings.cluster:
             return 0
         clusters.require_sendable(self.project, opened.base, settings, self.models.secrets(settings))
         try:
@@ -193,7 +194,9 @@ class Intake:
                 base, obstacle = None, f"No worktree can be made ({readable(str(error))})."
             if base and is_dirty(project.repository.git):
                 warnings.append("Your uncommitted changes are not in the fork, so the agents will not see them.")
-        if base is None and not opened.dry_run:
+        if base is None and opened.dry_run:
+            Snapshot(project, opened.plan_id or "").entries()
+        elif base is None:
             (snapshot := Snapshot(project, opened.plan_id or "")).take()
             warnings.append(snapshot.advice)
         for name, persona in settings.personas.items():
@@ -240,7 +243,7 @@ def _is_confined(fold: PlanFold, settings: Settings) -> bool:
     return confined
 
 
-def _required_agents(fold: PlanFold, settings: Settings) -> list[str]:
+def _required_agents(fold: PlanFold, settings: Settings, root: Path) -> list[str]:
     """The outside agents that the plan needs. Raises an error if one is unknown or not installed."""
     known = presets.names(settings)
     for name in filter(None, (settings.agent, *(persona.agent for persona in settings.personas.values()))):
@@ -249,7 +252,7 @@ def _required_agents(fold: PlanFold, settings: Settings) -> list[str]:
                 f"There is no agent {name!r}. Choose from {', '.join(known)}, or define it in {config.user_file()}."
             )
     for name in (needed := sorted(agents_needed(fold, settings))):
-        programs.command_of(name, presets.configured(name, settings))
+        programs.command_of(name, presets.configured(name, settings), root)
     return needed
 
 

@@ -17,18 +17,21 @@ class AgentMissing(UsageError):
     pass
 
 
-def find(command: Iterable[str], env: dict[str, str]) -> list[str] | None:
-    """`command` with its program as an absolute path, or None if that is not found. `env` may give the PATH."""
+def find(command: Iterable[str], env: dict[str, str], root: Path) -> list[str] | None:
+    """`command` with its program as an absolute path, or None if that is not found.
+
+    A bare name is looked up on the PATH, which `env` may give. A relative path starts at the project's `root`.
+    """
     program, *arguments = command
-    expanded = Path(os.path.expanduser(program))  # noqa: PTH111 - pathlib raises for an unknown user
-    path = shutil.which(expanded, path=env.get("PATH"))
+    expanded = os.path.expanduser(program)  # noqa: PTH111 - pathlib raises for an unknown user
+    path = shutil.which(root / expanded if "/" in expanded else expanded, path=env.get("PATH"))
     return [str(Path(path).absolute()), *arguments] if path else None
 
 
-def command_of(name: str, agent: Preset) -> list[str]:
+def command_of(name: str, agent: Preset, root: Path) -> list[str]:
     if not agent.command:
         raise AgentMissing(f"The agent {name} has no command. Give it one under [agents.{name}], in your own settings.")
-    if (argv := find(agent.command, agent.env)) is None:
+    if (argv := find(agent.command, agent.env, root)) is None:
         advice = f"Install it with: {agent.install}" if agent.install else f"Correct `command` under [agents.{name}]."
         raise AgentMissing(f"The agent {name} needs the program {agent.command[0]}, which is not found. {advice}")
     return argv

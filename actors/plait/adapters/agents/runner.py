@@ -92,9 +92,10 @@ class OutsideAgents:
         workspace, holder, name = self._workspace, effect.holder, effect.outside_agent
         agent = presets.configured(name, workspace.settings)
         servers = {key: server for key, server in workspace.settings.mcp.items() if key in effect.servers}
-        commands = {key: programs.find(each.command, each.env) for key, each in servers.items() if each.command}
+        root = workspace.project.root
+        commands = {key: programs.find(each.command, each.env, root) for key, each in servers.items() if each.command}
         servers |= {key: replace(servers[key], command=tuple(argv)) for key, argv in commands.items() if argv}
-        argv, folder = programs.command_of(name, agent), workspace.folder_of(holder)
+        argv, folder = programs.command_of(name, agent, root), workspace.folder_of(holder)
         await run_to_completion(import_module, "plait.adapters.agents.session")
         sandbox = workspace.sandbox
         is_unnested = agent.unnested_mode and sandbox and not await run_to_completion(sandbox.nests)

@@ -111,7 +111,7 @@ class McpClient:
             ):
                 yield client
             return
-        if (argv := find(server.command, server.env)) is None:
+        if (argv := find(server.command, server.env, self._folder)) is None:
             raise PlaitError(f"the program {server.command[0]} is not found")
         program, *arguments = reaped(argv)
         parameters = mcp.StdioServerParameters(command=program, args=arguments, env=server.env, cwd=self._folder)
