@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from support.sample import command
+from support.model_server import use
+from support.sample import agent, command
 from support.sandboxes import needs_sandbox
 from support.steps import result, writing
 
@@ -90,3 +91,28 @@ def test_a_cmake_project_is_really_checked_and_its_build_reaches_no_branch(repo)
     report = repo.run(command("A", "cmake -S . -B build && touch work"))
     assert (report.plan.check, report.plan.changed_files) == ("passed", ("work",))
     assert "ctest" in report.plan.check_command
+
+
+LOCK = "".join(f"package{n} 1.0\n" for n in range(5))
+REWRITES = "sed -i 's/package2 1.0/package2 1.0 mirror/' lock; echo local >> lock; chmod +x lock; rm gone; touch new"
+
+
+@pytest.mark.parametrize("stages", ["", "; git add --all", "; git add --all; git commit -qm Setup"])
+@pytest.mark.parametrize("by", ["command", "tool"])
+def test_of_a_file_that_setup_changed_only_the_edit_lands(repo, model, by, stages):
+    repo.commit({"lock": LOCK, "gone": "kept\n"})
+    model.script = {"A": [use("patch_file", path="lock", old="package3 1.0", new="package3 2.0")]}
+    subtask = agent("A") if by == "tool" else command("A", "sed -i 's/package3 1.0/package3 2.0/' lock")
+    report = repo.run(subtask, setup=REWRITES + stages, check="grep 2.0 lock", sandbox="off", yes=True)
+    files = result(repo, report)
+    assert (files["lock"], files["gone"], "new" in files) == (LOCK.replace("3 1.0", "3 2.0"), "kept\n", False)
+    assert not report.findings and repo.git("ls-tree", report.plan.branch, "lock").startswith("100644")
+
+
+def test_edits_that_cannot_be_parted_from_what_setup_did_are_named(repo):
+    repo.commit({".gitignore": "ignored.py\nnode_modules\n", "lock": LOCK})
+    setup = "mkdir node_modules many; touch made.py ignored.py node_modules/a many/{1..501}; echo from a mirror >> lock"
+    work = "echo x | tee work made.py ignored.py node_modules/a many/new; sed -i 's/a mirror/the mirror/' lock"
+    report = repo.run(command("A", work), setup=setup, check="")
+    assert result(repo, report)["lock"] == LOCK
+    assert [found.path for found in report.findings] == ["ignored.py", "lock", "made.py", "many/new"]

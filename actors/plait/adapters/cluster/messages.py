@@ -120,6 +120,7 @@ class Ran(Reply, frozen=True):
     changes: Changes | None = None
     refusal: str = ""  # why the command's changes cannot come home
     hosts: tuple[str, ...] = ()  # that are open on the worker, after a check of the trusted commit
+    lost_edits: tuple[bytes, ...] = ()  # as in `Worktree.lost_edits`, after a command
 
 
 class Unusable(Reply, frozen=True):

@@ -55,6 +55,7 @@ class ClusterCommandRunner:
         ran, _, waited, moved = await self.run_step(effect, await self.describe(holder), keep=not effect.by_user)
         exited = ran.result
         assert isinstance(exited, fx.Exited)
+        await run_to_completion(self._files[holder].worktree.note_lost_on_worker, ran.lost_edits)
         code, notes = exited.code, [cluster.MOVED] * moved
         try:
             if ran.refusal:

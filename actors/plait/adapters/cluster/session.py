@@ -5,6 +5,7 @@ last held, so each side sends only the difference: `Prepare` brings home's edits
 back. A full disk or a damaged cache is reported as the worker's fault, and never as a failure of the work.
 """
 
+import os
 import shutil
 import tempfile
 from dataclasses import dataclass
@@ -159,6 +160,7 @@ class Session:
         worktree.require(registered=True)
         if request.tree != self._tree:
             updating.apply(worktree, changes := repository.changes(self._tree, request.tree), stage_all=False)
+            worktree.forget_setup_output(change.path for change in changes)
             self._added_at_home |= {change.path for change in changes if not change.old}
             self._added_at_home -= {change.path for change in changes if not change.new}
         # Unstage the edits, so that `git diff` shows them. A confined command has an index of its own.
@@ -185,7 +187,9 @@ class Session:
         if exited.code:
             self._require_space()
         try:
-            return m.Ran(exited, await run_to_completion(self._changes, self._held[1]))
+            changes = await run_to_completion(self._changes, self._held[1])
+            lost = set(await run_to_completion(self._held[1].lost_edits)) - self._added_at_home
+            return m.Ran(exited, changes, lost_edits=tuple(map(os.fsencode, lost)))
         except PlaitError as error:  # at home, the same error would have stopped the commit
             self._require_space()
             return m.Ran(exited, refusal=str(error).partition(" Its work stays in ")[0])

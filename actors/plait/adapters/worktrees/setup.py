@@ -6,16 +6,19 @@ plan is resumed without its cluster.
 """
 
 import shutil
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from plait.adapters.blocking import run_to_completion
-from plait.adapters.worktrees import updating
+from plait.adapters.git.program import readable
 from plait.adapters.worktrees.workspace import WorkFolder, Workspace
 from plait.adapters.worktrees.worktree import Worktree
 from plait.core.effects import Exited
+from plait_protocol.codes import FindingKind
 from plait_protocol.errors import PlaitError
+from plait_protocol.values import Finding
 
+_MAX_LOST = 20
 _DEFERRED = "setup-deferred"  # a file in the scratch folder, which is emptied with its worktree
 
 
@@ -36,7 +39,7 @@ class Setup:
     async def run(self, folder: WorkFolder) -> None:
         if folder.worktree:
             await self._copy(folder.worktree)
-            await self._run_command(folder, folder.worktree)
+            await self._run_command(folder, folder.worktree, folder.worktree.start)
 
     async def defer(self, worktree: Worktree) -> None:
         """Brings in the `copy` files, and leaves the command to `run_if_deferred`."""
@@ -45,7 +48,7 @@ class Setup:
 
     async def run_if_deferred(self, folder: WorkFolder) -> None:
         if (worktree := folder.worktree) and is_deferred(worktree):
-            await self._run_command(folder, worktree, await self._workspace.run_throttled(_stage_work, worktree))
+            await self._run_command(folder, worktree, await self._workspace.run_throttled(worktree.snapshot))
             (worktree.scratch / _DEFERRED).unlink()
 
     async def _copy(self, worktree: Worktree) -> None:
@@ -58,20 +61,18 @@ class Setup:
         if self._settings.copy:
             await self._workspace.run_throttled(copy)
 
-    async def _run_command(self, folder: WorkFolder, worktree: Worktree, work: Sequence[str] = ()) -> None:
-        """`work` are the paths that an agent has changed already. They stay its work, even if `setup` edits them."""
+    async def _run_command(self, folder: WorkFolder, worktree: Worktree, before: str) -> None:
+        """`before` is the tree of the files, with whatever work an agent has done already."""
         setup = self._settings.setup
         done = await self._run(folder, setup, self._settings.check_timeout) if setup else None
-        if done and work:
-            await run_to_completion(updating.stage, worktree, work)
         if setup or self._settings.copy:
-            await run_to_completion(worktree.record_setup_output)
+            await run_to_completion(worktree.record_setup_output, before)
         if done and done.code:
             raise SetupFailed(f"The setup command `{setup}` failed:\n{done.output[-4000:]}", done.refused)
 
     def _mark_deferred(self, worktree: Worktree) -> None:
         if self._settings.copy:
-            worktree.record_setup_output()
+            worktree.record_setup_output(worktree.start)
         worktree.scratch.mkdir(exist_ok=True)
         (worktree.scratch / _DEFERRED).touch()
 
@@ -79,11 +80,6 @@ class Setup:
 def is_deferred(worktree: Worktree) -> bool:
     """Whether `setup` has yet to run in the worktree. If so, no other command has run there either."""
     return (worktree.scratch / _DEFERRED).exists()
-
-
-def _stage_work(worktree: Worktree) -> list[str]:
-    """Stages the changed paths, and returns them. A staged file is not taken for the output of `setup`."""
-    return worktree.repository.changed_paths(worktree.start, worktree.snapshot())
 
 
 def _copy_untracked(source: Path, target: Path, worktree: Path) -> None:
@@ -99,3 +95,12 @@ def _copy_untracked(source: Path, target: Path, worktree: Path) -> None:
             shutil.copytree(source, target, symlinks=True, ignore=tracked, dirs_exist_ok=True)
         else:
             shutil.copy2(source, target)
+
+
+def lost_edit_findings(worktree: Worktree | None, subtask_id: str | None) -> list[Finding]:
+    why = (
+        "was edited, but `copy` or `setup` wrote what was edited, and that never lands, so neither does the edit: "
+        "change what it is made from, or restore the file from git and edit that."
+    )
+    lost = map(readable, worktree.lost_edits()[:_MAX_LOST] if worktree else ())
+    return [Finding(FindingKind.IGNORED_FILE, subtask_id, path, f"{path} {why}") for path in lost]

@@ -2,13 +2,13 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path, PurePath
 
 from plait.adapters.detect import without_build_output
 from plait.adapters.git.program import Git
-from plait.adapters.git.repository import Entry, parse_changes, set_entries
+from plait.adapters.git.repository import Change, Entry, parse_changes, set_entries
 from plait.adapters.worktrees import submodules
 from plait.adapters.worktrees.setup_output import SetupOutput
 
@@ -23,14 +23,20 @@ def tree_of_files(git: Git, start: str, setup_output: SetupOutput, private_index
 
 
 def tree_with_files(git: Git, start: str, setup_output: SetupOutput, paths: Sequence[str]) -> str:
-    """Like `tree_of_files` when only `paths` were written. It visits no other file."""
+    """Like `tree_of_files` when only `paths` were written. It visits no other file, but those that `setup` changed."""
     if paths:
         literal = git.with_env(GIT_LITERAL_PATHSPECS="1")
         tracked = [
             name for name in literal.fields("ls-files", "-z", "--", *paths) if not setup_output.covers(git.folder, name)
         ]
         git.update_index(tracked + _new_files(literal, start, setup_output, paths), "--add", "--replace", "--stdin")
+        if setup_output.modified:
+            set_entries(git, dict(_unstagings(git, start, setup_output)), len(start))
     return git.line("write-tree")
+
+
+def staged_since(git: Git, tree: str) -> Iterator[Change]:
+    return parse_changes(git.fields("diff-index", "--cached", "-z", "--ignore-submodules=none", tree))
 
 
 def are_own_names(root: Path, paths: Iterable[str]) -> bool:
@@ -72,9 +78,10 @@ def _stage_tracked(git: Git) -> None:
 
 def _unstagings(git: Git, start: str, setup_output: SetupOutput) -> Iterable[tuple[str, Entry | None]]:
     """Index entries that unstage the output of `setup`, and nested repositories that are not declared submodules."""
-    for path, old, new in parse_changes(git.fields("diff-index", "--cached", "-z", "--ignore-submodules=none", start)):
-        if setup_output.covers(git.folder, path):
-            yield path, old
+    edited_too = setup_output.edited_too(git)
+    for path, old, new in staged_since(git, setup_output.before or start):
+        if path in edited_too or setup_output.covers(git.folder, path):
+            yield path, edited_too.get(path) or old
         elif new and new.is_submodule and not (old and old.is_submodule) and path not in submodules.declared(git):
             yield path, None
 

@@ -10,7 +10,7 @@ import fcntl
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -21,12 +21,13 @@ import msgspec
 from plait.adapters.atomic_write import sync, write_atomically
 from plait.adapters.files import Root
 from plait.adapters.git.program import Git
-from plait.adapters.git.repository import Repository
+from plait.adapters.git.repository import Repository, set_entries
 from plait.adapters.git.user_programs import UserPrograms
 from plait.adapters.sandbox.leftovers import has_leftovers
 from plait.adapters.worktrees.filter_keys import link_filter_keys
+from plait.adapters.worktrees.read_only import delete
 from plait.adapters.worktrees.setup_output import SetupOutput
-from plait.adapters.worktrees.staging import are_own_names, remove, tree_of_files, tree_with_files
+from plait.adapters.worktrees.staging import are_own_names, remove, staged_since, tree_of_files, tree_with_files
 from plait.adapters.worktrees.submodules import Submodules
 from plait_protocol.errors import PlaitError
 from plait_protocol.settings import Settings
@@ -49,6 +50,7 @@ class Worktree:
         self.scratch, self.modules = metadata / "scratch", metadata / "modules"
         self._start, self._setup_output = metadata / "start", metadata / "scaffolding"  # `fill` deletes both
         self._checkpoint, self.build_state = metadata / "checkpoint", self.scratch / "build"
+        self._left_by_setup, self._lost_on_worker = metadata / "left-by-setup", metadata / "lost-on-worker"
 
     @cached_property
     def root(self) -> Root:
@@ -113,9 +115,10 @@ class Worktree:
 
     def fill(self, commit: str) -> None:
         with self.locked_git() as git:
-            for leftover in (self.scratch, *(self.git_dir / name for name in _OPERATIONS_IN_PROGRESS)):
-                shutil.rmtree(leftover, ignore_errors=True)
-            for note in (self._start, self._setup_output, self._checkpoint):
+            unfinished = (self.git_dir / name for name in _OPERATIONS_IN_PROGRESS)
+            for leftover in (self.scratch, self._left_by_setup, *unfinished):
+                delete(leftover)
+            for note in (self._start, self._setup_output, self._checkpoint, self._lost_on_worker):
                 note.unlink(missing_ok=True)
             self._point_to_git()
             link_filter_keys(self.repository, self.git_dir)
@@ -153,10 +156,35 @@ class Worktree:
             return not listed.startswith("S") or os.path.lexists(file)  # a sparse checkout has not deleted it
         return git.attempt("check-ignore", "--quiet", "--", f"./{name}").returncode == 1
 
-    def record_setup_output(self) -> None:
+    def record_setup_output(self, before: str) -> None:
+        """Records how the files differ from the tree `before`, which `setup` found, even if it has staged them."""
         with self.locked_git() as git:
-            write_atomically(self._setup_output, msgspec.msgpack.encode(SetupOutput.found_by(git)), synced=True)
+            set_entries(git, {change.path: change.old for change in staged_since(git, before)}, len(before))
+            self._write_setup_output(SetupOutput.recorded(git, before, self._left_by_setup))
             self._submodules(git).record_setup_output()
+
+    def forget_setup_output(self, paths: Iterable[str]) -> None:
+        """These tracked files have been replaced by versions that hold nothing of what `setup` did."""
+        output, replaced = self._read_setup_output(), set(map(os.fsencode, paths))
+        if not replaced.isdisjoint(output.modified):
+            kept = {name: digest for name, digest in output.modified.items() if name not in replaced}
+            self._write_setup_output(msgspec.structs.replace(output, modified=kept))
+
+    def lost_edits(self) -> list[str]:
+        """The files that `copy` or `setup` made or changed, and whose later edits no snapshot has."""
+        lost = (
+            set(map(os.fsdecode, self._lost_on_worker.read_bytes().split(b"\0")))
+            if self._lost_on_worker.exists()
+            else set()
+        )
+        if self._setup_output.exists():
+            with self.locked_git() as git:
+                lost.update(self._read_setup_output().lost_edits(git, self._setup_output.stat().st_mtime_ns))
+        return sorted(lost - {""})
+
+    def note_lost_on_worker(self, paths: Iterable[bytes]) -> None:
+        """`paths` are the `lost_edits` of this worktree's copy on a worker."""
+        self._lost_on_worker.write_bytes(b"\0".join(paths))
 
     def snapshot(self, only: Sequence[str] | None = None) -> str:
         """The tree of the files as they are. `only` promises that no other path was written since `fill`."""
@@ -174,7 +202,11 @@ class Worktree:
             options = ("-z", "--name-only", "--no-renames", "--diff-filter=a", "--ignore-submodules=all")
             names = git.with_config("diff.autoRefreshIndex=true").fields("diff", *options, tree, "--")
         setup_output = self._read_setup_output()
-        return [name for name in names if not setup_output.covers(self.path, name)]
+        if names := [name for name in names if not setup_output.covers(self.path, name)]:
+            with self.locked_git() as git:
+                both = setup_output.edited_too(git)
+            return [n for n in names if n not in both or both[n] not in (None, self.repository.entry(tree, n))]
+        return []
 
     def is_as_if_fresh(self, tree: str, settings: Settings) -> bool:
         """Whether a command would see the same files in a fresh worktree of `tree`, which is the latest snapshot."""
@@ -228,6 +260,9 @@ class Worktree:
         file = self._setup_output
         return msgspec.msgpack.decode(file.read_bytes(), type=SetupOutput) if file.exists() else SetupOutput()
 
+    def _write_setup_output(self, output: SetupOutput) -> None:
+        write_atomically(self._setup_output, msgspec.msgpack.encode(output), synced=True)
+
     def _read_checkpoint(self) -> _Checkpoint:
         return msgspec.msgpack.decode(self._checkpoint.read_bytes(), type=_Checkpoint)
 
@@ -235,7 +270,7 @@ class Worktree:
         self.metadata.mkdir(parents=True, exist_ok=True)
         with self._git_lock() as lock:
             self._unregister()
-            shutil.rmtree(self.path, ignore_errors=True)
+            delete(self.path)
             git = replace(self.repository.git, holding=(lock,))
             git.run("worktree", "add", "--quiet", "--no-checkout", "--detach", str(self.path), self._any_commit())
             pointer = os.fsdecode((self.path / ".git").read_bytes()).strip()

@@ -49,7 +49,7 @@ class AgentState:
         self._timed = False
         self.call_ids: set[str] = set()
         self.results = {"ok": 0, "error": 0}
-        self.written: dict[str, None] = {}  # the paths that the agent wrote with write_file
+        self.written: dict[str, None] = {}  # the paths that the agent wrote with a file tool
         self.has_background = False  # the agent has left a command running
         self.background_lost = False  # those commands have been ended, and the agent has not been told yet
         self.measured_by: tuple[Api, str] | None = None  # the model that last counted the context's tokens
@@ -223,7 +223,7 @@ class AgentState:
         self.results["error" if ended.error else "ok"] += 1
         self.repeats.record(call, ended, only_reads=call.name in READING)
         self.seen.record(ended)
-        if started and started.tool == "write_file" and not ended.error:
+        if started and started.tool in ("write_file", "patch_file") and not ended.error:
             self.written[started.arguments["path"]] = None
         self.has_background |= bool(ended.log)
         if not self.pending:
