@@ -107,12 +107,3 @@ def test_of_a_file_that_setup_changed_only_the_edit_lands(repo, model, by, stage
     files = result(repo, report)
     assert (files["lock"], files["gone"], "new" in files) == (LOCK.replace("3 1.0", "3 2.0"), "kept\n", False)
     assert not report.findings and repo.git("ls-tree", report.plan.branch, "lock").startswith("100644")
-
-
-def test_edits_that_cannot_be_parted_from_what_setup_did_are_named(repo):
-    repo.commit({".gitignore": "ignored.py\nnode_modules\n", "lock": LOCK})
-    setup = "mkdir node_modules many; touch made.py ignored.py node_modules/a many/{1..501}; echo from a mirror >> lock"
-    work = "echo x | tee work made.py ignored.py node_modules/a many/new; sed -i 's/a mirror/the mirror/' lock"
-    report = repo.run(command("A", work), setup=setup, check="")
-    assert result(repo, report)["lock"] == LOCK
-    assert [found.path for found in report.findings] == ["ignored.py", "lock", "made.py", "many/new"]

@@ -32,7 +32,7 @@ from plait.core.text import clip, one_line
 from plait.system import clusters, config
 from plait.system.base_commit import find_base, find_changed_earlier, find_earlier_work
 from plait.system.clusters import Survey
-from plait.system.existing_branches import is_dirty, plan_of_branches
+from plait.system.existing_branches import is_dirty, plan_for_merge
 from plait.system.models import Models
 from plait.system.record_store import RecordStore, new_id
 from plait_protocol import commands as c
@@ -68,10 +68,12 @@ class Intake:
         conversation = self.store.conversation(submit.conversation_id) if submit.conversation_id else None
         base, warnings = find_base(self.project, self.store, submit.base, conversation)
         plan, settings = submit.plan, configuration.settings
+        earlier_work = find_earlier_work(self.project, self.store, base)
         if isinstance(command, c.MergeBranches):
             if self.project.repository is None or base is None:
                 raise UsageError(f"{self.project.root} is not a git repository, so it has no branches to merge.")
-            plan, warnings = plan_of_branches(self.project.repository, command.branches, base)
+            plan, base, noted = plan_for_merge(self.project.repository, self.store, command, base)
+            warnings += noted
         warnings += configuration.warnings
         opened = e.PlanOpened(
             request=submit.request.strip() or _request_of(plan),
@@ -80,7 +82,7 @@ class Intake:
             plan=plan,
             warnings=tuple(warnings),
             dry_run=dry_run,
-            earlier_work=find_earlier_work(self.project, self.store, base),
+            earlier_work=earlier_work,
             at=time.time(),
             conversation_id=submit.conversation_id or new_id(),
             plan_id=self._unused_plan_id(),

@@ -49,7 +49,7 @@ class ClusterCheckRunner:
         try:
             outcome = await self._runner.run_in_fresh_worktree(effect, (self._failed_on.get(key, ""),))
         except SetupFailed as failed:
-            return fx.Checked(False, self._workspace.redacted(str(failed)), refused=failed.refused)
+            return fx.Checked(False, self._workspace.redacted(str(failed)), refused=failed.refused, error=True)
         if not (checked := self._checked(outcome)).passed:
             self._failed_on[key] = outcome.worker.address
         return checked
