@@ -32,10 +32,13 @@ class Attempt:
         # attempt before it, so there is nothing to continue.
         was_afresh = earlier is not None and earlier.uncommitted is not None and not earlier.continues
         self.continues: bool = assigned.carry_on and not was_afresh
-        self.start = (earlier.commit if earlier and self.continues else None) or assigned.fork
+        self.start = (
+            earlier.commit if earlier and self.continues and not assigned.sent_back else None
+        ) or assigned.fork
         self.denials: Denials = earlier.denials if earlier and self.continues else Denials()
         self.answers: list[tuple[str, str]] = list(earlier.answers) if earlier else []  # (question, user's answer)
         self._question = ""
+        self._restored: EarlierAttempt | None = None  # the work that stands, if this attempt did not replace it
         self.lost_workers = 0
         self.uncommitted: e.SubtaskAssigned | None = None
         if earlier and earlier.committed and earlier.committed.error:
@@ -58,7 +61,8 @@ class Attempt:
 
     @property
     def as_earlier(self) -> EarlierAttempt | None:
-        return EarlierAttempt(self.outcome, self.assigned.fork, self.commit) if self.outcome else None
+        own = EarlierAttempt(self.outcome, self.assigned.fork, self.commit) if self.outcome else None
+        return self._restored or own
 
     def apply(self, event: e.Event) -> None:
         self.denials.apply(event)
@@ -84,5 +88,7 @@ class Attempt:
                 self.start = commit if self.continues else self.assigned.fork
             case e.WorkSealed():
                 self.committed = event
+            case e.WorkRestored(_, _, fork, commit, answer):
+                self._restored = EarlierAttempt(e.AgentFinished(answer, agent=""), fork, commit)
             case e.AiSubFlowCompleted() | e.AiSubFlowCancelled():
                 self.over = True

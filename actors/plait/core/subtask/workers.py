@@ -59,7 +59,7 @@ class AgentWorker:
         if not (attempt.is_briefed or (attempt.continues and state.started)):
             return [opening(self._context, attempt, state.guidance_heard, agent.ids)]
         if not (attempt.is_briefed or state.pending):
-            return [e.AgentTold(CARRY_ON, **agent.ids)]
+            return [e.AgentTold(attempt.assigned.sent_back or CARRY_ON, **agent.ids)]
         if (guidance := state.next_guidance) is not None:
             return [e.AgentTold(f"A word from the user: {guidance}", "user", **agent.ids)]
         if self._approvals.pending:
