@@ -32,23 +32,23 @@ class Accepted(Struct, frozen=True, tag=True):
 class Rejected(Struct, frozen=True, tag=True):
     """Nothing was done. `usage` says that the command itself was wrong, whatever the state of things.
 
-    If `findings` block an `Apply` or a `PullRequest`, that command's `allow` takes this code to overrule them.
+    If `findings` block an `Apply` or a `PullRequest`, give `code` as that command's `despite` to overrule them.
     """
 
     reason: str
     usage: bool = False
     findings: tuple[Finding, ...] | UnsetType = UNSET
-    allow: str | UnsetType = UNSET
+    code: str | UnsetType = UNSET
 
     @classmethod
     def of(cls, error: PlaitError, reason: str) -> "Rejected":
         if isinstance(error, Blocked):
-            return cls(reason, findings=error.findings, allow=error.allow)
+            return cls(reason, findings=error.findings, code=error.code)
         return cls(reason, isinstance(error, UsageError))
 
     def error(self) -> PlaitError:
-        if self.findings and self.allow:
-            return Blocked(self.reason, self.findings, self.allow)
+        if self.findings and self.code:
+            return Blocked(self.reason, self.findings, self.code)
         return (UsageError if self.usage else PlaitError)(self.reason)
 
 
@@ -140,6 +140,18 @@ class Response(Steering, frozen=True):
 
     def unknown(self) -> PlaitError:
         return PlaitError(f"There is no {self.settles} {self.settled_id!r}. `plait status` lists them.")
+
+
+class Delivery(Decision[R], frozen=True, kw_only=True):
+    """Hands a plan's work over. It is refused while a finding blocks, unless `despite` is the code of that refusal.
+
+    `message` is that of the one commit which a squash makes.
+    """
+
+    message: Words = ""
+    despite: Annotated[str, Meta(max_length=200)] = ""
+
+    rests_on = "result"
 
 
 def subtask_of(decision: Decision) -> str | None:
@@ -333,24 +345,21 @@ class Resolve(Response, frozen=True):
     settles = "conflict"
 
 
-class Apply(Decision[Applied], frozen=True):
+class Apply(Delivery[Applied], frozen=True):
     """Merges a plan into the checkout."""
 
     plan_id: Id | None = None
     squash: bool = False
     unchecked: bool = False
 
-    rests_on = "result"
 
-
-class PullRequest(Decision[Text], frozen=True):
+class PullRequest(Delivery[Text], frozen=True):
     """Pushes the plan branch, opens a pull request, and gives its address."""
 
     plan_id: Id | None = None
     remote: Id = "origin"
     draft: bool = False
-
-    rests_on = "result"
+    squash: bool = False
 
 
 # The project and its conversations

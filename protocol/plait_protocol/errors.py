@@ -14,11 +14,11 @@ class UsageError(PlaitError):
 
 
 class Blocked(PlaitError):
-    """Work is not delivered, since `findings` block it. Send the command again with `allow` to take it all the same.
+    """Work is not delivered, since `findings` block it. Give `code` as `despite` to take it all the same.
 
-    `allow` is a code that stands for just these findings, in just this work.
+    The code stands for just these findings, in just this work.
     """
 
-    def __init__(self, message: str, findings: tuple[Finding, ...] = (), allow: str = "") -> None:
+    def __init__(self, message: str, findings: tuple[Finding, ...] = (), code: str = "") -> None:
         super().__init__(message)
-        self.findings, self.allow = findings, allow
+        self.findings, self.code = findings, code

@@ -16,6 +16,7 @@ from support.launching import PLAIT
 from support.model_server import answer, use
 from support.sample import wait_for
 from support.steps import branch
+from support.tokens import TOKEN
 
 
 class Caller:
@@ -182,3 +183,12 @@ async def test_a_caller_that_says_what_it_saw_cannot_steer_a_later_run(repo, mod
         repo.system().resume(plan_id)
         for tool, arguments in (("cancel", {}), ("tell", {"subtask_id": "A", "text": "Hurry"})):
             assert "has changed" in await call.refusal(tool, plan_id=plan_id, seen=seen, **arguments)
+
+
+@on_a_loop
+async def test_a_caller_is_told_what_blocks_but_not_the_code_that_overrules_it(repo):
+    branch(repo, "leaky", {"conf.py": TOKEN})
+    async with connected(repo) as call:
+        record = await call("wait", plan_id=(await call("merge", branches=["leaky"]))["plan_id"])
+    assert record["findings"][0]["blocks"] and "Only the user may overrule" in record["next"]
+    repo.plait(*suggested(record, "apply"), status=1)

@@ -56,18 +56,15 @@ def test_diff_takes_stat_and_paths_from_where_it_is_run(repo, system):
     assert "no plan" in repo.plait("diff", "nonsense", status=1).stderr
 
 
-def test_apply_names_another_branchs_commits_and_the_hooks_and_signing_that_it_skips(repo, system):
+def test_apply_names_another_branchs_commits_and_the_signing_that_it_skips(repo, system):
     repo.git("switch", "--quiet", "--create", "experiment")
     repo.commit({"unfinished": ""}, "Try something")
     follow_up(system, "touch a")
     repo.git("switch", "--quiet", "main")
     repo.git("config", "commit.gpgSign", "true")
-    repo.git("config", "core.hooksPath", ".git/mine")
-    repo.write({".git/mine/pre-commit": "#!/bin/sh\nfalse\n"})
-    (repo.root / ".git/mine/pre-commit").chmod(0o755)
     assert "experiment" in system.send(Diff()).note
     said = json.loads(repo.plait("apply", "--json").stdout)
-    assert [found["kind"] for found in said["findings"]] == ["other_commits", "hooks_skipped", "unsigned_commits"]
+    assert [found["kind"] for found in said["findings"]] == ["other_commits", "unsigned_commits"]
     assert "Try something" in said["findings"][0]["detail"]
     assert (said["branch"], said["changed_files"]) == ("main", ["a", "unfinished"])
 

@@ -3,6 +3,7 @@
 import pytest
 
 from plait import PlaitError
+from support.remotes import add_origin
 from support.sample import agent, command
 from support.steps import checkout_state, decide, install, writing
 
@@ -115,12 +116,8 @@ def test_a_plan_that_waits_is_not_delivered(repo):
 
 class TestPullRequest:
     @pytest.fixture(autouse=True)
-    def origin(self, repo, tmp_path, monkeypatch):
-        repo.git("init", "--quiet", "--bare", str(tmp_path / "origin"))
-        repo.git("remote", "add", "origin", str(tmp_path / "origin"))
-        repo.git("push", "--quiet", "origin", "main")
-        script = f'{{ echo "$@"; cat; echo $OPENAI_API_KEY; }} > {tmp_path}/heard; echo https://example.test/pull/1'
-        install(monkeypatch, tmp_path / "bin", "gh", script)
+    def origin(self, repo, monkeypatch):
+        add_origin(repo, monkeypatch)
 
     def test_the_branch_is_pushed_and_gh_hears_of_the_check_and_the_conflicts(self, repo, tmp_path):
         report = repo.run(command("A", "echo A > f"), command("B", "echo B > f"), review="off", check="test -e f")

@@ -95,6 +95,21 @@ def test_a_follow_up_does_not_leave_out_work_that_a_drop_displaced(repo, first):
         follow(repo, first, plan(command("S", "touch s")))
 
 
+@pytest.mark.parametrize("way", ["merge", "--base"])
+def test_dropped_work_beneath_a_branch_is_named_at_the_start_and_at_apply(repo, way):
+    system = repo.system()
+    first = system.wait(system.submit(plan(command("A", "touch a"), command("B", "touch b", "A")))).plan
+    repo.git("branch", "kept", repo.git("commit-tree", "-p", first.branch, "-m", "On top", f"{first.branch}^{{tree}}"))
+    system.drop("B")
+    if way == "merge":
+        second = system.merge(["kept"])
+    else:
+        second = system.submit(plan(command("C", "touch c")), base=f"subtask/{first.id}/B")
+    assert f"work of B that you have taken out of plan {first.id}" in system.wait(second).plan.warnings[0]
+    with pytest.raises(PlaitError, match="work of B that you have since taken out"):
+        system.apply()
+
+
 def test_withdrawn_work_is_named_before_the_advice_to_apply_unchecked(repo, first):
     second, system = turned_down(repo, first), repo.system()
     system.drop("A", plan_id=first.id)

@@ -181,7 +181,7 @@ def test_only_an_apply_that_its_check_refused_is_offered_unchecked(repo, server,
     assert offered_after(c.Apply(plan_id)) == []
     repo.git("rm", "a")
     repo.commit({"mine": ""})
-    assert offered_after(c.Apply(plan_id)) == ["unchecked"]
+    assert offered_after(c.Apply(plan_id)) == ["anyway"]
     assert offered_after(c.Apply(plan_id, unchecked=True)) == []
     assert system.status(plan_id).plan.applied
 

@@ -10,6 +10,7 @@ from plait.web import WebServer
 from plait_protocol.events import AiTextDelta
 from support.model_server import answer, rewrite, use
 from support.sample import agent, command, plan
+from support.tokens import LEAK, TOKEN
 from web.browsing import MARKUP, button, card, confirm, heading, start, visit
 
 DEEP = "a/very/long/way/down/through/many/folders/of/the/project/big.py"
@@ -132,6 +133,23 @@ def test_an_error_opens_its_card_and_the_keyboard_can_stop_the_rest_on_a_phone(p
     expect(button(page, "Stop all")).to_be_enabled()
     button(page, "Stop all").press("Enter")
     expect(page.get_by_role("heading", name="Stopped")).to_be_visible()
+
+
+def test_applying_asks_about_what_blocks_it_and_again_about_what_was_not_shown(page, server, repo):
+    start(page, server, command("a", LEAK))
+    expect(heading(page, "Done")).to_be_visible()
+    expect(button(page, "Apply to my checkout")).to_have_count(0)
+    repo.git("switch", "--quiet", repo.status()["plan"]["branch"])
+    repo.commit({"mine.py": TOKEN})
+    repo.git("switch", "--quiet", "main")
+    button(page, "Apply anyway…").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Line 1 of conf.py")
+    button(page, "Apply it").click()
+    expect(page.get_by_role("alert")).to_contain_text("Line 1 of mine.py")
+    assert not (repo.root / "conf.py").exists()
+    button(page, "Apply anyway…").click()
+    button(page, "Apply it").click()
+    expect(page.get_by_label("Result")).to_contain_text("Applied plan")
 
 
 def test_a_check_that_failed_on_the_base_has_ways_on_and_apply_shows_its_progress(page, server, repo, tmp_path):

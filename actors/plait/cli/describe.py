@@ -48,7 +48,7 @@ def event(event: e.Event) -> str:
             return f"The planner is asked to revise the plan: {one_line(text)}"
         case e.PlanAccepted():
             return "The plan is accepted."
-        case e.ReplanStarted(failed):
+        case e.ReplanStarted(failed) if failed:
             return f"{names(failed)} failed, so the planner looks for another way."
         case e.PlanAmended():
             return amendment(event)
@@ -78,6 +78,8 @@ def event(event: e.Event) -> str:
             kinds = dict.fromkeys(reasons.spaced(found.kind) for found in findings)
             causes = ["verify failed", *kinds] if verify_failed else kinds
             return f"{who}: sent back to its agent ({', '.join(causes)})"
+        case e.SubtaskAssigned(sent_back=str(text)) if text:
+            return f"{who}: sent back to its agent, since the result lacks a part of the request"
         case e.FindingReported():
             return f"Finding: {finding(event.finding)}"
         case e.WorkLanded():
@@ -148,7 +150,7 @@ def names(ids: Sequence[str]) -> str:
 def warnings(event: e.Event | e.AiTextDelta) -> tuple[str, ...]:
     if isinstance(event, e.AiPlanCreated) and event.why:
         return (event.why,)
-    return event.warnings if isinstance(event, e.PlanOpened) else ()
+    return event.warnings if isinstance(event, e.PlanOpened | e.ModelCallEnded) else ()
 
 
 def finding(found: Finding) -> str:

@@ -12,6 +12,7 @@ from plait.cli import advice, reports
 from plait.cli.layout import paragraphs
 from plait.cli.options import Invocation
 from plait.cli.output import ReaderGone, say, warn
+from plait.core.wording.blocking import blocking
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
 
@@ -44,11 +45,15 @@ def follow_to_the_end(invoked: Invocation, system: "System", plan_id: str, after
         raise PlaitError(f"Plan {plan_id} has lost its owner. Carry on with: plait resume {plan_id}")
     with suppress(ReaderGone):
         _conclude(invoked, report)
-    return exit_status(report, strict=report.plan.strict or system.settings().strict)
+    settings = system.settings()
+    unattended = settings.unattended or system.service.store.fold(plan_id).settings.unattended
+    return exit_status(report, strict=report.plan.strict or settings.strict, unattended=unattended)
 
 
-def exit_status(report: Report, *, strict: bool = False) -> int:
+def exit_status(report: Report, *, strict: bool = False, unattended: bool = False) -> int:
     if report.plan.status == "done":
+        if (unattended or strict) and blocking(report.findings):  # before 4, at which a job delivers what has landed
+            return 5
         return 4 if report.shortfall else 5 if strict and report.findings else 0
     return 1 if report.ended else 3
 

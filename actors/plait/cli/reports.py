@@ -97,7 +97,7 @@ def _facts(report: Report) -> list[tuple[str, str]]:
     plan, tokens = report.plan, ("Tokens", describe.spending(report.tokens))
     if states.is_answered(plan):
         return [tokens]
-    if plan.proposed or plan.status == "planning" or not report.subtasks:
+    if (plan.proposed and report.ended) or plan.status == "planning" or not report.subtasks:
         branch = "none yet"
     elif plan.branch:
         branch = plan.branch + (", with no change" if report.ended and plan.commit == plan.base else "")
@@ -177,6 +177,11 @@ def _findings(report: Report) -> str:
 
 def _shortfall(report: Report) -> str:
     rows = [
-        (s.id, states.ending(s.reason), s.branch if s.branch and s.commit else "no branch") for s in report.shortfall
+        (
+            s.id,
+            states.ending(s.reason) if s.reason else "done, but not merged",
+            s.branch if s.branch and s.commit else "no branch",
+        )
+        for s in report.shortfall
     ]
     return f"Left out, and where its work is kept:\n{indented(columns(rows))}" if rows else ""

@@ -1,7 +1,9 @@
 """The commands that decide something about a plan, or deliver it."""
 
+import sys
+import termios
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 from msgspec.structs import replace
@@ -18,13 +20,13 @@ from plait.cli.completion import (
 )
 from plait.cli.default_plan import plan_with_work
 from plait.cli.following import follow_to_the_end
-from plait.cli.options import Invocation, command
+from plait.cli.options import Callback, Invocation, command
 from plait.cli.output import emit, person_is_there, say, visible, warn
 from plait.cli.signals import deferred_stop
 from plait.core.plan.consequences import dropped_by
 from plait.core.wording import reasons, states
 from plait_protocol import commands
-from plait_protocol.errors import PlaitError, UsageError
+from plait_protocol.errors import Blocked, PlaitError, UsageError
 from plait_protocol.values import Choice
 
 if TYPE_CHECKING:
@@ -145,17 +147,29 @@ def cancel(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
         _report(invoked, f"Cancelled plan {plan_id}. {kept}", plan_id=plan_id)
 
 
+def _delivery_options(callback: Callback) -> Callback:
+    for option in (
+        click.option(
+            "--despite", metavar="CODE", default="", help="Overrule the findings that were shown with this code."
+        ),
+        click.option("-m", "--message", metavar="TEXT", default="", help="The message of that one commit."),
+        click.option("--squash", is_flag=True, help="Make one commit of it."),
+    ):
+        callback = option(callback)
+    return callback
+
+
 @command
 @plan_argument
-@click.option("--squash", is_flag=True, help="Make one commit of it.")
+@_delivery_options
 @click.option("--unchecked", is_flag=True, help="Apply it although the check fails.")
-def apply(invoked: Invocation, plan: str | None, squash: bool, unchecked: bool) -> None:
+def apply(invoked: Invocation, plan: str | None, **options: Any) -> None:
     """Merge a plan's branch into your checkout."""
     try:
         with deferred_stop(pass_on=invoked.conversation is not None):
             system = invoked.system()
             system.service.on_apply_check = lambda plan: warn(states.checking_again(plan))
-            reply = system.send(commands.Apply(plan or plan_with_work(system), squash, unchecked))
+            reply = _deliver(invoked, system, commands.Apply(plan or plan_with_work(system), **options), "Apply")
     except KeyboardInterrupt as interrupt:
         warn(" ".join(["\nInterrupted.", *getattr(interrupt, "__notes__", ["`plait status` says if it is applied."])]))
         raise
@@ -173,12 +187,13 @@ def apply(invoked: Invocation, plan: str | None, squash: bool, unchecked: bool) 
 
 @command
 @plan_argument
+@_delivery_options
 @click.option("--remote", default="origin", show_default=True, help="Where to push.")
 @click.option("--draft", is_flag=True, help="Open it as a draft.")
-def pr(invoked: Invocation, plan: str | None, remote: str, draft: bool) -> None:
+def pr(invoked: Invocation, plan: str | None, **options: Any) -> None:
     """Push a plan's branch, and open a pull request with gh."""
     system = invoked.system()
-    url = system.send(commands.PullRequest(plan or plan_with_work(system), remote, draft)).text
+    url = _deliver(invoked, system, commands.PullRequest(plan or plan_with_work(system), **options), "Push").text
     _report(invoked, url, url=url)
 
 
@@ -187,6 +202,20 @@ def pr(invoked: Invocation, plan: str | None, remote: str, draft: bool) -> None:
 def clean(invoked: Invocation, force: bool) -> None:
     """Free disk: idle worktrees, and the branches of applied plans."""
     _report(invoked, invoked.system().send(commands.Clean(force)).text)
+
+
+def _deliver(invoked: Invocation, system: "System", delivery: commands.Delivery[commands.R], verb: str) -> commands.R:
+    """If findings block it, a person at the terminal is shown them and asked."""
+    try:
+        return system.send(delivery)
+    except Blocked as blocked:
+        if invoked.json or not person_is_there():
+            raise
+        say(visible(str(blocked)))
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the question is no answer to it
+        if not click.confirm(f"{verb} it all the same?"):
+            raise click.exceptions.Exit(1) from None
+        return system.send(replace(delivery, despite=blocked.code))
 
 
 def _decide(invoked: Invocation, decision: commands.Steering, text: str) -> None:

@@ -1,12 +1,13 @@
 """A plan's report as the calling agent needs it: whether the plan still runs, and what to do next."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from plait.core.wording import states
+from plait.core.wording import blocking, states
 from plait.mcp_server.limits import Json
 from plait.system.asynchronous import AsyncSystem
 from plait_protocol.records import Report
@@ -14,6 +15,7 @@ from plait_protocol.records import Report
 State = Literal["running", "paused", "interrupted", "done", "error"]
 Advice = Callable[[Report], str]  # what the plan needs from its user, with the `plait` commands that give it
 
+_CONSENT = re.compile(r" --despite \w+")  # the code stands for a person who has read the findings, so no model gets it
 _HEADLINES: dict[State, str] = {
     "running": "The plan is still running. Call `wait` to go on waiting.",
     "paused": "The plan is paused until the user decides. Tell them what it needs. It goes on by itself once they have "
@@ -44,7 +46,7 @@ def status_record(report: Report, root: Path, advice: Advice) -> Json:
     """What `plait status --json` prints, after `state` and `next`."""
     now = state(report)
     text = " ".join([_HEADLINES[now], *(_doubts(report) if now == "done" else ())])
-    if commands := advice(report):
+    if commands := _CONSENT.sub("", advice(report)):
         text += f"\nThe commands below are the user's to run, in {root}. Show them, and do not run them.\n\n{commands}"
     fields: Json = msgspec.json.decode(msgspec.json.encode(report))
     return {"state": now, "next": text} | fields
@@ -68,5 +70,7 @@ def _doubts(report: Report) -> list[str]:
         "It is UNCHECKED: the project has no check.": not plan.check_command,
         "Some subtasks failed or were left out: see each one's `reason`.": report.shortfall,
         "Tell the user of its `findings`.": report.findings,
+        "Those with `blocks` keep it from being applied or pushed. Have them fixed with `follow_up`. Only the user may "
+        "overrule them, and `plait apply` asks them.": blocking.blocking(report.findings),
     }
     return [doubt for doubt, applies in doubts.items() if applies]

@@ -199,20 +199,40 @@ class System(SteeringVerbs[None, list[str]]):
     # Getting the work out
 
     def apply(
-        self, plan_id: str | None = None, *, squash: bool = False, unchecked: bool = False, seen: int | None = None
+        self,
+        plan_id: str | None = None,
+        *,
+        squash: bool = False,
+        message: str = "",
+        unchecked: bool = False,
+        despite: str = "",
+        seen: int | None = None,
     ) -> str:
-        """Merges a done plan into the checkout, and returns the checkout's new commit."""
-        return self.send(c.Apply(plan_id, squash, unchecked, seen=seen)).commit
+        """Merges a done plan into the checkout, and returns the checkout's new commit. `message` is a squash's.
+
+        If findings block it, `Blocked` has them, and the code for `despite` that overrules them.
+        """
+        return self.send(c.Apply(plan_id, squash, unchecked, message=message, despite=despite, seen=seen)).commit
 
     def recover(self) -> str:
         """Finishes or undoes an `apply` that was killed, and says which. Empty if there was none."""
         return self.service.recover()
 
     def pull_request(
-        self, plan_id: str | None = None, *, remote: str = "origin", draft: bool = False, seen: int | None = None
+        self,
+        plan_id: str | None = None,
+        *,
+        remote: str = "origin",
+        draft: bool = False,
+        squash: bool = False,
+        message: str = "",
+        despite: str = "",
+        seen: int | None = None,
     ) -> str:
         """Pushes a done plan's branch, opens a pull request with `gh`, and returns its address."""
-        return self.send(c.PullRequest(plan_id, remote, draft, seen=seen)).text
+        return self.send(
+            c.PullRequest(plan_id, remote, draft, squash, message=message, despite=despite, seen=seen)
+        ).text
 
     def clean(self, *, force: bool = False) -> str:
         """Frees disk, and says what it did. Only with `force` does it remove unmerged work."""

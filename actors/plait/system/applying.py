@@ -1,66 +1,98 @@
-"""Carries out `Apply`, with the plan's lock held and with the plan's own way to run its check."""
+"""Carries out `Apply`. The result is built and checked aside, so that the checkout only ever fast-forwards."""
 
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
 from plait.adapters.git.branches import Branches
-from plait.adapters.git.repository import Repository
-from plait.adapters.sandbox import backends
-from plait.core import cluster
+from plait.adapters.git.checkout import Checkout
+from plait.adapters.git.fast_forward import FastForward
+from plait.adapters.git.program import readable
+from plait.adapters.git.rebasing import Onto
 from plait.core.configuration import Configuration
-from plait.core.effects import Checked
-from plait.core.plan import lifecycle, resume_settings
+from plait.core.plan.commit_messages import commit_message
 from plait.runtime import steering
 from plait.runtime.journal import JournalError
-from plait.runtime.plan_lock import PlanLock
 from plait.runtime.session import PlanSession
-from plait.system import delivery
 from plait.system.control import PlanControl
-from plait.system.withdrawn_work import refuse_withdrawn
-from plait_protocol import commands as c
+from plait.system.delivered_findings import findings_in, new_to, publishable, require_consent
+from plait.system.delivery import Work, deliverable, other_commits, rebasing_note
+from plait.system.delivery_checks import DeliveryChecks
 from plait_protocol import events as e
+from plait_protocol.codes import FindingKind
+from plait_protocol.commands import Applied, Apply
 from plait_protocol.errors import PlaitError
 from plait_protocol.records import PlanRecord, Report
+from plait_protocol.values import Finding
+
+_UNSIGNED = "You sign your commits, and the plan's are unsigned. `plait apply --squash` makes one signed commit."
 
 
 def apply(
-    control: PlanControl, plan_id: str, command: c.Apply, current: Configuration, on_check: Callable[[PlanRecord], None]
-) -> c.Applied:
-    _deliverable(control, control.store.fold(plan_id).report, command)
+    control: PlanControl, plan_id: str, command: Apply, current: Configuration, on_check: Callable[[PlanRecord], None]
+) -> Applied:
+    store, repository = control.store, control.project.repository
+    if not (report := store.fold(plan_id).report).ended:  # it is refused now, and not after a wait for its lock
+        deliverable(repository, store, report, command.unchecked)
     control.runner.wait_until_gone(plan_id)
-    if not (lock := PlanLock(control.project.state, plan_id)).acquire(5):
-        raise PlaitError(f"Plan {plan_id} is in use by another process. Try again when that is done.")
-    with lock.released_unless_running():  # so that nobody reopens it meanwhile
-        steering.require_fresh(command, control.store.journal, plan_id)
-        fold = control.store.fold(plan_id)
-        plan = fold.report.plan
-        settings = cluster.with_cluster_of(resume_settings.reloaded_settings(fold, current).settings, current)
-        recorded = plan.applied
-        repository, commit = _deliverable(control, fold.report, command)
-
-        def check(result: str, head: str) -> Checked:
-            sandbox = backends.working(settings)
-            if lifecycle.has_lost_its_sandbox(fold, settings, confined=sandbox is not None):
-                raise delivery.CheckFailedOnApply(
-                    f"The result must be checked in a sandbox, but {backends.why_unconfined(settings)}\n"
-                    f"Or take it unchecked, with `plait apply --unchecked {plan_id}`."
-                )
-            on_check(plan)
-            return control.runner.check(plan, settings, sandbox, result, head)
-
-        needs_check = plan.check_command and not command.unchecked
-        reply = delivery.apply(repository, fold.report, commit, command.squash, check if needs_check else None)
-        Branches(repository, plan_id).remove({}, pins=plan.status == "done" and not fold.report.shortfall)
+    with control.locked(plan_id):  # so that nobody reopens it meanwhile
+        steering.require_fresh(command, store.journal, plan_id)
+        fold = store.fold(plan_id)
+        plan, recorded = fold.report.plan, fold.report.plan.applied
+        store.read_applied(plan)
+        work = deliverable(repository, store, fold.report, command.unchecked)
+        reply = _apply(work, fold.report, command, DeliveryChecks(control.runner, fold, current, on_check))
+        Branches(work.history.repository, plan_id).remove({}, pins=plan.status == "done" and not fold.report.shortfall)
         if not (recorded and plan.applied):
             with suppress(JournalError):  # the work is applied, so a full disk must not look like a failure
-                PlanSession(control.store.journal, plan_id).commit([e.PlanApplied(reply.commit)], time.time())
+                PlanSession(store.journal, plan_id).commit([e.PlanApplied(reply.commit)], time.time())
     return reply
 
 
-def _deliverable(control: PlanControl, report: Report, command: c.Apply) -> tuple[Repository, str]:
-    """Withdrawn work is named before a failed check, whose advice of `--unchecked` would bring that work too."""
-    control.store.read_applied(report.plan)
-    if (repository := control.project.repository) and not command.unchecked:
-        refuse_withdrawn(repository, control.store, report.plan)
-    return delivery.deliverable(repository, report, command.unchecked)
+def _apply(work: Work, report: Report, command: Apply, checks: DeliveryChecks) -> Applied:
+    repository, plan = work.history.repository, work.plan
+    checkout = Checkout(repository)
+    head, branch = checkout.settled_head(), checkout.branch()
+    name = branch and readable(branch)
+    if not plan.applied:
+        work.refuse_if_reverted()
+    has_tip = repository.is_ancestor(work.tip, head)
+    if branch == plan.branch or (has_tip and not plan.applied and work.tip != plan.base):
+        raise PlaitError(
+            f"You are on {name}, which is Plait's own branch. Switch to the one that should get the work "
+            f"(`git switch -`), then run `plait apply {plan.id}`."
+        )
+    unchanged = Applied(head, f"{name or 'Your checkout'} has all of plan {plan.id} already, so nothing changed.", name)
+    if plan.applied or has_tip:
+        return unchanged
+    onto = work.onto_checkout()
+    result, is_new = _result(work, onto, command)
+    if result == head:
+        return unchanged
+    reported = [each for each in report.findings if not (command.squash and each.only_in_history)]
+    findings = findings_in(repository, reported, head, result) + other_commits(plan, onto)
+    require_consent(command, work.tip, findings, "applied")
+    if plan.check_command and not command.unchecked and repository.tree(result) != repository.tree(plan.commit or ""):
+        findings += new_to(findings, checks.require_check(head, result))
+    if checkout.signs_commits():
+        result = checkout.signed(result) if is_new else result
+        findings += [] if command.squash else [Finding(FindingKind.UNSIGNED_COMMITS, None, None, _UNSIGNED)]
+    FastForward(repository).run(plan.id, head, result)
+    note = f"Applied plan {plan.id} to {name or 'your detached HEAD'}, which is now at {result[:10]}."
+    changed = tuple(map(readable, repository.changed_paths(head, result)))
+    return Applied(result, f"{note} {rebasing_note(onto)}".strip(), name, changed, tuple(findings))
+
+
+def _result(work: Work, onto: Onto, command: Apply) -> tuple[str, bool]:
+    """The commit to move the checkout to, and whether that is a squash or a merge commit of `apply`'s own."""
+    repository, head, plan, tree = onto.repository, onto.head, work.plan, work.merged(onto).tree
+    if tree == repository.tree(head) and (command.squash or onto.left_behind):
+        return head, False
+    if command.squash:
+        return repository.commit(tree, [head], work.squash_message(command)), True
+    if onto.left_behind:
+        return onto.rebased(work.tip), False
+    if repository.is_ancestor(head, work.tip):
+        return work.tip, False
+    message = commit_message(f"Merge branch '{plan.branch}'", publishable(plan.request), plan=plan.id)
+    return repository.commit(tree, [head, work.tip], message), True

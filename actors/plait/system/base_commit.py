@@ -7,6 +7,7 @@ from plait.adapters.project import Project
 from plait.core.findings.earlier import earlier_work
 from plait.core.plan.follow_up import EarlierPlan, choose_fork, never_ran
 from plait.system.record_store import RecordStore
+from plait.system.withdrawn_work import withdrawn_warnings
 from plait_protocol.errors import UsageError
 from plait_protocol.records import Conversation, PlanRecord
 from plait_protocol.values import EarlierWork
@@ -29,7 +30,7 @@ def find_base(
             raise UsageError(f"There is no commit {revision!r} to fork from.")
         raise UsageError("This repository has no commit to fork from. Make one: git add -A && git commit -m Start")
     if revision or conversation is None:
-        return commit, []
+        return commit, withdrawn_warnings(History(repository), store, commit) if revision else []
     fork = choose_fork(_earlier(repository, store, [store.outline(id) for id in conversation.plan_ids], commit))
     return fork.commit or commit, list(fork.warnings)
 
@@ -74,7 +75,7 @@ def _earlier(repository: Repository, store: RecordStore, plans: list[PlanRecord]
                 outdated.add(plan.id)
             else:
                 tips[tip] = plan.id
-    newest_tips = repository.git.line("merge-base", "--independent", head, *tips).split() if tips else []
+    newest_tips = repository.independent([head, *tips]) if tips else []
     tip_of = {tips[tip]: tip for tip in newest_tips if tip in tips and tip != head}
 
     def behind(tip: str) -> tuple[str, ...]:

@@ -1,34 +1,80 @@
-"""Applies a plan's work to the checkout, and shows beforehand what that would bring."""
+"""What a plan's work would bring to the checkout, and the commit that brings it. Nothing here changes the checkout."""
 
-from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from plait.adapters.checks.inspection import inspect
 from plait.adapters.git.applied import History
 from plait.adapters.git.branches import HEADS
-from plait.adapters.git.checkout import Checkout
-from plait.adapters.git.fast_forward import FastForward
-from plait.adapters.git.merge_tree import TreeMerge, merge_trees
+from plait.adapters.git.merge_tree import TreeMerge
 from plait.adapters.git.program import readable
+from plait.adapters.git.rebasing import Onto
 from plait.adapters.git.repository import Repository
 from plait.adapters.git.reverts import Undoing
-from plait.core.effects import Checked, Inspect
-from plait.core.findings.runs import check_changed_files
 from plait.core.plan.commit_messages import commit_message
-from plait.core.text import clip, one_line
+from plait.core.text import one_line
 from plait.core.wording import reasons, states
+from plait.system.delivered_findings import publishable
 from plait.system.record_store import RecordStore
+from plait.system.rewritten_history import left_behind
 from plait.system.withdrawn_work import withdrawn_beneath
 from plait_protocol.codes import FindingKind
-from plait_protocol.commands import Applied, Diff, Text
+from plait_protocol.commands import Apply, Diff, PullRequest, Text
 from plait_protocol.errors import PlaitError, UsageError
 from plait_protocol.records import PlanRecord, Report
-from plait_protocol.values import Delta, Finding
+from plait_protocol.values import Finding
 
 _COMMITS_NAMED = 10
 
 
-class CheckFailedOnApply(PlaitError):
-    """The one refusal of `apply` that a person may want to overrule."""
+class Work(NamedTuple):
+    """A plan's work. `tip` is the plan branch, with whatever the user has added to it."""
+
+    history: History
+    store: RecordStore
+    plan: PlanRecord
+    tip: str
+
+    def onto_checkout(self) -> Onto:
+        history = self.history
+        return Onto(history.repository, history.head or "", left_behind(history, self.store, self.plan, self.tip))
+
+    def merged(self, onto: Onto) -> TreeMerge:
+        """Raises if the work conflicts."""
+        if (merged := onto.merge(self.tip)).conflicts:
+            raise PlaitError(_conflict(self.plan, merged))
+        return merged
+
+    def refuse_if_reverted(self) -> None:
+        if undoing := self.history.undoing(self.plan):
+            raise PlaitError(_undone(self.plan, self.tip, undoing))
+
+    def squash_message(self, command: Apply | PullRequest) -> str:
+        plan = self.plan
+        if command.message:
+            return f"{command.message.strip()}\n\nPlait-Plan: {plan.id}\nPlait-Squashed: {self.tip}\n"
+        return commit_message(title(plan), publishable(plan.summary), plan=plan.id, squashed=self.tip)
+
+
+def title(plan: PlanRecord) -> str:
+    return publishable(plan.request) or f"Plan {plan.id}"
+
+
+def deliverable(repository: Repository | None, store: RecordStore, report: Report, unchecked: bool) -> Work:
+    """Raises unless the plan is done. `report.plan.applied` must have been read from git."""
+    plan = report.plan
+    if repository is None or plan.branch is None or plan.commit is None:
+        raise PlaitError(_no_branch(plan))
+    history = History(repository)
+    # Withdrawn work is named before a failed check, whose advice of `--unchecked` would bring that work too.
+    if not unchecked and (why := withdrawn_beneath(history, store, report)):
+        raise PlaitError(why)
+    if plan.proposed:
+        raise PlaitError(f"Plan {plan.id} has not been accepted, so nothing has run; see `plait status {plan.id}`.")
+    only_the_check = plan.status == "error" and plan.check == "failed"
+    if plan.status != "done" and not (only_the_check and unchecked):
+        advice = "`plait apply --unchecked` takes it anyway" if only_the_check else "see `plait status`"
+        why = reasons.phrase(plan.reason) or states.plan_state(plan)
+        raise PlaitError(f"Plan {plan.id} is not done ({why}); {advice}.")
+    return Work(history, store, plan, _tip(repository, plan))
 
 
 def diff(repository: Repository | None, store: RecordStore, report: Report, query: Diff) -> Text:
@@ -39,8 +85,9 @@ def diff(repository: Repository | None, store: RecordStore, report: Report, quer
     if outside := [path for path in query.paths if path.startswith("/") or ".." in path.split("/")]:
         raise UsageError(f"{outside[0]} is not inside the repository. Give a path from its root.")
     if query.subtask_id is None:
-        old, new, note = _to_be_applied(repository, plan, plan.base)
-        note = f"{withdrawn_beneath(repository, store, plan)} {note}".strip()
+        history = History(repository)
+        old, new, note = _to_be_applied(Work(history, store, plan, _tip(repository, plan)), plan.base)
+        note = f"{withdrawn_beneath(history, store, report)} {note}".strip()
     else:
         subtask = next((subtask for subtask in report.subtasks if subtask.id == query.subtask_id), None)
         if subtask is None or subtask.commit is None:
@@ -51,140 +98,54 @@ def diff(repository: Repository | None, store: RecordStore, report: Report, quer
     return Text(repository.diff(old, new, query.paths, stat=query.stat), note)
 
 
-def _to_be_applied(repository: Repository, plan: PlanRecord, base: str) -> tuple[str, str, str]:
+def _to_be_applied(work: Work, base: str) -> tuple[str, str, str]:
     """The two trees to compare, and a note for the reader."""
-    history = History(repository)
-    head, tip = history.head, _tip(repository, plan)
+    history, _, plan, tip = work
     if plan.applied:
         return base, tip, f"Plan {plan.id} is applied already. This is what it changed."
     if undoing := history.undoing(plan):
         return base, tip, f"{_undone(plan, tip, undoing)} This is what it changed."
     if tip == base and plan.status != "done":
         return base, tip, f"Plan {plan.id} is not done, and has merged nothing yet."
-    if head is None or (fork := repository.merge_base(head, tip)) in (None, tip):
+    onto = work.onto_checkout() if history.head else None
+    if onto is None or (fork := history.repository.git.maybe("merge-base", tip, *onto.have)) in (None, tip):
         return base, tip, "Your checkout is not on a branch that this can be applied to. This is what the plan changed."
-    merged, have = _merge(repository, history, plan, head, tip)
-    if merged.conflicts:
+    if (merged := onto.merge(tip)).conflicts:
         return fork or base, tip, f"{_conflict(plan, merged)} This is the plan's side alone."
-    notes = [finding.detail for finding in _other_commits(repository, plan, have)]
+    notes = [finding.detail for finding in other_commits(plan, onto)] + [rebasing_note(onto)]
     if plan.status != "done":
         notes.append(f"Plan {plan.id} is not done. This is what it has merged so far.")
-    return head, merged.tree, " ".join(notes)
+    return onto.head, merged.tree, " ".join(filter(None, notes))
 
 
-def deliverable(repository: Repository | None, report: Report, unchecked: bool) -> tuple[Repository, str]:
-    """The commit to deliver: the plan branch, with whatever the user has added to it."""
-    plan = report.plan
-    if repository is None or plan.branch is None or plan.commit is None:
-        raise PlaitError(_no_branch(plan))
-    if plan.proposed:
-        raise PlaitError(f"Plan {plan.id} has not been accepted, so nothing has run; see `plait status {plan.id}`.")
-    only_the_check = plan.status == "error" and plan.check == "failed"
-    if plan.status != "done" and not (only_the_check and unchecked):
-        advice = "`plait apply --unchecked` takes it anyway" if only_the_check else "see `plait status`"
-        why = reasons.phrase(plan.reason) or states.plan_state(plan)
-        raise PlaitError(f"Plan {plan.id} is not done ({why}); {advice}.")
-    return repository, _tip(repository, plan)
-
-
-def apply(
-    repository: Repository, report: Report, commit: str, squash: bool, check: Callable[[str, str], Checked] | None
-) -> Applied:
-    """Builds and checks the result aside, so that the checkout only ever fast-forwards.
-
-    `check` is given the result, and the checkout's own commit.
-    `report.plan.applied` must have been read from git.
-    """
-    plan, checkout = report.plan, Checkout(repository)
-    head, branch = checkout.settled_head(), checkout.branch()
-    name = branch and readable(branch)
-    history = History(repository)
-    if not plan.applied and (undoing := history.undoing(plan)):
-        raise PlaitError(_undone(plan, commit, undoing))
-    only_viewing = not plan.applied and commit != plan.base and repository.is_ancestor(commit, head)
-    if only_viewing or branch == plan.branch:
-        raise PlaitError(
-            f"You are on {name}, which is Plait's own branch. Switch to the one that should get the work "
-            f"(`git switch -`), then run `plait apply {plan.id}`."
-        )
-    unchanged = Applied(head, f"{name or 'Your checkout'} has all of plan {plan.id} already, so nothing changed.", name)
-    if plan.applied or repository.is_ancestor(commit, head):
-        return unchanged
-    merged, have = _merge(repository, history, plan, head, commit)
-    if merged.conflicts:
-        raise PlaitError(_conflict(plan, merged))
-    if merged.tree == repository.tree(head) and squash:
-        return unchanged
-    if squash:
-        message = commit_message(plan.request, plan.summary, plan=plan.id, squashed=commit)
-        result = checkout.commit(merged.tree, [head], message)
-    elif repository.is_ancestor(head, commit):
-        result = commit
-    else:
-        message = commit_message(f"Merge {plan.branch}", plan.request, plan=plan.id)
-        result = checkout.commit(merged.tree, [head, commit], message)
-    checked = check(result, head) if check and merged.tree != repository.tree(plan.commit or commit) else None
-    if checked and not checked.passed:
-        raise CheckFailedOnApply(
-            f"Merged with your newer commits, the check fails, so nothing was applied:\n{clip(checked.output, 3000)}\n"
-            f"Fix it with `plait merge {plan.branch}`, or take it anyway with `plait apply --unchecked {plan.id}`."
-        )
-    findings = findings_to_deliver(repository, report, commit, have)
-    findings += _new_to(findings, check_changed_files(checked.changed if checked else ()))
-    findings = [each for each in findings if not (squash and each.only_in_history)] + _skipped(checkout, squash)
-    FastForward(repository).run(plan.id, head, result)
-    note = f"Applied plan {plan.id} to {name or 'your detached HEAD'}, which is now at {result[:10]}."
-    return Applied(result, note, name, tuple(map(readable, repository.changed_paths(head, result))), tuple(findings))
-
-
-def findings_to_deliver(repository: Repository, report: Report, commit: str, have: Sequence[str]) -> list[Finding]:
-    """The plan's findings, and the findings in the user's own commits that come along, beneath the plan or on top."""
-    findings, others = list(report.findings), _other_commits(repository, report.plan, have)
-    if (others or commit != report.plan.commit) and (fork := repository.git.maybe("merge-base", commit, *have)):
-        inspected = inspect(repository, Inspect(fork, commit, ""))
-        findings += _new_to(findings, [each for each in inspected.findings if each.kind.is_kept_by_history])
-    return findings + others
-
-
-def _new_to(known: Sequence[Finding], more: Sequence[Finding]) -> list[Finding]:
-    places = {(each.kind, each.path, each.only_in_history) for each in known}
-    return [each for each in more if (each.kind, each.path, each.only_in_history) not in places]
-
-
-def _other_commits(repository: Repository, plan: PlanRecord, have: Sequence[str]) -> list[Finding]:
-    """Names the commits beneath the plan that no plan made, and that the commits in `have` lack."""
-    log = ("log", "--no-show-signature", "--invert-grep", "--grep=^Plait-Plan: ", "--format=%h %s")
-    found = repository.git.maybe(*log, plan.base or "", "--not", *have, "--")
-    if not (commits := readable(found).split("\n") if found else []):
+def other_commits(plan: PlanRecord, onto: Onto) -> list[Finding]:
+    """Names the user's commits beneath the plan that come along."""
+    if not (commits := _users_commits(onto.repository, plan.base or "", "--not", *onto.have)):
         return []
-    holders = repository.git.line("branch", "--format=%(refname:short)", "--contains", commits[0].split()[0])
+    holders = onto.repository.git.line("branch", "--format=%(refname:short)", "--contains", commits[0].split()[0])
     branches = [name for name in readable(holders).split("\n") if not name.startswith(("plan/", "subtask/", "("))]
     source = f" from {', '.join(branches[:3])}" if any(branches) else ""
-    named = "; ".join(one_line(commit, 80) for commit in commits[:_COMMITS_NAMED])
-    more = f"; and {len(commits) - _COMMITS_NAMED} more" if len(commits) > _COMMITS_NAMED else ""
-    detail = f"The plan forked from commits{source} that the branch it goes to lacks, and brings them: {named}{more}."
+    detail = (
+        f"The plan forked from commits{source} that the branch it goes to lacks, and brings them: {_named(commits)}."
+    )
     return [Finding(FindingKind.OTHER_COMMITS, None, None, detail)]
 
 
-def _skipped(checkout: Checkout, squash: bool) -> list[Finding]:
-    """The hooks and the signing that the user's own commits go through, and Plait's commits did not."""
-    found = [
-        Finding(FindingKind.HOOKS_SKIPPED, None, None, f"Your {hook} hook did not run on these commits.")
-        for hook in checkout.hooks()
-    ]
-    if checkout.signs_commits() and not squash:
-        detail = "You sign your commits, and the plan's are unsigned. `plait apply --squash` makes one signed commit."
-        found.append(Finding(FindingKind.UNSIGNED_COMMITS, None, None, detail))
-    return found
+def rebasing_note(onto: Onto) -> str:
+    """Names the user's commits beneath the plan that do not come along."""
+    commits = _users_commits(onto.repository, *onto.left_behind, f"^{onto.head}") if onto.left_behind else []
+    return f"These commits beneath the plan have left your history, and stay out: {_named(commits)}." if commits else ""
 
 
-def _merge(
-    repository: Repository, history: History, plan: PlanRecord, head: str, tip: str
-) -> tuple[TreeMerge, list[str]]:
-    """Merges `tip` into `head`, and lists the commits whose work `head` has. Squashed work would otherwise conflict."""
-    have = [head, *history.squashed(plan)]
-    ours = repository.commit(repository.tree(head), have, "The checkout\n", at=1) if have[1:] else head
-    return merge_trees(repository, ours, Delta(tip)), have
+def _users_commits(repository: Repository, *revisions: str) -> list[str]:
+    log = ("log", "--no-show-signature", "--invert-grep", "--grep=^Plait-Plan: ", "--grep=^Plait-Base: ")
+    found = repository.git.maybe(*log, "--format=%h %s", *revisions, "--")
+    return readable(found).split("\n") if found else []
+
+
+def _named(commits: list[str]) -> str:
+    more = f"; and {len(commits) - _COMMITS_NAMED} more" if len(commits) > _COMMITS_NAMED else ""
+    return "; ".join(one_line(commit, 80) for commit in commits[:_COMMITS_NAMED]) + more
 
 
 def _no_branch(plan: PlanRecord) -> str:

@@ -1,14 +1,19 @@
 """Makes the plan for `plait merge`, whose subtasks are existing branches."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from plait.adapters.checks.markers import files_with_added_markers
+from plait.adapters.git.applied import History, is_own_branch
+from plait.adapters.git.branches import HEADS
 from plait.adapters.git.program import Git, readable
 from plait.adapters.git.repository import Repository
+from plait.adapters.git.reverts import undoing
 from plait.adapters.git.user_programs import UserPrograms
 from plait.core.plan.validation import MAX_SUBTASKS
 from plait.system.record_store import RecordStore
+from plait.system.rewritten_history import base_holding, left_behind
+from plait.system.withdrawn_work import withdrawn_warnings
 from plait_protocol.commands import MergeBranches
 from plait_protocol.errors import UsageError
 from plait_protocol.values import Plan, SubtaskSpec
@@ -19,18 +24,41 @@ _MAX_SUBJECTS = 20
 def plan_for_merge(
     repository: Repository, store: RecordStore, command: MergeBranches, base: str
 ) -> tuple[Plan, str, list[str]]:
-    """The plan, the commit that it starts from, and the warnings about its branches."""
-    plan, warnings = plan_of_branches(repository, command.branches, base)
-    return plan, base, warnings
-
-
-def plan_of_branches(repository: Repository, names: Sequence[str], base: str) -> tuple[Plan, list[str]]:
-    """The plan, with each branch pinned to its commit, and the warnings about them."""
-    if len(names := list(dict.fromkeys(names))) > MAX_SUBTASKS:
+    """The plan, with each branch pinned to its commit; the commit that it starts from; and warnings."""
+    if len(names := dict.fromkeys(command.branches)) > MAX_SUBTASKS:
         raise UsageError(f"That is {len(names):,} branches, and the limit is {MAX_SUBTASKS:,}. Merge them in parts.")
     commits = {name: _commit_of(repository, name, base) for name in names}
-    order = list(commits)
+    history, tips = History(repository, command.base or "HEAD"), list(commits.values())
+    warnings = withdrawn_warnings(History(repository), store, *tips, asked_for=tips)
+    warnings += _uncommitted(repository, commits)
+    if held := {name: found for name, found in _held(history, store, commits).items() if found}:
+        base = base_holding(repository, base, [commit for found in held.values() for commit in found])
+        warnings.append(
+            f"Commits of {', '.join(held)} were squashed or rewritten in the base, so only the later ones are merged."
+        )
+    return _plan(repository, commits, base), base, warnings
 
+
+def _held(history: History, store: RecordStore, commits: Mapping[str, str]) -> dict[str, list[str]]:
+    """The commits of each branch that must count as merged, or else what the branch did after them is partly undone."""
+    repository, head = history.repository, history.head or ""
+
+    def is_undone(commit: str, holder: str, tip: str) -> bool:
+        found = undoing(repository, repository.merge_base(head, commit) or head, commit, holder, head)
+        return found is not None and (bool(found.reverts) or commit == tip)
+
+    def of_branch(name: str, tip: str) -> list[str]:
+        found = [commit for commit, holder in history.held(tip).items() if not is_undone(commit, holder, tip)]
+        # The commits of a user's branch are all meant, but a plan's work leaves behind here what it does in `apply`.
+        if is_own_branch(HEADS + name) and store.has_plan(plan_id := name.split("/")[1]):
+            found += [commit for commit in left_behind(history, store, store.outline(plan_id), tip) if commit != tip]
+        return found
+
+    return {name: of_branch(name, tip) for name, tip in commits.items()}
+
+
+def _plan(repository: Repository, commits: Mapping[str, str], base: str) -> Plan:
+    order = list(commits)
     specs = []
     for place, (name, commit) in enumerate(commits.items()):
         subjects = _subjects(repository, base, commit)
@@ -42,14 +70,17 @@ def plan_of_branches(repository: Repository, names: Sequence[str], base: str) ->
         )
         intent = "\n".join(list(subjects.values())[:_MAX_SUBJECTS])
         specs.append(SubtaskSpec(name, intent or "Already merged", deps=deps, commit=commit))
-    warnings = [
+    return Plan(request=f"Merge {', '.join(order)}", subtasks=tuple(specs))
+
+
+def _uncommitted(repository: Repository, commits: Mapping[str, str]) -> list[str]:
+    return [
         f"The worktree of {name} ({readable(str(folder))}) has uncommitted work, which is not merged."
         for ref, folder in repository.checked_out().items()
         if (name := readable(ref.removeprefix("refs/heads/"))) in commits
         and folder.is_dir()
         and is_dirty(_safe_git(repository, folder))
     ]
-    return Plan(request=f"Merge {', '.join(order)}", subtasks=tuple(specs)), warnings
 
 
 def is_dirty(git: Git) -> bool:

@@ -237,18 +237,21 @@ class Service:
                 self.started().steer(plan_id, decision)
             case c.Resume():
                 self.started().steer(plan_id, decision, self._settings_for_resume(decision))
+            case c.Apply() | c.PullRequest() if decision.message and not decision.squash:
+                raise UsageError("Only a squash takes a message. Give --squash too.")
             case c.Apply():
                 from plait.system.applying import apply
 
                 return apply(self.started(), plan_id, decision, self.configuration(), self.on_apply_check)
             case c.PullRequest():
                 from plait.runtime.steering import require_fresh
+                from plait.system.delivery_checks import DeliveryChecks
                 from plait.system.pull_requests import pull_request
 
-                self.configuration()  # names the keys that git and gh must not get
-                report = self.store.fold(plan_id).report
+                fold = self.store.fold(plan_id)
                 require_fresh(decision, self.store.journal, plan_id)
-                return c.Text(pull_request(self._project.repository, self.store, report, decision))
+                checks = DeliveryChecks(self.started().runner, fold, self.configuration(), self.on_apply_check)
+                return c.Text(pull_request(self._project.repository, self.store, fold.report, decision, checks))
             case _:
                 raise UsageError(f"That is not a command: {type(decision).__name__}.")
         return c.Accepted(plan_id)

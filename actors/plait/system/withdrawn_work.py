@@ -1,5 +1,6 @@
 """Keeps work that the user took out of a plan from reaching their checkout beneath a follow-up."""
 
+from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile
 
 from plait.adapters.git.applied import History
@@ -8,7 +9,7 @@ from plait.adapters.git.repository import Repository
 from plait.system.record_store import RecordStore
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold
-from plait_protocol.records import PlanRecord
+from plait_protocol.records import Report
 
 
 def require_no_follow_up(repository: Repository, store: RecordStore, fold: PlanFold, subtask_id: str) -> None:
@@ -32,26 +33,42 @@ def require_no_follow_up(repository: Repository, store: RecordStore, fold: PlanF
             )
 
 
-def withdrawn_beneath(repository: Repository, store: RecordStore, plan: PlanRecord) -> str:
-    """A message that names the earlier plans' withdrawn work which `plan` would bring along, or "" if there is none."""
+def withdrawn_beneath(history: History, store: RecordStore, report: Report) -> str:
+    """A message that names the other plans' withdrawn work which this plan would bring, or "" if there is none."""
+    plan = report.plan
     if plan.base is None or plan.applied:
         return ""
-    history = History(repository)
-    for earlier in filter(store.has_plan, history.plans_beneath(plan.base)):
-        ids = {
-            id
-            for commit, id in store.fold(earlier).branch.withdrawn.items()
-            if repository.is_ancestor(commit, plan.base) and not repository.is_ancestor(commit, history.head or "")
-        }
-        if ids:
-            return (
-                f"Plan {plan.id} would bring work of {', '.join(sorted(ids))} that you have since taken out of plan "
-                f"{earlier}. Ask for it anew with `plait run --base plan/{earlier}`, or take it as it is with "
-                f"`plait apply {plan.id} --unchecked`."
-            )
+    merged = [each.commit for each in report.subtasks if each.merged and each.commit and not each.fork]
+    for earlier, ids in _withdrawn(history, store, [plan.base, *merged], asked_for=merged):
+        return (
+            f"Plan {plan.id} would bring work of {ids} that you have since taken out of plan {earlier}. Ask for it "
+            f"anew with `plait run --base plan/{earlier}`, or take it as it is with "
+            f"`plait apply {plan.id} --unchecked`."
+        )
     return ""
 
 
-def refuse_withdrawn(repository: Repository, store: RecordStore, plan: PlanRecord) -> None:
-    if why := withdrawn_beneath(repository, store, plan):
-        raise PlaitError(why)
+def withdrawn_warnings(history: History, store: RecordStore, *commits: str, asked_for: Sequence[str] = ()) -> list[str]:
+    """What to say of a new plan that starts from `commits`, or merges them."""
+    return [
+        f"This brings work of {ids} that you have taken out of plan {earlier}, so `plait apply` will need --unchecked."
+        for earlier, ids in _withdrawn(history, store, commits, asked_for)
+    ]
+
+
+def _withdrawn(
+    history: History, store: RecordStore, commits: Sequence[str], asked_for: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    """Each plan whose withdrawn work is beneath `commits` and not in `history`, with the subtasks that did that work.
+
+    To merge a dropped subtask's own branch is to ask for its work back, so the commits in `asked_for` do not count.
+    """
+    git = history.repository.git
+    for earlier in filter(store.has_plan, history.plans_beneath(*commits)):
+        fold = store.fold(earlier)
+        with_work = (subtask for subtask in fold.report.subtasks if subtask.fork not in (None, subtask.commit))
+        dropped = {subtask.commit or "": subtask.id for subtask in with_work if subtask.id in fold.branch.dropped}
+        if withdrawn := {**dropped, **fold.branch.withdrawn}:
+            coming = set(git.line("rev-list", *commits, f"^{history.head}", "--").split()).difference(asked_for)
+            if ids := {id for commit, id in withdrawn.items() if commit in coming}:
+                yield earlier, ", ".join(sorted(ids))

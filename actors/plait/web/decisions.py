@@ -11,15 +11,15 @@ from plait.core.plan.consequences import Consequences
 from plait.core.plan.staleness import CHANGED
 from plait.core.wording import states
 from plait.core.wording.confirmations import Confirmation, confirmation
-from plait.core.wording.next_steps import Step, unchecked_step
+from plait.core.wording.next_steps import Step, steps_past, unchecked_step
 from plait.runtime.steering import require_fresh
 from plait.system import hosting
 from plait.system.api import System
-from plait.system.delivery import CheckFailedOnApply
+from plait.system.delivery_checks import CheckFailedOnApply
 from plait.web import markup
 from plait.web.plan_view import FindingView, finding_view
 from plait_protocol import commands as c
-from plait_protocol.errors import PlaitError
+from plait_protocol.errors import Blocked, PlaitError
 from plait_protocol.records import PlanRecord
 
 
@@ -85,7 +85,7 @@ class Decisions:
             reply = self._system.send(command)
             outcome = Application(started, note=reply.note, findings=list(map(finding_view, reply.findings)))
         except PlaitError as refusal:
-            steps = [unchecked_step(plan_id)] if isinstance(refusal, CheckFailedOnApply) else []
+            steps = _steps_after(refusal, replace(command, plan_id=plan_id, seen=None))
             outcome = Application(started, refusal=markup.output(str(refusal)), steps=steps)
         finally:
             self.applications[plan_id] = outcome
@@ -93,3 +93,9 @@ class Decisions:
     def _checks_again(self, plan: PlanRecord) -> None:
         if (known := self.applications.get(plan.id)) and known.progress:
             self.applications[plan.id] = replace(known, progress=states.checking_again(plan))
+
+
+def _steps_after(refusal: PlaitError, command: c.Apply) -> list[Step]:
+    if isinstance(refusal, Blocked):
+        return steps_past(command, refusal.findings, refusal.code)
+    return [unchecked_step(command)] if isinstance(refusal, CheckFailedOnApply) else []

@@ -88,7 +88,7 @@ def plan_view(report: Report, timeline: Timeline, activity: Activity, stopping: 
     return PlanView(
         epoch=activity.epoch,
         state=state,
-        is_draft=plan.status == "planning" and bool(report.subtasks),
+        is_draft=states.is_proposed(plan) or (plan.status == "planning" and bool(report.subtasks)),
         is_answered=states.is_answered(plan),
         count=states.done_count(report),
         share=done / (wanted or 1),

@@ -127,6 +127,10 @@ class Timeline:
         match event:
             case e.AiPlanCreated(plan=plan) | e.PlanAmended(plan=Plan() as plan):
                 self._set_plan(plan, event)
+            case e.PlanProposed() if REPLANNER.name in self.lanes:  # the subtasks that are under way go on
+                self._lane(REPLANNER.name, event).begin_span("plan", event.at)
+            case e.PlanAccepted() | e.RevisionRequested() if REPLANNER.name in self.lanes:
+                self._lane(REPLANNER.name, event).end_span(event.at)
             case e.PlanProposed():
                 self._is_draft = True
                 self._lane(PLANNER.name, event).begin_span("plan", event.at)

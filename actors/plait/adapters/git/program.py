@@ -71,9 +71,9 @@ class Git:
     def line(self, *args: str, input: bytes = b"") -> str:
         return os.fsdecode(self.run(*args, input=input)).removesuffix("\n")
 
-    def fields(self, *args: str) -> list[str]:
+    def fields(self, *args: str, input: bytes = b"") -> list[str]:
         """Runs a command that was given `-z`, and splits its output at the NULs."""
-        return [os.fsdecode(part) for part in self.run(*args).split(b"\0") if part]
+        return [os.fsdecode(part) for part in self.run(*args, input=input).split(b"\0") if part]
 
     def maybe(self, *args: str) -> str | None:
         """The command's output, or None if it fails."""

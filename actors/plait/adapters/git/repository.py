@@ -127,6 +127,12 @@ class Repository:
     def merge_base(self, one: str, other: str) -> str | None:
         return self.git.maybe("merge-base", one, other)
 
+    def independent(self, commits: Iterable[str]) -> list[str]:
+        """Those of `commits` that are no ancestor of another."""
+        if not (commits := sorted(commits)):
+            return []
+        return self.git.line("merge-base", "--independent", *commits).split()
+
     def tree(self, commit: str) -> str:
         return self.objects.read_commit(commit).tree
 

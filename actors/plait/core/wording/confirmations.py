@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from plait.core.plan.consequences import Consequences
-from plait.core.wording import conflicts
+from plait.core.wording import blocking, conflicts
 from plait.core.wording.reasons import capitalised, counted
 from plait_protocol import commands as c
 from plait_protocol.records import Report
@@ -23,6 +23,7 @@ def confirmation(commands: Sequence[c.Command], consequences: Consequences, repo
     """What to ask before `commands` are sent. They are one command, or several of the same kind."""
     lines, dropped = _lines(consequences), len(consequences.dropped)
     dropping = f"Drop {counted(dropped, 'subtask')}"
+    fails = [f"The check fails on it, and will fail in your checkout: {report.plan.check_command}"]
     match commands[0]:
         case c.Drop(id):
             return Confirmation(f"Take {id} out of the result?", dropping, lines)
@@ -44,9 +45,15 @@ def confirmation(commands: Sequence[c.Command], consequences: Consequences, repo
                 meaning = conflicts.sides(conflict, report).get(side, "keep that side")
                 label = dropping if dropped else "Keep that side"
                 return Confirmation(f"{capitalised(meaning)}?", label, [conflicts.story(conflict), *lines])
+        case c.Apply(despite=str(code)) as command if code:
+            blocks = blocking.blocking(report.findings, squash=command.squash)
+            is_reported = code == blocking.consent_code(report.plan.commit or "", blocks)
+            shown = blocking.listed(blocks) if is_reported else ["The findings that the refusal lists come with it."]
+            return Confirmation(
+                "Apply this work despite what blocks it?", "Apply it", shown + fails * command.unchecked
+            )
         case c.Apply(unchecked=True):
-            fails = f"The check fails on it, and will fail in your checkout: {report.plan.check_command}"
-            return Confirmation("Apply this work unchecked?", "Apply it", [fails])
+            return Confirmation("Apply this work unchecked?", "Apply it", fails)
     return Confirmation("", "", lines)
 
 

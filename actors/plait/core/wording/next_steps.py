@@ -1,15 +1,19 @@
 """What a person can do next about a plan. Every way that a plan can end has a step."""
 
 import shlex
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from plait.core.wording import spending, states
+from plait.core.wording import blocking, spending, states
 from plait_protocol.codes import Reason
+from plait_protocol.commands import Apply
 from plait_protocol.records import Report
+from plait_protocol.values import Finding
 
-Kind = Literal["show", "diff", "apply", "unchecked", "resume", "retry", "setting", "amend", "request", "fix", "shell"]
+Kind = Literal["show", "diff", "apply", "anyway", "resume", "retry", "setting", "amend", "request", "fix", "shell"]
 
 FOLLOW_UP = "plait run --continue REQUEST"
 
@@ -23,6 +27,7 @@ class Step(Struct, frozen=True):
     label: str = ""
     setting: str = ""  # the setting that the step asks for
     value: str = ""  # the suggested value of that setting, or the text of a `fix` request
+    command: Apply | None = None  # what a step that applies the plan sends
 
 
 def next_steps(report: Report) -> list[Step]:
@@ -48,8 +53,30 @@ def raises(report: Report) -> list[Step]:
     return steps[:1] if tokens.max_cost is None else steps
 
 
-def unchecked_step(plan_id: str) -> Step:
-    return Step("unchecked", f"plait apply {plan_id} --unchecked", "take it as it is", "Apply unchecked")
+def unchecked_step(command: Apply) -> Step:
+    return _applying("anyway", replace(command, unchecked=True), "take it as it is", "Apply unchecked")
+
+
+def steps_past(command: Apply, blocks: Sequence[Finding], code: str) -> list[Step]:
+    """The ways to apply a plan that findings block. `code` allows those findings."""
+    steps = []
+    if not (command.squash or blocking.blocking(blocks, squash=True)):
+        meaning = "merge it as one commit, which leaves out what blocks it"
+        steps.append(_applying("apply", replace(command, squash=True, despite=""), meaning, "Apply as one commit"))
+    meaning = f"take it despite {blocking.count(blocks)}"
+    return [*steps, _applying("anyway", replace(command, despite=code), meaning, "Apply anyway")]
+
+
+def _apply_steps(report: Report) -> list[Step]:
+    plan, command = report.plan, Apply(report.plan.id)
+    if not (blocks := blocking.blocking(report.findings)):
+        return [_applying("apply", command, "merge it into your checkout", "Apply to my checkout")]
+    steps = steps_past(command, blocks, blocking.consent_code(plan.commit or "", blocks))
+    return steps if steps[1:] else [_request("have what blocks it fixed, on top of this work", "Ask for a fix"), *steps]
+
+
+def _applying(kind: Kind, command: Apply, meaning: str, label: str) -> Step:
+    return Step(kind, blocking.typed(command), meaning, label, command=command)
 
 
 def _before_the_end(report: Report) -> list[Step]:
@@ -70,10 +97,7 @@ def _after_the_end(report: Report) -> list[Step]:
     if failed and plan.reason in (None, Reason.ALL_SUBTASKS_FAILED):
         steps.append(Step("show", f"plait show {plan.id} --subtask {shlex.quote(failed[0].id)}", "see what went wrong"))
     if plan.status == "done" and _has_work(report):
-        steps += [
-            _review(report),
-            Step("apply", f"plait apply {plan.id}", "merge it into your checkout", "Apply to my checkout"),
-        ]
+        steps += [_review(report), *_apply_steps(report)]
     return [*steps, *_remedies(report)] or [_request("ask for the next change", "Ask for the next change")]
 
 
@@ -85,7 +109,7 @@ def _remedies(report: Report) -> list[Step]:
         case Reason.CHECK_FAILED | Reason.CHECK_FAILED_ON_BASE:
             check = plan.check_command
             other = _setting(report, "check", "judge it by another check", "Use another check", check, "CMD")
-            taking = [_review(report), unchecked_step(plan.id)] if _has_work(report) else []
+            taking = [_review(report), unchecked_step(Apply(plan.id))] if _has_work(report) else []
             return [_fix(report), other, *taking, *_amendments(report)]
         case Reason.BAD_MODEL:
             meaning = "carry on with another model; --base-url changes the address"

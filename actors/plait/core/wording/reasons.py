@@ -22,4 +22,4 @@ def counted(number: int, noun: str) -> str:
 
 def finding_heading(found: Finding) -> str:
     where = ", ".join(filter(None, (found.subtask_id, found.path)))
-    return capitalised(spaced(found.kind)) + (where and f" ({where})")
+    return capitalised(spaced(found.kind)) + (where and f" ({where})") + " [blocks]" * found.blocks

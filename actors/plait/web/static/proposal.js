@@ -1,4 +1,4 @@
-// A plan that has not started: all that it would do, and the reader's Accept or Revise.
+// A plan that waits to be accepted: all that it would do, and the reader's Accept or Revise.
 
 import { cardKey } from "./cards.js";
 import { action, submit, submitting, typed, worker } from "./controls.js";
@@ -12,15 +12,19 @@ export const proposalKey = (plan) => `proposal ${plan.id}`;
 
 export function proposalView(plan) {
   const { plan: record, subtasks } = plan.report;
+  const toRun = subtasks.filter((subtask) => subtask.status === "pending");
+  const others = subtasks.filter((subtask) => subtask.status !== "pending");
+  const state = ({ id, reason, status }) => `${id}: ${(reason ?? status).replaceAll("_", " ")}`;
   return h(
     "section.proposal",
     { id: proposalKey(plan), "aria-label": "Proposed plan", tabindex: -1, "data-landmark": true },
-    h("h3", null, counted(subtasks.length, "subtask")),
+    h("h3", null, counted(toRun.length, "subtask")),
     h(
       "ol",
       null,
-      subtasks.map((subtask) => entry(plan, subtask)),
+      toRun.map((subtask) => entry(plan, subtask)),
     ),
+    others.length > 0 && remark("So far", h("p.prose", null, others.map(state).join("\n"))),
     record.notes && remark("Notes for all subtasks", h("p.prose", null, record.notes)),
     record.answer && remark("The planner says", markdown(plan.view.answer)),
     record.proposed && choices(plan),

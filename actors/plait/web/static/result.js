@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { fixForm } from "./fix.js";
 import { markdown, nodes } from "./markup.js";
 import { address, asKnown, ended, state } from "./state.js";
-import { settingForm, shellStep, stepButton } from "./steps.js";
+import { nextSteps, settingForm, shellStep, stepButton } from "./steps.js";
 import { duration } from "./words.js";
 
 export function findingView({ heading, detail }) {
@@ -53,7 +53,8 @@ export function reviewLink(plan) {
 export function result(plan) {
   if (!ended(plan))
     return plan.streaming.summary && h("section.result", null, h("p.prose", null, plan.streaming.summary));
-  const { summary, cause, detail, steps } = plan.view;
+  const { summary, cause, detail } = plan.view;
+  const steps = nextSteps(plan);
   return h(
     "section.result",
     { "aria-label": "Result" },

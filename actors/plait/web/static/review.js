@@ -8,7 +8,7 @@ import { attempt } from "./notice.js";
 import { applicationView, findingView, verdictView } from "./result.js";
 import { query, read } from "./server.js";
 import { address, choose, chosen, state } from "./state.js";
-import { stepButton } from "./steps.js";
+import { nextSteps, stepButton } from "./steps.js";
 import { counted } from "./words.js";
 
 const HINT = "Click a line's number to comment on it. Your comments become guidance for a redo.";
@@ -79,7 +79,7 @@ export function reviewView(plan) {
 
 function summary(plan, files) {
   const sum = (name) => files.reduce((total, { diff }) => total + diff[name], 0);
-  const taking = plan.view.steps.filter(({ kind }) => ["apply", "unchecked"].includes(kind));
+  const taking = nextSteps(plan).filter(({ kind }) => ["apply", "anyway"].includes(kind));
   return h(
     "div.review-summary",
     null,

@@ -16,22 +16,30 @@ export const buttonsKey = (plan) => `buttons ${plan.id}`;
 export const settingKey = (plan, { setting }) => `setting ${plan.id} ${setting}`;
 
 const WORK = {
-  apply: (plan) => decide(plan, [{ type: "Apply", plan_id: plan.id }]),
-  unchecked: (plan) => decideOrAsk(plan, [{ type: "Apply", plan_id: plan.id, unchecked: true }]),
+  apply: (plan, step) => decide(plan, [step.command]),
+  anyway: (plan, step) => decideOrAsk(plan, [step.command]),
   resume: (plan) => decide(plan, [{ type: "Resume", plan_id: plan.id }]),
   retry: chooseWhatRunsAgain,
   setting: showSetting,
   request: () => goTo("request"),
   fix: showFix,
 };
-const ASK_FIRST = ["unchecked", "retry", "setting", "fix"];
+const ASK_FIRST = ["anyway", "retry", "setting", "fix"];
 const FOLLOW_UPS = ["request", "fix"]; // they build on the newest plan, so no other may offer them
+
+/** The plan's next steps, without those that the refusal of an Apply has put its own in place of. */
+export function nextSteps({ view, application, report }) {
+  const isCurrent = application?.started_at > report.plan.completed_at;
+  const replaced = new Set(isCurrent ? application.steps.map(({ label }) => label) : []);
+  return view.steps.filter(({ label }) => !replaced.has(label));
+}
 
 export function stepButton(plan, step) {
   const { kind, label, meaning } = step;
   if (FOLLOW_UPS.includes(kind) && !isNewest(plan)) return null;
   const isApplying = Boolean(plan.application?.progress);
-  const props = { key: label, title: meaning, class: kind === "apply" && "primary", meaning: plan.view.epoch };
+  const means = `${plan.view.epoch} ${step.typed}`;
+  const props = { key: label, title: meaning, class: kind === "apply" && "primary", meaning: means };
   const text = ASK_FIRST.includes(kind) ? `${label}…` : label;
   return label && !isApplying && action(plan.id, text, () => WORK[kind](plan, step), props);
 }

@@ -1,0 +1,55 @@
+"""Runs the plan's check, and the user's commit hooks, on a commit that is about to be delivered."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+
+from plait.adapters.sandbox import backends
+from plait.adapters.sandbox.policy import Sandbox
+from plait.core import cluster
+from plait.core.configuration import Configuration
+from plait.core.effects import Check
+from plait.core.findings.runs import check_changed_files
+from plait.core.plan import lifecycle, resume_settings
+from plait.core.text import clip
+from plait.system.host_effects import check_with_hosts
+from plait.system.plan_runner import PlanRunner
+from plait_protocol.errors import PlaitError
+from plait_protocol.fold import PlanFold
+from plait_protocol.records import PlanRecord
+from plait_protocol.values import Finding
+
+
+class CheckFailedOnApply(PlaitError):
+    """The refusal that `unchecked` overrules."""
+
+
+class DeliveryChecks:
+    """`current` is what a new plan would get. In each method, `head` is the user's commit that `result` builds on."""
+
+    def __init__(
+        self, runner: PlanRunner, fold: PlanFold, current: Configuration, on_check: Callable[[PlanRecord], None]
+    ) -> None:
+        self._runner, self._fold, self._plan, self._on_check = runner, fold, fold.report.plan, on_check
+        self._settings = cluster.with_cluster_of(resume_settings.reloaded_settings(fold, current).settings, current)
+
+    @cached_property
+    def _sandbox(self) -> Sandbox | None:
+        return backends.working(self._settings)
+
+    def require_check(self, head: str, result: str) -> list[Finding]:
+        """Raises if the check fails. Otherwise returns what makes its pass doubtful."""
+        plan, settings, unchecked = self._plan, self._settings, f"`plait apply --unchecked {self._plan.id}`"
+        if lifecycle.has_lost_its_sandbox(self._fold, settings, confined=self._sandbox is not None):
+            raise CheckFailedOnApply(
+                f"The result must be checked in a sandbox, but {backends.why_unconfined(settings)}\n"
+                f"Or take it unchecked, with {unchecked}."
+            )
+        self._on_check(plan)
+        check = partial(check_with_hosts, Check(result, plan.check_command))
+        if not (checked := self._runner.at_rest(plan, settings, self._sandbox, head, check)).passed:
+            raise CheckFailedOnApply(
+                "Merged with your newer commits, the check fails, so nothing was applied:\n"
+                f"{clip(checked.output, 3000)}\n"
+                f"Fix it with `plait merge {plan.branch}`, or take it anyway with {unchecked}."
+            )
+        return list(check_changed_files(checked.changed))
