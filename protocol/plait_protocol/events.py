@@ -779,7 +779,8 @@ class TreeBuilt(Event, frozen=True):
     commits: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()
     diffs: tuple[str, ...] = ()
-    dependent: tuple[str, ...] = ()  # the conflicted files whose two changes are not independent
+    # The conflicted files whose two changes are not independent. Earlier releases did not say.
+    dependent: tuple[str, ...] | None = None
     regenerated: tuple[str, ...] = ()  # the lock files that were written anew in `commits`
 
 

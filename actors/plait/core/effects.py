@@ -423,11 +423,8 @@ class Built(Result, frozen=True):
     regenerated: tuple[str, ...] = ()
 
 
-class BuildCandidates(Effect, frozen=True):
-    """Builds the commits that might resolve a merge conflict with no model, likeliest first.
-
-    Earlier releases stored these under another tag, with no `dependent`, so their candidates are built again.
-    """
+class BuildCandidates(Effect, frozen=True, tag="Draft"):
+    """Builds the commits that might resolve a merge conflict with no model, likeliest first."""
 
     onto: str
     step: Step
