@@ -66,7 +66,12 @@ def programs(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.Monke
         (NODE | {"bun.lock": ""}, "bun install --frozen-lockfile", "bun run test"),
         (package(devDependencies={"typescript": "5"}) | {"tsconfig.json": ""}, "", "npx --no-install tsc --noEmit"),
         (
-            package() | {"pnpm-lock.yaml": "", "pnpm-workspace.yaml": "", "libs/a/package.json": NODE["package.json"]},
+            package()
+            | {
+                "pnpm-lock.yaml": "",
+                "pnpm-workspace.yaml": "packages:\n  - 'libs/*'\n",
+                "libs/a/package.json": NODE["package.json"],
+            },
             "pnpm install --frozen-lockfile",
             "pnpm --recursive test",
         ),
@@ -230,3 +235,87 @@ def test_the_guide_follows_links_only_within_the_project(tmp_path: Path) -> None
     (root / "AGENTS.md").symlink_to("../private")
     (root / "CLAUDE.md").symlink_to("docs/guide.md")
     assert guide(root) == "Ours."
+
+
+def test_the_guide_has_each_file_that_it_imports_once(tmp_path: Path) -> None:
+    own = "See @docs/a.md. Also (@docs/my\\ __b__.md#part), **@docs/a.md** and\n<details>\n@AGENTS.md @c\n</details>"
+    files = {"AGENTS.md": own, "docs/a.md": "Rule A @deep/1", "docs/my __b__.md": "Rule B @../AGENTS.md", "c": "Rule C"}
+    files |= {f"docs/deep/{n}": f"Depth {n + 1} @{n + 1}" for n in range(1, 9)}
+    text = guide(lay_out(tmp_path, files))
+    assert text.startswith(own) and "From docs/a.md, which AGENTS.md imports:\nRule A" in text
+    assert [text.count(word) for word in ("See", "Rule A", "Rule B", "Rule C", "Depth 5", "Depth 6")] == [1] * 5 + [0]
+
+
+@pytest.mark.parametrize(
+    "mention",
+    [
+        *(
+            "`@open`",
+            "``a ` @open``",
+            "```\n@open\n```",
+            "~~~\n@open",
+            "    @open",
+            "<!-- @open -->",
+            "a <!-- @open -->",
+        ),
+        *("me@open", "https://host/@open", "@../private", "@{root}/../private", "@~/private", "@out", "@.git/HEAD"),
+        *(
+            "@ignored",
+            "@to-ignored",
+            "@.env",
+            "@conf/secrets.yaml",
+            "@server.pem",
+            "@binary",
+            "@conf",
+            "@a\0b",
+            "@" + "x" * 5000,
+        ),
+    ],
+)
+def test_nothing_else_is_imported(tmp_path: Path, mention: str) -> None:
+    files = dict.fromkeys(("open", "ignored", ".env", "conf/secrets.yaml", "server.pem", "../private"), "Text")
+    root = lay_out(tmp_path / "project", files | {".gitignore": "ignored", "binary": "\0"})
+    subprocess.run(["git", "init", "-q"], cwd=root, check=True)
+    (root / "out").symlink_to("../private")
+    (root / "to-ignored").symlink_to("ignored")
+    assert "imports:" not in guide(lay_out(root, {"CLAUDE.md": "Rules\n\n" + mention.format(root=root)}))
+
+
+def test_imports_are_bounded(tmp_path: Path) -> None:
+    files = {f"f{n}": "word " * 10_000 for n in range(100)}
+    text = guide(lay_out(tmp_path, files | {"CLAUDE.md": " ".join(f"@{name}" for name in files)}))
+    assert len(text) < 40_000 and "the rest is in f1]" in text
+
+
+MEMBERS = {"libs/a/package.json": NODE["package.json"], "libs/untested/package.json": "{}"}
+PLACEHOLDER = {"libs/new/package.json": json.dumps({"scripts": {"test": "echo Error: no test specified && exit 1"}})}
+ALL_BY_NPM = "npm test --workspaces --if-present"
+
+
+@pytest.mark.usefixtures("programs")
+@pytest.mark.parametrize(
+    ("root", "others", "check"),
+    [
+        ({}, {}, ALL_BY_NPM),
+        (
+            {"scripts": {"test": "node --test", "typecheck": "tsc"}},
+            {},
+            f"npm run typecheck && npm test && {ALL_BY_NPM}",
+        ),
+        ({"scripts": {"test": "turbo run test"}}, {}, "npm test"),
+        ({"scripts": {"test": "npm run test:all", "test:all": "npm test -ws"}}, {}, "npm test"),
+        ({"workspaces": {"packages": ["./{libs,apps}/**"]}}, {"yarn.lock": ""}, ALL_BY_NPM),
+        ({"workspaces": ["libs/*", "!libs/a"]}, {}, ""),
+        ({"workspaces": ["libs/*/"]}, PLACEHOLDER, "(cd ./libs/a && npm test)"),
+        ({"packageManager": "yarn@3.8.0"}, {}, "(cd ./libs/a && yarn test)"),
+        ({}, {"yarn.lock": "\n__metadata:\n  version: 8\n"}, "yarn workspaces foreach --all --exclude . run test"),
+        ({}, {"bun.lock": ""}, "bun run --filter '*' test"),
+        (
+            {"workspaces": []},
+            {"pnpm-workspace.yaml": "packages: ['libs/*']  # all\ncatalog:\n"},
+            "pnpm --recursive test",
+        ),
+    ],
+)
+def test_a_workspaces_tests_are_in_the_check(tmp_path: Path, root: Any, others: dict[str, str], check: str) -> None:
+    assert check_command(lay_out(tmp_path, package(**{"workspaces": ["libs/*"]} | root) | MEMBERS | others)) == check
