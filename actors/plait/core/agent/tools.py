@@ -138,6 +138,17 @@ BUILT_IN = {
             _object({"text": _text("The whole reply")}),
         ),
         _tool(
+            "report_gap",
+            "Report one part of the request that is missing, is only a stub, or is special-cased to pass a test.",
+            _object(
+                {
+                    "subtask": _text("The id of the subtask that should have done it, or else of the closest one"),
+                    "problem": _text("What the request asks for, and what the result does instead"),
+                },
+                path=_text("The file, if there is one"),
+            ),
+        ),
+        _tool(
             "submit_plan",
             "Hand in the plan.",
             _object(
