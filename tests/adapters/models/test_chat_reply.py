@@ -185,7 +185,14 @@ def test_a_whole_reply_needs_no_finish_reason_before_done(output: Json) -> None:
     assert read(events(output) + DONE) == replied(output, finish())
 
 
-@pytest.mark.parametrize("ending", [[finish("content_filter")], [delta(refusal="No."), finish()]])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        *([finish(reason)] for reason in ("content_filter", "content_filter: RECITATION", "RECITATION", "SPII")),
+        [{"choices": [{"delta": {}, "finish_reason": "stop", "native_finish_reason": "BLOCKLIST"}]}],
+        [delta(refusal="No."), finish()],
+    ],
+)
 def test_a_refusal_is_no_answer_even_after_some_text(ending: list[Json]) -> None:
     result = read(events(delta(content="Sure"), *ending, {"usage": {"prompt_tokens": 9, "completion_tokens": 2}}))
     assert isinstance(result, ModelFailed)

@@ -16,9 +16,14 @@ from plait_protocol.values import ChatMessage, Usage
 
 # One table for all APIs, since gateways pass on the stop reason of whichever model they serve.
 _OUT_OF_TOKENS = ("length", "max_tokens", "max_output_tokens", "model_length")
+FILTERED = (
+    *("content_filter", "content_filtered", "guardrail_intervened", "sensitive"),
+    *("safety", "recitation", "blocklist", "prohibited_content", "spii", "model_armor", "language"),
+    *("image_safety", "image_recitation", "image_prohibited_content"),
+)
 _FAILED_STOPS: tuple[tuple[ModelFailure, str, tuple[str, ...]], ...] = (
     ("refusal", "the model declined", ("refusal",)),
-    ("refusal", "the provider withheld the reply", ("content_filter", "safety", "prohibited_content", "sensitive")),
+    ("refusal", "the provider withheld the reply", FILTERED),
     ("context_overflow", "the reply filled the model's window", ("model_context_window_exceeded",)),
     (
         "malformed_call",
@@ -26,7 +31,7 @@ _FAILED_STOPS: tuple[tuple[ModelFailure, str, tuple[str, ...]], ...] = (
         ("malformed_function_call", "schema_enforcement_failed"),
     ),
     ("cut", "the server stopped before the model had finished", ("pause_turn", "incomplete")),
-    ("server_error", "the server broke off its reply", ("error", "abort", "insufficient_system_resource")),
+    ("server_error", "the server broke off its reply", ("error", "abort", "other", "insufficient_system_resource")),
 )
 
 
@@ -74,7 +79,7 @@ class Reply(ABC):
             return ModelFailed("cut", "a part of the reply could not be read")
         stop_reason = "refusal" if self._refusal else self._stop_reason
         for failure, meaning, stop_reasons in _FAILED_STOPS:
-            if stop_reason in stop_reasons:
+            if stop_reason.partition(":")[0].strip() in stop_reasons:  # Gemini writes `content_filter: RECITATION`
                 return ModelFailed(failure, f"{meaning} ({self._refusal or stop_reason})", usage=self._usage)
         return ModelReplied(message, self._usage, self._is_truncated(message))
 

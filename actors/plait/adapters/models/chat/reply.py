@@ -7,7 +7,7 @@ from plait.adapters.models import failures
 from plait.adapters.models.chat.calls import Calls
 from plait.adapters.models.chat.extras import Extras
 from plait.adapters.models.lenient_json import Json, count, field, objects, string
-from plait.adapters.models.reply import Reply, usage_of
+from plait.adapters.models.reply import FILTERED, Reply, usage_of
 from plait.core.text import valid_unicode
 from plait_protocol.values import ChatMessage, Usage
 
@@ -39,8 +39,9 @@ class ChatReply(Reply):
             delta, reason = message | {"tool_calls": calls}, reason or "stop"
         if reason:
             # Gemini puts a prefix before this reason, and OpenRouter moves it to a field of its own.
-            is_malformed = _MALFORMED_CALL in f"{reason} {field(choice, 'native_finish_reason')}".lower()
-            self._stop_reason = _MALFORMED_CALL if is_malformed else str(reason).lower()
+            reason, native = str(reason).lower(), string(choice, "native_finish_reason").lower()
+            is_malformed = _MALFORMED_CALL in f"{reason} {native}"
+            self._stop_reason = _MALFORMED_CALL if is_malformed else native if native in FILTERED else reason
         if isinstance(delta, dict):
             self._take_delta(delta)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from plait.adapters.models import blocks, failures
 from plait.adapters.models.lenient_json import Json, as_text, count, field, objects, string
-from plait.adapters.models.reply import Reply, usage_of
+from plait.adapters.models.reply import FILTERED, Reply, usage_of
 from plait_protocol.values import ChatMessage, ToolCall
 
 
@@ -62,8 +62,8 @@ class ResponsesReply(Reply):
             self.error = failures.read_event(field(response, "error") or "the response failed")
         elif status == "completed":
             self._stop_reason = status
-        elif reason in ("max_output_tokens", "max_tokens", "content_filter"):
-            self._stop_reason = reason
+        elif reason.lower().startswith(("max_output_tokens", "max_tokens", *FILTERED)):
+            self._stop_reason = reason.lower()
         else:
             self._stop_reason = "max_output_tokens" if self._is_at_limit() else "incomplete"
 
