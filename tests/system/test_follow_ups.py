@@ -135,3 +135,31 @@ def test_a_branch_that_is_taken_after_a_drop_comes_with_the_way_out(repo, first)
     assert f"Next:\n  git branch -m {first.branch} NAME" in repo.plait("resume", status=1).stderr
     repo.git("branch", "-m", first.branch, "mine")
     assert repo.files(resume(repo).plan.branch).keys() == {"README.md", "b"}
+
+
+def test_a_flags_check_goes_on_until_another_flag_replaces_it(repo):
+    repo.commit({"plait.toml": 'check = "true"\n'})
+    first = repo.run(command("A", "touch a"), check="test -e a -a -e made", setup="touch made").plan
+    second = follow(repo, first, plan(command("B", "touch b"))).plan
+    assert second.check == "passed" and any("keeps the `check` of plan" in warning for warning in second.warnings)
+    repo.plait("apply")
+    assert follow(repo, first, plan(command("C", "touch c"))).plan.check_command == first.check_command
+    assert follow(repo, first, plan(command("D", "touch d")), check="ls").plan.check_command == "ls"
+    assert repo.run(command("E", "touch e")).plan.check_command == "true"
+
+
+def test_work_that_changes_what_is_detected_does_not_change_its_follow_ups_check(repo):
+    first = repo.run(command("A", "printf 'test:\\n\\ttest ! -e broken\\n' > Makefile")).plan
+    assert follow(repo, first, plan(command("B", "mv Makefile gone"))).plan.check == "failed"
+    with System(repo.root) as system:
+        third = system.wait(system.submit(plan(command("C", "touch c")), base=system.status().plan.branch))
+    assert third.plan.check_command == "make test"
+
+
+def test_a_follow_up_in_another_package_has_both_checks(repo):
+    repo.commit({"one/plait.toml": 'check = "test -e a"\n', "two/plait.toml": 'check = "true"\n'})
+    with System(repo.root / "one") as system:
+        first = system.wait(system.submit(plan(command("A", "touch one/a")))).plan
+    with System(repo.root / "two") as system:
+        second = system.submit(plan(command("B", "rm one/a")), conversation_id=first.conversation_id)
+        assert system.wait(second).plan.check == "failed"

@@ -1,7 +1,10 @@
 """The tools of a real MCP server, in whole plans."""
 
+import json
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import psutil
@@ -10,7 +13,7 @@ import tomlkit
 
 from plait import UsageError
 from plait.system import config
-from support.model_server import use
+from support.model_server import answer, use
 from support.sample import agent
 from support.steps import resume
 
@@ -95,3 +98,95 @@ def test_a_server_that_is_frozen_is_started_again(repo, model):
     model.script = {"A": [use("tickets__freeze"), use("tickets__read", number=1)]}
     repo.plait("run", "--plan", repo.plan_file(agent("A")), "--yes", "--command-timeout", "3")
     assert [error for _, error in results(repo)] == [True, False]
+
+
+def listing(tmp_path, *tools, **settings):
+    """Configures a server with these tools: each is a name, or a whole definition."""
+    listed = [{"name": tool, "inputSchema": {"type": "object"}} if isinstance(tool, str) else tool for tool in tools]
+    (tmp_path / "tools.json").write_text(json.dumps(listed))
+    configure(
+        {"command": [sys.executable, SERVER[1].replace("mcp_tools", "odd_mcp_server"), f"{tmp_path}/tools.json"]},
+        **settings,
+    )
+
+
+def test_rules_and_personas_take_the_servers_own_names(repo, model, tmp_path):
+    long = "delete_" + "very_" * 12
+    own = ["a.b", "a_b", f"{long}old", f"{long}new"]
+    rules = {"allow": ["tickets__*"], "deny": ["tickets__a.b", f"tickets__{long}old"]}
+    listing(tmp_path, *own, "unlisted", **rules, personas={"clerk": {"tools": [f"tickets__{name}" for name in own]}})
+    model.script = {"A": lambda request: use(request.tools[request.turn]) if request.turn < 4 else answer("done")}
+    report = repo.run(agent("A", persona="clerk"))
+    assert [error or text for text, error in results(repo)] == [True, "a_b", True, f"{long}new"]
+    assert model.requests[0].tools[1] == "tickets__a_b" and len(model.requests[0].tools) == 5
+    assert not [warning for warning in report.plan.warnings if "rule" in warning]
+
+
+def test_a_rule_that_matches_no_tool_is_warned_of(repo, model, tmp_path):
+    idle = ["tickets__delet", "mcp__tickets__delete", "tickets.delete", "delete", "tickets__drop_*"]
+    listing(tmp_path, "delete", deny=[*idle, "npm publish", "docker", "rm -r __pycache__", "tickets__del*"])
+    warnings = [warning for warning in repo.run(agent("A")).plan.warnings if "matches no MCP tool" in warning]
+    assert [warning.split("'")[1] for warning in warnings] == idle
+    assert all("Did you mean 'tickets__delete'" in warning for warning in warnings[:4])
+    assert warnings[0] in repo.plait("doctor").stdout
+
+
+def test_odd_definitions_are_mended_and_a_structured_result_reaches_the_model(repo, model, tmp_path):
+    arms = [{"properties": {"id": {"type": "string"}}, "required": ["id"]}, {"$ref": "#/$defs/named"}]
+    either = {"anyOf": arms, "$defs": {"named": {"properties": {"name": {"type": "string"}}}}}
+    odd = [{"name": "find", "inputSchema": either, "outputSchema": []}, {"name": "bare", "title": 7}, {"name": None}]
+    listing(tmp_path, *odd)
+    structured = [{"stock": 3}, {"result": "bare"}]
+    model.script = {"A": [use("tickets__bare", structuredContent=each) for each in structured]}
+    repo.run(agent("A"), yes=True)
+    assert results(repo) == [('bare\n{"stock":3}', False), ("bare", False)]
+    find = next(tool["function"] for tool in model.requests[0].body["tools"] if "__find" in tool["function"]["name"])
+    assert list(find["parameters"]) == ["$defs", "type", "properties"]
+    assert list(find["parameters"]["properties"]) == ["id", "name"]
+
+
+@pytest.mark.parametrize(("settings", "said"), [({}, "it takes 128 tools"), ({"context_window": 8000}, "no room")])
+def test_of_too_many_tools_the_last_are_left_out_and_named(repo, model, tmp_path, settings, said):
+    def speaker(request):
+        error = (400, "Invalid 'tools': array too long. Expected an array with maximum length 128, but got more.")
+        return answer("done", faults=(error,) * 9 * (len(request.tools) > 128))
+
+    listing(tmp_path, *(f"tool{n:03}" for n in range(205)))
+    model.script = {"A": speaker}
+    report = repo.run(agent("A"), **settings)
+    assert report.subtasks[0].status == "done" and {"give_up", "tickets__tool000"} <= set(model.requests[-1].tools)
+    assert "It leaves out tool200" in report.plan.warnings[0]
+    assert "tickets__tool199" in report.plan.warnings[-1] and said in report.plan.warnings[-1]
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "said"),
+    [
+        (401, {}, "wants an OAuth login"),
+        (401, {"Authorization": "Bearer x"}, "refuses the token"),
+        (500, {}, "not be started"),
+    ],
+)
+def test_a_server_that_wants_a_login_is_told_from_a_broken_one(repo, model, status, headers, said):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(status)
+            self.send_header("WWW-Authenticate", 'Bearer resource_metadata="/.well-known/oauth-protected-resource"')
+            self.end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            configure({"url": f"http://127.0.0.1:{server.server_port}/mcp", "headers": headers})
+            assert said in repo.run(agent("A")).plan.warnings[0]
+            assert said in repo.plait("doctor", status=1).stdout
+        finally:
+            server.shutdown()
+
+
+def test_a_relative_program_is_the_projects(repo, model):
+    repo.write({"serve": f"#!/bin/sh\nexec {' '.join(SERVER)}\n"})
+    (repo.root / "serve").chmod(0o755)
+    configure({"command": ["./serve"]})
+    assert "Its tools: tickets__die" in repo.plait("doctor").stdout

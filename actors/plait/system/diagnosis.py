@@ -18,7 +18,7 @@ from plait.adapters.sandbox import backends, limits
 from plait.adapters.tools.mcp_servers import McpServers
 from plait.adapters.worktrees.pool import WorktreePool
 from plait.adapters.worktrees.workspace import Workspace
-from plait.core import presets
+from plait.core import mcp_names, presets
 from plait.core.addresses import HOST
 from plait.core.agent import failures
 from plait.core.configuration import Configuration
@@ -32,7 +32,7 @@ from plait.system.record_store import RecordStore
 from plait.system.runners import runners_of, workspace_of
 from plait_protocol.errors import PlaitError
 from plait_protocol.events import CommandPlaced, Event
-from plait_protocol.settings import McpServer, ModelProfile, Settings
+from plait_protocol.settings import ModelProfile, Settings
 from plait_protocol.values import ChatMessage, ToolSpec
 
 _QUESTION = (ChatMessage("user", "Reply with the word OK."),)
@@ -58,7 +58,7 @@ def diagnose(folder: Path, flags: Mapping[str, Any]) -> Iterator[Diagnosis]:
     yield (git := _git(intake))
     yield _sandbox(intake.project, settings)
     yield from _models(intake.models, loaded)
-    yield from (_mcp_server(project, name, server) for name, server in settings.mcp.items())
+    yield from asyncio.run(_mcp_servers(project, settings))
     if git.status != "failed":
         yield from _agents(intake, settings)
         yield from (found := asyncio.run(_cluster(intake, settings)) if settings.cluster else [])
@@ -137,16 +137,22 @@ async def _open_session(workspace: Workspace, name: str) -> Result:
         await runner.release(HOST)
 
 
-def _mcp_server(project: Project, name: str, server: McpServer) -> Diagnosis:
-    async def diagnosis(servers: McpServers) -> Diagnosis:
-        try:
-            specs, failures = await servers.list_tools({name: server})
-        finally:
-            await servers.close()
-        tools = clip(", ".join(spec.name for spec in specs), 600) or "none"
-        return Diagnosis(f"mcp {name}", "failed" if failures else "ok", failures.get(name) or f"Its tools: {tools}.")
+async def _mcp_servers(project: Project, settings: Settings) -> list[Diagnosis]:
+    servers = McpServers(project.root)
+    try:
+        specs, failures, warnings = await servers.list_tools(settings.mcp)
+    finally:
+        await servers.close()
 
-    return asyncio.run(diagnosis(McpServers(project.root)))
+    def diagnosis(name: str) -> Diagnosis:
+        own = (spec.full_name or spec.name for spec in specs if mcp_names.server_of(spec.name) == name)
+        tools = clip(", ".join(own), 6000) or "none"
+        return Diagnosis(
+            f"mcp {name}", "failed" if name in failures else "ok", failures.get(name, f"Its tools: {tools}.")
+        )
+
+    warnings += tuple(mcp_names.idle_rules(settings, specs, failures))
+    return [*map(diagnosis, settings.mcp), *(Diagnosis("mcp", "warning", warning) for warning in warnings)]
 
 
 def _check(intake: Intake, settings: Settings) -> Diagnosis:

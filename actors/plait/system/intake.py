@@ -13,9 +13,11 @@ from plait.adapters import detect
 from plait.adapters.agents import programs
 from plait.adapters.cluster.scheduler import Unreachable
 from plait.adapters.files import Root
+from plait.adapters.git.applied import History
 from plait.adapters.git.branches import Branches
 from plait.adapters.git.program import readable
 from plait.adapters.project import Project
+from plait.adapters.redaction import Redactor
 from plait.adapters.sandbox import backends, limits
 from plait.adapters.snapshots import Snapshot
 from plait.adapters.tools.mcp_servers import Listing
@@ -24,8 +26,9 @@ from plait.core import cluster, presets
 from plait.core.addresses import CHECK
 from plait.core.agent.personas import personas
 from plait.core.configuration import Configuration
-from plait.core.mcp_names import server_of
+from plait.core.mcp_names import idle_rules, server_of
 from plait.core.plan import validation
+from plait.core.plan.follow_up import checking_both, inherited
 from plait.core.plan.lifecycle import has_lost_its_sandbox
 from plait.core.plan.resume_settings import agents_needed, agents_work, personas_needed
 from plait.core.text import clip, one_line
@@ -67,8 +70,11 @@ class Intake:
         submit = _validated(command) if isinstance(command, c.Submit) else c.Submit(base=command.base)
         conversation = self.store.conversation(submit.conversation_id) if submit.conversation_id else None
         base, warnings = find_base(self.project, self.store, submit.base, conversation)
+        if earlier_work := find_earlier_work(self.project, self.store, base):
+            configuration = self._on_earlier_work(configuration, base or "")
+        elif conversation and conversation.plan_ids and not submit.base:
+            configuration = inherited(configuration, self.store.fold(conversation.plan_ids[-1]), is_beneath=False)
         plan, settings = submit.plan, configuration.settings
-        earlier_work = find_earlier_work(self.project, self.store, base)
         if isinstance(command, c.MergeBranches):
             if self.project.repository is None or base is None:
                 raise UsageError(f"{self.project.root} is not a git repository, so it has no branches to merge.")
@@ -89,13 +95,14 @@ class Intake:
         )
         listing = self._mcp_tools(fold := PlanFold(opened), settings)
         if plan:
-            self.validate(plan, settings, listing)
+            self._validate(plan, settings, listing)
         agents = _required_agents(fold, settings, self.project.root)
         taken_up = self._taken_up(fold, configuration, listing)
         if agents_work(fold) != []:
             prepare(taken_up)
-        down = (f"{why}\nAgents go without its tools." for why in listing.failures.values())
-        opened = replace(opened, warnings=(*warnings, *down, *_agent_warnings(agents, fold, taken_up)))
+            warnings += idle_rules(settings, taken_up.host_tools, listing.failures)
+        warnings += (f"{why}\nAgents go without its tools." for why in listing.failures.values())
+        opened = replace(opened, warnings=(*warnings, *listing.warnings, *_agent_warnings(agents, fold, taken_up)))
         events = self._opening(opened, conversation, taken_up)
         if (repository := self.project.repository) and base and plan:
             if commits := [spec.commit for spec in plan.subtasks if spec.commit]:
@@ -111,6 +118,15 @@ class Intake:
             with suppress(UsageError):  # what the agents have built since must not stop their plan
                 Snapshot(self.project, fold.report.plan.id).take()
         return self._taken_up(fold, configuration, self._mcp_tools(fold, settings))
+
+    def _on_earlier_work(self, own: Configuration, base: str) -> Configuration:
+        assert self.project.repository
+        earlier = self.store.fold(
+            next(filter(self.store.has_plan, History(self.project.repository).plans_beneath(base)))
+        )
+        if earlier.opened.folder != self.project.folder and "check" not in own.flags:
+            return replace(own, settings=checking_both(self.with_detected(own.settings, base), earlier.settings))
+        return inherited(own, earlier, is_beneath=True)
 
     def _mcp_tools(self, fold: PlanFold, settings: Settings) -> Listing:
         """No server is started for a plan in which no agent could call it."""
@@ -165,8 +181,7 @@ class Intake:
         finally:
             pool.release(lease)
 
-    def validate(self, plan: Plan, settings: Settings, listing: Listing | None = None) -> None:
-        listing = listing or self.list_mcp_tools(settings)
+    def _validate(self, plan: Plan, settings: Settings, listing: Listing) -> None:
         try:
             validation.require_valid(plan, settings, (*self.tools, *listing.specs))
         except UsageError as error:  # a tool may be unknown only because its server is down
@@ -210,7 +225,9 @@ class Intake:
         if uncopied := clusters.copy_warning(settings):
             warnings.append(uncopied)
         window = min(model.context_window for model in taken_up.models.values())
-        opened = replace(opened, history=_recent_messages(conversation, window), guide=clip(self._guide(), window // 2))
+        if guide := self._guide():
+            guide = Redactor(self.models.secrets(settings), project, settings.copy).redacted(guide)
+        opened = replace(opened, history=_recent_messages(conversation, window), guide=clip(guide, window // 2))
         if opened.plan is None and settings.planning:
             file_map = detect.file_map(self._paths(base), min(12_000, window // 4), project.folder)
             changed = find_changed_earlier(project, self.store, conversation, base)

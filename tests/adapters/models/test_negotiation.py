@@ -7,16 +7,17 @@ import threading
 import pytest
 from msgspec.structs import replace
 
+from plait.core.agent.tools import BUILT_IN
 from plait.core.effects import CallModel, ModelFailed, ModelReplied
 from plait_protocol.values import Api, ChatMessage, Image, ToolCall
 from support.model_apis import Json
-from support.model_calls import EFFECT, GO, TOOL, Outcome, ask, client_of, endpoint, ignore, kinds
+from support.model_calls import EFFECT, GO, Outcome, ask, client_of, endpoint, ignore, kinds
 from support.model_server import ModelServer, Request, Turn, answer, use
 
 TURN = ChatMessage("assistant", calls=(ToolCall("call_0_0_", "f", "{}"),))
 RESULT = ChatMessage("tool", "a.png", call_id="call_0_0_", images=(Image("image/png", "aGk="),))
 HISTORY = ChatMessage("user", "shared own", shared_chars=6), replace(TURN, extra='{"reasoning":"hm"}'), RESULT
-FULL = replace(EFFECT, model="gpt-6", messages=HISTORY, tools=(TOOL,), effort="high", max_output=8192)
+FULL = replace(EFFECT, model="gpt-6", messages=HISTORY, tools=(BUILT_IN["run_check"],), effort="high", max_output=8192)
 
 
 def against(api: Api, errors: list[str], *effects: CallModel, status: int = 400) -> tuple[list[str], list[Json]]:

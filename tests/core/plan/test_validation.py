@@ -24,7 +24,9 @@ def specs(graph):
 
 
 def faults(*subtasks):
-    return [(fault.name, fault.ids) for fault in validate(plan(*subtasks), BUILT_IN, tools.ALL)]
+    return [
+        (fault.name, fault.ids) for fault in validate(plan(*subtasks), BUILT_IN, [tools.BUILT_IN[n] for n in tools.ALL])
+    ]
 
 
 def reach(graph, id):

@@ -83,7 +83,8 @@ class Call:
         is_mcp = self.mcp_name or any(name.startswith(("mcp_", "mcp.")) for name in names)
         if self.kind == "execute" and isinstance(command, str | list) and command and not is_mcp:
             return "run_command", {"command": self._from_root(command, worktree)}
-        if tool := next((tool for tool in mcp_tools if any(_is_name_of(name, tool) for name in names)), None):
+        if alike := [tool for tool in mcp_tools if any(_is_name_of(name, tool) for name in names)]:
+            tool = max(alike, key=lambda tool: any(tool.partition("__")[2] in name for name in names))
             if self.mcp_name and not self.input:  # only the title shows the arguments
                 return tool, {"title": self.title}
             is_wrapped = {"server", "tool"} <= self.input.keys() and isinstance(self.input.get("arguments"), dict)

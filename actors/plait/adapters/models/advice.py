@@ -38,8 +38,12 @@ _NEXT_STEPS: dict[ModelFailure, str] = {
 
 def explained(failed: ModelFailed, endpoint: Endpoint) -> ModelFailed:
     """`failed.detail` holds the cause so far."""
-    cause = " ".join(_redacted(failed.detail, endpoint).split())[:_MAX_CAUSE_CHARS].rstrip(".")
-    return replace(failed, detail=valid_unicode(f"{endpoint.address}: {cause}. {_next_step(failed, endpoint)}."))
+    detail = f"{endpoint.address}: {cause(failed, endpoint)}. {_next_step(failed, endpoint)}."
+    return replace(failed, detail=valid_unicode(detail))
+
+
+def cause(failed: ModelFailed, endpoint: Endpoint) -> str:
+    return valid_unicode(" ".join(_redacted(failed.detail, endpoint).split())[:_MAX_CAUSE_CHARS].rstrip("."))
 
 
 def _next_step(failed: ModelFailed, endpoint: Endpoint) -> str:

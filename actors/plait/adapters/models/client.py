@@ -11,6 +11,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from msgspec import structs
+
 from plait.adapters.models import advice, failures, negotiation
 from plait.adapters.models.chat import request as chat
 from plait.adapters.models.chat.reply import ChatReply
@@ -18,6 +20,7 @@ from plait.adapters.models.endpoints import Endpoint
 from plait.adapters.models.messages import request as messages
 from plait.adapters.models.messages.reply import MessagesReply
 from plait.adapters.models.negotiation import Fallbacks, Restrictions
+from plait.adapters.models.refused_tools import RefusedTools
 from plait.adapters.models.reply import Reply
 from plait.adapters.models.request import Request, addressed
 from plait.adapters.models.responses import request as responses
@@ -31,8 +34,9 @@ from plait.adapters.models.transport import (
     through_hosts_client,
     through_openai,
 )
+from plait.core.agent.history import first_bound, tools_weight
 from plait.core.effects import CallModel, ModelFailed, ModelReplied
-from plait_protocol.values import Api
+from plait_protocol.values import Api, Usage
 
 if TYPE_CHECKING:
     import openai
@@ -41,6 +45,7 @@ OnText = Callable[[str], None]
 
 # Only a response read to its end leaves a connection to reuse, but that is not worth a long wait.
 _DRAIN_SECONDS = 1.0
+_TRIAL_OUTPUT = 16  # tokens
 _HOSTS_THAT_NEED_A_KEY = ("api.openai.com", "api.anthropic.com")
 # Servers refuse a part of a request with a 400 or a 404, and local ones also with a 500.
 _NEGOTIABLE = ("refused", "context_overflow", "bad_model", "wrong_api", "unavailable")
@@ -88,6 +93,7 @@ class ModelClient:
         self._transport: Transport | None = None
         self._connecting = asyncio.Lock()
         self._restrictions: defaultdict[str, Restrictions] = defaultdict(Restrictions)  # by model
+        self._tools: defaultdict[str, RefusedTools] = defaultdict(RefusedTools)
 
     async def call(self, effect: CallModel, on_text: OnText) -> ModelReplied | ModelFailed:
         try:
@@ -95,16 +101,28 @@ class ModelClient:
                 transport = self._transport = self._transport or await asyncio.to_thread(self._connect)
         except ConnectionFailed as error:
             return advice.explained(error.failed, self._endpoint)
-        result = await self._exchange(transport, effect, on_text)
+        known = self._tools[effect.model]
+        left_out = known.left_out(effect.tools)
+        effect = structs.replace(effect, tools=tuple(tool for tool in effect.tools if tool not in left_out))
+        if (trial := known.trial(effect.tools)) is not None:
+            effect = structs.replace(effect, tools=trial, max_output=min(effect.max_output, _TRIAL_OUTPUT))
+        result = await self._exchange(transport, effect, on_text if trial is None else lambda text: None)
         if isinstance(result, ModelReplied):
-            return result
-        # A host's client may fetch a new key for each call.
-        return advice.explained(result, replace(self._endpoint, key=self._endpoint.key or transport.client.api_key))
+            known.accepted(effect.tools, in_trial=trial is not None)
+            if trial is None:
+                return structs.replace(result, refused_tools=tuple((t.name, why) for t, why in left_out.items()))
+            usage = result.usage or Usage(first_bound(*effect.messages) + tools_weight(trial), effect.max_output)
+            result = ModelFailed("renegotiated", "the server refuses one of the tools", usage=usage)
+        return advice.explained(result, self._with_key(transport))
 
     async def close(self) -> None:
         transport, self._transport = self._transport, None
         if transport and self._hosts_client is None:
             await transport.client.close()
+
+    def _with_key(self, transport: Transport) -> Endpoint:
+        """A host's client may fetch a new key for each call."""
+        return replace(self._endpoint, key=self._endpoint.key or transport.client.api_key)
 
     def _connect(self) -> Transport:
         if fault := _credentials_fault(self._endpoint):
@@ -127,7 +145,7 @@ class ModelClient:
             error = failures.read_response(response.status, response.body, response.headers, time.time())
             result = failures.from_response(error, self._endpoint.api)
         if isinstance(result, ModelFailed):
-            if error and result.failure in _NEGOTIABLE and self._learn(error, effect, known):
+            if error and self._learn(error, result, effect, known, advice.cause(result, self._with_key(transport))):
                 return ModelFailed("renegotiated", result.detail, usage=result.usage)
             return result
         if room := known.room_for(effect):
@@ -163,12 +181,23 @@ class ModelClient:
     def _build_request(self, effect: CallModel, known: Restrictions) -> Request:
         return addressed(self._adapter.build_request(known.applied(effect), known.parts), effect, self._endpoint)
 
-    def _learn(self, error: failures.ServerError, effect: CallModel, known: Restrictions) -> bool:
+    def _learn(
+        self, error: failures.ServerError, failed: ModelFailed, effect: CallModel, known: Restrictions, why: str
+    ) -> bool:
         """Says whether the next request will differ. Other calls may have added to `known` in the meantime."""
+        tools = self._tools[effect.model]
+        # This comes first, since a tool's name and schema may hold any of the words that other errors are known by.
+        may_be_a_tool = error.status in (400, 422, 500) and failed.failure != "malformed_call"
+        if may_be_a_tool and tools.learn_from_words(effect.tools, error.words, why):
+            return True
+        if failed.failure not in _NEGOTIABLE:
+            return False
         learned = negotiation.learn(error, effect, known, self._adapter.fallbacks, partial(self._build_request, effect))
         if learned:
             self._restrictions[effect.model] |= learned
-        return learned is not None
+            return True
+        is_unexplained = failed.failure == "refused" or (failed.failure == "unavailable" and "schema" in error.words)
+        return is_unexplained and tools.suspect(effect.tools, why)
 
 
 def _credentials_fault(endpoint: Endpoint) -> ModelFailed | None:

@@ -22,6 +22,7 @@ START_SECONDS = 30.0
 class Listing(NamedTuple):
     specs: tuple[ToolSpec, ...] = ()
     failures: Mapping[str, str] = {}  # by server
+    warnings: tuple[str, ...] = ()
 
 
 class McpServers:
@@ -30,15 +31,22 @@ class McpServers:
         self._clients: list[McpClient] = []
 
     async def list_tools(self, servers: Mapping[str, McpServer]) -> Listing:
-        async def of(name: str) -> tuple[ToolSpec, ...] | str:
+        async def of(name: str) -> Listing:
             try:
-                return await (await self.client(name, servers[name])).connect(START_SECONDS)
+                specs = await (client := await self.client(name, servers[name])).connect(START_SECONDS)
             except PlaitError as error:
-                return str(error)
+                return Listing(failures={name: str(error)})
+            if not (first := client.first_left_out):
+                return Listing(specs)
+            taken = f"Plait takes only the first {len(specs)} tools of the MCP server {name}."
+            return Listing(specs, warnings=(f"{taken} It leaves out {first}, and all listed after it.",))
 
-        found = dict(zip(servers, await asyncio.gather(*map(of, servers)), strict=True))
-        specs = (spec for listed in found.values() if isinstance(listed, tuple) for spec in listed)
-        return Listing(tuple(specs), {name: why for name, why in found.items() if isinstance(why, str)})
+        found = await asyncio.gather(*map(of, servers))
+        return Listing(
+            tuple(spec for each in found for spec in each.specs),
+            {name: why for each in found for name, why in each.failures.items()},
+            tuple(warning for each in found for warning in each.warnings),
+        )
 
     async def client(self, name: str, server: McpServer) -> "McpClient":
         await asyncio.to_thread(import_module, "plait.adapters.tools.mcp_client")

@@ -12,7 +12,8 @@ SHARED = frozenset({"rate_limited", "overloaded"})
 
 PATIENCE = 600.0  # seconds for which an outage is waited out
 _OUTAGES = frozenset({*SHARED, "unavailable"})
-_TRIES = {"server_error": 9, "unreachable": 5, "cut": 4, "timeout": 2, "renegotiated": 12}
+# A server may refuse one tool at a time, and each of those tries is another request.
+_TRIES = {"server_error": 9, "unreachable": 5, "cut": 4, "timeout": 2, "renegotiated": 250}
 _BRIEF_TRIES = 3
 _LONGEST_BACKOFF, _LONGEST_RETRY_AFTER = 30.0, 600.0
 _LIMIT_BACKOFF = 0.5, 120.0  # the shortest and the longest, where a limit does not say when it ends

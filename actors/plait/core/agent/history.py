@@ -13,6 +13,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from plait.core.agent.window import Size
 from plait.core.text import clip
 from plait_protocol.events import ContextCompressed
 from plait_protocol.values import Api, ChatMessage, ToolSpec
@@ -52,7 +53,7 @@ class History:
     def __init__(self, *opening: ChatMessage) -> None:
         self.messages = list(opening)
         self.pinned: list[str] = []  # the user's messages and folders' instructions, which survive a summary
-        self._weight = weight(*self.messages)
+        self._weight, self.size = weight(*self.messages), Size().plus(*self.messages)
         self._measured: tuple[int, int] | None = None  # the tokens last reported, and the weight that they were for
         self._new_images = 0  # images added since that count
         self.tools_counted = True  # false after a restart, which may have changed the tools since the last count
@@ -60,7 +61,7 @@ class History:
 
     def add(self, message: ChatMessage) -> None:
         self.messages.append(message)
-        self._weight += weight(message)
+        self._weight, self.size = self._weight + weight(message), self.size.plus(message)
         self._new_images += len(message.images)
 
     def measure(self, prompt_tokens: int) -> None:
@@ -86,17 +87,17 @@ class History:
         """The most tokens that the next prompt can be billed. Pass `trust_count` if the last count is this model's."""
         if self._measured and trust_count:
             tokens, then = self._measured
-            uncounted = _IMAGE_BOUND * self._new_images + (0 if self.tools_counted else _tools_weight(tools))
+            uncounted = _IMAGE_BOUND * self._new_images + (0 if self.tools_counted else tools_weight(tools))
             return tokens + self._weight - then + _MESSAGE_MARGIN + uncounted
         images = sum(len(message.images) for message in self.messages)
-        return self._weight + _PROMPT_MARGIN + _tools_weight(tools) + _IMAGE_BOUND * images
+        return self._weight + _PROMPT_MARGIN + tools_weight(tools) + _IMAGE_BOUND * images
 
     def estimate(self, tools: tuple[ToolSpec, ...]) -> int:
         """About how many tokens the next prompt is."""
         if self._measured:
             tokens, then = self._measured
             return max(tokens + (self._weight - then) // 3, self._weight // 5)  # a server may cut a prompt silently
-        return (self._weight + _PROMPT_MARGIN + _tools_weight(tools)) // 3
+        return (self._weight + _PROMPT_MARGIN + tools_weight(tools)) // 3
 
     def compression(self, room: int) -> tuple[Method, int] | None:
         """The gentlest compression that is still possible, and the index of the first message that it leaves alone."""
@@ -130,6 +131,7 @@ class History:
             old = [ChatMessage("user", "\n\n".join([recap, *self.pinned]))]
         self.messages = opening + old + latest
         self._weight, self._pruned_upto = weight(*self.messages), OPENING + len(old)
+        self.size = Size().plus(*self.messages)
         self.forget_measure()
 
 
@@ -155,7 +157,7 @@ def _pruned(message: ChatMessage) -> ChatMessage:
 
 
 @lru_cache(maxsize=64)
-def _tools_weight(tools: tuple[ToolSpec, ...]) -> int:
+def tools_weight(tools: tuple[ToolSpec, ...]) -> int:
     return sum(len((tool.name + tool.description + tool.parameters).encode()) + 4 * _MESSAGE_MARGIN for tool in tools)
 
 

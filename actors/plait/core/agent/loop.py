@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from plait.core import cluster
+from plait.core import cluster, mcp_names
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent import outside_calls, tools
@@ -88,14 +88,14 @@ class Agent:
         self.state = AgentState(address)
         self.turn: Turn = ModelTurn(self.state, role, context, self.ids, ())
         self.questions = Questions(context, self.state, self.ids)
-        self._known_tools = tools.BUILT_IN | {tool.name: tool for tool in context.host_tools}
+        self._known_tools = (*tools.BUILT_IN.values(), *context.host_tools)
         self.tools: dict[str, ToolSpec] = {}
 
     def apply(self, event: e.Event) -> None:
         self.state.apply(event)
         self.questions.apply(event)
         if isinstance(event, e.AgentStarted):
-            self.tools = {name: self._known_tools[name] for name in event.tools if name in self._known_tools}
+            self.tools = {t.name: t for name in event.tools for t in self._known_tools if mcp_names.names(name, t)}
             kind = PromptTurn if event.outside_agent else ModelTurn
             self.turn = kind(self.state, self._role, self._context, self.ids, tuple(self.tools.values()))
 
@@ -343,7 +343,7 @@ class Agent:
     def max_chars(self) -> int:
         """The most characters that one tool result may have."""
         started = self.state.started
-        return min(30_000, self._context.model(started.persona if started else "").context_window // 2)
+        return min(30_000, self.state.window.size(self._context.model(started.persona if started else "")) // 2)
 
     def _tool_effect(self, call: e.AiToolCallStarted) -> fx.Effect:
         state, max_chars = self.state, self.max_chars

@@ -1,5 +1,7 @@
 """One model call of an agent: the tokens that it reserves, what is sent, and what is charged."""
 
+from collections import defaultdict
+from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -7,8 +9,9 @@ from msgspec.structs import replace
 from plait.core import effects as fx
 from plait.core.agent import charges, failures, tools
 from plait.core.agent.failures import UNUSABLE
-from plait.core.agent.history import Method, first_bound, weight
+from plait.core.agent.history import Method, first_bound, tools_weight, weight
 from plait.core.agent.state import AgentIds, AgentState
+from plait.core.agent.window import CUT, PADDING_BYTES, Size, padding
 from plait.core.messages import Reservation
 from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
@@ -24,8 +27,16 @@ class ModelTurn:
     def __init__(
         self, state: AgentState, role: Role, context: PlanContext, ids: AgentIds, offered: tuple[ToolSpec, ...]
     ) -> None:
-        self.state, self.role, self.settings, self.ids, self.tools = state, role, context.settings, ids, offered
+        self.state, self.role, self.settings, self.ids, self._offered = state, role, context.settings, ids, offered
         self.model = context.model(state.started.persona if state.started else "")
+
+    @property
+    def window(self) -> int:
+        return self.state.window.size(self.model)
+
+    @property
+    def tools(self) -> tuple[ToolSpec, ...]:
+        return _fitting(self._offered, self.window)
 
     def estimate(self, turns: int) -> int:
         return turns * self.state.history.estimate(self.tools) + self.max_output
@@ -34,12 +45,12 @@ class ModelTurn:
     def max_output(self) -> int:
         """The output limit, until a reply outgrows it."""
         least = 16 if self.model.api == "responses" else 1  # the Responses API refuses a limit below 16
-        return max(min(self.settings.max_output, self.model.context_window // 3), least)
+        return max(min(self.settings.max_output, self.window // 3), least)
 
     @property
     def room(self) -> int:
         """The size in tokens above which the context is compressed."""
-        return (self.model.context_window - self.max_output) * 9 // 10
+        return (self.window - self.max_output) * 9 // 10
 
     @property
     def reservation(self) -> Reservation | None:
@@ -50,6 +61,7 @@ class ModelTurn:
             prompt = first_bound(*state.history.to_summarise(upto, self.room))
         else:
             prompt = state.history.bound(self.tools, trust_count=state.measured_by == self._identity)
+        prompt += PADDING_BYTES if state.window.doubted else 0
         output = max(self.max_output, min(state.output_limit, self._output_ceiling()))
         floor = min(output, max(charges.OUTPUT_FLOOR, 2 * state.cut_at))
         return Reservation(
@@ -93,12 +105,15 @@ class ModelTurn:
 
     def _effect(self, call: e.ModelCallStarted) -> fx.CallModel:
         history, upto = self.state.history, self._summarising() if call.role == "compress" else 0
+        first, *rest = history.to_summarise(upto, self.room) if upto else history.for_model(call.api, call.model)
+        if self.state.window.doubted:
+            first = replace(first, content=padding(call.seq) + first.content, shared_chars=0)
         return fx.CallModel(
             **self.ids,
             role=call.role,
             number=call.seq,
             model=call.model,
-            messages=history.to_summarise(upto, self.room) if upto else history.for_model(call.api, call.model),
+            messages=(first, *rest),
             tools=() if upto else self.tools,
             max_output=call.max_output,
             idle_limit=self.model.timeout,
@@ -130,7 +145,9 @@ class ModelTurn:
             received = call.max_output
         else:
             received = min(weight(replied.message), call.max_output)
-        ended = self._ended(call, replied.usage, received)
+        ended = self._ended(call, replied.usage, received, warnings=self._tool_warnings(replied))
+        if doubt := self._doubt(call, replied):
+            return self._not_taken(replace(ended, failure=doubt))
         if replied.truncated and self._may_grow(call, ended.usage) and (call.role != "compress" or is_empty):
             return [replace(ended, failure="truncated")]
         if call.role == "compress":
@@ -142,13 +159,42 @@ class ModelTurn:
         reply = replace(reply, api=call.api, model=call.model, hidden_tokens=hidden)
         return [replace(ended, reply=reply, failure="truncated" if replied.truncated else None)]
 
+    def _doubt(self, call: e.ModelCallStarted, replied: fx.ModelReplied) -> str | None:
+        history, refused = self.state.history, dict(replied.refused_tools)
+        window, count = self.state.window.of(call.model), replied.usage.prompt if replied.usage else 0
+        if call.role == "compress":
+            return window.verdict(
+                count, Size().plus(*history.to_summarise(self._summarising(), self.room)), 0, alone=True
+            )
+        return window.verdict(count, history.size, tools_weight(tuple(t for t in self.tools if t.name not in refused)))
+
+    def _not_taken(self, ended: e.ModelCallEnded) -> list[e.Event]:
+        if ended.failure != CUT:
+            return [ended]
+        warning = (
+            f"The server of {self.model.name} cuts long prompts, so agents keep within what it counted, and remember "
+            "less. Give it a larger window (for Ollama, OLLAMA_CONTEXT_LENGTH), and set context-window to that."
+        )
+        ended = replace(ended, warnings=(*ended.warnings, *{warning} - self.state.warnings))
+        is_hopeless = ended.role == "compress" and self.state.window.learned
+        return [ended, *([self._compressed("")] if is_hopeless else [])]
+
+    def _tool_warnings(self, replied: fx.ModelReplied) -> tuple[str, ...]:
+        sent = set(self.tools)
+        too_large = ((tool.name, "its window has no room") for tool in self._offered if tool not in sent)
+        by_cause: defaultdict[str, list[str]] = defaultdict(list)
+        for name, why in (*replied.refused_tools, *too_large):
+            by_cause[why].append(name)
+        found = (f"{self.model.name} goes without {', '.join(names)}: {why}." for why, names in by_cause.items())
+        return tuple(warning for warning in found if warning not in self.state.warnings)
+
     def _may_grow(self, call: e.ModelCallStarted, usage: Usage) -> bool:
         """Whether a larger output limit could help. A reply cut well short of its limit has hit the model's own."""
         return call.shrunk or call.max_output * 0.9 <= min(usage.completion, self._output_ceiling() * 0.8)
 
     def _output_ceiling(self) -> int:
         prompt = self.room // 3 if self._summarising() else self.state.history.estimate(self.tools)
-        return min(OUTPUT_CEILING, self.model.context_window * 19 // 20 - prompt)
+        return min(OUTPUT_CEILING, self.window * 19 // 20 - prompt)
 
     def _failed(self, call: e.ModelCallStarted, failed: fx.ModelFailed, now: float) -> list[e.Event]:
         state, kind = self.state, failed.failure
@@ -212,3 +258,14 @@ class ModelTurn:
     @property
     def _endpoint(self) -> str:
         return self.model.address or self.model.provider or self.model.name
+
+
+@lru_cache(maxsize=64)
+def _fitting(offered: tuple[ToolSpec, ...], window: int) -> tuple[ToolSpec, ...]:
+    """Plait's own tools, and of the others those that fit in half of the window."""
+    room, fitting = window // 2 * 3, []  # bytes
+    for tool in offered:
+        if (size := 0 if tool.name in tools.BUILT_IN else tools_weight((tool,))) <= room:
+            room -= size
+            fitting.append(tool)
+    return tuple(fitting)

@@ -54,8 +54,10 @@ class PromptTurn:
         self._metering = Metering(state, role, context, ids)
         self._default_output = context.settings.max_output if "max_output" in context.chosen else None
         self._persona = context.settings.profile(state.started.persona)
-        self._mcp_tools = {tool.name: server for tool in offered if (server := context.server_of(tool.name))}
-        self._called_in_text = tuple(tool for tool in offered if tool.name not in (*tools.ALL, *self._mcp_tools))
+        self._servers = tuple(dict.fromkeys(filter(None, (context.server_of(tool.name) for tool in offered))))
+        # The agent connects to the servers itself, and so knows each tool by its full name.
+        self._mcp_tools = {t.full_name or t.name: t.name for t in context.host_tools if context.server_of(t.name)}
+        self._called_in_text = tuple(t for t in offered if t.name not in (*tools.ALL, *self._mcp_tools.values()))
 
     def estimate(self, turns: int) -> int:
         return 0
@@ -119,8 +121,9 @@ class PromptTurn:
                 return [e.AgentSpoke(text, **ids)]
             case fx.CallBegan(id, tool, arguments, asks=True):
                 begun = self._complete(id, ASKS_FIRST, aborted="asks_first") if id in session.calls else []
-                return [*begun, e.PermissionRequested(id, tool, arguments, **ids)]
+                return [*begun, e.PermissionRequested(id, self._mcp_tools.get(tool, tool), arguments, **ids)]
             case fx.CallBegan(id, tool, arguments):
+                tool = self._mcp_tools.get(tool, tool)
                 return [e.AiToolCallStarted(id, tool, arguments, allowed_by="agent", **ids)]
             case fx.CallEnded(id, text, error):
                 return self._complete(id, text, error)
@@ -193,7 +196,7 @@ class PromptTurn:
             outside_agent=self._started.outside_agent,
             session_id=self._state.session.id if self._state.session.has_worked else "",
             fork=self._state.fork if self._state.session.id else None,
-            servers=tuple(dict.fromkeys(self._mcp_tools.values())),
+            servers=self._servers,
             tools=tuple(self._mcp_tools),
             read_only=self._role in ("planner", "replanner"),
             time_limit=self._settings.timeout,

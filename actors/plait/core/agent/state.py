@@ -13,6 +13,7 @@ from plait.core.agent.history import History
 from plait.core.agent.repeats import Repeats
 from plait.core.agent.session import SessionState
 from plait.core.agent.tools import READING
+from plait.core.agent.window import CUT, DOUBTED, Window
 from plait_protocol import events as e
 from plait_protocol.values import Api, ChatMessage, Excerpt, ToolCall
 
@@ -34,10 +35,12 @@ class AgentState:
         self.started: e.AgentStarted | None = None
         self.guidance: list[str] = []  # what the user has said, and the agent has not been told yet
         self.guidance_heard: list[str] = []  # the guidance that the agent was told, in any attempt
+        self.warnings: set[str] = set()  # those that its calls have given
         self._reset(History())
 
     def _reset(self, history: History) -> None:
         self.history, self.seen, self.repeats = history, Seen(), Repeats()
+        self.window = Window()
         self.session = SessionState()  # of an outside agent
         self.outcome: e.AgentFinished | None = None
         self.round = 0
@@ -106,6 +109,7 @@ class AgentState:
                 self.limited_for = self.limited_for if self.limit else 0.0
                 self._timed, self.failing_since = False, None  # the gap before a restart is not the agent's time
                 self.background_lost, self.history.tools_counted = self.has_background, False
+                self.window.forget_context()
             case e.AiToolCallCompleted():
                 self._tool_ended(event)
             case e.AiAgentRound(round):
@@ -127,6 +131,7 @@ class AgentState:
                 self.retry = None
             case e.ContextCompressed():
                 self.history.compress(event)
+                self.window.forget_context()
                 self.overflowed, self.cut_at = False, 0
                 self._forget_failures()
             case e.AgentFinished():
@@ -188,8 +193,17 @@ class AgentState:
     def _call_ended(self, call: e.ModelCallStarted, ended: e.ModelCallEnded) -> None:
         if ended.failure not in ("interrupted", "rate_limited"):
             self.busy += max(max(ended.at, ended.retry_at) - call.at, 0.0)
-        if ended.measured and ended.role != "compress":
-            self._measure((call.api, call.model), ended.usage.prompt)
+        self.warnings.update(ended.warnings)
+        self.window = window = self.window.of(call.model)
+        learned = window.learned
+        if ended.failure == "renegotiated":
+            window.forget_context()
+        elif ended.measured:
+            window.apply(ended, self.history.size)
+            if ended.role != "compress" and ended.failure not in (DOUBTED, CUT):
+                self._measure((call.api, call.model), ended.usage.prompt)
+        if window.learned != learned:
+            self.history.forget_measure()  # the window decides which tools are sent
         if reply := ended.reply:
             self.truncated = ended.failure == "truncated"
             cut_off = self.failures["output_limit"] + 1 if self.truncated else 0
@@ -198,9 +212,9 @@ class AgentState:
         elif ended.failure == "truncated":
             self.cut_at = call.max_output
             self.output_limit = self.output_limit if call.shrunk else GROWTH * call.max_output
-        elif ended.failure == "context_overflow":
-            self.overflowed = True
-        elif ended.failure and ended.failure != "interrupted":
+        elif ended.failure in ("context_overflow", CUT):
+            self.overflowed = ended.failure != CUT or (learned is not None and (window.learned or 0) >= learned)
+        elif ended.failure and ended.failure not in ("interrupted", DOUBTED):
             self.failures[ended.failure] += 1
             self.unusable = ended.failure if ended.failure in UNUSABLE else None
             self.failing_since = ended.at if self.failing_since is None else self.failing_since

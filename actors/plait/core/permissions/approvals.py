@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from plait.core.addresses import Address
-from plait.core.mcp_names import server_of
+from plait.core.mcp_names import names
 from plait.core.permissions.judge import Ruling, judge
 from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
@@ -97,14 +97,13 @@ class Approvals:
         deny = self._settings.deny
         if tool.name == "run_command":
             return judge(arguments["command"], confined=self._confined, allow=allow, deny=deny)
-        names = {tool.name, f"{server}__*"} if (server := server_of(tool.name)) else {tool.name}
-        if not names.isdisjoint(deny):
+        if any(names(rule, tool) for rule in deny):
             return Ruling("deny", tool.risk, why=f"a deny rule names {tool.name}")
         if self._is_outside and self._confined and tool.name in _CONFINED_TOOLS:
             return Ruling("allow", "medium", "sandbox")
         if self._is_outside and arguments.get("outside") is True:
             return Ruling("ask", "high", why="it may reach outside the worktree's files")
-        if tool.risk == "low" or not names.isdisjoint(allow):
+        if tool.risk == "low" or any(names(rule, tool) for rule in allow):
             return Ruling("allow", tool.risk, "rule")
         kinds = () if tool.risk == "high" else (tool.name,)
         return Ruling("ask", tool.risk, why=f"no rule allows {tool.name}", kinds=kinds)

@@ -1,12 +1,20 @@
-"""Where a follow-up forks from. It builds on its conversation's unapplied work, or says why it cannot."""
+"""Where a follow-up forks from, and which check it gets.
+
+It builds on its conversation's unapplied work, or says why it cannot.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from plait.core.configuration import Configuration
+from plait.core.text import one_line
 from plait_protocol.codes import Reason
 from plait_protocol.errors import PlaitError
-from plait_protocol.fold import plan_branch
+from plait_protocol.fold import PlanFold, plan_branch
 from plait_protocol.records import PlanRecord, Report
+from plait_protocol.settings import Settings
 
 _ENDINGS: dict[Reason | None, str] = {
     Reason.CANCELLED: "it was stopped",
@@ -75,6 +83,42 @@ def choose_fork(earlier: Sequence[EarlierPlan]) -> Fork:
         if each.failed
     ]
     return Fork(waiting[0].tip if waiting else None, tuple(warnings))
+
+
+def inherited(own: Configuration, earlier: PlanFold, *, is_beneath: bool) -> Configuration:
+    """`own`, with the check of the plan that it follows, and with what that check needs.
+
+    The follow-up's check vouches for the work beneath it too, and that work may have changed what would be detected.
+    What a flag gave goes on as if given again, so only another flag replaces it. Of a plan that is not beneath this
+    one, nothing else is kept.
+    """
+    settings, flags, warnings = own.settings, set(own.flags), list(own.warnings)
+    for name in ("check", "verify", "setup", "copy"):
+        kept, current, by_flag = (
+            getattr(earlier.settings, name),
+            getattr(settings, name),
+            name in earlier.taken_up.flags,
+        )
+        if kept and name not in own.flags and (by_flag or (is_beneath and name not in own.chosen)):
+            settings = replace(settings, **{name: kept})
+            flags |= {name} if by_flag else set()
+            if kept != current and name in earlier.taken_up.given + earlier.taken_up.flags:
+                shown = one_line(kept if isinstance(kept, str) else ", ".join(kept), 200)
+                warnings.append(
+                    f"This keeps the `{name}` of plan {earlier.report.plan.id}: {shown}. --{name} replaces it."
+                )
+    return replace(own, settings=settings, flags=tuple(sorted(flags)), warnings=tuple(warnings))
+
+
+def checking_both(own: Settings, earlier: Settings) -> Settings:
+    """For a follow-up in another part of the project, whose own check says nothing of the work beneath it."""
+
+    def both(first: str | None, second: str | None) -> str:
+        commands = list(dict.fromkeys(filter(None, (first, second))))
+        return " && ".join(f"({command}\n)" for command in commands) if len(commands) > 1 else "".join(commands)
+
+    copy = tuple(dict.fromkeys((*earlier.copy, *own.copy)))
+    return replace(own, check=both(earlier.check, own.check), setup=both(earlier.setup, own.setup), copy=copy)
 
 
 def never_ran(report: Report) -> bool:

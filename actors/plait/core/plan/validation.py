@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from plait.core import presets
+from plait.core import mcp_names, presets
 from plait.core.agent import tools as built_in
 from plait.core.agent.personas import personas as all_personas
 from plait_protocol.errors import UsageError
@@ -35,7 +35,7 @@ def drop_nulls(plan: dict[str, Any]) -> None:
                 del table[key]
 
 
-def validate(plan: Plan, personas: Mapping[str, Persona], tools: Collection[str]) -> list[Fault]:
+def validate(plan: Plan, personas: Mapping[str, Persona], tools: Collection[ToolSpec]) -> list[Fault]:
     """Every fault of the plan."""
     subtasks = plan.subtasks
     if not subtasks:
@@ -56,7 +56,7 @@ def validate(plan: Plan, personas: Mapping[str, Persona], tools: Collection[str]
 
 def faults_of(plan: Plan, settings: Settings, host_tools: Iterable[ToolSpec] = ()) -> list[str]:
     """Every fault of a plan that would run under these settings."""
-    tools = (*built_in.ALL, *(tool.name for tool in host_tools))
+    tools = (*(built_in.BUILT_IN[name] for name in built_in.ALL), *host_tools)
     agents = presets.names(settings)
     unknown = (spec for spec in plan.subtasks[:MAX_SUBTASKS] if spec.agent and spec.agent not in agents)
     faults = [
@@ -70,7 +70,7 @@ def require_valid(plan: Plan, settings: Settings, host_tools: Iterable[ToolSpec]
         raise UsageError("\n  ".join(["The plan is not valid:", *faults]))
 
 
-def _own_faults(spec: SubtaskSpec, personas: Mapping[str, Persona], tools: Collection[str]) -> Iterator[Fault]:
+def _own_faults(spec: SubtaskSpec, personas: Mapping[str, Persona], tools: Collection[ToolSpec]) -> Iterator[Fault]:
     ids = (spec.id[:MAX_ID],)
     if not spec.id.strip() or (len(spec.id) > MAX_ID and not spec.commit) or any(char < " " for char in spec.id):
         yield Fault("BadId", ids, f"an id is one line of 1 to {MAX_ID} characters")
@@ -87,8 +87,8 @@ def _own_faults(spec: SubtaskSpec, personas: Mapping[str, Persona], tools: Colle
     if not granted:
         yield Fault("SubtaskWithoutTools", ids, "name at least one tool, or leave `tools` out")
     for tool in granted or ():
-        if tool not in tools and tool not in (built_in.GIVE_UP, built_in.ASK_USER):
-            yield Fault("UnknownTool", (*ids, tool), f"choose from {', '.join(tools)}")
+        if tool not in (built_in.GIVE_UP, built_in.ASK_USER) and not any(mcp_names.names(tool, t) for t in tools):
+            yield Fault("UnknownTool", (*ids, tool), f"choose from {', '.join(known.name for known in tools)}")
 
 
 def _stuck(subtasks: Sequence[SubtaskSpec], ids: Collection[str]) -> list[Fault]:
