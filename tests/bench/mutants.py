@@ -29,6 +29,23 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
         'planning.stage not in ("accepted", "answered")',
         'planning.stage not in ("accepted", "answered", "proposed")',
     ),
+    "a new plan starts unaccepted": ("coordinator/core.py", "undecided or self.replanning.unaccepted", "undecided"),
+    "a failed redo costs the earlier work": (
+        "coordinator/rework.py",
+        "case Phase.FAILED | Phase.STOPPED:",
+        "case Phase.STOPPED:",
+    ),
+    "a gap goes back twice": ("coordinator/rework.py", " and subtask.current[-1] is subtask.attempts[-1]", ""),
+    "a gap that remains is not reported": (
+        "coordinator/core.py",
+        "return gaps or self._complete",
+        "return self._complete",
+    ),
+    "work that is not merged counts as done": (
+        "coordinator/summary.py",
+        "not subtask.reason and self._subtasks.has_landed(subtask.spec.id)",
+        "not subtask.reason",
+    ),
     "an edit changes what has started": (
         "coordinator/amendments.py",
         "if s.was_started and graph",

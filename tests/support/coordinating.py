@@ -83,6 +83,20 @@ class Running(Table):
     def release_planner(self):
         self.finish(fx.ReleaseWorktree, fx.Finished())
 
+    def shows_diff(self, diff=""):
+        """Starts the summariser."""
+        return self.finish(fx.DiffCommits, fx.Built(diffs=(diff,)))
+
+    def summarises(self, reply, *gaps):
+        """The summariser reports these gaps, each a subtask and a problem, and then replies. Returns its last call."""
+        if self.owed(fx.DiffCommits):
+            self.shows_diff()
+        if gaps:
+            self.reply(calls(*(("report_gap", {"subtask": id, "problem": problem}) for id, problem in gaps)))
+        call = self.reply(reply)
+        self.release_planner()
+        return call
+
     def amend(self, change, running=True):
         self.receive(Amend(change, running))
 

@@ -4,6 +4,7 @@ from itertools import groupby
 
 from plait.cli.layout import one_line, paragraphs, quoted
 from plait.cli.output import visible
+from plait.core.wording import states
 from plait.core.wording.reasons import counted
 from plait_protocol.records import Report, SubtaskRecord
 
@@ -11,7 +12,10 @@ from plait_protocol.records import Report, SubtaskRecord
 def proposal(report: Report) -> str:
     plan, layers = report.plan, groupby(report.subtasks, lambda subtask: subtask.layer)
     return paragraphs(
-        *("\n".join([f"Layer {number + 1}:", *map(_subtask, subtasks)]) for number, subtasks in layers),
+        *(
+            "\n".join([f"Layer {number + 1}:", *(_subtask(each, report) for each in subtasks)])
+            for number, subtasks in layers
+        ),
         f"Notes, which every agent gets:\n{quoted(plan.notes.strip())}" if plan.notes.strip() else "",
         f"The planner left the plan as it was, and says:\n{quoted(plan.answer.strip())}" if plan.answer else "",
     )
@@ -22,7 +26,9 @@ def size(report: Report) -> str:
     return f"{counted(len(report.subtasks), 'subtask')} in {counted(layers, 'layer')}"
 
 
-def _subtask(subtask: SubtaskRecord) -> str:
+def _subtask(subtask: SubtaskRecord, report: Report) -> str:
+    if subtask.status != "pending":  # after a replan, only what is yet to start is the user's to judge
+        return f"  {one_line(subtask.id)} ({states.subtask_state(subtask, report)})"
     facts = {
         "after": ", ".join(subtask.deps),
         "files": ", ".join(subtask.files),

@@ -37,7 +37,7 @@ _KEPT = (
     *(e.PlanOpened, e.PlanRejected, e.BudgetChanged, e.AiApprovalResolved, e.WorkReturned),
     *(e.AiConflictDetected, e.AiConflictRecommended, e.AiConflictResolved),
     *(e.RevisionRequested, e.PlanAccepted, e.ReplanStarted, e.PlanAmended, e.QuestionAnswered, e.SubtaskTold),
-    e.AgentFinished,
+    *(e.AgentFinished, e.SubtaskAssigned),
 )
 
 

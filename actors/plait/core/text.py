@@ -9,6 +9,16 @@ def clip(text: str, limit: int) -> str:
     return f"{text[:half]}\n[… {len(text) - 2 * half} characters cut …]\n{text[-half:]}"
 
 
+def clip_evenly(parts: list[str], limit: int) -> str:
+    """The parts, one after another. The longest are cut first, so that no long part crowds out a short one."""
+    share = limit
+    for index, size in enumerate(sorted(map(len, parts))):
+        if size > (share := limit // (len(parts) - index)):
+            break
+        limit -= size
+    return "\n".join(clip(part, share) for part in parts)
+
+
 def one_line(text: str, width: int) -> str:
     """`text` with no line break or control character, at most `width` long."""
     line = " ".join("".join(char if char.isprintable() else " " for char in text[: 4 * width]).split())

@@ -21,6 +21,7 @@ COMMANDS: dict[Action, str] = {
 SHARED = ("shared/one.txt", "shared/two.txt")
 TESTS = "tests/suite.txt"
 SKIPPED = "skipped"
+ADDED = "added after the work was sent back"
 LONG_REPLY = 1300  # tokens, which is over the floor of the output limit
 LONG_THOUGHT = 5000
 _LENGTHS: dict[Action, int] = {"long_reply": LONG_REPLY, "long_thought": LONG_THOUGHT}
@@ -46,6 +47,8 @@ class FakeModel:
         self._replies: Counter[str] = Counter()
         self._returned: set[str] = set()  # the agents whose work was returned, until their next reply
         self._returns: Counter[str] = Counter()
+        self._were_done: set[str | None] = set()
+        self._sent_back: set[str] = set()  # the agents whose work was sent back, until their next reply
         self.attempts: Counter[str | None] = Counter()
 
     def observe(self, event: e.Event) -> None:
@@ -63,7 +66,13 @@ class FakeModel:
                 self._commits[Address.subtask(event.subtask_id).name] = commit
             case e.ReviewRequested(start=start):
                 self._commits[event.agent] = start
+            case e.MergeRequested():
+                self._were_done.add(event.subtask_id)
+            case e.SubtaskAssigned(spec, fork=fork) if event.sent_back:
+                self._commits[agent := Address.subtask(spec.id).name] = fork
+                self._sent_back.add(agent)
             case e.SubtaskAssigned(spec, fork=fork, carry_on=False):
+                self._sent_back.discard(Address.subtask(spec.id).name)
                 self._commits[Address.subtask(spec.id).name] = fork
                 self.subtasks.setdefault(spec.id, SubtaskScript(spec, ("own_edit", "read")))  # added by an amendment
                 self.attempts[event.subtask_id] += 1
@@ -71,6 +80,7 @@ class FakeModel:
     def advance(self, agent: str) -> None:
         self._replies[agent] += 1
         self._returned.discard(agent)
+        self._sent_back.discard(agent)
 
     def fails(self, subtask_id: str | None) -> bool:
         return subtask_id in self.subtasks and self.subtasks[subtask_id or ""].fails and self.attempts[subtask_id] == 1
@@ -81,6 +91,10 @@ class FakeModel:
         match "compress" if compressing else agent.kind:
             case "subtask":
                 subtask = self.subtasks[agent.id]
+                if agent.id in self._were_done and subtask.when_run_again != "works":
+                    return _GIVE_UP if subtask.when_run_again == "gives_up" else _text_reply("It is so already."), 10
+                if agent.name in self._sent_back:
+                    return _tool_calls(("patch_file", {"path": own_file(agent.id), "old": "", "new": ADDED})), 30
                 if agent.name in self._returned and subtask.when_returned == "fixes":
                     return self._fix(agent), 30
                 if agent.name in self._returned and subtask.when_returned == "edits_in_vain":
@@ -95,8 +109,11 @@ class FakeModel:
                 return _text_reply(planned) if isinstance(planned, str) else _tool_calls(planned), 30
             case "reviewer":
                 return self._reviewer_reply(agent, turn), 30
+            case "summary" if self._script.gaps and turn == 0:
+                gaps = (("report_gap", {"subtask": id, "problem": "It is a stub."}) for id in self._script.gaps)
+                return _tool_calls(*gaps), 30
             case "summary" if self._script.reviewer == "boasts":
-                return _tool_calls(("read_file", {"path": "a tool that it was not offered"})), 20
+                return _tool_calls(("write_file", {"path": "a tool that it was not offered"})), 20
         return _text_reply("In short, work was done."), 20
 
     def _reviewer_reply(self, agent: Address, turn: int) -> ChatMessage:

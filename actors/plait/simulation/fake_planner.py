@@ -49,6 +49,8 @@ class FakePlanner:
     def replan(self) -> Reply:
         failed = [spec for spec in self._graph if spec.id in self._failed]
         waiting = [spec for spec in self._graph if spec.id not in self._assigned]
+        if not failed:  # the user has asked for a revision
+            return _submit([*waiting, SubtaskSpec(f"revised{len(self._graph.specs)}", "Update it")])
         match self._script.replanner:
             case "replaces":
                 ids = {id: f"{id}r{self._replans}" for id in self._failed}

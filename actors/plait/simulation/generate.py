@@ -159,6 +159,7 @@ def _plan_script(choices: _Choices, plan: Plan | None, settings: Settings) -> Pl
         planner=choices.pick("right", "wrong_once", "always_wrong", "silent", "answers")
         if choices.rarely(4)
         else "right",
+        gaps=tuple(choices.pick(*ids) for _ in range(choices.pick(0, 1, 1, 2))),
     )
 
 
@@ -182,4 +183,5 @@ def _subtask_script(choices: _Choices, spec: SubtaskSpec, crowded: bool) -> Subt
         turns if choices.rarely(10) else ("own_edit", *turns),
         fails=choices.rarely(24),
         when_returned=choices.pick("insists", "insists", "fixes", "edits_in_vain"),
+        when_run_again=choices.pick("works", "works", "gives_up", "idles"),
     )

@@ -14,6 +14,7 @@ from plait.simulation.fake_workspace import LOSS, FakeWorkspace
 from plait.simulation.hosts import ConsentMonitor
 from plait.simulation.limits import LimitMonitor
 from plait.simulation.outside import OutsideAgentMonitor
+from plait.simulation.rework import ReworkMonitor
 from plait.simulation.steering import SteeringMonitor
 from plait.simulation.truth import CompletionMonitor
 from plait.simulation.violation import require
@@ -42,6 +43,7 @@ class PlanMonitor:
         self.report = self.fold.report
         self.truth = CompletionMonitor(self.fold, workspace)
         self.steering = SteeringMonitor(self.fold)
+        self._rework = ReworkMonitor(self.fold)
         self._outside = OutsideAgentMonitor(self.fold)
         self._limits = LimitMonitor(self.fold)
         self._consent = ConsentMonitor(self.fold)
@@ -54,6 +56,7 @@ class PlanMonitor:
         self.uncommitted: set[str | None] = set()
         self.passed: set[tuple[str, str]] = set()  # commands and trees
         self.edits: dict[str | None, list[str]] = {}  # each subtask's completed edits of its own file
+        self._edits_of_attempts: dict[tuple[str | None, int], list[str]] = {}
         self._amendment_due = False
         self._worktrees: set[str] = set()  # the holders of open worktrees
         self._started: dict[str, e.AiToolCallStarted] = {}
@@ -71,6 +74,7 @@ class PlanMonitor:
         self._require_no_blame_for_loss(event)
         self.truth.event(event)
         self.steering.event(event)
+        self._rework.event(event)
         self._outside.event(event)
         self._limits.event(event)
         self._consent.event(event)
@@ -145,12 +149,16 @@ class PlanMonitor:
                 require(False, "only an amendment takes a running plan back from merging")
             case e.AiSubTaskStatusChanged(reason=Reason.REPLACED):
                 require(event.subtask_id in self.steering.amendment.replaced, "only an amendment replaces a subtask")
+            case e.PlanReopened("executing") if plan.status == "merging" and not self.resuming:
+                require(self._rework.may_reopen, "only a gap reopens a running plan")
+                self.ever_reopened = True
             case e.PlanStatusChanged(status) | e.AiCompleted(status) | e.PlanReopened(status):
                 allowed = (machines.PLAN_ON_REOPENING if self.resuming else machines.PLAN).get(plan.status, ())
                 require(status in allowed, f"a plan cannot go from {plan.status} to {status}")
                 self.ever_reopened |= self.resuming
             case e.AiSubTaskStatusChanged("pending"):
                 reopens = self.resuming or event.subtask_id in self.steering.amendment.restarted
+                reopens |= self._rework.has_redo
                 require(reopens, "only a resume or an amendment has a subtask run again")
                 self.ever_reopened |= self.resuming
             case e.SubtaskAssigned():
@@ -162,6 +170,8 @@ class PlanMonitor:
                     require(
                         set(self.edits.get(event.subtask_id, ())) <= set(kept), "a subtask's edits are on its branch"
                     )
+            case e.WorkRestored(attempt):
+                self.edits[event.subtask_id] = self._edits_of_attempts[event.subtask_id, attempt]
             case e.WorkSealed(None):
                 self.uncommitted.add(event.subtask_id)
             case e.WorkLanded():
@@ -183,8 +193,8 @@ class PlanMonitor:
         for dep in assigned.spec.deps:
             ready = records[dep].status == "done" if self.workspace.in_place else records[dep].merged
             require(ready, "no subtask starts before its dependencies are merged")
-        if not assigned.carry_on:
-            self.edits[assigned.subtask_id] = []
+        if assigned.sent_back or not assigned.carry_on:
+            self.edits[assigned.subtask_id] = self._edits_of_attempts[assigned.subtask_id, assigned.attempt] = []
         if assigned.fork is None or assigned.carry_on:
             return
         seen = {id for id in records if own_file(id) in self.workspace.repository.trees[assigned.fork]}

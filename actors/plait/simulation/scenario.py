@@ -95,6 +95,7 @@ class SubtaskScript(Struct, frozen=True):
     turns: tuple[Action, ...] = ()
     fails: bool = False  # on its first attempt
     when_returned: Literal["insists", "fixes", "edits_in_vain"] = "insists"
+    when_run_again: Literal["works", "gives_up", "idles"] = "works"  # after its work was done: in a redo, or sent back
 
 
 class CheckBreak(Struct, frozen=True):
@@ -120,6 +121,7 @@ class PlanScript(Struct, frozen=True):
     afterwards: tuple[Amendment, ...] = ()  # what the user does to the plan after its end
     metered: bool = False  # its outside agents call their model through the gateway
     sandbox: Literal["off", "works", "missing"] = "off"
+    gaps: tuple[str, ...] = ()  # the subtasks that the summariser reports, each time that it reads the result
 
 
 class Fault(Struct, frozen=True):

@@ -44,7 +44,12 @@ class SteeringMonitor:
                 self._accepted = True
             case e.RevisionRequested():
                 self.revisions += 1
-            case e.SubtaskAssigned() | e.BranchMoved():
+            case e.BranchMoved():
+                require(self._accepted or self._started, "nothing starts before the plan is accepted")
+            case e.WorkRestored():
+                self._idle.discard(id)
+                self._stopped.discard(id)
+            case e.SubtaskAssigned():
                 require(self._accepted, "nothing starts before the plan is accepted")
                 self._started.add(id)
                 self._idle.discard(id)
@@ -79,8 +84,11 @@ class SteeringMonitor:
         self.amendment, before = amended, self._fold.graph
         after = PlanGraph.of(amended.plan) if amended.plan else before
         changed = {spec.id for spec in before if after.specs.get(spec.id) != spec}
-        if amended.by == "planner" and self._accepted:
-            self._replans += 1
+        if amended.by == "planner" and self._report.plan.status != "planning":
+            settings, self._replans = self._fold.settings, self._replans + 1
+            if not self._accepted:  # the user is revising the new plan
+                self._replans, changed = self._replans - bool(self.revisions), changed - self._idle
+            self._accepted &= settings.confirm_plan != "on" or settings.unattended
             require(self._replans <= (self._fold.settings.replans or 1), "replans bounds the planner")
             changed -= {spec.id for spec in before if not {*amended.replaced, *amended.removed}.isdisjoint(spec.deps)}
             lost = {*amended.replaced}

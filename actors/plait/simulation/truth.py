@@ -41,6 +41,8 @@ class CompletionMonitor:
         self._repository, self._trees = workspace.repository, workspace.repository.trees
         self._breaks = workspace.script.breaks
         self._attempts: dict[str | None, _Attempt] = {}
+        self._earlier: dict[tuple[str | None, int], _Attempt] = {}  # every attempt, by its number
+        self._restored: set[str | None] = set()  # the subtasks that a redo has failed to replace
         self._cases: dict[int, e.CaseOpened] = {}
         self._choices: dict[tuple[str | None, str], _Choice] = {}  # the latest, by step and path
         self._outcomes: dict[tuple[str, str], dict[bool, int]] = {}  # by command and tree, each outcome's last seq
@@ -48,6 +50,11 @@ class CompletionMonitor:
     def event(self, event: e.Event) -> None:
         if isinstance(event, e.SubtaskAssigned):
             self._attempts[event.subtask_id] = _Attempt(event)
+            self._earlier[event.subtask_id, event.attempt] = self._attempts[event.subtask_id]
+        elif isinstance(event, e.WorkRestored):
+            was_redone = not self._attempts[event.subtask_id].assigned.sent_back
+            self._attempts[event.subtask_id] = self._earlier[event.subtask_id, event.attempt]
+            self._restored |= {event.subtask_id} if was_redone else set()
         elif attempt := self._attempts.get(event.subtask_id):
             self._attempt_event(attempt, event)
         match event:
@@ -63,7 +70,9 @@ class CompletionMonitor:
                 for choice in self._choices.values():
                     if choice.detected.conflict_id == id:
                         choice.files = self._chosen(choice, event)
-            case e.MergeRequested(subtask_id=id):  # a redo brings new work, which no earlier choice was about
+            case e.MergeRequested(
+                repair="", subtask_id=id
+            ):  # a redo brings new work, which no earlier choice was about
                 self._choices = {key: each for key, each in self._choices.items() if key[0] != f"subtask/{id}"}
             case e.WorkLanded(step):
                 for key in [key for key in self._choices if key[0] == step]:
@@ -92,7 +101,10 @@ class CompletionMonitor:
             finding.subtask_id for finding in self._report.findings if finding.kind == FindingKind.NOTHING_CHANGED
         }
         kept = {subtask.id for subtask in self._report.subtasks if not subtask.reason}
-        require(reported == idle & kept, "a subtask is reported if it should have changed something, and did not")
+        require(
+            reported - self._restored == idle & kept - self._restored,
+            "a subtask is reported if it should have changed something, and did not",
+        )
 
     # An agent answers for its work
 

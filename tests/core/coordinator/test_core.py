@@ -147,7 +147,7 @@ def test_the_summary_is_the_models_unless_its_call_fails_and_names_what_failed(r
     run.ends("b", "timeout")
     run.lands("a")
     run.hear(e.MergerFinished("after a", "not_run"))
-    run.reply(reply)
+    run.summarises(reply)
     (message,) = run.all(e.MessageAdded)
     assert run.last(e.AiCompleted).status == "done"
     assert all(text in message.content for text in (story, "b failed (it ran out of time)", "UNCHECKED"))
@@ -222,7 +222,7 @@ def test_the_model_that_writes_the_summary_is_told_of_repairs_drops_and_findings
         e.FindingReported("tests_changed", "test_x.py", "test_x is skipped.", "tip", subtask_id="b"),
         e.MergerFinished("tip", "passed"),
     )
-    told = run.reply(says("All went well.")).messages[-1].content
+    told = run.summarises(says("All went well.")).messages[-1].content
     facts = [
         "The Reviewer edited the result, since a had broken the check.",
         "c was dropped",

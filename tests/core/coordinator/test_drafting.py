@@ -143,7 +143,7 @@ class TestARevision:
         run.release_planner()
         run.receive(Accept())
         run.completes("a")
-        run.reply(says("It is in."))
+        run.summarises(says("It is in."))
         assert run.last(e.AiCompleted).summary == "> It is in.\n\nThe check passed."
 
     def test_that_fails_leaves_the_draft_and_says_why(self):

@@ -95,9 +95,25 @@ class TestTheWholePlan:
 
     def test_ends_the_model_that_writes_the_summary(self):
         (run := planned({"id": "a"})).completes("a")
+        run.shows_diff()
         run.receive(Cancel())
         assert run.stored(e.AgentFinished)[-1] == e.AgentFinished("", "cancelled", agent="summary")
+        run.release_planner()
         assert run.last(e.AiCompleted).reason == "cancelled"
+
+    def test_lists_work_that_was_done_and_not_yet_merged_as_left_out(self):
+        (run := Running(agent("a"), agent("b"), agent("c"))).ends("a")
+        run.lands("a")
+        run.ends("c")
+        run.cancel("b")
+        assert run.last(e.AiCompleted).summary.splitlines()[:6] == [
+            "- a: done",
+            "  > a answers",
+            "",
+            "Not in the result:",
+            "- b was stopped.",
+            "- c is done, but the plan stopped before it was merged.",
+        ]
 
     def test_ends_a_pause(self):
         (run := Running(A)).suspends("a", "approval")
@@ -185,12 +201,14 @@ class TestAfterACrash:
 
     def test_a_new_check_replaces_the_verdict_and_the_summary_that_was_being_written(self):
         (run := planned({"id": "a"})).completes("a")
+        run.shows_diff()
         run.hear(e.AiCompleted("error", "crashed"))
         assert run.decides(Reopen(retry=False, recheck=True))[:3] == [
             e.PlanReopened("merging", crashed=True),
             e.AgentFinished("", "cancelled", agent="summary"),
             e.PlanReopened("executing"),
         ]
+        run.release_planner()
         run.hear(e.MergerFinished("after a", "passed"))
-        run.reply(says("The new story."))
+        run.summarises(says("The new story."))
         assert run.last(e.AiCompleted).summary == "> The new story.\n\nThe check passed."

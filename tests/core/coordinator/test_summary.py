@@ -2,14 +2,10 @@
 
 import pytest
 
-from plait.core import effects as fx
-from plait.core.messages import Limited, OverBudget, ProviderLimit, Reopen
 from plait_protocol import events as e
 from plait_protocol.commands import Drop, Redo
-from plait_protocol.settings import ModelProfile
-from support.coordinating import Running, planned
+from support.coordinating import Running
 from support.sample import agent
-from support.table import context, says
 
 A, B = agent("a"), agent("b")
 PASSED = e.MergerFinished("tip", "passed")
@@ -143,72 +139,3 @@ class TestConflicts:
         run.ends(redone)
         run.lands(*"abc"["abc".index(redone) :])
         assert bool(changed_in_merging(run)) == stands
-
-
-class TestTheStory:
-    @pytest.fixture
-    def run(self):
-        return landed(planned({"id": "a"}, replans=0), "a", answer="Added it.")
-
-    def test_is_asked_of_a_model_with_no_tools_that_is_given_all_the_facts(self):
-        run = planned({"id": "a"}, {"id": "b"}, replans=0, guide="Write in Welsh.")
-        run.ends("b", "timeout", "")
-        landed(run, "a", answer="Added it.").hear(
-            e.FindingReported("large_file", "a.bin", "It has 9 MB.", subtask_id="a"),
-            e.FindingReported("nothing_changed", None, "It made no edit.", subtask_id="a"),
-            PASSED,
-        )
-        started = run.last(e.AgentStarted)
-        assert started.tools == () and "Claim nothing" in started.system and "Write in Welsh." in started.system
-        assert started.task == (
-            "## The request\nDo the work\n\n"
-            "## The reports\n- a: done\n  > Added it.\n\n"
-            "## What happened afterwards\n"
-            "Not in the result:\n- b failed (it ran out of time)\n\n"
-            "The check passed, with 2 findings.\n\n"
-            "- large_file, a.bin: It has 9 MB.\n- nothing_changed, a: It made no edit."
-        )
-
-    def test_is_quoted_in_place_of_the_reports_and_charged_to_the_summary(self, run):
-        run.hear(PASSED)
-        assert run.reply(says("\nIt is in.\nThe check passed.\n")).role == "summary"
-        assert run.last(e.AiCompleted).summary == "> It is in.\n> The check passed.\n\nThe check passed."
-
-    @pytest.mark.parametrize(
-        ("refusal", "detail", "reason"),
-        [(OverBudget, 10, "budget"), (Limited, ProviderLimit("x", 99.0), "model_error")],
-    )
-    def test_is_not_worth_a_wait(self, run, refusal, detail, reason):
-        run.hear(PASSED)
-        run.receive(refusal(run.budget_request.holder, run.budget_request.version, detail))
-        assert run.last(e.AgentFinished).reason == reason
-        assert run.last(e.AiCompleted).summary == "- a: done\n  > Added it.\n\nThe check passed."
-
-    @pytest.mark.parametrize(("refusal", "detail"), [(OverBudget, 10), (Limited, ProviderLimit("x", 99.0))])
-    def test_is_not_given_up_for_an_answer_to_an_older_request(self, run, refusal, detail):
-        run.hear(PASSED)
-        assert run.decides(refusal(run.budget_request.holder, run.budget_request.version - 1, detail)) == []
-
-    def test_is_left_out_if_there_is_no_model_to_tell_it(self, run):
-        run.restart(context(model="", agent="claude"))
-        assert summary(run) == "- a: done\n  > Added it.\n\nThe check passed."
-
-    def test_of_an_earlier_ending_is_not_told_again(self):
-        (run := planned({"id": "a"}, {"id": "b"}, replans=0)).ends("b", "gave_up")
-        landed(run, "a").hear(PASSED)
-        run.reply(says("Only a is in."))
-        run.receive(Reopen(retry=True))
-        run.cancel("b")
-        assert "Only a is in." not in run.last(e.AiCompleted).summary
-
-    def test_does_not_repeat_the_error_of_a_call_that_failed(self, run):
-        run.hear(PASSED)
-        run.reply(fx.ModelFailed("refused", "The endpoint said no."))
-        assert run.last(e.AiCompleted).summary == "- a: done\n  > Added it.\n\nThe check passed."
-
-    def test_is_asked_for_in_a_prompt_that_fits_the_models_window(self):
-        ids, small = [f"s{n}" for n in range(6)], ModelProfile(name="m", context_window=8000, timeout=1)
-        run = landed(planned(*({"id": id} for id in ids), models={"": small}), *ids, answer="x" * 3000)
-        run.hear(e.FindingReported("large_file", "a.bin", "y" * 50_000), PASSED)
-        task = run.last(e.AgentStarted).task
-        assert 12_000 < len(task) < 12_200 and "1000 characters cut" in task

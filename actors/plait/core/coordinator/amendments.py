@@ -141,7 +141,7 @@ def _require_withdrawable(subtasks: SubtaskTable, running: bool) -> None:
     """Refuses to cut the plan branch back while a merge or a subtask may be using it, or if there is no branch."""
     if subtasks.in_place:
         raise PlaitError("This plan worked in the project folder itself, so Plait cannot take work out of it.")
-    if running or any(subtask.active for subtask in subtasks):
+    if running or any(subtask.under_way for subtask in subtasks):
         raise PlaitError(
             "Finished work can be taken out only when the plan is at rest, with no subtask under way. "
             "Let it end, or stop it with `plait cancel`."
@@ -156,4 +156,6 @@ def _is_same(given: SubtaskSpec, known: SubtaskSpec | None) -> bool:
 
 
 def _failure(subtask: SubtaskState) -> str:
-    return f"It had failed ({reasons.phrase(subtask.reason)}). {subtask.answer}".rstrip()
+    attempt = subtask.attempts[-1]
+    reason = attempt.result.reason if attempt.result else None
+    return f"It had failed ({reasons.phrase(reason)}). {attempt.answer}".rstrip()

@@ -8,15 +8,15 @@ When no rule has anything to do, `_stalled_on` says whether the plan is paused.
 
 A cancel or a fatal failure stores `PlanStopping`, after which `_wind_down` replaces `_advance`. Either way, the
 Coordinator completes a plan that has run subtasks only when all of them have ended and the Merger has finished. So no
-actor is still working after that `AiCompleted`, and a resume or an amendment can safely reopen the plan.
+actor is still working after that `AiCompleted`, and a resume or an amendment can safely reopen the plan. The same
+holds after the Merger's verdict, which is when the summariser may reopen the plan to send work back.
 """
 
 from msgspec.structs import replace
 
 from plait.core import effects as fx
-from plait.core.addresses import PLANNER, POOL, REPLANNER, SUMMARY, Address
-from plait.core.agent.loop import Agent
-from plait.core.coordinator import amendments, consent, schedule
+from plait.core.addresses import PLANNER, POOL, REPLANNER, Address
+from plait.core.coordinator import amendments, consent, rework, schedule
 from plait.core.coordinator.approvals import PlanApprovals
 from plait.core.coordinator.hosts import HostDecisions
 from plait.core.coordinator.planner import Planner
@@ -24,6 +24,7 @@ from plait.core.coordinator.planning import Planning
 from plait.core.coordinator.replanning import Replanning
 from plait.core.coordinator.subtask_state import SubtaskState
 from plait.core.coordinator.subtasks import SubtaskTable
+from plait.core.coordinator.summariser import Summariser
 from plait.core.coordinator.summary import Summary, quoted
 from plait.core.coordinator.waits import Pause, Waits
 from plait.core.messages import (
@@ -31,9 +32,7 @@ from plait.core.messages import (
     Amend,
     Done,
     Input,
-    Limited,
     OpenAccount,
-    OverBudget,
     Reopen,
     Send,
     SetBudget,
@@ -53,11 +52,11 @@ class Coordinator:
     def __init__(self, address: Address, context: PlanContext) -> None:
         self.context = context
         self.planning = Planning(context)
-        self.summariser = Agent(SUMMARY, "summary", context)
         self.waits = Waits(context)
         self.subtasks, self.branches = SubtaskTable(context.base), SubtaskBranches()
-        self.summary = Summary(context, self.subtasks)
-        self.replanning = Replanning(context, self.subtasks)
+        self.summary = Summary(self.subtasks)
+        self.summariser = Summariser(context, self.subtasks, self.summary)
+        self.replanning = Replanning(context, self.subtasks, self.planning)
         self.status: PlanStatus = "planning"
         self.last_live_status: PlanStatus = "planning"
         self.pause, self.approvals = Pause(), PlanApprovals(context)
@@ -73,7 +72,6 @@ class Coordinator:
         self.check_requested = False
         self.verdict: e.MergerFinished | None = None
         self.merge_failure: e.MergeFailed | None = None
-        self.summary_begun = False
 
     @property
     def finished(self) -> bool:
@@ -89,10 +87,8 @@ class Coordinator:
         self.replanning.apply(event, self.stopping)
         for part in (self.waits, self.pause, self.approvals, self.hosts, self.branches, self.summary, self.planning):
             part.apply(event)
+        self.summariser.apply(event)
         match event:
-            case e.AgentEvent(agent="summary"):
-                self.summariser.apply(event)
-                self.summary_begun = True
             case e.PlanStatusChanged(status):
                 self.status, self.merge_reported = machines.plan_after(self.status, status), False
             case e.AiConflictDetected(id):
@@ -135,11 +131,9 @@ class Coordinator:
                 return []
             case Done(fx.TryHosts() | fx.OpenHost() as effect, result):
                 return self.hosts.heard(effect, result)
-            case OverBudget(self.summariser.address, self.summariser.state.budget.version):
-                return self.summariser.stop(Reason.BUDGET)  # a summary is not worth a pause
-            case Limited(self.summariser.address, self.summariser.state.budget.version):
-                return self.summariser.stop(Reason.MODEL_ERROR)  # nor a wait for a limit
-        return (self.summariser if self.summary_begun else self._planner).decide(message, now)
+            case Done(fx.ReleaseWorktree(self.summariser.agent.address)):  # the plan may have been reopened meanwhile
+                return self.summariser.decide(message, now)
+        return (self.summariser if self._is_summary_due else self._planner).decide(message, now)
 
     def owed(self) -> list[fx.Effect]:
         if self.completed:
@@ -149,9 +143,15 @@ class Coordinator:
         effects: list[fx.Effect] = [Send(POOL, OpenAccount(terms.seq, context.conversation_id, *limits))]
         effects += [*self.planning.planner.owed(), *self.replanning.planner.owed()]
         effects += [] if self.stopping else self.hosts.owed()
-        if self.summary_begun:
-            effects += [*self.summariser.budget_request(), *self.summariser.owed()]
-        return effects
+        effects += self.summariser.diff_to_read() if self._is_summary_due else []
+        return [*effects, *self.summariser.owed()]
+
+    @property
+    def _is_summary_due(self) -> bool:
+        """Whether a checked result waits for the summariser. Only a plan that a model made has one."""
+        is_checked = bool(self.verdict and not (self.verdict.reason or self.stopping))
+        has_one = self.planning.source == "planner" and bool(self.context.model("").name)
+        return is_checked and has_one and not self.summariser.is_done
 
     # The plan's course
 
@@ -167,14 +167,17 @@ class Coordinator:
         if self.status == "planning":
             return [] if lacking else self.planning.advance(now) or self._leave_planning()
         undecided = self.replanning.undecided
-        if events := schedule.statuses(subtasks, False, undecided) or self.replanning.advance(now):
+        statuses = rework.restorations(subtasks, stopping=False) or schedule.statuses(subtasks, False, undecided)
+        if events := statuses or self.replanning.advance(now):
             return events
         if lacking:
             return []
-        starts = [] if undecided else schedule.starts(subtasks, context, self._wait_of)
+        starts = [] if undecided or self.replanning.unaccepted else schedule.starts(subtasks, context, self._wait_of)
         if events := schedule.merges(subtasks, context) + starts:
             return events
-        return self._conclude(now) if self._all_have_ended else []
+        if self._is_summary_due:
+            return self.summariser.advance(now)
+        return self._conclude() if self._all_have_ended else []
 
     def _missing_consent(self) -> list[consent.Consent]:
         specs = () if self.status == "planning" or self.check_requested else (each.spec for each in self.subtasks)
@@ -184,7 +187,7 @@ class Coordinator:
 
     @property
     def _all_have_ended(self) -> bool:
-        return self._planner.released and all(subtask.ended for subtask in self.subtasks)
+        return self._planner.released and self.summariser.released and all(subtask.ended for subtask in self.subtasks)
 
     def _leave_planning(self) -> list[e.Event]:
         planning = self.planning
@@ -194,7 +197,7 @@ class Coordinator:
             return [self._message(planning.answer), e.AiCompleted("done", summary=quoted(planning.answer))]
         return [e.AiCompleted("done") if self.context.dry_run else e.PlanStatusChanged("executing")]
 
-    def _conclude(self, now: float) -> list[e.Event]:
+    def _conclude(self) -> list[e.Event]:
         if not (done := [subtask.spec.id for subtask in self.subtasks if subtask.status == "done"]):
             return [e.PlanStopping(Reason.ALL_SUBTASKS_FAILED)]
         if self.status == "executing":
@@ -204,29 +207,28 @@ class Coordinator:
             can_land = unsettled - self.subtasks.blocked()
             return [] if can_land else [e.AiMergeCompleted(self.summary.reports(), tuple(self.conflicts.values()))]
         if not self.check_requested:
-            return [] if unsettled else [e.CheckRequested()]
+            return [] if unsettled else [*rework.repairs(self.subtasks, self.context), e.CheckRequested()]
         if self.verdict is None:
             return []
         if self.verdict.reason:
             return self._complete(self.verdict, e.PlanStopping(self.verdict.reason, self.verdict.detail))
-        if self.planning.source == "planner" and self.context.model("").name and not self.summary_begun:
-            return [self.summary.opening(self.verdict)]
-        if self.summariser.state.at_work:
-            return self.summariser.decide(Tick(), now)
-        return self._complete(self.verdict, None)
+        if sent_back := self.summariser.send_back():
+            return [e.PlanReopened("executing"), *sent_back]
+        gaps: list[e.Event] = [gap for gap in self.summariser.findings() if gap.finding not in self.summary.findings]
+        return gaps or self._complete(self.verdict, None)
 
     def _wind_down(self, stopping: e.PlanStopping) -> list[e.Event]:
         reason, subtasks = stopping.reason, self.subtasks
-        events = self._planner.agent.stop(reason) + self.summariser.stop(reason) + self.pause.end()
-        events += self.approvals.cancel() + schedule.statuses(subtasks, stopping=True)
+        events = self._planner.agent.stop(reason) + self.summariser.agent.stop(reason) + self.pause.end()
+        events += self.approvals.cancel() + rework.restorations(subtasks, stopping=True)
+        events += schedule.statuses(subtasks, stopping=True)
         if events := events or [event for subtask in subtasks for event in schedule.stop(subtask, reason)]:
             return events
         return self._complete(self.verdict, stopping) if self.verdict and self._all_have_ended else []
 
     def _complete(self, verdict: e.MergerFinished, ending: e.PlanStopping | None) -> list[e.Event]:
-        told = self.summariser.state.outcome
-        story = told.answer.strip() if told and self.summary_begun and not told.reason else ""
-        text = self.summary.compose(story, verdict, ending)
+        story, unread = ("", None) if ending else (self.summariser.story, self.summariser.failure)
+        text = self.summary.compose(story, unread, verdict, ending)
         message = self._message(text)
         if ending:
             return [message, e.AiCompleted("error", ending.reason, ending.detail, text)]
@@ -251,6 +253,7 @@ class Coordinator:
             active = [subtask for subtask in self.subtasks if subtask.active]
             parts = [None if subtask.stopping else self._wait_of(subtask.spec.id) for subtask in active]
             parts += [] if self._planner.released else [self.waits.of_agent(REPLANNER)]
+            parts += ["plan"] if self.replanning.proposed else []
             unlanded = not all(map(self.subtasks.has_landed, self.subtasks.branch.work))
             if unlanded or self.waits.reviewers or (self.check_requested and not self.verdict):
                 parts += self.waits.of_merger() or [None]
@@ -296,7 +299,7 @@ class Coordinator:
                 return [e.PlanStopping(Reason.CANCELLED)]
             case Accept() | Revise():
                 self._refuse_if_stopping()
-                return self.planning.handle(command)
+                return (self.replanning if self.replanning.unaccepted else self.planning).handle(command)
             case Approve() | Deny():
                 return self.approvals.resolve(command)
         raise AssertionError(f"{type(command).__name__} is not for the Coordinator")
@@ -320,7 +323,7 @@ class Coordinator:
         """The events that take the plan back from its end, or from merging. None of its actors may be running."""
         if self.planning.stage != "accepted":
             return [e.PlanReopened("planning"), *self.planning.carry_on()]
-        return [*self.pause.end(), *self.summariser.stop(Reason.CANCELLED), e.PlanReopened("executing")]
+        return [*self.pause.end(), *self.summariser.agent.stop(Reason.CANCELLED), e.PlanReopened("executing")]
 
     def _carry_on(self, status: PlanStatus, revived: list[e.Event], recheck: bool) -> list[e.Event]:
         """Resumes an interrupted plan where it was. New work or a changed check takes it back from merging."""

@@ -6,12 +6,10 @@ from typing import Any, Final
 import msgspec
 from msgspec.structs import replace
 
-from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent import tools
-from plait.core.agent.loop import Agent
 from plait.core.agent.personas import has_all_tools, personas, system_prompt
-from plait.core.messages import Done, Input
+from plait.core.coordinator.reader import Reader
 from plait.core.plan import validation
 from plait.core.plan_context import PlanContext
 from plait.core.text import one_line, sections
@@ -32,42 +30,15 @@ entry) may run side by side: their additions are merged. Those that change the s
 - notes holds the names and signatures that subtasks must agree on."""
 
 
-class Planner:
+class Planner(Reader):
     def __init__(self, address: Address, role: Role, context: PlanContext) -> None:
-        self.context, self.agent = context, Agent(address, role, context)
-        self.state, self.ids = self.agent.state, self.agent.ids
-        self.commit = context.base  # the commit whose files the planner sees
+        super().__init__(address, role, context)
         self.rejected_rounds: set[int] = set()  # one reply may hold several plans, written before any feedback
-        self.released = True  # the planner holds no worktree
 
     def apply(self, event: e.Event) -> None:
-        match event:
-            case e.PlanRejected() if self.state.started:
-                self.rejected_rounds.add(self.state.round)
-            case e.AgentEvent() if event.agent == self.agent.address.name:
-                self.agent.apply(event)
-                if isinstance(event, e.AgentStarted | e.AgentTold | e.WorktreeReleased):
-                    self.released = isinstance(event, e.WorktreeReleased)
-
-    def decide(self, message: Input, now: float) -> list[e.Event]:
-        match message:
-            case Done(fx.OpenWorktree(), fx.Opened(path)):
-                return [e.WorktreeOpened(path, **self.ids)]
-            case Done(fx.OpenWorktree(), fx.Failed(reason, detail)):
-                return self.agent.stop(reason, detail)
-            case Done(fx.ReleaseWorktree(), result):
-                return self.agent.released(result)
-        return self.agent.decide(message, now)
-
-    def owed(self) -> list[fx.Effect]:
-        if not self.state.started:
-            return []
-        effects = [*self.agent.budget_request(), *self.agent.owed()]
-        if self.state.at_work and not self.state.worktree:
-            effects.append(fx.OpenWorktree(self.agent.address, self.commit, usable=False))
-        elif self.state.outcome and not self.released:
-            effects.append(fx.ReleaseWorktree(self.agent.address))
-        return effects
+        super().apply(event)
+        if isinstance(event, e.PlanRejected) and self.state.started:
+            self.rejected_rounds.add(self.state.round)
 
     def opening(self, role: str, task: Iterable[tuple[str, str]], *own_tools: str) -> e.Event:
         context = self.context

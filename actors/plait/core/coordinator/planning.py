@@ -35,6 +35,25 @@ For "Add a slug helper and a word counter, then describe both", the arguments of
  {{"id": "docs", "intent": "Describe both in README.md", "files": ["README.md"], "deps": ["slug", "count"]}}]}}"""
 
 
+def answer_proposal(context: PlanContext, command: Accept | Revise, *, revising: bool) -> list[e.Event]:
+    plan_id = context.plan_id
+    if isinstance(command, Accept):
+        if revising:
+            raise PlaitError(f"Plan {plan_id} is with its planner. Accept it once the revision is shown.")
+        return [e.PlanAccepted()]
+    if not command.text.strip():
+        raise UsageError('Say what to change, as in: plait revise "Leave the docs out"')
+    if not context.has(PERSONA):
+        raise PlaitError(f"Plan {plan_id} has no model to revise it. Change it yourself with `plait edit`.")
+    return [e.RevisionRequested(command.text)]
+
+
+def left_as_it_was(outcome: e.AgentFinished) -> str:
+    """What the user is told when the planner has made no revision."""
+    reason, said = outcome.reason, outcome.answer
+    return f"The planner failed ({reasons.phrase(reason)}): {said}" if reason else said
+
+
 class Planning:
     def __init__(self, context: PlanContext) -> None:
         self.context, self.planner = context, Planner(PLANNER, "planner", context)
@@ -42,6 +61,7 @@ class Planning:
         self.stage: Literal["drafting", "proposed", "revising", "accepted", "answered"] = "drafting"
         self.source: Source | None = None
         self.answer = ""
+        self.is_over = False  # the plan has left the status `planning`
         self._starts_afresh = False  # the planner starts over, with the agent or model that the resume chose
         self._graph = PlanGraph()
         self._usable: Plan | None = None  # a valid plan that an earlier release sent back for a shared file
@@ -59,6 +79,10 @@ class Planning:
         self.planner.apply(event)
         self._graph = self._graph.after(event)
         match event:
+            case _ if self.is_over:
+                pass  # later proposals are the replanner's
+            case e.PlanStatusChanged() | e.PlanReopened("executing"):
+                self.is_over = True
             case e.PlanRejected():
                 self._usable = self._usable or event.usable
             case e.AiPlanCreated():
@@ -96,19 +120,11 @@ class Planning:
 
     def handle(self, command: Accept | Revise) -> list[e.Event]:
         plan_id = self.context.plan_id
-        if self.stage == "revising" and isinstance(command, Accept):
-            raise PlaitError(f"Plan {plan_id} is with its planner. Accept it once the revision is shown.")
         if self.stage not in ("proposed", "revising"):
             states = {"drafting": "has no draft yet", "answered": "was only a question"}
             state = states.get(self.stage, "is past that. Change it with `plait edit`")
             raise PlaitError(f"Plan {plan_id} does not wait to be accepted: it {state}.")
-        if isinstance(command, Accept):
-            return [e.PlanAccepted()]
-        if not command.text.strip():
-            raise UsageError('Say what to change, as in: plait revise "Leave the docs out"')
-        if not self.context.has(PERSONA):
-            raise PlaitError(f"Plan {plan_id} has no model to revise it. Change it yourself with `plait edit`.")
-        return [e.RevisionRequested(command.text)]
+        return answer_proposal(self.context, command, revising=self.stage == "revising")
 
     def carry_on(self) -> list[e.Event]:
         """Tells the planner to go on, if a stop cut it short."""
@@ -142,7 +158,7 @@ class Planning:
         if reason and (reason.stops_the_plan or reason.agent_is_unusable or reason == Reason.BUDGET):
             return [e.PlanStopping(reason, said)]
         if self.stage == "revising":
-            return [e.PlanProposed(f"The planner failed ({reasons.phrase(reason)}): {said}" if reason else said)]
+            return [e.PlanProposed(left_as_it_was(outcome))]
         if reason == Reason.GAVE_UP:
             return [e.PlanStopping(reason, said)]
         if not (reason or self.planner.rejected_rounds):
@@ -204,8 +220,7 @@ class Planning:
             tuple(e.LayerItem(spec.id, spec.persona, spec.goal) for spec in layer) for layer in layers(plan.subtasks)
         )
         why = why and f"The planner failed ({why.rstrip('.')}), so one agent does it all."
-        confirms = self.context.turns_on(settings.confirm_plan) and (
-            source == "planner" or settings.confirm_plan == "on"
-        )
+        is_news = source == "planner" or bool(why) or settings.confirm_plan == "on"
+        confirms = is_news and self.context.turns_on(settings.confirm_plan)
         proposed = [e.PlanProposed()] if confirms and not self.context.dry_run else []
         return [e.AiPlanCreated(items, plan, source, why), *proposed]

@@ -6,9 +6,12 @@ or retries the failed subtask meanwhile, the snapshot is stale, and the replanne
 
 A failure is first in `_unseen`, and moves to `_current` when a replanner is told of it. Each replan uses up one of
 `_remaining`, so replanning ends. If the plan stops meanwhile, the failures and the replan are put back for the resume.
+
+A user who accepts plans is shown the new plan too, and no subtask starts while it is `unaccepted`. A revision
+starts the replanner again, and uses up no replan.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -16,6 +19,7 @@ from plait.core.addresses import REPLANNER
 from plait.core.agent.personas import conversation
 from plait.core.coordinator import amendments
 from plait.core.coordinator.planner import PERSONA, RULES, Planner, as_json
+from plait.core.coordinator.planning import Planning, answer_proposal, left_as_it_was
 from plait.core.coordinator.subtask_state import SubtaskState
 from plait.core.coordinator.subtasks import SubtaskTable
 from plait.core.coordinator.user_input import UserInput
@@ -25,6 +29,7 @@ from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
 from plait_protocol.codes import Reason
+from plait_protocol.commands import Accept, Revise
 from plait_protocol.values import Plan, SubtaskSpec, ToolCall
 
 ROLE = f"""\
@@ -39,12 +44,16 @@ If there is no better way, answer with no tool call, and the plan goes on as it 
 
 
 class Replanning:
-    def __init__(self, context: PlanContext, subtasks: SubtaskTable) -> None:
+    def __init__(self, context: PlanContext, subtasks: SubtaskTable, planning: Planning) -> None:
         self._context, self._subtasks, self.planner = context, subtasks, Planner(REPLANNER, "replanner", context)
-        self._user_input = UserInput()
+        self._planning, self._user_input = planning, UserInput()
         self._remaining = 0  # how many more replans are allowed
         self._unseen: dict[str, None] = {}  # the failures that no replanner has been told of
         self._current: tuple[str, ...] = ()  # the failures that the running replanner was told of
+        self.proposed = False  # the new plan waits for the user
+        self._revision: Literal["due", "running"] | None = None  # one that the user asked for
+        self._restarted: tuple[str, ...] = ()  # the failed subtasks that the new plan runs again
+        self._confirms = False  # the user has had to accept this plan before
         self._overtaken = False  # the user has edited the plan or retried since the replanner started
 
     @property
@@ -52,9 +61,14 @@ class Replanning:
         """The failed subtasks that may yet be replaced."""
         return (*self._current, *(self._unseen if self._remaining > 0 else ()))
 
+    @property
+    def unaccepted(self) -> bool:
+        return self.proposed or self._revision is not None
+
     def apply(self, event: e.Event, stopping: e.PlanStopping | None) -> None:
         self.planner.apply(event)
         self._user_input.apply(event)
+        self._proposal_event(event, stopping)
         match event:
             case e.AiPlanCreated(source=source) if self._context.has(PERSONA):
                 replans = self._context.settings.replans
@@ -68,19 +82,44 @@ class Replanning:
             case e.PlanAmended("user", Plan()) | e.PlanStatusChanged("merging"):
                 self._unseen, self._overtaken = {}, True
             case e.ReplanStarted(failed, commit):
-                self._remaining, self._unseen, self._current, self._overtaken = self._remaining - 1, {}, failed, False
+                self._remaining -= not self._revision
+                self._unseen, self._current, self._overtaken = {}, failed, False
                 self.planner.commit = commit
                 self.planner.rejected_rounds.clear()
             case e.AgentFinished(agent=REPLANNER.name):
                 if stopping and not self._overtaken:  # the replan starts again on a resume
-                    self._remaining, self._unseen = self._remaining + 1, dict.fromkeys(self._current) | self._unseen
+                    self._remaining += not self._revision
+                    self._unseen = dict.fromkeys(self._current) | self._unseen
             case e.WorktreeReleased(agent=REPLANNER.name):  # not sooner: without git, subtasks need that same folder
                 self._current = ()
 
+    def _proposal_event(self, event: e.Event, stopping: e.PlanStopping | None) -> None:
+        match event:
+            case e.PlanProposed():
+                self.proposed, self._revision, self._confirms = self._planning.is_over, None, True
+            case e.PlanAccepted():
+                self.proposed, self._restarted = False, ()
+            case e.RevisionRequested() if self._planning.is_over:
+                self.proposed, self._revision = False, "due"
+            case e.ReplanStarted() if self._revision:
+                self._revision = "running"
+            case e.AgentFinished(agent=REPLANNER.name) if self._revision and stopping:
+                self._revision = "due"
+            case e.PlanAmended("planner", restarted=restarted) if self._must_be_accepted:
+                self._restarted += restarted
+
+    def handle(self, command: Accept | Revise) -> list[e.Event]:
+        return answer_proposal(self._context, command, revising=not self.proposed or self.planner.state.at_work)
+
     def advance(self, now: float) -> list[e.Event]:
-        planner, agent = self.planner, self.planner.agent
+        planner, agent, settings = self.planner, self.planner.agent, self._context.settings
         if not planner.state.at_work:
-            return self._start() if planner.released and self.undecided else []
+            if planner.released and (self.undecided or self._revision == "due"):
+                return self._start()
+            if self._revision == "running" and (outcome := planner.state.outcome):
+                return [e.PlanProposed(left_as_it_was(outcome))]
+            is_moot = not settings.may_keep(settings.confirm_plan) or not any(map(_is_waiting, self._subtasks))
+            return [e.PlanAccepted()] if self.proposed and is_moot else []
         if self._overtaken:
             return agent.stop(Reason.OVERTAKEN, "The user changed the plan meanwhile.")
         match agent.next_call():
@@ -91,7 +130,7 @@ class Replanning:
     def _start(self) -> list[e.Event]:
         subtasks, failed = self._subtasks, tuple(self._unseen)
         room = self._context.model(PERSONA).context_window // 2
-        started = [subtask for subtask in subtasks if subtask.spec.id not in failed and not _is_unstarted(subtask)]
+        started = [subtask for subtask in subtasks if subtask.spec.id not in failed and not self._is_open(subtask)]
         task = (
             conversation(self._context),
             ("The user's request", self._context.request),
@@ -99,7 +138,7 @@ class Replanning:
             ("What all subtasks have agreed on", subtasks.graph.notes),
             ("What failed", "\n\n".join(clip(_failure(subtasks.by_id[id]), room // len(failed)) for id in failed)),
             ("What stays as it is", clip("\n".join(map(_state, started)), room // 2)),
-            ("What has not started", clip(as_json(s.spec for s in subtasks if _is_unstarted(s)), room // 2)),
+            ("What has not started", clip(as_json(s.spec for s in subtasks if self._is_open(s)), room // 2)),
         )
         return [e.ReplanStarted(failed, subtasks.branch.tip), self.planner.opening(ROLE, task)]
 
@@ -108,12 +147,12 @@ class Replanning:
         submitted = planner.read(arguments, subtasks.graph.specs)
         if isinstance(submitted, list):
             return planner.reject(call, submitted)
-        staying = {s.spec.id for s in subtasks if s.spec.id not in self._current and not _is_unstarted(s)}
+        staying = {s.spec.id for s in subtasks if s.spec.id not in self._current and not self._is_open(s)}
         new = [spec for spec in submitted.subtasks if spec.id not in staying]  # a model may repeat what is done
         if not new:
             return planner.reject(call, ["EmptyPlan(): nothing in it is new; to change nothing, answer in words"])
         resubmitted = {spec.id for spec in new}
-        replaced = tuple(id for id in self._current if id not in resubmitted)
+        replaced = tuple(s.spec.id for s in subtasks if s.was_started and s.spec.id not in staying | resubmitted)
         lost = {*replaced, *(id for id in staying if subtasks.by_id[id].phase is Phase.REPLACED)}
         kept = _rewired([spec for spec in subtasks.graph if spec.id in staying | lost], new, lost)
         notes = submitted.notes or subtasks.graph.notes
@@ -127,7 +166,20 @@ class Replanning:
         if faults := faults or planner.faults_of(plan):
             return planner.reject(call, faults)
         restarted = [id for id in self._current if id in resubmitted]
-        return [*amendments.new_plan(subtasks, plan, "planner", restarted, replaced), *planner.accept(call)]
+        events = [*amendments.new_plan(subtasks, plan, "planner", restarted, replaced), *planner.accept(call)]
+        return [*events, e.PlanProposed()] if self._must_be_accepted and self._revision != "due" else events
+
+    def _is_open(self, subtask: SubtaskState) -> bool:
+        """Whether the subtask has never started, or runs again only by a plan that the user has not accepted."""
+        is_unstarted = subtask.status == "pending" and not subtask.was_started
+        return is_unstarted or (_is_waiting(subtask) and subtask.spec.id in self._restarted)
+
+    @property
+    def _must_be_accepted(self) -> bool:
+        settings = self._context.settings
+        return self._context.turns_on(settings.confirm_plan) or (
+            self._confirms and settings.may_keep(settings.confirm_plan)
+        )
 
 
 def _rewired(kept: list[SubtaskSpec], new: list[SubtaskSpec], replaced: set[str]) -> list[SubtaskSpec]:
@@ -147,9 +199,8 @@ def _rewired(kept: list[SubtaskSpec], new: list[SubtaskSpec], replaced: set[str]
     ]
 
 
-def _is_unstarted(subtask: SubtaskState) -> bool:
-    """Whether the subtask is pending and has never started. Only then may the replanner change or remove it."""
-    return subtask.status == "pending" and not subtask.was_started
+def _is_waiting(subtask: SubtaskState) -> bool:
+    return subtask.phase is Phase.WAITING
 
 
 def _failure(subtask: SubtaskState) -> str:

@@ -46,12 +46,14 @@ def statuses(subtasks: SubtaskTable, stopping: bool, undecided: Collection[str] 
                 events.append(status(subtask.spec, "done", Reason.DROPPED, "That settled a conflict."))
         elif subtask.phase is Phase.STARTED:
             events.append(status(subtask.spec, "running"))
+        elif subtask.phase is Phase.SENT_BACK:
+            continue  # `rework` ends it, whatever its result
         elif result and result.reason and result.reason.stops_the_plan and not stopping:
             return [*events, e.PlanStopping(result.reason, subtask.answer)]
         elif result and result.reason:
             events.append(status(subtask.spec, "error", result.reason, subtask.answer))
         elif result:
-            events += [*_lost_guidance(subtask), status(subtask.spec, "done")]
+            events += [*lost_guidance(subtask), status(subtask.spec, "done")]
         elif not (subtask.active or stopping) and any(
             subtasks.by_id[dep].reason and dep not in undecided for dep in subtask.spec.deps
         ):
@@ -59,7 +61,7 @@ def statuses(subtasks: SubtaskTable, stopping: bool, undecided: Collection[str] 
     return events
 
 
-def _lost_guidance(subtask: SubtaskState) -> list[e.Event]:
+def lost_guidance(subtask: SubtaskState) -> list[e.Event]:
     """Reports guidance that came too late for the agent. A `tell` may cross the result, so no Subtask can."""
     heard = subtask.result.heard if isinstance(subtask.result, e.AiSubFlowCompleted) else None
     lost = [told.text for told in subtask.guidance if heard is not None and told.seq > heard]

@@ -3,6 +3,9 @@
 Two actors write a subtask's events. The Subtask actor reports what an attempt did, and the Coordinator then decides
 what that means for the subtask and says so in `AiSubTaskStatusChanged`. So an attempt can have its result while the
 subtask's phase is still RUNNING. `schedule.statuses` closes that gap.
+
+Finished work stands until other work replaces it. So when a done subtask runs again, `earlier` keeps the attempt that
+it can fall back on. See `rework` for the rules.
 """
 
 from dataclasses import dataclass, field
@@ -12,7 +15,7 @@ from plait.core.plan import machines
 from plait.core.plan.machines import Phase, Trigger
 from plait_protocol import events as e
 from plait_protocol.codes import Reason
-from plait_protocol.values import SubtaskSpec, SubtaskStatus
+from plait_protocol.values import Finding, SubtaskSpec, SubtaskStatus
 
 _TRIGGERS: dict[type[e.Event], Trigger] = {
     e.SubtaskAssigned: "assign",
@@ -20,6 +23,7 @@ _TRIGGERS: dict[type[e.Event], Trigger] = {
     e.MergeRequested: "queue",
     e.SubtaskHeld: "hold",
     e.CaseClosed: "release",
+    e.WorkRestored: "restore",
 }
 _BY_REASON: dict[Reason | None, Trigger] = {
     Reason.DROPPED: "drop",
@@ -35,6 +39,17 @@ class AttemptState:
     assigned: e.SubtaskAssigned
     stopped_by: Literal["user", "plan"] | None = None  # who told the attempt to stop
     result: e.AiSubFlowCompleted | e.AiSubFlowCancelled | None = None
+    findings: dict[Finding, None] = field(default_factory=dict)  # those that no inspection would find again
+    is_queued: bool = False  # its work has joined the merge queue
+
+    @property
+    def answer(self) -> str:
+        return self.result.output if isinstance(self.result, e.AiSubFlowCompleted) else ""
+
+    @property
+    def has_work(self) -> bool:
+        """Whether the attempt has succeeded, and has changed something."""
+        return bool(self.result and not self.result.reason and self.result.commit != self.assigned.fork)
 
 
 @dataclass
@@ -47,6 +62,8 @@ class SubtaskState:
     attempts: list[AttemptState] = field(default_factory=list)  # every attempt so far, by number
     current: list[AttemptState] = field(default_factory=list)  # the attempts since the last restart
     resumable: AttemptState | None = None  # an attempt that was halted or lacks its commit, and can go on
+    earlier: AttemptState | None = None  # the attempt whose finished work nothing has replaced yet
+    only_follows: bool = False  # it was restarted only because a dependency was
     since: int = 0  # the seq at which it was added, changed or restarted. Its fork has all that had landed by then.
     reason: Reason | None = None  # as last announced
     guidance: list[e.SubtaskTold] = field(default_factory=list)
@@ -67,6 +84,11 @@ class SubtaskState:
     def active(self) -> bool:
         """Whether one of the subtask's attempts is assigned and has no result yet."""
         return any(attempt.result is None for attempt in self.current)
+
+    @property
+    def under_way(self) -> bool:
+        """Whether the subtask has an attempt whose end the Coordinator has not announced."""
+        return bool(self.current) and not self.ended
 
     @property
     def stopping(self) -> bool:
@@ -95,7 +117,7 @@ class SubtaskState:
 
     @property
     def answer(self) -> str:
-        return self.result.output if isinstance(self.result, e.AiSubFlowCompleted) else ""
+        return self.current[-1].answer if self.result else ""
 
     def trigger(self, event: e.Event, plan_stop: e.PlanStopping | None) -> Trigger | None:
         """What an event of this subtask means for its phase. `plan_stop` is set while the whole plan stops."""
@@ -112,14 +134,23 @@ class SubtaskState:
 
     def apply(self, event: e.Event, plan_stop: e.PlanStopping | None) -> None:
         if trigger := self.trigger(event, plan_stop):
+            self._keep_earlier(trigger)
             self.history.append(machines.subtask_after(self.spec.id, self.history, trigger))
         match event:
-            case e.SubtaskAssigned(carry_on=True) if self.resumable:
+            case e.SubtaskAssigned(carry_on=True, sent_back="") if self.resumable:
                 self._begin(self.resumable.number, event)
             case e.SubtaskAssigned():
                 self._begin(len(self.attempts) + 1, event)
             case e.SubtaskTold():
                 self.guidance.append(event)
+                self.only_follows = False
+            case e.WorkRestored(number):
+                self.current, self.earlier, self.resumable = [self.attempts[number - 1]], None, None
+                self.guidance = []  # it was meant for a later attempt
+            case e.MergeRequested(repair=repair) if self.attempts:
+                (self.attempts if repair else self.current)[-1].is_queued = True
+            case e.FindingReported(commit=None) if self.current:
+                self.current[-1].findings[event.finding] = None
             case e.SubtaskStopping():
                 for attempt in self.current:
                     attempt.stopped_by = "plan" if plan_stop else "user"
@@ -131,6 +162,12 @@ class SubtaskState:
                     self.current, self.since = [], event.seq
                 elif self.current and reason and (reason.runs_again or (trigger == "halt" and self.spec.needs_model)):
                     self.resumable = self.current[-1]
+
+    def _keep_earlier(self, trigger: Trigger) -> None:
+        if trigger == "drop" or (trigger == "succeed" and self.current and self.current[-1].has_work):
+            self.earlier = None
+        elif trigger in ("restart", "assign") and self.status == "done" and self.current and not self.reason:
+            self.earlier = self.earlier or self.current[-1]
 
     def _begin(self, number: int, assigned: e.SubtaskAssigned) -> None:
         attempt = AttemptState(number, assigned)

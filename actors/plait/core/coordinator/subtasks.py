@@ -31,6 +31,9 @@ class SubtaskTable:
         for withdrawn in (id for id in withdrawn_by(event) if self.by_id[id].status == "done"):
             for id in self.graph.with_dependents(withdrawn):
                 self.by_id[id].resumable = None  # the attempt's files contain the withdrawn work
+        if isinstance(event, e.PlanAmended):
+            for id in event.restarted:
+                self.by_id[id].only_follows = not {*event.restarted}.isdisjoint(self.graph.specs[id].deps)
         if subtask := self.by_id.get(event.subtask_id or ""):
             subtask.apply(event, plan_stop)
 

@@ -3,37 +3,30 @@
 Every line that a model or a command wrote is quoted, so that it cannot pass for one of Plait's facts.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from plait.core.addresses import SUMMARY
-from plait.core.agent.personas import system_prompt
 from plait.core.coordinator.subtask_state import SubtaskState
 from plait.core.coordinator.subtasks import SubtaskTable
 from plait.core.plan.consequences import losing_side
-from plait.core.plan_context import PlanContext
-from plait.core.text import clip, one_line, sections
+from plait.core.plan.machines import Phase
+from plait.core.text import clip, one_line
 from plait.core.wording import reasons
 from plait_protocol import events as e
 from plait_protocol.branch import withdrawn_by
 from plait_protocol.codes import Reason
 from plait_protocol.findings import Findings
 
-ROLE = (
-    "Several agents have worked on a user's request. From their reports and from what happened afterwards, tell the "
-    "user in a few sentences what is in the result and what is not. Claim nothing that these do not say."
-)
-
 
 class Summary:
-    def __init__(self, context: PlanContext, subtasks: SubtaskTable) -> None:
-        self._context, self._subtasks, self._findings = context, subtasks, Findings()
+    def __init__(self, subtasks: SubtaskTable) -> None:
+        self._subtasks, self.findings = subtasks, Findings()
         self._conflicts: dict[str, e.AiConflictDetected] = {}
         self._decisions: list[e.AiConflictResolved] = []  # by the user or the Reviewer, and still in force
         self._replans: list[str] = []
         self._has_replanned = False
 
     def apply(self, event: e.Event) -> None:
-        self._findings.apply(event)
+        self.findings.apply(event)
         match event:
             case e.AiConflictDetected(id):
                 self._conflicts[id] = event
@@ -51,40 +44,50 @@ class Summary:
     def _forget(self, is_void: Callable[[e.AiConflictDetected], bool]) -> None:
         self._decisions = [each for each in self._decisions if not is_void(self._conflicts[each.conflict_id])]
 
-    def opening(self, verdict: e.MergerFinished) -> e.Event:
-        """What the model that writes the summary is told."""
-        context, window = self._context, self._context.model("").context_window
+    @property
+    def user_took_work_out(self) -> bool:
+        """Whether a subtask was dropped or stopped, or a side of a conflict was left out."""
+        sides = (losing_side(self._conflicts[each.conflict_id], each.resolution) for each in self._decisions)
+        return any(sides) or any(subtask.phase in (Phase.DROPPED, Phase.STOPPED) for subtask in self._subtasks)
+
+    def aftermath(self, verdict: e.MergerFinished) -> str:
+        """Plait's facts and findings, for the summariser."""
         findings = (
-            f"- {finding.kind}, {finding.path or finding.subtask_id}: {finding.detail}" for finding in self._findings
+            f"- {finding.kind}, {finding.path or finding.subtask_id}: {finding.detail}" for finding in self.findings
         )
-        facts = "\n\n".join([*self._facts(verdict, None), "\n".join(findings)]).strip()
-        task = sections(
-            ("The request", context.request),
-            ("The reports", clip(self.reports(2000), window)),
-            ("What happened afterwards", clip(facts, window // 2)),
-        )
-        return e.AgentStarted(system_prompt(ROLE, context), task, (), agent=SUMMARY.name)
+        return "\n\n".join([*self._facts(verdict, None), "\n".join(findings)]).strip()
 
-    def reports(self, limit: int = 600) -> str:
-        done = (subtask for subtask in self._subtasks if subtask.status == "done" and not subtask.reason)
-        return "\n".join(f"- {subtask.spec.id}: done{_quoted_answer(subtask, limit)}" for subtask in done)
+    def reports(self) -> str:
+        return _reports(subtask for subtask in self._subtasks if subtask.status == "done" and not subtask.reason)
 
-    def compose(self, story: str, verdict: e.MergerFinished, ending: e.PlanStopping | None) -> str:
-        return "\n\n".join(filter(None, [quoted(story) or self.reports(), *self._facts(verdict, ending)]))
+    def compose(
+        self, story: str, unread: Reason | None, verdict: e.MergerFinished, ending: e.PlanStopping | None
+    ) -> str:
+        """`unread` is why the summariser did not finish."""
+        told = quoted(story) or _reports(filter(self._is_in_result, self._subtasks))
+        doubt = f"No model read the result against the request: {reasons.phrase(unread)}." if unread else ""
+        return "\n\n".join(filter(None, [told, doubt, *self._facts(verdict, ending)]))
+
+    def _is_in_result(self, subtask: SubtaskState) -> bool:
+        return not subtask.reason and self._subtasks.has_landed(subtask.spec.id)
 
     def _facts(self, verdict: e.MergerFinished, ending: e.PlanStopping | None) -> list[str]:
-        missing = (subtask for subtask in self._subtasks if subtask.reason not in (None, Reason.REPLACED))
+        missing = (s for s in self._subtasks if not self._is_in_result(s) and s.reason != Reason.REPLACED)
+        unreplaced = ((s.spec.id, s.earlier) for s in self._subtasks if s.earlier and s.earlier.has_work)
         lists = {
             "Changed in the plan:": self._replans,
             "Changed in merging:": [
                 line for d in self._decisions for line in _describe_decision(self._conflicts[d.conflict_id], d)
             ],
             "Not in the result:": [f"- {subtask.spec.id} {self._why_missing(subtask)}" for subtask in missing],
+            "Earlier work that was taken out to be done again, and that nothing has replaced:": [
+                f"- {id}, on the branch {earlier.assigned.branch}" for id, earlier in unreplaced
+            ],
         }
         parts = ["\n".join([title, *lines]) for title, lines in lists.items() if lines]
         if ending:
             return [*parts, f"The plan is not done: {reasons.phrase(ending.reason)}."]
-        count = sum(1 for _ in self._findings)
+        count = sum(1 for _ in self.findings)
         doubt = f", with {count} finding{'s' * (count > 1)}." if count else "."
         return [
             *parts,
@@ -94,6 +97,8 @@ class Summary:
     def _why_missing(self, subtask: SubtaskState) -> str:
         if dropped_by := self._subtasks.branch.dropped.get(subtask.spec.id):
             return "was dropped." if dropped_by == "user" else "was dropped to settle a conflict."
+        if not subtask.reason:
+            return "is done, but the plan stopped before it was merged."
         if subtask.reason == Reason.DEPENDENCY_FAILED:
             return f"did not run: {reasons.phrase(subtask.reason)}."
         return (
@@ -121,6 +126,10 @@ def _describe_decision(conflict: e.AiConflictDetected, resolved: e.AiConflictRes
     if lost := losing_side(conflict, resolved.resolution):
         return [f"- In {path}, the lines of {lost} that conflicted with {b if lost == a else a} were left out."]
     return [f"- {who} settled a conflict of {names} in {path}."]
+
+
+def _reports(subtasks: Iterable[SubtaskState]) -> str:
+    return "\n".join(f"- {subtask.spec.id}: done{_quoted_answer(subtask, 600)}" for subtask in subtasks)
 
 
 def _quoted_answer(subtask: SubtaskState, limit: int) -> str:

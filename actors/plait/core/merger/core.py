@@ -130,7 +130,9 @@ class Merger:
     def _unpublished(self) -> bool:
         state = self.state
         published = state.published and self.published_at > self.context.epoch  # the branch may be gone by now
-        needs_branch = bool(state.base and state.graph.specs) and not (self.context.dry_run or self.proposed)
+        needs_branch = bool(state.base and state.graph.specs) and not (
+            self.context.dry_run or (self.proposed and not state.changes)
+        )
         return needs_branch and not (published or self.failure)
 
     def _finish(self) -> Workflow[None]:

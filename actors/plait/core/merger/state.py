@@ -155,6 +155,9 @@ class MergeQueueState:
         self.findings.apply(event)
         self._follow_branch(event)
         match event:
+            case e.MergeRequested(delta, message, answer, repair, subtask_id=str(id)) if repair:
+                self.changes[repair] = Change(id, (step_of(id),), message, answer, (delta,), is_repair=True)
+                self.queue.append(repair)
             case e.MergeRequested(subtask_id=str(id)):
                 deps = tuple(step_of(dep) for dep in self.graph.specs[id].deps)
                 self.changes[step_of(id)] = Change(id, deps, event.message, event.answer, (event.delta,))

@@ -43,7 +43,7 @@ class Siblings:
             case e.AgentStarted() | e.ContextCompressed():
                 self.told.pop(id, None)
             case e.SubtaskAssigned(fork=str(fork)):
-                earlier = self.work.get(id) if event.carry_on else None
+                earlier = self.work.get(id) if event.carry_on and not event.sent_back else None
                 self.work[id] = Work(id, fork, earlier.commit if earlier else None)
             case e.WorkLanded(commit=commit):
                 self._landed_in[commit] = {landed.subtask_id for landed in self._branch.landed}

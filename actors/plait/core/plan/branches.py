@@ -21,8 +21,9 @@ class SubtaskBranches:
     """Finds the subtask branches whose work is all on the plan branch. Plait deletes no other branch unasked."""
 
     def __init__(self, events: Iterable[e.Event] = ()) -> None:
-        self._branches: dict[str, str | None] = {}
-        self._commits: dict[str, str | None] = {}
+        self._assigned: dict[str, str | None] = {}  # each subtask's latest branch
+        self._branches: dict[tuple[str, str | None], str | None] = {}  # by subtask and commit
+        self._requested: dict[tuple[str, str], str] = {}  # the commits to merge, by subtask and repair
         self._sides: dict[str, tuple[str, str | None]] = {}  # by conflict
         self._overruled: set[str | None] = set()  # subtasks whose lines a resolution may have left out
         for event in events:
@@ -31,9 +32,11 @@ class SubtaskBranches:
     def apply(self, event: e.Event) -> None:
         match event:
             case e.SubtaskAssigned(subtask_id=str(id)):
-                self._branches[id] = event.branch
-            case e.AiSubFlowCompleted(subtask_id=str(id)):
-                self._commits[id] = event.commit
+                self._assigned[id] = event.branch
+            case e.AiSubFlowCompleted(reason=None, subtask_id=str(id)):
+                self._branches[id, event.commit] = self._assigned[id]
+            case e.MergeRequested(delta, repair=repair, subtask_id=str(id)):
+                self._requested[id, repair] = delta.commit
             case e.AiConflictDetected(id):
                 self._sides[id] = event.subtask_a, event.subtask_b
             case e.AiConflictResolved(id) if event.resolved_by != "merger":
@@ -41,5 +44,10 @@ class SubtaskBranches:
 
     def redundant(self, plan_branch: PlanBranch) -> dict[str, str]:
         """The branches that can be deleted, each with the commit that it must still be at."""
-        whole = (id for id in self._branches if plan_branch.is_merged(id) and id not in self._overruled)
-        return {name: commit for id in whole if (name := self._branches[id]) and (commit := self._commits.get(id))}
+        steps = {landed.step for landed in plan_branch.landed}
+        return {
+            name: commit
+            for (id, repair), commit in self._requested.items()
+            if (repair in steps if repair else plan_branch.is_merged(id))
+            if id not in self._overruled and (name := self._branches.get((id, commit)))
+        }

@@ -31,11 +31,12 @@ PLAN_ON_REOPENING: dict[PlanStatus, tuple[PlanStatus, ...]] = {
 class Phase(StrEnum):
     WAITING = auto()  # for its dependencies, or for room
     ASSIGNED = auto()  # an attempt waits for a slot
-    STARTED = auto()  # an attempt has its slot, and the Coordinator is about to say so
+    STARTED = auto()  # an attempt has its slot or is restored, and the Coordinator is about to say so
     RUNNING = auto()
     SUCCEEDED = auto()  # its work waits for its turn in the merge queue
     QUEUED = auto()  # the Merger has the work, or has landed it
     HELD = auto()  # by a conflict
+    SENT_BACK = auto()  # its work has landed, and its agent is adding to it
     DROPPED = auto()
     FAILED = auto()
     STOPPED = auto()  # by the user, while the plan went on
@@ -46,14 +47,14 @@ class Phase(StrEnum):
 
 STATUS: dict[Phase, SubtaskStatus] = {
     **dict.fromkeys((Phase.WAITING, Phase.ASSIGNED, Phase.STARTED), "pending"),
-    Phase.RUNNING: "running",
+    **dict.fromkeys((Phase.RUNNING, Phase.SENT_BACK), "running"),
     **dict.fromkeys((Phase.SUCCEEDED, Phase.QUEUED, Phase.HELD, Phase.DROPPED), "done"),
     **dict.fromkeys((Phase.FAILED, Phase.STOPPED, Phase.HALTED, Phase.SKIPPED, Phase.REPLACED), "error"),
 }
 
 Trigger = Literal[
     "assign", "start", "run", "succeed", "queue", "hold", "release", "drop",
-    "fail", "stop", "halt", "skip", "replace", "restart",
+    "fail", "stop", "halt", "skip", "replace", "restart", "restore",
 ]  # fmt: skip
 
 _CUT_SHORT: dict[Trigger, Phase] = {"stop": Phase.STOPPED, "halt": Phase.HALTED}
@@ -63,13 +64,32 @@ _WITHDRAWN: dict[Trigger, Phase] = {"drop": Phase.DROPPED, **_RESTARTS}
 
 # An existing branch has no attempt, so it runs straight from WAITING. A further attempt leaves the phase as it is.
 SUBTASK: dict[Phase, dict[Trigger, Phase]] = {
-    Phase.WAITING: {"assign": Phase.ASSIGNED, "run": Phase.RUNNING, "skip": Phase.SKIPPED, **_CUT_SHORT},
+    Phase.WAITING: {
+        "assign": Phase.ASSIGNED,
+        "restore": Phase.STARTED,
+        "run": Phase.RUNNING,
+        "skip": Phase.SKIPPED,
+        "replace": Phase.REPLACED,
+        **_CUT_SHORT,
+    },
     Phase.ASSIGNED: {"assign": Phase.ASSIGNED, "start": Phase.STARTED, **_ENDS_EARLY},
     Phase.STARTED: {"assign": Phase.STARTED, "start": Phase.STARTED, "run": Phase.RUNNING},
     Phase.RUNNING: {"assign": Phase.RUNNING, "start": Phase.RUNNING, "succeed": Phase.SUCCEEDED, **_ENDS_EARLY},
     Phase.SUCCEEDED: {"queue": Phase.QUEUED, **_WITHDRAWN},
-    Phase.QUEUED: {"hold": Phase.HELD, "release": Phase.QUEUED, **_WITHDRAWN},
+    Phase.QUEUED: {
+        "hold": Phase.HELD,
+        "release": Phase.QUEUED,
+        "assign": Phase.SENT_BACK,
+        "queue": Phase.QUEUED,
+        **_WITHDRAWN,
+    },
     Phase.HELD: {"release": Phase.QUEUED, **_WITHDRAWN},
+    Phase.SENT_BACK: {
+        "start": Phase.SENT_BACK,
+        "run": Phase.SENT_BACK,
+        "restore": Phase.SENT_BACK,
+        "succeed": Phase.QUEUED,
+    },
     Phase.DROPPED: _RESTARTS,
     Phase.FAILED: {"replace": Phase.REPLACED, **_RESTARTS},
     Phase.STOPPED: _RESTARTS,

@@ -37,7 +37,7 @@ _WAITS = {
     "limit": "a provider's limit to end",
 }
 _TONES: dict[str, Tone] = {
-    **dict.fromkeys(("stopped", "dropped", "replaced", "not run"), "stopped"),
+    **dict.fromkeys(("stopped", "dropped", "replaced", "not run", "not merged"), "stopped"),
     "pending": "pending",
     "running": "running",
     "asking": "waiting",
@@ -94,7 +94,7 @@ def waits(waiting_for: tuple[Wait, ...]) -> str:
 
 
 def is_proposed(plan: PlanRecord) -> bool:
-    return plan.proposed and plan.status == "planning"
+    return plan.proposed and plan.status != "error"
 
 
 def is_answered(plan: PlanRecord) -> bool:
@@ -190,14 +190,14 @@ def limit(provider: str, until: str) -> str:
 
 def done_share(report: Report) -> tuple[int, int]:
     """How many subtasks are done, and how many should be. A replaced subtask does not count."""
-    done = sum(s.status == "done" and not (s.reason or _is_held(s, report)) for s in report.subtasks)
+    done = sum(s.status == "done" and subtask_state(s, report) in ("done", "merged") for s in report.subtasks)
     return done, sum(subtask.reason != Reason.REPLACED for subtask in report.subtasks)
 
 
 def done_count(report: Report) -> str:
     done, wanted = done_share(report)
     missing = Counter(subtask_state(subtask, report) for subtask in report.shortfall)
-    missing["held by a conflict"] = sum(_is_held(subtask, report) for subtask in report.subtasks)
+    missing["held by a conflict"], missing["held"] = sum(_is_held(subtask, report) for subtask in report.subtasks), 0
     return ", ".join([f"{done} of {wanted} done", *(f"{count} {word}" for word, count in missing.items() if count)])
 
 
@@ -237,14 +237,16 @@ def subtask_state(subtask: SubtaskRecord, report: Report) -> str:
     """The subtask's state in a word or two, as a key of `_TONES`."""
     if subtask.reason:
         return "failed" if subtask.reason.is_failure else ending(subtask.reason)
-    if subtask.merged:
+    if subtask.merged and subtask.status == "done":
         return "merged"
     if subtask.stopping:
         return "stopped"
     if subtask.status == "running":
         asks = awaited_approvals(subtask, report) or subtask.id in (q.subtask_id for q in open_questions(report))
         return "asking" if asks else "waiting" if is_limited(subtask, report) else "running"
-    return "held" if _is_held(subtask, report) else subtask.status
+    if _is_held(subtask, report):
+        return "held"
+    return "not merged" if subtask.status == "done" and report.ended and report.plan.branch else subtask.status
 
 
 def _is_held(subtask: SubtaskRecord, report: Report) -> bool:

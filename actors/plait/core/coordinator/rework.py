@@ -1,0 +1,103 @@
+"""The rules for a subtask that was done, and runs again: its finished work stands until other work replaces it.
+
+There are two ways to run again. A *redo* withdraws the work and its dependents' work, and starts afresh. If that fails,
+is stopped or changes nothing, the earlier attempt is restored, and joins the merge queue again. The dependents are then
+restored without running, since all that they built on is as it was. Work is never restored onto dependencies that have
+changed: that would be a guess, so the summary only says where the work is.
+
+A subtask that is *sent back* keeps its place on the plan branch. Its agent keeps its history, sees the whole result,
+and what it adds lands as a repair. However that attempt ends, the subtask is done again, with its first attempt.
+"""
+
+from plait.core.coordinator.schedule import lost_guidance, status, unblocked
+from plait.core.coordinator.subtask_state import AttemptState, SubtaskState
+from plait.core.coordinator.subtasks import SubtaskTable
+from plait.core.plan.commit_messages import subtask_message
+from plait.core.plan.machines import Phase
+from plait.core.plan_context import PlanContext
+from plait.core.text import one_line
+from plait.core.wording import states
+from plait_protocol import events as e
+from plait_protocol.codes import FindingKind
+from plait_protocol.values import Delta
+
+
+def restorations(subtasks: SubtaskTable, *, stopping: bool) -> list[e.Event]:
+    """Restores the first subtask whose later attempts have brought nothing. A redo waits out a stop, for the resume."""
+    for subtask in subtasks:
+        if (earlier := subtask.earlier) is None:
+            continue
+        if subtask.phase is Phase.SENT_BACK and subtask.result:
+            return [*_restored(subtask, earlier), *lost_guidance(subtask), status(subtask.spec, "done")]
+        if not stopping and _is_over(subtask, earlier) and _has_same_deps(subtasks, subtask, earlier):
+            again = (subtasks.by_id[id] for id in unblocked(subtasks, subtasks.graph, [subtask.spec.id]))
+            restarts = [status(each.spec, "pending") for each in again if each.phase is not Phase.WAITING]
+            return [*restarts, *_restored(subtask, earlier), *_not_redone(subtask)]
+    return []
+
+
+def _is_over(subtask: SubtaskState, earlier: AttemptState) -> bool:
+    """Whether a redo has ended with nothing to replace the earlier work, or has no reason to start."""
+    match subtask.phase:
+        case Phase.WAITING:
+            return subtask.only_follows and subtask.spec == earlier.assigned.spec
+        case Phase.FAILED | Phase.STOPPED:
+            return not (subtask.reason and subtask.reason.runs_again)
+    return subtask.phase is Phase.SUCCEEDED and earlier.has_work
+
+
+def _has_same_deps(subtasks: SubtaskTable, subtask: SubtaskState, earlier: AttemptState) -> bool:
+    def is_as_it_was(dep: SubtaskState) -> bool:
+        return subtasks.has_landed(dep.spec.id) and (not dep.result or dep.result.seq < earlier.assigned.seq)
+
+    return subtask.spec.deps == earlier.assigned.spec.deps and all(map(is_as_it_was, subtasks.deps(subtask)))
+
+
+def _restored(subtask: SubtaskState, earlier: AttemptState) -> list[e.Event]:
+    assert earlier.result
+    where = earlier.assigned.branch, earlier.assigned.fork, earlier.result.commit
+    restored = e.WorkRestored(earlier.number, *where, earlier.answer, subtask_id=subtask.spec.id)
+    return [restored, *map(e.FindingReported.of, earlier.findings)]
+
+
+def _not_redone(subtask: SubtaskState) -> list[e.Event]:
+    """A finding that says why the user's redo is not in the result."""
+    if subtask.only_follows:
+        return []
+    ending = "was stopped" if subtask.phase is Phase.STOPPED else states.ending(subtask.reason)
+    said = f" It said: {one_line(subtask.answer, 300)}" if subtask.answer else ""
+    detail = f"Its redo {ending if subtask.reason else 'changed nothing'}, so the result keeps its earlier work.{said}"
+    return [e.FindingReported(FindingKind.NOTHING_CHANGED, None, detail, subtask_id=subtask.spec.id)]
+
+
+def can_be_sent_back(subtask: SubtaskState) -> bool:
+    """Whether the subtask's agent still has the history of the work that landed. That is true only once."""
+    return subtask.phase is Phase.QUEUED and subtask.spec.needs_model and subtask.current[-1] is subtask.attempts[-1]
+
+
+def send_back(subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskState, text: str) -> list[e.Event]:
+    spec, attempt = subtask.spec, len(subtask.attempts) + 1
+    where = subtasks.branch.tip, subtasks.branch_name(context.plan_id, subtask, attempt)
+    return [
+        e.SubtaskAssigned(
+            spec, subtask.number, *where, carry_on=True, attempt=attempt, sent_back=text, subtask_id=spec.id
+        ),
+        status(spec, "running"),
+    ]
+
+
+def addition(subtask: SubtaskState) -> AttemptState | None:
+    """The attempt that the subtask made after it was sent back, if that is its latest."""
+    return subtask.attempts[-1] if subtask.attempts and subtask.attempts[-1].assigned.sent_back else None
+
+
+def repairs(subtasks: SubtaskTable, context: PlanContext) -> list[e.Event]:
+    """Has the Merger land what the agents added to their work."""
+    events: list[e.Event] = []
+    for subtask in subtasks:
+        added, id = addition(subtask), subtask.spec.id
+        if added and added.result and added.has_work and not added.is_queued and subtask.phase is Phase.QUEUED:
+            delta = Delta(added.result.commit or "", added.assigned.fork)
+            message = subtask_message(context.plan_id, subtask.spec, added.answer)
+            events.append(e.MergeRequested(delta, message, added.answer, f"repair/{id}.{added.number}", subtask_id=id))
+    return events
