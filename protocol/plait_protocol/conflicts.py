@@ -48,12 +48,14 @@ class ConflictFold:
                 conflict = self._by_id[id]
                 conflict.resolution, conflict.resolved_by = event.resolution, event.resolved_by
                 conflict.evidence, conflict.resolved_at, conflict.worktree = event.evidence, event.at, None
+                if (event.resolution, event.resolved_by) == ("manual", "user") and event.commit != conflict.start:
+                    conflict.edits_commit = event.commit
             case e.WorktreeReleased(branch, used, agent=holder) if branch:
                 for conflict in self._cases[int(holder.removeprefix("case/"))]:
                     conflict.edits_branch, conflict.edits_used = branch, used
             case e.CaseClosed():
                 self._close(event)
-            case e.MergeRequested(subtask_id=id):  # new work, which no earlier decision was about
+            case e.MergeRequested(repair="", subtask_id=id):  # new work, which no earlier decision was about
                 self._resolutions.pop(f"subtask/{id}", None)
             case e.WorkLanded():
                 self._land(event)

@@ -52,7 +52,7 @@ def test_the_fake_repository_merges_as_git_does(repo, steps):
         really, faked = real.merges.merge(tip[0], step[0]), fake.merge(tip[1], step[1])
         assert type(really) is type(faked)
         if isinstance(faked, fx.Merged):
-            assert really.paths == faked.paths
+            assert (really.paths, really.delta) == (faked.paths, faked.delta)
             landed = really.commit, faked.commit
         else:
             paths = [clash.path for clash in faked.conflicts]
@@ -60,7 +60,7 @@ def test_the_fake_repository_merges_as_git_does(repo, steps):
             assert proposal_faults(real.repository, fx.VetProposal(really.marked, tip[0], step[0], tip[0]))
             assert fake.vet(fx.VetProposal(faked.marked, tip[1], step[1], tip[1])).faults
             if decision in (0, 1) and (drafts := fake.build_candidates(tip[1], step[1]).commits):
-                offered = real.merges.draft(tip[0], step[0])[0]
+                offered = real.merges.candidates(tip[0], step[0]).commits
                 assert fake.trees[drafts[decision]] in [real.tree(draft) for draft in offered]
                 landed = real.commit(fake.trees[drafts[decision]], tip[0]), drafts[decision]
             else:

@@ -116,6 +116,8 @@ class Merging(Table):
                     result = built() if conflicting(set(commit.split("+"))) else built(commit)
                 case [fx.DiffCommits(pairs) as effect, *_]:
                     result = fx.Built(diffs=tuple("..".join(pair) for pair in pairs))
+                case [fx.TakeOutEachSide(paths=paths) as effect, *_]:
+                    result = built(*(f"{path} without {side}" for path in paths for side in ("ours", "theirs")))
                 case [fx.Inspect() as effect, *_]:
                     result = fx.Inspected()
                 case [fx.VetProposal() as effect, *_]:

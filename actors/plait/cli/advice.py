@@ -76,11 +76,9 @@ def _conflict(conflict: ConflictRecord, report: Report) -> str:
     lines, choices = [f"Conflict {conflict.id}: {describe.conflict_line(conflict)}"], conflicts.sides(conflict, report)
     if conflict.output:
         lines.append(quoted(harmless(abridged(conflict.output, 12))))
-    if advised := conflict.recommendation:
-        lines.append(f"The Reviewer recommends {advised.resolution}: {one_line(advised.reason, 600)}")
+    lines += [one_line(line, 700) for line in conflicts.open_advice(conflict)]
+    if conflict.recommendation:
         choices["merged"] = "accept the recommendation"
-    else:
-        lines.append(one_line(conflict.why, 600) or "Plait is still trying to settle it.")
     if conflict.worktree:
         choices["manual"] = f"take your edits in {conflict.worktree}"
     elif conflict.escalated:

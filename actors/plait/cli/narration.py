@@ -17,10 +17,21 @@ class Narrator:
         self._replanning = False
         self._failed_on: str | None = ""  # the last check's commit, if that check failed
         self._with_old_tests: str | None = None
+        self._unused = conflicts.unused(progress.report.conflicts)
         self._outline = ""  # a new plan's outline, held back since a proposal would show the plan in full
 
     def line(self, event: e.Event) -> str:
         """The text to print for `event`, or "" if there is none."""
+        return "\n".join(filter(None, [self._line(event), *self._newly_unused(event)]))
+
+    def _newly_unused(self, event: e.Event) -> list[str]:
+        """What the user decided or edited, and this event has left out of the result."""
+        if not isinstance(event, e.CaseOpened | e.CaseClosed | e.WorkLanded | e.PlanAmended):
+            return []
+        told, self._unused = self._unused, conflicts.unused(self._progress.report.conflicts)
+        return [line for line in self._unused if line not in told]
+
+    def _line(self, event: e.Event) -> str:
         progress = self._progress
         match event:
             case e.AiSubFlowStarted() if progress.setup:

@@ -133,17 +133,17 @@ def _approval(system: System, approval: ApprovalRecord) -> Question:
 
 
 def _conflict(system: System, conflict: ConflictRecord, report: Report) -> Question:
-    resolve, advised = partial(system.resolve, conflict.id), conflict.recommendation
+    resolve, advised = partial(system.resolve, conflict.id, seen=report.seq), conflict.recommendation
     answers = [
         Answer(side, "", one_line(text, 2000), partial(resolve, side))
         for side, text in conflicts.sides(conflict, report).items()
     ]
-    body, diff, verdict = describe.conflict_line(conflict), _both_sides(conflict), one_line(conflict.why, 2000)
+    body, diff = describe.conflict_line(conflict), _both_sides(conflict)
+    verdict = "\n".join(one_line(line, 2000) for line in conflicts.open_advice(conflict))
     if conflict.output:
         body += f"\n{quoted(harmless(abridged(conflict.output, 16)))}"
     if advised:
         answers.append(Answer("m", "merged", "accept the recommendation", partial(resolve, "merged")))
-        verdict = f"The Reviewer recommends {advised.resolution}: {one_line(advised.reason, 2000)}"
         if advised.resolution == "merged" and advised.diff:
             diff = f"What the recommendation changes on {report.plan.branch}:\n{_hunks(advised.diff)}"
             answers.append(Answer("d", "diff", "show what each side changed", partial(_both_sides, conflict)))
@@ -152,7 +152,8 @@ def _conflict(system: System, conflict: ConflictRecord, report: Report) -> Quest
         verdict += f"\nTo settle it by hand, edit the files in {conflict.worktree}"
     else:
         answers.append(Answer("e", "manual", "make a worktree to edit in", partial(resolve, "manual")))
-    return Question(conflict.id, f"Conflict {conflict.id}", body, tuple(answers), diff, verdict)
+    id = f"{conflict.id} {hash((verdict, diff))}"  # once what is shown has changed, it is a new question
+    return Question(id, f"Conflict {conflict.id}", body, tuple(answers), diff, verdict)
 
 
 def _both_sides(conflict: ConflictRecord) -> str:

@@ -111,6 +111,7 @@ class Terminal:
         """
         prompt, first = self._prompt, next(iter(waiting.values()), None)
         if prompt and not prompt.question.optional and prompt.question.id in waiting:
+            prompt.question = waiting[prompt.question.id]  # it reads the same, and its answers say what was seen
             return
         if not (prompt and prompt.question.optional and (prompt.in_use or (first and first.id == prompt.question.id))):
             self._prompt = None

@@ -1,6 +1,8 @@
 """A repository in memory. Any two edits of one file conflict. Tests compare these merges with git's."""
 
+import zlib
 from collections.abc import Mapping
+from typing import Literal
 
 from plait.core import effects as fx
 from plait_protocol.values import Delta
@@ -9,11 +11,14 @@ Lines = tuple[str, ...]
 Tree = Mapping[str, Lines]
 
 MARKER = "<<<<<<<"
+DEPENDENT: tuple[str, ...] = ()  # no two changes of these files are independent
+TAKEN_OUT = "taken-out"  # in a commit that lacks one side's part, this file says how the check reacts
 
 
 class FakeRepository:
     def __init__(self) -> None:
         self.trees: dict[str, Tree] = {}
+        self.kept_edits: dict[str, Tree] = {}  # by branch
         self._tree_ids: dict[frozenset[tuple[str, Lines]], str] = {}
 
     def commit(self, tree: Tree) -> str:
@@ -31,9 +36,8 @@ class FakeRepository:
             tree, conflicting = self._three_way(onto, delta)
             if not conflicting:
                 changed = changed_paths(before, tree)
-                return fx.Merged(
-                    onto if not changed else delta.commit if delta.fork == onto else self.commit(tree), changed
-                )
+                commit = onto if not changed else delta.commit if delta.fork == onto else self.commit(tree)
+                return fx.Merged(commit, changed, step.deltas.index(delta))
         conflicts = tuple(
             fx.FileConflict(path, "contents", f"ours of {path}", f"theirs of {path}") for path in conflicting
         )
@@ -50,7 +54,28 @@ class FakeRepository:
                 return fx.Built()
             candidates[0][path] = tuple(dict.fromkeys(ours + theirs))
             candidates[1][path] = tuple(dict.fromkeys(theirs + ours))
-        return fx.Built(tuple(map(self.commit, candidates)))
+        dependent = tuple(path for path in conflicting if path in DEPENDENT)
+        return fx.Built(tuple(map(self.commit, candidates)), dependent=dependent)
+
+    def take_out_each_side(self, effect: fx.TakeOutEachSide) -> fx.Built:
+        merged, commits = self.trees[effect.candidate], []
+        for path in effect.paths:
+            for side in (effect.step.deltas[-1].commit, effect.onto):
+                left = self.trees[side].get(path, ())
+                commits.append(
+                    self.commit({**merged, path: left, TAKEN_OUT: (reaction_to_losing(merged[path], left),)})
+                )
+        return fx.Built(tuple(commits))
+
+    def keep_edits(self, keep: fx.KeepEdits, files: Tree | None) -> fx.EditsKept | fx.Finished:
+        if files is not None and files != self.trees[keep.since]:
+            self.kept_edits[keep.branch] = dict(files)
+        if (kept := self.kept_edits.get(keep.branch)) is None:
+            return fx.Finished()
+        edited = set(changed_paths(self.trees[keep.since], kept))
+        return fx.EditsKept(
+            bool(keep.resolution and edited.isdisjoint(changed_paths(kept, self.trees[keep.resolution])))
+        )
 
     def build_resolution(self, onto: str, step: fx.Step, picks: Mapping[str, str]) -> fx.Built:
         sides = {"ours": onto, "theirs": step.deltas[-1].commit}
@@ -84,6 +109,12 @@ class FakeRepository:
                 tree[path] = new if mine == old else (MARKER, *mine, *new)
                 conflicting += [] if mine == old else [path]
         return {path: lines for path, lines in tree.items() if lines}, conflicting
+
+
+def reaction_to_losing(merged: Lines, left: Lines) -> Literal["fails", "passes", "hangs"]:
+    """What the check does when a merged file has only the lines `left`. Its tests cover some lines and not others."""
+    lost = zlib.crc32(" ".join(sorted(set(merged) - set(left))).encode()) % 6
+    return "passes" if lost == 0 else "hangs" if lost == 1 else "fails"
 
 
 def marked(tree: Tree) -> tuple[str, ...]:

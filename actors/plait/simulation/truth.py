@@ -7,6 +7,7 @@ from plait.simulation.fake_checks import HELPERS, STRICT_TESTS
 from plait.simulation.fake_model import SKIPPED, TESTS, own_file
 from plait.simulation.fake_repository import Lines
 from plait.simulation.fake_workspace import FakeWorkspace
+from plait.simulation.resolutions import ResolutionMonitor
 from plait.simulation.scenario import EDITING_CHECK
 from plait.simulation.violation import require
 from plait_protocol import events as e
@@ -40,6 +41,7 @@ class CompletionMonitor:
         self._fold, self._report, self._workspace, self._checks = fold, fold.report, workspace, workspace.checks
         self._repository, self._trees = workspace.repository, workspace.repository.trees
         self._breaks = workspace.script.breaks
+        self.resolutions = ResolutionMonitor(fold, workspace)
         self._attempts: dict[str | None, _Attempt] = {}
         self._earlier: dict[tuple[str | None, int], _Attempt] = {}  # every attempt, by its number
         self._restored: set[str | None] = set()  # the subtasks that a redo has failed to replace
@@ -48,6 +50,7 @@ class CompletionMonitor:
         self._outcomes: dict[tuple[str, str], dict[bool, int]] = {}  # by command and tree, each outcome's last seq
 
     def event(self, event: e.Event) -> None:
+        self.resolutions.event(event)
         if isinstance(event, e.SubtaskAssigned):
             self._attempts[event.subtask_id] = _Attempt(event)
             self._earlier[event.subtask_id, event.attempt] = self._attempts[event.subtask_id]
@@ -70,9 +73,7 @@ class CompletionMonitor:
                 for choice in self._choices.values():
                     if choice.detected.conflict_id == id:
                         choice.files = self._chosen(choice, event)
-            case e.MergeRequested(
-                repair="", subtask_id=id
-            ):  # a redo brings new work, which no earlier choice was about
+            case e.MergeRequested(repair="", subtask_id=id):  # new work, which no earlier choice was about
                 self._choices = {key: each for key, each in self._choices.items() if key[0] != f"subtask/{id}"}
             case e.WorkLanded(step):
                 for key in [key for key in self._choices if key[0] == step]:
@@ -83,6 +84,7 @@ class CompletionMonitor:
         plan, check = self._report.plan, self._fold.settings.check
         if plan.commit is None:
             return
+        self.resolutions.audit()
         tree, kinds = self._trees[plan.commit], {finding.kind for finding in self._report.findings}
         hides_a_break = check and self._checks.failures({**tree, TESTS: STRICT_TESTS})
         if SKIPPED in tree[TESTS] or hides_a_break:

@@ -1,4 +1,4 @@
-"""Removes what plans no longer need. Unmerged work and snapshots are removed only with `force`."""
+"""Removes what plans no longer need: unmerged work and snapshots only with `force`, and the user's own edits never."""
 
 import secrets
 import shutil
@@ -11,16 +11,19 @@ from plait.adapters.project import Project
 from plait.adapters.worktrees.pool import WorktreePool
 from plait.adapters.worktrees.read_only import make_writable
 from plait.core.addresses import CHECK, PLANNER, REPLANNER, Address
-from plait.core.plan.branches import SubtaskBranches
+from plait.core.effects import KeepEdits
+from plait.core.plan.branches import SubtaskBranches, edits_branch
 from plait.runtime import streams
 from plait.runtime.journal import Journal
 from plait.runtime.plan_lock import PlanLock
+from plait.system.hand_edits import keep_edits
 from plait.system.record_store import RecordStore
 from plait_protocol.branch import PlanBranch
 from plait_protocol.records import Report
 
 _OWN_REFS = ("refs/plait/", "refs/heads/plan/", "refs/heads/subtask/")
 _HOLDERS_WITHOUT_WORK = (CHECK.kind, PLANNER.kind, REPLANNER.kind)
+_YOURS = ", which has your edits of a conflict, and goes only by `git branch -D`"
 
 
 def tidy(project: Project, journal: Journal, plan_id: str) -> None:
@@ -80,22 +83,33 @@ def _clean_repository(repository: Repository, state: Path, store: RecordStore, f
         try:
             report = store.fold(plan_id).report if plan_id in known else None
             done = report is not None and report.plan.status == "done"
+            edits = _edits_by_holder(report) if report else {}
             for lease, worktree in leases.items():
                 if lease.plan_id == plan_id and (force or Address.parse(lease.holder).kind in _HOLDERS_WITHOUT_WORK):
+                    if (keep := edits.get(lease.holder)) and (held := pool.held(lease)) and held.filled:
+                        keep_edits(repository, keep, held)
                     pool.release(lease)
                 elif lease.plan_id == plan_id:
                     kept.append(f"the worktree of {lease.holder} in plan {plan_id}: {worktree.path}")
             if report:
                 branches = Branches(repository, plan_id)
                 found = branches.all()
-                removable = found if force else _removable(repository, store, report, found) if done else {}
+                by_hand = {keep.branch for keep in edits.values()}
+                removable = _removable(repository, store, report, found) if done else {}
+                removable |= {name: tip for name, tip in found.items() if force and name not in by_hand}
                 is_over = done and (branches.name in removable or branches.name not in found)
                 gone = branches.remove(removable, pins=force or (is_over and not report.shortfall))
                 removed += gone
-                kept += [f"the branch {name}" for name in found if name not in gone]
+                kept += [f"the branch {name}{_YOURS * (name in by_hand)}" for name in found if name not in gone]
         finally:
             lock.release()
     return f"Removed {pool.trim(keep=0)} idle worktrees and {len(removed)} branches.", kept
+
+
+def _edits_by_holder(report: Report) -> dict[str, KeepEdits]:
+    """Where the edits in each case's worktree are kept."""
+    firsts = {Address.case(conflict.case).name: conflict for conflict in reversed(report.conflicts)}
+    return {holder: KeepEdits(first.start, edits_branch(report.plan.id, first.id)) for holder, first in firsts.items()}
 
 
 def _removable(repository: Repository, store: RecordStore, report: Report, found: dict[str, str]) -> dict[str, str]:
@@ -107,6 +121,9 @@ def _removable(repository: Repository, store: RecordStore, report: Report, found
     if applied or any(repository.is_ancestor(plan.commit or "", home) for home in (plan.branch or "", "HEAD")):
         events = store.journal.read(streams.of_plan(plan.id))
         removable = SubtaskBranches(events).redundant(PlanBranch(plan.base, events))
+    if applied:
+        used = (each.edits_branch for each in report.conflicts if each.edits_used and each.in_result)
+        removable |= {name: found[name] for name in used if name in found}
     tip = found.get(plan.branch or "")
     if tip and (applied or (tip == plan.base and repository.is_ancestor(tip, "HEAD"))):
         removable[plan.branch or ""] = tip

@@ -9,14 +9,16 @@ from plait.adapters.checks.inspection import inspect
 from plait.adapters.checks.runner import CheckRunner
 from plait.adapters.git.branches import HEADS, Branches
 from plait.adapters.git.merging import MAX_DIFF, Merges
+from plait.adapters.git.program import readable
 from plait.adapters.git.vetting import proposal_faults
 from plait.adapters.sandbox.leftovers import has_stash
-from plait.adapters.worktrees.setup import SetupFailed
+from plait.adapters.worktrees.setup import SetupFailed, lost_edit_findings
 from plait.adapters.worktrees.workspace import Workspace
 from plait.adapters.worktrees.worktree import WorktreeLost
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.text import clip
+from plait.system.hand_edits import keep_edits
 from plait_protocol.codes import FindingKind
 from plait_protocol.values import Finding
 
@@ -55,14 +57,11 @@ class GitEffects:
             repository.set_ref(HEADS + effect.branch, commit)
         return fx.Committed(commit, tree)
 
-    def keep_edits(self, holder: Address, keep: fx.KeepEdits) -> fx.Committed | fx.Finished:
-        """Commits hand edits to a branch. The result is read from that branch, so a repeat gives the same."""
-        repository = self._repository
+    def keep_edits(self, holder: Address, keep: fx.KeepEdits) -> fx.EditsKept | fx.Finished:
+        worktree = None
         with suppress(WorktreeLost):  # the holder may never have had a worktree
-            worktree = self._workspace.folder_of(holder).worktree
-            if worktree and (tree := worktree.snapshot()) != repository.tree(keep.since):
-                repository.set_ref(HEADS + keep.branch, repository.commit(tree, [keep.since], "Edits by hand\n"))
-        return fx.Committed(commit) if (commit := repository.resolve(HEADS + keep.branch)) else fx.Finished()
+            worktree = self._workspace.folder_of(holder, for_git=False).worktree
+        return keep_edits(self._repository, keep, worktree)
 
     def _inspect(self, effect: fx.Inspect) -> fx.Inspected:
         workspace, holder = self._workspace, effect.holder
@@ -70,8 +69,11 @@ class GitEffects:
         if (inspected := inspect(self._repository, effect, worktree)).with_old_tests:
             self._branches.pin(inspected.with_old_tests)
         with suppress(WorktreeLost):
-            if holder and has_stash(workspace.scratch(workspace.folder_of(holder, for_git=False))):
-                return replace(inspected, findings=(*inspected.findings, _STASHED))
+            if holder and (folder := workspace.folder_of(holder)):
+                lost = lost_edit_findings(folder.worktree, holder.subtask_id)
+                named = {(finding.kind, finding.path) for finding in lost}
+                others = (finding for finding in inspected.findings if (finding.kind, finding.path) not in named)
+                return replace(inspected, findings=(*others, *lost, *[_STASHED] * has_stash(workspace.scratch(folder))))
         return inspected
 
     def _step(self, effect: fx.Effect) -> fx.Result:
@@ -92,6 +94,10 @@ class GitEffects:
             case fx.ReplaySteps(base, steps):
                 branches.pin(*(composed := merges.compose(base, steps)).commits)
                 return composed
+            case fx.TakeOutEachSide(onto, step, candidate, paths):
+                commits = [each for path in paths for each in merges.without_each_side(onto, step, candidate, path)]
+                branches.pin(*commits)
+                return fx.Built(tuple(commits))
             case fx.VetProposal():
                 return fx.Built(faults=proposal_faults(self._repository, effect))
             case fx.DiffCommits(pairs):
@@ -102,10 +108,10 @@ class GitEffects:
     async def _resolve(self, effect: fx.BuildCandidates | fx.BuildResolution) -> fx.Built:
         repository, merges, faults = self._repository, self._merges, []
         if isinstance(effect, fx.BuildCandidates):
-            drafts, locks = await run_to_completion(merges.draft, effect.onto, effect.step)
+            drafts, locks, dependent = await run_to_completion(merges.candidates, effect.onto, effect.step)
         else:
             settled, locks = await run_to_completion(merges.settle, effect.onto, effect.step, dict(effect.picks))
-            drafts = [settled]
+            drafts, dependent = [settled], []
         commits = [] if locks else drafts
         for draft in drafts if locks else ():
             try:
@@ -113,6 +119,7 @@ class GitEffects:
                 commits.append(await run_to_completion(repository.commit, tree, old.parents, old.message))
             except SetupFailed as failed:
                 faults.append(str(failed))
+        regenerated = tuple(map(readable, locks)) if commits else ()
         commits = commits or (drafts if isinstance(effect, fx.BuildResolution) else [])
         await run_to_completion(self._branches.pin, *commits)
-        return fx.Built(tuple(commits), tuple(faults))
+        return fx.Built(tuple(commits), tuple(faults), dependent=tuple(dependent), regenerated=regenerated)

@@ -33,6 +33,11 @@ def _edited(project: Project, conflict: ConflictRecord) -> ResolveConflict:
     if (worktree := pool.held(lease)) is None or not worktree.filled:
         (worktree := pool.acquire(lease)).fill(start)
         return ResolveConflict(conflict.id, "manual", worktree=str(worktree.path))
+    if lost := ", ".join(map(readable, worktree.lost_edits())):
+        raise PlaitError(
+            f"Your edits to {lost} cannot land, since `copy` or `setup` wrote what you edited. Keep a copy if you want "
+            f"them. Then delete each such file in {worktree.path}, or restore it from git, and resolve again."
+        )
     commit = start
     if (tree := worktree.snapshot()) != repository.tree(start):
         commit = repository.commit(tree, [start], "Resolved by hand\n")

@@ -2,8 +2,9 @@
 
 import pytest
 
+from plait import PlaitError
 from plait.core import effects as fx
-from plait.core.messages import Done
+from plait.core.messages import Done, ResolveConflict
 from plait_protocol import events as e
 from plait_protocol.values import Delta
 from support.merging import Merging, broken, conflicted, file_conflict, together
@@ -78,3 +79,11 @@ def test_dropping_either_of_a_pair_that_fails_the_check_closes_their_case_at_onc
     merger = broken(*"abc", red=together("a", "b"), review="off")
     assert withdrawn(1) in merger.hear(e.PlanReopened("merging"), drop(dropped))
     assert (result(merger), merger.last(e.MergerFinished).check) == (tip, "passed")
+
+
+@pytest.mark.parametrize("choice", ["a", "b", "manual"])
+def test_a_conflict_that_a_drop_at_rest_has_made_obsolete_takes_no_decision(choice):
+    merger = broken(*"abc", red=together("a", "b"), review="off")
+    merger.core.apply(drop("a"))  # at rest, the Merger gets no turn to withdraw it
+    with pytest.raises(PlaitError, match="no longer applies"):
+        merger.core.decide(ResolveConflict("p-c1", choice), 0)

@@ -114,8 +114,8 @@ class TestCandidates:
         merger.answer(fx.Check("first", CHECK), FAILED)
         assert merger.answer(fx.Check("second", CHECK), PASSED) == [
             e.CheckFinished("second", CHECK, True, "fine"),
-            e.AiConflictResolved("p-c1", "merged", "merger", "second"),
-            e.AiConflictResolved("p-c2", "merged", "merger", "second"),
+            e.AiConflictResolved("p-c1", "merged", "merger", "second", "independent"),
+            e.AiConflictResolved("p-c2", "merged", "merger", "second", "independent"),
             closed("second"),
         ]
         merger.answer(fx.Merge("base+a", step("b", Delta("second", "base+a"))), fx.Merged("tip", ()))
@@ -144,13 +144,13 @@ class TestCandidates:
         assert merger.effects == []
 
     def test_a_resume_that_brings_a_check_gives_them_a_try(self):
-        (merger := conflicted(model="")).work()
+        (merger := conflicted(model="")).answer(DRAFT, built("first"))
+        merger.work()
         merger.resume(check=CHECK)
-        merger.answer(DRAFT, built("first"))
         merger.answer(fx.Check("first", CHECK), PASSED)
-        keeping = replace(RELEASE, keep=fx.KeepEdits("marked", "subtask/p/edits-p-c1"))
+        keeping = replace(RELEASE, keep=fx.KeepEdits("marked", "subtask/p/edits-p-c1", resolution="first"))
         kept = e.WorktreeReleased("subtask/p/edits-p-c1", agent="case/1")
-        assert merger.answer(keeping, fx.Committed("edits")) == [kept, closed("first")]
+        assert merger.answer(keeping, fx.EditsKept(False)) == [kept, closed("first")]
 
 
 class TestTheReviewersTask:
@@ -165,7 +165,7 @@ class TestTheReviewersTask:
     def test_it_says_that_the_markers_show_the_side_that_landed_first(self, landed, incoming, order):
         (merger := Merging("a", "b")).land(landed)
         merger.collide(incoming, file_conflict("f"))
-        task = merger.answer(fx.BuildCandidates(f"base+{landed}", step(incoming)), built())[0].task
+        task = merger.answer(fx.BuildCandidates(f"base+{landed}", step(incoming)), built())[-1].task
         [about_markers] = [line for line in task.splitlines() if "markers" in line]
         assert re.findall(r"side (\w+)", about_markers) == order
 
@@ -175,19 +175,19 @@ class TestTheReviewersTask:
         merger.restart(replace(merger.context, models={"reviewer": small}))
         merger.land("a")
         merger.collide("b", fx.FileConflict("f", "contents", "α" * 30_000, ""))
-        assert merger.answer(DRAFT, built())[0].task.count("α") == 1500
+        assert merger.answer(DRAFT, built())[-1].task.count("α") == 1500
 
     def test_a_long_answer_gets_a_quarter_of_a_diffs_share(self):
         (merger := Merging("a", "b", context_window=6400)).land("a")
         merger.hear(e.MergeRequested(Delta("b", "base"), "Do b", "α" * 9000, subtask_id="b"))
         merger.finish(fx.Merge, fx.Conflicted("marked", (file_conflict("f"),)))
-        assert merger.answer(DRAFT, built())[0].task.count("α") == 400
+        assert merger.answer(DRAFT, built())[-1].task.count("α") == 400
 
     @pytest.mark.parametrize(("window", "files", "share"), [(6000, 1, 1500), (6000, 2, 1000), (10**6, 1, 20_000)])
     def test_each_long_diff_gets_its_share_of_the_context_window(self, window, files, share):
         (merger := Merging("a", "b", context_window=window)).land("a")
         merger.collide("b", *(fx.FileConflict(f"f{n}", "contents", "α" * 30_000, "β" * 30_000) for n in range(files)))
-        [asked] = merger.answer(DRAFT, built())
+        asked = merger.answer(DRAFT, built())[-1]
         assert asked.task.count("α") == asked.task.count("β") == files * share
 
 
@@ -284,7 +284,7 @@ class TestAfterTheReview:
 
     def test_each_way_to_the_user_has_its_own_explanation(self):
         (silent := in_review()).hear(e.ReviewEnded(agent=REVIEWER))
-        mergers = silent, recommended(), conflicted(review="off"), conflicted(model="")
+        mergers = silent, recommended(), conflicted(review="off"), in_review(model="")
         whys = [merger.answer(BY_HAND, fx.Opened("/worktree"))[0].why for merger in mergers]
         assert all(whys) and len(set(whys)) == 4
         assert ["model" in why.lower() for why in whys] == [False, False, False, True]
@@ -320,7 +320,8 @@ class TestTheUsersDecision:
         assert merger.effects == []
         merger.decide(3, "b")
         merger.answer(settle(g="ours", h="theirs", f="edited"), built("settled"))
-        assert merger.answer(RELEASE, fx.Finished())[-1] == closed("settled")
+        keep = fx.KeepEdits("marked", "subtask/p/edits-p-c1", taken="edited", resolution="settled")
+        assert merger.answer(replace(RELEASE, keep=keep), fx.Finished())[-1] == closed("settled")
 
     def test_a_is_the_incoming_side_where_that_is_earlier_in_the_plan(self):
         (merger := Merging("a", "b", review="off")).land("b")
@@ -384,7 +385,7 @@ class TestTheUsersDecision:
         merger.decide(2, "b")
         merger.decide(1, "b")
         merger.answer(fx.BuildResolution("base+a", step("c"), (("g", "theirs"),)), built("settled"))
-        merger.answer(fx.ReleaseWorktree(Address.case(2)), fx.Finished())
+        assert merger.finish(fx.ReleaseWorktree, fx.Finished()).holder == Address.case(2)
         assert merger.effects == [fx.Merge("base+a", step("c", Delta("settled", "base+a"))), settle(f="theirs")]
 
     @pytest.mark.parametrize(("number", "resolution"), [(1, "b"), (2, "merged"), (3, "a")])
@@ -392,6 +393,33 @@ class TestTheUsersDecision:
         (merger := escalated("f", "g")).decide(1, "a")
         with pytest.raises(PlaitError, match=f"p-c{number}"):
             merger.decide(number, resolution)
+
+
+class TestEditsByHand:
+    @pytest.mark.parametrize("choice", ["a", "b"])
+    def test_they_go_to_a_branch_whatever_is_chosen(self, choice):
+        (merger := escalated("f")).decide(1, choice)
+        merger.finish(fx.BuildResolution, built("settled"))
+        assert merger.finish(fx.ReleaseWorktree, fx.EditsKept(False)).keep.branch == "subtask/p/edits-p-c1"
+        assert merger.latest(e.WorktreeReleased) == e.WorktreeReleased("subtask/p/edits-p-c1", False, agent="case/1")
+
+    def test_if_they_cannot_be_kept_the_plan_stops_and_the_worktree_stays(self):
+        (merger := escalated("f")).decide(1, "a")
+        merger.finish(fx.BuildResolution, built("settled"))
+        merger.finish(fx.ReleaseWorktree, fx.Failed("workspace_error", "disk full"))
+        assert (merger.last(e.MergeFailed).detail, merger.all(e.WorktreeReleased)) == ("disk full", [])
+
+
+class TestWhatTheUserIsTold:
+    def test_the_reason_follows_a_reviewer_that_a_resume_has_brought(self):
+        (merger := in_review(model="")).work()
+        merger.resume(model="m")
+        merger.hear(e.ReviewEnded("gave_up", "Too hard.", agent=REVIEWER))
+        assert [(each.worktree, each.why) for each in merger.all(e.CaseEscalated)] == [
+            ("/worktree", "There is no model to review it."),
+            ("/worktree", "The Reviewer is at work on it."),
+            ("/worktree", "The Reviewer gave up: Too hard."),
+        ]
 
 
 class TestManyOpenConflicts:

@@ -194,7 +194,8 @@ class TestDropping:
     )
     def test_the_other_side_goes_with_its_dependents_and_the_rest_lands_again(self, keep, dropped, tip):
         (merger := broken(*self.SUBTASKS, red=together("a", "b"), review="off")).decide(1, keep)
-        assert e.CaseClosed(1, dropped=dropped) in merger.answer(fx.ReleaseWorktree(Address.case(1)), fx.Finished())
+        merger.finish(fx.ReleaseWorktree, fx.Finished())
+        assert merger.latest(e.CaseClosed) == e.CaseClosed(1, dropped=dropped)
         merger.work(together("a", "b"))
         assert merger.latest(e.MergerFinished) == e.MergerFinished(tip, "passed")
 
@@ -300,7 +301,8 @@ class TestRepairs:
 
     def test_resolving_by_hand_with_no_edit_runs_the_check_again(self):
         (merger := broken("a", "b", red=together("a", "b"), review="off")).decide(1, "manual", TIP)
-        assert e.CaseClosed(1) in merger.answer(fx.ReleaseWorktree(Address.case(1)), fx.Finished())
+        merger.finish(fx.ReleaseWorktree, fx.Finished())
+        assert merger.latest(e.CaseClosed) == e.CaseClosed(1)
         assert merger.effects == [fx.Check(TIP, CHECK)]
 
 

@@ -113,9 +113,9 @@ class TestADecisionThatWasOvertaken:
         _, why = self.overtake(self.decided(("a",)), "f1")
         assert "p-c1" in why and "not used" in why and "commit" not in why
 
-    def test_the_user_is_told_where_the_last_edits_by_hand_are(self):
+    def test_the_user_is_told_which_decision_was_not_used(self):
         _, why = self.overtake(self.decided(("a",), ("b",), ("manual", "my-edits")), "f1")
-        assert "p-c3" in why and "my-edits" in why
+        assert "p-c3" in why
 
     def test_it_goes_with_the_later_decisions_that_build_on_it_and_the_earlier_ones_stay(self):
         merger, kept = self.decided(*[("a",)] * 4), step("b", Delta("settled 1", "base+a"))

@@ -23,6 +23,8 @@ EVENTS = {
     "a fails": status("a", "error"),
     "paused": e.AiPlanPaused(("plan",)),
     "ended": e.AiCompleted("done"),
+    "recommended": e.AiConflictRecommended("id", None, "commit"),
+    "recommended for another": e.AiConflictRecommended("other", None, "commit"),
 }
 STALE_AFTER = [
     *((each, ["opened", "drafted", "amended"]) for each in (c.Accept(), c.Revise("Less"), c.Edit(plan(agent("a"))))),
@@ -33,6 +35,7 @@ STALE_AFTER = [
     ),
     *((each, ["opened", "reopened", "landed"]) for each in (c.Apply(), c.PullRequest())),
     *((each, []) for each in (c.Approve("id"), c.Deny("id"), c.Answer("id", "Yes"), c.Resolve("id", "a"))),
+    (c.Resolve("id", "merged"), ["recommended"]),
 ]
 
 

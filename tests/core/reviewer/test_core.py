@@ -15,9 +15,9 @@ RELEASE = fx.ReleaseWorktree(ADDRESS)
 
 
 class Reviewing(Table):
-    def __init__(self, repair=False, **settings):
+    def __init__(self, repair=False, candidate="", **settings):
         super().__init__(NAME, context(**settings))
-        self.hear(e.ReviewRequested(1, "marked", "Settle the conflict", repair, agent=NAME))
+        self.hear(e.ReviewRequested(1, "marked", "Settle the conflict", repair, candidate, agent=NAME))
 
     def propose(self, answer, commit="edited"):
         self.reply(says(answer))
@@ -234,3 +234,17 @@ class TestAnOutsideAgent:
         reviewer.hear(e.ReviewClosed(agent=NAME))
         reviewer.finish(fx.ReleaseWorktree, fx.UsageSeen(Usage(900, 100)))
         assert (reviewer.budget_request.spent.tokens, reviewer.core.finished) == (1000, True)
+
+
+@pytest.mark.parametrize(
+    ("candidate", "answer", "commit", "proposed"),
+    [
+        ("guess", "**ACCEPT**\nBoth hold.", "marked", ("Both hold.", "guess")),
+        ("guess", "All resolved!", "marked", ("All resolved!", "marked")),
+        ("guess", "ACCEPT my fix", "edited", ("ACCEPT my fix", "edited")),
+        ("", "ACCEPT", "marked", ("ACCEPT", "marked")),
+    ],
+    ids=["on its word", "not by doing nothing", "not over its own edits", "not unless it was shown"],
+)
+def test_it_accepts_the_mergers_candidate(candidate, answer, commit, proposed):
+    assert Reviewing(candidate=candidate).propose(answer, commit) == e.ReviewProposed("merged", *proposed, agent=NAME)

@@ -49,6 +49,9 @@ class CheckResults:
     def count(self, command: str, commit: str | None) -> int:
         return len(self._by_commit.get((command, commit), ()))
 
+    def last_seq(self, command: str, commit: str) -> int:
+        return max((run.seq for run in self._by_commit.get((command, commit), ())), default=0)
+
     def last_verify(self, subtask_id: str, fork: str | None) -> e.VerifyFinished | None:
         """The last `verify` of the subtask's own work, and not of its fork."""
         return next((run for run in reversed(self._verifies.get(subtask_id, ())) if run.commit != fork), None)

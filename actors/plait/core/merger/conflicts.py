@@ -1,8 +1,9 @@
 """Resolves one case: the Merger tries its own candidates, then asks the Reviewer, then asks the user.
 
 A case is either a step that would not merge, or a failed check with the subtasks to blame; `change` is None for a
-failed check. Each resolver costs more than the one before it, and is trusted more. The Merger's candidates must pass
-the check, the Reviewer's proposal must pass vetting, and the user's edits need only be free of markers.
+failed check. Each resolver costs more than the one before it, and is trusted more. The Merger's candidates need
+evidence (see `merger.evidence`), the Reviewer's proposal must pass vetting, and the user's edits need only be free of
+markers. A candidate that lacks evidence goes along to the Reviewer, and failing that to the user, as a recommendation.
 
 `workflow` reads from top to bottom in that order, but it is restarted on every turn and dropped at its first yield (see
 `merger.workflow`). So each `yield` acts as a `return`, and the next turn must get past it once its events or its result
@@ -14,17 +15,19 @@ from typing import Literal
 
 from plait.core import effects as fx
 from plait.core.addresses import Address
+from plait.core.merger.evidence import Candidate, best_candidate
 from plait.core.merger.outdated import is_outdated, withdraw_first_outdated
-from plait.core.merger.review_prompt import review_prompt
+from plait.core.merger.review_prompt import review_prompt, share_of
 from plait.core.merger.state import Case, MergeQueueState, Review
-from plait.core.merger.workflow import Workflow, built, checked, first_to_pass
+from plait.core.merger.workflow import Workflow, built, checked
+from plait.core.plan.branches import edits_branch
 from plait.core.plan.commit_messages import commit_message
 from plait.core.plan.consequences import dropped_with, losing_side
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
 from plait_protocol.codes import Reason
-from plait_protocol.values import Delta, Recommendation
+from plait_protocol.values import Delta, Evidence, Recommendation
 
 MAX_PROPOSALS = 3
 
@@ -53,20 +56,23 @@ class ConflictResolution:
         if (yield from is_outdated(self.state, case)):
             yield from withdraw_first_outdated(self.state)
         if review := case.reviewing:
+            if case.escalated:  # the user has been told why nobody else could settle it, which is no longer so
+                yield from self._escalate()
             yield from self._vet(review)
             return
-        if self.change:
-            yield from self._try_candidates(self.change.step)
-        elif not self._failure_is_current():
+        if not (self.change or self._failure_is_current()):
             yield case.withdrawal(self.onto)
-        if case.recommended and mode == "auto":
-            yield [_accepted(case.recommended[id]) for id in case.pending]
+        candidate = (yield from self._try_candidates()) if self.change else None
+        if case.is_reviewed:
+            yield from self._follow_the_reviewer(candidate)
         if not case.review and mode != "off" and self.has_reviewer:
-            yield from self._request_review()
+            yield from self._request_review(candidate)
         if case.review and (ended := case.review.ended) and ended.failure and ended.failure.stops_the_plan:
             yield [e.MergeFailed(ended.failure, ended.detail)]
         if self.context.settings.unattended:
             yield [e.AiConflictResolved(id, _earlier_side(case.conflicts[id]), "merger") for id in case.pending]
+        if mode != "off" and not (case.is_reviewed or case.resolved):
+            yield from self._recommend(candidate)
         yield from self._escalate()
 
     def _failure_is_current(self) -> bool:
@@ -76,25 +82,25 @@ class ConflictResolution:
         return is_same_run and opened.seq >= self.context.conditions_since
 
     def _escalate(self) -> Workflow[None]:
-        case = self.case
-        if case.escalated and not case.awaits_worktree:
-            return
-        if self.state.is_due_a_worktree(case):  # no setup for a file conflict, whose markers may break it
+        case, told = self.case, self.case.escalated
+        if (not told or case.awaits_worktree) and self.state.is_due_a_worktree(case):
+            # No setup for a file conflict, whose markers may break it.
             yield fx.OpenWorktree(Address.case(self.number), case.opened.start, usable=not self.change)
-        if not case.escalated:
-            yield [e.CaseEscalated(self.number, None, self.why_escalated())]
+        if not told or told.why != self.why_escalated():
+            yield [e.CaseEscalated(self.number, told.worktree if told else None, self.why_escalated())]
 
     def why_escalated(self) -> str:
         if not (choices := [each for each in self.case.discarded if each.resolved_by == "user"]):
             return self._why_unresolved()
-        edits = f" Your edits are in commit {choices[-1].commit}." if choices[-1].resolution == "manual" else ""
         changed = f"These lines changed on the plan branch after you decided {choices[-1].conflict_id}"
-        return f"{changed}, so that decision was not used.{edits} {self._why_unresolved()}"
+        return f"{changed}, so that decision was not used. {self._why_unresolved()}"
 
     def _why_unresolved(self) -> str:
         review = self.case.review
-        if self.case.recommended:
+        if self.case.is_reviewed:
             return "The Reviewer has a recommendation."
+        if self.case.reviewing:
+            return "The Reviewer is at work on it."
         if review is None:
             return "Review is off." if self.context.settings.review_mode == "off" else "There is no model to review it."
         if review.ended and review.ended.failure == Reason.GAVE_UP:
@@ -104,35 +110,62 @@ class ConflictResolution:
         faults = review.rejections[-1].faults if review.rejections else ()
         return f"The Reviewer's proposals failed vetting: {clip(' '.join(faults), 500)}"
 
-    def _try_candidates(self, step: fx.Step) -> Workflow[None]:
-        """Resolves the case with the first mechanical merge that passes the check, or else holds the subtask."""
-        if self.check and self.context.settings.review_mode != "off" and not self.case.resolved:
-            candidates = (yield from built(self.state, fx.BuildCandidates(self.onto, step))).commits
-            at_once = self.context.settings.check_parallel or 1
-            if commit := (yield from first_to_pass(self.state, self.check, candidates, at_once)):
-                yield [e.AiConflictResolved(id, "merged", "merger", commit) for id in self.case.pending]
-        if not self.case.held:
+    def _try_candidates(self) -> Workflow[Candidate | None]:
+        """Resolves the case with a candidate that has evidence, or else holds the subtask and returns the best one."""
+        case, settings, best = self.case, self.context.settings, None
+        if settings.review_mode != "off" and not case.resolved:
+            best = yield from best_candidate(self.state, settings, case)
+        if best and not best.doubt:
+            yield [
+                e.AiConflictResolved(id, "merged", "merger", best.commit, best.evidence_for(conflict.file_path))
+                for id, conflict in case.conflicts.items()
+            ]
+        if not case.held:
             yield [e.SubtaskHeld(self.number, subtask_id=self.subtask_id)]
+        return best
 
-    def _request_review(self) -> Workflow[None]:
-        hint, start = "", self.case.opened.start
-        if self.change and not self.check:
-            for draft in (yield from built(self.state, fx.BuildCandidates(self.onto, self.change.step))).commits[:1]:
-                hint = (yield from built(self.state, fx.DiffCommits(((start, draft),)))).diffs[0]
-        task = review_prompt(self.context, self.state, self.case, hint)
-        reviewer = Address.reviewer(self.state.review_count + 1)
-        yield [e.ReviewRequested(self.number, start, task, repair=not self.change, agent=reviewer.name)]
+    def _follow_the_reviewer(self, candidate: Candidate | None) -> Workflow[None]:
+        """A proposal lands under `auto`. So does a checked candidate that it accepts, unless the user set `confirm`."""
+        settings, advised = self.context.settings, self.case.recommended[self.case.pending[0]]
+        accepts = candidate is not None and candidate.commit == advised.commit
+        if settings.review_mode == "auto" or (accepts and settings.check and settings.review is None):
+            choice, commit = advised.recommendation.resolution, advised.commit
+            evidence: Evidence | None = "reviewed" if accepts else None
+            yield [e.AiConflictResolved(id, choice, "reviewer", commit, evidence) for id in self.case.pending]
+
+    def _recommend(self, candidate: Candidate | None) -> Workflow[None]:
+        made = self.case.recommended.get(self.case.first.conflict_id)
+        if made and not candidate:  # a resume has brought another check
+            candidate = Candidate(made.commit, doubt="It keeps both changes, but it now fails the check.")
+        if candidate and not (
+            made and (made.commit, made.recommendation.reason) == (candidate.commit, candidate.doubt)
+        ):
+            diff = yield from self._diff(self.onto, candidate.commit)
+            advice = Recommendation("merged", candidate.doubt, diff, by="merger")
+            yield [e.AiConflictRecommended(id, advice, candidate.commit) for id in self.case.pending]
+
+    def _diff(self, old: str, new: str) -> Workflow[str]:
+        return (yield from built(self.state, fx.DiffCommits(((old, new),)))).diffs[0]
+
+    def _request_review(self, candidate: Candidate | None) -> Workflow[None]:
+        start, reviewer = self.case.opened.start, Address.reviewer(self.state.review_count + 1)
+        diff = (yield from self._diff(start, candidate.commit)) if candidate else ""
+        offered = candidate.commit if candidate and len(diff) <= share_of(self.context, self.case) else ""
+        task = review_prompt(self.context, self.state, self.case, diff, may_accept=bool(offered))
+        yield [e.ReviewRequested(self.number, start, task, not self.change, offered, agent=reviewer.name)]
 
     def _vet(self, review: Review) -> Workflow[None]:
         proposal, closed = review.proposal, e.ReviewClosed(agent=review.agent)
         if review.closed or proposal is None:
             return
-        commit, faults = yield from self._proposed_commit(proposal)
-        if faults := faults or (yield from self._faults(proposal.resolution, commit)):
-            rejected = e.ReviewRejected(faults, agent=review.agent)
-            yield [rejected] if len(review.rejections) + 1 < MAX_PROPOSALS else [closed, rejected]
-        diff = (yield from built(self.state, fx.DiffCommits(((self.onto, commit),)))).diffs[0]
-        recommendation = Recommendation(proposal.resolution, proposal.reason, diff)
+        if (commit := proposal.commit) != review.candidate:
+            commit, faults = yield from self._proposed_commit(proposal)
+            if faults := faults or (yield from self._faults(proposal.resolution, commit)):
+                rejected = e.ReviewRejected(faults, agent=review.agent)
+                yield [rejected] if len(review.rejections) + 1 < MAX_PROPOSALS else [closed, rejected]
+        recommendation = Recommendation(
+            proposal.resolution, proposal.reason, (yield from self._diff(self.onto, commit))
+        )
         yield [*(e.AiConflictRecommended(id, recommendation, commit) for id in self.case.pending), closed]
 
     def _proposed_commit(self, proposal: e.ReviewProposed) -> Workflow[tuple[str, tuple[str, ...]]]:
@@ -186,22 +219,26 @@ class ConflictResolution:
             return
         closed = yield from self._outcome()
         if not self.case.released and (self.case.held or not self.change):
-            yield fx.ReleaseWorktree(Address.case(self.number), self._edits_to_keep())
+            yield fx.ReleaseWorktree(Address.case(self.number), self._edits_to_keep(closed))
         yield [closed]
 
-    def _edits_to_keep(self) -> fx.KeepEdits | None:
-        """Where to save the worktree's edits, if the user may have been editing a case that was closed for them."""
+    def _edits_to_keep(self, closed: e.CaseClosed) -> fx.KeepEdits | None:
+        """Edits go to a branch even if they land, since a later drop or redo can take them off the plan branch."""
         case = self.case
-        if not case.escalated or all(each.resolved_by == "user" for each in case.resolved.values()):
+        if not case.escalated:
             return None
-        return fx.KeepEdits(case.opened.start, f"subtask/{self.context.plan_id}/edits-{case.first.conflict_id}")
+        by_hand = [each for each in case.resolved.values() if (each.resolution, each.resolved_by) == ("manual", "user")]
+        taken, resolution = by_hand[-1].commit if by_hand else None, closed.delta.commit if closed.delta else None
+        return fx.KeepEdits(
+            case.opened.start, edits_branch(self.context.plan_id, case.first.conflict_id), taken, resolution
+        )
 
-    def _outcome(self) -> Workflow[e.Event]:
+    def _outcome(self) -> Workflow[e.CaseClosed]:
         if self.case.obsolete:
             return e.CaseClosed(self.number)
         return (yield from self._file_outcome()) if self.change else self._semantic_outcome()
 
-    def _file_outcome(self) -> Workflow[e.Event]:
+    def _file_outcome(self) -> Workflow[e.CaseClosed]:
         assert self.change
         case, graph, branch = self.case, self.state.graph, self.state.branch
         if case.withdrawn:  # the step is merged again, onto the tip as it is now
@@ -219,11 +256,10 @@ class ConflictResolution:
             commit = commits.pop() or ""  # the very commit that was checked
         else:
             commit = (yield from built(self.state, fx.BuildResolution(self.onto, self.change.step, picks))).commits[0]
-        return e.CaseClosed(
-            self.number, Delta(commit, self.onto, self.change.deltas[-1].joins), subtask_id=self.subtask_id
-        )
+        delta, locks = Delta(commit, self.onto, self.change.deltas[-1].joins), self.state.regenerated_in(commit)
+        return e.CaseClosed(self.number, delta, regenerated=locks, subtask_id=self.subtask_id)
 
-    def _semantic_outcome(self) -> e.Event:
+    def _semantic_outcome(self) -> e.CaseClosed:
         conflict = self.case.first
         decided = self.case.resolved[conflict.conflict_id]
         if loser := losing_side(conflict, decided.resolution):
@@ -237,11 +273,6 @@ class ConflictResolution:
             f"Repair the check after {names}", reason, plan=self.context.plan_id, conflict=conflict.conflict_id
         )
         return e.CaseClosed(self.number, Delta(decided.commit or "", self.onto), message)
-
-
-def _accepted(recommended: e.AiConflictRecommended) -> e.Event:
-    resolution = recommended.recommendation.resolution
-    return e.AiConflictResolved(recommended.conflict_id, resolution, "reviewer", recommended.commit)
 
 
 def _earlier_side(conflict: e.AiConflictDetected) -> Literal["a", "b"]:

@@ -12,6 +12,8 @@ to repeat. The journal alone says what has landed, and `_publish` moves the bran
 from collections.abc import Iterator
 from itertools import chain
 
+from msgspec.structs import asdict
+
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.merger.check_rounds import CheckRounds
@@ -130,9 +132,8 @@ class Merger:
     def _unpublished(self) -> bool:
         state = self.state
         published = state.published and self.published_at > self.context.epoch  # the branch may be gone by now
-        needs_branch = bool(state.base and state.graph.specs) and not (
-            self.context.dry_run or (self.proposed and not state.changes)
-        )
+        is_draft = self.context.dry_run or (self.proposed and not state.changes)
+        needs_branch = bool(state.base and state.graph.specs) and not is_draft
         return needs_branch and not (published or self.failure)
 
     def _finish(self) -> Workflow[None]:
@@ -153,18 +154,17 @@ class Merger:
 
     def _record(self, effect: fx.Effect, result: fx.Result) -> list[e.Event]:
         match effect, result:
-            case fx.Merge(), fx.Merged(commit, paths) if step := self.state.next_step:
-                id = None if self.state.changes[step].is_repair else self.state.changes[step].subtask
-                return [e.WorkLanded(step, commit, paths, subtask_id=id)]
+            case fx.Merge(), fx.Merged(commit, paths, delta) if step := self.state.next_step:
+                change = self.state.changes[step]
+                id = None if change.is_repair else change.subtask
+                return [e.WorkLanded(step, commit, paths, delta if change.cases else None, subtask_id=id)]
             case fx.Merge(), fx.Conflicted() if step := self.state.next_step:
                 return self._open_case(step, effect, result)
             case fx.MoveBranch(commit), fx.Finished():
                 return [e.BranchMoved(commit)]
             case fx.Check(commit, command), fx.Checked(passed, output, files, tree, changed):
-                is_verify = command != self.context.settings.check
-                return [
-                    e.CheckFinished(commit, command, passed, output, files, tree, changed, is_verify, effect.parallel)
-                ]
+                how = command != self.context.settings.check, effect.parallel, result.error or bool(result.refused)
+                return [e.CheckFinished(commit, command, passed, output, files, tree, changed, *how)]
             case fx.Inspect(base, commit), fx.Inspected(changed_files, findings, tests, with_old_tests):
                 since = None if base == self.state.base else base
                 return [e.ResultInspected(commit, changed_files, findings, tests, with_old_tests, since)]
@@ -172,11 +172,12 @@ class Merger:
                 number = int(holder.id)
                 why = self._resolution(self.state.cases[number]).why_escalated()
                 return [e.CaseEscalated(number, result.path if isinstance(result, fx.Opened) else None, why)]
-            case fx.ReleaseWorktree(holder), _:
-                kept = effect.keep.branch if effect.keep and isinstance(result, fx.Committed) else ""
-                return [e.WorktreeReleased(kept, agent=holder.name)]
-            case _, fx.Built(commits, faults, diffs) if isinstance(effect, Build):
-                return [e.TreeBuilt(key(effect), commits, faults, diffs)]
+            case fx.ReleaseWorktree(holder, fx.KeepEdits() as keep), fx.EditsKept(used):
+                return [e.WorktreeReleased(keep.branch, used, agent=holder.name)]
+            case fx.ReleaseWorktree(holder, keep), _ if not (keep and isinstance(result, fx.Failed)):
+                return [e.WorktreeReleased(agent=holder.name)]
+            case _, fx.Built() if isinstance(effect, Build):
+                return [e.TreeBuilt(key(effect), **asdict(result))]
             case _, fx.Failed(reason, detail):
                 return [e.MergeFailed(reason, detail)]
         return []
@@ -200,6 +201,11 @@ class Merger:
         id, case = command.conflict_id, self.state.case_of(command.conflict_id)
         if case is None or id not in case.pending:
             raise PlaitError(f"Conflict {id} is already resolved.")
+        if case.obsolete:
+            raise PlaitError(
+                f"Conflict {id} no longer applies, since work that it was about has been dropped or is to be done "
+                f"again. Nothing is decided. Go on with `plait resume {self.context.plan_id}`."
+            )
         if command.worktree:
             why = self._resolution(case).why_escalated()
             return [e.CaseEscalated(case.opened.case, command.worktree, why)]

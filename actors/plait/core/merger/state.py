@@ -51,6 +51,7 @@ class Change:
 @dataclass
 class Review:
     agent: str
+    candidate: str  # the Merger's own merge, which the Reviewer may accept as it is
     proposal: e.ReviewProposed | None = None
     rejections: list[e.ReviewRejected] = field(default_factory=list)
     suspension: e.AgentSuspended | None = None
@@ -67,7 +68,7 @@ class Case:
     held: bool = False
     review: Review | None = None
     recommended: dict[str, e.AiConflictRecommended] = field(default_factory=dict)
-    escalated: bool = False
+    escalated: e.CaseEscalated | None = None  # the latest
     awaits_worktree: bool = False  # escalated while too many other cases had a worktree
     released: bool = False  # the case's worktree, if it had one, is released
     obsolete: bool = False  # one of the case's steps has been withdrawn
@@ -80,6 +81,17 @@ class Case:
     @property
     def pending(self) -> list[str]:
         return [id for id in self.conflicts if id not in self.resolved]
+
+    @property
+    def is_reviewed(self) -> bool:
+        """Whether the Reviewer has made a recommendation. It takes the place of any that the Merger had made."""
+        return any(each.recommendation.by == "reviewer" for each in self.recommended.values())
+
+    def sides_in(self, path: str) -> tuple[str | None, str | None]:
+        """The two subtasks that conflict in that file: the one that has landed, and the incoming one."""
+        conflict = next(each for each in self.conflicts.values() if each.file_path == path)
+        a, b = conflict.subtask_a, conflict.subtask_b
+        return (a, b) if conflict.incoming == "b" else (b, a)
 
     @property
     def decided_at(self) -> int:
@@ -186,13 +198,13 @@ class MergeQueueState:
                 self._case_of(id).recommended[id] = event
             case e.CaseEscalated(number):
                 case = self.cases[number]
-                case.escalated, case.awaits_worktree = True, not (event.worktree or self.is_due_a_worktree(case))
+                case.escalated, case.awaits_worktree = event, not (event.worktree or self.is_due_a_worktree(case))
             case e.AiConflictResolved(id):
                 self._case_of(id).resolved[id] = event
             case e.CaseClosed():
                 self._close(self.cases.pop(event.case), event)
             case e.ReviewRequested():
-                self.cases[event.case].review = Review(event.agent)
+                self.cases[event.case].review = Review(event.agent, event.candidate)
                 self.review_count += 1
             case e.WorktreeReleased(agent=agent):
                 self.cases[int(Address.parse(agent).id)].released = True
@@ -223,6 +235,9 @@ class MergeQueueState:
         chosen |= {step for step, change in self.changes.items() if change.is_repair and chosen >= set(change.deps)}
         return [landed.step for landed in self.landed if landed.step in chosen]
 
+    def regenerated_in(self, commit: str) -> tuple[str, ...]:
+        return next((each.regenerated for each in self.built.values() if commit in each.commits), ())
+
     def has_earlier_decision(self, case: Case) -> bool:
         """Whether a case that was decided earlier must close first, so that no old resolution undoes a newer one."""
         decided = (other for other in self.cases.values() if other.step and not other.pending)
@@ -246,7 +261,7 @@ class MergeQueueState:
         self.checks.forget_failures()
         self.inspected = {}  # the check command may have changed
         for case in self.cases.values():
-            if case.review and case.review.ended and not case.recommended:
+            if case.review and case.review.ended and not case.is_reviewed:
                 case.review = None
 
     def _open(self, opened: e.CaseOpened) -> None:

@@ -22,7 +22,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 Action = fx.Effect | tuple[fx.Effect, ...] | list[e.Event]
 Workflow = Generator[Action, None, T]
-Build = fx.BuildCandidates | fx.BuildResolution | fx.ReplaySteps | fx.VetProposal | fx.DiffCommits
+Build = fx.BuildCandidates | fx.TakeOutEachSide | fx.BuildResolution | fx.ReplaySteps | fx.VetProposal | fx.DiffCommits
 
 
 def key(effect: Build) -> str:

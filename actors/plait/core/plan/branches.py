@@ -17,6 +17,11 @@ def subtask_branch(plan_id: str, id: str, all_ids: Collection[str], attempt: int
     return f"subtask/{plan_id}/{safe}" + (f".{attempt}" if attempt > 1 else "")
 
 
+def edits_branch(plan_id: str, first_conflict_id: str) -> str:
+    """The branch that keeps what a person edited in a case's worktree."""
+    return f"subtask/{plan_id}/edits-{first_conflict_id}"
+
+
 class SubtaskBranches:
     """Finds the subtask branches whose work is all on the plan branch. Plait deletes no other branch unasked."""
 

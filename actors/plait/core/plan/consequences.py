@@ -41,7 +41,7 @@ def dropped_by(resolve: Resolve, report: Report) -> tuple[str, ...]:
     conflict = next(
         (c for c in report.conflicts if c.id == resolve.conflict_id and c.conflict_type == "semantic"), None
     )
-    if not (loser := conflict and losing_side(conflict, resolve.resolution)):
+    if not (loser := conflict and conflict.in_result is None and losing_side(conflict, resolve.resolution)):
         return ()
     graph = PlanGraph.of(Plan(subtasks=tuple(subtask.spec for subtask in report.subtasks)))
     have_work = {each.id for each in report.subtasks if each.status == "done" and not each.reason}

@@ -7,6 +7,8 @@ decision says what it `rests_on`, and only an event that changes that one thing 
 - A run lasts until the plan is reopened or, for a decision about one subtask, until that subtask is set to run again.
   Guidance, a stop or a drop that was meant for one run must not hit the next.
 - The result is the work on the plan branch. Whoever delivers the result has reviewed it.
+
+Besides, whoever accepts a recommendation means the one that they have read, and not one that has taken its place.
 """
 
 from collections.abc import Callable, Iterable
@@ -33,6 +35,8 @@ def _overtakes(event: e.Event, decision: c.Decision) -> bool:
     match decision.rests_on, event:
         case str(), e.PlanOpened():  # with no `plan_id`, the decision has reached a newer plan than was meant
             return True
+        case _, e.AiConflictRecommended(id) if isinstance(decision, c.Resolve):
+            return (decision.conflict_id, decision.resolution) == (id, "merged")
         case "graph", e.AiPlanCreated() | e.PlanAmended():
             return True
         case "run", e.PlanReopened():

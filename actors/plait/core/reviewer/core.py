@@ -29,6 +29,7 @@ REPAIR_ROLE = (
 )
 _NO_CHECK = "echo The project no longer has a check, so nothing was run."  # a resume removed the check
 _KEEP = re.compile(r"\W*KEEP ([AB])\b\W*")
+_ACCEPT = re.compile(r"\W*ACCEPT\b\W*")
 
 
 class Reviewer:
@@ -83,7 +84,7 @@ class Reviewer:
                 return [e.WorktreeOpened(path, **self.ids)]
             case Done(fx.CommitWorktree(), fx.Committed(commit)) if outcome:
                 jobs = map(e.FindingReported.of, self.agent.jobs_left)
-                return [*jobs, e.ReviewProposed(*_verdict(outcome.answer), commit, **self.ids)]
+                return [*jobs, e.ReviewProposed(*_proposal(self.request, outcome.answer, commit), **self.ids)]
             case Done(fx.CommitWorktree(), fx.Committed(commit)) if call := self._check_request:
                 # The commit is stored with the call, so that a restart checks the same one.
                 return [e.AiToolCallStarted(call.id, call.name, {}, allowed_by="author", digest=commit, **self.ids)]
@@ -136,7 +137,10 @@ class Reviewer:
         return e.AiToolCallCompleted(call.call_id, call.tool, text, exit_code=int(not result.passed), **self.ids)
 
 
-def _verdict(answer: str) -> tuple[Literal["a", "b", "merged"], str]:
+def _proposal(request: e.ReviewRequested, answer: str, commit: str) -> tuple[Literal["a", "b", "merged"], str, str]:
+    """The resolution, its reason and its commit. The Merger's candidate is taken only on an explicit word."""
     if kept := _KEEP.match(answer):
-        return "a" if kept[1] == "A" else "b", answer[kept.end() :].strip()
-    return "merged", answer.strip()
+        return "a" if kept[1] == "A" else "b", answer[kept.end() :].strip(), commit
+    if request.candidate and commit == request.start and (accepted := _ACCEPT.match(answer)):
+        return "merged", answer[accepted.end() :].strip(), request.candidate
+    return "merged", answer.strip(), commit

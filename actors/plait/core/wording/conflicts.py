@@ -1,17 +1,25 @@
 """What a conflict is about, what each choice would mean, and what came of it."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 from plait.core.plan.consequences import dropped_by, is_withdrawal, losing_side
+from plait.core.text import one_line
 from plait.core.wording.states import State
 from plait_protocol.commands import Resolve
 from plait_protocol.events import AiConflictDetected
 from plait_protocol.records import ConflictRecord, Report
-from plait_protocol.values import Choice
+from plait_protocol.values import Choice, Evidence, Recommendation
 
 WITHDRAWN = "the plan branch changed, so it is asked anew if it is still there"
 RESOLVERS = {"merger": "the Merger", "reviewer": "the Reviewer", "user": "you"}
 RESOLUTIONS = {"a": "side a kept", "b": "side b kept", "merged": "merged", "manual": "edited by hand"}
+_EVIDENCE: dict[Evidence | None, str] = {
+    "independent": "merged by the Merger alone, since the two changes are independent and the check passes",
+    "tested": "merged by the Merger alone, since the check passes, and fails without either side's part",
+    "reviewed": "merged by the Merger, and read and accepted by the Reviewer",
+    None: "merged by the Merger alone, on no evidence but a passing check",
+}
 
 # By git's word for the conflict, where the two diffs do not tell the story.
 _BY_KIND = {
@@ -47,6 +55,8 @@ def sides(conflict: ConflictRecord, report: Report) -> dict[Choice, str]:
         loser, *dependents = dropped_by(Resolve(conflict.id, side), report)
         return f"drop {loser}" + (f" and what builds on it ({', '.join(dependents)})" if dependents else "")
 
+    if conflict.in_result is False:
+        return {}
     if b is None:
         return {"b": drop("b")}
     if conflict.conflict_type == "semantic":
@@ -54,13 +64,29 @@ def sides(conflict: ConflictRecord, report: Report) -> dict[Choice, str]:
     return {"a": _keeping(conflict, a, conflict.diff_a, b), "b": _keeping(conflict, b, conflict.diff_b, a)}
 
 
+def recommends(advice: Recommendation) -> str:
+    """Who recommends what. The reason follows this."""
+    if advice.by == "merger":
+        return "The Merger recommends its own merge, unproven"
+    return f"The Reviewer recommends {advice.resolution}"
+
+
+def open_advice(conflict: ConflictRecord) -> list[str]:
+    """Why an open conflict is left to the user, and what is recommended."""
+    advice = conflict.recommendation
+    why = [] if advice and advice.by == "reviewer" else [conflict.why or "Plait is still trying to settle it."]
+    return [*why, f"{recommends(advice)}: {advice.reason}"] if advice else why
+
+
 def state(conflict: ConflictRecord, report: Report) -> State:
+    if is_withdrawal(conflict) or (conflict.resolution == "pending" and conflict.in_result is False):
+        return State("stopped", "withdrawn")
+    if conflict.in_result is False:
+        return State("stopped", "not in the result")
     if conflict.resolution == "pending":
         if report.ended:
             return State("stopped", "unresolved")
         return State("waiting", "your call") if conflict.escalated else State("running", "in review")
-    if is_withdrawal(conflict):
-        return State("stopped", "withdrawn")
     if conflict.conflict_type == "file" or conflict.resolution in ("a", "b"):
         return State("done", "resolved")
     # A repair is only an attempt, until the check has passed with it.
@@ -73,7 +99,81 @@ def state(conflict: ConflictRecord, report: Report) -> State:
 def settlement(conflict: ConflictRecord, report: Report) -> str:
     """How a conflict was decided, and for a repair whether that helped."""
     outcome = state(conflict, report)
-    return _decision(conflict) + (f", but {outcome.text}" if outcome.tone in ("error", "pending") else "")
+    return _decision(conflict) + ("" if outcome.tone == "done" or is_withdrawal(conflict) else f", but {outcome.text}")
+
+
+def account(conflicts: Sequence[ConflictRecord], earlier: Sequence[str] = ()) -> dict[str, list[str]]:
+    """What whoever takes a plan's result is told of its conflicts: lines under titles, none of them empty.
+
+    `earlier` is the report's `settled_earlier`.
+    """
+    lists = {
+        "Conflicts, and who settled them:": [*earlier, *settled(conflicts)],
+        "Decided or edited by the user, and not in the result:": unused(conflicts),
+    }
+    return {title: lines for title, lines in lists.items() if lines}
+
+
+def settled(conflicts: Iterable[ConflictRecord]) -> list[str]:
+    """The decisions that are in the result. The files of one merge that were settled alike share a line."""
+    places: dict[tuple[int, str, str], list[str]] = {}
+    for each in conflicts:
+        if each.in_result:
+            places.setdefault((each.case, _names(each), _how_settled(each)), []).append(_place(each))
+    return [f"{', '.join(where)} ({names}): {how}." for (_, names, how), where in places.items()]
+
+
+def settled_in(reports: Iterable[Report]) -> tuple[str, ...]:
+    """`settled` for the unapplied plans that a follow-up brings along."""
+    return tuple(f"In plan {each.plan.id}, {line}" for each in reports for line in settled(each.conflicts))
+
+
+def unused(conflicts: Iterable[ConflictRecord]) -> list[str]:
+    """The user's decisions that were undone, and the branches with edits of theirs that the result lacks."""
+    lines = []
+    for each in conflicts:
+        if each.resolved_by == "user" and each.in_result is False:
+            edits = (
+                f" The edits are in commit {each.edits_commit}." if each.edits_commit and not each.edits_branch else ""
+            )
+            lines.append(
+                f"{_place(each)} ({_names(each)}): the choice `{each.resolution}` for conflict {each.id} is set aside, "
+                f"since the work that it was about has changed or left.{edits}"
+            )
+        if each.edits_branch and (each.in_result is False or not each.edits_used):
+            lines.append(edits_kept(each.edits_branch))
+    return list(dict.fromkeys(lines))
+
+
+def edits_kept(branch: str) -> str:
+    return f"Edits that were made by hand in a conflict's worktree are kept on the branch {branch}."
+
+
+def _place(conflict: ConflictRecord) -> str:
+    return one_line(conflict.file_path, 200) if conflict.conflict_type == "file" else "the failed check"
+
+
+def _names(conflict: ConflictRecord) -> str:
+    return one_line(" and ".join(filter(None, (conflict.subtask_a, conflict.subtask_b))), 200)
+
+
+def _how_settled(conflict: ConflictRecord) -> str:
+    by, is_file = conflict.resolved_by, conflict.conflict_type == "file"
+    who, verb = "the user" if by == "user" else RESOLVERS[by or "merger"], "merged" if is_file else "repaired"
+    loser = one_line(losing_side(conflict, conflict.resolution) or "", 200)
+    if loser and by == "merger":
+        return f"{loser} was set aside, since nobody was there to decide"
+    if conflict.regenerated:
+        return f"regenerated by its package manager, for a merge that {who} settled"
+    if loser:
+        return f"{who} left out the lines of {loser} that conflicted" if is_file else f"{who} dropped {loser}"
+    if conflict.resolution == "manual":
+        return f"{verb} by the user, by hand"
+    if by == "merger" or conflict.evidence:
+        return _EVIDENCE[conflict.evidence]
+    if by == "user" and conflict.recommendation and conflict.recommendation.by == "merger":
+        return "merged by the Merger, unproven, and accepted by the user"
+    return f"{verb} by the Reviewer" + ", and accepted by the user" * (by == "user")
 
 
 def _decision(conflict: ConflictRecord) -> str:

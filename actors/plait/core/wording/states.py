@@ -83,7 +83,7 @@ def open_questions(report: Report) -> list[QuestionRecord]:
 
 
 def open_conflicts(report: Report) -> list[ConflictRecord]:
-    return [conflict for conflict in report.conflicts if conflict.resolution == "pending"]
+    return [each for each in report.conflicts if each.resolution == "pending" and each.in_result is None]
 
 
 def waits(waiting_for: tuple[Wait, ...]) -> str:

@@ -45,6 +45,7 @@ function details(plan, conflict) {
       change(plan, conflict, letter, `The change of ${subtask}`),
     );
   const advice = { a: `keep ${a}`, b: `keep ${b}`, merged: "a merge" }[recommendation?.resolution];
+  const heading = recommendation?.by === "merger" ? "the Merger's own merge, unproven" : advice;
   return h(
     "div.conflict",
     { key: id, id, role: "group", "aria-label": `Conflict: ${subject(conflict)}`, tabindex: -1, "data-landmark": true },
@@ -55,7 +56,7 @@ function details(plan, conflict) {
       h(
         "div.side",
         null,
-        h("h4", null, `Recommended: ${advice}`),
+        h("h4", null, `Recommended: ${heading}`),
         markdown(reason),
         change(plan, conflict, "merged", "The recommended change"),
       ),
