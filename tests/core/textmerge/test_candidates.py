@@ -40,7 +40,7 @@ def merges(path: str, base: str, ours: str, theirs: str) -> list[str]:
         ("a.yaml", "steps:\n  - run: zero\n%s", "  - run: NAME\n    shell: sh\n"),
         ("a.ini", "[zero]\non = 1\n%s", "\n[NAME]\non = 1\n"),
         ("a.c", "int zero;\n%s", "\nint NAME(void) {\n  int i = 0;\n}\n"),
-        ("a.rb", "run(zero%s)\n", ", NAME"),
+        ("a.rb", "run(zero%s)\n", ", NAME: 1"),
         ("CHANGES.md", "# Changes\n\n%s- Zero\n", "- Add NAME\n"),
         ("no-last-newline.txt", "zero%s", "\nNAME"),
     ],
@@ -91,7 +91,7 @@ def test_one_thing_with_two_values_has_no_candidate(path: str, file: str, base: 
 
 
 def test_a_call_that_one_side_broke_into_lines_takes_the_other_sides_argument_on_a_line() -> None:
-    assert merges("a.py", "f(a)\n", "f(a, b)\n", "f(\n    a,\n    c,\n)\n")[0] == "f(\n    a,\n    b,\n    c,\n)\n"
+    assert merges("a.py", "f(a)\n", "f(a, b=1)\n", "f(\n  a,\n  c=2,\n)\n")[0] == "f(\n  a,\n  b=1,\n  c=2,\n)\n"
 
 
 def test_an_edit_follows_its_block_into_the_other_sides_wrapper() -> None:

@@ -76,8 +76,9 @@ def test_definitions_imports_keys_prose_and_unrelated_statements_are_independent
         ("a.py", "%sdef f(): ...\n", "@cache\n", "@login\n"),
         ("a.py", "@route\n%sdef f(): ...\n", "@cache\n", "@login\n"),
         ("a.py", "steps = [a%s]\n", ", b", ", c"),
-        ("a.py", "def f(a%s): ...\n", ", b", ", c=1"),
-        ("a.py", "d = {'a': 0%s}\n", ", **b", ", 'c': 1"),
+        ("a.py", "def f(a%s): ...\n", ", b", ", c"),
+        ("a.py", BODY, "    if not x:\n        raise Denied\n", "    charge()\n"),
+        ("a.py", BODY, "    self.reset()\n", "    self.n = self.m\n"),
         ("a.js", "app.use(a);\n%s", "app.use(auth);\n", "app.use(files);\n"),
         ("a.js", "let n = 0;\n%s", "n++;\n", "const m = n;\n"),
         ("a.js", "let n = 0;\n%s", "xs.forEach((x) => { n += x; });\n", "const m = n;\n"),
@@ -112,11 +113,27 @@ def test_additions_whose_order_can_matter_are_dependent(path, file, ours, theirs
         ("    if a:\n        g()\n", "    if not a:\n        g()\n", "    if a:\n        g()\n        h()\n"),
         ("    g()\n    h()\n", "    with lock:\n        g()\n        h()\n", "    g()\n    k()\n    h()\n"),
         ("    g()\n    h()\n", "    h()\n    g()\n", "    g()\n    k()\n    h()\n"),
+        ("    p = g(a)\n", "    p = g(a, fast=1)\n", "    p = g(a)\n    n = p.id\n"),
     ],
-    ids=["one call", "a condition", "a wrapper", "a move"],
+    ids=["one call", "a condition", "a wrapper", "a move", "a value and its new use"],
 )
 def test_an_edit_inside_what_the_other_side_rewrote_is_dependent(base, ours, theirs):
     assert not independent("a.py", BODY, ours, theirs, base)
+
+
+@pytest.mark.parametrize(
+    ("base", "ours", "theirs"),
+    [
+        ("    g(a)\n", "    with lock:\n        g(a)\n", "    g(a, fast=1)\n"),
+        ("    g(a)\n", "    g(b)\n", "    g(a, fast=1)\n"),
+        ("    y = g(x)\n", "    x = h(x)\n    y = g(x)\n", "    y = list(g(x))\n"),
+        ("    g()\n", "    g()\n    if x:\n        return 0\n", "    audit()\n    g()\n"),
+        ("", "    if x < 0:\n        raise ValueError\n", "    self.items = items\n"),
+    ],
+    ids=["a keyword in a wrapper", "a keyword in a call", "a use that was there", "a later exit", "a guard"],
+)
+def test_what_the_base_puts_in_order_is_no_guess(base, ours, theirs):
+    assert independent("a.py", BODY, ours, theirs, base)
 
 
 def test_statements_in_different_functions_are_independent():

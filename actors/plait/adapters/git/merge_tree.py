@@ -1,12 +1,14 @@
-"""Runs one three-way merge with `git merge-tree`, and parses its conflicts."""
+"""Runs one three-way merge with `git merge-tree`, parses its conflicts, and adds those that git missed."""
 
 import os
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 from plait.adapters.git.lock_files import lock_command
 from plait.adapters.git.program import GitError
 from plait.adapters.git.repository import Entry, Repository
+from plait.core.textmerge import hidden_conflict
 from plait_protocol.values import Delta
 
 BASE, OURS, THEIRS = 1, 2, 3
@@ -29,6 +31,7 @@ class GitConflict:
     paths: list[str]
     kinds: list[str]
     stages: dict[str, dict[int, Entry]] = field(default_factory=dict)
+    is_hidden: bool = False  # git merged the file, wrongly; `kinds` say how
 
     @property
     def path(self) -> str:
@@ -40,7 +43,7 @@ class GitConflict:
     @property
     def versions(self) -> dict[int, Entry] | None:
         """The stages, if the conflict is only that both sides edited one file's text. Otherwise None."""
-        return self._two_files("contents", "add/add")
+        return self._two_files("contents", "add/add", *(self.kinds if self.is_hidden else ()))
 
     @property
     def lock_versions(self) -> dict[int, Entry] | None:
@@ -62,6 +65,45 @@ class TreeMerge:
 
 
 def merge_trees(repository: Repository, onto: str, delta: Delta) -> TreeMerge:
+    merge, merged_files = _by_git(repository, onto, delta)
+    conflicted = {path for conflict in merge.conflicts for path in conflict.paths}
+    if not (paths := [path for path in merged_files if path not in conflicted and not lock_command(path)]):
+        return merge
+    base, marked = delta.fork or repository.merge_base(onto, delta.commit) or onto, {}
+    for path in paths:
+        result, stages = _file(repository, merge.tree, path), _stages(repository, base, onto, delta.commit, path)
+        if result and {OURS, THEIRS} <= stages.keys():
+            texts = (repository.content(each) or b"" for each in (*map(stages.get, (BASE, OURS, THEIRS)), result))
+            if hidden := hidden_conflict(path, *texts):
+                merge.conflicts.append(GitConflict([path], hidden.kinds, {path: stages}, is_hidden=True))
+                marked[path] = result._replace(
+                    id=repository.objects.write_blob(hidden.marked(merge.ours, merge.theirs))
+                )
+    conflicts = sorted(merge.conflicts, key=lambda conflict: conflict.path)
+    return replace(merge, tree=repository.edited(merge.tree, marked), conflicts=conflicts)
+
+
+def _stages(repository: Repository, base: str, ours: str, theirs: str, path: str) -> dict[int, Entry]:
+    """The versions of a file that git merged as `path`, though one side may have renamed it."""
+    commits = {BASE: base, OURS: ours, THEIRS: theirs}
+    found = {stage: _file(repository, commit, path) for stage, commit in commits.items()}
+    if not found[BASE] and (former := (repository.renames(base, ours) | repository.renames(base, theirs)).get(path)):
+        found = {stage: found[stage] or _file(repository, commit, former) for stage, commit in commits.items()}
+    return {stage: entry for stage, entry in found.items() if entry}
+
+
+def _file(repository: Repository, tree: str, path: str) -> Entry | None:
+    """Like `Repository.entry` for a regular file, but it starts no process."""
+    entry = Entry("040000", tree)
+    for name in path.split("/"):
+        if entry.mode != "040000" or not (found := repository.objects.read_tree(entry.id).get(name)):
+            return None
+        entry = Entry(*found)
+    return entry if entry.is_file else None
+
+
+def _by_git(repository: Repository, onto: str, delta: Delta) -> tuple[TreeMerge, list[str]]:
+    """Git's merge, and the files whose texts it had to merge, because both sides changed them."""
     ours = onto
     if delta.fork:
         # Older gits have no --merge-base. A stand-in commit with the fork as its only parent makes the fork the base.
@@ -69,31 +111,40 @@ def merge_trees(repository: Repository, onto: str, delta: Delta) -> TreeMerge:
     git = repository.git.with_config("merge.conflictStyle=diff3", "merge.directoryRenames=true", "merge.renames=true")
     if repository.has_git((2, 43)):  # 2.41 and 2.42 crash if they are told which commit to read attributes from
         git = git.with_env(GIT_ATTR_SOURCE=onto)
-    done = git.attempt("merge-tree", "--write-tree", "-z", ours, delta.commit)
+    done = git.attempt("merge-tree", "--write-tree", "--messages", "-z", ours, delta.commit)
     tree, *fields = map(os.fsdecode, done.stdout.split(b"\0"))
     if done.returncode not in (0, 1) or not tree:
         raise GitError(f"git merge-tree failed: {done.stderr.decode(errors='replace').strip()}")
-    return TreeMerge(tree, _conflicts(fields) if done.returncode else [], ours, delta.commit)
+    blank = fields.index("")
+    messages = list(_messages(fields[blank + 1 :]))
+    merged_files = [paths[0] for kind, paths in messages if kind == "Auto-merging"]
+    conflicts = _conflicts(fields[:blank], messages) if done.returncode else []
+    return TreeMerge(tree, conflicts, ours, delta.commit), list(dict.fromkeys(merged_files))
 
 
 def adds_nothing(repository: Repository, onto: str, delta: Delta) -> bool:
     """Whether `onto` already has all of `delta`, so that merging it would change nothing."""
-    merged = merge_trees(repository, onto, delta)
+    merged, _ = _by_git(repository, onto, delta)
     return not merged.conflicts and merged.tree == repository.git.line("rev-parse", f"{onto}^{{tree}}")
 
 
-def _conflicts(fields: list[str]) -> list[GitConflict]:
+def _messages(fields: list[str]) -> Iterator[tuple[str, list[str]]]:
+    """The kind and the paths of each of git's messages."""
+    at = 0
+    while at < len(fields) and fields[at].isdigit():
+        count = int(fields[at])
+        yield fields[at + count + 1], fields[at + 1 : at + count + 1]
+        at += count + 3
+
+
+def _conflicts(rows: list[str], messages: list[tuple[str, list[str]]]) -> list[GitConflict]:
     stages: dict[str, dict[int, Entry]] = {}
-    blank = fields.index("")
-    for row in fields[:blank]:
+    for row in rows:
         info, _, path = row.partition("\t")
         mode, id, stage = info.split()
         stages.setdefault(path, {})[int(stage)] = Entry(mode, id)
     conflicts = [GitConflict([path], []) for path in stages]
-    messages = fields[blank + 1 :]
-    while messages and messages[0].isdigit():
-        count = int(messages[0])
-        paths, kind, messages = messages[1 : count + 1], messages[count + 1], messages[count + 3 :]
+    for kind, paths in messages:
         if kind.startswith("CONFLICT"):
             tied = [conflict for conflict in conflicts if set(conflict.paths) & set(paths)]
             kinds = [

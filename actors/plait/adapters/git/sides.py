@@ -6,7 +6,7 @@ from pathlib import Path
 
 from plait.adapters.git.merge_tree import BASE, OURS, THEIRS, GitConflict, TreeMerge, moved_aside_from
 from plait.adapters.git.repository import Entry, Repository
-from plait.core.textmerge import has_markers
+from plait.core.textmerge import has_markers, hidden_conflict
 
 Changes = dict[str, Entry | None]
 
@@ -20,6 +20,9 @@ def take_side(repository: Repository, merge: TreeMerge, conflict: GitConflict, s
         changes[path] = staged if clean else repository.entry(commits[side], path)
     if (versions := conflict.versions) and not conflict.lock_versions:
         if (text := _favouring(repository, side, versions)) is not None:
+            sides = (repository.content(versions.get(stage)) or b"" for stage in (BASE, OURS, THEIRS))
+            if hidden := hidden_conflict(conflict.path, *sides, text):
+                text = hidden.favouring(ours=side == OURS)
             file = merged_file(repository, merge, conflict.path, text)
             changes[conflict.path] = file if BASE in versions else file._replace(mode=versions[side].mode)
     elif "rename/rename" in conflict.kinds and len(conflict.stages) == 3:

@@ -2,15 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from plait.core.textmerge.grammars import is_preamble, text_of, walk
+from plait.core.textmerge.grammars import is_function, is_preamble, text_of, walk
 from plait.core.textmerge.languages import Language
 from plait.core.textmerge.overrides import RELEASE
 from plait.core.textmerge.pieces import Piece
 
 if TYPE_CHECKING:
     from tree_sitter import Node
-
-OWN_SCOPES = ("function", "func_literal", "method", "lambda", "closure", "constructor")
 
 
 def may_return(run: list[Piece]) -> bool:
@@ -40,7 +38,7 @@ def _is_return(language: Language, node: "Node") -> bool:
 
 
 def _returns(language: Language, node: "Node") -> bool:
-    if any(word in node.type for word in OWN_SCOPES):
+    if is_function(node):
         return False
     return _is_return(language, node) or any(_returns(language, each) for each in node.named_children)
 

@@ -15,9 +15,8 @@ if TYPE_CHECKING:
 
 MAX_PARSED_BYTES = 2_000_000
 
-_SCOPE = re.compile(
-    r"func|method|lambda|closure|constructor|do_block|class|struct|enum|interface|impl|trait|mod|namesp"
-)
+_FUNCTION = re.compile(r"func|method|lambda|closure|constructor|do_block")
+_TYPE = re.compile(r"class|struct|enum|interface|impl|trait|mod|namespace")
 
 
 def is_binary(text: bytes) -> bool:
@@ -63,9 +62,13 @@ def is_preamble(node: "Node") -> bool:
     return node.type == "attribute_item" or "comment" in node.type
 
 
+def is_function(node: "Node") -> bool:
+    return bool(_FUNCTION.search(node.type) and (child(node, "body") or child(node, "function_body")))
+
+
 def is_scope(node: "Node") -> bool:
     """Whether `node` is a function, a class or the like: its body does not run as a part of the code around it."""
-    return bool(_SCOPE.search(node.type) and (child(node, "body") or child(node, "function_body")))
+    return is_function(node) or bool(_TYPE.search(node.type) and child(node, "body"))
 
 
 class Syntax:

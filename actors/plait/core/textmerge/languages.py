@@ -64,11 +64,14 @@ class Language:
     assignments: Kinds = field(default_factory=lambda: kinds("assignment assignment_expression"))
     # Optional parameters that cannot be passed by name. A node that has the given part is not one.
     positional: Kinds = field(default_factory=kinds)
+    # The branches of a `switch`, where one with no exit runs on into the next.
+    cases: Kinds = field(default_factory=kinds)
     # Tables in which every row must be as wide as the first.
     grids: Kinds = field(default_factory=kinds)
     # Nodes that the grammar reads as one if the separator between them is missing.
     run_together: Kinds = field(default_factory=kinds)
     governors: bytes = NEVER  # matches "KIND TEXT" of a node that affects all after it, such as `private`
+    sized: bytes = NEVER  # matches the end of what comes before the items of an array of fixed size
     declaring_call: bytes = NEVER  # the start of a call that declares one name, such as `gem "rails"`
     identifiers: tuple[str, ...] = ("identifier",)  # the suffixes of the node kinds that are identifiers
 
@@ -120,6 +123,7 @@ JAVASCRIPT = Language(
     mappings=kinds("program object named_imports object_type"),
     wrappers=kinds("pair import_statement import_clause optional_parameter required_parameter type_annotation"),
     positional=kinds("identifier optional_parameter assignment_pattern required_parameter:type"),
+    cases=kinds("switch_case switch_default"),
     imports=kinds("import_statement"),
     keyed=kinds("pair jsx_attribute switch_case enum_assignment assignment_pattern"),
     named_after=kinds("export_statement:declaration expression_statement lexical_declaration variable_declaration"),
@@ -134,6 +138,7 @@ RUST = Language(
     blocks=kinds("source_file block match_block declaration_list field_declaration_list"),
     mappings=kinds("source_file"),
     exits=kinds("return_expression break_expression continue_expression"),
+    sized=rb";\s*[\w:]+\]\s*=\s*&?$",
     imports=kinds("use_declaration"),
     keyed=kinds("field_initializer match_arm enum_variant:name parameter:pattern"),
     named_after=kinds("expression_statement"),
@@ -149,6 +154,7 @@ GO = Language(
         "expression_switch_statement",
     ),
     mappings=kinds("source_file"),
+    sized=rb"\[\w+\][\w.*\[\]]+$",
     imports=kinds("import_declaration import_spec"),
     keyed=kinds("keyed_element expression_case method_elem"),
     named_after=kinds("field_declaration const_declaration type_declaration var_declaration"),
@@ -165,6 +171,7 @@ JAVA = Language(
         "switch_block switch_block_statement_group",
     ),
     mappings=kinds("program"),
+    cases=kinds("switch_block_statement_group"),
     imports=kinds("import_declaration"),
     keyed=kinds("enum_constant:name"),
     named_after=kinds("field_declaration:declarator local_variable_declaration:declarator expression_statement"),
@@ -183,6 +190,8 @@ C = Language(
         "preproc_if preproc_ifdef preproc_else preproc_elif",
     ),
     mappings=kinds("translation_unit"),
+    cases=kinds("case_statement"),
+    sized=rb"(?:\[[^\]]+\]|(?:array|tuple|pair)<.*> \w+)\s*=?\s*$",
     imports=kinds("preproc_include using_declaration"),
     keyed=kinds(
         "preproc_def preproc_function_def enumerator initializer_pair field_initializer case_statement:value",
@@ -208,6 +217,8 @@ C_SHARP = Language(
         "try_statement preproc_if",
     ),
     mappings=kinds("compilation_unit"),
+    cases=kinds("switch_section"),
+    sized=rb"\[[^\]]+\]\s*$",
     imports=kinds("using_directive"),
     keyed=kinds("argument:name parameter:name switch_expression_arm"),
     named_after=kinds(
@@ -227,6 +238,7 @@ RUBY = Language(
     values=kinds("binary unary"),
     prose=kinds("heredoc_body"),
     exits=kinds("return break next binary"),  # a formula by itself is the block's value
+    positional=kinds("optional_parameter"),
     governors=rb"identifier (?:private|protected|public)$",
     declaring_call=rb"""(?:gem|\w+\.add_\w*dependency)[ (]["'][\w.-]+""",
     keyed=kinds("pair when method:name singleton_method:name class:name module:name"),
@@ -246,6 +258,7 @@ PHP = Language(
     values=kinds("binary_expression unary_op_expression"),
     exits=kinds(_EXITS, "throw_expression exit_statement"),
     declaring_call=rb"""define\(["']\w+""",
+    cases=kinds("case_statement default_statement"),
     imports=kinds("namespace_use_declaration use_declaration"),
     keyed=kinds(
         "array_element_initializer:=> argument:name case_statement:value match_conditional_expression",
@@ -320,7 +333,6 @@ MARKDOWN = Language(
     "markdown.language",
     too_deep=rb"(?m)^(?:[ \t>]|(?:[*+-]|\d+[.)])[ \t]){120}",
     is_always_valid=True,
-    governors=rb"(?:atx|setext)_heading",
     grids=kinds("pipe_table"),
     blocks=kinds("document section list list_item pipe_table"),
     mappings=kinds("document section list"),

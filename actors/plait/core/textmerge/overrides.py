@@ -1,4 +1,7 @@
-"""Finds where one part of a file overrides another, such as a name defined twice, or code after a `return`."""
+"""Finds where one part of a file may override another: two answers to one question, or code after a `return`.
+
+This errs towards finding too much, since it only withholds a candidate. `doubles.py` has the cases that are certain.
+"""
 
 import re
 from collections import Counter
@@ -6,6 +9,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from plait.core.textmerge.doubles import CONSTANT, Scope, plain_scopes, repeats, scopes
 from plait.core.textmerge.grammars import is_preamble, parse, text_of, walk
 from plait.core.textmerge.languages import Language, language_of
 from plait.core.textmerge.names import name_of, names_bound_by
@@ -13,49 +17,62 @@ from plait.core.textmerge.names import name_of, names_bound_by
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-MAX_SCOPE_BYTES = 200
-
 # Node kinds that can still run after an exit: `#else`, `rescue`, or a label that is jumped to.
 STILL_REACHED = ("preproc_", "labeled_", "rescue", "ensure", "else", "function_declaration")
 
 # Calls that release a resource. Making the same call twice is an error.
 RELEASE = re.compile(rb"(?i)[\w.>$:-]*(?:free|close|release|unlock|dispose|destroy)\w*\(|delete ")
 
-# What looks like a definition in a file with no grammar.
-PLAIN_DEFINITION = re.compile(
+# What an item of a list, or a line, gives a value to.
+SETTING = re.compile(
     rb"""
-        (?:def|class|function|func|fun|fn|sub|struct|module|\#define)[ ]+([\w.]+)
-      | gem[ ]["']([\w.-]+)
-      | (?:\w++[ ]+){0,3}([\w.$"-]++)[ \t]*+[:?<>~]?=
-      | ([\w.$"-]++):(?!\S)
-      | ((?:[\w*:]++[ ]+){0,3}(?!if|for|while|switch)[\w*:]++[ ]?\([^()]*+\))[ ]*\{
-      | (\[[^\[\]]+\])$
+        (?:-[ ]|\{\s*|\[\[.*\]\]\s*)["']?(?:name|id|key)["']?[ ]?[:=][ ]*["']?([\w./-]+)   # - name: PORT
+      | (?:-[ ])?["']?(--?[a-zA-Z][\w.-]*?)(?:[= "']|(?<=^-.)\d|(?<=[ "']-.)\d|\s*$)       # --workers=2, -j2
+      | (?:-[ ]["']?|["'])([\w./-]+)(?:\[[\w, ]*\])?[ ]?(?:[=<>~!]=?[ ]?[\w$"']|[:@]v?\d)  # "flask>=2", PORT=80
+      | @?([\w.]+\(["']/[^"']*["'](?:,[ ]*methods=[^)]*)?)                                 # @app.get("/users")
     """,
     re.VERBOSE,
 )
 
 
 def overrides(path: str, text: bytes) -> Counter[bytes]:
-    """Counts each name that is defined again within one scope, and each repeated or unreachable statement."""
+    """Counts each question that is answered again within one scope, and each repeated or unreachable statement."""
     language, root = language_of(path), parse(path, text)
-    if language is None or root is None:
-        return Counter(_repeats(list(_plain_definitions(text))))
-    parents = (node for node in walk(root) if node.named_child_count > 1 or node.type in language.blocks)
-    return Counter(name for parent in parents for name in _silenced(language, parent))
+    found: Counter[bytes] = Counter()
+    groups = list(scopes(path, text) if root else plain_scopes(text))
+    for node in walk(root) if language and root else ():
+        if node.type == "block_scalar":  # a script in YAML
+            groups += plain_scopes(text_of(node))
+        elif language and (node.named_child_count > 1 or node.type in language.blocks):
+            found.update(_silenced(language, node))
+    for scope in groups:
+        settings = filter(None, map(SETTING.match, scope.members))
+        found.update([*scope.doubles, *_next_numbers(scope), *repeats(b"".join(s.groups(b"")) for s in settings)])
+    return found
+
+
+def _next_numbers(scope: Scope) -> Iterator[bytes]:
+    """The number that two members share, if the members count up as an enum's do, though none is declared."""
+    numbers = [int(each, 0) for each in scope.constants if re.fullmatch(rb"0|[1-9]\d{0,18}|0x[\da-fA-F]{1,16}", each)]
+    shared = [number for number, count in Counter(numbers).items() if count > 1]
+    for number in shared if len(shared) == 1 else ():
+        are_constants = all(re.search(rb"\b[A-Z]", each) for each in scope.members if CONSTANT.match(each))
+        if (number > 1 or are_constants) and (number - 1 in numbers or (number and number / 2 in numbers)):
+            yield b"the number %d" % number
 
 
 def _silenced(language: Language, parent: "Node") -> Iterator[bytes]:
     children = [child for child in parent.named_children if not is_preamble(child)]
     imported = [name for child in children for name in names_bound_by(child)]
-    yield from _repeats([*imported, *filter(None, (name_of(language, child) for child in children))])
+    yield from repeats([*imported, *filter(None, (name_of(language, child) for child in children))])
     if parent.type in language.blocks and parent.type != "if_statement":  # an `if`'s children are alternatives
         after_exits = (after for child, after in pairwise(children) if _is_exit(language, child))
         yield from (text_of(after) for after in after_exits if not after.type.startswith(STILL_REACHED))
         texts = [text_of(child) for child in children]
         yield from (second for first, second in pairwise(texts) if first == second)
-        yield from _repeats(list(filter(RELEASE.match, texts)))
+        yield from repeats(filter(RELEASE.match, texts))
         calls = (re.match(language.declaring_call, text) for text in texts)
-        yield from _repeats([call[0].replace(b"'", b'"') for call in calls if call])
+        yield from repeats(call[0].replace(b"'", b'"') for call in calls if call)
     if parent.type in language.grids:
         yield from (b"a ragged row" for row in children if row.named_child_count != children[0].named_child_count)
 
@@ -63,26 +80,3 @@ def _silenced(language: Language, parent: "Node") -> Iterator[bytes]:
 def _is_exit(language: Language, node: "Node") -> bool:
     is_wrapped = node.type == "expression_statement" and node.named_children
     return (node.named_children[0] if is_wrapped else node).type in language.exits
-
-
-def _plain_definitions(text: bytes) -> Iterator[bytes]:
-    """Yields each defined name with its scope: the last `[section]`, and the nearest line that is indented less."""
-    section = b""
-    outer: list[tuple[int, bytes]] = []
-    for line in filter(bytes.strip, text.splitlines()):
-        depth, content = len(line) - len(line.lstrip()), line.strip()
-        while outer and outer[-1][0] >= depth:
-            outer.pop()
-        if content.startswith(b"["):
-            section = content[:MAX_SCOPE_BYTES]
-        if found := PLAIN_DEFINITION.match(content):
-            yield b"\n".join([section, outer[-1][1] if outer else b"", *found.groups(b"")])
-        outer.append((depth, content[:MAX_SCOPE_BYTES]))
-
-
-def _repeats(names: list[bytes]) -> Iterator[bytes]:
-    seen = set()
-    for name in names:
-        if name in seen:
-            yield name
-        seen.add(name)

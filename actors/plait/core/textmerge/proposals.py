@@ -45,10 +45,10 @@ def candidates(path: str, base: bytes, ours: bytes, theirs: bytes) -> list[bytes
     boms, bodies, tails = zip(*(_frame(text, newline) for text in (base, ours, theirs)), strict=True)
     merges = []
     has_cells = language is not None and language.has_cells
-    for method in [_by_cell(path, *bodies)] if has_cells else [_by_tree(path, *bodies), _by_line(path, *bodies)]:
+    for method in [_by_cell] if has_cells else [_by_tree, _by_line]:
         # If one order fails, the others would too, so the first failure ends the method.
         with at_most(MAX_STEPS), suppress(Unmergeable, RecursionError):
-            for body in method:
+            for body in method(path, *bodies):
                 merges.append(pick(*boms) + re.sub(rb"\A\r?\n", b"", body) + pick(*tails))
     if has_cells or not merges:  # `NotebookMerge` has already checked a notebook's soundness
         return list(dict.fromkeys(merges))

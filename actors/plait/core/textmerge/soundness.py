@@ -7,11 +7,12 @@ only the harm that merging did, and never a flaw that a side already had.
 
 from collections import Counter
 
-from plait.core.textmerge.grammars import Syntax, child, field_text, is_preamble, parse, text_of, walk
+from plait.core.textmerge.grammars import Syntax, field_text, parse, text_of, walk
+from plait.core.textmerge.headings import strayed
 from plait.core.textmerge.languages import Language, language_of
 from plait.core.textmerge.names import name_of
 from plait.core.textmerge.overrides import overrides
-from plait.core.textmerge.placement import is_misplaced, places
+from plait.core.textmerge.placement import Placement
 from plait.core.textmerge.tokens import words
 
 
@@ -27,8 +28,7 @@ class Soundness:
         self._new_to_both = (mine & yours).keys() - old.keys()
         self._added = (mine | yours) - old
         self._retired = old.keys() - (mine & yours).keys()
-        self._new_positions = (self._positions(ours) | self._positions(theirs)) - self._positions(base)
-        self._new_places = (places(path, ours) | places(path, theirs)) - places(path, base)
+        self._placement = Placement(path, base, ours, theirs)
         self._new_entries = (self._entries(ours) | self._entries(theirs)) - self._entries(base)
         self._sides_outer_names = [self._outer_names(side) for side in (ours, theirs)]
 
@@ -39,8 +39,8 @@ class Soundness:
             and self._syntax.error(merged) is None
             and overrides(self._path, merged) <= self._tolerated
             and not self._dangles(self._retired & present.keys(), merged)
-            and not (self._new_positions and self._new_positions - self._positions(merged))
-            and not (self._new_places and is_misplaced(self._new_places, places(self._path, merged)))
+            and self._placement.is_kept_in(merged)
+            and not strayed(self._path, self._base, self._ours, self._theirs, merged)
             and not (self._new_entries and self._new_entries - self._entries(merged))
             and not self._lost_a_local(merged)
             and not self._handles_twice(merged)
@@ -87,19 +87,3 @@ class Soundness:
         if not (language and language.run_together and (root := parse(self._path, text))):
             return Counter()
         return Counter(name_of(language, node) for node in walk(root) if node.type in language.run_together)
-
-    def _positions(self, text: bytes) -> Counter[tuple[int, bytes | None]]:
-        """The position of each optional parameter.
-
-        If a new one moves, its side's callers would fill another parameter.
-        """
-        language = self._language
-        if not (language and language.positional and (root := parse(self._path, text))):
-            return Counter()
-        return Counter(
-            (position, name_of(language, node))
-            for parent in walk(root)
-            if "parameter" in parent.type
-            for position, node in enumerate(each for each in parent.named_children if not is_preamble(each))
-            if node.type in language.positional and not child(node, language.positional[node.type])
-        )

@@ -1,8 +1,8 @@
 """What a statement does, as far as its syntax shows: the names that it reads and writes, and whether it can exit."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from plait.core.textmerge.grammars import is_scope, text_of, walk
@@ -23,6 +23,7 @@ CALL_KIND = re.compile(r"call|invocation")
 TEST = re.compile(rb"""\w+[ (]\s*["'`]""")  # as in `it("adds", ...)`
 # Calls that change their receiver even where their value is used, and calls that do not return.
 MUTATOR = re.compile(rb"pop|shift|next|read|take|remove|insert|push|splice|setdefault|sort$|reverse$")
+RAISES = re.compile(rb"raise|throw|.*\)\?$", re.DOTALL)
 ENDS = re.compile(rb"(?i)(?:\w+\.)*(?:_?exit|abort|panic!?|bail!|fatal\w*|raise|fail|die)\b")
 
 
@@ -30,23 +31,45 @@ ENDS = re.compile(rb"(?i)(?:\w+\.)*(?:_?exit|abort|panic!?|bail!|fatal\w*|raise|
 class Usage:
     reads: frozenset[Name] = frozenset()
     writes: frozenset[Name] = frozenset()
+    may_write: frozenset[Name] = frozenset()  # all that is given to a call which is there for its effect
     runs: bool = False  # a definition does not
-    exits: bool = False
+    calls: bool = False
+    exits: int = 0  # how many ways it has to leave quietly, as with `return` or `break`
+    raises: int = 0
 
-    def writes_what_is_used_by(self, other: "Usage") -> bool:
-        used = other.reads | other.writes
-        return any(name[: len(written)] == written[: len(name)] for written in self.writes for name in used)
+    def since(self, earlier: Iterable["Usage"]) -> "Usage":
+        """Without the reads and the exits of the statements that this one replaces."""
+        new = self
+        for old in earlier:
+            exits, raises = max(new.exits - old.exits, 0), max(new.raises - old.raises, 0)
+            new = replace(new, reads=new.reads - old.reads, exits=exits, raises=raises)
+        return new
+
+
+def overlap(these: frozenset[Name], those: frozenset[Name]) -> bool:
+    """Whether a name of one set is a name of the other, or a part of it, as `a.b` is of `a`."""
+    return any(one[: len(other)] == other[: len(one)] for one in these for other in those)
 
 
 def usage_of(language: Language, statement: "Node") -> Usage:
-    """A call whose value is not used must be there for its effect, so it counts as writing all that it is given."""
     name = name_of(language, statement)
     if language.cascades:  # `margin` sets `margin-top` too
         return Usage(writes=frozenset([(b"%d" % _depth(statement), *name.split(b"-"))] if name else []))
     if _defines(statement) and (name or is_scope(statement) or TEST.match(text_of(statement))):
         return Usage()
-    writes = {name for node in walk(statement) for name in _written(language, node)}
-    return Usage(frozenset(_names(statement)), frozenset(writes), runs=True, exits=_exits(language, statement))
+    nodes, exits = list(walk(statement)), list(_exits(language, statement))
+    calls = [node for node in nodes if CALL_KIND.search(node.type)]
+    given = (name for call in calls if _is_discarded(language, call) for name in _given(call))
+    raises = sum(bool(RAISES.match(text_of(node))) for node in exits)
+    return Usage(
+        reads=frozenset(_names(statement)),
+        writes=frozenset(name for node in nodes for name in _written(language, node)),
+        may_write=frozenset(given),
+        runs=True,
+        calls=bool(calls),
+        exits=len(exits) - raises,
+        raises=raises,
+    )
 
 
 def _depth(node: "Node") -> int:
@@ -61,32 +84,39 @@ def _defines(node: "Node") -> bool:
     return not is_call and _defines(node.named_children[-1])
 
 
-def _exits(language: Language, node: "Node") -> bool:
+def _exits(language: Language, node: "Node") -> Iterator["Node"]:
     is_exit = node.type in language.exits and "binary" not in node.type
-    if is_exit or node.type.startswith("yield") or text_of(node).endswith(b")?"):
-        return True
-    if CALL_KIND.search(node.type) and ENDS.match(text_of(node)):
-        return True
-    return not is_scope(node) and any(_exits(language, each) for each in node.named_children)
+    is_fatal = CALL_KIND.search(node.type) and ENDS.match(text_of(node))
+    if is_exit or is_fatal or node.type.startswith("yield") or text_of(node).endswith(b")?"):
+        yield node
+    elif not is_scope(node):
+        for each in node.named_children:
+            yield from _exits(language, each)
 
 
 def _written(language: Language, node: "Node") -> Iterator[Name]:
-    if (WRITING_KIND.search(node.type) or text_of(node).endswith((b"++", b"--"))) and node.named_children:
+    is_append = node.type == "binary" and _is_discarded(language, node)  # Ruby's `list << item`
+    if node.named_children and (is_append or WRITING_KIND.search(node.type) or text_of(node).endswith((b"++", b"--"))):
         yield from _names(node.named_children[node.named_children[0].type == "mutable_specifier"])
-    elif (CALL_KIND.search(node.type) or node.type == "binary") and (callee := next(_names(node), None)):
-        if _is_discarded(language, node):
-            yield from (name for name in _names(node) if name != callee)
-        if callee[1:] and (_is_discarded(language, node) or MUTATOR.match(callee[-1])):
+    elif CALL_KIND.search(node.type) and len(callee := next(_names(node), ())) > 1:
+        changes = _is_discarded(language, node) or MUTATOR.match(callee[-1])
+        if changes and callee[:-1] not in ((b"self",), (b"this",)):
             yield callee[:-1]
-        elif node.type == "binary" and _is_discarded(language, node):
-            yield callee
+
+
+def _given(call: "Node") -> list[Name]:
+    """The receiver and the arguments."""
+    callee, *arguments = list(_names(call)) or [()]
+    return [*filter(None, [callee[:-1]]), *arguments]
 
 
 def _is_discarded(language: Language, node: "Node") -> bool:
     parent = node.parent
     while parent and parent.type.startswith(("await", "try_expression")):
         parent = parent.parent
-    return parent is not None and (parent.type == "expression_statement" or parent.type in language.blocks)
+    return (
+        parent is not None and parent.type in ("expression_statement", *language.blocks) and "if_s" not in parent.type
+    )
 
 
 def _names(node: "Node") -> Iterator[Name]:

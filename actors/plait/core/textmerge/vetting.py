@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from plait.core.textmerge.doubles import doubled
 from plait.core.textmerge.grammars import Syntax, is_binary
 from plait.core.textmerge.markers import DIVIDER, clean_lines, dividers, marker_lines
 from plait.core.textmerge.testcases import census
@@ -19,7 +20,10 @@ def vet_resolution(
     """
     sides = [side for side in (ours, theirs) if side is not None]
     faults = list(_breakage(path, sides, proposed, conflicted=marked is not None))
-    if marked is not None:
+    if ours and theirs and proposed and not faults and (names := doubled(path, ours, theirs, proposed)):
+        faults.append(f"{path} defines these twice, and neither side did: {_quote(sorted(names))}. Make each one.")
+    # If the lines that merged cleanly have a double of their own, some of them must go.
+    if marked is not None and not doubled(path, ours or b"", theirs or b"", b"\n".join(clean_lines(marked))):
         faults += _lost_lines(path, marked, proposed)
     return faults + list(_lost_tests(path, sides, proposed, marked))
 
