@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from plait.adapters.agents.runner import OutsideAgents
 from plait.adapters.blocking import run_to_completion
+from plait.adapters.checks.hooks import Hooks
 from plait.adapters.cluster.placement import ClusterLost, WorkerLost
 from plait.adapters.git.branches import BranchTaken
 from plait.adapters.models.client import ModelClient
@@ -70,6 +71,10 @@ class RealEffects:
     def _git(self) -> GitEffects:
         return GitEffects(self._workspace, self._runners.checks)
 
+    @cached_property
+    def _hooks(self) -> Hooks:
+        return Hooks(self._runners.local)
+
     async def _execute(self, effect: fx.Effect) -> fx.Result:
         workspace, (local, commands, checks) = self._workspace, self._runners
         match effect:
@@ -117,6 +122,8 @@ class RealEffects:
                 return last_report
             case fx.Check():
                 return await checks.check(effect)
+            case fx.RunHooks():
+                return await self._hooks.run(effect)
             case fx.CommitWorktree(holder):
                 await self._agents.end(holder, unless_idle=True)
                 await commands.end_background(holder)

@@ -96,7 +96,7 @@ def test_a_retry_starts_afresh_from_its_new_fork_and_is_told_how_the_last_attemp
         "Its changes are not in your files. `git diff ffffffffffff cccccccccccc` shows them."
     )
     assert opened_at(run) == "later fork" and len(run.reply(says("Done.")).messages) == 2
-    assert run.leave("new work") == e.AiSubFlowCompleted("Done.", 220, "new work", attempt=2, subtask_id="a")
+    assert run.leave("new work") == e.AiSubFlowCompleted("Done.", 220, "new work", attempt=2, heard=0, subtask_id="a")
 
 
 def test_a_retry_is_shown_no_diff_of_an_attempt_that_changed_nothing():
@@ -155,7 +155,7 @@ def test_a_failed_commit_of_finished_work_is_tried_again_without_another_model_c
     run.finish(fx.CommitWorktree, DISK_FULL)
     run.resume()
     run.commits("t1")
-    assert run.ends() == e.AiSubFlowCompleted("Done.", 110, "commit-t1", attempt=1, subtask_id="a")
+    assert run.ends() == e.AiSubFlowCompleted("Done.", 110, "commit-t1", attempt=1, heard=0, subtask_id="a")
     assert len(run.all(e.AiSubFlowStarted)) == 2
 
 

@@ -23,7 +23,9 @@ def test_the_commit_is_inspected_against_its_fork_with_the_check_and_the_files_t
     run.reads(message=write("a.py"))
     run.reply(says("Done."))
     inspect = run.commits("t1", SKIPPED)
-    assert inspect == fx.Inspect("fork", "commit-t1", check or "", holder=run.address, written=("a.py",))
+    assert inspect == fx.Inspect(
+        "fork", "commit-t1", check or "", holder=run.address, written=("a.py",), intent=run.assigned.spec.intent
+    )
     assert run.recorded(e.WorkSealed, e.WorkInspected) == [
         e.WorkSealed("commit-t1", tree="t1", subtask_id="a"),
         e.WorkInspected("commit-t1", (SKIPPED,), subtask_id="a"),

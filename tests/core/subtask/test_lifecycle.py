@@ -63,7 +63,7 @@ def test_an_answer_becomes_the_commit_message_and_the_subtasks_output():
     message = f"Add the export\n\nIt writes CSV.\n\n{TRAILERS}"
     assert run.owed(fx.CommitWorktree) == fx.CommitWorktree(run.address, "fork", message, "branch", ("a.txt",))
     assert run.leave() == e.AiSubFlowCompleted(
-        "Add the export\n\nIt writes CSV.", 220, "work", attempt=1, subtask_id="a"
+        "Add the export\n\nIt writes CSV.", 220, "work", attempt=1, heard=0, subtask_id="a"
     )
 
 
@@ -91,14 +91,14 @@ def test_a_subtask_that_answers_before_its_worktree_is_ready_is_done():
     run = Working()
     run.grant_without_worktree()
     run.reply(says("Nothing to do."))
-    assert run.ends() == e.AiSubFlowCompleted("Nothing to do.", 110, "fork", attempt=1, subtask_id="a")
+    assert run.ends() == e.AiSubFlowCompleted("Nothing to do.", 110, "fork", attempt=1, heard=0, subtask_id="a")
 
 
 def test_without_git_nothing_is_committed_or_verified():
     run = Working(assigned={**NO_GIT, "expects_change": True}, check="make test")
     run.reads(message=write("a.txt"))
     run.reply(says("Done."))
-    assert run.ends() == e.AiSubFlowCompleted("Done.", 220, None, attempt=1, subtask_id="a")
+    assert run.ends() == e.AiSubFlowCompleted("Done.", 220, None, attempt=1, heard=0, subtask_id="a")
 
 
 # Failures
@@ -111,7 +111,7 @@ def test_a_failed_subtask_keeps_its_work_under_its_intent_and_reports_its_last_s
     assert run.owed(fx.CommitWorktree).message == f"Work on a\n\n{TRAILERS}"
     ended = run.leave()
     assert ended == e.AiSubFlowCompleted(
-        "The API is gone.", 220, "work", "gave_up", ended.last_steps, 1, subtask_id="a"
+        "The API is gone.", 220, "work", "gave_up", ended.last_steps, 1, 0, subtask_id="a"
     )
     assert "the old API" in ended.last_steps
 

@@ -40,7 +40,7 @@ def test_its_output_is_its_answer_and_its_work_is_inspected_but_not_verified():
     run.finish(fx.RunCommand, fx.Exited(0, "\n3 files\n"))
     assert run.owed(fx.CommitWorktree).only is None
     run.commits("t1")
-    assert run.ends() == e.AiSubFlowCompleted("3 files", 0, "commit-t1", attempt=1, subtask_id="a")
+    assert run.ends() == e.AiSubFlowCompleted("3 files", 0, "commit-t1", attempt=1, heard=0, subtask_id="a")
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_its_output_is_its_answer_and_its_work_is_inspected_but_not_verified():
 def test_a_command_that_fails_says_how_and_keeps_what_it_changed(result, reason, output):
     run = running()
     run.finish(fx.RunCommand, result)
-    assert run.leave() == e.AiSubFlowCompleted(output, 0, "work", reason, attempt=1, subtask_id="a")
+    assert run.leave() == e.AiSubFlowCompleted(output, 0, "work", reason, attempt=1, heard=0, subtask_id="a")
 
 
 def interruption(run):

@@ -2,27 +2,32 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from itertools import chain
 
+from msgspec.structs import replace
+
 from plait.adapters.checks import changes as git
+from plait.adapters.checks.hook_files import commit_hooks
 from plait.adapters.checks.markers import added_markers
 from plait.adapters.files.access import Root, ToolError
 from plait.adapters.git.program import readable
 from plait.adapters.git.repository import Entry, Repository
 from plait.core import effects as fx
 from plait.core.findings import contents, paths
-from plait.core.findings.changes import FILE, FOLDER, Change, Problem
+from plait.core.findings.changes import FILE, FOLDER, Change, Problem, Version
 from plait.core.findings.check_definition import Definition, changed_definition
 from plait.core.findings.collection import Collection
+from plait.core.findings.new_tests import Experiment, examine
 from plait.core.findings.old_tests import old_tests_of
 from plait.core.findings.syntax import syntax_errors
 from plait.core.findings.weakened_tests import weakened_tests
-from plait_protocol.values import Finding
+from plait_protocol.values import Finding, NewTests
 
 MAX_OF_A_KIND = 50
+_MAX_NEW_TESTS = 200  # that an event names
 _MAX_REINSPECTED_FILES = 3000  # in all, to tell apart the subtasks that changed one file
 
 
@@ -32,27 +37,48 @@ def inspect(repository: Repository, effect: fx.Inspect, worktree: Root | None = 
     changes = git.changes_between(repository, effect.base, effect.commit)
     changed = {v.path for change in changes for v in change if v and not v.mode.startswith(FOLDER)}
     problems = list(inspection.problems(effect.commit, changes))
+    examined = examine(changes, effect.intent, inspection.definition) if effect.intent else None
+    problems += [examined] if isinstance(examined, Problem) else []
     if worktree:
         problems += map(paths.ignored_file, _left_out(repository, effect, worktree, changes))
     findings = [found for problem in _bounded(problems) for found in inspection.attributed(problem, len(changes))]
-    if not effect.holder:  # a holder's work is one commit, so it has no history
-        findings += inspection.left_in_history(changes, problems)
     old_tests = old_tests_of(changes)
-    commit = None
-    if old_tests and not effect.holder:
-        write = repository.objects.write_blob
-        entries = {path: Entry(old.mode, old.id or write(old.content or b"")) for path, old in old_tests.items()}
-        tree = repository.edited(repository.tree(effect.commit), entries)
-        commit = repository.commit(tree, [effect.commit], "The result with the base's tests\n", at=1)
     tests = tuple((readable(path), inspection.rewriter(path)) for path in old_tests)
-    return fx.Inspected(tuple(map(readable, sorted(changed))), tuple(findings), tests, commit)
+    inspected = fx.Inspected(tuple(map(readable, sorted(changed))), tuple(findings), tests)
+    if effect.holder:  # a holder's work is one commit, so it has no history
+        new_tests = _new_tests(repository, effect, examined) if isinstance(examined, Experiment) else None
+        return replace(inspected, new_tests=new_tests, has_hooks=bool(effect.intent and commit_hooks(repository)))
+    commit = _commit(repository, effect.commit, old_tests, "The result with the base's tests") if old_tests else None
+    return replace(
+        inspected, findings=(*findings, *inspection.left_in_history(changes, problems)), with_old_tests=commit
+    )
+
+
+def _new_tests(repository: Repository, effect: fx.Inspect, experiment: Experiment) -> NewTests:
+    """These commits have the fork as their parent and a fixed time, so the same files are never run twice."""
+    tests, without_code, made_to_fail = experiment
+    return NewTests(
+        tuple((readable(test.path), test.name) for test in tests[:_MAX_NEW_TESTS]),
+        _commit(repository, effect.base, without_code, "The new tests without their code"),
+        _commit(repository, effect.commit, made_to_fail, "The new tests, made to fail", effect.base)
+        if made_to_fail
+        else None,
+    )
+
+
+def _commit(
+    repository: Repository, onto: str, files: Mapping[str, Version | None], subject: str, parent: str = ""
+) -> str:
+    write = repository.objects.write_blob
+    entries = {path: file and Entry(file.mode, file.id or write(file.content or b"")) for path, file in files.items()}
+    return repository.commit(repository.edited(repository.tree(onto), entries), [parent or onto], f"{subject}\n", at=1)
 
 
 class _Inspection:
     def __init__(self, repository: Repository, effect: fx.Inspect) -> None:
         self._repository, self._effect = repository, effect
-        self._definition = Definition(effect.check, cache(lambda path: repository.read(effect.base, path)))
-        self._collection = Collection(self._definition)
+        self.definition = Definition(effect.check, cache(lambda path: repository.read(effect.base, path)))
+        self._collection = Collection(self.definition)
         self._problems_at: dict[str, list[Problem]] = {}  # by step
 
     def problems(self, commit: str, changes: Sequence[Change]) -> Iterator[Problem]:
@@ -61,7 +87,7 @@ class _Inspection:
         reported = {path for problem in built for path in problem.paths}
         changes = [change for change in changes if not paths.is_under(change.path, reported)]
         yield from weakened_tests(changes, self._collection.loses)
-        yield from changed_definition(self._definition, changes)
+        yield from changed_definition(self.definition, changes)
         yield from syntax_errors(changes)
         yield from paths.outside_links(changes)
         for change in changes:

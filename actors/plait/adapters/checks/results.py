@@ -23,10 +23,8 @@ class CheckResults:
                     self._latest.clear()
                 case e.CheckFinished(passed=False) | e.VerifyFinished(passed=False):
                     self._latest.pop((event.tree, event.command), None)
-                case e.CheckFinished(tree=tree) if tree:
+                case e.CheckFinished(tree=tree) | e.VerifyFinished(tree=tree) if tree:
                     self._latest[tree, event.command] = Checked(True, event.output, tree=tree, changed=event.changed)
-                case e.VerifyFinished(tree=tree) if tree:
-                    self._latest[tree, event.command] = Checked(True, event.output, tree=tree)
 
     def known(self, tree: str, effect: Check) -> Checked | None:
         """An earlier result that may answer `effect`."""

@@ -85,7 +85,7 @@ class LocalCheckRunner:
         if not checked and await workspace.run_throttled(worktree.is_as_if_fresh, tree, self._settings):
             checked = await self._results.known_or_run(tree, effect, run_as_tree)
         checked = checked or await run()
-        # `VerifyFinished` has no `changed`, so after a resume a result with a tree would look clean.
+        # The Merger takes a verify that passed on a tree for a clean run of the check.
         return replace(checked, tree="") if checked.changed else checked
 
     async def _run_and_roll_back(self, command: str, worktree: Worktree, files: str, alone: bool) -> _Run:

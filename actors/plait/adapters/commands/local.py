@@ -116,11 +116,13 @@ class LocalCommandRunner:
         await self.setup.run_if_deferred(folder := self.workspace.folder_of(holder))
         return folder
 
-    async def run_for_user(self, folder: WorkFolder, command: str, time_limit: float) -> fx.Exited:
-        """Runs `setup`, a check or a lock file's tool."""
+    async def run_for_user(
+        self, folder: WorkFolder, command: str, time_limit: float, readable: Iterable[Path] = ()
+    ) -> fx.Exited:
+        """Runs `setup`, a check, a commit hook or a lock file's tool. `readable` is what only this command needs."""
         route = self._route(folder, command)
         try:
-            env, confinement = await self._prepare(folder, command, route)
+            env, confinement = await self._prepare(folder, command, route, Needs(readable=tuple(readable)))
             done = await self._run(command, folder.path, env, time_limit, confinement)
             if route:
                 await route.drain()
@@ -180,7 +182,7 @@ class LocalCommandRunner:
             env = environment(self.workspace, folder, passed)
             if self.isolation is None:
                 return env, None
-            own = needs if users_command is None else self.isolation.needs_of_user(users_command)
+            own = needs if users_command is None else self.isolation.needs_of_user(users_command, needs.readable)
             return self.isolation.confine(folder, env, passed, route, own, in_use=in_use)
 
         return await run_to_completion(prepare)

@@ -93,8 +93,8 @@ class Isolation:
         with self._sandbox.confine(["env"], {}, self._policy(folder, NO_NEEDS, in_use=True)) as launch:
             return launch.argv
 
-    def needs_of_user(self, command: str) -> Needs:
-        return Needs(tuple(self._shared), tuple(toolchains.of_commands([command])))
+    def needs_of_user(self, command: str, readable: Iterable[Path] = ()) -> Needs:
+        return Needs(tuple(self._shared), (*toolchains.of_commands([command]), *readable))
 
     def advice(self, output: str) -> Iterator[str]:
         """Notes on how the sandbox may have caused the failure that `output` shows."""

@@ -67,7 +67,7 @@ class Definition:
         self.files: dict[str, list[Extract]] = {}
         self.programs: list[tuple[str, Sequence[str]]] = []  # each command's folder and words
         self._commands: list[str] = []
-        self._follow(check, ".")
+        self.follow(check, ".")
 
     def mentions(self, pattern: str) -> bool:
         return any(re.search(pattern, command) for command in self._commands)
@@ -90,7 +90,8 @@ class Definition:
                 return {key: list(map(str, words)) for key, words in lists.items()}
         return {}
 
-    def _follow(self, command: str, start: str, *, in_script: bool = False) -> None:
+    def follow(self, command: str, start: str, *, in_script: bool = False) -> None:
+        """Adds what `command` leads to, when it starts in the folder `start`."""
         if command in self._commands or len(self._commands) >= _MAX_COMMANDS:
             return
         self._commands.append(command)
@@ -138,7 +139,7 @@ class Definition:
             return
         self._watch(folder, name, _code)
         if is_shell:
-            self._follow(text[:20_000], folder, in_script=True)
+            self.follow(text[:20_000], folder, in_script=True)
         else:
             self._commands.append(text)  # it may name the test runner
 
@@ -146,7 +147,7 @@ class Definition:
         names = [prefix + {"t": "test"}.get(name, name) for name in operands for prefix in ("", "pre", "post")]
         extract = partial(_keys, json.loads, ("scripts",), "|".join(map(re.escape, names)))
         for script in extract(self._add(folder, "package.json", extract) or "").values():
-            self._follow(str(script), folder)
+            self.follow(str(script), folder)
 
     def _make(self, folder: str, program: str, file: str, targets: list[str]) -> None:
         if program == "just":
@@ -158,7 +159,7 @@ class Definition:
             if (text := self._add(folder, name, extract)) is not None:
                 for preferred in names[:index]:  # make would prefer a new file of one of these names
                     self._watch(folder, preferred, _code)
-                self._follow("\n".join(line.lstrip("@-+") for line in extract(text)).replace("$(MAKE)", "make"), folder)
+                self.follow("\n".join(line.lstrip("@-+") for line in extract(text)).replace("$(MAKE)", "make"), folder)
                 return
 
 

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 from plait.core.text import clip, one_line
 from plait_protocol.codes import FindingKind
-from plait_protocol.values import Finding
+from plait_protocol.values import Finding, HookResult
+
+_BY_HOOK = {"refused": "refuses this commit", "rewrote": "would edit this commit's files"}
 
 
 def check_changed_files(paths: Iterable[str]) -> list[Finding]:
@@ -16,6 +18,17 @@ def verify_failed(subtask_id: str | None, command: str, output: str, limit: int 
     said = f" It fails with:\n{clip(output.strip(), limit)}" if output.strip() else ""
     detail = f"The verify `{one_line(command, 200)}` still fails.{said}"
     return Finding(FindingKind.VERIFY_FAILED, subtask_id, None, detail, blocks=True)
+
+
+def hook_refused(results: Iterable[HookResult]) -> list[Finding]:
+    """One finding for all hooks. A refused message is only in history, since a squash has a message of its own."""
+    faults = [each for each in results if each.outcome in _BY_HOOK]
+    said = (f"The {each.hook} hook {_BY_HOOK[each.outcome]}.\n{each.output}".strip() for each in faults)
+    only_message = all(each.hook == "commit-msg" for each in faults)
+    blocks = any(each.outcome == "refused" for each in faults)
+    return (
+        [Finding(FindingKind.HOOK_REFUSED, None, None, "\n".join(said), only_message, blocks=blocks)] if faults else []
+    )
 
 
 def guidance_lost(subtask_id: str, texts: Iterable[str]) -> Finding:

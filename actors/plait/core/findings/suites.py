@@ -16,14 +16,15 @@ if TYPE_CHECKING:
 _TEST_FILES = dict.fromkeys(language.tests.files for language in LANGUAGES if language.tests)
 _TEST_FILE = re.compile("|".join([*_TEST_FILES, r"_(test|spec)\.\w+$|(^|/)(conftest\.py|tests\.rs)$"]))
 
-_ASSERTION = re.compile(
+ASSERTION = re.compile(
     rb"(?i)assert|expect|should|raise|throw|reject|warns|verify|require|check|fail|panic|fatal|error"
     rb"|refute|must_|wont_"
 )
 _ALWAYS_TRUE = re.compile(
-    rb"(?i)(?:self\.)?(?:assert(?:\.ok|[._]?(?:is)?true|!)?|expect_true|require|check)"
+    rb"(?im)(?:self\.)?(?:assert(?:\.ok|[._]?(?:is)?true|!)?|expect_true|require|check)"
     rb"[ (]+(?:true|1)\b(?= *[),;\r\n]|$)"
     rb"|expect\(true\)(?:\.|->)\w+(?: \w+)?[( ]true\)?"
+    rb"|(?:self\.)?assert[._]?\w*eq\w*!?\((\w+), *\1\)|assert (\w+) == \2\s*$|expect\((\w+)\)\.to(?:Be|Equal)\(\3\)"
 )
 _NAMED_SKIP = re.compile(rb"(?m)^(?!pytestmark\b)(\w+) = pytest\.mark\.(?:skip|xfail)")
 _NO_HELPER = {b"print", b"println", b"log", b"Log", b"Logf", b"len", b"str", b"repr", b"skip", b"return"}
@@ -38,6 +39,7 @@ class TestCase(NamedTuple):
     calls: frozenset[bytes]
     asserts: bool
     skips: int
+    found: FoundTest
 
 
 def is_test(path: str) -> bool:
@@ -59,14 +61,26 @@ def has_tests(version: Version | None) -> bool:
 
 
 def tests_in(version: Version | None) -> list[TestCase]:
-    if not (version and has_tests(version)) or (root := parse(version.path, text := version.content or b"")) is None:
+    """The tests that a runner would find."""
+    return [test for test in written_tests(version) if _is_collected(test.found.node)] if has_tests(version) else []
+
+
+def written_tests(version: Version | None) -> list[TestCase]:
+    """All that its author meant as a test, whatever the name of its file or its class."""
+    if not (version and (framework := framework_of(version.path))):
         return []
-    framework = framework_of(version.path)
-    assert framework
+    text = version.content or b""
+    if (framework.inline != NEVER and not has_tests(version)) or (root := parse(version.path, text)) is None:
+        return []
     may_skip = re.search(framework.skip, text) or re.search(framework.focus, text)
     skips = census(version.path, _with_marks_spelled_out(text)).skips if may_skip else Counter()
     found = find_tests(framework, root)
-    return [_describe(version.path, test, skips[test.name]) for test in found if _is_collected(test.node)]
+    return [_describe(version.path, test, skips[test.name]) for test in found if not _is_nested(test.node)]
+
+
+def without_constants(code: bytes) -> bytes:
+    """The code without its strings, and without the assertions that always hold."""
+    return re.sub(rb'"[^"\n]*"|\'[^\'\n]*\'', b"", _ALWAYS_TRUE.sub(b"", code))
 
 
 def _with_marks_spelled_out(text: bytes) -> bytes:
@@ -76,16 +90,22 @@ def _with_marks_spelled_out(text: bytes) -> bytes:
     return _NAMED_SKIP.sub(rb"\1 = unused", text)
 
 
-def _is_collected(test: "Node") -> bool:
-    """Whether a runner finds the test. In Python it skips nested functions, and classes that are not test classes."""
+def scope_of(test: "Node") -> "Node | None":
+    """The function or class around a Python test."""
     outer = test.parent if test.type == "function_definition" else None
     while outer and outer.type not in ("function_definition", "class_definition"):
         outer = outer.parent
-    if outer is None:
-        return True
-    return outer.type == "class_definition" and (
-        b"Test" in field_text(outer, "name") or bool(field_text(outer, "superclasses"))
-    )
+    return outer
+
+
+def _is_nested(test: "Node") -> bool:
+    return (outer := scope_of(test)) is not None and outer.type == "function_definition"
+
+
+def _is_collected(test: "Node") -> bool:
+    """Python's runners pass over the classes that are not test classes."""
+    outer = scope_of(test)
+    return outer is None or b"Test" in field_text(outer, "name") or bool(field_text(outer, "superclasses"))
 
 
 def _describe(path: str, test: FoundTest, skips: int) -> TestCase:
@@ -96,13 +116,12 @@ def _describe(path: str, test: FoundTest, skips: int) -> TestCase:
             break
         if "comment" not in statement.type and not text_of(statement).startswith((b'"', b"'")):
             code += re.sub(rb"(?m)^\s*(?:#|//).*", b"", text_of(statement)) + b"\n"
-    bare = re.sub(rb'"[^"\n]*"|\'[^\'\n]*\'', b"", _ALWAYS_TRUE.sub(b"", bytes(code)))
+    bare = without_constants(bytes(code))
     calls = frozenset(re.findall(rb"\b(\w+)!?\(", bare)) - _NO_HELPER
     words = Counter(re.findall(rb"\w+", bytes(code)))
     lines = tuple(line.strip() for line in bytes(code).splitlines())
-    return TestCase(
-        path, test.name, text_of(test.node) + text_of(body), lines, words, calls, bool(_ASSERTION.search(bare)), skips
-    )
+    source = text_of(test.node) + text_of(body)
+    return TestCase(path, test.name, source, lines, words, calls, bool(ASSERTION.search(bare)), skips, test)
 
 
 def _statements(body: "Node") -> list["Node"]:

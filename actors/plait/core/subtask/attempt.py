@@ -24,6 +24,7 @@ class Attempt:
     def __init__(self, assigned: e.SubtaskAssigned, earlier: "Attempt | None") -> None:
         self.assigned = assigned
         self.is_briefed = self.has_started = self.over = False
+        self.told_while_releasing = False  # the worktree may be gone, so the guidance waits to have it opened again
         self.outcome: e.AgentFinished | None = None
         self.stop_reason: Reason | None = None
         self.committed: e.WorkSealed | None = None
@@ -71,10 +72,11 @@ class Attempt:
                 self._question = text
             case e.QuestionAnswered(_, str(text)):
                 self.answers.append((self._question, text))
+            case e.AgentTold() if self.succeeded:
+                self.start, self.outcome, self.committed = self.commit or self.start, None, None
+                self.continues, self.told_while_releasing = self.continues or self.told_while_releasing, False
             case e.AgentStarted() | e.AgentTold():
                 self.is_briefed = True
-            case e.WorkReturned():
-                self.start, self.outcome, self.committed = self.commit or self.start, None, None
             case e.AiToolCallCompleted(aborted="worker_lost"):
                 self.lost_workers += 1
             case e.AiSubFlowStarted():

@@ -5,6 +5,9 @@ An attempt takes the same steps whichever worker does the work: get a slot, open
 and verification may send the agent back to work. No field holds the current step: `owed` derives the step from what the
 attempt has recorded, so a resume picks up at the same step.
 
+The user's guidance sends the agent back to work too, at any step up to the last. If the agent has no round left, the
+Coordinator sees that from the final event, and reports the guidance as lost.
+
 Work must never be lost. An attempt that fails or is stopped is committed like any other, and the worktree is released
 only after the commit. If the commit fails, the attempt ends and keeps its worktree.
 """
@@ -22,7 +25,8 @@ from plait.core.plan.commit_messages import subtask_message
 from plait.core.plan_context import PlanContext
 from plait.core.subtask.attempt import Attempt
 from plait.core.subtask.edited_paths import edited_paths
-from plait.core.subtask.verification import Feedback, Verification, VerificationResult
+from plait.core.subtask.new_tests import ran
+from plait.core.subtask.verification import Feedback, Runs, Verification, VerificationResult
 from plait.core.subtask.workers import create_worker
 from plait_protocol import events as e
 from plait_protocol.codes import Reason
@@ -39,6 +43,7 @@ class Subtask:
         self.hosts = HostRequests(self.id)
         self.attempt: Attempt | None = None
         self.edited: tuple[str, ...] | None = None
+        self.told = [0]  # and then the seq of each `SubtaskTold`
 
     @property
     def finished(self) -> bool:
@@ -60,6 +65,10 @@ class Subtask:
         elif self.attempt:
             self.attempt.apply(event)
             self.verification.apply(event)
+        if isinstance(event, e.SubtaskTold):
+            self.told.append(event.seq)
+            if self.attempt and self._is_releasing(self.attempt):
+                self.attempt.told_while_releasing = True
 
     def decide(self, message: Input, now: float) -> list[e.Event]:
         attempt = self.attempt
@@ -87,12 +96,20 @@ class Subtask:
                 return [e.AgentSuspended("restart", **self.ids)]
             case Granted(_, self.state.budget.version) if not attempt.has_started:
                 return [self._started(attempt), *self.worker.decide(attempt, message, now)]
+            case Done(fx.Check(parallel=True) as run, result) if new_tests := self.verification.new_tests:
+                if isinstance(result, fx.Failed) and result.reason == Reason.CLUSTER_LOST:
+                    return self.worker.stop(result.reason, result.detail)
+                return [ran(new_tests, run, result, self.id)]
+            case Done(fx.RunHooks(_, commit), result):
+                results = result.results if isinstance(result, fx.HooksRan) else ()  # `apply` runs them again
+                return [e.HooksFinished(commit, results, subtask_id=self.id)]
             case Done(fx.OpenWorktree() | fx.CommitWorktree() | fx.Inspect() | fx.Check() as effect, result):
                 return self._ask_for_hosts(effect, result) or self._record(effect, result)
             case Done(fx.RunCommand() | fx.FollowTurn() as effect, result):
                 return [*self.worker.decide(attempt, message, now), *self._ask_for_hosts(effect, result)]
             case Done(fx.ReleaseWorktree(), result) if attempt.outcome:
-                return [*self.agent.released(result), *self._final_events(attempt, attempt.outcome)]
+                ending = self._guidance(attempt) or self._final_events(attempt, attempt.outcome)
+                return [*self.agent.released(result), *ending]
         return self.worker.decide(attempt, message, now)
 
     def owed(self) -> list[fx.Effect]:
@@ -109,10 +126,10 @@ class Subtask:
         if self._must_commit(attempt):
             return [*effects, self._commit(attempt.assigned, "" if outcome.reason else outcome.answer)]
         match self._verification_step(attempt):
-            case fx.Check() if not budget.has_slot:
-                return budget.request(slot=True)
-            case fx.Effect() as effect:
-                return [*effects, effect]
+            case list(runs):
+                return [*effects, *runs] if budget.has_slot else budget.request(slot=True)
+            case fx.Inspect() as inspect:
+                return [*effects, inspect]
         return [*effects, fx.ReleaseWorktree(self.address)]
 
     def _record(self, effect: fx.Effect, result: fx.Result) -> list[e.Event]:
@@ -125,10 +142,10 @@ class Subtask:
                 return [e.WorkSealed(commit, tree=tree, subtask_id=self.id)]
             case fx.CommitWorktree() | fx.Inspect(), fx.Failed(reason, detail):  # nothing lands uninspected
                 return [e.WorkSealed(None, detail, reason == Reason.WORKTREE_LOST, subtask_id=self.id)]
-            case fx.Inspect(_, commit), fx.Inspected(findings=findings):
-                return [e.WorkInspected(commit, findings, subtask_id=self.id)]
-            case fx.Check(str(commit), command), fx.Checked(passed, output, tree=tree):
-                return [e.VerifyFinished(commit, command, passed, output, tree, subtask_id=self.id)]
+            case fx.Inspect(_, commit), fx.Inspected(findings=findings, new_tests=new_tests, has_hooks=has_hooks):
+                return [e.WorkInspected(commit, findings, new_tests, has_hooks, subtask_id=self.id)]
+            case fx.Check(str(commit), command), fx.Checked(passed, output, tree=tree, changed=changed):
+                return [e.VerifyFinished(commit, command, passed, output, tree, changed=changed, subtask_id=self.id)]
             case fx.Check(), fx.Failed(Reason.CLUSTER_LOST | Reason.SETUP_FAILED as reason, detail):
                 return self.worker.stop(reason, detail)
             case fx.Check(str(commit), command), fx.Failed(_, detail):
@@ -193,15 +210,28 @@ class Subtask:
         if self._must_commit(attempt) or (attempt.continues and self._open_worktree(attempt)):
             return []
         match self._verification_step(attempt):
-            case fx.Check() | Feedback() if attempt.stop_reason:
+            case list() | Feedback() if attempt.stop_reason:
                 return self.worker.stop(attempt.stop_reason)
             case Feedback(returned, text):
                 return [returned, e.AgentTold(text, **self.ids)]
             case VerificationResult(fatal=Finding(kind, _, path, detail)):
                 return self.worker.stop(Reason(kind), f"{path}: {detail}")
+            case VerificationResult() if not attempt.told_while_releasing:
+                return self._guidance(attempt)
         return []
 
-    def _verification_step(self, attempt: Attempt) -> fx.Effect | Feedback | VerificationResult:
+    def _guidance(self, attempt: Attempt) -> list[e.Event]:
+        """Sends an agent that has answered back to work, with what the user has said since.
+
+        Call it only when nothing runs in the worktree: a `verify` that is cut short would still undo the agent's edits.
+        """
+        return self.worker.guidance() if attempt.succeeded and not attempt.stop_reason else []
+
+    def _is_releasing(self, attempt: Attempt) -> bool:
+        is_open = self._must_commit(attempt) or (attempt.continues and self._open_worktree(attempt))
+        return attempt.succeeded and not is_open and isinstance(self._verification_step(attempt), VerificationResult)
+
+    def _verification_step(self, attempt: Attempt) -> fx.Inspect | Runs | Feedback | VerificationResult:
         if not attempt.succeeded:
             return VerificationResult()
         commit, written = attempt.commit or attempt.start, tuple(self.state.written)
@@ -219,9 +249,8 @@ class Subtask:
             commit, findings = commit or attempt.start, verdict.findings
             findings += (*attempt.denials.findings(self.context), *self.agent.jobs_left)
         tokens, last_steps = self.state.budget.spent.tokens, self.state.history.last_steps() if reason else ""
+        number, heard = attempt.assigned.attempt, self.told[len(self.state.guidance_heard)]
         return [
             *(e.FindingReported.of(replace(found, subtask_id=self.id)) for found in findings),
-            e.AiSubFlowCompleted(
-                output, tokens, commit, reason, last_steps, attempt.assigned.attempt, subtask_id=self.id
-            ),
+            e.AiSubFlowCompleted(output, tokens, commit, reason, last_steps, number, heard, subtask_id=self.id),
         ]

@@ -1,5 +1,7 @@
 """What happens between a worker's answer and the merge: its commit is inspected, verified, and maybe sent back.
 
+To verify work is to run `verify` on it, its new tests without its code, and then the user's commit hooks.
+
 The agent that made a mistake can fix it most cheaply, while it still has its context. So findings and a failed verify
 go back to the agent, unless the verify fails at the fork too and is not the subtask's own. Only conflict markers
 fail the subtask. All other work goes on to the Merger, whose check has the last word.
@@ -12,18 +14,20 @@ from typing import NamedTuple
 
 from plait.core import effects as fx
 from plait.core.addresses import Address
-from plait.core.findings.runs import verify_failed
+from plait.core.findings.runs import hook_refused, verify_failed
+from plait.core.subtask.new_tests import NewTestRuns
 from plait.core.text import clip
 from plait_protocol import events as e
 from plait_protocol.codes import FindingKind
 from plait_protocol.settings import Settings
-from plait_protocol.values import Finding
+from plait_protocol.values import Finding, NewTests
 
 MAX_VERIFY_ROUNDS = 3
 MAX_TOLD = 20  # findings in one message
 _MAX_OUTPUT = 8000
 
 _NO_CHANGE = "The subtask was expected to change files, and changed none."
+_EDITED = "The check edits this file, and such edits are undone. Make them yourself, for example by running the check."
 
 
 class Feedback(NamedTuple):
@@ -36,70 +40,116 @@ class VerificationResult(NamedTuple):
     fatal: Finding | None = None
 
 
+Runs = list[fx.Effect]  # they run side by side, and need the subtask's slot
+
+
 class Verification:
     def __init__(self, assigned: e.SubtaskAssigned, holder: Address, settings: Settings) -> None:
         self._assigned, self._holder, self._check = assigned, holder, settings.check or ""
-        chosen = (command for command in (assigned.spec.verify, settings.verify, self._check) if command is not None)
-        self._command = next(chosen).strip() if assigned.spec.needs_model else ""
+        chosen = next((command for command in (assigned.spec.verify, settings.verify) if command is not None), None)
+        self._is_on = assigned.spec.needs_model and (chosen is None or bool(chosen.strip()))
+        self._command = (chosen or self._check).strip() if self._is_on else ""
+        self._is_set_up = bool(settings.setup or settings.copy)  # an edit of a file that these made is in no commit
+        # With no sandbox, a plan that has one of these runs only after the user has approved that.
+        self._may_run_unconfined = bool(self._command or settings.check or settings.setup)
         self._committed: e.WorkSealed | None = None
         self._inspected: e.WorkInspected | None = None
+        self._hooks: e.HooksFinished | None = None
         self._results: dict[str | None, e.VerifyFinished] = {}  # by tree; the fork's result is under None
+        self._new_tests = NewTestRuns(list(dict.fromkeys(filter(None, (self._command, self._check)))))
         self._returned_trees: list[str] = []
-        self._told: set[tuple[str, str | None]] = set()
+        self._told: list[Finding] = []
 
     def apply(self, event: e.Event) -> None:
         match event:
             case e.WorkSealed():
-                self._committed, self._inspected = event, None
+                self._committed, self._inspected, self._hooks = event, None, None
             case e.WorkInspected():
                 self._inspected = event
             case e.VerifyFinished(commit, self._command) if self._committed:
                 self._results[None if commit == self._assigned.fork else self._committed.tree] = event
+            case e.NewTestsRan():
+                self._new_tests.record(event)
+            case e.HooksFinished():
+                self._hooks = event
             case e.WorkReturned():
-                self._told.update((finding.kind, finding.path) for finding in event.findings)
+                self._told += event.findings
                 if event.verify_failed and self._committed:
                     self._returned_trees.append(self._committed.tree)
 
+    @property
+    def new_tests(self) -> NewTests | None:
+        return self._inspected.new_tests if self._inspected else None
+
     def next_step(
         self, commit: str | None, written: tuple[str, ...], *, can_tell: bool
-    ) -> fx.Inspect | fx.Check | Feedback | VerificationResult:
-        """The effect to run next, the feedback for the agent, or the final result.
+    ) -> fx.Inspect | Runs | Feedback | VerificationResult:
+        """The effects to run next, the feedback for the agent, or the final result.
 
         `commit` holds the work, `written` are the paths that the agent wrote, and `can_tell` says whether the agent
         could still act on feedback.
         """
-        committed, fork = self._committed, self._assigned.fork
+        committed, spec, fork = self._committed, self._assigned.spec, self._assigned.fork
         if not (fork and commit) or (committed and not committed.tree):  # no git, or an earlier release's commit
             return VerificationResult()
         changed = commit != fork
-        if committed and self._inspected is None and (changed or written):
-            return fx.Inspect(fork, commit, self._check, holder=self._holder, written=written)
+        if committed and self._inspected is None and (changed or written or self._is_set_up):
+            intent = spec.intent if spec.needs_model else ""
+            return fx.Inspect(fork, commit, self._check, holder=self._holder, written=written, intent=intent)
         findings = self._inspected.findings if self._inspected else ()
         if self._assigned.expects_change and not changed:
             findings += (Finding(FindingKind.NOTHING_CHANGED, None, None, _NO_CHANGE),)
         fatal = next((finding for finding in findings if finding.kind.fails_the_subtask), None)
-        failure = self._verify(committed, can_tell) if committed and self._command and changed and not fatal else None
-        if isinstance(failure, fx.Check):
-            return failure
+        failure = None
+        if committed and changed and self._is_on and not fatal:
+            failure = self._verify(committed, can_tell) if self._command else None
+            tried = self._try_new_tests(committed)
+            if runs := Runs(each for each in (failure, tried) if isinstance(each, fx.Check)):
+                return runs
+            if self._inspected and self._inspected.has_hooks and not self._hooks:
+                return [fx.RunHooks(fork, commit, self._may_run_unconfined)]
+            findings += (*([tried] if isinstance(tried, Finding) else []), *self._edits_of_check(committed))
+            findings += tuple(hook_refused(self._hooks.results if self._hooks else ()))
+        assert not isinstance(failure, fx.Check)
         if not failure:
             findings += self._own_verify_failure()
-        untold = tuple(finding for finding in findings if (finding.kind, finding.path) not in self._told)[:MAX_TOLD]
+        untold = tuple(filter(self._is_untold, findings))[:MAX_TOLD]
         if can_tell and (failure or untold):
             returned = e.WorkReturned(bool(failure), untold, subtask_id=self._holder.id)
             return Feedback(returned, _feedback(failure, untold))
         # The Merger finds whatever is in the commit again in the plan's result, and reports it there.
         return VerificationResult(tuple(finding for finding in findings if not finding.kind.is_in_a_commit), fatal)
 
+    def _is_untold(self, finding: Finding) -> bool:
+        """A hook's refusal is a failed verify, so it is told again while the hook has something new to say."""
+        told = [each for each in self._told if (each.kind, each.path) == (finding.kind, finding.path)]
+        limit = MAX_VERIFY_ROUNDS if finding.kind == FindingKind.HOOK_REFUSED else 1
+        return finding not in told and len(told) < limit
+
+    def _try_new_tests(self, committed: e.WorkSealed) -> fx.Check | Finding | None:
+        """The first run starts beside `verify`. If that fails, no later run's failure would mean anything."""
+        verified = self._results.get(committed.tree)
+        return self._new_tests.next_step(self.new_tests, only_first=not (verified and verified.passed))
+
+    def _edits_of_check(self, committed: e.WorkSealed) -> list[Finding]:
+        """The files that the check edits, and leaves alone at the fork."""
+        result, at_fork = self._results.get(committed.tree), self._results.get(None)
+        if not (result and at_fork and result.passed and self._command == self._check):
+            return []
+        paths = (path for path in result.changed if path not in at_fork.changed)
+        return [Finding(FindingKind.CHECK_CHANGED_FILES, None, path, _EDITED) for path in paths]
+
     def _verify(self, committed: e.WorkSealed, can_tell: bool) -> fx.Check | e.VerifyFinished | None:
         """The run that is needed next, or a failure for the agent to fix, or None if there is nothing to send back."""
         if (result := self._results.get(committed.tree)) is None:
             return fx.Check(committed.commit, self._command, holder=self._holder)
         has_tries = len(self._returned_trees) < MAX_VERIFY_ROUNDS and committed.tree not in self._returned_trees
-        if result.passed or result.error or not (can_tell and has_tries):
+        is_edited = result.changed and self._command == self._check
+        if (result.passed and not is_edited) or result.error or not (can_tell and has_tries):
             return None
         if (at_fork := self._results.get(None)) is None:
             return fx.Check(self._assigned.fork, self._command, reuse_failure=True)
-        return result if at_fork.passed else None
+        return result if at_fork.passed and not result.passed else None
 
     def _own_verify_failure(self) -> tuple[Finding, ...]:
         """A finding if the subtask's own `verify` fails and was never sent back. It is meant to fail at the fork."""

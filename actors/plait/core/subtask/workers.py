@@ -28,6 +28,9 @@ class Worker(Protocol):
     def can_go_on(self) -> bool:
         """Whether the worker, once it has answered, could still act on feedback."""
 
+    def guidance(self) -> list[e.Event]:
+        """Tells the worker what the user has said next, if it can hear that now and act on it."""
+
     def decide(self, attempt: Attempt, message: Input, now: float) -> list[e.Event]: ...
 
     def owed(self, attempt: Attempt) -> list[fx.Effect]:
@@ -52,6 +55,13 @@ class AgentWorker:
         state, settings = self._agent.state, self._context.settings
         return state.round + TURNS_TO_FIX <= settings.max_rounds and state.busy < settings.max_time
 
+    def guidance(self) -> list[e.Event]:
+        """An agent that has answered keeps that answer, unless it has the rounds to give another."""
+        state = self._agent.state
+        if (text := state.next_guidance) is None or not (state.answer is None or self.can_go_on):
+            return []
+        return [e.AgentTold(f"A word from the user: {text}", "user", **self._agent.ids)]
+
     def decide(self, attempt: Attempt, message: Input, now: float) -> list[e.Event]:
         agent, state = self._agent, self._agent.state
         if not isinstance(message, Tick):
@@ -60,8 +70,8 @@ class AgentWorker:
             return [opening(self._context, attempt, state.guidance_heard, agent.ids)]
         if not (attempt.is_briefed or state.pending):
             return [e.AgentTold(attempt.assigned.sent_back or CARRY_ON, **agent.ids)]
-        if (guidance := state.next_guidance) is not None:
-            return [e.AgentTold(f"A word from the user: {guidance}", "user", **agent.ids)]
+        if told := self.guidance():
+            return told
         if self._approvals.pending:
             return self._await_approval(self._approvals.pending)
         return agent.decide(message, now) or self._authorise(attempt)
@@ -118,6 +128,9 @@ class CommandWorker:
 
     def __init__(self, agent: Agent, context: PlanContext) -> None:
         self._agent, self._state, self._ids, self._context = agent, agent.state, agent.ids, context
+
+    def guidance(self) -> list[e.Event]:
+        return []
 
     def decide(self, attempt: Attempt, message: Input, now: float) -> list[e.Event]:
         state = self._state

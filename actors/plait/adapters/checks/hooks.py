@@ -1,0 +1,171 @@
+"""Says whether the user's commit hooks refuse a commit, for a subtask's `verify` and for `apply` alike.
+
+A hook runs the project's code, so it runs as the check does: confined, in a fresh worktree that `setup` has prepared.
+It gets a git of its own, whose HEAD is the parent and whose index is the commit, as in the middle of `git commit`.
+
+The hooks are the user's. They are copied from the checkout, and the scripts and settings that they use are put back as
+the user has them. That hides those edits from the hooks, so work that has such an edit is also judged as it is.
+
+A failure is a refusal only if the hook works here. It does not if a program is missing, or if it fails with nothing
+staged.
+"""
+
+import asyncio
+import re
+import shlex
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from plait.adapters.blocking import run_to_completion
+from plait.adapters.checks.hook_files import IN_WORKTREE, UserHooks
+from plait.adapters.checks.lock import check_lock, check_slot
+from plait.adapters.commands.local import LocalCommandRunner
+from plait.adapters.sandbox import toolchains
+from plait.adapters.sandbox.private_git import PrivateGit
+from plait.adapters.worktrees.setup import SetupFailed
+from plait.adapters.worktrees.workspace import WorkFolder
+from plait.adapters.worktrees.worktree import Worktree
+from plait.core import effects as fx
+from plait.core.addresses import Address
+from plait.core.text import clip
+from plait_protocol.values import HookResult
+
+_HOLDER = Address("check", "hooks")
+_MAX_OUTPUT, _MAX_REWRITTEN = 8000, 100
+_CANNOT_RUN = re.compile(
+    r"(?m): (command )?not found$|^Executable `.*` not found|\bspawn \S+ ENOENT|failed without output \(ENOENT\)"
+    r"|npx canceled due to missing|could not determine executable|python[\d.]*: No module named|bad interpreter"
+    r"|^(env|xargs): .*No such file|\.git/\S+: Not a directory|not a symbolic ref|^An unexpected error has occurred"
+)
+_NOT_INSTALLED = re.compile(r"Can't find lefthook in PATH")  # and its hook then passes
+_STAGE = (
+    "git_dir=$(git rev-parse --absolute-git-dir) && git read-tree --reset -u {tree} && "
+    'git update-ref --no-deref HEAD {parent} && cp -R "$git_dir/{in_worktree}/." . || exit 126'
+)
+
+
+class _Staged(NamedTuple):
+    parent: str
+    tree: str
+
+
+class Hooks:
+    def __init__(self, runner: LocalCommandRunner) -> None:
+        assert runner.workspace.repository
+        self._runner, self._workspace, self._repository = runner, runner.workspace, runner.workspace.repository
+        self._one_at_a_time = asyncio.Lock()
+
+    async def run(self, effect: fx.RunHooks) -> fx.HooksRan:
+        hooks, workspace = await run_to_completion(UserHooks, self._repository), self._workspace
+        try:
+            if not hooks.commands or workspace.confined or workspace.settings.sandbox == "off" or effect.unconfined:
+                return fx.HooksRan(await self._results(hooks, effect) if hooks.commands else ())
+            why = "It would run the work's code, and no sandbox works here."
+        except SetupFailed as failed:
+            why = clip(str(failed), _MAX_OUTPUT)
+        return fx.HooksRan(tuple(HookResult(hook, "not_run", why) for hook in hooks.commands))
+
+    async def _results(self, hooks: UserHooks, effect: fx.RunHooks) -> tuple[HookResult, ...]:
+        stagings = await run_to_completion(self._stagings, hooks, effect)
+        async with self._one_at_a_time:
+            try:
+                folder = await self._open(hooks, effect, effect.commit)
+                results = [await self._judge(hooks, hook, folder, stagings) for hook in hooks.commands]
+                return tuple([await self._confirmed(hooks, effect, result, stagings[0].parent) for result in results])
+            finally:
+                await self._runner.release(_HOLDER)
+
+    def _stagings(self, hooks: UserHooks, effect: fx.RunHooks) -> list[_Staged]:
+        """The work with the user's own definition of the hooks, and then as it is, if that differs."""
+        repository, as_it_is = self._repository, _Staged(effect.parent, self._repository.tree(effect.commit))
+        if not (users := hooks.as_the_user_has_them(self._workspace.trusted or effect.parent, effect.commit)):
+            return [as_it_is]
+        before, after = (repository.edited(repository.tree(each), users) for each in (effect.parent, effect.commit))
+        return [_Staged(repository.commit(before, [effect.parent], "With the user's hooks\n", at=1), after), as_it_is]
+
+    async def _judge(self, hooks: UserHooks, hook: str, folder: WorkFolder, stagings: Sequence[_Staged]) -> HookResult:
+        rewritten = ""
+        for staged in stagings:
+            done = await self._run(hooks, hook, folder, staged)
+            if _could_not_run(done):
+                if staged is stagings[0]:
+                    return HookResult(hook, "not_run", done.output)
+                continue
+            if hook == "pre-commit" and staged is stagings[0]:
+                rewritten = await self._rewritten(folder, staged)
+            if done.code:
+                made = f"\nIt made these edits, which the commit lacks:\n{rewritten}" if rewritten else ""
+                return HookResult(hook, "refused", done.output + made)
+        return HookResult(hook, "rewrote" if rewritten else "passed", rewritten)
+
+    async def _confirmed(self, hooks: UserHooks, effect: fx.RunHooks, result: HookResult, parent: str) -> HookResult:
+        """No message is known that commit-msg must take, so only pre-commit can be tried on the parent."""
+        if (result.hook, result.outcome) != ("pre-commit", "refused"):
+            return result
+        folder = await self._open(hooks, effect, parent)
+        done = await self._run(hooks, result.hook, folder, _Staged(parent, parent))
+        if not done.code or (result.output.strip() and not done.output.strip()):  # `grep` fails on an empty list
+            return result
+        return HookResult(result.hook, "not_run", f"It fails without this work too.\n{done.output}".strip())
+
+    async def _open(self, hooks: UserHooks, effect: fx.RunHooks, commit: str) -> WorkFolder:
+        folder = await self._runner.open(_HOLDER, commit, usable=True)
+        assert folder.worktree
+        await run_to_completion(self._make_git, hooks, effect, folder.worktree)
+        return folder
+
+    def _make_git(self, hooks: UserHooks, effect: fx.RunHooks, worktree: Worktree) -> None:
+        """Makes the private git anew, since `setup` could write there. A hook that stashes needs one unconfined too."""
+        git_dir, pointer = worktree.scratch / "git", worktree.scratch / "git-pointer"
+        pointer.unlink(missing_ok=True)
+        PrivateGit(self._repository).of(
+            worktree.path, worktree.git_dir, worktree.modules, worktree.scratch, in_use=False
+        )
+        if not self._workspace.confined:
+            shutil.copyfile(pointer, worktree.path / ".git")
+        hooks.copy_to(git_dir, self._workspace.trusted or effect.parent)
+        (git_dir / "COMMIT_EDITMSG").write_text(
+            self._repository.objects.read_commit(effect.commit).message, "utf-8", "replace"
+        )
+
+    async def _run(self, hooks: UserHooks, hook: str, folder: WorkFolder, staged: _Staged) -> fx.Exited:
+        """A hook may run tests, so a failure counts only if no check ran beside it."""
+        argument = ' "$git_dir/COMMIT_EDITMSG"' if hook == "commit-msg" else ""
+        store, locks = hooks.pre_commit_store, self._workspace.state / "checks"
+        readable = [path for program in hooks.programs for path in toolchains.of_program(program)]
+        readable += [store / "db.db", *store.glob("repo*")] if store else []  # its patches hold uncommitted work
+        lines = [
+            _STAGE.format(**staged._asdict(), in_worktree=IN_WORKTREE),
+            "export GIT_EDITOR=:" + (f" PRE_COMMIT_HOME={shlex.quote(str(store))}" if store else ""),
+            *(f"({command}{argument}\n) || exit" for command in hooks.commands[hook]),
+        ]
+        for alone in (False, True):
+            async with check_lock(locks, alone=alone) as has_overlapped:
+                with check_slot(locks) as slot:
+                    done = await self._command(folder, "\n".join([f"export PLAIT_SLOT={slot}", *lines]), readable)
+                if not (done.code and has_overlapped()) or _could_not_run(done):
+                    break
+        return done
+
+    async def _rewritten(self, folder: WorkFolder, staged: _Staged) -> str:
+        """The diff of the hook's edits to the files that the work changed."""
+        assert folder.worktree
+        edited = await self._workspace.run_throttled(folder.worktree.edited_since, staged.tree)
+        paths = sorted(set(edited) & set(self._repository.changed_paths(*staged))) if edited else []
+        diff = ("git", "--literal-pathspecs", "diff", "--no-color", staged.tree, "--", *paths[:_MAX_REWRITTEN])
+        return (await self._command(folder, shlex.join(diff))).output if paths else ""
+
+    async def _command(self, folder: WorkFolder, command: str, readable: Sequence[Path] = ()) -> fx.Exited:
+        limit = self._workspace.settings.check_timeout
+        done = await self._runner.run_for_user(folder, command, limit, readable)
+        late = f"\n[It ran past check-timeout, {limit:g} seconds.]" if done.timed_out else ""
+        return replace(done, output=clip(done.output.replace(f"{folder.path}/", ""), _MAX_OUTPUT) + late)
+
+
+def _could_not_run(done: fx.Exited) -> bool:
+    is_broken = done.timed_out or done.refused or not 0 <= done.code < 126 or _CANNOT_RUN.search(done.output)
+    return bool(is_broken if done.code else _NOT_INSTALLED.search(done.output))

@@ -1,0 +1,53 @@
+"""Runs a subtask's new tests where they must fail: without its code, and then maybe with each test made to fail."""
+
+from collections.abc import Sequence
+
+from plait.core import effects as fx
+from plait.core.findings.changes import listed
+from plait.core.findings.new_tests import proves_nothing
+from plait_protocol import events as e
+from plait_protocol.codes import FindingKind
+from plait_protocol.values import Finding, NewTests
+
+
+class NewTestRuns:
+    """`commands` may each run the tests. One failure is enough, so the later ones run only if the first passes."""
+
+    def __init__(self, commands: Sequence[str]) -> None:
+        self._commands = commands
+        self._results: dict[tuple[str, str], e.NewTestsRan] = {}
+
+    def record(self, ran: e.NewTestsRan) -> None:
+        self._results[ran.commit, ran.command] = ran
+
+    def next_step(self, new: NewTests | None, *, only_first: bool) -> fx.Check | Finding | None:
+        """The run that is needed next, or the finding, or None if a test proves something or nothing can show that."""
+        if not (new and self._commands) or (only_first and (new.without_code, self._commands[0]) in self._results):
+            return None
+        why = "they pass without it, or are never run"
+        for command in self._commands:
+            if (ran := self._results.get((new.without_code, command))) is None:
+                return _run(new.without_code, command)
+            if ran.passed:
+                continue
+            if ran.named or not new.made_to_fail:
+                return None
+            if (ran := self._results.get((new.made_to_fail, command))) is None:
+                return _run(new.made_to_fail, command)
+            if not ran.passed:
+                return None
+            why = "they are never run"
+        detail = proves_nothing(f"{why}: {listed(dict.fromkeys(name for _, name in new.tests))}")
+        return Finding(FindingKind.TESTS_PROVE_NOTHING, None, new.tests[0][0], detail)
+
+
+def ran(new: NewTests, run: fx.Check, result: fx.Result, subtask_id: str) -> e.NewTestsRan:
+    """An error in loading a file names that file, so a test that is named as its file does not count as named."""
+    passed, output = (result.passed, result.output) if isinstance(result, fx.Checked) else (False, "")
+    named = not passed and any(name in output and name not in path for path, name in new.tests)
+    return e.NewTestsRan(run.commit or "", run.command, passed, named, subtask_id=subtask_id)
+
+
+def _run(commit: str, command: str) -> fx.Check:
+    """It is expected to fail, so its failure beside `verify` is not worth a second run."""
+    return fx.Check(commit, command, reuse_failure=True, parallel=True)
