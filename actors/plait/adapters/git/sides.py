@@ -20,8 +20,8 @@ def take_side(repository: Repository, merge: TreeMerge, conflict: GitConflict, s
         changes[path] = staged if clean else repository.entry(commits[side], path)
     if (versions := conflict.versions) and not conflict.lock_versions:
         if (text := _favouring(repository, side, versions)) is not None:
-            sides = (repository.content(versions.get(stage)) or b"" for stage in (BASE, OURS, THEIRS))
-            if hidden := hidden_conflict(conflict.path, *sides, text):
+            base, ours, theirs = (repository.content(versions.get(stage)) or b"" for stage in (BASE, OURS, THEIRS))
+            if hidden := hidden_conflict(conflict.path, base, ours, theirs, text):
                 text = hidden.favouring(ours=side == OURS)
             file = merged_file(repository, merge, conflict.path, text)
             changes[conflict.path] = file if BASE in versions else file._replace(mode=versions[side].mode)

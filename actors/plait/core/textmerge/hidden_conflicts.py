@@ -1,8 +1,8 @@
 """Finds the conflicts that git misses, because the two changes are on different lines.
 
 Git merges two additions of one key, and puts a changelog entry under a release that was made meanwhile. Such a file is
-turned into an ordinary conflict: each change that the fault depends on gets markers, and all else stays merged. A change
-is to blame if the fault goes away without it.
+turned into an ordinary conflict: each change that the fault depends on gets markers, and all else stays merged. A
+change is to blame if the fault goes away without it.
 """
 
 from dataclasses import dataclass
