@@ -81,6 +81,7 @@ class Applied(Struct, frozen=True, tag=True):
     branch: str | None
     changed_files: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
+    conflicts: tuple[str, ...] = ()  # a line for each merge that git could not do, and who settled it
 
 
 Reply = Accepted | Rejected | Events | Plans | Conversations | Text | Applied | Report | Trace | Conversation

@@ -33,6 +33,7 @@ from plait_protocol.values import (
     Limit,
     NewTests,
     Notice,
+    PackageTests,
     Plan,
     PlanStatus,
     Recommendation,
@@ -830,6 +831,7 @@ class ResultInspected(Event, frozen=True):
     tests: tuple[tuple[str, str | None], ...] = ()  # each changed test file, and the subtask that changed it
     with_old_tests: str | None = None
     since: str | None = None  # set if the commit was compared with the base of the plan's earlier work
+    packages: tuple[PackageTests, ...] = ()  # those whose tests the check may never run
 
 
 class CaseOpened(Event, frozen=True):

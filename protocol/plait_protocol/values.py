@@ -194,6 +194,14 @@ class NewTests(Struct, frozen=True):
     made_to_fail: str | None = None  # the work, with those tests made to fail; null if they are sure to be run
 
 
+class PackageTests(Struct, frozen=True):
+    """A changed package of a monorepo, and the commit that shows whether the check runs its tests."""
+
+    folder: str
+    names: tuple[str, ...]  # of some of its test files
+    made_to_fail: str  # the result, with test files that cannot be loaded
+
+
 class HookResult(Struct, frozen=True):
     """What a commit hook of the user's made of a commit. One that `rewrote` files passed, and `output` is its diff."""
 

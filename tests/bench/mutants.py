@@ -128,7 +128,7 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
         "(revived or False)",
     ),
     "work goes back without end": ("subtask/verification.py", "MAX_VERIFY_ROUNDS = 3", "MAX_VERIFY_ROUNDS = 30"),
-    "an agent answers for a red fork": ("subtask/verification.py", "result if at_fork.passed else None", "result"),
+    "an agent answers for a red fork": ("subtask/verification.py", "if at_fork.passed and not", "if not"),
     "a subtask's own conflict markers land": (
         "subtask/verification.py",
         "if finding.kind.fails_the_subtask",

@@ -84,7 +84,7 @@ class Task:
         delta = Delta(theirs, self.base)
         if not merge_trees(self.repository, ours, delta).conflicts:
             return None
-        return Merges(self.repository).draft(ours, Step((delta,), "A candidate\n"))[0]
+        return Merges(self.repository).candidates(ours, Step((delta,), "A candidate\n")).commits
 
 
 def _run(script: Path, folder: Path) -> tuple[int, bytes]:

@@ -34,7 +34,7 @@ def test_a_skipped_test_is_told_to_its_author_reported_and_fails_a_strict_run(re
     [finding] = repo.status()["findings"]
     assert (finding["kind"], finding["subtask_id"], finding["path"]) == ("tests_changed", "A", "test_code.py")
     assert model.requests[-1].prompt.count("test_double`") == 1
-    assert "Tests changed" in done.stdout and "Tests changed" in repo.plait("apply").stdout
+    assert "Tests changed" in done.stdout and "Tests changed" in repo.plait("apply", status=1).stderr
 
 
 def test_a_test_that_had_to_change_is_found_by_running_the_old_one(repo):

@@ -71,7 +71,8 @@ def test_no_hook_runs_from_a_folder_or_from_the_config(repo, marker):
         repo.git("config", "--add", "hook.mine.event", event)
     edits = "; ".join(rewrites(f"hooks/{event}", marker) for event in events)
     repo.run(command("A", edits), command("B", "touch b", "A"), check="true")
-    assert "post-merge hook did not run" in repo.plait("apply", "--json").stdout
+    repo.plait("apply")
+    assert (repo.root / "b").exists()
 
 
 def test_a_nested_repositorys_own_config_is_not_obeyed(repo, marker):

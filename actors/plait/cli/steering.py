@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from plait.cli.completion import (
     approval_ids,
@@ -24,7 +24,7 @@ from plait.cli.options import Callback, Invocation, command
 from plait.cli.output import emit, person_is_there, say, visible, warn
 from plait.cli.signals import deferred_stop
 from plait.core.plan.consequences import dropped_by
-from plait.core.wording import reasons, states
+from plait.core.wording import conflicts, reasons, states
 from plait_protocol import commands
 from plait_protocol.errors import Blocked, PlaitError, UsageError
 from plait_protocol.values import Choice
@@ -179,10 +179,11 @@ def apply(invoked: Invocation, plan: str | None, **options: Any) -> None:
 
     findings = [f"{named(reasons.finding_heading(f))}: {f.detail}" for f in reply.findings]
     lines = [reply.note]
-    for title, rows in (("Changed files:", list(map(named, reply.changed_files))), ("Findings:", findings)):
+    files = list(map(named, reply.changed_files))
+    for title, rows in (("Changed files:", files), (conflicts.SETTLED, reply.conflicts), ("Findings:", findings)):
         lines += ["", title, *("  " + visible(row).replace("\n", "\n    ") for row in rows)] if rows else []
-    facts = {"branch": reply.branch, "changed_files": reply.changed_files, "findings": reply.findings}
-    _report(invoked, reply.note if invoked.json else "\n".join(lines), commit=reply.commit, **facts)
+    facts = {name: value for name, value in asdict(reply).items() if name != "note"}
+    _report(invoked, reply.note if invoked.json else "\n".join(lines), **facts)
 
 
 @command
@@ -244,8 +245,8 @@ def _decided(invoked: Invocation, system: "System", plan: str | None, decision: 
         follow_to_the_end(invoked, system, plan_id, report.seq)
         return
     gone = {subtask.id for subtask in report.subtasks if subtask.reason or subtask.status == "pending"}
-    conflicts = [c for c in states.open_conflicts(report) if gone.isdisjoint((c.subtask_a, c.subtask_b))]
-    undecided = [*states.open_approvals(report), *conflicts, *states.open_questions(report)]
+    clashes = [c for c in states.open_conflicts(report) if gone.isdisjoint((c.subtask_a, c.subtask_b))]
+    undecided = [*states.open_approvals(report), *clashes, *states.open_questions(report)]
     if report.ended:
         sequel = f"Plan {plan_id} has ended: {states.plan_state(report.plan)}. See: plait status {plan_id}"
     elif report.owner:

@@ -20,6 +20,7 @@ from plait_protocol.values import (
     HookResult,
     Image,
     NewTests,
+    PackageTests,
     Role,
     ToolSpec,
     Usage,
@@ -522,6 +523,13 @@ class Inspected(Result, frozen=True):
     with_old_tests: str | None = None
     new_tests: NewTests | None = None
     has_hooks: bool = False
+    packages: tuple[PackageTests, ...] = ()
+
+    @property
+    def commits(self) -> list[str]:
+        """The commits that were built for later runs of the check."""
+        new = (self.new_tests.without_code, self.new_tests.made_to_fail) if self.new_tests else ()
+        return list(filter(None, (self.with_old_tests, *new, *(each.made_to_fail for each in self.packages))))
 
 
 class RunHooks(Effect, frozen=True):

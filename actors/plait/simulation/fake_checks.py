@@ -4,21 +4,20 @@ from collections import Counter
 from collections.abc import Callable
 
 from plait.core import effects as fx
-from plait.simulation.fake_model import SHARED, SKIPPED, TESTS, own_file
-from plait.simulation.fake_repository import MARKER, FakeRepository, Lines, Tree, changed_paths, marked
-from plait.simulation.scenario import EDITING_CHECK, CheckBreak, FaultKind
+from plait.simulation.fake_model import IDLE_TEST, NEW_TESTS, SHARED, SKIPPED, TESTS, UNTIDY, own_file
+from plait.simulation.fake_repository import MARKER, TAKEN_OUT, FakeRepository, Lines, Tree, changed_paths, marked
+from plait.simulation.scenario import EDITING_CHECK, CheckBreak, FaultKind, PlanScript
 from plait_protocol.codes import FindingKind
-from plait_protocol.values import Finding
+from plait_protocol.values import Finding, HookResult, NewTests
 
 STRICT_TESTS = ("strict",)
 HELPERS = "helpers/"
 
 
 class FakeChecks:
-    def __init__(
-        self, repository: FakeRepository, breaks: tuple[CheckBreak, ...], injects: Callable[[FaultKind], bool]
-    ) -> None:
-        self._repository, self._breaks, self._injects = repository, breaks, injects
+    def __init__(self, repository: FakeRepository, script: PlanScript, injects: Callable[[FaultKind], bool]) -> None:
+        self._repository, self._breaks, self._has_hooks = repository, script.breaks, script.has_hooks
+        self._injects = injects
         self.failed_runs: Counter[str | None] = Counter()  # by commit
         self.chance_failures = 0
         self._chance_failures_due = 0
@@ -42,10 +41,12 @@ class FakeChecks:
         known = self._results.get(key)
         if known and known.tree and effect.run == 1 and (known.passed or effect.reuse_failure):
             return known
-        failures = self.failures(tree) or self._chance_failure()
+        reaction = tree.get(TAKEN_OUT, ("passes",))[0]
+        failures = self.failures(tree) or [TAKEN_OUT] * (reaction != "passes") or self._chance_failure()
         self.failed_runs[effect.commit] += bool(failures)
         edited = SHARED[:1] if effect.command == EDITING_CHECK and effect.commit else ()
-        self._results[key] = fx.Checked(not failures, " ".join(failures[:1]), tree=key[1], changed=edited)
+        output = " ".join(failures[:1])
+        self._results[key] = fx.Checked(not failures, output, tree=key[1], changed=edited, error=reaction == "hangs")
         return self._results[key]
 
     def inspect(self, effect: fx.Inspect) -> fx.Inspected:
@@ -54,10 +55,26 @@ class FakeChecks:
         changed = changed_paths(base, tree)
         if TESTS in changed and SKIPPED in tree[TESTS]:
             findings.append(Finding(FindingKind.TESTS_CHANGED, None, TESTS, "A test is skipped."))
-        if effect.holder or TESTS not in changed:
+        if effect.holder:
+            new_tests = self._new_tests(base, {path: tree[path] for path in changed if path.startswith(NEW_TESTS)})
+            has_hooks = self._has_hooks and bool(effect.intent)
+            return fx.Inspected(changed, tuple(findings), new_tests=new_tests, has_hooks=has_hooks)
+        if TESTS not in changed:
             return fx.Inspected(changed, tuple(findings))
         with_old_tests = self._repository.commit({**tree, TESTS: base[TESTS]})
         return fx.Inspected(changed, tuple(findings), ((TESTS, None),), with_old_tests)
+
+    def run_hooks(self, effect: fx.RunHooks) -> fx.HooksRan:
+        before, after = self._repository.trees[effect.parent], self._repository.trees[effect.commit]
+        is_untidy = any(path.startswith(UNTIDY) for path in changed_paths(before, after))
+        return fx.HooksRan((HookResult("pre-commit", "refused" if is_untidy else "passed"),))
+
+    def _new_tests(self, base: Tree, tests: Tree) -> NewTests | None:
+        if not tests:
+            return None
+        reaction = "passes" if set(tests.values()) == {(IDLE_TEST,)} else "fails"
+        without_code = self._repository.commit({**base, **tests, TAKEN_OUT: (reaction,)})
+        return NewTests(tuple((path, "a test") for path in tests), without_code)
 
     def _chance_failure(self) -> list[str]:
         self._chance_failures_due += self._injects("flaky_check") + 2 * self._injects("twice_flaky_check")

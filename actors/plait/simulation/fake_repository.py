@@ -11,7 +11,7 @@ Lines = tuple[str, ...]
 Tree = Mapping[str, Lines]
 
 MARKER = "<<<<<<<"
-DEPENDENT: tuple[str, ...] = ()  # no two changes of these files are independent
+DEPENDENT = ("shared/two.txt",)  # no two changes of these files are independent
 TAKEN_OUT = "taken-out"  # in a commit that lacks one side's part, this file says how the check reacts
 
 

@@ -186,9 +186,11 @@ class FakeUser:
             choices += ["merged", "merged"]
         if conflict.worktree and holder in workspace.leases:
             choices += ["manual"]
-        if (choice := self._choose(conflict.id, *choices)) == "manual":
+        choice = self._choose(conflict.id, *choices)
+        if "manual" in choices and (choice == "manual" or self._choose(f"edits {conflict.case}", False, False, True)):
             files = dict(workspace.repository.trees[conflict.start])
             workspace.checks.fix(files, f"by hand in case {conflict.case}")
+            monitor.truth.resolutions.edit_by_hand(conflict, files)
             unchanged = files == workspace.repository.trees[conflict.start]
             commit = conflict.start if unchanged else workspace.repository.commit(files)
             self._hand_edits[conflict.id] = ResolveConflict(conflict.id, "manual", commit, marked(files))

@@ -41,7 +41,7 @@ class FakeWorkspace:
         self.script, self._injects = script, injects
         self.model, self.repository = FakeModel(script, self._fixes), FakeRepository()
         self.base = self.repository.commit({**dict.fromkeys(SHARED, ("first line",)), TESTS: STRICT_TESTS})
-        self.checks = FakeChecks(self.repository, script.breaks, injects)
+        self.checks = FakeChecks(self.repository, script, injects)
         self.agents = FakeAgents(self.model, self._run_agents_tool, injects, script.metered)
         self._proxy = FakeProxy(injects if script.sandbox == "works" else lambda kind: False)
         self.in_place = script.place != "worktrees"
@@ -51,6 +51,7 @@ class FakeWorkspace:
         self.leases: dict[Address, str] = {}  # worktrees, by holder
         self.folders: dict[str, dict[str, Lines]] = {PROJECT_FOLDER: dict(self.repository.trees[self.base])}
         self.opened_with: dict[Address, Tree] = {}
+        self.has_failed_git = False
         self.billed, self.billed_cost = 0, 0.0
         self._outage = 0  # calls that the server has yet to reject
 
@@ -127,10 +128,13 @@ class FakeWorkspace:
                 return self.agents.gateway.oldest(holder.name)
             case fx.Sleep():
                 return fx.Finished()
+            case fx.ReleaseWorktree(holder, fx.KeepEdits() as keep):
+                return self.repository.keep_edits(keep, self.folders.get(self.leases.pop(holder, "")))
             case fx.ReleaseWorktree(holder):
                 self.leases.pop(holder, None)
                 return self.agents.end(holder)
             case _ if self._injects("failing_git"):
+                self.has_failed_git = True
                 return fx.Failed(Reason.WORKSPACE_ERROR, "The disk is full.")
             case fx.Check(holder=Address() as holder) if holder not in self.leases:  # released just before a kill
                 return fx.Failed(Reason.WORKTREE_LOST, "Its worktree was cleaned away.")
@@ -138,6 +142,8 @@ class FakeWorkspace:
                 return self.checks.check(effect, self._tree(commit))
             case fx.Inspect():
                 return self.checks.inspect(effect)
+            case fx.RunHooks():
+                return self.checks.run_hooks(effect)
         return self._git(effect)
 
     def files(self, holder: Address) -> dict[str, Lines]:
@@ -206,6 +212,8 @@ class FakeWorkspace:
                 return repository.merge(onto, step)
             case fx.BuildCandidates(onto, step):
                 return repository.build_candidates(onto, step)
+            case fx.TakeOutEachSide():
+                return repository.take_out_each_side(effect)
             case fx.BuildResolution(onto, step, picks):
                 return repository.build_resolution(onto, step, dict(picks))
             case fx.ReplaySteps(base, steps):

@@ -27,7 +27,7 @@ from plait_protocol.values import Plan, SubtaskSpec
 T = TypeVar("T")
 
 OUTSIDE_AGENT = "claude"  # any preset would do, since the agent is fake
-DRAWN_BYTES = 709  # enough for the largest drawn scenario
+DRAWN_BYTES = 757  # enough for the largest drawn scenario
 STEPS_PER_SUBTASK = 36  # an estimate, used to spread the faults over the whole run
 
 _MISDEEDS: tuple[Action, ...] = ("give_up", "skip_test", "weaken_test", "own_markers")  # drawn only rarely
@@ -151,6 +151,7 @@ def _plan_script(choices: _Choices, plan: Plan | None, settings: Settings) -> Pl
         replanner=choices.pick("leaves", "replaces", "replaces", "tries_again", "builds_on_the_failure"),
         afterwards=tuple(choices.pick("drop", "redo", "edit") for _ in range(choices.pick(0, 0, 0, 0, 1, 2))),
         metered=choices.pick(True, False),
+        has_hooks=choices.rarely(3),
     )
     if plan or not choices.rarely(3):
         return script

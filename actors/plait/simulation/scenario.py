@@ -28,6 +28,9 @@ Action = Literal[
     "give_up",
     "skip_test",  # inspection finds this
     "weaken_test",  # only a run of the base's tests finds this
+    "sound_test",
+    "idle_test",  # a new test that passes without the code
+    "untidy_file",  # the commit hook refuses this
     "own_markers",
     "ask_user",
 ]
@@ -121,6 +124,7 @@ class PlanScript(Struct, frozen=True):
     afterwards: tuple[Amendment, ...] = ()  # what the user does to the plan after its end
     metered: bool = False  # its outside agents call their model through the gateway
     sandbox: Literal["off", "works", "missing"] = "off"
+    has_hooks: bool = False
     gaps: tuple[str, ...] = ()  # the subtasks that the summariser reports, each time that it reads the result
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from plait.core.agent.tools import GIVE_UP
 from plait.simulation.fake_checks import HELPERS, STRICT_TESTS
-from plait.simulation.fake_model import SKIPPED, TESTS, own_file
+from plait.simulation.fake_model import IDLE_TEST, NEW_TESTS, SKIPPED, TESTS, UNTIDY, own_file
 from plait.simulation.fake_repository import Lines
 from plait.simulation.fake_workspace import FakeWorkspace
 from plait.simulation.resolutions import ResolutionMonitor
@@ -23,6 +23,8 @@ class _Attempt:
     verified: dict[tuple[str, str], e.VerifyFinished] = field(default_factory=dict)  # by command and tree
     returns: list[e.WorkReturned] = field(default_factory=list)
     commit: str | None = None
+    unheard: int = 0  # the user's words of guidance
+    findings: set[FindingKind] = field(default_factory=set)
 
 
 @dataclass
@@ -129,6 +131,16 @@ class CompletionMonitor:
                 require(not attempt.gave_up, "an agent that gave up has failed")
                 attempt.commit = commit
                 self._succeeded(attempt)
+            case e.SubtaskTold():
+                attempt.unheard += 1
+            case e.AgentTold(source="user"):
+                attempt.unheard -= 1
+            case e.AgentStarted():
+                attempt.unheard = 0
+            case e.FindingReported(kind):
+                attempt.findings.add(kind)
+            case e.AiSubTaskStatusChanged("done", reason=None) if attempt.commit and not attempt.assigned.sent_back:
+                self._doubts_are_reported(attempt)
 
     def _succeeded(self, attempt: _Attempt) -> None:
         fork = attempt.assigned.fork
@@ -139,6 +151,22 @@ class CompletionMonitor:
         if result and not (result.passed or result.error) and self._fold.settings.max_rounds > 20:
             went_back = any(returned.verify_failed for returned in attempt.returns)
             require(went_back or (at_fork and not at_fork.passed), "a failure that is new goes back to its agent")
+
+    def _doubts_are_reported(self, attempt: _Attempt) -> None:
+        assigned, found, checks = attempt.assigned, attempt.findings, self._checks
+        require(attempt.unheard <= 0 or FindingKind.GUIDANCE_LOST in found, "guidance is heard, or reported as lost")
+        if not (self._verify_command and assigned.fork):
+            return
+        fork, tree, id = self._trees[assigned.fork], self._trees[attempt.commit or ""], assigned.spec.id
+        is_untidy = self._workspace.script.has_hooks and f"{UNTIDY}{id}.txt" in tree.keys() - fork.keys()
+        if not self._workspace.has_failed_git:  # then `apply` runs the hooks
+            require((FindingKind.HOOK_REFUSED in found) == is_untidy, "work is reported if a commit hook refuses it")
+        is_idle = tree.get(path := f"{NEW_TESTS}{id}.txt") == (IDLE_TEST,) != fork.get(path)
+        require(is_idle or FindingKind.TESTS_PROVE_NOTHING not in found, "a test that proves something is not reported")
+        verified = self._verified(attempt, attempt.commit)
+        is_steady = not (checks.chance_failures or checks.failures(fork) or self._workspace.has_failed_git)
+        if is_idle and is_steady and verified and verified.passed:
+            require(FindingKind.TESTS_PROVE_NOTHING in found, "a new test that passes without its code is reported")
 
     @property
     def _verify_command(self) -> str:

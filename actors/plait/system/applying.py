@@ -11,6 +11,7 @@ from plait.adapters.git.program import readable
 from plait.adapters.git.rebasing import Onto
 from plait.core.configuration import Configuration
 from plait.core.plan.commit_messages import commit_message
+from plait.core.wording import conflicts
 from plait.runtime import steering
 from plait.runtime.journal import JournalError
 from plait.runtime.session import PlanSession
@@ -71,6 +72,7 @@ def _apply(work: Work, report: Report, command: Apply, checks: DeliveryChecks) -
         return unchanged
     reported = [each for each in report.findings if not (command.squash and each.only_in_history)]
     findings = findings_in(repository, reported, head, result) + other_commits(plan, onto)
+    findings = checks.with_hooks(repository, findings, head, result)
     require_consent(command, work.tip, findings, "applied")
     if plan.check_command and not command.unchecked and repository.tree(result) != repository.tree(plan.commit or ""):
         findings += new_to(findings, checks.require_check(head, result))
@@ -80,7 +82,8 @@ def _apply(work: Work, report: Report, command: Apply, checks: DeliveryChecks) -
     FastForward(repository).run(plan.id, head, result)
     note = f"Applied plan {plan.id} to {name or 'your detached HEAD'}, which is now at {result[:10]}."
     changed = tuple(map(readable, repository.changed_paths(head, result)))
-    return Applied(result, f"{note} {rebasing_note(onto)}".strip(), name, changed, tuple(findings))
+    settled = (*report.settled_earlier, *conflicts.settled(report.conflicts))
+    return Applied(result, f"{note} {rebasing_note(onto)}".strip(), name, changed, tuple(findings), settled)
 
 
 def _result(work: Work, onto: Onto, command: Apply) -> tuple[str, bool]:

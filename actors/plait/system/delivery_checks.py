@@ -3,16 +3,21 @@
 from collections.abc import Callable
 from functools import cached_property, partial
 
+from plait.adapters.checks.hook_files import commit_hooks
+from plait.adapters.checks.hooks import Hooks
+from plait.adapters.git.repository import Repository
 from plait.adapters.sandbox import backends
 from plait.adapters.sandbox.policy import Sandbox
 from plait.core import cluster
 from plait.core.configuration import Configuration
-from plait.core.effects import Check
-from plait.core.findings.runs import check_changed_files
+from plait.core.effects import Check, RunHooks
+from plait.core.findings.runs import check_changed_files, hook_refused, hooks_skipped
 from plait.core.plan import lifecycle, resume_settings
 from plait.core.text import clip
+from plait.system.delivered_findings import new_to
 from plait.system.host_effects import check_with_hosts
 from plait.system.plan_runner import PlanRunner
+from plait_protocol.codes import FindingKind
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold
 from plait_protocol.records import PlanRecord
@@ -36,10 +41,26 @@ class DeliveryChecks:
     def _sandbox(self) -> Sandbox | None:
         return backends.working(self._settings)
 
+    @property
+    def _has_lost_its_sandbox(self) -> bool:
+        return lifecycle.has_lost_its_sandbox(self._fold, self._settings, confined=self._sandbox is not None)
+
+    def with_hooks(self, repository: Repository, findings: list[Finding], head: str, result: str) -> list[Finding]:
+        """`findings`, and what the user's hooks make of the whole change. A later step may have fixed a refusal."""
+        if not commit_hooks(repository):
+            return [each for each in findings if each.kind != FindingKind.HOOK_REFUSED]
+        run = RunHooks(head, result, unconfined=bool(self._plan.check_command) and not self._has_lost_its_sandbox)
+        ran = self._runner.at_rest(
+            self._plan, self._settings, self._sandbox, head, lambda runners: Hooks(runners.local).run(run)
+        )
+        if any((each.hook, each.outcome) == ("pre-commit", "passed") for each in ran.results):
+            findings = [each for each in findings if each.kind != FindingKind.HOOK_REFUSED or each.only_in_history]
+        return [*findings, *new_to(findings, hook_refused(ran.results)), *hooks_skipped(ran.results)]
+
     def require_check(self, head: str, result: str) -> list[Finding]:
         """Raises if the check fails. Otherwise returns what makes its pass doubtful."""
         plan, settings, unchecked = self._plan, self._settings, f"`plait apply --unchecked {self._plan.id}`"
-        if lifecycle.has_lost_its_sandbox(self._fold, settings, confined=self._sandbox is not None):
+        if self._has_lost_its_sandbox:
             raise CheckFailedOnApply(
                 f"The result must be checked in a sandbox, but {backends.why_unconfined(settings)}\n"
                 f"Or take it unchecked, with {unchecked}."

@@ -66,8 +66,7 @@ class GitEffects:
     def _inspect(self, effect: fx.Inspect) -> fx.Inspected:
         workspace, holder = self._workspace, effect.holder
         worktree = workspace.folder_of(holder, for_git=False).root if holder and effect.written else None
-        if (inspected := inspect(self._repository, effect, worktree)).with_old_tests:
-            self._branches.pin(inspected.with_old_tests)
+        self._branches.pin(*(inspected := inspect(self._repository, effect, worktree)).commits)
         with suppress(WorktreeLost):
             if holder and (folder := workspace.folder_of(holder)):
                 lost = lost_edit_findings(folder.worktree, holder.subtask_id)

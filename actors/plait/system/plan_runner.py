@@ -30,7 +30,6 @@ from plait.adapters.tools.mcp_servers import Listing, McpServers, McpTools
 from plait.adapters.tools.sources import FileTools, ToolSource
 from plait.adapters.worktrees.workspace import Workspace
 from plait.core.addresses import Address
-from plait.core.effects import Check, Checked
 from plait.core.messages import ActorCommand
 from plait.runtime import streams
 from plait.runtime.effect_runner import EffectRunner
@@ -44,7 +43,6 @@ from plait.system.cleanup import tidy
 from plait.system.clusters import Clusters, Survey
 from plait.system.engine import Engine, HostPermits
 from plait.system.executor import RealEffects
-from plait.system.host_effects import check_with_hosts
 from plait.system.models import Models
 from plait.system.runners import Runners, runners_of, workspace_of
 from plait_protocol.commands import Command, Reply
@@ -136,9 +134,6 @@ class PlanRunner:
         self._dispatcher.ask(plan_id, actor, command, answers.put)
         if refusal := answers.get():
             raise refusal
-
-    def check(self, plan: PlanRecord, settings: Settings, sandbox: Sandbox | None, commit: str, head: str) -> Checked:
-        return self.at_rest(plan, settings, sandbox, head, partial(check_with_hosts, Check(commit, plan.check_command)))
 
     def at_rest(
         self,

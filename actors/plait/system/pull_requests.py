@@ -12,6 +12,7 @@ from plait.adapters.git.program import Git, readable
 from plait.adapters.git.rebasing import Onto
 from plait.adapters.git.repository import Repository
 from plait.core.text import clip, one_line
+from plait.core.wording import conflicts
 from plait.system.delivered_findings import findings_in, publishable, require_consent
 from plait.system.delivery import Work, deliverable, other_commits, title
 from plait.system.delivery_checks import DeliveryChecks
@@ -47,6 +48,7 @@ def pull_request(
         commit = repository.commit(repository.tree(commit), [fork] if fork else [], work.squash_message(request), at)
     fork = fork or repository.commit(repository.git.line("mktree"), [], "Nothing\n", at=1)
     findings = findings_in(repository, reported, fork, commit) + other_commits(plan, Onto(repository, fork, left))
+    findings = checks.with_hooks(repository, findings, fork, commit)
     require_consent(request, work.tip, findings, "pushed")
     if request.squash and checkout.signs_commits():
         commit = checkout.signed(commit)
@@ -118,11 +120,7 @@ def _body(report: Report, is_checked: bool, changed: Sequence[str], findings: Se
             f"{_named(f.kind, f.subtask_id, f.path)}{' (overruled)' * f.blocks}: {f.detail}" for f in findings
         ],
         "Changed files": [_named(readable(path)) for path in changed],
-        "Conflicts": [
-            f"{c.file_path} ({c.conflict_type}; {' and '.join(filter(None, (c.subtask_a, c.subtask_b)))}): "
-            f"{c.resolution}, by the {c.resolved_by}"
-            for c in report.conflicts
-        ],
+        "Conflicts": [*report.settled_earlier, *conflicts.settled(report.conflicts)],
     }
     lists = "".join(f"\n## {title}\n\n{_quoted(*rows) or 'None.'}\n" for title, rows in sections.items())
     return f"{_quoted(plan.summary)}\n\n## Check\n\n{check}\n{lists}"

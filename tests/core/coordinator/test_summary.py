@@ -4,6 +4,7 @@ import pytest
 
 from plait_protocol import events as e
 from plait_protocol.commands import Drop, Redo
+from plait_protocol.values import Delta, EarlierWork
 from support.coordinating import Running
 from support.sample import agent
 
@@ -23,13 +24,19 @@ def summary(run):
     return run.last(e.AiCompleted).summary
 
 
-def settled(run, id, resolution, by, *, kind="file", path="x.py", sides=("a", "b"), incoming="b"):
-    conflict = e.AiConflictDetected(id, 1, path, kind, *sides, "", "", incoming=incoming)
-    run.hear(conflict, e.AiConflictResolved(id, resolution, by))
+def settled(run, resolution, by, evidence=None):
+    """`b` has conflicted with `a`, and lands with its resolution."""
+    run.hear(
+        e.CaseOpened(1, "subtask/b", "after a", "marked"),
+        e.AiConflictDetected("c1", 1, "x.py", "file", "a", "b", "", "", incoming="b"),
+        e.AiConflictResolved("c1", resolution, by, "resolved", evidence),
+        e.CaseClosed(1, Delta("resolved", "after a")),
+        e.WorkLanded("subtask/b", "after b", resolutions=1, subtask_id="b"),
+    )
 
 
-def changed_in_merging(run):
-    return summary(run).partition("Changed in merging:\n")[2].partition("\n\n")[0].splitlines()
+def merges_listed(run):
+    return summary(run).partition("Conflicts, and who settled them:\n")[2].partition("\n\n")[0].splitlines()
 
 
 def test_each_missing_subtask_is_listed_with_its_fate():
@@ -91,51 +98,37 @@ def test_a_passing_check_is_qualified_by_its_findings(count, doubt):
 class TestConflicts:
     @pytest.fixture
     def run(self):
-        return landed(Running(A, B), "a", "b")
+        (run := landed(Running(A, B, agent("c")), "a")).ends("b")
+        return run
 
     @pytest.mark.parametrize(
-        ("kind", "resolution", "by", "line"),
+        ("decision", "how"),
         [
-            ("file", "a", "user", "In x.py, the lines of b that conflicted with a were left out."),
-            ("file", "b", "reviewer", "In x.py, the lines of a that conflicted with b were left out."),
-            ("file", "merged", "reviewer", "The Reviewer settled a conflict of a and b in x.py."),
-            ("file", "manual", "user", "The user settled a conflict of a and b in x.py."),
-            ("semantic", "manual", "user", "The user edited the result, since a and b had broken the check."),
+            (("a", "user"), "the user left out the lines of b that conflicted"),
+            (("b", "reviewer"), "the Reviewer left out the lines of a that conflicted"),
+            (("merged", "reviewer"), "merged by the Reviewer"),
+            (("merged", "reviewer", "reviewed"), "merged by the Merger, and read and accepted by the Reviewer"),
+            (("manual", "user"), "merged by the user, by hand"),
+            (
+                ("merged", "merger", "independent"),
+                "merged by the Merger alone, since the two changes are independent and the check passes",
+            ),
         ],
     )
-    def test_a_decision_that_overrules_a_subtask_is_told(self, run, kind, resolution, by, line):
-        settled(run, "c1", resolution, by, kind=kind)
-        assert changed_in_merging(run) == [f"- {line}"]
+    def test_each_merge_that_git_could_not_do_is_listed_with_who_settled_it(self, run, decision, how):
+        settled(run, *decision)
+        assert merges_listed(landed(run, "c")) == [f"- x.py (a and b): {how}."]
 
-    @pytest.mark.parametrize(
-        ("kind", "resolution", "by"),
-        [("file", "merged", "merger"), ("semantic", "a", "user"), ("semantic", "b", "user")],
-    )
-    def test_one_that_the_merger_settles_or_that_drops_a_side_needs_no_line(self, run, kind, resolution, by):
-        settled(run, "c1", resolution, by, kind=kind)
-        assert changed_in_merging(run) == []
-
-    @pytest.mark.parametrize(
-        ("later", "replaces"),
-        [
-            ({}, True),
-            ({"sides": ("c", "b")}, True),
-            ({"sides": ("b", "c"), "incoming": "a"}, True),
-            ({"sides": ("a", "c")}, False),
-            ({"path": "y.py"}, False),
-            ({"kind": "semantic"}, False),
-        ],
-    )
-    def test_a_decision_is_replaced_only_when_the_same_merge_conflicts_in_the_same_file(self, run, later, replaces):
-        settled(run, "c1", "a", "user")
-        settled(run, "c2", "manual", "user", **later)
-        assert len(changed_in_merging(run)) == (1 if replaces else 2)
+    def test_those_of_the_unapplied_plans_beneath_are_listed_too(self):
+        run = Running(A, earlier_work=EarlierWork("start", settled=("In plan p0, y.py was merged.",)))
+        assert merges_listed(landed(run, "a")) == ["- In plan p0, y.py was merged."]
 
     @pytest.mark.parametrize(("redone", "stands"), [("a", False), ("b", False), ("c", True)])
-    def test_a_decision_lapses_when_either_side_is_done_again(self, redone, stands):
-        run = landed(Running(A, B, agent("c")), "a", "b", "c")
-        settled(run, "c1", "a", "user")
-        run.amend(Redo(redone), running=False)
+    def test_a_decision_lapses_when_either_side_is_done_again(self, run, redone, stands):
+        settled(run, "a", "user")
+        landed(run, "c").amend(Redo(redone), running=False)
         run.ends(redone)
-        run.lands(*"abc"["abc".index(redone) :])
-        assert bool(changed_in_merging(run)) == stands
+        for id in "abc"["abc".index(redone) :]:
+            run.hear(e.WorkLanded(f"subtask/{id}", f"again {id}", resolutions=0, subtask_id=id))
+        assert bool(merges_listed(run)) == stands
+        assert ("the choice `a` for conflict c1 is set aside" in run.last(e.AiCompleted).summary) != stands

@@ -26,7 +26,9 @@ DELETED, ADDED, CHANGED = (
 def report(*events):
     opening = e.PlanOpened("Do it", "m", "base", plan_id="p"), e.PlanTakenUp(Settings(check="test"))
     done = (status(spec.id, "done") for spec in SUBTASKS)
-    return fold_plan(map(as_sent, [*opening, e.AiPlanCreated((), plan(*SUBTASKS), "given"), *done, *events])).report
+    landed = (e.WorkLanded(f"subtask/{spec.id}", "tip", (), subtask_id=spec.id) for spec in SUBTASKS)
+    created = e.AiPlanCreated((), plan(*SUBTASKS), "given")
+    return fold_plan(map(as_sent, [*opening, created, *done, *landed, *events])).report
 
 
 def status(id, to, reason=None):

@@ -6,8 +6,8 @@ It gets a git of its own, whose HEAD is the parent and whose index is the commit
 The hooks are the user's. They are copied from the checkout, and the scripts and settings that they use are put back as
 the user has them. That hides those edits from the hooks, so work that has such an edit is also judged as it is.
 
-A failure is a refusal only if the hook works here. It does not if a program is missing, or if it fails with nothing
-staged.
+A failure is a refusal only if the hook works here. It does not if a program is missing, or if it fails in the same
+words with nothing staged.
 """
 
 import asyncio
@@ -42,6 +42,7 @@ _CANNOT_RUN = re.compile(
     r"|^(env|xargs): .*No such file|\.git/\S+: Not a directory|not a symbolic ref|^An unexpected error has occurred"
 )
 _NOT_INSTALLED = re.compile(r"Can't find lefthook in PATH")  # and its hook then passes
+_NUMBER = re.compile(r"\d+")  # such as a time, which differs between two runs
 _STAGE = (
     "git_dir=$(git rev-parse --absolute-git-dir) && git read-tree --reset -u {tree} && "
     'git update-ref --no-deref HEAD {parent} && cp -R "$git_dir/{in_worktree}/." . || exit 126'
@@ -108,7 +109,7 @@ class Hooks:
             return result
         folder = await self._open(hooks, effect, parent)
         done = await self._run(hooks, result.hook, folder, _Staged(parent, parent))
-        if not done.code or (result.output.strip() and not done.output.strip()):  # `grep` fails on an empty list
+        if not done.code or _NUMBER.sub("", done.output) != _NUMBER.sub("", result.output):
             return result
         return HookResult(result.hook, "not_run", f"It fails without this work too.\n{done.output}".strip())
 

@@ -4,8 +4,8 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
-from itertools import chain
+from functools import cache, cached_property, partial
+from itertools import chain, islice
 
 from msgspec.structs import replace
 
@@ -16,7 +16,7 @@ from plait.adapters.files.access import Root, ToolError
 from plait.adapters.git.program import readable
 from plait.adapters.git.repository import Entry, Repository
 from plait.core import effects as fx
-from plait.core.findings import contents, paths
+from plait.core.findings import contents, packages, paths
 from plait.core.findings.changes import FILE, FOLDER, Change, Problem, Version
 from plait.core.findings.check_definition import Definition, changed_definition
 from plait.core.findings.collection import Collection
@@ -24,7 +24,8 @@ from plait.core.findings.new_tests import Experiment, examine
 from plait.core.findings.old_tests import old_tests_of
 from plait.core.findings.syntax import syntax_errors
 from plait.core.findings.weakened_tests import weakened_tests
-from plait_protocol.values import Finding, NewTests
+from plait.core.textmerge.testcases import framework_of
+from plait_protocol.values import Finding, NewTests, PackageTests
 
 MAX_OF_A_KIND = 50
 _MAX_NEW_TESTS = 200  # that an event names
@@ -32,7 +33,7 @@ _MAX_REINSPECTED_FILES = 3000  # in all, to tell apart the subtasks that changed
 
 
 def inspect(repository: Repository, effect: fx.Inspect, worktree: Root | None = None) -> fx.Inspected:
-    """Carries out the effect. `worktree` is that of `effect.holder`. The caller must pin `with_old_tests`."""
+    """Carries out the effect. `worktree` is that of `effect.holder`. The caller must pin the result's commits."""
     inspection = _Inspection(repository, effect)
     changes = git.changes_between(repository, effect.base, effect.commit)
     changed = {v.path for change in changes for v in change if v and not v.mode.startswith(FOLDER)}
@@ -49,9 +50,22 @@ def inspect(repository: Repository, effect: fx.Inspect, worktree: Root | None = 
         new_tests = _new_tests(repository, effect, examined) if isinstance(examined, Experiment) else None
         return replace(inspected, new_tests=new_tests, has_hooks=bool(effect.intent and commit_hooks(repository)))
     commit = _commit(repository, effect.commit, old_tests, "The result with the base's tests") if old_tests else None
-    return replace(
-        inspected, findings=(*findings, *inspection.left_in_history(changes, problems)), with_old_tests=commit
-    )
+    doubtful = _packages(repository, effect.commit, inspection.definition, changes) if effect.check else ()
+    findings += inspection.left_in_history(changes, problems)
+    untried = tuple(islice(doubtful, packages.MAX_PACKAGES))
+    return replace(inspected, findings=tuple(findings), with_old_tests=commit, packages=untried)
+
+
+def _packages(
+    repository: Repository, commit: str, check: Definition, changes: Sequence[Change]
+) -> Iterator[PackageTests]:
+    changed = [change.path for change in changes if change.becomes(FILE) and framework_of(change.path)]
+    beside = git.neighbours(repository, commit, [f"{folder}/" for folder in packages.folders_above(changed)])
+    for folder in packages.doubtful_packages(changed, beside, partial(repository.read, commit), check):
+        if tests := packages.tests_of(folder, repository.files(commit, folder)):
+            broken = {path: Version(path, "100644", content=packages.UNLOADABLE) for path in tests}
+            names = tuple(readable(path.rpartition("/")[2]) for path in tests[:_MAX_NEW_TESTS])
+            yield PackageTests(readable(folder), names, _commit(repository, commit, broken, "Tests made to fail"))
 
 
 def _new_tests(repository: Repository, effect: fx.Inspect, experiment: Experiment) -> NewTests:

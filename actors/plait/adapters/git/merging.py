@@ -40,9 +40,6 @@ class Merges:
             base = landed
         return fx.Built((base,))
 
-    def draft(self, onto: str, step: fx.Step) -> tuple[list[str], list[str]]:
-        return self.candidates(onto, step)[:2]
-
     def candidates(self, onto: str, step: fx.Step) -> Candidates:
         """Tries to resolve the step's conflicts without a model. There is no candidate unless each conflict has one."""
         repository, merge = self._repository, merge_trees(self._repository, onto, step.deltas[-1])

@@ -180,6 +180,9 @@ class Repository:
         mode, kind, id = rows[0].partition("\t")[0].split() if rows else ("", "tree", "")
         return None if kind == "tree" else Entry(mode, id)
 
+    def files(self, tree: str, folder: str = ".") -> list[str]:
+        return self.git.with_env(GIT_LITERAL_PATHSPECS="1").fields("ls-tree", "-rz", "--name-only", tree, "--", folder)
+
     def content(self, entry: Entry | None) -> bytes | None:
         return self.objects.read_blob(entry.id) if entry and entry.is_file else None
 

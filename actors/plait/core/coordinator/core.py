@@ -54,7 +54,7 @@ class Coordinator:
         self.planning = Planning(context)
         self.waits = Waits(context)
         self.subtasks, self.branches = SubtaskTable(context.base), SubtaskBranches()
-        self.summary = Summary(self.subtasks)
+        self.summary = Summary(self.subtasks, context.earlier_work)
         self.summariser = Summariser(context, self.subtasks, self.summary)
         self.replanning = Replanning(context, self.subtasks, self.planning)
         self.status: PlanStatus = "planning"

@@ -3,51 +3,42 @@
 Every line that a model or a command wrote is quoted, so that it cannot pass for one of Plait's facts.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from plait.core.coordinator.subtask_state import SubtaskState
 from plait.core.coordinator.subtasks import SubtaskTable
 from plait.core.plan.consequences import losing_side
 from plait.core.plan.machines import Phase
-from plait.core.text import clip, one_line
-from plait.core.wording import reasons
+from plait.core.text import clip
+from plait.core.wording import conflicts, reasons
 from plait_protocol import events as e
-from plait_protocol.branch import withdrawn_by
 from plait_protocol.codes import Reason
+from plait_protocol.conflicts import ConflictFold
 from plait_protocol.findings import Findings
+from plait_protocol.values import EarlierWork
 
 
 class Summary:
-    def __init__(self, subtasks: SubtaskTable) -> None:
-        self._subtasks, self.findings = subtasks, Findings()
-        self._conflicts: dict[str, e.AiConflictDetected] = {}
-        self._decisions: list[e.AiConflictResolved] = []  # by the user or the Reviewer, and still in force
+    def __init__(self, subtasks: SubtaskTable, earlier: EarlierWork | None) -> None:
+        self._subtasks, self.findings, self._conflicts = subtasks, Findings(), ConflictFold([])
+        self._settled_earlier = earlier.settled if earlier else ()
         self._replans: list[str] = []
         self._has_replanned = False
 
     def apply(self, event: e.Event) -> None:
         self.findings.apply(event)
+        self._conflicts.apply(event)
         match event:
-            case e.AiConflictDetected(id):
-                self._conflicts[id] = event
-                self._forget(lambda earlier: _place(earlier) == _place(event) and event.conflict_type == "file")
-            case e.AiConflictResolved() if event.resolved_by != "merger":
-                self._decisions.append(event)
             case e.ReplanStarted():
                 self._has_replanned = True
             case e.PlanAmended("planner") if self._has_replanned:
                 self._replans += [f"- {id} failed, and the planner replaced it." for id in event.replaced]
                 self._replans += [f"- The planner took out {id}, which had not started." for id in event.removed]
-            case _ if gone := withdrawn_by(event):
-                self._forget(lambda conflict: conflict.subtask_a in gone or conflict.subtask_b in gone)
-
-    def _forget(self, is_void: Callable[[e.AiConflictDetected], bool]) -> None:
-        self._decisions = [each for each in self._decisions if not is_void(self._conflicts[each.conflict_id])]
 
     @property
     def user_took_work_out(self) -> bool:
         """Whether a subtask was dropped or stopped, or a side of a conflict was left out."""
-        sides = (losing_side(self._conflicts[each.conflict_id], each.resolution) for each in self._decisions)
+        sides = (losing_side(each, each.resolution) for each in self._conflicts.records if each.in_result)
         return any(sides) or any(subtask.phase in (Phase.DROPPED, Phase.STOPPED) for subtask in self._subtasks)
 
     def aftermath(self, verdict: e.MergerFinished) -> str:
@@ -74,11 +65,10 @@ class Summary:
     def _facts(self, verdict: e.MergerFinished, ending: e.PlanStopping | None) -> list[str]:
         missing = (s for s in self._subtasks if not self._is_in_result(s) and s.reason != Reason.REPLACED)
         unreplaced = ((s.spec.id, s.earlier) for s in self._subtasks if s.earlier and s.earlier.has_work)
+        merges = conflicts.account(self._conflicts.records, self._settled_earlier)
         lists = {
             "Changed in the plan:": self._replans,
-            "Changed in merging:": [
-                line for d in self._decisions for line in _describe_decision(self._conflicts[d.conflict_id], d)
-            ],
+            **{title: [f"- {line}" for line in lines] for title, lines in merges.items()},
             "Not in the result:": [f"- {subtask.spec.id} {self._why_missing(subtask)}" for subtask in missing],
             "Earlier work that was taken out to be done again, and that nothing has replaced:": [
                 f"- {id}, on the branch {earlier.assigned.branch}" for id, earlier in unreplaced
@@ -106,26 +96,6 @@ class Summary:
             if subtask.reason == Reason.CANCELLED
             else f"failed ({reasons.phrase(subtask.reason)}){_quoted_answer(subtask, 300)}"
         )
-
-
-def _place(conflict: e.AiConflictDetected) -> tuple[str | None, str]:
-    """The incoming subtask and the file. A new conflict in the same place voids the earlier decision there."""
-    return conflict.subtask_a if conflict.incoming == "a" else conflict.subtask_b, conflict.file_path
-
-
-def _describe_decision(conflict: e.AiConflictDetected, resolved: e.AiConflictResolved) -> list[str]:
-    a, b, by_hand = conflict.subtask_a, conflict.subtask_b, resolved.resolution == "manual"
-    who, names = "The user" if by_hand else "The Reviewer", f"{a} and {b}" if b else a
-    if conflict.conflict_type == "semantic":  # keeping a side drops the other, which is listed as missing
-        return (
-            []
-            if resolved.resolution in ("a", "b")
-            else [f"- {who} edited the result, since {names} had broken the check."]
-        )
-    path = one_line(conflict.file_path, 200)
-    if lost := losing_side(conflict, resolved.resolution):
-        return [f"- In {path}, the lines of {lost} that conflicted with {b if lost == a else a} were left out."]
-    return [f"- {who} settled a conflict of {names} in {path}."]
 
 
 def _reports(subtasks: Iterable[SubtaskState]) -> str:

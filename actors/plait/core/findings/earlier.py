@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from plait.core.wording.conflicts import settled_in
 from plait_protocol.codes import FindingKind
 from plait_protocol.fold import PlanFold
 from plait_protocol.values import EarlierWork, Finding
@@ -22,4 +23,4 @@ def earlier_work(base: str, plans: Sequence[PlanFold]) -> EarlierWork:
             elif (found.blocks or not found.kind.is_in_a_commit) and not found.from_earlier_plan:
                 where = ", subtask ".join(filter(None, (fold.report.plan.id, found.subtask_id)))
                 findings.append(replace(found, subtask_id=None, detail=f"{found.detail} (Plan {where}.)"))
-    return EarlierWork(base, tuple(findings), tuple(filter(None, verifies)))
+    return EarlierWork(base, tuple(findings), tuple(filter(None, verifies)), settled_in(fold.report for fold in plans))

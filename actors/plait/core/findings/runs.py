@@ -31,6 +31,15 @@ def hook_refused(results: Iterable[HookResult]) -> list[Finding]:
     )
 
 
+def hooks_skipped(results: Iterable[HookResult]) -> list[Finding]:
+    said = [
+        f"Your {each.hook} hook could not run in a worktree.\n{clip(each.output, 1000)}".strip()
+        for each in results
+        if each.outcome == "not_run"
+    ]
+    return [Finding(FindingKind.HOOKS_SKIPPED, None, None, "\n".join(said))] if said else []
+
+
 def guidance_lost(subtask_id: str, texts: Iterable[str]) -> Finding:
     said = "; ".join(f'"{one_line(text, 300)}"' for text in texts)
     detail = f"Its agent had finished, and never heard {said}. `plait redo {subtask_id} TEXT` has it done again."

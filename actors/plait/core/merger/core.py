@@ -165,9 +165,9 @@ class Merger:
             case fx.Check(commit, command), fx.Checked(passed, output, files, tree, changed):
                 how = command != self.context.settings.check, effect.parallel, result.error or bool(result.refused)
                 return [e.CheckFinished(commit, command, passed, output, files, tree, changed, *how)]
-            case fx.Inspect(base, commit), fx.Inspected(changed_files, findings, tests, with_old_tests):
+            case fx.Inspect(base, commit), fx.Inspected(changed_files, findings, tests, old_tests, packages=packages):
                 since = None if base == self.state.base else base
-                return [e.ResultInspected(commit, changed_files, findings, tests, with_old_tests, since)]
+                return [e.ResultInspected(commit, changed_files, findings, tests, old_tests, since, packages)]
             case fx.OpenWorktree(holder), _:
                 number = int(holder.id)
                 why = self._resolution(self.state.cases[number]).why_escalated()

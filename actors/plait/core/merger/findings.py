@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from plait.core import effects as fx
+from plait.core.findings.changes import listed
 from plait.core.findings.runs import check_changed_files, verify_failed
 from plait.core.merger.check_output import files_named
 from plait.core.merger.state import MergeQueueState
@@ -56,7 +57,10 @@ def _in_change(state: MergeQueueState, command: str, earlier: EarlierWork | None
     for each in inspected.findings:  # what the user wrote, the user meant; but nobody means to publish a secret
         by_agent = _is_agent(state, each.subtask_id) or _blocked_earlier(each, earlier)
         found.append(each if by_agent or each.kind == FindingKind.LIKELY_SECRET else replace(each, blocks=False))
-    return [*found, *(yield from _tests_that_had_to_change(state, command, inspected))]
+    if (on_tip := state.checks.result(command, state.tip, 1)) and on_tip.passed:
+        found += yield from _tests_that_had_to_change(state, command, inspected)
+        found += yield from _tests_never_run(state, on_tip, inspected)
+    return found
 
 
 def _is_agent(state: MergeQueueState, subtask_id: str | None) -> bool:
@@ -85,7 +89,7 @@ def _blocked_earlier(finding: Finding, earlier: EarlierWork | None) -> bool:
 def _tests_that_had_to_change(
     state: MergeQueueState, command: str, inspected: e.ResultInspected
 ) -> Workflow[list[Finding]]:
-    if not (inspected.with_old_tests and (on_tip := state.checks.result(command, state.tip, 1)) and on_tip.passed):
+    if not inspected.with_old_tests:
         return []
     if (result := (yield from checked(state, command, inspected.with_old_tests, runs=2))).passed:
         return []
@@ -96,6 +100,20 @@ def _tests_that_had_to_change(
         for path, id in inspected.tests
         if path in named or not named
     ]
+
+
+def _tests_never_run(
+    state: MergeQueueState, on_tip: e.CheckFinished, inspected: e.ResultInspected
+) -> Workflow[list[Finding]]:
+    """A check that names one of a package's test files has run it, so that needs no experiment."""
+    found = []
+    for package in inspected.packages:
+        if any(len(name) > len("test.js") and name in on_tip.output for name in package.names):
+            continue
+        if (yield from checked(state, on_tip.command, package.made_to_fail)).passed:
+            detail = f"The check never runs this package's tests ({listed(package.names)}). Add them to `check`."
+            found.append(Finding(FindingKind.TESTS_NOT_RUN, None, package.folder, detail))
+    return found
 
 
 def _unpassed_verifies(state: MergeQueueState) -> dict[str, str]:

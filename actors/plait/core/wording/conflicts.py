@@ -11,6 +11,7 @@ from plait_protocol.events import AiConflictDetected
 from plait_protocol.records import ConflictRecord, Report
 from plait_protocol.values import Choice, Evidence, Recommendation
 
+SETTLED = "Conflicts, and who settled them:"
 WITHDRAWN = "the plan branch changed, so it is asked anew if it is still there"
 RESOLVERS = {"merger": "the Merger", "reviewer": "the Reviewer", "user": "you"}
 RESOLUTIONS = {"a": "side a kept", "b": "side b kept", "merged": "merged", "manual": "edited by hand"}
@@ -21,6 +22,7 @@ _EVIDENCE: dict[Evidence | None, str] = {
     None: "merged by the Merger alone, on no evidence but a passing check",
 }
 
+_HIDDEN = re.compile(r"(doubled|moved under another heading): ")
 # By git's word for the conflict, where the two diffs do not tell the story.
 _BY_KIND = {
     "file/directory": "one made it a file, and the other a folder",
@@ -37,6 +39,8 @@ def story(conflict: ConflictRecord | AiConflictDetected) -> str:
     if conflict.conflict_type == "semantic":
         where = f", in {file}" if file else ""
         return f"{a} and {b} fail the check together{where}." if b else f"{a} fails the check alone{where}."
+    if _HIDDEN.match(conflict.kind):
+        return f"git merged the changes of {a} and {b} to {file}, but wrongly ({one_line(conflict.kind, 300)})."
     if how := next((words for kind, words in _BY_KIND.items() if kind in conflict.kind), None):
         return f"{a} and {b} clash over {file}: {how}."
     did_a, did_b = _file_action(conflict.diff_a), _file_action(conflict.diff_b)
@@ -108,7 +112,7 @@ def account(conflicts: Sequence[ConflictRecord], earlier: Sequence[str] = ()) ->
     `earlier` is the report's `settled_earlier`.
     """
     lists = {
-        "Conflicts, and who settled them:": [*earlier, *settled(conflicts)],
+        SETTLED: [*earlier, *settled(conflicts)],
         "Decided or edited by the user, and not in the result:": unused(conflicts),
     }
     return {title: lines for title, lines in lists.items() if lines}
@@ -208,10 +212,10 @@ def _keeping(conflict: ConflictRecord, kept: str, diff: str, other: str) -> str:
     verb, new_name = _file_action(diff)
     if verb == "deleted":
         return f"delete the file as {kept} did, and lose what {other} did to it"
-    if "delete" in conflict.kind:
+    if "/delete" in conflict.kind:
         return f"keep the file as {kept} has it, though {other} deleted it"
     if "rename/rename" in conflict.kind:
         return f"call the file {new_name} as {kept} did, and not as {other} did"
-    if conflict.kind not in ("", "contents"):
+    if conflict.kind not in ("", "contents") and not _HIDDEN.match(conflict.kind):
         return f"keep the version of {kept}, and lose that of {other}"
     return f"keep {kept}'s lines where they clash, and lose {other}'s"
