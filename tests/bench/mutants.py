@@ -3,6 +3,7 @@
 bin/bench mutants
 """
 
+import re
 import shutil
 import subprocess
 import sys
@@ -127,6 +128,12 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
         "(revived or (recheck and self.verdict))",
         "(revived or False)",
     ),
+    "a guess lands on the check alone": ("merger/evidence.py", "if not drafts.dependent:", "if True:"),
+    "a check that hangs is evidence": ("merger/evidence.py", "if result.error:", "if False:"),
+    "hand edits go with their worktree": ("merger/conflicts.py", "if not case.escalated:", "if True:"),
+    "late guidance is lost in silence": ("coordinator/schedule.py", "if lost else []", "if False else []"),
+    "no commit hook runs": ("subtask/verification.py", "and self._inspected.has_hooks and", "and False and"),
+    "every new test proves something": ("subtask/new_tests.py", "if ran.passed:", "if False:"),
     "work goes back without end": ("subtask/verification.py", "MAX_VERIFY_ROUNDS = 3", "MAX_VERIFY_ROUNDS = 30"),
     "an agent answers for a red fork": ("subtask/verification.py", "if at_fork.passed and not", "if not"),
     "a subtask's own conflict markers land": (
@@ -197,8 +204,8 @@ def mutated(path, old, new):
 
 
 def main():
-    caught = 0
-    for name, (path, old, new) in MUTANTS.items():
+    caught, chosen = 0, {name: each for name, each in MUTANTS.items() if re.search("|".join(sys.argv[1:]), name)}
+    for name, (path, old, new) in chosen.items():
         with tempfile.TemporaryDirectory() as folder:
             shutil.copytree(SOURCE, Path(folder, "plait"))
             Path(folder, "plait", "core", path).write_text(mutated(path, old, new))
@@ -206,8 +213,8 @@ def main():
             outcome = subprocess.check_output([sys.executable, "hunt.py"], cwd=folder, text=True)
         caught += outcome.startswith("caught")
         print(f"{name:64} {outcome.strip()}", flush=True)
-    print(f"{caught} of {len(MUTANTS)} were caught within {PLANS} plans.")
-    return caught < len(MUTANTS)
+    print(f"{caught} of {len(chosen)} were caught within {PLANS} plans.")
+    return caught < len(chosen)
 
 
 if __name__ == "__main__":

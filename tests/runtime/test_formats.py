@@ -53,7 +53,10 @@ def test_every_plan_has_the_report_that_it_had(stored):
     journal, reports = stored
     assert [opened.plan_id for opened in journal.read(streams.PLANS)] == list(reports)
     for plan_id, report in reports.items():
-        assert keeps(as_json(fold_plan(journal.read(streams.of_plan(plan_id))).report), report)
+        fold = fold_plan(journal.read(streams.of_plan(plan_id)))
+        for subtask in report["subtasks"] if fold.report.ended and fold.opened.base else ():
+            subtask["merged"] &= bool(fold.branch.landing(subtask["id"]))  # a drop had cut it off the branch
+        assert keeps(as_json(fold.report), report)
 
 
 def test_every_actor_is_rebuilt_and_knows_whether_it_had_finished(stored):

@@ -1,5 +1,6 @@
 """The invariants that keep "done" true: work is verified, blame is proven, a choice lands, and doubts are reported."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 from plait.core.agent.tools import GIVE_UP
@@ -23,7 +24,6 @@ class _Attempt:
     verified: dict[tuple[str, str], e.VerifyFinished] = field(default_factory=dict)  # by command and tree
     returns: list[e.WorkReturned] = field(default_factory=list)
     commit: str | None = None
-    unheard: int = 0  # the user's words of guidance
     findings: set[FindingKind] = field(default_factory=set)
 
 
@@ -47,6 +47,7 @@ class CompletionMonitor:
         self._attempts: dict[str | None, _Attempt] = {}
         self._earlier: dict[tuple[str | None, int], _Attempt] = {}  # every attempt, by its number
         self._restored: set[str | None] = set()  # the subtasks that a redo has failed to replace
+        self._unheard: Counter[str | None] = Counter()  # the user's words of guidance, by subtask
         self._cases: dict[int, e.CaseOpened] = {}
         self._choices: dict[tuple[str | None, str], _Choice] = {}  # the latest, by step and path
         self._outcomes: dict[tuple[str, str], dict[bool, int]] = {}  # by command and tree, each outcome's last seq
@@ -63,6 +64,10 @@ class CompletionMonitor:
         elif attempt := self._attempts.get(event.subtask_id):
             self._attempt_event(attempt, event)
         match event:
+            case e.SubtaskTold() | e.AgentTold(source="user"):
+                self._unheard[event.subtask_id] += 1 if isinstance(event, e.SubtaskTold) else -1
+            case e.WorkRestored() | e.FindingReported(FindingKind.GUIDANCE_LOST):
+                self._unheard[event.subtask_id] = 0
             case e.CheckFinished() | e.VerifyFinished() if event.tree:
                 self._outcomes.setdefault((event.command, event.tree), {})[event.passed] = event.seq
             case e.CaseOpened(number):
@@ -131,12 +136,6 @@ class CompletionMonitor:
                 require(not attempt.gave_up, "an agent that gave up has failed")
                 attempt.commit = commit
                 self._succeeded(attempt)
-            case e.SubtaskTold():
-                attempt.unheard += 1
-            case e.AgentTold(source="user"):
-                attempt.unheard -= 1
-            case e.AgentStarted():
-                attempt.unheard = 0
             case e.FindingReported(kind):
                 attempt.findings.add(kind)
             case e.AiSubTaskStatusChanged("done", reason=None) if attempt.commit and not attempt.assigned.sent_back:
@@ -154,7 +153,7 @@ class CompletionMonitor:
 
     def _doubts_are_reported(self, attempt: _Attempt) -> None:
         assigned, found, checks = attempt.assigned, attempt.findings, self._checks
-        require(attempt.unheard <= 0 or FindingKind.GUIDANCE_LOST in found, "guidance is heard, or reported as lost")
+        require(self._unheard[assigned.spec.id] <= 0, "guidance is heard, or reported as lost")
         if not (self._verify_command and assigned.fork):
             return
         fork, tree, id = self._trees[assigned.fork], self._trees[attempt.commit or ""], assigned.spec.id
