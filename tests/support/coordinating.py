@@ -12,6 +12,8 @@ from plait_protocol.errors import PlaitError
 from support.sample import plan
 from support.table import Table, calls, context
 
+OPENED = e.CaseOpened(1, "subtask/b", "after a", "marked")
+
 
 class Running(Table):
     def __init__(self, *subtasks, notes="", **options):

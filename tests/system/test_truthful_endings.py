@@ -1,5 +1,7 @@
 """Agents that give up, break the check or cheat, through whole plans."""
 
+import pytest
+
 from support.model_server import answer, rewrite, use
 from support.sample import agent, command, plan
 from support.steps import result
@@ -66,3 +68,16 @@ def test_a_follow_up_has_the_findings_of_the_plans_beneath_it_while_they_are_tru
     assert found(command("A", "rm link; touch feature")) == {"tests_changed"}
     assert "Tests changed" in repo.plait("apply").stdout
     assert found(command("A", "touch more")) == set()
+
+
+@pytest.mark.parametrize(
+    ("check", "is_reported"),
+    [("node test/root.js", True), ("node test/root.js && node --test cart/test/*.js >/dev/null", False)],
+)
+def test_a_changed_package_whose_tests_the_check_never_runs_is_reported(repo, check, is_reported):
+    package = {"package.json": "{}", "price.js": "", "test/price.test.js": "require('../price')\n"}
+    repo.commit(
+        {"test/root.js": ""} | {f"{each}/{name}": text for each in ("cart", "idle") for name, text in package.items()}
+    )
+    report = repo.run(command("A", "echo '// 4' > cart/price.js"), check=check)
+    assert [(found.kind, found.path) for found in report.findings] == [("tests_not_run", "cart")] * is_reported

@@ -8,7 +8,7 @@ from plait_protocol import events as e
 from plait_protocol.commands import Edit, Redo
 from plait_protocol.settings import Persona
 from plait_protocol.values import Delta, SubtaskSpec
-from support.coordinating import Running, status
+from support.coordinating import OPENED, Running, status
 from support.sample import agent, command, plan
 
 A, B, C = agent("a"), agent("b"), agent("c")
@@ -120,7 +120,7 @@ class TestTheFork:
         run.lands("a")
         run.ends("b")
         run.hear(e.SubtaskHeld(1, subtask_id="b"))
-        run.hear(e.CaseClosed(1, subtask_id="b"))
+        run.hear(OPENED, e.CaseClosed(1, subtask_id="b"))
         run.lands("b")
         run.ends("c")
         assert (run.forks["c"], run.forks["d"]) == ("after a", "after a")

@@ -5,8 +5,8 @@ from plait.core.messages import Reopen, SetBudget
 from plait_protocol import events as e
 from plait_protocol.commands import Cancel, Tell
 from plait_protocol.errors import PlaitError
-from plait_protocol.values import ChatMessage
-from support.coordinating import Running
+from plait_protocol.values import ChatMessage, Delta
+from support.coordinating import OPENED, Running
 from support.sample import agent
 from support.table import calls, says
 
@@ -157,7 +157,8 @@ def test_a_branch_is_redundant_only_if_the_plan_branch_holds_all_its_work():
     run = Running(agent("a"), agent("b"), agent("c"))
     for id in "abc":
         run.ends(id)
-    run.hear(e.AiConflictDetected("c1", 1, "x", "file", "a", "b", "", ""), e.AiConflictResolved("c1", "a", "user"))
+    run.hear(OPENED, e.AiConflictDetected("c1", 1, "x", "file", "a", "b", "", ""))
+    run.hear(e.AiConflictResolved("c1", "a", "user"))
     run.lands(*"abc")
     run.hear(e.MergerFinished("after c", "passed"))
     assert run.last(e.AiCompleted).redundant == {"subtask/p/c": "work of c"}
@@ -216,15 +217,19 @@ def test_the_model_that_writes_the_summary_is_told_of_repairs_drops_and_findings
         run.ends(id)
         run.lands(id)
     run.hear(
+        e.CaseOpened(1, None, "after c", "after c"),
         e.AiConflictDetected("c1", 1, "x.py", "semantic", "a", None, "", ""),
         e.AiConflictResolved("c1", "merged", "reviewer", "repair"),
+        e.CaseClosed(1, Delta("repair", "after c")),
+        e.CaseOpened(2, None, "after c", "after c"),
         e.CaseClosed(2, dropped=("c",)),
+        e.WorkLanded("repair/1", "tip"),
         e.FindingReported("tests_changed", "test_x.py", "test_x is skipped.", "tip", subtask_id="b"),
         e.MergerFinished("tip", "passed"),
     )
     told = run.summarises(says("All went well.")).messages[-1].content
     facts = [
-        "The Reviewer edited the result, since a had broken the check.",
+        "the failed check (a): repaired by the Reviewer.",
         "c was dropped",
         "passed, with 1 finding.",
     ]

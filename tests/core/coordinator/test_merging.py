@@ -5,7 +5,7 @@ import pytest
 from plait.core.messages import Tick
 from plait_protocol import events as e
 from plait_protocol.values import Delta, SubtaskSpec
-from support.coordinating import Running, status
+from support.coordinating import OPENED, Running, status
 from support.sample import agent
 
 A, B, C = agent("a"), agent("b"), agent("c")
@@ -13,7 +13,7 @@ A, B, C = agent("a"), agent("b"), agent("c")
 
 def holds(run, id):
     conflict = e.AiConflictDetected("c1", 1, "x.py", "file", "a", id, "", "")
-    run.hear(conflict, e.SubtaskHeld(1, subtask_id=id))
+    run.hear(OPENED, conflict, e.SubtaskHeld(1, subtask_id=id))
 
 
 def test_the_merger_gets_a_subtasks_change_with_its_answer_as_the_commit_message():

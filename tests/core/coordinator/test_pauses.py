@@ -8,7 +8,7 @@ from plait.core.messages import OpenAccount, OverBudget, Reopen, Send, SetBudget
 from plait_protocol import events as e
 from plait_protocol.commands import Cancel, Edit, Redo
 from plait_protocol.values import Spend
-from support.coordinating import Running
+from support.coordinating import OPENED, Running
 from support.sample import agent, plan
 
 A, B, C = agent("a"), agent("b"), agent("c")
@@ -133,7 +133,7 @@ class TestTheMerger:
         ids=["more work", "a resolution", "its hosts", "an amendment"],
     )
     def test_is_taken_to_be_at_work_until_it_has_seen_the_latest_news(self, run, news):
-        run.hear(e.AiConflictDetected("c1", 1, "x.py", "file", "a", None, "", ""))
+        run.hear(OPENED, e.AiConflictDetected("c1", 1, "x.py", "file", "a", None, "", ""))
         merger_waits(run, "conflict")
         news(run)
         assert run.paused_for == ()

@@ -5,7 +5,7 @@ import pytest
 from plait_protocol import events as e
 from plait_protocol.commands import Drop, Redo
 from plait_protocol.values import Delta, EarlierWork
-from support.coordinating import Running
+from support.coordinating import OPENED, Running
 from support.sample import agent
 
 A, B = agent("a"), agent("b")
@@ -27,7 +27,7 @@ def summary(run):
 def settled(run, resolution, by, evidence=None):
     """`b` has conflicted with `a`, and lands with its resolution."""
     run.hear(
-        e.CaseOpened(1, "subtask/b", "after a", "marked"),
+        OPENED,
         e.AiConflictDetected("c1", 1, "x.py", "file", "a", "b", "", "", incoming="b"),
         e.AiConflictResolved("c1", resolution, by, "resolved", evidence),
         e.CaseClosed(1, Delta("resolved", "after a")),
@@ -45,7 +45,7 @@ def test_each_missing_subtask_is_listed_with_its_fate():
     run.ends("fails", "gave_up", "No such API")
     run.cancel_subtask("stopped")
     run.lands("a")
-    landed(run, "loses", "unwanted").hear(e.CaseClosed(1, dropped=("loses",)))
+    landed(run, "loses", "unwanted").hear(OPENED, e.CaseClosed(1, dropped=("loses",)))
     run.amend(Drop("unwanted"), running=False)
     assert summary(run).splitlines() == [
         "- a: done",
