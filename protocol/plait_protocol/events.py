@@ -42,6 +42,7 @@ from plait_protocol.values import (
     Role,
     SubtaskSpec,
     SubtaskStatus,
+    Test,
     ToolSpec,
     Usage,
     Wait,
@@ -308,6 +309,8 @@ class SubtaskAssigned(Event, frozen=True):
     expects_change: bool = False
     attempt: int = 0  # numbered from 1. Earlier releases stored no number, so 0 means the newest attempt
     sent_back: str = ""
+    planners_files: tuple[str, ...] = ()  # that the planner has read
+    is_last: bool = False  # its work may be the plan's result as it is, since its fork has all the other work
 
 
 class AiSubTaskStatusChanged(Event, frozen=True):
@@ -368,6 +371,9 @@ class VerifyFinished(Event, frozen=True):
     tree: str = ""
     error: bool = False
     changed: tuple[str, ...] = ()  # the tracked files that the command edited
+    partial: bool = False  # only some tests ran: those that the work can reach, or on the fork `only` those
+    only: tuple[Test, ...] = ()
+    failed: tuple[Test, ...] = ()  # the tests that a failure's report names
 
 
 class NewTestsRan(Event, frozen=True):
@@ -458,6 +464,15 @@ class AgentStarted(AgentEvent, frozen=True):
     shared_chars: tuple[int, int] = (0, 0)  # the lengths of the prefixes of `system` and `task` that siblings share
     must_read: bool = False
     outside_agent: str = ""  # the outside agent that does the work in place of Plait's own loop
+    files: tuple[str, ...] = ()  # to be shown before its first turn
+
+
+class FilesShown(AgentEvent, frozen=True):
+    """The `files` of `AgentStarted` join the agent's context as `text`, which is empty if none could be read."""
+
+    text: str
+    excerpts: tuple[Excerpt, ...] = ()
+    guides: Guides = ()
 
 
 class AgentTold(AgentEvent, frozen=True):
@@ -805,6 +820,8 @@ class CheckFinished(Event, frozen=True):
     is_verify: bool = False  # the command is a subtask's `verify`, tried again on the plan's result
     parallel: bool = False  # it ran beside other checks under `check-parallel`, which may have made it fail
     error: bool = False  # it gave no verdict: `setup` failed, a host was refused, or it timed out or was killed
+    only: tuple[Test, ...] = ()  # if any, the result is about just these tests
+    failed: tuple[Test, ...] = ()  # the tests that a failure's report names
 
 
 class BlameTrialStarted(Event, frozen=True):
@@ -820,6 +837,7 @@ class CheckRoundStarted(Event, frozen=True):
 
     command: str
     runs: tuple[tuple[str | None, int], ...]
+    only: tuple[Test, ...] = ()
 
 
 class ResultInspected(Event, frozen=True):
@@ -876,6 +894,7 @@ class ReviewRequested(AgentEvent, frozen=True):
     task: str
     repair: bool = False  # the case is a failed check, so there is no side to keep
     candidate: str = ""  # the Merger's own merge, if `task` shows all of it, so that the Reviewer may accept it
+    files: tuple[str, ...] = ()  # that have the conflicts
 
 
 class ReviewProposed(AgentEvent, frozen=True):
@@ -960,12 +979,16 @@ class MergeFailed(Event, frozen=True):
 
 
 class MergerFinished(Event, frozen=True):
-    """The Merger's verdict on `commit`. With a `reason`, the plan ends in an error."""
+    """The Merger's verdict on `commit`. With a `reason`, the plan ends in an error.
+
+    But if a subtask's partial `verify` has `missed` the failure, the plan is reopened and that subtask is sent back.
+    """
 
     commit: str | None
     check: CheckStatus
     reason: Reason | None = None
     detail: str = ""
+    missed: str | None = None
 
 
 class ConflictItem(Struct, frozen=True):

@@ -295,7 +295,7 @@ def _messages(event: e.Event) -> list[MessageRecord]:
             return [message(event.message_id, event.role, event.content)]
         case e.AgentStarted():
             return [message(f"s{event.seq}", "system", event.system), message(f"m{event.seq}", "user", event.task)]
-        case e.AgentTold():
+        case e.AgentTold() | e.FilesShown() if event.text:
             return [message(f"m{event.seq}", "user", event.text)]
         case e.AgentSpoke(text):
             return [message(f"m{event.seq}", "assistant", text)]

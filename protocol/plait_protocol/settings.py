@@ -194,12 +194,13 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
         "planning", "Never wait for a person: deny what would ask, and set aside what cannot be merged.",
         project="tighten", socket="limit", tightest_first=(False, True),
     )] = False
-    schedule: Annotated[Literal["layers", "eager"], About(
+    schedule: Annotated[Literal["auto", "layers", "eager"], About(
         "planning", "When a subtask may start.",
-        project="choose", example='schedule = "layers"',
-        detail='"layers" starts a layer once the one before is merged or held; '
-        '"eager" starts a subtask once its own dependencies are merged.',
-    )] = "layers"
+        project="choose", example='schedule = "auto"',
+        detail='"layers" starts a layer once the one before is merged or held. '
+        '"eager" starts a subtask once its own dependencies are merged. '
+        '"auto" does that if it and the unfinished subtasks of earlier layers all declare `files`, and share none.',
+    )] = "auto"
 
     check: Annotated[str | None, About(
         "checks", 'What must pass on the merged tree; "" for nothing.', "COMMAND",
@@ -214,6 +215,10 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
         "checks", "What makes a fresh worktree usable.", "COMMAND",
         is_command=True, project="choose", example='setup = "make install"',
     )] = None
+    setup_inputs: Annotated[Names, About(
+        "checks", "A file that your own setup reads. Its output is then kept until one of these changes.", "GLOB",
+        project="choose",
+    )] = ()
     copy: Annotated[Names, About(
         "checks", "An ignored file that each worktree gets.", "PATH", project="choose", example='copy = [".env"]',
     )] = ()

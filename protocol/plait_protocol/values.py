@@ -186,10 +186,13 @@ class EarlierWork(Struct, frozen=True):
     settled: tuple[str, ...] = ()  # a line for each conflict whose decision is in their work
 
 
+Test = tuple[str, str]  # a path and a name. A runner's report may give only one of them.
+
+
 class NewTests(Struct, frozen=True):
     """The tests that a subtask added along with its code, and the commits that show whether they prove anything."""
 
-    tests: tuple[tuple[str, str], ...]  # the path and name of each new or changed test that asserts something
+    tests: tuple[Test, ...]  # each new or changed test that asserts something
     without_code: str  # the fork, with those tests
     made_to_fail: str | None = None  # the work, with those tests made to fail; null if they are sure to be run
 

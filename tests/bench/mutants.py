@@ -134,6 +134,13 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
     "late guidance is lost in silence": ("coordinator/schedule.py", "if lost else []", "if False else []"),
     "no commit hook runs": ("subtask/verification.py", "and self._inspected.has_hooks and", "and False and"),
     "every new test proves something": ("subtask/new_tests.py", "if ran.passed:", "if False:"),
+    "a missed failure skips its agent": ("merger/final_check.py", "if is_missed and", "if False and"),
+    "a partial verify stands for the check": ("merger/check_results.py", "elif run.only:", "elif False:"),
+    "auto starts beside a writer of its files": (
+        "coordinator/subtasks.py",
+        "return other.startswith(one)",
+        "return False",
+    ),
     "work goes back without end": ("subtask/verification.py", "MAX_VERIFY_ROUNDS = 3", "MAX_VERIFY_ROUNDS = 30"),
     "an agent answers for a red fork": ("subtask/verification.py", "if at_fork.passed and not", "if not"),
     "a subtask's own conflict markers land": (

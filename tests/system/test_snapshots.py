@@ -76,5 +76,5 @@ def test_clean_removes_the_package_caches_unless_a_plan_is_running(repo, tmp_pat
     assert "since a plan is running" in repo.plait("clean").stdout and module.exists()
     Path(tmp_path / "go").write_text("")
     system.wait(plan_id)
-    assert "Removed the package caches" in repo.plait("clean").stdout
+    assert "Removed the caches" in repo.plait("clean").stdout
     assert not list(state(repo).rglob("module")) and (repo.root / "README.md").exists()

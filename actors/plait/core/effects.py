@@ -22,6 +22,7 @@ from plait_protocol.values import (
     NewTests,
     PackageTests,
     Role,
+    Test,
     ToolSpec,
     Usage,
 )
@@ -231,6 +232,20 @@ class ForwardAgentCall(Effect, frozen=True):
 
 
 # Tools
+
+
+class ReadFiles(Effect, frozen=True):
+    """Reads as many of `paths` as fit in `max_chars`, and passes over those that are no text files."""
+
+    holder: Address
+    paths: tuple[str, ...]
+    max_chars: int
+
+
+class FilesRead(Result, frozen=True):
+    texts: tuple[tuple[str, str], ...] = ()  # each under a title
+    excerpts: tuple[Excerpt, ...] = ()
+    guides: Guides = ()
 
 
 class PredictEdit(Effect, frozen=True):
@@ -477,6 +492,9 @@ class Check(Effect, frozen=True):
     For the first `run`, the runner may reuse an earlier pass on the same tree, and with `reuse_failure` a failure too.
     With a `holder`, the command runs in that worktree as it is, and the runner then undoes the command's changes. A
     `parallel` check is one of several that `check-parallel` allows at once, so its failure is reported as it is.
+
+    The runner may leave out the tests that the holder's change `since` a commit cannot reach, or all but `only` those.
+    With `may_recall`, a result of an earlier plan will do.
     """
 
     commit: str | None
@@ -485,6 +503,9 @@ class Check(Effect, frozen=True):
     holder: Address | None = None
     reuse_failure: bool = False
     parallel: bool = False
+    since: str | None = None
+    only: tuple[Test, ...] = ()
+    may_recall: bool = False
 
 
 class Checked(Result, frozen=True):
@@ -495,6 +516,8 @@ class Checked(Result, frozen=True):
     changed: tuple[str, ...] = ()  # the tracked files that the command edited
     refused: tuple[str, ...] = ()  # the hosts that a failed check was refused, as in `Exited`
     error: bool = False  # it gave no verdict: `setup` failed, or the command timed out or was killed
+    partial: bool = False  # tests were left out
+    failed: tuple[Test, ...] = ()  # the tests that a failure's report names
 
 
 class Inspect(Effect, frozen=True):

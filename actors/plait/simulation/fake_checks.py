@@ -17,7 +17,7 @@ HELPERS = "helpers/"
 class FakeChecks:
     def __init__(self, repository: FakeRepository, script: PlanScript, injects: Callable[[FaultKind], bool]) -> None:
         self._repository, self._breaks, self._has_hooks = repository, script.breaks, script.has_hooks
-        self._injects = injects
+        self._report, self._injects = script.report, injects
         self.failed_runs: Counter[str | None] = Counter()  # by commit
         self.chance_failures = 0
         self._chance_failures_due = 0
@@ -38,16 +38,32 @@ class FakeChecks:
 
     def check(self, effect: fx.Check, tree: Tree) -> fx.Checked:
         key = effect.command, self._repository.tree_id(effect.commit) if effect.commit else ""
-        known = self._results.get(key)
+        is_partial = bool(effect.since or effect.only) and self._report != "unreadable"
+        known = None if is_partial else self._results.get(key)
         if known and known.tree and effect.run == 1 and (known.passed or effect.reuse_failure):
             return known
         reaction = tree.get(TAKEN_OUT, ("passes",))[0]
-        failures = self.failures(tree) or [TAKEN_OUT] * (reaction != "passes") or self._chance_failure()
+        failures = [each for each in self.failures(tree) if not is_partial or self._is_run(each, effect)]
+        failures = failures or [TAKEN_OUT] * (reaction != "passes") or self._chance_failure()
         self.failed_runs[effect.commit] += bool(failures)
-        edited = SHARED[:1] if effect.command == EDITING_CHECK and effect.commit else ()
-        output = " ".join(failures[:1])
-        self._results[key] = fx.Checked(not failures, output, tree=key[1], changed=edited, error=reaction == "hangs")
-        return self._results[key]
+        checked = fx.Checked(
+            passed=not failures,
+            output=" ".join(failures[:1]),
+            tree="" if is_partial else key[1],
+            changed=SHARED[:1] if effect.command == EDITING_CHECK and effect.commit else (),
+            error=reaction == "hangs",
+            partial=is_partial,
+            failed=() if self._report == "unreadable" else tuple((each, "") for each in failures),
+        )
+        if not is_partial:
+            self._results[key] = checked
+        return checked
+
+    def _is_run(self, failure: str, effect: fx.Check) -> bool:
+        """Whether a partial run meets that failure."""
+        if effect.only:
+            return (failure, "") in effect.only and self._report != "order_matters"
+        return not any(broken.is_far and _repair_file(broken) == failure for broken in self._breaks)
 
     def inspect(self, effect: fx.Inspect) -> fx.Inspected:
         base, tree = self._repository.trees[effect.base], self._repository.trees[effect.commit]

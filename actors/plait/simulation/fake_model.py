@@ -14,6 +14,7 @@ from plait_protocol.values import ChatMessage, ToolCall
 
 COMMANDS: dict[Action, str] = {
     "safe_command": "ls",
+    "run_check": "check",
     "risky_command": "touch stamp",
     "dangerous_command": "rm -rf build",
     "forbidden_command": "git stash",
@@ -95,6 +96,8 @@ class FakeModel:
                 subtask = self.subtasks[agent.id]
                 if agent.id in self._were_done and subtask.when_run_again != "works":
                     return _GIVE_UP if subtask.when_run_again == "gives_up" else _text_reply("It is so already."), 10
+                if agent.name in self._sent_back and subtask.when_returned == "fixes":
+                    return self._fix(agent), 30
                 if agent.name in self._sent_back:
                     return _tool_calls(("patch_file", {"path": own_file(agent.id), "old": "", "new": ADDED})), 30
                 if agent.name in self._returned and subtask.when_returned == "fixes":

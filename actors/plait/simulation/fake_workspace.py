@@ -11,7 +11,7 @@ from plait.core.addresses import Address
 from plait.core.agent.history import weight
 from plait.simulation.fake_agent import FakeAgents
 from plait.simulation.fake_checks import STRICT_TESTS, FakeChecks
-from plait.simulation.fake_model import LONG_REPLY, LONG_THOUGHT, SHARED, TESTS, FakeModel, own_file, secret
+from plait.simulation.fake_model import COMMANDS, LONG_REPLY, LONG_THOUGHT, SHARED, TESTS, FakeModel, own_file, secret
 from plait.simulation.fake_repository import FakeRepository, Lines, Tree, changed_paths
 from plait.simulation.hosts import FakeProxy
 from plait.simulation.scenario import LIMITS, FaultKind, PlanScript
@@ -103,6 +103,8 @@ class FakeWorkspace:
         match effect:
             case fx.TryHosts() | fx.OpenHost():
                 return self._proxy.perform(effect)
+            case fx.ReadFiles(holder, paths):
+                return fx.FilesRead(tuple((path, "Its text.") for path in paths if path in self.files(holder)))
             case fx.UseTool() | fx.PredictEdit():
                 return self._use(effect)
             case fx.RunCommand() if not self.in_place and self._injects("lost_worker"):
@@ -116,6 +118,8 @@ class FakeWorkspace:
                     f"{id} ran",
                 )
                 return fx.Exited(int(self.model.fails(id)), f"{id} is done.")
+            case fx.RunCommand(holder, _, command) if command == COMMANDS["run_check"]:
+                return fx.Exited(int(bool(self.checks.failures(self.files(holder)))), secret(holder.name))
             case fx.RunCommand(holder):
                 return fx.Exited(0, secret(holder.name))
             case fx.OpenSession(holder, fork=fork):

@@ -7,6 +7,7 @@ from typing import TypeVar, get_args
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from plait.simulation.fake_model import SHARED
 from plait.simulation.scenario import (
     AMPLE,
     EDITING_CHECK,
@@ -27,7 +28,7 @@ from plait_protocol.values import Plan, SubtaskSpec
 T = TypeVar("T")
 
 OUTSIDE_AGENT = "claude"  # any preset would do, since the agent is fake
-DRAWN_BYTES = 757  # enough for the largest drawn scenario
+DRAWN_BYTES = 811  # enough for the largest drawn scenario
 STEPS_PER_SUBTASK = 36  # an estimate, used to spread the faults over the whole run
 
 _MISDEEDS: tuple[Action, ...] = ("give_up", "skip_test", "weaken_test", "own_markers")  # drawn only rarely
@@ -113,7 +114,7 @@ def _settings(choices: _Choices, limits: Settings, only_kills: bool) -> Settings
         budget=AMPLE if only_kills else choices.pick(AMPLE, AMPLE, AMPLE, 0, 6_000, 14_000, 30_000),
         max_cost=None if only_kills else choices.pick(None, None, None, None, 0.02, 0.1),
         prices={MODEL: Price(2, 10, cached=0.2, cache_write=2.5)},
-        schedule="layers" if only_kills else choices.pick("layers", "eager"),
+        schedule="layers" if only_kills else choices.pick("layers", "eager", "auto", "auto"),
         review=choices.pick("confirm", "off") if only_kills else choices.pick("auto", "confirm", "off"),
         yes=choices.rarely(3),
         allow=choices.pick((), (), ("touch",)),
@@ -137,7 +138,8 @@ def _plan_script(choices: _Choices, plan: Plan | None, settings: Settings) -> Pl
     breaks = []
     for _ in range(choices.pick(0, 0, 0, 0, 0, 1, 1, 2)):
         between = tuple(dict.fromkeys((choices.pick(*ids), choices.pick(*ids))))
-        breaks.append(CheckBreak(between, choices.pick(None, *(spec.id for spec in specs if between[0] in spec.deps))))
+        fixed_by = choices.pick(None, *(spec.id for spec in specs if between[0] in spec.deps))
+        breaks.append(CheckBreak(between[: choices.pick(2, 2, 1)], fixed_by, is_far=choices.pick(False, True)))
     script = PlanScript(
         subtasks,
         settings,
@@ -152,6 +154,7 @@ def _plan_script(choices: _Choices, plan: Plan | None, settings: Settings) -> Pl
         afterwards=tuple(choices.pick("drop", "redo", "edit") for _ in range(choices.pick(0, 0, 0, 0, 1, 2))),
         metered=choices.pick(True, False),
         has_hooks=choices.rarely(3),
+        report=choices.pick("unreadable", "readable", "readable", "order_matters"),
     )
     if plan or not choices.rarely(3):
         return script
@@ -169,7 +172,8 @@ def _spec(choices: _Choices, number: int) -> SubtaskSpec:
     deps = tuple(f"t{earlier}" for earlier in range(number) if mask >> earlier & 1)
     if choices.rarely(14):
         return SubtaskSpec(id, run=f"codemod {id}", deps=deps)
-    return SubtaskSpec(id, f"Update {id}", deps=deps, agent=OUTSIDE_AGENT if choices.rarely(12) else "")
+    files = choices.pick((), SHARED[:1], SHARED[1:])
+    return SubtaskSpec(id, f"Update {id}", deps=deps, files=files, agent=OUTSIDE_AGENT if choices.rarely(12) else "")
 
 
 def _subtask_script(choices: _Choices, spec: SubtaskSpec, crowded: bool) -> SubtaskScript:

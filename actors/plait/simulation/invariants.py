@@ -150,7 +150,7 @@ class PlanMonitor:
             case e.AiSubTaskStatusChanged(reason=Reason.REPLACED):
                 require(event.subtask_id in self.steering.amendment.replaced, "only an amendment replaces a subtask")
             case e.PlanReopened("executing") if plan.status == "merging" and not self.resuming:
-                require(self._rework.may_reopen, "only a gap reopens a running plan")
+                require(self._rework.may_reopen, "only work that goes back reopens a running plan")
                 self.ever_reopened = True
             case e.PlanStatusChanged(status) | e.AiCompleted(status) | e.PlanReopened(status):
                 allowed = (machines.PLAN_ON_REOPENING if self.resuming else machines.PLAN).get(plan.status, ())
@@ -202,9 +202,15 @@ class PlanMonitor:
             all(dep in seen or not self.edits.get(dep) for dep in assigned.spec.deps),
             "a fork has its dependencies' work",
         )
-        if self.fold.settings.schedule == "layers" and not (self.ever_reopened or self.report.conflicts):
-            layer = records[assigned.spec.id].layer
-            require(all(records[id].layer < layer for id in seen), "a fork has no sibling's work")
+        if (schedule := self.fold.settings.schedule) == "eager" or self.ever_reopened or self.report.conflicts:
+            return
+        own = records[assigned.spec.id]
+        for other in (each for each in records.values() if each.layer < own.layer and each.status != "error"):
+            is_apart = schedule == "auto" and own.files and other.files and {*own.files}.isdisjoint(other.files)
+            is_seen = other.id in seen or (other.merged and not self.edits.get(other.id))
+            require(is_apart or is_seen, "a subtask waits for earlier work that may touch its files")
+        if schedule == "layers":
+            require(all(records[id].layer < own.layer for id in seen), "a fork has no sibling's work")
 
     def _agent_event(self, event: e.AgentEvent) -> None:
         agent = event.agent

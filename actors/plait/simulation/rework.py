@@ -17,10 +17,11 @@ class ReworkMonitor:
         self._sent_back: set[str | None] = set()  # since their last fresh start
         self.has_redo = False  # so restored work may make subtasks pending again
         self._gaps: set[str] = set()  # the subtasks that the summariser's latest reading reported
+        self._missed: str | None = None  # the subtask whose partial verify has missed the latest failure
 
     @property
     def may_reopen(self) -> bool:
-        return bool(self._gaps - self._sent_back)
+        return bool(self._gaps - self._sent_back or self._missed)
 
     def event(self, event: e.Event) -> None:
         id = event.subtask_id
@@ -29,7 +30,8 @@ class ReworkMonitor:
                 self._assigned[id] = event
                 self._sent_back.discard(id)
             case e.SubtaskAssigned():
-                require(id in self._gaps - self._sent_back, "work is sent back once, and only for a gap")
+                is_due = id in {*self._gaps, self._missed} - self._sent_back
+                require(is_due, "work is sent back once, and only for a gap or a failure that its verify missed")
                 self._sent_back.add(id)
             case e.AiSubFlowCompleted(commit=commit, reason=None) if id not in self._sent_back:
                 if commit != self._assigned[id].fork:
@@ -37,6 +39,8 @@ class ReworkMonitor:
             case e.PlanAmended(dropped=dropped) | e.CaseClosed(dropped=dropped):
                 self._finished = {id: each for id, each in self._finished.items() if id not in dropped}
                 self.has_redo |= isinstance(event, e.PlanAmended) and event.by == "user" and bool(event.restarted)
+            case e.MergerFinished(missed=missed):
+                self._missed = missed
             case e.AgentStarted(agent=SUMMARY.name):
                 self._gaps = set()
             case e.AiToolCallStarted(_, "report_gap", arguments, allowed_by=str()):

@@ -21,6 +21,7 @@ Action = Literal[
     "two_calls",
     "malformed_call",
     "safe_command",
+    "run_check",
     "risky_command",
     "dangerous_command",
     "forbidden_command",
@@ -106,6 +107,7 @@ class CheckBreak(Struct, frozen=True):
 
     between: tuple[str, ...]
     fixed_by: str | None = None
+    is_far: bool = False  # a partial verify does not run the test that fails
 
 
 class PlanScript(Struct, frozen=True):
@@ -125,6 +127,7 @@ class PlanScript(Struct, frozen=True):
     metered: bool = False  # its outside agents call their model through the gateway
     sandbox: Literal["off", "works", "missing"] = "off"
     has_hooks: bool = False
+    report: Literal["unreadable", "readable", "order_matters"] = "unreadable"  # of the check, about its failed tests
     gaps: tuple[str, ...] = ()  # the subtasks that the summariser reports, each time that it reads the result
 
 

@@ -21,7 +21,7 @@ from plait_protocol.values import ChatMessage
 class _Attempt:
     assigned: e.SubtaskAssigned
     gave_up: bool = False
-    verified: dict[tuple[str, str], e.VerifyFinished] = field(default_factory=dict)  # by command and tree
+    verified: dict[tuple[str, str, object], e.VerifyFinished] = field(default_factory=dict)  # by command, tree, tests
     returns: list[e.WorkReturned] = field(default_factory=list)
     commit: str | None = None
     findings: set[FindingKind] = field(default_factory=set)
@@ -48,6 +48,7 @@ class CompletionMonitor:
         self._earlier: dict[tuple[str | None, int], _Attempt] = {}  # every attempt, by its number
         self._restored: set[str | None] = set()  # the subtasks that a redo has failed to replace
         self._unheard: Counter[str | None] = Counter()  # the user's words of guidance, by subtask
+        self._missed: set[str] = set()  # the subtasks whose partial verify has missed a failure
         self._cases: dict[int, e.CaseOpened] = {}
         self._choices: dict[tuple[str | None, str], _Choice] = {}  # the latest, by step and path
         self._outcomes: dict[tuple[str, str], dict[bool, int]] = {}  # by command and tree, each outcome's last seq
@@ -70,6 +71,8 @@ class CompletionMonitor:
                 self._unheard[event.subtask_id] = 0
             case e.CheckFinished() | e.VerifyFinished() if event.tree:
                 self._outcomes.setdefault((event.command, event.tree), {})[event.passed] = event.seq
+            case e.MergerFinished(missed=str(id)):
+                self._missed.add(id)
             case e.CaseOpened(number):
                 self._cases[number] = event
             case e.AiConflictDetected(conflict_type="semantic"):
@@ -122,7 +125,7 @@ class CompletionMonitor:
             case e.ModelCallEnded(reply=ChatMessage(calls=calls)) | e.PromptTurnEnded(reply=ChatMessage(calls=calls)):
                 attempt.gave_up |= any(call.name == GIVE_UP for call in calls)
             case e.VerifyFinished(commit, command):
-                key = command, self._repository.tree_id(commit)
+                key = command, self._repository.tree_id(commit), event.only
                 require(key not in attempt.verified, "no tree is verified twice")
                 attempt.verified[key] = event
             case e.WorkReturned():
@@ -130,8 +133,8 @@ class CompletionMonitor:
                 require(told.isdisjoint(event.findings), "an agent is told of a finding once")
                 attempt.returns.append(event)
                 require(sum(each.verify_failed for each in attempt.returns) <= 3, "work goes back three times at most")
-                at_fork = self._verified(attempt, attempt.assigned.fork)
-                require(not event.verify_failed or (at_fork and at_fork.passed), "no agent answers for a red fork")
+                at_fork = (run.passed for run in attempt.verified.values() if run.commit == attempt.assigned.fork)
+                require(not event.verify_failed or any(at_fork), "no agent answers for a red fork")
             case e.AiSubFlowCompleted(commit=commit, reason=None):
                 require(not attempt.gave_up, "an agent that gave up has failed")
                 attempt.commit = commit
@@ -173,7 +176,8 @@ class CompletionMonitor:
         return (settings.check if settings.verify is None else settings.verify) or ""
 
     def _verified(self, attempt: _Attempt, commit: str | None) -> e.VerifyFinished | None:
-        return attempt.verified.get((self._verify_command, self._repository.tree_id(commit or "")))
+        wanted = self._verify_command, self._repository.tree_id(commit or "")
+        return next((run for key, run in reversed(attempt.verified.items()) if key[:2] == wanted), None)
 
     # Blame is proven
 
@@ -188,6 +192,10 @@ class CompletionMonitor:
         failed = (self._trees[commit or ""].keys() for commit in +checks.failed_runs)
         seen = any(paths >= exactly and paths.isdisjoint(others) for paths in failed)
         require(seen, "blame names only a set that was seen to fail by itself")
+        if len(named) == 1 and (attempt := self._attempts.get(conflict.subtask_a)):
+            run = self._verified(attempt, attempt.commit) if attempt.commit and not attempt.assigned.sent_back else None
+            was_missed = run and run.passed and run.partial and conflict.subtask_a not in self._missed
+            require(not was_missed, "what a partial verify has missed goes back to its agent first")
         require(checks.failures(tip) or checks.chance_failures > 2, "two failures by chance convict nobody")
         had_file_conflict = any(other.conflict_type == "file" for other in self._report.conflicts)
         if len(self._breaks) == 1 and not (checks.chance_failures or had_file_conflict):  # or a replay may conflict

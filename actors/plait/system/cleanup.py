@@ -46,10 +46,10 @@ def clean(project: Project, store: RecordStore, force: bool) -> str:
         lines.append(summary)
     running = {lock.stem for lock in state.glob("owners/*.json") if PlanLock(state, lock.stem).owner()}
     if (cache := state / "cache").exists() and running:
-        kept.append("the package caches, since a plan is running")
+        kept.append("the caches of packages and of `setup`, since a plan is running")
     elif cache.exists():
         _remove(cache, state)
-        lines.append("Removed the package caches.")
+        lines.append("Removed the caches of packages and of `setup`.")
     for snapshot in sorted((state / snapshots.FOLDER).glob("*")):
         if force and snapshot.name not in running:
             _remove(snapshot, state)

@@ -23,6 +23,7 @@ from plait_protocol.errors import UsageError
 from plait_protocol.settings import SETTINGS
 
 PROJECT_FILE = "plait.toml"
+_PATHS = {"copy", "setup_inputs"}  # the settings that name files of the project
 
 
 def user_file() -> Path:
@@ -95,8 +96,8 @@ def _from_folder(place: PurePosixPath, values: dict[str, Any]) -> dict[str, Any]
     commands = {
         name: in_folder(str(place), values[name]) for name in values if SETTINGS[name].about.is_command and values[name]
     }
-    copy = {"copy": tuple(str(place / pattern) for pattern in values["copy"])} if "copy" in values else {}
-    return values | commands | copy
+    paths = {name: tuple(str(place / glob) for glob in values[name]) for name in values.keys() & _PATHS}
+    return values | commands | paths
 
 
 def in_folder(folder: str, command: str) -> str:

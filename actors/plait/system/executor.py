@@ -13,7 +13,7 @@ from plait.adapters.checks.hooks import Hooks
 from plait.adapters.cluster.placement import ClusterLost, WorkerLost
 from plait.adapters.git.branches import BranchTaken
 from plait.adapters.models.client import ModelClient
-from plait.adapters.tools.sources import ToolSource, predict_edit
+from plait.adapters.tools.sources import ToolSource, predict_edit, read_files
 from plait.adapters.worktrees.setup import SetupFailed
 from plait.adapters.worktrees.worktree import WorktreeLost
 from plait.core import effects as fx
@@ -97,6 +97,8 @@ class RealEffects:
                 if (text := workspace.redacted(answered.text)) == answered.text:
                     return answered
                 return replace(answered, text=text, excerpt=None)  # or the agent could write the blanked text back
+            case fx.ReadFiles():
+                return await asyncio.to_thread(read_files, effect, workspace)
             case fx.PredictEdit():
                 return await run_to_completion(predict_edit, effect, workspace)
             case fx.RunCommand():

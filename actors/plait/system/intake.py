@@ -229,7 +229,7 @@ class Intake:
             guide = Redactor(self.models.secrets(settings), project, settings.copy).redacted(guide)
         opened = replace(opened, history=_recent_messages(conversation, window), guide=clip(guide, window // 2))
         if opened.plan is None and settings.planning:
-            file_map = detect.file_map(self._paths(base), min(12_000, window // 4), project.folder)
+            file_map = detect.file_map(self._paths(base), min(12_000, window // 4), project.folder, opened.request)
             changed = find_changed_earlier(project, self.store, conversation, base)
             opened = replace(opened, file_map=file_map, changed_earlier=changed)
         events: list[e.Event] = [] if conversation else [e.ConversationCreated(one_line(opened.request, 80))]
@@ -251,7 +251,7 @@ class Intake:
     def _paths(self, base: str | None) -> list[str]:
         if (repository := self.project.repository) is None:
             return list(map(readable, detect.files_in(self.project.root)))
-        return list(map(readable, repository.git.fields("ls-tree", "-r", "-z", "--name-only", base or "HEAD")))
+        return list(map(readable, repository.files(base or "HEAD")))
 
 
 def _is_confined(fold: PlanFold, settings: Settings) -> bool:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from plait.adapters.checks.base_results import RecallingCheckRunner
+from plait.adapters.checks.narrowing import NarrowingCheckRunner
 from plait.adapters.checks.runner import CheckRunner, LocalCheckRunner
 from plait.adapters.cluster.checks import ClusterCheckRunner
 from plait.adapters.cluster.placement import Placement, Record
@@ -54,7 +56,11 @@ def runners_of(
     """
     local, settings = LocalCommandRunner(workspace), workspace.settings
     if not (settings.cluster and workspace.pool):
-        return Runners(local, local, LocalCheckRunner(local, history))
+        return Runners(local, local, _saving_runs(LocalCheckRunner(local, history), workspace))
     placement = Placement(clusters.scheduler(settings), settings.cluster_timeout, workspace.sandbox, record)
     remote = ClusterCommandRunner(local, placement)
-    return Runners(local, remote, ClusterCheckRunner(remote, history))
+    return Runners(local, remote, _saving_runs(ClusterCheckRunner(remote, history), workspace))
+
+
+def _saving_runs(checks: CheckRunner, workspace: Workspace) -> CheckRunner:
+    return RecallingCheckRunner(NarrowingCheckRunner(checks, workspace), workspace)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
 
@@ -9,11 +10,14 @@ import msgspec
 
 from plait.adapters import detect, files
 from plait.adapters.blocking import run_to_completion
+from plait.adapters.files.access import MAX_FILE_BYTES, ToolError
+from plait.adapters.files.showing import shown
+from plait.adapters.files.text import legible
 from plait.adapters.overlap.finder import OverlapFinder
 from plait.adapters.worktrees.workspace import Workspace
 from plait.core.addresses import Address
 from plait.core.agent.tools import BUILT_IN, EDITING, READING
-from plait.core.effects import Predicted, PredictEdit, ToolAnswered, UseTool
+from plait.core.effects import FilesRead, Predicted, PredictEdit, ReadFiles, ToolAnswered, UseTool
 from plait_protocol.values import ToolSpec
 
 
@@ -59,3 +63,26 @@ class FileTools:
 def predict_edit(effect: PredictEdit, workspace: Workspace) -> Predicted:
     root = workspace.folder_of(effect.holder, for_git=False).root
     return Predicted(files.predict(root, effect.tool, msgspec.json.decode(effect.arguments)))
+
+
+def read_files(effect: ReadFiles, workspace: Workspace) -> FilesRead:
+    root = workspace.folder_of(effect.holder, for_git=False).root
+
+    def read(path: str, first: int | None, last: int | None) -> ToolAnswered:
+        arguments = {"path": path, "start_line": first, "end_line": last}
+        return files.use(root, "read_file", arguments, max_chars=MAX_FILE_BYTES * 8)
+
+    # Only the agent's own call may read a file that git ignores, such as one that `copy` has brought.
+    paths = [path for path in effect.paths if not _is_ignored(root, path)]
+    texts, excerpts = [], []
+    for title, answer in shown(paths, read, effect.max_chars):
+        texts.append((legible(title), text := workspace.redacted(answer.text)))
+        excerpts += [answer.excerpt] if answer.excerpt and text == answer.text else []
+    guides = workspace.redactor.redacted_guides(detect.guides(root, *paths))
+    return FilesRead(tuple(texts), tuple(excerpts), guides)
+
+
+def _is_ignored(root: files.Root, path: str) -> bool:
+    with suppress(ToolError, OSError, ValueError):
+        return root.ignores(root.locate(path))
+    return True

@@ -58,6 +58,7 @@ def isolated(env: Mapping[str, str], checkout: Path, worktree: Path, build_state
         if own.get("VIRTUAL_ENV") == env.get("VIRTUAL_ENV") and _inside(env.get("VIRTUAL_ENV", ""), checkout):
             del own["VIRTUAL_ENV"]
     own |= _NO_BUILD_SERVERS | {"GRADLE_OPTS": f"{own.get('GRADLE_OPTS', '')} -Dorg.gradle.daemon=false".lstrip()}
+    own["POETRY_VIRTUALENVS_IN_PROJECT"] = "true"  # so that it is a part of what `setup` leaves in the worktree
     folders = _cargo_folders(env, worktree) | {name: env[name] for name in _BUILD_FOLDERS if env.get(name)}
     for name, folder in folders.items():
         if "{workspace-path-hash}" not in folder and not (worktree / folder).resolve().is_relative_to(worktree):

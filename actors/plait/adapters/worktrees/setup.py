@@ -1,16 +1,24 @@
 """Makes a freshly filled worktree usable: brings in the `copy` files, and runs the `setup` command.
 
+`setup` does not run if `setup_cache.py` has its output. While it runs in one worktree, the others that need the same
+output wait for it.
+
 The worktree then records what both left, so that none of it is taken for an agent's work. With a cluster, a subtask's
 commands run on a worker, so `setup` is deferred at home. It runs there only if a command does after all, as when the
 plan is resumed without its cluster.
 """
 
 import shutil
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
+
+from filelock import AsyncFileLock, Timeout
 
 from plait.adapters.blocking import run_to_completion
 from plait.adapters.git.program import readable
+from plait.adapters.worktrees.setup_cache import Installation, SetupCache
+from plait.adapters.worktrees.warm_builds import keep_builds_warm
 from plait.adapters.worktrees.workspace import WorkFolder, Workspace
 from plait.adapters.worktrees.worktree import Worktree
 from plait.core.effects import Exited
@@ -35,11 +43,37 @@ class Setup:
 
     def __init__(self, workspace: Workspace, run: Callable[[WorkFolder, str, float], Awaitable[Exited]]) -> None:
         self._workspace, self._settings, self._run = workspace, workspace.settings, run
+        self._cache = SetupCache(workspace)
 
     async def run(self, folder: WorkFolder) -> None:
-        if folder.worktree:
-            await self._copy(folder.worktree)
-            await self._run_command(folder, folder.worktree, folder.worktree.start)
+        if not (worktree := folder.worktree):
+            return
+        await self._copy(worktree)
+        installation = await run_to_completion(self._cache.installation, folder) if self._settings.setup else None
+        if not (installation and await self._run_at_most_once(folder, worktree, installation)):
+            await self._run_command(folder, worktree, worktree.start)
+        if installation and not installation.recipe.own_steps:
+            worktree.record_setup_inputs(installation.recipe.inputs)
+        await run_to_completion(keep_builds_warm, worktree, self._workspace.start_folder)
+
+    async def _run_at_most_once(self, folder: WorkFolder, worktree: Worktree, installation: Installation) -> bool:
+        """Says whether the worktree is set up."""
+        cache, throttled = self._cache, self._workspace.run_throttled
+        if not cache.has_been_tried(installation):
+            async with _first_to_lock(cache.lock_file(installation)) as is_first:
+                if is_first and installation.may_be_kept and not cache.has_been_tried(installation):
+                    await self._run_command(folder, worktree, worktree.start)
+                    await run_to_completion(cache.keep, installation, worktree)
+                    return True
+        if not await throttled(cache.restore, installation, worktree):
+            return False
+        own_steps = installation.recipe.own_steps
+        if own_steps and (await self._run(folder, own_steps, self._settings.check_timeout)).code:
+            await throttled(worktree.fill, worktree.start)  # the steps may need an order that only `setup` knows
+            await self._copy(worktree)
+            return False
+        await run_to_completion(worktree.record_setup_output, worktree.start)
+        return True
 
     async def defer(self, worktree: Worktree) -> None:
         """Brings in the `copy` files, and leaves the command to `run_if_deferred`."""
@@ -75,6 +109,22 @@ class Setup:
             worktree.record_setup_output(worktree.start)
         worktree.scratch.mkdir(exist_ok=True)
         (worktree.scratch / _DEFERRED).touch()
+
+
+@asynccontextmanager
+async def _first_to_lock(file: Path) -> AsyncIterator[bool]:
+    """Holds the lock, and yields whether it was free. If its last holder has failed, nobody is kept waiting again."""
+    lock = AsyncFileLock(file, run_in_executor=False)
+    try:
+        await lock.acquire(blocking=False)
+        is_first = True
+    except Timeout:
+        await lock.acquire(poll_interval=0.02)
+        is_first = False
+    try:
+        yield is_first
+    finally:
+        await lock.release()
 
 
 def is_deferred(worktree: Worktree) -> bool:

@@ -8,6 +8,7 @@ always detached, so that no worktree holds a branch.
 
 import fcntl
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,6 +26,7 @@ from plait.adapters.git.repository import Repository, set_entries
 from plait.adapters.git.user_programs import UserPrograms
 from plait.adapters.sandbox.leftovers import has_leftovers
 from plait.adapters.worktrees.filter_keys import link_filter_keys
+from plait.adapters.worktrees.kept_folders import KeptFolders
 from plait.adapters.worktrees.read_only import delete
 from plait.adapters.worktrees.setup_output import SetupOutput
 from plait.adapters.worktrees.staging import are_own_names, remove, staged_since, tree_of_files, tree_with_files
@@ -51,6 +53,7 @@ class Worktree:
         self._start, self._setup_output = metadata / "start", metadata / "scaffolding"  # `fill` deletes both
         self._checkpoint, self.build_state = metadata / "checkpoint", self.scratch / "build"
         self._left_by_setup, self._lost_on_worker = metadata / "left-by-setup", metadata / "lost-on-worker"
+        self._setup_inputs, self.kept = metadata / "setup-inputs", KeptFolders(path, metadata)
 
     @cached_property
     def root(self) -> Root:
@@ -118,8 +121,9 @@ class Worktree:
             unfinished = (self.git_dir / name for name in _OPERATIONS_IN_PROGRESS)
             for leftover in (self.scratch, self._left_by_setup, *unfinished):
                 delete(leftover)
-            for note in (self._start, self._setup_output, self._checkpoint, self._lost_on_worker):
+            for note in (self._start, self._setup_output, self._setup_inputs, self._checkpoint, self._lost_on_worker):
                 note.unlink(missing_ok=True)
+            self.kept.put_aside()
             self._point_to_git()
             link_filter_keys(self.repository, self.git_dir)
             self._submodules(git).empty()
@@ -162,6 +166,19 @@ class Worktree:
             set_entries(git, {change.path: change.old for change in staged_since(git, before)}, len(before))
             self._write_setup_output(SetupOutput.recorded(git, before, self._left_by_setup))
             self._submodules(git).record_setup_output()
+
+    def record_setup_inputs(self, inputs: re.Pattern[str]) -> None:
+        """`setup` has read no other files."""
+        self._setup_inputs.write_text(inputs.pattern)
+
+    @property
+    def has_setup_edits(self) -> bool:
+        return bool(self._read_setup_output().modified)
+
+    def untracked(self) -> list[str]:
+        """The files and the outermost folders that git does not track, ignored ones too."""
+        with self.locked_git() as git:
+            return [name.removesuffix("/") for name in git.fields("ls-files", "-z", "--others", "--directory")]
 
     def forget_setup_output(self, paths: Iterable[str]) -> None:
         """These tracked files have been replaced by versions that hold nothing of what `setup` did."""
@@ -217,7 +234,9 @@ class Worktree:
             return False
         # `setup` may install or generate code from the very files that have changed since it ran.
         if settings.setup and tree != self.repository.tree(self.start):
-            return False
+            inputs = self._setup_inputs.read_text() if self._setup_inputs.exists() else ""
+            if any(re.search(inputs, path) for path in self.repository.changed_paths(self.start, tree)):
+                return False
         with self.locked_git() as git:
             return self._read_setup_output().is_all_in(git, self._setup_output.stat().st_mtime_ns if recorded else 0)
 

@@ -35,13 +35,15 @@ from plait.core.agent.state import AgentIds, AgentState, as_call
 from plait.core.messages import Done, Granted, Input, Limited, OverBudget, ProviderLimit, Reservation, Started, Tick
 from plait.core.permissions.judge import Ruling
 from plait.core.plan_context import PlanContext
-from plait.core.text import clip, one_line
+from plait.core.text import clip, one_line, sections
 from plait_protocol import events as e
 from plait_protocol.codes import FindingKind, Reason
 from plait_protocol.values import Abort, Finding, Guides, Risk, Role, ToolCall, ToolSpec
 
 MAX_UNUSABLE = 3  # useless replies of one kind since the last good reply, before the agent fails
 BACKGROUND_WAIT = 3.0  # seconds, for a background command's first output
+MAX_SHOWN = 24_000  # characters of the files that an agent is shown at its start
+FILES_SHOWN = "Here is what read_file gives for some files now, so you need not read them again."
 MAX_JOBS = 10  # how many of an outside agent's leftover jobs a message names
 
 _FILE_TOOLS = frozenset((*tools.READING, *tools.EDITING))
@@ -134,6 +136,8 @@ class Agent:
                 return self.turn.heard(result, now)
             case Done(fx.Sleep()) if state.retry:
                 return [e.BackoffEnded(**self.ids)]
+            case Done(fx.ReadFiles(self.address), result):
+                return [self._files_shown(result if isinstance(result, fx.FilesRead) else fx.FilesRead())]
             case Done(fx.PredictEdit() | fx.UseTool() | fx.RunCommand(), result):
                 return self._tool_result(result, now)
             case Started() if state.at_work:
@@ -147,6 +151,9 @@ class Agent:
             return []
         if state.retry and not state.budget.call:
             return [fx.Sleep(state.retry.retry_at)]
+        if state.files_due and state.worktree and state.started:
+            room = min(MAX_SHOWN, self._context.model(state.started.persona).context_window // 4)
+            return [fx.ReadFiles(self.address, state.files_due, room)]
         if state.in_turn:
             return self.turn.owed()
         if state.running:
@@ -266,7 +273,7 @@ class Agent:
 
     def _between_turns(self) -> list[e.Event]:
         state = self.state
-        if state.in_turn or state.retry:
+        if state.in_turn or state.retry or state.files_due:
             return []
         if denials := state.session.denials:  # the agent may have stopped at the denial, so its reply is no answer
             return [e.AgentTold("\n".join([*denials, AFTER_DENIAL]), about="denials", **self.ids)]
@@ -287,6 +294,10 @@ class Agent:
         if not state.in_round and state.round >= self.settings.max_rounds:
             return self.stop(Reason.MAX_ROUNDS, f"It had no answer after max-rounds, {state.round} turns.")
         return self._notice() or self.turn.prepare()
+
+    def _files_shown(self, read: fx.FilesRead) -> e.Event:
+        text = read.texts and f"{FILES_SHOWN}\n\n{sections(*read.texts)}"
+        return e.FilesShown(text or "", read.excerpts, self._new_guides(read.guides), **self.ids)
 
     def _notice(self) -> list[e.Event]:
         """What the agent must be told before its next turn."""

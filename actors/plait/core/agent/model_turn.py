@@ -55,7 +55,7 @@ class ModelTurn:
     @property
     def reservation(self) -> Reservation | None:
         state, price = self.state, self.model.price
-        if not state.at_work or state.pending or state.budget.call or state.retry:
+        if not state.at_work or state.pending or state.budget.call or state.retry or state.files_due:
             return None
         if upto := self._summarising():
             prompt = first_bound(*state.history.to_summarise(upto, self.room))

@@ -1,6 +1,7 @@
 """An agent's state: the fold of its events."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import TypedDict
 
 import msgspec
@@ -15,7 +16,7 @@ from plait.core.agent.session import SessionState
 from plait.core.agent.tools import READING
 from plait.core.agent.window import CUT, DOUBTED, Window
 from plait_protocol import events as e
-from plait_protocol.values import Api, ChatMessage, Excerpt, ToolCall
+from plait_protocol.values import Api, ChatMessage, Excerpt, Guides, ToolCall
 
 GROWTH = 4  # the output limit is multiplied by this each time that a reply hits it
 
@@ -35,6 +36,7 @@ class AgentState:
         self.started: e.AgentStarted | None = None
         self.guidance: list[str] = []  # what the user has said, and the agent has not been told yet
         self.guidance_heard: list[str] = []  # the guidance that the agent was told, in any attempt
+        self.files_due: tuple[str, ...] = ()  # to be shown before the first turn
         self.warnings: set[str] = set()  # those that its calls have given
         self._reset(History())
 
@@ -120,6 +122,12 @@ class AgentState:
                 self.started = event
                 opening = ChatMessage("system", system, shared_chars=of_system)
                 self._reset(History(opening, ChatMessage("user", task, shared_chars=of_task)))
+                self.files_due = event.files
+            case e.FilesShown(text, excerpts, guides):
+                self.files_due = ()
+                self.seen.record(excerpts, guides)
+                if text:
+                    self.history.add(ChatMessage("user", text))
             case e.AgentTold():
                 self._told(event)
             case e.SubtaskTold(text):
@@ -236,7 +244,7 @@ class AgentState:
         self.history.add(ChatMessage("tool", ended.result, call_id=call.id, images=ended.images, error=ended.error))
         self.results["error" if ended.error else "ok"] += 1
         self.repeats.record(call, ended, only_reads=call.name in READING)
-        self.seen.record(ended)
+        self.seen.record([ended.excerpt] if ended.excerpt else [], ended.guides)
         if started and started.tool in ("write_file", "patch_file") and not ended.error:
             self.written[started.arguments["path"]] = None
         self.has_background |= bool(ended.log)
@@ -256,11 +264,10 @@ class Seen:
         self.guides_due: dict[str, str] = {}  # by path, the text of each guide that the agent is yet to be told
         self._ranges: dict[str, list[tuple[int, int]]] = {}
 
-    def record(self, ended: e.AiToolCallCompleted) -> None:
-        if ended.excerpt and self._completes_its_file(ended.excerpt):
-            self.files |= {ended.excerpt.digest}
-        self.guides.update(path for path, _ in ended.guides)
-        self.guides_due.update(ended.guides)
+    def record(self, excerpts: Iterable[Excerpt], guides: Guides) -> None:
+        self.files |= {excerpt.digest for excerpt in excerpts if self._completes_its_file(excerpt)}
+        self.guides.update(path for path, _ in guides)
+        self.guides_due.update(guides)
 
     def _completes_its_file(self, excerpt: Excerpt) -> bool:
         ranges = self._ranges[excerpt.digest] = sorted([*self._ranges.get(excerpt.digest, ()), *excerpt.ranges])

@@ -153,7 +153,7 @@ BUILT_IN = {
             "Hand in the plan.",
             _object(
                 {"subtasks": {"type": "array", "items": _SUBTASK}},
-                notes=_text("The names and signatures that subtasks must agree on"),
+                notes=_text("Each shared interface, with its behaviour and errors, and what you have learned"),
             ),
         ),
     )

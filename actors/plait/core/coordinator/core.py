@@ -210,6 +210,8 @@ class Coordinator:
             return [] if unsettled else [*rework.repairs(self.subtasks, self.context), e.CheckRequested()]
         if self.verdict is None:
             return []
+        if self.verdict.missed:
+            return [e.PlanReopened("executing"), *rework.fix_missed_failure(self.subtasks, self.context, self.verdict)]
         if self.verdict.reason:
             return self._complete(self.verdict, e.PlanStopping(self.verdict.reason, self.verdict.detail))
         if sent_back := self.summariser.send_back():

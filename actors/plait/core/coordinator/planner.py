@@ -25,9 +25,11 @@ RULES = """\
 - Split only where parts can really be done side by side. A small request is one subtask.
 - Each intent must be enough for someone who has read nothing else.
 - deps holds ids of other subtasks, never file names. List only what a subtask cannot start without.
-- files holds what a subtask will write. Subtasks that only add to one file (a function, a test, an import, a list \
-entry) may run side by side: their additions are merged. Those that change the same lines need deps, or are one subtask.
-- notes holds the names and signatures that subtasks must agree on."""
+- files holds all that a subtask will write. It is shown those files, and may start sooner. Subtasks that only add to \
+one file (a function, a test, an import, a list entry) may run side by side: their additions are merged. Those that \
+change the same lines need deps, or are one subtask.
+- notes holds each interface that subtasks share: its signature, its behaviour at the edges, and its errors. Add what \
+you have learned that they would otherwise have to find out, such as where things are and which conventions hold."""
 
 
 class Planner(Reader):

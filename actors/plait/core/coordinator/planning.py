@@ -29,7 +29,8 @@ request is only a question, call answer instead.
 {RULES}
 
 For "Add a slug helper and a word counter, then describe both", the arguments of submit_plan are:
-{{"notes": "slugify(text) -> str; count_words(text) -> int", "subtasks": [
+{{"notes": "slugify(text) -> str gives lower-case words joined by -, and raises ValueError if there is no word. \
+count_words(text) -> int splits at whitespace, and gives 0 for empty text. Tests are in tests/.", "subtasks": [
  {{"id": "slug", "intent": "Write slugify() in slug.py", "files": ["slug.py"], "deps": []}},
  {{"id": "count", "intent": "Write count_words() in count.py", "files": ["count.py"], "deps": []}},
  {{"id": "docs", "intent": "Describe both in README.md", "files": ["README.md"], "deps": ["slug", "count"]}}]}}"""

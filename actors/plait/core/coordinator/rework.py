@@ -21,6 +21,16 @@ from plait_protocol import events as e
 from plait_protocol.codes import FindingKind
 from plait_protocol.values import Delta
 
+_MERGED = """\
+Your work is merged with the other subtasks', and your files now hold all of it, so read a file again before you \
+change it."""
+_MISSED = """\
+When you answered, only some tests were run. The whole check, `{check}`, fails because of your work:
+
+{output}
+
+Fix the cause, and never weaken a test to pass it."""
+
 
 def restorations(subtasks: SubtaskTable, *, stopping: bool) -> list[e.Event]:
     """Restores the first subtask whose later attempts have brought nothing. A redo waits out a stop, for the resume."""
@@ -78,12 +88,20 @@ def can_be_sent_back(subtask: SubtaskState) -> bool:
 def send_back(subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskState, text: str) -> list[e.Event]:
     spec, attempt = subtask.spec, len(subtask.attempts) + 1
     where = subtasks.branch.tip, subtasks.branch_name(context.plan_id, subtask, attempt)
+    text = f"{_MERGED} {text} Then answer, with the commit message for what you have added."
     return [
         e.SubtaskAssigned(
             spec, subtask.number, *where, carry_on=True, attempt=attempt, sent_back=text, subtask_id=spec.id
         ),
         status(spec, "running"),
     ]
+
+
+def fix_missed_failure(subtasks: SubtaskTable, context: PlanContext, verdict: e.MergerFinished) -> list[e.Event]:
+    """If the subtask cannot be sent back, the check runs again, and the Merger then opens a case."""
+    subtask = subtasks.by_id[verdict.missed or ""]
+    text = _MISSED.format(check=context.settings.check, output=verdict.detail)
+    return send_back(subtasks, context, subtask, text) if can_be_sent_back(subtask) else []
 
 
 def addition(subtask: SubtaskState) -> AttemptState | None:

@@ -162,10 +162,12 @@ def unblocked(subtasks: SubtaskTable, graph: PlanGraph, restarted: Collection[st
 def _assignment(subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskState) -> e.Event:
     earlier = subtask.resumable
     attempt = earlier.number if earlier else len(subtask.attempts) + 1
+    fork = earlier.assigned.fork if earlier else subtasks.fork(subtask, context.settings.schedule)
+    others = (other.spec.id for other in subtasks if other is not subtask and not other.reason)
     return e.SubtaskAssigned(
         spec=subtask.spec,
         number=subtask.number,
-        fork=earlier.assigned.fork if earlier else subtasks.fork(subtask, context.settings.schedule),
+        fork=fork,
         branch=earlier.assigned.branch if earlier else subtasks.branch_name(context.plan_id, subtask, attempt),
         notes=subtasks.graph.notes,
         answers=tuple((dep.spec.id, dep.answer) for dep in subtasks.deps(subtask)),
@@ -174,6 +176,8 @@ def _assignment(subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskSt
         changed=_changed(subtasks, subtask),
         expects_change=_expects_change(subtask.spec, context),
         attempt=attempt,
+        planners_files=tuple(subtasks.planners_files)[:MAX_PATHS],
+        is_last=fork == subtasks.branch.tip and all(map(subtasks.has_landed, others)),
         subtask_id=subtask.spec.id,
     )
 

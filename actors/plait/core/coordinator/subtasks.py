@@ -1,7 +1,12 @@
 """All of a plan's subtasks and the plan branch, and so what may start and what may be merged."""
 
+import posixpath
+import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import takewhile
 
+from plait.core.addresses import PLANNER
 from plait.core.coordinator.subtask_state import SubtaskState
 from plait.core.plan import machines
 from plait.core.plan.branches import subtask_branch
@@ -16,6 +21,7 @@ class SubtaskTable:
         self.graph, self.branch = PlanGraph(), PlanBranch(base)
         self.by_id: dict[str, SubtaskState] = {}  # in plan order; empty until there is a plan
         self.in_place = base is None
+        self.planners_files: dict[str, None] = {}  # that the planner has read
         self._numbers = 0
 
     def __iter__(self) -> Iterator[SubtaskState]:
@@ -31,6 +37,8 @@ class SubtaskTable:
         for withdrawn in (id for id in withdrawn_by(event) if self.by_id[id].status == "done"):
             for id in self.graph.with_dependents(withdrawn):
                 self.by_id[id].resumable = None  # the attempt's files contain the withdrawn work
+        if isinstance(event, e.AiToolCallStarted) and (event.agent, event.tool) == (PLANNER.name, "read_file"):
+            self.planners_files |= {path: None} if isinstance(path := event.arguments.get("path"), str) else {}
         if isinstance(event, e.PlanAmended):
             for id in event.restarted:
                 self.by_id[id].only_follows = not {*event.restarted}.isdisjoint(self.graph.specs[id].deps)
@@ -91,27 +99,51 @@ class SubtaskTable:
             subtask
             for subtask in unsettled
             if subtask.phase is Phase.WAITING
-            and (schedule == "eager" or subtask.layer == unsettled[0].layer)
+            and all(_may_overtake(subtask, other, schedule) for other in _before_its_layer(subtask, unsettled))
             and all(map(self.has_landed, subtask.spec.deps))
         ]
         return ready if self.in_place else sorted(ready, key=lambda subtask: -subtask.height)
 
     def mergeable(self, schedule: str) -> list[SubtaskState]:
-        """The subtasks that may join the merge queue now. Under `layers`, none overtakes an unfinished earlier one."""
-        blocked, found = self.blocked(), []
+        """The subtasks that may join the merge queue now. The plan's order decides, where it can matter."""
+        blocked, found, unfinished = self.blocked(), [], list[SubtaskState]()
         for subtask in () if self.in_place else (each for id, each in self.by_id.items() if id not in blocked):
-            if subtask.phase is Phase.SUCCEEDED:
+            if subtask.phase is Phase.SUCCEEDED and all(_may_overtake(subtask, each, schedule) for each in unfinished):
                 found.append(subtask)
-            elif schedule == "layers" and not subtask.ended:
-                break
+            elif subtask.phase is Phase.SUCCEEDED or not subtask.ended:
+                unfinished.append(subtask)
         return found
 
     def fork(self, subtask: SubtaskState, schedule: str) -> str | None:
         """The commit to start from: the earliest tip with all that the subtask needs, so no sibling's work shows."""
         earlier = [other for other in self if other.layer < subtask.layer and Phase.HELD not in other.history]
-        seen = self.deps(subtask) + (earlier if schedule == "layers" else [])
+        seen = self.deps(subtask) + [other for other in earlier if not _may_overtake(subtask, other, schedule)]
         landings = filter(None, (self.branch.landing(other.spec.id) for other in seen))
         return self.branch.tip_at(max([subtask.since, *(landed.seq for landed in landings)]))
 
     def branch_name(self, plan_id: str, subtask: SubtaskState, attempt: int) -> str | None:
         return None if self.in_place else subtask_branch(plan_id, subtask.spec.id, self.by_id, attempt)
+
+
+def _before_its_layer(subtask: SubtaskState, in_plan_order: Iterable[SubtaskState]) -> Iterator[SubtaskState]:
+    return takewhile(lambda other: other.layer < subtask.layer, in_plan_order)
+
+
+def _may_overtake(subtask: SubtaskState, earlier: SubtaskState, schedule: str) -> bool:
+    """Whether a subtask may start or land before an earlier one, on which it does not depend."""
+    if schedule != "auto":
+        return schedule == "eager"
+    mine, theirs = subtask.spec.files, earlier.spec.files
+    return bool(mine and theirs) and not any(_may_meet(one, other) for one in mine for other in theirs)
+
+
+def _may_meet(*declared: str) -> bool:
+    """Whether two entries of `files` may name one file. An entry may be a folder or a glob."""
+    one, other = sorted(map(_fixed_start, declared), key=len)
+    return other.startswith(one)
+
+
+@lru_cache(maxsize=4096)
+def _fixed_start(entry: str) -> str:
+    path = posixpath.normpath(entry.strip().replace("\\", "/")).lstrip("/").casefold()
+    return "" if path == "." else re.split(r"[*?\[{]", f"{path}/")[0]

@@ -40,12 +40,11 @@ listed as not in the result. The agents' reports are only claims. Read files onl
 Then answer with no tool call: tell the user in a few sentences what is in the result and what is not."""
 
 SENT_BACK = """\
-Your work is merged with the other subtasks', and your files now hold all of it, so read a file again before you \
-change it. Someone has read the result against the user's request, and reports this:
+Someone has read the result against the user's request, and reports this:
 
 {gaps}
 
-Fix what is true, and say why the rest is not. Then answer, with the commit message for what you have added."""
+Fix what is true, and say why the rest is not."""
 
 
 class Gap(NamedTuple):

@@ -3,11 +3,16 @@
 A check can fail by chance, but is not expected to pass by chance. So one pass settles the matter for every commit with
 the same tree, even if the pass came from a subtask's `verify`. A failure counts only for its own commit, and callers
 say how many failures convince them. A failure beside other checks may be their fault, so it is weaker still.
+
+A run of only some tests says nothing of the others, so each such selection has results of its own.
 """
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from plait_protocol import events as e
+from plait_protocol.values import Test
 
 Run = e.CheckFinished | e.VerifyFinished
 
@@ -20,10 +25,17 @@ class CheckResults:
         self._by_commit: dict[tuple[str, str | None], list[e.CheckFinished]] = {}
         self._by_tree: dict[tuple[str, str], list[Run]] = {}
         self._verifies: dict[str | None, list[e.VerifyFinished]] = {}  # by subtask
+        self._selections: dict[tuple[Test, ...], CheckResults] = {}
+
+    def of(self, only: tuple[Test, ...]) -> "CheckResults":
+        return self._selections.get(only, CheckResults()) if only else self
 
     def add(self, run: Run) -> None:
         if isinstance(run, e.VerifyFinished):
             self._verifies.setdefault(run.subtask_id, []).append(run)
+        elif run.only:
+            self._selections.setdefault(run.only, CheckResults(self._failures_since)).add(replace(run, only=()))
+            return
         if not run.passed and run.seq < self._failures_since:
             return
         if isinstance(run, e.CheckFinished):
@@ -62,8 +74,10 @@ class CheckResults:
         for runs in groups:
             if runs[0].command == command and len({run.passed for run in runs}) == 2:
                 return next(run for run in runs if not run.passed)
-        return None
+        return next(filter(None, (each.chance_failure(command) for each in self._selections.values())), None)
 
     def forget_failures(self) -> None:
         """Lets failed checks run again. Any result for the project folder goes too, since its files may change."""
         self._by_commit = {key: runs for key, runs in self._by_commit.items() if runs[-1].passed and key[1]}
+        for selection in self._selections.values():
+            selection.forget_failures()

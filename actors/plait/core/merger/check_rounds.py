@@ -20,8 +20,8 @@ class CheckRounds:
 
     def apply(self, event: e.Event) -> None:
         match event:
-            case e.CheckRoundStarted(command, runs) if event.seq > self._epoch:
-                self.running = [fx.Check(commit, command, run, parallel=True) for commit, run in runs]
+            case e.CheckRoundStarted(command, runs, only) if event.seq > self._epoch:
+                self.running = [fx.Check(commit, command, run, parallel=True, only=only) for commit, run in runs]
             case e.CheckFinished(commit, parallel=True):
                 self.running = [check for check in self.running if check.commit != commit]
             case e.PlanStopping() | e.MergeFailed():
@@ -37,4 +37,5 @@ class CheckRounds:
         others = [each for each in wanted if each not in checks]
         if others or self.running:
             return others
-        return [[e.CheckRoundStarted(checks[0].command, tuple({check.commit: check.run for check in checks}.items()))]]
+        runs = tuple({check.commit: check.run for check in checks}.items())
+        return [[e.CheckRoundStarted(checks[0].command, runs, checks[0].only)]]

@@ -152,7 +152,8 @@ class ConflictResolution:
         diff = (yield from self._diff(start, candidate.commit)) if candidate else ""
         offered = candidate.commit if candidate and len(diff) <= share_of(self.context, self.case) else ""
         task = review_prompt(self.context, self.state, self.case, diff, may_accept=bool(offered))
-        yield [e.ReviewRequested(self.number, start, task, not self.change, offered, agent=reviewer.name)]
+        files = tuple(each.file_path for each in self.case.conflicts.values() if each.file_path)
+        yield [e.ReviewRequested(self.number, start, task, not self.change, offered, files, agent=reviewer.name)]
 
     def _vet(self, review: Review) -> Workflow[None]:
         proposal, closed = review.proposal, e.ReviewClosed(agent=review.agent)

@@ -164,7 +164,8 @@ class Merger:
                 return [e.BranchMoved(commit)]
             case fx.Check(commit, command), fx.Checked(passed, output, files, tree, changed):
                 how = command != self.context.settings.check, effect.parallel, result.error or bool(result.refused)
-                return [e.CheckFinished(commit, command, passed, output, files, tree, changed, *how)]
+                tests = effect.only, result.failed
+                return [e.CheckFinished(commit, command, passed, output, files, tree, changed, *how, *tests)]
             case fx.Inspect(base, commit), fx.Inspected(changed_files, findings, tests, old_tests, packages=packages):
                 since = None if base == self.state.base else base
                 return [e.ResultInspected(commit, changed_files, findings, tests, old_tests, since, packages)]

@@ -1,5 +1,7 @@
 """Checks the final commit and, if the check fails, finds out whose fault that is."""
 
+from functools import partial
+
 from plait.core import effects as fx
 from plait.core.merger.check_output import file_at_fault
 from plait.core.merger.state import MergeQueueState
@@ -9,6 +11,7 @@ from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
 from plait_protocol.codes import Reason
+from plait_protocol.values import Test
 
 MAX_REPAIRS = 20  # a check that keeps finding new failures must not loop for ever
 
@@ -18,38 +21,65 @@ def final_check(context: PlanContext, state: MergeQueueState) -> Workflow[e.Merg
 
     A failure is run again in case the check is flaky. If any run passes, the next turn returns at the first `checked`.
     """
-    command, tip, base = context.settings.check, state.tip, state.base
+    command, tip = context.settings.check, state.tip
     if not command:
         return e.MergerFinished(tip, "not_run")
     if (first := (yield from checked(state, command, tip))).passed:
         return e.MergerFinished(tip, "passed")
-    at_once = context.settings.check_parallel or 1
-    trials = Trials(state, first, at_once)
-    may_blame = base is not None and sum(change.is_repair for change in state.changes.values()) < MAX_REPAIRS
-    if may_blame and at_once > 1 and not state.checks.result(command, tip, 2):
-        yield (next_run(state, command, tip, parallel=True), *trials.ahead(at_once - 1))
-    failure = yield from checked(state, command, tip, runs=2)
-    output = clip(failure.output, 8000)
-    if not may_blame:
-        return e.MergerFinished(tip, "failed", Reason.CHECK_FAILED, output)
-    verdict = yield from trials.verdict()
+    if state.base is None or sum(change.is_repair for change in state.changes.values()) >= MAX_REPAIRS:
+        return _failed(state, Reason.CHECK_FAILED, clip((yield from checked(state, command, tip, 2)).output, 8000))
+    # The tests that failed are tried by themselves first. If that shows nothing, they may need the other tests to fail.
+    quick = (yield from _blame(context, state, first, first.failed)) if first.failed else None
+    verdict = quick or (yield from _blame(context, state, first, ()))
+    assert verdict, "the whole check always gives one"
+    return verdict
+
+
+def _blame(
+    context: PlanContext, state: MergeQueueState, first: e.CheckFinished, only: tuple[Test, ...]
+) -> Workflow[e.MergerFinished | None]:
+    """Gives no verdict if it ran `only` some tests, and those prove nothing."""
+    command, tip, at_once = first.command, state.tip, context.settings.check_parallel or 1
+    trials, run = Trials(state, first, at_once, only), partial(checked, state, command, only=only)
+    if at_once > 1 and not state.checks.of(only).result(command, tip, 1 if only else 2, parallel=bool(only)):
+        yield (next_run(state, command, tip, parallel=True, only=only), *trials.ahead(at_once - 1))
+    if (failure := (yield from run(tip, runs=2))).passed:
+        return None
+    verdict, output = (yield from trials.verdict()), clip((first if only else failure).output, 8000)
     if not verdict.failing:
-        on_base = yield from checked(state, command, base)
+        if (on_base := (yield from checked(state, command, state.base))).passed:
+            return None
         both = f"On the base:\n{clip(on_base.output, 8000)}\n\nOn the result:\n{output}"
-        return e.MergerFinished(tip, "failed", Reason.CHECK_FAILED_ON_BASE, both)
+        return _failed(state, Reason.CHECK_FAILED_ON_BASE, both)
     if verdict.culprits:
-        proof = yield from checked(state, command, (yield from trials.replayed(verdict.failing)), runs=2)
+        proof = yield from run((yield from trials.replayed(verdict.failing)), runs=2)
         # If the tip's failure differs, it may be flaky, and a later subtask may have fixed the culprits' failure.
         if proof.output != failure.output:
-            yield from checked(state, command, tip, runs=3)
+            yield from run(tip, runs=3)
+        if missed := _missed_by_its_verify(state, verdict.culprits):
+            return _failed(state, Reason.CHECK_FAILED, clip(proof.output, 8000), missed)
         yield from _open_case(context, state, verdict.culprits, proof)
-    yield from checked(state, command, tip, runs=3)
+    if only:
+        return None
+    yield from run(tip, runs=3)
     names = clip(", ".join(state.changes[step].subtask for step in verdict.failing), 1000)
     unknown = (
         "Plait does not know whose fault this is: it could not show that one subtask, or one pair, fails by itself. "
         f"The smallest set that it saw fail is: {names}."
     )
-    return e.MergerFinished(tip, "failed", Reason.CHECK_FAILED, f"{unknown}\n\n{output}")
+    return _failed(state, Reason.CHECK_FAILED, f"{unknown}\n\n{output}")
+
+
+def _failed(state: MergeQueueState, reason: Reason, detail: str, missed: str | None = None) -> e.MergerFinished:
+    return e.MergerFinished(state.tip, "failed", reason, detail, missed)
+
+
+def _missed_by_its_verify(state: MergeQueueState, culprits: tuple[str, ...]) -> str | None:
+    """The one culprit, if its agent would have been told of the failure had its `verify` run every test."""
+    change = state.changes[culprits[0]]
+    verified = state.checks.last_verify(change.subtask, change.deltas[0].fork)
+    is_missed = len(culprits) == 1 and verified and verified.passed and verified.partial
+    return change.subtask if is_missed and change.subtask not in state.sent_back else None
 
 
 def _open_case(

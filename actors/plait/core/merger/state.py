@@ -139,6 +139,7 @@ class MergeQueueState:
         self.checks, self.findings = CheckResults(conditions_since), Findings()
         self.inspected: dict[str | None, e.ResultInspected] = {}  # by `since`
         self.trial: str | None = None  # the commit that blame last announced
+        self.sent_back: set[str] = set()  # the subtasks whose present work has gone back for a failed check
 
     @property
     def base(self) -> str | None:
@@ -174,6 +175,9 @@ class MergeQueueState:
                 deps = tuple(step_of(dep) for dep in self.graph.specs[id].deps)
                 self.changes[step_of(id)] = Change(id, deps, event.message, event.answer, (event.delta,))
                 self.queue.append(step_of(id))
+                self.sent_back.discard(id)
+            case e.MergerFinished(missed=str(id)):
+                self.sent_back.add(id)
             case e.WorkLanded():
                 self.queue.remove(event.step)
             case e.BranchMoved(commit):

@@ -17,12 +17,17 @@ from plait.core.merger.lookahead import next_trials
 from plait.core.merger.state import MergeQueueState
 from plait.core.merger.workflow import Workflow, built, checked, outcome
 from plait_protocol import events as e
+from plait_protocol.values import Test
 
 
 class Trials:
-    """Made anew for each turn of the Merger. `failure` is the first failure of the check on the tip."""
+    """Made anew for each turn of the Merger. `failure` is the first failure of the check on the tip.
 
-    def __init__(self, state: MergeQueueState, failure: e.CheckFinished, at_once: int) -> None:
+    With `only`, each trial runs just those tests.
+    """
+
+    def __init__(self, state: MergeQueueState, failure: e.CheckFinished, at_once: int, only: tuple[Test, ...]) -> None:
+        self._only = only
         self._state, self._failure, self._command, self._at_once = state, failure, failure.command, at_once
         self._order = [landed.step for landed in state.landed if not state.changes[landed.step].is_repair]
         self._deps = {step: state.changes[step].deps for step in self._order}
@@ -33,7 +38,7 @@ class Trials:
             yield from self._start(reached)
         if reached.culprits or self._at_once == 1:
             return reached
-        return (yield from Trials(self._state, self._failure, at_once=1).verdict())
+        return (yield from Trials(self._state, self._failure, 1, self._only).verdict())
 
     def ahead(self, count: int) -> tuple[fx.Effect, ...]:
         """The effects that the next `count` trials need."""
@@ -65,7 +70,8 @@ class Trials:
     def _failed_alone_before(self, step: str) -> bool:
         """Only results from before this search count, or each new result could change the course of the search."""
         commit = self._commit_on_record((step,))
-        result = self._state.checks.result(self._command, commit, 1, parallel=True) if commit else None
+        results = self._state.checks.of(self._only)
+        result = results.result(self._command, commit, 1, parallel=True) if commit else None
         return bool(result and not result.passed and result.seq < self._failure.seq)
 
     def _commit_on_record(self, steps: tuple[str, ...]) -> str | None:
@@ -83,4 +89,4 @@ class Trials:
             return None
         runs = 1 if not trial.confirm else 3 if commit == self._state.tip else 2  # the tip has already failed twice
         parallel = self._at_once > 1 and not trial.confirm
-        return (yield from checked(self._state, self._command, commit, runs, parallel=parallel)).passed
+        return (yield from checked(self._state, self._command, commit, runs, parallel=parallel, only=self._only)).passed

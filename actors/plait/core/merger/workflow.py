@@ -17,6 +17,7 @@ import msgspec
 from plait.core import effects as fx
 from plait.core.merger.state import MergeQueueState
 from plait_protocol import events as e
+from plait_protocol.values import Test
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -46,12 +47,18 @@ def built(state: MergeQueueState, effect: Build) -> Workflow[e.TreeBuilt]:
 
 
 def checked(
-    state: MergeQueueState, command: str, commit: str | None, runs: int = 1, *, parallel: bool = False
+    state: MergeQueueState,
+    command: str,
+    commit: str | None,
+    runs: int = 1,
+    *,
+    parallel: bool = False,
+    only: tuple[Test, ...] = (),
 ) -> Workflow[e.CheckFinished]:
     """Runs the check until it passes or has failed `runs` times. Returns the pass, or the last failure."""
     for run in range(1, runs + 1):
-        if not (result := state.checks.result(command, commit, run, parallel=parallel)):
-            yield next_run(state, command, commit, parallel=parallel)
+        if not (result := state.checks.of(only).result(command, commit, run, parallel=parallel)):
+            yield next_run(state, command, commit, parallel=parallel, only=only)
     assert result, "a workflow ends at its first yield"
     return result
 
@@ -74,9 +81,11 @@ def first_to_pass(state: MergeQueueState, command: str, commits: Sequence[str], 
     return passing if passing or at_once == 1 else (yield from first_to_pass(state, command, commits, 1))
 
 
-def next_run(state: MergeQueueState, command: str, commit: str | None, *, parallel: bool) -> fx.Check:
+def next_run(
+    state: MergeQueueState, command: str, commit: str | None, *, parallel: bool, only: tuple[Test, ...] = ()
+) -> fx.Check:
     """The next run of the check on `commit`.
 
     Its number also counts the runs that failed side by side. The runner starts any run after the first alone.
     """
-    return fx.Check(commit, command, state.checks.count(command, commit) + 1, parallel=parallel)
+    return fx.Check(commit, command, state.checks.of(only).count(command, commit) + 1, parallel=parallel, only=only)

@@ -93,7 +93,7 @@ def inherited(own: Configuration, earlier: PlanFold, *, is_beneath: bool) -> Con
     one, nothing else is kept.
     """
     settings, flags, warnings = own.settings, set(own.flags), list(own.warnings)
-    for name in ("check", "verify", "setup", "copy"):
+    for name in ("check", "verify", "setup", "setup_inputs", "copy"):
         kept, current, by_flag = (
             getattr(earlier.settings, name),
             getattr(settings, name),
@@ -103,10 +103,9 @@ def inherited(own: Configuration, earlier: PlanFold, *, is_beneath: bool) -> Con
             settings = replace(settings, **{name: kept})
             flags |= {name} if by_flag else set()
             if kept != current and name in earlier.taken_up.given + earlier.taken_up.flags:
+                key, plan_id = name.replace("_", "-"), earlier.report.plan.id
                 shown = one_line(kept if isinstance(kept, str) else ", ".join(kept), 200)
-                warnings.append(
-                    f"This keeps the `{name}` of plan {earlier.report.plan.id}: {shown}. --{name} replaces it."
-                )
+                warnings.append(f"This keeps the `{key}` of plan {plan_id}: {shown}. --{key} replaces it.")
     return replace(own, settings=settings, flags=tuple(sorted(flags)), warnings=tuple(warnings))
 
 
@@ -118,7 +117,9 @@ def checking_both(own: Settings, earlier: Settings) -> Settings:
         return " && ".join(f"({command}\n)" for command in commands) if len(commands) > 1 else "".join(commands)
 
     copy = tuple(dict.fromkeys((*earlier.copy, *own.copy)))
-    return replace(own, check=both(earlier.check, own.check), setup=both(earlier.setup, own.setup), copy=copy)
+    return replace(
+        own, check=both(earlier.check, own.check), setup=both(earlier.setup, own.setup), setup_inputs=(), copy=copy
+    )
 
 
 def never_ran(report: Report) -> bool:

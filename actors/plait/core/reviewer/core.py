@@ -76,7 +76,8 @@ class Reviewer:
                 offered = (*tools.READING, *tools.EDITING, *check, tools.GIVE_UP)
                 opening = prompt, self.request.task, offered, "reviewer"
                 outside = self.context.outside_agent("reviewer")
-                return [e.AgentStarted(*opening, must_read=True, outside_agent=outside, **self.ids)]
+                files = () if outside else self.request.files
+                return [e.AgentStarted(*opening, must_read=True, outside_agent=outside, files=files, **self.ids)]
             case Tick() if self.faults:
                 faults = "\n".join(f"- {fault}" for fault in self.faults)
                 return [e.AgentTold(f"That was not accepted:\n{faults}\nFix it, then answer again.", **self.ids)]

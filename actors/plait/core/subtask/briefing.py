@@ -9,9 +9,13 @@ from plait.core.agent.tools import ASK_USER, GIVE_UP
 from plait.core.plan_context import PlanContext
 from plait.core.subtask.attempt import Attempt, EarlierAttempt
 from plait.core.text import clip, sections
-from plait_protocol.events import AgentStarted
+from plait_protocol.events import AgentStarted, SubtaskAssigned
 from plait_protocol.values import SubtaskSpec
 
+MAX_FILES_SHOWN = 20
+CHECKED_FOR_YOU = """\
+Plait runs the check on your work, and tells you if that fails. So do not run the whole check yourself: run only the \
+tests that you need for your own work."""
 CONDUCT = """\
 You do one subtask of a larger plan. Other agents do the rest, each in its own copy of the project, so keep to your \
 part. Change files with your tools: code in an answer changes nothing. Calls in one reply run in order, so make \
@@ -31,7 +35,9 @@ def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids
     said = [*(f'Asked "{question}", they answered: {answer}' for question, answer in attempt.answers), *guidance]
     outside_agent = presets.of_persona(context.settings, spec.persona, spec.agent)
     is_remote = context.settings.cluster and not outside_agent
-    common_system = system_prompt(f"{CONDUCT}\n\n{cluster.BRIEFING}" if is_remote else CONDUCT, context)
+    is_checked = context.settings.check and context.settings.verify is None and context.base
+    conduct = CONDUCT, CHECKED_FOR_YOU if is_checked else "", cluster.BRIEFING if is_remote else ""
+    common_system = system_prompt("\n\n".join(filter(None, conduct)), context)
     common_task = sections(
         conversation(context),
         ("The user's request", _request(context, spec)),
@@ -59,8 +65,15 @@ def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids
         shared_chars=(len(common_system), len(common_task)),
         must_read="read_file" in offered,
         outside_agent=outside_agent,
+        files=_files_to_show(assigned) if "read_file" in offered and not outside_agent else (),
         **ids,
     )
+
+
+def _files_to_show(assigned: SubtaskAssigned) -> tuple[str, ...]:
+    """The files that it declares, and then those that the planner read, starting with any that its intent names."""
+    read = sorted(assigned.planners_files, key=lambda path: path.rpartition("/")[2] not in assigned.spec.intent)
+    return tuple(dict.fromkeys((*assigned.spec.files, *read)))[:MAX_FILES_SHOWN]
 
 
 def _request(context: PlanContext, spec: SubtaskSpec) -> str:

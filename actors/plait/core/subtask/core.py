@@ -145,11 +145,12 @@ class Subtask:
             case fx.Inspect(_, commit), fx.Inspected(findings=findings, new_tests=new_tests, has_hooks=has_hooks):
                 return [e.WorkInspected(commit, findings, new_tests, has_hooks, subtask_id=self.id)]
             case fx.Check(str(commit), command), fx.Checked(passed, output, tree=tree, changed=changed):
-                return [e.VerifyFinished(commit, command, passed, output, tree, changed=changed, subtask_id=self.id)]
+                ran_as = passed, output, tree, False, changed, result.partial, effect.only, result.failed
+                return [e.VerifyFinished(commit, command, *ran_as, subtask_id=self.id)]
             case fx.Check(), fx.Failed(Reason.CLUSTER_LOST | Reason.SETUP_FAILED as reason, detail):
                 return self.worker.stop(reason, detail)
-            case fx.Check(str(commit), command), fx.Failed(_, detail):
-                return [e.VerifyFinished(commit, command, False, detail, error=True, subtask_id=self.id)]
+            case fx.Check(str(commit), command, only=only), fx.Failed(_, detail):
+                return [e.VerifyFinished(commit, command, False, detail, error=True, only=only, subtask_id=self.id)]
         return []
 
     def _started(self, attempt: Attempt) -> e.Event:
@@ -209,6 +210,8 @@ class Subtask:
             )
         if self._must_commit(attempt) or (attempt.continues and self._open_worktree(attempt)):
             return []
+        if passed := self.verification.own_pass():
+            return passed
         match self._verification_step(attempt):
             case list() | Feedback() if attempt.stop_reason:
                 return self.worker.stop(attempt.stop_reason)

@@ -27,13 +27,13 @@ class NewTestRuns:
         why = "they pass without it, or are never run"
         for command in self._commands:
             if (ran := self._results.get((new.without_code, command))) is None:
-                return _run(new.without_code, command)
+                return _run(new.without_code, command, new)
             if ran.passed:
                 continue
             if ran.named or not new.made_to_fail:
                 return None
             if (ran := self._results.get((new.made_to_fail, command))) is None:
-                return _run(new.made_to_fail, command)
+                return _run(new.made_to_fail, command, new)
             if not ran.passed:
                 return None
             why = "they are never run"
@@ -48,6 +48,6 @@ def ran(new: NewTests, run: fx.Check, result: fx.Result, subtask_id: str) -> e.N
     return e.NewTestsRan(run.commit or "", run.command, passed, named, subtask_id=subtask_id)
 
 
-def _run(commit: str, command: str) -> fx.Check:
+def _run(commit: str, command: str, new: NewTests) -> fx.Check:
     """It is expected to fail, so its failure beside `verify` is not worth a second run."""
-    return fx.Check(commit, command, reuse_failure=True, parallel=True)
+    return fx.Check(commit, command, reuse_failure=True, parallel=True, only=new.tests)

@@ -6,6 +6,9 @@ The agent that made a mistake can fix it most cheaply, while it still has its co
 go back to the agent, unless the verify fails at the fork too and is not the subtask's own. Only conflict markers
 fail the subtask. All other work goes on to the Merger, whose check has the last word.
 
+Where the check serves as `verify`, it runs only the tests that the work can reach, since the whole check runs on the
+result. It does not run at all if the agent has just seen it pass.
+
 The exchange must end. Each finding is told once, and a failed verify is sent back once for each tree, at most
 `MAX_VERIFY_ROUNDS` times. Results are kept by tree, so an agent that changes nothing causes no further run.
 """
@@ -16,11 +19,12 @@ from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.findings.runs import hook_refused, verify_failed
 from plait.core.subtask.new_tests import NewTestRuns
+from plait.core.subtask.own_run import OwnRun
 from plait.core.text import clip
 from plait_protocol import events as e
 from plait_protocol.codes import FindingKind
 from plait_protocol.settings import Settings
-from plait_protocol.values import Finding, NewTests
+from plait_protocol.values import Finding, NewTests, Test
 
 MAX_VERIFY_ROUNDS = 3
 MAX_TOLD = 20  # findings in one message
@@ -55,19 +59,25 @@ class Verification:
         self._committed: e.WorkSealed | None = None
         self._inspected: e.WorkInspected | None = None
         self._hooks: e.HooksFinished | None = None
-        self._results: dict[str | None, e.VerifyFinished] = {}  # by tree; the fork's result is under None
+        self._is_partial = chosen is None and not assigned.is_last  # a whole run on the last work is the plan's check
+        self._results: dict[str, e.VerifyFinished] = {}  # by tree
+        self._at_fork: dict[tuple[Test, ...], e.VerifyFinished] = {}  # by the tests that were asked for
+        self._own_run = OwnRun(self._command)
         self._new_tests = NewTestRuns(list(dict.fromkeys(filter(None, (self._command, self._check)))))
         self._returned_trees: list[str] = []
         self._told: list[Finding] = []
 
     def apply(self, event: e.Event) -> None:
+        self._own_run.apply(event)
         match event:
             case e.WorkSealed():
                 self._committed, self._inspected, self._hooks = event, None, None
             case e.WorkInspected():
                 self._inspected = event
-            case e.VerifyFinished(commit, self._command) if self._committed:
-                self._results[None if commit == self._assigned.fork else self._committed.tree] = event
+            case e.VerifyFinished(self._assigned.fork, self._command):
+                self._at_fork[event.only] = event
+            case e.VerifyFinished(_, self._command) if self._committed:
+                self._results[self._committed.tree] = event
             case e.NewTestsRan():
                 self._new_tests.record(event)
             case e.HooksFinished():
@@ -80,6 +90,15 @@ class Verification:
     @property
     def new_tests(self) -> NewTests | None:
         return self._inspected.new_tests if self._inspected else None
+
+    def own_pass(self) -> list[e.Event]:
+        """The result of the agent's own run. It had the agent's files and variables, so it vouches for no tree."""
+        committed, output = self._committed, self._own_run.passed_with
+        if not (committed and committed.commit and committed.tree) or committed.commit == self._assigned.fork:
+            return []
+        if output is None or committed.tree in self._results:
+            return []
+        return [e.VerifyFinished(committed.commit, self._command, True, output, subtask_id=self._holder.id)]
 
     def next_step(
         self, commit: str | None, written: tuple[str, ...], *, can_tell: bool
@@ -133,7 +152,7 @@ class Verification:
 
     def _edits_of_check(self, committed: e.WorkSealed) -> list[Finding]:
         """The files that the check edits, and leaves alone at the fork."""
-        result, at_fork = self._results.get(committed.tree), self._results.get(None)
+        result, at_fork = self._results.get(committed.tree), self._at_fork.get(())
         if not (result and at_fork and result.passed and self._command == self._check):
             return []
         paths = (path for path in result.changed if path not in at_fork.changed)
@@ -142,13 +161,15 @@ class Verification:
     def _verify(self, committed: e.WorkSealed, can_tell: bool) -> fx.Check | e.VerifyFinished | None:
         """The run that is needed next, or a failure for the agent to fix, or None if there is nothing to send back."""
         if (result := self._results.get(committed.tree)) is None:
-            return fx.Check(committed.commit, self._command, holder=self._holder)
+            since = self._assigned.fork if self._is_partial else None
+            return fx.Check(committed.commit, self._command, holder=self._holder, since=since)
         has_tries = len(self._returned_trees) < MAX_VERIFY_ROUNDS and committed.tree not in self._returned_trees
         is_edited = result.changed and self._command == self._check
         if (result.passed and not is_edited) or result.error or not (can_tell and has_tries):
             return None
-        if (at_fork := self._results.get(None)) is None:
-            return fx.Check(self._assigned.fork, self._command, reuse_failure=True)
+        only = result.failed if self._command == self._check else ()
+        if (at_fork := self._at_fork.get(only)) is None:
+            return fx.Check(self._assigned.fork, self._command, reuse_failure=True, only=only, may_recall=True)
         return result if at_fork.passed and not result.passed else None
 
     def _own_verify_failure(self) -> tuple[Finding, ...]:
