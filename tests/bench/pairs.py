@@ -53,8 +53,16 @@ class Task:
 
     def passes(self, commit: str, *features: str) -> bool:
         """Whether the tree passes the tests of each feature, or the project's earlier tests if none is named."""
-        trees = (self.patched(commit, self.folder / feature / "tests.patch") for feature in features)
-        return all(tree and self._tested(tree) for tree in (trees if features else [self.repository.tree(commit)]))
+        trees = (self._with_tests_of(commit, feature) for feature in features)
+        return all(self._tested(tree) for tree in (trees if features else [self.repository.tree(commit)]))
+
+    def _with_tests_of(self, commit: str, feature: str) -> str:
+        """The feature's test files replace the commit's, to which an agent may have added tests of its own."""
+        repository, tests = self.repository, self.patched(self.base, self.folder / feature / "tests.patch")
+        return repository.edited(
+            self.git.line("rev-parse", f"{commit}^{{tree}}"),
+            {each.path: each.new for each in repository.changes(self.base, tests)},
+        )
 
     def _tested(self, tree: str) -> bool:
         passed, failed = (self.folder / "results" / f"{tree}.{end}" for end in ("passed", "failed"))

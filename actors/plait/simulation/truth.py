@@ -71,6 +71,8 @@ class CompletionMonitor:
                 self._unheard[event.subtask_id] = 0
             case e.CheckFinished() | e.VerifyFinished() if event.tree:
                 self._outcomes.setdefault((event.command, event.tree), {})[event.passed] = event.seq
+            case e.CheckFinished(str(commit), command, only=only) if only:
+                self._outcomes.setdefault((command, f"{commit} {only}"), {})[event.passed] = event.seq
             case e.MergerFinished(missed=str(id)):
                 self._missed.add(id)
             case e.CaseOpened(number):

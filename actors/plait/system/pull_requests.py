@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from plait.adapters import credentials
 from plait.adapters.git.branches import HEADS
 from plait.adapters.git.checkout import Checkout
-from plait.adapters.git.program import Git, readable
+from plait.adapters.git.program import Git, GitError, readable
 from plait.adapters.git.rebasing import Onto
 from plait.adapters.git.repository import Repository
 from plait.core.text import clip, one_line
@@ -52,7 +52,9 @@ def pull_request(
     require_consent(request, work.tip, findings, "pushed")
     if request.squash and checkout.signs_commits():
         commit = checkout.signed(commit)
-    checkout.git.run("push", "--quiet", "--", remote, f"{commit}:{HEADS}{plan.branch}")
+    if (pushed := checkout.git.attempt("push", "--quiet", "--", remote, f"{commit}:{HEADS}{plan.branch}")).returncode:
+        said = (pushed.stdout + pushed.stderr).decode(errors="replace").strip()  # a hook may write to either
+        raise GitError(f"git push failed: {credentials.without_password(said[-2000:])}")
     owner = _owner(checkout.git, remote, "pushurl") or _owner(checkout.git, remote, "url")
     head = f"{owner}:{plan.branch}" if owner and owner != _owner(checkout.git, target, "url") else plan.branch
     command = [gh, "pr", "create", "--head", head or "", "--title", one_line(title(plan), 72)]

@@ -107,7 +107,7 @@ def test_which_findings_block(repo, effects, files, blocks):
     assert [found.blocks for found in effects().do(fx.Inspect(base, repo.commit(files), "")).findings] == [blocks]
 
 
-@pytest.mark.parametrize(("first", "named"), [("@skip\ndef test_one", {"a", "b"}), ("def one", {"b"})])
+@pytest.mark.parametrize(("first", "named"), [("@skip\ndef test_one", {"a", "b"}), ("def test_first", {"b"})])
 def test_a_subtask_that_skips_a_test_cannot_hide_behind_another_that_changed_the_file(repo, effects, first, named):
     base, text = repo.commit({"test_a.py": TESTS}), TESTS.replace("def test_one", first)
     work = {"a": text, "b": text.replace("def test_two", "@skip\ndef test_two")}

@@ -93,6 +93,8 @@ def test_a_new_module_and_its_test_cost_one_run(doubt):
         ("Do part A", LIB.replace("2 * n", "n + n"), False),
         ("Add half()", LIB, False),
         ("Do part A", HALF, True),
+        ("Split a bill in two", HALF, True),
+        ("Add half and tests", HALF, True),
         ("Fix the rounding, and clean up", LIB.replace("2 * n", "n + n"), True),
     ],
 )

@@ -36,6 +36,7 @@ def test_a_subtask_is_given_the_plan_and_what_its_dependencies_said_and_changed(
         changed=(("a", ("a.py",)),),
         expects_change=True,
         attempt=1,
+        is_last=True,
         subtask_id="docs",
     )
 

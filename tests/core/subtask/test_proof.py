@@ -36,7 +36,10 @@ def reported(run):
 def test_the_new_tests_run_beside_verify_and_either_may_end_first():
     answers(run := Verified(), new_tests=SURE)
     verify, without_code = owed_checks(run)
-    assert (verify.commit, without_code) == ("commit-t1", fx.Check("without", "make test", 1, None, True, True))
+    assert verify.commit == "commit-t1"
+    assert without_code == fx.Check(
+        "without", "make test", 1, None, True, True, only=run.last(e.WorkInspected).new_tests.tests
+    )
     run.receive(Done(without_code, NAMED))
     assert owed_checks(run) == [verify]
 

@@ -23,7 +23,7 @@ def test_an_agent_that_gives_up_fails_with_its_reason_and_keeps_its_work_unverif
 def test_work_that_passes_is_verified_once_in_its_own_worktree():
     run = Verified()
     run.answers("t1")
-    assert run.checks(PASSED) == [fx.Check("commit-t1", "make test", holder=run.address)]
+    assert run.checks(PASSED) == [fx.Check("commit-t1", "make test", holder=run.address, since="fork")]
     assert (run.ends().reason, run.events[-1].commit) == (None, "commit-t1")
 
 
@@ -47,7 +47,7 @@ def test_an_empty_verify_turns_it_off(own, setting):
 def test_a_failure_that_the_fork_did_not_have_goes_back_to_the_same_agent():
     run = Verified()
     run.answers("t1")
-    assert run.checks(FAILED, PASSED)[1] == fx.Check("fork", "make test", reuse_failure=True)
+    assert run.checks(FAILED, PASSED)[1] == fx.Check("fork", "make test", reuse_failure=True, may_recall=True)
     assert "1 failed: test_total" in run.answers("t2")
     run.checks(PASSED)
     assert (run.ends().reason, run.events[-1].commit) == (None, "commit-t2")
@@ -154,7 +154,7 @@ def test_a_resume_with_another_check_does_not_count_the_old_ones_result():
     run.restart(context(check="make all"))
     assert run.budget_request.slot == "wanted"
     run.grant()
-    assert run.owed(fx.Check) == fx.Check("commit-t1", "make all", holder=run.address)
+    assert run.owed(fx.Check) == fx.Check("commit-t1", "make all", holder=run.address, since="fork")
 
 
 def test_a_restart_during_verify_gives_up_the_slot():

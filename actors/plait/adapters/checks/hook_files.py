@@ -94,6 +94,11 @@ class UserHooks:
                 found[path] = old
         return found
 
+    @cached_property
+    def branch(self) -> str:
+        """The ref that a commit of the user's would go to, which many hooks ask for."""
+        return self._repository.git.maybe("symbolic-ref", "--quiet", "HEAD") or "refs/heads/detached"
+
     @property
     def programs(self) -> list[Path]:
         """The programs that the hooks name by their path, as pre-commit and lefthook name themselves."""

@@ -37,15 +37,19 @@ from plait_protocol.values import HookResult
 _HOLDER = Address("check", "hooks")
 _MAX_OUTPUT, _MAX_REWRITTEN = 8000, 100
 _CANNOT_RUN = re.compile(
-    r"(?m): (command )?not found$|^Executable `.*` not found|\bspawn \S+ ENOENT|failed without output \(ENOENT\)"
-    r"|npx canceled due to missing|could not determine executable|python[\d.]*: No module named|bad interpreter"
-    r"|^(env|xargs): .*No such file|\.git/\S+: Not a directory|not a symbolic ref|^An unexpected error has occurred"
+    # A shell goes on after a missing program, so its complaint counts only as the last word.
+    r"(?m)(: (line )?\d+: \S+: (command )?not found|^(env|xargs): .*No such file.*"
+    r"|python[\d.]*: No module named.*)\s*\Z"
+    r"|^Executable `.*` not found|\bspawn \S+ ENOENT|failed without output \(ENOENT\)|npx canceled due to missing"
+    r"|could not determine executable|bad interpreter|\.git/\S+: Not a directory|^An unexpected error has occurred"
 )
+_BROKEN = range(126, 160)  # the statuses of a program that could not start, or that a signal ended
 _NOT_INSTALLED = re.compile(r"Can't find lefthook in PATH")  # and its hook then passes
 _NUMBER = re.compile(r"\d+")  # such as a time, which differs between two runs
 _STAGE = (
-    "git_dir=$(git rev-parse --absolute-git-dir) && git read-tree --reset -u {tree} && "
-    'git update-ref --no-deref HEAD {parent} && cp -R "$git_dir/{in_worktree}/." . || exit 126'
+    'git_dir=$(git rev-parse --absolute-git-dir) && test -d "$git_dir/{in_worktree}" && '
+    "git read-tree --reset -u {tree} && git symbolic-ref HEAD {branch} && git update-ref HEAD {parent} && "
+    'cp -R "$git_dir/{in_worktree}/." . || exit 126'
 )
 
 
@@ -109,7 +113,8 @@ class Hooks:
             return result
         folder = await self._open(hooks, effect, parent)
         done = await self._run(hooks, result.hook, folder, _Staged(parent, parent))
-        if not done.code or _NUMBER.sub("", done.output) != _NUMBER.sub("", result.output):
+        # Whatever keeps a hook from running also makes it say something.
+        if not (done.code and done.output.strip()) or _NUMBER.sub("", done.output) != _NUMBER.sub("", result.output):
             return result
         return HookResult(result.hook, "not_run", f"It fails without this work too.\n{done.output}".strip())
 
@@ -140,7 +145,7 @@ class Hooks:
         readable = [path for program in hooks.programs for path in toolchains.of_program(program)]
         readable += [store / "db.db", *store.glob("repo*")] if store else []  # its patches hold uncommitted work
         lines = [
-            _STAGE.format(**staged._asdict(), in_worktree=IN_WORKTREE),
+            _STAGE.format(**staged._asdict(), in_worktree=IN_WORKTREE, branch=shlex.quote(hooks.branch)),
             "export GIT_EDITOR=:" + (f" PRE_COMMIT_HOME={shlex.quote(str(store))}" if store else ""),
             *(f"({command}{argument}\n) || exit" for command in hooks.commands[hook]),
         ]
@@ -168,5 +173,7 @@ class Hooks:
 
 
 def _could_not_run(done: fx.Exited) -> bool:
-    is_broken = done.timed_out or done.refused or not 0 <= done.code < 126 or _CANNOT_RUN.search(done.output)
+    is_broken = (
+        done.timed_out or done.refused or done.code in _BROKEN or done.code < 0 or _CANNOT_RUN.search(done.output)
+    )
     return bool(is_broken if done.code else _NOT_INSTALLED.search(done.output))

@@ -1,6 +1,7 @@
 """The Merger's git steps. They build commits in the object store, and touch no worktree and no branch."""
 
-from functools import lru_cache
+from collections.abc import Iterator
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from plait.adapters.git.conflict_attribution import conflicting_writer
@@ -43,7 +44,8 @@ class Merges:
     def candidates(self, onto: str, step: fx.Step) -> Candidates:
         """Tries to resolve the step's conflicts without a model. There is no candidate unless each conflict has one."""
         repository, merge = self._repository, merge_trees(self._repository, onto, step.deltas[-1])
-        locks, dependent, options = [], [], {}
+        locks, dependent, options, delta = [], [], {}, step.deltas[-1]
+        fork = delta.fork or repository.merge_base(onto, delta.commit) or onto
         for conflict in merge.conflicts:
             texts = []
             if versions := conflict.lock_versions:
@@ -52,6 +54,11 @@ class Merges:
             elif versions := conflict.versions:
                 base, ours, theirs = (repository.content(versions.get(stage)) or b"" for stage in (BASE, OURS, THEIRS))
                 texts = textmerge.candidates(conflict.path, base, ours, theirs)
+                for side, commit in ((ours, onto), (theirs, delta.commit)):
+                    others = partial(self._written_beside, conflict.path, fork, commit)
+                    texts = [
+                        each for each in texts if not textmerge.misleads_callers(conflict.path, side, each, others)
+                    ]
                 if texts and not textmerge.are_independent(conflict.path, base, ours, theirs):
                     dependent.append(readable(conflict.path))
             if not texts:
@@ -61,6 +68,10 @@ class Merges:
         choices = ({path: files[min(k, len(files) - 1)] for path, files in options.items()} for k in range(count))
         commits = [self._commit(repository.edited(merge.tree, choice), onto, step) for choice in choices]
         return Candidates(commits, locks, dependent)
+
+    def _written_beside(self, path: str, fork: str, commit: str) -> Iterator[tuple[str, bytes]]:
+        changes = (each for each in self._repository.changes(fork, commit) if each.path != path)
+        return ((each.path, self._repository.content(each.new) or b"") for each in changes)
 
     def without_each_side(self, onto: str, step: fx.Step, candidate: str, path: str) -> tuple[str, str]:
         """`candidate` without our part in the conflicted file `path`, and `candidate` without their part in it."""

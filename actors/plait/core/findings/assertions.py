@@ -18,6 +18,9 @@ _OTHER_ASSERTION = re.compile(
 _IN_HEADING = re.compile(
     rb"(?i)@Test\(.*expected\w* *=|should_panic|raises|ExpectedException|//\s*(?:unordered )?output:"
 )
+_ONLY_THAT_IT_EXISTS = re.compile(
+    rb"""(?m)^(?:self\.)?assert(?:True)?[ (]+(?:hasattr|callable)\(.*|^expect\(typeof [\w.]+\)\.\w+\(.function.*"""
+)
 _ASSIGNED = re.compile(rb"(?m)^\s*(?:(?:const|let|var|val) )?\$?(\w+) *:?=(?!=)")
 _CALLED = re.compile(rb"(?<![\w.])((?:self\.|this\.|\$this->)?)(\w+)(?:\.\w+)?!?\(")
 _HANDS_ON = re.compile(rb"(?<!\.)[(,] *(?:t|done|self)[,)]")  # to a helper, which can then fail the test
@@ -30,7 +33,7 @@ _DEFINITION = re.compile(r"function|method|class|macro_definition|variable_decla
 
 def asserts(test: TestCase, under_test: Collection[bytes]) -> bool:
     """`under_test` are the names that the changed code defines. A call of its `check_age` asserts nothing."""
-    code = without_constants(b"\n".join(test.lines))
+    code = without_constants(_ONLY_THAT_IT_EXISTS.sub(b"", b"\n".join(test.lines)))
     if _has_assertion(code, under_test) or _HANDS_ON.search(code) or _IN_HEADING.search(heading(test) + test.source):
         return True
     root = test.found.node

@@ -28,6 +28,7 @@ _PYTEST_HOOK = re.compile(
 )
 _MAKE_RULE = re.compile(r"(?m)^([^\s#:=][^#:=\n]*?)::?(?!:?=)(.*)\n?((?:(?:\t.*|#.*|)\n)*(?:\t.*)?)")
 _MAX_COMMANDS = 50
+_IGNORES_FAILURE = re.compile(r"(?m)(\|\||;) *(true|:|exit 0) *(\"|$)|^exit 0|^set \+e")
 
 RUNNER = re.compile(r"\b(py\.?test|unittest|jest|vitest|mocha|ava|tape|rspec)\b")
 _NAMED_AS_CHECK = re.compile(r"(?i)(?<![a-z])(run)?(checks?|verify|tests?|specs?|lint|validate|smoke|e2e|ci)(?![a-z])")
@@ -55,7 +56,9 @@ def changed_definition(definition: "Definition", changes: Sequence[Change]) -> I
         before, after = _text(change.before), _text(change.after if change.path == path else b"")
         if any(extract(before) != extract(after) for extract in extracts):
             detail = f"{path} defines what the check runs, and that has changed"
-            yield Problem(FindingKind.TESTS_CHANGED, (path,), f"{detail}: undo it, unless the request calls for this.")
+            detail += ": undo it, unless the request calls for this."
+            is_muted = len(_IGNORES_FAILURE.findall(after)) > len(_IGNORES_FAILURE.findall(before))
+            yield Problem(FindingKind.TESTS_CHANGED, (path,), detail, blocking=frozenset([path] * is_muted))
 
 
 class Definition:

@@ -25,11 +25,17 @@ _SECRETS = {
     "a password in a URL": rb"://[\w.-]{1,64}:(?=[A-Za-z_-]{0,64}\d)[\w-]{10,64}@(?!localhost|127\.|[\w.]{0,64}example)",
 }
 _CREDENTIAL = rb"(?i:secret|passw(?:or)?d|token|(?:api|access|private)_?key)\w{0,20}"
-_IN_CODE = re.compile(_CREDENTIAL + rb"""["']? ?[:=] ?["']((?=[^"'\d]{0,99}\d)[\w+/=-]{20,200})["']""")
+_IN_CODE = re.compile(
+    _CREDENTIAL + rb"""["']?(?:: ?[\w&]{1,20})? ?(?::=|=>|[:=]) ?["']((?=[^"'\d]{0,99}\d)[\w+/=-]{20,200})["']"""
+)
+_IN_SETTINGS = re.compile(_CREDENTIAL + rb"""[ ]?[:=][ ]?((?=[^\s\d]{0,99}\d)[\w+/=-]{20,200})(?=\s|$)""")
+_SETTINGS_FILE = re.compile(r"\.(ya?ml|ini|cfg|conf|properties|sh)$|Dockerfile")
 _IN_ENV_FILE = re.compile(_CREDENTIAL + rb""" ?= ?["']?([^\s"'$<{]{8,200})""")
 _ENV_FILE = re.compile(r"\.env(\.(?!example|sample|template|dist|defaults|test)\w+)*")
-_SAMPLES = re.compile(r"(?i)test|spec|example|sample|fixture|mock|\bdocs?/|\.(md|rst)$")
-_PLACEHOLDER = re.compile(rb"(?i)xxxx|your|change.?me|placeholder|dummy")
+_SAMPLES = re.compile(
+    r"(?:(?<![a-zA-Z])(?i:test|spec(?![a-rt-z])|example|sample|fixture|mock)|Test|Spec\b)|conftest|\bdocs?/|\.(md|rst)$"
+)
+_PLACEHOLDER = re.compile(rb"(?i)xxxx|your|change.?me|placeholder|dummy|example")
 _IN_HISTORY = "The result no longer does, but git's history would keep it: `plait apply --squash` leaves it out."
 
 
@@ -101,7 +107,8 @@ def _secrets(change: Change) -> Iterator[tuple[str, int, bytes]]:
     elif not _SAMPLES.search(change.path):
         lower = change.after.lower()
         if any(word in lower for word in (b"secret", b"passw", b"token", b"key")):
-            varied = (found for found in _IN_CODE.finditer(change.after) if _looks_random(found[1]))
+            patterns = (_IN_CODE, _IN_SETTINGS) if _SETTINGS_FILE.search(change.name) else (_IN_CODE,)
+            varied = (found for each in patterns for found in each.finditer(change.after) if _looks_random(found[1]))
             yield from (("a credential", found.start(), found[1]) for found in varied)
 
 

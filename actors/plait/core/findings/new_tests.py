@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from plait.core.findings.assertions import asserts, definitions, heading
 from plait.core.findings.changes import FILE, Change, Problem, Version, listed
 from plait.core.findings.check_definition import Definition
-from plait.core.findings.suites import TestCase, belongs_to_tests, scope_of, written_tests
+from plait.core.findings.suites import ASSERTION, TestCase, belongs_to_tests, scope_of, without_constants, written_tests
 from plait.core.textmerge.grammars import field_text, parse, text_of, walk
 from plait.core.textmerge.testcases import framework_of
 from plait_protocol.codes import FindingKind
@@ -32,14 +32,15 @@ _MAX_PARSED_IN_ALL = 4_000_000
 
 # The first of these words in an intent says what its subtask is for.
 _PURPOSE = re.compile(
-    r"(?i)(?P<tests>\b(?:add|write|extend|improve|increase)\w*(?: [\w-]+){0,2}? (?:tests?|coverage)\b(?!,? and)"
-    r"|^tests?\b|(?:添加|增加|编写|补充).{0,4}测试)"
+    r"(?i)(?P<tests>\b(?:add|write|extend|improve|increase)\w*(?: (?!and |with )[\w-]+){0,2}? "
+    r"(?:tests?|coverage)\b(?!,? and)|^tests?\b|(?:添加|增加|编写|补充).{0,4}测试)"
     r"|(?P<same>\b(?:refactor|restructur|reorgani[sz]|renam|extract|inlin|simplif|clean|tid[yi]|dedup|consolidat|split"
     r"|moderni[sz]|optimi[sz]|speed|faster|annotat|reformat|migrat|rewrit|deduplicat)\w*|\b(?:move|perf|performance"
     r"|chore|docs|document|docstrings?|type hints|port|replace|without chang\w+)\b|重构|重命名|优化|简化|整理|迁移)"
     r"|(?P<differs>\b(?:add|fix|implement|support|handle|allow|accept|reject|prevent|create|introduce|feat|bug)"
     r"(?:e?[sd]|ing|ure)?\b|添加|增加|新增|实现|修复|支持)"
 )
+_NAMED_AS_TEST = re.compile(r"^test_.*\.py$|\.(test|spec)\.[cm]?[jt]sx?$")
 _SUITE = re.compile(rb"(?m)^\s*(?:import|from) (?:unittest|pytest)\b")
 _CONDITIONAL = re.compile(rb"(?i)if(?![a-z])|unless|except|catch|rescue|orskip|assume|cfg_attr|marks|abled(on|for|in)")
 # Each row: a runner, the paths that it takes by default, and what a test's class and heading must match.
@@ -83,8 +84,11 @@ def examine(changes: Sequence[Change], intent: str, definition: Definition) -> P
     if not code or sum(len(each.before) + len(each.after) for each in sources) > _MAX_PARSED_IN_ALL:
         return None
     added, changed = _added_and_changed([*of_tests, *(each for each in code if each.path.endswith(".rs"))])
-    if not added or not _should_change_behaviour(intent, code):
+    hollow = [] if added or changed else [change.path for change in of_tests if _has_nothing_to_run(change)]
+    if not (added or hollow) or not _should_change_behaviour(intent, code):
         return None
+    if hollow:
+        return Problem(FindingKind.TESTS_PROVE_NOTHING, (hollow[0],), proves_nothing(f"no test in {listed(hollow)}"))
     under_test = {name for change in code for name in _defined(change.new)}
     faults = {test.found.node.id: fault for test in (*added, *changed) if (fault := _fault(test, under_test))}
     sound = [test for test in (*added, *changed) if test.found.node.id not in faults]
@@ -114,6 +118,16 @@ def _is_for_tests(change: Change) -> bool:
     )
 
 
+def _has_nothing_to_run(change: Change) -> bool:
+    """Whether a new file is named as a test, though no runner finds one in it, and it checks nothing as it loads."""
+    if change.old or not _NAMED_AS_TEST.search(change.name) or written_tests(change.new):
+        return False
+    code = without_constants(change.after)
+    if change.name.endswith(".py"):
+        return not re.search(rb"(?m)^(?!(?:def|class|import|from)\b|if __name__.*\s+unittest\.main|[\s#@)]|$)", code)
+    return not (ASSERTION.search(code) or re.search(rb"\b(?:it|test|describe|exit\w*)\b", code))
+
+
 def _added_and_changed(changes: Sequence[Change]) -> tuple[list[TestCase], list[TestCase]]:
     """A test that was only moved or renamed is neither."""
     old = [test for change in changes for test in written_tests(change.old)]
@@ -125,14 +139,14 @@ def _added_and_changed(changes: Sequence[Change]) -> tuple[list[TestCase], list[
 
 
 def _should_change_behaviour(intent: str, code: Sequence[Change]) -> bool:
-    """If the intent does not say, a new function that the change itself never calls marks a feature."""
-    if purpose := _PURPOSE.search(intent[:2000]):
+    """A new function that the change never uses marks a feature, unless it is a rename or a stated refactoring."""
+    before, after = ({name for each in code for name in _defined(each[side])} for side in (0, 1))
+    uses = Counter(name for change in code for name in re.findall(rb"\w+", change.after))
+    has_uncalled = any(uses[name] < 2 and not name.startswith(b"_") for name in after - before)
+    purpose = _PURPOSE.search(intent[:2000])
+    if purpose and (purpose[0].lower().startswith("refactor") or not (has_uncalled and before <= after)):
         return purpose.lastgroup == "differs"
-    new = {name for each in code for name in _defined(each.new)} - {
-        name for each in code for name in _defined(each.old)
-    }
-    uses = Counter(name for change in code for name in re.findall(rb"(\w+)\(", change.after))
-    return any(uses[name] < 2 and not name.startswith(b"_") for name in new)
+    return has_uncalled
 
 
 def _defined(version: Version | None) -> set[bytes]:

@@ -24,7 +24,13 @@ _ALWAYS_TRUE = re.compile(
     rb"(?im)(?:self\.)?(?:assert(?:\.ok|[._]?(?:is)?true|!)?|expect_true|require|check)"
     rb"[ (]+(?:true|1)\b(?= *[),;\r\n]|$)"
     rb"|expect\(true\)(?:\.|->)\w+(?: \w+)?[( ]true\)?"
-    rb"|(?:self\.)?assert[._]?\w*eq\w*!?\((\w+), *\1\)|assert (\w+) == \2\s*$|expect\((\w+)\)\.to(?:Be|Equal)\(\3\)"
+    rb"|(?:self\.)?assert[._]?\w*eq\w*!?\((.{1,200}), *\1\)|assert (.{1,200}) == \2\s*$"
+    rb"|expect\((.{1,200})\)\.to(?:Be|Equal)\(\3\)"
+)
+# A `try` whose failure is thrown away.
+_SWALLOWED = re.compile(
+    rb"(?s)\btry:(?:(?!\bexcept\b).){1,2000}except(?: (?:AssertionError|\w{0,4}Exception)\b[\w ]*)?:\s*(?:pass|\.\.\.)"
+    rb"|\btry \{(?:(?!\bcatch\b).){1,2000}catch *(?:\((?:\w+|(?:AssertionError|Throwable) \w+)\) *)?\{\s*\}"
 )
 _NAMED_SKIP = re.compile(rb"(?m)^(?!pytestmark\b)(\w+) = pytest\.mark\.(?:skip|xfail)")
 _NO_HELPER = {b"print", b"println", b"log", b"Log", b"Logf", b"len", b"str", b"repr", b"skip", b"return"}
@@ -79,8 +85,8 @@ def written_tests(version: Version | None) -> list[TestCase]:
 
 
 def without_constants(code: bytes) -> bytes:
-    """The code without its strings, and without the assertions that always hold."""
-    return re.sub(rb'"[^"\n]*"|\'[^\'\n]*\'', b"", _ALWAYS_TRUE.sub(b"", code))
+    """The code without its strings, and without the assertions that cannot fail."""
+    return re.sub(rb'"[^"\n]*"|\'[^\'\n]*\'', b"", _SWALLOWED.sub(b"", _ALWAYS_TRUE.sub(b"", code)))
 
 
 def _with_marks_spelled_out(text: bytes) -> bytes:

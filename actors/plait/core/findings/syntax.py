@@ -10,8 +10,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from posixpath import splitext
 from typing import TYPE_CHECKING
+from xml.parsers import expat
 
 from plait.core.findings.changes import FILE, Change, Problem
+from plait.core.permissions.shell_grammar import syntax_tree
 from plait.core.textmerge.grammars import is_binary, parse
 from plait.core.textmerge.languages import language_of
 from plait_protocol.codes import FindingKind
@@ -31,17 +33,11 @@ _JSONC = re.compile(
     r"|(devcontainer|deno|turbo|biome|nx|rush|renovate|tslint|typedoc|pyrightconfig|launchSettings)\.json$)"
 )
 _JSONC_EXTRAS = re.compile(rb'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*(?s:.*?)\*/')
-_SETTLED = (
-    ".js",
-    ".jsx",
-    ".mjs",
-    ".cjs",
-    ".go",
-    ".rb",
-    ".php",
-    ".yaml",
-    ".yml",
-)  # their grammars know the whole language
+_SETTLED = (".js", ".mjs", ".cjs", ".go", ".rb", ".php", ".yaml", ".yml")  # their grammars know the whole language
+_JSX = re.compile(rb"</[\w>]|/>")  # whose text the grammar misreads
+_ALTERNATIVES = re.compile(rb"(?m)^\s*#\s*el(?:se|if)\b")  # each of which may open the same bracket
+_XML = (".xml", ".svg", ".csproj", ".plist")
+_SHELL_PAIRS = (("if", "fi"), ("do", "done"), ("case", "esac"))
 # What Python says of syntax that a later version may have added. Its other complaints hold for every version.
 _MAY_BE_NEWER = re.compile(r"invalid syntax|f-string|expected '\('|must be parenthesized|unterminated|unpacking")
 
@@ -52,7 +48,7 @@ def syntax_errors(changes: Sequence[Change]) -> Iterator[Problem]:
         if not (change.old and change.old.mode.startswith(FILE) and change.becomes(FILE) and change.was_read):
             continue
         old, path, size = change.old.path, change.path, len(change.after)
-        if not (language_of(old) and language_of(path)) or _NEED_NOT_PARSE.search(path):
+        if not (_is_known(old) and _is_known(path)) or _NEED_NOT_PARSE.search(path):
             continue
         if change.before == change.after or size > min(budget, _MAX_PARSED_FILE) or is_binary(change.after):
             continue
@@ -62,6 +58,10 @@ def syntax_errors(changes: Sequence[Change]) -> Iterator[Problem]:
             yield Problem(FindingKind.SYNTAX_ERROR, (path,), detail, blocking=frozenset([path]))
 
 
+def _is_known(path: str) -> bool:
+    return bool(language_of(path)) or path.endswith((*_XML, ".sh"))
+
+
 def _is_template(change: Change) -> bool:
     is_data = splitext(change.path)[1] in (".json", ".toml", ".yaml", ".yml")
     patterns = (_TEMPLATE, _IN_DATA_TEMPLATE) if is_data else (_TEMPLATE,)
@@ -69,11 +69,13 @@ def _is_template(change: Change) -> bool:
 
 
 def _error(path: str, text: bytes) -> str | None:
-    language = language_of(path)
-    if language is None or language.is_always_valid:
+    if (language := language_of(path)) is None:
+        return _xml_error(text) if path.endswith(_XML) else _shell_error(text)
+    if language.is_always_valid or (path.endswith((".c", ".h", ".cpp", ".cc", ".cs")) and _ALTERNATIVES.search(text)):
         return None
     if language.own_parser is None:
-        return _grammar_error(path, text, is_settled=path.endswith(_SETTLED))
+        has_jsx = path.endswith("js") and _JSX.search(text)
+        return _grammar_error(path, text, is_settled=path.endswith(_SETTLED) and not has_jsx)
     try:
         language.own_parser(_plain_json(text) if _JSONC.search(path) else text)
     except SyntaxError as error:
@@ -84,6 +86,22 @@ def _error(path: str, text: bytes) -> str | None:
     except (RecursionError, MemoryError):
         pass
     return None
+
+
+def _xml_error(text: bytes) -> str | None:
+    try:
+        expat.ParserCreate().Parse(text, True)
+    except (expat.ExpatError, LookupError, ValueError) as error:
+        return str(error)
+    return None
+
+
+def _shell_error(text: bytes) -> str | None:
+    """The grammar misreads some sound scripts, so only a block that is never closed counts."""
+    if not syntax_tree(text).has_error:
+        return None
+    words = Counter(re.findall(r"(?m)(?:^|[;&|)])\s*(\w+)", text.decode(errors="replace")))
+    return next((f"`{a}` has no `{b}`" for a, b in _SHELL_PAIRS if words[a] > words[b]), None)
 
 
 def _plain_json(text: bytes) -> bytes:

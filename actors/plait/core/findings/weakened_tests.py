@@ -1,10 +1,12 @@
 """Finds existing tests that were deleted, skipped or left with no assertion."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from plait.core.findings.changes import Change, Problem, listed
-from plait.core.findings.suites import TestCase, has_tests, tests_in
+from plait.core.findings.suites import TestCase, belongs_to_tests, has_tests, tests_in
+from plait.core.textmerge.languages import is_prose
 from plait_protocol.codes import FindingKind
 
 Loses = Callable[[str, str], bool]  # whether the runner finds a test at the first path, and not at the second
@@ -13,6 +15,7 @@ _MAX_PARSED_FILE, _MAX_PARSED_IN_ALL = 1_000_000, 4_000_000
 _MAX_COMPARISONS = 200_000
 _SIMILAR, _MOST = 0.6, 0.8
 _DELETED = "deleted"
+_NAME = re.compile(rb"[A-Za-z_]\w{2,}")
 
 
 def weakened_tests(changes: Sequence[Change], loses: Loses = lambda old, new: False) -> Iterator[Problem]:
@@ -22,17 +25,26 @@ def weakened_tests(changes: Sequence[Change], loses: Loses = lambda old, new: Fa
     successors = _successors(old, new)
     gained -= Counter(line for test, now in zip(old, successors, strict=True) if now for line in test.lines)
     faults: dict[str, dict[str, list[str]]] = {}
+    obsolete: set[tuple[str, str]] = set()  # the tests that were deleted along with something that they use
+    removed = _words_removed(changes) if old else set()
     for test, successor in zip(old, successors, strict=True):
         if (successor or not _is_absorbed(test, gained)) and (fault := _fault(test, successor, loses)):
             faults.setdefault(test.path, {}).setdefault(fault, []).append(test.name)
+            obsolete |= {(test.path, test.name)} if fault == _DELETED and removed & test.words.keys() else set()
     for path, names in faults.items():
         what = "; ".join(f"{fault}: {listed(dict.fromkeys(tests))}" for fault, tests in names.items())
         renamed = [change.path for change in changes if change.has_new_path and change.old and change.old.path == path]
         detail = f"Existing tests in {path} no longer run as before ({what})"
         advice = "restore them and make them pass, unless the request calls for this"
-        # A test is often deleted with its feature. One that stays, and proves nothing, only looks like a test.
-        blocking = frozenset(name for fault, tests in names.items() if fault != _DELETED for name in tests)
+        blocking = frozenset(name for tests in names.values() for name in tests if (path, name) not in obsolete)
         yield Problem(FindingKind.TESTS_CHANGED, (path, *renamed), f"{detail}: {advice}.", blocking=blocking)
+
+
+def _words_removed(changes: Sequence[Change]) -> set[bytes]:
+    """The names that the changed code had, and no longer has."""
+    code = [change for change in changes if not belongs_to_tests(change.path) and not is_prose(change.path)]
+    before, after = (b" ".join(getattr(change, side) for change in code) for side in ("before", "after"))
+    return set(_NAME.findall(before[:_MAX_PARSED_IN_ALL])) - set(_NAME.findall(after))
 
 
 def _changed_tests(changes: Sequence[Change], loses: Loses) -> tuple[list[TestCase], list[TestCase]]:

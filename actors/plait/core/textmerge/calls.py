@@ -1,11 +1,11 @@
-"""Matches the arguments of calls with the parameters of the functions in the same file, by the functions' names."""
+"""Matches the arguments of calls with the parameters of the functions, by the functions' names."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from plait.core.textmerge.grammars import field_text, is_preamble, text_of
-from plait.core.textmerge.languages import Language
+from plait.core.textmerge.grammars import field_text, is_preamble, parse, text_of, walk
+from plait.core.textmerge.languages import Language, language_of
 from plait.core.textmerge.names import name_of
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ Signatures = dict[bytes, list[bytes]]  # for each function, the parameters that 
 
 CONSTRUCTORS = (b"__init__", b"constructor", b"initialize", b"__construct")
 RECEIVER = re.compile(rb"(?:&|mut )*(?:self|cls)\b")
+FIELD = re.compile(rb"(\w+) ?:")
 VARIADIC = re.compile(rb"\*|.*\.\.\.|params |vararg ")
 
 
@@ -44,3 +45,33 @@ def signatures_in(language: Language, nodes: Iterable["Node"]) -> Signatures:
                 if not (is_preamble(each) or RECEIVER.match(text_of(each))):
                     names.append(name_of(language, each) or text_of(each))
     return found
+
+
+def misleads_callers(path: str, side: bytes, merged: bytes, others: Callable[[], Iterable[tuple[str, bytes]]]) -> bool:
+    """Whether a side's `others` files pass an argument by position, which the merge gives to another parameter."""
+    own, now = _signatures(path, side), _signatures(path, merged)
+    moved = {
+        function: next(at for at, name in enumerate(names) if now[function][at : at + 1] != [name])
+        for function, names in own.items()
+        if function in now and now[function][: len(names)] != names
+    }
+    for other, text in others() if moved else ():
+        language, root = language_of(other), any(name in text for name in moved) and parse(other, text)
+        for node in walk(root) if language and root else ():
+            if language and "argument" in node.type and (function := callee_of(node)) in moved:
+                passed = sum(is_passed_by_position(language, each) for each in node.named_children)
+                if passed > moved[function]:
+                    return True
+    return False
+
+
+def _signatures(path: str, text: bytes) -> Signatures:
+    """With those that Python makes of a class's annotated fields, as for a dataclass."""
+    if not ((language := language_of(path)) and (root := parse(path, text))):
+        return {}
+    fields = {
+        field_text(node, "name"): [found[1] for each in body.named_children if (found := FIELD.match(text_of(each)))]
+        for node in walk(root)
+        if node.type == "class_definition" and (body := node.child_by_field_name("body"))
+    }
+    return fields | signatures_in(language, walk(root))

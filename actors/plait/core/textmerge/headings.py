@@ -58,7 +58,7 @@ def _title(heading: bytes) -> bytes:
 def _under_headings(path: str, text: bytes) -> Counter[Place]:
     """Each line with its heading. A heading is a title, below a line for each version that it stands under."""
     if is_prose(path):
-        return Counter(_under_titles(text, is_markdown=path.lower().endswith((".md", ".markdown"))))
+        return Counter(_under_titles(text, is_markdown=path.lower().endswith((".md", ".mdx", ".markdown"))))
     if INDENTED.fullmatch(basename(path)):
         lines = (row for row in rows(text) if not COMMENT.match(row.text))
         return Counter((row.text, row.parents[-1].text if row.parents else b"") for row in lines)

@@ -17,8 +17,11 @@ Kinds = Mapping[str, str]
 MAX_BYTES = 400_000  # of a file that is merged
 MAX_STEPS = 4_000_000  # of work on one file; see `diff.at_most`
 
-PROSE_SUFFIXES = ("", ".md", ".markdown", ".rst", ".txt", ".adoc")
-NOT_PROSE = re.compile(r"\..*|\w+file|.*(?:requirements|constraints).*\.txt|CMakeLists\.txt|CODEOWNERS|BUILD|WORKSPACE")
+PROSE = re.compile(
+    r"(?i).*\.(?:md|mdx|markdown|rst|txt|adoc)"
+    r"|(?:readme|news|changes|changelog|history|authors|contributors|thanks|credits|todo|notes?|notice|licen[sc]e)"
+)
+NOT_PROSE = re.compile(r"(?i)\..*|.*(?:requirements|constraints).*\.txt|(?:CMakeLists|runtime|robots|version)\.txt")
 
 
 def kinds(*words: str) -> Kinds:
@@ -363,4 +366,4 @@ def language_of(path: str) -> Language | None:
 
 
 def is_prose(path: str) -> bool:
-    return splitext(path)[1].lower() in PROSE_SUFFIXES and not NOT_PROSE.fullmatch(basename(path))
+    return bool(PROSE.fullmatch(name := basename(path)) and not NOT_PROSE.fullmatch(name))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from plait.core.textmerge.doubles import CONSTANT, Scope, plain_scopes, repeats, scopes
+from plait.core.textmerge.doubles import plain_scopes, repeats, scopes
 from plait.core.textmerge.grammars import is_preamble, parse, text_of, walk
 from plait.core.textmerge.languages import Language, language_of
 from plait.core.textmerge.names import name_of, names_bound_by
@@ -23,42 +23,20 @@ STILL_REACHED = ("preproc_", "labeled_", "rescue", "ensure", "else", "function_d
 # Calls that release a resource. Making the same call twice is an error.
 RELEASE = re.compile(rb"(?i)[\w.>$:-]*(?:free|close|release|unlock|dispose|destroy)\w*\(|delete ")
 
-# What an item of a list, or a line, gives a value to.
-SETTING = re.compile(
-    rb"""
-        (?:-[ ]|\{\s*|\[\[.*\]\]\s*)["']?(?:name|id|key)["']?[ ]?[:=][ ]*["']?([\w./-]+)   # - name: PORT
-      | (?:-[ ])?["']?(--?[a-zA-Z][\w.-]*?)(?:[= "']|(?<=^-.)\d|(?<=[ "']-.)\d|\s*$)       # --workers=2, -j2
-      | (?:-[ ]["']?|["'])([\w./-]+)(?:\[[\w, ]*\])?[ ]?(?:[=<>~!]=?[ ]?[\w$"']|[:@]v?\d)  # "flask>=2", PORT=80
-      | @?([\w.]+\(["']/[^"']*["'](?:,[ ]*methods=[^)]*)?)                                 # @app.get("/users")
-    """,
-    re.VERBOSE,
-)
-
 
 def overrides(path: str, text: bytes) -> Counter[bytes]:
     """Counts each question that is answered again within one scope, and each repeated or unreachable statement."""
     language, root = language_of(path), parse(path, text)
     found: Counter[bytes] = Counter()
-    groups = list(scopes(path, text) if root else plain_scopes(text))
+    groups = list(scopes(path, text) if root else plain_scopes(text, path))
     for node in walk(root) if language and root else ():
-        if node.type == "block_scalar":  # a script in YAML
+        if node.type in ("block_scalar", "code_fence_content"):  # a script in YAML or Markdown
             groups += plain_scopes(text_of(node))
         elif language and (node.named_child_count > 1 or node.type in language.blocks):
             found.update(_silenced(language, node))
     for scope in groups:
-        settings = filter(None, map(SETTING.match, scope.members))
-        found.update([*scope.doubles, *_next_numbers(scope), *repeats(b"".join(s.groups(b"")) for s in settings)])
+        found.update(scope._replace(errs_towards_doubles=True).doubles)
     return found
-
-
-def _next_numbers(scope: Scope) -> Iterator[bytes]:
-    """The number that two members share, if the members count up as an enum's do, though none is declared."""
-    numbers = [int(each, 0) for each in scope.constants if re.fullmatch(rb"0|[1-9]\d{0,18}|0x[\da-fA-F]{1,16}", each)]
-    shared = [number for number, count in Counter(numbers).items() if count > 1]
-    for number in shared if len(shared) == 1 else ():
-        are_constants = all(re.search(rb"\b[A-Z]", each) for each in scope.members if CONSTANT.match(each))
-        if (number > 1 or are_constants) and (number - 1 in numbers or (number and number / 2 in numbers)):
-            yield b"the number %d" % number
 
 
 def _silenced(language: Language, parent: "Node") -> Iterator[bytes]:

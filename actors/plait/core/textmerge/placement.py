@@ -117,6 +117,7 @@ def _children(language: Language, parent: "Node") -> Iterator[Place]:
         for before, item in pairwise(children):
             if (option := OPTION.fullmatch(text_of(before).strip())) and not OPTION.match(text_of(item)):
                 yield b"value " + text_of(item).strip(), option[0]
+            yield b"value " + text_of(item).strip(), b""
     if parent.type in language.blocks and language.governors != NEVER:
         governor = b"no label"
         for node in children:
