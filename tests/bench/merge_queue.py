@@ -99,7 +99,7 @@ def own_files(branches):
 
 
 def clean(folder):
-    for size in (100, 10):
+    for size in (1000, 100):
         yield f"{size} branches", Project(folder, own_files(size)).plait(status=0, outcome=landed)
 
 
@@ -133,7 +133,7 @@ def train(folder):
 
 # Each workload is judged by the first contender's figure, divided by the second's if there is one.
 WORKLOADS = {
-    "clean": (clean, "cpu", 10),
+    "clean": (clean, "cpu", 11),
     "clashing": (clashing, "cpu", 10),
     "pair": (pair, "seconds", 0.5),
     "breaks": (breaks, "checks", 45),

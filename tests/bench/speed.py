@@ -55,12 +55,12 @@ def workloads():
     eight = [f"s{n}" for n in range(8)]
     wide = [*map(agent, eight), agent("x", *eight), agent("y", *eight)]
     links = [(chain, link) for link in range(3) for chain in range(3)]
-    chains = [agent(f"c{chain}l{link}", *([f"c{chain}l{link - 1}"] if link else [])) for chain, link in links]
+    chains = [agent(f"c{c}l{n}", *[f"c{c}l{n - 1}"] * bool(n), files=(f"c{c}l{n}-0.txt",)) for c, n in links]
     slow = {f"c{chain}l{link}": 2 if chain == link else 0.5 for chain, link in links}
     return {
         "wide": Workload(wide, 5, defaultdict(lambda: 1), limit=10, large=True),
         "checked": Workload(wide, 5, defaultdict(lambda: 1), limit=10 + 3 * 3, large=True, check="sleep 3"),
-        "uneven": Workload(chains, 2, slow, limit=6, flags=("--schedule", "eager")),
+        "uneven": Workload(chains, 2, slow, limit=6, flags=()),
         "turns": Workload(list(map(agent, eight)), 25, defaultdict(int), limit=0),
     }
 

@@ -67,3 +67,29 @@ def test_a_package_has_its_own_check_and_imports_its_own_worktree(repo, monkeypa
             system.submit(plan(command("A", "echo X = 2 > pkg/src/lib.py")), settings={"review": "off"})
         )
     assert report.plan.check_command.startswith("cd ./pkg") and "assert 2 == 1" in report.conflicts[0].output
+
+
+def test_the_map_spends_its_room_on_what_the_request_names_and_only_counts_fixtures():
+    paths = [f"{top}/{n}/deep/file{n}.py" for top in ("apps", "fixtures") for n in range(300)]
+    drawn = file_map([*paths, "zoo/inner/billing/invoice.py"], 1500, request="Round each invoice")
+    assert "zoo/inner/billing/: invoice.py" in drawn and "fixtures/ (300)" in drawn and "fixtures/0" not in drawn
+
+
+def test_a_subtask_starts_with_its_files_and_the_planners_and_may_replace_them_unread(repo, model):
+    repo.commit({"a.py": "old = 1\n", "shared.py": "RATE = 7\n", "big.txt": "word\n" * 100_000})
+    subtask = {"id": "A", "intent": "Do it", "files": ["a.py", "big.txt", "new.py", "../outside"]}
+    model.script = {
+        "planner": [use("read_file", path="shared.py"), use("submit_plan", subtasks=[subtask])],
+        "A": [use("write_file", path="a.py", content="new = 1\n")],
+    }
+    system = repo.system()
+    report = system.wait(system.submit("Change a"))
+    first = model.asked("A")[0].prompt
+    assert "old = 1" in first and "RATE = 7" in first and len(first) < 50_000
+    assert repo.files(report.plan.branch)["a.py"] == "new = 1\n"
+
+
+def test_a_subtask_that_may_not_read_is_shown_no_file(repo, model):
+    repo.commit({"a.py": "old = 1\n"})
+    repo.run(agent("A", files=("a.py",), tools=("write_file",)))
+    assert "old = 1" not in model.asked("A")[0].prompt

@@ -104,3 +104,13 @@ class TestEditsByHand:
         repo.plait("clean")
         assert self.kept(repo, after) == {"f": "mine\n", "other": "mine too\n"}
         assert "not in the result" in repo.plait("status").stdout
+
+
+def test_a_new_parameter_keeps_its_position_for_its_sides_callers_in_other_files(repo):
+    define = "def f(x{}):\n    return x\n".format
+    repo.commit({"a.py": define("")})
+    theirs = {"a.py": define(", fast=False"), "use.py": "from a import f\n\nf(1, True)\n"}
+    report = repo.run(
+        command("A", writing({"a.py": define(", tag=None")})), command("B", writing(theirs)), check="true"
+    )
+    assert result(repo, report)["a.py"] == define(", fast=False, tag=None")

@@ -132,3 +132,14 @@ def test_only_hooks_that_git_would_run_on_a_commit_count(repo, effects, tmp_path
     repo.git("config", "hook.lint.event", "pre-commit")
     repo.git("config", "hook.lint.command", "true")
     assert commit_hooks(repository) == ("pre-commit", "commit-msg")
+
+
+@pytest.mark.parametrize("hook", ["exit 1", "no-such-formatter; echo 'No TODO.'; test -z \"$(git diff --cached)\""])
+def test_a_silent_failure_refuses_and_so_does_one_after_a_missing_program(repo, judge, hook):
+    install(repo, f"#!/bin/sh\n{hook}\n")
+    assert outcomes(judge({"a": "a"})) == ["refused"]
+
+
+def test_a_hook_can_ask_for_the_branch(repo, judge):
+    install(repo, '#!/bin/sh\ntest "$(git symbolic-ref --short HEAD)" = main\n')
+    assert outcomes(judge({"a": "a"}, confined=True)) == ["passed"]

@@ -95,15 +95,16 @@ def test_what_only_the_history_holds_is_found_and_names_its_author(repo, effects
     [
         ({"test_a.py": TESTS.replace("def test_two", "@skip\ndef test_two")}, True),
         ({"test_a.py": TESTS.replace("assert f(1) == 1", "f(1)")}, True),
-        ({"test_a.py": TESTS.partition("\n\n")[0]}, False),
+        ({"test_a.py": TESTS.partition("\n\n")[0]}, True),
+        ({"test_a.py": TESTS.partition("\n\n")[0], "lib.py": ""}, False),
         ({"a.json": "{"}, True),
         ({"a.py": f"KEY = 'ghp_{'a1' * 18}'\n"}, True),
         ({"a.pyc": "x"}, False),
     ],
-    ids=["skipped", "gutted", "deleted", "no longer parses", "secret", "build output"],
+    ids=["skipped", "gutted", "deleted", "deleted with its feature", "no longer parses", "secret", "build output"],
 )
 def test_which_findings_block(repo, effects, files, blocks):
-    base = repo.commit({"test_a.py": TESTS, "a.json": "{}"})
+    base = repo.commit({"test_a.py": TESTS + "    assert legacy()\n", "lib.py": "def legacy(): ...", "a.json": "{}"})
     assert [found.blocks for found in effects().do(fx.Inspect(base, repo.commit(files), "")).findings] == [blocks]
 
 
@@ -114,3 +115,9 @@ def test_a_subtask_that_skips_a_test_cannot_hide_behind_another_that_changed_the
     steps = tuple((repo.commit({"test_a.py": text}), id) for id, text in work.items())
     findings = effects().do(fx.Inspect(base, steps[-1][0], "", steps)).findings
     assert {found.subtask_id for found in findings if found.blocks} == named
+
+
+def test_a_check_that_is_made_to_ignore_its_failure_blocks(repo, effects):
+    base = repo.commit({"check.sh": "pytest\n"})
+    inspected = effects().do(fx.Inspect(base, repo.commit({"check.sh": "pytest || true\n"}), "sh check.sh"))
+    assert [(found.kind, found.blocks) for found in inspected.findings] == [("tests_changed", True)]

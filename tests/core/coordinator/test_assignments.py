@@ -226,3 +226,25 @@ class TestAttempts:
         run.ends("b")
         run.hear(e.WorkLanded("subtask/b", "after the new b", subtask_id="b"))
         assert self.last(run) == (2, False, "after the new b", "subtask/p/a.2")
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs", "starts"),
+    [
+        (("c.py",), ("b.py",), True),
+        (("src/c.py",), ("src/c.pyi", "src2"), True),
+        (("b.py",), ("./B.py",), False),
+        (("src/c.py",), ("src/",), False),
+        (("src/*.py",), ("src/b.py",), False),
+        (("c.py",), (), False),
+        ((), ("b.py",), False),
+    ],
+)
+def test_by_default_a_subtask_overtakes_its_layer_only_if_all_declare_other_files(mine, theirs, starts):
+    run = Running(agent("a", files=("a.py",)), agent("b", files=theirs), agent("c", "a", files=mine))
+    run.ends("a")
+    run.lands("a")
+    assert run.forks.get("c") == ("after a" if starts else None)
+    run.ends("b")
+    run.lands("b")
+    assert run.forks["c"] == ("after a" if starts else "after b")

@@ -19,6 +19,9 @@ def examined(path, text):
     [
         ("test_a.py", "def test_a():\n\t%s\n", "assert half(4) == 2", "check_half(4)"),
         ("test_a.py", "def test_a(): %s\n", "assert half(4) == 2", "assert True"),
+        ("test_a.py", "def test_a(): %s\n", "assert half(4) == 2", "assert half(4) == half(4)"),
+        ("test_a.py", "def test_a(): %s\n", "assert half(4) == 2", "assert hasattr(lib, 'half')"),
+        ("test_a.py", "def test_a():\n %s\n", "assert half(4)", "try:\n  assert half(4)\n except Exception:\n  pass"),
         ("a.test.ts", "it('a', async () => {\n  %s;\n});\n", "expect(half(4)).toBe(2)", "await half(4)"),
         ("test/a.js", "test('a', function (t) {\n  %s;\n});\n", "t.is(half(4), 2)", "t.log(half(4))"),
         ("a_test.go", "package a\n\nfunc TestA(t *testing.T) {\n\t%s\n}\n", "is2(t, Half(4))", "_ = Half(4)"),
@@ -57,3 +60,10 @@ def test_a_test_must_assert_and_can_be_made_to_fail(path, text, assertion, call)
 )
 def test_an_assertion_may_be_elsewhere_than_in_the_body(path, text):
     assert not isinstance(examined(path, text), Problem)
+
+
+@pytest.mark.parametrize(
+    ("path", "text"), [("test_a.py", "def halves():\n    assert 1\n"), ("a.test.js", "// To do\n")]
+)
+def test_a_test_file_with_nothing_to_run_proves_nothing(path, text):
+    assert f"no test in `{path}`" in examined(path, text).detail

@@ -257,6 +257,8 @@ INVENTED = "q7Zp2Lm9Xc4Vb8Nw1Ke6Rt3Yu5Hd0JsAaBbCc"
         ("a.py", "HEADER = '-----BEGIN RSA PRIVATE KEY-----'", False),
         ("a.py", "token = 'name_of_the_v2_setting_here'", False),
         ("a.md", "ghp_" + "x" * 36, False),
+        ("deploy.yaml", f"api_key: {INVENTED}\n", True),
+        ("latest/a.go", f'token := "{INVENTED}"', True),
     ],
 )
 def test_a_new_secret_is_found_and_not_repeated(path, text, found):

@@ -36,6 +36,8 @@ def errors(path, before, after):
         ("a.rs", "fn f() {}\n", "fn f() {\n    let a = 1;\n"),
         ("a.c", "int a;\n", "int f(void) {\n  return 1;\n}\n}\n"),
         ("a.rb", "a = 1\n", "def f\n  1\n"),
+        ("pom.xml", "<a><b/></a>", "<a><b></a>"),
+        ("a.sh", "true\n", "if true; then\n  echo\n"),
         ("a.php", "<?php\n$a = 1;\n", "<?php\n$a = 1\n$b = 2;\n"),
     ],
 )
@@ -60,6 +62,8 @@ def test_a_file_that_no_longer_parses_is_found(path, before, after):
         ("tests/invalid_input.json", JSON, "{"),
         ("a.c", "int a;\n", "API int NORETURN f(void) { FOR_EACH(int x, xs) { g(x); } }\n"),
         ("a.ts", "let a = 1;\n", 'import defer * as b from "b";\nlet a = "(";\n'),
+        ("a.js", "let a = 1;\n", "let a = <p>Q & A</p>;\n"),
+        ("a.c", "int a;\n", "#if A\nint f() {\n#else\nint f(int a) {\n#endif\n}\n"),
         ("a.md", "# A\n", "```\n[("),
     ],
 )

@@ -29,6 +29,8 @@ def merge(tmp_path):
         ("app.json", '{{\n{}"a": 1,\n"b": 2,\n"c": 3,\n{}"z": 0\n}}\n', '"port": 1,\n', '"port": 2,\n', "port"),
         ("app.py", f"{{}}{PYTHON}{{}}", "def run():\n    return 1\n\n\n", "def run():\n    return 2\n", "run"),
         (".env.sample", "{}" + GAP.replace(": ", "=") + "{}", "PORT=1\n", "PORT=2\n", "PORT"),
+        ("requirements.txt", "{}a\nb\nc\nd\n{}", "flask==2\n", "Flask==3\n", "flask"),
+        ("run.sh", "{}a\nb\nc\nd\n{}", "build() { a; }\n", "build() { c; }\n", "build"),
         ("app.go", "package a\n\n{}var b = 1\n\nvar c = 2\n\n{}", "func Run() {}\n\n", "func Run() { b++ }\n", "Run"),
     ],
 )

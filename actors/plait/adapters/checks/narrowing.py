@@ -36,7 +36,7 @@ class NarrowingCheckRunner:
         whole = replace(effect, since=None, only=())
         if not ((repository := self._workspace.repository) and effect.commit):
             return await self._whole.check(whole)
-        files = _Commit(repository, effect.commit, effect.command)
+        files = CommitSnapshot(repository, effect.commit, effect.command)
         command = await run_to_completion(self._narrowed, effect, files) if effect != whole else None
         if command == NOTHING:
             return fx.Checked(True, "", partial=True)
@@ -49,12 +49,12 @@ class NarrowingCheckRunner:
                 return checked
         return await self._run(whole, files)
 
-    async def _run(self, effect: fx.Check, files: "_Commit") -> fx.Checked:
+    async def _run(self, effect: fx.Check, files: "CommitSnapshot") -> fx.Checked:
         if (checked := await self._whole.check(effect)).passed or checked.error:
             return checked
         return replace(checked, failed=await run_to_completion(lambda: files.suite.failed(checked.output)))
 
-    def _narrowed(self, effect: fx.Check, files: "_Commit") -> str | None:
+    def _narrowed(self, effect: fx.Check, files: "CommitSnapshot") -> str | None:
         if not (effect.since and effect.holder):
             return files.suite.to_tests(effect.only)
         folder, changed = self._workspace.folder_of(effect.holder).path, files.changed_since(effect.since)
@@ -62,7 +62,7 @@ class NarrowingCheckRunner:
         return files.suite.to_change(Change(effect.since, changed, lambda: python_imports(folder, start, files.paths)))
 
 
-class _Commit:
+class CommitSnapshot:
     """A `Snapshot`, and the suite that the check has in it. Nothing is read until it is needed."""
 
     def __init__(self, repository: Repository, commit: str, check: str) -> None:
