@@ -162,11 +162,7 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
     "the check runs unconfined unasked": ("coordinator/core.py", "        if lacking:\n", "        if False:\n"),
     "blame is not proven": ("merger/blame.py", "if (yield from self._proven(suspects)):", "if len(suspects) < 3:"),
     "a conflict outlives its tip": ("merger/outdated.py", "if onto == tip or not (tip and step):", "if True:"),
-    "the base's tests are not run": (
-        "merger/findings.py",
-        "if not (inspected.with_old_tests and ",
-        "if not (False and ",
-    ),
+    "the base's tests are not run": ("merger/findings.py", "if not inspected.with_old_tests:", "if True:"),
     "an outside agent goes on without a slot": (
         "subtask/workers.py",
         "agent.state.in_turn and not budget.has_slot:",

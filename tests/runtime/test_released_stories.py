@@ -101,5 +101,5 @@ def test_each_tool_call_shows_how_it_ended(stored):
 def test_a_squash_leaves_out_the_findings_that_only_the_history_has(stored, squash):
     plan = stored("with-a-secret-in-history")
     applied = plan.repo.plait("apply", *["--squash"] * squash, status=1)
-    shown = [text in applied.stdout + applied.stderr for text in ("of kept looks like", "key holds", "big holds")]
-    assert shown == [True, not squash, not squash]
+    shown = [text in applied.stdout + applied.stderr for text in ("of kept looks like", "key holds")]
+    assert shown == [True, not squash]

@@ -35,7 +35,7 @@ def resume(repo, **options):
 def result(repo, report):
     """The files of a plan that must be done, with nothing left out."""
     failures = [(subtask.id, subtask.reason, subtask.detail) for subtask in report.shortfall]
-    assert (report.plan.status, report.plan.detail, failures) == ("done", "", []), report.conflicts
+    assert (report.plan.status, report.plan.detail, failures) == ("done", "", []), (report.plan.detail, failures)
     return repo.files(report.plan.branch)
 
 

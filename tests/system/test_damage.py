@@ -212,6 +212,7 @@ def test_a_plan_that_fills_plaits_disk_says_so_and_resumes_once_there_is_room(re
         said = str(error)
     assert "space" in said
     small_disk(tmp_path / "home", "50m")
+    resume(repo)  # which finishes what was under way, and that may be a failure
     files = result(repo, resume(repo, retry=True))
     assert (len(files["big"]), files["b"]) == (3_000_000, "")
 

@@ -125,7 +125,7 @@ class TestPullRequest:
         assert repo.system().pull_request(draft=True) == "https://example.test/pull/1"
         assert repo.git("rev-parse", plan.branch, cwd=tmp_path / "origin") == plan.commit
         heard = (tmp_path / "heard").read_text()
-        for part in (f"--head {plan.branch}", "--base main", "--draft", "test -e f", "f (file; A and B): b, by the"):
+        for part in (f"--head {plan.branch}", "--base main", "--draft", "test -e f", "f (A and B): the user left"):
             assert part in heard
         assert "only-for-these-tests" not in heard
         assert repo.git("config", "--local", "--list") == config

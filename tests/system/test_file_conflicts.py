@@ -206,7 +206,7 @@ class TestWhatYouChoseIsWhatLands:
         assert f"after you decided {second.id}, so that decision was not used" in conflict.why
         Path(conflict.worktree, "f").write_text("green\n")
         report = decide(repo, report, "manual")
-        assert result(repo, report)["f"] == "green\n" and "green and yellow" not in report.plan.summary
+        assert result(repo, report)["f"] == "green\n" and f"{second.id} is set aside" in report.plan.summary
 
     def test_a_resolution_survives_work_that_lands_elsewhere_in_its_file(self, repo):
         repo.commit({"f": LINES})

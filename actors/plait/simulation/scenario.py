@@ -130,6 +130,11 @@ class PlanScript(Struct, frozen=True):
     report: Literal["unreadable", "readable", "order_matters"] = "unreadable"  # of the check, about its failed tests
     gaps: tuple[str, ...] = ()  # the subtasks that the summariser reports, each time that it reads the result
 
+    @property
+    def goes_by_layers(self) -> bool:
+        schedule = self.settings.schedule
+        return schedule == "layers" or (schedule == "auto" and not any(each.spec.files for each in self.subtasks))
+
 
 class Fault(Struct, frozen=True):
     """A fault, which is injected at the first chance from `step` on. `which` picks among the possible targets."""
@@ -152,7 +157,7 @@ class Scenario(Struct, frozen=True):
     @property
     def comparable(self) -> bool:
         """Whether the only faults are kills, and the plans must end in the same trees as a run with no kill."""
-        steady = all(script.settings.schedule == "layers" and script.settings.budget >= AMPLE for script in self.plans)
+        steady = all(script.goes_by_layers and script.settings.budget >= AMPLE for script in self.plans)
         decided = self.user == "at_pauses" and all(script.settings.review_mode != "auto" for script in self.plans)
         resumed = all(script.after_kill == "resume" for script in self.plans)
         return steady and decided and resumed and {fault.kind for fault in self.faults} == {"kill"}

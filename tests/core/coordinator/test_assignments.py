@@ -248,3 +248,10 @@ def test_by_default_a_subtask_overtakes_its_layer_only_if_all_declare_other_file
     run.ends("b")
     run.lands("b")
     assert run.forks["c"] == ("after a" if starts else "after b")
+
+
+def test_by_default_work_lands_in_plan_order_unless_a_dependent_waits_for_it():
+    run = Running(*(agent(id, *deps, files=(id,)) for id, *deps in ("a", "b", "c", "dab", "ec")))
+    run.ends("b")
+    run.ends("c")
+    assert run.merge_requested == ["c"]

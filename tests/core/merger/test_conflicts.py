@@ -124,7 +124,7 @@ class TestCandidates:
     def test_if_all_fail_the_subtask_is_held_and_goes_to_the_reviewer(self):
         (merger := conflicted(check=CHECK)).answer(DRAFT, built("first"))
         _, held, asked = merger.answer(fx.Check("first", CHECK), FAILED)
-        assert (held, asked) == (HELD, e.ReviewRequested(1, "marked", asked.task, files=("f",), agent=REVIEWER))
+        assert (held, asked) == (HELD, e.ReviewRequested(1, "marked", asked.task, files=("a.py",), agent=REVIEWER))
         assert merger.effects == []
 
     def test_a_restart_builds_and_checks_none_of_them_again(self):

@@ -105,10 +105,17 @@ class SubtaskTable:
         return ready if self.in_place else sorted(ready, key=lambda subtask: -subtask.height)
 
     def mergeable(self, schedule: str) -> list[SubtaskState]:
-        """The subtasks that may join the merge queue now. The plan's order decides, where it can matter."""
+        """The subtasks that may join the merge queue now.
+
+        In the plan's order, a run's conflicts do not depend on its timing. So `auto` leaves that order only for work
+        that a dependent is waiting for.
+        """
         blocked, found, unfinished = self.blocked(), [], list[SubtaskState]()
+        waiting = (each for each in self if each.phase is Phase.WAITING and each.spec.deps)
+        awaited = {id for each in waiting if all(d.status == "done" for d in self.deps(each)) for id in each.spec.deps}
         for subtask in () if self.in_place else (each for id, each in self.by_id.items() if id not in blocked):
-            if subtask.phase is Phase.SUCCEEDED and all(_may_overtake(subtask, each, schedule) for each in unfinished):
+            rule = "layers" if schedule == "auto" and subtask.spec.id not in awaited else schedule
+            if subtask.phase is Phase.SUCCEEDED and all(_may_overtake(subtask, each, rule) for each in unfinished):
                 found.append(subtask)
             elif subtask.phase is Phase.SUCCEEDED or not subtask.ended:
                 unfinished.append(subtask)
