@@ -54,7 +54,7 @@ class About(Struct, frozen=True):
 
     answers_pause: bool = False  # a plan pauses when it reaches this limit, so a resume over a socket may raise it
     resume: OnResume = "keep"
-    stored: Literal["value", "names", "never"] = "value"  # how much of a table the journal holds
+    stored: Literal["value", "names", "never"] = "value"  # how much of it the journal holds
     affects_checks: bool = False  # it changes what a check may see or reach, so an earlier failure may not repeat
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Literal
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from plait_protocol.errors import Blocked, PlaitError, UsageError
-from plait_protocol.records import Conversation, PlanRecord, Report, Trace
+from plait_protocol.records import Conversation, CostRecord, PlanRecord, Report, TicketRecord, Trace
 from plait_protocol.values import Choice, Finding, Plan
 
 MAX_TEXT = 200_000  # characters
@@ -66,6 +66,17 @@ class Conversations(Struct, frozen=True, tag=True):
     conversations: list[Conversation]
 
 
+class Tickets(Struct, frozen=True, tag=True):
+    """`working` says whether a `plait work` is running in the project."""
+
+    tickets: list[TicketRecord]
+    working: bool = False
+
+
+class Costs(Struct, frozen=True, tag=True):
+    costs: list[CostRecord]
+
+
 class Text(Struct, frozen=True, tag=True, omit_defaults=True):
     """`note` is a remark on `text`, for a person."""
 
@@ -84,7 +95,9 @@ class Applied(Struct, frozen=True, tag=True):
     conflicts: tuple[str, ...] = ()  # a line for each merge that git could not do, and who settled it
 
 
-Reply = Accepted | Rejected | Events | Plans | Conversations | Text | Applied | Report | Trace | Conversation
+Reply = (Accepted | Rejected | Events | Plans | Conversations | Tickets | Costs | Text | Applied) | (
+    Report | Trace | Conversation
+)
 
 if TYPE_CHECKING:  # Python 3.13 is the first whose own TypeVar takes a default
     from typing_extensions import TypeVar
@@ -210,13 +223,26 @@ class ShowConversation(Query[Conversation], frozen=True):
     conversation_id: Id
 
 
+class ListTickets(Query[Tickets], frozen=True):
+    """The tickets and tasks that `Work` has met, newest first."""
+
+    limit: Annotated[int, Meta(ge=1, le=10_000)] = 200
+
+
+class Cost(Query[Costs], frozen=True):
+    """What the project's plans have spent `since` a time, in seconds since 1970."""
+
+    since: float = 0.0
+
+
 # Starting a plan
 
 
 class Submit(Command[Accepted], frozen=True):
     """Starts a plan from a request, or runs `plan`. With no `base`, it builds on its conversation's unapplied work.
 
-    Sent again with the same `user_message_id`, it gives the same plan, unless that has ended in an error.
+    Sent again with the same `user_message_id`, it gives the same plan, unless that has ended in an error. The ticket
+    `issue` comes before the `request`. With `uncommitted`, the plan starts from the checkout as it is.
     """
 
     request: str = ""
@@ -225,6 +251,8 @@ class Submit(Command[Accepted], frozen=True):
     user_message_id: Id | None = None
     base: Id | None = None
     settings: dict[str, Any] = {}
+    issue: Annotated[int, Meta(ge=1)] | None = None
+    uncommitted: bool = False
 
 
 class MergeBranches(Command[Accepted], frozen=True, tag="Merge"):
@@ -232,6 +260,20 @@ class MergeBranches(Command[Accepted], frozen=True, tag="Merge"):
 
     branches: tuple[Annotated[str, Meta(min_length=1)], ...]
     base: Id | None = None
+    settings: dict[str, Any] = {}
+
+
+class Work(Command[Accepted], frozen=True):
+    """Starts on each ticket with that `label`, or on each of `tasks`. The reply comes at once.
+
+    The forge is read again `every` so many seconds, while a plan runs or with `watch`.
+    """
+
+    label: Annotated[str, Meta(max_length=200)] = ""
+    tasks: Annotated[tuple[Words, ...], Meta(max_length=1000)] = ()
+    watch: bool = False
+    every: Annotated[float, Meta(gt=0, le=86_400)] = 60
+    remote: Id = "origin"
     settings: dict[str, Any] = {}
 
 
@@ -355,12 +397,13 @@ class Apply(Delivery[Applied], frozen=True):
 
 
 class PullRequest(Delivery[Text], frozen=True):
-    """Pushes the plan branch, opens a pull request, and gives its address."""
+    """Pushes the plan branch, opens or updates its pull request, and gives the address. `each` subtask can have one."""
 
     plan_id: Id | None = None
     remote: Id = "origin"
     draft: bool = False
     squash: bool = False
+    each: bool = False
 
 
 # The project and its conversations

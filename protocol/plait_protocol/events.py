@@ -22,6 +22,7 @@ from plait_protocol.values import (
     ChatMessage,
     CheckStatus,
     Choice,
+    Comment,
     Delta,
     EarlierWork,
     Evidence,
@@ -40,12 +41,15 @@ from plait_protocol.values import (
     Resolver,
     Risk,
     Role,
+    Round,
     SubtaskSpec,
     SubtaskStatus,
     Test,
+    TicketStatus,
     ToolSpec,
     Usage,
     Wait,
+    WorkRun,
 )
 
 
@@ -121,6 +125,10 @@ class PlanOpened(Event, frozen=True):
     file_map: str = ""  # for the planner
     changed_earlier: tuple[str, ...] = ()  # the files that the conversation's earlier plans changed
     earlier_work: EarlierWork | None = None
+    ticket: str = ""  # the address of the ticket that the request comes from
+    skills: str = ""  # a line for each of the project's skills
+    histories: dict[str, str] = {}  # by subtask: what its agent did in earlier plans
+    base_name: str = ""  # for a merge of existing branches: what its conflicts call the base
 
 
 class PlanTakenUp(Event, frozen=True):
@@ -135,6 +143,7 @@ class PlanTakenUp(Event, frozen=True):
     given: tuple[str, ...] = ()  # the settings that a file, a variable or a flag set, even if to the default
     flags: tuple[str, ...] = ()  # the settings that a flag set
     attended: bool = False  # the host says that a person is there
+    work_run: WorkRun | None = None
 
 
 class BudgetChanged(Event, frozen=True):
@@ -262,6 +271,16 @@ class PlanApplied(Event, frozen=True):
     """The plan branch is merged into the user's checkout."""
 
     commit: str
+
+
+class PlanPushed(Event, frozen=True):
+    """The work of the commit `source` is on `branch` of `remote`, and in the pull request at `url`."""
+
+    remote: str
+    branch: str
+    source: str
+    url: str
+    step: str = ""  # set if the pull request has only that step of the plan
 
 
 class FindingReported(Event, frozen=True):
@@ -1005,13 +1024,110 @@ class AiMergeCompleted(Event, frozen=True):
     conflicts: tuple[ConflictItem, ...]
 
 
+# Tickets
+
+
+class TicketEvent(Event, frozen=True, kw_only=True):
+    """An event of one ticket, or of one item in a list of tasks. Its plans are those of its conversation."""
+
+    ticket: str
+
+
+class TicketFound(TicketEvent, frozen=True):
+    """`plait work` has met a ticket. An item of a list has no `number`."""
+
+    title: str
+    number: int | None = None
+    url: str = ""
+    label: str = ""
+
+
+class TicketTaken(TicketEvent, frozen=True):
+    """A maintainer has asked for the work, by the label event `order`. A new `branch` starts the ticket afresh."""
+
+    request: str
+    order: str = ""
+    branch: str = ""
+
+
+class RoundStarted(TicketEvent, frozen=True):
+    """A plan is to be made for the ticket."""
+
+    round: Round
+
+
+class RoundPlanned(TicketEvent, frozen=True):
+    """The round's plan exists."""
+
+    plan: str
+
+
+class CommentsHeard(TicketEvent, frozen=True):
+    """These comments need nothing more. If they `agree` to what held the round's work, that may be pushed."""
+
+    comments: tuple[str, ...]
+    agree: bool = False
+
+
+class PushHeld(TicketEvent, frozen=True):
+    """The round's work is not pushed until a maintainer agrees. Each of `doubts` is a key for one reason."""
+
+    doubts: tuple[str, ...]
+
+
+class PullRequestFound(TicketEvent, frozen=True):
+    """The ticket has a pull request."""
+
+    number: int
+    url: str
+
+
+class RoundEnded(TicketEvent, frozen=True):
+    """A round is over. The next one builds on `unpushed`. After one that was `abandoned`, its comments still wait."""
+
+    outcome: Literal["done", "failed", "abandoned"]
+    unpushed: str = ""
+    detail: str = ""
+
+
+class CommentQueued(TicketEvent, frozen=True):
+    """A comment is to be posted on the ticket or pull request `number`, once for this `key`."""
+
+    key: str
+    number: int
+    text: str
+    reply_to: Comment | None = None
+
+
+class CommentPosted(TicketEvent, frozen=True):
+    """The forge has the comment."""
+
+    key: str
+
+
+class TicketSpent(TicketEvent, frozen=True):
+    """What the ticket's latest plan has spent so far."""
+
+    tokens: int
+    cost: float | None
+
+
+class TicketStatusChanged(TicketEvent, frozen=True):
+    """Where the ticket stands. If it is `waiting` for a limit, that ends at `until`."""
+
+    status: TicketStatus
+    detail: str = ""
+    until: float | None = None
+
+
 DECISIONS = {  # these may end a pause
     *(AiApprovalResolved, AiConflictResolved, QuestionAnswered, BudgetChanged, SubtaskStopping, PlanStopping),
     *(PlanAccepted, RevisionRequested, PlanAmended),
 }
 
+_BASES = (Event, AgentEvent, TicketEvent)
 EVENT_TYPES: tuple[type[Event], ...] = tuple(
-    kind for kind in (*Event.__subclasses__(), *AgentEvent.__subclasses__()) if kind is not AgentEvent
+    kind for base in _BASES for kind in base.__subclasses__() if kind not in _BASES
 )
 
 

@@ -91,6 +91,10 @@ class PlanFold:
         if self._findings.apply(event):
             self.report.findings = list(self._findings)
 
+    def authors(self) -> list[str]:
+        """The agents whose work the plan has kept, one for each subtask."""
+        return [f"subtask/{each.id}" for each in self.report.subtasks if each.status == "done" and not each.reason]
+
     def _branch_event(self, event: e.Event) -> None:
         self.branch.apply(event)
         if isinstance(event, e.AiCompleted) and event.reason != Reason.CRASHED:  # displaced work has not landed again
@@ -139,6 +143,8 @@ class PlanFold:
                 plan.changed_files = event.changed_files
             case e.PlanApplied(commit):
                 plan.applied = commit
+            case e.PlanPushed(url=url):
+                plan.pull_request = url
             case e.WorkLanded():
                 plan.commit, plan.check = event.commit, "not_run"
             case e.BranchMoved(commit):  # after a drop, the branch may move backwards

@@ -21,6 +21,7 @@ from plait_protocol.values import (
     Risk,
     SubtaskSpec,
     SubtaskStatus,
+    TicketStatus,
     Usage,
     Wait,
 )
@@ -52,6 +53,8 @@ class PlanRecord(Struct, kw_only=True):
     cluster: str = ""  # the address of the scheduler that the plan's commands go to
     cluster_wait: str = ""  # why commands are waiting, while the cluster cannot take any
     check_machine: str = ""  # the Dask worker that began the latest check
+    ticket: str = ""  # the address of the ticket that the request comes from
+    pull_request: str = ""  # the address of the one that last got the plan's work
     subtask_count: int = 0
     created_at: float
     completed_at: float | None = None
@@ -269,3 +272,36 @@ class Conversation(Struct, kw_only=True, tag=True):
     created_at: float
     messages: list[MessageRecord] = []
     plan_ids: list[str] = []
+
+
+class TicketRecord(Struct, kw_only=True):
+    """A ticket of `plait work`, or an item of its list of tasks. `cost` is null if a model had no price."""
+
+    id: str
+    conversation_id: str
+    number: int | None
+    title: str
+    url: str
+    label: str
+    status: TicketStatus = "queued"
+    detail: str = ""
+    until: float | None = None
+    pull_request: str = ""
+    branch: str = ""
+    plan_ids: list[str] = []
+    tokens: int = 0
+    cost: float | None = 0.0
+    updated_at: float = 0.0
+
+
+class CostRecord(Struct, kw_only=True):
+    """What one model was used for in one plan on one day, by the local time. `cost` is null if it has no price."""
+
+    project: str
+    plan_id: str
+    request: str
+    model: str  # or the outside agent that reported the usage
+    day: str
+    usage: Usage = Usage()
+    cost: float | None = 0.0
+    finished: int = 0  # the subtasks whose work it did

@@ -61,6 +61,14 @@ class McpServer(Struct, frozen=True, omit_defaults=True):
     headers: dict[str, str] = {}
 
 
+class Forge(Struct, frozen=True, omit_defaults=True, rename="kebab"):
+    """A server for tickets and pull requests. `url` is its address, if a remote's own does not give that."""
+
+    kind: Literal["gitea", "forgejo", "github"] = "gitea"
+    token_env: str = ""
+    url: str = ""
+
+
 class Price(Struct, frozen=True, omit_defaults=True):
     """Dollars per million tokens. Reading the cache and writing to it cost `prompt`, unless they are given."""
 
@@ -194,6 +202,10 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
         "planning", "Never wait for a person: deny what would ask, and set aside what cannot be merged.",
         project="tighten", socket="limit", tightest_first=(False, True),
     )] = False
+    notify: Annotated[str, About(
+        "planning", "What to run when a plan ends or needs you.", "COMMAND",
+        flag=False, refuses=always, resume="reload", stored="never",
+    )] = ""
     schedule: Annotated[Literal["auto", "layers", "eager"], About(
         "planning", "When a subtask may start.",
         project="choose", example='schedule = "auto"',
@@ -301,6 +313,9 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
         "tables", "MCP servers whose tools agents get.",
         project="choose", refuses=bool, resume="reload", stored="names",
     )] = {}
+    forges: Annotated[dict[str, Forge], About(
+        "tables", "Gitea and Forgejo servers, by host.", refuses=always, resume="reload", stored="never",
+    )] = {}
     # fmt: on
 
     def model_of(self, persona: str) -> str:
@@ -342,12 +357,13 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
 
     def without_secrets(self) -> "Settings":
         """These settings as the journal stores them."""
-        tables = {}
+        kept = {}
         for setting in SETTINGS.values():
-            if setting.about.stored != "value":
-                names = getattr(self, setting.name) if setting.about.stored == "names" else ()
-                tables[setting.name] = dict.fromkeys(names, setting.entry_type())
-        return replace(self, **tables)
+            if setting.about.stored == "never":
+                kept[setting.name] = setting.default
+            elif setting.about.stored == "names":
+                kept[setting.name] = dict.fromkeys(getattr(self, setting.name), setting.entry_type())
+        return replace(self, **kept)
 
 
 def _described() -> dict[str, Setting]:

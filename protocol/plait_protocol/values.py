@@ -218,3 +218,46 @@ class Recommendation(Struct, frozen=True):
     reason: str
     diff: str
     by: Literal["merger", "reviewer"] = "reviewer"
+
+
+# Tickets
+
+TicketStatus = Literal["queued", "working", "waiting", "needs_you", "ready", "merged", "closed", "ignored"]
+
+
+class WorkRun(Struct, frozen=True):
+    """One run of `plait work`. Its plans share `max_cost`. With `relays_questions`, it finds someone to answer."""
+
+    id: str
+    max_cost: float | None = None
+    relays_questions: bool = False
+
+
+class Comment(Struct, frozen=True, omit_defaults=True):
+    """What someone wrote on the ticket or pull request `number`. A review's comment is about a `line` of `commit`."""
+
+    id: str
+    number: int
+    author: str
+    text: str
+    at: float = 0.0
+    url: str = ""
+    by_writer: bool = False  # its author can write to the repository
+    by_app: bool = False
+    path: str = ""
+    line: int = 0
+    commit: str = ""
+    hunk: str = ""
+    thread: str = ""  # what the forge needs, to put a reply beneath it
+
+
+class Round(Struct, frozen=True, omit_defaults=True):
+    """One plan for a ticket: its first, one that acts on comments and red statuses, or a merge of its base branch."""
+
+    kind: Literal["ticket", "feedback", "merge"]
+    request: str
+    base: str
+    plan: Plan | None = None
+    merged: str = ""  # the commit of the base branch
+    comments: tuple[tuple[Comment, str], ...] = ()  # each with the subtask that answers it
+    statuses: tuple[str, ...] = ()  # the names of those that were red

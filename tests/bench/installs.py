@@ -1,7 +1,7 @@
 """Times eight scripted subtasks on a real project: `bin/bench installs REPO GLOB [FLAG...]`.
 
-Each subtask adds a comment to one of the first eight files that match GLOB. Plait detects its setup and its check, unless
-a FLAG sets them. The baseline is a script that makes a worktree, installs and tests for each subtask, all at once. It
+Each subtask adds a comment to one of the first eight files that match GLOB. Plait detects its setup and its check,
+unless a FLAG sets them. The baseline is a script that makes a worktree, installs and tests for each, all at once. It
 does not merge or check the result. Both have warm package caches.
 """
 

@@ -1,7 +1,7 @@
 """Counts how often a narrow verify misses a failure: `bin/bench narrowing REPO --check COMMAND`.
 
-It replays the project's newest commits that change its code and pass its check, and plants faults in the lines that each
-commit added. A fault counts if a test sees it, and is missed if only the whole check does. The check must be set up.
+It replays the project's newest commits that change its code and pass its check, and plants faults in the lines that
+each added. A fault counts if a test sees it, and is missed if only the whole check does. The check must be set up.
 """
 
 import argparse

@@ -26,6 +26,16 @@ _PARAMETER = re.compile(
 )
 
 _variables = {"OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"}
+_forge_variables: set[str] = set()
+
+
+def withhold_forge_tokens(variables: Iterable[str]) -> None:
+    _forge_variables.update(filter(None, variables))
+    withhold(_forge_variables)
+
+
+def forge_tokens() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name in _forge_variables}
 
 
 def withhold(variables: Iterable[str]) -> None:

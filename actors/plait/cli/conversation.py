@@ -7,7 +7,9 @@ Ctrl-C leaves a plan exactly as it does in `plait run`.
 import re
 import shlex
 import signal
+import subprocess
 import sys
+import textwrap
 from dataclasses import replace
 from functools import partial
 
@@ -36,10 +38,10 @@ _USUAL = {
     "new": ("", "begin another conversation, from your checkout"),
     "quit": ("", "leave; so does Ctrl-D"),
 }
-_DECISIONS = [str(command.name) for command in (*steering.ANSWERS, *steering.CHANGES)]
-_OTHERS = ("show", "list", "pr", *(name for name in _DECISIONS if name not in _USUAL))
-_NAMES = (*_USUAL, *_OTHERS, "help", "exit")
-_COMMAND = re.compile(rf"(?:/([\w-]+)|plait +({'|'.join(_NAMES)})|(exit|quit|help)\Z)(?:\s+(.*))?", re.DOTALL)
+_OWN = ("new", "quit", "exit", "help")
+_OF_GIT = re.compile(  # the commands that Plait advises
+    r"git (branch -[mD] |revert [0-9a-f]{7}|switch -$|fetch --unshallow|init$|add -A|diff --binary |hook run )"
+)
 
 
 class Conversation:
@@ -75,17 +77,20 @@ class Conversation:
 
     def _take(self, line: str) -> bool:
         """Acts on one line. Returns False if the user wants to leave."""
-        command = _COMMAND.fullmatch(line)
+        names = "|".join(map(re.escape, self._program.commands))
+        command = re.fullmatch(rf"(?s)(?:/([\w-]+)|plait +({names})|(exit|quit|help)\Z)(?:\s+(.*))?", line)
         name = command and (command[1] or command[2] or command[3])
         if name in ("quit", "exit"):
             return False
         if name == "help":
-            say(_help())
+            say(_help(self._program))
         elif name == "new":
             self._id = None
             say("The next request begins another conversation.")
         elif command and name:
             status_of(partial(self._run, name, command[4] or "", as_in_a_shell=bool(command[2])))
+        elif line.startswith("!") or _OF_GIT.match(line):
+            subprocess.run(["sh", "-c", line.removeprefix("!")], cwd=self._invoked.folder)
         elif line:
             status_of(partial(self._request, line))
         return True
@@ -99,7 +104,7 @@ class Conversation:
             return follow_to_the_end(invoked, system, plan_id)
 
     def _run(self, name: str, rest: str, *, as_in_a_shell: bool) -> int | None:
-        if name not in _NAMES:
+        if name not in self._program.commands:
             raise UsageError(f"There is no command /{name}. /help lists them.")
         command = self._program.commands[name]
         arguments = _split(rest) if as_in_a_shell else _arguments(command, rest)
@@ -109,8 +114,19 @@ class Conversation:
         with command.make_context(name, arguments, parent, obj=self._invoked, default_map=defaults) as context:
             if name == "resume" and self._id is None:  # a follow-up is to build on what is resumed
                 self._id = self._invoked.system().status(context.params["plan"]).plan.conversation_id
-            status: int | None = command.invoke(context)
+            if name == "run" and self._id and context.params["continued"]:
+                context.meta["conversation"] = self._id
+            newest = self._newest_plan() if name in ("run", "merge") else None
+            try:
+                status: int | None = command.invoke(context)
+            finally:
+                if name in ("run", "merge") and (started := self._newest_plan()) and started != newest:
+                    self._id = started[1]
             return status
+
+    def _newest_plan(self) -> tuple[str, str] | None:
+        """Its id, and its conversation's."""
+        return next(((plan.id, plan.conversation_id) for plan in self._invoked.system().plans(1)), None)
 
     def _find_plan(self) -> None:
         self._plan_id, self._work_id, self._subtask_ids = None, None, set()
@@ -124,8 +140,9 @@ class Conversation:
                 self._subtask_ids = {one_line(s.id) for s in system.status(self._work_id).subtasks}
 
     def _completions(self) -> dict[str, set[str]]:
+        names = (*_OWN, *self._program.commands)
         of_subtasks = [command.name for command in steering.CHANGES if "id" in _argument_names(command)]
-        return {f"/{name}": self._subtask_ids if name in of_subtasks else set() for name in _NAMES}
+        return {f"/{name}": self._subtask_ids if name in of_subtasks else set() for name in names}
 
     def _turn(self) -> click.Context:
         """A context for one line. A `System` that is opened inside the context closes with it."""
@@ -150,13 +167,14 @@ def _split(words: str) -> list[str]:
         raise UsageError(f"{error}. Quote arguments as in a shell.") from None
 
 
-def _help() -> str:
+def _help(program: click.Group) -> str:
     return "\n".join(
         [
             "A request builds on the work so far. Alt-Enter, or \\ and Enter, starts a new line in it.",
             "Ctrl-C interrupts a plan, and comes back here. These act on the conversation's last plan:",
             indented(columns((f"/{name} {shape}", meaning) for name, (shape, meaning) in _USUAL.items())),
             "Each takes what it takes in a shell, such as --help. So do these:",
-            indented(" ".join(f"/{name}" for name in _OTHERS)),
+            indented(textwrap.fill(" ".join(f"/{name}" for name in program.commands if name not in _USUAL), 78)),
+            "A line that starts with ! runs in a shell.",
         ]
     )

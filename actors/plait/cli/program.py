@@ -12,15 +12,23 @@ from typing import Any, NoReturn
 
 import click
 
-from plait.cli import completion, reading, running, serving, simulating, starting, steering
+from plait.cli import completion, reading, running, serving, simulating, starting, steering, tickets
 from plait.cli.endings import status_of
 from plait.cli.options import Invocation, folder_option, json_option, take_settings, with_settings
 from plait.cli.output import person_is_there
 
 _BY_PURPOSE = {
     "Get started": (starting.demo, starting.init, starting.doctor, completion.completion),
-    "Run a plan": (running.run, running.merge, running.resume),
-    "See what happens": (reading.status, reading.list_command, reading.show, reading.diff, reading.events, serving.web),
+    "Run a plan": (running.run, running.merge, running.resume, tickets.work),
+    "See what happens": (
+        reading.status,
+        reading.list_command,
+        reading.show,
+        reading.diff,
+        reading.events,
+        tickets.cost,
+        serving.web,
+    ),
     "Answer what waits for you": steering.ANSWERS,
     "Change a plan": steering.CHANGES,
     "Take the result": (steering.apply, steering.pr, steering.clean),

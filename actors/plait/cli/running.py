@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 from msgspec.structs import replace
@@ -20,6 +21,8 @@ from plait_protocol.commands import Resume
 @click.option("--dry-run", is_flag=True, help="Print the plan as a plan file, and stop.")
 @click.option("--base", metavar="REF", help="Fork from there, not from HEAD.")
 @click.option("--continue", "continued", is_flag=True, help="Stay in the last conversation, and build on its work.")
+@click.option("--issue", type=click.IntRange(1), metavar="N", help="The ticket with this number is the request.")
+@click.option("--uncommitted", is_flag=True, help="Start from the checkout as it is, with your uncommitted edits.")
 @with_settings
 def run(
     invoked: Invocation,
@@ -28,6 +31,7 @@ def run(
     dry_run: bool,
     base: str | None,
     continued: bool,
+    **start: Any,
 ) -> int:
     """Plan a request, run its subtasks side by side, and merge them into one branch.
 
@@ -40,14 +44,15 @@ def run(
     plan = load_plan(plan_file) if plan_file else None
     work = replace(plan, request=text or plan.request) if plan else text
     system = invoked.system(attended=False if dry_run else None)
-    conversation_id = plan_to_continue(system).conversation_id if continued else None
+    own = click.get_current_context().meta.get("conversation")  # if the command was typed in one
+    conversation_id = own or plan_to_continue(system).conversation_id if continued else None
     if dry_run:
-        drafted, tokens = system.draft(work, conversation_id=conversation_id, base=base)
+        drafted, tokens = system.draft(work, conversation_id=conversation_id, base=base, **start)
         emit(drafted) if invoked.json else say(plan_text(drafted).rstrip())
         if tokens:
             warn(f"Planning took {tokens:,} tokens.")
         return 0
-    return follow_to_the_end(invoked, system, system.submit(work, conversation_id=conversation_id, base=base))
+    return follow_to_the_end(invoked, system, system.submit(work, conversation_id=conversation_id, base=base, **start))
 
 
 @command

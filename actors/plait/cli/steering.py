@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec.structs import asdict, replace
 
+from plait.cli import advice
 from plait.cli.completion import (
     approval_ids,
     conflict_ids,
@@ -169,7 +170,7 @@ def apply(invoked: Invocation, plan: str | None, **options: Any) -> None:
         with deferred_stop(pass_on=invoked.conversation is not None):
             system = invoked.system()
             system.service.on_apply_check = lambda plan: warn(states.checking_again(plan))
-            reply = _deliver(invoked, system, commands.Apply(plan or plan_with_work(system), **options), "Apply")
+            reply = _applied(invoked, system, commands.Apply(plan or plan_with_work(system), **options))
     except KeyboardInterrupt as interrupt:
         warn(" ".join(["\nInterrupted.", *getattr(interrupt, "__notes__", ["`plait status` says if it is applied."])]))
         raise
@@ -191,8 +192,9 @@ def apply(invoked: Invocation, plan: str | None, **options: Any) -> None:
 @_delivery_options
 @click.option("--remote", default="origin", show_default=True, help="Where to push.")
 @click.option("--draft", is_flag=True, help="Open it as a draft.")
+@click.option("--each", is_flag=True, help="Open one for each subtask, stacked where they depend on each other.")
 def pr(invoked: Invocation, plan: str | None, **options: Any) -> None:
-    """Push a plan's branch, and open a pull request with gh."""
+    """Push a plan's branch, and open or update its pull request."""
     system = invoked.system()
     url = _deliver(invoked, system, commands.PullRequest(plan or plan_with_work(system), **options), "Push").text
     _report(invoked, url, url=url)
@@ -203,6 +205,22 @@ def pr(invoked: Invocation, plan: str | None, **options: Any) -> None:
 def clean(invoked: Invocation, force: bool) -> None:
     """Free disk: idle worktrees, and the branches of applied plans."""
     _report(invoked, invoked.system().send(commands.Clean(force)).text)
+
+
+def _applied(invoked: Invocation, system: "System", command: commands.Apply) -> commands.Applied:
+    """If the branch has moved into a conflict that Plait cannot settle, a person at the terminal is asked."""
+    from plait.cli.watching import watch
+    from plait.system.moved_branch import Unsettled
+
+    try:
+        return _deliver(invoked, system, command, "Apply")
+    except Unsettled as unsettled:
+        if invoked.json or not person_is_there():
+            warn(advice.decisions(unsettled.report))
+            raise
+        if not watch(system, unsettled.report.plan.id, 0, False).ended:
+            raise
+    return _deliver(invoked, system, command, "Apply")
 
 
 def _deliver(invoked: Invocation, system: "System", delivery: commands.Delivery[commands.R], verb: str) -> commands.R:

@@ -6,6 +6,7 @@ from msgspec.structs import asdict
 from plait_protocol import events as e
 from plait_protocol.fold import PlanFold
 from plait_protocol.settings import SETTINGS, Settings
+from plait_protocol.values import WorkRun
 
 
 class Configuration(Struct, frozen=True):
@@ -16,6 +17,7 @@ class Configuration(Struct, frozen=True):
     flags: tuple[str, ...] = ()
     standing_rules: tuple[str, ...] = ()
     attended: bool = False
+    work_run: WorkRun | None = None
     warnings: tuple[str, ...] = ()  # about the values in a project's files that were ignored
 
     @classmethod

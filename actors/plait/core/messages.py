@@ -9,7 +9,7 @@ from plait.core.effects import Effect, Result
 from plait_protocol import events as e
 from plait_protocol.commands import Amendment, Steering, types_of
 from plait_protocol.settings import Limits, Price
-from plait_protocol.values import Choice, Limit, Spend
+from plait_protocol.values import Choice, Limit, Spend, WorkRun
 
 if TYPE_CHECKING:  # msgspec decodes a union of structs, and not their base class
     AnyEvent = e.Event
@@ -54,6 +54,7 @@ class OpenAccount(Message, frozen=True):
     charged: dict[str, Spend]
     max_cost: float | None = None
     default_budget: bool = False
+    work_run: WorkRun | None = None
 
 
 class CloseAccount(Message, frozen=True):

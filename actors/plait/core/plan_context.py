@@ -9,7 +9,7 @@ from plait.core import mcp_names, presets
 from plait.core.configuration import Configuration
 from plait_protocol.fold import PlanFold
 from plait_protocol.settings import ModelProfile, Persona, Settings, Switch
-from plait_protocol.values import ChatMessage, EarlierWork, Plan, Spend, ToolSpec
+from plait_protocol.values import ChatMessage, EarlierWork, Plan, Spend, ToolSpec, WorkRun
 
 
 class PlanContext(Struct, frozen=True, kw_only=True):
@@ -29,6 +29,11 @@ class PlanContext(Struct, frozen=True, kw_only=True):
     file_map: str = ""
     changed_earlier: tuple[str, ...] = ()
     earlier_work: EarlierWork | None = None
+    ticket: str = ""
+    skills: str = ""
+    histories: dict[str, str] = {}
+    base_name: str = ""
+    work_run: WorkRun | None = None
     settings: Settings
     chosen: frozenset[str] = frozenset()  # as in `Configuration`
     attended: bool = False
@@ -83,7 +88,16 @@ class PlanContext(Struct, frozen=True, kw_only=True):
     @property
     def may_ask(self) -> bool:
         """Whether an agent may put a question to the user."""
-        return self.turns_on(self.settings.questions) and not self.dry_run
+        return (self.turns_on(self.settings.questions) or self._relays_questions) and not self.dry_run
+
+    @property
+    def keeps_questions(self) -> bool:
+        """Whether a question that is open goes on waiting."""
+        return self.settings.may_keep(self.settings.questions) or self._relays_questions
+
+    @property
+    def _relays_questions(self) -> bool:
+        return bool(self.work_run and self.work_run.relays_questions) and self.settings.questions != "off"
 
     @property
     def account(self) -> str:

@@ -6,7 +6,7 @@ resumes or applies: those are the user's decisions.
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Annotated, ClassVar, NamedTuple
 
@@ -76,8 +76,8 @@ class Plan(Arguments):
 class Run(Tool):
     """Starts coding agents on a task, in parallel, and returns a `plan_id` at once. Call `wait` next.
 
-    Give a `request` for Plait to split, or a `plan` that you have split. The agents start from the last commit, and
-    do not see uncommitted changes. Their work is merged into a new branch, where the project's check runs. The user's
+    Give a `request` for Plait to split, or a `plan` that you have split. The agents start from the last commit,
+    unless you ask for `uncommitted`. Their work is merged into a new branch, where the project's check runs. The user's
     checkout does not change. A plan cannot hold shell commands or settings.
     """
 
@@ -85,6 +85,10 @@ class Run(Tool):
     plan: Plan | UnsetType = UNSET
     base: Base = ""
     follow_up: Annotated[str, Meta(description="The id of an ended plan, to build on its unapplied work.")] = ""
+    issue: Annotated[int, Meta(ge=1, description="The number of a ticket, whose text is the request.")] | UnsetType = (
+        UNSET
+    )
+    uncommitted: Annotated[bool, Meta(description="Start from the checkout with its uncommitted changes.")] = False
 
     hints = _ADDS
 
@@ -93,10 +97,13 @@ class Run(Tool):
         if self.plan is not UNSET:
             plan = msgspec.convert(msgspec.to_builtins(self.plan), values.Plan)
             work = replace(plan, request=self.request or plan.request)
-        elif not self.request.strip():
+        elif not (self.request.strip() or self.issue):
             raise UsageError("Say what to do: give a `request` or a `plan`.")
         conversation_id = (await host.system.status(self.follow_up)).plan.conversation_id if self.follow_up else None
-        plan_id = await host.system.submit(work, conversation_id=conversation_id, base=self.base or None)
+        base, issue = self.base or None, self.issue or None
+        plan_id = await host.system.submit(
+            work, conversation_id=conversation_id, base=base, issue=issue, uncommitted=self.uncommitted
+        )
         return await _started(host.system, plan_id)
 
 
@@ -216,7 +223,34 @@ class Cancel(Tool):
         return {"plan_id": self.plan_id, "next": "It is being stopped. Call `wait` to see how the plan ends."}
 
 
-TOOLS = {tool.__name__.lower(): tool for tool in (Run, Merge, Wait, Status, Diff, Tell, Cancel)}
+class Tickets(Tool):
+    """Lists the tickets and tasks of `plait work`, newest first, each with its status, pull request, plans and cost."""
+
+    offset: Offset = 0
+
+    hints = _READS
+
+    async def call(self, host: Host) -> Json:
+        return limits.page("tickets", _lines(await host.system.tickets()), self.offset)
+
+
+class Cost(Tool):
+    """Lists the tokens and dollars that were spent, by plan, model and day."""
+
+    days: Annotated[float, Meta(gt=0, le=36_500, description="How far to look back.")] = 7
+    offset: Offset = 0
+
+    hints = _READS
+
+    async def call(self, host: Host) -> Json:
+        return limits.page("costs", _lines(await host.system.cost(time.time() - self.days * 86_400)), self.offset)
+
+
+def _lines(records: Sequence[msgspec.Struct]) -> str:
+    return msgspec.json.Encoder().encode_lines(records).decode()
+
+
+TOOLS = {tool.__name__.lower(): tool for tool in (Run, Merge, Wait, Status, Diff, Tell, Cancel, Tickets, Cost)}
 
 
 async def _started(system: AsyncSystem, plan_id: str) -> Json:

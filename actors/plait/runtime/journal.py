@@ -34,6 +34,7 @@ from plait_protocol.events import (
     AiConflictResolved,
     Event,
     PlanApplied,
+    PlanPushed,
     SubtaskTold,
     decode_event,
 )
@@ -43,7 +44,7 @@ MAP_SIZE = 1 << 38  # the file is sparse, and growing the map would break other 
 PAGE_BYTES = 1 << 20
 
 _KNOWN_TYPES = frozenset(kind.__name__ for kind in EVENT_TYPES)
-_MAY_FOLLOW_THE_END = (PlanApplied, SubtaskTold, AiConflictResolved)
+_MAY_FOLLOW_THE_END = (PlanApplied, PlanPushed, SubtaskTold, AiConflictResolved)
 
 _READ_EVERY_PAGE = """
 import lmdb, os, resource, sys

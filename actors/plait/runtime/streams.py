@@ -2,7 +2,7 @@
 
 from plait_protocol import events as e
 
-PLANS, CONVERSATIONS = "plans", "conversations"
+PLANS, CONVERSATIONS, TICKETS = "plans", "conversations", "tickets"
 
 # The event types in a conversation's stream, each with the other streams that it is in.
 _OF_CONVERSATIONS: dict[type[e.Event], tuple[str, ...]] = {
@@ -26,7 +26,13 @@ def of_conversation(conversation_id: str) -> str:
     return f"conversation/{conversation_id}"
 
 
+def of_ticket(ticket: str) -> str:
+    return f"ticket/{ticket}"
+
+
 def streams(event: e.Event) -> list[str]:
+    if isinstance(event, e.TicketEvent):
+        return [of_ticket(event.ticket), *[TICKETS] * isinstance(event, e.TicketFound)]
     found = [of_plan(event.plan_id), of_subtask(event.plan_id, event.subtask_id)] if event.plan_id else []
     if type(event) in _OF_CONVERSATIONS:
         found += [of_conversation(event.conversation_id), *_OF_CONVERSATIONS[type(event)]]

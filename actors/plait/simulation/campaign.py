@@ -24,13 +24,20 @@ from plait.simulation.invariants import Invariant
 from plait.simulation.scenario import MODEL, FaultKind, Scenario
 from plait.simulation.world import World, play
 from plait_protocol.errors import PlaitError
-from plait_protocol.events import EVENT_TYPES, AiAgentRound, ConversationCreated, ConversationDeleted, PlanApplied
+from plait_protocol.events import (
+    EVENT_TYPES,
+    AiAgentRound,
+    ConversationCreated,
+    ConversationDeleted,
+    PlanApplied,
+    PlanPushed,
+)
 from plait_protocol.settings import Settings
 from plait_protocol.values import Plan
 
 BATCH = 100  # plans; each batch is a Hypothesis run of its own, so memory stays flat
 
-_NOT_SIMULATED = (ConversationCreated, ConversationDeleted, PlanApplied)  # a System writes these, not an actor
+_NOT_SIMULATED = (ConversationCreated, ConversationDeleted, PlanApplied, PlanPushed)  # a System writes these
 
 
 @dataclass

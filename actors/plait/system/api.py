@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
+from msgspec.structs import replace
+
 from plait.adapters.project import Project, default_home
 from plait.runtime import streams
 from plait.runtime.subscriptions import Subscription
@@ -16,7 +18,7 @@ from plait_protocol import commands as c
 from plait_protocol import events as e
 from plait_protocol.connection import Connection
 from plait_protocol.errors import PlaitError, UsageError
-from plait_protocol.records import Conversation, PlanRecord, Report, Trace
+from plait_protocol.records import Conversation, CostRecord, PlanRecord, Report, TicketRecord, Trace
 from plait_protocol.settings import Settings
 from plait_protocol.values import Plan
 
@@ -103,15 +105,21 @@ class System(SteeringVerbs[None, list[str]]):
 
     def submit(
         self,
-        request: str | Plan,
+        request: str | Plan = "",
         *,
         conversation_id: str | None = None,
         user_message_id: str | None = None,
         base: str | None = None,
         settings: Flags = None,
+        issue: int | None = None,
+        uncommitted: bool = False,
     ) -> str:
-        """Starts a plan, and returns its id. With no `base`, it builds on its conversation's unapplied work."""
-        return self.send(_submission(request, conversation_id, user_message_id, base, settings)).plan_id or ""
+        """Starts a plan, and returns its id. With no `base`, it builds on its conversation's unapplied work.
+
+        The ticket `issue` comes before the request. With `uncommitted`, the plan starts from the checkout as it is.
+        """
+        submit = _submission(request, conversation_id, user_message_id, base, settings)
+        return self.send(replace(submit, issue=issue, uncommitted=uncommitted)).plan_id or ""
 
     def draft(
         self,
@@ -120,9 +128,30 @@ class System(SteeringVerbs[None, list[str]]):
         conversation_id: str | None = None,
         base: str | None = None,
         settings: Flags = None,
+        issue: int | None = None,
+        uncommitted: bool = False,
     ) -> tuple[Plan, int]:
         """Plans a request and runs nothing. Returns the plan, and the tokens that it took."""
-        return self.service.draft(_submission(request, conversation_id, None, base, settings))
+        submit = _submission(request, conversation_id, None, base, settings)
+        return self.service.draft(replace(submit, issue=issue, uncommitted=uncommitted))
+
+    def work(
+        self,
+        *,
+        label: str = "",
+        tasks: Iterable[str] = (),
+        watch: bool = False,
+        every: float = 60,
+        remote: str = "origin",
+        settings: Flags = None,
+    ) -> list[TicketRecord]:
+        """Takes each labelled ticket to a pull request, or each task to a branch, and returns where they stand.
+
+        With `watch`, it goes on until the system is closed.
+        """
+        command = c.Work(label, _several(tasks), watch, every, remote, dict(settings or {}))
+        (work := self.service.work(self.service.validated(command, trusted=True))).done.result()
+        return work.records
 
     def merge(self, branches: Iterable[str], *, base: str | None = None, settings: Flags = None) -> str:
         """Starts a plan whose subtasks are existing branches, and returns its id."""
@@ -174,6 +203,14 @@ class System(SteeringVerbs[None, list[str]]):
     def plans(self, limit: int = 20) -> list[PlanRecord]:
         """Newest first."""
         return self.send(c.ListPlans(limit)).plans
+
+    def tickets(self, limit: int = 200) -> list[TicketRecord]:
+        """The tickets and tasks that `work` has met, newest first."""
+        return self.send(c.ListTickets(limit)).tickets
+
+    def cost(self, since: float = 0) -> list[CostRecord]:
+        """What was spent since a time, by plan, model and day."""
+        return self.send(c.Cost(since)).costs
 
     def show(self, plan_id: str | None = None, *, subtask_id: str | None = None) -> Trace:
         return self.send(c.Show(plan_id, subtask_id))
@@ -227,12 +264,12 @@ class System(SteeringVerbs[None, list[str]]):
         squash: bool = False,
         message: str = "",
         despite: str = "",
+        each: bool = False,
         seen: int | None = None,
     ) -> str:
-        """Pushes a done plan's branch, opens a pull request with `gh`, and returns its address."""
-        return self.send(
-            c.PullRequest(plan_id, remote, draft, squash, message=message, despite=despite, seen=seen)
-        ).text
+        """Pushes a done plan, opens or updates its pull request, and returns the address. `each` gives one a line."""
+        command = c.PullRequest(plan_id, remote, draft, squash, each, message=message, despite=despite, seen=seen)
+        return self.send(command).text
 
     def clean(self, *, force: bool = False) -> str:
         """Frees disk, and says what it did. Only with `force` does it remove unmerged work."""

@@ -1,5 +1,6 @@
 """Finds the commit that a new plan forks from, and the unapplied work that it holds."""
 
+from plait.adapters.git import uncommitted
 from plait.adapters.git.applied import History
 from plait.adapters.git.branches import require_free_names
 from plait.adapters.git.repository import Repository
@@ -35,11 +36,17 @@ def find_base(
     return fork.commit or commit, list(fork.warnings)
 
 
-def find_earlier_work(project: Project, store: RecordStore, base: str | None) -> EarlierWork | None:
-    """The unapplied plans beneath `base`, whether a conversation led there or `--base` did."""
+def with_uncommitted(repository: Repository, base: str) -> str:
+    if base != repository.resolve("HEAD"):
+        raise UsageError("--uncommitted starts from your checkout, so it cannot build on a --base or unapplied work.")
+    return uncommitted.commit_of(repository, base)
+
+
+def find_earlier_work(project: Project, store: RecordStore, base: str | None, target: str) -> EarlierWork | None:
+    """The plans beneath `base` that `target` lacks, whether a conversation led there or `--base` did."""
     if (repository := project.repository) is None or base is None:
         return None
-    history = History(repository)
+    history = History(repository, target)
     folds = [store.fold(id) for id in history.plans_beneath(base) if store.has_plan(id)]
     applied = history.applied([fold.report.plan for fold in folds])
     if not (folds := [fold for fold in reversed(folds) if not applied[fold.report.plan.id]]):

@@ -29,7 +29,7 @@ from plait.runtime.session import storable
 from plait.server.command_socket import forward
 from plait.system import amending, config, manual_resolution
 from plait.system.cleanup import tidy
-from plait.system.intake import Intake, refuse_unusable
+from plait.system.intake import Intake, Purpose, refuse_unusable
 from plait.system.plan_runner import PlanRunner
 from plait.system.record_store import RecordStore
 from plait_protocol import commands as c
@@ -55,14 +55,14 @@ class PlanControl:
         self._closing = True
 
     def submit(
-        self, command: c.Submit | c.MergeBranches, configuration: Configuration, journal: Journal | None = None
+        self, submit: c.Submit, configuration: Configuration, purpose: Purpose, journal: Journal | None = None
     ) -> str:
         """With a `journal` of its own, the plan is a dry run."""
         with self._opening:
-            if isinstance(command, c.Submit) and not journal and (known := self.store.plan_of(command)):
+            if not journal and (known := self.store.plan_of(submit)):
                 return known
             events, taken_up = self.intake.open(
-                command, configuration, self.runner.preload, dry_run=journal is not None
+                submit, purpose, configuration, self.runner.preload, dry_run=journal is not None
             )
             plan_id, journal = taken_up.plan_id or "", journal or self.store.journal
             with self.locked(plan_id) as lock:
@@ -73,12 +73,12 @@ class PlanControl:
     def draft(self, submit: c.Submit, configuration: Configuration) -> tuple[Plan, int]:
         """The plan that a request would get, and the tokens that planning it took. The journal keeps none of it."""
         if submit.plan:
-            self.intake.open(submit, configuration, lambda taken_up: None, dry_run=True)
+            self.intake.open(submit, Purpose(), configuration, lambda taken_up: None, dry_run=True)
             return submit.plan, 0
         with tempfile.TemporaryDirectory(prefix="plait-") as scratch:
             journal, plan_id = Journal.open(Path(scratch)), ""
             try:
-                plan_id = self.submit(submit, configuration, journal)
+                plan_id = self.submit(submit, configuration, Purpose(), journal)
                 ending = self._wait_for_draft(journal, plan_id)
                 events = journal.read(streams.of_plan(plan_id))
             finally:

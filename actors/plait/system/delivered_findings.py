@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from plait.adapters.checks.inspection import inspect
 from plait.adapters.git.repository import Repository
 from plait.core.effects import Inspect
-from plait.core.findings import contents
-from plait.core.findings.changes import Change, Version
+from plait.core.findings.contents import publishable
 from plait.core.wording import blocking
 from plait_protocol.codes import FindingKind
 from plait_protocol.commands import Apply, PullRequest
@@ -51,13 +50,6 @@ def require_consent(command: Apply | PullRequest, tip: str, findings: Sequence[F
         lines.append(f"`{blocking.typed(replace(command, squash=True, despite=''))}` leaves those commits out.")
     lines.append(f"To take it all the same: `{blocking.typed(replace(command, despite=code))}`.")
     raise Blocked("\n".join(lines), tuple(blocks), code)
-
-
-def publishable(text: str) -> str:
-    """`text`, or nothing if it holds a likely secret, as a request or a summary may."""
-    content = text.encode(errors="replace")
-    is_secret = any(contents.likely_secret(Change(None, Version("message", "100644", "", len(content), content))))
-    return "" if is_secret else text
 
 
 def _in_messages(repository: Repository, parent: str, result: str) -> list[Finding]:

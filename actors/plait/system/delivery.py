@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from plait.adapters.git import uncommitted
 from plait.adapters.git.applied import History
 from plait.adapters.git.branches import HEADS
 from plait.adapters.git.merge_tree import TreeMerge
@@ -9,10 +10,10 @@ from plait.adapters.git.program import readable
 from plait.adapters.git.rebasing import Onto
 from plait.adapters.git.repository import Repository
 from plait.adapters.git.reverts import Undoing
+from plait.core.findings.contents import publishable
 from plait.core.plan.commit_messages import commit_message
 from plait.core.text import one_line
 from plait.core.wording import reasons, states
-from plait.system.delivered_findings import publishable
 from plait.system.record_store import RecordStore
 from plait.system.rewritten_history import left_behind
 from plait.system.withdrawn_work import withdrawn_beneath
@@ -37,11 +38,10 @@ class Work(NamedTuple):
         history = self.history
         return Onto(history.repository, history.head or "", left_behind(history, self.store, self.plan, self.tip))
 
-    def merged(self, onto: Onto) -> TreeMerge:
-        """Raises if the work conflicts."""
-        if (merged := onto.merge(self.tip)).conflicts:
-            raise PlaitError(_conflict(self.plan, merged))
-        return merged
+    @property
+    def on_uncommitted(self) -> str | None:
+        """The commit of the user's uncommitted edits, if the work rests on one."""
+        return uncommitted.beneath(self.history.repository, self.plan.base or self.tip)
 
     def refuse_if_reverted(self) -> None:
         if undoing := self.history.undoing(self.plan):
@@ -111,7 +111,8 @@ def _to_be_applied(work: Work, base: str) -> tuple[str, str, str]:
     if onto is None or (fork := history.repository.git.maybe("merge-base", tip, *onto.have)) in (None, tip):
         return base, tip, "Your checkout is not on a branch that this can be applied to. This is what the plan changed."
     if (merged := onto.merge(tip)).conflicts:
-        return fork or base, tip, f"{_conflict(plan, merged)} This is the plan's side alone."
+        why = "rests on your uncommitted edits" if work.on_uncommitted else "conflicts with your branch"
+        return fork or base, tip, f"This is the plan's side alone, which {why} in {conflicted_files(merged)}."
     notes = [finding.detail for finding in other_commits(plan, onto)] + [rebasing_note(onto)]
     if plan.status != "done":
         notes.append(f"Plan {plan.id} is not done. This is what it has merged so far.")
@@ -138,7 +139,13 @@ def rebasing_note(onto: Onto) -> str:
 
 
 def _users_commits(repository: Repository, *revisions: str) -> list[str]:
-    log = ("log", "--no-show-signature", "--invert-grep", "--grep=^Plait-Plan: ", "--grep=^Plait-Base: ")
+    log = (
+        "log",
+        "--no-show-signature",
+        "--invert-grep",
+        "--extended-regexp",
+        "--grep=^Plait-(Plan|Base|Uncommitted): ",
+    )
     found = repository.git.maybe(*log, "--format=%h %s", *revisions, "--")
     return readable(found).split("\n") if found else []
 
@@ -160,9 +167,8 @@ def _undone(plan: PlanRecord, tip: str, undoing: Undoing) -> str:
     return f"Plan {plan.id} was applied and then reverted, so a merge would not bring it back. This does: `{way}`."
 
 
-def _conflict(plan: PlanRecord, merged: TreeMerge) -> str:
-    files = ", ".join(readable(conflict.path) for conflict in merged.conflicts)
-    return f"Your branch has moved on, and conflicts in {files}. Settle that with `plait merge {plan.branch}`."
+def conflicted_files(merged: TreeMerge) -> str:
+    return ", ".join(readable(conflict.path) for conflict in merged.conflicts)
 
 
 def _tip(repository: Repository, plan: PlanRecord) -> str:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import cached_property, partial
 
+from msgspec.structs import replace
+
 from plait.adapters.checks.hook_files import commit_hooks
 from plait.adapters.checks.hooks import Hooks
 from plait.adapters.git.repository import Repository
@@ -10,7 +12,7 @@ from plait.adapters.sandbox import backends
 from plait.adapters.sandbox.policy import Sandbox
 from plait.core import cluster
 from plait.core.configuration import Configuration
-from plait.core.effects import Check, RunHooks
+from plait.core.effects import Check, Checked, RunHooks
 from plait.core.findings.runs import check_changed_files, hook_refused, hooks_skipped
 from plait.core.plan import lifecycle, resume_settings
 from plait.core.text import clip
@@ -35,7 +37,9 @@ class DeliveryChecks:
         self, runner: PlanRunner, fold: PlanFold, current: Configuration, on_check: Callable[[PlanRecord], None]
     ) -> None:
         self._runner, self._fold, self._plan, self._on_check = runner, fold, fold.report.plan, on_check
-        self._settings = cluster.with_cluster_of(resume_settings.reloaded_settings(fold, current).settings, current)
+        reloaded = resume_settings.reloaded_settings(fold, current)
+        self._settings = cluster.with_cluster_of(reloaded.settings, current)
+        self.configuration = replace(reloaded, settings=self._settings)  # the plan's own
 
     @cached_property
     def _sandbox(self) -> Sandbox | None:
@@ -57,20 +61,23 @@ class DeliveryChecks:
             findings = [each for each in findings if each.kind != FindingKind.HOOK_REFUSED or each.only_in_history]
         return [*findings, *new_to(findings, hook_refused(ran.results)), *hooks_skipped(ran.results)]
 
+    def check(self, head: str, result: str) -> Checked:
+        if self._has_lost_its_sandbox:
+            why = f"The result must be checked in a sandbox, but {backends.why_unconfined(self._settings)}"
+            return Checked(False, why, error=True)
+        self._on_check(self._plan)
+        check = partial(check_with_hosts, Check(result, self._plan.check_command))
+        return self._runner.at_rest(self._plan, self._settings, self._sandbox, head, check)
+
     def require_check(self, head: str, result: str) -> list[Finding]:
         """Raises if the check fails. Otherwise returns what makes its pass doubtful."""
-        plan, settings, unchecked = self._plan, self._settings, f"`plait apply --unchecked {self._plan.id}`"
+        checked, unchecked = self.check(head, result), f"`plait apply --unchecked {self._plan.id}`"
         if self._has_lost_its_sandbox:
-            raise CheckFailedOnApply(
-                f"The result must be checked in a sandbox, but {backends.why_unconfined(settings)}\n"
-                f"Or take it unchecked, with {unchecked}."
-            )
-        self._on_check(plan)
-        check = partial(check_with_hosts, Check(result, plan.check_command))
-        if not (checked := self._runner.at_rest(plan, settings, self._sandbox, head, check)).passed:
+            raise CheckFailedOnApply(f"{checked.output}\nOr take it unchecked, with {unchecked}.")
+        if not checked.passed:
             raise CheckFailedOnApply(
                 "Merged with your newer commits, the check fails, so nothing was applied:\n"
                 f"{clip(checked.output, 3000)}\n"
-                f"Fix it with `plait merge {plan.branch}`, or take it anyway with {unchecked}."
+                f"Fix it with `plait merge {self._plan.branch}`, or take it anyway with {unchecked}."
             )
         return list(check_changed_files(checked.changed))

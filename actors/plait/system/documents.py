@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 import tomllib
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
@@ -85,6 +86,22 @@ def load_plan(file: Path | str) -> Plan:
         return msgspec.convert(document, Plan)
     except msgspec.ValidationError as error:
         raise UsageError(f"{file}: {error}.") from error
+
+
+def load_tasks(file: Path) -> tuple[str, ...]:
+    """The items of a Markdown file's lists, each with whatever is nested in it. A ticked item is done."""
+    from markdown_it import MarkdownIt
+
+    lines, tasks = (content := text(file).replace("\r\n", "\n")).split("\n"), []
+    for token in MarkdownIt().parse(content):
+        if token.type == "list_item_open" and token.level == 1 and token.map:
+            first, *rest = lines[token.map[0] : token.map[1]]
+            first = first.partition(token.markup)[2].strip()
+            if not first.startswith(("[x]", "[X]")):
+                tasks.append(f"{first.removeprefix('[ ]')}\n{textwrap.dedent(chr(10).join(rest))}".strip())
+    if not any(tasks):
+        raise UsageError(f"{file} has no open list item. Give each task a line such as: - Add CSV export")
+    return tuple(filter(None, tasks))
 
 
 def dump_plan(plan: Plan) -> str:

@@ -14,7 +14,6 @@ from plait.core.plan.validation import MAX_SUBTASKS
 from plait.system.record_store import RecordStore
 from plait.system.rewritten_history import base_holding, left_behind
 from plait.system.withdrawn_work import withdrawn_warnings
-from plait_protocol.commands import MergeBranches
 from plait_protocol.errors import UsageError
 from plait_protocol.values import Plan, SubtaskSpec
 
@@ -22,13 +21,16 @@ _MAX_SUBJECTS = 20
 
 
 def plan_for_merge(
-    repository: Repository, store: RecordStore, command: MergeBranches, base: str
+    repository: Repository, store: RecordStore, revisions: Mapping[str, str], onto: str, base: str
 ) -> tuple[Plan, str, list[str]]:
-    """The plan, with each branch pinned to its commit; the commit that it starts from; and warnings."""
-    if len(names := dict.fromkeys(command.branches)) > MAX_SUBTASKS:
-        raise UsageError(f"That is {len(names):,} branches, and the limit is {MAX_SUBTASKS:,}. Merge them in parts.")
-    commits = {name: _commit_of(repository, name, base) for name in names}
-    history, tips = History(repository, command.base or "HEAD"), list(commits.values())
+    """The plan, with each branch pinned to its commit; the commit that it starts from; and warnings.
+
+    `base` is the commit of the revision `onto`.
+    """
+    if (count := len(revisions)) > MAX_SUBTASKS:
+        raise UsageError(f"That is {count:,} branches, and the limit is {MAX_SUBTASKS:,}. Merge them in parts.")
+    commits = {name: _commit_of(repository, revision, base) for name, revision in revisions.items()}
+    history, tips = History(repository, onto), list(commits.values())
     warnings = withdrawn_warnings(History(repository), store, *tips, asked_for=tips)
     warnings += _uncommitted(repository, commits)
     if held := {name: found for name, found in _held(history, store, commits).items() if found}:

@@ -1,11 +1,12 @@
 """Validates a request, and builds the events that open its plan. A refused request creates nothing."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -33,7 +34,7 @@ from plait.core.plan.lifecycle import has_lost_its_sandbox
 from plait.core.plan.resume_settings import agents_needed, agents_work, personas_needed
 from plait.core.text import clip, one_line
 from plait.system import clusters, config
-from plait.system.base_commit import find_base, find_changed_earlier, find_earlier_work
+from plait.system.base_commit import find_base, find_changed_earlier, find_earlier_work, with_uncommitted
 from plait.system.clusters import Survey
 from plait.system.existing_branches import is_dirty, plan_for_merge
 from plait.system.models import Models
@@ -46,7 +47,18 @@ from plait_protocol.records import Conversation
 from plait_protocol.settings import Settings
 from plait_protocol.values import ChatMessage, Plan, ToolSpec
 
+UNCOMMITTED = "Your uncommitted changes are not in the fork, so the agents will not see them."
 NO_GIT = "This folder is not a git repository, so subtasks run one by one, and edit it in place."
+
+
+class Purpose(NamedTuple):
+    """What Plait itself knows about a plan that it starts, beyond the command."""
+
+    target: str = "HEAD"  # the branch that the work is meant for
+    ticket: str = ""
+    merges: Mapping[str, str] = {}  # the revisions that are the plan's subtasks, by their names
+    base_name: str = ""
+    continues: bool = False  # each agent gets the history that its subtask's id has in the conversation
 
 
 @dataclass
@@ -60,26 +72,33 @@ class Intake:
 
     def open(
         self,
-        command: c.Submit | c.MergeBranches,
+        submit: c.Submit,
+        purpose: Purpose,
         configuration: Configuration,
         prepare: Callable[[e.PlanTakenUp], None],
         *,
         dry_run: bool,
     ) -> tuple[list[e.Event], e.PlanTakenUp]:
         """Returns the plan's first events and its `PlanTakenUp`, which `prepare` gets before the slow steps."""
-        submit = _validated(command) if isinstance(command, c.Submit) else c.Submit(base=command.base)
+        submit = submit if purpose.merges else _validated(submit)
         conversation = self.store.conversation(submit.conversation_id) if submit.conversation_id else None
+        earlier_ids = conversation.plan_ids if conversation else []
         base, warnings = find_base(self.project, self.store, submit.base, conversation)
-        if earlier_work := find_earlier_work(self.project, self.store, base):
+        if submit.uncommitted and self.project.repository and base:
+            base = with_uncommitted(self.project.repository, base)
+        if earlier_work := find_earlier_work(self.project, self.store, base, purpose.target):
             configuration = self._on_earlier_work(configuration, base or "")
-        elif conversation and conversation.plan_ids and not submit.base:
-            configuration = inherited(configuration, self.store.fold(conversation.plan_ids[-1]), is_beneath=False)
+        elif earlier_ids and not submit.base:
+            configuration = inherited(configuration, self.store.fold(earlier_ids[-1]), is_beneath=False)
         plan, settings = submit.plan, configuration.settings
-        if isinstance(command, c.MergeBranches):
+        if purpose.merges:
             if self.project.repository is None or base is None:
                 raise UsageError(f"{self.project.root} is not a git repository, so it has no branches to merge.")
-            plan, base, noted = plan_for_merge(self.project.repository, self.store, command, base)
+            onto = submit.base or "HEAD"
+            plan, base, noted = plan_for_merge(self.project.repository, self.store, purpose.merges, onto, base)
             warnings += noted
+        if self.project.repository and purpose.target == "HEAD" and not submit.uncommitted:
+            warnings += [UNCOMMITTED] * is_dirty(self.project.repository.git)
         warnings += configuration.warnings
         opened = e.PlanOpened(
             request=submit.request.strip() or _request_of(plan),
@@ -89,6 +108,9 @@ class Intake:
             warnings=tuple(warnings),
             dry_run=dry_run,
             earlier_work=earlier_work,
+            ticket=purpose.ticket or (self.store.outline(earlier_ids[-1]).ticket if earlier_ids else ""),
+            histories=self.store.histories(earlier_ids, plan) if purpose.continues and plan else {},
+            base_name=purpose.base_name,
             at=time.time(),
             conversation_id=submit.conversation_id or new_id(),
             plan_id=self._unused_plan_id(),
@@ -104,10 +126,10 @@ class Intake:
         warnings += (f"{why}\nAgents go without its tools." for why in listing.failures.values())
         opened = replace(opened, warnings=(*warnings, *listing.warnings, *_agent_warnings(agents, fold, taken_up)))
         events = self._opening(opened, conversation, taken_up)
-        if (repository := self.project.repository) and base and plan:
-            if commits := [spec.commit for spec in plan.subtasks if spec.commit]:
+        if (repository := self.project.repository) and base:
+            if commits := [spec.commit for spec in plan.subtasks if spec.commit] if plan else []:
                 repository.sync_objects(commits, base)
-            Branches(repository, opened.plan_id or "").pin(*commits)
+            Branches(repository, opened.plan_id or "").pin(*commits, *[base] * (submit.uncommitted and not dry_run))
         ids = {"at": opened.at, "conversation_id": opened.conversation_id, "plan_id": opened.plan_id}
         return [replace(event, **ids) for event in events], replace(taken_up, **ids)
 
@@ -209,8 +231,7 @@ class Intake:
                 if settings.cluster:
                     raise PlaitError(f"{clusters.NEEDS_WORKTREES} None can be made: {error}") from error
                 base, obstacle = None, f"No worktree can be made ({readable(str(error))})."
-            if base and is_dirty(project.repository.git):
-                warnings.append("Your uncommitted changes are not in the fork, so the agents will not see them.")
+                warnings = [each for each in warnings if each != UNCOMMITTED]
         if base is None and opened.dry_run:
             Snapshot(project, opened.plan_id or "").entries()
         elif base is None:
@@ -228,6 +249,8 @@ class Intake:
         if guide := self._guide():
             guide = Redactor(self.models.secrets(settings), project, settings.copy).redacted(guide)
         opened = replace(opened, history=_recent_messages(conversation, window), guide=clip(guide, window // 2))
+        if opened.plan is None or any(spec.needs_model for spec in opened.plan.subtasks):
+            opened = replace(opened, skills=clip(detect.skills(project.root, self._has_file(base)), window // 8))
         if opened.plan is None and settings.planning:
             file_map = detect.file_map(self._paths(base), min(12_000, window // 4), project.folder, opened.request)
             changed = find_changed_earlier(project, self.store, conversation, base)
@@ -247,6 +270,10 @@ class Intake:
         root = self.project.root
         inner = (f"From {path}:\n{text}" for path, text in detect.guides(Root(root), self.project.folder))
         return "\n\n".join(filter(None, (detect.guide(root), *inner)))
+
+    def _has_file(self, base: str | None) -> Callable[[str], bool]:
+        repository = self.project.repository
+        return lambda path: not (repository and base) or repository.entry(base, path) is not None
 
     def _paths(self, base: str | None) -> list[str]:
         if (repository := self.project.repository) is None:

@@ -36,7 +36,7 @@ from plait.runtime.effect_runner import EffectRunner
 from plait.runtime.journal import Journal
 from plait.runtime.logs import logger
 from plait.runtime.plan_lock import Owner, PlanLock
-from plait.runtime.session import PlanSession
+from plait.runtime.session import Observer, PlanSession
 from plait.server import endpoints
 from plait.server.command_socket import CommandServer, private_endpoint
 from plait.system.cleanup import tidy
@@ -44,6 +44,7 @@ from plait.system.clusters import Clusters, Survey
 from plait.system.engine import Engine, HostPermits
 from plait.system.executor import RealEffects
 from plait.system.models import Models
+from plait.system.notifying import notifier
 from plait.system.runners import Runners, runners_of, workspace_of
 from plait_protocol.commands import Command, Reply
 from plait_protocol.errors import PlaitError
@@ -87,6 +88,7 @@ class PlanRunner:
         self.owned: dict[str, OwnedPlan] = {}
         self.failures: dict[str, PlaitError] = {}  # of plans whose journal could not record their end
         self._releases = ThreadPoolExecutor(max_workers=4, thread_name_prefix="plait-release")
+        self._notices = ThreadPoolExecutor(max_workers=1, thread_name_prefix="plait-notify")
         self.endpoint = private_endpoint()
         self._context = zmq.Context()
         router = CommandServer.router(self._context)
@@ -127,7 +129,15 @@ class PlanRunner:
                 self.failures[plan.id] = error
             self._releases.submit(self._release, plan.id, owned)
 
-        self._dispatcher.open(journal, plan.id, owned.effects, ended, overlaps.hear if overlaps else None)
+        observers: list[Observer] = [overlaps.hear] if overlaps else []
+        if settings.notify and not fold.opened.dry_run:
+            observers.append(notifier(settings.notify, plan, self._project.root, self._notices))
+
+        def observe(events: list[Event]) -> None:
+            for each in observers:
+                each(events)
+
+        self._dispatcher.open(journal, plan.id, owned.effects, ended, observe)
 
     def ask(self, plan_id: str, actor: Address, command: ActorCommand) -> None:
         answers: queue.SimpleQueue[PlaitError | None] = queue.SimpleQueue()
@@ -165,6 +175,7 @@ class PlanRunner:
         for plan_id in list(self.owned):
             self.release(plan_id)
         self._releases.shutdown()
+        self._notices.shutdown()
         self._server.close()
         self._context.term()
         endpoints.remove(self.endpoint)

@@ -1,71 +1,169 @@
-"""Pushes a plan's branch, and opens its pull request with `gh`."""
+"""Carries out `PullRequest`: one pull request for a plan, or one for each of its steps."""
 
-import re
-import shutil
-import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
-from plait.adapters import credentials
-from plait.adapters.git.branches import HEADS
+from plait.adapters.forges import forge_of
 from plait.adapters.git.checkout import Checkout
-from plait.adapters.git.program import Git, GitError, readable
+from plait.adapters.git.merge_tree import merge_trees
 from plait.adapters.git.rebasing import Onto
+from plait.adapters.git.remote import Remote
 from plait.adapters.git.repository import Repository
-from plait.core.text import clip, one_line
-from plait.core.wording import conflicts
-from plait.system.delivered_findings import findings_in, publishable, require_consent
-from plait.system.delivery import Work, deliverable, other_commits, title
+from plait.core.findings.contents import publishable
+from plait.core.plan.branches import subtask_branch
+from plait.core.plan.stacks import stacked
+from plait.core.tickets import comments, requests
+from plait.core.tickets.effects import Pull
+from plait.core.tickets.pull_request import Body, check_note
+from plait.runtime import streams
+from plait.system.delivered_findings import findings_in, require_consent
+from plait.system.delivery import Work, conflicted_files, deliverable, other_commits, title
 from plait.system.delivery_checks import DeliveryChecks
+from plait.system.publishing import Publisher
 from plait.system.record_store import RecordStore
 from plait.system.rewritten_history import has_lost_its_start, left_behind
+from plait_protocol import events as e
 from plait_protocol.commands import PullRequest
-from plait_protocol.errors import PlaitError
-from plait_protocol.records import Report
-from plait_protocol.values import Finding
+from plait_protocol.errors import PlaitError, UsageError
+from plait_protocol.fold import PlanFold
+from plait_protocol.settings import Forge
+from plait_protocol.values import Delta, Finding
 
-_SECTION = 8_000  # characters; GitHub takes a body of 65,536
-_HOSTED = re.compile(r"(?:\w+://[^/]+/|[^/:]+:)([\w.-]+)/[\w.-]+/?")
+
+class _Place(NamedTuple):
+    """Where some work goes: a branch, with its commit and its open pull request, and the work that it last got."""
+
+    branch: str
+    head: str | None = None
+    pull: Pull | None = None
+    since: str | None = None
 
 
 def pull_request(
-    repository: Repository | None, store: RecordStore, report: Report, request: PullRequest, checks: DeliveryChecks
+    repository: Repository | None,
+    store: RecordStore,
+    fold: PlanFold,
+    request: PullRequest,
+    checks: DeliveryChecks,
 ) -> str:
-    """Nothing is pushed until nothing blocks."""
-    work = deliverable(repository, store, report, unchecked=False)
-    repository, plan, remote = work.history.repository, report.plan, request.remote
-    checkout = Checkout(repository)
-    if (gh := shutil.which("gh")) is None:
-        raise PlaitError("`plait pr` needs GitHub's `gh` program. Install it, and run `gh auth login`.")
-    if remote not in (remotes := checkout.git.line("remote").split()):
-        raise PlaitError(f"This repository has no remote {remote!r}. Add one, or name another with --remote.")
-    target, branch = _target_remote(checkout.git, remotes, remote), checkout.branch()
-    base = repository.resolve(f"refs/remotes/{target}/{branch}") if branch and branch != plan.branch else None
+    """Gives a line with each address. Nothing is pushed until nothing blocks."""
+    if request.each and request.squash:
+        raise UsageError("With --each, every subtask is one commit already. Leave --squash out.")
+    work = deliverable(repository, store, fold.report, unchecked=False)
+    repository, plan = work.history.repository, work.plan
+    checkout, remote = Checkout(repository), Remote(repository, request.remote)
+    target, branch = target_remote(repository, remote.name), checkout.branch()
+    base = repository.resolve(f"refs/remotes/{target.name}/{branch}") if branch and branch != plan.branch else None
     commit, left = _to_push(work, base)
-    fork = (base and repository.merge_base(base, commit)) or _published_beneath(checkout, work, commit, remote, target)
-    reported = [each for each in report.findings if not (request.squash and each.only_in_history)]
+    fork = (base and repository.merge_base(base, commit)) or _published_beneath(work, commit, remote, target.name)
+    reported = [each for each in fold.report.findings if not (request.squash and each.only_in_history)]
     if request.squash:
         at = int(plan.completed_at or 0)  # so that a second try makes the commit that the first one pushed
         commit = repository.commit(repository.tree(commit), [fork] if fork else [], work.squash_message(request), at)
     fork = fork or repository.commit(repository.git.line("mktree"), [], "Nothing\n", at=1)
-    findings = findings_in(repository, reported, fork, commit) + other_commits(plan, Onto(repository, fork, left))
-    findings = checks.with_hooks(repository, findings, fork, commit)
-    require_consent(request, work.tip, findings, "pushed")
-    if request.squash and checkout.signs_commits():
-        commit = checkout.signed(commit)
-    if (pushed := checkout.git.attempt("push", "--quiet", "--", remote, f"{commit}:{HEADS}{plan.branch}")).returncode:
-        said = (pushed.stdout + pushed.stderr).decode(errors="replace").strip()  # a hook may write to either
-        raise GitError(f"git push failed: {credentials.without_password(said[-2000:])}")
-    owner = _owner(checkout.git, remote, "pushurl") or _owner(checkout.git, remote, "url")
-    head = f"{owner}:{plan.branch}" if owner and owner != _owner(checkout.git, target, "url") else plan.branch
-    command = [gh, "pr", "create", "--head", head or "", "--title", one_line(title(plan), 72)]
-    command += ["--base", branch or ""] * bool(base) + ["--body-file", "-"] + ["--draft"] * request.draft
-    is_checked = repository.tree(commit) == repository.tree(plan.commit or commit)
-    body = _body(report, is_checked, repository.changed_paths(fork, commit), findings).encode()
-    done = subprocess.run(command, cwd=repository.root, env=credentials.environment(), input=body, capture_output=True)
-    if done.returncode:
-        cause = credentials.without_password(done.stderr.decode(errors="replace").strip())
-        raise PlaitError(f"{plan.branch} is pushed, but gh failed: {cause}")
-    return done.stdout.decode(errors="replace").strip()
+    with closing(forge_of(target, checks.configuration.settings.forges)) as forge:
+        findings = findings_in(repository, reported, fork, commit) + other_commits(plan, Onto(repository, fork, left))
+        findings = checks.with_hooks(repository, findings, fork, commit)
+        require_consent(request, work.tip, findings, "pushed")
+        publisher = Publisher(store, remote, forge, fold.report, checks, fork)
+        opener = _Opener(work, request, publisher, target, branch if base else None, findings)
+        return opener.each(fold, work.history.head if left else plan.base) if request.each else opener.whole(commit)
+
+
+class _Opener(NamedTuple):
+    work: Work
+    request: PullRequest
+    publisher: Publisher
+    target: Remote
+    base: str | None  # None is the forge's default branch
+    findings: Sequence[Finding]
+
+    def whole(self, source: str) -> str:
+        (history, store, plan, tip), publisher = self.work, self.publisher
+        repository, beneath = history.repository, [id for id in history.plans_beneath(tip) if store.has_plan(id)]
+        place = self._place(plan.branch or "", [plan.id, *beneath], "")
+        if self.request.squash and (checkout := Checkout(repository)).signs_commits():
+            source = checkout.signed(source)
+        commit = publisher.on_top(place.branch, place.head, source, since=place.since, squash=self.request.squash)
+        plans = [
+            *(each for each in map(store.outline, reversed(beneath)) if each.id != plan.id and each.subtask_count),
+            plan,
+        ]
+        is_checked = repository.tree(source) == repository.tree(plan.commit or source)
+        check = check_note(plan.check_command, plan.commit or "")
+        check += "" if is_checked or not plan.check_command else "\n\nWhat the branch has gained since is UNCHECKED."
+        body = publisher.body("\n\n".join(each.summary for each in plans), check, commit, self.findings)
+        return self._publish(place, source, commit, self.base, title(plans[0]), body, "")
+
+    def each(self, fold: PlanFold, root: str | None) -> str:
+        """All are built and checked before the first is pushed. One that fails the check alone is a draft."""
+        repository, plan, publisher = self.work.history.repository, self.work.plan, self.publisher
+        if self.work.tip != plan.commit or not root:
+            raise PlaitError(f"{plan.branch} has commits of your own, which no subtask has. Leave --each out.")
+        steps, pushes = [each for each in fold.branch.landed if each.paths], []
+        built: dict[str | None, tuple[str | None, str, str]] = {None: (self.base, root, root)}  # branch, source, commit
+        for step, parent in zip(steps, stacked(steps, fold.graph).values(), strict=True):
+            id, (base, beneath, pushed_beneath) = step.step.removeprefix("subtask/"), built[parent]
+            _, (before, *_), message = repository.objects.read_commit(step.commit)
+            if (merge := merge_trees(repository, beneath, Delta(step.commit, before))).conflicts:
+                raise PlaitError(
+                    f"{id} cannot stand alone: it conflicts in {conflicted_files(merge)}. Leave --each out."
+                )
+            source = repository.commit(merge.tree, [pushed_beneath], message, int(step.at))
+            passed = not plan.check_command or publisher.checks.check(publisher.fork, source).passed
+            place = self._place(subtask_branch(plan.id, id, fold.graph.specs, 1), [plan.id], step.step)
+            commit = publisher.on_top(place.branch, place.head, source, since=place.since)
+            own = [each for each in self.findings if each.subtask_id in (None, step.subtask_id)]
+            summary = next((each.output for each in fold.report.subtasks if each.id == id), "")
+            about = replace(publisher, fork=pushed_beneath if parent else publisher.fork)
+            body = about.body(summary, check_note(plan.check_command, commit, passed=passed), commit, own)
+            body = body if step is steps[-1] else body._replace(closes="")
+            built[step.step], subject = (place.branch, source, commit), publishable(message) or id
+            pushes.append(partial(self._publish, place, source, commit, base, subject, body, step.step, not passed))
+        return "\n".join(push() for push in pushes)
+
+    def _place(self, own_branch: str, plan_ids: Sequence[str], step: str) -> _Place:
+        """The branch of the open pull request that has work of these plans, or else `own_branch`."""
+        remote, forge, journal = self.publisher.remote, self.publisher.forge, self.work.store.journal
+        events = (event for id in plan_ids for event in journal.read(streams.of_subtask(id, None)))
+        pushes = (each for each in events if isinstance(each, e.PlanPushed))
+        last = max((p for p in pushes if (p.remote, p.step) == (remote.name, step)), key=lambda p: p.seq, default=None)
+        if last:
+            pull = forge.pull(int(last.url.rpartition("/")[2])) if forge.name else Pull(0, last.url)
+            if pull.state == "open":
+                return _Place(last.branch, remote.fetch(last.branch).get(last.branch), pull, last.source)
+        head = remote.fetch(own_branch).get(own_branch)
+        found = forge.find_pull(own_branch, self.base or self.target.default_branch()) if head and forge.name else None
+        since = last.source if last and last.branch == own_branch else None
+        return _Place(own_branch, head, found if found and found.state == "open" else None, since)
+
+    def _publish(
+        self,
+        place: _Place,
+        source: str,
+        commit: str,
+        base: str | None,
+        title: str,
+        body: Body,
+        step: str,
+        draft: bool = False,
+    ) -> str:
+        publisher = self.publisher
+        publisher.remote.push(commit, place.branch)
+        owner, targets = (a and a.path.split("/")[-2] for a in (publisher.remote.push_address, self.target.address))
+        head = f"{owner}:{place.branch}" if owner and owner != targets else place.branch
+        try:
+            if place.pull:
+                pull = publisher.update(place.pull, body)
+            else:
+                pull = publisher.open(head, base, title, body, draft=draft or self.request.draft)
+        except PlaitError as error:
+            raise PlaitError(f"{place.branch} is pushed, but {error}") from error
+        publisher.record(place.branch, source, pull, step)
+        return pull.url
 
 
 def _to_push(work: Work, base: str | None) -> tuple[str, list[str]]:
@@ -76,7 +174,7 @@ def _to_push(work: Work, base: str | None) -> tuple[str, list[str]]:
     history, store, plan, tip = work
     repository = history.repository
     if history.is_on_own_branch or history.head == tip:
-        if has_lost_its_start(history, store, plan):
+        if work.on_uncommitted or has_lost_its_start(history, store, plan):
             raise PlaitError(
                 f"Plan {plan.id} forked from commits that none of your branches has any longer. Switch to the branch "
                 f"that it is meant for, then run `plait pr {plan.id}`."
@@ -85,55 +183,38 @@ def _to_push(work: Work, base: str | None) -> tuple[str, list[str]]:
     beneath = left_behind(history, store, plan, plan.base or tip) if history.head else []
     if not (left := [commit for commit in beneath if not (base and repository.is_ancestor(commit, base))]):
         return tip, []
-    work.merged(onto := Onto(repository, history.head or "", beneath))
+    if (merged := (onto := Onto(repository, history.head or "", beneath)).merge(tip)).conflicts:
+        what = "rests on your uncommitted edits" if work.on_uncommitted else "conflicts with your branch"
+        raise PlaitError(f"Plan {plan.id} {what} in {conflicted_files(merged)}. Take it with `plait apply` instead.")
     return onto.rebased(tip), left
 
 
-def _published_beneath(checkout: Checkout, work: Work, commit: str, remote: str, target: str) -> str | None:
+def _published_beneath(work: Work, commit: str, remote: Remote, target: str) -> str | None:
     """The newest commit beneath `commit` that is on a branch of the remotes, other than a plan's."""
     git = work.history.repository.git
-    rows = checkout.git.line("ls-remote", "--heads", "--", remote).splitlines()
-    heads = "".join(f"^{id}\n" for id, ref in map(str.split, rows) if not ref.startswith(f"{HEADS}plan/"))
+    heads = "".join(f"^{id}\n" for name, id in remote.heads().items() if not name.startswith(("plan/", "subtask/")))
     walk = ("rev-list", "--ignore-missing", "--first-parent", "--parents", "--stdin", commit, "--not")
-    new = git.line(*walk, f"--exclude={target}/plan/*", f"--remotes={target}", input=heads.encode()).splitlines()
+    new = git.line(
+        *walk,
+        *(f"--exclude={target}/{own}/*" for own in ("plan", "subtask")),
+        f"--remotes={target}",
+        input=heads.encode(),
+    ).splitlines()
     return next(iter(new[-1].split()[1:]), None) if new else commit
 
 
-def _target_remote(git: Git, remotes: Sequence[str], pushed_to: str) -> str:
-    """The remote that gh opens pull requests on: the one set as default, or else the first name that gh prefers."""
-    chosen = [name for name in remotes if git.maybe("config", f"remote.{name}.gh-resolved")]
-    return next((name for name in (*chosen, "upstream", "github", "origin") if name in remotes), pushed_to)
+def target_remote(repository: Repository, pushed_to: str) -> Remote:
+    """The remote with the tickets and pull requests: gh's default, or else the first name that gh prefers."""
+    remotes = repository.git.line("remote").split()
+    chosen = [name for name in remotes if repository.git.maybe("config", f"remote.{name}.gh-resolved")]
+    return Remote(repository, next((n for n in (*chosen, "upstream", "github", "origin") if n in remotes), pushed_to))
 
 
-def _owner(git: Git, remote: str, key: str) -> str | None:
-    found = _HOSTED.fullmatch(git.maybe("config", f"remote.{remote}.{key}") or "")
-    return found[1] if found else None
-
-
-def _body(report: Report, is_checked: bool, changed: Sequence[str], findings: Sequence[Finding]) -> str:
-    plan = report.plan
-    if plan.check == "passed":
-        check = f"Passed on {plan.commit}:\n\n{_quoted(plan.check_command)}"
-        check += "" if is_checked else "\n\nWhat the branch has gained since is UNCHECKED."
-    else:
-        check = "UNCHECKED: the project has no check."
-    sections = {
-        "Findings": [
-            f"{_named(f.kind, f.subtask_id, f.path)}{' (overruled)' * f.blocks}: {f.detail}" for f in findings
-        ],
-        "Changed files": [_named(readable(path)) for path in changed],
-        "Conflicts": [*report.settled_earlier, *conflicts.settled(report.conflicts)],
-    }
-    lists = "".join(f"\n## {title}\n\n{_quoted(*rows) or 'None.'}\n" for title, rows in sections.items())
-    return f"{_quoted(plan.summary)}\n\n## Check\n\n{check}\n{lists}"
-
-
-def _named(*names: str | None) -> str:
-    """Keeps a row on one line, though a file's name may hold a line break."""
-    return "\\n".join(" ".join(filter(None, names)).splitlines())
-
-
-def _quoted(*rows: str) -> str:
-    """Makes a code block, so that a model's words cannot mention people, close tickets or load images."""
-    text = "\n".join(publishable(row) or "(Left out, since it holds a likely secret.)" for row in rows if row)
-    return "\n".join(f"    {line}" for line in clip(text, _SECTION).splitlines())
+def read_ticket(repository: Repository | None, number: int, forges: Mapping[str, Forge]) -> tuple[str, str]:
+    """A ticket's text with its maintainers' comments, and its address."""
+    if repository is None:
+        raise UsageError("This folder is not a git repository, so it has no forge to read a ticket from.")
+    with closing(forge_of(target_remote(repository, "origin"), forges)) as forge:
+        issue = forge.issue(number)
+    orders = [each for each in issue.comments if comments.is_order(each)]
+    return requests.ticket_text(issue.text, orders), issue.url

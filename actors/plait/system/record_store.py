@@ -9,14 +9,19 @@ from msgspec.structs import replace
 
 from plait.adapters.git.applied import History
 from plait.adapters.project import Project
+from plait.core.agent.recap import transcript
+from plait.core.text import clip
 from plait.runtime import streams
 from plait.runtime.journal import Journal
 from plait_protocol import events as e
 from plait_protocol.commands import Submit
 from plait_protocol.errors import CLOSED, PlaitError
 from plait_protocol.fold import PlanFold, Records, fold_plan, fold_trace
-from plait_protocol.records import Conversation, PlanRecord, Trace
+from plait_protocol.records import Conversation, PlanRecord, TicketRecord, Trace
+from plait_protocol.tickets import TicketFold
+from plait_protocol.values import Plan
 
+_MAX_HISTORY = 60_000  # characters
 _SEARCHED_FOR_A_REPEAT = 200  # the most events that `plan_of` looks through
 
 
@@ -83,6 +88,12 @@ class RecordStore:
                 return None if ending and ending.status == "error" else event.plan_id
         return None
 
+    def plan_for_message(self, conversation_id: str, message_id: str) -> str | None:
+        opened = (
+            each for each in self._newest(streams.of_conversation(conversation_id)) if isinstance(each, e.PlanOpened)
+        )
+        return next((each.plan_id for each in opened if each.user_message_id == message_id), None)
+
     def fold(self, plan_id: str | None) -> PlanFold:
         return fold_plan(self.journal.read(streams.of_plan(self.plan_id(plan_id))))
 
@@ -118,6 +129,23 @@ class RecordStore:
             if subtask_id not in known:
                 raise PlaitError(f"Plan {plan_id} has no subtask {subtask_id!r}. Its subtasks: {', '.join(known)}.")
         return fold_trace(events)
+
+    def histories(self, plan_ids: Sequence[str], plan: Plan) -> dict[str, str]:
+        """What the agent of each of the subtasks in `plan` did under its id in those earlier plans."""
+
+        def of(subtask_id: str) -> Iterator[str]:
+            for plan_id in plan_ids:
+                yield transcript(self.journal.read(streams.of_subtask(plan_id, subtask_id)))
+
+        return {spec.id: clip("\n\n".join(filter(None, of(spec.id))), _MAX_HISTORY) for spec in plan.subtasks}
+
+    def tickets(self) -> Iterator[TicketRecord]:
+        """Newest first."""
+        found = (each for each in self._newest(streams.TICKETS) if isinstance(each, e.TicketFound))
+        return map(self.ticket, dict.fromkeys(each.ticket for each in found))
+
+    def ticket(self, id: str) -> TicketRecord:
+        return TicketFold(self.journal.read(streams.of_ticket(id))).record
 
     def conversation(self, id: str) -> Conversation | None:
         return Records(self.journal.read(streams.of_conversation(id))).conversations.get(id) if self.exists else None

@@ -7,6 +7,7 @@ longer. A commit that shows none of these is on another branch of the user's, an
 
 from collections.abc import Sequence
 
+from plait.adapters.git import uncommitted
 from plait.adapters.git.applied import History
 from plait.adapters.git.repository import Repository
 from plait.core.plan.commit_messages import commit_message
@@ -24,6 +25,7 @@ def left_behind(history: History, store: RecordStore, plan: PlanRecord, tip: str
         found.add(plan.commit)
     if base in missing:
         found |= {*history.held(base), *_rewritten(history, store, plan)}
+        found |= {edits} if (edits := uncommitted.beneath(repository, base)) else set()
         for stand_in, real in _stand_ins(history, base).items():
             if real not in missing or any(repository.is_ancestor(real, commit) for commit in found):
                 found.add(stand_in)

@@ -4,6 +4,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
@@ -28,6 +30,7 @@ from plait_protocol.values import Plan
 
 if TYPE_CHECKING:  # the modules that run plans are imported on first use, so that reading stays quick
     from plait.system.control import PlanControl
+    from plait.system.work import Work
 
 C = TypeVar("C", bound=c.Command)
 
@@ -43,6 +46,7 @@ class Service:
         self.subscribers = ProjectSubscribers(project, self.store)
         self.on_apply_check: Callable[[PlanRecord], None] = lambda plan: None  # `Apply` has to run the check again
         self.control: PlanControl | None = None
+        self.works: list[Work] = []
         self.closed = False
         self._lock, self._calls = threading.Condition(), 0
         config.with_flags(Configuration(), self._flags)
@@ -54,11 +58,12 @@ class Service:
     def _load(self, given: Mapping[str, Any], binding: Mapping[str, Any]) -> Configuration:
         loaded = config.with_flags(config.load(self._project.root, self._flags, self._project.folder, binding), given)
         credentials.withhold(provider.key_env for provider in loaded.settings.providers.values())
+        credentials.withhold_forge_tokens(forge.token_env for forge in loaded.settings.forges.values())
         return replace(loaded, attended=self._attended)
 
     def handle(self, command: c.Command, *, trusted: bool = False) -> c.Reply:
         """Unless it is `trusted`, a command may carry only the settings that a project's file may set."""
-        command = self._validated(command, trusted)
+        command = self.validated(command, trusted)
         if isinstance(command, c.Query):
             return self._answer(command)
         with self.kept_open():
@@ -71,9 +76,19 @@ class Service:
         return FastForward(repository).recover() if repository else ""
 
     def draft(self, submit: c.Submit) -> tuple[Plan, int]:
-        submit = self._validated(submit, trusted=True)
+        submit = self.validated(submit, trusted=True)
         with self.kept_open():
-            return self.started().draft(submit, self.configuration(submit.settings))
+            configuration = self.configuration(submit.settings)
+            return self.started().draft(self._with_ticket(submit, configuration)[0], configuration)
+
+    def work(self, command: c.Work) -> "Work":
+        from plait.system.work import Work
+
+        with self.kept_open():
+            configuration = self.configuration({**command.settings, "unattended": True})
+            work = Work(self.started(), command, configuration, self.wait)
+            self.works = [*(each for each in self.works if not each.done.done()), work]
+            return work
 
     def status(self, plan_id: str | None) -> Report:
         report = self.store.fold(plan_id).report
@@ -144,6 +159,8 @@ class Service:
 
     def close(self) -> bool:
         """Refuses further commands, and waits for those under way. Says whether the service was open."""
+        for work in self.works:
+            work.stop()
         with self._lock:
             if self.closed:
                 return False
@@ -157,7 +174,7 @@ class Service:
         if self.closed:
             raise PlaitError(CLOSED)
 
-    def _validated(self, command: C, trusted: bool) -> C:
+    def validated(self, command: C, trusted: bool) -> C:
         """Checks a Python caller's field types as the socket's decoder would, and limits untrusted settings."""
         if trusted and isinstance(command, c.ListPlans | c.ListConversations):
             return command  # the cap on `limit` is only there to keep a socket's reply small
@@ -165,7 +182,7 @@ class Service:
             command = msgspec.json.decode(msgspec.json.encode(command, enc_hook=dict), type=type(command))
         except (ValueError, TypeError, RecursionError) as error:
             raise UsageError(f"That cannot be used: {error}.") from error
-        if isinstance(command, c.Submit | c.MergeBranches | c.Resume):
+        if isinstance(command, c.Submit | c.MergeBranches | c.Resume | c.Work):
             given = config.dashed(command.settings)
             return replace(command, settings=given if trusted else self._admitted(command, given))
         return command
@@ -202,6 +219,14 @@ class Service:
                 return diff(self._project.repository, store, self.status(plan_id), query)
             case c.ListPlans(limit):
                 return c.Plans(store.plans(limit))
+            case c.ListTickets(limit):
+                from plait.system.work import is_working
+
+                return c.Tickets(list(islice(store.tickets(), limit)), store.exists and is_working(self._project.state))
+            case c.Cost(since):
+                from plait.system.cost_report import of_project
+
+                return c.Costs(list(of_project(store.journal, self._project.root, since)) if store.exists else [])
             case c.ListConversations(limit):
                 return c.Conversations(store.conversations(limit))
             case c.ShowConversation(conversation_id):
@@ -211,8 +236,10 @@ class Service:
     def _execute(self, command: c.Command) -> c.Reply:
         match command:
             case c.Submit() | c.MergeBranches():
-                configuration = self.configuration(command.settings)  # a bad setting starts nothing
-                return c.Accepted(self.started().submit(command, configuration))
+                return c.Accepted(self._submit(command))
+            case c.Work():
+                self.work(command)
+                return c.Accepted()
             case c.Decision():
                 return self._decide(command)
             case c.Clean(force):
@@ -228,6 +255,27 @@ class Service:
                 return c.Accepted()
         raise UsageError(f"That is not a command: {type(command).__name__}.")
 
+    def _submit(self, command: c.Submit | c.MergeBranches) -> str:
+        from plait.system.intake import Purpose
+
+        configuration = self.configuration(command.settings)  # a bad setting starts nothing
+        if isinstance(command, c.Submit):
+            submit, ticket = self._with_ticket(command, configuration)
+            return self.started().submit(submit, configuration, Purpose(ticket=ticket))
+        if not command.branches:
+            raise UsageError("Name at least one branch to merge.")
+        purpose = Purpose(merges={name: name for name in command.branches})
+        return self.started().submit(c.Submit(base=command.base), configuration, purpose)
+
+    def _with_ticket(self, submit: c.Submit, configuration: Configuration) -> tuple[c.Submit, str]:
+        """The command with its ticket's text in the request, and that ticket's address."""
+        if submit.issue is None:
+            return submit, ""
+        from plait.system.pull_requests import read_ticket
+
+        text, url = read_ticket(self._project.repository, submit.issue, configuration.settings.forges)
+        return replace(submit, request=f"{text}\n\n{submit.request}".strip()), url
+
     def _decide(self, decision: c.Decision) -> c.Reply:
         plan_id = self.plan_of(decision)
         if not isinstance(decision, c.Response):  # the owner in another process may know a newer plan
@@ -241,8 +289,10 @@ class Service:
                 raise UsageError("Only a squash takes a message. Give --squash too.")
             case c.Apply():
                 from plait.system.applying import apply
+                from plait.system.moved_branch import settle
 
-                return apply(self.started(), plan_id, decision, self.configuration(), self.on_apply_check)
+                settling = partial(settle, self.started(), self.wait)
+                return apply(self.started(), plan_id, decision, self.configuration(), self.on_apply_check, settling)
             case c.PullRequest():
                 from plait.runtime.steering import require_fresh
                 from plait.system.delivery_checks import DeliveryChecks
@@ -251,7 +301,7 @@ class Service:
                 fold = self.store.fold(plan_id)
                 require_fresh(decision, self.store.journal, plan_id)
                 checks = DeliveryChecks(self.started().runner, fold, self.configuration(), self.on_apply_check)
-                return c.Text(pull_request(self._project.repository, self.store, fold.report, decision, checks))
+                return c.Text(pull_request(self._project.repository, self.store, fold, decision, checks))
             case _:
                 raise UsageError(f"That is not a command: {type(decision).__name__}.")
         return c.Accepted(plan_id)

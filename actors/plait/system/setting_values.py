@@ -15,7 +15,7 @@ from plait.core.permissions import hosts
 from plait.system import documents
 from plait_protocol.about import Setting
 from plait_protocol.errors import UsageError
-from plait_protocol.settings import SETTINGS, McpServer, OutsideAgent, Provider
+from plait_protocol.settings import SETTINGS, Forge, McpServer, OutsideAgent, Provider
 
 BY_KEY = {setting.key: setting for setting in SETTINGS.values()}
 # These settings are text, since a share of the memory depends on the machine that runs the command.
@@ -110,6 +110,14 @@ def _check_provider(name: str, provider: Provider, source: str) -> None:
     _check_headers(provider.headers, source)
 
 
+def _check_forge(name: str, forge: Forge, source: str) -> None:
+    _check_url(forge.url, source, "url")
+    if "/" in name:
+        raise UsageError(f'{source}: name a forge by its host alone, as in [forges."git.example.com"].')
+    if forge.kind != "github" and not re.fullmatch(r"[A-Za-z_]\w{0,31}", forge.token_env, re.ASCII):
+        raise UsageError(f"{source}: token-env takes the name of the variable that holds the token, and not the token.")
+
+
 def _check_agent(name: str, agent: OutsideAgent, source: str) -> None:
     if name == presets.OWN_LOOP:
         raise UsageError(f"{source}: that name stands for Plait's own loop. Choose another.")
@@ -163,6 +171,7 @@ _CHECKS: dict[str, Callable[[Any, str], None]] = {
 }
 _ENTRY_CHECKS: dict[str, Callable[[str, Any, str], None]] = {
     "providers": _check_provider,
+    "forges": _check_forge,
     "agents": _check_agent,
     "mcp": _check_server,
 }

@@ -5,6 +5,7 @@ from plait.adapters.detect.commands import check_command, is_package, setup_comm
 from plait.adapters.detect.file_map import file_map, files_in
 from plait.adapters.detect.guidance import guide, guides
 from plait.adapters.detect.python_roots import source_roots
+from plait.adapters.detect.skill_files import skills
 
 __all__ = [
     "check_command",
@@ -14,6 +15,7 @@ __all__ = [
     "guides",
     "is_package",
     "setup_command",
+    "skills",
     "source_roots",
     "without_build_output",
 ]

@@ -54,7 +54,7 @@ def _guide_in(root: Root, folder: PurePath) -> tuple[str, str] | None:
         if (
             is_there
             and (not file.is_symlink() or _importable(root, path, file.name))
-            and (content := _text(root, path))
+            and (content := text_of(root, path))
         ):
             return legible(path), _cut(content, MAX_CHARS, path) + "".join(_imported(root, path, content))
     return None
@@ -70,7 +70,7 @@ def _imported(root: Root, path: str, content: str) -> Iterator[str]:
             if not (file := _importable(root, importer, word)) or file in seen or len(seen) > MAX_IMPORTS:
                 continue
             seen.add(file)
-            if text := _text(root, name := "/".join(root.names_down_to(file))):
+            if text := text_of(root, name := "/".join(root.names_down_to(file))):
                 shown = _cut(text, room, name)
                 room -= len(shown)
                 queue.append((name, text[: len(shown)], depth + 1))
@@ -111,7 +111,7 @@ def _is_ignored(root: Root, file: Path) -> bool:
     return Git(root.path).maybe("check-ignore", "--", f"./{'/'.join(root.names_down_to(file))}") is not None
 
 
-def _text(root: Root, path: str) -> str:
+def text_of(root: Root, path: str) -> str:
     try:
         return TextFile(root.load(root.locate(path), path)).view.strip()
     except (ToolError, OSError):

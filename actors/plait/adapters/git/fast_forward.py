@@ -27,7 +27,8 @@ from plait.adapters.atomic_write import sync, write_atomically
 from plait.adapters.git.file_swap import FileSwap, fingerprint
 from plait.adapters.git.index import Index
 from plait.adapters.git.program import NO_HOOKS, Git, error_output, readable
-from plait.adapters.git.repository import Change, Repository, staged_entries
+from plait.adapters.git.repository import Change, Entry, Repository, staged_entries
+from plait.adapters.git.uncommitted import Edits
 from plait.adapters.git.user_programs import UserPrograms
 from plait_protocol.errors import PlaitError
 
@@ -43,6 +44,19 @@ class Intent(msgspec.Struct):
     ref_locks: list[bytes] = []
     paths: list[bytes] = []  # empty until the checkout is about to change
     written: list[tuple[bytes, str]] = []  # each new file's fingerprint
+    edits: Edits | None = None
+
+    @property
+    def files(self) -> tuple[str, str]:
+        return self.edits.files if self.edits else (self.head, self.commit)
+
+    @property
+    def index(self) -> tuple[str, str]:
+        return self.edits.staged if self.edits else (self.head, self.commit)
+
+    @property
+    def edited(self) -> set[str]:
+        return set(map(os.fsdecode, self.edits.paths if self.edits else ()))
 
 
 class FastForward:
@@ -59,8 +73,8 @@ class FastForward:
     def _git(self) -> Git:
         return self._programs.without_hooks(Git(self._repository.root, config=(*NO_HOOKS, "submodule.recurse=false")))
 
-    def run(self, plan_id: str, head: str, commit: str) -> None:
-        """Moves the checkout from `head` to `commit`.
+    def run(self, plan_id: str, head: str, commit: str, edits: Edits | None = None) -> None:
+        """Moves the checkout from `head` to `commit`, and the user's uncommitted `edits` with it.
 
         On failure, the error's message, or a note on the interrupt, says what state the checkout is in.
         """
@@ -69,7 +83,7 @@ class FastForward:
                 raise PlaitError("Another `plait apply` is changing this checkout. Try again when it is done.")
             self._clean_up()
             try:
-                self._write(Intent(plan_id, head, commit, f".plait-apply-{secrets.token_hex(4)}"), lock)
+                self._write(Intent(plan_id, head, commit, f".plait-apply-{secrets.token_hex(4)}", edits=edits), lock)
             except BaseException as error:
                 outcome = self._clean_up() or "Nothing was applied."
                 if not isinstance(error, PlaitError | OSError):
@@ -102,10 +116,11 @@ class FastForward:
             if (self._repository.resolve("HEAD"), self._git.maybe("symbolic-ref", "-q", "HEAD")) != (intent.head, ref):
                 raise PlaitError("Your checkout has moved meanwhile. Run `plait apply` again.")
             sparse = [c.path for c in changes if c.has_file and not os.path.lexists(files.staging / c.path)]
-            index.set({change.path: change.new for change in changes}, len(intent.head), sparse)
+            entries = {change.path: change.new for change in changes} | self._edited_in(intent, intent.index[1])
+            index.set(entries, len(intent.head), sparse)
             prints = ((c.path, fingerprint(files.staging / c.path)) for c in changes if c.has_file)
             intent.written = [(os.fsencode(path), found) for path, found in prints if found]
-            intent.paths = [os.fsencode(change.path) for change in changes]
+            intent.paths = list(map(os.fsencode, entries))
             intent.ref_locks = self._free_ref_locks(ref)
             sync(*(files.staging / path for path in map(os.fsdecode, dict(intent.written))))
             self._record(intent)
@@ -120,25 +135,30 @@ class FastForward:
 
     def _checked_changes(self, intent: Intent, index: Index, files: FileSwap) -> list[Change]:
         """The changes that the checkout needs. Raises if one of them would overwrite the user's own work."""
-        staged, deleted = staged_entries(self._git), set(self._git.fields("ls-files", "-z", "--deleted"))
-        changes = [c for c in self._repository.changes(intent.head, intent.commit) if staged.get(c.path) != c.new]
+        staged: dict[str, Entry | None] = dict(staged_entries(self._git))
+        deleted = set(self._git.fields("ls-files", "-z", "--deleted"))
+        staged |= (own := self._edited_in(intent, intent.files[0]))
+        changes = [c for c in self._repository.changes(*intent.files) if staged.get(c.path) != c.new]
         if path := next((change.path for change in changes if change.new and change.path in deleted), None):
             raise PlaitError(f"You have deleted {path}, which the plan changes. Commit or restore it.")
         if path := files.obstacle(changes, self._git.maybe("config", "--type=bool", "core.ignoreCase") == "true"):
             raise PlaitError(f"Your {path} is in the way of the plan's files. Move it, and run `plait apply` again.")
-        index.copy()
-        if (trial := index.copy_git.attempt("read-tree", "-n", "-m", "-u", intent.head, intent.commit)).returncode:
+        index.copy(own, len(intent.head))  # git then refuses a file that was edited again since it was merged
+        if (trial := index.copy_git.attempt("read-tree", "-n", "-m", "-u", *intent.files)).returncode:
             raise PlaitError(
                 "If you have uncommitted changes to the plan's files, commit or stash them, and run `plait apply` "
                 f"again. Git says: {error_output(trial)}"
             )
         return changes
 
+    def _edited_in(self, intent: Intent, tree: str) -> dict[str, Entry | None]:
+        return {path: self._repository.entry(tree, path) for path in intent.edited}
+
     def _stage(self, intent: Intent, index: Index, staging: Path) -> None:
         """Has git write the changed files into `staging`, as an empty work tree. Filters still run in the checkout."""
         git = self._programs.from_checkout(index.copy_git, self._repository.root, self._git_dir, staging.parent)
         git = replace(git.with_env(GIT_DIR=str(self._git_dir), GIT_WORK_TREE=str(staging)), folder=staging)
-        if (done := git.attempt("read-tree", "-m", "-u", intent.head, intent.commit)).returncode:
+        if (done := git.attempt("read-tree", "-m", "-u", *intent.files)).returncode:
             cause = error_output(done) or "it was killed"
             raise PlaitError(f"Git could not write the files: {cause}\nFix that, and run `plait apply` again.")
 
@@ -185,9 +205,11 @@ class FastForward:
         paths = set(map(os.fsdecode, intent.paths))
         committed = paths & set(repository.changed_paths(intent.head, repository.resolve("HEAD") or intent.head))
         paths -= committed
-        changes = [change for change in repository.changes(intent.head, intent.commit) if change.path in paths]
+        changes, entries = (
+            [c for c in repository.changes(*t) if c.path in paths] for t in (intent.files, intent.index)
+        )
         edited = files.undo(changes, {(os.fsdecode(path), found) for path, found in intent.written})
-        self._undo_index(index, changes, len(intent.head))
+        self._undo_index(index, entries, len(intent.head))
         if kept := sorted({*edited, *committed} - self._restored(intent.head, edited)):
             return (
                 f"Plan {intent.plan_id} was taken back out, except from the files that you have changed since, "
@@ -209,7 +231,7 @@ class FastForward:
             skipped = {row[2:] for row in self._git.fields("ls-files", "-z", "-t") if row[0] == "S"}
             sparse = [path for path, old in undone.items() if old and path in skipped and not (root / path).exists()]
             with index.locked():
-                index.copy()
+                index.copy({}, id_length)
                 index.set(undone, id_length, sparse)
                 index.refresh(index.copy_git)
                 index.install()

@@ -18,11 +18,13 @@ class Index:
         self._file, self._lock, self._copy = git_dir / "index", git_dir / "index.lock", scratch / "index"
         self.copy_git = git.with_env(GIT_INDEX_FILE=str(self._copy)).with_config("core.splitIndex=false")
 
-    def copy(self) -> None:
+    def copy(self, entries: Mapping[str, Entry | None], id_length: int) -> None:
+        """Makes a new copy, with these entries in place of the index's own."""
         for stale in (self._copy, self._copy.with_suffix(".lock")):
             stale.unlink(missing_ok=True)
         with suppress(FileNotFoundError):
             shutil.copy2(self._file, self._copy)  # keeps the mtime, which git compares with each file's
+        set_entries(self.copy_git, entries, id_length)
         self.refresh(self.copy_git)
 
     def refresh(self, copy_git: Git) -> None:

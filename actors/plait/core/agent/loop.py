@@ -38,7 +38,7 @@ from plait.core.plan_context import PlanContext
 from plait.core.text import clip, one_line, sections
 from plait_protocol import events as e
 from plait_protocol.codes import FindingKind, Reason
-from plait_protocol.values import Abort, Finding, Guides, Risk, Role, ToolCall, ToolSpec
+from plait_protocol.values import Abort, Finding, Guides, Limit, Risk, Role, ToolCall, ToolSpec
 
 MAX_UNUSABLE = 3  # useless replies of one kind since the last good reply, before the agent fails
 BACKGROUND_WAIT = 3.0  # seconds, for a background command's first output
@@ -116,7 +116,7 @@ class Agent:
                 return self._start_call() if state.pending else self._between_turns()
             case Granted(self.address, state.budget.version, output):
                 return [*([] if state.budget.has_slot else [e.AgentResumed(**self.ids)]), *self.turn.granted(output)]
-            case OverBudget(self.address, state.budget.version, _, limit) if self.settings.unattended:
+            case OverBudget(self.address, state.budget.version, _, limit) if not self._waits_for_more(limit):
                 return self.stop(Reason.BUDGET, f"It ran out of {limit}, and an unattended run does not wait for more.")
             case OverBudget(self.address, state.budget.version, budget, limit, version):
                 return [e.AgentSuspended("budget", budget, limit, version, **self.ids)]
@@ -241,6 +241,10 @@ class Agent:
         return [*events, e.AgentFinished(detail, reason, **self.ids)]
 
     # The loop
+
+    def _waits_for_more(self, limit: Limit) -> bool:
+        """Each run of `plait work` brings new money, so its plans wait for the next."""
+        return not self.settings.unattended or (limit == "max-cost" and self._context.work_run is not None)
 
     @property
     def _is_past_max_wait(self) -> bool:

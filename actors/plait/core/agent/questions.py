@@ -32,7 +32,7 @@ class Questions:
         if not self.pending:
             id = f"{context.plan_id}-q{budget.version}"  # the seq of one of this agent's events, so it is unique
             return [e.QuestionAsked(id, text, **self._ids)] if context.may_ask else NOBODY_THERE
-        if not context.settings.may_keep(context.settings.questions):
+        if not context.keeps_questions:
             return self.cancel()
         waits = budget.suspension and budget.suspension.why == "question"
         return [] if waits else [e.AgentSuspended("question", **self._ids)]

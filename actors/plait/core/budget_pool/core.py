@@ -6,11 +6,12 @@ reservations. The permits come in the same grant, so no holder sits on a call pe
 
 The pool stores nothing. Each `BudgetRequest` carries the holder's whole state, folded from the journal, and replaces
 that holder's earlier requests. So a late or repeated request is harmless, and a restarted pool is rebuilt from the
-requests. Anything new that the pool must remember has to travel in a request too.
+requests. Anything new that the pool must remember has to travel in a request too. The one exception is what the ended
+plans of a `plait work` have cost, which lasts only as long as that run's process.
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
@@ -70,14 +71,26 @@ class Account:
     spent: dict[str, Spend] = field(default_factory=dict)
     allocations: dict[Address, Allocation] = field(default_factory=dict)  # only of holders that hold or want something
 
-    def left(self, terms: OpenAccount) -> Spend:
-        """The budget that is neither spent nor reserved. `terms.charged` covers holders that have sent no request."""
-        used = [
-            *(terms.charged | self.spent).values(),
-            *(allocation.reserved for allocation in self.allocations.values()),
-        ]
-        total, max_cost = sum(used, Spend()), math.inf if terms.max_cost is None else terms.max_cost
-        return Spend(terms.budget - total.counted(terms.default_budget), max_cost - total.cost)
+    def used(self, terms: OpenAccount) -> Spend:
+        """What is spent or reserved. `terms.charged` covers holders that have sent no request."""
+        reserved = (allocation.reserved for allocation in self.allocations.values())
+        return sum([*(terms.charged | self.spent).values(), *reserved], Spend())
+
+    def left(self, terms: OpenAccount, of_run: float) -> Spend:
+        """`of_run` is the money that the plan's run of `plait work` has left."""
+        total, max_cost = self.used(terms), math.inf if terms.max_cost is None else terms.max_cost
+        return Spend(terms.budget - total.counted(terms.default_budget), min(max_cost - total.cost, of_run))
+
+    @property
+    def run_id(self) -> str | None:
+        """Set if the plan shares a cost limit with others."""
+        run = self.terms and self.terms.work_run
+        return run.id if run and run.max_cost is not None else None
+
+    @property
+    def cost_in_run(self) -> float:
+        assert self.terms
+        return self.used(self.terms).cost - sum(each.cost for each in self.terms.charged.values())
 
 
 class BudgetPool:
@@ -86,6 +99,7 @@ class BudgetPool:
     def __init__(self) -> None:
         self.accounts: dict[str, Account] = {}
         self._queue: dict[tuple[str, Address], None] = {}  # an ordered set
+        self._closed_cost: defaultdict[str | None, float] = defaultdict(float)  # of plans that have left, by run
         self._down: set[str] = set()  # endpoints that told a holder to wait, and have not answered a call since
 
     def decide(self, message: Input, now: float) -> list[Event]:
@@ -97,7 +111,9 @@ class BudgetPool:
                 if account.terms is None or terms.version > account.terms.version:
                     account.terms = terms
             case Addressed(name, CloseAccount()):
-                for holder in self.accounts.pop(name, Account()).allocations:
+                if (account := self.accounts.pop(name, Account())).run_id:
+                    self._closed_cost[account.run_id] += account.cost_in_run
+                for holder in account.allocations:
                     self._queue.pop((name, holder), None)
             case _:
                 return []
@@ -161,7 +177,7 @@ class BudgetPool:
                 continue
             if reservation and name in awaiting_refunds:
                 continue
-            match _offer(account, terms, allocation):
+            match self._offer(account, terms, allocation):
                 case "wait for refunds":
                     awaiting_refunds.add(name)
                 case Granted() | OverBudget() as answer:
@@ -173,6 +189,29 @@ class BudgetPool:
                         if reservation and reservation.endpoint in self._down:
                             allocation.probing = True
                             closed.add(reservation.endpoint)
+
+    def _offer(self, account: Account, terms: OpenAccount, allocation: Allocation) -> Granted | OverBudget | Delay:
+        """What the budget allows a request: a grant, perhaps with less output, a reason to wait, or a refusal."""
+        request, reservation = allocation.request, allocation.request.reservation
+        if reservation is None:
+            return Granted(request.holder, request.version, 0)
+        sharing = [each for each in self.accounts.values() if each.run_id == account.run_id] if account.run_id else []
+        cap = terms.work_run.max_cost or 0.0 if sharing and terms.work_run else math.inf
+        left = account.left(terms, cap - self._closed_cost[account.run_id] - sum(each.cost_in_run for each in sharing))
+        others = [other for other in account.allocations.values() if other is not allocation]
+        promised = sum(other.request.estimate for other in others if other.has_slot)
+        if request.slot == "wanted" and promised and promised + request.estimate > left.tokens:
+            return "wait for a turn alone"
+        output, limit = _affordable_output(reservation, left)
+        if output >= reservation.output:
+            return Granted(request.holder, request.version, reservation.output)
+        if any(other.calling for each in sharing or [account] for other in each.allocations.values()):
+            return "wait for refunds"
+        if output >= reservation.floor:
+            return Granted(request.holder, request.version, int(output))
+        if reservation.short_at == terms.version:
+            return "wait for more budget"
+        return OverBudget(request.holder, request.version, terms.budget, limit, terms.version)
 
     def _limit(self, own: Account, reservation: Reservation, now: float) -> ProviderLimit | None:
         """The provider limit that lasts longest at the reservation's endpoint, if there is one.
@@ -220,27 +259,6 @@ def _permits(terms: OpenAccount, *, slot: bool, call: bool) -> dict[Permit, int]
     if call:
         permits |= {("call", conversation): limits.conversation_calls, ("call", ""): limits.system_calls}
     return permits
-
-
-def _offer(account: Account, terms: OpenAccount, allocation: Allocation) -> Granted | OverBudget | Delay:
-    """Decides what the budget allows a request: a grant, perhaps with less output, a reason to wait, or a refusal."""
-    request, reservation = allocation.request, allocation.request.reservation
-    if reservation is None:
-        return Granted(request.holder, request.version, 0)
-    left, others = account.left(terms), [other for other in account.allocations.values() if other is not allocation]
-    promised = sum(other.request.estimate for other in others if other.has_slot)
-    if request.slot == "wanted" and promised and promised + request.estimate > left.tokens:
-        return "wait for a turn alone"
-    output, limit = _affordable_output(reservation, left)
-    if output >= reservation.output:
-        return Granted(request.holder, request.version, reservation.output)
-    if any(other.calling for other in others):
-        return "wait for refunds"
-    if output >= reservation.floor:
-        return Granted(request.holder, request.version, int(output))
-    if reservation.short_at == terms.version:
-        return "wait for more budget"
-    return OverBudget(request.holder, request.version, terms.budget, limit, terms.version)
 
 
 def _affordable_output(reservation: Reservation, left: Spend) -> tuple[float, Limit]:

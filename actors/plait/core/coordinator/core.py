@@ -140,7 +140,9 @@ class Coordinator:
             return []
         context, terms = self.context, self.waits.terms
         limits = terms.budget, context.settings.limits, context.charged, terms.max_cost, terms.default_budget
-        effects: list[fx.Effect] = [Send(POOL, OpenAccount(terms.seq, context.conversation_id, *limits))]
+        effects: list[fx.Effect] = [
+            Send(POOL, OpenAccount(terms.seq, context.conversation_id, *limits, context.work_run))
+        ]
         effects += [*self.planning.planner.owed(), *self.replanning.planner.owed()]
         effects += [] if self.stopping else self.hosts.owed()
         effects += self.summariser.diff_to_read() if self._is_summary_due else []

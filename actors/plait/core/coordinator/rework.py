@@ -38,7 +38,7 @@ def restorations(subtasks: SubtaskTable, *, stopping: bool) -> list[e.Event]:
         if (earlier := subtask.earlier) is None:
             continue
         if subtask.phase is Phase.SENT_BACK and subtask.result:
-            return [*_restored(subtask, earlier), *lost_guidance(subtask), status(subtask.spec, "done")]
+            return [*_restored(subtask, subtask.current[-2]), *lost_guidance(subtask), status(subtask.spec, "done")]
         if not stopping and _is_over(subtask, earlier) and _has_same_deps(subtasks, subtask, earlier):
             again = (subtasks.by_id[id] for id in unblocked(subtasks, subtasks.graph, [subtask.spec.id]))
             restarts = [status(each.spec, "pending") for each in again if each.phase is not Phase.WAITING]
@@ -116,6 +116,6 @@ def repairs(subtasks: SubtaskTable, context: PlanContext) -> list[e.Event]:
         added, id = addition(subtask), subtask.spec.id
         if added and added.result and added.has_work and not added.is_queued and subtask.phase is Phase.QUEUED:
             delta = Delta(added.result.commit or "", added.assigned.fork)
-            message = subtask_message(context.plan_id, subtask.spec, added.answer)
+            message = subtask_message(context, subtask.spec, added.answer)
             events.append(e.MergeRequested(delta, message, added.answer, f"repair/{id}.{added.number}", subtask_id=id))
     return events

@@ -88,7 +88,7 @@ def merges(subtasks: SubtaskTable, context: PlanContext) -> list[e.Event]:
         else:
             assert subtask.result and subtask.result.commit, "a done subtask has committed its work"
             delta = Delta(subtask.result.commit, subtask.current[-1].assigned.fork)
-            message = subtask_message(context.plan_id, spec, subtask.answer)
+            message = subtask_message(context, spec, subtask.answer)
         events.append(e.MergeRequested(delta, message, subtask.answer, subtask_id=spec.id))
     return events
 

@@ -145,7 +145,8 @@ class SubtaskState:
                 self.guidance.append(event)
                 self.only_follows = False
             case e.WorkRestored(number):
-                self.current, self.earlier, self.resumable = [self.attempts[number - 1]], None, None
+                self.current, self.resumable = [self.attempts[number - 1]], None
+                self.earlier = None if self.earlier is self.current[0] else self.earlier
                 self.guidance = []  # it was meant for a later attempt
             case e.MergeRequested(repair=repair) if self.attempts:
                 (self.attempts if repair else self.current)[-1].is_queued = True

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from plait.core.findings.changes import FILE, Change, Problem
+from plait.core.findings.changes import FILE, Change, Problem, Version
 from plait.core.textmerge.languages import is_prose
 from plait_protocol.codes import FindingKind
 
@@ -114,3 +114,9 @@ def _secrets(change: Change) -> Iterator[tuple[str, int, bytes]]:
 
 def _looks_random(value: bytes) -> bool:
     return len(set(value)) >= 12 and len(re.findall(rb"\d+", value)) >= 3
+
+
+def publishable(text: str) -> str:
+    """`text`, or nothing if it holds a likely secret, as a request or a summary may."""
+    content = text.encode(errors="replace")
+    return "" if any(likely_secret(Change(None, Version("message", "100644", "", len(content), content)))) else text

@@ -31,6 +31,8 @@ from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
 from plait_protocol.values import Wait
 
+BASE = "(base)"  # in place of a subtask, for a base with no name
+
 
 class Merger:
     def __init__(self, address: Address, context: PlanContext) -> None:
@@ -190,6 +192,7 @@ class Merger:
         events: list[e.Event] = [e.CaseOpened(number, step, merge.onto, conflicted.marked, outdated=outdated)]
         for count, file in enumerate(conflicted.conflicts, state.conflict_count + 1):
             about, other = (f"{self.context.plan_id}-c{count}", number, file.path), state.other_side(file, incoming)
+            other = other or self.context.base_name or BASE
             if other not in plan_order or plan_order.index(other) < plan_order.index(incoming):
                 sides = other, incoming, file.ours, file.theirs
                 events.append(e.AiConflictDetected(*about, "file", *sides, file.kind, "b", file.aliases))

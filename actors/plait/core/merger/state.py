@@ -22,7 +22,6 @@ from plait_protocol.findings import Findings
 from plait_protocol.graph import PlanGraph
 from plait_protocol.values import Delta
 
-BASE = "(base)"  # in place of a subtask, where an existing branch conflicts with the base itself
 MAX_WORKTREES = 4
 
 
@@ -217,14 +216,14 @@ class MergeQueueState:
                     if case.review and case.review.agent == event.agent:
                         _apply_to_review(case.review, event)
 
-    def other_side(self, conflict: fx.FileConflict, incoming: str) -> str:
-        """The subtask that the incoming one conflicts with. For an existing branch, that may be the base."""
+    def other_side(self, conflict: fx.FileConflict, incoming: str) -> str | None:
+        """The subtask that the incoming one conflicts with. None if an existing branch conflicts with the base."""
         others = [landed for landed in reversed(self.landed) if self.changes[landed.step].subtask != incoming]
         for landed in others:
             wrote = overlap((conflict.path, *conflict.aliases), landed.paths)
             if wrote and conflict.written_by in ("", landed.commit):
                 return self.changes[landed.step].subtask
-        return self.changes[others[0].step].subtask if others and not self.graph.specs[incoming].commit else BASE
+        return self.changes[others[0].step].subtask if others and not self.graph.specs[incoming].commit else None
 
     def written_since(self, commit: str) -> list[str] | None:
         """The paths that steps have changed since that tip, or None if a drop has taken it off the plan branch."""

@@ -3,12 +3,14 @@
 import re
 import textwrap
 
+from plait.core.plan_context import PlanContext
 from plait.core.text import one_line
 from plait_protocol.values import SubtaskSpec
 
 SUBJECT_WIDTH = 72
 MAX_BODY = 4000  # characters
 
+_CLOSES = re.compile(r"(?i)\b(?:clos(?:e[sd]?|ing)|fix(?:e[sd])?|resolve[sd]?)\W{0,3}?(?=[\w./-]*[#!]\d|gh-\d|https?:)")
 _DECORATION = re.compile(r"^(#+\s+|(commit( message)?|subject):\s*)+|\*\*", re.IGNORECASE)
 _NO_SUBJECT = re.compile(r"(i|i['’]\w+|we|here|here['’]s|all|done|everything|summary)\b|[-*] ", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=\w\w)[.:;](\s|$)|[。：；]")
@@ -24,7 +26,7 @@ def commit_message(title: str, body: str, **trailers: str) -> str:
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
-def subtask_message(plan_id: str, spec: SubtaskSpec, answer: str = "") -> str:
+def subtask_message(context: PlanContext, spec: SubtaskSpec, answer: str = "") -> str:
     """A subtask's commit message: its agent's answer. If the answer has no subject line, the intent gives one."""
     answer = answer.strip() if spec.needs_model else ""
     if answer.startswith("```") and answer.endswith("```"):
@@ -37,7 +39,14 @@ def subtask_message(plan_id: str, spec: SubtaskSpec, answer: str = "") -> str:
     else:
         subject = _subject_from_intent(spec)
         body = "\n\n".join(filter(None, (spec.intent if spec.intent.rstrip(". ") != subject else "", answer)))
-    return commit_message(subject, body, plan=plan_id, subtask=spec.id, persona=spec.persona)
+    if context.ticket:  # nobody may read this message before it is merged
+        subject, body = closing_nothing(subject), closing_nothing(body)
+    return commit_message(subject, body, plan=context.plan_id, subtask=spec.id, persona=spec.persona)
+
+
+def closing_nothing(text: str) -> str:
+    """A forge closes the ticket that a merged commit says it fixes."""
+    return _CLOSES.sub("Refs ", text)
 
 
 def _subject_from_intent(spec: SubtaskSpec) -> str:

@@ -27,9 +27,8 @@ def reloaded_settings(fold: PlanFold, current: Configuration) -> Configuration:
         allow=tuple(rule for rule in settings.allow if rule not in stored.standing_rules),
     )
     values = {name: _resumed(each, getattr(settings, name), getattr(now, name)) for name, each in SETTINGS.items()}
-    return replace(
-        stored, settings=Settings(**values), standing_rules=current.standing_rules, attended=current.attended
-    )
+    present = {name: getattr(current, name) for name in ("standing_rules", "attended", "work_run")}
+    return replace(stored, settings=Settings(**values), **present)
 
 
 def _resumed(setting: Setting, stored: Any, current: Any) -> Any:

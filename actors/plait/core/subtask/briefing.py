@@ -16,6 +16,7 @@ MAX_FILES_SHOWN = 20
 CHECKED_FOR_YOU = """\
 Plait runs the check on your work, and tells you if that fails. So do not run the whole check yourself: run only the \
 tests that you need for your own work."""
+SKILLS = "The project has these skills. If one fits your work, read its file first, and follow it."
 CONDUCT = """\
 You do one subtask of a larger plan. Other agents do the rest, each in its own copy of the project, so keep to your \
 part. Change files with your tools: code in an answer changes nothing. Calls in one reply run in order, so make \
@@ -36,7 +37,11 @@ def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids
     outside_agent = presets.of_persona(context.settings, spec.persona, spec.agent)
     is_remote = context.settings.cluster and not outside_agent
     is_checked = context.settings.check and context.settings.verify is None and context.base
-    conduct = CONDUCT, CHECKED_FOR_YOU if is_checked else "", cluster.BRIEFING if is_remote else ""
+    conduct = [CONDUCT, CHECKED_FOR_YOU if is_checked else "", cluster.BRIEFING if is_remote else ""]
+    hosts = tuple(tool.name for tool in context.host_tools) if has_all_tools(persona) else ()
+    offered = (*(persona.tools or ()), *hosts) if spec.tools is None else spec.tools
+    reads = "read_file" in offered and not outside_agent
+    conduct += [f"{SKILLS}\n{context.skills}"] if reads and context.skills else []
     common_system = system_prompt("\n\n".join(filter(None, conduct)), context)
     common_task = sections(
         conversation(context),
@@ -49,14 +54,13 @@ def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids
             (f"What {dep}, whose work you build on, reported", clip(_report(answer, changed.get(dep, ())), share))
             for dep, answer in assigned.answers
         ),
+        ("What you did earlier, which is in your files now", clip(context.histories.get(spec.id, ""), window // 2)),
         (f"Your subtask: {spec.id}" if assigned.outline else "Your subtask", spec.intent),
         ("What is run on your work when you answer", spec.verify or ""),
         ("Files that you are expected to write", "\n".join(spec.files)),
         ("An earlier attempt at it", _earlier(attempt.earlier) if attempt.earlier else ""),
         ("What the user has said about it before", clip("\n".join(said), window // 4)),
     )
-    hosts = tuple(tool.name for tool in context.host_tools) if has_all_tools(persona) else ()
-    offered = (*(persona.tools or ()), *hosts) if spec.tools is None else spec.tools
     return AgentStarted(
         system=f"{common_system}\n\n{persona.prompt}",
         task="\n\n".join(filter(None, (common_task, own_task))),
@@ -65,7 +69,7 @@ def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids
         shared_chars=(len(common_system), len(common_task)),
         must_read="read_file" in offered,
         outside_agent=outside_agent,
-        files=_files_to_show(assigned) if "read_file" in offered and not outside_agent else (),
+        files=_files_to_show(assigned) if reads else (),
         **ids,
     )
 

@@ -164,7 +164,7 @@ class Subtask:
         return bool(attempt.assigned.fork and self.state.worktree and not attempt.committed)
 
     def _commit(self, assigned: e.SubtaskAssigned, answer: str = "") -> fx.CommitWorktree:
-        message = subtask_message(self.context.plan_id, assigned.spec, answer)
+        message = subtask_message(self.context, assigned.spec, answer)
         only = self.edited if assigned.spec.needs_model and not self.state.is_outside else None
         return fx.CommitWorktree(self.address, assigned.fork or "", message, assigned.branch, only)
 

@@ -39,4 +39,5 @@ def typed(command: Apply | PullRequest) -> str:
         words += ["--unchecked"] * command.unchecked
     else:
         words += ["--remote", command.remote] * (command.remote != "origin") + ["--draft"] * command.draft
+        words += ["--each"] * command.each
     return shlex.join(words + ["--despite", command.despite] * bool(command.despite))

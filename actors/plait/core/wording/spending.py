@@ -8,6 +8,10 @@ def dollars(amount: float) -> str:
     return f"${amount:,.{4 if 0 < amount < 1 and round(amount, 2) != amount else 2}f}"
 
 
+def amount(tokens: int, cost: float | None) -> str:
+    return f"{short(tokens)} tokens with no price" if cost is None else dollars(cost)
+
+
 def short(tokens: int) -> str:
     for size, unit in ((10**9, "G"), (10**6, "M"), (10**3, "k")):
         if tokens >= size:

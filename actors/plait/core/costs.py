@@ -1,0 +1,34 @@
+"""What one plan has spent, by model and day."""
+
+from collections.abc import Callable, Iterable
+
+from plait_protocol import events as e
+from plait_protocol.fold import PlanFold
+from plait_protocol.records import CostRecord
+from plait_protocol.settings import Price
+
+
+def costs(project: str, fold: PlanFold, events: Iterable[e.Event], day_of: Callable[[float], str]) -> list[CostRecord]:
+    """`events` are those of the plan that are asked about. A call with no cost is priced as the plan now prices it."""
+    plan, rows = fold.report.plan, dict[tuple[str, str], CostRecord]()
+    prices: dict[str, Price] = {
+        m.name: m.price for m in fold.taken_up.models.values() if m.price
+    } | fold.settings.prices
+    latest: dict[str, CostRecord] = {}  # by agent
+    for event in events:
+        if isinstance(event, e.ModelCallEnded | e.AgentUsageReported) and (event.usage.total or event.cost):
+            model, day = event.model if isinstance(event, e.ModelCallEnded) else event.outside_agent, day_of(event.at)
+            blank = CostRecord(project=project, plan_id=plan.id, request=plan.request[:200], model=model, day=day)
+            row = rows.setdefault((model, day), blank)
+            cost = prices[model].cost(event.usage) if event.cost is None and model in prices else event.cost
+            row.usage += event.usage
+            if isinstance(event, e.AgentUsageReported):  # an agent may name the cost of earlier reports later
+                row.cost = (row.cost or 0.0) + cost if cost else row.cost or None
+            else:
+                row.cost = None if cost is None or row.cost is None else row.cost + cost
+            if event.role == "subtask":
+                latest[event.agent] = row
+    for agent in fold.authors():
+        if agent in latest:
+            latest[agent].finished += 1
+    return list(rows.values())

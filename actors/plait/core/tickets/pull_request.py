@@ -1,0 +1,75 @@
+"""The body of a pull request: the project's template, with Plait's summary and its report.
+
+Those two stand between comments, so that an update replaces them and leaves alone what people have written.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from plait.core.tickets import markdown
+from plait.core.wording import conflicts
+from plait_protocol.records import Report
+from plait_protocol.values import Finding
+
+MAX_TEMPLATE = 16_000  # characters
+TEMPLATE = re.compile(r"(?i)(\.(github|gitea|forgejo)/|docs/)?pull_request_template\.md")
+
+_FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
+_SUMMARY_HEADING = re.compile(r"(?im)^(#+ |\*\*).*\b(summary|description|describe|what|overview|changes?)\b.*\n")
+_CHECK_HEADING = re.compile(r"(?im)^(#+ |\*\*).*\b(test(s|ed|ing)?|verif\w+)\b.*\n")
+_TICKET_BLANK = re.compile(r"(?im)^([-* ]*)(close|fixe|resolve)s:? *#? *([(<\[].*[)>\]]|x+|n|issue\w*)? *$")
+
+
+class Body(NamedTuple):
+    summary: str
+    check: str
+    report: str
+    closes: str  # a reference to the ticket, if there is one
+
+    def in_template(self, template: str) -> str:
+        text = _FRONT_MATTER.sub("", template[:MAX_TEMPLATE].replace("\r\n", "\n")).strip() + "\n"
+        closing, placed = f"Closes {self.closes}" * bool(self.closes), 0
+        if closing:
+            text, placed = _TICKET_BLANK.subn(lambda blank: blank[1] + closing, text, 1)
+        check, summary = _marked("check", self.check), _marked("summary", self.summary)
+        text = _beneath(_CHECK_HEADING, text, check) or f"{text}\n## Check\n\n{check}\n"
+        text = _beneath(_SUMMARY_HEADING, text, summary, before=check) or f"{summary}\n\n{text.lstrip()}"
+        return "\n\n".join(filter(None, (closing * (not placed), text.strip(), _marked("report", self.report)))) + "\n"
+
+    def in_place_of(self, old: str) -> str:
+        for name in ("summary", "check", "report"):
+            before, _, rest = old.partition(f"<!-- plait:{name} -->")
+            _, end, after = rest.partition(f"<!-- /plait:{name} -->")
+            old = before + _marked(name, getattr(self, name)) + after if end and getattr(self, name) else old
+        return old
+
+
+def check_note(command: str, commit: str, *, passed: bool | None = True) -> str:
+    """`passed` is None if the check did not run on that commit."""
+    if not command:
+        return "UNCHECKED: the project has no check."
+    verdict = {True: "Passed on", False: "Passes on the whole plan, but FAILS on", None: "UNCHECKED: did not run on"}
+    return f"{verdict[passed]} {commit}:\n\n{markdown.code(command)}"
+
+
+def report(plan: Report, changed: Sequence[str], findings: Sequence[Finding]) -> str:
+    found = [
+        f"{' '.join(filter(None, (f.kind, f.subtask_id, f.path)))}{' (overruled)' * f.blocks}: {f.detail}"
+        for f in findings
+    ]
+    sections = {
+        "Findings": markdown.listed(found),
+        "Changed files": markdown.code("\n".join("\\n".join(path.splitlines()) for path in changed)),
+        "Conflicts": markdown.listed([*plan.settled_earlier, *conflicts.settled(plan.conflicts)]),
+    }
+    return "\n\n".join(f"## {title}\n\n{text or 'None.'}" for title, text in sections.items())
+
+
+def _marked(name: str, text: str) -> str:
+    return f"<!-- plait:{name} -->\n\n{text}\n\n<!-- /plait:{name} -->"
+
+
+def _beneath(heading: re.Pattern[str], text: str, block: str, before: str = "\0") -> str | None:
+    found = heading.search(text.partition(before)[0])
+    return found and f"{text[: found.end()]}\n{block}\n\n{text[found.end() :].lstrip()}"

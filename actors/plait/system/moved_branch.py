@@ -1,0 +1,47 @@
+"""Settles the conflicts between a plan and the branch that has moved beneath it, in a plan of their own."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from plait.adapters.git.branches import HEADS
+from plait.adapters.git.program import readable
+from plait.core.configuration import Configuration
+from plait.core.wording import states
+from plait.system.control import PlanControl
+from plait.system.delivery import Work
+from plait.system.intake import Purpose
+from plait_protocol import commands as c
+from plait_protocol.errors import PlaitError
+from plait_protocol.records import Report
+
+
+class Unsettled(PlaitError):
+    """The merge waits for the user, in the plan of `report`."""
+
+    def __init__(self, message: str, report: Report) -> None:
+        super().__init__(message)
+        self.report = report
+
+
+def settle(control: PlanControl, wait: Callable[[str], Report], work: Work, configuration: Configuration) -> Report:
+    """The report of the merge, once that is done and checked. The same two commits go on with the same merge."""
+    history, plan, branch = work.history, work.plan, work.plan.branch or ""
+    name = readable(history.ref.removeprefix(HEADS))
+    conversation, message = f"apply-{plan.id}", f"{history.head}-{work.tip}"
+    id = control.store.plan_for_message(conversation, message)
+    if id and not (report := wait(id)).ended:
+        control.steer(id, c.Resume(id), configuration)
+    elif not id or report.plan.status != "done" or report.shortfall:
+        submit = c.Submit(f"Merge {branch} into {name}. The request of {branch} was: {plan.request}"[: c.MAX_TEXT])
+        submit = replace(submit, conversation_id=conversation, user_message_id=message, base="HEAD")
+        revision = branch if history.repository.resolve(HEADS + branch) else work.tip
+        id = control.submit(submit, configuration, Purpose(merges={branch: revision}, base_name=name))
+    if (report := wait(id)).plan.status == "done" and not report.shortfall:
+        return report
+    files = ", ".join(dict.fromkeys(each.file_path for each in report.conflicts if each.file_path))
+    opening = f"Nothing was applied. {name} has moved on, and conflicts with {branch} in {files}."
+    if report.ended:
+        why = states.cause(report) or "nobody was there to decide"
+        raise PlaitError(f"{opening} That was not settled: {why}. Settle it with `plait merge {branch}`.")
+    raise Unsettled(f"{opening} Decide that (`plait status {id}`), and run `plait apply {plan.id}` again.", report)
