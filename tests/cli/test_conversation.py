@@ -36,13 +36,19 @@ def test_a_conversation_goes_from_a_request_to_the_checkout(repo, model, window)
     say(screen, "/diff a", "+++ b/a")
     say(screen, "/dif", "There is no command /dif")
     say(screen, "plait apply   # merge it", "Changed files")
+    asked = len(model.requests)
+    say(screen, "plait clean", "idle worktrees")
+    say(screen, "git branch -D nowhere", "not found")
+    say(screen, "plait merge nowhere", "There is no branch")
+    assert len(model.requests) == asked
+    say(screen, "plait run --continue And now?", "│ It is a sample.")
     say(screen, "/help", "/redo ID")
     screen.until(lambda: screen.visible.endswith("plait>"))
     screen.type("\x04")
     screen.exits(0)
     assert repo.files("HEAD").keys() == {"README.md", "a"}
     assert len({plan.conversation_id for plan in repo.system().plans()}) == 1
-    assert repo.system().plans()[1].check_command == "test -f a"
+    assert repo.system().plans()[2].check_command == "test -f a"
 
 
 def test_a_conversation_outlives_interrupts_and_refusals_and_keeps_a_private_history(repo, model, window, tmp_path):

@@ -93,3 +93,21 @@ def test_a_subtask_that_may_not_read_is_shown_no_file(repo, model):
     repo.commit({"a.py": "old = 1\n"})
     repo.run(agent("A", files=("a.py",), tools=("write_file",)))
     assert "old = 1" not in model.asked("A")[0].prompt
+
+
+def test_an_agent_gets_the_names_of_the_skills_that_it_can_read(repo, model):
+    skill = "\ufeff---\r\nname: {}\r\ndescription: {}\r\n---\r\nThe text.\r\n".format
+    repo.commit(
+        {
+            ".agents/skills/a/SKILL.md": skill("release", ">\r\n  How to\r\n  release"),
+            ".claude/skills/a/SKILL.md": skill("release", "A twin"),
+            ".claude/skills/b/SKILL.md": skill("sql", "Use when: a query is slow"),
+            ".claude/skills/c/SKILL.md": skill("deploy", "By hand\r\ndisable-model-invocation: true"),
+        }
+    )
+    repo.write({".claude/skills/d/SKILL.md": skill("draft", "Not committed")})
+    repo.run(agent("A"))
+    assert [line for line in model.asked("A")[0].prompt.splitlines() if "SKILL.md" in line] == [
+        "- release (.agents/skills/a/SKILL.md): How to release",
+        "- sql (.claude/skills/b/SKILL.md): Use when: a query is slow",
+    ]

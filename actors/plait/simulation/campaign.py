@@ -22,6 +22,7 @@ from plait.simulation.failure import Failure, describe_failure
 from plait.simulation.generate import scenarios
 from plait.simulation.invariants import Invariant
 from plait.simulation.scenario import MODEL, FaultKind, Scenario
+from plait.simulation.ticket_story import TOKEN, TicketStory
 from plait.simulation.world import World, play
 from plait_protocol.errors import PlaitError
 from plait_protocol.events import (
@@ -160,6 +161,12 @@ def _batch(
 
     with suppress(_BatchDone):
         holds()
+    for story_seed in range(seed * BATCH, seed * BATCH + size) if not (plan or settings or findings.failure) else ():
+        violation = (story := TicketStory(story_seed)).play()
+        findings.events.update(event.type for event in story.events)
+        if violation:
+            findings.failure = Failure(violation, "\n".join(story.timeline), f"{TOKEN}{story_seed}")
+            break
     return findings
 
 

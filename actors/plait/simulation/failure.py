@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 from plait.simulation.invariants import Invariant
 from plait.simulation.scenario import Scenario
 from plait.simulation.shrinking import shrunk
+from plait.simulation.ticket_story import TOKEN, TicketStory
 from plait.simulation.world import World, play
 from plait_protocol.events import Event
 
@@ -35,6 +36,9 @@ def describe_failure(scenario: Scenario, violation: str, invariants: Sequence[In
 
 def replay(token: str, invariants: Sequence[Invariant] = ()) -> tuple[str, str | None]:
     """Plays a failure's scenario again. Returns its timeline, and the violation if there still is one."""
+    if token.startswith(TOKEN) and (seed := token.removeprefix(TOKEN)).lstrip("-").isdecimal():
+        found = (story := TicketStory(int(seed))).play()
+        return "\n".join(story.timeline), found
     world, violation = play(Scenario.from_token(token), invariants)
     return _timeline(world), None if violation is None else str(violation)
 

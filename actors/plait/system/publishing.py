@@ -51,7 +51,10 @@ class Publisher:
         repository, plan = self.remote.repository, self.report.plan
         if head is None or repository.is_ancestor(head, commit):
             return commit
-        merge = merge_trees(repository, head, Delta(commit, since and repository.resolve(since)))
+        delta = Delta(commit)
+        if since and repository.resolve(since):  # which a redo has left out of the history
+            delta = Delta(repository.commit(repository.tree(commit), [since], "The plan's change\n", at=1), since)
+        merge = merge_trees(repository, head, delta)
         others = f"{branch} on {self.remote.name} has other people's commits"
         way_out = f"Fetch it, and settle that with `plait merge {self.remote.name}/{branch} --base {plan.branch}`."
         if merge.conflicts:

@@ -2,9 +2,9 @@ import pytest
 
 from plait.core.addresses import Address
 from plait.core.budget_pool.core import BudgetPool
-from plait.core.messages import Addressed, BudgetRequest, Granted, OpenAccount, ProviderLimit, Reservation
+from plait.core.messages import Addressed, BudgetRequest, CloseAccount, Granted, OpenAccount, ProviderLimit, Reservation
 from plait_protocol.settings import Limits, Price
-from plait_protocol.values import Spend
+from plait_protocol.values import Spend, WorkRun
 
 A_DOLLAR_A_TOKEN = Price(1_000_000, 1_000_000)
 
@@ -125,3 +125,17 @@ def test_a_probe_that_succeeds_does_not_lift_a_limit_that_began_meanwhile():
     pool.request("probe")
     pool.want("b")
     assert pool.answers == {"b": limit}
+
+
+def test_the_plans_of_one_run_share_its_money_and_what_they_spent_before_it_does_not_count():
+    pool, run = Pool(), WorkRun("run", max_cost=390)
+    for account in "pq":
+        terms = OpenAccount(1, account, 10_000, Limits(9, 9, 9, 9), {"earlier": Spend(1, 999)}, work_run=run)
+        pool.core.decide(Addressed(account, terms), 0)
+    pool.want("a")
+    wanted = Reservation(100, 100, 50, price=A_DOLLAR_A_TOKEN)
+    pool.core.decide(Addressed("q", BudgetRequest(Address("b"), 1, reservation=wanted)), 0)
+    assert pool.answers == {"a": 100}
+    pool.request("a", spent=Spend(110, 220), reservation=wanted)
+    pool.core.decide(Addressed("p", CloseAccount()), 0)
+    assert pool.answers == {"b": 70}

@@ -43,7 +43,7 @@ class RemoteAddress(NamedTuple):
 class Remote:
     def __init__(self, repository: Repository, name: str) -> None:
         self.repository, self.name, self._lock = repository, name, threading.Lock()
-        self._refs = f"refs/plait-remotes/{name}/"
+        self._refs = f"refs/plait/remotes/{name}/"
         # A credential helper may read the forge's token, which no other command gets.
         self._git = Git(repository.root, credentials.forge_tokens(), config=_NO_STALL)
         if name not in self._git.line("remote").split():

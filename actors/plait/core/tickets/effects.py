@@ -114,6 +114,7 @@ class FollowPlan(Struct, frozen=True):
 class ResumePlan(Struct, frozen=True):
     plan: str
     answers: tuple[tuple[str, str], ...] = ()  # by question
+    replies: tuple[str, ...] = ()  # the comments that the answers come from
 
 
 class StopPlan(Struct, frozen=True):

@@ -81,7 +81,7 @@ class Ticket(Rounds):
             return fx.ReadTicket(self.record.number or 0, self.record.branch or self._next_branch, self.pull)
         if stopped := self._stop(seen):
             return fx.StopPlan(self.rounds) if self.round else self._status(*stopped)
-        if queued := next(iter(self.outbox.values()), None):
+        if queued := self._next_comment(seen):
             if queued.key in comments.own_keys(_all_comments(seen)):
                 return [e.CommentPosted(queued.key, ticket=self.id)]
             return fx.PostComment(queued.number, comments.signed(queued.key, queued.text), queued.reply_to)
@@ -108,8 +108,8 @@ class Ticket(Rounds):
                 self.seen = None if is_running(result) or self.record.status == "working" else seen
             case fx.StopPlan(), _:
                 events.append(e.RoundEnded("abandoned", self.unpushed, ticket=self.id))
-            case fx.ResumePlan(answers=answers), _ if answers and seen:
-                events.append(e.CommentsHeard(tuple(each.id for each in self._replies(seen)), ticket=self.id))
+            case fx.ResumePlan(replies=replies), _ if replies:
+                events.append(e.CommentsHeard(replies, ticket=self.id))
             case _, fx.Held(doubts):
                 events.append(e.PushHeld(keys := tuple(each.key for each in doubts), ticket=self.id))
                 events += self._say(self._held_key(keys), comments.held(doubts))
@@ -120,9 +120,14 @@ class Ticket(Rounds):
             case _, fx.Pull(number, url):
                 events += [] if self.pull else [e.PullRequestFound(number, url, ticket=self.id)]
                 events += self._finish(number)
-            case fx.PostComment(), _:
-                events.append(e.CommentPosted(next(iter(self.outbox)), ticket=self.id))
+            case fx.PostComment(), _ if seen and (queued := self._next_comment(seen)):
+                events.append(e.CommentPosted(queued.key, ticket=self.id))
         return events
+
+    def _next_comment(self, seen: fx.Seen) -> e.CommentQueued | None:
+        """Nothing more is said on a pull request that has ended."""
+        places = seen.issue.number, seen.pull.number if seen.pull and seen.pull.state == "open" else None
+        return next((each for each in self.outbox.values() if each.number in places), None)
 
     # Whether there is work
 
@@ -209,7 +214,8 @@ class Ticket(Rounds):
             return said
         if replies := self._replies(seen):
             answer = "\n\n".join(each.text for each in replies)
-            return fx.ResumePlan(self.plan, tuple((question.id, answer) for question in questions))
+            answers = tuple((question.id, answer) for question in questions)
+            return fx.ResumePlan(self.plan, answers, tuple(each.id for each in replies))
         return self._status("needs_you", f"it asks: {questions[0].text}")
 
     def _await_agreement(self, seen: fx.Seen, report: Report) -> list[e.Event]:
