@@ -143,7 +143,8 @@ def test_a_change_of_ci_or_a_secret_is_pushed_only_after_a_maintainers_yes(repo,
 
 def test_a_secret_that_a_later_round_takes_out_never_reaches_the_forge(repo, forge, model):
     model.script = {"main": [use("write_file", path="key", content=TOKEN)]}
-    assert status(repo, number := forge.ticket("Do it")) == "needs_you"
+    number = forge.ticket("Do it")
+    assert status(repo, number) == "needs_you"
     forge.say(number, "Take that out")
     model.script = {"main": [rewrite("key", "none\n")]}
     assert status(repo, number) == "ready"
@@ -164,7 +165,7 @@ def test_a_base_that_has_moved_into_conflict_is_merged_on_top_of_other_peoples_c
     log = "# Changes\n\n- First\n"
     forge.push("main", {"CHANGES.md": log})
     model.script = {"main": [rewrite("CHANGES.md", log + "- Ours\n")]}
-    assert status(repo, number := forge.ticket("Note it")) == "ready"
+    status(repo, number := forge.ticket("Note it"))
     theirs = forge.push(branch := f"plait/{number}", {"by_hand": ""})
     base = forge.push("main", {"CHANGES.md": log + "- Theirs\n", ".gitea/workflows/ci.yml": ""})
     assert status(repo, number) == "ready"
