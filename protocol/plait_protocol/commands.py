@@ -197,12 +197,13 @@ class Show(Query[Trace], frozen=True):
 
 
 class Diff(Query[Text], frozen=True):
-    """What `Apply` would bring, or what one subtask changed. `paths` start at the root."""
+    """What `Apply` would bring, or what one subtask or one `attempt` of it changed. `paths` start at the root."""
 
     plan_id: Id | None = None
     subtask_id: Id | None = None
     stat: bool = False
     paths: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
+    attempt: Annotated[int, Meta(ge=1)] | None = None
 
 
 class ListPlans(Query[Plans], frozen=True, tag="List"):
@@ -349,6 +350,14 @@ class Redo(Amendment, frozen=True):
 
     subtask_id: Id
     text: Words = ""
+    plan_id: Id | None = None
+
+
+class Pick(Amendment, frozen=True):
+    """Takes another of a subtask's attempts in place of its work. Its dependents are done again."""
+
+    subtask_id: Id
+    attempt: Annotated[int, Meta(ge=1)]
     plan_id: Id | None = None
 
 

@@ -49,6 +49,7 @@ from plait_protocol.values import (
     ToolSpec,
     Usage,
     Wait,
+    WorkEvidence,
     WorkRun,
 )
 
@@ -65,6 +66,12 @@ class Event(Struct, frozen=True, kw_only=True, tag=True):
     @property
     def type(self) -> str:
         return self.__class__.__name__
+
+
+class AttemptEvent(Event, frozen=True, kw_only=True):
+    """An event of one attempt at a subtask. `agent` is `attempt/<number>/<id>` if it has rivals, or else empty."""
+
+    agent: str = ""
 
 
 class AiTextDelta(Struct, frozen=True, kw_only=True, tag=True):
@@ -283,7 +290,7 @@ class PlanPushed(Event, frozen=True):
     step: str = ""  # set if the pull request has only that step of the plan
 
 
-class FindingReported(Event, frozen=True):
+class FindingReported(AttemptEvent, frozen=True):
     """A finding is reported. It no longer counts once its subtask is dropped or runs again.
 
     A finding about the plan's final `commit` no longer counts once the plan is reopened.
@@ -309,7 +316,7 @@ class FindingReported(Event, frozen=True):
 # Subtasks
 
 
-class SubtaskAssigned(Event, frozen=True):
+class SubtaskAssigned(AttemptEvent, frozen=True):
     """A subtask may start from `fork`, once it has a slot. With `carry_on` its agent keeps its history.
 
     That continues a stopped attempt, unless the subtask's work has landed and is `sent_back` with that message. The
@@ -330,6 +337,10 @@ class SubtaskAssigned(Event, frozen=True):
     sent_back: str = ""
     planners_files: tuple[str, ...] = ()  # that the planner has read
     is_last: bool = False  # its work may be the plan's result as it is, since its fork has all the other work
+    worker: str = ""  # the persona, outside agent or model that takes the place of the subtask's own
+    tried: str = ""  # what other agents have tried before
+    escalated: bool = False
+    has_fallback: bool = False  # `escalate-to` takes over if it fails
 
 
 class AiSubTaskStatusChanged(Event, frozen=True):
@@ -341,25 +352,25 @@ class AiSubTaskStatusChanged(Event, frozen=True):
     detail: str = ""
 
 
-class AiSubFlowStarted(Event, frozen=True):
+class AiSubFlowStarted(AttemptEvent, frozen=True):
     """A subtask has its slot, and runs. In the names of events, a sub-flow is a running subtask."""
 
     goal: str
 
 
-class SubtaskTold(Event, frozen=True):
+class SubtaskTold(AttemptEvent, frozen=True):
     """A person gives a subtask guidance for its next turn."""
 
     text: str
 
 
-class SubtaskStopping(Event, frozen=True):
+class SubtaskStopping(AttemptEvent, frozen=True):
     """A subtask is told to stop, and to put its work on its branch."""
 
     reason: Reason
 
 
-class WorkSealed(Event, frozen=True):
+class WorkSealed(AttemptEvent, frozen=True):
     """A subtask's work is committed to its branch. With `error` the commit failed, and the work is in the worktree."""
 
     commit: str | None
@@ -368,7 +379,7 @@ class WorkSealed(Event, frozen=True):
     tree: str = ""
 
 
-class WorkInspected(Event, frozen=True):
+class WorkInspected(AttemptEvent, frozen=True):
     """A subtask's commit was inspected. Its agent may still fix these `findings`."""
 
     commit: str
@@ -377,7 +388,7 @@ class WorkInspected(Event, frozen=True):
     has_hooks: bool = False  # the user has commit hooks
 
 
-class VerifyFinished(Event, frozen=True):
+class VerifyFinished(AttemptEvent, frozen=True):
     """A subtask's `verify` command ran on its commit, or on its fork. `tree` is as in `CheckFinished`.
 
     With `error`, the command could not be run.
@@ -395,7 +406,7 @@ class VerifyFinished(Event, frozen=True):
     failed: tuple[Test, ...] = ()  # the tests that a failure's report names
 
 
-class NewTestsRan(Event, frozen=True):
+class NewTestsRan(AttemptEvent, frozen=True):
     """`command` ran on one of the commits of a subtask's `NewTests`, where it should fail.
 
     `named` says that the output of a failure names one of the tests. A command that could not be run has not `passed`.
@@ -407,21 +418,21 @@ class NewTestsRan(Event, frozen=True):
     named: bool = False
 
 
-class HooksFinished(Event, frozen=True):
+class HooksFinished(AttemptEvent, frozen=True):
     """The user's commit hooks ran on a subtask's commit."""
 
     commit: str
     results: tuple[HookResult, ...]
 
 
-class WorkReturned(Event, frozen=True):
+class WorkReturned(AttemptEvent, frozen=True):
     """A subtask's agent gets its work back, because `verify` failed or for these `findings`."""
 
     verify_failed: bool
     findings: tuple[Finding, ...] = ()
 
 
-class AiSubFlowCompleted(Event, frozen=True):
+class AiSubFlowCompleted(AttemptEvent, frozen=True):
     """A subtask has run to its end. With a `reason` it failed, and `last_steps` is the end of its trace."""
 
     output: str
@@ -431,9 +442,10 @@ class AiSubFlowCompleted(Event, frozen=True):
     last_steps: str = ""
     attempt: int = 0
     heard: int | None = None  # the seq of the last `SubtaskTold` that its agent heard, or 0; null in earlier releases
+    evidence: WorkEvidence | None = None  # unless it failed
 
 
-class AiSubFlowCancelled(Event, frozen=True):
+class AiSubFlowCancelled(AttemptEvent, frozen=True):
     """A subtask has stopped, as it was told."""
 
     reason: Reason
@@ -441,8 +453,32 @@ class AiSubFlowCancelled(Event, frozen=True):
     attempt: int = 0
 
 
-class WorkRestored(Event, frozen=True):
-    """The subtask's work is again that of an earlier `attempt`, since a later attempt has not replaced that work."""
+class TestsCrossed(Event, frozen=True):
+    """The new tests of the attempt `author` ran on the code of `attempt`. `passed` is null if they could not load."""
+
+    attempt: int
+    author: int
+    passed: bool | None
+    failed: tuple[Test, ...] = ()
+
+
+class JudgeAsked(Event, frozen=True):
+    """The judge is to choose among these attempts, which the evidence does not tell apart."""
+
+    attempts: tuple[int, ...]
+
+
+class AttemptChosen(Event, frozen=True):
+    """One of a subtask's attempts is to land. `evidence` has what is known of each, by its number."""
+
+    attempt: int
+    by: Literal["evidence", "judge", "order", "user"]
+    why: str
+    evidence: dict[int, str] = {}
+
+
+class WorkRestored(AttemptEvent, frozen=True):
+    """The subtask's work is that of `attempt`: it was chosen, or a later attempt has not replaced its work."""
 
     attempt: int
     branch: str | None
@@ -455,7 +491,9 @@ class WorkRestored(Event, frozen=True):
 
 
 class AgentEvent(Event, frozen=True, kw_only=True):
-    """An event of one agent: `planner`, `replanner`, `summary`, `subtask/<id>` or `reviewer/<number>`."""
+    """An event of one agent: `planner`, `replanner`, `judge`, `summary`, `subtask/<id>`, `attempt/<number>/<id>`
+    or `reviewer/<number>`.
+    """
 
     agent: str
 
@@ -716,7 +754,7 @@ class QuestionAnswered(AgentEvent, frozen=True):
 # The network
 
 
-class HostsRefused(Event, frozen=True):
+class HostsRefused(AttemptEvent, frozen=True):
     """`command` was refused these hosts. Its subtask, or with no subtask the Merger, waits for `HostsDecided`.
 
     `call_id` is set if an agent ran the command.
@@ -734,7 +772,7 @@ class HostsOpened(Event, frozen=True):
     tried: tuple[str, ...] = ()
 
 
-class HostsDecided(Event, frozen=True):
+class HostsDecided(AttemptEvent, frozen=True):
     """The answer to the `HostsRefused` whose seq is `request`. Its hosts are open now, except the `denied`."""
 
     request: int
@@ -783,7 +821,7 @@ class ClusterReady(Event, frozen=True):
 # Merging
 
 
-class MergeRequested(Event, frozen=True):
+class MergeRequested(AttemptEvent, frozen=True):
     """A done subtask joins the queue for the plan branch. With `repair`, that step adds to its work that has landed."""
 
     delta: Delta
@@ -1125,7 +1163,7 @@ DECISIONS = {  # these may end a pause
     *(PlanAccepted, RevisionRequested, PlanAmended),
 }
 
-_BASES = (Event, AgentEvent, TicketEvent)
+_BASES = (Event, AttemptEvent, AgentEvent, TicketEvent)
 EVENT_TYPES: tuple[type[Event], ...] = tuple(
     kind for base in _BASES for kind in base.__subclasses__() if kind not in _BASES
 )

@@ -26,7 +26,7 @@ class Findings:
                 self._current[event.kind, event.subtask_id, event.path] = event
             case e.PlanReopened(crashed=False):
                 self._lapse(lambda found: found.commit is not None)
-            case e.SubtaskAssigned():
+            case e.SubtaskAssigned() | e.AttemptChosen():
                 self._lapse(lambda found: found.subtask_id == event.subtask_id)
             case _ if withdrawn := withdrawn_by(event):
                 self._lapse(lambda found: found.subtask_id in withdrawn)

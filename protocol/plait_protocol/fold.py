@@ -7,6 +7,7 @@ from msgspec import convert
 from msgspec.structs import asdict, replace
 
 from plait_protocol import events as e
+from plait_protocol.attempts import fold_attempts
 from plait_protocol.branch import PlanBranch, withdrawn_by
 from plait_protocol.codes import Reason
 from plait_protocol.conflicts import ConflictFold
@@ -31,7 +32,7 @@ from plait_protocol.values import SubtaskSpec
 
 R = TypeVar("R")
 
-_AS_PLANNED = ("deps", "files", "run", "tools", "verify", "agent")
+_AS_PLANNED = ("deps", "files", "run", "tools", "verify", "agent", "best_of")
 
 
 def plan_branch(plan_id: str) -> str:
@@ -78,7 +79,12 @@ class PlanFold:
         self._conflicts.apply(event)
         if isinstance(event, e.AgentEvent):
             self._agent_event(event)
-            return
+        else:
+            self._other_event(event)
+        if subtask := self._subtasks.get(event.subtask_id):
+            fold_attempts(subtask, event)
+
+    def _other_event(self, event: e.Event) -> None:
         if (graph := self.graph.after(event)) is not self.graph:
             self.graph = graph
             self._list_subtasks(event.at)
@@ -90,10 +96,6 @@ class PlanFold:
         self._cluster_event(event)
         if self._findings.apply(event):
             self.report.findings = list(self._findings)
-
-    def authors(self) -> list[str]:
-        """The agents whose work the plan has kept, one for each subtask."""
-        return [f"subtask/{each.id}" for each in self.report.subtasks if each.status == "done" and not each.reason]
 
     def _branch_event(self, event: e.Event) -> None:
         self.branch.apply(event)
@@ -250,9 +252,8 @@ class PlanFold:
                 self.report.approvals.append(approval)
             case e.AiApprovalResolved():
                 self._approvals[event.approval_id].status = event.status
-            case e.QuestionAsked(id, text):
-                asked = QuestionRecord(id=id, plan_id=self.report.plan.id, subtask_id=event.subtask_id, text=text)
-                self.report.questions.append(asked)
+            case e.QuestionAsked(id):
+                self.report.questions.append(_record(QuestionRecord, event, id=id))
             case e.QuestionAnswered(id, answer):
                 question = next(question for question in self.report.questions if question.id == id)
                 question.status, question.answer = "cancelled" if answer is None else "answered", answer or ""
@@ -303,6 +304,8 @@ def _messages(event: e.Event) -> list[MessageRecord]:
             return [message(f"s{event.seq}", "system", event.system), message(f"m{event.seq}", "user", event.task)]
         case e.AgentTold() | e.FilesShown() if event.text:
             return [message(f"m{event.seq}", "user", event.text)]
+        case e.AttemptChosen(attempt, _, why):
+            return [message(f"m{event.seq}", "system", f"Attempt {attempt} is chosen. {why}")]
         case e.AgentSpoke(text):
             return [message(f"m{event.seq}", "assistant", text)]
         case e.ModelCallEnded(reply=reply) | e.PromptTurnEnded(reply=reply) if reply and reply.content:

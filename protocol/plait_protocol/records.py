@@ -8,6 +8,7 @@ from plait_protocol.codes import Reason
 from plait_protocol.values import (
     Abort,
     ApprovalStatus,
+    BestOf,
     CheckStatus,
     Choice,
     Evidence,
@@ -60,6 +61,25 @@ class PlanRecord(Struct, kw_only=True):
     completed_at: float | None = None
 
 
+class AttemptRecord(Struct, kw_only=True):
+    """One agent's run at a subtask. `worker` is set if `best-of` or `escalate-to` named it."""
+
+    number: int
+    agent: str
+    worker: str = ""
+    escalated: bool = False
+    outcome: Literal["running", "done", "error"] = "running"
+    reason: Reason | None = None
+    evidence: str = ""
+    tokens: int = 0
+    cost: float | None = None
+    branch: str | None
+    fork: str | None
+    commit: str | None = None
+    output: str = ""
+    chosen: bool = False
+
+
 class SubtaskRecord(Struct, kw_only=True):
     id: str
     plan_id: str
@@ -70,11 +90,14 @@ class SubtaskRecord(Struct, kw_only=True):
     detail: str = ""
     layer: int
     deps: tuple[str, ...]
-    files: tuple[str, ...] = ()  # these five are as in the plan file
+    files: tuple[str, ...] = ()  # these six are as in the plan file
     run: str = ""
     tools: tuple[str, ...] | None = None
     verify: str | None = None
     agent: str = ""
+    best_of: BestOf | None = None
+    attempts: list[AttemptRecord] = []
+    why_chosen: str = ""  # if there was a choice among attempts
     outside_agent: str = ""  # the outside agent that does the work, whichever setting chose it
     machine: str = ""  # the Dask worker that began the latest command; empty if that ran locally
     branch: str | None = None
@@ -96,9 +119,8 @@ class SubtaskRecord(Struct, kw_only=True):
     @property
     def spec(self) -> SubtaskSpec:
         intent = "" if self.intent == self.run else self.intent
-        return SubtaskSpec(
-            self.id, intent, self.run, self.deps, self.persona_id, self.files, self.tools, "", self.verify, self.agent
-        )
+        planned = self.files, self.tools, "", self.verify, self.agent, self.best_of
+        return SubtaskSpec(self.id, intent, self.run, self.deps, self.persona_id, *planned)
 
 
 class ConflictRecord(Struct, kw_only=True):
@@ -134,6 +156,7 @@ class ApprovalRecord(Struct, kw_only=True):
     id: str
     plan_id: str
     subtask_id: str | None
+    agent: str = ""
     tool: str
     arguments: dict[str, Any]
     risk: Risk
@@ -152,6 +175,7 @@ class QuestionRecord(Struct, kw_only=True):
     id: str
     plan_id: str
     subtask_id: str | None  # null for the planner's
+    agent: str = ""
     text: str
     status: QuestionStatus = "pending"
     answer: str = ""

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import fields, replace
 
 from plait_protocol.about import About, Setting, always
-from plait_protocol.values import Api, Usage
+from plait_protocol.values import Api, BestOf, Usage
 
 Count = Annotated[int, Meta(ge=1, le=1_000_000_000)]
 Tokens = Annotated[int, Meta(ge=0, le=10**15)]
@@ -198,6 +198,12 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     replans: Annotated[Replans | None, About(
         "planning", "How often the planner may replace what failed.", "N", project="limit",
     )] = None  # None is 1 for a model's plan, and otherwise 0
+    best_of: Annotated[BestOf, About(
+        "planning", "Attempts at each subtask, of which the best lands: a number, or personas and agents.", "N|A,B",
+    )] = 1
+    escalate_to: Annotated[str, About(
+        "planning", "The model, persona or agent that gets one more attempt at a subtask that fails.", "NAME",
+    )] = ""
     unattended: Annotated[bool, About(
         "planning", "Never wait for a person: deny what would ask, and set aside what cannot be merged.",
         project="tighten", socket="limit", tightest_first=(False, True),
@@ -319,7 +325,9 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     # fmt: on
 
     def model_of(self, persona: str) -> str:
-        return (self.personas[persona].model if persona in self.personas else "") or self.model
+        if persona in self.personas:
+            return self.personas[persona].model or self.model
+        return persona if persona and persona == self.escalate_to else self.model
 
     def profile(self, persona: str) -> ModelProfile:
         """A persona's model as these settings alone describe it. The persona "" stands for the plan."""

@@ -1,8 +1,8 @@
 """The plain values that events, records, messages and effects are made of."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct, field
 
 from plait_protocol.codes import FindingKind
 
@@ -25,7 +25,14 @@ Limit = Literal["budget", "max-cost", "prices"]
 Abort = Literal["denied", "interrupted", "timed_out", "worker_lost", "asks_first"]
 Notice = Literal["repeats", "background_lost", "jobs_left", "denials"]
 Guides = tuple[tuple[str, str], ...]  # the path and text of each folder's instructions, outermost first
-Role = Literal["planner", "replanner", "subtask", "reviewer", "summary", "compress", "host"]
+Role = Literal["planner", "replanner", "subtask", "reviewer", "judge", "summary", "compress", "host"]
+
+MAX_ATTEMPTS = 10
+# How many attempts run side by side, or the persona or outside agent of each.
+BestOf = (
+    Annotated[int, Meta(ge=1, le=MAX_ATTEMPTS)]
+    | Annotated[tuple[str, ...], Meta(min_length=1, max_length=MAX_ATTEMPTS)]
+)
 
 CACHE_DISCOUNT = 0.9  # the share of cache reads that the default budget does not count
 
@@ -43,6 +50,7 @@ class SubtaskSpec(Struct, frozen=True, omit_defaults=True):
     commit: str = ""
     verify: str | None = None  # overrides the plan's `verify`
     agent: str = ""  # overrides the persona's or the plan's outside agent
+    best_of: BestOf | None = field(default=None, name="best-of")  # overrides the plan's
 
     @property
     def goal(self) -> str:
@@ -195,6 +203,15 @@ class NewTests(Struct, frozen=True):
     tests: tuple[Test, ...]  # each new or changed test that asserts something
     without_code: str  # the fork, with those tests
     made_to_fail: str | None = None  # the work, with those tests made to fail; null if they are sure to be run
+
+
+class WorkEvidence(Struct, frozen=True):
+    """What is known of an attempt's work. A verify that `failed_before` fails at the fork too."""
+
+    tree: str = ""
+    verify: Literal["passed", "failed", "failed_before", "not_run"] = "not_run"
+    blocks: tuple[FindingKind, ...] = ()  # of its findings that block
+    tests: tuple[Test, ...] = ()  # its new tests
 
 
 class PackageTests(Struct, frozen=True):

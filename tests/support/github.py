@@ -118,7 +118,7 @@ class GitHub:
         repository |= {"defaultBranchRef": {"name": "main"}, "pullRequests": {"nodes": []}}
         root = {"repository": repository | {"issue": {"lastEditedAt": self.edited_at}}, "createPullRequest": create}
         result = graphql.graphql_sync(graph(), request["query"], root, variable_values=request.get("variables"))
-        assert not result.errors
+        assert not result.errors, result.errors
         return {"data": result.data}
 
 

@@ -56,14 +56,17 @@ def show(invoked: Invocation, plan: str | None, subtask: str | None, as_file: bo
 @plan_argument
 @click.argument("paths", nargs=-1, type=click.Path())
 @click.option("--subtask", metavar="ID", shell_complete=subtask_ids, help="Show only this subtask's change.")
+@click.option("--attempt", type=click.IntRange(1), metavar="N", help="With --subtask, show that attempt's change.")
 @click.option("--stat", is_flag=True, help="Show only the files, and how much each changes.")
-def diff(invoked: Invocation, plan: str | None, paths: tuple[str, ...], subtask: str | None, stat: bool) -> None:
+def diff(
+    invoked: Invocation, plan: str | None, paths: tuple[str, ...], subtask: str | None, attempt: int | None, stat: bool
+) -> None:
     """Print what `plait apply` would bring, or what one subtask changed."""
     system, here = invoked.system(), invoked.folder.resolve()
 
     def ask(plan: str | None, *paths: str) -> commands.Text:
         from_root = tuple(os.path.relpath(here / path, system.root) for path in paths)
-        return system.send(commands.Diff(plan or plan_with_work(system), subtask, stat, from_root))
+        return system.send(commands.Diff(plan or plan_with_work(system), subtask, stat, from_root, attempt))
 
     try:
         reply = ask(plan, *paths)

@@ -112,6 +112,15 @@ def redo(invoked: Invocation, id: str, text: tuple[str, ...], plan: str | None) 
 
 
 @command
+@click.argument("id", shell_complete=ended_ids)
+@click.argument("attempt", type=click.IntRange(1))
+@click.option("--plan", metavar="PLAN", shell_complete=plan_ids, help="The subtask's plan, if it is not the newest.")
+def pick(invoked: Invocation, id: str, attempt: int, plan: str | None) -> None:
+    """Take another attempt in place of a subtask's work. Its dependents are done again."""
+    _amend(invoked, commands.Pick(id, attempt, plan), f"Picked attempt {attempt}, which changes {{}}.")
+
+
+@command
 @click.argument("id", shell_complete=conflict_ids)
 @click.argument("resolution", type=click.Choice(["a", "b", "merged", "manual"]))
 def resolve(invoked: Invocation, id: str, resolution: Choice) -> None:
@@ -284,5 +293,5 @@ def _report(invoked: Invocation, text: str, **fields: object) -> None:
 
 # `plait --help` lists these two groups, and the conversation offers their commands.
 ANSWERS = (accept, revise, answer, approve, deny, resolve)
-CHANGES = (tell, cancel, edit, redo, drop)
-ABOUT_WORK = (redo, drop, apply, pr)  # by default, these mean the last plan that ran
+CHANGES = (tell, cancel, edit, redo, pick, drop)
+ABOUT_WORK = (redo, pick, drop, apply, pr)  # by default, these mean the last plan that ran

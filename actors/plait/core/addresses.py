@@ -4,15 +4,21 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from plait_protocol.attempts import agent_of
+from plait_protocol.events import AgentEvent, AttemptEvent
+
 
 class Address(Struct, frozen=True, array_like=True, cache_hash=True):
     """Events and worktree leases store an address as its `name`, so no kind can be renamed."""
 
     kind: str
     id: str = ""
+    attempt: int = 0  # set for a subtask's attempt that has rivals, and so needs an actor of its own
 
     @property
     def name(self) -> str:
+        if self.attempt:
+            return f"attempt/{self.attempt}/{self.id}"
         return f"{self.kind}/{self.id}" if self.id else self.kind
 
     @property
@@ -22,7 +28,7 @@ class Address(Struct, frozen=True, array_like=True, cache_hash=True):
     @property
     def actor(self) -> "Address":
         """The actor that this agent, case or check belongs to. An actor's address gives itself."""
-        if self.kind in ("planner", "replanner", "summary"):
+        if self.kind in ("planner", "replanner", "judge", "summary"):
             return COORDINATOR
         return MERGER if self.kind in ("case", "check") else self
 
@@ -30,7 +36,14 @@ class Address(Struct, frozen=True, array_like=True, cache_hash=True):
     @lru_cache(maxsize=4096)
     def parse(name: str) -> "Address":
         kind, _, id = name.partition("/")
+        if kind == "attempt":
+            number, _, id = id.partition("/")
+            return Address("subtask", id, int(number))
         return Address(kind, id)
+
+    @staticmethod
+    def of(event: AttemptEvent | AgentEvent) -> "Address":
+        return Address.parse(agent_of(event))
 
     @staticmethod
     def subtask(id: str | None) -> "Address":
@@ -53,5 +66,6 @@ class Address(Struct, frozen=True, array_like=True, cache_hash=True):
 
 COORDINATOR, MERGER, POOL = Address("coordinator"), Address("merger"), Address("pool")
 PLANNER, REPLANNER, SUMMARY = Address("planner"), Address("replanner"), Address("summary")  # the Coordinator's agents
+JUDGE = Address("judge")  # and so is this
 CHECK = Address.check(0)
 HOST = Address("host")  # holds the permit for a model call of the host's own

@@ -28,7 +28,7 @@ def costs(project: str, fold: PlanFold, events: Iterable[e.Event], day_of: Calla
                 row.cost = None if cost is None or row.cost is None else row.cost + cost
             if event.role == "subtask":
                 latest[event.agent] = row
-    for agent in fold.authors():
-        if agent in latest:
-            latest[agent].finished += 1
+    for attempt in (attempt for subtask in fold.report.subtasks for attempt in subtask.attempts):
+        if attempt.chosen and attempt.agent in latest:
+            latest[attempt.agent].finished += 1
     return list(rows.values())

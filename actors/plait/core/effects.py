@@ -66,6 +66,7 @@ class CallModel(Effect, frozen=True):
     time_limit: float
     provider: str = ""  # the name of one in the user's settings, or "" for the default
     effort: str = ""
+    attempt: int = 0
 
 
 class ModelReplied(Result, frozen=True):
@@ -518,6 +519,16 @@ class Checked(Result, frozen=True):
     error: bool = False  # it gave no verdict: `setup` failed, or the command timed out or was killed
     partial: bool = False  # tests were left out
     failed: tuple[Test, ...] = ()  # the tests that a failure's report names
+
+
+class CrossCheck(Effect, frozen=True):
+    """Runs `tests` on `commit`, with the test files that `source` has changed since `fork`. Gives `Checked`."""
+
+    commit: str
+    source: str
+    fork: str
+    command: str
+    tests: tuple[Test, ...]
 
 
 class Inspect(Effect, frozen=True):

@@ -61,7 +61,7 @@ class PlanContext(Struct, frozen=True, kw_only=True):
     def model(self, persona: str) -> ModelProfile:
         return self.models.get(persona) or self.models.get("") or self.settings.profile(persona)
 
-    def outside_agent(self, role: Literal["planner", "reviewer"]) -> str:
+    def outside_agent(self, role: Literal["planner", "reviewer", "judge"]) -> str:
         """The outside agent for a role: its persona's agent, or the subtasks' agent if the role has no model."""
         settings = self.settings
         if role == "planner" and not (self.base or self.confined):
@@ -73,7 +73,7 @@ class PlanContext(Struct, frozen=True, kw_only=True):
         named = (presets.of_persona(settings, s.persona, s.agent) for s in (self.plan.subtasks if self.plan else ()))
         return presets.of_persona(settings, "coder") or next(filter(None, named), "")
 
-    def has(self, role: Literal["planner", "reviewer"]) -> bool:
+    def has(self, role: Literal["planner", "reviewer", "judge"]) -> bool:
         """Whether a model or an outside agent can take that role."""
         return bool(self.model(role).name or self.outside_agent(role))
 

@@ -11,6 +11,7 @@ _ROUTES: dict[tuple[Address, ...], tuple[type[e.Event], ...]] = {
     (COORDINATOR,): (
         *(e.BudgetChanged, e.PlanRejected, e.PlanStatusChanged, e.AiPlanPaused, e.AiPlanResumed, e.AiCompleted),
         *(e.AiSubTaskStatusChanged, e.AiMergeCompleted, e.RevisionRequested, e.ReplanStarted, e.HostsOpened),
+        *(e.TestsCrossed, e.JudgeAsked, e.AttemptChosen),
     ),
     (COORDINATOR, MERGER): (
         *(e.AiPlanCreated, e.PlanStopping, e.PlanReopened, e.MergeRequested, e.WorkLanded, e.CheckRequested),
@@ -50,8 +51,8 @@ def recipients(event: e.Event) -> tuple[Address, ...]:
 
 @lru_cache(maxsize=4096)
 def _recipients(kind: type[e.Event], agent: str, subtask_id: str | None) -> tuple[Address, ...]:
-    if not agent:
-        own = MERGER if subtask_id is None else Address.subtask(subtask_id)
+    if not issubclass(kind, e.AgentEvent):
+        own = MERGER if subtask_id is None else Address.parse(agent) if agent else Address.subtask(subtask_id)
         return tuple(own if actor == _OWN else actor for actor in _ROUTE_OF.get(kind, ()))
     own = Address.parse(agent).actor
     if kind in (e.ReviewRequested, e.ReviewEnded):  # the Coordinator must not pause a plan while a Reviewer works

@@ -183,6 +183,7 @@ class Diff(Tool):
 
     plan_id: PlanId
     subtask_id: Annotated[str, Meta(description="Only what this subtask changed, once it has ended.")] = ""
+    attempt: Annotated[int, Meta(ge=0, description="Only this one of that subtask's `attempts`.")] = 0
     paths: Annotated[tuple[str, ...], Meta(description="Only these files or folders, from the repository's root.")] = ()
     stat: Annotated[bool, Meta(description="Only list the files, and how many lines changed.")] = False
     offset: Offset = 0
@@ -190,7 +191,8 @@ class Diff(Tool):
     hints = _READS
 
     async def call(self, host: Host) -> Json:
-        reply = await host.system.send(c.Diff(self.plan_id, self.subtask_id or None, self.stat, self.paths))
+        query = c.Diff(self.plan_id, self.subtask_id or None, self.stat, self.paths, self.attempt or None)
+        reply = await host.system.send(query)
         return limits.page("diff", reply.text, self.offset) | {"note": reply.note}
 
 

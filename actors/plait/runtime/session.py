@@ -40,8 +40,8 @@ class PlanSession:
     def decide_at_rest(self, actor: Address, command: ActorCommand, now: float) -> None:
         """Has an actor of a plan that is not running decide a command. The effects wait for a resume."""
         self.commit(events := self.rebuild(actor).decide(command, now), now)
-        for stopped in (event.subtask_id for event in events if isinstance(event, e.SubtaskStopping)):
-            self.commit(self.rebuild(Address.subtask(stopped)).decide(Tick(), now), now)  # cancels its pending approval
+        for stopped in (Address.of(event) for event in events if isinstance(event, e.SubtaskStopping)):
+            self.commit(self.rebuild(stopped).decide(Tick(), now), now)  # cancels its pending approval
 
     def rebuild(self, actor: Address) -> Core:
         core = create_core(actor, self.context)

@@ -222,9 +222,10 @@ class System(SteeringVerbs[None, list[str]]):
         subtask_id: str | None = None,
         stat: bool = False,
         paths: Iterable[str] = (),
+        attempt: int | None = None,
     ) -> str:
         """What `apply` would bring, or what one subtask changed. `paths` start at the repository's root."""
-        return self.send(c.Diff(plan_id, subtask_id, stat, _several(paths))).text
+        return self.send(c.Diff(plan_id, subtask_id, stat, _several(paths), attempt)).text
 
     def replay(self, after: int = 0, *, plan_id: str | None = None) -> list[bytes]:
         """A page of stored events, each as its JSON. It is empty at the end of the log."""

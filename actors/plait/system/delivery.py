@@ -84,15 +84,20 @@ def diff(repository: Repository | None, store: RecordStore, report: Report, quer
         raise PlaitError(_no_branch(plan))
     if outside := [path for path in query.paths if path.startswith("/") or ".." in path.split("/")]:
         raise UsageError(f"{outside[0]} is not inside the repository. Give a path from its root.")
+    if query.attempt and query.subtask_id is None:
+        raise UsageError("An attempt belongs to a subtask. Give --subtask too.")
     if query.subtask_id is None:
         history = History(repository)
         old, new, note = _to_be_applied(Work(history, store, plan, _tip(repository, plan)), plan.base)
         note = f"{withdrawn_beneath(history, store, report)} {note}".strip()
     else:
-        subtask = next((subtask for subtask in report.subtasks if subtask.id == query.subtask_id), None)
+        record = next((subtask for subtask in report.subtasks if subtask.id == query.subtask_id), None)
+        attempts = {each.number: each for each in record.attempts} if record else {}
+        subtask = attempts.get(query.attempt) if query.attempt else record
         if subtask is None or subtask.commit is None:
+            which = f"attempt {query.attempt} at a " * bool(query.attempt)
             raise PlaitError(
-                f"Plan {plan.id} has no subtask {query.subtask_id!r} that has ended with work on a branch."
+                f"Plan {plan.id} has no {which}subtask {query.subtask_id!r} that has ended with work on a branch."
             )
         old, new = subtask.fork or repository.merge_base(plan.base, subtask.commit) or plan.base, subtask.commit
     return Text(repository.diff(old, new, query.paths, stat=query.stat), note)

@@ -16,7 +16,7 @@ from plait_protocol.errors import UsageError
 from plait_protocol.values import Plan
 
 MAX_BYTES = 4 << 20
-_SUBTASK_KEYS = ("id", "intent", "run", "deps", "persona", "files", "tools", "verify", "agent")
+_SUBTASK_KEYS = ("id", "intent", "run", "deps", "persona", "files", "tools", "verify", "agent", "best-of")
 MAX_KEY_PARTS = 32  # tomllib's time and memory grow with the square of a key's parts
 MAX_KEY_DOTS = 50_000  # in one file, since each dot makes a table
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""

@@ -5,6 +5,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from plait.adapters.blocking import run_to_completion
+from plait.adapters.checks.crossing import with_tests_of
 from plait.adapters.checks.inspection import inspect
 from plait.adapters.checks.runner import CheckRunner
 from plait.adapters.git.branches import HEADS, Branches
@@ -39,6 +40,10 @@ class GitEffects:
                 return await self._resolve(effect)
             case fx.CommitWorktree():
                 return await self._workspace.run_throttled(self._commit_worktree, effect)
+            case fx.CrossCheck():
+                commit = await run_to_completion(with_tests_of, self._repository, effect)
+                check = fx.Check(commit, effect.command, reuse_failure=True, only=effect.tests)
+                return await self._checks.check(check)
             case fx.Inspect():
                 return await self._workspace.run_throttled(self._inspect, effect)
         return await run_to_completion(self._step, effect)

@@ -155,7 +155,7 @@ class Intake:
         return self.list_mcp_tools(settings) if agents_work(fold) != [] or fold.taken_up.host_tools else Listing()
 
     def _taken_up(self, fold: PlanFold, configuration: Configuration, listing: Listing) -> e.PlanTakenUp:
-        settings = configuration.settings
+        validation.require_known_workers(settings := configuration.settings)
         models = self.models.profiles(settings, personas_needed(fold, settings), configuration.chosen)
         confined = _is_confined(fold, settings)
         # A server that is down now keeps the tools that its agents know, and each call tries it again.

@@ -60,9 +60,9 @@ class Models:
     def profiles(self, settings: Settings, needed: Collection[str], chosen: Collection[str]) -> dict[str, ModelProfile]:
         """Each persona's model. A model that cannot be called is an error if it is needed, and else gets no name."""
         found = {}
-        for persona in dict.fromkeys((PLAN, *settings.personas)):
+        for persona in dict.fromkeys((PLAN, *settings.personas, *{settings.escalate_to}.intersection(needed))):
             model = settings.profile(persona)
-            users = {persona} if persona else set(needed) - settings.personas.keys()
+            users = {persona} if persona else set(needed) - {*settings.personas, *filter(None, [settings.escalate_to])}
             try:
                 found[persona] = catalog.describe(settings, persona, self._callable(settings, persona, model), chosen)
             except UsageError:

@@ -41,6 +41,8 @@ def _converted(setting: Setting, raw: Any, source: str) -> Any:
     key = setting.key
     if setting.name in QUANTITIES:
         return _quantity(setting, limits.OFF if raw is False else str(raw), source)
+    if key == "best-of" and isinstance(raw, str) and not raw.lstrip("-").isdigit():
+        raw = [name.strip() for name in raw.split(",")]
     if setting.type is bool and isinstance(raw, str):
         raw = _SWITCH_WORDS.get(raw.lower(), raw)
     if setting.is_table and isinstance(raw, dict):

@@ -31,6 +31,10 @@ class SteeringVerbs(ABC, Generic[Done, Ids]):
         """Has a subtask and its dependents done again, and returns their ids."""
         return self._amend(c.Redo(subtask_id, text, plan_id, seen=seen))
 
+    def pick(self, subtask_id: str, attempt: int, *, plan_id: str | None = None, seen: int | None = None) -> Ids:
+        """Takes another attempt in place of a subtask's work, and returns its id with those of its dependents."""
+        return self._amend(c.Pick(subtask_id, attempt, plan_id, seen=seen))
+
     def answer(self, question_id: str, text: str, *, seen: int | None = None) -> Done:
         return self._steer(c.Answer(question_id, text, seen=seen))
 

@@ -36,6 +36,8 @@ def addressed(request: Request, effect: CallModel, endpoint: Endpoint) -> Reques
     headers["X-Plait-Role"] = effect.role
     if effect.subtask_id:
         headers["X-Plait-Subtask"] = quote(effect.subtask_id, safe="", errors="replace")
+    if effect.attempt:
+        headers["X-Plait-Attempt"] = str(effect.attempt)
     return Request(_merged(request.body, extra), headers)
 
 

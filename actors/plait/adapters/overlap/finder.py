@@ -58,16 +58,16 @@ class OverlapFinder:
         if (answered := edit()).error:
             return answered
         try:
-            paragraphs = self._paragraphs(effect.holder.id, root, "/".join(root.names_down_to(file)), before)
+            paragraphs = self._paragraphs(effect.holder, root, "/".join(root.names_down_to(file)), before)
         except Exception:  # the edit is made, and must be reported as made
             self._log_failure()
             return answered
         return notice.with_notice(answered, paragraphs, effect.max_chars)
 
-    def _paragraphs(self, id: str, root: Root, path: str, before: Content) -> list[str]:
+    def _paragraphs(self, holder: Address, root: Root, path: str, before: Content) -> list[str]:
         with self._lock:
-            own, siblings = self._siblings.work[id], self._siblings.of(id)
-            told = self._siblings.told.get(id, ())
+            own, siblings = self._siblings.work[holder], self._siblings.of(holder)
+            told = self._siblings.told.get(holder, ())
         deadline, edit, found = time.monotonic() + MAX_SECONDS, None, list[str]()
         for sibling in siblings:
             if time.monotonic() > deadline or sum(map(len, found)) > notice.MAX_CHARS:
@@ -107,7 +107,7 @@ class OverlapFinder:
             if _is_touched(filled, path, tracked is not None):
                 content = on_disk(filled.worktree.root, filled.worktree.root.path / path)
                 with self._lock:
-                    now = self._siblings.work[sibling.id]
+                    now = self._siblings.work.get(sibling.holder, sibling._replace(failed=True))
                 if now == sibling:
                     return _Theirs(commits.content(base), content, filled.worktree)
                 commit = None if now.failed or now.fork != sibling.fork else now.commit  # worktree may be reused
@@ -121,7 +121,7 @@ class OverlapFinder:
     def _worktree_of(self, work: Work) -> _Filled | None:
         if work.opened not in self._filled:
             try:
-                worktree = self._workspace.folder_of(Address.subtask(work.id), for_git=False).worktree
+                worktree = self._workspace.folder_of(work.holder, for_git=False).worktree
                 self._filled[work.opened] = _Filled(worktree, *worktree.filling()) if worktree else None
             except WorktreeLost:
                 self._filled[work.opened] = None

@@ -112,6 +112,7 @@ class ModelTurn:
             **self.ids,
             role=call.role,
             number=call.seq,
+            attempt=self.state.attempt,
             model=call.model,
             messages=(first, *rest),
             tools=() if upto else self.tools,

@@ -1,4 +1,4 @@
-"""A subtask's work in an earlier plan, as text for the agent that carries it on. Any model can read text."""
+"""Earlier work on a subtask, as text for the agent that carries it on or tries again. Any model can read text."""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,6 +6,13 @@ import msgspec
 
 from plait.core.text import clip
 from plait_protocol import events as e
+
+
+def ending(reason: str | None, answer: str, fork: str | None, commit: str | None) -> str:
+    said = f"{f'It ended with {reason}' if reason else 'It answered'}: {clip(answer, 2000)}".rstrip(": ")
+    if not (fork and commit) or commit == fork:
+        return said
+    return f"{said}\n\nIts changes are not in your files. `git diff {fork[:12]} {commit[:12]}` shows them."
 
 
 def transcript(events: Iterable[e.Event]) -> str:

@@ -33,6 +33,7 @@ class AgentState:
         self.budget = BudgetState(address)
         self.worktree: str | None = None
         self.fork: str | None = None  # the commit that the agent's work starts from
+        self.attempt = 0  # the number of a subtask's attempt
         self.started: e.AgentStarted | None = None
         self.guidance: list[str] = []  # what the user has said, and the agent has not been told yet
         self.guidance_heard: list[str] = []  # the guidance that the agent was told, in any attempt
@@ -146,7 +147,9 @@ class AgentState:
                 self.outcome, self.unusable, self.background_lost = event, None, self.has_background
                 self.repeats = Repeats()
                 self._forget_failures()
-            case e.SubtaskAssigned(fork=fork) | e.ReviewRequested(start=fork):
+            case e.SubtaskAssigned(fork=fork):
+                self.fork, self.attempt = fork, event.attempt or 1
+            case e.ReviewRequested(start=fork):
                 self.fork = fork
             case e.WorktreeOpened(path):
                 self.worktree = path

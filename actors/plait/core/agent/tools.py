@@ -149,6 +149,16 @@ BUILT_IN = {
             ),
         ),
         _tool(
+            "choose",
+            "Choose the attempt that is to land.",
+            _object(
+                {
+                    "attempt": {"type": "integer", "description": "Its number"},
+                    "reason": _text("Why it is better than the others, in a sentence or two"),
+                }
+            ),
+        ),
+        _tool(
             "submit_plan",
             "Hand in the plan.",
             _object(

@@ -15,6 +15,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from plait.core import presets
+from plait.core.coordinator.rework import has_same_deps, restored
 from plait.core.coordinator.schedule import status, unblocked
 from plait.core.coordinator.subtask_state import SubtaskState
 from plait.core.coordinator.subtasks import SubtaskTable
@@ -119,6 +120,21 @@ def redo(subtasks: SubtaskTable, subtask: SubtaskState, guidance: str, *, runnin
     ]
 
 
+def pick(subtasks: SubtaskTable, subtask: SubtaskState, number: int, *, running: bool) -> list[e.Event]:
+    """A redo whose work exists already."""
+    id, finished = subtask.spec.id, [each for each in subtask.attempts if each.result and not each.result.reason]
+    offered = {each.number: each for each in finished if not each.assigned.sent_back}
+    if (attempt := offered.get(number)) is None:
+        choices = f"Choose from {', '.join(map(str, offered))}." if offered else "It has none."
+        raise PlaitError(f"Subtask {id} has no attempt {number} that succeeded. {choices}")
+    if subtask.status == "done" and not subtask.reason and attempt is subtask.outcome:
+        raise PlaitError(f"Attempt {number} is the work of {id} already.")
+    events = redo(subtasks, subtask, "", running=running)
+    if not has_same_deps(subtasks, subtask, attempt):
+        raise PlaitError(f"What {id} builds on has changed since attempt {number}. Have it done again: plait redo {id}")
+    return [*events, e.AttemptChosen(number, "user", "The user picked it.", subtask_id=id), *restored(subtask, attempt)]
+
+
 def _require_editable(started: list[SubtaskState], graph: PlanGraph) -> None:
     """Refuses to remove a subtask that has started, or to change one unless it is between attempts."""
     may_change = {s.spec.id for s in started if s.is_between_attempts}
@@ -156,6 +172,6 @@ def _is_same(given: SubtaskSpec, known: SubtaskSpec | None) -> bool:
 
 
 def _failure(subtask: SubtaskState) -> str:
-    attempt = subtask.attempts[-1]
+    attempt = subtask.outcome or subtask.attempts[-1]
     reason = attempt.result.reason if attempt.result else None
     return f"It had failed ({reasons.phrase(reason)}). {attempt.answer}".rstrip()

@@ -18,6 +18,7 @@ from plait.core import effects as fx
 from plait.core.addresses import PLANNER, POOL, REPLANNER, Address
 from plait.core.coordinator import amendments, consent, rework, schedule
 from plait.core.coordinator.approvals import PlanApprovals
+from plait.core.coordinator.choosing import Choosing
 from plait.core.coordinator.hosts import HostDecisions
 from plait.core.coordinator.planner import Planner
 from plait.core.coordinator.planning import Planning
@@ -36,6 +37,7 @@ from plait.core.messages import (
     Reopen,
     Send,
     SetBudget,
+    Started,
     Tick,
 )
 from plait.core.plan import machines
@@ -43,7 +45,7 @@ from plait.core.plan.branches import SubtaskBranches
 from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
 from plait_protocol.codes import Reason
-from plait_protocol.commands import Accept, Answer, Approve, Cancel, Deny, Drop, Edit, Redo, Revise, Tell
+from plait_protocol.commands import Accept, Answer, Approve, Cancel, Deny, Drop, Edit, Pick, Redo, Revise, Tell
 from plait_protocol.errors import PlaitError, UsageError
 from plait_protocol.values import PlanStatus, Wait
 
@@ -56,6 +58,7 @@ class Coordinator:
         self.subtasks, self.branches = SubtaskTable(context.base), SubtaskBranches()
         self.summary = Summary(self.subtasks, context.earlier_work)
         self.summariser = Summariser(context, self.subtasks, self.summary)
+        self.choosing = Choosing(context, self.subtasks)
         self.replanning = Replanning(context, self.subtasks, self.planning)
         self.status: PlanStatus = "planning"
         self.last_live_status: PlanStatus = "planning"
@@ -88,6 +91,7 @@ class Coordinator:
         for part in (self.waits, self.pause, self.approvals, self.hosts, self.branches, self.summary, self.planning):
             part.apply(event)
         self.summariser.apply(event)
+        self.choosing.apply(event)
         match event:
             case e.PlanStatusChanged(status):
                 self.status, self.merge_reported = machines.plan_after(self.status, status), False
@@ -131,6 +135,13 @@ class Coordinator:
                 return []
             case Done(fx.TryHosts() | fx.OpenHost() as effect, result):
                 return self.hosts.heard(effect, result)
+            case Started():
+                others = self.summariser if self._is_summary_due else self._planner
+                return [*self.choosing.decide(message, now), *others.decide(message, now)]
+            case _ if self.choosing.is_for_me(message):
+                return self.choosing.decide(message, now)
+            case Done(fx.CrossCheck()):
+                return []
             case Done(fx.ReleaseWorktree(self.summariser.agent.address)):  # the plan may have been reopened meanwhile
                 return self.summariser.decide(message, now)
         return (self.summariser if self._is_summary_due else self._planner).decide(message, now)
@@ -144,7 +155,9 @@ class Coordinator:
             Send(POOL, OpenAccount(terms.seq, context.conversation_id, *limits, context.work_run))
         ]
         effects += [*self.planning.planner.owed(), *self.replanning.planner.owed()]
+        effects += self.choosing.judge.owed()
         effects += [] if self.stopping else self.hosts.owed()
+        effects += [] if self.stopping or (self.choosing.is_busy and self._missing_consent()) else self.choosing.owed()
         effects += self.summariser.diff_to_read() if self._is_summary_due else []
         return [*effects, *self.summariser.owed()]
 
@@ -168,13 +181,15 @@ class Coordinator:
             return events
         if self.status == "planning":
             return [] if lacking else self.planning.advance(now) or self._leave_planning()
+        if events := self.choosing.advance(now):
+            return events
         undecided = self.replanning.undecided
         statuses = rework.restorations(subtasks, stopping=False) or schedule.statuses(subtasks, False, undecided)
         if events := statuses or self.replanning.advance(now):
             return events
         if lacking:
             return []
-        starts = [] if undecided or self.replanning.unaccepted else schedule.starts(subtasks, context, self._wait_of)
+        starts = [] if undecided or self.replanning.unaccepted else schedule.starts(subtasks, context, self._waits_of)
         if events := schedule.merges(subtasks, context) + starts:
             return events
         if self._is_summary_due:
@@ -189,7 +204,8 @@ class Coordinator:
 
     @property
     def _all_have_ended(self) -> bool:
-        return self._planner.released and self.summariser.released and all(subtask.ended for subtask in self.subtasks)
+        agents = self._planner, self.summariser, self.choosing.judge
+        return all(each.released for each in agents) and all(subtask.ended for subtask in self.subtasks)
 
     def _leave_planning(self) -> list[e.Event]:
         planning = self.planning
@@ -223,6 +239,8 @@ class Coordinator:
 
     def _wind_down(self, stopping: e.PlanStopping) -> list[e.Event]:
         reason, subtasks = stopping.reason, self.subtasks
+        if events := self.choosing.at_once(reason):
+            return events
         events = self._planner.agent.stop(reason) + self.summariser.agent.stop(reason) + self.pause.end()
         events += self.approvals.cancel() + rework.restorations(subtasks, stopping=True)
         events += schedule.statuses(subtasks, stopping=True)
@@ -246,7 +264,7 @@ class Coordinator:
 
     def _stalled_on(self) -> tuple[Wait, ...]:
         """What the plan waits for, or nothing if any part of it can still move."""
-        if self.hosts.owed():
+        if self.hosts.owed() or (self.choosing.is_busy and not self._missing_consent()):
             return ()
         parts: list[Wait | None]
         if self.status == "planning" and self.approvals.pending:
@@ -255,7 +273,7 @@ class Coordinator:
             parts = ["plan" if self.planning.waits_to_be_accepted else self.waits.of_agent(PLANNER)]
         else:
             active = [subtask for subtask in self.subtasks if subtask.active]
-            parts = [None if subtask.stopping else self._wait_of(subtask.spec.id) for subtask in active]
+            parts = [None if subtask.stopping else wait for subtask in active for wait in self._waits_of(subtask)]
             parts += [] if self._planner.released else [self.waits.of_agent(REPLANNER)]
             parts += ["plan"] if self.replanning.proposed else []
             unlanded = not all(map(self.subtasks.has_landed, self.subtasks.branch.work))
@@ -264,8 +282,10 @@ class Coordinator:
         parts += ["approval"] if self.approvals.pending else []
         return tuple(sorted({part for part in parts if part})) if all(parts) else ()
 
-    def _wait_of(self, subtask_id: str) -> Wait | None:
-        return self.waits.of_agent(Address.subtask(subtask_id), lacks_hosts=subtask_id in self.hosts.waiting)
+    def _waits_of(self, subtask: SubtaskState) -> list[Wait | None]:
+        """What each of its attempts that are under way waits for."""
+        agents = (each.address for each in subtask.current if each.result is None)
+        return [self.waits.of_agent(agent, lacks_hosts=agent in self.hosts.waiting) for agent in agents]
 
     # Commands
 
@@ -286,7 +306,7 @@ class Coordinator:
                     raise PlaitError(
                         f"Subtask {id} is done. Have it done again: plait redo --plan {self.context.plan_id} {id} TEXT"
                     )
-                return [e.SubtaskTold(text, subtask_id=id)]
+                return schedule.tell(self._subtask(id), text)
             case _ if self.completed:
                 way_on = " `plait resume` takes it up again." if self.status == "error" else ""
                 raise PlaitError(f"Plan {self.context.plan_id} has already ended ({self.status}).{way_on}")
@@ -359,6 +379,8 @@ class Coordinator:
                 events = amendments.drop(subtasks, self._subtask(id), running=running)
             case Redo(id, text):
                 events = amendments.redo(subtasks, self._subtask(id), text.strip(), running=running)
+            case Pick(id, attempt):
+                events = amendments.pick(subtasks, self._subtask(id), attempt, running=running)
         if not events or not (self.completed or self.status == "merging"):
             return events
         return [e.PlanStatusChanged("executing"), *events] if running else [*self._reopened(), *events]

@@ -6,6 +6,7 @@ wanted it run again.
 """
 
 from plait.core import effects as fx
+from plait.core.addresses import MERGER, Address
 from plait.core.coordinator.approvals import PlanApprovals, Subject
 from plait.core.permissions import hosts
 from plait.core.plan.requests import REACH_HOST
@@ -18,21 +19,21 @@ from plait_protocol.codes import FindingKind
 class HostDecisions:
     def __init__(self, context: PlanContext, approvals: PlanApprovals) -> None:
         self._context, self._approvals = context, approvals
-        self.waiting: dict[str | None, e.HostsRefused] = {}  # by subtask; the Merger's request is under None
+        self.waiting: dict[Address, e.HostsRefused] = {}  # by the actor that asks
         self._tried: set[str] = set()
         self._open: set[str] = set()
 
     def apply(self, event: e.Event) -> None:
         match event:
             case e.HostsRefused():
-                self.waiting[event.subtask_id] = event
+                self.waiting[_asker(event)] = event
             case e.HostsOpened(opened, tried):
                 self._open.update(opened)
                 self._tried.update(tried)
-            case e.PlanReopened(crashed=False):  # the Merger begins anew
-                self.waiting.pop(None, None)
-            case e.HostsDecided() | e.AiSubFlowCompleted() | e.AiSubFlowCancelled() | e.MergerFinished():
-                self.waiting.pop(event.subtask_id, None)
+            case e.PlanReopened(crashed=False) | e.MergerFinished():  # the Merger begins anew
+                self.waiting.pop(MERGER, None)
+            case e.HostsDecided() | e.AiSubFlowCompleted() | e.AiSubFlowCancelled():
+                self.waiting.pop(_asker(event), None)
 
     @property
     def subjects(self) -> list[Subject]:
@@ -72,7 +73,8 @@ class HostDecisions:
     def _decided(self, asked: e.HostsRefused) -> list[e.Event]:
         denied = tuple(host for host in asked.hosts if not self._is_open(host))
         reasons = dict.fromkeys(self._approvals.answers[Subject(REACH_HOST, host)].reason for host in denied)
-        decided = e.HostsDecided(asked.seq, denied, " ".join(reasons).strip(), subtask_id=asked.subtask_id)
+        reason = " ".join(reasons).strip()
+        decided = e.HostsDecided(asked.seq, denied, reason, subtask_id=asked.subtask_id, agent=asked.agent)
         if not (denied and self._context.settings.unattended) or asked.subtask_id:  # a subtask reports its own finding
             return [decided]
         detail = f"This run is unattended, and its check wanted a host. {hosts.refusals(denied)}"
@@ -90,3 +92,7 @@ class HostDecisions:
         named = (each._replace(port=None) for each in hosts.named_in(settings.network))
         is_all_open = settings.yes or hosts.ANY in settings.network or not self._context.confined
         return is_all_open or host in self._open or any(each.covers(hosts.Host(host)) for each in named)
+
+
+def _asker(event: e.AttemptEvent) -> Address:
+    return MERGER if event.subtask_id is None else Address.of(event)

@@ -9,6 +9,8 @@ A subtask that is *sent back* keeps its place on the plan branch. Its agent keep
 and what it adds lands as a repair. However that attempt ends, the subtask is done again, with its first attempt.
 """
 
+from msgspec.structs import replace
+
 from plait.core.coordinator.schedule import lost_guidance, status, unblocked
 from plait.core.coordinator.subtask_state import AttemptState, SubtaskState
 from plait.core.coordinator.subtasks import SubtaskTable
@@ -38,11 +40,11 @@ def restorations(subtasks: SubtaskTable, *, stopping: bool) -> list[e.Event]:
         if (earlier := subtask.earlier) is None:
             continue
         if subtask.phase is Phase.SENT_BACK and subtask.result:
-            return [*_restored(subtask, subtask.current[-2]), *lost_guidance(subtask), status(subtask.spec, "done")]
-        if not stopping and _is_over(subtask, earlier) and _has_same_deps(subtasks, subtask, earlier):
+            return [*restored(subtask, subtask.current[-2]), *lost_guidance(subtask), status(subtask.spec, "done")]
+        if not stopping and _is_over(subtask, earlier) and has_same_deps(subtasks, subtask, earlier):
             again = (subtasks.by_id[id] for id in unblocked(subtasks, subtasks.graph, [subtask.spec.id]))
             restarts = [status(each.spec, "pending") for each in again if each.phase is not Phase.WAITING]
-            return [*restarts, *_restored(subtask, earlier), *_not_redone(subtask)]
+            return [*restarts, *restored(subtask, earlier), *_not_redone(subtask)]
     return []
 
 
@@ -56,18 +58,22 @@ def _is_over(subtask: SubtaskState, earlier: AttemptState) -> bool:
     return subtask.phase is Phase.SUCCEEDED and earlier.has_work
 
 
-def _has_same_deps(subtasks: SubtaskTable, subtask: SubtaskState, earlier: AttemptState) -> bool:
+def has_same_deps(subtasks: SubtaskTable, subtask: SubtaskState, earlier: AttemptState) -> bool:
     def is_as_it_was(dep: SubtaskState) -> bool:
-        return subtasks.has_landed(dep.spec.id) and (not dep.result or dep.result.seq < earlier.assigned.seq)
+        changed_at = max(dep.result.seq if dep.result else 0, dep.picked_at)
+        return subtasks.has_landed(dep.spec.id) and changed_at < earlier.assigned.seq
 
     return subtask.spec.deps == earlier.assigned.spec.deps and all(map(is_as_it_was, subtasks.deps(subtask)))
 
 
-def _restored(subtask: SubtaskState, earlier: AttemptState) -> list[e.Event]:
+def restored(subtask: SubtaskState, earlier: AttemptState) -> list[e.Event]:
     assert earlier.result
     where = earlier.assigned.branch, earlier.assigned.fork, earlier.result.commit
-    restored = e.WorkRestored(earlier.number, *where, earlier.answer, subtask_id=subtask.spec.id)
-    return [restored, *map(e.FindingReported.of, earlier.findings)]
+    id, agent = subtask.spec.id, earlier.assigned.agent
+    return [
+        e.WorkRestored(earlier.number, *where, earlier.answer, subtask_id=id, agent=agent),
+        *map(e.FindingReported.of, earlier.findings),
+    ]
 
 
 def _not_redone(subtask: SubtaskState) -> list[e.Event]:
@@ -82,19 +88,18 @@ def _not_redone(subtask: SubtaskState) -> list[e.Event]:
 
 def can_be_sent_back(subtask: SubtaskState) -> bool:
     """Whether the subtask's agent still has the history of the work that landed. That is true only once."""
-    return subtask.phase is Phase.QUEUED and subtask.spec.needs_model and subtask.current[-1] is subtask.attempts[-1]
+    if subtask.phase is not Phase.QUEUED or not subtask.spec.needs_model or addition(subtask):
+        return False
+    return subtask.current[-1] is subtask.latest(subtask.current[-1].assigned.agent)
 
 
 def send_back(subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskState, text: str) -> list[e.Event]:
     spec, attempt = subtask.spec, len(subtask.attempts) + 1
     where = subtasks.branch.tip, subtasks.branch_name(context.plan_id, subtask, attempt)
     text = f"{_MERGED} {text} Then answer, with the commit message for what you have added."
-    return [
-        e.SubtaskAssigned(
-            spec, subtask.number, *where, carry_on=True, attempt=attempt, sent_back=text, subtask_id=spec.id
-        ),
-        status(spec, "running"),
-    ]
+    assigned = e.SubtaskAssigned(spec, subtask.number, *where, carry_on=True, attempt=attempt, sent_back=text)
+    landed = subtask.current[-1].assigned
+    return [replace(assigned, worker=landed.worker, subtask_id=spec.id, agent=landed.agent), status(spec, "running")]
 
 
 def fix_missed_failure(subtasks: SubtaskTable, context: PlanContext, verdict: e.MergerFinished) -> list[e.Event]:
@@ -106,7 +111,8 @@ def fix_missed_failure(subtasks: SubtaskTable, context: PlanContext, verdict: e.
 
 def addition(subtask: SubtaskState) -> AttemptState | None:
     """The attempt that the subtask made after it was sent back, if that is its latest."""
-    return subtask.attempts[-1] if subtask.attempts and subtask.attempts[-1].assigned.sent_back else None
+    last = subtask.attempts[-1] if subtask.attempts else None
+    return last if last and last.assigned.sent_back and last.assigned.seq > subtask.picked_at else None
 
 
 def repairs(subtasks: SubtaskTable, context: PlanContext) -> list[e.Event]:

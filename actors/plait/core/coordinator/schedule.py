@@ -6,17 +6,20 @@ a time, and a resume schedules as any other turn does. A rule must therefore ret
 been folded, or the Coordinator never stops ticking.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
-from plait.core.agent.personas import personas
-from plait.core.agent.tools import EDITING
+from msgspec.structs import replace
+
+from plait.core.addresses import Address
+from plait.core.agent import recap
 from plait.core.coordinator.change_request import asks_for_change
-from plait.core.coordinator.subtask_state import SubtaskState
+from plait.core.coordinator.subtask_state import AttemptState, SubtaskState
 from plait.core.coordinator.subtasks import SubtaskTable
 from plait.core.findings.runs import guidance_lost
 from plait.core.messages import Reopen
 from plait.core.plan.commit_messages import commit_message, subtask_message
 from plait.core.plan.machines import Phase
+from plait.core.plan.workers import can_edit, workers
 from plait.core.plan_context import PlanContext
 from plait.core.text import one_line
 from plait_protocol import events as e
@@ -71,11 +74,15 @@ def lost_guidance(subtask: SubtaskState) -> list[e.Event]:
 def stop(subtask: SubtaskState, reason: Reason) -> list[e.Event]:
     if subtask.ended or subtask.stopping or subtask.result:
         return []
-    return [
-        e.SubtaskStopping(reason, subtask_id=subtask.spec.id)
-        if subtask.active
-        else status(subtask.spec, "error", reason)
-    ]
+    active = (each.assigned.agent for each in subtask.current if each.result is None)
+    stops: list[e.Event] = [e.SubtaskStopping(reason, subtask_id=subtask.spec.id, agent=agent) for agent in active]
+    return stops or [status(subtask.spec, "error", reason)]
+
+
+def tell(subtask: SubtaskState, text: str) -> list[e.Event]:
+    """The guidance goes on record for later attempts, and to each of those that run."""
+    agents = dict.fromkeys(["", *(each.assigned.agent for each in subtask.current if each.result is None)])
+    return [e.SubtaskTold(text, subtask_id=subtask.spec.id, agent=agent) for agent in agents]
 
 
 def merges(subtasks: SubtaskTable, context: PlanContext) -> list[e.Event]:
@@ -89,17 +96,20 @@ def merges(subtasks: SubtaskTable, context: PlanContext) -> list[e.Event]:
             assert subtask.result and subtask.result.commit, "a done subtask has committed its work"
             delta = Delta(subtask.result.commit, subtask.current[-1].assigned.fork)
             message = subtask_message(context, spec, subtask.answer)
-        events.append(e.MergeRequested(delta, message, subtask.answer, subtask_id=spec.id))
+        agent = subtask.current[-1].assigned.agent if subtask.current else ""
+        events.append(e.MergeRequested(delta, message, subtask.answer, subtask_id=spec.id, agent=agent))
     return events
 
 
-def starts(subtasks: SubtaskTable, context: PlanContext, wait_of: Callable[[str], Wait | None]) -> list[e.Event]:
+def starts(
+    subtasks: SubtaskTable, context: PlanContext, waits_of: Callable[[SubtaskState], list[Wait | None]]
+) -> list[e.Event]:
     """Assigns ready subtasks while there is room. No agent starts while another waits for more budget.
 
     A subtask that waits for the user does not count against `parallel`. Without git, only one subtask runs at a time.
     """
     schedule = context.settings.schedule
-    active = [wait_of(subtask.spec.id) for subtask in subtasks if subtask.active]
+    active = [wait for subtask in subtasks if subtask.active for wait in waits_of(subtask)]
     room = 1 - len(active) if subtasks.in_place else context.settings.parallel - active.count(None)
     if room <= 0:
         return []
@@ -108,8 +118,8 @@ def starts(subtasks: SubtaskTable, context: PlanContext, wait_of: Callable[[str]
         if subtask.spec.commit:
             events += [status(subtask.spec, "running"), status(subtask.spec, "done")]
         elif room > 0 and not (subtask.spec.needs_model and "budget" in active):
-            events.append(_assignment(subtasks, context, subtask))
-            room -= 1
+            events += (begun := _attempts(subtasks, context, subtask))
+            room -= sum(isinstance(each, e.SubtaskAssigned) for each in begun)
     return events
 
 
@@ -159,35 +169,75 @@ def unblocked(subtasks: SubtaskTable, graph: PlanGraph, restarted: Collection[st
     return tuple(found)
 
 
-def _assignment(subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskState) -> e.Event:
-    earlier = subtask.resumable
-    attempt = earlier.number if earlier else len(subtask.attempts) + 1
-    fork = earlier.assigned.fork if earlier else subtasks.fork(subtask, context.settings.schedule)
-    others = (other.spec.id for other in subtasks if other is not subtask and not other.reason)
+def _attempts(subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskState) -> list[e.Event]:
+    """Carries on the attempts that were halted, or else starts one for each worker."""
+    if halted := subtask.resumable:
+        unfinished = [each.assigned for each in halted if each.was_cut_short] or [halted[-1].assigned]
+        again = (replace(old, attempt=old.attempt or halted[-1].number) for old in unfinished)
+        return [event for old in again for event in _carried_on(subtasks, context, subtask, old)]
+    own = ("",) if subtasks.in_place else workers(subtask.spec, context.settings)
+    fork, events = subtasks.fork(subtask, context.settings.schedule), list[e.Event]()
+    for number, worker in enumerate(own, len(subtask.attempts) + 1):
+        assigned = _assignment(subtasks, context, subtask, number, fork, worker)
+        if len(own) == 1:
+            return [assigned]
+        before = subtask.earlier or (subtask.attempts[-1] if subtask.attempts else None)
+        events += _as_rival(subtask, assigned, [before] if before else [])
+    return events
+
+
+def _carried_on(
+    subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskState, old: e.SubtaskAssigned
+) -> list[e.Event]:
+    new = _assignment(subtasks, context, subtask, old.attempt, old.fork, old.worker)
+    kept = {name: getattr(old, name) for name in ("branch", "agent", "tried", "escalated")}
+    fallback, is_last = new.has_fallback and not old.escalated, new.is_last and not old.agent
+    ended = subtask.attempts[old.attempt - 1].result
+    unheard = [told.text for told in subtask.guidance if old.agent and ended and told.seq > ended.seq]
+    told = (e.SubtaskTold(text, subtask_id=old.subtask_id, agent=old.agent) for text in unheard)
+    return [replace(new, carry_on=True, has_fallback=fallback, is_last=is_last, **kept), *told]
+
+
+def escalation(subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskState) -> list[e.Event]:
+    number, fork = len(subtask.attempts) + 1, subtask.current[-1].assigned.fork
+    assigned = _assignment(subtasks, context, subtask, number, fork, context.settings.escalate_to)
+    return _as_rival(subtask, replace(assigned, escalated=True, has_fallback=False), subtask.current)
+
+
+def _as_rival(subtask: SubtaskState, assigned: e.SubtaskAssigned, before: Sequence[AttemptState]) -> list[e.Event]:
+    """An attempt with an actor of its own, which has heard nothing yet."""
+    id, agent = subtask.spec.id, Address("subtask", subtask.spec.id, assigned.attempt).name
+    told = (e.SubtaskTold(each.text, subtask_id=id, agent=agent) for each in subtask.guidance)
+    return [replace(assigned, agent=agent, tried="\n\n".join(map(_tried, before)), is_last=False), *told]
+
+
+def _tried(attempt: AttemptState) -> str:
+    assert attempt.result
+    ending = recap.ending(attempt.result.reason, attempt.answer, attempt.assigned.fork, attempt.result.commit)
+    return ending + " That work fails its tests." * (attempt.evidence.verify == "failed")
+
+
+def _assignment(
+    subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskState, attempt: int, fork: str | None, worker: str
+) -> e.SubtaskAssigned:
+    spec, others = subtask.spec, (other.spec.id for other in subtasks if other is not subtask and not other.reason)
     return e.SubtaskAssigned(
-        spec=subtask.spec,
+        spec=spec,
         number=subtask.number,
         fork=fork,
-        branch=earlier.assigned.branch if earlier else subtasks.branch_name(context.plan_id, subtask, attempt),
+        branch=subtasks.branch_name(context.plan_id, subtask, attempt),
         notes=subtasks.graph.notes,
         answers=tuple((dep.spec.id, dep.answer) for dep in subtasks.deps(subtask)),
-        carry_on=earlier is not None,
-        outline=_outline(subtasks, subtask) if subtask.spec.needs_model else "",
+        outline=_outline(subtasks, subtask) if spec.needs_model else "",
         changed=_changed(subtasks, subtask),
-        expects_change=_expects_change(subtask.spec, context),
+        expects_change=bool(spec.files or (can_edit(spec, context.settings) and asks_for_change(spec.intent))),
         attempt=attempt,
         planners_files=tuple(subtasks.planners_files)[:MAX_PATHS],
         is_last=fork == subtasks.branch.tip and all(map(subtasks.has_landed, others)),
-        subtask_id=subtask.spec.id,
+        worker=worker,
+        has_fallback=bool(context.settings.escalate_to) and spec.needs_model and not subtasks.in_place,
+        subtask_id=spec.id,
     )
-
-
-def _expects_change(spec: SubtaskSpec, context: PlanContext) -> bool:
-    if spec.files or not spec.needs_model:
-        return bool(spec.files)
-    persona = personas(context.settings.personas).get(spec.persona)
-    granted = (persona and persona.tools) or () if spec.tools is None else spec.tools
-    return not set(granted).isdisjoint(EDITING) and asks_for_change(spec.intent)
 
 
 def _outline(subtasks: SubtaskTable, subtask: SubtaskState) -> str:

@@ -11,11 +11,12 @@ it can fall back on. See `rework` for the rules.
 from dataclasses import dataclass, field
 from typing import Literal
 
+from plait.core.addresses import Address
 from plait.core.plan import machines
 from plait.core.plan.machines import Phase, Trigger
 from plait_protocol import events as e
 from plait_protocol.codes import Reason
-from plait_protocol.values import Finding, SubtaskSpec, SubtaskStatus
+from plait_protocol.values import Finding, SubtaskSpec, SubtaskStatus, WorkEvidence
 
 _TRIGGERS: dict[type[e.Event], Trigger] = {
     e.SubtaskAssigned: "assign",
@@ -43,6 +44,20 @@ class AttemptState:
     is_queued: bool = False  # its work has joined the merge queue
 
     @property
+    def address(self) -> Address:
+        return Address.of(self.assigned)
+
+    @property
+    def evidence(self) -> WorkEvidence:
+        return (isinstance(self.result, e.AiSubFlowCompleted) and self.result.evidence) or WorkEvidence()
+
+    @property
+    def was_cut_short(self) -> bool:
+        """Whether the attempt ended through no fault of its own, and so can go on."""
+        reason = self.result and self.result.reason
+        return isinstance(self.result, e.AiSubFlowCancelled) or bool(reason and reason.stops_the_plan)
+
+    @property
     def answer(self) -> str:
         return self.result.output if isinstance(self.result, e.AiSubFlowCompleted) else ""
 
@@ -61,7 +76,8 @@ class SubtaskState:
     history: list[Phase] = field(default_factory=lambda: [Phase.WAITING])
     attempts: list[AttemptState] = field(default_factory=list)  # every attempt so far, by number
     current: list[AttemptState] = field(default_factory=list)  # the attempts since the last restart
-    resumable: AttemptState | None = None  # an attempt that was halted or lacks its commit, and can go on
+    resumable: list[AttemptState] = field(default_factory=list)  # `current`, if it was halted or lacks its commit
+    picked_at: int = 0  # the seq at which the user last took another attempt
     earlier: AttemptState | None = None  # the attempt whose finished work nothing has replaced yet
     only_follows: bool = False  # it was restarted only because a dependency was
     since: int = 0  # the seq at which it was added, changed or restarted. Its fork has all that had landed by then.
@@ -111,13 +127,26 @@ class SubtaskState:
         return self.phase is Phase.WAITING or (self.status == "error" and self.phase is not Phase.REPLACED)
 
     @property
+    def outcome(self) -> AttemptState | None:
+        """The attempt that speaks for the subtask, once all have ended. Among rivals, that is the chosen one."""
+        if not self.current or self.active:
+            return None
+        if len(self.current) == 1 or self.current[-1].assigned.sent_back:
+            return self.current[-1]
+        can_land = any(each.result and not each.result.reason for each in self.current)
+        stopped = [each for each in self.current if isinstance(each.result, e.AiSubFlowCancelled)]
+        return next(iter(stopped or (each for each in self.current if each.was_cut_short and not can_land)), None)
+
+    @property
     def result(self) -> e.AiSubFlowCompleted | e.AiSubFlowCancelled | None:
-        """The newest attempt's result, once every current attempt has ended."""
-        return self.current[-1].result if self.current and not self.active else None
+        return self.outcome.result if self.outcome else None
 
     @property
     def answer(self) -> str:
-        return self.current[-1].answer if self.result else ""
+        return self.outcome.answer if self.outcome else ""
+
+    def latest(self, agent: str) -> AttemptState | None:
+        return next((each for each in reversed(self.attempts) if each.assigned.agent == agent), None)
 
     def trigger(self, event: e.Event, plan_stop: e.PlanStopping | None) -> Trigger | None:
         """What an event of this subtask means for its phase. `plan_stop` is set while the whole plan stops."""
@@ -138,20 +167,26 @@ class SubtaskState:
             self.history.append(machines.subtask_after(self.spec.id, self.history, trigger))
         match event:
             case e.SubtaskAssigned(carry_on=True, sent_back="") if self.resumable:
-                self._begin(self.resumable.number, event)
+                self.current = self.current or [*self.resumable]
+                self._begin(event.attempt or self.resumable[-1].number, event)
             case e.SubtaskAssigned():
                 self._begin(len(self.attempts) + 1, event)
-            case e.SubtaskTold():
+                self.resumable = []
+            case e.SubtaskTold(agent=""):
                 self.guidance.append(event)
                 self.only_follows = False
+            case e.AttemptChosen(by="user"):
+                self.picked_at = event.seq
             case e.WorkRestored(number):
-                self.current, self.resumable = [self.attempts[number - 1]], None
+                if self.phase is Phase.SENT_BACK or not self.current:
+                    self.guidance = []  # it was meant for a later attempt
+                self.current, self.resumable = [self.attempts[number - 1]], []
                 self.earlier = None if self.earlier is self.current[0] else self.earlier
-                self.guidance = []  # it was meant for a later attempt
             case e.MergeRequested(repair=repair) if self.attempts:
                 (self.attempts if repair else self.current)[-1].is_queued = True
             case e.FindingReported(commit=None) if self.current:
-                self.current[-1].findings[event.finding] = None
+                own = (each for each in reversed(self.current) if each.assigned.agent == event.agent)
+                next(own, self.current[-1]).findings[event.finding] = None
             case e.SubtaskStopping():
                 for attempt in self.current:
                     attempt.stopped_by = "plan" if plan_stop else "user"
@@ -162,7 +197,9 @@ class SubtaskState:
                 if trigger == "restart":
                     self.current, self.since = [], event.seq
                 elif self.current and reason and (reason.runs_again or (trigger == "halt" and self.spec.needs_model)):
-                    self.resumable = self.current[-1]
+                    self.resumable = [*self.current]
+                elif self.current:
+                    self.resumable = []
 
     def _keep_earlier(self, trigger: Trigger) -> None:
         if trigger == "drop" or (trigger == "succeed" and self.current and self.current[-1].has_work):
@@ -171,6 +208,5 @@ class SubtaskState:
             self.earlier = self.earlier or self.current[-1]
 
     def _begin(self, number: int, assigned: e.SubtaskAssigned) -> None:
-        attempt = AttemptState(number, assigned)
-        self.attempts[number - 1 : number], self.resumable = [attempt], None
-        self.current.append(attempt)
+        self.attempts[number - 1 : number] = [AttemptState(number, assigned)]
+        self.current = [self.attempts[each - 1] for each in sorted({number, *(one.number for one in self.current)})]

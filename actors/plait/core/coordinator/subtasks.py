@@ -36,7 +36,7 @@ class SubtaskTable:
             self._follow(graph, event.seq)
         for withdrawn in (id for id in withdrawn_by(event) if self.by_id[id].status == "done"):
             for id in self.graph.with_dependents(withdrawn):
-                self.by_id[id].resumable = None  # the attempt's files contain the withdrawn work
+                self.by_id[id].resumable = []  # the attempt's files contain the withdrawn work
         if isinstance(event, e.AiToolCallStarted) and (event.agent, event.tool) == (PLANNER.name, "read_file"):
             self.planners_files |= {path: None} if isinstance(path := event.arguments.get("path"), str) else {}
         if isinstance(event, e.PlanAmended):
@@ -63,7 +63,7 @@ class SubtaskTable:
                 self._numbers += 1
                 subtask = SubtaskState(spec, self._numbers)
             if spec.id not in known or spec != subtask.spec:
-                subtask.since, subtask.resumable = seq, None
+                subtask.since, subtask.resumable = seq, []
             subtask.spec, subtask.layer, subtask.height = spec, graph.layers[spec.id], 1
             self.by_id[spec.id] = subtask
         for subtask in reversed(self.by_id.values()):

@@ -40,7 +40,7 @@ class Waits:
             case e.AgentResumed() | e.AiApprovalResolved() | e.QuestionAnswered() | e.AgentFinished():
                 self._agents.pop(event.agent, None)
             case e.SubtaskAssigned():
-                self._agents.pop(Address.subtask(event.subtask_id).name, None)
+                self._agents.pop(Address.of(event).name, None)
             case e.MergerWaiting():
                 self._merger = event
             case _ if is_merger_input(event):

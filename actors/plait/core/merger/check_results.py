@@ -24,7 +24,8 @@ class CheckResults:
         self._failures_since = failures_since
         self._by_commit: dict[tuple[str, str | None], list[e.CheckFinished]] = {}
         self._by_tree: dict[tuple[str, str], list[Run]] = {}
-        self._verifies: dict[str | None, list[e.VerifyFinished]] = {}  # by subtask
+        self._verifies: dict[tuple[str | None, str], list[e.VerifyFinished]] = {}  # by subtask and agent
+        self.authors: dict[str | None, str] = {}  # by subtask, the agent whose work was handed in
         self._selections: dict[tuple[Test, ...], CheckResults] = {}
 
     def of(self, only: tuple[Test, ...]) -> "CheckResults":
@@ -32,7 +33,7 @@ class CheckResults:
 
     def add(self, run: Run) -> None:
         if isinstance(run, e.VerifyFinished):
-            self._verifies.setdefault(run.subtask_id, []).append(run)
+            self._verifies.setdefault((run.subtask_id, run.agent), []).append(run)
         elif run.only:
             self._selections.setdefault(run.only, CheckResults(self._failures_since)).add(replace(run, only=()))
             return
@@ -66,7 +67,8 @@ class CheckResults:
 
     def last_verify(self, subtask_id: str, fork: str | None) -> e.VerifyFinished | None:
         """The last `verify` of the subtask's own work, and not of its fork."""
-        return next((run for run in reversed(self._verifies.get(subtask_id, ())) if run.commit != fork), None)
+        runs = self._verifies.get((subtask_id, self.authors.get(subtask_id, "")), ())
+        return next((run for run in reversed(runs) if run.commit != fork), None)
 
     def chance_failure(self, command: str) -> Run | None:
         """A run that failed on a commit or a tree on which another run passed."""

@@ -175,6 +175,7 @@ class MergeQueueState:
                 self.changes[step_of(id)] = Change(id, deps, event.message, event.answer, (event.delta,))
                 self.queue.append(step_of(id))
                 self.sent_back.discard(id)
+                self.checks.authors[id] = event.agent
             case e.MergerFinished(missed=str(id)):
                 self.sent_back.add(id)
             case e.WorkLanded():

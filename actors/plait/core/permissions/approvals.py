@@ -26,7 +26,7 @@ class Approvals:
     def __init__(self, context: PlanContext, subtask: Address) -> None:
         self._settings, self._confined, self._plan_id = context.settings, context.confined, context.plan_id
         self._agent, self._subtask_id = subtask.name, subtask.id
-        self._count = 0
+        self._attempt, self._count = f"{subtask.attempt}." if subtask.attempt else "", 0
         self._is_outside = False
         self.pending: e.AiApprovalRequired | None = None
         # Answered approvals whose call has not run yet. A restarted outside agent may make other calls first.
@@ -74,7 +74,7 @@ class Approvals:
         return ruling._replace(verdict="deny", why=_NOBODY_TO_ASK) if self._settings.unattended else ruling
 
     def ask(self, subtask_number: int, tool: str, arguments: dict[str, Any], ruling: Ruling, where: str) -> e.Event:
-        id = f"{self._plan_id}-a{subtask_number}.{self._count + 1}"
+        id = f"{self._plan_id}-a{subtask_number}.{self._attempt}{self._count + 1}"
         asked = tool, arguments, ruling.risk, ruling.why, where, ruling.kinds
         return e.AiApprovalRequired(id, *asked, agent=self._agent, subtask_id=self._subtask_id)
 

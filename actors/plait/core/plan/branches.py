@@ -26,7 +26,7 @@ class SubtaskBranches:
     """Finds the subtask branches whose work is all on the plan branch. Plait deletes no other branch unasked."""
 
     def __init__(self, events: Iterable[e.Event] = ()) -> None:
-        self._assigned: dict[str, str | None] = {}  # each subtask's latest branch
+        self._assigned: dict[tuple[str, str], str | None] = {}  # the latest branch, by subtask and agent
         self._branches: dict[tuple[str, str | None], str | None] = {}  # by subtask and commit
         self._requested: dict[tuple[str, str], str] = {}  # the commits to merge, by subtask and repair
         self._sides: dict[str, tuple[str, str | None]] = {}  # by conflict
@@ -37,9 +37,11 @@ class SubtaskBranches:
     def apply(self, event: e.Event) -> None:
         match event:
             case e.SubtaskAssigned(subtask_id=str(id)):
-                self._assigned[id] = event.branch
+                self._assigned[id, event.agent] = event.branch
             case e.AiSubFlowCompleted(reason=None, subtask_id=str(id)):
-                self._branches[id, event.commit] = self._assigned[id]
+                self._branches[id, event.commit] = self._assigned[id, event.agent]
+            case e.WorkRestored(_, branch, _, commit, subtask_id=str(id)):
+                self._branches[id, commit] = branch
             case e.MergeRequested(delta, repair=repair, subtask_id=str(id)):
                 self._requested[id, repair] = delta.commit
             case e.AiConflictDetected(id):

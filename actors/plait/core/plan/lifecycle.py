@@ -138,5 +138,5 @@ def _addressee(command: c.Steering | ResolveConflict, report: Report) -> Address
         return COORDINATOR
     for asked in report.approvals if command.settles == "approval" else report.questions:
         if asked.id == command.settled_id:
-            return COORDINATOR if asked.subtask_id is None else Address.subtask(asked.subtask_id)
+            return COORDINATOR if asked.subtask_id is None else Address.parse(asked.agent)
     raise command.unknown()

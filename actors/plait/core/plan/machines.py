@@ -72,9 +72,15 @@ SUBTASK: dict[Phase, dict[Trigger, Phase]] = {
         "replace": Phase.REPLACED,
         **_CUT_SHORT,
     },
-    Phase.ASSIGNED: {"assign": Phase.ASSIGNED, "start": Phase.STARTED, **_ENDS_EARLY},
+    Phase.ASSIGNED: {"assign": Phase.ASSIGNED, "restore": Phase.ASSIGNED, "start": Phase.STARTED, **_ENDS_EARLY},
     Phase.STARTED: {"assign": Phase.STARTED, "start": Phase.STARTED, "run": Phase.RUNNING},
-    Phase.RUNNING: {"assign": Phase.RUNNING, "start": Phase.RUNNING, "succeed": Phase.SUCCEEDED, **_ENDS_EARLY},
+    Phase.RUNNING: {
+        "assign": Phase.RUNNING,
+        "restore": Phase.RUNNING,
+        "start": Phase.RUNNING,
+        "succeed": Phase.SUCCEEDED,
+        **_ENDS_EARLY,
+    },
     Phase.SUCCEEDED: {"queue": Phase.QUEUED, **_WITHDRAWN},
     Phase.QUEUED: {
         "hold": Phase.HELD,

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from plait.core import cluster, presets
 from plait.core.configuration import Configuration
+from plait.core.plan.workers import with_each_worker
 from plait_protocol.about import Setting
 from plait_protocol.codes import Reason
 from plait_protocol.fold import PlanFold
@@ -58,16 +59,19 @@ def _corrected(fold: PlanFold, current: Settings) -> list[str]:
 
 def personas_needed(fold: PlanFold, settings: Settings) -> set[str]:
     """The personas whose models the rest of the plan needs. "" stands for the plan's own model."""
-    if (specs := agents_work(fold)) is not None:
-        return {spec.persona for spec in specs if not presets.of_persona(settings, spec.persona, spec.agent)}
-    needed = set() if presets.of_persona(settings, "coder") else {"" if settings.planning else "coder"}
-    return needed | ({"planner"} if settings.planning and not presets.of_persona(settings, "planner") else set())
+    has_plan = (work := agents_work(fold)) is not None
+    specs = with_each_worker([SubtaskSpec("")] if work is None else work, settings)
+    needed = {spec.persona for spec in specs if not presets.of_persona(settings, spec.persona, spec.agent)}
+    if has_plan or not settings.planning:
+        return needed
+    needed = {"" if persona == "coder" else persona for persona in needed}
+    return needed if presets.of_persona(settings, "planner") else {*needed, "planner"}
 
 
 def agents_needed(fold: PlanFold, settings: Settings) -> set[str]:
     """The outside agents that the rest of the plan needs."""
-    if (specs := agents_work(fold)) is None:
-        specs = [SubtaskSpec("", persona=persona) for persona in ("coder", "planner")[: 1 + settings.planning]]
+    specs = [*with_each_worker([SubtaskSpec("")] if (work := agents_work(fold)) is None else work, settings)]
+    specs += [SubtaskSpec("", persona="planner")] * (work is None and settings.planning)
     return {presets.of_persona(settings, spec.persona, spec.agent) for spec in specs} - {""}
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from plait.core import mcp_names, presets
 from plait.core.agent import tools as built_in
 from plait.core.agent.personas import personas as all_personas
+from plait.core.plan.workers import known_workers, workers
 from plait_protocol.errors import UsageError
 from plait_protocol.graph import layers
 from plait_protocol.settings import Persona, Settings
@@ -62,7 +63,23 @@ def faults_of(plan: Plan, settings: Settings, host_tools: Iterable[ToolSpec] = (
     faults = [
         Fault("UnknownAgent", (spec.id[:MAX_ID], spec.agent), f"choose from {', '.join(agents)}") for spec in unknown
     ]
+    for spec in (spec for spec in plan.subtasks[:MAX_SUBTASKS] if spec.best_of):
+        faults += _best_of_faults(spec, settings)
     return list(map(str, validate(plan, all_personas(settings.personas), tools) + faults))
+
+
+def _best_of_faults(spec: SubtaskSpec, settings: Settings) -> Iterator[Fault]:
+    ids, known = (spec.id[:MAX_ID],), known_workers(settings)
+    if not spec.needs_model:
+        yield Fault("AttemptsWithoutAgent", ids, "a command has one attempt; leave best-of out")
+    for name in {*workers(spec, settings)} - {"", *known}:
+        yield Fault("UnknownPersona", (*ids, name[:MAX_ID]), f"best-of takes a number, or some of {', '.join(known)}")
+
+
+def require_known_workers(settings: Settings) -> None:
+    known = known_workers(settings)
+    if unknown := [name for name in workers(SubtaskSpec(""), settings) if name and name not in known]:
+        raise UsageError(f"best-of cannot have {unknown[0]!r}. Give a number, or some of {', '.join(known)}.")
 
 
 def require_valid(plan: Plan, settings: Settings, host_tools: Iterable[ToolSpec] = ()) -> None:

@@ -9,6 +9,7 @@ is still in the worktree, and `uncommitted` stays set until that work is committ
 
 from typing import NamedTuple
 
+from plait.core.agent import recap
 from plait.core.subtask.denials import Denials
 from plait_protocol import events as e
 from plait_protocol.codes import Reason
@@ -18,6 +19,10 @@ class EarlierAttempt(NamedTuple):
     outcome: e.AgentFinished
     fork: str | None
     commit: str | None
+
+    @property
+    def described(self) -> str:
+        return recap.ending(self.outcome.reason, self.outcome.answer, self.fork, self.commit)
 
 
 class Attempt:

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 from plait.core import cluster, presets
-from plait.core.agent.personas import conversation, has_all_tools, personas, system_prompt
+from plait.core.agent.personas import BUILT_IN, conversation, has_all_tools, personas, system_prompt
 from plait.core.agent.state import AgentIds
 from plait.core.agent.tools import ASK_USER, GIVE_UP
+from plait.core.plan.workers import done_by
 from plait.core.plan_context import PlanContext
-from plait.core.subtask.attempt import Attempt, EarlierAttempt
+from plait.core.subtask.attempt import Attempt
 from plait.core.text import clip, sections
 from plait_protocol.events import AgentStarted, SubtaskAssigned
+from plait_protocol.settings import Persona
 from plait_protocol.values import SubtaskSpec
 
 MAX_FILES_SHOWN = 20
@@ -29,8 +31,10 @@ what you changed and why, and anything that you left undone. If you cannot do th
 
 def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids: AgentIds) -> AgentStarted:
     """Starts the agent with its system prompt, task and tools. `guidance` is what the user told earlier attempts."""
-    assigned, spec = attempt.assigned, attempt.assigned.spec
-    persona = personas(context.settings.personas).get(spec.persona) or personas({})["coder"]
+    assigned, settings = attempt.assigned, context.settings
+    spec = done_by(assigned.spec, assigned.worker, settings)
+    has_role = spec.persona in BUILT_IN or settings.personas.get(spec.persona, Persona()).prompt  # and not just a model
+    persona = personas(settings.personas).get(spec.persona if has_role else assigned.spec.persona) or BUILT_IN["coder"]
     window, changed = context.model(spec.persona).context_window, dict(assigned.changed)
     share = window // 2 // max(len(assigned.answers), 1)
     said = [*(f'Asked "{question}", they answered: {answer}' for question, answer in attempt.answers), *guidance]
@@ -58,7 +62,7 @@ def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids
         (f"Your subtask: {spec.id}" if assigned.outline else "Your subtask", spec.intent),
         ("What is run on your work when you answer", spec.verify or ""),
         ("Files that you are expected to write", "\n".join(spec.files)),
-        ("An earlier attempt at it", _earlier(attempt.earlier) if attempt.earlier else ""),
+        ("An earlier attempt at it", assigned.tried or (attempt.earlier.described if attempt.earlier else "")),
         ("What the user has said about it before", clip("\n".join(said), window // 4)),
     )
     return AgentStarted(
@@ -84,15 +88,6 @@ def _request(context: PlanContext, spec: SubtaskSpec) -> str:
     """The user's request, or "" if it would only repeat the intents, as for a plan file that gives no request."""
     repeats = context.request == spec.intent or (context.plan is not None and not context.plan.request)
     return "" if repeats else context.request
-
-
-def _earlier(earlier: EarlierAttempt) -> str:
-    outcome, fork, commit = earlier
-    ending = f"It ended with {outcome.reason}" if outcome.reason else "It answered"
-    said = f"{ending}: {clip(outcome.answer, 2000)}".rstrip(": ")
-    if not (fork and commit) or commit == fork:
-        return said
-    return f"{said}\n\nIts changes are not in your files. `git diff {fork[:12]} {commit[:12]}` shows them."
 
 
 def _report(answer: str, paths: tuple[str, ...]) -> str:

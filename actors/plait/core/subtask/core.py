@@ -71,6 +71,16 @@ class Subtask:
                 self.attempt.told_while_releasing = True
 
     def decide(self, message: Input, now: float) -> list[e.Event]:
+        events, limit = self._decide(message, now), self.state.limit
+        is_past_max_wait = any(isinstance(each, e.AgentSuspended) and each.why == "limit" for each in events)
+        if is_past_max_wait and limit and self.attempt and self.attempt.assigned.has_fallback:
+            events = self.worker.stop(Reason.MODEL_ERROR, f"Its provider's limit lasts past max-wait. {limit.detail}")
+        agent = self.address.name
+        return [
+            replace(x, agent=agent) if self.address.attempt and isinstance(x, e.AttemptEvent) else x for x in events
+        ]
+
+    def _decide(self, message: Input, now: float) -> list[e.Event]:
         attempt = self.attempt
         if isinstance(message, Approve | Deny):
             return self.approvals.resolve(message)
@@ -243,17 +253,20 @@ class Subtask:
     def _final_events(self, attempt: Attempt, outcome: e.AgentFinished) -> list[e.Event]:
         committed, commit, output, reason = attempt.committed, attempt.commit, outcome.answer, outcome.reason
         findings: tuple[Finding, ...] = ()
+        evidence = None
         if committed and committed.error:
             output = f"Its work could not be committed: {committed.error}"
             reason = reason or (Reason.WORKTREE_LOST if committed.lost else Reason.COMMIT_FAILED)
         elif attempt.stop_reason and reason == attempt.stop_reason:
             return [e.AiSubFlowCancelled(attempt.stop_reason, commit, attempt.assigned.attempt, subtask_id=self.id)]
         elif not reason and isinstance(verdict := self._verification_step(attempt), VerificationResult):
-            commit, findings = commit or attempt.start, verdict.findings
+            commit, findings, evidence = commit or attempt.start, verdict.findings, verdict.evidence
             findings += (*attempt.denials.findings(self.context), *self.agent.jobs_left)
         tokens, last_steps = self.state.budget.spent.tokens, self.state.history.last_steps() if reason else ""
         number, heard = attempt.assigned.attempt, self.told[len(self.state.guidance_heard)]
         return [
             *(e.FindingReported.of(replace(found, subtask_id=self.id)) for found in findings),
-            e.AiSubFlowCompleted(output, tokens, commit, reason, last_steps, number, heard, subtask_id=self.id),
+            e.AiSubFlowCompleted(
+                output, tokens, commit, reason, last_steps, number, heard, evidence, subtask_id=self.id
+            ),
         ]

@@ -15,6 +15,8 @@ The exchange must end. Each finding is told once, and a failed verify is sent ba
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.findings.runs import hook_refused, verify_failed
@@ -24,7 +26,7 @@ from plait.core.text import clip
 from plait_protocol import events as e
 from plait_protocol.codes import FindingKind
 from plait_protocol.settings import Settings
-from plait_protocol.values import Finding, NewTests, Test
+from plait_protocol.values import Finding, NewTests, Test, WorkEvidence
 
 MAX_VERIFY_ROUNDS = 3
 MAX_TOLD = 20  # findings in one message
@@ -42,6 +44,7 @@ class Feedback(NamedTuple):
 class VerificationResult(NamedTuple):
     findings: tuple[Finding, ...] = ()
     fatal: Finding | None = None
+    evidence: WorkEvidence | None = None
 
 
 Runs = list[fx.Effect]  # they run side by side, and need the subtask's slot
@@ -137,7 +140,16 @@ class Verification:
             returned = e.WorkReturned(bool(failure), untold, subtask_id=self._holder.id)
             return Feedback(returned, _feedback(failure, untold))
         # The Merger finds whatever is in the commit again in the plan's result, and reports it there.
-        return VerificationResult(tuple(finding for finding in findings if not finding.kind.is_in_a_commit), fatal)
+        own = tuple(finding for finding in findings if not finding.kind.is_in_a_commit)
+        return VerificationResult(own, fatal, self._evidence(committed, findings) if committed else None)
+
+    def _evidence(self, committed: e.WorkSealed, findings: tuple[Finding, ...]) -> WorkEvidence:
+        blocks = tuple(dict.fromkeys(each.kind for each in findings if each.blocks))
+        known = WorkEvidence(committed.tree, blocks=blocks, tests=self.new_tests.tests if self.new_tests else ())
+        if (result := self._results.get(committed.tree)) is None or result.error:
+            return known
+        was_red = self._assigned.spec.verify is None and any(not each.passed for each in self._at_fork.values())
+        return replace(known, verify="passed" if result.passed else "failed_before" if was_red else "failed")
 
     def _is_untold(self, finding: Finding) -> bool:
         """A hook's refusal is a failed verify, so it is told again while the hook has something new to say."""

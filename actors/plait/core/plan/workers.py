@@ -1,0 +1,40 @@
+"""Who makes each attempt at a subtask: a name from `best-of` or `escalate-to`, or "" for the subtask's own agent."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from plait.core import presets
+from plait.core.agent.personas import personas
+from plait.core.agent.tools import EDITING
+from plait_protocol.settings import Settings
+from plait_protocol.values import SubtaskSpec
+
+
+def can_edit(spec: SubtaskSpec, settings: Settings) -> bool:
+    persona = personas(settings.personas).get(spec.persona)
+    granted = (persona and persona.tools) or () if spec.tools is None else spec.tools
+    return spec.needs_model and not set(granted).isdisjoint(EDITING)
+
+
+def workers(spec: SubtaskSpec, settings: Settings) -> tuple[str, ...]:
+    """One for each attempt. The plan's own `best-of` skips a subtask that only reads, with no diff to judge."""
+    best_of = spec.best_of or (settings.best_of if settings.best_of != 1 and can_edit(spec, settings) else 1)
+    return ("",) * best_of if isinstance(best_of, int) else best_of
+
+
+def done_by(spec: SubtaskSpec, worker: str, settings: Settings) -> SubtaskSpec:
+    """The subtask with the persona and the agent that decide who is called. A model's name stands as a persona."""
+    if worker in presets.names(settings) and worker not in settings.personas:
+        return replace(spec, agent=worker)
+    return replace(spec, persona=worker, agent="") if worker else spec
+
+
+def with_each_worker(specs: Iterable[SubtaskSpec], settings: Settings) -> Iterator[SubtaskSpec]:
+    for spec in specs:
+        for worker in {*workers(spec, settings), *filter(None, [settings.escalate_to])}:
+            yield done_by(spec, worker, settings)
+
+
+def known_workers(settings: Settings) -> list[str]:
+    return [*personas(settings.personas), *presets.names(settings)]
