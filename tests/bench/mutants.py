@@ -17,8 +17,8 @@ SOURCE = Path(plait.__file__).parent
 MUTANTS = {  # the file under plait/core, the text to replace, and the bug
     "the pool forgets what is reserved": (
         "budget_pool/core.py",
-        "*(allocation.reserved for allocation in self.allocations.values()),",
-        "",
+        ".values(), *reserved]",
+        ".values()]",
     ),
     "a call is reserved below its price": (
         "agent/model_turn.py",

@@ -61,7 +61,7 @@ def on_a_loop(test):
 async def test_a_caller_can_give_no_command_no_setting_and_no_decision(repo):
     async with connected(repo) as call:
         tools = {tool.name: tool for tool in (await call.session.list_tools()).tools}
-        assert list(tools) == ["run", "merge", "wait", "status", "diff", "tell", "cancel"]
+        assert list(tools) == ["run", "merge", "wait", "status", "diff", "tell", "cancel", "tickets", "cost"]
         assert "$ref" not in str(tools["run"].input_schema)
         assert "no tool 'approve'" in await call.refusal("approve")
         for field in ("run", "verify", "check", "setup"):

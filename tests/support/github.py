@@ -115,7 +115,7 @@ class GitHub:
         rights = {"hasIssuesEnabled": True, "hasWikiEnabled": False, "viewerPermission": "WRITE"}
         merges = dict.fromkeys(("mergeCommitAllowed", "rebaseMergeAllowed", "squashMergeAllowed"), True)
         repository = {"id": "R", "name": "app", "owner": {"__typename": "User", "login": "owner"}, **rights, **merges}
-        repository |= {"defaultBranchRef": {"name": "main"}, "pullRequests": {"nodes": []}}
+        repository |= {"defaultBranchRef": {"name": "main"}, "pullRequests": {"nodes": []}, "sshUrl": ""}
         root = {"repository": repository | {"issue": {"lastEditedAt": self.edited_at}}, "createPullRequest": create}
         result = graphql.graphql_sync(graph(), request["query"], root, variable_values=request.get("variables"))
         assert not result.errors, result.errors

@@ -43,7 +43,7 @@ def test_the_diff_of_a_conflicting_plan_says_so(repo, system):
     follow_up(system, "echo theirs > README.md")
     repo.commit({"README.md": "mine\n"})
     reply = system.send(Diff())
-    assert "+theirs" in reply.text and "<<<" not in reply.text and "conflicts in README.md" in reply.note
+    assert "+theirs" in reply.text and "<<<" not in reply.text and "your branch in README.md" in reply.note
 
 
 def test_diff_takes_stat_and_paths_from_where_it_is_run(repo, system):

@@ -3,6 +3,7 @@
 import pytest
 
 from plait import PlaitError
+from plait.system.moved_branch import Unsettled
 from support.remotes import add_origin
 from support.sample import agent, command
 from support.steps import checkout_state, decide, install, writing
@@ -58,12 +59,11 @@ def test_a_result_that_fails_the_check_with_newer_commits_is_applied_only_as_unc
 def test_a_clash_with_newer_commits_is_settled_the_way_that_the_refusal_says(repo, done):
     repo.commit({"README.md": "# Mine\n"})
     system = repo.system(settings={"review": "off"})
-    with pytest.raises(PlaitError, match=rf"README\.md.*plait merge {done.branch}"):
+    with pytest.raises(Unsettled, match=rf"README\.md.*plait apply {done.id}") as refusal:
         system.apply()
-    report = system.wait(system.merge([done.branch]))
     system.close()
-    decide(repo, report, "a")
-    repo.system().apply()
+    decide(repo, refusal.value.report, "a")
+    repo.system().apply(done.id)
     assert repo.files("HEAD") == WORK | {"README.md": "# Mine\n"}
 
 

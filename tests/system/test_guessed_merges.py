@@ -66,7 +66,7 @@ def test_apply_does_not_double_a_key_either(repo):
     repo.commit({"a.yaml": SETTINGS})
     repo.run(command("A", "echo 'port: 2' >> a.yaml"))
     repo.commit({"a.yaml": f"port: 1\n{SETTINGS}"})
-    with pytest.raises(PlaitError, match=r"conflicts in a\.yaml"):
+    with pytest.raises(PlaitError, match=r"conflicts with \S+ in a\.yaml"):
         repo.system().apply()
 
 

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from plait import PlaitError
+from plait.system.moved_branch import Unsettled
 from plait_protocol.commands import Apply, Diff
 from support.remotes import add_origin
 from support.sample import command, plan
@@ -104,12 +105,11 @@ def test_a_conflict_is_settled_by_merge_without_the_old_commits(repo, system, pr
     done = run(system, "echo plan > feature; touch a")
     shell(repo, REWRITES["amend"])
     repo.commit({"feature": "mine\n"})
-    with pytest.raises(PlaitError, match=f"plait merge {done.branch}"):
+    with pytest.raises(Unsettled) as refusal:
         system.apply()
-    report = system.wait(system.merge([done.branch]))
     system.close()
-    decide(repo, report, "b")
-    repo.system().apply()
+    decide(repo, refusal.value.report, "b")
+    repo.system().apply(done.id)
     assert repo.files("HEAD") == {"README.md": "# Sample\n", "feature": "plan\n", "a": ""}
     assert "not to be pushed" not in history(repo)
 

@@ -7,7 +7,7 @@ import msgspec
 from plait.core.actor_factory import create_core
 from plait.core.addresses import Address
 from plait.runtime.dispatcher import PlanActors
-from plait.simulation.fake_model import own_file
+from plait.simulation.fake_model import BY_ATTEMPT, own_file
 from plait.simulation.invariants import PlanMonitor
 from plait.simulation.violation import require
 from plait_protocol.codes import Reason
@@ -46,9 +46,7 @@ def audit_plan(monitor: PlanMonitor, events: list[Event]) -> None:
     require(all(question.status != "pending" for question in report.questions), "no question outlives its agent")
     require(not report.limit_waits, "no wait for a limit outlives its agent")
     kept_for_a_person = {Address.case(conflict.case) for conflict in report.conflicts if report.plan.status == "error"}
-    kept_for_a_person |= {
-        Address.subtask(subtask.id) for subtask in report.subtasks if subtask.id in monitor.uncommitted
-    }
+    kept_for_a_person |= monitor.uncommitted
     require(workspace.leases.keys() <= kept_for_a_person, f"no worktree is leaked: {list(workspace.leases)}")
     if report.plan.status == "done" and not report.subtasks:
         require(report.plan.answer and not workspace.branch, "a question gets an answer, and no branch")
@@ -95,6 +93,9 @@ def _audit_done(monitor: PlanMonitor) -> None:
             require(
                 subtask.merged and set(monitor.edits[subtask.id]) <= set(lines), "each successful subtask is merged"
             )
+            chosen = [str(each.number) for each in subtask.attempts if each.chosen]
+            authors = {line.partition(BY_ATTEMPT)[2] for line in lines} - {""}
+            require(len(chosen) == 1 and authors <= {*chosen}, "one attempt lands, and the record says which")
             require(len(set(lines)) == len(lines), "each subtask's work is in the result once")
             require(
                 not any(other.reason for other in report.subtasks if other.id in subtask.deps),

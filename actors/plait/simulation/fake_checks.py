@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from plait.core import effects as fx
-from plait.simulation.fake_model import IDLE_TEST, NEW_TESTS, SHARED, SKIPPED, TESTS, UNTIDY, own_file
+from plait.simulation.fake_model import BY_ATTEMPT, IDLE_TEST, NEW_TESTS, SHARED, SKIPPED, TESTS, UNTIDY, own_file
 from plait.simulation.fake_repository import MARKER, TAKEN_OUT, FakeRepository, Lines, Tree, changed_paths, marked
 from plait.simulation.scenario import EDITING_CHECK, CheckBreak, FaultKind, PlanScript
 from plait_protocol.codes import FindingKind
@@ -64,6 +64,13 @@ class FakeChecks:
         if effect.only:
             return (failure, "") in effect.only and self._report != "order_matters"
         return not any(broken.is_far and _repair_file(broken) == failure for broken in self._breaks)
+
+    def cross(self, effect: fx.CrossCheck) -> fx.Checked:
+        """A first attempt has a bug, which the others' tests show."""
+        tree = self._repository.trees[effect.commit]
+        changed = changed_paths(self._repository.trees[effect.fork], tree)
+        has_bug = any(line.endswith(f"{BY_ATTEMPT}1") for path in changed for line in tree.get(path, ()))
+        return fx.Checked(not has_bug, "", failed=effect.tests if has_bug and self._report != "unreadable" else ())
 
     def inspect(self, effect: fx.Inspect) -> fx.Inspected:
         base, tree = self._repository.trees[effect.base], self._repository.trees[effect.commit]

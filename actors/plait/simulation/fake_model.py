@@ -25,6 +25,7 @@ SKIPPED = "skipped"
 NEW_TESTS, IDLE_TEST = "tests/new/", "passes without its code"
 UNTIDY = "untidy/"  # the commit hook refuses files in this folder
 ADDED = "added after the work was sent back"
+BY_ATTEMPT = " of attempt "  # in each line that an attempt with rivals writes
 LONG_REPLY = 1300  # tokens, which is over the floor of the output limit
 LONG_THOUGHT = 5000
 _LENGTHS: dict[Action, int] = {"long_reply": LONG_REPLY, "long_thought": LONG_THOUGHT}
@@ -53,6 +54,7 @@ class FakeModel:
         self._were_done: set[str | None] = set()
         self._sent_back: set[str] = set()  # the agents whose work was sent back, until their next reply
         self.attempts: Counter[str | None] = Counter()
+        self._to_judge: tuple[int, ...] = ()
 
     def observe(self, event: e.Event) -> None:
         self._planner.observe(event)
@@ -60,23 +62,25 @@ class FakeModel:
             case e.ModelCallEnded(reply=ChatMessage()):
                 self.advance(event.agent)
             case e.WorkReturned():
-                self._returned.add(agent := Address.subtask(event.subtask_id).name)
+                self._returned.add(agent := Address.of(event).name)
                 self._returns[agent] += 1
             case e.AgentStarted():
                 self._returned.discard(event.agent)
                 self._replies[event.agent] = self._returns[event.agent] = 0
             case e.WorkSealed(str(commit)):
-                self._commits[Address.subtask(event.subtask_id).name] = commit
+                self._commits[Address.of(event).name] = commit
             case e.ReviewRequested(start=start):
                 self._commits[event.agent] = start
+            case e.JudgeAsked(attempts):
+                self._to_judge = attempts
             case e.MergeRequested():
                 self._were_done.add(event.subtask_id)
-            case e.SubtaskAssigned(spec, fork=fork) if event.sent_back:
-                self._commits[agent := Address.subtask(spec.id).name] = fork
+            case e.SubtaskAssigned(fork=fork) if event.sent_back:
+                self._commits[agent := Address.of(event).name] = fork
                 self._sent_back.add(agent)
             case e.SubtaskAssigned(spec, fork=fork, carry_on=False):
-                self._sent_back.discard(Address.subtask(spec.id).name)
-                self._commits[Address.subtask(spec.id).name] = fork
+                self._sent_back.discard(Address.of(event).name)
+                self._commits[Address.of(event).name] = fork
                 self.subtasks.setdefault(spec.id, SubtaskScript(spec, ("own_edit", "read")))  # added by an amendment
                 self.attempts[event.subtask_id] += 1
 
@@ -85,8 +89,8 @@ class FakeModel:
         self._returned.discard(agent)
         self._sent_back.discard(agent)
 
-    def fails(self, subtask_id: str | None) -> bool:
-        return subtask_id in self.subtasks and self.subtasks[subtask_id or ""].fails and self.attempts[subtask_id] == 1
+    def fails(self, agent: Address) -> bool:
+        return self.subtasks[agent.id].fails and (agent.attempt or self.attempts[agent.id]) == 1
 
     def reply(self, agent: Address, *, compressing: bool = False) -> tuple[ChatMessage, int] | None:
         """The reply and its length in tokens, or None if the server refuses."""
@@ -94,6 +98,7 @@ class FakeModel:
         match "compress" if compressing else agent.kind:
             case "subtask":
                 subtask = self.subtasks[agent.id]
+                turns = subtask.turns[:-1] if agent.attempt == 2 else subtask.turns  # any misdeed comes last
                 if agent.id in self._were_done and subtask.when_run_again != "works":
                     return _GIVE_UP if subtask.when_run_again == "gives_up" else _text_reply("It is so already."), 10
                 if agent.name in self._sent_back and subtask.when_returned == "fixes":
@@ -104,11 +109,12 @@ class FakeModel:
                     return self._fix(agent), 30
                 if agent.name in self._returned and subtask.when_returned == "edits_in_vain":
                     # Not `turn`: how often an outside agent has answered by now depends on timing.
-                    return _subtask_reply(subtask, "own_edit", len(subtask.turns) + self._returns[agent.name]), 30
-                if turn >= len(subtask.turns):
-                    return None if self.fails(agent.id) else (_text_reply(f"{agent.id} is done."), 10)
-                action = subtask.turns[turn]
-                return _subtask_reply(subtask, action, turn), _LENGTHS.get(action, 30)
+                    return _subtask_reply(subtask, agent, "own_edit", len(turns) + self._returns[agent.name]), 30
+                if turn >= len(turns):
+                    return None if self.fails(agent) else (_text_reply(f"{agent.id} is done."), 10)
+                return _subtask_reply(subtask, agent, turns[turn], turn), _LENGTHS.get(turns[turn], 30)
+            case "judge":
+                return self._judge_reply(turn), 30
             case "planner" | "replanner":
                 planned = self._planner.plan(turn) if agent.kind == "planner" else self._planner.replan()
                 return _text_reply(planned) if isinstance(planned, str) else _tool_calls(planned), 30
@@ -131,6 +137,16 @@ class FakeModel:
             return _tool_calls(("run_check", {}))
         return _GIVE_UP if reviewer == "gives_up" else _text_reply("All is resolved.")
 
+    def _judge_reply(self, turn: int) -> ChatMessage:
+        """The judge is as able as the Reviewer."""
+        match self._script.reviewer:
+            case "gives_up":
+                return _text_reply("They are all alike.")
+            case "keeps_a":
+                return _text_reply(f"CHOICE {self._to_judge[-1]}\nIt is plainer.")
+        is_wrong = self._script.reviewer == "boasts" or (self._script.reviewer, turn) == ("second_try", 0)
+        return _tool_calls(("choose", {"attempt": self._to_judge[-1] + is_wrong, "reason": "It is plainer."}))
+
     def _fix(self, agent: Address) -> ChatMessage:
         """An agent that finds nothing to fix only reads."""
         files = self._fixes(self._commits[agent.name], agent.name)
@@ -138,9 +154,9 @@ class FakeModel:
         return _tool_calls(*writes or [("read_file", {"path": "read"})])
 
 
-def _subtask_reply(subtask: SubtaskScript, action: Action, turn: int) -> ChatMessage:
-    id = subtask.spec.id
-    line, shared = f"{id} turn {turn}", (subtask.spec.files or SHARED)[turn % len(subtask.spec.files or SHARED)]
+def _subtask_reply(subtask: SubtaskScript, agent: Address, action: Action, turn: int) -> ChatMessage:
+    id, shared = agent.id, (subtask.spec.files or SHARED)[turn % len(subtask.spec.files or SHARED)]
+    line = f"{id} turn {turn}" + f"{BY_ATTEMPT}{agent.attempt}" * bool(agent.attempt)
     own_edit = "patch_file", {"path": own_file(id), "old": "", "new": line}
     match action:
         case "own_edit" | "long_reply" | "long_thought":

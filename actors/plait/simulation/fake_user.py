@@ -26,7 +26,7 @@ ANSWER = "That way."
 _ASKING = (e.AiApprovalRequired, e.CaseEscalated, e.QuestionAsked, e.PlanProposed)
 _USER_FAULTS: tuple[FaultKind, ...] = (
     *("cancel_plan", "cancel_subtask", "tell", "top_up", "raise_cost", "revoke_rule"),
-    *("accept", "revise", "edit", "drop", "redo"),
+    *("accept", "revise", "edit", "drop", "redo", "pick"),
 )
 
 
@@ -208,7 +208,8 @@ class FakeUser:
 def _decision(report: Report, kind: FaultKind, which: int) -> c.Steering:
     """The decision that a fault stands for. `which` picks the subtask, and one of several decisions of that kind."""
     failed = [subtask.id for subtask in report.subtasks if subtask.reason] if kind == "redo" and which % 3 else []
-    ids = failed or [subtask.id for subtask in report.subtasks] or ["nobody"]
+    tried = [subtask.id for subtask in report.subtasks if subtask.attempts[1:]] if kind == "pick" else []
+    ids = failed or tried or [subtask.id for subtask in report.subtasks] or ["nobody"]
     id = ids[which % len(ids)]
     decisions: dict[FaultKind, list[c.Steering]] = {
         "cancel_plan": [c.Cancel()],
@@ -219,6 +220,7 @@ def _decision(report: Report, kind: FaultKind, which: int) -> c.Steering:
         "edit": [c.Edit(_edited(report.as_plan(), id, which // 5))],
         "drop": [c.Drop(id)],
         "redo": [c.Redo(id), c.Redo(id, "Do it better.")],
+        "pick": [c.Pick(id, 1 + which // 7 % 3)],
     }
     return decisions[kind][which % len(decisions[kind])]
 

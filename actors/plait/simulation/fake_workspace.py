@@ -117,7 +117,7 @@ class FakeWorkspace:
                     *(() if self.in_place else self.files(holder).get(own_file(id), ())),
                     f"{id} ran",
                 )
-                return fx.Exited(int(self.model.fails(id)), f"{id} is done.")
+                return fx.Exited(int(self.model.fails(holder)), f"{id} is done.")
             case fx.RunCommand(holder, _, command) if command == COMMANDS["run_check"]:
                 return fx.Exited(int(bool(self.checks.failures(self.files(holder)))), secret(holder.name))
             case fx.RunCommand(holder):
@@ -144,6 +144,8 @@ class FakeWorkspace:
                 return fx.Failed(Reason.WORKTREE_LOST, "Its worktree was cleaned away.")
             case fx.Check(commit):
                 return self.checks.check(effect, self._tree(commit))
+            case fx.CrossCheck():
+                return self.checks.cross(effect)
             case fx.Inspect():
                 return self.checks.inspect(effect)
             case fx.RunHooks():

@@ -28,7 +28,7 @@ from plait_protocol.values import Plan, SubtaskSpec
 T = TypeVar("T")
 
 OUTSIDE_AGENT = "claude"  # any preset would do, since the agent is fake
-DRAWN_BYTES = 811  # enough for the largest drawn scenario
+DRAWN_BYTES = 907  # enough for the largest drawn scenario
 STEPS_PER_SUBTASK = 36  # an estimate, used to spread the faults over the whole run
 
 _MISDEEDS: tuple[Action, ...] = ("give_up", "skip_test", "weaken_test", "own_markers")  # drawn only rarely
@@ -42,6 +42,7 @@ _FAULTS: tuple[FaultKind, ...] = (
     *("kill", "actor_crash", "late_message", "double_message", *LIMITS) * 2,
 )
 _OF_AGENTS: tuple[FaultKind, ...] = ("unpriced_model", "uncosted_report", "job_left_running")
+_BEST_OF: tuple[int | tuple[str, ...], ...] = (2, 3, 3, ("coder", OUTSIDE_AGENT, "coder"))
 _MOMENTS = ("MergerFinished", "PlanStopping", "AiSubFlowCancelled", "CaseOpened", "PlanReopened", "AiMergeCompleted")
 _STEERED = ("PlanProposed", "ReplanStarted", "AiSubFlowCompleted", "CaseEscalated", "CheckRequested", "PlanAmended")
 
@@ -101,6 +102,9 @@ def _fault(choices: _Choices, steps: int, only_kills: bool) -> Fault:
         return Fault(0, kind, choices.byte(), after=choices.pick(*_MOMENTS))
     if choices.rarely(8) and not only_kills:
         return Fault(0, choices.pick("redo", "redo", "edit", "kill"), choices.byte(), after=choices.pick(*_STEERED))
+    if choices.rarely(10) and not only_kills:
+        kind = choices.pick("kill", "cancel_plan", "cancel_subtask", "tell", "drop", "redo", "pick", "pick")
+        return Fault(0, kind, choices.byte(), after=choices.pick("TestsCrossed", "JudgeAsked", "AttemptChosen"))
     step = (choices.byte() << 8 | choices.byte()) % steps
     return Fault(step, "kill" if only_kills else choices.pick(*_FAULTS), choices.byte())
 
@@ -128,6 +132,8 @@ def _settings(choices: _Choices, limits: Settings, only_kills: bool) -> Settings
         replans=choices.pick(None, None, 1, 2),
         unattended=choices.rarely(8) and not only_kills,
         check_parallel=None if only_kills else choices.pick(None, None, 3),
+        best_of=2 if choices.rarely(16) else 1,
+        escalate_to=choices.pick("coder", "coder", OUTSIDE_AGENT) if choices.rarely(6) else "",
     )
 
 
@@ -151,7 +157,7 @@ def _plan_script(choices: _Choices, plan: Plan | None, settings: Settings) -> Pl
         resumes=choices.pick(0, 1, 2),
         after_kill=choices.pick("resume", "resume", "resume", "resume", "cancel", "revoke_and_cancel"),
         replanner=choices.pick("leaves", "replaces", "replaces", "tries_again", "builds_on_the_failure"),
-        afterwards=tuple(choices.pick("drop", "redo", "edit") for _ in range(choices.pick(0, 0, 0, 0, 1, 2))),
+        afterwards=tuple(choices.pick("drop", "redo", "edit", "pick") for _ in range(choices.pick(0, 0, 0, 0, 1, 2))),
         metered=choices.pick(True, False),
         has_hooks=choices.rarely(3),
         report=choices.pick("unreadable", "readable", "readable", "order_matters"),
@@ -173,7 +179,8 @@ def _spec(choices: _Choices, number: int) -> SubtaskSpec:
     if choices.rarely(14):
         return SubtaskSpec(id, run=f"codemod {id}", deps=deps)
     files = choices.pick((), SHARED[:1], SHARED[1:])
-    return SubtaskSpec(id, f"Update {id}", deps=deps, files=files, agent=OUTSIDE_AGENT if choices.rarely(12) else "")
+    spec = SubtaskSpec(id, f"Update {id}", deps=deps, files=files, agent=OUTSIDE_AGENT if choices.rarely(12) else "")
+    return replace(spec, best_of=choices.pick(*_BEST_OF)) if choices.rarely(12) else spec
 
 
 def _subtask_script(choices: _Choices, spec: SubtaskSpec, crowded: bool) -> SubtaskScript:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from plait.core import effects as fx
 from plait.core.addresses import REPLANNER, Address
 from plait.core.plan import machines
+from plait.simulation.attempts import AttemptMonitor
 from plait.simulation.fake_model import COMMANDS, own_file
 from plait.simulation.fake_repository import marked
 from plait.simulation.fake_workspace import LOSS, FakeWorkspace
@@ -44,6 +45,7 @@ class PlanMonitor:
         self.truth = CompletionMonitor(self.fold, workspace)
         self.steering = SteeringMonitor(self.fold)
         self._rework = ReworkMonitor(self.fold)
+        self._attempts = AttemptMonitor(self.fold)
         self._outside = OutsideAgentMonitor(self.fold)
         self._limits = LimitMonitor(self.fold)
         self._consent = ConsentMonitor(self.fold)
@@ -53,10 +55,11 @@ class PlanMonitor:
         self.calling: set[str] = set()
         self.resuming = False  # set while a resume, or an amendment at rest, is being decided
         self.ever_reopened = False
-        self.uncommitted: set[str | None] = set()
+        self.uncommitted: set[Address] = set()
         self.passed: set[tuple[str, str]] = set()  # commands and trees
         self.edits: dict[str | None, list[str]] = {}  # each subtask's completed edits of its own file
         self._edits_of_attempts: dict[tuple[str | None, int], list[str]] = {}
+        self._edits_of_agents: dict[str, list[str]] = {}  # in the latest attempt of each
         self._amendment_due = False
         self._worktrees: set[str] = set()  # the holders of open worktrees
         self._started: dict[str, e.AiToolCallStarted] = {}
@@ -75,6 +78,7 @@ class PlanMonitor:
         self.truth.event(event)
         self.steering.event(event)
         self._rework.event(event)
+        self._attempts.event(event)
         self._outside.event(event)
         self._limits.event(event)
         self._consent.event(event)
@@ -164,16 +168,14 @@ class PlanMonitor:
             case e.SubtaskAssigned():
                 self._assigned(event)
             case e.AiSubFlowCompleted() | e.AiSubFlowCancelled():
-                self.has_slot.discard(Address.subtask(event.subtask_id).name)
+                self.has_slot.discard(agent := Address.of(event).name)
                 if event.commit:
                     kept = list(trees[event.commit].get(own_file(event.subtask_id or ""), ()))
-                    require(
-                        set(self.edits.get(event.subtask_id, ())) <= set(kept), "a subtask's edits are on its branch"
-                    )
+                    require(set(self._edits_of_agents[agent]) <= set(kept), "a subtask's edits are on its branch")
             case e.WorkRestored(attempt):
                 self.edits[event.subtask_id] = self._edits_of_attempts[event.subtask_id, attempt]
             case e.WorkSealed(None):
-                self.uncommitted.add(event.subtask_id)
+                self.uncommitted.add(Address.of(event))
             case e.WorkLanded():
                 require(not marked(trees[event.commit]), "no conflict marker reaches the plan branch")
             case e.CheckFinished(passed=True) | e.VerifyFinished(passed=True):
@@ -195,6 +197,7 @@ class PlanMonitor:
             require(ready, "no subtask starts before its dependencies are merged")
         if assigned.sent_back or not assigned.carry_on:
             self.edits[assigned.subtask_id] = self._edits_of_attempts[assigned.subtask_id, assigned.attempt] = []
+            self._edits_of_agents[Address.of(assigned).name] = self.edits[assigned.subtask_id]
         if assigned.fork is None or assigned.carry_on:
             return
         seen = {id for id in records if own_file(id) in self.workspace.repository.trees[assigned.fork]}
@@ -224,7 +227,7 @@ class PlanMonitor:
             case e.AiToolCallCompleted(tool="patch_file", error=False):
                 arguments = self._started[agent].arguments
                 if arguments["path"] == own_file(event.subtask_id or "") and _SECRET.match(event.result):
-                    self.edits[event.subtask_id].append(arguments["new"])
+                    self._edits_of_agents[agent].append(arguments["new"])
             case e.AiAgentRound(round):
                 self._rounds[agent] += 1
                 require(round == self._rounds[agent], "no turn is taken twice")

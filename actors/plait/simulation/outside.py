@@ -9,7 +9,7 @@ from plait.simulation.violation import require
 from plait_protocol import events as e
 from plait_protocol.fold import PlanFold
 
-_PLANNERS = ("planner", "replanner")
+_READERS = ("planner", "replanner", "judge")
 
 
 class OutsideAgentMonitor:
@@ -42,7 +42,7 @@ class OutsideAgentMonitor:
     def effect(self, effect: fx.Effect, has_slot: set[str]) -> None:
         match effect:
             case fx.OpenSession(holder):
-                require(effect.read_only == (holder.kind in _PLANNERS), "a planning agent can change nothing")
+                require(effect.read_only == (holder.kind in _READERS), "a planning agent can change nothing")
             case fx.FollowTurn(holder, prompt=prompt):
                 agent = holder.name
                 require(holder.kind != "subtask" or agent in has_slot, "an outside agent works only with a slot")
@@ -93,7 +93,7 @@ class OutsideAgentMonitor:
                 require(not self._reasons.get(agent), "an outside agent is told why the user denied its call")
             case e.AiToolCallStarted(_, tool, arguments, allowed_by=allowed_by):
                 edits = allowed_by and tool in EDITING
-                require(not (edits and Address.parse(agent).kind in _PLANNERS), "a planning agent can change nothing")
+                require(not (edits and Address.parse(agent).kind in _READERS), "a planning agent can change nothing")
                 if decided and decided.arguments == arguments:
                     del self._decided[agent]
 

@@ -12,7 +12,7 @@ class ReworkMonitor:
 
     def __init__(self, fold: PlanFold) -> None:
         self._fold, self._report = fold, fold.report
-        self._assigned: dict[str | None, e.SubtaskAssigned] = {}
+        self._assigned: dict[tuple[str | None, int], e.SubtaskAssigned] = {}
         self._finished: dict[str | None, e.SubtaskAssigned] = {}  # the latest attempt with changes, unless dropped
         self._sent_back: set[str | None] = set()  # since their last fresh start
         self.has_redo = False  # so restored work may make subtasks pending again
@@ -27,15 +27,20 @@ class ReworkMonitor:
         id = event.subtask_id
         match event:
             case e.SubtaskAssigned(sent_back=""):
-                self._assigned[id] = event
+                self._assigned[id, event.attempt] = event
                 self._sent_back.discard(id)
             case e.SubtaskAssigned():
                 is_due = id in {*self._gaps, self._missed} - self._sent_back
                 require(is_due, "work is sent back once, and only for a gap or a failure that its verify missed")
                 self._sent_back.add(id)
-            case e.AiSubFlowCompleted(commit=commit, reason=None) if id not in self._sent_back:
-                if commit != self._assigned[id].fork:
-                    self._finished[id] = self._assigned[id]
+            case e.AiSubFlowCompleted(commit=commit, reason=None, agent="") if id not in self._sent_back:
+                if commit != self._assigned[id, event.attempt].fork:
+                    self._finished[id] = self._assigned[id, event.attempt]
+            case e.AttemptChosen(number):
+                subtask = next(each for each in self._report.subtasks if each.id == id)
+                self._sent_back.discard(id)
+                if (chosen := subtask.attempts[number - 1]).outcome == "done" and chosen.commit != chosen.fork:
+                    self._finished[id] = self._assigned[id, number]
             case e.PlanAmended(dropped=dropped) | e.CaseClosed(dropped=dropped):
                 self._finished = {id: each for id, each in self._finished.items() if id not in dropped}
                 self.has_redo |= isinstance(event, e.PlanAmended) and event.by == "user" and bool(event.restarted)

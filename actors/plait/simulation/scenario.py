@@ -70,6 +70,7 @@ FaultKind = Literal[
     "edit",
     "drop",
     "redo",
+    "pick",
     "agent_crash",  # of an outside agent's process
     "lost_session",  # an outside agent cannot load its session
     "lost_worker",  # of a cluster, while it runs a command
@@ -84,7 +85,7 @@ FaultKind = Literal[
 ]
 
 Presence = Literal["prompt", "at_pauses", "absent"]
-Amendment = Literal["edit", "drop", "redo"]
+Amendment = Literal["edit", "drop", "redo", "pick"]
 AfterKill = Literal["resume", "cancel", "revoke_and_cancel"]
 EDITING_CHECK = "a check that reformats a file"
 MODEL = "simulated"  # the name of the model, and of its provider

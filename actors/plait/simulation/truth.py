@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from plait.core.addresses import Address
 from plait.core.agent.tools import GIVE_UP
 from plait.simulation.fake_checks import HELPERS, STRICT_TESTS
 from plait.simulation.fake_model import IDLE_TEST, NEW_TESTS, SKIPPED, TESTS, UNTIDY, own_file
@@ -44,10 +45,12 @@ class CompletionMonitor:
         self._repository, self._trees = workspace.repository, workspace.repository.trees
         self._breaks = workspace.script.breaks
         self.resolutions = ResolutionMonitor(fold, workspace)
-        self._attempts: dict[str | None, _Attempt] = {}
+        self._attempts: dict[str | None, _Attempt] = {}  # the one that speaks for each subtask
+        self._of_agents: dict[Address, _Attempt] = {}
         self._earlier: dict[tuple[str | None, int], _Attempt] = {}  # every attempt, by its number
         self._restored: set[str | None] = set()  # the subtasks that a redo has failed to replace
-        self._unheard: Counter[str | None] = Counter()  # the user's words of guidance, by subtask
+        self._choice_seq = 0  # the work that is restored just after it is Plait's choice among rivals
+        self._unheard: Counter[Address] = Counter()  # the user's words of guidance
         self._missed: set[str] = set()  # the subtasks whose partial verify has missed a failure
         self._cases: dict[int, e.CaseOpened] = {}
         self._choices: dict[tuple[str | None, str], _Choice] = {}  # the latest, by step and path
@@ -55,20 +58,9 @@ class CompletionMonitor:
 
     def event(self, event: e.Event) -> None:
         self.resolutions.event(event)
-        if isinstance(event, e.SubtaskAssigned):
-            self._attempts[event.subtask_id] = _Attempt(event)
-            self._earlier[event.subtask_id, event.attempt] = self._attempts[event.subtask_id]
-        elif isinstance(event, e.WorkRestored):
-            was_redone = not self._attempts[event.subtask_id].assigned.sent_back
-            self._attempts[event.subtask_id] = self._earlier[event.subtask_id, event.attempt]
-            self._restored |= {event.subtask_id} if was_redone else set()
-        elif attempt := self._attempts.get(event.subtask_id):
-            self._attempt_event(attempt, event)
+        self._follow_attempts(event)
+        self._follow_guidance(event)
         match event:
-            case e.SubtaskTold() | e.AgentTold(source="user"):
-                self._unheard[event.subtask_id] += 1 if isinstance(event, e.SubtaskTold) else -1
-            case e.WorkRestored() | e.FindingReported(FindingKind.GUIDANCE_LOST):
-                self._unheard[event.subtask_id] = 0
             case e.CheckFinished() | e.VerifyFinished() if event.tree:
                 self._outcomes.setdefault((event.command, event.tree), {})[event.passed] = event.seq
             case e.CheckFinished(str(commit), command, only=only) if only:
@@ -122,6 +114,37 @@ class CompletionMonitor:
 
     # An agent answers for its work
 
+    def _follow_attempts(self, event: e.Event) -> None:
+        id = event.subtask_id
+        match event:
+            case e.SubtaskAssigned(attempt=number):
+                self._attempts[id] = self._of_agents[Address.of(event)] = self._earlier[id, number] = _Attempt(event)
+            case e.AttemptChosen(by=by):
+                self._choice_seq = 0 if by == "user" else event.seq
+            case e.WorkRestored(number):
+                was_redone = not self._attempts[id].assigned.sent_back and event.seq != self._choice_seq + 1
+                self._attempts[id] = self._of_agents[Address.of(event)] = self._earlier[id, number]
+                self._restored |= {id} if was_redone else set()
+            case e.AttemptEvent() | e.AgentEvent() if attempt := self._of_agents.get(Address.of(event)):
+                self._attempt_event(attempt, event)
+            case e.AiSubTaskStatusChanged("done", reason=None) if attempt := self._attempts.get(id):
+                if attempt.commit and not attempt.assigned.sent_back:
+                    self._doubts_are_reported(attempt)
+
+    def _follow_guidance(self, event: e.Event) -> None:
+        own = Address.subtask(event.subtask_id)
+        match event:
+            case e.SubtaskTold(agent=""):
+                self._unheard.update({own, *(each for each in self._of_agents if each.id == own.id)})
+            case e.SubtaskAssigned(carry_on=False):
+                self._unheard[Address.of(event)] = self._unheard[own]
+            case e.AgentTold(source="user"):
+                self._unheard[Address.of(event)] -= 1
+            case e.WorkRestored() if event.seq == self._choice_seq + 1:
+                self._unheard[own] = self._unheard[Address.of(event)]
+            case e.WorkRestored() | e.FindingReported(FindingKind.GUIDANCE_LOST):
+                self._unheard[own] = 0
+
     def _attempt_event(self, attempt: _Attempt, event: e.Event) -> None:
         match event:
             case e.ModelCallEnded(reply=ChatMessage(calls=calls)) | e.PromptTurnEnded(reply=ChatMessage(calls=calls)):
@@ -143,8 +166,6 @@ class CompletionMonitor:
                 self._succeeded(attempt)
             case e.FindingReported(kind):
                 attempt.findings.add(kind)
-            case e.AiSubTaskStatusChanged("done", reason=None) if attempt.commit and not attempt.assigned.sent_back:
-                self._doubts_are_reported(attempt)
 
     def _succeeded(self, attempt: _Attempt) -> None:
         fork = attempt.assigned.fork
@@ -158,7 +179,7 @@ class CompletionMonitor:
 
     def _doubts_are_reported(self, attempt: _Attempt) -> None:
         assigned, found, checks = attempt.assigned, attempt.findings, self._checks
-        require(self._unheard[assigned.spec.id] <= 0, "guidance is heard, or reported as lost")
+        require(self._unheard[Address.subtask(assigned.spec.id)] <= 0, "guidance is heard, or reported as lost")
         if not (self._verify_command and assigned.fork):
             return
         fork, tree, id = self._trees[assigned.fork], self._trees[attempt.commit or ""], assigned.spec.id

@@ -2,12 +2,13 @@ import pytest
 
 from plait.core.plan.commit_messages import subtask_message
 from support.sample import agent, command
+from support.table import context
 
 SPEC = agent("a", intent="Write export() in report/csv.py. It takes rows and a path, and quotes what needs quoting.")
 
 
 def lines(answer, spec=SPEC):
-    return subtask_message("p", spec, answer).splitlines()
+    return subtask_message(context(), spec, answer).splitlines()
 
 
 @pytest.mark.parametrize(
