@@ -8,6 +8,7 @@ from msgspec.structs import fields, replace
 from plait_protocol.about import About, Setting, always
 from plait_protocol.values import Api, BestOf, Usage
 
+ONLY_MODEL = "model:"  # before a model's name, where that stands in for a persona
 Count = Annotated[int, Meta(ge=1, le=1_000_000_000)]
 Tokens = Annotated[int, Meta(ge=0, le=10**15)]
 Seconds = Annotated[float, Meta(gt=0, le=10**9)]
@@ -327,7 +328,7 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     def model_of(self, persona: str) -> str:
         if persona in self.personas:
             return self.personas[persona].model or self.model
-        return persona if persona and persona == self.escalate_to else self.model
+        return persona.removeprefix(ONLY_MODEL) if persona.startswith(ONLY_MODEL) else self.model
 
     def profile(self, persona: str) -> ModelProfile:
         """A persona's model as these settings alone describe it. The persona "" stands for the plan."""

@@ -10,7 +10,7 @@ from plait.adapters.git.repository import Repository
 from plait.adapters.project import Project
 from plait.adapters.worktrees.pool import WorktreePool
 from plait.adapters.worktrees.read_only import make_writable
-from plait.core.addresses import CHECK, PLANNER, REPLANNER, Address
+from plait.core.addresses import CHECK, JUDGE, PLANNER, REPLANNER, Address
 from plait.core.effects import KeepEdits
 from plait.core.plan.branches import SubtaskBranches, edits_branch
 from plait.runtime import streams
@@ -22,7 +22,7 @@ from plait_protocol.branch import PlanBranch
 from plait_protocol.records import Report
 
 _OWN_REFS = ("refs/plait/", "refs/heads/plan/", "refs/heads/subtask/")
-_HOLDERS_WITHOUT_WORK = (CHECK.kind, PLANNER.kind, REPLANNER.kind)
+_HOLDERS_WITHOUT_WORK = (CHECK.kind, PLANNER.kind, REPLANNER.kind, JUDGE.kind)
 _YOURS = ", which has your edits of a conflict, and goes only by `git branch -D`"
 
 

@@ -15,7 +15,7 @@ from plait.adapters.models.endpoints import Endpoint
 from plait.core import presets
 from plait.system import config
 from plait_protocol.errors import UsageError
-from plait_protocol.settings import ModelProfile, Settings
+from plait_protocol.settings import ONLY_MODEL, ModelProfile, Settings
 
 if TYPE_CHECKING:
     import openai
@@ -60,9 +60,10 @@ class Models:
     def profiles(self, settings: Settings, needed: Collection[str], chosen: Collection[str]) -> dict[str, ModelProfile]:
         """Each persona's model. A model that cannot be called is an error if it is needed, and else gets no name."""
         found = {}
-        for persona in dict.fromkeys((PLAN, *settings.personas, *{settings.escalate_to}.intersection(needed))):
+        own = (*settings.personas, *(each for each in needed if each.startswith(ONLY_MODEL)))
+        for persona in dict.fromkeys((PLAN, *own)):
             model = settings.profile(persona)
-            users = {persona} if persona else set(needed) - {*settings.personas, *filter(None, [settings.escalate_to])}
+            users = {persona} if persona else set(needed) - set(own)
             try:
                 found[persona] = catalog.describe(settings, persona, self._callable(settings, persona, model), chosen)
             except UsageError:

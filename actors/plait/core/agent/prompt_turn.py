@@ -198,7 +198,7 @@ class PromptTurn:
             fork=self._state.fork if self._state.session.id else None,
             servers=self._servers,
             tools=tuple(self._mcp_tools),
-            read_only=self._role in ("planner", "replanner"),
+            read_only=self._role in ("planner", "replanner", "judge"),
             time_limit=self._settings.timeout,
             reported=self._state.session.reported,
             reported_cost=self._state.session.reported_cost,

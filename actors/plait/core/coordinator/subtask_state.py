@@ -188,7 +188,7 @@ class SubtaskState:
                 own = (each for each in reversed(self.current) if each.assigned.agent == event.agent)
                 next(own, self.current[-1]).findings[event.finding] = None
             case e.SubtaskStopping():
-                for attempt in self.current:
+                for attempt in (each for each in self.current if each.result is None):
                     attempt.stopped_by = "plan" if plan_stop else "user"
             case e.AiSubFlowCompleted() | e.AiSubFlowCancelled():
                 self.attempts[(event.attempt or len(self.attempts)) - 1].result = event

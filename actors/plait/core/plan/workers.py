@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from plait.core import presets
 from plait.core.agent.personas import personas
 from plait.core.agent.tools import EDITING
-from plait_protocol.settings import Settings
+from plait_protocol.settings import ONLY_MODEL, Settings
 from plait_protocol.values import SubtaskSpec
 
 
@@ -24,10 +24,11 @@ def workers(spec: SubtaskSpec, settings: Settings) -> tuple[str, ...]:
 
 
 def done_by(spec: SubtaskSpec, worker: str, settings: Settings) -> SubtaskSpec:
-    """The subtask with the persona and the agent that decide who is called. A model's name stands as a persona."""
+    """The subtask with the persona and the agent that decide who is called."""
     if worker in presets.names(settings) and worker not in settings.personas:
         return replace(spec, agent=worker)
-    return replace(spec, persona=worker, agent="") if worker else spec
+    persona = worker if worker in personas(settings.personas) else ONLY_MODEL + worker
+    return replace(spec, persona=persona, agent="") if worker else spec
 
 
 def with_each_worker(specs: Iterable[SubtaskSpec], settings: Settings) -> Iterator[SubtaskSpec]:
