@@ -69,7 +69,7 @@ class Event(Struct, frozen=True, kw_only=True, tag=True):
 
 
 class AttemptEvent(Event, frozen=True, kw_only=True):
-    """An event of one attempt at a subtask. `agent` is `attempt/<number>/<id>` if it has rivals, or else empty."""
+    """An event of one attempt at a subtask. `agent` is `attempt/<number>/<id>` for one of several, or else empty."""
 
     agent: str = ""
 
@@ -1086,6 +1086,7 @@ class TicketTaken(TicketEvent, frozen=True):
     request: str
     order: str = ""
     branch: str = ""
+    objections: tuple[Comment, ...] = ()  # what maintainers said on the last pull request, which they closed
 
 
 class RoundStarted(TicketEvent, frozen=True):

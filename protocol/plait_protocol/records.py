@@ -324,8 +324,10 @@ class CostRecord(Struct, kw_only=True):
     project: str
     plan_id: str
     request: str
+    ticket: str = ""  # its address, if the plan is for one
     model: str  # or the outside agent that reported the usage
     day: str
     usage: Usage = Usage()
     cost: float | None = 0.0
     finished: int = 0  # the subtasks whose work it did
+    estimated: int = 0  # the tokens of `usage` that are upper bounds, since a call was cut off or reported none

@@ -6,10 +6,11 @@ import re
 import pytest
 
 from plait.system.config import user_file
+from plait.system.documents import load_tasks
 from support.model_server import answer, use
 from support.sample import agent, command
 
-TASKS = "\ufeff# Today\r\n\r\n- [ ] Write one\r\n  - with care\r\n- [x] Write old\r\n\r\n1. Write two\r\n2. Refuse\r\n"
+TASKS = "\ufeff# Today\r\n\r\n- [ ] Write one\r\n  - with care\r\n- [x] Write old\r\n\r\n1. [ ] Write two\r\n2. [ ] Refuse\r\n"
 
 
 def writer(request):
@@ -59,3 +60,12 @@ def test_notify_hears_of_a_pause_and_an_end_as_text_and_is_never_stored(repo, tm
     assert "hush" not in repo.plait("events", "--json").stdout
     repo.run(command("A", "true"))
     assert (tmp_path / "heard").read_text().splitlines()[-1].startswith("done")
+
+
+def test_only_open_checkboxes_count_where_a_file_has_some(tmp_path):
+    (file := tmp_path / "todo.md").write_text(
+        "---\ntags:\n  - tag\n---\n"
+        "- A note\n  - [ ] one\n- [-] Cancelled\n- [ ] ~~Struck~~\n"
+        "- [x] Done\n  - [ ] two\n    - [ ] its part\n```\n- [ ] An example\n```\n"
+    )
+    assert load_tasks(file) == ("one", "two\n- [ ] its part")

@@ -113,7 +113,9 @@ class TestFromUncommittedEdits:
     def test_a_pull_request_leaves_them_out(self, repo, start, monkeypatch):
         origin = add_origin(repo, monkeypatch)
         branch = start(writing({"new": ""})).branch
-        repo.plait("pr")
+        assert "Without your uncommitted edits, the check fails" in repo.plait("pr", status=1).stderr
+        assert not repo.git("branch", "--list", branch, cwd=origin)
+        repo.plait("pr", "--draft")
         assert "private" not in repo.git("log", "-p", branch, cwd=origin)
         start("echo more >> draft")
         assert "rests on your uncommitted edits" in repo.plait("pr", status=1).stderr

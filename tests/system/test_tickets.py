@@ -10,7 +10,7 @@ from plait import PlaitError, System
 from plait.system.config import user_file
 from support import gitea
 from support.model_server import answer, rewrite, use
-from support.sample import command, wait_for
+from support.sample import command, plan, wait_for
 from support.steps import checkout_state, resume
 
 pytestmark = pytest.mark.skipif(not gitea.GITEA, reason="needs gitea")
@@ -138,7 +138,9 @@ def test_a_change_of_ci_or_a_secret_is_pushed_only_after_a_maintainers_yes(repo,
     assert status(repo, number) == "needs_you" and "plait" not in repo.git("ls-remote", "origin")
     assert path in (said := "".join(forge.said(number))) and TOKEN not in said
     forge.say(number, "Yes, go ahead.")
-    assert status(repo, number) == "ready" and path in forge.files(f"plait/{number}")
+    forge.say(number, "Thanks!")
+    asked = len(model.requests)
+    assert status(repo, number) == "ready" and path in forge.files(f"plait/{number}") and len(model.requests) == asked
 
 
 def test_a_secret_that_a_later_round_takes_out_never_reaches_the_forge(repo, forge, model):
@@ -149,6 +151,40 @@ def test_a_secret_that_a_later_round_takes_out_never_reaches_the_forge(repo, for
     model.script = {"main": [rewrite("key", "none\n")]}
     assert status(repo, number) == "ready"
     assert TOKEN not in repo.git("log", "-p", forge.head(f"plait/{number}"))
+
+
+def test_an_approval_is_acted_on_only_if_it_asks_for_something(repo, forge, model):
+    status(repo, number := forge.ticket("make:a"))
+    asked = len(model.requests)
+    forge.call("POST", f"/pulls/{number + 1}/reviews", event="APPROVED", body="LGTM, thanks")
+    assert status(repo, number) == "ready" and len(model.requests) == asked
+    forge.call("POST", f"/pulls/{number + 1}/reviews", event="APPROVED", body="Fine, but make:b")
+    assert status(repo, number) == "ready" and "b" in forge.files(f"plait/{number}")
+
+
+def test_why_a_pull_request_was_closed_reaches_the_next_try(repo, forge, model):
+    status(repo, number := forge.ticket("make:a"))
+    forge.say(number + 1, "No: make:b")
+    closed = forge.call("PATCH", f"/pulls/{number + 1}", state="closed")["closed_at"]
+
+    def labelled_later():
+        forge.call("DELETE", f"/issues/{number}/labels/{forge.label}")
+        forge.call("POST", f"/issues/{number}/labels", labels=[forge.label])
+        return forge.listed(f"/issues/{number}/timeline?")[-1]["created_at"] > closed
+
+    gitea.eventually(labelled_later)
+    assert status(repo, number) == "ready" and "b" in forge.files(f"plait/{number}-2")
+
+
+def test_a_ticket_says_that_it_waits_for_a_limit_while_its_plan_runs(repo, forge, model):
+    model.script, system = {"main": [answer("Late", faults=(429,), retry_after=600)]}, repo.system()
+    forge.ticket("make:a")
+    options = {"label": "plait", "every": 0.1, "settings": SETTINGS}
+    (working := threading.Thread(target=system.work, kwargs=options)).start()
+    waiting = wait_for(system, None, "TicketStatusChanged", status="waiting")
+    system.close()
+    working.join()
+    assert waiting.detail.startswith("a limit of") and waiting.until > waiting.at + 500
 
 
 def test_a_red_status_is_chased_once_unless_the_base_has_it_too(repo, forge, model):
@@ -265,3 +301,16 @@ class TestByHand:
         shapes = [(each["head"]["ref"][-1], each["base"]["ref"], each["draft"]) for each in forge.pulls()]
         assert shapes == [("A", "main", True), ("B", "main", False), ("C", f"subtask/{id}/A", False)]
         assert forge.files(f"subtask/{id}/C").keys() == {"README.md", "a", "c"}
+        repo.plait("drop", "B")
+        resume(repo)
+        assert "/pulls/2 is still open" in repo.plait("pr", "--each").stdout
+
+    def test_a_follow_up_leaves_out_what_the_forge_has_squashed_though_nobody_pulled(self, repo, forge):
+        first = repo.run(command("A", "touch a"), check="true").plan
+        repo.plait("pr")
+        gitea.eventually(lambda: forge.pulls()[0]["mergeable"])
+        forge.call("POST", "/pulls/1/merge", Do="squash")
+        system = repo.system()
+        system.wait(system.submit(plan(command("B", "touch b")), conversation_id=first.conversation_id))
+        repo.plait("pr")
+        assert [each["filename"] for each in forge.call("GET", "/pulls/2/files")] == ["b"]

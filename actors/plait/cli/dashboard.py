@@ -9,7 +9,7 @@ from plait.cli import describe
 from plait.cli.layout import one_line
 from plait.cli.progress import Progress
 from plait.core.addresses import PLANNER, Address
-from plait.core.wording import reasons, states
+from plait.core.wording import attempts, reasons, states
 from plait.core.wording.spending import short, used
 from plait_protocol.records import Report, SubtaskRecord
 
@@ -114,7 +114,13 @@ def _doing(subtask: SubtaskRecord, state: str, progress: Progress) -> str:
             return f"until {describe.moment(wait.until)}, for a limit of {wait.provider}"
         case "setup":
             return f"$ {progress.setup}"
-    return (subtask.status == "running" and progress.activity.get(Address.subtask(subtask.id).name)) or subtask.intent
+    if subtask.status != "running":
+        return subtask.intent
+    if not (several := attempts.comparable(subtask)):
+        return progress.activity.get(Address.subtask(subtask.id).name) or subtask.intent
+    running = (each for each in several if each.outcome == "running")
+    doing = (f"{each.number}: {progress.activity.get(each.agent) or 'working'}" for each in running)
+    return " · ".join(doing) or "choosing among its attempts"
 
 
 def _aside(who: str, doing: str) -> Text:

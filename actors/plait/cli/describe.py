@@ -8,7 +8,7 @@ from typing import Any
 from plait.cli.layout import one_line, quoted
 from plait.cli.output import visible
 from plait.core.plan.consequences import is_withdrawal
-from plait.core.wording import conflicts, reasons, states
+from plait.core.wording import attempts, conflicts, reasons, states
 from plait.core.wording.reasons import counted
 from plait.core.wording.spending import dollars, in_full
 from plait_protocol import events as e
@@ -30,7 +30,7 @@ _SUBJECTS = ("command", "pattern", "path", "title", "host")  # the arguments tha
 
 def event(event: e.Event) -> str:
     """The line that describes `event`, or "" for an event that users need not see."""
-    who = one_line(event.subtask_id or "")
+    who = one_line(attempts.author(event))
     match event:
         case e.PlanOpened():
             return f"Plan {event.plan_id}: {one_line(event.request)}"
@@ -58,7 +58,7 @@ def event(event: e.Event) -> str:
             return f"{who}: not run ({reasons.phrase(reason)})"
         case e.AiSubTaskStatusChanged(reason=str(reason)):
             return f"{who}: {states.ending(reason)}"
-        case e.SubtaskTold(text):
+        case e.SubtaskTold(text, agent=""):
             return f"{who}: is told: {one_line(text)}"
         case e.QuestionAsked(id, text):
             return f"{who or 'The planner'}: asks question {id}: {one_line(text)}"
@@ -78,8 +78,16 @@ def event(event: e.Event) -> str:
             kinds = dict.fromkeys(reasons.spaced(found.kind) for found in findings)
             causes = ["verify failed", *kinds] if verify_failed else kinds
             return f"{who}: sent back to its agent ({', '.join(causes)})"
-        case e.SubtaskAssigned(sent_back=str(text)) if text:
-            return f"{who}: sent back to its agent, since the result lacks a part of the request"
+        case e.SubtaskAssigned() if event.sent_back:
+            return f"{who}: sent back to its agent, for something that the result lacks or breaks"
+        case e.SubtaskAssigned(escalated=True, carry_on=False):
+            return f"{who}: escalated to {one_line(event.worker)}"
+        case e.AiSubFlowCompleted() if event.agent:
+            return f"{who}: {states.ending(event.reason) if event.reason else 'done'}"
+        case e.JudgeAsked(numbers):
+            return f"{who}: the judge compares attempts {', '.join(map(str, numbers))}"
+        case e.AttemptChosen(number, _, why):
+            return f"{who}: attempt {number} is chosen. {one_line(why, 600)}"
         case e.FindingReported():
             return f"Finding: {finding(event.finding)}"
         case e.WorkLanded():
@@ -87,7 +95,7 @@ def event(event: e.Event) -> str:
         case e.AiConflictDetected():
             return f"Conflict {event.conflict_id}: {conflict_line(event)}"
         case e.AiConflictRecommended(id, advice):
-            return f"Conflict {id}: the Reviewer recommends {advice.resolution}: {one_line(advice.reason)}"
+            return f"Conflict {id}: {conflicts.recommends(advice)}: {one_line(advice.reason)}"
         case e.WorktreeReleased(edits_branch=branch) if branch:
             return f"Your edits in that conflict's worktree were not used. They are kept on the branch {branch}."
         case e.AiConflictResolved(id) if is_withdrawal(event):

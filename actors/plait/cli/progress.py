@@ -44,9 +44,9 @@ class Progress:
             case e.WorktreeOpened() | e.AiSubFlowCompleted() | e.AiSubFlowCancelled():
                 self.opening.discard(event.subtask_id)
             case e.WorkInspected():
-                self.activity[Address.subtask(event.subtask_id).name] = "verifying"
+                self.activity[Address.of(event).name] = "verifying"
             case e.WorkReturned():
-                self.activity[Address.subtask(event.subtask_id).name] = "fixing its work"
+                self.activity[Address.of(event).name] = "fixing its work"
             case e.PlanProposed() | e.PlanAmended():
                 self.draft_seq = event.seq
             case e.ReplanStarted(failed):

@@ -7,6 +7,7 @@ import click
 from plait.cli import reports
 from plait.cli.completion import plan_argument, subtask_ids
 from plait.cli.default_plan import plan_with_work
+from plait.cli.layout import paragraphs
 from plait.cli.options import Invocation, command
 from plait.cli.output import emit, say, say_diff, warn
 from plait.cli.transcript import log_entry, transcript
@@ -49,7 +50,13 @@ def show(invoked: Invocation, plan: str | None, subtask: str | None, as_file: bo
         emit(current) if invoked.json else say(plan_text(current).rstrip())
         return
     trace = invoked.system().show(plan, subtask_id=subtask or None)
-    emit(trace) if invoked.json else say(transcript(trace) or "It has no messages and has called no tool.")
+    if invoked.json:
+        emit(trace)
+        return
+    compared = (
+        reports.compared(each) for each in invoked.system().status(plan).subtasks if subtask in (None, "", each.id)
+    )
+    say(paragraphs(transcript(trace) or "It has no messages and has called no tool.", *compared))
 
 
 @command

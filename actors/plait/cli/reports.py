@@ -8,7 +8,7 @@ from plait.cli import advice, describe
 from plait.cli.layout import columns, indented, one_line, paragraphs, quoted, wrapped
 from plait.cli.output import harmless
 from plait.core.text import clip
-from plait.core.wording import conflicts, reasons, spending, states
+from plait.core.wording import attempts, conflicts, reasons, spending, states
 from plait.core.wording.reasons import counted
 from plait_protocol.records import PlanRecord, Report, SubtaskRecord, Tokens
 
@@ -68,10 +68,31 @@ def listing(plans: Iterable[PlanRecord]) -> str:
     return columns([("PLAN", "STARTED", "STATUS", "CHECK", "SUBTASKS", "REQUEST"), *map(row, plans)], right=[4])
 
 
+def compared(subtask: SubtaskRecord) -> str:
+    """A subtask's attempts, if it has several, and why one was chosen."""
+    rows = [
+        (
+            str(each.number),
+            one_line(attempts.worker(each)),
+            attempts.state(each),
+            attempts.cost(each),
+            one_line(each.evidence),
+        )
+        for each in attempts.comparable(subtask)
+    ]
+    why = wrapped(indented(one_line(subtask.why_chosen, 1200)))
+    return f"Attempts at {one_line(subtask.id)}:\n{indented(columns(rows))}\n{why}".rstrip() if rows else ""
+
+
 def _results(report: Report) -> str:
     plan = report.plan
     return paragraphs(
-        _shortfall(report), _failure_output(report), _changed_files(plan), _findings(report), _work_in_place(plan)
+        *map(compared, report.subtasks),
+        _shortfall(report),
+        _failure_output(report),
+        _changed_files(plan),
+        _findings(report),
+        _work_in_place(plan),
     )
 
 

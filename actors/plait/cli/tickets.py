@@ -87,11 +87,16 @@ def cost(invoked: Invocation, since: str | None, everywhere: bool) -> None:
         return
     groups: dict[str, Callable[[CostRecord], str]] = {
         **({"Project": lambda row: row.project} if everywhere else {}),
-        "Plan": lambda row: f"{row.plan_id}  {one_line(row.request, 50)}",
+        **({"Ticket": lambda row: one_line(row.ticket) or "None"} if any(row.ticket for row in rows) else {}),
+        "Plan": lambda row: f"{row.plan_id}  {one_line(row.request.strip().partition(chr(10))[0], 50)}",
         "Model": lambda row: row.model,
         "Day": lambda row: row.day,
     }
     total = f"In all: {_total((row.usage.total, row.cost) for row in rows)}"
+    if estimated := sum(row.estimated for row in rows):
+        total += (
+            f"\nThat counts {estimated:,} tokens at their upper bound, for calls that were cut off or not measured."
+        )
     say(paragraphs(*(_by(*group, rows) for group in groups.items()), total) if rows else "No model was called.")
 
 

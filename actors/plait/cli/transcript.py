@@ -6,6 +6,8 @@ import time
 from plait.cli import describe
 from plait.cli.layout import abridged, indented, one_line, paragraphs
 from plait.cli.output import visible
+from plait.core.addresses import Address
+from plait.core.wording import attempts
 from plait_protocol import events as e
 from plait_protocol.records import MessageRecord, ToolExecution, Trace
 
@@ -13,13 +15,19 @@ MAX_LINES = 40  # of an argument or a result; --json has them whole
 
 
 def transcript(trace: Trace) -> str:
-    entries = [(message.seq, _message(message)) for message in trace.messages]
-    entries += [(execution.seq, _execution(execution)) for execution in trace.tool_executions]
-    return paragraphs(*(text for _, text in sorted(entries)))
+    """Attempts that ran side by side come one after another."""
+    entries = [(message.seq, message.agent, _message(message)) for message in trace.messages]
+    entries += [(execution.seq, execution.agent, _execution(execution)) for execution in trace.tool_executions]
+    began: dict[str, int] = {}
+    placed = [
+        (began.setdefault(agent, seq) if agent and Address.parse(agent).attempt else seq, seq, text)
+        for seq, agent, text in sorted(entries)
+    ]
+    return paragraphs(*(text for _, _, text in sorted(placed)))
 
 
 def log_entry(event: e.Event) -> str:
-    who = event.subtask_id or (event.agent if isinstance(event, e.AgentEvent) else "")
+    who = attempts.author(event) or (event.agent if isinstance(event, e.AgentEvent) else "")
     call = describe.call(event.tool, event.arguments) if isinstance(event, e.AiToolCallStarted) else ""
     words = one_line(describe.event(event) or f"{who} {call}")
     return f"{event.seq:>6}  {time.strftime('%H:%M:%S', time.localtime(event.at))}  {event.type:<22}  {words}".rstrip()

@@ -13,7 +13,7 @@ class Address(Struct, frozen=True, array_like=True, cache_hash=True):
 
     kind: str
     id: str = ""
-    attempt: int = 0  # set for a subtask's attempt that has rivals, and so needs an actor of its own
+    attempt: int = 0  # set for one of a subtask's several attempts, which needs an actor of its own
 
     @property
     def name(self) -> str:

@@ -18,13 +18,16 @@ def costs(project: str, fold: PlanFold, events: Iterable[e.Event], day_of: Calla
     for event in events:
         if isinstance(event, e.ModelCallEnded | e.AgentUsageReported) and (event.usage.total or event.cost):
             model, day = event.model if isinstance(event, e.ModelCallEnded) else event.outside_agent, day_of(event.at)
-            blank = CostRecord(project=project, plan_id=plan.id, request=plan.request[:200], model=model, day=day)
+            blank = CostRecord(
+                project=project, plan_id=plan.id, request=plan.request[:200], ticket=plan.ticket, model=model, day=day
+            )
             row = rows.setdefault((model, day), blank)
             cost = prices[model].cost(event.usage) if event.cost is None and model in prices else event.cost
             row.usage += event.usage
             if isinstance(event, e.AgentUsageReported):  # an agent may name the cost of earlier reports later
                 row.cost = (row.cost or 0.0) + cost if cost else row.cost or None
             else:
+                row.estimated += 0 if event.measured else event.usage.total
                 row.cost = None if cost is None or row.cost is None else row.cost + cost
             if event.role == "subtask":
                 latest[event.agent] = row

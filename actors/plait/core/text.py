@@ -1,5 +1,9 @@
 """Fitting text into prompts, events and commit messages."""
 
+import re
+
+FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.{0,8000}?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)  # of a Markdown file
+
 
 def clip(text: str, limit: int) -> str:
     """`text`, cut in the middle to about `limit` characters."""

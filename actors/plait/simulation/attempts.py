@@ -52,7 +52,7 @@ class AttemptMonitor:
         results[assigned.attempt] = None
 
     def _is_restarted(self, assigned: e.SubtaskAssigned) -> bool:
-        """Rivals are assigned together, so an attempt that has ended belongs to an earlier start."""
+        """Competing attempts are assigned together, so an attempt that has ended belongs to an earlier start."""
         subtask = next(each for each in self._fold.report.subtasks if each.id == assigned.subtask_id)
         return all(each.outcome != "running" for each in subtask.attempts)
 

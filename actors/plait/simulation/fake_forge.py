@@ -58,6 +58,7 @@ class FakeForge:
         deeds: dict[str, Callable[[], object]] = {
             "a maintainer comments": lambda: self._comment("Change it", by_writer=True),
             "a maintainer approves": lambda: self._comment("approve", by_writer=True),
+            "a maintainer thanks": lambda: self._comment("Thanks!", by_writer=True),
             "a stranger comments": lambda: self._comment(self._random.choice([STRANGERS_WORDS, "approve"])),
             "a stranger forges a key": lambda: self._comment(comments.signed(f"failed-p{len(self.plans)}", "")),
         }
@@ -129,9 +130,8 @@ class FakeForge:
             case fx.StartPlan(number, round):
                 others = (plan for id, plan in self.plans.items() if id != f"p{number}")
                 require(not any(plan.is_unfinished for plan in others), "a ticket has one plan at a time")
-                self.plans.setdefault(
-                    f"p{number}", FakePlan(round, self._random.choice(_FATES), self._random.randrange(3))
-                )
+                fate = "done" if self._is_ci_always_red else self._random.choice(_FATES)  # so only the bound ends it
+                self.plans.setdefault(f"p{number}", FakePlan(round, fate, self._random.randrange(3)))
                 return f"p{number}"
             case fx.FollowPlan(id):
                 return self._report(id, self.plans[id])
@@ -158,9 +158,9 @@ class FakeForge:
     def _seen(self, branch: str) -> fx.Seen:
         pull, head = self.pulls.get(branch), self.heads.get(branch)
         issue = replace(self.issue, comments=tuple(each for each in self.comments if each.number == NUMBER))
+        reviews = tuple(each for each in self.comments if pull and each.number == pull.number)
         if not (pull and pull.state == "open" and head):
-            return fx.Seen(issue, self.base, "main", head, pull)
-        reviews = tuple(each for each in self.comments if each.number == pull.number)
+            return fx.Seen(issue, self.base, "main", head, pull, reviews)
         red = tuple(fx.RedStatus(name, "") for name in ("a" if self._is_ci_always_red else self.red.get(head, "")))
         return fx.Seen(issue, self.base, "main", head, pull, reviews, red, self.red_on_base, self.conflicts)
 

@@ -95,5 +95,6 @@ class TicketStory(MemoryLog):
             require(status == "ready" and forge.open_pull and not forge.conflicts, "no ticket is lost")
             on_pull = (each for each in forge.comments if each.number == ticket.pull and comments.is_order(each))
             replies = {id for event in self.events if isinstance(event, e.CommentsHeard) for id in event.comments}
-            unanswered = [each for each in on_pull if comments.answer_key(each) not in own and each.id not in replies]
+            asking = (each for each in on_pull if each.id not in replies and not comments.praises(each))
+            unanswered = [each for each in asking if comments.answer_key(each) not in own]
             require(not unanswered, "each comment of a review gets an answer")

@@ -49,7 +49,7 @@ class CompletionMonitor:
         self._of_agents: dict[Address, _Attempt] = {}
         self._earlier: dict[tuple[str | None, int], _Attempt] = {}  # every attempt, by its number
         self._restored: set[str | None] = set()  # the subtasks that a redo has failed to replace
-        self._choice_seq = 0  # the work that is restored just after it is Plait's choice among rivals
+        self._choice_seq = 0  # the work that is restored just after it is Plait's choice among attempts
         self._unheard: Counter[Address] = Counter()  # the user's words of guidance
         self._missed: set[str] = set()  # the subtasks whose partial verify has missed a failure
         self._cases: dict[int, e.CaseOpened] = {}

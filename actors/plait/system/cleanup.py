@@ -124,10 +124,10 @@ def _removable(repository: Repository, store: RecordStore, report: Report, found
     if applied:
         used = (each.edits_branch for each in report.conflicts if each.edits_used and each.in_result)
         removable |= {name: found[name] for name in used if name in found}
-        rivals = (
+        attempts = (
             each for subtask in report.subtasks if subtask.why_chosen and subtask.merged for each in subtask.attempts
         )
-        removable |= {each.branch: each.commit for each in rivals if each.branch and each.commit}
+        removable |= {each.branch: each.commit for each in attempts if each.branch and each.commit}
     tip = found.get(plan.branch or "")
     if tip and (applied or (tip == plan.base and repository.is_ancestor(tip, "HEAD"))):
         removable[plan.branch or ""] = tip

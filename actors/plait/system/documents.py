@@ -12,11 +12,13 @@ from typing import Any, BinaryIO
 import msgspec
 
 from plait.core.plan.validation import drop_nulls
+from plait.core.text import FRONT_MATTER
 from plait_protocol.errors import UsageError
 from plait_protocol.values import Plan
 
 MAX_BYTES = 4 << 20
 _SUBTASK_KEYS = ("id", "intent", "run", "deps", "persona", "files", "tools", "verify", "agent", "best-of")
+_ITEM = re.compile(r"\s*(?:\[(?P<box>.)\](?:\s+|$))?(?P<text>.*)")
 MAX_KEY_PARTS = 32  # tomllib's time and memory grow with the square of a key's parts
 MAX_KEY_DOTS = 50_000  # in one file, since each dot makes a table
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
@@ -89,16 +91,21 @@ def load_plan(file: Path | str) -> Plan:
 
 
 def load_tasks(file: Path) -> tuple[str, ...]:
-    """The items of a Markdown file's lists, each with whatever is nested in it. A ticked item is done."""
+    """The open items of a Markdown file's lists, each with whatever is nested in it.
+
+    Where some items have a checkbox, those without one are headings or notes.
+    """
     from markdown_it import MarkdownIt
 
-    lines, tasks = (content := text(file).replace("\r\n", "\n")).split("\n"), []
-    for token in MarkdownIt().parse(content):
-        if token.type == "list_item_open" and token.level == 1 and token.map:
-            first, *rest = lines[token.map[0] : token.map[1]]
-            first = first.partition(token.markup)[2].strip()
-            if not first.startswith(("[x]", "[X]")):
-                tasks.append(f"{first.removeprefix('[ ]')}\n{textwrap.dedent(chr(10).join(rest))}".strip())
+    content = FRONT_MATTER.sub("", text(file).replace("\r\n", "\n"))
+    lines, tasks, taken_to = content.split("\n"), [], 0
+    starts = ((each.map, each.markup) for each in MarkdownIt().parse(content) if each.type == "list_item_open")
+    items = [(span, item) for span, mark in starts if span and (item := _ITEM.match(lines[span[0]].partition(mark)[2]))]
+    open_box = " " if any(item["box"] for _, item in items) else None
+    for (start, end), item in items:
+        if start >= taken_to and item["box"] == open_box and not item["text"].startswith("~~"):
+            nested, taken_to = textwrap.dedent("\n".join(lines[start + 1 : end])), end
+            tasks.append(f"{item['text']}\n{nested}".strip())
     if not any(tasks):
         raise UsageError(f"{file} has no open list item. Give each task a line such as: - Add CSV export")
     return tuple(filter(None, tasks))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from plait.adapters.forges import forge_of
+from plait.adapters.forges import forge_of, port
 from plait.adapters.git.checkout import Checkout
 from plait.adapters.git.merge_tree import merge_trees
 from plait.adapters.git.rebasing import Onto
@@ -15,6 +15,7 @@ from plait.adapters.git.repository import Repository
 from plait.core.findings.contents import publishable
 from plait.core.plan.branches import subtask_branch
 from plait.core.plan.stacks import stacked
+from plait.core.text import clip
 from plait.core.tickets import comments, requests
 from plait.core.tickets.effects import Pull
 from plait.core.tickets.pull_request import Body, check_note
@@ -58,19 +59,26 @@ def pull_request(
     target, branch = target_remote(repository, remote.name), checkout.branch()
     base = repository.resolve(f"refs/remotes/{target.name}/{branch}") if branch and branch != plan.branch else None
     commit, left = _to_push(work, base)
-    fork = (base and repository.merge_base(base, commit)) or _published_beneath(work, commit, remote, target.name)
-    reported = [each for each in fold.report.findings if not (request.squash and each.only_in_history)]
-    if request.squash:
-        at = int(plan.completed_at or 0)  # so that a second try makes the commit that the first one pushed
-        commit = repository.commit(repository.tree(commit), [fork] if fork else [], work.squash_message(request), at)
-    fork = fork or repository.commit(repository.git.line("mktree"), [], "Nothing\n", at=1)
     with closing(forge_of(target, checks.configuration.settings.forges)) as forge:
+        if not request.each and (onto := _after_a_merge(work, commit, remote, target, forge)):
+            commit, base = onto.rebased(commit), onto.head
+        fork = (base and repository.merge_base(base, commit)) or _published_beneath(work, commit, remote, target.name)
+        plans = list(filter(store.has_plan, work.history.plans_beneath(commit, *[f"^{fork}"] * bool(fork))))
+        reported = [each for each in fold.report.findings if not (request.squash and each.only_in_history)]
+        if request.squash:
+            at = int(plan.completed_at or 0)  # so that a second try makes the commit that the first one pushed
+            commit = repository.commit(
+                repository.tree(commit), [fork] if fork else [], work.squash_message(request), at
+            )
+        fork = fork or repository.commit(repository.git.line("mktree"), [], "Nothing\n", at=1)
         findings = findings_in(repository, reported, fork, commit) + other_commits(plan, Onto(repository, fork, left))
         findings = checks.with_hooks(repository, findings, fork, commit)
         require_consent(request, work.tip, findings, "pushed")
         publisher = Publisher(store, remote, forge, fold.report, checks, fork)
         opener = _Opener(work, request, publisher, target, branch if base else None, findings)
-        return opener.each(fold, work.history.head if left else plan.base) if request.each else opener.whole(commit)
+        return (
+            opener.each(fold, work.history.head if left else plan.base) if request.each else opener.whole(commit, plans)
+        )
 
 
 class _Opener(NamedTuple):
@@ -81,22 +89,34 @@ class _Opener(NamedTuple):
     base: str | None  # None is the forge's default branch
     findings: Sequence[Finding]
 
-    def whole(self, source: str) -> str:
-        (history, store, plan, tip), publisher = self.work, self.publisher
-        repository, beneath = history.repository, [id for id in history.plans_beneath(tip) if store.has_plan(id)]
-        place = self._place(plan.branch or "", [plan.id, *beneath], "")
+    def whole(self, source: str, beneath: Sequence[str]) -> str:
+        """`beneath` has the plans whose work `source` brings, newest first."""
+        (history, store, plan, _), publisher = self.work, self.publisher
+        repository, place = history.repository, self._place(plan.branch or "", [plan.id, *beneath], "")
         if self.request.squash and (checkout := Checkout(repository)).signs_commits():
             source = checkout.signed(source)
+        passed = self._passes(source)
         commit = publisher.on_top(place.branch, place.head, source, since=place.since, squash=self.request.squash)
         plans = [
             *(each for each in map(store.outline, reversed(beneath)) if each.id != plan.id and each.subtask_count),
             plan,
         ]
-        is_checked = repository.tree(source) == repository.tree(plan.commit or source)
-        check = check_note(plan.check_command, plan.commit or "")
-        check += "" if is_checked or not plan.check_command else "\n\nWhat the branch has gained since is UNCHECKED."
+        check = check_note(plan.check_command, commit, passed=passed)
         body = publisher.body("\n\n".join(each.summary for each in plans), check, commit, self.findings)
         return self._publish(place, source, commit, self.base, title(plans[0]), body, "")
+
+    def _passes(self, source: str) -> bool:
+        """What is pushed may lack the user's uncommitted edits, or have more than the plan checked."""
+        repository, plan, publisher = self.work.history.repository, self.work.plan, self.publisher
+        if not plan.check_command or repository.tree(source) == repository.tree(plan.commit or source):
+            return True
+        if not (checked := publisher.checks.check(publisher.fork, source)).passed and not self.request.draft:
+            what = "Without your uncommitted edits" if self.work.on_uncommitted else "On what would be pushed"
+            raise PlaitError(
+                f"{what}, the check fails, so nothing was pushed:\n{clip(checked.output, 3000)}\n"
+                f"Fix that, or push it anyway with `plait pr {plan.id} --draft`."
+            )
+        return checked.passed
 
     def each(self, fold: PlanFold, root: str | None) -> str:
         """All are built and checked before the first is pushed. One that fails the check alone is a draft."""
@@ -123,18 +143,21 @@ class _Opener(NamedTuple):
             body = body if step is steps[-1] else body._replace(closes="")
             built[step.step], subject = (place.branch, source, commit), publishable(message) or id
             pushes.append(partial(self._publish, place, source, commit, base, subject, body, step.step, not passed))
-        return "\n".join(push() for push in pushes)
+        left = (
+            each
+            for step, each in _last_pushes(self.work, publisher.remote, [plan.id]).items()
+            if step and step not in built
+        )
+        still_open = [each.url for each in left if _pull_of(publisher.forge, each).state == "open"]
+        notes = (f"{url} is still open, though its subtask has left the plan." for url in still_open)
+        return "\n".join((*(push() for push in pushes), *notes))
 
     def _place(self, own_branch: str, plan_ids: Sequence[str], step: str) -> _Place:
         """The branch of the open pull request that has work of these plans, or else `own_branch`."""
-        remote, forge, journal = self.publisher.remote, self.publisher.forge, self.work.store.journal
-        events = (event for id in plan_ids for event in journal.read(streams.of_subtask(id, None)))
-        pushes = (each for each in events if isinstance(each, e.PlanPushed))
-        last = max((p for p in pushes if (p.remote, p.step) == (remote.name, step)), key=lambda p: p.seq, default=None)
-        if last:
-            pull = forge.pull(int(last.url.rpartition("/")[2])) if forge.name else Pull(0, last.url)
-            if pull.state == "open":
-                return _Place(last.branch, remote.fetch(last.branch).get(last.branch), pull, last.source)
+        remote, forge = self.publisher.remote, self.publisher.forge
+        last = _last_pushes(self.work, remote, plan_ids).get(step)
+        if last and (pull := _pull_of(forge, last)).state == "open":
+            return _Place(last.branch, remote.fetch(last.branch).get(last.branch), pull, last.source)
         head = remote.fetch(own_branch).get(own_branch)
         found = forge.find_pull(own_branch, self.base or self.target.default_branch()) if head and forge.name else None
         since = last.source if last and last.branch == own_branch else None
@@ -164,6 +187,34 @@ class _Opener(NamedTuple):
             raise PlaitError(f"{place.branch} is pushed, but {error}") from error
         publisher.record(place.branch, source, pull, step)
         return pull.url
+
+
+def _last_pushes(work: Work, remote: Remote, plan_ids: Sequence[str]) -> dict[str, e.PlanPushed]:
+    """By step. The step "" is a whole plan."""
+    events = (event for id in plan_ids for event in work.store.journal.read(streams.of_subtask(id, None)))
+    pushes = (each for each in events if isinstance(each, e.PlanPushed) and each.remote == remote.name)
+    return {each.step: each for each in sorted(pushes, key=lambda each: each.seq)}
+
+
+def _pull_of(forge: port.Forge, push: e.PlanPushed) -> Pull:
+    return forge.pull(int(push.url.rpartition("/")[2])) if forge.name else Pull(0, push.url)
+
+
+def _after_a_merge(work: Work, commit: str, remote: Remote, target: Remote, forge: port.Forge) -> Onto | None:
+    """Where the work goes if the forge has merged an earlier plan beneath it, perhaps as a squash."""
+    repository, plans = work.history.repository, work.history.plans_beneath(commit)
+    last = _last_pushes(work, remote, [id for id in plans if work.store.has_plan(id)]).get("")
+    if not (last and repository.is_ancestor(last.source, commit)) or (pull := _pull_of(forge, last)).state != "merged":
+        return None
+    head = target.fetch(pull.base).get(pull.base)
+    if not head or repository.is_ancestor(last.source, head):
+        return Onto(repository, head) if head else None
+    if (merged := (onto := Onto(repository, head, [last.source])).merge(commit)).conflicts:
+        raise PlaitError(
+            f"{pull.url} is merged, and this plan conflicts with {pull.base} in {conflicted_files(merged)}. "
+            "Pull, and take it with `plait apply`."
+        )
+    return onto
 
 
 def _to_push(work: Work, base: str | None) -> tuple[str, list[str]]:

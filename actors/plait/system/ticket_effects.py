@@ -156,7 +156,7 @@ class TicketEffects(TaskEffects):
             raise PlaitError(f"{self._remote.name} no longer has the branch {base_branch}.")
         seen = fx.Seen(issue, heads[base_branch], base_branch, head := heads.get(branch), pull)
         if not (pull and pull.state == "open" and head):
-            return seen
+            return replace(seen, reviews=forge.reviews(pull.number)) if pull and pull.state == "closed" else seen
         red = tuple(forge.red(head))
         on_base = tuple(each.name for each in forge.red(seen.base)) if red else ()
         conflicts = bool(merge_trees(self._repository, head, Delta(seen.base)).conflicts)

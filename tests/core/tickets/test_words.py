@@ -45,6 +45,7 @@ def test_a_commit_message_closes_no_ticket():
         ("/plait approve", True),
         ("LGTM, push it!", True),
         ("yes, but not the key", False),
+        ("Approved, thanks!", True),
         ("ok?", False),
     ],
 )

@@ -9,11 +9,10 @@ from pathlib import Path
 from plait.adapters.detect.guidance import text_of
 from plait.adapters.files import Root
 from plait.adapters.files.access import ToolError
-from plait.core.text import one_line
+from plait.core.text import FRONT_MATTER, one_line
 
 MAX_SKILLS = 100
 _FOLDERS = (".agents/skills", ".claude/skills")
-_FRONT_MATTER = re.compile(r"---[ \t]*\n(.{0,8000}?)\n---", re.DOTALL)
 
 
 def skills(folder: Path, agents_have: Callable[[str], bool]) -> str:
@@ -32,7 +31,7 @@ def skills(folder: Path, agents_have: Callable[[str], bool]) -> str:
 def _front_matter(text: str) -> dict[str, str]:
     import yaml
 
-    if not (found := _FRONT_MATTER.match(text)):
+    if not (found := FRONT_MATTER.match(text)):
         return {}
     with suppress(yaml.YAMLError, RecursionError):
         if isinstance(fields := yaml.load(found[1], yaml.BaseLoader), dict):

@@ -76,13 +76,12 @@ class Forge(ABC):
         self._api.write("PATCH", f"{self._repo}/pulls/{number}", body=body)
 
     def reviews(self, number: int) -> tuple[Comment, ...]:
-        """All that was said on a pull request. The words of an approval ask for nothing."""
+        """All that was said on a pull request."""
         reviews = list(self._api.each(f"{self._repo}/pulls/{number}/reviews"))
         standing = [
             each for each in reviews if each["state"] not in ("PENDING", "DISMISSED") and not each.get("dismissed")
         ]
-        asking = (each for each in standing if each["state"] != "APPROVED" and each.get("body"))
-        bodies = (self._comment("review", number, each) for each in asking)
+        bodies = (self._comment("review", number, each) for each in standing if each.get("body"))
         return *self._comments(number), *bodies, *self._line_comments(number, standing)
 
     def comment(self, number: int, text: str, reply_to: Comment | None = None) -> None:

@@ -1,9 +1,10 @@
 """Earlier work on a subtask, as text for the agent that carries it on or tries again. Any model can read text."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
+from plait.core.addresses import Address
 from plait.core.text import clip
 from plait_protocol import events as e
 
@@ -15,8 +16,11 @@ def ending(reason: str | None, answer: str, fork: str | None, commit: str | None
     return f"{said}\n\nIts changes are not in your files. `git diff {fork[:12]} {commit[:12]}` shows them."
 
 
-def transcript(events: Iterable[e.Event]) -> str:
-    return "\n".join(_lines(events))
+def transcript(events: Sequence[e.Event]) -> str:
+    """Of several attempts, only the chosen one counts."""
+    chosen = next((each.attempt for each in reversed(events) if isinstance(each, e.AttemptChosen)), 0)
+    agents = (each for each in events if isinstance(each, e.AttemptEvent | e.AgentEvent))
+    return "\n".join(_lines(each for each in agents if Address.of(each).attempt in (0, chosen)))
 
 
 def _lines(events: Iterable[e.Event]) -> Iterator[str]:

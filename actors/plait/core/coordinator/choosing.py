@@ -1,6 +1,6 @@
 """What happens once all of a subtask's attempts have ended: perhaps one more attempt, and then the choice of one.
 
-An attempt with rivals has an actor, a worktree and a branch of its own, and the subtask stays RUNNING until the choice.
+Each of several attempts has an actor, a worktree and a branch of its own. The subtask stays RUNNING until the choice.
 The choice is stored as a restoration of that attempt's work, so all later rules see a subtask with one attempt. A plan
 that is stopping chooses at once, by what is known.
 """
@@ -27,7 +27,7 @@ class Choosing:
     def __init__(self, context: PlanContext, subtasks: SubtaskTable) -> None:
         self._context, self._subtasks, self.judge = context, subtasks, Judge(context)
         self._crossings: dict[str | None, dict[tuple[int, int], e.TestsCrossed]] = {}  # by subtask
-        self._open: dict[str, None] = {}  # the subtasks with rivals or a fallback, until their status is decided
+        self._open: dict[str, None] = {}  # the undecided subtasks that have several attempts, or a fallback
 
     def apply(self, event: e.Event) -> None:
         self.judge.apply(event)

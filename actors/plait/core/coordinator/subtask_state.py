@@ -128,7 +128,7 @@ class SubtaskState:
 
     @property
     def outcome(self) -> AttemptState | None:
-        """The attempt that speaks for the subtask, once all have ended. Among rivals, that is the chosen one."""
+        """The attempt that speaks for the subtask, once all have ended. Among several, that is the chosen one."""
         if not self.current or self.active:
             return None
         if len(self.current) == 1 or self.current[-1].assigned.sent_back:
@@ -168,6 +168,8 @@ class SubtaskState:
         match event:
             case e.SubtaskAssigned(carry_on=True, sent_back="") if self.resumable:
                 self.current = self.current or [*self.resumable]
+                for attempt in self.current:  # one of them may have finished in spite of the stop
+                    attempt.stopped_by = None
                 self._begin(event.attempt or self.resumable[-1].number, event)
             case e.SubtaskAssigned():
                 self._begin(len(self.attempts) + 1, event)

@@ -35,7 +35,8 @@ class CheckResults:
         if isinstance(run, e.VerifyFinished):
             self._verifies.setdefault((run.subtask_id, run.agent), []).append(run)
         elif run.only:
-            self._selections.setdefault(run.only, CheckResults(self._failures_since)).add(replace(run, only=()))
+            whole = replace(run, only=(), tree=run.tree or run.commit or "")
+            self._selections.setdefault(run.only, CheckResults(self._failures_since)).add(whole)
             return
         if not run.passed and run.seq < self._failures_since:
             return

@@ -23,7 +23,7 @@ class Work(NamedTuple):
 
     @property
     def may_land(self) -> bool:
-        """An attempt with rivals is nobody's concern until it is chosen."""
+        """One of several attempts is nobody's concern until it is chosen."""
         return not self.failed and (self.is_chosen or not self.holder.attempt)
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from plait.core.text import clip, one_line
 from plait.core.tickets import markdown
 from plait.core.tickets.effects import Doubt
-from plait.core.wording import states
+from plait.core.wording import conflicts, states
 from plait_protocol.records import QuestionRecord, Report
 from plait_protocol.values import Comment, Round
 
@@ -17,10 +17,13 @@ EDITED = (
 TOO_MANY_TRIES = "Plait has tried several times in a row, and stops here. It goes on after a maintainer's reply."
 TOO_MANY_ROUNDS = "Plait has used all its rounds on this ticket. For more, take the label off and put it on again."
 _GO_ON = "Plait goes on after a maintainer's reply."
+_WHICH_SIDE = "Say what each such file should hold, or push the merge yourself."
 _MAX_DOUBTS = 50_000  # characters
 
 _KEY = re.compile(r"<!-- plait:(\S+) -->")
-_AGREEMENT = re.compile(r"(?i)(\W*(plait\W+)?(approved?|yes|agreed?|lgtm|ok(ay)?|go ahead|push it)(\W+please)?)+\W*")
+_THANKS = r"plait|please|(many )?thanks( a lot)?|thank you|thx|cheers|(very )?(great|nice|good)( work| job)?|perfect"
+_PRAISE = rf"{_THANKS}|approved?|lgtm|looks good( to me)?"
+_YES = rf"{_PRAISE}|yes|agreed?|ok(ay)?|go ahead|(push|ship) it"
 _JOBS = {
     "ticket": "this ticket",
     "feedback": "the changes to this pull request",
@@ -39,8 +42,8 @@ def key_of(comment: Comment) -> str | None:
 
 
 def is_order(comment: Comment) -> bool:
-    """Whether a person who can write to the repository wrote it. No other comment may reach a model."""
-    return comment.by_writer and bool(comment.text.strip()) and not key_of(comment)
+    """Whether a person who can write to the repository wrote it, and more than thanks. No other may reach a model."""
+    return comment.by_writer and not key_of(comment) and not _says_only(_THANKS, comment)
 
 
 def own_keys(comments: Iterable[Comment]) -> set[str]:
@@ -53,7 +56,17 @@ def answer_key(comment: Comment) -> str:
 
 def agrees(comment: Comment) -> bool:
     """Only a plain yes. "Yes, but" is feedback, and "ok?" a question."""
-    return len(comment.text) < 100 and "?" not in comment.text and _AGREEMENT.fullmatch(comment.text) is not None
+    return _says_only(_YES, comment)
+
+
+def praises(comment: Comment) -> bool:
+    """Such a comment on a pull request asks for nothing. A "yes" may answer what an agent asked there."""
+    return _says_only(_PRAISE, comment)
+
+
+def _says_only(words: str, comment: Comment) -> bool:
+    text = comment.text.strip()
+    return len(text) < 100 and "?" not in text and bool(re.fullmatch(rf"(?i)\W*(({words})\b\W*)*", text))
 
 
 def asked(questions: Sequence[QuestionRecord]) -> str:
@@ -67,9 +80,20 @@ def held(doubts: Sequence[Doubt]) -> str:
 
 
 def account(report: Report) -> str:
-    """What a plan that failed has to say for itself."""
-    parts = report.plan.answer or report.plan.summary, states.cause_in_detail(report) if report.plan.reason else ""
-    return parts[0] if parts[1] in parts[0] else "\n\n".join(parts)
+    """Why a plan has no result, for a reader who has only the forge."""
+    if states.is_answered(report.plan):
+        return report.plan.answer
+    unsettled = [each for each in report.conflicts if each.resolution == "pending" or conflicts.set_aside(each)]
+    parts = [
+        *(f"{conflicts.story(each)} {each.why}\n{clip(each.output, 2000)}" for each in unsettled),
+        *(
+            f"{each.id} {states.ending(each.reason)}:\n{each.detail}"
+            for each in report.subtasks
+            if states.has_failed(each)
+        ),
+        _WHICH_SIDE * any(each.conflict_type == "file" for each in unsettled),
+    ]
+    return "\n\n".join(filter(None, map(str.strip, parts))) or report.plan.detail
 
 
 def failed(round: Round, why: str, account: str) -> str:
@@ -82,7 +106,7 @@ def answers(round: Round, report: Report, pushed: str | None) -> Iterator[tuple[
     outcome = f"Pushed {pushed}." if pushed else "Nothing was changed."
     outputs = {subtask.id: subtask.output for subtask in report.subtasks}
     for number, (comment, subtask) in enumerate(round.comments if round.kind != "ticket" else (), 1):
-        output = outputs.get(subtask, "")
+        output = outputs.get(subtask) or report.plan.summary
         own = re.search(rf"(?ms)^\W*?\[{number}\]\W*?\s(.*?)(?=^\W*?\[\d+\]|\Z)", output)
         about = "" if comment.path else f"On [the comment of {markdown.inert(comment.author)}]({comment.url}):"
         parts = about, markdown.quoted(own[1] if own else output), outcome

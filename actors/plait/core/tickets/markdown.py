@@ -24,7 +24,7 @@ def inert(text: str) -> str:
 
 def quoted(text: str) -> str:
     """Prose, as a block quote. Whatever the text leaves open, such as a code fence, ends with the quote."""
-    return "\n".join(f"> {line}".rstrip() for line in inert(_fit(text)).splitlines())
+    return "\n".join(f"> {line.removeprefix('> ')}".rstrip() for line in inert(_fit(text)).splitlines())
 
 
 def code(text: str) -> str:

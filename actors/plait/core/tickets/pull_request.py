@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from plait.core.text import FRONT_MATTER
 from plait.core.tickets import markdown
 from plait.core.wording import conflicts
 from plait_protocol.records import Report
@@ -15,7 +16,6 @@ from plait_protocol.values import Finding
 MAX_TEMPLATE = 16_000  # characters
 TEMPLATE = re.compile(r"(?i)(\.(github|gitea|forgejo)/|docs/)?pull_request_template\.md")
 
-_FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
 _SUMMARY_HEADING = re.compile(r"(?im)^(#+ |\*\*).*\b(summary|description|describe|what|overview|changes?)\b.*\n")
 _CHECK_HEADING = re.compile(r"(?im)^(#+ |\*\*).*\b(test(s|ed|ing)?|verif\w+)\b.*\n")
 _TICKET_BLANK = re.compile(r"(?im)^([-* ]*)(close|fixe|resolve)s:? *#? *([(<\[].*[)>\]]|x+|n|issue\w*)? *$")
@@ -28,7 +28,7 @@ class Body(NamedTuple):
     closes: str  # a reference to the ticket, if there is one
 
     def in_template(self, template: str) -> str:
-        text = _FRONT_MATTER.sub("", template[:MAX_TEMPLATE].replace("\r\n", "\n")).strip() + "\n"
+        text = FRONT_MATTER.sub("", template[:MAX_TEMPLATE].replace("\r\n", "\n")).strip() + "\n"
         closing, placed = f"Closes {self.closes}" * bool(self.closes), 0
         if closing:
             text, placed = _TICKET_BLANK.subn(lambda blank: blank[1] + closing, text, 1)
@@ -45,12 +45,12 @@ class Body(NamedTuple):
         return old
 
 
-def check_note(command: str, commit: str, *, passed: bool | None = True) -> str:
-    """`passed` is None if the check did not run on that commit."""
+def check_note(command: str, commit: str, *, passed: bool = True) -> str:
     if not command:
         return "UNCHECKED: the project has no check."
-    verdict = {True: "Passed on", False: "Passes on the whole plan, but FAILS on", None: "UNCHECKED: did not run on"}
-    return f"{verdict[passed]} {commit}:\n\n{markdown.code(command)}"
+    return (
+        f"{'Passed on' if passed else 'Passes on the whole plan, but FAILS on'} {commit}:\n\n{markdown.code(command)}"
+    )
 
 
 def report(plan: Report, changed: Sequence[str], findings: Sequence[Finding]) -> str:

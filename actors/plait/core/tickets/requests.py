@@ -15,33 +15,40 @@ ANYONE = SubtaskSpec("main")  # takes what no one subtask wrote
 _JOB = """\
 Your work is in a pull request. Act on each point below: change the code where the point is right, and otherwise say \
 why not. A red status is the project's CI. Never weaken a test or the CI's configuration to get past it."""
-_REPLIES = "In the body of your answer, reply to each comment in a paragraph that begins with its number, such as [1]."
+_REPLIES = "In the body of your answer, reply to each comment in a paragraph that begins with its number, as in [{}]."
 
 
-def ticket_text(text: str, comments: Sequence[Comment]) -> str:
-    said = clip_evenly([f"{each.author}: {each.text}" for each in comments], MAX_PART)
-    return f"{clip(text, 2 * MAX_PART)}\n\n{sections(('What its maintainers have added', said))}".strip()
+def ticket_text(text: str, comments: Sequence[Comment], objections: Sequence[Comment] = ()) -> str:
+    parts = {"What its maintainers have added": comments, "Why they closed an earlier pull request": objections}
+    said = (
+        (title, clip_evenly([f"{each.author}: {each.text}" for each in part], MAX_PART // 2))
+        for title, part in parts.items()
+    )
+    return f"{clip(text, 2 * MAX_PART)}\n\n{sections(*said)}".strip()
 
 
-def first(text: str, base: str, orders: Sequence[Comment]) -> Round:
-    return Round("ticket", ticket_text(text, orders), base, comments=tuple((each, "") for each in orders))
+def first(text: str, base: str, orders: Sequence[Comment], objections: Sequence[Comment]) -> Round:
+    return Round("ticket", ticket_text(text, orders, objections), base, comments=tuple((each, "") for each in orders))
 
 
-def merge(seen: Seen, head: str, orders: Sequence[Comment]) -> Round:
-    request = ticket_text(f"Merge {seen.base_branch} into the pull request, and keep what both intend.", orders)
+def merge(text: str, seen: Seen, head: str, orders: Sequence[Comment]) -> Round:
+    job = f"Merge {seen.base_branch} into the pull request, and keep what both intend."
+    request = ticket_text(f"{job}\n\n{sections(('What the pull request is for', text))}", orders)
     return Round("merge", request, head, merged=seen.base, comments=tuple((each, "") for each in orders))
 
 
 def feedback(ticket: TicketRecord, base: str, orders: Sequence[Comment], found: LookedUp) -> Round:
     """A subtask for each author, under the id that it had. So its agent gets its history."""
-    anyone = found.authors.get("", ANYONE)
+    anyone = next(iter(found.authors.values()), ANYONE)  # "see inline" needs no agent of its own
     assigned = [(each, found.authors.get(each.id, anyone)) for each in orders]
     authors = {spec.id: spec for spec in (*(spec for _, spec in assigned), *[anyone] * bool(found.red))}
 
     def subtask(spec: SubtaskSpec) -> SubtaskSpec:
         own = [(n, comment) for n, (comment, author) in enumerate(assigned, 1) if author.id == spec.id]
         points = [*(_comment(*each) for each in own), *map(_status, found.red if spec.id == anyone.id else ())]
-        intent = "\n\n".join(filter(None, (_JOB, clip_evenly(points, MAX_PART), _REPLIES * bool(own))))
+        intent = "\n\n".join(
+            filter(None, (_JOB, clip_evenly(points, MAX_PART), _REPLIES.format(own[0][0]) if own else ""))
+        )
         return replace(spec, intent=intent, deps=(), files=(), verify=None)
 
     what = " and ".join(["the review"] * bool(orders) + ["the red statuses"] * bool(found.red))

@@ -61,8 +61,13 @@ class Rounds:
                 return self._status("working")
             case _, Report(tokens=tokens) if self.plan:
                 self.report = None if is_running(result) else result
-                if (tokens.spent, tokens.cost) != self.fold.spent_by_latest_plan:
-                    return [e.TicketSpent(tokens.spent, tokens.cost, ticket=self.id)]
+                is_new = (tokens.spent, tokens.cost) != self.fold.spent_by_latest_plan
+                spent: list[e.Event] = [e.TicketSpent(tokens.spent, tokens.cost, ticket=self.id)] * is_new
+                return (
+                    spent
+                    if self.report
+                    else spent + (self._waiting(result) if result.limit_waits else self._status("working"))
+                )
         return []
 
     def _run_plan(self, round: Round, base_branch: str = "") -> Step | Report:
@@ -75,6 +80,9 @@ class Rounds:
             return report
         if not self._has_resumed:
             return fx.ResumePlan(self.plan)
+        return self._waiting(report)
+
+    def _waiting(self, report: Report) -> list[e.Event]:
         until = max((wait.until for wait in report.limit_waits), default=None)
         return self._status("waiting", why_waiting(report), until)
 
@@ -128,7 +136,9 @@ def halts_the_run(report: Report) -> bool:
 def why_waiting(report: Report) -> str:
     if "budget" in report.plan.waiting_for:
         return "this run has reached max-cost"
-    return reasons.phrase(report.plan.reason) or states.plan_state(report.plan)
+    if report.limit_waits:
+        return f"a limit of {report.limit_waits[0].provider}"
+    return reasons.phrase(report.plan.reason) or states.waits(report.plan.waiting_for) or report.plan.status
 
 
 def failure(report: Report, *, needs_change: bool = True) -> str:

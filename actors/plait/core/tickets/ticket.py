@@ -105,7 +105,7 @@ class Ticket(Rounds):
             case _, fx.Refused(why):
                 events += self._fail("no plan could be started", why)
             case fx.FollowPlan(), Report():
-                self.seen = None if is_running(result) or self.record.status == "working" else seen
+                self.seen = None if is_running(result) or self.record.status in ("working", "waiting") else seen
             case fx.StopPlan(), _:
                 events.append(e.RoundEnded("abandoned", self.unpushed, ticket=self.id))
             case fx.ResumePlan(replies=replies), _ if replies:
@@ -145,8 +145,12 @@ class Ticket(Rounds):
         if seen.issue.edited_at is not None and seen.issue.edited_at >= label.at:
             said = self._say(f"edited-{label.id}", comments.EDITED, seen.issue.number)
             return said or self._status("needs_you", "it was edited after it was labelled")
-        branch = self.record.branch if self.taken and not _starts_afresh(seen) else self._next_branch
-        return [e.TicketTaken(seen.issue.text, label.id, branch, ticket=self.id)]
+        if self.taken and not _starts_afresh(seen):
+            branch, objections = self.record.branch, self.taken.objections
+        else:
+            closed = seen.reviews if seen.pull and seen.pull.state == "closed" else ()
+            branch, objections = self._next_branch, tuple(each for each in self._orders(seen) if each in closed)
+        return [e.TicketTaken(seen.issue.text, label.id, branch, objections, ticket=self.id)]
 
     @property
     def _next_branch(self) -> str:
@@ -169,6 +173,7 @@ class Ticket(Rounds):
     def _next_round(self, seen: fx.Seen) -> Step:
         assert self.taken
         orders, (failed, why) = self._orders(seen), self.failed or (None, "")
+        orders = [each for each in orders if failed or not (seen.pull and comments.praises(each))]
         tried = {comment.id for comment, _ in failed.comments} if failed else set()
         new = [each for each in orders if each.id not in tried]
         red = [r for r in seen.red if r.name not in seen.red_on_base and (seen.head, r.name) not in self.chased]
@@ -180,11 +185,11 @@ class Ticket(Rounds):
         if self.counts["rounds"] >= MAX_ROUNDS or (not orders and self.counts["unasked"] >= MAX_UNASKED):
             text = comments.TOO_MANY_ROUNDS if self.counts["rounds"] >= MAX_ROUNDS else comments.TOO_MANY_TRIES
             return self._say(f"bound-{seen.head}-{self.rounds}", text) or self._status("needs_you", "too many rounds")
+        text = seen.issue.text if seen.issue.edited_at is None else self.taken.request
         if not (seen.pull and seen.head):
-            text = seen.issue.text if seen.issue.edited_at is None else self.taken.request
-            round = requests.first(text, self.unpushed or seen.base, orders)
+            round = requests.first(text, self.unpushed or seen.base, orders, self.taken.objections)
         elif seen.conflicts and (not orders or (failed and failed.kind == "merge" and not any(c.path for c in orders))):
-            round = requests.merge(seen, seen.head, orders)
+            round = requests.merge(text, seen, seen.head, orders)
         else:
             return fx.LookUp(tuple(orders), tuple(red), seen.head, seen.base)
         return [e.RoundStarted(round, ticket=self.id)]

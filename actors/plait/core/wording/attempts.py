@@ -2,6 +2,7 @@
 
 from plait.core.addresses import Address
 from plait.core.wording import spending, states
+from plait_protocol import events as e
 from plait_protocol.records import AttemptRecord, SubtaskRecord
 
 
@@ -10,8 +11,10 @@ def comparable(subtask: SubtaskRecord) -> list[AttemptRecord]:
     return subtask.attempts if any(Address.parse(each.agent).attempt for each in subtask.attempts) else []
 
 
-def name(address: Address) -> str:
-    return f"{address.id}, attempt {address.attempt}" if address.attempt else address.id
+def author(event: e.Event) -> str:
+    """The event's subtask, with the attempt if that is one of several."""
+    number = Address.of(event).attempt if isinstance(event, e.AttemptEvent | e.AgentEvent) else 0
+    return f"{event.subtask_id}, attempt {number}" if number else event.subtask_id or ""
 
 
 def worker(attempt: AttemptRecord) -> str:

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from plait.core.wording import blocking, spending, states
+from plait.core.wording import attempts, blocking, spending, states
 from plait_protocol.codes import Reason
 from plait_protocol.commands import Apply
 from plait_protocol.records import Report
@@ -189,6 +189,8 @@ def _amendments(report: Report) -> list[Step]:
         steps.append(Step("amend", typed, f"have just that one done again{', with guidance' * guided}"))
     elif any(map(states.has_agent, merged)):
         steps.append(Step("amend", f"plait redo --plan {plan.id} ID TEXT", "have a subtask done again, with guidance"))
+    if any(map(attempts.comparable, merged)):
+        steps.append(Step("amend", f"plait pick --plan {plan.id} ID N", "take another attempt; `diff --attempt` shows it"))
     if len(merged) > 1:
         steps.append(Step("amend", f"plait drop --plan {plan.id} ID", "take a subtask out of the result"))
     return steps
