@@ -36,6 +36,17 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
         "case Phase.FAILED | Phase.STOPPED:",
         "case Phase.STOPPED:",
     ),
+    "a flawed attempt beats a sound one": ("coordinator/ranking.py", "least = min(", "least = max("),
+    "the judge's choice is ignored": (
+        "coordinator/choosing.py",
+        "AttemptChosen(choice[0],",
+        "AttemptChosen(best[0].number,",
+    ),
+    "work that passes is escalated": (
+        "coordinator/choosing.py",
+        'evidence.verify == "failed"',
+        'evidence.verify == "passed"',
+    ),
     "a gap goes back twice": ("coordinator/rework.py", " and subtask.current[-1] is subtask.attempts[-1]", ""),
     "a gap that remains is not reported": (
         "coordinator/core.py",

@@ -10,7 +10,8 @@ from plait.system.documents import load_tasks
 from support.model_server import answer, use
 from support.sample import agent, command
 
-TASKS = "\ufeff# Today\r\n\r\n- [ ] Write one\r\n  - with care\r\n- [x] Write old\r\n\r\n1. [ ] Write two\r\n2. [ ] Refuse\r\n"
+TASKS = "\ufeff# Today\r\n\r\n- [ ] Write one\r\n  - with care\r\n- [x] Write old\r\n\r\n"
+TASKS += "1. [ ] Write two\r\n2. [ ] Refuse\r\n"
 
 
 def writer(request):
@@ -64,8 +65,7 @@ def test_notify_hears_of_a_pause_and_an_end_as_text_and_is_never_stored(repo, tm
 
 def test_only_open_checkboxes_count_where_a_file_has_some(tmp_path):
     (file := tmp_path / "todo.md").write_text(
-        "---\ntags:\n  - tag\n---\n"
-        "- A note\n  - [ ] one\n- [-] Cancelled\n- [ ] ~~Struck~~\n"
+        "---\ntags:\n  - tag\n---\n- A note\n  - [ ] one\n- [-] Cancelled\n- [ ] ~~Struck~~\n"
         "- [x] Done\n  - [ ] two\n    - [ ] its part\n```\n- [ ] An example\n```\n"
     )
     assert load_tasks(file) == ("one", "two\n- [ ] its part")

@@ -182,7 +182,7 @@ def _attempts(subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskStat
         if len(own) == 1:
             return [assigned]
         before = subtask.earlier or (subtask.attempts[-1] if subtask.attempts else None)
-        events += _as_rival(subtask, assigned, [before] if before else [])
+        events += _with_own_actor(subtask, assigned, [before] if before else [])
     return events
 
 
@@ -201,11 +201,13 @@ def _carried_on(
 def escalation(subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskState) -> list[e.Event]:
     number, fork = len(subtask.attempts) + 1, subtask.current[-1].assigned.fork
     assigned = _assignment(subtasks, context, subtask, number, fork, context.settings.escalate_to)
-    return _as_rival(subtask, replace(assigned, escalated=True, has_fallback=False), subtask.current)
+    return _with_own_actor(subtask, replace(assigned, escalated=True, has_fallback=False), subtask.current)
 
 
-def _as_rival(subtask: SubtaskState, assigned: e.SubtaskAssigned, before: Sequence[AttemptState]) -> list[e.Event]:
-    """An attempt with an actor of its own, which has heard nothing yet."""
+def _with_own_actor(
+    subtask: SubtaskState, assigned: e.SubtaskAssigned, before: Sequence[AttemptState]
+) -> list[e.Event]:
+    """One of several attempts. Its actor is new, so it is given the subtask's guidance again."""
     id, agent = subtask.spec.id, Address("subtask", subtask.spec.id, assigned.attempt).name
     told = (e.SubtaskTold(each.text, subtask_id=id, agent=agent) for each in subtask.guidance)
     return [replace(assigned, agent=agent, tried="\n\n".join(map(_tried, before)), is_last=False), *told]

@@ -190,7 +190,9 @@ def _amendments(report: Report) -> list[Step]:
     elif any(map(states.has_agent, merged)):
         steps.append(Step("amend", f"plait redo --plan {plan.id} ID TEXT", "have a subtask done again, with guidance"))
     if any(map(attempts.comparable, merged)):
-        steps.append(Step("amend", f"plait pick --plan {plan.id} ID N", "take another attempt; `diff --attempt` shows it"))
+        steps.append(
+            Step("amend", f"plait pick --plan {plan.id} ID N", "take another attempt; `diff --attempt` shows it")
+        )
     if len(merged) > 1:
         steps.append(Step("amend", f"plait drop --plan {plan.id} ID", "take a subtask out of the result"))
     return steps
