@@ -50,7 +50,7 @@ def test_a_test_that_two_attempts_pass_counts_against_the_third(repo, model):
         return [edit, use("write_file", path="test_new.py", content=CASE.format(claim))]
 
     model.script = {"A": each_attempt(solution("-1", "!= 0"), solution("2", "> 0"), solution("3", "!= 0"))}
-    report = repo.run(agent("A"), best_of=3, check="python3 -B -m unittest -q")
+    report = repo.run(agent("A"), best_of=3, yes=True, check="python3 -B -m unittest -q")
     assert chosen(report) == [2] and re.fullmatch("it fails .* of attempt 2", report.subtasks[0].attempts[0].evidence)
 
 
