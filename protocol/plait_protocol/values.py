@@ -201,7 +201,7 @@ class NewTests(Struct, frozen=True):
     """The tests that a subtask added along with its code, and the commits that show whether they prove anything."""
 
     tests: tuple[Test, ...]  # each new or changed test that asserts something
-    without_code: str  # the fork, with those tests
+    without_code: str | None  # the fork, with those tests; null if they need not fail there
     made_to_fail: str | None = None  # the work, with those tests made to fail; null if they are sure to be run
 
 

@@ -51,7 +51,7 @@ def main() -> None:
             inspected = inspect(repository, Inspect(parent, commit, options.check, holder=CHECK, intent=subject))
             seconds.append(time.perf_counter() - started)
             findings, new = inspected.findings, inspected.new_tests
-            if new and options.run and run(repository, Check(commit, options.check)).passed:
+            if new and new.without_code and options.run and run(repository, Check(commit, options.check)).passed:
                 kinds["(new tests were tried)"] += 1
                 findings += doubts(repository, new, options.check)
             kinds["(blocks)"] += any(finding.blocks for finding in findings)

@@ -47,7 +47,11 @@ MUTANTS = {  # the file under plait/core, the text to replace, and the bug
         'evidence.verify == "failed"',
         'evidence.verify == "passed"',
     ),
-    "a gap goes back twice": ("coordinator/rework.py", " and subtask.current[-1] is subtask.attempts[-1]", ""),
+    "a gap goes back twice": (
+        "coordinator/rework.py",
+        "subtask.current[-1] is subtask.latest(subtask.current[-1].assigned.agent)",
+        "True",
+    ),
     "a gap that remains is not reported": (
         "coordinator/core.py",
         "return gaps or self._complete",

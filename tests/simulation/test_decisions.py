@@ -15,7 +15,7 @@ def test_the_fake_user_sends_every_steering_command_and_some_too_late():
         subtasks, Settings(model="m", check="check", review="confirm", confirm_plan="on", questions="on")
     )
     sent = Counter()
-    for seed, kind in enumerate(3 * ("accept", "revise", "edit", "drop", "redo", "tell", "cancel_subtask")):
+    for seed, kind in enumerate(3 * ("accept", "revise", "edit", "drop", "redo", "pick", "tell", "cancel_subtask")):
         faults = (Fault(0, kind, seed, after="PlanProposed"), Fault(0, kind, 3 * seed, after="AiSubFlowStarted"))
         world, violation = play(Scenario((script,), faults, user_seed=seed))
         assert violation is None

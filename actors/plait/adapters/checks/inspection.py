@@ -73,7 +73,7 @@ def _new_tests(repository: Repository, effect: fx.Inspect, experiment: Experimen
     tests, without_code, made_to_fail = experiment
     return NewTests(
         tuple((readable(test.path), test.name) for test in tests[:_MAX_NEW_TESTS]),
-        _commit(repository, effect.base, without_code, "The new tests without their code"),
+        _commit(repository, effect.base, without_code, "The new tests without their code") if without_code else None,
         _commit(repository, effect.commit, made_to_fail, "The new tests, made to fail", effect.base)
         if made_to_fail
         else None,

@@ -71,12 +71,12 @@ class Experiment(NamedTuple):
     """The runs that can show whether `tests` prove anything. Each has the files to write, or with None to delete."""
 
     tests: list[TestCase]
-    without_code: dict[str, Version | None]  # over the fork
+    without_code: dict[str, Version | None]  # over the fork; empty if the tests need not prove anything
     made_to_fail: dict[str, Version | None]  # over the work; empty if the tests are sure to be run
 
 
 def examine(changes: Sequence[Change], intent: str, definition: Definition) -> Problem | Experiment | None:
-    """A problem if reading shows one, the experiment that would show it otherwise, or None if there is no doubt."""
+    """A problem if reading shows one, and otherwise any new tests, with the runs that would show a problem."""
     files = [change for change in changes if all(version.mode.startswith(FILE) for version in change if version)]
     of_tests = [change for change in files if _is_for_tests(change)]
     code = [change for change in files if framework_of(change.path) and not _is_for_tests(change)]
@@ -86,7 +86,7 @@ def examine(changes: Sequence[Change], intent: str, definition: Definition) -> P
     added, changed = _added_and_changed([*of_tests, *(each for each in code if each.path.endswith(".rs"))])
     hollow = [] if added or changed else [change.path for change in of_tests if _has_nothing_to_run(change)]
     if not (added or hollow) or not _should_change_behaviour(intent, code):
-        return None
+        return Experiment([*added, *changed], {}, {}) if added or changed else None
     if hollow:
         return Problem(FindingKind.TESTS_PROVE_NOTHING, (hollow[0],), proves_nothing(f"no test in {listed(hollow)}"))
     under_test = {name for change in code for name in _defined(change.new)}

@@ -22,7 +22,9 @@ class NewTestRuns:
 
     def next_step(self, new: NewTests | None, *, only_first: bool) -> fx.Check | Finding | None:
         """The run that is needed next, or the finding, or None if a test proves something or nothing can show that."""
-        if not (new and self._commands) or (only_first and (new.without_code, self._commands[0]) in self._results):
+        if not (new and new.without_code and self._commands):
+            return None
+        if only_first and (new.without_code, self._commands[0]) in self._results:
             return None
         why = "they pass without it, or are never run"
         for command in self._commands:
