@@ -51,7 +51,7 @@ def row(setting, written):
         default = f"`{default}`"
     elif default in (None, "", (), {}):
         default = written["default"] if written else "none"
-    value = ", ".join(f"`{word}`" for word in setting.choices) or about.metavar
+    value = ", ".join(f"`{word}`" for word in setting.choices) or about.metavar.replace("|", " or ")
     name = f"`{setting.key}`{' †' * is_users_own(setting)}{' ‡' * (not setting.has_flag)} {value}".strip()
     meaning = f"{about.help} {about.detail}".strip()
     return f"| {name} | {default} | {meaning} |{written['notes'] if written else ' '}|"
