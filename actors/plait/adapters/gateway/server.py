@@ -6,6 +6,9 @@ the grant. The reply streams back to the agent unchanged, while the gateway read
 
 Nothing that can cost money may be sent before `forward`. And either side may hang up at any moment, so `_Call.outcome`
 must always say what the provider may have billed so far.
+
+The output limit is the agent's own until the budget runs low. Lists of models and token counts pass freely. Any other
+request, such as for a batch or a file, is refused.
 """
 
 import asyncio

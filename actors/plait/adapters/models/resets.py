@@ -1,4 +1,8 @@
-"""Reads how long a server wants its caller to wait."""
+"""Reads how long a server wants its caller to wait.
+
+The time comes from `Retry-After`, from Anthropic's subscription headers, or from the error's text. A time with no zone
+is not trusted.
+"""
 
 import math
 import re

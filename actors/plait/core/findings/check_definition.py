@@ -1,4 +1,8 @@
-"""Finds changes to what defines the check itself: the scripts that it runs, and its test runner's configuration."""
+"""Finds changes to what defines the check itself: the scripts that it runs, and its test runner's configuration.
+
+A program whose output the check reads, or that a shell script runs, counts as the code under test. Such a program
+defines the check only if its name (`check`, `verify`, `ci` and the like) or its text says so.
+"""
 
 import json
 import posixpath

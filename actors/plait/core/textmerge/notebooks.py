@@ -1,4 +1,9 @@
-"""Merges a Jupyter notebook cell by cell. The JSON keeps its own bytes wherever nothing had to be merged."""
+"""Merges a Jupyter notebook cell by cell. The JSON keeps its own bytes wherever nothing had to be merged.
+
+Running a cell again is no edit. If both sides ran a cell, it keeps the outputs of the side whose source it now has. If
+both also edited it, neither run was of the merged source, so its outputs are cleared. The code cells are judged
+together as one program, so two new cells that assign one variable are a conflict.
+"""
 
 import json
 import re

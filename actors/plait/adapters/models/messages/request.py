@@ -1,4 +1,8 @@
-"""Encodes a model call as a Messages request."""
+"""Encodes a model call as a Messages request.
+
+Between compressions a prompt only grows at its end, and what sibling subtasks share comes first. The request marks
+where each shared part ends, so that the provider can cache it.
+"""
 
 from plait.adapters.models import blocks, lenient_json
 from plait.adapters.models.lenient_json import Json
