@@ -31,7 +31,14 @@ STALE_AFTER = [
     *((each, ["opened", "reopened"]) for each in (c.Resume(), c.Cancel())),
     *(
         (each, ["opened", "reopened", "a runs again"])
-        for each in (c.Cancel(None, "a"), c.Tell("a", "Go"), c.Drop("a"), c.Redo("a"), c.Resume(only=("c", "a")))
+        for each in (
+            c.Cancel(None, "a"),
+            c.Tell("a", "Go"),
+            c.Drop("a"),
+            c.Redo("a"),
+            c.Pick("a", 1),
+            c.Resume(only=("c", "a")),
+        )
     ),
     *((each, ["opened", "reopened", "landed"]) for each in (c.Apply(), c.PullRequest())),
     *((each, []) for each in (c.Approve("id"), c.Deny("id"), c.Answer("id", "Yes"), c.Resolve("id", "a"))),

@@ -4,6 +4,7 @@ import pytest
 
 from plait.core import effects as fx
 from plait_protocol import events as e
+from plait_protocol.values import WorkEvidence
 from support.subtasks import FAILED, PASSED, Verified, shell, write
 from support.table import calls, says
 
@@ -155,7 +156,10 @@ def test_a_failed_commit_of_finished_work_is_tried_again_without_another_model_c
     run.finish(fx.CommitWorktree, DISK_FULL)
     run.resume()
     run.commits("t1")
-    assert run.ends() == e.AiSubFlowCompleted("Done.", 110, "commit-t1", attempt=1, heard=0, subtask_id="a")
+    done = e.AiSubFlowCompleted(
+        "Done.", 110, "commit-t1", attempt=1, heard=0, evidence=WorkEvidence("t1"), subtask_id="a"
+    )
+    assert run.ends() == done
     assert len(run.all(e.AiSubFlowStarted)) == 2
 
 

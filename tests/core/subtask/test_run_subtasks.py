@@ -5,6 +5,7 @@ import pytest
 from plait.core import effects as fx
 from plait.core.agent.failures import INTERRUPTED
 from plait_protocol import events as e
+from plait_protocol.values import WorkEvidence
 from support.sample import command
 from support.subtasks import IDS, Verified, Working
 
@@ -40,7 +41,10 @@ def test_its_output_is_its_answer_and_its_work_is_inspected_but_not_verified():
     run.finish(fx.RunCommand, fx.Exited(0, "\n3 files\n"))
     assert run.owed(fx.CommitWorktree).only is None
     run.commits("t1")
-    assert run.ends() == e.AiSubFlowCompleted("3 files", 0, "commit-t1", attempt=1, heard=0, subtask_id="a")
+    done = e.AiSubFlowCompleted(
+        "3 files", 0, "commit-t1", attempt=1, heard=0, evidence=WorkEvidence("t1"), subtask_id="a"
+    )
+    assert run.ends() == done
 
 
 @pytest.mark.parametrize(
