@@ -51,6 +51,7 @@ class SubtaskSpec(Struct, frozen=True, omit_defaults=True):
     verify: str | None = None  # overrides the plan's `verify`
     agent: str = ""  # overrides the persona's or the plan's outside agent
     best_of: BestOf | None = field(default=None, name="best-of")  # overrides the plan's
+    fork: str = ""  # where `commit` left the base, if no other subtask shares its history
 
     @property
     def goal(self) -> str:

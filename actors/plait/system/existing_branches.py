@@ -1,6 +1,8 @@
 """Makes the plan for `plait merge`, whose subtasks are existing branches."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping
+from itertools import takewhile
 from pathlib import Path
 
 from plait.adapters.checks.markers import files_with_added_markers
@@ -60,19 +62,21 @@ def _held(history: History, store: RecordStore, commits: Mapping[str, str]) -> d
 
 
 def _plan(repository: Repository, commits: Mapping[str, str], base: str) -> Plan:
-    order = list(commits)
-    specs = []
-    for place, (name, commit) in enumerate(commits.items()):
-        subjects = _subjects(repository, base, commit)
-        below = subjects.keys() - {commit}
-        deps = tuple(
-            other
-            for n, other in enumerate(order)
-            if commits[other] in below or (commits[other] == commit and n < place)
-        )
-        intent = "\n".join(list(subjects.values())[:_MAX_SUBJECTS])
-        specs.append(SubtaskSpec(name, intent or "Already merged", deps=deps, commit=commit))
-    return Plan(request=f"Merge {', '.join(order)}", subtasks=tuple(specs))
+    places, names = {name: place for place, name in enumerate(commits)}, defaultdict(list)
+    logs = {name: _log(repository, base, commit) for name, commit in commits.items()}
+    owners = Counter(commit for subjects, _ in logs.values() for commit in subjects)
+    for name, commit in commits.items():
+        names[commit].append(name)
+
+    def spec(name: str) -> SubtaskSpec:
+        commit, (subjects, boundary) = commits[name], logs[name]
+        deps = [other for below in subjects.keys() - {commit} for other in names.get(below, ())]
+        deps += takewhile(lambda other: other != name, names[commit])
+        intent = "\n".join(list(subjects.values())[:_MAX_SUBJECTS]) or "Already merged"
+        fork = boundary[0] if len(boundary) == 1 and all(owners[each] == 1 for each in subjects) else ""
+        return SubtaskSpec(name, intent, deps=tuple(sorted(deps, key=places.__getitem__)), commit=commit, fork=fork)
+
+    return Plan(request=f"Merge {', '.join(commits)}", subtasks=tuple(map(spec, commits)))
 
 
 def _uncommitted(repository: Repository, commits: Mapping[str, str]) -> list[str]:
@@ -95,10 +99,12 @@ def _safe_git(repository: Repository, folder: Path) -> Git:
     return UserPrograms(Git(folder)).from_checkout(Git(folder), repository.root, repository.checkout_git_dir, scratch)
 
 
-def _subjects(repository: Repository, base: str, commit: str) -> dict[str, str]:
-    """The subject of each commit that `commit` has and `base` lacks, newest first."""
-    rows = repository.git.fields("log", "-z", "--format=%H %s", "--no-show-signature", f"{base}..{commit}", "--")
-    return {id: readable(subject) for id, _, subject in (row.partition(" ") for row in rows)}
+def _log(repository: Repository, base: str, commit: str) -> tuple[dict[str, str], list[str]]:
+    """The subject of each commit that `commit` has and `base` lacks, newest first; and their parents in `base`."""
+    log = "log", "-z", "--boundary", "--format=%m %H %s", "--no-show-signature", f"{base}..{commit}", "--"
+    rows = [row.split(" ", 2) for row in repository.git.fields(*log)]
+    subjects = {id: readable(subject) for mark, id, subject in rows if mark != "-"}
+    return subjects, [id for mark, id, _ in rows if mark == "-"]
 
 
 def _commit_of(repository: Repository, name: str, base: str) -> str:

@@ -111,7 +111,9 @@ class Merges:
         """
         repository = self._repository
         for index, delta in sorted(enumerate(step.deltas), key=lambda each: each[1].fork != onto):
-            if delta.commit == delta.fork or (delta.joins and repository.is_ancestor(delta.joins, onto)):
+            # To search the plan branch takes longer with each step. A branch with a fork shares no commit with it.
+            may_have_come = None if delta.fork and delta.commit == delta.joins else delta.joins
+            if delta.commit == delta.fork or (may_have_come and repository.is_ancestor(may_have_come, onto)):
                 return index, onto
             if delta.fork == onto:
                 commit = repository.objects.read_commit(delta.commit)

@@ -220,12 +220,12 @@ class Coordinator:
             return [e.PlanStopping(Reason.ALL_SUBTASKS_FAILED)]
         if self.status == "executing":
             return [e.PlanStatusChanged("merging")]
-        unsettled = {id for id in done if not self.subtasks.is_settled(id)}
+        unsettled = (id for id in reversed(done) if not self.subtasks.is_settled(id))
         if not self.merge_reported:
-            can_land = unsettled - self.subtasks.blocked()
+            can_land = not self.subtasks.blocked().issuperset(unsettled)
             return [] if can_land else [e.AiMergeCompleted(self.summary.reports(), tuple(self.conflicts.values()))]
         if not self.check_requested:
-            return [] if unsettled else [*rework.repairs(self.subtasks, self.context), e.CheckRequested()]
+            return [] if any(unsettled) else [*rework.repairs(self.subtasks, self.context), e.CheckRequested()]
         if self.verdict is None:
             return []
         if self.verdict.missed:

@@ -90,7 +90,7 @@ def merges(subtasks: SubtaskTable, context: PlanContext) -> list[e.Event]:
     for subtask in subtasks.mergeable(context.settings.schedule):
         spec = subtask.spec
         if spec.commit:
-            delta = Delta(spec.commit, joins=spec.commit)
+            delta = Delta(spec.commit, spec.fork or None, spec.commit)
             message = commit_message(f"Merge branch '{spec.id}'", "", plan=context.plan_id, subtask=spec.id)
         else:
             assert subtask.result and subtask.result.commit, "a done subtask has committed its work"

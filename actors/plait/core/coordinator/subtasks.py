@@ -78,10 +78,14 @@ class SubtaskTable:
         """Whether the subtask's work is on the plan branch, or was dropped."""
         return self.has_landed(id) or id in self.branch.dropped
 
+    def _any(self, phase: Phase) -> bool:
+        """A quick look, which spares a long merge queue most of the work below on each of its events."""
+        return phase in [subtask.history[-1] for subtask in self.by_id.values()]
+
     def blocked(self) -> set[str]:
         """The subtasks that a conflict holds, and their dependents."""
         blocked: set[str] = set()
-        for id, subtask in self.by_id.items():
+        for id, subtask in self.by_id.items() if self._any(Phase.HELD) else ():
             waits_for_one = blocked and not blocked.isdisjoint(subtask.spec.deps) and not self.has_landed(id)
             if subtask.phase is Phase.HELD or waits_for_one:
                 blocked.add(id)
@@ -89,6 +93,8 @@ class SubtaskTable:
 
     def ready(self, schedule: str) -> list[SubtaskState]:
         """The subtasks that may start now. With git, those that head the longest chains come first."""
+        if not self._any(Phase.WAITING):
+            return []
         blocked = self.blocked()
         unsettled = [
             subtask
@@ -110,6 +116,8 @@ class SubtaskTable:
         In the plan's order, a run's conflicts do not depend on its timing. So `auto` leaves that order only for work
         that a dependent is waiting for.
         """
+        if not self._any(Phase.SUCCEEDED):
+            return []
         blocked, found, unfinished = self.blocked(), [], list[SubtaskState]()
         waiting = (each for each in self if each.phase is Phase.WAITING and each.spec.deps)
         awaited = {id for each in waiting if all(d.status == "done" for d in self.deps(each)) for id in each.spec.deps}
