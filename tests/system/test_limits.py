@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from plait import UsageError, load_plan
-from plait.core.permissions.judge import judge
+from plait.core.permissions.ruling import rule_on
 from plait.server.command_socket import answer
 from plait_protocol.commands import Accepted, Submit
 from support.launching import PLAIT
@@ -56,7 +56,7 @@ def test_a_plans_own_texts_have_the_requests_limit(repo):
 
 
 def test_a_huge_command_is_denied_unread():
-    found = judge("true; " * 400_000, confined=True)
+    found = rule_on("true; " * 400_000, confined=True)
     assert found.verdict == "deny" and "limit" in found.why
 
 

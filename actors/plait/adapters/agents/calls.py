@@ -95,7 +95,7 @@ class Call:
         return "other" if name in BUILT_IN else name, {"title": self.title} | self.input
 
     def _from_root(self, command: str | list[Any], worktree: Path) -> str:
-        """Prefixes `cd FOLDER &&` if the command runs elsewhere, since the judge assumes the worktree's root."""
+        """Prefixes `cd FOLDER &&` if the command runs elsewhere, since a ruling assumes the worktree's root."""
         text = command if isinstance(command, str) else shlex.join(map(str, command))
         named = (path for key in _FOLDER_KEYS if isinstance(path := self.input.get(key), str) and path)
         folder = _relative(next(named, "."), worktree)

@@ -33,7 +33,7 @@ from plait.core.agent.prompt_turn import PromptTurn
 from plait.core.agent.questions import Questions
 from plait.core.agent.state import AgentIds, AgentState, as_call
 from plait.core.messages import Done, Granted, Input, Limited, OverBudget, ProviderLimit, Reservation, Started, Tick
-from plait.core.permissions.judge import Ruling
+from plait.core.permissions.ruling import Ruling
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip, one_line, sections
 from plait_protocol import events as e

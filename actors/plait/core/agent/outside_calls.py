@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from plait.core.agent.tools import ALL, EDITING, READING
-from plait.core.permissions.judge import Ruling, judge
+from plait.core.permissions.ruling import Ruling, rule_on
 from plait.core.plan_context import PlanContext
 from plait_protocol.events import PermissionRequested
 
@@ -12,7 +12,7 @@ def rule(call: PermissionRequested, granted: Collection[str], context: PlanConte
     """Rules on a call, given the tools `granted` to the agent. `ask` leaves it to the subtask's rules and approvals."""
     tool, stays_inside = call.tool, not call.arguments.get("outside")
     if tool == "run_command":  # some agents read files in no other way
-        found = judge(call.arguments["command"], confined=False, deny=context.settings.deny)
+        found = rule_on(call.arguments["command"], confined=False, deny=context.settings.deny)
         if found.allowed_by == "read_only":
             return Ruling("allow", "low", "read_only")
     alike = READING if tool in READING else EDITING if tool in EDITING else (tool,)

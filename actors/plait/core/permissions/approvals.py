@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from plait.core.addresses import Address
 from plait.core.mcp_names import names
-from plait.core.permissions.judge import Ruling, judge
+from plait.core.permissions.ruling import Ruling, rule_on
 from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
 from plait_protocol.commands import Approve, Deny
@@ -96,7 +96,7 @@ class Approvals:
     def _by_rules(self, tool: ToolSpec, arguments: dict[str, Any], allow: tuple[str, ...]) -> Ruling:
         deny = self._settings.deny
         if tool.name == "run_command":
-            return judge(arguments["command"], confined=self._confined, allow=allow, deny=deny)
+            return rule_on(arguments["command"], confined=self._confined, allow=allow, deny=deny)
         if any(names(rule, tool) for rule in deny):
             return Ruling("deny", tool.risk, why=f"a deny rule names {tool.name}")
         if self._is_outside and self._confined and tool.name in _CONFINED_TOOLS:

@@ -1,6 +1,6 @@
 """Parses a shell command into every simple command that it would run.
 
-The judge can rule only on the commands that it is shown. So the reader flattens pipelines, substitutions, wrappers such
+A ruling covers only the commands that were found. So the reader flattens pipelines, substitutions, wrappers such
 as `xargs`, and scripts given to `sh -c` into one list. Shell syntax that acts by itself, such as an assignment or
 arithmetic, is listed as a command too. Wherever the list might be incomplete, `Script.understood` must be False.
 """

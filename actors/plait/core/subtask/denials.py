@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from plait.core.permissions import hosts
-from plait.core.permissions.judge import judge
+from plait.core.permissions.ruling import rule_on
 from plait.core.plan_context import PlanContext
 from plait.core.text import one_line
 from plait_protocol import events as e
@@ -39,7 +39,7 @@ class Denials:
             detail = f"This run is unattended{calls or ''}. {hosts.refusals(self._hosts[:_MAX_NAMED])}"
             yield Finding(FindingKind.CALL_DENIED, None, None, detail.strip())
         rulings = (
-            (each, judge(each, confined=context.confined, allow=settings.allow, deny=settings.deny))
+            (each, rule_on(each, confined=context.confined, allow=settings.allow, deny=settings.deny))
             for each in self._unasked
         )
         if forbidden := [command for command, ruling in rulings if ruling.verdict == "deny"]:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plait.core.permissions.judge import judge
+from plait.core.permissions.ruling import rule_on
 
 
 @pytest.mark.parametrize(
@@ -23,8 +23,8 @@ from plait.core.permissions.judge import judge
     ],
 )
 def test_reading_inside_the_worktree_needs_no_approval(command: str) -> None:
-    judgement = judge(command, confined=False)
-    assert (judgement.verdict, judgement.risk, judgement.allowed_by) == ("allow", "low", "read_only")
+    ruling = rule_on(command, confined=False)
+    assert (ruling.verdict, ruling.risk, ruling.allowed_by) == ("allow", "low", "read_only")
 
 
 @pytest.mark.parametrize(
@@ -65,11 +65,11 @@ def test_reading_inside_the_worktree_needs_no_approval(command: str) -> None:
     ],
 )
 def test_a_reading_program_asks_once_it_could_write_run_or_look_outside(command: str) -> None:
-    assert judge(command, confined=False).verdict == "ask"
+    assert rule_on(command, confined=False).verdict == "ask"
 
 
 def test_an_ordinary_command_asks_unless_the_sandbox_confines_it() -> None:
-    unconfined, confined = judge("touch x", confined=False), judge("touch x", confined=True)
+    unconfined, confined = rule_on("touch x", confined=False), rule_on("touch x", confined=True)
     assert (unconfined.verdict, unconfined.risk, unconfined.kinds) == ("ask", "medium", ("touch",))
     assert (confined.verdict, confined.allowed_by) == ("allow", "sandbox")
 
@@ -89,13 +89,13 @@ def test_an_ordinary_command_asks_unless_the_sandbox_confines_it() -> None:
     ],
 )
 def test_the_ways_in_which_models_write_commands_run_unasked_when_confined(command: str) -> None:
-    assert judge(command, confined=True).allowed_by == "sandbox"
+    assert rule_on(command, confined=True).allowed_by == "sandbox"
 
 
 @pytest.mark.parametrize(("confined", "deny"), [(False, []), (True, ["docker"])])
 def test_what_cannot_be_parsed_asks_if_it_is_unconfined_or_could_hide_what_is_denied(confined, deny) -> None:
-    judgement = judge("touch x; echo 'open", confined=confined, allow=["touch", "echo"], deny=deny)
-    assert (judgement.verdict, judgement.risk, judgement.kinds) == ("ask", "high", ())
+    ruling = rule_on("touch x; echo 'open", confined=confined, allow=["touch", "echo"], deny=deny)
+    assert (ruling.verdict, ruling.risk, ruling.kinds) == ("ask", "high", ())
 
 
 @pytest.mark.parametrize(
@@ -111,13 +111,13 @@ def test_what_cannot_be_parsed_asks_if_it_is_unconfined_or_could_hide_what_is_de
     ],
 )
 def test_the_kinds_of_a_command_are_the_rules_that_allow_it(command: str, kinds: tuple[str, ...]) -> None:
-    assert judge(command, confined=False).kinds == kinds
-    assert judge(command, confined=False, allow=kinds).allowed_by == "rule"
+    assert rule_on(command, confined=False).kinds == kinds
+    assert rule_on(command, confined=False, allow=kinds).allowed_by == "rule"
 
 
 @pytest.mark.parametrize("command", ["npm testing", "npm test; npm start", "./npm test", "npm test $(touch x)"])
 def test_an_allow_rule_covers_whole_words_of_one_part(command: str) -> None:
-    assert judge(command, confined=False, allow=["npm test", ""]).verdict == "ask"
+    assert rule_on(command, confined=False, allow=["npm test", ""]).verdict == "ask"
 
 
 @pytest.mark.parametrize(
@@ -135,12 +135,12 @@ def test_an_allow_rule_covers_whole_words_of_one_part(command: str) -> None:
     ],
 )
 def test_a_high_risk_command_has_no_kind_and_no_everyday_rule_covers_it(command: str, everyday_rule: str) -> None:
-    judgement = judge(command, confined=False, allow=[everyday_rule])
-    assert (judgement.verdict, judgement.risk, judgement.kinds) == ("ask", "high", ())
+    ruling = rule_on(command, confined=False, allow=[everyday_rule])
+    assert (ruling.verdict, ruling.risk, ruling.kinds) == ("ask", "high", ())
 
 
 def test_a_rule_that_spells_out_the_danger_covers_it() -> None:
-    assert judge("rm -rf build", confined=False, allow=["rm -rf build"]).verdict == "allow"
+    assert rule_on("rm -rf build", confined=False, allow=["rm -rf build"]).verdict == "allow"
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_a_rule_that_spells_out_the_danger_covers_it() -> None:
 )
 def test_a_deny_rule_beats_everything(command: str) -> None:
     rules = ["pip install", "cat"]
-    assert judge(command, confined=True, allow=rules, deny=rules).verdict == "deny"
+    assert rule_on(command, confined=True, allow=rules, deny=rules).verdict == "deny"
 
 
 @pytest.mark.parametrize(
@@ -169,7 +169,7 @@ def test_a_deny_rule_beats_everything(command: str) -> None:
     ],
 )
 def test_changing_shared_git_state_is_denied_by_default(arguments: str) -> None:
-    assert judge(f"git {arguments}", confined="stash" not in arguments, allow=["git"]).verdict == "deny"
+    assert rule_on(f"git {arguments}", confined="stash" not in arguments, allow=["git"]).verdict == "deny"
 
 
 @pytest.mark.parametrize(
@@ -181,12 +181,12 @@ def test_changing_shared_git_state_is_denied_by_default(arguments: str) -> None:
     ],
 )
 def test_git_work_inside_the_worktree_is_not_denied(arguments: str) -> None:
-    assert judge(f"git {arguments}", confined=True).verdict == "allow"
+    assert rule_on(f"git {arguments}", confined=True).verdict == "allow"
 
 
 def test_a_rule_that_names_a_denied_git_command_lifts_that_denial_alone() -> None:
-    assert judge("git push origin HEAD", confined=False, allow=["git push"]).allowed_by == "rule"
-    assert judge("git push && git stash", confined=False, allow=["git push"]).verdict == "deny"
+    assert rule_on("git push origin HEAD", confined=False, allow=["git push"]).allowed_by == "rule"
+    assert rule_on("git push && git stash", confined=False, allow=["git push"]).verdict == "deny"
 
 
 @pytest.mark.parametrize(
@@ -199,7 +199,7 @@ def test_a_rule_that_names_a_denied_git_command_lifts_that_denial_alone() -> Non
     ],
 )
 def test_trusting_a_harmless_command_never_lifts_a_denial(trusted: str, denied: str) -> None:
-    assert judge(denied, confined=False, allow=judge(trusted, confined=False).kinds).verdict == "deny"
+    assert rule_on(denied, confined=False, allow=rule_on(trusted, confined=False).kinds).verdict == "deny"
 
 
 PIECES = ["git", "cd", "env", "sh", "-c", "xargs", "find", "-exec", "python", "-m", "a=", "<<", "$(", "${", "[", "]"]
@@ -208,4 +208,4 @@ PIECES = ["git", "cd", "env", "sh", "-c", "xargs", "find", "-exec", "python", "-
 @settings(database=None, deadline=None)
 @given(st.lists(st.sampled_from([*PIECES, *" \n'\"`\\;|&<>(){}*\0\ud800"]) | st.text(max_size=3)).map(" ".join))
 def test_any_text_gets_a_verdict(command: str) -> None:
-    assert judge(command, confined=False, allow=[command]).why
+    assert rule_on(command, confined=False, allow=[command]).why

@@ -41,8 +41,8 @@ class Ruling(NamedTuple):
         return f"denied: {self.why}. Find another way."
 
 
-def judge(command: str, *, confined: bool, allow: Sequence[str] = (), deny: Sequence[str] = ()) -> Ruling:
-    """Judges every part of `command`. A rule is the words that a part starts with, such as `npm test`."""
+def rule_on(command: str, *, confined: bool, allow: Sequence[str] = (), deny: Sequence[str] = ()) -> Ruling:
+    """Rules on every part of `command`. A rule is the words that a part starts with, such as `npm test`."""
     if len(command) > MAX_COMMAND:
         why = f"it is over the limit of {MAX_COMMAND:,} characters; write the long part to a file"
         return Ruling("deny", "high", None, why)
