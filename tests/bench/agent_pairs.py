@@ -8,76 +8,23 @@ FOLDER keeps the projects, their builds, and the test results by tree. A project
 unless that exists. Pillow needs a C compiler, zlib and libjpeg. Tests run in bubblewrap, with no network.
 """
 
-import argparse
 import json
 import os
 import random
-import re
-import shlex
 import subprocess
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
-from pathlib import Path
 
 from bench.pairs import Task
+from bench.published_runs import parse_and_prepare, parser_for
 from bench.relay import Relay
 from bench.scratch import scratch
 from support.launching import PLAIT
 
-REQUIREMENTS = "pytest==8.3.5 pytest-mock hypothesis regex requests numpy setuptools packaging"
 OUTCOMES = ("right", "wrong", "left")
-
-
-@dataclass(frozen=True)
-class Project:
-    url: str
-    dataset: str
-    tests: dict[int, str]  # pytest's arguments, for each task
-    build: str = "true"  # runs in the task's clone, and puts what the tests need beside the sources into ../built
-
-
-PROJECTS = {
-    "click": Project(
-        "https://github.com/pallets/click",
-        "pallets_click_task",
-        {
-            2068: "tests/test_termui.py",
-            2800: "tests/test_shell_completion.py tests/test_context.py",
-            2956: "tests/test_arguments.py tests/test_imports.py tests/test_info_dict.py tests/test_options.py",
-        },
-    ),
-    # Only the tests of cl100k_base, whose vocabulary llama-index-core ships. The others download theirs.
-    "tiktoken": Project(
-        "https://github.com/openai/tiktoken",
-        "openai_tiktoken_task",
-        {
-            0: "tests/test_encoding.py $(find tests -name 'test_feature*.py') -k 'test_feature or simple_regex or "
-            "surrogate or special_token or make_enc1 and (basic_roundtrip or batch_encode)'"
-        },
-        "pip install -q --no-deps --target ../wheels tiktoken==0.9.0 llama-index-core && mkdir ../built/tiktoken && "
-        "cp ../wheels/tiktoken/*.so ../built/tiktoken && cp -r ../wheels/llama_index/core/_static/tiktoken_cache ..",
-    ),
-    "pillow": Project(
-        "https://github.com/python-pillow/Pillow",
-        "pillow_task",
-        {25: "Tests/test_image.py", 68: "Tests/test_imageops.py", 290: "Tests/test_image_quantize.py"},
-        "CFLAGS='-O1 -g0 -w' python setup.py -q build_ext --build-lib ../built/src --build-temp ../objects",
-    ),
-}
-
-TEST = """cp -rn {folder}/built/. .
-exec bwrap --dev-bind / / --unshare-net --die-with-parent env -i PATH={venv}/bin:/usr/bin:/bin PYTHONPATH=src:. \\
-    LANG=C.UTF-8 TIKTOKEN_CACHE_DIR={folder}/tiktoken_cache python -B -m pytest -qx -p no:cacheprovider {tests}
-"""
-CHECK = """result={folder}/results/$(git write-tree)
-if ! test -e $result.passed -o -e $result.failed; then
-    sh {folder}/test.sh > $result.$$ 2>&1 && mv $result.$$ $result.passed || mv $result.$$ $result.failed
-fi
-cat $result.passed 2> /dev/null || ! cat $result.failed
-"""
 
 
 @dataclass(frozen=True)
@@ -90,33 +37,6 @@ class Pair:
 
     def __str__(self) -> str:
         return " ".join([self.project, self.task.folder.name, *self.features, self.run])
-
-
-def prepare(runs: Path, folder: Path, name: str, number: int) -> Task:
-    """Unpacks and builds one task, unless that is done. Only this task's files are read from `runs`."""
-    project, home, venv = PROJECTS[name], folder / name / f"task{number}", folder / "venv"
-
-    def sh(command: str, cwd: Path = home) -> None:
-        env = os.environ | {"PATH": f"{venv}/bin:{os.environ['PATH']}"}
-        subprocess.run(["bash", "-eo", "pipefail", "-c", command], cwd=cwd, env=env, check=True)
-
-    if not (home / "check.sh").exists():
-        for each in ("built", "results", "runs"):
-            (home / each).mkdir(parents=True, exist_ok=True)
-        if not venv.exists():
-            sh(f"{sys.executable} -m venv {venv} && pip install -q {REQUIREMENTS}")
-        sh(f"test -e ../../{name}.git || git clone -q --bare {project.url} ../../{name}.git")
-        archive, logs = f"git -C {shlex.quote(str(runs))} archive", f"logs/*/coop/{project.dataset}/{number}/*"
-        sh(f"{archive} HEAD:dataset/{project.dataset}/task{number} | tar x")
-        sh(f"{archive} HEAD '{logs}/eval.json' '{logs}/agent*.patch' | tar x -C runs --strip-components 1")
-        base = re.findall(r"git checkout (\w{40})", (home / "Dockerfile").read_text())[0]
-        sh(f"test -e repo || git clone -qsn ../../{name}.git repo; git -C repo checkout -q --detach {base}")
-        sh(project.build, home / "repo")
-        (home / "test.sh").write_text(TEST.format(folder=home, venv=venv, tests=project.tests[number]))
-        (home / "check.sh").write_text(CHECK.format(folder=home))
-    if not (task := Task(home)).passes(task.base):
-        sys.exit(f"The earlier tests of {home} fail. Their output is in its results/; delete that after a fix.")
-    return task
 
 
 def pairs_of(project: str, task: Task) -> Iterator[Pair]:
@@ -185,20 +105,9 @@ def table(results: list[tuple[Pair, str]]) -> Iterator[str]:
 
 
 def main() -> None:
-    formatter = argparse.RawTextHelpFormatter
-    parser = argparse.ArgumentParser("bin/bench agent_pairs", None, __doc__, formatter_class=formatter)
-    parser.add_argument("runs", metavar="RUNS", type=Path)
-    parser.add_argument("folder", metavar="FOLDER", type=Path)
-    parser.add_argument("projects", metavar="PROJECT", nargs="*", help=f"{', '.join(PROJECTS)}; all by default")
-    parser.add_argument("--relay", type=Path, help="have a stand-in play the Reviewer's model; see `bin/bench relay`")
+    parser = parser_for("agent_pairs", __doc__, "Reviewer")
     parser.add_argument("--count", type=int, default=30, help="how many pairs the stand-in gets")
-    arguments = parser.parse_args()
-    runs, folder, names = arguments.runs.resolve(), arguments.folder.resolve(), arguments.projects or PROJECTS
-    if unknown := set(names) - set(PROJECTS):
-        parser.error(f"there is no project {unknown.pop()}; choose from {', '.join(PROJECTS)}")
-    if shlex.quote(str(folder)) != str(folder):
-        parser.error("FOLDER goes into shell scripts; choose a path with no spaces or quotes")
-    tasks = [(name, prepare(runs, folder, name, number)) for name in names for number in PROJECTS[name].tests]
+    arguments, tasks = parse_and_prepare(parser, ("click", "tiktoken", "pillow"))
     pairs, results = [pair for each in tasks for pair in pairs_of(*each)], []
     for pair, found in replay(pairs, arguments.relay and Relay(arguments.relay), arguments.count):
         results.append((pair, found))
