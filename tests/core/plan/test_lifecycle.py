@@ -59,6 +59,15 @@ def test_what_a_resume_does_next(step, expected):
     assert step == expected
 
 
+@pytest.mark.parametrize("running", [False, True])
+@pytest.mark.parametrize("limit", [{"budget": 9}, {"max_cost": 0.25}])
+def test_a_limit_below_what_is_spent_is_refused(limit, running):
+    spent = e.ModelCallEnded("planner", "m", Usage(5, 5), cost=0.5, agent="planner")
+    with pytest.raises(PlaitError, match="Give a total"):
+        resume(spent, settings=Settings(**limit), flags=limit, running=running)
+    assert isinstance(resume(spent, settings=Settings(**limit)), TakeUp)
+
+
 def test_a_plan_at_work_is_not_resumed():
     with pytest.raises(PlaitError, match="already running"):
         resume(running=True)

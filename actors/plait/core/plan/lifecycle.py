@@ -16,9 +16,9 @@ from plait.core.messages import ActorCommand, Amend, Reopen, ResolveConflict, Se
 from plait.core.plan.requests import PLAN_REQUESTS
 from plait_protocol import commands as c
 from plait_protocol import events as e
-from plait_protocol.errors import PlaitError
+from plait_protocol.errors import PlaitError, UsageError
 from plait_protocol.fold import PlanFold
-from plait_protocol.records import Report
+from plait_protocol.records import Report, Tokens
 from plait_protocol.settings import Settings
 
 
@@ -98,6 +98,7 @@ def _stops_plan(command: ActorCommand, report: Report) -> bool:
 def resume_step(fold: PlanFold, configuration: Configuration, resume: c.Resume, *, running: bool) -> LifecycleStep:
     """The next step of a resume under `configuration`."""
     report, settings = fold.report, configuration.settings
+    _refuse_spent_limits(report.tokens, settings, resume)
     if running and (change := _live_change(fold, settings, resume)):
         return SendToActor(COORDINATOR, change)
     if running and not (report.paused or report.ended):
@@ -114,9 +115,22 @@ def resume_step(fold: PlanFold, configuration: Configuration, resume: c.Resume, 
     return TakeUp(configuration, Reopen(resume.retry, recheck, resume.skip_stopped, resume.only))
 
 
+def _given(resume: c.Resume) -> set[str]:
+    return {name.replace("_", "-") for name in resume.settings}
+
+
+def _refuse_spent_limits(tokens: Tokens, settings: Settings, resume: c.Resume) -> None:
+    """A limit is the plan's total. One below what is spent was most likely meant as an amount to add."""
+    given, cost = _given(resume), tokens.cost or 0
+    if "budget" in given and settings.budget < tokens.spent:
+        raise UsageError(f"The plan has spent {tokens.spent:,} tokens already. Give a total budget above that.")
+    if "max-cost" in given and settings.max_cost is not None and settings.max_cost < cost:
+        raise UsageError(f"The plan has cost ${cost:,.4f} already. Give a total max-cost above that.")
+
+
 def _live_change(fold: PlanFold, settings: Settings, resume: c.Resume) -> SetBudget | None:
     """The new limits, if a running plan can take this resume. A first cost limit needs prices, and so a new start."""
-    report, given = fold.report, {name.replace("_", "-") for name in resume.settings}
+    report, given = fold.report, _given(resume)
     if not given or given - {"budget", "max-cost"} or resume.retry or resume.only or report.ended:
         return None
     if "max-cost" in given and None in (fold.settings.max_cost, settings.max_cost):
