@@ -262,6 +262,7 @@ class MergeBranches(Command[Accepted], frozen=True, tag="Merge"):
     branches: tuple[Annotated[str, Meta(min_length=1)], ...]
     base: Id | None = None
     settings: dict[str, Any] = {}
+    conversation_id: Id | None = None
 
 
 class Work(Command[Accepted], frozen=True):

@@ -163,3 +163,17 @@ def test_a_follow_up_in_another_package_has_both_checks(repo):
     with System(repo.root / "two") as system:
         second = system.submit(plan(command("B", "rm one/a")), conversation_id=first.conversation_id)
         assert system.wait(second).plan.check == "failed"
+
+
+@pytest.mark.parametrize("is_applied", [False, True])
+def test_an_earlier_plan_that_ran_again_can_be_brought_together_with_its_follow_up(repo, tmp_path, is_applied):
+    first = repo.run(command("A", "touch a"), command("B", f"test -e '{tmp_path}/ready' && touch b")).plan
+    second, system = follow(repo, first, plan(command("S", "touch s"))).plan, repo.system()
+    if is_applied:
+        system.apply(second.id)
+    (tmp_path / "ready").touch()
+    resume(repo, plan_id=first.id, retry=True)
+    with pytest.raises(PlaitError, match="no commit has both") as refused:
+        follow(repo, first, plan(command("T", "touch t")))
+    system.wait(system.send(refused.value.remedies["Bring them together"]).plan_id)
+    assert result(repo, follow(repo, first, plan(command("T", "touch t")))).keys() == {"README.md", *"abst"}

@@ -26,6 +26,10 @@ from plait_protocol.values import Finding
 _COMMITS_NAMED = 10
 
 
+class HoldsWithdrawnWork(PlaitError):
+    """The plan builds on work that the user has since taken out. `unchecked` overrules this."""
+
+
 class Work(NamedTuple):
     """A plan's work. `tip` is the plan branch, with whatever the user has added to it."""
 
@@ -66,7 +70,7 @@ def deliverable(repository: Repository | None, store: RecordStore, report: Repor
     history = History(repository)
     # Withdrawn work is named before a failed check, whose advice of `--unchecked` would bring that work too.
     if not unchecked and (why := withdrawn_beneath(history, store, report)):
-        raise PlaitError(why)
+        raise HoldsWithdrawnWork(why)
     if plan.proposed:
         raise PlaitError(f"Plan {plan.id} has not been accepted, so nothing has run; see `plait status {plan.id}`.")
     only_the_check = plan.status == "error" and plan.check == "failed"

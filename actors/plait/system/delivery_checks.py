@@ -15,18 +15,19 @@ from plait.core.configuration import Configuration
 from plait.core.effects import Check, Checked, RunHooks
 from plait.core.findings.runs import check_changed_files, hook_refused, hooks_skipped
 from plait.core.plan import lifecycle, resume_settings
+from plait.core.refusals import Refusal
 from plait.core.text import clip
 from plait.system.delivered_findings import new_to
 from plait.system.host_effects import check_with_hosts
 from plait.system.plan_runner import PlanRunner
 from plait_protocol.codes import FindingKind
-from plait_protocol.errors import PlaitError
+from plait_protocol.commands import MergeBranches
 from plait_protocol.fold import PlanFold
 from plait_protocol.records import PlanRecord
 from plait_protocol.values import Finding
 
 
-class CheckFailedOnApply(PlaitError):
+class CheckFailedOnApply(Refusal):
     """The refusal that `unchecked` overrules."""
 
 
@@ -73,11 +74,14 @@ class DeliveryChecks:
         """Raises if the check fails. Otherwise returns what makes its pass doubtful."""
         checked, unchecked = self.check(head, result), f"`plait apply --unchecked {self._plan.id}`"
         if self._has_lost_its_sandbox:
-            raise CheckFailedOnApply(f"{checked.output}\nOr take it unchecked, with {unchecked}.")
+            raise CheckFailedOnApply(checked.output, f"Or take it unchecked, with {unchecked}.", {})
         if not checked.passed:
+            plan = self._plan
+            merge = MergeBranches((plan.branch or "",), "HEAD", {"check": plan.check_command}, plan.conversation_id)
+            output = clip(checked.output, 3000)
             raise CheckFailedOnApply(
-                "Merged with your newer commits, the check fails, so nothing was applied:\n"
-                f"{clip(checked.output, 3000)}\n"
-                f"Fix it with `plait merge {self._plan.branch}`, or take it anyway with {unchecked}."
+                f"Merged with your newer commits, the check fails, so nothing was applied:\n{output}",
+                f"Fix it with `plait merge {plan.branch}`, or take it anyway with {unchecked}.",
+                {"Merge and fix it": merge},
             )
         return list(check_changed_files(checked.changed))

@@ -7,20 +7,20 @@ from msgspec.structs import replace
 from plait.adapters.git.branches import HEADS
 from plait.adapters.git.program import readable
 from plait.core.configuration import Configuration
+from plait.core.refusals import Refusal
 from plait.core.wording import states
 from plait.system.control import PlanControl
 from plait.system.delivery import Work
 from plait.system.intake import Purpose
 from plait_protocol import commands as c
-from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
 
 
-class Unsettled(PlaitError):
+class Unsettled(Refusal):
     """The merge waits for the user, in the plan of `report`."""
 
-    def __init__(self, message: str, report: Report) -> None:
-        super().__init__(message)
+    def __init__(self, cause: str, advice: str, report: Report) -> None:
+        super().__init__(cause, advice, {"Decide that": c.ShowConversation(report.plan.conversation_id)})
         self.report = report
 
 
@@ -43,5 +43,6 @@ def settle(control: PlanControl, wait: Callable[[str], Report], work: Work, conf
     opening = f"Nothing was applied. {name} has moved on, and conflicts with {branch} in {files}."
     if report.ended:
         why = states.cause(report) or "nobody was there to decide"
-        raise PlaitError(f"{opening} That was not settled: {why}. Settle it with `plait merge {branch}`.")
-    raise Unsettled(f"{opening} Decide that (`plait status {id}`), and run `plait apply {plan.id}` again.", report)
+        remedies = {"Settle it": c.MergeBranches((branch,), "HEAD", conversation_id=plan.conversation_id)}
+        raise Refusal(f"{opening} That was not settled: {why}.", f"Settle it with `plait merge {branch}`.", remedies)
+    raise Unsettled(opening, f"Decide that (`plait status {id}`), and run `plait apply {plan.id}` again.", report)

@@ -265,7 +265,8 @@ class Service:
         if not command.branches:
             raise UsageError("Name at least one branch to merge.")
         purpose = Purpose(merges={name: name for name in command.branches})
-        return self.started().submit(c.Submit(base=command.base), configuration, purpose)
+        submit = c.Submit(conversation_id=command.conversation_id, base=command.base)
+        return self.started().submit(submit, configuration, purpose)
 
     def _with_ticket(self, submit: c.Submit, configuration: Configuration) -> tuple[c.Submit, str]:
         """The command with its ticket's text in the request, and that ticket's address."""

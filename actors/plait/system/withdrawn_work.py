@@ -6,8 +6,9 @@ from itertools import takewhile
 from plait.adapters.git.applied import History
 from plait.adapters.git.branches import HEADS
 from plait.adapters.git.repository import Repository
+from plait.core.refusals import Refusal
 from plait.system.record_store import RecordStore
-from plait_protocol.errors import PlaitError
+from plait_protocol.commands import Cancel
 from plait_protocol.fold import PlanFold
 from plait_protocol.records import Report
 
@@ -27,9 +28,11 @@ def require_no_follow_up(repository: Repository, store: RecordStore, fold: PlanF
         else:
             continue
         if later.base and any(repository.is_ancestor(commit, later.base) for commit in commits):
-            raise PlaitError(
+            raise Refusal(
                 f"Plan {later.id} builds on the work of {subtask_id}, and would still bring it. Ask for the change in "
-                f"a follow-up (`plait run --continue`), or give that plan up first (`{way_out}`)."
+                "a follow-up.",
+                f"Use `plait run --continue`, or give that plan up first (`{way_out}`).",
+                {"Stop that plan": Cancel(later.id)} if later.completed_at is None else {},
             )
 
 

@@ -30,6 +30,7 @@ from plait.adapters.git.program import NO_HOOKS, Git, error_output, readable
 from plait.adapters.git.repository import Change, Entry, Repository, staged_entries
 from plait.adapters.git.uncommitted import Edits
 from plait.adapters.git.user_programs import UserPrograms
+from plait.core.refusals import Refusal
 from plait_protocol.errors import PlaitError
 
 LOCK_WAIT = 2  # seconds that a git command of a killed Plait gets to finish
@@ -145,9 +146,11 @@ class FastForward:
             raise PlaitError(f"Your {path} is in the way of the plan's files. Move it, and run `plait apply` again.")
         index.copy(own, len(intent.head))  # git then refuses a file that was edited again since it was merged
         if (trial := index.copy_git.attempt("read-tree", "-n", "-m", "-u", *intent.files)).returncode:
-            raise PlaitError(
+            raise Refusal(
                 "If you have uncommitted changes to the plan's files, commit or stash them, and run `plait apply` "
-                f"again. Git says: {error_output(trial)}"
+                "again.",
+                f"Git says: {error_output(trial)}",
+                {},
             )
         return changes
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from plait.core.configuration import Configuration
+from plait.core.refusals import Refusal
 from plait.core.text import one_line
+from plait_protocol import commands as c
 from plait_protocol.codes import Reason
-from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold, plan_branch
 from plait_protocol.records import PlanRecord, Report
 from plait_protocol.settings import Settings
@@ -43,9 +44,11 @@ def choose_fork(earlier: Sequence[EarlierPlan]) -> Fork:
     for each in earlier:
         if each.plan.completed_at is None:
             id = each.plan.id
-            raise PlaitError(
-                f"Plan {id} of this conversation has not ended, so a follow-up would lack its work. Let it finish "
-                f"(`plait resume {id}`), stop it (`plait cancel {id}`), or work beside it with `--base HEAD`."
+            raise Refusal(
+                f"Plan {id} of this conversation has not ended, so a follow-up would lack its work.",
+                f"Let it finish (`plait resume {id}`), stop it (`plait cancel {id}`), or work beside it with "
+                "`--base HEAD`.",
+                {"Resume it": c.Resume(id), "Stop it": c.Cancel(id), "Work beside it": c.Submit(base="HEAD")},
             )
     if not earlier:
         return Fork(None)
@@ -53,25 +56,22 @@ def choose_fork(earlier: Sequence[EarlierPlan]) -> Fork:
     current = [each for each in earlier if each is newest or not _was_left_out(each, newest.plan)]
     for each in current:
         if each.unmerged:
-            id = each.plan.id
-            raise PlaitError(
-                f"Plan {id} stopped before it merged {', '.join(each.unmerged)}, so a follow-up would lack that work. "
-                f"Finish it with `plait resume {id}`, or go on without it with "
-                f"`--base {plan_branch(id) if each.tip else 'HEAD'}`."
+            id, base = each.plan.id, plan_branch(each.plan.id) if each.tip else "HEAD"
+            raise Refusal(
+                f"Plan {id} stopped before it merged {', '.join(each.unmerged)}, so a follow-up would lack that work.",
+                f"Finish it with `plait resume {id}`, or go on without it with `--base {base}`.",
+                {"Resume it": c.Resume(id), "Go on without that work": c.Submit(base=base)},
             )
     waiting = [each for each in current if each.tip]
     if waiting and (others := [*(each.plan.id for each in waiting[1:]), *waiting[0].behind]):
         id = waiting[0].plan.id
-        raise PlaitError(
-            f"Plan {id} is not applied, and lacks work of plan {others[0]}, so no commit has both to build on. "
-            f"Apply them first (`plait apply {id}`), or build on that one alone with `--base {plan_branch(id)}`."
+        raise Refusal(
+            f"Plan {id} is not applied, and lacks work of plan {others[0]}, so no commit has both to build on.",
+            f"Apply them first (`plait apply {id}`), or build on that one alone with `--base {plan_branch(id)}`.",
+            {"Bring them together": _merge_of(waiting), f"Build on plan {id} alone": c.Submit(base=plan_branch(id))},
         )
     warnings = [_builds_on(each.plan) for each in waiting]
-    warnings += [
-        f"This leaves out the unapplied work of plan {each.plan.id}. `plait apply {each.plan.id}` takes that in."
-        for each in earlier
-        if each.tip and each not in waiting
-    ]
+    warnings += [_leaves_out(each.plan) for each in earlier if each.tip and each not in waiting]
     warnings += [
         f"This leaves out plan {each.plan.id}, which builds on work that you have since taken out."
         for each in current
@@ -83,6 +83,18 @@ def choose_fork(earlier: Sequence[EarlierPlan]) -> Fork:
         if each.failed
     ]
     return Fork(waiting[0].tip if waiting else None, tuple(warnings))
+
+
+def _merge_of(waiting: Sequence[EarlierPlan]) -> c.MergeBranches:
+    """The merge forks from the newest plan, and so keeps its check. The checkout has the work that is applied."""
+    *older, newest = waiting
+    branches = (*(plan_branch(each.plan.id) for each in older), *["HEAD"] * any(each.behind for each in waiting))
+    return c.MergeBranches(branches, plan_branch(newest.plan.id), conversation_id=newest.plan.conversation_id)
+
+
+def warnings_until_applied(plan: PlanRecord) -> tuple[str, str]:
+    """What a follow-up may be told about `plan`, which is no longer true once that plan is applied."""
+    return _builds_on(plan), _leaves_out(plan)
 
 
 def inherited(own: Configuration, earlier: PlanFold, *, is_beneath: bool) -> Configuration:
@@ -136,6 +148,10 @@ def _was_left_out(each: EarlierPlan, newest: PlanRecord) -> bool:
     if each.tip and each.beneath_newest and newest.commit == newest.base:
         return False
     return (each.plan.completed_at or 0) <= newest.created_at
+
+
+def _leaves_out(plan: PlanRecord) -> str:
+    return f"This leaves out the unapplied work of plan {plan.id}. `plait apply {plan.id}` takes that in."
 
 
 def _builds_on(plan: PlanRecord) -> str:
