@@ -93,6 +93,7 @@ class Applied(Struct, frozen=True, tag=True):
     changed_files: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     conflicts: tuple[str, ...] = ()  # a line for each merge that git could not do, and who settled it
+    unchecked: bool = False  # the plan has a check, which did not pass on `commit`
 
 
 Reply = (Accepted | Rejected | Events | Plans | Conversations | Tickets | Costs | Text | Applied) | (

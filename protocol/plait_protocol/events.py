@@ -275,9 +275,10 @@ class AiCompleted(Event, frozen=True):
 
 
 class PlanApplied(Event, frozen=True):
-    """The plan branch is merged into the user's checkout."""
+    """The plan branch is merged into the user's checkout. `unchecked` says that the check did not pass on `commit`."""
 
     commit: str
+    unchecked: bool = False
 
 
 class PlanPushed(Event, frozen=True):

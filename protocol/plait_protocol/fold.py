@@ -143,8 +143,8 @@ class PlanFold:
                 plan.check = "failed"
             case e.ResultInspected(since=None):
                 plan.changed_files = event.changed_files
-            case e.PlanApplied(commit):
-                plan.applied = commit
+            case e.PlanApplied(commit, unchecked):
+                plan.applied, plan.applied_unchecked = commit, unchecked
             case e.PlanPushed(url=url):
                 plan.pull_request = url
             case e.WorkLanded():

@@ -43,6 +43,7 @@ class PlanRecord(Struct, kw_only=True):
     branch: str | None
     commit: str | None
     applied: str | None = None  # the commit of the user's checkout that merged the plan
+    applied_unchecked: bool = False  # the check did not pass on what was applied, whatever `check` says of the plan
     summary: str = ""
     warnings: tuple[str, ...] = ()
     folder: str = ""  # the part of the repository that Plait was started in, if that is a project of its own

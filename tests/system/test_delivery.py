@@ -146,3 +146,12 @@ class TestPullRequest:
             repo.system().pull_request(remote="upstream")
         with pytest.raises(PlaitError, match="is pushed, but gh failed: not logged in"):
             repo.system().pull_request()
+
+
+@pytest.mark.parametrize("has_moved", [False, True])
+def test_the_report_says_when_what_was_applied_is_not_what_passed_the_check(repo, has_moved):
+    repo.run(command("a", "touch a"), check="test ! -e mine")
+    if has_moved:
+        repo.commit({"mine": ""})
+    repo.plait("apply", "--unchecked")
+    assert ("applied UNCHECKED" in repo.plait("status").stdout) == has_moved

@@ -57,7 +57,7 @@ def apply(
         Branches(work.history.repository, plan_id).remove({}, pins=plan.status == "done" and not fold.report.shortfall)
         if not (recorded and plan.applied):
             with suppress(JournalError):  # the work is applied, so a full disk must not look like a failure
-                PlanSession(store.journal, plan_id).commit([e.PlanApplied(reply.commit)], time.time())
+                PlanSession(store.journal, plan_id).commit([e.PlanApplied(reply.commit, reply.unchecked)], time.time())
     return reply
 
 
@@ -117,7 +117,8 @@ def _apply(work: Work, report: Report, command: Apply, checks: DeliveryChecks, s
     changed = tuple(map(readable, repository.changed_paths(head, result)))
     settled = (*report.settled_earlier, *conflicts.settled(report.conflicts))
     settled += tuple(conflicts.settled(settlement.conflicts) if settlement else ())
-    return Applied(result, " ".join(filter(None, notes)), name, changed, tuple(findings), settled)
+    unchecked = bool(plan.check_command) and command.unchecked and (tree != checked or plan.check != "passed")
+    return Applied(result, " ".join(filter(None, notes)), name, changed, tuple(findings), settled, unchecked)
 
 
 def _uncommitted_note(left_out: list[str]) -> str:

@@ -152,6 +152,9 @@ def cause_in_detail(report: Report) -> str:
 def verdict(plan: PlanRecord) -> State:
     if not plan.check_command:
         return State("waiting", "UNCHECKED: the project has no check")
+    if plan.applied and plan.applied_unchecked:
+        why = "passed only without your newer changes" if plan.check == "passed" else reasons.spaced(plan.check)
+        return State("error" if plan.check == "failed" else "waiting", f"{why}; applied UNCHECKED")
     tones: dict[str, Tone] = {"passed": "done", "failed": "error", "not_run": "stopped"}
     return State(tones[plan.check], reasons.spaced(plan.check))
 
