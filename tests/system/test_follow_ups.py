@@ -177,3 +177,10 @@ def test_an_earlier_plan_that_ran_again_can_be_brought_together_with_its_follow_
         follow(repo, first, plan(command("T", "touch t")))
     system.wait(system.send(refused.value.remedies["Bring them together"]).plan_id)
     assert result(repo, follow(repo, first, plan(command("T", "touch t")))).keys() == {"README.md", *"abst"}
+
+
+def test_the_diff_of_an_applied_follow_up_has_all_that_came_with_it(repo, first):
+    follow(repo, first, plan(command("S", "touch s")))
+    before = repo.plait("diff").stdout
+    repo.plait("apply")
+    assert repo.plait("diff").stdout == before and "b/a" in before

@@ -81,7 +81,21 @@ def deliverable(repository: Repository | None, store: RecordStore, report: Repor
     return Work(history, store, plan, _tip(repository, plan))
 
 
+class Comparison(NamedTuple):
+    """The commit and the commit or tree to compare, and a note for the reader."""
+
+    repository: Repository
+    old: str
+    new: str
+    note: str
+
+
 def diff(repository: Repository | None, store: RecordStore, report: Report, query: Diff) -> Text:
+    repository, old, new, note = comparison(repository, store, report, query)
+    return Text(repository.diff(old, new, query.paths, stat=query.stat), note)
+
+
+def comparison(repository: Repository | None, store: RecordStore, report: Report, query: Diff) -> Comparison:
     """`report.plan.applied` must have been read from git."""
     plan, note = report.plan, ""
     if repository is None or plan.base is None or plan.branch is None:
@@ -104,12 +118,14 @@ def diff(repository: Repository | None, store: RecordStore, report: Report, quer
                 f"Plan {plan.id} has no {which}subtask {query.subtask_id!r} that has ended with work on a branch."
             )
         old, new = subtask.fork or repository.merge_base(plan.base, subtask.commit) or plan.base, subtask.commit
-    return Text(repository.diff(old, new, query.paths, stat=query.stat), note)
+    return Comparison(repository, old, new, note)
 
 
 def _to_be_applied(work: Work, base: str) -> tuple[str, str, str]:
     """The two trees to compare, and a note for the reader."""
-    history, _, plan, tip = work
+    history, store, plan, tip = work
+    if plan.applied and (earlier := store.fold(plan.id).opened.earlier_work):
+        return earlier.base, tip, f"Plan {plan.id} is applied already. This is its work, with the plans beneath it."
     if plan.applied:
         return base, tip, f"Plan {plan.id} is applied already. This is what it changed."
     if undoing := history.undoing(plan):
