@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from plait.core.plan.consequences import Consequences
 from plait.core.wording import blocking, conflicts
@@ -34,6 +35,10 @@ def confirmation(commands: Sequence[c.Command], consequences: Consequences, repo
             if finished or consequences != Consequences(again=tuple(named)):
                 lost = [f"The present work of {', '.join(finished)} leaves the result."] if finished else []
                 return Confirmation(f"Have {', '.join(named)} done again?", "Run again", [*lines, *lost])
+        case c.Pick(id, attempt):
+            replaced = f"Its work takes the place of the present work of {id}, and the check runs again."
+            others = _lines(replace(consequences, again=tuple(each for each in consequences.again if each != id)))
+            return Confirmation(f"Take attempt {attempt} of {id}?", "Pick it", [replaced, *others])
         case c.Cancel(subtask_id=str(id)) if lines:
             return Confirmation(f"Stop {id}?", "Stop it", lines)
         case c.Amendment() if lines:
