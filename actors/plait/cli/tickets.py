@@ -3,7 +3,7 @@
 import re
 import signal
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -68,7 +68,7 @@ def table(records: Sequence[TicketRecord]) -> str:
         cost = spending.amount(each.tokens, each.cost)
         return tickets.name(each), one_line(each.title, 40), one_line(_state(each), 100), link, cost
 
-    total = _total((each.tokens, each.cost) for each in records)
+    total = spending.total((each.tokens, each.cost) for each in records)
     return columns([*map(row, records), ("", "", "", "In all", total)], right=(4,)) if records else ""
 
 
@@ -92,7 +92,7 @@ def cost(invoked: Invocation, since: str | None, everywhere: bool) -> None:
         "Model": lambda row: row.model,
         "Day": lambda row: row.day,
     }
-    total = f"In all: {_total((row.usage.total, row.cost) for row in rows)}"
+    total = f"In all: {spending.total((row.usage.total, row.cost) for row in rows)}"
     if estimated := sum(row.estimated for row in rows):
         total += (
             f"\nThat counts {estimated:,} tokens at their upper bound, for calls that were cut off or not measured."
@@ -107,19 +107,10 @@ def _by(title: str, key: Callable[[CostRecord], str], rows: Sequence[CostRecord]
     lines: list[tuple[str, ...]] = [(title, "Subtasks done", "Tokens", "Cost")]
     for name, own in groups.items():
         sums = sum(row.finished for row in own), sum(row.usage.total for row in own)
-        lines.append((name, *(f"{each:,}" for each in sums), _total((row.usage.total, row.cost) for row in own)))
+        lines.append(
+            (name, *(f"{each:,}" for each in sums), spending.total((row.usage.total, row.cost) for row in own))
+        )
     return columns(lines, right=(1, 2, 3))
-
-
-def _total(spent: Iterable[tuple[int, float | None]]) -> str:
-    """Dollars, and the tokens that have no price."""
-    priced, unpriced = 0.0, 0
-    for tokens, cost in spent:
-        priced, unpriced = (priced, unpriced + tokens) if cost is None else (priced + cost, unpriced)
-    parts = [spending.dollars(priced)] * bool(priced or not unpriced) + [spending.amount(unpriced, None)] * bool(
-        unpriced
-    )
-    return " + ".join(parts)
 
 
 def _time_of(text: str) -> float:

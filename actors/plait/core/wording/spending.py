@@ -1,5 +1,7 @@
 """Puts tokens and dollars into words."""
 
+from collections.abc import Iterable
+
 from plait.core.agent.failures import no_price
 from plait_protocol.records import Tokens
 
@@ -10,6 +12,15 @@ def dollars(amount: float) -> str:
 
 def amount(tokens: int, cost: float | None) -> str:
     return f"{short(tokens)} tokens with no price" if cost is None else dollars(cost)
+
+
+def total(spent: Iterable[tuple[int, float | None]]) -> str:
+    """The dollars of these pairs of tokens and cost, and the tokens that have no price."""
+    priced, unpriced = 0.0, 0
+    for tokens, cost in spent:
+        priced, unpriced = (priced, unpriced + tokens) if cost is None else (priced + cost, unpriced)
+    parts = dollars(priced) if priced or not unpriced else "", amount(unpriced, None) if unpriced else ""
+    return " + ".join(filter(None, parts))
 
 
 def short(tokens: int) -> str:
