@@ -177,6 +177,8 @@ def test_an_earlier_plan_that_ran_again_can_be_brought_together_with_its_follow_
         follow(repo, first, plan(command("T", "touch t")))
     system.wait(system.send(refused.value.remedies["Bring them together"]).plan_id)
     assert result(repo, follow(repo, first, plan(command("T", "touch t")))).keys() == {"README.md", *"abst"}
+    earlier = system.service.store.fold(None).opened.earlier_work
+    assert earlier.base == repo.git("rev-parse", "HEAD")
 
 
 def test_the_diff_of_an_applied_follow_up_has_all_that_came_with_it(repo, first):

@@ -49,7 +49,8 @@ def find_earlier_work(project: Project, store: RecordStore, base: str | None, ta
     history = History(repository, target)
     folds = [store.fold(id) for id in history.plans_beneath(base) if store.has_plan(id)]
     applied = history.applied([fold.report.plan for fold in folds])
-    if not (folds := [fold for fold in reversed(folds) if not applied[fold.report.plan.id]]):
+    folds.sort(key=lambda fold: fold.opened.seq)  # after a merge of two plans, git's order is not theirs
+    if not (folds := [fold for fold in folds if not applied[fold.report.plan.id]]):
         return None
     start, fork = folds[0].report.plan.base, repository.merge_base(history.head or base, base)
     if fork and fork != base and not (start and repository.is_ancestor(fork, start)):  # the plans were rebased
