@@ -82,16 +82,17 @@ def deliverable(repository: Repository | None, store: RecordStore, report: Repor
 
 
 class Comparison(NamedTuple):
-    """The commit and the commit or tree to compare, and a note for the reader."""
+    """`new` is the commit `tip`, or the tree that merging `tip` into `old` gives. `note` is for the reader."""
 
     repository: Repository
     old: str
     new: str
+    tip: str
     note: str
 
 
 def diff(repository: Repository | None, store: RecordStore, report: Report, query: Diff) -> Text:
-    repository, old, new, note = comparison(repository, store, report, query)
+    repository, old, new, _, note = comparison(repository, store, report, query)
     return Text(repository.diff(old, new, query.paths, stat=query.stat), note)
 
 
@@ -105,8 +106,8 @@ def comparison(repository: Repository | None, store: RecordStore, report: Report
     if query.attempt and query.subtask_id is None:
         raise UsageError("An attempt belongs to a subtask. Give --subtask too.")
     if query.subtask_id is None:
-        history = History(repository)
-        old, new, note = _to_be_applied(Work(history, store, plan, _tip(repository, plan)), plan.base)
+        history, tip = History(repository), _tip(repository, plan)
+        old, new, note = _to_be_applied(Work(history, store, plan, tip), plan.base)
         note = f"{withdrawn_beneath(history, store, report)} {note}".strip()
     else:
         record = next((subtask for subtask in report.subtasks if subtask.id == query.subtask_id), None)
@@ -117,8 +118,9 @@ def comparison(repository: Repository | None, store: RecordStore, report: Report
             raise PlaitError(
                 f"Plan {plan.id} has no {which}subtask {query.subtask_id!r} that has ended with work on a branch."
             )
-        old, new = subtask.fork or repository.merge_base(plan.base, subtask.commit) or plan.base, subtask.commit
-    return Comparison(repository, old, new, note)
+        new = tip = subtask.commit
+        old = subtask.fork or repository.merge_base(plan.base, tip) or plan.base
+    return Comparison(repository, old, new, tip, note)
 
 
 def _to_be_applied(work: Work, base: str) -> tuple[str, str, str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from plait.adapters.git.repository import Repository
 from plait.core.plan import lifecycle
 from plait.core.plan.consequences import Consequences
 from plait.system.api import System
@@ -13,6 +14,10 @@ from plait_protocol.records import Report
 def amend(system: System, amendment: Amendment) -> list[str]:
     """Sends an amendment that names a subtask, and returns the subtasks that it drops or restarts."""
     return system._amend(amendment)
+
+
+def repository(system: System) -> Repository | None:
+    return system._project.repository
 
 
 def resume_after(system: System, plan_id: str, decisions: Sequence[Decision]) -> bool:
