@@ -25,6 +25,8 @@ def confirmation(commands: Sequence[c.Command], consequences: Consequences, repo
     lines, dropped = _lines(consequences), len(consequences.dropped)
     dropping = f"Drop {counted(dropped, 'subtask')}"
     fails = [f"The check fails on it, and will fail in your checkout: {report.plan.check_command}"]
+    if report.plan.check != "failed":
+        fails = ["It comes with whatever the refusal named, and the check does not run on the result."]
     match commands[0]:
         case c.Drop(id):
             return Confirmation(f"Take {id} out of the result?", dropping, lines)
