@@ -9,7 +9,7 @@ import pytest
 
 from plait import PlaitError, System
 from plait.core.plan.consequences import Consequences
-from plait.web import WebServer
+from plait.web import WebServer, review
 from plait.web.activity import Activity
 from plait.web.feed import PageUpdates
 from plait.web.plan_view import plan_view
@@ -132,7 +132,17 @@ def test_guidance_stays_unread_when_earlier_guidance_contains_it():
     for text in ("Use tabs, not spaces", "Use tabs"):
         activity.apply(e.SubtaskTold(text, subtask_id="a"))
     activity.apply(e.AgentTold("A word from the user: Use tabs, not spaces", "user", agent="subtask/a", subtask_id="a"))
-    assert activity.unread["a"] == ["Use tabs"]
+    assert activity.unread("a") == ["Use tabs"]
+
+
+def test_guidance_to_several_attempts_is_listed_once_until_the_last_has_heard_it():
+    activity, attempts = Activity(), ("attempt/1/a", "attempt/2/a")
+    for name in ("", *attempts):
+        activity.apply(e.SubtaskTold("Use tabs", agent=name, subtask_id="a"))
+    for name in attempts:
+        assert activity.unread("a") == ["Use tabs"]
+        activity.apply(e.AgentTold("Use tabs", "user", agent=name, subtask_id="a"))
+    assert activity.unread("a") == []
 
 
 def test_a_trial_of_the_base_is_called_so():
@@ -175,13 +185,13 @@ def test_only_an_apply_that_its_check_refused_is_offered_unchecked(repo, server,
 
     def offered_after(apply):
         server.shared.decisions.decide(plan_id, [apply], seen, None)
-        return [step.kind for step in shown(server).plans[0].application.steps]
+        return [remedy.label for remedy in shown(server).plans[0].application.remedies]
 
     repo.commit({"a": "in the way"})
-    assert offered_after(c.Apply(plan_id)) == []
+    assert offered_after(c.Apply(plan_id)) == ["Decide the conflict"]
     repo.git("rm", "a")
     repo.commit({"mine": ""})
-    assert offered_after(c.Apply(plan_id)) == ["anyway"]
+    assert offered_after(c.Apply(plan_id)) == ["Merge and fix it", "Apply unchecked"]
     assert offered_after(c.Apply(plan_id, unchecked=True)) == []
     assert system.status(plan_id).plan.applied
 
@@ -202,3 +212,27 @@ def test_asking_for_a_worktree_is_no_error_and_decides_nothing_even_twice(repo, 
 def test_a_plan_that_has_spent_nothing_says_why_it_needs_budget(server, system):
     system.wait(system.submit(plan(agent("a")), conversation_id="talk", settings={"budget": 500}))
     assert "past its budget of 500 tokens" in shown(server).plans[0].view.shortage
+
+
+def test_the_long_diffs_of_a_failed_check_and_of_its_repair_are_whole(system, model, monkeypatch):
+    for module in ("adapters.git.merging", "system.git_effects", "web.conflict_diffs"):
+        monkeypatch.setattr(f"plait.{module}.MAX_DIFF", 400)
+    model.script = {"reviewer": [use("write_file", path="fix", content="\n" * 1000), answer("Fixed.")]}
+    work = plan(command("a", "seq 2000 > a"), command("b", "touch b"))
+    check = "test ! -e a || test ! -e b || test -e fix"
+    report = system.wait(system.submit(work, settings={"check": check}))
+    sides = (
+        review.of_conflict(system, report.plan.id, report.conflicts[0].id, side, False) for side in ("a", "merged")
+    )
+    assert [side.files[0].diff.added for side in sides] == [2000, 1000]
+
+
+def test_a_subtask_is_not_said_to_wait_for_what_has_landed(server, system, model):
+    model.script = {"slow": [answer("Never.", gate=threading.Event())]}
+    work = plan(command("a", "touch a"), agent("slow"), agent("both", "a", "slow"), agent("one", "a"))
+    wait_for(system, system.submit(work, conversation_id="talk", settings={"schedule": "layers"}), "WorkLanded")
+    subtasks = shown(server).plans[0].view.subtasks
+    assert [subtasks[id].state.text for id in ("both", "one")] == [
+        "Waiting for slow",
+        "Waiting for the layer before it",
+    ]

@@ -1,16 +1,21 @@
 """The page, in a real browser."""
 
+import re
+import socket
 import threading
 import time
 from pathlib import Path
 
 from playwright.sync_api import expect
 
+from plait import System
 from plait.web import WebServer
 from plait_protocol.events import AiTextDelta
 from support.model_server import answer, rewrite, use
-from support.sample import agent, command, plan
+from support.sample import agent, command, plan, wait_for
+from support.sandboxes import needs_sandbox
 from support.tokens import LEAK, TOKEN
+from support.web_hosts import Web, get
 from web.browsing import MARKUP, button, card, confirm, heading, start, visit
 
 DEEP = "a/very/long/way/down/through/many/folders/of/the/project/big.py"
@@ -95,9 +100,10 @@ def test_updates_a_reload_and_a_switch_of_conversation_lose_nothing(page, server
 
 
 def test_markup_and_hidden_characters_from_a_model_are_shown_as_text(page, server, model):
-    model.script = {MARKUP: [use("run_command", command="echo \u202eolleh > note").but(text=MARKUP), answer(MARKUP)]}
+    hidden = use("run_command", command="echo \u202eolleh > no\u200bte\u00a0\U000e0041")
+    model.script = {MARKUP: [hidden.but(text=MARKUP), answer(MARKUP)]}
     start(page, server, agent(MARKUP, intent=MARKUP))
-    expect(page.get_by_role("group", name="Approval")).to_contain_text("echo \\u202eolleh")
+    expect(page.get_by_role("group", name="Approval")).to_contain_text(r"echo \u202eolleh > no\u200bte\u00a0\u{e0041}")
     expect(page.locator(".trace")).to_contain_text(MARKUP)
     button(page, "Deny").click()
     expect(page.get_by_label("Result")).to_be_visible()
@@ -139,6 +145,8 @@ def test_applying_asks_about_what_blocks_it_and_again_about_what_was_not_shown(p
     start(page, server, command("a", LEAK))
     expect(heading(page, "Done")).to_be_visible()
     expect(button(page, "Apply to my checkout")).to_have_count(0)
+    expect(page.locator(".finding.blocking")).to_contain_text("Blocks Apply and a pull request")
+    expect(page.get_by_label("Result")).to_contain_text("into main · 1 finding, 1 blocking")
     repo.git("switch", "--quiet", repo.status()["plan"]["branch"])
     repo.commit({"mine.py": TOKEN})
     repo.git("switch", "--quiet", "main")
@@ -306,10 +314,20 @@ def test_a_plan_is_asked_about_revised_edited_and_accepted(page, server, model, 
     expect(page.locator(".node strong")).to_have_text(["kept", "new"])
     expect(page.locator(".node[tabindex='0']")).to_have_count(1)
 
+    said = ["Export it", "Which format?", "CSV", "Why old?", "It comes first.", "Leave old out"]
+    expect(page.locator(".message")).to_contain_text(said)
+
     button(page, "Edit the plan").click()
     button(page, "Add a subtask").click()
+    button(page, "Save the plan").click()
+    expect(page.locator(".fault")).to_have_text(
+        ["An id is one line of 1 to 80 characters.", "Give it an intent, or a command to run."]
+    )
+    expect(page.locator("[aria-invalid=true]").first).to_be_focused()
+    expect(page.get_by_role("alert")).to_have_text("The plan is not saved. Fix the fields that are marked.")
     page.get_by_label("Id", exact=True).fill("last")
     page.get_by_label("Or a shell command").fill("touch last")
+    expect(page.locator(".fault, .notice")).to_have_count(0)
     page.get_by_role("checkbox", name="new").check()
     button(page, "Save the plan").click()
     expect(proposal).to_contain_text("AfternewRunstouch last")
@@ -341,3 +359,74 @@ def test_the_cost_limit_is_raised_while_the_plan_runs(page, server, model):
     button(page, "Carry on").click()
     expect(page.get_by_text("of $7.50")).to_be_visible()
     assert len(model.asked("a")) == 1
+
+
+def test_a_spent_budget_is_refused_and_a_refusal_offers_its_buttons_until_it_is_untrue(page, server, model):
+    model.script = {"a": [use("list_directory", path="."), answer("Done.", gate=(gate := threading.Event()))]}
+    start(page, server, agent("a"))
+    model.wait_for("a", 2)
+    button(page, "Raise the budget…").click()
+    page.get_by_label("New budget").fill("5")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("The plan has spent")
+
+    page.get_by_label("Request").fill("And more")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("has not ended")
+    expect(page.locator(".notice .buttons button")).to_have_text(["Stop it", "Work beside it"])
+    gate.set()
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_what_waited_for_a_subtask_that_is_taken_out_still_waits_for_those_before_it(page, server):
+    work = command("api", "true"), command("cli", "true", "api"), command("docs", "true", "cli")
+    start(page, server, *work, confirm_plan="on")
+    button(page, "Edit the plan").click()
+    page.locator(".editor").get_by_role("button", name="cli true").click()
+    button(page, "Take it out of the plan").click()
+    button(page, "Save the plan").click()
+    confirm(page, "Change it", "Leaves the plan: cli.")
+    expect(page.get_by_label("Proposed plan")).to_contain_text("docscommandAfterapi")
+
+
+def test_a_verify_and_an_interrupted_command_are_each_shown_as_that(page, server, repo, model, tmp_path):
+    waiting = f"until test -e '{tmp_path}/gate'; do sleep 0.05; done"
+    model.script = {"a": [use("write_file", path="a", content="a"), answer("Done.")]}
+    model.script["b"] = [use("run_command", command=waiting)]
+    start(page, server, agent("a", verify=waiting), agent("b"), yes=True)
+    try:
+        expect(card(page, "a").locator(".doing")).to_have_text("Verifying")
+        card(page, "b").get_by_role("button").click()
+        expect(card(page, "b").locator(".call .icon.running")).to_be_visible()
+        button(page, "Stop b").click()
+        expect(card(page, "b").locator(".call:has(.icon.stopped)")).to_contain_text("interrupted")
+    finally:
+        (tmp_path / "gate").touch()
+    expect(heading(page, "Done in part")).to_be_visible()
+    card(page, "a").get_by_role("button").click()
+    expect(card(page, "a").locator(".call", has_text="verify")).to_contain_text("passed")
+    button(page, "Timeline").click()
+    expect(page.locator(".track [data-kind=verify]")).to_have_attribute("title", re.compile(r"done \(passed\)"))
+
+
+def test_a_command_whose_process_has_gone_is_not_shown_as_running(page, server, repo):
+    with System(repo.root) as other:
+        wait_for(other, other.submit(plan(command("a", "sleep 600")), conversation_id="talk"), "AiToolCallStarted")
+    visit(page, server, "talk")
+    card(page, "a").get_by_role("button").click()
+    expect(page.locator(".call:has(.icon.stopped)")).to_contain_text("interrupted")
+
+
+@needs_sandbox
+def test_a_host_is_allowed_for_the_command_that_waits_for_it(page, server, repo, model, monkeypatch):
+    resolve = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda name, *a, **k: [] if ".test" in name else resolve(name, *a, **k))
+    model.script = {"a": [use("run_command", command=f"{get('http://docs.test/')} > page")] * 2}
+    with Web() as web:
+        web.as_proxy(monkeypatch.setenv)
+        plan_id = start(page, server, agent("a"), sandbox="auto")
+        expect(card(page, "a")).to_contain_text("Waiting to reach: docs.test")
+        expect(page.get_by_role("group", name="Approval")).to_contain_text("the subtask a wants it for `curl")
+        button(page, "Allow docs.test").click()
+        expect(heading(page, "Done")).to_be_visible()
+    assert repo.files(f"plan/{plan_id}")["page"] == "hello"

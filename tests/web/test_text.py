@@ -1,11 +1,15 @@
 """Markdown, coloured output and diffs, as the page is sent them."""
 
+import difflib
+
 import msgspec
 import pytest
 
 from plait.core.text import clip
-from plait.web import diffs, markup, review
+from plait.web import diffs, disputes, markup, review
+from plait.web.refusals import in_page_words
 from plait.web.syntax import coloured
+from plait_protocol.commands import Diff
 from support.sample import command, plan
 
 
@@ -100,6 +104,39 @@ def test_a_diff_that_was_cut_in_the_middle_keeps_both_ends(repo):
 def test_a_very_long_change_comes_in_parts_with_the_short_files_whole(repo, system, monkeypatch):
     monkeypatch.setattr(review, "FIRST_ROWS", 10)
     plan_id = system.wait(system.submit(plan(command("a", "seq 50 > long; seq 3 > short")))).plan.id
-    long, short = review.of_plan(system, plan_id, None).files
+    long, short = review.first_rows(review.of_plan(system, Diff(plan_id))).files
     assert (len(long.diff.rows), long.length, len(short.diff.rows), short.authors) == (6, 51, 4, ["a"])
-    assert [row.new for row in review.more_rows(system, plan_id, None, 0, 6)] == list(range(6, 51))
+    assert [row.new for row in review.more_rows(review.of_plan(system, Diff(plan_id)), 0, 6)] == list(range(6, 51))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "disputed"),
+    [
+        ("aXcdefgY", "aZcdefgh", "bX"),
+        ("aXcdefgh", "abZdefgh", "bX"),  # edits that touch
+        ("aXcdefgY", "aXcdefgZ", "hY"),  # the same edit on both sides
+        ("abcXdefghY", "abcZdefgh", "X"),
+        ("XYabcdefgh", "Zbcdefgh", "XY"),
+        ("ah", "abcdZfgh", "bcdefg"),
+    ],
+)
+def test_the_lines_in_dispute_are_those_that_git_cannot_merge(ours, theirs, disputed):
+    def rows(letters):
+        lines = difflib.unified_diff("abcdefgh", letters, lineterm="")
+        return diffs.parse("\n".join(["diff --git a/f b/f", *lines]))[0].rows
+
+    disputes.mark(own := rows(ours), rows(theirs))
+    assert "".join(row.text for row in own if row.disputed) == disputed
+
+
+@pytest.mark.parametrize(
+    ("advice", "shown"),
+    [
+        ("Move it, and run `plait apply` again.", "Move it, and press “Apply” again."),
+        ("Take it with `plait apply 1a --unchecked`.", "Take it with “Apply unchecked”."),
+        ("It is not done; see `plait status 1a`.", "It is not done."),
+        ("`plait apply --squash` signs it.", "`plait apply --squash` signs it."),
+    ],
+)
+def test_advice_names_the_pages_control_where_there_is_one(advice, shown):
+    assert in_page_words(advice) == shown

@@ -20,7 +20,7 @@ class Unsettled(Refusal):
     """The merge waits for the user, in the plan of `report`."""
 
     def __init__(self, cause: str, advice: str, report: Report) -> None:
-        super().__init__(cause, advice, {"Decide that": c.ShowConversation(report.plan.conversation_id)})
+        super().__init__(cause, advice, {"Decide the conflict": c.ShowConversation(report.plan.conversation_id)})
         self.report = report
 
 

@@ -1,5 +1,6 @@
 """Carries out the decisions that a page sends. A decision is refused if the plan changed after the page showed it."""
 
+import re
 import threading
 import time
 from collections.abc import Sequence
@@ -11,16 +12,17 @@ from plait.core.plan.consequences import Consequences
 from plait.core.plan.staleness import CHANGED
 from plait.core.wording import states
 from plait.core.wording.confirmations import Confirmation, confirmation
-from plait.core.wording.next_steps import Step, steps_past, unchecked_step
 from plait.runtime.steering import require_fresh
 from plait.system import hosting
 from plait.system.api import System
+from plait.system.delivered_findings import new_to
 from plait.system.delivery_checks import CheckFailedOnApply
-from plait.web import markup
+from plait.web import markup, refusals
 from plait.web.plan_view import FindingView, finding_view
 from plait_protocol import commands as c
 from plait_protocol.errors import Blocked, PlaitError
 from plait_protocol.records import PlanRecord
+from plait_protocol.values import Finding
 
 
 class Preview(Struct):
@@ -35,8 +37,11 @@ class Application(Struct, frozen=True):
     progress: str = ""  # empty once the `Apply` has ended
     note: str = ""
     findings: Sequence[FindingView] = ()
-    refusal: Sequence[markup.Node] = ()
-    steps: Sequence[Step] = ()  # what the user can do about the refusal
+    refusal: str = ""
+    output: Sequence[markup.Node] = ()  # of the check, or whatever else follows the refusal's first line
+    remedies: Sequence[refusals.Remedy] = ()
+    check_failed: bool = False
+    head: str | None = None  # the checkout's commit at the refusal, which holds only for that commit
 
 
 class Decisions:
@@ -83,19 +88,26 @@ class Decisions:
         outcome = Application(started)
         try:
             reply = self._system.send(command)
-            outcome = Application(started, note=reply.note, findings=list(map(finding_view, reply.findings)))
+            outcome = Application(started, note=reply.note, findings=self._unreported(plan_id, reply.findings))
         except PlaitError as refusal:
-            steps = _steps_after(refusal, replace(command, plan_id=plan_id, seen=None))
-            outcome = Application(started, refusal=markup.output(str(refusal)), steps=steps)
+            repository = hosting.repository(self._system)
+            first, _, rest = refusals.reason(refusal).partition("\n")
+            outcome = Application(
+                started,
+                findings=self._unreported(plan_id, refusal.findings if isinstance(refusal, Blocked) else ()),
+                refusal=first if rest.strip() else re.sub(":$", ".", first),
+                output=markup.output(rest.strip("\n")),
+                remedies=refusals.remedies(refusal, replace(command, plan_id=plan_id)),
+                check_failed=isinstance(refusal, CheckFailedOnApply),
+                head=repository.resolve("HEAD") if repository else None,
+            )
         finally:
             self.applications[plan_id] = outcome
+
+    def _unreported(self, plan_id: str, findings: Sequence[Finding]) -> list[FindingView]:
+        """Those that `Apply` found itself. The page shows the plan's own already."""
+        return list(map(finding_view, new_to(self._system.status(plan_id).findings, findings)))
 
     def _checks_again(self, plan: PlanRecord) -> None:
         if (known := self.applications.get(plan.id)) and known.progress:
             self.applications[plan.id] = replace(known, progress=states.checking_again(plan))
-
-
-def _steps_after(refusal: PlaitError, command: c.Apply) -> list[Step]:
-    if isinstance(refusal, Blocked):
-        return steps_past(command, refusal.findings, refusal.code)
-    return [unchecked_step(command)] if isinstance(refusal, CheckFailedOnApply) else []

@@ -12,6 +12,7 @@ from itertools import groupby
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from plait.web.syntax import Piece, coloured
 
@@ -29,6 +30,7 @@ class Row(Struct, omit_defaults=True):
     old: int = 0
     new: int = 0
     by: str = ""
+    disputed: bool = False  # the other side of a conflict changes these lines too
 
     @property
     def text(self) -> str:
@@ -52,7 +54,7 @@ def parse(diff: str) -> list[FileDiff]:
 
 def with_colour(path: str, rows: Sequence[Row]) -> list[Row]:
     """Each side of each hunk is coloured by itself, so that an open quote on one does not spill into the other."""
-    result = [Row(row.kind, row.pieces, row.old, row.new, row.by) for row in rows]
+    result = [replace(row) for row in rows]
     for _, hunk in groupby(result, lambda row: row.kind == "hunk"):
         lines = list(hunk)
         for changed in ("removed", "added"):

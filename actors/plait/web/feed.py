@@ -14,20 +14,26 @@ from dataclasses import dataclass
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
+from plait.adapters.git.applied import History
+from plait.adapters.git.branches import HEADS
+from plait.adapters.git.program import readable
+from plait.core.plan.follow_up import warnings_until_applied
 from plait.runtime import streams
+from plait.system import hosting
 from plait.system.api import System
 from plait.system.service import Service
-from plait.web import markup
 from plait.web.activity import Activity
 from plait.web.decisions import Application, Decisions
 from plait.web.listing import ConversationList, Listing, owner_of
-from plait.web.plan_view import PlanView, plan_view
+from plait.web.overview import Glance, Overview
+from plait.web.plan_view import Message, PlanView, message, plan_view
+from plait.web.refusals import in_page_words
 from plait.web.streaming import StreamingReplies
 from plait.web.timeline import Lane, Timeline
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold
-from plait_protocol.records import Conversation, MessageRecord, PlanRecord, Report
+from plait_protocol.records import Conversation, PlanRecord, Report
 
 BATCH_SECONDS = 0.1  # changes within this time go out as one update
 POLL_SECONDS = 0.5  # between polls for an owner that was killed, which leaves no event
@@ -43,6 +49,7 @@ class Shared:
     system: System
     streaming: StreamingReplies
     conversations: ConversationList
+    overview: Overview
     decisions: Decisions
 
 
@@ -57,11 +64,11 @@ class PlanUpdate(Struct, omit_defaults=True):
     view: PlanView | None = None
 
 
-class Message(Struct):
-    seq: int
-    created_at: float
-    role: str
-    content: list[markup.Node]
+class Checkout(Struct):
+    """Where `Apply` would put a plan's work. `branch` is empty if HEAD is detached."""
+
+    head: str | None
+    branch: str
 
 
 class ConversationView(Struct):
@@ -77,6 +84,8 @@ class Update(Struct):
     plans: list[PlanUpdate]
     project: str | UnsetType = UNSET
     conversations: list[Listing] | UnsetType = UNSET
+    overview: Glance | UnsetType = UNSET
+    checkout: Checkout | UnsetType = UNSET
     older: int | UnsetType = UNSET  # how many conversations are not listed
     conversation: ConversationView | UnsetType | None = UNSET
 
@@ -105,11 +114,12 @@ class WatchedPlan:
     def record(self) -> PlanRecord:
         return self._fold.report.plan
 
-    def next_update(self, shared: Shared, applied: str | None) -> PlanUpdate | None:
+    def next_update(self, shared: Shared, applied: str | None, outdated: set[str]) -> PlanUpdate | None:
+        """`outdated` are the warnings that are no longer true."""
         report = self._fold.report
         if time.monotonic() >= self._next_owner_poll:
             report.owner, self._next_owner_poll = owner_of(self._service, self._fold), time.monotonic() + POLL_SECONDS
-        stored = report.seq, report.owner, applied
+        stored = report.seq, report.owner, applied, outdated
         streaming = {} if report.owner is None else shared.streaming.of(self._id)
         live = streaming, shared.decisions.applications.get(self._id)
         if (stored, live) == self._sent:
@@ -117,7 +127,8 @@ class WatchedPlan:
         lanes = [lane for lane in self._timeline.lanes.values() if lane.seq > self._sent_seq]
         update = PlanUpdate(self._id, *live, lanes)
         if stored != self._sent[0]:
-            update.report = replace(report, plan=replace(report.plan, applied=applied))
+            warnings = tuple(in_page_words(each) for each in report.plan.warnings if each not in outdated)
+            update.report = replace(report, plan=replace(report.plan, applied=applied, warnings=warnings))
             update.view = plan_view(update.report, self._timeline, self._activity, self._fold.stopping)
         self._sent_seq, self._sent = report.seq, (stored, live)
         return update
@@ -133,6 +144,9 @@ class PageUpdates:
         self._applied: dict[str, str | None] = {}
         self._next_git_poll = self._next_listing = 0.0
         self._listing: tuple[list[Listing], int] | None = None
+        self._applications: list[Application | None] = []
+        self._glance: Glance | None = None
+        self._checkout: Checkout | None = None
 
     def updates(self, until: threading.Event) -> Generator[Update, None, None]:
         """Yields a complete update, and then the changes, until `until` is set."""
@@ -151,7 +165,7 @@ class PageUpdates:
                     sent = time.monotonic()
 
     def _apply(self, event: e.Event) -> None:
-        if isinstance(event, e.PlanApplied | e.PlanReopened):
+        if isinstance(event, e.PlanOpened | e.PlanApplied | e.PlanReopened):
             self._next_git_poll = 0.0
         self._reread |= isinstance(event, _CHANGES_CONVERSATION) and event.conversation_id == self._id
         if plan := self._plans.get(event.plan_id):
@@ -164,17 +178,33 @@ class PageUpdates:
             plan_ids = conversation.plan_ids if conversation else []
             self._plans = {id: self._plans.get(id) or WatchedPlan(service, id) for id in plan_ids}
             update.conversation = _conversation_view(conversation) if conversation else None
+        applications = [self._shared.decisions.applications.get(plan.record.id) for plan in self._plans.values()]
+        if applications != self._applications:  # a refusal is shown only with the checkout that it is about
+            self._applications, self._next_git_poll = applications, 0.0
         if time.monotonic() >= self._next_git_poll:  # a reset by hand leaves no event
             newest_first = [plan.record for plan in reversed(self._plans.values())]
             self._applied = self._system.service.store.applied(newest_first)
+            if self._plans and (checkout := self._read_checkout()) != self._checkout:
+                update.checkout = self._checkout = checkout
             self._next_git_poll = time.monotonic() + IDLE_SECONDS
-        changes = (plan.next_update(self._shared, self._applied.get(plan.record.id)) for plan in self._plans.values())
-        update.plans = list(filter(None, changes))
+        plans = [(plan, self._applied.get(plan.record.id)) for plan in self._plans.values()]
+        outdated = {text for plan, applied in plans if applied for text in warnings_until_applied(plan.record)}
+        update.plans = list(
+            filter(None, (plan.next_update(self._shared, applied, outdated) for plan, applied in plans))
+        )
         if time.monotonic() >= self._next_listing:
             if (listing := self._shared.conversations.newest(self._listed)) != self._listing:
                 update.conversations, update.older = self._listing = listing
+            if (glance := self._shared.overview.now()) != self._glance:
+                update.overview = self._glance = glance
             self._next_listing = time.monotonic() + POLL_SECONDS
         return update
+
+    def _read_checkout(self) -> Checkout:
+        if (repository := hosting.repository(self._system)) is None:
+            return Checkout(None, "")
+        history = History(repository)
+        return Checkout(history.head, readable(history.ref.partition(HEADS)[2]))
 
     def _conversation(self) -> Conversation | None:
         if 0 < len(self._id) <= 200:
@@ -185,10 +215,6 @@ class PageUpdates:
 
 def _conversation_view(conversation: Conversation) -> ConversationView:
     """The conversation's messages, without the plans' summaries, which the page shows as each plan's result."""
-    messages = [_message(said) for said in conversation.messages if said.role == "user" or not said.plan_id]
+    shown = (said for said in conversation.messages if said.role == "user" or not said.plan_id)
+    messages = [message(said.seq, said.created_at, said.role, said.content) for said in shown]
     return ConversationView(conversation.title, messages, conversation.plan_ids)
-
-
-def _message(said: MessageRecord) -> Message:
-    content: list[markup.Node] = [said.content] if said.role == "user" else markup.markdown(said.content)
-    return Message(said.seq, said.created_at, said.role, content)

@@ -15,7 +15,7 @@ from plait.web.plan_view import needs
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold
-from plait_protocol.records import Conversation
+from plait_protocol.records import Conversation, Report
 
 ANNOUNCE_SECONDS = 2.0  # for this long after a plan is taken up, its owner may not have announced itself yet
 
@@ -29,7 +29,6 @@ class Listing(Struct):
     title: str
     created_at: float
     state: State | None
-    needs_you: bool
 
 
 class ConversationList:
@@ -57,14 +56,24 @@ class ConversationList:
     def newest(self, count: int) -> tuple[list[Listing], int]:
         """The newest `count` conversations and any older one with an unfinished plan, and how many are left out."""
         with self._lock:
-            self._catch_up()
-            if self._conversations is None:
-                self._conversations = self._store.conversations(2**31)
-            unfinished = defaultdict[str, list[State]](list)
-            for fold in self._unfinished.values():
-                unfinished[fold.report.plan.conversation_id].append(self._state(fold))
-            shown = [each for place, each in enumerate(self._conversations) if place < count or each.id in unfinished]
-            return [self._listing(each, unfinished[each.id]) for each in shown], len(self._conversations) - len(shown)
+            every = self._read()
+            shown = [each for place, each in enumerate(every) if place < count or each[1]]
+            return [self._listing(*each) for each in shown], len(every) - len(shown)
+
+    def every(self) -> list[tuple[Conversation, list[Report]]]:
+        """Each conversation, with the reports of its unfinished plans."""
+        with self._lock:
+            return self._read()
+
+    def _read(self) -> list[tuple[Conversation, list[Report]]]:
+        self._catch_up()
+        if self._conversations is None:
+            self._conversations = self._store.conversations(2**31)
+        unfinished = defaultdict[str, list[Report]](list)
+        for fold in self._unfinished.values():
+            fold.report.owner = owner_of(self._service, fold)
+            unfinished[fold.report.plan.conversation_id].append(fold.report)
+        return [(each, unfinished[each.id]) for each in self._conversations]
 
     def _catch_up(self) -> None:
         journal = self._store.journal
@@ -82,22 +91,19 @@ class ConversationList:
             if not fold.report.ended:
                 self._unfinished[plan_id] = fold
 
-    def _state(self, fold: PlanFold) -> State:
-        if next(needs(fold.report), None):
-            return State("waiting", "Waiting for you")
-        fold.report.owner = owner_of(self._service, fold)
-        return states.plan_headline(fold.report)
-
-    def _listing(self, conversation: Conversation, unfinished: list[State]) -> Listing:
-        state = min(unfinished, key=lambda state: _URGENCY.index(state.tone), default=None)
-        needs_you = state is not None and state.tone == "waiting"
+    def _listing(self, conversation: Conversation, unfinished: list[Report]) -> Listing:
+        state = min(map(_state, unfinished), key=lambda state: _URGENCY.index(state.tone), default=None)
         if state is None and (last := self._last_plans.get(conversation.id)):
             if last not in self._endings:
                 report = self._store.fold(last).report
                 report.plan.applied = None  # only git knows whether the plan is still applied
                 self._endings[last] = states.plan_headline(report)
             state = self._endings[last]
-        return Listing(conversation.id, conversation.title, conversation.created_at, state, needs_you)
+        return Listing(conversation.id, conversation.title, conversation.created_at, state)
+
+
+def _state(report: Report) -> State:
+    return State("waiting", "Waiting for you") if next(needs(report), None) else states.plan_headline(report)
 
 
 def owner_of(service: Service, fold: PlanFold) -> int | None:

@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from plait.core.addresses import MERGER, PLANNER, REPLANNER, Address
-from plait.core.wording import conflicts, reasons, spending, states
+from plait.core.wording import attempts, conflicts, reasons, spending, states
 from plait.core.wording.next_steps import Step, budget_step, next_steps, raises
-from plait.core.wording.states import State
+from plait.core.wording.states import State, Tone
 from plait.web import markup
 from plait.web.activity import Activity
 from plait.web.markup import Node
-from plait.web.timeline import WAITS_FOR_A_PERSON, Timeline
+from plait.web.refusals import in_page_words
+from plait.web.timeline import WAITS_FOR_A_PERSON, Span, Timeline
 from plait_protocol.codes import Reason
-from plait_protocol.records import ConflictRecord, Report, SubtaskRecord
+from plait_protocol.records import ApprovalRecord, AttemptRecord, ConflictRecord, QuestionRecord, Report, SubtaskRecord
 from plait_protocol.values import Choice, Finding
 
 Control = Literal["tell", "stop", "retry", "redo", "drop"]
@@ -30,6 +32,24 @@ class Need(Struct):
     subtask_id: str | None = None
 
 
+class Message(Struct):
+    seq: int
+    created_at: float
+    role: str
+    content: list[Node]
+
+
+class AttemptView(Struct):
+    number: int
+    agent: str
+    state: State
+    facts: list[str]
+    evidence: str
+    chosen: bool
+    has_change: bool
+    can_pick: bool
+
+
 class SubtaskView(Struct):
     state: State
     who: str
@@ -38,6 +58,7 @@ class SubtaskView(Struct):
     controls: list[Control]
     notes: list[str]
     why: list[Node]  # why the subtask ended as it did
+    attempts: list[AttemptView]  # if there are several to compare
 
 
 class ConflictView(Struct):
@@ -53,10 +74,13 @@ class FindingView(Struct):
     heading: str
     path: str | None
     detail: str
+    blocks: str  # what it blocks, if anything
 
 
 class PlanView(Struct, kw_only=True):
     epoch: int
+    turned: int
+    remarks: list[Message]
     state: State
     is_draft: bool
     is_answered: bool
@@ -85,8 +109,14 @@ def plan_view(report: Report, timeline: Timeline, activity: Activity, stopping: 
     plan, (done, wanted) = report.plan, states.done_share(report)
     is_live, has_failed = report.owner is not None, plan.status == "error" and not states.was_stopped(report)
     state, progress = _doing(report, timeline, stopping) or (states.plan_headline(report), "")
+    landed = {each.id for each in report.subtasks if each.merged or (each.status == "done" and not plan.branch)}
+    remarks = activity.remarks
+    if plan.proposed and plan.answer:  # the planner's last remark is shown with its proposal
+        remarks = remarks[:-1]
     return PlanView(
         epoch=activity.epoch,
+        turned=activity.turned,
+        remarks=[message(event.seq, event.at, role, text) for event, role, text in remarks],
         state=state,
         is_draft=states.is_proposed(plan) or (plan.status == "planning" and bool(report.subtasks)),
         is_answered=states.is_answered(plan),
@@ -99,20 +129,26 @@ def plan_view(report: Report, timeline: Timeline, activity: Activity, stopping: 
         progress=progress,
         outages=[*states.limit_waits(report, _moment), *(_outages(report, activity) if is_live else ())],
         needs=list(needs(report)),
-        subtasks={subtask.id: _subtask(subtask, report, timeline, activity) for subtask in report.subtasks},
+        subtasks={each.id: _subtask(each, report, timeline, activity, landed) for each in report.subtasks},
         conflicts={conflict.id: _conflict(conflict, report) for conflict in report.conflicts},
-        findings=list(map(finding_view, report.findings)),
+        findings=[finding_view(found) for found in sorted(report.findings, key=lambda found: not found.blocks)],
         verdict=states.verdict(plan),
         summary=markup.markdown(plan.summary.rpartition("\n\n")[0]),  # its last paragraph is `verdict` or `cause`
         answer=markup.markdown(plan.answer),
         cause=f"{reasons.capitalised(states.cause(report))}." if has_failed else "",
-        detail=markup.output(states.cause_in_detail(report)) if has_failed else [],
+        detail=markup.output(in_page_words(states.cause_in_detail(report))) if has_failed else [],
         steps=next_steps(report),
     )
 
 
+def message(seq: int, at: float, role: str, text: str) -> Message:
+    return Message(seq, at, role, [text] if role == "user" else markup.markdown(text))
+
+
 def finding_view(found: Finding) -> FindingView:
-    return FindingView(reasons.finding_heading(found), found.path, found.detail)
+    blocks = "Blocks Apply and a pull request" + ", except as one commit" * found.only_in_history
+    heading = reasons.finding_heading(replace(found, blocks=False))
+    return FindingView(heading, found.path, in_page_words(found.detail), blocks * found.blocks)
 
 
 def needs(report: Report) -> Iterator[Need]:
@@ -122,10 +158,10 @@ def needs(report: Report) -> Iterator[Need]:
         yield Need("plan", "A plan to accept")
     for approval in states.open_approvals(report):
         wish = states.plans_wish(approval)
-        label = f"Approval to {wish}" if wish else f"Approval{_within(approval.subtask_id)}"
+        label = f"Approval to {wish}" if wish else f"Approval{_within(approval)}"
         yield Need("approval", label, approval.id, approval.subtask_id)
     for asked in states.open_questions(report):
-        yield Need("question", f"Question{_within(asked.subtask_id)}", asked.id, asked.subtask_id)
+        yield Need("question", f"Question{_within(asked)}", asked.id, asked.subtask_id)
     for conflict in (each for each in states.open_conflicts(report) if each.escalated):
         label = f"Conflict in {conflict.file_path}" if conflict.conflict_type == "file" else "The check fails"
         yield Need("conflict", label, conflict.id)
@@ -147,8 +183,9 @@ def _outages(report: Report, activity: Activity) -> Iterator[str]:
         yield states.waiting_for_cluster(report.plan.cluster_wait)
 
 
-def _within(subtask_id: str | None) -> str:
-    return f" in {subtask_id}" if subtask_id else ""
+def _within(asked: ApprovalRecord | QuestionRecord) -> str:
+    number = Address.parse(asked.agent).attempt
+    return f" in {asked.subtask_id}" * bool(asked.subtask_id) + f", attempt {number}" * bool(number)
 
 
 def _doing(report: Report, timeline: Timeline, stopping: bool) -> tuple[State, str] | None:
@@ -171,34 +208,72 @@ def _doing(report: Report, timeline: Timeline, stopping: bool) -> tuple[State, s
     return None
 
 
-def _subtask(subtask: SubtaskRecord, report: Report, timeline: Timeline, activity: Activity) -> SubtaskView:
+def _subtask(
+    subtask: SubtaskRecord, report: Report, timeline: Timeline, activity: Activity, landed: set[str]
+) -> SubtaskView:
+    rivals = attempts.comparable(subtask)
     effort = [
-        f"round {subtask.round} of {subtask.max_rounds}" if subtask.round else "",
-        reasons.counted(subtask.verify_rounds, "verify round") if subtask.verify_rounds else "",
+        reasons.counted(len(rivals), "attempt") if rivals else "",
+        f"round {subtask.round} of {subtask.max_rounds}" if subtask.round and not rivals else "",
+        reasons.counted(subtask.verify_rounds, "verify round") if subtask.verify_rounds and not rivals else "",
         f"{spending.short(subtask.tokens)} tokens" if subtask.tokens else "",
         f"on {subtask.machine}" if subtask.machine else "",
     ]
-    notes = [f"Its agent will be told at its next turn: {text}" for text in activity.unread.get(subtask.id, ())]
+    notes = [f"Its agent will be told at its next turn: {text}" for text in activity.unread(subtask.id)]
     if subtask.retrying and not states.is_limited(subtask, report):
         notes.append(f"Its model call failed, and is tried again. {subtask.retrying}")
     why = subtask.detail or (subtask.output if states.has_failed(subtask) else "")
     return SubtaskView(
-        state=_subtask_state(subtask, report, timeline),
+        state=_subtask_state(subtask, report, timeline, landed),
         who=states.worker(subtask),
         effort=list(filter(None, effort)),
         has_agent=states.has_agent(subtask),
         controls=_controls(subtask, report),
         notes=notes,
-        why=markup.output(why),
+        why=markup.output(in_page_words(why)),
+        attempts=[_attempt(each, subtask, report, timeline) for each in rivals],
     )
 
 
-def _subtask_state(subtask: SubtaskRecord, report: Report, timeline: Timeline) -> State:
+def _attempt(attempt: AttemptRecord, subtask: SubtaskRecord, report: Report, timeline: Timeline) -> AttemptView:
+    can_pick = not {"redo", "retry"}.isdisjoint(_controls(subtask, report))
+    has_failed = attempt.reason is not None and attempt.reason.is_failure
+    tone: Tone = "error" if has_failed else "stopped" if attempt.reason else "done"
+    state = State(tone, reasons.capitalised(attempts.state(attempt)))
+    if attempt.outcome == "done" and subtask.status != "running" and not attempt.chosen:
+        state = State("stopped", "Not chosen")
+    elif attempt.outcome == "running":
+        state = _at_work(State("running", state.text), timeline.current(attempt.agent), report)
+    return AttemptView(
+        number=attempt.number,
+        agent=attempt.agent,
+        state=state,
+        facts=list(filter(None, (attempts.worker(attempt), attempts.cost(attempt)))),
+        evidence=attempt.evidence,
+        chosen=attempt.chosen,
+        has_change=attempt.commit is not None,
+        can_pick=can_pick and attempt.outcome == "done" and not attempt.chosen,
+    )
+
+
+def _subtask_state(subtask: SubtaskRecord, report: Report, timeline: Timeline, landed: set[str]) -> State:
     """The subtask's state. Until the subtask has ended, the timeline gives more detail than the record."""
     state = states.subtask_headline(subtask, report)
     if subtask.reason or subtask.merged or subtask.stopping:
         return state
     span = timeline.current(Address.subtask(subtask.id).name)
+    if span and span.kind == "dependency" and subtask.deps:  # the span names them all, landed or not
+        awaited = ", ".join(dep for dep in subtask.deps if dep not in landed)
+        return State(state.tone, f"Waiting for {awaited or 'the layer before it'}")
+    running = [each for each in attempts.comparable(subtask) if each.outcome == "running"]
+    if span is None and running:
+        spans = [each for attempt in running if (each := timeline.current(attempt.agent))]
+        span = next((each for each in spans if each.kind in WAITS_FOR_A_PERSON or len(running) == 1), None)
+        state = State(state.tone, f"{reasons.counted(len(running), 'attempt')} at work")
+    return _at_work(state, span, report)
+
+
+def _at_work(state: State, span: Span | None, report: Report) -> State:
     if span and span.kind in WAITS_FOR_A_PERSON:
         return State("waiting", span.text)
     if state.tone == "running" and report.owner is None:

@@ -1,23 +1,30 @@
 """A change as the page shows it: its files, who wrote each, and as many rows as a browser can draw quickly."""
 
+from bisect import bisect
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from msgspec import Struct
 
+from plait.adapters.git.authors import authors
+from plait.adapters.git.blame import Blame, Line
+from plait.system import hosting
 from plait.system.api import System
-from plait.web import diffs
+from plait.system.delivery import comparison
+from plait.web import conflict_diffs, diffs, disputes
+from plait.web.conflict_diffs import Side
 from plait.web.diffs import FileDiff, Row
+from plait.web.refusals import in_page_words
 from plait_protocol.commands import Diff
 from plait_protocol.errors import PlaitError
-from plait_protocol.records import Report
 
 FIRST_ROWS = 10_000  # of all files together; the page fetches the rest of a file on request
 MORE_ROWS = 5_000
 
 
 class ReviewedFile(Struct):
-    """`diff.rows` holds only the first rows of the file's diff, and `length` counts them all."""
+    """`diff.rows` may hold only the first rows of the file's diff, and `length` counts them all."""
 
     diff: FileDiff
     length: int
@@ -27,28 +34,44 @@ class ReviewedFile(Struct):
 class Review(Struct):
     files: list[ReviewedFile]
     note: str = ""
+    is_excerpt: bool = False
 
 
-def of_plan(system: System, plan_id: str, subtask_id: str | None) -> Review:
-    return _first_rows(_whole_change(system, plan_id, subtask_id))
+def of_plan(system: System, query: Diff) -> Review:
+    store, report = system.service.store, system.status(query.plan_id)
+    repository, old, new, tip, note = comparison(hosting.repository(system), store, report, query)
+    files = diffs.parse(repository.diff(old, new))
+    if id := query.subtask_id:
+        return Review([ReviewedFile(file, len(file.rows), [id]) for file in files])
+    steps = reversed(store.fold(query.plan_id).branch.landed)  # a step that changed nothing has an earlier one's commit
+    landed = {step.commit: step.subtask_id for step in steps}
+
+    @cache
+    def author(commit: str) -> str:
+        if own := landed.get(commit):
+            return own
+        named = authors(repository, "-1", commit, "--")
+        return next((id if plan == report.plan.id else f"{id} of plan {plan}" for plan, id in named), "")
+
+    blame = Blame(repository, old, new, tip)
+    return Review([_attributed(file, blame, author) for file in files], in_page_words(note))
 
 
-def more_rows(system: System, plan_id: str, subtask_id: str | None, index: int, start: int) -> list[Row]:
-    if index >= len(files := _whole_change(system, plan_id, subtask_id).files):
-        return []
-    return diffs.with_colour(files[index].diff.path, files[index].diff.rows[start:][:MORE_ROWS])
-
-
-def of_conflict(report: Report, conflict_id: str, side: str) -> Review:
-    """The side `merged` is the recommendation."""
-    if (conflict := next((each for each in report.conflicts if each.id == conflict_id), None)) is None:
+def of_conflict(system: System, plan_id: str, conflict_id: str, side: Side, whole: bool) -> Review:
+    """Unless it is to be `whole`, a side of a file's conflict has only the rows around those in dispute."""
+    if (conflict := next((each for each in system.status(plan_id).conflicts if each.id == conflict_id), None)) is None:
         raise PlaitError(f"There is no conflict {conflict_id}.")
-    recommended = conflict.recommendation.diff if conflict.recommendation else ""
-    files = diffs.parse({"a": conflict.diff_a, "b": conflict.diff_b}.get(side, recommended))
-    return _first_rows(Review([ReviewedFile(file, len(file.rows), []) for file in files]))
+    files, is_excerpt = conflict_diffs.whole(system, conflict, side), False
+    if side != "merged" and conflict.conflict_type == "file":
+        others = {file.old_path: file for file in conflict_diffs.whole(system, conflict, "b" if side == "a" else "a")}
+        for file in (each for each in files if each.old_path in others):
+            disputes.mark(file.rows, others[file.old_path].rows)
+            kept = file.rows if whole else disputes.excerpt(file.rows)
+            file.rows, is_excerpt = kept, is_excerpt or len(kept) < len(file.rows)
+    return Review([ReviewedFile(file, len(file.rows), []) for file in files], is_excerpt=is_excerpt)
 
 
-def _first_rows(review: Review) -> Review:
+def first_rows(review: Review) -> Review:
     """Cuts and colours the rows. The shortest files get theirs first, so that one lock file does not hide the rest."""
     room = FIRST_ROWS
     for file in sorted(review.files, key=lambda file: file.length):
@@ -57,43 +80,27 @@ def _first_rows(review: Review) -> Review:
     return review
 
 
-def _whole_change(system: System, plan_id: str, subtask_id: str | None) -> Review:
-    reply = system.send(Diff(plan_id, subtask_id))
-    written = {} if subtask_id else _paths_written(system, plan_id)
-
-    def authors(file: FileDiff) -> list[str]:
-        if subtask_id:
-            return [subtask_id]
-        return [id for id, paths in written.items() if {file.path, file.old_path} & paths]
-
-    files = [ReviewedFile(file, len(file.rows), authors(file)) for file in diffs.parse(reply.text)]
-    shared = [file for file in files if len(file.authors) > 1]
-    sharers = {id for file in shared for id in file.authors}
-    _attribute([file.diff for file in shared], {id: _own_diff(system, plan_id, id) for id in sharers})
-    return Review(files, reply.note)
+def more_rows(review: Review, index: int, start: int) -> list[Row]:
+    files = (file.diff for file in review.files[index : index + 1])
+    return [row for diff in files for row in diffs.with_colour(diff.path, diff.rows[start:][:MORE_ROWS])]
 
 
-def _paths_written(system: System, plan_id: str) -> dict[str, set[str]]:
-    """The paths that each subtask in the result wrote, in the order in which the subtasks landed."""
-    work = system.service.store.fold(plan_id).branch.work
-    return {id: set(work[id][-1].paths) for id in sorted(filter(work.get, work), key=lambda id: work[id][0].seq)}
+def _attributed(file: FileDiff, blame: Blame, author: Callable[[str], str]) -> ReviewedFile:
+    """Sets `by` on the changed rows, if the file had several writers."""
+    writers = list(dict.fromkeys(map(author, blame.by_file.get(file.path, ()))))
+    if len(writers) != 1:
+        added = {line.number: line.commit for line in blame.added(file.path)} if file.added else {}
+        removed = defaultdict[str, list[Line]](list)
+        for line in blame.removed(file.old_path) if file.removed else ():
+            removed[line.text].append(line)
+        for row in (each for each in file.rows if each.kind in ("added", "removed")):
+            commit = added.get(row.new) if row.new else _nearest(removed[row.text], row.old)
+            row.by = author(commit) if commit else ""
+    return ReviewedFile(file, len(file.rows), list(filter(None, writers)))
 
 
-def _own_diff(system: System, plan_id: str, subtask_id: str) -> list[FileDiff]:
-    try:
-        return diffs.parse(system.diff(plan_id, subtask_id=subtask_id))
-    except PlaitError:  # git may no longer have the subtask's own commit
-        return []
-
-
-def _attribute(files: Sequence[FileDiff], own_diffs: Mapping[str, Sequence[FileDiff]]) -> None:
-    """Sets `by` on each changed row that is in the diff of exactly one subtask."""
-    writers = defaultdict[tuple[str, str, str], set[str]](set)
-    for id, own in own_diffs.items():
-        for key in ((file.path, row.kind, row.text) for file in own for row in file.rows):
-            writers[key].add(id)
-    for file in files:
-        for row in file.rows:
-            ids = writers.get((file.path, row.kind, row.text), set())
-            if row.kind in ("added", "removed") and len(ids) == 1:
-                [row.by] = ids
+def _nearest(lines: Sequence[Line], number: int) -> str | None:
+    """The user's newer commits may have shifted a removed line."""
+    place = bisect(lines, number, key=lambda line: line.number)
+    around = lines[max(place - 1, 0) : place + 1]
+    return min(around, key=lambda line: abs(line.number - number)).commit if around else None

@@ -22,6 +22,7 @@ from plait.web.decisions import Decisions
 from plait.web.feed import PageUpdates, Shared
 from plait.web.guard import Forbidden, Guard
 from plait.web.listing import ConversationList
+from plait.web.overview import Overview
 from plait.web.repeats import Replies
 from plait.web.requests import answer_request
 from plait.web.streaming import StreamingReplies
@@ -57,7 +58,8 @@ class WebServer(ThreadingHTTPServer):
             raise PlaitError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
         self.system, self.port = system, self.server_address[1]
         self.guard, self.replies, self.closing = Guard(self.port), Replies(), threading.Event()
-        self.shared = Shared(system, StreamingReplies(), ConversationList(system), Decisions(system))
+        listed = ConversationList(system)
+        self.shared = Shared(system, StreamingReplies(), listed, Overview(system, listed), Decisions(system))
         self.files = {file.name: file for file in (files("plait.web") / "static").iterdir()}
         self.connections: set[socket.socket] = set()
         self._thread = threading.Thread(target=self.serve_forever, args=(0.1,), name="plait-web")
@@ -89,6 +91,7 @@ class WebServer(ThreadingHTTPServer):
     def _hear(self, event: Event | AiTextDelta) -> None:
         self.shared.streaming.hear(event)
         self.shared.conversations.hear(event)
+        self.shared.overview.hear(event)
 
     def server_bind(self) -> None:
         TCPServer.server_bind(self)  # `HTTPServer.server_bind` would look this machine's name up
@@ -138,7 +141,7 @@ class _Request(BaseHTTPRequestHandler):
             case "POST", "commands":
                 return self._reply(partial(answer, self._body(), shared.system.service.handle))
             case "POST", "requests":
-                return self._reply(partial(answer_request, self._body(), shared.system, shared.decisions))
+                return self._reply(partial(answer_request, self._body(), shared))
             case "GET", "events":
                 return self._stream(dict(parse_qsl(query)))
             case "GET", _ if not slash:

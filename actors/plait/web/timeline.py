@@ -17,7 +17,7 @@ from plait_protocol import events as e
 from plait_protocol.codes import Reason
 from plait_protocol.values import Plan
 
-WorkKind = Literal["setup", "model", "tool", "merge", "check"]
+WorkKind = Literal["setup", "model", "tool", "verify", "choice", "merge", "check"]
 WaitKind = Literal[
     "dependency", "permit", "retry", "limit", "hosts", "approval", "question", "plan", "budget", "landing", "conflict"
 ]
@@ -29,6 +29,8 @@ _WORDS = {
     "setup": "Preparing worktree",
     "model": "Calling the model",
     "tool": "Using a tool",
+    "verify": "Verifying",
+    "choice": "Choosing among its attempts",
     "merge": "Merging",
     "check": "Checking",
     "dependency": "Waiting to start",
@@ -71,7 +73,8 @@ class Lane(Struct):
         return self.spans[-1].kind if self.spans and self.spans[-1].end is None else None
 
     def end_span(self, at: float) -> None:
-        if self.current in ("permit", "dependency") and at - self.spans[-1].start < SHORTEST_WAIT:
+        is_brief = self.current in ("permit", "dependency") and at - self.spans[-1].start < SHORTEST_WAIT
+        if is_brief or (self.current == "verify" and not self.spans[-1].label):  # with no label, nothing ran
             self.spans.pop()
         elif self.current:
             self.spans[-1].end = max(at, self.spans[-1].start)
@@ -89,6 +92,7 @@ class Timeline:
         self._trial: e.BlameTrialStarted | None = None
         self._last_landed: str | None = None
         self._without_worktree: set[str] = set()
+        self._rivals: dict[str | None, set[str]] = {}  # by subtask, the lanes of its attempts that are under way
         self._outside_agents: dict[str, str] = {}  # by lane
         # A step of the Merger began when the previous step ended, or when its work arrived if that was later.
         self._merger_free = self._work_arrived = 0.0
@@ -109,7 +113,12 @@ class Timeline:
         if isinstance(event, e.AgentEvent):
             self._agent_event(self._lane(event.agent, event), event)
         elif event.subtask_id is not None:
-            self._subtask_event(self._subtask_lane(event.subtask_id, event), event)
+            own = self._subtask_lane(event.subtask_id, event)
+            lane = self._lane(event.agent, event) if isinstance(event, e.AttemptEvent) and event.agent else own
+            self._subtask_event(own if isinstance(event, e.MergeRequested) else lane, event)
+            self._verify_event(lane, event)
+            if lane is not own:
+                self._rival_event(own, lane, event)
         self._merger_event(event)
         self._planning_event(event)
         self._plan_event(event)
@@ -163,8 +172,10 @@ class Timeline:
         match event:
             case e.PlanTakenUp():  # work that is still open died with the last owner
                 for lane in self.lanes.values():
-                    if lane.current in ("setup", "model", "tool", "check"):
+                    if (kind := lane.current) in ("setup", "model", "tool", "check", "verify", "choice"):
                         self._lane(lane.id, event).end_span(self._last_at)
+                        if kind in ("verify", "choice"):  # no event marks that it starts again
+                            lane.begin_span(kind, event.at)
                 self._merger_free = event.at
             case e.AiCompleted():
                 for lane in self.lanes.values():
@@ -187,8 +198,8 @@ class Timeline:
                 lane.begin_span("landing", event.at)
             case e.HostsRefused(hosts):
                 lane.begin_span("hosts", event.at, ", ".join(hosts))
-            case e.HostsDecided():
-                lane.begin_span("permit", event.at)
+            case e.HostsDecided() if lane.current == "hosts" and len(lane.spans) > 1:  # it goes on where it was
+                lane.begin_span(lane.spans[-2].kind, event.at, lane.spans[-2].label)
             case e.SubtaskHeld():
                 lane.begin_span("conflict", event.at)
             case e.WorkLanded():
@@ -196,6 +207,40 @@ class Timeline:
                 lane.end_span(event.at)
             case e.AiSubTaskStatusChanged("error") | e.AiSubTaskStatusChanged(reason=Reason.DROPPED):
                 lane.end_span(event.at)
+            case e.AiSubFlowCompleted() | e.AiSubFlowCancelled() | e.AttemptChosen():
+                lane.end_span(event.at)
+
+    def _verify_event(self, lane: Lane, event: e.Event) -> None:
+        """Events mark only the end of each run, so a span gets its label then."""
+
+        def ran(label: str) -> None:
+            if lane.current == "verify":
+                lane.spans[-1] = Span("verify", label, lane.spans[-1].start)
+            lane.begin_span("verify", event.at)
+
+        match event:
+            case e.WorkSealed():
+                lane.begin_span("verify", event.at)
+            case e.VerifyFinished(_, command, passed):
+                ran(f"{command} ({'passed' if passed else 'failed'})")
+            case e.NewTestsRan():
+                ran("its new tests, where they should fail")
+            case e.HooksFinished():
+                ran("your commit hooks")
+            case e.WorkReturned():
+                lane.begin_span("permit", event.at)
+
+    def _rival_event(self, own: Lane, lane: Lane, event: e.Event) -> None:
+        """While attempts run in lanes of their own, the subtask's `own` lane is empty."""
+        rivals = self._rivals.setdefault(event.subtask_id, set())
+        match event:
+            case e.SubtaskAssigned():
+                rivals.add(lane.id)
+                own.end_span(event.at)
+            case e.AiSubFlowCompleted() | e.AiSubFlowCancelled():
+                rivals.discard(lane.id)
+                if not rivals:
+                    own.begin_span("choice", event.at)
 
     def _agent_event(self, lane: Lane, event: e.AgentEvent) -> None:
         match event:

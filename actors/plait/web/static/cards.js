@@ -1,9 +1,10 @@
 // A folded card for each subtask: its goal, its trace, and what can be done about it.
 
+import { attemptOf, attemptTiles } from "./attempts.js";
 import { block, fold, goTo, icon, switcher, worker } from "./controls.js";
 import { h } from "./dom.js";
 import { nodes } from "./markup.js";
-import { asKnown, choose, chosen, ended } from "./state.js";
+import { address, asKnown, choose, chosen, ended } from "./state.js";
 import { steering } from "./steering.js";
 import { trace } from "./trace.js";
 import { waiting } from "./waiting.js";
@@ -76,14 +77,20 @@ function card(plan, subtask) {
 
 function body(plan, subtask) {
   const { id, intent, deps } = subtask;
-  const { state, why, notes } = plan.view.subtasks[id];
+  const { state, why, notes, attempts } = plan.view.subtasks[id];
+  const key = `attempt ${plan.id} ${id}`;
+  const attempt = attemptOf(plan, id, chosen(key));
+  const href = address(plan.report.plan.conversation_id, plan.id, id, attempt?.number);
   return h(
     "section.card-body",
     { "aria-label": `Subtask ${id}`, tabindex: -1, "data-landmark": true },
     h("p.prose.goal", null, intent, deps.length > 0 && h("small.quiet", null, `After ${deps.join(", ")}`)),
     waiting(plan, id),
     why.length > 0 && h("div.failure", { class: state.tone }, block("Why it ended", nodes(why))),
-    trace(plan, subtask),
+    attempt && attemptTiles(plan, subtask, attempt, (number) => choose(key, number)),
+    attempts.some(({ has_change }) => has_change) &&
+      h("div.buttons", null, h("a.button", { href }, "Compare their changes")),
+    trace(plan, subtask, attempt),
     notes.map((note) => h("p.note", null, note)),
     steering(plan, subtask),
   );

@@ -38,7 +38,7 @@ export function commentsOn(plan, { diff, authors }) {
   const onclick = ({ target }) => {
     const row = diff.rows[target.dataset.row];
     if (!row) return;
-    const writers = row.by ? [row.by] : authors;
+    const writers = row.by ? [row.by] : authors.length === 1 && row.kind !== "same" ? authors : [];
     const subtask = [row.by, ...authors.toReversed(), able[0]].find((id) => able.includes(id));
     const blank = { path: diff.path, line: lineOf(row), code: codeOf(row), writers, subtask, text: "" };
     const key = keyOf(blank);
@@ -83,7 +83,10 @@ function form(plan, comment) {
     "aria-label": `Comment on ${placeOf(comment)}`,
     placeholder: "What should be different here?",
   };
-  const options = listeners(plan).map((id) => h("option", { value: id }, id));
+  const able = listeners(plan);
+  const options = able.map((id) => h("option", { value: id }, id));
+  const hasLeft = !able.includes(comment.subtask);
+  if (hasLeft) options.unshift(h("option", { value: comment.subtask }, `nobody, since ${comment.subtask} has left`));
   return h(
     "div.comment-form",
     null,
@@ -104,10 +107,16 @@ function asGuidance(comment) {
   return `About ${placeOf(comment)} of ${whose} (${code}): ${text.trim()}`;
 }
 
+export function unsentComments(plan) {
+  return listeners(plan).length > 0 ? Object.values(all(plan)).filter(({ text }) => text.trim()) : [];
+}
+
+/** A comment for a subtask that has left the result is not sent, since that would bring the subtask back. */
 export function commentsBar(plan) {
-  const written = Object.values(all(plan)).filter(({ text }) => text.trim());
-  if (written.length === 0 || listeners(plan).length === 0) return null;
-  const ids = plan.report.subtasks.map(({ id }) => id).filter((id) => written.some(({ subtask }) => subtask === id));
+  const written = unsentComments(plan);
+  if (written.length === 0) return null;
+  const ids = listeners(plan).filter((id) => written.some(({ subtask }) => subtask === id));
+  const kept = written.filter(({ subtask }) => !ids.includes(subtask));
   const guidance = (id) =>
     written
       .filter(({ subtask }) => subtask === id)
@@ -117,17 +126,19 @@ export function commentsBar(plan) {
   const commands = ids
     .toReversed()
     .map((id) => ({ type: "Redo", plan_id: plan.id, subtask_id: id, text: guidance(id) }));
-  const discard = () => choose(`comments ${plan.id}`, undefined);
   const done = () => {
-    discard();
+    choose(`comments ${plan.id}`, Object.fromEntries(kept.map((comment) => [keyOf(comment), comment])));
     location.hash = address(state.conversationId);
     return `Your comments go to ${ids.join(", ")}.`;
   };
   const redo = () => decideOrAsk(plan, commands, { done });
   return h(
-    "footer.comments-bar",
+    "div.comments-bar.buttons",
     null,
-    h("span", null, `${counted(written.length, "comment")} for ${ids.join(", ")}`),
-    action(plan.id, "Redo with these comments…", redo, { class: "primary" }),
+    kept.length > 0 && h("span.amber", null, `${counted(kept.length, "comment")} for nobody`),
+    ids.length > 0 && [
+      h("span", null, `${counted(written.length - kept.length, "comment")} for ${ids.join(", ")}`),
+      action(plan.id, "Redo with these comments…", redo, { class: "primary" }),
+    ],
   );
 }

@@ -8,14 +8,18 @@ import { address, choose, chosen, remember, state } from "./state.js";
 const newId = () => crypto.randomUUID().slice(0, 8);
 
 /** The ids stay with the text until Plait has answered. So if it is sent again, even after a reload, it is one plan. */
-export async function ask(from, key, { suggested = "", settings } = {}) {
+export async function ask(from, key, { suggested = "", settings, base } = {}) {
   const sent = `sent ${key}`;
   const request = chosen(key, suggested);
   if (!request.trim()) return;
   const last = chosen(sent, { conversation_id: from || newId() });
   const command = last.request === request ? last : { ...last, type: "Submit", request, user_message_id: newId() };
   remember(sent, command);
-  const { plan_id } = await send("commands", { ...command, settings });
+  const askAgain = (base) => ask(from, key, { suggested, settings, base });
+  const start = { type: "Start", command: { ...command, settings, base } };
+  const { plan_id } = await send("requests", start).catch((error) => {
+    throw Object.assign(error, { askAgain });
+  });
   remember(sent, undefined);
   if (chosen(key) === request) choose(key, undefined);
   if (state.conversationId !== from) return;

@@ -2,7 +2,7 @@
 
 import { action, block, goTo, icon, path, toggling } from "./controls.js";
 import { decide, decideOrAsk } from "./decide.js";
-import { fileView } from "./diff.js";
+import { fileView, moreButton } from "./diff.js";
 import { h } from "./dom.js";
 import { markdown, nodes } from "./markup.js";
 import { query, send } from "./server.js";
@@ -65,11 +65,17 @@ function details(plan, conflict) {
 }
 
 function change(plan, { id, recommendation }, side, label) {
-  const request = { type: "ReadConflict", plan_id: plan.id, conflict_id: id, side };
+  const key = `whole ${id} ${side}`;
+  const whole = chosen(key, false);
+  const request = { type: "ReadConflict", plan_id: plan.id, conflict_id: id, side, whole };
   const { reply, error } = query(request, side === "merged" ? recommendation.diff : "");
   if (!reply?.files.length) return h("p.quiet", null, error ?? (reply ? "No change." : "Loading…"));
-  const files = reply.files.map((file) => fileView(file));
-  return h("div.excerpt", { role: "group", "aria-label": label, tabindex: 0 }, files);
+  const files = reply.files.map((file, index) => fileView(file, { below: moreButton(file, request, index) }));
+  return [
+    h("div.excerpt", { role: "group", "aria-label": label, tabindex: 0 }, files),
+    (whole || reply.is_excerpt) &&
+      h("button.link", toggling(key, whole), whole ? "Show only the lines in dispute" : "Show the whole change"),
+  ];
 }
 
 function choices(plan, { id, subtask_a, subtask_b, recommendation, worktree }, sides) {

@@ -1,9 +1,12 @@
 // The small parts that the views share.
 
-import { h } from "./dom.js";
+import { h, spelled } from "./dom.js";
 import { holdAll } from "./guard.js";
 import { attempt } from "./notice.js";
 import { choose, chosen, paintNow, remember, state } from "./state.js";
+
+// Whatever prints as nothing, or as a space that a shell does not take for one.
+const UNSEEN = /([^\P{C}\n\t]|[^\P{Z} ]|[\p{Default_Ignorable_Code_Point}\u2800])/u;
 
 const GLYPHS = {
   pending: "",
@@ -28,8 +31,19 @@ export function worker(plan, { id, persona_id }) {
 
 /** Text that loses its beginning where there is no room, since the end of a path says the most. */
 export function path(text) {
-  const spelled = text.replaceAll("\n", "\\n").replaceAll("\t", "\\t"); // or they would look like spaces
-  return h("code.path", { title: text }, h("bdi", { dir: "ltr" }, spelled));
+  const shown = text.replaceAll("\n", "\\n").replaceAll("\t", "\\t"); // or they would look like spaces
+  return h("code.path", { title: text }, h("bdi", { dir: "ltr" }, shown));
+}
+
+/** Text that is to be run as it is, with each character that cannot be seen spelled out. */
+export function exact(text) {
+  const mark = (character) => h("mark", { title: "An invisible character" }, spelled(character));
+  return text.split(UNSEEN).map((part, place) => (place % 2 ? mark(part) : part));
+}
+
+/** A link to a forge, whose address is not to be trusted with any other scheme. */
+export function outside(href, text) {
+  return /^https?:\/\//.test(href) && h("a", { href, target: "_blank", rel: "noopener noreferrer" }, text);
 }
 
 /** The button of a form that is `submitting` at `place`. If its `meaning` changes, the guard holds it anew. */
@@ -67,7 +81,7 @@ export function fold(key, heading, content, { open: byDefault = false, class: ki
   const open = chosen(key, byDefault);
   return h(
     "div.fold",
-    { key, class: kind },
+    { key, class: kind, "data-anchor": key },
     h("button.fold-head", { id: key, ...toggling(key, open) }, heading),
     open && h("div.fold-body", null, content()),
   );

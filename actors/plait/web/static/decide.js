@@ -14,12 +14,21 @@ export function preview(plan, commands) {
   return read({ type: "Preview", plan_id: plan.id, commands });
 }
 
-/** Decides, but asks first if that loses work or reaches other subtasks. `done` gives an acknowledgement, if any. */
-export async function decideOrAsk(plan, commands, { done = () => {}, seen = plan.report.seq } = {}) {
+/**
+ * Decides, but asks first if that loses work or reaches other subtasks. `done` gives an acknowledgement, if any.
+ * `warning` is about a loss that only this tab knows of. What `isSlow` shows its progress on the page.
+ */
+export async function decideOrAsk(plan, commands, { done = () => {}, seen = plan.report.seq, warning, isSlow } = {}) {
   const shown = await preview(plan, commands);
+  const { question, label } = shown.confirmation.question || !warning ? shown.confirmation : warning;
+  const lines = [...shown.confirmation.lines, ...(warning ? [warning.line] : [])];
   const carryOut = () => decide(plan, commands, { told: shown.consequences, seen });
-  if (!shown.confirmation.question) return carryOut().then(done);
+  if (!question) return carryOut().then(done);
   const yes = async () => {
+    if (isSlow) {
+      closeDialog();
+      return carryOut();
+    }
     try {
       await carryOut();
     } catch (error) {
@@ -30,7 +39,6 @@ export async function decideOrAsk(plan, commands, { done = () => {}, seen = plan
     return done();
   };
   openDialog(() => {
-    const { question, label, lines } = shown.confirmation;
     const props = { class: "danger", meaning: lines.join() };
     return { title: question, body: sentences(lines), yes: action("dialog", label, yes, props) };
   });

@@ -2,6 +2,9 @@
 
 import { path } from "./controls.js";
 import { h, memo } from "./dom.js";
+import { attempt } from "./notice.js";
+import { read } from "./server.js";
+import { counted } from "./words.js";
 
 const CHUNK = 100; // rows; the browser lays out only the chunks that are in sight
 
@@ -13,10 +16,10 @@ export function counts({ added, removed }) {
 /** `comments` makes the rows take comments. `above` and `below` go around them. */
 export function fileView({ diff, authors }, { id, comments, above, below } = {}) {
   const chunks = [];
-  for (let start = 0; start < diff.rows.length; start += CHUNK) chunks.push(chunk(diff, start, comments));
+  for (let start = 0; start < diff.rows.length; start += CHUNK) chunks.push(chunk(diff, start, id, comments));
   return h(
     "section.file",
-    { key: diff.path, id, "aria-label": diff.path, tabindex: -1 },
+    { key: diff.path, id, "aria-label": diff.path, tabindex: -1, "data-anchor": id && diff.path },
     h(
       "header",
       null,
@@ -31,18 +34,29 @@ export function fileView({ diff, authors }, { id, comments, above, below } = {})
   );
 }
 
-function chunk({ rows: all }, start, comments) {
+/** A very long file comes in parts. `of` is the request that gave the file, which was number `file` of the reply. */
+export function moreButton({ diff, length }, of, file) {
+  const left = length - diff.rows.length;
+  const load = async () => {
+    diff.rows = diff.rows.concat(await read({ type: "ReadRows", of, file, start: diff.rows.length }));
+  };
+  const props = { type: "button", onclick: () => attempt(`rows ${diff.path}`, load) };
+  return left > 0 && h("button.more", props, `Show more of the ${counted(left, "line")} left`);
+}
+
+function chunk({ path, rows: all }, start, id, comments) {
   const rows = all.slice(start, start + CHUNK);
   const build = () => {
     const views = rows.map((row, offset) => [rowView(all, start + offset, comments), comments?.under(row)]);
-    return h("div.chunk", { style: `contain-intrinsic-block-size: auto ${rows.length * 19}px` }, views);
+    const style = `contain-intrinsic-block-size: auto ${rows.length * 19}px`;
+    return h("div.chunk", { style, "data-anchor": id && `${path} ${start}` }, views);
   };
   const hasComment = Boolean(comments) && rows.some(comments.has);
-  return memo(rows[0], [rows.length, hasComment && {}], build);
+  return memo(rows[0], [rows.length, Boolean(comments), hasComment && {}], build);
 }
 
 function rowView(rows, index, comments) {
-  const { kind, pieces, old, new: now, by } = rows[index];
+  const { kind, pieces, old, new: now, by, disputed } = rows[index];
   // A carriage return at the very end belongs to the line's end.
   const text = (piece, place) => (place === pieces.length - 1 ? piece.replace(/\r$/, "") : piece);
   const code = pieces.map(([colour, piece], place) =>
@@ -56,9 +70,9 @@ function rowView(rows, index, comments) {
   const button = { type: "button", "data-row": index, "aria-label": label, tabindex: index === 1 ? 0 : -1 };
   return h(
     "div.row",
-    { class: kind },
+    { class: disputed ? `${kind} disputed` : kind, title: disputed && "Both sides change these lines" },
     comments ? h("button.gutter", { ...numbers, ...button }) : h("span.gutter", numbers),
     h("code", null, code),
-    by && by !== rows[index - 1].by && h("small.persona", null, by),
+    by && by !== rows[index - 1]?.by && h("small.persona", null, by),
   );
 }

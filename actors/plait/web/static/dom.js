@@ -64,8 +64,9 @@ function write(node, text) {
   else node.data = text;
 }
 
-function spelled(character) {
-  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+export function spelled(character) {
+  const code = character.codePointAt(0).toString(16).padStart(4, "0");
+  return code.length > 4 ? `\\u{${code}}` : `\\u${code}`;
 }
 
 function update(element, { props, children }, before) {

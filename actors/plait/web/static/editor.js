@@ -6,6 +6,8 @@ import { h } from "./dom.js";
 import { dismiss } from "./notice.js";
 import { choose, chosen } from "./state.js";
 
+const MAX_ID = 80; // characters; a fault names no more of an id
+
 export const editorKey = (plan) => `editor ${plan.id}`;
 
 export const isEditing = (plan) => !plan.report.plan.applied && Boolean(chosen(editorKey(plan)));
@@ -24,7 +26,7 @@ export function editButton(plan) {
 }
 
 /** `key` stays the same while a new subtask's id is typed, and `deps` are keys. */
-function entryOf({ id, intent, run, deps, persona_id, files, tools, verify, agent, status, started_at }) {
+function entryOf({ id, intent, run, deps, persona_id, files, tools, verify, agent, best_of, status, started_at }) {
   const spec = {
     id,
     intent: intent === run ? "" : intent,
@@ -35,8 +37,25 @@ function entryOf({ id, intent, run, deps, persona_id, files, tools, verify, agen
     tools,
     verify,
     agent,
+    "best-of": [best_of ?? []].flat().join(", "),
   };
   return { key: id, spec, isFixed: ["running", "done"].includes(status), hasStarted: started_at !== null };
+}
+
+function parseBestOf(text) {
+  const names = text.split(",").map((name) => name.trim());
+  return /^\s*\d+\s*$/.test(text) ? Number(text) : text.trim() ? names.filter(Boolean) : null;
+}
+
+/** Marks the fields that Plait refused, and takes the reader to the first. */
+function markFaults(key, faults) {
+  const draft = chosen(key);
+  const own = ({ spec }) => faults.filter(({ subtask_id }) => subtask_id === [...spec.id].slice(0, MAX_ID).join(""));
+  const entries = draft.entries.map((entry) => ({ ...entry, faults: entry.isFixed ? [] : own(entry) }));
+  choose(key, { ...draft, entries });
+  const faulty = entries.filter((entry) => entry.faults.length > 0);
+  for (const entry of faulty) choose(`${key} ${entry.key}`, true);
+  if (faulty.length > 0) goTo(`${key} ${faulty[0].key} ${faulty[0].faults[0].field}`, "center");
 }
 
 export function editorView(plan) {
@@ -48,7 +67,7 @@ export function editorView(plan) {
     dismiss(); // a refusal of the draft would now seem to be about the plan
   };
   const add = () => {
-    const spec = { id: "", intent: "", run: "", deps: [], persona: "coder", files: [] };
+    const spec = { id: "", intent: "", run: "", deps: [], persona: "coder", files: [], "best-of": "" };
     const entry = { key: crypto.randomUUID(), spec, isNew: true };
     choose(key, { ...chosen(key), entries: [...chosen(key).entries, entry] });
     goTo(`${key} ${entry.key} id`, "nearest");
@@ -58,11 +77,15 @@ export function editorView(plan) {
     const ids = new Map(draft.entries.map((entry) => [entry.key, entry.spec.id]));
     const subtasks = draft.entries.map(({ spec }) => ({
       ...spec,
-      deps: spec.deps.filter((dep) => ids.has(dep)).map((dep) => ids.get(dep)),
+      deps: spec.deps.map((dep) => ids.get(dep) ?? dep),
       files: spec.files.filter((file) => file.trim()),
+      "best-of": parseBestOf(spec["best-of"]),
     }));
     const edit = { type: "Edit", plan_id: plan.id, plan: { notes: draft.notes, subtasks } };
-    return decideOrAsk(plan, [edit], { done: close, seen: draft.seen });
+    return decideOrAsk(plan, [edit], { done: close, seen: draft.seen }).catch((error) => {
+      markFaults(key, error.faults ?? []);
+      throw error;
+    });
   };
   const notes = {
     rows: 2,
@@ -84,35 +107,72 @@ export function editorView(plan) {
   );
 }
 
+const hasFaults = ({ faults }) => faults?.length > 0;
+
+/** What waited for the subtask that goes now waits for all that it waited for. */
+function without(entries, key) {
+  const { deps: inherited } = entries.find((each) => each.key === key).spec;
+  const rewired = (each) => {
+    const deps = new Set(each.spec.deps.flatMap((dep) => (dep === key ? inherited : dep)));
+    deps.delete(each.key);
+    return { ...each, spec: { ...each.spec, deps: [...deps] } };
+  };
+  return entries.filter((each) => each.key !== key).map(rewired);
+}
+
 function entryView(editor, entry) {
-  const { key, spec, isNew, isFixed, hasStarted } = entry;
+  const { key, spec, isNew, isFixed, hasStarted, faults = [] } = entry;
   const draft = chosen(editor);
   const heading = [h("strong", null, spec.id || "New subtask"), h("span.clip.quiet", null, spec.intent || spec.run)];
+  const after = spec.deps.map((dep) => draft.entries.find((other) => other.key === dep)?.spec.id ?? dep);
+  if (after.length > 0) heading.push(h("small.clip.quiet.after", null, `after ${after.join(", ")}`));
   if (isFixed) return h("p.line.fixed", { key }, heading, h("small.quiet", null, "has started"));
   // The draft is read anew, since two fields can change before the page is drawn again.
-  const replace = (others) => {
+  const rewrite = (rewritten) => {
     const now = chosen(editor);
-    choose(editor, { ...now, entries: now.entries.flatMap((each) => (each.key === key ? others(each) : each)) });
+    const entries = rewritten(now.entries);
+    if (now.entries.some(hasFaults) && !entries.some(hasFaults)) dismiss();
+    choose(editor, { ...now, entries });
   };
-  const change = (changes) => replace((each) => ({ ...each, spec: { ...each.spec, ...changes } }));
-  const field = (tag, label, name, value = spec[name], parse = (text) => text) => {
-    const oninput = ({ target }) => change({ [name]: parse(target.value) });
-    return h("label", null, label, h(tag, { id: `${editor} ${key} ${name}`, value, oninput }));
+  const change = (name, value) => {
+    const fixed = name === "run" ? ["run", "intent"] : [name]; // a subtask needs only one of the two
+    const changed = (each) => ({
+      ...each,
+      spec: { ...each.spec, [name]: value },
+      faults: each.faults?.filter(({ field }) => !fixed.includes(field)),
+    });
+    rewrite((entries) => entries.map((each) => (each.key === key ? changed(each) : each)));
+  };
+  const remove = () => rewrite((entries) => without(entries, key));
+  const faultsIn = (...names) =>
+    faults.filter(({ field }) => names.includes(field)).map(({ text }) => h("small.fault", null, text));
+  const field = (tag, label, name, { value = spec[name], parse = (text) => text, ...more } = {}) => {
+    const oninput = ({ target }) => change(name, parse(target.value));
+    const props = { id: `${editor} ${key} ${name}`, "aria-label": label, "aria-invalid": faultsIn(name).length > 0 };
+    return h("label", null, label, h(tag, { ...props, value, oninput, ...more }), faultsIn(name));
   };
   const dependency = (other) => {
     const checked = spec.deps.includes(other.key);
     const onchange = () =>
-      change({ deps: checked ? spec.deps.filter((dep) => dep !== other.key) : [...spec.deps, other.key] });
+      change("deps", checked ? spec.deps.filter((dep) => dep !== other.key) : [...spec.deps, other.key]);
     return h("label.option", { key: other.key }, h("input", { type: "checkbox", checked, onchange }), other.spec.id);
   };
+  const files = { value: spec.files.join("\n"), parse: (text) => text.split("\n") };
   const content = () => [
     isNew && field("input", "Id", "id"),
     field("textarea", "What to do", "intent"),
     field("input", "Or a shell command to run", "run"),
     field("input", "Persona", "persona"),
-    field("textarea", "Files that it writes, one a line", "files", spec.files.join("\n"), (text) => text.split("\n")),
-    h("fieldset", null, h("legend", null, "After"), draft.entries.filter((other) => other !== entry).map(dependency)),
-    !hasStarted && h("button.danger", { type: "button", onclick: () => replace(() => []) }, "Take it out of the plan"),
+    field("input", "Best of: a number of attempts, or their personas", "best-of", { pattern: "[1-9]|10|\\D.*" }),
+    field("textarea", "Files that it writes, one a line", "files", files),
+    h(
+      "fieldset",
+      { id: `${editor} ${key} deps`, tabindex: -1 },
+      h("legend", null, "After"),
+      draft.entries.filter((other) => other !== entry).map(dependency),
+    ),
+    faultsIn("deps", "tools", "agent", !isNew && "id"),
+    !hasStarted && h("button.danger", { type: "button", onclick: remove }, "Take it out of the plan"),
   ];
   return fold(`${editor} ${key}`, heading, content, { open: Boolean(isNew) });
 }

@@ -1,33 +1,34 @@
-// Starts the page, and keeps it on the conversation that the address names.
+// Starts the page, and keeps it on the view that the address names.
 
 import { patch } from "./dom.js";
 import { guarding } from "./guard.js";
 import { onKey, showSoughtNeed } from "./needs.js";
-import { page, title } from "./page.js";
+import { page } from "./page.js";
+import { leaveView, rememberPosition, restorePosition, showLastRequest } from "./position.js";
 import { follow, forgetAnswers } from "./server.js";
-import { chosen, paintWith, remember, repaint, state } from "./state.js";
+import { paintWith, repaint, state } from "./state.js";
+import { showOnTab } from "./tab.js";
 
 const app = document.getElementById("app");
-let placed = false; // whether the conversation has been scrolled to where the reader left it
-
-const scrollKey = () => `scroll ${state.conversationId} ${state.reviewId}`;
+let isFirstVisit = !location.href.includes("#");
 
 function paint() {
   const focused = document.activeElement;
   const homes = landmarksAround(focused);
   patch(app, page());
-  document.title = title();
+  showOnTab();
   // A button that has done its job disappears. The focus then moves to the part of the page that contained it.
   const home = homes.find((each) => each.isConnected) ?? document.getElementById("thread");
   if (focused && !focused.isConnected) home.focus({ preventScroll: true });
   const dialog = app.querySelector("dialog");
   if (dialog && !dialog.open) dialog.showModal();
-  if (!placed && state.conversation) place();
+  restorePosition();
   if (state.plans.has(state.awaited)) {
     showLastRequest();
     state.awaited = null;
   }
   showSoughtNeed();
+  chooseFirstView();
 }
 
 function landmarksAround(element) {
@@ -35,26 +36,20 @@ function landmarksAround(element) {
   return home ? [home, ...landmarksAround(home)] : [];
 }
 
-function place() {
-  const top = chosen(scrollKey());
-  if (top === undefined) showLastRequest();
-  else document.getElementById("thread").scrollTop = top;
-  placed = true;
-}
-
-function showLastRequest() {
-  [...app.querySelectorAll(".message.user")].at(-1)?.scrollIntoView();
-}
-
-function rememberPlace({ target }) {
-  if (placed && target.id === "thread") remember(scrollKey(), target.scrollTop);
+/** Someone who has tickets came to see how they are doing. */
+function chooseFirstView() {
+  if (!isFirstVisit || !state.project) return;
+  isFirstVisit = false;
+  if (!location.hash && state.overview.items.some(({ name }) => name)) location.replace("#overview");
 }
 
 function openAddress() {
   const named = new URLSearchParams(location.hash.slice(1));
   const conversationId = named.get("conversation") ?? "";
-  Object.assign(state, { reviewId: named.get("review") ?? "", menu: false, dialog: null });
-  placed = false;
+  const reviewed = { subtask: named.get("subtask"), attempt: Number(named.get("attempt")) };
+  Object.assign(state, { reviewId: named.get("review") ?? "", reviewed, showsOverview: named.has("overview") });
+  Object.assign(state, { menu: false, dialog: null });
+  leaveView();
   forgetAnswers();
   if (conversationId !== state.conversationId) {
     Object.assign(state, { conversationId, conversation: undefined, plans: new Map() });
@@ -65,7 +60,7 @@ function openAddress() {
 
 addEventListener("hashchange", openAddress);
 addEventListener("keydown", onKey);
-addEventListener("scrollend", rememberPlace, true);
+addEventListener("scrollend", rememberPosition, true);
 document.addEventListener("visibilitychange", follow);
 openAddress();
 paintWith(() => guarding(paint));

@@ -6,7 +6,7 @@ import { goTo } from "./controls.js";
 import { h } from "./dom.js";
 import { editorKey, isEditing } from "./editor.js";
 import { proposalKey } from "./proposal.js";
-import { address, state } from "./state.js";
+import { address, needingYou, state } from "./state.js";
 import { buttonsKey, showSetting } from "./steps.js";
 
 const MOST_SHOWN = 6;
@@ -29,7 +29,7 @@ function show(plan, { kind, id, subtask_id }) {
   else goTo(id);
 }
 
-function seekIn(conversationId) {
+export function seekIn(conversationId) {
   state.sought = conversationId;
   location.hash = address(conversationId);
 }
@@ -41,8 +41,11 @@ export function showSoughtNeed() {
   if (allNeeds().length > 0) queueMicrotask(showNextNeed); // showNextNeed paints, so it must wait for this paint to end
 }
 
+/** Those after the open conversation come first, so that the key goes round them all. */
 export function waitingElsewhere() {
-  return state.conversations.filter(({ id, needs_you }) => needs_you && id !== state.conversationId);
+  const all = needingYou().filter(({ has_plan }) => has_plan);
+  const place = all.findIndex(({ id }) => id === state.conversationId);
+  return [...all.slice(place + 1), ...all.slice(0, Math.max(place, 0))];
 }
 
 /** Goes to each need of this conversation in turn, or else to another conversation that has one. */

@@ -7,7 +7,9 @@ import { h } from "./dom.js";
 import { markdown } from "./markup.js";
 import { allNeeds, showNextNeed, waitingElsewhere } from "./needs.js";
 import { noticeView } from "./notice.js";
+import { overview, ticketBar } from "./overview.js";
 import { planView } from "./plan.js";
+import { remedyButtons } from "./remedies.js";
 import { reviewHeader, reviewView } from "./review.js";
 import { send } from "./server.js";
 import { showMenu, sidebar } from "./sidebar.js";
@@ -17,22 +19,18 @@ import { counted } from "./words.js";
 const OFFLINE =
   "Plait does not answer, so this page may be out of date. If `plait web` was restarted, open its new address.";
 
-export function title() {
-  const count = allNeeds().length;
-  return `${count ? `(${count}) ` : ""}${state.conversation?.title || state.project} · Plait`;
-}
-
 export function page() {
   const reviewed = state.plans.get(state.reviewId);
   const offline = !state.online && h("p.note.error.offline", { role: "alert" }, OFFLINE);
-  const notice = !state.dialog && noticeView();
+  const notice = !state.dialog && noticeView(remedyButtons);
+  const box = !state.showsOverview && composer();
   const skip = (label, onclick) => h("button.skip", { type: "button", onclick }, label);
   return [
     allNeeds().length > 0 && skip("Skip to what needs you", showNextNeed),
     !reviewed && [skip("Skip to the conversation", () => goTo("thread")), sidebar()],
     reviewed
-      ? h("main.whole", { key: "review" }, reviewHeader(reviewed), offline, reviewView(reviewed), notice)
-      : h("main", { class: state.menu && "covered" }, header(), offline, thread(), notice, composer()),
+      ? h("main.whole", { key: "review" }, reviewHeader(reviewed), offline, reviewView(reviewed, notice))
+      : h("main", { class: state.menu && "covered" }, header(), ticketBar(), offline, thread(), notice, box),
     dialogView(),
     h("p.unseen", { role: "status" }, announcement()),
   ];
@@ -44,12 +42,13 @@ function header() {
   const label = waiting ? `Conversations, ${waiting} waiting for you` : "Conversations";
   const menu = { id: "menu", type: "button", "aria-label": label, "aria-expanded": state.menu };
   const remove = { type: "button", "aria-label": "Delete this conversation", onclick: askToDelete };
+  const unnamed = state.showsOverview ? "Overview" : "New conversation";
   const count = waiting > 0 && h("strong.amber", null, ` ${waiting}`);
   return h(
     "header.top",
     null,
     h("button.narrow-only", { ...menu, onclick: () => showMenu(true) }, "☰", count),
-    h("h1.clip", null, conversationId ? conversation?.title || "Conversation" : "New conversation"),
+    h("h1.clip", null, conversationId ? conversation?.title || "Conversation" : unnamed),
     conversation && h("button.plain", remove, "Delete…"),
   );
 }
@@ -73,7 +72,9 @@ function askToDelete() {
 }
 
 function thread() {
-  return h("div.thread", { id: "thread", key: state.conversationId, tabindex: -1, "data-landmark": true }, entries());
+  const key = state.showsOverview ? "#overview" : state.conversationId;
+  const content = state.showsOverview ? overview() : entries();
+  return h("div.thread", { id: "thread", key, tabindex: -1, "data-landmark": true }, content);
 }
 
 function entries() {
@@ -89,8 +90,8 @@ function entries() {
   if (!conversation) return null;
   const plans = conversation.plan_ids.map((id) => state.plans.get(id));
   const dated = [
-    ...conversation.messages.map((said) => [said.created_at, message(said)]),
-    ...plans.map((plan) => [plan.report.plan.created_at, planView(plan)]),
+    ...conversation.messages.map((said) => [said.created_at, message(said, "request")]),
+    ...plans.map((plan) => [plan.report.plan.created_at, withRemarks(plan)]),
   ];
   return dated.sort(([a], [b]) => a - b).map(([, view]) => view);
 }
@@ -105,8 +106,13 @@ function welcome(heading, text) {
   );
 }
 
-function message({ seq, role, content }) {
-  const props = { key: seq, class: role };
+/** What was said about a plan goes above it, since the plan is shown as it now is. */
+function withRemarks(plan) {
+  return [plan.view.remarks.map((said) => message(said, "")), planView(plan)];
+}
+
+function message({ seq, role, content }, kind) {
+  const props = { key: seq, class: role === "user" ? `user ${kind}`.trim() : role, "data-anchor": `${seq}` };
   return role === "user" ? h("p.message.prose", props, content) : h("div.message", props, markdown(content));
 }
 

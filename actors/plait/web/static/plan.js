@@ -6,11 +6,12 @@ import { action, icon, switcher } from "./controls.js";
 import { decide } from "./decide.js";
 import { h } from "./dom.js";
 import { editButton, editorView, isEditing } from "./editor.js";
+import { findingView } from "./findings.js";
 import { graph } from "./graph.js";
 import { markdown } from "./markup.js";
 import { needsView } from "./needs.js";
 import { proposalView } from "./proposal.js";
-import { findingView, result, reviewLink } from "./result.js";
+import { result, reviewLink } from "./result.js";
 import { asKnown, chosen, ended, state } from "./state.js";
 import { buttonsKey, settingForm, stepButton } from "./steps.js";
 import { timeline } from "./timeline.js";
@@ -26,7 +27,7 @@ export function planView(plan) {
   const note = (text) => text && h("p.note", null, text);
   return h(
     "article.plan",
-    { key: plan.id, "aria-label": `Plan ${plan.id}`, tabindex: -1, "data-landmark": true },
+    { key: plan.id, "aria-label": `Plan ${plan.id}`, tabindex: -1, "data-landmark": true, "data-anchor": plan.id },
     heading(plan),
     !ended(plan) && note(view.shortage),
     !ended(plan) && settingForm(plan),
@@ -34,7 +35,7 @@ export function planView(plan) {
     note(!ended(plan) && report.owner === null && AT_REST),
     report.plan.warnings.map(note),
     view.outages.map((outage) => h("p.finding.prose", { role: "status" }, outage)),
-    view.findings.map(findingView),
+    view.findings.map((finding) => findingView(plan, finding)),
     waiting(plan, null),
     progress(plan),
     report.subtasks.length > 0 && charts(plan),

@@ -1,7 +1,7 @@
 // A plan that waits to be accepted: all that it would do, and the reader's Accept or Revise.
 
 import { cardKey } from "./cards.js";
-import { action, submit, submitting, typed, worker } from "./controls.js";
+import { action, exact, submit, submitting, typed, worker } from "./controls.js";
 import { decide } from "./decide.js";
 import { h } from "./dom.js";
 import { markdown } from "./markup.js";
@@ -32,15 +32,16 @@ export function proposalView(plan) {
 }
 
 function entry(plan, subtask) {
-  const { id, intent, deps, files, run, tools, verify } = subtask;
+  const { id, intent, deps, files, run, tools, verify, best_of } = subtask;
   const facts = {
     After: deps.join(", "),
     Files: files.join(", "),
     Runs: run,
     Tools: tools && (tools.join(", ") || "none"),
     Verify: verify,
+    "Best of": best_of && [best_of].flat().join(", "),
   };
-  const fact = ([name, text]) => text && [h("dt", null, name), h("dd.prose", null, h("code", null, text))];
+  const fact = ([name, text]) => text && [h("dt", null, name), h("dd.prose", null, h("code", null, exact(text)))];
   return h(
     "li",
     { key: id, id: cardKey(plan, id), tabindex: -1 },
@@ -55,8 +56,8 @@ function remark(heading, content) {
 
 /** All that accepting agrees to, in a form that can be compared. */
 function terms({ plan, subtasks }) {
-  const fields = ["notes", "id", "persona_id", "agent", "intent", "deps", "files", "run", "tools", "verify"];
-  return JSON.stringify([plan, subtasks], fields);
+  const fields = ["id", "persona_id", "agent", "intent", "deps", "files", "run", "tools", "verify", "best_of"];
+  return JSON.stringify([plan.notes, subtasks], fields);
 }
 
 function choices(plan) {

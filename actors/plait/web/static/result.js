@@ -1,20 +1,17 @@
-// What came of a plan: its summary, the check's verdict, its findings, and what can be done next.
+// What came of a plan: its summary, the check's verdict, and what can be done next.
 
+import { applicationView, refusalOf } from "./applying.js";
 import { block, icon } from "./controls.js";
 import { h } from "./dom.js";
 import { fixForm } from "./fix.js";
 import { markdown, nodes } from "./markup.js";
-import { address, asKnown, ended, state } from "./state.js";
-import { nextSteps, settingForm, shellStep, stepButton } from "./steps.js";
-import { duration } from "./words.js";
-
-export function findingView({ heading, detail }) {
-  return h("p.finding.prose", null, h("strong", null, heading), " ", detail);
-}
+import { address, ended, state } from "./state.js";
+import { nextSteps, settingForm, shellStep, stepButtons } from "./steps.js";
 
 export function verdictView(plan) {
   const { check_command, check_machine, applied } = plan.report.plan;
-  const { tone, text } = plan.view.verdict;
+  const failed = { tone: "error", text: "failed with your newer changes" };
+  const { tone, text } = refusalOf(plan)?.check_failed ? failed : plan.view.verdict;
   return h(
     "p.facts",
     null,
@@ -23,25 +20,6 @@ export function verdictView(plan) {
     check_machine && h("small.quiet", null, `on ${check_machine}`),
     applied && h("span.verdict.done", null, icon("done"), `Applied as ${applied.slice(0, 10)}`),
   );
-}
-
-/** An Apply that is under way, or what came of the last one. */
-export function applicationView(plan) {
-  const { application, report } = plan;
-  if (!application) return null;
-  const { started_at, progress, note, findings, refusal, steps } = application;
-  if (progress) {
-    const { tone, text } = asKnown({ tone: "running", text: `${progress} (${duration(state.now - started_at)})` });
-    return h("p.line.applying", { role: "status" }, icon(tone), text);
-  }
-  if (report.plan.applied) return [note && h("p.note", null, note), findings.map(findingView)];
-  const isCurrent = refusal.length > 0 && started_at > report.plan.completed_at;
-  if (!isCurrent) return null;
-  const buttons = steps.map((step) => stepButton(plan, step));
-  return [
-    h("div.failure.error", { role: "alert" }, block("Why it was not applied", nodes(refusal))),
-    buttons.length > 0 && h("div.buttons", null, buttons),
-  ];
 }
 
 export function reviewLink(plan) {
@@ -64,12 +42,7 @@ export function result(plan) {
     verdictView(plan),
     applicationView(plan),
     steps.map(shellStep),
-    h(
-      "div.buttons",
-      null,
-      reviewLink(plan),
-      steps.map((step) => stepButton(plan, step)),
-    ),
+    h("div.buttons", null, reviewLink(plan), stepButtons(plan, steps)),
     settingForm(plan),
     fixForm(plan),
   );

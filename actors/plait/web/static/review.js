@@ -1,27 +1,38 @@
 // A plan's change, on the whole page: the list of its files, and each file with its findings.
 
+import { applicationView } from "./applying.js";
+import { attemptOf, attemptTiles, pickButton } from "./attempts.js";
 import { commentsBar, commentsOn, strayComments } from "./comments.js";
 import { goTo, path } from "./controls.js";
-import { counts, fileView } from "./diff.js";
+import { counts, fileView, moreButton } from "./diff.js";
 import { h } from "./dom.js";
-import { attempt } from "./notice.js";
-import { applicationView, findingView, verdictView } from "./result.js";
-import { query, read } from "./server.js";
-import { address, choose, chosen, state } from "./state.js";
-import { nextSteps, stepButton } from "./steps.js";
+import { findingView } from "./findings.js";
+import { verdictView } from "./result.js";
+import { query } from "./server.js";
+import { address, state } from "./state.js";
+import { applies, nextSteps, stepButtons } from "./steps.js";
 import { counted } from "./words.js";
 
 const HINT = "Click a line's number to comment on it. Your comments become guidance for a redo.";
 
-const subtaskOf = (plan) => {
-  const id = chosen(`author ${plan.id}`);
-  return plan.report.subtasks.some((subtask) => subtask.id === id && subtask.commit) ? id : null;
-};
+const subtaskOf = (plan) => plan.report.subtasks.find(({ id }) => id === state.reviewed.subtask);
+const stateOf = (plan, { id }) => plan.view.subtasks[id].state.text.toLowerCase();
+
+/** The whole review is one step of the browser's history. */
+function show(plan, subtask, attempt) {
+  location.replace(address(state.conversationId, plan.id, subtask, attempt));
+}
 
 export function reviewHeader(plan) {
-  const onchange = ({ target }) => choose(`author ${plan.id}`, target.value || undefined);
-  const options = plan.report.subtasks.filter(({ commit }) => commit).map(({ id }) => h("option", { value: id }, id));
-  const filter = { "aria-label": "Whose change", value: subtaskOf(plan) ?? "", onchange };
+  const option = (subtask) => {
+    const { id, merged } = subtask;
+    const { length } = plan.view.subtasks[id].attempts;
+    const remark = merged ? length > 0 && counted(length, "attempt") : stateOf(plan, subtask);
+    return h("option", { value: id }, remark ? `${id} (${remark})` : id);
+  };
+  const options = plan.report.subtasks.filter((each) => each.commit || each === subtaskOf(plan)).map(option);
+  const onchange = ({ target }) => show(plan, target.value);
+  const filter = { "aria-label": "Whose change", value: subtaskOf(plan)?.id ?? "", onchange };
   return h(
     "header.top",
     null,
@@ -32,29 +43,36 @@ export function reviewHeader(plan) {
   );
 }
 
-export function reviewView(plan) {
+export function reviewView(plan, notice) {
   const { commit, status, applied } = plan.report.plan;
-  const about = { plan_id: plan.id, subtask_id: subtaskOf(plan) };
-  const { reply, error } = query({ type: "ReadChange", ...about }, `${commit} ${status} ${applied}`);
+  const subtask = subtaskOf(plan);
+  const attempt = subtask && attemptOf(plan, subtask.id, state.reviewed.attempt);
+  const request = { type: "ReadChange", plan_id: plan.id, subtask_id: subtask?.id, attempt: attempt?.number };
+  const revision = `${commit} ${status} ${applied} ${state.checkout?.head} ${attempt?.has_change}`;
+  const { reply, error } = attempt?.has_change === false ? { reply: { files: [] } } : query(request, revision);
   const files = reply?.files ?? [];
-  const findingsOf = ({ diff }) => plan.view.findings.filter(({ path }) => [diff.path, diff.old_path].includes(path));
+  const isInResult = !subtask || (subtask.merged && (!attempt || attempt.chosen));
+  const findings = isInResult ? plan.view.findings : [];
+  const findingsOf = ({ diff }) => findings.filter(({ path }) => [diff.path, diff.old_path].includes(path));
   const beside = new Set(files.flatMap(findingsOf));
-  const elsewhere = plan.view.findings.filter((finding) => !beside.has(finding));
+  const finding = (each) => findingView(plan, each);
+  const comments = (each) => (isInResult ? commentsOn(plan, each) : null);
   const file = (each, index) =>
     fileView(each, {
       id: `file ${index}`,
-      comments: commentsOn(plan, each),
-      above: findingsOf(each).map(findingView),
-      below: more(each, { ...about, file: index }),
+      comments: comments(each),
+      above: findingsOf(each).map(finding),
+      below: moreButton(each, request, index),
     });
   return [
+    attempt && attemptTiles(plan, subtask, attempt, (number) => show(plan, subtask.id, number)),
     h(
       "div.review",
-      { id: "thread", key: "review", tabindex: -1, "data-landmark": true },
+      { id: "thread", key: location.hash, tabindex: -1, "data-landmark": true },
       h(
         "div.review-side",
         { id: "files", tabindex: -1 },
-        summary(plan, files),
+        summary(files),
         h(
           "nav",
           { "aria-label": "Files" },
@@ -64,28 +82,46 @@ export function reviewView(plan) {
       h(
         "div.files",
         null,
-        applicationView(plan),
         reply?.note && h("p.note", null, reply.note),
-        files.some((each) => commentsOn(plan, each)) && h("p.note", null, HINT),
-        elsewhere.map(findingView),
-        reply && strayComments(plan, files),
+        leftOut(plan, subtask),
+        files.some(comments) && h("p.note", null, HINT),
+        findings.filter((each) => !beside.has(each)).map(finding),
+        reply && strayComments(plan, isInResult ? files : []),
         files.length === 0 && h("p.quiet", null, error ?? (reply ? "Nothing has changed." : "Loading…")),
         files.map(file),
       ),
     ),
-    commentsBar(plan),
+    notice,
+    footer(plan, subtask, attempt, isInResult),
   ];
 }
 
-function summary(plan, files) {
+function leftOut(plan, shown) {
+  const missing = plan.report.subtasks.filter((each) => each.reason && each.commit && (!shown || each === shown));
+  const names = missing.map((subtask) => `${subtask.id} (${stateOf(plan, subtask)})`);
+  return names.length > 0 && h("p.finding", null, h("strong", null, "Not in the result"), " ", names.join(", "));
+}
+
+function summary(files) {
   const sum = (name) => files.reduce((total, { diff }) => total + diff[name], 0);
-  const taking = nextSteps(plan).filter(({ kind }) => ["apply", "anyway"].includes(kind));
+  const total = counts({ added: sum("added"), removed: sum("removed") });
+  return h("h2.facts.review-summary", null, counted(files.length, "file"), total);
+}
+
+/** What decides stays in view, and so does what comes of it, however far the reader has scrolled. */
+function footer(plan, subtask, attempt, isInResult) {
   return h(
-    "div.review-summary",
+    "footer.review-bar",
     null,
-    h("h2.facts", null, counted(files.length, "file"), counts({ added: sum("added"), removed: sum("removed") })),
-    verdictView(plan),
-    !subtaskOf(plan) && taking.map((step) => stepButton(plan, step)), // Apply takes more than one subtask's part
+    h("div.outcome", null, applicationView(plan)),
+    isInResult && verdictView(plan), // the check has not seen other work
+    commentsBar(plan),
+    h(
+      "div.buttons",
+      null,
+      attempt && pickButton(plan, subtask.id, attempt),
+      !subtask && stepButtons(plan, nextSteps(plan).filter(applies)), // Apply takes more than one subtask's part
+    ),
   );
 }
 
@@ -97,14 +133,4 @@ function entry({ diff }, index, findings) {
     findings.length > 0 && h("small.amber", null, counted(findings.length, "finding")),
     diff.added + diff.removed > 0 ? counts(diff) : h("small.quiet", null, diff.note.split(/[,;]| from /)[0]),
   );
-}
-
-/** A very long change comes in parts. */
-function more({ diff, length }, about) {
-  const left = length - diff.rows.length;
-  const load = async () => {
-    diff.rows = diff.rows.concat(await read({ type: "ReadRows", ...about, start: diff.rows.length }));
-  };
-  const props = { type: "button", onclick: () => attempt(`rows ${diff.path}`, load) };
-  return left > 0 && h("button.more", props, `Show more of the ${counted(left, "line")} left`);
 }

@@ -5,7 +5,7 @@ import { absorb, repaint, state } from "./state.js";
 const SILENCE = 8000; // milliseconds; the feed says something every two seconds
 const NO_REPLY = "Plait did not answer. Unless the page shows that it was done, it is safe to send this again.";
 
-/** Plait answered, and said no. */
+/** Plait answered, and said no. It may name `remedies`, and the editor's `faults`. */
 export class Refusal extends Error {}
 
 const answers = new Map();
@@ -42,7 +42,7 @@ async function post(route, body, headers) {
 }
 
 function accepted(reply) {
-  if (reply.type === "Rejected") throw new Refusal(reply.reason);
+  if (reply.type === "Rejected") throw Object.assign(new Refusal(reply.reason), reply);
   return reply;
 }
 
@@ -77,6 +77,10 @@ export function query(request, revision) {
       .then(repaint);
   }
   return answer;
+}
+
+export function isLoading() {
+  return [...answers.values()].some(({ asking, reply, error }) => asking && !reply && !error);
 }
 
 export function forgetAnswers() {

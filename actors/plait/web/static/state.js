@@ -8,6 +8,10 @@ export const state = {
   conversationId: null, // empty for a new one
   conversation: undefined, // null once the server has said that there is none
   reviewId: "", // the plan whose change has the whole page
+  reviewed: {}, // the `subtask` and `attempt` whose part of that change is shown
+  showsOverview: false,
+  overview: { items: [], states: {} },
+  checkout: undefined, // its `head` and `branch`
   plans: new Map(),
   awaited: null, // the id of a plan that was just asked for, to be scrolled to
   sought: null, // the id of a conversation that is being opened for what it needs
@@ -41,9 +45,12 @@ export const ended = (plan) => plan.report.plan.completed_at !== null;
 
 export const isNewest = (plan) => plan.id === state.conversation.plan_ids.at(-1);
 
-/** The address of a conversation, or of the review of one of its plans. */
-export function address(conversation, review) {
-  return `#${new URLSearchParams({ conversation, ...(review && { review }) })}`;
+export const needingYou = () => state.overview.items.filter(({ status }) => status === "needs_you");
+
+/** The address of a conversation, or of the review of one of its plans, or of one subtask's or attempt's part. */
+export function address(conversation, review, subtask, attempt) {
+  const given = Object.entries({ review, subtask, attempt }).filter(([, value]) => value);
+  return `#${new URLSearchParams([["conversation", conversation], ...given])}`;
 }
 
 /** What was running when Plait last answered may have done anything since. */

@@ -1,11 +1,13 @@
 // The controls for what can be done next about a plan. Plait says which steps there are, and what they are called.
 
+import { apply, refusalOf, target } from "./applying.js";
+import { unsentComments } from "./comments.js";
 import { action, goTo, submit, submitting, typed } from "./controls.js";
-import { decide, decideOrAsk } from "./decide.js";
+import { decide } from "./decide.js";
 import { h } from "./dom.js";
 import { showFix } from "./fix.js";
 import { chooseWhatRunsAgain } from "./retry.js";
-import { choose, chosen, isNewest } from "./state.js";
+import { choose, chosen, isNewest, state } from "./state.js";
 
 const NUMBERS = { budget: { type: "number", min: 1, step: 1 }, "max-cost": { type: "number", min: 0, step: "any" } };
 
@@ -16,8 +18,8 @@ export const buttonsKey = (plan) => `buttons ${plan.id}`;
 export const settingKey = (plan, { setting }) => `setting ${plan.id} ${setting}`;
 
 const WORK = {
-  apply: (plan, step) => decide(plan, [step.command]),
-  anyway: (plan, step) => decideOrAsk(plan, [step.command]),
+  apply: (plan, step) => apply(plan, step.command),
+  anyway: (plan, step) => apply(plan, step.command),
   resume: (plan) => decide(plan, [{ type: "Resume", plan_id: plan.id }]),
   retry: chooseWhatRunsAgain,
   setting: showSetting,
@@ -28,18 +30,27 @@ const ASK_FIRST = ["anyway", "retry", "setting", "fix"];
 const FOLLOW_UPS = ["request", "fix"]; // they build on the newest plan, so no other may offer them
 
 /** The plan's next steps, without those that the refusal of an Apply has put its own in place of. */
-export function nextSteps({ view, application, report }) {
-  const isCurrent = application?.started_at > report.plan.completed_at;
-  const replaced = new Set(isCurrent ? application.steps.map(({ label }) => label) : []);
-  return view.steps.filter(({ label }) => !replaced.has(label));
+export function nextSteps(plan) {
+  const replaced = new Set(refusalOf(plan)?.remedies.map(({ label }) => label));
+  return plan.view.steps.filter(({ label }) => !replaced.has(label));
+}
+
+export const applies = ({ command }) => command?.type === "Apply";
+
+/** The buttons of these steps. Those that apply the plan come last, with where its work would go. */
+export function stepButtons(plan, steps) {
+  const button = (step) => stepButton(plan, step);
+  const [applying, others] = [steps.filter(applies), steps.filter((step) => !applies(step))];
+  return [others.map(button), applying.map(button), applying.length > 0 && target(plan)];
 }
 
 export function stepButton(plan, step) {
   const { kind, label, meaning } = step;
   if (FOLLOW_UPS.includes(kind) && !isNewest(plan)) return null;
   const isApplying = Boolean(plan.application?.progress);
-  const means = `${plan.view.epoch} ${step.typed}`;
-  const props = { key: label, title: meaning, class: kind === "apply" && "primary", meaning: means };
+  const means = `${plan.view.epoch} ${step.typed} ${state.checkout?.branch}`;
+  const isMain = kind === "apply" && unsentComments(plan).length === 0;
+  const props = { key: label, title: meaning, class: isMain && "primary", meaning: means };
   const text = ASK_FIRST.includes(kind) ? `${label}…` : label;
   return label && !isApplying && action(plan.id, text, () => WORK[kind](plan, step), props);
 }

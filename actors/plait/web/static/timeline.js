@@ -3,17 +3,30 @@
 import { fold } from "./controls.js";
 import { h } from "./dom.js";
 import { state } from "./state.js";
-import { duration } from "./words.js";
+import { agentOf, duration, inAttempt } from "./words.js";
 
-const WORK = { setup: "Setup", model: "Model", tool: "Tool", merge: "Merge", check: "Check" };
+const WORK = {
+  setup: "Setup",
+  model: "Model",
+  tool: "Tool",
+  verify: "Verify",
+  choice: "Choice",
+  merge: "Merge",
+  check: "Check",
+};
 const WAITS = { dependency: "Waits for others", permit: "Waits for a permit", approval: "Waits for you" };
-const ORDER = ["planner", "replanner", "subtask", "merger", "reviewer", "summary"];
+const ORDER = ["planner", "replanner", "subtask", "judge", "merger", "reviewer", "summary"];
 const TICKS = [0, 0.25, 0.5, 0.75, 1];
 
 export function timeline(plan) {
   const { created_at: start, completed_at } = plan.report.plan;
-  const rank = ({ id }) => ORDER.indexOf(id.split("/")[0]);
-  const lanes = [...plan.lanes.values()].filter(({ spans }) => spans.length).sort((a, b) => rank(a) - rank(b));
+  const ids = plan.report.subtasks.map(({ id }) => id);
+  const compare = (a, b) =>
+    ORDER.indexOf(a.kind) - ORDER.indexOf(b.kind) || ids.indexOf(a.name) - ids.indexOf(b.name) || a.attempt - b.attempt;
+  const lanes = [...plan.lanes.values()]
+    .filter(({ spans }) => spans.length)
+    .map((lane) => ({ ...lane, ...agentOf(lane.id) }))
+    .sort(compare);
   const spans = lanes.flatMap((lane) => lane.spans);
   const lastHeard = spans.reduce((last, span) => Math.max(last, span.end ?? span.start), start);
   const end = completed_at ?? (plan.report.owner !== null ? Math.max(state.now, lastHeard) : lastHeard);
@@ -33,8 +46,9 @@ export function timeline(plan) {
       h("span.clip", null, span.text),
       h("time", null, length(span)),
     );
-  const lane = ({ id, spans }) => {
-    const name = h("span.clip", { class: !id.startsWith("subtask/") && "quiet" }, id.replace(/^subtask\//, ""));
+  const lane = ({ id, spans, kind, name: own, attempt }) => {
+    const props = { class: kind !== "subtask" && "quiet", title: own + inAttempt(id) };
+    const name = h("span.line", props, h("span.clip", null, own), attempt > 0 && h("span.rival", null, ` #${attempt}`));
     const shades = lulls.map(([from, to]) => h("span.lull", { style: extent(from, to) }));
     const track = h("span.track", { "aria-hidden": true }, shades, spans.map(bar));
     return fold(`lane ${plan.id} ${id}`, [name, track], () => h("ol.steps", null, spans.map(step)), { class: "lane" });
@@ -56,7 +70,9 @@ export function timeline(plan) {
     h(
       "ul.legend",
       null,
-      Object.entries(WORK).map(key("work")),
+      Object.entries(WORK)
+        .filter(([kind]) => spans.some((span) => span.kind === kind))
+        .map(key("work")),
       Object.entries(WAITS).map(key("wait")),
       lulls.length > 0 && h("li", null, h("span.lull"), "Idle, drawn shorter"),
     ),

@@ -1,6 +1,13 @@
-// How numbers and times are written. The words for states come from Plait.
+// How numbers, times and agents' names are written. The words for states come from Plait.
 
 export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+export function agentOf(id) {
+  const [, attempt = 0, name] = /^(?:subtask|attempt\/(\d+))\/(.*)/s.exec(id) ?? [];
+  return name === undefined ? { kind: id.split("/")[0], name: id, attempt } : { kind: "subtask", name, attempt };
+}
+
+export const inAttempt = (agent) => (agentOf(agent).attempt ? ` in attempt ${agentOf(agent).attempt}` : "");
 
 export function duration(seconds) {
   const whole = Math.round(seconds);
@@ -8,6 +15,13 @@ export function duration(seconds) {
   if (whole < 60) return `${whole}s`;
   if (whole < 3600) return `${Math.floor(whole / 60)}m ${whole % 60}s`;
   return `${Math.floor(whole / 3600)}h ${Math.floor((whole % 3600) / 60)}m`;
+}
+
+export function until(seconds, now) {
+  const moment = new Date(seconds * 1000);
+  const day = moment.toDateString() === new Date().toDateString() ? {} : { weekday: "short", day: "numeric" };
+  const time = moment.toLocaleString([], { ...day, hour: "numeric", minute: "2-digit" });
+  return seconds > now ? `until ${time} (in ${duration(seconds - now)})` : `which ended at ${time}`;
 }
 
 export function when(seconds) {

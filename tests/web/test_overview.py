@@ -1,0 +1,86 @@
+"""Coming back to the project: its tickets, their cost, and a tab in the background."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from plait.system.config import user_file
+from support import gitea
+from support.model_server import answer, use
+from support.sample import command, plan
+from web.browsing import MARKUP, button, confirm, heading
+
+PRICES = {name: {"prompt": 1000, "completion": 1000} for name in ("scripted", "other")}
+
+
+def worker(request):
+    task = request.prompt.rpartition("## Your subtask")[2]
+    if "limited" in task:
+        return answer("Later.", faults=(429,) * 9, retry_after=400_000)
+    if "impossible" in task:
+        return use("give_up", reason="It cannot be done.")
+    return answer("Write the file") if request.turn else use("write_file", path="made", content="made\n")
+
+
+def test_the_overview_says_what_is_ready_what_needs_you_what_waits_and_what_it_cost(page, server, system, model):
+    model.script = {"main": worker}
+    settings = {"planning": False, "prices": PRICES, "replans": 0}
+    system.work(tasks=[f"Do the easy one {MARKUP}"], settings=settings | {"model": "other"})
+    system.work(tasks=["Do the impossible"], settings=settings)
+    page.goto(server.url)
+    expect(heading(page, "Overview")).to_be_visible()
+    system.work(tasks=["Do the limited one"], settings=settings)
+
+    expect(page.locator("button.count")).to_have_text(["1Needs you", "1Ready", "1Waits", "0Working"])
+    expect(page.get_by_role("region", name="Ready")).to_contain_text(MARKUP)
+    expect(page.get_by_role("region", name="Waits")).to_contain_text(re.compile(r"A limit of .*until .*\(in 111h"))
+    expect(page.get_by_text("No plait work is running")).to_be_visible()
+    assert "plait status" not in page.get_by_role("region", name="Needs you").inner_text()
+    for row in system.cost():
+        expect(page.get_by_role("row", name=row.model)).to_be_visible()
+    total = f"${sum(row.cost for row in system.cost()):.2f}"
+    expect(page.locator("p.count")).to_contain_text(total)
+    expect(page.get_by_role("region", name="Cost").locator("h2")).to_contain_text(total)
+    expect(page.get_by_label("By day").locator(".stack span").first).to_be_visible()
+    button(page, "30 days").click()
+    expect(page.get_by_label("By day").locator("li")).to_have_count(30)
+
+    page.get_by_role("region", name="Ready").get_by_role("link").click()
+    button(page, "Apply to my checkout").click()
+    expect(page.get_by_role("group", name="Ticket")).to_contain_text("Merged")
+    page.keyboard.press("n")
+    expect(page.get_by_role("group", name="Ticket")).to_contain_text("Needs you")
+    button(page, "Delete this conversation").click()
+    confirm(page, "Delete it")
+    expect(page).to_have_title("a project · Plait")
+
+
+@pytest.mark.skipif(not gitea.GITEA, reason="needs gitea")
+def test_a_ticket_leads_to_its_plan_and_its_pull_request(page, server, repo, model, tmp_path, monkeypatch):
+    model.script = {"main": worker}
+    with gitea.running(tmp_path / "gitea") as hosted:
+        monkeypatch.setenv("FORGE_TOKEN", hosted.tokens["bot"])
+        forge = hosted.host_project(repo, user_file())
+        number = forge.ticket("Make the file")
+        server.system.work(label="plait", settings={"planning": False})
+        [pull] = forge.pulls()
+    page.goto(server.url)
+    expect(page.get_by_role("link", name="Pull request")).to_have_attribute("href", pull["html_url"])
+    page.get_by_role("region", name="Ready").get_by_role("link", name=f"#{number}").click()
+    bar = page.get_by_role("group", name="Ticket")
+    expect(bar.get_by_role("link", name="Pull request")).to_have_attribute("href", pull["html_url"])
+    expect(bar.get_by_role("link", name="Ticket")).to_have_attribute("href", re.compile(f"/issues/{number}$"))
+
+
+def test_a_hidden_tab_says_when_any_conversation_needs_you(page, server, system):
+    page.goto(server.url)
+    expect(page).to_have_title("a project · Plait")
+    page.evaluate("""() => {
+        Object.defineProperty(document, "hidden", { value: true });
+        window.requestAnimationFrame = () => 1; // a hidden tab gets no frames
+        document.dispatchEvent(new Event("visibilitychange"));
+    }""")
+    system.submit(plan(command("a", "true")), settings={"confirm-plan": "on"})
+    expect(page).to_have_title("(1) Needs you · a project · Plait")
+    expect(page.locator("link[rel=icon]")).to_have_attribute("href", "mark-waiting.svg")
