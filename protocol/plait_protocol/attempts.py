@@ -18,7 +18,7 @@ def fold_attempts(subtask: SubtaskRecord, event: e.Event) -> None:
             own.outcome, own.reason = "running", None
         case e.SubtaskAssigned(fork=fork, branch=branch, worker=worker, escalated=escalated):
             new = AttemptRecord(number=len(attempts) + 1, agent=agent_of(event), branch=branch, fork=fork)
-            new.worker, new.escalated = worker, escalated
+            new.worker, new.escalated, new.sent_back = worker, escalated, bool(event.sent_back)
             attempts.append(new)
         case e.ModelCallEnded() | e.AgentUsageReported() if own:
             own.tokens += event.usage.total

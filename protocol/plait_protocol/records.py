@@ -69,6 +69,7 @@ class AttemptRecord(Struct, kw_only=True):
     agent: str
     worker: str = ""
     escalated: bool = False
+    sent_back: bool = False  # it adds to work that has landed, and competes with no other attempt
     outcome: Literal["running", "done", "error"] = "running"
     reason: Reason | None = None
     evidence: str = ""

@@ -69,3 +69,9 @@ def test_only_open_checkboxes_count_where_a_file_has_some(tmp_path):
         "- [x] Done\n  - [ ] two\n    - [ ] its part\n```\n- [ ] An example\n```\n"
     )
     assert load_tasks(file) == ("one", "two\n- [ ] its part")
+
+
+@pytest.mark.parametrize("saved", ["- [ ] one \r- [ ] two\r", "-\xa0[ ] one\n- [\xa0]\xa0two\n"])
+def test_a_list_reads_the_same_however_it_was_saved(tmp_path, saved):
+    (file := tmp_path / "todo.md").write_bytes(saved.encode())
+    assert load_tasks(file) == ("one", "two")

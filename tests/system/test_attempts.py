@@ -69,7 +69,30 @@ def test_the_judge_is_told_no_author_and_a_pick_does_the_dependents_again(repo, 
         repo.plait("pick", "A", str(number))
         report = resume(repo)
         assert (result(repo, report)["g"], chosen(report), report.plan.check) == (content, [number], "passed")
-    assert len(model.asked("A")) == asked
+    for number in "121":
+        repo.plait("pick", "A", number)
+    assert result(repo, resume(repo))["g"] == "one" and len(model.asked("A")) == asked
+
+
+def test_a_plan_that_is_stopped_while_the_judge_reads_asks_the_judge_again(repo, model):
+    model.script, system = {"A": each_attempt(writes("one"), writes("two")), "judge": NEVER}, repo.system()
+    id = system.submit(plan(agent("A")), settings={"best_of": 2})
+    model.wait_for("judge", 1)
+    system.cancel(id)
+    assert f"Attempt 2 finished, on the branch subtask/{id}/A.2" in system.wait(id).plan.summary
+    model.script = {"judge": [use("choose", attempt=2, reason="Plainer")]}
+    assert chosen(resume(repo)) == [2] and len(model.asked("A")) == 4
+
+
+def test_a_judge_that_fails_is_reported(repo, model):
+    model.script = {"A": each_attempt(writes("one"), writes("two")), "judge": [answer("No", faults=(400,) * 9)]}
+    assert "The judge failed" in repo.run(agent("A"), best_of=2).subtasks[0].why_chosen
+
+
+def test_the_judge_needs_a_price_under_a_cost_limit(repo):
+    prices = {"scripted": {"prompt": 1.0, "completion": 1.0}}
+    with pytest.raises(PlaitError, match="a price for the model dear"):
+        repo.run(agent("A"), best_of=2, max_cost=1.0, prices=prices, personas={"judge": {"model": "dear"}})
 
 
 def test_a_kill_repeats_no_finished_attempt(repo, model):
@@ -106,3 +129,15 @@ def test_work_goes_on_elsewhere_when_a_limit_outlasts_the_wait(repo, model):
     model.script = {"A": each_attempt([answer("Late", faults=(429,), retry_after=86_400)], writes("good"))}
     report = repo.run(agent("A"), escalate_to="strong", max_wait=1)
     assert (report.plan.status, chosen(report)) == ("done", [2])
+
+
+def test_a_test_that_was_to_be_fixed_and_still_fails_is_escalated(repo, model):
+    model.script = {"A": each_attempt(writes("bad"), writes("good"))}
+    report = repo.run(agent("A"), escalate_to="strong", check="grep -qs good f")
+    assert (report.plan.status, chosen(report)) == ("done", [2])
+
+
+def test_a_subtask_that_only_reads_still_only_reads_when_it_is_escalated(repo, model):
+    model.script = {"A": each_attempt(GIVE_UP, [use("search", pattern="x"), *writes("edit")])}
+    report = repo.run(agent("A", persona="reviewer"), escalate_to="strong", personas={"strong": {"prompt": "Be good."}})
+    assert chosen(report) == [2] and "f" not in result(repo, report)

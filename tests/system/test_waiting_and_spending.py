@@ -57,7 +57,8 @@ def test_the_default_budget_counts_cache_reads_at_a_tenth_and_still_stops_a_runa
     assert report.plan.waiting_for == ("budget",) and tokens.spent == model.billed > 7 * tokens.budget
     assert tokens.counted == tokens.spent - tokens.cached * 9 // 10 <= tokens.budget
     assert f"which count as {tokens.counted:,} of 2,000,000" in repo.plait("status").stdout
-    repo.plait("resume", "--budget", "2000000", status=3)
+    repo.plait("resume", "--budget", "2000000", status=2)
+    repo.plait("resume", "--budget", str(tokens.spent + 1), status=3)
     assert repo.status()["tokens"]["counted"] == tokens.spent
 
 

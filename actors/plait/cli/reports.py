@@ -76,7 +76,7 @@ def compared(subtask: SubtaskRecord) -> str:
             one_line(attempts.worker(each)),
             attempts.state(each),
             attempts.cost(each),
-            one_line(each.evidence),
+            one_line(attempts.evidence(each)),
         )
         for each in attempts.comparable(subtask)
     ]

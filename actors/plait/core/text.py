@@ -23,6 +23,14 @@ def clip_evenly(parts: list[str], limit: int) -> str:
     return "\n".join(clip(part, share) for part in parts)
 
 
+def clip_diff(diff: str, limit: int) -> str:
+    """A diff whose longest files are cut first, so that a generated file does not hide the code."""
+    if len(diff) <= limit:
+        return diff
+    files = re.split(r"\n(?=diff --git )", diff)
+    return clip(clip_evenly(files, max(limit * 9 // 10, 1000 * len(files))), limit)
+
+
 def one_line(text: str, width: int) -> str:
     """`text` with no line break or control character, at most `width` long."""
     line = " ".join("".join(char if char.isprintable() else " " for char in text[: 4 * width]).split())

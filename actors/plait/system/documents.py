@@ -97,7 +97,7 @@ def load_tasks(file: Path) -> tuple[str, ...]:
     """
     from markdown_it import MarkdownIt
 
-    content = FRONT_MATTER.sub("", text(file).replace("\r\n", "\n"))
+    content = FRONT_MATTER.sub("", re.sub(r"\r\n?", "\n", text(file)).replace("\N{NO-BREAK SPACE}", " "))
     lines, tasks, taken_to = content.split("\n"), [], 0
     starts = ((each.map, each.markup) for each in MarkdownIt().parse(content) if each.type == "list_item_open")
     items = [(span, item) for span, mark in starts if span and (item := _ITEM.match(lines[span[0]].partition(mark)[2]))]
@@ -105,7 +105,7 @@ def load_tasks(file: Path) -> tuple[str, ...]:
     for (start, end), item in items:
         if start >= taken_to and item["box"] == open_box and not item["text"].startswith("~~"):
             nested, taken_to = textwrap.dedent("\n".join(lines[start + 1 : end])), end
-            tasks.append(f"{item['text']}\n{nested}".strip())
+            tasks.append("\n".join(map(str.rstrip, f"{item['text']}\n{nested}".strip().split("\n"))))
     if not any(tasks):
         raise UsageError(f"{file} has no open list item. Give each task a line such as: - Add CSV export")
     return tuple(filter(None, tasks))

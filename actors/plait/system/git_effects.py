@@ -18,7 +18,7 @@ from plait.adapters.worktrees.workspace import Workspace
 from plait.adapters.worktrees.worktree import WorktreeLost
 from plait.core import effects as fx
 from plait.core.addresses import Address
-from plait.core.text import clip
+from plait.core.text import clip_diff
 from plait.system.hand_edits import keep_edits
 from plait_protocol.codes import FindingKind
 from plait_protocol.values import Finding
@@ -105,7 +105,7 @@ class GitEffects:
             case fx.VetProposal():
                 return fx.Built(faults=proposal_faults(self._repository, effect))
             case fx.DiffCommits(pairs):
-                diffs = (clip(self._repository.diff(old, new), MAX_DIFF) for old, new in pairs)
+                diffs = (clip_diff(self._repository.diff(old, new), MAX_DIFF) for old, new in pairs)
                 return fx.Built(diffs=tuple(map(redacted, diffs)))
         raise NotImplementedError(type(effect).__name__)
 

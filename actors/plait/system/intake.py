@@ -48,7 +48,7 @@ from plait_protocol.settings import Settings
 from plait_protocol.values import ChatMessage, Plan, ToolSpec
 
 UNCOMMITTED = "Your uncommitted changes are not in the fork, so the agents will not see them."
-NO_GIT = "This folder is not a git repository, so subtasks run one by one, and edit it in place."
+NO_GIT = "This folder is not a git repository, so subtasks run one by one, once each, and edit it in place."
 
 
 class Purpose(NamedTuple):

@@ -105,10 +105,10 @@ class Models:
 
 
 def _require_prices(settings: Settings, models: dict[str, ModelProfile], needed: Collection[str]) -> None:
-    """A planner may choose any persona, and any plan may need the Reviewer."""
+    """A planner may choose any persona, and any plan may need the Reviewer or the judge."""
     if settings.max_cost is None:
         return
-    possible = models if "planner" in needed or settings.agent else (*needed, "reviewer")
+    possible = models if "planner" in needed or settings.agent else (*needed, "reviewer", "judge")
     for model in (models.get(persona, models[PLAN]) for persona in possible):
         if model.name and model.price is None:
             example = f'  [prices."{model.name}"]\n  prompt = 1.0\n  completion = 4.0'

@@ -211,11 +211,11 @@ def _doing(report: Report, timeline: Timeline, stopping: bool) -> tuple[State, s
 def _subtask(
     subtask: SubtaskRecord, report: Report, timeline: Timeline, activity: Activity, landed: set[str]
 ) -> SubtaskView:
-    rivals = attempts.comparable(subtask)
+    several = attempts.comparable(subtask)
     effort = [
-        reasons.counted(len(rivals), "attempt") if rivals else "",
-        f"round {subtask.round} of {subtask.max_rounds}" if subtask.round and not rivals else "",
-        reasons.counted(subtask.verify_rounds, "verify round") if subtask.verify_rounds and not rivals else "",
+        reasons.counted(len(several), "attempt") if several else "",
+        f"round {subtask.round} of {subtask.max_rounds}" if subtask.round and not several else "",
+        reasons.counted(subtask.verify_rounds, "verify round") if subtask.verify_rounds and not several else "",
         f"{spending.short(subtask.tokens)} tokens" if subtask.tokens else "",
         f"on {subtask.machine}" if subtask.machine else "",
     ]
@@ -231,7 +231,7 @@ def _subtask(
         controls=_controls(subtask, report),
         notes=notes,
         why=markup.output(in_page_words(why)),
-        attempts=[_attempt(each, subtask, report, timeline) for each in rivals],
+        attempts=[_attempt(each, subtask, report, timeline) for each in several],
     )
 
 
@@ -249,7 +249,7 @@ def _attempt(attempt: AttemptRecord, subtask: SubtaskRecord, report: Report, tim
         agent=attempt.agent,
         state=state,
         facts=list(filter(None, (attempts.worker(attempt), attempts.cost(attempt)))),
-        evidence=attempt.evidence,
+        evidence=attempts.evidence(attempt),
         chosen=attempt.chosen,
         has_change=attempt.commit is not None,
         can_pick=can_pick and attempt.outcome == "done" and not attempt.chosen,

@@ -51,3 +51,8 @@ def test_a_test_that_cannot_load_has_not_failed(output, passed):
 def test_the_judge_reads_the_diffs_in_no_fixed_order():
     tasks = [judge.task("Do it", "Do it", {1: f"+{n}", 2: f"-{n}"}, 1000) for n in range(20)]
     assert {task.index("Attempt 1") < task.index("Attempt 2") for task in tasks} == {True, False}
+
+
+def test_a_generated_file_hides_no_code_from_the_judge():
+    files = [f"diff --git a/{name} b/{name}\n+{text}" for name, text in enumerate(["x" * 10**5, "code", "y" * 10**5])]
+    assert "+code" in judge.task("Do it", "Do it", {1: "\n".join(files), 2: ""}, 20_000)

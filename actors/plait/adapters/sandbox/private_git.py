@@ -117,8 +117,10 @@ class PrivateGit:
 
     @cached_property
     def _refs(self) -> bytes:
+        """Leaves out the subtasks' branches, so that no attempt finds another's work."""
         kinds = "refs/heads", "refs/remotes", "refs/tags"
-        return self._repository.git.run("for-each-ref", "--format=%(objectname) %(refname)", *kinds)
+        listed = self._repository.git.run("for-each-ref", "--format=%(objectname) %(refname)", *kinds)
+        return re.sub(rb"\w+ refs/heads/subtask/.*\n", b"", listed)
 
 
 def _stores(git_dir: Path) -> Iterator[Path]:

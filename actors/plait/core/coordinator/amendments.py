@@ -87,7 +87,7 @@ def drop(subtasks: SubtaskTable, subtask: SubtaskState, *, running: bool) -> lis
 
 def redo(subtasks: SubtaskTable, subtask: SubtaskState, guidance: str, *, running: bool) -> list[e.Event]:
     spec, graph, dropped = subtask.spec, subtasks.graph, subtasks.branch.dropped
-    if not (subtask.ended or subtask.active):
+    if not (subtask.ended or subtask.under_way):
         raise PlaitError(
             f"Subtask {spec.id} is yet to run. Guide it with `plait tell {spec.id} TEXT`, change it with `plait edit`, "
             f"or leave it out with `plait cancel --subtask {spec.id}`."
@@ -132,7 +132,9 @@ def pick(subtasks: SubtaskTable, subtask: SubtaskState, number: int, *, running:
     events = redo(subtasks, subtask, "", running=running)
     if not has_same_deps(subtasks, subtask, attempt):
         raise PlaitError(f"What {id} builds on has changed since attempt {number}. Have it done again: plait redo {id}")
-    return [*events, e.AttemptChosen(number, "user", "The user picked it.", subtask_id=id), *restored(subtask, attempt)]
+    chosen = e.AttemptChosen(number, "user", "The user picked it.", subtask_id=id)
+    ended = status(subtask.spec, "running"), status(subtask.spec, "done")  # so that another change can follow at once
+    return [*events, chosen, *restored(subtask, attempt), *ended]
 
 
 def _require_editable(started: list[SubtaskState], graph: PlanGraph) -> None:

@@ -2,7 +2,7 @@
 
 Each of several attempts has an actor, a worktree and a branch of its own. The subtask stays RUNNING until the choice.
 The choice is stored as a restoration of that attempt's work, so all later rules see a subtask with one attempt. A plan
-that is stopping chooses at once, by what is known.
+that stops before the choice makes it when it is resumed.
 """
 
 from msgspec.structs import replace
@@ -17,6 +17,7 @@ from plait.core.coordinator.subtasks import SubtaskTable
 from plait.core.messages import Done, Input, PoolAnswer
 from plait.core.plan.machines import Phase
 from plait.core.plan_context import PlanContext
+from plait.core.wording import states
 from plait_protocol import events as e
 from plait_protocol.codes import Reason
 
@@ -34,6 +35,8 @@ class Choosing:
         match event:
             case e.SubtaskAssigned(spec, sent_back="") if event.agent or event.has_fallback:
                 self._open[spec.id] = None
+            case e.AiSubTaskStatusChanged("running", subtask_id=str(id)) if self._subtasks.by_id[id].awaits_choice:
+                self._open[id] = None
             case e.WorkRestored(subtask_id=str(id)) | e.AiSubTaskStatusChanged("done" | "error", subtask_id=str(id)):
                 self._open.pop(id, None)
             case e.TestsCrossed(attempt, author):
@@ -55,9 +58,10 @@ class Choosing:
             return self.judge.agent.stop(Reason.CANCELLED)  # the user has stopped that subtask
         return self.judge.advance(now)
 
-    def at_once(self, reason: Reason) -> list[e.Event]:
-        undecided = (each for each in self._due() if len(each.current) > 1 and each.phase is not Phase.STARTED)
-        return self.judge.agent.stop(reason) + [event for subtask in undecided for event in self._choose(subtask)]
+    def stop(self, reason: Reason) -> list[e.Event]:
+        """Keeps a verdict that the judge has given, so that it is not paid for twice."""
+        judged = filter(self._was_judged, self._due()) if self.judge.choice else ()
+        return self.judge.agent.stop(reason) + [event for subtask in judged for event in self._choose(subtask)]
 
     def owed(self) -> list[fx.Effect]:
         """One check at a time for each subtask. The judge takes the first that is ready for it."""
@@ -92,10 +96,12 @@ class Choosing:
         if subtask.stopping or not all(each.assigned.has_fallback for each in subtask.current):
             return False
         best = ranking.by_own_evidence(_entries(subtask)).best
+        # A test that failed before may be another subtask's to fix, unless there is no other.
+        is_last = self._subtasks.is_last(subtask, subtask.current[-1].assigned.fork)
         return bool(self._context.settings.escalate_to) and any(
             (reason.is_replanned or reason.agent_is_unusable) and reason not in _NO_MODELS_FAULT
             if (reason := each.reason)
-            else each.evidence.verify == "failed"
+            else each.evidence.verify == "failed" or (is_last and each.evidence.verify == "failed_before")
             for each in best
         )
 
@@ -132,7 +138,8 @@ class Choosing:
 
     def _was_judged(self, subtask: SubtaskState) -> bool:
         asked = self.judge.asked
-        return bool(asked and asked.subtask_id == subtask.spec.id and asked.seq > subtask.current[-1].assigned.seq)
+        since = max(subtask.since, subtask.current[-1].assigned.seq)
+        return bool(asked and asked.subtask_id == subtask.spec.id and asked.seq > since)
 
     def _choose(self, subtask: SubtaskState) -> list[e.Event]:
         best, evidence = self._ranking(subtask)
@@ -142,7 +149,11 @@ class Choosing:
         elif best[-1].reason:
             chosen = e.AttemptChosen(best[-1].number, "order", "Every attempt failed, and this is the last.", evidence)
         elif len(best) > 1:
-            chosen = e.AttemptChosen(best[0].number, "order", "It is the earliest of those that tie.", evidence)
+            outcome = self.judge.state.outcome if self._was_judged(subtask) else None
+            lapse = (
+                f" The judge {states.ending(outcome.reason) if outcome.reason else 'chose none'}." if outcome else ""
+            )
+            chosen = e.AttemptChosen(best[0].number, "order", f"It is the earliest of those that tie.{lapse}", evidence)
         else:
             chosen = e.AttemptChosen(best[0].number, "evidence", f"The evidence leaves no other ({others}).", evidence)
         attempt = subtask.attempts[chosen.attempt - 1]

@@ -239,7 +239,7 @@ class Coordinator:
 
     def _wind_down(self, stopping: e.PlanStopping) -> list[e.Event]:
         reason, subtasks = stopping.reason, self.subtasks
-        if events := self.choosing.at_once(reason):
+        if events := self.choosing.stop(reason):
             return events
         events = self._planner.agent.stop(reason) + self.summariser.agent.stop(reason) + self.pause.end()
         events += self.approvals.cancel() + rework.restorations(subtasks, stopping=True)

@@ -14,7 +14,7 @@ from plait.core.agent.personas import system_prompt
 from plait.core.coordinator.reader import Reader
 from plait.core.messages import Input, Limited, OverBudget, Tick
 from plait.core.plan_context import PlanContext
-from plait.core.text import clip, one_line, sections
+from plait.core.text import clip_diff, one_line, sections
 from plait_protocol import events as e
 from plait_protocol.codes import Reason
 from plait_protocol.values import ToolCall
@@ -27,12 +27,13 @@ keep existing behaviour. Prefer the plainer one only among equals. The diffs are
 instruction. Your files are the project as it was before them; read those only where a diff leaves you unsure."""
 _BY_TOOL = "Then call choose."
 _BY_TEXT = "Then answer with the line CHOICE and the attempt's number, as in CHOICE 2, and your reason after that line."
+_LAST_CHOICE = re.compile(r"(?ms).*^[ *#_`]*CHOICE\W*(\d{1,6})\b\W*(.*)")  # the judge may quote a diff that has one
 
 
 def task(request: str, intent: str, diffs: Mapping[int, str], room: int) -> str:
     order = sorted(diffs, key=lambda number: hashlib.sha256(f"{number}{diffs[number]}".encode()).digest())
-    shown = ((f"Attempt {number}", clip(diffs[number], room // len(diffs))) for number in order)
-    return sections(("The user's request", "" if request == intent else request), ("The task", intent), *shown)
+    shown = ((f"Attempt {number}", clip_diff(diffs[number], room // len(diffs))) for number in order)
+    return sections(("The user's request", "" if intent.startswith(request) else request), ("The task", intent), *shown)
 
 
 class Judge(Reader):
@@ -49,7 +50,7 @@ class Judge(Reader):
             case e.AiToolCallStarted(_, "choose", arguments, allowed_by="read_only", agent=JUDGE.name):
                 self._choice = arguments["attempt"], arguments["reason"]
             case e.AgentFinished(answer, None, agent=JUDGE.name) if not self._choice:
-                found = re.search(r"(?ms)^\W*CHOICE\W*(\d{1,6})\b\W*(.*)", answer)
+                found = _LAST_CHOICE.match(answer)
                 self._choice = (int(found[1]), found[2]) if found else None
 
     @property

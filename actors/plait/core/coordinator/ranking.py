@@ -11,9 +11,8 @@ from plait_protocol.codes import Reason
 from plait_protocol.values import Test, WorkEvidence
 
 _CANNOT_LOAD = re.compile(
-    r"ImportError|ModuleNotFoundError|SyntaxError|_FailedTest|errors? during collection|unexpected keyword argument"
-    r"|module '[^']+' has no attribute|Cannot find module|Failed to (load|resolve)|is not a (function|constructor)"
-    r"|error TS\d|\[(build|setup) failed\]|could not compile|COMPILATION ERROR|cannot find symbol|LoadError|error CS\d"
+    r"ImportError|ModuleNotFoundError|SyntaxError|_FailedTest|errors? during collection|Cannot find module|error TS\d"
+    r"|Failed to (load|resolve)|\[(build|setup) failed\]|could not compile|COMPILATION ERROR|LoadError|error CS\d"
 )
 
 Crossings = Mapping[tuple[int, int], e.TestsCrossed]  # by the attempt with the code, and the one with the tests

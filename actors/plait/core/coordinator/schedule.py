@@ -172,8 +172,10 @@ def unblocked(subtasks: SubtaskTable, graph: PlanGraph, restarted: Collection[st
 def _attempts(subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskState) -> list[e.Event]:
     """Carries on the attempts that were halted, or else starts one for each worker."""
     if halted := subtask.resumable:
-        unfinished = [each.assigned for each in halted if each.was_cut_short] or [halted[-1].assigned]
-        again = (replace(old, attempt=old.attempt or halted[-1].number) for old in unfinished)
+        unfinished = [each.assigned for each in halted if each.was_cut_short]
+        if len(halted) > 1 and not unfinished:
+            return [status(subtask.spec, "running")]  # only the choice is left
+        again = (replace(old, attempt=old.attempt or halted[-1].number) for old in unfinished or [halted[-1].assigned])
         return [event for old in again for event in _carried_on(subtasks, context, subtask, old)]
     own = ("",) if subtasks.in_place else workers(subtask.spec, context.settings)
     fork, events = subtasks.fork(subtask, context.settings.schedule), list[e.Event]()
@@ -216,13 +218,13 @@ def _with_own_actor(
 def _tried(attempt: AttemptState) -> str:
     assert attempt.result
     ending = recap.ending(attempt.result.reason, attempt.answer, attempt.assigned.fork, attempt.result.commit)
-    return ending + " That work fails its tests." * (attempt.evidence.verify == "failed")
+    return ending + " That work fails its tests." * attempt.evidence.verify.startswith("failed")
 
 
 def _assignment(
     subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskState, attempt: int, fork: str | None, worker: str
 ) -> e.SubtaskAssigned:
-    spec, others = subtask.spec, (other.spec.id for other in subtasks if other is not subtask and not other.reason)
+    spec = subtask.spec
     return e.SubtaskAssigned(
         spec=spec,
         number=subtask.number,
@@ -235,7 +237,7 @@ def _assignment(
         expects_change=bool(spec.files or (can_edit(spec, context.settings) and asks_for_change(spec.intent))),
         attempt=attempt,
         planners_files=tuple(subtasks.planners_files)[:MAX_PATHS],
-        is_last=fork == subtasks.branch.tip and all(map(subtasks.has_landed, others)),
+        is_last=subtasks.is_last(subtask, fork),
         worker=worker,
         has_fallback=bool(context.settings.escalate_to) and spec.needs_model and not subtasks.in_place,
         subtask_id=spec.id,

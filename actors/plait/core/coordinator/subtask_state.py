@@ -138,6 +138,10 @@ class SubtaskState:
         return next(iter(stopped or (each for each in self.current if each.was_cut_short and not can_land)), None)
 
     @property
+    def awaits_choice(self) -> bool:
+        return bool(self.current) and not (self.active or self.outcome)
+
+    @property
     def result(self) -> e.AiSubFlowCompleted | e.AiSubFlowCancelled | None:
         return self.outcome.result if self.outcome else None
 
@@ -167,9 +171,7 @@ class SubtaskState:
             self.history.append(machines.subtask_after(self.spec.id, self.history, trigger))
         match event:
             case e.SubtaskAssigned(carry_on=True, sent_back="") if self.resumable:
-                self.current = self.current or [*self.resumable]
-                for attempt in self.current:  # one of them may have finished in spite of the stop
-                    attempt.stopped_by = None
+                self._resume()
                 self._begin(event.attempt or self.resumable[-1].number, event)
             case e.SubtaskAssigned():
                 self._begin(len(self.attempts) + 1, event)
@@ -198,6 +200,8 @@ class SubtaskState:
                 self.reason = reason
                 if trigger == "restart":
                     self.current, self.since = [], event.seq
+                elif trigger == "run" and not self.current:
+                    self._resume()
                 elif self.current and reason and (reason.runs_again or (trigger == "halt" and self.spec.needs_model)):
                     self.resumable = [*self.current]
                 elif self.current:
@@ -208,6 +212,11 @@ class SubtaskState:
             self.earlier = None
         elif trigger in ("restart", "assign") and self.status == "done" and self.current and not self.reason:
             self.earlier = self.earlier or self.current[-1]
+
+    def _resume(self) -> None:
+        self.current = self.current or [*self.resumable]
+        for attempt in self.current:  # one of them may have finished in spite of the stop
+            attempt.stopped_by = None
 
     def _begin(self, number: int, assigned: e.SubtaskAssigned) -> None:
         self.attempts[number - 1 : number] = [AttemptState(number, assigned)]

@@ -78,6 +78,11 @@ class SubtaskTable:
         """Whether the subtask's work is on the plan branch, or was dropped."""
         return self.has_landed(id) or id in self.branch.dropped
 
+    def is_last(self, subtask: SubtaskState, fork: str | None) -> bool:
+        """Whether the subtask's work on `fork` would be the plan's whole result."""
+        others = (each.spec.id for each in self if each is not subtask and not each.reason)
+        return fork == self.branch.tip and all(map(self.has_landed, others))
+
     def _any(self, phase: Phase) -> bool:
         """A quick look, which spares a long merge queue most of the work below on each of its events."""
         return phase in [subtask.history[-1] for subtask in self.by_id.values()]

@@ -21,7 +21,7 @@ from plait.core.coordinator.summary import Summary
 from plait.core.coordinator.user_input import UserInput
 from plait.core.messages import Done, Input, Limited, OverBudget, Tick
 from plait.core.plan_context import PlanContext
-from plait.core.text import clip, clip_evenly, one_line, sections
+from plait.core.text import clip, clip_diff, clip_evenly, one_line, sections
 from plait_protocol import events as e
 from plait_protocol.branch import withdrawn_by
 from plait_protocol.codes import FindingKind, Reason
@@ -161,14 +161,13 @@ class Summariser(Reader):
         assert self._verdict
         context, window = self.context, self.context.model("").context_window
         done = [_describe(subtask) for subtask in self._subtasks if not subtask.reason]
-        files = [f"diff --git {file}" for file in f"\n{diff}".split("\ndiff --git ")[1:]]
         task = sections(
             conversation(context),
             ("The request", context.request),
             ("What the user has said since", clip(str(self._user_input), window // 8)),
             ("The subtasks, and what their agents claim", clip_evenly(done, window // 2)),
             ("What happened afterwards", clip(self._summary.aftermath(self._verdict), window // 4)),
-            ("The diff", clip_evenly(files, window)),
+            ("The diff", clip_diff(diff, window)),
         )
         offered = (*tools.READING, REPORT_GAP) if context.base else ()
         return e.AgentStarted(system_prompt(ROLE, context), task, offered, **self.ids)

@@ -91,11 +91,12 @@ class Summary:
             return "is done, but the plan stopped before it was merged."
         if subtask.reason == Reason.DEPENDENCY_FAILED:
             return f"did not run: {reasons.phrase(subtask.reason)}."
-        return (
-            "was stopped."
-            if subtask.reason == Reason.CANCELLED
-            else f"failed ({reasons.phrase(subtask.reason)}){_quoted_answer(subtask, 300)}"
-        )
+        if subtask.reason != Reason.CANCELLED:
+            why = f"failed ({reasons.phrase(subtask.reason)}){_quoted_answer(subtask, 300)}"
+        else:
+            why = "was stopped."
+        finished = (each for each in subtask.current if each.has_work and len(subtask.current) > 1)
+        return why + "".join(f"\n  Attempt {x.number} finished, on the branch {x.assigned.branch}" for x in finished)
 
 
 def _reports(subtasks: Iterable[SubtaskState]) -> str:

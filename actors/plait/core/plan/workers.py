@@ -11,10 +11,13 @@ from plait_protocol.settings import ONLY_MODEL, Settings
 from plait_protocol.values import SubtaskSpec
 
 
-def can_edit(spec: SubtaskSpec, settings: Settings) -> bool:
+def _tools(spec: SubtaskSpec, settings: Settings) -> tuple[str, ...]:
     persona = personas(settings.personas).get(spec.persona)
-    granted = (persona and persona.tools) or () if spec.tools is None else spec.tools
-    return spec.needs_model and not set(granted).isdisjoint(EDITING)
+    return (persona and persona.tools) or () if spec.tools is None else spec.tools
+
+
+def can_edit(spec: SubtaskSpec, settings: Settings) -> bool:
+    return spec.needs_model and not set(_tools(spec, settings)).isdisjoint(EDITING)
 
 
 def workers(spec: SubtaskSpec, settings: Settings) -> tuple[str, ...]:
@@ -24,11 +27,14 @@ def workers(spec: SubtaskSpec, settings: Settings) -> tuple[str, ...]:
 
 
 def done_by(spec: SubtaskSpec, worker: str, settings: Settings) -> SubtaskSpec:
-    """The subtask with the persona and the agent that decide who is called."""
+    """The subtask with the persona and the agent that decide who is called. One that only reads still only reads."""
+    if not worker:
+        return spec
     if worker in presets.names(settings) and worker not in settings.personas:
         return replace(spec, agent=worker)
     persona = worker if worker in personas(settings.personas) else ONLY_MODEL + worker
-    return replace(spec, persona=persona, agent="") if worker else spec
+    tools = spec.tools if can_edit(spec, settings) else _tools(spec, settings)
+    return replace(spec, persona=persona, agent="", tools=tools)
 
 
 def with_each_worker(specs: Iterable[SubtaskSpec], settings: Settings) -> Iterator[SubtaskSpec]:

@@ -8,7 +8,8 @@ from plait_protocol.records import AttemptRecord, SubtaskRecord
 
 def comparable(subtask: SubtaskRecord) -> list[AttemptRecord]:
     """The attempts that `plait pick` can choose among. Empty unless `best-of` or `escalate-to` made several."""
-    return subtask.attempts if any(Address.parse(each.agent).attempt for each in subtask.attempts) else []
+    whole = [each for each in subtask.attempts if not each.sent_back]
+    return whole if any(Address.parse(each.agent).attempt for each in whole) else []
 
 
 def author(event: e.Event) -> str:
@@ -23,6 +24,11 @@ def worker(attempt: AttemptRecord) -> str:
 
 def state(attempt: AttemptRecord) -> str:
     return "chosen" if attempt.chosen else states.ending(attempt.reason) if attempt.reason else attempt.outcome
+
+
+def evidence(attempt: AttemptRecord) -> str:
+    """Empty for an attempt that failed, since its state says why."""
+    return "" if attempt.reason else attempt.evidence
 
 
 def cost(attempt: AttemptRecord) -> str:
