@@ -96,16 +96,16 @@ def test_far_down_a_review_the_place_is_kept_and_apply_answers_in_view(page, ser
 
 def test_a_conflict_in_a_long_change_shows_the_lines_in_dispute_and_true_counts(page, server, repo):
     repo.commit({"data": "".join(f"{number} is a line of some length\n" for number in range(1, 2801))})
-    work = command("all", "sed -i 's/some/great/' data"), command("one", "sed -i '1400s/.*/changed/' data")
+    work = command("all", "sed -i 's/some/great/; 5d' data"), command("one", "sed -i '1400s/.*/changed/' data")
     start(page, server, *work, review="off")
     button(page, "Conflict in data").click()
     side = page.get_by_label("The change of all")
-    expect(side.locator("header")).to_contain_text("+2800−2800")
+    expect(side.locator("header")).to_contain_text("+2799−2800")
     expect(side.locator(".added.disputed")).to_have_text([f"{n} is a line of great length" for n in (1399, 1400, 1401)])
     expect(side.locator(".row.hunk").first).to_have_text("1,395 changed lines not in dispute")
     expect(page.get_by_label("The change of one").locator(".added.disputed")).to_have_text("changed")
     button(page, "Show the whole change").click()
-    expect(side.locator(".row.added")).to_have_count(2800)
+    expect(side.locator(".row.added")).to_have_count(2799)
 
 
 def test_a_conflict_with_the_users_newer_commit_is_one_click_from_the_refusal(page, server, repo):

@@ -1,13 +1,16 @@
 """Finds the rows that a conflict is about, in the diffs of its two sides."""
 
+import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from difflib import SequenceMatcher
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from plait.core.wording.reasons import counted
 from plait.web.diffs import Row
 
 CONTEXT = 3  # rows on either side of a disputed one
+LONG_RUN = 40  # changed rows in a row; a shorter run is easy to read whole
 
 
 class _Edit(NamedTuple):
@@ -53,10 +56,23 @@ def _edits(rows: Sequence[Row]) -> Iterator[_Edit]:
     line = 1  # the base's next line
     for is_changed, group in groupby((row for row in rows if row.old or row.new), lambda row: row.kind != "same"):
         run = list(group)
-        removed, added = ([row for row in run if row.kind == kind] for kind in ("removed", "added"))
         if not is_changed:
             line = run[-1].old + 1
-        elif len(removed) == len(added):
-            yield from (_Edit(old.old, old.old + 1, [old, new]) for old, new in zip(removed, added, strict=True))
-        else:
-            yield _Edit(line, line + len(removed), run)
+            continue
+        for removed, added in _aligned(run):
+            if len(removed) == len(added):
+                yield from (_Edit(old.old, old.old + 1, [old, new]) for old, new in zip(removed, added, strict=True))
+            else:
+                yield _Edit(line, line + len(removed), removed + added)
+            line += len(removed)
+
+
+def _aligned(run: list[Row]) -> list[tuple[list[Row], list[Row]]]:
+    """Splits a long run into removed rows and the rows that replace them, by the words that both sides have."""
+    removed, added = ([row for row in run if row.kind == kind] for kind in ("removed", "added"))
+    if len(run) < LONG_RUN:
+        return [(removed, added)]
+    old, new = ([re.findall(r"\w+", row.text) for row in side] for side in (removed, added))
+    shared = set(chain(*old)) & set(chain(*new))
+    before, after = ([tuple(word for word in words if word in shared) for words in side] for side in (old, new))
+    return [(removed[a:b], added[c:d]) for _, a, b, c, d in SequenceMatcher(None, before, after).get_opcodes()]
