@@ -34,7 +34,9 @@ def test_the_overview_says_what_is_ready_what_needs_you_what_waits_and_what_it_c
 
     expect(page.locator("button.count")).to_have_text(["1Needs you", "1Ready", "1Waits", "0Working"])
     expect(page.get_by_role("region", name="Ready")).to_contain_text(MARKUP)
-    expect(page.get_by_role("region", name="Waits")).to_contain_text(re.compile(r"A limit of .*until .*\(in 111h"))
+    expect(page.get_by_role("region", name="Waits")).to_contain_text(
+        re.compile(r"A limit of .*until \w{3}, \w{3} \d.*\(in 4d 15h")
+    )
     expect(page.get_by_text("No plait work is running")).to_be_visible()
     assert "plait status" not in page.get_by_role("region", name="Needs you").inner_text()
     for row in system.cost():
@@ -84,3 +86,34 @@ def test_a_hidden_tab_says_when_any_conversation_needs_you(page, server, system)
     system.submit(plan(command("a", "true")), settings={"confirm-plan": "on"})
     expect(page).to_have_title("(1) Needs you · a project · Plait")
     expect(page.locator("link[rel=icon]")).to_have_attribute("href", "mark-waiting.svg")
+
+
+def test_a_task_follows_its_plans_when_they_go_on_without_plait_work(page, server, system, repo, model):
+    model.script = {"main": worker}
+    system.work(tasks=["Do the impossible"], settings={"planning": False, "prices": PRICES, "replans": 0})
+    page.goto(server.url)
+    expect(page.get_by_role("region", name="Needs you")).to_contain_text("It cannot be done.")
+
+    turns = iter([use("write_file", path="made", content=""), answer("Done.")])
+    model.script = {"main": lambda request: next(turns)}
+    done = system.wait(system.resume(retry=True)).plan
+    expect(page.get_by_role("region", name="Ready")).to_contain_text(done.branch)
+    expect(page).to_have_title("Overview · Plait")
+    total = f"${sum(row.cost for row in system.cost()):.2f}"
+    expect(page.locator("p.count strong, .costs h2 span")).to_have_text([total, total])
+    repo.git("merge", done.branch)
+    expect(button(page, "1 finished")).to_be_visible()
+    system.submit(plan(command("b", "true")), conversation_id=done.conversation_id, settings={"confirm-plan": "on"})
+    expect(page.get_by_role("region", name="Needs you")).to_contain_text("A plan to accept")
+
+
+def test_plans_that_ended_overnight_are_on_the_overview_until_they_are_dealt_with(page, server, system, monkeypatch):
+    page.goto(f"{server.url}#overview")
+    good, _, _ = (system.wait(system.submit(plan(command("a", line)))).plan for line in ("touch a", "false", "true"))
+    counts = page.locator("button.count")
+    expect(counts).to_have_text(["1Needs you", "1Ready", "0Waits", "0Working"])
+    expect(page).to_have_title("(1) Needs you · Overview · Plait")
+    system.apply(good.id)
+    expect(counts.nth(1)).to_have_text("0Ready")
+    monkeypatch.setattr("plait.web.overview.ENDED_SECONDS", 0)
+    expect(page.locator(".item")).to_have_count(0)

@@ -19,7 +19,9 @@ const dayName = (day) => new Date(`${day}T12:00`).toLocaleDateString([], { month
 export function costsView() {
   const period = chosen("cost period", "7 days");
   // This reads every plan of the period, so it is asked for only once a minute, or when something ends.
-  const revision = `${Math.floor(state.now / 60)} ${state.conversations.map((each) => each.state?.tone)}`;
+  const tones = state.conversations.map((each) => each.state?.tone);
+  const settled = state.overview.items.map(({ status, cost }) => status !== "working" && cost);
+  const revision = `${Math.floor(state.now / 60)} ${tones} ${settled}`;
   const { reply, error } = query({ type: "ReadCosts", days: PERIODS[period] }, revision);
   const measure = chosen("cost measure", reply?.total.tokens && !reply.total.dollars ? "Tokens" : "Dollars");
   return h(

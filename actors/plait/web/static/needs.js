@@ -43,7 +43,7 @@ export function showSoughtNeed() {
 
 /** Those after the open conversation come first, so that the key goes round them all. */
 export function waitingElsewhere() {
-  const all = needingYou().filter(({ has_plan }) => has_plan);
+  const all = needingYou().filter(({ plan_id }) => plan_id);
   const place = all.findIndex(({ id }) => id === state.conversationId);
   return [...all.slice(place + 1), ...all.slice(0, Math.max(place, 0))];
 }

@@ -1,4 +1,4 @@
-// The project at a glance: its tickets and unfinished conversations by what they need, and what it has spent.
+// The project at a glance: its tickets and recent conversations by what they need, and what it has spent.
 
 import { fold, goTo, icon, outside } from "./controls.js";
 import { costsView } from "./costs.js";
@@ -54,7 +54,7 @@ export function overview() {
 }
 
 function row(item) {
-  const { id, name, url, title, status, cost, has_plan } = item;
+  const { id, name, url, title, status, cost, plan_id } = item;
   const { tone, text } = asKnown(state.overview.states[status]);
   const heading = [url && h("span.quiet", null, `${name} `), title];
   return h(
@@ -64,7 +64,7 @@ function row(item) {
     h(
       "div",
       null,
-      has_plan ? h("a.title", { href: address(id) }, heading) : h("span.title", null, heading),
+      plan_id ? h("a.title", { href: address(id) }, heading) : h("span.title", null, heading),
       h("p.note", null, detailOf(item) || (OVER.includes(status) && text)),
     ),
     h("span.links", null, ticketLinks(item)),

@@ -14,12 +14,14 @@ export function duration(seconds) {
   if (seconds < 10) return `${Math.max(seconds, 0).toFixed(1)}s`;
   if (whole < 60) return `${whole}s`;
   if (whole < 3600) return `${Math.floor(whole / 60)}m ${whole % 60}s`;
+  if (whole >= 2 * 86400) return `${Math.floor(whole / 86400)}d ${Math.floor((whole % 86400) / 3600)}h`;
   return `${Math.floor(whole / 3600)}h ${Math.floor((whole % 3600) / 60)}m`;
 }
 
 export function until(seconds, now) {
   const moment = new Date(seconds * 1000);
-  const day = moment.toDateString() === new Date().toDateString() ? {} : { weekday: "short", day: "numeric" };
+  const isToday = moment.toDateString() === new Date().toDateString();
+  const day = isToday ? {} : { weekday: "short", month: "short", day: "numeric" };
   const time = moment.toLocaleString([], { ...day, hour: "numeric", minute: "2-digit" });
   return seconds > now ? `until ${time} (in ${duration(seconds - now)})` : `which ended at ${time}`;
 }
