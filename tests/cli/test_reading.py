@@ -72,6 +72,7 @@ def test_a_closed_pipe_ends_a_reader_quietly(repo):
 def test_a_project_without_plans_says_how_to_start(repo):
     assert "plait run" in repo.plait("status", status=1).stderr
     assert json.loads(repo.plait("list", "--json").stdout) == []
+    assert json.loads(repo.plait("status", "--all", "--json").stdout) == []
 
 
 def test_reading_and_piping_leave_the_heavy_libraries_unloaded(repo):

@@ -28,6 +28,8 @@ def test_each_open_item_gets_a_branch_once(repo, model, tmp_path):
     assert (one["title"], refused["status"]) == ("Write one - with care", "needs_you")
     asked = len(model.requests)
     repo.plait("apply", one["plan_ids"][0])
+    overview = repo.plait("status", "--all").stdout
+    assert re.search(rf"(?s)Needs you: 1\n  {refused['plan_ids'][0]}  Refuse.*gave up.*Ready: 1.*Merged: 1", overview)
     assert re.search(r"(?s)merged.*ready.*needs you", repo.plait(*work, status=4).stdout)
     assert len(model.requests) == asked
 

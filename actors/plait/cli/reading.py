@@ -18,8 +18,14 @@ from plait_protocol.events import Event
 
 @command
 @plan_argument
-def status(invoked: Invocation, plan: str | None) -> None:
+@click.option("--all", "everything", is_flag=True, help="Show each ticket and recent conversation, by what it needs.")
+def status(invoked: Invocation, plan: str | None, everything: bool) -> None:
     """Show where a plan stands, and what it waits for."""
+    if everything:
+        from plait.cli.overview import show_overview
+
+        show_overview(invoked)
+        return
     report = invoked.system().status(plan)
     emit(report) if invoked.json else say(reports.status(report))
 
