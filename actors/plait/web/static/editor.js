@@ -7,6 +7,7 @@ import { dismiss } from "./notice.js";
 import { choose, chosen } from "./state.js";
 
 const MAX_ID = 80; // characters; a fault names no more of an id
+const SHARED = ["deps", "id"]; // a cycle or a doubled id is marked on several subtasks, and fixed on any one
 
 export const editorKey = (plan) => `editor ${plan.id}`;
 
@@ -108,6 +109,10 @@ export function editorView(plan) {
 }
 
 const hasFaults = ({ faults }) => faults?.length > 0;
+const unmarked = (names) => (entry) => ({
+  ...entry,
+  faults: entry.faults?.filter(({ field }) => !names.includes(field)),
+});
 
 /** What waited for the subtask that goes now waits for all that it waited for. */
 function without(entries, key) {
@@ -136,14 +141,11 @@ function entryView(editor, entry) {
   };
   const change = (name, value) => {
     const fixed = name === "run" ? ["run", "intent"] : [name]; // a subtask needs only one of the two
-    const changed = (each) => ({
-      ...each,
-      spec: { ...each.spec, [name]: value },
-      faults: each.faults?.filter(({ field }) => !fixed.includes(field)),
-    });
-    rewrite((entries) => entries.map((each) => (each.key === key ? changed(each) : each)));
+    const changed = (each) => unmarked(fixed)({ ...each, spec: { ...each.spec, [name]: value } });
+    const other = unmarked(SHARED.includes(name) ? [name] : []);
+    rewrite((entries) => entries.map((each) => (each.key === key ? changed(each) : other(each))));
   };
-  const remove = () => rewrite((entries) => without(entries, key));
+  const remove = () => rewrite((entries) => without(entries, key).map(unmarked(SHARED)));
   const faultsIn = (...names) =>
     faults.filter(({ field }) => names.includes(field)).map(({ text }) => h("small.fault", null, text));
   const field = (tag, label, name, { value = spec[name], parse = (text) => text, ...more } = {}) => {
