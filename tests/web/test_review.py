@@ -83,8 +83,8 @@ def test_far_down_a_review_the_place_is_kept_and_apply_answers_in_view(page, ser
     expect(line).to_be_in_viewport()
 
     repo.git("checkout", "README.md")
-    repo.commit({"mine": ""})
     expect(refusal).to_have_count(0)
+    repo.commit({"mine": ""})
     apply("Apply to my checkout", "Apply it")
     expect(bar).to_contain_text("Check failed with your newer changes")
     expect(button(page, "Merge and fix it")).to_be_in_viewport()
@@ -140,6 +140,17 @@ def test_two_plans_are_brought_together_and_the_review_shows_all_that_came(page,
     page.get_by_role("link", name="Review the change").last.click()
     expect(page.locator(".file-entry .path")).to_have_text(list("abcs"))
     expect(page.locator('.file[aria-label="s"] .authors')).to_contain_text("by s of plan")
+
+
+def test_a_warning_about_an_earlier_plan_goes_though_that_plan_has_ended_anew(page, server, system):
+    first = start(page, server, command("a", "touch a"), check="false")
+    system.wait(first)
+    system.wait(system.submit(plan(command("s", "touch s")), conversation_id="talk", settings={"check": "true"}))
+    warning = page.get_by_text(f"This builds on plan {first}, which is not done")
+    expect(warning).to_be_visible()
+    system.wait(system.resume(first, settings={"check": "true"}))
+    system.apply(first)
+    expect(warning).to_have_count(0)
 
 
 def test_attempts_are_followed_compared_and_another_is_picked(page, server, repo, model):

@@ -42,6 +42,7 @@ class Application(Struct, frozen=True):
     remedies: Sequence[refusals.Remedy] = ()
     check_failed: bool = False
     head: str | None = None  # the checkout's commit at the refusal, which holds only for that commit
+    edits: str | None = None  # the checkout's branch and edits, if the refusal has no remedy but to change those
 
 
 class Decisions:
@@ -76,6 +77,18 @@ class Decisions:
             if not self._has_worktree(plan_id, conflict_id):
                 raise
 
+    def forget_outdated(self, plan_id: str) -> None:
+        """Drops a refusal that asked for a change to the checkout, once the user has made one."""
+        if (known := self.applications.get(plan_id)) and known.edits is not None and known.edits != self._edits():
+            with self._starting:
+                if self.applications.get(plan_id) is known:
+                    del self.applications[plan_id]
+
+    def _edits(self) -> str | None:
+        repository = hosting.repository(self._system)
+        status = "status", "--porcelain", "--branch"
+        return repository.git.with_env(GIT_OPTIONAL_LOCKS="0").maybe(*status) if repository else None
+
     def _has_worktree(self, plan_id: str, conflict_id: str) -> bool:
         return any(each.id == conflict_id and each.worktree for each in self._system.status(plan_id).conflicts)
 
@@ -92,14 +105,16 @@ class Decisions:
         except PlaitError as refusal:
             repository = hosting.repository(self._system)
             first, _, rest = refusals.reason(refusal).partition("\n")
+            remedies = refusals.remedies(refusal, replace(command, plan_id=plan_id))
             outcome = Application(
                 started,
                 findings=self._unreported(plan_id, refusal.findings if isinstance(refusal, Blocked) else ()),
                 refusal=first if rest.strip() else re.sub(":$", ".", first),
                 output=markup.output(rest.strip("\n")),
-                remedies=refusals.remedies(refusal, replace(command, plan_id=plan_id)),
+                remedies=remedies,
                 check_failed=isinstance(refusal, CheckFailedOnApply),
                 head=repository.resolve("HEAD") if repository else None,
+                edits=None if remedies else self._edits(),
             )
         finally:
             self.applications[plan_id] = outcome

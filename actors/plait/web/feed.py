@@ -114,8 +114,8 @@ class WatchedPlan:
     def record(self) -> PlanRecord:
         return self._fold.report.plan
 
-    def next_update(self, shared: Shared, applied: str | None, outdated: set[str]) -> PlanUpdate | None:
-        """`outdated` are the warnings that are no longer true."""
+    def next_update(self, shared: Shared, applied: str | None, outdated: tuple[str, ...]) -> PlanUpdate | None:
+        """`outdated` are the beginnings of the warnings that are no longer true."""
         report = self._fold.report
         if time.monotonic() >= self._next_owner_poll:
             report.owner, self._next_owner_poll = owner_of(self._service, self._fold), time.monotonic() + POLL_SECONDS
@@ -127,7 +127,7 @@ class WatchedPlan:
         lanes = [lane for lane in self._timeline.lanes.values() if lane.seq > self._sent_seq]
         update = PlanUpdate(self._id, *live, lanes)
         if stored != self._sent[0]:
-            warnings = tuple(in_page_words(each) for each in report.plan.warnings if each not in outdated)
+            warnings = tuple(in_page_words(each) for each in report.plan.warnings if not each.startswith(outdated))
             update.report = replace(report, plan=replace(report.plan, applied=applied, warnings=warnings))
             update.view = plan_view(update.report, self._timeline, self._activity, self._fold.stopping)
         self._sent_seq, self._sent = report.seq, (stored, live)
@@ -183,12 +183,15 @@ class PageUpdates:
             self._applications, self._next_git_poll = applications, 0.0
         if time.monotonic() >= self._next_git_poll:  # a reset by hand leaves no event
             newest_first = [plan.record for plan in reversed(self._plans.values())]
+            for record in newest_first:
+                self._shared.decisions.forget_outdated(record.id)
             self._applied = self._system.service.store.applied(newest_first)
             if self._plans and (checkout := self._read_checkout()) != self._checkout:
                 update.checkout = self._checkout = checkout
             self._next_git_poll = time.monotonic() + IDLE_SECONDS
         plans = [(plan, self._applied.get(plan.record.id)) for plan in self._plans.values()]
-        outdated = {text for plan, applied in plans if applied for text in warnings_until_applied(plan.record)}
+        untrue = (text for plan, applied in plans if applied for text in warnings_until_applied(plan.record))
+        outdated = tuple(text.partition(",")[0] for text in untrue)  # the rest tells how that plan stood at the time
         update.plans = list(
             filter(None, (plan.next_update(self._shared, applied, outdated) for plan, applied in plans))
         )
