@@ -166,9 +166,8 @@ class Overview:
             del self._reports[item.id]
             unfinished = [report for report in self._plans(item.id) if not report.ended]
         reports = list({report.plan.id: report for report in (*self._plans(item.id), *unfinished)}.values())
-        last = next(
-            (each for each in reversed(unfinished or reports) if not states.is_answered(each.plan)), reports[-1]
-        )
+        with_work = [each for each in unfinished or reports if not states.is_answered(each.plan)]
+        last = max(with_work or reports, key=lambda each: each.plan.completed_at or 0)
         if unfinished:
             status, detail = _progress(unfinished)
         else:
