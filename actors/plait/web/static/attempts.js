@@ -14,7 +14,7 @@ export function attemptTiles(plan, { id, why_chosen }, current, show) {
     return h(
       "button.attempt",
       { key: number, type: "button", "aria-pressed": attempt === current, onclick: () => show(number) },
-      h("span.line", null, icon(tone), h("strong", null, `Attempt ${number}`), h("small.clip", { class: tone }, text)),
+      h("span.line", null, icon(tone), h("strong", null, `Attempt ${number}`), h("small", { class: tone }, text)),
       facts.length > 0 && h("small.quiet", null, facts.join(" · ")),
       evidence && h("small", null, evidence),
     );

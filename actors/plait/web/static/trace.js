@@ -40,7 +40,7 @@ function call(plan, { seq, tool, arguments: given, state: recorded, seconds, res
   const heading = [
     icon(state.tone),
     h("code", null, tool),
-    subject === undefined ? path(String(given.path ?? "")) : h("code.clip.quiet", null, String(subject)),
+    subject === undefined ? path(String(given.path ?? "")) : h("code.clip.quiet", null, exact(String(subject))),
     h("small.quiet", null, state.tone === "done" && seconds !== null ? duration(seconds) : state.text),
   ];
   const content = () => fields(Object.entries(given), field("result", nodes(result)));
