@@ -1,11 +1,15 @@
 """Coming back to the project: its tickets, their cost, and a tab in the background."""
 
 import re
+from datetime import date
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect
 
 from plait.system.config import user_file
+from plait_protocol.records import CostRecord
+from plait_protocol.values import Usage
 from support import gitea
 from support.model_server import answer, use
 from support.sample import command, plan
@@ -117,3 +121,14 @@ def test_plans_that_ended_overnight_are_on_the_overview_until_they_are_dealt_wit
     expect(counts.nth(1)).to_have_text("0Ready")
     monkeypatch.setattr("plait.web.overview.ENDED_SECONDS", 0)
     expect(page.locator(".item")).to_have_count(0)
+
+
+def test_the_chart_keeps_many_models_readable_on_a_phone(page, server, system, monkeypatch):
+    row = partial(CostRecord, project="p", plan_id="p", request="", day=str(date.today()), usage=Usage(prompt=10**7))
+    rows = [row(model=f"router/vendor/a-model-{number}-2026-preview", cost=23.0) for number in range(9)]
+    monkeypatch.setattr(system, "cost", lambda since: [*rows, row(model="local", cost=None)])
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.goto(f"{server.url}#overview")
+    expect(page.locator(".scale")).to_have_text("$300$150$0")
+    expect(page.get_by_role("row", name="local").get_by_role("cell")).to_have_text(["0", "10M", "no price"])
+    assert page.get_by_role("row", name="model-1").bounding_box()["height"] < 70

@@ -16,6 +16,7 @@ class Spent(Struct):
     dollars: float
     finished: int  # subtasks
     text: str
+    is_priced: bool  # at least in part
 
 
 class Day(Struct):
@@ -52,4 +53,4 @@ def _by_model(rows: Sequence[CostRecord]) -> dict[str, Spent]:
 def _spent(rows: Sequence[CostRecord]) -> Spent:
     tokens, dollars = sum(row.usage.total for row in rows), sum(row.cost or 0.0 for row in rows)
     text = spending.total((row.usage.total, row.cost) for row in rows)
-    return Spent(tokens, dollars, sum(row.finished for row in rows), text)
+    return Spent(tokens, dollars, sum(row.finished for row in rows), text, any(row.cost is not None for row in rows))

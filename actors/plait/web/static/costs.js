@@ -40,10 +40,10 @@ export function costsView() {
   );
 }
 
-/** The least of 1, 2, 5, 10, 20 and so on that `value` fits under. */
+/** The least round number that `value` fits under. */
 function ceiling(value) {
   const power = 10 ** Math.floor(Math.log10(value));
-  return [1, 2, 5, 10].map((factor) => factor * power).find((each) => each >= value);
+  return [1, 2, 3, 4, 6, 8, 10].map((factor) => factor * power).find((each) => each >= value);
 }
 
 function chart({ days, by_model }, { of, format }) {
@@ -72,12 +72,12 @@ function chart({ days, by_model }, { of, format }) {
 
 function table({ by_model }) {
   const cells = (tag, texts) => texts.map((text) => h(tag, null, text));
-  const row = ([model, { finished, tokens, text }], place) =>
+  const row = ([model, { finished, tokens, text, is_priced }], place) =>
     h(
       "tr",
       { key: model },
-      h("th", { scope: "row" }, h("span.swatch", { style: hue(place) }), model),
-      cells("td", [`${finished}`, tokens.toLocaleString("en", MEASURES.Tokens.format), text]),
+      h("th", { scope: "row" }, h("span.line", null, h("span.swatch", { style: hue(place) }), model)),
+      cells("td", [`${finished}`, tokens.toLocaleString("en", MEASURES.Tokens.format), is_priced ? text : "no price"]),
     );
   return h(
     "table",
