@@ -88,6 +88,15 @@ def test_output_that_a_copy_would_not_reproduce_is_not_kept(repo, setups, more):
     assert setups() == 3
 
 
+@pytest.mark.parametrize(("folder", "count"), [(".", 3), ("packages/a", 3), ("test/fixture", 1)])
+def test_a_folder_that_is_installed_as_a_copy_counts_only_in_a_manifest_that_is_read(repo, setups, folder, count):
+    manifest = {"workspaces": ["packages/*"]}
+    repo.commit({"package.json": json.dumps(manifest)})
+    repo.commit({f"{folder}/package.json": json.dumps(manifest | {"dependencies": {"own": "file:../own"}})})
+    run(repo, "touch a", "touch b")
+    assert setups() == count
+
+
 def test_an_agents_install_script_cannot_write_what_others_get(repo, setups):
     repo.commit({"package.json": json.dumps({"scripts": {"postinstall": "sh hook"}}), "hook": "", "later": ""})
     setups(more="sh hook")

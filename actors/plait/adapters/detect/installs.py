@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import translate
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +19,7 @@ class Install(NamedTuple):
     inputs: str
     outputs: str = ""  # none, if the tool fills only a package cache
     interpreter: str = ""
-    copies_sources: bytes = b""  # in an input, shows that a folder of the project is installed as a copy
+    copy_sign: bytes = b""  # in an input, shows that a folder of the project is installed as a copy
     builds_with: str = ""  # the files of the project that the install may run
     own_steps: Callable[[Path, str], str] = lambda folder, program: ""  # a command for what it builds from the source
 
@@ -32,6 +32,12 @@ class Recipe(NamedTuple):
     programs: tuple[str, ...]
     installs: tuple[Install, ...] = ()
     own_steps: str = ""
+    folders: tuple[Path, ...] = ()  # whose packages are installed
+
+    def copies_sources(self, inputs: Mapping[str, bytes]) -> bool:
+        """Whether a folder of the project is installed as a copy. A fixture's or an example's manifest says nothing."""
+        read = [text for name, text in inputs.items() if any(x.is_relative_to(Path(name).parent) for x in self.folders)]
+        return any(re.search(each.copy_sign, text) for each in self.installs if each.copy_sign for text in read)
 
 
 def _lifecycle_scripts(folder: Path, program: str) -> str:
@@ -88,16 +94,17 @@ def recipe(setup: str, named_inputs: Sequence[str], root: Path) -> Recipe | None
         globs = (name.removeprefix("./").rstrip("/").replace("**/", "*") for name in named_inputs)
         inputs = "|".join(f"^{translate(each)}" for glob in globs for each in (glob, f"{glob}/*"))
         return Recipe(re.compile(inputs), re.compile(""), programs)
-    installs, steps = [], []
+    installs, steps, folders = [], [], list[Path]()
     for part in parts:
         install = next((each for each in _INSTALLS if re.fullmatch(each.command, " ".join(part.words))), None)
         if not install or part.folder is None or part.variables or part.writes:
             return None
         installs.append(install)
+        folders += (Path(part.folder), *(each.relative_to(root) for each in node.members(root / part.folder)))
         if own := install.own_steps(root / part.folder, part.program):
             steps.append(f"(cd {shlex.quote(f'./{part.folder}')} && {own})")
-    reads = ending(_VERSIONS, *(each.inputs for each in installs))
-    return Recipe(reads, ending(*(each.outputs for each in installs)), programs, tuple(installs), " && ".join(steps))
+    reads, writes = ending(_VERSIONS, *(each.inputs for each in installs)), ending(*(x.outputs for x in installs))
+    return Recipe(reads, writes, programs, tuple(installs), " && ".join(steps), tuple(folders))
 
 
 def ending(*patterns: str) -> re.Pattern[str]:

@@ -58,8 +58,7 @@ class SetupCache:
         if any((root / name).is_symlink() for name in names):
             return None
         texts = {name: (root / name).read_bytes() for name in names if (root / name).is_file()}
-        signs = [each.copies_sources for each in how.installs if each.copies_sources]
-        if any(re.search(sign, text) for sign in signs for text in texts.values()):
+        if how.copies_sources(texts):
             return None
         digest = hashlib.sha256(self._surroundings)
         for name, text in texts.items():
