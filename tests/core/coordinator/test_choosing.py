@@ -313,7 +313,7 @@ class TestAPick:
 
     def test_replaces_the_work_and_does_only_the_dependents_again(self):
         (run := self.finished()).resume_after(Pick("a", 1))
-        assert choice(run) == (1, "user", "The user picked it.")
+        assert choice(run) == (1, "user", "You picked it.")
         assert run.last(e.MergeRequested).delta == Delta("a1", "base")
         run.lands("a")
         assert [each.subtask_id for each in run.all(e.SubtaskAssigned)] == ["a", "a", "b", "b"]

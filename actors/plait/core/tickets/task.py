@@ -151,5 +151,5 @@ def failure(report: Report, *, needs_change: bool = True) -> str:
     if states.is_answered(plan):
         return "it was answered, with no change"
     if report.shortfall:
-        return f"the result lacks {', '.join(each.id for each in report.shortfall)}"
+        return f"the result lacks the work of subtask {', '.join(each.id for each in report.shortfall)}"
     return "nothing was changed" if needs_change and plan.commit == plan.base else ""
