@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from plait.core import cluster
 from plait.core.agent.personas import BUILT_IN
 from plait.core.agent.tools import ALL
-from plait.core.subtask.briefing import CONDUCT
+from plait.core.subtask.briefing import CHECKED_FOR_YOU, CONDUCT, SKILLS
 from plait_protocol import events as e
 from plait_protocol.settings import Persona
 from plait_protocol.values import ChatMessage, ToolSpec
@@ -125,3 +125,29 @@ def test_the_hosts_tools_go_only_to_an_agent_whose_tools_nobody_has_limited(spec
 @pytest.mark.parametrize(("questions", "offered"), [("on", True), ("off", False)])
 def test_an_agent_gets_ask_user_only_if_it_may_ask(questions, offered):
     assert ("ask_user" in briefing(plan_context=context(questions=questions)).tools) == offered
+
+
+@pytest.mark.parametrize(
+    ("given", "told"), [({}, True), ({"check": ""}, False), ({"verify": "make quick"}, False), ({"base": None}, False)]
+)
+def test_an_agent_hears_that_the_check_is_run_for_it_only_if_that_is_so(given, told):
+    assert (CHECKED_FOR_YOU in briefing(plan_context=context(**{"check": "make"} | given)).system) is told
+
+
+@pytest.mark.parametrize(
+    ("fields", "reads"), [({}, True), ({"tools": ("search",)}, False), ({"agent": "claude"}, False)]
+)
+def test_only_an_agent_that_reads_files_through_plait_gets_files_and_skills(fields, reads):
+    spec = agent("a", intent="Fix c.py", files=("a.py",), **fields)
+    started = briefing(spec, replace(context(), skills="- deploy"), planners_files=("x/y/b.py", "x/y/c.py", "a.py"))
+    assert started.files == ("a.py", "x/y/c.py", "x/y/b.py") * reads
+    assert (f"\n\n{SKILLS}\n- deploy" in started.system) is reads and SKILLS not in briefing().system
+
+
+@pytest.mark.parametrize(
+    ("worker", "role"), [("large", "tester"), ("coder", "coder"), ("plain", "tester"), ("bold", None)]
+)
+def test_a_worker_that_is_only_a_model_keeps_the_subtasks_role(worker, role):
+    personas = {"plain": Persona(model="large"), "bold": Persona("Be bold.")}
+    started = briefing(agent("a", persona="tester"), context(personas=personas), worker=worker)
+    assert started.system.endswith(BUILT_IN[role].prompt if role else "Be bold.") and worker in started.persona

@@ -67,3 +67,10 @@ def test_it_waits_for_a_limit_that_another_has_met():
     run, limit = Working(), ProviderLimit("m", 60, "Used up")
     run.receive(Limited(run.address, run.budget_request.version, limit))
     assert (run.owed(fx.Sleep), run.budget_request.limit, run.budget_request.reservation) == (fx.Sleep(60), limit, None)
+
+
+def test_with_a_fallback_a_limit_past_max_wait_ends_the_attempt():
+    run = Working(assigned={"has_fallback": True})
+    run.reply(fx.ModelFailed("rate_limited", "Quota exceeded", retry_after=7 * HOUR))
+    ended = run.leave()
+    assert (ended.reason, ended.output) == ("model_error", "Its provider's limit lasts past max-wait. Quota exceeded")

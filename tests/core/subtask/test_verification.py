@@ -1,12 +1,13 @@
 """An agent answers for its work: it may give up, and what it calls done is inspected and verified first."""
 
 import pytest
+from msgspec.structs import replace
 
 from plait.core import effects as fx
 from plait_protocol import events as e
-from plait_protocol.values import Finding
+from plait_protocol.values import Finding, WorkEvidence
 from support.sample import agent
-from support.subtasks import FAILED, IDS, PASSED, Verified
+from support.subtasks import FAILED, IDS, PASSED, Verified, shell, write
 from support.table import calls, context
 
 SKIPPED = Finding("tests_changed", None, "test_a.py", "test_total is now skipped.")
@@ -230,3 +231,44 @@ def test_work_that_went_back_is_committed_again_with_whatever_the_verify_left_in
     run.stop()
     assert run.owed(fx.CommitWorktree).only is None
     assert run.leave().commit == "work"
+
+
+def runs(run, command, code=0):
+    run.reply(shell(command))
+    if not run.owed(fx.RunCommand):
+        run.grant()
+    run.finish(fx.RunCommand, fx.Exited(code, "3 passed"))
+
+
+def test_the_agents_own_run_counts_if_it_has_only_read_since():
+    runs(run := Verified(confined=True), "make  test 2>&1")
+    run.reads()
+    run.answers("t1")
+    (verified,) = run.recorded(e.VerifyFinished)
+    assert replace(verified, output="") == e.VerifyFinished("commit-t1", "make test", True, "", subtask_id="a")
+    assert "3 passed" in verified.output and run.ends().evidence.verify == "passed"
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "edits"), [("make test", 1, False), ("make", 0, False), ("make test", 0, True)]
+)
+def test_any_other_run_counts_for_nothing(command, code, edits):
+    runs(run := Verified(confined=True), command, code)
+    if edits:
+        run.reads(message=write("a.py"))
+    run.answers("t1")
+    assert run.owed(fx.Check) and not run.all(e.VerifyFinished)
+
+
+@pytest.mark.parametrize(
+    ("own", "at_fork", "verdict"),
+    [(None, FAILED, "failed_before"), (None, PASSED, "failed"), ("make own", FAILED, "failed")],
+)
+def test_an_attempt_ends_with_the_evidence_on_its_work(own, at_fork, verdict):
+    secret = Finding("secret", None, ".env", "It has a key.", blocks=True)
+    run = Verified(agent("a", verify=own))
+    run.answers("t1", secret)
+    run.checks(FAILED, at_fork)
+    while not run.owed(fx.ReleaseWorktree):
+        run.answers("t1", secret)
+    assert run.ends().evidence == WorkEvidence("t1", verdict, ("secret", *["verify_failed"] * bool(own)))
