@@ -33,8 +33,9 @@ def receive():
     return json.loads(sys.stdin.readline() or sys.exit())
 
 
-def call_model(text):
-    body = json.dumps({"model": "scripted", "stream": True, "messages": [{"role": "user", "content": text}]}).encode()
+def call_model(text, fields=()):
+    asked = {"model": "scripted", "stream": True, "messages": [{"role": "user", "content": text}]}
+    body = json.dumps(asked | dict(fields)).encode()
     headers = {"Authorization": f"Bearer {os.environ['OPENAI_API_KEY']}"}
     request = urllib.request.Request(f"{os.environ['OPENAI_BASE_URL']}/chat/completions", body, headers)
     try:
@@ -129,9 +130,9 @@ class Turn:
         totals = {"cumulativeUsage": {"totalTokens": tokens}, "cost": {"amount": dollars, "currency": "USD"}}
         self._update("usage_update", used=1, size=2, **totals)
 
-    def think(self, text="Think."):
+    def think(self, text="Think.", fields=()):
         """One model call. A failed one ends the turn."""
-        if (status := call_model(text)) != 200:
+        if (status := call_model(text, fields)) != 200:
             self.answer({"error": {"code": -32603, "message": f"The model answered {status}"}})
 
     def answer(self, message):

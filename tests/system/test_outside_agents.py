@@ -10,7 +10,6 @@ from pathlib import Path
 
 import psutil
 import pytest
-import tomlkit
 
 from plait import UsageError
 from plait.adapters.sandbox import limits
@@ -18,37 +17,13 @@ from plait.core.presets import PRESETS
 from plait.system import config
 from plait.system.diagnosis import diagnose
 from support.model_server import answer, use
+from support.outside import PROGRAM, Outside
 from support.sample import agent, command, plan, wait_for
 from support.sandboxes import needs_sandbox
 from support.steps import checkout_state, result, resume
 
-PROGRAM = Path(__file__).parents[1] / "support" / "acp_agent.py"
 DONE = ["say", "Do the work"]
-HABITS = {"loads": True, "logged_in": True, "cancelled_at": 0, "version": "9.0.0", "offers": {}, "thinks_first": False}
 METERED = {"api": "chat"}
-
-
-class Outside:
-    def __init__(self, folder):
-        self.folder = folder
-        folder.mkdir()
-
-    def script(self, turns, *, name="mine", own=(), **settings):
-        """`turns` are by a text of the first prompt. `own` is for its table, and `settings` may hold its `HABITS`."""
-        habits = {habit: settings.pop(habit, usual) for habit, usual in HABITS.items()}
-        (self.folder / "script.json").write_text(json.dumps({"turns": turns, **habits}))
-        own = {"command": [sys.executable, str(PROGRAM), str(self.folder)], "share": [str(self.folder)], **dict(own)}
-        config.user_file().parent.mkdir(parents=True, exist_ok=True)
-        config.user_file().write_text(tomlkit.dumps({"agent": name, **settings, "agents": {name: own}}))
-
-    def heard(self, kind):
-        notes = map(json.loads, (self.folder / "heard").read_text().splitlines())
-        return [note[kind] for note in notes if kind in note]
-
-    @property
-    def processes(self):
-        found = psutil.process_iter(["cmdline"])
-        return [each for each in found if str(self.folder) in " ".join(each.info["cmdline"] or ())]
 
 
 @pytest.fixture
