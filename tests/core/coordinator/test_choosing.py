@@ -73,6 +73,7 @@ class TestTheEvidence:
             ({"commit": "base"}, "it changed nothing"),
             ({"verify": "failed"}, "it fails verify"),
             ({"verify": "failed_before"}, "it fails verify"),
+            ({"verify": "not_run"}, "verify could not run on it"),
             ({"blocks": ("secret", "large_file")}, "a finding blocks it: secret, large_file"),
             ({"commit": "a2"}, None),
         ],
@@ -249,6 +250,15 @@ class TestAStop:
         chooses(run, 2)
         run.release_planner()
         assert choice(run)[0] == 2 and len(run.all(e.SubtaskAssigned)) == 2
+
+    def test_that_the_last_attempt_outruns_still_ends_the_plan(self):
+        ends(run := Running(agent("a"), best_of=2), 1)
+        run.receive(Cancel())
+        ends(run, 2)
+        run.hear(e.MergerFinished("base", "not_run"))
+        assert run.last(e.AiCompleted).reason == "cancelled"
+        run.receive(Reopen(retry=False))
+        assert run.owed(fx.DiffCommits) and len(run.all(e.SubtaskAssigned)) == 2
 
     def test_after_the_verdict_keeps_it(self):
         reads(run := tied())

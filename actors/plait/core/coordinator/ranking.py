@@ -36,6 +36,11 @@ class Entry(NamedTuple):
             "it had finished before your guidance came" * self.missed_guidance,
         ]
 
+    @property
+    def rank(self) -> list[bool]:
+        """The least is the best. Work that passes verify beats work on which verify could not run."""
+        return [*map(bool, self.flaws), self.evidence.verify != "passed"]
+
 
 class Ranking(NamedTuple):
     best: list[Entry]  # in order of their numbers
@@ -43,11 +48,13 @@ class Ranking(NamedTuple):
 
 
 def by_own_evidence(entries: Sequence[Entry]) -> Ranking:
-    least = min([*map(bool, each.flaws)] for each in entries)
+    least = min(each.rank for each in entries)
     evidence, best = dict[int, str](), dict[object, Entry]()
     for each in entries:
         evidence[each.number] = next(filter(None, each.flaws), "it passes verify" * (each.evidence.verify == "passed"))
-        if [*map(bool, each.flaws)] == least:
+        if each.rank != least:
+            evidence[each.number] = evidence[each.number] or "verify could not run on it"
+        else:
             twin = best.setdefault(each.evidence.tree or each.number, each)
             evidence[each.number] = (
                 evidence[each.number] if twin is each else f"it is the same as attempt {twin.number}"

@@ -72,7 +72,7 @@ def lost_guidance(subtask: SubtaskState) -> list[e.Event]:
 
 
 def stop(subtask: SubtaskState, reason: Reason) -> list[e.Event]:
-    if subtask.ended or subtask.stopping or subtask.result:
+    if subtask.ended or subtask.result or (subtask.stopping and subtask.active):
         return []
     active = (each.assigned.agent for each in subtask.current if each.result is None)
     stops: list[e.Event] = [e.SubtaskStopping(reason, subtask_id=subtask.spec.id, agent=agent) for agent in active]
