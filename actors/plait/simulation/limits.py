@@ -58,7 +58,8 @@ class LimitMonitor:
                 worked = event.at - self._started_at.get(agent, 0.0) - self._waited[agent]
                 is_out_of_time = reason == Reason.TIMEOUT and "max-time" in answer
                 require(not is_out_of_time or worked >= settings.max_time / 2, "a wait for a limit is not max-time's")
-                require(GAVE_UP not in answer, "a limit fails nothing, and is no answer")
+                is_handed_on = settings.escalate_to and reason == Reason.MODEL_ERROR and "max-wait" in answer
+                require(is_handed_on or GAVE_UP not in answer, "a limit fails nothing, and is no answer")
 
     def _is_closed(self, now: float) -> bool:
         waits = (wait for agent, wait in self._waits.items() if agent in self._announced and wait.provider == MODEL)
