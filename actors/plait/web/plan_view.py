@@ -184,8 +184,7 @@ def _outages(report: Report, activity: Activity) -> Iterator[str]:
 
 
 def _within(asked: ApprovalRecord | QuestionRecord) -> str:
-    number = Address.parse(asked.agent).attempt
-    return f" in {asked.subtask_id}" * bool(asked.subtask_id) + f", attempt {number}" * bool(number)
+    return attempts.with_attempt(f" in {asked.subtask_id}" if asked.subtask_id else "", asked.agent)
 
 
 def _doing(report: Report, timeline: Timeline, stopping: bool) -> tuple[State, str] | None:

@@ -92,7 +92,7 @@ class Timeline:
         self._trial: e.BlameTrialStarted | None = None
         self._last_landed: str | None = None
         self._without_worktree: set[str] = set()
-        self._rivals: dict[str | None, set[str]] = {}  # by subtask, the lanes of its attempts that are under way
+        self._attempt_lanes: dict[str | None, set[str]] = {}  # by subtask, those that are under way
         self._outside_agents: dict[str, str] = {}  # by lane
         # A step of the Merger began when the previous step ended, or when its work arrived if that was later.
         self._merger_free = self._work_arrived = 0.0
@@ -118,7 +118,7 @@ class Timeline:
             self._subtask_event(own if isinstance(event, e.MergeRequested) else lane, event)
             self._verify_event(lane, event)
             if lane is not own:
-                self._rival_event(own, lane, event)
+                self._attempt_event(own, lane, event)
         self._merger_event(event)
         self._planning_event(event)
         self._plan_event(event)
@@ -230,16 +230,16 @@ class Timeline:
             case e.WorkReturned():
                 lane.begin_span("permit", event.at)
 
-    def _rival_event(self, own: Lane, lane: Lane, event: e.Event) -> None:
+    def _attempt_event(self, own: Lane, lane: Lane, event: e.Event) -> None:
         """While attempts run in lanes of their own, the subtask's `own` lane is empty."""
-        rivals = self._rivals.setdefault(event.subtask_id, set())
+        under_way = self._attempt_lanes.setdefault(event.subtask_id, set())
         match event:
             case e.SubtaskAssigned():
-                rivals.add(lane.id)
+                under_way.add(lane.id)
                 own.end_span(event.at)
             case e.AiSubFlowCompleted() | e.AiSubFlowCancelled():
-                rivals.discard(lane.id)
-                if not rivals:
+                under_way.discard(lane.id)
+                if not under_way:
                     own.begin_span("choice", event.at)
 
     def _agent_event(self, lane: Lane, event: e.AgentEvent) -> None:

@@ -141,6 +141,11 @@ class Choosing:
         since = max(subtask.since, subtask.current[-1].assigned.seq)
         return bool(asked and asked.subtask_id == subtask.spec.id and asked.seq > since)
 
+    def _why_no_verdict(self, subtask: SubtaskState) -> str:
+        if not (self._was_judged(subtask) and (outcome := self.judge.state.outcome)):
+            return ""
+        return f" The judge {states.ending(outcome.reason) if outcome.reason else 'chose none'}."
+
     def _choose(self, subtask: SubtaskState) -> list[e.Event]:
         best, evidence = self._ranking(subtask)
         others = "; ".join(f"attempt {n}: {known}" for n, known in evidence.items() if n != best[0].number)
@@ -149,11 +154,8 @@ class Choosing:
         elif best[-1].reason:
             chosen = e.AttemptChosen(best[-1].number, "order", "Every attempt failed, and this is the last.", evidence)
         elif len(best) > 1:
-            outcome = self.judge.state.outcome if self._was_judged(subtask) else None
-            lapse = (
-                f" The judge {states.ending(outcome.reason) if outcome.reason else 'chose none'}." if outcome else ""
-            )
-            chosen = e.AttemptChosen(best[0].number, "order", f"It is the earliest of those that tie.{lapse}", evidence)
+            why = f"It is the earliest of those that tie.{self._why_no_verdict(subtask)}"
+            chosen = e.AttemptChosen(best[0].number, "order", why, evidence)
         else:
             chosen = e.AttemptChosen(best[0].number, "evidence", f"The evidence leaves no other ({others}).", evidence)
         attempt = subtask.attempts[chosen.attempt - 1]

@@ -14,8 +14,13 @@ def comparable(subtask: SubtaskRecord) -> list[AttemptRecord]:
 
 def author(event: e.Event) -> str:
     """The event's subtask, with the attempt if that is one of several."""
-    number = Address.of(event).attempt if isinstance(event, e.AttemptEvent | e.AgentEvent) else 0
-    return f"{event.subtask_id}, attempt {number}" if number else event.subtask_id or ""
+    agent = event.agent if isinstance(event, e.AttemptEvent | e.AgentEvent) else ""
+    return with_attempt(event.subtask_id or "", agent)
+
+
+def with_attempt(text: str, agent: str) -> str:
+    number = Address.parse(agent).attempt
+    return f"{text}, attempt {number}" if number else text
 
 
 def worker(attempt: AttemptRecord) -> str:
