@@ -1,4 +1,6 @@
-"""Times one plan through each interface, and a model call through the gateway: `bin/bench interfaces [SUBTASKS...]`.
+"""Times a plan through each interface, a call through the gateway and a command in the sandbox.
+
+    bin/bench interfaces [SUBTASKS...]
 
 Each subtask writes a file, with an instant model. The clock runs from the request to the news of the plan's end. Only
 the command line starts a process in that time.
@@ -24,7 +26,7 @@ from support.model_server import answer, use
 from support.outside import Outside
 from support.sample import agent, plan
 
-ROUNDS, CALLS = 3, 200
+ROUNDS, CALLS, COMMANDS = 3, 200, 30
 THINK = ["think", "word " * 4000, {"max_tokens": 100}]
 
 
@@ -108,6 +110,16 @@ def milliseconds_a_call(folder, model, own, sandbox):
     return statistics.median(map(float.__sub__, times[1:], times)) * 1000
 
 
+def milliseconds_a_command(folder, model, sandbox):
+    """The median time from the start of an agent's `true` to its end, by the journal."""
+    model.script = {"main": [use("run_command", command=f"true {n}") for n in range(COMMANDS)]}
+    sample = repository(folder, {"README.md": ""})
+    printed = sample.plait("run", "Idle", "--planning", "off", "--sandbox", sandbox, "--yes", "--json").stdout
+    times = [event["at"] for event in map(json.loads, printed.splitlines()) if event.get("tool") == "run_command"]
+    assert len(times) == 2 * COMMANDS
+    return statistics.median(map(float.__sub__, times[1::2], times[::2])) * 1000
+
+
 def main():
     with scratch() as (folder, model):
         os.environ["PLAIT_CHECK"] = "true"
@@ -118,6 +130,8 @@ def main():
                 sample = repository(folder / f"{interface.__name__}-{count}", {"README.md": ""})
                 with interface(sample) as run:
                     print(f"{count:4} subtasks  {interface.__name__:13}{median_seconds(sample, run, given):6.2f} s")
+        for sandbox in ("off", "require"):
+            print(f"a command      {sandbox:13}{milliseconds_a_command(folder / sandbox, model, sandbox):6.1f} ms")
         direct = {"env": {name: os.environ[name] for name in ("OPENAI_BASE_URL", "OPENAI_API_KEY")}}
         for name, *how in (("direct", direct, "off"), ("gateway", {"api": "chat"}, "require")):
             print(f"a model call   {name:13}{milliseconds_a_call(folder / name, model, *how):6.1f} ms")
