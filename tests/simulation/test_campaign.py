@@ -1,7 +1,10 @@
 import base64
 import json
+import signal
+import subprocess
 import zlib
 
+import psutil
 import pytest
 
 from bench.mutants import MUTANTS, mutated
@@ -57,6 +60,16 @@ def test_the_command_reports_its_counts_and_refuses_a_bad_token(project):
     )
     assert report["plans"] >= 5 and report["events"]["AiPlanCreated"] and report["failure"] is None
     assert "replay token" in project.plait("simulate", "--replay", "nonsense", status=2).stderr
+
+
+def test_a_terminated_simulation_leaves_no_worker(project):
+    plan_file = project.plan_file(agent("a"))
+    process = project.start("simulate", "--plan", plan_file, "--workers", "2", stderr=subprocess.PIPE)
+    assert "of 1,000 plans" in process.stderr.readline()
+    children = psutil.Process(process.pid).children()
+    process.terminate()
+    assert process.wait() == -signal.SIGTERM
+    assert children and psutil.wait_procs(children, timeout=60)[1] == []
 
 
 @pytest.mark.parametrize("mutant", MUTANTS.values(), ids=MUTANTS)

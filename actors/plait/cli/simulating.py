@@ -10,6 +10,7 @@ import click
 
 from plait.cli.options import Invocation, command, with_settings
 from plait.cli.output import emit, say, warn
+from plait.cli.signals import deferred_stop
 
 if TYPE_CHECKING:
     from plait.simulation import Findings
@@ -39,7 +40,10 @@ def simulate(
     plan = load_plan(plan_file) if plan_file else None
     settings = invoked.system().settings() if plan or invoked.settings else None
     progress = _Progress(runs)
-    findings = simulation.simulate(runs, seed, plan=plan, settings=settings, workers=workers, progress=progress.show)
+    with deferred_stop(pass_on=True):  # so that the workers are ended first
+        findings = simulation.simulate(
+            runs, seed, plan=plan, settings=settings, workers=workers, progress=progress.show
+        )
     progress.clear()
     emit(findings) if invoked.json else say(_describe(findings, progress.seconds))
     return 1 if findings.failure else 0

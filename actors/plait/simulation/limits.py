@@ -58,7 +58,8 @@ class LimitMonitor:
                 worked = event.at - self._started_at.get(agent, 0.0) - self._waited[agent]
                 is_out_of_time = reason == Reason.TIMEOUT and "max-time" in answer
                 require(not is_out_of_time or worked >= settings.max_time / 2, "a wait for a limit is not max-time's")
-                is_handed_on = settings.escalate_to and reason == Reason.MODEL_ERROR and "max-wait" in answer
+                would_wait = self._waited[agent] + wait.retry_at - wait.at if wait else 0.0
+                is_handed_on = settings.escalate_to and would_wait > settings.max_wait
                 require(is_handed_on or GAVE_UP not in answer, "a limit fails nothing, and is no answer")
 
     def _is_closed(self, now: float) -> bool:

@@ -19,6 +19,7 @@ from plait.core.configuration import Configuration
 from plait.core.messages import ActorCommand, ResolveConflict
 from plait.core.plan import resume_settings
 from plait.core.plan.lifecycle import TakeUp
+from plait.core.plan.machines import IllegalTransition
 from plait.core.plan.staleness import StaleDecision
 from plait.core.plan_context import PlanContext
 from plait.runtime import steering, streams
@@ -329,6 +330,8 @@ def play(scenario: Scenario, invariants: Sequence[Invariant] = ()) -> tuple[Worl
                 require(_trees(world) == _trees(unbroken), "a killed and resumed run gives the tree of an unbroken one")
     except AssertionError as violation:
         return world, violation
+    except IllegalTransition as error:  # in a decision at rest, where no actor is there to crash
+        return world, Violation(f"every transition is in its table, but: {error}")
     return world, None
 
 
