@@ -69,7 +69,7 @@ def test_a_decision_can_do_no_more_than_a_command_could(server, system, commands
 
 
 def test_the_list_tells_plans_apart_and_keeps_an_old_one_that_waits(repo, system, model, monkeypatch):
-    monkeypatch.setattr("plait.web.listing.ANNOUNCE_SECONDS", 0)
+    monkeypatch.setattr("plait.system.conversation_list.ANNOUNCE_SECONDS", 0)
     model.script = {"a": [answer("Never.", gate=threading.Event())]}
     system.wait(system.submit(plan(command("a", "true")), conversation_id="waits", settings={"confirm-plan": "on"}))
     with System(repo.root) as other:

@@ -1,15 +1,19 @@
 """Coming back to the project: its tickets, their cost, and a tab in the background."""
 
 import re
+import time
 from datetime import date
 from functools import partial
 
 import pytest
 from playwright.sync_api import expect
 
+from plait.core.tickets.task import short_id
+from plait.runtime import ticket_pass
 from plait.system.config import user_file
+from plait_protocol import events as e
 from plait_protocol.records import CostRecord
-from plait_protocol.values import Usage
+from plait_protocol.values import Round, Usage
 from support import gitea
 from support.model_server import answer, use
 from support.sample import command, plan
@@ -119,8 +123,41 @@ def test_plans_that_ended_overnight_are_on_the_overview_until_they_are_dealt_wit
     expect(page).to_have_title("(1) Needs you · Overview · Plait")
     system.apply(good.id)
     expect(counts.nth(1)).to_have_text("0Ready")
-    monkeypatch.setattr("plait.web.overview.ENDED_SECONDS", 0)
+    monkeypatch.setattr("plait.system.overview.ENDED_SECONDS", 0)
     expect(page.locator(".item")).to_have_count(0)
+
+
+def store_ticket(system, number, status, plan_id=None):
+    """Stores what a `plait work` leaves of a forge's ticket. With a plan, its round is still open."""
+    about = {"ticket": f"forge#{number}"}
+    events = [e.TicketFound(f"Ticket {number}", number, f"http://forge.test/{number}", **about)]
+    if plan_id:
+        events += [e.RoundStarted(Round("ticket", "Do it", "base"), **about), e.RoundPlanned(plan_id, **about)]
+    events.append(e.TicketStatusChanged(status, **about))
+    ticket_pass.record(system.service.store.journal, about["ticket"], events, time.time())
+
+
+def test_a_ticket_says_as_of_when_its_status_is_until_its_plan_knows_better(page, server, system):
+    work = plan(command("a", "touch a"))
+    plan_id = system.submit(work, conversation_id=short_id("forge#1"), settings={"confirm-plan": "on"})
+    system.wait(plan_id)
+    store_ticket(system, 1, "needs_you", plan_id)
+    store_ticket(system, 2, "ready")
+    page.goto(server.url)
+    expect(page.get_by_role("region", name="Ready")).to_contain_text(re.compile(r"As of \d+:\d\d"))
+    page.get_by_role("region", name="Needs you").get_by_role("link", name="#1").click()
+    button(page, "Accept").click()
+    expect(page.get_by_role("group", name="Ticket")).to_contain_text("WaitsIts plan is done, and is not pushed yet")
+
+
+def test_no_number_of_newer_tickets_and_conversations_hides_what_needs_you(page, server, system):
+    system.wait(system.submit(plan(command("a", "false"))))
+    for number in range(1, 251):
+        store_ticket(system, number, "needs_you" if number == 1 else "merged")
+    system.service.store.journal.append([e.ConversationCreated(conversation_id=f"c{n}") for n in range(60)])
+    page.goto(server.url)
+    expect(page.get_by_role("region", name="Needs you").locator(".item")).to_have_count(2)
+    expect(button(page, "249 finished")).to_be_visible()
 
 
 def test_the_chart_keeps_many_models_readable_on_a_phone(page, server, system, monkeypatch):

@@ -17,15 +17,16 @@ from msgspec.structs import replace
 from plait.adapters.git.applied import History
 from plait.adapters.git.branches import HEADS
 from plait.adapters.git.program import readable
+from plait.core.overview import Overview
 from plait.core.plan.follow_up import warnings_until_applied
 from plait.runtime import streams
 from plait.system import hosting
 from plait.system.api import System
+from plait.system.conversation_list import ConversationList, Listing, owner_of
+from plait.system.overview import OverviewReader
 from plait.system.service import Service
 from plait.web.activity import Activity
 from plait.web.decisions import Application, Decisions
-from plait.web.listing import ConversationList, Listing, owner_of
-from plait.web.overview import Glance, Overview
 from plait.web.plan_view import Message, PlanView, message, plan_view
 from plait.web.refusals import in_page_words
 from plait.web.streaming import StreamingReplies
@@ -49,7 +50,7 @@ class Shared:
     system: System
     streaming: StreamingReplies
     conversations: ConversationList
-    overview: Overview
+    overview: OverviewReader
     decisions: Decisions
 
 
@@ -84,7 +85,7 @@ class Update(Struct):
     plans: list[PlanUpdate]
     project: str | UnsetType = UNSET
     conversations: list[Listing] | UnsetType = UNSET
-    overview: Glance | UnsetType = UNSET
+    overview: Overview | UnsetType = UNSET
     checkout: Checkout | UnsetType = UNSET
     older: int | UnsetType = UNSET  # how many conversations are not listed
     conversation: ConversationView | UnsetType | None = UNSET
@@ -145,7 +146,7 @@ class PageUpdates:
         self._next_git_poll = self._next_listing = 0.0
         self._listing: tuple[list[Listing], int] | None = None
         self._applications: list[Application | None] = []
-        self._glance: Glance | None = None
+        self._overview: Overview | None = None
         self._checkout: Checkout | None = None
 
     def updates(self, until: threading.Event) -> Generator[Update, None, None]:
@@ -198,8 +199,8 @@ class PageUpdates:
         if time.monotonic() >= self._next_listing:
             if (listing := self._shared.conversations.newest(self._listed)) != self._listing:
                 update.conversations, update.older = self._listing = listing
-            if (glance := self._shared.overview.now()) != self._glance:
-                update.overview = self._glance = glance
+            if (overview := self._shared.overview.read()) != self._overview:
+                update.overview = self._overview = overview
             self._next_listing = time.monotonic() + POLL_SECONDS
         return update
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from plait.core.addresses import MERGER, PLANNER, REPLANNER, Address
 from plait.core.wording import attempts, conflicts, reasons, spending, states
+from plait.core.wording.needs import Need, needs
 from plait.core.wording.next_steps import Step, budget_step, next_steps, raises
 from plait.core.wording.states import State, Tone
 from plait.web import markup
@@ -17,19 +18,10 @@ from plait.web.markup import Node
 from plait.web.refusals import in_page_words
 from plait.web.timeline import WAITS_FOR_A_PERSON, Span, Timeline
 from plait_protocol.codes import Reason
-from plait_protocol.records import ApprovalRecord, AttemptRecord, ConflictRecord, QuestionRecord, Report, SubtaskRecord
+from plait_protocol.records import AttemptRecord, ConflictRecord, Report, SubtaskRecord
 from plait_protocol.values import Choice, Finding
 
 Control = Literal["tell", "stop", "retry", "redo", "drop"]
-
-
-class Need(Struct):
-    """A decision that waits for a person. `id` is that of its approval, question or conflict."""
-
-    kind: Literal["plan", "approval", "question", "conflict", "budget", "resume"]
-    label: str
-    id: str = ""
-    subtask_id: str | None = None
 
 
 class Message(Struct):
@@ -151,26 +143,6 @@ def finding_view(found: Finding) -> FindingView:
     return FindingView(heading, found.path, in_page_words(found.detail), blocks * found.blocks)
 
 
-def needs(report: Report) -> Iterator[Need]:
-    if report.ended:
-        return
-    if states.is_proposed(report.plan):
-        yield Need("plan", "A plan to accept")
-    for approval in states.open_approvals(report):
-        wish = states.plans_wish(approval)
-        label = f"Approval to {wish}" if wish else f"Approval{_within(approval)}"
-        yield Need("approval", label, approval.id, approval.subtask_id)
-    for asked in states.open_questions(report):
-        yield Need("question", f"Question{_within(asked)}", asked.id, asked.subtask_id)
-    for conflict in (each for each in states.open_conflicts(report) if each.escalated):
-        label = f"Conflict in {conflict.file_path}" if conflict.conflict_type == "file" else "The check fails"
-        yield Need("conflict", label, conflict.id)
-    if "budget" in report.plan.waiting_for:
-        yield Need("resume", "A price") if report.tokens.unpriced else Need("budget", "More budget")
-    if "limit" in report.plan.waiting_for:
-        yield Need("resume", "A resume, after the limit")
-
-
 def _moment(at: float) -> str:
     """Formats a time with its zone, since the page may be open on another machine, through a tunnel."""
     return time.strftime(f"{states.MOMENT} %Z", time.localtime(at))
@@ -181,10 +153,6 @@ def _outages(report: Report, activity: Activity) -> Iterator[str]:
         yield f"The {role}'s model call failed, and is tried again. {why}"
     if report.plan.cluster_wait:
         yield states.waiting_for_cluster(report.plan.cluster_wait)
-
-
-def _within(asked: ApprovalRecord | QuestionRecord) -> str:
-    return attempts.with_attempt(f" in {asked.subtask_id}" if asked.subtask_id else "", asked.agent)
 
 
 def _doing(report: Report, timeline: Timeline, stopping: bool) -> tuple[State, str] | None:

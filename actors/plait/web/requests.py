@@ -99,7 +99,7 @@ def _handle(request: Request, shared: Shared) -> object:
         case Start(command):
             return system.service.handle(command)
         case ReadOverview():
-            return shared.overview.now()
+            return shared.overview.read()
         case ReadCosts(days):
             return costs.of_last(system, days)
         case Preview(plan_id, commands):

@@ -18,11 +18,12 @@ import msgspec
 from plait.runtime.logs import logger
 from plait.server.command_socket import MAX_FRAME, answer
 from plait.system.api import System
+from plait.system.conversation_list import ConversationList
+from plait.system.overview import OverviewReader
 from plait.web.decisions import Decisions
 from plait.web.feed import PageUpdates, Shared
 from plait.web.guard import Forbidden, Guard
-from plait.web.listing import ConversationList
-from plait.web.overview import Overview
+from plait.web.refusals import in_page_words
 from plait.web.repeats import Replies
 from plait.web.requests import answer_request
 from plait.web.streaming import StreamingReplies
@@ -30,6 +31,7 @@ from plait_protocol.errors import PlaitError
 from plait_protocol.events import AiTextDelta, Event
 
 _LISTED = 50  # conversations, until the page asks for more
+_PLANS_PER_READ = 10  # that the overview asks git about, so that a page's first update does not wait for them all
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
@@ -59,7 +61,8 @@ class WebServer(ThreadingHTTPServer):
         self.system, self.port = system, self.server_address[1]
         self.guard, self.replies, self.closing = Guard(self.port), Replies(), threading.Event()
         listed = ConversationList(system)
-        self.shared = Shared(system, StreamingReplies(), listed, Overview(system, listed), Decisions(system))
+        overview = OverviewReader(system, listed, in_page_words, _PLANS_PER_READ)
+        self.shared = Shared(system, StreamingReplies(), listed, overview, Decisions(system))
         self.files = {file.name: file for file in (files("plait.web") / "static").iterdir()}
         self.connections: set[socket.socket] = set()
         self._thread = threading.Thread(target=self.serve_forever, args=(0.1,), name="plait-web")

@@ -4,10 +4,10 @@ import { fold, goTo, icon, outside } from "./controls.js";
 import { costsView } from "./costs.js";
 import { h } from "./dom.js";
 import { address, asKnown, state } from "./state.js";
-import { until } from "./words.js";
+import { until, when } from "./words.js";
 
 const COUNTED = ["needs_you", "ready", "waiting", "working"];
-const OVER = ["merged", "closed", "ignored"];
+const FINISHED = ["merged", "closed", "ignored"];
 
 export function overview() {
   if (!state.project) return null;
@@ -28,7 +28,7 @@ export function overview() {
     );
   const work = h("code", null, "plait work");
   const spent = h("strong", null, ticket_cost);
-  const over = withStatus(...OVER);
+  const over = withStatus(...FINISHED);
   const finished = () => h("ul", null, over.map(row));
   return [
     h(
@@ -65,7 +65,7 @@ function row(item) {
       "div",
       null,
       plan_id ? h("a.title", { href: address(id) }, heading) : h("span.title", null, heading),
-      h("p.note", null, detailOf(item) || (OVER.includes(status) && text)),
+      h("p.note", null, detailOf(item) || (FINISHED.includes(status) && text)),
     ),
     h("span.links", null, ticketLinks(item)),
     h("small.quiet.cost", null, cost),
@@ -73,7 +73,8 @@ function row(item) {
 }
 
 function detailOf(item) {
-  return [item.detail, item.until && until(item.until, state.now)].filter(Boolean).join(", ");
+  const asOf = item.as_of && `${item.detail ? "as" : "As"} of ${when(item.as_of)}`;
+  return [item.detail, item.until && until(item.until, state.now), asOf].filter(Boolean).join(", ");
 }
 
 function ticketLinks({ url, pull_request, branch }) {

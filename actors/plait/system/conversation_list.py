@@ -1,17 +1,18 @@
-"""The list of conversations, each with the state of its plans. All pages share one list."""
+"""The list of conversations, each with the state of its plans."""
 
 import threading
 import time
 from collections import defaultdict
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from plait.core.wording import states
+from plait.core.wording.needs import needs
 from plait.core.wording.states import State
 from plait.runtime import streams
 from plait.system.api import System
 from plait.system.service import Service
-from plait.web.plan_view import needs
 from plait_protocol import events as e
 from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold
@@ -31,6 +32,12 @@ class Listing(Struct):
     state: State | None
 
 
+class ConversationState(NamedTuple):
+    conversation: Conversation
+    unfinished: list[Report]
+    last_ended_at: float  # when one of its plans last ended, or 0
+
+
 class ConversationList:
     """Keeps a live fold of each unfinished plan. A finished plan is folded only when its conversation is listed."""
 
@@ -39,6 +46,7 @@ class ConversationList:
         self._store = self._service.store
         self._conversations: list[Conversation] | None = None
         self._last_plans: dict[str, str] = {}  # by conversation
+        self._last_ended_at: dict[str, float] = {}  # by conversation
         self._unfinished: dict[str, PlanFold] = {}
         self._endings: dict[str, State] = {}
         self._changed: set[str] | None = None  # the plans with new events; None until the journal is first read
@@ -57,15 +65,15 @@ class ConversationList:
         """The newest `count` conversations and any older one with an unfinished plan, and how many are left out."""
         with self._lock:
             every = self._read()
-            shown = [each for place, each in enumerate(every) if place < count or each[1]]
-            return [self._listing(*each) for each in shown], len(every) - len(shown)
+            shown = [each for place, each in enumerate(every) if place < count or each.unfinished]
+            return [self._listing(each.conversation, each.unfinished) for each in shown], len(every) - len(shown)
 
-    def every(self) -> list[tuple[Conversation, list[Report]]]:
-        """Each conversation, with the reports of its unfinished plans."""
+    def every(self) -> list[ConversationState]:
+        """Newest first."""
         with self._lock:
             return self._read()
 
-    def _read(self) -> list[tuple[Conversation, list[Report]]]:
+    def _read(self) -> list[ConversationState]:
         self._catch_up()
         if self._conversations is None:
             self._conversations = self._store.conversations(2**31)
@@ -73,7 +81,10 @@ class ConversationList:
         for fold in self._unfinished.values():
             fold.report.owner = owner_of(self._service, fold)
             unfinished[fold.report.plan.conversation_id].append(fold.report)
-        return [(each, unfinished[each.id]) for each in self._conversations]
+        return [
+            ConversationState(each, unfinished[each.id], self._last_ended_at.get(each.id, 0))
+            for each in self._conversations
+        ]
 
     def _catch_up(self) -> None:
         journal = self._store.journal
@@ -81,15 +92,23 @@ class ConversationList:
             self._changed = set()
             for opened in reversed(list(journal.newest(streams.PLANS))):
                 self._last_plans[opened.conversation_id] = plan_id = opened.plan_id or ""
-                self._changed |= set() if journal.ending(plan_id) else {plan_id}
+                if ending := journal.ending(plan_id):
+                    self._note_end(opened.conversation_id, ending.at)
+                else:
+                    self._changed.add(plan_id)
         while self._changed:
             plan_id = self._changed.pop()
             self._endings.pop(plan_id, None)
             fold = self._unfinished.pop(plan_id, None) or self._store.fold(plan_id)
             for event in journal.read(streams.of_plan(plan_id), fold.report.seq):
                 fold.apply(event)
-            if not fold.report.ended:
+            if fold.report.ended:
+                self._note_end(fold.report.plan.conversation_id, fold.report.plan.completed_at or 0)
+            else:
                 self._unfinished[plan_id] = fold
+
+    def _note_end(self, conversation_id: str, at: float) -> None:
+        self._last_ended_at[conversation_id] = max(at, self._last_ended_at.get(conversation_id, 0))
 
     def _listing(self, conversation: Conversation, unfinished: list[Report]) -> Listing:
         state = min(map(_state, unfinished), key=lambda state: _URGENCY.index(state.tone), default=None)

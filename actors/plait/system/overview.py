@@ -1,0 +1,134 @@
+"""Reads the overview: every ticket, and each other conversation that is unfinished or has lately ended."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+
+from plait.core import overview as rules
+from plait.core.overview import Item, Overview
+from plait.core.wording import spending, tickets
+from plait.core.wording.reasons import capitalised
+from plait.core.wording.states import State
+from plait.runtime import streams
+from plait.system import hosting
+from plait.system.api import System
+from plait.system.conversation_list import ConversationList, ConversationState
+from plait_protocol import commands as c
+from plait_protocol import events as e
+from plait_protocol.records import PlanRecord, Report, TicketRecord
+
+ENDED_SECONDS = 3 * 86_400  # how long a conversation stays after its end, which covers a weekend
+HEAD_SECONDS = 2.0  # between polls for a merge by hand, which leaves no event
+
+
+class OverviewReader:
+    """Keeps what it has read, so a host that reads again must pass it every event through `hear`.
+
+    `reword` puts Plait's advice in the host's terms. It takes several git commands to find out whether a plan was
+    merged by hand, so a host that polls can have each read ask about only `plans_per_read` plans. The rest follow.
+    """
+
+    def __init__(
+        self,
+        system: System,
+        conversations: ConversationList,
+        reword: Callable[[str], str] = str,
+        plans_per_read: int | None = None,
+    ) -> None:
+        self._system, self._conversations, self._reword = system, conversations, reword
+        self._store, self._plans_per_read, self._lock = system.service.store, plans_per_read, threading.Lock()
+        self._tickets: dict[str, TicketRecord] | None = None  # by conversation, oldest first
+        self._reports: dict[str, list[Report]] = {}  # by conversation
+        self._applied: set[str] = set()  # the ids of plans
+        self._asked: set[str] = set()  # the plans that git has been asked about since HEAD moved
+        self._head: str | None = None
+        self._next_head_poll = 0.0
+        self._heard: list[e.Event] = []  # handled by the next read, so that a writer never waits for git
+
+    def hear(self, event: e.Event | e.AiTextDelta) -> None:
+        if isinstance(event, e.TicketEvent | e.PlanOpened | e.PlanReopened | e.AiCompleted | e.PlanApplied):
+            self._heard.append(event)
+
+    def read(self) -> Overview:
+        with self._lock:
+            records = self._catch_up()
+            is_watched = bool(records) and self._system.send(c.ListTickets(1)).working
+            listed = {each.conversation.id: each for each in self._conversations.every()}
+            relevant = (each for id, each in listed.items() if _plans_decide(each, records.get(id)))
+            plans = {each.conversation.id: reports for each in relevant if (reports := self._reports_of(each))}
+            self._update_applied(rules.deciding_report(reports).plan for reports in plans.values())
+            of_tickets = [
+                self._of_ticket(record, plans.get(id), is_watched) for id, record in reversed(records.items())
+            ]
+            of_others = [
+                rules.of_plans(Item(id=id, title=listed[id].conversation.title), reports, self._applied)
+                for id, reports in plans.items()
+                if id not in records
+            ]
+        shown = [item for item in of_tickets if item.id in listed or not item.plan_id]  # the others were deleted
+        under_way = {id for id, each in listed.items() if each.unfinished}
+        is_due = any(
+            item.status in ("waiting", "queued") or (item.status == "working" and item.id not in under_way)
+            for item in shown
+        )
+        shown += [item for item in of_others if item.status not in rules.FINISHED]
+        for item in shown:
+            item.detail = capitalised(self._reword(item.detail))
+            item.cost = spending.total(item.spent) if any(tokens for tokens, _ in item.spent) else ""
+        return Overview(
+            sorted(shown, key=lambda item: list(tickets.STATES).index(item.status)),
+            {status: State(state.tone, capitalised(state.text)) for status, state in tickets.STATES.items()},
+            spending.total(pair for item in of_tickets for pair in item.spent) if of_tickets else "",
+            is_due and not is_watched,
+        )
+
+    def _catch_up(self) -> dict[str, TicketRecord]:
+        heard = [self._heard.pop(0) for _ in range(len(self._heard))]
+        if self._tickets is None:
+            self._tickets = {record.conversation_id: record for record in reversed(list(self._store.tickets()))}
+        changed = dict.fromkeys(event.ticket for event in heard if isinstance(event, e.TicketEvent))
+        self._tickets |= {record.conversation_id: record for record in map(self._store.ticket, changed)}
+        for event in (each for each in heard if not isinstance(each, e.TicketEvent)):
+            self._reports.pop(event.conversation_id, None)
+            self._applied.discard(event.plan_id or "")
+            self._asked.discard(event.plan_id or "")
+        return self._tickets
+
+    def _reports_of(self, state: ConversationState) -> list[Report]:
+        """Oldest first. The conversation list has the live report of each unfinished plan."""
+        id, live = state.conversation.id, {report.plan.id: report for report in state.unfinished}
+        known = self._reports.get(id)
+        if known is None or not all(each.ended or each.plan.id in live for each in known):  # one has just ended
+            conversation = self._store.conversation(id)
+            plan_ids = conversation.plan_ids if conversation else []
+            known = self._reports[id] = [self._store.fold(plan_id).report for plan_id in plan_ids]
+        return list(({report.plan.id: report for report in known} | live).values())
+
+    def _update_applied(self, plans: Iterable[PlanRecord]) -> None:
+        ended = [plan for plan in plans if plan.completed_at is not None]
+        self._applied |= {plan.id for plan in ended if plan.applied}
+        if ended and time.monotonic() >= self._next_head_poll:
+            repository, self._next_head_poll = hosting.repository(self._system), time.monotonic() + HEAD_SECONDS
+            if (head := repository.resolve("HEAD") if repository else None) != self._head:
+                self._head, self._asked = head, set()
+        due = [plan for plan in ended if not plan.applied and plan.id not in self._asked]
+        answers = self._store.applied(due[: self._plans_per_read])
+        self._asked.update(answers)
+        self._applied = self._applied.difference(answers).union(id for id, commit in answers.items() if commit)
+
+    def _of_ticket(self, ticket: TicketRecord, reports: list[Report] | None, is_watched: bool) -> Item:
+        stored = rules.as_stored(ticket, is_watched=is_watched)
+        if not reports:
+            return stored
+        events = self._store.journal.newest(streams.of_ticket(ticket.id))
+        latest = next((each for each in events if isinstance(each, e.RoundStarted | e.RoundEnded)), None)
+        return rules.of_ticket(stored, reports, self._applied, in_a_round=isinstance(latest, e.RoundStarted))
+
+
+def _plans_decide(state: ConversationState, ticket: TicketRecord | None) -> bool:
+    """Whether the conversation's plans must be read, which is slow."""
+    if state.unfinished:
+        return True
+    if ticket:
+        return rules.may_be_outdated(ticket, state.last_ended_at)
+    return state.last_ended_at > time.time() - ENDED_SECONDS
