@@ -28,6 +28,7 @@ from plait_protocol.values import (
     Evidence,
     Excerpt,
     Finding,
+    ForkWarning,
     Guides,
     HookResult,
     Image,
@@ -136,6 +137,7 @@ class PlanOpened(Event, frozen=True):
     skills: str = ""  # a line for each of the project's skills
     histories: dict[str, str] = {}  # by subtask: what its agent did in earlier plans
     base_name: str = ""  # for a merge of existing branches: what its conflicts call the base
+    fork_warnings: tuple[ForkWarning, ...] = ()  # those of `warnings` that may stop being true
 
 
 class PlanTakenUp(Event, frozen=True):

@@ -62,6 +62,15 @@ def _findings(event: Fields) -> None:
         _finding(finding)
 
 
+def _plan_opened(event: Fields) -> None:
+    event["fork_warnings"] = found = []
+    for text in event.get("warnings", ()):
+        if unapplied := re.match(r"This (?:builds on|leaves out the unapplied work of) plan (\w+)", text):
+            found.append({"text": text, "plan_id": unapplied[1]})
+        elif lacking := re.fullmatch(r"This lacks the work of (.+), which plan (\w+) did not merge\.", text):
+            found.append({"text": text, "plan_id": lacking[2], "missing": lacking[1].split(", ")})
+
+
 def _plan_taken_up(event: Fields) -> None:
     """`explicit` named the limits that were given, and `cluster` only if it was a flag."""
     settings = event["settings"]
@@ -71,6 +80,7 @@ def _plan_taken_up(event: Fields) -> None:
 
 
 UPGRADES = {
+    "PlanOpened": Upgrade(b'"fork_warnings":[', _plan_opened),
     "PlanTakenUp": Upgrade(b'"flags":[', _plan_taken_up),
     "AiToolCallCompleted": Upgrade(b'"aborted":', _tool_call_completed),
     "AgentTold": Upgrade(b'"about":', _agent_told),

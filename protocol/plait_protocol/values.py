@@ -195,6 +195,17 @@ class EarlierWork(Struct, frozen=True):
     settled: tuple[str, ...] = ()  # a line for each conflict whose decision is in their work
 
 
+class ForkWarning(Struct, frozen=True):
+    """A warning about the earlier plan `plan_id`, which holds until that plan is applied.
+
+    If it names `missing` subtasks, which that plan had not merged, it holds until they are merged.
+    """
+
+    text: str
+    plan_id: str
+    missing: tuple[str, ...] = ()
+
+
 Test = tuple[str, str]  # a path and a name. A runner's report may give only one of them.
 
 

@@ -60,6 +60,18 @@ def test_an_old_notice_says_what_it_was_about(text, source, about):
     assert stored("AgentTold", agent="planner", text=text, source=source).about == about
 
 
+def test_an_old_warning_says_which_plan_it_is_about():
+    warnings = [
+        "This builds on plan 1a, which is not applied yet. Applying this plan brings that work too.",
+        "This leaves out the unapplied work of plan 2b. `plait apply 2b` takes that in.",
+        "This lacks the work of A, B, which plan 3c did not merge.",
+        "Your uncommitted changes are not in the fork, so the agents will not see them.",
+    ]
+    opened = stored("PlanOpened", request="Do it", user_message_id="m", base="base", warnings=warnings)
+    found = [(each.text, each.plan_id, each.missing) for each in opened.fork_warnings]
+    assert found == [(warnings[0], "1a", ()), (warnings[1], "2b", ()), (warnings[2], "3c", ("A", "B"))]
+
+
 def test_an_old_finding_says_where_it_is():
     finding = {"kind": "large_file", "subtask_id": None, "path": "k", "detail": IN_HISTORY}
     earlier = finding | {"detail": "From an earlier plan that this one brings along: k is 2.0 MB."}

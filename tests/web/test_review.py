@@ -122,8 +122,11 @@ def test_two_plans_are_brought_together_and_the_review_shows_all_that_came(page,
     first = start(page, server, command("a", "touch a"), command("b", f"test -e '{tmp_path}/ready' && touch b"))
     system.wait(first)
     system.wait(system.submit(plan(command("s", "touch s")), conversation_id="talk"))
+    lacking = page.get_by_text(f"This lacks the work of b, which plan {first} did not merge.")
+    expect(lacking).to_be_visible()
     (tmp_path / "ready").touch()
     system.wait(system.resume(first, retry=True))
+    expect(lacking).to_have_count(0)
 
     page.get_by_label("Request").fill("Add c")
     page.keyboard.press("Enter")
@@ -140,6 +143,12 @@ def test_two_plans_are_brought_together_and_the_review_shows_all_that_came(page,
     page.get_by_role("link", name="Review the change").last.click()
     expect(page.locator(".file-entry .path")).to_have_text(list("abcs"))
     expect(page.locator('.file[aria-label="s"] .authors')).to_contain_text("by s of plan")
+
+
+def test_a_follow_up_is_not_said_to_lack_a_subtask_that_it_has_done_again(page, server, system):
+    system.wait(start(page, server, command("a", "false"), command("b", "false"), command("c", "touch c")))
+    system.wait(system.submit(plan(command("a", "touch a")), conversation_id="talk"))
+    expect(page.get_by_text("This lacks the work of")).to_contain_text("the work of b, which")
 
 
 def test_a_warning_about_an_earlier_plan_goes_though_that_plan_has_ended_anew(page, server, system):

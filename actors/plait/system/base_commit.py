@@ -1,5 +1,7 @@
 """Finds the commit that a new plan forks from, and the unapplied work that it holds."""
 
+from typing import NamedTuple
+
 from plait.adapters.git import uncommitted
 from plait.adapters.git.applied import History
 from plait.adapters.git.branches import require_free_names
@@ -11,19 +13,23 @@ from plait.system.record_store import RecordStore
 from plait.system.withdrawn_work import withdrawn_warnings
 from plait_protocol.errors import UsageError
 from plait_protocol.records import Conversation, PlanRecord
-from plait_protocol.values import EarlierWork
+from plait_protocol.values import EarlierWork, ForkWarning
 
 MAX_EARLIER_PLANS, MAX_EARLIER_FILES = 10, 200  # the most that a planner is told of
 
 
-def find_base(
-    project: Project, store: RecordStore, revision: str | None, conversation: Conversation | None
-) -> tuple[str | None, list[str]]:
-    """The commit to fork from, which is None without git, and any warnings about that choice."""
+class Base(NamedTuple):
+    commit: str | None  # None without git
+    warnings: list[str]
+    fork_warnings: tuple[ForkWarning, ...] = ()  # those of `warnings` that may stop being true
+
+
+def find_base(project: Project, store: RecordStore, revision: str | None, conversation: Conversation | None) -> Base:
+    """The commit to fork from, and any warnings about that choice."""
     if (repository := project.repository) is None:
         if revision:
             raise UsageError(f"{project.root} is not a git repository, so it has no {revision!r} to fork from.")
-        return None, []
+        return Base(None, [])
     repository.require_recent_git()
     require_free_names(repository)
     if (commit := repository.resolve(revision or "HEAD")) is None:
@@ -31,9 +37,9 @@ def find_base(
             raise UsageError(f"There is no commit {revision!r} to fork from.")
         raise UsageError("This repository has no commit to fork from. Make one: git add -A && git commit -m Start")
     if revision or conversation is None:
-        return commit, withdrawn_warnings(History(repository), store, commit) if revision else []
+        return Base(commit, withdrawn_warnings(History(repository), store, commit) if revision else [])
     fork = choose_fork(_earlier(repository, store, [store.outline(id) for id in conversation.plan_ids], commit))
-    return fork.commit or commit, list(fork.warnings)
+    return Base(fork.commit or commit, [warning.text for warning in fork.warnings], fork.warnings)
 
 
 def with_uncommitted(repository: Repository, base: str) -> str:

@@ -83,22 +83,23 @@ class Intake:
         submit = submit if purpose.merges else _validated(submit)
         conversation = self.store.conversation(submit.conversation_id) if submit.conversation_id else None
         earlier_ids = conversation.plan_ids if conversation else []
-        base, warnings = find_base(self.project, self.store, submit.base, conversation)
-        if submit.uncommitted and self.project.repository and base:
-            base = with_uncommitted(self.project.repository, base)
+        repository = self.project.repository
+        base, warnings, fork_warnings = find_base(self.project, self.store, submit.base, conversation)
+        if submit.uncommitted and repository and base:
+            base = with_uncommitted(repository, base)
         if earlier_work := find_earlier_work(self.project, self.store, base, purpose.target):
             configuration = self._on_earlier_work(configuration, base or "")
         elif earlier_ids and not submit.base:
             configuration = inherited(configuration, self.store.fold(earlier_ids[-1]), is_beneath=False)
         plan, settings = submit.plan, configuration.settings
         if purpose.merges:
-            if self.project.repository is None or base is None:
+            if repository is None or base is None:
                 raise UsageError(f"{self.project.root} is not a git repository, so it has no branches to merge.")
             onto = submit.base or "HEAD"
-            plan, base, noted = plan_for_merge(self.project.repository, self.store, purpose.merges, onto, base)
+            plan, base, noted = plan_for_merge(repository, self.store, purpose.merges, onto, base)
             warnings += noted
-        if self.project.repository and purpose.target == "HEAD" and not submit.uncommitted:
-            warnings += [UNCOMMITTED] * is_dirty(self.project.repository.git)
+        if repository and purpose.target == "HEAD" and not submit.uncommitted and is_dirty(repository.git):
+            warnings.append(UNCOMMITTED)
         warnings += configuration.warnings
         opened = e.PlanOpened(
             request=submit.request.strip() or _request_of(plan),
@@ -106,6 +107,7 @@ class Intake:
             base=base,
             plan=plan,
             warnings=tuple(warnings),
+            fork_warnings=fork_warnings,
             dry_run=dry_run,
             earlier_work=earlier_work,
             ticket=purpose.ticket or (self.store.outline(earlier_ids[-1]).ticket if earlier_ids else ""),
@@ -126,10 +128,13 @@ class Intake:
         warnings += (f"{why}\nAgents go without its tools." for why in listing.failures.values())
         opened = replace(opened, warnings=(*warnings, *listing.warnings, *_agent_warnings(agents, fold, taken_up)))
         events = self._opening(opened, conversation, taken_up)
-        if (repository := self.project.repository) and base:
-            if commits := [spec.commit for spec in plan.subtasks if spec.commit] if plan else []:
+        if repository and base:
+            commits = [spec.commit for spec in plan.subtasks if spec.commit] if plan else []
+            if commits:
                 repository.sync_objects(commits, base)
-            Branches(repository, opened.plan_id or "").pin(*commits, *[base] * (submit.uncommitted and not dry_run))
+            if submit.uncommitted and not dry_run:
+                commits.append(base)
+            Branches(repository, opened.plan_id or "").pin(*commits)
         ids = {"at": opened.at, "conversation_id": opened.conversation_id, "plan_id": opened.plan_id}
         return [replace(event, **ids) for event in events], replace(taken_up, **ids)
 

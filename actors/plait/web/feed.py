@@ -18,7 +18,7 @@ from plait.adapters.git.applied import History
 from plait.adapters.git.branches import HEADS
 from plait.adapters.git.program import readable
 from plait.core.overview import Overview
-from plait.core.plan.follow_up import warnings_until_applied
+from plait.core.plan.follow_up import current_warnings
 from plait.runtime import streams
 from plait.system import hosting
 from plait.system.api import System
@@ -98,29 +98,28 @@ class WatchedPlan:
         self._service, self._id = service, plan_id
         events = service.store.journal.read(streams.of_plan(plan_id))
         opened = next(event for event in events if isinstance(event, e.PlanOpened))
-        self._fold, self._timeline, self._activity = PlanFold(opened), Timeline(), Activity()
+        self.fold, self._timeline, self._activity = PlanFold(opened), Timeline(), Activity()
         self._next_owner_poll, self._sent_seq = 0.0, 0
         self._sent: tuple[object, object] = None, None
         for event in events:
             self.apply(event)
 
     def apply(self, event: e.Event) -> None:
-        if event.seq > self._fold.report.seq:
-            for fold in (self._fold, self._timeline, self._activity):
+        if event.seq > self.fold.report.seq:
+            for fold in (self.fold, self._timeline, self._activity):
                 fold.apply(event)
             if isinstance(event, e.PlanTakenUp | e.AiCompleted):
                 self._next_owner_poll = 0.0
 
     @property
     def record(self) -> PlanRecord:
-        return self._fold.report.plan
+        return self.fold.report.plan
 
-    def next_update(self, shared: Shared, applied: str | None, outdated: tuple[str, ...]) -> PlanUpdate | None:
-        """`outdated` are the beginnings of the warnings that are no longer true."""
-        report = self._fold.report
+    def next_update(self, shared: Shared, applied: str | None, warnings: tuple[str, ...]) -> PlanUpdate | None:
+        report = self.fold.report
         if time.monotonic() >= self._next_owner_poll:
-            report.owner, self._next_owner_poll = owner_of(self._service, self._fold), time.monotonic() + POLL_SECONDS
-        stored = report.seq, report.owner, applied, outdated
+            report.owner, self._next_owner_poll = owner_of(self._service, self.fold), time.monotonic() + POLL_SECONDS
+        stored = report.seq, report.owner, applied, warnings
         streaming = {} if report.owner is None else shared.streaming.of(self._id)
         live = streaming, shared.decisions.applications.get(self._id)
         if (stored, live) == self._sent:
@@ -128,9 +127,9 @@ class WatchedPlan:
         lanes = [lane for lane in self._timeline.lanes.values() if lane.seq > self._sent_seq]
         update = PlanUpdate(self._id, *live, lanes)
         if stored != self._sent[0]:
-            warnings = tuple(in_page_words(each) for each in report.plan.warnings if not each.startswith(outdated))
+            warnings = tuple(map(in_page_words, warnings))
             update.report = replace(report, plan=replace(report.plan, applied=applied, warnings=warnings))
-            update.view = plan_view(update.report, self._timeline, self._activity, self._fold.stopping)
+            update.view = plan_view(update.report, self._timeline, self._activity, self.fold.stopping)
         self._sent_seq, self._sent = report.seq, (stored, live)
         return update
 
@@ -190,12 +189,12 @@ class PageUpdates:
             if self._plans and (checkout := self._read_checkout()) != self._checkout:
                 update.checkout = self._checkout = checkout
             self._next_git_poll = time.monotonic() + IDLE_SECONDS
-        plans = [(plan, self._applied.get(plan.record.id)) for plan in self._plans.values()]
-        untrue = (text for plan, applied in plans if applied for text in warnings_until_applied(plan.record))
-        outdated = tuple(text.partition(",")[0] for text in untrue)  # the rest tells how that plan stood at the time
-        update.plans = list(
-            filter(None, (plan.next_update(self._shared, applied, outdated) for plan, applied in plans))
-        )
+        reports = [plan.fold.report for plan in self._plans.values()]
+        applied = {id: commit for id, commit in self._applied.items() if commit}
+        for plan in self._plans.values():
+            warnings = current_warnings(plan.fold, reports, applied)
+            if changed := plan.next_update(self._shared, applied.get(plan.record.id), warnings):
+                update.plans.append(changed)
         if time.monotonic() >= self._next_listing:
             if (listing := self._shared.conversations.newest(self._listed)) != self._listing:
                 update.conversations, update.older = self._listing = listing

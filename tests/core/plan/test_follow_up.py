@@ -43,7 +43,7 @@ def empty(id, began, ended):
 def test_it_builds_on_unapplied_work_and_says_what_it_lacks(plans, commit, warnings):
     fork = choose_fork(plans)
     assert fork.commit == commit
-    assert all(part in warning for part, warning in zip(warnings, fork.warnings, strict=True))
+    assert all(part in warning.text for part, warning in zip(warnings, fork.warnings, strict=True))
 
 
 @pytest.mark.parametrize(

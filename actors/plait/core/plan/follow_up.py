@@ -3,7 +3,8 @@
 It builds on its conversation's unapplied work, or says why it cannot.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from plait_protocol.codes import Reason
 from plait_protocol.fold import PlanFold, plan_branch
 from plait_protocol.records import PlanRecord, Report
 from plait_protocol.settings import Settings
+from plait_protocol.values import ForkWarning
 
 _ENDINGS: dict[Reason | None, str] = {
     Reason.CANCELLED: "it was stopped",
@@ -36,7 +38,7 @@ class EarlierPlan(NamedTuple):
 
 class Fork(NamedTuple):
     commit: str | None  # None is the checkout's HEAD
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[ForkWarning, ...] = ()
 
 
 def choose_fork(earlier: Sequence[EarlierPlan]) -> Fork:
@@ -72,29 +74,38 @@ def choose_fork(earlier: Sequence[EarlierPlan]) -> Fork:
         )
     warnings = [_builds_on(each.plan) for each in waiting]
     warnings += [_leaves_out(each.plan) for each in earlier if each.tip and each not in waiting]
-    warnings += [
-        f"This leaves out plan {each.plan.id}, which builds on work that you have since taken out."
-        for each in current
-        if each.outdated
-    ]
-    warnings += [
-        f"This lacks the work of {', '.join(each.failed)}, which plan {each.plan.id} did not merge."
-        for each in current
-        if each.failed
-    ]
+    warnings += [_leaves_out_outdated(each.plan) for each in current if each.outdated]
+    warnings += [_lacks(each.plan.id, each.failed) for each in current if each.failed]
     return Fork(waiting[0].tip if waiting else None, tuple(warnings))
 
 
 def _merge_of(waiting: Sequence[EarlierPlan]) -> c.MergeBranches:
     """The merge forks from the newest plan, and so keeps its check. The checkout has the work that is applied."""
     *older, newest = waiting
-    branches = (*(plan_branch(each.plan.id) for each in older), *["HEAD"] * any(each.behind for each in waiting))
+    branches = tuple(plan_branch(each.plan.id) for each in older)
+    if any(each.behind for each in waiting):
+        branches += ("HEAD",)
     return c.MergeBranches(branches, plan_branch(newest.plan.id), conversation_id=newest.plan.conversation_id)
 
 
-def warnings_until_applied(plan: PlanRecord) -> tuple[str, str]:
-    """What a follow-up may be told about `plan`, which is no longer true once that plan is applied."""
-    return _builds_on(plan), _leaves_out(plan)
+def current_warnings(fold: PlanFold, reports: Sequence[Report], applied: Container[str]) -> tuple[str, ...]:
+    """The plan's warnings, without what is no longer true of the earlier plans.
+
+    `reports` are those of the plan's conversation, oldest first, and `applied` has the ids of those that are applied.
+    """
+
+    def current_text(warning: ForkWarning) -> str:
+        if not warning.missing:
+            return "" if warning.plan_id in applied else warning.text
+        since = dropwhile(lambda each: each.plan.id != warning.plan_id, reports)
+        holders = (each for each in since if each.plan.id in (warning.plan_id, own_id) or each.plan.id in applied)
+        merged = {subtask.id for each in holders for subtask in each.subtasks if subtask.merged}
+        missing = tuple(id for id in warning.missing if id not in merged)
+        return _lacks(warning.plan_id, missing).text if missing else ""
+
+    own_id = fold.report.plan.id
+    current = {warning.text: current_text(warning) for warning in fold.opened.fork_warnings}
+    return tuple(filter(None, (current.get(text, text) for text in fold.report.plan.warnings)))
 
 
 def inherited(own: Configuration, earlier: PlanFold, *, is_beneath: bool) -> Configuration:
@@ -106,14 +117,12 @@ def inherited(own: Configuration, earlier: PlanFold, *, is_beneath: bool) -> Con
     """
     settings, flags, warnings = own.settings, set(own.flags), list(own.warnings)
     for name in ("check", "verify", "setup", "setup_inputs", "copy"):
-        kept, current, by_flag = (
-            getattr(earlier.settings, name),
-            getattr(settings, name),
-            name in earlier.taken_up.flags,
-        )
+        kept, current = getattr(earlier.settings, name), getattr(settings, name)
+        by_flag = name in earlier.taken_up.flags
         if kept and name not in own.flags and (by_flag or (is_beneath and name not in own.chosen)):
             settings = replace(settings, **{name: kept})
-            flags |= {name} if by_flag else set()
+            if by_flag:
+                flags.add(name)
             if kept != current and name in earlier.taken_up.given + earlier.taken_up.flags:
                 key, plan_id = name.replace("_", "-"), earlier.report.plan.id
                 shown = one_line(kept if isinstance(kept, str) else ", ".join(kept), 200)
@@ -150,11 +159,22 @@ def _was_left_out(each: EarlierPlan, newest: PlanRecord) -> bool:
     return (each.plan.completed_at or 0) <= newest.created_at
 
 
-def _leaves_out(plan: PlanRecord) -> str:
-    return f"This leaves out the unapplied work of plan {plan.id}. `plait apply {plan.id}` takes that in."
+def _leaves_out(plan: PlanRecord) -> ForkWarning:
+    text = f"This leaves out the unapplied work of plan {plan.id}. `plait apply {plan.id}` takes that in."
+    return ForkWarning(text, plan.id)
 
 
-def _builds_on(plan: PlanRecord) -> str:
+def _leaves_out_outdated(plan: PlanRecord) -> ForkWarning:
+    return ForkWarning(f"This leaves out plan {plan.id}, which builds on work that you have since taken out.", plan.id)
+
+
+def _lacks(plan_id: str, missing: tuple[str, ...]) -> ForkWarning:
+    text = f"This lacks the work of {', '.join(missing)}, which plan {plan_id} did not merge."
+    return ForkWarning(text, plan_id, missing)
+
+
+def _builds_on(plan: PlanRecord) -> ForkWarning:
     why = _ENDINGS.get(plan.reason, "it failed")
     state = "is not applied yet" if plan.status == "done" else f"is not done ({why})"
-    return f"This builds on plan {plan.id}, which {state}. Applying this plan brings that work too."
+    text = f"This builds on plan {plan.id}, which {state}. Applying this plan brings that work too."
+    return ForkWarning(text, plan.id)
