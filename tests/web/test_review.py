@@ -116,6 +116,15 @@ def test_a_conflict_with_the_users_newer_commit_is_one_click_from_the_refusal(pa
     expect(page.get_by_label("The change of main").locator(".added.disputed")).to_have_text("Mine")
 
 
+def test_a_refusal_about_a_lock_goes_with_the_lock(page, server, repo):
+    server.system.wait(start(page, server, command("a", "touch a")))
+    (lock := repo.root / ".git/index.lock").touch()
+    button(page, "Apply to my checkout").click()
+    expect(page.get_by_role("alert")).to_contain_text("index.lock")
+    lock.unlink()
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
 def test_two_plans_are_brought_together_and_the_review_shows_all_that_came(page, server, system, repo, model, tmp_path):
     model.script = {"planner": [use("submit_plan", subtasks=[{"id": "c", "intent": "Write c"}])]}
     model.script["c"] = [use("write_file", path="c", content="c\n"), answer("Done.")]

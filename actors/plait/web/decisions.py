@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from plait.adapters.git.checkout_state import CheckoutState, checkout_state
 from plait.core.plan.consequences import Consequences
 from plait.core.plan.staleness import CHANGED
 from plait.core.wording import states
@@ -42,14 +43,14 @@ class Application(Struct, frozen=True):
     remedies: Sequence[refusals.Remedy] = ()
     check_failed: bool = False
     head: str | None = None  # the checkout's commit at the refusal, which holds only for that commit
-    edits: str | None = None  # the checkout's branch and edits, if the refusal has no remedy but to change those
 
 
 class Decisions:
     def __init__(self, system: System) -> None:
         self._system, self._service = system, system.service
         self.applications: dict[str, Application] = {}
-        self._starting = threading.Lock()
+        self._refused_in: dict[str, CheckoutState] = {}  # by plan, if a refusal has no remedy but to change that
+        self._lock = threading.Lock()
         self._service.on_apply_check = self._checks_again
 
     def preview(self, plan_id: str, commands: Sequence[c.Decision]) -> Preview:
@@ -79,26 +80,22 @@ class Decisions:
 
     def forget_outdated(self, plan_id: str) -> None:
         """Drops a refusal that asked for a change to the checkout, once the user has made one."""
-        if (known := self.applications.get(plan_id)) and known.edits is not None and known.edits != self._edits():
-            with self._starting:
-                if self.applications.get(plan_id) is known:
-                    del self.applications[plan_id]
-
-    def _edits(self) -> str | None:
-        repository = hosting.repository(self._system)
-        status = "status", "--porcelain", "--branch"
-        return repository.git.with_env(GIT_OPTIONAL_LOCKS="0").maybe(*status) if repository else None
+        if (state := self._refused_in.get(plan_id)) and state.has_changed():
+            with self._lock:
+                if self._refused_in.get(plan_id) is state:
+                    del self._refused_in[plan_id], self.applications[plan_id]
 
     def _has_worktree(self, plan_id: str, conflict_id: str) -> bool:
         return any(each.id == conflict_id and each.worktree for each in self._system.status(plan_id).conflicts)
 
     def _apply(self, plan_id: str, command: c.Apply) -> None:
         """Applies the plan. A refusal is kept in `applications`, so that the page still shows it after a reload."""
-        with self._starting:
+        with self._lock:
             if (known := self.applications.get(plan_id)) and known.progress:
                 return
             self.applications[plan_id] = Application(started := time.time(), "Applying…")
-        outcome = Application(started)
+            self._refused_in.pop(plan_id, None)
+        outcome, state = Application(started), None
         try:
             reply = self._system.send(command)
             outcome = Application(started, note=reply.note, findings=self._unreported(plan_id, reply.findings))
@@ -114,10 +111,13 @@ class Decisions:
                 remedies=remedies,
                 check_failed=isinstance(refusal, CheckFailedOnApply),
                 head=repository.resolve("HEAD") if repository else None,
-                edits=None if remedies else self._edits(),
             )
+            state = checkout_state(repository) if repository and not remedies else None
         finally:
-            self.applications[plan_id] = outcome
+            with self._lock:
+                self.applications[plan_id] = outcome
+                if state:
+                    self._refused_in[plan_id] = state
 
     def _unreported(self, plan_id: str, findings: Sequence[Finding]) -> list[FindingView]:
         """Those that `Apply` found itself. The page shows the plan's own already."""
