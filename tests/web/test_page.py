@@ -185,6 +185,15 @@ def test_a_check_that_failed_on_the_base_has_ways_on_and_apply_shows_its_progres
     expect(page.locator(".editor")).to_have_count(0)
 
 
+def test_work_that_is_applied_though_its_check_failed_says_so_and_can_only_be_fixed(page, server):
+    start(page, server, command("a", "touch a"), check="false")
+    button(page, "Apply unchecked…").click()
+    confirm(page, "Apply it", "will fail in your checkout")
+    expect(heading(page, "Applied unchecked")).to_be_visible()
+    expect(page.locator(".verdict.error")).to_have_text("Check failed; applied UNCHECKED")
+    expect(page.get_by_label("Result").get_by_role("button")).to_have_text(["Ask for a fix…"])
+
+
 def test_guidance_is_acknowledged_a_refusal_stays_behind_and_silence_is_not_running(page, system, model):
     model.script = {"a": [answer("Never.", gate=threading.Event())]}
     with WebServer(system) as server:

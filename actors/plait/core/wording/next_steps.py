@@ -106,6 +106,8 @@ def _remedies(report: Report) -> list[Step]:
     match plan.reason:
         case None | Reason.ALL_SUBTASKS_FAILED:
             return [*_retries(report), *_amendments(report)]
+        case Reason.CHECK_FAILED | Reason.CHECK_FAILED_ON_BASE if _is_applied(report):
+            return [_fix(report)]
         case Reason.CHECK_FAILED | Reason.CHECK_FAILED_ON_BASE:
             check = plan.check_command
             other = _setting(report, "check", "judge it by another check", "Use another check", check, "CMD")
@@ -138,6 +140,10 @@ def _remedies(report: Report) -> list[Step]:
 def _has_work(report: Report) -> bool:
     plan = report.plan
     return bool(plan.branch) and plan.commit != plan.base and not plan.applied
+
+
+def _is_applied(report: Report) -> bool:
+    return bool(report.plan.applied) and report.plan.commit != report.plan.base
 
 
 def _resume(report: Report, meaning: str, label: str = "Resume") -> Step:
@@ -178,7 +184,7 @@ def _retries(report: Report) -> list[Step]:
 
 def _amendments(report: Report) -> list[Step]:
     plan = report.plan
-    if plan.applied and plan.commit != plan.base:
+    if _is_applied(report):
         return []
     merged = [subtask for subtask in report.subtasks if subtask.merged]
     missing = [subtask for subtask in report.shortfall if subtask.reason != Reason.DEPENDENCY_FAILED]

@@ -114,6 +114,8 @@ def plan_state(plan: PlanRecord) -> str:
     """The plan's state in a few words. The record does not say whether a process is running the plan."""
     if plan.status == "done":
         return "answered" if is_answered(plan) else "applied" if plan.applied else "done"
+    if plan.applied and plan.applied_unchecked:
+        return "applied unchecked"
     if plan.status == "error":
         return "stopped" if plan.reason == Reason.CANCELLED else "check failed" if plan.check == "failed" else "failed"
     return f"waits for {waits(plan.waiting_for)}" if plan.waiting_for else plan.status
