@@ -354,7 +354,8 @@ def test_a_plan_is_asked_about_revised_edited_and_accepted(page, server, model, 
 def test_a_plan_that_is_paused_for_a_limit_says_so_and_resumes(page, server, model):
     model.script = {"a": [answer("Done.", faults=(429,), retry_after=400_000)]}
     start(page, server, agent("a", persona="reviewer"))
-    expect(page.get_by_text(f"Waiting for a limit of {model.url}, until")).to_be_visible()
+    notice = page.get_by_text(f"Waiting for a limit of {model.url}, until")
+    expect(notice).to_have_text(re.compile(r": a\. HTTP 429: the script calls for a 429\.$"))
     expect(card(page, "a")).to_contain_text("Waiting for a limit")
     button(page, "Resume").click()
     expect(heading(page, "Done")).to_be_visible()

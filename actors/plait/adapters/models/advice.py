@@ -16,7 +16,6 @@ _SECRET_VALUE = re.compile(r"(bearer|basic) .+|(?=.*\d)\S{20,}", re.IGNORECASE)
 
 _WAIT = "Wait, and try again"
 _NEXT_STEPS: dict[ModelFailure, str] = {
-    "rate_limited": "Wait, or lower --parallel",
     "overloaded": _WAIT,
     "unavailable": _WAIT,
     "unreachable": "Check that the server is running, and check {base_url}",
@@ -38,6 +37,8 @@ _NEXT_STEPS: dict[ModelFailure, str] = {
 
 def explained(failed: ModelFailed, endpoint: Endpoint) -> ModelFailed:
     """`failed.detail` holds the cause so far."""
+    if failed.failure == "rate_limited":  # Plait waits by itself, and its notice of the wait names the endpoint
+        return replace(failed, detail=f"{cause(failed, endpoint)}.")
     detail = f"{endpoint.address}: {cause(failed, endpoint)}. {_next_step(failed, endpoint)}."
     return replace(failed, detail=valid_unicode(detail))
 
