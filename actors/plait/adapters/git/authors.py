@@ -1,5 +1,6 @@
 """Finds the subtask that wrote a line, by git's blame and the trailers of Plait's commits."""
 
+from plait.adapters.git.blame import blame_lines
 from plait.adapters.git.repository import Repository
 
 Author = tuple[str, str]  # a plan's id, and a subtask's
@@ -16,7 +17,7 @@ def authors(repository: Repository, *revisions: str) -> list[Author]:
 
 def author_of(repository: Repository, base: str, commit: str, path: str, line: int) -> Author | None:
     """Who wrote that line of `commit` since `base`. If no subtask did, the last one that changed the file."""
-    blame = "blame", "--porcelain", "--ignore-revs-file=", f"-L{line},{line}", f"{base}..{commit}", "--", path
-    blamed = repository.git.maybe(*blame) if line else None
-    of_line = authors(repository, "-1", blamed.split()[0], "--") if blamed and "\nboundary\n" not in blamed else []
+    blamed = blame_lines(repository, f"{base}..{commit}", path, f"-L{line},{line}") if line else []
+    is_new = blamed and not repository.is_ancestor(blamed[0].commit, base)
+    of_line = authors(repository, "-1", blamed[0].commit, "--") if is_new else []
     return next(iter(of_line or authors(repository, f"{base}..{commit}", "--", path)), None)

@@ -1,4 +1,4 @@
-"""Finds which commits of a plan branch changed each file and each line of a change, across renames."""
+"""Finds which commits changed each file and each line of a change, across renames."""
 
 import re
 from itertools import pairwise
@@ -15,11 +15,18 @@ class Line(NamedTuple):
     text: str
 
 
+def blame_lines(repository: Repository, commits: str, path: str, *options: str) -> list[Line]:
+    """The file's lines, each with its commit in the range `commits`. An older line gets a commit outside the range."""
+    blame = "blame", "--porcelain", "--no-textconv", "--ignore-revs-file=", *options, commits, "--", path
+    output = repository.git.with_env(GIT_LITERAL_PATHSPECS="1").attempt(*blame).stdout.decode(errors="replace")
+    return [Line(commit, int(number), text) for commit, number, text in _LINE.findall(output)]
+
+
 class Blame:
-    """Of the commits `old..tip`. `new` is `tip`, or the tree that merging `tip` into `old` gives."""
+    """Of a plan branch's commits `old..tip`. `new` is `tip`, or the tree that merging `tip` into `old` gives."""
 
     def __init__(self, repository: Repository, old: str, new: str, tip: str) -> None:
-        self._git, self._old, self._tip = repository.git.with_env(GIT_LITERAL_PATHSPECS="1"), old, tip
+        self._repository, self._git, self._old, self._tip = repository, repository.git, old, tip
         self._new = tip if new == tip else repository.commit(new, [tip], "Merged\n", at=1)  # blame takes no tree
         self._commits: list[str] = []
         self.by_file: dict[str, tuple[str, ...]] = {}  # the commits that changed each path, oldest first
@@ -43,6 +50,5 @@ class Blame:
         return [line._replace(commit=commit) for line in last_seen if (commit := following.get(line.commit))]
 
     def _lines(self, commits: str, path: str, *options: str) -> list[Line]:
-        blame = "blame", "--porcelain", "--first-parent", "--no-textconv", "--ignore-revs-file=", *options
-        output = self._git.attempt(*blame, commits, "--", path).stdout.decode(errors="replace")
-        return [Line(commit, int(number), text) for commit, number, text in _LINE.findall(output)]
+        """A merge on a plan branch is one subtask's landing, so blame stops there."""
+        return blame_lines(self._repository, commits, path, "--first-parent", *options)
