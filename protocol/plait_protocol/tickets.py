@@ -24,12 +24,8 @@ class TicketFold:
         match event:
             case e.TicketFound():
                 record.id, record.conversation_id = event.ticket, event.conversation_id
-                record.title, record.number, record.url, record.label = (
-                    event.title,
-                    event.number,
-                    event.url,
-                    event.label,
-                )
+                record.title, record.number = event.title, event.number
+                record.url, record.label = event.url, event.label
             case e.TicketTaken(branch=branch) if branch != record.branch:
                 record.branch, record.pull_request = branch, ""
             case e.RoundPlanned(plan):

@@ -196,8 +196,8 @@ def test_attempts_are_followed_compared_and_another_is_picked(page, server, repo
     page.get_by_role("button", name="Attempt 1").click()
     expect(page.locator(".trace .markdown")).to_have_text(["Trying way 1.", "Done."])
     button(page, "Timeline").click()
-    rivals = [f"hard #{number}" for number in (1, 2, 3)]
-    lanes = ["planner", "hard", *rivals, "next", "judge", "merger"]
+    attempts = [f"hard #{number}" for number in (1, 2, 3)]
+    lanes = ["planner", "hard", *attempts, "next", "judge", "merger"]
     expect(page.locator(".lane > .fold-head")).to_have_text(lanes)
     expect(page.locator(".lane", has_text="#").locator("[data-kind=landing]")).to_have_count(0)
 

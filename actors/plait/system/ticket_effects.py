@@ -55,7 +55,7 @@ class Run:
 class TaskEffects:
     def __init__(self, run: Run, record: TicketRecord) -> None:
         self._run, self._record, self._control, self._store = run, record, run.control, run.control.store
-        self._has_run = False  # a report from before this pass says nothing of the run
+        self._has_run = False  # only a plan that this pass started or resumed may halt the run
 
     def perform(self, effect: fx.Effect) -> fx.Result:
         try:
@@ -82,7 +82,8 @@ class TaskEffects:
             case fx.FollowPlan(plan):
                 if not is_running(report := run.follow(plan)):
                     control.runner.release(plan)
-                    run.halted = why_waiting(report) if self._has_run and halts_the_run(report) else run.halted
+                    if self._has_run and halts_the_run(report):
+                        run.halted = why_waiting(report)
                 return report
             case fx.ResumePlan(plan, answers):
                 self._has_run = True
@@ -106,7 +107,7 @@ class TaskEffects:
             return fx.Refused(valid_unicode(str(error)))
 
     def _resume(self, plan: str, answers: tuple[tuple[str, str], ...]) -> None:
-        """The plan takes this run's flags. Its own cost limit makes room for this run's money."""
+        """Resumes with this run's flags. The plan's cost limit becomes what it has spent, plus this run's limit."""
         for question, text in answers:
             self._control.steer(plan, c.Answer(question, text[: c.MAX_TEXT]))
         configuration, spent = self._run.configuration, self._store.fold(plan).report.tokens.cost or 0.0

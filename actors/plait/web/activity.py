@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from plait.core.addresses import Address
 from plait_protocol import events as e
 
-_TURNS = {e.PlanTakenUp, e.PlanReopened, e.AiCompleted, e.PlanApplied, *e.DECISIONS}
+_CHANGES_OF_STATE = {e.PlanTakenUp, e.PlanReopened, e.AiCompleted, e.PlanApplied, *e.DECISIONS}
 
 
 class Remark(NamedTuple):
@@ -24,7 +24,7 @@ class Activity:
         self.remarks: list[Remark] = []
         self.outages: dict[str, str] = {}  # why a model call is being retried, by role, for agents outside any subtask
         self.epoch = 0  # the seq of the last event that took the plan up, or reopened it
-        self.turned = 0  # the seq of the last event after which an earlier refusal may no longer hold
+        self.changed_seq = 0  # the seq of the last event after which an earlier refusal may no longer hold
 
     def unread(self, subtask_id: str) -> list[str]:
         """The guidance that an agent of the subtask has yet to be told."""
@@ -32,7 +32,8 @@ class Activity:
         return list(dict.fromkeys(text for texts in own for text in texts))
 
     def apply(self, event: e.Event) -> None:
-        self.turned = event.seq if type(event) in _TURNS else self.turned
+        if type(event) in _CHANGES_OF_STATE:
+            self.changed_seq = event.seq
         self._guidance_event(event)
         match event:
             case e.ModelCallEnded(subtask_id=None) if event.retry_at and event.failure != "renegotiated":

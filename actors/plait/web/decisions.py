@@ -65,11 +65,14 @@ class Decisions:
         if read is not None and self.preview(plan_id, commands).consequences != read:
             raise PlaitError(CHANGED)
         for command in (replace(commands[0], seen=seen), *commands[1:]):
-            self._apply(plan_id, command) if isinstance(command, c.Apply) else self._service.handle(command)
+            if isinstance(command, c.Apply):
+                self._apply(plan_id, command)
+            else:
+                self._service.handle(command)
         hosting.resume_after(self._system, plan_id, commands)
 
     def make_worktree(self, plan_id: str, conflict_id: str) -> None:
-        """Sends `manual`, which makes the worktree and is refused. If there is a worktree, `manual` would decide."""
+        """With no worktree, `manual` makes one and is then refused. With one, it would settle the conflict."""
         if self._has_worktree(plan_id, conflict_id):
             return
         try:

@@ -112,7 +112,7 @@ def _rows(lines: list[str]) -> Iterator[Row]:
             yield Row("hunk", [("", hunk[3])])
         elif kind := _KINDS.get(mark):
             has_old, has_new = kind != "added", kind != "removed"
-            yield Row(kind, pieces, old * has_old, new * has_new)
+            yield Row(kind, pieces, old if has_old else 0, new if has_new else 0)
             old, new = old + has_old, new + has_new
         else:
             yield Row("note", [("", line.removeprefix("\\ "))])

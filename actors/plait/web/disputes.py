@@ -10,7 +10,7 @@ from plait.core.wording.reasons import counted
 from plait.web.diffs import Row
 
 CONTEXT = 3  # rows on either side of a disputed one
-LONG_RUN = 40  # changed rows in a row; a shorter run is easy to read whole
+LONG_RUN = 40  # consecutive changed rows; a shorter run is easy to read whole
 
 
 class _Edit(NamedTuple):
@@ -21,7 +21,7 @@ class _Edit(NamedTuple):
     rows: list[Row]
 
     @property
-    def terms(self) -> tuple[int, int, list[str]]:
+    def content(self) -> tuple[int, int, list[str]]:
         return self.start, self.end, [row.text for row in self.rows]
 
 
@@ -34,9 +34,10 @@ def mark(rows: Sequence[Row], other: Sequence[Row]) -> None:
         last = first
         while last < len(theirs) and theirs[last].start <= edit.end:
             last += 1
-        touching = [each.terms for each in theirs[first:last]]
-        for row in edit.rows if touching and edit.terms not in touching else ():
-            row.disputed = True
+        touching = [each.content for each in theirs[first:last]]
+        if touching and edit.content not in touching:
+            for row in edit.rows:
+                row.disputed = True
 
 
 def excerpt(rows: Sequence[Row]) -> list[Row]:

@@ -17,7 +17,7 @@ class Guard:
 
     def __init__(self, port: int) -> None:
         self.token = secrets.token_urlsafe(24)
-        self.ticket = secrets.token_urlsafe(24)
+        self.one_time_token = secrets.token_urlsafe(24)
         self._redeemed = threading.Lock()
         self._hosts = {f"127.0.0.1:{port}", f"localhost:{port}"}
 
@@ -34,8 +34,8 @@ class Guard:
             raise Forbidden(HTTPStatus.FORBIDDEN, "The token is not valid. Open the address that `plait web` printed.")
 
     def redeem(self, given: str) -> bool:
-        """Whether `given` is the ticket, and this is its first use. The ticket gives the token only once."""
-        return _same(given, self.ticket) and self._redeemed.acquire(blocking=False)
+        """Whether `given` is the one-time token, and this is its first use. It is exchanged for the lasting token."""
+        return _same(given, self.one_time_token) and self._redeemed.acquire(blocking=False)
 
 
 def _same(given: str, secret: str) -> bool:

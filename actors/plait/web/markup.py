@@ -37,7 +37,8 @@ def markdown(text: str) -> list[Node]:
     for token in (inner for block in _parser.parse(text) for inner in _flattened(block)):
         if token.nesting > 0:
             element = _opened(token) if len(path) < MAX_DEPTH else None
-            path[-1].children += [element] if element else []
+            if element:
+                path[-1].children.append(element)
             path.append(element or path[-1])
         elif token.nesting < 0:
             path.pop()

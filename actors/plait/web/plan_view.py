@@ -71,7 +71,7 @@ class FindingView(Struct):
 
 class PlanView(Struct, kw_only=True):
     epoch: int
-    turned: int
+    changed_seq: int
     remarks: list[Message]
     state: State
     is_draft: bool
@@ -100,14 +100,14 @@ def plan_view(report: Report, timeline: Timeline, activity: Activity, stopping: 
     """Builds the view. The caller must have filled in `report.owner` and `report.plan.applied`."""
     plan, (done, wanted) = report.plan, states.done_share(report)
     is_live, has_failed = report.owner is not None, plan.status == "error" and not states.was_stopped(report)
-    state, progress = _doing(report, timeline, stopping) or (states.plan_headline(report), "")
+    state, progress = _plan_activity(report, timeline, stopping) or (states.plan_headline(report), "")
     landed = {each.id for each in report.subtasks if each.merged or (each.status == "done" and not plan.branch)}
     remarks = activity.remarks
     if plan.proposed and plan.answer:  # the planner's last remark is shown with its proposal
         remarks = remarks[:-1]
     return PlanView(
         epoch=activity.epoch,
-        turned=activity.turned,
+        changed_seq=activity.changed_seq,
         remarks=[message(event.seq, event.at, role, text) for event, role, text in remarks],
         state=state,
         is_draft=states.is_proposed(plan) or (plan.status == "planning" and bool(report.subtasks)),
@@ -138,9 +138,10 @@ def message(seq: int, at: float, role: str, text: str) -> Message:
 
 
 def finding_view(found: Finding) -> FindingView:
-    blocks = "Blocks Apply and a pull request" + ", except as one commit" * found.only_in_history
+    exception = ", except as one commit" if found.only_in_history else ""
+    blocks = f"Blocks Apply and a pull request{exception}" if found.blocks else ""
     heading = reasons.finding_heading(replace(found, blocks=False))
-    return FindingView(heading, found.path, in_page_words(found.detail), blocks * found.blocks)
+    return FindingView(heading, found.path, in_page_words(found.detail), blocks)
 
 
 def _moment(at: float) -> str:
@@ -155,7 +156,7 @@ def _outages(report: Report, activity: Activity) -> Iterator[str]:
         yield states.waiting_for_cluster(report.plan.cluster_wait)
 
 
-def _doing(report: Report, timeline: Timeline, stopping: bool) -> tuple[State, str] | None:
+def _plan_activity(report: Report, timeline: Timeline, stopping: bool) -> tuple[State, str] | None:
     """The headline and progress line of a running plan that is busy outside its subtasks. Otherwise None."""
     if (state := states.plan_headline(report)).tone != "running":
         return None
@@ -256,7 +257,9 @@ def _controls(subtask: SubtaskRecord, report: Report) -> list[Control]:
     if subtask.status == "error":
         return ["retry"]
     if subtask.status != "done":
-        return [] if report.ended or subtask.stopping else ["tell", "stop"] if states.has_agent(subtask) else ["stop"]
+        if report.ended or subtask.stopping:
+            return []
+        return ["tell", "stop"] if states.has_agent(subtask) else ["stop"]
     if not (report.ended and plan.branch):  # finished work can leave the plan branch only while nothing runs
         return []
     if subtask.reason:

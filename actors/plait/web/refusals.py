@@ -88,7 +88,8 @@ def remedies(error: Exception, apply: c.Apply | None = None) -> list[Remedy]:
         return found
     apply = replace(apply, seen=None)
     steps = steps_past(apply, error.findings, error.code) if isinstance(error, Blocked) else []
-    steps += [unchecked_step(apply)] * isinstance(error, CheckFailedOnApply | HoldsWithdrawnWork)
+    if isinstance(error, CheckFailedOnApply | HoldsWithdrawnWork):
+        steps.append(unchecked_step(apply))
     return found + [Remedy(step.label, step.command) for step in steps if step.command]
 
 

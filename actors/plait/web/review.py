@@ -100,7 +100,7 @@ def _attributed(file: FileDiff, blame: Blame, author: Callable[[str], str]) -> R
 
 
 def _nearest(lines: Sequence[Line], number: int) -> str | None:
-    """The user's newer commits may have shifted a removed line."""
+    """The commit of the line that is nearest to `number`, since the user's newer commits may have shifted it."""
     place = bisect(lines, number, key=lambda line: line.number)
     around = lines[max(place - 1, 0) : place + 1]
     return min(around, key=lambda line: abs(line.number - number)).commit if around else None

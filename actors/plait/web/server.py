@@ -74,7 +74,7 @@ class WebServer(ThreadingHTTPServer):
     @property
     def one_time_url(self) -> str:
         """For a browser's command line, which other users of the machine can read."""
-        return f"http://127.0.0.1:{self.port}/{self.guard.ticket}"
+        return f"http://127.0.0.1:{self.port}/{self.guard.one_time_token}"
 
     def __enter__(self) -> Self:
         self._listening = self.system.listen(self._hear)

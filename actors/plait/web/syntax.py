@@ -35,12 +35,15 @@ def coloured(lines: Sequence[str], *, path: str = "", language: str = "") -> lis
     if (lexer := _lexer(PurePosixPath(path).name, language)) is None:
         return plain
     found: list[list[Piece]] = [[]]
-    for _, kind, text in lexer.get_tokens_unprocessed("".join(f"{line * (len(line) <= MAX_LINE)}\n" for line in lines)):
+    source = "".join(f"{line}\n" if len(line) <= MAX_LINE else "\n" for line in lines)
+    for _, kind, text in lexer.get_tokens_unprocessed(source):
         for number, part in enumerate(text.split("\n")):
-            found += [[]] if number else []
+            if number:
+                found.append([])
             if found[-1] and found[-1][-1][0] == _class_of(kind):
                 part = found[-1].pop()[1] + part
-            found[-1] += [(_class_of(kind), part)] if part else []
+            if part:
+                found[-1].append((_class_of(kind), part))
     for number, pieces in enumerate(found[: len(lines)]):
         if "".join(text for _, text in pieces) == lines[number]:
             plain[number] = pieces

@@ -198,7 +198,7 @@ class Timeline:
                 lane.begin_span("landing", event.at)
             case e.HostsRefused(hosts):
                 lane.begin_span("hosts", event.at, ", ".join(hosts))
-            case e.HostsDecided() if lane.current == "hosts" and len(lane.spans) > 1:  # it goes on where it was
+            case e.HostsDecided() if lane.current == "hosts" and len(lane.spans) > 1:  # back to what it was doing
                 lane.begin_span(lane.spans[-2].kind, event.at, lane.spans[-2].label)
             case e.SubtaskHeld():
                 lane.begin_span("conflict", event.at)

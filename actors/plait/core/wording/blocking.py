@@ -15,7 +15,7 @@ def blocking(findings: Iterable[Finding], *, squash: bool = False) -> list[Findi
 
 
 def consent_code(commit: str, findings: Iterable[Finding]) -> str:
-    """Stands for these findings in this commit, and so for no finding or work that its holder was not shown.
+    """A hash of these findings and this commit, so that it allows no finding or work that the user was not shown.
 
     Details are left out, since a hook's output can differ between two runs.
     """
@@ -24,7 +24,7 @@ def consent_code(commit: str, findings: Iterable[Finding]) -> str:
 
 
 def count(findings: Sequence[Finding]) -> str:
-    return f"{counted(len(findings), 'finding')} that block{'s' * (len(findings) == 1)} it"
+    return f"{counted(len(findings), 'finding')} that {'blocks' if len(findings) == 1 else 'block'} it"
 
 
 def listed(findings: Iterable[Finding]) -> list[str]:
@@ -34,10 +34,17 @@ def listed(findings: Iterable[Finding]) -> list[str]:
 def typed(command: Apply | PullRequest) -> str:
     """The shell command that does the same."""
     words = ["plait", "apply" if isinstance(command, Apply) else "pr", command.plan_id or ""]
-    words += ["--squash"] * command.squash + ["--message", command.message] * bool(command.message)
+    if command.squash:
+        words.append("--squash")
+    if command.message:
+        words += ["--message", command.message]
     if isinstance(command, Apply):
-        words += ["--unchecked"] * command.unchecked
+        switches = {"--unchecked": command.unchecked}
     else:
-        words += ["--remote", command.remote] * (command.remote != "origin") + ["--draft"] * command.draft
-        words += ["--each"] * command.each
-    return shlex.join(words + ["--despite", command.despite] * bool(command.despite))
+        switches = {"--draft": command.draft, "--each": command.each}
+        if command.remote != "origin":
+            words += ["--remote", command.remote]
+    words += [name for name, is_on in switches.items() if is_on]
+    if command.despite:
+        words += ["--despite", command.despite]
+    return shlex.join(words)

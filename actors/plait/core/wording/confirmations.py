@@ -56,9 +56,9 @@ def confirmation(commands: Sequence[c.Command], consequences: Consequences, repo
             blocks = blocking.blocking(report.findings, squash=command.squash)
             is_reported = code == blocking.consent_code(report.plan.commit or "", blocks)
             shown = blocking.listed(blocks) if is_reported else ["The findings that the refusal lists come with it."]
-            return Confirmation(
-                "Apply this work despite what blocks it?", "Apply it", shown + fails * command.unchecked
-            )
+            if command.unchecked:
+                shown += fails
+            return Confirmation("Apply this work despite what blocks it?", "Apply it", shown)
         case c.Apply(unchecked=True):
             return Confirmation("Apply this work unchecked?", "Apply it", fails)
     return Confirmation("", "", lines)

@@ -177,7 +177,7 @@ def _how_settled(conflict: ConflictRecord) -> str:
         return _EVIDENCE[conflict.evidence]
     if by == "user" and conflict.recommendation and conflict.recommendation.by == "merger":
         return "merged by the Merger, unproven, and accepted by the user"
-    return f"{verb} by the Reviewer" + ", and accepted by the user" * (by == "user")
+    return f"{verb} by the Reviewer, and accepted by the user" if by == "user" else f"{verb} by the Reviewer"
 
 
 def _decision(conflict: ConflictRecord) -> str:
@@ -192,7 +192,7 @@ def _decision(conflict: ConflictRecord) -> str:
 
 def set_aside(conflict: ConflictRecord) -> str:
     """The subtask that an unattended run left out because of this conflict, if any."""
-    return losing_side(conflict, conflict.resolution) or "" if conflict.resolved_by == "merger" else ""
+    return (losing_side(conflict, conflict.resolution) or "") if conflict.resolved_by == "merger" else ""
 
 
 def _file_action(diff: str) -> tuple[str, str]:

@@ -72,7 +72,8 @@ def _apply_steps(report: Report) -> list[Step]:
     if not (blocks := blocking.blocking(report.findings)):
         return [_applying("apply", command, "merge it into your checkout", "Apply to my checkout")]
     steps = steps_past(command, blocks, blocking.consent_code(plan.commit or "", blocks))
-    return steps if steps[1:] else [_request("have what blocks it fixed, on top of this work", "Ask for a fix"), *steps]
+    fix = _request("have what blocks it fixed, on top of this work", "Ask for a fix")
+    return steps if len(steps) > 1 else [fix, *steps]
 
 
 def _applying(kind: Kind, command: Apply, meaning: str, label: str) -> Step:
@@ -190,9 +191,10 @@ def _amendments(report: Report) -> list[Step]:
     missing = [subtask for subtask in report.shortfall if subtask.reason != Reason.DEPENDENCY_FAILED]
     steps = []
     if missing:
-        guided = bool(missing[0].started_at) and states.has_agent(missing[0])
-        typed = f"plait redo --plan {plan.id} {shlex.quote(missing[0].id)}{' TEXT' * guided}"
-        steps.append(Step("amend", typed, f"have just that one done again{', with guidance' * guided}"))
+        typed, meaning = f"plait redo --plan {plan.id} {shlex.quote(missing[0].id)}", "have just that one done again"
+        if missing[0].started_at and states.has_agent(missing[0]):
+            typed, meaning = f"{typed} TEXT", f"{meaning}, with guidance"
+        steps.append(Step("amend", typed, meaning))
     elif any(map(states.has_agent, merged)):
         steps.append(Step("amend", f"plait redo --plan {plan.id} ID TEXT", "have a subtask done again, with guidance"))
     if any(map(attempts.comparable, merged)):

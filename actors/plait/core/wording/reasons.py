@@ -22,4 +22,5 @@ def counted(number: int, noun: str) -> str:
 
 def finding_heading(found: Finding) -> str:
     where = ", ".join(filter(None, (found.subtask_id, found.path)))
-    return capitalised(spaced(found.kind)) + (where and f" ({where})") + " [blocks]" * found.blocks
+    heading = capitalised(spaced(found.kind)) + (f" ({where})" if where else "")
+    return f"{heading} [blocks]" if found.blocks else heading

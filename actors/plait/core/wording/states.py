@@ -202,7 +202,8 @@ def done_share(report: Report) -> tuple[int, int]:
 def done_count(report: Report) -> str:
     done, wanted = done_share(report)
     missing = Counter(subtask_state(subtask, report) for subtask in report.shortfall)
-    missing["held by a conflict"], missing["held"] = sum(_is_held(subtask, report) for subtask in report.subtasks), 0
+    del missing["held"]  # the shortfall has these only once the plan has ended, so they are counted apart
+    missing["held by a conflict"] = sum(_is_held(subtask, report) for subtask in report.subtasks)
     return ", ".join([f"{done} of {wanted} done", *(f"{count} {word}" for word, count in missing.items() if count)])
 
 

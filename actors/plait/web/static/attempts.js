@@ -8,6 +8,7 @@ import { asKnown } from "./state.js";
 export function attemptTiles(plan, { id, why_chosen }, current, show) {
   const { attempts } = plan.view.subtasks[id];
   const winner = attempts.find(({ chosen }) => chosen);
+  const outcome = winner && `Attempt ${winner.number} was chosen.`;
   const tile = (attempt) => {
     const { number, facts, evidence } = attempt;
     const { tone, text } = asKnown(attempt.state);
@@ -23,7 +24,7 @@ export function attemptTiles(plan, { id, why_chosen }, current, show) {
     "div.attempts",
     { role: "group", "aria-label": `Attempts at ${id}` },
     h("div.tiles", null, attempts.map(tile)),
-    why_chosen && h("p.note", null, h("strong", null, winner && `Attempt ${winner.number} was chosen.`), " ", why_chosen),
+    why_chosen && h("p.note", null, h("strong", null, outcome), " ", why_chosen),
   );
 }
 

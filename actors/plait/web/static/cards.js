@@ -53,12 +53,12 @@ export function cards(plan) {
 /** An approval, a question or an error opens its card once. Closing it again is up to the reader. */
 function openWhatIsNew(plan) {
   const errors = plan.report.subtasks.filter((subtask) => stateOf(plan, subtask).tone === "error");
-  const occasions = [
+  const causes = [
     ...plan.view.needs.filter(({ subtask_id }) => subtask_id).map(({ id, subtask_id }) => [`seen ${id}`, subtask_id]),
     ...errors.slice(0, MOST_ERRORS).map(({ id, completed_at }) => [`seen ${plan.id} ${id} ${completed_at}`, id]),
   ];
-  for (const [occasion, id] of occasions.filter(([occasion]) => !chosen(occasion))) {
-    choose(occasion, true);
+  for (const [cause, id] of causes.filter(([cause]) => !chosen(cause))) {
+    choose(cause, true);
     openCard(plan, id);
   }
 }

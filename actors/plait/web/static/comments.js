@@ -18,8 +18,8 @@ const keyOf = (comment) => `${placeOf(comment)} ${comment.code}`;
 /** The code must match too: after a redo, or in one subtask's change, the same number may be another line. */
 const isOn = (row, { line, code }) => line === lineOf(row) && code === codeOf(row);
 
-/** The subtasks that could hear a comment. */
-function listeners(plan) {
+/** The subtasks that a comment can go to. */
+function recipients(plan) {
   if (plan.report.plan.applied) return [];
   return plan.report.subtasks
     .filter(({ id, merged }) => merged && plan.view.subtasks[id].has_agent)
@@ -33,7 +33,7 @@ function change(plan, key, comment) {
 
 /** What `fileView` needs for a file to take comments, or null if nobody could act on one. */
 export function commentsOn(plan, { diff, authors }) {
-  const able = listeners(plan);
+  const able = recipients(plan);
   if (able.length === 0) return null;
   const onclick = ({ target }) => {
     const row = diff.rows[target.dataset.row];
@@ -55,7 +55,7 @@ export function strayComments(plan, files) {
   const isShown = (comment) =>
     files.some(({ diff }) => diff.path === comment.path && diff.rows.some((row) => isOn(row, comment)));
   const strays = Object.values(all(plan)).filter((comment) => !isShown(comment));
-  if (strays.length === 0 || listeners(plan).length === 0) return null;
+  if (strays.length === 0 || recipients(plan).length === 0) return null;
   const stray = (comment) =>
     h(
       "div.stray",
@@ -83,7 +83,7 @@ function form(plan, comment) {
     "aria-label": `Comment on ${placeOf(comment)}`,
     placeholder: "What should be different here?",
   };
-  const able = listeners(plan);
+  const able = recipients(plan);
   const options = able.map((id) => h("option", { value: id }, id));
   const hasLeft = !able.includes(comment.subtask);
   if (hasLeft) options.unshift(h("option", { value: comment.subtask }, `nobody, since ${comment.subtask} has left`));
@@ -108,14 +108,14 @@ function asGuidance(comment) {
 }
 
 export function unsentComments(plan) {
-  return listeners(plan).length > 0 ? Object.values(all(plan)).filter(({ text }) => text.trim()) : [];
+  return recipients(plan).length > 0 ? Object.values(all(plan)).filter(({ text }) => text.trim()) : [];
 }
 
 /** A comment for a subtask that has left the result is not sent, since that would bring the subtask back. */
 export function commentsBar(plan) {
   const written = unsentComments(plan);
   if (written.length === 0) return null;
-  const ids = listeners(plan).filter((id) => written.some(({ subtask }) => subtask === id));
+  const ids = recipients(plan).filter((id) => written.some(({ subtask }) => subtask === id));
   const kept = written.filter(({ subtask }) => !ids.includes(subtask));
   const guidance = (id) =>
     written

@@ -16,7 +16,8 @@ export function preview(plan, commands) {
 
 /**
  * Decides, but asks first if that loses work or reaches other subtasks. `done` gives an acknowledgement, if any.
- * `warning` is about a loss that only this tab knows of. What `isSlow` shows its progress on the page.
+ * `warning` is about a loss that only this tab knows of. With `isSlow`, the dialog closes at once, since the page
+ * shows the progress.
  */
 export async function decideOrAsk(plan, commands, { done = () => {}, seen = plan.report.seq, warning, isSlow } = {}) {
   const shown = await preview(plan, commands);

@@ -47,7 +47,7 @@ function mark() {
 }
 
 /** Enter in a field clicks its form's button, so this covers the keyboard too. */
-function screen(click) {
+function blockEarlyClick(click) {
   const control = click.target.closest?.(DECIDING);
   if (!control || !(isInert(control) || click.detail > 1)) return;
   click.preventDefault();
@@ -63,10 +63,10 @@ function release({ target }) {
   mark();
 }
 
-function screenRepeats(event) {
+function blockKeyRepeat(event) {
   if (event.repeat && event.key === "Enter" && !event.shiftKey) event.preventDefault();
 }
 
-addEventListener("click", screen, true);
+addEventListener("click", blockEarlyClick, true);
 addEventListener("input", release, true);
-addEventListener("keydown", screenRepeats, true);
+addEventListener("keydown", blockKeyRepeat, true);

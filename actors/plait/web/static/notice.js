@@ -37,7 +37,7 @@ export function dismiss(conversationId = state.conversationId) {
 
 /** A refusal is about the plans as they were. Once one has ended, gone on or been decided about, it may be untrue. */
 function isOutdated({ seq, at }) {
-  return performance.now() - at > REFUSED_FOR && [...state.plans.values()].some(({ view }) => view.turned > seq);
+  return performance.now() - at > REFUSED_FOR && [...state.plans.values()].some(({ view }) => view.changed_seq > seq);
 }
 
 /** `buttons` gives a notice's buttons. */

@@ -14,7 +14,7 @@ export function leaveView() {
   placed = false;
 }
 
-/** Call it after each paint. It has its last word once all that the view asked for has come. */
+/** Called after each paint. It scrolls each time, until all of the view's requests have been answered. */
 export function restorePosition() {
   if (placed || !(state.conversation || state.showsOverview)) return;
   const last = chosen(key());

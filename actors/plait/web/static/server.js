@@ -1,6 +1,6 @@
 // Talking to Plait: the feed in, and commands out. Addresses are relative, so each carries the token.
 
-import { absorb, repaint, state } from "./state.js";
+import { applyUpdate, repaint, state } from "./state.js";
 
 const SILENCE = 8000; // milliseconds; the feed says something every two seconds
 const NO_REPLY = "Plait did not answer. Unless the page shows that it was done, it is safe to send this again.";
@@ -17,7 +17,7 @@ function goOffline() {
   repaint();
 }
 
-/** A hidden tab lets go of its feed: a browser allows only six connections to one server. */
+/** A hidden tab closes its feed: a browser allows only six connections to one server. */
 export function follow() {
   feed?.close();
   clearTimeout(watchdog);
@@ -27,7 +27,7 @@ export function follow() {
   feed.onmessage = (message) => {
     clearTimeout(watchdog);
     watchdog = setTimeout(goOffline, SILENCE);
-    absorb(JSON.parse(message.data));
+    applyUpdate(JSON.parse(message.data));
   };
 }
 
@@ -60,7 +60,7 @@ export async function send(route, body, identity = body) {
   return accepted(reply);
 }
 
-/** The last `{reply}` or `{error}` that a request got, and the `revision` it was asked at. A new one asks again. */
+/** The last `{reply}` or `{error}` of a request, with the `revision` it was asked at. A new `revision` asks again. */
 export function query(request, revision) {
   const key = JSON.stringify(request);
   const answer = answers.get(key) ?? {};

@@ -14,7 +14,7 @@ export const state = {
   checkout: undefined, // its `head` and `branch`
   plans: new Map(),
   awaited: null, // the id of a plan that was just asked for, to be scrolled to
-  sought: null, // the id of a conversation that is being opened for what it needs
+  sought: null, // the id of a conversation that is being opened to show what it needs
   now: 0,
   online: true,
   menu: false,
@@ -53,7 +53,7 @@ export function address(conversation, review, subtask, attempt) {
   return `#${new URLSearchParams([["conversation", conversation], ...given])}`;
 }
 
-/** What was running when Plait last answered may have done anything since. */
+/** While Plait does not answer, nothing is shown as running, since it may have ended. */
 export function asKnown(known) {
   return state.online || known.tone !== "running" ? known : { tone: "stopped", text: "Not connected" };
 }
@@ -76,7 +76,7 @@ export function choose(key, value) {
 
 addEventListener("pagehide", () => sessionStorage.setItem("choices", JSON.stringify([...choices])));
 
-export function absorb({ now, plans, ...changed }) {
+export function applyUpdate({ now, plans, ...changed }) {
   Object.assign(state, changed, { now, online: true });
   for (const { id, lanes, ...changes } of plans) {
     const plan = state.plans.get(id) ?? { id, lanes: new Map() };

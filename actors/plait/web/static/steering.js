@@ -29,9 +29,10 @@ export function steering(plan, { id }) {
   };
   const isAtWork = controls.includes("tell");
   const placeholder = isAtWork ? "Guidance for its next turn" : "What to do differently (optional)";
+  // The key makes a new form when the controls change, or Enter could redo a subtask that it was meant to tell.
   return h(
     "form.steering",
-    { key: controls[0], ...submitting(key, isAtWork ? tell : redo) }, // Enter must not change its meaning in mid-word
+    { key: controls[0], ...submitting(key, isAtWork ? tell : redo) },
     has_agent && h("input", { "aria-label": `Guidance for ${id}`, placeholder, ...typed(key) }),
     controls.map((control) => buttons[control]()),
   );

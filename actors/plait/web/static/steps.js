@@ -7,7 +7,7 @@ import { decide } from "./decide.js";
 import { h } from "./dom.js";
 import { showFix } from "./fix.js";
 import { chooseWhatRunsAgain } from "./retry.js";
-import { choose, chosen, isNewest, state } from "./state.js";
+import { choose, chosen, ended, isNewest, state } from "./state.js";
 
 const NUMBERS = { budget: { type: "number", min: 1, step: 1 }, "max-cost": { type: "number", min: 0, step: "any" } };
 
@@ -15,7 +15,7 @@ const UNITS = { budget: ", in tokens", "max-cost": ", in dollars" };
 
 export const buttonsKey = (plan) => `buttons ${plan.id}`;
 
-export const settingKey = (plan, { setting }) => `setting ${plan.id} ${setting}`;
+const settingKey = (plan, { setting }) => `setting ${plan.id} ${setting}`;
 
 const WORK = {
   apply: (plan, step) => apply(plan, step.command),
@@ -29,7 +29,7 @@ const WORK = {
 const ASK_FIRST = ["anyway", "retry", "setting", "fix"];
 const FOLLOW_UPS = ["request", "fix"]; // they build on the newest plan, so no other may offer them
 
-/** The plan's next steps, without those that the refusal of an Apply has put its own in place of. */
+/** The plan's next steps, without those that a refused Apply offers as its own buttons. */
 export function nextSteps(plan) {
   const replaced = new Set(refusalOf(plan)?.remedies.map(({ label }) => label));
   return plan.view.steps.filter(({ label }) => !replaced.has(label));
@@ -69,7 +69,7 @@ export function showSetting(plan, step) {
 export function settingForm(plan) {
   const { steps, budget, raises, needs } = plan.view;
   const asked = chosen(`asking ${plan.id}`, needs.some(({ kind }) => kind === "budget") && budget.setting);
-  const offered = plan.report.plan.completed_at === null ? raises : steps;
+  const offered = ended(plan) ? steps : raises;
   const step = offered.find(({ setting }) => setting && setting === asked);
   if (!step) return null;
   const [id, { setting, value }] = [settingKey(plan, step), step];

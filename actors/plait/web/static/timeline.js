@@ -30,7 +30,7 @@ export function timeline(plan) {
   const spans = lanes.flatMap((lane) => lane.spans);
   const lastHeard = spans.reduce((last, span) => Math.max(last, span.end ?? span.start), start);
   const end = completed_at ?? (plan.report.owner !== null ? Math.max(state.now, lastHeard) : lastHeard);
-  const { share, moment, lulls } = scale(spans, start, end);
+  const { share, moment, idle } = scale(spans, start, end);
   const extent = (from, to) => `left: ${100 * share(from)}%; width: ${100 * (share(to) - share(from))}%`;
   const length = (span) => duration((span.end ?? end) - span.start);
 
@@ -48,8 +48,9 @@ export function timeline(plan) {
     );
   const lane = ({ id, spans, kind, name: own, attempt }) => {
     const props = { class: kind !== "subtask" && "quiet", title: own + inAttempt(id) };
-    const name = h("span.line", props, h("span.clip", null, own), attempt > 0 && h("span.rival", null, ` #${attempt}`));
-    const shades = lulls.map(([from, to]) => h("span.lull", { style: extent(from, to) }));
+    const number = attempt > 0 && h("span.attempt-number", null, ` #${attempt}`);
+    const name = h("span.line", props, h("span.clip", null, own), number);
+    const shades = idle.map(([from, to]) => h("span.idle", { style: extent(from, to) }));
     const track = h("span.track", { "aria-hidden": true }, shades, spans.map(bar));
     return fold(`lane ${plan.id} ${id}`, [name, track], () => h("ol.steps", null, spans.map(step)), { class: "lane" });
   };
@@ -74,12 +75,12 @@ export function timeline(plan) {
         .filter(([kind]) => spans.some((span) => span.kind === kind))
         .map(key("work")),
       Object.entries(WAITS).map(key("wait")),
-      lulls.length > 0 && h("li", null, h("span.lull"), "Idle, drawn shorter"),
+      idle.length > 0 && h("li", null, h("span.idle"), "Idle, drawn shorter"),
     ),
   );
 }
 
-/** Maps time to a share of the width, and back. Lulls are shortened, or a night's wait would squeeze out all work. */
+/** Maps time to a share of the width, and back. Idle time is shortened, or a night's wait would hide all work. */
 function scale(spans, start, end) {
   const work = spans.filter(({ kind }) => kind in WORK).sort((a, b) => a.start - b.start);
   const gaps = [];
@@ -90,15 +91,15 @@ function scale(spans, start, end) {
   }
   const busy = gaps.reduce((left, [from, to]) => left - (to - from), end - start);
   const longest = Math.max(busy / 5, 1);
-  const lulls = gaps.filter(([from, to]) => to - from > longest);
+  const idle = gaps.filter(([from, to]) => to - from > longest);
   const points = [[start, 0]];
-  for (const [from, to] of [...lulls, [end, end]]) {
+  for (const [from, to] of [...idle, [end, end]]) {
     const [time, drawn] = points.at(-1);
     points.push([from, drawn + from - time], [to, drawn + from - time + Math.min(to - from, longest)]);
   }
   const total = points.at(-1)[1] || 1;
   const inverse = points.map(([time, drawn]) => [drawn, time]);
-  return { lulls, share: (time) => along(points, time) / total, moment: (share) => along(inverse, share * total) };
+  return { idle, share: (time) => along(points, time) / total, moment: (share) => along(inverse, share * total) };
 }
 
 function along(points, x) {
