@@ -87,7 +87,8 @@ def test_far_down_a_review_the_place_is_kept_and_apply_answers_in_view(page, ser
     repo.commit({"mine": ""})
     apply("Apply to my checkout", "Apply it")
     expect(bar).to_contain_text("Check failed with your newer changes")
-    expect(button(page, "Merge and fix it")).to_be_in_viewport()
+    for label in ("Merge and fix it", "Apply unchecked…"):
+        expect(button(page, label)).to_be_in_viewport()
     assert "plait " not in bar.inner_text()
     apply("Apply unchecked…", "Apply it")
     expect(bar).to_contain_text("Applied as")
@@ -179,12 +180,12 @@ def test_attempts_are_followed_compared_and_another_is_picked(page, server, repo
         return steps[request.turn]
 
     model.script = {"hard": attempt, "judge": [use("choose", attempt=2, reason="It is the <b>plainest</b>.")]}
-    work = agent("hard", best_of=3), command("next", "cp answer copy", "hard")
+    work = agent("hard", best_of=4), command("next", "cp answer copy", "hard")
     plan_id = start(page, server, *work, confirm_plan="on")
     button(page, "Edit the plan").click()
     page.get_by_label("Notes for all subtasks").fill("Be brief")
     button(page, "Save the plan").click()
-    expect(page.get_by_label("Proposed plan")).to_contain_text("Best of3")
+    expect(page.get_by_label("Proposed plan")).to_contain_text("Best of4")
     button(page, "Accept").click()
     expect(page.get_by_role("group", name="Approval")).to_contain_text("Allow run_command in attempt 3?")
     expect(card(page, "hard").locator(".doing")).to_have_text("Needs approval")
@@ -196,12 +197,14 @@ def test_attempts_are_followed_compared_and_another_is_picked(page, server, repo
     page.get_by_role("button", name="Attempt 1").click()
     expect(page.locator(".trace .markdown")).to_have_text(["Trying way 1.", "Done."])
     button(page, "Timeline").click()
-    attempts = [f"hard #{number}" for number in (1, 2, 3)]
+    attempts = [f"hard #{number}" for number in (1, 2, 3, 4)]
     lanes = ["planner", "hard", *attempts, "next", "judge", "merger"]
     expect(page.locator(".lane > .fold-head")).to_have_text(lanes)
     expect(page.locator(".lane", has_text="#").locator("[data-kind=landing]")).to_have_count(0)
 
+    page.set_viewport_size({"width": 360, "height": 640})
     page.get_by_role("link", name="Compare their changes").click()
+    expect(page.locator(".whole").get_by_text("The judge says")).to_be_in_viewport(ratio=1)
     for number in (1, 2, 3):
         page.locator(".attempt").nth(number - 1).click()
         expect(page.locator(".row.added")).to_have_text([f"way {number}"])
