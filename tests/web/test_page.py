@@ -179,6 +179,9 @@ def test_a_check_that_failed_on_the_base_has_ways_on_and_apply_shows_its_progres
         page.reload()
         expect(page.locator(".applying")).to_contain_text("the check runs again")
         expect(button(page, "Apply to my checkout")).to_have_count(0)
+        page.get_by_role("link", name="Review the change").click()
+        expect(page.locator(".review-bar .applying")).to_be_in_viewport()
+        page.get_by_role("link", name="Back").click()
     finally:
         gate.touch()
     expect(page.get_by_label("Result")).to_contain_text("Applied plan")
