@@ -5,7 +5,7 @@ import pytest
 from plait.core import effects as fx
 from plait.core.messages import Limited, OverBudget, ProviderLimit, Reopen
 from plait_protocol import events as e
-from plait_protocol.commands import Drop, Redo
+from plait_protocol.commands import Drop, Pick, Redo
 from plait_protocol.findings import Findings
 from plait_protocol.settings import ModelProfile
 from plait_protocol.values import Delta
@@ -191,3 +191,37 @@ class TestAGap:
         run.completes("a")
         run.summarises(fx.ModelFailed("refused"))
         assert findings(run) == []
+
+
+class TestWhatAnAgentHasAdded:
+    @pytest.fixture
+    def repaired(self, run):
+        run.summarises(STORY, STUB)
+        run.hear(e.FindingReported("call_denied", None, "rm was denied.", subtask_id="a"))
+        adds(run)
+        run.hear(e.WorkLanded("repair/a.2", "repaired"), PASSED)
+        run.summarises(STORY)
+        return run
+
+    def redo(self, run, commit, reason=None):
+        run.resume_after(Redo("a"))
+        ended = e.AiSubFlowCompleted("Again", 0, commit, reason, attempt=3, subtask_id="a")
+        run.hear(e.AiSubFlowStarted("", subtask_id="a"), ended)
+        run.lands("a")
+
+    def merged(self, run):
+        return [each.delta.commit for each in run.all(e.MergeRequested)]
+
+    def test_comes_back_with_its_findings_after_a_redo_that_fails(self, repaired):
+        self.redo(repaired, "half", "gave_up")
+        assert self.merged(repaired) == ["work of a", "addition", "work of a", "addition"]
+        assert ("call_denied", "a", "rm was denied.") in findings(repaired)
+
+    def test_leaves_with_its_attempt_and_comes_back_when_that_is_picked(self, repaired):
+        self.redo(repaired, "other work")
+        repaired.hear(PASSED)
+        repaired.summarises(STORY)
+        assert self.merged(repaired) == ["work of a", "addition", "other work"]
+        repaired.resume_after(Pick("a", 1))
+        repaired.lands("a")
+        assert self.merged(repaired)[3:] == ["work of a", "addition"]

@@ -6,7 +6,8 @@ restored without running, since all that they built on is as it was. Work is nev
 changed: that would be a guess, so the summary only says where the work is.
 
 A subtask that is *sent back* keeps its place on the plan branch. Its agent keeps its history, sees the whole result,
-and what it adds lands as a repair. However that attempt ends, the subtask is done again, with its first attempt.
+and what it adds lands as a repair. However that attempt ends, the subtask is done again, with its first attempt. The
+addition belongs to that first attempt: it leaves the result with it, and lands again whenever that is restored.
 """
 
 from msgspec.structs import replace
@@ -70,9 +71,12 @@ def restored(subtask: SubtaskState, earlier: AttemptState) -> list[e.Event]:
     assert earlier.result
     where = earlier.assigned.branch, earlier.assigned.fork, earlier.result.commit
     id, agent = subtask.spec.id, earlier.assigned.agent
+    findings = earlier.findings
+    if earlier.addition and earlier.addition not in subtask.current:  # one that has just ended has reported its own
+        findings = findings | earlier.addition.findings
     return [
         e.WorkRestored(earlier.number, *where, earlier.answer, subtask_id=id, agent=agent),
-        *map(e.FindingReported.of, earlier.findings),
+        *map(e.FindingReported.of, findings),
     ]
 
 
@@ -88,7 +92,7 @@ def _not_redone(subtask: SubtaskState) -> list[e.Event]:
 
 def can_be_sent_back(subtask: SubtaskState) -> bool:
     """Whether the subtask's agent still has the history of the work that landed. That is true only once."""
-    if subtask.phase is not Phase.QUEUED or not subtask.spec.needs_model or addition(subtask):
+    if subtask.phase is not Phase.QUEUED or not subtask.spec.needs_model:
         return False
     return subtask.current[-1] is subtask.latest(subtask.current[-1].assigned.agent)
 
@@ -109,17 +113,11 @@ def fix_missed_failure(subtasks: SubtaskTable, context: PlanContext, verdict: e.
     return send_back(subtasks, context, subtask, text) if can_be_sent_back(subtask) else []
 
 
-def addition(subtask: SubtaskState) -> AttemptState | None:
-    """The attempt that the subtask made after it was sent back, if that is its latest."""
-    last = subtask.attempts[-1] if subtask.attempts else None
-    return last if last and last.assigned.sent_back and last.assigned.seq > subtask.picked_at else None
-
-
 def repairs(subtasks: SubtaskTable, context: PlanContext) -> list[e.Event]:
     """Has the Merger land what the agents added to their work."""
     events: list[e.Event] = []
     for subtask in subtasks:
-        added, id = addition(subtask), subtask.spec.id
+        added, id = subtask.addition, subtask.spec.id
         if added and added.result and added.has_work and not added.is_queued and subtask.phase is Phase.QUEUED:
             delta = Delta(added.result.commit or "", added.assigned.fork)
             message = subtask_message(context, subtask.spec, added.answer)

@@ -41,7 +41,8 @@ class AttemptState:
     stopped_by: Literal["user", "plan"] | None = None  # who told the attempt to stop
     result: e.AiSubFlowCompleted | e.AiSubFlowCancelled | None = None
     findings: dict[Finding, None] = field(default_factory=dict)  # those that no inspection would find again
-    is_queued: bool = False  # its work has joined the merge queue
+    addition: "AttemptState | None" = None  # the attempt that its agent made after this work was sent back
+    is_queued: bool = False  # for an addition: it has joined the merge queue since the work that it adds to did
 
     @property
     def address(self) -> Address:
@@ -149,6 +150,11 @@ class SubtaskState:
     def answer(self) -> str:
         return self.outcome.answer if self.outcome else ""
 
+    @property
+    def addition(self) -> AttemptState | None:
+        """The attempt that adds to the subtask's present work, if that work was sent back."""
+        return self.current[0].addition if self.current else None
+
     def latest(self, agent: str) -> AttemptState | None:
         return next((each for each in reversed(self.attempts) if each.assigned.agent == agent), None)
 
@@ -176,6 +182,8 @@ class SubtaskState:
             case e.SubtaskAssigned():
                 self._begin(len(self.attempts) + 1, event)
                 self.resumable = []
+                if event.sent_back:
+                    self.current[0].addition = self.current[-1]
             case e.SubtaskTold(agent=""):
                 self.guidance.append(event)
                 self.only_follows = False
@@ -186,8 +194,8 @@ class SubtaskState:
                     self.guidance = []  # it was meant for a later attempt
                 self.current, self.resumable = [self.attempts[number - 1]], []
                 self.earlier = None if self.earlier is self.current[0] else self.earlier
-            case e.MergeRequested(repair=repair) if self.attempts:
-                (self.attempts if repair else self.current)[-1].is_queued = True
+            case e.MergeRequested(repair=repair) if self.addition:
+                self.addition.is_queued = bool(repair)
             case e.FindingReported(commit=None) if self.current:
                 own = (each for each in reversed(self.current) if each.assigned.agent == event.agent)
                 next(own, self.current[-1]).findings[event.finding] = None

@@ -141,7 +141,7 @@ class Summariser(Reader):
         ]
 
     def _detail(self, id: str, problems: str) -> str:
-        added = rework.addition(self._subtasks.by_id[id])
+        added = self._subtasks.by_id[id].addition
         reply = f" Its agent was told, and said: {one_line(added.answer, 300)}" if added and added.answer else ""
         return f"A model read the result against the request, and says: {problems}{reply}"
 
@@ -174,6 +174,6 @@ class Summariser(Reader):
 
 
 def _describe(subtask: SubtaskState) -> str:
-    added = rework.addition(subtask)
+    added = subtask.addition
     later = f"\nAfter its work was sent back, it said: {clip(added.answer, 2000)}" if added and added.answer else ""
     return f"### {subtask.spec.id}\n{clip(subtask.spec.goal, 2000)}\nIt said: {clip(subtask.answer, 2000)}{later}"
