@@ -252,3 +252,12 @@ class TestItsPlan:
         run.ends("b", "gave_up")
         run.submit({"id": "b2"})
         assert run.last(e.PlanAmended).removed == ()
+
+
+def test_guidance_that_went_to_several_attempts_is_shown_once():
+    run = Running(agent("a"), best_of=2, replans=1)
+    run.receive(Tell("a", "Use tabs"))
+    for number in (1, 2):
+        ids = {"subtask_id": "a", "agent": f"attempt/{number}/a"}
+        run.hear(e.AiSubFlowStarted("", **ids), e.AiSubFlowCompleted("", 0, None, "gave_up", attempt=number, **ids))
+    assert run.last(e.AgentStarted).task.count("Use tabs") == 1

@@ -22,7 +22,7 @@ class UserInput:
         match event:
             case e.RevisionRequested(text):
                 self._lines.append(f"About a draft of the plan: {text}")
-            case e.SubtaskTold(text):
+            case e.SubtaskTold(text, agent=""):  # each of several attempts gets a copy too
                 self._lines.append(f"To {who}: {text}")
             case e.QuestionAsked(id, text):
                 self._questions[id] = clip(text, _MAX_LINE // 4)
