@@ -74,3 +74,13 @@ def test_with_a_fallback_a_limit_past_max_wait_ends_the_attempt():
     run.reply(fx.ModelFailed("rate_limited", "Quota exceeded", retry_after=7 * HOUR))
     ended = run.leave()
     assert (ended.reason, ended.output) == ("model_error", "Its provider's limit lasts past max-wait. Quota exceeded")
+
+
+@pytest.mark.parametrize(("has_fallback", "max_wait", "seconds"), [(True, 60, 60), (True, HOUR, 600), (False, 60, 600)])
+def test_a_fallback_ends_the_wait_for_an_outage_at_max_wait(has_fallback, max_wait, seconds):
+    run = Working(max_wait=max_wait, max_time=HOUR, assigned={"has_fallback": has_fallback})
+    run.reply(fx.ModelFailed("overloaded"))
+    while run.owed(fx.Sleep):
+        sleep(run)
+        run.reply(fx.ModelFailed("overloaded"))
+    assert run.leave().reason == "model_error" and run.now == pytest.approx(seconds, abs=30)

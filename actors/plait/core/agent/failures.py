@@ -11,7 +11,7 @@ CHARGED_IN_FULL = frozenset({"server_error", "cut", "timeout", "max_time", "malf
 SHARED = frozenset({"rate_limited", "overloaded"})
 
 PATIENCE = 600.0  # seconds for which an outage is waited out
-_OUTAGES = frozenset({*SHARED, "unavailable"})
+OUTAGES = frozenset({*SHARED, "unavailable"})
 # A server may refuse one tool at a time, and each of those tries is another request.
 _TRIES = {"server_error": 9, "unreachable": 5, "cut": 4, "timeout": 2, "renegotiated": 250}
 _BRIEF_TRIES = 3
@@ -26,7 +26,8 @@ def backoff(failed: ModelFailed, tries: int, seconds: float, *, patient: bool = 
     can do without, such as the summary's, is not `patient`, and gives up sooner.
     """
     kind = failed.failure
-    if seconds >= PATIENCE if kind in _OUTAGES else tries >= _TRIES.get(kind, 0):
+    is_exhausted = seconds >= PATIENCE if kind in OUTAGES else tries >= _TRIES.get(kind, 0)
+    if is_exhausted:
         return None
     if kind in ("renegotiated", "timeout"):
         return 0.0

@@ -263,6 +263,8 @@ class Agent:
     def _suspend(self, blocker: e.AgentSuspended) -> list[e.Event]:
         if blocker.unpriced and self.settings.unattended:
             return self.stop(Reason.BUDGET, no_price(blocker.unpriced))
+        if blocker.why == "limit" and self.state.has_fallback and (limit := self.state.limit):
+            return self.stop(Reason.MODEL_ERROR, f"Its provider's limit lasts past max-wait. {limit.detail}")
         said = self.state.budget.suspension
         return [] if said and (said.why, said.limit) == (blocker.why, blocker.limit) else [blocker]
 

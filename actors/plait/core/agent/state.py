@@ -34,6 +34,7 @@ class AgentState:
         self.worktree: str | None = None
         self.fork: str | None = None  # the commit that the agent's work starts from
         self.attempt = 0  # the number of a subtask's attempt
+        self.has_fallback = False  # if this attempt fails, `escalate-to` gets the subtask
         self.started: e.AgentStarted | None = None
         self.guidance: list[str] = []  # what the user has said, and the agent has not been told yet
         self.guidance_heard: list[str] = []  # the guidance that the agent was told, in any attempt
@@ -148,7 +149,7 @@ class AgentState:
                 self.repeats = Repeats()
                 self._forget_failures()
             case e.SubtaskAssigned(fork=fork):
-                self.fork, self.attempt = fork, event.attempt or 1
+                self.fork, self.attempt, self.has_fallback = fork, event.attempt or 1, event.has_fallback
             case e.ReviewRequested(start=fork):
                 self.fork = fork
             case e.WorktreeOpened(path):

@@ -71,14 +71,11 @@ class Subtask:
                 self.attempt.told_while_releasing = True
 
     def decide(self, message: Input, now: float) -> list[e.Event]:
-        events, limit = self._decide(message, now), self.state.limit
-        is_past_max_wait = any(isinstance(each, e.AgentSuspended) and each.why == "limit" for each in events)
-        if is_past_max_wait and limit and self.attempt and self.attempt.assigned.has_fallback:
-            events = self.worker.stop(Reason.MODEL_ERROR, f"Its provider's limit lasts past max-wait. {limit.detail}")
-        agent = self.address.name
-        return [
-            replace(x, agent=agent) if self.address.attempt and isinstance(x, e.AttemptEvent) else x for x in events
-        ]
+        events = self._decide(message, now)
+        if not self.address.attempt:
+            return events
+        # One of several attempts puts its name on its events, since the subtask's id does not tell them apart.
+        return [replace(each, agent=self.address.name) if isinstance(each, e.AttemptEvent) else each for each in events]
 
     def _decide(self, message: Input, now: float) -> list[e.Event]:
         attempt = self.attempt
