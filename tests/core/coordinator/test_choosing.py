@@ -299,6 +299,16 @@ class TestEscalation:
         ends(run := Running(agent("a"), escalate_to="strong"), 1, **ending)
         assert [each.worker for each in run.all(e.SubtaskAssigned)] == ["", *["strong"] * goes_on]
 
+    @pytest.mark.parametrize(("intent", "workers"), [("Add a cache", ["", "strong"]), ("Explain the cache", [""])])
+    def test_follows_an_attempt_that_changed_nothing_if_it_was_asked_for_a_change(self, intent, workers):
+        run = Running(replace(agent("a"), intent=intent), escalate_to="strong")
+        ends(run, 1, verify="not_run", commit="base")
+        assert [each.worker for each in run.all(e.SubtaskAssigned)] == workers
+
+    def test_is_told_that_the_attempt_before_changed_nothing(self):
+        ends(run := Running(agent("a"), escalate_to="strong"), 1, verify="not_run", commit="base")
+        assert run.last(e.SubtaskAssigned).tried == "It answered: Answer 1\n\nIt changed no file."
+
     def test_spares_a_failure_that_another_subtask_may_fix(self):
         ends(run := Running(agent("a"), agent("b"), escalate_to="strong"), 1, verify="failed_before")
         assert run.statuses["a"] == "done"

@@ -96,14 +96,18 @@ class Choosing:
         if subtask.stopping or not all(each.assigned.has_fallback for each in subtask.current):
             return False
         best = ranking.by_own_evidence(_entries(subtask)).best
-        # A test that failed before may be another subtask's to fix, unless there is no other.
-        is_last = self._subtasks.is_last(subtask, subtask.current[-1].assigned.fork)
-        return bool(self._context.settings.escalate_to) and any(
-            (reason.is_replanned or reason.agent_is_unusable) and reason not in _NO_MODELS_FAULT
-            if (reason := each.reason)
-            else each.evidence.verify == "failed" or (is_last and each.evidence.verify == "failed_before")
-            for each in best
-        )
+        return bool(self._context.settings.escalate_to) and any(self._could_be_bettered(subtask, each) for each in best)
+
+    def _could_be_bettered(self, subtask: SubtaskState, entry: Entry) -> bool:
+        """Whether the attempt has fallen short in a way that another model or agent might not."""
+        assigned = subtask.attempts[entry.number - 1].assigned
+        if reason := entry.reason:
+            return (reason.is_replanned or reason.agent_is_unusable) and reason not in _NO_MODELS_FAULT
+        if entry.is_idle:
+            return assigned.expects_change
+        if entry.evidence.verify == "failed_before":  # that may be another subtask's to fix, unless there is no other
+            return self._subtasks.is_last(subtask, assigned.fork)
+        return entry.evidence.verify == "failed"
 
     def _needed(self, subtask: SubtaskState) -> list[fx.Effect | None]:
         """What the choice still waits for. None stands for the judge."""

@@ -218,6 +218,8 @@ def _with_own_actor(
 def _tried(attempt: AttemptState) -> str:
     assert attempt.result
     ending = recap.ending(attempt.result.reason, attempt.answer, attempt.assigned.fork, attempt.result.commit)
+    if not (attempt.result.reason or attempt.has_work):
+        return f"{ending}\n\nIt changed no file."
     return ending + " That work fails its tests." * attempt.evidence.verify.startswith("failed")
 
 
