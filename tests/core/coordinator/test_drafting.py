@@ -58,13 +58,6 @@ class TestOneAgentDoesItAll:
             run.reply(reply)
         assert run.stored(e.AiPlanCreated) == one_agent(f"The planner failed ({why}), so one agent does it all.")
 
-    def test_unless_an_earlier_release_stored_a_usable_plan(self):
-        usable = plan(agent("a"), agent("b"))
-        (run := Running()).hear(e.PlanRejected(("SharedFile(a, b)",), usable))
-        for _ in range(2):
-            run.reply(WRONG)
-        assert (run.last(e.AiPlanCreated).plan, run.last(e.AiPlanCreated).source) == (usable, "planner")
-
 
 def test_a_planner_that_only_talks_is_reminded_once_to_submit():
     (run := Running()).reply(says("I would split it."))

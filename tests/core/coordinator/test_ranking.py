@@ -39,13 +39,13 @@ def test_a_test_counts_only_if_it_loads_and_another_attempt_passes_it(second, th
     runs = {
         (n, 1): e.TestsCrossed(n, 1, passed, (TEST,) * (passed is False)) for n, passed in ((2, second), (3, third))
     }
-    assert ranking.crossings_needed(tied.best) == list(runs)
+    assert ranking.cross_checks_needed(tied.best) == list(runs)
     assert best(ranking.by_tests(tied, runs)) == left
 
 
 @pytest.mark.parametrize(("output", "passed"), [("AssertionError: 1 != 2", False), ("ImportError: no clamp", None)])
 def test_a_test_that_cannot_load_has_not_failed(output, passed):
-    assert ranking.crossed(2, 1, fx.Checked(False, output)).passed is passed
+    assert ranking.cross_checked(2, 1, fx.Checked(False, output)).passed is passed
 
 
 def test_the_judge_reads_the_diffs_in_no_fixed_order():

@@ -65,6 +65,6 @@ def test_attempts_that_run_at_once_each_keep_their_own_result():
         *(e.AiSubFlowStarted(""), schedule.status(spec, "running"), e.AiSubFlowStarted(""), second),
     ):
         subtask.apply(event, None)
-    assert (subtask.status, subtask.active, subtask.result) == ("running", True, None)
+    assert (subtask.status, subtask.active, subtask.result) == ("running", subtask.attempts[:1], None)
     subtask.apply(first, None)
     assert not subtask.active and [attempt.result for attempt in subtask.attempts] == [first, second]

@@ -210,10 +210,7 @@ class ModelTurn:
         wait = failures.backoff(failed, state.failures[kind] + 1, seconds, patient=patient)
         may_hand_over = patient and state.has_fallback and kind in failures.OUTAGES
         if wait and may_hand_over and seconds + wait > self.settings.max_wait:
-            failed, wait = (
-                replace(failed, detail=f"Its provider is down for longer than max-wait. {failed.detail}"),
-                None,
-            )
+            failed, wait = replace(failed, detail=f"Its provider's outage lasts past max-wait. {failed.detail}"), None
         if wait and state.busy + wait >= self.settings.max_time:
             failed, wait = fx.ModelFailed("max_time", f"The next try would come after max-time. {failed.detail}"), None
         about = {"failure": failed.failure, "detail": failed.detail, "retry_at": now + wait if wait else 0.0}

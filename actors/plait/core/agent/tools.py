@@ -170,6 +170,11 @@ BUILT_IN = {
 }
 
 
+def common(*, may_ask: bool) -> tuple[str, ...]:
+    """The tools that a planner and a subtask's agent have, whatever their personas."""
+    return (GIVE_UP, ASK_USER) if may_ask else (GIVE_UP,)
+
+
 def normalised(reply: ChatMessage, turn: int, used_ids: set[str]) -> ChatMessage:
     """The reply in a form that every provider accepts as history: unique call ids, and JSON objects as arguments."""
     calls: list[ToolCall] = []

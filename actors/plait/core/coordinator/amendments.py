@@ -49,8 +49,9 @@ def edit(subtasks: SubtaskTable, given: Plan, context: PlanContext, *, running: 
         way_out = f", or bring it back first with `plait redo {dep}`" if gone[dep] is Phase.DROPPED else ""
         raise PlaitError(f"{id} cannot build on {dep}, which was {gone[dep]}. Take it out of its deps{way_out}.")
     on_own_loop = (s for s in new if s.needs_model and not presets.of_persona(context.settings, s.persona, s.agent))
-    if running and (lacking := next((s for s in on_own_loop if not context.model(s.persona).name), None)):
-        raise PlaitError(f"{lacking.id} needs a model, and this plan has none. Stop it, and resume with --model.")
+    lacking = [spec.id for spec in on_own_loop if not context.model(spec.persona).name]
+    if running and lacking:
+        raise PlaitError(f"{lacking[0]} needs a model, and this plan has none. Stop it, and resume with --model.")
     if list(graph) == list(subtasks.graph) and graph.notes == subtasks.graph.notes:
         return []
     return new_plan(subtasks, plan, "user", [s.id for s in new if s.id in known and subtasks.by_id[s.id].ended])
@@ -121,9 +122,9 @@ def redo(subtasks: SubtaskTable, subtask: SubtaskState, guidance: str, *, runnin
 
 
 def pick(subtasks: SubtaskTable, subtask: SubtaskState, number: int, *, running: bool) -> list[e.Event]:
-    """A redo whose work exists already."""
-    id, finished = subtask.spec.id, [each for each in subtask.attempts if each.result and not each.result.reason]
-    offered = {each.number: each for each in finished if not each.assigned.sent_back}
+    """Replaces the subtask's work with that of another attempt. That is a redo whose result exists already."""
+    id = subtask.spec.id
+    offered = {each.number: each for each in subtask.attempts if each.succeeded and not each.assigned.sent_back}
     if (attempt := offered.get(number)) is None:
         choices = f"Choose from {', '.join(map(str, offered))}." if offered else "It has none."
         raise PlaitError(f"Subtask {id} has no attempt {number} that succeeded. {choices}")

@@ -29,14 +29,15 @@ class PlanApprovals:
                 self._count += 1
             case e.AiApprovalResolved(id, status, agent=COORDINATOR.name) if subject := self._subject_of(id):
                 del self.pending[subject]
-                self.answers |= {} if status == "cancelled" else {subject: event}
+                if status != "cancelled":
+                    self.answers[subject] = event
             case e.PlanReopened(crashed=False):  # a resume asks again about what was denied
                 self.answers = {subject: each for subject, each in self.answers.items() if each.status == "approved"}
 
     def status(self, subject: Subject) -> ApprovalStatus | None:
-        return (
-            "pending" if subject in self.pending else self.answers[subject].status if subject in self.answers else None
-        )
+        if subject in self.pending:
+            return "pending"
+        return self.answers[subject].status if subject in self.answers else None
 
     def ask(self, subject: Subject, risk: Risk, why: str, where: str) -> list[e.Event]:
         """Asks the user about `subject`, once. Under `yes` or `unattended`, the next call answers for the user."""
@@ -45,8 +46,10 @@ class PlanApprovals:
             id = f"{self._context.plan_id}-a0.{self._count + 1}"
             arguments = {"host": subject.host} if subject.host else {}
             return [e.AiApprovalRequired(id, subject.tool, arguments, risk, why, where, agent=COORDINATOR.name)]
-        answer = Approve if settings.yes else Deny if settings.unattended else None
-        return self.resolve(answer(self.pending[subject].approval_id)) if answer and subject in self.pending else []
+        if subject not in self.pending or not (settings.yes or settings.unattended):
+            return []
+        id = self.pending[subject].approval_id
+        return self.resolve(Approve(id) if settings.yes else Deny(id))
 
     def resolve(self, answer: Approve | Deny) -> list[e.Event]:
         if (subject := self._subject_of(answer.approval_id)) is None:

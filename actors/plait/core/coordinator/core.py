@@ -22,6 +22,7 @@ from plait.core.coordinator.choosing import Choosing
 from plait.core.coordinator.hosts import HostDecisions
 from plait.core.coordinator.planner import Planner
 from plait.core.coordinator.planning import Planning
+from plait.core.coordinator.reader import Reader
 from plait.core.coordinator.replanning import Replanning
 from plait.core.coordinator.subtask_state import SubtaskState
 from plait.core.coordinator.subtasks import SubtaskTable
@@ -85,6 +86,11 @@ class Coordinator:
         """The planner that can be working now: the first planner until it is released, and then the replanner."""
         return (self.replanning if self.planning.planner.released else self.planning).planner
 
+    @property
+    def _reader(self) -> Reader:
+        """The agent that can be working now, apart from the judge."""
+        return self.summariser if self._is_summary_due else self._planner
+
     def apply(self, event: e.Event) -> None:
         self.subtasks.apply(event, self.stopping)
         self.replanning.apply(event, self.stopping)
@@ -136,15 +142,14 @@ class Coordinator:
             case Done(fx.TryHosts() | fx.OpenHost() as effect, result):
                 return self.hosts.heard(effect, result)
             case Started():
-                others = self.summariser if self._is_summary_due else self._planner
-                return [*self.choosing.decide(message, now), *others.decide(message, now)]
-            case _ if self.choosing.is_for_me(message):
+                return [*self.choosing.decide(message, now), *self._reader.decide(message, now)]
+            case _ if self.choosing.expects(message):
                 return self.choosing.decide(message, now)
-            case Done(fx.CrossCheck()):
+            case Done(fx.CrossCheck()):  # the choice no longer needs it
                 return []
             case Done(fx.ReleaseWorktree(self.summariser.agent.address)):  # the plan may have been reopened meanwhile
                 return self.summariser.decide(message, now)
-        return (self.summariser if self._is_summary_due else self._planner).decide(message, now)
+        return self._reader.decide(message, now)
 
     def owed(self) -> list[fx.Effect]:
         if self.completed:
@@ -154,12 +159,19 @@ class Coordinator:
         effects: list[fx.Effect] = [
             Send(POOL, OpenAccount(terms.seq, context.conversation_id, *limits, context.work_run))
         ]
-        effects += [*self.planning.planner.owed(), *self.replanning.planner.owed()]
-        effects += self.choosing.judge.owed()
-        effects += [] if self.stopping else self.hosts.owed()
-        effects += [] if self.stopping or (self.choosing.is_busy and self._missing_consent()) else self.choosing.owed()
-        effects += self.summariser.diff_to_read() if self._is_summary_due else []
+        effects += [*self.planning.planner.owed(), *self.replanning.planner.owed(), *self.choosing.judge.owed()]
+        if not self.stopping:
+            effects += self.hosts.owed()
+            if self._choice_can_go_on:
+                effects += self.choosing.owed()
+        if self._is_summary_due:
+            effects += self.summariser.diff_to_read()
         return [*effects, *self.summariser.owed()]
+
+    @property
+    def _choice_can_go_on(self) -> bool:
+        """Whether a choice among attempts is under way. It may run their code, so it waits for the user's consent."""
+        return self.choosing.is_busy and not self._missing_consent()
 
     @property
     def _is_summary_due(self) -> bool:
@@ -177,7 +189,9 @@ class Coordinator:
         lacking = self._missing_consent()
         if events := self.approvals.cancel(*(each.subject for each in lacking), *self.hosts.subjects):
             return events
-        if events := self.hosts.advance() or (self.approvals.ask(*lacking[0]) if lacking else []):
+        if events := self.hosts.advance():
+            return events
+        if lacking and (events := self.approvals.ask(*lacking[0])):
             return events
         if self.status == "planning":
             return [] if lacking else self.planning.advance(now) or self._leave_planning()
@@ -264,9 +278,9 @@ class Coordinator:
 
     def _stalled_on(self) -> tuple[Wait, ...]:
         """What the plan waits for, or nothing if any part of it can still move."""
-        if self.hosts.owed() or (self.choosing.is_busy and not self._missing_consent()):
+        if self.hosts.owed() or self._choice_can_go_on:
             return ()
-        parts: list[Wait | None]
+        parts: list[Wait | None]  # what each part of the plan waits for, or None if it can move
         if self.status == "planning" and self.approvals.pending:
             parts = []
         elif self.status == "planning":
@@ -274,17 +288,20 @@ class Coordinator:
         else:
             active = [subtask for subtask in self.subtasks if subtask.active]
             parts = [None if subtask.stopping else wait for subtask in active for wait in self._waits_of(subtask)]
-            parts += [] if self._planner.released else [self.waits.of_agent(REPLANNER)]
-            parts += ["plan"] if self.replanning.proposed else []
+            if not self._planner.released:
+                parts.append(self.waits.of_agent(REPLANNER))
+            if self.replanning.proposed:
+                parts.append("plan")
             unlanded = not all(map(self.subtasks.has_landed, self.subtasks.branch.work))
             if unlanded or self.waits.reviewers or (self.check_requested and not self.verdict):
                 parts += self.waits.of_merger() or [None]
-        parts += ["approval"] if self.approvals.pending else []
+        if self.approvals.pending:
+            parts.append("approval")
         return tuple(sorted({part for part in parts if part})) if all(parts) else ()
 
     def _waits_of(self, subtask: SubtaskState) -> list[Wait | None]:
-        """What each of its attempts that are under way waits for."""
-        agents = (each.address for each in subtask.current if each.result is None)
+        """What each of the subtask's active attempts waits for, or None if the attempt may be working."""
+        agents = (each.address for each in subtask.active)
         return [self.waits.of_agent(agent, lacks_hosts=agent in self.hosts.waiting) for agent in agents]
 
     # Commands

@@ -14,6 +14,7 @@ from plait.core.plan_context import PlanContext
 from plait.core.text import one_line
 from plait_protocol import events as e
 from plait_protocol.codes import FindingKind
+from plait_protocol.values import ApprovalStatus
 
 
 class HostDecisions:
@@ -83,7 +84,7 @@ class HostDecisions:
     def _undecided(self, asked: e.HostsRefused) -> list[str]:
         return [host for host in asked.hosts if not self._is_open(host) and self._status(host) != "denied"]
 
-    def _status(self, host: str) -> str | None:
+    def _status(self, host: str) -> ApprovalStatus | None:
         return self._approvals.status(Subject(REACH_HOST, host))
 
     def _is_open(self, host: str) -> bool:

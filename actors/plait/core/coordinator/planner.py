@@ -54,7 +54,7 @@ class Planner(Reader):
         )
         own_prompt = context.settings.personas.get(PERSONA, Persona()).prompt
         system = system_prompt(f"{role}\n\n{own_prompt}".rstrip(), context)
-        offered = (*tools.READING, "submit_plan", *own_tools, tools.GIVE_UP, *[tools.ASK_USER] * context.may_ask)
+        offered = (*tools.READING, "submit_plan", *own_tools, *tools.common(may_ask=context.may_ask))
         return e.AgentStarted(system, text, offered, PERSONA, outside_agent=context.outside_agent(PERSONA), **self.ids)
 
     # The `submit_plan` call

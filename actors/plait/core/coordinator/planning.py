@@ -65,7 +65,6 @@ class Planning:
         self.is_over = False  # the plan has left the status `planning`
         self._starts_afresh = False  # the planner starts over, with the agent or model that the resume chose
         self._graph = PlanGraph()
-        self._usable: Plan | None = None  # a valid plan that an earlier release sent back for a shared file
 
     @property
     def waits_to_be_accepted(self) -> bool:
@@ -84,8 +83,6 @@ class Planning:
                 pass  # later proposals are the replanner's
             case e.PlanStatusChanged() | e.PlanReopened("executing"):
                 self.is_over = True
-            case e.PlanRejected():
-                self._usable = self._usable or event.usable
             case e.AiPlanCreated():
                 self.stage, self.source = "accepted", event.source
             case e.PlanReopened():
@@ -164,13 +161,9 @@ class Planning:
             return [e.PlanStopping(reason, said)]
         if not (reason or self.planner.rejected_rounds):
             return [e.PlanRejected((f"NoPlan(): {NO_PLAN}",)), e.AgentTold(NO_PLAN, **self.ids)]
-        return self._fallback(
-            said
-            if reason == Reason.INVALID_PLAN
-            else f"{reasons.phrase(reason)}: {said}"
-            if reason
-            else "it gave no plan"
-        )
+        if reason is None:
+            return self._fallback("it gave no plan")
+        return self._fallback(said if reason == Reason.INVALID_PLAN else f"{reasons.phrase(reason)}: {said}")
 
     def _opening(self) -> e.Event:
         context = self.context
@@ -203,15 +196,15 @@ class Planning:
         if self.stage == "drafting":
             return [*self.planner.accept(call), *self._created(plan, "planner")]
         removed = tuple(id for id in self._graph.specs if all(spec.id != id for spec in plan.subtasks))
-        # The user may have asked for more meanwhile, and the planner then goes on.
-        proposed = [] if self.state.guidance else [e.PlanProposed()]
-        graph = PlanGraph.of(plan)
-        is_same = list(graph) == list(self._graph) and graph.notes == self._graph.notes
-        return [*self.planner.accept(call), *([] if is_same else [e.PlanAmended("planner", plan, removed)]), *proposed]
+        events, graph = self.planner.accept(call), PlanGraph.of(plan)
+        if list(graph) != list(self._graph) or graph.notes != self._graph.notes:
+            events.append(e.PlanAmended("planner", plan, removed))
+        if not self.state.guidance:  # the user may have asked for more meanwhile, and the planner then goes on
+            events.append(e.PlanProposed())
+        return events
 
     def _fallback(self, why: str) -> list[e.Event]:
-        if self._usable:
-            return self._created(self._usable, "planner")
+        """Gives the whole request to one agent. `why` is how the planner failed, or "" if planning is off."""
         request = self.context.request
         return self._created(Plan(request=request, subtasks=(SubtaskSpec("main", request),)), "single", why)
 
@@ -221,7 +214,7 @@ class Planning:
             tuple(e.LayerItem(spec.id, spec.persona, spec.goal) for spec in layer) for layer in layers(plan.subtasks)
         )
         why = why and f"The planner failed ({why.rstrip('.')}), so one agent does it all."
-        is_news = source == "planner" or bool(why) or settings.confirm_plan == "on"
-        confirms = is_news and self.context.turns_on(settings.confirm_plan)
+        is_worth_showing = source == "planner" or bool(why) or settings.confirm_plan == "on"
+        confirms = is_worth_showing and self.context.turns_on(settings.confirm_plan)
         proposed = [e.PlanProposed()] if confirms and not self.context.dry_run else []
         return [e.AiPlanCreated(items, plan, source, why), *proposed]

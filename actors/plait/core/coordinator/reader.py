@@ -1,12 +1,15 @@
-"""An agent of the Coordinator's own. It reads one commit's files in a worktree, and changes nothing."""
+"""The Coordinator's own agents. Each reads one commit's files in a worktree, and changes nothing."""
+
+from typing import Any
 
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.agent.loop import Agent
-from plait.core.messages import Done, Input
+from plait.core.messages import Done, Input, Limited, OverBudget, Tick
 from plait.core.plan_context import PlanContext
 from plait_protocol import events as e
-from plait_protocol.values import Role
+from plait_protocol.codes import Reason
+from plait_protocol.values import Role, ToolCall
 
 
 class Reader:
@@ -42,3 +45,46 @@ class Reader:
         elif not (self.released or self.state.worktree):
             effects.append(fx.OpenWorktree(self.agent.address, self.commit, usable=False))
         return effects
+
+
+class OptionalReader(Reader):
+    """A reader that the plan can do without, so it gives up where another agent would wait for budget or a limit.
+
+    It reports what it finds by calling one `tool`, and reads for at most `max_rounds`.
+    """
+
+    tool: str
+    max_rounds: int
+
+    @property
+    def is_free(self) -> bool:
+        return self.released and not self.state.at_work
+
+    def advance(self, now: float) -> list[e.Event]:
+        if self.state.round >= self.max_rounds and self.state.pending:
+            return self.agent.stop(Reason.MAX_ROUNDS)
+        match self.agent.next_call():
+            case (ToolCall(name=self.tool) as call, dict(arguments)):
+                return self._reported(call, arguments)
+        return self.decide(Tick(), now)
+
+    def decide(self, message: Input, now: float) -> list[e.Event]:
+        match message:
+            case OverBudget(self.agent.address, self.state.budget.version):
+                return self.agent.stop(Reason.BUDGET)
+            case Limited(self.agent.address, self.state.budget.version):
+                return self.agent.stop(Reason.MODEL_ERROR)
+        if self.state.at_work and self.state.limit and not self.state.budget.call:
+            return self.agent.stop(Reason.MODEL_ERROR)
+        return super().decide(message, now)
+
+    def _reported(self, call: ToolCall, arguments: dict[str, Any]) -> list[e.Event]:
+        """Answers a well-formed call of `tool`."""
+        raise NotImplementedError
+
+    def _accepted(self, call: ToolCall, arguments: dict[str, Any]) -> list[e.Event]:
+        """Only an accepted call has `allowed_by`, which is how the folds tell it from a refused one."""
+        return [
+            e.AiToolCallStarted(call.id, call.name, arguments, allowed_by="read_only", **self.ids),
+            e.AiToolCallCompleted(call.id, call.name, "Noted.", **self.ids),
+        ]

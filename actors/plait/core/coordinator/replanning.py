@@ -82,13 +82,15 @@ class Replanning:
             case e.PlanAmended("user", Plan()) | e.PlanStatusChanged("merging"):
                 self._unseen, self._overtaken = {}, True
             case e.ReplanStarted(failed, commit):
-                self._remaining -= not self._revision
+                if not self._revision:
+                    self._remaining -= 1
                 self._unseen, self._current, self._overtaken = {}, failed, False
                 self.planner.commit = commit
                 self.planner.rejected_rounds.clear()
             case e.AgentFinished(agent=REPLANNER.name):
                 if stopping and not self._overtaken:  # the replan starts again on a resume
-                    self._remaining += not self._revision
+                    if not self._revision:
+                        self._remaining += 1
                     self._unseen = dict.fromkeys(self._current) | self._unseen
             case e.WorktreeReleased(agent=REPLANNER.name):  # not sooner: without git, subtasks need that same folder
                 self._current = ()
@@ -210,7 +212,9 @@ def _failure(subtask: SubtaskState) -> str:
 
 
 def _state(subtask: SubtaskState) -> str:
-    state = subtask.reason or ("done" if subtask.ended else "running")
-    state = "stopped by the user" if subtask.stopped_by_user else state
+    if subtask.stopped_by_user:
+        state = "stopped by the user"
+    else:
+        state = subtask.reason or ("done" if subtask.ended else "running")
     said = f" It answered: {clip(subtask.answer, 600)}" if subtask.answer else ""
     return f"- {subtask.spec.id} ({state}): {clip(subtask.spec.goal, 400)}{said}"

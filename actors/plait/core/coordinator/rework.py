@@ -36,7 +36,10 @@ Fix the cause, and never weaken a test to pass it."""
 
 
 def restorations(subtasks: SubtaskTable, *, stopping: bool) -> list[e.Event]:
-    """Restores the first subtask whose later attempts have brought nothing. A redo waits out a stop, for the resume."""
+    """Restores the work of the first subtask whose later attempt has not replaced that work.
+
+    While the plan is `stopping`, a redo is left as it is, so that the resume can carry it on.
+    """
     for subtask in subtasks:
         if (earlier := subtask.earlier) is None:
             continue
@@ -60,6 +63,8 @@ def _is_over(subtask: SubtaskState, earlier: AttemptState) -> bool:
 
 
 def has_same_deps(subtasks: SubtaskTable, subtask: SubtaskState, earlier: AttemptState) -> bool:
+    """Whether the subtask's dependencies have landed, with the very work that the attempt was built on."""
+
     def is_as_it_was(dep: SubtaskState) -> bool:
         changed_at = max(dep.result.seq if dep.result else 0, dep.picked_at)
         return subtasks.has_landed(dep.spec.id) and changed_at < earlier.assigned.seq
@@ -68,11 +73,12 @@ def has_same_deps(subtasks: SubtaskTable, subtask: SubtaskState, earlier: Attemp
 
 
 def restored(subtask: SubtaskState, earlier: AttemptState) -> list[e.Event]:
+    """The events that make that attempt's work the subtask's work, and bring its findings back."""
     assert earlier.result
     where = earlier.assigned.branch, earlier.assigned.fork, earlier.result.commit
     id, agent = subtask.spec.id, earlier.assigned.agent
     findings = earlier.findings
-    if earlier.addition and earlier.addition not in subtask.current:  # one that has just ended has reported its own
+    if earlier.addition and subtask.phase is not Phase.SENT_BACK:  # an addition that has just ended reports its own
         findings = findings | earlier.addition.findings
     return [
         e.WorkRestored(earlier.number, *where, earlier.answer, subtask_id=id, agent=agent),
@@ -107,14 +113,17 @@ def send_back(subtasks: SubtaskTable, context: PlanContext, subtask: SubtaskStat
 
 
 def fix_missed_failure(subtasks: SubtaskTable, context: PlanContext, verdict: e.MergerFinished) -> list[e.Event]:
-    """If the subtask cannot be sent back, the check runs again, and the Merger then opens a case."""
+    """Sends work back for a failure that its partial verify missed.
+
+    If the subtask cannot be sent back, the check runs again, and the Merger then opens a case.
+    """
     subtask = subtasks.by_id[verdict.missed or ""]
     text = _MISSED.format(check=context.settings.check, output=verdict.detail)
     return send_back(subtasks, context, subtask, text) if can_be_sent_back(subtask) else []
 
 
 def repairs(subtasks: SubtaskTable, context: PlanContext) -> list[e.Event]:
-    """Has the Merger land what the agents added to their work."""
+    """Asks the Merger to land what the agents have added to their work, each addition as a repair."""
     events: list[e.Event] = []
     for subtask in subtasks:
         added, id = subtask.addition, subtask.spec.id

@@ -53,6 +53,10 @@ class AttemptState:
         return (isinstance(self.result, e.AiSubFlowCompleted) and self.result.evidence) or WorkEvidence()
 
     @property
+    def succeeded(self) -> bool:
+        return self.result is not None and not self.result.reason
+
+    @property
     def was_cut_short(self) -> bool:
         """Whether the attempt ended through no fault of its own, and so can go on."""
         reason = self.result and self.result.reason
@@ -65,7 +69,7 @@ class AttemptState:
     @property
     def has_work(self) -> bool:
         """Whether the attempt has succeeded, and has changed something."""
-        return bool(self.result and not self.result.reason and self.result.commit != self.assigned.fork)
+        return self.result is not None and self.succeeded and self.result.commit != self.assigned.fork
 
 
 @dataclass
@@ -98,9 +102,9 @@ class SubtaskState:
         return self.status in ("done", "error")
 
     @property
-    def active(self) -> bool:
-        """Whether one of the subtask's attempts is assigned and has no result yet."""
-        return any(attempt.result is None for attempt in self.current)
+    def active(self) -> list[AttemptState]:
+        """The attempts that are assigned and have no result yet."""
+        return [attempt for attempt in self.current if attempt.result is None]
 
     @property
     def under_way(self) -> bool:
@@ -129,14 +133,19 @@ class SubtaskState:
 
     @property
     def outcome(self) -> AttemptState | None:
-        """The attempt that speaks for the subtask, once all have ended. Among several, that is the chosen one."""
+        """The attempt whose result is the subtask's result, or None while attempts run or await the choice.
+
+        Several attempts get no choice if one was stopped, or if one was cut short and none has succeeded.
+        """
         if not self.current or self.active:
             return None
         if len(self.current) == 1 or self.current[-1].assigned.sent_back:
             return self.current[-1]
-        can_land = any(each.result and not each.result.reason for each in self.current)
-        stopped = [each for each in self.current if isinstance(each.result, e.AiSubFlowCancelled)]
-        return next(iter(stopped or (each for each in self.current if each.was_cut_short and not can_land)), None)
+        if stopped := [each for each in self.current if isinstance(each.result, e.AiSubFlowCancelled)]:
+            return stopped[0]
+        if any(each.succeeded for each in self.current):
+            return None
+        return next((each for each in self.current if each.was_cut_short), None)
 
     @property
     def awaits_choice(self) -> bool:
@@ -154,6 +163,9 @@ class SubtaskState:
     def addition(self) -> AttemptState | None:
         """The attempt that adds to the subtask's present work, if that work was sent back."""
         return self.current[0].addition if self.current else None
+
+    def attempt(self, number: int) -> AttemptState:
+        return self.attempts[number - 1]
 
     def latest(self, agent: str) -> AttemptState | None:
         return next((each for each in reversed(self.attempts) if each.assigned.agent == agent), None)
@@ -192,18 +204,19 @@ class SubtaskState:
             case e.WorkRestored(number):
                 if self.phase is Phase.SENT_BACK or not self.current:
                     self.guidance = []  # it was meant for a later attempt
-                self.current, self.resumable = [self.attempts[number - 1]], []
-                self.earlier = None if self.earlier is self.current[0] else self.earlier
+                self.current, self.resumable = [self.attempt(number)], []
+                if self.earlier is self.current[0]:
+                    self.earlier = None
             case e.MergeRequested(repair=repair) if self.addition:
                 self.addition.is_queued = bool(repair)
             case e.FindingReported(commit=None) if self.current:
                 own = (each for each in reversed(self.current) if each.assigned.agent == event.agent)
                 next(own, self.current[-1]).findings[event.finding] = None
             case e.SubtaskStopping():
-                for attempt in (each for each in self.current if each.result is None):
+                for attempt in self.active:
                     attempt.stopped_by = "plan" if plan_stop else "user"
             case e.AiSubFlowCompleted() | e.AiSubFlowCancelled():
-                self.attempts[(event.attempt or len(self.attempts)) - 1].result = event
+                self.attempt(event.attempt or len(self.attempts)).result = event
             case e.AiSubTaskStatusChanged(reason=reason):
                 self.reason = reason
                 if trigger == "restart":
@@ -227,5 +240,6 @@ class SubtaskState:
             attempt.stopped_by = None
 
     def _begin(self, number: int, assigned: e.SubtaskAssigned) -> None:
+        """Adds an attempt, or replaces the one of that number if it is being carried on."""
         self.attempts[number - 1 : number] = [AttemptState(number, assigned)]
-        self.current = [self.attempts[each - 1] for each in sorted({number, *(one.number for one in self.current)})]
+        self.current = [self.attempt(each) for each in sorted({number, *(one.number for one in self.current)})]

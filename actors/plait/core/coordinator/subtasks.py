@@ -21,7 +21,7 @@ class SubtaskTable:
         self.graph, self.branch = PlanGraph(), PlanBranch(base)
         self.by_id: dict[str, SubtaskState] = {}  # in plan order; empty until there is a plan
         self.in_place = base is None
-        self.planners_files: dict[str, None] = {}  # that the planner has read
+        self.planners_files: dict[str, None] = {}  # the paths that the planner has read
         self._numbers = 0
 
     def __iter__(self) -> Iterator[SubtaskState]:
@@ -37,11 +37,12 @@ class SubtaskTable:
         for withdrawn in (id for id in withdrawn_by(event) if self.by_id[id].status == "done"):
             for id in self.graph.with_dependents(withdrawn):
                 self.by_id[id].resumable = []  # the attempt's files contain the withdrawn work
-        if isinstance(event, e.AiToolCallStarted) and (event.agent, event.tool) == (PLANNER.name, "read_file"):
-            self.planners_files |= {path: None} if isinstance(path := event.arguments.get("path"), str) else {}
-        if isinstance(event, e.PlanAmended):
-            for id in event.restarted:
-                self.by_id[id].only_follows = not {*event.restarted}.isdisjoint(self.graph.specs[id].deps)
+        match event:
+            case e.AiToolCallStarted(_, "read_file", {"path": str(path)}, agent=PLANNER.name):
+                self.planners_files[path] = None
+            case e.PlanAmended(restarted=restarted):
+                for id in restarted:
+                    self.by_id[id].only_follows = not {*restarted}.isdisjoint(self.graph.specs[id].deps)
         if subtask := self.by_id.get(event.subtask_id or ""):
             subtask.apply(event, plan_stop)
 
@@ -84,13 +85,15 @@ class SubtaskTable:
         return fork == self.branch.tip and all(map(self.has_landed, others))
 
     def _any(self, phase: Phase) -> bool:
-        """A quick look, which spares a long merge queue most of the work below on each of its events."""
+        """Whether a subtask is in that phase. This cheap test lets the rules below skip most events of a large plan."""
         return phase in [subtask.history[-1] for subtask in self.by_id.values()]
 
     def blocked(self) -> set[str]:
         """The subtasks that a conflict holds, and their dependents."""
+        if not self._any(Phase.HELD):
+            return set()
         blocked: set[str] = set()
-        for id, subtask in self.by_id.items() if self._any(Phase.HELD) else ():
+        for id, subtask in self.by_id.items():
             waits_for_one = blocked and not blocked.isdisjoint(subtask.spec.deps) and not self.has_landed(id)
             if subtask.phase is Phase.HELD or waits_for_one:
                 blocked.add(id)
@@ -118,15 +121,15 @@ class SubtaskTable:
     def mergeable(self, schedule: str) -> list[SubtaskState]:
         """The subtasks that may join the merge queue now.
 
-        In the plan's order, a run's conflicts do not depend on its timing. So `auto` leaves that order only for work
-        that a dependent is waiting for.
+        If work is merged in the plan's order, the conflicts do not depend on which subtask finishes first. So `auto`
+        leaves that order only for work that a dependent is waiting for.
         """
-        if not self._any(Phase.SUCCEEDED):
+        if self.in_place or not self._any(Phase.SUCCEEDED):
             return []
         blocked, found, unfinished = self.blocked(), [], list[SubtaskState]()
         waiting = (each for each in self if each.phase is Phase.WAITING and each.spec.deps)
         awaited = {id for each in waiting if all(d.status == "done" for d in self.deps(each)) for id in each.spec.deps}
-        for subtask in () if self.in_place else (each for id, each in self.by_id.items() if id not in blocked):
+        for subtask in (each for id, each in self.by_id.items() if id not in blocked):
             rule = "layers" if schedule == "auto" and subtask.spec.id not in awaited else schedule
             if subtask.phase is Phase.SUCCEEDED and all(_may_overtake(subtask, each, rule) for each in unfinished):
                 found.append(subtask)

@@ -4,7 +4,7 @@ A passing check says nothing of a part that was never written, or that was writt
 can see those, since it has a fresh context, the request and the diff. Each *gap* that it reports goes back to the agent
 of that subtask once. If that changes the result, the result is checked and read again. Gaps that remain are findings.
 
-Reading is not worth a pause or a wait. If it cannot finish, the gaps that were known before still stand.
+The plan never pauses or waits for the summariser. If that cannot finish, the gaps that were known before still stand.
 """
 
 from typing import Any, NamedTuple
@@ -14,12 +14,12 @@ from plait.core.addresses import SUMMARY
 from plait.core.agent import tools
 from plait.core.agent.personas import conversation, system_prompt
 from plait.core.coordinator import rework
-from plait.core.coordinator.reader import Reader
+from plait.core.coordinator.reader import OptionalReader
 from plait.core.coordinator.subtask_state import SubtaskState
 from plait.core.coordinator.subtasks import SubtaskTable
 from plait.core.coordinator.summary import Summary
 from plait.core.coordinator.user_input import UserInput
-from plait.core.messages import Done, Input, Limited, OverBudget, Tick
+from plait.core.messages import Done, Input
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip, clip_diff, clip_evenly, one_line, sections
 from plait_protocol import events as e
@@ -27,9 +27,7 @@ from plait_protocol.branch import withdrawn_by
 from plait_protocol.codes import FindingKind, Reason
 from plait_protocol.values import ToolCall
 
-REPORT_GAP = "report_gap"
 MAX_GAPS = 20
-MAX_ROUNDS = 10  # each round sends the whole diff again
 
 ROLE = """\
 Several agents have worked on a user's request, and their work is merged. Read the diff against the request. \
@@ -52,8 +50,16 @@ class Gap(NamedTuple):
     path: str | None
     problem: str
 
+    @property
+    def line(self) -> str:
+        where = f"{self.path}: " if self.path else ""
+        return f"- {where}{clip(self.problem, 2000)}"
 
-class Summariser(Reader):
+
+class Summariser(OptionalReader):
+    tool = "report_gap"
+    max_rounds = 10  # each round sends the whole diff again
+
     def __init__(self, context: PlanContext, subtasks: SubtaskTable, summary: Summary) -> None:
         super().__init__(SUMMARY, "summary", context)
         self._subtasks, self._summary, self._user_input = subtasks, summary, UserInput()
@@ -94,17 +100,12 @@ class Summariser(Reader):
 
     @property
     def is_done(self) -> bool:
-        return self._is_current and self.released and not self.state.at_work
+        return self._is_current and self.is_free
 
     def advance(self, now: float) -> list[e.Event]:
         if not self._is_current:
             return [] if self.diff_to_read() or not self.released else [self._opening("")]
-        if self.state.round >= MAX_ROUNDS and self.state.pending:
-            return self.agent.stop(Reason.MAX_ROUNDS)
-        match self.agent.next_call():
-            case (ToolCall(name="report_gap") as call, dict(arguments)):
-                return self._note(call, arguments)
-        return self.agent.decide(Tick(), now)
+        return super().advance(now)
 
     def diff_to_read(self) -> list[fx.Effect]:
         base, tip = self.context.base, self._subtasks.branch.tip
@@ -114,19 +115,17 @@ class Summariser(Reader):
         match message:
             case Done(fx.DiffCommits(), result):
                 return [self._opening(result.diffs[0] if isinstance(result, fx.Built) else "")]
-            case OverBudget(self.agent.address, self.state.budget.version):
-                return self.agent.stop(Reason.BUDGET)
-            case Limited(self.agent.address, self.state.budget.version):
-                return self.agent.stop(Reason.MODEL_ERROR)
         return super().decide(message, now)
 
     def send_back(self) -> list[e.Event]:
-        """Sends each gap back to its agent. If the user has taken work out, an agent might put it back, so none is."""
+        """Sends each gap back to its subtask's agent."""
+        if self._summary.user_took_work_out:
+            return []  # an agent might put that work back
         events: list[e.Event] = []
-        for subtask in () if self._summary.user_took_work_out else filter(rework.can_be_sent_back, self._subtasks):
-            if gaps := [gap for gap in self._gaps if gap.subtask_id == subtask.spec.id]:
-                listed = "\n".join(f"- {f'{gap.path}: ' if gap.path else ''}{clip(gap.problem, 2000)}" for gap in gaps)
-                events += rework.send_back(self._subtasks, self.context, subtask, SENT_BACK.format(gaps=listed))
+        for subtask in filter(rework.can_be_sent_back, self._subtasks):
+            if gaps := [gap.line for gap in self._gaps if gap.subtask_id == subtask.spec.id]:
+                text = SENT_BACK.format(gaps="\n".join(gaps))
+                events += rework.send_back(self._subtasks, self.context, subtask, text)
         return events
 
     def findings(self) -> list[e.FindingReported]:
@@ -145,17 +144,14 @@ class Summariser(Reader):
         reply = f" Its agent was told, and said: {one_line(added.answer, 300)}" if added and added.answer else ""
         return f"A model read the result against the request, and says: {problems}{reply}"
 
-    def _note(self, call: ToolCall, arguments: dict[str, Any]) -> list[e.Event]:
+    def _reported(self, call: ToolCall, arguments: dict[str, Any]) -> list[e.Event]:
         in_result = [subtask.spec.id for subtask in self._subtasks if not subtask.reason]
         if arguments["subtask"] not in in_result:
             fault = f"Error: report only on these subtasks, which are in the result: {', '.join(in_result)}."
             return self.agent.answered(call, fault, error=True)
         if len(self._gaps) >= MAX_GAPS:
             return self.agent.answered(call, "Error: that is enough gaps. Answer now.", error=True)
-        return [
-            e.AiToolCallStarted(call.id, call.name, arguments, allowed_by="read_only", **self.ids),
-            e.AiToolCallCompleted(call.id, call.name, "Noted.", **self.ids),
-        ]
+        return self._accepted(call, arguments)
 
     def _opening(self, diff: str) -> e.Event:
         assert self._verdict
@@ -169,7 +165,7 @@ class Summariser(Reader):
             ("What happened afterwards", clip(self._summary.aftermath(self._verdict), window // 4)),
             ("The diff", clip_diff(diff, window)),
         )
-        offered = (*tools.READING, REPORT_GAP) if context.base else ()
+        offered = (*tools.READING, self.tool) if context.base else ()
         return e.AgentStarted(system_prompt(ROLE, context), task, offered, **self.ids)
 
 

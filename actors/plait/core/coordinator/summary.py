@@ -77,12 +77,10 @@ class Summary:
         parts = ["\n".join([title, *lines]) for title, lines in lists.items() if lines]
         if ending:
             return [*parts, f"The plan is not done: {reasons.phrase(ending.reason)}."]
-        count = sum(1 for _ in self.findings)
-        doubt = f", with {count} finding{'s' * (count > 1)}." if count else "."
-        return [
-            *parts,
-            ("The check passed" if verdict.check == "passed" else "UNCHECKED: the project has no check") + doubt,
-        ]
+        check = "The check passed" if verdict.check == "passed" else "UNCHECKED: the project has no check"
+        if count := len(list(self.findings)):
+            check += ", with 1 finding" if count == 1 else f", with {count} findings"
+        return [*parts, f"{check}."]
 
     def _why_missing(self, subtask: SubtaskState) -> str:
         if dropped_by := self._subtasks.branch.dropped.get(subtask.spec.id):
@@ -95,8 +93,11 @@ class Summary:
             why = f"failed ({reasons.phrase(subtask.reason)}){_quoted_answer(subtask, 300)}"
         else:
             why = "was stopped."
-        finished = (each for each in subtask.current if each.has_work and len(subtask.current) > 1)
-        return why + "".join(f"\n  Attempt {x.number} finished, on the branch {x.assigned.branch}" for x in finished)
+        if len(subtask.current) > 1:
+            for attempt in subtask.current:
+                if attempt.has_work:
+                    why += f"\n  Attempt {attempt.number} finished, on the branch {attempt.assigned.branch}"
+        return why
 
 
 def _reports(subtasks: Iterable[SubtaskState]) -> str:

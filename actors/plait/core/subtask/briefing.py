@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from plait.core import cluster, presets
+from plait.core.agent import tools
 from plait.core.agent.personas import BUILT_IN, conversation, has_all_tools, personas, system_prompt
 from plait.core.agent.state import AgentIds
-from plait.core.agent.tools import ASK_USER, GIVE_UP
 from plait.core.plan.workers import done_by
 from plait.core.plan_context import PlanContext
 from plait.core.subtask.attempt import Attempt
@@ -68,7 +68,7 @@ def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids
     return AgentStarted(
         system=f"{common_system}\n\n{persona.prompt}",
         task="\n\n".join(filter(None, (common_task, own_task))),
-        tools=tuple(dict.fromkeys((*offered, GIVE_UP, *[ASK_USER] * context.may_ask))),
+        tools=tuple(dict.fromkeys((*offered, *tools.common(may_ask=context.may_ask)))),
         persona=spec.persona,
         shared_chars=(len(common_system), len(common_task)),
         must_read="read_file" in offered,
