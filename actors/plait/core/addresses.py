@@ -65,7 +65,7 @@ class Address(Struct, frozen=True, array_like=True, cache_hash=True):
 
 
 COORDINATOR, MERGER, POOL = Address("coordinator"), Address("merger"), Address("pool")
-PLANNER, REPLANNER, SUMMARY = Address("planner"), Address("replanner"), Address("summary")  # the Coordinator's agents
-JUDGE = Address("judge")  # and so is this
+# The Coordinator's agents
+PLANNER, REPLANNER, JUDGE, SUMMARY = Address("planner"), Address("replanner"), Address("judge"), Address("summary")
 CHECK = Address.check(0)
 HOST = Address("host")  # holds the permit for a model call of the host's own

@@ -14,7 +14,7 @@ def costs(project: str, fold: PlanFold, events: Iterable[e.Event], day_of: Calla
     prices: dict[str, Price] = {
         m.name: m.price for m in fold.taken_up.models.values() if m.price
     } | fold.settings.prices
-    latest: dict[str, CostRecord] = {}  # by agent
+    latest: dict[str, CostRecord] = {}  # the row of each subtask agent's last call
     for event in events:
         if isinstance(event, e.ModelCallEnded | e.AgentUsageReported) and (event.usage.total or event.cost):
             model, day = event.model if isinstance(event, e.ModelCallEnded) else event.outside_agent, day_of(event.at)
@@ -24,11 +24,13 @@ def costs(project: str, fold: PlanFold, events: Iterable[e.Event], day_of: Calla
             row = rows.setdefault((model, day), blank)
             cost = prices[model].cost(event.usage) if event.cost is None and model in prices else event.cost
             row.usage += event.usage
-            if isinstance(event, e.AgentUsageReported):  # an agent may name the cost of earlier reports later
-                row.cost = (row.cost or 0.0) + cost if cost else row.cost or None
-            else:
+            if isinstance(event, e.ModelCallEnded):  # one call of unknown cost makes the row's cost unknown
                 row.estimated += 0 if event.measured else event.usage.total
                 row.cost = None if cost is None or row.cost is None else row.cost + cost
+            elif cost:  # an outside agent may name the cost of its earlier reports in a later one
+                row.cost = (row.cost or 0.0) + cost
+            else:
+                row.cost = row.cost or None
             if event.role == "subtask":
                 latest[event.agent] = row
     for attempt in (attempt for subtask in fold.report.subtasks for attempt in subtask.attempts):

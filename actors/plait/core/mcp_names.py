@@ -22,7 +22,7 @@ def server_of(tool: str) -> str:
 
 
 def for_providers(full_names: Collection[str]) -> dict[str, str]:
-    """The name that a model gets for each. No tool gets a name that could mean another, since rules may use it."""
+    """The name that a model gets for each tool. Names that would collide get a hash, since a rule may use them."""
     legal = {full: re.sub(r"[^\w-]", "_", full, flags=re.ASCII)[:_MAX_NAME] for full in full_names}
     uses = Counter(legal.values())
     return {
@@ -41,11 +41,13 @@ def names(rule: str, tool: ToolSpec) -> bool:
 
 def idle_rules(settings: Settings, tools: Iterable[ToolSpec], unlisted: Collection[str]) -> Iterator[str]:
     """A warning for each rule that looks meant for an MCP tool, and names none. `unlisted` servers are not judged."""
+    if not settings.mcp:
+        return
     tools = list(tools)
     known = [tool.full_name or tool.name for tool in tools if server_of(tool.name) in settings.mcp]
     unprefixed = {name.partition("__")[2]: name for name in known}
     for kind, rules in (("deny", settings.deny), ("allow", settings.allow)):
-        for rule in rules if settings.mcp else ():
+        for rule in rules:
             server, *rest = re.split(r"__|[.:/]", rule, maxsplit=1)
             is_for_mcp = ("__" in rule and " " not in server) or rule in unprefixed or (rest and server in settings.mcp)
             if is_for_mcp and server not in unlisted and not any(names(rule, tool) for tool in tools):

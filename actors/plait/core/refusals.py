@@ -1,4 +1,4 @@
-"""A refusal whose ways on are commands, so that a host with buttons need not repeat advice meant for a shell."""
+"""A refusal that carries its advice as commands too, so that a host can offer buttons in place of text to type."""
 
 from collections.abc import Mapping
 

@@ -52,7 +52,7 @@ def recipients(event: e.Event) -> tuple[Address, ...]:
 @lru_cache(maxsize=4096)
 def _recipients(kind: type[e.Event], agent: str, subtask_id: str | None) -> tuple[Address, ...]:
     if not issubclass(kind, e.AgentEvent):
-        own = MERGER if subtask_id is None else Address.parse(agent) if agent else Address.subtask(subtask_id)
+        own = MERGER if subtask_id is None else Address.parse(agent or Address.subtask(subtask_id).name)
         return tuple(own if actor == _OWN else actor for actor in _ROUTE_OF.get(kind, ()))
     own = Address.parse(agent).actor
     if kind in (e.ReviewRequested, e.ReviewEnded):  # the Coordinator must not pause a plan while a Reviewer works

@@ -61,6 +61,8 @@ class BudgetState:
         """The request for the pool. There is none during a model call, so the pool keeps that call's grant reserved."""
         if self.call:
             return []
-        slot_status: Literal["none", "wanted", "held"] = "none" if not slot else "held" if self.has_slot else "wanted"
+        slot_status: Literal["none", "wanted", "held"] = "none"
+        if slot:
+            slot_status = "held" if self.has_slot else "wanted"
         wants = slot_status, estimate, reservation, backoff, limit
         return [Send(POOL, BudgetRequest(self.holder, self.version, self.spent, *wants))]

@@ -20,7 +20,7 @@ from plait_protocol.values import Api, ChatMessage, ToolSpec
 
 OPENING = 2  # the system prompt and the task always stay
 PRUNED = "[This output was removed to save room. Repeat the call if you need it.]"
-CUT = "[Earlier turns were removed to save room. Look at the files to see what is done.]"
+REMOVED = "[Earlier turns were removed to save room. Look at the files to see what is done.]"
 SUMMARISER = (
     "Below is the earlier part of a coding agent's work. Summarise it so that the agent can go on without it: what it "
     "learned, which files it changed and how, what failed, and what is left. Keep names and paths exact. Be brief."
@@ -127,7 +127,7 @@ class History:
         elif event.method == "clipped":
             old, latest = [], [_halved(message) for message in old]
         else:
-            recap = f"A summary of your earlier turns:\n{event.summary}" if event.method == "summarised" else CUT
+            recap = f"A summary of your earlier turns:\n{event.summary}" if event.method == "summarised" else REMOVED
             old = [ChatMessage("user", "\n\n".join([recap, *self.pinned]))]
         self.messages = opening + old + latest
         self._weight, self._pruned_upto = weight(*self.messages), OPENING + len(old)

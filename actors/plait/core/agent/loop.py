@@ -58,7 +58,8 @@ class Turn(Protocol):
         """What the next turn needs of the budget, if one is due."""
 
     @property
-    def backoff(self) -> str: ...
+    def backoff(self) -> str:
+        """The endpoint that has told this agent to wait, if every other caller of that endpoint must wait too."""
 
     @property
     def unpriced(self) -> str:
@@ -67,7 +68,8 @@ class Turn(Protocol):
     def estimate(self, turns: int) -> int:
         """About how many tokens `turns` more turns will take."""
 
-    def prepare(self) -> list[e.Event]: ...
+    def prepare(self) -> list[e.Event]:
+        """Makes room in the context for the next turn, if that needs no model call."""
 
     def settle(self) -> list[e.Event]:
         """Charges what is still to be charged for the last turn."""
@@ -77,7 +79,8 @@ class Turn(Protocol):
 
     def owed(self) -> list[fx.Effect]: ...
 
-    def heard(self, result: fx.Result, now: float) -> list[e.Event]: ...
+    def heard(self, result: fx.Result, now: float) -> list[e.Event]:
+        """The events that follow from the result of one of the effects in `owed`."""
 
     def interrupted(self) -> list[e.Event]:
         """Closes the turn, if one is open."""
@@ -115,7 +118,8 @@ class Agent:
             case Tick() if state.at_work:
                 return self._start_call() if state.pending else self._between_turns()
             case Granted(self.address, state.budget.version, output):
-                return [*([] if state.budget.has_slot else [e.AgentResumed(**self.ids)]), *self.turn.granted(output)]
+                resumed = [] if state.budget.has_slot else [e.AgentResumed(**self.ids)]
+                return [*resumed, *self.turn.granted(output)]
             case OverBudget(self.address, state.budget.version, _, limit) if not self._waits_for_more(limit):
                 return self.stop(Reason.BUDGET, f"It ran out of {limit}, and an unattended run does not wait for more.")
             case OverBudget(self.address, state.budget.version, budget, limit, version):
@@ -243,7 +247,10 @@ class Agent:
     # The loop
 
     def _waits_for_more(self, limit: Limit) -> bool:
-        """Each run of `plait work` brings new money, so its plans wait for the next."""
+        """Whether the agent waits for more budget, and does not fail.
+
+        An unattended plan waits only under `plait work`, whose next run starts with a new `max-cost`.
+        """
         return not self.settings.unattended or (limit == "max-cost" and self._context.work_run is not None)
 
     @property
@@ -302,13 +309,14 @@ class Agent:
         return self._notice() or self.turn.prepare()
 
     def _files_shown(self, read: fx.FilesRead) -> e.Event:
-        text = read.texts and f"{FILES_SHOWN}\n\n{sections(*read.texts)}"
-        return e.FilesShown(text or "", read.excerpts, self._new_guides(read.guides), **self.ids)
+        text = f"{FILES_SHOWN}\n\n{sections(*read.texts)}" if read.texts else ""
+        return e.FilesShown(text, read.excerpts, self._new_guides(read.guides), **self.ids)
 
     def _notice(self) -> list[e.Event]:
         """What the agent must be told before its next turn."""
         state = self.state
-        if kind := "output_limit" if state.truncated else state.unusable:
+        kind = "output_limit" if state.truncated else state.unusable
+        if kind:
             return [e.AgentTold(UNUSABLE[kind].notice, **self.ids)]
         if state.background_lost:
             return [e.AgentTold(BACKGROUND_LOST, about="background_lost", **self.ids)]
@@ -325,11 +333,9 @@ class Agent:
         call = state.pending[0]
         if state.truncated:
             return call, TOO_LONG
-        return (
-            None
-            if call.name in _FILE_TOOLS and not state.budget.has_slot
-            else (call, tools.checked_arguments(call, self.tools))
-        )
+        if call.name in _FILE_TOOLS and not state.budget.has_slot:
+            return None
+        return call, tools.checked_arguments(call, self.tools)
 
     def _start_call(self, digest: str | None = None) -> list[e.Event]:
         """Starts or answers the next call. An edit that cannot be repeated waits until its `digest` is predicted."""

@@ -30,7 +30,7 @@ class Metering:
     @property
     def unpriced(self) -> str:
         call = self._state.session.waiting
-        return call.model or "a model with no name" if call and call.price is None else ""
+        return (call.model or "a model with no name") if call and call.price is None else ""
 
     def listening(self) -> list[fx.Effect]:
         state, session = self._state, self._state.session

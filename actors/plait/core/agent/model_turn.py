@@ -70,7 +70,6 @@ class ModelTurn:
 
     @property
     def backoff(self) -> str:
-        """The endpoint that has told this agent to wait, if every other caller of that endpoint must wait too."""
         retry = self.state.retry
         return self._endpoint if isinstance(retry, e.ModelCallEnded) and retry.failure in failures.SHARED else ""
 
@@ -147,8 +146,8 @@ class ModelTurn:
         else:
             received = min(weight(replied.message), call.max_output)
         ended = self._ended(call, replied.usage, received, warnings=self._tool_warnings(replied))
-        if doubt := self._doubt(call, replied):
-            return self._not_taken(replace(ended, failure=doubt))
+        if verdict := self._window_verdict(call, replied):
+            return self._reply_dropped(replace(ended, failure=verdict))
         if replied.truncated and self._may_grow(call, ended.usage) and (call.role != "compress" or is_empty):
             return [replace(ended, failure="truncated")]
         if call.role == "compress":
@@ -160,7 +159,8 @@ class ModelTurn:
         reply = replace(reply, api=call.api, model=call.model, hidden_tokens=hidden)
         return [replace(ended, reply=reply, failure="truncated" if replied.truncated else None)]
 
-    def _doubt(self, call: e.ModelCallStarted, replied: fx.ModelReplied) -> str | None:
+    def _window_verdict(self, call: e.ModelCallStarted, replied: fx.ModelReplied) -> str | None:
+        """Whether the server may have cut the prompt, going by its count of the prompt's tokens. See `window`."""
         history, refused = self.state.history, dict(replied.refused_tools)
         window, count = self.state.window.of(call.model), replied.usage.prompt if replied.usage else 0
         if call.role == "compress":
@@ -169,16 +169,18 @@ class ModelTurn:
             )
         return window.verdict(count, history.size, tools_weight(tuple(t for t in self.tools if t.name not in refused)))
 
-    def _not_taken(self, ended: e.ModelCallEnded) -> list[e.Event]:
+    def _reply_dropped(self, ended: e.ModelCallEnded) -> list[e.Event]:
         if ended.failure != CUT:
             return [ended]
         warning = (
             f"The server of {self.model.name} cuts long prompts, so agents keep within what it counted, and remember "
             "less. Give it a larger window (for Ollama, OLLAMA_CONTEXT_LENGTH), and set context-window to that."
         )
-        ended = replace(ended, warnings=(*ended.warnings, *{warning} - self.state.warnings))
-        is_hopeless = ended.role == "compress" and self.state.window.learned
-        return [ended, *([self._compressed("")] if is_hopeless else [])]
+        if warning not in self.state.warnings:
+            ended = replace(ended, warnings=(*ended.warnings, warning))
+        if ended.role == "compress" and self.state.window.learned:  # it was cut although the window was known
+            return [ended, self._compressed("")]
+        return [ended]
 
     def _tool_warnings(self, replied: fx.ModelReplied) -> tuple[str, ...]:
         sent = set(self.tools)

@@ -15,13 +15,11 @@ def rule(call: PermissionRequested, granted: Collection[str], context: PlanConte
         found = rule_on(call.arguments["command"], confined=False, deny=context.settings.deny)
         if found.allowed_by == "read_only":
             return Ruling("allow", "low", "read_only")
-    alike = READING if tool in READING else EDITING if tool in EDITING else (tool,)
+    alike = next((group for group in (READING, EDITING) if tool in group), (tool,))
     if (tool in ALL or context.server_of(tool)) and set(alike).isdisjoint(granted):
         return Ruling("deny", "medium", why="your role has no such tool")
     if stays_inside and tool in (*READING, *EDITING):
         return Ruling("allow", "low", "read_only" if tool in READING else "worktree")
-    return (
-        Ruling("ask", "medium")
-        if may_ask
-        else Ruling("deny", "medium", why="your role may only use the project's files")
-    )
+    if may_ask:
+        return Ruling("ask", "medium")
+    return Ruling("deny", "medium", why="your role may only use the project's files")

@@ -209,7 +209,7 @@ class PromptTurn:
 
     def _prompt(self, opened: e.AgentSessionOpened) -> str:
         session, history = self._state.session, self._state.history
-        news = [RESTARTED] * session.was_interrupted + session.unsent
+        news = [RESTARTED, *session.unsent] if session.was_interrupted else session.unsent
         if opened.continued:
             return "\n\n".join(news) or GO_ON
         earlier = sections(
@@ -235,8 +235,9 @@ class PromptTurn:
             reply = tools.normalised(reply, state.round, state.call_ids)
             return [e.PromptTurnEnded(stop, reply, background=ended.background, **ids)]
         spoke = [e.AgentSpoke(ended.text, **ids)] if ended.text.strip() else []
-        has_cause = state.guidance or state.session.denials  # many agents stop at once on a denial
-        failure = None if has_cause else "no_answer" if stop == "end_turn" else "cut_short"
+        if state.guidance or state.session.denials:  # Plait interrupted it, or it stopped at a denial, as many do
+            return [*spoke, e.PromptTurnEnded(stop, **ids)]
+        failure = "no_answer" if stop == "end_turn" else "cut_short"
         return [*spoke, e.PromptTurnEnded(stop, failure=failure, **ids)]
 
     def _complete(self, id: str, result: str, error: bool = False, aborted: Abort | None = None) -> list[e.Event]:

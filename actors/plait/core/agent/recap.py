@@ -10,14 +10,16 @@ from plait_protocol import events as e
 
 
 def ending(reason: str | None, answer: str, fork: str | None, commit: str | None) -> str:
-    said = f"{f'It ended with {reason}' if reason else 'It answered'}: {clip(answer, 2000)}".rstrip(": ")
+    """How an attempt ended, and where its changes can be seen."""
+    how = f"It ended with {reason}" if reason else "It answered"
+    said = f"{how}: {clip(answer, 2000)}".rstrip(": ")
     if not (fork and commit) or commit == fork:
         return said
     return f"{said}\n\nIts changes are not in your files. `git diff {fork[:12]} {commit[:12]}` shows them."
 
 
 def transcript(events: Sequence[e.Event]) -> str:
-    """Of several attempts, only the chosen one counts."""
+    """What a subtask's agent was told, said and did. Of attempts that ran side by side, only the chosen one counts."""
     chosen = next((each.attempt for each in reversed(events) if isinstance(each, e.AttemptChosen)), 0)
     agents = (each for each in events if isinstance(each, e.AttemptEvent | e.AgentEvent))
     return "\n".join(_lines(each for each in agents if Address.of(each).attempt in (0, chosen)))

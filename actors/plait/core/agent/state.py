@@ -39,7 +39,7 @@ class AgentState:
         self.guidance: list[str] = []  # what the user has said, and the agent has not been told yet
         self.guidance_heard: list[str] = []  # the guidance that the agent was told, in any attempt
         self.files_due: tuple[str, ...] = ()  # to be shown before the first turn
-        self.warnings: set[str] = set()  # those that its calls have given
+        self.warnings: set[str] = set()  # the warnings that its model calls have given, so that none is repeated
         self._reset(History())
 
     def _reset(self, history: History) -> None:
@@ -53,9 +53,9 @@ class AgentState:
         self.answer: str | None = None
         self.pending: list[ToolCall] = []
         self.running: e.AiToolCallStarted | None = None
-        self._timed = False
+        self._timed = False  # the running call began in this incarnation, so its duration counts toward max-time
         self.call_ids: set[str] = set()
-        self.results = {"ok": 0, "error": 0}
+        self._has_failed_call = self._has_good_call = False
         self.written: dict[str, None] = {}  # the paths that the agent wrote with a file tool
         self.has_background = False  # the agent has left a command running
         self.background_lost = False  # those commands have been ended, and the agent has not been told yet
@@ -88,6 +88,11 @@ class AgentState:
     @property
     def is_outside(self) -> bool:
         return bool(self.started and self.started.outside_agent)
+
+    @property
+    def every_call_failed(self) -> bool:
+        """Whether the agent has called tools, and got only errors."""
+        return self._has_failed_call and not self._has_good_call
 
     @property
     def next_guidance(self) -> str | None:
@@ -168,7 +173,7 @@ class AgentState:
             case e.AiToolCallCompleted(id, tool, result, error) if call := self.session.calls.get(id):
                 self.history.add(ChatMessage("assistant", calls=(as_call(call),)))
                 self.history.add(ChatMessage("tool", result, call_id=id, error=error))
-                self.results["ok"] += 1  # an outside agent may not report every call, so errors prove nothing
+                self._has_good_call = True  # an outside agent may not report every call, so errors prove nothing
                 if tool == "patch_file" and not (error or call.arguments.get("outside")) and "path" in call.arguments:
                     self.written[call.arguments["path"]] = None
             case e.PromptTurnEnded(stop_reason, reply, failure):
@@ -225,6 +230,7 @@ class AgentState:
             self.cut_at = call.max_output
             self.output_limit = self.output_limit if call.shrunk else GROWTH * call.max_output
         elif ended.failure in ("context_overflow", CUT):
+            # If a cut prompt has shown the window to be smaller than was known, that alone makes the context shrink.
             self.overflowed = ended.failure != CUT or (learned is not None and (window.learned or 0) >= learned)
         elif ended.failure and ended.failure not in ("interrupted", DOUBTED):
             self.failures[ended.failure] += 1
@@ -246,7 +252,8 @@ class AgentState:
             self.busy += max(ended.at - started.at - ended.waited, 0.0)
         call = self.pending.pop(0)
         self.history.add(ChatMessage("tool", ended.result, call_id=call.id, images=ended.images, error=ended.error))
-        self.results["error" if ended.error else "ok"] += 1
+        self._has_failed_call |= ended.error
+        self._has_good_call |= not ended.error
         self.repeats.record(call, ended, only_reads=call.name in READING)
         self.seen.record([ended.excerpt] if ended.excerpt else [], ended.guides)
         if started and started.tool in ("write_file", "patch_file") and not ended.error:
@@ -262,6 +269,8 @@ def as_call(made: e.PermissionRequested | e.AiToolCallStarted) -> ToolCall:
 
 
 class Seen:
+    """What an agent has been shown of the project's files, and of its folders' instructions."""
+
     def __init__(self) -> None:
         self.files: frozenset[str] = frozenset()  # the digests of the files that the agent has seen whole
         self.guides: set[str] = set()  # the paths of the guides that its tool calls have come across

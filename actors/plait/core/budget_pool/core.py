@@ -89,6 +89,7 @@ class Account:
 
     @property
     def cost_in_run(self) -> float:
+        """What the plan has spent or reserved since this run took it up."""
         assert self.terms
         return self.used(self.terms).cost - sum(each.cost for each in self.terms.charged.values())
 
@@ -195,9 +196,7 @@ class BudgetPool:
         request, reservation = allocation.request, allocation.request.reservation
         if reservation is None:
             return Granted(request.holder, request.version, 0)
-        sharing = [each for each in self.accounts.values() if each.run_id == account.run_id] if account.run_id else []
-        cap = terms.work_run.max_cost or 0.0 if sharing and terms.work_run else math.inf
-        left = account.left(terms, cap - self._closed_cost[account.run_id] - sum(each.cost_in_run for each in sharing))
+        left = account.left(terms, self._left_of_run(account))
         others = [other for other in account.allocations.values() if other is not allocation]
         promised = sum(other.request.estimate for other in others if other.has_slot)
         if request.slot == "wanted" and promised and promised + request.estimate > left.tokens:
@@ -205,13 +204,26 @@ class BudgetPool:
         output, limit = _affordable_output(reservation, left)
         if output >= reservation.output:
             return Granted(request.holder, request.version, reservation.output)
-        if any(other.calling for each in sharing or [account] for other in each.allocations.values()):
+        if any(other.calling for each in self._sharing_with(account) for other in each.allocations.values()):
             return "wait for refunds"
         if output >= reservation.floor:
             return Granted(request.holder, request.version, int(output))
         if reservation.short_at == terms.version:
             return "wait for more budget"
         return OverBudget(request.holder, request.version, terms.budget, limit, terms.version)
+
+    def _sharing_with(self, account: Account) -> list[Account]:
+        """The accounts whose money counts against the same limit as this account's does, including itself."""
+        if account.run_id is None:
+            return [account]
+        return [each for each in self.accounts.values() if each.run_id == account.run_id]
+
+    def _left_of_run(self, account: Account) -> float:
+        """The money that the account's run of `plait work` has left, which is infinite if there is no such limit."""
+        run = account.terms and account.terms.work_run
+        if not run or run.max_cost is None:
+            return math.inf
+        return run.max_cost - self._closed_cost[run.id] - sum(each.cost_in_run for each in self._sharing_with(account))
 
     def _limit(self, own: Account, reservation: Reservation, now: float) -> ProviderLimit | None:
         """The provider limit that lasts longest at the reservation's endpoint, if there is one.
@@ -234,8 +246,10 @@ class BudgetPool:
         An endpoint is closed while any holder backs off from it. Then one call probes the endpoint, which stays closed
         to the others until that call ends.
         """
+        if not self._down:
+            return set()
         closed = set()
-        for account in self.accounts.values() if self._down else ():
+        for account in self.accounts.values():
             for allocation in account.allocations.values():
                 request = allocation.request
                 closed.add(

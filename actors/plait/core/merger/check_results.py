@@ -25,10 +25,11 @@ class CheckResults:
         self._by_commit: dict[tuple[str, str | None], list[e.CheckFinished]] = {}
         self._by_tree: dict[tuple[str, str], list[Run]] = {}
         self._verifies: dict[tuple[str | None, str], list[e.VerifyFinished]] = {}  # by subtask and agent
-        self.authors: dict[str | None, str] = {}  # by subtask, the agent whose work was handed in
+        self.authors: dict[str | None, str] = {}  # by subtask, the agent whose attempt is in the merge queue
         self._selections: dict[tuple[Test, ...], CheckResults] = {}
 
     def of(self, only: tuple[Test, ...]) -> "CheckResults":
+        """The results of the runs of `only` those tests, or of the whole check if none is named."""
         return self._selections.get(only, CheckResults()) if only else self
 
     def add(self, run: Run) -> None:

@@ -56,7 +56,7 @@ class ConflictResolution:
         if (yield from is_outdated(self.state, case)):
             yield from withdraw_first_outdated(self.state)
         if review := case.reviewing:
-            if case.escalated:  # the user has been told why nobody else could settle it, which is no longer so
+            if case.escalated:  # the user was told that no Reviewer could settle it, and that is out of date
                 yield from self._escalate()
             yield from self._vet(review)
             return
@@ -125,7 +125,10 @@ class ConflictResolution:
         return best
 
     def _follow_the_reviewer(self, candidate: Candidate | None) -> Workflow[None]:
-        """A proposal lands under `auto`. So does a checked candidate that it accepts, unless the user set `confirm`."""
+        """Lands the Reviewer's recommendation, if that needs no user.
+
+        Under `auto`, none does. Nor does a checked candidate that the Reviewer accepts, unless the user set `confirm`.
+        """
         settings, advised = self.context.settings, self.case.recommended[self.case.pending[0]]
         accepts = candidate is not None and candidate.commit == advised.commit
         if settings.review_mode == "auto" or (accepts and settings.check and settings.review is None):

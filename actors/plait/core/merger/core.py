@@ -84,10 +84,9 @@ class Merger:
             case Tick():
                 actions = self._actions()
                 return next((action for action in actions if isinstance(action, list)), None) or self._announce(actions)
-            case Done(fx.Check(_, command, parallel=False), fx.Checked(refused=refused)) if asked := self._hosts.ask(
-                refused, command
-            ):
-                return asked  # the check runs again once the hosts are decided
+            case Done(fx.Check(_, command, parallel=False) as check, fx.Checked(refused=refused) as result):
+                # If hosts are asked for, no result is stored, and the check runs again once they are decided.
+                return self._hosts.ask(refused, command) or self._record(check, result)
             case Done(effect, result):
                 return self._record(effect, result)
         return []

@@ -38,7 +38,7 @@ def final_check(context: PlanContext, state: MergeQueueState) -> Workflow[e.Merg
 def _blame(
     context: PlanContext, state: MergeQueueState, first: e.CheckFinished, only: tuple[Test, ...]
 ) -> Workflow[e.MergerFinished | None]:
-    """Gives no verdict if it ran `only` some tests, and those prove nothing."""
+    """Finds whose fault the `first` failure is. With `only`, it runs just those tests, and may then give no verdict."""
     command, tip, at_once = first.command, state.tip, context.settings.check_parallel or 1
     trials, run = Trials(state, first, at_once, only), partial(checked, state, command, only=only)
     if at_once > 1 and not state.checks.of(only).result(command, tip, 1 if only else 2, parallel=bool(only)):

@@ -54,7 +54,8 @@ def _in_change(state: MergeQueueState, command: str, earlier: EarlierWork | None
         yield fx.Inspect(since or state.base, state.tip, command, tuple(steps.items()))
     inspected = state.inspected[since]
     found = []
-    for each in inspected.findings:  # what the user wrote, the user meant; but nobody means to publish a secret
+    for each in inspected.findings:
+        # The user's own commands and branches are taken as meant, so their findings do not block, except for a secret.
         by_agent = _is_agent(state, each.subtask_id) or _blocked_earlier(each, earlier)
         found.append(each if by_agent or each.kind == FindingKind.LIKELY_SECRET else replace(each, blocks=False))
     if (on_tip := state.checks.result(command, state.tip, 1)) and on_tip.passed:
@@ -68,7 +69,7 @@ def _is_agent(state: MergeQueueState, subtask_id: str | None) -> bool:
 
 
 def _edits_of_check(state: MergeQueueState, command: str, earlier: EarlierWork | None) -> Workflow[list[Finding]]:
-    """The files that the check edited. One blocks if an agent's work made the check edit it, here or beneath."""
+    """The files that the check edited. One blocks if an agent's work is the cause, in this plan or an earlier one."""
     if not ((result := state.checks.result(command, state.tip, 1)) and result.passed):
         return []
     found = []
@@ -105,7 +106,10 @@ def _tests_that_had_to_change(
 def _tests_never_run(
     state: MergeQueueState, on_tip: e.CheckFinished, inspected: e.ResultInspected
 ) -> Workflow[list[Finding]]:
-    """A check that names one of a package's test files has run it, so that needs no experiment."""
+    """The packages whose tests can be broken without failing the check.
+
+    If the check's output names one of a package's test files, the check runs those tests, so none has to be broken.
+    """
     found = []
     for package in inspected.packages:
         if any(len(name) > len("test.js") and name in on_tip.output for name in package.names):

@@ -87,6 +87,8 @@ class Trials:
     def _result(self, trial: Trial) -> Workflow[Passed]:
         if (commit := (yield from self.replayed(trial.steps))) is None:
             return None
-        runs = 1 if not trial.confirm else 3 if commit == self._state.tip else 2  # the tip has already failed twice
+        runs = 1
+        if trial.confirm:
+            runs = 3 if commit == self._state.tip else 2  # the tip has already failed twice
         parallel = self._at_once > 1 and not trial.confirm
         return (yield from checked(self._state, self._command, commit, runs, parallel=parallel, only=self._only)).passed

@@ -150,7 +150,8 @@ def _addressee(command: c.Steering | ResolveConflict, report: Report) -> Address
         return MERGER
     if not isinstance(command, c.Response):
         return COORDINATOR
-    for asked in report.approvals if command.settles == "approval" else report.questions:
+    requests = report.approvals if command.settles == "approval" else report.questions
+    for asked in requests:
         if asked.id == command.settled_id:
             return COORDINATOR if asked.subtask_id is None else Address.parse(asked.agent)
     raise command.unknown()

@@ -59,10 +59,10 @@ def _corrected(fold: PlanFold, current: Settings) -> list[str]:
 
 def personas_needed(fold: PlanFold, settings: Settings) -> set[str]:
     """The personas whose models the rest of the plan needs. "" stands for the plan's own model."""
-    has_plan = (work := agents_work(fold)) is not None
-    specs = with_each_worker([SubtaskSpec("")] if work is None else work, settings)
+    work = agents_work(fold)
+    specs = _with_each_worker(work, settings)
     needed = {spec.persona for spec in specs if not presets.of_persona(settings, spec.persona, spec.agent)}
-    if has_plan or not settings.planning:
+    if work is not None or not settings.planning:
         return needed
     needed = {"" if persona == "coder" else persona for persona in needed}
     return needed if presets.of_persona(settings, "planner") else {*needed, "planner"}
@@ -70,9 +70,16 @@ def personas_needed(fold: PlanFold, settings: Settings) -> set[str]:
 
 def agents_needed(fold: PlanFold, settings: Settings) -> set[str]:
     """The outside agents that the rest of the plan needs."""
-    specs = [*with_each_worker([SubtaskSpec("")] if (work := agents_work(fold)) is None else work, settings)]
-    specs += [SubtaskSpec("", persona="planner")] * (work is None and settings.planning)
+    work = agents_work(fold)
+    specs = _with_each_worker(work, settings)
+    if work is None and settings.planning:
+        specs.append(SubtaskSpec("", persona="planner"))
     return {presets.of_persona(settings, spec.persona, spec.agent) for spec in specs} - {""}
+
+
+def _with_each_worker(work: list[SubtaskSpec] | None, settings: Settings) -> list[SubtaskSpec]:
+    """Until there is a plan, a subtask with all the defaults stands for its subtasks."""
+    return list(with_each_worker([SubtaskSpec("")] if work is None else work, settings))
 
 
 def agents_work(fold: PlanFold) -> list[SubtaskSpec] | None:

@@ -9,8 +9,9 @@ from plait_protocol.graph import PlanGraph
 def stacked(steps: Sequence[WorkLanded], graph: PlanGraph) -> dict[str, str | None]:
     """Maps each step to the one beneath it, if any.
 
-    A step needs its dependencies, and the earlier steps that changed its files. A repair needs all before it. A pull
-    request has one base, so where a step needs two that are apart, all that is connected to them becomes one stack.
+    A step needs its dependencies, and the earlier steps that changed its files. A repair, which has no subtask, needs
+    every earlier step. A pull request has only one base. So if a step needs two steps and neither builds on the other,
+    their stacks are joined into one.
     """
     dependents = {each.step: set(graph.with_dependents(each.subtask_id)) for each in steps if each.subtask_id}
     parents: dict[str, str | None] = {}
@@ -19,7 +20,7 @@ def stacked(steps: Sequence[WorkLanded], graph: PlanGraph) -> dict[str, str | No
         needed = [
             earlier.step
             for earlier in steps[:number]
-            if step.step.startswith("repair/")
+            if step.subtask_id is None
             or step.subtask_id in dependents.get(earlier.step, ())
             or not {*step.paths}.isdisjoint(earlier.paths)
         ]

@@ -12,8 +12,10 @@ from plait_protocol.values import SubtaskSpec
 
 
 def _tools(spec: SubtaskSpec, settings: Settings) -> tuple[str, ...]:
+    if spec.tools is not None:
+        return spec.tools
     persona = personas(settings.personas).get(spec.persona)
-    return (persona and persona.tools) or () if spec.tools is None else spec.tools
+    return (persona and persona.tools) or ()
 
 
 def can_edit(spec: SubtaskSpec, settings: Settings) -> bool:
@@ -21,13 +23,13 @@ def can_edit(spec: SubtaskSpec, settings: Settings) -> bool:
 
 
 def workers(spec: SubtaskSpec, settings: Settings) -> tuple[str, ...]:
-    """One for each attempt. The plan's own `best-of` skips a subtask that only reads, with no diff to judge."""
+    """The worker of each attempt. The `best-of` setting skips a subtask that only reads: it has no diff to judge."""
     best_of = spec.best_of or (settings.best_of if settings.best_of != 1 and can_edit(spec, settings) else 1)
     return ("",) * best_of if isinstance(best_of, int) else best_of
 
 
 def done_by(spec: SubtaskSpec, worker: str, settings: Settings) -> SubtaskSpec:
-    """The subtask with the persona and the agent that decide who is called. One that only reads still only reads."""
+    """The subtask with `worker` as its agent, persona or model. A subtask that only reads keeps its own tools."""
     if not worker:
         return spec
     if worker in presets.names(settings) and worker not in settings.personas:
@@ -38,6 +40,7 @@ def done_by(spec: SubtaskSpec, worker: str, settings: Settings) -> SubtaskSpec:
 
 
 def with_each_worker(specs: Iterable[SubtaskSpec], settings: Settings) -> Iterator[SubtaskSpec]:
+    """Each subtask as each worker would do it that may get an attempt, including `escalate-to`."""
     for spec in specs:
         for worker in {*workers(spec, settings), *filter(None, [settings.escalate_to])}:
             yield done_by(spec, worker, settings)

@@ -38,9 +38,9 @@ class Attempt:
         # attempt before it, so there is nothing to continue.
         was_afresh = earlier is not None and earlier.uncommitted is not None and not earlier.continues
         self.continues: bool = assigned.carry_on and not was_afresh
-        self.start = (
-            earlier.commit if earlier and self.continues and not assigned.sent_back else None
-        ) or assigned.fork
+        self.start = assigned.fork  # the commit that the worktree is opened at
+        if earlier and earlier.commit and self.continues and not assigned.sent_back:
+            self.start = earlier.commit
         self.denials: Denials = earlier.denials if earlier and self.continues else Denials()
         self.answers: list[tuple[str, str]] = list(earlier.answers) if earlier else []  # (question, user's answer)
         self._question = ""

@@ -42,10 +42,11 @@ def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids
     is_remote = context.settings.cluster and not outside_agent
     is_checked = context.settings.check and context.settings.verify is None and context.base
     conduct = [CONDUCT, CHECKED_FOR_YOU if is_checked else "", cluster.BRIEFING if is_remote else ""]
-    hosts = tuple(tool.name for tool in context.host_tools) if has_all_tools(persona) else ()
-    offered = (*(persona.tools or ()), *hosts) if spec.tools is None else spec.tools
+    host_tools = tuple(tool.name for tool in context.host_tools) if has_all_tools(persona) else ()
+    offered = (*(persona.tools or ()), *host_tools) if spec.tools is None else spec.tools
     reads = "read_file" in offered and not outside_agent
-    conduct += [f"{SKILLS}\n{context.skills}"] if reads and context.skills else []
+    if reads and context.skills:
+        conduct.append(f"{SKILLS}\n{context.skills}")
     common_system = system_prompt("\n\n".join(filter(None, conduct)), context)
     common_task = sections(
         conversation(context),
@@ -79,7 +80,7 @@ def opening(context: PlanContext, attempt: Attempt, guidance: Sequence[str], ids
 
 
 def _files_to_show(assigned: SubtaskAssigned) -> tuple[str, ...]:
-    """The files that it declares, and then those that the planner read, starting with any that its intent names."""
+    """The subtask's `files`, and then the files that the planner read, starting with any that the intent names."""
     read = sorted(assigned.planners_files, key=lambda path: path.rpartition("/")[2] not in assigned.spec.intent)
     return tuple(dict.fromkeys((*assigned.spec.files, *read)))[:MAX_FILES_SHOWN]
 

@@ -43,7 +43,7 @@ class Subtask:
         self.hosts = HostRequests(self.id)
         self.attempt: Attempt | None = None
         self.edited: tuple[str, ...] | None = None
-        self.told = [0]  # and then the seq of each `SubtaskTold`
+        self._told_at = [0]  # at index n, the seq of the nth `SubtaskTold`
 
     @property
     def finished(self) -> bool:
@@ -66,7 +66,7 @@ class Subtask:
             self.attempt.apply(event)
             self.verification.apply(event)
         if isinstance(event, e.SubtaskTold):
-            self.told.append(event.seq)
+            self._told_at.append(event.seq)
             if self.attempt and self._is_releasing(self.attempt):
                 self.attempt.told_while_releasing = True
 
@@ -152,8 +152,8 @@ class Subtask:
             case fx.Inspect(_, commit), fx.Inspected(findings=findings, new_tests=new_tests, has_hooks=has_hooks):
                 return [e.WorkInspected(commit, findings, new_tests, has_hooks, subtask_id=self.id)]
             case fx.Check(str(commit), command), fx.Checked(passed, output, tree=tree, changed=changed):
-                ran_as = passed, output, tree, False, changed, result.partial, effect.only, result.failed
-                return [e.VerifyFinished(commit, command, *ran_as, subtask_id=self.id)]
+                verified = e.VerifyFinished(commit, command, passed, output, tree, changed=changed, subtask_id=self.id)
+                return [replace(verified, partial=result.partial, only=effect.only, failed=result.failed)]
             case fx.Check(), fx.Failed(Reason.CLUSTER_LOST | Reason.SETUP_FAILED as reason, detail):
                 return self.worker.stop(reason, detail)
             case fx.Check(str(commit), command, only=only), fx.Failed(_, detail):
@@ -211,11 +211,11 @@ class Subtask:
     def _after_success(self, attempt: Attempt) -> list[e.Event]:
         if not attempt.has_started:
             return [self._started(attempt)]
-        if self.state.results["error"] and not self.state.results["ok"] and attempt.outcome:
+        if self.state.every_call_failed and attempt.outcome:
             return self.worker.stop(
                 Reason.TOOL_ERRORS, f"Every tool call failed. It answered: {attempt.outcome.answer}"
             )
-        if self._must_commit(attempt) or (attempt.continues and self._open_worktree(attempt)):
+        if self._awaits_commit(attempt):
             return []
         if passed := self.verification.own_pass():
             return passed
@@ -238,8 +238,14 @@ class Subtask:
         return self.worker.guidance() if attempt.succeeded and not attempt.stop_reason else []
 
     def _is_releasing(self, attempt: Attempt) -> bool:
-        is_open = self._must_commit(attempt) or (attempt.continues and self._open_worktree(attempt))
-        return attempt.succeeded and not is_open and isinstance(self._verification_step(attempt), VerificationResult)
+        """Whether the work is committed and verified, so that only the release of its worktree is left."""
+        if not attempt.succeeded or self._awaits_commit(attempt):
+            return False
+        return isinstance(self._verification_step(attempt), VerificationResult)
+
+    def _awaits_commit(self, attempt: Attempt) -> bool:
+        """Whether the work is yet to be committed. An attempt that continues may first have to open its worktree."""
+        return self._must_commit(attempt) or bool(attempt.continues and self._open_worktree(attempt))
 
     def _verification_step(self, attempt: Attempt) -> fx.Inspect | Runs | Feedback | VerificationResult:
         if not attempt.succeeded:
@@ -260,7 +266,7 @@ class Subtask:
             commit, findings, evidence = commit or attempt.start, verdict.findings, verdict.evidence
             findings += (*attempt.denials.findings(self.context), *self.agent.jobs_left)
         tokens, last_steps = self.state.budget.spent.tokens, self.state.history.last_steps() if reason else ""
-        number, heard = attempt.assigned.attempt, self.told[len(self.state.guidance_heard)]
+        number, heard = attempt.assigned.attempt, self._told_at[len(self.state.guidance_heard)]
         return [
             *(e.FindingReported.of(replace(found, subtask_id=self.id)) for found in findings),
             e.AiSubFlowCompleted(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from plait.core.findings.changes import listed
 from plait.core.permissions import hosts
 from plait.core.permissions.ruling import rule_on
 from plait.core.plan_context import PlanContext
@@ -10,7 +11,7 @@ from plait_protocol import events as e
 from plait_protocol.codes import FindingKind
 from plait_protocol.values import Finding
 
-_MAX_NAMED = 5
+_MAX_HOSTS = 5  # that a finding names
 
 
 class Denials:
@@ -35,8 +36,10 @@ class Denials:
     def findings(self, context: PlanContext) -> Iterator[Finding]:
         settings = context.settings
         if settings.unattended and (self._denied or self._hosts):
-            calls = self._denied and f", and denied {_named(self._denied)}. Whatever its agent says, that did not run"
-            detail = f"This run is unattended{calls or ''}. {hosts.refusals(self._hosts[:_MAX_NAMED])}"
+            detail = "This run is unattended"
+            if self._denied:
+                detail += f", and denied {_named(self._denied)}. Whatever its agent says, that did not run"
+            detail += f". {hosts.refusals(self._hosts[:_MAX_HOSTS])}"
             yield Finding(FindingKind.CALL_DENIED, None, None, detail.strip())
         rulings = (
             (each, rule_on(each, confined=context.confined, allow=settings.allow, deny=settings.deny))
@@ -48,5 +51,4 @@ class Denials:
 
 
 def _named(calls: Iterable[str]) -> str:
-    names = list(dict.fromkeys(f"`{one_line(call, 80)}`" for call in calls))
-    return ", ".join(names[:_MAX_NAMED]) + (f" and {len(names) - _MAX_NAMED} more" if names[_MAX_NAMED:] else "")
+    return listed(dict.fromkeys(one_line(call, 80) for call in calls))

@@ -21,7 +21,10 @@ class NewTestRuns:
         self._results[ran.commit, ran.command] = ran
 
     def next_step(self, new: NewTests | None, *, only_first: bool) -> fx.Check | Finding | None:
-        """The run that is needed next, or the finding, or None if a test proves something or nothing can show that."""
+        """The run that is needed next, or the finding that the tests prove nothing.
+
+        None if a test proves something, or if no run could tell. With `only_first`, no run follows the first.
+        """
         if not (new and new.without_code and self._commands):
             return None
         if only_first and (new.without_code, self._commands[0]) in self._results:
@@ -44,12 +47,15 @@ class NewTestRuns:
 
 
 def ran(new: NewTests, run: fx.Check, result: fx.Result, subtask_id: str) -> e.NewTestsRan:
-    """An error in loading a file names that file, so a test that is named as its file does not count as named."""
+    """The event for a finished run. It is `named` if the output of a failure names one of the new tests.
+
+    An error in loading a file prints the file's path, so a test's name counts only if it is no part of that path.
+    """
     passed, output = (result.passed, result.output) if isinstance(result, fx.Checked) else (False, "")
     named = not passed and any(name in output and name not in path for path, name in new.tests)
     return e.NewTestsRan(run.commit or "", run.command, passed, named, subtask_id=subtask_id)
 
 
 def _run(commit: str, command: str, new: NewTests) -> fx.Check:
-    """It is expected to fail, so its failure beside `verify` is not worth a second run."""
+    """The run is expected to fail, so it is `parallel`: a failure beside `verify` is not confirmed by a run alone."""
     return fx.Check(commit, command, reuse_failure=True, parallel=True, only=new.tests)

@@ -57,12 +57,13 @@ class Verification:
         self._is_on = assigned.spec.needs_model and (chosen is None or bool(chosen.strip()))
         self._command = (chosen or self._check).strip() if self._is_on else ""
         self._is_set_up = bool(settings.setup or settings.copy)  # an edit of a file that these made is in no commit
-        # With no sandbox, a plan that has one of these runs only after the user has approved that.
+        # If there is no sandbox, a plan with one of these commands has already had the user's approval to run them.
         self._may_run_unconfined = bool(self._command or settings.check or settings.setup)
         self._committed: e.WorkSealed | None = None
         self._inspected: e.WorkInspected | None = None
         self._hooks: e.HooksFinished | None = None
-        self._is_partial = chosen is None and not assigned.is_last  # a whole run on the last work is the plan's check
+        # The last subtask's work is the whole result, so a full run on it saves the plan's own check.
+        self._is_partial = chosen is None and not assigned.is_last
         self._results: dict[str, e.VerifyFinished] = {}  # by tree
         self._at_fork: dict[tuple[Test, ...], e.VerifyFinished] = {}  # by the tests that were asked for
         self._own_run = OwnRun(self._command)
@@ -95,7 +96,11 @@ class Verification:
         return self._inspected.new_tests if self._inspected else None
 
     def own_pass(self) -> list[e.Event]:
-        """The result of the agent's own run. It had the agent's files and variables, so it vouches for no tree."""
+        """Stores a pass that the agent has seen itself, in place of a run of `verify`.
+
+        That run had the agent's untracked files and variables. So the event names no tree, and the Merger cannot take
+        it for a pass of the check.
+        """
         committed, output = self._committed, self._own_run.passed_with
         if not (committed and committed.commit and committed.tree) or committed.commit == self._assigned.fork:
             return []
@@ -130,8 +135,9 @@ class Verification:
                 return runs
             if self._inspected and self._inspected.has_hooks and not self._hooks:
                 return [fx.RunHooks(fork, commit, self._may_run_unconfined)]
-            findings += (*([tried] if isinstance(tried, Finding) else []), *self._edits_of_check(committed))
-            findings += tuple(hook_refused(self._hooks.results if self._hooks else ()))
+            if isinstance(tried, Finding):
+                findings += (tried,)
+            findings += (*self._edits_of_check(committed), *hook_refused(self._hooks.results if self._hooks else ()))
         assert not isinstance(failure, fx.Check)
         if not failure:
             findings += self._own_verify_failure()
@@ -148,17 +154,20 @@ class Verification:
         known = WorkEvidence(committed.tree, blocks=blocks, tests=self.new_tests.tests if self.new_tests else ())
         if (result := self._results.get(committed.tree)) is None or result.error:
             return known
-        was_red = self._assigned.spec.verify is None and any(not each.passed for each in self._at_fork.values())
-        return replace(known, verify="passed" if result.passed else "failed_before" if was_red else "failed")
+        if result.passed:
+            return replace(known, verify="passed")
+        # A subtask's own `verify` is meant to fail at the fork, so that is no excuse.
+        failed_before = self._assigned.spec.verify is None and any(not each.passed for each in self._at_fork.values())
+        return replace(known, verify="failed_before" if failed_before else "failed")
 
     def _is_untold(self, finding: Finding) -> bool:
-        """A hook's refusal is a failed verify, so it is told again while the hook has something new to say."""
+        """A finding is told once. A hook's refusal is told again if its text has changed, like a failed verify."""
         told = [each for each in self._told if (each.kind, each.path) == (finding.kind, finding.path)]
         limit = MAX_VERIFY_ROUNDS if finding.kind == FindingKind.HOOK_REFUSED else 1
         return finding not in told and len(told) < limit
 
     def _try_new_tests(self, committed: e.WorkSealed) -> fx.Check | Finding | None:
-        """The first run starts beside `verify`. If that fails, no later run's failure would mean anything."""
+        """The first run starts beside `verify`. The later runs mean something only once `verify` has passed."""
         verified = self._results.get(committed.tree)
         return self._new_tests.next_step(self.new_tests, only_first=not (verified and verified.passed))
 

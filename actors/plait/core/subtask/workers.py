@@ -139,9 +139,11 @@ class CommandWorker:
                 call = f"run_{state.budget.version}", "run_command", {"command": attempt.assigned.spec.run}
                 return [e.AiToolCallStarted(*call, "medium", "author", True, **self._ids)]
             case Done(fx.RunCommand(), fx.Exited(code, output, timed_out) as exited):
-                reason = Reason.TIMEOUT if timed_out else Reason.COMMAND_FAILED if code else None
-                answer = report(exited) if reason else output.strip()
-                return [*self._agent.command_ended(exited), e.AgentFinished(answer, reason, **self._ids)]
+                ended = self._agent.command_ended(exited)
+                if not (code or timed_out):
+                    return [*ended, e.AgentFinished(output.strip(), **self._ids)]
+                reason = Reason.TIMEOUT if timed_out else Reason.COMMAND_FAILED
+                return [*ended, e.AgentFinished(report(exited), reason, **self._ids)]
             case Done(fx.RunCommand(), fx.Failed(Reason.WORKER_LOST)):
                 if why := cluster.too_many_losses(attempt.lost_workers + 1):
                     return self.stop(Reason.CLUSTER_LOST, why)
