@@ -2,8 +2,8 @@
 
 The check is the user's shell command, so it is edited and never replaced: `Suite` finds the runs of a known test runner
 in it, and each runner's own options leave tests out. A narrowed command therefore runs a subset of what the check
-runs. Its failure is the check's failure, and its pass proves nothing about the rest. So it is always safe to narrow
-nothing, and every doubt ends that way.
+runs. Its failure is the check's failure, and its pass proves nothing about the rest. It is always safe to run the whole
+check, so that is what happens in any doubt.
 """
 
 from plait.core.selection.runner import Change, Snapshot

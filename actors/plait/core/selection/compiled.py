@@ -31,7 +31,10 @@ class Go(Runner):
         return self._on(shlex.join([*(f"./{folder}" for folder in sorted(folders)), *by_name]))
 
     def failed(self, output: str) -> Iterator[Test]:
-        """The report names a package after its tests. The file that defines a test stands for its package."""
+        """Go lists a package's failed tests and then names the package, but no file, so each test's file is looked up.
+
+        If the package failed with no test named, as when it does not build, each of its files is given.
+        """
         names = []
         for name, package in self.failure.findall(output):
             if name:
@@ -41,7 +44,7 @@ class Go(Runner):
                 for each in names or [""]:
                     files = self.snapshot.holding([f"func {each}(" if each else "package "])
                     own = [path for path in files if path.endswith(".go") and posixpath.dirname(path) == folder]
-                    yield from ((path, each) for path in own[: 1 if each else None])
+                    yield from ((path, each) for path in (own[:1] if each else own))
                 names = []
 
     @property
@@ -69,7 +72,8 @@ class Cargo(Runner):
 
     def to_tests(self, tests: Sequence[Test]) -> str | None:
         names = sorted({name for _, name in tests})
-        return f"{self.text}{' --' * ('--' not in self.text.split())} {shlex.join(names)}" if all(names) else None
+        separator = "" if "--" in self.text.split() else " --"
+        return f"{self.text}{separator} {shlex.join(names)}" if all(names) else None
 
     def _package(self, path: str) -> str:
         manifest = self.manifest(self.nearest("Cargo.toml", path) or "", "Cargo.toml")

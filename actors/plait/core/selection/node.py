@@ -16,7 +16,7 @@ _MAX_SCRIPTS = 5  # that lead from the check to the runner
 
 class _NodeRunner(Runner):
     sources = re.compile(r"^(?!.*(?:\.config|\.d|[Ss]etup\w*)\.\w+$).*\.(?:[cm]?[jt]sx?|vue|svelte)$")
-    separator = ""  # what makes npm hand arguments on
+    separator = ""  # a `--` for each npm that must pass the arguments on to its script
 
     def _with(self, *arguments: str) -> str:
         return f"{self.text}{self.separator} {shlex.join(arguments)}"
@@ -50,10 +50,13 @@ def node_runner(words: Sequence[str], text: str, folder: str, snapshot: Snapshot
     for _ in range(_MAX_SCRIPTS):
         program = next((word for word in words if word not in _STARTERS and not re.match(r"-|\w+=", word)), "")
         if (script := _script(words, package)) is not None:
-            separator += " --" * (words[0] == "npm" and "--" not in words)
-            words = commands[-1].words if (commands := parse(script).commands) and commands[-1].folder == "." else ()
+            if words[0] == "npm" and "--" not in words:
+                separator += " --"
+            commands = parse(script).commands
+            words = commands[-1].words if commands and commands[-1].folder == "." else ()
         elif kind := {"jest": Jest, "vitest": Vitest}.get(program.rpartition("/")[2].removesuffix(".js")):
-            (runner := kind(text, folder, snapshot)).separator = separator
+            runner = kind(text, folder, snapshot)
+            runner.separator = separator
             return runner
     return None
 

@@ -45,7 +45,8 @@ class Pytest(Runner):
         return [f"--ignore={self.relative(place)}" for place in dict.fromkeys(ignored) if place]
 
     def _with(self, options: Sequence[str]) -> str | None:
-        if len((words := shlex.join(options)).encode(errors="replace")) > _MAX_OPTIONS:
+        words = shlex.join(options)
+        if len(words.encode(errors="replace")) > _MAX_OPTIONS:
             return None
         return f'export PYTEST_ADDOPTS="${{PYTEST_ADDOPTS-}} "{shlex.quote(words)}\n'
 
@@ -62,10 +63,13 @@ def _importers(imports: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
 
 
 def _closure(paths: Iterable[str], importers: Mapping[str, Sequence[str]]) -> set[str]:
-    found = set(pending := list(paths))
-    for path in pending:
-        pending += (new := set(importers.get(path, ())) - found)
+    """The paths, and every file that imports one of them, however indirectly."""
+    pending = list(paths)
+    found = set(pending)
+    while pending:
+        new = set(importers.get(pending.pop(), ())) - found
         found |= new
+        pending += new
     return found
 
 

@@ -63,7 +63,8 @@ class Runner:
     def nearest(self, manifest: str, path: str) -> str | None:
         """The innermost folder above `path` that has this manifest."""
         while path:
-            if posixpath.join(path := posixpath.dirname(path), manifest) in self.snapshot.paths:
+            path = posixpath.dirname(path)
+            if posixpath.join(path, manifest) in self.snapshot.paths:
                 return path
         return None
 

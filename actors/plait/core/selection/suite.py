@@ -17,6 +17,7 @@ NOTHING = ""  # in place of a command, where there is no test to run
 MAX_TESTS = 200  # with more failures than this, a run of just those saves little
 
 _DOCUMENT = re.compile(r"\.(md|rst|adoc)$")
+_AMONG_TESTS = re.compile(r"(^|/)(tests?|fixtures?|testdata|__\w+__)/")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m|\r")
 
 
@@ -53,7 +54,9 @@ class Suite:
 
     def failed(self, output: str) -> tuple[Test, ...]:
         """The tests that a failure's report names."""
-        plain, files = _COLOUR.sub("", output), {"", *self._snapshot.paths} if self._runners else ()
+        if not self._runners:
+            return ()
+        plain, files = _COLOUR.sub("", output), {"", *self._snapshot.paths}
         tests = dict.fromkeys(test for _, runner in self._runners for test in runner.failed(plain) if test[0] in files)
         return tuple(tests) if len(tests) <= MAX_TESTS else ()
 
@@ -69,10 +72,10 @@ class Suite:
 
     def _is_inert(self, path: str) -> bool:
         """Whether the file is a document that no code names."""
-        is_document = _DOCUMENT.search(path) and not re.search(r"(^|/)(tests?|fixtures?|testdata|__\w+__)/", path)
+        if not _DOCUMENT.search(path) or _AMONG_TESTS.search(path):
+            return False
         name = posixpath.basename(path)
-        is_named = is_document and (name in self._check or any(map(framework_of, self._snapshot.holding([name]))))
-        return bool(is_document and not is_named)
+        return name not in self._check and not any(map(framework_of, self._snapshot.holding([name])))
 
     @property
     def _has_doctests(self) -> bool:
@@ -80,9 +83,10 @@ class Suite:
         return self._definition.mentions("--doctest") or any("--doctest" in str(each) for each in options)
 
     def _pytest(self) -> Iterator[tuple[int, Runner]]:
-        """One variable reaches every run, and its paths start where the run does, so all must start in one folder."""
+        """`PYTEST_ADDOPTS` gives every run the same relative paths, so all runs must start in one folder."""
         runs = (folder for folder, words in self._definition.programs if "pytest" in map(posixpath.basename, words))
-        if len(folders := set(map(posixpath.normpath, runs))) == 1:
+        folders = set(map(posixpath.normpath, runs))
+        if len(folders) == 1:
             yield 0, Pytest("", folders.pop(), self._snapshot)
 
     def _others(self) -> Iterator[tuple[int, Runner]]:

@@ -36,13 +36,13 @@ def signed(key: str, text: str) -> str:
 
 
 def key_of(comment: Comment) -> str | None:
-    """Set for a comment of Plait's, which may post under a maintainer's own login. A stranger's key is void."""
+    """The key of a comment that Plait posted, as an app or under a maintainer's login. A stranger's key is ignored."""
     found = _KEY.match(comment.text) if comment.by_writer or comment.by_app else None
     return found[1] if found else None
 
 
 def is_order(comment: Comment) -> bool:
-    """Whether a person who can write to the repository wrote it, and more than thanks. No other may reach a model."""
+    """Whether a maintainer wrote the comment, and it says more than thanks. No other comment may reach a model."""
     return comment.by_writer and not key_of(comment) and not _says_only(_THANKS, comment)
 
 
@@ -60,7 +60,7 @@ def agrees(comment: Comment) -> bool:
 
 
 def praises(comment: Comment) -> bool:
-    """Such a comment on a pull request asks for nothing. A "yes" may answer what an agent asked there."""
+    """Whether the comment is only praise, which asks for nothing. "Yes" is not: it may answer an agent's question."""
     return _says_only(_PRAISE, comment)
 
 
@@ -91,8 +91,9 @@ def account(report: Report) -> str:
             for each in report.subtasks
             if states.has_failed(each)
         ),
-        _WHICH_SIDE * any(each.conflict_type == "file" for each in unsettled),
     ]
+    if any(each.conflict_type == "file" for each in unsettled):
+        parts.append(_WHICH_SIDE)
     return "\n\n".join(filter(None, map(str.strip, parts))) or report.plan.detail
 
 
@@ -105,7 +106,8 @@ def answers(round: Round, report: Report, pushed: str | None) -> Iterator[tuple[
     """The comments that end a round: each one's key and text, and what it replies to."""
     outcome = f"Pushed {pushed}." if pushed else "Nothing was changed."
     outputs = {subtask.id: subtask.output for subtask in report.subtasks}
-    for number, (comment, subtask) in enumerate(round.comments if round.kind != "ticket" else (), 1):
+    to_answer = () if round.kind == "ticket" else round.comments
+    for number, (comment, subtask) in enumerate(to_answer, 1):
         output = outputs.get(subtask) or report.plan.summary
         own = re.search(rf"(?ms)^\W*?\[{number}\]\W*?\s(.*?)(?=^\W*?\[\d+\]|\Z)", output)
         about = "" if comment.path else f"On [the comment of {markdown.inert(comment.author)}]({comment.url}):"
@@ -114,11 +116,8 @@ def answers(round: Round, report: Report, pushed: str | None) -> Iterator[tuple[
     if round.statuses:
         names = markdown.inert(one_line(", ".join(round.statuses), 300))
         said = "" if round.comments else markdown.quoted("\n\n".join(outputs.values()))
-        yield (
-            f"red-{report.plan.id}",
-            "\n\n".join(filter(None, (f"On the red status of {names}:", said, outcome))),
-            None,
-        )
+        parts = f"On the red status of {names}:", said, outcome
+        yield f"red-{report.plan.id}", "\n\n".join(filter(None, parts)), None
     if round.kind == "merge" and not round.comments:
         text = f"The base branch had moved into conflict, so Plait merged it. {outcome}"
         yield f"merged-{report.plan.id}", f"{text}\n\n{markdown.quoted(report.plan.summary)}", None

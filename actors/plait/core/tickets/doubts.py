@@ -21,7 +21,7 @@ CI_CONFIGURATION = re.compile(
 def doubts(findings: Sequence[Finding], unpushed: Mapping[str, str], diff: Callable[[str], str]) -> Iterator[Doubt]:
     """`unpushed` has the id of each changed file's content, where the remote lacks that content.
 
-    A key holds that id, so an agreement covers only what was shown.
+    Each doubt's key is made from that id, so a maintainer's agreement covers only the content that was shown.
     """
     for path, content in unpushed.items():
         if CI_CONFIGURATION.fullmatch(path):

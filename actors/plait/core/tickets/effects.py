@@ -92,7 +92,7 @@ class LookedUp(Struct, frozen=True):
 
 
 class StartPlan(Struct, frozen=True):
-    """Gives the plan's id. For one `number`, there is only ever one plan."""
+    """Starts the plan of the round with that `number`, unless it has one already. Gives the plan's id."""
 
     number: int
     round: Round

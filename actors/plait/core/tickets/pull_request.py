@@ -1,6 +1,7 @@
 """The body of a pull request: the project's template, with Plait's summary and its report.
 
-Those two stand between comments, so that an update replaces them and leaves alone what people have written.
+The summary and the report stand between HTML comments, so that an update replaces them and leaves alone what people
+have written.
 """
 
 import re
@@ -29,41 +30,44 @@ class Body(NamedTuple):
 
     def in_template(self, template: str) -> str:
         text = FRONT_MATTER.sub("", template[:MAX_TEMPLATE].replace("\r\n", "\n")).strip() + "\n"
-        closing, placed = f"Closes {self.closes}" * bool(self.closes), 0
-        if closing:
-            text, placed = _TICKET_BLANK.subn(lambda blank: blank[1] + closing, text, 1)
+        closing = f"Closes {self.closes}" if self.closes else ""
+        if closing and (blank := _TICKET_BLANK.search(text)):
+            text, closing = text[: blank.end(1)] + closing + text[blank.end() :], ""
         check, summary = _marked("check", self.check), _marked("summary", self.summary)
         text = _beneath(_CHECK_HEADING, text, check) or f"{text}\n## Check\n\n{check}\n"
         text = _beneath(_SUMMARY_HEADING, text, summary, before=check) or f"{summary}\n\n{text.lstrip()}"
-        return "\n\n".join(filter(None, (closing * (not placed), text.strip(), _marked("report", self.report)))) + "\n"
+        return "\n\n".join(filter(None, (closing, text.strip(), _marked("report", self.report)))) + "\n"
 
     def in_place_of(self, old: str) -> str:
-        for name in ("summary", "check", "report"):
+        """`old`, with each marked part replaced. A part that is empty now, or that somebody has removed, is skipped."""
+        for name, new in (("summary", self.summary), ("check", self.check), ("report", self.report)):
             before, _, rest = old.partition(f"<!-- plait:{name} -->")
             _, end, after = rest.partition(f"<!-- /plait:{name} -->")
-            old = before + _marked(name, getattr(self, name)) + after if end and getattr(self, name) else old
+            if end and new:
+                old = before + _marked(name, new) + after
         return old
 
 
 def check_note(command: str, commit: str, *, passed: bool = True) -> str:
     if not command:
         return "UNCHECKED: the project has no check."
-    return (
-        f"{'Passed on' if passed else 'Passes on the whole plan, but FAILS on'} {commit}:\n\n{markdown.code(command)}"
-    )
+    outcome = "Passed on" if passed else "Passes on the whole plan, but FAILS on"
+    return f"{outcome} {commit}:\n\n{markdown.code(command)}"
 
 
 def report(plan: Report, changed: Sequence[str], findings: Sequence[Finding]) -> str:
-    found = [
-        f"{' '.join(filter(None, (f.kind, f.subtask_id, f.path)))}{' (overruled)' * f.blocks}: {f.detail}"
-        for f in findings
-    ]
     sections = {
-        "Findings": markdown.listed(found),
+        "Findings": markdown.listed(list(map(_finding_line, findings))),
         "Changed files": markdown.code("\n".join("\\n".join(path.splitlines()) for path in changed)),
         "Conflicts": markdown.listed([*plan.settled_earlier, *conflicts.settled(plan.conflicts)]),
     }
     return "\n\n".join(f"## {title}\n\n{text or 'None.'}" for title, text in sections.items())
+
+
+def _finding_line(finding: Finding) -> str:
+    """A finding that blocks gets into a pull request only if somebody has overruled it."""
+    about = finding.kind, finding.subtask_id, finding.path, "(overruled)" if finding.blocks else ""
+    return f"{' '.join(filter(None, about))}: {finding.detail}"
 
 
 def _marked(name: str, text: str) -> str:
@@ -71,5 +75,6 @@ def _marked(name: str, text: str) -> str:
 
 
 def _beneath(heading: re.Pattern[str], text: str, block: str, before: str = "\0") -> str | None:
+    """`text` with `block` under the first such heading that comes `before` that text, or None if there is none."""
     found = heading.search(text.partition(before)[0])
     return found and f"{text[: found.end()]}\n{block}\n\n{text[found.end() :].lstrip()}"

@@ -38,30 +38,34 @@ def merge(text: str, seen: Seen, head: str, orders: Sequence[Comment]) -> Round:
 
 
 def feedback(ticket: TicketRecord, base: str, orders: Sequence[Comment], found: LookedUp) -> Round:
-    """A subtask for each author, under the id that it had. So its agent gets its history."""
-    anyone = next(iter(found.authors.values()), ANYONE)  # "see inline" needs no agent of its own
+    """A subtask for each author of the lines in question. It has the author's id, so its agent gets that history."""
+    anyone = next(iter(found.authors.values()), ANYONE)  # a comment such as "see inline" needs no agent of its own
     assigned = [(each, found.authors.get(each.id, anyone)) for each in orders]
-    authors = {spec.id: spec for spec in (*(spec for _, spec in assigned), *[anyone] * bool(found.red))}
+    authors = {spec.id: spec for _, spec in assigned}
+    if found.red:
+        authors[anyone.id] = anyone
 
     def subtask(spec: SubtaskSpec) -> SubtaskSpec:
-        own = [(n, comment) for n, (comment, author) in enumerate(assigned, 1) if author.id == spec.id]
-        points = [*(_comment(*each) for each in own), *map(_status, found.red if spec.id == anyone.id else ())]
-        intent = "\n\n".join(
-            filter(None, (_JOB, clip_evenly(points, MAX_PART), _REPLIES.format(own[0][0]) if own else ""))
-        )
-        return replace(spec, intent=intent, deps=(), files=(), verify=None)
+        own = [(number, comment) for number, (comment, author) in enumerate(assigned, 1) if author.id == spec.id]
+        points = [_comment(number, comment) for number, comment in own]
+        if spec.id == anyone.id:
+            points += map(_status, found.red)
+        parts = _JOB, clip_evenly(points, MAX_PART), _REPLIES.format(own[0][0]) if own else ""
+        return replace(spec, intent="\n\n".join(filter(None, parts)), deps=(), files=(), verify=None)
 
-    what = " and ".join(["the review"] * bool(orders) + ["the red statuses"] * bool(found.red))
+    what = " and ".join(name for name, given in (("the review", orders), ("the red statuses", found.red)) if given)
     plan = Plan(request=f"Act on {what} of ticket {ticket.number}", subtasks=tuple(map(subtask, authors.values())))
     comments = tuple((comment, spec.id) for comment, spec in assigned)
     return Round("feedback", plan.request, base, plan, "", comments, tuple(each.name for each in found.red))
 
 
 def _comment(number: int, comment: Comment) -> str:
-    where = f" on {comment.path}" * bool(comment.path) + f", line {comment.line}" * bool(comment.line)
-    lines = "\n".join(comment.hunk.splitlines()[-8:])
-    return f"[{number}] {comment.author} wrote{where}:\n{comment.text}\n" + f"It is about:\n{lines}\n" * bool(lines)
+    path, line = f" on {comment.path}" if comment.path else "", f", line {comment.line}" if comment.line else ""
+    text = f"[{number}] {comment.author} wrote{path}{line}:\n{comment.text}\n"
+    hunk = "\n".join(comment.hunk.splitlines()[-8:])
+    return f"{text}It is about:\n{hunk}\n" if hunk else text
 
 
 def _status(red: RedStatus) -> str:
-    return f"The status {red.name} is red: {red.description}\n" + f"Its log ends with:\n{red.log}\n" * bool(red.log)
+    text = f"The status {red.name} is red: {red.description}\n"
+    return f"{text}Its log ends with:\n{red.log}\n" if red.log else text

@@ -21,7 +21,7 @@ def short_id(text: str) -> str:
 
 
 class Rounds:
-    """An instance lasts for one pass. What it has read is lost with it, so each pass looks before it acts."""
+    """An instance lasts for one pass of `plait work`. It stores nothing that it reads, so each pass reads afresh."""
 
     def __init__(self, id: str, events: Iterable[e.Event]) -> None:
         self.id, self.fold = id, TicketFold()
@@ -61,17 +61,19 @@ class Rounds:
                 return self._status("working")
             case _, Report(tokens=tokens) if self.plan:
                 self.report = None if is_running(result) else result
-                is_new = (tokens.spent, tokens.cost) != self.fold.spent_by_latest_plan
-                spent: list[e.Event] = [e.TicketSpent(tokens.spent, tokens.cost, ticket=self.id)] * is_new
-                return (
-                    spent
-                    if self.report
-                    else spent + (self._waiting(result) if result.limit_waits else self._status("working"))
-                )
+                events: list[e.Event] = []
+                if (tokens.spent, tokens.cost) != self.fold.spent_by_latest_plan:
+                    events.append(e.TicketSpent(tokens.spent, tokens.cost, ticket=self.id))
+                if is_running(result):
+                    events += self._waiting(result) if result.limit_waits else self._status("working")
+                return events
         return []
 
     def _run_plan(self, round: Round, base_branch: str = "") -> Step | Report:
-        """The report, once the plan has ended or has a question. Other waits are over by the next pass."""
+        """The next step for the round's plan, or its report once the plan has ended or has a question.
+
+        A plan that is at rest for any other reason, such as a limit, is resumed once in each pass.
+        """
         if not self.plan:
             return fx.StartPlan(self.rounds, round, base_branch)
         if (report := self.report) is None:
@@ -108,7 +110,8 @@ class Task(Rounds):
             return [e.RoundStarted(Round("ticket", self._text, self._base), ticket=self.id)]
         if not isinstance(report := self._run_plan(self.round), Report):
             return report
-        if why := failure(report) or (count(blocks) if (blocks := blocking(report.findings)) else ""):
+        blocks = blocking(report.findings)
+        if why := failure(report) or (count(blocks) if blocks else ""):
             return self._status("needs_you", f"{why}; see `plait status {self.plan}`")
         if self.record.branch != report.plan.branch:
             return [e.TicketTaken(self._text, branch=report.plan.branch or "", ticket=self.id)]

@@ -11,7 +11,6 @@ Only people who can write to the repository give orders. `_orders` is the only w
 `_take` the only way from the ticket's own text.
 """
 
-from collections import Counter
 from collections.abc import Iterable
 from itertools import dropwhile
 
@@ -31,16 +30,16 @@ class Ticket(Rounds):
     def __init__(self, id: str, events: Iterable[e.Event]) -> None:
         self.taken: e.TicketTaken | None = None
         self.pull: int | None = None
-        self.branches = 0
+        self.branches = 0  # how many the ticket has had: it gets a new one if it is labelled again after a pull request
         self.outbox: dict[str, e.CommentQueued] = {}
         self.said: set[str] = set()  # the key of each comment that was ever queued
         self.heard_comments: set[str] = set()
-        self.counts: Counter[str] = Counter()
+        self.rounds_since_label = self.unasked_rounds = 0  # see `MAX_ROUNDS` and `MAX_UNASKED`
         self.failed: tuple[Round, str] | None = None  # the last round, with why it failed
-        self.chased: set[tuple[str, str]] = set()  # red statuses, each with its commit
-        self.unpushed = ""
-        self.held: tuple[str, ...] = ()
-        self.agreed: set[str] = set()
+        self.tried_statuses: set[tuple[str, str]] = set()  # each commit and red status that a round has acted on
+        self.unpushed = ""  # the commit of finished work that the next round builds on
+        self.held: tuple[str, ...] = ()  # the keys of the doubts that keep the round's work from being pushed
+        self.agreed: set[str] = set()  # the keys of the doubts that a maintainer has overruled
         self.seen: fx.Seen | None = None
         self._pushed: fx.Pushed | None = None
         super().__init__(id, events)
@@ -50,10 +49,11 @@ class Ticket(Rounds):
             case e.TicketTaken(branch=branch):
                 if branch != self.record.branch:
                     self.branches, self.pull, self.unpushed = self.branches + 1, None, ""
-                self.taken, self.failed, self.counts, self.chased, self.seen = event, None, Counter(), set(), None
+                self.taken, self.failed, self.tried_statuses, self.seen = event, None, set(), None
+                self.rounds_since_label = self.unasked_rounds = 0
             case e.RoundStarted(round):
-                self.counts["rounds"] += 1
-                self.counts["unasked"] = 0 if round.comments or round.kind == "ticket" else self.counts["unasked"] + 1
+                self.rounds_since_label += 1
+                self.unasked_rounds = 0 if round.comments or round.kind == "ticket" else self.unasked_rounds + 1
             case e.PushHeld(doubts):
                 self.held = doubts
             case e.CommentsHeard(ids, agree):
@@ -68,7 +68,7 @@ class Ticket(Rounds):
                 self.unpushed, self.held, self.seen, self._pushed = unpushed, (), None, None
                 if outcome == "done":
                     self.heard_comments.update(comment.id for comment, _ in round.comments)
-                    self.chased.update((round.base, name) for name in round.statuses)
+                    self.tried_statuses.update((round.base, name) for name in round.statuses)
             case e.CommentQueued(key):
                 self.outbox[key] = event
                 self.said.add(key)
@@ -111,14 +111,15 @@ class Ticket(Rounds):
             case fx.ResumePlan(replies=replies), _ if replies:
                 events.append(e.CommentsHeard(replies, ticket=self.id))
             case _, fx.Held(doubts):
-                events.append(e.PushHeld(keys := tuple(each.key for each in doubts), ticket=self.id))
-                events += self._say(self._held_key(keys), comments.held(doubts))
+                keys = tuple(each.key for each in doubts)
+                events += [e.PushHeld(keys, ticket=self.id), *self._say(self._held_key(keys), comments.held(doubts))]
             case _, fx.Overtaken():
                 events.append(e.RoundEnded("abandoned", ticket=self.id))
             case _, fx.Pushed():
                 self._pushed = result
             case _, fx.Pull(number, url):
-                events += [] if self.pull else [e.PullRequestFound(number, url, ticket=self.id)]
+                if not self.pull:
+                    events.append(e.PullRequestFound(number, url, ticket=self.id))
                 events += self._finish(number)
             case fx.PostComment(), _ if seen and (queued := self._next_comment(seen)):
                 events.append(e.CommentPosted(queued.key, ticket=self.id))
@@ -154,16 +155,18 @@ class Ticket(Rounds):
 
     @property
     def _next_branch(self) -> str:
-        return f"plait/{self.record.number}" + f"-{self.branches + 1}" * bool(self.branches)
+        first = f"plait/{self.record.number}"
+        return f"{first}-{self.branches + 1}" if self.branches else first
 
     def _adopt(self, seen: fx.Seen, pull: fx.Pull) -> list[e.Event]:
-        """If another journal's work made the pull request, that work had the ticket's earlier comments."""
+        """Takes over a pull request. If no round of this journal made it, the comments before it count as acted on."""
         earlier = tuple(each.id for each in seen.issue.comments if each.at <= pull.opened_at and not self.rounds)
         return [e.PullRequestFound(pull.number, pull.url, ticket=self.id), e.CommentsHeard(earlier, ticket=self.id)]
 
     def _orders(self, seen: fx.Seen) -> list[Comment]:
         """The maintainers' comments that nothing has acted on yet."""
-        own = comments.own_keys(everything := _all_comments(seen))
+        everything = _all_comments(seen)
+        own = comments.own_keys(everything)
         return [
             each
             for each in filter(comments.is_order, everything)
@@ -173,17 +176,19 @@ class Ticket(Rounds):
     def _next_round(self, seen: fx.Seen) -> Step:
         assert self.taken
         orders, (failed, why) = self._orders(seen), self.failed or (None, "")
-        orders = [each for each in orders if failed or not (seen.pull and comments.praises(each))]
+        if seen.pull and not failed:
+            orders = [each for each in orders if not comments.praises(each)]
         tried = {comment.id for comment, _ in failed.comments} if failed else set()
         new = [each for each in orders if each.id not in tried]
-        red = [r for r in seen.red if r.name not in seen.red_on_base and (seen.head, r.name) not in self.chased]
+        own_red = [each for each in seen.red if each.name not in seen.red_on_base]
+        red = [each for each in own_red if (seen.head, each.name) not in self.tried_statuses]
         if failed and not new and (failed.comments or failed.kind == "ticket" or failed.base == seen.head):
             return self._status("needs_you", why)
         if seen.pull and not (orders or red or seen.conflicts):
-            still_red = [each.name for each in seen.red if each.name not in seen.red_on_base]
-            return self._status("needs_you", f"red: {', '.join(still_red)}") if still_red else self._status("ready")
-        if self.counts["rounds"] >= MAX_ROUNDS or (not orders and self.counts["unasked"] >= MAX_UNASKED):
-            text = comments.TOO_MANY_ROUNDS if self.counts["rounds"] >= MAX_ROUNDS else comments.TOO_MANY_TRIES
+            still_red = ", ".join(each.name for each in own_red)
+            return self._status("needs_you", f"red: {still_red}") if own_red else self._status("ready")
+        if self.rounds_since_label >= MAX_ROUNDS or (not orders and self.unasked_rounds >= MAX_UNASKED):
+            text = comments.TOO_MANY_ROUNDS if self.rounds_since_label >= MAX_ROUNDS else comments.TOO_MANY_TRIES
             return self._say(f"bound-{seen.head}-{self.rounds}", text) or self._status("needs_you", "too many rounds")
         text = seen.issue.text if seen.issue.edited_at is None else self.taken.request
         if not (seen.pull and seen.head):
@@ -224,7 +229,7 @@ class Ticket(Rounds):
         return self._status("needs_you", f"it asks: {questions[0].text}")
 
     def _await_agreement(self, seen: fx.Seen, report: Report) -> list[e.Event]:
-        """Any other reply is feedback, and the next round builds on the work that was held."""
+        """A plain yes lets the held work be pushed. Any other reply starts a round that builds on that work."""
         if not (replies := self._replies(seen)):
             return self._status("needs_you", "its work is not pushed until a maintainer agrees")
         if comments.agrees(replies[-1]):
