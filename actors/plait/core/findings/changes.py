@@ -8,6 +8,7 @@ from plait.core.text import one_line
 from plait_protocol.codes import FindingKind
 
 FILE, LINK, FOLDER = "100", "120", "040"  # how git's modes start
+MAX_PARSED_FILE, MAX_PARSED_IN_ALL = 1_000_000, 4_000_000  # bytes, for each rule that parses files
 _MAX_LISTED = 5
 
 

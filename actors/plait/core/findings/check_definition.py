@@ -62,7 +62,7 @@ def changed_definition(definition: "Definition", changes: Sequence[Change]) -> I
             detail = f"{path} defines what the check runs, and that has changed"
             detail += ": undo it, unless the request calls for this."
             is_muted = len(_IGNORES_FAILURE.findall(after)) > len(_IGNORES_FAILURE.findall(before))
-            yield Problem(FindingKind.TESTS_CHANGED, (path,), detail, blocking=frozenset([path] * is_muted))
+            yield Problem(FindingKind.TESTS_CHANGED, (path,), detail, blocking=frozenset([path] if is_muted else []))
 
 
 class Definition:

@@ -11,12 +11,12 @@ Every guess here errs towards a failing run, and so towards no finding.
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from posixpath import splitext
 from typing import TYPE_CHECKING, NamedTuple
 
 from plait.core.findings.assertions import asserts, definitions, heading
-from plait.core.findings.changes import FILE, Change, Problem, Version, listed
+from plait.core.findings.changes import FILE, MAX_PARSED_IN_ALL, Change, Problem, Version, listed
 from plait.core.findings.check_definition import Definition
 from plait.core.findings.suites import ASSERTION, TestCase, belongs_to_tests, scope_of, without_constants, written_tests
 from plait.core.textmerge.grammars import field_text, parse, text_of, walk
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
 Edit = tuple[int, int, bytes]  # what replaces a range of a file
 
-_MAX_PARSED_IN_ALL = 4_000_000
 
 # The first of these words in an intent says what its subtask is for.
 _PURPOSE = re.compile(
@@ -81,14 +80,14 @@ def examine(changes: Sequence[Change], intent: str, definition: Definition) -> P
     of_tests = [change for change in files if _is_for_tests(change)]
     code = [change for change in files if framework_of(change.path) and not _is_for_tests(change)]
     sources = [change for change in files if framework_of(change.path)]
-    if not code or sum(len(each.before) + len(each.after) for each in sources) > _MAX_PARSED_IN_ALL:
+    if not code or sum(len(each.before) + len(each.after) for each in sources) > MAX_PARSED_IN_ALL:
         return None
     added, changed = _added_and_changed([*of_tests, *(each for each in code if each.path.endswith(".rs"))])
-    hollow = [] if added or changed else [change.path for change in of_tests if _has_nothing_to_run(change)]
-    if not (added or hollow) or not _should_change_behaviour(intent, code):
+    empty = [] if added or changed else [change.path for change in of_tests if _has_nothing_to_run(change)]
+    if not (added or empty) or not _should_change_behaviour(intent, code):
         return Experiment([*added, *changed], {}, {}) if added or changed else None
-    if hollow:
-        return Problem(FindingKind.TESTS_PROVE_NOTHING, (hollow[0],), proves_nothing(f"no test in {listed(hollow)}"))
+    if empty:
+        return Problem(FindingKind.TESTS_PROVE_NOTHING, (empty[0],), proves_nothing(f"no test in {listed(empty)}"))
     under_test = {name for change in code for name in _defined(change.new)}
     faults = {test.found.node.id: fault for test in (*added, *changed) if (fault := _fault(test, under_test))}
     sound = [test for test in (*added, *changed) if test.found.node.id not in faults]
@@ -100,8 +99,8 @@ def examine(changes: Sequence[Change], intent: str, definition: Definition) -> P
         return Problem(FindingKind.TESTS_PROVE_NOTHING, (added[0].path,), proves_nothing(what))
     if any(test.path == change.path for test in sound for change in code):
         return None  # a test that lives in the source file cannot be had without the code
-    idle = [test for test in added if test.found.node.id in faults]
-    return Experiment(sound, _without_code(of_tests, idle), _made_to_fail(of_tests, sound, definition))
+    useless = [test for test in added if test.found.node.id in faults]
+    return Experiment(sound, _without_code(of_tests, useless), _made_to_fail(of_tests, sound, definition))
 
 
 def proves_nothing(why: str) -> str:
@@ -110,7 +109,7 @@ def proves_nothing(why: str) -> str:
 
 
 def _is_for_tests(change: Change) -> bool:
-    """A library's `testing.py` is code. A new file with any name is not, if it defines tests for a test runner."""
+    """A library's `testing.py` is code. A new file that defines tests for a test runner is not, whatever its name."""
     if change.name == "testing.py":
         return belongs_to_tests(change.path.removesuffix(change.name))
     return belongs_to_tests(change.path) or bool(
@@ -129,7 +128,7 @@ def _has_nothing_to_run(change: Change) -> bool:
 
 
 def _added_and_changed(changes: Sequence[Change]) -> tuple[list[TestCase], list[TestCase]]:
-    """A test that was only moved or renamed is neither."""
+    """The new tests, and the tests that were edited. A test that was only moved or renamed is neither."""
     old = [test for change in changes for test in written_tests(change.old)]
     new = [test for change in changes for test in written_tests(change.new)]
     gained = Counter(test.name for test in new) - Counter(test.name for test in old)
@@ -139,8 +138,13 @@ def _added_and_changed(changes: Sequence[Change]) -> tuple[list[TestCase], list[
 
 
 def _should_change_behaviour(intent: str, code: Sequence[Change]) -> bool:
-    """A new function that the change never uses marks a feature, unless it is a rename or a stated refactoring."""
-    before, after = ({name for each in code for name in _defined(each[side])} for side in (0, 1))
+    """Whether the change is a feature or a fix, whose new tests must fail without it.
+
+    The intent's words decide, if they say. But a new public function that the change never calls marks a feature
+    whatever the intent says, unless another function has gone, as in a rename, or the intent says "refactor".
+    """
+    before = {name for change in code for name in _defined(change.old)}
+    after = {name for change in code for name in _defined(change.new)}
     uses = Counter(name for change in code for name in re.findall(rb"\w+", change.after))
     has_uncalled = any(uses[name] < 2 and not name.startswith(b"_") for name in after - before)
     purpose = _PURPOSE.search(intent[:2000])
@@ -162,11 +166,11 @@ def _fault(test: TestCase, under_test: set[bytes]) -> str | None:
     return None if asserts(test, under_test) else "no assertion"
 
 
-def _without_code(changes: Sequence[Change], idle: Sequence[TestCase]) -> dict[str, Version | None]:
+def _without_code(changes: Sequence[Change], useless: Sequence[TestCase]) -> dict[str, Version | None]:
     files: dict[str, Version | None] = {change.old.path: None for change in changes if change.old}
     for change in changes:
         if (new := change.new) and new.content is not None and framework_of(new.path):
-            emptied = (edit for test in idle if test.path == new.path for edit in _emptied(test))
+            emptied = (edit for test in useless if test.path == new.path for edit in _emptied(test))
             text = _edited(new.content, emptied)
             new = _with_content(new, _edited(text, _unused_imports(new.path, text, change.before)))
         files[change.path] = new
@@ -178,7 +182,7 @@ def _made_to_fail(changes: Sequence[Change], tests: Sequence[TestCase], check: D
     if all(_is_surely_run(test, check) for test in tests) or not all(edit for _, edit in edits):
         return {}
     return {
-        change.path: _with_content(change.new, _edited(change.after, iter(own)))
+        change.path: _with_content(change.new, _edited(change.after, own))
         for change in changes
         if change.new and (own := [edit for path, edit in edits if edit and path == change.path])
     }
@@ -218,8 +222,9 @@ def _failing(test: TestCase) -> Edit | None:
 
 def _unused_imports(path: str, text: bytes, before: bytes) -> Iterator[Edit]:
     """Removes each newly imported name that nothing uses, in Python and JavaScript."""
-    root = parse(path, text)
-    for node in root.named_children if root else ():
+    if (root := parse(path, text)) is None:
+        return
+    for node in root.named_children:
         if node.type not in ("import_statement", "import_from_statement"):
             continue
         items = node.children_by_field_name("name") or [each for each in walk(node) if each.type == "import_specifier"]
@@ -235,7 +240,7 @@ def _bound_name(imported: "Node") -> bytes:
     return text_of(imported).split()[-1].partition(b".")[0]
 
 
-def _edited(text: bytes, edits: Iterator[Edit]) -> bytes:
+def _edited(text: bytes, edits: Iterable[Edit]) -> bytes:
     for start, end, new in sorted(edits, reverse=True):
         text = text[:start] + new + text[end:]
     return text

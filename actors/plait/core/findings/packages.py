@@ -21,7 +21,7 @@ _RUN_BY_ALL = {
     "Cargo.toml": r"\bcargo\b.*--(workspace|all)\b",
     "pom.xml": r"\bmvnw?\b(?!.*\s(-pl|--projects)\b)",
     **dict.fromkeys(("build.gradle", "build.gradle.kts"), r"\bgradlew?\b[^:]*$"),
-    **dict.fromkeys(("pyproject.toml", "setup.py", "go.mod", "Gemfile", "composer.json"), None),
+    **dict.fromkeys(("pyproject.toml", "setup.py", "go.mod", "Gemfile", "composer.json"), ""),
 }
 _TEST_SCRIPT = re.compile(rb'"test"\s*:\s*"(?![^"]*no test specified)')
 
@@ -42,7 +42,7 @@ def doubtful_packages(
             manifests.setdefault(folder, []).append(name)
     innermost = (max(folders_above([path]) & manifests.keys(), key=len, default="") for path in changed)
     for folder in filter(None, dict.fromkeys(innermost)):
-        known = [name for name in manifests[folder] if (runs_all := _RUN_BY_ALL[name]) and check.mentions(runs_all)]
+        known = [name for name in manifests[folder] if _RUN_BY_ALL[name] and check.mentions(_RUN_BY_ALL[name])]
         if known == ["package.json"] and not _TEST_SCRIPT.search(read(f"{folder}/package.json") or b""):
             known = []  # the tool passes over a package with no script
         if not known:

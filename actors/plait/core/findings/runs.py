@@ -23,12 +23,12 @@ def verify_failed(subtask_id: str | None, command: str, output: str, limit: int 
 def hook_refused(results: Iterable[HookResult]) -> list[Finding]:
     """One finding for all hooks. A refused message is only in history, since a squash has a message of its own."""
     faults = [each for each in results if each.outcome in _BY_HOOK]
+    if not faults:
+        return []
     said = (f"The {each.hook} hook {_BY_HOOK[each.outcome]}.\n{each.output}".strip() for each in faults)
     only_message = all(each.hook == "commit-msg" for each in faults)
     blocks = any(each.outcome == "refused" for each in faults)
-    return (
-        [Finding(FindingKind.HOOK_REFUSED, None, None, "\n".join(said), only_message, blocks=blocks)] if faults else []
-    )
+    return [Finding(FindingKind.HOOK_REFUSED, None, None, "\n".join(said), only_message, blocks=blocks)]
 
 
 def hooks_skipped(results: Iterable[HookResult]) -> list[Finding]:

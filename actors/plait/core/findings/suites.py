@@ -8,7 +8,7 @@ from plait.core.findings.changes import FILE, Version
 from plait.core.textmerge.frameworks import NEVER
 from plait.core.textmerge.grammars import field_text, parse, text_of
 from plait.core.textmerge.languages import LANGUAGES
-from plait.core.textmerge.testcases import FoundTest, census, find_tests, framework_of
+from plait.core.textmerge.testcases import FoundTest, count_tests, find_tests, framework_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -79,7 +79,7 @@ def written_tests(version: Version | None) -> list[TestCase]:
     if (framework.inline != NEVER and not has_tests(version)) or (root := parse(version.path, text)) is None:
         return []
     may_skip = re.search(framework.skip, text) or re.search(framework.focus, text)
-    skips = census(version.path, _with_marks_spelled_out(text)).skips if may_skip else Counter()
+    skips = count_tests(version.path, _with_marks_spelled_out(text)).skips if may_skip else Counter()
     found = find_tests(framework, root)
     return [_describe(version.path, test, skips[test.name]) for test in found if not _is_nested(test.node)]
 

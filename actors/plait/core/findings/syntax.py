@@ -12,16 +12,15 @@ from posixpath import splitext
 from typing import TYPE_CHECKING
 from xml.parsers import expat
 
-from plait.core.findings.changes import FILE, Change, Problem
+from plait.core.findings.changes import FILE, MAX_PARSED_FILE, MAX_PARSED_IN_ALL, Change, Problem
 from plait.core.permissions.shell_grammar import syntax_tree
-from plait.core.textmerge.grammars import is_binary, parse
+from plait.core.textmerge.grammars import first_error, is_binary, parse
 from plait.core.textmerge.languages import language_of
 from plait_protocol.codes import FindingKind
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_MAX_PARSED_FILE, _MAX_PARSED_IN_ALL = 1_000_000, 4_000_000
 _NEED_NOT_PARSE = re.compile(
     r"(?i)(^|/)(_*(fixtures?|snapshots?|templates?)_*|test[-_]?data|\{\{[^/]*)/|[._-](template|tmpl|tpl)\."
     r"|(^|/)(tests?|specs?)/(.*/)?((cases|data|resources|ui)/|([^/]*[._-])?(bad|broken|invalid|malformed)[._/-])"
@@ -33,7 +32,7 @@ _JSONC = re.compile(
     r"|(devcontainer|deno|turbo|biome|nx|rush|renovate|tslint|typedoc|pyrightconfig|launchSettings)\.json$)"
 )
 _JSONC_EXTRAS = re.compile(rb'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*(?s:.*?)\*/')
-_SETTLED = (".js", ".mjs", ".cjs", ".go", ".rb", ".php", ".yaml", ".yml")  # their grammars know the whole language
+_COMPLETE_GRAMMARS = (".js", ".mjs", ".cjs", ".go", ".rb", ".php", ".yaml", ".yml")  # they know the whole language
 _JSX = re.compile(rb"</[\w>]|/>")  # whose text the grammar misreads
 _ALTERNATIVES = re.compile(rb"(?m)^\s*#\s*el(?:se|if)\b")  # each of which may open the same bracket
 _XML = (".xml", ".svg", ".csproj", ".plist")
@@ -43,14 +42,14 @@ _MAY_BE_NEWER = re.compile(r"invalid syntax|f-string|expected '\('|must be paren
 
 
 def syntax_errors(changes: Sequence[Change]) -> Iterator[Problem]:
-    budget = _MAX_PARSED_IN_ALL
+    budget = MAX_PARSED_IN_ALL
     for change in changes:
         if not (change.old and change.old.mode.startswith(FILE) and change.becomes(FILE) and change.was_read):
             continue
         old, path, size = change.old.path, change.path, len(change.after)
         if not (_is_known(old) and _is_known(path)) or _NEED_NOT_PARSE.search(path):
             continue
-        if change.before == change.after or size > min(budget, _MAX_PARSED_FILE) or is_binary(change.after):
+        if change.before == change.after or size > min(budget, MAX_PARSED_FILE) or is_binary(change.after):
             continue
         budget -= size
         if (error := _error(path, change.after)) and not (_is_template(change) or _error(old, change.before)):
@@ -75,11 +74,11 @@ def _error(path: str, text: bytes) -> str | None:
         return None
     if language.own_parser is None:
         has_jsx = path.endswith("js") and _JSX.search(text)
-        return _grammar_error(path, text, is_settled=path.endswith(_SETTLED) and not has_jsx)
+        return _grammar_error(path, text, is_trusted=path.endswith(_COMPLETE_GRAMMARS) and not has_jsx)
     try:
         language.own_parser(_plain_json(text) if _JSONC.search(path) else text)
     except SyntaxError as error:
-        is_sure = not _MAY_BE_NEWER.search(error.msg) or _grammar_error(path, text, is_settled=True)
+        is_sure = not _MAY_BE_NEWER.search(error.msg) or _grammar_error(path, text, is_trusted=True)
         return f"{error.msg} at line {error.lineno}" if is_sure else None
     except ValueError as error:
         return str(error)
@@ -110,22 +109,20 @@ def _plain_json(text: bytes) -> bytes:
     return re.sub(rb",(?=\s*[\]}])", b"", bare) if bare.strip() else b"{}"
 
 
-def _grammar_error(path: str, text: bytes, *, is_settled: bool) -> str | None:
-    """Unless the grammar `is_settled`, only unpaired brackets count: no new syntax has those."""
+def _grammar_error(path: str, text: bytes, *, is_trusted: bool) -> str | None:
+    """Unless the grammar `is_trusted`, only unpaired brackets count: no new syntax has those."""
     node = parse(path, text)
-    if node is None or not node.has_error or not (is_settled or _has_unpaired_brackets(node, text)):
+    if node is None or not node.has_error or not (is_trusted or _has_unpaired_brackets(node, text)):
         return None
-    while not node.is_error and (broken := [each for each in node.children if each.has_error]):
-        node = broken[0]
-    line = text.count(b"\n", 0, node.start_byte) + 1
-    return f"syntax error at line {line}"
+    return first_error(node, text)
 
 
 def _has_unpaired_brackets(root: "Node", text: bytes) -> bool:
     """Both counts must agree: the text's includes strings and comments, and a confused grammar misreads tokens."""
     tokens, stack = Counter[int](), [root]
     while stack:
-        stack += (node := stack.pop()).children
+        node = stack.pop()
+        stack += node.children
         if not (node.child_count or node.is_named or node.is_missing):
             tokens.update(node.type.encode())
     pairs = (b"()", b"[]", b"{}")

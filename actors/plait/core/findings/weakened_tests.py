@@ -4,16 +4,16 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from plait.core.findings.changes import Change, Problem, listed
+from plait.core.findings.changes import MAX_PARSED_FILE, MAX_PARSED_IN_ALL, Change, Problem, listed
 from plait.core.findings.suites import TestCase, belongs_to_tests, has_tests, tests_in
 from plait.core.textmerge.languages import is_prose
 from plait_protocol.codes import FindingKind
 
 Loses = Callable[[str, str], bool]  # whether the runner finds a test at the first path, and not at the second
 
-_MAX_PARSED_FILE, _MAX_PARSED_IN_ALL = 1_000_000, 4_000_000
 _MAX_COMPARISONS = 200_000
-_SIMILAR, _MOST = 0.6, 0.8
+_SIMILAR = 0.6  # the share of their words that a renamed test and its old version must have in common
+_MOST = 0.8  # the share of a deleted test's text that other tests must have gained
 _DELETED = "deleted"
 _NAME = re.compile(rb"[A-Za-z_]\w{2,}")
 
@@ -30,7 +30,8 @@ def weakened_tests(changes: Sequence[Change], loses: Loses = lambda old, new: Fa
     for test, successor in zip(old, successors, strict=True):
         if (successor or not _is_absorbed(test, gained)) and (fault := _fault(test, successor, loses)):
             faults.setdefault(test.path, {}).setdefault(fault, []).append(test.name)
-            obsolete |= {(test.path, test.name)} if fault == _DELETED and removed & test.words.keys() else set()
+            if fault == _DELETED and not removed.isdisjoint(test.words):
+                obsolete.add((test.path, test.name))
     for path, names in faults.items():
         what = "; ".join(f"{fault}: {listed(dict.fromkeys(tests))}" for fault, tests in names.items())
         renamed = [change.path for change in changes if change.has_new_path and change.old and change.old.path == path]
@@ -43,21 +44,21 @@ def weakened_tests(changes: Sequence[Change], loses: Loses = lambda old, new: Fa
 def _words_removed(changes: Sequence[Change]) -> set[bytes]:
     """The names that the changed code had, and no longer has."""
     code = [change for change in changes if not belongs_to_tests(change.path) and not is_prose(change.path)]
-    before, after = (b" ".join(getattr(change, side) for change in code) for side in ("before", "after"))
-    return set(_NAME.findall(before[:_MAX_PARSED_IN_ALL])) - set(_NAME.findall(after))
+    before, after = b" ".join(change.before for change in code), b" ".join(change.after for change in code)
+    return set(_NAME.findall(before[:MAX_PARSED_IN_ALL])) - set(_NAME.findall(after))
 
 
 def _changed_tests(changes: Sequence[Change], loses: Loses) -> tuple[list[TestCase], list[TestCase]]:
     """The old versions of the tests that were changed or deleted, and the new versions of those changed or added."""
     old: list[TestCase] = []
     new: list[TestCase] = []
-    budget = _MAX_PARSED_IN_ALL
+    budget = MAX_PARSED_IN_ALL
     files = (change for change in changes if change.was_read and any(map(has_tests, change)))
     for change in sorted(files, key=lambda change: not has_tests(change.old)):
         size = max(len(change.before), len(change.after))
         is_lost = change.old is not None and loses(change.old.path, change.path)
         only_moved = change.before == change.after and all(map(has_tests, change)) and not is_lost
-        if not only_moved and size <= min(budget, _MAX_PARSED_FILE) and (old or has_tests(change.old)):
+        if not only_moved and size <= min(budget, MAX_PARSED_FILE) and (old or has_tests(change.old)):
             budget -= size
             before, after = tests_in(change.old), tests_in(change.new)
             old += before if is_lost else _without(before, after)

@@ -40,7 +40,9 @@ def with_notice(answered: ToolAnswered, paragraphs: Sequence[str], max_chars: in
             room -= len(text) + 2
     if not shown:
         return answered
-    notice = "\n\n".join([heading, *shown]) + _MORE * (len(shown) < len(paragraphs))
+    notice = "\n\n".join([heading, *shown])
+    if len(shown) < len(paragraphs):
+        notice += _MORE
     return replace(answered, text=answered.text + notice, overlaps=tuple(shown))
 
 

@@ -5,7 +5,7 @@ from enum import Enum
 from typing import Literal, NamedTuple
 
 from plait.core.textmerge.diff import at_most, gaps, matches, spend
-from plait.core.textmerge.three_way import Edit
+from plait.core.textmerge.three_way import Edit, edits_of
 
 MAX_STEPS = 3_000_000  # for one sibling's version
 
@@ -45,7 +45,7 @@ def overlaps(edit: Change, sibling: Change) -> list[Overlap]:
     if not isinstance(base, Opaque) and not isinstance(theirs, Opaque) and not isinstance(edit.after, Opaque):
         old, new = _lines(base), _lines(theirs)
         with at_most(MAX_STEPS):
-            hunks = _hunks(old, new, ours=False)
+            hunks = list(edits_of(old, new, ours=False))
             if edit.after is not None:  # deleting the file overlaps every hunk
                 mine = list(_hunks_of_edit(old, _lines(edit.before), _lines(edit.after)))
                 spend(len(hunks) * len(mine))
@@ -79,10 +79,6 @@ def _meet(one: range, other: range) -> bool:
     """Whether two ranges overlap. An empty range is where lines were removed, and meets the lines on both sides."""
     start, stop = max(one.start, other.start), min(one.stop, other.stop)
     return start < stop if one and other else start <= stop
-
-
-def _hunks(base: list[str], side: list[str], ours: bool) -> list[Edit[str]]:
-    return [Edit(old.start, old.stop, side[new.start : new.stop], ours) for old, new in _diff(base, side)]
 
 
 def _diff(old: list[str], new: list[str]) -> list[tuple[range, range]]:

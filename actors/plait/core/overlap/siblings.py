@@ -23,7 +23,7 @@ class Work(NamedTuple):
 
     @property
     def may_land(self) -> bool:
-        """One of several attempts is nobody's concern until it is chosen."""
+        """Of several attempts, only the chosen one can land, so no sibling is told of the others."""
         return not self.failed and (self.is_chosen or not self.holder.attempt)
 
     @property

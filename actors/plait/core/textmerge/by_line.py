@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from plait.core.textmerge.diff import shared_head
-from plait.core.textmerge.indentation import Line, level
+from plait.core.textmerge.indentation import Line, reindented
 from plait.core.textmerge.three_way import Unmergeable, is_one_sided, merge_sequences, pick
 from plait.core.textmerge.tokens import are_list_items, tokens, words
 
@@ -25,7 +25,7 @@ class LineMerge:
         """Raises `Unmergeable` unless every edit of both sides can be kept."""
         versions = [LINE.findall(text) for text in (base, ours, theirs)]
         with suppress(Unmergeable):
-            return self._merge_lines(*level(*versions))
+            return self._merge_lines(*reindented(*versions))
         return self._merge_lines(*versions)
 
     def _merge_lines(self, base: list[bytes], ours: list[bytes], theirs: list[bytes]) -> bytes:

@@ -31,7 +31,7 @@ def is_passed_by_position(language: Language, argument: "Node") -> bool:
 
 
 def signatures_in(language: Language, nodes: Iterable["Node"]) -> Signatures:
-    """Of functions with one name, the last counts, as the one that follows its overloads in Python."""
+    """If functions share a name, the last one counts: in Python, the real function follows its overloads."""
     found = {}
     for node in nodes:
         if node.type in language.lists and "parameter" in node.type and "type_" not in node.type:
@@ -50,15 +50,19 @@ def signatures_in(language: Language, nodes: Iterable["Node"]) -> Signatures:
 def misleads_callers(path: str, side: bytes, merged: bytes, others: Callable[[], Iterable[tuple[str, bytes]]]) -> bool:
     """Whether a side's `others` files pass an argument by position, which the merge gives to another parameter."""
     own, now = _signatures(path, side), _signatures(path, merged)
-    moved = {
+    moved = {  # for each function, the first position whose parameter the merge has changed
         function: next(at for at, name in enumerate(names) if now[function][at : at + 1] != [name])
         for function, names in own.items()
         if function in now and now[function][: len(names)] != names
     }
-    for other, text in others() if moved else ():
-        language, root = language_of(other), any(name in text for name in moved) and parse(other, text)
-        for node in walk(root) if language and root else ():
-            if language and "argument" in node.type and (function := callee_of(node)) in moved:
+    if not moved:
+        return False
+    for other, text in others():
+        language = language_of(other)
+        if not (language and any(name in text for name in moved) and (root := parse(other, text))):
+            continue
+        for node in walk(root):
+            if "argument" in node.type and (function := callee_of(node)) in moved:
                 passed = sum(is_passed_by_position(language, each) for each in node.named_children)
                 if passed > moved[function]:
                     return True
@@ -66,7 +70,7 @@ def misleads_callers(path: str, side: bytes, merged: bytes, others: Callable[[],
 
 
 def _signatures(path: str, text: bytes) -> Signatures:
-    """With those that Python makes of a class's annotated fields, as for a dataclass."""
+    """The file's signatures, including those that Python makes from a dataclass's annotated fields."""
     if not ((language := language_of(path)) and (root := parse(path, text))):
         return {}
     fields = {

@@ -71,6 +71,15 @@ def is_scope(node: "Node") -> bool:
     return is_function(node) or bool(_TYPE.search(node.type) and child(node, "body"))
 
 
+def first_error(root: "Node", text: bytes) -> str:
+    """Says where the first error is, in a tree that has one."""
+    node = root
+    while not node.is_error and (broken := [each for each in node.children if each.has_error]):
+        node = broken[0]
+    line = text.count(b"\n", 0, node.start_byte) + 1
+    return f"syntax error at line {line}"
+
+
 class Syntax:
     """Checks a new version of a file with each parser that accepts the file's earlier versions.
 
@@ -88,12 +97,7 @@ class Syntax:
 
     def _grammar_error(self, text: bytes) -> str | None:
         node = parse(self._path, text)
-        if node is None or not node.has_error:
-            return None
-        while not node.is_error and (broken := [each for each in node.children if each.has_error]):
-            node = broken[0]
-        line = text.count(b"\n", 0, node.start_byte) + 1
-        return f"syntax error at line {line}"
+        return first_error(node, text) if node and node.has_error else None
 
     def _own_parser_error(self, text: bytes) -> str | None:
         """Asks the language's own parser, since tree-sitter accepts bad indentation or a misplaced argument."""

@@ -23,8 +23,8 @@ UNDERLINE = re.compile(rb"""([-=~^"*+#`])\1{2,}\s*""")
 VERSION = re.compile(rb"\d+(?:\.\d+)+|\d{4}-\d\d-\d\d")
 
 
-def strayed(path: str, base: bytes, ours: bytes, theirs: bytes, merged: bytes) -> set[Place]:
-    """Each such line, with the heading that it has come under. A heading that was only reworded is the same one."""
+def under_wrong_heading(path: str, base: bytes, ours: bytes, theirs: bytes, merged: bytes) -> set[Place]:
+    """Each new line that is under the wrong heading, with that heading. A reworded heading counts as the same one."""
     if not (actual := _under_headings(path, merged)):
         return set()
     old, mine, yours = (_under_headings(path, text) for text in (base, ours, theirs))
@@ -86,10 +86,11 @@ def _under_titles(text: bytes, *, is_markdown: bool) -> Iterator[Place]:
         elif found := TITLE.match(line):
             level, title = len(found[1]), found[2].strip()
         elif (found := UNDERLINE.fullmatch(below)) and (found[1] in styles or not is_markdown):
-            styles += [found[1]] * (found[1] not in styles)
+            if found[1] not in styles:
+                styles.append(found[1])
             level = styles.index(found[1]) + 1
         elif not is_markdown and re.match(rb"(?i)(?:v|version )?\d+\.\d[\w.-]*(?::| [(/-].*)?$|unreleased:?$", title):
-            level = 1 * (not line[:1].isspace())
+            level = 0 if line[:1].isspace() else 1
         if level:
             titles = {above: each for above, each in titles.items() if above < level} | {level: title}
             heading = b"\n".join([*VERSION.findall(b" ".join(titles.values())), title])

@@ -10,9 +10,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from plait.core.textmerge.diff import at_most, gaps, matches, spend
-from plait.core.textmerge.doubles import doubled
+from plait.core.textmerge.duplicates import duplicated
 from plait.core.textmerge.grammars import MAX_PARSED_BYTES, is_binary
-from plait.core.textmerge.headings import strayed
+from plait.core.textmerge.headings import under_wrong_heading
 from plait.core.textmerge.languages import MAX_STEPS
 
 MAX_NAMED = 5
@@ -42,7 +42,8 @@ class HiddenConflict:
 
         def between_markers(hunk: Hunk) -> bytes:
             markers = f"<<<<<<< {our_label}", "||||||| the base", "=======", f">>>>>>> {their_label}"
-            texts = (text + newline * (text[-1:] not in b"\n") for text in (hunk.ours, hunk.base, hunk.theirs, b""))
+            sides = hunk.ours, hunk.base, hunk.theirs, b""
+            texts = (text + newline if text and not text.endswith(b"\n") else text for text in sides)
             return b"".join(marker.encode() + newline + text for marker, text in zip(markers, texts, strict=True))
 
         return _replaced(self.lines, {hunk: between_markers(hunk) for hunk in self.hunks})
@@ -52,12 +53,13 @@ def hidden_conflict(path: str, base: bytes, ours: bytes, theirs: bytes, merged: 
     """The conflict in `merged`, a merge with no markers, if it has one."""
 
     def faults(text: bytes) -> set[tuple[str, bytes, bytes]]:
-        found = {("doubled", name, b"") for name in doubled(path, ours, theirs, text)}
-        return found | {
-            ("moved under another heading", to, line) for line, to in strayed(path, base, ours, theirs, text)
-        }
+        twice = {("doubled", name, b"") for name in duplicated(path, ours, theirs, text)}
+        moved = under_wrong_heading(path, base, ours, theirs, text)
+        return twice | {("moved under another heading", heading, line) for line, heading in moved}
 
-    if merged in (ours, theirs) or len(merged) > MAX_PARSED_BYTES or is_binary(merged) or not (found := faults(merged)):
+    if merged in (ours, theirs) or len(merged) > MAX_PARSED_BYTES or is_binary(merged):
+        return None
+    if not (found := faults(merged)):
         return None
     kinds = sorted({f"{kind}: {_shown(name) or 'none'}" for kind, name, _ in found})[:MAX_NAMED]
     lines = merged.splitlines(keepends=True)

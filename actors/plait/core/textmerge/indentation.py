@@ -27,7 +27,7 @@ class Line(NamedTuple):
         return self.newline + (self.indent[-by:] if by < 0 else blank * by + self.indent) + self.text
 
 
-def level(base: list[bytes], ours: list[bytes], theirs: list[bytes]) -> list[list[bytes]]:
+def reindented(base: list[bytes], ours: list[bytes], theirs: list[bytes]) -> list[list[bytes]]:
     """The three versions, each with both sides' shifts.
 
     Raises `Unmergeable` if the sides shifted a line differently.

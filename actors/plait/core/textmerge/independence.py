@@ -14,7 +14,7 @@ from itertools import product
 from posixpath import basename
 
 from plait.core.textmerge.diff import at_most, gaps, matches, spend
-from plait.core.textmerge.doubles import PLAIN_DEFINITION
+from plait.core.textmerge.duplicates import PLAIN_DEFINITION
 from plait.core.textmerge.grammars import is_preamble, is_scope
 from plait.core.textmerge.languages import MAX_STEPS, is_prose, language_of
 from plait.core.textmerge.matching import identify

@@ -29,8 +29,8 @@ def rows(text: bytes) -> Iterator[Row]:
     for number, line in enumerate(text.removeprefix(BOM_UTF8).splitlines()):
         if not (content := line.strip()):
             continue
-        # YAML lets a list stand at the indentation of its key.
-        depth = len(line) - len(line.lstrip()) + 0.5 * content.startswith(b"- ")
+        # YAML lets a list stand at the indentation of its key, so an item counts as a little deeper.
+        depth = len(line) - len(line.lstrip()) + (0.5 if content.startswith(b"- ") else 0)
         above, continues = open_rows.copy(), CONTINUES.match(content)
         while above and (above[-1][0] > depth or (above[-1][0] == depth and not continues)):
             above.pop()

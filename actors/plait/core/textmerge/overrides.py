@@ -1,6 +1,6 @@
-"""Finds where one part of a file may override another: two answers to one question, or code after a `return`.
+"""Finds where one part of a file may override another: a name that is set twice, or code after a `return`.
 
-This errs towards finding too much, since it only withholds a candidate. `doubles.py` has the cases that are certain.
+This errs towards finding too much, since it only withholds a candidate. `duplicates.py` has the cases that are certain.
 """
 
 import re
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from plait.core.textmerge.doubles import plain_scopes, repeats, scopes
+from plait.core.textmerge.duplicates import plain_scopes, repeats, scopes
 from plait.core.textmerge.grammars import is_preamble, parse, text_of, walk
 from plait.core.textmerge.languages import Language, language_of
 from plait.core.textmerge.names import name_of, names_bound_by
@@ -25,21 +25,22 @@ RELEASE = re.compile(rb"(?i)[\w.>$:-]*(?:free|close|release|unlock|dispose|destr
 
 
 def overrides(path: str, text: bytes) -> Counter[bytes]:
-    """Counts each question that is answered again within one scope, and each repeated or unreachable statement."""
+    """Counts each name that is set again within one scope, and each repeated or unreachable statement."""
     language, root = language_of(path), parse(path, text)
     found: Counter[bytes] = Counter()
     groups = list(scopes(path, text) if root else plain_scopes(text, path))
-    for node in walk(root) if language and root else ():
-        if node.type in ("block_scalar", "code_fence_content"):  # a script in YAML or Markdown
-            groups += plain_scopes(text_of(node))
-        elif language and (node.named_child_count > 1 or node.type in language.blocks):
-            found.update(_silenced(language, node))
+    if language and root:
+        for node in walk(root):
+            if node.type in ("block_scalar", "code_fence_content"):  # a script in YAML or Markdown
+                groups += plain_scopes(text_of(node))
+            elif node.named_child_count > 1 or node.type in language.blocks:
+                found.update(_overridden(language, node))
     for scope in groups:
-        found.update(scope._replace(errs_towards_doubles=True).doubles)
+        found.update(scope._replace(errs_towards_duplicates=True).duplicates)
     return found
 
 
-def _silenced(language: Language, parent: "Node") -> Iterator[bytes]:
+def _overridden(language: Language, parent: "Node") -> Iterator[bytes]:
     children = [child for child in parent.named_children if not is_preamble(child)]
     imported = [name for child in children for name in names_bound_by(child)]
     yield from repeats([*imported, *filter(None, (name_of(language, child) for child in children))])

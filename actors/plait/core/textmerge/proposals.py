@@ -45,7 +45,8 @@ def candidates(path: str, base: bytes, ours: bytes, theirs: bytes) -> list[bytes
     boms, bodies, tails = zip(*(_frame(text, newline) for text in (base, ours, theirs)), strict=True)
     merges = []
     has_cells = language is not None and language.has_cells
-    for method in [_by_cell] if has_cells else [_by_tree, _by_line]:
+    methods = [_by_cell] if has_cells else [_by_tree, _by_line]
+    for method in methods:
         # If one order fails, the others would too, so the first failure ends the method.
         with at_most(MAX_STEPS), suppress(Unmergeable, RecursionError):
             for body in method(path, *bodies):

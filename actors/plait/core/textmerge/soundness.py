@@ -8,7 +8,7 @@ only the harm that merging did, and never a flaw that a side already had.
 from collections import Counter
 
 from plait.core.textmerge.grammars import Syntax, field_text, parse, text_of, walk
-from plait.core.textmerge.headings import strayed
+from plait.core.textmerge.headings import under_wrong_heading
 from plait.core.textmerge.languages import Language, language_of
 from plait.core.textmerge.names import name_of
 from plait.core.textmerge.overrides import overrides
@@ -40,7 +40,7 @@ class Soundness:
             and overrides(self._path, merged) <= self._tolerated
             and not self._dangles(self._retired & present.keys(), merged)
             and self._placement.is_kept_in(merged)
-            and not strayed(self._path, self._base, self._ours, self._theirs, merged)
+            and not under_wrong_heading(self._path, self._base, self._ours, self._theirs, merged)
             and not (self._new_entries and self._new_entries - self._entries(merged))
             and not self._lost_a_local(merged)
             and not self._handles_twice(merged)

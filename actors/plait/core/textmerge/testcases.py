@@ -24,7 +24,7 @@ class FoundTest(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Census:
+class Counts:
     """How often each test is defined, and how many skips apply to each."""
 
     tests: Counter[str] = field(default_factory=Counter)
@@ -42,8 +42,8 @@ def find_tests(framework: Framework, root: "Node") -> list[FoundTest]:
     return [FoundTest(name.decode(errors="replace"), node, _body(node)) for node, name in named if name]
 
 
-def census(path: str, text: bytes | None) -> Census:
-    found = Census()
+def count_tests(path: str, text: bytes | None) -> Counts:
+    found = Counts()
     framework = framework_of(path)
     if text is None or framework is None or (root := parse(path, text)) is None:
         return found

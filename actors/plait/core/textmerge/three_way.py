@@ -55,7 +55,8 @@ def is_one_sided(base: object, ours: object, theirs: object) -> bool:
 
 def merge_sequences(base: Sequence[T], ours: Sequence[T], theirs: Sequence[T], settle: Settle[T]) -> list[T]:
     """Applies both sides' edits. Unlike in git, edits that are merely adjacent do not conflict."""
-    edits = sorted([*_edits(base, ours, True), *_edits(base, theirs, False)], key=lambda edit: (edit.start, edit.stop))
+    edits = [*edits_of(base, ours, ours=True), *edits_of(base, theirs, ours=False)]
+    edits.sort(key=lambda edit: (edit.start, edit.stop))
     merged: list[T] = []
     done = 0
     for group in _overlapping(edits):
@@ -68,7 +69,7 @@ def merge_sequences(base: Sequence[T], ours: Sequence[T], theirs: Sequence[T], s
     return [*merged, *base[done:]]
 
 
-def _edits(base: Sequence[T], side: Sequence[T], ours: bool) -> Iterator[Edit[T]]:
+def edits_of(base: Sequence[T], side: Sequence[T], *, ours: bool) -> Iterator[Edit[T]]:
     for old, new in gaps(matches(base, side), len(base), len(side)):
         yield Edit(old.start, old.stop, list(side[new.start : new.stop]), ours)
 

@@ -97,7 +97,8 @@ def _exits(language: Language, node: "Node") -> Iterator["Node"]:
 def _written(language: Language, node: "Node") -> Iterator[Name]:
     is_append = node.type == "binary" and _is_discarded(language, node)  # Ruby's `list << item`
     if node.named_children and (is_append or WRITING_KIND.search(node.type) or text_of(node).endswith((b"++", b"--"))):
-        yield from _names(node.named_children[node.named_children[0].type == "mutable_specifier"])
+        is_mutable = node.named_children[0].type == "mutable_specifier"  # Rust's `let mut x`
+        yield from _names(node.named_children[1 if is_mutable else 0])
     elif CALL_KIND.search(node.type) and len(callee := next(_names(node), ())) > 1:
         changes = _is_discarded(language, node) or MUTATOR.match(callee[-1])
         if changes and callee[:-1] not in ((b"self",), (b"this",)):

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from plait.core.textmerge.doubles import doubled
+from plait.core.textmerge.duplicates import duplicated
 from plait.core.textmerge.grammars import Syntax, is_binary
 from plait.core.textmerge.markers import DIVIDER, clean_lines, dividers, marker_lines
-from plait.core.textmerge.testcases import census
+from plait.core.textmerge.testcases import count_tests
 
 MAX_QUOTED = 8
 
@@ -20,10 +20,10 @@ def vet_resolution(
     """
     sides = [side for side in (ours, theirs) if side is not None]
     faults = list(_breakage(path, sides, proposed, conflicted=marked is not None))
-    if ours and theirs and proposed and not faults and (names := doubled(path, ours, theirs, proposed)):
+    if ours and theirs and proposed and not faults and (names := duplicated(path, ours, theirs, proposed)):
         faults.append(f"{path} defines these twice, and neither side did: {_quote(sorted(names))}. Make each one.")
-    # If the lines that merged cleanly have a double of their own, some of them must go.
-    if marked is not None and not doubled(path, ours or b"", theirs or b"", b"\n".join(clean_lines(marked))):
+    # If the lines that merged cleanly have a duplicate of their own, some of them must go.
+    if marked is not None and not duplicated(path, ours or b"", theirs or b"", b"\n".join(clean_lines(marked))):
         faults += _lost_lines(path, marked, proposed)
     return faults + list(_lost_tests(path, sides, proposed, marked))
 
@@ -72,10 +72,10 @@ def _lost_tests(path: str, earlier: list[bytes], proposed: bytes | None, marked:
     had: Counter[str] = Counter()
     was_skipped: Counter[str] = Counter()
     for text in earlier:
-        found = census(path, text)
+        found = count_tests(path, text)
         had |= found.tests
         was_skipped |= found.skips
-    now = census(path, proposed)
+    now = count_tests(path, proposed)
     # A test that git's own output lacks was removed by a side, not by the model.
     if deleted := [name for name in had - now.tests if marked is None or name.encode() in marked]:
         yield f"{path} lost these tests: {_list(deleted)}. Restore them, and make them pass."

@@ -65,7 +65,7 @@ class Scope(NamedTuple):
     header: bytes
     members: list[bytes]
     names: list[bytes]
-    errs_towards_doubles: bool = False
+    errs_towards_duplicates: bool = False
 
     @property
     def constants(self) -> list[bytes]:
@@ -76,11 +76,12 @@ class Scope(NamedTuple):
                 number = _number(found[1])
                 values.append(found[1].replace(b"'", b'"') if number is None else b"%d" % number)
             elif number is not None and member.decode(errors="replace").isidentifier() and ENUM.search(self.header):
-                values.append(b"%d" % (number := number + 1))
+                number += 1
+                values.append(b"%d" % number)
         return values
 
     @property
-    def doubles(self) -> Iterator[bytes]:
+    def duplicates(self) -> Iterator[bytes]:
         yield from repeats(name for name in self.names if name not in REPEATABLE)
         settings = (b"".join(found.groups(b"")) for found in map(SETTING.match, self.members) if found)
         yield from repeats(name if name.startswith(b"-") else name.lower().replace(b"_", b"-") for name in settings)
@@ -93,11 +94,13 @@ class Scope(NamedTuple):
         """The number that two members share, if the members count up as an enum's do, though none is declared."""
         numbers = [int(each) for each in self.constants if each.isdigit() and len(each) < 20]
         shared = [number for number, count in Counter(numbers).items() if count > 1]
-        for number in shared if len(shared) == 1 else ():
-            are_constants = all(re.search(rb"\b[A-Z]", each) for each in self.members if CONSTANT.match(each))
-            is_next = number - 1 in numbers or (number and number / 2 in numbers)
-            if is_next and (are_constants or (number > 1 and self.errs_towards_doubles)):
-                yield b"the number %d" % number
+        if len(shared) != 1:
+            return
+        number = shared[0]
+        are_constants = all(re.search(rb"\b[A-Z]", each) for each in self.members if CONSTANT.match(each))
+        is_next = number - 1 in numbers or (number and number / 2 in numbers)
+        if is_next and (are_constants or (number > 1 and self.errs_towards_duplicates)):
+            yield b"the number %d" % number
 
 
 def _number(constant: bytes) -> int | None:
@@ -106,15 +109,15 @@ def _number(constant: bytes) -> int | None:
     return int(found[1], 0) << int(found[2] or 0)
 
 
-def doubled(path: str, ours: bytes, theirs: bytes, merged: bytes) -> set[bytes]:
+def duplicated(path: str, ours: bytes, theirs: bytes, merged: bytes) -> set[bytes]:
     """The names that `merged` defines twice in one scope, where neither side does.
 
     So overloads and a property's setter are no fault: whoever wrote the second one had the first in view.
     """
-    if not (found := _doubles(path, merged)):
+    if not (found := _duplicates(path, merged)):
         return set()
-    mine, yours = _doubles(path, ours), _doubles(path, theirs)
-    # A scope's header may have been edited, so the name must also be doubled more often than before.
+    mine, yours = _duplicates(path, ours), _duplicates(path, theirs)
+    # A scope's header may have been edited, so the name must also be duplicated more often than before.
     total, *earlier = (Counter(name for _, name in each.elements()) for each in (found, mine, yours))
     return {
         name for _, name in found.keys() - mine.keys() - yours.keys() if total[name] > max(e[name] for e in earlier)
@@ -122,14 +125,15 @@ def doubled(path: str, ours: bytes, theirs: bytes, merged: bytes) -> set[bytes]:
 
 
 @lru_cache(maxsize=8)  # one merge's result is the next one's side
-def _doubles(path: str, text: bytes) -> Counter[tuple[bytes, bytes]]:
-    return Counter((scope.header, name) for scope in scopes(path, text) for name in scope.doubles)
+def _duplicates(path: str, text: bytes) -> Counter[tuple[bytes, bytes]]:
+    return Counter((scope.header, name) for scope in scopes(path, text) for name in scope.duplicates)
 
 
 def scopes(path: str, text: bytes) -> Iterator[Scope]:
     language, root = language_of(path), parse(path, text)
     if language is None or root is None:
-        yield from () if language or is_prose(path) else plain_scopes(text, path)
+        if not (language or is_prose(path)):
+            yield from plain_scopes(text, path)
         return
     pending = [(root, False)]
     for parent, is_local in pending:
@@ -151,7 +155,8 @@ def _defined(language: Language, node: "Node", is_local: bool) -> Iterator[bytes
     if node.type not in NO_DEFINITIONS and not (is_local and is_assignment) and (name := name_of(language, node)):
         above = node.prev_named_sibling
         while above and is_preamble(above):
-            name += b" " + text_of(above) if text_of(above).startswith(b"#[cfg") else b""
+            if text_of(above).startswith(b"#[cfg"):
+                name += b" " + text_of(above)
             above = above.prev_named_sibling
         yield name
 
@@ -182,8 +187,9 @@ def _plain_name(line: bytes, path: str) -> bytes:
     if found.lastgroup == "variable":
         builds_on_itself = re.search(rb"\$[{(]?%s\b" % re.escape(name), line[found.end() :])
         is_scratch = path.endswith((".sh", ".bash")) and not name.isupper()
-        is_skipped = builds_on_itself or is_scratch or path.endswith(NO_VARIABLES)
-        return b"" if is_skipped else name.lower() if path.endswith((".ini", ".cfg")) else name
+        if builds_on_itself or is_scratch or path.endswith(NO_VARIABLES):
+            return b""
+        return name.lower() if path.endswith((".ini", ".cfg")) else name
     return name + line[found.end() :].partition(b")")[0] if path.endswith(OVERLOADING) else name
 
 
