@@ -225,3 +225,9 @@ class TestWhatAnAgentHasAdded:
         repaired.resume_after(Pick("a", 1))
         repaired.lands("a")
         assert self.merged(repaired)[3:] == ["work of a", "addition"]
+
+    def test_is_named_with_its_attempt_while_nothing_has_replaced_that(self, repaired):
+        repaired.resume_after(Redo("a"))
+        repaired.cancel("a")
+        where = "- a, on the branch subtask/p/a, with what its agent added on subtask/p/a.2\n"
+        assert where in repaired.last(e.AiCompleted).summary

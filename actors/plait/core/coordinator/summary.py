@@ -5,7 +5,7 @@ Every line that a model or a command wrote is quoted, so that it cannot pass for
 
 from collections.abc import Iterable
 
-from plait.core.coordinator.subtask_state import SubtaskState
+from plait.core.coordinator.subtask_state import AttemptState, SubtaskState
 from plait.core.coordinator.subtasks import SubtaskTable
 from plait.core.plan.consequences import losing_side
 from plait.core.plan.machines import Phase
@@ -71,7 +71,7 @@ class Summary:
             **{title: [f"- {line}" for line in lines] for title, lines in merges.items()},
             "Not in the result:": [f"- {subtask.spec.id} {self._why_missing(subtask)}" for subtask in missing],
             "Earlier work that was taken out to be done again, and that nothing has replaced:": [
-                f"- {id}, on the branch {earlier.assigned.branch}" for id, earlier in unreplaced
+                f"- {id}, {_where(earlier)}" for id, earlier in unreplaced
             ],
         }
         parts = ["\n".join([title, *lines]) for title, lines in lists.items() if lines]
@@ -98,6 +98,11 @@ class Summary:
                 if attempt.has_work:
                     why += f"\n  Attempt {attempt.number} finished, on the branch {attempt.assigned.branch}"
         return why
+
+
+def _where(attempt: AttemptState) -> str:
+    where, added = f"on the branch {attempt.assigned.branch}", attempt.addition
+    return f"{where}, with what its agent added on {added.assigned.branch}" if added and added.has_work else where
 
 
 def _reports(subtasks: Iterable[SubtaskState]) -> str:
