@@ -8,9 +8,11 @@ import re
 from collections.abc import Iterable
 
 _SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie|password", re.IGNORECASE)
-# What stands in a text in place of a key, and of any other secret.
+# The placeholders for an API key, and for any other secret.
 BLANKS = KEY_BLANK, SECRET_BLANK = "[the API key]", "[a secret that Plait hides]"
 
+# A shorter key may be a placeholder for a local model, such as "ollama", which any text is free to contain.
+SHORTEST_KEY = 8
 # People leave a / or an @ in a password unescaped, so only digits after the colon are taken for a port.
 _USER_PART = re.compile(
     r"""(?P<scheme>https?)?://(?P<user>[^\s/:?#"'<>\[]*)"""
@@ -52,7 +54,7 @@ def in_headers(headers: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def environment() -> dict[str, str]:
-    """For the user's own programs, such as git with its hooks and filters, which may need any other credential."""
+    """Plait's variables without the withheld keys. It is for the user's own programs, such as git and its hooks."""
     return {name: value for name, value in os.environ.items() if name not in _variables}
 
 
@@ -64,11 +66,13 @@ def in_urls(text: str) -> list[str]:
 
 
 def without_password(text: str) -> str:
-    """Removes the password or token of each URL. Over HTTP the user goes too, since a token may stand for it."""
+    """Removes the password or token of each URL. An HTTP URL loses its user too, which may be a token."""
 
     def address(match: re.Match[str]) -> str:
-        user = "" if match["scheme"] or _is_token(match["user"]) else match["user"]
-        return f"{match['scheme'] or ''}://{user and user + '@'}"
+        if match["scheme"]:
+            return f"{match['scheme']}://"
+        user = match["user"]
+        return f"://{user}@" if user and not _is_token(user) else "://"
 
     text = _USER_PART.sub(address, text)
     for pattern in (_BARE_USER_PART, _PARAMETER):

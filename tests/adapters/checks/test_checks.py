@@ -83,11 +83,11 @@ def test_verifies_run_side_by_side_and_one_that_fails_is_run_again_alone(repo, e
 
 def test_a_check_that_waits_to_run_alone_keeps_new_ones_out_until_it_is_cancelled(tmp_path):
     async def enter(alone):
-        async with check_lock(tmp_path, alone=alone) as has_overlapped:
+        async with check_lock(tmp_path, alone=alone) as (_, has_overlapped):
             return has_overlapped()
 
     async def scenario():
-        async with check_lock(tmp_path, alone=False) as has_overlapped:
+        async with check_lock(tmp_path, alone=False) as (_, has_overlapped):
             lone, late = asyncio.create_task(enter(True)), asyncio.create_task(enter(False))
             await asyncio.sleep(0)
             assert not (lone.done() or late.done() or has_overlapped())
@@ -110,7 +110,7 @@ asyncio.run(main())
 """
 
     async def enter(alone):
-        async with check_lock(tmp_path, alone=alone) as has_overlapped:
+        async with check_lock(tmp_path, alone=alone) as (_, has_overlapped):
             return has_overlapped()
 
     with subprocess.Popen([sys.executable, "-c", program, tmp_path], stdin=-1, stdout=-1) as other:

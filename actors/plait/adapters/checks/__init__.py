@@ -1,1 +1,1 @@
-"""Running the project's check, and looking a change over for findings."""
+"""Running the project's check and the user's commit hooks, and inspecting a change for findings."""

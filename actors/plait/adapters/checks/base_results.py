@@ -1,7 +1,7 @@
 """Keeps the check's results from one plan to the next, so that a new plan need not run the check on its base.
 
-What surrounds a check can change unseen, as when a database goes down. So these results answer only a `Check` that says
-`may_recall`, which decides what an agent is told. No verdict and no blame rests on them.
+A check's environment can change without notice, as when a database goes down. So a stored result answers only a `Check`
+with `may_recall`, whose result is only shown to an agent. No verdict and no blame rests on a stored result.
 """
 
 import hashlib
@@ -31,13 +31,14 @@ class RecallingCheckRunner:
         if effect.may_recall and (known := await run_to_completion(self._recall, effect)):
             return known
         checked = await self._runner.check(effect)
-        if checked.tree and not (checked.error or checked.refused or (effect.parallel and not checked.passed)):
+        is_unconfirmed = effect.parallel and not checked.passed  # another check may have caused the failure
+        if checked.tree and not (checked.error or checked.refused or is_unconfirmed):
             with suppress(OSError):
                 await run_to_completion(self._store, effect.command, checked)
         return checked
 
     def _recall(self, effect: fx.Check) -> fx.Checked | None:
-        """A failure of the whole check says nothing of some of its tests."""
+        """A stored failure of the whole check does not answer an effect that asks for only some tests."""
         assert self._workspace.repository and effect.commit
         with suppress(OSError, msgspec.DecodeError):
             file = self._file(effect.command, self._workspace.repository.tree(effect.commit))

@@ -20,7 +20,7 @@ def changes_between(repository: Repository, base: str, commit: str) -> list[Chan
 
 
 def overwritten(repository: Repository, base: str, commit: str, final: Sequence[Change]) -> list[tuple[str, Change]]:
-    """What each commit since `base` wrote that is not among the `final` changes, oldest first."""
+    """The file versions that a commit since `base` wrote and the `final` changes lack, each with its commit."""
     git, span = repository.git, f"{base}..{commit}"
     rows = git.line("rev-list", "--reverse", "--topo-order", "--parents", span, "--").splitlines()
     if len(rows) < 2:
@@ -52,7 +52,7 @@ def changes_of_steps(repository: Repository, base: str, commits: Sequence[str]) 
 
 
 def neighbours(repository: Repository, commit: str, paths: Collection[str]) -> list[str]:
-    """At least the files and folders that `commit` has in the folders of `paths`."""
+    """The files and folders that `commit` has in the same folders as `paths`. The result may list others too."""
     return repository.objects.list_folders(commit, sorted(set(map(posixpath.dirname, paths)))) if paths else []
 
 

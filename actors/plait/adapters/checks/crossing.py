@@ -1,4 +1,4 @@
-"""Builds the commit on which one attempt's tests meet another attempt's code."""
+"""Builds the commit that has one attempt's code and another attempt's tests."""
 
 from plait.adapters.git.repository import Repository
 from plait.core.effects import CrossCheck

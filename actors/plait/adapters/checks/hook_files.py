@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 
 from plait.adapters.git.program import Git
@@ -29,17 +30,17 @@ _ABSOLUTE_PATH = re.compile(r"""(?<![\w.$})/-])/[\w.@+-]+(?:/[\w.@+-]+)+|(?<=['"
 
 
 def commit_hooks(repository: Repository) -> tuple[str, ...]:
-    """The hooks that would judge a commit of the user's. This takes one git process."""
+    """The names of the hooks that would run on a commit of the user's. This takes one git process."""
     return tuple(UserHooks(repository).commands)
 
 
 class UserHooks:
     def __init__(self, repository: Repository) -> None:
         self._repository, self._root = repository, repository.root
-        listed = Git(self._root, config=()).maybe("config", "-z", "--get-regexp", r"^(core\.hookspath|hook\..*)$")
-        self._config = [row.partition("\n")[::2] for row in (listed or "").split("\0") if row]
+        self._config = Git(self._root, config=()).settings(r"^(core\.hookspath|hook\..*)$")
         given = dict(self._config).get("core.hookspath")
-        self._folder = (self._root / os.path.expanduser(given) if given else repository.git_dir / "hooks").resolve()  # noqa: PTH111 - never raises
+        named = given and os.path.expanduser(given)  # noqa: PTH111 - pathlib raises for an unknown user
+        self._folder = (self._root / named if named else repository.git_dir / "hooks").resolve()
         is_in_tree = self._folder.is_relative_to(self._root) and not self._folder.is_relative_to(repository.git_dir)
         self._place = self._folder.relative_to(self._root) if is_in_tree else None
         # Husky's `_` holds only stubs, which run the hooks of the folder above.
@@ -48,18 +49,21 @@ class UserHooks:
     @cached_property
     def commands(self) -> dict[str, list[str]]:
         """The shell commands of each hook. `$git_dir` is the private git folder, which `copy_to` has filled."""
-        found, config = {}, dict(self._config)
+        found = {}
         for hook in HOOKS:
-            names = (
-                key.removesuffix("event") for key, event in self._config if key.endswith(".event") and event == hook
-            )
-            enabled = (name for name in names if config.get(f"{name}enabled") != "false")
-            commands = [config[f"{name}command"] for name in enabled if f"{name}command" in config]
+            commands = self._configured_commands(hook)
             if os.access(self._folder / hook, os.X_OK) and (self._own / hook).is_file():
                 commands.append(shlex.quote(f"./{self._place / hook}") if self._place else f'"$git_dir/hooks/{hook}"')
             if commands:
                 found[hook] = commands
         return found
+
+    def _configured_commands(self, hook: str) -> list[str]:
+        """The commands that git's config attaches to `hook`, with `hook.NAME.event` and `hook.NAME.command`."""
+        config = dict(self._config)
+        names = (key.removesuffix(".event") for key, event in self._config if key.endswith(".event") and event == hook)
+        enabled = (name for name in names if config.get(f"{name}.enabled") != "false")
+        return [config[f"{name}.command"] for name in enabled if f"{name}.command" in config]
 
     def copy_to(self, git_dir: Path, trusted: str) -> None:
         """Copies the hooks' folder, and their settings that `trusted` does not track. Links are followed."""
@@ -78,16 +82,15 @@ class UserHooks:
         """The entries in `trusted` of the files that define the hooks, where `commit` has changed that definition."""
         repository, read = self._repository, partial(self._repository.read, trusted)
         in_settings = (found for file in self._settings for found in _COMMAND_IN_SETTINGS.findall(_text(file)))
+        in_config = (value for key, value in self._config if key.endswith(".command"))
         definition = Definition("", read)
-        for command in (
-            *self._scripts,
-            *in_settings,
-            *(value for key, value in self._config if key.endswith(".command")),
-        ):
+        for command in (*self._scripts, *in_settings, *in_config):
             definition.follow(command, ".")
         found = {}
         for path, old, new in repository.changes(trusted, commit):
-            extracts = definition.files.get(path, []) + [_hook_settings] * (Path(path).name == "package.json")
+            extracts = definition.files.get(path, [])
+            if Path(path).name == "package.json":
+                extracts = [*extracts, _hook_settings]
             texts = [(repository.content(entry) or b"").decode(errors="replace") for entry in (old, new) if extracts]
             is_own = self._own != self._root and (self._root / path).is_relative_to(self._own)
             if is_own or _SETTINGS.search(path) or any(extract(texts[0]) != extract(texts[1]) for extract in extracts):
@@ -125,7 +128,7 @@ class UserHooks:
         """If the folder holds more than hooks, as the root of the checkout would, only the hooks are taken."""
         files = [self._folder / hook for hook in self.commands]
         if not any(each.is_relative_to(self._own) for each in (self._root, Path.home())):
-            found = (file for _, file in zip(range(_MAX_FILES), self._own.rglob("*"), strict=False))
+            found = islice(self._own.rglob("*"), _MAX_FILES)
             files += (file for file in found if file.suffix != ".sample" and not file.name.startswith(".env"))
         return (file for file in dict.fromkeys(files) if file.is_file() and file.stat().st_size <= _MAX_BYTES)
 

@@ -39,7 +39,8 @@ def inspect(repository: Repository, effect: fx.Inspect, worktree: Root | None = 
     changed = {v.path for change in changes for v in change if v and not v.mode.startswith(FOLDER)}
     problems = list(inspection.problems(effect.commit, changes))
     examined = examine(changes, effect.intent, inspection.definition) if effect.intent else None
-    problems += [examined] if isinstance(examined, Problem) else []
+    if isinstance(examined, Problem):
+        problems.append(examined)
     if worktree:
         problems += map(paths.ignored_file, _left_out(repository, effect, worktree, changes))
     findings = [found for problem in _bounded(problems) for found in inspection.attributed(problem, len(changes))]
@@ -71,13 +72,12 @@ def _packages(
 def _new_tests(repository: Repository, effect: fx.Inspect, experiment: Experiment) -> NewTests:
     """These commits have the fork as their parent and a fixed time, so the same files are never run twice."""
     tests, without_code, made_to_fail = experiment
-    return NewTests(
-        tuple((readable(test.path), test.name) for test in tests[:_MAX_NEW_TESTS]),
-        _commit(repository, effect.base, without_code, "The new tests without their code") if without_code else None,
-        _commit(repository, effect.commit, made_to_fail, "The new tests, made to fail", effect.base)
-        if made_to_fail
-        else None,
-    )
+    bare = failing = None
+    if without_code:
+        bare = _commit(repository, effect.base, without_code, "The new tests without their code")
+    if made_to_fail:
+        failing = _commit(repository, effect.commit, made_to_fail, "The new tests, made to fail", effect.base)
+    return NewTests(tuple((readable(test.path), test.name) for test in tests[:_MAX_NEW_TESTS]), bare, failing)
 
 
 def _commit(
@@ -96,7 +96,8 @@ class _Inspection:
         self._problems_at: dict[str, list[Problem]] = {}  # by step
 
     def problems(self, commit: str, changes: Sequence[Change]) -> Iterator[Problem]:
-        yield from (built := list(paths.build_output(changes)))
+        built = list(paths.build_output(changes))
+        yield from built
         yield from added_markers(self._repository, commit, changes)
         reported = {path for problem in built for path in problem.paths}
         changes = [change for change in changes if not paths.is_under(change.path, reported)]
@@ -130,10 +131,10 @@ class _Inspection:
         for subtask, commit in authors.items():
             yield _finding(problem, subtask, next(path for path in problem.paths if path in self._steps[commit]))
 
-    def left_in_history(self, changes: Sequence[Change], standing: Sequence[Problem]) -> list[Finding]:
+    def left_in_history(self, changes: Sequence[Change], remaining: Sequence[Problem]) -> list[Finding]:
         """Findings for what one commit wrote and a later one took out, unless the result has that problem anyway."""
         repository, effect = self._repository, self._effect
-        known = {(problem.kind, problem.paths[0]) for problem in standing}
+        known = {(problem.kind, problem.paths[0]) for problem in remaining}
         commits = {
             problem: commit
             for commit, change in git.overwritten(repository, effect.base, effect.commit, changes)
@@ -163,6 +164,7 @@ class _Inspection:
         return [step for step in first.items() if not self._steps[step[0]].keys().isdisjoint(paths)]
 
     def _brought_by(self, commit: str) -> str | None:
+        """The subtask whose step is `commit`, or else the first whose step has `commit` in its history."""
         steps = self._effect.steps
         holding = (subtask for step, subtask in steps if self._repository.is_ancestor(commit, step))
         return next(chain((subtask for step, subtask in steps if step == commit), holding), None)
@@ -188,18 +190,19 @@ def _left_out(repository: Repository, effect: fx.Inspect, root: Root, changes: S
     for path in set(effect.written) - {change.path for change in changes if change.becomes(FILE)}:
         with suppress(ToolError, OSError, ValueError):
             if os.path.lexists(file := root.locate(path)):
-                existing.add("/".join(root.names_down_to(file)))
+                existing.add(root.name_of(file))
     return sorted(existing - set(git.neighbours(repository, effect.commit, existing)))
 
 
 def _bounded(problems: list[Problem]) -> Iterator[Problem]:
     """At most one problem for each kind and path, and at most `MAX_OF_A_KIND` of each kind.
 
-    One that blocks is never left out for one that does not.
+    A blocking problem is never left out to make room for a problem that does not block.
     """
     counts: Counter[tuple[str, bool]] = Counter()
     blocking = [problem for problem in problems if problem.blocking]
     for problem in {(problem.kind, problem.paths[0]): problem for problem in (*problems, *blocking)}.values():
-        counts[key := (problem.kind, bool(problem.blocking))] += 1
+        key = problem.kind, bool(problem.blocking)
+        counts[key] += 1
         if counts[key] <= MAX_OF_A_KIND:
             yield problem

@@ -21,7 +21,8 @@ def added_markers(repository: Repository, commit: str, changes: Sequence[Change]
     for change in changes:
         if change.becomes(FILE) and (size := git.size_of(change)) <= min(budget, _MAX_STREAMED_FILE):
             budget -= size
-            suspects += [change] if contents.may_have_markers(read(change)) else []
+            if contents.may_have_markers(read(change)):
+                suspects.append(change)
     paths = [change.path for change in suspects]
     sizes = repository.attribute("conflict-marker-size", commit, paths) if paths else {}
     for change in suspects:
@@ -37,4 +38,4 @@ def files_with_added_markers(repository: Repository, base: str, commit: str) -> 
         return {problem.paths[0] for problem in added_markers(repository, commit, changes)}
 
     marked = marked_since(repository.merge_base(base, commit) or base)
-    return sorted(marked and marked & marked_since(base))
+    return sorted(marked & marked_since(base)) if marked else []

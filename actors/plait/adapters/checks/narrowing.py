@@ -80,6 +80,7 @@ class CommitSnapshot:
         return self._repository.read(self._commit, path)
 
     def holding(self, words: Sequence[str]) -> list[str]:
+        """The text files that contain any of `words`."""
         patterns = (part for word in words for part in ("-e", word))
         found = self._repository.git.attempt("grep", "-lzFI", *patterns, self._commit, "--").stdout
         return [readable(os.fsdecode(row)).partition(":")[2] for row in found.split(b"\0") if row]

@@ -18,7 +18,7 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 
 from plait.adapters.blocking import run_to_completion
-from plait.adapters.checks.lock import check_lock, check_slot
+from plait.adapters.checks.lock import check_lock
 from plait.adapters.checks.results import CheckResults
 from plait.adapters.commands.local import LocalCommandRunner
 from plait.adapters.git.lock_files import lock_command
@@ -85,7 +85,7 @@ class LocalCheckRunner:
         if not checked and await workspace.run_throttled(worktree.is_as_if_fresh, tree, self._settings):
             checked = await self._results.known_or_run(tree, effect, run_as_tree)
         checked = checked or await run()
-        # The Merger takes a verify that passed on a tree for a clean run of the check.
+        # The Merger trusts a pass that names its tree. A run that changed files must not count as such a pass.
         return replace(checked, tree="") if checked.changed else checked
 
     async def _run_and_roll_back(self, command: str, worktree: Worktree, files: str, alone: bool) -> _Run:
@@ -119,13 +119,13 @@ class LocalCheckRunner:
 
     async def _run(self, command: str, folder: WorkFolder, alone: bool, files: str = "") -> _Run:
         """`files` is the tree that the folder holds, if it is a worktree."""
-        workspace, limit, locks = self._workspace, self._settings.check_timeout, self._locks
-        async with check_lock(locks, alone=alone) as has_overlapped:
-            with check_slot(locks) as slot:
-                done = await self._runner.run_for_user(folder, f"export PLAIT_SLOT={slot}; {command}", limit)
-            overlapped = has_overlapped()
+        workspace, limit = self._workspace, self._settings.check_timeout
+        async with check_lock(self._locks, alone=alone) as slot:
+            done = await self._runner.run_for_user(folder, f"{slot.export}; {command}", limit)
+            overlapped = slot.has_overlapped()
         output = done.output.replace(f"{folder.path}/", "")
-        output += f"\n[The check ran past check-timeout, {limit:g} seconds.]" if done.timed_out else ""
+        if done.timed_out:
+            output += f"\n[The check ran past check-timeout, {limit:g} seconds.]"
         named = _files_named(output, folder.path) if done.code else ()
         edited = await workspace.run_throttled(folder.worktree.edited_since, files) if folder.worktree else []
         changed = tuple(map(readable, edited[:_MAX_CHANGED]))
@@ -161,4 +161,4 @@ def _with_files_of(worktree: Worktree, commit: str, paths: list[str]) -> str:
 def _files_named(output: str, folder: Path) -> tuple[str, ...]:
     names = dict.fromkeys(name.removeprefix("./") for name in _PATH_LIKE.findall(output))
     inside = (name for name in names if not name.startswith(("/", "..")) and "node_modules" not in name)
-    return tuple(name for name in inside if os.path.isfile(folder / name))[:50]  # noqa: PTH113 - takes too long a name
+    return tuple(name for name in inside if os.path.isfile(folder / name))[:50]  # noqa: PTH113 - never raises

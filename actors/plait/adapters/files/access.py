@@ -58,6 +58,10 @@ class Root:
             raise ValueError(f"{path} is not in {self.path}")
         return path.parts[len(self.path.parts) :]
 
+    def name_of(self, path: Path) -> str:
+        """A located path as git spells it, from the root."""
+        return "/".join(self.names_down_to(path))
+
     @contextmanager
     def opened(self, folder: Path, *, create: bool = False) -> Iterator[int]:
         """Opens a located folder. Fails if a background command has since put a link into its path."""
@@ -106,7 +110,7 @@ class Root:
             return False
         import pygit2  # takes a tenth of a second, and commands that only read a plan never need it
 
-        path, only_here = "/".join(self.names_down_to(target)), pygit2.enums.RepositoryOpenFlag.NO_SEARCH
+        path, only_here = self.name_of(target), pygit2.enums.RepositoryOpenFlag.NO_SEARCH
         try:
             self._repository = self._repository or pygit2.Repository(self.path, only_here)
             likely = self._repository.path_is_ignored(path)

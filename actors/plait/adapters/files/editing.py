@@ -89,7 +89,8 @@ def patch_file(root: Root, path: str, old: str, new: str, replace_all: bool, see
         if old == new:
             raise ToolError("`old` and `new` are the same, so nothing changed. Put the changed text in `new`.")
         check_size(len(starts) * len(new), path)
-        count = f" Replaced {len(starts)} occurrence{'s' * (len(starts) > 1)}." if replace_all else ""
+        noun = "occurrence" if len(starts) == 1 else "occurrences"
+        count = f" Replaced {len(starts)} {noun}." if replace_all else ""
         after = _checked(text.spliced(starts, old, new), before, path)
         return _Outcome(after, _digest(before) in (seen or ()), count)
 

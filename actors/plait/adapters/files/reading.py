@@ -61,7 +61,9 @@ def list_directory(root: Root, path: str) -> str:
 
 
 def _mark(entry: os.DirEntry[str]) -> str:
-    return " (link)" if entry.is_symlink() else "/" if entry.is_dir() else ""
+    if entry.is_symlink():
+        return " (link)"
+    return "/" if entry.is_dir() else ""
 
 
 def _shown(wanted: list[str], first: int, max_chars: int) -> tuple[str, tuple[tuple[int, int], ...]]:

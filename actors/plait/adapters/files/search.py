@@ -65,8 +65,8 @@ def _scope(root: Root, path: str, glob: str) -> list[str]:
         raise missing(path)
     # Walking the folder, not the index, finds untracked files and those of submodules, and works without a repository.
     if target.is_dir():
-        return ["--no-index", "--exclude-standard", "--", *pathspecs(target.relative_to(root.path), glob)]
-    return ["--no-index", "--no-exclude-standard", "--", *pathspecs(target.relative_to(root.path), "")]
+        return ["--no-index", "--exclude-standard", "--", *_pathspecs(target.relative_to(root.path), glob)]
+    return ["--no-index", "--no-exclude-standard", "--", *_pathspecs(target.relative_to(root.path), "")]
 
 
 def _report(outcome: _Outcome, limit: int, advice: str = "") -> str:
@@ -157,7 +157,7 @@ def _environment(root: Path) -> dict[str, str]:
     return inherited | {"GIT_CEILING_DIRECTORIES": str(root.parent), "LC_ALL": "C.UTF-8"}
 
 
-def pathspecs(target: PurePath, glob: str) -> list[str]:
+def _pathspecs(target: PurePath, glob: str) -> list[str]:
     """Git pathspecs for what `glob` matches under the relative path `target`. With no glob, for all of `target`."""
     if not glob:
         return [f":(literal){target}"]

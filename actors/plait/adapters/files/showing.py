@@ -10,7 +10,7 @@ _CONTEXT = 8  # lines around a conflict
 
 
 def shown(paths: Sequence[str], read: Read, room: int) -> Iterator[tuple[str, ToolAnswered]]:
-    """Each text file that still fits whole, under a title. Of a longer one, only its conflicts are shown."""
+    """Yields a title and the text of each file that fits in `room`. Of a longer file, yields only the conflicts."""
     for path in paths:
         if (whole := read(path, None, None)).error or whole.images:
             continue

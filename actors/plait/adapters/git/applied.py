@@ -56,8 +56,10 @@ class History:
             has_work = plan.completed_at is not None and self.tip(plan) != plan.base
             carrier = carried.get(self.tip(plan)) if has_work else None
             applied_at = self._applied(plan) or carrier
-            found[plan.id] = None if self._undoing(plan, applied_at, is_carried=bool(carrier)) else applied_at
-            if found[plan.id] and applied_at and plan.base:
+            if self._undoing(plan, applied_at, is_carried=bool(carrier)):
+                applied_at = None
+            found[plan.id] = applied_at
+            if applied_at and plan.base:
                 carried[plan.base] = applied_at
         return found
 
@@ -97,26 +99,28 @@ class History:
         return sorted(self.missing(tip).intersection(commit for _, commit in self._squashes_since(fork)))
 
     def held(self, tip: str) -> dict[str, str]:
-        """Maps the newest commit beneath `tip` that was squashed or rebased into the head to where that happened.
+        """Finds the newest ancestors of `tip` whose work the head has only as a squash or a rebase.
 
-        What was squashed may also be a later commit of the branch that `tip` forked from.
+        Maps each such ancestor to the commit of the head's history that has its work. The user may also have squashed
+        a later commit of the branch that `tip` forked from, so those commits are tried too.
         """
         repository = self.repository
-        if (fork := repository.merge_base(self.head or "", tip)) in (None, self.head, tip):
+        fork = repository.merge_base(self.head or "", tip)
+        if fork is None or fork in (self.head, tip):
             return {}
         own = repository.git.line("rev-list", "--topo-order", f"{self.head}..{tip}", "--").split()
-        if not (suspects := self._suspects(fork or "", own)):
+        if not (suspects := self._possibly_squashed(fork, own)):
             return {}
         later = ("rev-list", "--topo-order", f"--ancestry-path={own[-1]}", "--branches", "--remotes", "--reflog")
         beside = (repository.git.maybe(*later, f"^{self.head}", f"^{tip}", "--") or "").split()
         found: dict[str, str] = {}
-        for commit in (*suspects, *self._suspects(fork or "", beside)):
+        for commit in (*suspects, *self._possibly_squashed(fork, beside)):
             shared = repository.merge_base(commit, tip) or commit
             if not any(repository.is_ancestor(shared, each) for each in found) and (holder := self.commit_with(commit)):
                 found[shared] = holder
         return found
 
-    def _suspects(self, fork: str, commits: Sequence[str]) -> list[str]:
+    def _possibly_squashed(self, fork: str, commits: Sequence[str]) -> list[str]:
         """Those of `commits` that changed, since `fork`, only paths which the head's history has changed too."""
         git, names = self.repository.git, ("-z", "--no-renames", "--name-only")
         if fork not in self._touched:
@@ -173,13 +177,14 @@ class History:
         """
         if not (paths := self.repository.changed_paths(fork, tip)[:_PATHS_SEARCHED]):
             return []
-        git = self.repository.git.with_env(GIT_LITERAL_PATHSPECS="1").with_config("log.follow=false")
+        git = self.repository.git.literal.with_config("log.follow=false")
         options = ("-z", "--first-parent", "--reverse", "--no-renames", "--no-show-signature", "--name-only")
         log = _by_commit(git.fields("log", *options, "--format=/%H", f"{fork}..{head}", "--", *paths))
         untouched, found = set(paths), []
         for commit, touched in log.items():
             untouched -= touched
-            found += [] if untouched else [commit]
+            if not untouched:
+                found.append(commit)
         at_once = [commit for commit in found if len(log[commit]) == len(paths)]
         return list(dict.fromkeys(found[:_COMMITS_TRIED] + at_once[:_SQUASHES_TRIED] + found[-1:]))
 

@@ -10,7 +10,6 @@ everything is rolled back, except files that the user has changed since. A new s
 before it runs, and its undo must be safe to repeat.
 """
 
-import fcntl
 import os
 import secrets
 import shutil
@@ -24,6 +23,7 @@ from pathlib import Path
 import msgspec
 
 from plait.adapters.atomic_write import sync, write_atomically
+from plait.adapters.file_locks import try_lock
 from plait.adapters.git.file_swap import FileSwap, fingerprint
 from plait.adapters.git.index import Index
 from plait.adapters.git.program import NO_HOOKS, Git, error_output, readable
@@ -138,7 +138,8 @@ class FastForward:
         """The changes that the checkout needs. Raises if one of them would overwrite the user's own work."""
         staged: dict[str, Entry | None] = dict(staged_entries(self._git))
         deleted = set(self._git.fields("ls-files", "-z", "--deleted"))
-        staged |= (own := self._edited_in(intent, intent.files[0]))
+        own = self._edited_in(intent, intent.files[0])
+        staged |= own
         changes = [c for c in self._repository.changes(*intent.files) if staged.get(c.path) != c.new]
         if path := next((change.path for change in changes if change.new and change.path in deleted), None):
             raise PlaitError(f"You have deleted {path}, which the plan changes. Commit or restore it.")
@@ -168,7 +169,8 @@ class FastForward:
     def _free_ref_locks(self, ref: str | None) -> list[bytes]:
         """The lock files that moving the branch will take. Raises if one of them is already held."""
         locks = [self._git_dir / "HEAD.lock", self._git_dir / "ORIG_HEAD.lock"]
-        locks += [self._repository.git_dir / f"{ref}.lock"] if ref else []
+        if ref:
+            locks.append(self._repository.git_dir / f"{ref}.lock")
         if (self._repository.git_dir / "reftable").is_dir():  # one lock stands for all the refs of a git folder
             locks = [folder / "reftable" / _REFTABLE_LOCK for folder in (self._git_dir, self._repository.git_dir)]
         if held := next((lock for lock in locks if lock.exists()), None):
@@ -208,9 +210,8 @@ class FastForward:
         paths = set(map(os.fsdecode, intent.paths))
         committed = paths & set(repository.changed_paths(intent.head, repository.resolve("HEAD") or intent.head))
         paths -= committed
-        changes, entries = (
-            [c for c in repository.changes(*t) if c.path in paths] for t in (intent.files, intent.index)
-        )
+        changes = [change for change in repository.changes(*intent.files) if change.path in paths]
+        entries = [change for change in repository.changes(*intent.index) if change.path in paths]
         edited = files.undo(changes, {(os.fsdecode(path), found) for path, found in intent.written})
         self._undo_index(index, entries, len(intent.head))
         if kept := sorted({*edited, *committed} - self._restored(intent.head, edited)):
@@ -261,16 +262,8 @@ class FastForward:
         """
         descriptor, deadline = os.open(self._git_dir, os.O_RDONLY), time.monotonic() + LOCK_WAIT
         try:
-            while not (locked := _try_lock(descriptor)) and time.monotonic() < deadline:
+            while not (locked := try_lock(descriptor)) and time.monotonic() < deadline:
                 time.sleep(0.02)
             yield descriptor if locked else None
         finally:
             os.close(descriptor)
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

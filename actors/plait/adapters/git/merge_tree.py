@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from plait.adapters.git.lock_files import lock_command
-from plait.adapters.git.program import GitError
+from plait.adapters.git.program import GitError, error_output
 from plait.adapters.git.repository import Entry, Repository
 from plait.core.textmerge import hidden_conflict
 from plait_protocol.values import Delta
@@ -69,18 +69,27 @@ def merge_trees(repository: Repository, onto: str, delta: Delta) -> TreeMerge:
     conflicted = {path for conflict in merge.conflicts for path in conflict.paths}
     if not (paths := [path for path in merged_files if path not in conflicted and not lock_command(path)]):
         return merge
-    base, marked = delta.fork or repository.merge_base(onto, delta.commit) or onto, {}
+    base, marked = base_of(repository, onto, delta), {}
     for path in paths:
         result, stages = _file(repository, merge.tree, path), _stages(repository, base, onto, delta.commit, path)
-        if result and {OURS, THEIRS} <= stages.keys():
-            texts = (repository.content(each) or b"" for each in (*map(stages.get, (BASE, OURS, THEIRS)), result))
-            if hidden := hidden_conflict(path, *texts):
-                merge.conflicts.append(GitConflict([path], hidden.kinds, {path: stages}, is_hidden=True))
-                marked[path] = result._replace(
-                    id=repository.objects.write_blob(hidden.marked(merge.ours, merge.theirs))
-                )
+        if not (result and {OURS, THEIRS} <= stages.keys()):
+            continue
+        if hidden := hidden_conflict(path, *texts_of(repository, stages), repository.content(result) or b""):
+            merge.conflicts.append(GitConflict([path], hidden.kinds, {path: stages}, is_hidden=True))
+            marked[path] = result._replace(id=repository.objects.write_blob(hidden.marked(merge.ours, merge.theirs)))
     conflicts = sorted(merge.conflicts, key=lambda conflict: conflict.path)
     return replace(merge, tree=repository.edited(merge.tree, marked), conflicts=conflicts)
+
+
+def base_of(repository: Repository, onto: str, delta: Delta) -> str:
+    """The commit that both sides of the merge are compared with."""
+    return delta.fork or repository.merge_base(onto, delta.commit) or onto
+
+
+def texts_of(repository: Repository, stages: Mapping[int, Entry | None]) -> tuple[bytes, bytes, bytes]:
+    """The base's, our and their content of a file. A side that lacks the file has empty content."""
+    base, ours, theirs = (repository.content(stages.get(stage)) or b"" for stage in (BASE, OURS, THEIRS))
+    return base, ours, theirs
 
 
 def _stages(repository: Repository, base: str, ours: str, theirs: str, path: str) -> dict[int, Entry]:
@@ -114,7 +123,7 @@ def _by_git(repository: Repository, onto: str, delta: Delta) -> tuple[TreeMerge,
     done = git.attempt("merge-tree", "--write-tree", "--messages", "-z", ours, delta.commit)
     tree, *fields = map(os.fsdecode, done.stdout.split(b"\0"))
     if done.returncode not in (0, 1) or not tree:
-        raise GitError(f"git merge-tree failed: {done.stderr.decode(errors='replace').strip()}")
+        raise GitError(f"git merge-tree failed: {error_output(done)}")
     blank = fields.index("")
     messages = list(_messages(fields[blank + 1 :]))
     merged_files = [paths[0] for kind, paths in messages if kind == "Auto-merging"]
@@ -147,10 +156,8 @@ def _conflicts(rows: list[str], messages: list[tuple[str, list[str]]]) -> list[G
     for kind, paths in messages:
         if kind.startswith("CONFLICT"):
             tied = [conflict for conflict in conflicts if set(conflict.paths) & set(paths)]
-            kinds = [
-                *(known for conflict in tied for known in conflict.kinds),
-                kind.removeprefix("CONFLICT").strip(" ()"),
-            ]
+            kinds = [known for conflict in tied for known in conflict.kinds]
+            kinds.append(kind.removeprefix("CONFLICT").strip(" ()"))
             paths = [*(path for conflict in tied for path in conflict.paths), *paths]
             conflicts = [conflict for conflict in conflicts if conflict not in tied]
             conflicts.append(GitConflict(list(dict.fromkeys(paths)), list(dict.fromkeys(kinds))))

@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from plait.adapters.git.conflict_attribution import conflicting_writer
-from plait.adapters.git.merge_tree import BASE, OURS, THEIRS, GitConflict, TreeMerge, merge_trees
+from plait.adapters.git.merge_tree import OURS, THEIRS, GitConflict, TreeMerge, base_of, merge_trees, texts_of
 from plait.adapters.git.program import readable
 from plait.adapters.git.repository import Repository
 from plait.adapters.git.sides import Changes, edits_beside, merged_file, take_side
@@ -45,14 +45,14 @@ class Merges:
         """Tries to resolve the step's conflicts without a model. There is no candidate unless each conflict has one."""
         repository, merge = self._repository, merge_trees(self._repository, onto, step.deltas[-1])
         locks, dependent, options, delta = [], [], {}, step.deltas[-1]
-        fork = delta.fork or repository.merge_base(onto, delta.commit) or onto
+        fork = base_of(repository, onto, delta)
         for conflict in merge.conflicts:
             texts = []
             if versions := conflict.lock_versions:
                 locks.append(conflict.path)
                 texts = [repository.content(versions[OURS]) or b""]
             elif versions := conflict.versions:
-                base, ours, theirs = (repository.content(versions.get(stage)) or b"" for stage in (BASE, OURS, THEIRS))
+                base, ours, theirs = texts_of(repository, versions)
                 texts = textmerge.candidates(conflict.path, base, ours, theirs)
                 for side, commit in ((ours, onto), (theirs, delta.commit)):
                     others = partial(self._written_beside, conflict.path, fork, commit)
@@ -111,7 +111,8 @@ class Merges:
         """
         repository = self._repository
         for index, delta in sorted(enumerate(step.deltas), key=lambda each: each[1].fork != onto):
-            # To search the plan branch takes longer with each step. A branch with a fork shares no commit with it.
+            # The ancestry test gets slower with each step. A branch with a fork shares no commit with the plan branch,
+            # so the test is skipped for it.
             may_have_come = None if delta.fork and delta.commit == delta.joins else delta.joins
             if delta.commit == delta.fork or (may_have_come and repository.is_ancestor(may_have_come, onto)):
                 return index, onto
@@ -130,14 +131,13 @@ class Merges:
 
     def _conflicted(self, onto: str, step: fx.Step, merge: TreeMerge) -> fx.Conflicted:
         repository, delta = self._repository, step.deltas[-1]
-        base = delta.fork or repository.merge_base(onto, delta.commit) or onto
+        base = base_of(repository, onto, delta)
         former_names = repository.renames(base, onto) | repository.renames(base, delta.commit)
         labels = {merge.ours: "the plan branch", merge.theirs: step.message.partition("\n")[0]}
         conflicts, changes = [], Changes()
         for conflict in merge.conflicts:
-            paths = list(
-                dict.fromkeys([*conflict.paths, *(former_names[p] for p in conflict.paths if p in former_names)])
-            )
+            renamed_from = (former_names[path] for path in conflict.paths if path in former_names)
+            paths = list(dict.fromkeys([*conflict.paths, *renamed_from]))
             ours, theirs = (clip(repository.diff(base, side, paths), MAX_DIFF) for side in (onto, delta.commit))
             aliases = tuple(readable(path) for path in paths if path != conflict.path)
             writer = conflicting_writer(repository, repository.writers(base, onto, paths), delta, conflict)

@@ -148,7 +148,7 @@ class ProgramObjects:
     def list_folders(self, commit: str, folders: Collection[str]) -> list[str]:
         pathspecs = [f"{folder or '.'}/" for folder in folders]
         scope = [commit, "--", *pathspecs] if len(folders) <= _MAX_PATHSPECS else ["-r", commit]
-        return self._git.with_env(GIT_LITERAL_PATHSPECS="1").fields("ls-tree", "-z", "-t", "--name-only", *scope)
+        return self._git.literal.fields("ls-tree", "-z", "-t", "--name-only", *scope)
 
     def read_blob(self, id: str) -> bytes:
         return self._git.run("cat-file", "blob", id)

@@ -47,6 +47,11 @@ class Git:
     def with_config(self, *config: str) -> "Git":
         return replace(self, config=(*self.config, *config))
 
+    @property
+    def literal(self) -> "Git":
+        """This git, set to read each path as it is spelled, and not as a pattern."""
+        return self.with_env(GIT_LITERAL_PATHSPECS="1")
+
     def attempt(self, *args: str, input: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         env = {name: value for name, value in credentials.environment().items() if name not in _INHERITED}
         env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **self.env}
@@ -79,6 +84,11 @@ class Git:
         """The command's output, or None if it fails."""
         done = self.attempt(*args)
         return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+
+    def settings(self, pattern: str, *options: str) -> list[tuple[str, str]]:
+        """The name and value of each setting whose name matches `pattern`. A name may come several times."""
+        rows = (self.maybe("config", "-z", *options, "--get-regexp", pattern) or "").split("\0")
+        return [row.partition("\n")[::2] for row in rows if row]
 
     def update_index(self, rows: Iterable[str], *options: str) -> None:
         """Gives `rows` to `git update-index` as its input. With no rows, no process is started."""

@@ -24,6 +24,7 @@ class Onto(NamedTuple):
 
     @property
     def have(self) -> list[str]:
+        """The commits whose history the checkout has, or must not get."""
         return [self.head, *self.left_behind]
 
     def merge(self, commit: str) -> TreeMerge:

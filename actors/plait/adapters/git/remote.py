@@ -36,7 +36,8 @@ class RemoteAddress(NamedTuple):
         host = self.host.partition(":")[0]
         with suppress(OSError, subprocess.SubprocessError):
             said = subprocess.check_output(["ssh", "-G", "--", host], stdin=subprocess.DEVNULL, timeout=10, text=True)
-            host = found[1] if (found := re.search(r"(?m)^hostname (\S+)", said)) else host
+            if found := re.search(r"(?m)^hostname (\S+)", said):
+                host = found[1]
         return "github.com" if host == "ssh.github.com" else host
 
 
@@ -58,14 +59,13 @@ class Remote:
         return self._address("pushurl") or self.address
 
     def _address(self, key: str) -> RemoteAddress | None:
-        """By the URL as it is written, unless that is an `insteadOf` shorthand with no host in it."""
-        written = self._git.maybe("config", f"remote.{self.name}.{key}")
-        urls = [written, self._git.line("ls-remote", "--get-url", "--", written)] if written else []
-        found = [each for each in map(_URL.fullmatch, urls) if each]
-        if not (
-            url := next((each for each in found if "." in (each["host"] or each["ssh_host"])), found and found[-1])
-        ):
+        """Parses the URL as it is written. If that is an `insteadOf` shorthand with no host, parses its expansion."""
+        if not (written := self._git.maybe("config", f"remote.{self.name}.{key}")):
             return None
+        expanded = self._git.line("ls-remote", "--get-url", "--", written)
+        if not (found := [each for each in map(_URL.fullmatch, (written, expanded)) if each]):
+            return None
+        url = next((each for each in found if "." in (each["host"] or each["ssh_host"])), found[-1])
         web = f"{url['scheme']}://{url['host']}" if url["scheme"] in ("http", "https") else ""
         return RemoteAddress(url["host"] or url["ssh_host"], url["path"], web)
 

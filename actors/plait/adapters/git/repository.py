@@ -164,11 +164,10 @@ class Repository:
 
     def writers(self, old: str, new: str, paths: Iterable[str]) -> list[str]:
         """The commits on the way from `old` to `new` that changed any of `paths`, newest first."""
-        git = self.git.with_env(GIT_LITERAL_PATHSPECS="1")
-        return git.line("rev-list", "--first-parent", f"{old}..{new}", "--", *paths).split()
+        return self.git.literal.line("rev-list", "--first-parent", f"{old}..{new}", "--", *paths).split()
 
     def diff(self, old: str, new: str, paths: Iterable[str] = (), *, stat: bool = False) -> str:
-        git = self.git.with_env(GIT_LITERAL_PATHSPECS="1")
+        git = self.git.literal
         form = "--stat=120" if stat else "-p"
         return git.run("diff-tree", "-r", form, "-M", "--no-color", old, new, "--", *paths).decode(errors="replace")
 
@@ -176,12 +175,14 @@ class Repository:
 
     def entry(self, tree: str, path: str) -> Entry | None:
         """The entry at `path` in `tree`, or None if there is nothing or a folder."""
-        rows = self.git.with_env(GIT_LITERAL_PATHSPECS="1").fields("ls-tree", "-z", tree, "--", path)
-        mode, kind, id = rows[0].partition("\t")[0].split() if rows else ("", "tree", "")
+        rows = self.git.literal.fields("ls-tree", "-z", tree, "--", path)
+        if not rows:
+            return None
+        mode, kind, id = rows[0].partition("\t")[0].split()
         return None if kind == "tree" else Entry(mode, id)
 
     def files(self, tree: str, folder: str = ".") -> list[str]:
-        return self.git.with_env(GIT_LITERAL_PATHSPECS="1").fields("ls-tree", "-rz", "--name-only", tree, "--", folder)
+        return self.git.literal.fields("ls-tree", "-rz", "--name-only", tree, "--", folder)
 
     def content(self, entry: Entry | None) -> bytes | None:
         return self.objects.read_blob(entry.id) if entry and entry.is_file else None

@@ -41,7 +41,8 @@ def _reverts_in_force(repository: Repository, base: str, tip: str, applied_at: s
         commit, named = row.partition("\n")[0], tuple(_REVERTS.findall(row))
         if not commit.startswith(tuple(undone)):  # a revert can be reverted too
             undone += named
-            found += [commit] if any(each.startswith(named) for each in own) else []
+            if any(each.startswith(named) for each in own):
+                found.append(commit)
     return [] if found and _came_back(repository, Delta(tip, base), found[0], head) else found
 
 

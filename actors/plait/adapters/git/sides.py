@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from plait.adapters.git.merge_tree import BASE, OURS, THEIRS, GitConflict, TreeMerge, moved_aside_from
+from plait.adapters.git.merge_tree import BASE, OURS, THEIRS, GitConflict, TreeMerge, moved_aside_from, texts_of
 from plait.adapters.git.repository import Entry, Repository
 from plait.core.textmerge import has_markers, hidden_conflict
 
@@ -20,8 +20,7 @@ def take_side(repository: Repository, merge: TreeMerge, conflict: GitConflict, s
         changes[path] = staged if clean else repository.entry(commits[side], path)
     if (versions := conflict.versions) and not conflict.lock_versions:
         if (text := _favouring(repository, side, versions)) is not None:
-            base, ours, theirs = (repository.content(versions.get(stage)) or b"" for stage in (BASE, OURS, THEIRS))
-            if hidden := hidden_conflict(conflict.path, base, ours, theirs, text):
+            if hidden := hidden_conflict(conflict.path, *texts_of(repository, versions), text):
                 text = hidden.favouring(ours=side == OURS)
             file = merged_file(repository, merge, conflict.path, text)
             changes[conflict.path] = file if BASE in versions else file._replace(mode=versions[side].mode)
@@ -65,9 +64,9 @@ def _favouring(repository: Repository, side: int, versions: Mapping[int, Entry |
     if not all(entry and entry.is_file for entry in versions.values()):
         return None
     with tempfile.TemporaryDirectory(prefix="plait-") as scratch:
-        files = {stage: Path(scratch, str(stage)) for stage in (OURS, BASE, THEIRS)}
-        for stage, file in files.items():
-            file.write_bytes(repository.content(versions.get(stage)) or b"")
+        base, ours, theirs = files = [Path(scratch, name) for name in ("base", "ours", "theirs")]
+        for file, text in zip(files, texts_of(repository, versions), strict=True):
+            file.write_bytes(text)
         flag = "--ours" if side == OURS else "--theirs"
-        done = repository.git.attempt("merge-file", "-p", flag, *map(str, files.values()))
+        done = repository.git.attempt("merge-file", "-p", flag, str(ours), str(base), str(theirs))
     return None if done.returncode else done.stdout

@@ -46,7 +46,7 @@ def commit_of(repository: Repository, head: str) -> str:
 
 
 def beneath(repository: Repository, commit: str) -> str | None:
-    """The commit of `commit_of` that a plan's work rests on. No branch of the user's ever gets one."""
+    """The commit of uncommitted edits, made by `commit_of`, that `commit` is built on. None if there is none."""
     log = "log", "-1", "--no-show-signature", "--format=%H", f"--grep={TRAILER}", commit, "--not"
     return repository.git.maybe(*log, "--exclude=plan/*", "--exclude=subtask/*", "--branches", "--") or None
 
@@ -64,7 +64,10 @@ def merged(repository: Repository, tree: str, delta: Delta) -> str:
 
 
 def across(repository: Repository, head: str, commit: str) -> Edits | None:
-    """The edits of the files that the move from `head` to `commit` changes too, if both only change their text."""
+    """Merges the user's edits into the files that also change from `head` to `commit`. None if there are no such edits.
+
+    Only a file that is a regular file in all three versions is merged.
+    """
     changes = repository.changes(head, commit)
     changed = {each.path for each in changes if each.old and each.new and each.old.is_file and each.new.is_file}
     checkout = Git(repository.root, config=NO_HOOKS)
@@ -77,7 +80,7 @@ def across(repository: Repository, head: str, commit: str) -> Edits | None:
 
 
 def carried(repository: Repository, head: str, commit: str, paths: Collection[str], before: str, after: str) -> Edits:
-    """Takes `paths` from the trees `before` and `after`. What is staged of those stays staged."""
+    """The `Edits` that take `paths` from the tree `before` to the tree `after`. A staged edit stays staged."""
 
     def with_paths(target: str, source: str) -> str:
         differing = (each for each in repository.changes(target, source) if each.path in paths)

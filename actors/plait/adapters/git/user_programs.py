@@ -38,8 +38,8 @@ class UserPrograms:
     """The programs that the config of `git` names."""
 
     def __init__(self, git: Git) -> None:
-        rows = (git.maybe("config", "-z", "--get-regexp", _KEYS) or "").split("\0")
-        found = dict(pairs := [row.partition("\n")[::2] for row in rows if row])
+        pairs = git.settings(_KEYS)
+        found = dict(pairs)
         self._ssh = os.environ.get("GIT_SSH_COMMAND") or found.get("core.sshcommand")
         self._helpers = [(key, helper) for key, helper in pairs if key.startswith("credential.")]
         self._filters = {key: command for key, command in found.items() if key.startswith("filter.") and command}
@@ -68,7 +68,8 @@ class UserPrograms:
             for key, helper in (("credential.helper", ""), *self._helpers):  # an empty one clears the list
                 moved = f"!{_IN_CHECKOUT}{helper[1:]}" if helper.startswith("!") else helper
                 env |= {f"GIT_CONFIG_KEY_{count}": key, f"GIT_CONFIG_VALUE_{count}": moved}
-                env["GIT_CONFIG_COUNT"] = str(count := count + 1)
+                count += 1
+            env["GIT_CONFIG_COUNT"] = str(count)
         return env
 
     def without_hooks(self, git: Git) -> Git:

@@ -36,7 +36,8 @@ def unfinished(repository: Repository, sides: Sequence[str], edited: str) -> tup
         elif markers := set(marker_lines(repository.read(edited, path) or b"")):
             # a guide to git may show markers
             shown = (marker_lines(repository.read(side, path) or b"") for side in sides)
-            found += [path] if markers.difference(*shown) else []
+            if markers.difference(*shown):
+                found.append(path)
     return tuple(map(readable, found))
 
 

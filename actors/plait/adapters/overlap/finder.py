@@ -58,7 +58,7 @@ class OverlapFinder:
         if (answered := edit()).error:
             return answered
         try:
-            paragraphs = self._paragraphs(effect.holder, root, "/".join(root.names_down_to(file)), before)
+            paragraphs = self._paragraphs(effect.holder, root, root.name_of(file), before)
         except Exception:  # the edit is made, and must be reported as made
             self._log_failure()
             return answered
