@@ -10,9 +10,9 @@ from plait_protocol import settings
 
 
 def forge_of(remote: Remote, named: Mapping[str, settings.Forge]) -> Forge:
-    """Any host that the user has not named is taken for a GitHub, which `gh` may know."""
-    address = remote.address
-    for host in (address.host, address.host.partition(":")[0], address.real_host) if address else ():
-        if address and (forge := named.get(host)) and forge.kind != "github":
-            return Gitea(address, host, forge)
+    """A host that the user's settings do not name is assumed to be a GitHub, since `gh` may be logged in there."""
+    if address := remote.address:
+        for host in (address.host, address.host.partition(":")[0], address.real_host):
+            if (forge := named.get(host)) and forge.kind != "github":
+                return Gitea(address, host, forge)
     return GitHub(address, remote.repository.root)

@@ -18,6 +18,8 @@ from plait_protocol.values import Comment
 
 TIMEOUT = 120  # seconds
 _WRITE = ("write", "admin", "owner")
+# An action's context ends with its event, which differs between a pull request and its base.
+_EVENT_SUFFIX = re.compile(r" \((push|pull_request)\)$")
 
 
 class Gitea(Forge):
@@ -26,8 +28,9 @@ class Gitea(Forge):
             raise UsageError(f"{forge.token_env} is not set. Set it to your access token for {host}.")
         if not (token.isascii() and token.isprintable()):
             raise UsageError(f"{forge.token_env} holds something else than an access token.")
-        folder = address.path.rsplit("/", 2)[0] if address.path.count("/") > 1 else ""
-        self._url = (forge.url or f"{address.web or f'https://{host}'}/{folder}").rstrip("/")
+        subpath = "/".join(address.path.split("/")[:-2])  # a forge may be served below its host's root
+        origin = address.web or f"https://{host}"
+        self._url = (forge.url or f"{origin}/{subpath}").rstrip("/")
         self._client = httpx2.Client(headers={"Authorization": f"token {token}"}, timeout=TIMEOUT)
         advice = f"The token in {forge.token_env} must be able to write to the repository and its issues."
         super().__init__(f"{host}/{address.path}", Rest(host, self._send, {"limit": 50}, advice))
@@ -37,16 +40,15 @@ class Gitea(Forge):
         return as_pull(found) if found else None
 
     def open_pull(self, head: str, base: str | None, title: str, body: str, *, draft: bool = False) -> Pull:
-        base, title = base or self._api.get(self._repo)["default_branch"], "WIP: " * draft + title
+        base = base or self._api.get(self._repo)["default_branch"]
+        if draft:
+            title = f"WIP: {title}"
         return as_pull(self._api.write("POST", f"{self._repo}/pulls", head=head, base=base, title=title, body=body))
 
     def red(self, commit: str) -> list[RedStatus]:
         statuses = self._api.each(f"{self._repo}/commits/{commit}/status", "statuses")
         return [
-            # An action's context ends with its event, which differs between a pull request and its base.
-            RedStatus(
-                re.sub(r" \((push|pull_request)\)$", "", each["context"]), each["description"], each["target_url"]
-            )
+            RedStatus(_EVENT_SUFFIX.sub("", each["context"]), each["description"], each["target_url"])
             for each in statuses
             if each["status"] in ("failure", "error")
         ]
@@ -59,7 +61,11 @@ class Gitea(Forge):
         return next((str(job["id"]) for job in jobs if job["html_url"].endswith(place[0])), None)
 
     def _can_write(self, login: str) -> bool:
-        """Only an admin may ask. Others go by who can be assigned, which includes the teams that can only read."""
+        """Gitea tells a user's permission only to an admin.
+
+        With any other token, this looks at who can be assigned to an issue. That list also has the members of teams
+        that can only read, so an organization's teams are checked too.
+        """
         api, name, owner = self._api, quote(login), self._repo.split("/")[1]
         if found := api.maybe(f"{self._repo}/collaborators/{name}/permission", 403):
             return found["permission"] in _WRITE
@@ -86,7 +92,7 @@ class Gitea(Forge):
         return labelling, renamed_at
 
     def _last_edit(self, number: int) -> float:
-        """The API has no history of edits. The web page's own list is open only for a public repository."""
+        """The API has no history of edits, so this reads the web page's list. Only a public repository shows it."""
         page = f"/{self._repo.removeprefix('repos/')}/issues/{number}/content-history/list"
         versions = [each["name"] for each in self._api.get(page, comment_id=0)["results"] or ()]
         times = [found[1] for version in versions if (found := re.search(r'datetime="([^"]+)"', version))]
@@ -103,7 +109,7 @@ class Gitea(Forge):
                     yield self._comment("line", number, each, **place, hunk=each["diff_hunk"], thread=thread)
 
     def _reply(self, to: Comment, text: str) -> None:
-        """Comments on one line form a thread."""
+        """Gitea has no replies: the comments on one line form a thread. `thread` is negative for a removed line."""
         side = "new_position" if int(to.thread) > 0 else "old_position"
         comment = {"path": to.path, side: abs(int(to.thread)), "body": text}
         self._api.write("POST", f"{self._repo}/pulls/{to.number}/reviews", event="COMMENT", comments=[comment])

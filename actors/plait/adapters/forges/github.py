@@ -12,6 +12,7 @@ from urllib.parse import quote
 from plait.adapters import credentials
 from plait.adapters.forges.port import Forge, as_pull, is_label
 from plait.adapters.forges.rest import ForgeError, Response, Rest, seconds
+from plait.adapters.git.program import error_output
 from plait.adapters.git.remote import RemoteAddress
 from plait.core.tickets.effects import Labelling, Pull, RedStatus
 from plait_protocol.errors import PlaitError
@@ -45,11 +46,17 @@ class GitHub(Forge):
         return as_pull(own[0]) if own else None
 
     def open_pull(self, head: str, base: str | None, title: str, body: str, *, draft: bool = False) -> Pull:
-        options = ["--head", head, "--title", title, *["--base", base or ""] * bool(base), "--body-file", "-"]
-        options += ["--draft"] * draft + ["--repo", self.name] * bool(self.name)
+        options = ["--head", head, "--title", title]
+        if base:
+            options += ["--base", base]
+        options += ["--body-file", "-"]
+        if draft:
+            options.append("--draft")
+        if self.name:
+            options += ["--repo", self.name]
         self._pace()
         if (done := self._run("pr", "create", *options, input=body.encode())).returncode:
-            raise ForgeError(f"gh failed: {_complaint(done)}")
+            raise _failure(done)
         url = done.stdout.decode(errors="replace").strip()
         return Pull(int(number[0]) if (number := re.search(r"\d+$", url)) else 0, url)
 
@@ -59,8 +66,9 @@ class GitHub(Forge):
         for run in self._api.each(f"{self._repo}/commits/{commit}/check-runs", "check_runs"):
             if run["conclusion"] in _RED:
                 said = "\n".join(filter(None, map(run["output"].get, ("title", "summary", "text"))))
-                is_job = (run["app"] or {}).get("slug") == "github-actions"
-                found.append(RedStatus(run["name"], said[:4000] or run["conclusion"], str(run["id"]) * is_job))
+                has_log = (run["app"] or {}).get("slug") == "github-actions"
+                job = str(run["id"]) if has_log else ""
+                found.append(RedStatus(run["name"], said[:4000] or run["conclusion"], job))
         return found
 
     def _can_write(self, login: str) -> bool:
@@ -87,9 +95,10 @@ class GitHub(Forge):
         return seconds(found["data"]["repository"]["issue"]["lastEditedAt"])
 
     def _line_comments(self, number: int, reviews: list[Any]) -> Iterator[Comment]:
-        standing = {review["id"] for review in reviews}
-        for each in self._api.each(f"{self._repo}/pulls/{number}/comments") if standing else ():
-            if each["pull_request_review_id"] in standing:
+        if not (review_ids := {review["id"] for review in reviews}):
+            return
+        for each in self._api.each(f"{self._repo}/pulls/{number}/comments"):
+            if each["pull_request_review_id"] in review_ids:
                 line = 0 if each.get("side") == "LEFT" else each.get("original_line") or 0
                 place = {"path": each["path"], "line": line, "commit": each["original_commit_id"]}
                 thread = str(each.get("in_reply_to_id") or each["id"])
@@ -102,11 +111,12 @@ class GitHub(Forge):
         if body and path != "graphql":
             self._pace()
         options = [word for name, value in headers.items() for word in ("--header", f"{name}: {value}")]
-        options += ["--input", "-"] * bool(body)
+        if body:
+            options += ["--input", "-"]
         done = self._run("api", "--hostname", self._host, "--include", "--method", method, *options, path, input=body)
         head, _, content = done.stdout.partition(b"\r\n\r\n")
         if not (status := re.match(rb"HTTP/\S+ (\d+)", head)):
-            raise ForgeError(f"gh failed: {_complaint(done)}")
+            raise _failure(done)
         fields = (line.partition(":") for line in head.decode(errors="replace").splitlines()[1:])
         return Response(int(status[1]), {name.lower(): value.strip() for name, _, value in fields}, content)
 
@@ -124,5 +134,5 @@ class GitHub(Forge):
             raise ForgeError(f"gh gave no answer in {TIMEOUT} seconds.") from None
 
 
-def _complaint(done: subprocess.CompletedProcess[bytes]) -> str:
-    return credentials.without_password(done.stderr.decode(errors="replace").strip()[-2000:])
+def _failure(done: subprocess.CompletedProcess[bytes]) -> ForgeError:
+    return ForgeError(f"gh failed: {credentials.without_password(error_output(done))}")

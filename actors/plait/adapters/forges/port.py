@@ -37,37 +37,47 @@ class Forge(ABC):
         self._writers = {}
 
     def can_write(self, user: dict[str, Any] | None) -> bool:
-        """A deleted account is null."""
-        login, writers = user["login"] if user else "", self._writers
-        if login and login not in writers:
+        """`user` is None for a deleted account."""
+        if not (user and (login := user["login"])):
+            return False
+        writers = self._writers  # another thread may call `forget_writers` meanwhile
+        if login not in writers:
             writers[login] = self._can_write(login)
-        return bool(login) and writers[login]
+        return writers[login]
 
     def labelled(self, label: str) -> list[Issue]:
-        """The open tickets with that label, oldest first. Gitea ignores a label that it does not know."""
+        """The open tickets with that label, oldest first."""
+        # The label is checked again, since Gitea lists every ticket when it does not know the label.
         found = (each for each in self._open_issues(label) if not each.get("pull_request") and _has_label(each, label))
         issues = {each["number"]: Issue(each["number"], each["title"], "", each["html_url"]) for each in found}
         return [issues[number] for number in sorted(issues)]
 
     def issue(self, number: int, label: str = "") -> Issue:
-        """The text is read first, so an edit that it holds is in the history that is read afterwards."""
+        """Reads the text before the history, so that the history includes every edit that the text shows."""
         found = self._api.get(f"{self._repo}/issues/{number}")
         if found.get("pull_request"):
             raise UsageError(f"#{number} is a pull request, and not a ticket.")
         labelling, renamed_at = self._history(number, label) if _has_label(found, label) else (None, 0.0)
-        is_strangers = label and not self.can_write(found["user"])
-        edited_at = max(renamed_at, self._edited_at(found)) if is_strangers else None
-        about = number, found["title"], found.get("body") or "", found["html_url"], found["state"] == "open"
-        return Issue(*about, labelling, edited_at, tuple(self._comments(number)) if found["comments"] else ())
+        is_by_stranger = label and not self.can_write(found["user"])
+        return Issue(
+            number,
+            found["title"],
+            found.get("body") or "",
+            found["html_url"],
+            is_open=found["state"] == "open",
+            label=labelling,
+            edited_at=max(renamed_at, self._edited_at(found)) if is_by_stranger else None,
+            comments=tuple(self._comments(number)) if found["comments"] else (),
+        )
 
     def _edited_at(self, issue: dict[str, Any]) -> float:
-        """With no history, any activity may have been an edit. That of the label itself is let through."""
+        """If the forge will not show the history of edits, the ticket's last activity counts as an edit."""
         try:
             return self._last_edit(issue["number"])
         except ForgeError as error:
             if error.until or not error.status or error.status >= 500:
                 raise
-            return seconds(issue["updated_at"]) - 0.5
+            return seconds(issue["updated_at"]) - 0.5  # a little earlier, so that adding the label is not an edit
 
     def pull(self, number: int) -> Pull:
         return as_pull(self._api.get(f"{self._repo}/pulls/{number}"))
@@ -76,13 +86,14 @@ class Forge(ABC):
         self._api.write("PATCH", f"{self._repo}/pulls/{number}", body=body)
 
     def reviews(self, number: int) -> tuple[Comment, ...]:
-        """All that was said on a pull request."""
-        reviews = list(self._api.each(f"{self._repo}/pulls/{number}/reviews"))
-        standing = [
-            each for each in reviews if each["state"] not in ("PENDING", "DISMISSED") and not each.get("dismissed")
+        """A pull request's comments, the texts of its reviews, and their comments on lines."""
+        reviews = [
+            each
+            for each in self._api.each(f"{self._repo}/pulls/{number}/reviews")
+            if each["state"] not in ("PENDING", "DISMISSED") and not each.get("dismissed")
         ]
-        bodies = (self._comment("review", number, each) for each in standing if each.get("body"))
-        return *self._comments(number), *bodies, *self._line_comments(number, standing)
+        texts = (self._comment("review", number, each) for each in reviews if each.get("body"))
+        return *self._comments(number), *texts, *self._line_comments(number, reviews)
 
     def comment(self, number: int, text: str, reply_to: Comment | None = None) -> None:
         if reply_to and reply_to.thread:
@@ -97,23 +108,28 @@ class Forge(ABC):
     def log_end(self, red: RedStatus) -> str:
         with suppress(ForgeError):  # a log expires, and the description may be enough
             if red.job and (job := self._job_id(red)):
-                text = self._api.request("GET", f"{self._repo}/actions/jobs/{job}/logs").content.decode(
-                    errors="replace"
-                )
+                log = self._api.request("GET", f"{self._repo}/actions/jobs/{job}/logs")
+                text = log.content.decode(errors="replace")
                 until_error = _LAST_ERROR.match(text)
                 return _LOG_NOISE.sub("", (until_error[0] if until_error else text)[-2 * LOG_END :])[-LOG_END:]
         return ""
 
     def _comments(self, number: int) -> Iterator[Comment]:
-        return (
-            self._comment("comment", number, each) for each in self._api.each(f"{self._repo}/issues/{number}/comments")
-        )
+        for each in self._api.each(f"{self._repo}/issues/{number}/comments"):
+            yield self._comment("comment", number, each)
 
     def _comment(self, kind: str, number: int, found: dict[str, Any], **place: Any) -> Comment:
-        user, at = found["user"] or {}, seconds(found.get("submitted_at") or found.get("created_at"))
-        about = user.get("login", ""), found.get("body") or "", at, found["html_url"]
+        user = found["user"] or {}
         return Comment(
-            f"{kind}-{found['id']}", number, *about, self.can_write(user), user.get("type") == "Bot", **place
+            f"{kind}-{found['id']}",
+            number,
+            author=user.get("login", ""),
+            text=found.get("body") or "",
+            at=seconds(found.get("submitted_at") or found.get("created_at")),
+            url=found["html_url"],
+            by_writer=self.can_write(user),
+            by_app=user.get("type") == "Bot",
+            **place,
         )
 
     @abstractmethod
@@ -124,7 +140,8 @@ class Forge(ABC):
     def open_pull(self, head: str, base: str | None, title: str, body: str, *, draft: bool = False) -> Pull: ...
 
     @abstractmethod
-    def red(self, commit: str) -> list[RedStatus]: ...
+    def red(self, commit: str) -> list[RedStatus]:
+        """The commit's statuses and CI jobs that have failed."""
 
     @abstractmethod
     def _can_write(self, login: str) -> bool: ...
@@ -151,9 +168,15 @@ class Forge(ABC):
 
 
 def as_pull(found: dict[str, Any]) -> Pull:
-    state: Any = "merged" if found.get("merged_at") else found["state"]
-    times = seconds(found["created_at"]), seconds(found.get("closed_at"))
-    return Pull(found["number"], found["html_url"], state, found["base"]["ref"], found.get("body") or "", *times)
+    return Pull(
+        found["number"],
+        found["html_url"],
+        state="merged" if found.get("merged_at") else found["state"],
+        base=found["base"]["ref"],
+        body=found.get("body") or "",
+        opened_at=seconds(found["created_at"]),
+        closed_at=seconds(found.get("closed_at")),
+    )
 
 
 def is_label(found: dict[str, Any] | None, label: str) -> bool:

@@ -59,7 +59,8 @@ class Rest:
             return None
 
     def each(self, path: str, key: str = "", **query: object) -> Iterator[Any]:
-        """Every item of a list, or of the list under `key`. Of a link, only the query is followed."""
+        """Every item of a list, or of the list under `key`."""
+        # Only the query of a `next` link is used, so that a reply cannot send the token to another host.
         following = urlencode({**query, **self._page_size})
         for _ in range(MAX_PAGES):
             page = self._decoded(response := self.request("GET", f"{path}?{following}"))
@@ -74,12 +75,11 @@ class Rest:
 
     def request(self, method: str, path: str, body: bytes = b"") -> Response:
         with self._lock:
-            if time.time() >= self._limited_until:
-                known = self._known.get(path) if method == "GET" else None
-                response = self._send(method, path, {"If-None-Match": known.headers["etag"]} if known else {}, body)
-                self._note_limit(response)
-            if time.time() < self._limited_until:
-                raise ForgeError(f"{self._name} has set a rate limit", 429, self._limited_until)
+            self._require_no_limit()
+            known = self._known.get(path) if method == "GET" else None
+            response = self._send(method, path, {"If-None-Match": known.headers["etag"]} if known else {}, body)
+            self._note_limit(response)
+            self._require_no_limit()
             if known and response.status == 304:
                 return known
             if response.status >= 300:
@@ -88,10 +88,15 @@ class Rest:
                 self._known[path] = response
             return response
 
+    def _require_no_limit(self) -> None:
+        if time.time() < self._limited_until:
+            raise ForgeError(f"{self._name} has set a rate limit", 429, self._limited_until)
+
     def _note_limit(self, response: Response) -> None:
         status, headers, content = response
         is_spent = headers.get("x-ratelimit-remaining") == "0"
-        if status != 429 and not (status == 403 and (is_spent or "retry-after" in headers or b"rate limit" in content)):
+        names_a_limit = is_spent or "retry-after" in headers or b"rate limit" in content
+        if not (status == 429 or (status == 403 and names_a_limit)):
             self._wait = _FIRST_WAIT
         elif headers.get("retry-after", "").isdigit():
             self._limited_until = time.time() + max(int(headers["retry-after"]), 1)

@@ -69,8 +69,9 @@ _DIALECTS = {
 
 
 def dialect_of(method: str, path: str) -> Dialect | None:
-    found = (dialect for end, dialect in _DIALECTS.items() if re.search(f"{end}/?$", path))
-    return next(found, None) if method == "POST" else None
+    if method != "POST":
+        return None
+    return next((dialect for end, dialect in _DIALECTS.items() if re.search(f"{end}/?$", path)), None)
 
 
 def is_free(method: str, path: str) -> bool:
@@ -137,9 +138,12 @@ class ModelRequest:
         return count(self.body, *self.dialect.inside, self.dialect.choices) or 1
 
     def _added_limit(self, known: Restrictions) -> str:
+        """The field in which the gateway sets an output limit. Empty if the agent has set its own."""
+        if self._own_limits:
+            return ""
         is_openai = api_at(self.address) == "responses"  # OpenAI's newer models know only the newer name
         names = reversed(self.dialect.limits) if is_openai else self.dialect.limits
-        return "" if self._own_limits else next((name for name in names if name not in known.parts), "")
+        return next((name for name in names if name not in known.parts), "")
 
     def _adds_request_for_usage(self, known: Restrictions) -> bool:
         is_asked = field(self.body, "stream_options", "include_usage") or "stream_options" in known.parts

@@ -41,10 +41,11 @@ class PromptBounds:
 
 
 def _parts(body: Json) -> Parts:
-    encoded = map(lenient_json.encode, _items(body))
-    return Counter(
-        (hash(part), len(rest) + _IMAGE * n) for part in encoded for rest, n in [_IMAGE_DATA.subn(b"", part)]
-    )
+    parts = Parts()
+    for encoded in map(lenient_json.encode, _items(body)):
+        text, images = _IMAGE_DATA.subn(b"", encoded)
+        parts[hash(encoded), len(text) + _IMAGE * images] += 1
+    return parts
 
 
 def _items(body: Json) -> Iterator[Any]:

@@ -7,9 +7,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from urllib.parse import unquote, urlsplit
 
-from plait.adapters.credentials import KEY_BLANK
+from plait.adapters.credentials import KEY_BLANK, SHORTEST_KEY
 
-_SHORTEST_KEY = 8  # a shorter key is not replaced in text: a local model's placeholder may be an ordinary word
 _NOT_FOR_THE_PROVIDER = re.compile(r"(?i)host|accept-encoding|expect|proxy-.*")
 _OF_ONE_HOP = re.compile(r"(?i)connection|keep-alive|te|trailer|transfer-encoding|upgrade|content-(length|encoding)")
 
@@ -43,7 +42,8 @@ class Routes:
 
     def without_keys(self, text: str, blank: str = "") -> str:
         for stand_in, key in self._keys.items():
-            text = text.replace(key, blank or stand_in) if len(key) >= _SHORTEST_KEY else text
+            if len(key) >= SHORTEST_KEY:
+                text = text.replace(key, blank or stand_in)
         return text
 
     def blanked(self, content: bytes) -> bytes:
@@ -84,6 +84,7 @@ def end_to_end(headers: Headers) -> list[tuple[str, str]]:
 
 
 def _name_in(table: dict[str, str], value: str, prefix: str) -> str:
+    """The random name under which `table` holds `value`. A new value is added first."""
     name = next((name for name, known in table.items() if known == value), prefix + secrets.token_hex(16))
     table[name] = value
     return name

@@ -40,7 +40,7 @@ from plait_protocol.values import ChatMessage
 
 logging.getLogger("aiohttp").addHandler(logging.NullHandler())  # or Python prints its tracebacks on the terminal
 
-# tokens, if the agent sets no limit; high, since the agent cannot raise ours for long reasoning
+# The output limit in tokens, if the agent sets none. It is high, since the agent cannot raise it for long reasoning.
 DEFAULT_OUTPUT = 32_000
 _MAX_REQUEST = 64 << 20
 _CONNECT_SECONDS = 15.0
@@ -105,7 +105,8 @@ class Gateway:
 
     async def end_turn(self) -> None:
         """Rejects the waiting calls, and lets the calls in flight finish, so that their cost is known."""
-        self._on_change, calls = None, list(self._calls.values())
+        self._on_change = None
+        calls = list(self._calls.values())
         for call in calls:
             if not call.grant.done():
                 call.grant.set_result(None)
@@ -113,10 +114,12 @@ class Gateway:
             await call.has_ended.wait()
 
     async def next_call(self) -> fx.AgentCallWaiting:
-        while not (call := next((call for call in self._calls.values() if not call.grant.done()), None)):
+        while True:
+            for call in self._calls.values():
+                if not call.grant.done():
+                    return call.waiting
             self._arrived.clear()
             await self._arrived.wait()
-        return call.waiting
 
     async def forward(self, effect: fx.ForwardAgentCall) -> Outcome:
         if (call := self._calls.get(effect.call_id)) is None:
@@ -165,10 +168,17 @@ class Gateway:
         assert task
         if self._on_change is None:
             return _error(400, "it takes no model call between turns")
-        about = asked.dialect.api, Endpoint(asked.dialect.api, asked.address).address, one_line(asked.model, 200)
-        size = model.bounds.bound(asked.body), asked.max_output(self._default_output)
-        call = _Call(fx.AgentCallWaiting(id := next(_call_ids), *about, *size, model.price), task)
-        self._calls[id], self.was_called = call, True
+        waiting = fx.AgentCallWaiting(
+            next(_call_ids),
+            asked.dialect.api,
+            address=Endpoint(asked.dialect.api, asked.address).address,
+            model=one_line(asked.model, 200),
+            prompt_bound=model.bounds.bound(asked.body),
+            max_output=asked.max_output(self._default_output),
+            price=model.price,
+        )
+        call = self._calls[waiting.call_id] = _Call(waiting, task)
+        self.was_called = True
         self._arrived.set()
         try:
             if (grant := await call.grant) is None:

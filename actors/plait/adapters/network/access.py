@@ -24,9 +24,10 @@ class NetworkAccess:
     def __init__(self, settings: Settings, root: Path, state: Path, mirrors: list[Host], run_probe: RunProbe) -> None:
         self._settings, self._root, self._mirrors, self._run_probe = settings, root, mirrors, run_probe
         self.open_hosts, self._indexes = open_hosts(state), HostList(state / "indexes")
+        self._local_mirrors = [mirror for mirror in mirrors if mirror.is_loopback]
         self._probes: dict[str, asyncio.Task[None]] = {}
 
-    def route(self, folder: Path, command: str, *, trusted: bool, more: Iterable[str] = ()) -> Route | None:
+    def route(self, folder: Path, command: str, *, trusted: bool, more: Iterable[str]) -> Route | None:
         """The route for one command, or None if the user has opened the whole network.
 
         A `trusted` command runs none of an agent's work. It may reach any public host, which then becomes open to all.
@@ -35,20 +36,20 @@ class NetworkAccess:
             return None
 
         async def is_open(host: Host) -> bool:
-            known = trusted or self._settings.yes or self.open_hosts.covers(host)
-            if not (known := known or any(each.covers(host) for each in indexes.of_project(self._root))):
+            allowed = trusted or self._settings.yes or self.open_hosts.covers(host) or self._project_names(host)
+            if not allowed:
                 await self._look_for_index(host, indexes.probes(folder, command))
-            route.named += [host] if self._indexes.covers(host) else []
-            return known
+            if self._indexes.covers(host):
+                route.named.append(host)  # an index may have a private address
+            return allowed
 
         def on_use(host: Host) -> None:
-            self.open_hosts.add([Host(host.name)] if trusted else [])
+            if trusted:
+                self.open_hosts.add([Host(host.name)])
 
         named = hosts.named_in(entries)
-        local = (mirror for mirror in self._mirrors if mirror.is_loopback)
-        forwarded = (host for host in (*named, *local) if host.port and not host.name.startswith("*"))
-        route = Route([*named, *self._mirrors], is_open, on_use)
-        route.forwarded = list(dict.fromkeys(forwarded))
+        forwarded = [host for host in (*named, *self._local_mirrors) if host.port and not host.name.startswith("*")]
+        route = Route([*named, *self._mirrors], forwarded, is_open, on_use)
         return route
 
     async def which_are_open(self, names: Iterable[str], command: str) -> tuple[str, ...]:
@@ -62,12 +63,17 @@ class NetworkAccess:
             probe.cancel()
         await asyncio.gather(*self._probes.values(), return_exceptions=True)
 
+    def _project_names(self, host: Host) -> bool:
+        """Whether the checkout's own package settings name `host` as an index."""
+        return any(index.covers(host) for index in indexes.of_project(self._root))
+
     async def _look_for_index(self, host: Host | None, probes: list[str]) -> None:
         """Runs the probes, and returns once `host` is known to be an index or every probe has ended."""
         if host and self._indexes.covers(host):
             return
         for probe in probes:
-            self._probes[probe] = self._probes.get(probe) or asyncio.create_task(self._probe(probe))
+            if probe not in self._probes:
+                self._probes[probe] = asyncio.create_task(self._probe(probe))
         waiting = {self._probes[probe] for probe in probes}
         while waiting and not (host and self._indexes.covers(host)):
             _, waiting = await asyncio.wait(waiting, timeout=0.05)
@@ -78,6 +84,5 @@ class NetworkAccess:
             route.named.append(host)
             return True
 
-        route = Route(self._mirrors, note)
-        route.forwarded = [mirror for mirror in self._mirrors if mirror.is_loopback]
+        route = Route(self._mirrors, self._local_mirrors, note)
         await self._run_probe(command, route)

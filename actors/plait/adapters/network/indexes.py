@@ -23,6 +23,14 @@ class PackageManager(NamedTuple):
     probe: str  # a shell command that downloads from the index, and runs nothing that it downloads
     needs: str = ""  # the program that must be installed, if that is not the probe's first word
 
+    @property
+    def is_installed(self) -> bool:
+        return shutil.which(self.needs or self.probe.partition(" ")[0]) is not None
+
+    def is_used(self, folder: Path, command: str) -> bool:
+        has_manifest = any(any(folder.glob(name)) for name in self.manifests)
+        return has_manifest or re.search(rf"\b({self.programs})(\s|$)", command) is not None
+
 
 _PYTHON = ("pyproject.toml", "*.py", "requirements*.txt", "Pipfile", "tox.ini", ".pre-commit-config.yaml")
 # Most users of Gradle have only what a wrapper has downloaded. The plugin is looked for in both repositories.
@@ -85,7 +93,9 @@ def users_settings(env: Mapping[str, str], files: Iterable[str]) -> str:
     `files` are the texts of the settings files in the user's home.
     """
     variables = (f"{name}={value}" for name, value in env.items() if _VARIABLE.fullmatch(name))
-    installed = [*map(Path, _SYSTEM_FILES), *([Path(env["VIRTUAL_ENV"], "pip.conf")] if env.get("VIRTUAL_ENV") else [])]
+    installed = list(map(Path, _SYSTEM_FILES))
+    if virtualenv := env.get("VIRTUAL_ENV"):
+        installed.append(Path(virtualenv, "pip.conf"))
     for name, file in _BESIDE_PROGRAMS.items():
         if program := shutil.which(name, path=env.get("PATH")):
             installed.append(Path(program).resolve().parent.parent / file)
@@ -114,10 +124,4 @@ def of_project(root: Path) -> list[Host]:
 
 def probes(folder: Path, command: str) -> list[str]:
     """The probes of the installed package managers that the folder's manifests or the command call for."""
-    return [
-        manager.probe
-        for manager in _MANAGERS
-        if any(any(folder.glob(name)) for name in manager.manifests)
-        or re.search(rf"\b({manager.programs})(\s|$)", command)
-        if shutil.which(manager.needs or manager.probe.partition(" ")[0])
-    ]
+    return [manager.probe for manager in _MANAGERS if manager.is_used(folder, command) and manager.is_installed]

@@ -95,7 +95,10 @@ async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
             writer.write(chunk)
             await writer.drain()
     with suppress(OSError):
-        writer.write_eof() if writer.can_write_eof() else writer.close()
+        if writer.can_write_eof():
+            writer.write_eof()
+        else:
+            writer.close()
 
 
 async def _send_request(parser: h11.Connection, request: h11.Request, client: Streams, server: Streams) -> None:

@@ -17,22 +17,23 @@ class Route:
     """Decides on each connection that a command makes. Use it from one event loop only.
 
     A host in `named` may have any address. Any other host must pass `is_open` and have only public addresses, and
-    `on_use` is then called with it.
+    `on_use` is then called with it. A host in `forwarded` is also served without the proxy, for clients that cannot
+    use one, such as a database's.
     """
 
     def __init__(
         self,
         named: Iterable[Host],
+        forwarded: Iterable[Host],
         is_open: Callable[[Host], Awaitable[bool]],
         on_use: Callable[[Host], None] = lambda host: None,
     ) -> None:
         self.named, self._is_open, self._on_use = list(named), is_open, on_use
+        self.forwarded = list(dict.fromkeys(forwarded))
         self.refused: dict[Host, bool] = {}  # whether each refused host is private
         # the host that each socket forwards to, or None for the proxy
         self._listeners: dict[socket.socket, Host | None] = {}
         self._connections: dict[asyncio.Task[None], Host | None] = {}
-        # hosts to forward directly, for clients that cannot use a proxy, such as a database's
-        self.forwarded: list[Host] = []
 
     def listen(self, listener: socket.socket, forward_to: Host | None = None) -> None:
         """Takes over a bound socket. Forwards its connections to `forward_to`, or else serves them as a proxy."""
@@ -55,9 +56,10 @@ class Route:
             await asyncio.wait(forwarding, timeout=_DRAIN_SECONDS)
 
     def close(self) -> None:
-        while self._listeners:
-            asyncio.get_running_loop().remove_reader(listener := self._listeners.popitem()[0])
+        for listener in self._listeners:
+            asyncio.get_running_loop().remove_reader(listener)
             listener.close()
+        self._listeners.clear()
         for connection in self._connections:
             connection.cancel()
 
@@ -88,7 +90,7 @@ class Route:
     async def _admit(self, host: Host) -> list[str]:
         # Look a name up only once it is allowed, since a DNS query can itself carry data out.
         is_open = not (self._names(host) or host.is_private) and await self._is_open(host)
-        if self._names(host):
+        if self._names(host):  # asked again, since `is_open` may have found that the host is an index
             return await _addresses(host)
         if not is_open:
             raise self._refusal(host, private=host.is_private)
