@@ -1,6 +1,5 @@
 """A worker's copies of projects: their objects, and a pool of worktrees for each. The copies survive a restart."""
 
-import fcntl
 import itertools
 import os
 import secrets
@@ -11,10 +10,11 @@ from pathlib import Path
 from plait.adapters.atomic_write import write_atomically
 from plait.adapters.cluster import objects
 from plait.adapters.cluster.messages import Layout, Wanted
+from plait.adapters.file_locks import try_lock
 from plait.adapters.git.program import Git
 from plait.adapters.git.repository import Repository
 from plait.adapters.worktrees.pool import WorktreePool
-from plait.adapters.worktrees.read_only import delete, make_writable
+from plait.adapters.worktrees.read_only import delete
 from plait_protocol.errors import PlaitError
 
 _MAX_OFFERED = 32  # trees that home is told this worker has
@@ -41,14 +41,13 @@ class Store:
     def exists(self) -> bool:
         return self._listing.exists()
 
-    def lacking(self, wanted: Wanted) -> tuple[Wanted, tuple[str, ...]] | None:
+    def missing(self, wanted: Wanted) -> tuple[Wanted, tuple[str, ...]] | None:
         with self._lock:
             for id in (*wanted.commits, *wanted.trees):
                 if kind := self._kinds.pop(id, ""):
                     self._kinds[id] = kind
-            commits, trees = (
-                tuple(id for id in ids if id not in self._kinds) for ids in (wanted.commits, wanted.trees)
-            )
+            commits = tuple(id for id in wanted.commits if id not in self._kinds)
+            trees = tuple(id for id in wanted.trees if id not in self._kinds)
             known = (id for id, kind in reversed(self._kinds.items()) if kind == "tree")
             offered = tuple(itertools.islice(known, _MAX_OFFERED))
         return (Wanted(wanted.module, commits, trees), offered) if commits or trees else None
@@ -116,8 +115,7 @@ class Cache:
         for number in itertools.count(1):
             (folder := parent / str(number)).mkdir(mode=0o700, parents=True, exist_ok=True)
             self._folder, self._claim = folder, (folder / "lock").open("a")
-            with suppress(BlockingIOError):
-                fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if try_lock(self._claim):
                 break
             self._claim.close()
 
@@ -156,7 +154,6 @@ class Cache:
             with suppress(FileNotFoundError):
                 trash.mkdir(exist_ok=True)
                 folder.rename(trash / secrets.token_hex(8))
-        make_writable(trash)
         delete(trash)
         return True
 

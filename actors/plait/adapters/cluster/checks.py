@@ -34,7 +34,7 @@ class ClusterCheckRunner:
         if prepare.tree != tree or self._runner.has_background(effect.holder):
             return replace(await run(), tree="")
         checked = await self._results.known_or_run(tree, effect, run)
-        return replace(checked, tree="") if checked.changed else checked  # `VerifyFinished` has no `changed`
+        return replace(checked, tree="") if checked.changed else checked  # as in `LocalCheckRunner`
 
     async def relock(self, commit: str, locks: list[str]) -> str:
         """Lock files are regenerated at home, which has the user's access to package registries."""

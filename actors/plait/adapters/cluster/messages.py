@@ -29,7 +29,7 @@ class Layout(Struct, frozen=True):
     lfs: bool
 
 
-class Terms(Struct, frozen=True):
+class SessionConfig(Struct, frozen=True):
     """How the commands of one session are run."""
 
     layout: Layout
@@ -72,13 +72,13 @@ class Reply(Struct, frozen=True, tag=True):
 
 
 class Offer(Request, frozen=True):
-    """Asks what the worker lacks. With `terms`, it begins the session."""
+    """Asks what the worker lacks. With `config`, it begins the session."""
 
     wanted: tuple[Wanted, ...]
-    terms: Terms | None
+    config: SessionConfig | None
 
 
-class Lacking(Reply, frozen=True):
+class Missing(Reply, frozen=True):
     """What the worker lacks of each repository, with trees that it has in full, for home to pack against."""
 
     wanted: tuple[tuple[Wanted, tuple[str, ...]], ...]
@@ -123,7 +123,7 @@ class Ran(Reply, frozen=True):
     lost_edits: tuple[bytes, ...] = ()  # as in `Worktree.lost_edits`, after a command
 
 
-class Unusable(Reply, frozen=True):
+class SetupFailure(Reply, frozen=True):
     """The `setup` command failed."""
 
     detail: str
@@ -134,7 +134,7 @@ class Gone(Reply, frozen=True):
     """The worker is closing, or no longer has the session."""
 
 
-class Trouble(Reply, frozen=True):
+class WorkerFailed(Reply, frozen=True):
     """Something is wrong with the worker itself."""
 
     detail: str

@@ -59,7 +59,8 @@ def import_changes(repository: Repository, old: str, changes: Changes) -> list[C
     """
     if not _OBJECT_ID.fullmatch(changes.tree):
         raise ChangesRefused("The worker named no tree.")
-    _require_small(size := len(changes.pack) + sum(map(len, changes.lfs.values())))
+    lfs_size = sum(map(len, changes.lfs.values()))
+    _require_small(len(changes.pack) + lfs_size)
     try:
         repository.git.run("unpack-objects", "-q", "--strict", input=changes.pack)
         paths = repository.changes(old, changes.tree)
@@ -69,7 +70,7 @@ def import_changes(repository: Repository, old: str, changes: Changes) -> list[C
         raise ChangesRefused(str(error)) from error
     if not all(map(str.isdigit, sizes)):
         raise ChangesRefused("A file's content did not come back.")
-    _require_small(size - len(changes.pack) + sum(map(int, sizes)))
+    _require_small(sum(map(int, sizes)) + lfs_size)  # a small pack can hold large files
     for oid, content in changes.lfs.items():
         if hashlib.sha256(content).hexdigest() != oid:
             raise ChangesRefused("An LFS file came back damaged.")

@@ -92,13 +92,13 @@ class Placement:
         except Unreachable as error:
             raise WorkerLost(worker.name) from error
         except msgspec.DecodeError as error:
-            reply = m.Trouble(f"Its answer cannot be read: {error}")
+            reply = m.WorkerFailed(f"Its answer cannot be read: {error}")
         finally:
             answer.cancel()
             await asyncio.gather(answer, return_exceptions=True)
-        if isinstance(reply, m.Trouble):
+        if isinstance(reply, m.WorkerFailed):
             await self.refuse(worker, reply.detail)
-        if isinstance(reply, m.Gone | m.Trouble):
+        if isinstance(reply, m.Gone | m.WorkerFailed):
             raise WorkerLost(worker.name)
         return reply
 
@@ -141,10 +141,9 @@ class Placement:
         return worker if worker and await self._is_fit(worker) else None
 
     async def _is_fit(self, worker: Worker) -> bool:
+        known = self._scheduler.descriptions.get(worker.address)
         try:
-            description = self._scheduler.descriptions.get(worker.address) or await self._scheduler.describe(
-                worker.address
-            )
+            description = known or await self._scheduler.describe(worker.address)
         except Unreachable:
             return False
         if why := description.refusal(self._sandbox):

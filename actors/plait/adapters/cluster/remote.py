@@ -48,7 +48,9 @@ class Step(NamedTuple):
 
     @property
     def kind(self) -> Literal["command", "verify", "check"]:
-        return "command" if isinstance(self.effect, fx.RunCommand) else "verify" if self.worktree else "check"
+        if isinstance(self.effect, fx.RunCommand):
+            return "command"
+        return "verify" if self.worktree else "check"
 
 
 class Outcome(NamedTuple):
@@ -66,7 +68,9 @@ class RemoteSession:
         self._first: Slot | None = None  # the worker keeps the session for as long as this is reserved
         self._ignored: m.Files = {}  # the ignored files, as they were last sent
         self._has_begun = False  # whether the current step's command has started
-        self._has_left_files = self._moved = self.has_background = False
+        self._has_left_files = False  # a step has run in the worktree on this worker
+        self._moved = False  # such a worktree was lost, and the agent has not been told yet
+        self.has_background = False
 
     async def run(self, step: Step, avoid: Collection[str] = ()) -> Outcome:
         """Raises `WorkerLost` only once a command has begun. A check is safe to repeat, and so starts again."""
@@ -150,7 +154,8 @@ class RemoteSession:
             effect = replace(effect, command=effect.command.replace(step.home_path, path))
         placed = slot.worker.name, step.kind, clip(step.effect.command, _MAX_RECORDED), sent
         await self._placement.record(e.CommandPlaced(*placed, subtask_id=step.subtask_id))
-        waited, self._has_begun = time.monotonic() - started, True
+        waited = time.monotonic() - started
+        self._has_begun = True
         ran = await self._call(slot, m.Run(effect, self._keep), m.Ran)
         self._source.open_hosts.add(map(parse, ran.hosts))
         if path:
@@ -164,16 +169,16 @@ class RemoteSession:
 
     async def _send_objects(self, slot: Slot, step: Step) -> int:
         """Uploads what the worker lacks for the step, and returns the number of bytes."""
-        source, terms, sent = self._source, None, 0
+        source, config, sent = self._source, None, 0
         if self._first is None:
             self._first = slot
-            terms = await run_to_completion(source.terms, step.commits[0])
-            sent += _size(terms.copies)
+            config = await run_to_completion(source.terms, step.commits[0])
+            sent += _size(config.copies)
         wanted = await run_to_completion(source.wanted, step.commits, *([step.worktree.tree] if step.worktree else []))
         async with self._placement.transfers[slot.worker.address]:
-            for lacking, known in (await self._call(slot, m.Offer(wanted, terms), m.Lacking)).wanted:
+            for missing, known in (await self._call(slot, m.Offer(wanted, config), m.Missing)).wanted:
                 async with nullcontext() if known else self._placement.first_transfers:
-                    uploads = self._uploads(lacking, known, step.commits[0])
+                    uploads = self._uploads(missing, known, step.commits[0])
                     while upload := await run_to_completion(next, uploads, None):
                         await self._call(slot, upload, m.Ready)
                         sent += sum(len(part.data) for part in upload.parts)
@@ -183,7 +188,8 @@ class RemoteSession:
         repository, batch, size = self._source.repository_of(wanted.module), [], 0
         for part in objects.parts(repository, wanted, known, lfs=self._source.uses_lfs(commit) and not wanted.module):
             batch.append(part)
-            if (size := size + len(part.data)) >= objects.PART_BYTES:
+            size += len(part.data)
+            if size >= objects.PART_BYTES:
                 yield m.Upload(tuple(batch), None)
                 batch, size = [], 0
         yield m.Upload(tuple(batch), wanted)
@@ -191,7 +197,7 @@ class RemoteSession:
     async def _call(self, slot: Slot, request: m.Offer | m.Upload | m.Prepare | m.Run | m.End, expected: type[R]) -> R:
         assert self._first
         envelope = m.Envelope(slot.reservation.key, self._first.reservation.key, request, self._source.open_hosts.names)
-        if isinstance(reply := await self._placement.call(slot.worker, envelope), m.Unusable):
+        if isinstance(reply := await self._placement.call(slot.worker, envelope), m.SetupFailure):
             raise SetupFailed(reply.detail, reply.refused)
         assert isinstance(reply, expected)
         return reply

@@ -1,6 +1,6 @@
 """Runs subtasks' shell commands on a cluster, and keeps their worktrees at home up to date.
 
-The worktree at home is the one truth. Before each command, `HomeFiles` describes that worktree as a git tree, and a
+The worktree at home is authoritative. Before each command, `HomeFiles` describes that worktree as a git tree, and a
 `RemoteSession` brings the worker's copy to the same files. What the command changed comes back as a tree too, and is
 applied at home. So a lost worker costs only the running command, and the ignored files that stayed there.
 """
@@ -56,7 +56,8 @@ class ClusterCommandRunner:
         exited = ran.result
         assert isinstance(exited, fx.Exited)
         await run_to_completion(self._files[holder].worktree.note_lost_on_worker, ran.lost_edits)
-        code, notes = exited.code, [cluster.MOVED] * moved
+        code = exited.code
+        notes = [cluster.MOVED] if moved else []
         try:
             if ran.refusal:
                 raise ChangesRefused(ran.refusal)

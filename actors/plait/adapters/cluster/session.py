@@ -25,6 +25,7 @@ from plait.adapters.sandbox import backends
 from plait.adapters.worktrees import updating
 from plait.adapters.worktrees.read_only import despite_read_only
 from plait.adapters.worktrees.setup import SetupFailed
+from plait.adapters.worktrees.submodules import SubmoduleEdited
 from plait.adapters.worktrees.workspace import Workspace
 from plait.adapters.worktrees.worktree import Worktree, WorktreeLost
 from plait.core import effects as fx
@@ -58,10 +59,10 @@ class _Project(Project):
 
 
 class Session:
-    def __init__(self, machine: Machine, terms: m.Terms, id_length: int) -> None:
+    def __init__(self, machine: Machine, config: m.SessionConfig, id_length: int) -> None:
         """This blocks. The caller must `close` the session, even if `begin` fails."""
-        self._machine, self._terms = machine, terms
-        self._cached: CachedProject = machine.cache.enter(terms.layout.key, id_length)
+        self._machine, self._config = machine, config
+        self._cached: CachedProject = machine.cache.enter(config.layout.key, id_length)
         self._open_hosts = open_hosts(self._cached.folder)
         self._runner: LocalCommandRunner | None = None
         self._folder: Path | None = None
@@ -70,19 +71,29 @@ class Session:
         self._added_at_home: set[str] = set()
 
     def begin(self) -> None:
-        cached, terms, machine = self._cached, self._terms, self._machine
+        cached, config, machine = self._cached, self._config, self._machine
         self._require_space()
-        cached.configure(terms.layout)
+        cached.configure(config.layout)
         (cached.folder / "sessions").mkdir(exist_ok=True)
         self._folder = Path(tempfile.mkdtemp(dir=cached.folder / "sessions"))
         (self._folder / "copies").mkdir()
-        files.write(self._folder / "copies", terms.copies)
-        credentials.withhold(terms.key_variables)
+        files.write(self._folder / "copies", config.copies)
+        credentials.withhold(config.key_variables)
         project = _Project(self._folder / "copies", cached.repository, machine.home, cached_in=cached.folder)
         secrets = (*credentials.values(), *machine.secrets)
-        sandbox = None if terms.settings.sandbox == "off" else backends.chosen(terms.settings)
-        plan = self._folder.name, terms.settings, sandbox, secrets, terms.folder, terms.trusted
-        self._runner = LocalCommandRunner(Workspace(project, cached.pool, *plan, hidden=machine.private_paths))
+        sandbox = None if config.settings.sandbox == "off" else backends.chosen(config.settings)
+        workspace = Workspace(
+            project,
+            cached.pool,
+            plan_id=self._folder.name,
+            settings=config.settings,
+            sandbox=sandbox,
+            secrets=secrets,
+            start_folder=config.folder,
+            trusted=config.trusted,
+            hidden=machine.private_paths,
+        )
+        self._runner = LocalCommandRunner(workspace)
 
     async def handle(self, request: m.Offer | m.Upload | m.Prepare | m.Run, hosts: tuple[str, ...]) -> m.Reply:
         if not self._cached.store(b"").exists:  # someone has emptied the cache, so a new session must fill it again
@@ -91,7 +102,7 @@ class Session:
             self._open_hosts.add(map(parse, hosts))
             match request:
                 case m.Offer(wanted):
-                    return await run_to_completion(self._lacking, wanted)
+                    return await run_to_completion(self._missing, wanted)
                 case m.Upload():
                     await run_to_completion(self._receive, request)
                     return m.Ready()
@@ -104,7 +115,7 @@ class Session:
             raise AssertionError(request)
         except SetupFailed as failed:
             self._require_space()
-            return m.Unusable(str(failed), failed.refused)
+            return m.SetupFailure(str(failed), failed.refused)
         except WorktreeLost:
             return m.Gone()
 
@@ -122,8 +133,8 @@ class Session:
         finally:
             await run_to_completion(self._machine.cache.leave, self._cached)
 
-    def _lacking(self, wanted: tuple[m.Wanted, ...]) -> m.Lacking:
-        return m.Lacking(tuple(filter(None, (self._cached.store(each.module).lacking(each) for each in wanted))))
+    def _missing(self, wanted: tuple[m.Wanted, ...]) -> m.Missing:
+        return m.Missing(tuple(filter(None, (self._cached.store(each.module).missing(each) for each in wanted))))
 
     def _receive(self, upload: m.Upload) -> None:
         assert self._folder
@@ -159,12 +170,13 @@ class Session:
         worktree, repository = self._held[1], self._cached.repository
         worktree.require(registered=True)
         if request.tree != self._tree:
-            updating.apply(worktree, changes := repository.changes(self._tree, request.tree), stage_all=False)
+            changes = repository.changes(self._tree, request.tree)
+            updating.apply(worktree, changes, stage_all=False)
             worktree.forget_setup_output(change.path for change in changes)
             self._added_at_home |= {change.path for change in changes if not change.old}
             self._added_at_home -= {change.path for change in changes if not change.new}
         # Unstage the edits, so that `git diff` shows them. A confined command has an index of its own.
-        if request.tree != self._start_tree and self._terms.settings.sandbox == "off":
+        if request.tree != self._start_tree and self._config.settings.sandbox == "off":
             changes = repository.changes(self._start_tree, request.tree)
             updating.set_staged(worktree, {c.path: c.old for c in changes if c.had_file and c.has_file})
         files.write(worktree.path, request.ignored)
@@ -172,14 +184,14 @@ class Session:
 
     async def _check(self, effect: fx.Check) -> m.Ran:
         assert self._runner
-        locks = self._machine.check_locks / self._terms.layout.key
+        locks = self._machine.check_locks / self._config.layout.key
         locks.mkdir(parents=True, exist_ok=True)
         checked = await LocalCheckRunner(self._runner, locks=locks).check(effect)
         if not checked.passed:
             self._require_space()
         if not (checked.tree or effect.holder):  # in a fresh worktree, only a failed `setup` gives no tree
             raise SetupFailed(checked.output, checked.refused)
-        return m.Ran(checked, hosts=self._open_hosts.names if effect.commit == self._terms.trusted else ())
+        return m.Ran(checked, hosts=self._open_hosts.names if effect.commit == self._config.trusted else ())
 
     async def _run(self, effect: fx.RunCommand) -> m.Ran:
         assert self._runner and self._held
@@ -192,12 +204,12 @@ class Session:
             return m.Ran(exited, changes, lost_edits=tuple(map(os.fsencode, lost)))
         except PlaitError as error:  # at home, the same error would have stopped the commit
             self._require_space()
-            return m.Ran(exited, refusal=str(error).partition(" Its work stays in ")[0])
+            return m.Ran(exited, refusal=error.cause if isinstance(error, SubmoduleEdited) else str(error))
 
     def _changes(self, worktree: Worktree) -> m.Changes | None:
         if (tree := self._snapshot(worktree)) == self._tree:
             return None
-        changes = objects.export_changes(self._cached.repository, self._tree, tree, lfs=self._terms.layout.lfs)
+        changes = objects.export_changes(self._cached.repository, self._tree, tree, lfs=self._config.layout.lfs)
         self._cached.store(b"").record(m.Wanted(b"", (), (tree,)))
         self._tree = tree
         return changes
@@ -219,4 +231,4 @@ class Session:
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
         # An idle worktree would keep the `copy` files.
-        self._cached.pool.trim(keep=0 if self._terms.copies else self._machine.threads)
+        self._cached.pool.trim(keep=0 if self._config.copies else self._machine.threads)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from plait.adapters.cluster import files
 from plait.adapters.cluster import messages as m
 from plait.adapters.cluster.placement import ClusterLost
+from plait.adapters.credentials import SHORTEST_KEY
 from plait.adapters.git.program import readable
 from plait.adapters.git.repository import Entry, Repository
 from plait.adapters.git.user_programs import UserPrograms
@@ -39,7 +40,6 @@ _SENT_SETTINGS = (
 )
 _SENT_CONFIG = {"core.autocrlf": "false", "core.eol": "native"}  # with git's defaults
 _FILTER = re.compile(rb"^[^#\n].*\sfilter=(\S+)", re.MULTILINE)
-_SHORTEST_KEY = 8  # a placeholder for a local model may be any word
 
 
 class Source:
@@ -57,17 +57,17 @@ class Source:
         self._project, self._repository, self._settings = project, project.repository, settings
         self._folder, self._trusted = folder, trusted
         self.open_hosts = open_hosts(project.state)
-        self._secrets = [secret for secret in secrets if len(secret) >= _SHORTEST_KEY]
+        self._secrets = [secret for secret in secrets if len(secret) >= SHORTEST_KEY]
         self._lfs: dict[str, bool] = {}  # by commit
         self._modules: dict[str, list[m.Wanted]] = {}
 
-    def terms(self, commit: str) -> m.Terms:
+    def terms(self, commit: str) -> m.SessionConfig:
         """Raises `ClusterLost` if a `copy` file holds a key, or the project needs a filter that workers lack."""
         settings, copies = self._settings, self._copies()
         sent = Settings(copy=("*",) if copies else (), **{name: getattr(settings, name) for name in _SENT_SETTINGS})
         variables = tuple(provider.key_env for provider in settings.providers.values() if provider.key_env)
         layout = replace(self._layout, lfs=self.uses_lfs(commit))
-        return m.Terms(layout, sent, self._folder, self._trusted, variables, copies)
+        return m.SessionConfig(layout, sent, self._folder, self._trusted, variables, copies)
 
     def wanted(self, commits: Collection[str], *trees: str) -> tuple[m.Wanted, ...]:
         """The objects that a step needs: first the project's, then those of the first commit's submodules."""

@@ -139,22 +139,22 @@ class _Sessions:
         self, first: _Reservation, request: m.Offer | m.Upload | m.Prepare | m.Run, hosts: tuple[str, ...]
     ) -> m.Reply:
         try:
-            if isinstance(request, m.Offer) and request.terms:
-                await run_to_completion(self._begin, first, request.terms, len(request.wanted[0].trees[0]))
+            if isinstance(request, m.Offer) and request.config:
+                await run_to_completion(self._begin, first, request.config, len(request.wanted[0].trees[0]))
             reply = await first.session.handle(request, hosts) if first.session else m.Gone()
         except Exception as error:  # home must hear of the error, and Dask would log the request with its files
             if first.session:
                 first.session.mark_damaged()
             detail = str(error) if isinstance(error, PlaitError | OSError) else repr(error)
-            reply = m.Trouble(valid_unicode(detail))
+            reply = m.WorkerFailed(valid_unicode(detail))
         if _may_be_from_shutdown(reply):
             await asyncio.sleep(_SHUTDOWN_SECONDS)
         return reply
 
-    def _begin(self, first: _Reservation, terms: m.Terms, id_length: int) -> None:
+    def _begin(self, first: _Reservation, config: m.SessionConfig, id_length: int) -> None:
         with self._starting:
             self._machine = self._machine or _machine(self._worker)
-        first.session = Session(self._machine, terms, id_length)
+        first.session = Session(self._machine, config, id_length)
         first.session.begin()
 
     async def _end(self, key: str, reservation: _Reservation) -> None:
@@ -217,7 +217,7 @@ def _may_be_from_shutdown(reply: m.Reply) -> bool:
             return code in _SHUTDOWN_CODES and not timed_out
         case m.Ran(fx.Checked(passed)):
             return not passed
-    return isinstance(reply, m.Unusable)
+    return isinstance(reply, m.SetupFailure)
 
 
 def _cpu_time_of(step: Callable[[], None]) -> float:

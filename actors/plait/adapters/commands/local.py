@@ -73,12 +73,15 @@ class LocalCommandRunner:
         holder, command, time_limit = effect.holder, effect.command, effect.time_limit
         folder, background = await self.usable_folder_of(holder), self._background.get(holder)
         with ExitStack() as held:
-            route = background.route if background else None if effect.by_user else self._route(folder, command)
-            if effect.background and not background:
-                logs = self.workspace.scratch(folder) / "logs"
-                background = self._background[holder] = Background(logs, self._locks, self._limits, route)
-            elif route and not background:
-                held.callback(route.close)
+            if background:
+                route = background.route
+            else:
+                route = None if effect.by_user else self._route(folder, command)
+                if effect.background:  # from now on, the holder's commands share this route
+                    logs = self.workspace.scratch(folder) / "logs"
+                    background = self._background[holder] = Background(logs, self._locks, self._limits, route)
+                elif route:
+                    held.callback(route.close)
             in_use = bool(background and background.is_running)
             env, confinement = await self._prepare(folder, command if effect.by_user else None, route, in_use=in_use)
             if background and effect.background:
@@ -192,9 +195,12 @@ class LocalCommandRunner:
         output = done.output
         if route:
             notes = [hosts.refusal(host, private=private) for host, private in route.refused.items()]
-            notes += self.isolation.advice(output) if done.code and self.isolation else []
-            unasked = [hosts.HOW_TO_ASK] if needed != route.refused_public else []  # a pipe may have hidden the failure
-            output += "".join(f"\n[{note}]" for note in (*notes[:_MAX_NOTES], *unasked))
+            if done.code and self.isolation:
+                notes += self.isolation.advice(output)
+            del notes[_MAX_NOTES:]
+            if needed != route.refused_public:  # a pipe may have hidden the failure
+                notes.append(hosts.HOW_TO_ASK)
+            output += "".join(f"\n[{note}]" for note in notes)
             route.refused.clear()
         return replace(done, output=self.workspace.redacted(output), refused=needed)
 

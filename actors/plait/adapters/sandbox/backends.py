@@ -9,10 +9,11 @@ from plait_protocol.errors import UsageError
 from plait_protocol.settings import Settings
 
 _BACKENDS: dict[str, Sandbox] = {"bubblewrap": Bubblewrap(), "srt": Srt()}
+_BACKENDS["auto"] = _BACKENDS["srt" if sys.platform == "darwin" else "bubblewrap"]
 
 
 def chosen(settings: Settings) -> Sandbox:
-    return _BACKENDS.get(settings.sandbox_backend) or _BACKENDS["srt" if sys.platform == "darwin" else "bubblewrap"]
+    return _BACKENDS[settings.sandbox_backend]
 
 
 def working(settings: Settings) -> Sandbox | None:
@@ -29,4 +30,5 @@ def required(settings: Settings) -> Sandbox | None:
 
 def why_unconfined(settings: Settings) -> str:
     sandbox = chosen(settings)
-    return sandbox.problem() and f"{sandbox.name} does not work here. {sandbox.problem()}"
+    problem = sandbox.problem()
+    return f"{sandbox.name} does not work here. {problem}" if problem else ""

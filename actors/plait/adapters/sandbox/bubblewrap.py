@@ -22,7 +22,7 @@ _ISOLATION = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
 )
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
-_APPARMOR_CURE = (
+_APPARMOR_FIX = (
     "AppArmor stops it until it has a profile: sudo apt install apparmor-profiles && "
     "sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
     "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
@@ -40,9 +40,8 @@ class Bubblewrap:
     def nests() -> bool:
         """Whether bubblewrap starts inside bubblewrap. It does not for root, nor under some security policies."""
         inner = ("bwrap", "--unshare-user", "--unshare-pid", "--unshare-net", "--ro-bind", "/", "/", "true")
-        return not subprocess.run(
-            ["bwrap", *_ISOLATION, *inner], stdin=subprocess.DEVNULL, capture_output=True
-        ).returncode
+        trial = subprocess.run(["bwrap", *_ISOLATION, *inner], stdin=subprocess.DEVNULL, capture_output=True)
+        return trial.returncode == 0
 
     def loopback(self) -> Loopback:
         return Loopback()
@@ -83,7 +82,7 @@ def problem(program: str | None) -> str:
     is_apparmor = "uid map: Permission denied" in said or "RTM_NEWADDR" in said
     with suppress(OSError):
         is_apparmor |= _APPARMOR_SWITCH.read_text().strip() == "1"
-    return f"{said.rstrip('.')}. {_APPARMOR_CURE}" if is_apparmor else said
+    return f"{said.rstrip('.')}. {_APPARMOR_FIX}" if is_apparmor else said
 
 
 def _file_system(policy: Policy) -> list[str]:
@@ -103,17 +102,19 @@ def _file_system(policy: Policy) -> list[str]:
         else:
             options += ["--tmpfs", str(mount.target)]
             # Read-only comes last, once the mount points inside it are made.
-            remounts += [] if mount.target == _VAR_TMP else ["--remount-ro", str(mount.target)]
+            if mount.target != _VAR_TMP:
+                remounts += ["--remount-ro", str(mount.target)]
     options += (word for link in sorted(links) for word in ("--symlink", str(link.readlink()), str(link)))
     return options + remounts
 
 
 def _replaced(policy: Policy) -> Mapping[Path, Path]:
-    """A forwarded host's name leads to the command's own loopback."""
+    """The policy's replaced files, and an /etc/hosts that sends each forwarded host to the command's own loopback."""
     local = listeners.local_addresses(policy.network) if isinstance(policy.network, Route) else {}
     if not (lines := [f"{address} {name}\n" for name, address in local.items() if name not in (address, "localhost")]):
         return policy.replaced
-    write_atomically(own := policy.scratch / "hosts", "".join(lines).encode() + _HOSTS.read_bytes())
+    own = policy.scratch / "hosts"
+    write_atomically(own, "".join(lines).encode() + _HOSTS.read_bytes())
     return {**policy.replaced, _HOSTS: own}
 
 

@@ -37,11 +37,13 @@ posix.execv(argv[0], argv)
 
 def local_addresses(route: Route) -> dict[str, str]:
     """Where the command finds each forwarded host. One that is known by name gets an address on its loopback."""
-    names = dict.fromkeys(host.name for host in route.forwarded)
-    made_up = {name: f"127.0.77.{number}" for number, name in enumerate(names, 1)}
-    return {
-        name: name if Host(name).address else "127.0.0.1" if name == "localhost" else made_up[name] for name in names
-    }
+    addresses = {}
+    for number, name in enumerate(dict.fromkeys(host.name for host in route.forwarded), 1):
+        if Host(name).address:
+            addresses[name] = name
+        else:
+            addresses[name] = "127.0.0.1" if name == "localhost" else f"127.0.77.{number}"
+    return addresses
 
 
 @contextmanager
@@ -76,7 +78,7 @@ def handed_to(route: Route) -> Iterator[tuple[list[str], int]]:
 
 
 def _add_address(listener: socket.socket, address: str, number: int) -> None:
-    """Plait owns the namespace that the socket was made in, and so may do there what the command may not."""
+    """Adds `address` to the command's loopback. The command may not do that, but Plait owns the namespace."""
     if listener.family == socket.AF_INET and not address.startswith("127."):
         request = struct.pack("16sH2x4s16x", f"lo:{number}".encode(), socket.AF_INET, socket.inet_aton(address))
         fcntl.ioctl(listener, _SIOCSIFADDR, request)

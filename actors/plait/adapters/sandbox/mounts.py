@@ -29,8 +29,8 @@ class Layers:
         self.add(*(Mount(path) for path in _existing(policy.hidden)))
         self.add(*(Mount(path, path) for path in _existing([policy.folder, *policy.readable])))
         self.add(*(Mount(path, path, writable=True) for path in _existing(policy.writable)))
-        for path in _existing(filter(self._is_only_readable, system_folders.sockets())):
-            self.add(*[Mount(path)] if path.is_socket() else [])
+        visible = _existing(filter(self._is_only_readable, system_folders.sockets()))
+        self.add(*(Mount(path) for path in visible if path.is_socket()))
 
     def add(self, *mounts: Mount) -> None:
         self._by_target |= {mount.target: mount for mount in mounts}

@@ -82,16 +82,18 @@ class PackageCaches:
             make_folder(folder, cache.place)
             if not cache.manifests or has(*cache.manifests):
                 self.variables |= dict.fromkeys(cache.variables, str(folder / cache.place))
-                for place, seed in (found for part in cache.seeds for found in home.find(f"{cache.place}/{part}")):
-                    self.readable.append(seed)
-                    self._seed(place, seed)
+                for part in cache.seeds:
+                    for place, seed in home.find(f"{cache.place}/{part}"):
+                        self.readable.append(seed)
+                        self._seed(place, seed)
         for package in (found for pattern in _CLEANED for found in folder.glob(pattern)):
             if not package.exists():
                 package.unlink(missing_ok=True)
         for variable, place, manifests in _READ_BENEATH:
-            for _, users in home.find(place) if has(*manifests) else ():
-                self.readable.append(users)
-                self.variables[variable] = str(users)
+            if has(*manifests):
+                for _, users in home.find(place):
+                    self.readable.append(users)
+                    self.variables[variable] = str(users)
 
     def links(self, worktree: str) -> Iterator[tuple[str, Path]]:
         """Each place in a private home, and the cache that it leads to."""
@@ -102,7 +104,7 @@ class PackageCaches:
                 yield place, own
 
     def _seed(self, place: str, users: Path) -> None:
-        """Brings in what is new since the last time. A link costs no space, but cannot be written through."""
+        """Copies or links what is new in the user's cache. A link costs no space, and its target is read-only."""
         stamp = self.folder.with_name("seeded") / place.replace("/", "-")
         stamp.parent.mkdir(exist_ok=True)
         with filelock.FileLock(f"{stamp}.lock"):

@@ -1,6 +1,8 @@
 """A program that Plait talks to on standard input and output. No process that it starts outlives it, or Plait."""
 
 import asyncio
+import os
+import shutil
 import socket
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -13,6 +15,17 @@ from plait.adapters.sandbox.policy import Confinement
 from plait.adapters.sandbox.process import REAPER, launched
 
 MAX_ERROR_OUTPUT = 2000  # bytes, of its end
+
+
+def find_program(command: Sequence[str], env: Mapping[str, str], root: Path) -> list[str] | None:
+    """`command` with its program as an absolute path, or None if the program is not found.
+
+    A bare name is looked up on the PATH, which `env` may give. A relative path starts at the project's `root`.
+    """
+    program, *arguments = command
+    expanded = os.path.expanduser(program)  # noqa: PTH111 - pathlib raises for an unknown user
+    path = shutil.which(root / expanded if "/" in expanded else expanded, path=env.get("PATH"))
+    return [str(Path(path).absolute()), *arguments] if path else None
 
 
 def reaped(argv: Sequence[str], limits: CommandLimits = UNLIMITED) -> list[str]:

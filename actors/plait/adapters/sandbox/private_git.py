@@ -30,7 +30,7 @@ _RULES = {"exclude": ("core.excludesfile", "ignore"), "attributes": ("core.attri
 
 
 class GitAccess(NamedTuple):
-    """A part of a policy."""
+    """The paths that a policy must add for git to work."""
 
     writable: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
@@ -60,7 +60,7 @@ class PrivateGit:
     def of(self, worktree: Path, own: Path, modules: Path, scratch: Path, *, in_use: bool) -> GitAccess:
         """`own` is the worktree's real git folder. A private repository that is `in_use` keeps its index lock."""
         private, pointer = scratch / "git", scratch / "git-pointer"
-        keys = [entry.resolve() for entry in own.iterdir() if entry.is_symlink()]  # of filters
+        keys = [entry.resolve() for entry in own.iterdir() if entry.is_symlink()]  # see `filter_keys.py`
         if not pointer.exists():
             self._create(private, own, keys)
             pointer.write_bytes(b"gitdir: " + bytes(private) + b"\n")
@@ -127,7 +127,9 @@ def _stores(git_dir: Path) -> Iterator[Path]:
     """A repository's folders of objects and LFS files, and those of each repository that it borrows from."""
     yield from (objects := git_dir / "objects", git_dir / "lfs" / "objects")
     listing = objects / "info" / "alternates"
-    for line in os.fsdecode(listing.read_bytes()).splitlines() if listing.exists() else ():
+    if not listing.exists():
+        return
+    for line in os.fsdecode(listing.read_bytes()).splitlines():
         if line and not line.startswith("#") and (borrowed := (objects / line).resolve()) != objects:
             yield from _stores(borrowed.parent)
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from plait.adapters.sandbox.package_caches import make_folder
 
-_FURNISHED = 1_000_000_000  # the modification time of Plait's own files, which tells them from a command's
+_OWN_MTIME = 1_000_000_000  # the modification time of Plait's own files, which tells them from a command's
 
 
-def furnish(home: Path, root: Path, links: Iterable[tuple[str, Path]], files: Mapping[str, str]) -> None:
+def populate(home: Path, root: Path, links: Iterable[tuple[str, Path]], files: Mapping[str, str]) -> None:
     """Adds what `home` lacks, so the first link for a place decides. It writes only within `home` and `root`."""
     home.mkdir(parents=True, exist_ok=True)
     for place, target in links:
@@ -23,11 +23,11 @@ def furnish(home: Path, root: Path, links: Iterable[tuple[str, Path]], files: Ma
             with suppress(OSError), path.open("x", errors="surrogateescape") as file:
                 file.write(content)
                 os.fchmod(file.fileno(), 0o700 if content.startswith("#!") else 0o600)
-            os.utime(path, (_FURNISHED, _FURNISHED), follow_symlinks=False)
+            os.utime(path, (_OWN_MTIME, _OWN_MTIME), follow_symlinks=False)
 
 
 def remove(home: Path, place: str) -> None:
-    """Removes a file so that `furnish` writes it again. Nothing is removed through a link."""
+    """Removes a file so that `populate` writes it again. Nothing is removed through a link."""
     if folder := make_folder(home, Path(place).parent):
         with suppress(OSError):
             (folder / Path(place).name).unlink()
@@ -36,7 +36,7 @@ def remove(home: Path, place: str) -> None:
 def has_new_files(home: Path) -> bool:
     """Whether a command has written any file in `home`, apart from the caches."""
     files = (Path(folder, name).lstat() for folder, _, names in os.walk(home) for name in names)
-    return any(stat.S_ISREG(file.st_mode) and file.st_mtime != _FURNISHED for file in files)
+    return any(stat.S_ISREG(file.st_mode) and file.st_mtime != _OWN_MTIME for file in files)
 
 
 def _free(home: Path, root: Path, place: str) -> Path | None:

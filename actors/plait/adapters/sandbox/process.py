@@ -15,6 +15,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import replace
 from pathlib import Path
 
+from plait.adapters.credentials import SHORTEST_KEY
 from plait.adapters.sandbox.folder_locks import lock_folders
 from plait.adapters.sandbox.limits import UNLIMITED, CommandLimits
 from plait.adapters.sandbox.policy import Confinement, Launch
@@ -37,7 +38,6 @@ _REPOSITORY_NAME = re.compile(
     r"GIT_(DIR|WORK_TREE|IMPLICIT_WORK_TREE|COMMON_DIR|INDEX_FILE|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES"
     r"|NAMESPACE|PREFIX|GRAFT_FILE|SHALLOW_FILE|QUARANTINE_PATH|CONFIG(_PARAMETERS|_COUNT|_KEY_\d+|_VALUE_\d+)?)"
 )
-_SHORTEST_REAL_SECRET = 8
 _NON_INTERACTIVE = {
     "PAGER": "cat",
     "GIT_PAGER": "cat",
@@ -77,8 +77,7 @@ def environment(base: Mapping[str, str], *, secrets: Collection[str], passed: Co
     """`base` without credentials, and set up so that nothing prompts. The variables in `passed` stay as they are."""
 
     def is_withheld(name: str, value: str) -> bool:
-        # A placeholder key for a local model, such as "ollama", may well be a part of PATH.
-        leaks = any(key in value if len(key) >= _SHORTEST_REAL_SECRET else key == value for key in secrets if key)
+        leaks = any(key in value if len(key) >= SHORTEST_KEY else key == value for key in secrets if key)
         return leaks or bool(_CREDENTIAL_NAME.search(name) or _REPOSITORY_NAME.fullmatch(name))
 
     kept = {name: value for name, value in base.items() if not is_withheld(name, value)}

@@ -62,17 +62,21 @@ class Srt:
         outside, inside = split_environment(env)
         inside["TMPDIR"] = str(private_tmp)
         network: dict[str, Any] = {"deniedDomains": [], "allowLocalBinding": True}
-        # On Linux, srt allows all unix sockets or none. The mounts hide those of other programs.
-        own_sockets = [str(private_tmp), str(policy.folder)]
-        network |= {"allowAllUnixSockets": True} if _HAS_PRIVATE_LOOPBACK else {"allowUnixSockets": own_sockets}
-        network |= {} if policy.network == "whole" else {"allowedDomains": []}
+        if _HAS_PRIVATE_LOOPBACK:  # there, srt allows all unix sockets or none. The mounts hide other programs'.
+            network["allowAllUnixSockets"] = True
+        else:
+            network["allowUnixSockets"] = [str(private_tmp), str(policy.folder)]
+        if policy.network != "whole":
+            network["allowedDomains"] = []
         steps = [f"cd {shlex.quote(str(policy.folder))} || exit"]
         with ExitStack() as held:
             if isinstance(route := policy.network, Route):
-                route.listen(listener := socket.create_server(("127.0.0.1", 0)))
+                listener = socket.create_server(("127.0.0.1", 0))
+                route.listen(listener)
                 network["httpProxyPort"] = network["socksProxyPort"] = port = listener.getsockname()[1]
                 inside |= proxy_variables(env, _RELAY_PORT if _HAS_PRIVATE_LOOPBACK else port)
-                steps += _relays(route) if _HAS_PRIVATE_LOOPBACK else []
+                if _HAS_PRIVATE_LOOPBACK:
+                    steps += _relays(route)
                 outside["TMPDIR"] = relay = held.enter_context(tempfile.TemporaryDirectory(prefix="plait-"))
                 policy = replace(policy, readable=(*policy.readable, Path(relay)))  # for srt's socket to the proxy
             for file, substitute in policy.replaced.items():

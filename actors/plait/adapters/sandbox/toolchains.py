@@ -42,7 +42,8 @@ _EDITABLE_PATH = re.compile(r"""^/.*$|(?<=: ['"])/[^'"\n]+""", re.MULTILINE)  # 
 def of_environment(env: Mapping[str, str]) -> Iterator[Path]:
     """The folders and programs that PATH, JAVA_HOME and similar variables lead to."""
     for folder in _paths(env.get("PATH", "")):
-        yield from (installation := list(_installation(folder)))
+        installation = list(_installation(folder))
+        yield from installation
         own = tuple(f"{path}/" for path in installation)
         with suppress(OSError), os.scandir(folder) as entries:
             links = [Path(entry) for entry in entries if entry.is_symlink() and _may_lead_elsewhere(entry, folder, own)]
@@ -69,7 +70,10 @@ def of_program(file: Path) -> Iterator[Path]:
     """A program, the links that lead to it, and the installation that each of these belongs to."""
     for step in (file, *(link for link in links_on_the_way(file) if link.is_file()), Path(os.path.realpath(file))):
         packages = next((folder for folder in reversed(step.parents) if folder.name == "node_modules"), None)
-        yield from [packages] if packages else _installation(step.parent) if step.parent.name == "bin" else []
+        if packages:
+            yield packages
+        elif step.parent.name == "bin":
+            yield from _installation(step.parent)
         yield step
 
 
@@ -112,7 +116,7 @@ def _installation(programs: Path) -> Iterator[Path]:
 
 
 def _may_lead_elsewhere(link: os.DirEntry[str], folder: Path, installation: tuple[str, ...]) -> bool:
-    """A quick test, since there are thousands."""
+    """Whether a link may lead out of its installation. The test must be quick, since PATH has thousands of links."""
     if not is_system(folder):
         return not os.path.realpath(link).startswith(installation)
     target = os.readlink(link)  # noqa: PTH115

@@ -31,19 +31,19 @@ _SENSITIVE = (
     r"(?i:passw|passphrase|secret|token|auth|credential|key|client.cert|(?<!go)(?<!gono)proxy)[\w.-]*"
     r"|(?i:pass|pwd|login|(?<=[._-])pat)|(?<=[a-z])(?:Pat|PAT)"
 )
-_UNFIT_ELEMENT = re.compile(
+_WITHHELD_ELEMENT = re.compile(
     rf"<(servers|proxies|localRepository|[\w.-]*(?:{_SENSITIVE}))(?:\s[^>]*)?(?<!/)>.*?</\1>"
     rf'|<add key="[^"]*(?:{_SENSITIVE})"[^>]*>',
     re.DOTALL,
 )
 # A line that gives a login, a proxy other than Plait's, or a folder of the user's to write to.
-_UNFIT_LINE = re.compile(
+_WITHHELD_LINE = re.compile(
     rf"""^(?:[^\n=<]*?(?:{_SENSITIVE})["']?(?:[ \t]*(?:=|:(?!\d+[/"'\n]))|[ \t]+["'])"""  # but not a host's port
     r"|[^\n=]*?BUNDLE_(?!MIRROR|BUILD|GEM__|LOCAL__)\S*__"  # Bundler spells a host's name with __ for each dot
     r'|GO(?:PATH|BIN)=|BUNDLE_PATH: "?[/~]).*\n?',
     re.MULTILINE,
 )
-_UNFIT_KEY = re.compile(rf"(?:{_SENSITIVE}|http-basic|bearer|cache-dir)$")
+_WITHHELD_KEY = re.compile(rf"(?:{_SENSITIVE}|http-basic|bearer|cache-dir)$")
 # If `share` names one of these, it is for the user's own commands alone.
 _LOGINS = (
     *(".ssh", ".gnupg", ".netrc", ".git-credentials", ".password-store", ".vault-token", ".pki", ".1password"),
@@ -80,11 +80,11 @@ class UserHome:
 
 
 def without_logins(settings: str) -> str:
-    settings = _URL_LOGIN.sub("", _UNFIT_ELEMENT.sub("", settings))
+    settings = _URL_LOGIN.sub("", _WITHHELD_ELEMENT.sub("", settings))
     with suppress(ValueError):  # leaving a line out would break JSON
-        kept = json.loads(settings, object_hook=lambda keys: {k: keys[k] for k in keys if not _UNFIT_KEY.search(k)})
+        kept = json.loads(settings, object_hook=lambda keys: {k: keys[k] for k in keys if not _WITHHELD_KEY.search(k)})
         return settings if kept == json.loads(settings) else json.dumps(kept, indent=0)
-    return _UNFIT_LINE.sub("", settings)
+    return _WITHHELD_LINE.sub("", settings)
 
 
 def has_login(file: Path) -> bool:

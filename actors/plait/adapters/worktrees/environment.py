@@ -49,7 +49,8 @@ def environment(workspace: Workspace, folder: WorkFolder, passed: Collection[str
 def isolated(env: Mapping[str, str], checkout: Path, worktree: Path, build_state: Path) -> dict[str, str]:
     """`env` for a command in `worktree`. Build folders go under `build_state`, which is emptied with the worktree."""
     own = dict(env)
-    if not Path(env.get("HOME") or "/").resolve().is_relative_to(checkout):  # or every setting would lead into it
+    # If the home is inside the checkout, nearly every path leads into the checkout, so none is moved.
+    if not Path(env.get("HOME") or "/").resolve().is_relative_to(checkout):
         for name, value in env.items():
             if "/" in value and not name.startswith("PLAIT_"):
                 entries = value.split(os.pathsep)

@@ -30,6 +30,7 @@ from plait.adapters.worktrees.worktree import Worktree
 from plait.core.permissions import hosts
 
 _PROBE_SECONDS = 60
+_NEVER_SHOWN = (Path("/"), Path("/tmp"), Path("/home"))  # they hold other people's files
 _CANNOT_CONNECT = re.compile(
     r"(?i)connection ?refused|ECONNREFUSED|network is unreachable|failure in name resolution|EAI_AGAIN"
 )
@@ -102,8 +103,8 @@ class Isolation:
             yield hosts.NO_DIRECT_CONNECTION
         for file in self._home.settings_with_logins() if _UNAUTHORIZED.search(output) else ():
             if not any(map(file.is_relative_to, self._shared)):
-                cure = f'put share = ["{file}"] in your own Plait settings'
-                yield f"Plait left the login out of {file.name}. To give it to `setup` and the check, {cure}."
+                fix = f'put share = ["{file}"] in your own Plait settings'
+                yield f"Plait left the login out of {file.name}. To give it to `setup` and the check, {fix}."
 
     def _policy(self, work: WorkFolder, needs: Needs, in_use: bool) -> Policy:
         folder, worktree, scratch = work.path, work.worktree, self._workspace.scratch(work)
@@ -112,16 +113,18 @@ class Isolation:
         git = self._git_access(worktree, scratch, in_use)
         # Shared logins are left out here. Only the user's own commands get them, through `needs.writable`.
         shared = [path for path in self._shared if not any(map(path.is_relative_to, self._logins))]
-        self._furnish(home, folder, [*shared, *needs.writable])
+        self._populate_home(home, folder, [*shared, *needs.writable])
         # When commands run in the project folder, no part of that folder may become read-only or hidden.
         tools = (path for path in self._toolchains if not path.is_relative_to(folder))
         secrets = (path for path in self._private_in_toolchains if not path.is_relative_to(folder))
-        own = [*([] if needs.read_only else [folder]), *([worktree.build_state] if worktree else [])]
+        own = [] if needs.read_only else [folder]
+        if worktree:
+            own.append(worktree.build_state)
         return Policy(
             folder,
             scratch,
             writable=(*own, home, caches.folder, *git.writable, *needs.writable),
-            readable=(*tools, *caches.readable, *shared, *git.readable, *self._fit(needs.readable)),
+            readable=(*tools, *caches.readable, *shared, *git.readable, *self._safe_to_show(needs.readable)),
             hidden=(*self._private, *self._logins, *secrets, *needs.hidden),
             replaced=git.replaced,
         )
@@ -133,16 +136,16 @@ class Isolation:
             own["GEM_PATH"] = f"{env.get('GEM_HOME', caches['GEM_HOME'])}:{env.get('GEM_PATH', '')}"
         return self._virtualenv.activated(own, home) if self._virtualenv else own
 
-    def _furnish(self, home: Path, folder: Path, asked: list[Path]) -> None:
+    def _populate_home(self, home: Path, folder: Path, asked: list[Path]) -> None:
         # The user's commands and an agent's share one home. Only the user's get a shared file with its login, so
         # remove what the last command had.
         for place, _ in self._in_home(self._shared):
             if place in self._home_files:
                 private_home.remove(home, place)
         links = sorted([*self._in_home(asked), *self._caches.links(folder.name)], key=lambda link: link[0].count("/"))
-        private_home.furnish(home, self._caches.folder, [*links, *self._toolchain_links], self._home_files)
+        private_home.populate(home, self._caches.folder, [*links, *self._toolchain_links], self._home_files)
         if layer := self._virtualenv:
-            private_home.furnish(home, home, layer.links, layer.files)
+            private_home.populate(home, home, layer.links, layer.files)
 
     def _git_access(self, worktree: Worktree | None, scratch: Path, in_use: bool) -> GitAccess:
         if self._git and worktree:
@@ -154,7 +157,7 @@ class Isolation:
         try:
             home, folder = scratch / "home", scratch / "probe"
             folder.mkdir()
-            private_home.furnish(home, home, self._toolchain_links, self._home_files)
+            private_home.populate(home, home, self._toolchain_links, self._home_files)
             shown, hidden = tuple(self._toolchains), (*self._private, *self._logins, *self._private_in_toolchains)
             confinement = Confinement(self._sandbox, Policy(folder, scratch, (folder, home), shown, hidden, {}, route))
             base = process.environment(os.environ, secrets=(), passed=())
@@ -200,7 +203,7 @@ class Isolation:
     def _installed(self) -> list[Path]:
         settings = self._settings
         commands = [settings.setup, settings.check, settings.verify, *(self._git.filter_commands if self._git else ())]
-        found = self._fit(
+        found = self._safe_to_show(
             [
                 *(path for pattern in toolchains.IN_HOME for _, path in self._home.find(pattern.partition("/*")[0])),
                 *toolchains.of_environment(os.environ),
@@ -215,7 +218,7 @@ class Isolation:
     def _sources(self) -> list[Path]:
         """The source folders of other projects that have an editable install."""
         found = toolchains.installed_for_editing([*self._installed, self._home.path / ".local"])
-        return self._fit(path for path in found if not path.is_relative_to(self._project.root))
+        return self._safe_to_show(path for path in found if not path.is_relative_to(self._project.root))
 
     @cached_property
     def _toolchains(self) -> list[Path]:
@@ -238,14 +241,13 @@ class Isolation:
             return False
         return bool(repository.git.run("ls-files", "--", f":(literal){real.relative_to(repository.root)}"))
 
-    def _fit(self, paths: Iterable[Path]) -> list[Path]:
+    def _safe_to_show(self, paths: Iterable[Path]) -> list[Path]:
         """The paths that are safe to show: each exists, and contains no private folder."""
-        kept = []
-        for path in filter(os.path.exists, dict.fromkeys(paths)):
-            real = path.resolve()
-            if len(real.parts) > 2 or not any(each.is_relative_to(real) for each in (Path("/tmp"), Path("/home"))):
-                kept += [] if any(private.is_relative_to(real) for private in self._private) else [path]
-        return kept
+
+        def is_safe(real: Path) -> bool:
+            return real not in _NEVER_SHOWN and not any(private.is_relative_to(real) for private in self._private)
+
+        return [path for path in filter(os.path.exists, dict.fromkeys(paths)) if is_safe(path.resolve())]
 
     def _in_home(self, paths: Iterable[Path]) -> Iterator[tuple[str, Path]]:
         home = self._home.path

@@ -63,7 +63,7 @@ class WorktreePool:
         self._known.pop(lease, None)
 
     def probe(self) -> None:
-        """Raises unless a worktree can be had."""
+        """Raises if git cannot make a worktree for this project."""
         with self._lock():
             if not any(self._worktree(name).registered for name in self._names()):
                 self._first_free().register()

@@ -11,15 +11,21 @@ from plait.adapters.git.program import GitError
 
 
 def make_writable(root: Path) -> bool:
-    """Makes each folder below `root` writable, following no link. Returns whether any was read-only."""
-    was_needed = False
+    """Makes `root` and each folder below it writable, following no link. Returns whether any was read-only."""
+    was_needed = make_folder_writable(root)
     for parent, names, _ in os.walk(root):
-        for folder in (Path(parent, name) for name in names):
-            with suppress(OSError):  # it has just been deleted, or belongs to someone else
-                if stat.S_ISDIR(mode := folder.lstat().st_mode) and ~mode & stat.S_IRWXU:
-                    folder.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
-                    was_needed = True
+        for name in names:
+            was_needed |= make_folder_writable(Path(parent, name))
     return was_needed
+
+
+def make_folder_writable(folder: Path) -> bool:
+    """Returns whether `folder` was a read-only folder."""
+    with suppress(OSError):  # it has just been deleted, or belongs to someone else
+        if stat.S_ISDIR(mode := folder.lstat().st_mode) and ~mode & stat.S_IRWXU:
+            folder.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
+            return True
+    return False
 
 
 def delete(folder: Path) -> None:

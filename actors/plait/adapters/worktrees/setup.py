@@ -57,7 +57,7 @@ class Setup:
         await run_to_completion(keep_builds_warm, worktree, self._workspace.start_folder)
 
     async def _run_at_most_once(self, folder: WorkFolder, worktree: Worktree, installation: Installation) -> bool:
-        """Says whether the worktree is set up."""
+        """Restores the cached output, or runs `setup` and caches it. Returns False if the caller must run `setup`."""
         cache, throttled = self._cache, self._workspace.run_throttled
         if not cache.has_been_tried(installation):
             async with _first_to_lock(cache.lock_file(installation)) as is_first:
@@ -113,7 +113,11 @@ class Setup:
 
 @asynccontextmanager
 async def _first_to_lock(file: Path) -> AsyncIterator[bool]:
-    """Holds the lock, and yields whether it was free. If its last holder has failed, nobody is kept waiting again."""
+    """Holds the lock, and yields whether it was free at once.
+
+    A caller that had to wait must not run `setup` under the lock. If the first run failed, all the waiting worktrees
+    would otherwise fail one after another.
+    """
     lock = AsyncFileLock(file, run_in_executor=False)
     try:
         await lock.acquire(blocking=False)

@@ -1,10 +1,10 @@
 """Keeps what `setup` made, under a key of all that it read, so that it runs once and not in every worktree.
 
 An entry is written once, straight after a run of `setup`, and no command can reach it. Each worktree gets a copy of its
-own (see `views.py`). Output is kept only if a copy of it is all that another worktree needs: whatever else `setup` did
-must come from the recipe's own steps, which run again.
+own (see `setup_copies.py`). Output is kept only if a copy of it is all that another worktree needs. Whatever else
+`setup` did must come from the recipe's `own_steps`, which run again in each worktree.
 
-Those steps, and Python's build scripts, run code of the project that is in no key. So where there are any, only a
+Those steps, and Python's build scripts, run project code that the key does not cover. If a project has either, only a
 commit that holds no agent's work may write an entry.
 """
 
@@ -24,17 +24,17 @@ import msgspec
 from plait.adapters.detect.installs import Recipe, ending, recipe
 from plait.adapters.sandbox.private_home import has_new_files
 from plait.adapters.worktrees.read_only import delete
-from plait.adapters.worktrees.views import Original, make_view, store_original
+from plait.adapters.worktrees.setup_copies import Original, restore_copy, store_original
 from plait.adapters.worktrees.workspace import WorkFolder, Workspace
 from plait.adapters.worktrees.worktree import Worktree
 
-MAX_ENTRIES = 4  # for each project; those that were used longest ago go
+MAX_ENTRIES = 4  # for each project; the least recently used entries are deleted
 
 _OF_INSTALLERS = re.compile(r"(?i)(npm_config|node|yarn|uv|poetry|pip|bundle|composer)_(?!.*(token|password|auth)).*")
 
 
 class Installation(NamedTuple):
-    """One run of `setup`, which may not have to happen."""
+    """What one worktree needs from `setup`. `key` names the cache entry that would have that output."""
 
     key: str
     recipe: Recipe
@@ -67,7 +67,7 @@ class SetupCache:
         return Installation(digest.hexdigest()[:32], how, frozenset(untracked), folder.trusted or not runs_own_code)
 
     def lock_file(self, installation: Installation) -> Path:
-        """Its holder is about to run `setup`, and to keep the output."""
+        """The lock that is held while `setup` runs and its output is stored."""
         self._folder.mkdir(parents=True, exist_ok=True)
         return self._folder / f"{installation.key}.lock"
 
@@ -80,7 +80,7 @@ class SetupCache:
         with suppress(OSError, subprocess.CalledProcessError, msgspec.DecodeError):
             original = msgspec.msgpack.decode((entry / "original").read_bytes(), type=Original)
             entry.touch()
-            make_view(worktree, original, entry / "files")
+            restore_copy(worktree, original, entry / "files")
             return True
         return False
 
@@ -102,15 +102,20 @@ class SetupCache:
             delete(draft)
 
     def _outputs(self, installation: Installation, worktree: Worktree) -> list[str] | None:
+        """The paths to store. None if a copy of them would not be enough for another worktree."""
         how, made = installation.recipe, set(worktree.untracked()) - installation.files
         outputs = sorted(filter(how.outputs.search, made))
-        others = [name for name in made.difference(outputs) if not name.endswith("__pycache__")]
-        is_elsewhere = has_new_files(worktree.scratch / "home") or any(worktree.build_state.glob("*/*"))
+        if has_new_files(worktree.scratch / "home") or any(worktree.build_state.glob("*/*")):
+            return None  # `setup` wrote outside the worktree
         expected = [ending(each.outputs) for each in how.installs if each.outputs and each.interpreter != "node"]
-        if is_elsewhere or not all(any(map(each.search, outputs)) for each in expected):
-            return None
-        was_there = any(how.outputs.search(name) for name in installation.files) and how.installs
-        return None if was_there or ((others or worktree.has_setup_edits) and not how.own_steps) else outputs
+        if not all(any(map(each.search, outputs)) for each in expected):
+            return None  # an installer put its packages somewhere else
+        if how.installs and any(map(how.outputs.search, installation.files)):
+            return None  # `copy` had brought a part of the output
+        has_other_files = any(not name.endswith("__pycache__") for name in made.difference(outputs))
+        if (has_other_files or worktree.has_setup_edits) and not how.own_steps:
+            return None  # nothing would make those changes again
+        return outputs
 
     def _trim(self) -> None:
         entries = sorted(filter(Path.is_dir, self._folder.iterdir()), key=lambda entry: -entry.stat().st_mtime)

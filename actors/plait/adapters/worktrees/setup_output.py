@@ -71,13 +71,16 @@ class SetupOutput(msgspec.Struct, frozen=True):
         return bool(self.added) and any(bytes(path) in self.added for path in (Path(name), *Path(name).parents))
 
     def edited_too(self, git: Git) -> dict[str, Entry | None]:
-        """Each file that `setup` changed and somebody has edited since: its entry with the edit alone, if any."""
+        """Maps each file that both `setup` and somebody else have changed to an entry with only the later edit.
+
+        The entry is None if the two changes cannot be separated.
+        """
         found: dict[str, Entry | None] = {}
         for name, digest in ((os.fsdecode(name), digest) for name, digest in self.modified.items()):
             file, copy = git.folder / name, Path(os.fsdecode(self.copies), digest)
             if not (self.copies and copy.is_file()) or self.covers(git.folder, name) or (now := _content(file)) is None:
                 continue
-            mode = git.line("--literal-pathspecs", "ls-tree", self.before, "--", name).partition(" ")[0]
+            mode = git.literal.line("ls-tree", self.before, "--", name).partition(" ")[0]
             before = git.run("cat-file", "--filters", f"{self.before}:{name}")
             if (edited := without_setup(before, copy.read_bytes(), now)) is None:
                 found[name] = None
@@ -87,13 +90,14 @@ class SetupOutput(msgspec.Struct, frozen=True):
         return found
 
     def lost_edits(self, git: Git, written_ns: int) -> list[str]:
-        """The files whose edits since `written_ns` cannot land, because they cannot be parted from this output."""
-        root, lost = git.folder, [name for name, entry in self.edited_too(git).items() if entry is None]
+        """The files whose edits since `written_ns` cannot land, since they cannot be separated from this output."""
+        root = git.folder
+        lost = [name for name, entry in self.edited_too(git).items() if entry is None]
         watched = ((os.fsdecode(name), digest) for name, digest in self.watched.items())
         lost += [name for name, digest in watched if _digest(root / name) not in (digest, "")]
         whole = (name for name in map(os.fsdecode, self.added) if not _KEPT_BY_TOOLS.search(f"{name}/"))
         if folders := [name for name in whole if (root / name).is_dir()]:
-            files = git.fields("--literal-pathspecs", "ls-files", "-z", "-o", "--exclude-standard", "--", *folders)
+            files = git.literal.fields("ls-files", "-z", "-o", "--exclude-standard", "--", *folders)
             lost += [name for name in files if (root / name).lstat().st_mtime_ns > written_ns and name[-1] != "/"]
         return sorted(lost)
 

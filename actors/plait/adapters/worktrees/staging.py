@@ -25,11 +25,10 @@ def tree_of_files(git: Git, start: str, setup_output: SetupOutput, private_index
 def tree_with_files(git: Git, start: str, setup_output: SetupOutput, paths: Sequence[str]) -> str:
     """Like `tree_of_files` when only `paths` were written. It visits no other file, but those that `setup` changed."""
     if paths:
-        literal = git.with_env(GIT_LITERAL_PATHSPECS="1")
-        tracked = [
-            name for name in literal.fields("ls-files", "-z", "--", *paths) if not setup_output.covers(git.folder, name)
-        ]
-        git.update_index(tracked + _new_files(literal, start, setup_output, paths), "--add", "--replace", "--stdin")
+        listed = git.literal.fields("ls-files", "-z", "--", *paths)
+        tracked = [name for name in listed if not setup_output.covers(git.folder, name)]
+        new = _new_files(git.literal, start, setup_output, paths)
+        git.update_index(tracked + new, "--add", "--replace", "--stdin")
         if setup_output.modified:
             set_entries(git, dict(_unstagings(git, start, setup_output)), len(start))
     return git.line("write-tree")
@@ -90,7 +89,7 @@ def _new_files(git: Git, start: str, setup_output: SetupOutput, paths: Sequence[
     """The untracked files that are work. A nested repository loses its `.git`, or git would store a dead pointer."""
 
     def is_tracked(folder: str) -> bool:
-        return bool(git.line("--literal-pathspecs", "ls-tree", start, "--", folder))
+        return bool(git.literal.line("ls-tree", start, "--", folder))
 
     while True:
         others = git.fields("ls-files", "-z", "--others", "--exclude-standard", "--", *paths)

@@ -14,9 +14,16 @@ from plait.adapters.git.user_programs import UserPrograms
 from plait_protocol.errors import PlaitError
 
 
+class SubmoduleEdited(PlaitError):
+    """`cause` leaves out the worktree's path, which is of no use if the worktree is on a worker."""
+
+    def __init__(self, submodule: Path, worktree: Path) -> None:
+        self.cause = f"It edited the submodule {submodule.relative_to(worktree)}."
+        super().__init__(f"{self.cause} Its work stays in {worktree}.")
+
+
 def declared(git: Git) -> list[str]:
-    rows = git.maybe("config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$") or ""
-    return [row.partition("\n")[2] for row in rows.split("\0") if row]
+    return [path for _, path in git.settings(r"^submodule\..*\.path$", "--file=.gitmodules")]
 
 
 class Submodules:
@@ -56,8 +63,7 @@ class Submodules:
     def require_unchanged(self) -> None:
         """A branch of the project cannot hold a submodule's edits, and they must not vanish unseen."""
         if edited := next(self._edited(), None):
-            folder = self._git.folder
-            raise PlaitError(f"It edited the submodule {edited.relative_to(folder)}. Its work stays in {folder}.")
+            raise SubmoduleEdited(edited, self._git.folder)
 
     def _edited(self) -> Iterator[Path]:
         for git_dir, own in self._clones():
@@ -73,7 +79,9 @@ class Submodules:
     def _recorded(self) -> Iterator[tuple[str, str]]:
         """The path and the commit of each submodule that lies inside the worktree, with no link on the way."""
         root = self._git.folder
-        for path, entry in staged_entries(self._git).items() if (root / ".gitmodules").exists() else ():
+        if not (root / ".gitmodules").exists():
+            return
+        for path, entry in staged_entries(self._git).items():
             if entry.is_submodule and (root / path).resolve() == root.resolve() / path:
                 yield path, entry.id
 

@@ -50,10 +50,15 @@ class Worktree:
     def __init__(self, repository: Repository, path: Path, metadata: Path) -> None:
         self.repository, self.path, self.metadata, self.name = repository, path, metadata, path.name
         self.scratch, self.modules = metadata / "scratch", metadata / "modules"
-        self._start, self._setup_output = metadata / "start", metadata / "scaffolding"  # `fill` deletes both
-        self._checkpoint, self.build_state = metadata / "checkpoint", self.scratch / "build"
-        self._left_by_setup, self._lost_on_worker = metadata / "left-by-setup", metadata / "lost-on-worker"
-        self._setup_inputs, self.kept = metadata / "setup-inputs", KeptFolders(path, metadata)
+        self.build_state = self.scratch / "build"
+        self.kept = KeptFolders(path, metadata)
+        # These describe one lease, so `fill` deletes them all.
+        self._start = metadata / "start"
+        self._checkpoint = metadata / "checkpoint"
+        self._setup_inputs = metadata / "setup-inputs"
+        self._setup_output = metadata / "scaffolding"
+        self._left_by_setup = metadata / "left-by-setup"
+        self._lost_on_worker = metadata / "lost-on-worker"
 
     @cached_property
     def root(self) -> Root:
@@ -74,9 +79,9 @@ class Worktree:
 
     def _is_mine(self, git_dir: Path) -> bool:
         pointer = git_dir / "gitdir"
-        return (
-            pointer.exists() and (git_dir / os.fsdecode(pointer.read_bytes().strip())).resolve() == self.path / ".git"
-        )
+        if not pointer.exists():
+            return False
+        return (git_dir / os.fsdecode(pointer.read_bytes().strip())).resolve() == self.path / ".git"
 
     def register(self) -> None:
         """Adds the worktree to git if needed, and again if the checkout's sparse patterns have changed."""
@@ -156,7 +161,7 @@ class Worktree:
         if setup_output.covers(self.path, name):
             return False
         git = self._git()
-        if listed := git.line("--literal-pathspecs", "ls-files", "-t", "--", name):
+        if listed := git.literal.line("ls-files", "-t", "--", name):
             return not listed.startswith("S") or os.path.lexists(file)  # a sparse checkout has not deleted it
         return git.attempt("check-ignore", "--quiet", "--", f"./{name}").returncode == 1
 
@@ -168,7 +173,7 @@ class Worktree:
             self._submodules(git).record_setup_output()
 
     def record_setup_inputs(self, inputs: re.Pattern[str]) -> None:
-        """`setup` has read no other files."""
+        """Records that `setup` depends only on the files that match `inputs`."""
         self._setup_inputs.write_text(inputs.pattern)
 
     @property
@@ -189,11 +194,9 @@ class Worktree:
 
     def lost_edits(self) -> list[str]:
         """The files that `copy` or `setup` made or changed, and whose later edits no snapshot has."""
-        lost = (
-            set(map(os.fsdecode, self._lost_on_worker.read_bytes().split(b"\0")))
-            if self._lost_on_worker.exists()
-            else set()
-        )
+        lost = set[str]()
+        if self._lost_on_worker.exists():
+            lost.update(map(os.fsdecode, self._lost_on_worker.read_bytes().split(b"\0")))
         if self._setup_output.exists():
             with self.locked_git() as git:
                 lost.update(self._read_setup_output().lost_edits(git, self._setup_output.stat().st_mtime_ns))
@@ -219,11 +222,13 @@ class Worktree:
             options = ("-z", "--name-only", "--no-renames", "--diff-filter=a", "--ignore-submodules=all")
             names = git.with_config("diff.autoRefreshIndex=true").fields("diff", *options, tree, "--")
         setup_output = self._read_setup_output()
-        if names := [name for name in names if not setup_output.covers(self.path, name)]:
-            with self.locked_git() as git:
-                both = setup_output.edited_too(git)
-            return [n for n in names if n not in both or both[n] not in (None, self.repository.entry(tree, n))]
-        return []
+        if not (names := [name for name in names if not setup_output.covers(self.path, name)]):
+            return []
+        with self.locked_git() as git:
+            without_setup = setup_output.edited_too(git)
+        # A file that `setup` changed too counts only if it still differs from `tree` without that change.
+        same = {name for name, entry in without_setup.items() if entry in (None, self.repository.entry(tree, name))}
+        return [name for name in names if name not in same]
 
     def is_as_if_fresh(self, tree: str, settings: Settings) -> bool:
         """Whether a command would see the same files in a fresh worktree of `tree`, which is the latest snapshot."""
