@@ -51,7 +51,8 @@ def sync(*paths: PurePath) -> None:
         with ThreadPoolExecutor(_AT_ONCE, "plait-sync") as threads:
             list(threads.map(_sync, paths))
     else:
-        list(map(_sync, paths))
+        for path in paths:
+            _sync(path)
 
 
 def _sync(path: PurePath) -> None:

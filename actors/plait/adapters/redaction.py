@@ -79,7 +79,8 @@ class Redactor:
     def _in_place(self) -> list[tuple[str, re.Pattern[str]]]:
         """For each ordinary value, the pattern of it after its name, or in a URL."""
         found = []
-        for value, name in {each for found in self._secrets.values() for each in found if _ORDINARY.fullmatch(each[0])}:
+        secrets = {secret for held in self._secrets.values() for secret in held}
+        for value, name in (secret for secret in secrets if _ORDINARY.fullmatch(secret.value)):
             lead = rf"{re.escape(name)}\W{{1,6}}" if name else r"://[^\s/:]*:|(?i:password|pwd|token)="
             found.append((value, re.compile(rf"({lead}){re.escape(value)}(?!\w)")))
         return found

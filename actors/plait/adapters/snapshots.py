@@ -79,11 +79,10 @@ class Snapshot:
             found.append((path.relative_to(root), status))
             size += status.st_size if stat.S_ISREG(status.st_mode) else 0
             if len(found) > MAX_FILES or size > MAX_BYTES:
-                way = (
-                    "See `plait doctor` for why no worktree can be made"
-                    if self._project.repository
-                    else "Run `git init` and commit"
-                )
+                if self._project.repository:
+                    way = "See `plait doctor` for why no worktree can be made"
+                else:
+                    way = "Run `git init` and commit"
                 raise UsageError(
                     f"Agents would edit {readable(str(root))} in place, and it is too large for a snapshot: the limit "
                     f"is {MAX_FILES:,} files and {MAX_BYTES >> 30} GiB. {way}, or start in a smaller folder."

@@ -28,7 +28,8 @@ class Access:
         self._agent, self._own, self.routes = agent, own, Routes()
         applying = [each for each in agent.providers if own.mentions(each.when) and not own.mentions(each.unless)]
         direct = [each for each in applying if each.gateway == "never"]
-        providers, self._is_redirected = direct or applying, not direct
+        providers = direct or applying
+        self._is_redirected = not direct
         for provider in providers:
             own.variables |= {name: value for name, value in provider.variables.items() if not own.get(name)}
             for place, defaults in provider.settings.items():
@@ -71,11 +72,10 @@ class Access:
             *(name for text in texts for name in values_in(text, _NAMES_A_KEY) if name.isidentifier()),
         )
         self.env |= {name: self._key(variables[name].strip()) for name in keys if name in variables}
-        self.env |= {
-            name: self._address(variables[name].strip()) for name in named(agent.addresses) if name in variables
-        }
+        addresses = tuple(named(agent.addresses))
+        self.env |= {name: self._address(variables[name].strip()) for name in addresses if name in variables}
         # Some agents also set these variables from their settings files, so rewrite the same names there.
-        self._agent = replace(agent, keys=keys, addresses=tuple(named(agent.addresses)))
+        self._agent = replace(agent, keys=keys, addresses=addresses)
 
     def _address(self, value: str) -> str:
         is_url = value.startswith(("http://", "https://"))

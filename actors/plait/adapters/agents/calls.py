@@ -66,7 +66,7 @@ class Call:
         if self.has_ended:
             blocks = (part.content for part in parts if isinstance(part, schema.ContentToolCallContent))
             text = "\n".join(block.text for block in blocks if isinstance(block, schema.TextContentBlock))
-            self.output = clip(text or self.output or _as_text(update.raw_output), MAX_RESULT)
+            self.output = clip(text or self.output or _raw_text(update.raw_output), MAX_RESULT)
 
     @property
     def has_ended(self) -> bool:
@@ -111,7 +111,8 @@ class Call:
             paths = ["."]
         arguments = {key: value for key, value in self.input.items() if key not in (*named, "outside")}
         arguments |= {"path": paths[0]} if paths else {"title": self.title}
-        arguments |= {"paths": paths} if len(paths) > 1 else {}
+        if len(paths) > 1:
+            arguments["paths"] = paths
         is_inside = paths and not any(path.startswith("/") or ".git" in path.split("/") for path in paths)
         return arguments if is_inside else arguments | {"outside": True}
 
@@ -147,5 +148,7 @@ def _plain(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name[:300]).strip("_").lower()
 
 
-def _as_text(output: Any) -> str:
-    return "" if output is None else output if isinstance(output, str) else msgspec.json.encode(output).decode()
+def _raw_text(output: Any) -> str:
+    if isinstance(output, str):
+        return output
+    return "" if output is None else msgspec.json.encode(output).decode()

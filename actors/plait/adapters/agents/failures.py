@@ -50,7 +50,12 @@ def in_answer(answer: Any) -> acp.RequestError | None:
         return None
     category = string(failure, "category")
     is_full = "new_session" in str(failure.get("actions"))  # the context is full, and waiting will not help
-    code = _AUTH_REQUIRED if category == "access" else 429 if category == "limit" and not is_full else _OTHER
+    if category == "access":
+        code = _AUTH_REQUIRED
+    elif category == "limit" and not is_full:
+        code = 429
+    else:
+        code = _OTHER
     return acp.RequestError(code, string(failure, "title") or "The turn failed.")
 
 

@@ -46,8 +46,9 @@ class AgentHome:
         for variable in agent.settings_files.keys() - self._own.variables.keys():
             self.env[variable] = str(self._cleared(self.path / f".{variable.lower()}.json"))
             Path(self.env[variable]).write_text(agent.settings_files[variable])
-        for variable in () if self._confined else self.env.keys() & _XDG_FOLDERS.keys():
-            self._link_other_programs(variable)
+        if not self._confined:
+            for variable in self.env.keys() & _XDG_FOLDERS.keys():
+                self._link_other_programs(variable)
 
     def read(self, place: str) -> str | None:
         with suppress(OSError, ToolError, UnicodeError):

@@ -56,9 +56,8 @@ def _is_named(argv: list[str], commands: list[str]) -> bool:
     line, named = " ".join(argv), {PurePath(word).name for word in argv[:3]}
     for command in commands:
         words = [PurePath(word).name for word in re.findall(r"[\w./-]+", command)]
-        if len(named.intersection(words)) >= min(2, len(words)) > 0 or (
-            " " in command and _plain(command) in _plain(line)
-        ):
+        shares_words = words and len(named.intersection(words)) >= min(2, len(words))
+        if shares_words or (" " in command and _plain(command) in _plain(line)):
             return True
     return False
 

@@ -54,10 +54,12 @@ class Login:
         """Copies the user's login into the agent's home."""
         self._users_text = self._own.read(self._place)
         if self._users_text is None:
-            return self._given.unlink(missing_ok=True)
+            self._given.unlink(missing_ok=True)
+            return
         self.tokens |= {each for each in values_in(self._users_text, _SECRET_FIELDS) if len(each) >= _SHORTEST_TOKEN}
-        self._home.write(self._place, given := self._redirected(self._users_text))
-        return write_atomically(self._given, given.encode(errors="surrogateescape"), private=True)
+        given = self._redirected(self._users_text)
+        self._home.write(self._place, given)
+        write_atomically(self._given, given.encode(errors="surrogateescape"), private=True)
 
     def sync(self) -> None:
         with self._lock, suppress(OSError):

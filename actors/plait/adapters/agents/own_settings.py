@@ -66,7 +66,9 @@ class OwnSettings:
     def _over(self, default: Any, own: Any) -> Any:
         if isinstance(default, dict) and isinstance(own := own or {}, dict):
             return own | {name: self._over(value, own.get(name)) for name, value in default.items()}
-        return own if own is not None else self.filled(default) if isinstance(default, str) else default
+        if own is not None:
+            return own
+        return self.filled(default) if isinstance(default, str) else default
 
 
 def located(place: str, variables: Mapping[str, str], usual: Mapping[str, str], home: Path) -> Path:

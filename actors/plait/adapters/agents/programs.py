@@ -1,13 +1,13 @@
 """Builds the program to start from an outside agent's settings."""
 
 import os
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
 from plait.adapters.agents.setup import AgentSetup
 from plait.adapters.commands.local import Program
 from plait.adapters.sandbox import toolchains
+from plait.adapters.sandbox.piped import find_program
 from plait.adapters.sandbox.policy import Sandbox
 from plait.core.presets import Preset
 from plait_protocol.errors import UsageError
@@ -17,21 +17,10 @@ class AgentMissing(UsageError):
     pass
 
 
-def find(command: Iterable[str], env: dict[str, str], root: Path) -> list[str] | None:
-    """`command` with its program as an absolute path, or None if that is not found.
-
-    A bare name is looked up on the PATH, which `env` may give. A relative path starts at the project's `root`.
-    """
-    program, *arguments = command
-    expanded = os.path.expanduser(program)  # noqa: PTH111 - pathlib raises for an unknown user
-    path = shutil.which(root / expanded if "/" in expanded else expanded, path=env.get("PATH"))
-    return [str(Path(path).absolute()), *arguments] if path else None
-
-
 def command_of(name: str, agent: Preset, root: Path) -> list[str]:
     if not agent.command:
         raise AgentMissing(f"The agent {name} has no command. Give it one under [agents.{name}], in your own settings.")
-    if (argv := find(agent.command, agent.env, root)) is None:
+    if (argv := find_program(agent.command, agent.env, root)) is None:
         advice = f"Install it with: {agent.install}" if agent.install else f"Correct `command` under [agents.{name}]."
         raise AgentMissing(f"The agent {name} needs the program {agent.command[0]}, which is not found. {advice}")
     return argv

@@ -14,6 +14,7 @@ from plait.adapters.blocking import run_to_completion
 from plait.adapters.commands.local import LocalCommandRunner
 from plait.adapters.git.program import readable
 from plait.adapters.models.request import digest
+from plait.adapters.sandbox.piped import find_program
 from plait.core import effects as fx
 from plait.core import presets
 from plait.core.addresses import Address
@@ -93,7 +94,7 @@ class OutsideAgents:
         agent = presets.configured(name, workspace.settings)
         servers = {key: server for key, server in workspace.settings.mcp.items() if key in effect.servers}
         root = workspace.project.root
-        commands = {key: programs.find(each.command, each.env, root) for key, each in servers.items() if each.command}
+        commands = {key: find_program(each.command, each.env, root) for key, each in servers.items() if each.command}
         servers |= {key: replace(servers[key], command=tuple(argv)) for key, argv in commands.items() if argv}
         argv, folder = programs.command_of(name, agent, root), workspace.folder_of(holder)
         await run_to_completion(import_module, "plait.adapters.agents.session")

@@ -98,11 +98,13 @@ class Session:
                 return self._last_returned
             if effect.interrupt and not (turn.awaits_a_call or turn.is_cancelled):
                 await self._cancel(turn)
-            setting, limit = (
-                ("command-timeout", effect.call_limit) if turn.runs_a_call else ("timeout", effect.idle_limit)
-            )
+            if turn.runs_a_call:
+                setting, limit = "command-timeout", effect.call_limit
+            else:
+                setting, limit = "timeout", effect.idle_limit
             waits_for_model = self.gateway and self.gateway.is_busy
-            if (time_left := limit if waits_for_model else turn.heard_at + limit - time.time()) <= 0:
+            time_left = limit if waits_for_model else turn.heard_at + limit - time.time()
+            if time_left <= 0:
                 return self._failed(f"was silent for {limit:g} seconds, which is its `{setting}`.", Reason.TIMEOUT)
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(time_left, effect.deadline - time.time())):
@@ -248,7 +250,8 @@ class Session:
                 turn.call_changed(update)
                 self._meter.expect_call()
             case schema.UsageUpdate(used=used, cumulative_usage=tokens, cost=cost):
-                self._report(turn, [] if turn.runs_a_call else self._meter.of_context(used))
+                if not turn.runs_a_call:
+                    self._report(turn, self._meter.of_context(used))
                 self._report(turn, self._meter.of_session(tokens and _wire(tokens)))
                 self._report(turn, self._meter.cost_of_session(cost.amount if cost and cost.currency == "USD" else 0))
 
@@ -315,12 +318,14 @@ class Session:
         output = self.process.error_output
         if reason != Reason.TIMEOUT and self.setup.reaches_no_provider:
             what += f" In the sandbox it can reach no provider: set `api` or `network` under [agents.{self.name}]."
-        return fx.Failed(reason, f"{self.name} {what}" + (output and f" Its error output ends:\n{output}"))
+        if output:
+            what += f" Its error output ends:\n{output}"
+        return fx.Failed(reason, f"{self.name} {what}")
 
 
 def _outcome(granted: bool | None, options: list[schema.PermissionOption]) -> dict[str, Any]:
     """The answer to a permission request. It never picks `allow_always`, after which the agent would stop asking."""
-    kind = None if granted is None else "allow_once" if granted else "reject_once"
+    kind = {True: "allow_once", False: "reject_once", None: None}[granted]
     chosen = next((option.option_id for option in options if option.kind == kind), None)
     return {"outcome": {"outcome": "cancelled"} if chosen is None else {"outcome": "selected", "optionId": chosen}}
 

@@ -49,12 +49,13 @@ class AgentSetup:
     def reaches_no_provider(self) -> bool:
         return self._workspace.confined and not (self.access.network or self.settings.network)
 
-    async def start(self, default_output: int | None = None) -> None:
+    async def start(self, default_output: int | None) -> None:
         if routes := self.access.routes:
             await run_to_completion(import_module, "plait.adapters.gateway.server")
             from plait.adapters.gateway.server import Gateway
 
-            await (gateway := Gateway(routes, self.settings, self.redacted, default_output)).start()
+            gateway = Gateway(routes, self.settings, self.redacted, default_output)
+            await gateway.start()
             self.gateway = gateway
         if self._has_login:
             self._syncing = asyncio.create_task(self._sync_forever())

@@ -52,8 +52,7 @@ class OpenTurn:
 
     def commands(self) -> list[str]:
         """The shell commands that the agent ran in this turn. Call it at the end, since it reports every open call."""
-        for id in list(self._calls):
-            self._begin(id)
+        self._begin_all()
         return self._commands
 
     def heard(self) -> None:
@@ -68,7 +67,8 @@ class OpenTurn:
 
     def said(self, text: str) -> None:
         self._text.append(text)
-        self._left_running = set(self._calls) if text.strip() else self._left_running
+        if text.strip():
+            self._left_running = set(self._calls)
         self._on_text(text)
 
     def call_changed(self, update: Update) -> None:
@@ -113,8 +113,7 @@ class OpenTurn:
     def end(self, result: fx.Result) -> None:
         for timer in self._timers.values():
             timer.cancel()
-        for id in list(self._calls):
-            self._begin(id)
+        self._begin_all()
         self.is_over = True
         self.add(result)
 
@@ -144,6 +143,10 @@ class OpenTurn:
         if call.input:
             self._has_input[id].set()
         return call
+
+    def _begin_all(self) -> None:
+        for id in self._calls:
+            self._begin(id)
 
     def _begin(self, id: str) -> None:
         if id in self._calls and id not in self._begun:

@@ -103,7 +103,8 @@ class UsageMeter:
         with suppress(msgspec.ValidationError):
             counts = msgspec.convert(reported, _Reported)
             output, thought = counts.output_tokens or 0, counts.thought_tokens or 0
-            output += thought if self._thinking_apart or thought > output else 0
+            if self._thinking_apart or thought > output:
+                output += thought
             prompt = max((counts.total_tokens or 0) - output, counts.input_tokens or 0)
             return Usage(prompt, output, counts.cached_read_tokens or 0, counts.cached_write_tokens or 0)
         return Usage()

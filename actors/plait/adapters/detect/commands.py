@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from plait.adapters.detect.ecosystems import ECOSYSTEMS
+from plait.adapters.detect.ecosystems import ECOSYSTEMS, Ecosystem
 from plait.adapters.detect.manifests import has
 from plait.adapters.detect.rules import Rule
 
@@ -48,15 +48,23 @@ def _detected(root: Path) -> list[_Commands]:
         if (ecosystem.manifests and not has(root, *ecosystem.manifests)) or has(root, *ecosystem.unless):
             continue
         own = _Commands(_first(ecosystem.checks, root), _first(ecosystem.setups, root))
-        is_checked = any(earlier.check for earlier in found)
-        counts = {
-            "main": True,
-            "beside": (not is_checked or shutil.which(ecosystem.program)) if own.check else not found,
-            "fallback": not is_checked,
-        }
-        if any(own) and counts[ecosystem.role]:
+        if any(own) and _is_used(ecosystem, own, found):
             found.append(own)
     return found
+
+
+def _is_used(ecosystem: Ecosystem, own: _Commands, earlier: list[_Commands]) -> bool:
+    """Applies the ecosystem's `role`, given the commands of the rows before it."""
+    is_checked = any(each.check for each in earlier)
+    match ecosystem.role:
+        case "main":
+            return True
+        case "beside" if own.check:
+            return not is_checked or bool(shutil.which(ecosystem.program))
+        case "beside":
+            return not earlier
+        case "fallback":
+            return not is_checked
 
 
 def _first(rules: Iterable[Rule], root: Path) -> str:

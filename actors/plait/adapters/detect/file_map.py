@@ -12,7 +12,7 @@ from posixpath import basename
 _MAX_NAMES = 40  # in one folder's line
 _MAX_FOLDERS = 2000
 _INSTALLED = ("node_modules", "venv", "__pycache__", "target")
-_MATERIAL = re.compile(
+_SAMPLES = re.compile(
     r"(?i)_*(fixtures?|examples?|samples?|snapshots?|test_?data|vendor(ed)?|third_?party|locales?|images|img|icons)_*"
 )
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}|[^\W\x00-\x7f]{2,}")
@@ -40,7 +40,8 @@ def file_map(paths: Iterable[str], max_chars: int, first: str = "", request: str
         files[folder].append(path)
         while folder:
             sizes[folder] += 1
-            subfolders[parent := folder.rpartition("/")[0]].add(folder)
+            parent = folder.rpartition("/")[0]
+            subfolders[parent].add(folder)
             folder = parent
     relevance = _relevance([*sizes, *(path for inside in files.values() for path in inside)], request)
 
@@ -52,22 +53,26 @@ def file_map(paths: Iterable[str], max_chars: int, first: str = "", request: str
     for start in dict.fromkeys((first, "")):
         queue = [(0.0, 0, start)]
         while queue:
-            if (folder := heappop(queue)[-1]) not in lines and len(text := line(folder)) < max_chars:
-                lines[folder], max_chars = text, max_chars - len(text) - 1
-                for sub in (sub for sub in subfolders[folder] if relevance[sub] or not _is_material(sub)):
+            folder = heappop(queue)[-1]
+            if folder in lines or len(text := line(folder)) >= max_chars:
+                continue
+            lines[folder] = text
+            max_chars -= len(text) + 1
+            for sub in subfolders[folder]:
+                if relevance[sub] or not _is_sample(sub):
                     heappush(queue, (-relevance[sub], sub.count("/"), sub))
     return "\n".join(lines[folder] for folder in sorted(lines)) if sizes or files[""] else ""
 
 
 def _relevance(paths: list[str], request: str) -> defaultdict[str, float]:
-    """A word counts for less, the more names have it. A folder counts as the best of what it holds."""
+    """Scores each path by the request's words in its name. A rare word counts more. A folder gets its best score."""
     wanted, named = _words(request), {path: _words(basename(path)) for path in paths}
     counts = Counter(word for words in named.values() for word in words & wanted)
     relevance = defaultdict[str, float](float)
     for path, words in named.items():
         score = sum(1 / counts[word] for word in words & wanted if counts[word] <= _MAX_NAMES)
-        material = [folder for folder in path.split("/")[:-1] if _is_material(folder)]
-        while score and path and all(_words(folder) & wanted for folder in material):
+        samples = [folder for folder in path.split("/")[:-1] if _is_sample(folder)]
+        while score and path and all(_words(folder) & wanted for folder in samples):
             relevance[path], path = max(relevance[path], score), path.rpartition("/")[0]
     return relevance
 
@@ -76,10 +81,13 @@ def _words(text: str) -> set[str]:
     return {word.lower().removesuffix("s") for word in _WORD.findall(text)} - _COMMON_WORDS
 
 
-def _is_material(folder: str) -> bool:
-    return bool(_MATERIAL.fullmatch(basename(folder)))
+def _is_sample(folder: str) -> bool:
+    return bool(_SAMPLES.fullmatch(basename(folder)))
 
 
 def _shortened(paths: Collection[str], relevance: Mapping[str, float], shown: Callable[[str], str]) -> list[str]:
     kept = sorted(sorted(paths, key=lambda path: (-relevance[path], path))[:_MAX_NAMES])
-    return [*map(shown, kept), *[f"… {len(paths) - len(kept)} more"] * (len(paths) > len(kept))]
+    names = list(map(shown, kept))
+    if left_out := len(paths) - len(kept):
+        names.append(f"… {left_out} more")
+    return names

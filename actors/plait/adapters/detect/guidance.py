@@ -37,25 +37,25 @@ def guides(root: Root, *paths: str | PurePath) -> Guides:
     folders = {folder for path in paths for folder in _folders_down_to(root, str(path))}
     ordered = sorted(folders, key=lambda folder: (len(folder.parts), folder))
     # An ignored folder, such as node_modules, holds other people's instructions.
-    found = (own for folder in ordered if (own := _guide_in(root, folder)) and not root.ignores(root.path / folder))
+    in_folders = ((folder, _guide_in(root, folder)) for folder in ordered)
+    found = (own for folder, own in in_folders if own and not root.ignores(root.path / folder))
     return tuple(islice(found, MAX_GUIDES))
 
 
 def _folders_down_to(root: Root, path: str) -> Iterator[PurePath]:
     with suppress(ToolError, OSError, ValueError):
-        names = root.names_down_to(target := root.locate(path))
+        target = root.locate(path)
+        names = root.names_down_to(target)
         folders = names if target.is_dir() else names[:-1]
         yield from (PurePath(*folders[: depth + 1]) for depth in range(len(folders)))
 
 
 def _guide_in(root: Root, folder: PurePath) -> tuple[str, str] | None:
     for path in (str(folder / "AGENTS.md"), str(folder / "CLAUDE.md")):
-        is_there = os.path.lexists(file := root.path / path)
-        if (
-            is_there
-            and (not file.is_symlink() or _importable(root, path, file.name))
-            and (content := text_of(root, path))
-        ):
+        file = root.path / path
+        if not os.path.lexists(file) or (file.is_symlink() and not _importable(root, path, file.name)):
+            continue
+        if content := text_of(root, path):
             return legible(path), _cut(content, MAX_CHARS, path) + "".join(_imported(root, path, content))
     return None
 
@@ -70,7 +70,8 @@ def _imported(root: Root, path: str, content: str) -> Iterator[str]:
             if not (file := _importable(root, importer, word)) or file in seen or len(seen) > MAX_IMPORTS:
                 continue
             seen.add(file)
-            if text := text_of(root, name := "/".join(root.names_down_to(file))):
+            name = root.name_of(file)
+            if text := text_of(root, name):
                 shown = _cut(text, room, name)
                 room -= len(shown)
                 queue.append((name, text[: len(shown)], depth + 1))
@@ -85,12 +86,10 @@ def _imports(markdown: str) -> Iterator[str]:
 
     # Without these rules a path keeps its underscores and its escaped spaces.
     for block in MarkdownIt().disable(["emphasis", "escape"]).parse(markdown[:MAX_IMPORTED_CHARS]):
-        is_markup = block.type == "html_block"
-        texts = (
-            [_COMMENT.sub("", block.content)]
-            if is_markup
-            else [c.content for c in block.children or () if c.type == "text"]
-        )
+        if block.type == "html_block":
+            texts = [_COMMENT.sub("", block.content)]
+        else:
+            texts = [child.content for child in block.children or () if child.type == "text"]
         yield from (word.replace("\\ ", " ") for text in texts for word in _IMPORT.findall(text))
 
 
@@ -101,14 +100,14 @@ def _importable(root: Root, importer: str, word: str) -> Path | None:
             # The file may be a link, and then means paths beside itself or beside its target.
             for folder in (root.path / PurePath(importer).parent, root.locate(importer).parent):
                 if (file := root.locate(str(folder / spelling))).is_file():
-                    is_private = _PRIVATE.search("/".join(root.names_down_to(file))) or _is_ignored(root, file)
+                    is_private = _PRIVATE.search(root.name_of(file)) or _is_ignored(root, file)
                     return None if is_private else file
     return None
 
 
 def _is_ignored(root: Root, file: Path) -> bool:
     """Asks git itself, since `Root.ignores` says no when in doubt."""
-    return Git(root.path).maybe("check-ignore", "--", f"./{'/'.join(root.names_down_to(file))}") is not None
+    return Git(root.path).maybe("check-ignore", "--", f"./{root.name_of(file)}") is not None
 
 
 def text_of(root: Root, path: str) -> str:

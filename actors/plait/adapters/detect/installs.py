@@ -25,7 +25,7 @@ class Install(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    """The same for a whole `setup`. `own_steps` must run in each worktree, on top of the output that was kept."""
+    """What a whole `setup` reads and writes. `own_steps` must run in each worktree, on top of the cached output."""
 
     inputs: re.Pattern[str]
     outputs: re.Pattern[str]
@@ -35,7 +35,7 @@ class Recipe(NamedTuple):
     folders: tuple[Path, ...] = ()  # whose packages are installed
 
     def copies_sources(self, inputs: Mapping[str, bytes]) -> bool:
-        """Whether a folder of the project is installed as a copy. A fixture's or an example's manifest says nothing."""
+        """Whether a folder of the project is installed as a copy. Only the installed packages' manifests count."""
         read = [text for name, text in inputs.items() if any(x.is_relative_to(Path(name).parent) for x in self.folders)]
         return any(re.search(each.copy_sign, text) for each in self.installs if each.copy_sign for text in read)
 
@@ -45,7 +45,8 @@ def _lifecycle_scripts(folder: Path, program: str) -> str:
         scripts = table(from_json(package / "package.json"), "scripts")
         names = ["install"] if "install" in scripts else ["preinstall", "postinstall"]  # `run install` runs all three
         yield from (f"{program} run {name}" for name in (*names, "prepublish", "prepare") if name in scripts)
-        yield from ["npm rebuild"] if has(package, "binding.gyp") and "install" not in scripts else []
+        if has(package, "binding.gyp") and "install" not in scripts:
+            yield "npm rebuild"
 
     packages = ((shlex.quote(f"./{each.relative_to(folder)}"), each) for each in (*node.members(folder), folder))
     return " && ".join(f"(cd {name} && {step})" for name, package in packages for step in steps(package))

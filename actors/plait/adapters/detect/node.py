@@ -96,21 +96,26 @@ def members(root: Path) -> list[Path]:
     found: dict[Path, None] = {}
     for pattern in patterns:
         folders = dict.fromkeys(_packages(root, PurePosixPath(pattern.removeprefix("!")).parts))
-        found = {each: None for each in found if each not in folders} if pattern.startswith("!") else found | folders
+        if pattern.startswith("!"):
+            found = {each: None for each in found if each not in folders}
+        else:
+            found |= folders
     return [folder for folder in found if folder != root]
 
 
 def _packages(folder: Path, pattern: Sequence[str]) -> Iterator[Path]:
     """Like a glob, but with `{a,b}`, and without a walk through every installed package."""
     if not pattern:
-        yield from [folder] if has(folder, "package.json") else []
+        if has(folder, "package.json"):
+            yield folder
         return
     part, *rest = pattern
     if choice := re.search(r"\{([^{}]*)\}", part):
         for option in choice[1].split(","):
             yield from _packages(folder, [part[: choice.start()] + option + part[choice.end() :], *rest])
         return
-    yield from _packages(folder, rest) if part == "**" else ()
+    if part == "**":
+        yield from _packages(folder, rest)
     for name in sorted(next(os.walk(folder), ("", [], []))[1]):
         is_plain = name != "node_modules" and not name.startswith(".") and not (folder / name).is_symlink()
         if name == part or (is_plain and fnmatchcase(name, part)):
@@ -147,4 +152,6 @@ def _yarn_version(root: Path) -> int:
     if declared := re.match(r"yarn@(\d+)", "".join(strings(from_json(root / "package.json"), "packageManager"))):
         return int(declared[1])
     lock = re.search(r"\n__metadata:(?:\s+version: (\d+))?", text(root / "yarn.lock", limit=1000))
-    return 1 if lock is None else 4 if int(lock[1] or 0) >= 8 else 2
+    if lock is None:
+        return 1
+    return 4 if int(lock[1] or 0) >= 8 else 2

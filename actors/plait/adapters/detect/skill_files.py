@@ -20,7 +20,7 @@ def skills(folder: Path, agents_have: Callable[[str], bool]) -> str:
     root, lines = Root(folder), dict[str, str]()
     for file in islice((file for each in _FOLDERS for file in sorted(folder.glob(f"{each}/*/SKILL.md"))), MAX_SKILLS):
         with suppress(ToolError, OSError, ValueError):
-            path = "/".join(root.names_down_to(root.locate(str(file.relative_to(folder)))))
+            path = root.name_of(root.locate(str(file.relative_to(folder))))
             about = _front_matter(text_of(root, path))
             if about.get("description") and about.get("disable-model-invocation") != "true" and agents_have(path):
                 name = one_line(str(about.get("name") or file.parent.name), 64)

@@ -1,4 +1,4 @@
-"""Learns which of the MCP servers' and the host's tools a model does not take, so that they cost no other tool.
+"""Learns which of the MCP servers' and the host's tools a model does not take, so that only those are left out.
 
 Most servers name the tool, by its name or its place in the list, or say how many they take. For a server that only says
 that the request is bad, the tools that it has never accepted become *suspects*. The next calls are then *trials*, whose
@@ -33,11 +33,13 @@ class RefusedTools:
         self._searches = 0
 
     def left_out(self, tools: Sequence[ToolSpec]) -> dict[ToolSpec, str]:
-        """The tools that cannot be sent, and why. Of too many, the last go, but never one of Plait's own."""
+        """The tools that cannot be sent, and why. If there are too many, the last go. Plait's own are always sent."""
         refused = {tool: self._refused[tool] for tool in tools if tool in self._refused}
         excess = len(tools) - len(refused) - (self._maximum or len(tools))
         others = [tool for tool in tools if tool.name not in BUILT_IN and tool not in refused]
-        return refused | dict.fromkeys(others[-excess:] if excess > 0 else (), f"it takes {self._maximum} tools")
+        if excess > 0:
+            refused |= dict.fromkeys(others[-excess:], f"it takes {self._maximum} tools")
+        return refused
 
     def trial(self, tools: Sequence[ToolSpec]) -> tuple[ToolSpec, ...] | None:
         """The tools for a trial, if one must come before a call with `tools`."""

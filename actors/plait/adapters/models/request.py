@@ -46,8 +46,11 @@ def with_breakpoints(messages: Sequence[ChatMessage], wanted: bool) -> list[tupl
     left, result = _MAX_BREAKPOINTS if wanted else 0, []
     for message in messages:
         is_shared = message.role in ("system", "user") and message.content[: message.shared_chars].strip()
-        result.append((message, message.shared_chars if is_shared and left else 0))
-        left -= bool(is_shared and left)
+        if is_shared and left:
+            result.append((message, message.shared_chars))
+            left -= 1
+        else:
+            result.append((message, 0))
     return result
 
 

@@ -1,7 +1,7 @@
 """Reads how long a server wants its caller to wait.
 
 The time comes from `Retry-After`, from Anthropic's subscription headers, or from the error's text. A time with no zone
-is not trusted.
+is ignored, since it could be wrong by hours.
 """
 
 import math
@@ -34,14 +34,14 @@ def _of_headers(headers: Mapping[str, str], now: float) -> Iterator[float]:
     with suppress(ValueError):
         yield float(headers.get("retry-after", ""))
     with suppress(ValueError, OverflowError):
-        yield mktime_tz(date) - now if (date := parsedate_tz(headers.get("retry-after", ""))) else 0.0
+        if date := parsedate_tz(headers.get("retry-after", "")):
+            yield mktime_tz(date) - now
     if headers.get("anthropic-ratelimit-unified-status") == "rejected":  # any other reply names the next reset too
         with suppress(ValueError):
             yield float(headers.get("anthropic-ratelimit-unified-reset", "")) - now
 
 
 def _of_words(words: str, now: float) -> Iterator[float]:
-    """A time with no zone could be hours out, so it is not read."""
     if found := _DELAY.search(words):
         yield float(found[1])
     if found := _MOMENT.search(words):

@@ -57,7 +57,8 @@ class Tool:
         try:
             given = msgspec.json.decode(effect.arguments, type=self._arguments, strict=False)
             arguments = msgspec.structs.asdict(given)
-            arguments |= {"worktree": worktree} if self._wants_worktree else {}
+            if self._wants_worktree:
+                arguments["worktree"] = worktree
             async with asyncio.timeout(effect.time_limit):
                 if inspect.iscoroutinefunction(self._function):
                     result = await self._function(**arguments)

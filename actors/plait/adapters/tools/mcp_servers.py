@@ -33,7 +33,8 @@ class McpServers:
     async def list_tools(self, servers: Mapping[str, McpServer]) -> Listing:
         async def of(name: str) -> Listing:
             try:
-                specs = await (client := await self.client(name, servers[name])).connect(START_SECONDS)
+                client = await self.client(name, servers[name])
+                specs = await client.connect(START_SECONDS)
             except PlaitError as error:
                 return Listing(failures={name: str(error)})
             if not (first := client.first_left_out):

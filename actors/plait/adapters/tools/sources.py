@@ -76,8 +76,10 @@ def read_files(effect: ReadFiles, workspace: Workspace) -> FilesRead:
     paths = [path for path in effect.paths if not _is_ignored(root, path)]
     texts, excerpts = [], []
     for title, answer in shown(paths, read, effect.max_chars):
-        texts.append((legible(title), text := workspace.redacted(answer.text)))
-        excerpts += [answer.excerpt] if answer.excerpt and text == answer.text else []
+        text = workspace.redacted(answer.text)
+        texts.append((legible(title), text))
+        if answer.excerpt and text == answer.text:  # the agent has not seen a file that had a secret blanked
+            excerpts.append(answer.excerpt)
     guides = workspace.redactor.redacted_guides(detect.guides(root, *paths))
     return FilesRead(tuple(texts), tuple(excerpts), guides)
 

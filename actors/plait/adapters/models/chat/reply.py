@@ -40,8 +40,10 @@ class ChatReply(Reply):
         if reason:
             # Gemini puts a prefix before this reason, and OpenRouter moves it to a field of its own.
             reason, native = str(reason).lower(), string(choice, "native_finish_reason").lower()
-            is_malformed = _MALFORMED_CALL in f"{reason} {native}"
-            self._stop_reason = _MALFORMED_CALL if is_malformed else native if native in FILTERED else reason
+            if _MALFORMED_CALL in f"{reason} {native}":
+                self._stop_reason = _MALFORMED_CALL
+            else:
+                self._stop_reason = native if native in FILTERED else reason
         if isinstance(delta, dict):
             self._take_delta(delta)
 

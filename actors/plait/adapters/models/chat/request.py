@@ -25,7 +25,7 @@ _REASONING_FIELDS = (
 _MISSING = r"missing|must be passed back|required"
 
 FALLBACKS: Fallbacks = {
-    # A complaint about the value of max_tokens is not cured by its other name.
+    # A complaint about the value of max_tokens is not fixed by sending its other name.
     rf"^(?=.*max_tokens).*({UNSUPPORTED}|use 'max_completion_tokens')": ("max_tokens",),
     r"stream_options|include_usage": ("stream_options",),
     r"reasoning.?effort|not support (thinking|reasoning)|think value": ("effort",),
