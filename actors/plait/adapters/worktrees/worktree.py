@@ -27,7 +27,7 @@ from plait.adapters.git.user_programs import UserPrograms
 from plait.adapters.sandbox.leftovers import has_leftovers
 from plait.adapters.worktrees.filter_keys import link_filter_keys
 from plait.adapters.worktrees.kept_folders import KeptFolders
-from plait.adapters.worktrees.read_only import delete
+from plait.adapters.worktrees.read_only import delete, make_folder_writable
 from plait.adapters.worktrees.setup_output import SetupOutput
 from plait.adapters.worktrees.staging import are_own_names, remove, staged_since, tree_of_files, tree_with_files
 from plait.adapters.worktrees.submodules import Submodules
@@ -119,6 +119,7 @@ class Worktree:
         trash.mkdir(exist_ok=True)
         for folder in (self.path, self.metadata):
             if folder.exists():
+                make_folder_writable(folder)  # a read-only folder cannot be moved to another parent
                 folder.rename(trash / secrets.token_hex(8))
 
     def fill(self, commit: str) -> None:
