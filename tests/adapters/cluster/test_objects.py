@@ -10,7 +10,10 @@ from msgspec.structs import replace
 from plait.adapters.cluster import files, objects
 from plait.adapters.cluster.cache import Cache
 from plait.adapters.cluster.messages import File
+from plait.adapters.cluster.source import Source
 from plait.adapters.git.repository import Repository
+from plait.adapters.project import Project, default_home
+from plait_protocol.settings import Settings
 
 
 @pytest.fixture
@@ -75,3 +78,9 @@ def test_a_cache_drops_the_least_recently_used_projects_but_none_in_use(project,
     cache.trim()
     cache.close()
     assert [name for name, cached in projects.items() if cached.folder.exists()] == ["busy", "new"]
+
+
+def test_a_worker_is_told_which_files_the_setup_reads(repo):
+    settings = Settings(setup="npm ci", setup_inputs=("schema/*",))
+    source = Source(Project.find(repo.root, default_home()), settings, ())
+    assert source.terms(repo.git("rev-parse", "HEAD")).settings.setup_inputs == ("schema/*",)

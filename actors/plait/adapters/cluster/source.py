@@ -28,6 +28,7 @@ from plait_protocol.settings import Settings
 _SENT_SETTINGS = (
     "sandbox",
     "setup",
+    "setup_inputs",
     "check_timeout",
     "command_memory",
     "command_processes",
