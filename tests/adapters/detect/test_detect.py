@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from plait.adapters.detect import check_command, guide, is_package, setup_command, source_roots, without_build_output
+from plait.adapters.detect.installs import recipe
 from plait.adapters.git.lock_files import lock_command
 
 PYTEST = {"pyproject.toml": "", "tests/test_a.py": "def test_a(): pass\n"}
@@ -51,10 +52,10 @@ def programs(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.Monke
         (PYTEST, "", "python3 -m pytest"),
         ({"test_a.py": CASE}, "", "python3 -m unittest discover"),
         ({"tests/test_a.py": CASE, "tox.ini": "[pytest]"}, "", "python3 -m pytest"),
-        (PYTEST | {"uv.lock": ""}, "uv sync --frozen", "uv run --frozen python -m pytest"),
+        (PYTEST | {"uv.lock": ""}, "uv sync --frozen --compile-bytecode", "uv run --frozen python -m pytest"),
         (
             PYTEST | {"uv.lock": "", "pyproject.toml": '[project.optional-dependencies]\ntest = ["pytest>=8"]'},
-            "uv sync --frozen --extra test",
+            "uv sync --frozen --extra test --compile-bytecode",
             "uv run --frozen python -m pytest",
         ),
         (PYTEST | {"poetry.lock": ""}, "poetry install --no-interaction", "poetry run python -m pytest"),
@@ -213,7 +214,7 @@ def test_neither_a_package_named_src_nor_another_language_is_a_source_root(tmp_p
 def test_a_malformed_manifest_raises_nothing(tmp_path: Path, content: bytes) -> None:
     for name in ("pyproject.toml", "setup.cfg", "package.json", "tsconfig.json", "Cargo.toml", "uv.lock"):
         (tmp_path / name).write_bytes(content)
-    assert (setup_command(tmp_path), check_command(tmp_path)) == ("uv sync --frozen", "cargo test")
+    assert (setup_command(tmp_path), check_command(tmp_path)) == ("uv sync --frozen --compile-bytecode", "cargo test")
     assert source_roots(tmp_path) == [tmp_path]
 
 
@@ -319,3 +320,8 @@ ALL_BY_NPM = "npm test --workspaces --if-present"
 )
 def test_a_workspaces_tests_are_in_the_check(tmp_path: Path, root: Any, others: dict[str, str], check: str) -> None:
     assert check_command(lay_out(tmp_path, package(**{"workspaces": ["libs/*"]} | root) | MEMBERS | others)) == check
+
+
+@pytest.mark.parametrize("setup", ["uv sync --frozen", "uv sync --frozen --extra test --compile-bytecode"])
+def test_the_output_of_uv_is_kept_with_or_without_its_bytecode(tmp_path, setup):
+    assert recipe(setup, (), tmp_path).outputs.search(".venv")

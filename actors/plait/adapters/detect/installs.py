@@ -66,7 +66,7 @@ _INSTALLS = (
         own_steps=_lifecycle_scripts,
     ),
     Install(
-        r"uv sync --frozen( --(group|extra) \S+)?|poetry install --no-interaction",
+        r"uv sync --frozen( --(group|extra) \S+)?( --compile-bytecode)?|poetry install --no-interaction",
         rf"(pyproject|uv|poetry)\.toml|(uv|poetry)\.lock|setup\.cfg|[^/]*\.whl|{_BUILD_SCRIPTS}|{_NATIVE_SOURCES}",
         r"\.venv|[^/]*\.egg-info",
         "python3",

@@ -31,7 +31,9 @@ def is_project(root: Path) -> bool:
 def setup(root: Path) -> str:
     match _manager(root):
         case "uv":
-            return shlex.join(["uv", "sync", "--frozen", *_uv_selection(from_toml(root / "pyproject.toml"))])
+            selection = _uv_selection(from_toml(root / "pyproject.toml"))
+            # Plait's commands write no bytecode, so without this option each test run would compile every import.
+            return shlex.join(["uv", "sync", "--frozen", *selection, "--compile-bytecode"])
         case "poetry":
             return "poetry install --no-interaction"
         case _:
