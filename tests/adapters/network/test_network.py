@@ -94,6 +94,7 @@ def test_an_open_host_is_reached_through_the_users_own_proxy_whose_login_stays_o
     ]
 
 
+@on_bubblewrap
 def test_a_commit_with_no_agents_work_reaches_any_public_host_and_opens_it_for_later_plans(
     machine, web, names, service
 ):
@@ -159,6 +160,7 @@ def test_a_projects_index_is_open_only_at_a_public_address(machine, web, service
     assert machine.run(f"curl -fsS --noproxy '' {service.url} || {direct(service.url)}").code and not service.requests
 
 
+@on_bubblewrap
 def test_the_gradle_that_a_wrapper_has_downloaded_is_asked_for_its_index(machine, web):
     machine.commit({"build.gradle": "", "gradlew": ""})
     machine.put("jdk/bin/java", "", program=True)

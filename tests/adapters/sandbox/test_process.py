@@ -78,6 +78,9 @@ def shell(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Shell]:
         survivor.kill()
 
 
+unconfined = pytest.mark.parametrize("shell", [None], indirect=True)  # for what happens before a sandbox starts
+
+
 async def until(condition: Callable[[], object]) -> None:
     deadline = time.monotonic() + 60
     while not condition():
@@ -219,6 +222,7 @@ def test_a_run_on_another_thread_leaves_no_thread_descriptor_or_child(shell: She
         thread.submit(asyncio.run, scenario()).result()
 
 
+@unconfined
 def test_package_managers_in_one_folder_never_overlap(shell: Shell) -> None:
     async def scenario() -> None:
         await asyncio.gather(*(shell.start("npm install") for _ in range(3)))
@@ -228,6 +232,7 @@ def test_package_managers_in_one_folder_never_overlap(shell: Shell) -> None:
     assert (shell.cwd / "log").read_text().split() == ["in", "out"] * 3
 
 
+@unconfined
 def test_only_that_folders_package_managers_wait_and_no_timeout_ends_the_wait(shell: Shell) -> None:
     async def scenario() -> None:
         async with lock_folders([str(shell.cwd)], shell.locks):

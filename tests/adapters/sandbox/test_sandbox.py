@@ -17,6 +17,8 @@ from plait.adapters.sandbox.user_home import UserHome
 from support.sandboxes import BUBBLEWRAP, SRT, A, needs_sandbox
 
 PYENV = shutil.which("pyenv")
+# For what Plait works out before it reaches a back end. Each command takes half a second longer under srt.
+on_bubblewrap = pytest.mark.parametrize("machine", [pytest.param(BUBBLEWRAP, marks=needs_sandbox)], indirect=True)
 
 
 def repository_files(machine):
@@ -70,6 +72,7 @@ def test_shared_settings_have_their_login_for_the_users_commands_and_their_mirro
     assert users.read_text() == content
 
 
+@on_bubblewrap
 def test_an_index_that_wants_a_login_gets_advice_on_sharing_it(machine):
     users = machine.put(".npmrc", "//m.test/:_auth=abc\n")
     assert f'share = ["{users}"]' in machine.check("echo npm error code E401; false").output
@@ -77,6 +80,7 @@ def test_an_index_that_wants_a_login_gets_advice_on_sharing_it(machine):
 
 
 @pytest.mark.parametrize(("version", "options"), [("v22.21.0", "--disable-warning=UNDICI-EHPA"), ("v18.22.0", "")])
+@on_bubblewrap
 def test_only_a_node_that_would_warn_of_the_proxy_is_told_not_to(machine, version, options):
     script = f'#!/bin/sh\ntest "$1" = --version && echo {version} || exec {shutil.which("node")} "$@"\n'  # srt needs it
     machine.put("node/bin/node", script, program=True)
@@ -216,6 +220,7 @@ def test_a_git_dependency_that_only_the_user_has_can_be_cloned(machine):
     ("manifest", "place"),
     [("Cargo.toml", ".cargo/registry/cache/index/a.crate"), ("composer.json", ".cache/composer/files/a/b/c.zip")],
 )
+@on_bubblewrap
 def test_a_package_that_the_user_has_cleaned_away_leaves_no_broken_link(machine, manifest, place):
     machine.commit({manifest: ""})
     package = machine.put(place, "a")
@@ -225,8 +230,7 @@ def test_a_package_that_the_user_has_cleaned_away_leaves_no_broken_link(machine,
     assert machine.inside(f"ls ~/{Path(place).parent}") == ""
 
 
-@needs_sandbox
-@pytest.mark.parametrize("machine", [BUBBLEWRAP], indirect=True)
+@on_bubblewrap
 def test_a_link_that_a_command_left_in_a_cache_leads_plait_nowhere(machine):
     machine.commit({"pom.xml": ""})
     (target := machine.home / "target").mkdir()
@@ -292,6 +296,7 @@ def test_settings_open_only_the_hosts_and_paths_that_packages_come_from():
     assert list(map(str, indexes.local_paths(settings)))[:2] == ["/wheels", "/jdk"] and "account" not in settings
 
 
+@on_bubblewrap
 def test_a_password_in_a_url_is_there_only_for_a_host_that_is_named(machine):
     machine.setenv("LIVE_URL", "postgres://app:OnlyMadeUp1@db.test/live")
     machine.setenv("TEST_URL", "postgres://app:OnlyMadeUp2@localhost:5432/test")
@@ -318,6 +323,13 @@ def test_commits_and_stashes_work_and_last_but_never_reach_the_real_repository(m
     )
     assert (repository_files(machine), (machine.cwd / ".git").read_text()) == (before, pointer)
     assert machine.outside("git status --short", machine.cwd) == "?? new.txt\n"
+
+
+@on_bubblewrap
+def test_git_shows_a_command_the_users_refs_but_no_subtasks_branch(machine):
+    machine.outside("git tag v1; git branch plan/p; git branch subtask/p/b; git branch mine/subtask/x")
+    refs = machine.inside("git for-each-ref --format='%(refname:short)'")
+    assert refs.split() == ["main", "mine/subtask/x", "plan/p", "v1"]
 
 
 def test_submodules_count_as_set_up(machine):
@@ -395,7 +407,7 @@ def test_a_program_that_plait_talks_to_has_its_own_home_and_may_be_kept_from_wri
         ("bwrap: setting up uid map: Permission denied", "apparmor_parser"),
     ],
 )
-def test_the_reason_why_bubblewrap_cannot_work_is_its_own_and_comes_with_the_cure(tmp_path, said, expected):
+def test_the_reason_why_bubblewrap_cannot_work_is_its_own_and_comes_with_the_fix(tmp_path, said, expected):
     (tmp_path / "bwrap").write_text(f"#!/bin/sh\necho '{said}' >&2; exit 1")
     (tmp_path / "bwrap").chmod(0o755)
     assert expected in bubblewrap.problem(str(tmp_path / "bwrap"))
