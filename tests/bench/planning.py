@@ -49,7 +49,7 @@ def judge(system, request, settings):
     """`first try`, `after feedback` or `never`, and the faults on the way."""
     plan_id, faults = system.submit(request, settings=settings), []
     for event in system.events(plan_id):
-        if event.type == "PlanRejected" and not event.usable:
+        if event.type == "PlanRejected":
             faults += [fault.partition("(")[0] for fault in event.faults]
         elif event.type == "AiToolCallCompleted" and event.tool == "submit_plan" and event.result.startswith("Error:"):
             faults.append("MalformedCall")

@@ -162,7 +162,7 @@ def test_each_call_is_one_request_and_all_share_one_connection(api: Api) -> None
     with ModelServer({"planner": [answer("hi", faults=(429, 529, 500, 504, "cut"), retry_after=7)]}) as server:
         results = ask(endpoint(api, server.url), *[EFFECT] * 6)
     assert kinds(results) == ["rate_limited", "overloaded", "unavailable", "server_error", "cut", "replied"]
-    detail = f"{server.url}: HTTP 429: the script calls for a 429. Wait, or lower --parallel."
+    detail = "HTTP 429: the script calls for a 429."
     assert results[0] == ModelFailed("rate_limited", detail, retry_after=7)
     assert (len(server.requests), server.connections) == (6, 1)
 

@@ -10,7 +10,7 @@ _TRAILERS = "--format=%(trailers:key=Plait-Plan,key=Plait-Subtask,valueonly,unfo
 
 def authors(repository: Repository, *revisions: str) -> list[Author]:
     """The subtasks that made those commits, newest first."""
-    log = repository.git.with_env(GIT_LITERAL_PATHSPECS="1").maybe("log", "--no-show-signature", _TRAILERS, *revisions)
+    log = repository.git.literal.maybe("log", "--no-show-signature", _TRAILERS, *revisions)
     rows = (row.split("\0") for row in (log or "").split("\n"))
     return list(dict.fromkeys((row[0], row[1]) for row in rows if len(row) == 2))
 

@@ -18,7 +18,7 @@ class Line(NamedTuple):
 def blame_lines(repository: Repository, commits: str, path: str, *options: str) -> list[Line]:
     """The file's lines, each with its commit in the range `commits`. An older line gets a commit outside the range."""
     blame = "blame", "--porcelain", "--no-textconv", "--ignore-revs-file=", *options, commits, "--", path
-    output = repository.git.with_env(GIT_LITERAL_PATHSPECS="1").attempt(*blame).stdout.decode(errors="replace")
+    output = repository.git.literal.attempt(*blame).stdout.decode(errors="replace")
     return [Line(commit, int(number), text) for commit, number, text in _LINE.findall(output)]
 
 

@@ -5,7 +5,7 @@ the missing trial, and again with a failure assumed, and notes which trial each 
 futures breadth first. Blame itself sees only real results, so its verdict is the verdict of a serial search.
 
 A k-way split would speed up only the bisections. Blame's other trials rule out the base and prove the suspects guilty,
-and the lookahead overlaps those too, with no knowledge of the search. `bin/bench blame` compares the two.
+and the lookahead overlaps those too, with no knowledge of the search.
 """
 
 from collections import deque
