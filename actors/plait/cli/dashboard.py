@@ -25,6 +25,7 @@ _STATES = {
     "stopped": ("■", "yellow"),
     "dropped": ("✗", "yellow"),
     "not run": ("○", "yellow"),
+    "not merged": ("○", "yellow"),
     "done": ("✓", "green"),
     "merged": ("✓", "green"),
     "replaced": ("↷", "dim"),
