@@ -141,3 +141,11 @@ def test_a_subtask_that_only_reads_still_only_reads_when_it_is_escalated(repo, m
     model.script = {"A": each_attempt(GIVE_UP, [use("search", pattern="x"), *writes("edit")])}
     report = repo.run(agent("A", persona="reviewer"), escalate_to="strong", personas={"strong": {"prompt": "Be good."}})
     assert chosen(report) == [2] and "f" not in result(repo, report)
+
+
+def test_an_approval_and_a_question_name_the_attempt_that_asks(repo, model):
+    model.script = {"A": each_attempt([use("run_command", command="touch f")], [use("ask_user", question="Which?")])}
+    system = repo.system(attended=True)
+    system.wait(system.submit(plan(agent("A")), settings={"best_of": 2}))
+    status = repo.plait("status").stdout
+    assert "A, attempt 1 asks to run:" in status and "A, attempt 2 asks:" in status

@@ -193,12 +193,13 @@ def request(approval: ApprovalRecord) -> str:
             wish = f"run{f' these {lines} lines' if lines > 1 else ''}:\n{quoted(visible(command))}"
         case tool, arguments:
             wish = f"call {tool}:\n{quoted(json.dumps(arguments, ensure_ascii=False, indent=2))}"
-    who = one_line(approval.subtask_id or "Plait")
+    who = one_line(attempts.with_attempt(approval.subtask_id or "Plait", approval.agent))
     return visible(f"{who} asks to {wish}\nWhere: {approval.where}\nRisk: {approval.risk} ({approval.why})")
 
 
 def question(asked: QuestionRecord) -> str:
-    return f"{one_line(asked.subtask_id or 'The planner')} asks:\n{quoted(asked.text.strip())}"
+    who = one_line(attempts.with_attempt(asked.subtask_id or "The planner", asked.agent))
+    return f"{who} asks:\n{quoted(asked.text.strip())}"
 
 
 def awaited(subtask: SubtaskRecord, report: Report) -> str:
