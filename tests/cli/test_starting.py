@@ -43,3 +43,11 @@ def test_the_demo_needs_nothing_of_the_users_and_touches_nothing(project, model,
     assert model.connections == 0
     assert not (tmp_path / "home").exists()
     assert not any(project.root.iterdir())
+
+
+def test_the_doctor_keeps_a_forges_token_from_the_check(repo, monkeypatch):
+    config.user_file().parent.mkdir(parents=True)
+    config.user_file().write_text('[forges."git.example.test"]\nkind = "gitea"\ntoken-env = "MY_FORGE"\n')
+    monkeypatch.setenv("MY_FORGE", "only-made-up-for-this-test")
+    found = repo.plait("doctor", "--json", "--check", 'test -z "$MY_FORGE"').stdout
+    assert {each["subject"]: each["status"] for each in json.loads(found)}["check"] == "ok"

@@ -9,6 +9,7 @@ from plait import AsyncSystem, PlaitError, System
 from plait.cli.program import plait as program
 from plait_protocol import Client
 from plait_protocol import commands as c
+from plait_protocol.errors import UsageError
 from support.model_server import answer, use
 from support.sample import agent, command, plan, wait_for
 
@@ -63,3 +64,11 @@ def test_a_stop_that_was_meant_for_one_attempt_spares_the_next_and_progress_refu
     other.cancel(subtask_id="b", seen=old)
     wait_for(owner, plan_id, "AiSubTaskStatusChanged", reason="cancelled")
     assert [subtask.reason for subtask in other.status().subtasks] == [None, "cancelled"]
+
+
+def test_a_seq_that_the_journal_has_not_reached_is_refused(repo):
+    system = repo.system()
+    system.wait(system.submit(plan(command("a", "touch a"))))
+    with pytest.raises(UsageError, match="no event"):
+        system.drop("a", seen=system.last_seq() + 1)
+    assert system.drop("a", seen=system.last_seq()) == ["a"]

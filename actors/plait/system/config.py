@@ -15,12 +15,13 @@ import msgspec
 import platformdirs
 from msgspec.structs import replace
 
+from plait.adapters import credentials
 from plait.adapters.atomic_write import write_atomically
 from plait.core.configuration import Configuration
 from plait.system import documents, tightening
 from plait.system.setting_values import BY_KEY, parsed
 from plait_protocol.errors import UsageError
-from plait_protocol.settings import SETTINGS
+from plait_protocol.settings import SETTINGS, Settings
 
 PROJECT_FILE = "plait.toml"
 _PATHS = {"copy", "setup_inputs"}  # the settings that name files of the project
@@ -56,6 +57,12 @@ def load(
                 )
                 loaded = replace(loaded, warnings=(*loaded.warnings, warning))
     return finished(loaded)
+
+
+def withhold_credentials(settings: Settings) -> None:
+    """Keeps the variables that hold the providers' keys and the forges' tokens from the programs that Plait runs."""
+    credentials.withhold(provider.key_env for provider in settings.providers.values())
+    credentials.withhold_forge_tokens(forge.token_env for forge in settings.forges.values())
 
 
 def from_socket(given: Mapping[str, Any], own: Configuration) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from plait.adapters import credentials
 from plait.adapters.agents import programs
 from plait.adapters.agents.runner import OutsideAgents
 from plait.adapters.commands.local import LocalCommandRunner
@@ -54,7 +53,7 @@ def diagnose(folder: Path, flags: Mapping[str, Any]) -> Iterator[Diagnosis]:
     intake = Intake(project, RecordStore(project), (), Models())
     loaded = config.load(project.root, flags, project.folder)
     settings = loaded.settings
-    credentials.withhold(provider.key_env for provider in settings.providers.values())
+    config.withhold_credentials(settings)
     yield (git := _git(intake))
     yield _sandbox(intake.project, settings)
     yield from _models(intake.models, loaded)

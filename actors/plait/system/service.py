@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from plait.adapters import credentials
 from plait.adapters.git.fast_forward import FastForward
 from plait.adapters.project import Project
 from plait.core.configuration import Configuration
@@ -57,8 +56,7 @@ class Service:
 
     def _load(self, given: Mapping[str, Any], binding: Mapping[str, Any]) -> Configuration:
         loaded = config.with_flags(config.load(self._project.root, self._flags, self._project.folder, binding), given)
-        credentials.withhold(provider.key_env for provider in loaded.settings.providers.values())
-        credentials.withhold_forge_tokens(forge.token_env for forge in loaded.settings.forges.values())
+        config.withhold_credentials(loaded.settings)
         return replace(loaded, attended=self._attended)
 
     def handle(self, command: c.Command, *, trusted: bool = False) -> c.Reply:
@@ -279,6 +277,8 @@ class Service:
 
     def _decide(self, decision: c.Decision) -> c.Reply:
         plan_id = self.plan_of(decision)
+        if decision.seen is not None and decision.seen > self.store.last_seq():  # or nothing could make it stale
+            raise UsageError(f"This project has no event {decision.seen}. As `seen`, give the `seq` of a report.")
         if not isinstance(decision, c.Response):  # the owner in another process may know a newer plan
             decision = replace(decision, plan_id=plan_id)
         match decision:
