@@ -10,16 +10,18 @@ import signal
 import subprocess
 import sys
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
 import click
 
 from plait.adapters.project import Project, default_home
-from plait.cli import reading, steering
+from plait.cli import delivering, reading, steering
 from plait.cli.default_plan import plan_to_continue, plan_with_work
-from plait.cli.endings import status_of
-from plait.cli.following import INTERRUPTED, follow_to_the_end
+from plait.cli.endings import ExitStatus, status_of
+from plait.cli.following import follow_to_the_end
 from plait.cli.layout import columns, indented, one_line
 from plait.cli.options import Invocation
 from plait.cli.output import say
@@ -39,7 +41,9 @@ _USUAL = {
     "quit": ("", "leave; so does Ctrl-D"),
 }
 _OWN = ("new", "quit", "exit", "help")
-_OF_GIT = re.compile(  # the commands that Plait advises
+# By default, these mean the last plan that ran.
+_ABOUT_WORK = (reading.diff, steering.redo, steering.pick, steering.drop, delivering.apply, delivering.pr)
+_ADVISED_GIT = re.compile(  # the git commands that Plait's own messages advise, which can be pasted at the prompt
     r"git (branch -[mD] |revert [0-9a-f]{7}|switch -$|fetch --unshallow|init$|add -A|diff --binary |hook run )"
 )
 
@@ -64,7 +68,7 @@ class Conversation:
         say("Say what you want done, or ask about the project. /help lists the commands, and Ctrl-D leaves.")
         while True:
             signal.signal(signal.SIGINT, signal.default_int_handler)  # the last command may have changed both handlers
-            signal.signal(signal.SIGTERM, lambda *_: sys.exit(INTERRUPTED))
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit(ExitStatus.INTERRUPTED))
             try:
                 status_of(self._find_plan)
                 say("")
@@ -89,7 +93,7 @@ class Conversation:
             say("The next request begins another conversation.")
         elif command and name:
             status_of(partial(self._run, name, command[4] or "", as_in_a_shell=bool(command[2])))
-        elif line.startswith("!") or _OF_GIT.match(line):
+        elif line.startswith("!") or _ADVISED_GIT.match(line):
             subprocess.run(["sh", "-c", line.removeprefix("!")], cwd=self._invoked.folder)
         elif line:
             status_of(partial(self._request, line))
@@ -108,7 +112,7 @@ class Conversation:
             raise UsageError(f"There is no command /{name}. /help lists them.")
         command = self._program.commands[name]
         arguments = _split(rest) if as_in_a_shell else _arguments(command, rest)
-        plan_id = self._work_id if command in (reading.diff, *steering.ABOUT_WORK) else self._plan_id
+        plan_id = self._work_id if command in _ABOUT_WORK else self._plan_id
         defaults = {"plan": plan_id} if plan_id else {}
         parent = click.get_current_context()
         with command.make_context(name, arguments, parent, obj=self._invoked, default_map=defaults) as context:
@@ -116,17 +120,20 @@ class Conversation:
                 self._id = self._invoked.system().status(context.params["plan"]).plan.conversation_id
             if name == "run" and self._id and context.params["continued"]:
                 context.meta["conversation"] = self._id
-            newest = self._newest_plan() if name in ("run", "merge") else None
-            try:
+            with self._joining_a_new_plan() if name in ("run", "merge") else nullcontext():
                 status: int | None = command.invoke(context)
-            finally:
-                if name in ("run", "merge") and (started := self._newest_plan()) and started != newest:
-                    self._id = started[1]
             return status
 
-    def _newest_plan(self) -> tuple[str, str] | None:
-        """Its id, and its conversation's."""
-        return next(((plan.id, plan.conversation_id) for plan in self._invoked.system().plans(1)), None)
+    @contextmanager
+    def _joining_a_new_plan(self) -> Iterator[None]:
+        """If the block starts a plan, later requests go to that plan's conversation, even after Ctrl-C."""
+        before = [plan.id for plan in self._invoked.system().plans(1)]
+        try:
+            yield
+        finally:
+            for newest in self._invoked.system().plans(1):
+                if newest.id not in before:
+                    self._id = newest.conversation_id
 
     def _find_plan(self) -> None:
         self._plan_id, self._work_id, self._subtask_ids = None, None, set()

@@ -14,14 +14,7 @@ from plait.core.wording.spending import dollars, in_full
 from plait_protocol import events as e
 from plait_protocol.codes import Reason
 from plait_protocol.fold import refusal
-from plait_protocol.records import (
-    ApprovalRecord,
-    ConflictRecord,
-    QuestionRecord,
-    Report,
-    SubtaskRecord,
-    Tokens,
-)
+from plait_protocol.records import ApprovalRecord, ConflictRecord, QuestionRecord, Report, SubtaskRecord, Tokens
 from plait_protocol.values import Finding
 
 _QUIET_RETRIES = ("renegotiated", "rate_limited")  # nothing went wrong, or `LimitWaitStarted` says what did
@@ -148,7 +141,8 @@ def amendment(amended: e.PlanAmended, added: Sequence[str] = (), changed: Sequen
         "restarted": amended.restarted,
     }
     listed = "; ".join(f"{verb} {names(ids)}" for verb, ids in parts.items() if ids)
-    return f"{'You' if amended.by == 'user' else 'The planner'} changed the plan{listed and ': '}{listed}."
+    who = "You" if amended.by == "user" else "The planner"
+    return f"{who} changed the plan: {listed}." if listed else f"{who} changed the plan."
 
 
 def names(ids: Sequence[str]) -> str:
@@ -190,7 +184,8 @@ def request(approval: ApprovalRecord) -> str:
             wish = f"{of_plan}."
         case "run_command", {"command": str(command)}:
             lines = command.count("\n") + 1
-            wish = f"run{f' these {lines} lines' if lines > 1 else ''}:\n{quoted(visible(command))}"
+            verb = f"run these {lines} lines" if lines > 1 else "run"
+            wish = f"{verb}:\n{quoted(visible(command))}"
         case tool, arguments:
             wish = f"call {tool}:\n{quoted(json.dumps(arguments, ensure_ascii=False, indent=2))}"
     who = one_line(attempts.with_attempt(approval.subtask_id or "Plait", approval.agent))

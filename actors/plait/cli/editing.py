@@ -39,7 +39,8 @@ def edit_plan(system: System, plan_id: str) -> Edit | None:
     text = (_HEADER + plan_text(current_plan(system.status(plan_id)))).encode()
     descriptor, name = tempfile.mkstemp(prefix=f"plait-{plan_id}-", suffix=".toml")
     os.close(descriptor)
-    (file := Path(name)).write_bytes(text)
+    file = Path(name)
+    file.write_bytes(text)
     taken = None
     try:
         taken = _edit_until_taken(system, plan_id, file, text)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from plait.cli import advice, reports
+from plait.cli.endings import ExitStatus
 from plait.cli.layout import paragraphs
 from plait.cli.options import Invocation
 from plait.cli.output import ReaderGone, say, warn
@@ -19,7 +20,6 @@ from plait_protocol.records import Report
 if TYPE_CHECKING:
     from plait import System
 
-INTERRUPTED = 130
 GRACE = 1.5  # seconds that Ctrl-C waits for a clean stop; the journal makes an abrupt one safe too
 
 
@@ -37,10 +37,10 @@ def follow_to_the_end(invoked: Invocation, system: "System", plan_id: str, after
             warn("\nInterrupted. /resume carries on, and /cancel ends the plan.")
         else:
             warn(f"\nInterrupted. Carry on with: plait resume {plan_id}")
-            deadline = threading.Timer(GRACE, os._exit, (INTERRUPTED,))
+            deadline = threading.Timer(GRACE, os._exit, (ExitStatus.INTERRUPTED,))
             deadline.daemon = True
             deadline.start()
-        return INTERRUPTED
+        return ExitStatus.INTERRUPTED
     if not (report.ended or report.paused):
         raise PlaitError(f"Plan {plan_id} has lost its owner. Carry on with: plait resume {plan_id}")
     with suppress(ReaderGone):
@@ -50,12 +50,16 @@ def follow_to_the_end(invoked: Invocation, system: "System", plan_id: str, after
     return exit_status(report, strict=report.plan.strict or settings.strict, unattended=unattended)
 
 
-def exit_status(report: Report, *, strict: bool = False, unattended: bool = False) -> int:
-    if report.plan.status == "done":
-        if (unattended or strict) and blocking(report.findings):  # before 4, at which a job delivers what has landed
-            return 5
-        return 4 if report.shortfall else 5 if strict and report.findings else 0
-    return 1 if report.ended else 3
+def exit_status(report: Report, *, strict: bool = False, unattended: bool = False) -> ExitStatus:
+    if not report.ended:
+        return ExitStatus.WAITING
+    if report.plan.status != "done":
+        return ExitStatus.FAILED
+    if (unattended or strict) and blocking(report.findings):
+        return ExitStatus.FINDINGS  # even if it is incomplete too, since a CI job delivers an incomplete result
+    if report.shortfall:
+        return ExitStatus.INCOMPLETE
+    return ExitStatus.FINDINGS if strict and report.findings else ExitStatus.OK
 
 
 def _conclude(invoked: Invocation, report: Report) -> None:

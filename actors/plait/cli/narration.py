@@ -7,6 +7,7 @@ from plait.core.addresses import REPLANNER
 from plait.core.wording import conflicts, reasons, states
 from plait_protocol import events as e
 from plait_protocol.codes import Reason
+from plait_protocol.values import SubtaskSpec
 
 
 class Narrator:
@@ -15,7 +16,7 @@ class Narrator:
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._replanning = False
-        self._failed_on: str | None = ""  # the last check's commit, if that check failed
+        self._last_check: e.CheckFinished | None = None
         self._with_old_tests: str | None = None
         self._unused = conflicts.unused(progress.report.conflicts)
         self._outline = ""  # a new plan's outline, held back since a proposal would show the plan in full
@@ -41,9 +42,8 @@ class Narrator:
                     return "\n".join(states.limit_waits(progress.report, describe.moment))
             case e.CheckFinished() if progress.searching:
                 return ""
-            case e.CheckFinished(commit, passed=passed, is_verify=False):
-                again, self._failed_on = " again" * (commit == self._failed_on), "" if passed else commit
-                return f"The check {'passed' if passed else f'failed{again}'} on {self._subject(commit)}."
+            case e.CheckFinished(commit, is_verify=False):
+                return f"The check {self._verdict(event)} on {self._subject(commit)}."
             case e.ResultInspected():
                 self._with_old_tests = event.with_old_tests
             case e.AiPlanCreated():
@@ -59,7 +59,8 @@ class Narrator:
             case e.ReplanStarted():
                 self._replanning = True
             case e.PlanAmended(by):
-                self._replanning &= by == "user"
+                if by != "user":
+                    self._replanning = False
                 return self._amendment(event)
             case e.AgentFinished(said, reason, agent=REPLANNER.name) if self._replanning and not progress.fold.stopping:
                 self._replanning = False
@@ -69,6 +70,12 @@ class Narrator:
                 if loser := one_line(conflicts.set_aside(conflict)):
                     return f"Conflict {id} needs a person, so {loser} is set aside. Its branch is kept."
         return describe.event(event)
+
+    def _verdict(self, check: e.CheckFinished) -> str:
+        last, self._last_check = self._last_check, check
+        if check.passed:
+            return "passed"
+        return "failed again" if last and not last.passed and last.commit == check.commit else "failed"
 
     def _subject(self, commit: str | None) -> str:
         if self._progress.is_final(commit):
@@ -88,14 +95,19 @@ class Narrator:
 
 
 def _layers(created: e.AiPlanCreated) -> str:
-    specs = created.plan.subtasks
-    who_does = {spec.id: "branch" if spec.commit else "command" if spec.run else spec.persona for spec in specs}
+    who_does = {spec.id: _worker(spec) for spec in created.plan.subtasks}
     rows = [
         ("" if index else f"layer {number}", item.id, who_does[item.id], one_line(item.intent, 80))
         for number, layer in enumerate(created.layers, 1)
         for index, item in enumerate(layer)
     ]
     return indented(columns(rows))
+
+
+def _worker(spec: SubtaskSpec) -> str:
+    if spec.commit:
+        return "branch"
+    return "command" if spec.run else spec.persona
 
 
 def _no_new_plan(said: str, reason: Reason | None) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from plait.cli.output import person_is_there, warn
+from plait.cli.output import emit, person_is_there, say, warn
 from plait_protocol.about import Setting
 from plait_protocol.settings import SETTINGS
 
@@ -27,17 +27,29 @@ class Invocation:
     settings: dict[str, Any] = field(default_factory=dict)
     conversation: "Invocation | None" = None  # that of `plait` itself, if this command was typed in a conversation
 
+    @property
+    def can_ask(self) -> bool:
+        """Whether a person is at the terminal, and the output is meant for them."""
+        return person_is_there() and not self.json
+
     def system(self, *, attended: bool | None = None) -> "System":
-        """The system closes when the command ends. `attended` defaults to whether there is a terminal to ask on."""
+        """The system closes when the command ends. `attended` defaults to `can_ask`."""
         from plait import System
 
         if attended is None:
-            attended = person_is_there() and not self.json
+            attended = self.can_ask
         settings = (self.conversation.settings if self.conversation else {}) | self.settings
         system = click.get_current_context().with_resource(System(self.folder, settings=settings, attended=attended))
         if outcome := system.recover():
             warn(outcome)
         return system
+
+    def report(self, text: str, **fields: object) -> None:
+        """Prints what a command did. Only JSON has the `fields`."""
+        if self.json:
+            emit({"text": text, **fields})
+        else:
+            say(text)
 
 
 folder_option = click.option(
@@ -76,11 +88,12 @@ def _options(setting: Setting, hidden: bool) -> Iterator[Callable[[Callback], Ca
     """Values stay text. `config` checks flags and files together, so a mistake gets the same message in both."""
     about, flag, option = setting.about, f"--{setting.key}", functools.partial(click.option, hidden=hidden)
     choices = ("on", "off") if setting.default is True else setting.choices
+    names = (flag, about.short_flag) if about.short_flag else (flag,)
     if setting.default is False:
-        yield option(*filter(None, (flag, about.short_flag)), is_flag=True, help=about.help)
+        yield option(*names, is_flag=True, help=about.help)
     else:
         yield option(
-            *filter(None, (flag, about.short_flag)),
+            *names,
             metavar=about.metavar or "|".join(choices),
             multiple=setting.is_list,
             help=about.help,

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import click
 
-from plait.cli import completion, reading, running, serving, simulating, starting, steering, tickets
+from plait.cli import completion, costs, delivering, reading, running, serving, simulating, starting, steering, tickets
 from plait.cli.endings import status_of
 from plait.cli.options import Invocation, folder_option, json_option, take_settings, with_settings
 from plait.cli.output import person_is_there
@@ -26,12 +26,12 @@ _BY_PURPOSE = {
         reading.show,
         reading.diff,
         reading.events,
-        tickets.cost,
+        costs.cost,
         serving.web,
     ),
     "Answer what waits for you": steering.ANSWERS,
     "Change a plan": steering.CHANGES,
-    "Take the result": (steering.apply, steering.pr, steering.clean),
+    "Take the result": (delivering.apply, delivering.pr, delivering.clean),
     "Work with other programs": (serving.serve, serving.keys, serving.mcp, simulating.simulate),
 }
 

@@ -35,13 +35,14 @@ class Prompt:
     def read(self, timeout: float) -> str:
         """Reads what is typed, and acts on it. Returns any message to show."""
         question = self.question
-        single = question.single_keys and not self._reply
-        line = self._keyboard.line(timeout, (*(a.key for a in question.answers), _LEAVE[0]) if single else ())
+        keys = (*(answer.key for answer in question.answers), _LEAVE[0])
+        line = self._keyboard.line(timeout, keys if question.single_keys and not self._reply else ())
         if not (line and line.strip()):
             return ""
         self._error, word = "", line.strip().lower()
         if line == ESCAPE:
-            self.left, self._reply = self._reply is question.reply, question.reply
+            self.left = self._reply is question.reply  # from a follow-up prompt, Esc only goes back to the choices
+            self._reply = question.reply
         elif self._reply:
             return self._act(partial(self._reply.act, line.strip()), retyped=line)
         elif word in _LEAVE:

@@ -75,7 +75,7 @@ def open_questions(system: System, progress: Progress) -> Iterator[Question]:
         if conflict.escalated:
             yield _conflict(system, conflict, report)
     if report.paused and "budget" in report.plan.waiting_for and report.tokens.short_of != "prices":
-        yield (_max_cost if report.tokens.short_of == "max-cost" else _budget)(system, report)
+        yield _max_cost(system, report) if report.tokens.short_of == "max-cost" else _budget(system, report)
     for subtask in report.subtasks:
         if states.has_failed(subtask) and report.plan.status == "executing":
             yield _failure(system, subtask)
@@ -98,7 +98,8 @@ def _failure(system: System, subtask: SubtaskRecord) -> Question:
     name = one_line(subtask.id)
 
     def redo(guidance: str = "") -> None:
-        system.send(decision := Redo(subtask.id, guidance, subtask.plan_id))
+        decision = Redo(subtask.id, guidance, subtask.plan_id)
+        system.send(decision)
         hosting.resume_after(system, subtask.plan_id, [decision])  # the plan may have ended while guidance was typed
 
     answers = [Answer("r", "retry", "run it again", redo)]
@@ -115,7 +116,10 @@ def _approval(system: System, approval: ApprovalRecord) -> Question:
     def save(rule: Literal["allow", "deny"]) -> str:
         config.load(system.root, {})  # a broken settings file is reported, not rewritten
         file = config.save_rules(rule, approval.kinds)
-        system.approve(id, always=True) if rule == "allow" else system.deny(id)
+        if rule == "allow":
+            system.approve(id, always=True)
+        else:
+            system.deny(id)
         return f"From the next run on, {file} will {rule} {kinds}."
 
     answers = [Answer("y", "yes", states.scope_of(approval), partial(system.approve, id))]

@@ -59,9 +59,8 @@ def show(invoked: Invocation, plan: str | None, subtask: str | None, as_file: bo
     if invoked.json:
         emit(trace)
         return
-    compared = (
-        reports.compared(each) for each in invoked.system().status(plan).subtasks if subtask in (None, "", each.id)
-    )
+    subtasks = invoked.system().status(plan).subtasks
+    compared = (reports.compared(each) for each in subtasks if not subtask or each.id == subtask)
     say(paragraphs(transcript(trace) or "It has no messages and has called no tool.", *compared))
 
 

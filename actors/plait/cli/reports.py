@@ -23,11 +23,7 @@ def status(report: Report) -> str:
         _answer(plan) if states.is_answered(plan) else "",
         "" if states.is_proposed(plan) else _subtasks(report),
         plan.cluster_wait and f"Commands wait for the cluster. {one_line(plan.cluster_wait, 300)}",
-        "\n".join(
-            f"{s.id} waits to try again: {s.retrying}"
-            for s in report.subtasks
-            if s.retrying and not states.is_limited(s, report)
-        ),
+        _retries(report),
         _limits(report),
         _usage(report.tokens),
         _settled(report),
@@ -45,8 +41,10 @@ def outcome(report: Report) -> str:
         return _answer(plan)
     if plan.proposed:
         return "The plan was not accepted, so nothing has run."
-    headline = f"Plan {plan.id} is done{', but not in full' if report.shortfall else ''}."
-    facts = f"{headline if plan.status == 'done' else f'Plan {plan.id}'}\n{indented(columns(_facts(report)))}"
+    headline = f"Plan {plan.id}"
+    if plan.status == "done":
+        headline += " is done, but not in full." if report.shortfall else " is done."
+    facts = f"{headline}\n{indented(columns(_facts(report)))}"
     return paragraphs(wrapped(harmless(plan.summary)), facts, _results(report))
 
 
@@ -96,6 +94,12 @@ def _results(report: Report) -> str:
     )
 
 
+def _retries(report: Report) -> str:
+    """The subtasks that wait to repeat a failed model call. `_limits` has those that wait for a provider's limit."""
+    waiting = (subtask for subtask in report.subtasks if subtask.retrying and not states.is_limited(subtask, report))
+    return "\n".join(f"{subtask.id} waits to try again: {subtask.retrying}" for subtask in waiting)
+
+
 def _limits(report: Report) -> str:
     """The provider limits that the plan waits for, and why its budget is short if the token counts do not show that."""
     tokens, lines = report.tokens, states.limit_waits(report, describe.moment)
@@ -124,9 +128,12 @@ def _facts(report: Report) -> list[tuple[str, str]]:
         branch = plan.branch + (", with no change" if report.ended and plan.commit == plan.base else "")
     else:
         branch = "none: it works in the project folder itself"
-    checked_on = f", last on {one_line(plan.check_machine)}" if plan.check_machine and plan.cluster else ""
+    check = states.verdict(plan).text
+    if plan.check_command:
+        check += f": {plan.check_command}"
+    if plan.cluster and plan.check_machine:
+        check += f", last on {one_line(plan.check_machine)}"
     cluster = [("Cluster", one_line(plan.cluster))] if plan.cluster else []
-    check = states.verdict(plan).text + (plan.check_command and f": {plan.check_command}") + checked_on
     return [("Branch", branch), ("Check", check), *cluster, tokens]
 
 

@@ -44,8 +44,10 @@ def run(
     plan = load_plan(plan_file) if plan_file else None
     work = replace(plan, request=text or plan.request) if plan else text
     system = invoked.system(attended=False if dry_run else None)
-    own = click.get_current_context().meta.get("conversation")  # if the command was typed in one
-    conversation_id = own or plan_to_continue(system).conversation_id if continued else None
+    conversation_id = None
+    if continued:
+        typed_in = click.get_current_context().meta.get("conversation")  # set at the prompt of `plait` itself
+        conversation_id = typed_in or plan_to_continue(system).conversation_id
     if dry_run:
         drafted, tokens = system.draft(work, conversation_id=conversation_id, base=base, **start)
         emit(drafted) if invoked.json else say(plan_text(drafted).rstrip())
@@ -83,7 +85,8 @@ def resume(invoked: Invocation, plan: str | None, retry: bool, skip_stopped: boo
     """Carry on after a crash, a pause or a decision."""
     system = invoked.system()
     before = system.status(plan)
-    system.send(Resume(plan_id := before.plan.id, retry, dict(invoked.settings), skip_stopped, only or None))
+    plan_id = before.plan.id
+    system.send(Resume(plan_id, retry, dict(invoked.settings), skip_stopped, only or None))
     has_flags = invoked.settings.keys() - {"strict", "yes"}
     if before.plan.status == "done" and has_flags and system.status(plan_id).seq == before.seq:
         warn(f"Plan {plan_id} is done, so those flags change nothing.")

@@ -36,5 +36,6 @@ def deferred_stop(*, pass_on: bool) -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-        for sent in set(received) - {signal.SIGINT} if pass_on else ():
-            signal.raise_signal(sent)
+        if pass_on:
+            for sent in set(received) - {signal.SIGINT}:
+                signal.raise_signal(sent)

@@ -1,14 +1,11 @@
-"""The commands that decide something about a plan, or deliver it."""
+"""The commands that answer what a plan waits for, or change the plan."""
 
-import sys
-import termios
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from plait.cli import advice
 from plait.cli.completion import (
     approval_ids,
     conflict_ids,
@@ -21,17 +18,21 @@ from plait.cli.completion import (
 )
 from plait.cli.default_plan import plan_with_work
 from plait.cli.following import follow_to_the_end
-from plait.cli.options import Callback, Invocation, command
-from plait.cli.output import emit, person_is_there, say, visible, warn
-from plait.cli.signals import deferred_stop
+from plait.cli.options import Invocation, command
+from plait.cli.output import say
 from plait.core.plan.consequences import dropped_by
-from plait.core.wording import conflicts, reasons, states
+from plait.core.wording import states
 from plait_protocol import commands
-from plait_protocol.errors import Blocked, PlaitError, UsageError
+from plait_protocol.errors import PlaitError, UsageError
+from plait_protocol.records import Report
 from plait_protocol.values import Choice
 
 if TYPE_CHECKING:
     from plait import System
+
+_plan_of_subtask = click.option(
+    "--plan", metavar="PLAN", shell_complete=plan_ids, help="The subtask's plan, if it is not the newest."
+)
 
 
 @command
@@ -81,7 +82,7 @@ def edit(invoked: Invocation, plan: str | None, file: Path | None) -> None:
     from plait.cli.editing import edit_plan
     from plait.system.documents import load_plan
 
-    if file is None and (invoked.json or not person_is_there()):
+    if file is None and not invoked.can_ask:
         raise UsageError("With no terminal for an editor, give --plan FILE. `plait show --plan` prints one to change.")
     system = invoked.system()
     plan_id = system.status(plan).plan.id
@@ -96,7 +97,7 @@ def edit(invoked: Invocation, plan: str | None, file: Path | None) -> None:
 
 @command
 @click.argument("id", shell_complete=merged_ids)
-@click.option("--plan", metavar="PLAN", shell_complete=plan_ids, help="The subtask's plan, if it is not the newest.")
+@_plan_of_subtask
 def drop(invoked: Invocation, id: str, plan: str | None) -> None:
     """Take a subtask and its dependents out of a finished plan."""
     _amend(invoked, commands.Drop(id, plan), "Dropped {}.")
@@ -105,7 +106,7 @@ def drop(invoked: Invocation, id: str, plan: str | None) -> None:
 @command
 @click.argument("id", shell_complete=ended_ids)
 @click.argument("text", nargs=-1)
-@click.option("--plan", metavar="PLAN", shell_complete=plan_ids, help="The subtask's plan, if it is not the newest.")
+@_plan_of_subtask
 def redo(invoked: Invocation, id: str, text: tuple[str, ...], plan: str | None) -> None:
     """Have a subtask done again, with TEXT as guidance, and its dependents after it."""
     _amend(invoked, commands.Redo(id, " ".join(text), plan), "{} will run again.")
@@ -114,7 +115,7 @@ def redo(invoked: Invocation, id: str, text: tuple[str, ...], plan: str | None) 
 @command
 @click.argument("id", shell_complete=ended_ids)
 @click.argument("attempt", type=click.IntRange(1))
-@click.option("--plan", metavar="PLAN", shell_complete=plan_ids, help="The subtask's plan, if it is not the newest.")
+@_plan_of_subtask
 def pick(invoked: Invocation, id: str, attempt: int, plan: str | None) -> None:
     """Take another attempt in place of a subtask's work. Its dependents are done again."""
     _amend(invoked, commands.Pick(id, attempt, plan), f"Picked attempt {attempt}, which changes {{}}.")
@@ -125,23 +126,23 @@ def pick(invoked: Invocation, id: str, attempt: int, plan: str | None) -> None:
 @click.argument("resolution", type=click.Choice(["a", "b", "merged", "manual"]))
 def resolve(invoked: Invocation, id: str, resolution: Choice) -> None:
     """Decide a conflict: keep a side, accept the recommendation (merged), or take your edits (manual)."""
-
     system, choice = invoked.system(), commands.Resolve(id, resolution)
     before = system.status(system.service.plan_of(choice))
     system.send(choice)
-    dropped = ", ".join(dropped_by(choice, before))
-    text = f"Decided {id}: {resolution}." + (dropped and f" That drops {dropped}.")
+    text = f"Decided {id}: {resolution}."
+    if dropped := dropped_by(choice, before):
+        text += f" That drops {', '.join(dropped)}."
     _decided(invoked, system, before.plan.id, choice, text)
 
 
 @command
 @click.argument("id", shell_complete=subtask_ids)
 @click.argument("text", nargs=-1, required=True)
-@click.option("--plan", metavar="PLAN", shell_complete=plan_ids, help="The subtask's plan, if it is not the newest.")
+@_plan_of_subtask
 def tell(invoked: Invocation, id: str, text: tuple[str, ...], plan: str | None) -> None:
     """Give a subtask a word of guidance, for its next turn or its retry."""
     invoked.system().send(commands.Tell(id, " ".join(text), plan))
-    _report(invoked, f"{id} will hear it at its next turn.")
+    invoked.report(f"{id} will hear it at its next turn.")
 
 
 @command
@@ -154,96 +155,7 @@ def cancel(invoked: Invocation, plan: str | None, subtask: str | None) -> None:
     else:
         plan_id = invoked.system().send(commands.Cancel(plan)).plan_id
         kept = f"The work so far is kept, and `plait resume {plan_id}` would take it up again."
-        _report(invoked, f"Cancelled plan {plan_id}. {kept}", plan_id=plan_id)
-
-
-def _delivery_options(callback: Callback) -> Callback:
-    for option in (
-        click.option(
-            "--despite", metavar="CODE", default="", help="Overrule the findings that were shown with this code."
-        ),
-        click.option("-m", "--message", metavar="TEXT", default="", help="The message of that one commit."),
-        click.option("--squash", is_flag=True, help="Make one commit of it."),
-    ):
-        callback = option(callback)
-    return callback
-
-
-@command
-@plan_argument
-@_delivery_options
-@click.option("--unchecked", is_flag=True, help="Apply it although the check fails.")
-def apply(invoked: Invocation, plan: str | None, **options: Any) -> None:
-    """Merge a plan's branch into your checkout."""
-    try:
-        with deferred_stop(pass_on=invoked.conversation is not None):
-            system = invoked.system()
-            system.service.on_apply_check = lambda plan: warn(states.checking_again(plan))
-            reply = _applied(invoked, system, commands.Apply(plan or plan_with_work(system), **options))
-    except KeyboardInterrupt as interrupt:
-        warn(" ".join(["\nInterrupted.", *getattr(interrupt, "__notes__", ["`plait status` says if it is applied."])]))
-        raise
-
-    def named(name: str) -> str:  # a file's name may hold a line break
-        return name.replace("\n", "\\n")
-
-    findings = [f"{named(reasons.finding_heading(f))}: {f.detail}" for f in reply.findings]
-    lines = [reply.note]
-    files = list(map(named, reply.changed_files))
-    for title, rows in (("Changed files:", files), (conflicts.SETTLED, reply.conflicts), ("Findings:", findings)):
-        lines += ["", title, *("  " + visible(row).replace("\n", "\n    ") for row in rows)] if rows else []
-    facts = {name: value for name, value in asdict(reply).items() if name != "note"}
-    _report(invoked, reply.note if invoked.json else "\n".join(lines), **facts)
-
-
-@command
-@plan_argument
-@_delivery_options
-@click.option("--remote", default="origin", show_default=True, help="Where to push.")
-@click.option("--draft", is_flag=True, help="Open it as a draft.")
-@click.option("--each", is_flag=True, help="Open one for each subtask, stacked where they depend on each other.")
-def pr(invoked: Invocation, plan: str | None, **options: Any) -> None:
-    """Push a plan's branch, and open or update its pull request."""
-    system = invoked.system()
-    url = _deliver(invoked, system, commands.PullRequest(plan or plan_with_work(system), **options), "Push").text
-    _report(invoked, url, url=url)
-
-
-@command
-@click.option("--force", is_flag=True, help="Also remove unmerged branches, and the worktrees of stopped plans.")
-def clean(invoked: Invocation, force: bool) -> None:
-    """Free disk: idle worktrees, and the branches of applied plans."""
-    _report(invoked, invoked.system().send(commands.Clean(force)).text)
-
-
-def _applied(invoked: Invocation, system: "System", command: commands.Apply) -> commands.Applied:
-    """If the branch has moved into a conflict that Plait cannot settle, a person at the terminal is asked."""
-    from plait.cli.watching import watch
-    from plait.system.moved_branch import Unsettled
-
-    try:
-        return _deliver(invoked, system, command, "Apply")
-    except Unsettled as unsettled:
-        if invoked.json or not person_is_there():
-            warn(advice.decisions(unsettled.report))
-            raise
-        if not watch(system, unsettled.report.plan.id, 0, False).ended:
-            raise
-    return _deliver(invoked, system, command, "Apply")
-
-
-def _deliver(invoked: Invocation, system: "System", delivery: commands.Delivery[commands.R], verb: str) -> commands.R:
-    """If findings block it, a person at the terminal is shown them and asked."""
-    try:
-        return system.send(delivery)
-    except Blocked as blocked:
-        if invoked.json or not person_is_there():
-            raise
-        say(visible(str(blocked)))
-        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the question is no answer to it
-        if not click.confirm(f"{verb} it all the same?"):
-            raise click.exceptions.Exit(1) from None
-        return system.send(replace(delivery, despite=blocked.code))
+        invoked.report(f"Cancelled plan {plan_id}. {kept}", plan_id=plan_id)
 
 
 def _decide(invoked: Invocation, decision: commands.Steering, text: str) -> None:
@@ -271,27 +183,26 @@ def _decided(invoked: Invocation, system: "System", plan: str | None, decision: 
         say(text)
         follow_to_the_end(invoked, system, plan_id, report.seq)
         return
-    gone = {subtask.id for subtask in report.subtasks if subtask.reason or subtask.status == "pending"}
-    clashes = [c for c in states.open_conflicts(report) if gone.isdisjoint((c.subtask_a, c.subtask_b))]
-    undecided = [*states.open_approvals(report), *clashes, *states.open_questions(report)]
     if report.ended:
         sequel = f"Plan {plan_id} has ended: {states.plan_state(report.plan)}. See: plait status {plan_id}"
     elif report.owner:
         sequel = f"Plan {plan_id} is with process {report.owner}."
     elif states.is_proposed(report.plan):
         sequel = f"It still waits to be accepted: plait accept {plan_id}"
-    elif left := len(undecided):
+    elif left := _count_undecided(report):
         sequel = f"`plait status {plan_id}` shows {left} more to decide. Carry on with: plait resume {plan_id}"
     else:
         sequel = f"Carry on with: plait resume {plan_id}"
-    _report(invoked, f"{text} {sequel}", plan_id=plan_id)
+    invoked.report(f"{text} {sequel}", plan_id=plan_id)
 
 
-def _report(invoked: Invocation, text: str, **fields: object) -> None:
-    emit({"text": text, **fields}) if invoked.json else say(text)
+def _count_undecided(report: Report) -> int:
+    """A conflict does not count once one of its subtasks has left the result, or is to run again."""
+    gone = {subtask.id for subtask in report.subtasks if subtask.reason or subtask.status == "pending"}
+    conflicts = [c for c in states.open_conflicts(report) if gone.isdisjoint((c.subtask_a, c.subtask_b))]
+    return len(conflicts) + len(states.open_approvals(report)) + len(states.open_questions(report))
 
 
 # `plait --help` lists these two groups, and the conversation offers their commands.
 ANSWERS = (accept, revise, answer, approve, deny, resolve)
 CHANGES = (tell, cancel, edit, redo, pick, drop)
-ABOUT_WORK = (redo, pick, drop, apply, pr)  # by default, these mean the last plan that ran

@@ -24,8 +24,10 @@ def project_file(root: Path, detected: Mapping[str, str]) -> str:
 def _section(setting: Setting, root: Path, command: str | None) -> str:
     about = setting.about
     lines = [about.help, *textwrap.wrap(about.detail, 110)]
+    if command is None:
+        return _commented(*lines, about.example)
     if not command:
-        return _commented(*lines, *["None was detected."] * (command == ""), about.example)
+        return _commented(*lines, "None was detected.", about.example)
     assignment = tomlkit.dumps({setting.key: command}).rstrip()
     if str(root) in command:
         note = "This is detected on each run. It names a local path, so it is not fixed here."

@@ -1,9 +1,9 @@
-"""Shows a plan on a terminal: a live dashboard at the bottom, lasting news above it, and one question at a time.
+"""Shows a plan on a terminal: a live dashboard at the bottom, lasting messages above it, and one question at a time.
 
 One thread draws, reads keys and sends answers, so the screen never tears. The plan runs on in the engine's threads.
 
 A key must never answer a question that the user has not seen. So a question appears only once the keyboard has been
-quiet, keys typed before it was drawn are discarded, and news is held back while it would scroll the question away.
+quiet, keys typed before it was drawn are discarded, and messages are held back while they would scroll it away.
 """
 
 import sys
@@ -42,7 +42,7 @@ _KEPT = (
 
 
 class Terminal:
-    patience = 0.0  # `refresh` waits on the keyboard instead
+    event_timeout = 0.0  # `refresh` waits on the keyboard instead
 
     def __init__(self, system: System, progress: Progress) -> None:
         self._system, self._progress, self._narrator = system, progress, Narrator(progress)
@@ -56,8 +56,8 @@ class Terminal:
         self._prompt: Prompt | None = None
         self._asked: set[str] = set()
         self._left: set[str] = set()
-        self._gap: list[RenderableType] = []  # a blank line between a question and the news after it
-        self._unprinted: list[RenderableType] = []  # news, held back while it would push a question out of sight
+        self._gap: list[RenderableType] = []  # a blank line between a question and the messages after it
+        self._unprinted: list[RenderableType] = []  # held back while they would push a question out of sight
         self._drawn: object = None
 
     @contextmanager
@@ -111,10 +111,12 @@ class Terminal:
         """
         prompt, first = self._prompt, next(iter(waiting.values()), None)
         if prompt and not prompt.question.optional and prompt.question.id in waiting:
-            prompt.question = waiting[prompt.question.id]  # it reads the same, and its answers say what was seen
+            prompt.question = waiting[prompt.question.id]  # the same text, but its answers carry the newest seq
             return
-        if not (prompt and prompt.question.optional and (prompt.in_use or (first and first.id == prompt.question.id))):
-            self._prompt = None
+        if prompt:
+            is_still_first = first is not None and first.id == prompt.question.id
+            if not (prompt.question.optional and (prompt.in_use or is_still_first)):
+                self._prompt = None
         self._print_unprinted()
         if self._prompt is None and first and self._keyboard:
             self._keyboard.forget()
@@ -155,10 +157,10 @@ class Terminal:
         """Redraws, but only if something has changed, since drawing holds the GIL and slows the engine."""
         (width, height), now = self._console.size, time.time()
         prompt = self._prompt.lines(width) if self._prompt else []
-        scene = self._progress.report.seq, int(now), width, height, prompt
-        if scene == self._drawn:
+        frame = self._progress.report.seq, int(now), width, height, prompt
+        if frame == self._drawn:
             return
-        self._drawn = scene
+        self._drawn = frame
         room = height - 2 if not prompt else height - 1 - len(prompt)
         if self._prompt and not self._prompt.question.optional:
             room = min(room, height // 4)  # so that the question stays in sight
@@ -167,10 +169,10 @@ class Terminal:
 
     def _print_unprinted(self) -> None:
         if self._unprinted:
-            news, self._unprinted, self._gap = [*self._gap, *self._unprinted], [], []
+            lines, self._unprinted, self._gap = [*self._gap, *self._unprinted], [], []
             self._live.update("")  # or printing would redraw the previous frame
             self._drawn = None
-            self._console.print(Group(*news))
+            self._console.print(Group(*lines))
 
     def _print_final_dashboard(self) -> None:
         self._print_unprinted()

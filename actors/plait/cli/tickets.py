@@ -1,26 +1,21 @@
-"""`plait work` and `plait cost`."""
+"""`plait work`."""
 
-import re
 import signal
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 import click
 
-from plait.cli.following import INTERRUPTED
-from plait.cli.layout import columns, one_line, paragraphs
+from plait.cli.endings import ExitStatus
+from plait.cli.layout import columns, one_line
 from plait.cli.options import Invocation, command, with_settings
 from plait.cli.output import ReaderGone, emit, say, warn
 from plait.core.wording import spending, tickets
 from plait_protocol import commands as c
 from plait_protocol import events as e
-from plait_protocol.errors import UsageError
-from plait_protocol.records import CostRecord, TicketRecord
-
-_UNITS = {"m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
+from plait_protocol.records import TicketRecord
 
 
 @command
@@ -35,16 +30,16 @@ def work(invoked: Invocation, label: str, tasks: Path | None, watch: bool, every
     from plait.system.documents import load_tasks
 
     system, interrupted = invoked.system(attended=False), False
-    service, order = system.service, c.Work(label, load_tasks(tasks) if tasks else (), watch, every, remote)
+    items = load_tasks(tasks) if tasks else ()
 
     def tell(event: object) -> None:
         if isinstance(event, e.TicketStatusChanged):
-            record = service.store.ticket(event.ticket)
+            record = system.service.store.ticket(event.ticket)
             warn(f"{tickets.name(record)} {one_line(record.title, 50)}: {_state(event)}")
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with system.listen(tell):
-        run = service.work(service.validated(order, trusted=True))
+        run = system.service.work(c.Work(label, items, watch, every, remote))
         try:
             run.done.result()
         except KeyboardInterrupt:
@@ -52,17 +47,22 @@ def work(invoked: Invocation, label: str, tasks: Path | None, watch: bool, every
             interrupted = True
             run.stop()
     with suppress(ReaderGone):
-        emit(run.records) if invoked.json else say(table(run.records) or f"No open ticket has the label {label}.")
+        emit(run.records) if invoked.json else say(_table(run.records) or f"No open ticket has the label {label}.")
     statuses = {record.status for record in run.records}
-    return INTERRUPTED if interrupted else 3 if "waiting" in statuses else 4 if tasks and "needs_you" in statuses else 0
+    if interrupted:
+        return ExitStatus.INTERRUPTED
+    if "waiting" in statuses:
+        return ExitStatus.WAITING
+    return ExitStatus.INCOMPLETE if tasks and "needs_you" in statuses else ExitStatus.OK
 
 
 def _state(ticket: TicketRecord | e.TicketStatusChanged) -> str:
     until = f" (until {datetime.fromtimestamp(ticket.until):%a %H:%M})" if ticket.until else ""
-    return tickets.STATES[ticket.status].text + f": {ticket.detail}" * bool(ticket.detail) + until
+    detail = f": {ticket.detail}" if ticket.detail else ""
+    return f"{tickets.STATES[ticket.status].text}{detail}{until}"
 
 
-def table(records: Sequence[TicketRecord]) -> str:
+def _table(records: Sequence[TicketRecord]) -> str:
     def row(each: TicketRecord) -> tuple[str, ...]:
         link = each.pull_request or each.url or each.branch
         cost = spending.amount(each.tokens, each.cost)
@@ -70,53 +70,3 @@ def table(records: Sequence[TicketRecord]) -> str:
 
     total = spending.total((each.tokens, each.cost) for each in records)
     return columns([*map(row, records), ("", "", "", "In all", total)], right=(4,)) if records else ""
-
-
-@command
-@click.option("--since", metavar="WHEN", help="A time ago, such as 12h, 7d or 2w, or a date such as 2027-01-31.")
-@click.option("--all", "everywhere", is_flag=True, help="Count all your projects, and not only this one.")
-def cost(invoked: Invocation, since: str | None, everywhere: bool) -> None:
-    """Show what was spent, by plan, model and day."""
-    from plait.adapters.project import default_home
-    from plait.system.cost_report import of_all_projects
-
-    start = _time_of(since) if since else 0.0
-    rows = list(of_all_projects(default_home(), start)) if everywhere else invoked.system().cost(start)
-    if invoked.json:
-        emit(rows)
-        return
-    groups: dict[str, Callable[[CostRecord], str]] = {
-        **({"Project": lambda row: row.project} if everywhere else {}),
-        **({"Ticket": lambda row: one_line(row.ticket) or "None"} if any(row.ticket for row in rows) else {}),
-        "Plan": lambda row: f"{row.plan_id}  {one_line(row.request.strip().partition(chr(10))[0], 50)}",
-        "Model": lambda row: row.model,
-        "Day": lambda row: row.day,
-    }
-    total = f"In all: {spending.total((row.usage.total, row.cost) for row in rows)}"
-    if estimated := sum(row.estimated for row in rows):
-        total += (
-            f"\nThat counts {estimated:,} tokens at their upper bound, for calls that were cut off or not measured."
-        )
-    say(paragraphs(*(_by(*group, rows) for group in groups.items()), total) if rows else "No model was called.")
-
-
-def _by(title: str, key: Callable[[CostRecord], str], rows: Sequence[CostRecord]) -> str:
-    groups: dict[str, list[CostRecord]] = {}
-    for row in sorted(rows, key=lambda row: row.day, reverse=True):
-        groups.setdefault(key(row), []).append(row)
-    lines: list[tuple[str, ...]] = [(title, "Subtasks done", "Tokens", "Cost")]
-    for name, own in groups.items():
-        sums = sum(row.finished for row in own), sum(row.usage.total for row in own)
-        lines.append(
-            (name, *(f"{each:,}" for each in sums), spending.total((row.usage.total, row.cost) for row in own))
-        )
-    return columns(lines, right=(1, 2, 3))
-
-
-def _time_of(text: str) -> float:
-    if ago := re.fullmatch(r"(\d{1,6})([mhdw])", text):
-        return time.time() - int(ago[1]) * _UNITS[ago[2]]
-    try:
-        return datetime.fromisoformat(text).timestamp()
-    except (ValueError, OverflowError):
-        raise UsageError(f"--since cannot be {text!r}. Give a time ago, such as 7d, or a date: 2027-01-31.") from None

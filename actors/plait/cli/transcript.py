@@ -15,7 +15,7 @@ MAX_LINES = 40  # of an argument or a result; --json has them whole
 
 
 def transcript(trace: Trace) -> str:
-    """Attempts that ran side by side come one after another."""
+    """The entries in the order of their seqs, except that each attempt's stay together, where that attempt began."""
     entries = [(message.seq, message.agent, _message(message)) for message in trace.messages]
     entries += [(execution.seq, execution.agent, _execution(execution)) for execution in trace.tool_executions]
     began: dict[str, int] = {}

@@ -19,7 +19,7 @@ OWNER_CHECK_SECONDS = 3.0  # seconds between looks at whether the plan still has
 
 
 class View(Protocol):
-    patience: float  # how long the watcher may wait for an event before it calls `refresh`
+    event_timeout: float  # how long the watcher may wait for an event before it calls `refresh`
 
     def show(self, event: e.Event | e.AiTextDelta) -> None: ...
 
@@ -30,7 +30,7 @@ class View(Protocol):
 class Lines:
     """For a pipe or a file. The plan goes on if the reader closes the pipe."""
 
-    patience = 1.0
+    event_timeout = 1.0
 
     def __init__(self, progress: Progress, as_json: bool) -> None:
         self._narrator, self._as_json = Narrator(progress), as_json
@@ -63,10 +63,11 @@ def watch(system: System, plan_id: str, after: int, as_json: bool) -> Report:
                         view.show(event)
 
             catch_up(stored)
-            report, next_owner_check, last_heard = progress.report, time.monotonic() + OWNER_CHECK_SECONDS, 0
+            report = progress.report
+            next_owner_check, last_heard = time.monotonic() + OWNER_CHECK_SECONDS, 0
             while view.refresh() or not (report.ended or report.paused):
                 time.sleep(BATCH_SECONDS)
-                catch_up(_arrivals(events, view.patience))
+                catch_up(_arrivals(events, view.event_timeout))
                 if time.monotonic() >= next_owner_check and not report.ended:
                     if report.seq == last_heard and system.status(plan_id).owner is None:
                         break
@@ -84,9 +85,9 @@ def _view(system: System, progress: Progress, as_json: bool) -> AbstractContextM
     return Terminal(system, progress).on_screen()
 
 
-def _arrivals(events: Subscription, patience: float) -> Iterator[e.Event | e.AiTextDelta]:
+def _arrivals(events: Subscription, timeout: float) -> Iterator[e.Event | e.AiTextDelta]:
     """The next event, if it comes in time, and every event that is already waiting."""
-    event = events.get(patience)
+    event = events.get(timeout)
     while event:
         yield event
         event = events.get(0)

@@ -10,7 +10,8 @@ from plait_protocol.errors import UsageError
 Json = dict[str, Any]
 
 MAX_CHARACTERS = 30_000
-_STEPS = ((8000, 1000), (2000, 200), (500, 50), (200, 20), (200, 5), (200, 1))  # characters a text, items a list
+# The most characters in a text and items in a list. Each pair is tried in turn, until the record fits.
+_STEPS = ((8000, 1000), (2000, 200), (500, 50), (200, 20), (200, 5), (200, 1))
 _MAX_FIELDS = 50  # more than any record has, so that only a table by subtask loses keys
 
 
@@ -62,10 +63,12 @@ def _shortened(value: Any, path: str, characters: int, items: int, cut: list[str
         cut.append(path)
         return clip(value, characters)
     if isinstance(value, list):
-        cut += [path] * (len(value) > items)
+        if len(value) > items:
+            cut.append(path)
         return [inner(index, each) for index, each in enumerate(value[:items])]
     if isinstance(value, dict):
         fields = max(items, _MAX_FIELDS)
-        cut += [path] * (len(value) > fields)
+        if len(value) > fields:
+            cut.append(path)
         return {key: inner(key, each) for key, each in list(value.items())[:fields]}
     return value

@@ -37,7 +37,7 @@ def state(report: Report) -> State:
 
 async def read_report(system: AsyncSystem, plan_id: str | None) -> Report:
     report = await system.status(plan_id)
-    if state(report) == "interrupted":  # or the plan ended between the reads of its events and of its owner
+    if state(report) == "interrupted":  # it may only have ended between the reads of its events and its owner
         return await system.status(report.plan.id)
     return report
 
@@ -58,7 +58,8 @@ def progress(report: Report) -> str:
     ended = sum(subtask.status in ("done", "error") for subtask in report.subtasks)
     count = f": {ended} of {len(report.subtasks)} subtasks have ended" if report.subtasks else ""
     providers = ", ".join(dict.fromkeys(wait.provider for wait in report.limit_waits))
-    return report.plan.status.capitalize() + count + (providers and f", and work waits for a limit of {providers}")
+    waits = f", and work waits for a limit of {providers}" if providers else ""
+    return f"{report.plan.status.capitalize()}{count}{waits}"
 
 
 def _doubts(report: Report) -> list[str]:

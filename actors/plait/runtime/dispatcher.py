@@ -101,7 +101,7 @@ class Dispatcher:
         self.host, self._on_crash = host, on_crash
         self.plans: dict[str, PlanActors] = {}  # by account
         self.pool = PoolActors(self)
-        self.guests: dict[str, Callable[[Envelope], None]] = {}  # accounts for a host's own model calls
+        self.host_accounts: dict[str, Callable[[Envelope], None]] = {}  # for an embedding host's own model calls
         self._lock = threading.RLock()
         self._asks: dict[int, tuple[str, Answer]] = {}
         self._tickets = itertools.count(1)
@@ -155,13 +155,13 @@ class Dispatcher:
     def deliver(self, frame: bytes) -> None:
         envelope = _decode(frame)
         with self._lock:
-            plan, message = self.plans.get(envelope.account), envelope.message
-            if envelope.to == POOL and (plan or envelope.account in self.guests or isinstance(message, CloseAccount)):
+            plan, host_call = self.plans.get(envelope.account), self.host_accounts.get(envelope.account)
+            if envelope.to == POOL and (plan or host_call or isinstance(envelope.message, CloseAccount)):
                 self._hand_to(self.pool, envelope, BudgetPool)
             elif plan:
                 self._hand_to(plan, envelope, partial(create_core, envelope.to, plan.session.context))
-            elif guest := self.guests.get(envelope.account):
-                guest(envelope)
+            elif host_call:
+                host_call(envelope)
 
     def _hand_to(self, group: PoolActors, envelope: Envelope, new_core: Callable[[], Core]) -> None:
         if envelope.to not in group.actors:
@@ -200,9 +200,8 @@ class Dispatcher:
         context = group.session.context
         self._on_crash(address, context, error)
         if isinstance(message, Ask):
-            self.answer(
-                message.ticket, PlaitError(f"Plait failed while it handled that ({cause}). See `plait status`.")
-            )
+            failure = PlaitError(f"Plait failed while it handled that ({cause}). See `plait status`.")
+            self.answer(message.ticket, failure)
         if isinstance(error, JournalError):
             self.close(context.plan_id)
             group.ended(error)

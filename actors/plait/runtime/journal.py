@@ -165,8 +165,10 @@ class Journal:
                     txn.put(b"format", b"%d" % FORMAT)
                 last, outcomes = self._last(txn), list[list[Event] | Exception]()
                 for append in group:
-                    outcomes.append(stored := self._put(txn, append.events, last + 1))
-                    last += len(stored) if isinstance(stored, list) else 0
+                    stored = self._put(txn, append.events, last + 1)
+                    outcomes.append(stored)
+                    if isinstance(stored, list):
+                        last += len(stored)
         except JournalError as error:
             outcomes = [error] * len(group)
         for append, outcome in zip(group, outcomes, strict=True):
@@ -238,7 +240,8 @@ class Journal:
     def ending(self, plan_id: str) -> AiCompleted | None:
         """The plan's `AiCompleted`, or None if the plan has not ended or has been reopened since."""
         events = (event for event in self.newest(of_plan(plan_id)) if not isinstance(event, _MAY_FOLLOW_THE_END))
-        return last if isinstance(last := next(events, None), AiCompleted) else None
+        last = next(events, None)
+        return last if isinstance(last, AiCompleted) else None
 
     def _values(self, txn: Any, stream: str | None, after: int) -> Iterator[bytes]:
         prefix = _prefix(stream) if stream else b""

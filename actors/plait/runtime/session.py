@@ -30,7 +30,10 @@ class PlanSession:
         self._last_heard = {actor: event.seq for event in events for actor in recipients(event)}
 
     def take_up(self, taken_up: e.PlanTakenUp, reopen: Reopen | None, now: float) -> bool:
-        """Records a new owner of a plan that is not running, unless it stays ended. Open a new session to run it."""
+        """Records a new owner of a plan at rest. Returns False, and records none, if the plan has ended and stays so.
+
+        The new owner has a new account, so open a new session to run the plan.
+        """
         if reopen:
             self.decide_at_rest(COORDINATOR, reopen, now)
         if not self.has_ended:
@@ -39,7 +42,8 @@ class PlanSession:
 
     def decide_at_rest(self, actor: Address, command: ActorCommand, now: float) -> None:
         """Has an actor of a plan that is not running decide a command. The effects wait for a resume."""
-        self.commit(events := self.rebuild(actor).decide(command, now), now)
+        events = self.rebuild(actor).decide(command, now)
+        self.commit(events, now)
         for stopped in (Address.of(event) for event in events if isinstance(event, e.SubtaskStopping)):
             self.commit(self.rebuild(stopped).decide(Tick(), now), now)  # cancels its pending approval
 

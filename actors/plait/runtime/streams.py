@@ -31,8 +31,10 @@ def of_ticket(ticket: str) -> str:
 
 
 def streams(event: e.Event) -> list[str]:
+    if isinstance(event, e.TicketFound):
+        return [of_ticket(event.ticket), TICKETS]
     if isinstance(event, e.TicketEvent):
-        return [of_ticket(event.ticket), *[TICKETS] * isinstance(event, e.TicketFound)]
+        return [of_ticket(event.ticket)]
     found = [of_plan(event.plan_id), of_subtask(event.plan_id, event.subtask_id)] if event.plan_id else []
     if type(event) in _OF_CONVERSATIONS:
         found += [of_conversation(event.conversation_id), *_OF_CONVERSATIONS[type(event)]]

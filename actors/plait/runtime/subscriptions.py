@@ -151,7 +151,8 @@ class Subscribers:
 
         with self.lock:
             self._relays = {thread: source for thread, source in self._relays.items() if thread.is_alive()}
-            self._relays[thread := threading.Thread(target=pass_on, name="plait-listener", daemon=True)] = subscription
+            thread = threading.Thread(target=pass_on, name="plait-listener", daemon=True)
+            self._relays[thread] = subscription
             thread.start()
 
     def close(self) -> None:

@@ -35,7 +35,7 @@ Handler = Callable[[Command, str], Reply]  # the second argument is the client's
 
 
 def private_endpoint(name: str = "") -> str:
-    """An ipc address that only this user can reach. It is not under PLAIT_HOME: such a path holds 107 bytes."""
+    """An ipc address that only this user can reach. It is in /tmp, since a socket's path is limited to 107 bytes."""
     folder = Path(f"/tmp/plait-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
     found = folder.lstat()
@@ -45,14 +45,14 @@ def private_endpoint(name: str = "") -> str:
 
 
 def _decode(frame: bytes) -> Command:
+    """Programs write null for the fields of a plan that they leave out, so a second try goes without those."""
     try:
         return _decode_strictly(frame)
-    except msgspec.ValidationError as error:
-        if "got `null` - at `$.plan." not in str(error):
+    except msgspec.ValidationError:
+        command = msgspec.json.decode(frame)
+        if not (isinstance(command, dict) and isinstance(command.get("plan"), dict)):
             raise
-    command = msgspec.json.decode(frame)
-    if isinstance(command["plan"], dict):
-        drop_nulls(command["plan"])
+    drop_nulls(command["plan"])
     return _decode_strictly(msgspec.json.encode(command))
 
 
@@ -113,7 +113,9 @@ class CommandServer:
                 if router in ready:
                     unanswered += 1
                     self._accept(router.recv_multipart(copy=False))
-                for _ in self._wake_reader.recv(1024) if self._wake_reader.fileno() in ready else ():
+                if self._wake_reader.fileno() not in ready:
+                    continue
+                for _ in self._wake_reader.recv(1024):  # one byte for each reply
                     if (frames := self._replies.get()) is None:
                         return
                     unanswered -= 1
@@ -144,12 +146,16 @@ def forward(owner: Owner, lock: PlanLock, command: Command) -> bool:
         client.connect(owner.endpoint)
         client.send(msgspec.json.encode(command))
         for _ in range(_REPLY_TIMEOUT * 10):
-            if client.poll(100) or (not (alive := lock.owner() == owner) and client.poll(200)):
-                if isinstance(reply := msgspec.json.decode(client.recv(), type=Accepted | Rejected), Rejected):
-                    if reply.reason == CLOSED:
-                        return False
-                    raise (UsageError if reply.usage else PlaitError)(reply.reason)
-                return True
-            if not alive:
-                return False
+            if client.poll(100):
+                return _is_accepted(client.recv())
+            if lock.owner() != owner:  # its reply may still be on the way
+                return bool(client.poll(200)) and _is_accepted(client.recv())
     raise PlaitError(f"The plan's owner has not answered in {_REPLY_TIMEOUT} seconds. Is its process suspended?")
+
+
+def _is_accepted(frame: bytes) -> bool:
+    """False if the owner's system was closing. Any other rejection is raised."""
+    reply = msgspec.json.decode(frame, type=Accepted | Rejected)
+    if isinstance(reply, Rejected) and reply.reason != CLOSED:
+        raise UsageError(reply.reason) if reply.usage else PlaitError(reply.reason)
+    return isinstance(reply, Accepted)

@@ -63,10 +63,9 @@ class TextSender:
         with self._lock:
             if time.monotonic() >= self._next_look and not self._context.closed:
                 self._find_followers(except_to)
-            for name, socket in self._sockets.items():
-                if name != except_to:
-                    with suppress(zmq.Again):
-                        socket.send(msgspec.json.encode((after, delta)), zmq.NOBLOCK)
+            for socket in self._sockets.values():
+                with suppress(zmq.Again):
+                    socket.send(msgspec.json.encode((after, delta)), zmq.NOBLOCK)
 
     def close(self) -> None:
         with self._lock:

@@ -72,8 +72,10 @@ class Server:
         server_key = None
         if endpoints.is_tcp(events) or endpoints.is_tcp(commands):
             server_key = undo.enter_context(authenticating(context, (publisher, router), self._keyring))
-        undo.callback(endpoints.remove, events := endpoints.bind(publisher, events, last.events))
-        undo.callback(endpoints.remove, commands := endpoints.bind(router, commands, last.commands))
+        events = endpoints.bind(publisher, events, last.events)
+        undo.callback(endpoints.remove, events)
+        commands = endpoints.bind(router, commands, last.commands)
+        undo.callback(endpoints.remove, commands)
         self.connection = Connection(
             events=events, commands=commands, server_key=server_key, pid=os.getpid(), file=str(self._file)
         )

@@ -12,24 +12,27 @@ from plait_protocol.records import Report
 
 
 def prepare(repository: Repository, store: RecordStore, fold: PlanFold, change: Amendment) -> None:
-    store.read_applied(plan := fold.report.plan)
+    plan = fold.report.plan
+    store.read_applied(plan)
     if plan.applied and plan.commit != plan.base:
         raise PlaitError(
             f"Plan {plan.id} is applied, so it can no longer change. Undo that first, or ask for the change with "
             "`plait run --continue`."
         )
-    Branches(repository, plan.id).require_movable(fold.branch.tips)
+    branches = Branches(repository, plan.id)
+    branches.require_movable(fold.branch.tips)
     if (subtask_id := subtask_of(change)) is None:  # an edit takes no work out
         return
     require_no_follow_up(repository, store, fold, subtask_id)
-    merged = [subtask for subtask in fold.report.subtasks if subtask.merged and subtask.commit]
-    if lost := [subtask.id for subtask in merged if not repository.resolve(subtask.commit or "")]:
-        raise PlaitError(f"Git no longer has the commit of {lost[0]}, so plan {plan.id} cannot be put together anew.")
-    Branches(repository, plan.id).pin(*(subtask.commit or "" for subtask in merged))
+    merged = {subtask.id: subtask.commit for subtask in fold.report.subtasks if subtask.merged and subtask.commit}
+    for id, commit in merged.items():
+        if not repository.resolve(commit):
+            raise PlaitError(f"Git no longer has the commit of {id}, so plan {plan.id} cannot be put together anew.")
+    branches.pin(*merged.values())
 
 
 def restore_branches(repository: Repository, report: Report) -> None:
-    """A done plan has deleted its subtasks' branches. Work that has left its result gets its branch back."""
+    """Gives each subtask that was dropped or restarted its branch back, since a done plan has deleted those."""
     for subtask in report.subtasks:
         has_left = subtask.reason == Reason.DROPPED or subtask.status == "pending"
         if has_left and subtask.fork and subtask.commit and not repository.resolve(f"{HEADS}{subtask.branch}"):

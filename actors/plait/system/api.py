@@ -76,7 +76,8 @@ class System(SteeringVerbs[None, list[str]]):
             from plait.system.models import Models
             from plait.system.plan_runner import PlanRunner
 
-            models, source, on_text = Models(client, loop), HostTools(host_tools, loop), self.service.subscribers.offer
+            models, source = Models(client, loop), HostTools(host_tools, loop)
+            on_text = self.service.subscribers.offer
             runner = PlanRunner(self._project, engine, models, source, self.send, on_text, Clusters(cluster))
             return PlanControl(self._project, self.service.store, runner)
 
@@ -149,9 +150,9 @@ class System(SteeringVerbs[None, list[str]]):
 
         With `watch`, it goes on until the system is closed.
         """
-        command = c.Work(label, _several(tasks), watch, every, remote, dict(settings or {}))
-        (work := self.service.work(self.service.validated(command, trusted=True))).done.result()
-        return work.records
+        loop = self.service.work(c.Work(label, _several(tasks), watch, every, remote, dict(settings or {})))
+        loop.done.result()
+        return loop.records
 
     def merge(self, branches: Iterable[str], *, base: str | None = None, settings: Flags = None) -> str:
         """Starts a plan whose subtasks are existing branches, and returns its id."""

@@ -1,13 +1,15 @@
 """Carries out `Apply`. The result is built and checked aside, so that the checkout only ever fast-forwards."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from plait.adapters.git import uncommitted
 from plait.adapters.git.branches import Branches
 from plait.adapters.git.checkout import Checkout
 from plait.adapters.git.fast_forward import FastForward
+from plait.adapters.git.merge_tree import TreeMerge
 from plait.adapters.git.program import readable
 from plait.adapters.git.rebasing import Onto
 from plait.adapters.git.uncommitted import Edits
@@ -19,9 +21,10 @@ from plait.runtime import steering
 from plait.runtime.journal import JournalError
 from plait.runtime.session import PlanSession
 from plait.system.control import PlanControl
-from plait.system.delivered_findings import findings_in, new_to, require_consent
-from plait.system.delivery import Work, deliverable, other_commits, rebasing_note
+from plait.system.delivered_findings import findings_in, new_to, reported_findings, require_consent
+from plait.system.delivery import PlanWork, deliverable, other_commits, rebasing_note, require_done
 from plait.system.delivery_checks import DeliveryChecks
+from plait.system.moved_branch import settle
 from plait_protocol import events as e
 from plait_protocol.codes import FindingKind
 from plait_protocol.commands import Applied, Apply
@@ -32,7 +35,14 @@ from plait_protocol.values import Delta, Finding
 _UNSIGNED = "You sign your commits, and the plan's are unsigned. `plait apply --squash` makes one signed commit."
 
 
-Settle = Callable[[Work, Configuration], Report]  # see `moved_branch.settle`
+class _Target(NamedTuple):
+    """Where `apply` moves the checkout."""
+
+    commit: str
+    is_new: bool  # `commit` is a squash or a merge of `apply`'s own, so it can be signed
+    tree: str  # the files that the check must pass on
+    edits: Edits | None  # the user's uncommitted edits, which are carried across
+    left_uncommitted: Sequence[str] = ()  # the files whose changes rest on those edits, and so cannot be committed
 
 
 def apply(
@@ -41,11 +51,12 @@ def apply(
     command: Apply,
     current: Configuration,
     on_check: Callable[[PlanRecord], None],
-    settle: Settle,
+    wait: Callable[[str], Report],
 ) -> Applied:
+    """`current` is what a new plan would get. `wait` waits for a plan, which a conflict with the checkout starts."""
     store, repository = control.store, control.project.repository
-    if not (report := store.fold(plan_id).report).ended:  # it is refused now, and not after a wait for its lock
-        deliverable(repository, store, report, command.unchecked)
+    if not store.journal.ending(plan_id):  # refuse it now, and not after a wait for its lock
+        require_done(store.outline(plan_id), command.unchecked)
     control.runner.wait_until_gone(plan_id)
     with control.locked(plan_id):  # so that nobody reopens it meanwhile
         steering.require_fresh(command, store.journal, plan_id)
@@ -53,7 +64,8 @@ def apply(
         plan, recorded = fold.report.plan, fold.report.plan.applied
         store.read_applied(plan)
         work = deliverable(repository, store, fold.report, command.unchecked)
-        reply = _apply(work, fold.report, command, DeliveryChecks(control.runner, fold, current, on_check), settle)
+        checks = DeliveryChecks(control.runner, fold, current, on_check)
+        reply = _apply(work, fold.report, command, checks, lambda: settle(control, wait, work, checks.configuration))
         Branches(work.history.repository, plan_id).remove({}, pins=plan.status == "done" and not fold.report.shortfall)
         if not (recorded and plan.applied):
             with suppress(JournalError):  # the work is applied, so a full disk must not look like a failure
@@ -61,7 +73,9 @@ def apply(
     return reply
 
 
-def _apply(work: Work, report: Report, command: Apply, checks: DeliveryChecks, settle: Settle) -> Applied:
+def _apply(
+    work: PlanWork, report: Report, command: Apply, checks: DeliveryChecks, settle_conflicts: Callable[[], Report]
+) -> Applied:
     repository, plan = work.history.repository, work.plan
     checkout = Checkout(repository)
     head, branch = checkout.settled_head(), checkout.branch()
@@ -77,57 +91,73 @@ def _apply(work: Work, report: Report, command: Apply, checks: DeliveryChecks, s
     unchanged = Applied(head, f"{name or 'Your checkout'} has all of plan {plan.id} already, so nothing changed.", name)
     if plan.applied or has_tip:
         return unchanged
-    onto, start, settlement = work.onto_checkout(), work.on_uncommitted, None
-    reported = [each for each in report.findings if not (command.squash and each.only_in_history)]
-    merge, checked = onto.merge(work.tip), repository.tree(plan.commit or "")
+
+    onto, start = work.onto_checkout(), work.on_uncommitted
+    merge, reported = onto.merge(work.tip), reported_findings(report, squash=command.squash)
+    checked_tree = repository.tree(plan.commit or "")
+    settled = [*report.settled_earlier, *conflicts.settled(report.conflicts)]
     if start:
-        own = uncommitted.working_tree(repository, untracked=True)
-        with_own = uncommitted.merged(repository, own, Delta(work.tip, start))
-        left_out = [path for conflict in merge.conflicts for path in conflict.paths]  # only the user can commit those
-        tree = repository.edited(merge.tree, {path: repository.entry(head, path) for path in left_out})
-    elif merge.conflicts:
-        if not command.despite:  # before a model is paid, and before there is a second plan to apply in its place
-            require_consent(command, work.tip, reported, "applied")
-        settlement = settle(work, checks.configuration)
-        tree = checked = repository.tree(settlement.plan.commit or "")
+        target = _target_on_uncommitted(work, onto, command, head, merge, start)
     else:
         tree = merge.tree
-    result, is_new = _result(work, onto, command, tree, has_conflicts=bool(merge.conflicts))
-    if start:
-        touched = {*repository.changed_paths(own, with_own), *repository.changed_paths(head, result)}
-        paths = touched.intersection([*repository.changed_paths(head, own), *left_out])
-        edits: Edits | None = uncommitted.carried(repository, head, result, paths, own, with_own)
-        tree = with_own
-    else:
-        edits = uncommitted.across(repository, head, result)
-    if result == head and not (edits and edits.paths):
+        if merge.conflicts:
+            if not command.despite:  # before a model is paid, and before there is a second plan to apply in its place
+                require_consent(command, work.tip, reported, "applied")
+            settlement = settle_conflicts()
+            settled += conflicts.settled(settlement.conflicts)
+            tree = checked_tree = repository.tree(settlement.plan.commit or "")
+        commit, is_new = _commit(work, onto, command, tree, has_conflicts=bool(merge.conflicts))
+        target = _Target(commit, is_new, tree, uncommitted.across(repository, head, commit))
+    result = target.commit
+    if result == head and not (target.edits and target.edits.paths):
         return unchanged
+
     findings = findings_in(repository, reported, head, result) + other_commits(plan, onto)
     findings = checks.with_hooks(repository, findings, head, result)
     require_consent(command, work.tip, findings, "applied")
-    if plan.check_command and not command.unchecked and tree != checked:
-        tried = repository.commit(tree, [result], "With uncommitted edits\n", at=1) if start else result
+    is_new_to_the_check = target.tree != checked_tree
+    if plan.check_command and is_new_to_the_check and not command.unchecked:
+        tried = repository.commit(target.tree, [result], "With uncommitted edits\n", at=1) if start else result
         findings += new_to(findings, checks.require_check(head, tried))
     if checkout.signs_commits():
-        result = checkout.signed(result) if is_new else result
-        findings += [] if command.squash else [Finding(FindingKind.UNSIGNED_COMMITS, None, None, _UNSIGNED)]
-    FastForward(repository).run(plan.id, head, result, edits)
+        if target.is_new:
+            result = checkout.signed(result)
+        if not command.squash:
+            findings.append(Finding(FindingKind.UNSIGNED_COMMITS, None, None, _UNSIGNED))
+
+    FastForward(repository).run(plan.id, head, result, target.edits)
     notes = [f"Applied plan {plan.id} to {name or 'your detached HEAD'}, which is now at {result[:10]}."]
-    notes += [rebasing_note(onto), _uncommitted_note(left_out) if start else ""]
+    notes += [rebasing_note(onto), _uncommitted_note(target.left_uncommitted) if start else ""]
     changed = tuple(map(readable, repository.changed_paths(head, result)))
-    settled = (*report.settled_earlier, *conflicts.settled(report.conflicts))
-    settled += tuple(conflicts.settled(settlement.conflicts) if settlement else ())
-    unchecked = bool(plan.check_command) and command.unchecked and (tree != checked or plan.check != "passed")
-    return Applied(result, " ".join(filter(None, notes)), name, changed, tuple(findings), settled, unchecked)
+    unchecked = bool(plan.check_command) and command.unchecked and (is_new_to_the_check or plan.check != "passed")
+    return Applied(result, " ".join(filter(None, notes)), name, changed, tuple(findings), tuple(settled), unchecked)
 
 
-def _uncommitted_note(left_out: list[str]) -> str:
+def _target_on_uncommitted(
+    work: PlanWork, onto: Onto, command: Apply, head: str, merge: TreeMerge, start: str
+) -> _Target:
+    """For a plan that began on `start`, a commit of the user's edits. Those edits must stay uncommitted.
+
+    The working tree gets all of the plan's work, and the commit gets each file that merges without the edits.
+    """
+    repository = onto.repository
+    before = uncommitted.working_tree(repository, untracked=True)
+    after = uncommitted.merged(repository, before, Delta(work.tip, start))
+    left_out = [path for conflict in merge.conflicts for path in conflict.paths]
+    tree = repository.edited(merge.tree, {path: repository.entry(head, path) for path in left_out})
+    commit, is_new = _commit(work, onto, command, tree, has_conflicts=bool(merge.conflicts))
+    touched = {*repository.changed_paths(before, after), *repository.changed_paths(head, commit)}
+    paths = touched.intersection([*repository.changed_paths(head, before), *left_out])
+    return _Target(commit, is_new, after, uncommitted.carried(repository, head, commit, paths, before, after), left_out)
+
+
+def _uncommitted_note(left_out: Sequence[str]) -> str:
     note = "Your own edits are still uncommitted, and the plan's work may need them."
     files = ", ".join(map(readable, left_out))
     return f"{note} Its changes to {files} rest on them, and so are uncommitted too." if files else note
 
 
-def _result(work: Work, onto: Onto, command: Apply, tree: str, *, has_conflicts: bool) -> tuple[str, bool]:
+def _commit(work: PlanWork, onto: Onto, command: Apply, tree: str, *, has_conflicts: bool) -> tuple[str, bool]:
     """The commit with `tree` to move the checkout to, and whether that is a squash or a merge of `apply`'s own."""
     repository, head, plan = onto.repository, onto.head, work.plan
     if tree == repository.tree(head) and (command.squash or onto.left_behind):

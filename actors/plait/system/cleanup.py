@@ -1,4 +1,4 @@
-"""Removes what plans no longer need: unmerged work and snapshots only with `force`, and the user's own edits never."""
+"""Removes what plans no longer need. Unmerged work and snapshots go only with `force`. The user's own edits stay."""
 
 import secrets
 import shutil
@@ -23,7 +23,6 @@ from plait_protocol.records import Report
 
 _OWN_REFS = ("refs/plait/", "refs/heads/plan/", "refs/heads/subtask/")
 _HOLDERS_WITHOUT_WORK = (CHECK.kind, PLANNER.kind, REPLANNER.kind, JUDGE.kind)
-_YOURS = ", which has your edits of a conflict, and goes only by `git branch -D`"
 
 
 def tidy(project: Project, journal: Journal, plan_id: str) -> None:
@@ -63,7 +62,8 @@ def clean(project: Project, store: RecordStore, force: bool) -> str:
 
 def _remove(folder: Path, state: Path) -> None:
     """Deletes a folder without following links. It is renamed first, so that a new plan sees all of it or none."""
-    (trash := state / "trash" / secrets.token_hex(8)).mkdir(parents=True)
+    trash = state / "trash" / secrets.token_hex(8)
+    trash.mkdir(parents=True)
     folder.rename(trash / folder.name)
     make_writable(trash)
     shutil.rmtree(trash, ignore_errors=True)
@@ -82,28 +82,39 @@ def _clean_repository(repository: Repository, state: Path, store: RecordStore, f
             continue
         try:
             report = store.fold(plan_id).report if plan_id in known else None
-            done = report is not None and report.plan.status == "done"
             edits = _edits_by_holder(report) if report else {}
             for lease, worktree in leases.items():
-                if lease.plan_id == plan_id and (force or Address.parse(lease.holder).kind in _HOLDERS_WITHOUT_WORK):
+                if lease.plan_id != plan_id:
+                    continue
+                if force or Address.parse(lease.holder).kind in _HOLDERS_WITHOUT_WORK:
                     if (keep := edits.get(lease.holder)) and (held := pool.held(lease)) and held.filled:
                         keep_edits(repository, keep, held)
                     pool.release(lease)
-                elif lease.plan_id == plan_id:
+                else:
                     kept.append(f"the worktree of {lease.holder} in plan {plan_id}: {worktree.path}")
             if report:
-                branches = Branches(repository, plan_id)
-                found = branches.all()
                 by_hand = {keep.branch for keep in edits.values()}
-                removable = _removable(repository, store, report, found) if done else {}
-                removable |= {name: tip for name, tip in found.items() if force and name not in by_hand}
-                is_over = done and (branches.name in removable or branches.name not in found)
-                gone = branches.remove(removable, pins=force or (is_over and not report.shortfall))
+                gone, left = _clean_branches(repository, store, report, by_hand, force)
                 removed += gone
-                kept += [f"the branch {name}{_YOURS * (name in by_hand)}" for name in found if name not in gone]
+                kept += left
         finally:
             lock.release()
     return f"Removed {pool.trim(keep=0)} idle worktrees and {len(removed)} branches.", kept
+
+
+def _clean_branches(
+    repository: Repository, store: RecordStore, report: Report, by_hand: set[str], force: bool
+) -> tuple[list[str], list[str]]:
+    """Returns the plan's branches that it removed, and a line for each one kept. `force` spares those of `by_hand`."""
+    branches, done = Branches(repository, report.plan.id), report.plan.status == "done"
+    found = branches.all()
+    removable = _removable(repository, store, report, found) if done else {}
+    if force:
+        removable |= {name: tip for name, tip in found.items() if name not in by_hand}
+    is_over = done and (branches.name in removable or branches.name not in found)
+    gone = branches.remove(removable, pins=force or (is_over and not report.shortfall))
+    yours = ", which has your edits of a conflict, and goes only by `git branch -D`"
+    return gone, [f"the branch {name}{yours if name in by_hand else ''}" for name in found if name not in gone]
 
 
 def _edits_by_holder(report: Report) -> dict[str, KeepEdits]:
@@ -124,9 +135,8 @@ def _removable(repository: Repository, store: RecordStore, report: Report, found
     if applied:
         used = (each.edits_branch for each in report.conflicts if each.edits_used and each.in_result)
         removable |= {name: found[name] for name in used if name in found}
-        attempts = (
-            each for subtask in report.subtasks if subtask.why_chosen and subtask.merged for each in subtask.attempts
-        )
+        chosen = (subtask for subtask in report.subtasks if subtask.why_chosen and subtask.merged)
+        attempts = (each for subtask in chosen for each in subtask.attempts)
         removable |= {each.branch: each.commit for each in attempts if each.branch and each.commit}
     tip = found.get(plan.branch or "")
     if tip and (applied or (tip == plan.base and repository.is_ancestor(tip, "HEAD"))):

@@ -34,30 +34,30 @@ class Clusters:
     """One connection for each scheduler. `client` is the host's own, if it gave one. Use it on one event loop."""
 
     def __init__(self, client: "distributed.Client | None" = None) -> None:
-        self._hosts = Scheduler(address_of(client), client) if client else None
+        self._given = Scheduler(address_of(client), client) if client else None
         self._own: dict[tuple[str, bool], Scheduler] = {}
 
     async def survey(self, settings: Settings) -> Survey:
         scheduler, accepted, refused = self.scheduler(settings), [], []
         sandbox = await asyncio.to_thread(backends.working, settings)
 
-        async def judge(worker: Worker) -> None:
+        async def ask(worker: Worker) -> None:
             with suppress(Unreachable):  # the worker is asked again before it gets a command
                 if why := (await scheduler.describe(worker.address)).refusal(sandbox):
                     refused.append((worker, why))
                 else:
                     accepted.append(worker)
 
-        await asyncio.gather(*map(judge, (await scheduler.workers()).values()))
+        await asyncio.gather(*map(ask, (await scheduler.workers()).values()))
         return Survey(tuple(sorted(accepted)), tuple(sorted(refused)))
 
     async def close(self) -> None:
-        await asyncio.gather(*(scheduler.close() for scheduler in (self._hosts, *self._own.values()) if scheduler))
+        await asyncio.gather(*(scheduler.close() for scheduler in (self._given, *self._own.values()) if scheduler))
 
     def scheduler(self, settings: Settings) -> Scheduler:
         address, insecure = settings.cluster, settings.cluster_insecure
-        if self._hosts and self._hosts.address == address:
-            return self._hosts
+        if self._given and self._given.address == address:
+            return self._given
         return self._own.setdefault((address, insecure), Scheduler(address, insecure=insecure))
 
 

@@ -34,29 +34,30 @@ def user_file() -> Path:
 def load(
     root: Path, flags: Mapping[str, Any], folder: str = "", later: Mapping[str, Any] | None = None
 ) -> Configuration:
-    """`later` are flags that the caller will add. They are not applied, but they bind the project's files too."""
+    """`later` are flags that the caller will add. They are not applied, but the project's files are held to them."""
     loaded, variables, later = Configuration(), _variables(), later or {}
     if (file := user_file()).exists():
         loaded = overlay(loaded, documents.read(file), str(file))
 
-    def finished(loaded: Configuration) -> Configuration:
+    def with_variables_and_flags(loaded: Configuration) -> Configuration:
         for key, value in variables.items():
             loaded = overlay(loaded, {key: value}, BY_KEY[key].variable)
         return with_flags(replace(loaded, standing_rules=loaded.settings.allow), flags)
 
-    own, beaten = with_flags(finished(loaded), later), {*variables, *dashed(flags), *dashed(later)}
+    own = with_flags(with_variables_and_flags(loaded), later)
+    overridden = {*variables, *dashed(flags), *dashed(later)}
     for place in (*reversed(PurePosixPath(folder).parents), PurePosixPath(folder)):
         if (file := root / place / PROJECT_FILE).exists():
             values = _from_folder(place, _untrusted(documents.read(file), str(file)))
             kept, ignored = tightening.admitted(values, own, "project")
             loaded = _merged(loaded, kept)
-            if keys := [key for key in ignored if key not in beaten]:
+            if keys := [key for key in ignored if key not in overridden]:
                 warning = (
                     f"Ignored in {place / PROJECT_FILE}: {', '.join(keys)}. A project cannot loosen your limits, or "
                     f"choose who gets your code. To allow it, give it as a flag, or put it in {user_file()}."
                 )
                 loaded = replace(loaded, warnings=(*loaded.warnings, warning))
-    return finished(loaded)
+    return with_variables_and_flags(loaded)
 
 
 def withhold_credentials(settings: Settings) -> None:
@@ -89,7 +90,8 @@ def _variables() -> dict[str, Any]:
 def with_flags(loaded: Configuration, flags: Mapping[str, Any]) -> Configuration:
     """A flag beats a file, so `base-url` sets the plan's provider aside, and `api` changes that provider's API."""
     values = parsed(dashed(flags), "Settings")
-    settings = (loaded := _merged(loaded, values)).settings
+    loaded = _merged(loaded, values)
+    settings = loaded.settings
     if values.get("base_url") and "provider" not in values:
         settings = replace(settings, provider="")
     elif "api" in values and (provider := settings.providers.get(settings.provider)):

@@ -38,7 +38,7 @@ from plait_protocol.errors import PlaitError
 from plait_protocol.fold import PlanFold, fold_plan
 from plait_protocol.values import Plan
 
-PATIENCE = 30  # seconds to wait for a plan that another process holds without running it
+_REACH_TIMEOUT = 30  # seconds to wait for a plan that another process holds without running it
 
 
 class PlanControl:
@@ -59,7 +59,7 @@ class PlanControl:
     ) -> str:
         """With a `journal` of its own, the plan is a dry run."""
         with self._opening:
-            if not journal and (known := self.store.plan_of(submit)):
+            if not journal and (known := self.store.plan_started_by(submit)):
                 return known
             events, taken_up = self.intake.open(
                 submit, purpose, configuration, self.runner.preload, dry_run=journal is not None
@@ -101,7 +101,7 @@ class PlanControl:
 
     def _reach(self, plan_id: str, decision: c.Steering | c.Resume, current: Configuration | None) -> None:
         """Carries out the decision here, or forwards it to the process that owns the plan."""
-        runner, deadline = self.runner, time.monotonic() + PATIENCE
+        runner, deadline = self.runner, time.monotonic() + _REACH_TIMEOUT
         while time.monotonic() < deadline:
             lock = PlanLock(self.project.state, plan_id)
             if plan_id in runner.owned:
@@ -146,7 +146,7 @@ class PlanControl:
 
 
 class _StoredPlan:
-    """The real `PlanHandle`. With its `lock` in hand, the plan is at rest. Without, it is running here."""
+    """The real `PlanHandle`. `lock` is the held lock of a plan at rest, or None for a plan that is running here."""
 
     def __init__(
         self, control: PlanControl, plan_id: str, lock: PlanLock | None, current: Configuration | None

@@ -16,7 +16,8 @@ from plait_protocol.records import CostRecord
 
 def of_project(journal: Journal, root: Path, since: float) -> Iterator[CostRecord]:
     for opened in journal.newest(streams.PLANS):
-        if next(journal.newest(stream := streams.of_plan(opened.plan_id))).at >= since:
+        stream = streams.of_plan(opened.plan_id)
+        if next(journal.newest(stream)).at >= since:
             events = journal.read(stream)
             recent = (event for event in events if event.at >= since)
             yield from costs(readable(str(root)), fold_plan(events), recent, lambda at: str(date.fromtimestamp(at)))

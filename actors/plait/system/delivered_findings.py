@@ -12,7 +12,13 @@ from plait.core.wording import blocking
 from plait_protocol.codes import FindingKind
 from plait_protocol.commands import Apply, PullRequest
 from plait_protocol.errors import Blocked
+from plait_protocol.records import Report
 from plait_protocol.values import Finding
+
+
+def reported_findings(report: Report, *, squash: bool) -> list[Finding]:
+    """The plan's findings that still apply. A squash leaves out the commits between, and so what only they hold."""
+    return [each for each in report.findings if not (squash and each.only_in_history)]
 
 
 def findings_in(repository: Repository, reported: Sequence[Finding], parent: str, result: str) -> list[Finding]:
@@ -21,26 +27,28 @@ def findings_in(repository: Repository, reported: Sequence[Finding], parent: str
     That is not just the plan's own commits: some of the user's may come along, and a squash leaves others out.
     """
     inspected = inspect(repository, Inspect(parent, result, "")).findings
-    found = {place(each): each for each in inspected if each.kind.is_kept_by_history}
-    kept = [
-        replace(each, blocks=found[place(each)].blocks) if each.kind.is_kept_by_history else each
-        for each in reported
-        if place(each) in found or not each.kind.is_kept_by_history
-    ]
+    found = {_place(each): each for each in inspected if each.kind.is_kept_by_history}
+    kept = []
+    for each in reported:
+        if not each.kind.is_kept_by_history:
+            kept.append(each)
+        elif _place(each) in found:
+            kept.append(replace(each, blocks=found[_place(each)].blocks))
     return kept + new_to(kept, list(found.values())) + _in_messages(repository, parent, result)
 
 
 def new_to(known: Sequence[Finding], more: Sequence[Finding]) -> list[Finding]:
-    places = set(map(place, known))
-    return [each for each in more if place(each) not in places]
+    """The findings of `more` whose kind and file none of `known` has."""
+    places = set(map(_place, known))
+    return [each for each in more if _place(each) not in places]
 
 
-def place(found: Finding) -> tuple[str, str | None, bool]:
+def _place(found: Finding) -> tuple[str, str | None, bool]:
     return found.kind, found.path, found.only_in_history
 
 
 def require_consent(command: Apply | PullRequest, tip: str, findings: Sequence[Finding], nothing_was: str) -> None:
-    """Raises `Blocked` unless the command allows just those of `findings` that block."""
+    """Raises `Blocked` if any finding blocks, unless `command.despite` is the code for exactly those findings."""
     blocks = blocking.blocking(findings)
     if not blocks or command.despite == (code := blocking.consent_code(tip, blocks)):
         return

@@ -30,7 +30,7 @@ class HoldsWithdrawnWork(PlaitError):
     """The plan builds on work that the user has since taken out. `unchecked` overrules this."""
 
 
-class Work(NamedTuple):
+class PlanWork(NamedTuple):
     """A plan's work. `tip` is the plan branch, with whatever the user has added to it."""
 
     history: History
@@ -51,6 +51,11 @@ class Work(NamedTuple):
         if undoing := self.history.undoing(self.plan):
             raise PlaitError(_undone(self.plan, self.tip, undoing))
 
+    def describe_conflict(self, merged: TreeMerge) -> str:
+        """Why the work does not merge into the checkout, as the predicate of a sentence."""
+        why = "rests on your uncommitted edits" if self.on_uncommitted else "conflicts with your branch"
+        return f"{why} in {conflicted_files(merged)}"
+
     def squash_message(self, command: Apply | PullRequest) -> str:
         plan = self.plan
         if command.message:
@@ -62,7 +67,7 @@ def title(plan: PlanRecord) -> str:
     return publishable(plan.request) or f"Plan {plan.id}"
 
 
-def deliverable(repository: Repository | None, store: RecordStore, report: Report, unchecked: bool) -> Work:
+def deliverable(repository: Repository | None, store: RecordStore, report: Report, unchecked: bool) -> PlanWork:
     """Raises unless the plan is done. `report.plan.applied` must have been read from git."""
     plan = report.plan
     if repository is None or plan.branch is None or plan.commit is None:
@@ -71,6 +76,12 @@ def deliverable(repository: Repository | None, store: RecordStore, report: Repor
     # Withdrawn work is named before a failed check, whose advice of `--unchecked` would bring that work too.
     if not unchecked and (why := withdrawn_beneath(history, store, report)):
         raise HoldsWithdrawnWork(why)
+    require_done(plan, unchecked)
+    return PlanWork(history, store, plan, _tip(repository, plan))
+
+
+def require_done(plan: PlanRecord, unchecked: bool) -> None:
+    """With `unchecked`, a plan whose only fault is a failed check counts as done."""
     if plan.proposed:
         raise PlaitError(f"Plan {plan.id} has not been accepted, so nothing has run; see `plait status {plan.id}`.")
     only_the_check = plan.status == "error" and plan.check == "failed"
@@ -78,7 +89,6 @@ def deliverable(repository: Repository | None, store: RecordStore, report: Repor
         advice = "`plait apply --unchecked` takes it anyway" if only_the_check else "see `plait status`"
         why = reasons.phrase(plan.reason) or states.plan_state(plan)
         raise PlaitError(f"Plan {plan.id} is not done ({why}); {advice}.")
-    return Work(history, store, plan, _tip(repository, plan))
 
 
 class Comparison(NamedTuple):
@@ -98,32 +108,35 @@ def diff(repository: Repository | None, store: RecordStore, report: Report, quer
 
 def comparison(repository: Repository | None, store: RecordStore, report: Report, query: Diff) -> Comparison:
     """`report.plan.applied` must have been read from git."""
-    plan, note = report.plan, ""
+    plan = report.plan
     if repository is None or plan.base is None or plan.branch is None:
         raise PlaitError(_no_branch(plan))
     if outside := [path for path in query.paths if path.startswith("/") or ".." in path.split("/")]:
         raise UsageError(f"{outside[0]} is not inside the repository. Give a path from its root.")
     if query.attempt and query.subtask_id is None:
         raise UsageError("An attempt belongs to a subtask. Give --subtask too.")
-    if query.subtask_id is None:
-        history, tip = History(repository), _tip(repository, plan)
-        old, new, note = _to_be_applied(Work(history, store, plan, tip), plan.base)
-        note = f"{withdrawn_beneath(history, store, report)} {note}".strip()
-    else:
-        record = next((subtask for subtask in report.subtasks if subtask.id == query.subtask_id), None)
-        attempts = {each.number: each for each in record.attempts} if record else {}
-        subtask = attempts.get(query.attempt) if query.attempt else record
-        if subtask is None or subtask.commit is None:
-            which = f"attempt {query.attempt} at a " * bool(query.attempt)
-            raise PlaitError(
-                f"Plan {plan.id} has no {which}subtask {query.subtask_id!r} that has ended with work on a branch."
-            )
-        new = tip = subtask.commit
-        old = subtask.fork or repository.merge_base(plan.base, tip) or plan.base
-    return Comparison(repository, old, new, tip, note)
+    if query.subtask_id is not None:
+        fork, commit = _work_of_subtask(report, query)
+        return Comparison(repository, fork or repository.merge_base(plan.base, commit) or plan.base, commit, commit, "")
+    history, tip = History(repository), _tip(repository, plan)
+    old, new, note = _to_be_applied(PlanWork(history, store, plan, tip), plan.base)
+    return Comparison(repository, old, new, tip, f"{withdrawn_beneath(history, store, report)} {note}".strip())
 
 
-def _to_be_applied(work: Work, base: str) -> tuple[str, str, str]:
+def _work_of_subtask(report: Report, query: Diff) -> tuple[str | None, str]:
+    """The fork and the commit of the subtask, or of the attempt at it, that `query` names."""
+    subtask = next((each for each in report.subtasks if each.id == query.subtask_id), None)
+    attempts = {each.number: each for each in subtask.attempts} if subtask else {}
+    work = attempts.get(query.attempt) if query.attempt else subtask
+    if work is None or work.commit is None:
+        what = f"attempt {query.attempt} at a subtask" if query.attempt else "subtask"
+        raise PlaitError(
+            f"Plan {report.plan.id} has no {what} {query.subtask_id!r} that has ended with work on a branch."
+        )
+    return work.fork, work.commit
+
+
+def _to_be_applied(work: PlanWork, base: str) -> tuple[str, str, str]:
     """The two trees to compare, and a note for the reader."""
     history, store, plan, tip = work
     if plan.applied and (earlier := store.fold(plan.id).opened.earlier_work):
@@ -135,11 +148,11 @@ def _to_be_applied(work: Work, base: str) -> tuple[str, str, str]:
     if tip == base and plan.status != "done":
         return base, tip, f"Plan {plan.id} is not done, and has merged nothing yet."
     onto = work.onto_checkout() if history.head else None
-    if onto is None or (fork := history.repository.git.maybe("merge-base", tip, *onto.have)) in (None, tip):
+    fork = history.repository.git.maybe("merge-base", tip, *onto.have) if onto else None
+    if onto is None or fork is None or fork == tip:
         return base, tip, "Your checkout is not on a branch that this can be applied to. This is what the plan changed."
     if (merged := onto.merge(tip)).conflicts:
-        why = "rests on your uncommitted edits" if work.on_uncommitted else "conflicts with your branch"
-        return fork or base, tip, f"This is the plan's side alone, which {why} in {conflicted_files(merged)}."
+        return fork or base, tip, f"This is the plan's side alone, which {work.describe_conflict(merged)}."
     notes = [finding.detail for finding in other_commits(plan, onto)] + [rebasing_note(onto)]
     if plan.status != "done":
         notes.append(f"Plan {plan.id} is not done. This is what it has merged so far.")
@@ -147,7 +160,7 @@ def _to_be_applied(work: Work, base: str) -> tuple[str, str, str]:
 
 
 def other_commits(plan: PlanRecord, onto: Onto) -> list[Finding]:
-    """Names the user's commits beneath the plan that come along."""
+    """A finding that names the user's own commits beneath the plan, if delivering the plan would bring any."""
     if not (commits := _users_commits(onto.repository, plan.base or "", "--not", *onto.have)):
         return []
     holders = onto.repository.git.line("branch", "--format=%(refname:short)", "--contains", commits[0].split()[0])
@@ -160,20 +173,14 @@ def other_commits(plan: PlanRecord, onto: Onto) -> list[Finding]:
 
 
 def rebasing_note(onto: Onto) -> str:
-    """Names the user's commits beneath the plan that do not come along."""
+    """A sentence that names the user's own commits beneath the plan that delivery leaves out, or "" if none."""
     commits = _users_commits(onto.repository, *onto.left_behind, f"^{onto.head}") if onto.left_behind else []
     return f"These commits beneath the plan have left your history, and stay out: {_named(commits)}." if commits else ""
 
 
 def _users_commits(repository: Repository, *revisions: str) -> list[str]:
-    log = (
-        "log",
-        "--no-show-signature",
-        "--invert-grep",
-        "--extended-regexp",
-        "--grep=^Plait-(Plan|Base|Uncommitted): ",
-    )
-    found = repository.git.maybe(*log, "--format=%h %s", *revisions, "--")
+    not_by_plait = "--invert-grep", "--extended-regexp", "--grep=^Plait-(Plan|Base|Uncommitted): "
+    found = repository.git.maybe("log", "--no-show-signature", *not_by_plait, "--format=%h %s", *revisions, "--")
     return readable(found).split("\n") if found else []
 
 

@@ -18,7 +18,7 @@ from plait.core.plan import lifecycle, resume_settings
 from plait.core.refusals import Refusal
 from plait.core.text import clip
 from plait.system.delivered_findings import new_to
-from plait.system.host_effects import check_with_hosts
+from plait.system.network_effects import check_with_hosts
 from plait.system.plan_runner import PlanRunner
 from plait_protocol.codes import FindingKind
 from plait_protocol.commands import MergeBranches
@@ -37,10 +37,11 @@ class DeliveryChecks:
     def __init__(
         self, runner: PlanRunner, fold: PlanFold, current: Configuration, on_check: Callable[[PlanRecord], None]
     ) -> None:
-        self._runner, self._fold, self._plan, self._on_check = runner, fold, fold.report.plan, on_check
+        self._runner, self._on_check = runner, on_check
+        self._fold, self._plan = fold, fold.report.plan
         reloaded = resume_settings.reloaded_settings(fold, current)
         self._settings = cluster.with_cluster_of(reloaded.settings, current)
-        self.configuration = replace(reloaded, settings=self._settings)  # the plan's own
+        self.configuration = replace(reloaded, settings=self._settings)  # the plan's own, as a resume would load it
 
     @cached_property
     def _sandbox(self) -> Sandbox | None:
@@ -51,7 +52,10 @@ class DeliveryChecks:
         return lifecycle.has_lost_its_sandbox(self._fold, self._settings, confined=self._sandbox is not None)
 
     def with_hooks(self, repository: Repository, findings: list[Finding], head: str, result: str) -> list[Finding]:
-        """`findings`, and what the user's hooks make of the whole change. A later step may have fixed a refusal."""
+        """Adds what the user's commit hooks say of the whole change.
+
+        If `pre-commit` now passes, its refusals of single subtasks are dropped: a later subtask has fixed the cause.
+        """
         if not commit_hooks(repository):
             return [each for each in findings if each.kind != FindingKind.HOOK_REFUSED]
         run = RunHooks(head, result, unconfined=bool(self._plan.check_command) and not self._has_lost_its_sandbox)

@@ -54,15 +54,20 @@ def diagnose(folder: Path, flags: Mapping[str, Any]) -> Iterator[Diagnosis]:
     loaded = config.load(project.root, flags, project.folder)
     settings = loaded.settings
     config.withhold_credentials(settings)
-    yield (git := _git(intake))
-    yield _sandbox(intake.project, settings)
+    git = _git(intake)
+    yield git
+    yield _sandbox(project, settings)
     yield from _models(intake.models, loaded)
     yield from asyncio.run(_mcp_servers(project, settings))
-    if git.status != "failed":
-        yield from _agents(intake, settings)
-        yield from (found := asyncio.run(_cluster(intake, settings)) if settings.cluster else [])
-        if not found or found[0].status != "failed":
-            yield _check(intake, intake.with_detected(settings))
+    if git.status == "failed":
+        return
+    yield from _agents(intake, settings)
+    if settings.cluster:
+        cluster, *workers = asyncio.run(_cluster(intake, settings))
+        yield from (cluster, *workers)
+        if cluster.status == "failed":
+            return
+    yield _check(intake, intake.with_detected(settings))
 
 
 def _git(intake: Intake) -> Diagnosis:
@@ -83,9 +88,9 @@ def _sandbox(project: Project, settings: Settings) -> Diagnosis:
     if settings.sandbox == "off":
         return Diagnosis("sandbox", "warning", "It is off, so commands run unconfined, after your approval.")
     if why := backends.why_unconfined(settings):
-        outcome = "No plan can start" if settings.sandbox == "require" else "Commands run unconfined"
-        detail = f"{outcome}, since {why}"
-        return Diagnosis("sandbox", "failed" if settings.sandbox == "require" else "warning", detail)
+        if settings.sandbox == "require":
+            return Diagnosis("sandbox", "failed", f"No plan can start, since {why}")
+        return Diagnosis("sandbox", "warning", f"Commands run unconfined, since {why}")
     hosts = open_hosts(project.state)
     opened = f" These hosts are open, by the file {hosts.file}: {', '.join(hosts.names)}." if hosts.names else ""
     return Diagnosis("sandbox", "ok", f"{backends.chosen(settings).name} confines commands.{opened}")
@@ -144,11 +149,10 @@ async def _mcp_servers(project: Project, settings: Settings) -> list[Diagnosis]:
         await servers.close()
 
     def diagnosis(name: str) -> Diagnosis:
-        own = (spec.full_name or spec.name for spec in specs if mcp_names.server_of(spec.name) == name)
-        tools = clip(", ".join(own), 6000) or "none"
-        return Diagnosis(
-            f"mcp {name}", "failed" if name in failures else "ok", failures.get(name, f"Its tools: {tools}.")
-        )
+        if name in failures:
+            return Diagnosis(f"mcp {name}", "failed", failures[name])
+        tools = (spec.full_name or spec.name for spec in specs if mcp_names.server_of(spec.name) == name)
+        return Diagnosis(f"mcp {name}", "ok", f"Its tools: {clip(', '.join(tools), 6000) or 'none'}.")
 
     warnings += tuple(mcp_names.idle_rules(settings, specs, failures))
     return [*map(diagnosis, settings.mcp), *(Diagnosis("mcp", "warning", warning) for warning in warnings)]
@@ -211,7 +215,8 @@ async def _cluster(intake: Intake, settings: Settings) -> list[Diagnosis]:
 def _models(models: Models, loaded: Configuration) -> Iterator[Diagnosis]:
     """Tries each model that some persona would call, once, and then each other provider with the plan's model."""
     settings = loaded.settings
-    chosen = {(model.provider, model.name): p for p in (PLAN, *settings.personas) if (model := settings.profile(p))}
+    profiles = {persona: settings.profile(persona) for persona in (PLAN, *settings.personas)}
+    chosen = {(model.provider, model.name): persona for persona, model in profiles.items()}
     for (provider, name), persona in chosen.items():
         subject = " ".join(filter(None, ("model", name, provider and f"at {provider}")))
         if name or not presets.of_persona(settings, persona):
@@ -244,18 +249,18 @@ def _facts(model: ModelProfile) -> str:
 
 
 async def _call(models: Models, settings: Settings, model: ModelProfile) -> ModelReplied | ModelFailed:
+    """Tries again only where an agent would do so at once, as after the server has rejected a parameter."""
     client, tries = models.client_of(settings, model.provider), 0
     call = CallModel(
         "doctor", "host", None, 0, model.name, _QUESTION, (_TOOL,), _MAX_OUTPUT, _SECONDS, _SECONDS, effort=model.effort
     )
     try:
         while True:
-            result, tries = await client.call(call, lambda text: None), tries + 1
-            if (
-                isinstance(result, ModelReplied)
-                or failures.backoff(result, tries, 0) != 0
-                or result.failure == "timeout"
-            ):
+            result = await client.call(call, lambda text: None)
+            tries += 1
+            if isinstance(result, ModelReplied):
+                return result
+            if result.failure == "timeout" or failures.backoff(result, tries, 0) != 0:
                 return result
     finally:
         await models.close()

@@ -76,7 +76,8 @@ def refuse_unknown(given: Mapping[str, Any], known: Collection[str], where: str)
 
 def load_plan(file: Path | str) -> Plan:
     """Reads a plan file. Its graph is validated when it is submitted."""
-    document = read(file := Path(file))
+    file = Path(file)
+    document = read(file)
     refuse_unknown(document, Plan.__struct_fields__, str(file))
     drop_nulls(document)
     subtasks = document.setdefault("subtasks", [])
@@ -98,14 +99,19 @@ def load_tasks(file: Path) -> tuple[str, ...]:
     from markdown_it import MarkdownIt
 
     content = FRONT_MATTER.sub("", re.sub(r"\r\n?", "\n", text(file)).replace("\N{NO-BREAK SPACE}", " "))
-    lines, tasks, taken_to = content.split("\n"), [], 0
-    starts = ((each.map, each.markup) for each in MarkdownIt().parse(content) if each.type == "list_item_open")
-    items = [(span, item) for span, mark in starts if span and (item := _ITEM.match(lines[span[0]].partition(mark)[2]))]
-    open_box = " " if any(item["box"] for _, item in items) else None
-    for (start, end), item in items:
+    lines, items = content.split("\n"), []
+    for token in MarkdownIt().parse(content):
+        if token.type == "list_item_open" and token.map:
+            start, end = token.map
+            if item := _ITEM.match(lines[start].partition(token.markup)[2]):
+                items.append((start, end, item))
+    open_box = " " if any(item["box"] for *_, item in items) else None
+    tasks, taken_to = [], 0
+    for start, end, item in items:
         if start >= taken_to and item["box"] == open_box and not item["text"].startswith("~~"):
-            nested, taken_to = textwrap.dedent("\n".join(lines[start + 1 : end])), end
+            nested = textwrap.dedent("\n".join(lines[start + 1 : end]))
             tasks.append("\n".join(map(str.rstrip, f"{item['text']}\n{nested}".strip().split("\n"))))
+            taken_to = end
     if not any(tasks):
         raise UsageError(f"{file} has no open list item. Give each task a line such as: - Add CSV export")
     return tuple(filter(None, tasks))

@@ -65,7 +65,7 @@ class HostPermits:
             if self._closed:
                 raise PlaitError(CLOSED)
             self._open.add(granted)
-        dispatcher.guests[account] = grant
+        dispatcher.host_accounts[account] = grant
         try:
             dispatcher.post(Envelope(account, POOL, OpenAccount(0, conversation_id, 1, limits, {})))
             dispatcher.post(Envelope(account, POOL, BudgetRequest(HOST, 0, reservation=Reservation(1, 0, 0))))
@@ -73,7 +73,7 @@ class HostPermits:
         finally:
             with self._lock:
                 self._open.remove(granted)
-            del dispatcher.guests[account]
+            del dispatcher.host_accounts[account]
             dispatcher.post(Envelope(account, POOL, CloseAccount()))
 
     def close(self) -> None:

@@ -19,7 +19,7 @@ from plait.adapters.worktrees.worktree import WorktreeLost
 from plait.core import effects as fx
 from plait.core.text import valid_unicode
 from plait.runtime.logs import logger
-from plait.system import host_effects
+from plait.system import network_effects
 from plait.system.git_effects import GitEffects
 from plait.system.runners import Runners
 from plait_protocol.codes import Reason
@@ -76,7 +76,8 @@ class RealEffects:
         return Hooks(self._runners.local)
 
     async def _execute(self, effect: fx.Effect) -> fx.Result:
-        workspace, (local, commands, checks) = self._workspace, self._runners
+        workspace = self._workspace
+        local, commands, checks = self._runners
         match effect:
             case fx.CallModel(role="compress"):
                 return await self._model(effect.provider).call(effect, lambda text: None)
@@ -85,8 +86,8 @@ class RealEffects:
             case fx.OpenSession():
                 return await self._agents.open(effect)
             case fx.FollowTurn(holder):
-                heard = await self._agents.follow(effect, partial(self._stream, holder.name, holder.subtask_id))
-                return host_effects.with_refusals(heard, local.refused_to(holder))
+                result = await self._agents.follow(effect, partial(self._stream, holder.name, holder.subtask_id))
+                return network_effects.with_refusals(result, local.refused_to(holder))
             case fx.AwaitAgentCall():
                 return await self._agents.next_call(effect)
             case fx.ForwardAgentCall():
@@ -108,12 +109,13 @@ class RealEffects:
                     await asyncio.sleep(min(left, _LONGEST_SLEEP))
                 return fx.Finished()
             case fx.TryHosts():
-                return await host_effects.try_hosts(effect, self._runners)
+                return await network_effects.try_hosts(effect, self._runners)
             case fx.OpenHost():
-                return await run_to_completion(host_effects.open_host, effect, workspace)
+                return await run_to_completion(network_effects.open_host, effect, workspace)
             case fx.OpenWorktree(holder, commit, usable, runs_here):
                 await self._agents.end(holder)
-                return fx.Opened(str((await commands.open(holder, commit, usable=usable, runs_here=runs_here)).path))
+                opened = await commands.open(holder, commit, usable=usable, runs_here=runs_here)
+                return fx.Opened(str(opened.path))
             case fx.ReleaseWorktree(holder, fx.KeepEdits() as keep):
                 kept = await workspace.run_throttled(self._git.keep_edits, holder, keep)
                 await commands.release(holder)

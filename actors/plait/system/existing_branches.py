@@ -44,7 +44,10 @@ def plan_for_merge(
 
 
 def _held(history: History, store: RecordStore, commits: Mapping[str, str]) -> dict[str, list[str]]:
-    """The commits of each branch that must count as merged, or else what the branch did after them is partly undone."""
+    """The commits of each branch that the base already holds under other ids, as after a squash.
+
+    These must count as merged. Git would otherwise bring back lines of theirs that the branch has since changed.
+    """
     repository, head = history.repository, history.head or ""
 
     def is_undone(commit: str, holder: str, tip: str) -> bool:
@@ -53,7 +56,7 @@ def _held(history: History, store: RecordStore, commits: Mapping[str, str]) -> d
 
     def of_branch(name: str, tip: str) -> list[str]:
         found = [commit for commit, holder in history.held(tip).items() if not is_undone(commit, holder, tip)]
-        # The commits of a user's branch are all meant, but a plan's work leaves behind here what it does in `apply`.
+        # The user wants every commit of a branch of their own. A plan's branch leaves out what `apply` would leave out.
         if is_own_branch(HEADS + name) and store.has_plan(plan_id := name.split("/")[1]):
             found += [commit for commit in left_behind(history, store, store.outline(plan_id), tip) if commit != tip]
         return found
@@ -71,22 +74,23 @@ def _plan(repository: Repository, commits: Mapping[str, str], base: str) -> Plan
     def spec(name: str) -> SubtaskSpec:
         commit, (subjects, boundary) = commits[name], logs[name]
         deps = [other for below in subjects.keys() - {commit} for other in names.get(below, ())]
-        deps += takewhile(lambda other: other != name, names[commit])
+        deps += takewhile(lambda other: other != name, names[commit])  # earlier names of this very commit
         intent = "\n".join(list(subjects.values())[:_MAX_SUBJECTS]) or "Already merged"
-        fork = boundary[0] if len(boundary) == 1 and all(owners[each] == 1 for each in subjects) else ""
+        shares_commits = any(owners[each] > 1 for each in subjects)
+        fork = boundary[0] if len(boundary) == 1 and not shares_commits else ""
         return SubtaskSpec(name, intent, deps=tuple(sorted(deps, key=places.__getitem__)), commit=commit, fork=fork)
 
     return Plan(request=f"Merge {', '.join(commits)}", subtasks=tuple(map(spec, commits)))
 
 
 def _uncommitted(repository: Repository, commits: Mapping[str, str]) -> list[str]:
-    return [
-        f"The worktree of {name} ({readable(str(folder))}) has uncommitted work, which is not merged."
-        for ref, folder in repository.checked_out().items()
-        if (name := readable(ref.removeprefix("refs/heads/"))) in commits
-        and folder.is_dir()
-        and is_dirty(_safe_git(repository, folder))
-    ]
+    warnings = []
+    for ref, folder in repository.checked_out().items():
+        name = readable(ref.removeprefix(HEADS))
+        if name in commits and folder.is_dir() and is_dirty(_safe_git(repository, folder)):
+            where = readable(str(folder))
+            warnings.append(f"The worktree of {name} ({where}) has uncommitted work, which is not merged.")
+    return warnings
 
 
 def is_dirty(git: Git) -> bool:
@@ -108,7 +112,7 @@ def _log(repository: Repository, base: str, commit: str) -> tuple[dict[str, str]
 
 
 def _commit_of(repository: Repository, name: str, base: str) -> str:
-    commit = repository.resolve(f"refs/heads/{name}") or repository.resolve(name) or _escaped(repository, name)
+    commit = repository.resolve(HEADS + name) or repository.resolve(name) or _escaped(repository, name)
     if commit is None:
         raise UsageError(f"There is no branch {name!r}.")
     if repository.merge_base(base, commit) is None:
@@ -126,5 +130,5 @@ def _commit_of(repository: Repository, name: str, base: str) -> str:
 
 def _escaped(repository: Repository, name: str) -> str | None:
     """Resolves a branch whose name is not UTF-8, and so is given with backslash escapes. Git allows no backslash."""
-    refs = repository.refs("refs/heads/", "refs/remotes/")
+    refs = repository.refs(HEADS, "refs/remotes/")
     return next((commit for ref, commit in refs.items() if readable(ref).split("/", 2)[2] == name), None)

@@ -71,13 +71,16 @@ class GitEffects:
     def _inspect(self, effect: fx.Inspect) -> fx.Inspected:
         workspace, holder = self._workspace, effect.holder
         worktree = workspace.folder_of(holder, for_git=False).root if holder and effect.written else None
-        self._branches.pin(*(inspected := inspect(self._repository, effect, worktree)).commits)
+        inspected = inspect(self._repository, effect, worktree)
+        self._branches.pin(*inspected.commits)
         with suppress(WorktreeLost):
             if holder and (folder := workspace.folder_of(holder)):
                 lost = lost_edit_findings(folder.worktree, holder.subtask_id)
-                named = {(finding.kind, finding.path) for finding in lost}
-                others = (finding for finding in inspected.findings if (finding.kind, finding.path) not in named)
-                return replace(inspected, findings=(*others, *lost, *[_STASHED] * has_stash(workspace.scratch(folder))))
+                named = {(each.kind, each.path) for each in lost}
+                findings = [*(each for each in inspected.findings if (each.kind, each.path) not in named), *lost]
+                if has_stash(workspace.scratch(folder)):
+                    findings.append(_STASHED)
+                return replace(inspected, findings=tuple(findings))
         return inspected
 
     def _step(self, effect: fx.Effect) -> fx.Result:
@@ -96,7 +99,8 @@ class GitEffects:
                 branches.move(commit, known)
                 return fx.Finished()
             case fx.ReplaySteps(base, steps):
-                branches.pin(*(composed := merges.compose(base, steps)).commits)
+                composed = merges.compose(base, steps)
+                branches.pin(*composed.commits)
                 return composed
             case fx.TakeOutEachSide(onto, step, candidate, paths):
                 commits = [each for path in paths for each in merges.without_each_side(onto, step, candidate, path)]
@@ -110,20 +114,26 @@ class GitEffects:
         raise NotImplementedError(type(effect).__name__)
 
     async def _resolve(self, effect: fx.BuildCandidates | fx.BuildResolution) -> fx.Built:
-        repository, merges, faults = self._repository, self._merges, []
+        merges = self._merges
         if isinstance(effect, fx.BuildCandidates):
             drafts, locks, dependent = await run_to_completion(merges.candidates, effect.onto, effect.step)
         else:
             settled, locks = await run_to_completion(merges.settle, effect.onto, effect.step, dict(effect.picks))
             drafts, dependent = [settled], []
-        commits = [] if locks else drafts
-        for draft in drafts if locks else ():
+        commits, faults = await self._relocked(drafts, locks) if locks else (drafts, [])
+        regenerated = tuple(map(readable, locks)) if commits else ()
+        if not commits and isinstance(effect, fx.BuildResolution):  # a resolution stands even with its old lock files
+            commits = drafts
+        await run_to_completion(self._branches.pin, *commits)
+        return fx.Built(tuple(commits), tuple(faults), dependent=tuple(dependent), regenerated=regenerated)
+
+    async def _relocked(self, drafts: list[str], locks: list[str]) -> tuple[list[str], list[str]]:
+        """Regenerates the lock files in each draft. Returns the new commits, and why the other drafts have none."""
+        repository, commits, faults = self._repository, [], []
+        for draft in drafts:
             try:
                 tree, old = await self._checks.relock(draft, locks), repository.objects.read_commit(draft)
                 commits.append(await run_to_completion(repository.commit, tree, old.parents, old.message))
             except SetupFailed as failed:
                 faults.append(str(failed))
-        regenerated = tuple(map(readable, locks)) if commits else ()
-        commits = commits or (drafts if isinstance(effect, fx.BuildResolution) else [])
-        await run_to_completion(self._branches.pin, *commits)
-        return fx.Built(tuple(commits), tuple(faults), dependent=tuple(dependent), regenerated=regenerated)
+        return commits, faults

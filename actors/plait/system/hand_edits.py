@@ -8,7 +8,10 @@ from plait_protocol.errors import PlaitError
 
 
 def keep_edits(repository: Repository, keep: fx.KeepEdits, worktree: Worktree | None) -> fx.EditsKept | fx.Finished:
-    """The branch only ever grows, and the result is read from it, so a repeat without the worktree gives the same."""
+    """Commits any new edits to `keep.branch`.
+
+    The result is read from that branch, so a repeat after a kill gives the same result even if the worktree is gone.
+    """
     kept = repository.resolve(HEADS + keep.branch)
     tip = kept or keep.since
     for tree in (keep.taken and repository.tree(keep.taken), worktree and _files(worktree)):

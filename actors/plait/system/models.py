@@ -29,26 +29,28 @@ class Models:
     def __init__(
         self, client: "openai.AsyncOpenAI | None" = None, loop: asyncio.AbstractEventLoop | None = None
     ) -> None:
-        self._hosts_client, self._hosts_loop = client, loop
+        self._host_client, self._host_loop = client, loop
         self._clients: list[tuple[Endpoint, ModelClient]] = []
 
     def client_of(self, settings: Settings, provider: str) -> ModelClient:
-        """There is one client an endpoint, so that plans share connections and what is known of the server."""
+        """Each endpoint has one client, so that plans share connections and what is known of the server."""
         endpoint = self.endpoint(settings, provider)
-        if found := next((client for known, client in self._clients if known == endpoint), None):
-            return found
-        if self._hosts_client and not provider:
-            self._clients.append((endpoint, HostModelClient(endpoint, self._hosts_client, self._hosts_loop)))
+        for known, client in self._clients:
+            if known == endpoint:
+                return client
+        if self._host_client and not provider:
+            client = HostModelClient(endpoint, self._host_client, self._host_loop)
         else:
-            self._clients.append((endpoint, ModelClient(endpoint)))
-        return self._clients[-1][1]
+            client = ModelClient(endpoint)
+        self._clients.append((endpoint, client))
+        return client
 
     async def close(self) -> None:
         while self._clients:
             await self._clients.pop()[1].close()
 
     def endpoint(self, settings: Settings, provider: str) -> Endpoint:
-        if provider or (client := self._hosts_client) is None:
+        if provider or (client := self._host_client) is None:
             return endpoints.resolve(settings, provider, os.environ)
         if settings.api == "messages":
             raise UsageError("An OpenAI client cannot speak the messages API. Give no client, or name a provider.")
@@ -76,13 +78,13 @@ class Models:
     def secrets(self, settings: Settings) -> list[str]:
         """The keys of every provider, outside agent and MCP server, whether or not this plan uses them."""
         headers = (header for provider in settings.providers.values() for header in provider.headers.items())
-        hosts_key = self._hosts_client.api_key if self._hosts_client else ""
+        host_key = self._host_client.api_key if self._host_client else ""
         servers = (pair for server in settings.mcp.values() for pair in (server.env | server.headers).items())
         agents = [presets.configured(name, settings) for name in presets.names(settings)]
         variables = (name for agent in agents for name in agent.variables)
         passed = ((name, os.environ.get(name, "")) for name in variables)
         named = (*headers, *servers, *passed, *(pair for agent in agents for pair in agent.env.items()))
-        return [*credentials.values(), *credentials.in_headers(named), hosts_key]
+        return [*credentials.values(), *credentials.in_headers(named), host_key]
 
     def _callable(self, settings: Settings, persona: str, model: ModelProfile) -> Endpoint:
         """The model's endpoint. Raises UsageError if the model cannot be called there."""
@@ -105,7 +107,10 @@ class Models:
 
 
 def _require_prices(settings: Settings, models: dict[str, ModelProfile], needed: Collection[str]) -> None:
-    """A planner may choose any persona, and any plan may need the Reviewer or the judge."""
+    """Under `max-cost`, each model that the plan may call needs a price.
+
+    A planner may choose any persona, and any plan may need the Reviewer or the judge.
+    """
     if settings.max_cost is None:
         return
     possible = models if "planner" in needed or settings.agent else (*needed, "reviewer", "judge")

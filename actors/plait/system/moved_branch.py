@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
 from plait.adapters.git.branches import HEADS
 from plait.adapters.git.program import readable
 from plait.core.configuration import Configuration
 from plait.core.refusals import Refusal
 from plait.core.wording import states
 from plait.system.control import PlanControl
-from plait.system.delivery import Work
+from plait.system.delivery import PlanWork
 from plait.system.intake import Purpose
 from plait_protocol import commands as c
 from plait_protocol.records import Report
@@ -24,20 +22,24 @@ class Unsettled(Refusal):
         self.report = report
 
 
-def settle(control: PlanControl, wait: Callable[[str], Report], work: Work, configuration: Configuration) -> Report:
-    """The report of the merge, once that is done and checked. The same two commits go on with the same merge."""
+def settle(control: PlanControl, wait: Callable[[str], Report], work: PlanWork, configuration: Configuration) -> Report:
+    """Merges the plan's branch into the checkout's commit, and returns that merge's report once it is done and checked.
+
+    A second `apply` of the same two commits goes on with the same merge, so the user's decisions in it are kept.
+    """
     history, plan, branch = work.history, work.plan, work.plan.branch or ""
     name = readable(history.ref.removeprefix(HEADS))
     conversation, message = f"apply-{plan.id}", f"{history.head}-{work.tip}"
     id = control.store.plan_for_message(conversation, message)
-    if id and not (report := wait(id)).ended:
+    earlier = wait(id) if id else None
+    if id and earlier and not earlier.ended:
         control.steer(id, c.Resume(id), configuration)
-    elif not id or report.plan.status != "done" or report.shortfall:
-        submit = c.Submit(f"Merge {branch} into {name}. The request of {branch} was: {plan.request}"[: c.MAX_TEXT])
-        submit = replace(submit, conversation_id=conversation, user_message_id=message, base="HEAD")
+    elif not (id and earlier and _is_settled(earlier)):
+        request = f"Merge {branch} into {name}. The request of {branch} was: {plan.request}"[: c.MAX_TEXT]
+        submit = c.Submit(request, conversation_id=conversation, user_message_id=message, base="HEAD")
         revision = branch if history.repository.resolve(HEADS + branch) else work.tip
         id = control.submit(submit, configuration, Purpose(merges={branch: revision}, base_name=name))
-    if (report := wait(id)).plan.status == "done" and not report.shortfall:
+    if _is_settled(report := wait(id)):
         return report
     files = ", ".join(dict.fromkeys(each.file_path for each in report.conflicts if each.file_path))
     opening = f"Nothing was applied. {name} has moved on, and conflicts with {branch} in {files}."
@@ -46,3 +48,7 @@ def settle(control: PlanControl, wait: Callable[[str], Report], work: Work, conf
         remedies = {"Settle it": c.MergeBranches((branch,), "HEAD", conversation_id=plan.conversation_id)}
         raise Refusal(f"{opening} That was not settled: {why}.", f"Settle it with `plait merge {branch}`.", remedies)
     raise Unsettled(opening, f"Decide that (`plait status {id}`), and run `plait apply {plan.id}` again.", report)
+
+
+def _is_settled(merge: Report) -> bool:
+    return merge.plan.status == "done" and not merge.shortfall

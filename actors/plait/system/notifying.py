@@ -16,7 +16,7 @@ TIMEOUT = 30  # seconds
 
 
 def notifier(command: str, plan: PlanRecord, root: Path, threads: Executor) -> Callable[[list[e.Event]], None]:
-    """The facts go in variables, so that no word of a request becomes a part of the command."""
+    """An observer of the plan's events. `command` gets the facts in variables, so no request can inject shell code."""
 
     def run(state: str, what: str) -> None:
         message = f"Plan {plan.id} {what}: {one_line(plan.request, 120)}"
@@ -28,7 +28,7 @@ def notifier(command: str, plan: PlanRecord, root: Path, threads: Executor) -> C
         except (OSError, subprocess.SubprocessError) as error:
             logger(plan=plan.id).warning("notify failed", error=type(error).__name__)  # the command may hold a secret
 
-    def hear(events: list[e.Event]) -> None:
+    def observe(events: list[e.Event]) -> None:
         for event in events:
             match event:
                 case e.AiCompleted(status, reason):
@@ -36,4 +36,4 @@ def notifier(command: str, plan: PlanRecord, root: Path, threads: Executor) -> C
                 case e.AiPlanPaused(waiting_for):
                     threads.submit(run, "paused", f"waits for {states.waits(waiting_for)}")
 
-    return hear
+    return observe

@@ -63,7 +63,7 @@ class OwnedPlan:
     journal: Journal
     effects: EffectRunner
     executor: RealEffects
-    leaving: threading.Lock = field(default_factory=threading.Lock)
+    releasing: threading.Lock = field(default_factory=threading.Lock)
     gone: threading.Event = field(default_factory=threading.Event)
 
 
@@ -96,7 +96,7 @@ class PlanRunner:
         self._server = CommandServer(router, lambda command, _: handle(command))
 
     def preload(self, taken_up: PlanTakenUp) -> None:
-        """Imports the SDKs beside the git steps that open a plan, and the tools' libraries beside the first call."""
+        """Imports the slow libraries in the background, while git opens the plan and the first model call waits."""
         apis = {model.api for model in taken_up.models.values() if model.name}
         self._loop.run(asyncio.to_thread(_preload, apis))
 
@@ -153,7 +153,7 @@ class PlanRunner:
         head: str,
         work: Callable[[Runners], Coroutine[Any, Any, T]],
     ) -> T:
-        """Runs a check or hooks in a plan's workspace, while the plan itself is not running. `head` is the user's."""
+        """Runs a check or hooks in the workspace of a plan that is not running. `head` is the commit to trust."""
         runners = runners_of(workspace_of(self._project, self.models, settings, sandbox, head, plan), self._clusters)
         try:
             return self._wait_for(work(runners))
@@ -189,7 +189,7 @@ class PlanRunner:
         return self._loop.run(work).result()
 
     def _release(self, plan_id: str, owned: OwnedPlan) -> None:
-        with owned.leaving:
+        with owned.releasing:
             if owned.gone.is_set():
                 return
             try:
@@ -220,7 +220,7 @@ async def _record(journal: Journal, plan: PlanRecord, event: Event) -> None:
 
 
 def _overlap_finder(plan: PlanRecord, workspace: Workspace, history: list[Event]) -> OverlapFinder | None:
-    if not (workspace.repository and plan.base):  # subtasks take turns in one folder
+    if not (workspace.repository and plan.base):  # the subtasks run one by one, so none can overlap
         return None
     overlaps = OverlapFinder(
         workspace,

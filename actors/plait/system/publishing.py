@@ -52,7 +52,7 @@ class Publisher:
         if head is None or repository.is_ancestor(head, commit):
             return commit
         delta = Delta(commit)
-        if since and repository.resolve(since):  # which a redo has left out of the history
+        if since and repository.resolve(since):  # after a redo, `since` is no ancestor of `commit`
             delta = Delta(repository.commit(repository.tree(commit), [since], "The plan's change\n", at=1), since)
         merge = merge_trees(repository, head, delta)
         others = f"{branch} on {self.remote.name} has other people's commits"
@@ -63,10 +63,11 @@ class Publisher:
             return head
         parents = [head] if squash or repository.is_ancestor(commit, head) else [head, commit]
         message = commit_message(f"Update {branch}", closing_nothing(publishable(plan.request)), plan=plan.id)
-        result, checkout = repository.commit(merge.tree, parents, message), Checkout(repository)
+        result = repository.commit(merge.tree, parents, message)
         is_unchecked = plan.check_command and merge.tree != repository.tree(commit)
         if is_unchecked and not (checked := self.checks.check(self.fork, result)).passed:
             raise BranchMoved(f"{others}, with which the check fails:\n{clip(checked.output, 3000)}\n{way_out}")
+        checkout = Checkout(repository)
         return checkout.signed(result) if checkout.signs_commits() else result
 
     def body(self, summary: str, check: str, commit: str, findings: Sequence[Finding]) -> pull_request.Body:
@@ -79,7 +80,7 @@ class Publisher:
         )
 
     def open(self, head: str, base: str | None, title: str, body: pull_request.Body, *, draft: bool = False) -> Pull:
-        """The template is the base's, so an agent cannot write it."""
+        """Opens a pull request. Its template is read from `fork`, so that no agent can have written it."""
         repository = self.remote.repository
         folders = ".github/", ".gitea/", ".forgejo/", "docs/", "."
         names = repository.git.fields("ls-tree", "-z", "--name-only", self.fork, "--", *folders)

@@ -22,7 +22,7 @@ from plait_protocol.tickets import TicketFold
 from plait_protocol.values import Plan
 
 _MAX_HISTORY = 60_000  # characters
-_SEARCHED_FOR_A_REPEAT = 200  # the most events that `plan_of` looks through
+_SEARCHED_FOR_A_REPEAT = 200  # the most events that `plan_started_by` looks through
 
 
 def new_id() -> str:
@@ -75,7 +75,7 @@ class RecordStore:
             raise PlaitError(f"This project has no plan {given!r}. `plait list` shows its plans.")
         return given
 
-    def plan_of(self, submit: Submit) -> str | None:
+    def plan_started_by(self, submit: Submit) -> str | None:
         """The plan that this same submission has already started, unless that plan ended in an error."""
         if submit.user_message_id is None:
             return None
@@ -89,9 +89,7 @@ class RecordStore:
         return None
 
     def plan_for_message(self, conversation_id: str, message_id: str) -> str | None:
-        opened = (
-            each for each in self._newest(streams.of_conversation(conversation_id)) if isinstance(each, e.PlanOpened)
-        )
+        opened = self._opened_in(conversation_id)
         return next((each.plan_id for each in opened if each.user_message_id == message_id), None)
 
     def fold(self, plan_id: str | None) -> PlanFold:
@@ -110,8 +108,7 @@ class RecordStore:
     def read_applied(self, plan: PlanRecord) -> None:
         """Sets `plan.applied` from git. A later plan of its conversation may have carried it in."""
         if plan.completed_at is not None and plan.branch:
-            opened = self._newest(streams.of_conversation(plan.conversation_id))
-            ids = (event.plan_id or "" for event in opened if isinstance(event, e.PlanOpened))
+            ids = (opened.plan_id or "" for opened in self._opened_in(plan.conversation_id))
             later = map(self.outline, takewhile(lambda id: id != plan.id, ids))
             plan.applied = self.applied([*later, plan])[plan.id]
 
@@ -159,6 +156,11 @@ class RecordStore:
                 seen.add(event.conversation_id)
 
         return list(islice(undeleted(), limit))
+
+    def _opened_in(self, conversation_id: str) -> Iterator[e.PlanOpened]:
+        """The first event of each of the conversation's plans, newest first."""
+        events = self._newest(streams.of_conversation(conversation_id))
+        return (event for event in events if isinstance(event, e.PlanOpened))
 
     def _newest(self, stream: str) -> Iterator[e.Event]:
         return self.journal.newest(stream) if self.exists else iter(())

@@ -25,7 +25,8 @@ def left_behind(history: History, store: RecordStore, plan: PlanRecord, tip: str
         found.add(plan.commit)
     if base in missing:
         found |= {*history.held(base), *_rewritten(history, store, plan)}
-        found |= {edits} if (edits := uncommitted.beneath(repository, base)) else set()
+        if edits := uncommitted.beneath(repository, base):
+            found.add(edits)
         for stand_in, real in _stand_ins(history, base).items():
             if real not in missing or any(repository.is_ancestor(real, commit) for commit in found):
                 found.add(stand_in)
@@ -35,7 +36,7 @@ def left_behind(history: History, store: RecordStore, plan: PlanRecord, tip: str
 def has_lost_its_start(history: History, store: RecordStore, plan: PlanRecord) -> bool:
     """Whether no branch or tag of the user's has the commit that the plan's work starts from.
 
-    A commit of a plan that was never applied is on none of those either, but is still to come.
+    No such branch or tag has the commit of an unapplied plan either, but that commit is not lost: it is still to come.
     """
     start = _start(history, store, plan)
     trailer = ("log", "-1", "--no-show-signature", "--format=%(trailers:key=Plait-Plan,valueonly)", start, "--")
@@ -68,14 +69,17 @@ def _start(history: History, store: RecordStore, plan: PlanRecord) -> str:
 
 
 def _rewritten(history: History, store: RecordStore, plan: PlanRecord) -> set[str]:
+    """The commits beneath the plan that the receiving branch once had, or that no branch of the user's has now."""
     repository, head, start = history.repository, history.head or "", _start(history, store, plan)
     base = plan.base or start
     once_had, beneath = history.once_had(), history.missing(start)
     found = once_had & beneath
     if beneath and (repository.merge_base(head, start) is None or has_lost_its_start(history, store, plan)):
         found.add(start)
-    # An earlier plan that was applied and then taken back whole comes again. One that was reworked does not.
+    # If the user applied an earlier plan and then reset it away, its work is delivered again. If they have changed its
+    # files in their own way since, it is left behind.
     if plan.commit not in once_had and (earlier := (once_had & history.missing(base)) - beneath):
-        reworked = set(repository.changed_paths(start, base)).intersection(repository.changed_paths(start, head))
-        found |= earlier if reworked else set()
+        changed_by_both = set(repository.changed_paths(start, base)) & set(repository.changed_paths(start, head))
+        if changed_by_both:
+            found |= earlier
     return found

@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -29,7 +28,7 @@ from plait_protocol.values import Plan
 
 if TYPE_CHECKING:  # the modules that run plans are imported on first use, so that reading stays quick
     from plait.system.control import PlanControl
-    from plait.system.work import Work
+    from plait.system.work import WorkLoop
 
 C = TypeVar("C", bound=c.Command)
 
@@ -45,23 +44,24 @@ class Service:
         self.subscribers = ProjectSubscribers(project, self.store)
         self.on_apply_check: Callable[[PlanRecord], None] = lambda plan: None  # `Apply` has to run the check again
         self.control: PlanControl | None = None
-        self.works: list[Work] = []
+        self._work_loops: list[WorkLoop] = []
         self.closed = False
         self._lock, self._calls = threading.Condition(), 0
-        config.with_flags(Configuration(), self._flags)
+        config.with_flags(Configuration(), self._flags)  # refuses a bad flag now
 
     def configuration(self, given: Mapping[str, Any] | None = None) -> Configuration:
         """What a new plan would get, if its command had these settings."""
         return self._load(given or {}, given or {})
 
     def _load(self, given: Mapping[str, Any], binding: Mapping[str, Any]) -> Configuration:
+        """`given` is applied, and the project's files may not loosen what `binding` sets."""
         loaded = config.with_flags(config.load(self._project.root, self._flags, self._project.folder, binding), given)
         config.withhold_credentials(loaded.settings)
         return replace(loaded, attended=self._attended)
 
     def handle(self, command: c.Command, *, trusted: bool = False) -> c.Reply:
         """Unless it is `trusted`, a command may carry only the settings that a project's file may set."""
-        command = self.validated(command, trusted)
+        command = self._validated(command, trusted)
         if isinstance(command, c.Query):
             return self._answer(command)
         with self.kept_open():
@@ -74,19 +74,21 @@ class Service:
         return FastForward(repository).recover() if repository else ""
 
     def draft(self, submit: c.Submit) -> tuple[Plan, int]:
-        submit = self.validated(submit, trusted=True)
+        submit = self._validated(submit, trusted=True)
         with self.kept_open():
             configuration = self.configuration(submit.settings)
             return self.started().draft(self._with_ticket(submit, configuration)[0], configuration)
 
-    def work(self, command: c.Work) -> "Work":
-        from plait.system.work import Work
+    def work(self, command: c.Work) -> "WorkLoop":
+        """Starts the work, and returns at once."""
+        from plait.system.work import WorkLoop
 
+        command = self._validated(command, trusted=True)
         with self.kept_open():
             configuration = self.configuration({**command.settings, "unattended": True})
-            work = Work(self.started(), command, configuration, self.wait)
-            self.works = [*(each for each in self.works if not each.done.done()), work]
-            return work
+            loop = WorkLoop(self.started(), command, configuration, self.wait)
+            self._work_loops = [*(each for each in self._work_loops if not each.done.done()), loop]
+            return loop
 
     def status(self, plan_id: str | None) -> Report:
         report = self.store.fold(plan_id).report
@@ -157,8 +159,8 @@ class Service:
 
     def close(self) -> bool:
         """Refuses further commands, and waits for those under way. Says whether the service was open."""
-        for work in self.works:
-            work.stop()
+        for loop in self._work_loops:
+            loop.stop()
         with self._lock:
             if self.closed:
                 return False
@@ -172,7 +174,7 @@ class Service:
         if self.closed:
             raise PlaitError(CLOSED)
 
-    def validated(self, command: C, trusted: bool) -> C:
+    def _validated(self, command: C, trusted: bool) -> C:
         """Checks a Python caller's field types as the socket's decoder would, and limits untrusted settings."""
         if trusted and isinstance(command, c.ListPlans | c.ListConversations):
             return command  # the cap on `limit` is only there to keep a socket's reply small
@@ -188,10 +190,12 @@ class Service:
     def _admitted(self, command: c.Command, given: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(command, c.Resume):
             return config.from_socket(given, self.configuration())
-        # A new budget answers a plan's pause, as an approval does. Other settings must suit both host and plan.
+        # A client may raise the budget, as it may give an approval. Any other setting must be no looser than the
+        # host's, and than the plan's own.
         raised = {s.key: given.pop(s.key) for s in SETTINGS.values() if s.about.answers_pause and s.key in given}
-        for own in (self.configuration(), Configuration.of(self.store.fold(command.plan_id))) if given else ():
-            given = config.from_socket(given, own)
+        if given:
+            for own in (self.configuration(), Configuration.of(self.store.fold(command.plan_id))):
+                given = config.from_socket(given, own)
         return given | raised
 
     def _settings_for_resume(self, command: c.Resume) -> Configuration:
@@ -270,7 +274,7 @@ class Service:
         """The command with its ticket's text in the request, and that ticket's address."""
         if submit.issue is None:
             return submit, ""
-        from plait.system.pull_requests import read_ticket
+        from plait.system.upstream import read_ticket
 
         text, url = read_ticket(self._project.repository, submit.issue, configuration.settings.forges)
         return replace(submit, request=f"{text}\n\n{submit.request}".strip()), url
@@ -290,10 +294,8 @@ class Service:
                 raise UsageError("Only a squash takes a message. Give --squash too.")
             case c.Apply():
                 from plait.system.applying import apply
-                from plait.system.moved_branch import settle
 
-                settling = partial(settle, self.started(), self.wait)
-                return apply(self.started(), plan_id, decision, self.configuration(), self.on_apply_check, settling)
+                return apply(self.started(), plan_id, decision, self.configuration(), self.on_apply_check, self.wait)
             case c.PullRequest():
                 from plait.runtime.steering import require_fresh
                 from plait.system.delivery_checks import DeliveryChecks

@@ -32,8 +32,9 @@ def admitted(
     for name, value in values.items():
         setting = SETTINGS[name]
         if vet := _VETTED_TABLES.get(name):
-            kept[name] = {key: left for key, entry in value.items() if (left := vet(own.settings, key, entry))}
-            ignored += [f"{name}.{key}" for key, entry in value.items() if not _covers(kept[name].get(key), entry)]
+            vetted = {key: vet(own.settings, key, entry) for key, entry in value.items()}
+            kept[name] = {key: entry for key, entry in vetted.items() if entry}
+            ignored += [f"{name}.{key}" for key, entry in value.items() if not _covers(vetted[key], entry)]
         elif value == getattr(own.settings, name) or _allows(own, setting, value, setting.trust(source)):
             kept[name] = value
         else:
@@ -121,6 +122,7 @@ def _is_no_lower(price: Price, known: Price) -> bool:
 
 
 def _covers(kept: Persona | Price | None, wanted: Persona | Price) -> bool:
+    """Whether `kept` has every field that `wanted` sets."""
     return kept is not None and all(
         want in ("", None, have) for have, want in zip(astuple(kept), astuple(wanted), strict=True)
     )

@@ -20,7 +20,9 @@ def require_no_follow_up(repository: Repository, store: RecordStore, fold: PlanF
     """
     plan_id = fold.report.plan.id
     commits = [landed.commit for landed in fold.branch.work.get(subtask_id, ()) if landed.paths]
-    for later in map(store.outline, takewhile(lambda id: id != plan_id, store.plan_ids())) if commits else ():
+    if not commits:
+        return
+    for later in map(store.outline, takewhile(lambda id: id != plan_id, store.plan_ids())):
         if later.completed_at is None:
             way_out = f"plait cancel {later.id}"
         elif later.commit != later.base and repository.resolve(f"{HEADS}{later.branch}"):
@@ -42,13 +44,13 @@ def withdrawn_beneath(history: History, store: RecordStore, report: Report) -> s
     if plan.base is None or plan.applied:
         return ""
     merged = [each.commit for each in report.subtasks if each.merged and each.commit and not each.fork]
-    for earlier, ids in _withdrawn(history, store, [plan.base, *merged], asked_for=merged):
-        return (
-            f"Plan {plan.id} would bring work of {ids} that you have since taken out of plan {earlier}. Ask for it "
-            f"anew with `plait run --base plan/{earlier}`, or take it as it is with "
-            f"`plait apply {plan.id} --unchecked`."
-        )
-    return ""
+    if (found := next(_withdrawn(history, store, [plan.base, *merged], asked_for=merged), None)) is None:
+        return ""
+    earlier, ids = found
+    return (
+        f"Plan {plan.id} would bring work of {ids} that you have since taken out of plan {earlier}. Ask for it "
+        f"anew with `plait run --base plan/{earlier}`, or take it as it is with `plait apply {plan.id} --unchecked`."
+    )
 
 
 def withdrawn_warnings(history: History, store: RecordStore, *commits: str, asked_for: Sequence[str] = ()) -> list[str]:

@@ -1,4 +1,7 @@
-"""Carries out `Work`: finds the tickets, and gives each a pass, several at once, until there is nothing more to do."""
+"""Carries out `Work`: finds the tickets, and works on several at once until there is nothing more to do.
+
+A pass takes one ticket as far as it can go for now. Under `--watch`, every ticket gets a new pass at each interval.
+"""
 
 import os
 import threading
@@ -31,10 +34,11 @@ from plait_protocol.records import Report, TicketRecord
 from plait_protocol.values import Plan, SubtaskSpec, WorkRun
 
 _OVER = ("merged", "closed", "ignored")
+_TICKETS_LOCK, _TASKS_LOCK = "work-tickets", "work-tasks"
 
 
-class Work:
-    """It runs on a thread of its own. `stop` leaves each ticket where it is, as a kill would."""
+class WorkLoop:
+    """One `plait work`, on a thread of its own. `stop` leaves each ticket where it is, as a kill would."""
 
     def __init__(
         self,
@@ -52,7 +56,7 @@ class Work:
         self._run = Run(control, replace(configuration, attended=False, work_run=work_run), self._follow)
         self._stopping, self._tasks = threading.Event(), {Task.id_of(text): text for text in command.tasks}
         self._source: Source | None = None
-        self.ids: dict[str, None] = {}  # of the tickets that this run has met
+        self._ids: dict[str, None] = {}  # of the tickets that this run has met
         self.records: list[TicketRecord] = []  # of those tickets, once the run is done
         self.done = futures.Future[None]()
         with ExitStack() as held:
@@ -62,7 +66,7 @@ class Work:
                 remote = Remote(repository, command.remote)
                 forge = held.enter_context(closing(forge_of(remote, configuration.settings.forges)))
                 self._source = Source(remote, forge, command.label, remote.default_branch())
-            # What would refuse every plan, such as a missing model, is no ticket's fault.
+            # A trial plan fails now for whatever would refuse every plan, such as a missing model.
             control.draft(c.Submit(plan=Plan(subtasks=(SubtaskSpec("main", "Work"),))), configuration)
             self._held = held.pop_all()
         threading.Thread(target=self._work, name="plait-work", daemon=True).start()
@@ -73,7 +77,7 @@ class Work:
 
     def _lock(self) -> PlanLock:
         """A ticket may have two labels, so all labels share one lock."""
-        lock = PlanLock(self._control.project.state, "work-tickets" if self._command.label else "work-tasks")
+        lock = PlanLock(self._control.project.state, _TICKETS_LOCK if self._command.label else _TASKS_LOCK)
         if not lock.acquire(1):
             raise PlaitError("Another `plait work` is running in this project. Stop it, or wait until it is done.")
         lock.announce(Owner(os.getpid(), self._control.runner.endpoint))
@@ -84,7 +88,7 @@ class Work:
         try:
             with self._held, futures.ThreadPoolExecutor(at_once, "plait-ticket") as pool:
                 self._take_passes(pool)
-            self.records = sorted(map(self._store.ticket, self.ids), key=lambda each: each.number or 0)
+            self.records = sorted(map(self._store.ticket, self._ids), key=lambda each: each.number or 0)
         except Exception as error:
             self.done.set_exception(error)
         else:
@@ -96,8 +100,11 @@ class Work:
         while True:
             try:
                 for id in self._due(is_first=not passes):
-                    if id not in passes or (passes[id].done() and not passes[id].result()):
-                        passes[id] = pool.submit(self._take_pass, id)
+                    if id in passes:
+                        if not passes[id].done():
+                            continue
+                        passes[id].result()  # raises what the last pass raised
+                    passes[id] = pool.submit(self._take_pass, id)
             except ForgeError as error:
                 if not (error.until or (command.watch and passes)):
                     raise
@@ -108,11 +115,12 @@ class Work:
                     each.result()
                 if run.halted or not time.time() < run.limited_until < give_up_at:
                     return
-            if self._stopping.wait(max(command.every * command.watch, run.limited_until - time.time())):
+            interval = command.every if command.watch else 0
+            if self._stopping.wait(max(interval, run.limited_until - time.time())):
                 return
 
     def _due(self, *, is_first: bool) -> Iterator[str]:
-        """The tasks, or the labelled tickets and those that were under way. It records those that are new."""
+        """The ids that need a pass: the tasks, or the tickets that are labelled or under way. Records the new ones."""
         found = [e.TicketFound(one_line(text, 200), ticket=id) for id, text in self._tasks.items()]
         if source := self._source:
             source.forge.forget_writers()
@@ -120,19 +128,20 @@ class Work:
             for issue in source.forge.labelled(source.label):
                 about = one_line(issue.title, 200), issue.number, issue.url, source.label
                 found.append(e.TicketFound(*about, ticket=f"{prefix}{issue.number}"))
-            known = self._store.tickets() if is_first else map(self._store.ticket, list(self.ids))
+            known = self._store.tickets() if is_first else map(self._store.ticket, list(self._ids))
             own = (each for each in known if each.id.startswith(prefix) and each.label == source.label)
             under_way = {each.id: None for each in own if each.status not in _OVER}
-            self.ids |= under_way
+            self._ids |= under_way
             yield from under_way
         for event in found:
-            if not (record := self._store.ticket(event.ticket)).id or (
-                record.label != event.label and record.status in _OVER
-            ):
+            record = self._store.ticket(event.ticket)
+            is_over, has_other_label = record.status in _OVER, record.label != event.label
+            was_yielded = source is not None and event.ticket in self._ids and not is_over
+            if not record.id or (has_other_label and is_over):
                 ticket_pass.record(self._store.journal, event.ticket, [event], time.time())
-            elif record.label != event.label or (event.ticket in self.ids and record.status not in _OVER and source):
+            elif has_other_label or was_yielded:  # a ticket stays with its first label until it is over
                 continue
-            self.ids[event.ticket] = None
+            self._ids[event.ticket] = None
             yield event.ticket
 
     def _take_pass(self, id: str) -> None:
@@ -151,4 +160,4 @@ class Work:
 
 
 def is_working(state: Path) -> bool:
-    return any(PlanLock(state, name).owner() for name in ("work-tickets", "work-tasks"))
+    return any(PlanLock(state, name).owner() for name in (_TICKETS_LOCK, _TASKS_LOCK))

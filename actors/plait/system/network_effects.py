@@ -1,4 +1,4 @@
-"""Carries out the effects that open hosts in a project."""
+"""Carries out the effects that decide which network hosts a project's confined commands may reach."""
 
 from msgspec.structs import replace
 
@@ -10,9 +10,10 @@ from plait.system.runners import Runners
 
 
 async def try_hosts(effect: fx.TryHosts, runners: Runners) -> fx.HostsOpen:
-    """Asks the package managers first, which is quick.
+    """Finds which of the refused hosts the project itself needs, and so may be opened without asking the user.
 
-    If that leaves a host closed, runs the check on the trusted commit, which opens each host that the check uses.
+    The package managers are asked first, which is quick. If that leaves a host closed, the check runs on the trusted
+    commit, which opens each host that the check uses.
     """
     assert runners.local.isolation, "only a confined command is refused a host"
     network, workspace = runners.local.isolation.network, runners.local.workspace
@@ -32,14 +33,14 @@ async def check_with_hosts(check: fx.Check, runners: Runners) -> fx.Checked:
     return checked
 
 
-def with_refusals(heard: fx.Result, refused: tuple[str, ...]) -> fx.Result:
+def with_refusals(result: fx.Result, refused: tuple[str, ...]) -> fx.Result:
     """Adds the hosts that an outside agent was refused to the end of its call, or to its failure."""
-    match heard:
+    match result:
         case fx.CallEnded():
-            return replace(heard, refused=refused)
+            return replace(result, refused=refused)
         case fx.Failed(detail=detail) if refused:
-            return replace(heard, detail=f"{detail}\n{hosts.refusals(refused)}")
-    return heard
+            return replace(result, detail=f"{detail}\n{hosts.refusals(refused)}")
+    return result
 
 
 def open_host(effect: fx.OpenHost, workspace: Workspace) -> fx.Finished:
