@@ -122,7 +122,7 @@ class GitEffects:
             drafts, dependent = [settled], []
         commits, faults = await self._relocked(drafts, locks) if locks else (drafts, [])
         regenerated = tuple(map(readable, locks)) if commits else ()
-        if not commits and isinstance(effect, fx.BuildResolution):  # a resolution stands even with its old lock files
+        if not commits and isinstance(effect, fx.BuildResolution):  # `faults` says why its lock files are not new
             commits = drafts
         await run_to_completion(self._branches.pin, *commits)
         return fx.Built(tuple(commits), tuple(faults), dependent=tuple(dependent), regenerated=regenerated)
