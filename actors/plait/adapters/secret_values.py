@@ -23,9 +23,9 @@ _INSTALLED = {"node_modules", "site-packages", ".git"}
 
 _ASSIGNMENT = re.compile(
     r"""(?<![\w.-])(?P<name>[\w.-]{1,100}+)["']?[ \t]*+(?:=>|:=|[=:>]|,(?=[ ]?["'])|(?<=password[ ])(?=\w))[ \t]*+
-    (?=(?:"{3}(?P<triple>.*?)"{3} | "(?P<double>(?:\\.|[^"\\])*+)"
-        | (?P<mark>['`])(?P<single>(?:(?!(?P=mark)).)*+)(?P=mark)(?![\w'])
-        | [|>][-+]?(?P<block>\n(?P<indent>[ \t]++)[^\n]*+(?:\n(?P=indent)[^\n]*+)*+)
+    (?=(?:"{3}(?P<triple>.*?)"{3} | "(?P<double>(?>(?:\\.|[^"\\])*))"
+        | (?P<mark>['`])(?P<single>(?>(?:(?!(?P=mark)).)*))(?P=mark)(?![\w'])
+        | [|>][-+]?(?P<block>\n(?P<indent>[ \t]++)[^\n]*+(?>(?:\n(?P=indent)[^\n]*+)*))
         | (?P<bare>[^\n]{1,4000}+)))""",
     re.VERBOSE | re.DOTALL,
 )

@@ -21,9 +21,9 @@ _SUBTASK_KEYS = ("id", "intent", "run", "deps", "persona", "files", "tools", "ve
 _ITEM = re.compile(r"\s*(?:\[(?P<box>.)\](?:\s+|$))?(?P<text>.*)")
 MAX_KEY_PARTS = 32  # tomllib's time and memory grow with the square of a key's parts
 MAX_KEY_DOTS = 50_000  # in one file, since each dot makes a table
-_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?>(?:[^"\\\n]|\\.)*)"|'[^'\n]*+')[ \t]*+"""
 _DOTTED_KEY = re.compile(
-    rf"(?:^|[\[{{,])(?=((?:{_KEY_PART}\.){{1,{MAX_KEY_PARTS}}}+)({_KEY_PART}[=\]])?)", re.MULTILINE
+    rf"(?:^|[\[{{,])(?=((?>(?:{_KEY_PART}\.){{1,{MAX_KEY_PARTS}}}))({_KEY_PART}[=\]])?)", re.MULTILINE
 )
 
 

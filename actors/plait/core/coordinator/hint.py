@@ -20,11 +20,11 @@ _DEEPEST = 20  # folders in a path
 _FENCE = re.compile(r"\s*+(?:[-*+] |\d{1,3}[.)] )?(`{3,}+|~{3,}+)([^`]*+)$")
 _ITEM = re.compile(r"(\s*+)(?:[-*+] |•|\d{1,3}(?:[.)](?:\s|(?=[^\x00-\x7f]))|[、．）])|[(（]\d{1,3}[)）])(?=.*\w)")
 _URL = re.compile(r"://[!-~]*+")
-_HUNK = re.compile(r"^@@ -\d.*+(?:\n[-+ ].*+)*+", re.MULTILINE)  # of a diff that was pasted with no fence
+_HUNK = re.compile(r"^@@ -\d.*+(?>(?:\n[-+ ].*+)*)", re.MULTILINE)  # of a diff that was pasted with no fence
 _DIFF_SIDE = re.compile(r"^(?:diff --git .*+|--- a/|\+\+\+ b/)", re.MULTILINE)
-_WORD = re.compile(r"(?:[^\W\u2e80-\U0010ffff]|[./-])++")  # Chinese has no spaces, so it ends a word
+_WORD = re.compile(r"(?>(?:[^\W\u2e80-\U0010ffff]|[./-])+)")  # Chinese has no spaces, so it ends a word
 _PLAIN_WORD = re.compile("[a-z]*")
-_NAME = re.compile(r"(`?)([A-Za-z_]\w*+(?:(?:\.|::)[A-Za-z_]\w*+)*+)(`|\((?!e?s\))|)", re.ASCII)
+_NAME = re.compile(r"(`?)([A-Za-z_]\w*+(?>(?:(?:\.|::)[A-Za-z_]\w*+)*))(`|\((?!e?s\))|)", re.ASCII)
 _COMPOUND = re.compile(r"[A-Za-z0-9]_[A-Za-z0-9]|[a-z]{2}[A-Z][a-z]{2}")
 
 

@@ -13,7 +13,7 @@ MAX_BINARY_BYTES, MAX_TEXT_BYTES = 1_000_000, 5_000_000  # a lock file is text, 
 
 # Each pattern starts with a literal, which lets the search skip quickly through a large file.
 _SECRETS = {
-    "a private key": rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n|[\w-]+: .*)*+[A-Za-z0-9+/]{16}",
+    "a private key": rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?>(?:\s|\\n|[\w-]+: .*)*)[A-Za-z0-9+/]{16}",
     "an AWS access key": rb"A[KS]IA(?<![\w+/]....)[A-Z0-9]{16}(?![\w+/])",
     "a GitHub token": rb"g(?:h[pousr]_[A-Za-z0-9]{30,}|ithub_pat_\w{40,})",
     "a GitLab token": rb"glpat-[\w-]{20,}",

@@ -11,7 +11,7 @@ from plait.core.textmerge.three_way import Unmergeable, is_one_sided, merge_sequ
 from plait.core.textmerge.tokens import are_list_items, tokens, words
 
 # A line includes the break before it, so a last line with no newline needs no special case.
-LINE = re.compile(rb"(?:\r?\n|\A(?=[^\n]))(?:[^\r\n]+|\r(?!\n))*+")
+LINE = re.compile(rb"(?:\r?\n|\A(?=[^\n]))(?>(?:[^\r\n]+|\r(?!\n))*)")
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ WORD = re.compile(rb"[\w\x80-\xff]+")
 # change: `1.2.3`, `dark red` and `"a, b"` are never spliced into something that neither side wrote.
 JOINER = rb"(?:,|\|\|?|&&|\b(?:and|or)\b)"
 DELIMITER = rb"(?:%b|[()\[\]{};=]|[:.](?!\S))" % JOINER
-QUOTED = rb"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')"""
-VALUE = rb"(?:[ \t]*+(?:%b|\\\S|(?!%b)\S))++" % (QUOTED, DELIMITER)
+QUOTED = rb"""(?:"(?>(?:[^"\\\n]|\\.)*)"|'(?>(?:[^'\\\n]|\\.)*)')"""
+VALUE = rb"(?>(?:[ \t]*+(?:%b|\\\S|(?!%b)\S))+)" % (QUOTED, DELIMITER)
 TOKEN = re.compile(rb"\s+|%b|%b" % (DELIMITER, VALUE))
 
 
