@@ -19,6 +19,8 @@ from plait_protocol.errors import PlaitError
 from plait_protocol.records import Report
 
 _USERS_VARIABLES = ("PLAIT_", "OPENAI_", "ANTHROPIC_", "GIT_", "XDG_CONFIG_")
+# All the code that the demo runs is its own, so it needs no sandbox, and works on a machine that has none.
+_SETTINGS = {"model": model.NAME, "parallel": 4, "review": "auto", "confirm-plan": "on", "sandbox": "off"}
 _PROLOGUE = """\
 A demo on a sample project. The model is scripted: it recites fixed lines.
 The rest is real: the actors, the worktrees, the merges and the check.
@@ -38,8 +40,8 @@ def run_demo(as_json: bool) -> int:
     tell(_PROLOGUE)
     with model.scripted_model(script.SCRIPT) as url:
         check = shlex.join([sys.executable, "-m", "unittest"])
-        settings = {"model": model.NAME, "base-url": url, "check": check, "parallel": 4, "review": "auto"}
-        with System(project, home=folder / "home", settings=settings | {"confirm-plan": "on"}) as system:
+        settings = _SETTINGS | {"base-url": url, "check": check}
+        with System(project, home=folder / "home", settings=settings) as system:
             report = watch(system, system.submit(script.REQUEST), 0, as_json)
             if report.plan.proposed and (as_json or not person_is_there()):
                 tell(f"\n{proposal(report)}\n\nAt a terminal you would be asked. Here the demo accepts the plan.\n")
@@ -61,8 +63,6 @@ def _isolate(folder: Path) -> None:
             del os.environ[name]
     os.environ.update(
         HOME=str(folder),  # Plait and git look for the user's settings here
-        # The sandbox exposes the folders on PATH, and the check needs this Python.
-        PATH=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
         NO_PROXY="*",
         GIT_CONFIG_NOSYSTEM="1",
     )
