@@ -1,7 +1,6 @@
 """Removes what plans no longer need. Unmerged work and snapshots go only with `force`. The user's own edits stay."""
 
 import secrets
-import shutil
 from pathlib import Path
 
 from plait.adapters import snapshots
@@ -9,7 +8,7 @@ from plait.adapters.git.branches import Branches
 from plait.adapters.git.repository import Repository
 from plait.adapters.project import Project
 from plait.adapters.worktrees.pool import WorktreePool
-from plait.adapters.worktrees.read_only import make_writable
+from plait.adapters.worktrees.read_only import delete
 from plait.core.addresses import CHECK, JUDGE, PLANNER, REPLANNER, Address
 from plait.core.effects import KeepEdits
 from plait.core.plan.branches import SubtaskBranches, edits_branch
@@ -65,8 +64,7 @@ def _remove(folder: Path, state: Path) -> None:
     trash = state / "trash" / secrets.token_hex(8)
     trash.mkdir(parents=True)
     folder.rename(trash / folder.name)
-    make_writable(trash)
-    shutil.rmtree(trash, ignore_errors=True)
+    delete(trash)
 
 
 def _clean_repository(repository: Repository, state: Path, store: RecordStore, force: bool) -> tuple[str, list[str]]:

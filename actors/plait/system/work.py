@@ -18,6 +18,7 @@ from plait.adapters.forges import forge_of, github
 from plait.adapters.forges.rest import ForgeError
 from plait.adapters.git.remote import Remote
 from plait.core.configuration import Configuration
+from plait.core.overview import FINISHED
 from plait.core.text import one_line
 from plait.core.tickets.task import Rounds, Task
 from plait.core.tickets.ticket import Ticket
@@ -33,7 +34,6 @@ from plait_protocol.errors import PlaitError, UsageError
 from plait_protocol.records import Report, TicketRecord
 from plait_protocol.values import Plan, SubtaskSpec, WorkRun
 
-_OVER = ("merged", "closed", "ignored")
 _TICKETS_LOCK, _TASKS_LOCK = "work-tickets", "work-tasks"
 
 
@@ -130,12 +130,12 @@ class WorkLoop:
                 found.append(e.TicketFound(*about, ticket=f"{prefix}{issue.number}"))
             known = self._store.tickets() if is_first else map(self._store.ticket, list(self._ids))
             own = (each for each in known if each.id.startswith(prefix) and each.label == source.label)
-            under_way = {each.id: None for each in own if each.status not in _OVER}
+            under_way = {each.id: None for each in own if each.status not in FINISHED}
             self._ids |= under_way
             yield from under_way
         for event in found:
             record = self._store.ticket(event.ticket)
-            is_over, has_other_label = record.status in _OVER, record.label != event.label
+            is_over, has_other_label = record.status in FINISHED, record.label != event.label
             was_yielded = source is not None and event.ticket in self._ids and not is_over
             if not record.id or (has_other_label and is_over):
                 ticket_pass.record(self._store.journal, event.ticket, [event], time.time())
