@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import signal
 from contextlib import ExitStack
 
@@ -23,6 +24,12 @@ if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
 
 def pytest_addoption(parser):
     parser.addoption("--update-pages", action="store_true", help="Write the present output into the docs that show it.")
+
+
+def pytest_runtest_setup(item):
+    wanted = [program for mark in item.iter_markers("needs") for program in mark.args]
+    if missing := [program for program in wanted if not shutil.which(program)]:
+        pytest.skip(f"needs {', '.join(missing)}")
 
 
 @pytest.hookimpl(wrapper=True, optionalhook=True)

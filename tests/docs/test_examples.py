@@ -94,6 +94,7 @@ def test_the_readme_lists_every_page():
     assert {page.name for page in PAGES[1:]} <= set(re.findall(r"\((?:docs/)?([\w.-]+)\)", PAGES[0].read_text()))
 
 
+@pytest.mark.needs("jq", "make")
 def test_the_merge_queue_script_lands_what_passes_and_names_the_rest(repo, monkeypatch):
     repo.commit({"Makefile": "test:\n\ttest ! -e add-export\n"})
     for name in ("fix-login", "add-export", "bump-deps"):

@@ -19,7 +19,7 @@ HERE = Path(__file__).parent
 DOCS = HERE.parents[1] / "docs"
 TOKEN = "a-token-for-these-tests"
 
-pytestmark = pytest.mark.skipif(not shutil.which("npm"), reason="Node.js is not installed")
+pytestmark = pytest.mark.needs("npm")
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,7 @@ from plait_protocol.settings import Settings
 from support.sample import agent, command, plan
 
 
+@pytest.mark.timeout(600)
 def test_a_seeded_share_of_plans_shows_no_violation_and_meets_every_fault():
     findings = simulate(600, seed=1, workers=1)
     assert findings.failure is None, findings.failure

@@ -19,8 +19,8 @@ from plait.core.addresses import Address
 from plait_protocol.settings import Settings
 
 BUBBLEWRAP, SRT = (backends.chosen(Settings(sandbox_backend=name)) for name in ("bubblewrap", "srt"))
-needs_sandbox = pytest.mark.skipif(bool(BUBBLEWRAP.problem()), reason="bubblewrap does not work here")
-needs_srt = pytest.mark.skipif(not shutil.which("srt"), reason="srt is not installed")
+needs_sandbox = pytest.mark.skipif(bool(BUBBLEWRAP.problem()), reason="needs a bubblewrap that works")
+needs_srt = pytest.mark.needs("srt", "bwrap", "socat", "rg")
 EACH = [pytest.param(BUBBLEWRAP, marks=needs_sandbox, id="bubblewrap"), pytest.param(SRT, marks=needs_srt, id="srt")]
 A = Address.subtask("a")
 

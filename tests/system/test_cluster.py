@@ -23,6 +23,9 @@ from plait_protocol.events import decode_event
 from support.cluster import Cluster, until
 from support.model_server import answer, together, use
 from support.sample import Sample, agent, command, plan, wait_for
+from support.sandboxes import needs_sandbox
+
+pytestmark = needs_sandbox  # which hides the project from the workers
 
 WORKERS = ("one", "two")
 KEY = "sk-only-for-these-tests"
@@ -275,6 +278,7 @@ def test_blame_finds_the_pair_that_breaks_the_check_there(repo, cluster):
     assert [(each.subtask_a, each.subtask_b) for each in report.conflicts] == [("a", "c")]
 
 
+@pytest.mark.needs("git-lfs")
 def test_lfs_and_submodules_travel_from_a_shallow_partial_clone(repo, cluster, tmp_path):
     library = Sample(tmp_path / "library", None)
     library.commit({"lib.txt": "library\n"})

@@ -72,6 +72,7 @@ def test_what_one_holder_does_to_its_copy_reaches_no_other(repo, setups, spoil):
     assert setups() == 1
 
 
+@pytest.mark.needs("npm")
 def test_what_the_projects_own_scripts_build_is_built_in_each_worktree(repo, setups):
     repo.commit({"package.json": json.dumps({"scripts": {"prepare": "cp source built"}}), "source": "old\n"})
     setups(more="cp source built")
@@ -135,7 +136,7 @@ def test_a_verify_after_a_kept_setup_counts_as_the_check(repo, setups, model, tm
     assert (tmp_path / "checks").read_text() == "\n"
 
 
-@pytest.mark.skipif(not shutil.which("cargo"), reason="needs cargo")
+@pytest.mark.needs("cargo")
 def test_cargo_builds_the_projects_own_code_again_whatever_its_files_times_are(repo):
     manifest = '[package]\nname = "app"\nversion = "0.1.0"\nedition = "2021"\n'
     repo.write({"Cargo.toml": manifest, "src/main.rs": 'fn main() { print!("old") }\n'})

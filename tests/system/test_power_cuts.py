@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from support.model_server import use
 from support.sample import agent, command
 from support.steps import branch
 
-pytestmark = pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+pytestmark = pytest.mark.needs("strace")
 
 # Losing these harms nothing: logs, locks, the journal, which LMDB syncs, and what only a live process reads.
 SPARED = re.compile(r"/logs/|/owners/|/scratch/|\.mdb$|lock$")

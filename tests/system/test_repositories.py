@@ -105,6 +105,7 @@ def test_a_branch_whose_name_plait_needs_as_a_folder_is_refused_at_once(repo, na
         repo.run(command("A", "true"))
 
 
+@pytest.mark.needs("ssh-keygen")
 def test_the_commit_that_apply_makes_is_signed_like_the_users_own(repo):
     shell(repo, "ssh-keygen -q -t ed25519 -N '' -f ../key; git config gpg.format ssh; git config commit.gpgSign true")
     repo.git("config", "user.signingKey", str(repo.root.parent / "key"))
@@ -122,7 +123,7 @@ def test_filters_and_line_end_rules_stand_between_the_worktree_and_the_branch(re
     assert result(repo, report).items() >= expected.items()
 
 
-@pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
+@pytest.mark.needs("git-lfs")
 def test_large_files_are_real_in_worktrees_and_pointers_on_branches(repo):
     shell(repo, "git lfs install --local; git lfs track '*.big'")
     repo.commit({"f.big": "old\n"})

@@ -13,7 +13,7 @@ from support.model_server import answer, rewrite, use
 from support.sample import command, plan, wait_for
 from support.steps import checkout_state, resume
 
-pytestmark = pytest.mark.skipif(not gitea.GITEA, reason="needs gitea")
+pytestmark = pytest.mark.needs("gitea")
 
 SETTINGS = {"planning": False, "check": "test ! -e bad"}
 TOKEN = "ghp_" + "q7Zp2Lm9Xc4Vb8Nw1Ke6Rt3Yu5Hd0JsAaBbC"

@@ -74,6 +74,7 @@ def test_a_follow_up_has_the_findings_of_the_plans_beneath_it_while_they_are_tru
     ("check", "is_reported"),
     [("node test/root.js", True), ("node test/root.js && node --test cart/test/*.js >/dev/null", False)],
 )
+@pytest.mark.needs("node")
 def test_a_changed_package_whose_tests_the_check_never_runs_is_reported(repo, check, is_reported):
     package = {"package.json": "{}", "price.js": "", "test/price.test.js": "require('../price')\n"}
     repo.commit(

@@ -1,7 +1,6 @@
 """`copy` and `setup` make a worktree usable and reach no branch, and the check tests that worktree's own code."""
 
 import json
-import shutil
 import subprocess
 import sys
 import sysconfig
@@ -64,7 +63,7 @@ def test_the_check_imports_the_worktrees_code_despite_an_editable_install(repo, 
     assert "2 != 1" in report.conflicts[0].output
 
 
-@pytest.mark.skipif(not shutil.which("pnpm"), reason="needs pnpm")
+@pytest.mark.needs("pnpm")
 def test_the_check_of_a_pnpm_workspace_links_the_worktrees_packages(repo):
     app = {"name": "app", "dependencies": {"lib": "workspace:*"}, "scripts": {"test": "node test.js"}}
     repo.write(
@@ -84,7 +83,7 @@ def test_the_check_of_a_pnpm_workspace_links_the_worktrees_packages(repo):
     assert "2 == 1" in report.conflicts[0].output
 
 
-@pytest.mark.skipif(not (shutil.which("cmake") and shutil.which("make")), reason="needs CMake and make")
+@pytest.mark.needs("cmake", "make")
 def test_a_cmake_project_is_really_checked_and_its_build_reaches_no_branch(repo):
     lists = "cmake_minimum_required(VERSION 3.20)\nproject(a NONE)\nenable_testing()\n"
     repo.commit({"CMakeLists.txt": lists + "add_test(NAME exists COMMAND test -e ../work)\n"})

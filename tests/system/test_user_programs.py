@@ -1,6 +1,5 @@
 """No program that git starts for Plait is an agent's version of it."""
 
-import shutil
 import subprocess
 
 import pytest
@@ -90,7 +89,7 @@ def test_a_relative_entry_of_path_does_not_lead_into_a_worktree(repo, marker, mo
     assert "git" in result(repo, repo.run(command("A", rewrites("git", marker))))
 
 
-@pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
+@pytest.mark.needs("git-lfs")
 def test_lfs_stores_all_of_a_file_that_has_grown_and_ignores_an_agents_config(repo, model):
     repo.git("lfs", "install", "--local")
     repo.git("lfs", "track", "*.big")
@@ -104,7 +103,7 @@ def test_lfs_stores_all_of_a_file_that_has_grown_and_ignores_an_agents_config(re
     assert "LocalMediaDir" in seen.read_text() and model.url not in seen.read_text()
 
 
-@pytest.mark.skipif(not shutil.which("git-crypt"), reason="needs git-crypt")
+@pytest.mark.needs("git-crypt")
 def test_git_crypt_encrypts_what_a_subtask_writes(repo):
     subprocess.run(["git-crypt", "init"], cwd=repo.root, check=True, capture_output=True)
     repo.commit({".gitattributes": "*.secret filter=git-crypt diff=git-crypt\n", "a.secret": "one\n"})

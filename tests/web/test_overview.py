@@ -66,7 +66,7 @@ def test_the_overview_says_what_is_ready_what_needs_you_what_waits_and_what_it_c
     expect(page).to_have_title("a project · Plait")
 
 
-@pytest.mark.skipif(not gitea.GITEA, reason="needs gitea")
+@pytest.mark.needs("gitea")
 def test_a_ticket_leads_to_its_plan_and_its_pull_request(page, server, repo, model, tmp_path, monkeypatch):
     model.script = {"main": worker}
     with gitea.running(tmp_path / "gitea") as hosted:

@@ -6,6 +6,7 @@ import pytest
 
 from plait.adapters.checks.hook_files import commit_hooks
 from plait.core import effects as fx
+from support.sandboxes import needs_sandbox
 
 NO_TODO = "#!/bin/sh\nif git diff --cached | grep '^+.*TODO'; then echo 'No TODO.'; exit 1; fi\n"
 
@@ -35,7 +36,7 @@ def outcomes(results):
     return [each.outcome for each in results]
 
 
-@pytest.mark.parametrize("confined", [False, True])
+@pytest.mark.parametrize("confined", [False, pytest.param(True, marks=needs_sandbox)])
 def test_a_hook_sees_the_work_as_staged_and_leaves_the_users_git_alone(repo, judge, confined):
     repo.commit({"old.py": "# TODO\n"})
     install(repo, f"{NO_TODO}git stash -q && git stash apply -q --index\n")
@@ -45,6 +46,7 @@ def test_a_hook_sees_the_work_as_staged_and_leaves_the_users_git_alone(repo, jud
     assert not repo.git("stash", "list") and not repo.git("status", "--porcelain")
 
 
+@needs_sandbox
 def test_a_hook_is_confined_and_without_a_sandbox_it_is_not_run(repo, judge):
     install(repo, f"#!/bin/sh\ntouch '{repo.root}/escaped'\n")
     judge({"a": "a"}, confined=True)
@@ -102,6 +104,7 @@ PACKAGE = {"scripts": {"lint": "sh lint.sh"}}
     ],
     ids=lambda files: next(iter(files)),
 )
+@needs_sandbox
 def test_work_cannot_pass_by_editing_the_hook_or_what_it_runs(repo, judge, cheat):
     run_lint = (
         'if false; then npm run lint; fi\ngrep -qs skip lefthook.yml || sh -c "$(cut -d\'"\' -f6 package.json)"\n'
@@ -140,6 +143,7 @@ def test_a_silent_failure_refuses_and_so_does_one_after_a_missing_program(repo, 
     assert outcomes(judge({"a": "a"})) == ["refused"]
 
 
+@needs_sandbox
 def test_a_hook_can_ask_for_the_branch(repo, judge):
     install(repo, '#!/bin/sh\ntest "$(git symbolic-ref --short HEAD)" = main\n')
     assert outcomes(judge({"a": "a"}, confined=True)) == ["passed"]

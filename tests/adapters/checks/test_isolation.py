@@ -15,7 +15,7 @@ both_ways = pytest.mark.parametrize("confined", [False, pytest.param(True, marks
 
 
 @both_ways
-@pytest.mark.skipif(not shutil.which("cargo"), reason="cargo is not installed")
+@pytest.mark.needs("cargo")
 def test_a_shared_target_folder_does_not_pass_code_that_cannot_compile(repo, effects, tmp_path, monkeypatch, confined):
     monkeypatch.setenv("CARGO_TARGET_DIR", str(tmp_path / "target"))
     good = repo.commit({"Cargo.toml": '[package]\nname = "x"\nversion = "0.1.0"\n', "src/lib.rs": "pub fn f() {}"})

@@ -1,6 +1,5 @@
 """A subtask's new tests, read and then run by real test runners."""
 
-import shutil
 import sys
 
 import pytest
@@ -107,7 +106,7 @@ def test_code_with_no_new_test_or_only_a_renamed_one_costs_nothing(doubt):
     assert doubt({"lib.py": HALF, "test_lib.py": BASE["test_lib.py"].replace("old", "zero")}) == (None, 0)
 
 
-@pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+@pytest.mark.needs("node")
 @pytest.mark.parametrize(
     ("body", "is_doubted"), [("assert.equal(half(4), 2)", False), ("assert.equal(double(1), 2)", True)]
 )

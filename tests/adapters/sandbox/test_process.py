@@ -156,6 +156,7 @@ asyncio.run(run({shell.stubborn_children() + "; wait"!r}, cwd={shell.cwd!r}, env
     asyncio.run(until(lambda: not shell.sleepers()))
 
 
+@pytest.mark.needs("ps")
 def test_without_a_subreaper_as_on_macos_children_in_other_sessions_still_end(tmp_path: Path) -> None:
     shell = Shell(tmp_path, None)
     program = f"""
@@ -199,6 +200,7 @@ for _ in range(5):
     assert finished == Exited(0, "500\n", timed_out=False)
 
 
+@pytest.mark.needs("ps")
 def test_without_proc_as_on_macos_memory_is_still_limited() -> None:
     program = f"import sys; sys.platform = 'darwin'; exec(open({reaper.__file__!r}).read())"
     hog = ["/usr/bin/perl", "-e", "vec($held, 30 << 20, 8) = 1; sleep 60"]
