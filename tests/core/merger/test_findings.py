@@ -105,10 +105,17 @@ def test_a_verify_that_failed_on_the_tree_that_passes_is_flaky():
 
 @pytest.mark.parametrize(("on_result", "expected"), [(FAILED, [("verify_failed", "a", None)]), (PASSED, [])])
 def test_a_verify_that_failed_is_reported_unless_it_passes_on_the_result(on_result, expected):
-    (merger := checking(PASSED)).hear(e.VerifyFinished("a", "make own", False, "it broke", subtask_id="a"))
+    merger = checking(PASSED, a=agent("a", verify="make own"))
+    merger.hear(e.VerifyFinished("a", "make own", False, "it broke", subtask_id="a"))
     merger.finish(fx.Inspect, fx.Inspected())
     merger.answer(fx.Check(TIP, "make own"), on_result)
     assert found(merger) == expected and merger.last(e.CheckFinished).is_verify
+
+
+def test_a_check_that_served_as_verify_and_has_been_replaced_is_not_run_again():
+    (merger := checking(PASSED)).hear(e.VerifyFinished("a", "a check with a typo", False, "it broke", subtask_id="a"))
+    merger.finish(fx.Inspect, fx.Inspected())
+    assert (merger.work(), found(merger)) == ([], [])
 
 
 def test_a_verify_that_never_ran_on_its_subtasks_work_is_run_on_the_result():
@@ -125,7 +132,7 @@ def test_a_verify_counts_as_passed_if_it_passed_on_its_subtasks_work(commit, run
 
 
 def test_a_verify_that_failed_is_reported_for_work_that_landed_after_a_repair_too():
-    (merger := Merging("a", "b", check=CHECK, review="off")).land("a")
+    (merger := Merging("a", agent("b", verify="make own"), check=CHECK, review="off")).land("a")
     merger.hear(e.CheckRequested())
     merger.work(together("a"))
     merger.decide(1, "manual", "repair")

@@ -18,6 +18,7 @@ from plait.core.coordinator.subtask_state import AttemptState, SubtaskState
 from plait.core.coordinator.subtasks import SubtaskTable
 from plait.core.messages import Done, Input, PoolAnswer
 from plait.core.plan.machines import Phase
+from plait.core.plan.workers import verify_command
 from plait.core.plan_context import PlanContext
 from plait.core.wording import states
 from plait_protocol import events as e
@@ -137,12 +138,8 @@ class Choosing:
             return "wait for the judge"
         return fx.DiffCommits(tuple(_change(subtask.attempt(entry.number)) for entry in best))
 
-    def _test_command(self, subtask: SubtaskState) -> str:
-        nearest_first = subtask.spec.verify, self._context.settings.verify, self._context.settings.check
-        return next((command for command in nearest_first if command is not None), "").strip()
-
     def _pending_cross_checks(self, subtask: SubtaskState) -> list[tuple[int, int]]:
-        if not self._test_command(subtask):
+        if not verify_command(subtask.spec, self._context.settings):
             return []
         known = self._cross_checks.get(subtask.spec.id, {})
         return [pair for pair in ranking.cross_checks_needed(_by_own_evidence(subtask).best) if pair not in known]
@@ -150,7 +147,13 @@ class Choosing:
     def _cross_check(self, subtask: SubtaskState, number: int, author: int) -> fx.CrossCheck:
         _, commit = _change(subtask.attempt(number))
         fork, source = _change(subtask.attempt(author))
-        return fx.CrossCheck(commit, source, fork, self._test_command(subtask), subtask.attempt(author).evidence.tests)
+        return fx.CrossCheck(
+            commit,
+            source,
+            fork,
+            verify_command(subtask.spec, self._context.settings),
+            subtask.attempt(author).evidence.tests,
+        )
 
     def _ranking(self, subtask: SubtaskState) -> Ranking:
         return ranking.by_tests(_by_own_evidence(subtask), self._cross_checks.get(subtask.spec.id, {}))

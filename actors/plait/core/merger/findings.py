@@ -10,10 +10,12 @@ from plait.core.findings.runs import check_changed_files, verify_failed
 from plait.core.merger.check_output import files_named
 from plait.core.merger.state import MergeQueueState
 from plait.core.merger.workflow import Workflow, checked
+from plait.core.plan.workers import verify_command
 from plait.core.plan_context import PlanContext
 from plait.core.text import clip
 from plait_protocol import events as e
 from plait_protocol.codes import FindingKind
+from plait_protocol.settings import Settings
 from plait_protocol.values import EarlierWork, Finding
 
 
@@ -29,7 +31,7 @@ def final_findings(context: PlanContext, state: MergeQueueState) -> Workflow[lis
         found.append(
             Finding(FindingKind.FLAKY_CHECK, None, None, f"The check both failed and passed on the same files.{said}")
         )
-    for verify, subtask_id in _unpassed_verifies(state).items():
+    for verify, subtask_id in _unpassed_verifies(state, context.settings).items():
         if verify != command and not (run := (yield from checked(state, verify, state.tip))).passed:
             found.append(verify_failed(subtask_id, verify, run.output))
     if context.earlier_work and state.base:
@@ -120,17 +122,19 @@ def _tests_never_run(
     return found
 
 
-def _unpassed_verifies(state: MergeQueueState) -> dict[str, str]:
-    """Each verify command that a landed subtask has not passed, with the first such subtask. The tip may pass it."""
+def _unpassed_verifies(state: MergeQueueState, settings: Settings) -> dict[str, str]:
+    """Each verify command that a landed subtask has not passed, with the first such subtask. The tip may pass it.
+
+    Where a resume has replaced the command that failed, the new command counts.
+    """
     found: dict[str, str] = {}
     for landed in state.landed:
         if (id := landed.subtask_id) is None:
             continue
         spec, run = state.graph.specs[id], state.checks.last_verify(id, state.changes[landed.step].deltas[0].fork)
-        if run and not run.passed:
-            found.setdefault(run.command, id)
-        elif not run and spec.needs_model and (own := (spec.verify or "").strip()):  # no change, so no run
-            found.setdefault(own, id)
+        never_ran = not run and spec.needs_model and spec.verify  # as when the subtask changed nothing
+        if ((run and not run.passed) or never_ran) and (command := verify_command(spec, settings)):
+            found.setdefault(command, id)
     return found
 
 

@@ -18,6 +18,12 @@ def _tools(spec: SubtaskSpec, settings: Settings) -> tuple[str, ...]:
     return (persona and persona.tools) or ()
 
 
+def verify_command(spec: SubtaskSpec, settings: Settings) -> str:
+    """The subtask's own `verify`, or else the plan's, or else the check."""
+    nearest_first = spec.verify, settings.verify, settings.check
+    return next((command for command in nearest_first if command is not None), "").strip()
+
+
 def can_edit(spec: SubtaskSpec, settings: Settings) -> bool:
     return spec.needs_model and not set(_tools(spec, settings)).isdisjoint(EDITING)
 

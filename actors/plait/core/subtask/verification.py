@@ -20,6 +20,7 @@ from msgspec.structs import replace
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.findings.runs import hook_refused, verify_failed
+from plait.core.plan.workers import verify_command
 from plait.core.subtask.new_tests import NewTestRuns
 from plait.core.subtask.own_run import OwnRun
 from plait.core.text import clip
@@ -55,7 +56,7 @@ class Verification:
         self._assigned, self._holder, self._check = assigned, holder, settings.check or ""
         chosen = next((command for command in (assigned.spec.verify, settings.verify) if command is not None), None)
         self._is_on = assigned.spec.needs_model and (chosen is None or bool(chosen.strip()))
-        self._command = (chosen or self._check).strip() if self._is_on else ""
+        self._command = verify_command(assigned.spec, settings) if self._is_on else ""
         self._is_set_up = bool(settings.setup or settings.copy)  # an edit of a file that these made is in no commit
         # If there is no sandbox, a plan with one of these commands has already had the user's approval to run them.
         self._may_run_unconfined = bool(self._command or settings.check or settings.setup)
