@@ -31,14 +31,27 @@ def test_a_conflict_with_the_moved_branch_goes_to_the_plans_model_under_the_bran
 
 def test_a_conflict_that_needs_the_user_is_decided_and_applied_with_the_same_command(repo):
     repo.commit({"f": "red\n"})
-    id = repo.run(command("A", "echo blue > f"), check="true", review="off").plan.id
+    first = repo.run(command("A", "echo blue > f"), check="true", review="off").plan
     repo.commit({"f": "green\n"})
     before = checkout_state(repo)
     assert "keep main's lines" in repo.plait("apply", status=1).stderr
     assert checkout_state(repo) == before
     repo.plait("resolve", repo.status()["conflicts"][0]["id"], "b")
-    repo.plait("apply", id, "--squash")
+    repo.plait("apply", "--squash")
     assert text(repo) == "blue\n" and len(repo.system().plans()) == 2
+    repo.plait("run", "--continue", "--plan", repo.plan_file(command("B", "touch b")))
+    assert repo.status()["plan"]["conversation_id"] == first.conversation_id
+
+
+def test_the_merge_that_apply_starts_waits_for_no_acceptance_and_no_planner_can_replace_a_branch(repo):
+    repo.commit({"f": "red\n"})
+    plan = repo.run(command("A", "echo blue > f"), check="true", review="off", confirm_plan="on").plan
+    repo.plait("accept")
+    repo.plait("resume")
+    repo.commit({"f": "green\n"})
+    assert "keep main's lines" in repo.plait("apply", status=1).stderr
+    repo.plait("merge", plan.branch, "--confirm-plan", "on", status=3)
+    assert "no plan to revise" in repo.plait("revise", "Do something else", status=1).stderr
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])

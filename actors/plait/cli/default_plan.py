@@ -11,16 +11,20 @@ if TYPE_CHECKING:
 
 
 def plan_to_continue(system: "System") -> PlanRecord:
+    from plait.system.moved_branch import plan_being_applied
+
     if not (newest := system.plans(1)):
         raise UsageError("There is no conversation to continue. Leave --continue out.")
-    return newest[0]
+    return plan_being_applied(system.service.store, newest[0])
 
 
 def plan_with_work(system: "System", newest_id: str | None = None) -> str:
     """The newest plan's id. If that plan never ran, as for a question, the last one in its conversation that did."""
     from plait.core.plan.follow_up import never_ran
+    from plait.system.moved_branch import plan_being_applied
 
-    newest = system.status(newest_id)
+    store = system.service.store
+    newest = system.status(plan_being_applied(store, store.outline(store.plan_id(newest_id))).id)
     if not never_ran(newest):
         return newest.plan.id
     ids: list[str] = []

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from plait.adapters.git.branches import HEADS
 from plait.adapters.git.program import readable
 from plait.core.configuration import Configuration
@@ -10,8 +12,11 @@ from plait.core.wording import states
 from plait.system.control import PlanControl
 from plait.system.delivery import PlanWork
 from plait.system.intake import Purpose
+from plait.system.record_store import RecordStore
 from plait_protocol import commands as c
-from plait_protocol.records import Report
+from plait_protocol.records import PlanRecord, Report
+
+_CONVERSATION = "apply-"  # and then the id of the plan that is being applied
 
 
 class Unsettled(Refusal):
@@ -29,7 +34,8 @@ def settle(control: PlanControl, wait: Callable[[str], Report], work: PlanWork, 
     """
     history, plan, branch = work.history, work.plan, work.plan.branch or ""
     name = readable(history.ref.removeprefix(HEADS))
-    conversation, message = f"apply-{plan.id}", f"{history.head}-{work.tip}"
+    conversation, message = _CONVERSATION + plan.id, f"{history.head}-{work.tip}"
+    configuration = replace(configuration, settings=replace(configuration.settings, confirm_plan="off"))
     id = control.store.plan_for_message(conversation, message)
     earlier = wait(id) if id else None
     if id and earlier and not earlier.ended:
@@ -42,12 +48,18 @@ def settle(control: PlanControl, wait: Callable[[str], Report], work: PlanWork, 
     if _is_settled(report := wait(id)):
         return report
     files = ", ".join(dict.fromkeys(each.file_path for each in report.conflicts if each.file_path))
-    opening = f"Nothing was applied. {name} has moved on, and conflicts with {branch} in {files}."
+    opening = f"Nothing was applied. {name} has moved on, and conflicts with {branch}{files and f' in {files}'}."
     if report.ended:
         why = states.cause(report) or "nobody was there to decide"
         remedies = {"Settle it": c.MergeBranches((branch,), "HEAD", conversation_id=plan.conversation_id)}
         raise Refusal(f"{opening} That was not settled: {why}.", f"Settle it with `plait merge {branch}`.", remedies)
     raise Unsettled(opening, f"Decide that (`plait status {id}`), and run `plait apply {plan.id}` again.", report)
+
+
+def plan_being_applied(store: RecordStore, plan: PlanRecord) -> PlanRecord:
+    """`plan` itself, unless `apply` started it to settle the conflicts of another plan."""
+    id = plan.conversation_id.removeprefix(_CONVERSATION)
+    return store.outline(id) if id != plan.conversation_id and store.has_plan(id) else plan
 
 
 def _is_settled(merge: Report) -> bool:
