@@ -32,6 +32,11 @@ def test_each_open_item_gets_a_branch_once(repo, model, tmp_path):
     assert re.search(rf"(?s)Needs you: 1\n  {refused['plan_ids'][0]}  Refuse.*gave up.*Ready: 1.*Merged: 1", overview)
     assert re.search(r"(?s)merged.*ready.*needs you", repo.plait(*work, status=4).stdout)
     assert len(model.requests) == asked
+    repo.git("reset", "--hard", "ORIG_HEAD")
+    assert "Ready: 2" in repo.plait("status", "--all").stdout
+    repo.plait("clean", "--force")
+    assert "Ready" not in repo.plait("status", "--all").stdout
+    assert re.search(r"(?s)closed.*closed.*needs you", repo.plait(*work, status=4).stdout)
 
 
 @pytest.mark.parametrize(

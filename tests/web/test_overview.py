@@ -123,6 +123,12 @@ def test_plans_that_ended_overnight_are_on_the_overview_until_they_are_dealt_wit
     expect(page).to_have_title("(1) Needs you · Overview · Plait")
     system.apply(good.id)
     expect(counts.nth(1)).to_have_text("0Ready")
+    system.wait(
+        system.submit(
+            plan(command("a", "touch b")), settings={"check": "test ! -e b", "unattended": True, "review": "off"}
+        )
+    )
+    expect(counts.first).to_have_text("2Needs you")
     monkeypatch.setattr("plait.system.overview.ENDED_SECONDS", 0)
     expect(page.locator(".item")).to_have_count(0)
 

@@ -1,18 +1,19 @@
 """The rules of the overview, which gives each ticket, and each other conversation, one status.
 
 A ticket's stored status changes only when `plait work` next looks at the ticket. So its plans decide where they know
-better: while one is unfinished, if one has ended since, and for an item of `--tasks`, which has no forge. Otherwise the
-stored status is shown, with its time if no `plait work` is running.
+better: while one is unfinished, if one was run by hand after the last round, and for an item of `--tasks`, which has no
+forge. Otherwise the stored status is shown, with its time if no `plait work` is running.
 """
 
 from collections.abc import Container, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from plait.core.text import one_line
-from plait.core.tickets.task import failure, is_halted, why_waiting
-from plait.core.wording import blocking, states, tickets
+from plait.core.tickets.task import BRANCH_DELETED, failure, is_halted, why_waiting
+from plait.core.wording import blocking, conflicts, states, tickets
 from plait.core.wording.needs import needs
 from plait.core.wording.states import State
 from plait_protocol.codes import Reason
@@ -20,6 +21,7 @@ from plait_protocol.records import Report, TicketRecord
 from plait_protocol.values import TicketStatus
 
 FINISHED: tuple[TicketStatus, ...] = ("merged", "closed", "ignored")
+_RUN_BY_HAND = "its last plan was run by hand, so it is not pushed. Apply that plan, or comment on the ticket"
 
 
 class Item(Struct, kw_only=True):
@@ -49,16 +51,27 @@ class Overview(Struct):
     is_stalled: bool = False
 
 
-def may_be_outdated(ticket: TicketRecord, last_ended_at: float) -> bool:
-    """Whether the ticket's plans, which have all ended, may know better than its stored status."""
-    return last_ended_at > ticket.updated_at or (ticket.number is None and ticket.status not in FINISHED)
+class PlanBranches(NamedTuple):
+    """What git says of the plans that have ended, by their ids."""
+
+    applied: Container[str] = ()
+    deleted: Container[str] = ()
 
 
-def deciding_report(reports: Sequence[Report]) -> Report:
-    """The plan whose state is that of its conversation. A plan that only answered a question comes last."""
-    candidates = [each for each in reports if not each.ended] or reports
-    with_work = [each for each in candidates if not states.is_answered(each.plan)]
-    return max(with_work or reports, key=lambda each: each.plan.completed_at or 0)
+def current_reports(reports: Sequence[Report]) -> list[Report]:
+    """The plans that say how their conversation stands, newest first.
+
+    A question, a stopped plan and one that changed nothing leave the conversation as it was. An earlier plan counts
+    beside the newest only if it has run again since, because the newest then lacks that work.
+    """
+    if unfinished := [each for each in reports if not each.ended]:
+        return unfinished[::-1]
+    *earlier, newest = (
+        [each for each in reports if _has_result(each) or _has_failed(each)]
+        or [each for each in reports if not states.is_answered(each.plan)]
+        or reports
+    )
+    return [newest, *(each for each in earlier[::-1] if (each.plan.completed_at or 0) > newest.plan.created_at)]
 
 
 def as_stored(ticket: TicketRecord, *, is_watched: bool) -> Item:
@@ -80,31 +93,41 @@ def as_stored(ticket: TicketRecord, *, is_watched: bool) -> Item:
     )
 
 
-def of_ticket(stored: Item, reports: Sequence[Report], applied: Container[str], *, in_a_round: bool) -> Item:
-    """Corrects a ticket's `stored` item by its plans. `in_a_round`, `plait work` has yet to deliver its latest plan."""
-    item, last = of_plans(stored, reports, applied), deciding_report(reports)
+def of_ticket(stored: Item, reports: Sequence[Report], branches: PlanBranches, round_ended_at: float | None) -> Item:
+    """Corrects a ticket's `stored` item by its plans. `round_ended_at` is None while a round is open."""
+    item, last = of_plans(stored, reports, branches), _deciding_report(reports, branches)
     unchanged = replace(stored, spent=item.spent)
     if not last.ended:
         asks = any(need.kind not in ("budget", "resume") for report in reports for need in needs(report))
         return unchanged if stored.status == "waiting" and item.status != "working" and not asks else item
-    if in_a_round and is_halted(last):  # the next `plait work` resumes the plan
+    if round_ended_at is None and is_halted(last):  # the next `plait work` resumes the plan
         return replace(item, status="waiting", detail=why_waiting(last))
     if not stored.url:
         return item
-    if in_a_round and not failure(last, needs_change=False):
+    if round_ended_at is None:
+        if why := failure(reports[-1], needs_change=False):
+            return replace(item, status="needs_you", detail=why)
         return replace(item, status="waiting", detail="its plan is done, and is not pushed yet")
-    if item.status == "ready":
-        return replace(item, detail="its last plan was run by hand, so it is not pushed")
-    return item if item.status == "needs_you" else unchanged
+    if (last.plan.completed_at or 0) <= round_ended_at or item.status in FINISHED:
+        return unchanged
+    if item.status != "ready":
+        return item
+    if last.plan.pull_request:
+        return replace(item, pull_request=last.plan.pull_request)
+    return replace(item, status="needs_you", detail=_RUN_BY_HAND)
 
 
-def of_plans(item: Item, reports: Sequence[Report], applied: Container[str]) -> Item:
-    """`item`, as its conversation's plans tell it. `applied` has the ids of the plans that the checkout holds."""
-    last, unfinished = deciding_report(reports), [report for report in reports if not report.ended]
+def of_plans(item: Item, reports: Sequence[Report], branches: PlanBranches) -> Item:
+    """`item`, as its conversation's plans tell it."""
+    last, unfinished = _deciding_report(reports, branches), [report for report in reports if not report.ended]
     if unfinished:
         status, detail = _progress(unfinished)
+    elif last.plan.id in branches.applied:
+        status, detail = "merged", ""
+    elif last.plan.id in branches.deleted and _has_result(last):
+        status, detail = "closed", BRANCH_DELETED
     else:
-        status, detail = ("merged", "") if last.plan.id in applied else _outcome(last, is_ticket=bool(item.name))
+        status, detail = _outcome(last, is_ticket=bool(item.name))
     own_branch = last.plan.branch if status == "ready" else None
     return replace(
         item,
@@ -116,6 +139,22 @@ def of_plans(item: Item, reports: Sequence[Report], applied: Container[str]) -> 
         plan_id=last.plan.id,
         branch=item.branch if item.url else own_branch or "",
     )
+
+
+def _deciding_report(reports: Sequence[Report], branches: PlanBranches) -> Report:
+    current = current_reports(reports)
+    return next((each for each in current if each.plan.id not in branches.applied), current[0])
+
+
+def _has_result(report: Report) -> bool:
+    plan = report.plan
+    return plan.status == "done" and bool(plan.branch) and plan.commit != plan.base
+
+
+def _has_failed(report: Report) -> bool:
+    """Whether anything went wrong. A stop or a drop by the user is no failure."""
+    has_lost_work = any(map(states.has_failed, report.subtasks)) or any(map(conflicts.set_aside, report.conflicts))
+    return (report.plan.status == "error" or has_lost_work) and not states.was_stopped(report)
 
 
 def _progress(reports: list[Report]) -> tuple[TicketStatus, str]:
@@ -136,10 +175,9 @@ def _outcome(report: Report, is_ticket: bool) -> tuple[TicketStatus, str]:
     plan = report.plan
     if plan.reason == Reason.ALL_SUBTASKS_FAILED and not states.was_stopped(report):
         return "needs_you", one_line(f"Subtask {states.cause_in_detail(report)}", 200)
-    has_failed = plan.status == "error" or any(map(states.has_failed, report.subtasks))
-    if (is_ticket or (has_failed and not states.was_stopped(report))) and (why := failure(report)):
+    if (is_ticket or _has_failed(report)) and (why := failure(report)):
         return "needs_you", why
-    if plan.status != "done" or not plan.branch or plan.commit == plan.base:
+    if not _has_result(report):
         return "closed", ""
     if blocks := blocking.blocking(report.findings):
         return "needs_you", blocking.count(blocks)

@@ -4,8 +4,9 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 
+from plait.adapters.git.branches import HEADS
 from plait.core import overview as rules
-from plait.core.overview import Item, Overview
+from plait.core.overview import FINISHED, Item, Overview, PlanBranches
 from plait.core.wording import spending, tickets
 from plait.core.wording.reasons import capitalised
 from plait.core.wording.states import State
@@ -18,7 +19,7 @@ from plait_protocol import events as e
 from plait_protocol.records import PlanRecord, Report, TicketRecord
 
 ENDED_SECONDS = 3 * 86_400  # how long a conversation stays after its end, which covers a weekend
-HEAD_SECONDS = 2.0  # between polls for a merge by hand, which leaves no event
+POLL_SECONDS = 2.0  # between polls for a merge, reset or deletion by hand, which leaves no event
 
 
 class OverviewReader:
@@ -39,10 +40,11 @@ class OverviewReader:
         self._store, self._plans_per_read, self._lock = system.service.store, plans_per_read, threading.Lock()
         self._tickets: dict[str, TicketRecord] | None = None  # by conversation, oldest first
         self._reports: dict[str, list[Report]] = {}  # by conversation
-        self._applied: set[str] = set()  # the ids of plans
+        self._applied: dict[str, bool] = {}  # by plan, as stored until git has been asked
         self._asked: set[str] = set()  # the plans that git has been asked about since HEAD moved
+        self._deleted: set[str] = set()  # the plans whose branch was gone at the last poll
         self._head: str | None = None
-        self._next_head_poll = 0.0
+        self._next_git_poll = 0.0
         self._heard: list[e.Event] = []  # handled by the next read, so that a writer never waits for git
 
     def hear(self, event: e.Event | e.AiTextDelta) -> None:
@@ -56,12 +58,14 @@ class OverviewReader:
             listed = {each.conversation.id: each for each in self._conversations.every()}
             relevant = (each for id, each in listed.items() if _plans_decide(each, records.get(id)))
             plans = {each.conversation.id: reports for each in relevant if (reports := self._reports_of(each))}
-            self._update_applied(rules.deciding_report(reports).plan for reports in plans.values())
+            branches = self._branches(
+                each.plan for reports in plans.values() for each in rules.current_reports(reports)
+            )
             of_tickets = [
-                self._of_ticket(record, plans.get(id), is_watched) for id, record in reversed(records.items())
+                self._of_ticket(record, plans.get(id), branches, is_watched) for id, record in reversed(records.items())
             ]
             of_others = [
-                rules.of_plans(Item(id=id, title=listed[id].conversation.title), reports, self._applied)
+                rules.of_plans(Item(id=id, title=listed[id].conversation.title), reports, branches)
                 for id, reports in plans.items()
                 if id not in records
             ]
@@ -71,7 +75,7 @@ class OverviewReader:
             item.status in ("waiting", "queued") or (item.status == "working" and item.id not in under_way)
             for item in shown
         )
-        shown += [item for item in of_others if item.status not in rules.FINISHED]
+        shown += [item for item in of_others if item.status not in FINISHED]
         for item in shown:
             item.detail = capitalised(self._reword(item.detail))
             item.cost = spending.total(item.spent) if any(tokens for tokens, _ in item.spent) else ""
@@ -90,7 +94,7 @@ class OverviewReader:
         self._tickets |= {record.conversation_id: record for record in map(self._store.ticket, changed)}
         for event in (each for each in heard if not isinstance(each, e.TicketEvent)):
             self._reports.pop(event.conversation_id, None)
-            self._applied.discard(event.plan_id or "")
+            self._applied.pop(event.plan_id or "", None)
             self._asked.discard(event.plan_id or "")
         return self._tickets
 
@@ -104,31 +108,35 @@ class OverviewReader:
             known = self._reports[id] = [self._store.fold(plan_id).report for plan_id in plan_ids]
         return list(({report.plan.id: report for report in known} | live).values())
 
-    def _update_applied(self, plans: Iterable[PlanRecord]) -> None:
+    def _branches(self, plans: Iterable[PlanRecord]) -> PlanBranches:
         ended = [plan for plan in plans if plan.completed_at is not None]
-        self._applied |= {plan.id for plan in ended if plan.applied}
-        if ended and time.monotonic() >= self._next_head_poll:
-            repository, self._next_head_poll = hosting.repository(self._system), time.monotonic() + HEAD_SECONDS
-            if (head := repository.resolve("HEAD") if repository else None) != self._head:
+        if ended and time.monotonic() >= self._next_git_poll and (repository := hosting.repository(self._system)):
+            self._next_git_poll, refs = time.monotonic() + POLL_SECONDS, repository.refs(f"{HEADS}plan/")
+            self._deleted = {plan.id for plan in ended if f"{HEADS}{plan.branch}" not in refs}
+            if (head := repository.resolve("HEAD")) != self._head:
                 self._head, self._asked = head, set()
-        due = [plan for plan in ended if not plan.applied and plan.id not in self._asked]
+        due = [plan for plan in ended if plan.id not in self._asked]
+        self._applied |= {plan.id: bool(plan.applied) for plan in due if plan.id not in self._applied}
+        due.sort(key=lambda plan: self._applied[plan.id])  # a merge by hand is likelier than a reset
         answers = self._store.applied(due[: self._plans_per_read])
         self._asked.update(answers)
-        self._applied = self._applied.difference(answers).union(id for id, commit in answers.items() if commit)
+        self._applied |= {id: commit is not None for id, commit in answers.items()}
+        return PlanBranches({id for id, is_applied in self._applied.items() if is_applied}, self._deleted)
 
-    def _of_ticket(self, ticket: TicketRecord, reports: list[Report] | None, is_watched: bool) -> Item:
+    def _of_ticket(
+        self, ticket: TicketRecord, reports: list[Report] | None, branches: PlanBranches, is_watched: bool
+    ) -> Item:
         stored = rules.as_stored(ticket, is_watched=is_watched)
         if not reports:
             return stored
         events = self._store.journal.newest(streams.of_ticket(ticket.id))
         latest = next((each for each in events if isinstance(each, e.RoundStarted | e.RoundEnded)), None)
-        return rules.of_ticket(stored, reports, self._applied, in_a_round=isinstance(latest, e.RoundStarted))
+        if isinstance(latest, e.RoundStarted):
+            return rules.of_ticket(stored, reports, branches, round_ended_at=None)
+        return rules.of_ticket(stored, reports, branches, latest.at if latest else 0.0)
 
 
 def _plans_decide(state: ConversationState, ticket: TicketRecord | None) -> bool:
     """Whether the conversation's plans must be read, which is slow."""
-    if state.unfinished:
-        return True
-    if ticket:
-        return rules.may_be_outdated(ticket, state.last_ended_at)
-    return state.last_ended_at > time.time() - ENDED_SECONDS
+    is_recent = state.last_ended_at > time.time() - ENDED_SECONDS
+    return bool(state.unfinished or is_recent or (ticket and ticket.status not in FINISHED))

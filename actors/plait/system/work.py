@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from plait.adapters import credentials
 from plait.adapters.forges import forge_of, github
 from plait.adapters.forges.rest import ForgeError
+from plait.adapters.git.branches import HEADS
 from plait.adapters.git.remote import Remote
 from plait.core.configuration import Configuration
 from plait.core.overview import FINISHED
@@ -52,6 +53,7 @@ class WorkLoop:
         if (repository := control.project.repository) is None or (head := repository.resolve("HEAD")) is None:
             raise UsageError("Each ticket gets a branch, so `plait work` needs a git repository with a commit.")
         self._control, self._store, self._command, self._wait, self._head = control, control.store, command, wait, head
+        self._repository = repository
         work_run = WorkRun(new_id(), configuration.settings.max_cost, relays_questions=bool(command.label))
         self._run = Run(control, replace(configuration, attended=False, work_run=work_run), self._follow)
         self._stopping, self._tasks = threading.Event(), {Task.id_of(text): text for text in command.tasks}
@@ -153,10 +155,14 @@ class WorkLoop:
         ticket_pass.take_pass(ticket, self._store.journal, effects.perform, time.time, self._stopping.is_set)
 
     def _follow(self, plan_id: str) -> Report:
+        """The plan's report, which names no branch if the user has deleted that."""
         try:
-            return self._wait(plan_id, self._command.every, self._stopping)
+            report = self._wait(plan_id, self._command.every, self._stopping)
         except TimeoutError:
             return replace(self._store.fold(plan_id).report, owner=os.getpid())
+        plan = report.plan
+        is_deleted = report.ended and not plan.applied and not self._repository.resolve(f"{HEADS}{plan.branch}")
+        return replace(report, plan=replace(plan, branch=None)) if is_deleted else report
 
 
 def is_working(state: Path) -> bool:

@@ -13,6 +13,8 @@ from plait_protocol.records import Report
 from plait_protocol.tickets import TicketFold
 from plait_protocol.values import Round, TicketStatus
 
+BRANCH_DELETED = "its branch was deleted"
+
 Step = list[e.Event] | fx.Effect  # no events means that there is nothing to do until the next pass
 
 
@@ -113,8 +115,10 @@ class Task(Rounds):
         blocks = blocking(report.findings)
         if why := failure(report) or (count(blocks) if blocks else ""):
             return self._status("needs_you", f"{why}; see `plait status {self.plan}`")
+        if report.plan.branch is None:
+            return self._status("closed", BRANCH_DELETED)
         if self.record.branch != report.plan.branch:
-            return [e.TicketTaken(self._text, branch=report.plan.branch or "", ticket=self.id)]
+            return [e.TicketTaken(self._text, branch=report.plan.branch, ticket=self.id)]
         return self._status("merged" if report.plan.applied else "ready")
 
     def heard(self, effect: fx.Effect, result: fx.Result) -> list[e.Event]:
