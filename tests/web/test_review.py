@@ -156,8 +156,9 @@ def test_two_plans_are_brought_together_and_the_review_shows_all_that_came(page,
 
 
 def test_a_follow_up_is_not_said_to_lack_a_subtask_that_it_has_done_again(page, server, system):
-    system.wait(start(page, server, command("a", "false"), command("b", "false"), command("c", "touch c")))
-    system.wait(system.submit(plan(command("a", "touch a")), conversation_id="talk"))
+    again = command("a", "test -e c && touch a")
+    system.wait(start(page, server, again, command("b", "false"), command("c", "touch c")))
+    system.wait(system.submit(plan(again, command("b", "touch other")), conversation_id="talk"))
     expect(page.get_by_text("This lacks the work of")).to_contain_text("the work of b, which")
 
 
@@ -214,3 +215,19 @@ def test_attempts_are_followed_compared_and_another_is_picked(page, server, repo
     expect(page.get_by_role("button", name="Attempt 3 Chosen")).to_be_visible()
     assert repo.files(server.system.wait(plan_id).plan.branch)["copy"] == "way 3\n"
     assert len(model.asked("hard")) == asked
+
+
+def test_a_picked_attempt_that_fails_the_check_can_be_swapped_back(page, server, repo, model):
+    def attempt(request):
+        path = f"way{request.headers['X-Plait-Attempt']}"
+        return answer("Done.") if request.turn else use("write_file", path=path, content="")
+
+    model.script = {"hard": attempt, "judge": [use("choose", attempt=1, reason="Plain.")]}
+    plan = repo.run(agent("hard", best_of=2), check="test ! -e way2", verify="", review="off").plan
+    repo.plait("pick", "hard", "2")
+    repo.plait("resume", status=3)
+    page.goto(f"{server.url}#conversation={plan.conversation_id}&review={plan.id}&subtask=hard&attempt=1")
+    button(page, "Pick attempt 1…").click()
+    confirm(page, "Pick it")
+    expect(page.get_by_role("button", name="Attempt 1 Chosen")).to_be_visible()
+    assert server.system.wait(plan.id).plan.check == "passed"

@@ -3,6 +3,7 @@
 It builds on its conversation's unapplied work, or says why it cannot.
 """
 
+import math
 from collections.abc import Container, Sequence
 from itertools import dropwhile
 from typing import NamedTuple
@@ -95,15 +96,19 @@ def current_warnings(fold: PlanFold, reports: Sequence[Report], applied: Contain
     """
 
     def current_text(warning: ForkWarning) -> str:
+        since = list(dropwhile(lambda each: each.plan.id != warning.plan_id, reports))
         if not warning.missing:
-            return "" if warning.plan_id in applied else warning.text
-        since = dropwhile(lambda each: each.plan.id != warning.plan_id, reports)
-        holders = (each for each in since if each.plan.id in (warning.plan_id, own_id) or each.plan.id in applied)
-        merged = {subtask.id for each in holders for subtask in each.subtasks if subtask.merged}
-        missing = tuple(id for id in warning.missing if id not in merged)
+            if warning.plan_id in applied:
+                return ""
+            has_changed = since and (since[0].plan.completed_at or math.inf) > own.created_at
+            return f"Plan {warning.plan_id} has been run again since this plan began." if has_changed else warning.text
+        holders = (each for each in since if each.plan.id in (warning.plan_id, own.id) or each.plan.id in applied)
+        merged = {(subtask.id, subtask.spec.goal) for each in holders for subtask in each.subtasks if subtask.merged}
+        done = {each.id for each in since[0].subtasks if (each.id, each.spec.goal) in merged} if since else set()
+        missing = tuple(id for id in warning.missing if id not in done)
         return _lacks(warning.plan_id, missing).text if missing else ""
 
-    own_id = fold.report.plan.id
+    own = fold.report.plan
     current = {warning.text: current_text(warning) for warning in fold.opened.fork_warnings}
     return tuple(filter(None, (current.get(text, text) for text in fold.report.plan.warnings)))
 
