@@ -162,7 +162,7 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
         "concurrency", "Subtasks at once in this process.", "N", project="limit",
     )] = None
     check_parallel: Annotated[Trees | None, About(
-        "concurrency", "Trees that blame and the Merger may check at once.", "N", project="limit", resume="own_rule",
+        "concurrency", "Trial merges that may be checked at once.", "N", project="limit", resume="own_rule",
     )] = None  # None is 1, or what a cluster can hold
 
     timeout: Annotated[Seconds, About("limits", "How long a model may stay silent.", "SECONDS", project="limit")] = 120
@@ -244,7 +244,7 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     review: Annotated[Review | None, About(
         "checks", "What the Reviewer may do with a conflict.",
         project="limit", tightest_first=("off", "confirm", None, "auto"), example='review = "confirm"',
-        detail='"confirm" recommends and waits, "auto" applies what passes vetting, '
+        detail='"confirm" recommends and waits, "auto" applies a merge that passes, '
         'and "off" leaves every conflict to you.',
     )] = None
     strict: Annotated[bool, About(

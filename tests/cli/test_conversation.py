@@ -37,7 +37,7 @@ def test_a_conversation_goes_from_a_request_to_the_checkout(repo, model, window)
     say(screen, "/dif", "There is no command /dif")
     say(screen, "plait apply   # merge it", "Changed files")
     asked = len(model.requests)
-    say(screen, "plait clean", "idle worktrees")
+    say(screen, "plait clean", "idle worktree")
     say(screen, "git branch -D nowhere", "not found")
     say(screen, "plait merge nowhere", "There is no branch")
     assert len(model.requests) == asked

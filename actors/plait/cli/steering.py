@@ -186,7 +186,7 @@ def _decided(invoked: Invocation, system: "System", plan: str | None, decision: 
     if report.ended:
         sequel = f"Plan {plan_id} has ended: {states.plan_state(report.plan)}. See: plait status {plan_id}"
     elif report.owner:
-        sequel = f"Plan {plan_id} is with process {report.owner}."
+        sequel = f"Plan {plan_id} goes on, in process {report.owner}."
     elif states.is_proposed(report.plan):
         sequel = f"It still waits to be accepted: plait accept {plan_id}"
     elif left := _count_undecided(report):

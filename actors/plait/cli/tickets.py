@@ -22,7 +22,13 @@ from plait_protocol.records import TicketRecord
 @click.option("--label", metavar="NAME", default="", help="Work on the open tickets that have this label.")
 @click.option("--tasks", metavar="FILE", type=click.Path(path_type=Path), help="Work on the items of a Markdown list.")
 @click.option("--watch", is_flag=True, help="Keep at it, until you stop it.")
-@click.option("--every", metavar="SECONDS", type=float, default=60, help="How often to read the forge; 60 by default.")
+@click.option(
+    "--every",
+    metavar="SECONDS",
+    type=click.FloatRange(0, min_open=True),
+    default=60,
+    help="How often to read the forge; 60 by default.",
+)
 @click.option("--remote", default="origin", show_default=True, help="The remote that has the tickets.")
 @with_settings
 def work(invoked: Invocation, label: str, tasks: Path | None, watch: bool, every: float, remote: str) -> int:

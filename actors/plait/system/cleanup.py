@@ -12,6 +12,7 @@ from plait.adapters.worktrees.read_only import delete
 from plait.core.addresses import CHECK, JUDGE, PLANNER, REPLANNER, Address
 from plait.core.effects import KeepEdits
 from plait.core.plan.branches import SubtaskBranches, edits_branch
+from plait.core.wording.reasons import counted
 from plait.runtime import streams
 from plait.runtime.journal import Journal
 from plait.runtime.plan_lock import PlanLock
@@ -97,7 +98,10 @@ def _clean_repository(repository: Repository, state: Path, store: RecordStore, f
                 kept += left
         finally:
             lock.release()
-    return f"Removed {pool.trim(keep=0)} idle worktrees and {len(removed)} branches.", kept
+    return (
+        f"Removed {counted(pool.trim(keep=0), 'idle worktree')} and {counted(len(removed), 'branch', 'branches')}.",
+        kept,
+    )
 
 
 def _clean_branches(

@@ -236,6 +236,8 @@ def _try(models: Models, loaded: Configuration, persona: str, subject: str, *, i
     result = asyncio.run(_call(models, settings, model))
     if isinstance(result, ModelReplied):
         return Diagnosis(subject, "ok", _facts(model))
+    if result.failure == "rate_limited":
+        return Diagnosis(subject, "failed", f"{model.address}: {result.detail} A plan would wait for this limit.")
     # A provider that no persona uses need not serve this model, and has shown that its address and key work.
     return Diagnosis(subject, "warning" if result.failure == "bad_model" and not in_use else "failed", result.detail)
 

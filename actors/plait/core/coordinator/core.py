@@ -320,9 +320,8 @@ class Coordinator:
                 if not self._subtask(id).spec.needs_model:
                     raise PlaitError(f"Subtask {id} has no agent, so nobody would hear it.")
                 if self._subtask(id).status == "done":
-                    raise PlaitError(
-                        f"Subtask {id} is done. Have it done again: plait redo --plan {self.context.plan_id} {id} TEXT"
-                    )
+                    redo = f"plait redo --plan {self.context.plan_id} {id} TEXT"
+                    raise PlaitError(f"Subtask {id} is done. Once the plan has ended, have it done again: {redo}")
                 return schedule.tell(self._subtask(id), text)
             case _ if self.completed:
                 way_on = " `plait resume` takes it up again." if self.status == "error" else ""
