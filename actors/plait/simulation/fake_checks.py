@@ -44,7 +44,7 @@ class FakeChecks:
             return known
         reaction = tree.get(TAKEN_OUT, ("passes",))[0]
         failures = [each for each in self.failures(tree) if not is_partial or self._is_run(each, effect)]
-        failures = failures or [TAKEN_OUT] * (reaction != "passes") or self._chance_failure()
+        failures = failures or (self._chance_failure() if reaction == "passes" else [TAKEN_OUT])
         self.failed_runs[effect.commit] += bool(failures)
         checked = fx.Checked(
             passed=not failures,

@@ -156,7 +156,7 @@ class FakeModel:
 
 def _subtask_reply(subtask: SubtaskScript, agent: Address, action: Action, turn: int) -> ChatMessage:
     id, shared = agent.id, (subtask.spec.files or SHARED)[turn % len(subtask.spec.files or SHARED)]
-    line = f"{id} turn {turn}" + f"{BY_ATTEMPT}{agent.attempt}" * bool(agent.attempt)
+    line = f"{id} turn {turn}{BY_ATTEMPT}{agent.attempt}" if agent.attempt else f"{id} turn {turn}"
     own_edit = "patch_file", {"path": own_file(id), "old": "", "new": line}
     match action:
         case "own_edit" | "long_reply" | "long_thought":

@@ -50,7 +50,8 @@ class SteeringMonitor:
                 self._idle.discard(id)
                 self._stopped.discard(id)
             case e.SubtaskAssigned():
-                require(self._accepted, "nothing starts before the plan is accepted")
+                carries_on = event.escalated  # a subtask that is running goes on while a new plan is proposed
+                require(self._accepted or carries_on, "nothing starts before the plan is accepted")
                 self._started.add(id)
                 self._idle.discard(id)
             case e.AiSubTaskStatusChanged("error", reason=Reason.CANCELLED) if not self._fold.stopping:

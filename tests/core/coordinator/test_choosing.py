@@ -6,8 +6,9 @@ from msgspec.structs import replace
 from plait.core import effects as fx
 from plait.core.messages import Amend, Limited, OverBudget, ProviderLimit, Reopen
 from plait_protocol import events as e
+from plait_protocol.codes import Reason
 from plait_protocol.commands import Cancel, Pick, Tell
-from plait_protocol.values import Delta, WorkEvidence
+from plait_protocol.values import Delta, Usage, WorkEvidence
 from support.coordinating import Running
 from support.sample import agent
 from support.table import calls, says
@@ -207,6 +208,11 @@ class TestTheJudge:
         started = run.last(e.AgentStarted)
         assert started.outside_agent == "claude" and "choose" not in started.tools and "CHOICE 2" in started.system
 
+    def test_that_has_no_price_under_max_cost_gives_up(self):
+        reads(run := tied(model="", agent="claude", confined=True, max_cost=5))
+        run.hear(e.AgentUsageReported(role="judge", outside_agent="claude", usage=Usage(900, 100), agent="judge"))
+        assert run.last(e.AgentFinished).reason == "budget" and not run.all(e.AgentSuspended)
+
     @pytest.mark.parametrize(("refusal", "why"), [(OverBudget, 10), (Limited, ProviderLimit("x", 99.0))])
     def test_is_not_worth_a_pause(self, refusal, why):
         reads(run := tied())
@@ -259,6 +265,15 @@ class TestAStop:
         assert run.last(e.AiCompleted).reason == "cancelled"
         run.receive(Reopen(retry=False))
         assert run.owed(fx.DiffCommits) and len(run.all(e.SubtaskAssigned)) == 2
+
+    def test_lets_finished_work_land_though_the_resumed_attempt_never_gets_a_slot(self):
+        ends(run := Running(agent("a"), best_of=2), 1)
+        run.receive(Cancel())
+        second = {"attempt": 2, "subtask_id": "a", "agent": "attempt/2/a"}
+        run.hear(e.AiSubFlowCancelled("cancelled", **second), e.MergerFinished("base", "not_run"))
+        run.receive(Reopen(retry=False))
+        run.hear(e.AiSubFlowCompleted("It ran out of budget.", 0, None, Reason.BUDGET, **second))
+        assert (choice(run)[0], run.statuses["a"]) == (1, "done")
 
     def test_after_the_verdict_keeps_it(self):
         reads(run := tied())

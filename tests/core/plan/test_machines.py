@@ -24,7 +24,7 @@ def diagram(name, usual, on_reopening):
 def test_the_manual_draws_the_tables():
     def targets(dotted):
         return {
-            phase: [to for trigger, to in row.items() if to != phase and (trigger == "restart") == dotted]
+            phase: {to: None for trigger, to in row.items() if to != phase and (trigger == "restart") == dotted}
             for phase, row in machines.SUBTASK.items()
         }
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from plait.core import effects as fx
 from plait.core.addresses import Address
+from plait.core.agent.failures import no_price
 from plait.core.agent.loop import Agent
 from plait.core.messages import Done, Input, Limited, OverBudget, Tick
 from plait.core.plan_context import PlanContext
@@ -48,7 +49,7 @@ class Reader:
 
 
 class OptionalReader(Reader):
-    """A reader that the plan can do without, so it gives up where another agent would wait for budget or a limit.
+    """A reader that the plan can do without. It gives up where others would wait for budget, a price or a limit.
 
     It reports what it finds by calling one `tool`, and reads for at most `max_rounds`.
     """
@@ -74,8 +75,11 @@ class OptionalReader(Reader):
                 return self.agent.stop(Reason.BUDGET)
             case Limited(self.agent.address, self.state.budget.version):
                 return self.agent.stop(Reason.MODEL_ERROR)
-        if self.state.at_work and self.state.limit and not self.state.budget.call:
-            return self.agent.stop(Reason.MODEL_ERROR)
+        if self.state.at_work and not self.state.budget.call:
+            if self.state.limit:
+                return self.agent.stop(Reason.MODEL_ERROR)
+            if unpriced := self.agent.turn.unpriced:
+                return self.agent.stop(Reason.BUDGET, no_price(unpriced))
         return super().decide(message, now)
 
     def _reported(self, call: ToolCall, arguments: dict[str, Any]) -> list[e.Event]:

@@ -72,7 +72,7 @@ SUBTASK: dict[Phase, dict[Trigger, Phase]] = {
         "replace": Phase.REPLACED,
         **_CUT_SHORT,
     },
-    Phase.ASSIGNED: {"assign": Phase.ASSIGNED, "restore": Phase.ASSIGNED, "start": Phase.STARTED, **_ENDS_EARLY},
+    Phase.ASSIGNED: {"assign": Phase.ASSIGNED, "restore": Phase.STARTED, "start": Phase.STARTED, **_ENDS_EARLY},
     Phase.STARTED: {"assign": Phase.STARTED, "start": Phase.STARTED, "run": Phase.RUNNING},
     Phase.RUNNING: {
         "assign": Phase.RUNNING,
