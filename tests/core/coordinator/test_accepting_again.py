@@ -30,6 +30,13 @@ def test_nothing_new_starts_until_it_is_accepted_and_what_runs_goes_on():
     assert list(run.forks) == ["a", "b", "new"] and run.paused_for == ()
 
 
+def test_a_second_failure_is_replanned_once_the_first_new_plan_is_accepted():
+    (run := replanned(confirm_plan="on", replans=2)).ends("b", "gave_up")
+    assert (len(run.all(e.ReplanStarted)), run.paused_for) == (1, ("plan",))
+    run.receive(Accept())
+    assert run.last(e.ReplanStarted).failed == ("b",)
+
+
 def test_a_revision_goes_to_the_replanner_and_uses_up_no_replan():
     (run := replanned(confirm_plan="on", replans=2)).receive(Revise("Delete nothing"))
     assert "Delete nothing" in run.last(e.AgentStarted).task and "with its planner" in run.refusal(Accept())

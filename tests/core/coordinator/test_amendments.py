@@ -42,7 +42,7 @@ class TestEdit:
         run.amend(Edit(plan(A, B, agent("c"), agent("d", "c"))))
         assert run.statuses == {"b": "gave_up", "c": "pending", "d": "pending"} and "c" in run.forks
 
-    def test_mends_what_failed_and_runs_it_again_with_its_dependents(self):
+    def test_fixes_what_failed_and_runs_it_again_with_its_dependents(self):
         (run := Running(A, command("b", "exit 3"), C)).ends("b", "command_failed")
         with pytest.raises(PlaitError, match="must stay in the plan"):
             run.amend(Edit(plan(A)))

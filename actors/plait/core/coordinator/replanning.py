@@ -116,7 +116,8 @@ class Replanning:
     def advance(self, now: float) -> list[e.Event]:
         planner, agent, settings = self.planner, self.planner.agent, self._context.settings
         if not planner.state.at_work:
-            if planner.released and (self.undecided or self._revision == "due"):
+            is_due = self.undecided or self._revision == "due"
+            if planner.released and is_due and not self.proposed:  # nobody could accept a plan that is being changed
                 return self._start()
             if self._revision == "running" and (outcome := planner.state.outcome):
                 return [e.PlanProposed(left_as_it_was(outcome))]
