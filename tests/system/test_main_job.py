@@ -183,7 +183,7 @@ def test_the_check_of_another_base_is_detected_there(repo):
     assert "test" in system.wait(system.submit(plan(command("a", "true")), base="dev")).plan.check_command
 
 
-def test_a_retry_while_a_failed_check_waits_may_mend_it(repo):
+def test_a_retry_while_a_failed_check_waits_may_fix_it(repo):
     gate, check = repo.root.parent / "gate", "! test -e a || test -e b"
     report = repo.run(command("a", "touch a"), command("b", f"test -e '{gate}' && touch b"), check=check, review="off")
     assert report.plan.waiting_for == ("conflict",)

@@ -131,7 +131,7 @@ def test_a_rule_that_matches_no_tool_is_warned_of(repo, model, tmp_path):
     assert warnings[0] in repo.plait("doctor").stdout
 
 
-def test_odd_definitions_are_mended_and_a_structured_result_reaches_the_model(repo, model, tmp_path):
+def test_odd_definitions_are_fixed_and_a_structured_result_reaches_the_model(repo, model, tmp_path):
     arms = [{"properties": {"id": {"type": "string"}}, "required": ["id"]}, {"$ref": "#/$defs/named"}]
     either = {"anyOf": arms, "$defs": {"named": {"properties": {"name": {"type": "string"}}}}}
     odd = [{"name": "find", "inputSchema": either, "outputSchema": []}, {"name": "bare", "title": 7}, {"name": None}]

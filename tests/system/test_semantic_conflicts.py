@@ -47,9 +47,9 @@ def test_the_reviewer_repairs_one_break_while_another_is_still_there(repo, model
     assert repo.files(report.plan.branch).keys() == {"README.md", "A", "B", "C", "peace"}
 
 
-def test_a_break_that_a_later_subtask_mended_is_never_named(repo):
-    subtasks = toucher("A"), toucher("B"), toucher("C"), toucher("mend", "A", "B"), toucher("D", "A")
-    report = repo.run(*subtasks, check=f"{apart('A', 'B', unless='mend')}; {apart('C', 'D')}", review="off")
+def test_a_break_that_a_later_subtask_fixed_is_never_named(repo):
+    subtasks = toucher("A"), toucher("B"), toucher("C"), toucher("fix", "A", "B"), toucher("D", "A")
+    report = repo.run(*subtasks, check=f"{apart('A', 'B', unless='fix')}; {apart('C', 'D')}", review="off")
     assert blamed(report) == [("C", "D")]
 
 
@@ -71,7 +71,7 @@ def test_lines_that_lost_a_conflict_come_back_when_the_winner_is_dropped(repo):
     assert repo.files(decide(repo, report, "b").plan.branch) == {"README.md": "# Sample\n", "f": "B\n", "C": ""}
 
 
-def test_a_subtask_that_fails_alone_is_mended_by_hand(repo):
+def test_a_subtask_that_fails_alone_is_fixed_by_hand(repo):
     report = repo.run(toucher("A"), toucher("B"), check=apart("README.md", "B", unless="peace"), review="off")
     assert blamed(report) == [("B", None)]
     Path(report.conflicts[0].worktree, "peace").touch()

@@ -91,7 +91,7 @@ def test_an_answer_reaches_the_replanner_and_the_subtasks_next_attempt(repo, mod
     assert all("That one" in model.asked(who)[-1].prompt for who in ("replanner", "A"))
 
 
-def test_an_edit_mends_a_failed_command_and_gives_a_failed_agents_work_to_one(repo, model):
+def test_an_edit_fixes_a_failed_command_and_gives_a_failed_agents_work_to_one(repo, model):
     model.script = {"B": [use("give_up", reason="No")]}
     repo.run(command("A", "exit 3"), agent("B"))
     repo.system().edit(plan(command("A", "touch a"), command("B", "touch b")))

@@ -21,7 +21,7 @@ def test_an_agent_that_gives_up_fails_and_keeps_its_work(repo, model):
 
 def test_a_failed_verify_goes_back_to_its_agent_and_no_tree_is_checked_twice(repo, model, tmp_path):
     repo.commit({"f": "good\n", "check.sh": f"cat f >> {tmp_path}/runs; grep good f || {{ echo f is bad; exit 1; }}"})
-    model.script = {"A": [rewrite("f", "bad\n"), answer("Spoil f"), rewrite("f", "good again\n"), answer("Mend f")]}
+    model.script = {"A": [rewrite("f", "bad\n"), answer("Spoil f"), rewrite("f", "good again\n"), answer("Fix f")]}
     report = repo.run(agent("A"), check=CHECK)
     assert result(repo, report)["f"] == "good again\n"
     assert "f is bad" in model.asked("A")[2].prompt

@@ -15,7 +15,7 @@ def test_a_schema_that_says_little_takes_anything(schema):
     assert checked(schema, {"x": [1]}) == {"x": [1]}
 
 
-def test_small_slips_are_mended():
+def test_small_slips_are_fixed():
     schema = json.loads(BUILT_IN["search"].parameters)
     given = {"pattern": 404, "context": "2", "ignore_case": "true", "path": None}
     assert checked(schema, given) == {"pattern": "404", "context": 2, "ignore_case": True}

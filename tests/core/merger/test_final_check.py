@@ -131,7 +131,7 @@ class TestBlame:
         merger.finish(fx.Check, fx.Checked(False, "it timed out"))
         return merger
 
-    def test_a_break_that_was_mended_is_not_blamed_for_a_chance_failure_of_another_kind(self):
+    def test_a_break_that_was_fixed_is_not_blamed_for_a_chance_failure_of_another_kind(self):
         (merger := self.failed_twice_in_another_way("a", "b")).work(together("a", unless="b"))
         assert (merger.all(e.CaseOpened), merger.latest(e.MergerFinished)) == ([], e.MergerFinished(TIP, "passed"))
 
@@ -216,7 +216,7 @@ class TestDropping:
         with pytest.raises(PlaitError, match="lonely"):
             broken("lonely", red=together("lonely"), review="off").decide(1, "a")
 
-    def test_a_repair_goes_with_the_subtask_that_it_mended(self):
+    def test_a_repair_goes_with_the_subtask_that_it_fixed(self):
         red = together("b", unless=None)
         (merger := broken(*"abc", red=red, review="off")).decide(1, "manual", "repair")
         merger.work(red)
@@ -234,9 +234,9 @@ class TestRepairs:
         message = merger.answer(fx.ReleaseWorktree(Address.case(1)), fx.Finished())[-1].message
         assert message.splitlines()[0].endswith(" a and b")
         assert message.splitlines()[1:] == ["", "It suits both.", "", "Plait-Plan: p", "Plait-Conflict: p-c1"]
-        landed = merger.answer(fx.Merge(TIP, fx.Step((Delta("repair", TIP),), message)), fx.Merged("mended", ()))
-        assert landed == [e.WorkLanded("repair/1", "mended")]
-        assert merger.work() == ["mended"]
+        landed = merger.answer(fx.Merge(TIP, fx.Step((Delta("repair", TIP),), message)), fx.Merged("fixed", ()))
+        assert landed == [e.WorkLanded("repair/1", "fixed")]
+        assert merger.work() == ["fixed"]
 
     def test_a_repair_by_hand_does_not_carry_the_reviewers_reason(self):
         (merger := broken("a", "b", red=together("a", "b"))).propose(commit="repair")
@@ -251,7 +251,7 @@ class TestRepairs:
         merger = broken("a", "b", red=together("a", "b"), review="auto")
         assert ([type(event) for event in merger.propose(side)], merger.effects) == ([e.ReviewRejected], [])
 
-    def test_a_repair_that_mends_its_own_break_passes_while_another_is_left(self):
+    def test_a_repair_that_fixes_its_own_break_passes_while_another_is_left(self):
         def red(held):
             return together("b", "c")(held) or "d" in held
 
@@ -264,29 +264,29 @@ class TestRepairs:
         assert (len(merger.all(e.AiConflictRecommended)), merger.all(e.ReviewRejected)) == (1, [])
 
     @pytest.mark.parametrize(
-        ("alone", "mended"),
+        ("alone", "fixed"),
         [(built(), None), (built("green"), None), (built(TIP), built()), (built(TIP), built("red"))],
         ids=["do not merge", "pass without it", "do not merge with it", "still fail"],
     )
-    def test_a_red_repair_is_rejected_if_its_own_subtasks(self, alone, mended):
+    def test_a_red_repair_is_rejected_if_its_own_subtasks(self, alone, fixed):
         (merger := broken(*"abc", red=together("a", "b"))).propose(commit="repair")
         merger.finish(fx.VetProposal, built())
         merger.finish(fx.Check, FAILED)
         merger.answer(fx.ReplaySteps("base", (step("a"), step("b"))), alone)
-        if mended:
+        if fixed:
             repair = fx.Step((Delta("repair", "base+a+b+c"),), "Repair\n")  # its message is part of a stored key
-            merger.answer(fx.ReplaySteps("base", (step("a"), step("b"), repair)), mended)
+            merger.answer(fx.ReplaySteps("base", (step("a"), step("b"), repair)), fixed)
         merger.work(lambda held: "red" in held)
         assert "it broke" in merger.last(e.ReviewRejected).faults[0]
 
-    def test_later_work_that_conflicts_with_a_repair_names_the_subtask_that_it_mended(self):
+    def test_later_work_that_conflicts_with_a_repair_names_the_subtask_that_it_fixed(self):
         (merger := Merging(*"abcd", check=CHECK, review="off")).land(*"abc")
         merger.hear(e.CheckRequested())
         merger.work(together("a", "b"))
         merger.decide(1, "manual", "repair")
         merger.finish(fx.ReleaseWorktree, fx.Finished())
-        merger.merge("mended.py")
-        merger.collide("d", file_conflict("mended.py"))
+        merger.merge("fixed.py")
+        merger.collide("d", file_conflict("fixed.py"))
         assert named(merger) == ("b", "d")
 
     def test_twenty_repairs_are_the_most(self):

@@ -185,12 +185,12 @@ class TestEarlierWork:
         assert self.details(merger) == [f"{EARLIER} No curl.\nNo rm.", f"{EARLIER} It wavered."]
 
     def test_each_verify_that_it_failed_is_run_on_the_result_and_reported_if_it_still_fails(self):
-        merger = self.inspected(failed_verifies=("make mended", "make broken"))
-        merger.answer(fx.Check(TIP, "make mended"), PASSED)
+        merger = self.inspected(failed_verifies=("make fixed", "make broken"))
+        merger.answer(fx.Check(TIP, "make fixed"), PASSED)
         merger.answer(fx.Check(TIP, "make broken"), FAILED)
         assert found(merger) == [("verify_failed", None, None)]
         [detail] = self.details(merger)
-        assert "make broken" in detail and "it broke" in detail and "make mended" not in detail
+        assert "make broken" in detail and "it broke" in detail and "make fixed" not in detail
 
 
 def blocking(merger):

@@ -110,7 +110,7 @@ def test_after_a_rejection_it_hears_each_fault_once_and_proposes_again():
     [told] = reviewer.all(e.AgentTold)
     assert told.agent == NAME
     assert [line for line in told.text.splitlines() if line.startswith("-")] == ["- markers in f", "- test_old is gone"]
-    assert reviewer.propose("Mended.", "second") == e.ReviewProposed("merged", "Mended.", "second", agent=NAME)
+    assert reviewer.propose("Fixed.", "second") == e.ReviewProposed("merged", "Fixed.", "second", agent=NAME)
 
 
 def test_once_closed_it_gives_up_its_worktree_and_ends_with_no_failure():
