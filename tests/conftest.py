@@ -1,6 +1,7 @@
 """Every test of the whole product gets its own home, git settings and model server on loopback."""
 
 import asyncio
+import gc
 import os
 import shutil
 import signal
@@ -24,6 +25,12 @@ if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
 
 def pytest_addoption(parser):
     parser.addoption("--update-pages", action="store_true", help="Write the present output into the docs that show it.")
+
+
+def pytest_collection_finish():
+    """Keeps the garbage collector from walking thousands of collected tests again and again."""
+    gc.freeze()
+    gc.set_threshold(30_000)
 
 
 def pytest_runtest_setup(item):

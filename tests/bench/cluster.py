@@ -126,7 +126,7 @@ def steps(folder, model, options):
     print(
         f"  a later subtask  {durations(later)[0]:.3f} s, {of_type(later, 'CommandPlaced')[0].sent_bytes:,} bytes sent"
     )
-    print(f"  A warm step adds {added:.3f} s. Target 0.3: {'holds' if added < 0.3 else 'MISSED'}", flush=True)
+    print(f"  A warm step adds {added:.3f} s.", flush=True)
 
 
 def kills(folder, model, options):

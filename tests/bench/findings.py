@@ -17,10 +17,13 @@ from plait.core.addresses import CHECK
 from plait.core.effects import Check, Checked, Inspect
 from plait.core.subtask.new_tests import NewTestRuns, ran
 
+CHECK_SECONDS = 60  # a test without its code may never end
+
 
 def run(repository, check):
     repository.git.run("checkout", "--quiet", "--force", "--detach", check.commit)
-    done = subprocess.run(check.command, shell=True, cwd=repository.root, stdin=subprocess.DEVNULL, capture_output=True)
+    command = ["timeout", "--kill-after=5", str(CHECK_SECONDS), "sh", "-c", check.command]
+    done = subprocess.run(command, cwd=repository.root, stdin=subprocess.DEVNULL, capture_output=True)
     return Checked(not done.returncode, (done.stdout + done.stderr).decode(errors="replace"))
 
 
