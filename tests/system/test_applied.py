@@ -39,6 +39,13 @@ def test_the_diff_is_what_lands(repo, system, squash):
     assert "applied already" in system.send(Diff()).note
 
 
+def test_a_plan_whose_work_is_all_dropped_is_not_said_to_be_in_the_checkout(repo):
+    repo.run(command("A", "touch a"))
+    repo.plait("drop", "A")
+    repo.plait("resume", status=4)
+    assert "has no work of its own" in repo.plait("apply").stdout
+
+
 def test_the_diff_of_a_conflicting_plan_says_so(repo, system):
     follow_up(system, "echo theirs > README.md")
     repo.commit({"README.md": "mine\n"})

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from plait import Blocked, UsageError
+from plait import Blocked, PlaitError, UsageError
 from plait_protocol import Client
 from plait_protocol.commands import Apply
 from support.remotes import add_origin
@@ -97,6 +97,13 @@ def test_a_squash_leaves_out_a_secret_that_is_only_in_history(repo, system, orig
     assert (repo.root / "a").exists()
     published = everything(repo) + everything(repo, "--all", cwd=origin) + (origin.parent / "heard").read_text()
     assert TOKEN not in published
+
+
+def test_commits_that_are_pushed_are_not_said_to_be_squashed(repo, system, origin):
+    run(system, "touch a")
+    system.pull_request()
+    with pytest.raises(PlaitError, match="never rewrites a pushed branch"):
+        system.pull_request(squash=True)
 
 
 @pytest.mark.parametrize("remote", ["known", "never fetched", "empty"])

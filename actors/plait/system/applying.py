@@ -88,7 +88,9 @@ def _apply(
             f"You are on {name}, which is Plait's own branch. Switch to the one that should get the work "
             f"(`git switch -`), then run `plait apply {plan.id}`."
         )
-    unchanged = Applied(head, f"{name or 'Your checkout'} has all of plan {plan.id} already, so nothing changed.", name)
+    why = f"{name or 'Your checkout'} has all of plan {plan.id} already"
+    why = f"Plan {plan.id} has no work of its own" if work.tip == plan.base else why
+    unchanged = Applied(head, f"{why}, so nothing changed.", name)
     if plan.applied or has_tip:
         return unchanged
 

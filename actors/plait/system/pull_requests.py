@@ -101,6 +101,11 @@ class _Opener(NamedTuple):
         """`beneath` has the plans whose work `source` brings, newest first."""
         repository, plan, publisher = self.work.history.repository, self.work.plan, self.publisher
         to, squash = self._destination(plan.branch or "", [plan.id, *beneath], ""), self.request.squash
+        if squash and to.head and repository.is_ancestor(self.work.tip, to.head):
+            raise PlaitError(
+                f"The plan's commits are on {to.branch} at {publisher.remote.name} already, and Plait never rewrites a "
+                "pushed branch. Squash them when you merge the pull request."
+            )
         if squash and (checkout := Checkout(repository)).signs_commits():
             source = checkout.signed(source)
         passed = self._passes(source)
