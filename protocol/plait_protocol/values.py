@@ -69,6 +69,11 @@ class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
     notes: str = ""
     subtasks: tuple[SubtaskSpec, ...]
 
+    @property
+    def is_merge(self) -> bool:
+        """Whether it merges existing branches, and so has no work to do."""
+        return any(spec.commit for spec in self.subtasks)
+
 
 class Usage(Struct, frozen=True):
     """Tokens. Of `prompt`, `cached` were read from the provider's cache, and `cache_write` were written to it."""

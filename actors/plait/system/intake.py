@@ -231,7 +231,7 @@ class Intake:
             try:
                 WorktreePool(project.repository, state).probe()
             except (PlaitError, OSError) as error:
-                if opened.plan and any(spec.commit for spec in opened.plan.subtasks):
+                if opened.plan and opened.plan.is_merge:
                     raise PlaitError(f"No worktree can be made, and a merge needs one: {error}") from error
                 if settings.cluster:
                     raise PlaitError(f"{clusters.NEEDS_WORKTREES} None can be made: {error}") from error
@@ -336,7 +336,7 @@ def refuse_unusable(plan: Plan) -> None:
     """Refuses what no plan from outside may hold, whatever its graph."""
     _refuse_long({"The plan's request": plan.request, "The plan's `notes`": plan.notes})
     _refuse_long({f"Subtask {one_line(spec.id, 80)}": max(spec.intent, spec.run, key=len) for spec in plan.subtasks})
-    if any(spec.commit for spec in plan.subtasks):
+    if plan.is_merge:
         raise UsageError("A plan cannot name commits. Merge existing work with `plait merge`.")
 
 

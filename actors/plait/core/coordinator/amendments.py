@@ -34,7 +34,7 @@ from plait_protocol.values import Plan, SubtaskSpec
 def edit(subtasks: SubtaskTable, given: Plan, context: PlanContext, *, running: bool) -> list[e.Event]:
     """Replaces the plan with the user's version. Returns no events if nothing has changed."""
     known, listed = subtasks.graph.specs, {spec.id for spec in given.subtasks}
-    if any(spec.commit for spec in known.values()):
+    if context.plan and context.plan.is_merge:
         raise PlaitError("A merge of existing branches has no plan to edit. Take a branch out with `plait drop`.")
     replaced = tuple(s.spec for s in subtasks if s.phase is Phase.REPLACED and s.spec.id not in listed)
     specs = tuple(known[spec.id] if _is_same(spec, known.get(spec.id)) else spec for spec in given.subtasks)

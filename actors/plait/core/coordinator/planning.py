@@ -44,7 +44,7 @@ def answer_proposal(context: PlanContext, command: Accept | Revise, *, revising:
         return [e.PlanAccepted()]
     if not command.text.strip():
         raise UsageError('Say what to change, as in: plait revise "Leave the docs out"')
-    if context.plan and any(spec.commit for spec in context.plan.subtasks):
+    if context.plan and context.plan.is_merge:
         raise PlaitError("A merge of existing branches has no plan to revise. Take a branch out with `plait drop`.")
     if not context.has(PERSONA):
         raise PlaitError(f"Plan {plan_id} has no model to revise it. Change it yourself with `plait edit`.")

@@ -18,10 +18,15 @@ def _tools(spec: SubtaskSpec, settings: Settings) -> tuple[str, ...]:
     return (persona and persona.tools) or ()
 
 
+def chosen_verify(spec: SubtaskSpec, settings: Settings) -> str | None:
+    """The subtask's own `verify`, or else the plan's. "" turns verification off, and None leaves it to the check."""
+    command = settings.verify if spec.verify is None else spec.verify
+    return command and command.strip()
+
+
 def verify_command(spec: SubtaskSpec, settings: Settings) -> str:
-    """The subtask's own `verify`, or else the plan's, or else the check."""
-    nearest_first = spec.verify, settings.verify, settings.check
-    return next((command for command in nearest_first if command is not None), "").strip()
+    chosen = chosen_verify(spec, settings)
+    return (settings.check or "").strip() if chosen is None else chosen
 
 
 def can_edit(spec: SubtaskSpec, settings: Settings) -> bool:

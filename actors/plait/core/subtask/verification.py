@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from plait.core import effects as fx
 from plait.core.addresses import Address
 from plait.core.findings.runs import hook_refused, verify_failed
-from plait.core.plan.workers import verify_command
+from plait.core.plan.workers import chosen_verify, verify_command
 from plait.core.subtask.new_tests import NewTestRuns
 from plait.core.subtask.own_run import OwnRun
 from plait.core.text import clip
@@ -54,8 +54,8 @@ Runs = list[fx.Effect]  # they run side by side, and need the subtask's slot
 class Verification:
     def __init__(self, assigned: e.SubtaskAssigned, holder: Address, settings: Settings) -> None:
         self._assigned, self._holder, self._check = assigned, holder, settings.check or ""
-        chosen = next((command for command in (assigned.spec.verify, settings.verify) if command is not None), None)
-        self._is_on = assigned.spec.needs_model and (chosen is None or bool(chosen.strip()))
+        chosen = chosen_verify(assigned.spec, settings)
+        self._is_on = assigned.spec.needs_model and chosen != ""
         self._command = verify_command(assigned.spec, settings) if self._is_on else ""
         self._is_set_up = bool(settings.setup or settings.copy)  # an edit of a file that these made is in no commit
         # If there is no sandbox, a plan with one of these commands has already had the user's approval to run them.
