@@ -106,6 +106,21 @@ def test_commits_that_are_pushed_are_not_said_to_be_squashed(repo, system, origi
         system.pull_request(squash=True)
 
 
+def test_a_drop_after_a_push_goes_up_as_one_commit_with_the_users_message(repo, origin):
+    done = repo.run(command("A", "touch a"), command("B", "touch b", "A")).plan
+    repo.plait("pr")
+    repo.plait("drop", "B")
+    repo.plait("resume", status=4)
+    repo.plait("pr", "--squash", "--message", "Leave b out")
+    assert repo.git("log", "-1", "--format=%s", "--name-status", done.branch, cwd=origin) == "Leave b out\n\nD\tb"
+
+
+def test_a_plan_with_no_change_is_not_pushed(repo, system, origin):
+    run(system, "true")
+    with pytest.raises(PlaitError, match="no change to push"):
+        system.pull_request()
+
+
 @pytest.mark.parametrize("remote", ["known", "never fetched", "empty"])
 def test_the_users_unpushed_commits_count_and_the_pushed_ones_do_not(repo, system, monkeypatch, remote):
     repo.commit({"old.py": TOKEN})

@@ -101,15 +101,17 @@ class _Opener(NamedTuple):
         """`beneath` has the plans whose work `source` brings, newest first."""
         repository, plan, publisher = self.work.history.repository, self.work.plan, self.publisher
         to, squash = self._destination(plan.branch or "", [plan.id, *beneath], ""), self.request.squash
-        if squash and to.head and repository.is_ancestor(self.work.tip, to.head):
-            raise PlaitError(
-                f"The plan's commits are on {to.branch} at {publisher.remote.name} already, and Plait never rewrites a "
-                "pushed branch. Squash them when you merge the pull request."
-            )
+        if not to.head and repository.tree(source) == repository.tree(publisher.fork):
+            raise PlaitError(f"Plan {plan.id} has no change to push.")
         if squash and (checkout := Checkout(repository)).signs_commits():
             source = checkout.signed(source)
         passed = self._passes(source)
         commit = publisher.on_top(to.branch, to.head, source, since=to.since, squash=squash)
+        if squash and commit == to.head and repository.is_ancestor(self.work.tip, commit):
+            raise PlaitError(
+                f"The plan's commits are on {to.branch} at {publisher.remote.name} already, and Plait never rewrites a "
+                "pushed branch. Squash them when you merge the pull request."
+            )
         earlier = (self.work.store.outline(id) for id in reversed(beneath) if id != plan.id)
         plans = [*(each for each in earlier if each.subtask_count), plan]
         check = check_note(plan.check_command, commit, passed=passed)
