@@ -155,6 +155,14 @@ def test_two_plans_are_brought_together_and_the_review_shows_all_that_came(page,
     expect(page.locator('.file[aria-label="s"] .authors')).to_contain_text("by s of plan")
 
 
+def test_a_follow_up_still_brings_an_earlier_plan_that_ran_again_to_no_effect(page, server, repo, system):
+    first = system.wait(start(page, server, command("a", "touch a"), command("b", "false"))).plan
+    system.wait(system.submit(plan(command("c", "touch c")), conversation_id="talk"))
+    repo.plait("resume", first.id, "--retry", status=4)
+    page.reload()
+    expect(page.get_by_text("Applying this plan brings that work too")).to_be_visible()
+
+
 def test_a_follow_up_is_not_said_to_lack_a_subtask_that_it_has_done_again(page, server, system):
     again = command("a", "test -e c && touch a")
     system.wait(start(page, server, again, command("b", "false"), command("c", "touch c")))

@@ -204,8 +204,8 @@ def _subtask(
 
 
 def _attempt(attempt: AttemptRecord, subtask: SubtaskRecord, report: Report, timeline: Timeline) -> AttemptView:
-    is_paused_at_rest = report.paused and report.owner is None and subtask.status == "done"
-    can_pick = is_paused_at_rest or not {"redo", "retry"}.isdisjoint(_controls(subtask, report))
+    may_be_at_rest = report.paused and subtask.status == "done"  # if it is not, the refusal says to stop the plan
+    can_pick = may_be_at_rest or not {"redo", "retry"}.isdisjoint(_controls(subtask, report))
     has_failed = attempt.reason is not None and attempt.reason.is_failure
     tone: Tone = "error" if has_failed else "stopped" if attempt.reason else "done"
     state = State(tone, reasons.capitalised(attempts.state(attempt)))

@@ -360,7 +360,7 @@ class TestAPick:
         run.lands("b")
         run.hear(PASSED)
         refusal = run.refusal(Amend(Pick("b", 1), running=False))
-        assert refusal == "What b builds on has changed since attempt 1. Have it done again: plait redo b"
+        assert refusal == "What b builds on has changed since attempt 1. Run `plait redo b`."
 
     @pytest.mark.parametrize(
         ("number", "words"),

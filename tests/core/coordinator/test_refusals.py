@@ -106,7 +106,10 @@ class TestTell:
 
     def test_comes_too_late_for_finished_work(self):
         refusal = under_way().refusal(Tell("a", "Use tabs"))
-        assert refusal == "Subtask a is done. Once the plan has ended, have it done again: plait redo --plan p a TEXT"
+        assert (
+            refusal
+            == "Subtask a is done. Once the plan has ended, have it done again with `plait redo --plan p a TEXT`."
+        )
 
 
 def test_a_subtask_that_has_ended_cannot_be_stopped():

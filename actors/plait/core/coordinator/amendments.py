@@ -132,7 +132,7 @@ def pick(subtasks: SubtaskTable, subtask: SubtaskState, number: int, *, running:
         raise PlaitError(f"Attempt {number} is the work of {id} already.")
     events = redo(subtasks, subtask, "", running=running)
     if not has_same_deps(subtasks, subtask, attempt):
-        raise PlaitError(f"What {id} builds on has changed since attempt {number}. Have it done again: plait redo {id}")
+        raise PlaitError(f"What {id} builds on has changed since attempt {number}. Run `plait redo {id}`.")
     chosen = e.AttemptChosen(number, "user", "You picked it.", subtask_id=id)
     ended = status(subtask.spec, "running"), status(subtask.spec, "done")  # so that another change can follow at once
     return [*events, chosen, *restored(subtask, attempt), *ended]

@@ -320,8 +320,8 @@ class Coordinator:
                 if not self._subtask(id).spec.needs_model:
                     raise PlaitError(f"Subtask {id} has no agent, so nobody would hear it.")
                 if self._subtask(id).status == "done":
-                    redo = f"plait redo --plan {self.context.plan_id} {id} TEXT"
-                    raise PlaitError(f"Subtask {id} is done. Once the plan has ended, have it done again: {redo}")
+                    redo = f"`plait redo --plan {self.context.plan_id} {id} TEXT`"
+                    raise PlaitError(f"Subtask {id} is done. Once the plan has ended, have it done again with {redo}.")
                 return schedule.tell(self._subtask(id), text)
             case _ if self.completed:
                 way_on = " `plait resume` takes it up again." if self.status == "error" else ""
@@ -387,7 +387,7 @@ class Coordinator:
         if not isinstance(amend.change, Edit):
             self._refuse_if_unaccepted()
         if running and (self.completed or self.check_requested):  # a verdict on the old plan could still arrive
-            raise PlaitError(f"Plan {plan_id} is checking its result. Try again once it has ended or been stopped.")
+            raise PlaitError(f"Plan {plan_id} is checking its result. Let it end, or stop it with `plait cancel`.")
         match amend.change:
             case Edit(plan):
                 events = amendments.edit(subtasks, plan, self.context, running=running)

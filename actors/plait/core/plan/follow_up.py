@@ -100,6 +100,8 @@ def current_warnings(fold: PlanFold, reports: Sequence[Report], applied: Contain
         if not warning.missing:
             if warning.plan_id in applied:
                 return ""
+            if since and since[0].ended and since[0].plan.commit == own.base:
+                return _builds_on(since[0].plan).text
             has_changed = since and (since[0].plan.completed_at or math.inf) > own.created_at
             return f"Plan {warning.plan_id} has been run again since this plan began." if has_changed else warning.text
         holders = (each for each in since if each.plan.id in (warning.plan_id, own.id) or each.plan.id in applied)
@@ -131,7 +133,7 @@ def inherited(own: Configuration, earlier: PlanFold, *, is_beneath: bool) -> Con
             if kept != current and name in earlier.taken_up.given + earlier.taken_up.flags:
                 key, plan_id = name.replace("_", "-"), earlier.report.plan.id
                 shown = one_line(kept if isinstance(kept, str) else ", ".join(kept), 200)
-                warnings.append(f"This keeps the `{key}` of plan {plan_id}: {shown}. --{key} replaces it.")
+                warnings.append(f"This keeps the `{key}` of plan {plan_id}: {shown}")
     return replace(own, settings=settings, flags=tuple(sorted(flags)), warnings=tuple(warnings))
 
 
