@@ -54,9 +54,9 @@ class PlanFold:
     def __init__(self, opened: e.PlanOpened) -> None:
         plan_id = opened.plan_id or ""
         branch = plan_branch(plan_id) if opened.base else None
-        plan = _record(PlanRecord, opened, id=plan_id, branch=branch, commit=opened.base)
+        beneath, settled = (work.base, work.settled) if (work := opened.earlier_work) else (None, ())
+        plan = _record(PlanRecord, opened, id=plan_id, earlier_base=beneath, branch=branch, commit=opened.base)
         self.opened = opened
-        settled = opened.earlier_work.settled if opened.earlier_work else ()
         self.report = Report(plan=plan, settled_earlier=settled, tokens=Tokens(), seq=opened.seq)
         self.graph, self.branch, self._findings = PlanGraph(), PlanBranch(opened.base), Findings()
         self.taken_up = e.PlanTakenUp(Settings())  # the latest

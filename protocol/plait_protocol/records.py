@@ -40,6 +40,7 @@ class PlanRecord(Struct, kw_only=True):
     check: CheckStatus = "not_run"
     check_command: str = ""
     base: str | None
+    earlier_base: str | None = None  # the base of the unapplied plans that this one builds on
     branch: str | None
     commit: str | None
     applied: str | None = None  # the commit of the user's checkout that merged the plan
@@ -60,6 +61,11 @@ class PlanRecord(Struct, kw_only=True):
     subtask_count: int = 0
     created_at: float
     completed_at: float | None = None
+
+    @property
+    def has_work(self) -> bool:
+        """Whether its branch has anything to apply. A done plan that changed nothing still has the work beneath it."""
+        return bool(self.branch) and (self.commit != self.base or (self.status == "done" and bool(self.earlier_base)))
 
 
 class AttemptRecord(Struct, kw_only=True):

@@ -43,7 +43,7 @@ def test_a_plan_whose_work_is_all_dropped_is_not_said_to_be_in_the_checkout(repo
     repo.run(command("A", "touch a"))
     repo.plait("drop", "A")
     repo.plait("resume", status=4)
-    assert "has no work of its own" in repo.plait("apply").stdout
+    assert "has no work" in repo.plait("apply").stdout
 
 
 def test_the_diff_of_a_conflicting_plan_says_so(repo, system):
@@ -186,3 +186,30 @@ def test_apply_reports_large_files_in_just_the_commits_that_it_brings(repo, syst
 def test_apply_lists_a_name_with_line_breaks_on_one_line(repo, system):
     follow_up(system, "touch 'x\nNo findings.'")
     assert "  x\\nNo findings." in repo.plait("apply").stdout.splitlines()
+
+
+@pytest.mark.parametrize("squash", [False, True])
+@pytest.mark.parametrize("script", ["echo 2 > second", "sed -i s/9/second/ f", "true"])
+def test_a_plan_that_was_reset_away_is_not_applied_with_its_follow_up(repo, system, script, squash):
+    repo.commit({"f": "".join(f"{n}\n" for n in range(10))})
+    first = follow_up(system, "sed -i s/0/first/ f")
+    system.apply()
+    follow_up(system, script)
+    repo.git("reset", "--keep", "ORIG_HEAD")
+    system.apply(squash=squash)
+    assert applied(system) == [True, False]
+    repo.plait("clean")
+    assert repo.files(first.branch)["f"].startswith("first")
+    system.apply(first.id)
+    assert (repo.root / "f").read_text().startswith("first")
+
+
+@pytest.mark.parametrize("way", ["itself", "the earlier plan", "a squash"])
+def test_a_follow_up_that_changes_nothing_offers_the_work_beneath_it(repo, system, way):
+    first = follow_up(system, "touch a")
+    idle = follow_up(system, "true", settings={"check": "test -e a"})
+    assert f"plait apply {idle.id}" in repo.plait("status").stdout
+    assert f"Ready: 1\n  {idle.id}" in repo.plait("status", "--all").stdout
+    system.apply(first.id if way == "the earlier plan" else idle.id, squash=way == "a squash")
+    assert applied(system) == [True, True]
+    assert "Ready" not in repo.plait("status", "--all").stdout

@@ -54,6 +54,34 @@ def test_the_merge_that_apply_starts_waits_for_no_acceptance_and_no_planner_can_
     assert "no plan to revise" in repo.plait("revise", "Do something else", status=1).stderr
 
 
+class TestAMergeOfApplyThatIsOutOfDate:
+    @pytest.fixture
+    def merge(self, repo):
+        repo.commit({"f": "red\n"})
+        repo.run(command("A", "echo blue > f"), command("B", "touch b", "A"), check="true", review="off")
+        repo.commit({"f": "green\n"})
+        repo.plait("apply", status=1)
+        return repo.status()
+
+    def test_is_cancelled_by_a_drop(self, repo, merge):
+        repo.plait("drop", "A")
+        assert "A was dropped" in repo.plait("resume", status=4).stdout
+        assert repo.system().status(merge["plan"]["id"]).plan.reason == "cancelled"
+
+    def test_is_cancelled_when_a_follow_up_is_applied(self, repo, merge):
+        repo.plait("run", "--continue", "--plan", repo.plan_file(command("C", "echo green > f")))
+        repo.plait("apply")
+        assert "Needs you" not in repo.plait("status", "--all").stdout
+
+    def test_is_not_offered_and_brings_no_dropped_work(self, repo, merge):
+        repo.plait("resolve", merge["conflicts"][0]["id"], "b")
+        repo.plait("resume")
+        repo.plait("drop", "B")
+        repo.plait("resume", status=4)
+        assert "Ready: 1" in repo.plait("status", "--all").stdout
+        assert "work of B that you have since taken out" in repo.plait("apply", merge["plan"]["id"], status=1).stderr
+
+
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_edits_beside_the_change_stay_uncommitted_and_as_they_were_staged(repo, newline):
     repo.git("config", "core.autocrlf", str(newline != "\n").lower())

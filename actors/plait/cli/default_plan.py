@@ -11,20 +11,19 @@ if TYPE_CHECKING:
 
 
 def plan_to_continue(system: "System") -> PlanRecord:
-    from plait.system.moved_branch import plan_being_applied
-
     if not (newest := system.plans(1)):
         raise UsageError("There is no conversation to continue. Leave --continue out.")
-    return plan_being_applied(system.service.store, newest[0])
+    original = system.service.store.being_applied(newest[0].conversation_id)
+    return system.service.store.outline(original) if original else newest[0]
 
 
 def plan_with_work(system: "System", newest_id: str | None = None) -> str:
     """The newest plan's id. If that plan never ran, as for a question, the last one in its conversation that did."""
     from plait.core.plan.follow_up import never_ran
-    from plait.system.moved_branch import plan_being_applied
 
-    store = system.service.store
-    newest = system.status(plan_being_applied(store, store.outline(store.plan_id(newest_id))).id)
+    newest = system.status(newest_id)
+    if original := system.service.store.being_applied(newest.plan.conversation_id):
+        newest = system.status(original)
     if not never_ran(newest):
         return newest.plan.id
     ids: list[str] = []

@@ -61,7 +61,7 @@ class PlanBranches(NamedTuple):
 def current_reports(reports: Sequence[Report]) -> list[Report]:
     """The plans that say how their conversation stands, newest first.
 
-    A question, a stopped plan and one that changed nothing leave the conversation as it was. An earlier plan counts
+    A question, a stopped plan and one with nothing to apply leave the conversation as it was. An earlier plan counts
     beside the newest only if it has run again since, because the newest then lacks that work.
     """
     if unfinished := [each for each in reports if not each.ended]:
@@ -71,7 +71,8 @@ def current_reports(reports: Sequence[Report]) -> list[Report]:
         or [each for each in reports if not states.is_answered(each.plan)]
         or reports
     )
-    return [newest, *(each for each in earlier[::-1] if (each.plan.completed_at or 0) > newest.plan.created_at)]
+    run_again = [each for each in earlier[::-1] if (each.plan.completed_at or 0) > newest.plan.created_at]
+    return run_again if run_again and newest.plan.commit == newest.plan.base else [newest, *run_again]
 
 
 def as_stored(ticket: TicketRecord, *, is_watched: bool) -> Item:
@@ -147,8 +148,7 @@ def _deciding_report(reports: Sequence[Report], branches: PlanBranches) -> Repor
 
 
 def _has_result(report: Report) -> bool:
-    plan = report.plan
-    return plan.status == "done" and bool(plan.branch) and plan.commit != plan.base
+    return report.plan.status == "done" and report.plan.has_work
 
 
 def _has_failed(report: Report) -> bool:
@@ -175,7 +175,7 @@ def _outcome(report: Report, is_ticket: bool) -> tuple[TicketStatus, str]:
     plan = report.plan
     if plan.reason == Reason.ALL_SUBTASKS_FAILED and not states.was_stopped(report):
         return "needs_you", one_line(f"Subtask {states.cause_in_detail(report)}", 200)
-    if (is_ticket or _has_failed(report)) and (why := failure(report)):
+    if (is_ticket or _has_failed(report)) and (why := failure(report, needs_change=not plan.has_work)):
         return "needs_you", why
     if not _has_result(report):
         return "closed", ""

@@ -24,7 +24,7 @@ from plait.system.control import PlanControl
 from plait.system.delivered_findings import findings_in, new_to, reported_findings, require_consent
 from plait.system.delivery import PlanWork, deliverable, other_commits, rebasing_note, require_done
 from plait.system.delivery_checks import DeliveryChecks
-from plait.system.moved_branch import settle
+from plait.system.moved_branch import cancel_merges, settle
 from plait_protocol import events as e
 from plait_protocol.codes import FindingKind
 from plait_protocol.commands import Applied, Apply
@@ -70,6 +70,8 @@ def apply(
         if not (recorded and plan.applied):
             with suppress(JournalError):  # the work is applied, so a full disk must not look like a failure
                 PlanSession(store.journal, plan_id).commit([e.PlanApplied(reply.commit, reply.unchecked)], time.time())
+    conversation = store.conversation(plan.conversation_id)
+    cancel_merges(control, wait, conversation.plan_ids if conversation else [plan_id])
     return reply
 
 
@@ -89,7 +91,7 @@ def _apply(
             f"(`git switch -`), then run `plait apply {plan.id}`."
         )
     why = f"{name or 'Your checkout'} has all of plan {plan.id} already"
-    why = f"Plan {plan.id} has no work of its own" if work.tip == plan.base else why
+    why = why if plan.has_work or work.tip != plan.base else f"Plan {plan.id} has no work"
     unchanged = Applied(head, f"{why}, so nothing changed.", name)
     if plan.applied or has_tip:
         return unchanged

@@ -26,10 +26,6 @@ from plait_protocol.values import Finding
 _COMMITS_NAMED = 10
 
 
-class HoldsWithdrawnWork(PlaitError):
-    """The plan builds on work that the user has since taken out. `unchecked` overrules this."""
-
-
 class PlanWork(NamedTuple):
     """A plan's work. `tip` is the plan branch, with whatever the user has added to it."""
 
@@ -74,8 +70,8 @@ def deliverable(repository: Repository | None, store: RecordStore, report: Repor
         raise PlaitError(_no_branch(plan))
     history = History(repository)
     # Withdrawn work is named before a failed check, whose advice of `--unchecked` would bring that work too.
-    if not unchecked and (why := withdrawn_beneath(history, store, report)):
-        raise HoldsWithdrawnWork(why)
+    if not unchecked and (refusal := withdrawn_beneath(history, store, report)):
+        raise refusal
     require_done(plan, unchecked)
     return PlanWork(history, store, plan, _tip(repository, plan))
 
@@ -120,7 +116,9 @@ def comparison(repository: Repository | None, store: RecordStore, report: Report
         return Comparison(repository, fork or repository.merge_base(plan.base, commit) or plan.base, commit, commit, "")
     history, tip = History(repository), _tip(repository, plan)
     old, new, note = _to_be_applied(PlanWork(history, store, plan, tip), plan.base)
-    return Comparison(repository, old, new, tip, f"{withdrawn_beneath(history, store, report)} {note}".strip())
+    if withdrawn := withdrawn_beneath(history, store, report):
+        note = f"{withdrawn.cause} {note}".strip()
+    return Comparison(repository, old, new, tip, note)
 
 
 def _work_of_subtask(report: Report, query: Diff) -> tuple[str | None, str]:
@@ -138,9 +136,9 @@ def _work_of_subtask(report: Report, query: Diff) -> tuple[str | None, str]:
 
 def _to_be_applied(work: PlanWork, base: str) -> tuple[str, str, str]:
     """The two trees to compare, and a note for the reader."""
-    history, store, plan, tip = work
-    if plan.applied and (earlier := store.fold(plan.id).opened.earlier_work):
-        return earlier.base, tip, f"Plan {plan.id} is applied already. This is its work, with the plans beneath it."
+    history, _, plan, tip = work
+    if plan.applied and (start := plan.earlier_base):
+        return start, tip, f"Plan {plan.id} is applied already. This is its work, with the plans beneath it."
     if plan.applied:
         return base, tip, f"Plan {plan.id} is applied already. This is what it changed."
     if undoing := history.undoing(plan):

@@ -1,6 +1,7 @@
 """Settles the conflicts between a plan and the branch that has moved beneath it, in a plan of their own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -12,11 +13,10 @@ from plait.core.wording import states
 from plait.system.control import PlanControl
 from plait.system.delivery import PlanWork
 from plait.system.intake import Purpose
-from plait.system.record_store import RecordStore
+from plait.system.record_store import MERGES_FOR
 from plait_protocol import commands as c
-from plait_protocol.records import PlanRecord, Report
-
-_CONVERSATION = "apply-"  # and then the id of the plan that is being applied
+from plait_protocol.errors import PlaitError
+from plait_protocol.records import Report
 
 
 class Unsettled(Refusal):
@@ -34,13 +34,14 @@ def settle(control: PlanControl, wait: Callable[[str], Report], work: PlanWork, 
     """
     history, plan, branch = work.history, work.plan, work.plan.branch or ""
     name = readable(history.ref.removeprefix(HEADS))
-    conversation, message = _CONVERSATION + plan.id, f"{history.head}-{work.tip}"
+    conversation, message = MERGES_FOR + plan.id, f"{history.head}-{work.tip}"
     configuration = replace(configuration, settings=replace(configuration.settings, confirm_plan="off"))
     id = control.store.plan_for_message(conversation, message)
     earlier = wait(id) if id else None
     if id and earlier and not earlier.ended:
         control.steer(id, c.Resume(id), configuration)
     elif not (id and earlier and _is_settled(earlier)):
+        cancel_merges(control, wait, [plan.id])
         request = f"Merge {branch} into {name}. The request of {branch} was: {plan.request}"[: c.MAX_TEXT]
         submit = c.Submit(request, conversation_id=conversation, user_message_id=message, base="HEAD")
         revision = branch if history.repository.resolve(HEADS + branch) else work.tip
@@ -56,10 +57,15 @@ def settle(control: PlanControl, wait: Callable[[str], Report], work: PlanWork, 
     raise Unsettled(opening, f"Decide that (`plait status {id}`), and run `plait apply {plan.id}` again.", report)
 
 
-def plan_being_applied(store: RecordStore, plan: PlanRecord) -> PlanRecord:
-    """`plan` itself, unless `apply` started it to settle the conflicts of another plan."""
-    id = plan.conversation_id.removeprefix(_CONVERSATION)
-    return store.outline(id) if id != plan.conversation_id and store.has_plan(id) else plan
+def cancel_merges(control: PlanControl, wait: Callable[[str], Report], plan_ids: Iterable[str]) -> None:
+    """Cancels the unfinished merges for these plans. Once either side has moved, nobody need decide their conflicts."""
+    for plan_id in plan_ids:
+        conversation = control.store.conversation(MERGES_FOR + plan_id)
+        for id in conversation.plan_ids if conversation else ():
+            if not control.store.journal.ending(id):
+                with suppress(PlaitError):  # it may just have ended
+                    control.steer(id, c.Cancel(id))
+                    wait(id)
 
 
 def _is_settled(merge: Report) -> bool:

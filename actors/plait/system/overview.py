@@ -56,7 +56,7 @@ class OverviewReader:
             records = self._catch_up()
             is_watched = bool(records) and self._system.send(c.ListTickets(1)).working
             listed = {each.conversation.id: each for each in self._conversations.every()}
-            relevant = (each for id, each in listed.items() if _plans_decide(each, records.get(id)))
+            relevant = (each for id, each in listed.items() if self._plans_decide(each, records.get(id)))
             plans = {each.conversation.id: reports for each in relevant if (reports := self._reports_of(each))}
             branches = self._branches(
                 each.plan for reports in plans.values() for each in rules.current_reports(reports)
@@ -135,8 +135,9 @@ class OverviewReader:
             return rules.of_ticket(stored, reports, branches, round_ended_at=None)
         return rules.of_ticket(stored, reports, branches, latest.at if latest else 0.0)
 
-
-def _plans_decide(state: ConversationState, ticket: TicketRecord | None) -> bool:
-    """Whether the conversation's plans must be read, which is slow."""
-    is_recent = state.last_ended_at > time.time() - ENDED_SECONDS
-    return bool(state.unfinished or is_recent or (ticket and ticket.status not in FINISHED))
+    def _plans_decide(self, state: ConversationState, ticket: TicketRecord | None) -> bool:
+        """Whether the conversation's plans must be read, which is slow. An ended merge of `apply`'s needs nobody."""
+        if state.unfinished or (ticket and ticket.status not in FINISHED):
+            return True
+        is_recent = state.last_ended_at > time.time() - ENDED_SECONDS
+        return is_recent and not self._store.being_applied(state.conversation.id)

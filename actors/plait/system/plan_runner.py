@@ -111,7 +111,7 @@ class PlanRunner:
         fold = fold_plan(journal.read(streams.of_subtask(taken_up.plan_id, None)))
         plan, settings = fold.report.plan, taken_up.settings
         sandbox = backends.chosen(settings) if taken_up.confined else None
-        trusted = fold.opened.earlier_work.base if fold.opened.earlier_work else plan.base
+        trusted = plan.earlier_base or plan.base
         workspace = workspace_of(self._project, self.models, settings, sandbox, trusted, plan)
         history = journal.read(streams.of_plan(plan.id))
         runners = runners_of(workspace, self._clusters, partial(_record, journal, plan), history)

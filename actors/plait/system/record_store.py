@@ -21,6 +21,7 @@ from plait_protocol.records import Conversation, PlanRecord, TicketRecord, Trace
 from plait_protocol.tickets import TicketFold
 from plait_protocol.values import Plan
 
+MERGES_FOR = "apply-"  # and a plan's id: the conversation of the merges that `apply` starts for that plan
 _MAX_HISTORY = 60_000  # characters
 _SEARCHED_FOR_A_REPEAT = 200  # the most events that `plan_started_by` looks through
 
@@ -65,11 +66,19 @@ class RecordStore:
     def has_plan(self, plan_id: str) -> bool:
         return plan_id.isalnum() and next(self._newest(streams.of_plan(plan_id)), None) is not None
 
+    def being_applied(self, conversation_id: str) -> str | None:
+        """The id of the plan for which `apply` began this conversation, if it did."""
+        id = conversation_id.removeprefix(MERGES_FOR)
+        return id if id != conversation_id and self.has_plan(id) else None
+
     def plan_id(self, given: str | None) -> str:
+        """The default is the newest plan. A merge that `apply` started counts only until it has ended."""
         if given is None:
-            if (newest := next(self.plan_ids(), None)) is None:
-                raise PlaitError("This project has no plan yet. Start one with `plait run`.")
-            return newest
+            for opened in self._newest(streams.PLANS):
+                id = opened.plan_id or ""
+                if not (self.being_applied(opened.conversation_id) and self.journal.ending(id)):
+                    return id
+            raise PlaitError("This project has no plan yet. Start one with `plait run`.")
         given = given.removeprefix("plan/")
         if not self.has_plan(given):
             raise PlaitError(f"This project has no plan {given!r}. `plait list` shows its plans.")

@@ -38,7 +38,7 @@ def has_lost_its_start(history: History, store: RecordStore, plan: PlanRecord) -
 
     No such branch or tag has the commit of an unapplied plan either, but that commit is not lost: it is still to come.
     """
-    start = _start(history, store, plan)
+    start = _start(history, plan)
     trailer = ("log", "-1", "--no-show-signature", "--format=%(trailers:key=Plait-Plan,valueonly)", start, "--")
     plan_ids = history.repository.git.line(*trailer).split()
     return all(store.has_plan(id) and store.outline(id).applied for id in plan_ids) and not history.holders(start)
@@ -60,17 +60,16 @@ def _stand_ins(history: History, base: str) -> dict[str, str]:
     return {commit: real for commit, real, *_ in map(str.split, rows)}
 
 
-def _start(history: History, store: RecordStore, plan: PlanRecord) -> str:
+def _start(history: History, plan: PlanRecord) -> str:
     """The user's commit beneath the plan, and beneath the unapplied plans that it builds on."""
-    earlier = store.fold(plan.id).opened.earlier_work
-    start = earlier.base if earlier else plan.base or ""
+    start = plan.earlier_base or plan.base or ""
     _, parents, message = history.repository.objects.read_commit(start)
     return parents[0] if "\nPlait-Base: " in message else start
 
 
 def _rewritten(history: History, store: RecordStore, plan: PlanRecord) -> set[str]:
     """The commits beneath the plan that the receiving branch once had, or that no branch of the user's has now."""
-    repository, head, start = history.repository, history.head or "", _start(history, store, plan)
+    repository, head, start = history.repository, history.head or "", _start(history, plan)
     base = plan.base or start
     once_had, beneath = history.once_had(), history.missing(start)
     found = once_had & beneath

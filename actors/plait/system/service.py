@@ -286,6 +286,11 @@ class Service:
         if not isinstance(decision, c.Response):  # the owner in another process may know a newer plan
             decision = replace(decision, plan_id=plan_id)
         match decision:
+            case c.Amendment():
+                from plait.system.moved_branch import cancel_merges
+
+                self.started().steer(plan_id, decision)
+                cancel_merges(self.started(), self.wait, [plan_id])
             case c.Steering():
                 self.started().steer(plan_id, decision)
             case c.Resume():

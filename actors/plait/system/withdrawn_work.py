@@ -13,6 +13,10 @@ from plait_protocol.fold import PlanFold
 from plait_protocol.records import Report
 
 
+class HoldsWithdrawnWork(Refusal):
+    """The plan builds on work that the user has since taken out. `unchecked` overrules this."""
+
+
 def require_no_follow_up(repository: Repository, store: RecordStore, fold: PlanFold, subtask_id: str) -> None:
     """Refuses to take out a subtask's work if a later plan builds on it.
 
@@ -38,18 +42,21 @@ def require_no_follow_up(repository: Repository, store: RecordStore, fold: PlanF
             )
 
 
-def withdrawn_beneath(history: History, store: RecordStore, report: Report) -> str:
-    """A message that names the other plans' withdrawn work which this plan would bring, or "" if there is none."""
+def withdrawn_beneath(history: History, store: RecordStore, report: Report) -> HoldsWithdrawnWork | None:
+    """A refusal that names the other plans' withdrawn work which this plan would bring, if there is any."""
     plan = report.plan
     if plan.base is None or plan.applied:
-        return ""
-    merged = [each.commit for each in report.subtasks if each.merged and each.commit and not each.fork]
-    if (found := next(_withdrawn(history, store, [plan.base, *merged], asked_for=merged), None)) is None:
-        return ""
+        return None
+    merged = {each.id: each.commit for each in report.subtasks if each.merged and each.commit and not each.fork}
+    asked_for = [commit for name, commit in merged.items() if not name.startswith("plan/")]
+    if (found := next(_withdrawn(history, store, [plan.base, *merged.values()], asked_for), None)) is None:
+        return None
     earlier, ids = found
-    return (
-        f"Plan {plan.id} would bring work of {ids} that you have since taken out of plan {earlier}. Ask for it "
-        f"anew with `plait run --base plan/{earlier}`, or take it as it is with `plait apply {plan.id} --unchecked`."
+    return HoldsWithdrawnWork(
+        f"Plan {plan.id} would bring work of {ids} that you have since taken out of plan {earlier}.",
+        f"Ask for it anew with `plait run --base plan/{earlier}`, or take it as it is with "
+        f"`plait apply {plan.id} --unchecked`.",
+        {},
     )
 
 

@@ -11,8 +11,8 @@ from plait.core.text import valid_unicode
 from plait.core.wording import blocking
 from plait.core.wording.next_steps import steps_past, unchecked_step
 from plait.core.wording.reasons import capitalised
-from plait.system.delivery import HoldsWithdrawnWork
 from plait.system.delivery_checks import CheckFailedOnApply
+from plait.system.withdrawn_work import HoldsWithdrawnWork
 from plait_protocol import commands as c
 from plait_protocol.errors import Blocked
 

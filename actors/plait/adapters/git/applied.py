@@ -3,15 +3,17 @@
 The journal cannot say, because the user can merge, squash, rebase, revert or reset without Plait. So this module asks
 git. A plan is applied if its tip is an ancestor of HEAD, if a `Plait-Squashed` or `Plait-Rebased` trailer covers the
 tip, or if merging the tip into one of a few likely commits would change nothing. A plan is also applied if an applied
-follow-up was built on it. In each case, `reverts.py` then checks that the work was not undone later.
+follow-up was built on it. A follow-up may have been applied without the work beneath it, so where only a follow-up says
+that a plan is applied, the files must agree. In each case, `reverts.py` then checks that the work was not undone later.
 """
 
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from plait.adapters.git.branches import HEADS
-from plait.adapters.git.merge_tree import adds_nothing
+from plait.adapters.git.merge_tree import adds_nothing, merge_trees
 from plait.adapters.git.repository import Repository
 from plait.adapters.git.reverts import Undoing, undoing
 from plait_protocol.records import PlanRecord
@@ -27,6 +29,13 @@ _COMMITS_TRIED, _SQUASHES_TRIED = 3, 8
 def is_own_branch(ref: str) -> bool:
     """Whether `ref` is a plan's or a subtask's branch, here or on a remote."""
     return _OWN_BRANCH.fullmatch(ref) is not None
+
+
+class _Carrier(NamedTuple):
+    """A plan's tip, and the commit of the checkout at which it was applied."""
+
+    tip: str
+    applied_at: str
 
 
 class History:
@@ -51,16 +60,19 @@ class History:
     def applied(self, plans: Sequence[PlanRecord]) -> dict[str, str | None]:
         """Maps each plan's id to the commit that holds its work, or to None. `plans` must be newest first."""
         found: dict[str, str | None] = {}
-        carried: dict[str | None, str] = {}  # the commit at which each plan was applied, by that plan's base
+        carriers: dict[str | None, _Carrier] = {}  # by the base of each applied plan
         for plan in plans:
-            has_work = plan.completed_at is not None and self.tip(plan) != plan.base
-            carrier = carried.get(self.tip(plan)) if has_work else None
-            applied_at = self._applied(plan) or carrier
+            tip = self.tip(plan)
+            carrier = carriers.get(tip) if plan.completed_at is not None and tip != plan.base else None
+            applied_at = self._applied(plan)
+            if not applied_at and carrier and self._brought_all(carrier, since=plan.base):
+                applied_at = carrier.applied_at
             if self._undoing(plan, applied_at, is_carried=bool(carrier)):
                 applied_at = None
             found[plan.id] = applied_at
-            if applied_at and plan.base:
-                carried[plan.base] = applied_at
+            if applied_at and plan.base and tip:
+                own = _Carrier(tip, applied_at)
+                carriers[plan.base] = carrier if carrier and carrier.applied_at == applied_at else own
         return found
 
     def undoing(self, plan: PlanRecord) -> Undoing | None:
@@ -136,11 +148,18 @@ class History:
             return None
         on_own = self.ref == f"{HEADS}{plan.branch}"
         recorded = plan.applied if plan.applied and not on_own and repository.is_ancestor(plan.applied, head) else None
-        if tip == plan.base or (recorded and tip == plan.commit):
+        if (tip == plan.base and not plan.has_work) or (recorded and tip == plan.commit):
             return recorded
         if self.is_on_own_branch:  # looking at a plan's branch applies nothing
             return tip if any(ref.startswith(HEADS) for ref in self.holders(tip)) else None
-        return None if head == plan.base and tip == plan.commit else self.commit_with(tip)
+        is_untouched = head == plan.base and tip == plan.commit and tip != head
+        return None if is_untouched else self.commit_with(tip, since=plan.base)
+
+    def _brought_all(self, carrier: _Carrier, since: str | None) -> bool:
+        """Whether the carrier was applied with all of its changes `since` a commit. Conflicts were settled then."""
+        merge = merge_trees(self.repository, carrier.applied_at, Delta(carrier.tip, since))
+        settled = {path for conflict in merge.conflicts for path in conflict.paths}
+        return settled.issuperset(self.repository.changed_paths(carrier.applied_at, merge.tree))
 
     def _undoing(self, plan: PlanRecord, applied_at: str | None, *, is_carried: bool) -> Undoing | None:
         head, base, tip = self.head, plan.base, self.tip(plan)
@@ -150,15 +169,16 @@ class History:
         # If an applied follow-up removed this plan's work, both plans still count as applied.
         return None if found and is_carried and not found.reverts else found
 
-    def commit_with(self, tip: str) -> str | None:
-        """The commit in this history that holds the work of `tip`: `tip` itself, or a squash or rebase of it."""
+    def commit_with(self, tip: str, since: str | None = None) -> str | None:
+        """The commit in this history with the work of `tip` `since` a commit: `tip`, or a squash or rebase of it."""
         repository, head = self.repository, self.head or ""
         if (fork := repository.merge_base(head, tip)) == tip:
             return tip
         if fork is None or fork == head:
             return None
         for squash, squashed in self._squashes_since(fork):
-            if repository.is_ancestor(tip, squashed):
+            is_beneath = repository.is_ancestor(tip, squashed)
+            if tip == squashed or (is_beneath and (not since or self._brought_all(_Carrier(squashed, squash), since))):
                 return squash
         return next((c for c in self._candidates(fork, tip, head) if adds_nothing(repository, c, Delta(tip))), None)
 

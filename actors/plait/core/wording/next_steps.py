@@ -139,8 +139,7 @@ def _remedies(report: Report) -> list[Step]:
 
 
 def _has_work(report: Report) -> bool:
-    plan = report.plan
-    return bool(plan.branch) and plan.commit != plan.base and not plan.applied
+    return report.plan.has_work and not report.plan.applied
 
 
 def _is_applied(report: Report) -> bool:

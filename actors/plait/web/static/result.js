@@ -23,9 +23,10 @@ export function verdictView(plan) {
 }
 
 export function reviewLink(plan) {
-  const { branch, base, commit } = plan.report.plan;
+  const { branch, base, commit, earlier_base, status } = plan.report.plan;
+  const hasWork = commit !== base || (status === "done" && earlier_base);
   const href = address(state.conversationId, plan.id);
-  return branch && commit !== base && h("a.button", { href }, "Review the change");
+  return branch && hasWork && h("a.button", { href }, "Review the change");
 }
 
 export function result(plan) {
