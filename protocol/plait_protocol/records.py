@@ -67,6 +67,11 @@ class PlanRecord(Struct, kw_only=True):
         """Whether its branch has anything to apply. A done plan that changed nothing still has the work beneath it."""
         return bool(self.branch) and (self.commit != self.base or (self.status == "done" and bool(self.earlier_base)))
 
+    @property
+    def work_base(self) -> str | None:
+        """The commit from which the work that `has_work` speaks of is a change."""
+        return self.earlier_base if self.has_work and self.commit == self.base else self.base
+
 
 class AttemptRecord(Struct, kw_only=True):
     """One agent's run at a subtask. `worker` is set if `best-of` or `escalate-to` named it."""

@@ -204,6 +204,26 @@ def test_a_plan_that_was_reset_away_is_not_applied_with_its_follow_up(repo, syst
     assert (repo.root / "f").read_text().startswith("first")
 
 
+@pytest.mark.parametrize("squash", [False, True])
+def test_nor_is_one_whose_lines_the_user_has_since_written_in_their_own_way(repo, system, squash):
+    follow_up(system, "echo first > README.md")
+    idle = follow_up(system, "true")
+    system.apply(idle.id)
+    follow_up(system, "touch second")
+    repo.git("reset", "--keep", "ORIG_HEAD")
+    repo.commit({"README.md": "mine\n"})
+    system.apply(squash=squash)
+    assert applied(system) == [True, False, False]
+
+
+def test_a_follow_up_that_changed_nothing_is_reverted_with_the_work_beneath_it(repo, system):
+    follow_up(system, "touch a")
+    follow_up(system, "true")
+    system.apply(squash=True)
+    repo.git("revert", "--no-edit", "HEAD")
+    assert applied(system) == [False, False]
+
+
 @pytest.mark.parametrize("way", ["itself", "the earlier plan", "a squash"])
 def test_a_follow_up_that_changes_nothing_offers_the_work_beneath_it(repo, system, way):
     first = follow_up(system, "touch a")

@@ -115,10 +115,11 @@ def test_a_drop_after_a_push_goes_up_as_one_commit_with_the_users_message(repo, 
     assert repo.git("log", "-1", "--format=%s", "--name-status", done.branch, cwd=origin) == "Leave b out\n\nD\tb"
 
 
-def test_a_plan_with_no_change_is_not_pushed(repo, system, origin):
+@pytest.mark.parametrize("each", [False, True])
+def test_a_plan_with_no_change_is_not_pushed(repo, system, origin, each):
     run(system, "true")
-    with pytest.raises(PlaitError, match="no change to push"):
-        system.pull_request()
+    with pytest.raises(PlaitError, match="change to push"):
+        system.pull_request(each=each)
 
 
 @pytest.mark.parametrize("remote", ["known", "never fetched", "empty"])

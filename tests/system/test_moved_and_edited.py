@@ -73,6 +73,11 @@ class TestAMergeOfApplyThatIsOutOfDate:
         repo.plait("apply")
         assert "Needs you" not in repo.plait("status", "--all").stdout
 
+    def test_still_waits_after_an_apply_that_changed_nothing(self, repo, merge):
+        repo.plait("run", "--continue", "--base", "HEAD", "--plan", repo.plan_file(command("C", "true")))
+        repo.plait("apply")
+        assert not repo.system().status(merge["plan"]["id"]).ended
+
     def test_is_not_offered_and_brings_no_dropped_work(self, repo, merge):
         repo.plait("resolve", merge["conflicts"][0]["id"], "b")
         repo.plait("resume")

@@ -70,7 +70,7 @@ def apply(
         if not (recorded and plan.applied):
             with suppress(JournalError):  # the work is applied, so a full disk must not look like a failure
                 PlanSession(store.journal, plan_id).commit([e.PlanApplied(reply.commit, reply.unchecked)], time.time())
-    conversation = store.conversation(plan.conversation_id)
+    conversation = store.conversation(plan.conversation_id) if reply.changed_files else None
     cancel_merges(control, wait, conversation.plan_ids if conversation else [plan_id])
     return reply
 

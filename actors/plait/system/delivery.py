@@ -194,7 +194,7 @@ def _no_branch(plan: PlanRecord) -> str:
 
 
 def _undone(plan: PlanRecord, tip: str, undoing: Undoing) -> str:
-    by_hand = f"git diff --binary {(plan.base or '')[:10]} {tip[:10]} | git apply --3way"
+    by_hand = f"git diff --binary {(plan.work_base or '')[:10]} {tip[:10]} | git apply --3way"
     way = f"git revert {' '.join(commit[:10] for commit in undoing.reverts)}" if undoing.reverts else by_hand
     return f"Plan {plan.id} was applied and then reverted, so a merge would not bring it back. This does: `{way}`."
 

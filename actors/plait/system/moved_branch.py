@@ -41,7 +41,6 @@ def settle(control: PlanControl, wait: Callable[[str], Report], work: PlanWork, 
     if id and earlier and not earlier.ended:
         control.steer(id, c.Resume(id), configuration)
     elif not (id and earlier and _is_settled(earlier)):
-        cancel_merges(control, wait, [plan.id])
         request = f"Merge {branch} into {name}. The request of {branch} was: {plan.request}"[: c.MAX_TEXT]
         submit = c.Submit(request, conversation_id=conversation, user_message_id=message, base="HEAD")
         revision = branch if history.repository.resolve(HEADS + branch) else work.tip

@@ -137,6 +137,8 @@ class _Opener(NamedTuple):
         if self.work.tip != plan.commit or not root:
             raise PlaitError(f"{plan.branch} has commits of your own, which no subtask has. Leave --each out.")
         steps, pushes = [each for each in fold.branch.landed if each.paths], []
+        if not steps:
+            raise PlaitError(f"No subtask of plan {plan.id} has a change to push.")
         built: dict[str | None, _Stacked] = {None: _Stacked(self.base, root, root)}
         for step, parent in zip(steps, stacked(steps, fold.graph).values(), strict=True):
             id, below = step.step.removeprefix("subtask/"), built[parent]

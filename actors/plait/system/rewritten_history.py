@@ -71,7 +71,7 @@ def _rewritten(history: History, store: RecordStore, plan: PlanRecord) -> set[st
     """The commits beneath the plan that the receiving branch once had, or that no branch of the user's has now."""
     repository, head, start = history.repository, history.head or "", _start(history, plan)
     base = plan.base or start
-    once_had, beneath = history.once_had(), history.missing(start)
+    once_had, beneath = history.once_had, history.missing(start)
     found = once_had & beneath
     if beneath and (repository.merge_base(head, start) is None or has_lost_its_start(history, store, plan)):
         found.add(start)

@@ -3,8 +3,8 @@
 The journal cannot say, because the user can merge, squash, rebase, revert or reset without Plait. So this module asks
 git. A plan is applied if its tip is an ancestor of HEAD, if a `Plait-Squashed` or `Plait-Rebased` trailer covers the
 tip, or if merging the tip into one of a few likely commits would change nothing. A plan is also applied if an applied
-follow-up was built on it. A follow-up may have been applied without the work beneath it, so where only a follow-up says
-that a plan is applied, the files must agree. In each case, `reverts.py` then checks that the work was not undone later.
+follow-up was built on it. But a follow-up may come without work that the user has reset away, so for such a plan the
+files must agree. In each case, `reverts.py` then checks that the work was not undone later.
 """
 
 import re
@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from plait.adapters.git.branches import HEADS
-from plait.adapters.git.merge_tree import adds_nothing, merge_trees
+from plait.adapters.git.merge_tree import adds_nothing
 from plait.adapters.git.repository import Repository
 from plait.adapters.git.reverts import Undoing, undoing
 from plait_protocol.records import PlanRecord
@@ -65,7 +65,7 @@ class History:
             tip = self.tip(plan)
             carrier = carriers.get(tip) if plan.completed_at is not None and tip != plan.base else None
             applied_at = self._applied(plan)
-            if not applied_at and carrier and self._brought_all(carrier, since=plan.base):
+            if not applied_at and carrier and self._came_with(plan, carrier):
                 applied_at = carrier.applied_at
             if self._undoing(plan, applied_at, is_carried=bool(carrier)):
                 applied_at = None
@@ -92,6 +92,7 @@ class History:
         """The commits that `commit` has and the head lacks."""
         return set(self.repository.git.line("rev-list", f"{self.head}..{commit}", "--").split())
 
+    @cached_property
     def once_had(self) -> set[str]:
         """The commits that the branch had at some time, by its reflog, and now lacks."""
         git = self.repository.git
@@ -153,32 +154,32 @@ class History:
         if self.is_on_own_branch:  # looking at a plan's branch applies nothing
             return tip if any(ref.startswith(HEADS) for ref in self.holders(tip)) else None
         is_untouched = head == plan.base and tip == plan.commit and tip != head
-        return None if is_untouched else self.commit_with(tip, since=plan.base)
+        return None if is_untouched else self.commit_with(tip, plan)
 
-    def _brought_all(self, carrier: _Carrier, since: str | None) -> bool:
-        """Whether the carrier was applied with all of its changes `since` a commit. Conflicts were settled then."""
-        merge = merge_trees(self.repository, carrier.applied_at, Delta(carrier.tip, since))
-        settled = {path for conflict in merge.conflicts for path in conflict.paths}
-        return settled.issuperset(self.repository.changed_paths(carrier.applied_at, merge.tree))
+    def _came_with(self, plan: PlanRecord, carrier: _Carrier) -> bool:
+        """Whether the plan's work came with a later plan's. Only work that the branch once had is ever left behind."""
+        if not plan.applied and self.tip(plan) not in self.once_had:
+            return True
+        return adds_nothing(self.repository, carrier.applied_at, Delta(carrier.tip, plan.work_base))
 
     def _undoing(self, plan: PlanRecord, applied_at: str | None, *, is_carried: bool) -> Undoing | None:
-        head, base, tip = self.head, plan.base, self.tip(plan)
+        head, base, tip = self.head, plan.work_base, self.tip(plan)
         if not (applied_at and head and base and tip) or head in (applied_at, tip) or self.is_on_own_branch:
             return None
         found = undoing(self.repository, base, tip, applied_at, head) if tip != base else None
         # If an applied follow-up removed this plan's work, both plans still count as applied.
         return None if found and is_carried and not found.reverts else found
 
-    def commit_with(self, tip: str, since: str | None = None) -> str | None:
-        """The commit in this history with the work of `tip` `since` a commit: `tip`, or a squash or rebase of it."""
+    def commit_with(self, tip: str, plan: PlanRecord | None = None) -> str | None:
+        """The commit in this history that holds the work of `tip`: `tip` itself, or a squash or rebase of it."""
         repository, head = self.repository, self.head or ""
         if (fork := repository.merge_base(head, tip)) == tip:
             return tip
         if fork is None or fork == head:
             return None
         for squash, squashed in self._squashes_since(fork):
-            is_beneath = repository.is_ancestor(tip, squashed)
-            if tip == squashed or (is_beneath and (not since or self._brought_all(_Carrier(squashed, squash), since))):
+            is_covered = repository.is_ancestor(tip, squashed)
+            if is_covered and (tip == squashed or not plan or self._came_with(plan, _Carrier(squashed, squash))):
                 return squash
         return next((c for c in self._candidates(fork, tip, head) if adds_nothing(repository, c, Delta(tip))), None)
 
