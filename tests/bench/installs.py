@@ -34,7 +34,8 @@ def with_a_script(sample, paths, settings, round):
     for path, folder in folders.items():
         sample.git("worktree", "add", "--quiet", "--detach", str(folder))
         (folder / path).write_text(edited(folder, path, round))
-    run = partial(subprocess.run, ["bash", "-c", f"{settings.setup} && {settings.check}"], capture_output=True)
+    setup = settings.setup.replace(" --compile-bytecode", "")  # which pays only if the install is kept
+    run = partial(subprocess.run, ["bash", "-c", f"{setup} && {settings.check}"], capture_output=True)
     with ThreadPoolExecutor(len(paths)) as pool:
         failed = [done for done in pool.map(lambda folder: run(cwd=folder), folders.values()) if done.returncode]
     if failed:
