@@ -90,8 +90,8 @@ def _apply(
             f"You are on {name}, which is Plait's own branch. Switch to the one that should get the work "
             f"(`git switch -`), then run `plait apply {plan.id}`."
         )
-    why = f"{name or 'Your checkout'} has all of plan {plan.id} already"
-    why = why if plan.has_work or work.tip != plan.base else f"Plan {plan.id} has no work"
+    is_empty = work.tip == plan.base and not plan.has_work
+    why = f"Plan {plan.id} has no work" if is_empty else f"{name or 'Your checkout'} has all of plan {plan.id} already"
     unchanged = Applied(head, f"{why}, so nothing changed.", name)
     if plan.applied or has_tip:
         return unchanged

@@ -62,9 +62,10 @@ class Publisher:
         if merge.tree == repository.tree(head):
             return head
         parents = [head] if squash or repository.is_ancestor(commit, head) else [head, commit]
-        message = commit_message(f"Update {branch}", closing_nothing(publishable(plan.request)), plan=plan.id)
         if squash:  # the user may have written its message
             message = repository.objects.read_commit(commit).message
+        else:
+            message = commit_message(f"Update {branch}", closing_nothing(publishable(plan.request)), plan=plan.id)
         result = repository.commit(merge.tree, parents, message)
         is_unchecked = plan.check_command and merge.tree != repository.tree(commit)
         if is_unchecked and not (checked := self.checks.check(self.fork, result)).passed:

@@ -153,8 +153,8 @@ class History:
             return recorded
         if self.is_on_own_branch:  # looking at a plan's branch applies nothing
             return tip if any(ref.startswith(HEADS) for ref in self.holders(tip)) else None
-        is_untouched = head == plan.base and tip == plan.commit and tip != head
-        return None if is_untouched else self.commit_with(tip, plan)
+        is_still_at_base = head == plan.base and tip == plan.commit and tip != head  # saves a call of git
+        return None if is_still_at_base else self.commit_with(tip, plan)
 
     def _came_with(self, plan: PlanRecord, carrier: _Carrier) -> bool:
         """Whether the plan's work came with a later plan's. Only work that the branch once had is ever left behind."""
